@@ -1,0 +1,26 @@
+/*
+ * The jail that bellglass's own processes enter before they read hostile bytes. With no grants, a
+ * process can compute, wait, and use the descriptors that it has or is sent. Every other system
+ * call fails with EPERM. It holds no capability, leaves no core dump and cannot be traced, and root
+ * becomes nobody.
+ */
+#pragma once
+
+#include "base/err.h"
+
+enum {
+	JAIL_NETWORK = 1, /* Accept connections, and open IP and routing sockets. */
+	JAIL_THREADS = 2,
+	JAIL_KEEP_USER = 4, /* Stay root, with its power over files, if that is who started it. */
+};
+
+struct jail {
+	unsigned grants;
+	const char *const *read;  /* NULL-ended paths that it may read, or NULL. */
+	const char *const *write; /* Those that it may change. Landlock holds it to both lists. */
+};
+
+int jail_enter(const struct jail *jail, struct err *e);
+
+/* Overwrites and empties this process's copy of the environment, which may hold keys. */
+void jail_forget_environment(void);

@@ -1,0 +1,24 @@
+/* Landlock, at whatever ABI the kernel has. Needs libc alone, so the guest init can link it. */
+#pragma once
+
+#include "base/err.h"
+
+enum landlock_access {
+	LANDLOCK_LIST,  /* List directories. */
+	LANDLOCK_READ,  /* And read files. */
+	LANDLOCK_RUN,   /* And execute them. */
+	LANDLOCK_WRITE, /* Everything but making device nodes. */
+};
+
+/* The kernel's ABI version; 0 without Landlock. */
+int landlock_abi(void);
+
+/* A ruleset that refuses all file access, and signals and abstract sockets across its boundary. */
+int landlock_begin(struct err *e);
+
+/* Allows access below path, which may be a file. A missing path is passed over. */
+int landlock_allow(int ruleset, const char *path, enum landlock_access access, struct err *e);
+int landlock_allow_fd(int ruleset, int fd, enum landlock_access access, struct err *e);
+
+/* Sets no_new_privs and enforces the ruleset. The caller closes it. */
+int landlock_enforce(int ruleset, struct err *e);

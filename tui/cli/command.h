@@ -1,0 +1,49 @@
+/* Subcommands. A row holds the name, usage and handler, and feeds help, the manual and completion.
+ */
+#pragma once
+
+#include "base/js.h"
+
+enum { EXIT_USAGE = 2, EXIT_BELLGLASS = 125 };
+
+/* Tables of these end with a NULL name. */
+struct flag {
+	const char *name;  /* "json" for --json, "m" for -m. */
+	const char *value; /* Its value's name in help, or NULL if it takes none. */
+	const char *help;
+};
+
+/* A parsed command line. Flags may stand anywhere before "--". */
+struct args {
+	const struct command *command;
+	struct strv words; /* What is no flag. */
+	struct strv rest;  /* What follows "--". */
+	json_t *flags;
+};
+
+struct command {
+	const char *name;  /* "diff", or two words: "vault add". */
+	const char *usage; /* What follows the name, without flags: "[S] [N [M]]". */
+	const char *help;  /* One line. */
+	const char *example;
+	const struct flag *flags; /* May be NULL. --help is always there. */
+	size_t least, most;       /* How many words it takes. */
+	bool takes_rest;          /* Otherwise what follows "--" counts as words. */
+
+	/* Returns the exit status, or -1 for status 1. Whatever it leaves in e is printed. */
+	int (*run)(const struct args *args, struct err *e);
+};
+
+/* Each ends with a NULL name. */
+extern const struct command session_commands[], egress_commands[], vault_commands[],
+	workspace_commands[], row_commands[], setup_commands[], interface_commands[];
+
+const struct command *command_at(size_t index); /* NULL past the end. */
+
+bool args_has(const struct args *args, const char *flag);
+const char *args_value(const struct args *args, const char *flag); /* The last given, or NULL. */
+void args_values(const struct args *args, const char *flag, struct strv *out);
+const char *args_word(const struct args *args, size_t index); /* NULL past the end. */
+
+/* Fills e, with the command's usage after it, and returns EXIT_USAGE. */
+PRINTF(3, 4) int args_misuse(const struct args *args, struct err *e, const char *fmt, ...);
