@@ -1,0 +1,10 @@
+/* The supervisor's side of the screens: one jailed process for each task that has a terminal. */
+#pragma once
+
+#include "session/session.h"
+
+/* Takes terminal_fd, which is s->rows by s->cols. Task 0 is the agent. */
+int screen_add(struct session *s, int task_id, struct task *task, int terminal_fd, struct err *e);
+
+/* The task is gone. The agent's screen stays until the session ends; another's goes now. */
+void screen_task_ended(struct session *s, int task_id);
