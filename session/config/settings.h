@@ -29,6 +29,7 @@ struct setting_spec {
 	bool many;            /* Values add up. Otherwise the strongest wins. */
 	const char *fallback; /* The default, or NULL. */
 	int (*check)(const char *value, struct err *e); /* May be NULL. */
+	bool option_only;                               /* Refused in a file. */
 };
 
 enum setting_source { FROM_PROFILE, FROM_USER, FROM_PROJECT, FROM_WORKSPACE, FROM_OPTION };
@@ -52,6 +53,10 @@ void settings_free(struct settings *s);
 int settings_add(struct settings *s, const char *key, const char *value, enum setting_source source,
 		 const char *origin, struct err *e);
 
+/* Adds the entries of a file that was read already. Relative paths start from `base`, if given. */
+int settings_add_file(struct settings *s, const char *name, const struct buf *bytes,
+		      enum setting_source source, const char *base, struct err *e);
+
 /* Reads options up to the command, whose index in argv it returns. argv[0] is an argument too. */
 int settings_parse_options(struct settings *s, char *const argv[], struct err *e);
 
@@ -63,9 +68,15 @@ const char *settings_text(const struct settings *s, const char *key); /* NULL if
 bool settings_bool(const struct settings *s, const char *key);
 int64_t settings_number(const struct settings *s, const char *key); /* Bytes, ms; 0 if neither. */
 
-/* The value after `previous` (NULL: the first) whose key or spec's key is `key`, weakest first. */
+/*
+ * The value after `previous` (NULL: the first) whose key or spec's key is `key`, weakest first. A
+ * NULL key matches all.
+ */
 const struct setting *settings_next(const struct settings *s, const char *key,
 				    const struct setting *previous);
 
 /* Every declared key in order, for help and the manual. NULL past the end. */
 const struct setting_spec *settings_spec_at(const struct settings *s, size_t index);
+
+/* The file of a project's own settings, which lies outside its workspace. */
+char *settings_project_file(const char *workspace, struct err *e);

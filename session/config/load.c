@@ -1,0 +1,116 @@
+/* Which files apply to a session. */
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/gitconfig.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "session/config/settings.h"
+#include "session/config/trust.h"
+#include "session/setup/project.h"
+
+/* Returns 1 if the file was there, 0 if not. */
+static int load_file(struct settings *s, const char *path, enum setting_source source,
+		     const char *workspace, struct err *e)
+{
+	AUTO_BUF struct buf bytes = { 0 };
+
+	if (!path)
+		return -1;
+	if (file_read(AT_FDCWD, path, GITCONFIG_SIZE_MAX, &bytes, e) < 0)
+		return e->code == ENOENT ? 0 : -1;
+	return settings_add_file(s, path, &bytes, source, workspace, e) < 0 ? -1 : 1;
+}
+
+char *settings_project_file(const char *workspace, struct err *e)
+{
+	AUTO_FREE char *id = project_id(workspace);
+	AUTO_FREE char *below = xasprintf("projects/%s", id);
+
+	return paths_of(PATHS_CONFIG, below, e);
+}
+
+static int load_workspace(struct settings *s, const char *workspace, struct err *e)
+{
+	AUTO_FREE char *project = settings_project_file(workspace, e);
+	AUTO_FREE char *name = xasprintf("%s/" TRUST_FILE, workspace);
+	AUTO_BUF struct buf bytes = { 0 };
+
+	if (load_file(s, project, FROM_PROJECT, workspace, e) < 0)
+		return -1;
+
+	int state = trust_check(workspace, &bytes, e);
+
+	if (state != TRUST_GIVEN)
+		return state < 0 ? -1 : 0;
+	return settings_add_file(s, name, &bytes, FROM_WORKSPACE, workspace, e);
+}
+
+static int unknown_profile(const char *name, const struct strv *folders, struct err *e)
+{
+	AUTO_STRV struct strv names = { 0 };
+
+	for (size_t i = 0; i < folders->count; i++) {
+		DIR *dir = opendir(folders->items[i]);
+
+		for (struct dirent *it; dir && (it = readdir(dir));)
+			if (it->d_name[0] != '.' && !strv_has(&names, it->d_name))
+				strv_add(&names, it->d_name);
+		if (dir)
+			closedir(dir);
+	}
+	strv_sort(&names);
+
+	AUTO_FREE char *all = strv_join(&names, ", ");
+
+	return err_set(e, 0,
+		       "no profile is called '%.100s'; choose from %s or none, or add it to %s",
+		       name, all, folders->items[0]);
+}
+
+/* The user's profile of a name stands in place of the shipped one. */
+static int load_profile(struct settings *s, const char *workspace, const char *command,
+			struct err *e)
+{
+	const char *chosen = settings_text(s, "agent.profile");
+	const char *name = chosen ? chosen : paths_last(command);
+	AUTO_FREE char *own = paths_of(PATHS_CONFIG, "profiles", e);
+	AUTO_FREE char *shipped = own ? paths_shipped("share/profiles", e) : NULL;
+	AUTO_STRV struct strv folders = { 0 };
+	bool usable = *name && *name != '.' && !strchr(name, '/') && strlen(name) < 200;
+
+	if (!own)
+		return -1;
+	if (strcmp(name, "none") == 0)
+		return 0;
+	strv_add_all(&folders, (char *[]){ own, shipped, NULL });
+	for (size_t i = 0; usable && i < folders.count; i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", folders.items[i], name);
+		int found = load_file(s, path, FROM_PROFILE, workspace, e);
+
+		if (found < 0)
+			return -1;
+		if (found)
+			return chosen ? 0
+				      : settings_add(s, "agent.profile", name, FROM_PROFILE, path,
+						     e);
+	}
+	return chosen ? unknown_profile(name, &folders, e) : 0;
+}
+
+int settings_load(struct settings *s, const char *workspace, const char *command, struct err *e)
+{
+	AUTO_FREE char *user = paths_of(PATHS_CONFIG, "config", e);
+
+	if (load_file(s, user, FROM_USER, workspace, e) < 0 ||
+	    (workspace && load_workspace(s, workspace, e) < 0) ||
+	    (command && load_profile(s, workspace, command, e) < 0))
+		return -1;
+	*e = (struct err){ 0 };
+	return 0;
+}

@@ -1,0 +1,101 @@
+#include "session/config/trust.h"
+
+#include <fcntl.h>
+#include <sodium.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/gitconfig.h"
+#include "base/js.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/setup/project.h"
+
+enum { TRUST_VERSION = 1 };
+
+struct digest {
+	char text[2 * crypto_hash_sha256_BYTES + 1];
+};
+
+static struct digest digest_of(const struct buf *bytes)
+{
+	unsigned char sum[crypto_hash_sha256_BYTES];
+	struct digest digest;
+
+	crypto_hash_sha256(sum, (const unsigned char *)buf_text(bytes), bytes->len);
+	sodium_bin2hex(digest.text, sizeof digest.text, sum, sizeof sum);
+	return digest;
+}
+
+static char *record_path(const char *workspace, struct err *e)
+{
+	AUTO_FREE char *name = project_name_for(workspace);
+	AUTO_FREE char *below = xasprintf("trusted/%s.json", name);
+
+	return paths_of(PATHS_STATE, below, e);
+}
+
+/* Leaves *record NULL if there is none. */
+static int load_record(const char *path, json_t **record, struct err *e)
+{
+	if (!path)
+		return -1;
+	*record = js_load(AT_FDCWD, path, TRUST_VERSION, e);
+	if (!*record && e->code != ENOENT)
+		return -1;
+	*e = (struct err){ 0 };
+	return 0;
+}
+
+int trust_read(const char *workspace, struct buf *bytes, struct err *e)
+{
+	AUTO_FD int dir = open(workspace, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (dir < 0)
+		return err_set(e, errno, "open %s", workspace);
+	return file_read_beneath(dir, TRUST_FILE, GITCONFIG_SIZE_MAX, bytes, e);
+}
+
+int trust_check(const char *workspace, struct buf *bytes, struct err *e)
+{
+	AUTO_FREE char *file = xasprintf("%s/" TRUST_FILE, workspace);
+	AUTO_FREE char *path = record_path(workspace, e);
+	AUTO_JSON json_t *record = NULL;
+	struct err unreadable;
+	struct stat st;
+
+	if (load_record(path, &record, e) < 0)
+		return -1;
+	if (!record)
+		return lstat(file, &st) < 0 ? TRUST_NO_FILE : TRUST_NOT_GIVEN;
+	if (trust_read(workspace, bytes, &unreadable) < 0)
+		return TRUST_OUTDATED;
+	return js_is(record, "sha256", digest_of(bytes).text) ? TRUST_GIVEN : TRUST_OUTDATED;
+}
+
+int trust_give(const char *workspace, const struct buf *bytes, struct err *e)
+{
+	AUTO_FREE char *folder = paths_make(PATHS_STATE, "trusted", e);
+	AUTO_FREE char *path = folder ? record_path(workspace, e) : NULL;
+	AUTO_JSON json_t *old = NULL;
+	AUTO_JSON json_t *record = json_pack("{si,so,ss}", "version", TRUST_VERSION, "workspace",
+					     js_text(workspace), "sha256", digest_of(bytes).text);
+
+	if (load_record(path, &old, e) < 0)
+		return -1;
+	return js_save(AT_FDCWD, path, record, true, e);
+}
+
+int trust_revoke(const char *workspace, struct err *e)
+{
+	AUTO_FREE char *path = record_path(workspace, e);
+
+	if (!path)
+		return -1;
+	if (unlink(path) == 0)
+		return 0;
+	if (errno == ENOENT)
+		return err_set(e, 0, "nothing is trusted in %s", workspace);
+	return err_set(e, errno, "remove %s", path);
+}
