@@ -19,6 +19,12 @@ struct task;
 /* The row of that name. The error lists the rows, and suggests one. */
 const struct backend_ops *backend_find(const char *name, struct err *e);
 
+const struct backend_ops *backend_at(size_t index); /* NULL past the end. */
+const char *backend_name(const struct backend_ops *row);
+
+/* Whether this user can run the row here. If not, the error names what is missing and the fix. */
+int backend_available(const struct backend_ops *row, struct err *e);
+
 /* False for a row with no boundary: it ignores the plan's mounts, and its gate is advice. */
 bool backend_contains(const struct backend_ops *row);
 
@@ -34,6 +40,8 @@ struct sandbox_hooks {
 	/* A row with no boundary saw a connection that went around the gate. */
 	void (*bypassed)(void *arg, int protocol, const struct sockaddr *to,
 			 const struct sandbox_program *by);
+	/* A program is connecting to a TCP port of the sandbox's loopback. May be NULL. */
+	void (*dialled)(void *arg, unsigned short port, const struct sandbox_program *by);
 	void *arg;
 };
 
@@ -48,11 +56,25 @@ void sandbox_destroy(struct sandbox *box);
 /* {engine, filesystem, network, kernel, privilege}, each cell {verdict, evidence}. Borrowed. */
 json_t *sandbox_measured(const struct sandbox *box);
 
+/* Inside, the sandbox's own addresses and the gate's. Any other but loopback leads to the gate. */
+#define SANDBOX_GATE4 "192.0.0.1"
+#define SANDBOX_SELF4 "192.0.0.2"
+#define SANDBOX_GATE6 "fd62:656c:6c00::1"
+#define SANDBOX_SELF6 "fd62:656c:6c00::2"
+
+/* All are non-blocking. TCP and DNS come once for IPv4 and, if the kernel has it, once for IPv6. */
 enum listener_kind {
-	LISTENER_TCP,   /* Every TCP connection. SO_ORIGINAL_DST says where it was going. */
-	LISTENER_DNS,   /* Every datagram to port 53. */
-	LISTENER_UDP,   /* A copy of, or notice of, every other datagram. */
-	LISTENER_PROXY, /* An HTTP proxy port, on a row with no boundary. */
+	/*
+	 * Listens for every TCP connection that is not to the sandbox itself, and for every one to
+	 * port 53. SO_ORIGINAL_DST (level SOL_IP or SOL_IPV6, by family) says where it was going.
+	 */
+	LISTENER_TCP,
+	/* Gets every datagram to port 53 of any address. Answer with sendto, to the sender. */
+	LISTENER_DNS,
+	/* Has a notice of every other datagram, which the kernel has refused: listener_refused. */
+	LISTENER_UDP,
+	/* Listens on the host's loopback for HTTP proxy clients, on a row with no boundary. */
+	LISTENER_PROXY,
 };
 struct listener {
 	enum listener_kind kind;
@@ -62,9 +84,26 @@ struct listener {
 /* The sockets at which the sandbox's network ends, for the gate to serve. Borrowed. */
 size_t sandbox_listeners(const struct sandbox *box, const struct listener **out);
 
-/* Which program holds the IPPROTO_TCP or IPPROTO_UDP socket that the gate sees as `from`. */
+/* Takes one notice from a LISTENER_UDP, with recv alone. False when none is left. */
+bool listener_refused(int fd, struct sockaddr_storage *from, struct sockaddr_storage *to);
+
+/*
+ * Which program used the IPPROTO_TCP or IPPROTO_UDP socket that the gate sees as `from`, even if it
+ * has ended since. `to` is where it was sending, or NULL if that is not known.
+ */
 bool sandbox_who(struct sandbox *box, int protocol, const struct sockaddr *from,
-		 struct sandbox_program *out);
+		 const struct sockaddr *to, struct sandbox_program *out);
+
+/* Connects to a TCP port on the sandbox's loopback. Returns a stream socket; EBUSY while frozen. */
+int sandbox_dial(struct sandbox *box, unsigned short port, struct err *e);
+
+/* Listens on a TCP port of the sandbox's loopback. `accepted` takes each stream socket. */
+int sandbox_listen(struct sandbox *box, unsigned short port, void (*accepted)(void *arg, int sock),
+		   void *arg, struct err *e);
+void sandbox_unlisten(struct sandbox *box, unsigned short port);
+
+/* Adds each TCP port on which a program inside listens to a JSON array. */
+void sandbox_ports(struct sandbox *box, json_t *out);
 
 /* Calls nest. The last thaw refreshes first. */
 int sandbox_freeze(struct sandbox *box, struct err *e);
@@ -90,7 +129,10 @@ struct task_io {
 	int in, out, err;
 };
 
-/* Returns once the program runs. If exec itself failed, *status is 126 or 127; otherwise 125. */
+/*
+ * Returns once the program runs. If exec itself failed, *status is 126 or 127; otherwise 125. While
+ * the sandbox is frozen it fails with EBUSY.
+ */
 struct task *task_start(struct sandbox *box, const struct task_spec *spec, struct task_io *io,
 			int *status, struct err *e);
 void task_resize(struct task *task, unsigned short rows, unsigned short cols);
