@@ -51,7 +51,11 @@ include $(sort $(wildcard mk/*.mk))
 FOLDERS := base secrets backends session keymaps tui
 OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out $(APART),$(call sources,$(FOLDERS))))
 
-all: $(PROGRAMS)
+all: $(PROGRAMS) | $(BUILD)/source
+
+# How a program that is not installed finds share/ and keymaps/.
+$(BUILD)/source:
+	$(Q)mkdir -p $(@D) && ln -sfnr . $@
 
 $(BUILD)/bellglass: $(BUILD)/obj/tui/main.o $(ARCHIVE)
 	$(call say,LD,$@)

@@ -45,9 +45,12 @@ struct child_job {
 	const char *input; /* Its standard input; NULL for none. */
 	struct buf *out;   /* Standard output, or NULL to drop it. */
 	struct buf *errors;
-	size_t max; /* The most that is kept of each; 0 means 1 MiB. */
-	int timeout_ms;
+	size_t max;     /* The most that is kept of each; 0 means 1 MiB. */
+	int timeout_ms; /* 0 means 30 seconds. */
 };
 
 /* Runs a job to its end. Returns its status, or -1 if it could not start or timed out. */
 int child_run(const struct child_job *job, struct err *e);
+
+/* Starts a job and returns its pid. Its output goes to these descriptors; -1 drops it. */
+pid_t child_spawn(const struct child_job *job, int out, int errors, struct err *e);

@@ -38,6 +38,10 @@ ssize_t fd_read_full(int fd, void *bytes, size_t size);
 
 int fd_nonblock(int fd);
 
+/* A pipe, and a pair of connected Unix stream sockets. */
+int fd_pipe(int *read_end, int *write_end);
+int fd_pair(int *one, int *other);
+
 /* Waits for poll events. Returns those that came, or 0 after timeout_ms (-1: never). */
 int fd_wait(int fd, short events, int timeout_ms);
 

@@ -7,6 +7,9 @@
 
 #include "base/buf.h"
 
+/* Plus a byte, the character that stands for it where it is not UTF-8: see js.h. */
+enum { TEXT_RAW_BYTE = 0x10fe00 };
+
 bool text_starts(const char *text, const char *prefix);
 bool text_ends(const char *text, const char *suffix);
 
