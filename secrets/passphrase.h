@@ -35,9 +35,13 @@ int passphrase_pipe(const struct passphrase *p, struct err *e);
 
 /* The first line that fd yields, without a BOM or the line's end. */
 struct passphrase *passphrase_read(int fd, struct err *e);
+struct passphrase *passphrase_load(const char *path, struct err *e);
+
+/* Asks on the terminal, without echo. e->code is ENOTTY if there is none. */
+struct passphrase *passphrase_ask(const char *prompt, struct err *e);
 
 /* The file that BELLGLASS_PASSPHRASE_FILE names, or NULL. */
 const char *passphrase_file(void);
 
-/* Reads that file if there is one, and else asks on the terminal without echo. */
+/* Reads that file if there is one, and else asks. */
 struct passphrase *passphrase_obtain(const char *prompt, struct err *e);

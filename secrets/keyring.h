@@ -1,0 +1,15 @@
+/*
+ * The vault's key, kept for a while in the user's kernel keyring. Rows that contain refuse the
+ * keyring's system calls, or run another kernel.
+ */
+#pragma once
+
+#include "base/js.h"
+#include "secrets/secret.h"
+
+int keyring_store(const struct secret *key, int64_t ms, struct err *e);
+
+/* That vault's key, or NULL if it is not there. */
+struct secret *keyring_fetch(const json_t *vault);
+
+int keyring_forget(struct err *e); /* It is no error if there is nothing to forget. */
