@@ -1,7 +1,12 @@
 /* How a cell looks. All zero is the terminal's default. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+#include <string.h>
+
+struct buf;
+struct token;
 
 /* A colour is 0 for the default, an entry of the 256-colour palette, or 24 bits. */
 enum { COLOUR_IS_INDEX = 1 << 24, COLOUR_IS_RGB = 2 << 24, COLOUR_VALUE = 0xffffff };
@@ -31,3 +36,18 @@ struct style {
 
 /* The 24-bit value that xterm gives a palette entry. */
 uint32_t style_palette(unsigned index);
+
+static inline bool style_equal(const struct style *a, const struct style *b)
+{
+	return memcmp(a, b, sizeof *a) == 0;
+}
+
+/* Applies an SGR sequence. */
+void style_apply(struct style *style, const struct token *sgr);
+
+/* Appends the SGR parameters that give this style, whatever came before: "0;1;31". */
+void style_describe(const struct style *style, struct buf *out);
+
+/* Reads X11's "rgb:rr/gg/bb", with one to four digits each, or "#rrggbb". Returns 0 if neither. */
+uint32_t style_parse_colour(const char *text);
+bool style_is_light(uint32_t rgb);

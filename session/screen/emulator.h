@@ -1,0 +1,87 @@
+/*
+ * The terminal that a task sees. libvterm's state layer moves the cursor, wraps, scrolls and
+ * erases. It is never resized, and gets only printable ASCII and sequences rebuilt with bounded
+ * parameters, which rules out every known way to crash it. Cells, styles, modes and answers are
+ * kept here.
+ */
+#pragma once
+
+#include "session/screen/lexer.h"
+#include "session/screen/modes.h"
+#include "session/screen/reflow.h"
+#include "session/screen/symbols.h"
+
+/* The palette comes first, so that its entries have their own numbers. */
+enum { COLOUR_FOREGROUND = 256, COLOUR_BACKGROUND, COLOUR_CURSOR, COLOUR_SLOTS };
+enum { KITTY_DEPTH = 8 };
+
+/* Something to pass on to the user. Only the latest of each kind is kept. */
+enum signal_kind { SIGNAL_BELL, SIGNAL_TITLE, SIGNAL_NOTIFY, SIGNAL_CLIPBOARD, SIGNAL_KINDS };
+struct signal {
+	unsigned serial;
+	char *text; /* Hostile; base64 for the clipboard. */
+};
+
+struct charsets {
+	char sets[4]; /* The final bytes that designated them. */
+	int shifted;
+};
+
+struct saved_cursor {
+	struct place at;
+	struct style pen;
+	struct charsets charsets;
+	bool origin;
+};
+
+/* One for the main screen, one for the alternate. */
+struct page {
+	struct grid grid;
+	struct saved_cursor saved;
+	uint8_t kitty[KITTY_DEPTH]; /* The flags that were pushed down, latest first. */
+	uint8_t kitty_now;
+};
+
+struct emulator {
+	int rows, cols;
+	struct page pages[2], *page;
+	struct history history;
+	struct symbols symbols;
+	struct modes modes;
+	unsigned epoch; /* Goes up when rows are numbered anew. */
+	struct signal signals[SIGNAL_KINDS];
+	uint32_t colours[COLOUR_SLOTS]; /* For answers: the owner sets those that it knows. */
+	struct buf replies;             /* For the task: the owner empties it. */
+
+	/* Called when a synchronized update is complete. May be NULL. */
+	void (*settled)(void *arg);
+	void *arg;
+
+	/* The rest is for the files behind machine.h. */
+	struct VTerm *vterm;
+	struct VTermState *state;
+	struct lexer lexer;
+	struct style pen;
+	struct charsets charsets;
+	int top, bottom;      /* The scrolling region; bottom is one past it. */
+	struct place main_at; /* Where the cursor left the main screen. */
+	struct place last;    /* Where the latest glyph went. */
+	int next_col;         /* Just past it; -1 once the cursor has been moved. */
+	uint32_t glyph;       /* What libvterm's next glyph stands for, or 0 for itself. */
+	bool deleting;        /* Rows that leave the top now are not for the scrollback. */
+	char *pushed_title;
+};
+
+/* Sizes are brought within 1x1 and the limits. Widths need a UTF-8 locale. */
+struct emulator *emulator_new(int rows, int cols, size_t scrollback);
+void emulator_free(struct emulator *em);
+
+void emulator_feed(struct emulator *em, const void *bytes, size_t size);
+void emulator_resize(struct emulator *em, int rows, int cols);
+struct place emulator_cursor(const struct emulator *em);
+
+/* The row of that number, from the screen or else unpacked into scratch; NULL if there is none. */
+const struct row *emulator_row(const struct emulator *em, int64_t number, struct row *scratch);
+
+/* Appends output that would give a new emulator this one's modes for input. */
+void emulator_describe_modes(const struct emulator *em, struct buf *out);

@@ -1,0 +1,11 @@
+/* Gives the main screen and its scrollback a new size, and wraps their lines anew. */
+#pragma once
+
+#include "session/screen/history.h"
+
+struct place {
+	int row, col;
+};
+
+/* The cursor stays with its text. It may be just past the last column, before and after. */
+void reflow(struct grid *g, struct history *h, int rows, int cols, struct place *cursor);
