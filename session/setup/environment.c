@@ -1,0 +1,101 @@
+#include "session/setup/environment.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/mem.h"
+
+/* What describes the terminal, the locale and the toolchains, and cannot be a credential. */
+static const char *const allowed[] = {
+	"PATH",
+	"SHELL",
+	"TERM",
+	"COLORTERM",
+	"COLORFGBG",
+	"NO_COLOR",
+	"FORCE_COLOR",
+	"CLICOLOR",
+	"LANG",
+	"LANGUAGE",
+	"LC_ALL",
+	"LC_COLLATE",
+	"LC_CTYPE",
+	"LC_MESSAGES",
+	"LC_MONETARY",
+	"LC_NUMERIC",
+	"LC_TIME",
+	"TZ",
+	"EDITOR",
+	"VISUAL",
+	"PAGER",
+	"LESS",
+	"CI",
+	"EMAIL",
+	"GIT_AUTHOR_NAME",
+	"GIT_AUTHOR_EMAIL",
+	"GIT_COMMITTER_NAME",
+	"GIT_COMMITTER_EMAIL",
+	"ASDF_DIR",
+	"ASDF_DATA_DIR",
+	"CONDA_PREFIX",
+	"CONDA_DEFAULT_ENV",
+	"GOROOT",
+	"JAVA_HOME",
+	"MISE_DATA_DIR",
+	"MISE_GLOBAL_CONFIG_FILE",
+	"NVM_DIR",
+	"NVM_BIN",
+	"PYENV_ROOT",
+	"PYENV_VERSION",
+	"RBENV_ROOT",
+	"RBENV_VERSION",
+	"RUSTUP_HOME",
+	"RUSTUP_TOOLCHAIN",
+	"VIRTUAL_ENV",
+	"VOLTA_HOME",
+};
+
+int environment_check(const char *value, struct err *e)
+{
+	size_t size =
+		strspn(value, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_");
+
+	if (size == 0 || (value[size] && value[size] != '='))
+		return err_set(e, 0,
+			       "write NAME or NAME=VALUE, with letters, digits and _ in NAME");
+	return 0;
+}
+
+static void pass(struct session *s, const struct setting *it)
+{
+	const char *equals = strchr(it->value, '=');
+	AUTO_FREE char *name = xstrndup(it->value, strcspn(it->value, "="));
+	const char *value = equals ? equals + 1 : getenv(name);
+
+	if (value)
+		strv_setenv(&s->plan.env, name, value);
+	else if (it->source == FROM_OPTION)
+		session_notice(s, "--env %s: no such variable is set, so none is passed", name);
+}
+
+void environment_plan(struct session *s)
+{
+	struct strv *env = &s->plan.env;
+	bool contains = backend_contains(s->row);
+
+	if (!contains)
+		strv_add_all(env, environ);
+	for (size_t i = 0; contains && i < COUNT(allowed); i++)
+		strv_setenv(env, allowed[i], getenv(allowed[i]));
+	if (!getenv("PATH"))
+		strv_setenv(env, "PATH", "/usr/local/bin:/usr/bin:/bin");
+	strv_setenv(env, "HOME", s->plan.home);
+	strv_setenv(env, "PWD", s->workspace);
+	strv_setenv(env, "BELLGLASS_SESSION", s->name);
+	strv_setenv(env, "BELLGLASS_PASSPHRASE_FILE", NULL);
+
+	/* A profile's variables suit the agent to a sandbox, and may turn its own one off. */
+	for (const struct setting *it = NULL; (it = settings_next(s->settings, "sandbox.env", it));)
+		if (contains || it->source != FROM_PROFILE)
+			pass(s, it);
+}

@@ -1,0 +1,218 @@
+/*
+ * The user's git identity and habits, without the rest of their config, which can hold tokens.
+ * They are shown as git's system config, so that the agent's own `git config --global` still works.
+ * libgit2 takes milliseconds to start, so the result is cached until one of the files changes.
+ */
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <git2.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/mem.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "session/setup/view.h"
+
+#define SHOWN_CONFIG "/run/bellglass/gitconfig"
+#define SHOWN_IGNORE "/run/bellglass/gitignore"
+
+enum { CACHE_VERSION = 1, INCLUDE_DEPTH = 4 };
+
+static const char *const copied_keys[] = {
+	"user.name",       "user.email",         "author.name", "author.email",  "committer.name",
+	"committer.email", "init.defaultbranch", "pull.rebase", "core.autocrlf", "push.default",
+};
+
+struct reading {
+	const struct view *view;
+	const char *file;
+	int depth;
+	json_t *stamps; /* Each file consulted, present or not. */
+	json_t *values;
+};
+
+static json_t *stamp_of(const char *path)
+{
+	struct stat st;
+
+	if (stat(path, &st) < 0 || !S_ISREG(st.st_mode))
+		return json_null();
+	return json_sprintf("%ju %jd %jd.%ld", (uintmax_t)st.st_ino, (intmax_t)st.st_size,
+			    (intmax_t)st.st_ctim.tv_sec, st.st_ctim.tv_nsec);
+}
+
+/* Returns whether the file is there. */
+static bool note_file(json_t *stamps, const char *path)
+{
+	json_t *stamp = stamp_of(path);
+	bool present = !json_is_null(stamp);
+
+	json_array_append_new(stamps, json_pack("[oo]", js_text(path), stamp));
+	return present;
+}
+
+static char *expand(const struct reading *r, const char *path)
+{
+	if (text_starts(path, "~/"))
+		return xasprintf("%s%s", r->view->home, path + 1);
+
+	AUTO_FREE char *dir = paths_parent(r->file);
+
+	return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", dir, path);
+}
+
+/* libgit2 judges includeIf only with the repository open, and that one is not to be trusted. */
+static bool include_applies(const struct reading *r, const char *key)
+{
+	const char *git_dir = r->view->project.git_dir, *start = strchr(key, ':');
+	bool any_case = text_starts(key, "includeif.gitdir/i:");
+
+	if (!git_dir || !text_ends(key, ".path") ||
+	    (!any_case && !text_starts(key, "includeif.gitdir:")))
+		return false;
+
+	AUTO_FREE char *given = xstrndup(start + 1, (size_t)(strrchr(key, '.') - start - 1));
+	AUTO_FREE char *rooted = strchr("/~", *given) ? expand(r, given) : xasprintf("*/%s", given);
+	AUTO_FREE char *pattern = xasprintf("%s%s", rooted, text_ends(rooted, "/") ? "*" : "");
+
+	return fnmatch(pattern, git_dir, any_case ? FNM_CASEFOLD : 0) == 0;
+}
+
+static void read_file(const struct reading *outer, const char *path);
+
+static int read_entry(const git_config_entry *entry, void *arg)
+{
+	const struct reading *r = arg;
+	AUTO_FREE char *path = expand(r, entry->value ? entry->value : "");
+
+	if (strcmp(entry->name, "include.path") == 0)
+		note_file(r->stamps, path);
+	else if (include_applies(r, entry->name))
+		read_file(r, path);
+	else if (strcmp(entry->name, "core.excludesfile") == 0)
+		js_set_text(r->values, entry->name, path);
+	for (size_t i = 0; entry->value && i < COUNT(copied_keys); i++)
+		if (strcmp(entry->name, copied_keys[i]) == 0)
+			js_set_text(r->values, entry->name, entry->value);
+	return 0;
+}
+
+/* A file that git itself would reject just gives no identity. */
+static void read_file(const struct reading *outer, const char *path)
+{
+	struct reading r = *outer;
+	git_config *config = NULL;
+
+	r.file = path;
+	if (r.depth++ > INCLUDE_DEPTH || !note_file(r.stamps, path))
+		return;
+	if (git_libgit2_init() >= 0 && git_config_open_ondisk(&config, path) == 0)
+		git_config_foreach(config, read_entry, &r);
+	git_config_free(config);
+}
+
+static bool still_true(const json_t *cache, const json_t *roots)
+{
+	json_t *entry;
+	size_t i;
+
+	json_array_foreach (json_object_get(cache, "stamps"), i, entry) {
+		AUTO_FREE char *path = js_bytes(json_array_get(entry, 0));
+		AUTO_JSON json_t *now = path ? stamp_of(path) : NULL;
+
+		if (!json_equal(now, json_array_get(entry, 1)))
+			return false;
+	}
+	return json_equal(json_object_get(cache, "roots"), roots);
+}
+
+/* The copied keys and their values. The cache is only a saving, so its failures do not count. */
+static json_t *read_values(const struct view *v, const struct strv *files)
+{
+	AUTO_FREE char *name = project_name_for(v->project.git_dir ? v->project.git_dir : "/");
+	struct err ignored;
+	AUTO_FREE char *folder = paths_make(PATHS_CACHE, "identity", &ignored);
+	AUTO_FREE char *path = folder ? xasprintf("%s/%s.json", folder, name) : NULL;
+	AUTO_JSON json_t *roots = js_texts(files->items);
+	AUTO_JSON json_t *cache = path ? js_load(AT_FDCWD, path, CACHE_VERSION, &ignored) : NULL;
+
+	if (cache && still_true(cache, roots))
+		return json_incref(json_object_get(cache, "values"));
+
+	struct reading r = { .view = v, .stamps = json_array(), .values = json_object() };
+	AUTO_JSON json_t *fresh = json_pack("{si,sO,so,sO}", "version", CACHE_VERSION, "roots",
+					    roots, "stamps", r.stamps, "values", r.values);
+
+	for (size_t i = 0; i < files->count; i++)
+		read_file(&r, files->items[i]);
+	if (path)
+		js_save(AT_FDCWD, path, fresh, false, &ignored);
+	return r.values;
+}
+
+static void put_value(struct buf *out, const char *key, const char *value)
+{
+	const char *dot = strchr(key, '.');
+
+	buf_printf(out, "[%.*s]\n\t%s = \"", (int)(dot - key), key, dot + 1);
+	for (; *value; value++) {
+		if (strchr("\"\\\n", *value))
+			buf_putc(out, '\\');
+		buf_putc(out, *value == '\n' ? (char)'n' : *value);
+	}
+	buf_puts(out, "\"\n");
+}
+
+/* An agent may have edited the user's dotfiles, so the file's name must say what it is. */
+static void show_ignores(struct view *v, const char *path, struct buf *config)
+{
+	struct err ignored;
+	AUTO_FREE char *real = view_resolve(v, path, &ignored);
+	AUTO_JSON json_t *stamp = real ? stamp_of(real) : NULL;
+
+	if (!json_is_string(stamp) || view_owns(v, real) ||
+	    (!strstr(paths_last(real), "ignore") && !strstr(paths_last(real), "exclude")))
+		return;
+	launch_mount(v->plan, MOUNT_RO, ROLE_SESSION, real, SHOWN_IGNORE);
+	put_value(config, "core.excludesFile", SHOWN_IGNORE);
+}
+
+static void add_if_present(struct strv *files, const char *dir, const char *name)
+{
+	AUTO_FREE char *path = xasprintf("%s%s", dir, name);
+	struct stat st;
+
+	if (stat(path, &st) == 0)
+		strv_add(files, path);
+}
+
+int identity_plan(struct view *v, struct err *e)
+{
+	const char *xdg = getenv("XDG_CONFIG_HOME"), *chosen = getenv("GIT_CONFIG_GLOBAL");
+	AUTO_FREE char *folder = xdg && *xdg == '/' ? xasprintf("%s/git", xdg)
+						    : xasprintf("%s/.config/git", v->home);
+	AUTO_STRV struct strv files = { 0 };
+	AUTO_BUF struct buf config = { 0 };
+
+	add_if_present(&files, chosen ? chosen : folder, chosen ? "" : "/config");
+	if (!chosen)
+		add_if_present(&files, v->home, "/.gitconfig");
+
+	AUTO_JSON json_t *values = files.count ? read_values(v, &files) : NULL;
+	AUTO_FREE char *named = js_bytes(json_object_get(values, "core.excludesfile"));
+	AUTO_FREE char *ignores = named ? xstrdup(named) : xasprintf("%s/ignore", folder);
+
+	put_value(&config, "include.path", "/etc/gitconfig");
+	/* `git push -u` cannot record the upstream in a read-only config, so do without one. */
+	put_value(&config, "push.default", "current");
+	for (size_t i = 0; i < COUNT(copied_keys); i++) {
+		AUTO_FREE char *value = js_bytes(json_object_get(values, copied_keys[i]));
+
+		if (value)
+			put_value(&config, copied_keys[i], value);
+	}
+	show_ignores(v, ignores, &config);
+	strv_setenv(&v->plan->env, "GIT_CONFIG_SYSTEM", SHOWN_CONFIG);
+	return view_write(v, SHOWN_CONFIG, buf_text(&config), e);
+}

@@ -1,0 +1,197 @@
+/* The part that plans what the agent sees: its files, its variables and its home. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/config/trust.h"
+#include "session/setup/environment.h"
+#include "session/setup/home.h"
+#include "session/setup/seed.h"
+#include "session/setup/view.h"
+
+static const struct setting_spec keys[] = {
+	{ "agent.profile", "profile", "NAME",
+	  "The agent's profile, or none. Default: COMMAND's name", .type = SETTING_TEXT },
+	{ "sandbox.env", "env", "NAME[=VALUE]", "Pass a variable", .many = true,
+	  .check = environment_check },
+	{ "sandbox.ro", "ro", "PATH", "Show a path, read-only", SETTING_PATH, .many = true },
+	{ "sandbox.rw", "rw", "PATH", "Show a path, writable", SETTING_PATH, .many = true },
+	{ "sandbox.hide", "hide", "PATH", "Hide a path", SETTING_PATH, .many = true },
+	{ "home.show", NULL, "PATH", "Show this part of your home in the private one, read-only",
+	  .many = true, .check = home_check_path },
+	{ "file.*.line", NULL, "TEXT",
+	  "A line of a file that is made in the private home if missing", .many = true },
+	{ "file.*.set", NULL, "MEMBER VALUE", "Set a member of a JSON file in the private home",
+	  .many = true, .check = seed_check_member },
+	{ "file.*.default", NULL, "MEMBER VALUE", "Set such a member only if it is missing",
+	  .many = true, .check = seed_check_member },
+	{ "file.*.needs", NULL, "NAME", "Leave the file alone unless the agent has this variable",
+	  .many = true },
+	{ 0 },
+};
+
+/* Resolves as much of a path as exists. */
+static char *resolve_existing(const char *path)
+{
+	AUTO_FREE char *head = xstrdup(path);
+
+	for (char *slash; (slash = strrchr(head, '/')); *slash = 0) {
+		AUTO_FREE char *real = realpath(head, NULL);
+
+		if (real)
+			return xasprintf("%s%s", real, path + strlen(head));
+	}
+	return xstrdup(path);
+}
+
+static int find_own(struct view *v, struct err *e)
+{
+	for (int kind = 0; kind < PATHS_KINDS; kind++) {
+		AUTO_FREE char *dir = paths_of((enum paths_kind)kind, NULL, e);
+		AUTO_FREE char *real = dir ? resolve_existing(dir) : NULL;
+
+		if (!real)
+			return -1;
+		strv_add(&v->own, real);
+	}
+	if (view_owns(v, v->plan->workspace))
+		return err_set(e, 0, "%s is among bellglass's own files, which no agent may see",
+			       v->plan->workspace);
+
+	AUTO_FREE char *homes = paths_make(PATHS_STATE, "homes", e);
+
+	v->homes = homes ? resolve_existing(homes) : NULL;
+	return homes ? 0 : -1;
+}
+
+/* Found first, because no other path may be chosen by a link that lies in one of these. */
+static void find_writable(struct view *v)
+{
+	project_find(v->plan->workspace, &v->project);
+	strv_add(&v->writable, v->plan->workspace);
+	if (v->project.top && strcmp(v->project.top, v->plan->workspace) == 0)
+		strv_add(&v->writable, v->project.common_dir);
+	for (const struct setting *it = NULL;
+	     (it = settings_next(v->session->settings, "sandbox.rw", it));) {
+		AUTO_FREE char *real = realpath(it->value, NULL);
+
+		if (real)
+			strv_add(&v->writable, real);
+	}
+}
+
+static int show_chosen(struct view *v, const struct setting *it, enum mount_kind kind,
+		       struct err *e)
+{
+	AUTO_FREE char *real = view_resolve(v, it->value, e);
+
+	/* One config file serves many machines and projects, so its paths may be missing. */
+	if (!real)
+		return e->code == ENOENT && it->source != FROM_OPTION ? 0 : -1;
+	if (view_owns(v, real))
+		return err_set(e, 0, "%s is among bellglass's own files, which no agent may see",
+			       real);
+	if (strcmp(real, "/") == 0)
+		return err_set(e, 0, "/ cannot be shown whole; name the directories that you need");
+	view_bind(v, kind, ROLE_USER, real, it->value);
+	return 0;
+}
+
+static int plan_chosen(struct view *v, struct err *e)
+{
+	for (const struct setting *it = NULL;
+	     (it = settings_next(v->session->settings, NULL, it));) {
+		bool writable = strcmp(it->key, "sandbox.rw") == 0;
+
+		if ((writable || strcmp(it->key, "sandbox.ro") == 0) &&
+		    show_chosen(v, it, writable ? MOUNT_RW : MOUNT_RO, e) < 0)
+			return err_wrap(e, "%s", it->origin);
+	}
+	return 0;
+}
+
+static int plan_view(struct view *v, struct err *e)
+{
+	find_writable(v);
+	if (find_own(v, e) < 0 || system_plan(v, e) < 0 || home_plan(v, e) < 0)
+		return -1;
+	repository_plan(v);
+	if (plan_chosen(v, e) < 0)
+		return -1;
+	toolchain_plan(v);
+	home_show(v);
+	if (identity_plan(v, e) < 0 || mask_plan(v, e) < 0)
+		return -1;
+	return home_clear_way(v, e);
+}
+
+static int plan_mounts(struct session *s, struct err *e)
+{
+	struct view v = { .session = s, .plan = &s->plan, .home = s->plan.home };
+	int result = plan_view(&v, e);
+
+	free(v.homes);
+	project_free(&v.project);
+	strv_free(&v.writable);
+	strv_free(&v.own);
+	strv_free(&v.scanned);
+	return result;
+}
+
+/* A row with no boundary can neither hide a path nor protect one. */
+static int refuse_mounts(struct session *s, struct err *e)
+{
+	for (const struct setting *it = NULL; (it = settings_next(s->settings, NULL, it));) {
+		if (strcmp(it->key, "sandbox.hide") != 0 && strcmp(it->key, "sandbox.ro") != 0)
+			continue;
+		if (it->source == FROM_OPTION)
+			return err_set(e, 0,
+				       "%s cannot be enforced on a row that contains nothing; "
+				       "choose another row",
+				       it->origin);
+		if (strcmp(it->key, "sandbox.hide") == 0)
+			session_notice(s, "%s: this row cannot hide %s", it->origin, it->value);
+	}
+	return 0;
+}
+
+static void mention_untrusted(struct session *s)
+{
+	AUTO_BUF struct buf bytes = { 0 };
+	struct err ignored;
+	int state = trust_check(s->workspace, &bytes, &ignored);
+
+	if (state == TRUST_NOT_GIVEN || state == TRUST_OUTDATED)
+		session_notice(s, TRUST_FILE " is ignored%s; read it, then run `bellglass trust`",
+			       state == TRUST_OUTDATED ? ", because it has changed" : "");
+}
+
+static int prepare(struct session *s, struct err *e)
+{
+	AUTO_FREE char *home = paths_home(e);
+
+	if (!home)
+		return -1;
+	s->plan.home = resolve_existing(home);
+	if (strcmp(s->plan.home, "/") == 0)
+		return err_set(e, 0, "HOME is /; set it to a directory of your own");
+	if (paths_within(s->plan.home, s->workspace))
+		return err_set(
+			e, 0,
+			"refusing %s as the workspace: it %s your home directory, with its keys "
+			"and logins; start in a project's folder, or name one with -C",
+			s->workspace, strcmp(s->plan.home, s->workspace) ? "holds" : "is");
+	if (seed_check(s->settings, e) < 0)
+		return -1;
+	mention_untrusted(s);
+	environment_plan(s);
+	return backend_contains(s->row) ? plan_mounts(s, e) : refuse_mounts(s, e);
+}
+
+const struct part setup_part = {
+	.name = "setup",
+	.settings = keys,
+	.prepare = prepare,
+	.start = seed_write,
+};

@@ -1,0 +1,207 @@
+#include "session/setup/seed.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "session/setup/home.h"
+
+enum { SEED_MAX = 16 << 20 };
+
+int seed_check_member(const char *value, struct err *e)
+{
+	if (!strpbrk(value, " \t"))
+		return err_set(e, 0, "write a member and its value, such as ui/theme dark");
+	return 0;
+}
+
+/* NAME, or NAME:-N for the last N bytes. NULL if the sandbox has no such variable. */
+static const char *variable(const struct strv *env, const char *text, size_t size)
+{
+	AUTO_FREE char *name = xstrndup(text, size);
+	char *colon = strstr(name, ":-");
+	size_t keep = colon ? strtoul(colon + 2, NULL, 10) : SIZE_MAX;
+
+	if (colon)
+		*colon = 0;
+
+	const char *value = strv_getenv(env, name);
+
+	if (!value || !*value)
+		return NULL;
+	return strlen(value) > keep ? value + strlen(value) - keep : value;
+}
+
+/* The text with each ${...} filled in, or NULL if one has no value. */
+static char *expand(const struct strv *env, const char *text)
+{
+	AUTO_BUF struct buf out = { 0 };
+
+	for (const char *start, *end; (start = strstr(text, "${")) && (end = strchr(start, '}'));
+	     text = end + 1) {
+		const char *value = variable(env, start + 2, (size_t)(end - start - 2));
+
+		if (!value)
+			return NULL;
+		buf_add(&out, text, (size_t)(start - text));
+		buf_puts(&out, value);
+	}
+	buf_puts(&out, text);
+	return xstrdup(buf_text(&out));
+}
+
+static json_t *to_json(const struct strv *env, const char *text)
+{
+	json_t *literal = json_loads(text, JSON_DECODE_ANY, NULL);
+	AUTO_FREE char *filled = literal ? NULL : expand(env, text);
+
+	return filled ? js_text(filled) : literal;
+}
+
+static void add_once(json_t *array, json_t *value)
+{
+	json_t *item;
+	size_t i;
+
+	json_array_foreach (array, i, item)
+		if (json_equal(item, value))
+			return;
+	json_array_append(array, value);
+}
+
+/* The member of that name, which replaces any that is not of the type wanted. */
+static json_t *descend(json_t *object, const char *name, bool array)
+{
+	json_t *member = json_object_get(object, name);
+
+	if (array ? !json_is_array(member) : !json_is_object(member))
+		json_object_set_new(object, name, array ? json_array() : json_object());
+	return json_object_get(object, name);
+}
+
+/* Applies "a/b/c VALUE". A last step of "-" adds to an array. */
+static void set_member(json_t *object, const struct strv *env, const char *line, bool replace)
+{
+	size_t size = strcspn(line, " \t");
+	AUTO_FREE char *path = xstrndup(line, size);
+	AUTO_JSON json_t *value = to_json(env, line + size + strspn(line + size, " \t"));
+	AUTO_STRV struct strv steps = { 0 };
+
+	strv_split(&steps, path, "/");
+	for (size_t i = 0; value && object && i < steps.count; i++) {
+		AUTO_FREE char *name = expand(env, steps.items[i]);
+
+		if (!name)
+			return;
+		if (i + 1 < steps.count)
+			object = descend(object, name, strcmp(steps.items[i + 1], "-") == 0);
+		else if (json_is_array(object))
+			add_once(object, value);
+		else if (replace || !json_object_get(object, name))
+			json_object_set(object, name, value);
+	}
+}
+
+static const struct setting *next_of(const struct session *s, const char *path, const char *name,
+				     const struct setting *previous)
+{
+	AUTO_FREE char *key = xasprintf("file.%s.%s", path, name);
+
+	return settings_next(s->settings, key, previous);
+}
+
+/* Leaves `out` empty if nothing changes. What is no JSON object is left for the agent to judge. */
+static void edit_json(const struct session *s, const char *path, const struct buf *old,
+		      struct buf *out)
+{
+	AUTO_JSON json_t *before =
+		old->len ? json_loadb(old->data, old->len, JSON_ALLOW_NUL, NULL) : json_object();
+	AUTO_JSON json_t *after = json_deep_copy(before);
+
+	if (!json_is_object(after))
+		return;
+	for (const struct setting *it = NULL; (it = next_of(s, path, "default", it));)
+		set_member(after, &s->plan.env, it->value, false);
+	for (const struct setting *it = NULL; (it = next_of(s, path, "set", it));)
+		set_member(after, &s->plan.env, it->value, true);
+	if (json_equal(before, after))
+		return;
+
+	AUTO_FREE char *text = json_dumps(after, JSON_INDENT(2));
+
+	buf_printf(out, "%s\n", text ? text : "{}");
+}
+
+static void write_lines(const struct session *s, const char *path, struct buf *out)
+{
+	for (const struct setting *it = NULL; (it = next_of(s, path, "line", it));) {
+		AUTO_FREE char *line = expand(&s->plan.env, it->value);
+
+		if (line)
+			buf_printf(out, "%s\n", line);
+	}
+}
+
+static bool wanted(const struct session *s, const char *path)
+{
+	for (const struct setting *it = NULL; (it = next_of(s, path, "needs", it));)
+		if (!variable(&s->plan.env, it->value, strlen(it->value)))
+			return false;
+	return true;
+}
+
+static int seed_file(const struct session *s, int home, const char *path, struct err *e)
+{
+	AUTO_FD int dir = home_open_parent(home, path, e);
+	const char *name = paths_last(path);
+	AUTO_BUF struct buf old = { 0 };
+	AUTO_BUF struct buf text = { 0 };
+	struct err unread = { 0 };
+
+	if (dir < 0)
+		return -1;
+	/* Whatever else the agent has put there, a link or a huge file, is its own affair. */
+	if (file_read_beneath(dir, name, SEED_MAX, &old, &unread) < 0 && unread.code != ENOENT)
+		return 0;
+	if (unread.code == ENOENT)
+		write_lines(s, path, &text);
+	if (!text.len)
+		edit_json(s, path, &old, &text);
+	return text.len ? file_replace(dir, name, text.data, text.len, false, e) : 0;
+}
+
+static bool is_seed(const struct setting *it)
+{
+	return it->subsection && text_starts(it->key, "file.");
+}
+
+int seed_check(const struct settings *settings, struct err *e)
+{
+	for (const struct setting *it = NULL; (it = settings_next(settings, NULL, it));)
+		if (is_seed(it) && home_check_path(it->subsection, e) < 0)
+			return err_wrap(e, "%s", it->origin);
+	return 0;
+}
+
+int seed_write(struct session *s, struct err *e)
+{
+	const char *source = home_source(&s->plan);
+	AUTO_FD int home = source ? open(source, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	AUTO_STRV struct strv done = { 0 };
+
+	if (home < 0)
+		return source ? err_set(e, errno, "open %s", source) : 0;
+	for (const struct setting *it = NULL; (it = settings_next(s->settings, NULL, it));) {
+		if (!is_seed(it) || strv_has(&done, it->subsection))
+			continue;
+		strv_add(&done, it->subsection);
+		if (wanted(s, it->subsection) && seed_file(s, home, it->subsection, e) < 0)
+			return -1;
+	}
+	return 0;
+}
