@@ -56,22 +56,23 @@ static const char *copy_header(struct buf *out, const char *at)
 	return at;
 }
 
-/* Finds out whether the value goes on in the next line, and the faults that libgit2 lets pass. */
-static int scan_value(struct numbering *n, const char *at, struct err *e)
+/* Copies a line up to its comment, and finds the faults that libgit2 lets pass. */
+static int copy_value(struct numbering *n, const char *start, struct err *e)
 {
-	n->continued = false;
-	for (; *at && (n->quoted || !strchr("#;", *at)); at++) {
+	const char *at = start;
+
+	for (n->continued = false; *at && (n->quoted || !strchr("#;", *at)); at++) {
 		if (*at == '"')
 			n->quoted = !n->quoted;
-		if (*at != '\\')
-			continue;
-		n->continued = !*skip_space(++at);
-		if (n->continued)
-			return 0;
-		if (!strchr("ntb\"\\", *at))
+		else if (*at == '\\' && !*skip_space(at + 1))
+			n->continued = true;
+		else if (*at == '\\' && !strchr("ntb\"\\", *++at))
 			return err_set(e, 0, "unknown escape \\%c; write a backslash as \\\\", *at);
 	}
-	return n->quoted ? err_set(e, 0, "a quote is not closed; write a plain one as \\\"") : 0;
+	if (n->quoted && !n->continued)
+		return err_set(e, 0, "a quote is not closed; write a plain one as \\\"");
+	buf_printf(n->out, "%.*s\n", (int)(at - start), start);
+	return 0;
 }
 
 static int number_line(struct numbering *n, const char *line, struct err *e)
@@ -85,12 +86,11 @@ static int number_line(struct numbering *n, const char *line, struct err *e)
 		return 0;
 	}
 	if (n->continued)
-		buf_printf(n->out, "%s\n", line);
-	else if (isalnum((unsigned char)*at))
-		buf_printf(n->out, "%u-%s\n", n->line, at);
-	else
+		return copy_value(n, line, e);
+	if (!isalnum((unsigned char)*at))
 		return err_set(e, 0, "expected [section] or name = value");
-	return scan_value(n, at, e);
+	buf_printf(n->out, "%u-", n->line);
+	return copy_value(n, at, e);
 }
 
 static int number_lines(const char *name, struct buf *text, struct buf *out, struct err *e)

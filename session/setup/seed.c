@@ -11,6 +11,8 @@
 #include "base/text.h"
 #include "session/setup/home.h"
 
+#define TOML_MARK " # set by bellglass at each start"
+
 enum { SEED_MAX = 16 << 20 };
 
 int seed_check_member(const char *value, struct err *e)
@@ -37,8 +39,19 @@ static const char *variable(const struct strv *env, const char *text, size_t siz
 	return strlen(value) > keep ? value + strlen(value) - keep : value;
 }
 
-/* The text with each ${...} filled in, or NULL if one has no value. */
-static char *expand(const struct strv *env, const char *text)
+/* Appends text as it would stand between double quotes in JSON, TOML or YAML. */
+static void put_escaped(struct buf *out, const char *text)
+{
+	AUTO_JSON json_t *string = js_text(text);
+	AUTO_FREE char *quoted = json_dumps(string, JSON_ENCODE_ANY);
+
+	if (quoted)
+		buf_add(out, quoted + 1, strlen(quoted) - 2);
+}
+
+/* The text with each ${...} filled in by `put`, or NULL if one has no value. */
+static char *expand(const struct strv *env, const char *text,
+		    void (*put)(struct buf *, const char *))
 {
 	AUTO_BUF struct buf out = { 0 };
 
@@ -49,7 +62,7 @@ static char *expand(const struct strv *env, const char *text)
 		if (!value)
 			return NULL;
 		buf_add(&out, text, (size_t)(start - text));
-		buf_puts(&out, value);
+		put(&out, value);
 	}
 	buf_puts(&out, text);
 	return xstrdup(buf_text(&out));
@@ -58,7 +71,7 @@ static char *expand(const struct strv *env, const char *text)
 static json_t *to_json(const struct strv *env, const char *text)
 {
 	json_t *literal = json_loads(text, JSON_DECODE_ANY, NULL);
-	AUTO_FREE char *filled = literal ? NULL : expand(env, text);
+	AUTO_FREE char *filled = literal ? NULL : expand(env, text, buf_puts);
 
 	return filled ? js_text(filled) : literal;
 }
@@ -94,7 +107,7 @@ static void set_member(json_t *object, const struct strv *env, const char *line,
 
 	strv_split(&steps, path, "/");
 	for (size_t i = 0; value && object && i < steps.count; i++) {
-		AUTO_FREE char *name = expand(env, steps.items[i]);
+		AUTO_FREE char *name = expand(env, steps.items[i], buf_puts);
 
 		if (!name)
 			return;
@@ -115,6 +128,14 @@ static const struct setting *next_of(const struct session *s, const char *path, 
 	return settings_next(s->settings, key, previous);
 }
 
+static void set_members(const struct session *s, const char *path, json_t *object)
+{
+	for (const struct setting *it = NULL; (it = next_of(s, path, "default", it));)
+		set_member(object, &s->plan.env, it->value, false);
+	for (const struct setting *it = NULL; (it = next_of(s, path, "set", it));)
+		set_member(object, &s->plan.env, it->value, true);
+}
+
 /* Leaves `out` empty if nothing changes. What is no JSON object is left for the agent to judge. */
 static void edit_json(const struct session *s, const char *path, const struct buf *old,
 		      struct buf *out)
@@ -125,10 +146,7 @@ static void edit_json(const struct session *s, const char *path, const struct bu
 
 	if (!json_is_object(after))
 		return;
-	for (const struct setting *it = NULL; (it = next_of(s, path, "default", it));)
-		set_member(after, &s->plan.env, it->value, false);
-	for (const struct setting *it = NULL; (it = next_of(s, path, "set", it));)
-		set_member(after, &s->plan.env, it->value, true);
+	set_members(s, path, after);
 	if (json_equal(before, after))
 		return;
 
@@ -137,10 +155,50 @@ static void edit_json(const struct session *s, const char *path, const struct bu
 	buf_printf(out, "%s\n", text ? text : "{}");
 }
 
+/* Copies old without the lines written earlier, and lists the top-level keys that remain. */
+static void strip_toml(const struct buf *old, struct buf *kept, struct strv *keys)
+{
+	AUTO_FREE char *copy = xstrdup(buf_text(old));
+	bool top = true;
+
+	for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
+		const char *start = line + strspn(line, " \t");
+
+		top = top && *start != '[';
+		if (text_ends(line, TOML_MARK))
+			continue;
+		buf_printf(kept, "%s%s", line, rest ? "\n" : "");
+		if (top)
+			strv_addf(keys, "%.*s", (int)strcspn(start, " \t="), start);
+	}
+}
+
+/* Top-level keys alone, each on a marked line. A line that is not marked is the user's, and wins.
+ */
+static void edit_toml(const struct session *s, const char *path, const struct buf *old,
+		      struct buf *out)
+{
+	AUTO_JSON json_t *members = json_object();
+	AUTO_BUF struct buf kept = { 0 };
+	AUTO_STRV struct strv present = { 0 };
+	const char *key;
+	json_t *value;
+
+	set_members(s, path, members);
+	strip_toml(old, &kept, &present);
+	json_object_foreach (members, key, value) {
+		AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY);
+
+		if (text && !strv_has(&present, key))
+			buf_printf(out, "%s = %s" TOML_MARK "\n", key, text);
+	}
+	buf_puts(out, buf_text(&kept));
+}
+
 static void write_lines(const struct session *s, const char *path, struct buf *out)
 {
 	for (const struct setting *it = NULL; (it = next_of(s, path, "line", it));) {
-		AUTO_FREE char *line = expand(&s->plan.env, it->value);
+		AUTO_FREE char *line = expand(&s->plan.env, it->value, put_escaped);
 
 		if (line)
 			buf_printf(out, "%s\n", line);
@@ -169,10 +227,17 @@ static int seed_file(const struct session *s, int home, const char *path, struct
 	if (file_read_beneath(dir, name, SEED_MAX, &old, &unread) < 0 && unread.code != ENOENT)
 		return 0;
 	if (unread.code == ENOENT)
-		write_lines(s, path, &text);
-	if (!text.len)
+		write_lines(s, path, &old);
+	if (text_ends(name, ".toml"))
+		edit_toml(s, path, &old, &text);
+	else
 		edit_json(s, path, &old, &text);
-	return text.len ? file_replace(dir, name, text.data, text.len, false, e) : 0;
+
+	const struct buf *result = text.data ? &text : &old;
+	bool changed =
+		unread.code ? result->len > 0 : strcmp(buf_text(result), buf_text(&old)) != 0;
+
+	return changed ? file_replace(dir, name, buf_text(result), result->len, false, e) : 0;
 }
 
 static bool is_seed(const struct setting *it)
