@@ -120,12 +120,20 @@ struct child_watch *child_watch(struct event_base *loop, pid_t pid,
 	return watch;
 }
 
+int child_watch_finish(struct child_watch *watch, int timeout_ms)
+{
+	int status = child_wait(watch->pid, timeout_ms);
+
+	if (status < 0)
+		child_kill(watch->pid);
+	watch_free(watch);
+	return status;
+}
+
 void child_cancel(struct child_watch *watch)
 {
-	if (!watch)
-		return;
-	child_kill(watch->pid);
-	watch_free(watch);
+	if (watch)
+		child_watch_finish(watch, 0);
 }
 
 static bool within_any(const char *path, const struct strv *dirs)

@@ -29,6 +29,9 @@ void child_kill(pid_t pid);
 struct child_watch *child_watch(struct event_base *loop, pid_t pid,
 				void (*done)(void *arg, int status), void *arg, struct err *e);
 
+/* Waits for a watched child without the loop or done. After timeout_ms, kills it and returns -1. */
+int child_watch_finish(struct child_watch *watch, int timeout_ms);
+
 /* Kills and reaps a watched child without calling done. Accepts NULL. */
 void child_cancel(struct child_watch *watch);
 

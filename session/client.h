@@ -4,6 +4,7 @@
 #include "base/channel.h"
 
 struct client;
+struct start;
 
 /*
  * Connects to the session of that name, or with NULL to this directory's latest. For a session that
@@ -11,7 +12,12 @@ struct client;
  * `loop` may be NULL if only client_call and client_wait will be used.
  */
 struct client *client_open(const char *name, struct event_base *loop, struct err *e);
-struct client *client_adopt(const char *name, int sock, struct event_base *loop); /* Takes sock. */
+/* Starts a session. Its first reply is the one to client_started. */
+struct client *client_start(const struct start *start, struct event_base *loop, struct err *e);
+
+/* Waits for {name} and, if headless, the agent's three pipes; or for {status, why}. */
+int client_started(struct client *c, struct message *reply, struct err *e);
+
 void client_close(struct client *c); /* Accepts NULL. Not from within a callback. */
 
 static inline void client_drop(struct client **c)

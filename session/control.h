@@ -15,12 +15,26 @@ void call_need(struct call *call, const char *need, const struct err *e);
 /* Takes a descriptor that came with the call. -1 if there is none. */
 int call_take_fd(struct call *call, size_t index);
 
+/* Asks to be told if the client goes before the answer, which is still owed. */
+void call_when_abandoned(struct call *call, void (*abandoned)(void *arg), void *arg);
+
+/* Runs an operation for the supervisor itself. Takes args; `done` borrows the reply. */
+void control_call(struct session *s, const char *op, json_t *args,
+		  void (*done)(void *arg, json_t *reply), void *arg);
+
 /* Says that a topic has changed. Cheap: it is described later, once, and only if it is watched. */
 void control_changed(struct session *s, const char *topic);
 bool control_watched(const struct session *s, const char *topic);
 
-int control_open(struct session *s, int listener, struct err *e); /* Takes it; -1 for none. */
-void control_adopt(struct session *s, int sock);                  /* Takes a connected client. */
+/*
+ * Takes the socket of the client that started the supervisor, which watches "notice" and "exit".
+ * Returns call number 0, whose answer tells it how the start went.
+ */
+struct call *control_open(struct session *s, int starter);
+
+/* Without a listener, the loop ends once the last client has gone and every call is answered. */
+int control_listen(struct session *s, const char *path, struct err *e);
+void control_unlisten(struct session *s);
 
 /* Sends an event to the clients that watch `name`. Borrows data. */
 void control_event(struct session *s, const char *name, json_t *data);

@@ -3,6 +3,9 @@
 
 #include "session/session.h"
 
+/* Each entry of type "start" carries it. */
+enum { JOURNAL_VERSION = 1 };
+
 int journal_open(struct session *s, struct err *e);
 void journal_close(struct session *s);
 

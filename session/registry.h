@@ -1,7 +1,7 @@
 /*
  * The list of sessions: one directory each under sessions/ in the state folder. A record is
- * {name, row, workspace, project, command, started, state}, and once ended {ended, status,
- * summary}. A session is running for as long as a supervisor holds its lock.
+ * {name, row, workspace, project, command, started, state}, with {socket, pid} while it runs and
+ * {ended, status, summary} afterwards. A session runs for as long as a supervisor holds its lock.
  */
 #pragma once
 
@@ -13,13 +13,21 @@ json_t *registry_list(struct err *e);
 /* The record of that name, or with NULL this directory's latest. */
 json_t *registry_find(const char *name, struct err *e);
 
-/* A session's directory, and its control socket. */
+/* The same, once the session has ended. Fails after timeout_ms, unless that is -1. */
+json_t *registry_wait(const char *name, int timeout_ms, struct err *e);
+
+/* A session's directory. */
 char *registry_path(const char *name, struct err *e);
-char *registry_socket(const char *name, struct err *e);
+
+int registry_check_name(const char *name, struct err *e);
 
 /* Makes a session's directory, named `wanted` or else after the workspace, and takes its lock. */
 char *registry_create(const char *wanted, const char *workspace, int *lock, struct err *e);
+
+/* Takes the lock of a session that has ended. */
+int registry_lock(const char *name, struct err *e);
+
 int registry_save(int dir, json_t *record, struct err *e);
 
-/* Removes an ended session. */
+/* Removes the directory of a session whose lock the caller holds. */
 int registry_remove(const char *name, struct err *e);

@@ -21,6 +21,7 @@ struct session {
 	struct strv command;
 	bool headless; /* Nobody is expected to answer: decides defaults. */
 	bool terminal; /* The agent has a pty and a screen, rather than pipes. */
+	bool resumed;  /* It has run before: its directory holds what the parts left there. */
 	unsigned short rows, cols;
 
 	const struct backend_ops *row;
@@ -37,6 +38,10 @@ struct session {
 	struct tasks *tasks;
 	struct control *control;
 	struct journal *journal;
+	struct ports *ports;
+	struct host_commands *host_commands;
+	struct unattended *unattended;
+	struct life *life;
 };
 
 /* A control operation. `run` answers its call exactly once, at once or later: see control.h. */
@@ -73,12 +78,15 @@ struct part {
 };
 
 extern const struct part setup_part, isolation_part, workspace_part, egress_part, screen_part,
-	tasks_part;
+	tasks_part, unattended_part, life_part;
 
 /* The parts in the order that they run. NULL past the end. */
 const struct part *session_part_at(size_t index);
 
-/* Empty settings that know every part's keys. */
+/* The TUI's keys. They are declared at this level because one config file holds every key. */
+extern const struct setting_spec ui_settings[];
+
+/* Empty settings that know every part's keys, and those. */
 struct settings *session_settings(void);
 
 /* Journals a sentence, which clients show: on stderr when headless, else in the message line. */

@@ -29,16 +29,30 @@ struct command {
 	const struct flag *flags; /* May be NULL. --help is always there. */
 	size_t least, most;       /* How many words it takes. */
 	bool takes_rest;          /* Otherwise what follows "--" counts as words. */
+	bool raw;                 /* Its words are not parsed here, and count for no limit. */
 
 	/* Returns the exit status, or -1 for status 1. Whatever it leaves in e is printed. */
 	int (*run)(const struct args *args, struct err *e);
 };
 
 /* Each ends with a NULL name. */
-extern const struct command session_commands[], egress_commands[], vault_commands[],
-	workspace_commands[], row_commands[], setup_commands[], interface_commands[];
+extern const struct command run_commands[], help_commands[], session_commands[], egress_commands[],
+	vault_commands[], workspace_commands[], row_commands[], setup_commands[],
+	interface_commands[];
 
 const struct command *command_at(size_t index); /* NULL past the end. */
+
+/* The subcommand that the first *used words name, or NULL. */
+const struct command *command_find(char *const words[], size_t *used);
+
+/* Adds the second word of each subcommand whose first is `word`. */
+void command_group(const char *word, struct strv *members);
+
+/* The subcommand that a mistyped word may mean, to be freed; or NULL. */
+char *command_guess(const char *word);
+
+/* Parses the words after a subcommand's name, runs it, and returns the exit status. */
+int command_run(const struct command *command, char *const words[], struct err *e);
 
 bool args_has(const struct args *args, const char *flag);
 const char *args_value(const struct args *args, const char *flag); /* The last given, or NULL. */

@@ -6,6 +6,7 @@
 /* One line on stdout; one line on stderr after "bellglass: ". */
 PRINTF(1, 2) void print_line(const char *fmt, ...);
 PRINTF(1, 2) void print_notice(const char *fmt, ...);
+PRINTF(1, 2) void print_aside(const char *fmt, ...); /* On stderr, as it is. */
 
 void print_json(const json_t *value); /* One line on stdout. */
 

@@ -1,0 +1,194 @@
+#include "tui/cli/command.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "tui/cli/help.h"
+
+const struct command *command_at(size_t index)
+{
+	static const struct command *const tables[] = {
+		run_commands,       session_commands,   egress_commands,
+		workspace_commands, vault_commands,     row_commands,
+		setup_commands,     interface_commands, help_commands,
+	};
+
+	for (size_t i = 0; i < COUNT(tables); i++)
+		for (const struct command *command = tables[i]; command->name; command++)
+			if (index-- == 0)
+				return command;
+	return NULL;
+}
+
+/* How many of the words spell name: 0 if they do not. */
+static size_t spelled(const char *name, char *const words[])
+{
+	size_t first = strcspn(name, " ");
+
+	if (!words[0] || strlen(words[0]) != first || strncmp(name, words[0], first) != 0)
+		return 0;
+	if (!name[first])
+		return 1;
+	return words[1] && strcmp(name + first + 1, words[1]) == 0 ? 2 : 0;
+}
+
+const struct command *command_find(char *const words[], size_t *used)
+{
+	const struct command *command, *best = NULL;
+
+	*used = 0;
+	for (size_t i = 0; (command = command_at(i)); i++) {
+		if (spelled(command->name, words) > *used) {
+			*used = spelled(command->name, words);
+			best = command;
+		}
+	}
+	return best;
+}
+
+void command_group(const char *word, struct strv *members)
+{
+	AUTO_FREE char *lead = xasprintf("%s ", word);
+	const struct command *command;
+
+	for (size_t i = 0; (command = command_at(i)); i++)
+		if (text_starts(command->name, lead))
+			strv_add(members, command->name + strlen(lead));
+}
+
+char *command_guess(const char *word)
+{
+	AUTO_STRV struct strv names = { 0 };
+	struct text_guess guess = { .typed = word };
+	const struct command *command;
+
+	for (size_t i = 0; (command = command_at(i)); i++)
+		strv_addf(&names, "%.*s", (int)strcspn(command->name, " "), command->name);
+	for (size_t i = 0; i < names.count; i++)
+		text_guess_offer(&guess, names.items[i]);
+	return guess.best ? xstrdup(guess.best) : NULL;
+}
+
+int args_misuse(const struct args *args, struct err *e, const char *fmt, ...)
+{
+	va_list list;
+
+	va_start(list, fmt);
+	AUTO_FREE char *what = xvasprintf(fmt, list);
+	va_end(list);
+
+	AUTO_FREE char *usage = help_usage(args->command);
+	err_set(e, 0, "%.300s%s usage: %s", what, text_ends(what, "?") ? "" : ";", usage);
+	return EXIT_USAGE;
+}
+
+static int unknown_flag(const struct args *args, const char *word, const char *name, struct err *e)
+{
+	struct text_guess guess = { .typed = name };
+
+	for (const struct flag *flag = args->command->flags; flag && flag->name; flag++)
+		if (flag->name[1])
+			text_guess_offer(&guess, flag->name);
+	if (guess.best)
+		return args_misuse(args, e, "unknown option %s; did you mean --%s?", word,
+				   guess.best);
+	return args_misuse(args, e, "unknown option %s", word);
+}
+
+/* Reads the flag at **words and its value, and leaves *words at the last word that it used. */
+static int parse_flag(struct args *args, char *const **words, struct err *e)
+{
+	const char *word = **words;
+	bool is_long = word[1] == '-';
+	const char *start = word + (is_long ? 2 : 1);
+	AUTO_FREE char *name = xstrndup(start, is_long ? strcspn(start, "=") : 1);
+	const char *value = start[strlen(name)] ? start + strlen(name) + is_long : NULL;
+	const struct flag *flag = args->command->flags;
+
+	while (flag && flag->name && strcmp(flag->name, name) != 0)
+		flag++;
+	if (!flag || !flag->name)
+		return unknown_flag(args, word, is_long ? name : start, e);
+	if (value && !flag->value)
+		return args_misuse(args, e, "%s: that option takes no value", word);
+	if (flag->value && !value && !(value = *++*words))
+		return args_misuse(args, e, "%s needs %s after it", word, flag->value);
+	if (!json_object_get(args->flags, name))
+		json_object_set_new(args->flags, name, json_array());
+	/* Unchecked, so that args_value gives back the very bytes. */
+	json_array_append_new(json_object_get(args->flags, name),
+			      json_string_nocheck(value ? value : ""));
+	return 0;
+}
+
+static bool asks_for_help(const char *word)
+{
+	return word && (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0);
+}
+
+static int parse_and_run(struct args *args, char *const *words, struct err *e)
+{
+	const struct command *command = args->command;
+
+	if (command->raw && !asks_for_help(*words)) {
+		strv_add_all(&args->words, words);
+		return command->run(args, e);
+	}
+	for (; *words; words++) {
+		if (strcmp(*words, "--") == 0) {
+			strv_add_all(command->takes_rest ? &args->rest : &args->words, words + 1);
+			break;
+		}
+		if (asks_for_help(*words)) {
+			help_command(command);
+			return 0;
+		}
+		if ((*words)[0] != '-' || !(*words)[1])
+			strv_add(&args->words, *words);
+		else if (parse_flag(args, &words, e) != 0)
+			return EXIT_USAGE;
+	}
+	if (args->words.count < command->least)
+		return args_misuse(args, e, "too few arguments");
+	if (args->words.count > command->most)
+		return args_misuse(args, e, "unexpected argument '%s'",
+				   args_word(args, command->most));
+	return command->run(args, e);
+}
+
+int command_run(const struct command *command, char *const words[], struct err *e)
+{
+	struct args args = { .command = command, .flags = json_object() };
+	int status = parse_and_run(&args, words, e);
+
+	strv_free(&args.words);
+	strv_free(&args.rest);
+	json_decref(args.flags);
+	return status < 0 ? EXIT_FAILURE : status;
+}
+
+bool args_has(const struct args *args, const char *flag)
+{
+	return json_object_get(args->flags, flag) != NULL;
+}
+
+const char *args_value(const struct args *args, const char *flag)
+{
+	const json_t *values = json_object_get(args->flags, flag);
+
+	return json_string_value(json_array_get(values, json_array_size(values) - 1));
+}
+
+void args_values(const struct args *args, const char *flag, struct strv *out)
+{
+	const json_t *values = json_object_get(args->flags, flag);
+
+	for (size_t i = 0; i < json_array_size(values); i++)
+		strv_add(out, json_string_value(json_array_get(values, i)));
+}
+
+const char *args_word(const struct args *args, size_t index)
+{
+	return index < args->words.count ? args->words.items[index] : NULL;
+}

@@ -1,0 +1,109 @@
+#include "tui/cli/print.h"
+
+#include <stdio.h>
+#include <string.h>
+#include <wchar.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+PRINTF(3, 0) static void print_to(FILE *to, const char *lead, const char *fmt, va_list args)
+{
+	AUTO_FREE char *text = xvasprintf(fmt, args);
+	AUTO_FREE char *safe = text_escaped(text);
+
+	fprintf(to, "%s%s\n", lead, safe);
+}
+
+void print_line(const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	print_to(stdout, "", fmt, args);
+	va_end(args);
+}
+
+void print_notice(const char *fmt, ...)
+{
+	va_list args;
+
+	fflush(stdout);
+	va_start(args, fmt);
+	print_to(stderr, "bellglass: ", fmt, args);
+	va_end(args);
+}
+
+void print_aside(const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	print_to(stderr, "", fmt, args);
+	va_end(args);
+}
+
+void print_json(const json_t *value)
+{
+	AUTO_BUF struct buf line = { 0 };
+
+	js_line(&line, value);
+	fputs(line.data, stdout);
+}
+
+static size_t width_of(const char *safe)
+{
+	size_t width = 0, size = strlen(safe), len;
+	uint32_t c;
+
+	for (size_t at = 0; (len = text_decode(safe + at, size - at, &c)) > 0; at += len) {
+		int cells = wcwidth((wchar_t)c);
+
+		width += cells < 0 ? 1 : (size_t)cells;
+	}
+	return width;
+}
+
+void print_table(const struct strv *cells, size_t columns)
+{
+	AUTO_FREE size_t *widths = xcalloc(columns, sizeof *widths);
+	AUTO_STRV struct strv safe = { 0 };
+	size_t gap = 0;
+
+	for (size_t i = 0; i < cells->count; i++) {
+		AUTO_FREE char *cell = text_escaped(cells->items[i]);
+
+		strv_add(&safe, cell);
+		if (width_of(cell) > widths[i % columns])
+			widths[i % columns] = width_of(cell);
+	}
+	for (size_t i = 0; i < safe.count; i++) {
+		if (*safe.items[i]) {
+			printf("%*s%s", (int)gap, "", safe.items[i]);
+			gap = 0;
+		}
+		gap += widths[i % columns] - width_of(safe.items[i]) + 2;
+		if ((i + 1) % columns == 0) {
+			putchar('\n');
+			gap = 0;
+		}
+	}
+}
+
+int print_confirm(const char *question, struct err *e)
+{
+	AUTO_FREE char *safe = text_escaped(question);
+	char line[64] = "";
+
+	if (!isatty(STDIN_FILENO))
+		return err_set(e, 0,
+			       "nothing was done, because there is no terminal to ask on; add "
+			       "--yes to go ahead");
+	fflush(stdout);
+	fprintf(stderr, "%s [y/N] ", safe);
+	const char *answer = fgets(line, sizeof line, stdin) ? text_trim(line) : "";
+	if (strcasecmp(answer, "y") == 0 || strcasecmp(answer, "yes") == 0)
+		return 0;
+	return err_set(e, 0, "nothing was done");
+}

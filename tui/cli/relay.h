@@ -1,0 +1,14 @@
+/*
+ * Joins this process's stdio and signals to a task in a sandbox, which never gets the descriptors
+ * themselves. Output is filtered where it goes to a terminal, and passed byte for byte elsewhere.
+ */
+#pragma once
+
+#include "session/client.h"
+
+/* Takes the descriptors of the reply that started the task: a terminal, or three pipes. */
+struct relay *relay_start(struct client *client, struct event_base *loop, struct message *started,
+			  struct err *e);
+
+/* The task has ended: writes out what it left, restores the terminal, and frees. Accepts NULL. */
+void relay_finish(struct relay *relay);

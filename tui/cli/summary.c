@@ -1,0 +1,113 @@
+#include "tui/cli/summary.h"
+
+#include <inttypes.h>
+
+#include "base/mem.h"
+#include "base/units.h"
+#include "tui/cli/print.h"
+
+enum { SHOWN_MAX = 12 };
+
+static void print_file(const json_t *file)
+{
+	const char *flag = js_str(file, "flag", NULL);
+
+	print_aside("    %s %s  +%" PRId64 " -%" PRId64 "%s%s", js_str(file, "status", "M"),
+		    js_str(file, "path", ""), js_int(file, "added", 0), js_int(file, "removed", 0),
+		    flag ? "  ! " : "", flag ? flag : "");
+}
+
+/* A flagged file is listed however many come before it. */
+static void print_files(const json_t *summary)
+{
+	const json_t *files = json_object_get(summary, "files");
+	int64_t count = js_int(summary, "file_count", 0), shown = 0;
+
+	print_aside("  %" PRId64 " file%s changed", count, units_plural(count));
+	for (size_t i = 0; i < json_array_size(files); i++) {
+		if (i < SHOWN_MAX || js_str(json_array_get(files, i), "flag", NULL)) {
+			print_file(json_array_get(files, i));
+			shown++;
+		}
+	}
+	if (count > shown)
+		print_aside("    and %" PRId64 " more", count - shown);
+}
+
+static void print_list(const char *title, struct strv *items)
+{
+	size_t count = items->count;
+
+	while (items->count > SHOWN_MAX)
+		strv_remove(items, items->count - 1);
+	if (count > SHOWN_MAX)
+		strv_addf(items, "and %zu more", count - SHOWN_MAX);
+
+	AUTO_FREE char *joined = strv_join(items, ", ");
+	if (count > 0)
+		print_aside("  %s: %s", title, joined);
+	strv_free(items);
+}
+
+static void print_hosts(const json_t *hosts, const char *title, bool allowed)
+{
+	struct strv items = { 0 };
+
+	for (size_t i = 0; i < json_array_size(hosts); i++) {
+		const json_t *host = json_array_get(hosts, i);
+
+		if (js_is(host, "verdict", "allowed") == allowed)
+			strv_addf(&items, "%s:%" PRId64 " x%" PRId64, js_str(host, "host", ""),
+				  js_int(host, "port", 0), js_int(host, "count", 1));
+	}
+	print_list(title, &items);
+}
+
+static void print_secrets(const json_t *secrets)
+{
+	struct strv items = { 0 };
+
+	for (size_t i = 0; i < json_array_size(secrets); i++) {
+		const json_t *use = json_array_get(secrets, i);
+
+		strv_addf(&items, "%s at %s x%" PRId64, js_str(use, "name", ""),
+			  js_str(use, "host", ""), js_int(use, "count", 1));
+	}
+	print_list("secrets used", &items);
+}
+
+static void print_last_screen(const json_t *lines)
+{
+	for (size_t i = 0; i < json_array_size(lines); i++) {
+		const char *line = json_string_value(json_array_get(lines, i));
+
+		print_aside("| %s", line ? line : "");
+	}
+}
+
+void summary_print(const char *name, const json_t *ending, bool brief)
+{
+	const json_t *summary = json_object_get(ending, "summary");
+	const json_t *hosts = json_object_get(summary, "hosts");
+	const json_t *secrets = json_object_get(summary, "secrets");
+	struct strv left_out = { 0 };
+	bool changed = js_int(summary, "file_count", 0) > 0;
+
+	js_to_strv(json_object_get(summary, "left_out"), &left_out);
+	print_last_screen(json_object_get(summary, "screen"));
+	if (js_str(ending, "error", NULL))
+		print_notice("%s", js_str(ending, "error", ""));
+	if (brief && !changed &&
+	    left_out.count + json_array_size(hosts) + json_array_size(secrets) == 0)
+		return;
+	print_notice("session %s ended with status %" PRId64, name, js_int(ending, "status", 0));
+	print_files(summary);
+	print_list("changed, but in no checkpoint", &left_out);
+	print_hosts(hosts, "hosts reached", true);
+	print_hosts(hosts, "hosts refused", false);
+	print_secrets(secrets);
+	if (changed) {
+		print_aside("  to review:    bellglass diff %s", name);
+		print_aside("  to roll back: bellglass rollback %s 0", name);
+	}
+}
