@@ -1,0 +1,54 @@
+# Tests. U names unit tests, and T holds arguments for pytest.
+.PHONY: test test-unit test-e2e test-slow bench fuzz
+
+PYTHON ?= /usr/bin/python3
+U ?= $(basename $(notdir $(wildcard tests/unit/*.c)))
+UNITS = $(addprefix $(BUILD)/unit/,$(U))
+WORKERS ?= $(shell echo $$(($$(nproc) + 1)))
+ISOLATED = BELLGLASS_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 tests/isolate
+PYTEST = $(ISOLATED) $(PYTHON) -m pytest
+# After installing packages, work goes on in a new make: this one has asked pkg-config already.
+AGAIN = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+test:
+	$(Q)scripts/packages build test
+	+$(Q)$(AGAIN) test-unit
+	+$(Q)$(AGAIN) test-e2e T='-n $(WORKERS) $(T)'
+
+test-unit: $(UNITS)
+	$(Q)$(ISOLATED) tests/run-units $(UNITS)
+
+test-unit test-e2e: all
+
+test-e2e:
+	$(Q)$(PYTEST) -m 'not slow' $(T)
+
+test-slow:
+	$(Q)scripts/packages build test rows slow
+	+$(Q)$(AGAIN) all
+	$(Q)$(PYTEST) -m slow $(T)
+
+$(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
+	$(call say,LD,$@)
+	$(Q)mkdir -p $(@D) && $(LINK) -o $@ $^ $(LDLIBS) $(LIBS) -lcmocka
+
+# B names benchmarks.
+bench:
+	$(Q)scripts/packages build test rows bench
+	+$(Q)$(AGAIN) all
+	$(Q)tests/bench/install-peers
+	$(Q)$(ISOLATED) $(PYTHON) tests/bench/run.py $(B)
+
+# Z names fuzz targets. Each runs for FUZZ_SECONDS, starting from tests/fuzz/seeds/NAME if there.
+Z ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
+FUZZ_SECONDS ?= 3
+FUZZ_CC ?= clang
+
+fuzz:
+	+$(Q)$(AGAIN) BUILD=build/fuzz SANITIZE=1 CC='$(FUZZ_CC)' \
+		CFLAGS='-fsanitize=fuzzer-no-link' $(addprefix build/fuzz/target/,$(Z))
+	$(Q)$(ISOLATED) tests/run-fuzzers $(FUZZ_SECONDS) $(addprefix build/fuzz/target/,$(Z))
+
+$(BUILD)/target/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVE)
+	$(call say,LD,$@)
+	$(Q)mkdir -p $(@D) && $(LINK) -fsanitize=fuzzer -o $@ $^ $(LDLIBS) $(LIBS)
