@@ -7,23 +7,21 @@
  * later. Every answer has `allow`, and if false a `reason`: one sentence, which the client is
  * shown. `host` is a lower-case ASCII name with no last dot, or an address without brackets.
  *
- *   lookup   {name, record, protocol, from}   A DNS query. Answer at once, with anything: the gate
- *            waits only so that the asking socket is still there for sandbox_who.
- *   connect  {host, port, from, literal, private?, proxied?}   A new connection, whose number is
- *            this id. For a literal address, `private` says which kind it is, if it is one.
- *            `proxied`: it would go through the upstream proxy, whose job the address check is.
- *            Answer: {terminate?, http_only?, secrets?}
- *              terminate  Open its TLS, so that its requests are asked about.
+ *   connect  {host, port, from, to?, literal, private?, proxied?}   A new connection, whose number
+ * is this id. For a literal address, `private` says which kind it is, if it is one. `proxied`: it
+ * would go through the upstream proxy, whose job the address check is. Answer: {terminate?,
+ * http_only?, secrets?, alias?} terminate  Open its TLS, so that its requests are asked about.
  *              http_only  Refuse whatever cannot be read as requests. For method and path rules.
  *              secrets    The names of the secrets that belong to this host, approved or not.
- *   address  {connection, host, port, address, private}   An allowed name has only private
- *            addresses. May this one be dialled? Not asked for --connect-to or for a literal.
- *   request  {connection, host, port, tls, method, path, query, secrets, stray}   Asked for every
- *            request that is visible, plain HTTP included. `path` is normalised (path.h); `query`
- *            may hold the agent's own tokens. `secrets` names those of this host whose placeholders
- *            stand where they may be swapped: allowing the request swaps them all, so send their
- *            values first. `stray` names placeholders that were seen and will not be swapped.
- *            `ambiguous` is true if servers differ on which path is meant (%2F, backslash, "..;").
+ *              alias      {host, port}: the name stands for that server, which is dialled
+ * unchecked, verified and named in Host. If it is on loopback, secrets need no TLS. address
+ * {connection, host, port, address, private}   An allowed name has only private addresses. May this
+ * one be dialled? Not asked for --connect-to or for a literal. request  {connection, host, port,
+ * tls, method, path, query, secrets, stray}   Asked for every request that is visible, plain HTTP
+ * included. `path` is normalised (path.h); `query` may hold the agent's own tokens. `secrets` names
+ * those of this host whose placeholders stand where they may be swapped: allowing the request swaps
+ * them all, so send their values first. `stray` names placeholders that were seen and will not be
+ * swapped. `ambiguous` is true if servers differ on which path is meant (%2F, backslash, "..;").
  *            Answer: {capture?, respond?}
  *              capture    Hold the response back, and ask `response`.
  *              respond    {status, body}: answer with this JSON text, and send nothing upstream.
@@ -33,6 +31,7 @@
  * EVENTS need no answer.
  *
  *   ca       {pem}   The session's CA certificate, in reply to `ca`.
+ *   lookup   {name, record, protocol, from}   A DNS query, answered locally, over "udp" or "tcp".
  *   seen     {connection, protocol, method?, path?, query?, sent}   A held client has spoken.
  *            `protocol` is "tls", "http", "ssh", "postgres" or "tcp".
  *   missed   {id}   That question is void: its client gave up, or its connection was closed.
@@ -40,7 +39,7 @@
  * with no question. `why`: "sni", "host", "protocol", "certificate", "unreachable", "limit".
  *   traffic  {connection, sent, received}   Totals so far, at most twice a second.
  *   closed   {connection, sent, received}   The last word on every connection that was asked about.
- *   udp      {host, port, from}   A datagram that went nowhere. Repeats are thinned out.
+ *   udp      {host, port, from, to}   A datagram that went nowhere. Repeats are thinned out.
  *
  * COMMANDS go through gate_send.
  *
@@ -113,8 +112,9 @@ json_t *gate_seal(const struct gate *g, const void *value, size_t size);
 /* The reverse, NUL-ended and for sodium_free. NULL if it does not open. */
 char *gate_unseal(const struct gate *g, const json_t *sealed, size_t *size);
 
-/* A message's `from`, for sandbox_who. */
+/* A message's `from` and `to`, for sandbox_who. */
 bool gate_from(const json_t *body, struct sockaddr_storage *out);
+bool gate_to(const json_t *body, struct sockaddr_storage *out);
 
 /* The PEM text of every --upstream-ca and of the caller's own CA variables, for the bundle. */
 const char *gate_extra_roots(const struct gate *g);

@@ -1,0 +1,18 @@
+/* The keys that every gate process of one session shares with its supervisor. */
+#pragma once
+
+#include <sodium.h>
+
+#include "base/js.h"
+
+struct identity {
+	unsigned char ca_key[32]; /* A P-256 scalar. */
+	unsigned char seal_public[crypto_box_PUBLICKEYBYTES];
+	unsigned char seal_secret[crypto_box_SECRETKEYBYTES];
+};
+
+struct identity *identity_new(struct err *e); /* For sodium_free. */
+
+/* As gate_seal and gate_unseal. */
+json_t *identity_seal(const struct identity *id, const void *value, size_t size);
+char *identity_unseal(const struct identity *id, const json_t *sealed, size_t *size);
