@@ -188,7 +188,7 @@ static struct key_text spell(struct key key, bool brief)
 	return out;
 }
 
-struct key_text key_name(struct key key)
+struct key_text key_long(struct key key)
 {
 	return spell(key, false);
 }

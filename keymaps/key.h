@@ -52,5 +52,5 @@ int key_parse(const char *text, struct key *out, struct err *e);
 struct key_text {
 	char text[40];
 };
-struct key_text key_name(struct key key);  /* "Ctrl-]" */
+struct key_text key_long(struct key key);  /* "Ctrl-]" */
 struct key_text key_short(struct key key); /* "^]" */
