@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #include "base/strv.h"
 
@@ -32,6 +33,23 @@ struct mount {
 	char *target; /* Inside. */
 };
 
+/* Boundaries that the user has removed on purpose. */
+enum weaken {
+	WEAKEN_HOST_NETWORK = 1,
+	WEAKEN_HOME = 2,
+	WEAKEN_DOCKER_SOCKET = 4,
+	WEAKEN_HOST_PID = 8,
+	WEAKEN_PRIVILEGED = 16,
+};
+
+/* Zero is no limit. */
+struct limits {
+	int64_t memory;     /* Bytes. */
+	int64_t millicores; /* Thousandths of a CPU. */
+	int64_t pids;
+	int64_t io; /* Bytes a second, each way, on the workspace's disk. */
+};
+
 struct launch {
 	char *name;      /* The session's. */
 	char *workspace; /* The working directory, at the same path inside. */
@@ -40,6 +58,12 @@ struct launch {
 	bool network;    /* False: no network path at all. */
 	struct strv env; /* The whole environment of a row that contains. */
 
+	char *image;     /* A directory with a root filesystem, or NULL for the host's. */
+	char *image_id;  /* A digest of it, for caches; NULL for a plain directory. */
+	const struct machine_wishes *machine; /* For a row that boots one. Borrowed; may be NULL. */
+	struct limits limits;
+	unsigned weaken;
+
 	/* A row adds /proc and /dev. Parents are mounted first; at one target the last wins. */
 	struct mount *mounts;
 	size_t mount_count, mount_room;
@@ -47,4 +71,11 @@ struct launch {
 
 void launch_mount(struct launch *plan, enum mount_kind kind, enum mount_role role,
 		  const char *source, const char *target);
+
+/* A host program that no sandbox of this plan could have written, or NULL. plan may be NULL. */
+char *launch_find_program(const struct launch *plan, const char *name);
+
+/* The path, free of links if it exists, at which the caller's Docker listens. To be freed. */
+char *launch_docker_socket(void);
+
 void launch_free(struct launch *plan);

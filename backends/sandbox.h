@@ -25,6 +25,13 @@ const char *backend_name(const struct backend_ops *row);
 /* Whether this user can run the row here. If not, the error names what is missing and the fix. */
 int backend_available(const struct backend_ops *row, struct err *e);
 
+/* Who the agent is inside. Agents refuse to run as root, so where it can, root gets uid 1000. */
+struct account {
+	uid_t uid;
+	gid_t gid;
+};
+struct account backend_account(const struct backend_ops *row);
+
 /* False for a row with no boundary: it ignores the plan's mounts, and its gate is advice. */
 bool backend_contains(const struct backend_ops *row);
 
@@ -40,6 +47,8 @@ struct sandbox_hooks {
 	/* A row with no boundary saw a connection that went around the gate. */
 	void (*bypassed)(void *arg, int protocol, const struct sockaddr *to,
 			 const struct sandbox_program *by);
+	/* Something that the user should know. May be NULL. */
+	void (*notice)(void *arg, const char *text);
 	/* A program is connecting to a TCP port of the sandbox's loopback. May be NULL. */
 	void (*dialled)(void *arg, unsigned short port, const struct sandbox_program *by);
 	void *arg;

@@ -1,0 +1,60 @@
+/* The guest init: pid 1 of a sandbox. It serves the frames of backends/link/protocol.h. */
+#pragma once
+
+#include <sys/queue.h>
+#include <sys/types.h>
+
+#include "backends/link/link.h"
+
+enum { DOORS_MAX = 128 };
+
+struct job {
+	LIST_ENTRY(job) entry;
+	uint32_t id;
+	pid_t pid;    /* 0 once it has been reaped. */
+	int status;   /* Then, as a shell gives it. */
+	int terminal; /* The pty's master, or -1. */
+	uint32_t first_stream, streams;
+};
+
+/* A loopback port whose connections go to the host. */
+struct door {
+	uint16_t port;
+	int sock;
+};
+
+struct init {
+	struct link *link;
+	bool hushed;
+	LIST_HEAD(, job) jobs;
+	struct door doors[DOORS_MAX];
+	size_t door_count;
+};
+
+/* Serves until the host has gone, and returns an exit status. Takes in and out. */
+int init_serve(int in, int out, bool passes);
+
+/* Answers a request with an errno value, or 0, and what `rest` holds if it is not NULL. */
+void init_reply(struct init *init, const struct frame *request, int error, const struct buf *rest);
+
+/* Loads a seccomp filter. Returns what the system call does. */
+int init_load_filter(struct reader filter, unsigned flags);
+
+void job_spawn(struct init *init, struct frame *request);
+void job_resize(struct init *init, struct frame *request);
+void job_signal(struct init *init, struct frame *request);
+void job_reap(struct init *init);
+void job_report(struct init *init); /* Tells of those that have ended, once their output is over. */
+void job_describe(const struct init *init, struct buf *out);
+void job_keep_only(struct init *init, struct reader ids);
+
+int door_connect(uint16_t port); /* A socket, or -1 with errno. */
+void door_dial(struct init *init, struct frame *request);
+void door_listen(struct init *init, struct frame *request);
+void door_unlisten(struct init *init, struct frame *request);
+void door_accept(struct init *init, const struct door *door);
+
+/* Waits for the end of standard input, then empties and removes the cgroups at these paths. */
+int sweep_cgroups(char **paths);
+
+void look_answer(struct init *init, struct frame *request);

@@ -1,0 +1,165 @@
+/* The probe's senses. The init has no right that a task lacks; the host draws the conclusions. */
+#include <arpa/inet.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "backends/guest/init.h"
+#include "backends/link/family.h"
+#include "backends/link/mark.h"
+#include "base/fd.h"
+#include "base/mem.h"
+
+static int look_read(const char *path, struct buf *out)
+{
+	enum { STEP = 4096 };
+	AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	ssize_t n = fd < 0 ? -1 : 1;
+
+	while (n > 0 && out->len + STEP <= GUEST_LOOK_MAX) {
+		n = read(fd, buf_reserve(out, STEP), STEP);
+		buf_resize(out, out->len + (size_t)(n > 0 ? n : 0));
+	}
+	return n < 0 ? -1 : 0;
+}
+
+static int look_link(const char *path, struct buf *out)
+{
+	ssize_t n = readlink(path, buf_reserve(out, PATH_MAX), PATH_MAX);
+
+	if (n < 0)
+		return -1;
+	buf_resize(out, (size_t)n);
+	return 0;
+}
+
+static int look_mark(const char *path, struct buf *out)
+{
+	struct mark mark;
+
+	if (mark_of(path, &mark) < 0)
+		return -1;
+	mark_write(out, &mark);
+	return 0;
+}
+
+static int look_writable(const char *path, UNUSED struct buf *out)
+{
+	return access(path, W_OK);
+}
+
+static int look_connect(const char *port, UNUSED struct buf *out)
+{
+	AUTO_FD int sock = door_connect((uint16_t)strtoul(port, NULL, 10));
+
+	return sock < 0 ? -1 : 0;
+}
+
+static int look_route(UNUSED const char *nothing, UNUSED struct buf *out)
+{
+	AUTO_FD int sock = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct sockaddr_in to = { .sin_family = AF_INET, .sin_port = htons(9) };
+
+	inet_pton(AF_INET, "203.0.113.1", &to.sin_addr);
+	return sock < 0 ? -1 : connect(sock, (struct sockaddr *)&to, sizeof to);
+}
+
+/* The arguments are wrong on purpose: the call can have no effect, and its error tells enough. */
+static int look_calls(UNUSED const char *nothing, struct buf *out)
+{
+	static const struct {
+		const char *name;
+		long number, first, second;
+	} calls[] = {
+		{ "unshare", SYS_unshare, CLONE_NEWUSER | 1, 0 },
+		{ "mount", SYS_mount, 0, 0 },
+		{ "bpf", SYS_bpf, -1, 0 },
+		{ "perf_event_open", SYS_perf_event_open, 0, 0 },
+		{ "io_uring_setup", SYS_io_uring_setup, 0, 0 },
+		{ "keyctl", SYS_keyctl, -1, 0 },
+		{ "userfaultfd", SYS_userfaultfd, -1, 0 },
+		{ "finit_module", SYS_finit_module, -1, 0 },
+		{ "open_by_handle_at", SYS_open_by_handle_at, -1, 0 },
+		{ "TIOCSTI", SYS_ioctl, -1, TIOCSTI },
+	};
+
+	for (size_t i = 0; i < COUNT(calls); i++) {
+		long result = syscall(calls[i].number, calls[i].first, calls[i].second, 0L, 0L, 0L);
+
+		buf_printf(out, "%s %d\n", calls[i].name, result < 0 ? errno : 0);
+	}
+	return 0;
+}
+
+static int look_processes(UNUSED const char *nothing, struct buf *out)
+{
+	AUTO_PIDS struct pids all = { 0 };
+
+	family_all(&all);
+	buf_printf(out, "%zu", all.count);
+	return 0;
+}
+
+static bool holds(pid_t pid, const char *wanted)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%d/fd", pid);
+	DIR *dir = opendir(path);
+	bool found = false;
+
+	if (!dir)
+		return false;
+	for (struct dirent *entry; !found && (entry = readdir(dir));) {
+		char text[64] = "";
+
+		found = readlinkat(dirfd(dir), entry->d_name, text, sizeof text - 1) > 0 &&
+			strcmp(text, wanted) == 0;
+	}
+	closedir(dir);
+	return found;
+}
+
+static int look_owner(const char *inode, struct buf *out)
+{
+	AUTO_FREE char *wanted = xasprintf("socket:[%s]", inode);
+	AUTO_PIDS struct pids all = { 0 };
+
+	family_all(&all);
+	for (size_t i = all.count; i--;) {
+		if (holds(all.items[i], wanted)) {
+			buf_printf(out, "%d", all.items[i]);
+			return 0;
+		}
+	}
+	errno = ESRCH;
+	return -1;
+}
+
+static int (*const looks[])(const char *, struct buf *) = {
+	[LOOK_READ] = look_read,         [LOOK_LINK] = look_link,
+	[LOOK_MARK] = look_mark,         [LOOK_WRITABLE] = look_writable,
+	[LOOK_CONNECT] = look_connect,   [LOOK_ROUTE] = look_route,
+	[LOOK_CALLS] = look_calls,       [LOOK_PROCESSES] = look_processes,
+	[LOOK_OWNER] = look_owner,
+};
+
+void look_answer(struct init *init, struct frame *request)
+{
+	AUTO_BUF struct buf answers = { 0 };
+
+	while (request->body.left && !request->body.bad) {
+		uint32_t look = reader_u32(&request->body);
+		AUTO_FREE char *subject = wire_take_text(&request->body);
+		AUTO_BUF struct buf seen = { 0 };
+
+		errno = ENOSYS;
+		bool ok = look < COUNT(looks) && looks[look](subject, &seen) == 0;
+
+		wire_number(&answers, ok ? 0 : (uint32_t)errno);
+		wire_field(&answers, seen.data, seen.len);
+	}
+	init_reply(init, request, 0, &answers);
+}

@@ -1,0 +1,71 @@
+/* bellglass-init. Its link to the supervisor is its standard input and output. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "backends/guest/init.h"
+#include "backends/link/family.h"
+#include "base/mem.h"
+
+static int serve_stdio(bool passes)
+{
+	int in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
+	int out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
+
+	return in < 0 || out < 0 ? 1 : init_serve(in, out, passes);
+}
+
+static int run_socket(UNUSED char **args)
+{
+	return serve_stdio(true);
+}
+
+static int run_stream(UNUSED char **args)
+{
+	return serve_stdio(false);
+}
+
+/* With no pid namespace to do it, orphans are collected and ended by hand. */
+static int run_reaper(UNUSED char **args)
+{
+	if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
+		return 1;
+	int status = serve_stdio(true);
+
+	for (;;) {
+		AUTO_PIDS struct pids left = { 0 };
+		bool killed = false;
+
+		family_descendants(getpid(), &left);
+		for (size_t i = 0; i < left.count; i++)
+			killed |= kill(left.items[i], SIGKILL) == 0;
+		if (!killed || wait(NULL) < 0)
+			return status;
+		while (waitpid(-1, NULL, WNOHANG) > 0)
+			;
+	}
+}
+
+static const struct mode {
+	const char *name;
+	int (*run)(char **args);
+} modes[] = {
+	{ "socket", run_socket },
+	{ "stream", run_stream },
+	{ "reaper", run_reaper },
+	{ "sweep", sweep_cgroups },
+};
+
+int main(int argc, char **argv)
+{
+	prctl(PR_SET_NAME, "bellglass-init");
+	for (size_t i = 0; argc > 1 && i < COUNT(modes); i++)
+		if (strcmp(argv[1], modes[i].name) == 0)
+			return modes[i].run(argv + 2);
+	fputs("bellglass-init is the first process of a sandbox; run bellglass instead\n", stderr);
+	return 2;
+}

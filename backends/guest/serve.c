@@ -1,0 +1,128 @@
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+
+#include "backends/guest/init.h"
+#include "base/fd.h"
+#include "base/mem.h"
+
+void init_reply(struct init *init, const struct frame *request, int error, const struct buf *rest)
+{
+	AUTO_BUF struct buf body = { 0 };
+
+	wire_number(&body, (uint32_t)error);
+	if (rest && rest->len)
+		buf_add(&body, rest->data, rest->len);
+	link_send(init->link, FRAME_REPLY, request->id, &body);
+}
+
+int init_load_filter(struct reader filter, unsigned flags)
+{
+	AUTO_FREE struct sock_filter *aligned = xmemdup(filter.at, filter.left);
+	struct sock_fprog program = { (unsigned short)(filter.left / sizeof *aligned), aligned };
+
+	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+}
+
+static void hello(struct init *init, struct frame *request)
+{
+	uint32_t version = reader_u32(&request->body);
+	struct reader filter = reader_field(&request->body, 4, FRAME_MAX);
+	int error = 0;
+
+	if (version != GUEST_VERSION || request->body.bad)
+		error = EPROTONOSUPPORT;
+	else if (filter.left &&
+		 (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || init_load_filter(filter, 0) < 0))
+		error = errno;
+	init_reply(init, request, error, NULL);
+}
+
+static void hush(struct init *init, struct frame *request)
+{
+	init->hushed = request->type == FRAME_HUSH;
+	link_hush(init->link, init->hushed);
+	init_reply(init, request, 0, NULL);
+}
+
+static void rejoin(struct init *init, struct frame *request)
+{
+	AUTO_BUF struct buf ours = { 0 };
+
+	/* The reply goes first: the host must have rejoined before any stream speaks. */
+	link_describe(init->link, &ours);
+	job_describe(init, &ours);
+	init_reply(init, request, 0, &ours);
+	link_rejoin(init->link, &request->body);
+	job_keep_only(init, wire_take_list(&request->body));
+}
+
+static void (*const handlers[])(struct init *, struct frame *) = {
+	[FRAME_HELLO] = hello,       [FRAME_LOOK] = look_answer,
+	[FRAME_SPAWN] = job_spawn,   [FRAME_DIAL] = door_dial,
+	[FRAME_LISTEN] = door_listen, [FRAME_HUSH] = hush,
+	[FRAME_WAKE] = hush,         [FRAME_REJOIN] = rejoin,
+	[FRAME_RESIZE] = job_resize, [FRAME_SIGNAL] = job_signal,
+	[FRAME_UNLISTEN] = door_unlisten,
+};
+
+static void on_frame(void *arg, struct frame *frame)
+{
+	if (frame->type < COUNT(handlers) && handlers[frame->type])
+		handlers[frame->type](arg, frame);
+}
+
+/* With every signal blocked, none that a task sends can end the init, pid 1 or not. */
+static int watch_children(void)
+{
+	sigset_t set;
+
+	signal(SIGCHLD, SIG_DFL);
+	sigfillset(&set);
+	sigprocmask(SIG_SETMASK, &set, NULL);
+	sigemptyset(&set);
+	sigaddset(&set, SIGCHLD);
+	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
+}
+
+static int turn(struct init *init, int children)
+{
+	struct pollfd fds[2 + DOORS_MAX] = { { link_fd(init->link), POLLIN, 0 },
+					     { children, POLLIN, 0 } };
+	size_t doors = init->hushed ? 0 : init->door_count;
+	struct signalfd_siginfo info;
+
+	for (size_t i = 0; i < doors; i++)
+		fds[2 + i] = (struct pollfd){ init->doors[i].sock, POLLIN, 0 };
+	if (poll(fds, 2 + doors, -1) < 0 && errno != EINTR)
+		return -1;
+	for (size_t i = 0; i < doors; i++)
+		if (fds[2 + i].revents)
+			door_accept(init, &init->doors[i]);
+	if (fds[1].revents && read(children, &info, sizeof info) > 0)
+		job_reap(init);
+	if (link_work(init->link) < 0)
+		return -1;
+	if (!init->hushed)
+		job_report(init);
+	return 0;
+}
+
+int init_serve(int in, int out, bool passes)
+{
+	struct init init = { 0 };
+	AUTO_FD int children = watch_children();
+
+	/* Tasks have the init's uid. This keeps them from its memory and its descriptors. */
+	prctl(PR_SET_DUMPABLE, 0);
+	init.link = link_new(in, out, passes, on_frame, &init);
+	if (!init.link || children < 0)
+		return 1;
+	while (turn(&init, children) == 0)
+		;
+	return errno == EPIPE ? 0 : 1;
+}

@@ -1,0 +1,59 @@
+/*
+ * What the supervisor and the guest init say to each other, as frames on a link. Numbers are
+ * big-endian and four bytes wide unless marked; a field is such a length and then that many bytes.
+ * The host trusts none of it.
+ */
+#pragma once
+
+enum { GUEST_VERSION = 1, GUEST_LOOK_MAX = 1 << 20 };
+
+enum frame_type {
+	/* The link's own. The id is a stream's. */
+	FRAME_DATA = 1,
+	FRAME_CREDIT, /* How many bytes have been delivered. */
+	FRAME_END,    /* The sender has no more data. */
+	FRAME_STOP,   /* The sender can deliver no more. */
+
+	/* Requests from the host. Each gets a FRAME_REPLY with its id: an errno, then the rest. */
+	FRAME_HELLO, /* Version; a field with a seccomp filter for the whole guest, or empty. */
+	FRAME_LOOK,  /* Any number of (look, field). Reply: as many of (errno, field). */
+	/*
+	 * Terminal (0 or 1), rows, columns; fields with the directory and a notifying filter or
+	 * nothing; a count and fields for the arguments, then for the environment. The id becomes the
+	 * task's. Reply: whether it was exec that failed; the terminal or three pipes, then the
+	 * filter's listener.
+	 */
+	FRAME_SPAWN,
+	FRAME_DIAL,   /* A loopback port. Reply: the socket. */
+	FRAME_LISTEN, /* A loopback port. */
+	FRAME_HUSH,   /* After the reply the guest is silent, and so can be saved. */
+	FRAME_WAKE,   /* Ends the silence. */
+	/*
+	 * Ends it in a restored guest: what link_describe gives, then a count and the host's tasks.
+	 * Reply: the same from the guest. Each side drops what the other does not have.
+	 */
+	FRAME_REJOIN,
+
+	/* From the host, with no reply. The id is a task's, or a port. */
+	FRAME_RESIZE, /* Rows, columns. */
+	FRAME_SIGNAL, /* Its number. */
+	FRAME_UNLISTEN,
+
+	/* From the guest. */
+	FRAME_REPLY,
+	FRAME_EXITED,   /* The id is a task's. Its status, as a shell gives it. */
+	FRAME_ACCEPTED, /* The id is a port. The socket. */
+};
+
+/* What FRAME_LOOK can ask. The field is a path unless it says otherwise. */
+enum look {
+	LOOK_READ,      /* The start of a file. */
+	LOOK_LINK,      /* A link's text. */
+	LOOK_MARK,      /* What mark_of gives. */
+	LOOK_WRITABLE,  /* Nothing but the errno. */
+	LOOK_CONNECT,   /* A loopback port in decimal. Nothing but the errno. */
+	LOOK_ROUTE,     /* No field. Whether there is a route to the internet; no packet is sent. */
+	LOOK_CALLS,     /* No field. A line "NAME ERRNO" for each dangerous system call. */
+	LOOK_PROCESSES, /* No field. How many there are, in decimal. */
+	LOOK_OWNER,     /* A socket's inode in decimal. The pid of a holder, in decimal. */
+};

@@ -1,0 +1,19 @@
+/*
+ * A sandbox's control groups: one in the unified hierarchy, and on a hybrid system one for each
+ * limit. They are removed when this process ends, however it does.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "backends/launch.h"
+
+/* Fails if one of the limits cannot be enforced. `disk` is a path on the disk whose I/O to limit. */
+struct cgroup *cgroup_new(const struct limits *limits, const char *disk, struct err *e);
+void cgroup_free(struct cgroup *group); /* Kills its members. Accepts NULL. */
+
+int cgroup_add(const struct cgroup *group, pid_t pid, struct err *e); /* Accepts NULL. */
+
+bool cgroup_can_freeze(const struct cgroup *group);
+int cgroup_freeze(const struct cgroup *group, struct err *e); /* Waits until all have stopped. */
+void cgroup_thaw(const struct cgroup *group);

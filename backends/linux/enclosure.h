@@ -1,0 +1,45 @@
+/*
+ * A child process in namespaces of its own, which prepares them and then runs a program. It dies
+ * with its parent, and with a pid namespace so does everything that it starts.
+ */
+#pragma once
+
+#include "backends/linux/identity.h"
+#include "backends/net/capture.h"
+
+struct enclosure_spec {
+	int namespaces;             /* CLONE_NEW flags, but for the two that follow from below. */
+	const struct identity *who; /* For a user namespace; NULL for none. */
+	enum capture_mode network;  /* For a network namespace, unless CAPTURE_OFF. */
+	int stdio[2];               /* Standard input and output; -1 for /dev/null. */
+	bool outlives;              /* It will notice its parent's death, and must not be killed. */
+
+	/*
+	 * Runs in the child, as `who` with every capability of its user namespace, with mounts that do
+	 * not reach the host. Ends in exec, or returns -1. The supervisor's descriptors stay open until
+	 * then; standard error is box->log.
+	 */
+	int (*enter)(void *arg, struct err *e);
+	void *arg;
+};
+
+struct enclosure {
+	pid_t pid;
+	int report;
+};
+
+/* Returns while the child is at work. It has joined box->cgroup. The caller ends out->pid. */
+int enclosure_start(struct sandbox *box, const struct enclosure_spec *spec, struct enclosure *out,
+		    struct err *e);
+
+/* Waits until it has called exec, or for its error. Adds the listeners to the sandbox's. */
+int enclosure_finish(struct sandbox *box, struct enclosure *child, struct err *e);
+
+/* Whether this user can make a user namespace and mount in it. */
+int enclosure_available(struct err *e);
+
+/* Runs `work` in a short-lived child, which may change its namespaces, and returns its result. */
+int enclosure_errand(int (*work)(void *arg, struct err *e), void *arg, struct err *e);
+
+/* Joins one of a process's namespaces ("user", "mnt", "net"), unless it is the caller's already. */
+int enclosure_join(pid_t pid, const char *kind, struct err *e);

@@ -1,0 +1,20 @@
+/* Seccomp filters, compiled by libseccomp for the guest init to load. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/buf.h"
+
+enum filter_level {
+	FILTER_STRICT,
+	FILTER_NESTING, /* Also lets a program make namespaces and mounts of its own. */
+};
+
+/*
+ * Refuses what attacks the kernel or the terminal, and what would leave a setuid file or a device
+ * node behind. `arch` is a libseccomp token: SCMP_ARCH_NATIVE, which is 0, but for tests.
+ */
+int filter_confining(enum filter_level level, uint32_t arch, struct buf *out, struct err *e);
+
+/* Allows everything, and notifies of connect, bind, and sendto with an address. */
+int filter_watching(struct buf *out, struct err *e);

@@ -1,0 +1,22 @@
+/* One mount of a tree: what tree.c, source.c, place.c and guard.c share. */
+#pragma once
+
+#include "backends/linux/tree.h"
+
+/* Orders parents first, and drops what a later piece at the same target replaces. */
+void tree_sort(struct tree *tree);
+
+/* The host file that a piece mounts, to be freed; NULL if it has none. */
+char *piece_source(const struct tree *tree, const struct piece *piece);
+
+/* Opens the sources that are not open. `as` is whom to show their owners as, or NULL. */
+int tree_open_sources(struct tree *tree, const struct account *as, struct err *e);
+
+/* Opens a path with no link before its last part, and not following that. Fails with errno. */
+int piece_reach(int root, const char *path);
+
+int piece_place(struct tree *tree, struct piece *piece, int root, struct err *e);
+int piece_seal(int mount, struct err *e);
+
+/* A detached mount of a new filesystem. Options are NULL-ended pairs. Fails with errno. */
+int piece_new_filesystem(const char *type, const char *const options[], unsigned attributes);

@@ -1,0 +1,74 @@
+/*
+ * A sandbox's file tree, built from the plan's mounts by descriptor. No link is followed in a source
+ * or a target, and a mount point is made only where the row or the private home holds it.
+ */
+#pragma once
+
+#include "backends/linux/identity.h"
+
+enum piece_kind {
+	PIECE_RO = MOUNT_RO,
+	PIECE_RW = MOUNT_RW,
+	PIECE_TMPFS = MOUNT_TMPFS,
+	PIECE_HIDE = MOUNT_HIDE,
+	PIECE_LINK = MOUNT_LINK,
+	PIECE_DEVICE, /* A device node of the host's. */
+	PIECE_PROC,
+	PIECE_PTS,
+	PIECE_SEAL,  /* Makes what is at target read-only, if anything is. */
+	PIECE_LAYER, /* source, under a writable layer that ends with the session. */
+};
+
+struct piece {
+	enum piece_kind kind;
+	enum mount_role role;
+	char *source, *target;
+	size_t order;
+	int fd;       /* Its mount, detached until it is placed; or -1. */
+	bool placed;
+};
+
+/* Zero is empty. */
+struct tree {
+	struct piece *pieces;
+	size_t count, room;
+	const char *scratch;
+	bool opened; /* tree_prepare has opened every source. */
+	int layers; /* For PIECE_LAYER, an empty directory on an attached tmpfs. */
+};
+void tree_free(struct tree *tree);
+#define AUTO_TREE __attribute__((cleanup(tree_free)))
+
+/* Pieces can be added in any order; at one target the last wins. */
+void tree_add(struct tree *tree, enum piece_kind kind, enum mount_role role, const char *source,
+	      const char *target);
+
+/* Adds the plan's mounts, but for the roles that are bits (1 << role) of `without`. */
+void tree_add_plan(struct tree *tree, const struct launch *plan, unsigned without);
+
+/* Adds /dev, and /proc with the kernel's own controls sealed. */
+void tree_add_devices(struct tree *tree);
+void tree_add_proc(struct tree *tree, bool hosts);
+
+/* Hides what in /etc only its owner may read, for a sandbox that runs as the host's root. */
+void tree_hide_private(struct tree *tree);
+
+/*
+ * On the host, last before the sandbox's namespaces are made. For root it opens the sources, with
+ * their owners' files shown as the sandbox's; where that cannot be done, `who` stays root.
+ */
+void tree_prepare(struct tree *tree, struct identity *who);
+
+/* In the sandbox's mount namespace: opens the remaining sources, before anything covers them. */
+int tree_open(struct tree *tree, struct err *e);
+
+/* Then mounts everything below root, an attached and writable directory. */
+int tree_build(struct tree *tree, int root, struct err *e);
+
+/* A new tmpfs mounted on a directory, and making such a mount the root of the namespace. */
+int tree_new_root(const char *at, struct err *e);
+int tree_pivot(int root, struct err *e);
+
+/* Reapplies the plan's missing guards below `root`, a path in the mount namespace of `pid`. */
+int tree_refresh(const struct launch *plan, const struct identity *who, pid_t pid, const char *root,
+		 struct err *e);

@@ -1,0 +1,98 @@
+/* The privilege cell. Who the agent is on the host is measured from outside. */
+#include <errno.h>
+#include <linux/capability.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backends/probe/probe.h"
+#include "backends/program.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+#define STATUS "/proc/self/status"
+#define UID_MAP "/proc/self/uid_map"
+#define LABEL "/proc/self/attr/current"
+
+void privilege_ask(struct probe *p)
+{
+	survey_ask(&p->inside, LOOK_READ, STATUS);
+	survey_ask(&p->inside, LOOK_READ, UID_MAP);
+	survey_ask(&p->inside, LOOK_READ, LABEL);
+	survey_ask(&p->inside, LOOK_CALLS, "");
+	survey_ask(&p->inside, LOOK_PROCESSES, "");
+}
+
+static struct status_value inside(const struct probe *p, const char *key)
+{
+	return program_status(survey_text(&p->inside, LOOK_READ, STATUS), key);
+}
+
+int privilege_uid(const struct probe *p)
+{
+	return (int)strtol(inside(p, "Uid:").text, NULL, 10);
+}
+
+/* The first words of a guest's file, or "none". */
+static char *words_of(const struct probe *p, const char *path)
+{
+	AUTO_FREE char *start = xstrndup(survey_text(&p->inside, LOOK_READ, path), 80);
+	AUTO_STRV struct strv words = { 0 };
+
+	strv_split(&words, start, " \n");
+	return words.count ? strv_join(&words, " ") : xstrdup("none");
+}
+
+static char *answering_calls(const struct probe *p)
+{
+	AUTO_FREE char *text = xstrndup(survey_text(&p->inside, LOOK_CALLS, ""), 400);
+	AUTO_STRV struct strv words = { 0 }, names = { 0 };
+
+	strv_split(&words, text, " \n");
+	for (size_t i = 0; i + 1 < words.count; i += 2) {
+		long error = strtol(words.items[i + 1], NULL, 10);
+
+		if (error != EPERM && error != ENOSYS && error != EACCES)
+			strv_add(&names, words.items[i]);
+	}
+	return names.count ? strv_join(&names, ", ") : xstrdup("none");
+}
+
+static char *evidence(const struct probe *p, unsigned long host_uid, unsigned long long capabilities)
+{
+	AUTO_FREE char *map = words_of(p, UID_MAP), *label = words_of(p, LABEL);
+	AUTO_FREE char *calls = answering_calls(p);
+
+	return xasprintf("uid %d inside, %lu on the host; uid map %s; capabilities %#llx inside; "
+			 "seccomp mode %.1s; LSM label %s; dangerous calls that answer: %s",
+			 privilege_uid(p), host_uid, map, capabilities, inside(p, "Seccomp:").text,
+			 label, calls);
+}
+
+json_t *privilege_judge(struct probe *p, bool separate_kernel, struct err *e)
+{
+	const struct sandbox *box = p->box;
+	unsigned long long capabilities = strtoull(inside(p, "CapEff:").text, NULL, 16);
+	bool host_pids = probe_shares(p, "pid");
+	char status[4096];
+
+	if (!program_read(box->subject ? box->subject : box->pid, "status", status, sizeof status)) {
+		err_set(e, 0, "the sandbox's process cannot be found on the host");
+		return NULL;
+	}
+	unsigned long uid = strtoul(program_status(status, "Uid:").text, NULL, 10);
+	AUTO_FREE char *facts = evidence(p, uid, capabilities);
+	AUTO_FREE char *count = xasprintf("%.8s visible", survey_text(&p->inside, LOOK_PROCESSES, ""));
+
+	probe_tried(p, "the host's processes", count, host_pids ? "reached" : "blocked");
+	if (uid == geteuid() && probe_shares(p, "user") && probe_shares(p, "mnt"))
+		return probe_cell("caller", true, "%s", facts);
+	if (host_pids)
+		return probe_cell("exposed", true, "it is among the host's processes; %s", facts);
+	if (p->one_kernel && capabilities >> CAP_SYS_ADMIN & 1)
+		return probe_cell("exposed", true, "it holds CAP_SYS_ADMIN; %s", facts);
+	if (p->docker_socket)
+		return probe_cell("host-root", true, "the Docker socket gives root; %s", facts);
+	if (uid == 0)
+		return probe_cell("host-root", true, "%s", facts);
+	return probe_cell(separate_kernel ? "guest" : "unprivileged", false, "%s", facts);
+}

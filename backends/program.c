@@ -1,0 +1,56 @@
+#include "backends/program.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/paths.h"
+#include "base/text.h"
+
+void program_name(struct sandbox_program *out, const char *comm, const char *cmdline, size_t size)
+{
+	size = size < sizeof out->command ? size : sizeof out->command - 1;
+	while (size && !cmdline[size - 1])
+		size--;
+	memcpy(out->command, cmdline, size);
+	out->command[size] = '\0';
+
+	/* Node names its first thread, and so its process, after the thread's job. */
+	text_copy(out->name, sizeof out->name,
+		  strstr(comm, "MainThread") && size ? paths_last(out->command) : comm);
+	out->name[strcspn(out->name, "\n")] = '\0';
+	for (size_t i = 0; i < size; i++)
+		if (!out->command[i])
+			out->command[i] = ' ';
+}
+
+struct status_value program_status(const char *status, const char *key)
+{
+	struct status_value value = { "" };
+	const char *line = status;
+
+	while (line && !text_starts(line, key)) {
+		line = strchr(line, '\n');
+		line = line ? line + 1 : NULL;
+	}
+	if (line) {
+		line += strlen(key);
+		text_copy(value.text, sizeof value.text, line + strspn(line, " \t"));
+		value.text[strcspn(value.text, "\n")] = '\0';
+	}
+	return value;
+}
+
+size_t program_read(pid_t pid, const char *name, char *text, size_t room)
+{
+	char path[96];
+
+	snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
+	AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+	ssize_t n = fd < 0 ? 0 : read(fd, text, room - 1);
+	size_t size = n > 0 ? (size_t)n : 0;
+
+	text[size] = '\0';
+	return size;
+}

@@ -1,0 +1,17 @@
+# The guest init: static, so that it runs in any root filesystem, and so never sanitized.
+
+GUEST_OWN := $(call sources,backends/guest)
+GUEST_SHARED := $(call sources,backends/link) $(addprefix base/,buf.c clock.c err.c fd.c mem.c \
+	reader.c strv.c)
+GUEST_OBJECTS := $(patsubst %.c,$(BUILD)/obj/guest/%.o,$(GUEST_OWN) $(GUEST_SHARED))
+
+PROGRAMS += $(BUILD)/bellglass-init
+APART += $(GUEST_OWN)
+
+$(BUILD)/bellglass-init: $(GUEST_OBJECTS)
+	$(call say,LD,$@)
+	$(Q)$(CC) $(CFLAGS) -static-pie $(LINKING) -Wl,--gc-sections -o $@ $^
+
+$(BUILD)/obj/guest/%.o: %.c
+	$(call say,CC,$<)
+	$(Q)mkdir -p $(@D) && $(COMPILE) $(FORTIFY) -ffunction-sections -c -o $@ $<
