@@ -1,0 +1,304 @@
+/* Looking back through a task's output: scrolling, searching, selecting and copying. */
+#include <sys/param.h>
+
+#include "base/mem.h"
+#include "base/units.h"
+#include "tui/term/pane.h"
+
+enum { WHEEL_ROWS = 3, QUOTE_MAX = 60 };
+
+static int64_t within(int64_t value, int64_t least, int64_t most)
+{
+	return MAX(MIN(value, most), least);
+}
+
+static bool begin(struct view *v, bool by_mouse)
+{
+	const struct frame_head *head = &v->frame.head;
+	struct browse *b = &v->browse;
+
+	if (!v->frame.cells)
+		return false;
+	if (!b->on) {
+		b->top = head->live;
+		b->cursor = (struct spot){ head->live + head->cursor_row, head->cursor_col };
+		b->by_mouse = by_mouse;
+		view_send(v, "top", json_pack("{sI}", "row", (json_int_t)b->top));
+	}
+	b->by_mouse &= by_mouse;
+	b->on = true;
+	return true;
+}
+
+void view_follow(struct view *v)
+{
+	struct browse *b = &v->browse;
+
+	if (b->on)
+		view_send(v, "top", json_pack("{si}", "row", -1));
+	*b = (struct browse){ .needle = b->needle, .copies = b->copies };
+}
+
+/* Scrolls to `top`, and keeps the cursor in sight. */
+static void scroll_to(struct view *v, int64_t top)
+{
+	const struct frame_head *head = &v->frame.head;
+	struct browse *b = &v->browse;
+
+	top = within(top, head->first, head->live);
+	if (top != b->top)
+		view_send(v, "top", json_pack("{sI}", "row", (json_int_t)top));
+	b->top = top;
+	b->cursor.row = within(b->cursor.row, top, top + head->rows - 1);
+	b->cursor.col = (int)within(b->cursor.col, 0, head->cols - 1);
+}
+
+static void go_to(struct view *v, struct spot to)
+{
+	v->browse.cursor = to;
+	scroll_to(v, within(v->browse.top, to.row - v->frame.head.rows + 1, to.row));
+}
+
+void browse_frame(struct view *v, bool renumbered)
+{
+	struct browse *b = &v->browse;
+
+	if (renumbered)
+		b->selecting = b->matched = b->dragging = false;
+	if (b->on)
+		scroll_to(v, renumbered ? v->frame.head.live - b->back : b->top);
+	b->back = b->on ? v->frame.head.live - b->top : 0;
+}
+
+static bool is_space(const struct view *v, struct spot at)
+{
+	const struct frame_head *head = &v->frame.head;
+	int64_t row = at.row - head->top;
+
+	if (row < 0 || row >= head->rows || at.col < 0 || at.col >= head->cols)
+		return true;
+
+	uint32_t glyph = v->frame.cells[row * head->cols + at.col].glyph;
+
+	return !glyph || glyph == ' ';
+}
+
+static int line_end(const struct view *v, int64_t row)
+{
+	struct spot at = { row, v->frame.head.cols - 1 };
+
+	while (at.col > 0 && is_space(v, at))
+		at.col--;
+	return at.col;
+}
+
+/* The start of the next or the previous word, or else the edge of the frame. */
+static struct spot word_from(const struct view *v, struct spot at, int step)
+{
+	const struct frame_head *head = &v->frame.head;
+
+	do {
+		at.col += step;
+		if (at.col < 0 || at.col >= head->cols)
+			at = (struct spot){ at.row + step, step > 0 ? 0 : head->cols - 1 };
+	} while (at.row >= head->top && at.row < head->top + head->rows &&
+		 (is_space(v, at) || !is_space(v, (struct spot){ at.row, at.col - 1 })));
+	return at;
+}
+
+static struct spot destination(const struct view *v, enum view_motion motion)
+{
+	const struct frame_head *head = &v->frame.head;
+	struct spot at = v->browse.cursor;
+
+	switch (motion) {
+	case VIEW_UP:
+	case VIEW_DOWN:
+		return (struct spot){ at.row + (motion == VIEW_UP ? -1 : 1), at.col };
+	case VIEW_LEFT:
+	case VIEW_RIGHT:
+		return (struct spot){ at.row, at.col + (motion == VIEW_LEFT ? -1 : 1) };
+	case VIEW_WORD_BACK:
+	case VIEW_WORD_NEXT:
+		return word_from(v, at, motion == VIEW_WORD_BACK ? -1 : 1);
+	case VIEW_LINE_START:
+	case VIEW_LINE_END:
+		return (struct spot){ at.row, motion == VIEW_LINE_END ? line_end(v, at.row) : 0 };
+	case VIEW_TOP:
+		return (struct spot){ head->first, 0 };
+	case VIEW_BOTTOM:
+		return (struct spot){ head->live + head->rows - 1, 0 };
+	default:
+		return at;
+	}
+}
+
+void view_move(struct view *v, enum view_motion motion)
+{
+	struct browse *b = &v->browse;
+	int page = MAX(v->frame.head.rows - 1, 1), half = MAX(page / 2, 1);
+	int rows = motion == VIEW_PAGE_UP     ? -page
+		   : motion == VIEW_PAGE_DOWN ? page
+		   : motion == VIEW_HALF_UP   ? -half
+		   : motion == VIEW_HALF_DOWN ? half
+					      : 0;
+
+	if (!begin(v, false))
+		return;
+	b->matched = false;
+	b->cursor.row += rows;
+	scroll_to(v, b->top + rows);
+	go_to(v, destination(v, motion));
+	v->on.changed(v->arg);
+}
+
+void view_search(struct view *v, const char *text, bool backward)
+{
+	struct browse *b = &v->browse;
+
+	if (text && *text) {
+		char *needle = xstrdup(text);
+
+		free(b->needle);
+		b->needle = needle;
+	}
+	if (!b->needle)
+		view_say(v, "nothing has been searched for yet");
+	else if (begin(v, false))
+		view_send(v, "search",
+			  json_pack("{sosbsIsi}", "text", js_text(b->needle), "backward", backward,
+				    "row", (json_int_t)b->cursor.row, "col", b->cursor.col));
+}
+
+static struct spot read_spot(const struct view *v, const json_t *m, const char *row,
+			     const char *col)
+{
+	const struct frame_head *head = &v->frame.head;
+
+	return (struct spot){ within(js_int(m, row, 0), head->first, head->live + head->rows - 1),
+			      (int)within(js_int(m, col, 0), 0, head->cols - 1) };
+}
+
+void browse_found(struct view *v, const json_t *message)
+{
+	struct browse *b = &v->browse;
+	int rows = v->frame.head.rows;
+
+	if (!b->on || !b->needle)
+		return;
+	if (!json_object_get(message, "row")) {
+		view_say(v, "not found: %.*s", QUOTE_MAX, b->needle);
+		return;
+	}
+
+	struct spot at = read_spot(v, message, "row", "col");
+
+	if (at.row < b->top || at.row >= b->top + rows)
+		scroll_to(v, at.row - rows / 2);
+	go_to(v, at);
+	b->matched = !b->selecting;
+	if (b->matched)
+		b->anchor = read_spot(v, message, "end_row", "end_col");
+	v->on.changed(v->arg);
+}
+
+void view_select(struct view *v)
+{
+	struct browse *b = &v->browse;
+
+	if (!begin(v, false))
+		return;
+	b->selecting = !b->selecting;
+	b->matched = false;
+	b->anchor = b->cursor;
+	v->on.changed(v->arg);
+}
+
+void browse_mark(const struct view *v, struct painting *p)
+{
+	const struct browse *b = &v->browse;
+	bool forward = b->anchor.row != b->cursor.row ? b->anchor.row < b->cursor.row
+						      : b->anchor.col < b->cursor.col;
+
+	p->marked = b->selecting || b->matched;
+	p->from = forward ? b->anchor : b->cursor;
+	p->to = forward ? b->cursor : b->anchor;
+}
+
+void view_copy(struct view *v)
+{
+	struct browse *b = &v->browse;
+	struct painting p;
+
+	if (!begin(v, b->by_mouse))
+		return;
+	browse_mark(v, &p);
+	if (!b->selecting) {
+		p.from = (struct spot){ b->cursor.row, 0 };
+		p.to = (struct spot){ b->cursor.row, SCREEN_COLS_MAX };
+	}
+	view_send(v, "copy",
+		  json_pack("{sIsisIsi}", "row", (json_int_t)p.from.row, "col", p.from.col,
+			    "end_row", (json_int_t)p.to.row, "end_col", p.to.col));
+	b->copies++;
+	b->selecting = false;
+}
+
+void browse_copied(struct view *v, const json_t *message)
+{
+	const char *text = js_str(message, "text", "");
+
+	if (!v->browse.copies)
+		return;
+	v->browse.copies--;
+
+	size_t size = view_to_clipboard(v, text, strlen(text));
+
+	view_say(v, "copied %s%s", js_bool(message, "whole") ? "" : "only the first ",
+		 units_show_size((int64_t)size).text);
+}
+
+static void drag(struct view *v, struct spot at)
+{
+	struct browse *b = &v->browse;
+
+	begin(v, true);
+	b->selecting = true;
+	b->matched = false;
+	go_to(v, at);
+}
+
+void browse_mouse(struct view *v, const struct mouse *m)
+{
+	const struct frame_head *head = &v->frame.head;
+	struct browse *b = &v->browse;
+	struct spot at = { head->top + m->row, (int)within(m->col, 0, head->cols - 1) };
+
+	if (m->action == MOUSE_WHEEL && m->button <= WHEEL_DOWN) {
+		begin(v, true);
+		scroll_to(v, b->top + (m->button == WHEEL_UP ? -WHEEL_ROWS : WHEEL_ROWS));
+	} else if (m->action == MOUSE_PRESS && m->button == MOUSE_LEFT) {
+		b->dragging = true;
+		b->selecting = b->matched = false;
+		b->anchor = b->cursor = at;
+	} else if (m->action == MOUSE_DRAG && b->dragging) {
+		drag(v, at);
+	} else if (m->action == MOUSE_RELEASE && b->dragging) {
+		b->dragging = false;
+		if (b->selecting)
+			view_copy(v);
+	} else {
+		return;
+	}
+	if (b->on && b->by_mouse && !b->dragging && b->top == head->live)
+		view_follow(v);
+	v->on.changed(v->arg);
+}
+
+struct view_position view_position(const struct view *v)
+{
+	const struct frame_head *head = &v->frame.head;
+
+	return (struct view_position){ (int)(head->live - head->top),
+				       (int)(head->live - head->first) };
+}

@@ -1,0 +1,141 @@
+/* The way from the user's keys and mouse to a task. */
+#include <event2/event.h>
+#include <sys/param.h>
+
+#include "base/base64.h"
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "tui/term/encode.h"
+#include "tui/term/outer.h"
+#include "tui/term/pane.h"
+
+/* ECHO_MS is the longest that a prompt's Enter waits for the text before it to show. */
+enum { PIECE_SIZE = 1 << 20, ECHO_MS = 80, WHEEL_KEYS = 3 };
+
+/* Passive input, such as the mouse passing over, does not make this client the one in use. */
+static void send_bytes(struct view *v, const struct buf *bytes, bool passive)
+{
+	for (size_t at = 0; at < bytes->len; at += PIECE_SIZE) {
+		AUTO_BUF struct buf data = { 0 };
+
+		base64_encode(&data, bytes->data + at, MIN(bytes->len - at, PIECE_SIZE));
+		view_send(v, "input", json_pack("{sssb}", "data", data.data, "passive", passive));
+	}
+}
+
+static void send_held(struct view *v)
+{
+	if (!v->channel)
+		return;
+	send_bytes(v, &v->held, false);
+	buf_free(&v->held);
+}
+
+static void submit(struct view *v, bool overdue)
+{
+	AUTO_BUF struct buf label = { 0 };
+
+	if (!typed_label(&v->prompt, &v->frame, &label) && !overdue)
+		return;
+	evtimer_del(v->submitted);
+	client_send(v->client, "screen-prompted",
+		    json_pack("{ss}", "text", label.len ? text_trim(label.data) : ""), NULL, NULL);
+	explicit_bzero(&v->prompt, sizeof v->prompt);
+	send_held(v);
+}
+
+static void on_overdue(UNUSED int fd, UNUSED short what, void *arg)
+{
+	submit(arg, true);
+}
+
+void feed_init(struct view *v)
+{
+	v->submitted = evtimer_new(v->term->loop, on_overdue, v);
+}
+
+void feed_release(struct view *v)
+{
+	if (evtimer_pending(v->submitted, NULL))
+		submit(v, false);
+	else
+		send_held(v);
+}
+
+static void follow_prompt(struct view *v, const struct input *in)
+{
+	struct timeval wait = clock_timeval(ECHO_MS);
+
+	if (v->task != 0 || !typed_follow(&v->typed, in))
+		return;
+	if (!evtimer_pending(v->submitted, NULL)) {
+		v->prompt = v->typed;
+		evtimer_add(v->submitted, &wait);
+	}
+	explicit_bzero(&v->typed, sizeof v->typed);
+}
+
+static void type(struct view *v, const struct input *in)
+{
+	view_follow(v);
+	follow_prompt(v, in);
+	encode_input(in, &v->frame.head.modes, &v->held);
+	if (!evtimer_pending(v->submitted, NULL))
+		send_held(v);
+	else if (in->kind == INPUT_KEY && in->key.code == KEYCODE_ENTER)
+		submit(v, false);
+}
+
+static void report(struct view *v, const struct input *in, int times, bool passive)
+{
+	AUTO_BUF struct buf bytes = { 0 };
+
+	for (int i = 0; i < times; i++)
+		encode_input(in, &v->frame.head.modes, &bytes);
+	send_bytes(v, &bytes, passive);
+}
+
+static void point(struct view *v, struct mouse m)
+{
+	const struct frame_head *head = &v->frame.head;
+	const uint32_t wheel_keys = MODE_ALTERNATE | MODE_WHEEL_KEYS;
+	struct input in = { .kind = INPUT_KEY };
+
+	m.row += v->skip.row - v->area.top;
+	m.col += v->skip.col - v->area.left;
+	if (!v->browse.on && head->modes.on & MODE_MOUSE) {
+		m.row = MAX(MIN(m.row, head->rows - 1), 0);
+		m.col = MAX(MIN(m.col, head->cols - 1), 0);
+		report(v, &(struct input){ .kind = INPUT_MOUSE, .mouse = m }, 1,
+		       m.action == MOUSE_MOVE);
+	} else if (!v->browse.on && (head->modes.on & wheel_keys) == wheel_keys &&
+		   m.action == MOUSE_WHEEL && m.button <= WHEEL_DOWN) {
+		in.key.code = m.button == WHEEL_UP ? KEYCODE_UP : KEYCODE_DOWN;
+		report(v, &in, WHEEL_KEYS, false);
+	} else if (v->frame.cells) {
+		browse_mouse(v, &m);
+	}
+}
+
+void view_input(struct view *v, const struct input *in)
+{
+	switch (in->kind) {
+	case INPUT_KEY:
+	case INPUT_PASTE:
+		type(v, in);
+		break;
+	case INPUT_PASTE_REFUSED:
+		view_say(v,
+			 "nothing was pasted: the limit is %s; save it to a file in the workspace",
+			 units_show_size(INPUT_PASTE_MAX).text);
+		break;
+	case INPUT_MOUSE:
+		point(v, in->mouse);
+		break;
+	case INPUT_FOCUS:
+		report(v, in, 1, !in->focused);
+		break;
+	}
+}

@@ -1,0 +1,57 @@
+/* What view.c, browse.c and feed.c share. */
+#pragma once
+
+#include "tui/term/paint.h"
+#include "tui/term/typed.h"
+#include "tui/term/view.h"
+
+struct browse {
+	bool on;
+	bool by_mouse;     /* Then it has no cursor, and ends at the bottom. */
+	int64_t top, back; /* back: how far that was from the screen's, in the last frame. */
+	struct spot cursor, anchor; /* The anchor is the other end of a selection or a match. */
+	bool selecting, matched, dragging;
+	char *needle;
+	int copies; /* That were asked for, and have yet to come. */
+};
+
+struct view {
+	struct term *term;
+	struct client *client;
+	int task;
+	struct view_handlers on;
+	void *arg;
+
+	bool attaching, closed, clipboard;
+	struct channel *channel; /* NULL while it is not attached. */
+	struct shared_frame *shared;
+	struct frame frame;
+	struct area area; /* On the terminal. */
+	struct place skip;
+	unsigned colours_sent;
+	char *title;
+	int64_t quiet_until[SIGNAL_KINDS];
+
+	struct browse browse;
+	struct typed typed, prompt; /* What is being typed, and what has just been submitted. */
+	struct buf held;         /* Input that waits: for the screen, or behind a prompt's Enter. */
+	struct event *submitted; /* Pending while that Enter waits. */
+};
+
+/* view.c */
+void view_send(struct view *v, const char *op, json_t *args); /* Takes args. */
+PRINTF(2, 3) void view_say(struct view *v, const char *fmt, ...);
+
+/* Copies text without its controls. Returns how many bytes that left. */
+size_t view_to_clipboard(struct view *v, const char *text, size_t size);
+
+/* feed.c */
+void feed_init(struct view *v);
+void feed_release(struct view *v); /* After a frame or an attach: sends what need wait no more. */
+
+/* browse.c. The mouse's place is within the pane. */
+void browse_mouse(struct view *v, const struct mouse *m);
+void browse_frame(struct view *v, bool renumbered);
+void browse_found(struct view *v, const json_t *message);
+void browse_copied(struct view *v, const json_t *message);
+void browse_mark(const struct view *v, struct painting *p);

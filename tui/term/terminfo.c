@@ -1,0 +1,207 @@
+#include "tui/term/terminfo.h"
+
+#include <string.h>
+#include <sys/param.h>
+#include <term.h>
+#include <unistd.h>
+
+#include "base/base64.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+/*
+ * The database's own direct-colour entries are rarely installed, and give up the palette beyond its
+ * first eight colours. So one is compiled here, in the format of term(5), from the user's own.
+ */
+#define DIRECT_NAME "bellglass-direct"
+#define SET_COLOUR(dim, bright)                                                                    \
+	"\033[%?%p1%{8}%<%t" dim "%p1%d%e%p1%{16}%<%t" bright "%p1%{8}%-%d%e%p1%{256}%<%t" dim     \
+	"8;5;%p1%d%e" dim "8;2;%p1%{65536}%/%{255}%&%d;%p1%{256}%/%{255}%&%d;%p1%{255}%&%d%;m"
+
+enum { MAGIC_32_BIT = 01036, PAIRS = 32767 };
+
+static const char *string_of(const char *name)
+{
+	const char *value = tigetstr(name);
+
+	return value && (intptr_t)value != -1 ? value : NULL;
+}
+
+static const char *or_empty(const char *text)
+{
+	return text ? text : "";
+}
+
+static void put_number(struct buf *out, long value, int bytes)
+{
+	for (int i = 0; i < bytes; i++)
+		buf_putc(out, (char)((unsigned long)value >> 8 * i & 0xff));
+}
+
+static void put_shorts(struct buf *out, const size_t *values, size_t count)
+{
+	for (size_t i = 0; i < count; i++)
+		put_number(out, (long)values[i], 2);
+}
+
+static void align(struct buf *out)
+{
+	if (out->len % 2)
+		buf_putc(out, 0);
+}
+
+static long direct_number(const char *name)
+{
+	if (!strcmp(name, "colors"))
+		return 2L * DIRECT_RGB;
+	return !strcmp(name, "pairs") ? PAIRS : MAX(tigetnum(name), -1);
+}
+
+static const char *direct_string(const char *name)
+{
+	if (!strcmp(name, "setaf"))
+		return SET_COLOUR("3", "9");
+	if (!strcmp(name, "setab"))
+		return SET_COLOUR("4", "10");
+	/* Many terminals that call themselves xterm cannot repeat a character. Keys are not needed.
+	 */
+	return !strcmp(name, "rep") || name[0] == 'k' ? NULL : string_of(name);
+}
+
+/* Two extended flags: AX for default colours, and RGB so that ncurses keeps no table of colours. */
+static void put_extension(struct buf *out)
+{
+	static const char names[] = "AX\0RGB";
+
+	align(out);
+	put_shorts(out, (const size_t[]){ 2, 0, 0, 2, sizeof names }, 5);
+	buf_add(out, "\1\1", 2);
+	put_shorts(out, (const size_t[]){ 0, sizeof "AX" }, 2);
+	buf_add(out, names, sizeof names);
+}
+
+static void compile(struct buf *out)
+{
+	AUTO_BUF struct buf body = { 0 };
+	AUTO_BUF struct buf table = { 0 };
+	size_t flags = 0, numbers = 0, strings = 0;
+
+	buf_add(&body, DIRECT_NAME, sizeof DIRECT_NAME);
+	for (; boolnames[flags]; flags++)
+		buf_putc(&body, (char)(tigetflag(boolnames[flags]) > 0));
+	align(&body);
+	for (; numnames[numbers]; numbers++)
+		put_number(&body, direct_number(numnames[numbers]), 4);
+	for (; strnames[strings]; strings++) {
+		const char *value = direct_string(strnames[strings]);
+
+		put_number(&body, value ? (long)table.len : -1, 2);
+		if (value)
+			buf_add(&table, value, strlen(value) + 1);
+	}
+	put_shorts(out,
+		   (const size_t[]){ MAGIC_32_BIT, sizeof DIRECT_NAME, flags, numbers, strings,
+				     table.len },
+		   6);
+	buf_add(out, body.data, body.len);
+	buf_add(out, table.data, table.len);
+	put_extension(out);
+}
+
+static bool has_truecolour(const char *name)
+{
+	static const char *const known[] = { "kitty", "ghostty", "alacritty",
+					     "foot",  "wezterm", "tmux" };
+	const char *said = or_empty(getenv("COLORTERM"));
+
+	for (size_t i = 0; i < COUNT(known); i++)
+		if (strstr(name, known[i]))
+			return true;
+	/* tmux takes 24 bits, and does its own falling back. */
+	return !strcmp(said, "truecolor") || !strcmp(said, "24bit") || tigetflag("RGB") > 0 ||
+	       tigetflag("Tc") > 0 || (getenv("TMUX") && text_starts(name, "screen"));
+}
+
+static void describe(struct terminfo *info, const char *name)
+{
+	info->colours = MIN(MAX(tigetnum("colors"), 0), 256);
+	info->modest = text_starts(name, "linux") || text_starts(name, "vt") ||
+		       text_starts(name, "ansi") || text_starts(name, "cons");
+	info->truecolour = info->colours && !info->modest && has_truecolour(name);
+	info->enter = xasprintf("%s%s", or_empty(string_of("smcup")),
+				info->modest ? "" : or_empty(string_of("enacs")));
+	info->leave = xstrdup(string_of("rmcup") ? string_of("rmcup") : "\033[H\033[J");
+	info->show_cursor = xstrdup(string_of("cnorm") ? "\033[?25h" : "");
+	info->hide_cursor = xstrdup(string_of("cnorm") ? "\033[?25l" : "");
+	if (info->colours == 256 || info->truecolour)
+		compile(&info->direct);
+}
+
+int terminfo_load(struct terminfo *info, struct err *e)
+{
+	const char *name = or_empty(getenv("TERM"));
+	int found = 0;
+
+	if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+		return err_set(e, 0,
+			       "the screen needs a terminal on standard input and output; "
+			       "without one, use --headless");
+	if (!*name || setupterm(name, STDOUT_FILENO, &found) != OK)
+		return err_set(e, 0,
+			       "this machine does not know the terminal TERM=%s; install its "
+			       "terminfo entry, or try TERM=xterm-256color",
+			       name);
+
+	bool able = text_starts(or_empty(string_of("cup")), "\033[");
+
+	if (able)
+		describe(info, name);
+	del_curterm(cur_term);
+	return able ? 0
+		    : err_set(e, 0,
+			      "TERM=%s cannot show a screen; use another terminal, or "
+			      "--headless",
+			      name);
+}
+
+void terminfo_free(struct terminfo *info)
+{
+	free(info->enter);
+	free(info->leave);
+	free(info->show_cursor);
+	free(info->hide_cursor);
+	buf_free(&info->direct);
+}
+
+static SCREEN *start_direct(const struct buf *direct, FILE *out, FILE *in)
+{
+	AUTO_BUF struct buf inline_entry = { 0 };
+	const char *set = getenv("TERMINFO");
+	AUTO_FREE char *before = set ? xstrdup(set) : NULL;
+
+	buf_puts(&inline_entry, "b64:");
+	base64_encode(&inline_entry, direct->data, direct->len);
+	setenv("TERMINFO", inline_entry.data, 1);
+
+	SCREEN *screen = newterm(DIRECT_NAME, out, in);
+
+	if (before)
+		setenv("TERMINFO", before, 1);
+	else
+		unsetenv("TERMINFO");
+	return screen;
+}
+
+SCREEN *terminfo_start(const struct terminfo *info, FILE *out, FILE *in)
+{
+	/* Some builds of ncurses ignore TERMINFO for root. */
+	SCREEN *screen = info->direct.len ? start_direct(&info->direct, out, in) : NULL;
+
+	if (!screen)
+		screen = newterm(NULL, out, in);
+	if (screen && has_colors()) {
+		start_color();
+		use_default_colors();
+	}
+	return screen;
+}
