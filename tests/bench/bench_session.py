@@ -1,0 +1,75 @@
+"""Start-up, the live diff's delay, and what an idle session costs."""
+
+import json
+import re
+import statistics
+import time
+from pathlib import Path
+
+from figures import PEERS, Figure, race
+from harness import wait_until
+
+IDLE_SECONDS = 5
+
+
+def start_up(world):
+    bwrap = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc"]
+    settings = {
+        "network": {"allowedDomains": [], "deniedDomains": []},
+        "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
+    }
+    world.write(world.home / ".srt-settings.json", json.dumps(settings))
+    ours, bare, srt = race(
+        lambda: world.run("--headless", "--", "true"),
+        lambda: world.call([*bwrap, "true"]),
+        lambda: world.call([PEERS / "node_modules/.bin/srt", "true"]),
+        rounds=30,
+    )
+    yield Figure("Start to exit of `true`", ours, "ms", "bubblewrap", bare, at_most=5)
+    yield Figure("Start to exit of `true`", ours, "ms", "srt", srt, at_most=1 / 6)
+
+
+def edit_to_pane(world, terminal):
+    """From the write until tmux shows the line, which includes asking tmux."""
+    delays = []
+    for number in range(20):
+        time.sleep(0.25)  # Each edit should meet a session at rest.
+        start = time.perf_counter()
+        world.write("src/0.c", f"edit {number}.\n")
+        while f"edit {number}." not in terminal.screen():
+            assert time.perf_counter() - start < 10, terminal.screen()
+        delays.append((time.perf_counter() - start) * 1000)
+    yield Figure("An edit reaches the pane", statistics.median(delays), "ms", at_most=100)
+
+
+def total(pids, file, field):
+    texts = (path.read_text() for pid in pids for path in Path(f"/proc/{pid}").glob(file))
+    return sum(int(n) for text in texts for n in re.findall(rf"^{field}:\s+(\d+)", text, re.M))
+
+
+def idle_cost(world, terminal):
+    processes = world.sessions()[-1].processes()
+    shell = terminal.tmux("display", "-p", "#{pane_pid}").strip()
+    own = [pid for pid, name in processes.items() if name != "sleep"]
+    own += Path(f"/proc/{shell}/task/{shell}/children").read_text().split()
+
+    def switches(seconds):
+        before = total(own, "task/*/status", r"\w+_ctxt_switches")
+        time.sleep(seconds)
+        return total(own, "task/*/status", r"\w+_ctxt_switches") - before
+
+    wait_until(lambda: switches(3) == 0, "the session to come to rest", timeout=90)
+    yield Figure(f"Wake-ups in {IDLE_SECONDS} idle seconds", switches(IDLE_SECONDS), "", at_most=0)
+    megabytes = total(own, "smaps_rollup", "Pss") / 1024
+    yield Figure(f"Memory of all {len(own)} processes (PSS)", megabytes, "MB", at_most=30)
+
+
+def measure(world):
+    for number in range(50):
+        world.write(f"src/{number}.c", f"int f{number}(void);\n" * 40)
+    world.git_init()
+    yield from start_up(world)
+    terminal = world.tui("sleep", "infinity")
+    terminal.wait("egress")
+    yield from edit_to_pane(world, terminal)
+    yield from idle_cost(world, terminal)

@@ -1,0 +1,237 @@
+"""The command line: usage, exit statuses, headless relaying and the list of sessions."""
+
+import json
+import os
+import random
+import re
+import signal
+
+import pytest
+from harness import Session, alive, wait_until
+
+
+def subcommands(world):
+    listing = world.run("--help").stdout.partition("Subcommands")[2].partition("Examples")[0]
+    return re.findall(r"^  (\S+(?: \S+)?)(?:  |$)", listing, re.M)
+
+
+def test_every_subcommand_has_help_with_an_example(world):
+    names = subcommands(world)
+    assert {"ls", "attach", "exec", "diff", "vault add", "keys"} <= set(names)
+    for name in names:
+        text = world.run(*name.split(), "--help").stdout
+        assert text.startswith("usage: bellglass") and "Example" in text, name
+    assert re.fullmatch(r"bellglass \d+\.\d+\.\d+\n", world.run("--version").stdout)
+
+
+@pytest.mark.parametrize(
+    ("args", "status", "message"),
+    [
+        (["--hedless", "true"], 125, "did you mean --headless?"),
+        (["--row", "confnied", "true"], 125, "confined"),
+        (["--timeout", "soon", "true"], 125, "30s"),
+        (["--name", "../x", "true"], 125, "cannot name a session"),
+        (["-C", "missing", "true"], 125, "cannot use"),
+        (["atach"], 127, "did you mean `bellglass attach`?"),
+        (["--", "no-such-program"], 127, "no-such-program"),
+        (["ls", "--jsno"], 2, "did you mean --json?"),
+        (["ls", "extra"], 2, "usage: bellglass ls"),
+        (["vault"], 2, "init"),
+        (["vault", "ad"], 2, "bellglass vault add"),
+        (["exec", "nothing"], 2, "after --"),
+        (["log", "nothing"], 1, "no session called nothing"),
+        (["stop"], 1, "no session has run in this directory"),
+    ],
+)
+def test_bad_usage_names_the_cause_and_leaves_no_session(world, args, status, message):
+    done = world.run(*args, status=status)
+    assert message in done.stderr and done.stdout == ""
+    assert world.json("ls") == []
+
+
+def test_the_status_is_the_commands(world):
+    world.write("plain", "not executable")
+    world.sh("exit 7", status=7)
+    world.sh("kill -TERM $$", status=128 + signal.SIGTERM)
+    world.run("./plain", status=126)
+
+
+def test_run_or_dashes_let_a_program_win_over_a_subcommand(world):
+    world.write("file", "")
+    assert world.run("run", "ls").stdout == world.run("--", "ls").stdout == "file\n"
+    assert world.run("ls").stdout.startswith("NAME")
+
+
+def test_the_command_defaults_to_the_shell(world):
+    assert world.run(input="echo $0", env={"SHELL": "/bin/bash"}).stdout == "/bin/bash\n"
+
+
+def test_headless_streams_pass_byte_for_byte(world):
+    data = random.Random(1).randbytes(3_000_000)
+    done = world.run("--", "sh", "-c", 'cat; printf %s "$0" >&2', b"\xff\x1b[2J", input=data)
+    assert (done.stdout, done.stderr) == (data, b"\xff\x1b[2J")
+
+
+def test_output_is_filtered_on_its_way_to_a_terminal(world):
+    script = r"printf 'one\033]2;planted\007\033[2J\033[31mtwo\n'"
+    terminal = world.tui("--headless", "sh", "-c", script)
+    assert "onetwo" in terminal.wait("[exit 0]")
+    assert "planted" not in terminal.tmux("display", "-p", "#{pane_title}")
+
+
+def test_the_sandbox_never_gets_the_callers_descriptors(world):
+    kept = world.write(world.root / "kept", "")
+    world.host(f"{world.program} -- sh -c 'ls -l /proc/self/fd/' <{kept} >out 2>>{kept} 9<{kept}")
+    assert "pipe:" in world.read("out") and "kept" not in world.read("out")
+
+
+def test_a_closed_reader_ends_the_command(world):
+    assert world.host(f"{world.program} -- yes | head -n 1") == "y\n"
+
+
+def test_signals_are_forwarded(world):
+    script = "trap 'exit 9' INT; echo ready; sleep 60 & wait"
+    client = world.spawn([world.program, "sh", "-c", script])
+    assert client.stdout.readline() == "ready\n"
+    client.send_signal(signal.SIGINT)
+    assert client.wait(30) == 9
+
+
+def test_a_headless_session_ends_with_its_client(world):
+    client = world.spawn([world.program, "sh", "-c", "echo ready; exec sleep 60"])
+    assert client.stdout.readline() == "ready\n"
+    client.kill()
+    world.run("wait", status=128 + signal.SIGTERM)
+
+
+def test_sessions_are_named_listed_and_removed(world):
+    world.sh("true")
+    running = world.start()
+    listed = [(s["name"], s["row"], s["workspace"], s["state"]) for s in world.json("ls")]
+    assert listed == [
+        ("project", "confined", str(world.workspace), "ended"),
+        ("project-2", "confined", str(world.workspace), "running"),
+    ]
+    assert "bellglass rm project" in world.sh("true", "--name", "project", status=125).stderr
+    assert "bellglass stop project-2" in running.run("rm", status=1).stderr
+    world.run("stop")
+    world.run("rm", "project", "project-2")
+    assert world.json("ls") == []
+
+
+def test_sessions_that_start_together_get_different_names(world):
+    clients = [world.spawn([world.program, "--detach", "true"]) for _ in range(6)]
+    assert len({client.communicate(timeout=60)[0] for client in clients} - {""}) == 6
+
+
+def test_stop_ends_a_command_that_ignores_it(world):
+    session = world.start(command=["sh", "-c", "trap '' TERM HUP; touch ready; sleep 60"])
+    wait_until((world.workspace / "ready").exists)
+    session.run("stop")
+    session.run("wait", status=128 + signal.SIGKILL)
+
+
+def test_exec_has_the_commands_stdio_and_status(world):
+    session = world.start("--env", "GIVEN=yes")
+    done = session.sh("cat; echo $GIVEN >&2; exit 3", input="in", status=3)
+    assert (done.stdout, done.stderr) == ("in", "yes\n")
+    session.run("exec", "--", "no-such-program", status=127)
+    assert session.sh("sleep 60 & echo left running").stdout == "left running\n"
+    session.run("stop")
+    assert "has ended" in session.sh("true", status=1).stderr
+
+
+def test_exec_on_a_terminal_gets_a_pty_of_its_own(world):
+    terminal = world.tui("exec", world.start().name, "--", "sh", size=(90, 20))
+    terminal.type("stty size\r")
+    terminal.wait("20 90")
+    terminal.type("exit 4\r")
+    terminal.wait("[exit 4]")
+
+
+def test_a_killed_supervisor_leaves_an_ended_session_and_no_process(world):
+    session = world.start()
+    processes = session.processes()
+    os.kill(session.record()["pid"], signal.SIGKILL)
+    wait_until(lambda: not any(map(alive, processes)), f"{processes} to end")
+    assert session.record()["state"] == "ended"
+    assert "was killed" in session.run("wait", status=125).stderr
+    assert session.json("checkpoints")[0]["id"] == 0
+    session.run("rm")
+
+
+def test_the_summary_says_what_happened_and_how_to_undo_it(world, serve):
+    server = serve()
+    options = [*server.options, "--grant", "TOKEN@mock.test"]
+    script = f'echo x >new; curl -s -H "Authorization: Bearer $TOKEN" {server.url} http://no.test'
+    done = world.sh(script, *options, env={"TOKEN": "made-up-0123456789abcdef"}, status=None)
+    assert "1 file changed" in done.stderr and "new  +1 -0" in done.stderr
+    assert "hosts reached: mock.test:443" in done.stderr
+    assert "hosts refused: no.test:80" in done.stderr
+    assert re.search("secrets used: .* at mock.test", done.stderr)
+    world.host(f"{world.program} {done.stderr.rpartition('roll back: bellglass')[2].strip()} --yes")
+    assert not (world.workspace / "new").exists()
+    assert world.sh("true").stderr == ""
+
+
+def test_the_journal_is_numbered_and_survives_a_torn_line(world):
+    world.sh("echo x >new")
+    with open(world.state / "sessions/project/journal.jsonl", "a") as journal:
+        journal.write('{"seq": 99, "ty')
+    session = Session(world, "project")
+    session.run("rollback", "0", "--yes")
+    entries = session.journal()
+    assert [entry["seq"] for entry in entries] == list(range(1, len(entries) + 1))
+    kinds = [entry["type"] for entry in entries]
+    assert kinds[0] == "start" and kinds.index("exit") < kinds.index("rollback")
+
+
+def test_log_follows_until_the_end(world):
+    session = world.start()
+    follower = world.spawn([world.program, "log", "--follow", "--json"])
+    assert json.loads(follower.stdout.readline())["type"] == "start"
+    session.sh("true")
+    session.run("stop")
+    kinds = [json.loads(line)["type"] for line in follower.stdout]
+    assert "exec" in kinds and kinds[-1] == "exit"
+
+
+def test_the_control_socket_is_the_owners_and_survives_bad_calls(world):
+    session = world.start()
+    assert os.stat(session.record()["socket"]).st_mode & 0o077 == 0
+    control = session.connect()
+    assert "no operation" in control.call("dance")["error"]
+    assert "argv" in control.call("exec", argv=[])["error"]
+    assert "no task" in control.call("task-signal", task=77, signal=9)["error"]
+    assert control.get("session")["name"] == session.name
+    control.socket.sendall(b"nonsense\n")
+    assert control.lines.readline() == b""
+    assert session.connect().get("session")["state"] == "running"
+
+
+def test_timeout_takes_a_checkpoint_and_stops(world):
+    done = world.sh("exec sleep 60", "--timeout", "200ms", status=128 + signal.SIGTERM)
+    assert "--timeout 200ms has passed" in done.stderr
+    assert "timeout" in [checkpoint["label"] for checkpoint in world.json("checkpoints")]
+
+
+def test_notify_gets_each_request_and_the_exit_as_json(world):
+    session = world.start("--notify", "cat >>heard", command=["curl", "http://new.test"])
+    session.run("deny", session.wait_pending()[0]["id"])
+    session.run("wait", status=None)
+    heard = [json.loads(line) for line in (world.home / "heard").read_text().splitlines()]
+    assert [(e["type"], e["session"]) for e in heard] == [
+        ("request", "project"),
+        ("exit", "project"),
+    ]
+    assert heard[0]["host"] == "new.test"
+
+
+def test_resume_keeps_options_home_and_checkpoints(world):
+    world.sh("echo kept >~/note; echo $GIVEN >>runs", "--env", "GIVEN=yes")
+    assert world.run("resume", "project", "--", "sh", "-c", "cat ~/note").stdout == "kept\n"
+    world.run("resume", "--row", "process", "--", "sh", "-c", "echo $GIVEN >>runs")
+    assert world.read("runs") == "yes\nyes\n"
+    assert [(s["name"], s["row"]) for s in world.json("ls")] == [("project", "process")]
+    world.run("rollback", "project", "0", "--yes")
+    assert not (world.workspace / "runs").exists()
