@@ -23,6 +23,7 @@ struct session {
 	bool terminal; /* The agent has a pty and a screen, rather than pipes. */
 	bool resumed;  /* It has run before: its directory holds what the parts left there. */
 	unsigned short rows, cols;
+	int vault_key; /* If above 0, yields the key of a vault that the caller has unlocked. */
 
 	const struct backend_ops *row;
 	struct launch plan;  /* plan.scratch is set before any part runs. */

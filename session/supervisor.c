@@ -21,12 +21,12 @@
 #include "session/tasks.h"
 #include "session/workspace/workspace.h"
 
-enum { FAILED = 125, STOP_GRACE_MS = 2000 };
+enum { FAILED = 125, STOP_GRACE_MS = 2000, NOTICES_KEPT = 20 };
 
 static const int stop_signals[] = { SIGTERM, SIGINT, SIGHUP };
 
 struct life {
-	json_t *record;
+	json_t *record, *notices;
 	int lock;
 	struct sandbox_hooks hooks;
 	struct event *grace, *signals[COUNT(stop_signals)];
@@ -43,7 +43,12 @@ void session_notice(struct session *s, const char *fmt, ...)
 	AUTO_FREE char *text = xvasprintf(fmt, args);
 	va_end(args);
 
-	AUTO_JSON json_t *notice = json_pack("{so}", "text", js_text(text));
+	AUTO_JSON json_t *notice = json_pack("{ss so}", "time", clock_stamp(clock_wall_ms()).text,
+					     "text", js_text(text));
+	json_array_append(s->life->notices, notice);
+	if (json_array_size(s->life->notices) > NOTICES_KEPT)
+		json_array_remove(s->life->notices, 0);
+	control_changed(s, "notices");
 	control_event(s, "notice", notice);
 	journal_add(s, "notice", json_incref(notice));
 }
@@ -96,6 +101,11 @@ static void on_lost(void *arg, const char *why)
 
 	tasks_lost(s);
 	session_abort(s, reason);
+}
+
+static void on_notice(void *s, const char *text)
+{
+	session_notice(s, "%s", text);
 }
 
 static void on_bypassed(void *s, int protocol, const struct sockaddr *to,
@@ -186,6 +196,7 @@ static int settle(struct session *s, const struct start *start, struct err *e)
 	s->headless = start->headless;
 	s->terminal = start->terminal;
 	s->resumed = start->mode == START_RESUME;
+	s->vault_key = start->vault_key;
 	s->rows = start->rows;
 	s->cols = start->cols;
 	s->row = backend_find(settings_text(s->settings, "sandbox.row"), e);
@@ -246,7 +257,9 @@ static int build(struct session *s, struct err *e)
 	for (size_t i = 0; (part = session_part_at(i)); i++)
 		if (part->prepare && part->prepare(s, e) < 0)
 			return -1;
-	life->hooks = (struct sandbox_hooks){ .lost = on_lost, .bypassed = on_bypassed, .arg = s };
+	life->hooks = (struct sandbox_hooks){
+		.lost = on_lost, .bypassed = on_bypassed, .notice = on_notice, .arg = s
+	};
 	s->box = sandbox_start(s->row, &s->plan, s->loop, &life->hooks, e);
 	if (!s->box)
 		return -1;
@@ -351,14 +364,16 @@ static void run_session(struct session *s, const struct start *start, struct cal
 {
 	struct err e = { 0 };
 	int status = FAILED;
+	bool built = settle(s, start, &e) == 0 && build(s, &e) == 0;
 
-	if (settle(s, start, &e) < 0 || build(s, &e) < 0 ||
-	    tasks_start_agent(s, starter, &status, &e) < 0) {
+	/* Before the starter is answered, since it may exit at once. */
+	if (built)
+		catch_signals(s);
+	if (!built || tasks_start_agent(s, starter, &status, &e) < 0) {
 		abandon(s);
 		refuse_start(starter, status, &e);
 		return;
 	}
-	catch_signals(s);
 	while (!s->life->ending)
 		event_base_dispatch(s->loop);
 	conclude(s);
@@ -385,13 +400,13 @@ pid_t supervisor_fork(const struct start *start, int *sock, struct err *e)
 
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
-	pid_t pid = child_fork("bellglass-super", &theirs, 1, e);
+	pid_t pid = child_fork("bellglass-super", (int[]){ theirs, start->vault_key }, 2, e);
 	if (pid != 0) {
 		*sock = pid < 0 ? -1 : fd_take(&ours);
 		return pid;
 	}
 
-	struct life life = { .lock = -1 };
+	struct life life = { .notices = json_array(), .lock = -1 };
 	struct session s = { .loop = event_base_new(), .dir = -1, .life = &life };
 	if (!s.loop || setsid() < 0)
 		_exit(FAILED);
@@ -419,6 +434,11 @@ static json_t *describe_session(struct session *s)
 	return shown;
 }
 
+static json_t *describe_notices(struct session *s)
+{
+	return json_incref(s->life->notices);
+}
+
 static const struct setting_spec keys[] = {
 	{ "session.workspace", "C", "DIR", "The workspace; by default the current directory",
 	  SETTING_PATH, .option_only = true },
@@ -432,6 +452,10 @@ static const struct setting_spec keys[] = {
 };
 
 static const struct op ops[] = { { "stop", op_stop, true }, { 0 } };
-static const struct topic topics[] = { { "session", describe_session, true }, { 0 } };
+static const struct topic topics[] = {
+	{ "session", describe_session, true },
+	{ "notices", describe_notices, true },
+	{ 0 },
+};
 
 const struct part life_part = { .name = "session", .settings = keys, .ops = ops, .topics = topics };

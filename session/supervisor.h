@@ -19,6 +19,7 @@ struct start {
 	char *const *command;
 	bool headless, terminal; /* As in struct session. */
 	unsigned short rows, cols;
+	int vault_key;
 };
 
 /* Forks a supervisor, which outlives the caller. *sock is its first client's connection. */

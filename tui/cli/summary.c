@@ -49,14 +49,14 @@ static void print_list(const char *title, struct strv *items)
 	strv_free(items);
 }
 
-static void print_hosts(const json_t *hosts, const char *title, bool allowed)
+static void print_hosts(const json_t *hosts, const char *title, const char *verdict)
 {
 	struct strv items = { 0 };
 
 	for (size_t i = 0; i < json_array_size(hosts); i++) {
 		const json_t *host = json_array_get(hosts, i);
 
-		if (js_is(host, "verdict", "allowed") == allowed)
+		if (js_is(host, "verdict", verdict))
 			strv_addf(&items, "%s:%" PRId64 " x%" PRId64, js_str(host, "host", ""),
 				  js_int(host, "port", 0), js_int(host, "count", 1));
 	}
@@ -103,8 +103,10 @@ void summary_print(const char *name, const json_t *ending, bool brief)
 	print_notice("session %s ended with status %" PRId64, name, js_int(ending, "status", 0));
 	print_files(summary);
 	print_list("changed, but in no checkpoint", &left_out);
-	print_hosts(hosts, "hosts reached", true);
-	print_hosts(hosts, "hosts refused", false);
+	print_hosts(hosts, "hosts reached", "allowed");
+	print_hosts(hosts, "reached around the gate", "bypassed");
+	print_hosts(hosts, "hosts refused", "denied");
+	print_hosts(hosts, "never answered", "missed");
 	print_secrets(secrets);
 	if (changed) {
 		print_aside("  to review:    bellglass diff %s", name);
