@@ -3,9 +3,9 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "base/js.h"
 #include "base/mem.h"
-#include "session/egress/gate/base64.h"
 #include "session/egress/gate/head.h"
 #include "session/egress/gate/percent.h"
 #include "session/egress/gate/wire.h"

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
+#include "base/base64.h"
 #include "base/mem.h"
-#include "session/egress/gate/base64.h"
 
 struct identity *identity_new(struct err *e)
 {

@@ -3,11 +3,11 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "session/egress/gate/base64.h"
 #include "session/egress/gate/gate.h"
 #include "session/egress/gate/percent.h"
 

@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/base64.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/egress/gate/base64.h"
 #include "session/egress/gate/percent.h"
 #include "session/egress/gate/sigv4.h"
 #include "session/egress/gate/wire.h"

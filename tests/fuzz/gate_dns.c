@@ -1,0 +1,26 @@
+/* DNS queries: whatever is answered with an address must be found again by that address. */
+#include <string.h>
+
+#include "base/mem.h"
+#include "session/egress/gate/dns.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	static struct name_table table;
+	union address a = { .v4.sin_family = AF_INET };
+	char host[HOST_SIZE];
+	struct dns_reply reply;
+	struct names names;
+
+	table.issued = 0;
+	names_open(&names, &table);
+	if (dns_answer(&names, false, data, size, &reply) && table.issued > 0) {
+		memcpy(&a.v4.sin_addr, reply.bytes + reply.size - 4, 4);
+		if (!names_find(&names, &a, host) || strcmp(host, reply.name) != 0)
+			abort();
+	}
+	names_close(&names);
+	return 0;
+}

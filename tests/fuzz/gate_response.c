@@ -1,0 +1,39 @@
+/* A response's body, through each filter in pieces. The first two bytes choose filter and piece. */
+#include <sodium.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "session/egress/gate/filter.h"
+#include "session/egress/gate/wire.h"
+
+enum { ROOM = 1 << 20 };
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (size < 2 || sodium_init() < 0)
+		return 0;
+	enum filter_kind kind = data[0] % (FILTER_TUNNEL + 1);
+	struct evbuffer *in = wire_buffer(), *out = wire_buffer();
+	struct filter *f = filter_new(kind);
+	struct echoes echoes = { 0 };
+	struct echo_set set = { 0 };
+
+	echoes_add(&echoes, "real-key", 8, "FAKE", 4);
+	echo_set_add(&set, &echoes);
+	for (size_t at = 2, piece = data[1] + 1U; at < size; at += piece) {
+		evbuffer_add(in, data + at, size - at < piece ? size - at : piece);
+		if (filter_run(f, &set, in, at + piece >= size, out, ROOM) == FILTER_CORRUPT)
+			break;
+	}
+	if ((kind == FILTER_PLAIN || kind == FILTER_UNPACK) &&
+	    evbuffer_search(out, "real-key", 8, NULL).pos >= 0)
+		abort();
+	filter_free(f);
+	echo_set_free(&set);
+	echoes_free(&echoes);
+	evbuffer_free(in);
+	evbuffer_free(out);
+	return 0;
+}
