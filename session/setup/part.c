@@ -196,3 +196,9 @@ const struct part setup_part = {
 	.prepare = prepare,
 	.start = seed_write,
 };
+
+/* What needs the placeholders, and must be in place before a row copies the home to its guest. */
+const struct part home_part = {
+	.name = "home",
+	.prepare = seed_write,
+};

@@ -54,18 +54,26 @@ static bool fits_field(const char *text)
 	return text && *text && !strpbrk(text, ":\n");
 }
 
+static const char *account_name(uid_t inside)
+{
+	const struct passwd *entry = inside && inside == getuid() ? getpwuid(inside) : NULL;
+
+	if (entry && fits_field(entry->pw_name))
+		return entry->pw_name;
+	return inside ? "agent" : "root";
+}
+
 /* One account, so that programs which look their user up find the private home. */
 static int write_accounts(struct view *v, struct err *e)
 {
-	const struct passwd *entry = getpwuid(getuid());
-	const char *name = entry && fits_field(entry->pw_name) ? entry->pw_name : "user";
-	const char *shell = getenv("SHELL");
+	struct account inside = backend_account(v->session->row);
+	const char *name = account_name(inside.uid), *shell = getenv("SHELL");
 	AUTO_FREE char *passwd = xasprintf(
 		"%s%s:x:%u:%u::%s:%s\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
-		getuid() ? "root:x:0:0::/root:/bin/sh\n" : "", name, getuid(), getgid(),
+		inside.uid ? "root:x:0:0::/root:/bin/sh\n" : "", name, inside.uid, inside.gid,
 		fits_field(v->home) ? v->home : "/", fits_field(shell) ? shell : "/bin/sh");
 	AUTO_FREE char *group = xasprintf("%s%s:x:%u:\nnogroup:x:65534:\n",
-					  getgid() ? "root:x:0:\n" : "", name, getgid());
+					  inside.gid ? "root:x:0:\n" : "", name, inside.gid);
 
 	strv_setenv(&v->plan->env, "USER", name);
 	strv_setenv(&v->plan->env, "LOGNAME", name);
