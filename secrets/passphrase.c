@@ -62,15 +62,7 @@ const char *passphrase_bytes(const struct passphrase *p)
 
 int passphrase_pipe(const struct passphrase *p, struct err *e)
 {
-	int ends[2];
-
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return err_set(e, errno, "make a pipe for the passphrase");
-	AUTO_FD int out = ends[0];
-	AUTO_FD int in = ends[1];
-	if (fd_write_all(in, p->text->bytes, p->text->size) < 0)
-		return err_set(e, errno, "pass on the passphrase");
-	return fd_take(&out);
+	return secret_pipe(p->text, e);
 }
 
 struct passphrase *passphrase_read(int fd, struct err *e)

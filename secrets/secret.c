@@ -69,6 +69,20 @@ struct secret *secret_read(int fd, const char *what, size_t max, struct err *e)
 	return NULL;
 }
 
+int secret_pipe(const struct secret *s, struct err *e)
+{
+	int ends[2];
+
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return err_set(e, errno, "make a pipe for a secret");
+	AUTO_FD int out = ends[0];
+	AUTO_FD int in = ends[1];
+	/* Nobody reads yet, so a pipe that is too small must fail rather than block. */
+	if (fd_nonblock(in) < 0 || write(in, s->bytes, s->size) != (ssize_t)s->size)
+		return err_set(e, errno, "pass on a secret");
+	return fd_take(&out);
+}
+
 /* The terminal does no editing of its own here, since its lines end at 4,095 bytes. */
 static int read_typed(int tty, const struct termios *keys, struct secret *line, struct err *e)
 {

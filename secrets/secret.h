@@ -35,6 +35,9 @@ static inline const char *secret_text(const struct secret *s)
 /* Everything that fd yields; more than max bytes is an error. `what` names it in errors. */
 struct secret *secret_read(int fd, const char *what, size_t max, struct err *e);
 
+/* Returns a descriptor that yields the secret once: the way to hand one to a child. */
+int secret_pipe(const struct secret *s, struct err *e);
+
 /* Asks for one line on the controlling terminal, without echo. */
 struct secret *secret_prompt(const char *prompt, size_t max, struct err *e);
 

@@ -40,5 +40,5 @@ struct ask {
 /* Open requests of one kind and subject are merged, and one answer goes to them all. */
 void ask_user(struct session *s, const struct ask *ask);
 
-/* Forgets the requests that were made with arg, without calling them back. */
+/* Stops waiting on what was asked with arg (NULL: with any), without calling it back. */
 void ask_withdraw(struct session *s, void *arg);

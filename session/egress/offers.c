@@ -1,0 +1,186 @@
+#include "session/egress/offers.h"
+
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "session/egress/errand.h"
+#include "session/egress/gate/gate.h"
+#include "session/egress/net.h"
+#include "session/egress/unlock.h"
+
+enum { COMMAND_MS = 100000 };
+
+void offers_open(struct egress *g)
+{
+	g->offers = xcalloc(1, sizeof *g->offers);
+}
+
+void offers_close(struct egress *g)
+{
+	for (struct offer *o = g->offers->first, *next; o; o = next) {
+		next = o->next;
+		errand_cancel(o->errand);
+		secret_free(o->value);
+		secret_free(o->command);
+		json_decref(o->entry);
+		strv_free(&o->variables);
+		strv_free(&o->hosts);
+		free(o->name);
+		free(o->placeholder);
+		free(o->header);
+		free(o);
+	}
+	free(g->offers->alias);
+	strv_free(&g->offers->alias_ports);
+	free(mem_take(&g->offers));
+}
+
+struct offer *offers_add(struct egress *g, const char *name)
+{
+	struct offer **end = &g->offers->first;
+
+	while (*end)
+		end = &(*end)->next;
+	*end = xcalloc(1, sizeof **end);
+	(*end)->g = g;
+	(*end)->name = xstrdup(name);
+	return *end;
+}
+
+struct offer *offers_find(const struct egress *g, const char *name)
+{
+	struct offer *o = g->offers->first;
+
+	while (o && strcmp(o->name, name) != 0)
+		o = o->next;
+	return o;
+}
+
+bool offers_any_revealed(const struct egress *g)
+{
+	return g->offers->any_revealed;
+}
+
+/* A host without a port owns the secret on every port. Each port is still a request of its own. */
+bool offer_covers(const struct offer *o, const struct target *t)
+{
+	struct rule rule;
+	struct err e;
+
+	for (size_t i = 0; !o->revealed && i < o->hosts.count; i++)
+		if (rule_parse(o->hosts.items[i], &rule, &e) == 0 &&
+		    rule_names_host(&rule, t, false) &&
+		    (rule.port == RULE_WEB_PORTS || rule_covers_port(&rule, t->port)) &&
+		    (!t->method || rule_covers_request(&rule, t, false)))
+			return true;
+	return false;
+}
+
+static bool is_locked(const struct offer *o)
+{
+	return o && !o->value && !o->command;
+}
+
+int offers_unlock(struct egress *g, const struct secret *key, struct err *e)
+{
+	for (struct offer *o = g->offers->first; o; o = o->next) {
+		if (!is_locked(o))
+			continue;
+		struct secret *opened = vault_open(o->entry, key, e);
+		if (!opened)
+			return -1;
+		*(js_is(o->entry, "kind", "command") ? &o->command : &o->value) = opened;
+	}
+	return 0;
+}
+
+bool offers_locked(struct egress *g, const struct query *q)
+{
+	struct offer *o = strcmp(q->kind, "secret") ? NULL : offers_find(g, q->subject);
+	struct err e;
+
+	if (!is_locked(o))
+		return false;
+	AUTO_SECRET struct secret *key = unlock_cached();
+	if (key)
+		offers_unlock(g, key, &e);
+	return is_locked(o);
+}
+
+static bool opts_in(const struct offer *o, const char *place)
+{
+	AUTO_STRV struct strv places = { 0 };
+
+	js_to_strv(json_object_get(o->entry, "in"), &places);
+	return strv_has(&places, place);
+}
+
+static void tell_gate(const struct offer *o)
+{
+	json_t *body = json_pack("{ssss}", "name", o->name, "placeholder", o->placeholder);
+
+	if (o->header)
+		js_set_text(body, "header", o->header);
+	js_set_bool(body, "query", opts_in(o, "query"));
+	js_set_bool(body, "body", opts_in(o, "body"));
+	js_set_bool(body, "sigv4", js_bool(o->entry, "sigv4"));
+	if (o->delivered)
+		json_object_set_new(body, "sealed",
+				    gate_seal(o->g->gate, o->value->bytes, o->value->size));
+	gate_send(o->g->gate, "secret", body);
+}
+
+void offers_introduce(struct egress *g)
+{
+	for (struct offer *o = g->offers->first; o; o = o->next)
+		if (!o->revealed)
+			tell_gate(o);
+}
+
+static int run_in_child(void *input, int out, struct err *e)
+{
+	const struct offer *o = input;
+	AUTO_SECRET struct secret *command = secret_read(STDIN_FILENO, "the command", SECRET_MAX, e);
+	AUTO_SECRET struct secret *value =
+		command ? unlock_command(secret_text(command), &o->g->writable, e) : NULL;
+
+	return value ? fd_write_all(out, value->bytes, value->size) : -1;
+}
+
+static void on_value(void *arg, struct secret *value, const struct err *e)
+{
+	struct offer *o = arg;
+
+	o->errand = NULL;
+	o->value = value;
+	net_resume(o->g, o->name, value ? NULL : e->text);
+}
+
+static int fetch(struct offer *o, struct err *e)
+{
+	AUTO_FD int command = secret_pipe(o->command, e);
+	struct errand_spec spec = { .name = "bellglass-value",
+				    .fd = command,
+				    .timeout_ms = COMMAND_MS,
+				    .work = run_in_child,
+				    .input = o,
+				    .done = on_value,
+				    .arg = o };
+
+	o->errand = command < 0 ? NULL : errand_start(o->g->s->loop, &spec, e);
+	return o->errand ? 0 : -1;
+}
+
+int offer_deliver(struct offer *o, struct err *e)
+{
+	if (is_locked(o))
+		return err_set(e, 0, "the vault is locked");
+	if (!o->value)
+		return o->errand ? 0 : fetch(o, e);
+	if (!o->delivered) {
+		o->delivered = true;
+		tell_gate(o);
+	}
+	return 1;
+}

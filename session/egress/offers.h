@@ -1,0 +1,55 @@
+/*
+ * The secrets that a session offers as placeholders. The supervisor holds the values of these
+ * alone, never the vault's key, and the gate gets each when its first use is allowed.
+ */
+#pragma once
+
+#include "secrets/secret.h"
+#include "session/egress/state.h"
+
+struct offer {
+	struct offer *next;
+	struct egress *g;
+	char *name, *placeholder;
+	char *header;          /* NULL: Authorization. */
+	struct strv variables; /* Each gets the placeholder. */
+	struct strv hosts;     /* Rules, as rule_show gives them. */
+	json_t *entry;         /* From the vault, or NULL for a variable of the caller's. */
+	bool revealed;         /* The sandbox has the value itself. */
+
+	struct secret *value;   /* NULL while it is locked, or its command has yet to run. */
+	struct secret *command; /* Of a command-valued entry. */
+	struct errand *errand;
+	bool delivered; /* The gate has the value. */
+};
+
+struct offers {
+	struct offer *first;
+	bool any_revealed;
+	char *alias; /* The loopback host that OFFERS_HOST stands for, on alias_ports. */
+	struct strv alias_ports;
+};
+
+/* What the sandbox calls a base URL's host, when that is the host's own loopback. */
+#define OFFERS_HOST "host.bellglass.internal"
+
+void offers_open(struct egress *g);
+void offers_close(struct egress *g);
+struct offer *offers_add(struct egress *g, const char *name);
+struct offer *offers_find(const struct egress *g, const char *name);
+bool offers_any_revealed(const struct egress *g);
+
+/* Whether an offer belongs to a host and port; and, with a method, whether to that request. */
+bool offer_covers(const struct offer *o, const struct target *t);
+
+/* Whether q is about a secret that the locked vault holds. Tries the keyring. */
+bool offers_locked(struct egress *g, const struct query *q);
+
+/* Opens every offered entry. */
+int offers_unlock(struct egress *g, const struct secret *key, struct err *e);
+
+/* Tells a new gate process the placeholders, and the values that the last one had. */
+void offers_introduce(struct egress *g);
+
+/* Gives the gate a value. Returns 1, or 0 if a command runs first: net_resume follows then. */
+int offer_deliver(struct offer *o, struct err *e);
