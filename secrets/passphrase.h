@@ -11,6 +11,9 @@
 
 enum { PASSPHRASE_MAX = 1024 };
 
+#define PASSPHRASE_PROMPT "Vault passphrase: "
+#define PASSPHRASE_AGAIN "Wrong passphrase. Try again: "
+
 struct passphrase;
 
 struct passphrase *passphrase_new(void);

@@ -55,6 +55,14 @@ void secret_trim(struct secret *s)
 	secret_cut(s, from, to);
 }
 
+bool secret_is_line(const struct secret *s)
+{
+	for (size_t i = 0; i < s->size; i++)
+		if (s->bytes[i] < ' ' || s->bytes[i] == 0x7f)
+			return false;
+	return true;
+}
+
 struct secret *secret_read(int fd, const char *what, size_t max, struct err *e)
 {
 	AUTO_SECRET struct secret *room = secret_new(NULL, max + 1);

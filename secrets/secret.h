@@ -47,5 +47,7 @@ void secret_cut(struct secret *s, size_t from, size_t to);
 /* Removes a byte order mark, and white space from both ends. */
 void secret_trim(struct secret *s);
 
+bool secret_is_line(const struct secret *s); /* Whether it is free of control characters. */
+
 /* Moves a variable's value out of the environment, wiping it there. NULL if unset or empty. */
 struct secret *secret_from_environment(const char *name);

@@ -368,17 +368,20 @@ int vault_rewrap(const struct secret *key, const struct passphrase *p, struct er
 	return save(vault, e);
 }
 
+void vault_shape(json_t *entry, const struct secret *like)
+{
+	AUTO_FREE char *label = xasprintf("vault %s", js_str(entry, "name", ""));
+
+	set_owned(entry, "placeholder", placeholder_make(label, secret_text(like), like->size));
+}
+
 int vault_put(json_t *entry, const struct secret *value, bool replace, struct err *e)
 {
 	AUTO_JSON json_t *made = vault_describe(entry);
 	const char *name = js_str(made, "name", "");
 
-	if (!json_object_get(made, "placeholder")) {
-		AUTO_FREE char *label = xasprintf("vault %s", name);
-
-		set_owned(made, "placeholder",
-			  placeholder_make(label, secret_text(value), value->size));
-	}
+	if (!json_object_get(made, "placeholder"))
+		vault_shape(made, value);
 	if (check_description(made, e) < 0)
 		return -1;
 	if (!value->size)

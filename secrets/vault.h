@@ -4,7 +4,7 @@
  * again and replace it in one step.
  *
  * An entry is described by a JSON object, {name, env, hosts, placeholder} and optionally {kind,
- * header, in, only}, as docs/secrets.md explains. Its box holds that description with the value, so
+ * header, in, set}, as docs/secrets.md explains. Its box holds that description with the value, so
  * an entry whose hosts were edited does not open.
  */
 #pragma once
@@ -38,6 +38,9 @@ struct secret *vault_open(const json_t *entry, const struct secret *key, struct 
 int vault_check_absent(struct err *e);
 int vault_create(const struct passphrase *p, struct err *e);
 int vault_rewrap(const struct secret *key, const struct passphrase *p, struct err *e);
+
+/* Gives an entry a placeholder that is shaped like a value. */
+void vault_shape(json_t *entry, const struct secret *like);
 
 /* Borrows entry, and makes its placeholder if it has none. A name in use needs `replace`. */
 int vault_put(json_t *entry, const struct secret *value, bool replace, struct err *e);

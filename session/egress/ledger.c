@@ -15,7 +15,7 @@ enum {
 	ITEMS_MAX = 1000,
 	NOTICES_MAX = 200,
 	PATH_SHOWN = 512,
-	BEAT_MS = 100,   /* Clients hear of changes no more often than this. */
+	BEAT_MS = 100,      /* Clients hear of changes no more often than this. */
 	BEAT_ENTRIES = 200, /* And this many journal entries fit in one beat. */
 };
 
@@ -55,7 +55,8 @@ static bool names_secret(const struct query *q)
 static void put_query(json_t *out, const struct query *q)
 {
 	js_set_text(out, "host", q->target.host);
-	json_object_set_new(out, "port", q->target.port ? json_integer(q->target.port) : json_null());
+	json_object_set_new(out, "port",
+			    q->target.port ? json_integer(q->target.port) : json_null());
 }
 
 static void put_text(json_t *out, const char *key, const char *text)
@@ -82,6 +83,8 @@ json_t *ledger_fields(const struct egress *g, const struct attempt *a)
 	}
 	if (is_kind(&a->query, "bypass"))
 		js_set_bool(out, "bypassed", true);
+	if (is_kind(&a->query, "refused"))
+		js_set_bool(out, "refused", true);
 	return out;
 }
 
@@ -95,7 +98,8 @@ static void journal_backlog(struct egress *g)
 		for (size_t how = 0; how < OUTCOMES; how++) {
 			if (!item->unlogged[how])
 				continue;
-			json_t *fields = ledger_fields(g, &(struct attempt){ item->query, &item->by, NULL });
+			json_t *fields =
+				ledger_fields(g, &(struct attempt){ item->query, &item->by, NULL });
 			js_set_text(fields, "verdict", outcomes[how]);
 			js_set_int(fields, "count", item->unlogged[how]);
 			journal_add(g->s, journal_type(&item->query), fields);
@@ -155,9 +159,9 @@ void ledger_open(struct egress *g)
 static void discard(struct ledger *l, struct item *item)
 {
 	const struct query *q = &item->query;
-	const char *owned[] = { item->key,      item->subject,    item->method,   item->path,
-				item->text,     item->warning,    item->reason,   q->kind,
-				q->subject,     q->target.host,   q->target.method, q->target.path };
+	const char *owned[] = { item->key,  item->subject,  item->method,     item->path,
+				item->text, item->warning,  item->reason,     q->kind,
+				q->subject, q->target.host, q->target.method, q->target.path };
 
 	for (size_t i = 0; i < COUNT(owned); i++)
 		free((char *)owned[i]);
@@ -432,11 +436,13 @@ void ledger_summarise(struct egress *g, json_t *summary)
 
 		for (size_t how = 0; how < OUTCOMES; how++)
 			if (item->outcomes[how] && !strcmp(journal_type(q), "net"))
-				tally(totals, q, item->state == ITEM_BYPASSED ? "bypassed" : outcomes[how],
+				tally(totals, q,
+				      item->state == ITEM_BYPASSED ? "bypassed" : outcomes[how],
 				      item->outcomes[how]);
 		if (uses && is_kind(q, "secret"))
-			json_array_append_new(secrets, json_pack("{sssssI}", "name", q->subject, "host",
-								 q->target.host, "count", uses));
+			json_array_append_new(secrets,
+					      json_pack("{sssssI}", "name", q->subject, "host",
+							q->target.host, "count", uses));
 	}
 	json_object_foreach (totals, key, total)
 		json_array_append(hosts, total);

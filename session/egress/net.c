@@ -4,11 +4,11 @@
 
 #include "base/mem.h"
 #include "session/egress/answers.h"
-#include "session/egress/connection.h"
 #include "session/egress/egress.h"
 #include "session/egress/gate/gate.h"
 #include "session/egress/hints.h"
 #include "session/egress/offers.h"
+#include "session/egress/verdicts.h"
 
 void net_open(struct egress *g)
 {
@@ -26,9 +26,9 @@ static size_t bucket_of(int64_t id)
 	return (size_t)id % CONNECTION_BUCKETS;
 }
 
-static struct connection *find_connection(const struct egress *g, int64_t id)
+static struct flow *find_connection(const struct egress *g, int64_t id)
 {
-	struct connection *c;
+	struct flow *c;
 
 	LIST_FOREACH (c, &g->net->connections[bucket_of(id)], link)
 		if (c->id == id)
@@ -36,12 +36,12 @@ static struct connection *find_connection(const struct egress *g, int64_t id)
 	return c;
 }
 
-static struct connection *connection_of(const struct egress *g, const json_t *body)
+static struct flow *connection_of(const struct egress *g, const json_t *body)
 {
 	return find_connection(g, js_int(body, "connection", 0));
 }
 
-static void forget_connection(struct egress *g, struct connection *c)
+static void forget_connection(struct egress *g, struct flow *c)
 {
 	for (struct question *q = LIST_FIRST(&g->net->questions), *next; q; q = next) {
 		next = LIST_NEXT(q, link);
@@ -56,14 +56,14 @@ static void forget_connection(struct egress *g, struct connection *c)
 void net_reset(struct egress *g)
 {
 	for (size_t i = 0; i < CONNECTION_BUCKETS; i++) {
-		for (struct connection *c = LIST_FIRST(&g->net->connections[i]), *next; c; c = next) {
+		for (struct flow *c = LIST_FIRST(&g->net->connections[i]), *next; c; c = next) {
 			next = LIST_NEXT(c, link);
 			forget_connection(g, c);
 		}
 	}
 }
 
-static bool still_allowed(const struct egress *g, const struct connection *c)
+static bool still_allowed(const struct egress *g, const struct flow *c)
 {
 	struct decision d = grants_decide(g->grants, &c->query);
 
@@ -77,14 +77,15 @@ static bool still_allowed(const struct egress *g, const struct connection *c)
 
 void net_review(struct egress *g)
 {
-	struct connection *c;
+	struct flow *c;
 
 	for (size_t i = 0; i < CONNECTION_BUCKETS; i++) {
 		LIST_FOREACH (c, &g->net->connections[i], link) {
 			if (!c->admitted || still_allowed(g, c))
 				continue;
 			c->admitted = false;
-			gate_send(g->gate, "close", json_pack("{sI}", "connection", (json_int_t)c->id));
+			gate_send(g->gate, "close",
+				  json_pack("{sI}", "connection", (json_int_t)c->id));
 		}
 	}
 }
@@ -105,10 +106,11 @@ void net_resume(struct egress *g, const char *secret, const char *failure)
 static void identify(const struct egress *g, int protocol, const json_t *body,
 		     struct sandbox_program *by)
 {
-	struct sockaddr_storage from;
+	struct sockaddr_storage from, to;
+	const struct sockaddr *aim = gate_to(body, &to) ? (struct sockaddr *)&to : NULL;
 
 	if (!g->s->box || !gate_from(body, &from) ||
-	    !sandbox_who(g->s->box, protocol, (struct sockaddr *)&from, NULL, by))
+	    !sandbox_who(g->s->box, protocol, (struct sockaddr *)&from, aim, by))
 		*by = (struct sandbox_program){ 0 };
 }
 
@@ -130,12 +132,14 @@ static bool read_target(const json_t *body, const char *key, struct endpoint *at
 
 static void reject(struct egress *g, const json_t *body)
 {
-	gate_answer(g->gate, js_int(body, "id", 0),
-		    json_pack("{sbss}", "allow", false, "reason",
-			      "bellglass denied it: the destination is not valid, or no longer allowed"));
+	gate_answer(
+		g->gate, js_int(body, "id", 0),
+		json_pack(
+			"{sbss}", "allow", false, "reason",
+			"bellglass denied it: the destination is not valid, or no longer allowed"));
 }
 
-static struct question *pose(struct egress *g, struct connection *c, json_t *body)
+static struct question *pose(struct egress *g, struct flow *c, json_t *body)
 {
 	struct question *q = xcalloc(1, sizeof *q);
 
@@ -164,19 +168,20 @@ static void on_connect(struct egress *g, json_t *body)
 	identify(g, IPPROTO_TCP, body, &by);
 	a.action = hints_action(NULL, NULL, by.command);
 	ledger_forget(g, ledger_lookup(g, &(struct query){ "dns", NULL, { .host = at.host } }));
-	struct connection *c = xcalloc(1, sizeof *c);
-	*c = (struct connection){ .id = id, .item = ledger_item(g, &a), .by = by, .action = a.action };
+	struct flow *c = xcalloc(1, sizeof *c);
+	*c = (struct flow){ .id = id, .item = ledger_item(g, &a), .by = by, .action = a.action };
 	c->query = c->item->query;
 	c->item->users++;
 	LIST_INSERT_HEAD(&g->net->connections[bucket_of(id)], c, link);
 	if (js_bool(body, "proxied") && !c->item->warning)
-		ledger_set(&c->item->warning, "through the upstream proxy, which checks the address");
+		ledger_set(&c->item->warning,
+			   "through the upstream proxy, which checks the address");
 	verdicts_pursue(pose(g, c, body));
 }
 
 static void on_address(struct egress *g, json_t *body)
 {
-	struct connection *c = connection_of(g, body);
+	struct flow *c = connection_of(g, body);
 	union address address;
 
 	if (c && c->admitted && address_parse(js_str(body, "address", ""), 0, &address))
@@ -189,7 +194,8 @@ static void flag_stray(struct egress *g, const struct attempt *request, const st
 {
 	struct attempt a = *request;
 	AUTO_FREE char *why =
-		offer_covers(o, &(struct target){ .host = a.query.target.host, .port = a.query.target.port })
+		offer_covers(o, &(struct target){ .host = a.query.target.host,
+						  .port = a.query.target.port })
 			? xasprintf("it is swapped only over TLS, as the whole credential in %s",
 				    o->header ? o->header : "Authorization")
 			: xstrdup("that is not one of its hosts");
@@ -206,7 +212,7 @@ static void flag_stray(struct egress *g, const struct attempt *request, const st
 
 static void on_request(struct egress *g, json_t *body)
 {
-	struct connection *c = connection_of(g, body);
+	struct flow *c = connection_of(g, body);
 	AUTO_STRV struct strv stray = { 0 };
 
 	answers_refresh(g);
@@ -236,7 +242,6 @@ static void on_lookup(struct egress *g, json_t *body)
 	struct endpoint at;
 
 	identify(g, js_is(body, "protocol", "tcp") ? IPPROTO_TCP : IPPROTO_UDP, body, &by);
-	gate_answer(g->gate, js_int(body, "id", 0), json_pack("{sb}", "allow", true));
 	if (!read_target(body, "name", &at, &a.query.target))
 		return;
 	json_t *fields = ledger_fields(g, &a);
@@ -260,13 +265,14 @@ static void on_udp(struct egress *g, json_t *body)
 	/* Clients try QUIC, and fall back to TCP. */
 	item->quiet = a.query.target.port == 443;
 	if (g->s->headless && !item->quiet)
-		ledger_announce(g, item, "denied UDP to %s: only TCP leaves the sandbox", item->subject);
+		ledger_announce(g, item, "denied UDP to %s: only TCP leaves the sandbox",
+				item->subject);
 	ledger_record(g, item, &a, OUTCOME_DENIED, "only TCP leaves the sandbox");
 }
 
 static void on_seen(struct egress *g, json_t *body)
 {
-	struct connection *c = connection_of(g, body);
+	struct flow *c = connection_of(g, body);
 	const char *path = js_str(body, "path", NULL);
 
 	if (!c || c->item->state != ITEM_PENDING || c->item->method || !path)
@@ -291,7 +297,7 @@ static void on_missed(struct egress *g, json_t *body)
 
 static void on_refused(struct egress *g, json_t *body)
 {
-	struct connection *c = connection_of(g, body);
+	struct flow *c = connection_of(g, body);
 	struct attempt a = { .query.kind = "refused", .by = c ? &c->by : NULL };
 	AUTO_FREE char *reason = xstrndup(js_str(body, "reason", "the gate refused it"), 512);
 	struct endpoint at;
@@ -322,7 +328,7 @@ static void count_bytes(int64_t *total, int64_t *so_far, int64_t now)
 
 static void on_traffic(struct egress *g, json_t *body)
 {
-	struct connection *c = connection_of(g, body);
+	struct flow *c = connection_of(g, body);
 
 	if (!c)
 		return;
@@ -333,7 +339,7 @@ static void on_traffic(struct egress *g, json_t *body)
 
 static void on_closed(struct egress *g, json_t *body)
 {
-	struct connection *c = connection_of(g, body);
+	struct flow *c = connection_of(g, body);
 
 	on_traffic(g, body);
 	if (c)
@@ -367,16 +373,17 @@ void egress_bypassed(struct session *s, int protocol, const struct sockaddr *to,
 	memcpy(&address, to, to->sa_family == AF_INET ? sizeof address.v4 : sizeof address.v6);
 	address_unmap(&address);
 	struct address_text host = address_show(&address);
-	struct attempt a = { { "bypass", NULL, { .host = host.text, .port = address_port(&address) } },
-			     by,
-			     NULL };
+	struct attempt a = {
+		{ "bypass", NULL, { .host = host.text, .port = address_port(&address) } }, by, NULL
+	};
 	struct item *item = ledger_item(s->egress, &a);
 	item->count++;
 	item->state = ITEM_BYPASSED;
 	ledger_set(&item->reason, protocol == IPPROTO_UDP ? "UDP went around the gate"
 							  : "it went around the gate");
 	if (s->headless && !address_is_loopback(&address))
-		ledger_announce(s->egress, item, "%s reached for %s around the gate, which this row cannot stop",
+		ledger_announce(s->egress, item,
+				"%s reached for %s around the gate, which this row cannot stop",
 				*item->by.name ? item->by.name : "a program", item->subject);
 	ledger_record(s->egress, item, &a, OUTCOME_MISSED, item->reason);
 }

@@ -14,6 +14,7 @@ enum { COMMAND_MS = 100000 };
 void offers_open(struct egress *g)
 {
 	g->offers = xcalloc(1, sizeof *g->offers);
+	g->offers->aliases = json_object();
 }
 
 void offers_close(struct egress *g)
@@ -31,8 +32,7 @@ void offers_close(struct egress *g)
 		free(o->header);
 		free(o);
 	}
-	free(g->offers->alias);
-	strv_free(&g->offers->alias_ports);
+	json_decref(g->offers->aliases);
 	free(mem_take(&g->offers));
 }
 
@@ -124,7 +124,7 @@ static void tell_gate(const struct offer *o)
 		js_set_text(body, "header", o->header);
 	js_set_bool(body, "query", opts_in(o, "query"));
 	js_set_bool(body, "body", opts_in(o, "body"));
-	js_set_bool(body, "sigv4", js_bool(o->entry, "sigv4"));
+	js_set_bool(body, "sigv4", strv_has(&o->variables, "AWS_SECRET_ACCESS_KEY"));
 	if (o->delivered)
 		json_object_set_new(body, "sealed",
 				    gate_seal(o->g->gate, o->value->bytes, o->value->size));
@@ -141,7 +141,8 @@ void offers_introduce(struct egress *g)
 static int run_in_child(void *input, int out, struct err *e)
 {
 	const struct offer *o = input;
-	AUTO_SECRET struct secret *command = secret_read(STDIN_FILENO, "the command", SECRET_MAX, e);
+	AUTO_SECRET struct secret *command =
+		secret_read(STDIN_FILENO, "the command", SECRET_MAX, e);
 	AUTO_SECRET struct secret *value =
 		command ? unlock_command(secret_text(command), &o->g->writable, e) : NULL;
 
@@ -178,6 +179,9 @@ int offer_deliver(struct offer *o, struct err *e)
 		return err_set(e, 0, "the vault is locked");
 	if (!o->value)
 		return o->errand ? 0 : fetch(o, e);
+	if (!secret_is_line(o->value))
+		return err_set(e, 0,
+			       "its value holds a control character, which no header can carry");
 	if (!o->delivered) {
 		o->delivered = true;
 		tell_gate(o);

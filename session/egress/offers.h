@@ -26,8 +26,7 @@ struct offer {
 struct offers {
 	struct offer *first;
 	bool any_revealed;
-	char *alias; /* The loopback host that OFFERS_HOST stands for, on alias_ports. */
-	struct strv alias_ports;
+	json_t *aliases; /* For each port of OFFERS_HOST, the {host, port} that it stands for. */
 };
 
 /* What the sandbox calls a base URL's host, when that is the host's own loopback. */

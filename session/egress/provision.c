@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "secrets/placeholder.h"
 #include "session/egress/offers.h"
 #include "session/egress/unlock.h"
@@ -15,7 +16,7 @@ struct provision {
 	struct egress *g;
 	const struct settings *settings;
 	struct strv *env;
-	json_t *vault;      /* Read when first needed. */
+	json_t *vault;     /* Read when first needed. */
 	const char *needs; /* An entry that must be opened before the start. */
 };
 
@@ -26,7 +27,8 @@ int provision_check_host(const char *value, struct err *e)
 	if (rule_parse(value, &rule, e) < 0)
 		return -1;
 	if (*rule.host == '*' && !strchr(rule.host + strnlen(rule.host, 2), '.'))
-		return err_set(e, 0, "'%s' would let anyone have the secret; name its hosts", value);
+		return err_set(e, 0, "'%s' would let anyone have the secret; name its hosts",
+			       value);
 	return 0;
 }
 
@@ -94,6 +96,15 @@ static int grant_host(const struct offer *o, const char *rule, const char *origi
 	return o->revealed ? 0 : add_grant(o->g, o->name, rule, origin, e);
 }
 
+static void add_companions(const struct provision *p, const json_t *entry)
+{
+	const char *name;
+	json_t *value;
+
+	json_object_foreach (json_object_get(entry, "set"), name, value)
+		strv_setenv(p->env, name, json_string_value(value));
+}
+
 static struct offer *offer_entry(struct provision *p, const char *name, struct err *e)
 {
 	struct offer *o = offers_find(p->g, name);
@@ -107,8 +118,8 @@ static struct offer *offer_entry(struct provision *p, const char *name, struct e
 		return NULL;
 	const char *variable = js_str(entry, "env", ""), *header = js_str(entry, "header", NULL);
 	if ((o = offer_in(p, variable))) {
-		err_set(e, 0, "the secrets %s and %s both go in %s; offer one of them", o->name, name,
-			variable);
+		err_set(e, 0, "the secrets %s and %s both go in %s; offer one of them", o->name,
+			name, variable);
 		return NULL;
 	}
 	o = offers_add(p->g, name);
@@ -119,10 +130,12 @@ static struct offer *offer_entry(struct provision *p, const char *name, struct e
 	strv_add(&o->variables, variable);
 	js_to_strv(json_object_get(entry, "hosts"), &o->hosts);
 	secret_free(take_variable(p, variable));
+	add_companions(p, entry);
 	if (!o->hosts.count && !o->revealed)
 		err_set(e, 0, "the secret %s has no hosts, so only --reveal can use it", name);
 	else if (o->revealed && !is_listed(p, "egress.grant", name))
-		err_set(e, 0, "revealing %s needs approval: answer on a terminal, or add --grant %s",
+		err_set(e, 0,
+			"revealing %s needs approval: answer on a terminal, or add --grant %s",
 			name, name);
 	else
 		return o;
@@ -168,29 +181,24 @@ static bool is_loopback(const char *host)
 }
 
 /* The sandbox's loopback is not the host's, and clients take no proxy to it, so it gets a name. */
-static int alias_loopback(const struct provision *p, const char *variable, struct url *url,
-			  struct err *e)
+static void alias_loopback(const struct provision *p, const char *variable, struct url *url)
 {
-	struct offers *all = p->g->offers;
-	AUTO_FREE char *inside = xasprintf("%s://" OFFERS_HOST ":%d%s", url->tls ? "https" : "http",
-					   url->at.port, url->rest);
+	AUTO_FREE char *port = xasprintf("%d", url->at.port);
+	AUTO_FREE char *inside = xasprintf("%s://" OFFERS_HOST ":%s%s", url->tls ? "https" : "http",
+					   port, url->rest);
 
-	if (all->alias && strcmp(all->alias, url->at.host) != 0)
-		return err_set(e, 0, "another base URL calls the loopback %s; spell them alike",
-			       all->alias);
-	if (!all->alias)
-		all->alias = xstrdup(url->at.host);
-	strv_addf(&all->alias_ports, "%d", url->at.port);
+	json_object_set_new(p->g->offers->aliases, port,
+			    json_pack("{sssi}", "host", url->at.host, "port", url->at.port));
 	strv_setenv(p->env, variable, inside);
-	strcpy(url->at.host, OFFERS_HOST); /* NOLINT(clang-analyzer-security.*): a short constant. */
-	return 0;
+	text_copy(url->at.host, sizeof url->at.host, OFFERS_HOST);
 }
 
 /* Passes a base URL in, allows its host, and adds that to hosts. `keyed`: a key goes there. */
 static int follow_url(const struct provision *p, const char *variable, bool keyed,
 		      struct strv *hosts, struct err *e)
 {
-	const char *planned = strv_getenv(p->env, variable), *given = planned ? planned : getenv(variable);
+	const char *planned = strv_getenv(p->env, variable),
+		   *given = planned ? planned : getenv(variable);
 	AUTO_FREE char *text = given && *given ? xstrdup(given) : NULL;
 	struct url url;
 
@@ -199,14 +207,14 @@ static int follow_url(const struct provision *p, const char *variable, bool keye
 	if (url_parse(text, &url, e) < 0)
 		return -1;
 	if (url.has_login)
-		return err_set(e, 0, "the URL holds a login, which would enter the sandbox; remove it");
+		return err_set(e, 0,
+			       "the URL holds a login, which would enter the sandbox; remove it");
 	strv_setenv(p->env, variable, text);
-	if (is_loopback(url.at.host)) {
-		if (alias_loopback(p, variable, &url, e) < 0)
-			return -1;
-	} else if (keyed && !url.tls) {
-		return err_set(e, 0, "a key is sent only over TLS or to the loopback; use https://");
-	}
+	if (is_loopback(url.at.host))
+		alias_loopback(p, variable, &url);
+	else if (keyed && !url.tls)
+		return err_set(e, 0,
+			       "a key is sent only over TLS or to the loopback; use https://");
 	strv_add(hosts, rule_endpoint(url.at.host, url.at.port).text);
 	return add_grant(p->g, NULL, hosts->items[hosts->count - 1], variable, e);
 }
@@ -352,7 +360,8 @@ static int reveal(struct offer *o, struct err *e)
 	o->g->offers->any_revealed = true;
 	journal_add(o->g->s, "reveal",
 		    json_pack("{ssss}", "secret", o->name, "env", o->variables.items[0]));
-	session_notice(o->g->s, "the secret %s is exposed: the sandbox has its real value", o->name);
+	session_notice(o->g->s, "the secret %s is exposed: the sandbox has its real value",
+		       o->name);
 	return 0;
 }
 

@@ -5,7 +5,7 @@
 
 #include "base/child.h"
 #include "base/mem.h"
-#include "secrets/keyring.h"
+#include "secrets/keycache.h"
 #include "session/egress/errand.h"
 
 enum { TRIES = 3, COMMAND_MS = 90000 };
@@ -19,7 +19,7 @@ struct secret *unlock_with(const struct passphrase *p, const struct settings *se
 	struct err ignored;
 
 	if (key && keep_ms > 0)
-		keyring_store(key, keep_ms, &ignored);
+		keycache_store(key, keep_ms, &ignored);
 	return key;
 }
 
@@ -28,14 +28,14 @@ struct secret *unlock_cached(void)
 	struct err e;
 	AUTO_JSON json_t *vault = vault_load(&e);
 
-	return vault ? keyring_fetch(vault) : NULL;
+	return vault ? keycache_fetch(vault) : NULL;
 }
 
 struct secret *unlock_by_asking(const struct settings *settings, struct err *e)
 {
 	for (int i = 0;; i++) {
-		AUTO_PASSPHRASE struct passphrase *p = passphrase_obtain(
-			i ? "Wrong passphrase. Try again: " : "Vault passphrase: ", e);
+		AUTO_PASSPHRASE struct passphrase *p =
+			passphrase_obtain(i ? PASSPHRASE_AGAIN : PASSPHRASE_PROMPT, e);
 		struct secret *key = p ? unlock_with(p, settings, e) : NULL;
 
 		if (key || e->code != EKEYREJECTED || i + 1 == TRIES)
@@ -66,7 +66,8 @@ struct secret *unlock_command(const char *command, const struct strv *writable, 
 	secret_trim(value);
 	secret_cut(value, 0, strcspn(secret_text(value), "\r\n"));
 	if (status > 0)
-		err_set(e, 0, "its command ended with status %d; run it by hand to see why", status);
+		err_set(e, 0, "its command ended with status %d; run it by hand to see why",
+			status);
 	else if (status == 0 && (!value->size || out.len >= SECRET_MAX))
 		err_set(e, 0, "its command printed %s", value->size ? "too much" : "nothing");
 	else if (status == 0)

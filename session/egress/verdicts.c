@@ -1,10 +1,10 @@
-/* How a connection, a request and each secret in it come to be allowed, denied or held. */
+#include "session/egress/verdicts.h"
+
 #include <string.h>
 
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/egress/answers.h"
-#include "session/egress/connection.h"
 #include "session/egress/gate/gate.h"
 #include "session/egress/hints.h"
 #include "session/egress/offers.h"
@@ -186,7 +186,7 @@ static bool passes_unasked(const struct question *q)
 
 static enum step check_connection(struct question *q)
 {
-	struct connection *c = q->connection;
+	struct flow *c = q->connection;
 	struct decision d = grants_decide(q->g->grants, &q->attempt.query);
 
 	/* A grant for one request is used up by that request, not by its connection. */
@@ -205,7 +205,7 @@ static enum step check_connection(struct question *q)
 
 static enum step check_request(struct question *q)
 {
-	struct connection *c = q->connection;
+	struct flow *c = q->connection;
 	struct decision d = grants_decide(q->g->grants, &q->attempt.query);
 
 	if (d.by && (d.verdict == VERDICT_DENY || !c->excused))
@@ -233,7 +233,7 @@ static enum step check_secret(struct question *q)
 
 static json_t *terms_of(struct question *q)
 {
-	struct connection *c = q->connection;
+	struct flow *c = q->connection;
 	const struct offers *offers = q->g->offers;
 	AUTO_FREE char *port = xasprintf("%d", c->query.target.port);
 	json_t *terms = json_object(), *secrets = json_array();
@@ -246,8 +246,9 @@ static json_t *terms_of(struct question *q)
 	js_set_bool(terms, "terminate", c->inspected || json_array_size(secrets));
 	js_set_bool(terms, "http_only", c->inspected);
 	json_object_set_new(terms, "secrets", secrets);
-	if (!strcmp(c->query.target.host, OFFERS_HOST) && strv_has(&offers->alias_ports, port))
-		js_set_text(terms, "alias", offers->alias);
+	json_t *alias = json_object_get(offers->aliases, port);
+	if (alias && !strcmp(c->query.target.host, OFFERS_HOST))
+		json_object_set(terms, "alias", alias);
 	return terms;
 }
 
@@ -308,15 +309,16 @@ static bool counts_as_public(const struct egress *g, const char *text)
 	return false;
 }
 
-static void refuse_address(struct egress *g, int64_t id, const struct connection *c,
+static void refuse_address(struct egress *g, int64_t id, const struct flow *c,
 			   const struct attempt *a, const char *kind)
 {
 	struct item *item = ledger_item(g, a);
-	AUTO_FREE char *warning = xasprintf("%s resolves to this %.32s address",
-					    c->query.target.host, kind);
-	AUTO_FREE char *why = xasprintf("%s; --allow %s would allow it, and egress.public-range in the "
-					"config allows the range of a VPN",
-					warning, item->subject);
+	AUTO_FREE char *warning =
+		xasprintf("%s resolves to this %.32s address", c->query.target.host, kind);
+	AUTO_FREE char *why =
+		xasprintf("%s; --allow %s would allow it, and egress.public-range in the "
+			  "config allows the range of a VPN",
+			  warning, item->subject);
 
 	item->count++;
 	if (item->state != ITEM_PENDING)
@@ -326,7 +328,7 @@ static void refuse_address(struct egress *g, int64_t id, const struct connection
 	deny(g, id, item, why);
 }
 
-void verdicts_address(struct egress *g, struct connection *c, const json_t *body)
+void verdicts_address(struct egress *g, struct flow *c, const json_t *body)
 {
 	const char *address = js_str(body, "address", "");
 	struct attempt a = { c->query, &c->by, NULL };
@@ -337,7 +339,8 @@ void verdicts_address(struct egress *g, struct connection *c, const json_t *body
 	struct decision d = grants_decide(g->grants, &a.query);
 	bool named = d.verdict == VERDICT_ALLOW && !d.inspect;
 	/* That name can mean nothing else, so a rule for it names the address too. */
-	bool evident = !strcmp(c->query.target.host, "localhost") && js_is(body, "private", "loopback");
+	bool evident =
+		!strcmp(c->query.target.host, "localhost") && js_is(body, "private", "loopback");
 	if (!named && (d.verdict == VERDICT_DENY || !(evident || counts_as_public(g, address)))) {
 		refuse_address(g, id, c, &a, js_str(body, "private", "private"));
 		return;

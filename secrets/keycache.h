@@ -7,9 +7,9 @@
 #include "base/js.h"
 #include "secrets/secret.h"
 
-int keyring_store(const struct secret *key, int64_t ms, struct err *e);
+int keycache_store(const struct secret *key, int64_t ms, struct err *e);
 
 /* That vault's key, or NULL if it is not there. */
-struct secret *keyring_fetch(const json_t *vault);
+struct secret *keycache_fetch(const json_t *vault);
 
-int keyring_forget(struct err *e); /* It is no error if there is nothing to forget. */
+int keycache_forget(struct err *e); /* It is no error if there is nothing to forget. */

@@ -1,4 +1,4 @@
-#include "secrets/keyring.h"
+#include "secrets/keycache.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -27,7 +27,7 @@ static long find(const char *name)
 	return syscall(SYS_keyctl, KEYCTL_SEARCH, (long)KEY_SPEC_USER_KEYRING, "user", name, 0L);
 }
 
-int keyring_store(const struct secret *key, int64_t ms, struct err *e)
+int keycache_store(const struct secret *key, int64_t ms, struct err *e)
 {
 	AUTO_FREE char *name = key_name(e);
 	long seconds = ms / 1000 < INT_MAX ? (long)((ms + 999) / 1000) : INT_MAX;
@@ -46,7 +46,7 @@ int keyring_store(const struct secret *key, int64_t ms, struct err *e)
 	return 0;
 }
 
-struct secret *keyring_fetch(const json_t *vault)
+struct secret *keycache_fetch(const json_t *vault)
 {
 	struct err e;
 	AUTO_FREE char *name = key_name(&e);
@@ -60,7 +60,7 @@ struct secret *keyring_fetch(const json_t *vault)
 	return vault_fits(vault, key) ? mem_take(&key) : NULL;
 }
 
-int keyring_forget(struct err *e)
+int keycache_forget(struct err *e)
 {
 	AUTO_FREE char *name = key_name(e);
 

@@ -1,20 +1,21 @@
-/* The gate's connections and open questions, as net.c and verdicts.c share them. */
+/* How a connection, a request and each secret in it come to be allowed, denied or held. */
 #pragma once
 
 #include "session/egress/ledger.h"
 
 enum { CONNECTION_BUCKETS = 1024 };
 
-struct connection {
-	LIST_ENTRY(connection) link;
+/* One of the gate's connections. */
+struct flow {
+	LIST_ENTRY(flow) link;
 	int64_t id;
 	struct item *item;
 	struct query query; /* For the connection as a whole. */
 	struct sandbox_program by;
 	const char *action;
-	bool admitted;  /* It was allowed, and has not been told to close. */
-	bool excused;   /* For once, or by --unanswered: it needs no grant. */
-	bool inspected; /* Nothing passes but requests that were asked about. */
+	bool admitted;                /* It was allowed, and has not been told to close. */
+	bool excused;                 /* For once, or by --unanswered: it needs no grant. */
+	bool inspected;               /* Nothing passes but requests that were asked about. */
 	struct grant_id relies_on[3]; /* For its address, and its latest request and secret. */
 	int64_t sent, received;
 };
@@ -26,10 +27,10 @@ struct question {
 	struct egress *g;
 	int64_t id;
 	json_t *body;
-	struct connection *connection;
+	struct flow *connection;
 	bool is_request;
-	size_t passed; /* Checks so far: the host or the path, and then each secret. */
-	bool counted;  /* This check is in its item's count. */
+	size_t passed;          /* Checks so far: the host or the path, and then each secret. */
+	bool counted;           /* This check is in its item's count. */
 	struct attempt attempt; /* The present check. */
 	struct item *item;      /* The same, where it has an item. */
 	struct waiter *waiter;  /* While the user is asked. */
@@ -37,7 +38,7 @@ struct question {
 };
 
 struct net {
-	LIST_HEAD(, connection) connections[CONNECTION_BUCKETS];
+	LIST_HEAD(, flow) connections[CONNECTION_BUCKETS];
 	LIST_HEAD(, question) questions;
 };
 
@@ -45,4 +46,4 @@ struct net {
 void verdicts_pursue(struct question *q);
 void verdicts_refuse(struct question *q, const char *why);
 void verdicts_drop(struct question *q); /* Its client has gone. */
-void verdicts_address(struct egress *g, struct connection *c, const json_t *body);
+void verdicts_address(struct egress *g, struct flow *c, const json_t *body);
