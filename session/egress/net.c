@@ -119,14 +119,12 @@ static bool read_target(const json_t *body, const char *key, struct endpoint *at
 {
 	const char *host = js_str(body, key, "");
 	int64_t port = js_int(body, "port", 0);
-	union address address;
 
 	if (port < 0 || port > 65535 || !address_host(host, strlen(host), at->host))
 		return false;
 	*t = (struct target){ .host = at->host, .port = (int)port };
-	t->is_private = json_is_string(json_object_get(body, "private")) ||
-			!strcmp(at->host, "localhost") ||
-			(address_parse(at->host, 0, &address) && address_private(&address));
+	t->is_private =
+		json_is_string(json_object_get(body, "private")) || rule_host_is_private(at->host);
 	return true;
 }
 

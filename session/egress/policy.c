@@ -151,16 +151,15 @@ static json_t *describe(const struct decision *d, const struct target *t)
 json_t *policy_explain(const struct grants *g, const char *method, const char *url, struct err *e)
 {
 	struct rule verb = { 0 };
-	union address address;
 	struct url parts;
 
 	if (rule_narrow(&verb, method, e) < 0 || url_parse(url, &parts, e) < 0)
 		return NULL;
 	struct query q = { "net", NULL, { .host = parts.at.host, .port = parts.at.port } };
-	q.target.is_private = address_parse(parts.at.host, 0, &address) && address_private(&address);
+	q.target.is_private = rule_host_is_private(parts.at.host);
 	struct decision d = grants_decide(g, &q);
-	AUTO_FREE char *path = path_normalise(*parts.rest == '/' ? parts.rest : "/",
-					      &q.target.ambiguous);
+	AUTO_FREE char *path =
+		path_normalise(*parts.rest == '/' ? parts.rest : "/", &q.target.ambiguous);
 	if (d.inspect) {
 		q.target.method = verb.method;
 		q.target.path = path;

@@ -17,7 +17,8 @@
 static int parse_method(const char *text, struct rule *r, struct err *e)
 {
 	if (!*text || text[strspn(text, LETTERS "-")] || strlen(text) >= sizeof r->method)
-		return err_set(e, 0, "'%s' is no HTTP method, and each host needs a rule of its own",
+		return err_set(e, 0,
+			       "'%s' is no HTTP method, and each host needs a rule of its own",
 			       text);
 	text_copy(r->method, sizeof r->method, text);
 	for (char *c = r->method; *c; c++)
@@ -65,7 +66,8 @@ static int parse_host(const char *text, struct rule *r, struct err *e)
 		return 0;
 	}
 	if (strchr(text + wild, '*'))
-		return err_set(e, 0, "a wildcard must be the whole first label, as in *.example.org");
+		return err_set(e, 0,
+			       "a wildcard must be the whole first label, as in *.example.org");
 	for (const char *c = text; *c; c++)
 		if (*c & 0x80)
 			return err_set(e, 0, "write an international name in its xn-- form");
@@ -154,7 +156,8 @@ int rule_parse(const char *text, struct rule *out, struct err *e)
 
 	*out = (struct rule){ 0 };
 	if (strlen(copy) == sizeof(struct rule_text))
-		return err_set(e, 0, "a rule is longer than %zu bytes", sizeof(struct rule_text) - 1);
+		return err_set(e, 0, "a rule is longer than %zu bytes",
+			       sizeof(struct rule_text) - 1);
 	if (parse(text_trim(copy), out, e) == 0)
 		return 0;
 	err_wrap(e, "bad rule '%.200s'", text);
@@ -213,6 +216,14 @@ struct rule_text rule_endpoint(const char *host, int port)
 bool rule_is_narrow(const struct rule *r)
 {
 	return *r->method || *r->path;
+}
+
+bool rule_host_is_private(const char *host)
+{
+	union address address;
+
+	return !strcmp(host, "localhost") ||
+	       (address_parse(host, 0, &address) && address_private(&address));
 }
 
 bool rule_names_host(const struct rule *r, const struct target *t, bool denying)

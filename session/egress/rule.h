@@ -44,6 +44,9 @@ struct rule_text rule_endpoint(const char *host, int port);
 /* Whether it has a method or a path, and so needs to see requests. */
 bool rule_is_narrow(const struct rule *r);
 
+/* Whether a host is a private address as it stands, before any lookup. */
+bool rule_host_is_private(const char *host);
+
 /* Where there is doubt, a denying rule matches and an allowing one does not. */
 bool rule_names_host(const struct rule *r, const struct target *t, bool denying);
 bool rule_covers_port(const struct rule *r, int port);
