@@ -1,10 +1,12 @@
 /* The TUI. It is a client like any other, and knows a session only through the control protocol. */
 #pragma once
 
+#include "keymaps/keymap.h"
 #include "session/client.h"
 #include "session/config/settings.h"
 
-extern const struct setting_spec app_settings[];
+/* Loads the keymap that the settings choose. Free *map even after failure. */
+int app_keymap(const struct settings *s, struct keymap *map, struct err *e);
 
 /* Checks the keymap and the terminal before a session starts, and gives the agent pane's size. */
 int app_check(const struct settings *s, unsigned short *rows, unsigned short *cols, struct err *e);
@@ -12,7 +14,8 @@ int app_check(const struct settings *s, unsigned short *rows, unsigned short *co
 /*
  * Runs until the user detaches (*ending stays NULL) or the session ends (*ending is the data of its
  * `exit` event, for the caller to release). The terminal is restored either way. *client must be on
- * `loop`, and is replaced when the user switches to another session.
+ * `loop`, is replaced when the user switches to another session, and is good only for its name and
+ * for closing afterwards.
  */
 int app_run(struct client **client, struct event_base *loop, const struct settings *s,
 	    json_t **ending, struct err *e);

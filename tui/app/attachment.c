@@ -1,0 +1,140 @@
+#include "tui/app/attachment.h"
+
+#include <event2/event.h>
+#include <string.h>
+
+#include "session/registry.h"
+#include "tui/app/changes.h"
+#include "tui/app/draw.h"
+#include "tui/app/keys.h"
+#include "tui/app/messages.h"
+#include "tui/app/pending.h"
+#include "tui/app/prompt.h"
+#include "tui/app/rpc.h"
+#include "tui/app/sheet.h"
+#include "tui/app/terminals.h"
+#include "tui/app/traffic.h"
+#include "tui/app/unlock.h"
+
+static const struct {
+	const char *name;
+	void (*changed)(struct app *app);
+} topics[TOPICS] = {
+	[TOPIC_SESSION] = { "session", NULL },
+	[TOPIC_NOTICES] = { "notices", messages_notices },
+	[TOPIC_ISOLATION] = { "isolation", NULL },
+	[TOPIC_USAGE] = { "usage", NULL },
+	[TOPIC_PENDING] = { "pending", pending_changed },
+	[TOPIC_EGRESS] = { "egress", traffic_changed },
+	[TOPIC_GRANTS] = { "grants", NULL },
+	[TOPIC_CHANGES] = { "changes", changes_changed },
+	[TOPIC_CHECKPOINTS] = { "checkpoints", NULL },
+	[TOPIC_ACTIVITY] = { "activity", NULL },
+};
+
+static void on_topic(struct app *app, enum topic_id id, json_t *data)
+{
+	json_decref(app->topics[id]);
+	app->topics[id] = json_incref(data);
+	if (topics[id].changed)
+		topics[id].changed(app);
+	sheet_notify(app, id);
+	draw_paced(app);
+}
+
+static void on_event(void *arg, const char *name, json_t *data)
+{
+	struct app *app = arg;
+
+	if (strcmp(name, "exit") == 0 && !app->ending) {
+		app->ending = json_incref(data);
+		attachment_leave(app);
+	}
+	for (enum topic_id id = 0; id < TOPICS; id++)
+		if (strcmp(name, topics[id].name) == 0)
+			on_topic(app, id, data);
+}
+
+static void on_lost(void *arg)
+{
+	struct app *app = arg;
+
+	app->lost = true;
+	attachment_leave(app);
+}
+
+/* One call each, so that a topic which an older supervisor lacks costs only its own part. */
+static void watch(struct app *app, const char *topic)
+{
+	client_send(app->client, "watch", json_pack("{s[s]}", "topics", topic), NULL, NULL);
+}
+
+void attachment_join(struct app *app, struct client *client)
+{
+	app->client = client;
+	client_listen(client, on_event, on_lost, app);
+	for (enum topic_id id = 0; id < TOPIC_ACTIVITY; id++)
+		watch(app, topics[id].name);
+	rpc_open(app);
+	pending_open(app);
+	changes_open(app);
+	traffic_open(app);
+	terminals_open(app);
+	draw_soon(app);
+}
+
+void attachment_part(struct app *app)
+{
+	client_listen(app->client, NULL, NULL, NULL);
+	keys_forget(app);
+	prompt_cancel(app);
+	unlock_close(app);
+	sheet_close(app);
+	terminals_close(app);
+	traffic_close(app);
+	changes_close(app);
+	pending_close(app);
+	rpc_close(app);
+	for (enum topic_id id = 0; id < TOPICS; id++)
+		js_drop(&app->topics[id]);
+}
+
+static struct client *open_running(struct app *app, const char *name, struct err *e)
+{
+	AUTO_JSON json_t *record = registry_find(name, e);
+
+	if (!record)
+		return NULL;
+	if (js_is(record, "state", "running"))
+		return client_open(name, app->loop, e);
+	err_set(e, 0, "%s has ended; `bellglass resume %s` starts it again", name, name);
+	return NULL;
+}
+
+void attachment_switch(struct app *app, const char *name)
+{
+	struct err e;
+
+	if (strcmp(name, client_name(app->client)) == 0) {
+		sheet_close(app);
+		return;
+	}
+
+	struct client *next = open_running(app, name, &e);
+
+	if (!next) {
+		messages_fail(app, "%s", e.text);
+		return;
+	}
+	attachment_part(app);
+	client_close(app->client);
+	app->layout.focus = PANE_AGENT;
+	app->layout.hidden[PANE_AGENT] = app->layout.zoomed = false;
+	attachment_join(app, next);
+	messages_say(app, "Now in %s", client_name(next));
+}
+
+void attachment_leave(struct app *app)
+{
+	event_base_loopbreak(app->loop);
+}

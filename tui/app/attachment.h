@@ -1,0 +1,13 @@
+/* The TUI's tie to one session: its topics, and the state that goes when the session does. */
+#pragma once
+
+#include "tui/app/state.h"
+
+void attachment_join(struct app *app, struct client *client);
+void attachment_part(struct app *app); /* Leaves app->client open. */
+
+/* Goes to another running session, or says why not. Not from within a client's callback. */
+void attachment_switch(struct app *app, const char *name);
+
+/* Ends the TUI. The session runs on. */
+void attachment_leave(struct app *app);

@@ -1,0 +1,192 @@
+#include "tui/app/bar.h"
+
+#include "tui/app/keys.h"
+#include "tui/app/messages.h"
+#include "tui/app/page.h"
+#include "tui/app/panes.h"
+#include "tui/app/pending.h"
+#include "tui/app/prompt.h"
+#include "tui/term/term.h"
+
+enum { MESSAGE_ROWS_MAX = 5 };
+
+static const struct hint after_prefix[] = {
+	{ ACTION_HELP, "help" },          { ACTION_CHECKPOINT, "checkpoint" },
+	{ ACTION_ROLLBACK, "roll back" }, { ACTION_UNDO, "undo" },
+	{ ACTION_REVIEW, "review" },      { ACTION_NEXT_PANE, "next pane" },
+	{ ACTION_ZOOM, "zoom" },          { ACTION_SCROLL, "scroll" },
+	{ ACTION_DETACH, "detach" },      { ACTION_STOP, "stop" },
+	{ ACTION_TIMELINE, "timeline" },  { ACTION_SESSIONS, "sessions" },
+	{ ACTION_MATRIX, "matrix" },      { ACTION_PROMPT, "command" },
+	{ ACTION_SHELL, "shell" },        { ACTION_GRANTS, "grants" },
+	{ ACTION_ACTIVITY, "activity" },  { 0 },
+};
+
+const struct hint *bar_hints(const struct app *app, const struct hint *hints, int width,
+			     struct line *out)
+{
+	const char *gap = "";
+
+	for (; hints->action; hints++) {
+		struct key key = keymap_key(&app->keymap, hints->action);
+		AUTO_LINE struct line one = { 0 };
+
+		if (key.code == KEYCODE_NONE)
+			continue;
+		line_add(&one, TONE_PLAIN, gap);
+		line_add(&one, TONE_KEY, key_short(key).text);
+		line_addf(&one, TONE_PLAIN, " %s", hints->label);
+		if (out->width + one.width > width)
+			break;
+		line_join(out, &one);
+		gap = "  ";
+	}
+	return hints;
+}
+
+void bar_prefix(const struct app *app, struct line *out)
+{
+	if (keys_prefixed(app)) {
+		line_addf(out, TONE_BADGE, " %s ", key_short(app->keymap.prefix).text);
+		line_add(out, TONE_PLAIN, "     ");
+	} else {
+		line_add(out, TONE_KEY, key_short(app->keymap.prefix).text);
+		line_add(out, TONE_DIM, " then  ");
+	}
+}
+
+struct bar_text bar_sequence(const struct app *app, enum action action)
+{
+	struct key key = keymap_key(&app->keymap, action);
+	struct bar_text out;
+
+	if (key.code == KEYCODE_NONE)
+		snprintf(out.text, sizeof out.text, ":%s", action_spec(action)->name);
+	else
+		snprintf(out.text, sizeof out.text, "%s %s", key_short(app->keymap.prefix).text,
+			 key_short(key).text);
+	return out;
+}
+
+bool bar_has_keys(const struct app *app)
+{
+	return prompt_active(app);
+}
+
+static struct rect bottom_border(struct rect bar)
+{
+	return (struct rect){ bar.top + bar.rows - 1, bar.left, 1, bar.cols };
+}
+
+static void finish(struct app *app, struct rect bar, struct line *main, struct line *below)
+{
+	paint_row(&app->paint, rect_inside(bar), 0, main, false);
+	paint_caption(&app->paint, bottom_border(bar), below, NULL);
+}
+
+static void draw_prompt(struct app *app, struct rect bar)
+{
+	struct line main = { 0 }, below = { 0 };
+	int cursor = prompt_render(app, paint_row_width(rect_inside(bar)), &main, &below);
+
+	finish(app, bar, &main, &below);
+	if (cursor >= 0)
+		term_cursor(app->paint.term, bar.top + 1, bar.left + 2 + cursor, 0);
+}
+
+/* A long message grows upward over the panes, which keep their size. True if it did. */
+static bool draw_message(struct app *app, struct rect bar, struct line *message)
+{
+	struct page page = { .width = paint_row_width(rect_inside(bar)) };
+
+	page_wrap(&page, message, 2);
+
+	int rows = MIN((int)page.count, MESSAGE_ROWS_MAX);
+
+	bar.top -= rows - 1;
+	bar.rows += rows - 1;
+	if (rows > 1)
+		paint_frames(&app->paint, &bar, 1);
+	for (int i = 0; i < rows; i++)
+		paint_row(&app->paint, rect_inside(bar), i, &page.rows[i].line, false);
+	page_clear(&page);
+	return rows > 1;
+}
+
+static void draw_request(struct app *app, struct rect bar, struct line *message)
+{
+	struct request_lines r = { 0 };
+	int width = paint_row_width(rect_inside(bar));
+
+	pending_render(app, width, &r);
+	paint_caption(&app->paint, bar, &r.above, &r.place);
+	if (r.keys.count) {
+		/* With the keys in the lower border, a message gets what room they leave. */
+		line_clip(message, width - r.keys.width - 3);
+		paint_caption(&app->paint, bottom_border(bar), &(struct line){ 0 }, &r.keys);
+	} else if (keys_prefixed(app)) {
+		bar_hints(app, after_prefix, width, message);
+	} else if (!message->count && panes_active(app)->context(app) != CONTEXT_PREFIX) {
+		bar_hints(app, panes_active(app)->hints(app), width, message);
+	}
+	finish(app, bar, &r.question, message);
+}
+
+static void draw_hints(struct app *app, struct rect bar)
+{
+	const struct panel *panel = panes_active(app);
+	int width = paint_row_width(rect_inside(bar));
+	struct line main = { 0 }, below = { 0 };
+
+	if (keys_prefixed(app) || panel->context(app) == CONTEXT_PREFIX)
+		bar_prefix(app, &main);
+
+	const struct hint *rest =
+		bar_hints(app, keys_prefixed(app) ? after_prefix : panel->hints(app), width, &main);
+
+	if (keys_prefixed(app) || panel->context(app) != CONTEXT_PREFIX)
+		bar_hints(app, rest, width, &below);
+	finish(app, bar, &main, &below);
+}
+
+/* In a window too small for the bar, what cannot wait goes over the last row. */
+static bool draw_cramped(struct app *app, struct line *message)
+{
+	AUTO_LINE struct line unused = { 0 };
+
+	if (prompt_active(app)) {
+		line_free(message);
+		prompt_render(app, COLS, message, &unused);
+	} else if (!message->count && count_of(app->topics[TOPIC_PENDING])) {
+		line_add(message, TONE_ASK, "? enlarge to answer");
+	}
+	if (!message->count)
+		return false;
+	line_fit(message, COLS);
+	paint_line(&app->paint, LINES - 1, 0, COLS, message);
+	return true;
+}
+
+bool bar_draw(struct app *app)
+{
+	AUTO_LINE struct line message = { 0 };
+	struct rect bar = app->layout.bar;
+
+	pending_hide(app);
+	if (app->unlock)
+		return false;
+	messages_current(app, &message);
+	if (app->layout.cramped)
+		return draw_cramped(app, &message);
+	if (prompt_active(app)) {
+		draw_prompt(app, bar);
+		return true;
+	}
+	if (count_of(app->topics[TOPIC_PENDING]))
+		draw_request(app, bar, &message);
+	else if (message.count)
+		return draw_message(app, bar, &message);
+	else
+		draw_hints(app, bar);
+	return false;
+}

@@ -1,0 +1,44 @@
+/* The changes pane: the list of changed files, and the hunks of one of them. */
+#pragma once
+
+#include "tui/app/diff.h"
+#include "tui/app/files.h"
+#include "tui/app/list.h"
+#include "tui/app/state.h"
+
+struct changes {
+	struct files files;
+	struct diff diff;
+	struct list file_list, diff_list;
+	int file;      /* The one whose hunks show, or -1. */
+	json_t *path;  /* Its path, which outlasts its place in the list. */
+	json_t *shown; /* What the hunks in `diff` were asked for with. */
+	bool asking;
+	bool in_diff; /* The keys move in the hunks rather than in the list. */
+	bool follow;  /* Show the latest edit, */
+	bool held;    /* unless the user is looking at something else. */
+
+	/* What to do when the next file's hunks arrive. */
+	enum { ARRIVE_TOP, ARRIVE_LAST_HUNK, ARRIVE_SEARCHING } arrival;
+	bool backward;
+	int files_to_search;
+};
+
+extern const struct panel changes_panel;
+
+void changes_open(struct app *app);
+void changes_close(struct app *app);
+void changes_changed(struct app *app);
+
+/* The focus has moved, so the pane follows the latest edit again. */
+void changes_release(struct app *app);
+
+/* The selected file, or NULL, and whether the hunks that show are those of its present version. */
+json_t *changes_file(const struct app *app);
+bool changes_up_to_date(const struct app *app);
+
+/* The arguments that name the selected file and the comparison in an operation. */
+json_t *changes_arguments(const struct app *app);
+
+/* In changes_draw.c. */
+void changes_draw(struct app *app, struct rect frame, bool focused);

@@ -1,0 +1,177 @@
+#include "tui/app/keys.h"
+
+#include <string.h>
+
+#include "base/clock.h"
+#include "tui/app/actions.h"
+#include "tui/app/draw.h"
+#include "tui/app/messages.h"
+#include "tui/app/panes.h"
+#include "tui/app/pending.h"
+#include "tui/app/prompt.h"
+#include "tui/app/terminals.h"
+#include "tui/app/unlock.h"
+
+enum { HELD_MAX = 1024, REPEAT_MS = 600 };
+
+struct keys {
+	bool prefixed;
+	int64_t repeat_until; /* Until when the resizing keys need no new prefix. */
+	int holds;
+	struct input held[HELD_MAX]; /* A paste's text is owned. */
+	size_t held_count;
+};
+
+void keys_open(struct app *app)
+{
+	app->keys = xcalloc(1, sizeof *app->keys);
+}
+
+void keys_close(struct app *app)
+{
+	keys_forget(app);
+	mem_drop(&app->keys);
+}
+
+bool keys_prefixed(const struct app *app)
+{
+	return app->keys->prefixed;
+}
+
+static void keep_back(struct app *app, struct input in)
+{
+	struct keys *k = app->keys;
+
+	if (k->held_count == HELD_MAX) {
+		messages_fail(app, "The session is not answering, and keys are being lost");
+		return;
+	}
+	in.text = in.kind == INPUT_PASTE && in.size ? xmemdup(in.text, in.size) : NULL;
+	k->held[k->held_count++] = in;
+}
+
+void keys_forget(struct app *app)
+{
+	struct keys *k = app->keys;
+
+	for (size_t i = 0; i < k->held_count; i++) {
+		char *text = (char *)k->held[i].text;
+
+		if (text)
+			explicit_bzero(text, k->held[i].size);
+		free(text);
+	}
+	explicit_bzero(k->held, k->held_count * sizeof *k->held);
+	k->held_count = 0;
+	k->holds = 0;
+}
+
+void keys_hold(struct app *app)
+{
+	app->keys->holds++;
+}
+
+void keys_release(struct app *app)
+{
+	struct keys *k = app->keys;
+
+	if (--k->holds > 0)
+		return;
+	for (size_t i = 0; i < k->held_count; i++)
+		(app->unlock ? unlock_input : terminals_input)(app, &k->held[i]);
+	keys_forget(app);
+}
+
+static bool repeats(enum action action)
+{
+	return action >= ACTION_RESIZE_LEFT && action <= ACTION_RESIZE_DOWN;
+}
+
+static void run_prefixed(struct app *app, struct key key)
+{
+	enum action action = keymap_find(&app->keymap, CONTEXT_PREFIX, key);
+
+	app->keys->prefixed = false;
+	app->keys->repeat_until = repeats(action) ? clock_ms() + REPEAT_MS : 0;
+	if (action != ACTION_NONE)
+		actions_run(app, action, NULL);
+	else if (key.code != KEYCODE_ESCAPE)
+		messages_fail(app, "%s %s does nothing", key_short(app->keymap.prefix).text,
+			      key_long(key).text);
+	draw_soon(app);
+}
+
+/* True if the key was the prefix, came after it, or is bound without it. */
+static bool run_own(struct app *app, struct key key)
+{
+	struct keys *k = app->keys;
+	enum action direct = keymap_find_direct(&app->keymap, key);
+
+	if (k->prefixed || (clock_ms() < k->repeat_until &&
+			    repeats(keymap_find(&app->keymap, CONTEXT_PREFIX, key)))) {
+		run_prefixed(app, key);
+		return true;
+	}
+	k->repeat_until = 0;
+	k->prefixed = key_equal(key, app->keymap.prefix);
+	if (!k->prefixed && direct == ACTION_NONE)
+		return false;
+	pending_aim(app);
+	messages_dismiss(app, true);
+	if (!k->prefixed)
+		actions_run(app, direct, NULL);
+	draw_soon(app);
+	return true;
+}
+
+static void run_in_panel(struct app *app, enum context context, struct key key)
+{
+	enum action action = keymap_find(&app->keymap, context, key);
+
+	if (action == ACTION_NONE)
+		action = keymap_find(&app->keymap, CONTEXT_MOVE, key);
+	messages_dismiss(app, true);
+	if (action != ACTION_NONE)
+		actions_press(app, action);
+	draw_soon(app);
+}
+
+static void deliver(struct app *app, const struct input *in)
+{
+	enum context context = panes_active(app)->context(app);
+
+	if (context != CONTEXT_PREFIX && in->kind == INPUT_KEY) {
+		run_in_panel(app, context, in->key);
+	} else if (context != CONTEXT_PREFIX) {
+		messages_fail(app, "The paste was dropped: the keys are not with the agent");
+	} else if (app->keys->holds) {
+		keep_back(app, *in);
+	} else {
+		messages_dismiss(app, false);
+		terminals_input(app, in);
+	}
+}
+
+void keys_input(struct app *app, const struct input *in)
+{
+	if (in->kind == INPUT_FOCUS) {
+		terminals_input(app, in);
+		return;
+	}
+	if (in->kind == INPUT_PASTE_REFUSED) {
+		messages_fail(app, "The paste was dropped: it is over %d MB",
+			      INPUT_PASTE_MAX >> 20);
+		return;
+	}
+	pending_attended(app);
+	if (in->kind == INPUT_PASTE && app->keys->prefixed) {
+		app->keys->prefixed = false;
+		draw_soon(app);
+	}
+	if (app->unlock)
+		unlock_input(app, in);
+	else if (prompt_active(app))
+		prompt_input(app, in);
+	else if (in->kind != INPUT_KEY || !run_own(app, in->key))
+		deliver(app, in);
+}

@@ -1,0 +1,77 @@
+/* What the parts of the TUI share. */
+#pragma once
+
+#include "base/mem.h"
+#include "keymaps/keymap.h"
+#include "session/client.h"
+#include "session/config/settings.h"
+#include "tui/app/items.h"
+#include "tui/app/layout.h"
+#include "tui/app/paint.h"
+#include "tui/term/input.h"
+
+struct app;
+
+enum topic_id {
+	TOPIC_SESSION,
+	TOPIC_NOTICES,
+	TOPIC_ISOLATION,
+	TOPIC_USAGE,
+	TOPIC_PENDING,
+	TOPIC_EGRESS,
+	TOPIC_GRANTS,
+	TOPIC_CHANGES,
+	TOPIC_CHECKPOINTS,
+	TOPIC_ACTIVITY, /* Costly to keep up, so watched only while its sheet is open. */
+	TOPICS,
+};
+
+/* A key that the bar suggests. Tables of these end with ACTION_NONE. */
+struct hint {
+	enum action action;
+	const char *label;
+};
+
+/* Something that can have the keys: a pane, or the sheet that covers them all. */
+struct panel {
+	/* The borders are drawn already. */
+	void (*draw)(struct app *app, struct rect frame, bool focused);
+	/* Which keys it answers to just now. CONTEXT_PREFIX: none, for they go to a program. */
+	enum context (*context)(const struct app *app);
+	const struct hint *(*hints)(const struct app *app);
+	/* False if the action means nothing here. */
+	bool (*act)(struct app *app, enum action action, const char *argument);
+	/* Looks for app->search. */
+	void (*search)(struct app *app, bool backward);
+	void (*mouse)(struct app *app, const struct mouse *m);
+};
+
+struct app {
+	struct event_base *loop;
+	const struct settings *settings;
+	struct keymap keymap;
+	struct paint paint;
+	struct layout layout;
+	bool mouse;
+	char *search; /* The last text that was searched for, or NULL. */
+	bool search_backward, search_shown;
+
+	struct client *client;
+	json_t *topics[TOPICS]; /* NULL until the session has described them. */
+	json_t *ending;
+	bool lost;
+
+	/* Each belongs to the file of its name. */
+	struct changes *changes;
+	struct draw *draw;
+	struct keys *keys;
+	struct messages *messages;
+	struct pointer *pointer;
+	struct prompt *prompt;
+	struct pending *pending;
+	struct rpc *rpc;
+	struct sheet *sheet; /* NULL unless one is open. */
+	struct terminals *terminals;
+	struct traffic *traffic;
+	struct unlock *unlock; /* NULL unless the passphrase is being asked. */
+};
