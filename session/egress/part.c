@@ -19,45 +19,92 @@ static int check_range(const char *value, struct err *e)
 {
 	struct rule rule;
 
-	if (rule_parse(value, &rule, e) == 0 && strchr(rule.host, '/') && !rule.port && !*rule.method)
+	if (rule_parse(value, &rule, e) == 0 && strchr(rule.host, '/') && !rule.port &&
+	    !*rule.method)
 		return 0;
-	return err_set(e, 0, "'%s' is no range of addresses; give one such as 198.18.0.0/15", value);
+	return err_set(e, 0, "'%s' is no range of addresses; give one such as 198.18.0.0/15",
+		       value);
 }
 
 static const struct setting_spec settings[] = {
-	{ .key = "egress.allow", .option = "allow", .value = "RULE", .many = true,
-	  .help = "Allow [METHOD ]HOST[:PORT][/PATH], *.HOST or a @preset", .check = policy_check_value },
-	{ .key = "egress.deny", .option = "deny", .value = "RULE", .many = true,
-	  .help = "Deny it, whatever else allows it", .check = policy_check_value },
-	{ .key = "egress.quiet", .value = "RULE", .many = true,
-	  .help = "Deny it without asking, unless a rule allows it", .check = policy_check_value },
-	{ .key = "preset.*.rule", .value = "RULE", .many = true,
-	  .help = "One rule of a preset", .check = policy_check_value },
-	{ .key = "egress.unanswered", .option = "unanswered", .value = "hold|deny|allow",
+	{ .key = "egress.allow",
+	  .option = "allow",
+	  .value = "RULE",
+	  .many = true,
+	  .help = "Allow [METHOD ]HOST[:PORT][/PATH], *.HOST or a @preset",
+	  .check = policy_check_value },
+	{ .key = "egress.deny",
+	  .option = "deny",
+	  .value = "RULE",
+	  .many = true,
+	  .help = "Deny it, whatever else allows it",
+	  .check = policy_check_value },
+	{ .key = "egress.quiet",
+	  .value = "RULE",
+	  .many = true,
+	  .help = "Deny it without asking, unless a rule allows it",
+	  .check = policy_check_value },
+	{ .key = "preset.*.rule",
+	  .value = "RULE",
+	  .many = true,
+	  .help = "One rule of a preset",
+	  .check = policy_check_value },
+	{ .key = "egress.unanswered",
+	  .option = "unanswered",
+	  .value = "hold|deny|allow",
 	  .help = "What a request with no rule gets: deny when headless, else hold" },
-	{ .key = "egress.hold-for", .option = "hold-for", .value = "TIME", .type = SETTING_TIME,
+	{ .key = "egress.hold-for",
+	  .option = "hold-for",
+	  .value = "TIME",
+	  .type = SETTING_TIME,
 	  .help = "Deny a held request after TIME, and keep it listed" },
-	{ .key = "egress.network", .option = "network", .value = "gated|none", .fallback = "gated",
-	  .help = "With none, no network path at all" },
-	{ .key = "egress.public-range", .value = "RANGE", .many = true, .check = check_range,
+	{ .key = "egress.public-range",
+	  .value = "RANGE",
+	  .many = true,
+	  .check = check_range,
 	  .help = "Private addresses that allowed names may resolve to, as under a VPN" },
 	GATE_SETTINGS,
-	{ .key = "egress.secret", .option = "secret", .value = "NAME", .many = true,
-	  .help = "Offer a vault entry as a placeholder, and ask at its first use", .check = vault_check_name },
-	{ .key = "egress.grant", .option = "grant", .value = "NAME[@HOST]", .many = true,
+	{ .key = "egress.secret",
+	  .option = "secret",
+	  .value = "NAME",
+	  .many = true,
+	  .help = "Offer a vault entry as a placeholder, and ask at its first use",
+	  .check = vault_check_name },
+	{ .key = "egress.grant",
+	  .option = "grant",
+	  .value = "NAME[@HOST]",
+	  .many = true,
 	  .help = "Offer and approve a vault entry, or with @HOST one of your variables",
 	  .check = provision_check_grant },
-	{ .key = "egress.reveal", .option = "reveal", .value = "NAME", .many = true, .option_only = true,
-	  .help = "Give the sandbox a vault entry's real value, once you approve", .check = vault_check_name },
-	{ .key = "secret.*.env", .value = "VAR", .many = true, .check = vault_check_variable,
+	{ .key = "egress.reveal",
+	  .option = "reveal",
+	  .value = "NAME",
+	  .many = true,
+	  .option_only = true,
+	  .help = "Give the sandbox a vault entry's real value, once you approve",
+	  .check = vault_check_name },
+	{ .key = "secret.*.env",
+	  .value = "VAR",
+	  .many = true,
+	  .check = vault_check_variable,
 	  .help = "A variable of yours that is brokered whenever it is set" },
-	{ .key = "secret.*.host", .value = "RULE", .many = true, .check = provision_check_host,
+	{ .key = "secret.*.host",
+	  .value = "RULE",
+	  .many = true,
+	  .check = provision_check_host,
 	  .help = "A host that it belongs to" },
-	{ .key = "secret.*.header", .value = "NAME", .check = vault_check_header,
+	{ .key = "secret.*.header",
+	  .value = "NAME",
+	  .check = vault_check_header,
 	  .help = "The header that carries it, if not Authorization" },
-	{ .key = "secret.*.url-env", .value = "VAR", .many = true, .check = vault_check_variable,
+	{ .key = "secret.*.url-env",
+	  .value = "VAR",
+	  .many = true,
+	  .check = vault_check_variable,
 	  .help = "A variable whose URL, if set, gives its host" },
-	{ .key = "vault.cache", .value = "TIME", .type = SETTING_TIME,
+	{ .key = "vault.cache",
+	  .value = "TIME",
+	  .type = SETTING_TIME,
 	  .help = "Keep the unlocked vault's key in the kernel keyring for TIME" },
 	{ 0 },
 };
@@ -123,11 +170,15 @@ static void on_gate_died(void *arg, const char *why)
 	if (!g->ca)
 		err_set(&g->gate_failure, 0, "the gate did not start: %s", why);
 	else if (g->gate_deaths >= DEATHS_MAX)
-		session_notice(g->s, "the gate keeps ending (%s), so the sandbox has no network", why);
+		session_notice(g->s, "the gate keeps ending (%s), so the sandbox has no network",
+			       why);
 	else if (start_gate(g, &e) < 0)
-		session_notice(g->s, "the gate ended (%s), so the sandbox has no network: %s", why, e.text);
+		session_notice(g->s, "the gate ended (%s), so the sandbox has no network: %s", why,
+			       e.text);
 	else
-		session_notice(g->s, "the gate ended (%s) and was restarted; its connections were cut", why);
+		session_notice(g->s,
+			       "the gate ended (%s) and was restarted; its connections were cut",
+			       why);
 }
 
 static struct egress *egress_new(struct session *s, struct err *e)
@@ -157,9 +208,9 @@ static int prepare(struct session *s, struct err *e)
 	struct egress *g = s->egress = egress_new(s, e);
 
 	/* Keys leave the environment before the user's tools are run, or anything is forked. */
-	if (!g || provision_secrets(g, e) < 0 || policy_load(g->grants, s->settings, &g->writable, e) < 0)
+	if (!g || provision_secrets(g, e) < 0 ||
+	    policy_load(g->grants, s->settings, &g->writable, e) < 0)
 		return -1;
-	s->plan.network = strcmp(settings_text(s->settings, "egress.network"), "none") != 0;
 	if (!s->plan.network)
 		return 0;
 	g->gate = gate_new(s->loop, s->settings, &handlers, g, e);
@@ -183,7 +234,8 @@ static int start(struct session *s, struct err *e)
 	if (g->ca)
 		return bundle_add(s, g->ca, e);
 	return err_set(e, 0, "%s",
-		       *g->gate_failure.text ? g->gate_failure.text : "the gate did not start in time");
+		       *g->gate_failure.text ? g->gate_failure.text
+					     : "the gate did not start in time");
 }
 
 static void finish(struct session *s, json_t *summary)

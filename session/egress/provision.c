@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "secrets/placeholder.h"
+#include "secrets/seal.h"
 #include "session/egress/offers.h"
 #include "session/egress/unlock.h"
 #include "session/egress/url.h"
@@ -16,8 +17,7 @@ struct provision {
 	struct egress *g;
 	const struct settings *settings;
 	struct strv *env;
-	json_t *vault;     /* Read when first needed. */
-	const char *needs; /* An entry that must be opened before the start. */
+	json_t *vault; /* Read when first needed. */
 };
 
 int provision_check_host(const char *value, struct err *e)
@@ -152,7 +152,6 @@ static int offer_entries(struct provision *p, const char *key, struct err *e)
 			return err_wrap(e, "%s %s", s->origin, s->value);
 		if (strcmp(key, "egress.grant") != 0)
 			continue;
-		p->needs = o->name;
 		for (size_t i = 0; i < o->hosts.count; i++)
 			if (grant_host(o, o->hosts.items[i], s->origin, e) < 0)
 				return -1;
@@ -339,20 +338,27 @@ static bool has_standing_use(const struct egress *g)
 	return false;
 }
 
+/* The client has asked for the passphrase if an entry is granted, and hands over the key. */
 static int unlock_at_start(const struct provision *p, struct err *e)
 {
+	struct session *s = p->g->s;
 	AUTO_SECRET struct secret *key = NULL;
 
-	if (!p->needs && !(passphrase_file() && has_standing_use(p->g)))
-		return 0;
-	key = unlock_cached();
-	if (!key)
+	if (s->vault_key > 0) {
+		key = secret_read(s->vault_key, "the vault's key", SEAL_PAIR_SIZE, e);
+		fd_drop(&s->vault_key);
+	} else if (passphrase_file() && has_standing_use(p->g)) {
 		key = unlock_by_asking(p->settings, e);
+	} else {
+		return 0;
+	}
 	return key ? offers_unlock(p->g, key, e) : err_wrap(e, "unlock the vault");
 }
 
 static int reveal(struct offer *o, struct err *e)
 {
+	if (!o->value && !o->command)
+		return err_set(e, 0, "cannot reveal %s: the vault is locked", o->name);
 	if (!o->value)
 		o->value = unlock_command(secret_text(o->command), &o->g->writable, e);
 	if (!o->value)
