@@ -11,6 +11,24 @@
 #include "base/mem.h"
 #include "keymaps/keymap.h"
 
+/* A config folder whose keymaps are the source tree's, so that the tester's own play no part. */
+static int make_config(void **state)
+{
+	char *folder = *state = xstrdup("/tmp/bellglass-keymap-XXXXXX");
+	AUTO_FREE char *source = realpath(".", NULL);
+	AUTO_FREE char *link = xasprintf("%s/bellglass", mkdtemp(folder));
+
+	return symlink(source, link) || setenv("XDG_CONFIG_HOME", folder, 1) ? -1 : 0;
+}
+
+static int remove_config(void **state)
+{
+	AUTO_FREE char *folder = *state;
+	AUTO_FREE char *link = xasprintf("%s/bellglass", folder);
+
+	return unlink(link) || rmdir(folder) ? -1 : 0;
+}
+
 static struct key parsed(const char *text)
 {
 	struct key key;
@@ -170,5 +188,5 @@ int main(void)
 		cmocka_unit_test(one_key_may_serve_two_contexts),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return cmocka_run_group_tests(tests, make_config, remove_config);
 }
