@@ -130,11 +130,9 @@ static bool read_target(const json_t *body, const char *key, struct endpoint *at
 
 static void reject(struct egress *g, const json_t *body)
 {
-	gate_answer(
-		g->gate, js_int(body, "id", 0),
-		json_pack(
-			"{sbss}", "allow", false, "reason",
-			"bellglass denied it: the destination is not valid, or no longer allowed"));
+	gate_answer(g->gate, js_int(body, "id", 0),
+		    json_pack("{sbss}", "allow", false, "reason",
+			      "the destination is not valid, or no longer allowed"));
 }
 
 static struct question *pose(struct egress *g, struct flow *c, json_t *body)
@@ -309,7 +307,7 @@ static void on_refused(struct egress *g, json_t *body)
 		js_set_text(fields, "reason", reason);
 		ledger_journal(g, "unreachable", fields);
 		ledger_set(&c->item->warning, reason);
-		ledger_announce(g, c->item, "%s", reason);
+		ledger_announce(g, c->item, "could not reach %s: %s", c->item->subject, reason);
 		return;
 	}
 	struct item *item = ledger_item(g, &a);

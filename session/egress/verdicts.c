@@ -56,8 +56,9 @@ static char *name_matter(const struct item *item)
 
 static void deny(struct egress *g, int64_t id, const struct item *item, const char *why)
 {
-	AUTO_FREE char *matter = name_matter(item);
-	AUTO_FREE char *sentence = xasprintf("bellglass denied %s: %s", matter, why);
+	const char *secret = item->query.subject;
+	AUTO_FREE char *sentence =
+		secret ? xasprintf("the secret %s: %s", secret, why) : xstrdup(why);
 	json_t *body = json_pack("{sb}", "allow", false);
 
 	js_set_text(body, "reason", sentence);

@@ -36,7 +36,7 @@ def verdicts(session):
 def test_headless_denies_and_names_the_flag(each_world, serve):
     server = serve()
     done = each_world.sh(f"{CURL} {server.url}", *server.options)
-    assert "bellglass denied mock.test:443" in done.stdout
+    assert "bellglass refused mock.test:443" in done.stdout
     assert "denied mock.test:443 to curl" in done.stderr
     assert "--allow mock.test would allow it" in done.stderr
     assert server.connections == 0
@@ -124,12 +124,12 @@ def test_always_holds_in_one_project_until_revoked(world, serve):
 
     other = world.write(world.home / "other/file", "").parent
     assert "hello" in world.sh(f"{CURL} {server.url}", *server.options).stdout
-    assert "denied" in world.sh(f"{CURL} {server.url}", *server.options, cwd=other).stdout
+    assert "refused" in world.sh(f"{CURL} {server.url}", *server.options, cwd=other).stdout
 
     (grant,) = world.json("grants")
     assert (grant["rule"], grant["scope"]) == ("mock.test:443", "always")
     world.run("grants", "revoke", grant["id"])
-    assert "denied" in world.sh(f"{CURL} {server.url}", *server.options).stdout
+    assert "refused" in world.sh(f"{CURL} {server.url}", *server.options).stdout
 
 
 @pytest.fixture
@@ -199,7 +199,7 @@ def test_unanswered_allow_stops_at_private_addresses(world, serve):
     route = ["--connect-to", f"10.9.8.7:80:127.0.0.1:{serve(tls=False).port}"]
     done = world.sh(script, *server.options, *route, "--unanswered", "allow")
     assert "hello from mock.test" in done.stdout
-    assert "denied 10.9.8.7:80" in done.stdout
+    assert "refused 10.9.8.7:80" in done.stdout
     done = world.sh(script, *route, "--allow", "10.9.8.0/24")
     assert "hello from 10.9.8.7" in done.stdout
 
@@ -209,7 +209,7 @@ def test_quiet_denials_are_listed_but_not_announced(world, serve):
     world.write(world.config / "config", "[egress]\nquiet = mock.test\n")
     assert "denied" not in world.sh(f"{CURL} {server.url}", *server.options).stderr
     session = world.start(*server.options)
-    assert "denied" in fetch(session, server.url)
+    assert "refused" in fetch(session, server.url)
     (row,) = session.connect().get("egress")["rows"]
     assert row["quiet"]
     session.run("approve", row["id"])

@@ -191,7 +191,7 @@ def test_a_grant_for_once_or_for_a_path_goes_no_further(world, vault, serve):
     assert "hello" in use("/a", "approve", "--once")
     assert "hello" in use("/b/1", "approve", "--only", "GET /b")
     assert "hello" in session.sh(f"{BEARER} {server.url}/b/2").stdout
-    assert "denied the secret example" in use("/c", "deny")
+    assert "the secret example: the user denied it" in use("/c", "deny")
     assert [request.path for request in server.requests] == ["/a", "/b/1", "/b/2"]
 
 
