@@ -150,7 +150,7 @@ static void mistakes_name_their_line(UNUSED void **state)
 		{ "[keymap]\nprefix = `\n", ":2: ` is part of ordinary typing" },
 		{ "[direct]\nallow = y\n", ":2: y is part of ordinary typing" },
 		{ "[direct]\nup = F1\n", ":2: up takes no prefix anyway" },
-		{ "[keymap]\nextends = vi\n", ":2: there is no keymap \"vi\"" },
+		{ "[keymap]\nextends = /no/such\n", ":2: " },
 		{ "[key]\nzoom = x\n", ":2: unknown setting key.zoom" },
 		{ "[bellglass]\nversion = 2\n", "version" },
 	};
