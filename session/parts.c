@@ -3,8 +3,8 @@
 #include "session/session.h"
 
 static const struct part *const parts[] = {
-	&life_part,   &setup_part,  &isolation_part, &workspace_part,
-	&egress_part, &screen_part, &tasks_part,     &unattended_part,
+	&life_part, &setup_part,  &isolation_part, &workspace_part,  &egress_part,
+	&home_part, &screen_part, &tasks_part,     &unattended_part,
 };
 
 const struct part *session_part_at(size_t index)

@@ -13,6 +13,7 @@
 #include "tui/cli/print.h"
 #include "tui/cli/relay.h"
 #include "tui/cli/summary.h"
+#include "tui/cli/vault.h"
 
 /* This process's stay with a session. */
 struct visit {
@@ -115,6 +116,7 @@ static bool has_terminal(void)
 static int start_and_stay(struct visit *v, struct start start, struct err *e)
 {
 	AUTO_FREE char *workspace = find_workspace(start.workspace, e);
+	AUTO_FD int vault_key = -1;
 	bool detach = settings_bool(v->settings, "session.detach");
 
 	if (!workspace || settings_load(v->settings, workspace, start.command[0], e) < 0)
@@ -128,8 +130,12 @@ static int start_and_stay(struct visit *v, struct start start, struct err *e)
 	start.cols = 80;
 	if (!detach && start.terminal && app_check(v->settings, &start.rows, &start.cols, e) < 0)
 		return -1;
+	if (vault_before_start(v->settings, &vault_key, e) < 0)
+		return -1;
+	start.vault_key = vault_key;
 	if (!(v->client = client_start(&start, v->loop, e)))
 		return -1;
+	fd_drop(&vault_key);
 	client_listen(v->client, on_event, on_lost, v);
 	if (client_started(v->client, &v->started, e) < 0)
 		return (int)js_int(v->started.body, "status", -1);
