@@ -145,6 +145,7 @@ void paint_frame(struct term *t, const struct painting *p)
 	b->t = t;
 	b->p = p;
 	dip(b, &(struct style){ 0 });
+	wattr_set(p->win, A_NORMAL, 0, NULL);
 	for (int row = 0; row < p->area.rows; row++)
 		paint_row(b, row);
 }

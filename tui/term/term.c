@@ -19,7 +19,7 @@
 #define MODES_ON "\033[22;2t\033[?2004h\033[?1004h\033[?2031h\033[>4;2m\033[>5u"
 #define MODES_OFF                                                                                  \
 	"\033[?2026l" MOUSE_OFF "\033[<u\033[>4m\033[?2031l\033[?1004l\033[?2004l\033[0 "          \
-				"q\033[23;2t"
+	"q\033[23;2t"
 
 enum { PARTIAL_MS = 50, PASTE_MS = 5000, LATE_ANSWER_MS = 300, TYPED_MAX = 64, SIDE_MAX = 4096 };
 
@@ -93,8 +93,8 @@ static int enter(struct term *t, struct err *e)
 {
 	const struct terminfo *info = &t->info;
 	AUTO_FREE char *on =
-		xasprintf("%s%s%s%s", info->enter, info->hide_cursor, info->modest ? "" : MODES_ON,
-			  t->mouse && !info->modest ? MOUSE_ON : "");
+		xasprintf("%s\033[r\033[4l\033[?7h%s%s%s", info->enter, info->hide_cursor,
+			  info->modest ? "" : MODES_ON, t->mouse && !info->modest ? MOUSE_ON : "");
 	/* CAN ends a sequence that a signal cut short. */
 	AUTO_FREE char *off = xasprintf("\030\033[0m\033(B%s%s%s", info->modest ? "" : MODES_OFF,
 					info->show_cursor, info->leave);
@@ -235,6 +235,8 @@ static int start_curses(struct term *t, struct err *e)
 	if (!t->screen)
 		return err_set(e, 0, "ncurses cannot start on this terminal; check TERM");
 	typeahead(-1);
+	/* What ncurses says first is said by enter, each time. */
+	doupdate();
 	term_take_drawn(t, &unwanted);
 	return 0;
 }
