@@ -51,7 +51,9 @@ struct secret *unlock_command(const char *command, const struct strv *writable, 
 {
 	AUTO_STRV struct strv env = { 0 };
 	AUTO_BUF struct buf out = { 0 };
-	struct child_job job = { .argv = (char *const[]){ "/bin/sh", "-c", (char *)command, NULL },
+	AUTO_FREE char *script =
+		xstrdup(command); /* Guarded memory would be blank after the fork. */
+	struct child_job job = { .argv = (char *const[]){ "/bin/sh", "-c", script, NULL },
 				 .out = &out,
 				 .max = SECRET_MAX,
 				 .timeout_ms = COMMAND_MS };

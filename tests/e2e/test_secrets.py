@@ -4,6 +4,7 @@ import base64
 import json
 import os
 import re
+import shlex
 from pathlib import Path
 
 import pytest
@@ -137,7 +138,7 @@ def test_passwd_keeps_the_entries(world, vault, serve):
 
 def test_prompts_show_nothing_of_what_is_typed(world, serve):
     server = serve()
-    run = f"{world.program} --headless {' '.join(server.options)} --grant t -- sh -c"
+    run = f"{world.program} --headless {shlex.join(server.options)} --grant t -- sh -c"
     script = f"""{world.program} vault init && {world.program} vault add t --env TOKEN \\
         --host mock.test && {run} '{BEARER} {server.url}'"""
     terminal = world.terminal(["sh", "-c", script])
