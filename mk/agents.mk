@@ -7,4 +7,4 @@ test-agents:
 	$(Q)scripts/packages build test
 	+$(Q)$(AGAIN) all
 	$(Q)tests/agents/install $(AGENTS)
-	$(Q)BELLGLASS_AGENTS=$(AGENTS) PYTHONPATH=tests/e2e $(PYTEST) -p conftest tests/agents $(T)
+	$(Q)BELLGLASS_AGENTS=$(AGENTS) PYTHONPATH=tests/e2e $(PYTEST) tests/agents $(T)

@@ -5,7 +5,7 @@ from agents import AGENTS, KEY, Model, environment
 from harness import wait_until
 
 EDIT = "echo edited-by-the-agent >> notes.txt"
-PATIENCE = 120
+PATIENCE = 60
 
 each_agent = pytest.mark.parametrize("agent", AGENTS, ids=lambda agent: agent.name)
 
@@ -62,7 +62,7 @@ def test_approve_edit_review_and_roll_back(each_world, ca, agent):
     assert KEY[-20:] not in seen
 
     terminal.prefix("r")
-    terminal.wait("Roll back")
+    terminal.wait("Rolling back to checkpoint")
     terminal.keys("y")
     wait_until(lambda: world.read("notes.txt") == "first\n", terminal.screen)
 
@@ -74,7 +74,7 @@ def test_headless(world, ca, agent):
     argv = [*model.options, agent.name, *agent.headless]
     done = world.run(*argv, env=environment(world, agent), timeout=PATIENCE)
     assert "done" in done.stdout
-    assert "--allow" not in done.stderr
+    assert not [line for line in done.stderr.splitlines() if "--allow" in line]
     assert "edited-by-the-agent" in world.read("notes.txt")
 
 

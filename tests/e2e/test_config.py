@@ -106,10 +106,10 @@ def test_codex_follows_the_base_url_only_while_it_is_set(world):
     seen = start(script, OPENAI_API_KEY="sk-Made0Up1Made0Up1", OPENAI_BASE_URL="https://a.test/v1")
     assert f'"OPENAI_API_KEY": "{seen.split()[-1]}"' in seen
     assert 'openai_base_url = "https://a.test/v1"' in seen
-    start("""sed -i '1i sandbox_mode = "read-only"' ~/.codex/config.toml""")
-    seen = start("cat ~/.codex/config.toml")
-    assert "openai_base_url" not in seen
-    assert seen.count("sandbox_mode") == 1 and "read-only" in seen
+    assert "openai_base_url" not in start("cat ~/.codex/config.toml")
+    start("""sed -i '1i openai_base_url = "by-hand"' ~/.codex/config.toml""")
+    seen = start("cat ~/.codex/config.toml", OPENAI_BASE_URL="https://a.test/v1")
+    assert seen.count("openai_base_url") == 1 and "by-hand" in seen
 
 
 def test_seeding_follows_no_link(world):
