@@ -1,0 +1,130 @@
+#include "session/workspace/activity.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/dir.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/paths.h"
+
+enum { HOST_SEARCH_MS = 3, MAPPED_MAX = 4096, SPANS_MAX = 256 };
+
+/* The kernel writes a newline in a name as \012, and nothing else specially. */
+static void restore_newlines(char *path)
+{
+	for (char *at = path; (at = strstr(at, "\\012")); at++) {
+		*at = '\n';
+		memmove(at + 1, at + 4, strlen(at + 4) + 1);
+	}
+}
+
+static void add_mapped(const char *root, long long pid, struct strv *out)
+{
+	AUTO_FREE char *name = xasprintf("/proc/%lld/maps", pid), *line = NULL;
+	FILE *maps = fopen(name, "re");
+	size_t room = 0;
+
+	while (maps && getline(&line, &room, maps) > 0 && out->count < MAPPED_MAX) {
+		const char *mode = strchr(line, ' ');
+		char *path = strchr(line, '/');
+
+		/* One that is read-only now may have been writable a moment ago. */
+		if (!mode || !path || path - mode < 5 || mode[4] != 's')
+			continue;
+		path[strcspn(path, "\n")] = '\0';
+		restore_newlines(path);
+		if (paths_within(path, root) && path[strlen(root)] &&
+		    !strv_has(out, path + strlen(root) + 1))
+			strv_add(out, path + strlen(root) + 1);
+	}
+	if (maps)
+		fclose(maps);
+}
+
+json_t *activity_mapped(struct session *s)
+{
+	AUTO_JSON json_t *pids = json_array();
+	AUTO_FD int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_STRV struct strv paths = { 0 }, others = { 0 };
+
+	if (s->box)
+		sandbox_pids(s->box, pids);
+	for (size_t i = 0; i < json_array_size(pids); i++)
+		add_mapped(s->workspace, json_integer_value(json_array_get(pids, i)), &paths);
+	int64_t deadline = clock_ms() + HOST_SEARCH_MS;
+
+	if (proc >= 0)
+		dir_list(proc, &others);
+	for (size_t i = others.count; i-- && clock_ms() <= deadline;) {
+		long long pid = strtoll(others.items[i], NULL, 10);
+
+		if (pid > 0)
+			add_mapped(s->workspace, pid, &paths);
+	}
+	return js_texts(paths.items);
+}
+
+static int64_t read_clock(clockid_t clock)
+{
+	struct timespec now = { 0 };
+
+	clock_gettime(clock, &now);
+	return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+/* Changes whenever any process of the sandbox has run. 0 if that cannot be known. */
+static uint64_t print_clocks(struct session *s)
+{
+	AUTO_JSON json_t *pids = json_array();
+	uint64_t print = 0;
+
+	if (!s->box)
+		return 1;
+	if (backend_contains(s->row))
+		sandbox_pids(s->box, pids);
+	for (size_t i = 0; i < json_array_size(pids); i++) {
+		pid_t pid = (pid_t)json_integer_value(json_array_get(pids, i));
+		clockid_t clock;
+
+		if (clock_getcpuclockid(pid, &clock) != 0)
+			return 0;
+		print += (uint64_t)read_clock(clock) * (2 * (uint64_t)pid + 1);
+	}
+	return print;
+}
+
+static void extend(struct idleness *i, int64_t until)
+{
+	json_t *last = json_array_get(i->spans, json_array_size(i->spans) - 1);
+
+	if (json_integer_value(json_array_get(last, 0)) == i->since) {
+		json_array_set_new(last, 1, json_integer(until));
+		return;
+	}
+	if (json_array_size(i->spans) >= SPANS_MAX)
+		json_array_remove(i->spans, 0);
+	json_array_append_new(i->spans, json_pack("[II]", (json_int_t)i->since, (json_int_t)until));
+}
+
+/* A file's time can lag by a tick, so a span ends by the coarse clock and begins by the fine one. */
+void idleness_sample(struct idleness *i, struct session *s)
+{
+	int64_t until = read_clock(CLOCK_REALTIME_COARSE);
+	uint64_t print = print_clocks(s);
+
+	if (i->since && print && print == i->print)
+		extend(i, until);
+	else
+		i->since = read_clock(CLOCK_REALTIME);
+	i->print = print;
+}
+
+void idleness_interrupt(struct idleness *i, struct session *s)
+{
+	idleness_sample(i, s);
+	i->since = 0;
+}

@@ -1,0 +1,170 @@
+/* A scan's second step: hashes files on several threads, and stores those that are new. */
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/param.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "session/workspace/mirror/mirror.h"
+#include "session/workspace/mirror/pool.h"
+
+enum {
+	WHOLE_MAX = 2 << 20, /* A larger file is streamed. */
+	FILE_WORTH = 16384,  /* Opening a file costs about as much as hashing this many bytes. */
+	WORK_PER_THREAD = 64,
+	TRIES = 3,
+};
+
+struct hand {
+	const struct node *parent; /* Which directory `dir` is. */
+	int dir;
+	struct buf bytes;
+	struct deflater *deflater;
+};
+
+struct reading {
+	struct mirror *mirror;
+	const struct nodes *files;
+	struct store *store;
+	struct hand hands[POOL_THREADS];
+};
+
+static struct deflater *deflater_of(struct hand *h)
+{
+	if (!h->deflater)
+		h->deflater = deflater_new();
+	return h->deflater;
+}
+
+static int take_bytes(const struct reading *r, struct hand *h, git_oid *oid, struct err *e)
+{
+	*oid = object_hash(GIT_OBJECT_BLOB, h->bytes.data, h->bytes.len);
+	if (!r->store || store_has(r->store, oid))
+		return 0;
+	return writer_add(r->store->writer, deflater_of(h), GIT_OBJECT_BLOB, oid, h->bytes.data,
+			  h->bytes.len, e);
+}
+
+/* Fails with EAGAIN if the file is shorter than it was. */
+static int take_contents(const struct reading *r, struct hand *h, int fd, uint64_t size,
+			 git_oid *oid, struct err *e)
+{
+	if (size > WHOLE_MAX) {
+		if (object_hash_file(fd, size, NULL, NULL, oid, e) < 0)
+			return -1;
+		if (!r->store || store_has(r->store, oid))
+			return 0;
+		return writer_add_file(r->store->writer, deflater_of(h), fd, size, oid, e);
+	}
+	buf_resize(&h->bytes, size);
+	ssize_t got = pread(fd, h->bytes.data, size, 0);
+
+	if (got != (ssize_t)size)
+		return err_set(e, got < 0 ? errno : EAGAIN, "read");
+	return take_bytes(r, h, oid, e);
+}
+
+static void settle(struct node *node, const git_oid *oid, int64_t before)
+{
+	if (!git_oid_equal(oid, &node->entry.oid))
+		node->flags |= NODE_CHANGED | NODE_UNSTORED;
+	node->entry.oid = *oid;
+	node->flags &= ~(uint32_t)(NODE_READ | NODE_RACY);
+	node->flags |= stamp_racy(&node->stamp, before) ? NODE_RACY : 0;
+}
+
+static int leave_out(struct mirror *m, struct node *node, enum out_reason reason)
+{
+	mirror_become(m, node, ENTRY_OUT, reason);
+	return 0;
+}
+
+static int read_file(const struct reading *r, struct hand *h, struct node *node, struct err *e)
+{
+	AUTO_FD int fd = file_open_beneath(h->dir, node->name, O_RDONLY, 0);
+
+	for (int tries = 0; tries < TRIES; tries++) {
+		int64_t before = stamp_now();
+		struct statx st;
+		git_oid oid;
+
+		if (fd < 0 || stamp_read(fd, "", &st) < 0)
+			return mirror_missed(r->mirror, node, e);
+		if (!S_ISREG(st.stx_mode))
+			break;
+		node->stamp = stamp_of(&st);
+		if (st.stx_size > rules_size_limit(&r->mirror->rules, node))
+			return leave_out(r->mirror, node, OUT_LARGE);
+		if (take_contents(r, h, fd, st.stx_size, &oid, e) == 0) {
+			settle(node, &oid, before);
+			return 0;
+		}
+		if (e->code != EAGAIN)
+			return err_wrap(e, "%s", node->name);
+	}
+	return leave_out(r->mirror, node, OUT_BUSY);
+}
+
+static int read_link(const struct reading *r, struct hand *h, struct node *node, struct err *e)
+{
+	int64_t before = stamp_now();
+	git_oid oid;
+
+	buf_resize(&h->bytes, PATH_MAX);
+	ssize_t got = readlinkat(h->dir, node->name, h->bytes.data, PATH_MAX);
+
+	if (got < 0 && errno == EINVAL)
+		return leave_out(r->mirror, node, OUT_BUSY);
+	if (got < 0)
+		return mirror_missed(r->mirror, node, e);
+	buf_resize(&h->bytes, (size_t)got);
+	if (take_bytes(r, h, &oid, e) < 0)
+		return -1;
+	settle(node, &oid, before);
+	return 0;
+}
+
+static int read_one(void *arg, size_t thread, size_t index, struct err *e)
+{
+	struct reading *r = arg;
+	struct mirror *m = r->mirror;
+	struct hand *h = &r->hands[thread];
+	struct node *node = r->files->items[index];
+
+	if (thread == 0 && m->progress)
+		m->progress(m->arg, index, r->files->count);
+	if (h->parent != node->parent || h->dir < 0) {
+		fd_drop(&h->dir);
+		h->parent = node->parent;
+		h->dir = node_open(m->dir, node->parent);
+	}
+	if (h->dir < 0)
+		return mirror_missed(m, node, e);
+	return node->entry.kind == ENTRY_LINK ? read_link(r, h, node, e) : read_file(r, h, node, e);
+}
+
+int mirror_read(struct mirror *m, const struct nodes *files, struct store *s, struct err *e)
+{
+	struct reading r = { .mirror = m, .files = files, .store = s };
+	size_t work = files->count;
+
+	for (size_t i = 0; i < files->count; i++)
+		work += files->items[i]->stamp.size / FILE_WORTH;
+	for (size_t i = 0; i < POOL_THREADS; i++)
+		r.hands[i].dir = -1;
+	struct pool_job job = { .count = files->count,
+				.step = MIN(files->count / 256 + 1, 64),
+				.threads = MIN(work / WORK_PER_THREAD, files->count),
+				.run = read_one,
+				.arg = &r };
+	int result = pool_run(&job, e);
+
+	for (size_t i = 0; i < POOL_THREADS; i++) {
+		fd_drop(&r.hands[i].dir);
+		buf_free(&r.hands[i].bytes);
+		deflater_free(r.hands[i].deflater);
+	}
+	m->effort += work;
+	return result;
+}

@@ -1,0 +1,283 @@
+/* The part that keeps checkpoints and follows the workspace's changes. */
+#include <event2/event.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/control.h"
+#include "session/journal.h"
+#include "session/registry.h"
+#include "session/setup/project.h"
+#include "session/workspace/config.h"
+#include "session/workspace/guards.h"
+#include "session/workspace/state.h"
+
+enum { WORKSPACE_VERSION = 1, RESAMPLE_MS = 200 };
+
+static bool is_plain_name(const char *name)
+{
+	return *name && *name != '.' && !strchr(name, '/');
+}
+
+json_t *workspace_load(int dir, struct err *e)
+{
+	AUTO_JSON json_t *saved = js_load(dir, WORKSPACE_FILE, WORKSPACE_VERSION, e);
+
+	if (saved && (!is_plain_name(js_str(saved, "key", "")) || !*js_str(saved, "store", ""))) {
+		err_set(e, 0, WORKSPACE_FILE " is damaged: it names no checkpoints");
+		return NULL;
+	}
+	return json_incref(saved);
+}
+
+char *workspace_store_path(const json_t *saved, struct err *e)
+{
+	AUTO_FREE char *name = js_bytes(json_object_get(saved, "store"));
+	AUTO_FREE char *below = xasprintf("stores/%s", paths_last(name));
+
+	return paths_make(PATHS_STATE, below, e);
+}
+
+static int save(struct session *s, struct err *e)
+{
+	struct workspace *w = s->files;
+
+	json_object_set(w->saved, "idle", w->idleness.spans);
+	js_set_int(w->saved, "idle_since", s->box ? 0 : w->idleness.since);
+	return js_save(s->dir, WORKSPACE_FILE, w->saved, false, e);
+}
+
+static void on_resample(UNUSED int fd, UNUSED short what, void *arg)
+{
+	struct session *s = arg;
+
+	if (!s->files->writing)
+		idleness_sample(&s->files->idleness, s);
+}
+
+void workspace_sample(struct session *s)
+{
+	struct timeval later = clock_timeval(RESAMPLE_MS);
+
+	on_resample(-1, 0, s);
+	if (s->box)
+		evtimer_add(s->files->resample, &later);
+}
+
+static void on_quarantine(struct session *s, json_t *event)
+{
+	const char *path = js_str(event, "path", ""), *kept = js_str(event, "kept", NULL);
+	AUTO_FREE char *where = kept ? xasprintf("; it is now %s/%s", s->path, kept) : xstrdup("");
+
+	json_object_del(event, "event");
+	journal_add(s, "quarantine", json_incref(event));
+	if (js_str(event, "error", NULL))
+		session_notice(s, "%s could make git on your host run something, and cannot be removed "
+				  "(%s); look at it before you run git", path, js_str(event, "error", ""));
+	else
+		session_notice(s, "quarantined %s, which could make git on your host run something%s",
+			       path, where);
+}
+
+static void on_progress(struct session *s, const json_t *event)
+{
+	int64_t done = js_int(event, "done", 0), total = js_int(event, "total", 0);
+	AUTO_JSON json_t *notice = json_pack(
+		"{so}", "text",
+		total ? json_sprintf("reading the workspace: %" PRId64 " of %" PRId64 " files", done, total)
+		      : json_sprintf("looking through the workspace: %" PRId64 " files to read", done));
+
+	control_event(s, "notice", notice);
+}
+
+static void warn_of_neighbours(struct session *s)
+{
+	AUTO_JSON json_t *records = registry_list(&(struct err){ 0 }), *here = js_text(s->workspace);
+	json_t *record;
+	size_t i;
+
+	json_array_foreach (records, i, record)
+		if (js_is(record, "state", "running") && !js_is(record, "name", s->name) &&
+		    json_equal(json_object_get(record, "workspace"), here))
+			session_notice(s, "session %s is running in this directory too: each will see, "
+					  "and can roll back, the other's edits", js_str(record, "name", ""));
+}
+
+static void set_topic(struct session *s, const char *topic, json_t **kept, const json_t *event)
+{
+	json_decref(*kept);
+	*kept = json_incref(json_object_get(event, "data"));
+	control_changed(s, topic);
+}
+
+static void on_event(void *arg, const char *name, json_t *event)
+{
+	struct session *s = arg;
+
+	if (strcmp(name, "changes") == 0)
+		set_topic(s, "changes", &s->files->changes, event);
+	else if (strcmp(name, "checkpoints") == 0)
+		set_topic(s, "checkpoints", &s->files->checkpoints, event);
+	else if (strcmp(name, "checkpoint") == 0)
+		journal_add(s, "checkpoint", json_incref(json_object_get(event, "data")));
+	else if (strcmp(name, "edited") == 0 && s->box)
+		workspace_sample(s);
+	else if (strcmp(name, "quiet") == 0 && s->box)
+		workspace_take(s, "quiet", "after the agent's edits", false);
+	else if (strcmp(name, "quarantine") == 0)
+		on_quarantine(s, event);
+	else if (strcmp(name, "shared") == 0)
+		warn_of_neighbours(s);
+	else if (strcmp(name, "progress") == 0)
+		on_progress(s, event);
+	else if (strcmp(name, "notice") == 0)
+		session_notice(s, "%s", js_str(event, "text", ""));
+}
+
+static void on_opened(void *arg, struct message *reply)
+{
+	struct workspace *w = arg;
+
+	if (json_object_get(reply->body, "error"))
+		w->error = xstrdup(js_str(reply->body, "error", ""));
+}
+
+/* Takes `saved` and `first`, the arguments of the worker's first job. */
+static int begin(struct session *s, json_t *saved, json_t *first, struct err *e)
+{
+	struct link_hooks hooks = { .event = on_event, .restarted = workspace_reopen_worker, .arg = s };
+	AUTO_JSON json_t *args = first;
+	AUTO_FREE char *store = saved ? workspace_store_path(saved, e) : NULL;
+	struct workspace *w = s->files = xcalloc(1, sizeof *w);
+	json_t *spans = json_object_get(saved, "idle");
+
+	w->saved = saved;
+	w->resample = evtimer_new(s->loop, on_resample, s);
+	w->idleness = (struct idleness){ .spans = json_is_array(spans) ? json_incref(spans) : json_array(),
+					 .since = js_int(saved, "idle_since", 0),
+					 .print = 1 };
+	if (!store)
+		return -1;
+	w->config = workspace_config(s, store, js_str(saved, "key", ""), first != NULL);
+	w->guards = guards_new(s);
+	w->link = link_new(s->loop, w->config, guards_fd(w->guards), &hooks, e);
+	if (!w->link)
+		return -1;
+	link_send(w->link, "open", json_incref(args), on_opened, w);
+	return 0;
+}
+
+/* The key is not the session's name, which can be used again and need not be fit for a ref. */
+static json_t *first_state(const struct session *s)
+{
+	AUTO_FREE char *store = project_name_for(s->workspace);
+	AUTO_FREE char *key = xasprintf("%" PRId64 "-%d", clock_wall_ms(), getpid());
+
+	return json_pack("{si so ss}", "version", WORKSPACE_VERSION, "store", js_text(store), "key", key);
+}
+
+static int prepare(struct session *s, struct err *e)
+{
+	json_t *saved = s->resumed ? workspace_load(s->dir, e) : first_state(s);
+	const char *label = s->resumed ? "session resumed" : "start of session";
+
+	if (begin(s, saved, json_pack("{ss ss}", "kind", "start", "label", label), e) < 0)
+		return -1;
+	idleness_interrupt(&s->files->idleness, s);
+	return save(s, e);
+}
+
+static int await_opening(struct session *s, struct err *e)
+{
+	link_wait(s->files->link);
+	return s->files->error ? err_set(e, 0, "%s", s->files->error) : 0;
+}
+
+static int start(struct session *s, struct err *e)
+{
+	if (await_opening(s, e) < 0)
+		return err_wrap(e, "the first checkpoint failed, so the command was not started");
+	if (s->terminal)
+		workspace_sample(s);
+	return 0;
+}
+
+static int reopen(struct session *s, struct err *e)
+{
+	return begin(s, workspace_load(s->dir, e), NULL, e) < 0 ? -1 : await_opening(s, e);
+}
+
+static void on_finished(void *summary, struct message *reply)
+{
+	json_object_update(summary, reply->body);
+}
+
+static void finish(struct session *s, json_t *summary)
+{
+	AUTO_JSON json_t *reply = json_object();
+
+	link_wait(s->files->link);
+	idleness_sample(&s->files->idleness, s);
+	link_send(s->files->link, "finish", NULL, on_finished, reply);
+	link_wait(s->files->link);
+	if (json_object_get(reply, "error"))
+		session_notice(s, "the changes cannot be listed: %s", js_str(reply, "error", ""));
+	else
+		json_object_update(summary, reply);
+	save(s, &(struct err){ 0 });
+}
+
+static void close_part(struct session *s)
+{
+	struct workspace *w = s->files;
+
+	if (!w)
+		return;
+	guards_free(w->guards);
+	link_free(w->link);
+	if (w->rolled_back && !js_bool(w->config, "watch"))
+		save(s, &(struct err){ 0 });
+	event_free(w->resample);
+	json_decref(w->saved);
+	json_decref(w->config);
+	json_decref(w->idleness.spans);
+	json_decref(w->changes);
+	json_decref(w->checkpoints);
+	free(w->error);
+	free(mem_take(&s->files));
+}
+
+static json_t *describe_changes(struct session *s)
+{
+	return json_incref(s->files->changes);
+}
+
+static json_t *describe_checkpoints(struct session *s)
+{
+	json_t *data = json_copy(s->files->checkpoints);
+
+	if (s->files->error)
+		json_object_set_new(data, "error", json_string(s->files->error));
+	return data;
+}
+
+static const struct topic topics[] = {
+	{ "changes", describe_changes, false },
+	{ "checkpoints", describe_checkpoints, true },
+	{ 0 },
+};
+
+const struct part workspace_part = {
+	.name = "workspace",
+	.settings = workspace_settings,
+	.ops = workspace_ops,
+	.topics = topics,
+	.prepare = prepare,
+	.start = start,
+	.finish = finish,
+	.reopen = reopen,
+	.close = close_part,
+};

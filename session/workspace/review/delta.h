@@ -1,0 +1,33 @@
+/* The difference between two versions of one file, from libgit2. */
+#pragma once
+
+#include <git2/patch.h>
+
+#include "base/js.h"
+#include "session/workspace/review/view.h"
+
+enum { DELTA_SHOWN_MAX = 4 << 20 }; /* A larger file's lines are neither counted nor shown. */
+
+struct delta {
+	struct buf before, after;
+	git_patch *patch;
+	bool binary;
+};
+
+/* Either entry may be NULL. EFBIG if one is over max bytes. `flags` are git_diff_option_t's. */
+int delta_load(struct delta *d, const struct view *v, const struct entry *before,
+	       const struct entry *after, uint64_t max, uint32_t flags, struct err *e);
+void delta_free(struct delta *d);
+#define AUTO_DELTA __attribute__((cleanup(delta_free)))
+
+/* Names the two contents as they were read. To be freed. */
+char *delta_version(const struct delta *d);
+
+/* {added, removed, binary, credential} */
+json_t *delta_measure(const struct delta *d);
+
+/* The reply to the hunks operation. */
+json_t *delta_hunks(const struct delta *d);
+
+/* Appends one side with a hunk taken from the other: `after` without it, or `before` with it. */
+int delta_splice(const struct delta *d, size_t hunk, bool reverse, struct buf *out, struct err *e);

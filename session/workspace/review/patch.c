@@ -1,0 +1,137 @@
+#include "session/workspace/review/patch.h"
+
+#include <git2/buffer.h>
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "session/workspace/review/delta.h"
+
+enum { PATCH_FILE_MAX = 512 << 20, OMITTED_MAX = 100 };
+
+struct patching {
+	const struct view *view;
+	int fd;
+	struct strv *omitted;
+};
+
+static bool is_plain(unsigned char c)
+{
+	return c >= ' ' && c < 0x7f && c != '"' && c != '\\';
+}
+
+/* As git writes a name: in C's quotes if it has any unusual byte. */
+static void add_name(struct buf *out, const char *side, const char *path)
+{
+	const unsigned char *c = (const unsigned char *)path;
+
+	while (is_plain(*c))
+		c++;
+	if (!*c) {
+		buf_printf(out, "%s%s", side, path);
+		return;
+	}
+	buf_printf(out, "\"%s", side);
+	for (c = (const unsigned char *)path; *c; c++)
+		buf_printf(out, is_plain(*c) ? "%c" : "\\%03o", *c);
+	buf_putc(out, '"');
+}
+
+static void add_side(struct buf *out, const char *mark, const char *side, const char *path)
+{
+	buf_puts(out, mark);
+	if (path)
+		add_name(out, side, path);
+	else
+		buf_puts(out, "/dev/null");
+	buf_puts(out, path && strchr(path, ' ') ? "\t\n" : "\n");
+}
+
+static struct oid_text name_of(const struct entry *entry, const struct buf *bytes)
+{
+	git_oid oid = { 0 };
+
+	if (entry)
+		oid = object_hash(GIT_OBJECT_BLOB, bytes->data, bytes->len);
+	return oid_show(&oid);
+}
+
+/* libgit2 knows neither the names nor the modes, so its heading is replaced with this one. */
+static void add_heading(struct buf *out, const char *path, const struct entry *before,
+			const struct entry *after)
+{
+	buf_puts(out, "diff --git ");
+	add_name(out, "a/", path);
+	buf_putc(out, ' ');
+	add_name(out, "b/", path);
+	if (!before || !after)
+		buf_printf(out, "\n%s file mode %o", before ? "deleted" : "new",
+			   entry_git_mode(before ? before : after));
+	else if (entry_git_mode(before) != entry_git_mode(after))
+		buf_printf(out, "\nold mode %o\nnew mode %o", entry_git_mode(before),
+			   entry_git_mode(after));
+	buf_putc(out, '\n');
+}
+
+static int write_file(const struct patching *w, const char *path, const struct entry *before,
+		      const struct entry *after, struct err *e)
+{
+	AUTO_DELTA struct delta d = { 0 };
+	AUTO_BUF struct buf head = { 0 };
+	__attribute__((cleanup(git_buf_dispose))) git_buf text = { 0 };
+
+	if (delta_load(&d, w->view, before, after, PATCH_FILE_MAX, GIT_DIFF_SHOW_BINARY, e) < 0)
+		return err_wrap(e, "%s", path);
+	if (git_patch_to_buf(&text, d.patch) < 0)
+		return err_set(e, 0, "make the patch for %s", path);
+	const char *body = text.size ? strstr(text.ptr, d.binary ? "\nGIT binary" : "\n@@") : NULL;
+	bool same_mode = before && after && entry_git_mode(before) == entry_git_mode(after);
+
+	if (!body && same_mode)
+		return 0;
+	add_heading(&head, path, before, after);
+	if (body || !before || !after) {
+		buf_printf(&head, "index %s..%s", name_of(before, &d.before).text,
+			   name_of(after, &d.after).text);
+		if (same_mode)
+			buf_printf(&head, " %o", entry_git_mode(after));
+		buf_putc(&head, '\n');
+	}
+	if (body && !d.binary) {
+		add_side(&head, "--- ", "a/", before ? path : NULL);
+		add_side(&head, "+++ ", "b/", after ? path : NULL);
+	}
+	if (fd_write_all(w->fd, head.data, head.len) < 0 ||
+	    (body && fd_write_all(w->fd, body + 1, text.size - (size_t)(body + 1 - text.ptr)) < 0))
+		return err_set(e, errno, "write the patch");
+	return 0;
+}
+
+static int enter(void *arg, const struct pair *p, struct err *e)
+{
+	const struct patching *w = arg;
+	const struct entry *before = entry_is_blob(p->before) ? p->before : NULL;
+	const struct entry *after = entry_is_blob(p->after) ? p->after : NULL;
+
+	if (strcmp(p->name, ".git") == 0)
+		return VIEW_SKIP;
+	if (entry_is(p->before, ENTRY_OUT) || entry_is(p->after, ENTRY_OUT)) {
+		if (w->omitted->count < OMITTED_MAX)
+			strv_add(w->omitted, p->path);
+		return VIEW_SKIP;
+	}
+	if (before && after && before->kind != after->kind) {
+		if (write_file(w, p->path, before, NULL, e) < 0)
+			return -1;
+		before = NULL;
+	}
+	return (before || after) && write_file(w, p->path, before, after, e) < 0 ? -1 : VIEW_DESCEND;
+}
+
+int patch_write(const struct view *v, const struct entry *before, const struct entry *after, int fd,
+		struct strv *omitted, struct err *e)
+{
+	struct patching w = { .view = v, .fd = fd, .omitted = omitted };
+
+	return view_compare(v, before, after, NULL, &(struct comparison){ .enter = enter, .arg = &w }, e);
+}

@@ -1,0 +1,8 @@
+/* Writes a patch that `git apply` takes. */
+#pragma once
+
+#include "session/workspace/review/view.h"
+
+/* Adds to `omitted` the changed paths that a patch cannot hold because they are not covered. */
+int patch_write(const struct view *v, const struct entry *before, const struct entry *after, int fd,
+		struct strv *omitted, struct err *e);

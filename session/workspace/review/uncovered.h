@@ -1,0 +1,14 @@
+/* The paths that checkpoints leave out. */
+#pragma once
+
+#include "base/js.h"
+#include "session/workspace/review/view.h"
+
+/* An array of the first few {path, why}. */
+json_t *uncovered_list(const struct mirror *m);
+
+/*
+ * The same for those that came, went or were written to since a checkpoint. Their contents are not
+ * watched, so they are searched for a newer file, nearest first, for a bounded time.
+ */
+json_t *uncovered_changed(const struct view *v, const json_t *checkpoint, struct err *e);

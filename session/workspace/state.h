@@ -1,0 +1,38 @@
+/* The supervisor's side of checkpoints, for the files of this folder. */
+#pragma once
+
+#include "session/workspace/activity.h"
+#include "session/workspace/link.h"
+
+#define WORKSPACE_FILE "workspace.json"
+
+struct workspace {
+	json_t *saved;  /* WORKSPACE_FILE in the session's directory: {version, store, key, idle}. */
+	json_t *config; /* The worker's. */
+	struct link *link;
+	struct guards *guards;
+	struct idleness idleness;
+	struct event *resample;
+	int writing; /* How many jobs are changing the workspace. */
+	bool rolled_back;
+
+	json_t *changes, *checkpoints; /* The topics. */
+	char *error;                   /* Why the last checkpoint failed, or NULL. */
+};
+
+extern const struct op workspace_ops[];
+
+/* Takes a checkpoint that nobody waits for. If urgent, the sandbox is frozen before this returns. */
+void workspace_take(struct session *s, const char *kind, const char *label, bool urgent);
+
+/* Gives a worker that replaces a dead one its first job. */
+void workspace_reopen_worker(void *session);
+
+/* Looks at whether the sandbox is idle: now, and once more when things have settled. */
+void workspace_sample(struct session *s);
+
+/* WORKSPACE_FILE of the session directory dir. */
+json_t *workspace_load(int dir, struct err *e);
+
+/* The path of the store that such a file names, to be freed. */
+char *workspace_store_path(const json_t *saved, struct err *e);

@@ -1,0 +1,80 @@
+/* Work on the stores that needs no session: forgetting one, and collecting garbage. */
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include "base/dir.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/registry.h"
+#include "session/workspace/state.h"
+#include "session/workspace/store/history.h"
+#include "session/workspace/store/repack.h"
+#include "session/workspace/store/retention.h"
+#include "session/workspace/workspace.h"
+
+static void store_drop(struct store **s)
+{
+	store_close(*s);
+}
+#define AUTO_STORE __attribute__((cleanup(store_drop)))
+
+int workspace_forget(const json_t *record, struct err *e)
+{
+	AUTO_FREE char *path = registry_path(js_str(record, "name", ""), e);
+	AUTO_FD int dir = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	AUTO_JSON json_t *saved = dir < 0 ? NULL : workspace_load(dir, e);
+
+	/* Checkpoints that nothing names any more expire by their age. */
+	if (!saved)
+		return 0;
+	AUTO_FREE char *store_path = workspace_store_path(saved, e);
+	AUTO_STORE struct store *store = store_path ? store_open(store_path, e) : NULL;
+	AUTO_HISTORY struct history history = { .store = store, .key = js_str(saved, "key", "") };
+
+	if (!store || store_begin(store, e) < 0 || history_remove_all(&history, e) < 0)
+		return -1;
+	/* On a full disk the session still goes, and `gc` frees the space later. */
+	repack_prune(store, &(struct err){ 0 });
+	return 0;
+}
+
+static json_t *collect(const char *path, const struct retention *limits, struct err *e)
+{
+	AUTO_STORE struct store *store = store_open(path, e);
+	size_t removed = 0;
+
+	if (!store || store_begin(store, e) < 0)
+		return NULL;
+	json_int_t before = (json_int_t)store_size(store);
+
+	if (retention_apply(store, limits, &removed, e) < 0 || repack_small(store, e) < 0)
+		return NULL;
+	return json_pack("{sI sI sI}", "removed", (json_int_t)removed, "freed",
+			 before - (json_int_t)store_size(store), "size", (json_int_t)store_size(store));
+}
+
+json_t *workspace_collect(int64_t keep_ms, int64_t max_size, struct err *e)
+{
+	struct retention limits = { .keep_ms = keep_ms, .max_size = (uint64_t)max_size };
+	AUTO_FREE char *stores = paths_make(PATHS_STATE, "stores", e);
+	AUTO_FD int dir = stores ? open(stores, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	AUTO_STRV struct strv names = { 0 };
+
+	if (!stores || ((dir < 0 || dir_list(dir, &names) < 0) && err_set(e, errno, "list %s", stores)))
+		return NULL;
+	json_t *results = json_array();
+
+	strv_sort(&names);
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", stores, names.items[i]);
+		struct err why = { 0 };
+		json_t *result = collect(path, &limits, &why);
+
+		if (!result)
+			result = json_pack("{so}", "error", js_text(why.text));
+		js_set_text(result, "store", path);
+		json_array_append_new(results, result);
+	}
+	return results;
+}

@@ -1,0 +1,310 @@
+#include "session/workspace/worker/engine.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "session/workspace/mirror/cache.h"
+#include "session/workspace/review/changes.h"
+#include "session/workspace/store/repack.h"
+#include "session/workspace/store/retention.h"
+
+enum { CHANGED_NAMED = 5 };
+
+static char *config_path(const struct engine *g, const char *key)
+{
+	return js_bytes(json_object_get(g->config, key));
+}
+
+struct engine *engine_open(json_t *config, engine_emit_fn *emit, void *arg, struct err *e)
+{
+	struct engine *g = xcalloc(1, sizeof *g);
+
+	*g = (struct engine){ .config = json_incref(config), .emit = emit, .arg = arg, .in_use = -1,
+			      .from = -1, .to = -1, .reply_fd = -1 };
+	AUTO_FREE char *store = config_path(g, "store"), *session = config_path(g, "session");
+
+	g->workspace = config_path(g, "workspace");
+	g->session = open(session, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (g->session < 0)
+		err_set(e, errno, "open %s", session);
+	else
+		g->store = store_open(store, e);
+	if (!g->store) {
+		engine_close(g);
+		return NULL;
+	}
+	g->history = (struct history){ .store = g->store, .key = js_str(config, "key", "") };
+	g->view = (struct view){ .store = g->store, .mirror = &g->mirror };
+	g->in_use = history_lock(&g->history, LOCK_SH);
+	return g;
+}
+
+void engine_close(struct engine *g)
+{
+	if (!g)
+		return;
+	quarantine_free(g->quarantine);
+	mirror_close(&g->mirror);
+	history_free(&g->history);
+	store_close(g->store);
+	fd_drop(&g->session);
+	fd_drop(&g->in_use);
+	fd_drop(&g->reply_fd);
+	json_decref(g->counted);
+	json_decref(g->shown);
+	json_decref(g->config);
+	free(g->workspace);
+	free(g);
+}
+
+void engine_notice(struct engine *g, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+	AUTO_FREE char *text = xvasprintf(fmt, args);
+
+	va_end(args);
+	g->emit(g->arg, json_pack("{ss so}", "event", "notice", "text", js_text(text)));
+}
+
+static void add_globs(struct strv *globs, const json_t *array)
+{
+	AUTO_STRV struct strv given = { 0 };
+
+	js_to_strv(array, &given);
+	for (size_t i = 0; i < given.count; i++)
+		rules_add(globs, given.items[i]);
+}
+
+int engine_open_mirror(struct engine *g, struct err *e)
+{
+	struct mirror *m = &g->mirror;
+	AUTO_FREE char *root = config_path(g, "root");
+
+	if (m->top)
+		return 0;
+	if (mirror_open(m, root, js_bool(g->config, "watch"), e) < 0)
+		return e->code == ENOENT ? err_hint(e, "make it again, empty, to roll back into it") : -1;
+	add_globs(&m->rules.skip, json_object_get(g->config, "skip"));
+	add_globs(&m->rules.cover, json_object_get(g->config, "cover"));
+	js_to_strv(json_object_get(g->config, "own"), &m->rules.own);
+	m->rules.max_size = (uint64_t)js_int(g->config, "max_size", 0);
+	cache_load(m, g->store);
+	return 0;
+}
+
+int engine_update(struct engine *g, struct err *e)
+{
+	if (engine_open_mirror(g, e) < 0 || mirror_update(&g->mirror, e) < 0)
+		return -1;
+	if (g->quarantine)
+		quarantine_check(g->quarantine, false);
+	return 0;
+}
+
+int engine_gather(struct engine *g, struct err *e)
+{
+	if (engine_open_mirror(g, e) < 0 || store_begin(g->store, e) < 0 ||
+	    history_load(&g->history, e) < 0)
+		return -1;
+	g->gathering_since = stamp_now();
+	return mirror_capture(&g->mirror, g->store, e);
+}
+
+static json_t *job_list(struct engine *g, UNUSED const json_t *args, UNUSED struct err *e)
+{
+	static const char *const shown[] = { "id", "time", "label", "kind", "files", "memory" };
+	json_t *list = json_array(), *record;
+	size_t i;
+
+	json_array_foreach (g->history.records, i, record) {
+		json_t *item = json_object();
+
+		for (size_t k = 0; k < COUNT(shown); k++)
+			json_object_set(item, shown[k], json_object_get(record, shown[k]));
+		json_array_append_new(list, item);
+	}
+	return json_pack("{so sI sb}", "checkpoints", list, "size", (json_int_t)store_size(g->store),
+			 "undo", engine_undoable(g) != NULL);
+}
+
+static void announce_list(struct engine *g)
+{
+	g->emit(g->arg, json_pack("{ss so}", "event", "checkpoints", "data", job_list(g, NULL, NULL)));
+}
+
+/* A checkpoint is worth having even if the one before it is too damaged to compare with. */
+static void count_changes(struct engine *g, json_t *record, json_t *changed)
+{
+	struct entry last = history_root(history_last(&g->history));
+	int64_t count = 0;
+
+	if (history_last(&g->history))
+		changes_count(&g->view, &last, &g->mirror.top->entry, changed, CHANGED_NAMED, &count,
+			      &(struct err){ 0 });
+	js_set_int(record, "files", count);
+}
+
+int engine_commit(struct engine *g, json_t *record, bool durable, struct err *e)
+{
+	AUTO_JSON json_t *changed = json_array();
+
+	count_changes(g, record, changed);
+	js_set_int(record, "clock", g->gathering_since);
+	if (history_add(&g->history, &g->mirror.top->entry, record, durable, e) < 0)
+		return -1;
+	AUTO_FREE char *ref = history_ref(&g->history, js_int(record, "id", 0));
+
+	mirror_stored(&g->mirror, ref);
+	g->settled = g->mirror.top->entry.oid;
+	g->untidy = true;
+	if (g->in_use < 0)
+		g->in_use = history_lock(&g->history, LOCK_SH);
+	g->emit(g->arg, json_pack("{ss s{sO sO sO sO sO}}", "event", "checkpoint", "data", "id",
+				  json_object_get(record, "id"), "label", json_object_get(record, "label"),
+				  "kind", json_object_get(record, "kind"), "files",
+				  json_object_get(record, "files"), "changed", changed));
+	announce_list(g);
+	return 0;
+}
+
+void engine_tidy(struct engine *g)
+{
+	struct retention limits = { .keep_ms = js_int(g->config, "keep", 0),
+				    .max_size = (uint64_t)js_int(g->config, "store_size", 0) };
+	uint64_t size = store_size(g->store);
+	struct err e = { 0 };
+
+	if (!g->untidy || g->store->locked)
+		return;
+	g->untidy = false;
+	if (store_begin(g->store, &e) < 0)
+		return;
+	cache_save(&g->mirror, g->store);
+	if (repack_small(g->store, &e) < 0 || retention_apply_if_due(g->store, &limits, &e) < 0 ||
+	    history_load(&g->history, &e) < 0)
+		engine_notice(g, "the checkpoint store was not tidied: %s", e.text);
+	store_end(g->store);
+	if (size != store_size(g->store))
+		announce_list(g);
+}
+
+bool engine_has_news(struct engine *g)
+{
+	struct entry last = history_root(history_last(&g->history));
+	int64_t count = 0;
+
+	return !git_oid_equal(&g->settled, &g->mirror.top->entry.oid) &&
+	       changes_count(&g->view, &last, &g->mirror.top->entry, NULL, 0, &count,
+			     &(struct err){ 0 }) == 0 &&
+	       count > 0;
+}
+
+/* Files that are mapped shared and writable change without an event or a new time. */
+static void suspect_mapped(struct engine *g, const json_t *args)
+{
+	AUTO_STRV struct strv paths = { 0 };
+
+	js_to_strv(json_object_get(args, "mapped"), &paths);
+	for (size_t i = 0; i < paths.count && g->mirror.top; i++)
+		mirror_suspect(&g->mirror, paths.items[i]);
+}
+
+static json_t *job_gather(struct engine *g, UNUSED const json_t *args, struct err *e)
+{
+	return engine_gather(g, e) < 0 ? NULL : json_object();
+}
+
+static json_t *job_checkpoint(struct engine *g, const json_t *args, struct err *e)
+{
+	AUTO_JSON json_t *record = json_pack("{ss ss}", "kind", js_str(args, "kind", "manual"), "label",
+					     js_str(args, "label", ""));
+
+	json_object_set(record, "memory", json_object_get(args, "memory"));
+	if (js_is(record, "kind", "manual"))
+		engine_recover(g);
+	if (engine_gather(g, e) < 0 || engine_commit(g, record, false, e) < 0)
+		return NULL;
+	return json_pack("{sO}", "id", json_object_get(record, "id"));
+}
+
+static void start_quarantine(struct engine *g)
+{
+	struct quarantine_plan plan = {
+		.workspace = g->workspace, .vault = g->session, .emit = g->emit, .arg = g->arg
+	};
+
+	if (!json_object_get(g->config, "git_dirs"))
+		return;
+	js_to_strv(json_object_get(g->config, "git_dirs"), &plan.git_dirs);
+	js_to_strv(json_object_get(g->config, "guarded"), &plan.guarded);
+	g->quarantine = quarantine_new(&plan, &g->mirror);
+}
+
+/* Cheaper than reading every session's record, which the supervisor does only if this says so. */
+static bool is_store_shared(const struct engine *g)
+{
+	AUTO_STRV struct strv keys = { 0 };
+
+	history_keys(g->store, &keys, &(struct err){ 0 });
+	for (size_t i = 0; i < keys.count; i++) {
+		struct history other = { .store = g->store, .key = keys.items[i] };
+		AUTO_FD int idle = history_lock(&other, LOCK_EX | LOCK_NB);
+
+		if (idle < 0 && strcmp(other.key, g->history.key) != 0)
+			return true;
+	}
+	return false;
+}
+
+/* The first job. With a "kind" it also takes that checkpoint. */
+static json_t *job_open(struct engine *g, const json_t *args, struct err *e)
+{
+	AUTO_JSON json_t *taken = NULL;
+
+	engine_recover(g);
+	if (json_object_get(args, "kind") && !(taken = job_checkpoint(g, args, e)))
+		return NULL;
+	if (!taken)
+		announce_list(g);
+	if (!js_bool(g->config, "watch"))
+		return json_object();
+	if (taken && is_store_shared(g))
+		g->emit(g->arg, json_pack("{ss}", "event", "shared"));
+	if (engine_refresh(g, e) < 0)
+		return NULL;
+	start_quarantine(g);
+	return json_object();
+}
+
+static const struct {
+	const char *name;
+	job_fn *run;
+} jobs[] = {
+	{ "open", job_open },         { "gather", job_gather },     { "checkpoint", job_checkpoint },
+	{ "rollback", job_rollback }, { "undo", job_undo },         { "revert", job_revert },
+	{ "changes", job_changes },   { "hunks", job_hunks },       { "diff", job_diff },
+	{ "base", job_base },         { "timeline", job_timeline }, { "finish", job_finish },
+};
+
+json_t *engine_run(struct engine *g, const json_t *args, struct err *e)
+{
+	for (size_t i = 0; i < COUNT(jobs); i++) {
+		if (!js_is(args, "op", jobs[i].name))
+			continue;
+		fd_drop(&g->reply_fd);
+		suspect_mapped(g, args);
+		json_t *reply = history_load(&g->history, e) < 0 ? NULL : jobs[i].run(g, args, e);
+
+		/* What was gathered waits, under the lock, for the checkpoint that follows. */
+		if (!reply || jobs[i].run != job_gather)
+			store_end(g->store);
+		return reply;
+	}
+	err_set(e, 0, "unknown job %s", js_str(args, "op", ""));
+	return NULL;
+}

@@ -1,0 +1,76 @@
+/*
+ * All the work on one session's workspace, as jobs that take and give JSON. It blocks, so the
+ * supervisor runs it in the worker process. It knows nothing of the sandbox.
+ *
+ * The config is {name, workspace, root, store, key, session, skip, cover, own, max_size, keep,
+ * store_size, watch, git_dirs, guarded}. `root` is the tree that is checkpointed; with `git_dirs`,
+ * new redirects are quarantined.
+ */
+#pragma once
+
+#include "session/workspace/review/view.h"
+#include "session/workspace/store/history.h"
+#include "session/workspace/worker/quarantine.h"
+
+/* Takes {event, ...}: notice, shared, checkpoint, checkpoints, changes, quarantine. */
+typedef void engine_emit_fn(void *arg, json_t *event);
+
+struct engine {
+	json_t *config;
+	engine_emit_fn *emit;
+	void *arg;
+
+	int session; /* Its directory. */
+	int in_use;  /* A lock that keeps its checkpoints from expiring. */
+	struct store *store;
+	struct history history;
+	struct mirror mirror; /* Opened by the first job that needs it. */
+	struct view view;
+	struct quarantine *quarantine;
+	char *workspace;
+
+	int64_t gathering_since; /* When the checkpoint in the making began to look, or 0. */
+	bool untidy;             /* There is housework for engine_tidy. */
+	git_oid settled;         /* The tree after the last checkpoint or rollback. */
+	int64_t from, to;        /* What the changes topic was told to compare, or -1. */
+	json_t *counted, *shown;
+	int reply_fd; /* A descriptor that goes with the last reply, or -1. */
+};
+
+struct engine *engine_open(json_t *config, engine_emit_fn *emit, void *arg, struct err *e);
+void engine_close(struct engine *g); /* Accepts NULL. */
+
+/* Runs the job that args names in "op". */
+json_t *engine_run(struct engine *g, const json_t *args, struct err *e);
+
+/* Saves the stat cache, merges packs and expires checkpoints. For when nobody is waiting. */
+void engine_tidy(struct engine *g);
+
+/* Scans, and emits `changes` if they differ. Returns 1 if lines remain to be counted. */
+int engine_refresh(struct engine *g, struct err *e);
+
+/* Whether files have changed since the last checkpoint or rollback, as of the last scan. */
+bool engine_has_news(struct engine *g);
+
+/* The rest is for the engine's own files. */
+typedef json_t *job_fn(struct engine *g, const json_t *args, struct err *e);
+job_fn job_changes, job_hunks, job_diff, job_base, job_timeline, job_finish;
+job_fn job_rollback, job_undo, job_revert;
+
+PRINTF(2, 3) void engine_notice(struct engine *g, const char *fmt, ...);
+int engine_open_mirror(struct engine *g, struct err *e);
+int engine_update(struct engine *g, struct err *e);
+
+/* Takes the store's lock, and puts what is new into it. */
+int engine_gather(struct engine *g, struct err *e);
+/* Makes a checkpoint of what was just gathered, and completes its record. */
+int engine_commit(struct engine *g, json_t *record, bool durable, struct err *e);
+
+/* The checkpoint that args names in "from", or else the one that the changes topic starts from. */
+const json_t *engine_base(const struct engine *g, const json_t *args, struct err *e);
+
+/* The checkpoint that holds the state before the last rollback that was not undone, or NULL. */
+const json_t *engine_undoable(const struct engine *g);
+
+/* Finishes a rollback that was cut short, if there is one, and says so. */
+void engine_recover(struct engine *g);

@@ -1,0 +1,364 @@
+/*
+ * The engine's jobs that change the workspace. Each stores the present first. Then it writes down
+ * what it is about to do, so that whoever next opens the store can finish after a crash.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/workspace/restore/apply.h"
+#include "session/workspace/restore/branches.h"
+#include "session/workspace/restore/report.h"
+#include "session/workspace/review/caution.h"
+#include "session/workspace/review/delta.h"
+#include "session/workspace/review/timeline.h"
+#include "session/workspace/review/uncovered.h"
+#include "session/workspace/worker/engine.h"
+
+#define INTENT "rollback.json"
+
+enum { INTENT_VERSION = 1, UNBLOCK_ROUNDS = 16 };
+
+struct rollback {
+	struct engine *engine;
+	const json_t *args;
+	const json_t *target;
+	json_t *record;  /* Of the checkpoint that saves the present: {to, paths, keep_git, ...}. */
+	json_t *outside; /* The paths that were changed from outside the sandbox, as keys. */
+	struct plan plan;
+	char temporary[32];
+};
+
+static void rollback_free(struct rollback *r)
+{
+	plan_free(&r->plan);
+	json_decref(r->record);
+	json_decref(r->outside);
+}
+#define AUTO_ROLLBACK __attribute__((cleanup(rollback_free)))
+
+const json_t *engine_undoable(const struct engine *g)
+{
+	int64_t below = INT64_MAX;
+
+	for (size_t i = json_array_size(g->history.records); i--;) {
+		const json_t *record = json_array_get(g->history.records, i);
+
+		if (js_int(record, "id", 0) >= below)
+			continue;
+		if (js_is(record, "kind", "rollback"))
+			return record;
+		if (js_is(record, "kind", "undo"))
+			below = js_int(record, "to", 0);
+	}
+	return NULL;
+}
+
+static void begin_plan(struct engine *g, struct plan *p, const json_t *target, const json_t *options)
+{
+	*p = (struct plan){ .view = &g->view,
+			    .workspace = g->workspace,
+			    .target = history_root(target),
+			    .keep_git = js_bool(options, "keep_git") };
+	js_to_strv(json_object_get(options, "paths"), &p->paths);
+}
+
+static int finish_intent(struct engine *g, const json_t *intent, struct err *e)
+{
+	struct entry from = history_root(json_object_get(intent, "from"));
+	AUTO_JSON json_t *kept = json_object();
+	AUTO_STRV struct strv kept_paths = { 0 };
+	AUTO_PLAN struct plan p;
+	size_t failed = 0;
+
+	begin_plan(g, &p, json_object_get(intent, "to"), intent);
+	js_to_strv(json_object_get(intent, "kept"), &kept_paths);
+	for (size_t i = 0; i < kept_paths.count; i++)
+		json_object_set_new_nocheck(kept, kept_paths.items[i], json_true());
+	p.kept = kept;
+	p.from = &from;
+	p.temporary = js_str(intent, "temporary", "");
+	if (engine_update(g, e) < 0 || plan_make(&p, e) < 0 || apply_plan(&p, &failed, e) < 0)
+		return -1;
+	engine_notice(g, "finished a rollback that was cut short%s; the state before it is checkpoint "
+			 "%" PRId64 " of %s", failed ? ", but for some files" : "",
+		      js_int(json_object_get(intent, "from"), "id", 0), js_str(intent, "session", ""));
+	return 0;
+}
+
+void engine_recover(struct engine *g)
+{
+	struct err e = { 0 };
+
+	if (faccessat(g->store->dir, INTENT, F_OK, 0) < 0 || store_begin(g->store, &e) < 0)
+		return;
+	AUTO_JSON json_t *intent = js_load(g->store->dir, INTENT, INTENT_VERSION, &e);
+
+	if (!intent && e.code == ENOENT)
+		return; /* It was another session's, and still going on. */
+	if (intent && finish_intent(g, intent, &e) == 0)
+		unlinkat(g->store->dir, INTENT, 0);
+	else
+		engine_notice(g, "a rollback was cut short, and cannot be finished: %s", e.text);
+}
+
+static int write_intent(const struct rollback *r, struct err *e)
+{
+	struct engine *g = r->engine;
+	AUTO_JSON json_t *intent = json_pack(
+		"{si ss ss sO sO sO* sb s[]}", "version", INTENT_VERSION, "session",
+		js_str(g->config, "name", ""), "temporary", r->temporary, "from", r->record, "to",
+		r->plan.count && r->plan.steps[0].bytes ? r->record : r->target, "paths",
+		json_object_get(r->record, "paths"), "keep_git", r->plan.keep_git, "kept");
+	AUTO_BUF struct buf text = { 0 };
+	const char *path;
+	json_t *value;
+
+	json_object_foreach ((json_t *)r->plan.kept, path, value)
+		json_array_append_new(json_object_get(intent, "kept"), js_text(path));
+	js_line(&text, intent);
+	return store_write_file(g->store, INTENT, text.data, text.len, true, e);
+}
+
+/* "idle" holds [from, until] pairs of times in which nothing in the sandbox ran. */
+static bool came_from_outside(const struct rollback *r, const struct step *step)
+{
+	const json_t *idle = json_object_get(r->args, "idle");
+	const json_t *guarded = json_object_get(r->engine->config, "guarded");
+	int64_t changed = node_of(step->have)->stamp.changed;
+	AUTO_FREE char *path = xasprintf("%s/%s", r->engine->workspace, step->path);
+
+	for (size_t i = 0; i < json_array_size(idle); i++)
+		if (changed > json_integer_value(json_array_get(json_array_get(idle, i), 0)) &&
+		    changed < json_integer_value(json_array_get(json_array_get(idle, i), 1)))
+			return true;
+	for (size_t i = 0; i < json_array_size(guarded) && !engine_undoable(r->engine); i++)
+		if (paths_within(path, json_string_value(json_array_get(guarded, i))))
+			return true;
+	return false;
+}
+
+static int make_plan(struct rollback *r, struct err *e)
+{
+	struct plan *p = &r->plan;
+
+	p->kept = NULL;
+	json_object_clear(r->outside);
+	if (plan_make(p, e) < 0)
+		return -1;
+	for (size_t i = 0; i < p->count; i++)
+		if (entry_is_blob(p->steps[i].have) && came_from_outside(r, &p->steps[i]) &&
+		    (!view_in_git(p->steps[i].path) || caution_host_runs(p->steps[i].path)))
+			json_object_set_new_nocheck(r->outside, p->steps[i].path, json_true());
+	if (!js_bool(r->args, "keep_outside") || !json_object_size(r->outside))
+		return 0;
+	p->kept = r->outside;
+	return plan_make(p, e);
+}
+
+static int check_paths(const struct rollback *r, struct err *e)
+{
+	const struct view *v = &r->engine->view;
+
+	for (size_t i = 0; i < r->plan.paths.count && !js_is(r->record, "kind", "undo"); i++) {
+		const char *path = r->plan.paths.items[i];
+		struct held found;
+
+		if (view_find(v, &r->plan.target, path, &found, e) < 0)
+			return -1;
+		if (!held_entry(&found) && !node_find(v->mirror->top, path))
+			return err_set(e, 0, "%s is neither in checkpoint %" PRId64 " nor among the files "
+					     "that checkpoints cover now", path, js_int(r->target, "id", 0));
+	}
+	return 0;
+}
+
+/* Stores all that the plan will replace, reading it afresh whatever its status says. */
+static int store_present(struct rollback *r, struct err *e)
+{
+	struct engine *g = r->engine;
+
+	if (engine_open_mirror(g, e) < 0)
+		return -1;
+	apply_grant_access(g->mirror.dir, "");
+	for (int round = 0; round < UNBLOCK_ROUNDS; round++) {
+		if (engine_gather(g, e) < 0 || make_plan(r, e) < 0)
+			return -1;
+		if (!apply_unblock(&r->plan))
+			break;
+	}
+	if (check_paths(r, e) < 0 || branches_pin(&r->plan, e) < 0)
+		return -1;
+	for (size_t i = 0; i < r->plan.count; i++)
+		if (entry_is(r->plan.steps[i].have, ENTRY_FILE))
+			node_mark(node_of(r->plan.steps[i].have), NODE_CHECK | NODE_READ);
+	return engine_gather(g, e) < 0 ? -1 : make_plan(r, e);
+}
+
+/* Makes the checkpoint of what was gathered, then takes the plan's steps. */
+static int carry_out(struct rollback *r, size_t *failed, struct err *e)
+{
+	struct engine *g = r->engine;
+	uint64_t random = 0;
+
+	if (getrandom(&random, sizeof random, 0) < 0)
+		return err_set(e, errno, "name a temporary file");
+	snprintf(r->temporary, sizeof r->temporary, ".bellglass-%016" PRIx64, random);
+	r->plan.temporary = r->temporary;
+	if (engine_commit(g, r->record, true, e) < 0 || write_intent(r, e) < 0)
+		return err_wrap(e, "nothing was changed, because the present could not be saved");
+	if (apply_plan(&r->plan, failed, e) < 0)
+		return err_hint(e, "nothing is lost: once there is room, roll back again to finish, or "
+				   "undo to return to checkpoint %" PRId64, js_int(r->record, "id", 0));
+	unlinkat(g->store->dir, INTENT, 0);
+	return 0;
+}
+
+static json_t *conclude(struct rollback *r, const json_t *uncovered, size_t failed)
+{
+	struct engine *g = r->engine;
+	json_t *report = report_plan(&r->plan, r->outside, uncovered);
+
+	json_object_set(report, "id", json_object_get(r->target, "id"));
+	json_object_set(report, "memory", json_object_get(r->target, "memory"));
+	if (js_bool(r->args, "dry_run"))
+		return report;
+	json_object_set(report, "saved", json_object_get(r->record, "id"));
+	js_set_int(report, "failed", (int64_t)failed);
+	if (js_bool(g->config, "watch") && engine_refresh(g, &(struct err){ 0 }) >= 0)
+		g->settled = g->mirror.top->entry.oid;
+	return report;
+}
+
+/* A preview shows what is in the way as the rollback will treat it. */
+static int preview(struct rollback *r, struct err *e)
+{
+	AUTO_BUF struct buf path = { 0 };
+
+	if (r->engine->mirror.top && r->engine->mirror.watch.doubt)
+		node_mark(r->engine->mirror.top, NODE_SWEEP);
+	if (engine_update(r->engine, e) < 0 || make_plan(r, e) < 0 || check_paths(r, e) < 0)
+		return -1;
+	for (size_t i = 0; i < r->plan.blocked.count; i++) {
+		const struct entry *have = &r->plan.blocked.items[i]->entry;
+
+		node_path(node_of(have), &path);
+		if (have->mode == OUT_LARGE || have->mode == OUT_UNREADABLE)
+			plan_add(&r->plan, STEP_WRITE, path.data, have, NULL);
+	}
+	return 0;
+}
+
+static json_t *roll_back(struct rollback *r, struct err *e)
+{
+	struct engine *g = r->engine;
+	bool dry = js_bool(r->args, "dry_run");
+	size_t failed = 0;
+
+	r->outside = json_object();
+	begin_plan(g, &r->plan, r->target, r->record);
+	if ((dry ? preview : store_present)(r, e) < 0)
+		return NULL;
+	AUTO_JSON json_t *uncovered = uncovered_changed(&g->view, r->target, e);
+	AUTO_FREE char *beyond = js_is(r->record, "kind", "undo")
+					 ? NULL
+					 : timeline_beyond_undo(g->session, r->target);
+
+	if (beyond)
+		strv_add(&r->plan.notes, beyond);
+	if (!uncovered || (!dry && carry_out(r, &failed, e) < 0))
+		return NULL;
+	return conclude(r, uncovered, failed);
+}
+
+/* Takes label. */
+static json_t *new_record(const char *kind, json_t *label, const json_t *target, const json_t *options)
+{
+	return json_pack("{ss so sO sO* sb}", "kind", kind, "label", label, "to",
+			 json_object_get(target, "id"), "paths", json_object_get(options, "paths"),
+			 "keep_git", js_bool(options, "keep_git"));
+}
+
+json_t *job_rollback(struct engine *g, const json_t *args, struct err *e)
+{
+	int64_t id = js_int(args, "id", -1);
+	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args };
+
+	r.target = history_find(&g->history, id, e);
+	if (!r.target)
+		return NULL;
+	r.record = new_record("rollback", json_sprintf("before the rollback to %" PRId64, id), r.target,
+			      args);
+	return roll_back(&r, e);
+}
+
+json_t *job_undo(struct engine *g, const json_t *args, struct err *e)
+{
+	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args, .target = engine_undoable(g) };
+
+	if (!r.target) {
+		err_set(e, 0, "there is no rollback to undo");
+		return NULL;
+	}
+	r.record = new_record("undo", json_string("before an undo"), r.target, r.target);
+	return roll_back(&r, e);
+}
+
+static json_t *revert_hunk(struct rollback *r, const char *path, const char *old_path, struct err *e)
+{
+	struct engine *g = r->engine;
+	AUTO_DELTA struct delta d = { 0 };
+	AUTO_BUF struct buf bytes = { 0 };
+	struct held before, now;
+	size_t failed = 0;
+
+	begin_plan(g, &r->plan, r->target, NULL);
+	if (g->mirror.top)
+		mirror_suspect(&g->mirror, path);
+	if (engine_gather(g, e) < 0 || view_find(&g->view, &r->plan.target, old_path, &before, e) < 0 ||
+	    view_find(&g->view, &g->mirror.top->entry, path, &now, e) < 0 ||
+	    delta_load(&d, &g->view, held_entry(&before), now.live, DELTA_SHOWN_MAX, 0, e) < 0)
+		return NULL;
+	AUTO_FREE char *version = delta_version(&d);
+
+	if (!js_is(r->args, "version", version)) {
+		err_set(e, 0, "%s has changed since that hunk was shown; look at it again", path);
+		return NULL;
+	}
+	if (delta_splice(&d, (size_t)js_int(r->args, "hunk", -1), true, &bytes, e) < 0)
+		return NULL;
+	/* A file that was added or deleted, or a link, is one hunk. */
+	if (before.copy.kind != ENTRY_FILE || now.copy.kind != ENTRY_FILE) {
+		plan_free(&r->plan);
+		return roll_back(r, e);
+	}
+	plan_add(&r->plan, STEP_WRITE, path, now.live, now.live);
+	r->plan.steps[0].bytes = &bytes;
+	return carry_out(r, &failed, e) < 0 ? NULL : conclude(r, NULL, failed);
+}
+
+json_t *job_revert(struct engine *g, const json_t *args, struct err *e)
+{
+	json_t *name = json_object_get(args, "path"), *old_name = json_object_get(args, "old_path");
+	AUTO_FREE char *path = js_bytes(name), *old_path = js_bytes(old_name);
+	AUTO_JSON json_t *options = json_pack("{s[O*O*]}", "paths", name, old_path ? old_name : NULL);
+	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args };
+
+	if (!path || !*path) {
+		err_set(e, 0, "revert needs a path");
+		return NULL;
+	}
+	r.target = engine_base(g, args, e);
+	if (!r.target)
+		return NULL;
+	r.record = new_record("rollback", json_sprintf("before reverting %s", json_string_value(name)),
+			      r.target, options);
+	if (!json_object_get(args, "hunk"))
+		return roll_back(&r, e);
+	return revert_hunk(&r, path, old_path ? old_path : path, e);
+}
