@@ -39,7 +39,8 @@ static void errand_end(void *arg, struct message *reply)
 	if (errand->call && error)
 		call_refuse(errand->call, "%s", error);
 	else if (errand->call)
-		call_reply_fds(errand->call, json_incref(reply->body), reply->fds, reply->fds[0] >= 0);
+		call_reply_fds(errand->call, json_incref(reply->body), reply->fds,
+			       reply->fds[0] >= 0);
 	else if (error)
 		session_notice(s, "%s", error);
 }
@@ -55,9 +56,9 @@ static int freeze(struct errand *errand, struct err *e)
 	return errand->frozen ? 0 : -1;
 }
 
-static void send_errand(struct errand *errand, const char *op, link_reply_fn *done)
+static void send_errand(struct errand *errand, const char *op, jobs_reply_fn *done)
 {
-	link_send(errand->session->files->link, op, json_copy(errand->args), done, errand);
+	jobs_send(errand->session->files->jobs, op, json_copy(errand->args), done, errand);
 }
 
 static void add_mapped(struct errand *errand)
@@ -87,7 +88,8 @@ static void cut(struct errand *errand)
 	struct err e = { 0 };
 
 	if (freeze(errand, &e) < 0)
-		session_notice(errand->session, "this checkpoint is of a running sandbox: %s", e.text);
+		session_notice(errand->session, "this checkpoint is of a running sandbox: %s",
+			       e.text);
 	add_mapped(errand);
 	send_errand(errand, "checkpoint", on_checkpoint);
 }
@@ -115,8 +117,10 @@ static json_t *label_of(const char *text)
 	return js_textn(line, end);
 }
 
-/* Unless it is urgent, most of the work is done before the freeze, so that the agent hardly stops. */
-static void take(struct session *s, struct call *call, const char *kind, const char *label, bool urgent)
+/* Unless it is urgent, most of the work is done before the freeze, so that the agent hardly stops.
+ */
+static void take(struct session *s, struct call *call, const char *kind, const char *label,
+		 bool urgent)
 {
 	struct errand *errand =
 		errand_new(s, call, json_pack("{ss so}", "kind", kind, "label", label_of(label)));
@@ -144,7 +148,8 @@ void workspace_reopen_worker(void *session)
 {
 	struct errand *errand = errand_new(session, NULL, json_object());
 
-	session_notice(session, "the process that keeps the checkpoints died, and was started again");
+	session_notice(session,
+		       "the process that keeps the checkpoints died, and was started again");
 	freeze(errand, &(struct err){ 0 }); /* It may have a rollback to finish. */
 	send_errand(errand, "open", errand_end);
 }
@@ -164,8 +169,8 @@ static void op_checkpoint(struct session *s, struct call *call, json_t *args)
 static json_t *checked_args(const json_t *args, struct err *e)
 {
 	static const char *const numbers[] = { "id", "from", "to", "hunk" };
-	static const char *const others[] = { "path", "old_path", "version", "paths", "dry_run",
-					      "keep_git", "keep_outside" };
+	static const char *const others[] = { "path",    "old_path", "version",     "paths",
+					      "dry_run", "keep_git", "keep_outside" };
 	AUTO_JSON json_t *out = json_object();
 
 	for (size_t i = 0; i < COUNT(numbers); i++) {
@@ -197,7 +202,8 @@ static int tidy_paths(json_t *args, struct err *e)
 
 		strv_split(&parts, path ? path : "..", "/");
 		if (strv_has(&parts, "..") || *path == '/' || !*path)
-			return err_set(e, 0, "each path must be relative to the workspace, without ..");
+			return err_set(e, 0,
+				       "each path must be relative to the workspace, without ..");
 		for (size_t k = parts.count; k--;)
 			if (strcmp(parts.items[k], ".") == 0)
 				strv_remove(&parts, k);
@@ -258,7 +264,8 @@ static void restore(struct session *s, struct call *call, const char *op, const 
 	if (js_bool(args, "dry_run")) {
 		send_errand(errand, op, errand_end);
 	} else if (freeze(errand, &e) < 0) {
-		call_refuse(call, "nothing was changed, because the sandbox cannot be paused: %s", e.text);
+		call_refuse(call, "nothing was changed, because the sandbox cannot be paused: %s",
+			    e.text);
 		json_decref(errand->args);
 		free(errand);
 	} else {

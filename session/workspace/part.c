@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/mem.h"
@@ -75,10 +76,14 @@ static void on_quarantine(struct session *s, json_t *event)
 	json_object_del(event, "event");
 	journal_add(s, "quarantine", json_incref(event));
 	if (js_str(event, "error", NULL))
-		session_notice(s, "%s could make git on your host run something, and cannot be removed "
-				  "(%s); look at it before you run git", path, js_str(event, "error", ""));
+		session_notice(
+			s,
+			"%s could make git on your host run something, and cannot be removed "
+			"(%s); look at it before you run git",
+			path, js_str(event, "error", ""));
 	else
-		session_notice(s, "quarantined %s, which could make git on your host run something%s",
+		session_notice(s,
+			       "quarantined %s, which could make git on your host run something%s",
 			       path, where);
 }
 
@@ -87,23 +92,29 @@ static void on_progress(struct session *s, const json_t *event)
 	int64_t done = js_int(event, "done", 0), total = js_int(event, "total", 0);
 	AUTO_JSON json_t *notice = json_pack(
 		"{so}", "text",
-		total ? json_sprintf("reading the workspace: %" PRId64 " of %" PRId64 " files", done, total)
-		      : json_sprintf("looking through the workspace: %" PRId64 " files to read", done));
+		total ? json_sprintf("reading the workspace: %" PRId64 " of %" PRId64 " files",
+				     done, total)
+		      : json_sprintf("looking through the workspace: %" PRId64 " files to read",
+				     done));
 
 	control_event(s, "notice", notice);
 }
 
 static void warn_of_neighbours(struct session *s)
 {
-	AUTO_JSON json_t *records = registry_list(&(struct err){ 0 }), *here = js_text(s->workspace);
+	AUTO_JSON json_t *records = registry_list(&(struct err){ 0 }),
+			 *here = js_text(s->workspace);
 	json_t *record;
 	size_t i;
 
 	json_array_foreach (records, i, record)
 		if (js_is(record, "state", "running") && !js_is(record, "name", s->name) &&
 		    json_equal(json_object_get(record, "workspace"), here))
-			session_notice(s, "session %s is running in this directory too: each will see, "
-					  "and can roll back, the other's edits", js_str(record, "name", ""));
+			session_notice(
+				s,
+				"session %s is running in this directory too: each will see, "
+				"and can roll back, the other's edits",
+				js_str(record, "name", ""));
 }
 
 static void set_topic(struct session *s, const char *topic, json_t **kept, const json_t *event)
@@ -148,7 +159,9 @@ static void on_opened(void *arg, struct message *reply)
 /* Takes `saved` and `first`, the arguments of the worker's first job. */
 static int begin(struct session *s, json_t *saved, json_t *first, struct err *e)
 {
-	struct link_hooks hooks = { .event = on_event, .restarted = workspace_reopen_worker, .arg = s };
+	struct jobs_hooks hooks = { .event = on_event,
+				    .restarted = workspace_reopen_worker,
+				    .arg = s };
 	AUTO_JSON json_t *args = first;
 	AUTO_FREE char *store = saved ? workspace_store_path(saved, e) : NULL;
 	struct workspace *w = s->files = xcalloc(1, sizeof *w);
@@ -156,17 +169,18 @@ static int begin(struct session *s, json_t *saved, json_t *first, struct err *e)
 
 	w->saved = saved;
 	w->resample = evtimer_new(s->loop, on_resample, s);
-	w->idleness = (struct idleness){ .spans = json_is_array(spans) ? json_incref(spans) : json_array(),
+	w->idleness = (struct idleness){ .spans = json_is_array(spans) ? json_incref(spans)
+								       : json_array(),
 					 .since = js_int(saved, "idle_since", 0),
 					 .print = 1 };
 	if (!store)
 		return -1;
 	w->config = workspace_config(s, store, js_str(saved, "key", ""), first != NULL);
 	w->guards = guards_new(s);
-	w->link = link_new(s->loop, w->config, guards_fd(w->guards), &hooks, e);
-	if (!w->link)
+	w->jobs = jobs_new(s->loop, w->config, guards_fd(w->guards), &hooks, e);
+	if (!w->jobs)
 		return -1;
-	link_send(w->link, "open", json_incref(args), on_opened, w);
+	jobs_send(w->jobs, "open", json_incref(args), on_opened, w);
 	return 0;
 }
 
@@ -176,7 +190,8 @@ static json_t *first_state(const struct session *s)
 	AUTO_FREE char *store = project_name_for(s->workspace);
 	AUTO_FREE char *key = xasprintf("%" PRId64 "-%d", clock_wall_ms(), getpid());
 
-	return json_pack("{si so ss}", "version", WORKSPACE_VERSION, "store", js_text(store), "key", key);
+	return json_pack("{si so ss}", "version", WORKSPACE_VERSION, "store", js_text(store), "key",
+			 key);
 }
 
 static int prepare(struct session *s, struct err *e)
@@ -192,7 +207,7 @@ static int prepare(struct session *s, struct err *e)
 
 static int await_opening(struct session *s, struct err *e)
 {
-	link_wait(s->files->link);
+	jobs_wait(s->files->jobs);
 	return s->files->error ? err_set(e, 0, "%s", s->files->error) : 0;
 }
 
@@ -219,10 +234,10 @@ static void finish(struct session *s, json_t *summary)
 {
 	AUTO_JSON json_t *reply = json_object();
 
-	link_wait(s->files->link);
+	jobs_wait(s->files->jobs);
 	idleness_sample(&s->files->idleness, s);
-	link_send(s->files->link, "finish", NULL, on_finished, reply);
-	link_wait(s->files->link);
+	jobs_send(s->files->jobs, "finish", NULL, on_finished, reply);
+	jobs_wait(s->files->jobs);
 	if (json_object_get(reply, "error"))
 		session_notice(s, "the changes cannot be listed: %s", js_str(reply, "error", ""));
 	else
@@ -237,7 +252,7 @@ static void close_part(struct session *s)
 	if (!w)
 		return;
 	guards_free(w->guards);
-	link_free(w->link);
+	jobs_free(w->jobs);
 	if (w->rolled_back && !js_bool(w->config, "watch"))
 		save(s, &(struct err){ 0 });
 	event_free(w->resample);

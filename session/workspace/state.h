@@ -2,14 +2,14 @@
 #pragma once
 
 #include "session/workspace/activity.h"
-#include "session/workspace/link.h"
+#include "session/workspace/jobs.h"
 
 #define WORKSPACE_FILE "workspace.json"
 
 struct workspace {
-	json_t *saved;  /* WORKSPACE_FILE in the session's directory: {version, store, key, idle}. */
+	json_t *saved; /* WORKSPACE_FILE in the session's directory: {version, store, key, idle}. */
 	json_t *config; /* The worker's. */
-	struct link *link;
+	struct jobs *jobs;
 	struct guards *guards;
 	struct idleness idleness;
 	struct event *resample;
@@ -22,7 +22,8 @@ struct workspace {
 
 extern const struct op workspace_ops[];
 
-/* Takes a checkpoint that nobody waits for. If urgent, the sandbox is frozen before this returns. */
+/* Takes a checkpoint that nobody waits for. If urgent, the sandbox is frozen before this returns.
+ */
 void workspace_take(struct session *s, const char *kind, const char *label, bool urgent);
 
 /* Gives a worker that replaces a dead one its first job. */

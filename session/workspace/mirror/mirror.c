@@ -19,7 +19,7 @@ int mirror_open(struct mirror *m, const char *path, bool watched, struct err *e)
 	m->top = node_new(NULL, "", 0);
 	m->top->entry.kind = ENTRY_DIR;
 	m->top->flags = NODE_READ | NODE_SWEEP | NODE_CHANGED;
-	watch_open(&m->watch, m->dir, watched);
+	watcher_open(&m->watcher, m->dir, watched);
 	return 0;
 }
 
@@ -27,7 +27,7 @@ void mirror_close(struct mirror *m)
 {
 	if (!m->top)
 		return;
-	watch_close(&m->watch);
+	watcher_close(&m->watcher);
 	mirror_drop(m, mem_take(&m->top));
 	fd_drop(&m->dir);
 	rules_free(&m->rules);
@@ -47,7 +47,7 @@ static void drop_children(struct mirror *m, struct node *dir)
 		mirror_drop(m, dir->children[i]);
 	free(mem_take(&dir->children));
 	dir->count = 0;
-	watch_remove(&m->watch, dir);
+	watcher_remove(&m->watcher, dir);
 }
 
 void mirror_drop(struct mirror *m, struct node *node)
@@ -77,7 +77,8 @@ int mirror_missed(struct mirror *m, struct node *node, struct err *e)
 		mirror_become(m, node, ENTRY_NONE, 0);
 		return 0;
 	}
-	if (node->parent && (code == EACCES || code == EPERM || code == EAGAIN || code == ENOTCONN)) {
+	if (node->parent &&
+	    (code == EACCES || code == EPERM || code == EAGAIN || code == ENOTCONN)) {
 		mirror_become(m, node, ENTRY_OUT, code == EAGAIN ? OUT_BUSY : OUT_UNREADABLE);
 		return 0;
 	}
@@ -151,8 +152,8 @@ static int scan(struct mirror *m, struct store *s, struct err *e)
 
 static void take_events(struct mirror *m)
 {
-	watch_drain(&m->watch, m->top);
-	if (m->watch.blind)
+	watcher_drain(&m->watcher, m->top);
+	if (m->watcher.blind)
 		node_mark(m->top, NODE_SWEEP);
 }
 
@@ -198,10 +199,10 @@ int mirror_capture(struct mirror *m, struct store *s, struct err *e)
 	take_events(m);
 	mark_wanted(m->top, s);
 	/* A scan can itself raise the doubt, by meeting a new link. */
-	for (int round = 0; round == 0 || (m->watch.doubt && round == 1); round++) {
-		if (m->watch.doubt)
+	for (int round = 0; round == 0 || (m->watcher.doubt && round == 1); round++) {
+		if (m->watcher.doubt)
 			node_mark(m->top, NODE_SWEEP);
-		m->watch.doubt = false;
+		m->watcher.doubt = false;
 		if (scan(m, s, e) < 0)
 			return -1;
 	}

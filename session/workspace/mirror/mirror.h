@@ -1,11 +1,12 @@
 /*
  * The workspace as it was last seen, in memory, with every file's hash. Events say where to look,
- * so that bringing it up to date costs what changed. It is walked by descriptor and follows no link.
+ * so that bringing it up to date costs what changed. It is walked by descriptor and follows no
+ * link.
  */
 #pragma once
 
 #include "session/workspace/mirror/rules.h"
-#include "session/workspace/mirror/watch.h"
+#include "session/workspace/mirror/watcher.h"
 #include "session/workspace/store/store.h"
 
 struct mirror {
@@ -13,7 +14,7 @@ struct mirror {
 	uid_t owner;
 	struct node *top;
 	struct rules rules;
-	struct watch watch;
+	struct watcher watcher;
 	struct strv repositories; /* The paths of the .git directories that scans have met. */
 
 	char *witness;   /* The ref that vouches for every node that is not NODE_UNSTORED. */

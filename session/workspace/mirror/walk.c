@@ -87,9 +87,9 @@ static void count_links(struct mirror *m, struct node *file, const struct statx 
 	bool linked = st->stx_nlink > 1;
 
 	if (linked && !(file->flags & NODE_LINKED) && m->witness) {
-		pthread_mutex_lock(&m->watch.lock);
-		m->watch.doubt = true;
-		pthread_mutex_unlock(&m->watch.lock);
+		pthread_mutex_lock(&m->watcher.lock);
+		m->watcher.doubt = true;
+		pthread_mutex_unlock(&m->watcher.lock);
 	}
 	file->flags = (file->flags & ~(uint32_t)NODE_LINKED) | (linked ? NODE_LINKED : 0);
 }
@@ -148,7 +148,7 @@ static int visit(void *arg, UNUSED size_t thread, size_t index, struct err *e)
 		return mirror_missed(m, dir, e);
 	/* The watch comes first, so that nothing falls between it and the listing. */
 	if (dir->flags & NODE_SWEEP)
-		watch_add(&m->watch, dir, fd);
+		watcher_add(&m->watcher, dir, fd);
 	if (dir->flags & NODE_READ && relist(m, dir, fd) < 0)
 		return mirror_missed(m, dir, e);
 	int reason = rules_judge_contents(dir);
@@ -171,7 +171,8 @@ static void note_repository(struct mirror *m, const struct node *dir)
 		strv_add(&m->repositories, path.data);
 }
 
-static void gather(struct mirror *m, const struct node *dir, struct nodes *dirs, struct nodes *files)
+static void gather(struct mirror *m, const struct node *dir, struct nodes *dirs,
+		   struct nodes *files)
 {
 	for (size_t i = 0; i < dir->count; i++) {
 		struct node *child = dir->children[i];
@@ -195,8 +196,9 @@ static int check_top(const struct level *l, struct err *e)
 	if (stamp_read(m->dir, "", &st) < 0)
 		return err_set(e, errno, "read the workspace");
 	if (st.stx_nlink == 0)
-		return err_set(e, 0, "the workspace has been deleted; make the directory again, "
-				     "stop the session, and roll back");
+		return err_set(e, 0,
+			       "the workspace has been deleted; make the directory again, "
+			       "stop the session, and roll back");
 	m->owner = st.stx_uid;
 	take_status(l, m->top, &st);
 	return 0;

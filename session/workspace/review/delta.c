@@ -14,11 +14,12 @@ enum { LINES_SHOWN = 5000, LINE_SHOWN = 2000, BYTES_SHOWN = 1 << 20 };
 int delta_load(struct delta *d, const struct view *v, const struct entry *before,
 	       const struct entry *after, uint64_t max, uint32_t flags, struct err *e)
 {
-	git_diff_options options = GIT_DIFF_OPTIONS_INIT;
+	git_diff_options options = { .version = GIT_DIFF_OPTIONS_VERSION, .context_lines = 3 };
 
 	options.flags = flags | GIT_DIFF_INDENT_HEURISTIC;
 	options.max_size = -1;
-	if (view_read(v, before, max, &d->before, e) < 0 || view_read(v, after, max, &d->after, e) < 0)
+	if (view_read(v, before, max, &d->before, e) < 0 ||
+	    view_read(v, after, max, &d->after, e) < 0)
 		return -1;
 	store_need_libgit2(v->store);
 	if (git_patch_from_buffers(&d->patch, d->before.data, d->before.len, "file", d->after.data,
@@ -57,7 +58,8 @@ json_t *delta_measure(const struct delta *d)
 			if (line->origin != GIT_DIFF_LINE_ADDITION)
 				continue;
 			added++;
-			credential = credential || caution_credential(line->content, line->content_len);
+			credential =
+				credential || caution_credential(line->content, line->content_len);
 		}
 	return json_pack("{sI sI sb sb}", "added", added, "removed", removed, "binary", d->binary,
 			 "credential", credential);
@@ -79,7 +81,8 @@ static json_t *describe_line(const git_diff_line *line, struct allowance *a)
 	a->lines_cut += length > LINE_SHOWN;
 	length = MIN(length, LINE_SHOWN);
 	a->bytes += length;
-	return json_pack("{ss# so}", "kind", &line->origin, 1, "text", js_textn(line->content, length));
+	return json_pack("{ss# so}", "kind", &line->origin, 1, "text",
+			 js_textn(line->content, length));
 }
 
 static bool is_spent(const struct allowance *a)
@@ -101,23 +104,26 @@ static void add_hunk(json_t *hunks, git_patch *patch, size_t index, struct allow
 	}
 	a->lines_dropped += count - shown;
 	if (shown)
-		json_array_append_new(
-			hunks, json_pack("{so si si sO}", "header",
-					 js_textn(hunk->header, strcspn(hunk->header, "\n")), "old_start",
-					 hunk->old_start, "new_start", hunk->new_start, "lines", lines));
+		json_array_append_new(hunks,
+				      json_pack("{so si si sO}", "header",
+						js_textn(hunk->header, strcspn(hunk->header, "\n")),
+						"old_start", hunk->old_start, "new_start",
+						hunk->new_start, "lines", lines));
 }
 
 json_t *delta_hunks(const struct delta *d)
 {
 	AUTO_FREE char *version = delta_version(d);
-	json_t *hunks = json_array(), *out = json_pack("{so ss}", "hunks", hunks, "version", version);
+	json_t *hunks = json_array(),
+	       *out = json_pack("{so ss}", "hunks", hunks, "version", version);
 	struct allowance a = { 0 };
 
 	for (size_t i = 0; i < git_patch_num_hunks(d->patch); i++)
 		add_hunk(hunks, d->patch, i, &a);
 	if (d->binary)
-		json_object_set_new(out, "note", json_sprintf("binary: %zu bytes, was %zu",
-							      d->after.len, d->before.len));
+		json_object_set_new(
+			out, "note",
+			json_sprintf("binary: %zu bytes, was %zu", d->after.len, d->before.len));
 	else if (a.lines_dropped)
 		json_object_set_new(out, "note",
 				    json_sprintf("%zu more lines are not shown", a.lines_dropped));
@@ -153,7 +159,8 @@ int delta_splice(const struct delta *d, size_t hunk, bool reverse, struct buf *o
 {
 	const git_diff_hunk *h;
 
-	if (hunk >= git_patch_num_hunks(d->patch) || git_patch_get_hunk(&h, NULL, d->patch, hunk) < 0)
+	if (hunk >= git_patch_num_hunks(d->patch) ||
+	    git_patch_get_hunk(&h, NULL, d->patch, hunk) < 0)
 		return err_set(e, 0, "the file has no such hunk; it has %zu",
 			       git_patch_num_hunks(d->patch));
 	struct span old = span_of(&d->before, h->old_start, h->old_lines);

@@ -40,9 +40,11 @@ enum place { PLACE_NONE, PLACE_MAIN, PLACE_MODULE, PLACE_WORKTREES, PLACE_WORKTR
 
 /* What init, clone, submodule and sparse-checkout write, and other keys that name no program. */
 static const char harmless_keys[] =
-	"core.repositoryformatversion core.filemode core.bare core.logallrefupdates core.ignorecase "
+	"core.repositoryformatversion core.filemode core.bare core.logallrefupdates "
+	"core.ignorecase "
 	"core.symlinks core.precomposeunicode core.autocrlf core.eol core.sparsecheckout* "
-	"remote.*.url remote.*.pushurl remote.*.fetch remote.*.promisor remote.*.partialclonefilter "
+	"remote.*.url remote.*.pushurl remote.*.fetch remote.*.promisor "
+	"remote.*.partialclonefilter "
 	"remote.*.tagopt remote.*.mirror branch.*.remote branch.*.merge branch.*.rebase user.name "
 	"user.email submodule.*.url submodule.*.active submodule.active extensions.* index.sparse "
 	"init.defaultbranch commit.gpgsign tag.gpgsign pull.rebase pull.ff push.default "
@@ -89,8 +91,8 @@ static const char *shown(const struct quarantine *q, const char *path)
 static void take(struct quarantine *q, int dir, const char *path, const struct buf *bytes)
 {
 	const char *name = paths_last(path);
-	AUTO_FREE char *kept = xasprintf("quarantine/%lld-%u-%.100s", (long long)clock_wall_ms() / 1000,
-					 ++q->taken, name);
+	AUTO_FREE char *kept = xasprintf("quarantine/%lld-%u-%.100s",
+					 (long long)clock_wall_ms() / 1000, ++q->taken, name);
 	struct err e = { 0 };
 	struct stat st;
 
@@ -106,8 +108,9 @@ static void take(struct quarantine *q, int dir, const char *path, const struct b
 	if (code)
 		json_object_set_new_nocheck(q->original, path, json_string(""));
 	if (code || q->taken <= KEPT_COUNT)
-		emit(q, json_pack("{ss so so ss*}", "event", "quarantine", "path", js_text(shown(q, path)),
-				  "kept", js_text(kept), "error", code ? strerror(code) : NULL));
+		emit(q, json_pack("{ss so so ss*}", "event", "quarantine", "path",
+				  js_text(shown(q, path)), "kept", js_text(kept), "error",
+				  code ? strerror(code) : NULL));
 }
 
 static bool is_guarded(const struct quarantine *q, const char *path)
@@ -119,7 +122,8 @@ static bool is_guarded(const struct quarantine *q, const char *path)
 }
 
 /* Judges whatever is at path, unless it is a directory. With `links_only`, a file is let be. */
-static void judge(struct quarantine *q, int dir, const char *path, enum place place, bool links_only)
+static void judge(struct quarantine *q, int dir, const char *path, enum place place,
+		  bool links_only)
 {
 	const char *name = paths_last(path);
 	AUTO_BUF struct buf bytes = { 0 };
@@ -149,7 +153,7 @@ static int open_watched(struct quarantine *q, int parent, const char *name)
 
 	if (dir < 0 && errno == EACCES && !q->learning && apply_grant_access(parent, name) == 0)
 		dir = dir_open_beneath(parent, name);
-	int watch = dir < 0 ? -1 : watch_fd(&q->mirror->watch, dir, EVENTS);
+	int watch = dir < 0 ? -1 : watcher_fd(&q->mirror->watcher, dir, EVENTS);
 
 	snprintf(key, sizeof key, "%d", watch);
 	if (watch > 0)
@@ -261,7 +265,7 @@ void quarantine_check(struct quarantine *q, bool all)
 			strv_add(known, path);
 	}
 	strv_free(met);
-	for (size_t i = 0; (all || q->missed || q->mirror->watch.blind) && i < known->count; i++)
+	for (size_t i = 0; (all || q->missed || q->mirror->watcher.blind) && i < known->count; i++)
 		make_due(q, known->items[i]);
 	for (size_t i = 0; i < q->due.count; i++) {
 		q->checking = q->due.items[i];
@@ -281,8 +285,8 @@ struct quarantine *quarantine_new(const struct quarantine_plan *plan, struct mir
 				  .original = json_object(),
 				  .watched = json_object(),
 				  .learning = true };
-	m->watch.overhear = overhear;
-	m->watch.arg = q;
+	m->watcher.overhear = overhear;
+	m->watcher.arg = q;
 	quarantine_check(q, true);
 	q->learning = false;
 	return q;
@@ -292,7 +296,7 @@ void quarantine_free(struct quarantine *q)
 {
 	if (!q)
 		return;
-	q->mirror->watch.overhear = NULL;
+	q->mirror->watcher.overhear = NULL;
 	fd_drop(&q->root);
 	json_decref(q->original);
 	json_decref(q->watched);

@@ -69,9 +69,10 @@ static json_t *list_changes(struct engine *g, const json_t *args, int patience_m
 
 	if (choose(g, args, &r, e) < 0)
 		return NULL;
-	struct changes_request request = {
-		.before = &r.before, .after = r.after, .patience_ms = patience_ms, .counted = &g->counted
-	};
+	struct changes_request request = { .before = &r.before,
+					   .after = r.after,
+					   .patience_ms = patience_ms,
+					   .counted = &g->counted };
 	json_t *out = changes_list(&g->view, &request, e);
 
 	if (!out)
@@ -79,15 +80,15 @@ static json_t *list_changes(struct engine *g, const json_t *args, int patience_m
 	json_object_set(out, "from", json_object_get(r.from, "id"));
 	json_object_set(out, "to", json_object_get(r.to, "id"));
 	json_object_set_new(out, "base",
-			    json_pack("{sO* sO* sO* sO*}", "id", json_object_get(r.from, "id"), "time",
-				      json_object_get(r.from, "time"), "label",
+			    json_pack("{sO* sO* sO* sO*}", "id", json_object_get(r.from, "id"),
+				      "time", json_object_get(r.from, "time"), "label",
 				      json_object_get(r.from, "label"), "kind",
 				      json_object_get(r.from, "kind")));
 	js_set_bool(out, "pinned", g->from >= 0);
 	if (!r.to)
 		json_object_set_new(out, "left_out", uncovered_list(&g->mirror));
-	if (g->mirror.watch.blind && js_bool(g->config, "watch"))
-		js_set_text(out, "scanning", g->mirror.watch.blind);
+	if (g->mirror.watcher.blind && js_bool(g->config, "watch"))
+		js_set_text(out, "scanning", g->mirror.watcher.blind);
 	return out;
 }
 
@@ -98,7 +99,8 @@ int engine_refresh(struct engine *g, struct err *e)
 	if (!changes)
 		return -1;
 	if (js_str(changes, "scanning", NULL) && !js_str(g->shown, "scanning", NULL))
-		engine_notice(g, "scanning the workspace for changes, because %s", g->mirror.watch.blind);
+		engine_notice(g, "scanning the workspace for changes, because %s",
+			      g->mirror.watcher.blind);
 	if (!json_equal(changes, g->shown))
 		g->emit(g->arg, json_pack("{ss sO}", "event", "changes", "data", changes));
 	json_decref(g->shown);
@@ -149,7 +151,8 @@ json_t *job_hunks(struct engine *g, const json_t *args, struct err *e)
 	if (out->kind == ENTRY_OUT)
 		return only_note(json_sprintf("not shown: left out of checkpoints (%s)",
 					      out_reason_word(out->mode)));
-	if (delta_load(&d, &g->view, held_entry(&before), held_entry(&after), DELTA_SHOWN_MAX, 0, e) == 0)
+	if (delta_load(&d, &g->view, held_entry(&before), held_entry(&after), DELTA_SHOWN_MAX, 0,
+		       e) == 0)
 		return delta_hunks(&d);
 	if (e->code != EFBIG)
 		return NULL;
@@ -211,7 +214,7 @@ static void take_last_checkpoint(struct engine *g)
 	struct entry last = history_root(history_last(&g->history));
 	struct err e = { 0 };
 
-	if (entry_same(&last, &g->mirror.top->entry) && !g->mirror.watch.doubt)
+	if (entry_same(&last, &g->mirror.top->entry) && !g->mirror.watcher.doubt)
 		return;
 	if (engine_gather(g, &e) < 0 || engine_commit(g, record, false, &e) < 0)
 		engine_notice(g, "the last checkpoint failed: %s", e.text);
@@ -238,7 +241,8 @@ json_t *job_finish(struct engine *g, UNUSED const json_t *args, struct err *e)
 		json_array_append(left_out, json_object_get(item, "path"));
 	take_last_checkpoint(g);
 	engine_tidy(g);
-	return json_pack("{so sO so sO}", "files", summarise_files(json_object_get(changes, "files")),
-			 "file_count", json_object_get(changes, "file_count"), "left_out", left_out,
-			 "checkpoint", json_object_get(history_last(&g->history), "id"));
+	return json_pack("{so sO so sO}", "files",
+			 summarise_files(json_object_get(changes, "files")), "file_count",
+			 json_object_get(changes, "file_count"), "left_out", left_out, "checkpoint",
+			 json_object_get(history_last(&g->history), "id"));
 }

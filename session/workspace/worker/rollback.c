@@ -59,7 +59,8 @@ const json_t *engine_undoable(const struct engine *g)
 	return NULL;
 }
 
-static void begin_plan(struct engine *g, struct plan *p, const json_t *target, const json_t *options)
+static void begin_plan(struct engine *g, struct plan *p, const json_t *target,
+		       const json_t *options)
 {
 	*p = (struct plan){ .view = &g->view,
 			    .workspace = g->workspace,
@@ -85,9 +86,12 @@ static int finish_intent(struct engine *g, const json_t *intent, struct err *e)
 	p.temporary = js_str(intent, "temporary", "");
 	if (engine_update(g, e) < 0 || plan_make(&p, e) < 0 || apply_plan(&p, &failed, e) < 0)
 		return -1;
-	engine_notice(g, "finished a rollback that was cut short%s; the state before it is checkpoint "
-			 "%" PRId64 " of %s", failed ? ", but for some files" : "",
-		      js_int(json_object_get(intent, "from"), "id", 0), js_str(intent, "session", ""));
+	engine_notice(g,
+		      "finished a rollback that was cut short%s; the state before it is checkpoint "
+		      "%" PRId64 " of %s",
+		      failed ? ", but for some files" : "",
+		      js_int(json_object_get(intent, "from"), "id", 0),
+		      js_str(intent, "session", ""));
 	return 0;
 }
 
@@ -172,8 +176,11 @@ static int check_paths(const struct rollback *r, struct err *e)
 		if (view_find(v, &r->plan.target, path, &found, e) < 0)
 			return -1;
 		if (!held_entry(&found) && !node_find(v->mirror->top, path))
-			return err_set(e, 0, "%s is neither in checkpoint %" PRId64 " nor among the files "
-					     "that checkpoints cover now", path, js_int(r->target, "id", 0));
+			return err_set(e, 0,
+				       "%s is neither in checkpoint %" PRId64
+				       " nor among the files "
+				       "that checkpoints cover now",
+				       path, js_int(r->target, "id", 0));
 	}
 	return 0;
 }
@@ -213,8 +220,11 @@ static int carry_out(struct rollback *r, size_t *failed, struct err *e)
 	if (engine_commit(g, r->record, true, e) < 0 || write_intent(r, e) < 0)
 		return err_wrap(e, "nothing was changed, because the present could not be saved");
 	if (apply_plan(&r->plan, failed, e) < 0)
-		return err_hint(e, "nothing is lost: once there is room, roll back again to finish, or "
-				   "undo to return to checkpoint %" PRId64, js_int(r->record, "id", 0));
+		return err_hint(
+			e,
+			"nothing is lost: once there is room, roll back again to finish, or "
+			"undo to return to checkpoint %" PRId64,
+			js_int(r->record, "id", 0));
 	unlinkat(g->store->dir, INTENT, 0);
 	return 0;
 }
@@ -240,7 +250,7 @@ static int preview(struct rollback *r, struct err *e)
 {
 	AUTO_BUF struct buf path = { 0 };
 
-	if (r->engine->mirror.top && r->engine->mirror.watch.doubt)
+	if (r->engine->mirror.top && r->engine->mirror.watcher.doubt)
 		node_mark(r->engine->mirror.top, NODE_SWEEP);
 	if (engine_update(r->engine, e) < 0 || make_plan(r, e) < 0 || check_paths(r, e) < 0)
 		return -1;
@@ -277,7 +287,8 @@ static json_t *roll_back(struct rollback *r, struct err *e)
 }
 
 /* Takes label. */
-static json_t *new_record(const char *kind, json_t *label, const json_t *target, const json_t *options)
+static json_t *new_record(const char *kind, json_t *label, const json_t *target,
+			  const json_t *options)
 {
 	return json_pack("{ss so sO sO* sb}", "kind", kind, "label", label, "to",
 			 json_object_get(target, "id"), "paths", json_object_get(options, "paths"),
@@ -292,14 +303,16 @@ json_t *job_rollback(struct engine *g, const json_t *args, struct err *e)
 	r.target = history_find(&g->history, id, e);
 	if (!r.target)
 		return NULL;
-	r.record = new_record("rollback", json_sprintf("before the rollback to %" PRId64, id), r.target,
-			      args);
+	r.record = new_record("rollback", json_sprintf("before the rollback to %" PRId64, id),
+			      r.target, args);
 	return roll_back(&r, e);
 }
 
 json_t *job_undo(struct engine *g, const json_t *args, struct err *e)
 {
-	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args, .target = engine_undoable(g) };
+	AUTO_ROLLBACK struct rollback r = { .engine = g,
+					    .args = args,
+					    .target = engine_undoable(g) };
 
 	if (!r.target) {
 		err_set(e, 0, "there is no rollback to undo");
@@ -309,7 +322,8 @@ json_t *job_undo(struct engine *g, const json_t *args, struct err *e)
 	return roll_back(&r, e);
 }
 
-static json_t *revert_hunk(struct rollback *r, const char *path, const char *old_path, struct err *e)
+static json_t *revert_hunk(struct rollback *r, const char *path, const char *old_path,
+			   struct err *e)
 {
 	struct engine *g = r->engine;
 	AUTO_DELTA struct delta d = { 0 };
@@ -320,7 +334,8 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 	begin_plan(g, &r->plan, r->target, NULL);
 	if (g->mirror.top)
 		mirror_suspect(&g->mirror, path);
-	if (engine_gather(g, e) < 0 || view_find(&g->view, &r->plan.target, old_path, &before, e) < 0 ||
+	if (engine_gather(g, e) < 0 ||
+	    view_find(&g->view, &r->plan.target, old_path, &before, e) < 0 ||
 	    view_find(&g->view, &g->mirror.top->entry, path, &now, e) < 0 ||
 	    delta_load(&d, &g->view, held_entry(&before), now.live, DELTA_SHOWN_MAX, 0, e) < 0)
 		return NULL;
@@ -346,7 +361,8 @@ json_t *job_revert(struct engine *g, const json_t *args, struct err *e)
 {
 	json_t *name = json_object_get(args, "path"), *old_name = json_object_get(args, "old_path");
 	AUTO_FREE char *path = js_bytes(name), *old_path = js_bytes(old_name);
-	AUTO_JSON json_t *options = json_pack("{s[O*O*]}", "paths", name, old_path ? old_name : NULL);
+	AUTO_JSON json_t *options =
+		json_pack("{s[O*O*]}", "paths", name, old_path ? old_name : NULL);
 	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args };
 
 	if (!path || !*path) {
@@ -356,8 +372,9 @@ json_t *job_revert(struct engine *g, const json_t *args, struct err *e)
 	r.target = engine_base(g, args, e);
 	if (!r.target)
 		return NULL;
-	r.record = new_record("rollback", json_sprintf("before reverting %s", json_string_value(name)),
-			      r.target, options);
+	r.record =
+		new_record("rollback", json_sprintf("before reverting %s", json_string_value(name)),
+			   r.target, options);
 	if (!json_object_get(args, "hunk"))
 		return roll_back(&r, e);
 	return revert_hunk(&r, path, old_path ? old_path : path, e);

@@ -97,7 +97,7 @@ static void refresh(struct worker *w)
 	if (state < 0 && strcmp(e.text, w->failure.text) != 0)
 		engine_notice(g, "the changes are out of date: %s", e.text);
 	w->failure = state < 0 ? e : (struct err){ 0 };
-	if (state > 0 || g->mirror.watch.blind)
+	if (state > 0 || g->mirror.watcher.blind)
 		want_refresh(w, state > 0 ? 0 : MAX(POLL_MS, 10 * (now - start)));
 	if (now - start > SETTLE_MS || git_oid_is_zero(&w->seen))
 		malloc_trim(0);
@@ -114,7 +114,7 @@ static void take_events(struct worker *w)
 {
 	struct engine *g = w->engine;
 
-	if (watch_drain(&g->mirror.watch, g->mirror.top))
+	if (watcher_drain(&g->mirror.watcher, g->mirror.top))
 		want_refresh(w, SETTLE_MS);
 	if (g->quarantine)
 		quarantine_check(g->quarantine, false);
@@ -136,7 +136,8 @@ static void serve(struct worker *w, int sock)
 	while (!w->closed) {
 		const struct mirror *m = w->engine ? &w->engine->mirror : NULL;
 		struct pollfd fds[] = { { .fd = sock, .events = POLLIN },
-					{ .fd = m && m->top ? m->watch.fd : -1, .events = POLLIN } };
+					{ .fd = m && m->top ? m->watcher.fd : -1,
+					  .events = POLLIN } };
 		int64_t next = w->refresh_at && w->quiet_at ? MIN(w->refresh_at, w->quiet_at)
 							    : MAX(w->refresh_at, w->quiet_at);
 

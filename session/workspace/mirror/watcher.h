@@ -6,7 +6,7 @@
 
 #include "session/workspace/mirror/node.h"
 
-struct watch {
+struct watcher {
 	int fd;            /* -1 when not watching. */
 	const char *blind; /* Why the events cannot be relied on, or NULL. */
 	bool doubt;        /* A file may have been changed through a hard link. */
@@ -20,15 +20,15 @@ struct watch {
 };
 
 /* Without `wanted`, or where inotify will not do, it is blind. */
-void watch_open(struct watch *w, int top, bool wanted);
-void watch_close(struct watch *w);
+void watcher_open(struct watcher *w, int top, bool wanted);
+void watcher_close(struct watcher *w);
 
 /* Adds events to an open directory's watch. Returns the watch descriptor, or -1 and errno. */
-int watch_fd(const struct watch *w, int fd, uint32_t events);
+int watcher_fd(const struct watcher *w, int fd, uint32_t events);
 
 /* These two may be called from many threads. */
-void watch_add(struct watch *w, struct node *dir, int fd);
-void watch_remove(struct watch *w, struct node *dir);
+void watcher_add(struct watcher *w, struct node *dir, int fd);
+void watcher_remove(struct watcher *w, struct node *dir);
 
 /* Marks the nodes that the waiting events are about. True if there were any. */
-bool watch_drain(struct watch *w, struct node *top);
+bool watcher_drain(struct watcher *w, struct node *top);

@@ -1,4 +1,4 @@
-#include "session/workspace/mirror/watch.h"
+#include "session/workspace/mirror/watcher.h"
 
 #include <linux/magic.h>
 #include <stdalign.h>
@@ -30,9 +30,9 @@ static bool is_shared_filesystem(int top)
 	return false;
 }
 
-void watch_open(struct watch *w, int top, bool wanted)
+void watcher_open(struct watcher *w, int top, bool wanted)
 {
-	*w = (struct watch){ .fd = wanted ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1 };
+	*w = (struct watcher){ .fd = wanted ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1 };
 	pthread_mutex_init(&w->lock, NULL);
 	if (!wanted)
 		w->blind = "the session has ended";
@@ -42,14 +42,14 @@ void watch_open(struct watch *w, int top, bool wanted)
 		w->blind = "its filesystem does not report every change";
 }
 
-void watch_close(struct watch *w)
+void watcher_close(struct watcher *w)
 {
 	fd_drop(&w->fd);
 	free(mem_take(&w->dirs));
 	w->room = 0;
 }
 
-int watch_fd(const struct watch *w, int fd, uint32_t events)
+int watcher_fd(const struct watcher *w, int fd, uint32_t events)
 {
 	char path[32];
 
@@ -58,13 +58,13 @@ int watch_fd(const struct watch *w, int fd, uint32_t events)
 	return inotify_add_watch(w->fd, path, events | IN_ONLYDIR | IN_MASK_ADD);
 }
 
-static struct node *directory_of(const struct watch *w, int watch)
+static struct node *directory_of(const struct watcher *w, int watch)
 {
 	return watch > 0 && (size_t)watch < w->room ? w->dirs[watch] : NULL;
 }
 
 /* A directory that was renamed keeps its watch, which its new node may have claimed already. */
-static void release(struct watch *w, struct node *dir)
+static void release(struct watcher *w, struct node *dir)
 {
 	if (directory_of(w, dir->watch) == dir) {
 		inotify_rm_watch(w->fd, dir->watch);
@@ -73,7 +73,7 @@ static void release(struct watch *w, struct node *dir)
 	dir->watch = 0;
 }
 
-static void claim(struct watch *w, struct node *dir, int watch)
+static void claim(struct watcher *w, struct node *dir, int watch)
 {
 	if (watch != dir->watch)
 		release(w, dir);
@@ -88,12 +88,12 @@ static void claim(struct watch *w, struct node *dir, int watch)
 	dir->watch = watch;
 }
 
-void watch_add(struct watch *w, struct node *dir, int fd)
+void watcher_add(struct watcher *w, struct node *dir, int fd)
 {
 	if (w->fd < 0)
 		return;
 	pthread_mutex_lock(&w->lock);
-	int watch = watch_fd(w, fd, EVENTS);
+	int watch = watcher_fd(w, fd, EVENTS);
 
 	if (watch > 0)
 		claim(w, dir, watch);
@@ -103,7 +103,7 @@ void watch_add(struct watch *w, struct node *dir, int fd)
 	pthread_mutex_unlock(&w->lock);
 }
 
-void watch_remove(struct watch *w, struct node *dir)
+void watcher_remove(struct watcher *w, struct node *dir)
 {
 	if (!dir->watch)
 		return;
@@ -112,14 +112,15 @@ void watch_remove(struct watch *w, struct node *dir)
 	pthread_mutex_unlock(&w->lock);
 }
 
-static void note_name(struct watch *w, struct node *dir, const struct inotify_event *event)
+static void note_name(struct watcher *w, struct node *dir, const struct inotify_event *event)
 {
 	struct node *node = node_child(dir, event->name);
 
 	if (event->mask & NAMING)
 		node_mark(dir, NODE_READ);
 	if (!node) {
-		/* It came and went unseen, and may have been a link to a file that is still here. */
+		/* It came and went unseen, and may have been a link to a file that is still here.
+		 */
 		w->doubt |= (event->mask & IN_DELETE) != 0;
 		return;
 	}
@@ -128,7 +129,7 @@ static void note_name(struct watch *w, struct node *dir, const struct inotify_ev
 		node->flags |= NODE_SWEEP;
 }
 
-static bool note(struct watch *w, struct node *top, const struct inotify_event *event)
+static bool note(struct watcher *w, struct node *top, const struct inotify_event *event)
 {
 	struct node *dir = directory_of(w, event->wd);
 
@@ -145,7 +146,7 @@ static bool note(struct watch *w, struct node *top, const struct inotify_event *
 	return true;
 }
 
-bool watch_drain(struct watch *w, struct node *top)
+bool watcher_drain(struct watcher *w, struct node *top)
 {
 	alignas(struct inotify_event) char events[DRAIN_STEP];
 	bool any = false;
