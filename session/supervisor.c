@@ -145,9 +145,12 @@ int supervisor_recall(struct settings *settings, const json_t *record, struct er
 /* From here on, the process has nothing of the caller's terminal or directory. */
 static int move_in(struct session *s, struct err *e)
 {
-	s->path = registry_path(s->name, e);
-	if (!s->path)
+	AUTO_FREE char *path = registry_path(s->name, e);
+
+	if (!path)
 		return -1;
+	if (!(s->path = realpath(path, NULL)))
+		return err_set(e, errno, "open %s", path);
 	s->dir = open(s->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
