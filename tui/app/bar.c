@@ -47,8 +47,8 @@ const struct hint *bar_hints(const struct app *app, const struct hint *hints, in
 void bar_prefix(const struct app *app, struct line *out)
 {
 	if (keys_prefixed(app)) {
-		line_addf(out, TONE_BADGE, " %s ", key_short(app->keymap.prefix).text);
-		line_add(out, TONE_PLAIN, "     ");
+		line_addf(out, TONE_BADGE, "%s then", key_short(app->keymap.prefix).text);
+		line_add(out, TONE_PLAIN, "  ");
 	} else {
 		line_add(out, TONE_KEY, key_short(app->keymap.prefix).text);
 		line_add(out, TONE_DIM, " then  ");
@@ -106,7 +106,11 @@ static bool draw_message(struct app *app, struct rect bar, struct line *message)
 	bar.top -= rows - 1;
 	bar.rows += rows - 1;
 	if (rows > 1)
-		paint_frames(&app->paint, &bar, 1);
+		paint_frames(&app->paint,
+			     (struct rect[]){ bar,
+					      { bar.top - 1, 0, 2, 1 },
+					      { bar.top - 1, bar.cols - 1, 2, 1 } },
+			     3);
 	for (int i = 0; i < rows; i++)
 		paint_row(&app->paint, rect_inside(bar), i, &page.rows[i].line, false);
 	page_clear(&page);

@@ -17,9 +17,9 @@ enum { HELD_MAX = 1024, REPEAT_MS = 600 };
 struct keys {
 	bool prefixed;
 	int64_t repeat_until; /* Until when the resizing keys need no new prefix. */
-	int holds;
+	int holds, released;
 	struct input held[HELD_MAX]; /* A paste's text is owned. */
-	size_t held_count;
+	size_t held_first, held_count;
 };
 
 void keys_open(struct app *app)
@@ -50,36 +50,29 @@ static void keep_back(struct app *app, struct input in)
 	k->held[k->held_count++] = in;
 }
 
+static void wipe(struct input *in)
+{
+	char *text = (char *)in->text;
+
+	if (text)
+		explicit_bzero(text, in->size);
+	free(text);
+	explicit_bzero(in, sizeof *in);
+}
+
 void keys_forget(struct app *app)
 {
 	struct keys *k = app->keys;
 
-	for (size_t i = 0; i < k->held_count; i++) {
-		char *text = (char *)k->held[i].text;
-
-		if (text)
-			explicit_bzero(text, k->held[i].size);
-		free(text);
-	}
-	explicit_bzero(k->held, k->held_count * sizeof *k->held);
-	k->held_count = 0;
-	k->holds = 0;
+	while (k->held_first < k->held_count)
+		wipe(&k->held[k->held_first++]);
+	k->held_first = k->held_count = 0;
+	k->holds = k->released = 0;
 }
 
 void keys_hold(struct app *app)
 {
 	app->keys->holds++;
-}
-
-void keys_release(struct app *app)
-{
-	struct keys *k = app->keys;
-
-	if (--k->holds > 0)
-		return;
-	for (size_t i = 0; i < k->held_count; i++)
-		(app->unlock ? unlock_input : terminals_input)(app, &k->held[i]);
-	keys_forget(app);
 }
 
 static bool repeats(enum action action)
@@ -140,16 +133,55 @@ static void deliver(struct app *app, const struct input *in)
 {
 	enum context context = panes_active(app)->context(app);
 
-	if (context != CONTEXT_PREFIX && in->kind == INPUT_KEY) {
+	if (app->keys->holds) {
+		keep_back(app, *in);
+	} else if (context != CONTEXT_PREFIX && in->kind == INPUT_KEY) {
 		run_in_panel(app, context, in->key);
 	} else if (context != CONTEXT_PREFIX) {
 		messages_fail(app, "The paste was dropped: the keys are not with the agent");
-	} else if (app->keys->holds) {
-		keep_back(app, *in);
 	} else {
 		messages_dismiss(app, false);
 		terminals_input(app, in);
 	}
+}
+
+static bool give_to_prompt(struct app *app, const struct input *in)
+{
+	bool asking = app->unlock || prompt_active(app);
+
+	if (asking)
+		(app->unlock ? unlock_input : prompt_input)(app, in);
+	return asking;
+}
+
+static void replay(struct app *app)
+{
+	struct keys *k = app->keys;
+
+	while (!k->holds && k->held_first < k->held_count) {
+		struct input in = k->held[k->held_first];
+
+		explicit_bzero(&k->held[k->held_first++], sizeof in);
+		if (!give_to_prompt(app, &in))
+			deliver(app, &in);
+		wipe(&in);
+	}
+	if (k->held_first == k->held_count)
+		k->held_first = k->held_count = 0;
+}
+
+/* A held key may switch sessions, which cannot be done from within the reply's callback. */
+static void release(struct app *app)
+{
+	app->keys->holds -= app->keys->released;
+	app->keys->released = 0;
+	replay(app);
+}
+
+void keys_release(struct app *app)
+{
+	app->keys->released++;
+	draw_after(app, release);
 }
 
 void keys_input(struct app *app, const struct input *in)
@@ -168,10 +200,8 @@ void keys_input(struct app *app, const struct input *in)
 		app->keys->prefixed = false;
 		draw_soon(app);
 	}
-	if (app->unlock)
-		unlock_input(app, in);
-	else if (prompt_active(app))
-		prompt_input(app, in);
-	else if (in->kind != INPUT_KEY || !run_own(app, in->key))
+	if (app->keys->released)
+		release(app);
+	if (!give_to_prompt(app, in) && (in->kind != INPUT_KEY || !run_own(app, in->key)))
 		deliver(app, in);
 }

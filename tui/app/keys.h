@@ -12,7 +12,7 @@ void keys_input(struct app *app, const struct input *in); /* Anything but the mo
 bool keys_prefixed(const struct app *app);
 
 /*
- * Between these, what is typed for a program is kept back. They bracket a call whose reply may open
+ * Between these, what is typed for a pane is kept back. They bracket a call whose reply may open
  * the passphrase prompt, so that a passphrase typed ahead never reaches the agent. They nest.
  */
 void keys_hold(struct app *app);
