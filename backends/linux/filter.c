@@ -26,12 +26,22 @@ struct rule {
 	uint32_t mask, value; /* With a mask, the rule holds if (argument & mask) == value. */
 };
 
-#define REFUSE(name) { SCMP_SYS(name), EPERM, 0, 0, 0 }
-#define ABSENT(name) { SCMP_SYS(name), ENOSYS, 0, 0, 0 }
-#define REFUSE_IF(name, arg, mask, value) { SCMP_SYS(name), EPERM, arg, mask, value }
+#define REFUSE(name)                                                                               \
+	{                                                                                          \
+		SCMP_SYS(name), EPERM, 0, 0, 0                                                     \
+	}
+#define ABSENT(name)                                                                               \
+	{                                                                                          \
+		SCMP_SYS(name), ENOSYS, 0, 0, 0                                                    \
+	}
+#define REFUSE_IF(name, arg, mask, value)                                                          \
+	{                                                                                          \
+		SCMP_SYS(name), EPERM, arg, mask, value                                            \
+	}
 #define REFUSE_BIT(name, arg, bit) REFUSE_IF(name, arg, bit, bit)
 #define REFUSE_SETID(name, arg) REFUSE_BIT(name, arg, S_ISUID), REFUSE_BIT(name, arg, S_ISGID)
-#define REFUSE_DEVICE(name, arg) REFUSE_IF(name, arg, S_IFMT, S_IFCHR), REFUSE_IF(name, arg, S_IFMT, S_IFBLK)
+#define REFUSE_DEVICE(name, arg)                                                                   \
+	REFUSE_IF(name, arg, S_IFMT, S_IFCHR), REFUSE_IF(name, arg, S_IFMT, S_IFBLK)
 
 /* clang-format off */
 static const struct rule always[] = {
@@ -157,6 +167,6 @@ int filter_watching(struct buf *out, struct err *e)
 		result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(bind), 0);
 	if (result == 0)
 		result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(sendto), 1,
-					  SCMP_A4(SCMP_CMP_NE, 0));
+					  SCMP_A4(SCMP_CMP_NE, 0, 0));
 	return export(filter, result, out, e);
 }

@@ -1,0 +1,78 @@
+"""The rows as the tests know them: what each should measure, and who can run it."""
+
+import contextlib
+import functools
+import os
+import shutil
+from dataclasses import dataclass
+
+import pytest
+from harness import World, ordinary_user
+
+ROOT = os.getuid() == 0
+CELLS = ("filesystem", "via", "network", "kernel", "privilege")
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    verdicts: str  # In the order of CELLS.
+    needs: tuple = ()  # Programs on PATH, and device files.
+    root_only: bool = False
+
+    @property
+    def expected(self):
+        return dict(zip(CELLS, self.verdicts.split(), strict=True))
+
+    @property
+    def contains(self):
+        return self.expected["filesystem"] == "own"
+
+    @property
+    def shares_kernel(self):
+        return self.expected["kernel"] == "shared"
+
+    @functools.cached_property
+    def missing(self):
+        path = os.environ["PATH"] + ":/usr/sbin:/sbin"
+        return [n for n in self.needs if not (os.path.exists(n) or shutil.which(n, path=path))]
+
+
+ROWS = [
+    Row("process", "caller direct caller shared caller"),
+    Row("confined", "own bind own shared unprivileged"),
+]
+
+
+def cases(wanted=lambda row: True):
+    """Parameters (row, "root" or "user"). A row whose engine is missing is skipped, saying so."""
+    return [
+        pytest.param(
+            (row, who),
+            id=f"{row.name}-{who}",
+            marks=[
+                pytest.mark.skipif(row.missing != [], reason=f"{row.name} needs {row.missing}"),
+                pytest.mark.xdist_group(f"{row.name}-{who}"),
+            ],
+        )
+        for row in ROWS
+        for who in (["root", "user"] if ROOT else ["user"])
+        if wanted(row) and (who == "root" or not row.root_only)
+    ]
+
+
+def only(*names):
+    return cases(lambda row: row.name in names)
+
+
+@contextlib.contextmanager
+def world_of(program, who):
+    ids = ordinary_user() if ROOT and who == "user" else None
+    with contextlib.closing(World(program, ids)) as world:
+        yield world
+
+
+def verdicts(measured):
+    """The five words of a matrix row, or of the isolation topic."""
+    found = {cell: measured[cell]["verdict"] for cell in CELLS if cell != "via"}
+    return {**found, "via": measured["filesystem"]["via"]}
