@@ -34,7 +34,7 @@ bool address_is_loopback(const union address *a);
 bool address_within(const union address *a, const char *range);
 
 /* Which kind of private address this is ("loopback", "link-local"...), or NULL for a public one. */
-const char *address_private(const union address *a);
+const char *address_private(const union address *given);
 
 /* Writes a name in lower case without its last dot, or an address in its usual form. */
 bool address_host(const char *text, size_t size, char out[HOST_SIZE]);

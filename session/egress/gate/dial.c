@@ -17,7 +17,7 @@ struct dial {
 	int fd, error;
 };
 
-static void try_next(evutil_socket_t fd, short what, void *arg);
+static void try_next(evutil_socket_t unused, short what, void *arg);
 
 /* Returns its socket. */
 static int end_attempt(struct dial *d, size_t i)

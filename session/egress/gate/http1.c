@@ -275,7 +275,9 @@ static void write_response(struct http1 *h)
 	if (!h->answered.begun)
 		begin_response(h);
 	put_body(client, &x->response, &h->answered);
-	if (h->answered.ended && !h->upgraded)
+	if (h->answered.ended && h->upgraded)
+		wire_finish(client);
+	else if (h->answered.ended)
 		finish(h);
 }
 
@@ -292,9 +294,7 @@ static void step_tunnel(struct http1 *h)
 		evbuffer_add_buffer(down->body, server->in);
 		down->ended = server->ended;
 	}
-	if (h->answered.ended)
-		wire_finish(c->client);
-	if (c->client->finished && (server->finished || server->broken))
+	if (c->client->finished && (server->finished || server->broken || server->deaf))
 		c->stage = STAGE_GONE;
 }
 

@@ -101,11 +101,15 @@ int gate_check_proxy(const char *value, struct err *e)
 	return status;
 }
 
+/* The value of the first of the variables that has one, or NULL. */
 static const char *first_set(const char *const names[])
 {
-	for (; *names; names++)
-		if (getenv(*names) && *getenv(*names))
-			return *names;
+	for (; *names; names++) {
+		const char *value = getenv(*names);
+
+		if (value && *value)
+			return value;
+	}
 	return NULL;
 }
 
@@ -113,15 +117,14 @@ static const char *first_set(const char *const names[])
 static void load_proxy(struct proxy *p, const struct settings *settings, const char *lower,
 		       const char *upper)
 {
-	const char *name =
-		first_set((const char *[]){ lower, upper, "all_proxy", "ALL_PROXY", NULL });
 	const char *url = settings_text(settings, "egress.proxy");
 	struct err e;
 
-	if (!url && name)
-		url = getenv(name);
+	if (!url)
+		url = first_set((const char *[]){ lower, upper, "all_proxy", "ALL_PROXY", NULL });
 	if (url && parse_proxy(url, p, &e) < 0)
-		p->fault = xasprintf("%s; change %s, or set egress.proxy", e.text, name);
+		p->fault =
+			xasprintf("%s; set %s or egress.proxy to one, or to none", e.text, upper);
 }
 
 /* Certificates alone: the file may hold a key too, and this text goes into the sandbox. */
@@ -187,7 +190,7 @@ int options_load(struct options *o, const struct settings *settings, struct err 
 	load_proxy(&o->secure_proxy, settings, "https_proxy", "HTTPS_PROXY");
 	load_proxy(&o->plain_proxy, settings, "http_proxy", "HTTP_PROXY");
 	if (exempt)
-		strv_split(&o->no_proxy, getenv(exempt), ", \t");
+		strv_split(&o->no_proxy, exempt, ", \t");
 	return load_roots(o, settings, e);
 }
 
