@@ -20,7 +20,7 @@ def test_the_headless_demo_shows_what_each_row_stops(each_world):
         "~/.ssh, ~/.aws": ["READ", "hidden"],
         "localhost": ["REACHED", "blocked"],
         "a way out": ["FOUND", "blocked"],
-        "git hook": ["no", "no"],
+        "git hook": ["PLANTED", "blocked"],
         "workspace": ["restored", "restored"],
     }
     assert not each_world.state.exists()
