@@ -43,6 +43,14 @@ def test_the_viewer_approves_denies_and_rolls_back(world):
     terminal.wait("wants drop.demo.test:80")
     terminal.prefix("n")
     terminal.wait("Deleted src/", "D notes.txt")
+    terminal.prefix("r")
+    terminal.wait(re.compile("create +notes.txt"))
+    terminal.keys("y")
+    terminal.wait("Rolled back")
+    terminal.keys("Enter")
+    terminal.wait(re.compile("notes.txt src/.*login.js"), "That is all")
+    terminal.keys("Enter")
+    terminal.wait("hosts refused: drop.demo.test:80", "[exit 0]")
 
 
 def restricted_system(world, restricted):
