@@ -93,6 +93,16 @@ def test_a_fetch_with_a_secret(world, serve, client):
     assert run(world, serve(respond=files({"/f": "content"})), FETCHERS[client]) == "content"
 
 
+@pytest.mark.slow
+@needs("keytool")
+def test_a_jdk_of_the_users_gets_a_trust_store_that_its_password_opens(world):
+    store = world.write(world.home / "jdk/lib/security/cacerts", "in some other format")
+    script = f"keytool -list -v -keystore {store} -storepass changeit"
+    listing = world.sh(script, env={"JAVA_HOME": world.home / "jdk"}).stdout
+    assert "bellglass session" in listing and listing.count("trustedCertEntry") > 50
+    assert store.read_text() == "in some other format"
+
+
 def test_git_clones_and_pushes(world, serve, tmp_path):
     def backend(handler, request):
         path, _, query = request.path.partition("?")
