@@ -77,6 +77,7 @@ static void lax_http_is_still_http(UNUSED void **state)
 	assert_int_equal(sniffed(BYTES("GET / HTTP/1.1")).protocol, PROTOCOL_UNKNOWN);
 	assert_int_equal(sniffed(BYTES("PRI * HTTP/2.0\r\n")).protocol, PROTOCOL_HTTP2);
 	assert_int_equal(sniffed(BYTES("GET key\r\n")).protocol, PROTOCOL_OTHER);
+	assert_int_equal(sniffed(BYTES("GET http://other/\r\n")).protocol, PROTOCOL_HTTP1);
 	assert_int_equal(sniffed(BYTES("*1")).protocol, PROTOCOL_OTHER);
 	assert_int_equal(sniffed(BYTES("SSH-2.0-x\r\n")).protocol, PROTOCOL_SSH);
 	assert_int_equal(sniffed(BYTES("\0\0\0\x08\x04\xd2\x16\x2f")).protocol, PROTOCOL_POSTGRES);
@@ -213,6 +214,18 @@ static void echoes_are_swapped_back_however_they_are_cut(UNUSED void **state)
 	}
 }
 
+static void an_echo_is_found_at_every_place_in_a_long_text(UNUSED void **state)
+{
+	for (int place = 0; place < 64; place++) {
+		AUTO_FREE char *text = xasprintf("%*s" REAL "%200s", place, "", "");
+		AUTO_FREE char *wanted = xasprintf("%*s" FAKE "%200s", place, "", "");
+		AUTO_BUF struct buf got = { 0 };
+
+		filtered(FILTER_PLAIN, FAKE, text, strlen(text), 999, true, &got);
+		assert_string_equal(got.data, wanted);
+	}
+}
+
 static void what_is_kept_back_says_nothing_of_a_guess(UNUSED void **state)
 {
 	AUTO_BUF struct buf right = { 0 }, wrong = { 0 }, event = { 0 };
@@ -274,6 +287,7 @@ int main(void)
 		cmocka_unit_test(a_request_with_two_readings_is_refused),
 		cmocka_unit_test(only_the_whole_credential_in_its_own_header_is_swapped),
 		cmocka_unit_test(echoes_are_swapped_back_however_they_are_cut),
+		cmocka_unit_test(an_echo_is_found_at_every_place_in_a_long_text),
 		cmocka_unit_test(what_is_kept_back_says_nothing_of_a_guess),
 		cmocka_unit_test(a_compressed_echo_is_swapped_back),
 		cmocka_unit_test(frames_keep_their_length_and_are_never_kept_waiting),

@@ -9,7 +9,7 @@
 #include "session/egress/gate/opening.h"
 #include "session/egress/gate/refusal.h"
 
-enum { DNS_PORT = 53, LINGER_MS = 2000, REPORT_MS = 500, REFUSALS_MAX = 64 };
+enum { DNS_PORT = 53, LINGER_MS = 2000, REPORT_MS = 500, REFUSALS_MAX = 64, CONGESTED_MS = 50 };
 
 void connection_wait(struct connection *c, int ms)
 {
@@ -153,8 +153,11 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 		[STAGE_CLOSING] = step_closing,
 	};
 	struct connection *c = arg;
+	struct timeval pause = clock_timeval(CONGESTED_MS);
 
-	if (c->stage < STAGE_BROKEN)
+	if (c->stage != STAGE_RELAY && server_congested(c->server))
+		evtimer_add(c->turn, &pause);
+	else if (c->stage < STAGE_BROKEN)
 		steps[c->stage](c);
 	if (c->stage >= STAGE_BROKEN) {
 		destroy(c);

@@ -11,7 +11,7 @@
 #include "session/egress/gate/wire.h"
 
 /* Anything shorter would turn up in innocent text. */
-enum { VALUE_LEAST = 4, ENCODED_LEAST = 10, TELLING_PREFIX = 4, HINTS = 4096 };
+enum { VALUE_LEAST = 4, ENCODED_LEAST = 10, TELLING_PREFIX = 4, HINTS = 4096, STRIDE_MAX = 12 };
 
 void echo_wipe(struct buf *b)
 {
@@ -198,18 +198,52 @@ static void put_shown(struct evbuffer *out, const struct echo *e, unsigned flags
 		evbuffer_add(out, "x", 1);
 }
 
+/*
+ * Every echo's first `stride` pairs of bytes are hinted. So if the pair at some place is not, no
+ * whole echo starts there or in the stride - 1 places before it, and most bytes are never looked
+ * at.
+ */
+struct sieve {
+	bool hints[HINTS];
+	size_t stride, longest;
+};
+
+static void sieve_init(struct sieve *s, const struct echo_set *set)
+{
+	*s = (struct sieve){ .stride = STRIDE_MAX };
+	for (size_t i = 0; i < set->count; i++) {
+		size_t size = set->items[i]->size;
+
+		s->stride = size - 1 < s->stride ? size - 1 : s->stride;
+		s->longest = size > s->longest ? size : s->longest;
+	}
+	for (size_t i = 0; i < set->count; i++)
+		for (size_t at = 0; at < s->stride; at++)
+			s->hints[hint(set->items[i]->real + at)] = true;
+}
+
+/* The next place from `at` on where an echo, or the start of one that is cut off, may be. */
+static size_t sieve_next(const struct sieve *s, const char *bytes, size_t at, size_t size)
+{
+	while (at + s->longest + s->stride < size && !s->hints[hint(bytes + at + s->stride - 1)])
+		at += s->stride;
+	while (at + 1 < size && !s->hints[hint(bytes + at)])
+		at++;
+	return at;
+}
+
 void echo_swap(const struct echo_set *set, struct evbuffer *in, struct evbuffer *out,
 	       unsigned flags)
 {
 	size_t size = evbuffer_get_length(in), copied = 0, at = 0;
 	const char *bytes = (const char *)evbuffer_pullup(in, -1);
-	bool hints[HINTS] = { false };
+	struct sieve sieve;
 
-	for (size_t i = 0; i < set->count; i++)
-		hints[hint(set->items[i]->real)] = true;
+	if (size == 0)
+		return;
+	sieve_init(&sieve, set);
 	while (at < size) {
-		while (at + 1 < size && !hints[hint(bytes + at)])
-			at++;
+		at = sieve_next(&sieve, bytes, at, size);
 		bool unsure = false;
 		const struct echo *found = match(set, bytes + at, size - at, &unsure);
 

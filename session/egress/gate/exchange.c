@@ -113,6 +113,19 @@ static struct swap swap_of(struct exchange *x)
 	return (struct swap){ &x->request.head, x->whole ? x->request.body : NULL, &x->echoes };
 }
 
+/* Some servers believe these over the request line, which is all that a rule sees. */
+static bool overrides_itself(const struct head *h)
+{
+	static const char *const names[] = { "X-HTTP-Method-Override", "X-HTTP-Method",
+					     "X-Method-Override", "X-Original-URL",
+					     "X-Rewrite-URL" };
+
+	for (size_t i = 0; i < COUNT(names); i++)
+		if (head_get(h, names[i]))
+			return true;
+	return false;
+}
+
 static void ask(struct exchange *x)
 {
 	struct connection *c = x->connection;
@@ -129,6 +142,8 @@ static void ask(struct exchange *x)
 			json_array_append_new(stray, json_string(k->name));
 	}
 	head_describe(body, swap.head->method, swap.head->target);
+	if (overrides_itself(swap.head))
+		js_set_bool(body, "ambiguous", true);
 	js_set_bool(body, "tls", c->client->ssl);
 	json_object_set_new(body, "secrets", js_texts(x->secrets.items));
 	json_object_set_new(body, "stray", stray);

@@ -14,10 +14,15 @@
 #include "session/egress/gate/connection.h"
 #include "session/egress/gate/intake.h"
 
+#ifndef __has_feature
+#define __has_feature(name) 0
+#endif
+
 enum {
 	CONNECTIONS_MAX = 8192,
 	SPARE_FDS = 192,
-	BACKLOG_FOR_NOTICES = 1 << 20,
+	BACKLOG_MAX = 4 << 20,
+	MEMORY_MAX_MB = 2048,
 	NOTICE_GAP_MS = 1000,
 	FAREWELL_MS = 1000,
 };
@@ -28,10 +33,15 @@ void server_tell(struct server *s, const char *type, json_t *body)
 	channel_send(s->channel, body);
 }
 
+bool server_congested(const struct server *s)
+{
+	return channel_backlog(s->channel) > BACKLOG_MAX;
+}
+
 void server_mention(struct server *s, const char *subject, const char *type, json_t *body)
 {
 	unsigned char digest[crypto_shorthash_BYTES];
-	bool skip = channel_backlog(s->channel) > BACKLOG_FOR_NOTICES;
+	bool skip = server_congested(s);
 	int64_t now = clock_ms();
 
 	crypto_shorthash(digest, (const unsigned char *)subject, strlen(subject),
@@ -211,11 +221,41 @@ static void quiet(UNUSED int severity, UNUSED const char *text)
 {
 }
 
-static void serve(struct server *s)
+static void *must_reallocate(void *old, size_t size)
 {
+	return xreallocarray(old, 1, size);
+}
+
+static void *must_allocate(size_t size)
+{
+	void *block = malloc(size);
+
+	if (!block)
+		abort();
+	return block;
+}
+
+/*
+ * An agent that fills every buffer ends this process, and not the user's others. To end is the
+ * point: libevent would otherwise drop bytes from a stream. ASan's own mappings would pass any such
+ * limit.
+ */
+static void limit_memory(void)
+{
+#if !defined(__SANITIZE_ADDRESS__) && !__has_feature(address_sanitizer)
+	const rlim_t most = (rlim_t)MEMORY_MAX_MB << 20;
+
+	setrlimit(RLIMIT_DATA, &(struct rlimit){ most, most });
+#endif
+	event_set_mem_functions(must_allocate, must_reallocate, free);
 	/* Otherwise a busy stream's buffers go back to the kernel after every write. */
 	mallopt(M_MMAP_THRESHOLD, 1 << 20);
 	mallopt(M_TRIM_THRESHOLD, 2 << 20);
+}
+
+static void serve(struct server *s)
+{
+	limit_memory();
 	tls_init();
 	names_open(&s->names, &s->plan.legacy->names);
 	event_base_dispatch(s->loop);

@@ -66,6 +66,9 @@ void server_tell(struct server *s, const char *type, json_t *body);
 void server_ask(struct server *s, struct question *q, struct event *owner, const char *type,
 		json_t *body);
 
+/* Whether the supervisor is so far behind that no new work should be taken on. */
+bool server_congested(const struct server *s);
+
 /* server_tell for what the sandbox can cause without limit: one a second for each `subject`. */
 void server_mention(struct server *s, const char *subject, const char *type, json_t *body);
 

@@ -144,7 +144,12 @@ static enum protocol sniff_text(const uint8_t *bytes, size_t size, struct sniff 
 	for (size_t i = out->target_at + out->target_size; i + 6 <= end; i++)
 		if (is_blank(bytes[i]) && strncasecmp((const char *)bytes + i + 1, "HTTP/", 5) == 0)
 			return PROTOCOL_HTTP1;
-	return PROTOCOL_OTHER;
+	/* HTTP/0.9 has no version, yet its URL can name a host. */
+	bool url =
+		out->target_size > 7 && memmem(bytes + out->target_at, out->target_size, "://", 3);
+	return url && out->method_size == 3 && memcmp(bytes + start, "GET", 3) == 0
+		       ? PROTOCOL_HTTP1
+		       : PROTOCOL_OTHER;
 }
 
 static bool is_postgres(struct reader r)
