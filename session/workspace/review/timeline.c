@@ -19,15 +19,16 @@ static void tell(struct story *s, const json_t *entry, const char *type, json_t 
 	json_t *last = json_array_get(s->entries, json_array_size(s->entries) - 1);
 
 	if (js_is(last, "type", type) && json_equal(json_object_get(last, "text"), text)) {
-		js_set_int(last, "count", js_int(last, "count", 1) + 1);
+		js_set_int(last, "count", js_int(last, "count", 1) + js_int(entry, "count", 1));
 		json_decref(text);
 		return;
 	}
 	if (json_array_size(s->entries) == ENTRIES_MAX)
 		json_array_remove(s->entries, 0);
-	json_array_append_new(s->entries,
-			      json_pack("{ss ss so sI}", "time", js_str(entry, "time", ""), "type", type,
-					"text", text, "checkpoint", (json_int_t)s->checkpoint));
+	json_array_append_new(s->entries, json_pack("{ss ss so sI sO*}", "time",
+						    js_str(entry, "time", ""), "type", type, "text",
+						    text, "checkpoint", (json_int_t)s->checkpoint,
+						    "count", json_object_get(entry, "count")));
 }
 
 static void tell_checkpoint(struct story *s, const json_t *entry)
@@ -37,7 +38,8 @@ static void tell_checkpoint(struct story *s, const json_t *entry)
 	AUTO_BUF struct buf text = { 0 };
 
 	for (size_t i = 0; i < json_array_size(named); i++)
-		buf_printf(&text, "%s%s", i ? ", " : "", json_string_value(json_array_get(named, i)));
+		buf_printf(&text, "%s%s", i ? ", " : "",
+			   json_string_value(json_array_get(named, i)));
 	if (more > 0)
 		buf_printf(&text, " and %" PRId64 " more", more);
 	if (files)
@@ -49,7 +51,7 @@ static void tell_checkpoint(struct story *s, const json_t *entry)
 
 static bool went_out(const json_t *entry)
 {
-	return js_is(entry, "verdict", "allowed") || js_is(entry, "verdict", "bypassed");
+	return js_is(entry, "verdict", "allowed") || js_bool(entry, "bypassed");
 }
 
 static bool add_entry(void *arg, json_t *entry)
@@ -89,10 +91,12 @@ struct effects {
 	json_t *counts[EFFECT_KINDS]; /* By host or name. */
 };
 
-static void count(json_t *counts, const char *name)
+static void count(json_t *counts, const json_t *entry, const char *key)
 {
+	const char *name = js_str(entry, key, "something");
+
 	if (json_object_size(counts) < EFFECTS_MAX || json_object_get(counts, name))
-		js_set_int(counts, name, js_int(counts, name, 0) + 1);
+		js_set_int(counts, name, js_int(counts, name, 0) + js_int(entry, "count", 1));
 }
 
 static bool add_effect(void *arg, json_t *entry)
@@ -101,14 +105,17 @@ static bool add_effect(void *arg, json_t *entry)
 
 	if (strcmp(js_str(entry, "time", ""), f->since) < 0 || !went_out(entry))
 		return true;
-	if (js_is(entry, "action", "git push"))
-		count(f->counts[PUSHES], js_str(entry, "host", ""));
 	if (js_is(entry, "type", "net"))
-		count(f->counts[CONNECTIONS], js_str(entry, "host", ""));
+		count(f->counts[CONNECTIONS], entry, "host");
+	else if (js_is(entry, "type", "secret"))
+		count(f->counts[USES], entry, "secret");
+	else if (js_is(entry, "type", "sign"))
+		count(f->counts[USES], entry, "subject");
 	else if (js_is(entry, "type", "host-command"))
-		count(f->counts[COMMANDS], js_str(entry, "command", "a command"));
-	else if (js_str(entry, "secret", NULL))
-		count(f->counts[USES], js_str(entry, "secret", ""));
+		count(f->counts[COMMANDS], entry, "subject");
+	/* A push is two requests: one asks what the server has, and one sends. */
+	if (js_is(entry, "action", "git push") && !js_is(entry, "method", "GET"))
+		count(f->counts[PUSHES], entry, "host");
 	return true;
 }
 
