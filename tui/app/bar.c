@@ -94,46 +94,54 @@ static void draw_prompt(struct app *app, struct rect bar)
 		term_cursor(app->paint.term, bar.top + 1, bar.left + 2 + cursor, 0);
 }
 
-/* A long message grows upward over the panes, which keep their size. True if it did. */
-static bool draw_message(struct app *app, struct rect bar, struct line *message)
+/* Draws a message in a box that ends where `box` does, and grows upward over the panes. */
+static int draw_message(struct app *app, struct rect box, struct line *message)
 {
-	struct page page = { .width = paint_row_width(rect_inside(bar)) };
+	struct page page = { .width = paint_row_width(rect_inside(box)) };
 
 	page_wrap(&page, message, 2);
 
 	int rows = MIN((int)page.count, MESSAGE_ROWS_MAX);
 
-	bar.top -= rows - 1;
-	bar.rows += rows - 1;
-	if (rows > 1)
-		paint_frames(&app->paint,
-			     (struct rect[]){ bar,
-					      { bar.top - 1, 0, 2, 1 },
-					      { bar.top - 1, bar.cols - 1, 2, 1 } },
-			     3);
+	box.top -= rows - 1;
+	box.rows += rows - 1;
+	if (box.top < app->layout.bar.top) {
+		struct rect joined[] = { box,
+					 app->layout.bar,
+					 { box.top - 1, 0, 2, 1 },
+					 { box.top - 1, box.cols - 1, 2, 1 } };
+
+		paint_frames(&app->paint, joined, COUNT(joined));
+	}
 	for (int i = 0; i < rows; i++)
-		paint_row(&app->paint, rect_inside(bar), i, &page.rows[i].line, false);
+		paint_row(&app->paint, rect_inside(box), i, &page.rows[i].line, false);
 	page_clear(&page);
-	return rows > 1;
+	return rows;
 }
 
-static void draw_request(struct app *app, struct rect bar, struct line *message)
+/* The lower border has the keys, a message or hints. True if the message had to go above. */
+static bool draw_request(struct app *app, struct rect bar, struct line *message)
 {
 	struct request_lines r = { 0 };
 	int width = paint_row_width(rect_inside(bar));
 
 	pending_render(app, width, &r);
-	paint_caption(&app->paint, bar, &r.above, &r.place);
-	if (r.keys.count) {
-		/* With the keys in the lower border, a message gets what room they leave. */
-		line_clip(message, width - r.keys.width - 3);
-		paint_caption(&app->paint, bottom_border(bar), &(struct line){ 0 }, &r.keys);
-	} else if (keys_prefixed(app)) {
+
+	bool raised =
+		message->width > width - r.keys.width - 3 * (r.keys.width > 0) && message->count;
+
+	if (raised)
+		draw_message(app, (struct rect){ bar.top - 2, bar.left, 3, bar.cols }, message);
+	if (!r.keys.count && !message->count && keys_prefixed(app))
 		bar_hints(app, after_prefix, width, message);
-	} else if (!message->count && panes_active(app)->context(app) != CONTEXT_PREFIX) {
+	else if (!r.keys.count && !message->count &&
+		 panes_active(app)->context(app) != CONTEXT_PREFIX)
 		bar_hints(app, panes_active(app)->hints(app), width, message);
-	}
-	finish(app, bar, &r.question, message);
+	paint_caption(&app->paint, bar, &r.above, &r.place);
+	paint_row(&app->paint, rect_inside(bar), 0, &r.question, false);
+	paint_caption(&app->paint, bottom_border(bar), &(struct line){ 0 }, &r.keys);
+	paint_caption(&app->paint, bottom_border(bar), message, NULL);
+	return raised;
 }
 
 static void draw_hints(struct app *app, struct rect bar)
@@ -186,11 +194,10 @@ bool bar_draw(struct app *app)
 		draw_prompt(app, bar);
 		return true;
 	}
-	if (count_of(app->topics[TOPIC_PENDING]))
-		draw_request(app, bar, &message);
-	else if (message.count)
-		return draw_message(app, bar, &message);
-	else
-		draw_hints(app, bar);
+	if (pending_current(app))
+		return draw_request(app, bar, &message);
+	if (message.count)
+		return draw_message(app, bar, &message) > 1;
+	draw_hints(app, bar);
 	return false;
 }

@@ -67,6 +67,14 @@ static void go_to_row(struct changes *c, int row)
 	list_place(&c->diff_list, c->diff_list.area, (int)c->diff.count);
 }
 
+/* Puts the cursor on a row, with as much of what leads up to it as half of the pane holds. */
+static void reveal(struct changes *c, int row)
+{
+	go_to_row(c,
+		  MAX(diff_next_hunk(&c->diff, row + 1, true), row - c->diff_list.area.rows / 2));
+	c->diff_list.cursor = row;
+}
+
 static void on_hunks(struct app *app, json_t *args, json_t *reply)
 {
 	struct changes *c = app->changes;
@@ -87,7 +95,7 @@ static void on_hunks(struct app *app, json_t *args, json_t *reply)
 			go_to_row(c, diff_next_hunk(&c->diff, (int)c->diff.count, true));
 			c->arrival = ARRIVE_TOP;
 		} else if (c->follow && !c->held && news >= 0) {
-			go_to_row(c, news);
+			reveal(c, news);
 		}
 	}
 	fetch(app);
@@ -167,7 +175,8 @@ static bool step_file(struct app *app, int step)
 static void step_hunk(struct app *app, bool backward)
 {
 	struct changes *c = app->changes;
-	int row = diff_next_hunk(&c->diff, c->in_diff ? c->diff_list.cursor : -1, backward);
+	int row = diff_next_hunk(&c->diff, c->in_diff ? c->diff_list.cursor : c->diff_list.top - 1,
+				 backward);
 
 	c->in_diff = c->file >= 0;
 	if (row >= 0)
@@ -197,8 +206,7 @@ static void search_on(struct app *app, int from)
 		for (int row = from + step; row >= 0 && row < (int)c->diff.count; row += step) {
 			if (diff_row_has(&c->diff, row, app->search)) {
 				c->in_diff = true;
-				go_to_row(c, row - c->diff_list.area.rows / 2);
-				c->diff_list.cursor = row;
+				reveal(c, row);
 				return;
 			}
 		}
@@ -251,11 +259,14 @@ static bool travel(struct app *app, enum action action)
 	return true;
 }
 
-static void toggle_side_by_side(struct changes *c)
+void changes_arrange(struct changes *c, bool side_by_side)
 {
+	if (side_by_side == c->diff.side_by_side)
+		return;
+
 	int hunk = c->diff.count ? c->diff.rows[c->diff_list.cursor].hunk : 0, row = -1;
 
-	diff_load(&c->diff, c->diff.reply, !c->diff.side_by_side);
+	diff_load(&c->diff, c->diff.reply, side_by_side);
 	while (hunk-- >= 0)
 		row = diff_next_hunk(&c->diff, row, false);
 	go_to_row(c, row);
@@ -266,7 +277,8 @@ static bool toggle(struct app *app, enum action action)
 	struct changes *c = app->changes;
 
 	if (action == ACTION_SIDE_BY_SIDE) {
-		toggle_side_by_side(c);
+		c->side_by_side = !c->side_by_side;
+		changes_arrange(c, c->side_by_side);
 	} else if (action == ACTION_TREE) {
 		c->files.tree = !c->files.tree;
 		changes_changed(app);

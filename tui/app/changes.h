@@ -14,9 +14,10 @@ struct changes {
 	json_t *path;  /* Its path, which outlasts its place in the list. */
 	json_t *shown; /* What the hunks in `diff` were asked for with. */
 	bool asking;
-	bool in_diff; /* The keys move in the hunks rather than in the list. */
-	bool follow;  /* Show the latest edit, */
-	bool held;    /* unless the user is looking at something else. */
+	bool side_by_side; /* Wherever there is room. */
+	bool in_diff;      /* The keys move in the hunks rather than in the list. */
+	bool follow;       /* Show the latest edit, */
+	bool held;         /* unless the user is looking at something else. */
 
 	/* What to do when the next file's hunks arrive. */
 	enum { ARRIVE_TOP, ARRIVE_LAST_HUNK, ARRIVE_SEARCHING } arrival;
@@ -39,6 +40,9 @@ bool changes_up_to_date(const struct app *app);
 
 /* The arguments that name the selected file and the comparison in an operation. */
 json_t *changes_arguments(const struct app *app);
+
+/* Lays the hunks out side by side or unified, and stays at the same hunk. */
+void changes_arrange(struct changes *c, bool side_by_side);
 
 /* In changes_draw.c. */
 void changes_draw(struct app *app, struct rect frame, bool focused);

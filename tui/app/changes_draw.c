@@ -2,26 +2,35 @@
 #include "tui/app/changes.h"
 #include "tui/app/page.h"
 
-enum { BESIDE_FROM_COLS = 110, LIST_COLS_MAX = 56, LEFT_OUT_NAMED = 8 };
+enum {
+	BESIDE_FROM_COLS = 110,
+	SIDE_BY_SIDE_FROM_COLS = 64,
+	LONG_TITLE_FROM_COLS = 44,
+	LIST_COLS_MAX = 56,
+	LEFT_OUT_NAMED = 8
+};
 
-static char *title_of(const json_t *changes)
+static char *title_of(const json_t *changes, bool brief)
 {
 	const json_t *base = json_object_get(changes, "base");
 	long long from = number_of(changes, "from");
 
 	if (json_is_integer(json_object_get(changes, "to")))
-		return xasprintf("checkpoint %lld to %lld", from, number_of(changes, "to"));
+		return xasprintf(brief ? "#%lld to #%lld" : "checkpoint %lld to %lld", from,
+				 number_of(changes, "to"));
 	if (js_bool(changes, "staged") && !js_bool(changes, "pinned"))
 		return xstrdup("staged changes");
 	if (js_is(base, "kind", "prompt") && !js_bool(changes, "pinned"))
-		return xstrdup("since your last prompt");
-	return from ? xasprintf("since checkpoint %lld", from) : xstrdup("since the start");
+		return xstrdup(brief ? "since prompt" : "since your last prompt");
+	return from ? xasprintf("since %s%lld", brief ? "#" : "checkpoint ", from)
+		    : xstrdup(brief ? "since start" : "since the start");
 }
 
 static void draw_title(struct app *app, struct rect frame)
 {
 	const json_t *changes = app->topics[TOPIC_CHANGES];
-	AUTO_FREE char *title = title_of(changes);
+	AUTO_FREE char *title = title_of(changes, frame.cols < LONG_TITLE_FROM_COLS &&
+							  number_of(changes, "file_count"));
 	AUTO_LINE struct line name = { 0 }, files = { 0 }, counts = { 0 };
 	long long count = number_of(changes, "file_count");
 
@@ -135,6 +144,7 @@ static void draw_hunks(struct app *app, struct rect area, bool focused)
 	struct changes *c = app->changes;
 	struct page notes = { .width = paint_row_width(area) };
 
+	changes_arrange(c, c->side_by_side && area.cols >= SIDE_BY_SIDE_FROM_COLS);
 	write_file_notes(app, &notes);
 
 	int used = 1 + MIN((int)notes.count, c->diff.count ? area.rows / 3 : area.rows);

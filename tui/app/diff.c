@@ -126,22 +126,38 @@ int diff_next_hunk(const struct diff *d, int from, bool backward)
 	return -1;
 }
 
-static bool has_hunk(const json_t *reply, const json_t *hunk)
+/* The lines of the hunk in `reply` that starts where this one does, or NULL. */
+static const json_t *counterpart(const json_t *reply, const json_t *hunk)
 {
 	for (int i = 0; i < count_of(hunks_of(reply)); i++)
-		if (json_equal(json_object_get(item_at(hunks_of(reply), i), "lines"),
-			       json_object_get(hunk, "lines")))
-			return true;
-	return false;
+		if (number_of(item_at(hunks_of(reply), i), "old_start") ==
+		    number_of(hunk, "old_start"))
+			return json_object_get(item_at(hunks_of(reply), i), "lines");
+	return NULL;
+}
+
+static const json_t *first_new_line(const json_t *hunk, const json_t *earlier)
+{
+	const json_t *lines = json_object_get(hunk, "lines"), *before = counterpart(earlier, hunk);
+	int i = 0;
+
+	while (i < count_of(lines) && json_equal(item_at(lines, i), item_at(before, i)))
+		i++;
+	while (kind_of(item_at(lines, i)) == ' ')
+		i++;
+	return item_at(lines, i);
 }
 
 int diff_first_news(const struct diff *d, const json_t *earlier)
 {
-	int row = diff_next_hunk(d, -1, false);
+	const json_t *line = NULL;
 
-	while (row >= 0 && has_hunk(earlier, item_at(hunks_of(d->reply), d->rows[row].hunk)))
-		row = diff_next_hunk(d, row, false);
-	return row;
+	for (int i = 0; i < count_of(hunks_of(d->reply)) && !line; i++)
+		line = first_new_line(item_at(hunks_of(d->reply), i), earlier);
+	for (size_t i = 0; line && i < d->count; i++)
+		if (d->rows[i].old.line == line || d->rows[i].new.line == line)
+			return (int)i;
+	return -1;
 }
 
 int diff_line_number(const struct diff *d, int row)

@@ -33,7 +33,7 @@ void diff_free(struct diff *d);
 /* The row of the first heading after (or before) `from`, or -1. */
 int diff_next_hunk(const struct diff *d, int from, bool backward);
 
-/* The row of the first hunk that `earlier`, another reply, does not have. -1 if there is none. */
+/* The first changed row that `earlier`, another reply, does not have. -1 if there is none. */
 int diff_first_news(const struct diff *d, const json_t *earlier);
 
 /* The number, in the new file, of the line nearest to a row. */

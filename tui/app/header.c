@@ -9,8 +9,8 @@ enum rank {
 	RANK_USAGE,
 	RANK_BRAND,
 	RANK_TIME,
+	RANK_WORD,
 	RANK_CELL,
-	RANK_CHECKPOINT,
 	RANK_NAME,
 	RANK_ROW,
 	RANK_ALARM,
@@ -22,7 +22,8 @@ struct piece {
 	struct line text;
 	enum rank rank;
 	enum group group;
-	bool attached; /* To the piece before it, with no gap. */
+	const char *stub; /* Stands for it, once dropped, before the next piece. May be NULL. */
+	bool attached;    /* To the piece before it, with no gap. */
 };
 
 struct pieces {
@@ -34,6 +35,14 @@ static struct line *begin(struct pieces *p, enum group group, enum rank rank)
 {
 	p->at[p->count] = (struct piece){ .group = group, .rank = rank };
 	return &p->at[p->count++].text;
+}
+
+static struct line *attach(struct pieces *p, enum rank rank)
+{
+	struct line *l = begin(p, p->at[p->count - 1].group, rank);
+
+	p->at[p->count - 1].attached = true;
+	return l;
 }
 
 static struct line *begin_alarm(struct pieces *p, const char *text)
@@ -124,12 +133,12 @@ static void add_checkpoint(struct pieces *p, const json_t *topic)
 	if (js_str(topic, "error", NULL)) {
 		line_add(begin(p, GROUP_RIGHT, RANK_ALARM), TONE_ALARM, "!checkpoint failed");
 	} else if (last) {
-		line_addf(begin(p, GROUP_RIGHT, RANK_CHECKPOINT), TONE_PLAIN, "checkpoint %lld",
-			  number_of(last, "id"));
+		line_add(begin(p, GROUP_RIGHT, RANK_WORD), TONE_PLAIN, "checkpoint ");
+		p->at[p->count - 1].stub = "#";
+		line_addf(attach(p, RANK_ROW), TONE_PLAIN, "%lld", number_of(last, "id"));
 
-		struct line *time = begin(p, GROUP_RIGHT, RANK_TIME);
+		struct line *time = attach(p, RANK_TIME);
 
-		p->at[p->count - 1].attached = true;
 		line_add(time, TONE_DIM, ", ");
 		line_add_time(time, TONE_DIM, js_str(last, "time", NULL));
 	}
@@ -169,10 +178,13 @@ static void assemble(const struct pieces *p, const bool *dropped, struct line si
 		const struct piece *piece = &p->at[i];
 		int side = piece->group == GROUP_RIGHT;
 
-		if (dropped[i])
+		if (dropped[i] && (!piece->stub || dropped[i + 1]))
 			continue;
 		line_add(&sides[side], TONE_DIM, gap_between(previous[side], piece));
-		line_append(&sides[side], &piece->text);
+		if (dropped[i])
+			line_add(&sides[side], TONE_PLAIN, piece->stub);
+		else
+			line_append(&sides[side], &piece->text);
 		previous[side] = piece;
 	}
 }

@@ -197,7 +197,7 @@ void paint_caption(const struct paint *p, struct rect frame, struct line *left, 
 	int room = frame.cols - 4;
 
 	if (right && right->count) {
-		line_clip(right, MAX(room - MIN(left->width + 3, room / 3), 0));
+		line_clip(right, MAX(room - (left->count ? MIN(left->width + 3, room / 3) : 0), 0));
 		room -= right->width + 2;
 		put_padded(p, frame.top, frame.left + frame.cols - 3 - right->width, right);
 	}

@@ -286,7 +286,7 @@ static const char *objection(const struct app *app)
 	if (app->layout.cramped)
 		return "Enlarge the window to see the request";
 	if (r->aimed != r->current || clock_ms() < r->settled_at)
-		return "Not answered: this is a new request";
+		return "Not answered: the request has just changed. Read it, and answer again";
 	return NULL;
 }
 

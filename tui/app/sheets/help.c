@@ -1,24 +1,24 @@
 /* The keys in force, from the action table and the keymap. */
 #include "tui/app/sheets/sheets.h"
 
-enum { KEYS_COLS = 15, COLUMN_COLS = 60, COLUMNS_MAX = 3 };
+enum { KEYS_COLS = 18, NAME_COLS = 17, COLUMN_COLS = 78, COLUMNS_MAX = 3 };
 
 static void write_action(const struct app *app, enum action action, struct page *page)
 {
 	const struct action_spec *spec = action_spec(action);
 	AUTO_FREE char *keys = keymap_keys(&app->keymap, action, false);
 	AUTO_FREE char *direct = keymap_keys(&app->keymap, action, true);
+	int indent = MIN(KEYS_COLS + NAME_COLS, page->width / 2);
 	struct line l = { 0 };
 
-	if (*keys)
-		line_addf(&l, TONE_KEY, "  %s ", keys);
-	else
-		line_addf(&l, TONE_DIM, "  :%s ", spec->name);
-	line_fill(&l, TONE_PLAIN, ' ', KEYS_COLS + 2);
+	line_addf(&l, TONE_KEY, "  %s ", keys);
+	line_fill(&l, TONE_PLAIN, ' ', MIN(KEYS_COLS, page->width / 4));
+	line_addf(&l, TONE_DIM, "%s ", spec->name);
+	line_fill(&l, TONE_PLAIN, ' ', indent);
 	line_add(&l, TONE_PLAIN, spec->help);
 	if (*direct)
 		line_addf(&l, TONE_DIM, " (or %s alone)", direct);
-	page_wrap(page, &l, KEYS_COLS + 2);
+	page_wrap(page, &l, indent);
 }
 
 static void write_keys(const struct app *app, struct page *page)

@@ -202,10 +202,13 @@ static void notify(struct app *app, enum topic_id topic)
 }
 
 static const struct hint hints[] = {
-	{ ACTION_CONFIRM, "roll back" },  { ACTION_CLOSE, "cancel" },
-	{ ACTION_DOWN, "older" },         { ACTION_UP, "newer" },
-	{ ACTION_KEEP_GIT, "keep .git" }, { ACTION_KEEP_OUTSIDE, "keep my edits" },
-	{ ACTION_PAGE_DOWN, "more" },     { 0 },
+	{ ACTION_CONFIRM, "roll back" },
+	{ ACTION_CLOSE, "cancel" },
+	{ ACTION_DOWN, "older" },
+	{ ACTION_UP, "newer" },
+	{ ACTION_KEEP_GIT, "keep .git" },
+	{ ACTION_KEEP_OUTSIDE, "keep my edits" },
+	{ 0 },
 };
 
 static const struct sheet_kind picker = {

@@ -1,0 +1,125 @@
+"""The changes pane, the rollback picker and the timeline."""
+
+import re
+
+from panes import command, enter, start, wait_bar, wait_file
+
+LINES = "".join(f"line {n}\n" for n in range(1, 41))
+EDITED = LINES.replace("line 3\n", "line three\n").replace("line 33\n", "line thirty-three\n")
+
+
+def test_an_edit_shows_is_previewed_rolled_back_and_brought_back(world):
+    world.write("notes.txt", "one\ntwo\n")
+    terminal, _ = start(world)
+    enter(terminal, "echo x > package.json; sed -i s/two/deux/ notes.txt")
+    terminal.wait("2 files +2 -1", "A package.json ! runs on your host", "M notes.txt")
+    terminal.prefix("r")
+    terminal.wait(
+        "changes 2 files", re.compile("restore +notes.txt"), re.compile("delete +package")
+    )
+    terminal.keys("n")
+    terminal.wait("ready>")
+    assert world.read("notes.txt") == "one\ndeux\n"
+    terminal.prefix("r", "y")
+    wait_bar(terminal, "Rolled back 2 files", "^] u takes it back")
+    assert world.read("notes.txt") == "one\ntwo\n"
+    assert not (world.workspace / "package.json").exists()
+    terminal.prefix("u")
+    wait_bar(terminal, "Undid the rollback")
+    assert world.read("notes.txt") == "one\ndeux\n"
+
+
+def test_hostile_names_and_lines_stay_text(world):
+    terminal, session = start(world, size=(160, 30))
+    session.sh(r"printf '\033]0;owned\007\342\200\256\tend\n' > $(printf 'a\033[2Jb\377')")
+    screen = terminal.wait(r"A a\x1b[2Jb\xff", r"+\x1b]0;owned\x07\u202e", "ready>")
+    assert {len(line) for line in screen.splitlines()[1:]} == {160}
+    assert "owned" not in terminal.tmux("display", "-p", "#{pane_title}")
+
+
+def test_hunks_are_coloured_compared_and_reverted_one_at_a_time(world):
+    world.write("a.txt", LINES)
+    terminal, _ = start(world)
+    world.write("a.txt", EDITED)
+    terminal.wait("-line 3", "+line three")
+    assert re.search(r"38;5;114m\+line .*48;5;22mthree", terminal.screen(styles=True))
+    terminal.prefix("v")
+    terminal.keys("s")
+    terminal.wait(re.compile(r"3 -line 3 +│ +3 \+line three"))
+    terminal.keys("]", "]", "r")
+    wait_bar(terminal, "Revert hunk 2 of a.txt?")
+    terminal.keys("y")
+    wait_file(world, "a.txt", LINES.replace("line 3\n", "line three\n"))
+    terminal.wait_gone("thirty-three")
+    terminal.keys("R", "y")
+    wait_file(world, "a.txt", LINES)
+
+
+def test_files_are_followed_searched_and_marked_as_seen(world):
+    terminal, _ = start(world)
+    for name in "src/a", "src/b", "top":
+        world.write(name, f"text of {name}\n")
+        terminal.wait(f"+text of {name}")
+    terminal.prefix("v")
+    terminal.keys("t", "/")
+    enter(terminal, "of src/b")
+    terminal.wait("+text of src/b", re.compile(r"src/ .*\n.* A a "))
+    terminal.keys("Space")
+    terminal.wait("✓ b", "+text of top")
+    world.write("src/b", "again\n")
+    assert "+text of top" in terminal.wait("A b")
+    terminal.keys("/")
+    enter(terminal, "nowhere")
+    wait_bar(terminal, "Not found: nowhere")
+
+
+def test_the_base_is_any_checkpoint_or_any_two(world):
+    terminal, session = start(world)
+    ids = []
+    for name in "first", "second":
+        world.write(name, "x\n")
+        ids.append(session.run("checkpoint", "-m", f"with {name}").stdout.strip())
+    world.write("third", "x\n")
+    command(terminal, f"base {ids[0]} {ids[1]}")
+    screen = terminal.wait(f"checkpoint {ids[0]} to {ids[1]}", "A second")
+    assert "A first" not in screen and "A third" not in screen
+    terminal.keys("R")
+    wait_bar(terminal, "Two checkpoints are being compared")
+    terminal.keys("b", "/")
+    enter(terminal, "with second")
+    terminal.keys("Enter")
+    assert "A second" not in terminal.wait(f"since checkpoint {ids[1]}", "A third")
+
+
+def test_the_editor_opens_a_file_but_not_the_agents_link(world):
+    canary = world.write(world.home / "canary", "untouched\n")
+    editor = world.write(world.root / "edit", '#!/bin/sh\necho edited >> "$1"\n', 0o755)
+    terminal, session = start(world, env={"EDITOR": editor})
+    session.sh(f'ln -s {canary} link; echo x > "it\'s; plain"')
+    terminal.wait("A link", "A it's; plain")
+    terminal.prefix("v")
+    terminal.keys("G", "e")
+    wait_bar(terminal, "cannot edit link")
+    terminal.keys("g", "e")
+    terminal.wait("+edited")
+    assert canary.read_text() == "untouched\n"
+
+
+def test_the_timeline_leads_to_a_preview_of_what_cannot_be_undone(world, serve):
+    server = serve(tls=False)
+    terminal, session = start(world, *server.options, "--allow", server.host)
+    session.sh(f"curl -s {server.url} > fetched")
+    terminal.prefix("t")
+    terminal.wait(re.compile("net .*mock.test"), re.compile("checkpoint "))
+    terminal.keys("G", "Enter")
+    terminal.wait("to checkpoint 0 changes 1 file", re.compile("! .*mock.test"))
+    terminal.keys("y")
+    wait_file(world, "fetched", None)
+
+
+def test_a_huge_line_and_many_files_leave_the_pane_usable(world):
+    terminal, session = start(world)
+    session.sh("seq 2100 | xargs touch; head -c 3000000 /dev/zero | tr '\\0' x > 0long")
+    terminal.wait("2101 files", "101 more not shown")
+    enter(terminal, "echo alive$((1+1))")
+    terminal.wait("alive2")
