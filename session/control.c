@@ -380,6 +380,7 @@ struct call *control_open(struct session *s, int starter)
 
 	struct peer *peer = peer_new(s, starter);
 	strv_add(&peer->watched, "notice");
+	strv_add(&peer->watched, "progress");
 	strv_add(&peer->watched, "exit");
 	return call_new(s->control, peer, json_integer(0));
 }

@@ -93,6 +93,12 @@ struct settings *session_settings(void);
 /* Journals a sentence, which clients show: on stderr when headless, else in the message line. */
 PRINTF(2, 3) void session_notice(struct session *s, const char *fmt, ...);
 
+/*
+ * Shows how far a slow step of the start has come, to the client that waits for it. A total of 0
+ * means that it is not known. Cheap enough to call for every item, also while the loop is held up.
+ */
+void session_progress(struct session *s, const char *what, int64_t done, int64_t total);
+
 /* Ends the session from the loop, with status 125 and this reason. For when it is no longer safe.
  */
 void session_abort(struct session *s, const char *why);

@@ -21,7 +21,7 @@
 #include "session/tasks.h"
 #include "session/workspace/workspace.h"
 
-enum { FAILED = 125, STOP_GRACE_MS = 2000, NOTICES_KEPT = 20 };
+enum { FAILED = 125, STOP_GRACE_MS = 2000, NOTICES_KEPT = 20, PROGRESS_GAP_MS = 100 };
 
 static const int stop_signals[] = { SIGTERM, SIGINT, SIGHUP };
 
@@ -30,6 +30,7 @@ struct life {
 	int lock;
 	struct sandbox_hooks hooks;
 	struct event *grace, *signals[COUNT(stop_signals)];
+	int64_t progress_due;
 	bool ending;
 	int status;
 	char *error; /* Why bellglass itself failed, or NULL. */
@@ -51,6 +52,16 @@ void session_notice(struct session *s, const char *fmt, ...)
 	control_changed(s, "notices");
 	control_event(s, "notice", notice);
 	journal_add(s, "notice", json_incref(notice));
+}
+
+void session_progress(struct session *s, const char *what, int64_t done, int64_t total)
+{
+	if (clock_left(s->life->progress_due) > 0)
+		return;
+	s->life->progress_due = clock_ms() + PROGRESS_GAP_MS;
+
+	AUTO_JSON json_t *progress = json_pack("{so sI sI}", "what", js_text(what), "done", (json_int_t)done, "total", (json_int_t)total);
+	control_event(s, "progress", progress);
 }
 
 void supervisor_end(struct session *s, int status)
@@ -409,7 +420,7 @@ pid_t supervisor_fork(const struct start *start, int *sock, struct err *e)
 		return pid;
 	}
 
-	struct life life = { .notices = json_array(), .lock = -1 };
+	struct life life = { .notices = json_array(), .lock = -1, .progress_due = clock_ms() + PROGRESS_GAP_MS, };
 	struct session s = { .loop = event_base_new(), .dir = -1, .life = &life };
 	if (!s.loop || setsid() < 0)
 		_exit(FAILED);

@@ -44,6 +44,25 @@ void print_aside(const char *fmt, ...)
 	va_end(args);
 }
 
+void print_progress(const char *what, int64_t done, int64_t total)
+{
+	static const char bar[] = "########################";
+	const int width = sizeof bar - 1;
+	AUTO_FREE char *safe = text_escaped(what ? what : "");
+
+	if (!isatty(STDERR_FILENO))
+		return;
+	if (!what) {
+		fputs("\r\033[K", stderr);
+	} else if (total > 0) {
+		double part = done < 0 ? 0 : done > total ? 1 : (double)done / (double)total;
+
+		fprintf(stderr, "\r%.44s [%-*.*s] %3.0f%%\033[K", safe, width, (int)(part * width), bar, part * 100);
+	} else {
+		fprintf(stderr, "\r%.60s %.0lld\033[K", safe, (long long)done);
+	}
+}
+
 void print_json(const json_t *value)
 {
 	AUTO_BUF struct buf line = { 0 };

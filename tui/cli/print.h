@@ -8,6 +8,9 @@ PRINTF(1, 2) void print_line(const char *fmt, ...);
 PRINTF(1, 2) void print_notice(const char *fmt, ...);
 PRINTF(1, 2) void print_aside(const char *fmt, ...); /* On stderr, as it is. */
 
+/* Redraws a progress bar on stderr, if that is a terminal. A NULL `what` erases it. */
+void print_progress(const char *what, int64_t done, int64_t total);
+
 void print_json(const json_t *value); /* One line on stdout. */
 
 /* Prints cells, row after row, in aligned columns. The first row is the heading. */

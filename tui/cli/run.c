@@ -21,6 +21,7 @@ struct visit {
 	struct settings *settings;
 	struct client *client;
 	struct message started;
+	bool progress_shown;
 	json_t *ending; /* The `exit` event's data, or an exec's status. */
 };
 
@@ -49,12 +50,26 @@ static void end_visit(struct visit *v, json_t *ending)
 	event_base_loopbreak(v->loop);
 }
 
-static void on_event(void *v, const char *name, json_t *data)
+static void erase_progress(struct visit *v)
 {
-	if (strcmp(name, "notice") == 0)
+	if (v->progress_shown)
+		print_progress(NULL, 0, 0);
+	v->progress_shown = false;
+}
+
+static void on_event(void *arg, const char *name, json_t *data)
+{
+	struct visit *v = arg;
+
+	if (strcmp(name, "progress") == 0 && !v->started.body) {
+		v->progress_shown = true;
+		print_progress(js_str(data, "what", ""), js_int(data, "done", 0), js_int(data, "total", 0));
+	} else if (strcmp(name, "notice") == 0) {
+		erase_progress(v);
 		print_notice("%s", js_str(data, "text", ""));
-	else if (strcmp(name, "exit") == 0)
+	} else if (strcmp(name, "exit") == 0) {
 		end_visit(v, data);
+	}
 }
 
 static void on_lost(void *v)
@@ -137,7 +152,9 @@ static int start_and_stay(struct visit *v, struct start start, struct err *e)
 		return -1;
 	fd_drop(&vault_key);
 	client_listen(v->client, on_event, on_lost, v);
-	if (client_started(v->client, &v->started, e) < 0)
+	bool failed = client_started(v->client, &v->started, e) < 0;
+	erase_progress(v);
+	if (failed)
 		return (int)js_int(v->started.body, "status", -1);
 	if (detach) {
 		print_line("%s", client_name(v->client));
