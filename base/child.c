@@ -144,32 +144,62 @@ static bool within_any(const char *path, const struct strv *dirs)
 	return false;
 }
 
-static char *find_in(const char *dir, const char *name, const struct strv *writable)
+static bool is_out_of_reach(const char *path, const struct strv *writable)
 {
-	AUTO_FREE char *path = xasprintf("%s/%s", dir, name);
-	struct stat st;
+	AUTO_FREE char *real = writable && path[0] == '/' ? realpath(path, NULL) : NULL;
 
-	if (dir[0] != '/' || stat(path, &st) < 0 || !S_ISREG(st.st_mode) || access(path, X_OK) < 0)
-		return NULL;
-	AUTO_FREE char *real_dir = realpath(dir, NULL);
-	AUTO_FREE char *real = realpath(path, NULL);
-	if (!real_dir || !real || within_any(path, writable) || within_any(real_dir, writable) ||
-	    within_any(real, writable))
-		return NULL;
-	return mem_take(&path);
+	if (!writable)
+		return path[0] == '/';
+	return real && !within_any(path, writable) && !within_any(real, writable);
+}
+
+static void list_search_path(struct strv *dirs)
+{
+	const char *path = getenv("PATH");
+
+	strv_split(dirs, path ? path : "", ":");
+	strv_split(dirs, SYSTEM_PATH, ":");
+}
+
+char *child_search_path(const struct strv *writable)
+{
+	AUTO_STRV struct strv dirs = { 0 }, kept = { 0 };
+
+	list_search_path(&dirs);
+	for (size_t i = 0; i < dirs.count; i++)
+		if (!strv_has(&kept, dirs.items[i]) && is_out_of_reach(dirs.items[i], writable))
+			strv_add(&kept, dirs.items[i]);
+	return strv_join(&kept, ":");
 }
 
 char *child_find(const char *name, const struct strv *writable)
 {
-	const char *path = getenv("PATH");
 	AUTO_STRV struct strv dirs = { 0 };
-	char *found = NULL;
+	struct stat st;
 
-	strv_split(&dirs, path ? path : "", ":");
-	strv_split(&dirs, SYSTEM_PATH, ":");
-	for (size_t i = 0; i < dirs.count && !found; i++)
-		found = find_in(dirs.items[i], name, writable);
-	return found;
+	list_search_path(&dirs);
+	for (size_t i = 0; i < dirs.count; i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", dirs.items[i], name);
+
+		if (stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0 &&
+			is_out_of_reach(dirs.items[i], writable) && is_out_of_reach(path, writable))
+			return mem_take(&path);
+	}
+	return NULL;
+}
+
+void child_become(const struct child_job *job, const int stdio[3])
+{
+	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	for (int fd = 0; fd < 3; fd++)
+		if (dup2(stdio[fd] < 0 ? null : stdio[fd], fd) < 0)
+			_exit(125);
+	int status = chdir(job->dir ? job->dir : "/") < 0
+			     ? 126
+			     : child_exec(job->argv[0], job->argv, job->env);
+	fprintf(stderr, "%s: %s\n", job->argv[0], strerror(errno));
+	_exit(status);
 }
 
 pid_t child_spawn(const struct child_job *job, int out, int errors, struct err *e)
@@ -182,17 +212,9 @@ pid_t child_spawn(const struct child_job *job, int out, int errors, struct err *
 
 	int stdio[] = { in, out, errors };
 	pid_t pid = child_fork(paths_last(job->argv[0]), stdio, COUNT(stdio), e);
-	if (pid != 0)
-		return pid;
-	int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-	for (int fd = 0; fd < 3; fd++)
-		if (dup2(stdio[fd] < 0 ? null : stdio[fd], fd) < 0)
-			_exit(125);
-	int status = chdir(job->dir ? job->dir : "/") < 0
-			     ? 126
-			     : child_exec(job->argv[0], job->argv, job->env);
-	fprintf(stderr, "%s: %s\n", job->argv[0], strerror(errno));
-	_exit(status);
+	if (pid == 0)
+		child_become(job, stdio);
+	return pid;
 }
 
 /* Returns whether the pipe may have more at once. */

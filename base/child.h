@@ -41,6 +41,9 @@ void child_cancel(struct child_watch *watch);
  */
 char *child_find(const char *name, const struct strv *writable);
 
+/* A value for PATH that leaves out the same directories. */
+char *child_search_path(const struct strv *writable);
+
 struct child_job {
 	char *const *argv; /* argv[0] is a path. */
 	char *const *env;  /* NULL: the caller's. */
@@ -57,3 +60,6 @@ int child_run(const struct child_job *job, struct err *e);
 
 /* Starts a job and returns its pid. Its output goes to these descriptors; -1 drops it. */
 pid_t child_spawn(const struct child_job *job, int out, int errors, struct err *e);
+
+/* Turns a forked child into the job, with these descriptors; -1 stands for /dev/null. */
+_Noreturn void child_become(const struct child_job *job, const int stdio[3]);

@@ -298,6 +298,15 @@ void control_call(struct session *s, const char *op, json_t *args,
 	dispatch(s, call, op);
 }
 
+void control_forget(struct session *s, const void *arg)
+{
+	struct call *call;
+
+	LIST_FOREACH (call, &s->control->calls, link)
+		if (call->arg == arg)
+			call->done = NULL;
+}
+
 static void on_message(void *arg, struct message *m)
 {
 	struct peer *peer = arg;

@@ -22,6 +22,9 @@ void call_when_abandoned(struct call *call, void (*abandoned)(void *arg), void *
 void control_call(struct session *s, const char *op, json_t *args,
 		  void (*done)(void *arg, json_t *reply), void *arg);
 
+/* Cancels `done` for the calls that were made with arg. */
+void control_forget(struct session *s, const void *arg);
+
 /* Says that a topic has changed. Cheap: it is described later, once, and only if it is watched. */
 void control_changed(struct session *s, const char *topic);
 bool control_watched(const struct session *s, const char *topic);

@@ -79,7 +79,7 @@ struct part {
 };
 
 extern const struct part setup_part, isolation_part, workspace_part, egress_part, home_part,
-	screen_part, tasks_part, unattended_part, life_part;
+	screen_part, tasks_part, unattended_part, host_part, life_part;
 
 /* The parts in the order that they run. NULL past the end. */
 const struct part *session_part_at(size_t index);

@@ -1,0 +1,11 @@
+# What a sandbox runs to ask for a host command. Static, like the guest init and by its rule.
+
+HOST_SOURCES := session/host/inside.c session/host/frame.c \
+	$(addprefix base/,buf.c clock.c fd.c mem.c reader.c strv.c)
+
+PROGRAMS += $(BUILD)/bellglass-host
+APART += session/host/inside.c
+
+$(BUILD)/bellglass-host: $(patsubst %.c,$(BUILD)/obj/guest/%.o,$(HOST_SOURCES))
+	$(call say,LD,$@)
+	$(Q)$(CC) $(CFLAGS) -static-pie -pthread $(LINKING) -Wl,--gc-sections -o $@ $^
