@@ -1,0 +1,72 @@
+"""`make install`, the man pages and the completions."""
+
+import shutil
+import subprocess
+
+import pytest
+from harness import BUILD, SOURCE
+
+
+def make(*args):
+    environment = {"PATH": "/usr/bin:/bin", "HOME": "/nonexistent"}
+    # -o: the build is what the other tests are running, and must not be redone under them.
+    command = ["make", "-s", "-o", "all", f"BUILD={BUILD}", *args]
+    subprocess.run(command, cwd=SOURCE, env=environment, check=True, umask=0o022)
+
+
+def test_an_installed_copy_runs_from_anywhere_and_uninstalls_cleanly(world):
+    staged = world.root / "stage dir"
+    make("install", f"DESTDIR={staged}", "PREFIX=/opt/bg")
+    moved = shutil.copytree(staged / "opt/bg", world.root / "moved")
+    world.program = moved / "bin/bellglass"
+    assert "the key is good" in world.run("demo", "--row", "confined", timeout=180).stdout
+    assert "checkpoint" in world.run("keys", "--keymap", "tmux").stdout
+    assert (moved / "share/man/man1/bellglass.1").read_text().startswith(".TH BELLGLASS 1")
+    make("uninstall", f"DESTDIR={staged}", "PREFIX=/opt/bg")
+    assert [path for path in staged.rglob("*") if not path.is_dir()] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [([], ["--row ROW", "vault add", "(rollback)"]), (["config"], ["egress.allow = RULE"])],
+)
+def test_the_man_pages_come_from_the_tables_and_render_cleanly(world, page, expected):
+    roff = world.run("manual", *page).stdout
+    shown = world.call(["groff", "-man", "-ww", "-Tutf8", "-P-cbou", "-rLL=200n"], input=roff)
+    assert shown.stderr == ""
+    assert [text for text in expected if text not in shown.stdout] == []
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["rollb"], [":programs", "rollback"]),
+        (["--row", "conf"], ["confined"]),
+        (["--headless", "--unanswered", ""], ["hold", "deny", "allow"]),
+        (["vault", "pa"], ["passwd"]),
+        (["attach", "pro"], ["project"]),
+        (["log", "project", "--j"], ["--json"]),
+        (["resume", "project", "--row", "proc"], ["process"]),
+        (["claude", "--"], [":files"]),
+    ],
+)
+def test_completion_knows_subcommands_options_values_and_sessions(world, words, expected):
+    world.sh("true")
+    assert world.run("complete", "--", *words).stdout.split() == expected
+
+
+@pytest.mark.parametrize(
+    ("shell", "setup"),
+    [
+        ("bash --norc", ". {}/bellglass.bash"),
+        ("zsh -f", "fpath=({} $fpath); autoload -U compinit; compinit -uD"),
+        ("fish --no-config", "source {}/bellglass.fish"),
+    ],
+)
+def test_tab_completes_in_each_shell(world, shell, setup):
+    folder = world.program.parent
+    terminal = world.terminal(shell.split(), env={"PATH": f"{folder}:{world.env['PATH']}"})
+    terminal.type(setup.format(folder / "source/share/completions") + "; expr 40 + 2\r")
+    terminal.wait("\n42\n")
+    terminal.type("bellglass --row conf\t")
+    terminal.wait("bellglass --row confined")
