@@ -182,7 +182,7 @@ char *child_find(const char *name, const struct strv *writable)
 		AUTO_FREE char *path = xasprintf("%s/%s", dirs.items[i], name);
 
 		if (stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0 &&
-			is_out_of_reach(dirs.items[i], writable) && is_out_of_reach(path, writable))
+		    is_out_of_reach(dirs.items[i], writable) && is_out_of_reach(path, writable))
 			return mem_take(&path);
 	}
 	return NULL;

@@ -30,8 +30,8 @@ void control_changed(struct session *s, const char *topic);
 bool control_watched(const struct session *s, const char *topic);
 
 /*
- * Takes the socket of the client that started the supervisor, which watches "notice", "progress" and "exit".
- * Returns call number 0, whose answer tells it how the start went.
+ * Takes the socket of the client that started the supervisor, which watches "notice", "progress"
+ * and "exit". Returns call number 0, whose answer tells it how the start went.
  */
 struct call *control_open(struct session *s, int starter);
 

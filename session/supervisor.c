@@ -60,7 +60,8 @@ void session_progress(struct session *s, const char *what, int64_t done, int64_t
 		return;
 	s->life->progress_due = clock_ms() + PROGRESS_GAP_MS;
 
-	AUTO_JSON json_t *progress = json_pack("{so sI sI}", "what", js_text(what), "done", (json_int_t)done, "total", (json_int_t)total);
+	AUTO_JSON json_t *progress = json_pack("{so sI sI}", "what", js_text(what), "done",
+					       (json_int_t)done, "total", (json_int_t)total);
 	control_event(s, "progress", progress);
 }
 
@@ -420,7 +421,11 @@ pid_t supervisor_fork(const struct start *start, int *sock, struct err *e)
 		return pid;
 	}
 
-	struct life life = { .notices = json_array(), .lock = -1, .progress_due = clock_ms() + PROGRESS_GAP_MS, };
+	struct life life = {
+		.notices = json_array(),
+		.lock = -1,
+		.progress_due = clock_ms() + PROGRESS_GAP_MS,
+	};
 	struct session s = { .loop = event_base_new(), .dir = -1, .life = &life };
 	if (!s.loop || setsid() < 0)
 		_exit(FAILED);

@@ -15,7 +15,8 @@ size_t frame_size(const uint8_t *head)
 
 bool frame_send(int sock, enum frame_type type, const void *body, size_t size)
 {
-	uint8_t bytes[FRAME_HEAD + FRAME_BODY_MAX] = { (uint8_t)type, (uint8_t)(size >> 8), (uint8_t)size };
+	uint8_t bytes[FRAME_HEAD + FRAME_BODY_MAX] = { (uint8_t)type, (uint8_t)(size >> 8),
+						       (uint8_t)size };
 
 	if (size > FRAME_BODY_MAX)
 		return false;
@@ -31,7 +32,8 @@ bool frame_receive(int sock, struct frame *frame)
 		return false;
 	frame->type = head[0];
 	frame->size = frame_size(head);
-	return frame->size <= FRAME_BODY_MAX && fd_read_full(sock, frame->body, frame->size) == (ssize_t)frame->size;
+	return frame->size <= FRAME_BODY_MAX &&
+	       fd_read_full(sock, frame->body, frame->size) == (ssize_t)frame->size;
 }
 
 bool frame_forward(int fd, int sock, enum frame_type type)

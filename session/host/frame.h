@@ -2,14 +2,14 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stdint.h>
 #include <stddef.h>
+#include <stdint.h>
 
 enum frame_type {
 	FRAME_RUN = 'R',     /* From inside: the token, then the words, each ended by NUL. */
 	FRAME_UNKNOWN = 'U', /* Nothing like it is offered. The body says what is. */
-	FRAME_GO = 'G',      /* It runs, and wants input. Nothing is sent from inside before this. */
-	FRAME_INPUT = '0',   /* An empty one ends the input. */
+	FRAME_GO = 'G',    /* It runs, and wants input. Nothing is sent from inside before this. */
+	FRAME_INPUT = '0', /* An empty one ends the input. */
 	FRAME_OUTPUT = '1',
 	FRAME_ERRORS = '2',
 	FRAME_STATUS = 'S', /* One byte, and the last frame. */

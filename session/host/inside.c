@@ -22,7 +22,8 @@ enum { FAILED = 125, NOT_FOUND = 127 };
 /* Starts the request with the token. */
 static int dial(const char *self, struct buf *request)
 {
-	AUTO_FREE char *path = xasprintf("%.*s/" FRAME_ADDRESS_FILE, (int)(strrchr(self, '/') - self), self);
+	AUTO_FREE char *path =
+		xasprintf("%.*s/" FRAME_ADDRESS_FILE, (int)(strrchr(self, '/') - self), self);
 	FILE *file = fopen(path, "re");
 	char line[128] = "", *token;
 
@@ -90,7 +91,7 @@ int main(int argc, char *argv[])
 	if (request.len > FRAME_BODY_MAX)
 		buf_resize(&request, strlen(request.data) + 1);
 	for (bool sent = sock >= 0 && frame_send(sock, FRAME_RUN, request.data, request.len);
-		sent && frame_receive(sock, &frame);) {
+	     sent && frame_receive(sock, &frame);) {
 		if (frame.type == FRAME_STATUS)
 			_exit((uint8_t)frame.body[0]);
 		if (frame.type == FRAME_UNKNOWN && standing_in)
@@ -98,7 +99,8 @@ int main(int argc, char *argv[])
 		if (frame.type == FRAME_GO)
 			pthread_create(&input, NULL, send_input, &sock);
 		else
-			fd_write_all(frame.type == FRAME_OUTPUT ? STDOUT_FILENO : STDERR_FILENO, frame.body, frame.size);
+			fd_write_all(frame.type == FRAME_OUTPUT ? STDOUT_FILENO : STDERR_FILENO,
+				     frame.body, frame.size);
 		if (frame.type == FRAME_UNKNOWN)
 			return NOT_FOUND;
 	}

@@ -38,8 +38,11 @@ static int split_words(const char *line, struct strv *words, struct err *e)
 			quote = quote ? '\0' : *at;
 			buf_puts(&word, "");
 		} else if (!quote && strchr("|&;<>()$`*?", *at)) {
-			return err_set(e, 0, "no shell reads this command, so '%c' would not work; quote it, "
-					     "or put the command in a script outside the workspace", *at);
+			return err_set(
+				e, 0,
+				"no shell reads this command, so '%c' would not work; quote it, "
+				"or put the command in a script outside the workspace",
+				*at);
 		} else {
 			at += *at == '\\' && quote != '\'' && at[1];
 			buf_putc(&word, *at);
@@ -65,7 +68,8 @@ char *host_spell(const struct strv *words)
 	return buf_take(&line);
 }
 
-static int put(const struct host_commands *h, const char *name, const struct buf *bytes, struct err *e)
+static int put(const struct host_commands *h, const char *name, const struct buf *bytes,
+	       struct err *e)
 {
 	AUTO_FREE char *path = xasprintf("%s/%s", h->folder, name);
 
@@ -98,7 +102,8 @@ static int open_folder(struct session *s, struct err *e)
 	h->folder = xasprintf("%s/host", s->plan.scratch);
 	h->inside = xstrdup(backend_contains(s->row) ? INSIDE : h->folder);
 	if (!program || file_read(AT_FDCWD, program, PROGRAM_MAX, &bytes, e) < 0 ||
-		file_make_dirs(AT_FDCWD, h->folder, 0755, e) < 0 || put(h, PROGRAM, &bytes, e) < 0 || choose_address(h, e) < 0)
+	    file_make_dirs(AT_FDCWD, h->folder, 0755, e) < 0 || put(h, PROGRAM, &bytes, e) < 0 ||
+	    choose_address(h, e) < 0)
 		return -1;
 	launch_mount(&s->plan, MOUNT_RO, ROLE_SESSION, h->folder, INSIDE);
 
@@ -138,12 +143,14 @@ char *host_offer(struct session *s, const struct host_offer *given, struct err *
 
 static int prepare(struct session *s, struct err *e)
 {
-	for (const struct setting *at = NULL; (at = settings_next(s->settings, "host.command", at));) {
+	for (const struct setting *at = NULL;
+	     (at = settings_next(s->settings, "host.command", at));) {
 		AUTO_STRV struct strv words = { 0 };
 
 		if (split_words(at->value, &words, e) < 0)
 			return -1;
-		AUTO_FREE char *inside = host_offer(s, &(struct host_offer){ .argv = words.items, .ask = true }, e);
+		AUTO_FREE char *inside =
+			host_offer(s, &(struct host_offer){ .argv = words.items, .ask = true }, e);
 		if (!inside)
 			return -1;
 	}
@@ -178,8 +185,12 @@ static void close_host(struct session *s)
 }
 
 static const struct setting_spec keys[] = {
-	{ "host.command", "host-command", "CMD", "Let the agent ask for exactly this command on the host", .many = true, .check = check_command },
+	{ "host.command", "host-command", "CMD",
+	  "Let the agent ask for exactly this command on the host", .many = true,
+	  .check = check_command },
 	{ 0 },
 };
 
-const struct part host_part = { .name = "host", .settings = keys, .prepare = prepare, .start = start, .close = close_host };
+const struct part host_part = {
+	.name = "host", .settings = keys, .prepare = prepare, .start = start, .close = close_host
+};

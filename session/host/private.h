@@ -14,7 +14,8 @@ struct offer {
 struct host_commands {
 	struct offer *offers;
 	size_t count, room;
-	char *folder, *inside; /* Holds bellglass-host and its links: on the host, and in the sandbox. */
+	char *folder,
+		*inside; /* Holds bellglass-host and its links: on the host, and in the sandbox. */
 	unsigned short port;
 	char token[33];
 	LIST_HEAD(, run) runs;

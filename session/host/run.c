@@ -15,7 +15,14 @@
 #include "session/host/runner.h"
 #include "session/journal.h"
 
-enum { RUNS_MAX = 32, WORDS_MS = 10000, NAMED_MAX = 4, REFUSED = 126, NOT_FOUND = 127, END_MS = 2000 };
+enum {
+	RUNS_MAX = 32,
+	WORDS_MS = 10000,
+	NAMED_MAX = 4,
+	REFUSED = 126,
+	NOT_FOUND = 127,
+	END_MS = 2000
+};
 
 struct run {
 	LIST_ENTRY(run) link;
@@ -62,7 +69,8 @@ static void on_ran(void *arg, int status)
 	struct run *run = arg;
 
 	journal_add(run->session, "host-command",
-		json_pack("{so si}", "command", js_texts(run->offer->argv.items), "status", status));
+		    json_pack("{so si}", "command", js_texts(run->offer->argv.items), "status",
+			      status));
 	run_free(run);
 }
 
@@ -85,7 +93,8 @@ static void execute(struct run *run)
 	AUTO_FREE char *program = strchr(name, '/') ? xstrdup(name) : child_find(name, &writable);
 	AUTO_FREE char *path = child_search_path(&writable);
 	if (!program) {
-		finish(run, NOT_FOUND, "the host has no such program, outside what the sandbox can write");
+		finish(run, NOT_FOUND,
+		       "the host has no such program, outside what the sandbox can write");
 		return;
 	}
 	strv_add(&argv, program);
@@ -131,19 +140,23 @@ static char *warn_of(const struct run *run, const json_t *changes, struct buf *s
 	AUTO_STRV struct strv names = { 0 };
 
 	if (!files || (int64_t)json_array_size(files) < js_int(changes, "file_count", 0))
-		return xstrdup("the agent's changes could not all be checked for files that the host executes");
+		return xstrdup("the agent's changes could not all be checked for files that the "
+			       "host executes");
 	for (size_t i = 0; i < json_array_size(files); i++) {
 		const json_t *file = json_array_get(files, i);
 		const char *path = js_str(file, "path", "");
 
-		if (!js_is(file, "flag", "runs on your host") && strcmp(paths_last(path), paths_last(program)) != 0)
+		if (!js_is(file, "flag", "runs on your host") &&
+		    strcmp(paths_last(path), paths_last(program)) != 0)
 			continue;
 		js_line(state, file);
 		if (names.count <= NAMED_MAX)
 			strv_add(&names, names.count < NAMED_MAX ? path : "and more");
 	}
 	AUTO_FREE char *joined = strv_join(&names, ", ");
-	return names.count > 0 ? xasprintf("the agent has changed files that the host executes: %s", joined) : NULL;
+	return names.count > 0
+		       ? xasprintf("the agent has changed files that the host executes: %s", joined)
+		       : NULL;
 }
 
 /* An approval holds only for the files as they were when the user was asked. */
@@ -164,8 +177,12 @@ static void on_changes(void *arg, json_t *changes)
 	} else {
 		free(run->shown);
 		run->shown = buf_take(&state);
-		ask_user(run->session, &(struct ask){ .kind = "command", .subject = command, .text = text,
-					       .warning = warning, .answered = on_answer, .arg = run });
+		ask_user(run->session, &(struct ask){ .kind = "command",
+						      .subject = command,
+						      .text = text,
+						      .warning = warning,
+						      .answered = on_answer,
+						      .arg = run });
 	}
 }
 
@@ -256,7 +273,8 @@ void host_accept(void *session, int sock)
 	LIST_INSERT_HEAD(&s->host_commands->runs, run, link);
 	fd_nonblock(sock);
 	if (++s->host_commands->run_count > RUNS_MAX) {
-		finish(run, REFUSED, "too many host commands are running or waiting; try again later");
+		finish(run, REFUSED,
+		       "too many host commands are running or waiting; try again later");
 		return;
 	}
 	run->readable = event_new(s->loop, sock, EV_READ | EV_PERSIST, on_readable, run);

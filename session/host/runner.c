@@ -55,7 +55,8 @@ static void send_output(struct runner *r)
 
 	while ((fds[0].fd >= 0 || fds[1].fd >= 0) && poll(fds, COUNT(fds), -1) > 0)
 		for (size_t i = 0; i < COUNT(fds); i++)
-			if (fds[i].revents && !frame_forward(fds[i].fd, r->sock, i == 0 ? FRAME_OUTPUT : FRAME_ERRORS))
+			if (fds[i].revents && !frame_forward(fds[i].fd, r->sock,
+							     i == 0 ? FRAME_OUTPUT : FRAME_ERRORS))
 				fds[i].fd = -1;
 }
 
@@ -64,9 +65,9 @@ static int relay(const struct child_job *job, bool input, struct runner *r)
 	pthread_t thread;
 	struct err e;
 
-	if (setsid() < 0 || signal(SIGTERM, kill_group) == SIG_ERR || prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 ||
-		fd_pipe(&r->in[0], &r->in[1]) < 0 || fd_pipe(&r->out[0], &r->out[1]) < 0 ||
-		fd_pipe(&r->errors[0], &r->errors[1]) < 0)
+	if (setsid() < 0 || signal(SIGTERM, kill_group) == SIG_ERR ||
+	    prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || fd_pipe(&r->in[0], &r->in[1]) < 0 ||
+	    fd_pipe(&r->out[0], &r->out[1]) < 0 || fd_pipe(&r->errors[0], &r->errors[1]) < 0)
 		return FAILED;
 	pid_t pid = start_program(job, r, &e);
 	if (input)

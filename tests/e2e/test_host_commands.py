@@ -7,7 +7,9 @@ from harness import alive, wait_until
 @pytest.fixture
 def tool(world):
     """A host program, out of the sandbox's sight, that reports where and how it ran."""
-    script = '#!/bin/sh\necho "$* in $PWD, input [$(cat)]" | tee -a ~/ran\necho warned >&2\nexit 3\n'
+    script = (
+        '#!/bin/sh\necho "$* in $PWD, input [$(cat)]" | tee -a ~/ran\necho warned >&2\nexit 3\n'
+    )
     return world.write(world.root / "secret/tool", script, 0o755)
 
 

@@ -110,7 +110,8 @@ static void complete_subcommand(struct completion *c, const struct command *comm
 		return;
 	}
 	if (command->raw) {
-		complete_run(c, at + (text_starts(usage, "[S") && at < c->count && c->before[at][0] != '-'));
+		complete_run(c, at + (text_starts(usage, "[S") && at < c->count &&
+				      c->before[at][0] != '-'));
 		return;
 	}
 	for (const struct flag *flag = command->flags; flag && flag->name; flag++) {
@@ -167,6 +168,7 @@ static int cmd_complete(const struct args *args, UNUSED struct err *e)
 }
 
 const struct command complete_commands[] = {
-	{ "complete", "-- WORD...", "List what the last word could be, for a shell", "bellglass complete -- --row gv", .most = SIZE_MAX, .run = cmd_complete },
+	{ "complete", "-- WORD...", "List what the last word could be, for a shell",
+	  "bellglass complete -- --row gv", .most = SIZE_MAX, .run = cmd_complete },
 	{ 0 },
 };

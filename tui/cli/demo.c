@@ -61,6 +61,7 @@ static const struct flag flags[] = {
 };
 
 const struct command demo_commands[] = {
-	{ "demo", "", "Watch a scripted, misbehaving agent on each row", "bellglass demo --row process --row confined", flags, .run = cmd_demo },
+	{ "demo", "", "Watch a scripted, misbehaving agent on each row",
+	  "bellglass demo --row process --row confined", flags, .run = cmd_demo },
 	{ 0 },
 };

@@ -42,7 +42,8 @@ static void put_entry(const char *term, const char *meaning)
 
 static void put_setting(const char *term, const struct setting_spec *spec)
 {
-	AUTO_FREE char *fallback = xasprintf("The default is %s.", spec->fallback ? spec->fallback : "");
+	AUTO_FREE char *fallback =
+		xasprintf("The default is %s.", spec->fallback ? spec->fallback : "");
 
 	put_entry(term, spec->help);
 	if (spec->fallback)
@@ -61,8 +62,9 @@ static void put_settings(bool as_options)
 
 		if (as_options ? !spec->option : spec->option_only)
 			continue;
-		AUTO_FREE char *term = as_options ? help_flag(spec->option, value)
-						  : xasprintf("%s = %s", spec->key, value ? value : "true|false");
+		AUTO_FREE char *term =
+			as_options ? help_flag(spec->option, value)
+				   : xasprintf("%s = %s", spec->key, value ? value : "true|false");
 		put_setting(term, spec);
 	}
 	settings_free(settings);
@@ -116,7 +118,8 @@ static int cmd_manual(const struct args *args, struct err *e)
 
 	if (page && strcmp(page, "config") != 0)
 		return args_misuse(args, e, "there is no page '%s'", page);
-	AUTO_FREE char *path = paths_shipped(page ? "share/man/bellglass-config.5.in" : "share/man/bellglass.1.in", e);
+	AUTO_FREE char *path = paths_shipped(
+		page ? "share/man/bellglass-config.5.in" : "share/man/bellglass.1.in", e);
 	if (!path || file_read(AT_FDCWD, path, TEMPLATE_MAX, &template, e) < 0)
 		return -1;
 	strv_split(&lines, template.data, "\n");
@@ -136,6 +139,7 @@ static int cmd_manual(const struct args *args, struct err *e)
 }
 
 const struct command manual_commands[] = {
-	{ "manual", "[config]", "Write a man page, in roff", "bellglass manual | man -l -", .most = 1, .run = cmd_manual },
+	{ "manual", "[config]", "Write a man page, in roff", "bellglass manual | man -l -",
+	  .most = 1, .run = cmd_manual },
 	{ 0 },
 };

@@ -57,7 +57,8 @@ void print_progress(const char *what, int64_t done, int64_t total)
 	} else if (total > 0) {
 		double part = done < 0 ? 0 : done > total ? 1 : (double)done / (double)total;
 
-		fprintf(stderr, "\r%.44s [%-*.*s] %3.0f%%\033[K", safe, width, (int)(part * width), bar, part * 100);
+		fprintf(stderr, "\r%.44s [%-*.*s] %3.0f%%\033[K", safe, width, (int)(part * width),
+			bar, part * 100);
 	} else {
 		fprintf(stderr, "\r%.60s %.0lld\033[K", safe, (long long)done);
 	}

@@ -63,7 +63,8 @@ static void on_event(void *arg, const char *name, json_t *data)
 
 	if (strcmp(name, "progress") == 0 && !v->started.body) {
 		v->progress_shown = true;
-		print_progress(js_str(data, "what", ""), js_int(data, "done", 0), js_int(data, "total", 0));
+		print_progress(js_str(data, "what", ""), js_int(data, "done", 0),
+			       js_int(data, "total", 0));
 	} else if (strcmp(name, "notice") == 0) {
 		erase_progress(v);
 		print_notice("%s", js_str(data, "text", ""));
