@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "base/paths.h"
 #include "secrets/seal.h"
 #include "secrets/vault.h"
 
@@ -17,7 +16,7 @@ enum { PERMISSIONS = 0x3f0b0000 };
 /* Named after the vault's file, so that a damaged vault can still be locked. */
 static char *key_name(struct err *e)
 {
-	AUTO_FREE char *path = paths_of(PATHS_DATA, "vault", e);
+	AUTO_FREE char *path = vault_path(e);
 
 	return path ? xasprintf("bellglass:%s", path) : NULL;
 }

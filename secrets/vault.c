@@ -108,7 +108,8 @@ static int check_description(const json_t *entry, struct err *e)
 	const char *header = js_str(entry, "header", NULL);
 
 	if (vault_check_name(js_str(entry, "name", ""), e) < 0 ||
-	    vault_check_variable(js_str(entry, "env", ""), e) < 0 ||
+	    (!js_is(entry, "kind", "login") &&
+	     vault_check_variable(js_str(entry, "env", ""), e) < 0) ||
 	    (header && vault_check_header(header, e) < 0))
 		return -1;
 	if (!*js_str(entry, "placeholder", "") || !json_is_array(json_object_get(entry, "hosts")))
@@ -135,9 +136,14 @@ int vault_check(const json_t *vault, struct err *e)
 	return 0;
 }
 
+char *vault_path(struct err *e)
+{
+	return paths_of(PATHS_DATA, "vault", e);
+}
+
 static json_t *load(int (*check)(const json_t *, struct err *), struct err *e)
 {
-	AUTO_FREE char *path = paths_of(PATHS_DATA, "vault", e);
+	AUTO_FREE char *path = vault_path(e);
 	AUTO_JSON json_t *vault = path ? js_load(AT_FDCWD, path, VAULT_VERSION, e) : NULL;
 
 	if (!vault && path && e->code == ENOENT) {
@@ -322,14 +328,14 @@ static int lock(struct err *e)
 
 static int save(const json_t *vault, struct err *e)
 {
-	AUTO_FREE char *path = paths_of(PATHS_DATA, "vault", e);
+	AUTO_FREE char *path = vault_path(e);
 
 	return path ? js_save(AT_FDCWD, path, vault, true, e) : -1;
 }
 
 int vault_check_absent(struct err *e)
 {
-	AUTO_FREE char *path = paths_of(PATHS_DATA, "vault", e);
+	AUTO_FREE char *path = vault_path(e);
 
 	if (path && access(path, F_OK) == 0)
 		return err_set(e, 0,

@@ -15,6 +15,8 @@
 
 enum { VAULT_VERSION = 1 };
 
+char *vault_path(struct err *e);
+
 /* The vault as stored. e->code is ENOENT if there is none. */
 json_t *vault_load(struct err *e);
 

@@ -32,6 +32,7 @@ static void conclude(void *arg, const struct ask_answer *answer)
 	release(arg);
 	ledger_record(was.g, was.item, &(struct attempt){ was.item->query, &was.by, NULL },
 		      answer->allowed ? OUTCOME_ALLOWED : OUTCOME_DENIED, answer->why);
+	requests_prune(was.g, was.item);
 	was.answered(was.arg, answer);
 }
 
@@ -98,12 +99,14 @@ void ask_user(struct session *s, const struct ask *ask)
 
 void ask_withdraw(struct session *s, void *arg)
 {
-	for (struct asker *asker = s->egress ? s->egress->askers : NULL, *next; asker; asker = next) {
+	for (struct asker *asker = s->egress ? s->egress->askers : NULL, *next; asker;
+	     asker = next) {
 		next = asker->next;
 		if (arg && asker->arg != arg)
 			continue;
 		ledger_record(asker->g, asker->item, &asker->attempt, OUTCOME_MISSED, NULL);
 		requests_withdraw(asker->g, asker->waiter);
+		requests_prune(asker->g, asker->item);
 		release(asker);
 	}
 }

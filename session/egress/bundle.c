@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "session/egress/java.h"
 
 enum { BUNDLE_MAX = 16 << 20 };
 
@@ -24,12 +25,17 @@ static const char *const system_bundles[] = {
 static const struct {
 	const char *name, *file;
 } variables[] = {
-	{ "SSL_CERT_FILE", WHOLE },      { "CURL_CA_BUNDLE", WHOLE },
-	{ "REQUESTS_CA_BUNDLE", WHOLE }, { "PIP_CERT", WHOLE },
-	{ "GIT_SSL_CAINFO", WHOLE },     { "CARGO_HTTP_CAINFO", WHOLE },
-	{ "AWS_CA_BUNDLE", WHOLE },      { "NIX_SSL_CERT_FILE", WHOLE },
+	{ "SSL_CERT_FILE", WHOLE },
+	{ "CURL_CA_BUNDLE", WHOLE },
+	{ "REQUESTS_CA_BUNDLE", WHOLE },
+	{ "PIP_CERT", WHOLE },
+	{ "GIT_SSL_CAINFO", WHOLE },
+	{ "CARGO_HTTP_CAINFO", WHOLE },
+	{ "AWS_CA_BUNDLE", WHOLE },
+	{ "NIX_SSL_CERT_FILE", WHOLE },
 	{ "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH", WHOLE },
-	{ "NODE_EXTRA_CA_CERTS", EXTRA }, { "DENO_CERT", EXTRA },
+	{ "NODE_EXTRA_CA_CERTS", EXTRA },
+	{ "DENO_CERT", EXTRA },
 };
 
 /* In place, since the file may be mounted already. The sandbox may be another user. */
@@ -47,7 +53,12 @@ static int append(const struct session *s, const char *name, const char *text, s
 
 int bundle_add(struct session *s, const char *pem, struct err *e)
 {
-	return append(s, WHOLE, pem, e) < 0 ? -1 : append(s, EXTRA, pem, e);
+	AUTO_FREE char *whole = xasprintf("%s/ca/" WHOLE, s->plan.scratch);
+	AUTO_FREE char *extra = xasprintf("%s/ca/" EXTRA, s->plan.scratch);
+
+	if (append(s, WHOLE, pem, e) < 0 || append(s, EXTRA, pem, e) < 0)
+		return -1;
+	return java_fill(s, whole, extra, e);
 }
 
 static char *find_system_bundle(void)
@@ -78,10 +89,10 @@ int bundle_plan(struct session *s, const char *extra_roots, struct err *e)
 	if (system)
 		launch_mount(&s->plan, MOUNT_RO, ROLE_SESSION, whole, system);
 	for (size_t i = 0; i < COUNT(variables); i++) {
-		AUTO_FREE char *path =
-			xasprintf("%s/%s", backend_contains(s->row) ? INSIDE : dir, variables[i].file);
+		AUTO_FREE char *path = xasprintf("%s/%s", backend_contains(s->row) ? INSIDE : dir,
+						 variables[i].file);
 
 		strv_setenv(&s->plan.env, variables[i].name, path);
 	}
-	return 0;
+	return java_plan(s, e);
 }

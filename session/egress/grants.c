@@ -4,11 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/file_stamp.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
@@ -25,7 +25,7 @@ struct shelf {
 struct grants {
 	TAILQ_HEAD(, grant) list;
 	struct shelf shelves[SCOPE_CONFIG + 1];
-	struct stat seen; /* The project's file, as last read. */
+	struct file_stamp seen; /* The project's file, as last read. */
 };
 
 static const char *const scopes[] = { "once", "session", "always", "config" };
@@ -140,7 +140,8 @@ json_t *grants_describe(const struct grants *g)
 
 char *grant_cite(const struct grant *grant)
 {
-	return xasprintf("%s (%s)", *grant->rule.host ? rule_show(&grant->rule).text : grant->subject,
+	return xasprintf("%s (%s)",
+			 *grant->rule.host ? rule_show(&grant->rule).text : grant->subject,
 			 grant->origin);
 }
 
@@ -234,7 +235,8 @@ static int end_change(struct grants *g, enum scope scope, struct err *e)
 {
 	struct err ignored;
 
-	/* A session's own file serves only to resume it, so a full disk need not block an answer. */
+	/* A session's own file serves only to resume it, so a full disk need not block an answer.
+	 */
 	if (save(g, scope, e) == 0 || scope != SCOPE_ALWAYS)
 		return 0;
 	load(g, scope, &ignored);
@@ -254,6 +256,12 @@ const struct grant *grants_add(struct grants *g, const struct grant *model, stru
 	return end_change(g, grant->scope, e) < 0 ? NULL : grant;
 }
 
+int grants_configure(struct grants *g, struct grant model, const char *rule, struct err *e)
+{
+	model.scope = SCOPE_CONFIG;
+	return rule_parse(rule, &model.rule, e) < 0 || !grants_add(g, &model, e) ? -1 : 0;
+}
+
 int grants_remove(struct grants *g, const char *id, struct err *e)
 {
 	const struct grant *found = grants_find(g, id);
@@ -270,14 +278,7 @@ int grants_remove(struct grants *g, const char *id, struct err *e)
 
 static bool project_file_changed(struct grants *g)
 {
-	struct stat now = { 0 }, before = g->seen;
-
-	if (stat(g->shelves[SCOPE_ALWAYS].name, &now) < 0 && errno != ENOENT)
-		return false;
-	g->seen = now;
-	return now.st_ino != before.st_ino || now.st_size != before.st_size ||
-	       now.st_ctim.tv_sec != before.st_ctim.tv_sec ||
-	       now.st_ctim.tv_nsec != before.st_ctim.tv_nsec;
+	return file_stamp_update(&g->seen, g->shelves[SCOPE_ALWAYS].name);
 }
 
 static bool expire(struct grants *g)
@@ -313,7 +314,8 @@ struct grants *grants_open(const char *project, int session_dir, struct err *e)
 
 	TAILQ_INIT(&g->list);
 	if (session_dir >= 0)
-		g->shelves[SCOPE_SESSION] = (struct shelf){ session_dir, xstrdup("grants.json"), 0 };
+		g->shelves[SCOPE_SESSION] =
+			(struct shelf){ session_dir, xstrdup("grants.json"), 0 };
 	g->shelves[SCOPE_ALWAYS] = (struct shelf){ AT_FDCWD, paths_of(PATHS_STATE, below, e), 0 };
 	if (!g->shelves[SCOPE_ALWAYS].name)
 		return NULL;
@@ -359,7 +361,8 @@ static bool applies(const struct grant *grant, const struct query *q)
 		return false;
 	if (!*grant->rule.host || !t->host)
 		return !*grant->rule.host;
-	return rule_covers_port(&grant->rule, t->port) && rule_names_host(&grant->rule, t, denying) &&
+	return rule_covers_port(&grant->rule, t->port) &&
+	       rule_names_host(&grant->rule, t, denying) &&
 	       (!t->method || rule_covers_request(&grant->rule, t, denying));
 }
 

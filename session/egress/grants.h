@@ -59,6 +59,10 @@ static inline void grants_drop(struct grants **g)
 
 /* Copies and stores a grant. It takes the place of an answer of its scope about the same thing. */
 const struct grant *grants_add(struct grants *g, const struct grant *model, struct err *e);
+
+/* Adds one that settings give, with its rule as text. */
+int grants_configure(struct grants *g, struct grant model, const char *rule, struct err *e);
+
 int grants_remove(struct grants *g, const char *id, struct err *e);
 
 /* Drops what has expired and reads what other processes have stored. Says if anything changed. */

@@ -7,7 +7,7 @@
 #include "session/egress/egress.h"
 #include "session/egress/gate/gate.h"
 #include "session/egress/hints.h"
-#include "session/egress/offers.h"
+#include "session/egress/login.h"
 #include "session/egress/verdicts.h"
 
 void net_open(struct egress *g)
@@ -48,6 +48,8 @@ static void forget_connection(struct egress *g, struct flow *c)
 		if (q->connection == c)
 			verdicts_drop(q);
 	}
+	if (c->refreshing)
+		login_end_refresh(c->login, c->refreshing);
 	c->item->users--;
 	LIST_REMOVE(c, link);
 	free(c);
@@ -193,7 +195,7 @@ static void flag_stray(struct egress *g, const struct attempt *request, const st
 		offer_covers(o, &(struct target){ .host = a.query.target.host,
 						  .port = a.query.target.port })
 			? xasprintf("it is swapped only over TLS, as the whole credential in %s",
-				    o->header ? o->header : "Authorization")
+				    offer_header(o))
 			: xstrdup("that is not one of its hosts");
 
 	a.query.kind = "stray";
@@ -212,6 +214,7 @@ static void on_request(struct egress *g, json_t *body)
 	AUTO_STRV struct strv stray = { 0 };
 
 	answers_refresh(g);
+	logins_refresh(g);
 	if (!c || !c->admitted) {
 		reject(g, body);
 		return;
@@ -229,6 +232,16 @@ static void on_request(struct egress *g, json_t *body)
 		if (strv_has(&stray, o->name))
 			flag_stray(g, &q->attempt, o);
 	verdicts_pursue(q);
+}
+
+static void on_response(struct egress *g, json_t *body)
+{
+	struct flow *c = connection_of(g, body);
+
+	if (c && c->login)
+		login_capture(c->login, body);
+	else
+		reject(g, body);
 }
 
 static void on_lookup(struct egress *g, json_t *body)
@@ -348,10 +361,10 @@ void net_message(struct egress *g, const char *type, json_t *body)
 		const char *type;
 		void (*handle)(struct egress *g, json_t *body);
 	} handlers[] = {
-		{ "request", on_request }, { "connect", on_connect }, { "closed", on_closed },
-		{ "traffic", on_traffic }, { "lookup", on_lookup },   { "address", on_address },
-		{ "seen", on_seen },       { "missed", on_missed },   { "refused", on_refused },
-		{ "udp", on_udp },
+		{ "request", on_request }, { "connect", on_connect },   { "closed", on_closed },
+		{ "traffic", on_traffic }, { "lookup", on_lookup },     { "address", on_address },
+		{ "seen", on_seen },       { "missed", on_missed },     { "refused", on_refused },
+		{ "udp", on_udp },         { "response", on_response },
 	};
 
 	for (size_t i = 0; i < COUNT(handlers); i++)

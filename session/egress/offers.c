@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "session/egress/errand.h"
 #include "session/egress/gate/gate.h"
+#include "session/egress/login.h"
 #include "session/egress/net.h"
 #include "session/egress/unlock.h"
 
@@ -79,20 +80,20 @@ bool offer_covers(const struct offer *o, const struct target *t)
 
 static bool is_locked(const struct offer *o)
 {
-	return o && !o->value && !o->command;
+	return o && o->entry && !o->value && !o->command;
 }
 
 int offers_unlock(struct egress *g, const struct secret *key, struct err *e)
 {
 	for (struct offer *o = g->offers->first; o; o = o->next) {
-		if (!is_locked(o))
+		if (!is_locked(o) || o->login)
 			continue;
 		struct secret *opened = vault_open(o->entry, key, e);
 		if (!opened)
 			return -1;
 		*(js_is(o->entry, "kind", "command") ? &o->command : &o->value) = opened;
 	}
-	return 0;
+	return logins_unlock(g, key, e);
 }
 
 bool offers_locked(struct egress *g, const struct query *q)
@@ -108,27 +109,51 @@ bool offers_locked(struct egress *g, const struct query *q)
 	return is_locked(o);
 }
 
-static bool opts_in(const struct offer *o, const char *place)
+int offer_grant_at(const struct offer *o, const char *rule, const char *origin, struct err *e)
 {
-	AUTO_STRV struct strv places = { 0 };
+	struct grant model = {
+		.verdict = VERDICT_ALLOW, .kind = "secret", .subject = o->name, .origin = origin
+	};
 
-	js_to_strv(json_object_get(o->entry, "in"), &places);
-	return strv_has(&places, place);
+	return grants_configure(o->g->grants, model, rule, e);
+}
+
+int offer_grant(const struct offer *o, const char *origin, struct err *e)
+{
+	for (size_t i = 0; i < o->hosts.count; i++)
+		if (offer_grant_at(o, o->hosts.items[i], origin, e) < 0)
+			return -1;
+	return 0;
+}
+
+const char *offer_header(const struct offer *o)
+{
+	if (o->header)
+		return o->header;
+	return strv_has(&o->variables, "AWS_SESSION_TOKEN") ? "X-Amz-Security-Token"
+							    : "Authorization";
 }
 
 static void tell_gate(const struct offer *o)
 {
 	json_t *body = json_pack("{ssss}", "name", o->name, "placeholder", o->placeholder);
 
-	if (o->header)
-		js_set_text(body, "header", o->header);
-	js_set_bool(body, "query", opts_in(o, "query"));
-	js_set_bool(body, "body", opts_in(o, "body"));
+	js_set_text(body, "header", offer_header(o));
+	js_set_bool(body, "query", o->in_query);
+	js_set_bool(body, "body", o->in_body);
 	js_set_bool(body, "sigv4", strv_has(&o->variables, "AWS_SECRET_ACCESS_KEY"));
-	if (o->delivered)
+	if (o->delivered && o->value)
 		json_object_set_new(body, "sealed",
 				    gate_seal(o->g->gate, o->value->bytes, o->value->size));
 	gate_send(o->g->gate, "secret", body);
+}
+
+void offer_set_value(struct offer *o, struct secret *value)
+{
+	secret_free(o->value);
+	o->value = value;
+	if (o->g->gate)
+		tell_gate(o);
 }
 
 void offers_introduce(struct egress *g)
@@ -175,8 +200,9 @@ static int fetch(struct offer *o, struct err *e)
 
 int offer_deliver(struct offer *o, struct err *e)
 {
-	if (is_locked(o))
-		return err_set(e, 0, "the vault is locked");
+	if (!o->value && !o->command)
+		return err_set(e, 0, "%s",
+			       o->entry ? "the vault is locked" : "there is no such login yet");
 	if (!o->value)
 		return o->errand ? 0 : fetch(o, e);
 	if (!secret_is_line(o->value))

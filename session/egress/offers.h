@@ -1,6 +1,6 @@
 /*
  * The secrets that a session offers as placeholders. The supervisor holds the values of these
- * alone, never the vault's key, and the gate gets each when its first use is allowed.
+ * alone, and the gate gets each when its first use is allowed.
  */
 #pragma once
 
@@ -11,11 +11,13 @@ struct offer {
 	struct offer *next;
 	struct egress *g;
 	char *name, *placeholder;
-	char *header;          /* NULL: Authorization. */
+	char *header;          /* NULL for the usual one. */
 	struct strv variables; /* Each gets the placeholder. */
 	struct strv hosts;     /* Rules, as rule_show gives them. */
 	json_t *entry;         /* From the vault, or NULL for a variable of the caller's. */
-	bool revealed;         /* The sandbox has the value itself. */
+	struct login *login;   /* If it is one of a login's tokens. */
+	bool in_query, in_body;
+	bool revealed; /* The sandbox has the value itself. */
 
 	struct secret *value;   /* NULL while it is locked, or its command has yet to run. */
 	struct secret *command; /* Of a command-valued entry. */
@@ -38,6 +40,8 @@ struct offer *offers_add(struct egress *g, const char *name);
 struct offer *offers_find(const struct egress *g, const char *name);
 bool offers_any_revealed(const struct egress *g);
 
+const char *offer_header(const struct offer *o);
+
 /* Whether an offer belongs to a host and port; and, with a method, whether to that request. */
 bool offer_covers(const struct offer *o, const struct target *t);
 
@@ -46,6 +50,13 @@ bool offers_locked(struct egress *g, const struct query *q);
 
 /* Opens every offered entry. */
 int offers_unlock(struct egress *g, const struct secret *key, struct err *e);
+
+/* Allows its use at one of its hosts, or at them all, for this session. */
+int offer_grant_at(const struct offer *o, const char *rule, const char *origin, struct err *e);
+int offer_grant(const struct offer *o, const char *origin, struct err *e);
+
+/* Takes a new value. The gate learns the present placeholder too. */
+void offer_set_value(struct offer *o, struct secret *value);
 
 /* Tells a new gate process the placeholders, and the values that the last one had. */
 void offers_introduce(struct egress *g);

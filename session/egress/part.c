@@ -7,6 +7,7 @@
 #include "session/egress/answers.h"
 #include "session/egress/bundle.h"
 #include "session/egress/gate/gate.h"
+#include "session/egress/login.h"
 #include "session/egress/net.h"
 #include "session/egress/offers.h"
 #include "session/egress/policy.h"
@@ -24,6 +25,18 @@ static int check_range(const char *value, struct err *e)
 		return 0;
 	return err_set(e, 0, "'%s' is no range of addresses; give one such as 198.18.0.0/15",
 		       value);
+}
+
+static int check_token_url(const char *value, struct err *e)
+{
+	struct rule rule;
+
+	if (rule_parse(value, &rule, e) < 0)
+		return -1;
+	if (*rule.host == '*' || !*rule.path)
+		return err_set(e, 0, "'%s' is no token endpoint; give its host and its path",
+			       value);
+	return 0;
 }
 
 static const struct setting_spec settings[] = {
@@ -102,6 +115,16 @@ static const struct setting_spec settings[] = {
 	  .many = true,
 	  .check = vault_check_variable,
 	  .help = "A variable whose URL, if set, gives its host" },
+	{ .key = "login.*.token-url",
+	  .value = "HOST/PATH",
+	  .many = true,
+	  .check = check_token_url,
+	  .help = "An OAuth token endpoint, whose tokens are kept in the vault" },
+	{ .key = "login.*.host",
+	  .value = "RULE",
+	  .many = true,
+	  .check = provision_check_host,
+	  .help = "A host that its access token belongs to" },
 	{ .key = "vault.cache",
 	  .value = "TIME",
 	  .type = SETTING_TIME,
@@ -208,7 +231,7 @@ static int prepare(struct session *s, struct err *e)
 	struct egress *g = s->egress = egress_new(s, e);
 
 	/* Keys leave the environment before the user's tools are run, or anything is forked. */
-	if (!g || provision_secrets(g, e) < 0 ||
+	if (!g || logins_open(g, e) < 0 || provision_secrets(g, e) < 0 ||
 	    policy_load(g->grants, s->settings, &g->writable, e) < 0)
 		return -1;
 	if (!s->plan.network)
@@ -261,6 +284,7 @@ static void close_part(struct session *s)
 	gate_free(mem_take(&g->gate));
 	net_close(g);
 	ask_withdraw(s, NULL);
+	logins_close(g);
 	ledger_close(g);
 	requests_close(g);
 	offers_close(g);

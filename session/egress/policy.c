@@ -102,9 +102,7 @@ static int add_setting(struct grants *g, const struct settings *settings,
 	AUTO_STRV struct strv rules = { 0 };
 	AUTO_FREE char *origin =
 		*s->value == '@' ? xasprintf("%s %s", s->origin, s->value) : xstrdup(s->origin);
-	struct grant model = {
-		.verdict = verdict, .scope = SCOPE_CONFIG, .kind = "net", .origin = origin
-	};
+	struct grant model = { .verdict = verdict, .kind = "net", .origin = origin };
 
 	if (policy_expand(settings, writable, s->value, &rules, e) < 0)
 		return err_wrap(e, "%s", s->origin);
@@ -112,7 +110,7 @@ static int add_setting(struct grants *g, const struct settings *settings,
 		return err_set(e, 0, "%s: no host could be learned for it; deny its hosts by name",
 			       origin);
 	for (size_t i = 0; i < rules.count; i++)
-		if (rule_parse(rules.items[i], &model.rule, e) < 0 || !grants_add(g, &model, e))
+		if (grants_configure(g, model, rules.items[i], e) < 0)
 			return err_wrap(e, "%s", origin);
 	return 0;
 }

@@ -77,23 +77,18 @@ static struct secret *take_variable(const struct provision *p, const char *name)
 	return value;
 }
 
-static int add_grant(struct egress *g, const char *secret, const char *rule, const char *origin,
-		     struct err *e)
+static int allow_host(struct egress *g, const char *rule, const char *origin, struct err *e)
 {
-	struct grant model = { .verdict = VERDICT_ALLOW,
-			       .scope = SCOPE_CONFIG,
-			       .kind = secret ? "secret" : "net",
-			       .subject = secret,
-			       .origin = origin };
+	struct grant model = { .verdict = VERDICT_ALLOW, .kind = "net", .origin = origin };
 
-	return rule_parse(rule, &model.rule, e) < 0 || !grants_add(g->grants, &model, e) ? -1 : 0;
+	return grants_configure(g->grants, model, rule, e);
 }
 
 static int grant_host(const struct offer *o, const char *rule, const char *origin, struct err *e)
 {
-	if (add_grant(o->g, NULL, rule, origin, e) < 0)
+	if (allow_host(o->g, rule, origin, e) < 0)
 		return -1;
-	return o->revealed ? 0 : add_grant(o->g, o->name, rule, origin, e);
+	return o->revealed ? 0 : offer_grant_at(o, rule, origin, e);
 }
 
 static void add_companions(const struct provision *p, const json_t *entry)
@@ -105,41 +100,50 @@ static void add_companions(const struct provision *p, const json_t *entry)
 		strv_setenv(p->env, name, json_string_value(value));
 }
 
+static int check_entry(const struct provision *p, const json_t *entry, struct err *e)
+{
+	const char *name = js_str(entry, "name", ""), *variable = js_str(entry, "env", "");
+	const struct offer *rival = offer_in(p, variable);
+	bool revealed = is_listed(p, "egress.reveal", name);
+
+	if (js_is(entry, "kind", "login"))
+		return err_set(e, 0, "it is a login, which only the agent that made it can use");
+	if (rival)
+		return err_set(e, 0, "the secrets %s and %s both go in %s; offer one of them",
+			       rival->name, name, variable);
+	if (!revealed && !json_array_size(json_object_get(entry, "hosts")))
+		return err_set(e, 0, "it has no hosts, so only --reveal can use it");
+	if (revealed && !is_listed(p, "egress.grant", name))
+		return err_set(e, 0, "revealing it needs approval");
+	return 0;
+}
+
 static struct offer *offer_entry(struct provision *p, const char *name, struct err *e)
 {
+	AUTO_STRV struct strv places = { 0 };
 	struct offer *o = offers_find(p->g, name);
 
-	if (o)
+	if (o && !(o->login && is_listed(p, "egress.reveal", name)))
 		return o;
 	if (!p->vault)
 		p->vault = vault_load(e);
 	json_t *entry = p->vault ? vault_find(p->vault, name, e) : NULL;
-	if (!entry)
+	if (!entry || check_entry(p, entry, e) < 0)
 		return NULL;
-	const char *variable = js_str(entry, "env", ""), *header = js_str(entry, "header", NULL);
-	if ((o = offer_in(p, variable))) {
-		err_set(e, 0, "the secrets %s and %s both go in %s; offer one of them", o->name,
-			name, variable);
-		return NULL;
-	}
+	const char *header = js_str(entry, "header", NULL);
+	js_to_strv(json_object_get(entry, "in"), &places);
 	o = offers_add(p->g, name);
 	o->entry = json_incref(entry);
 	o->placeholder = xstrdup(js_str(entry, "placeholder", ""));
 	o->header = header ? xstrdup(header) : NULL;
+	o->in_query = strv_has(&places, "query");
+	o->in_body = strv_has(&places, "body");
 	o->revealed = is_listed(p, "egress.reveal", name);
-	strv_add(&o->variables, variable);
+	strv_add(&o->variables, js_str(entry, "env", ""));
 	js_to_strv(json_object_get(entry, "hosts"), &o->hosts);
-	secret_free(take_variable(p, variable));
+	secret_free(take_variable(p, o->variables.items[0]));
 	add_companions(p, entry);
-	if (!o->hosts.count && !o->revealed)
-		err_set(e, 0, "the secret %s has no hosts, so only --reveal can use it", name);
-	else if (o->revealed && !is_listed(p, "egress.grant", name))
-		err_set(e, 0,
-			"revealing %s needs approval: answer on a terminal, or add --grant %s",
-			name, name);
-	else
-		return o;
-	return NULL;
+	return o;
 }
 
 static int offer_entries(struct provision *p, const char *key, struct err *e)
@@ -215,7 +219,7 @@ static int follow_url(const struct provision *p, const char *variable, bool keye
 		return err_set(e, 0,
 			       "a key is sent only over TLS or to the loopback; use https://");
 	strv_add(hosts, rule_endpoint(url.at.host, url.at.port).text);
-	return add_grant(p->g, NULL, hosts->items[hosts->count - 1], variable, e);
+	return allow_host(p->g, hosts->items[hosts->count - 1], variable, e);
 }
 
 static void section_values(const struct provision *p, const char *name, const char *member,

@@ -203,6 +203,12 @@ void requests_settle(struct egress *g, struct item *item, bool allowed)
 	deliver(g);
 }
 
+void requests_prune(struct egress *g, struct item *item)
+{
+	if (item->state == ITEM_PENDING && !item->remember && TAILQ_EMPTY(&item->waiters))
+		dequeue(g, item, false, "it ended before the answer");
+}
+
 char *requests_denial(const struct grant *by)
 {
 	AUTO_FREE char *cited = grant_cite(by);

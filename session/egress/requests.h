@@ -25,6 +25,9 @@ void requests_withdraw(struct egress *g, struct waiter *w); /* The request stays
 /* Ends a request, answering those who wait on it for this once. */
 void requests_settle(struct egress *g, struct item *item, bool allowed);
 
+/* Takes a request off the list if nobody waits on it and no answer could outlast them. */
+void requests_prune(struct egress *g, struct item *item);
+
 /* Answers whatever the grants now decide. */
 void requests_review(struct egress *g);
 

@@ -14,8 +14,9 @@ struct egress {
 	struct offers *offers;
 	struct net *net;
 	struct answers *answers;
-	struct asker *askers; /* ask.c's. */
-	char *ca; /* The session's certificate, from when the gate has made it. */
+	struct logins *logins;
+	struct asker *askers;    /* ask.c's. */
+	char *ca;                /* The session's certificate, from when the gate has made it. */
 	struct err gate_failure; /* Why it ended before that. */
 	int64_t gate_started;
 	int gate_deaths; /* In quick succession. */

@@ -7,7 +7,7 @@
 #include "session/egress/answers.h"
 #include "session/egress/gate/gate.h"
 #include "session/egress/hints.h"
-#include "session/egress/offers.h"
+#include "session/egress/login.h"
 #include "session/egress/requests.h"
 
 enum step { STEP_PASSED, STEP_STOPPED };
@@ -99,9 +99,12 @@ static void add_flag(struct buf *out, const struct question *q)
 		*rule.path = '\0';
 	if (rule_covers_port(&(struct rule){ .port = RULE_WEB_PORTS }, t.port))
 		rule.port = RULE_WEB_PORTS;
-	AUTO_FREE char *value = o && o->entry ? xstrdup(o->name)
-					      : xasprintf("%s%s%s", o ? o->variables.items[0] : "",
-							  o ? "@" : "", rule_show(&rule).text);
+	AUTO_FREE char *value = NULL;
+	if (o && (o->entry || o->login))
+		value = xstrdup(js_str(o->entry, "name", o->name));
+	else
+		value = xasprintf("%s%s%s", o ? o->variables.items[0] : "", o ? "@" : "",
+				  rule_show(&rule).text);
 	buf_puts(out, o ? "--grant " : "--allow ");
 	text_quote(out, value);
 }
@@ -232,7 +235,7 @@ static enum step check_secret(struct question *q)
 	return follow(q, d.by, &q->connection->relies_on[FOR_SECRET]);
 }
 
-static json_t *terms_of(struct question *q)
+static json_t *connection_terms(struct question *q)
 {
 	struct flow *c = q->connection;
 	const struct offers *offers = q->g->offers;
@@ -244,7 +247,9 @@ static json_t *terms_of(struct question *q)
 			json_array_append_new(secrets, json_string(o->name));
 	c->admitted = true;
 	c->inspected = grants_decide(q->g->grants, &c->query).inspect;
-	js_set_bool(terms, "terminate", c->inspected || json_array_size(secrets));
+	logins_notice(q->g, &c->query.target);
+	js_set_bool(terms, "terminate",
+		    c->inspected || json_array_size(secrets) || logins_at(q->g, &c->query.target));
 	js_set_bool(terms, "http_only", c->inspected);
 	json_object_set_new(terms, "secrets", secrets);
 	json_t *alias = json_object_get(offers->aliases, port);
@@ -278,21 +283,63 @@ static enum step deliver_secrets(struct question *q)
 	return STEP_PASSED;
 }
 
-void verdicts_pursue(struct question *q)
+static enum step check_secrets(struct question *q)
 {
-	if (!q->passed && (q->is_request ? check_request : check_connection)(q) == STEP_STOPPED)
-		return;
 	while (secret_at(q, q->passed - 1)) {
 		q->attempt.query.kind = "secret";
 		q->attempt.query.subject = secret_at(q, q->passed - 1);
 		if (check_secret(q) == STEP_STOPPED)
-			return;
+			return STEP_STOPPED;
 	}
-	if (deliver_secrets(q) == STEP_STOPPED)
-		return;
-	if (q->is_request && !secret_at(q, 0))
+	return STEP_PASSED;
+}
+
+/* A request that carries a refresh token waits until no other does, in any session. */
+static enum login_turn take_turn(struct question *q)
+{
+	for (size_t i = 0; secret_at(q, i); i++) {
+		const struct offer *o = offers_find(q->g, secret_at(q, i));
+
+		if (!o->login || !o->in_body || q->connection->refreshing == q->id)
+			continue;
+		enum login_turn turn = login_begin_refresh(o->login, q->id);
+		q->attempt.query.subject = secret_at(q, i);
+		q->fetching = turn == LOGIN_WAIT;
+		if (turn == LOGIN_LOCKED)
+			q->passed = i + 1;
+		if (turn != LOGIN_GO)
+			return turn;
+		q->connection->login = o->login;
+		q->connection->refreshing = q->id;
+	}
+	return LOGIN_GO;
+}
+
+static json_t *request_terms(struct question *q)
+{
+	struct login *login = logins_at(q->g, &q->attempt.query.target);
+
+	if (!secret_at(q, 0))
 		ledger_journal(q->g, "http", ledger_fields(q->g, &q->attempt));
-	json_t *body = q->is_request ? json_object() : terms_of(q);
+	if (login)
+		q->connection->login = login;
+	return json_pack("{sb}", "capture", login != NULL);
+}
+
+void verdicts_pursue(struct question *q)
+{
+	enum login_turn turn;
+
+	if (!q->passed && (q->is_request ? check_request : check_connection)(q) == STEP_STOPPED)
+		return;
+	do {
+		if (check_secrets(q) == STEP_STOPPED)
+			return;
+		turn = take_turn(q);
+	} while (turn == LOGIN_LOCKED);
+	if (turn == LOGIN_WAIT || deliver_secrets(q) == STEP_STOPPED)
+		return;
+	json_t *body = q->is_request ? request_terms(q) : connection_terms(q);
 	js_set_bool(body, "allow", true);
 	gate_answer(q->g->gate, q->id, body);
 	release(q);

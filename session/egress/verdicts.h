@@ -18,6 +18,8 @@ struct flow {
 	bool inspected;               /* Nothing passes but requests that were asked about. */
 	struct grant_id relies_on[3]; /* For its address, and its latest request and secret. */
 	int64_t sent, received;
+	struct login *login; /* Whose token endpoint its latest captured request was for. */
+	int64_t refreshing;  /* Its latest request that took that login's lock. */
 };
 enum { FOR_ADDRESS, FOR_REQUEST, FOR_SECRET };
 
@@ -34,7 +36,7 @@ struct question {
 	struct attempt attempt; /* The present check. */
 	struct item *item;      /* The same, where it has an item. */
 	struct waiter *waiter;  /* While the user is asked. */
-	bool fetching;          /* While a secret's command runs. */
+	bool fetching;          /* While a secret's command runs, or another refreshes a login. */
 };
 
 struct net {

@@ -257,7 +257,6 @@ static int add_trial_rules(struct venue *v, const struct args *args, const char 
 	AUTO_STRV struct strv rules = { 0 };
 	AUTO_FREE char *origin = xasprintf("--%s", verdict);
 	struct grant model = { .verdict = *verdict == 'a' ? VERDICT_ALLOW : VERDICT_DENY,
-			       .scope = SCOPE_CONFIG,
 			       .kind = "net",
 			       .origin = origin };
 
@@ -266,8 +265,7 @@ static int add_trial_rules(struct venue *v, const struct args *args, const char 
 		if (policy_expand(v->settings, &v->writable, values.items[i], &rules, e) < 0)
 			return -1;
 	for (size_t i = 0; i < rules.count; i++)
-		if (rule_parse(rules.items[i], &model.rule, e) < 0 ||
-		    !grants_add(v->grants, &model, e))
+		if (grants_configure(v->grants, model, rules.items[i], e) < 0)
 			return -1;
 	return 0;
 }
