@@ -1,6 +1,9 @@
 /* The screens' settings and control operations. */
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -13,6 +16,8 @@ enum { SCROLLBACK_MAX = 1000000, SEND_MAX = 1 << 20 };
 
 struct screens {
 	LIST_HEAD(, keeper) keepers;
+	int recording; /* Clients write it; -1 for none. */
+	int64_t recording_since;
 };
 
 static struct keeper *find(const struct session *s, int64_t id)
@@ -71,7 +76,7 @@ static void op_attach(struct session *s, struct call *call, json_t *args)
 {
 	struct keeper *k = named(s, call, args);
 	struct err e = { 0 };
-	int fds[2];
+	int fds[3] = { -1, -1, k && k->id == 0 ? s->screens->recording : -1 };
 
 	if (!k)
 		return;
@@ -83,7 +88,8 @@ static void op_attach(struct session *s, struct call *call, json_t *args)
 	json_t *reply = json_object();
 
 	js_set_bool(reply, "clipboard", settings_bool(s->settings, "terminal.clipboard"));
-	call_reply_fds(call, reply, fds, 2);
+	js_set_int(reply, "since", s->screens->recording_since);
+	call_reply_fds(call, reply, fds, fds[2] < 0 ? 2 : 3);
 	close(fds[0]);
 	close(fds[1]);
 }
@@ -134,10 +140,33 @@ static int check_scrollback(const char *value, struct err *e)
 	return units_number(value, 0, SCROLLBACK_MAX, &lines, e);
 }
 
-static int prepare(struct session *s, UNUSED struct err *e)
+static int open_recording(struct session *s, const char *path, struct err *e)
 {
-	s->screens = xcalloc(1, sizeof *s->screens);
+	const int flags = O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+	struct stat st;
+
+	if (!s->terminal)
+		return err_set(e, 0,
+			       "a headless session has no screen; redirect its output instead");
+
+	AUTO_FD int fd = open(path, flags, 0600);
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return err_set(e, errno, "open %s", path);
+	if (!S_ISREG(st.st_mode) || st.st_size > 0)
+		return err_set(e, 0, "%s exists; remove it, or name another file", path);
+	s->screens->recording = fd_take(&fd);
+	s->screens->recording_since = clock_ms();
 	return 0;
+}
+
+static int prepare(struct session *s, struct err *e)
+{
+	const char *path = settings_text(s->settings, "terminal.record");
+
+	s->screens = xcalloc(1, sizeof *s->screens);
+	s->screens->recording = -1;
+	return path && open_recording(s, path, e) < 0 ? err_wrap(e, "--record") : 0;
 }
 
 static void finish(struct session *s, json_t *summary)
@@ -157,6 +186,7 @@ static void close_screens(struct session *s)
 		next = LIST_NEXT(k, entry);
 		keeper_free(k);
 	}
+	fd_drop(&s->screens->recording);
 	free(mem_take(&s->screens));
 }
 
@@ -171,6 +201,12 @@ static const struct setting_spec settings[] = {
 	  .help = "Let the agent write to your clipboard; it can never read it",
 	  .type = SETTING_BOOL,
 	  .fallback = "true" },
+	{ .key = "terminal.record",
+	  .option = "record",
+	  .value = "FILE",
+	  .help = "Save the whole screen as asciicast, without the passphrase prompt",
+	  .type = SETTING_PATH,
+	  .option_only = true },
 	{ 0 },
 };
 

@@ -3,6 +3,7 @@
 
 #include "session/screen/emulator.h"
 #include "tui/term/decode.h"
+#include "tui/term/record.h"
 #include "tui/term/term.h"
 #include "tui/term/terminfo.h"
 #include "tui/term/touch.h"
@@ -43,7 +44,8 @@ struct term {
 	struct decoder decoder;
 	struct event *readable, *patience, *unanswered, *signals[TERM_SIGNALS];
 
-	struct recording *recording;
+	struct recording *recording; /* A view sets it, and reports its failure. */
+	struct err recording_failure;
 	bool private;
 };
 

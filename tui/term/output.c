@@ -79,11 +79,20 @@ static void draw_cells(struct term *t, struct buf *out)
 		buf_puts(out, buf_text(&t->touches.output));
 }
 
+static void record(struct term *t, const struct buf *frame)
+{
+	if (t->recording && !t->private &&
+	    record_frame(t->recording, frame, LINES, COLS, &t->recording_failure) < 0)
+		record_close(mem_take(&t->recording));
+}
+
 void term_flush(struct term *t)
 {
 	AUTO_BUF struct buf cells = { 0 };
 	AUTO_BUF struct buf out = { 0 };
 
+	if (t->recording && record_claim(t->recording))
+		term_repaint(t);
 	draw_cells(t, &cells);
 
 	/* The echo of a key goes bare. Anything longer could be seen half done. */
@@ -105,6 +114,7 @@ void term_flush(struct term *t)
 		t->motion_sent = t->motion;
 	}
 	term_write(t, out.data, out.len);
+	record(t, &out);
 	t->cursor_sent.shown = t->cursor.shown;
 	t->cursor.shown = t->motion = false;
 }
@@ -183,5 +193,7 @@ void term_copy(struct term *t, const char *bytes, size_t size)
 
 void term_private(struct term *t, bool on)
 {
+	if (t->private && !on && t->recording)
+		term_repaint(t);
 	t->private = on;
 }

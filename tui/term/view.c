@@ -114,6 +114,15 @@ static void take_signals(struct view *v, const json_t *message)
 		take_clipboard(v, clipboard);
 }
 
+static void report_recording(struct view *v)
+{
+	struct err *failure = &v->term->recording_failure;
+
+	if (failure->text[0])
+		view_say(v, "%s; it has stopped", failure->text);
+	failure->text[0] = '\0';
+}
+
 static void on_message(void *arg, struct message *m)
 {
 	struct view *v = arg;
@@ -124,6 +133,7 @@ static void on_message(void *arg, struct message *m)
 		take_signals(v, m->body);
 		browse_frame(v, epoch != v->frame.head.epoch);
 		feed_release(v);
+		report_recording(v);
 		v->on.changed(v->arg);
 		view_send(v, "next", NULL);
 	} else if (js_is(m->body, "op", "found")) {
@@ -194,6 +204,11 @@ static void on_attached(void *arg, struct message *reply)
 	v->clipboard = js_bool(reply->body, "clipboard");
 	v->channel = channel_new(v->term->loop, fd_take(&reply->fds[0]), &handlers, v);
 	v->colours_sent = 0;
+	if (reply->fds[2] >= 0) {
+		record_close(v->term->recording);
+		v->term->recording =
+			record_open(fd_take(&reply->fds[2]), js_int(reply->body, "since", 0));
+	}
 	send_size(v);
 	send_colours(v);
 	view_send(v, "next", NULL);
@@ -221,6 +236,8 @@ void view_close(struct view *v)
 	if (!v)
 		return;
 	detach(v);
+	if (v->task == 0)
+		record_close(mem_take(&v->term->recording));
 	event_free(v->submitted);
 	frame_free(&v->frame);
 	buf_free(&v->held);

@@ -1,0 +1,114 @@
+"""The agent's pane, beside an attached tmux: output, echo, and keys during a flood."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from figures import Figure
+from harness import World, wait_until
+from terminals import PREFIX, Pty
+
+SIZE = (200, 50)
+COLOURED_BYTES = 30_000_000
+# It echoes by itself, as agents do.
+ECHO = "stty raw -echo; printf READY; exec cat"
+
+
+def coloured_lines() -> bytes:
+    lines = (
+        f"\x1b[32m{n:6} ok\x1b[0m src/module_{n % 97}.c: \x1b[1;3{n % 7 + 1}mwarning\x1b[0m "
+        f"\x1b[38;5;{n % 256}mthe quick brown fox jumps over the lazy dog\x1b[0m\n"
+        for n in range(10_000)
+    )
+    block = "".join(lines).encode()
+    return block * (COLOURED_BYTES // len(block) + 1)
+
+
+@contextlib.contextmanager
+def ours(world: World, script: str) -> Iterator[Pty]:
+    pty = Pty(world, [world.program, "--", "sh", "-c", script], SIZE)
+    try:
+        pty.wait(b"READY")
+        yield pty
+    finally:
+        world.run("stop")
+        pty.process.wait()
+        pty.hang_up()
+
+
+@contextlib.contextmanager
+def theirs(world: World, script: str) -> Iterator[Pty]:
+    tmux = ["tmux", "-u", "-f", "/dev/null", "-S", world.root / f"tmux-{time.monotonic_ns()}"]
+    pty = Pty(world, [*tmux, "new-session", "sh", "-c", script], SIZE)
+    try:
+        pty.wait(b"READY")
+        yield pty
+    finally:
+        world.call([*tmux, "kill-server"], status=None)
+        pty.hang_up()
+
+
+def output_ms(pty: Pty) -> float:
+    return pty.time(b"\r", b"FINISHED")
+
+
+def echo_ms(pty: Pty) -> float:
+    times = []
+    for n in range(60):
+        time.sleep(0.03)
+        key = b"xz"[n % 2 : n % 2 + 1]
+        times.append(pty.time(key, key))
+    return statistics.median(times)
+
+
+def resident_mb(world: World, pty: Pty) -> float:
+    session = next(s for s in world.sessions() if s.record()["state"] == "running")
+    pids = [pid for pid, name in session.processes().items() if name == "bellglass-term"]
+    statm = [Path(f"/proc/{pid}/statm").read_text() for pid in [*pids, pty.process.pid]]
+    return sum(int(text.split()[1]) for text in statm) * 4096 / 1e6
+
+
+def flood(world: World) -> Iterator[Figure]:
+    script = (
+        "trap 'printf \"\\033cHALTED\"; read x' INT; echo READY; read x; "
+        "while :; do cat coloured; done"
+    )
+    interrupts, prefixes = [], []
+    with ours(world, script) as pty:
+        pty.send(b"\r")
+        time.sleep(1)
+        before = resident_mb(world, pty)
+        for _ in range(7):
+            time.sleep(0.4)
+            prefixes.append(pty.time(PREFIX + b":QQQ", b"QQQ"))
+            pty.send(b"\x1b")
+            time.sleep(0.1)
+            interrupts.append(pty.time(b"\x03", b"HALTED"))
+            pty.send(b"\r")
+        wait_until(lambda: b"warning" in pty.output[-20000:], "the flood")
+        grown = resident_mb(world, pty) - before
+    yield Figure("Ctrl-C during a flood", statistics.median(interrupts), "ms", at_most=50)
+    yield Figure("The prefix during a flood", statistics.median(prefixes), "ms", at_most=50)
+    yield Figure("Memory gained during a flood", max(grown, 0), "MB", at_most=1)
+
+
+def measure(world: World) -> Iterator[Figure]:
+    world.write("coloured", coloured_lines())
+    script = "echo READY; read x; cat coloured; printf '\\033cFINISHED'; read x"
+
+    def medians(script: str, action: Callable[[Pty], float], rounds: int) -> list[float]:
+        times: dict = {ours: [], theirs: []}
+        for _ in range(rounds):
+            for host, taken in times.items():
+                with host(world, script) as pty:
+                    taken.append(action(pty))
+        return [statistics.median(taken) for taken in times.values()]
+
+    mine, peer = (COLOURED_BYTES / 1e3 / ms for ms in medians(script, output_ms, 3))
+    yield Figure("30 MB of coloured output", mine, "MB/s", "tmux", peer, at_least=1.5)
+    mine, peer = medians(ECHO, echo_ms, 1)
+    yield Figure("Key to echo", mine, "ms", "tmux", peer)
+    yield Figure("Key to echo, beyond tmux's", max(mine - peer, 0), "ms", at_most=1)
+    yield from flood(world)

@@ -1,0 +1,19 @@
+/* Saves what the user's terminal is sent, as asciicast version 2. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "base/buf.h"
+
+struct recording;
+
+/* Takes fd, which appends. Times count from `start`, a clock_ms. */
+struct recording *record_open(int fd, int64_t start);
+void record_close(struct recording *r); /* Accepts NULL. */
+
+/* Only one client records at a time. Returns true as this one gets its turn: repaint everything. */
+bool record_claim(struct recording *r);
+
+/* Does nothing until it has been claimed. */
+int record_frame(struct recording *r, const struct buf *frame, int rows, int cols, struct err *e);
