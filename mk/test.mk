@@ -1,5 +1,5 @@
 # Tests. U names unit tests, and T holds arguments for pytest.
-.PHONY: test test-unit test-e2e test-slow bench fuzz
+.PHONY: soak test test-unit test-e2e test-slow bench fuzz
 
 PYTHON ?= /usr/bin/python3
 U ?= $(basename $(notdir $(wildcard tests/unit/*.c)))
@@ -52,3 +52,7 @@ fuzz:
 $(BUILD)/target/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVE)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(LINK) -fsanitize=fuzzer -o $@ $^ $(LDLIBS) $(LIBS)
+
+# SOAK is SESSIONS MINUTES STARTS.
+soak: all
+	$(Q)$(ISOLATED) $(PYTHON) tests/soak/soak.py $(SOAK)

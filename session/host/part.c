@@ -128,6 +128,7 @@ char *host_offer(struct session *s, const struct host_offer *given, struct err *
 	strv_add_all(&offer->words, given->name ? NULL : given->argv + 1);
 	strv_add_all(&offer->argv, given->argv);
 	strv_add_all(&offer->env, given->env);
+	offer->dir = xstrdup(given->dir ? given->dir : s->workspace);
 	offer->ask = given->ask;
 
 	/* A path has no stand-in on PATH. It is asked for as `bellglass-host ./deploy`. */
@@ -177,12 +178,28 @@ static void close_host(struct session *s)
 		strv_free(&h->offers[i].words);
 		strv_free(&h->offers[i].argv);
 		strv_free(&h->offers[i].env);
+		free(h->offers[i].dir);
 	}
 	free(h->offers);
 	free(h->folder);
 	free(h->inside);
 	free(mem_take(&s->host_commands));
 }
+
+static json_t *describe(struct session *s)
+{
+	const struct host_commands *h = s->host_commands;
+	json_t *list = json_array();
+
+	for (size_t i = 0; h && i < h->count; i++) {
+		AUTO_FREE char *name = host_spell(&h->offers[i].words);
+
+		json_array_append_new(list, json_pack("{so sb}", "name", js_text(name), "ask", h->offers[i].ask));
+	}
+	return list;
+}
+
+static const struct topic topics[] = { { "host", describe, false }, { 0 } };
 
 static const struct setting_spec keys[] = {
 	{ "host.command", "host-command", "CMD",
@@ -192,5 +209,5 @@ static const struct setting_spec keys[] = {
 };
 
 const struct part host_part = {
-	.name = "host", .settings = keys, .prepare = prepare, .start = start, .close = close_host
+	.name = "host", .settings = keys, .topics = topics, .prepare = prepare, .start = start, .close = close_host
 };

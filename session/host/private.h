@@ -8,6 +8,7 @@
 struct offer {
 	struct strv words; /* What the sandbox must say. */
 	struct strv argv, env;
+	char *dir;
 	bool ask;
 };
 

@@ -101,7 +101,7 @@ static void execute(struct run *run)
 	strv_add_all(&argv, run->offer->argv.items + 1);
 	strv_add_all(&env, environ);
 	strv_setenv(&env, "PATH", path);
-	strv_setenv(&env, "PWD", s->workspace);
+	strv_setenv(&env, "PWD", run->offer->dir);
 	for (size_t i = 0; i < run->offer->env.count; i++) {
 		const char *item = run->offer->env.items[i];
 		AUTO_FREE char *variable = xstrndup(item, strcspn(item, "="));
@@ -111,7 +111,7 @@ static void execute(struct run *run)
 	}
 	event_del(run->readable);
 
-	struct child_job job = { .argv = argv.items, .env = env.items, .dir = s->workspace };
+	struct child_job job = { .argv = argv.items, .env = env.items, .dir = run->offer->dir };
 	run->pid = runner_start(&job, !run->offer->ask, run->sock, &e);
 	if (run->pid < 0 || !(run->runner = child_watch(s->loop, run->pid, on_ran, run, &e))) {
 		child_kill(run->pid);
