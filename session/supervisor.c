@@ -16,6 +16,7 @@
 #include "session/control.h"
 #include "session/egress/egress.h"
 #include "session/journal.h"
+#include "session/ports/ports.h"
 #include "session/registry.h"
 #include "session/setup/project.h"
 #include "session/tasks.h"
@@ -272,9 +273,11 @@ static int build(struct session *s, struct err *e)
 	for (size_t i = 0; (part = session_part_at(i)); i++)
 		if (part->prepare && part->prepare(s, e) < 0)
 			return -1;
-	life->hooks = (struct sandbox_hooks){
-		.lost = on_lost, .bypassed = on_bypassed, .notice = on_notice, .arg = s
-	};
+	life->hooks = (struct sandbox_hooks){ .lost = on_lost,
+					      .bypassed = on_bypassed,
+					      .notice = on_notice,
+					      .dialled = ports_dialled,
+					      .arg = s };
 	s->box = sandbox_start(s->row, &s->plan, s->loop, &life->hooks, e);
 	if (!s->box)
 		return -1;

@@ -118,6 +118,11 @@ class Worker:
             int(self.session.sh("wc -l </proc/self/mountinfo").stdout),
         )
 
+    def descriptors(self):
+        return self.world.host(
+            " ".join(["ls -l", *map("/proc/{}/fd".format, self.session.processes())])
+        )
+
     def soak(self, minutes):
         for action in self.actions() * 2:
             action()
@@ -128,7 +133,7 @@ class Worker:
         limits = (before[0], before[1] + SLACK_DESCRIPTORS, before[2] + SLACK_MB, before[3])
         wait_until(
             lambda: all(now <= most for now, most in zip(self.holdings(), limits, strict=True)),
-            lambda: f"{self.holdings()} to fall back to {before}",
+            lambda: f"{self.holdings()} to fall back to {before}:\n{self.descriptors()}",
         )
         after, pids = self.holdings(), self.session.processes()
         self.session.run("stop")
