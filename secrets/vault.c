@@ -200,6 +200,13 @@ json_t *vault_find(const json_t *vault, const char *name, struct err *e)
 	return NULL;
 }
 
+int vault_check_unused(const json_t *vault, const char *name, struct err *e)
+{
+	if (index_of(vault, name) == json_array_size(vault_entries(vault)))
+		return 0;
+	return err_set(e, 0, "the vault has an entry '%s' already; --replace overwrites it", name);
+}
+
 json_t *vault_describe(const json_t *entry)
 {
 	json_t *copy = json_deep_copy(entry);
@@ -394,16 +401,11 @@ int vault_put(json_t *entry, const struct secret *value, bool replace, struct er
 		return err_set(e, 0, "the value of '%s' is empty", name);
 	AUTO_FD int held = lock(e);
 	AUTO_JSON json_t *vault = held < 0 ? NULL : vault_load(e);
-	if (!vault || seal_entry(vault, made, value, e) < 0)
+	if (!vault || (!replace && vault_check_unused(vault, name, e) < 0) ||
+	    seal_entry(vault, made, value, e) < 0)
 		return -1;
-	size_t at = index_of(vault, name);
-	if (at == json_array_size(vault_entries(vault)))
+	if (json_array_set(vault_entries(vault), index_of(vault, name), made) < 0)
 		json_array_append(vault_entries(vault), made);
-	else if (replace)
-		json_array_set(vault_entries(vault), at, made);
-	else
-		return err_set(e, 0, "the vault has an entry '%s' already; --replace overwrites it",
-			       name);
 	return save(vault, e);
 }
 

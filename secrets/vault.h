@@ -27,6 +27,8 @@ int vault_check(const json_t *vault, struct err *e);
 json_t *vault_entries(const json_t *vault);
 json_t *vault_find(const json_t *vault, const char *name, struct err *e);
 
+int vault_check_unused(const json_t *vault, const char *name, struct err *e);
+
 /* An entry without its box. */
 json_t *vault_describe(const json_t *entry);
 

@@ -1,4 +1,5 @@
-/* What the sandbox has tried: the rows of the egress pane, their journal entries and the summary. */
+/* What the sandbox has tried: the rows of the egress pane, their journal entries and the summary.
+ */
 #pragma once
 
 #include "session/egress/state.h"
@@ -19,11 +20,11 @@ struct item {
 	TAILQ_ENTRY(item) link, queue;
 	int64_t id, time;
 	char *key;
-	char *subject;     /* For display. */
+	char *subject;      /* For display. */
 	struct query query; /* Its strings are the item's own. */
 	enum item_state state;
 	bool quiet, announced;
-	bool remember; /* An answer can become a grant. */
+	bool remember;  /* An answer can become a grant. */
 	unsigned users; /* An item that is in use, or pending, is never forgotten. */
 	struct waiters waiters;
 
@@ -34,6 +35,7 @@ struct item {
 	char *text, *warning, *reason;
 
 	int64_t count, outcomes[OUTCOMES], unlogged[OUTCOMES], sent, received;
+	int64_t offered; /* What its latest held client has written, and the gate keeps back. */
 };
 
 void ledger_open(struct egress *g);

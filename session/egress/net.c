@@ -284,12 +284,15 @@ static void on_seen(struct egress *g, json_t *body)
 	struct flow *c = connection_of(g, body);
 	const char *path = js_str(body, "path", NULL);
 
-	if (!c || c->item->state != ITEM_PENDING || c->item->method || !path)
+	if (!c || c->item->state != ITEM_PENDING)
+		return;
+	c->item->offered = js_int(body, "sent", 0);
+	ledger_changed(g);
+	if (c->item->method || !path)
 		return;
 	ledger_set(&c->item->method, js_str(body, "method", NULL));
 	ledger_set(&c->item->path, path);
 	c->item->action = hints_action(path, js_str(body, "query", NULL), NULL);
-	ledger_changed(g);
 }
 
 static void on_missed(struct egress *g, json_t *body)

@@ -225,13 +225,25 @@ static struct egress *egress_new(struct session *s, struct err *e)
 	return g;
 }
 
+static int check_options(const struct egress *g, struct err *e)
+{
+	const struct settings *all = g->s->settings;
+
+	for (const struct setting *s = NULL; (s = settings_next(all, "egress.hold-for", s));)
+		if (s->source == FROM_OPTION && strcmp(requests_unanswered(g), "hold") != 0)
+			return err_set(
+				e, 0,
+				"--hold-for needs requests to be held; add --unanswered hold");
+	return 0;
+}
+
 static int prepare(struct session *s, struct err *e)
 {
 	static const struct gate_handlers handlers = { on_gate_message, on_gate_died };
 	struct egress *g = s->egress = egress_new(s, e);
 
 	/* Keys leave the environment before the user's tools are run, or anything is forked. */
-	if (!g || logins_open(g, e) < 0 || provision_secrets(g, e) < 0 ||
+	if (!g || logins_open(g, e) < 0 || check_options(g, e) < 0 || provision_secrets(g, e) < 0 ||
 	    policy_load(g->grants, s->settings, &g->writable, e) < 0)
 		return -1;
 	if (!s->plan.network)

@@ -216,8 +216,10 @@ static int follow_url(const struct provision *p, const char *variable, bool keye
 	if (is_loopback(url.at.host))
 		alias_loopback(p, variable, &url);
 	else if (keyed && !url.tls)
-		return err_set(e, 0,
-			       "a key is sent only over TLS or to the loopback; use https://");
+		session_notice(p->g->s,
+			       "%s gets only the placeholder: a key is sent over https:// or to "
+			       "the loopback",
+			       variable);
 	strv_add(hosts, rule_endpoint(url.at.host, url.at.port).text);
 	return allow_host(p->g, hosts->items[hosts->count - 1], variable, e);
 }

@@ -72,7 +72,8 @@ const char *requests_unanswered(const struct egress *g)
 
 	if (chosen)
 		return chosen;
-	return g->s->headless ? "deny" : "hold";
+	return g->s->headless && !settings_text(g->s->settings, "egress.hold-for") ? "deny"
+										   : "hold";
 }
 
 const char *requests_obstacle(const struct egress *g, const struct item *item)
@@ -109,6 +110,10 @@ static void enqueue(struct egress *g, struct item *item, const struct attempt *a
 	if (!offers_any_revealed(g))
 		js_set_text(fields, "text", item->text);
 	journal_add(g->s, "request", fields);
+	if (g->s->headless)
+		session_notice(g->s, "%s; answer with `bellglass approve %s %lld`, or deny",
+			       offers_any_revealed(g) ? "a request waits" : item->text, g->s->name,
+			       (long long)item->id);
 	control_changed(g->s, "pending");
 }
 
@@ -256,6 +261,19 @@ void requests_review(struct egress *g)
 	deliver(g);
 }
 
+/* What has gone to the host so far bears on a request for a secret or a path there. */
+static void add_host_totals(const struct egress *g, const struct item *item, json_t *request)
+{
+	const struct target *t = &item->query.target;
+	const struct item *host = ledger_lookup(
+		g, &(struct query){ "net", NULL, { .host = t->host, .port = t->port } });
+
+	if (!host)
+		return;
+	js_set_int(request, "sent", host->sent);
+	js_set_int(request, "received", host->received);
+}
+
 json_t *requests_describe(const struct egress *g)
 {
 	json_t *list = json_array();
@@ -269,6 +287,8 @@ json_t *requests_describe(const struct egress *g)
 		TAILQ_FOREACH (w, &item->waiters, link)
 			waiting++;
 		js_set_int(request, "waiting", waiting);
+		js_set_int(request, "offered", item->offered);
+		add_host_totals(g, item, request);
 		js_set_text(request, "text", item->text);
 		json_object_set_new(request, "scopes",
 				    item->remember ? json_pack("[sss]", "once", "session", "always")

@@ -47,13 +47,6 @@ void verdicts_drop(struct question *q)
 	release(q);
 }
 
-static char *name_matter(const struct item *item)
-{
-	if (item->query.subject)
-		return xasprintf("the secret %s at %s", item->query.subject, item->subject);
-	return xstrdup(item->subject);
-}
-
 static void deny(struct egress *g, int64_t id, const struct item *item, const char *why)
 {
 	const char *secret = item->query.subject;
@@ -67,9 +60,13 @@ static void deny(struct egress *g, int64_t id, const struct item *item, const ch
 
 static void announce(struct egress *g, struct item *item, const char *why)
 {
-	AUTO_FREE char *matter = name_matter(item);
+	const struct query *q = &item->query;
+	struct rule_text host = rule_endpoint(q->target.host, q->target.port);
+	const char *where = offers_any_revealed(g) ? host.text : item->subject;
+	AUTO_FREE char *what =
+		q->subject ? xasprintf("the secret %s at %s", q->subject, where) : xstrdup(where);
 
-	ledger_announce(g, item, "denied %s%s%s: %s", matter, *item->by.name ? " to " : "",
+	ledger_announce(g, item, "denied %s%s%s: %s", what, *item->by.name ? " to " : "",
 			item->by.name, why);
 }
 

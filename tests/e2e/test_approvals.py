@@ -113,6 +113,26 @@ def test_hold_for_denies_and_keeps_it_listed(world, serve):
     assert "hello" in fetch(session, server.url)
 
 
+def test_a_headless_session_that_holds_says_how_to_answer(world, serve):
+    server = serve(tls=False)
+    run = [
+        world.program,
+        "--name",
+        "s",
+        "--hold-for",
+        "1m",
+        *server.options,
+        "curl",
+        "-s",
+        server.url,
+    ]
+    client = world.spawn(run)
+    command = client.stderr.readline().split("`")[1].split()
+    assert wait_until(lambda: world.json("pending")[0]["offered"], "the request's size") > 40
+    world.run(*command[1:])
+    assert "hello" in output(client)
+
+
 def test_always_holds_in_one_project_until_revoked(world, serve):
     server = serve()
     session = world.start(*server.options)
@@ -300,6 +320,7 @@ def test_session_answers_survive_a_resume(world, serve):
     [
         (["--allow", "a b c", "true"], 125, "[METHOD ]HOST"),
         (["--unanswered", "maybe", "true"], 125, "hold"),
+        (["--unanswered", "deny", "--hold-for", "1s", "true"], 125, "--unanswered hold"),
         (["approve", "s", "x"], 2, "no request's id"),
         (["approve", "s", "1", "--once", "--always"], 2, "--once"),
         (["grants", "add", "a.test"], 1, "--always"),

@@ -8,6 +8,9 @@ import shlex
 from pathlib import Path
 
 import pytest
+from botocore.auth import SigV4Auth
+from botocore.awsrequest import AWSRequest
+from botocore.credentials import Credentials
 from harness import SOURCE, wait_until
 
 CURL = "curl -sS -m 25"
@@ -254,17 +257,20 @@ def test_a_profiles_key_needs_no_set_up(each_world, serve):
 
 @pytest.mark.parametrize("row", ["confined", "process"])
 def test_base_urls_are_followed(world, serve, row):
-    local, remote = serve(tls=False), serve("llm.test")
+    local, remote, plain = serve(tls=False), serve("llm.test"), serve("lan.test", tls=False)
     claude = agent(world, f'{CURL} -H "x-api-key: $ANTHROPIC_API_KEY" $ANTHROPIC_BASE_URL/m')
 
-    def run(url, **options):
+    def run(url):
         env = {"ANTHROPIC_API_KEY": VALUE, "ANTHROPIC_BASE_URL": url}
-        return world.run("--headless", "--row", row, *remote.options, claude, env=env, **options)
+        return world.run(
+            "--headless", "--row", row, *remote.options, *plain.options, claude, env=env
+        )
 
     for server, url in [(local, f"http://127.0.0.1:{local.port}"), (remote, remote.url)]:
         run(f"{url}/v1")
         assert [(r.path, r.headers["x-api-key"]) for r in server.requests] == [("/v1/m", VALUE)]
-    assert "only over TLS" in run("http://llm.test", status=125).stderr
+    assert "only the placeholder" in run("http://lan.test").stderr
+    assert credentials(plain, "x-api-key") not in ([], [VALUE])
 
 
 def memory_of(pid):
@@ -337,3 +343,22 @@ def test_the_keyring_unlocks_until_it_is_locked(world, vault, serve):
     world.run("vault", "unlock", "--for", "1s", env=vault.open)
     wait_until(lambda: world.sh(*run, status=None).returncode == 125, "the key to expire")
     assert json.loads(vault.path.read_text())["entries"]
+
+
+def test_aws_requests_are_signed_again(world, vault, serve):
+    server = serve("sts.aws.test")
+    key_id = ["--set", "AWS_ACCESS_KEY_ID=AKIAMADEUP"]
+    vault.add("aws", "--env", "AWS_SECRET_ACCESS_KEY", "--host", "*.aws.test", *key_id)
+    script = f"""{CURL} --aws-sigv4 aws:amz:here:sts -u $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY \\
+        -H "X-Amz-Security-Token: $AWS_SESSION_TOKEN" -d a=b {server.url}/"""
+    grants = ["--grant", "aws", "--grant", "AWS_SESSION_TOKEN@*.aws.test"]
+    world.sh(script, *server.options, *grants, env={**vault.open, "AWS_SESSION_TOKEN": VALUE})
+
+    (sent,) = server.requests
+    signed = re.search("SignedHeaders=([^,]*)", sent.headers["authorization"])[1].split(";")
+    request = AWSRequest("POST", server.url + "/", {h: sent.headers[h] for h in signed}, sent.body)
+    request.context["timestamp"] = sent.headers["x-amz-date"]
+    signer = SigV4Auth(Credentials("AKIAMADEUP", OTHER), "sts", "here")
+    text = signer.string_to_sign(request, signer.canonical_request(request))
+    assert sent.headers["authorization"].endswith(signer.signature(text, request))
+    assert sent.headers["x-amz-security-token"] == VALUE

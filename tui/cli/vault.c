@@ -272,6 +272,8 @@ static int cmd_add(const struct args *args, struct err *e)
 	AUTO_JSON json_t *vault = vault_load(e);
 	if (!vault)
 		return -1;
+	if (!args_has(args, "replace") && vault_check_unused(vault, name, e) < 0)
+		return -1;
 	prctl(PR_SET_DUMPABLE, 0);
 	AUTO_SECRET struct secret *value =
 		command ? read_command(command, entry, e) : read_value(args, e);
