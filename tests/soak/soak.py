@@ -24,7 +24,7 @@ from servers import Authority, Server  # noqa: E402
 KEY = "made-up-key-0123456789abcdef"
 AGENT = "while read -r line; do seq 2000; echo heard $line; done"
 VICTIMS = ("bellglass-gate", "bellglass-term")
-SLACK_DESCRIPTORS, SLACK_MB = 4, 8
+SLACK_DESCRIPTORS, SLACK_MB, OPEN_PACKS_MAX = 2, 8, 64
 
 
 class Worker:
@@ -111,9 +111,12 @@ class Worker:
         """(processes, descriptors, MB of anonymous memory, mounts inside) at rest."""
         pids = self.session.processes()
         status = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+        descriptors = self.descriptors()
+        packs = descriptors.count(".pack")  # A cache of libgit2's, with a bound of its own.
+        assert packs <= OPEN_PACKS_MAX
         return (
             len(pids),
-            sum(len(os.listdir(f"/proc/{pid}/fd")) for pid in pids),
+            descriptors.count(" -> ") - packs,
             sum(map(int, re.findall(r"^RssAnon:\s+(\d+)", status, re.M))) / 1024,
             int(self.session.sh("wc -l </proc/self/mountinfo").stdout),
         )
