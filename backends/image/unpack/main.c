@@ -1,0 +1,119 @@
+/*
+ * bellglass-image SOURCE FOLDER [TAG] makes FOLDER/rootfs. Its output is JSON Lines: any number of
+ * {done, total}, then {identity, env, size} or {error}.
+ */
+#include <fcntl.h>
+#include <locale.h>
+#include <openssl/crypto.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "backends/image/unpack/unpack.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/jail.h"
+
+enum { REPORT_MS = 100 };
+
+static void report(json_t *message)
+{
+	AUTO_BUF struct buf line = { 0 };
+
+	js_line(&line, message);
+	json_decref(message);
+	fd_write_all(STDOUT_FILENO, line.data, line.len);
+}
+
+void unpack_progress(struct unpack *u, int64_t more)
+{
+	if (clock_ms() - u->reported_at < REPORT_MS)
+		return;
+	u->reported_at = clock_ms();
+	report(json_pack("{sI,sI}", "done", (json_int_t)(u->done + more), "total",
+			 (json_int_t)u->total));
+}
+
+static int make_folder(int dir, const char *name, struct err *e)
+{
+	int fd = mkdirat(dir, name, 0755) < 0 ? -1 : layer_open_path(dir, name, O_RDONLY);
+
+	return fd < 0 ? err_set(e, errno, "make %s", name) : fd;
+}
+
+static json_t *from_layout(struct unpack *u, int layout, const char *tag, int folder, struct err *e)
+{
+	AUTO_FD int root = make_folder(folder, "rootfs", e);
+
+	u->size = u->entries = 0;
+	return root < 0 ? NULL : manifest_apply(u, layout, tag, root, e);
+}
+
+/* An archive with no manifest is a root filesystem as it stands, as from `docker export`. */
+static json_t *from_plain(int source, int contents, int folder, struct err *e)
+{
+	struct digest digest;
+
+	if (faccessat(contents, "bin", F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
+	    faccessat(contents, "usr", F_OK, AT_SYMLINK_NOFOLLOW) < 0)
+		err_set(e, 0, "it holds neither an image's manifest nor a root filesystem");
+	else if (renameat(folder, "contents", folder, "rootfs") < 0)
+		err_set(e, errno, "rename the unpacked files");
+	else if (digest_of(source, "sha256:", false, &digest, e) == 0)
+		return json_pack("{ss}", "identity", digest.text);
+	return NULL;
+}
+
+static json_t *from_archive(struct unpack *u, int source, const char *tag, int folder,
+			    struct err *e)
+{
+	AUTO_FD int contents = make_folder(folder, "contents", e);
+
+	if (contents < 0 || layer_apply(u, source, contents, e) < 0)
+		return NULL;
+	if (manifest_present(contents))
+		return from_layout(u, contents, tag, folder, e);
+	return from_plain(source, contents, folder, e);
+}
+
+static json_t *unpack(struct unpack *u, char *const argv[], struct err *e)
+{
+	AUTO_FD int source = open(argv[1], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	AUTO_FD int folder = source < 0 ? -1 : open(argv[2], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	const struct jail jail = { JAIL_KEEP_USER, (const char *[]){ argv[1], NULL },
+				   (const char *[]){ argv[2], NULL } };
+	struct stat st;
+
+	if (folder < 0 || fstat(source, &st) < 0) {
+		err_set(e, errno, "open");
+		return NULL;
+	}
+	if (jail_enter(&jail, e) < 0)
+		return NULL;
+	if (S_ISDIR(st.st_mode))
+		return from_layout(u, source, argv[3], folder, e);
+	/* An archive is read once to open it, and about as much again for its layers. */
+	u->total = 2 * st.st_size;
+	return from_archive(u, source, argv[3], folder, e);
+}
+
+int main(int argc, char *argv[])
+{
+	struct unpack u = { .reported_at = clock_ms() };
+	struct err e = { 0 };
+
+	if (argc != 3 && argc != 4) {
+		fputs("bellglass-image is run by `bellglass image import`\n", stderr);
+		return 2;
+	}
+	umask(0);
+	setlocale(LC_CTYPE, "C.UTF-8");
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
+
+	json_t *facts = unpack(&u, argv, &e);
+
+	if (facts)
+		js_set_int(facts, "size", u.size);
+	report(facts ? facts : json_pack("{so}", "error", js_text(e.text)));
+	/* The jail would refuse what exit handlers do. */
+	_exit(facts ? 0 : 1);
+}
