@@ -1,0 +1,45 @@
+/*
+ * .env files, as the dotenv libraries and shells read them: NAME=VALUE, with `export`, comments,
+ * three kinds of quotes and values over several lines. Values stay in guarded memory.
+ */
+#pragma once
+
+#include "base/buf.h"
+#include "secrets/secret.h"
+
+enum { DOTENV_SIZE_MAX = 256 << 10, DOTENV_NAME_MAX = 128 };
+
+enum dotenv_kind { DOTENV_BLANK, DOTENV_COMMENT, DOTENV_VARIABLE, DOTENV_UNREADABLE };
+
+/* Offsets are into the file's text. The value lies inside its quotes. */
+struct dotenv_line {
+	enum dotenv_kind kind;
+	unsigned number;
+	size_t start, end; /* With the line ending. */
+	size_t value_start, value_end;
+	char quote;
+	char name[DOTENV_NAME_MAX + 1]; /* Also set for a comment that is a disabled variable. */
+	const char *fault;              /* Why it is unreadable. */
+};
+
+/* A file's text as UTF-8, without a BOM. */
+struct secret *dotenv_read(int fd, const char *what, struct err *e);
+
+/* Moves `line`, which starts zeroed, on to the next. False at the end. */
+bool dotenv_next(const struct secret *text, struct dotenv_line *line);
+
+/* A line's value, with its escapes undone. */
+struct secret *dotenv_value(const struct secret *text, const struct dotenv_line *line);
+
+/* The part of a value that looks secret: all of it, or the password in a URL. False if none. */
+bool dotenv_secret_part(const char *name, const char *value, size_t size, size_t *from, size_t *to);
+
+struct dotenv_policy {
+	/* Above 0 to hide a variable's value, below 0 to show it, 0 to judge by its looks. */
+	int (*choose)(void *arg, const char *name);
+	const char *(*placeholder)(void *arg, const char *name); /* NULL: make one. */
+	void *arg;
+};
+
+/* Copies text with placeholders for its secrets, and without what cannot be read. Counts both. */
+size_t dotenv_mask(const struct secret *text, const struct dotenv_policy *policy, struct buf *out);
