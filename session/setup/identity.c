@@ -9,6 +9,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
@@ -17,12 +18,15 @@
 #define SHOWN_CONFIG "/run/bellglass/gitconfig"
 #define SHOWN_IGNORE "/run/bellglass/gitignore"
 
-enum { CACHE_VERSION = 1, INCLUDE_DEPTH = 4 };
+enum { CACHE_VERSION = 1, INCLUDE_DEPTH = 4, PUBLIC_KEY_MAX = 16 << 10 };
 
 static const char *const copied_keys[] = {
 	"user.name",       "user.email",         "author.name", "author.email",  "committer.name",
 	"committer.email", "init.defaultbranch", "pull.rebase", "core.autocrlf", "push.default",
 };
+
+/* Copied only if there is an ssh-agent to sign with. */
+static const char *const signing_keys[] = { "gpg.format", "commit.gpgsign", "tag.gpgsign" };
 
 struct reading {
 	const struct view *view;
@@ -79,6 +83,13 @@ static bool include_applies(const struct reading *r, const char *key)
 	return fnmatch(pattern, git_dir, any_case ? FNM_CASEFOLD : 0) == 0;
 }
 
+static bool listed(const char *key, const char *const keys[], size_t count)
+{
+	while (count > 0 && strcmp(key, keys[count - 1]) != 0)
+		count--;
+	return count > 0;
+}
+
 static void read_file(const struct reading *outer, const char *path);
 
 static int read_entry(const git_config_entry *entry, void *arg)
@@ -92,9 +103,12 @@ static int read_entry(const git_config_entry *entry, void *arg)
 		read_file(r, path);
 	else if (strcmp(entry->name, "core.excludesfile") == 0)
 		js_set_text(r->values, entry->name, path);
-	for (size_t i = 0; entry->value && i < COUNT(copied_keys); i++)
-		if (strcmp(entry->name, copied_keys[i]) == 0)
-			js_set_text(r->values, entry->name, entry->value);
+	else if (strcmp(entry->name, "user.signingkey") == 0)
+		js_set_text(r->values, entry->name,
+			    entry->value && strchr(entry->value, ' ') ? entry->value : path);
+	else if (listed(entry->name, copied_keys, COUNT(copied_keys)) ||
+		 listed(entry->name, signing_keys, COUNT(signing_keys)))
+		js_set_text(r->values, entry->name, entry->value ? entry->value : "true");
 	return 0;
 }
 
@@ -164,6 +178,38 @@ static void put_value(struct buf *out, const char *key, const char *value)
 	buf_puts(out, "\"\n");
 }
 
+static void put_values(struct buf *out, const json_t *values, const char *const keys[],
+		       size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		AUTO_FREE char *value = js_bytes(json_object_get(values, keys[i]));
+
+		if (value)
+			put_value(out, keys[i], value);
+	}
+}
+
+/* The key is given as its text, or as the path of either half. Only the public half is read. */
+static void put_signing(struct buf *out, const json_t *values)
+{
+	const char *key = js_str(values, "user.signingkey", "");
+	AUTO_FREE char *path = xasprintf("%s%s", key, text_ends(key, ".pub") ? "" : ".pub");
+	AUTO_BUF struct buf text = { 0 };
+	struct err ignored;
+
+	if (*key == '/' && file_read(AT_FDCWD, path, PUBLIC_KEY_MAX, &text, &ignored) == 0 &&
+	    text.len)
+		key = text_trim(text.data);
+	key += text_starts(key, "key::") ? strlen("key::") : 0;
+	if (!js_is(values, "gpg.format", "ssh") || !strstr(key, " AAAA"))
+		return;
+
+	AUTO_FREE char *literal = xasprintf("key::%s", key);
+
+	put_values(out, values, signing_keys, COUNT(signing_keys));
+	put_value(out, "user.signingkey", literal);
+}
+
 /* An agent may have edited the user's dotfiles, so the file's name must say what it is. */
 static void show_ignores(struct view *v, const char *path, struct buf *config)
 {
@@ -206,12 +252,9 @@ int identity_plan(struct view *v, struct err *e)
 	put_value(&config, "include.path", "/etc/gitconfig");
 	/* `git push -u` cannot record the upstream in a read-only config, so do without one. */
 	put_value(&config, "push.default", "current");
-	for (size_t i = 0; i < COUNT(copied_keys); i++) {
-		AUTO_FREE char *value = js_bytes(json_object_get(values, copied_keys[i]));
-
-		if (value)
-			put_value(&config, copied_keys[i], value);
-	}
+	put_values(&config, values, copied_keys, COUNT(copied_keys));
+	if (settings_bool(v->session->settings, "egress.ssh-agent"))
+		put_signing(&config, values);
 	show_ignores(v, ignores, &config);
 	strv_setenv(&v->plan->env, "GIT_CONFIG_SYSTEM", SHOWN_CONFIG);
 	return view_write(v, SHOWN_CONFIG, buf_text(&config), e);

@@ -47,16 +47,16 @@ static void pin_parents(struct view *v, size_t index, const char *path)
 	}
 }
 
-static void mask(struct view *v, const char *path)
+void mask_cover(struct view *v, const char *path, const char *copy, bool pinned)
 {
 	for (size_t i = 0, count = v->plan->mount_count; i < count; i++) {
 		AUTO_FREE char *target = seen_at(v, i, path);
 
 		if (!target)
 			continue;
-		if (v->plan->mounts[i].kind == MOUNT_RW)
+		if (pinned && v->plan->mounts[i].kind == MOUNT_RW)
 			pin_parents(v, i, path);
-		launch_mount(v->plan, MOUNT_HIDE, ROLE_GUARD, NULL, target);
+		launch_mount(v->plan, copy ? MOUNT_RO : MOUNT_HIDE, ROLE_GUARD, copy, target);
 	}
 }
 
@@ -93,7 +93,7 @@ static int hide_chosen(struct view *v, const struct setting *it, struct err *e)
 		return err_set(e, 0, "%s: %s holds the workspace; hide something narrower",
 			       it->origin, real);
 	withdraw(v, real);
-	mask(v, real);
+	mask_cover(v, real, NULL, true);
 	return 0;
 }
 
@@ -103,7 +103,7 @@ static int hide_own(struct view *v, const char *dir, struct err *e)
 	if (view_writable(v, dir) && file_make_dirs(AT_FDCWD, dir, 0700, e) < 0)
 		return -1;
 	if (access(dir, F_OK) == 0)
-		mask(v, dir);
+		mask_cover(v, dir, NULL, true);
 	return 0;
 }
 

@@ -5,9 +5,14 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/config/trust.h"
+#include "session/egress/provision.h"
+#include "session/setup/envfiles.h"
 #include "session/setup/environment.h"
 #include "session/setup/home.h"
+#include "session/setup/logins.h"
+#include "session/setup/mcp.h"
 #include "session/setup/seed.h"
+#include "session/setup/state.h"
 #include "session/setup/view.h"
 
 static const struct setting_spec keys[] = {
@@ -18,6 +23,26 @@ static const struct setting_spec keys[] = {
 	{ "sandbox.ro", "ro", "PATH", "Show a path, read-only", SETTING_PATH, .many = true },
 	{ "sandbox.rw", "rw", "PATH", "Show a path, writable", SETTING_PATH, .many = true },
 	{ "sandbox.hide", "hide", "PATH", "Hide a path", SETTING_PATH, .many = true },
+	{ "sandbox.image", "image", "IMAGE",
+	  "The root filesystem: a path, an imported image or a registry reference",
+	  .type = SETTING_TEXT },
+	{ "dotenv.hide", NULL, "GLOB", "Variables of .env files that always get a placeholder",
+	  .many = true },
+	{ "dotenv.show", NULL, "GLOB", "Variables of .env files that keep their real value",
+	  .many = true },
+	{ "dotenv.file", NULL, "PATH", "One more file to treat as a .env file", SETTING_PATH,
+	  .many = true },
+	{ "dotenv.skip", NULL, "GLOB", "The .env files to leave as they are", .many = true },
+	{ "mcp.outside", "host-mcp", "NAME", "Run this MCP server outside the sandbox",
+	  .many = true },
+	{ "mcp.from", NULL, "FILE MEMBER", "Where in your home the agent lists its MCP servers",
+	  .many = true, .check = mcp_check_place },
+	{ "mcp.*.host", NULL, "RULE", "Where that MCP server's tokens may be sent", .many = true,
+	  .check = provision_check_host },
+	{ "mcp.*.show", NULL, "NAME",
+	  "A variable or header of that server that keeps its real value", .many = true },
+	{ "home.login", NULL, "PATH", "A file of the private home that all projects share",
+	  .many = true, .check = home_check_path },
 	{ "home.show", NULL, "PATH", "Show this part of your home in the private one, read-only",
 	  .many = true, .check = home_check_path },
 	{ "file.*.line", NULL, "TEXT",
@@ -27,7 +52,7 @@ static const struct setting_spec keys[] = {
 	  .check = seed_check_member },
 	{ "file.*.default", NULL, "MEMBER VALUE", "Set such a member only if it is missing",
 	  .many = true, .check = seed_check_member },
-	{ "file.*.needs", NULL, "NAME", "Leave the file alone unless the agent has this variable",
+	{ "file.*.needs", NULL, "NAME", "Set its members only if the agent has this variable",
 	  .many = true },
 	{ 0 },
 };
@@ -115,19 +140,23 @@ static int plan_chosen(struct view *v, struct err *e)
 static int plan_view(struct view *v, struct err *e)
 {
 	find_writable(v);
-	if (find_own(v, e) < 0 || system_plan(v, e) < 0 || home_plan(v, e) < 0)
+	if (find_own(v, e) < 0 || rootfs_plan(v, &v->session->setup->image, e) < 0)
+		return -1;
+	environment_plan(v->session);
+	if (system_plan(v, e) < 0 || home_plan(v, e) < 0)
 		return -1;
 	repository_plan(v);
-	if (plan_chosen(v, e) < 0)
+	if (plan_chosen(v, e) < 0 || mcp_plan(v, e) < 0)
 		return -1;
 	toolchain_plan(v);
 	home_show(v);
-	if (identity_plan(v, e) < 0 || mask_plan(v, e) < 0)
+	if (identity_plan(v, e) < 0 || mask_plan(v, e) < 0 || envfiles_plan(v, e) < 0)
 		return -1;
+	system_yield(v);
 	return home_clear_way(v, e);
 }
 
-static int plan_mounts(struct session *s, struct err *e)
+static int plan_contained(struct session *s, struct err *e)
 {
 	struct view v = { .session = s, .plan = &s->plan, .home = s->plan.home };
 	int result = plan_view(&v, e);
@@ -136,24 +165,51 @@ static int plan_mounts(struct session *s, struct err *e)
 	project_free(&v.project);
 	strv_free(&v.writable);
 	strv_free(&v.own);
+	strv_free(&v.programs);
 	strv_free(&v.scanned);
 	return result;
 }
 
-/* A row with no boundary can neither hide a path nor protect one. */
-static int refuse_mounts(struct session *s, struct err *e)
+/* A config file serves every row, so there a key that needs a boundary gets only a notice. */
+static int plan_uncontained(struct session *s, struct err *e)
 {
-	for (const struct setting *it = NULL; (it = settings_next(s->settings, NULL, it));) {
-		if (strcmp(it->key, "sandbox.hide") != 0 && strcmp(it->key, "sandbox.ro") != 0)
-			continue;
-		if (it->source == FROM_OPTION)
-			return err_set(e, 0,
-				       "%s cannot be enforced on a row that contains nothing; "
-				       "choose another row",
-				       it->origin);
-		if (strcmp(it->key, "sandbox.hide") == 0)
-			session_notice(s, "%s: this row cannot hide %s", it->origin, it->value);
+	static const char *const unmet[] = { "sandbox.hide", "sandbox.ro", "sandbox.image",
+					     "mcp.outside" };
+
+	for (size_t i = 0; i < COUNT(unmet); i++) {
+		for (const struct setting *it = NULL;
+		     (it = settings_next(s->settings, unmet[i], it));) {
+			if (it->source == FROM_OPTION)
+				return err_set(
+					e, 0,
+					"%s cannot be enforced on a row that contains nothing; "
+					"choose another row",
+					it->origin);
+			session_notice(s, "%s: %s has no effect on this row", it->origin, it->key);
+		}
 	}
+	environment_plan(s);
+	return 0;
+}
+
+static bool has_key(const struct settings *settings, const char *secret)
+{
+	AUTO_FREE char *key = xasprintf("secret.%s.env", secret);
+
+	for (const struct setting *it = NULL; (it = settings_next(settings, key, it));)
+		if (getenv(it->value) && *getenv(it->value))
+			return true;
+	return false;
+}
+
+/* An agent that knows many providers may reach those for which the user has a key. */
+static int allow_providers(struct settings *settings, struct err *e)
+{
+	for (const struct setting *it = NULL; (it = settings_next(settings, "secret.*.host", it));)
+		if (it->source == FROM_PROFILE && has_key(settings, it->subsection) &&
+		    settings_add(settings, "egress.allow", it->value, FROM_PROFILE, it->origin, e) <
+			    0)
+			return -1;
 	return 0;
 }
 
@@ -172,6 +228,8 @@ static int prepare(struct session *s, struct err *e)
 {
 	AUTO_FREE char *home = paths_home(e);
 
+	s->setup = xcalloc(1, sizeof *s->setup);
+	s->setup->image.lock = -1;
 	if (!home)
 		return -1;
 	s->plan.home = resolve_existing(home);
@@ -183,22 +241,46 @@ static int prepare(struct session *s, struct err *e)
 			"refusing %s as the workspace: it %s your home directory, with its keys "
 			"and logins; start in a project's folder, or name one with -C",
 			s->workspace, strcmp(s->plan.home, s->workspace) ? "holds" : "is");
-	if (seed_check(s->settings, e) < 0)
+	if (seed_check(s->settings, e) < 0 || allow_providers(s->settings, e) < 0)
 		return -1;
 	mention_untrusted(s);
-	environment_plan(s);
-	return backend_contains(s->row) ? plan_mounts(s, e) : refuse_mounts(s, e);
+	return backend_contains(s->row) ? plan_contained(s, e) : plan_uncontained(s, e);
+}
+
+static void close_setup(struct session *s)
+{
+	if (!s->setup)
+		return;
+	json_decref(s->setup->servers);
+	envfiles_free(s->setup->envfiles);
+	image_close(&s->setup->image);
+	strv_free(&s->setup->logins);
+	free(mem_take(&s->setup));
 }
 
 const struct part setup_part = {
 	.name = "setup",
 	.settings = keys,
 	.prepare = prepare,
-	.start = seed_write,
+	.close = close_setup,
 };
 
-/* What needs the placeholders, and must be in place before a row copies the home to its guest. */
+static int prepare_home(struct session *s, struct err *e)
+{
+	if (envfiles_update(s, e) < 0 || mcp_seed(s, e) < 0 || seed_write(s, e) < 0)
+		return -1;
+	logins_start(s);
+	return 0;
+}
+
+static void finish_home(struct session *s, UNUSED json_t *summary)
+{
+	logins_finish(s);
+}
+
+/* What needs the placeholders, and must be in place before a row copies files to its guest. */
 const struct part home_part = {
 	.name = "home",
-	.prepare = seed_write,
+	.prepare = prepare_home,
+	.finish = finish_home,
 };

@@ -9,6 +9,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "base/toml.h"
 #include "session/setup/home.h"
 
 #define TOML_MARK " # set by bellglass at each start"
@@ -39,8 +40,7 @@ static const char *variable(const struct strv *env, const char *text, size_t siz
 	return strlen(value) > keep ? value + strlen(value) - keep : value;
 }
 
-/* Appends text as it would stand between double quotes in JSON, TOML or YAML. */
-static void put_escaped(struct buf *out, const char *text)
+void seed_put_escaped(struct buf *out, const char *text)
 {
 	AUTO_JSON json_t *string = js_text(text);
 	AUTO_FREE char *quoted = json_dumps(string, JSON_ENCODE_ANY);
@@ -128,31 +128,88 @@ static const struct setting *next_of(const struct session *s, const char *path, 
 	return settings_next(s->settings, key, previous);
 }
 
-static void set_members(const struct session *s, const char *path, json_t *object)
+static void set_members(const struct session *s, const char *path, const char *kind, json_t *object)
 {
-	for (const struct setting *it = NULL; (it = next_of(s, path, "default", it));)
-		set_member(object, &s->plan.env, it->value, false);
-	for (const struct setting *it = NULL; (it = next_of(s, path, "set", it));)
-		set_member(object, &s->plan.env, it->value, true);
+	for (const struct setting *it = NULL; (it = next_of(s, path, "needs", it));)
+		if (!variable(&s->plan.env, it->value, strlen(it->value)))
+			return;
+	for (const struct setting *it = NULL; (it = next_of(s, path, kind, it));)
+		set_member(object, &s->plan.env, it->value, strcmp(kind, "set") == 0);
 }
 
-/* Leaves `out` empty if nothing changes. What is no JSON object is left for the agent to judge. */
-static void edit_json(const struct session *s, const char *path, const struct buf *old,
-		      struct buf *out)
+/* Takes back the members that were set last time, are not now, and have not been changed. */
+/* NOLINTNEXTLINE(misc-no-recursion): jansson limits how deep a value can be. */
+static void retract(json_t *object, json_t *earlier, const json_t *now)
+{
+	const char *key;
+	json_t *value;
+
+	json_object_foreach (earlier, key, value) {
+		json_t *present = json_object_get(object, key);
+		const json_t *wanted = json_object_get(now, key);
+
+		if (!wanted && json_equal(present, value))
+			json_object_del(object, key);
+		else if (json_is_object(present))
+			retract(present, value, wanted);
+	}
+}
+
+static char *record_name(const char *name)
+{
+	return xasprintf(".%.200s.seeded", name);
+}
+
+bool seed_touches(int dir, const char *name)
+{
+	AUTO_FREE char *record = record_name(name);
+
+	return faccessat(dir, record, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* Returns what was set last time, and records what is set now in its place. */
+static json_t *swap_record(int dir, const char *name, const json_t *now)
+{
+	AUTO_FREE char *record = record_name(name);
+	AUTO_BUF struct buf text = { 0 };
+	struct err ignored;
+
+	file_read_beneath(dir, record, SEED_MAX, &text, &ignored);
+
+	json_t *earlier = json_loadb(buf_text(&text), text.len, 0, NULL);
+
+	if (!json_object_size(now))
+		unlinkat(dir, record, 0);
+	else if (!json_equal(earlier, now))
+		js_save(dir, record, now, false, &ignored);
+	return earlier;
+}
+
+/* What is no JSON object is left for the agent to judge. A file that ends up empty is removed. */
+static void edit_json(const struct session *s, int dir, const char *path, struct buf *text)
 {
 	AUTO_JSON json_t *before =
-		old->len ? json_loadb(old->data, old->len, JSON_ALLOW_NUL, NULL) : json_object();
+		text->len ? json_loadb(text->data, text->len, JSON_ALLOW_NUL, NULL) : json_object();
 	AUTO_JSON json_t *after = json_deep_copy(before);
+	AUTO_JSON json_t *now = json_object();
 
 	if (!json_is_object(after))
 		return;
-	set_members(s, path, after);
+	set_members(s, path, "set", now);
+
+	AUTO_JSON json_t *earlier = swap_record(dir, paths_last(path), now);
+
+	retract(after, earlier, now);
+	set_members(s, path, "default", after);
+	set_members(s, path, "set", after);
 	if (json_equal(before, after))
 		return;
 
-	AUTO_FREE char *text = json_dumps(after, JSON_INDENT(2));
+	AUTO_FREE char *dumped = json_object_size(after) ? json_dumps(after, JSON_INDENT(2)) : NULL;
 
-	buf_printf(out, "%s\n", text ? text : "{}");
+	buf_free(text);
+	if (dumped)
+		buf_printf(text, "%s\n", dumped);
 }
 
 /* Copies old without the lines written earlier, and lists the top-level keys that remain. */
@@ -164,19 +221,20 @@ static void strip_toml(const struct buf *old, struct buf *kept, struct strv *key
 	for (char *rest = copy, *line; (line = strsep(&rest, "\n"));) {
 		const char *start = line + strspn(line, " \t");
 
-		top = top && *start != '[';
+		bool header = *start == '[';
+
+		top = top && !header;
 		if (text_ends(line, TOML_MARK))
 			continue;
 		buf_printf(kept, "%s%s", line, rest ? "\n" : "");
-		if (top)
-			strv_addf(keys, "%.*s", (int)strcspn(start, " \t="), start);
+		start += strspn(start, "[");
+		if (top || header)
+			strv_addf(keys, "%.*s", (int)strcspn(start, " \t=.]"), start);
 	}
 }
 
-/* Top-level keys alone, each on a marked line. A line that is not marked is the user's, and wins.
- */
-static void edit_toml(const struct session *s, const char *path, const struct buf *old,
-		      struct buf *out)
+/* Top-level keys alone, each on a marked line. An unmarked line is the user's, and wins. */
+static void edit_toml(const struct session *s, const char *path, struct buf *text)
 {
 	AUTO_JSON json_t *members = json_object();
 	AUTO_BUF struct buf kept = { 0 };
@@ -184,33 +242,28 @@ static void edit_toml(const struct session *s, const char *path, const struct bu
 	const char *key;
 	json_t *value;
 
-	set_members(s, path, members);
-	strip_toml(old, &kept, &present);
+	set_members(s, path, "default", members);
+	set_members(s, path, "set", members);
+	strip_toml(text, &kept, &present);
+	buf_free(text);
 	json_object_foreach (members, key, value) {
-		AUTO_FREE char *text = json_dumps(value, JSON_ENCODE_ANY);
-
-		if (text && !strv_has(&present, key))
-			buf_printf(out, "%s = %s" TOML_MARK "\n", key, text);
+		if (strv_has(&present, key))
+			continue;
+		buf_printf(text, "%s = ", key);
+		toml_put(text, value);
+		buf_puts(text, TOML_MARK "\n");
 	}
-	buf_puts(out, buf_text(&kept));
+	buf_puts(text, buf_text(&kept));
 }
 
 static void write_lines(const struct session *s, const char *path, struct buf *out)
 {
 	for (const struct setting *it = NULL; (it = next_of(s, path, "line", it));) {
-		AUTO_FREE char *line = expand(&s->plan.env, it->value, put_escaped);
+		AUTO_FREE char *line = expand(&s->plan.env, it->value, seed_put_escaped);
 
 		if (line)
 			buf_printf(out, "%s\n", line);
 	}
-}
-
-static bool wanted(const struct session *s, const char *path)
-{
-	for (const struct setting *it = NULL; (it = next_of(s, path, "needs", it));)
-		if (!variable(&s->plan.env, it->value, strlen(it->value)))
-			return false;
-	return true;
 }
 
 static int seed_file(const struct session *s, int home, const char *path, struct err *e)
@@ -226,18 +279,17 @@ static int seed_file(const struct session *s, int home, const char *path, struct
 	/* Whatever else the agent has put there, a link or a huge file, is its own affair. */
 	if (file_read_beneath(dir, name, SEED_MAX, &old, &unread) < 0 && unread.code != ENOENT)
 		return 0;
+	buf_add(&text, buf_text(&old), old.len);
 	if (unread.code == ENOENT)
-		write_lines(s, path, &old);
+		write_lines(s, path, &text);
 	if (text_ends(name, ".toml"))
-		edit_toml(s, path, &old, &text);
+		edit_toml(s, path, &text);
 	else
-		edit_json(s, path, &old, &text);
-
-	const struct buf *result = text.data ? &text : &old;
-	bool changed =
-		unread.code ? result->len > 0 : strcmp(buf_text(result), buf_text(&old)) != 0;
-
-	return changed ? file_replace(dir, name, buf_text(result), result->len, false, e) : 0;
+		edit_json(s, dir, path, &text);
+	if (strcmp(buf_text(&text), buf_text(&old)) == 0)
+		return 0;
+	return text.len ? file_replace(dir, name, text.data, text.len, false, e)
+			: file_remove_tree(dir, name, e);
 }
 
 static bool is_seed(const struct setting *it)
@@ -265,7 +317,7 @@ int seed_write(struct session *s, struct err *e)
 		if (!is_seed(it) || strv_has(&done, it->subsection))
 			continue;
 		strv_add(&done, it->subsection);
-		if (wanted(s, it->subsection) && seed_file(s, home, it->subsection, e) < 0)
+		if (seed_file(s, home, it->subsection, e) < 0)
 			return -1;
 	}
 	return 0;

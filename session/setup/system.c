@@ -67,7 +67,7 @@ static const char *account_name(uid_t inside)
 static int write_accounts(struct view *v, struct err *e)
 {
 	struct account inside = backend_account(v->session->row);
-	const char *name = account_name(inside.uid), *shell = getenv("SHELL");
+	const char *name = account_name(inside.uid), *shell = strv_getenv(&v->plan->env, "SHELL");
 	AUTO_FREE char *passwd = xasprintf(
 		"%s%s:x:%u:%u::%s:%s\nnobody:x:65534:65534::/nonexistent:/bin/false\n",
 		inside.uid ? "root:x:0:0::/root:/bin/sh\n" : "", name, inside.uid, inside.gid,
@@ -87,7 +87,7 @@ static int replace(struct view *v, const char *target, const char *text, struct 
 {
 	struct stat st;
 
-	return lstat(target, &st) < 0 ? 0 : view_write(v, target, text, e);
+	return !v->plan->image && lstat(target, &st) < 0 ? 0 : view_write(v, target, text, e);
 }
 
 /* Every name but these goes to the gate, not to the host's resolver daemons. */
@@ -124,4 +124,22 @@ int system_plan(struct view *v, struct err *e)
 	launch_mount(v->plan, MOUNT_TMPFS, ROLE_SESSION, NULL, "/run");
 	launch_mount(v->plan, MOUNT_LINK, ROLE_SYSTEM, "../run", "/var/run");
 	return write_accounts(v, e) < 0 ? -1 : write_names(v, e);
+}
+
+/* Until now the host's directories have said what is no toolchain. An image replaces them. */
+void system_yield(struct view *v)
+{
+	struct launch *plan = v->plan;
+	size_t kept = 0;
+
+	for (size_t i = 0; plan->image && i < plan->mount_count; i++) {
+		if (plan->mounts[i].role != ROLE_SYSTEM) {
+			plan->mounts[kept++] = plan->mounts[i];
+			continue;
+		}
+		free(plan->mounts[i].source);
+		free(plan->mounts[i].target);
+	}
+	if (plan->image)
+		plan->mount_count = kept;
 }

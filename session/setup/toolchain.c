@@ -207,17 +207,53 @@ static char *find_command(const struct view *v, const struct strv *search)
 	return NULL;
 }
 
+static bool image_has_command(const struct view *v)
+{
+	const char *name = v->session->command.items[0];
+	AUTO_STRV struct strv dirs = { 0 };
+	struct stat st;
+
+	strv_split(&dirs, strchr(name, '/') ? "/" : strv_getenv(&v->plan->env, "PATH"), ":");
+	for (size_t i = 0; i < dirs.count; i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s/%s", v->plan->image, dirs.items[i], name);
+
+		if (lstat(path, &st) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* An image brings its own tools. Of the user's, it gets only a command that it lacks. */
+static void keep_command_alone(struct view *v, const char *command, struct strv *todo)
+{
+	AUTO_FREE char *dir = command ? paths_parent(command) : NULL;
+
+	strv_free(todo);
+	if (!dir || is_system(v, dir) || strchr(v->session->command.items[0], '/'))
+		return;
+
+	AUTO_FREE char *search = xasprintf("%s:%s", strv_getenv(&v->plan->env, "PATH"), dir);
+
+	strv_setenv(&v->plan->env, "PATH", search);
+	strv_add(todo, dir);
+}
+
 void toolchain_plan(struct view *v)
 {
 	AUTO_STRV struct strv todo = { 0 };
-	const char *search = strv_getenv(&v->plan->env, "PATH");
+	const char *search = v->plan->image ? getenv("PATH") : strv_getenv(&v->plan->env, "PATH");
 
 	strv_split(&todo, search ? search : "", ":");
 
-	AUTO_FREE char *command = find_command(v, &todo);
+	AUTO_FREE char *command =
+		v->plan->image && image_has_command(v) ? NULL : find_command(v, &todo);
 
+	if (v->plan->image)
+		keep_command_alone(v, command, &todo);
 	if (command)
-		show_program(v, command, &todo);
+		strv_add(&v->programs, command);
+	for (size_t i = 0; i < v->programs.count; i++)
+		show_program(v, v->programs.items[i], &todo);
 	for (size_t i = 0; i < todo.count && i < FOLDERS_MAX; i++) {
 		AUTO_FREE char *dir = xstrdup(todo.items[i]);
 
@@ -225,7 +261,8 @@ void toolchain_plan(struct view *v)
 			dir[strlen(dir) - 1] = 0;
 		show_folder(v, dir, &todo);
 	}
-	/* It must also be there by the name that it was given, which may be a link. */
-	if (command && is_program(command))
-		free(view_offer(v, ROLE_TOOLCHAIN, command));
+	/* Each must also be there by the name that it was given, which may be a link. */
+	for (size_t i = 0; i < v->programs.count; i++)
+		if (is_program(v->programs.items[i]))
+			free(view_offer(v, ROLE_TOOLCHAIN, v->programs.items[i]));
 }

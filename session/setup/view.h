@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "backends/image/image.h"
 #include "session/session.h"
 #include "session/setup/project.h"
 
@@ -13,6 +14,7 @@ struct view {
 	struct project project;
 	struct strv writable; /* Host directories that this session's agent can change. */
 	struct strv own;      /* bellglass's directories, link-free. They need not exist. */
+	struct strv programs; /* Beside the command, those that must run inside. */
 	struct strv scanned;  /* Program directories whose links have been followed. */
 };
 
@@ -47,7 +49,12 @@ char *view_offer(struct view *v, enum mount_role role, const char *path);
 /* Writes a file for this session and shows it, read-only, at target. */
 int view_write(struct view *v, const char *target, const char *text, struct err *e);
 
+/* Puts `copy`, or with NULL a mask, wherever `path` would be seen. `pinned`: its parents stay put.
+ */
+void mask_cover(struct view *v, const char *path, const char *copy, bool pinned);
+
 /* The steps, in the order that they run. */
+int rootfs_plan(struct view *v, struct image *image, struct err *e);
 int system_plan(struct view *v, struct err *e);
 int home_plan(struct view *v, struct err *e);
 void repository_plan(struct view *v);
@@ -55,4 +62,5 @@ void toolchain_plan(struct view *v);
 void home_show(struct view *v);
 int identity_plan(struct view *v, struct err *e);
 int mask_plan(struct view *v, struct err *e);
+void system_yield(struct view *v);
 int home_clear_way(struct view *v, struct err *e);

@@ -15,6 +15,12 @@ def prepare(world):
     world.git_init()
 
 
+def model_for(world, ca, agent, host):
+    """aider has no tools: it takes a file's new text from the reply."""
+    say = "done\n\nnotes.txt\n```\nfirst\nedited-by-the-agent\n```\n"
+    return Model(world, ca, host, EDIT, say=say if agent.name == "aider" else "done")
+
+
 def prompt(terminal, text):
     """Agents take an Enter that comes with the text for part of a paste."""
     terminal.type(text)
@@ -35,7 +41,7 @@ def everything_readable(session):
 def test_approve_edit_review_and_roll_back(each_world, ca, agent):
     world = each_world
     prepare(world)
-    model = Model(world, ca, agent.host, EDIT)
+    model = model_for(world, ca, agent, agent.host)
     terminal = world.tui(
         *model.options,
         agent.name,
@@ -53,7 +59,7 @@ def test_approve_edit_review_and_roll_back(each_world, ca, agent):
     terminal.wait(request["text"], "this session")
     terminal.prefix("y")
     terminal.wait("notes.txt", "+edited-by-the-agent", timeout=PATIENCE)
-    wait_until(lambda: any(t["last_result"] is not None for t in model.turns()), "the last turn")
+    terminal.wait("done")
     assert all(KEY in str(turn["auth"]) for turn in model.turns())
     assert session.json("pending") == []
 
@@ -70,7 +76,7 @@ def test_approve_edit_review_and_roll_back(each_world, ca, agent):
 @each_agent
 def test_headless(world, ca, agent):
     prepare(world)
-    model = Model(world, ca, agent.host, EDIT)
+    model = model_for(world, ca, agent, agent.host)
     argv = [*model.options, agent.name, *agent.headless]
     done = world.run(*argv, env=environment(world, agent), timeout=PATIENCE)
     assert "done" in done.stdout
@@ -81,7 +87,7 @@ def test_headless(world, ca, agent):
 @pytest.mark.parametrize("agent", [a for a in AGENTS if a.url_variable], ids=lambda a: a.name)
 def test_base_url_is_followed(world, ca, agent):
     prepare(world)
-    model = Model(world, ca, "models.test", EDIT)
+    model = model_for(world, ca, agent, "models.test")
     env = environment(world, agent) | {agent.url_variable: f"https://models.test{agent.url_path}"}
     world.run(*model.options, agent.name, *agent.headless, env=env, timeout=PATIENCE)
     assert {turn["host"] for turn in model.turns()} == {"models.test"}

@@ -130,7 +130,7 @@ def test_a_seed_cannot_leave_the_home(world):
 
 
 def test_the_manual_lists_every_key_of_its_sections(world):
-    manual = (SOURCE / "docs/config.md").read_text()
+    manual = "".join((SOURCE / "docs" / page).read_text() for page in ("config.md", "dotenv.md"))
     keys = [k["key"] for k in world.json("config", "--keys")]
-    mine = [k for k in keys if k.split(".")[0] in ("agent", "home", "file", "dotenv")]
+    mine = [k for k in keys if k.split(".")[0] in ("agent", "home", "file", "dotenv", "mcp")]
     assert mine and not [key for key in mine if f"`{key}`" not in manual]

@@ -1,0 +1,110 @@
+"""What follows the user from project to project: logins and MCP servers."""
+
+import json
+
+import tomllib
+
+TOKEN = "Zq7Lm2Xw9Rt4Vb8Nc3Kd6Hf5"
+LOGIN = "~/.claude/.credentials.json"
+
+
+def claude(world, script, *args, **options):
+    return world.sh(script, "--profile=claude", *args, **options)
+
+
+def list_servers(world, **servers):
+    config = {"primaryApiKey": TOKEN, "mcpServers": servers}
+    world.write(world.home / ".claude.json", json.dumps(config))
+
+
+def servers_inside(world, *args, **options):
+    seen = claude(world, "cat ~/.claude.json", *args, **options).stdout
+    assert TOKEN not in seen
+    return json.loads(seen).get("mcpServers")
+
+
+def test_a_login_and_a_logout_reach_other_projects(world):
+    world.host("mkdir ~/other")
+    other = ("-C", "../other")
+    claude(world, f"echo one > {LOGIN}")
+    assert claude(world, f"cat {LOGIN}; echo two > {LOGIN}", *other).stdout == "one\n"
+    assert claude(world, f"cat {LOGIN}; rm {LOGIN}").stdout == "two\n"
+    claude(world, f"! test -e {LOGIN}", *other)
+    assert not (world.home / ".claude").exists()
+
+
+def test_a_link_in_place_of_a_login_is_not_followed(world):
+    secret = world.write(world.home / "secret", TOKEN)
+    world.host("mkdir ~/other")
+    assert "not shared" in claude(world, f"ln -s {secret} {LOGIN}").stderr
+    claude(world, f"! test -e {LOGIN}", "-C", "../other")
+
+
+def test_a_seeded_key_is_no_login_and_goes_with_its_variable(world):
+    world.sh("test -s ~/.codex/auth.json", "--profile=codex", env={"OPENAI_API_KEY": TOKEN})
+    world.sh("! test -e ~/.codex/auth.json", "--profile=codex")
+
+
+def test_servers_run_inside_with_brokered_tokens(world, serve):
+    server = serve()
+    script = f'#!/bin/sh\ncurl -sS -H "Authorization: Bearer $SHOP_TOKEN" {server.url}\n'
+    program = world.write(world.home / "tools/shop", script, 0o755)
+    list_servers(world, shop={"command": str(program), "env": {"SHOP_TOKEN": TOKEN, "MODE": "x"}})
+    assert "mcp.shop.host" in claude(world, "true").stderr
+    world.write(world.config / "config", '[mcp "shop"]\nhost = mock.test\n')
+
+    session = world.start("--profile=claude", "--allow=mock.test", *server.options)
+    env = json.loads(session.sh("cat ~/.claude.json").stdout)["mcpServers"]["shop"]["env"]
+    assert env["MODE"] == "x" and TOKEN not in str(env) + session.sh("env").stdout
+    client = session.spawn(f"SHOP_TOKEN={env['SHOP_TOKEN']} {program}")
+    [request] = session.wait_pending()
+    session.run("approve", request["id"])
+    assert "hello" in client.stdout.read()
+    assert server.requests[0].headers["Authorization"] == f"Bearer {TOKEN}"
+
+
+def test_tokens_are_taken_out_wherever_they_stand(world):
+    remote = {"type": "http", "url": "https://mock.test/mcp"}
+    list_servers(
+        world,
+        remote={**remote, "headers": {"Authorization": "Bearer ${FROM_SHELL}"}},
+        db={"command": "npx", "args": ["pg", f"postgres://me:{TOKEN}@db/x", "--token", TOKEN]},
+    )
+    servers = servers_inside(world, env={"FROM_SHELL": TOKEN})
+    scheme, placeholder = servers["remote"]["headers"]["Authorization"].split()
+    assert scheme == "Bearer" and len(placeholder) == len(TOKEN)
+    assert servers["remote"]["url"] == remote["url"]
+    assert servers["db"]["args"][1].endswith("@db/x")
+
+
+def test_a_server_removed_outside_goes_and_one_added_inside_stays(world):
+    list_servers(world, a={"command": "a"}, b={"command": "b"})
+    claude(world, """sed -i 's/"mcpServers": {/&"own": {},/' ~/.claude.json""")
+    list_servers(world, b={"command": "b"})
+    assert set(servers_inside(world)) == {"own", "b"}
+
+
+def test_codex_servers_come_from_its_toml(world):
+    text = f'[mcp_servers.gh]\ncommand = "gh"\n[mcp_servers.gh.env]\nGITHUB_TOKEN = "{TOKEN}"\n'
+    world.write(world.home / ".codex/config.toml", text)
+    seen = world.sh("cat ~/.codex/config.toml", "--profile=codex").stdout
+    assert tomllib.loads(seen)["mcp_servers"]["gh"]["command"] == "gh"
+    assert TOKEN not in seen
+
+
+def test_a_named_server_runs_outside(world):
+    world.write(world.home / "private", "outside")
+    script = 'read line; echo "$line $(cat private) ${#KEY}"'
+    list_servers(world, files={"command": "sh", "args": ["-c", script], "env": {"KEY": TOKEN}})
+    session = world.start("--profile=claude", "--host-mcp", "files")
+    seen = session.sh("cat ~/.claude.json").stdout
+    assert TOKEN not in seen
+    server = json.loads(seen)["mcpServers"]["files"]
+    done = session.run("exec", "--", server["command"], *server.get("args", []), input="hi\n")
+    assert done.stdout == f"hi outside {len(TOKEN)}\n"
+    assert "did you mean files" in claude(world, "true", "--host-mcp=file", status=125).stderr
+
+
+def test_a_server_whose_code_is_in_the_workspace_cannot_run_outside(world):
+    list_servers(world, own={"command": "sh", "args": [str(world.write("server.sh", ""))]})
+    assert "the agent can change" in claude(world, "true", "--host-mcp=own", status=125).stderr

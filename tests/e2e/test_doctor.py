@@ -1,0 +1,20 @@
+"""`bellglass doctor`."""
+
+import json
+
+
+def test_every_row_is_checked_and_a_missing_one_has_a_reason(each_world):
+    checks = {check["check"]: check for check in each_world.json("doctor")}
+    assert checks["row confined"]["ok"] and checks["row confined"]["needed"]
+    assert checks["row process"]["ok"] and not checks["row process"]["needed"]
+    assert all(check["ok"] or check["detail"] for check in checks.values())
+
+
+def test_a_fault_names_its_place_and_fails(world):
+    config = world.write(world.config / "config", "[sandbox]\nrwo = x\n")
+    profile = world.write(world.config / "profiles/mine", "\n[home\n")
+    checks = json.loads(world.run("doctor", "--json", status=1).stdout)
+    faults = {check["check"]: check["detail"] for check in checks if not check["ok"]}
+    assert f"{config}:2" in faults["config"]
+    config.unlink()
+    assert f"{profile}:2" in world.run("doctor").stdout

@@ -1,0 +1,184 @@
+#include "tui/cli/setup_doctor.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+#include "base/child.h"
+#include "base/distro.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "secrets/vault.h"
+#include "session/session.h"
+#include "session/setup/listing.h"
+#include "tui/cli/print.h"
+
+enum { WATCHES_LEAST = 65536, PROFILES_MAX = 256 };
+
+/* A check that is not `needed` can fail while sessions on the chosen row still work. */
+static void record(json_t *checks, const char *name, bool needed, int result, const char *detail)
+{
+	json_array_append_new(checks, json_pack("{ss,sb,sb,so}", "check", name, "ok", result >= 0,
+						"needed", needed, "detail", js_text(detail)));
+}
+
+static int check_installation(struct err *e)
+{
+	AUTO_FREE char *init = paths_program("bellglass-init", e);
+	AUTO_FREE char *image = init ? paths_program("bellglass-image", e) : NULL;
+	AUTO_FREE char *profiles = image ? paths_shipped("share/profiles", e) : NULL;
+
+	return profiles ? 0 : -1;
+}
+
+static int check_folders(struct err *e)
+{
+	for (int kind = PATHS_DATA; kind < PATHS_KINDS; kind++) {
+		AUTO_FREE char *path = paths_make((enum paths_kind)kind, NULL, e);
+
+		if (!path)
+			return -1;
+		if (access(path, W_OK) < 0)
+			return err_set(e, errno, "%s", path);
+	}
+	return 0;
+}
+
+/* The user's profiles are read only when their agent runs, which is late to find a mistake. */
+static int check_profiles(struct err *e)
+{
+	AUTO_FREE char *folder = paths_of(PATHS_CONFIG, "profiles", e);
+	AUTO_STRV struct strv files = { 0 };
+	int result = folder ? 0 : -1;
+
+	if (folder)
+		listing_add(folder, DT_UNKNOWN, PROFILES_MAX, &files);
+	for (size_t i = 0; result == 0 && i < files.count; i++) {
+		struct settings *settings = session_settings();
+
+		result = settings_load(settings, NULL, files.items[i], e);
+		settings_free(settings);
+	}
+	return result;
+}
+
+static int check_vault(struct err *e)
+{
+	AUTO_JSON json_t *vault = vault_load(e);
+
+	return vault || e->code == ENOENT ? 0 : -1;
+}
+
+static int check_kvm(struct err *e)
+{
+	AUTO_FD int fd = open("/dev/kvm", O_RDWR | O_CLOEXEC);
+
+	if (fd >= 0)
+		return 0;
+	err_set(e, errno, "/dev/kvm");
+	return err_hint(e, "the QEMU rows will be emulated; %s",
+			e->code == EACCES ? "join the kvm group" : "turn on virtualization");
+}
+
+static int check_skopeo(struct err *e)
+{
+	AUTO_FREE char *skopeo = child_find("skopeo", NULL);
+
+	if (skopeo)
+		return 0;
+	err_set(e, 0, "only images from a registry need it");
+	return distro_hint(e, "skopeo");
+}
+
+static int check_watches(struct err *e)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	if (file_read(AT_FDCWD, "/proc/sys/fs/inotify/max_user_watches", 64, &text, e) < 0)
+		return -1;
+
+	long watches = strtol(buf_text(&text), NULL, 10);
+
+	if (watches >= WATCHES_LEAST)
+		return 0;
+	return err_set(e, 0,
+		       "with %ld, a large workspace is scanned rather than watched; raise it "
+		       "with: sudo sysctl fs.inotify.max_user_watches=524288",
+		       watches);
+}
+
+static const struct check {
+	const char *name;
+	bool needed;
+	int (*run)(struct err *e);
+} host_checks[] = {
+	{ "installation", true, check_installation },
+	{ "directories", true, check_folders },
+	{ "profiles", false, check_profiles },
+	{ "vault", false, check_vault },
+	{ "kvm", false, check_kvm },
+	{ "skopeo", false, check_skopeo },
+	{ "inotify watches", false, check_watches },
+};
+
+static void check_rows(json_t *checks, const char *chosen)
+{
+	const struct backend_ops *row;
+
+	for (size_t i = 0; (row = backend_at(i)); i++) {
+		AUTO_FREE char *name = xasprintf("row %s", backend_name(row));
+		struct err why = { 0 };
+		int result = backend_available(row, &why);
+
+		record(checks, name, strcmp(backend_name(row), chosen) == 0, result,
+		       result < 0 ? why.text : "");
+	}
+}
+
+static int run_checks(json_t *checks, const char *row, struct err *e)
+{
+	AUTO_FREE char *here = realpath(".", NULL);
+	struct settings *settings = session_settings();
+	struct err why = { 0 };
+	int result = settings_load(settings, here, NULL, &why);
+	AUTO_FREE char *chosen = xstrdup(row ? row : settings_text(settings, "sandbox.row"));
+
+	settings_free(settings);
+	if (!backend_find(chosen, e))
+		return -1;
+	check_rows(checks, chosen);
+	record(checks, "config", true, result, result < 0 ? why.text : "");
+	for (size_t i = 0; i < COUNT(host_checks); i++) {
+		result = host_checks[i].run(&why);
+		record(checks, host_checks[i].name, host_checks[i].needed, result,
+		       result < 0 ? why.text : "");
+	}
+	return 0;
+}
+
+int doctor_command(const struct args *args, struct err *e)
+{
+	AUTO_JSON json_t *checks = json_array();
+	AUTO_STRV struct strv cells = { 0 };
+	bool faulty = false;
+	json_t *check;
+	size_t i;
+
+	if (run_checks(checks, args_value(args, "row"), e) < 0)
+		return EXIT_USAGE;
+	strv_add_all(&cells, (char *[]){ "CHECK", "STATE", "WHY, AND THE FIX", NULL });
+	json_array_foreach (checks, i, check) {
+		bool ok = js_bool(check, "ok"), needed = js_bool(check, "needed");
+
+		faulty |= !ok && needed;
+		strv_add(&cells, js_str(check, "check", ""));
+		strv_add(&cells, ok ? "ok" : needed ? "FAULT" : "no");
+		strv_add(&cells, js_str(check, "detail", ""));
+	}
+	if (args_has(args, "json"))
+		print_json(checks);
+	else
+		print_table(&cells, 3);
+	return faulty ? err_set(e, 0, "no session can start until each FAULT is mended") : 0;
+}
