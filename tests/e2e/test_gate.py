@@ -207,6 +207,20 @@ def test_a_server_with_a_bad_certificate_gets_no_secret(world, serve, ca, fault)
     assert server.requests == []
 
 
+@pytest.mark.parametrize("kept", ["hashed", "in the bundle alone"])
+def test_the_systems_roots_are_trusted(world, serve, ca, kept):
+    server = serve()
+    world.write(world.home / "certs/ca-certificates.crt", ca.path.read_text() * (kept != "hashed"))
+    if kept == "hashed":
+        name = world.host(f"openssl x509 -hash -noout -in '{ca.path}'").strip()
+        world.write(world.home / f"certs/{name}.0", ca.path.read_text())
+    script = f"""mount --bind ~/certs /etc/ssl/certs
+        exec setpriv --inh-caps=-all --ambient-caps=-all {world.program} --row process \\
+            {" ".join(server.options[:2])} --grant TOKEN@mock.test curl -sS {server.url}"""
+    apart = ["unshare", "--map-current-user", "--keep-caps", "--mount", "sh", "-ec", script]
+    assert world.call(apart, env={"TOKEN": REAL}).stdout == "hello from mock.test\n"
+
+
 def test_a_redirect_carries_only_the_placeholder(world, serve):
     other = serve("other.test")
     server = serve(respond=lambda h, r: h.reply("", 302, {"Location": other.url}))

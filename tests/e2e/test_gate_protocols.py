@@ -6,6 +6,7 @@ import hashlib
 import queue
 import random
 import re
+import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -233,6 +234,66 @@ def test_http2_streams_are_swapped_and_checked_one_by_one(world, ca):
     assert REAL not in out and out.count(f"Bearer {out.split()[0]}") == 41
     assert "names another host, other.test" in out
     assert [r["authorization"] for r in requests] == [f"Bearer {REAL}"] * 41
+
+
+H2_CLIENT = """
+import h2.connection, h2.events, socket, ssl
+context = ssl.create_default_context(); context.set_alpn_protocols(["h2"])
+peer = socket.create_connection(("mock.test", 443))
+peer = context.wrap_socket(peer, server_hostname="mock.test")
+link = h2.connection.H2Connection(); link.initiate_connection()
+def get(path):
+    head = {":method": "GET", ":scheme": "https", ":authority": "mock.test", ":path": path}
+    link.send_headers(link.get_next_available_stream_id(), head.items(), end_stream=True)
+    peer.sendall(link.data_to_send())
+def show_next():
+    while True:
+        for event in link.receive_data(peer.recv(65536)):
+            if isinstance(event, h2.events.DataReceived) and event.data:
+                return print(event.data.decode())
+"""
+
+
+def test_a_held_stream_blocks_no_other_and_outlives_the_servers_connection(world, ca):
+    def talk(peer):
+        peers.append(peer)
+        http2([], lambda headers, body: (headers[":path"].encode(), None))(peer)
+
+    peers = []
+    with RawServer(talk, 443, ca=ca, alpn=["h2"]) as server:
+        session = world.start(*server.options, "--allow", "GET mock.test/open")
+        client = session.spawn(
+            python(H2_CLIENT + 'get("/held"); get("/open"); show_next(); show_next()')
+        )
+        assert client.stdout.readline() == "/open\n"
+        peers[0].shutdown(socket.SHUT_RDWR)
+        wait_until(lambda: server.results, "the first connection to end")
+        session.run("approve", str(session.wait_pending()[0]["id"]))
+        assert client.communicate()[0] == "/held\n"
+    assert server.connections == 2
+
+
+def test_http2_without_tls_is_checked_too(world):
+    requests = []
+    curl = "curl -sS --http2-prior-knowledge http://mock.test/"
+    with RawServer(http2(requests, lambda headers, body: (b"plain;", None)), 80) as server:
+        script = f"{curl}; {curl} -H 'Host: other.test'"
+        out = world.sh(script, *server.options, "--allow", "mock.test").stdout
+    assert out.startswith("plain;bellglass refused") and len(requests) == 1
+
+
+def test_a_path_rule_admits_nothing_that_it_cannot_read(world, serve):
+    server = serve()
+    script = f"""
+        for path in open/a open/../shut open/%2e%2e/shut open/..%2fshut; do
+            curl -sS --path-as-is {server.url}/$path
+        done
+        curl -sS -H 'X-HTTP-Method-Override: DELETE' {server.url}/open/b
+        echo raw | openssl s_client -quiet -alpn other -connect mock.test:443 2>&1 |
+            grep -o 'access denied'"""
+    out = world.sh(script, *server.options, "--allow", "GET mock.test/open").stdout
+    assert out.count("bellglass refused") == 4 and "access denied" in out
+    assert [request.path for request in server.requests] == ["/open/a"]
 
 
 def test_grpc_streams_both_ways_with_trailers(world, ca):

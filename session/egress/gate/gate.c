@@ -1,6 +1,5 @@
 #include "session/egress/gate/gate.h"
 
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 
@@ -95,23 +94,11 @@ static void send_listeners(struct gate *g)
 			&g->listeners[i].fd, 1);
 }
 
-/* The gate must not write to the caller's terminal, or keep a pipe of the caller's open. */
-static _Noreturn void become_gate(const struct gate *g, int sock)
-{
-	int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-
-	for (int fd = 0; fd <= STDERR_FILENO; fd++)
-		if (fd != sock && dup2(null, fd) < 0)
-			_exit(1);
-	if (null > STDERR_FILENO)
-		close(null);
-	server_run(&(struct server_plan){ &g->options, g->identity, g->legacy, g->trusted }, sock);
-}
-
 int gate_start(struct gate *g, struct err *e)
 {
 	static const struct channel_handlers handlers = { .message = on_message,
 							  .closed = on_closed };
+	const struct server_plan plan = { &g->options, g->identity, g->legacy, g->trusted };
 	int pair[2];
 
 	end_process(g);
@@ -121,7 +108,7 @@ int gate_start(struct gate *g, struct err *e)
 	madvise(g->legacy, sizeof *g->legacy, MADV_DOFORK);
 	pid_t pid = child_fork("bellglass-gate", &theirs, 1, e);
 	if (pid == 0)
-		become_gate(g, theirs);
+		server_run(&plan, theirs);
 	madvise(g->legacy, sizeof *g->legacy, MADV_DONTFORK);
 	if (pid < 0)
 		return -1;

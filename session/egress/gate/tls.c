@@ -4,13 +4,9 @@
 #include <openssl/ssl.h>
 #include <openssl/x509v3.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "base/mem.h"
 #include "session/egress/gate/sniff.h"
-
-#define HASHED_ROOTS "/etc/ssl/certs"
-#define DEBIAN_BUNDLE HASHED_ROOTS "/ca-certificates.crt"
 
 const char *const tls_root_paths[] = {
 	"/etc/ssl",
@@ -81,15 +77,6 @@ static SSL_CTX *server_context(struct tls *t)
 	return t->server;
 }
 
-/* A folder of hashed names is read one certificate at a time; a bundle costs tens of ms. */
-static void trust_system(SSL_CTX *context)
-{
-	if (access(DEBIAN_BUNDLE, R_OK) == 0)
-		SSL_CTX_load_verify_dir(context, HASHED_ROOTS);
-	else
-		SSL_CTX_set_default_verify_paths(context);
-}
-
 static void trust_extras(SSL_CTX *context, const char *pem)
 {
 	BIO *bio = BIO_new_mem_buf(pem, -1);
@@ -111,10 +98,20 @@ static SSL_CTX *client_context(struct tls *t)
 	SSL_CTX_set_verify(t->client, SSL_VERIFY_PEER, NULL);
 	/* As in curl, a company's intermediate certificate is as good an anchor as its root. */
 	X509_VERIFY_PARAM_set_flags(SSL_CTX_get0_param(t->client), X509_V_FLAG_PARTIAL_CHAIN);
-	trust_system(t->client);
+	/* A folder of hashed names is read one certificate at a time. */
+	SSL_CTX_load_verify_dir(t->client, "/etc/ssl/certs");
 	trust_extras(t->client, t->roots);
 	ERR_clear_error();
 	return t->client;
+}
+
+void tls_trust_bundle(struct tls *t)
+{
+	if (t->has_bundle)
+		return;
+	t->has_bundle = true;
+	SSL_CTX_set_default_verify_file(t->client);
+	ERR_clear_error();
 }
 
 static bool give_up(SSL *ssl)

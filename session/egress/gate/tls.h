@@ -10,6 +10,7 @@ struct tls {
 	struct ca *ca;
 	SSL_CTX *server, *client;
 	BIO_METHOD *method;
+	bool has_bundle;
 };
 
 /* Reads OpenSSL's configuration never, and so needs no file. Call it before anything else. */
@@ -26,6 +27,12 @@ bool tls_accept(struct tls *t, struct wire *w, const char *host, unsigned alpn);
 
 /* Starts a handshake that only host's certificate completes. `alpn` holds the values to offer. */
 bool tls_connect(struct tls *t, struct wire *w, const char *host, unsigned alpn);
+
+/*
+ * Adds the system's bundle file, which takes tens of ms and so waits until a certificate has failed
+ * without it.
+ */
+void tls_trust_bundle(struct tls *t);
 
 bool tls_established(const struct wire *w);
 bool tls_speaks_http2(const struct wire *w);

@@ -211,6 +211,7 @@ static void secure(struct connection *c)
 		return;
 	start_clock(c);
 	u->state = UPSTREAM_SECURING;
+	u->had_bundle = c->server->tls.has_bundle;
 	if (!tls_connect(&c->server->tls, u->wire, server_of(c)->host, u->alpn))
 		fail(c, "unreachable", "OpenSSL could not be set up");
 }
@@ -227,6 +228,11 @@ static void take_handshake(struct connection *c)
 	if (!u->wire->ended)
 		return;
 	const char *cause = tls_failure(u->wire, &certificate);
+	if (certificate && !u->had_bundle) {
+		tls_trust_bundle(&c->server->tls);
+		upstream_drop(c, true);
+		return;
+	}
 	if (certificate)
 		fail(c, "certificate",
 		     "its certificate does not verify (%s); if a CA of your own "

@@ -28,7 +28,8 @@ struct upstream {
 	char *failure;
 
 	const struct proxy *proxy;
-	bool chosen; /* The user gave this address, so it is not checked. */
+	bool chosen;     /* The user gave this address, so it is not checked. */
+	bool had_bundle; /* When this handshake began. */
 	struct resolution *resolution;
 	size_t next;
 	struct question question;
