@@ -150,7 +150,8 @@ static int plan_view(struct view *v, struct err *e)
 		return -1;
 	toolchain_plan(v);
 	home_show(v);
-	if (identity_plan(v, e) < 0 || mask_plan(v, e) < 0 || envfiles_plan(v, e) < 0)
+	if (mirrors_plan(v, e) < 0 || identity_plan(v, e) < 0 || mask_plan(v, e) < 0 ||
+	    envfiles_plan(v, e) < 0)
 		return -1;
 	system_yield(v);
 	return home_clear_way(v, e);

@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
@@ -207,6 +208,32 @@ static char *find_command(const struct view *v, const struct strv *search)
 	return NULL;
 }
 
+/* A script may name an interpreter that is on nobody's PATH, as a virtual environment's do. */
+static void add_interpreter(struct view *v, const char *script)
+{
+	AUTO_FD int fd = is_program(script) ? open(script, O_RDONLY | O_CLOEXEC) : -1;
+	AUTO_FREE char *real = realpath(script, NULL);
+	char head[256] = { 0 };
+
+	if (fd < 0 || !real || view_writable(v, real) || read(fd, head, sizeof head - 1) < 0 ||
+	    !text_starts(head, "#!"))
+		return;
+
+	const char *name = head + 2 + strspn(head + 2, " \t");
+
+	if (*name == '/')
+		strv_addf(&v->programs, "%.*s", (int)strcspn(name, " \t\n"), name);
+}
+
+static void mention_missing(struct view *v, const char *program)
+{
+	AUTO_FREE char *real = is_program(program) ? realpath(program, NULL) : NULL;
+
+	if (real && !view_shows(v, real))
+		session_notice(v->session, "%s is not shown in the sandbox; to run it, add --ro %s",
+			       real, real);
+}
+
 static bool image_has_command(const struct view *v)
 {
 	const char *name = v->session->command.items[0];
@@ -250,10 +277,18 @@ void toolchain_plan(struct view *v)
 
 	if (v->plan->image)
 		keep_command_alone(v, command, &todo);
-	if (command)
+	if (command) {
 		strv_add(&v->programs, command);
-	for (size_t i = 0; i < v->programs.count; i++)
+		add_interpreter(v, command);
+	}
+	for (size_t i = 0; i < v->programs.count; i++) {
+		AUTO_FREE char *dir = paths_parent(v->programs.items[i]);
+
+		/* A virtual environment's python is a link, and needs what lies beside the link. */
+		if (exists_in(dir, "../pyvenv.cfg"))
+			strv_add(&todo, dir);
 		show_program(v, v->programs.items[i], &todo);
+	}
 	for (size_t i = 0; i < todo.count && i < FOLDERS_MAX; i++) {
 		AUTO_FREE char *dir = xstrdup(todo.items[i]);
 
@@ -262,7 +297,9 @@ void toolchain_plan(struct view *v)
 		show_folder(v, dir, &todo);
 	}
 	/* Each must also be there by the name that it was given, which may be a link. */
-	for (size_t i = 0; i < v->programs.count; i++)
+	for (size_t i = 0; i < v->programs.count; i++) {
 		if (is_program(v->programs.items[i]))
 			free(view_offer(v, ROLE_TOOLCHAIN, v->programs.items[i]));
+		mention_missing(v, v->programs.items[i]);
+	}
 }

@@ -210,7 +210,7 @@ char *view_offer(struct view *v, enum mount_role role, const char *path)
 
 int view_write(struct view *v, const char *target, const char *text, struct err *e)
 {
-	AUTO_FREE char *path = xasprintf("%s/shown-%s", v->plan->scratch, paths_last(target));
+	AUTO_FREE char *path = xasprintf("%s/shown-%zu", v->plan->scratch, v->plan->mount_count);
 	AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
 
 	/* Whatever the umask: the sandbox may run as another user. */

@@ -60,6 +60,7 @@ int home_plan(struct view *v, struct err *e);
 void repository_plan(struct view *v);
 void toolchain_plan(struct view *v);
 void home_show(struct view *v);
+int mirrors_plan(struct view *v, struct err *e);
 int identity_plan(struct view *v, struct err *e);
 int mask_plan(struct view *v, struct err *e);
 void system_yield(struct view *v);

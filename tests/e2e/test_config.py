@@ -97,6 +97,15 @@ def test_claude_is_seeded_with_the_placeholder_and_keeps_its_own_state(world):
     assert not (world.home / ".claude.json").exists()
 
 
+def test_claude_takes_a_token_for_a_proxy_on_the_loopback(world, serve):
+    server = serve(tls=False)
+    token = "Made0Up1Made0Up1"
+    env = {"ANTHROPIC_AUTH_TOKEN": token, "ANTHROPIC_BASE_URL": f"http://127.0.0.1:{server.port}"}
+    script = 'curl -sS -H "Authorization: Bearer $ANTHROPIC_AUTH_TOKEN" $ANTHROPIC_BASE_URL; env'
+    assert token not in world.sh(script, "--profile=claude", env=env).stdout
+    assert server.requests[0].headers["Authorization"] == f"Bearer {token}"
+
+
 def test_codex_follows_the_base_url_only_while_it_is_set(world):
     def start(script, **env):
         return world.sh(script, "--profile=codex", env=env).stdout
