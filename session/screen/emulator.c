@@ -132,11 +132,20 @@ static void edit(struct emulator *em, char final, int param)
 	em->deleting = false;
 }
 
+static bool is_edit(const struct token *t)
+{
+	/* With more parameters, CSI T is about the mouse. No cell is protected from erasing. */
+	if (t->code == 'T')
+		return t->count == 1;
+	return t->code == SEQUENCE('?', 0, 'J') || t->code == SEQUENCE('?', 0, 'K') ||
+	       (t->code < 0x80 && strchr("@JKLMPSX", (int)t->code));
+}
+
 static void csi(struct emulator *em, const struct token *t)
 {
 	int first = token_param(t, 0, -1);
 	char final = (char)(t->code & 0xff);
-	bool plain = t->code == (uint32_t) final;
+	bool plain = t->code < 0x80;
 
 	if (t->code == 'm')
 		style_apply(&em->pen, t);
@@ -144,16 +153,12 @@ static void csi(struct emulator *em, const struct token *t)
 		machine_csi(em, 'H', token_count(t, 0), token_count(t, 1));
 	else if (t->code == 'J' && first == 3)
 		history_clear(&em->history);
-	else if ((final == 'J' || final == 'K') && (plain || t->code >> 8 == '?' << 8))
-		edit(em, final, first);
-	else if (plain && strchr("@LMPSX", final))
+	else if (is_edit(t))
 		edit(em, final, first);
 	else if (plain && strchr("ABEF", final))
 		move_vertically(em, final, token_count(t, 0));
 	else if (plain && strchr("CDGIZ`adeg", final))
 		machine_csi(em, final, final == 'g' ? first : token_count(t, 0), -1);
-	else if (t->code == 'T' && t->count == 1)
-		edit(em, final, first);
 	else if (t->code == 'b')
 		write_again(em, token_count(t, 0));
 	else if (t->code == 'r')

@@ -42,6 +42,7 @@ struct writer {
 	const struct symbols *symbols;
 	uint32_t clusters, links;
 	uint16_t link_numbers[FRAME_LINKS];
+	bool wrapped[SCREEN_ROWS_MAX];
 };
 
 static uint32_t export_cluster(struct writer *w, uint32_t glyph)
@@ -54,18 +55,21 @@ static uint32_t export_cluster(struct writer *w, uint32_t glyph)
 	return (glyph & CELL_WIDE) | CELL_CLUSTER | w->clusters++;
 }
 
-static uint16_t export_link(struct writer *w, uint16_t link)
+static uint16_t add_link(struct writer *w, const char *uri, uint16_t number)
 {
-	const char *uri = symbols_uri(w->symbols, link);
-
-	for (uint32_t i = w->links; i > 0; i--)
-		if (w->link_numbers[i - 1] == link)
-			return (uint16_t)i;
 	if (!uri || w->links == FRAME_LINKS)
 		return 0;
 	text_copy(w->shared->links[w->links], LINK_MAX_SIZE, uri);
-	w->link_numbers[w->links++] = link;
+	w->link_numbers[w->links++] = number;
 	return (uint16_t)w->links;
+}
+
+static uint16_t export_link(struct writer *w, uint16_t link)
+{
+	for (uint32_t i = w->links; i > 0; i--)
+		if (w->link_numbers[i - 1] == link)
+			return (uint16_t)i;
+	return add_link(w, symbols_uri(w->symbols, link), link);
 }
 
 static void write_row(struct writer *w, const struct row *row, struct cell *out, int cols)
@@ -81,6 +85,52 @@ static void write_row(struct writer *w, const struct row *row, struct cell *out,
 	}
 }
 
+static bool is_in_address(const struct cell *cell)
+{
+	return cell->glyph > ' ' && cell->glyph < 0x7f && !cell->style.link &&
+	       !strchr("<>\"'`()[]", (int)cell->glyph);
+}
+
+/* Links the word that crosses the end of a row, if it is an address. Returns its last row. */
+static int link_wrapped_word(struct writer *w, int row, int rows, int cols)
+{
+	struct cell *cells = w->shared->cells;
+	int edge = (row + 1) * cols, start = edge, size = 0;
+	char uri[LINK_MAX_SIZE] = "";
+
+	while (start > edge - cols && is_in_address(&cells[start - 1]))
+		start--;
+	for (; is_in_address(&cells[start + size]); size++) {
+		int next = start + size + 1;
+
+		uri[size] = (char)cells[start + size].glyph;
+		if (next % cols == 0 && !w->wrapped[next / cols - 1]) {
+			size++;
+			break;
+		}
+		if (next == rows * cols || size == LINK_MAX_SIZE - 2)
+			return next / cols; /* Its end is out of sight. */
+	}
+	while (size && strchr(".,;:!?", uri[size - 1]))
+		uri[--size] = '\0';
+
+	uint16_t link = start + size > edge && cell_allows_link(uri) ? add_link(w, uri, 0) : 0;
+
+	for (int i = 0; i < size; i++)
+		cells[start + i].style.link = link;
+	return (start + size) / cols;
+}
+
+/* Terminals find addresses in plain text by themselves, but not across a pane's border. */
+static void link_wrapped_addresses(struct writer *w, int rows, int cols)
+{
+	for (int row = 0; row < rows - 1;) {
+		int reached = w->wrapped[row] ? link_wrapped_word(w, row, rows, cols) : row;
+
+		row = MAX(reached, row + 1);
+	}
+}
+
 void frame_write(struct shared_frame *shared, const struct emulator *em, int64_t top)
 {
 	struct writer w = { .shared = shared, .symbols = &em->symbols };
@@ -89,9 +139,13 @@ void frame_write(struct shared_frame *shared, const struct emulator *em, int64_t
 	int64_t live = history_end(&em->history);
 
 	top = top < 0 ? live : MIN(MAX(top, em->history.first), live);
-	for (int row = 0; row < em->rows; row++)
-		write_row(&w, emulator_row(em, top + row, scratch),
-			  &shared->cells[(size_t)row * (size_t)em->cols], em->cols);
+	for (int i = 0; i < em->rows; i++) {
+		const struct row *row = emulator_row(em, top + i, scratch);
+
+		write_row(&w, row, &shared->cells[(size_t)i * (size_t)em->cols], em->cols);
+		w.wrapped[i] = row->wrapped;
+	}
+	link_wrapped_addresses(&w, em->rows, em->cols);
 	shared->head = (struct frame_head){
 		.rows = em->rows,
 		.cols = em->cols,

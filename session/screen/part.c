@@ -31,6 +31,19 @@ static struct keeper *find(const struct session *s, int64_t id)
 	return k;
 }
 
+void screen_environment(struct strv *env)
+{
+	static const char *const outer[] = {
+		"TERM_PROGRAM",    "TERM_PROGRAM_VERSION", "TMUX",    "TMUX_PANE",
+		"KITTY_WINDOW_ID", "VTE_VERSION",          "COLUMNS", "LINES"
+	};
+
+	strv_setenv(env, "TERM", "xterm-256color");
+	strv_setenv(env, "COLORTERM", "truecolor");
+	for (size_t i = 0; i < COUNT(outer); i++)
+		strv_setenv(env, outer[i], NULL);
+}
+
 int screen_add(struct session *s, int task_id, struct task *task, int terminal_fd, struct err *e)
 {
 	struct keeper *k = keeper_start(s, task_id, task, terminal_fd, e);

@@ -3,6 +3,9 @@
 
 #include "session/session.h"
 
+/* Makes an environment describe the screen rather than the user's own terminal. */
+void screen_environment(struct strv *env);
+
 /* Takes terminal_fd, which is s->rows by s->cols. Task 0 is the agent. */
 int screen_add(struct session *s, int task_id, struct task *task, int terminal_fd, struct err *e);
 

@@ -308,11 +308,13 @@ def test_the_wheel_scrolls_and_typing_comes_back(world):
     terminal.wait("line 100.")
 
 
-def test_dragging_copies_from_the_pane_alone(world):
+def test_dragging_or_a_double_click_copies_from_the_pane_alone(world):
     pty = open_tui(world, "printf 'first 日本\\nsecond line'" + HOLD)
     pty.wait(b"second")
     pty.send(b"\x1b[<0;4;3M\x1b[<32;110;3M\x1b[<32;7;4M\x1b[<0;7;4m")
     pty.wait(b"\x1b]52;c;" + base64.b64encode("rst 日本\nsecond".encode()) + b"\x1b\\")
+    pty.send(b"\x1b[<0;10;4M\x1b[<0;10;4m" * 2)
+    pty.wait(b"\x1b]52;c;" + base64.b64encode(b"line") + b"\x1b\\")
 
 
 def test_the_scrollback_is_searched_and_copied_by_key_after_a_resize(world):

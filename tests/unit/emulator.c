@@ -321,6 +321,23 @@ static void a_frame_carries_clusters_and_links(UNUSED void **state)
 	frame_free(&f);
 }
 
+static void an_address_that_wraps_becomes_a_link(UNUSED void **state)
+{
+	AUTO_EMULATOR em =
+		fed(7, 10,
+		    "(https://x.test/long). \r\nfile://not.linked\r\nhttp://cut.off/by/the/frame");
+	AUTO_FREE struct shared_frame *shared = xcalloc(1, sizeof *shared);
+	struct frame f = { 0 };
+
+	frame_write(shared, em, 0);
+	frame_read(&f, shared);
+	assert_int_equal(f.head.links, 1);
+	assert_string_equal(f.links[0], "https://x.test/long");
+	assert_true(!f.cells[0].style.link && f.cells[1].style.link && f.cells[19].style.link);
+	assert_false(f.cells[20].style.link);
+	frame_free(&f);
+}
+
 static void a_forged_frame_gets_no_control_through(UNUSED void **state)
 {
 	AUTO_FREE struct shared_frame *shared = xcalloc(1, sizeof *shared);
@@ -362,6 +379,7 @@ int main(void)
 		cmocka_unit_test(random_resizes_among_output_crash_nothing),
 		cmocka_unit_test(a_new_emulator_can_take_over_the_input_modes),
 		cmocka_unit_test(a_frame_carries_clusters_and_links),
+		cmocka_unit_test(an_address_that_wraps_becomes_a_link),
 		cmocka_unit_test(a_forged_frame_gets_no_control_through),
 	};
 

@@ -1,11 +1,12 @@
 /* Looking back through a task's output: scrolling, searching, selecting and copying. */
 #include <sys/param.h>
 
+#include "base/clock.h"
 #include "base/mem.h"
 #include "base/units.h"
 #include "tui/term/pane.h"
 
-enum { WHEEL_ROWS = 3, QUOTE_MAX = 60 };
+enum { WHEEL_ROWS = 3, QUOTE_MAX = 60, DOUBLE_CLICK_MS = 400 };
 
 static int64_t within(int64_t value, int64_t least, int64_t most)
 {
@@ -268,6 +269,26 @@ static void drag(struct view *v, struct spot at)
 	go_to(v, at);
 }
 
+/* A second click in one place selects the word there. */
+static void press(struct view *v, struct spot at)
+{
+	struct browse *b = &v->browse;
+	bool again =
+		clock_left(b->click_until) && at.row == b->anchor.row && at.col == b->anchor.col;
+
+	b->dragging = true;
+	b->selecting = b->matched = false;
+	b->anchor = b->cursor = at;
+	b->click_until = clock_ms() + DOUBLE_CLICK_MS;
+	if (!again || is_space(v, at))
+		return;
+	while (!is_space(v, (struct spot){ at.row, b->anchor.col - 1 }))
+		b->anchor.col--;
+	while (!is_space(v, (struct spot){ at.row, at.col + 1 }))
+		at.col++;
+	drag(v, at);
+}
+
 void browse_mouse(struct view *v, const struct mouse *m)
 {
 	const struct frame_head *head = &v->frame.head;
@@ -278,9 +299,7 @@ void browse_mouse(struct view *v, const struct mouse *m)
 		begin(v, true);
 		scroll_to(v, b->top + (m->button == WHEEL_UP ? -WHEEL_ROWS : WHEEL_ROWS));
 	} else if (m->action == MOUSE_PRESS && m->button == MOUSE_LEFT) {
-		b->dragging = true;
-		b->selecting = b->matched = false;
-		b->anchor = b->cursor = at;
+		press(v, at);
 	} else if (m->action == MOUSE_DRAG && b->dragging) {
 		drag(v, at);
 	} else if (m->action == MOUSE_RELEASE && b->dragging) {

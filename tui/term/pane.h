@@ -11,6 +11,7 @@ struct browse {
 	int64_t top, back; /* back: how far that was from the screen's, in the last frame. */
 	struct spot cursor, anchor; /* The anchor is the other end of a selection or a match. */
 	bool selecting, matched, dragging;
+	int64_t click_until; /* When a second click would no longer be a double one. */
 	char *needle;
 	int copies; /* That were asked for, and have yet to come. */
 };

@@ -17,11 +17,12 @@
 
 /* The title is saved; pastes, focus and theme changes are reported; keys are told apart. */
 #define MODES_ON "\033[22;2t\033[?2004h\033[?1004h\033[?2031h\033[>4;2m\033[>5u"
-#define MODES_OFF                                                                                  \
-	"\033[?2026l" MOUSE_OFF "\033[<u\033[>4m\033[?2031l\033[?1004l\033[?2004l\033[0 "          \
-	"q\033[23;2t"
+#define KEYS_OFF "\033[<u\033[>4m"
+#define MODES_OFF "\033[?2026l\033[?2031l\033[?1004l\033[?2004l\033[0 q\033[23;2t"
 
-enum { PARTIAL_MS = 50, PASTE_MS = 5000, LATE_ANSWER_MS = 300, TYPED_MAX = 64, SIDE_MAX = 4096 };
+/* How long the rest of a key, of an answer and of a paste may take to come. */
+enum { KEY_MS = 50, ANSWER_MS = 300, PASTE_MS = 30000 };
+enum { TYPED_MAX = 64, SIDE_MAX = 4096 };
 
 static void hang_up(struct term *t)
 {
@@ -56,7 +57,9 @@ static void on_readable(int fd, UNUSED short what, void *arg)
 	evtimer_del(t->patience);
 
 	enum decode_wait left = decode_feed(&t->decoder, bytes, (size_t)size);
-	struct timeval wait = clock_timeval(left == DECODE_PASTING ? PASTE_MS : PARTIAL_MS);
+	struct timeval wait = clock_timeval(left == DECODE_PASTING                       ? PASTE_MS
+					    : t->probe.awaited && left == DECODE_PARTIAL ? ANSWER_MS
+											 : KEY_MS);
 
 	explicit_bzero(bytes, (size_t)size);
 	/* Only a long burst, or answers, are likely to have been cut just after an ESC. */
@@ -96,7 +99,8 @@ static int enter(struct term *t, struct err *e)
 		xasprintf("%s\033[r\033[4l\033[?7h%s%s%s", info->enter, info->hide_cursor,
 			  info->modest ? "" : MODES_ON, t->mouse && !info->modest ? MOUSE_ON : "");
 	/* CAN ends a sequence that a signal cut short. */
-	AUTO_FREE char *off = xasprintf("\030\033[0m\033(B%s%s%s", info->modest ? "" : MODES_OFF,
+	AUTO_FREE char *off = xasprintf("\030\033[0m\033(B%s%s%s",
+					info->modest ? "" : MOUSE_OFF KEYS_OFF MODES_OFF,
 					info->show_cursor, info->leave);
 
 	if (tty_enter(on, off, e) < 0)
@@ -124,7 +128,7 @@ static void ignore_input(UNUSED void *arg, UNUSED const struct input *in)
 static void leave(struct term *t)
 {
 	struct decoder late = { .input = ignore_input, .answer = await_attributes, .arg = t };
-	int64_t deadline = clock_ms() + LATE_ANSWER_MS;
+	int64_t deadline = clock_ms() + ANSWER_MS;
 	char bytes[1024];
 
 	while (t->probe.awaited > 0 && !t->gone && clock_left(deadline) &&
@@ -152,13 +156,16 @@ static void come_back(struct term *t)
 
 void term_suspend(struct term *t)
 {
-	struct sigaction before;
+	const struct sigaction usual = { .sa_handler = SIG_DFL };
+	struct sigaction stop, resume;
 
 	leave(t);
-	sigaction(SIGTSTP, &(struct sigaction){ .sa_handler = SIG_DFL }, &before);
+	sigaction(SIGTSTP, &usual, &stop);
+	sigaction(SIGCONT, &usual, &resume);
 	kill(0, SIGTSTP);
-	sigaction(SIGTSTP, &before, NULL);
 	come_back(t);
+	sigaction(SIGTSTP, &stop, NULL);
+	sigaction(SIGCONT, &resume, NULL);
 }
 
 int term_run(struct term *t, const char *path, char *const argv[], struct err *e)

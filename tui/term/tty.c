@@ -61,8 +61,9 @@ static void guard(void)
 
 int tty_enter(const char *enter, const char *leave, struct err *e)
 {
-	/* After SIGSTOP it is entered again without having left, and the first modes stand. */
-	if (!way_back.owner && tcgetattr(STDIN_FILENO, &way_back.modes) < 0)
+	/* In the background the drain stops this process, so the modes are not the shell's own. */
+	if (TEMP_FAILURE_RETRY(tcdrain(STDIN_FILENO)) < 0 ||
+	    tcgetattr(STDIN_FILENO, &way_back.modes) < 0)
 		return err_set(e, errno, "read the terminal's modes");
 
 	struct termios raw = way_back.modes;
