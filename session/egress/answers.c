@@ -123,8 +123,8 @@ static void finish_call(struct call *call, json_t *result, const struct err *e)
 		call_fail(call, e);
 }
 
-static struct item *find_answerable(struct egress *g, const json_t *args, const struct grant *answer,
-				    struct err *e)
+static struct item *find_answerable(struct egress *g, const json_t *args,
+				    const struct grant *answer, struct err *e)
 {
 	bool allow = answer->verdict == VERDICT_ALLOW;
 	long long id = js_int(args, "id", 0);
@@ -136,7 +136,8 @@ static struct item *find_answerable(struct egress *g, const json_t *args, const 
 	else if (item->state != ITEM_PENDING && !item->remember)
 		err_set(e, 0, "no answer applies to %s: %s", item->subject,
 			item->reason ? item->reason : "it is not waiting");
-	else if (item->state == (allow ? ITEM_ALLOWED : ITEM_DENIED) && answer->scope != SCOPE_ALWAYS)
+	else if (item->state == (allow ? ITEM_ALLOWED : ITEM_DENIED) &&
+		 answer->scope != SCOPE_ALWAYS)
 		err_set(e, 0, "%s is %s already", item->subject, allow ? "allowed" : "denied");
 	else if (!item->remember && answer->scope == SCOPE_ALWAYS)
 		err_set(e, 0, "%s can only be answered once each time", item->subject);
@@ -169,19 +170,20 @@ static int clear_the_way(struct egress *g, const struct grant *model, const stru
 		AUTO_FREE char *cited = grant_cite(d.by);
 
 		if (d.by->scope == SCOPE_CONFIG || !grant_same_matter(d.by, model))
-			return err_set(e, 0, "the rule %s denies it, and deny wins; revoke grant %s first",
-				       cited, d.by->id.text);
+			return err_set(
+				e, 0, "the rule %s denies it, and deny wins; revoke grant %s first",
+				cited, d.by->id.text);
 		if (grants_remove(g->grants, d.by->id.text, e) < 0)
 			return -1;
 	}
 	return 0;
 }
 
-static int store_answer(struct egress *g, struct item *item, struct grant *model,
-			const char *only, struct err *e)
+static int store_answer(struct egress *g, struct item *item, struct grant *model, const char *only,
+			struct err *e)
 {
 	if (!aim(model, item))
-		return err_set(e, 0, "its path is too long for a rule; answer it once");
+		return err_set(e, 0, "no rule can state its method and path; answer it once");
 	if (clear_the_way(g, model, item, e) < 0)
 		return -1;
 	if (only && !*model->rule.host)
@@ -214,7 +216,8 @@ static void journal_answer(struct egress *g, const struct item *item, const stru
 static json_t *answer(struct egress *g, const json_t *args, enum verdict verdict, struct err *e)
 {
 	struct grant model = { .verdict = verdict, .origin = "answer" };
-	struct item *item = edits_terms(args, &model, e) < 0 ? NULL : find_answerable(g, args, &model, e);
+	struct item *item =
+		edits_terms(args, &model, e) < 0 ? NULL : find_answerable(g, args, &model, e);
 	const char *only = js_str(args, "only", NULL);
 
 	if (!item)
@@ -273,13 +276,16 @@ static void op_approve(struct session *s, struct call *call, json_t *args)
 	}
 	AUTO_FD int fd = call_take_fd(call, 0);
 	if (fd < 0) {
-		err_set(&e, 0, "the secret %s is in the vault, which is locked", item->query.subject);
+		err_set(&e, 0, "the secret %s is in the vault, which is locked",
+			item->query.subject);
 		call_need(call, "passphrase", &e);
 		return;
 	}
 	defer(g, call, args,
-	      (struct errand_spec){
-		      .name = "bellglass-vault", .fd = fd, .work = unlock_in_child, .done = on_unlocked });
+	      (struct errand_spec){ .name = "bellglass-vault",
+				    .fd = fd,
+				    .work = unlock_in_child,
+				    .done = on_unlocked });
 }
 
 static void op_deny(struct session *s, struct call *call, json_t *args)
@@ -331,13 +337,15 @@ static void op_grant(struct session *s, struct call *call, json_t *args)
 
 	strv_add(&rules, js_str(args, "rule", ""));
 	if (*rules.items[0] != '@') {
-		finish_edit(s->egress, call, "grant", edits_grant(s->egress->grants, args, &rules, &e),
-			    &e);
+		finish_edit(s->egress, call, "grant",
+			    edits_grant(s->egress->grants, args, &rules, &e), &e);
 		return;
 	}
 	defer(s->egress, call, args,
-	      (struct errand_spec){
-		      .name = "bellglass-rules", .fd = -1, .work = expand_in_child, .done = on_expanded });
+	      (struct errand_spec){ .name = "bellglass-rules",
+				    .fd = -1,
+				    .work = expand_in_child,
+				    .done = on_expanded });
 }
 
 static void op_revoke(struct session *s, struct call *call, json_t *args)
@@ -361,7 +369,7 @@ static void op_check(struct session *s, struct call *call, json_t *args)
 }
 
 const struct op answers_ops[] = {
-	{ "approve", op_approve, false }, { "deny", op_deny, false },
-	{ "grant", op_grant, false },     { "revoke", op_revoke, false },
+	{ "approve", op_approve, false },    { "deny", op_deny, false },
+	{ "grant", op_grant, false },        { "revoke", op_revoke, false },
 	{ "policy-check", op_check, false }, { 0 },
 };

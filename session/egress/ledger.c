@@ -67,19 +67,17 @@ static void put_text(json_t *out, const char *key, const char *text)
 
 json_t *ledger_fields(const struct egress *g, const struct attempt *a)
 {
-	/* A revealed secret could stand in a path or a command line, in any encoding. */
-	bool discreet = offers_any_revealed(g);
 	json_t *out = json_object();
 
 	put_query(out, &a->query);
 	put_text(out, names_secret(&a->query) ? "secret" : "subject", a->query.subject);
 	put_text(out, "method", a->query.target.method);
-	put_text(out, "path", discreet ? NULL : a->query.target.path);
+	put_text(out, "path", offers_screen(g, a->query.target.path));
 	put_text(out, "action", a->action);
 	if (a->by && *a->by->name) {
 		js_set_text(out, "program", a->by->name);
 		js_set_int(out, "pid", a->by->pid);
-		put_text(out, "command", discreet ? NULL : a->by->command);
+		put_text(out, "command", offers_screen(g, a->by->command));
 	}
 	if (is_kind(&a->query, "bypass"))
 		js_set_bool(out, "bypassed", true);
@@ -344,7 +342,7 @@ void ledger_record(struct egress *g, struct item *item, const struct attempt *a,
 		ledger_set(&item->reason, reason);
 	}
 	js_set_text(fields, "verdict", outcomes[how]);
-	put_text(fields, "reason", a->query.target.path && offers_any_revealed(g) ? NULL : reason);
+	put_text(fields, "reason", a->query.target.path ? offers_screen(g, reason) : reason);
 	item->unlogged[how] += !ledger_journal(g, journal_type(&a->query), fields);
 }
 

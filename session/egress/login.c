@@ -41,6 +41,7 @@ struct login {
 			*/
 	bool apart;    /* They are this session's alone. */
 	bool noticed;
+	unsigned count; /* Of new logins in this session. */
 	int lock;
 	int64_t refreshing; /* The request that holds the lock, or 0. */
 	struct event *retry, *overdue;
@@ -128,17 +129,21 @@ static void follow_vault(struct login *l)
 		set_placeholder(l->access, js_str(stored, "placeholder", NULL));
 	adopt(l, json_incref(stored));
 	open_stored(l, &e);
+	offers_introduce(l->g);
 }
 
 void logins_refresh(struct egress *g)
 {
+	struct logins *all = g->logins;
 	struct err e;
-	AUTO_FREE char *path = g->logins->key ? vault_path(&e) : NULL;
+	AUTO_FREE char *path = all->first ? vault_path(&e) : NULL;
 
-	if (!path || !file_stamp_update(&g->logins->seen, path))
+	if (!path || !file_stamp_update(&all->seen, path))
 		return;
-	for (struct login *l = g->logins->first; l; l = l->next)
-		if (l->access)
+	/* Without the key, tokens that may still work are better than newer ones that are locked.
+	 */
+	for (struct login *l = all->first; l; l = l->next)
+		if (l->access && (all->key || !l->access->value))
 			follow_vault(l);
 }
 
@@ -148,6 +153,7 @@ int logins_unlock(struct egress *g, const struct secret *key, struct err *e)
 
 	if (all->first && !all->key)
 		all->key = secret_new(key->bytes, key->size);
+	all->seen = (struct file_stamp){ 0 };
 	for (struct login *l = all->first; l; l = l->next)
 		if (l->entry && !l->access->value && open_stored(l, e) < 0)
 			return -1;
@@ -272,11 +278,14 @@ static void keep_new_login(struct login *l)
 {
 	struct err e;
 	AUTO_JSON json_t *vault = vault_load(&e);
-	AUTO_FREE char *subject = xasprintf("replacing the stored %s login", l->name);
+	/* Each login is a request of its own, so that none is kept by an answer to another. */
+	AUTO_FREE char *subject =
+		xasprintf("%s login %u in place of the stored one", l->name, ++l->count);
 	AUTO_FREE char *text =
 		xasprintf("keep this new %s login in place of the stored one?", l->name);
 
 	offer_grant(l->access, "login", &e);
+	ask_withdraw(l->g->s, l);
 	l->apart = true;
 	if (vault && vault_find(vault, l->access->name, &e)) {
 		ask_user(l->g->s,

@@ -14,7 +14,7 @@ void logins_close(struct egress *g);
 /* Keeps a copy of the vault's key, to read what other sessions store. */
 int logins_unlock(struct egress *g, const struct secret *key, struct err *e);
 
-/* Takes in tokens that another session has refreshed, if the vault is unlocked here. */
+/* Takes in what other sessions have stored. */
 void logins_refresh(struct egress *g);
 
 /* Says once that a login at this host will not be brokered, if that is so. */

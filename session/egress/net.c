@@ -163,6 +163,7 @@ static void on_connect(struct egress *g, json_t *body)
 		return;
 	}
 	answers_refresh(g);
+	logins_refresh(g);
 	identify(g, IPPROTO_TCP, body, &by);
 	a.action = hints_action(NULL, NULL, by.command);
 	ledger_forget(g, ledger_lookup(g, &(struct query){ "dns", NULL, { .host = at.host } }));
@@ -316,6 +317,8 @@ static void on_refused(struct egress *g, json_t *body)
 
 	if (!read_target(body, "host", &at, &a.query.target))
 		a.query.target.host = "unknown";
+	if (c && c->refreshing)
+		login_end_refresh(c->login, c->refreshing);
 	/* Nothing was denied: the host is down, as it would be without bellglass. */
 	if (c && js_is(body, "why", "unreachable")) {
 		json_t *fields = ledger_fields(g, &a);

@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "secrets/placeholder.h"
 #include "session/egress/errand.h"
 #include "session/egress/gate/gate.h"
 #include "session/egress/login.h"
@@ -58,9 +59,14 @@ struct offer *offers_find(const struct egress *g, const char *name)
 	return o;
 }
 
-bool offers_any_revealed(const struct egress *g)
+/* A revealed value could be there in any encoding. Another could have come from a file. */
+const char *offers_screen(const struct egress *g, const char *text)
 {
-	return g->offers->any_revealed;
+	for (const struct offer *o = g->offers->first; text && o; o = o->next)
+		if (o->revealed || (o->value && o->value->size >= PLACEHOLDER_MIN &&
+				    strstr(text, secret_text(o->value))))
+			return NULL;
+	return text;
 }
 
 /* A host without a port owns the secret on every port. Each port is still a request of its own. */

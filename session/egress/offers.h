@@ -27,7 +27,6 @@ struct offer {
 
 struct offers {
 	struct offer *first;
-	bool any_revealed;
 	json_t *aliases; /* For each port of OFFERS_HOST, the {host, port} that it stands for. */
 };
 
@@ -38,7 +37,9 @@ void offers_open(struct egress *g);
 void offers_close(struct egress *g);
 struct offer *offers_add(struct egress *g, const char *name);
 struct offer *offers_find(const struct egress *g, const char *name);
-bool offers_any_revealed(const struct egress *g);
+
+/* The sandbox's text, or NULL if it could hold a secret's value. Accepts NULL. */
+const char *offers_screen(const struct egress *g, const char *text);
 
 const char *offer_header(const struct offer *o);
 

@@ -369,7 +369,6 @@ static int reveal(struct offer *o, struct err *e)
 		o->value = unlock_command(secret_text(o->command), &o->g->writable, e);
 	if (!o->value)
 		return err_wrap(e, "reveal %s", o->name);
-	o->g->offers->any_revealed = true;
 	journal_add(o->g->s, "reveal",
 		    json_pack("{ssss}", "secret", o->name, "env", o->variables.items[0]));
 	session_notice(o->g->s, "the secret %s is exposed: the sandbox has its real value",

@@ -101,19 +101,18 @@ static void enqueue(struct egress *g, struct item *item, const struct attempt *a
 
 	if (!item->text)
 		item->text = question_of(item);
+	const char *text = offers_screen(g, item->text);
 	item->state = ITEM_PENDING;
 	ledger_set(&item->reason, NULL);
 	TAILQ_INSERT_TAIL(&g->requests->queue, item, queue);
 	g->requests->count++;
 	js_set_int(fields, "id", item->id);
 	js_set_text(fields, "kind", item->query.kind);
-	if (!offers_any_revealed(g))
-		js_set_text(fields, "text", item->text);
+	js_set_text(fields, "text", text ? text : "a request waits");
 	journal_add(g->s, "request", fields);
 	if (g->s->headless)
 		session_notice(g->s, "%s; answer with `bellglass approve %s %lld`, or deny",
-			       offers_any_revealed(g) ? "a request waits" : item->text, g->s->name,
-			       (long long)item->id);
+			       text ? text : "a request waits", g->s->name, (long long)item->id);
 	control_changed(g->s, "pending");
 }
 

@@ -179,11 +179,18 @@ int rule_narrow(struct rule *r, const char *text, struct err *e)
 
 bool rule_of(const struct target *t, struct rule *out)
 {
+	struct rule reread;
+	struct err e;
+
 	*out = (struct rule){ .port = t->port, .exact = t->method != NULL };
-	if (!text_copy(out->host, sizeof out->host, t->host))
+	if (!text_copy(out->host, sizeof out->host, t->host) ||
+	    (t->method && !(text_copy(out->method, sizeof out->method, t->method) &&
+			    text_copy(out->path, sizeof out->path, t->path))))
 		return false;
-	return !t->method || (text_copy(out->method, sizeof out->method, t->method) &&
-			      *t->path == '/' && text_copy(out->path, sizeof out->path, t->path));
+	/* It may be stored as text, and must then mean the same. */
+	return rule_parse(rule_show(out).text, &reread, &e) == 0 &&
+	       !strcmp(reread.host, out->host) && !strcmp(reread.method, out->method) &&
+	       !strcmp(reread.path, out->path);
 }
 
 struct rule_text rule_show(const struct rule *r)

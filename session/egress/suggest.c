@@ -43,7 +43,7 @@ static bool take_entry(void *drafts, json_t *entry)
 
 	if (draft && request)
 		js_set_bool(draft,
-			    strcmp(method, "GET") && strcmp(method, "HEAD") ? "wrote" : "read",
+			    !strcmp(method, "GET") || !strcmp(method, "HEAD") ? "read" : "wrote",
 			    true);
 	if (draft && connection) {
 		js_set_int(draft, "count", js_int(draft, "count", 0) + js_int(entry, "count", 1));

@@ -62,7 +62,7 @@ static void announce(struct egress *g, struct item *item, const char *why)
 {
 	const struct query *q = &item->query;
 	struct rule_text host = rule_endpoint(q->target.host, q->target.port);
-	const char *where = offers_any_revealed(g) ? host.text : item->subject;
+	const char *where = offers_screen(g, item->subject) ? item->subject : host.text;
 	AUTO_FREE char *what =
 		q->subject ? xasprintf("the secret %s at %s", q->subject, where) : xstrdup(where);
 
@@ -88,7 +88,7 @@ static void add_flag(struct buf *out, const struct question *q)
 	struct target t = q->item->query.target;
 	struct rule rule;
 
-	if (t.path && offers_any_revealed(q->g))
+	if (t.path && !offers_screen(q->g, t.path))
 		t.path = "/";
 	rule_of(&t, &rule);
 	rule.exact = rule.exact && t.ambiguous;

@@ -118,6 +118,14 @@ def test_a_session_that_logged_in_needs_the_vault_only_after_another_refreshes(w
     assert session.sh(provider.call(tokens)).stdout == "welcome ann"
 
 
+def test_a_running_session_learns_of_a_login_made_elsewhere(world, provider):
+    vault = Vault(world)
+    session = world.start(*provider.options)
+    client = session.spawn(provider.call(log_in(world, provider)))
+    session.run("approve", session.wait_pending()[0]["id"], env=vault.open)
+    assert client.communicate(timeout=30)[0] == "welcome ann"
+
+
 def test_replacing_a_stored_login_is_asked(world, provider):
     Vault(world)
     tokens = log_in(world, provider)

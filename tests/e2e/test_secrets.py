@@ -239,6 +239,13 @@ def test_a_placeholder_sent_elsewhere_is_flagged(world, serve):
     assert "TOKEN is not set" in world.sh("true", *options, status=125).stderr
 
 
+def test_a_value_that_the_agent_found_stays_out_of_the_journal(world):
+    script = f"read key; {CURL} -H x:$key http://mock.test/$key; {CURL} http://other.test"
+    world.sh(script, "--grant", "TOKEN@a.test", env={"TOKEN": VALUE}, input=VALUE + "\n")
+    assert ["command" in entry for entry in world.sessions()[0].journal("net")] == [False, True]
+    assert_stored_nowhere(world, VALUE)
+
+
 def test_a_profiles_key_needs_no_set_up(each_world, serve):
     world, server = each_world, serve("api.anthropic.com")
     claude = agent(world, f'env; {CURL} -H "x-api-key: $ANTHROPIC_API_KEY" {server.url}')
