@@ -9,6 +9,9 @@
 static const struct backend_ops *const rows[] = {
 	&backend_process,
 	&backend_confined,
+	&backend_container,
+	&backend_rootless,
+	&backend_gvisor,
 };
 
 const struct backend_ops *backend_at(size_t index)
@@ -49,6 +52,16 @@ struct account backend_account(const struct backend_ops *row)
 	if (row->contains && geteuid() == 0)
 		return (struct account){ FIRST_USER, FIRST_USER };
 	return (struct account){ geteuid(), getegid() };
+}
+
+const char *backend_summary(const struct backend_ops *row)
+{
+	return row->summary;
+}
+
+unsigned backend_weakens(const struct backend_ops *row)
+{
+	return row->weakens;
 }
 
 bool backend_contains(const struct backend_ops *row)

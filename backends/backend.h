@@ -68,22 +68,24 @@ struct backend_ops {
 	void (*settle)(struct sandbox *box);
 
 	/*
-	 * Memory checkpoints; all three are NULL on a row without. The guest is hushed and frozen when
-	 * save and restore are called, and frozen when they return. If either replaces the guest's
-	 * process it calls tether_attach again. A failure of save must leave the guest alive.
+	 * Memory checkpoints; all three are NULL on a row without. The guest is frozen when save and
+	 * restore are called, and hushed too for save; a thaw follows both. Whichever of the three
+	 * replaces the guest's process calls tether_attach again. A failure must leave the guest alive.
 	 */
 	int (*can_save)(struct sandbox *box, struct err *e);
 	int (*save)(struct sandbox *box, int dir, struct err *e);
 	int (*restore)(struct sandbox *box, int dir, struct err *e);
 };
 
-extern const struct backend_ops backend_process, backend_confined;
+extern const struct backend_ops backend_process, backend_confined, backend_container, backend_rootless, backend_gvisor;
 
 void listeners_add(struct listeners *list, enum listener_kind kind, int fd); /* Takes fd. */
 void listeners_close(struct listeners *list);
 
 /* Adds the end of the engine's standard error to e, if it wrote any. Returns -1. */
 int sandbox_quote_log(const struct sandbox *box, struct err *e);
+
+void sandbox_clear_log(const struct sandbox *box);
 
 /* Kills and reaps box->pid. A `reaper` is first given time to end its tasks. */
 void sandbox_end_init(struct sandbox *box, bool reaper);

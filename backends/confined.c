@@ -52,9 +52,11 @@ static int enter(void *arg, struct err *e)
 
 	if (tree_open(&entry->tree, e) < 0)
 		return -1;
-	AUTO_FD int root = tree_new_root("/", e);
+	const char *layers = entry->tree.layers;
+	AUTO_FD int spare = layers ? tree_new_root(layers, e) : -1;
+	AUTO_FD int root = layers && spare < 0 ? -1 : tree_new_root("/", e);
 
-	if (root < 0 || tree_build(&entry->tree, root, e) < 0 || piece_seal(root, e) < 0 ||
+	if (root < 0 || tree_build(&entry->tree, root, e) < 0 || (!layers && piece_seal(root, e) < 0) ||
 	    tree_pivot(root, e) < 0 || lock(entry, root, e) < 0 || identity_drop_capabilities(e) < 0)
 		return -1;
 	syscall(SYS_execveat, entry->init, "", argv, (char *[]){ NULL }, AT_EMPTY_PATH);
@@ -102,7 +104,8 @@ static int confined_start(struct sandbox *box, struct err *e)
 		return path ? err_set(e, errno, "open %s", path) : -1;
 	tree_add_devices(&entry.tree);
 	tree_add_proc(&entry.tree, entry.host_pids);
-	tree_add_plan(&entry.tree, box->plan, 0);
+	tree_add_view(&entry.tree, box->plan);
+	entry.tree.layers = box->plan->image ? "/tmp" : NULL;
 	tree_prepare(&entry.tree, &who);
 	box->state = xmemdup(&who, sizeof who);
 	box->engine = xasprintf("namespaces, Landlock %d, seccomp", landlock_abi());
@@ -128,6 +131,7 @@ const struct backend_ops backend_confined = {
 	.name = "confined",
 	.summary = "namespaces, Landlock and seccomp; needs no root, daemon or image",
 	.contains = true,
+	.takes_image = true,
 	.weakens = WEAKEN_HOST_NETWORK | WEAKEN_HOME | WEAKEN_DOCKER_SOCKET | WEAKEN_HOST_PID,
 	.available = confined_available,
 	.start = confined_start,

@@ -134,7 +134,8 @@ void sandbox_ports(struct sandbox *box, json_t *out)
 	if (!box->row->contains || !read_tables(box, IPPROTO_TCP, &tables))
 		return;
 	LIST_FOREACH (own, &box->tether->ports, entry)
-		skip[own->number / 8] |= (uint8_t)(1 << own->number % 8);
+		if (own->number <= UINT16_MAX)
+			skip[own->number / 8] |= (uint8_t)(1 << own->number % 8);
 	for (size_t i = 0; i < tables.count; i++) {
 		for (const char *at = buf_text(&tables.items[i].seen); next_socket(&at, &line);) {
 			uint16_t port = line.local.port;
@@ -148,17 +149,20 @@ void sandbox_ports(struct sandbox *box, json_t *out)
 	}
 }
 
-static int port_call(struct sandbox *box, enum frame_type type, unsigned short port,
+static int door_call(struct sandbox *box, enum frame_type type, uint32_t number, const char *path,
 		     struct answer *answer, struct err *e)
 {
 	AUTO_BUF struct buf body = { 0 };
 
-	wire_number(&body, port);
+	wire_number(&body, number);
+	wire_text(&body, path);
 	if (tether_call(box, type, &body, 4 * LOOKUP_MS, answer, e) < 0)
 		return -1;
+	if (answer->error && *path)
+		return err_set(e, answer->error, "listen at %s in the sandbox", path);
 	if (answer->error)
 		return err_set(e, answer->error, "%s port %u in the sandbox",
-			       type == FRAME_DIAL ? "connect to" : "listen on", port);
+			       type == FRAME_DIAL ? "connect to" : "listen on", number);
 	return 0;
 }
 
@@ -166,25 +170,37 @@ int sandbox_dial(struct sandbox *box, unsigned short port, struct err *e)
 {
 	AUTO_ANSWER struct answer answer = { 0 };
 
-	if (port_call(box, FRAME_DIAL, port, &answer, e) < 0)
+	if (door_call(box, FRAME_DIAL, port, "", &answer, e) < 0)
 		return -1;
 	if (!answer.fd_count)
 		return err_set(e, EMFILE, "connect to port %u in the sandbox", port);
 	return fd_take(&answer.fds[0]);
 }
 
-int sandbox_listen(struct sandbox *box, unsigned short port, void (*accepted)(void *arg, int sock),
-		   void *arg, struct err *e)
+static int listen_at(struct sandbox *box, const struct port *wanted, const char *path, struct err *e)
 {
 	AUTO_ANSWER struct answer answer = { 0 };
 
-	if (port_call(box, FRAME_LISTEN, port, &answer, e) < 0)
+	if (door_call(box, FRAME_LISTEN, wanted->number, path, &answer, e) < 0)
 		return -1;
-	struct port *p = xcalloc(1, sizeof *p);
+	struct port *p = xmemdup(wanted, sizeof *p);
 
-	*p = (struct port){ .number = port, .accepted = accepted, .arg = arg };
 	LIST_INSERT_HEAD(&box->tether->ports, p, entry);
 	return 0;
+}
+
+int sandbox_listen(struct sandbox *box, unsigned short port, void (*accepted)(void *arg, int sock),
+		   void *arg, struct err *e)
+{
+	return listen_at(box, &(struct port){ .number = port, .accepted = accepted, .arg = arg }, "", e);
+}
+
+int sandbox_listen_path(struct sandbox *box, const char *path, void (*accepted)(void *arg, int sock),
+			void *arg, struct err *e)
+{
+	uint32_t number = UINT16_MAX + ++box->tether->last_id;
+
+	return listen_at(box, &(struct port){ .number = number, .accepted = accepted, .arg = arg }, path, e);
 }
 
 void sandbox_unlisten(struct sandbox *box, unsigned short port)

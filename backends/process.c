@@ -17,17 +17,6 @@ static int process_available(UNUSED const struct launch *plan, struct err *e)
 	return init ? 0 : -1;
 }
 
-/* The caller's variables, under the plan's. */
-static void inherit_environment(struct sandbox *box)
-{
-	for (char **variable = environ; variable && *variable; variable++) {
-		AUTO_FREE char *name = xstrndup(*variable, strcspn(*variable, "="));
-
-		if (!strv_getenv(&box->env, name) && strcmp(name, "BELLGLASS_PASSPHRASE_FILE") != 0)
-			strv_add(&box->env, *variable);
-	}
-}
-
 static int offer_proxy(struct sandbox *box, struct err *e)
 {
 	static const char *const names[] = { "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY",
@@ -63,7 +52,6 @@ static int process_start(struct sandbox *box, struct err *e)
 	if (!box->plan->network)
 		return err_set(e, 0, "it has no boundary, so it cannot enforce --network none; use "
 				     "--row confined");
-	inherit_environment(box);
 	if (!init || offer_proxy(box, e) < 0)
 		return -1;
 	if (fd_pair(&ours, &theirs) < 0)

@@ -8,6 +8,7 @@
 #include "backends/probe/probe.h"
 #include "backends/tether.h"
 #include "base/child.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -42,6 +43,12 @@ int sandbox_quote_log(const struct sandbox *box, struct err *e)
 	for (char *c = quote; (c = strpbrk(c, "\r\n"));)
 		*c = ' ';
 	return err_hint(e, "the engine said: %s", text_trim(quote));
+}
+
+void sandbox_clear_log(const struct sandbox *box)
+{
+	fallocate(box->log, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, 0, LOG_MAX);
+	lseek(box->log, 0, SEEK_SET);
 }
 
 static int greet(struct sandbox *box, struct err *e)
@@ -80,6 +87,10 @@ static int apply_limits(struct sandbox *box, struct err *e)
 
 static int bring_up(struct sandbox *box, struct err *e)
 {
+	int64_t began = clock_ms();
+
+	if (box->plan->image && !box->row->takes_image)
+		return err_set(e, 0, "it has no root filesystem of its own, so it takes no --image");
 	if (open_log(box, e) < 0 || apply_limits(box, e) < 0 || box->row->start(box, e) < 0)
 		return -1;
 	if (box->watched && !(box->watch = watch_new(box, e)))
@@ -87,7 +98,11 @@ static int bring_up(struct sandbox *box, struct err *e)
 	if (greet(box, e) < 0)
 		return -1;
 	box->measured = probe_measure(box, e);
-	return box->measured ? 0 : -1;
+	if (!box->measured)
+		return -1;
+	js_set_int(box->measured, "start_ms", clock_ms() - began);
+	js_set_text(box->measured, "snapshots", box->row->save ? "memory" : "files");
+	return 0;
 }
 
 struct sandbox *sandbox_start(const struct backend_ops *row, const struct launch *plan,
@@ -174,6 +189,48 @@ void sandbox_thaw(struct sandbox *box)
 	box->frozen = false;
 	if (box->tether->hushed && tether_wake(box, &e) < 0)
 		tether_fail(box, &e);
+}
+
+int sandbox_can_save(struct sandbox *box, struct err *e)
+{
+	if (!box->row->save)
+		return err_set(e, 0, "the %s row saves files only, not memory", box->row->name);
+	return box->row->can_save(box, e);
+}
+
+/* As sandbox_freeze, with the guest's link silent. On failure the sandbox runs on. */
+static int freeze_hushed(struct sandbox *box, struct err *e)
+{
+	struct err ignored;
+
+	box->used = true;
+	if (tether_hush(box, e) == 0 && sandbox_freeze(box, e) == 0)
+		return 0;
+	tether_wake(box, &ignored);
+	return -1;
+}
+
+int sandbox_save(struct sandbox *box, int dir, struct err *e)
+{
+	if (box->freezes)
+		return err_set(e, EBUSY, "save the sandbox during another checkpoint");
+	if (sandbox_can_save(box, e) < 0 || freeze_hushed(box, e) < 0)
+		return -1;
+	if (box->row->save(box, dir, e) == 0)
+		return 0;
+	sandbox_thaw(box);
+	return err_wrap(e, "save the sandbox's memory");
+}
+
+int sandbox_restore(struct sandbox *box, int dir, struct err *e)
+{
+	if (!box->row->restore)
+		return sandbox_can_save(box, e);
+	if (!box->frozen)
+		return err_set(e, 0, "restore a sandbox that is not frozen");
+	if (sandbox_refresh(box, e) < 0 || box->row->restore(box, dir, e) < 0)
+		return err_wrap(e, "restore the sandbox's memory");
+	return 0;
 }
 
 int sandbox_refresh(struct sandbox *box, struct err *e)

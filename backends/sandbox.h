@@ -22,6 +22,9 @@ const struct backend_ops *backend_find(const char *name, struct err *e);
 const struct backend_ops *backend_at(size_t index); /* NULL past the end. */
 const char *backend_name(const struct backend_ops *row);
 
+const char *backend_summary(const struct backend_ops *row);
+unsigned backend_weakens(const struct backend_ops *row); /* The enum weaken values that apply. */
+
 /* Whether this user can run the row here. If not, the error names what is missing and the fix. */
 int backend_available(const struct backend_ops *row, struct err *e);
 
@@ -111,6 +114,10 @@ int sandbox_listen(struct sandbox *box, unsigned short port, void (*accepted)(vo
 		   void *arg, struct err *e);
 void sandbox_unlisten(struct sandbox *box, unsigned short port);
 
+/* The same on a Unix socket, for as long as the sandbox lasts. The path must be writable inside. */
+int sandbox_listen_path(struct sandbox *box, const char *path, void (*accepted)(void *arg, int sock),
+			void *arg, struct err *e);
+
 /* Adds each TCP port on which a program inside listens to a JSON array. */
 void sandbox_ports(struct sandbox *box, json_t *out);
 
@@ -118,11 +125,32 @@ void sandbox_ports(struct sandbox *box, json_t *out);
 int sandbox_freeze(struct sandbox *box, struct err *e);
 void sandbox_thaw(struct sandbox *box);
 
+/* Whether the sandbox's memory can be saved now. If not, the error says why. */
+int sandbox_can_save(struct sandbox *box, struct err *e);
+
+/*
+ * Freezes the sandbox, which must not be frozen, and saves its processes into an empty directory.
+ * Save the files next, then thaw; the directory must last until then. On failure it is not frozen.
+ */
+int sandbox_save(struct sandbox *box, int dir, struct err *e);
+
+/*
+ * In a frozen sandbox whose files have been put back, replaces the processes with ones that it
+ * saved. Thaw next. Tasks that were started since end with 137. On failure the present ones stay.
+ */
+int sandbox_restore(struct sandbox *box, int dir, struct err *e);
+
 /* Reapplies the ROLE_GUARD mounts that a rename on the host has removed. */
 int sandbox_refresh(struct sandbox *box, struct err *e);
 
 /* Adds the host pid of each process in the sandbox to a JSON array, where the row can see them. */
 void sandbox_pids(struct sandbox *box, json_t *out);
+
+struct sandbox_usage {
+	int64_t cpu_ms; /* So far. */
+	int64_t memory; /* Bytes of the host's. */
+};
+struct sandbox_usage sandbox_usage(const struct sandbox *box);
 
 struct task_spec {
 	char *const *argv;

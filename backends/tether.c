@@ -52,7 +52,7 @@ static void on_frame(void *arg, struct frame *frame)
 	} else if (frame->type == FRAME_ACCEPTED && frame->fds[0] >= 0 &&
 		   t->arrival_count < COUNT(t->arrivals)) {
 		t->arrivals[t->arrival_count++] =
-			(struct arrival){ (uint16_t)frame->id, fd_take(&frame->fds[0]) };
+			(struct arrival){ frame->id, fd_take(&frame->fds[0]) };
 	}
 	event_active(t->news, 0, 0);
 }
@@ -139,7 +139,10 @@ static int attach(struct sandbox *box, int in, int out, bool passes, struct err 
 	struct tether *t = box->tether;
 
 	if (t) {
-		t->replaced = true;
+		/* A saved guest is a hushed one. */
+		t->replaced = t->hushed = true;
+		link_hush(t->link, true);
+		event_add(t->readable, NULL);
 		return link_move(t->link, in, out) < 0 ? err_set(e, errno, "link to the guest") : 0;
 	}
 	t = xcalloc(1, sizeof *t);
@@ -164,6 +167,11 @@ int tether_attach(struct sandbox *box, int in, int out, struct err *e)
 int tether_attach_socket(struct sandbox *box, int sock, struct err *e)
 {
 	return attach(box, sock, fcntl(sock, F_DUPFD_CLOEXEC, 3), true, e);
+}
+
+void tether_detach(struct sandbox *box)
+{
+	event_del(box->tether->readable);
 }
 
 void tether_free(struct tether *t)

@@ -19,13 +19,13 @@ struct task {
 
 struct port {
 	LIST_ENTRY(port) entry;
-	uint16_t number;
+	uint32_t number; /* Above 65535 it stands for a Unix socket. */
 	void (*accepted)(void *arg, int sock);
 	void *arg;
 };
 
 struct arrival {
-	uint16_t port;
+	uint32_t port;
 	int sock;
 };
 
@@ -66,6 +66,9 @@ int tether_attach(struct sandbox *box, int in, int out, struct err *e);
 
 /* Takes a Unix socket to `bellglass-init socket` on this kernel, which passes descriptors. */
 int tether_attach_socket(struct sandbox *box, int sock, struct err *e);
+
+/* The guest's process is about to end, and another will be attached. */
+void tether_detach(struct sandbox *box);
 void tether_free(struct tether *tether); /* Accepts NULL. */
 
 /* Sends a request and waits for its reply. The guest's own error is left in the answer. */

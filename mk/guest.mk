@@ -15,3 +15,12 @@ $(BUILD)/bellglass-init: $(GUEST_OBJECTS)
 $(BUILD)/obj/guest/%.o: %.c
 	$(call say,CC,$<)
 	$(Q)mkdir -p $(@D) && $(COMPILE) $(FORTIFY) -ffunction-sections -c -o $@ $<
+
+# It names no C library, and so works with whichever one the program has.
+PROGRAMS += $(BUILD)/bellglass-statx.so
+APART += backends/shim/statx.c
+
+$(BUILD)/bellglass-statx.so: backends/shim/statx.c
+	$(call say,CC,$<)
+	$(Q)mkdir -p $(@D) && $(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) -fPIC -shared -nostdlib \
+		$(LINKING) -o $@ $<

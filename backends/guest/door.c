@@ -1,14 +1,20 @@
 /* Connections between the host and the guest's loopback. */
+#include <libgen.h>
 #include <netinet/in.h>
+#include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
 #include "backends/guest/init.h"
 #include "base/fd.h"
+#include "base/mem.h"
 
 union address {
 	struct sockaddr any;
 	struct sockaddr_in v4;
 	struct sockaddr_in6 v6;
+	struct sockaddr_un local;
 };
 
 static socklen_t loopback(int family, uint16_t port, union address *out)
@@ -61,29 +67,48 @@ void door_dial(struct init *init, struct frame *request)
 	link_send_fds(init->link, FRAME_REPLY, request->id, &body, &sock, sock >= 0);
 }
 
-static int open_door(struct init *init, int family, uint16_t port)
+static int open_door(struct init *init, uint32_t port, const union address *at, socklen_t size)
 {
-	AUTO_FD int sock = socket(family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	union address at;
-	socklen_t size = loopback(family, port, &at);
+	AUTO_FD int sock = socket(at->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	if (init->door_count == DOORS_MAX)
 		return EMFILE;
 	if (sock < 0 || setsockopt(sock, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
-	    bind(sock, &at.any, size) < 0 || listen(sock, SOMAXCONN) < 0)
+	    bind(sock, &at->any, size) < 0 || listen(sock, SOMAXCONN) < 0)
 		return errno;
 	init->doors[init->door_count++] = (struct door){ port, fd_take(&sock) };
 	return 0;
 }
 
-void door_listen(struct init *init, struct frame *request)
+static int open_port(struct init *init, uint16_t port)
 {
-	uint16_t port = (uint16_t)reader_u32(&request->body);
-	int error = open_door(init, AF_INET, port);
+	union address at;
+	int error = open_door(init, port, &at, loopback(AF_INET, port, &at));
 
 	if (!error)
-		open_door(init, AF_INET6, port);
-	init_reply(init, request, error, NULL);
+		open_door(init, port, &at, loopback(AF_INET6, port, &at));
+	return error;
+}
+
+static int open_path(struct init *init, uint32_t number, char *path)
+{
+	union address at = { .local.sun_family = AF_UNIX };
+	size_t size = strlen(path);
+
+	if (size >= sizeof at.local.sun_path)
+		return ENAMETOOLONG;
+	memcpy(at.local.sun_path, path, size);
+	mkdir(dirname(path), 0755);
+	return open_door(init, number, &at, sizeof at.local);
+}
+
+void door_listen(struct init *init, struct frame *request)
+{
+	uint32_t port = reader_u32(&request->body);
+	AUTO_FREE char *path = wire_take_text(&request->body);
+
+	init_reply(init, request,
+		   port > UINT16_MAX ? open_path(init, port, path) : open_port(init, (uint16_t)port), NULL);
 }
 
 void door_unlisten(struct init *init, struct frame *request)

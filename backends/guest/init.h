@@ -19,7 +19,7 @@ struct job {
 
 /* A loopback port whose connections go to the host. */
 struct door {
-	uint16_t port;
+	uint32_t port; /* Above 65535 it stands for a Unix socket. */
 	int sock;
 };
 

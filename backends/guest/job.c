@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 
 #include "backends/guest/init.h"
+#include "backends/link/family.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/strv.h"
@@ -212,9 +213,17 @@ void job_resize(struct init *init, struct frame *request)
 {
 	struct job *job = find_running(init, request->id);
 	struct winsize size = take_size(&request->body);
+	AUTO_PIDS struct pids family = { 0 };
 
-	if (job && job->terminal >= 0)
-		ioctl(job->terminal, TIOCSWINSZ, &size);
+	if (!job || job->terminal < 0 || ioctl(job->terminal, TIOCSWINSZ, &size) < 0)
+		return;
+	/* Linux has told the foreground group by now. gVisor neither does, nor says which it is. */
+	if (tcgetpgrp(job->terminal) > 0)
+		return;
+	family_all(&family);
+	for (size_t i = 0; i < family.count; i++)
+		if (getsid(family.items[i]) == job->pid)
+			kill(family.items[i], SIGWINCH);
 }
 
 void job_signal(struct init *init, struct frame *request)

@@ -3,10 +3,13 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "backends/guest/init.h"
 #include "backends/link/family.h"
@@ -104,7 +107,9 @@ static int look_processes(UNUSED const char *nothing, struct buf *out)
 	return 0;
 }
 
-static bool holds(pid_t pid, const char *wanted)
+typedef bool match_fn(const char *link, const char *text, void *arg);
+
+static bool holds(pid_t pid, match_fn *match, void *arg)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/fd", pid);
 	DIR *dir = opendir(path);
@@ -113,29 +118,58 @@ static bool holds(pid_t pid, const char *wanted)
 	if (!dir)
 		return false;
 	for (struct dirent *entry; !found && (entry = readdir(dir));) {
-		char text[64] = "";
+		AUTO_FREE char *link = xasprintf("%s/%s", path, entry->d_name);
+		AUTO_BUF struct buf text = { 0 };
 
-		found = readlinkat(dirfd(dir), entry->d_name, text, sizeof text - 1) > 0 &&
-			strcmp(text, wanted) == 0;
+		found = look_link(link, &text) == 0 && match(link, buf_text(&text), arg);
 	}
 	closedir(dir);
 	return found;
 }
 
-static int look_owner(const char *inode, struct buf *out)
+/* The youngest process with a descriptor that matches, or 0. */
+static pid_t find_holder(match_fn *match, void *arg)
 {
-	AUTO_FREE char *wanted = xasprintf("socket:[%s]", inode);
 	AUTO_PIDS struct pids all = { 0 };
 
 	family_all(&all);
-	for (size_t i = all.count; i--;) {
-		if (holds(all.items[i], wanted)) {
-			buf_printf(out, "%d", all.items[i]);
-			return 0;
-		}
-	}
+	for (size_t i = all.count; i--;)
+		if (holds(all.items[i], match, arg))
+			return all.items[i];
+	return 0;
+}
+
+static bool is_named(UNUSED const char *link, const char *text, void *wanted)
+{
+	return strcmp(text, wanted) == 0;
+}
+
+static int look_owner(const char *inode, struct buf *out)
+{
+	AUTO_FREE char *wanted = xasprintf("socket:[%s]", inode);
+	pid_t pid = find_holder(is_named, wanted);
+
+	buf_printf(out, "%d", pid);
 	errno = ESRCH;
-	return -1;
+	return pid ? 0 : -1;
+}
+
+static bool is_unlinked(const char *link, const char *text, void *out)
+{
+	struct statfs fs;
+	struct stat st;
+
+	if (*text != '/' || statfs(link, &fs) < 0 || fs.f_type != V9FS_MAGIC ||
+	    (stat(link, &st) == 0 && st.st_nlink && !strstr(text, " (deleted)")))
+		return false;
+	buf_puts(out, text);
+	return true;
+}
+
+static int look_unlinked(UNUSED const char *nothing, struct buf *out)
+{
+	find_holder(is_unlinked, out);
+	return 0;
 }
 
 static int (*const looks[])(const char *, struct buf *) = {
@@ -143,7 +177,7 @@ static int (*const looks[])(const char *, struct buf *) = {
 	[LOOK_MARK] = look_mark,         [LOOK_WRITABLE] = look_writable,
 	[LOOK_CONNECT] = look_connect,   [LOOK_ROUTE] = look_route,
 	[LOOK_CALLS] = look_calls,       [LOOK_PROCESSES] = look_processes,
-	[LOOK_OWNER] = look_owner,
+	[LOOK_OWNER] = look_owner, [LOOK_UNLINKED] = look_unlinked,
 };
 
 void look_answer(struct init *init, struct frame *request)

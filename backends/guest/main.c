@@ -50,6 +50,15 @@ static int run_reaper(UNUSED char **args)
 	}
 }
 
+/* As pid 1, keeps namespaces alive until standard input ends. The kernel reaps its orphans. */
+static int run_hold(UNUSED char **args)
+{
+	char byte;
+
+	signal(SIGCHLD, SIG_IGN);
+	return read(STDIN_FILENO, &byte, 1) < 0;
+}
+
 static const struct mode {
 	const char *name;
 	int (*run)(char **args);
@@ -57,6 +66,7 @@ static const struct mode {
 	{ "socket", run_socket },
 	{ "stream", run_stream },
 	{ "reaper", run_reaper },
+	{ "hold", run_hold },
 	{ "sweep", sweep_cgroups },
 };
 

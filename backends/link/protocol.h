@@ -25,7 +25,7 @@ enum frame_type {
 	 */
 	FRAME_SPAWN,
 	FRAME_DIAL,   /* A loopback port. Reply: the socket. */
-	FRAME_LISTEN, /* A loopback port. */
+	FRAME_LISTEN, /* A loopback port, or a larger number and a field with a socket's path. */
 	FRAME_HUSH,   /* After the reply the guest is silent, and so can be saved. */
 	FRAME_WAKE,   /* Ends the silence. */
 	/*
@@ -42,7 +42,7 @@ enum frame_type {
 	/* From the guest. */
 	FRAME_REPLY,
 	FRAME_EXITED,   /* The id is a task's. Its status, as a shell gives it. */
-	FRAME_ACCEPTED, /* The id is a port. The socket. */
+	FRAME_ACCEPTED, /* The id is FRAME_LISTEN's number. The socket. */
 };
 
 /* What FRAME_LOOK can ask. The field is a path unless it says otherwise. */
@@ -56,4 +56,5 @@ enum look {
 	LOOK_CALLS,     /* No field. A line "NAME ERRNO" for each dangerous system call. */
 	LOOK_PROCESSES, /* No field. How many there are, in decimal. */
 	LOOK_OWNER,     /* A socket's inode in decimal. The pid of a holder, in decimal. */
+	LOOK_UNLINKED, /* No field. The name of a deleted file in use that is not in memory, if any. */
 };

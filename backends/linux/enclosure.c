@@ -61,10 +61,10 @@ static int send_listeners(enum capture_mode mode, int sock, struct err *e)
 	return 0;
 }
 
-static int take_stdio(const struct sandbox *box, const struct enclosure_spec *spec, struct err *e)
+int enclosure_take_stdio(const struct sandbox *box, const int stdio[2], struct err *e)
 {
 	AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
-	const int wanted[] = { spec->stdio[0], spec->stdio[1], box->log };
+	const int wanted[] = { stdio[0], stdio[1], box->log };
 
 	for (int fd = 0; fd < 3; fd++)
 		if (dup2(wanted[fd] < 0 ? null : wanted[fd], fd) < 0)
@@ -84,7 +84,7 @@ static int inhabit(const struct sandbox *box, const struct enclosure_spec *spec,
 	prctl(PR_SET_DUMPABLE, 1);
 	if (write(sock, "", 1) != 1 || read(sock, &go, 1) != 1)
 		_exit(125);
-	if (take_stdio(box, spec, e) < 0 || (spec->who && identity_assume(spec->who, e) < 0))
+	if (enclosure_take_stdio(box, spec->stdio, e) < 0 || (spec->who && identity_assume(spec->who, e) < 0))
 		return -1;
 	/* A change of user clears this. If the parent has died already, the report below fails. */
 	prctl(PR_SET_PDEATHSIG, spec->outlives ? 0 : SIGKILL);
@@ -112,7 +112,7 @@ static int admit(struct sandbox *box, const struct enclosure_spec *spec, struct 
 		return err_set(e, 0, "the sandbox's first process died");
 	if (spec->who && identity_map(spec->who, child->pid, box->plan, e) < 0)
 		return e->code == EPERM || e->code == EACCES ? identity_explain_refusal(e) : -1;
-	if (cgroup_add(box->cgroup, child->pid, e) < 0)
+	if (!spec->unlimited && cgroup_add(box->cgroup, child->pid, e) < 0)
 		return -1;
 	return fd_send(child->report, "", 1, NULL, 0) < 0 ? err_set(e, errno, "start the sandbox") : 0;
 }

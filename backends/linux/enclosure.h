@@ -13,6 +13,7 @@ struct enclosure_spec {
 	enum capture_mode network;  /* For a network namespace, unless CAPTURE_OFF. */
 	int stdio[2];               /* Standard input and output; -1 for /dev/null. */
 	bool outlives;              /* It will notice its parent's death, and must not be killed. */
+	bool unlimited; /* It stays out of box->cgroup. */
 
 	/*
 	 * Runs in the child, as `who` with every capability of its user namespace, with mounts that do
@@ -40,6 +41,9 @@ int enclosure_available(struct err *e);
 
 /* Runs `work` in a short-lived child, which may change its namespaces, and returns its result. */
 int enclosure_errand(int (*work)(void *arg, struct err *e), void *arg, struct err *e);
+
+/* In such a child: a new session, with these and the log as all that a program will inherit. */
+int enclosure_take_stdio(const struct sandbox *box, const int stdio[2], struct err *e);
 
 /* Joins one of a process's namespaces ("user", "mnt", "net"), unless it is the caller's already. */
 int enclosure_join(pid_t pid, const char *kind, struct err *e);

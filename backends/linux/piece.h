@@ -15,6 +15,12 @@ int tree_open_sources(struct tree *tree, const struct account *as, struct err *e
 /* Opens a path with no link before its last part, and not following that. Fails with errno. */
 int piece_reach(int root, const char *path);
 
+/* The placed piece in which a path's last name lies, or NULL for the root. */
+const struct piece *piece_holder(const struct tree *tree, const char *path);
+
+/* Replaces a piece's mount with one that has a layer on top. Fails with errno. */
+int piece_add_layer(const struct tree *tree, struct piece *piece);
+
 int piece_place(struct tree *tree, struct piece *piece, int root, struct err *e);
 int piece_seal(int mount, struct err *e);
 

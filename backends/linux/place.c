@@ -42,8 +42,7 @@ static mode_t type_of(int fd)
 	return fstat(fd, &st) < 0 ? 0 : st.st_mode & S_IFMT;
 }
 
-/* The piece in which a path's last name lies, or NULL for the root. */
-static const struct piece *holder_of(const struct tree *tree, const char *path)
+const struct piece *piece_holder(const struct tree *tree, const char *path)
 {
 	for (const struct piece *p = tree->pieces + tree->count; p-- > tree->pieces;)
 		if (p->placed && strcmp(p->target, path) != 0 && paths_within(path, p->target))
@@ -60,7 +59,7 @@ static bool may_make(const struct piece *holder)
 
 static int refuse_obstacle(const struct tree *tree, const char *path, int found, struct err *e)
 {
-	const struct piece *holder = holder_of(tree, path);
+	const struct piece *holder = piece_holder(tree, path);
 	mode_t type = type_of(found);
 
 	err_set(e, 0, "%s is a %s", path,
@@ -79,7 +78,7 @@ static int provide(const struct tree *tree, int dir, const char *path, mode_t ty
 
 	if (fd >= 0 || errno != ENOENT)
 		return fd >= 0 ? fd : err_set(e, errno, "open %s", path);
-	if (!may_make(holder_of(tree, path)))
+	if (!may_make(piece_holder(tree, path)))
 		return err_set(e, 0, "%s does not exist, and no mount point is made there", path);
 	int made = type == S_IFLNK   ? symlinkat(text, dir, name)
 		   : type == S_IFDIR ? mkdirat(dir, name, 0755)
@@ -126,7 +125,7 @@ static int new_seal(int target)
 }
 
 /* Gives a piece its mount, if opening its source did not. */
-static int furnish(struct piece *p, int target)
+static int furnish(const struct tree *tree, struct piece *p, int target)
 {
 	static const char *const pts[] = { "ptmxmode", "0666", "mode", "0620", NULL };
 
@@ -141,13 +140,15 @@ static int furnish(struct piece *p, int target)
 		p->fd = piece_new_filesystem("devpts", pts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
 	} else if (p->kind == PIECE_SEAL) {
 		p->fd = new_seal(target);
+	} else if (p->kind == PIECE_LAYER) {
+		piece_add_layer(tree, p);
 	}
 	return p->fd;
 }
 
 static int attach(const struct tree *tree, struct piece *p, int target, struct err *e)
 {
-	if (furnish(p, target) < 0) {
+	if (furnish(tree, p, target) < 0) {
 		err_set(e, errno, "make the filesystem");
 		if (p->kind == PIECE_PROC && e->code == EPERM)
 			err_hint(e, "part of this machine's /proc is masked, as in a container; start "
@@ -180,7 +181,11 @@ static int place(struct tree *tree, struct piece *p, int root, struct err *e)
 	}
 	if (target < 0 && (target = make_target(tree, p, root, type, e)) < 0)
 		return -1;
-	return p->kind == PIECE_LINK ? 0 : attach(tree, p, target, e);
+	if (p->kind != PIECE_LINK && attach(tree, p, target, e) < 0)
+		return -1;
+	if (p->placed && !p->target[1] && dup3(p->fd, root, O_CLOEXEC) < 0)
+		return err_set(e, errno, "make it the root");
+	return 0;
 }
 
 int piece_place(struct tree *tree, struct piece *p, int root, struct err *e)

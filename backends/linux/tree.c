@@ -47,6 +47,14 @@ void tree_add_plan(struct tree *tree, const struct launch *plan, unsigned withou
 			tree_add(tree, (enum piece_kind)m->kind, m->role, m->source, m->target);
 }
 
+void tree_add_view(struct tree *tree, const struct launch *plan)
+{
+	/* An image's files are the user's, and so are id-mapped as a toolchain's are. */
+	if (plan->image)
+		tree_add(tree, PIECE_LAYER, ROLE_TOOLCHAIN, plan->image, "/");
+	tree_add_plan(tree, plan, plan->image ? 1U << ROLE_SYSTEM : 0);
+}
+
 void tree_add_devices(struct tree *tree)
 {
 	static const char *const nodes[] = { "/dev/null",   "/dev/zero",    "/dev/full",
@@ -152,6 +160,15 @@ int tree_build(struct tree *tree, int root, struct err *e)
 		if (p->placed && p->kind == PIECE_HIDE)
 			result = piece_seal(p->fd, e);
 	return result;
+}
+
+int tree_mount_proc(const char *at, struct err *e)
+{
+	AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
+	AUTO_TREE struct tree tree = { 0 };
+
+	tree_add(&tree, PIECE_PROC, ROLE_SYSTEM, NULL, at);
+	return tree_build(&tree, root, e);
 }
 
 int tree_new_root(const char *at, struct err *e)

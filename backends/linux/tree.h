@@ -34,7 +34,7 @@ struct tree {
 	size_t count, room;
 	const char *scratch;
 	bool opened; /* tree_prepare has opened every source. */
-	int layers; /* For PIECE_LAYER, an empty directory on an attached tmpfs. */
+	const char *layers; /* For PIECE_LAYER, a directory on a tmpfs of the namespace. */
 };
 void tree_free(struct tree *tree);
 #define AUTO_TREE __attribute__((cleanup(tree_free)))
@@ -45,6 +45,9 @@ void tree_add(struct tree *tree, enum piece_kind kind, enum mount_role role, con
 
 /* Adds the plan's mounts, but for the roles that are bits (1 << role) of `without`. */
 void tree_add_plan(struct tree *tree, const struct launch *plan, unsigned without);
+
+/* Adds all of them, on the plan's image under a layer if it has one. */
+void tree_add_view(struct tree *tree, const struct launch *plan);
 
 /* Adds /dev, and /proc with the kernel's own controls sealed. */
 void tree_add_devices(struct tree *tree);
@@ -62,12 +65,15 @@ void tree_prepare(struct tree *tree, struct identity *who);
 /* In the sandbox's mount namespace: opens the remaining sources, before anything covers them. */
 int tree_open(struct tree *tree, struct err *e);
 
-/* Then mounts everything below root, an attached and writable directory. */
+/* Then mounts all below root, an attached and writable directory. A piece at "/" replaces it. */
 int tree_build(struct tree *tree, int root, struct err *e);
 
 /* A new tmpfs mounted on a directory, and making such a mount the root of the namespace. */
 int tree_new_root(const char *at, struct err *e);
 int tree_pivot(int root, struct err *e);
+
+/* Mounts the /proc of the caller's pid namespace on a directory. */
+int tree_mount_proc(const char *at, struct err *e);
 
 /* Reapplies the plan's missing guards below `root`, a path in the mount namespace of `pid`. */
 int tree_refresh(const struct launch *plan, const struct identity *who, pid_t pid, const char *root,

@@ -41,6 +41,9 @@ class Row:
 ROWS = [
     Row("process", "caller direct caller shared caller"),
     Row("confined", "own bind own shared unprivileged"),
+    Row("container", "own bind own shared host-root", ("runc",), root_only=True),
+    Row("rootless", "own bind own shared unprivileged", ("runc",)),
+    Row("gvisor", "own gofer own isolated unprivileged", ("runsc", "newuidmap")),
 ]
 
 
