@@ -54,6 +54,8 @@ struct sandbox_hooks {
 	void (*notice)(void *arg, const char *text);
 	/* A program is connecting to a TCP port of the sandbox's loopback. May be NULL. */
 	void (*dialled)(void *arg, unsigned short port, const struct sandbox_program *by);
+	/* A program is binding a TCP socket, so sandbox_ports may soon change. May be NULL. */
+	void (*bound)(void *arg, const struct sandbox_program *by);
 	void *arg;
 };
 
@@ -115,8 +117,8 @@ int sandbox_listen(struct sandbox *box, unsigned short port, void (*accepted)(vo
 void sandbox_unlisten(struct sandbox *box, unsigned short port);
 
 /* The same on a Unix socket, for as long as the sandbox lasts. The path must be writable inside. */
-int sandbox_listen_path(struct sandbox *box, const char *path, void (*accepted)(void *arg, int sock),
-			void *arg, struct err *e);
+int sandbox_listen_path(struct sandbox *box, const char *path,
+			void (*accepted)(void *arg, int sock), void *arg, struct err *e);
 
 /* Adds each TCP port on which a program inside listens to a JSON array. */
 void sandbox_ports(struct sandbox *box, json_t *out);

@@ -14,6 +14,7 @@ struct job {
 	pid_t pid;    /* 0 once it has been reaped. */
 	int status;   /* Then, as a shell gives it. */
 	int terminal; /* The pty's master, or -1. */
+	int usher;    /* Takes signals for its foreground group, or -1. */
 	uint32_t first_stream, streams;
 };
 
@@ -47,6 +48,11 @@ void job_reap(struct init *init);
 void job_report(struct init *init); /* Tells of those that have ended, once their output is over. */
 void job_describe(const struct init *init, struct buf *out);
 void job_keep_only(struct init *init, struct reader ids);
+
+bool usher_needed(int master);
+void usher_start(int terminal, int orders); /* From the leader of the terminal's session. */
+void usher_signal(const struct job *job, int signo);
+link_sifter usher_sift; /* Turns the keys that should raise signals into them. */
 
 int door_connect(uint16_t port); /* A socket, or -1 with errno. */
 void door_dial(struct init *init, struct frame *request);

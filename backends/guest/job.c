@@ -8,7 +8,6 @@
 #include <sys/wait.h>
 
 #include "backends/guest/init.h"
-#include "backends/link/family.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/strv.h"
@@ -22,6 +21,7 @@ struct spawn {
 	int inner[3];         /* The program's standard descriptors. */
 	int outer[FRAME_FDS]; /* What the host gets. */
 	size_t outer_count;
+	int usher, orders; /* The two ends of a socket to an usher, or -1. */
 };
 
 /* What the child tells the init before its exec. No error comes with the filter's listener. */
@@ -35,6 +35,8 @@ static void spawn_free(struct spawn *s)
 	free(s->dir);
 	strv_free(&s->argv);
 	strv_free(&s->env);
+	fd_drop(&s->usher);
+	fd_drop(&s->orders);
 	for (size_t i = 0; i < COUNT(s->inner); i++)
 		fd_drop(&s->inner[i]);
 	while (s->outer_count)
@@ -83,7 +85,7 @@ static int open_terminal(struct spawn *s)
 		modes.c_iflag |= IUTF8;
 		tcsetattr(s->inner[0], TCSANOW, &modes);
 	}
-	return 0;
+	return usher_needed(s->outer[0]) ? fd_pair(&s->usher, &s->orders) : 0;
 }
 
 static int open_pipes(struct spawn *s)
@@ -102,7 +104,8 @@ static int open_pipes(struct spawn *s)
 /* Watching is a courtesy: a program runs without it, as it must where a listener exists already. */
 static void offer_listener(struct reader filter, int report)
 {
-	/* The second flag, from Linux 5.19, keeps signals from interrupting a call being looked at. */
+	/* The second flag, from Linux 5.19, keeps signals from interrupting a call being looked at.
+	 */
 	const unsigned killable = 1U << 5;
 	const unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
 
@@ -122,6 +125,8 @@ static int enter(const struct spawn *s)
 
 	if (setsid() < 0 || (s->terminal && ioctl(s->inner[0], TIOCSCTTY, 0) < 0))
 		return -1;
+	if (s->orders >= 0)
+		usher_start(s->inner[0], s->orders);
 	for (int fd = 0; fd < 3; fd++)
 		if (dup2(s->inner[s->terminal ? 0 : fd], fd) < 0)
 			return -1;
@@ -176,7 +181,9 @@ static pid_t start(struct spawn *s, struct word *word)
 
 void job_spawn(struct init *init, struct frame *request)
 {
-	__attribute__((cleanup(spawn_free))) struct spawn s = { .inner = { -1, -1, -1 } };
+	__attribute__((cleanup(spawn_free))) struct spawn s = { .inner = { -1, -1, -1 },
+								.usher = -1,
+								.orders = -1 };
 	AUTO_BUF struct buf body = { 0 };
 	struct word word = { .error = EINVAL };
 	pid_t pid = parse(&request->body, &s) < 0 ? -1 : start(&s, &word);
@@ -191,6 +198,7 @@ void job_spawn(struct init *init, struct frame *request)
 
 	job->id = request->id;
 	job->pid = pid;
+	job->usher = fd_take(&s.usher);
 	job->terminal = s.terminal ? fcntl(s.outer[0], F_DUPFD_CLOEXEC, 3) : -1;
 	job->first_stream =
 		link_send_fds(init->link, FRAME_REPLY, request->id, &body, s.outer, s.outer_count);
@@ -213,17 +221,9 @@ void job_resize(struct init *init, struct frame *request)
 {
 	struct job *job = find_running(init, request->id);
 	struct winsize size = take_size(&request->body);
-	AUTO_PIDS struct pids family = { 0 };
 
-	if (!job || job->terminal < 0 || ioctl(job->terminal, TIOCSWINSZ, &size) < 0)
-		return;
-	/* Linux has told the foreground group by now. gVisor neither does, nor says which it is. */
-	if (tcgetpgrp(job->terminal) > 0)
-		return;
-	family_all(&family);
-	for (size_t i = 0; i < family.count; i++)
-		if (getsid(family.items[i]) == job->pid)
-			kill(family.items[i], SIGWINCH);
+	if (job && job->terminal >= 0 && ioctl(job->terminal, TIOCSWINSZ, &size) == 0)
+		usher_signal(job, SIGWINCH);
 }
 
 void job_signal(struct init *init, struct frame *request)
@@ -244,7 +244,8 @@ void job_reap(struct init *init)
 			if (job->pid != pid)
 				continue;
 			job->pid = 0;
-			job->status = WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+			job->status =
+				WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 		}
 	}
 }
@@ -270,6 +271,7 @@ void job_report(struct init *init)
 		link_send(init->link, FRAME_EXITED, job->id, &body);
 		LIST_REMOVE(job, entry);
 		fd_drop(&job->terminal);
+		fd_drop(&job->usher);
 		free(job);
 	}
 }

@@ -62,12 +62,10 @@ static void rejoin(struct init *init, struct frame *request)
 }
 
 static void (*const handlers[])(struct init *, struct frame *) = {
-	[FRAME_HELLO] = hello,       [FRAME_LOOK] = look_answer,
-	[FRAME_SPAWN] = job_spawn,   [FRAME_DIAL] = door_dial,
-	[FRAME_LISTEN] = door_listen, [FRAME_HUSH] = hush,
-	[FRAME_WAKE] = hush,         [FRAME_REJOIN] = rejoin,
-	[FRAME_RESIZE] = job_resize, [FRAME_SIGNAL] = job_signal,
-	[FRAME_UNLISTEN] = door_unlisten,
+	[FRAME_HELLO] = hello,       [FRAME_LOOK] = look_answer,       [FRAME_SPAWN] = job_spawn,
+	[FRAME_DIAL] = door_dial,    [FRAME_LISTEN] = door_listen,     [FRAME_HUSH] = hush,
+	[FRAME_WAKE] = hush,         [FRAME_REJOIN] = rejoin,          [FRAME_RESIZE] = job_resize,
+	[FRAME_SIGNAL] = job_signal, [FRAME_UNLISTEN] = door_unlisten,
 };
 
 static void on_frame(void *arg, struct frame *frame)
@@ -122,6 +120,7 @@ int init_serve(int in, int out, bool passes)
 	init.link = link_new(in, out, passes, on_frame, &init);
 	if (!init.link || children < 0)
 		return 1;
+	link_sift(init.link, usher_sift);
 	while (turn(&init, children) == 0)
 		;
 	return errno == EPIPE ? 0 : 1;

@@ -42,6 +42,10 @@ uint32_t link_send_fds(struct link *link, enum frame_type type, uint32_t id, con
 /* Whether all that a stream's descriptor held at the first such call has reached the other side. */
 bool link_drained(struct link *link, uint32_t stream);
 
+/* Has what comes for each stream sifted in place before delivery. sift returns the size left. */
+typedef size_t link_sifter(void *arg, uint32_t stream, char *bytes, size_t size);
+void link_sift(struct link *link, link_sifter *sift);
+
 /* While hushed, no stream sends or delivers. */
 void link_hush(struct link *link, bool hushed);
 

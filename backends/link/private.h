@@ -26,6 +26,7 @@ struct link {
 	struct buf received, unsent;
 	struct fd_queue fds_in, fds_out;
 	link_handler *handler;
+	link_sifter *sift;
 	void *arg;
 
 	LIST_HEAD(, stream) streams;

@@ -61,6 +61,14 @@ static void stop_reading(struct link *link, struct stream *s)
 	link_frame(link, FRAME_END, s->id, NULL, 0);
 }
 
+static void give_credit(struct link *link, const struct stream *s, size_t size)
+{
+	uint32_t credit = htonl((uint32_t)size);
+
+	if (size)
+		link_frame(link, FRAME_CREDIT, s->id, &credit, sizeof credit);
+}
+
 static void deliver(struct link *link, struct stream *s)
 {
 	ssize_t n = s->pending.len ? write(s->local.fd, s->pending.data, s->pending.len) : 0;
@@ -68,10 +76,8 @@ static void deliver(struct link *link, struct stream *s)
 	if (n < 0 && errno != EAGAIN && errno != EINTR) {
 		stop_writing(link, s);
 	} else if (n > 0) {
-		uint32_t credit = htonl((uint32_t)n);
-
 		buf_consume(&s->pending, (size_t)n);
-		link_frame(link, FRAME_CREDIT, s->id, &credit, sizeof credit);
+		give_credit(link, s, (size_t)n);
 	}
 	if (s->writing && s->ending && !s->pending.len) {
 		shutdown(s->local.fd, SHUT_WR);
@@ -112,8 +118,8 @@ static void settle(struct link *link, struct stream *s)
 	if (!s->reading && !s->writing && s->sent == s->delivered)
 		destroy(link, s);
 	else
-		link_watch(link, &s->local, (room(s) ? EPOLLIN : 0) | (s->pending.len ? EPOLLOUT : 0),
-			   s->id);
+		link_watch(link, &s->local,
+			   (room(s) ? EPOLLIN : 0) | (s->pending.len ? EPOLLOUT : 0), s->id);
 }
 
 static struct stream *create(struct link *link, uint32_t id, int fd)
@@ -171,6 +177,28 @@ void stream_ready(struct link *link, uint32_t id)
 	settle(link, s);
 }
 
+static void take_data(struct link *link, struct stream *s, const struct reader *data)
+{
+	size_t before = s->pending.len;
+
+	if (before + data->left > WINDOW) {
+		link->broken = EPROTO;
+		return;
+	}
+	buf_add(&s->pending, data->at, data->left);
+	if (link->sift && data->left) {
+		size_t kept = link->sift(link->arg, s->id, s->pending.data + before, data->left);
+
+		buf_resize(&s->pending, before + kept);
+		give_credit(link, s, data->left - kept);
+	}
+}
+
+void link_sift(struct link *link, link_sifter *sift)
+{
+	link->sift = sift;
+}
+
 void stream_frame(struct link *link, struct frame *frame)
 {
 	struct stream *s = find(link, frame->id);
@@ -178,10 +206,7 @@ void stream_frame(struct link *link, struct frame *frame)
 	if (!s)
 		return;
 	if (frame->type == FRAME_DATA && s->writing) {
-		if (s->pending.len + frame->body.left > WINDOW)
-			link->broken = EPROTO;
-		else
-			buf_add(&s->pending, frame->body.at, frame->body.left);
+		take_data(link, s, &frame->body);
 	} else if (frame->type == FRAME_CREDIT) {
 		s->delivered += reader_u32(&frame->body);
 		s->delivered = s->delivered < s->sent ? s->delivered : s->sent;

@@ -47,7 +47,8 @@ struct held {
 static bool read_address(struct held *h)
 {
 	const __u64 *args = h->call->data.args + (h->call->data.nr == SYS_sendto ? 4 : 1);
-	size_t size = (socklen_t)args[1] < sizeof h->address ? (socklen_t)args[1] : sizeof h->address;
+	size_t size =
+		(socklen_t)args[1] < sizeof h->address ? (socklen_t)args[1] : sizeof h->address;
 	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process. */
 	struct iovec ours = { &h->address, size }, theirs = { (void *)(uintptr_t)args[0], size };
 
@@ -69,7 +70,8 @@ static int inspect(struct held *h)
 
 	h->program.pid = innermost ? (int)strtol(innermost, NULL, 10) : pid;
 	program_read(pid, "comm", comm, sizeof comm);
-	program_name(&h->program, comm, cmdline, program_read(pid, "cmdline", cmdline, sizeof cmdline));
+	program_name(&h->program, comm, cmdline,
+		     program_read(pid, "cmdline", cmdline, sizeof cmdline));
 
 	AUTO_FD int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	AUTO_FD int sock = (int)syscall(SYS_pidfd_getfd, pidfd, (int)h->call->data.args[0], 0);
@@ -104,7 +106,8 @@ static void remember(struct watch *w, const struct held *h, uint16_t port)
 {
 	const struct sandbox_program *last = &w->programs[w->serial % PROGRAMS];
 
-	if (!w->serial || last->pid != h->program.pid || strcmp(last->command, h->program.command) != 0)
+	if (!w->serial || last->pid != h->program.pid ||
+	    strcmp(last->command, h->program.command) != 0)
 		w->programs[++w->serial % PROGRAMS] = h->program;
 	(h->protocol == IPPROTO_TCP ? w->tcp : w->udp)[port] = w->serial;
 }
@@ -128,8 +131,8 @@ static void note_sending(struct watch *w, const struct held *h, int sock)
 		remember(w, h, source_port(sock));
 	} else if (!box->row->contains || box->plan->weaken & WEAKEN_HOST_NETWORK) {
 		if (hooks->bypassed)
-			hooks->bypassed(hooks->arg, h->protocol, (const struct sockaddr *)&h->address,
-					&h->program);
+			hooks->bypassed(hooks->arg, h->protocol,
+					(const struct sockaddr *)&h->address, &h->program);
 	} else if (local && h->protocol == IPPROTO_TCP && hooks->dialled) {
 		hooks->dialled(hooks->arg, h->at.port, &h->program);
 	}
@@ -143,6 +146,8 @@ static bool note_binding(struct watch *w, const struct held *h, int sock)
 {
 	struct sockaddr_storage name = { 0 };
 
+	if (h->protocol == IPPROTO_TCP && w->box->hooks.bound)
+		w->box->hooks.bound(w->box->hooks.arg, &h->program);
 	if (h->protocol != IPPROTO_UDP || !w->box->row->contains)
 		return false;
 	bool bound = !h->at.port && bind(sock, (const struct sockaddr *)&h->address, h->size) == 0;

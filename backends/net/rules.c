@@ -10,6 +10,7 @@
  *	chain refuse { type filter hook output (or input)
  *		daddr { LOOPBACK, SELF } accept
  *		udp dport 53 accept
+ *		udp sport 53 accept
  *		udp log group 1 drop (or reject)
  *	}
  */
@@ -221,7 +222,8 @@ static void accept_own(struct batch *b)
 static void add_family(struct batch *b, bool local)
 {
 	add_table(b);
-	add_chain(b, "steer", "nat", local ? NF_INET_LOCAL_OUT : NF_INET_PRE_ROUTING, PRIORITY_DNAT);
+	add_chain(b, "steer", "nat", local ? NF_INET_LOCAL_OUT : NF_INET_PRE_ROUTING,
+		  PRIORITY_DNAT);
 	if_protocol(b, IPPROTO_UDP, RULES_DNS_PORT);
 	then_to_gate(b, RULES_DNS_PORT);
 	if_protocol(b, IPPROTO_TCP, RULES_DNS_PORT);
@@ -233,6 +235,9 @@ static void add_family(struct batch *b, bool local)
 	add_chain(b, "refuse", "filter", local ? NF_INET_LOCAL_OUT : NF_INET_LOCAL_IN, 0);
 	accept_own(b);
 	if_protocol(b, IPPROTO_UDP, RULES_DNS_PORT);
+	then_verdict(b, NF_ACCEPT);
+	if_protocol(b, IPPROTO_UDP, 0);
+	if_bytes(b, NFT_PAYLOAD_TRANSPORT_HEADER, 0, &(uint16_t){ htons(RULES_DNS_PORT) }, 2);
 	then_verdict(b, NF_ACCEPT);
 	if_protocol(b, IPPROTO_UDP, 0);
 	then_refuse(b, local);
@@ -254,7 +259,9 @@ int rules_install(bool local, bool ipv6, struct err *e)
 	if (!error)
 		return 0;
 	err_set(e, error, "load the nftables rules");
-	return err_hint(e, "the kernel needs the modules nf_tables, nft_chain_nat, nft_nat and nft_log%s"
-			   " (load them with modprobe, or use --network none)",
-			local ? "" : ", nft_reject_ipv4 and nft_reject_ipv6");
+	return err_hint(
+		e,
+		"the kernel needs the modules nf_tables, nft_chain_nat, nft_nat and nft_log%s"
+		" (load them with modprobe, or use --network none)",
+		local ? "" : ", nft_reject_ipv4 and nft_reject_ipv6");
 }

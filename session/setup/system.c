@@ -102,7 +102,7 @@ static int write_names(struct view *v, struct err *e)
 					  host.nodename);
 
 	if (replace(v, "/etc/hosts", hosts, e) < 0 ||
-	    replace(v, "/etc/resolv.conf", "nameserver 127.0.0.1\n", e) < 0)
+	    replace(v, "/etc/resolv.conf", "nameserver " SANDBOX_GATE4 "\n", e) < 0)
 		return -1;
 	return replace(v, "/etc/nsswitch.conf",
 		       "passwd: files\ngroup: files\nhosts: files dns\nnetworks: files\n"
