@@ -13,6 +13,7 @@
 #include "session/egress/policy.h"
 #include "session/egress/provision.h"
 #include "session/egress/requests.h"
+#include "session/egress/sshagent.h"
 
 enum { CA_WAIT_MS = 30000, DEATHS_MAX = 20, SHORT_LIFE_MS = 1000 };
 
@@ -125,6 +126,10 @@ static const struct setting_spec settings[] = {
 	  .many = true,
 	  .check = provision_check_host,
 	  .help = "A host that its access token belongs to" },
+	{ .key = "egress.ssh-agent",
+	  .option = "ssh-agent",
+	  .type = SETTING_BOOL,
+	  .help = "Let the sandbox ask for signatures from your ssh agent" },
 	{ .key = "vault.cache",
 	  .value = "TIME",
 	  .type = SETTING_TIME,
@@ -244,7 +249,7 @@ static int prepare(struct session *s, struct err *e)
 
 	/* Keys leave the environment before the user's tools are run, or anything is forked. */
 	if (!g || logins_open(g, e) < 0 || check_options(g, e) < 0 || provision_secrets(g, e) < 0 ||
-	    policy_load(g->grants, s->settings, &g->writable, e) < 0)
+	    sshagent_prepare(s, e) < 0 || policy_load(g->grants, s->settings, &g->writable, e) < 0)
 		return -1;
 	if (!s->plan.network)
 		return 0;
@@ -260,6 +265,8 @@ static int start(struct session *s, struct err *e)
 	int64_t deadline = clock_ms() + CA_WAIT_MS;
 	const struct listener *listeners;
 
+	if (sshagent_start(s, e) < 0)
+		return -1;
 	if (!g->gate)
 		return 0;
 	size_t count = sandbox_listeners(s->box, &listeners);
@@ -292,6 +299,7 @@ static void close_part(struct session *s)
 
 	if (!g)
 		return;
+	sshagent_close(s);
 	answers_close(g);
 	gate_free(mem_take(&g->gate));
 	net_close(g);

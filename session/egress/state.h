@@ -15,6 +15,7 @@ struct egress {
 	struct net *net;
 	struct answers *answers;
 	struct logins *logins;
+	struct ssh_broker *ssh;  /* sshagent.c's. */
 	struct asker *askers;    /* ask.c's. */
 	char *ca;                /* The session's certificate, from when the gate has made it. */
 	struct err gate_failure; /* Why it ended before that. */

@@ -1,0 +1,84 @@
+"""--ssh-agent, with OpenSSH's own agent, client and server."""
+
+import os
+import pwd
+import socket
+
+import pytest
+from harness import wait_until
+
+
+@pytest.fixture
+def agent(world):
+    """The environment of a user whose agent holds one made-up key."""
+    env = {"SSH_AUTH_SOCK": world.home / "agent"}
+    world.spawn(["ssh-agent", "-D", "-a", env["SSH_AUTH_SOCK"]])
+    wait_until(env["SSH_AUTH_SOCK"].exists, "the agent")
+    world.host("mkdir ~/.ssh; ssh-keygen -qt ed25519 -N '' -f ~/.ssh/key", env=env)
+    world.host("ssh-add ~/.ssh/key; rm ~/.ssh/key", env=env)
+    return env
+
+
+def fingerprint(world):
+    return world.host("ssh-keygen -lf ~/.ssh/key.pub").split()[1]
+
+
+@pytest.mark.parametrize("row", ["confined", "process"])
+def test_keys_are_listed_but_never_changed(world, agent, row):
+    script = "ssh-add -D || ssh-add -l"
+    assert fingerprint(world) in world.sh(script, "--ssh-agent", "--row", row, env=agent).stdout
+
+
+def test_the_agent_is_out_of_reach_unless_asked_for(world, agent):
+    world.sh(f"SSH_AUTH_SOCK={agent['SSH_AUTH_SOCK']} ssh-add -l", env=agent, status=2)
+    assert "SSH_AUTH_SOCK" in world.sh("true", "--ssh-agent", status=125).stderr
+
+
+def test_each_commit_signature_is_a_request(world, agent):
+    world.git_init()
+    key = world.read(world.home / ".ssh/key.pub").strip()
+    commit = f"git -c gpg.format=ssh -c user.signingkey='key::{key}' commit -Sqm x --allow-empty"
+    commit = commit.replace("-Sqm", "-S -qm")
+    assert "denied signature" in world.sh(commit, "--ssh-agent", env=agent, status=128).stderr
+
+    session = world.start("--ssh-agent", env=agent)
+    for answer, status in [("approve", 0), ("deny", 128)]:
+        client = session.spawn(commit)
+        (request,) = session.wait_pending()
+        assert f"sign a git commit or tag with your key {fingerprint(world)}" in request["text"]
+        session.run(answer, request["id"], "--always", status=1)
+        session.run(answer, request["id"])
+        assert client.wait(timeout=30) == status
+    signers = world.write(world.home / "signers", f"test@example.test {key}\n")
+    world.host(f"git -c gpg.ssh.allowedSignersFile={signers} verify-commit HEAD")
+
+
+def test_an_oversized_message_ends_its_connection(world, agent):
+    script = """import os, socket
+s = socket.socket(socket.AF_UNIX); s.connect(os.environ["SSH_AUTH_SOCK"])
+s.sendall(b"\\0\\0\\0\\1\\15"); print(s.recv(9)); s.sendall(b"\\177\\0\\0\\0"); print(s.recv(9))"""
+    done = world.run("--headless", "--ssh-agent", "python3", "-c", script, env=agent)
+    assert done.stdout.split() == [repr(b"\0\0\0\1\5"), repr(b"")]
+
+
+@pytest.mark.skipif(not os.path.exists("/usr/sbin/sshd"), reason="sshd is not installed")
+def test_git_pushes_over_ssh(world, agent):
+    world.git_init()
+    world.host("git init -q --bare ~/remote; ssh-keygen -qt ed25519 -N '' -f ~/host")
+    world.host('echo "git.test $(cat ~/host.pub)" >~/.ssh/known_hosts')
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    settings = ["StrictModes=no", "PidFile=none", f"AuthorizedKeysFile={world.home}/.ssh/key.pub"]
+    sshd = ["/usr/sbin/sshd", "-De", "-f/dev/null", "-h", world.home / "host", f"-p{port}"]
+    server = world.spawn([*sshd, "-oListenAddress=127.0.0.1", *(f"-o{s}" for s in settings)])
+    assert "listening" in server.stderr.readline()
+
+    user = pwd.getpwuid(world.uid).pw_name
+    session = world.start("--ssh-agent", "--connect-to", f"git.test:22:127.0.0.1:{port}", env=agent)
+    client = session.spawn(f"git push -q {user}@git.test:{world.home}/remote main")
+    for question in ("git push wants git.test:22", f"log in as {user} at git.test"):
+        (request,) = session.wait_pending()
+        assert question in request["text"]
+        session.run("approve", request["id"])
+    assert client.wait(timeout=30) == 0, client.stderr.read()
+    assert world.host("git -C ~/remote log --format=%s main") == "first\n"
