@@ -1,5 +1,7 @@
 """Each real agent looks in the pane as it does in tmux, cell by cell."""
 
+import re
+
 import pytest
 from agents import AGENTS, Model, environment
 from comparison import Comparison
@@ -24,4 +26,4 @@ def test_the_pane_agrees_with_tmux(world, ca, agent):
     both.ours.keys("Enter")
     both.agree("done")
     both.ours.type("/mod")
-    both.agree("/model")
+    both.agree(re.compile(r"model  +\w"))
