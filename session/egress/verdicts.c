@@ -369,7 +369,8 @@ static void refuse_address(struct egress *g, int64_t id, const struct flow *c,
 	if (item->state != ITEM_PENDING)
 		ledger_set(&item->warning, warning);
 	announce(g, item, why);
-	ledger_record(g, item, a, OUTCOME_DENIED, why);
+	ledger_record(g, item, &(struct attempt){ c->query, &c->by, c->action }, OUTCOME_DENIED,
+		      why);
 	deny(g, id, item, why);
 }
 

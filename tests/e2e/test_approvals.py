@@ -7,6 +7,7 @@ import threading
 
 import pytest
 from harness import wait_until
+from test_gate import own_internet
 
 CURL = "curl -sS -m 25"
 
@@ -224,6 +225,15 @@ def test_unanswered_allow_stops_at_private_addresses(world, serve):
     assert "hello from 10.9.8.7" in done.stdout
 
 
+def test_a_vpns_addresses_are_refused_with_the_setting_that_allows_them(world):
+    run = [world, "curl -s 10-0-0-5.v.test 10.0.0.6", "--allow", "*.test"]
+    seen = own_internet(*run)
+    assert ("egress.public-range" in seen["output"], seen["dialled"]) == (True, [])
+    assert ("10-0-0-5.v.test", "denied") in verdicts(world.sessions()[0])
+    world.write(world.config / "config", "[egress]\npublic-range = 10.0.0.0/24\n")
+    assert own_internet(*run)["dialled"] == ["10.0.0.5"]
+
+
 def test_quiet_denials_are_listed_but_not_announced(world, serve):
     server = serve()
     world.write(world.config / "config", "[egress]\nquiet = mock.test\n")
@@ -329,3 +339,39 @@ def test_session_answers_survive_a_resume(world, serve):
 )
 def test_bad_input(world, args, status, words):
     assert words in world.run(*args, status=status).stderr
+
+
+@pytest.mark.parametrize(
+    ("preset", "files", "hosts"),
+    [
+        (
+            "@pip",
+            {
+                "bin/pip3": """case $1 in config) echo "global.extra-index-url='https://b.test'";;
+                    *) echo '-i, --index-url <url>  Base URL (default https://a.test/simple). x';;
+                    esac"""
+            },
+            ["a.test:443", "b.test:443"],
+        ),
+        (
+            "@go",
+            {"bin/go": "echo 'https://a.test|http://b.test:81,direct'; echo sum.test+key"},
+            ["a.test:443", "b.test:81", "sum.test:443"],
+        ),
+        ("@apt", {"bin/apt-get": "echo http://a.test/debian/; echo file:/x"}, ["a.test:80"]),
+        (
+            "@cargo",
+            {
+                ".cargo/config.toml": 'registry = "sparse+https://a.test/"\n# index = "http://no"',
+                ".cargo/registry/index/b.test-1f/config.json": '{"dl": "https://c.test/{crate}"}',
+            },
+            ["a.test:443", "b.test:443", "c.test:443"],
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_package_tool_is_read(world, preset, files, hosts):
+    for path, text in files.items():
+        world.write(world.home / path, f"#!/bin/sh\n{text}" if "bin/" in path else text, 0o755)
+    world.run("grants", "add", "--always", preset, env={"PATH": world.home / "bin"})
+    assert sorted(grant["rule"] for grant in world.json("grants")) == hosts

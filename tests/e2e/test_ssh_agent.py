@@ -6,11 +6,11 @@ import socket
 
 import pytest
 from harness import wait_until
+from rows import cases, world_of
 
 
-@pytest.fixture
-def agent(world):
-    """The environment of a user whose agent holds one made-up key."""
+def start_agent(world):
+    """Return the environment of a user whose agent holds one made-up key."""
     env = {"SSH_AUTH_SOCK": world.home / "agent"}
     world.spawn(["ssh-agent", "-D", "-a", env["SSH_AUTH_SOCK"]])
     wait_until(env["SSH_AUTH_SOCK"].exists, "the agent")
@@ -19,14 +19,22 @@ def agent(world):
     return env
 
 
+@pytest.fixture
+def agent(world):
+    return start_agent(world)
+
+
 def fingerprint(world):
     return world.host("ssh-keygen -lf ~/.ssh/key.pub").split()[1]
 
 
-@pytest.mark.parametrize("row", ["confined", "process"])
-def test_keys_are_listed_but_never_changed(world, agent, row):
-    script = "ssh-add -D || ssh-add -l"
-    assert fingerprint(world) in world.sh(script, "--ssh-agent", "--row", row, env=agent).stdout
+@pytest.mark.parametrize("case", cases(lambda row: row.expected["kernel"] != "separate"))
+def test_keys_are_listed_but_never_changed(program, case):
+    row, who = case
+    with world_of(program, who) as world:
+        options = ["--ssh-agent", "--row", row.name]
+        listed = world.sh("ssh-add -D || ssh-add -l", *options, env=start_agent(world))
+        assert fingerprint(world) in listed.stdout
 
 
 def test_the_agent_is_out_of_reach_unless_asked_for(world, agent):
@@ -37,8 +45,7 @@ def test_the_agent_is_out_of_reach_unless_asked_for(world, agent):
 def test_each_commit_signature_is_a_request(world, agent):
     world.git_init()
     key = world.read(world.home / ".ssh/key.pub").strip()
-    commit = f"git -c gpg.format=ssh -c user.signingkey='key::{key}' commit -Sqm x --allow-empty"
-    commit = commit.replace("-Sqm", "-S -qm")
+    commit = f"git -c gpg.format=ssh -c user.signingkey='key::{key}' commit -S -mx --allow-empty"
     assert "denied signature" in world.sh(commit, "--ssh-agent", env=agent, status=128).stderr
 
     session = world.start("--ssh-agent", env=agent)
