@@ -139,6 +139,20 @@ json_t *registry_list(struct err *e)
 	return list;
 }
 
+void registry_unreadable(struct strv *why)
+{
+	AUTO_STRV struct strv names = { 0 };
+	struct err e;
+
+	list_names(&names, &e);
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO_JSON json_t *record = load(names.items[i], &e);
+
+		if (!record && e.code != ENOENT)
+			strv_add(why, e.text);
+	}
+}
+
 /* The latest session of the nearest workspace at or above this directory. */
 static json_t *find_latest(struct err *e)
 {

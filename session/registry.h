@@ -10,6 +10,9 @@
 /* Every record, oldest first. */
 json_t *registry_list(struct err *e);
 
+/* Adds a sentence for each session that the list leaves out because its record cannot be read. */
+void registry_unreadable(struct strv *why);
+
 /* The record of that name, or with NULL this directory's latest. */
 json_t *registry_find(const char *name, struct err *e);
 

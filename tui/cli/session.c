@@ -36,12 +36,15 @@ static void add_row(struct strv *cells, const json_t *record)
 static int cmd_ls(const struct args *args, struct err *e)
 {
 	AUTO_JSON json_t *list = registry_list(e);
-	AUTO_STRV struct strv cells = { 0 };
+	AUTO_STRV struct strv cells = { 0 }, unreadable = { 0 };
 	json_t *record;
 	size_t i;
 
 	if (!list)
 		return -1;
+	registry_unreadable(&unreadable);
+	for (i = 0; i < unreadable.count; i++)
+		print_notice("%s", unreadable.items[i]);
 	strv_split(&cells, "NAME ROW STATE STARTED COMMAND WORKSPACE", " ");
 	size_t columns = cells.count;
 	json_array_foreach (list, i, record) {
@@ -56,7 +59,7 @@ static int cmd_ls(const struct args *args, struct err *e)
 		print_json(list);
 	else if (json_array_size(list) > 0)
 		print_table(&cells, columns);
-	else
+	else if (unreadable.count == 0)
 		print_notice("no sessions yet; start one with: bellglass claude");
 	return 0;
 }

@@ -1,0 +1,35 @@
+"""A session's record and journal, as each released version wrote them."""
+
+import pytest
+from harness import SOURCE, Session
+
+
+def install(world, newer=None):
+    """Put the fixture in place, with the version of the file `newer` raised."""
+    files = {}
+    for fixture in (SOURCE / "tests/fixtures/session-1").iterdir():
+        text = fixture.read_text().replace("/home/user/project", str(world.workspace))
+        if fixture.name == newer:
+            text = text.replace('"version": 1', '"version": 2').replace(
+                '"version":1', '"version":2'
+            )
+        files[world.write(world.state / "sessions/project" / fixture.name, text)] = text
+    return files
+
+
+def test_version_1_is_listed_read_and_resumed(world):
+    install(world)
+    session = Session(world, "project")
+    assert session.record()["summary"]["hosts"][0]["host"] == "other.test"
+    assert [entry["verdict"] for entry in session.journal("net")] == ["denied"]
+    assert session.run("resume", "--", "sh", "-c", "echo $MODE").stdout == "demo\n"
+    assert [entry["seq"] for entry in session.journal("start")] == [1, 10]
+
+
+@pytest.mark.parametrize("newer", ["session.json", "journal.jsonl"])
+def test_a_newer_version_is_refused_untouched(world, newer):
+    files = install(world, newer)
+    assert "upgrade" in world.run("log", "project", status=1).stderr
+    assert "upgrade" in world.run("resume", "project", status=125).stderr
+    assert ("upgrade" in world.run("ls").stderr) == (newer == "session.json")
+    assert {path: path.read_text() for path in files} == files
