@@ -10,4 +10,4 @@ int envfiles_plan(struct view *v, struct err *e);
 /* Writes the copies again, with the placeholders that the plan's environment has gained. */
 int envfiles_update(struct session *s, struct err *e);
 
-void envfiles_free(struct envfiles *files); /* Accepts NULL. */
+void envfiles_free(struct envfiles *all); /* Accepts NULL. */

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "session/screen/screen.h"
 #include "session/setup/state.h"
 
 /* What describes the user's terminal, locale and habits, and cannot be a credential. */
@@ -73,6 +74,8 @@ void environment_plan(struct session *s)
 	strv_setenv(env, "PWD", s->workspace);
 	strv_setenv(env, "BELLGLASS_SESSION", s->name);
 	strv_setenv(env, "BELLGLASS_PASSPHRASE_FILE", NULL);
+	if (s->terminal)
+		screen_environment(env);
 
 	/* A profile's variables suit the agent to a sandbox, and may turn its own one off. */
 	for (const struct setting *it = NULL; (it = settings_next(s->settings, "sandbox.env", it));)

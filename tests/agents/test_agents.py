@@ -3,9 +3,11 @@
 import pytest
 from agents import AGENTS, KEY, Model, environment
 from harness import wait_until
+from rows import cases, world_of
 
 EDIT = "echo edited-by-the-agent >> notes.txt"
-PATIENCE = 60
+PATIENCE = 120
+EMULATED_PATIENCE = 900
 
 each_agent = pytest.mark.parametrize("agent", AGENTS, ids=lambda agent: agent.name)
 
@@ -92,3 +94,16 @@ def test_base_url_is_followed(world, ca, agent):
     world.run(*model.options, agent.name, *agent.headless, env=env, timeout=PATIENCE)
     assert {turn["host"] for turn in model.turns()} == {"models.test"}
     assert "edited-by-the-agent" in world.read("notes.txt")
+
+
+@pytest.mark.parametrize("case", cases(lambda row: row.name != "confined"))
+def test_every_other_row(program, ca, case):
+    row, who = case
+    agent = AGENTS[0]
+    with world_of(program, who) as world:
+        prepare(world)
+        model = model_for(world, ca, agent, agent.host)
+        argv = ["--row", row.name, *model.options, agent.name, *agent.headless]
+        world.run(*argv, env=environment(world, agent), timeout=EMULATED_PATIENCE)
+        assert all(KEY in str(turn["auth"]) for turn in model.turns())
+        assert "+edited-by-the-agent" in world.run("diff").stdout

@@ -9,6 +9,7 @@ import tarfile
 import pytest
 from harness import SOURCE
 from images import entry, hard_link, link, oci, saved, shell_layer, tar
+from rows import cases, world_of
 
 BASE = tar({"bin/tool": "1", "etc/gone": "x", "var/old/a": "x", "var/kept": "x"})
 
@@ -149,3 +150,34 @@ def test_index_version_1_opens_and_a_newer_one_is_refused(world):
     index.write_text('{"version": 2}')
     assert "newer" in world.run("image", "rm", "node", status=1).stderr
     assert index.read_text() == '{"version": 2}'
+
+
+@pytest.mark.parametrize("case", cases(lambda row: row.contains))
+def test_a_session_runs_in_the_image(program, case):
+    row, who = case
+    with world_of(program, who) as world:
+        source = archive(world, oci(shell_layer(), tar({"marker": "one"}), env=["FROM_IMAGE=1"]))
+        world.write("file", " two")
+        script = 'cat /marker file; echo " $FROM_IMAGE"; ! test -e /usr/bin/env'
+        assert world.sh(script, "--row", row.name, "--image", source).stdout == "one two 1\n"
+
+
+def test_a_changed_file_is_imported_again_and_kept_while_in_use(world):
+    source = archive(world, oci(BASE))
+    world.run("image", "import", source)
+    archive(world, oci(shell_layer(), tar({"marker": "new"})))
+    session = world.start("--image", source, command=["cat"])
+    assert session.sh("cat /marker").stdout == "new"
+    assert "is using" in world.run("image", "rm", source, status=1).stderr
+
+
+def test_a_directory_is_an_image_and_gains_a_missing_command(world):
+    root = world.home / "root"
+    world.host(f"mkdir {root}; tar -C {root} -xf {world.write(world.home / 't', shell_layer())}")
+    before = world.host(f"find {root}")
+    world.write(world.home / "bin/agent", "#!/bin/sh\necho ran\n", 0o755)
+    env = {"PATH": f"{world.home}/bin:/usr/bin"}
+    assert world.run("--image", root, "agent", env=env).stdout == "ran\n"
+    assert world.host(f"find {root}") == before
+    assert "your own files" in world.sh("true", "--image", "/", status=125).stderr
+    assert "another row" in world.sh("true", "--image", root, "--row=process", status=125).stderr
