@@ -59,7 +59,7 @@ $(BUILD)/source:
 
 $(BUILD)/bellglass: $(BUILD)/obj/tui/main.o $(ARCHIVE)
 	$(call say,LD,$@)
-	$(Q)$(LINK) -o $@ $^ $(LDLIBS) $(LIBS)
+	$(Q)$(LINK) -o $@ $^ $(LIBS)
 
 $(ARCHIVE): $(OBJECTS)
 	$(call say,AR,$@)

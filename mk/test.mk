@@ -30,7 +30,7 @@ test-slow:
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
 	$(call say,LD,$@)
-	$(Q)mkdir -p $(@D) && $(LINK) -o $@ $^ $(LDLIBS) $(LIBS) -lcmocka
+	$(Q)mkdir -p $(@D) && $(LINK) -o $@ $^ $(LIBS) -lcmocka
 
 # B names benchmarks.
 bench:
@@ -51,7 +51,7 @@ fuzz:
 
 $(BUILD)/target/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVE)
 	$(call say,LD,$@)
-	$(Q)mkdir -p $(@D) && $(LINK) -fsanitize=fuzzer -o $@ $^ $(LDLIBS) $(LIBS)
+	$(Q)mkdir -p $(@D) && $(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 
 # SOAK is SESSIONS MINUTES STARTS.
 soak: all

@@ -6,6 +6,7 @@ from harness import SOURCE, Session
 
 def install(world, newer=None):
     """Put the fixture in place, with the version of the file `newer` raised."""
+    world.sh("true")  # For its checkpoints, whose format has fixtures of its own.
     files = {}
     for fixture in (SOURCE / "tests/fixtures/session-1").iterdir():
         text = fixture.read_text().replace("/home/user/project", str(world.workspace))
