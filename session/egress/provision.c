@@ -376,6 +376,27 @@ static int reveal(struct offer *o, struct err *e)
 	return 0;
 }
 
+/* git reads no token from a variable, so it gets a credential helper for each of the hosts. */
+static void teach_git(struct strv *env, const struct offer *o)
+{
+	const char *given = strv_getenv(env, "GIT_CONFIG_COUNT");
+	long count = given ? strtol(given, NULL, 10) : 0;
+	struct rule rule;
+	struct err e;
+
+	for (size_t i = 0; i < o->hosts.count && rule_parse(o->hosts.items[i], &rule, &e) == 0;
+	     i++) {
+		strv_addf(env, "GIT_CONFIG_KEY_%ld=credential.https://%s.helper", count,
+			  rule_endpoint(rule.host, rule.port > 0 ? rule.port : 0).text);
+		strv_addf(env,
+			  "GIT_CONFIG_VALUE_%ld=!echo username=x-access-token; echo "
+			  "\"password=$%s\" #",
+			  count++, o->variables.items[0]);
+	}
+	AUTO_FREE char *total = xasprintf("%ld", count);
+	strv_setenv(env, "GIT_CONFIG_COUNT", total);
+}
+
 static int fill_environment(const struct provision *p, struct err *e)
 {
 	for (struct offer *o = p->g->offers->first; o; o = o->next) {
@@ -384,6 +405,9 @@ static int fill_environment(const struct provision *p, struct err *e)
 		for (size_t i = 0; i < o->variables.count; i++)
 			strv_setenv(p->env, o->variables.items[i],
 				    o->revealed ? secret_text(o->value) : o->placeholder);
+		if (!o->revealed && !o->login && !o->header &&
+		    (o->entry || strv_has(&o->variables, o->name)))
+			teach_git(p->env, o);
 	}
 	return 0;
 }

@@ -15,11 +15,12 @@
 #include "base/reader.h"
 #include "base/unix.h"
 #include "session/egress/ask.h"
+#include "session/egress/ledger.h"
 #include "session/egress/sshwire.h"
-#include "session/egress/state.h"
 
 enum {
 	CALLERS_MAX = 64,
+	SSH_PORT = 22,
 	LENGTH_SIZE = 4,
 	AGENT_MS = 120000, /* It may be waiting for a touch or a PIN. */
 	KNOWN_HOSTS_MAX = 4 << 20,
@@ -96,8 +97,27 @@ static void on_answer(void *arg, const struct ask_answer *answer)
 	forward(arg, answer->allowed);
 }
 
-static char *name_server(const struct ssh_broker *b, const struct sshwire_request *r)
+/* Every host that the sandbox has reached, as known_hosts would spell it. */
+static void list_reached(const struct egress *g, struct strv *names)
 {
+	AUTO_JSON json_t *ledger = ledger_describe(g);
+	const json_t *row;
+	size_t i;
+
+	json_array_foreach (json_object_get(ledger, "rows"), i, row) {
+		int port = (int)js_int(row, "port", 0);
+
+		if (port == SSH_PORT)
+			strv_add(names, js_str(row, "host", ""));
+		else if (port)
+			strv_addf(names, "[%s]:%d", js_str(row, "host", ""), port);
+	}
+}
+
+static char *name_server(const struct egress *g, const struct sshwire_request *r)
+{
+	const struct ssh_broker *b = g->ssh;
+	AUTO_STRV struct strv reached = { 0 };
 	AUTO_BUF struct buf known = { 0 };
 	struct err e;
 
@@ -105,14 +125,15 @@ static char *name_server(const struct ssh_broker *b, const struct sshwire_reques
 		return xstrdup("an unnamed server");
 	if (b->known_hosts)
 		file_read(AT_FDCWD, b->known_hosts, KNOWN_HOSTS_MAX, &known, &e);
-	char *name = sshwire_known_host(buf_text(&known), &r->host_key);
+	list_reached(g, &reached);
+	char *name = sshwire_known_host(buf_text(&known), &r->host_key, &reached);
 	return name ? name : xasprintf("the server with key %s", r->host_key.text);
 }
 
-static char *name_purpose(const struct ssh_broker *b, const struct sshwire_request *r)
+static char *name_purpose(const struct egress *g, const struct sshwire_request *r)
 {
 	if (*r->user) {
-		AUTO_FREE char *server = name_server(b, r);
+		AUTO_FREE char *server = name_server(g, r);
 
 		return xasprintf("log in as %s at %s", r->user, server);
 	}
@@ -124,7 +145,7 @@ static char *name_purpose(const struct ssh_broker *b, const struct sshwire_reque
 static void ask_to_sign(struct caller *c, const struct sshwire_request *r)
 {
 	struct ssh_broker *b = c->s->egress->ssh;
-	AUTO_FREE char *purpose = name_purpose(b, r);
+	AUTO_FREE char *purpose = name_purpose(c->s->egress, r);
 	/* Numbered, since requests with one subject would be merged and share an answer. */
 	AUTO_FREE char *subject = xasprintf("signature %lu: %s", ++b->signatures, purpose);
 	AUTO_FREE char *text =

@@ -1,13 +1,12 @@
 #include "session/egress/sshwire.h"
 
+#include <openssl/hmac.h>
 #include <sodium.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/base64.h"
 #include "base/mem.h"
 #include "base/reader.h"
-#include "base/strv.h"
 
 enum { REQUEST_IDENTITIES = 11, SIGN_REQUEST = 13, EXTENSION = 27, USERAUTH_REQUEST = 50 };
 
@@ -103,20 +102,48 @@ struct sshwire_request sshwire_read(const uint8_t *message, size_t size)
 	return out;
 }
 
-char *sshwire_known_host(const char *known_hosts, const struct sshwire_fingerprint *key)
+/* A hashed name is |1|SALT|HMAC-SHA1, both in base64. */
+static char *unhash(const char *hashed, const struct strv *guesses)
+{
+	AUTO_STRV struct strv parts = { 0 };
+	AUTO_BUF struct buf salt = { 0 }, sum = { 0 };
+	unsigned char made[EVP_MAX_MD_SIZE];
+	unsigned size;
+
+	strv_split(&parts, hashed, "|");
+	if (parts.count != 3 || !base64_decode(&salt, parts.items[1]) ||
+	    !base64_decode(&sum, parts.items[2]))
+		return NULL;
+	for (size_t i = 0; i < guesses->count; i++) {
+		const char *name = guesses->items[i];
+
+		if (HMAC(EVP_sha1(), buf_text(&salt), (int)salt.len, (const unsigned char *)name,
+			 strlen(name), made, &size) &&
+		    size == sum.len && !memcmp(made, sum.data, size))
+			return xstrdup(name);
+	}
+	return NULL;
+}
+
+char *sshwire_known_host(const char *known_hosts, const struct sshwire_fingerprint *key,
+			 const struct strv *guesses)
 {
 	AUTO_STRV struct strv lines = { 0 };
+	char *name = NULL;
 
 	strv_split(&lines, known_hosts, "\r\n");
-	for (size_t i = 0; i < lines.count; i++) {
+	for (size_t i = 0; !name && i < lines.count; i++) {
 		AUTO_STRV struct strv words = { 0 };
 		AUTO_BUF struct buf blob = { 0 };
 
 		strv_split(&words, lines.items[i], " \t");
-		if (words.count >= 3 && !strchr("#|@", *words.items[0]) &&
-		    base64_decode(&blob, words.items[2]) &&
-		    !strcmp(fingerprint(buf_text(&blob), blob.len).text, key->text))
-			return xstrndup(words.items[0], strcspn(words.items[0], ","));
+		if (words.count < 3 || strchr("#@", *words.items[0]) ||
+		    !base64_decode(&blob, words.items[2]) ||
+		    strcmp(fingerprint(buf_text(&blob), blob.len).text, key->text) != 0)
+			continue;
+		name = *words.items[0] == '|'
+			       ? unhash(words.items[0], guesses)
+			       : xstrndup(words.items[0], strcspn(words.items[0], ","));
 	}
-	return NULL;
+	return name;
 }

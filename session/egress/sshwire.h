@@ -4,6 +4,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "base/strv.h"
+
 enum { SSHWIRE_MAX = 256 << 10 };
 
 enum sshwire_kind {
@@ -27,5 +29,9 @@ struct sshwire_request {
 /* `message` is without its length. */
 struct sshwire_request sshwire_read(const uint8_t *message, size_t size);
 
-/* The first plain name that known_hosts text has for a host key, or NULL. The caller frees it. */
-char *sshwire_known_host(const char *known_hosts, const struct sshwire_fingerprint *key);
+/*
+ * The name that known_hosts text has for a host key, to be freed, or NULL. A hashed name is found
+ * only if it is one of `guesses`.
+ */
+char *sshwire_known_host(const char *known_hosts, const struct sshwire_fingerprint *key,
+			 const struct strv *guesses);

@@ -103,6 +103,14 @@ def test_a_bad_entry_changes_nothing(vault, args, value, words):
     assert vault.path.read_bytes() == before
 
 
+def test_a_failed_write_leaves_the_vault_whole(world, vault):
+    before = vault.path.read_bytes()
+    add = f"trap '' XFSZ; ulimit -f 1; {world.program} vault add new --env T --host a.test"
+    assert "too large" in world.call(["sh", "-c", add], input=OTHER, status=1).stderr
+    assert vault.path.read_bytes() == before
+    assert sorted(os.listdir(vault.path.parent)) == ["vault", "vault.lock"]
+
+
 def test_writers_at_once_lose_nothing(world, vault):
     add = f"echo {OTHER} | {world.program} vault add n$n --env T --host a.test"
     world.host(f"for n in $(seq 8); do {add} & done; wait")
@@ -225,6 +233,18 @@ def test_always_still_needs_the_passphrase(world, vault, serve):
         session.run("approve", session.wait_pending()[0]["id"], *answer, env=vault.open)
         assert "hello" in client.communicate(timeout=30)[0]
     assert "hello" in world.sh(f"{BEARER} {server.url}", *options, env=vault.open).stdout
+
+
+def test_git_offers_the_secret_to_its_own_host_alone(world, serve):
+    def challenge(handler, request):
+        handler.reply("", 401, {"WWW-Authenticate": 'Basic realm="git"'})
+
+    own, other = serve(respond=challenge), serve("other.test", respond=challenge)
+    options = [*own.options, *other.options, "--allow", "other.test", "--grant", "TOKEN@mock.test"]
+    script = f"git ls-remote {own.url}/r; git ls-remote {other.url}/r"
+    world.sh(script, *options, env={"TOKEN": VALUE}, status=128)
+    basic = base64.b64encode(f"x-access-token:{VALUE}".encode()).decode()
+    assert (credentials(own)[-1], credentials(other)) == (f"Basic {basic}", [None])
 
 
 def test_a_placeholder_sent_elsewhere_is_flagged(world, serve):

@@ -69,10 +69,11 @@ s.sendall(b"\\0\\0\\0\\1\\15"); print(s.recv(9)); s.sendall(b"\\177\\0\\0\\0"); 
 
 
 @pytest.mark.skipif(not os.path.exists("/usr/sbin/sshd"), reason="sshd is not installed")
-def test_git_pushes_over_ssh(world, agent):
+@pytest.mark.parametrize("hashing", ["true", "ssh-keygen -Hf ~/.ssh/known_hosts"])
+def test_git_pushes_over_ssh(world, agent, hashing):
     world.git_init()
     world.host("git init -q --bare ~/remote; ssh-keygen -qt ed25519 -N '' -f ~/host")
-    world.host('echo "git.test $(cat ~/host.pub)" >~/.ssh/known_hosts')
+    world.host(f'echo "git.test $(cat ~/host.pub)" >~/.ssh/known_hosts; {hashing}')
     with socket.create_server(("127.0.0.1", 0)) as spare:
         port = spare.getsockname()[1]
     settings = ["StrictModes=no", "PidFile=none", f"AuthorizedKeysFile={world.home}/.ssh/key.pub"]
