@@ -376,25 +376,35 @@ static int reveal(struct offer *o, struct err *e)
 	return 0;
 }
 
-/* git reads no token from a variable, so it gets a credential helper for each of the hosts. */
-static void teach_git(struct strv *env, const struct offer *o)
+static void configure_git(struct strv *env, const char *key, const char *value)
 {
 	const char *given = strv_getenv(env, "GIT_CONFIG_COUNT");
 	long count = given ? strtol(given, NULL, 10) : 0;
+	AUTO_FREE char *total = xasprintf("%ld", count + 1);
+
+	strv_addf(env, "GIT_CONFIG_KEY_%ld=%s", count, key);
+	strv_addf(env, "GIT_CONFIG_VALUE_%ld=%s", count, value);
+	strv_setenv(env, "GIT_CONFIG_COUNT", total);
+}
+
+/* git reads no token from a variable, so it gets a credential helper for each of the hosts. */
+static void teach_git(struct strv *env, const struct offer *o)
+{
+	AUTO_FREE char *helper = xasprintf("!echo username=x-access-token; echo \"password=$%s\" #",
+					   o->variables.items[0]);
 	struct rule rule;
 	struct err e;
 
 	for (size_t i = 0; i < o->hosts.count && rule_parse(o->hosts.items[i], &rule, &e) == 0;
 	     i++) {
-		strv_addf(env, "GIT_CONFIG_KEY_%ld=credential.https://%s.helper", count,
-			  rule_endpoint(rule.host, rule.port > 0 ? rule.port : 0).text);
-		strv_addf(env,
-			  "GIT_CONFIG_VALUE_%ld=!echo username=x-access-token; echo "
-			  "\"password=$%s\" #",
-			  count++, o->variables.items[0]);
+		AUTO_FREE char *key =
+			xasprintf("credential.https://%s.helper",
+				  rule_endpoint(rule.host, rule.port > 0 ? rule.port : 0).text);
+
+		/* An empty value drops other helpers, which would store the placeholder. */
+		configure_git(env, key, "");
+		configure_git(env, key, helper);
 	}
-	AUTO_FREE char *total = xasprintf("%ld", count);
-	strv_setenv(env, "GIT_CONFIG_COUNT", total);
 }
 
 static int fill_environment(const struct provision *p, struct err *e)
