@@ -38,17 +38,9 @@ char *settings_project_file(const char *workspace, struct err *e)
 static int load_workspace(struct settings *s, const char *workspace, struct err *e)
 {
 	AUTO_FREE char *project = settings_project_file(workspace, e);
-	AUTO_FREE char *name = xasprintf("%s/" TRUST_FILE, workspace);
-	AUTO_BUF struct buf bytes = { 0 };
 
-	if (load_file(s, project, FROM_PROJECT, workspace, e) < 0)
-		return -1;
-
-	int state = trust_check(workspace, &bytes, e);
-
-	if (state != TRUST_GIVEN)
-		return state < 0 ? -1 : 0;
-	return settings_add_file(s, name, &bytes, FROM_WORKSPACE, workspace, e);
+	return load_file(s, project, FROM_PROJECT, workspace, e) < 0 ? -1
+								     : trust_apply(s, workspace, e);
 }
 
 static int unknown_profile(const char *name, const struct strv *folders, struct err *e)

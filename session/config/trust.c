@@ -14,6 +14,9 @@
 
 enum { TRUST_VERSION = 1 };
 
+static const char *const restrictions[] = { "sandbox.hide", "egress.deny", "dotenv.hide",
+					    "dotenv.file" };
+
 struct digest {
 	char text[2 * crypto_hash_sha256_BYTES + 1];
 };
@@ -57,11 +60,30 @@ int trust_read(const char *workspace, struct buf *bytes, struct err *e)
 	return file_read_beneath(dir, TRUST_FILE, GITCONFIG_SIZE_MAX, bytes, e);
 }
 
-int trust_check(const char *workspace, struct buf *bytes, struct err *e)
+static int add_restrictions(struct settings *s, const json_t *record, const char *file,
+			    struct err *e)
+{
+	AUTO_FREE char *origin = xasprintf("%s, as last trusted", file);
+	json_t *item;
+	size_t i;
+
+	json_array_foreach (json_object_get(record, "restrictions"), i, item) {
+		AUTO_STRV struct strv pair = { 0 };
+
+		js_to_strv(item, &pair);
+		if (pair.count == 2 &&
+		    settings_add(s, pair.items[0], pair.items[1], FROM_WORKSPACE, origin, e) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int trust_apply(struct settings *s, const char *workspace, struct err *e)
 {
 	AUTO_FREE char *file = xasprintf("%s/" TRUST_FILE, workspace);
 	AUTO_FREE char *path = record_path(workspace, e);
 	AUTO_JSON json_t *record = NULL;
+	AUTO_BUF struct buf bytes = { 0 };
 	struct err unreadable;
 	struct stat st;
 
@@ -69,18 +91,35 @@ int trust_check(const char *workspace, struct buf *bytes, struct err *e)
 		return -1;
 	if (!record)
 		return lstat(file, &st) < 0 ? TRUST_NO_FILE : TRUST_NOT_GIVEN;
-	if (trust_read(workspace, bytes, &unreadable) < 0)
-		return TRUST_OUTDATED;
-	return js_is(record, "sha256", digest_of(bytes).text) ? TRUST_GIVEN : TRUST_OUTDATED;
+	if (trust_read(workspace, &bytes, &unreadable) < 0 ||
+	    !js_is(record, "sha256", digest_of(&bytes).text))
+		return s && add_restrictions(s, record, file, e) < 0 ? -1 : TRUST_OUTDATED;
+	return s && settings_add_file(s, file, &bytes, FROM_WORKSPACE, workspace, e) < 0
+		       ? -1
+		       : TRUST_GIVEN;
 }
 
-int trust_give(const char *workspace, const struct buf *bytes, struct err *e)
+static json_t *list_restrictions(const struct settings *parsed)
+{
+	json_t *list = json_array();
+
+	for (size_t i = 0; i < COUNT(restrictions); i++)
+		for (const struct setting *it = NULL;
+		     (it = settings_next(parsed, restrictions[i], it));)
+			json_array_append_new(list,
+					      js_texts((char *[]){ it->key, it->value, NULL }));
+	return list;
+}
+
+int trust_give(const char *workspace, const struct buf *bytes, const struct settings *parsed,
+	       struct err *e)
 {
 	AUTO_FREE char *folder = paths_make(PATHS_STATE, "trusted", e);
 	AUTO_FREE char *path = folder ? record_path(workspace, e) : NULL;
 	AUTO_JSON json_t *old = NULL;
-	AUTO_JSON json_t *record = json_pack("{si,so,ss}", "version", TRUST_VERSION, "workspace",
-					     js_text(workspace), "sha256", digest_of(bytes).text);
+	AUTO_JSON json_t *record = json_pack("{si,so,ss,so}", "version", TRUST_VERSION, "workspace",
+					     js_text(workspace), "sha256", digest_of(bytes).text,
+					     "restrictions", list_restrictions(parsed));
 
 	if (load_record(path, &old, e) < 0)
 		return -1;

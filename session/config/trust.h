@@ -1,7 +1,7 @@
 /* A workspace's own config. The agent can write it, so it counts only as the user last saw it. */
 #pragma once
 
-#include "base/buf.h"
+#include "session/config/settings.h"
 
 #define TRUST_FILE ".bellglass"
 
@@ -10,8 +10,13 @@ enum trust_state { TRUST_NO_FILE, TRUST_NOT_GIVEN, TRUST_OUTDATED, TRUST_GIVEN }
 /* Reads the file without following a link. */
 int trust_read(const char *workspace, struct buf *bytes, struct err *e);
 
-/* Returns a trust_state, or -1. With TRUST_GIVEN, bytes holds exactly what was hashed. */
-int trust_check(const char *workspace, struct buf *bytes, struct err *e);
+/*
+ * Returns a trust_state, or -1. Unless `s` is NULL, adds the file's settings if it is trusted. If
+ * it has changed since, adds only the restrictions that it had, so that an agent cannot shed them.
+ */
+int trust_apply(struct settings *s, const char *workspace, struct err *e);
 
-int trust_give(const char *workspace, const struct buf *bytes, struct err *e);
+/* `parsed` holds the settings in bytes, and no others. */
+int trust_give(const char *workspace, const struct buf *bytes, const struct settings *parsed,
+	       struct err *e);
 int trust_revoke(const char *workspace, struct err *e);

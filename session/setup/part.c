@@ -216,13 +216,15 @@ static int allow_providers(struct settings *settings, struct err *e)
 
 static void mention_untrusted(struct session *s)
 {
-	AUTO_BUF struct buf bytes = { 0 };
 	struct err ignored;
-	int state = trust_check(s->workspace, &bytes, &ignored);
+	int state = trust_apply(NULL, s->workspace, &ignored);
 
-	if (state == TRUST_NOT_GIVEN || state == TRUST_OUTDATED)
-		session_notice(s, TRUST_FILE " is ignored%s; read it, then run `bellglass trust`",
-			       state == TRUST_OUTDATED ? ", because it has changed" : "");
+	if (state == TRUST_NOT_GIVEN)
+		session_notice(s, TRUST_FILE " is ignored; read it, then run `bellglass trust`");
+	if (state == TRUST_OUTDATED)
+		session_notice(s, TRUST_FILE
+			       " has changed, so only its earlier restrictions count; read it, "
+			       "then run `bellglass trust` or `bellglass trust --revoke`");
 }
 
 static int prepare(struct session *s, struct err *e)

@@ -45,6 +45,16 @@ def test_workspace_config_counts_only_as_it_was_trusted(world):
     assert values(world, "sandbox.env") == []
 
 
+def test_an_agent_cannot_shed_trusted_restrictions(world):
+    world.write("keys", "canary")
+    world.write(".bellglass", "[sandbox]\nhide = keys\n")
+    world.run("trust")
+    world.sh("rm .bellglass")
+    assert world.sh("cat keys; true").stdout == ""
+    world.run("trust", "--revoke")
+    assert world.sh("cat keys").stdout == "canary"
+
+
 def test_trust_is_for_one_folder_and_no_link_or_include(world):
     world.write(".bellglass", "[sandbox]\nenv = A=1\n")
     world.run("trust")

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 
 import pytest
 from harness import alive, wait_until
@@ -56,6 +57,21 @@ def test_identity_follows_includes_and_later_changes(repo):
     assert repo.sh("git config user.email; git status --short").stdout == "work@example.test\n"
     repo.write(repo.home / "work.inc", '[user]\nname = "A \\"B\\" #C"\n')
     assert repo.sh("git config user.name").stdout == 'A "B" #C\n'
+
+
+def test_signing_settings_come_only_with_an_ssh_agent(world):
+    world.env.pop("GIT_CONFIG_NOSYSTEM")
+    world.write(world.home / ".ssh/id.pub", "ssh-ed25519 AAAAmadeup me\n")
+    config = "[gpg]\nformat = ssh\n[commit]\ngpgsign\n[user]\nsigningkey = ~/.ssh/id\n"
+    world.write(world.home / ".gitconfig", config)
+    script = "git config commit.gpgsign; git config user.signingkey; true"
+    assert world.sh(script).stdout == ""
+    with socket.socket(socket.AF_UNIX) as agent:
+        agent.bind(str(world.home / "agent"))
+        agent.listen()
+        world.own(world.home / "agent")
+        done = world.sh(script, "--ssh-agent", env={"SSH_AUTH_SOCK": world.home / "agent"})
+    assert done.stdout == "true\nkey::ssh-ed25519 AAAAmadeup me\n"
 
 
 def test_push_with_upstream_works_and_leaves_no_lock(repo):

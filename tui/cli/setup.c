@@ -133,7 +133,7 @@ static int run_trust(const struct args *args, struct err *e)
 	if (trust_read(workspace, &bytes, e) < 0)
 		return err_wrap(e, "%s", workspace);
 	if (settings_add_file(s, TRUST_FILE, &bytes, FROM_WORKSPACE, workspace, e) < 0 ||
-	    trust_give(workspace, &bytes, e) < 0)
+	    trust_give(workspace, &bytes, s, e) < 0)
 		return -1;
 	print_line("Trusted %s/" TRUST_FILE " until it changes.", workspace);
 	if (settings_next(s, NULL, NULL))
