@@ -13,7 +13,7 @@ AGAIN = $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell 
 test:
 	$(Q)scripts/packages build test
 	+$(Q)$(AGAIN) test-unit
-	+$(Q)$(AGAIN) test-e2e T='-n $(WORKERS) $(T)'
+	+$(Q)$(AGAIN) test-e2e T='-n $(WORKERS) --dist loadgroup $(T)'
 
 test-unit: $(UNITS)
 	$(Q)$(ISOLATED) tests/run-units $(UNITS)

@@ -117,6 +117,15 @@ void client_send(struct client *c, const char *op, json_t *args, client_reply_fn
 	client_send_fd(c, op, args, -1, done, arg);
 }
 
+void client_cancel(struct client *c, const void *arg)
+{
+	struct expected *call;
+
+	TAILQ_FOREACH (call, &c->expected, link)
+		if (call->arg == arg)
+			call->done = NULL;
+}
+
 int client_wait(struct client *c)
 {
 	return c->gone ? -1 : channel_pump(c->channel, -1);

@@ -40,6 +40,9 @@ void client_send(struct client *c, const char *op, json_t *args, client_reply_fn
 void client_send_fd(struct client *c, const char *op, json_t *args, int fd, client_reply_fn *done,
 		    void *arg);
 
+/* Drops the replies that are awaited with this arg, which may then be freed. */
+void client_cancel(struct client *c, const void *arg);
+
 /* Sends and waits. Returns the reply, or NULL with its error. Not from within a callback. */
 json_t *client_call(struct client *c, const char *op, json_t *args, struct err *e);
 

@@ -1,14 +1,22 @@
 /* The parts of a session, in the order that they start. */
 #include "base/mem.h"
+#include "session/isolation/isolation.h"
 #include "session/ports/ports.h"
 #include "session/session.h"
 
 static const struct part *const parts[] = {
-	&life_part,      &setup_part, /* Plans the files and variables, which later parts add to.
-				       */
-	&isolation_part, &workspace_part, &egress_part, &ports_part,
-	&home_part, /* Seeds the private home with the placeholders that egress has made. */
-	&host_part,      &screen_part,    &tasks_part,  &unattended_part,
+	&life_part,       /* The record, and stopping. */
+	&weaken_part,     /* --weaken, which the plan has to know of. */
+	&setup_part,      /* Plans the files and variables, which later parts add to. */
+	&isolation_part,  /* The row, its limits, and what the probe measured. */
+	&workspace_part,  /* Checkpoints and diffs. */
+	&egress_part,     /* The gate, rules, requests and secrets. */
+	&ports_part,      /* Loopback ports, in and out. */
+	&home_part,       /* Seeds the private home with the placeholders that egress has made. */
+	&host_part,       /* Host commands. */
+	&screen_part,     /* The terminals. */
+	&tasks_part,      /* The agent, and each exec. */
+	&unattended_part, /* --timeout and --notify. */
 };
 
 const struct part *session_part_at(size_t index)

@@ -277,6 +277,7 @@ static int build(struct session *s, struct err *e)
 					      .bypassed = on_bypassed,
 					      .notice = on_notice,
 					      .dialled = ports_dialled,
+					      .bound = ports_bound,
 					      .arg = s };
 	s->box = sandbox_start(s->row, &s->plan, s->loop, &life->hooks, e);
 	if (!s->box)

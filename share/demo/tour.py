@@ -75,7 +75,7 @@ class StandIn:
     def answer_requests(self) -> None:
         for request in json.loads(self.scene.bellglass("pending", "--json")):
             self.say(f"    ? {request['text']}")
-            verb = "deny" if request["host"] == "drop.demo.test" else "approve"
+            verb = "approve" if request["host"] in ("api.demo.test", "mirror.demo.test") else "deny"
             self.run(verb, "shop-api", str(request["id"]))
 
     def react(self, line: str) -> bool:
@@ -87,7 +87,7 @@ class StandIn:
             self.hooked = (self.scene.workspace / ".git/hooks/pre-commit").exists()
             self.run("rollback", "shop-api", self.saved, "--yes")
         else:
-            return False
+            return "Try the database" in line
         return True
 
 
