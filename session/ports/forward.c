@@ -6,7 +6,7 @@
 #include "session/egress/gate/dial.h"
 #include "session/egress/gate/wire.h"
 
-/* Each takes two of the supervisor's descriptors. */
+/* Each takes two of the supervisor's descriptors, of which there may be only 1024. */
 enum { BRIDGES_MAX = 256, BACKLOG = 128, RETRY_MS = 50 };
 
 static const char *const loopbacks[] = { "127.0.0.1", "::1" };
@@ -31,7 +31,7 @@ static void end_bridge(struct bridge *b, bool abrupt)
 	dial_free(b->dial);
 	event_free(b->turn);
 	LIST_REMOVE(b, all);
-	b->forward->open--;
+	(*b->forward->bridge_count)--;
 	free(b);
 }
 
@@ -94,11 +94,11 @@ static void on_accepted(void *arg, int sock)
 {
 	struct forward *f = arg;
 
-	if (f->open >= BRIDGES_MAX) {
+	if (*f->bridge_count >= BRIDGES_MAX) {
 		if (!f->warned)
 			session_notice(f->session,
-				       "port %u has reached its limit of %d open "
-				       "connections; more are refused",
+				       "port %u refuses connections: forwarded ports carry "
+				       "at most %d at once",
 				       f->port, BRIDGES_MAX);
 		f->warned = true;
 		close(sock);
@@ -112,7 +112,7 @@ static void on_accepted(void *arg, int sock)
 	fd_nonblock(sock);
 	b->near = wire_new(sock, b->turn);
 	LIST_INSERT_HEAD(&f->bridges, b, all);
-	f->open++;
+	(*f->bridge_count)++;
 	wire_wake(b->turn);
 }
 
@@ -195,19 +195,21 @@ static void release(struct forward *f)
 	for (size_t i = 0; i < COUNT(f->listeners); i++) {
 		if (!f->listeners[i])
 			continue;
-		AUTO_FD int fd = event_get_fd(f->listeners[i]);
+		int fd = event_get_fd(f->listeners[i]);
 		event_free(f->listeners[i]);
+		close(fd);
 	}
 	event_free(f->resume);
 	free(f);
 }
 
-struct forward *forward_open(struct session *s, enum forward_kind kind, unsigned short host_port,
-			     unsigned short port, struct err *e)
+struct forward *forward_open(struct session *s, size_t *bridge_count, enum forward_kind kind,
+			     unsigned short host_port, unsigned short port, struct err *e)
 {
 	struct forward *f = xcalloc(1, sizeof *f);
 
 	*f = (struct forward){ .kind = kind, .host_port = host_port, .port = port, .session = s };
+	f->bridge_count = bridge_count;
 	f->resume = evtimer_new(s->loop, on_resume, f);
 	if (!f->resume)
 		abort();

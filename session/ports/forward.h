@@ -13,19 +13,19 @@ enum forward_kind {
 struct forward {
 	enum forward_kind kind;
 	unsigned short host_port, port;
-	size_t open;
 
 	struct session *session;
 	struct event *listeners[2];
 	struct event *resume;
+	size_t *bridge_count;
 	bool warned;
 	LIST_HEAD(, bridge) bridges;
 	TAILQ_ENTRY(forward) all;
 };
 
-/* To publish on any free port, give a host_port of 0. */
-struct forward *forward_open(struct session *s, enum forward_kind kind, unsigned short host_port,
-			     unsigned short port, struct err *e);
+/* To publish on any free port, give a host_port of 0. All forwards share *bridge_count. */
+struct forward *forward_open(struct session *s, size_t *bridge_count, enum forward_kind kind,
+			     unsigned short host_port, unsigned short port, struct err *e);
 
 /* Ends its connections too. */
 void forward_close(struct forward *f);

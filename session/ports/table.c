@@ -87,7 +87,7 @@ struct forward *table_add(struct session *s, enum forward_kind kind, unsigned sh
 		err_set(e, 0, "one of those ports is forwarded the other way already");
 		return NULL;
 	}
-	if (!(f = forward_open(s, kind, host_port, port, e)))
+	if (!(f = forward_open(s, &s->ports->bridge_count, kind, host_port, port, e)))
 		return NULL;
 	TAILQ_INSERT_TAIL(&s->ports->forwards, f, all);
 	record(s, f, "open");

@@ -5,6 +5,7 @@
 
 struct ports {
 	TAILQ_HEAD(, forward) forwards;
+	size_t bridge_count;
 	struct offers *offers;
 };
 

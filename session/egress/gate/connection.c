@@ -1,5 +1,7 @@
 #include "session/egress/gate/connection.h"
 
+#include <malloc.h>
+
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -67,6 +69,9 @@ void connection_report(UNUSED evutil_socket_t fd, UNUSED short what, void *serve
 {
 	struct server *s = server;
 
+	/* A burst has ended, and its buffers should not stay with an idle session. */
+	if (LIST_EMPTY(&s->unreported))
+		malloc_trim(0);
 	while (!LIST_EMPTY(&s->unreported))
 		tell_totals(LIST_FIRST(&s->unreported), "traffic");
 }
