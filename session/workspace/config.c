@@ -5,33 +5,45 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/setup/project.h"
+#include "session/workspace/staged.h"
 
 static int check_glob(const char *glob, struct err *e)
 {
 	AUTO_STRV struct strv parts = { 0 };
 
 	strv_split(&parts, glob, "/");
-	if (!parts.count || strv_has(&parts, "..") || strcmp(parts.items[parts.count - 1], ".") == 0)
-		return err_set(e, 0, "'%s' names nothing in the workspace; write a glob such as "
-				     "'*.log' or 'data/raw'", glob);
+	if (!parts.count || strv_has(&parts, "..") ||
+	    strcmp(parts.items[parts.count - 1], ".") == 0)
+		return err_set(e, 0,
+			       "'%s' names nothing in the workspace; write a glob such as "
+			       "'*.log' or 'data/raw'",
+			       glob);
 	return 0;
 }
 
 const struct setting_spec workspace_settings[] = {
 	{ "checkpoint.skip", "skip", "GLOB", "Leave these paths out of checkpoints", SETTING_TEXT,
 	  .many = true, .check = check_glob },
-	{ "checkpoint.cover", "cover", "GLOB", "Take these paths into checkpoints, caches and large "
-	  "files too", SETTING_TEXT, .many = true, .check = check_glob },
-	{ "checkpoint.max-file", NULL, "SIZE", "Leave larger files out of checkpoints", SETTING_SIZE,
-	  .fallback = "100M" },
+	{ "checkpoint.cover", "cover", "GLOB",
+	  "Take these paths into checkpoints, caches and large "
+	  "files too",
+	  SETTING_TEXT, .many = true, .check = check_glob },
+	{ "checkpoint.staged", "staged", NULL,
+	  "Give the agent a copy of the workspace; `apply` brings its changes over",
+	  .type = SETTING_BOOL },
+	{ "checkpoint.max-file", NULL, "SIZE", "Leave larger files out of checkpoints",
+	  SETTING_SIZE, .fallback = "100M" },
 	{ "checkpoint.prompts", NULL, NULL, "Take a checkpoint whenever you submit a prompt",
 	  SETTING_BOOL, .fallback = "true" },
-	{ "checkpoint.quiet", NULL, "TIME", "Take one when files have rested this long; 0 for never",
-	  SETTING_TIME, .fallback = "15s" },
-	{ "checkpoint.keep", NULL, "TIME", "How long automatic checkpoints and ended sessions' are kept",
-	  SETTING_TIME, .fallback = "30d" },
-	{ "checkpoint.max-store", NULL, "SIZE", "Past this size, a workspace's oldest of those go sooner",
-	  SETTING_SIZE, .fallback = "5G" },
+	{ "checkpoint.quiet", NULL, "TIME",
+	  "Take one when files have rested this long; 0 for never", SETTING_TIME,
+	  .fallback = "15s" },
+	{ "checkpoint.keep", NULL, "TIME",
+	  "How long automatic checkpoints and ended sessions' are kept", SETTING_TIME,
+	  .fallback = "30d" },
+	{ "checkpoint.max-store", NULL, "SIZE",
+	  "Past this size, a workspace's oldest of those go sooner", SETTING_SIZE,
+	  .fallback = "5G" },
 	{ 0 },
 };
 
@@ -48,9 +60,10 @@ static json_t *globs_of(const struct session *s, const char *key)
 	return globs;
 }
 
-/* A store that held itself would grow with every checkpoint. */
-static json_t *own_directories(const struct session *s)
+/* A store that held itself would grow with every checkpoint, and a recording with every frame. */
+static json_t *own_paths(const struct session *s)
 {
+	const char *recording = settings_text(s->settings, "terminal.record");
 	json_t *own = json_array();
 
 	for (int kind = 0; kind < PATHS_KINDS; kind++) {
@@ -60,7 +73,16 @@ static json_t *own_directories(const struct session *s)
 		if (real && paths_within(real, s->workspace) && real[strlen(s->workspace)])
 			json_array_append_new(own, js_text(real + strlen(s->workspace) + 1));
 	}
+	if (recording && paths_within(recording, s->workspace) && recording[strlen(s->workspace)])
+		json_array_append_new(own, js_text(recording + strlen(s->workspace) + 1));
 	return own;
+}
+
+static void add_host_path(const struct session *s, json_t *array, const char *inside)
+{
+	AUTO_FREE char *path = staged_host_path(s, inside);
+
+	json_array_append_new(array, js_text(path));
 }
 
 /* Only a row with a boundary can tell the agent's new hook from the user's. */
@@ -71,22 +93,24 @@ static void add_quarantine(const struct session *s, json_t *config)
 
 	project_find(s->workspace, &project);
 	if (project.top && strcmp(project.top, s->workspace) == 0)
-		json_array_append_new(git_dirs, js_text(project.common_dir));
+		add_host_path(s, git_dirs, project.common_dir);
 	for (size_t i = 0; i < s->plan.mount_count; i++)
 		if (s->plan.mounts[i].role == ROLE_GUARD && s->plan.mounts[i].kind != MOUNT_RW)
-			json_array_append_new(guarded, js_text(s->plan.mounts[i].target));
+			add_host_path(s, guarded, s->plan.mounts[i].target);
 	json_object_set_new(config, "git_dirs", git_dirs);
 	json_object_set_new(config, "guarded", guarded);
 }
 
 json_t *workspace_config(struct session *s, const char *store, const char *key, bool running)
 {
-	json_t *config = json_pack("{ss ss sb so so so}", "name", s->name, "key", key, "watch", running,
-				   "skip", globs_of(s, "checkpoint.skip"), "cover",
-				   globs_of(s, "checkpoint.cover"), "own", own_directories(s));
+	json_t *config = json_pack("{ss ss sb so so so}", "name", s->name, "key", key, "watch",
+				   running, "skip", globs_of(s, "checkpoint.skip"), "cover",
+				   globs_of(s, "checkpoint.cover"), "own", own_paths(s));
+	AUTO_FREE char *copy = staged_root(s);
 
-	js_set_text(config, "workspace", s->workspace);
-	js_set_text(config, "root", s->workspace);
+	js_set_text(config, "root", copy ? copy : s->workspace);
+	if (copy)
+		js_set_text(config, "real", s->workspace);
 	js_set_text(config, "store", store);
 	js_set_text(config, "session", s->path);
 	js_set_int(config, "max_size", settings_number(s->settings, "checkpoint.max-file"));

@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "session/workspace/staged.h"
 
 enum { POLL_US = 100000 };
 
@@ -36,7 +37,8 @@ static bool watch_parents(const struct guards *g)
 	for (size_t i = 0; i < plan->mount_count; i++) {
 		if (plan->mounts[i].role != ROLE_GUARD)
 			continue;
-		AUTO_FREE char *parent = paths_parent(plan->mounts[i].target);
+		AUTO_FREE char *path = staged_host_path(g->session, plan->mounts[i].target);
+		AUTO_FREE char *parent = paths_parent(path);
 
 		if (inotify_add_watch(g->fd, parent, IN_CREATE | IN_MOVED_TO | IN_ONLYDIR) < 0)
 			all &= errno != ENOSPC && errno != EBADF;
@@ -103,6 +105,12 @@ void guards_free(struct guards *g)
 	event_free(g->event);
 	fd_drop(&g->fd);
 	free(g);
+}
+
+void guards_rewatch(const struct guards *g)
+{
+	if (g)
+		watch_parents(g);
 }
 
 int guards_fd(const struct guards *g)

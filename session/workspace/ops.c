@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "session/control.h"
 #include "session/journal.h"
+#include "session/workspace/memory.h"
 #include "session/workspace/state.h"
 #include "session/workspace/workspace.h"
 
@@ -45,6 +46,14 @@ static void errand_end(void *arg, struct message *reply)
 		session_notice(s, "%s", error);
 }
 
+/* For an errand that has a call, and has not frozen the sandbox. */
+static void errand_fail(struct errand *errand, const struct err *e)
+{
+	call_fail(errand->call, e);
+	json_decref(errand->args);
+	free(errand);
+}
+
 static int freeze(struct errand *errand, struct err *e)
 {
 	struct session *s = errand->session;
@@ -74,6 +83,8 @@ static void on_checkpoint(void *arg, struct message *reply)
 
 	free(s->files->error);
 	s->files->error = error ? xasprintf("the checkpoint failed: %s", error) : NULL;
+	if (js_bool(((struct errand *)arg)->args, "memory"))
+		memory_keep(s, js_int(reply->body, "id", -1));
 	if (error) {
 		journal_add(s, "checkpoint-failed", json_pack("{ss}", "error", error));
 		json_object_set_new(reply->body, "error", json_string(s->files->error));
@@ -87,9 +98,16 @@ static void cut(struct errand *errand)
 {
 	struct err e = { 0 };
 
-	if (freeze(errand, &e) < 0)
+	if (js_bool(errand->args, "memory")) {
+		errand->frozen = memory_save(errand->session, &e) == 0;
+		if (!errand->frozen) {
+			errand_fail(errand, &e);
+			return;
+		}
+	} else if (freeze(errand, &e) < 0) {
 		session_notice(errand->session, "this checkpoint is of a running sandbox: %s",
 			       e.text);
+	}
 	add_mapped(errand);
 	send_errand(errand, "checkpoint", on_checkpoint);
 }
@@ -117,23 +135,24 @@ static json_t *label_of(const char *text)
 	return js_textn(line, end);
 }
 
-/* Unless it is urgent, most of the work is done before the freeze, so that the agent hardly stops.
- */
-static void take(struct session *s, struct call *call, const char *kind, const char *label,
-		 bool urgent)
+static struct errand *checkpoint_errand(struct session *s, struct call *call, const char *kind,
+					const char *label)
 {
-	struct errand *errand =
-		errand_new(s, call, json_pack("{ss so}", "kind", kind, "label", label_of(label)));
-
-	if (urgent || !s->box)
-		cut(errand);
-	else
-		send_errand(errand, "gather", on_gathered);
+	return errand_new(s, call, json_pack("{ss so}", "kind", kind, "label", label_of(label)));
 }
 
-void workspace_take(struct session *s, const char *kind, const char *label, bool urgent)
+/* Most of the work is done before the freeze, so that the agent hardly stops. */
+static void gather_then_cut(struct errand *errand)
 {
-	take(s, NULL, kind, label, urgent);
+	if (errand->session->box)
+		send_errand(errand, "gather", on_gathered);
+	else
+		cut(errand);
+}
+
+void workspace_went_quiet(struct session *s)
+{
+	gather_then_cut(checkpoint_errand(s, NULL, "quiet", "after the agent's edits"));
 }
 
 void workspace_prompted(struct session *s, const char *text)
@@ -141,7 +160,7 @@ void workspace_prompted(struct session *s, const char *text)
 	AUTO_FREE char *label = *text ? xasprintf("before: %s", text) : xstrdup("before a prompt");
 
 	if (s->files && s->box && settings_bool(s->settings, "checkpoint.prompts"))
-		workspace_take(s, "prompt", label, true);
+		cut(checkpoint_errand(s, NULL, "prompt", label));
 }
 
 void workspace_reopen_worker(void *session)
@@ -157,20 +176,19 @@ void workspace_reopen_worker(void *session)
 static void op_checkpoint(struct session *s, struct call *call, json_t *args)
 {
 	AUTO_FREE char *label = js_bytes(json_object_get(args, "label"));
+	struct errand *errand = checkpoint_errand(s, call, "manual", label ? label : "");
 
-	if (js_bool(args, "memory"))
-		call_refuse(call, "the %s row saves files only; leave out --memory",
-			    backend_name(s->row));
-	else
-		take(s, call, "manual", label ? label : "", false);
+	/* A save can be refused, which must not leave the worker waiting with the store locked. */
+	js_set_bool(errand->args, "memory", js_bool(args, "memory"));
+	(js_bool(args, "memory") ? cut : gather_then_cut)(errand);
 }
 
 /* Copies the members that a client may set. Checkpoint numbers must be numbers. */
 static json_t *checked_args(const json_t *args, struct err *e)
 {
 	static const char *const numbers[] = { "id", "from", "to", "hunk" };
-	static const char *const others[] = { "path",    "old_path", "version",     "paths",
-					      "dry_run", "keep_git", "keep_outside" };
+	static const char *const others[] = { "path",    "old_path", "version",      "paths",
+					      "dry_run", "keep_git", "keep_outside", "markers" };
 	AUTO_JSON json_t *out = json_object();
 
 	for (size_t i = 0; i < COUNT(numbers); i++) {
@@ -235,6 +253,14 @@ static void ask(struct session *s, struct call *call, const char *op, const json
 		send_errand(errand, op, errand_end);
 }
 
+static void on_report(void *arg, struct message *reply)
+{
+	const struct errand *errand = arg;
+
+	memory_roll_back(errand->session, errand->args, reply->body);
+	errand_end(arg, reply);
+}
+
 static void on_restored(void *arg, struct message *reply)
 {
 	struct session *s = ((struct errand *)arg)->session;
@@ -247,7 +273,11 @@ static void on_restored(void *arg, struct message *reply)
 			    json_pack("{sO sO sO}", "id", json_object_get(report, "id"), "saved",
 				      json_object_get(report, "saved"), "files",
 				      json_object_get(report, "file_count")));
-	errand_end(arg, reply);
+	else if (json_object_get(report, "conflicts"))
+		journal_add(s, "apply",
+			    json_pack("{sO sO}", "files", json_object_get(report, "file_count"),
+				      "failed", json_object_get(report, "failed")));
+	on_report(arg, reply);
 	workspace_sample(s);
 }
 
@@ -262,12 +292,10 @@ static void restore(struct session *s, struct call *call, const char *op, const 
 	add_mapped(errand);
 	json_object_set(errand->args, "idle", s->files->idleness.spans);
 	if (js_bool(args, "dry_run")) {
-		send_errand(errand, op, errand_end);
+		send_errand(errand, op, on_report);
 	} else if (freeze(errand, &e) < 0) {
-		call_refuse(call, "nothing was changed, because the sandbox cannot be paused: %s",
-			    e.text);
-		json_decref(errand->args);
-		free(errand);
+		err_wrap(&e, "nothing was changed, because the sandbox cannot be paused");
+		errand_fail(errand, &e);
 	} else {
 		idleness_interrupt(&s->files->idleness, s);
 		s->files->writing++;
@@ -283,6 +311,20 @@ static void op_rollback(struct session *s, struct call *call, json_t *args)
 		call_refuse(call, "rollback needs the id of a checkpoint");
 }
 
+/* One path, as revert takes it, is a short way to give `paths`. */
+static void restore_staged(struct session *s, struct call *call, const char *op, json_t *args)
+{
+	if (js_str(args, "path", NULL))
+		json_object_set_new(args, "paths",
+				    json_pack("[ss*]", js_str(args, "path", NULL),
+					      js_str(args, "old_path", NULL)));
+	if (js_bool(s->files->saved, "staged"))
+		restore(s, call, op, args);
+	else
+		call_refuse(call, "nothing is staged: session %s was not started with --staged",
+			    s->name);
+}
+
 #define OP(name, how)                                                                              \
 	static void op_##name(struct session *s, struct call *call, json_t *args)                  \
 	{                                                                                          \
@@ -290,6 +332,8 @@ static void op_rollback(struct session *s, struct call *call, json_t *args)
 	}
 OP(undo, restore)
 OP(revert, restore)
+OP(apply, restore_staged)
+OP(discard, restore_staged)
 OP(changes, ask)
 OP(hunks, ask)
 OP(diff, ask)
@@ -301,6 +345,8 @@ const struct op workspace_ops[] = {
 	{ "rollback", op_rollback, true },
 	{ "undo", op_undo, true },
 	{ "revert", op_revert, true },
+	{ "apply", op_apply, true },
+	{ "discard", op_discard, true },
 	{ "changes", op_changes, true },
 	{ "hunks", op_hunks, true },
 	{ "diff", op_diff, true },

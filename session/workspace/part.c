@@ -14,6 +14,8 @@
 #include "session/setup/project.h"
 #include "session/workspace/config.h"
 #include "session/workspace/guards.h"
+#include "session/workspace/memory.h"
+#include "session/workspace/staged.h"
 #include "session/workspace/state.h"
 
 enum { WORKSPACE_VERSION = 1, RESAMPLE_MS = 200 };
@@ -87,19 +89,6 @@ static void on_quarantine(struct session *s, json_t *event)
 			       path, where);
 }
 
-static void on_progress(struct session *s, const json_t *event)
-{
-	int64_t done = js_int(event, "done", 0), total = js_int(event, "total", 0);
-	AUTO_JSON json_t *notice = json_pack(
-		"{so}", "text",
-		total ? json_sprintf("reading the workspace: %" PRId64 " of %" PRId64 " files",
-				     done, total)
-		      : json_sprintf("looking through the workspace: %" PRId64 " files to read",
-				     done));
-
-	control_event(s, "notice", notice);
-}
-
 static void warn_of_neighbours(struct session *s)
 {
 	AUTO_JSON json_t *records = registry_list(&(struct err){ 0 }),
@@ -137,13 +126,14 @@ static void on_event(void *arg, const char *name, json_t *event)
 	else if (strcmp(name, "edited") == 0 && s->box)
 		workspace_sample(s);
 	else if (strcmp(name, "quiet") == 0 && s->box)
-		workspace_take(s, "quiet", "after the agent's edits", false);
+		workspace_went_quiet(s);
 	else if (strcmp(name, "quarantine") == 0)
 		on_quarantine(s, event);
 	else if (strcmp(name, "shared") == 0)
 		warn_of_neighbours(s);
 	else if (strcmp(name, "progress") == 0)
-		on_progress(s, event);
+		session_progress(s, "reading the workspace", js_int(event, "done", 0),
+				 js_int(event, "total", 0));
 	else if (strcmp(name, "notice") == 0)
 		session_notice(s, "%s", js_str(event, "text", ""));
 }
@@ -154,6 +144,12 @@ static void on_opened(void *arg, struct message *reply)
 
 	if (json_object_get(reply->body, "error"))
 		w->error = xstrdup(js_str(reply->body, "error", ""));
+}
+
+static int await_opening(struct session *s, struct err *e)
+{
+	jobs_wait(s->files->jobs);
+	return s->files->error ? err_set(e, 0, "%s", s->files->error) : 0;
 }
 
 /* Takes `saved` and `first`, the arguments of the worker's first job. */
@@ -173,13 +169,20 @@ static int begin(struct session *s, json_t *saved, json_t *first, struct err *e)
 								       : json_array(),
 					 .since = js_int(saved, "idle_since", 0),
 					 .print = 1 };
-	if (!store)
+	if (!store || (first && js_bool(saved, "staged") && staged_plan(s, e) < 0))
 		return -1;
 	w->config = workspace_config(s, store, js_str(saved, "key", ""), first != NULL);
 	w->guards = guards_new(s);
 	w->jobs = jobs_new(s->loop, w->config, guards_fd(w->guards), &hooks, e);
 	if (!w->jobs)
 		return -1;
+	/* The copy must stand before the sandbox is built on it. */
+	if (first && js_bool(saved, "staged") && !s->resumed) {
+		jobs_send(w->jobs, "stage", NULL, on_opened, w);
+		if (await_opening(s, e) < 0)
+			return err_wrap(e, "--staged");
+		guards_rewatch(w->guards);
+	}
 	jobs_send(w->jobs, "open", json_incref(args), on_opened, w);
 	return 0;
 }
@@ -190,8 +193,8 @@ static json_t *first_state(const struct session *s)
 	AUTO_FREE char *store = project_name_for(s->workspace);
 	AUTO_FREE char *key = xasprintf("%" PRId64 "-%d", clock_wall_ms(), getpid());
 
-	return json_pack("{si so ss}", "version", WORKSPACE_VERSION, "store", js_text(store), "key",
-			 key);
+	return json_pack("{si so ss sb}", "version", WORKSPACE_VERSION, "store", js_text(store),
+			 "key", key, "staged", settings_bool(s->settings, "checkpoint.staged"));
 }
 
 static int prepare(struct session *s, struct err *e)
@@ -203,12 +206,6 @@ static int prepare(struct session *s, struct err *e)
 		return -1;
 	idleness_interrupt(&s->files->idleness, s);
 	return save(s, e);
-}
-
-static int await_opening(struct session *s, struct err *e)
-{
-	jobs_wait(s->files->jobs);
-	return s->files->error ? err_set(e, 0, "%s", s->files->error) : 0;
 }
 
 static int start(struct session *s, struct err *e)
@@ -242,6 +239,8 @@ static void finish(struct session *s, json_t *summary)
 		session_notice(s, "the changes cannot be listed: %s", js_str(reply, "error", ""));
 	else
 		json_object_update(summary, reply);
+	if (js_bool(s->files->saved, "staged"))
+		js_set_bool(summary, "staged", true);
 	save(s, &(struct err){ 0 });
 }
 
@@ -272,8 +271,12 @@ static json_t *describe_changes(struct session *s)
 
 static json_t *describe_checkpoints(struct session *s)
 {
-	json_t *data = json_copy(s->files->checkpoints);
+	json_t *data = json_deep_copy(s->files->checkpoints), *item;
+	size_t i;
 
+	json_array_foreach (json_object_get(data, "checkpoints"), i, item)
+		if (memory_exists(s, js_int(item, "id", -1)))
+			js_set_bool(item, "memory", true);
 	if (s->files->error)
 		json_object_set_new(data, "error", json_string(s->files->error));
 	return data;

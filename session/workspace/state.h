@@ -7,7 +7,7 @@
 #define WORKSPACE_FILE "workspace.json"
 
 struct workspace {
-	json_t *saved; /* WORKSPACE_FILE in the session's directory: {version, store, key, idle}. */
+	json_t *saved;  /* WORKSPACE_FILE: {version, store, key, staged, idle}. */
 	json_t *config; /* The worker's. */
 	struct jobs *jobs;
 	struct guards *guards;
@@ -22,9 +22,9 @@ struct workspace {
 
 extern const struct op workspace_ops[];
 
-/* Takes a checkpoint that nobody waits for. If urgent, the sandbox is frozen before this returns.
+/* Takes a checkpoint because files have rested after edits.
  */
-void workspace_take(struct session *s, const char *kind, const char *label, bool urgent);
+void workspace_went_quiet(struct session *s);
 
 /* Gives a worker that replaces a dead one its first job. */
 void workspace_reopen_worker(void *session);

@@ -31,8 +31,11 @@ int workspace_forget(const json_t *record, struct err *e)
 	AUTO_FREE char *store_path = workspace_store_path(saved, e);
 	AUTO_STORE struct store *store = store_path ? store_open(store_path, e) : NULL;
 	AUTO_HISTORY struct history history = { .store = store, .key = js_str(saved, "key", "") };
+	AUTO_FREE char *real_key = xasprintf("%s" HISTORY_REAL, history.key);
+	AUTO_HISTORY struct history real = { .store = store, .key = real_key };
 
-	if (!store || store_begin(store, e) < 0 || history_remove_all(&history, e) < 0)
+	if (!store || store_begin(store, e) < 0 || history_remove_all(&history, e) < 0 ||
+	    history_remove_all(&real, e) < 0)
 		return -1;
 	/* On a full disk the session still goes, and `gc` frees the space later. */
 	repack_prune(store, &(struct err){ 0 });
@@ -51,7 +54,8 @@ static json_t *collect(const char *path, const struct retention *limits, struct 
 	if (retention_apply(store, limits, &removed, e) < 0 || repack_small(store, e) < 0)
 		return NULL;
 	return json_pack("{sI sI sI}", "removed", (json_int_t)removed, "freed",
-			 before - (json_int_t)store_size(store), "size", (json_int_t)store_size(store));
+			 before - (json_int_t)store_size(store), "size",
+			 (json_int_t)store_size(store));
 }
 
 json_t *workspace_collect(int64_t keep_ms, int64_t max_size, struct err *e)
@@ -61,7 +65,8 @@ json_t *workspace_collect(int64_t keep_ms, int64_t max_size, struct err *e)
 	AUTO_FD int dir = stores ? open(stores, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 	AUTO_STRV struct strv names = { 0 };
 
-	if (!stores || ((dir < 0 || dir_list(dir, &names) < 0) && err_set(e, errno, "list %s", stores)))
+	if (!stores ||
+	    ((dir < 0 || dir_list(dir, &names) < 0) && err_set(e, errno, "list %s", stores)))
 		return NULL;
 	json_t *results = json_array();
 

@@ -7,13 +7,14 @@
 enum { OPERATIONS = 10000, SEEDS = 4 };
 
 static const char *const names[] = {
-	"a",   "b",    "a.b",      "a-",  ".git",        ".gitmodules",      "GIT~1", "x%%0600",
-	"%2e", "n\nl", "\xff\xfe", "s p", "back\\slash", "\xe2\x80\x8c.git", "-rf",   "\"q\"",
+	"a",    "b",        "a.b", "a-",          ".gitmodules",      "GIT~1", "x%%0600", "%2e",
+	"n\nl", "\xff\xfe", "s p", "back\\slash", "\xe2\x80\x8c.git", "-rf",   "\"q\"",   ".git",
 };
 
 struct world {
 	struct rig rig;
 	unsigned short seed[3];
+	size_t names;     /* How many of them are used. */
 	json_t *records;  /* By checkpoint number. */
 	json_t *undoable; /* A stack of {record, scope}. */
 	json_t *paths;    /* Some that exist, or did. */
@@ -58,7 +59,7 @@ static const char *old_of_type(struct world *w, mode_t type)
 static const char *new_path(struct world *w)
 {
 	AUTO_FREE char *path =
-		xasprintf("%s/%s", old_of_type(w, S_IFDIR), names[pick(w, COUNT(names))]);
+		xasprintf("%s/%s", old_of_type(w, S_IFDIR), names[pick(w, w->names)]);
 	json_t *kept = json_string_nocheck(path);
 
 	json_array_append_new(w->paths, kept);
@@ -106,7 +107,7 @@ static int edit(struct world *w)
 
 	switch (pick(w, 16)) {
 	case 0:
-		return symlink(pick(w, 2) ? "/etc" : names[pick(w, COUNT(names))], new_path(w));
+		return symlink(pick(w, 2) ? "/etc" : names[pick(w, w->names)], new_path(w));
 	case 1:
 		return link(file, new_path(w));
 	case 2:
@@ -176,7 +177,7 @@ static void expect_blend(json_t *before, json_t *target, const json_t *scope)
 static void roll_back(struct world *w)
 {
 	size_t id = pick(w, json_array_size(w->records));
-	const char *name = names[pick(w, COUNT(names))];
+	const char *name = names[pick(w, w->names)];
 	bool partial = !pick(w, 3) && is_type(name, 0);
 	AUTO_JSON json_t *scope = partial ? json_string_nocheck(name) : json_null();
 	json_t *before = rig_record(), *args = json_pack("{si}", "id", (int)id);
@@ -222,9 +223,8 @@ static void step(struct world *w)
 		edit(w);
 }
 
-static void every_rollback_matches_the_record(void **state)
+static void for_each_seed(void (*run)(struct world *))
 {
-	(void)state;
 	const char *chosen = getenv("BELLGLASS_SEED");
 	unsigned long first = chosen ? strtoul(chosen, NULL, 10) : 1;
 
@@ -232,15 +232,11 @@ static void every_rollback_matches_the_record(void **state)
 		struct world w = { .seed = { (unsigned short)seed, 6, 6 },
 				   .records = json_array(),
 				   .undoable = json_array(),
-				   .paths = json_array() };
+				   .paths = json_pack("[s]", ".") };
 
 		print_message("seed %lu\n", seed);
 		rig_make(&w.rig);
-		remember(&w, rig_checkpoint(&w.rig), rig_record());
-		for (int i = 0; i < OPERATIONS / SEEDS; i++)
-			step(&w);
-		assert_in_range(w.rig.engine ? w.rig.engine->store->pack_count : 1, 1, 25);
-		rig_shell("chmod u+rwx .");
+		run(&w);
 		rig_fsck();
 		rig_remove(&w.rig);
 		json_decref(w.records);
@@ -249,9 +245,57 @@ static void every_rollback_matches_the_record(void **state)
 	}
 }
 
+static void edit_and_roll_back(struct world *w)
+{
+	w->names = COUNT(names);
+	remember(w, rig_checkpoint(&w->rig), rig_record());
+	for (int i = 0; i < OPERATIONS / SEEDS; i++)
+		step(w);
+	rig_checkpoint(&w->rig);
+	assert_in_range(w->rig.engine->store->pack_count, 1, 25);
+}
+
+static void every_rollback_matches_the_record(void **state)
+{
+	(void)state;
+	for_each_seed(edit_and_roll_back);
+}
+
+static void edit_and_apply(struct world *w)
+{
+	w->names = COUNT(names) - 1; /* .git is not applied. */
+	assert_int_equal(mkdir("../real", 0755), 0);
+	json_object_set_new(w->rig.config, "real", json_sprintf("%s/real", w->rig.top));
+	rig_checkpoint(&w->rig);
+	for (int round = 0; round < 25; round++) {
+		for (int i = 0; i < 20; i++)
+			edit(w);
+		const char *part = old_of_type(w, 0);
+		AUTO_JSON json_t *staged = rig_record();
+
+		if (is_type(part, 0))
+			rig_run(&w->rig, "apply", json_pack("{s[o]}", "paths", js_text(part + 2)),
+				"");
+		rig_run(&w->rig, "apply", NULL, "");
+		assert_int_equal(rig_run(&w->rig, "changes", NULL, "file_count"), 0);
+		assert_int_equal(chdir("../real"), 0);
+		rig_expect(staged);
+		assert_int_equal(chdir("../work"), 0);
+	}
+}
+
+static void applying_in_parts_makes_the_real_tree_the_staged_one(void **state)
+{
+	(void)state;
+	for_each_seed(edit_and_apply);
+}
+
 int main(void)
 {
-	const struct CMUnitTest tests[] = { cmocka_unit_test(every_rollback_matches_the_record) };
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(every_rollback_matches_the_record),
+		cmocka_unit_test(applying_in_parts_makes_the_real_tree_the_staged_one),
+	};
 
 	rig_give_up_root();
 	return cmocka_run_group_tests(tests, NULL, NULL);

@@ -44,10 +44,10 @@ static inline void rig_make(struct rig *r)
 	assert_non_null(mkdtemp(r->top));
 	assert_int_equal(chdir(r->top) | mkdir("work", 0755) | mkdir("store", 0700) | chdir("work"),
 			 0);
-	r->config = json_pack("{ss+ ss+ ss+ ss ss sb si sI sI}", "workspace", r->top, "/work",
-			      "root", r->top, "/work", "store", r->top, "/store", "session", r->top,
-			      "key", "one", "watch", true, "max_size", 8 << 20, "keep",
-			      (json_int_t)1 << 40, "store_size", (json_int_t)1 << 40);
+	r->config =
+		json_pack("{ss+ ss+ ss ss sb si sI sI}", "root", r->top, "/work", "store", r->top,
+			  "/store", "session", r->top, "key", "one", "watch", true, "max_size",
+			  8 << 20, "keep", (json_int_t)1 << 40, "store_size", (json_int_t)1 << 40);
 }
 
 static inline void rig_close(struct rig *r)

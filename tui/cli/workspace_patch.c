@@ -1,4 +1,4 @@
-#include "tui/cli/workspace_patch.h"
+#include "tui/cli/workspace.h"
 
 #include <fcntl.h>
 #include <stdio.h>

@@ -5,15 +5,14 @@
 #include "base/mem.h"
 #include "session/workspace/restore/branches.h"
 
-enum scope { SCOPE_OUTSIDE, SCOPE_ABOVE, SCOPE_INSIDE };
-
 /* In a pair, `before` is what the workspace has and `after` is what is wanted. */
 
 static bool is_within(const char *path, const char *dir)
 {
 	size_t length = strlen(dir);
 
-	return !length || (strncmp(path, dir, length) == 0 && (!path[length] || path[length] == '/'));
+	return !length ||
+	       (strncmp(path, dir, length) == 0 && (!path[length] || path[length] == '/'));
 }
 
 static enum scope scope_of(const struct strv *paths, const char *path)
@@ -29,9 +28,9 @@ static enum scope scope_of(const struct strv *paths, const char *path)
 	return scope;
 }
 
-static enum scope asked_scope(const struct plan *p, const char *path)
+enum scope plan_scope(const struct strv *paths, const char *path)
 {
-	return p->paths.count ? scope_of(&p->paths, path) : SCOPE_INSIDE;
+	return paths->count ? scope_of(paths, path) : SCOPE_INSIDE;
 }
 
 void plan_add(struct plan *p, enum step_kind kind, const char *path, const struct entry *have,
@@ -58,7 +57,8 @@ static bool both_directories(const struct pair *pair)
 
 static bool is_object_directory(const struct pair *pair)
 {
-	if (!both_directories(pair) || strcmp(pair->name, "objects") != 0 || !view_in_git(pair->path))
+	if (!both_directories(pair) || strcmp(pair->name, "objects") != 0 ||
+	    !view_in_git(pair->path))
 		return false;
 	return strcmp(pair->parent->name, ".git") == 0 || strcmp(pair->parent->name, "lfs") == 0 ||
 	       node_child(node_of(pair->parent->before), "HEAD");
@@ -95,7 +95,8 @@ static bool is_unfinished(const struct pair *pair)
 		return entry_is(pair->third, ENTRY_DIR) || entry_is(pair->after, ENTRY_DIR);
 	if (pair->before)
 		return entry_same(pair->before, pair->third);
-	return !pair->third || (pair->third->kind == ENTRY_DIR) != (pair->after->kind == ENTRY_DIR) ||
+	return !pair->third ||
+	       (pair->third->kind == ENTRY_DIR) != (pair->after->kind == ENTRY_DIR) ||
 	       pair->third->kind == ENTRY_OUT;
 }
 
@@ -110,14 +111,15 @@ static int enter_uncovered(struct plan *p, const struct pair *pair)
 static bool is_uncovered(const struct pair *pair)
 {
 	return entry_is(pair->after, ENTRY_OUT) ||
-	       (entry_is(pair->before, ENTRY_OUT) && !(pair->after && pair->before->mode == OUT_SPECIAL));
+	       (entry_is(pair->before, ENTRY_OUT) &&
+		!(pair->after && pair->before->mode == OUT_SPECIAL));
 }
 
 static int enter(void *arg, const struct pair *pair, struct err *e)
 {
 	struct plan *p = arg;
 	const struct entry *have = pair->before, *want = pair->after;
-	enum scope scope = asked_scope(p, pair->path);
+	enum scope scope = plan_scope(&p->paths, pair->path);
 
 	if (p->from && !want && entry_is_blob(have) && strcmp(pair->name, p->temporary) == 0) {
 		plan_add(p, STEP_REMOVE, pair->path, have, NULL);
@@ -139,7 +141,8 @@ static int enter(void *arg, const struct pair *pair, struct err *e)
 	}
 	if (!p->objects && is_object_directory(pair))
 		p->objects = pair;
-	if (both_directories(pair) && strcmp(pair->name, ".git") == 0 && branches_plan(p, pair, e) < 0)
+	if (both_directories(pair) && strcmp(pair->name, ".git") == 0 &&
+	    branches_plan(p, pair, e) < 0)
 		return -1;
 	return VIEW_DESCEND;
 }
@@ -148,7 +151,7 @@ static void leave(void *arg, const struct pair *pair)
 {
 	struct plan *p = arg;
 	const struct entry *have = pair->before, *want = pair->after;
-	bool inside = asked_scope(p, pair->path) == SCOPE_INSIDE;
+	bool inside = plan_scope(&p->paths, pair->path) == SCOPE_INSIDE;
 
 	if (p->objects == pair)
 		p->objects = NULL;

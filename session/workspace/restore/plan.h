@@ -21,20 +21,26 @@ struct plan {
 	struct entry target;
 	struct strv paths; /* If there are any, only these and what is below them. */
 	bool keep_git;
-	const json_t *kept;       /* An object whose keys are paths to leave alone, or NULL. */
-	const struct entry *from; /* To finish a rollback: touch only what is still as it was here. */
-	const char *temporary;    /* The name that files have while they are being written. */
+	const json_t *kept; /* An object whose keys are paths to leave alone, or NULL. */
+	const struct entry
+		*from;         /* To finish a rollback: touch only what is still as it was here. */
+	const char *temporary; /* The name that files have while they are being written. */
 
 	/* What plan_make finds. It holds until the mirror is next scanned. */
 	struct step *steps;
 	size_t count, room;
 	struct nodes blocked; /* Not stored, and in the way of something that is. */
 	struct strv foreign;  /* The git directories and branches of other worktrees. */
-	struct strv pins;     /* "ID PATH" of each such branch that is only in a changing packed-refs. */
+	struct strv
+		pins; /* "ID PATH" of each such branch that is only in a changing packed-refs. */
 	struct strv notes;
 
 	const struct pair *objects; /* While inside a directory of git objects. */
 };
+
+/* Where a path lies with respect to the paths that were asked for. None means all. */
+enum scope { SCOPE_OUTSIDE, SCOPE_ABOVE, SCOPE_INSIDE };
+enum scope plan_scope(const struct strv *paths, const char *path);
 
 /* May be called again, after a scan. */
 int plan_make(struct plan *p, struct err *e);

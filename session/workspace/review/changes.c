@@ -47,8 +47,9 @@ static void found_free(struct found *f)
 /* A file that is too large to store is still a file that the user should hear of. */
 static const struct entry *as_file(const struct entry *entry)
 {
-	return entry_is_blob(entry) || (entry_is(entry, ENTRY_OUT) && entry->mode == OUT_LARGE) ? entry
-												: NULL;
+	return entry_is_blob(entry) || (entry_is(entry, ENTRY_OUT) && entry->mode == OUT_LARGE)
+		       ? entry
+		       : NULL;
 }
 
 /* Of git's own files, only those that make it run something are listed. */
@@ -86,9 +87,9 @@ static int enter(void *arg, const struct pair *p, UNUSED struct err *e)
 	f->deleted += !after;
 	if (has_room(f, p->path)) {
 		f->items = xgrow(f->items, &f->room, f->count, sizeof *f->items);
-		f->items[f->count++] = (struct change){
-			.path = xstrdup(p->path), .before = held_of(before), .after = held_of(after)
-		};
+		f->items[f->count++] = (struct change){ .path = xstrdup(p->path),
+							.before = held_of(before),
+							.after = held_of(after) };
 		f->bytes += strlen(p->path);
 	}
 	return VIEW_DESCEND;
@@ -120,7 +121,8 @@ static void find_exact_renames(struct found *f)
 	for (struct change *old = f->items; old < f->items + f->count; old++) {
 		if (!is_deletion(old) || git_oid_equal(&old->before.copy.oid, &empty))
 			continue;
-		for (struct change *new = f->items; new < f->items + f->count && !old->merged; new++)
+		for (struct change *new = f->items; new < f->items + f->count && !old->merged;
+		     new ++)
 			if (memcmp(&old->before.copy.oid, &new->after.copy.oid, OID_BYTES) == 0 &&
 			    is_addition(new))
 				merge(f, old, new);
@@ -135,7 +137,8 @@ static git_hashsig *signature_of(const struct view *v, struct change *c)
 	store_need_libgit2(v->store);
 	if (view_read(v, held_entry(is_addition(c) ? &c->after : &c->before), SIMILAR_SIZE, &bytes,
 		      &ignored) == 0)
-		git_hashsig_create(&c->signature, bytes.data, bytes.len, GIT_HASHSIG_SMART_WHITESPACE);
+		git_hashsig_create(&c->signature, bytes.data, bytes.len,
+				   GIT_HASHSIG_SMART_WHITESPACE);
 	return c->signature;
 }
 
@@ -158,7 +161,7 @@ static void find_similar_renames(const struct view *v, struct found *f)
 
 		if (!is_deletion(old) || !signature_of(v, old))
 			continue;
-		for (struct change *new = f->items; new < f->items + f->count; new++) {
+		for (struct change *new = f->items; new < f->items + f->count; new ++) {
 			int score = is_addition(new) && new->signature
 					    ? git_hashsig_compare(old->signature, new->signature)
 					    : 0;
@@ -230,23 +233,24 @@ static const char *status_of(const struct change *c)
 static json_t *describe(const struct change *c, const json_t *counts)
 {
 	const struct entry *before = &c->before.copy, *after = &c->after.copy;
-	json_t *out = json_pack(
-		"{so ss sI sI so}", "path", js_text(c->path), "status", status_of(c), "added",
-		(json_int_t)js_int(counts, "added", 0), "removed", (json_int_t)js_int(counts, "removed", 0),
-		"version", json_sprintf("%.16s-%o", oid_show(&after->oid).text, after->mode));
+	json_t *out = json_pack("{so ss sI sI so}", "path", js_text(c->path), "status",
+				status_of(c), "added", (json_int_t)js_int(counts, "added", 0),
+				"removed", (json_int_t)js_int(counts, "removed", 0), "version",
+				json_sprintf("%.16s-%o", oid_show(&after->oid).text, after->mode));
 
 	if (c->old_path)
 		js_set_text(out, "old_path", c->old_path);
 	if (js_bool(counts, "binary") || js_bool(counts, "large"))
 		js_set_bool(out, js_bool(counts, "large") ? "large" : "binary", true);
-	if (before->kind == ENTRY_FILE && after->kind == ENTRY_FILE && before->mode != after->mode) {
+	if (before->kind == ENTRY_FILE && after->kind == ENTRY_FILE &&
+	    before->mode != after->mode) {
 		json_object_set_new(out, "old_mode", json_sprintf("%04o", before->mode));
 		json_object_set_new(out, "mode", json_sprintf("%04o", after->mode));
 	}
 	if (after->kind != ENTRY_NONE && caution_host_runs(c->path))
-		js_set_text(out, "flag", "runs on your host");
+		js_set_text(out, "flag", CAUTION_HOST_RUNS);
 	else if (js_bool(counts, "credential"))
-		js_set_text(out, "flag", "looks like a credential");
+		js_set_text(out, "flag", CAUTION_CREDENTIAL);
 	if (c->after.live)
 		js_set_text(out, "modified",
 			    clock_stamp(node_of(c->after.live)->stamp.changed / 1000000).text);
@@ -267,14 +271,15 @@ static json_t *describe_all(const struct found *f, struct counting *n)
 		removed += js_int(counts, "removed", 0);
 		json_array_append_new(files, describe(&f->items[i], counts));
 	}
-	return json_pack("{so sI sI sI}", "files", files, "file_count", (json_int_t)f->total, "added",
-			 added, "removed", removed);
+	return json_pack("{so sI sI sI}", "files", files, "file_count", (json_int_t)f->total,
+			 "added", added, "removed", removed);
 }
 
 static int collect(const struct view *v, const struct entry *before, const struct entry *after,
 		   struct found *f, struct err *e)
 {
-	return view_compare(v, before, after, NULL, &(struct comparison){ .enter = enter, .arg = f }, e);
+	return view_compare(v, before, after, NULL,
+			    &(struct comparison){ .enter = enter, .arg = f }, e);
 }
 
 json_t *changes_list(const struct view *v, const struct changes_request *request, struct err *e)

@@ -37,7 +37,8 @@ void delta_free(struct delta *d)
 	buf_free(&d->after);
 }
 
-char *delta_version(const struct delta *d)
+/* Names the two contents as they were read. */
+static char *delta_version(const struct delta *d)
 {
 	git_oid before = object_hash(GIT_OBJECT_BLOB, d->before.data, d->before.len);
 	git_oid after = object_hash(GIT_OBJECT_BLOB, d->after.data, d->after.len);
@@ -155,10 +156,15 @@ static struct span span_of(const struct buf *text, int first, int count)
 	return (struct span){ start, skip_lines(text, start, count) };
 }
 
-int delta_splice(const struct delta *d, size_t hunk, bool reverse, struct buf *out, struct err *e)
+int delta_splice(const struct delta *d, const json_t *request, bool reverse, struct buf *out,
+		 struct err *e)
 {
+	AUTO_FREE char *version = delta_version(d);
+	size_t hunk = (size_t)js_int(request, "hunk", -1);
 	const git_diff_hunk *h;
 
+	if (!js_is(request, "version", version))
+		return err_set(e, 0, "it has changed since that hunk was shown; look at it again");
 	if (hunk >= git_patch_num_hunks(d->patch) ||
 	    git_patch_get_hunk(&h, NULL, d->patch, hunk) < 0)
 		return err_set(e, 0, "the file has no such hunk; it has %zu",

@@ -20,14 +20,15 @@ int delta_load(struct delta *d, const struct view *v, const struct entry *before
 void delta_free(struct delta *d);
 #define AUTO_DELTA __attribute__((cleanup(delta_free)))
 
-/* Names the two contents as they were read. To be freed. */
-char *delta_version(const struct delta *d);
-
 /* {added, removed, binary, credential} */
 json_t *delta_measure(const struct delta *d);
 
 /* The reply to the hunks operation. */
 json_t *delta_hunks(const struct delta *d);
 
-/* Appends one side with a hunk taken from the other: `after` without it, or `before` with it. */
-int delta_splice(const struct delta *d, size_t hunk, bool reverse, struct buf *out, struct err *e);
+/*
+ * Appends `after` without a hunk, if reverse, or else `before` with it. The request's "hunk" is its
+ * index, and its "version" must be the one that delta_hunks gave.
+ */
+int delta_splice(const struct delta *d, const json_t *request, bool reverse, struct buf *out,
+		 struct err *e);

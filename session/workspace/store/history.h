@@ -9,6 +9,9 @@
 #include "session/workspace/store/store.h"
 #include "session/workspace/store/tree.h"
 
+/* Ends the key under which a staged session saves the real tree before each apply. */
+#define HISTORY_REAL "-real"
+
 struct history {
 	struct store *store;
 	const char *key;

@@ -17,7 +17,8 @@ struct sweep {
 	struct store *store;
 	int64_t cutoff; /* What is older goes. */
 	int64_t spared; /* A session whose last checkpoint is this new keeps what the user made. */
-	int64_t oldest, newest_idle; /* Found: of what could still go, and of sessions not in use. */
+	int64_t oldest,
+		newest_idle; /* Found: of what could still go, and of sessions not in use. */
 	size_t removed;
 };
 
@@ -26,7 +27,8 @@ static int64_t time_of(const json_t *record)
 	return clock_parse(js_str(record, "time", NULL));
 }
 
-/* The latest checkpoint stays, and so does the latest prompt, which the changes pane starts from. */
+/* The latest checkpoint stays, and so does the latest prompt, which the changes pane starts from.
+ */
 static int expire_automatic(struct sweep *w, struct history *h, struct err *e)
 {
 	bool prompt_seen = js_is(history_last(h), "kind", "prompt");
@@ -60,6 +62,9 @@ static int expire_session(struct sweep *w, const char *key, struct err *e)
 		return 0;
 	int64_t last = time_of(history_last(&h));
 
+	/* Staged work that was never applied has no other home, so only `rm` removes it. */
+	if (js_bool(json_array_get(h.records, 0), "staged"))
+		fd_drop(&idle);
 	if (idle >= 0 && last < w->cutoff && last < w->spared) {
 		w->removed += json_array_size(h.records);
 		return history_remove_all(&h, e);
@@ -86,9 +91,9 @@ static int expire(struct sweep *w, struct err *e)
 
 static int write_stamp(struct store *s, struct err *e)
 {
-	AUTO_JSON json_t *stamp = json_pack("{si ss sI}", "version", STAMP_VERSION, "time",
-					    clock_stamp(clock_wall_ms()).text, "size",
-					    (json_int_t)store_size(s));
+	AUTO_JSON json_t *stamp =
+		json_pack("{si ss sI}", "version", STAMP_VERSION, "time",
+			  clock_stamp(clock_wall_ms()).text, "size", (json_int_t)store_size(s));
 	AUTO_BUF struct buf text = { 0 };
 
 	js_line(&text, stamp);
@@ -105,7 +110,8 @@ static int apply(struct store *s, const struct retention *r, bool always_prune, 
 		return -1;
 	/* For size, the cutoff moves up to the present. The session that ended last is spared. */
 	w.spared = w.newest_idle;
-	for (int left = SHRINK_ROUNDS; left && store_size(s) > r->max_size && w.oldest <= now; left--) {
+	for (int left = SHRINK_ROUNDS; left && store_size(s) > r->max_size && w.oldest <= now;
+	     left--) {
 		size_t before = w.removed;
 
 		w.cutoff = w.oldest + (now - w.oldest) / left + 1;

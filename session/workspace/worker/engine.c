@@ -22,11 +22,19 @@ struct engine *engine_open(json_t *config, engine_emit_fn *emit, void *arg, stru
 {
 	struct engine *g = xcalloc(1, sizeof *g);
 
-	*g = (struct engine){ .config = json_incref(config), .emit = emit, .arg = arg, .in_use = -1,
-			      .from = -1, .to = -1, .reply_fd = -1 };
+	*g = (struct engine){ .config = json_incref(config),
+			      .emit = emit,
+			      .arg = arg,
+			      .in_use = -1,
+			      .from = -1,
+			      .to = -1,
+			      .reply_fd = -1 };
 	AUTO_FREE char *store = config_path(g, "store"), *session = config_path(g, "session");
 
-	g->workspace = config_path(g, "workspace");
+	g->root = config_path(g, "root");
+	g->staged = json_object_get(config, "real");
+	g->intent = g->staged ? xasprintf("rollback-%s.json", js_str(config, "key", ""))
+			      : xstrdup("rollback.json");
 	g->session = open(session, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (g->session < 0)
 		err_set(e, errno, "open %s", session);
@@ -56,7 +64,8 @@ void engine_close(struct engine *g)
 	json_decref(g->counted);
 	json_decref(g->shown);
 	json_decref(g->config);
-	free(g->workspace);
+	free(g->root);
+	free(g->intent);
 	free(g);
 }
 
@@ -83,17 +92,18 @@ static void add_globs(struct strv *globs, const json_t *array)
 int engine_open_mirror(struct engine *g, struct err *e)
 {
 	struct mirror *m = &g->mirror;
-	AUTO_FREE char *root = config_path(g, "root");
 
 	if (m->top)
 		return 0;
-	if (mirror_open(m, root, js_bool(g->config, "watch"), e) < 0)
-		return e->code == ENOENT ? err_hint(e, "make it again, empty, to roll back into it") : -1;
+	if (mirror_open(m, g->root, js_bool(g->config, "watch"), e) < 0)
+		return e->code == ENOENT ? err_hint(e, "make it again, empty, to roll back into it")
+					 : -1;
 	add_globs(&m->rules.skip, json_object_get(g->config, "skip"));
 	add_globs(&m->rules.cover, json_object_get(g->config, "cover"));
 	js_to_strv(json_object_get(g->config, "own"), &m->rules.own);
 	m->rules.max_size = (uint64_t)js_int(g->config, "max_size", 0);
-	cache_load(m, g->store);
+	if (!g->staged) /* The stat cache is the real tree's. */
+		cache_load(m, g->store);
 	return 0;
 }
 
@@ -117,7 +127,7 @@ int engine_gather(struct engine *g, struct err *e)
 
 static json_t *job_list(struct engine *g, UNUSED const json_t *args, UNUSED struct err *e)
 {
-	static const char *const shown[] = { "id", "time", "label", "kind", "files", "memory" };
+	static const char *const shown[] = { "id", "time", "label", "kind", "files" };
 	json_t *list = json_array(), *record;
 	size_t i;
 
@@ -128,13 +138,14 @@ static json_t *job_list(struct engine *g, UNUSED const json_t *args, UNUSED stru
 			json_object_set(item, shown[k], json_object_get(record, shown[k]));
 		json_array_append_new(list, item);
 	}
-	return json_pack("{so sI sb}", "checkpoints", list, "size", (json_int_t)store_size(g->store),
-			 "undo", engine_undoable(g) != NULL);
+	return json_pack("{so sI sb}", "checkpoints", list, "size",
+			 (json_int_t)store_size(g->store), "undo", engine_undoable(g) != NULL);
 }
 
-static void announce_list(struct engine *g)
+void engine_announce(struct engine *g)
 {
-	g->emit(g->arg, json_pack("{ss so}", "event", "checkpoints", "data", job_list(g, NULL, NULL)));
+	g->emit(g->arg,
+		json_pack("{ss so}", "event", "checkpoints", "data", job_list(g, NULL, NULL)));
 }
 
 /* A checkpoint is worth having even if the one before it is too damaged to compare with. */
@@ -144,8 +155,8 @@ static void count_changes(struct engine *g, json_t *record, json_t *changed)
 	int64_t count = 0;
 
 	if (history_last(&g->history))
-		changes_count(&g->view, &last, &g->mirror.top->entry, changed, CHANGED_NAMED, &count,
-			      &(struct err){ 0 });
+		changes_count(&g->view, &last, &g->mirror.top->entry, changed, CHANGED_NAMED,
+			      &count, &(struct err){ 0 });
 	js_set_int(record, "files", count);
 }
 
@@ -164,11 +175,12 @@ int engine_commit(struct engine *g, json_t *record, bool durable, struct err *e)
 	g->untidy = true;
 	if (g->in_use < 0)
 		g->in_use = history_lock(&g->history, LOCK_SH);
-	g->emit(g->arg, json_pack("{ss s{sO sO sO sO sO}}", "event", "checkpoint", "data", "id",
-				  json_object_get(record, "id"), "label", json_object_get(record, "label"),
-				  "kind", json_object_get(record, "kind"), "files",
-				  json_object_get(record, "files"), "changed", changed));
-	announce_list(g);
+	g->emit(g->arg,
+		json_pack("{ss s{sO sO sO sO sO}}", "event", "checkpoint", "data", "id",
+			  json_object_get(record, "id"), "label", json_object_get(record, "label"),
+			  "kind", json_object_get(record, "kind"), "files",
+			  json_object_get(record, "files"), "changed", changed));
+	engine_announce(g);
 	return 0;
 }
 
@@ -184,13 +196,14 @@ void engine_tidy(struct engine *g)
 	g->untidy = false;
 	if (store_begin(g->store, &e) < 0)
 		return;
-	cache_save(&g->mirror, g->store);
+	if (!g->staged)
+		cache_save(&g->mirror, g->store);
 	if (repack_small(g->store, &e) < 0 || retention_apply_if_due(g->store, &limits, &e) < 0 ||
 	    history_load(&g->history, &e) < 0)
 		engine_notice(g, "the checkpoint store was not tidied: %s", e.text);
 	store_end(g->store);
 	if (size != store_size(g->store))
-		announce_list(g);
+		engine_announce(g);
 }
 
 bool engine_has_news(struct engine *g)
@@ -221,10 +234,11 @@ static json_t *job_gather(struct engine *g, UNUSED const json_t *args, struct er
 
 static json_t *job_checkpoint(struct engine *g, const json_t *args, struct err *e)
 {
-	AUTO_JSON json_t *record = json_pack("{ss ss}", "kind", js_str(args, "kind", "manual"), "label",
-					     js_str(args, "label", ""));
+	AUTO_JSON json_t *record = json_pack("{ss ss}", "kind", js_str(args, "kind", "manual"),
+					     "label", js_str(args, "label", ""));
 
-	json_object_set(record, "memory", json_object_get(args, "memory"));
+	if (g->staged)
+		js_set_bool(record, "staged", true);
 	if (js_is(record, "kind", "manual"))
 		engine_recover(g);
 	if (engine_gather(g, e) < 0 || engine_commit(g, record, false, e) < 0)
@@ -235,7 +249,7 @@ static json_t *job_checkpoint(struct engine *g, const json_t *args, struct err *
 static void start_quarantine(struct engine *g)
 {
 	struct quarantine_plan plan = {
-		.workspace = g->workspace, .vault = g->session, .emit = g->emit, .arg = g->arg
+		.workspace = g->root, .vault = g->session, .emit = g->emit, .arg = g->arg
 	};
 
 	if (!json_object_get(g->config, "git_dirs"))
@@ -270,10 +284,10 @@ static json_t *job_open(struct engine *g, const json_t *args, struct err *e)
 	if (json_object_get(args, "kind") && !(taken = job_checkpoint(g, args, e)))
 		return NULL;
 	if (!taken)
-		announce_list(g);
+		engine_announce(g);
 	if (!js_bool(g->config, "watch"))
 		return json_object();
-	if (taken && is_store_shared(g))
+	if (taken && !g->staged && is_store_shared(g))
 		g->emit(g->arg, json_pack("{ss}", "event", "shared"));
 	if (engine_refresh(g, e) < 0)
 		return NULL;
@@ -285,10 +299,21 @@ static const struct {
 	const char *name;
 	job_fn *run;
 } jobs[] = {
-	{ "open", job_open },         { "gather", job_gather },     { "checkpoint", job_checkpoint },
-	{ "rollback", job_rollback }, { "undo", job_undo },         { "revert", job_revert },
-	{ "changes", job_changes },   { "hunks", job_hunks },       { "diff", job_diff },
-	{ "base", job_base },         { "timeline", job_timeline }, { "finish", job_finish },
+	{ "open", job_open },
+	{ "gather", job_gather },
+	{ "checkpoint", job_checkpoint },
+	{ "rollback", job_rollback },
+	{ "undo", job_undo },
+	{ "revert", job_revert },
+	{ "changes", job_changes },
+	{ "hunks", job_hunks },
+	{ "diff", job_diff },
+	{ "base", job_base },
+	{ "timeline", job_timeline },
+	{ "finish", job_finish },
+	{ "stage", job_stage },
+	{ "apply", job_apply },
+	{ "discard", job_discard },
 };
 
 json_t *engine_run(struct engine *g, const json_t *args, struct err *e)

@@ -2,9 +2,9 @@
  * All the work on one session's workspace, as jobs that take and give JSON. It blocks, so the
  * supervisor runs it in the worker process. It knows nothing of the sandbox.
  *
- * The config is {name, workspace, root, store, key, session, skip, cover, own, max_size, keep,
- * store_size, watch, git_dirs, guarded}. `root` is the tree that is checkpointed; with `git_dirs`,
- * new redirects are quarantined.
+ * The config is {name, root, real, store, key, session, skip, cover, own, max_size, keep,
+ * store_size, watch, git_dirs, guarded}. `root` is the tree that is checkpointed; with `real`, it
+ * is a staged copy of that one. With `git_dirs`, new redirects are quarantined.
  */
 #pragma once
 
@@ -27,7 +27,9 @@ struct engine {
 	struct mirror mirror; /* Opened by the first job that needs it. */
 	struct view view;
 	struct quarantine *quarantine;
-	char *workspace;
+	char *root;
+	bool staged;
+	char *intent; /* The file in the store that says what a rollback of root is doing. */
 
 	int64_t gathering_since; /* When the checkpoint in the making began to look, or 0. */
 	bool untidy;             /* There is housework for engine_tidy. */
@@ -56,8 +58,10 @@ bool engine_has_news(struct engine *g);
 typedef json_t *job_fn(struct engine *g, const json_t *args, struct err *e);
 job_fn job_changes, job_hunks, job_diff, job_base, job_timeline, job_finish;
 job_fn job_rollback, job_undo, job_revert;
+job_fn job_stage, job_apply, job_discard;
 
 PRINTF(2, 3) void engine_notice(struct engine *g, const char *fmt, ...);
+void engine_announce(struct engine *g); /* Emits the list of checkpoints. */
 int engine_open_mirror(struct engine *g, struct err *e);
 int engine_update(struct engine *g, struct err *e);
 
@@ -71,6 +75,13 @@ const json_t *engine_base(const struct engine *g, const json_t *args, struct err
 
 /* The checkpoint that holds the state before the last rollback that was not undone, or NULL. */
 const json_t *engine_undoable(const struct engine *g);
+
+/* What a staged copy's changes are counted from: how it began, with all that has been applied. */
+const json_t *engine_staged_base(const struct engine *g);
+
+/* Turns what was just gathered into a tree of the store, as a rollback would. Returns the report.
+ */
+json_t *engine_transform(struct engine *g, const struct entry *tree, bool dry_run, struct err *e);
 
 /* Finishes a rollback that was cut short, if there is one, and says so. */
 void engine_recover(struct engine *g);

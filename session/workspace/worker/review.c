@@ -37,7 +37,7 @@ const json_t *engine_base(const struct engine *g, const json_t *args, struct err
 
 	if (json_object_get(args, "from"))
 		return history_find(&g->history, js_int(args, "from", -1), e);
-	return pinned ? pinned : default_base(g);
+	return pinned ? pinned : g->staged ? engine_staged_base(g) : default_base(g);
 }
 
 struct range {
@@ -85,6 +85,10 @@ static json_t *list_changes(struct engine *g, const json_t *args, int patience_m
 				      json_object_get(r.from, "label"), "kind",
 				      json_object_get(r.from, "kind")));
 	js_set_bool(out, "pinned", g->from >= 0);
+	if (g->staged) {
+		js_set_bool(out, "staged", true);
+		js_set_text(out, "view", g->root);
+	}
 	if (!r.to)
 		json_object_set_new(out, "left_out", uncovered_list(&g->mirror));
 	if (g->mirror.watcher.blind && js_bool(g->config, "watch"))
@@ -223,7 +227,7 @@ static void take_last_checkpoint(struct engine *g)
 
 json_t *job_finish(struct engine *g, UNUSED const json_t *args, struct err *e)
 {
-	const json_t *first = json_array_get(g->history.records, 0);
+	const json_t *first = engine_staged_base(g); /* Checkpoint 0, unless some is applied. */
 	AUTO_JSON json_t *range = json_pack("{sI}", "from", (json_int_t)js_int(first, "id", 0));
 
 	if (engine_update(g, e) < 0)

@@ -20,8 +20,6 @@
 #include "session/workspace/review/uncovered.h"
 #include "session/workspace/worker/engine.h"
 
-#define INTENT "rollback.json"
-
 enum { INTENT_VERSION = 1, UNBLOCK_ROUNDS = 16 };
 
 struct rollback {
@@ -63,7 +61,7 @@ static void begin_plan(struct engine *g, struct plan *p, const json_t *target,
 		       const json_t *options)
 {
 	*p = (struct plan){ .view = &g->view,
-			    .workspace = g->workspace,
+			    .workspace = g->root,
 			    .target = history_root(target),
 			    .keep_git = js_bool(options, "keep_git") };
 	js_to_strv(json_object_get(options, "paths"), &p->paths);
@@ -99,14 +97,14 @@ void engine_recover(struct engine *g)
 {
 	struct err e = { 0 };
 
-	if (faccessat(g->store->dir, INTENT, F_OK, 0) < 0 || store_begin(g->store, &e) < 0)
+	if (faccessat(g->store->dir, g->intent, F_OK, 0) < 0 || store_begin(g->store, &e) < 0)
 		return;
-	AUTO_JSON json_t *intent = js_load(g->store->dir, INTENT, INTENT_VERSION, &e);
+	AUTO_JSON json_t *intent = js_load(g->store->dir, g->intent, INTENT_VERSION, &e);
 
 	if (!intent && e.code == ENOENT)
 		return; /* It was another session's, and still going on. */
 	if (intent && finish_intent(g, intent, &e) == 0)
-		unlinkat(g->store->dir, INTENT, 0);
+		unlinkat(g->store->dir, g->intent, 0);
 	else
 		engine_notice(g, "a rollback was cut short, and cannot be finished: %s", e.text);
 }
@@ -126,7 +124,7 @@ static int write_intent(const struct rollback *r, struct err *e)
 	json_object_foreach ((json_t *)r->plan.kept, path, value)
 		json_array_append_new(json_object_get(intent, "kept"), js_text(path));
 	js_line(&text, intent);
-	return store_write_file(g->store, INTENT, text.data, text.len, true, e);
+	return store_write_file(g->store, g->intent, text.data, text.len, true, e);
 }
 
 /* "idle" holds [from, until] pairs of times in which nothing in the sandbox ran. */
@@ -135,7 +133,7 @@ static bool came_from_outside(const struct rollback *r, const struct step *step)
 	const json_t *idle = json_object_get(r->args, "idle");
 	const json_t *guarded = json_object_get(r->engine->config, "guarded");
 	int64_t changed = node_of(step->have)->stamp.changed;
-	AUTO_FREE char *path = xasprintf("%s/%s", r->engine->workspace, step->path);
+	AUTO_FREE char *path = xasprintf("%s/%s", r->engine->root, step->path);
 
 	for (size_t i = 0; i < json_array_size(idle); i++)
 		if (changed > json_integer_value(json_array_get(json_array_get(idle, i), 0)) &&
@@ -225,7 +223,7 @@ static int carry_out(struct rollback *r, size_t *failed, struct err *e)
 			"nothing is lost: once there is room, roll back again to finish, or "
 			"undo to return to checkpoint %" PRId64,
 			js_int(r->record, "id", 0));
-	unlinkat(g->store->dir, INTENT, 0);
+	unlinkat(g->store->dir, g->intent, 0);
 	return 0;
 }
 
@@ -235,7 +233,6 @@ static json_t *conclude(struct rollback *r, const json_t *uncovered, size_t fail
 	json_t *report = report_plan(&r->plan, r->outside, uncovered);
 
 	json_object_set(report, "id", json_object_get(r->target, "id"));
-	json_object_set(report, "memory", json_object_get(r->target, "memory"));
 	if (js_bool(r->args, "dry_run"))
 		return report;
 	json_object_set(report, "saved", json_object_get(r->record, "id"));
@@ -284,6 +281,24 @@ static json_t *roll_back(struct rollback *r, struct err *e)
 	if (!uncovered || (!dry && carry_out(r, &failed, e) < 0))
 		return NULL;
 	return conclude(r, uncovered, failed);
+}
+
+json_t *engine_transform(struct engine *g, const struct entry *tree, bool dry_run, struct err *e)
+{
+	AUTO_JSON json_t *args = json_pack("{sb}", "dry_run", dry_run);
+	AUTO_JSON json_t *target =
+		json_pack("{ss si}", "tree", oid_show(&tree->oid).text, "mode", tree->mode);
+	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args, .target = target };
+	size_t failed = 0;
+
+	r.record = json_pack("{ss ss}", "kind", "rollback", "label", "before an apply");
+	begin_plan(g, &r.plan, target, NULL);
+	if (plan_make(&r.plan, e) < 0 || (!dry_run && carry_out(&r, &failed, e) < 0))
+		return NULL;
+	json_t *report = conclude(&r, NULL, failed);
+
+	json_object_del(report, "saved");
+	return report;
 }
 
 /* Takes label. */
@@ -339,14 +354,10 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 	    view_find(&g->view, &g->mirror.top->entry, path, &now, e) < 0 ||
 	    delta_load(&d, &g->view, held_entry(&before), now.live, DELTA_SHOWN_MAX, 0, e) < 0)
 		return NULL;
-	AUTO_FREE char *version = delta_version(&d);
-
-	if (!js_is(r->args, "version", version)) {
-		err_set(e, 0, "%s has changed since that hunk was shown; look at it again", path);
+	if (delta_splice(&d, r->args, true, &bytes, e) < 0) {
+		err_wrap(e, "%s", path);
 		return NULL;
 	}
-	if (delta_splice(&d, (size_t)js_int(r->args, "hunk", -1), true, &bytes, e) < 0)
-		return NULL;
 	/* A file that was added or deleted, or a link, is one hunk. */
 	if (before.copy.kind != ENTRY_FILE || now.copy.kind != ENTRY_FILE) {
 		plan_free(&r->plan);

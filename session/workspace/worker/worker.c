@@ -15,7 +15,7 @@ enum {
 	SETTLE_MS = 15, /* An edit is a few events, and they are taken together. */
 	POLL_MS = 1000,
 	REST_FACTOR = 3, /* It rests this many times as long as a refresh took. */
-	PROGRESS_MS = 1000,
+	PROGRESS_MS = 100,
 };
 
 /* A deadline of 0 is none, so that an idle worker sleeps for good. */
@@ -62,7 +62,7 @@ static void on_job(void *arg, struct message *m)
 	struct engine *g = w->engine;
 	struct err e = w->failure;
 
-	w->progress_at = clock_ms() + PROGRESS_MS / 2;
+	w->progress_at = clock_ms() + PROGRESS_MS;
 	json_t *reply = g ? engine_run(g, m->body, &e) : NULL;
 
 	w->progress_at = 0;
@@ -75,7 +75,7 @@ static void on_job(void *arg, struct message *m)
 		return;
 	engine_tidy(g);
 	/* The job may have taken events, or moved the base. */
-	if (js_bool(g->config, "watch"))
+	if (js_bool(g->config, "watch") && history_last(&g->history))
 		want_refresh(w, SETTLE_MS);
 }
 
@@ -153,13 +153,14 @@ static void serve(struct worker *w, int sock)
 
 static int enter_jail(const json_t *config, struct err *e)
 {
-	static const char *const places[] = { "workspace", "root", "store", "session" };
+	static const char *const places[] = { "root", "real", "store", "session" };
 	AUTO_STRV struct strv write = { 0 };
 
 	for (size_t i = 0; i < COUNT(places); i++) {
 		AUTO_FREE char *path = js_bytes(json_object_get(config, places[i]));
 
-		strv_add(&write, path);
+		if (path)
+			strv_add(&write, path);
 	}
 	js_to_strv(json_object_get(config, "git_dirs"), &write);
 	jail_forget_environment();

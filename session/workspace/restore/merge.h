@@ -1,0 +1,23 @@
+/* Merges a staged copy's changes with the user's own, from tree to tree in a store that has begun.
+ */
+#pragma once
+
+#include "session/workspace/restore/plan.h"
+
+struct merge {
+	const struct view *view;
+	struct entry base, staged, real; /* Three top directories. */
+	struct strv paths;               /* If there are any, only these and what is below them. */
+	const git_oid *partial;          /* The one path's staged contents are these instead. */
+	bool markers;                    /* Write conflicting lines with git's markers. */
+
+	/* What merge_run finds. */
+	struct entry new_real;
+	struct entry
+		new_base; /* base with what was merged, so that only the rest is still staged. */
+	struct strv conflicts, notes;
+};
+
+int merge_run(struct merge *m, struct err *e);
+void merge_free(struct merge *m);
+#define AUTO_MERGE __attribute__((cleanup(merge_free)))
