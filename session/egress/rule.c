@@ -104,7 +104,8 @@ static int parse_range(const char *text, struct rule *r, struct err *e)
 	size_t digits = slash ? strspn(slash + 1, DIGITS) : 0;
 	union address address;
 
-	if (!digits || digits > 3 || (slash[digits + 1] && slash[digits + 1] != ':'))
+	if (!digits || digits > 3 || (slash[digits + 1] && slash[digits + 1] != ':') ||
+	    strpbrk(slash + 1, "/$"))
 		return 0;
 	AUTO_FREE char *first = xstrndup(text, (size_t)(slash - text));
 	if (!address_parse(first, 0, &address))
