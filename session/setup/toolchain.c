@@ -86,7 +86,7 @@ static void show_managers(struct view *v, const char *dir)
 	if (exists_in(dir, "rustup")) {
 		AUTO_FREE char *rustup = user_path(v, "RUSTUP_HOME", ".rustup");
 
-		show_parts(v, rustup, "toolchains settings.toml", NULL);
+		show_parts(v, rustup, "toolchains settings.toml update-hashes", NULL);
 	}
 	if (exists_in(dir, "uv"))
 		show_parts(v, v->home, ".local/share/uv/python", NULL);
