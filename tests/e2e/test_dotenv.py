@@ -2,6 +2,7 @@
 
 import pytest
 from harness import wait_until
+from rows import cases, world_of
 
 TOKEN = "Zq7Lm2Xw9Rt4Vb8Nc3Kd6Hf5"
 ENV = f"PORT=3000\nexport SHOP_TOKEN='{TOKEN}' # live\nDB=postgres://app:hunter2pass@db/shop\n"
@@ -73,6 +74,24 @@ def test_it_is_intact_and_masked_after_a_rollback(world):
     session.run("rollback", "0", "--yes")
     assert world.read(".env") == ENV
     assert TOKEN not in session.sh("cat .env").stdout
+
+
+@pytest.mark.parametrize("case", cases(lambda row: row.contains))
+def test_every_row_masks_it(program, case):
+    row, who = case
+    with world_of(program, who) as world:
+        world.write("app/.env", ENV)
+        world.write("app/.env.local", "A=1\n")
+        seen = world.sh("cat app/.env app/.env.local", "--row", row.name).stdout
+        assert "PORT=3000" in seen and "A=1" in seen and TOKEN not in seen
+        assert world.read("app/.env") == ENV
+
+
+def test_a_staged_session_masks_it_and_leaves_the_real_tree_alone(world):
+    world.write("app/.env", ENV)
+    seen = world.sh("cat app/.env; touch app/new", "--staged").stdout
+    assert "PORT=3000" in seen and TOKEN not in seen
+    assert not (world.workspace / "app/new").exists()
 
 
 def test_an_imported_secret_works_from_the_file(vault, serve):
