@@ -26,9 +26,9 @@ FIRST_SCREEN = """\
 ┌ sh ───────────────────────────────────────────┬ since the start ─────────────┐
 │ready>                                         │ No changes                   │
 │                                               │                              │
+│                                               │                              │
 │                                               ├ egress ──────────────────────┤
 │                                               │ No connections yet           │
-│                                               │                              │
 │                                               │                              │
 │                                               │                              │
 │                                               │                              │
