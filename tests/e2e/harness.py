@@ -16,7 +16,7 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("BELLGLASS_BUILD", SOURCE / "build"))
-DEADLINE = 30
+DEADLINE = int(os.environ.get("BELLGLASS_TEST_DEADLINE", "30"))
 FINDING = re.compile(r"ERROR: \w+Sanitizer|runtime error: ")
 
 

@@ -23,7 +23,8 @@ static void print_files(const json_t *summary)
 	const json_t *files = json_object_get(summary, "files");
 	int64_t count = js_int(summary, "file_count", 0), shown = 0;
 
-	print_aside("  %" PRId64 " file%s changed", count, units_plural(count));
+	print_aside("  %" PRId64 " file%s %s", count, units_plural(count),
+		    js_bool(summary, "staged") ? "staged" : "changed");
 	for (size_t i = 0; i < json_array_size(files); i++) {
 		if (i < SHOWN_MAX || js_str(json_array_get(files, i), "flag", NULL)) {
 			print_file(json_array_get(files, i));
@@ -85,6 +86,17 @@ static void print_last_screen(const json_t *lines)
 	}
 }
 
+static void print_next_steps(const char *name, bool staged)
+{
+	print_aside("  to review:    bellglass diff %s", name);
+	if (staged) {
+		print_aside("  to apply:     bellglass apply %s", name);
+		print_aside("  to drop:      bellglass discard %s", name);
+	} else {
+		print_aside("  to roll back: bellglass rollback %s 0", name);
+	}
+}
+
 void summary_print(const char *name, const json_t *ending, bool brief)
 {
 	const json_t *summary = json_object_get(ending, "summary");
@@ -108,8 +120,6 @@ void summary_print(const char *name, const json_t *ending, bool brief)
 	print_hosts(hosts, "hosts refused", "denied");
 	print_hosts(hosts, "never answered", "missed");
 	print_secrets(secrets);
-	if (changed) {
-		print_aside("  to review:    bellglass diff %s", name);
-		print_aside("  to roll back: bellglass rollback %s 0", name);
-	}
+	if (changed)
+		print_next_steps(name, js_bool(summary, "staged"));
 }
