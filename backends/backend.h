@@ -24,10 +24,10 @@ struct sandbox {
 
 	/* The row's start fills these in. All but `state` are freed for it. */
 	void *state;
-	char *engine;    /* Its name and version, for people. */
-	pid_t pid;       /* The host process from which all of the sandbox's descend. */
-	pid_t subject;   /* The host process whose privilege the agent wields, if not `pid`. */
-	struct strv env; /* For tasks; it starts as the plan's. */
+	char *engine;      /* Its name and version, for people. */
+	pid_t pid;         /* The host process from which all of the sandbox's descend. */
+	pid_t subject;     /* The host process whose privilege the agent wields, if not `pid`. */
+	struct strv env;   /* For tasks; it starts as the plan's. */
 	struct buf filter; /* A seccomp filter for the guest, or empty. */
 	bool watched;      /* Tasks run on this kernel, so their connections can be watched. */
 	bool emulated;     /* Its processor is emulated. */
@@ -68,16 +68,19 @@ struct backend_ops {
 	void (*settle)(struct sandbox *box);
 
 	/*
-	 * Memory checkpoints; all three are NULL on a row without. The guest is frozen when save and
-	 * restore are called, and hushed too for save; a thaw follows both. Whichever of the three
-	 * replaces the guest's process calls tether_attach again. A failure must leave the guest alive.
+	 * Memory checkpoints; all three are NULL on a row without. The guest is frozen when save
+	 * and restore are called, and hushed too for save; a thaw follows both. Whichever of the
+	 * three replaces the guest's process calls tether_attach again. A failure must leave the
+	 * guest alive.
 	 */
 	int (*can_save)(struct sandbox *box, struct err *e);
 	int (*save)(struct sandbox *box, int dir, struct err *e);
 	int (*restore)(struct sandbox *box, int dir, struct err *e);
 };
 
-extern const struct backend_ops backend_process, backend_confined, backend_container, backend_rootless, backend_gvisor;
+extern const struct backend_ops backend_process, backend_confined, backend_container,
+	backend_rootless, backend_gvisor;
+extern const struct backend_ops backend_firecracker, backend_qemu_disk, backend_qemu_virtiofs;
 
 void listeners_add(struct listeners *list, enum listener_kind kind, int fd); /* Takes fd. */
 void listeners_close(struct listeners *list);

@@ -5,13 +5,13 @@
 #include "session/session.h"
 
 static const struct part *const parts[] = {
-	&life_part,       /* The record, and stopping. */
-	&weaken_part,     /* --weaken, which the plan has to know of. */
-	&setup_part,      /* Plans the files and variables, which later parts add to. */
-	&isolation_part,  /* The row, its limits, and what the probe measured. */
-	&workspace_part,  /* Checkpoints and diffs. */
-	&egress_part,     /* The gate, rules, requests and secrets. */
-	&ports_part,      /* Loopback ports, in and out. */
+	&life_part,   /* The record, and stopping. */
+	&weaken_part, /* --weaken, which the plan has to know of. */
+	&setup_part,  /* Plans the files and variables, which later parts add to. */
+	&isolation_part,  &machine_part, /* The row, its limits, and what the probe measured. */
+	&workspace_part,                 /* Checkpoints and diffs. */
+	&egress_part,                    /* The gate, rules, requests and secrets. */
+	&ports_part,                     /* Loopback ports, in and out. */
 	&home_part,       /* Seeds the private home with the placeholders that egress has made. */
 	&host_part,       /* Host commands. */
 	&screen_part,     /* The terminals. */

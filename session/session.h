@@ -78,8 +78,8 @@ struct part {
 	void (*close)(struct session *s);
 };
 
-extern const struct part setup_part, isolation_part, workspace_part, egress_part, home_part,
-	screen_part, tasks_part, unattended_part, host_part, life_part;
+extern const struct part setup_part, isolation_part, machine_part, workspace_part, egress_part,
+	home_part, screen_part, tasks_part, unattended_part, host_part, life_part;
 
 /* The parts in the order that they run. NULL past the end. */
 const struct part *session_part_at(size_t index);

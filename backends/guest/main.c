@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "backends/guest/init.h"
+#include "backends/guest/machine/steward.h"
 #include "backends/link/family.h"
 #include "base/mem.h"
 
@@ -63,11 +64,8 @@ static const struct mode {
 	const char *name;
 	int (*run)(char **args);
 } modes[] = {
-	{ "socket", run_socket },
-	{ "stream", run_stream },
-	{ "reaper", run_reaper },
-	{ "hold", run_hold },
-	{ "sweep", sweep_cgroups },
+	{ "socket", run_socket }, { "stream", run_stream },   { "reaper", run_reaper },
+	{ "hold", run_hold },     { "machine", steward_run }, { "sweep", sweep_cgroups },
 };
 
 int main(int argc, char **argv)

@@ -2,15 +2,19 @@
 
 import contextlib
 import functools
+import glob
 import os
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 import pytest
 from harness import World, ordinary_user
 
 ROOT = os.getuid() == 0
 CELLS = ("filesystem", "via", "network", "kernel", "privilege")
+KERNEL = "/boot/vmlinuz-*"
+KVM = "/sys/module/kvm_[ai]*"  # AMD's or Intel's. Other kinds want a guest kernel of their own.
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class Row:
     @functools.cached_property
     def missing(self):
         path = os.environ["PATH"] + ":/usr/sbin:/sbin"
-        return [n for n in self.needs if not (os.path.exists(n) or shutil.which(n, path=path))]
+        return [n for n in self.needs if not (glob.glob(n) or shutil.which(n, path=path))]
 
 
 ROWS = [
@@ -44,6 +48,9 @@ ROWS = [
     Row("container", "own bind own shared host-root", ("runc",), root_only=True),
     Row("rootless", "own bind own shared unprivileged", ("runc",)),
     Row("gvisor", "own gofer own isolated unprivileged", ("runsc", "newuidmap")),
+    Row("firecracker", "own disk own separate guest", ("firecracker", KERNEL, KVM, "/dev/net/tun")),
+    Row("qemu-disk", "own disk own separate guest", ("qemu-system-x86_64", KERNEL)),
+    Row("qemu-virtiofs", "own virtiofs own separate guest", ("qemu-system-x86_64", KERNEL)),
 ]
 
 
@@ -68,10 +75,20 @@ def only(*names):
     return cases(lambda row: row.name in names)
 
 
+def share_cache(world):
+    """Boot files and disk images take seconds to make, so each user makes them once in a run."""
+    cache = Path(os.environ.get("BELLGLASS_TEST_CACHE", world.program.parents[1])) / str(world.uid)
+    if not cache.exists():
+        cache.mkdir(exist_ok=True)
+        world.own(cache)
+    world.env["XDG_CACHE_HOME"] = str(cache)
+
+
 @contextlib.contextmanager
 def world_of(program, who):
     ids = ordinary_user() if ROOT and who == "user" else None
     with contextlib.closing(World(program, ids)) as world:
+        share_cache(world)
         yield world
 
 

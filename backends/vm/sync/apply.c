@@ -1,0 +1,340 @@
+/* Applies the other side's items. A file appears whole or not at all, and nothing unsent is lost.
+ */
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+
+#include "backends/vm/sync/private.h"
+#include "base/fd.h"
+#include "base/mem.h"
+
+enum { CONFLICTS_MAX = 1000, STEM_MAX = 200, RETRY_BACKLOG_MAX = 8 << 20 };
+
+struct change {
+	struct sync *s;
+	const struct item *item;
+	struct record *r;
+	struct spot spot;
+	struct sight now;
+	bool crossed; /* This side has a change that the other had not seen. */
+};
+
+static bool permitted(const struct sync *s, const struct spot *spot, const struct item *item)
+{
+	return spot->path && (!s->with.host || places_open_to_guest(s->with.places, item->path));
+}
+
+static char *temporary_name(void)
+{
+	return xasprintf(SYNC_TEMPORARY "%d", getpid());
+}
+
+void apply_abandon(struct sync *s)
+{
+	if (s->in.name) {
+		AUTO_SPOT struct spot spot = spot_of(s, s->in.item.path);
+
+		if (spot_open(&spot, false) == 0)
+			unlinkat(spot.dir, s->in.name, 0);
+	}
+	fd_drop(&s->in.fd);
+	free(mem_take(&s->in.name));
+	free(mem_take(&s->in.item.path));
+	free(mem_take(&s->in.item.text));
+	s->in.error = 0;
+}
+
+void apply_begin(struct sync *s)
+{
+	AUTO_SPOT struct spot spot = spot_of(s, s->in.item.path);
+
+	if (!permitted(s, &spot, &s->in.item))
+		return;
+	if (spot_is_top(&spot)) {
+		/* Its directory may be none of the sandbox's. */
+		s->in.fd = memfd_create("incoming", MFD_CLOEXEC);
+	} else if (spot_open(&spot, true) == 0) {
+		s->in.fd = openat(spot.dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+		if (s->in.fd < 0 && errno == EOPNOTSUPP) {
+			s->in.name = temporary_name();
+			s->in.fd = openat(spot.dir, s->in.name,
+					  O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+		}
+	}
+	s->in.error = s->in.fd < 0 ? errno : 0;
+}
+
+static bool same_bytes(int one, int other, int64_t size)
+{
+	char a[16 << 10], b[sizeof a];
+
+	for (off_t at = 0; at < size;) {
+		ssize_t n = pread(one, a, sizeof a, at);
+
+		if (n <= 0 || pread(other, b, (size_t)n, at) != n || memcmp(a, b, (size_t)n) != 0)
+			return false;
+		at += n;
+	}
+	return true;
+}
+
+static int open_present(const struct change *c, int flags)
+{
+	return openat(c->spot.dir, c->spot.name,
+		      flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
+}
+
+static bool already_there(const struct change *c)
+{
+	char text[PATH_MAX] = "";
+
+	if ((c->now.mode & S_IFMT) != (c->item->mode & S_IFMT))
+		return false;
+	if (S_ISLNK(c->now.mode))
+		return readlinkat(c->spot.dir, c->spot.name, text, sizeof text - 1) > 0 &&
+		       strcmp(text, c->item->text) == 0;
+	if (S_ISDIR(c->now.mode))
+		return true;
+	AUTO_FD int present = c->now.size == c->item->size ? open_present(c, O_RDONLY) : -1;
+
+	return present >= 0 && same_bytes(present, c->s->in.fd, c->item->size);
+}
+
+/* No set-id bit is ever set, and a directory stays open to its owner so that it can be filled. */
+static void dress(const struct change *c, int fd)
+{
+	const struct item *item = c->item;
+	int64_t rest = (item->written % 1000000000 + 1000000000) % 1000000000;
+	struct timespec times[2] = { { .tv_nsec = UTIME_NOW },
+				     { item->written / 1000000000 - (item->written < 0 && rest),
+				       rest } };
+
+	if (S_ISDIR(item->mode)) {
+		fchmod(fd, (item->mode & 0777) | S_IRWXU | (c->now.mode & S_ISGID));
+		return;
+	}
+	fchmod(fd, item->mode & 0777);
+	futimens(fd, times);
+}
+
+/* Makes the item under a name that must be free. */
+static int make(const struct change *c, const char *name)
+{
+	struct sync *s = c->s;
+	int dir = c->spot.dir;
+
+	if (S_ISLNK(c->item->mode))
+		return symlinkat(c->item->text, dir, name);
+	if (S_ISDIR(c->item->mode))
+		return mkdirat(dir, name, (c->item->mode & 0777) | S_IRWXU);
+	if (s->in.name)
+		return renameat2(dir, s->in.name, dir, name, RENAME_NOREPLACE) == 0 ? 0
+		       : errno == EINVAL ? linkat(dir, s->in.name, dir, name, 0)
+					 : -1;
+	if (!s->with.host)
+		return linkat(s->in.fd, "", dir, name, AT_EMPTY_PATH);
+	AUTO_FREE char *self = xasprintf("/proc/self/fd/%d", s->in.fd);
+
+	return linkat(AT_FDCWD, self, dir, name, AT_SYMLINK_FOLLOW);
+}
+
+static int create(const struct change *c, const char *name)
+{
+	if (S_ISREG(c->item->mode))
+		dress(c, c->s->in.fd);
+	if (make(c, name) < 0)
+		return -1;
+	if (c->s->with.host)
+		spot_adopt(&c->spot, c->spot.dir, name);
+	return 0;
+}
+
+static int replace(const struct change *c)
+{
+	AUTO_FREE char *name = xasprintf(SYNC_TEMPORARY "%d-new", getpid());
+	int dir = c->spot.dir;
+
+	unlinkat(dir, name, 0);
+	if (create(c, name) < 0)
+		return -1;
+	if (renameat(dir, name, dir, c->spot.name) == 0)
+		return 0;
+	int cause = errno;
+
+	unlinkat(dir, name, 0);
+	errno = cause;
+	return -1;
+}
+
+/* A file that is a place by itself is a mount point, which a rename would undo. */
+static int overwrite(struct change *c)
+{
+	AUTO_FD int fd = spot_open(&c->spot, false) < 0 ? -1 : open_present(c, O_WRONLY | O_CREAT);
+	off_t at = 0;
+
+	if (fd < 0)
+		return -1;
+	while (at < c->item->size)
+		if (sendfile(fd, c->s->in.fd, &at, (size_t)(c->item->size - at)) <= 0)
+			return -1;
+	dress(c, fd);
+	return ftruncate(fd, at);
+}
+
+/* The guest's version goes to a free name: on the host the item, in the guest what is there. */
+static int keep_both(const struct change *c)
+{
+	for (int i = 1; i <= CONFLICTS_MAX; i++) {
+		AUTO_FREE char *name =
+			xasprintf(i > 1 ? "%.*s" SYNC_CONFLICT "-%d" : "%.*s" SYNC_CONFLICT,
+				  STEM_MAX, c->spot.name, i);
+		AUTO_FREE char *path = xasprintf("%s/%s", c->r->parent->path, name);
+		int dir = c->spot.dir;
+
+		if ((c->s->with.host
+			     ? create(c, name)
+			     : renameat2(dir, c->spot.name, dir, name, RENAME_NOREPLACE)) == 0) {
+			sync_tell(c->s, SYNC_KEPT_BOTH, path, 0);
+			return 0;
+		}
+		if (errno != EEXIST)
+			break;
+	}
+	return -1;
+}
+
+static void agree(struct change *c)
+{
+	spot_look(&c->spot, &c->r->agreed);
+	c->r->era = c->s->era;
+	c->r->forced = false;
+	if (S_ISDIR(c->r->agreed.mode))
+		sync_mark(c->s, c->r);
+}
+
+static int remove_present(struct change *c)
+{
+	bool directory = S_ISDIR(c->now.mode);
+
+	if (c->now.mode && c->crossed && !directory) {
+		sync_force(c->s, c->r);
+		return 0;
+	}
+	if (c->now.mode && unlinkat(c->spot.dir, c->spot.name, directory ? AT_REMOVEDIR : 0) < 0) {
+		if (errno != ENOTEMPTY && errno != EEXIST)
+			return -1;
+		sync_force(c->s, c->r);
+		return 0;
+	}
+	notice_unwatch(c->s, c->r);
+	c->r->agreed = (struct sight){ 0 };
+	c->r->era = c->s->era;
+	c->r->forced = false;
+	return 0;
+}
+
+static int write_item(struct change *c)
+{
+	const struct item *item = c->item;
+
+	if (already_there(c)) {
+		/* This side's own change, such as of the mode, is still to be sent. */
+		if (c->crossed && c->s->with.host)
+			return 1;
+		AUTO_FD int present = S_ISLNK(item->mode) ? -1 : open_present(c, O_RDONLY);
+
+		if (present >= 0 && (!S_ISDIR(item->mode) || (item->mode ^ c->now.mode) & 0777))
+			dress(c, present);
+		return 0;
+	}
+	if (spot_is_top(&c->spot) && S_ISREG(item->mode))
+		return c->crossed && c->s->with.host ? 1 : overwrite(c);
+	if (c->now.mode && (c->crossed || S_ISDIR(c->now.mode) || S_ISDIR(item->mode))) {
+		/* A guest moves its own directory aside when it hears of the host's file. */
+		if (c->s->with.host)
+			return S_ISDIR(item->mode) || keep_both(c) == 0 ? 1 : -1;
+		if (keep_both(c) < 0)
+			return -1;
+		c->now.mode = 0;
+	}
+	if (spot_open(&c->spot, true) < 0)
+		return -1;
+	return c->now.mode ? replace(c) : create(c, c->spot.name);
+}
+
+static int change(struct change *c)
+{
+	struct sync *s = c->s;
+	bool overtaken = s->with.host && c->r->sent > c->item->number;
+
+	if (s->in.error || spot_look(&c->spot, &c->now) < 0) {
+		errno = s->in.error ? s->in.error : errno;
+		return -1;
+	}
+	c->crossed = c->spot.place->kind == PLACE_SHARED &&
+		     (overtaken || c->r->forced || !sight_same(&c->now, &c->r->agreed));
+	if (s->with.host && spot_is_top(&c->spot) &&
+	    (c->now.mode ? (c->now.mode ^ c->item->mode) & S_IFMT : S_ISLNK(c->item->mode))) {
+		errno = EBUSY;
+		return -1;
+	}
+	if (!c->item->mode)
+		return remove_present(c);
+	int result = write_item(c);
+
+	if (result == 0)
+		agree(c);
+	/* The guest is about to hear of a deletion that its own change has outlived. */
+	if (result == 0 && overtaken)
+		sync_force(s, c->r);
+	if (result > 0)
+		sync_mark(s, c->r);
+	return result < 0 ? -1 : 0;
+}
+
+static void ask_again(struct sync *s, const char *path)
+{
+	AUTO_BUF struct buf body = { 0 };
+
+	wire_text(&body, path);
+	if (s->with.line->out.len < RETRY_BACKLOG_MAX)
+		line_send(s->with.line, LINE_RETRY, &body);
+}
+
+static void fail(struct change *c, int error)
+{
+	struct sync *s = c->s;
+
+	/* What stands in for its directory is on its way to the other side, which then gives way.
+	 */
+	if (error == ENOTDIR || error == ELOOP)
+		return;
+	/* Something took the name just now, so this time there is a conflict to see. */
+	if (error == EEXIST && change(c) == 0)
+		return;
+	sync_tell(s, SYNC_UNSTORED, c->item->path, error);
+	if (s->with.host && !c->item->mode)
+		sync_force(s, c->r);
+	else if (s->with.host)
+		ask_again(s, c->item->path);
+}
+
+void apply_item(struct sync *s, const struct item *item)
+{
+	struct change c = { .s = s, .item = item, .spot = spot_of(s, item->path) };
+
+	if (permitted(s, &c.spot, item)) {
+		/* A write may show in nothing but its event. */
+		c.r = roll_get(&s->roll, item->path);
+		if (S_ISREG(c.r->agreed.mode))
+			notice_events(s);
+		if (change(&c) < 0)
+			fail(&c, errno);
+	} else {
+		sync_tell(s, SYNC_PROTECTED, item->path, 0);
+	}
+	spot_free(&c.spot);
+}

@@ -1,0 +1,87 @@
+/* What the files of a sync share: sync.c schedules, notice.c watches, send.c and apply.c copy. */
+#pragma once
+
+#include "backends/vm/sync/sync.h"
+
+/* Files on their way in have such names for a moment, and are never sent. */
+#define SYNC_TEMPORARY ".bellglass-sync-"
+
+struct item {
+	uint32_t number;
+	mode_t mode;
+	int64_t size, written;
+	char *path, *text;
+};
+
+struct sync {
+	struct sync_options with;
+	struct roll roll;
+	size_t swept; /* The roll's size after the last sweep. */
+	int64_t visits, waiting;
+
+	int inotify;
+	struct record **watchers; /* By watch; one directory can be shown at several paths. */
+	size_t watcher_room;
+
+	/*
+	 * Deletions wait for the rest, so that a rename is never seen as a loss. Files that are big
+	 * and still being written wait longer, with directories that could not be watched.
+	 */
+	struct queue soon, gone, late;
+	int64_t soon_at, late_at;
+	bool flushing, held;
+
+	uint32_t number; /* The host's last item: sent, or in the guest applied. */
+	uint32_t heard;  /* On the host, the last that the guest has applied. */
+	uint32_t era;
+
+	struct {
+		int fd;
+		int64_t at, size;
+	} out;
+	struct {
+		struct item item; /* Its path is NULL between files. */
+		int fd, error;
+		char *name; /* The file's, if it could not be made without one. */
+	} in;
+};
+
+/* Where a path is on this side. */
+struct spot {
+	const struct place *place;
+	char *path; /* NULL if it is not synced. */
+	const char *name;
+	int dir;
+};
+void spot_free(struct spot *spot);
+#define AUTO_SPOT __attribute__((cleanup(spot_free)))
+
+struct spot spot_of(const struct sync *s, const char *path);
+bool spot_is_top(const struct spot *spot);
+
+/* Opens its directory, making that and its parents if asked to. Fails with errno. */
+int spot_open(struct spot *spot, bool make);
+
+/* What is there, which may be nothing. Fails with errno if that cannot be told. */
+int spot_look(struct spot *spot, struct sight *out);
+
+/* Gives what root has made there to the directory's owner. */
+void spot_adopt(const struct spot *spot, int dir, const char *name);
+
+void sync_mark(struct sync *s, struct record *r);
+void sync_force(struct sync *s, struct record *r);
+void sync_postpone(struct sync *s, struct record *r);
+void sync_tell(const struct sync *s, enum sync_news what, const char *path, int error);
+
+/* Watches a record's file. True if what was there before may have changed unseen. */
+bool notice_watch(struct sync *s, struct record *r, const struct spot *spot);
+void notice_unwatch(struct sync *s, struct record *r);
+void notice_events(struct sync *s);
+
+/* Looks at a path and sends what is new; `last` once nothing else is waiting. */
+void send_visit(struct sync *s, struct record *r, bool last);
+void send_more(struct sync *s);
+
+void apply_item(struct sync *s, const struct item *item);
+void apply_begin(struct sync *s);
+void apply_abandon(struct sync *s);

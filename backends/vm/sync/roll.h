@@ -1,0 +1,56 @@
+/* What one side of a sync knows of each path. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/queue.h>
+#include <sys/stat.h>
+
+/* Enough of a stat to tell that a file has changed. A mode of 0 is nothing there. */
+struct sight {
+	mode_t mode;
+	ino_t inode;
+	int64_t size, written, changed;
+};
+
+struct sight sight_of(const struct stat *st);
+bool sight_same(const struct sight *a, const struct sight *b);
+
+TAILQ_HEAD(queue, record);
+
+struct record {
+	struct record *parent, *next_alike; /* NULL for "/"; the next with its hash. */
+	LIST_HEAD(, record) children;
+	LIST_ENTRY(record) sibling;
+
+	struct queue *queue; /* The one that it waits in, or NULL. */
+	TAILQ_ENTRY(record) turn;
+	int watch; /* 0 for none. */
+	struct record *next_watcher;
+
+	struct sight agreed; /* This side's file, as it was when last sent or received. */
+	uint32_t sent;       /* The number of the host's last item about it. */
+	uint32_t era;        /* When it last changed. */
+	bool forced;         /* To be sent whatever a stat says. */
+	bool relist;
+	char path[];
+};
+
+/* Zero is empty. */
+struct roll {
+	struct record **buckets;
+	size_t width, count;
+	uint64_t seed;
+};
+
+/* path is absolute and tidy. roll_get adds it, and its parents, if they are missing. */
+struct record *roll_find(const struct roll *roll, const char *path);
+struct record *roll_get(struct roll *roll, const char *path);
+
+/* Calls visit on every record, and frees those with no children for which it returns true. */
+void roll_sweep(struct roll *roll, bool (*visit)(void *arg, struct record *r), void *arg);
+void roll_free(struct roll *roll);
+
+/* Moves a record to the end of a queue, unless it is in that one; NULL takes it out. */
+void record_queue(struct record *r, struct queue *queue);

@@ -1,0 +1,199 @@
+/* Compares a path with what was last agreed, and sends the difference. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+#include "backends/vm/sync/private.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+static void announce(struct sync *s, struct record *r, const struct sight *now, const char *text)
+{
+	AUTO_BUF struct buf body = { 0 };
+
+	if (s->with.host)
+		r->sent = ++s->number;
+	wire_number(&body, s->number);
+	wire_number(&body, now->mode);
+	line_long(&body, now->size);
+	line_long(&body, now->written);
+	wire_text(&body, r->path);
+	wire_text(&body, text);
+	line_send(s->with.line, LINE_ITEM, &body);
+	r->agreed = *now;
+	r->era = s->era;
+	r->forced = false;
+}
+
+static bool sendable(const struct sync *s, const struct spot *spot)
+{
+	return spot->path && (s->with.host || spot->place->kind == PLACE_SHARED);
+}
+
+/* Children first, since only an empty directory is ever removed. */
+static void announce_gone(struct sync *s, struct record *r)
+{
+	struct record *child;
+	struct sight now;
+
+	LIST_FOREACH (child, &r->children, sibling) {
+		AUTO_SPOT struct spot spot = spot_of(s, child->path);
+
+		if ((!child->agreed.mode && !(child->forced && s->with.host)) ||
+		    !sendable(s, &spot))
+			continue;
+		if (!spot_is_top(&spot) || (spot_look(&spot, &now) == 0 && !now.mode))
+			announce_gone(s, child);
+	}
+	notice_unwatch(s, r);
+	announce(s, r, &(struct sight){ 0 }, "");
+}
+
+static void list(struct sync *s, struct record *r, const struct spot *spot, bool forced)
+{
+	int fd = openat(spot->dir, spot->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+	struct record *child;
+
+	if (!dir) {
+		sync_tell(s, SYNC_UNREAD, r->path, errno);
+		fd_drop(&fd);
+		return;
+	}
+	r->relist = false;
+	LIST_FOREACH (child, &r->children, sibling)
+		if (child->agreed.mode && !child->queue)
+			sync_mark(s, child);
+	for (struct dirent *entry; (entry = readdir(dir));) {
+		const char *name = entry->d_name;
+
+		if (strcmp(name, ".") == 0 || strcmp(name, "..") == 0 ||
+		    text_starts(name, SYNC_TEMPORARY))
+			continue;
+		AUTO_FREE char *path = xasprintf("%s/%s", r->path, name);
+
+		child = roll_get(&s->roll, path);
+		child->forced |= forced;
+		if (!child->queue)
+			sync_mark(s, child);
+	}
+	closedir(dir);
+}
+
+/* The watch comes before the listing, so that nothing falls between the two. */
+static void visit_directory(struct sync *s, struct record *r, const struct spot *spot,
+			    const struct sight *now)
+{
+	bool forced = r->forced;
+
+	if (forced || !sight_same(now, &r->agreed))
+		announce(s, r, now, "");
+	if (notice_watch(s, r, spot) || forced || r->relist)
+		list(s, r, spot, forced);
+}
+
+static int start_file(struct sync *s, struct record *r, const struct spot *spot)
+{
+	AUTO_FD int fd = openat(spot->dir, spot->name,
+				O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	struct stat st;
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return errno == ENOENT || errno == ELOOP ? 0 : -1;
+	if (!S_ISREG(st.st_mode))
+		return 0; /* It has just been replaced, and an event will say so. */
+	struct sight now = sight_of(&st);
+
+	announce(s, r, &now, "");
+	s->out.fd = fd_take(&fd);
+	s->out.at = 0;
+	s->out.size = now.size;
+	return 0;
+}
+
+static int send_link(struct sync *s, struct record *r, const struct spot *spot,
+		     const struct sight *now)
+{
+	char text[PATH_MAX] = "";
+
+	if (readlinkat(spot->dir, spot->name, text, sizeof text - 1) < 0)
+		return errno == ENOENT || errno == EINVAL ? 0 : -1;
+	announce(s, r, now, text);
+	return 0;
+}
+
+static int visit(struct sync *s, struct record *r, struct spot *spot, bool last)
+{
+	struct sight now;
+
+	if (spot_look(spot, &now) < 0)
+		return -1;
+	if (!S_ISDIR(now.mode) && !S_ISREG(now.mode) && !S_ISLNK(now.mode)) {
+		/* Forced, the host tells a guest that it does not have what the guest thinks. */
+		r->forced &= s->with.host && (r->agreed.mode || r->sent);
+		if ((r->agreed.mode || r->forced) && last)
+			announce_gone(s, r);
+		else if (r->agreed.mode || r->forced)
+			record_queue(r, &s->gone);
+		return 0;
+	}
+	if (r->agreed.mode && S_ISDIR(r->agreed.mode) != S_ISDIR(now.mode))
+		announce_gone(s, r);
+	if (S_ISDIR(now.mode)) {
+		visit_directory(s, r, spot, &now);
+		return 0;
+	}
+	if (spot_is_top(spot))
+		notice_watch(s, r, spot);
+	if (!r->forced && sight_same(&now, &r->agreed))
+		return 0;
+	return S_ISREG(now.mode) ? start_file(s, r, spot) : send_link(s, r, spot, &now);
+}
+
+void send_visit(struct sync *s, struct record *r, bool last)
+{
+	AUTO_SPOT struct spot spot = spot_of(s, r->path);
+
+	if (!sendable(s, &spot))
+		r->forced = false;
+	else if (strlen(r->path) >= PATH_MAX)
+		sync_tell(s, SYNC_UNREAD, r->path, ENAMETOOLONG);
+	else if (visit(s, r, &spot, last) < 0)
+		sync_tell(s, SYNC_UNREAD, r->path, errno);
+}
+
+static void skip_hole(struct sync *s)
+{
+	off_t data = lseek(s->out.fd, s->out.at, SEEK_DATA);
+
+	if (data >= 0 || errno == ENXIO)
+		s->out.at = data >= 0 && data < s->out.size ? data : s->out.size;
+}
+
+void send_more(struct sync *s)
+{
+	AUTO_BUF struct buf body = { 0 };
+
+	if (s->out.size > LINE_CHUNK)
+		skip_hole(s);
+	int64_t left = s->out.size - s->out.at;
+	size_t size = left < LINE_CHUNK ? (size_t)left : LINE_CHUNK;
+
+	line_long(&body, s->out.at);
+	ssize_t n = size ? pread(s->out.fd, buf_reserve(&body, size), size, s->out.at) : 0;
+
+	if (n > 0) {
+		buf_resize(&body, body.len + (size_t)n);
+		line_send(s->with.line, LINE_DATA, &body);
+		s->out.at += n;
+		if (s->out.at < s->out.size)
+			return;
+	}
+	/* A file that has shrunk meanwhile is dropped: the event of that brings it again. */
+	buf_resize(&body, 0);
+	wire_number(&body, s->out.at == s->out.size);
+	line_send(s->with.line, LINE_DONE, &body);
+	fd_drop(&s->out.fd);
+}

@@ -1,0 +1,310 @@
+#include <limits.h>
+#include <string.h>
+#include <sys/inotify.h>
+
+#include "backends/vm/sync/private.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/text.h"
+
+enum {
+	SOON_MS = 15, /* Lets the steps of one save come together. */
+	LATE_MS = 2000,
+	BACKLOG = 256 << 10,
+	STEPS = 256, /* Between two looks at what is coming in. */
+	PATHS_MAX = 4 << 20,
+};
+
+void sync_tell(const struct sync *s, enum sync_news what, const char *path, int error)
+{
+	s->with.news(s->with.arg, what, path, error);
+}
+
+static bool busy(const struct sync *s)
+{
+	return !TAILQ_EMPTY(&s->soon) || !TAILQ_EMPTY(&s->gone);
+}
+
+void sync_mark(struct sync *s, struct record *r)
+{
+	if (!busy(s) && s->out.fd < 0)
+		s->soon_at = clock_ms() + SOON_MS;
+	s->waiting += r->queue != &s->soon;
+	record_queue(r, &s->soon);
+}
+
+void sync_force(struct sync *s, struct record *r)
+{
+	r->forced = true;
+	sync_mark(s, r);
+}
+
+void sync_postpone(struct sync *s, struct record *r)
+{
+	if (TAILQ_EMPTY(&s->late))
+		s->late_at = clock_ms() + LATE_MS;
+	if (!r->queue)
+		record_queue(r, &s->late);
+}
+
+/* No watched directory need hold the top of a place. */
+static void mark_places(struct sync *s)
+{
+	const struct places *places = s->with.places;
+
+	for (size_t i = 0; s->with.host && i < places->count; i++)
+		if (places->items[i].kind <= PLACE_SHOWN)
+			sync_mark(s, roll_get(&s->roll, places->items[i].target));
+}
+
+struct sync *sync_new(const struct sync_options *options)
+{
+	struct sync *s = xcalloc(1, sizeof *s);
+
+	s->with = *options;
+	s->out.fd = s->in.fd = -1;
+	TAILQ_INIT(&s->soon);
+	TAILQ_INIT(&s->gone);
+	TAILQ_INIT(&s->late);
+	/* Without one, every directory is scanned. */
+	s->inotify = options->places->count ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
+	mark_places(s);
+	return s;
+}
+
+void sync_free(struct sync *s)
+{
+	apply_abandon(s);
+	fd_drop(&s->out.fd);
+	fd_drop(&s->inotify);
+	roll_free(&s->roll);
+	free(s->watchers);
+	free(s);
+}
+
+/* A flush must end, so it takes no more events. */
+int sync_fd(const struct sync *s)
+{
+	return s->flushing ? -1 : s->inotify;
+}
+
+int sync_timeout(const struct sync *s)
+{
+	if (s->with.line->out.len >= BACKLOG)
+		return -1;
+	if (s->out.fd >= 0)
+		return 0;
+	if (s->held)
+		return -1;
+	if (s->flushing || busy(s))
+		return s->flushing ? 0 : clock_left(s->soon_at);
+	return TAILQ_EMPTY(&s->late) ? -1 : clock_left(s->late_at);
+}
+
+static void hurry_late(struct sync *s)
+{
+	while (!TAILQ_EMPTY(&s->late))
+		sync_mark(s, TAILQ_FIRST(&s->late));
+}
+
+static bool spent(void *arg, struct record *r)
+{
+	const struct sync *s = arg;
+
+	return !r->agreed.mode && !r->queue && !r->watch && !r->era && r->sent <= s->heard;
+}
+
+static bool step(struct sync *s)
+{
+	if (s->out.fd >= 0) {
+		send_more(s);
+		return true;
+	}
+	if (s->held || !busy(s) || (!s->flushing && clock_left(s->soon_at) > 0))
+		return false;
+	bool last = TAILQ_EMPTY(&s->soon);
+	struct record *r = TAILQ_FIRST(last ? &s->gone : &s->soon);
+
+	record_queue(r, NULL);
+	s->visits += !last;
+	s->waiting -= !last;
+	int64_t due = s->soon_at;
+
+	send_visit(s, r, last);
+	s->soon_at = due;
+	return true;
+}
+
+void sync_work(struct sync *s)
+{
+	if (!s->flushing)
+		notice_events(s);
+	if (!s->flushing && !TAILQ_EMPTY(&s->late) && !clock_left(s->late_at))
+		hurry_late(s);
+	for (int i = 0; i < STEPS && s->with.line->out.len < BACKLOG && step(s); i++)
+		;
+	if (!busy(s) && s->out.fd < 0)
+		s->flushing = false;
+	if (s->roll.count > 2 * s->swept + 4096) {
+		roll_sweep(&s->roll, spent, s);
+		s->swept = s->roll.count;
+	}
+}
+
+void sync_flush(struct sync *s)
+{
+	notice_events(s);
+	hurry_late(s);
+	mark_places(s);
+	s->flushing = true;
+}
+
+bool sync_flushed(const struct sync *s)
+{
+	return !s->flushing;
+}
+
+void sync_hold(struct sync *s, bool held)
+{
+	s->held = held;
+	s->flushing &= !held;
+}
+
+bool sync_quiet(const struct sync *s)
+{
+	return s->out.fd < 0;
+}
+
+uint32_t sync_remember(struct sync *s)
+{
+	return ++s->era;
+}
+
+struct rewinding {
+	struct sync *s;
+	uint32_t era;
+};
+
+static bool resend(void *arg, struct record *r)
+{
+	struct rewinding *to = arg;
+
+	if (r->era >= to->era) {
+		r->sent = to->s->number + 1;
+		r->era = to->s->era;
+		sync_force(to->s, r);
+	}
+	return false;
+}
+
+void sync_rewind(struct sync *s, uint32_t era)
+{
+	apply_abandon(s);
+	fd_drop(&s->out.fd);
+	roll_sweep(&s->roll, resend, &(struct rewinding){ s, era });
+}
+
+void sync_progress(const struct sync *s, int64_t *done, int64_t *waiting)
+{
+	*done = s->visits;
+	*waiting = s->waiting;
+}
+
+static bool tidy(const char *path)
+{
+	if (*path != '/' || strlen(path) >= PATH_MAX)
+		return false;
+	for (const char *name = path + 1;; name++) {
+		size_t size = strcspn(name, "/");
+
+		if (strspn(name, ".") >= size && size <= 2)
+			return false;
+		if (text_starts(name, SYNC_TEMPORARY))
+			return false;
+		name += size;
+		if (!*name)
+			return true;
+	}
+}
+
+static void finish_item(struct sync *s, bool whole)
+{
+	const struct item *item = &s->in.item;
+
+	if (s->in.fd >= 0 && !s->in.error && ftruncate(s->in.fd, item->size) < 0)
+		s->in.error = errno;
+	if (whole)
+		apply_item(s, item);
+	*(s->with.host ? &s->heard : &s->number) = item->number;
+	apply_abandon(s);
+}
+
+static bool take_item(struct sync *s, struct reader *body)
+{
+	struct item *item = &s->in.item;
+
+	if (item->path)
+		return false;
+	item->number = reader_u32(body);
+	item->mode = reader_u32(body);
+	item->size = line_take_long(body);
+	item->written = line_take_long(body);
+	item->path = wire_take_text(body);
+	item->text = wire_take_text(body);
+	if (body->bad || item->size < 0 || !tidy(item->path) ||
+	    (item->mode && !S_ISREG(item->mode) && !S_ISDIR(item->mode) && !S_ISLNK(item->mode)))
+		return false;
+	if (S_ISREG(item->mode))
+		apply_begin(s);
+	else
+		finish_item(s, true);
+	return true;
+}
+
+static bool take_data(struct sync *s, struct reader *body)
+{
+	int64_t at = line_take_long(body);
+
+	if (!s->in.item.path || body->bad || at < 0 || (int64_t)body->left > s->in.item.size - at)
+		return false;
+	while (s->in.fd >= 0 && !s->in.error && body->left) {
+		ssize_t n = pwrite(s->in.fd, body->at, body->left, at);
+
+		if (n <= 0)
+			s->in.error = n < 0 ? errno : EIO;
+		else if (reader_take(body, (size_t)n))
+			at += n;
+	}
+	return true;
+}
+
+static bool take_retry(struct sync *s, struct reader *body)
+{
+	AUTO_FREE char *path = wire_take_text(body);
+
+	if (s->with.host || !tidy(path))
+		return false;
+	struct record *r = roll_get(&s->roll, path);
+
+	r->forced = true;
+	sync_postpone(s, r);
+	return true;
+}
+
+int sync_receive(struct sync *s, enum line_type type, struct reader *body)
+{
+	errno = E2BIG;
+	if (s->roll.count > PATHS_MAX)
+		return -1;
+	if (type == LINE_DONE && s->in.item.path) {
+		finish_item(s, reader_u32(body));
+		return 0;
+	}
+	bool sense = type == LINE_ITEM   ? take_item(s, body)
+		     : type == LINE_DATA ? take_data(s, body)
+					 : type == LINE_RETRY && take_retry(s, body);
+
+	errno = EPROTO;
+	return sense ? 0 : -1;
+}

@@ -1,0 +1,34 @@
+#include "backends/vm/wishes.h"
+
+#include <string.h>
+
+#include "backends/backend.h"
+
+bool wishes_heeded(const struct backend_ops *row, const char *option)
+{
+	bool disks = row == &backend_qemu_disk || row == &backend_firecracker;
+
+	if (strcmp(option, "kata-config") == 0)
+		return strcmp(row->name, "kata") == 0;
+	if (strcmp(option, "boot-timeout") == 0 && strcmp(row->name, "kata") == 0)
+		return true;
+	if (strcmp(option, "boot") == 0 || strcmp(option, "disk") == 0 ||
+	    strcmp(option, "tool") == 0)
+		return disks;
+	return disks || row == &backend_qemu_virtiofs;
+}
+
+const struct machine_wishes *wishes_of(const struct launch *plan)
+{
+	static const struct machine_wishes defaults;
+
+	return plan && plan->machine ? plan->machine : &defaults;
+}
+
+void wishes_progress(const struct launch *plan, const char *what, int64_t done, int64_t total)
+{
+	const struct machine_wishes *wishes = wishes_of(plan);
+
+	if (wishes->progress)
+		wishes->progress(wishes->arg, what, done, total);
+}

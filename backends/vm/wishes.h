@@ -1,0 +1,33 @@
+/* What the user has asked of a virtual machine, beyond the plan that every row gets. */
+#pragma once
+
+#include <stdint.h>
+
+#include "base/strv.h"
+
+enum processor { PROCESSOR_ANY, PROCESSOR_KVM, PROCESSOR_EMULATED };
+
+/* Zero is the default of each. */
+struct machine_wishes {
+	const char *kernel, *kernel_arguments;
+	enum processor processor;
+	int64_t disk; /* Bytes. */
+	int64_t boot_ms;
+	bool cold;         /* Start from no cached snapshot. */
+	struct strv tools; /* Programs and directories for the disk image, the command first. */
+	const char *kata_config;
+
+	/* Called while a start takes its time. A total of 0 is unknown. */
+	void (*progress)(void *arg, const char *what, int64_t done, int64_t total);
+	void *arg;
+};
+
+struct launch;
+struct backend_ops;
+
+/* Whether a row has a use for the wish that is made with this option, such as "kernel". */
+bool wishes_heeded(const struct backend_ops *row, const char *option);
+
+/* Never NULL, even for a NULL plan. */
+const struct machine_wishes *wishes_of(const struct launch *plan);
+void wishes_progress(const struct launch *plan, const char *what, int64_t done, int64_t total);

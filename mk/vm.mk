@@ -1,0 +1,18 @@
+# The rows with a guest kernel: what they add to the guest init, their helper, and their lab.
+.PHONY: test-kvm
+
+STEWARD_SHARED := $(call sources,backends/vm/sync) base/text.c
+$(BUILD)/bellglass-init: $(patsubst %.c,$(BUILD)/obj/guest/%.o,$(STEWARD_SHARED))
+
+UNPACK := $(call sources,backends/vm/unpack)
+PROGRAMS += $(BUILD)/bellglass-unpack
+APART += $(UNPACK)
+
+$(BUILD)/bellglass-unpack: $(patsubst %.c,$(BUILD)/obj/%.o,$(UNPACK)) $(ARCHIVE)
+	$(call say,LD,$@)
+	$(Q)$(LINK) -o $@ $^ $(LDLIBS) $(shell $(PKG_CONFIG) --libs libarchive)
+
+test-kvm:
+	$(Q)scripts/packages build test vm lab
+	+$(Q)$(AGAIN) all
+	$(Q)$(ISOLATED) $(PYTHON) tests/lab/run.py $(T)
