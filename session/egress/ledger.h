@@ -1,5 +1,4 @@
-/* What the sandbox has tried: the rows of the egress pane, their journal entries and the summary.
- */
+/* What the sandbox has tried, for the egress pane, the journal and the summary. */
 #pragma once
 
 #include "session/egress/state.h"

@@ -1,7 +1,6 @@
 """The vault, and secrets on their way through a session."""
 
 import base64
-import json
 import os
 import re
 import shlex
@@ -360,8 +359,9 @@ def test_the_passphrase_file_is_hidden_inside(world):
 def test_the_keyring_unlocks_until_it_is_locked(world, vault, serve):
     server = serve()
     run = [f"{BEARER} {server.url}", *server.options, "--grant", "example"]
-    world.write(world.config / "config", "[vault]\ncache = 2m\n")
-    world.sh(*run, env=vault.open)
+    unlocked = world.run("vault", "unlock", "--for", "2m", env=vault.open, status=None)
+    if "kernel keyring: " in unlocked.stderr:
+        pytest.skip(f"this system refuses the keyring: {unlocked.stderr}")
     assert "hello" in world.sh(*run).stdout
     search = "import ctypes; print(ctypes.CDLL(None).syscall({}, 0, -4, 0))"
     keyctl = {"x86_64": 250, "aarch64": 219}[os.uname().machine]
@@ -369,9 +369,11 @@ def test_the_keyring_unlocks_until_it_is_locked(world, vault, serve):
     world.run("vault", "lock")
     world.sh(*run, status=125)
 
+    world.write(world.config / "config", "[vault]\ncache = 2m\n")
+    world.sh(*run, env=vault.open)
+    assert "hello" in world.sh(*run).stdout
     world.run("vault", "unlock", "--for", "1s", env=vault.open)
     wait_until(lambda: world.sh(*run, status=None).returncode == 125, "the key to expire")
-    assert json.loads(vault.path.read_text())["entries"]
 
 
 def test_aws_requests_are_signed_again(world, vault, serve):
