@@ -26,10 +26,10 @@ struct dotenv_line {
 struct secret *dotenv_read(int fd, const char *what, struct err *e);
 
 /* Moves `line`, which starts zeroed, on to the next. False at the end. */
-bool dotenv_next(const struct secret *text, struct dotenv_line *line);
+bool dotenv_next(const struct secret *file, struct dotenv_line *line);
 
 /* A line's value, with its escapes undone. */
-struct secret *dotenv_value(const struct secret *text, const struct dotenv_line *line);
+struct secret *dotenv_value(const struct secret *file, const struct dotenv_line *line);
 
 /* The part of a value that looks secret: all of it, or the password in a URL. False if none. */
 bool dotenv_secret_part(const char *name, const char *value, size_t size, size_t *from, size_t *to);
@@ -41,5 +41,6 @@ struct dotenv_policy {
 	void *arg;
 };
 
-/* Copies text with placeholders for its secrets, and without what cannot be read. Counts both. */
-size_t dotenv_mask(const struct secret *text, const struct dotenv_policy *policy, struct buf *out);
+/* Copies the file with placeholders for its secrets, and without what cannot be read. Counts both.
+ */
+size_t dotenv_mask(const struct secret *file, const struct dotenv_policy *policy, struct buf *out);
