@@ -197,9 +197,12 @@ static bool has_key(const struct settings *settings, const char *secret)
 {
 	AUTO_FREE char *key = xasprintf("secret.%s.env", secret);
 
-	for (const struct setting *it = NULL; (it = settings_next(settings, key, it));)
-		if (getenv(it->value) && *getenv(it->value))
+	for (const struct setting *it = NULL; (it = settings_next(settings, key, it));) {
+		const char *value = getenv(it->value);
+
+		if (value && *value)
 			return true;
+	}
 	return false;
 }
 
