@@ -26,4 +26,4 @@ def test_the_pane_agrees_with_tmux(world, ca, agent):
     both.ours.keys("Enter")
     both.agree("done")
     both.ours.type("/mod")
-    both.agree(re.compile(r"model  +\w"))
+    both.agree(re.compile(r"models?(  +\w|\n)"))

@@ -85,7 +85,7 @@ def test_no_sequence_of_the_agents_reaches_the_terminal(world):
         assert trace.encode() not in pty.output
 
 
-@pytest.mark.parametrize("how", ["exit", "detach", "SIGTERM", "SIGINT", "SIGQUIT", "SIGABRT"])
+@pytest.mark.parametrize("how", ["exit", "detach", "SIGTERM", "SIGINT", "SIGQUIT", "SIGSEGV"])
 def test_the_terminal_is_restored(world, how):
     pty = open_tui(world, "printf '\\033[?1003h\\033[5 qREADY'; read line")
     seen = pty.wait(b"READY")
@@ -166,6 +166,11 @@ def test_a_megabyte_paste_with_the_prefix_in_it_arrives_whole(world):
 
 
 QUERIES = "\\033[3;4H\\033[6n\\033[?u\\033]11;?\\007\\033[c"
+
+
+def test_the_agent_is_told_of_the_screen_not_of_the_users_terminal(world):
+    pty = open_tui(world, 'echo "<$TERM,$COLORTERM>"' + HOLD, env={"TERM": "vt220"})
+    pty.wait(b"<xterm-256color,truecolor>")
 
 
 def test_queries_are_answered_while_detached(world):
@@ -428,6 +433,13 @@ def test_a_recording_has_nothing_of_the_passphrase_prompt(world, serve, ca):
     wait_until(lambda: cast.stat().st_size > size, "the recording to go on")
     assert "assphrase" not in recorded(cast)[2]
     assert "horse" not in recorded(cast)[2]
+
+
+def test_a_recording_in_the_workspace_is_not_one_of_the_agents_changes(world):
+    terminal = world.tui("--record", "own.cast", "--", "sh", "-c", "echo x > made.txt" + HOLD)
+    assert "own.cast" not in terminal.wait("made.txt")
+    wait_file(world, "own.cast", lambda cast: b"made.txt" in cast)
+    assert "own.cast" not in world.run("diff").stdout
 
 
 def test_a_recording_that_would_lose_a_file_or_hold_nothing_is_refused(world):

@@ -23,7 +23,7 @@ struct view {
 	struct view_handlers on;
 	void *arg;
 
-	bool attaching, closed, clipboard;
+	bool clipboard;
 	struct channel *channel; /* NULL while it is not attached. */
 	struct shared_frame *shared;
 	struct frame frame;

@@ -191,11 +191,6 @@ static void on_attached(void *arg, struct message *reply)
 	static const struct channel_handlers handlers = { on_message, on_closed, NULL };
 	struct view *v = arg;
 
-	v->attaching = false;
-	if (v->closed) {
-		free(v);
-		return;
-	}
 	v->shared = reply->fds[1] < 0 ? NULL : frame_map(reply->fds[1], false);
 	if (!v->shared) {
 		v->on.ended(v->arg);
@@ -216,7 +211,6 @@ static void on_attached(void *arg, struct message *reply)
 
 static void attach(struct view *v)
 {
-	v->attaching = true;
 	client_send(v->client, "screen-attach", json_pack("{si}", "task", v->task), on_attached, v);
 }
 
@@ -235,6 +229,7 @@ void view_close(struct view *v)
 {
 	if (!v)
 		return;
+	client_cancel(v->client, v);
 	detach(v);
 	if (v->task == 0)
 		record_close(mem_take(&v->term->recording));
@@ -243,9 +238,7 @@ void view_close(struct view *v)
 	buf_free(&v->held);
 	free(v->browse.needle);
 	free(v->title);
-	v->closed = true;
-	if (!v->attaching) /* Otherwise the reply frees it. */
-		free(v);
+	free(v);
 }
 
 /* Where the cursor is in the frame. Returns whether it should be shown. */
