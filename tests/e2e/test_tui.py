@@ -54,7 +54,19 @@ def test_a_row_without_a_boundary_says_so_even_in_a_narrow_header(world):
     terminal.wait("!fs caller", "!net not enforced", "!unanswered allow", "advice only")
     assert re.search(r"48;5;160m!fs caller", terminal.screen(styles=True))
     terminal.prefix("m")
-    terminal.wait("matrix", re.compile(r"filesystem +!caller"))
+    terminal.wait(re.compile(r"this session +!caller +!caller +shared"))
+    terminal.wait(re.compile(r"confined +own +own +shared +unprivileged +\d+ ms"))
+    terminal.keys("j", "j")
+    terminal.wait("own via bind: mnt:")
+    terminal.prefix("d")
+    terminal.wait("[exit 0]")
+
+
+def test_the_header_has_usage_and_reddens_only_the_weakened_cell(world):
+    terminal, _ = start(world, "--weaken", "home", size=(160, 24))
+    terminal.wait("!fs exposed net gated · kernel shared", "!weakened home", "weakened: filesystem")
+    enter(terminal, "while :; do echo busy; sleep 0.1; seq 300000 >/dev/null; done")
+    terminal.wait(re.compile(r"cpu [1-9]\d*% mem [\d.]+ [KM]B"))
 
 
 def test_a_tiny_terminal_is_refused_before_anything_starts(world):

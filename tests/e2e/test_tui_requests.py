@@ -140,3 +140,27 @@ def test_the_passphrase_is_asked_with_the_agent_hidden_and_never_reaches_it(worl
     terminal.wait("visible2", "key api")
     enter(terminal, "after")
     wait_until(lambda: world.read("typed") == "after\n", "only the later line")
+
+
+def test_a_port_that_listens_inside_is_offered_and_its_address_named(world):
+    terminal, session = start(world)
+    session.spawn("exec python3 -m http.server --bind 127.0.0.1 38417")
+    wait_bar(terminal, "listens on port 38417; publish it on localhost? ", "y allow  n deny")
+    terminal.prefix("y")
+    wait_bar(terminal, "localhost:38417")
+    assert "Directory listing" in world.host("curl -s localhost:38417")
+
+
+def test_a_request_shows_its_command_method_and_path_and_can_be_allowed_for_just_those(
+    world, serve
+):
+    server = serve(tls=False)
+    terminal, session = start(world, *server.options)
+    fetch = session.spawn("curl -sS http://mock.test/docs/a")
+    wait_bar(terminal, "GET /docs/a", " B held", "curl -sS http://mock.test/docs/a")
+    command(terminal, "allow 10m GET /docs/")
+    assert fetch.stdout.read() == "hello from mock.test\n"
+    session.spawn("curl -sS -d x http://mock.test/docs/a")
+    wait_bar(terminal, "POST /docs/a")
+    terminal.prefix("g")
+    terminal.wait(re.compile(r"GET mock.test:80/docs +until "))

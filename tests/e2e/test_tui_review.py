@@ -51,6 +51,8 @@ def test_hunks_are_coloured_compared_and_reverted_one_at_a_time(world):
     terminal.keys("y")
     wait_file(world, "a.txt", LINES.replace("line 3\n", "line three\n"))
     terminal.wait_gone("thirty-three")
+    terminal.keys("A")
+    wait_bar(terminal, "Nothing is staged")
     terminal.keys("R", "y")
     wait_file(world, "a.txt", LINES)
 
@@ -123,3 +125,26 @@ def test_a_huge_line_and_many_files_leave_the_pane_usable(world):
     terminal.wait("2101 files", "101 more not shown")
     enter(terminal, "echo alive$((1+1))")
     terminal.wait("alive2")
+
+
+def test_staged_changes_are_applied_by_hunk_merged_and_discarded(world):
+    world.write("a.txt", LINES)
+    world.write("clash", "old\n")
+    terminal, session = start(world, "--staged")
+    session.sh("sed -i 's/^line 3$/line three/; s/^line 33$/line thirty-three/' a.txt")
+    assert " staged " in terminal.wait("staged changes", "+line three").splitlines()[0]
+    terminal.prefix("v")
+    terminal.keys("]", "a")
+    wait_bar(terminal, "Apply hunk 1 of a.txt to the real tree?")
+    terminal.keys("y")
+    wait_file(world, "a.txt", LINES.replace("line 3\n", "line three\n"))
+    session.sh("echo theirs > clash")
+    world.write("clash", "mine\n")
+    terminal.wait("M clash")
+    terminal.prefix("A", "y")
+    terminal.wait("not everything was applied", "clash")
+    assert (world.read("a.txt"), world.read("clash")) == (EDITED, "mine\n")
+    command(terminal, "discard")
+    terminal.keys("y", "q")
+    terminal.wait("No changes")
+    assert world.read("clash") == "mine\n"

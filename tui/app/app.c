@@ -10,6 +10,7 @@
 #include "tui/app/messages.h"
 #include "tui/app/pointer.h"
 #include "tui/app/prompt.h"
+#include "tui/app/survey.h"
 #include "tui/term/term.h"
 
 static const struct setting *strongest(const struct settings *s, const char *key)
@@ -107,6 +108,7 @@ int app_run(struct client **client, struct event_base *loop, const struct settin
 	if (!app.paint.term)
 		return -1;
 	term_close(app.paint.term);
+	survey_close(&app);
 	*client = app.client;
 	*ending = app.ending;
 	if (app.lost && !app.ending)

@@ -3,6 +3,7 @@
 #include <event2/event.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "session/registry.h"
 #include "tui/app/changes.h"
 #include "tui/app/draw.h"
@@ -15,6 +16,8 @@
 #include "tui/app/terminals.h"
 #include "tui/app/traffic.h"
 #include "tui/app/unlock.h"
+
+enum { STIR_MS = 2000 };
 
 static const struct {
 	const char *name;
@@ -132,6 +135,16 @@ void attachment_switch(struct app *app, const char *name)
 	app->layout.hidden[PANE_AGENT] = app->layout.zoomed = false;
 	attachment_join(app, next);
 	messages_say(app, "Now in %s", client_name(next));
+}
+
+/* Asking starts the supervisor's sampling, which stops by itself, and the figures come as events.
+ */
+void attachment_stir(struct app *app)
+{
+	if (clock_ms() - app->usage_asked < STIR_MS)
+		return;
+	app->usage_asked = clock_ms();
+	client_send(app->client, "get", json_pack("{ss}", "topic", "usage"), NULL, NULL);
 }
 
 void attachment_leave(struct app *app)

@@ -9,5 +9,8 @@ void attachment_part(struct app *app); /* Leaves app->client open. */
 /* Goes to another running session, or says why not. Not from within a client's callback. */
 void attachment_switch(struct app *app, const char *name);
 
+/* The sandbox has shown signs of life, so its usage is worth sampling again. */
+void attachment_stir(struct app *app);
+
 /* Ends the TUI. The session runs on. */
 void attachment_leave(struct app *app);

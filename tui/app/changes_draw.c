@@ -36,6 +36,8 @@ static void draw_title(struct app *app, struct rect frame)
 
 	line_add(&name, TONE_PLAIN, title);
 	line_add_counts(&counts, number_of(changes, "added"), number_of(changes, "removed"));
+	if (js_bool(changes, "partial"))
+		line_add(&counts, TONE_DIM, "…");
 	if (count)
 		line_addf(&files, TONE_PLAIN, "%lld file%s%s", count, units_plural(count),
 			  counts.count ? " " : "");

@@ -6,9 +6,9 @@
 
 /* In a narrow window pieces go in this order. What warns stays to the last. */
 enum rank {
-	RANK_USAGE,
 	RANK_BRAND,
 	RANK_TIME,
+	RANK_USAGE,
 	RANK_WORD,
 	RANK_CELL,
 	RANK_NAME,

@@ -105,6 +105,11 @@ void pending_aim(struct app *app)
 	app->pending->aimed = app->pending->shown;
 }
 
+static const struct answer *answer_to(enum action action)
+{
+	return &answers[action - ACTION_ALLOW];
+}
+
 static bool applies(const json_t *row, const struct answer *a)
 {
 	const json_t *scopes = json_object_get(row, "scopes");
@@ -114,6 +119,13 @@ static bool applies(const json_t *row, const struct answer *a)
 		    strcmp(a->scope, json_string_value(item_at(scopes, i))) == 0)
 			return true;
 	return !scopes || strcmp(a->op, "deny") == 0;
+}
+
+/* Some requests can only be allowed there and then. The usual key does that too. */
+static bool is_yes_or_no(const json_t *row)
+{
+	return count_of(json_object_get(row, "scopes")) == 1 &&
+	       applies(row, answer_to(ACTION_ALLOW_ONCE));
 }
 
 void pending_add_subject(struct line *out, enum tone tone, const json_t *row, int width)
@@ -133,6 +145,8 @@ static void add_keys(const struct app *app, const json_t *request, bool brief, s
 	for (const struct answer *a = answers; a < answers + COUNT(answers); a++)
 		if (a->label && applies(request, a))
 			hints[count++] = (struct hint){ a->action, brief ? a->brief : a->label };
+	if (is_yes_or_no(request))
+		hints[0] = (struct hint){ ACTION_ALLOW, "allow" };
 	if (!brief)
 		bar_prefix(app, out);
 	bar_hints(app, hints, INT_MAX, out);
@@ -153,6 +167,10 @@ static void add_question(const json_t *request, int width, struct line *out)
 		line_add(&tail, TONE_PLAIN, at + strlen(subject));
 	} else {
 		line_addf(&lead, TONE_PLAIN, "%s", text ? text : "");
+		if (lead.count && lead.width <= width) {
+			line_join(out, &lead);
+			return;
+		}
 		line_add(&lead, TONE_PLAIN, subject ? ": " : "");
 	}
 
@@ -198,6 +216,9 @@ static void add_facts(const json_t *request, struct line *out)
 	if (number_of(request, "sent"))
 		line_addf(out, TONE_DIM, "%s%s sent", out->count ? " · " : "",
 			  units_show_size(number_of(request, "sent")).text);
+	if (number_of(request, "offered"))
+		line_addf(out, TONE_DIM, "%s%s held", out->count ? " · " : "",
+			  units_show_size(number_of(request, "offered")).text);
 	add_fact(out, TONE_DIM, request, "command");
 }
 
@@ -252,9 +273,25 @@ static int add_limits(json_t *args, const char *limits, struct err *e)
 	return 0;
 }
 
+static char *outcome_of(const json_t *row, const struct answer *a, const char *limits)
+{
+	struct buf text = { 0 };
+
+	buf_puts(&text, strcmp(a->op, "deny") == 0 ? "Denied " : "Allowed ");
+	if (js_str(row, "secret", NULL) && js_str(row, "host", NULL))
+		buf_printf(&text, "%s on ", js_str(row, "secret", ""));
+	buf_puts(&text, js_str(row, "subject", ""));
+	if (limits)
+		buf_printf(&text, " for %s", limits);
+	else if (!is_yes_or_no(row))
+		buf_printf(&text, " %s", a->outcome);
+	return buf_take(&text);
+}
+
 void pending_answer(struct app *app, const json_t *row, enum action answer, const char *limits)
 {
-	const struct answer *a = &answers[answer - ACTION_ALLOW];
+	const struct answer *a =
+		answer_to(answer == ACTION_ALLOW && is_yes_or_no(row) ? ACTION_ALLOW_ONCE : answer);
 	AUTO_JSON json_t *args = json_pack("{sIss}", "id", number_of(row, "id"), "scope", a->scope);
 	struct err e;
 
@@ -267,11 +304,7 @@ void pending_answer(struct app *app, const json_t *row, enum action answer, cons
 		return;
 	}
 
-	const char *secret = js_str(row, "secret", NULL);
-	AUTO_FREE char *outcome =
-		xasprintf("%s %s%s%s %s%s", strcmp(a->op, "deny") == 0 ? "Denied" : "Allowed",
-			  secret ? secret : "", secret ? " on " : "", js_str(row, "subject", ""),
-			  limits ? "for " : "", limits ? limits : a->outcome);
+	AUTO_FREE char *outcome = outcome_of(row, a, limits);
 
 	app->pending->answered = number_of(row, "id");
 	unlock_call(app, a->op, json_incref(args), row, outcome);

@@ -100,9 +100,15 @@ static void confirm(struct app *app, bool applies, bool hunk)
 
 void review_apply_all(struct app *app, UNUSED const char *argument)
 {
+	const json_t *files = app->changes->files.all;
+	int flagged = 0;
+
+	for (int i = 0; i < count_of(files); i++)
+		flagged += js_str(item_at(files, i), "flag", NULL) != NULL;
 	if (is_staged(app))
 		prompt_confirm(app, "apply", NULL, on_applied,
-			       "Apply all staged changes to the real tree?");
+			       "Apply all staged changes%s to the real tree?",
+			       flagged ? ", flagged ones too," : "");
 }
 
 void review_discard_all(struct app *app, UNUSED const char *argument)

@@ -60,6 +60,7 @@ struct app {
 	json_t *topics[TOPICS]; /* NULL until the session has described them. */
 	json_t *ending;
 	bool lost;
+	int64_t usage_asked;
 
 	/* Each belongs to the file of its name. */
 	struct changes *changes;
@@ -70,7 +71,8 @@ struct app {
 	struct prompt *prompt;
 	struct pending *pending;
 	struct rpc *rpc;
-	struct sheet *sheet; /* NULL unless one is open. */
+	struct sheet *sheet;   /* NULL unless one is open. */
+	struct survey *survey; /* NULL until the matrix is first shown. */
 	struct terminals *terminals;
 	struct traffic *traffic;
 	struct unlock *unlock; /* NULL unless the passphrase is being asked. */

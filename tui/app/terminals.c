@@ -3,6 +3,7 @@
 #include <signal.h>
 
 #include "base/paths.h"
+#include "tui/app/attachment.h"
 #include "tui/app/draw.h"
 #include "tui/app/messages.h"
 #include "tui/app/panes.h"
@@ -34,6 +35,7 @@ static void on_changed(void *arg)
 {
 	struct terminal *t = arg;
 
+	attachment_stir(t->app);
 	if (t->captioned || view_position(t->view).back)
 		draw_soon(t->app);
 	else

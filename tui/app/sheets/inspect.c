@@ -26,6 +26,9 @@ static void write_counts(const json_t *row, struct page *page)
 	line_addf(&l, TONE_PLAIN, "%s sent, %s received",
 		  units_show_size(number_of(row, "sent")).text,
 		  units_show_size(number_of(row, "received")).text);
+	if (number_of(row, "offered"))
+		line_addf(&l, TONE_PLAIN, "; %s held back",
+			  units_show_size(number_of(row, "offered")).text);
 	page_field(page, "so far", &l);
 }
 

@@ -1,4 +1,7 @@
 /* Taking checkpoints, and going back to one after a look at what that would do. */
+#include <string.h>
+
+#include "base/text.h"
 #include "base/units.h"
 #include "tui/app/bar.h"
 #include "tui/app/messages.h"
@@ -14,8 +17,16 @@ static void on_saved(struct app *app, UNUSED json_t *args, json_t *reply)
 
 void rollback_checkpoint(struct app *app, const char *label)
 {
-	rpc_send(app, "checkpoint", label ? json_pack("{so}", "label", js_text(label)) : NULL,
-		 on_saved);
+	static const char flag[] = "--memory";
+	json_t *args = json_object();
+
+	if (label && text_starts(label, flag) && strcspn(label, " ") == strlen(flag)) {
+		js_set_bool(args, "memory", true);
+		label += strlen(flag) + strspn(label + strlen(flag), " ");
+	}
+	if (label && *label)
+		js_set_text(args, "label", label);
+	rpc_send(app, "checkpoint", args, on_saved);
 }
 
 static const json_t *checkpoints_of(const struct app *app)
