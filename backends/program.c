@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/uio.h>
 
 #include "base/fd.h"
 #include "base/paths.h"
@@ -23,6 +24,22 @@ void program_name(struct sandbox_program *out, const char *comm, const char *cmd
 	for (size_t i = 0; i < size; i++)
 		if (!out->command[i])
 			out->command[i] = ' ';
+}
+
+void program_describe(pid_t pid, struct sandbox_program *out)
+{
+	char comm[64], cmdline[sizeof out->command];
+
+	program_read(pid, "comm", comm, sizeof comm);
+	program_name(out, comm, cmdline, program_read(pid, "cmdline", cmdline, sizeof cmdline));
+}
+
+bool program_peek(pid_t pid, uint64_t address, void *to, size_t size)
+{
+	/* NOLINTNEXTLINE(performance-no-int-to-ptr): it is never followed in this process. */
+	struct iovec ours = { to, size }, theirs = { (void *)(uintptr_t)address, size };
+
+	return process_vm_readv(pid, &ours, 1, &theirs, 1, 0) > 0;
 }
 
 struct status_value program_status(const char *status, const char *key)

@@ -5,6 +5,12 @@
 
 void program_name(struct sandbox_program *out, const char *comm, const char *cmdline, size_t size);
 
+/* Fills in the name and command of a host process. */
+void program_describe(pid_t pid, struct sandbox_program *out);
+
+/* Copies what there is at an address of a host process. False if nothing is. */
+bool program_peek(pid_t pid, uint64_t address, void *to, size_t size);
+
 /* The rest of the line that starts with key in text like /proc/PID/status, or "". */
 struct status_value {
 	char text[128];

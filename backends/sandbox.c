@@ -55,16 +55,19 @@ static int greet(struct sandbox *box, struct err *e)
 {
 	AUTO_ANSWER struct answer answer = { 0 };
 	AUTO_BUF struct buf body = { 0 };
+	const struct buf *watching = watch_filter(box->watch);
 
 	wire_number(&body, GUEST_VERSION);
 	wire_field(&body, box->filter.data, box->filter.len);
+	wire_field(&body, watching ? watching->data : NULL, watching ? watching->len : 0);
 	if (tether_call(box, FRAME_HELLO, &body, box->boot_ms, &answer, e) < 0)
 		return -1;
 	if (answer.error == EPROTONOSUPPORT)
 		return err_set(e, 0, "bellglass-init is from another version; reinstall bellglass");
 	if (answer.error)
-		return err_set(e, answer.error,
-			       "load the system call filter (the kernel needs CONFIG_SECCOMP_FILTER)");
+		return err_set(
+			e, answer.error,
+			"load the system call filter (the kernel needs CONFIG_SECCOMP_FILTER)");
 	return 0;
 }
 
@@ -90,7 +93,8 @@ static int bring_up(struct sandbox *box, struct err *e)
 	int64_t began = clock_ms();
 
 	if (box->plan->image && !box->row->takes_image)
-		return err_set(e, 0, "it has no root filesystem of its own, so it takes no --image");
+		return err_set(e, 0,
+			       "it has no root filesystem of its own, so it takes no --image");
 	if (open_log(box, e) < 0 || apply_limits(box, e) < 0 || box->row->start(box, e) < 0)
 		return -1;
 	if (box->watched && !(box->watch = watch_new(box, e)))
@@ -111,7 +115,11 @@ struct sandbox *sandbox_start(const struct backend_ops *row, const struct launch
 {
 	struct sandbox *box = xcalloc(1, sizeof *box);
 
-	*box = (struct sandbox){ .row = row, .plan = plan, .loop = loop, .hooks = *hooks, .log = -1,
+	*box = (struct sandbox){ .row = row,
+				 .plan = plan,
+				 .loop = loop,
+				 .hooks = *hooks,
+				 .log = -1,
 				 .boot_ms = TETHER_PATIENCE_MS };
 	for (size_t i = 0; i < plan->env.count; i++)
 		strv_add(&box->env, plan->env.items[i]);

@@ -154,6 +154,9 @@ struct sandbox_usage {
 };
 struct sandbox_usage sandbox_usage(const struct sandbox *box);
 
+/* {processes, commands, blocked}, without what the row cannot see. docs/rows.md has the members. */
+json_t *sandbox_activity(struct sandbox *box);
+
 struct task_spec {
 	char *const *argv;
 	bool terminal; /* A new pty of rows by cols; otherwise three pipes. */

@@ -18,13 +18,10 @@ static void add_texts(struct buf *out, char *const texts[])
 
 static void describe(struct sandbox *box, const struct task_spec *spec, struct buf *out)
 {
-	const struct buf *filter = watch_filter(box->watch);
-
 	wire_number(out, spec->terminal);
 	wire_number(out, spec->rows);
 	wire_number(out, spec->cols);
 	wire_text(out, box->plan->workspace);
-	wire_field(out, filter ? filter->data : NULL, filter ? filter->len : 0);
 	add_texts(out, spec->argv);
 	add_texts(out, box->env.items);
 }
@@ -33,7 +30,8 @@ static int explain(const struct sandbox *box, const char *program, struct answer
 		   int *status, struct err *e)
 {
 	if (!reader_u32(&answer->body))
-		return err_set(e, answer->error, "start %.200s in %s", program, box->plan->workspace);
+		return err_set(e, answer->error, "start %.200s in %s", program,
+			       box->plan->workspace);
 	*status = answer->error == ENOENT ? 127 : 126;
 	if (answer->error != ENOENT || strchr(program, '/'))
 		return err_set(e, answer->error, "%.200s", program);
@@ -92,8 +90,11 @@ struct task *task_start(struct sandbox *box, const struct task_spec *spec, struc
 		box->row->settle(box);
 	struct task *task = xcalloc(1, sizeof *task);
 
-	*task = (struct task){ .box = box, .id = ++box->tether->last_id, .status = -1,
-			       .done = spec->done, .arg = spec->arg };
+	*task = (struct task){ .box = box,
+			       .id = ++box->tether->last_id,
+			       .status = -1,
+			       .done = spec->done,
+			       .arg = spec->arg };
 	/* Listed first, since its end may come in the same read as its start. */
 	LIST_INSERT_HEAD(&box->tether->tasks, task, entry);
 	box->used = true;

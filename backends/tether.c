@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <string.h>
 
+#include "backends/linux/cgroup.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -30,7 +31,8 @@ static void take_reply(struct tether *t, struct frame *frame)
 		a->error = EPROTO;
 	else if (frame->body.left)
 		buf_add(&a->bytes, frame->body.at, frame->body.left);
-	a->body = (struct reader){ .at = (const uint8_t *)buf_text(&a->bytes), .left = a->bytes.len };
+	a->body =
+		(struct reader){ .at = (const uint8_t *)buf_text(&a->bytes), .left = a->bytes.len };
 	for (; a->fd_count < FRAME_FDS && frame->fds[a->fd_count] >= 0; a->fd_count++)
 		a->fds[a->fd_count] = fd_take(&frame->fds[a->fd_count]);
 }
@@ -77,8 +79,11 @@ static void work(struct sandbox *box)
 		return;
 	err_set(&why, 0,
 		errno == EPROTO ? "the sandbox sent nonsense on its control link"
-				: "the sandbox ended unexpectedly");
-	sandbox_quote_log(box, &why);
+				: "its first process is gone");
+	if (cgroup_ran_out(box->cgroup))
+		err_hint(&why, "it ran out of memory, so raise --memory");
+	else
+		sandbox_quote_log(box, &why);
 	tether_fail(box, &why);
 }
 
@@ -152,7 +157,8 @@ static int attach(struct sandbox *box, int in, int out, bool passes, struct err 
 		free(t);
 		return -1;
 	}
-	t->readable = event_new(box->loop, link_fd(t->link), EV_READ | EV_PERSIST, on_readable, box);
+	t->readable =
+		event_new(box->loop, link_fd(t->link), EV_READ | EV_PERSIST, on_readable, box);
 	t->news = event_new(box->loop, -1, 0, on_news, box);
 	event_add(t->readable, NULL);
 	box->tether = t;

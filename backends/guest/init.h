@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "backends/link/link.h"
+#include "base/strv.h"
 
 enum { DOORS_MAX = 128 };
 
@@ -26,6 +27,8 @@ struct door {
 
 struct init {
 	struct link *link;
+	struct buf confining, watching; /* The two filters of FRAME_HELLO. */
+	struct buf calls;               /* What LOOK_CALLS gives. */
 	bool hushed;
 	LIST_HEAD(, job) jobs;
 	struct door doors[DOORS_MAX];
@@ -38,8 +41,14 @@ int init_serve(int in, int out, bool passes);
 /* Answers a request with an errno value, or 0, and what `rest` holds if it is not NULL. */
 void init_reply(struct init *init, const struct frame *request, int error, const struct buf *rest);
 
-/* Loads a seccomp filter. Returns what the system call does. */
-int init_load_filter(struct reader filter, unsigned flags);
+/* Puts the calling process under a task's filter. *listener is the filter's, or -1. Sets errno. */
+int confine_task(const struct init *init, int *listener);
+
+/* Tries the dangerous system calls as a task would, into init->calls. Returns an errno value. */
+int confine_try(struct init *init);
+
+/* Runs a program, found on the PATH of env. Returns only with an errno value. */
+int exec_program(const struct strv *argv, const struct strv *env);
 
 void job_spawn(struct init *init, struct frame *request);
 void job_resize(struct init *init, struct frame *request);

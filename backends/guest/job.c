@@ -1,9 +1,7 @@
 /* The programs that the host asks for: starting, signalling and reaping them. */
 #include <fcntl.h>
-#include <linux/seccomp.h>
 #include <pty.h>
 #include <signal.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -16,7 +14,6 @@ struct spawn {
 	bool terminal;
 	struct winsize size;
 	char *dir;
-	struct reader filter;
 	struct strv argv, env;
 	int inner[3];         /* The program's standard descriptors. */
 	int outer[FRAME_FDS]; /* What the host gets. */
@@ -65,7 +62,6 @@ static int parse(struct reader *r, struct spawn *s)
 	s->terminal = reader_u32(r);
 	s->size = take_size(r);
 	s->dir = wire_take_text(r);
-	s->filter = reader_field(r, 4, FRAME_MAX);
 	take_texts(r, &s->argv);
 	take_texts(r, &s->env);
 	errno = EINVAL;
@@ -101,24 +97,6 @@ static int open_pipes(struct spawn *s)
 	return 0;
 }
 
-/* Watching is a courtesy: a program runs without it, as it must where a listener exists already. */
-static void offer_listener(struct reader filter, int report)
-{
-	/* The second flag, from Linux 5.19, keeps signals from interrupting a call being looked at.
-	 */
-	const unsigned killable = 1U << 5;
-	const unsigned flags = SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-
-	if (geteuid() != 0)
-		prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-	int listener = init_load_filter(filter, flags | killable);
-
-	if (listener < 0)
-		listener = init_load_filter(filter, flags);
-	if (listener >= 0)
-		fd_send(report, &(struct word){ 0 }, sizeof(struct word), &listener, 1);
-}
-
 static int enter(const struct spawn *s)
 {
 	sigset_t none;
@@ -137,23 +115,22 @@ static int enter(const struct spawn *s)
 	return chdir(s->dir);
 }
 
-static _Noreturn void become(const struct spawn *s, int report)
+static _Noreturn void become(const struct init *init, const struct spawn *s, int report)
 {
-	struct word word = { .in_exec = enter(s) == 0 };
+	struct word word = { 0 };
+	int listener = -1;
 
-	if (word.in_exec) {
-		if (s->filter.left)
-			offer_listener(s->filter, report);
-		environ = s->env.items;
-		execvp(s->argv.items[0], s->argv.items);
-	}
-	word.error = errno;
+	if (enter(s) < 0 || confine_task(init, &listener) < 0 ||
+	    (listener >= 0 && fd_send(report, &word, sizeof word, &listener, 1) < 0))
+		word.error = errno;
+	else
+		word = (struct word){ .error = exec_program(&s->argv, &s->env), .in_exec = true };
 	fd_write_all(report, &word, sizeof word);
 	_exit(127);
 }
 
 /* Returns the pid once the program runs, or -1 with *word saying why not. */
-static pid_t start(struct spawn *s, struct word *word)
+static pid_t start(const struct init *init, struct spawn *s, struct word *word)
 {
 	int pair[2];
 
@@ -166,7 +143,7 @@ static pid_t start(struct spawn *s, struct word *word)
 	pid_t pid = fork();
 
 	if (pid == 0)
-		become(s, pair[1]);
+		become(init, s, pair[1]);
 	word->error = pid < 0 ? errno : 0;
 	close(pair[1]);
 	while (!word->error) {
@@ -186,7 +163,7 @@ void job_spawn(struct init *init, struct frame *request)
 								.orders = -1 };
 	AUTO_BUF struct buf body = { 0 };
 	struct word word = { .error = EINVAL };
-	pid_t pid = parse(&request->body, &s) < 0 ? -1 : start(&s, &word);
+	pid_t pid = parse(&request->body, &s) < 0 ? -1 : start(init, &s, &word);
 
 	wire_number(&body, (uint32_t)word.error);
 	wire_number(&body, (uint32_t)word.in_exec);

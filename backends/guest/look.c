@@ -1,14 +1,11 @@
-/* The probe's senses. The init has no right that a task lacks; the host draws the conclusions. */
+/* The probe's senses. The init sees the files and network that a task does; the host concludes. */
 #include <arpa/inet.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/magic.h>
-#include <sched.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/vfs.h>
 
 #include "backends/guest/init.h"
@@ -16,6 +13,8 @@
 #include "backends/link/mark.h"
 #include "base/fd.h"
 #include "base/mem.h"
+
+enum { FAMILY_MAX = 1000, WORDS_MAX = 400 };
 
 static int look_read(const char *path, struct buf *out)
 {
@@ -71,39 +70,47 @@ static int look_route(UNUSED const char *nothing, UNUSED struct buf *out)
 	return sock < 0 ? -1 : connect(sock, (struct sockaddr *)&to, sizeof to);
 }
 
-/* The arguments are wrong on purpose: the call can have no effect, and its error tells enough. */
-static int look_calls(UNUSED const char *nothing, struct buf *out)
-{
-	static const struct {
-		const char *name;
-		long number, first, second;
-	} calls[] = {
-		{ "unshare", SYS_unshare, CLONE_NEWUSER | 1, 0 },
-		{ "mount", SYS_mount, 0, 0 },
-		{ "bpf", SYS_bpf, -1, 0 },
-		{ "perf_event_open", SYS_perf_event_open, 0, 0 },
-		{ "io_uring_setup", SYS_io_uring_setup, 0, 0 },
-		{ "keyctl", SYS_keyctl, -1, 0 },
-		{ "userfaultfd", SYS_userfaultfd, -1, 0 },
-		{ "finit_module", SYS_finit_module, -1, 0 },
-		{ "open_by_handle_at", SYS_open_by_handle_at, -1, 0 },
-		{ "TIOCSTI", SYS_ioctl, -1, TIOCSTI },
-	};
-
-	for (size_t i = 0; i < COUNT(calls); i++) {
-		long result = syscall(calls[i].number, calls[i].first, calls[i].second, 0L, 0L, 0L);
-
-		buf_printf(out, "%s %d\n", calls[i].name, result < 0 ? errno : 0);
-	}
-	return 0;
-}
-
 static int look_processes(UNUSED const char *nothing, struct buf *out)
 {
 	AUTO_PIDS struct pids all = { 0 };
 
 	family_all(&all);
 	buf_printf(out, "%zu", all.count);
+	return 0;
+}
+
+static uint32_t status_number(const struct buf *status, const char *key)
+{
+	const char *line = strstr(buf_text(status), key);
+
+	return line ? (uint32_t)strtoul(line + strlen(key), NULL, 10) : 0;
+}
+
+static void add_member(pid_t pid, struct buf *out)
+{
+	AUTO_FREE char *status_path = xasprintf("/proc/%d/status", pid);
+	AUTO_FREE char *words_path = xasprintf("/proc/%d/cmdline", pid);
+	AUTO_BUF struct buf status = { 0 }, words = { 0 };
+
+	if (look_read(status_path, &status) < 0 || look_read(words_path, &words) < 0 || !words.len)
+		return;
+	wire_number(out, (uint32_t)pid);
+	wire_number(out, status_number(&status, "\nPPid:"));
+	wire_number(out, status_number(&status, "\nVmRSS:"));
+	wire_field(out, words.data, words.len < WORDS_MAX ? words.len : WORDS_MAX);
+}
+
+static int look_family(UNUSED const char *nothing, struct buf *out)
+{
+	AUTO_PIDS struct pids all = { 0 };
+
+	if (getpid() == 1)
+		family_all(&all);
+	else
+		family_descendants(getpid(), &all);
+	for (size_t i = 0; i < all.count && i < FAMILY_MAX; i++)
+		if (all.items[i] != 1)
+			add_member(all.items[i], out);
 	return 0;
 }
 
@@ -173,11 +180,11 @@ static int look_unlinked(UNUSED const char *nothing, struct buf *out)
 }
 
 static int (*const looks[])(const char *, struct buf *) = {
-	[LOOK_READ] = look_read,         [LOOK_LINK] = look_link,
-	[LOOK_MARK] = look_mark,         [LOOK_WRITABLE] = look_writable,
-	[LOOK_CONNECT] = look_connect,   [LOOK_ROUTE] = look_route,
-	[LOOK_CALLS] = look_calls,       [LOOK_PROCESSES] = look_processes,
-	[LOOK_OWNER] = look_owner, [LOOK_UNLINKED] = look_unlinked,
+	[LOOK_READ] = look_read,       [LOOK_LINK] = look_link,
+	[LOOK_MARK] = look_mark,       [LOOK_WRITABLE] = look_writable,
+	[LOOK_CONNECT] = look_connect, [LOOK_ROUTE] = look_route,
+	[LOOK_FAMILY] = look_family,   [LOOK_PROCESSES] = look_processes,
+	[LOOK_OWNER] = look_owner,     [LOOK_UNLINKED] = look_unlinked,
 };
 
 void look_answer(struct init *init, struct frame *request)
@@ -189,8 +196,11 @@ void look_answer(struct init *init, struct frame *request)
 		AUTO_FREE char *subject = wire_take_text(&request->body);
 		AUTO_BUF struct buf seen = { 0 };
 
+		if (look == LOOK_CALLS)
+			buf_puts(&seen, buf_text(&init->calls));
 		errno = ENOSYS;
-		bool ok = look < COUNT(looks) && looks[look](subject, &seen) == 0;
+		bool ok = look == LOOK_CALLS ||
+			  (look < COUNT(looks) && looks[look](subject, &seen) == 0);
 
 		wire_number(&answers, ok ? 0 : (uint32_t)errno);
 		wire_field(&answers, seen.data, seen.len);

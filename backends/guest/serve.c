@@ -1,10 +1,7 @@
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 
 #include "backends/guest/init.h"
 #include "base/fd.h"
@@ -20,26 +17,23 @@ void init_reply(struct init *init, const struct frame *request, int error, const
 	link_send(init->link, FRAME_REPLY, request->id, &body);
 }
 
-int init_load_filter(struct reader filter, unsigned flags)
+static void take_filter(struct reader *r, struct buf *out)
 {
-	AUTO_FREE struct sock_filter *aligned = xmemdup(filter.at, filter.left);
-	struct sock_fprog program = { (unsigned short)(filter.left / sizeof *aligned), aligned };
+	struct reader field = reader_field(r, 4, FRAME_MAX);
 
-	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
+	buf_free(out);
+	if (field.left)
+		buf_add(out, field.at, field.left);
 }
 
 static void hello(struct init *init, struct frame *request)
 {
-	uint32_t version = reader_u32(&request->body);
-	struct reader filter = reader_field(&request->body, 4, FRAME_MAX);
-	int error = 0;
+	bool understood = reader_u32(&request->body) == GUEST_VERSION;
 
-	if (version != GUEST_VERSION || request->body.bad)
-		error = EPROTONOSUPPORT;
-	else if (filter.left &&
-		 (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 || init_load_filter(filter, 0) < 0))
-		error = errno;
-	init_reply(init, request, error, NULL);
+	take_filter(&request->body, &init->confining);
+	take_filter(&request->body, &init->watching);
+	init_reply(init, request,
+		   understood && !request->body.bad ? confine_try(init) : EPROTONOSUPPORT, NULL);
 }
 
 static void hush(struct init *init, struct frame *request)
@@ -87,19 +81,22 @@ static int watch_children(void)
 	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-static int turn(struct init *init, int children)
+/* After a restore, gVisor tells epoll of a host's descriptor only once it has been polled itself.
+ */
+static int turn(struct init *init, int children, int in)
 {
-	struct pollfd fds[2 + DOORS_MAX] = { { link_fd(init->link), POLLIN, 0 },
-					     { children, POLLIN, 0 } };
+	struct pollfd fds[3 + DOORS_MAX] = { { link_fd(init->link), POLLIN, 0 },
+					     { children, POLLIN, 0 },
+					     { init->hushed ? in : -1, POLLIN, 0 } };
 	size_t doors = init->hushed ? 0 : init->door_count;
 	struct signalfd_siginfo info;
 
 	for (size_t i = 0; i < doors; i++)
-		fds[2 + i] = (struct pollfd){ init->doors[i].sock, POLLIN, 0 };
-	if (poll(fds, 2 + doors, -1) < 0 && errno != EINTR)
+		fds[3 + i] = (struct pollfd){ init->doors[i].sock, POLLIN, 0 };
+	if (poll(fds, 3 + doors, -1) < 0 && errno != EINTR)
 		return -1;
 	for (size_t i = 0; i < doors; i++)
-		if (fds[2 + i].revents)
+		if (fds[3 + i].revents)
 			door_accept(init, &init->doors[i]);
 	if (fds[1].revents && read(children, &info, sizeof info) > 0)
 		job_reap(init);
@@ -121,7 +118,7 @@ int init_serve(int in, int out, bool passes)
 	if (!init.link || children < 0)
 		return 1;
 	link_sift(init.link, usher_sift);
-	while (turn(&init, children) == 0)
+	while (turn(&init, children, in) == 0)
 		;
 	return errno == EPIPE ? 0 : 1;
 }

@@ -15,13 +15,16 @@ enum frame_type {
 	FRAME_STOP,   /* The sender can deliver no more. */
 
 	/* Requests from the host. Each gets a FRAME_REPLY with its id: an errno, then the rest. */
-	FRAME_HELLO, /* Version; a field with a seccomp filter for the whole guest, or empty. */
-	FRAME_LOOK,  /* Any number of (look, field). Reply: as many of (errno, field). */
 	/*
-	 * Terminal (0 or 1), rows, columns; fields with the directory and a notifying filter or
-	 * nothing; a count and fields for the arguments, then for the environment. The id becomes the
-	 * task's. Reply: whether it was exec that failed; the terminal or three pipes, then the
-	 * filter's listener.
+	 * Version; fields with two seccomp filters for tasks, either of which may be empty. A task
+	 * gets the second, which notifies, and if that cannot be loaded the first.
+	 */
+	FRAME_HELLO,
+	FRAME_LOOK, /* Any number of (look, field). Reply: as many of (errno, field). */
+	/*
+	 * Terminal (0 or 1), rows, columns; a field with the directory; a count and fields for the
+	 * arguments, then for the environment. The id becomes the task's. Reply: whether it was
+	 * exec that failed; the terminal or three pipes, then the second filter's listener.
 	 */
 	FRAME_SPAWN,
 	FRAME_DIAL,   /* A loopback port. Reply: the socket. */
@@ -55,6 +58,9 @@ enum look {
 	LOOK_ROUTE,     /* No field. Whether there is a route to the internet; no packet is sent. */
 	LOOK_CALLS,     /* No field. A line "NAME ERRNO" for each dangerous system call. */
 	LOOK_PROCESSES, /* No field. How many there are, in decimal. */
+	LOOK_FAMILY,    /* No field. For each of the sandbox's: pid, parent, kB, a field with its
+			   words. */
 	LOOK_OWNER,     /* A socket's inode in decimal. The pid of a holder, in decimal. */
-	LOOK_UNLINKED, /* No field. The name of a deleted file in use that is not in memory, if any. */
+	LOOK_UNLINKED, /* No field. The name of a deleted file in use that is not in memory, if any.
+			*/
 };

@@ -105,7 +105,8 @@ static int make_unified(struct cgroup *g, const struct strv *controllers, struct
 	if (!parent || !paths_within(parent, CGROUPS)) {
 		AUTO_FREE char *names = strv_join(controllers, ", ");
 
-		return err_set(e, 0, "no cgroup that this user may write has the controllers %s", names);
+		return err_set(e, 0, "no cgroup that this user may write has the controllers %s",
+			       names);
 	}
 	g->unified = make_below(g, parent, e);
 	return g->unified ? 0 : -1;
@@ -130,13 +131,16 @@ struct order {
 	const char *disk;
 };
 
-/* Swap counts too, or the limit would only slow a program down. Not every kernel accounts for it. */
+/* Swap counts too, or the limit would only slow a program down. Not every kernel accounts for it.
+ */
 static int set_memory(const struct order *o, struct err *e)
 {
-	if (set(e, o->dir, o->unified ? "memory.max" : "memory.limit_in_bytes", "%" PRId64, o->amount) < 0)
+	if (set(e, o->dir, o->unified ? "memory.max" : "memory.limit_in_bytes", "%" PRId64,
+		o->amount) < 0)
 		return -1;
-	int result = o->unified ? set(e, o->dir, "memory.swap.max", "0")
-				: set(e, o->dir, "memory.memsw.limit_in_bytes", "%" PRId64, o->amount);
+	int result = o->unified
+			     ? set(e, o->dir, "memory.swap.max", "0")
+			     : set(e, o->dir, "memory.memsw.limit_in_bytes", "%" PRId64, o->amount);
 
 	return result < 0 && e->code != ENOENT ? -1 : 0;
 }
@@ -161,9 +165,11 @@ static char *whole_disk(const char *path, struct err *e)
 	struct stat st = { 0 };
 
 	stat(path, &st);
-	AUTO_FREE char *device = xasprintf("/sys/dev/block/%u:%u", major(st.st_dev), minor(st.st_dev));
+	AUTO_FREE char *device =
+		xasprintf("/sys/dev/block/%u:%u", major(st.st_dev), minor(st.st_dev));
 	AUTO_FREE char *partition = xasprintf("%s/partition", device);
-	AUTO_FREE char *file = xasprintf("%s/%sdev", device, access(partition, F_OK) == 0 ? "../" : "");
+	AUTO_FREE char *file =
+		xasprintf("%s/%sdev", device, access(partition, F_OK) == 0 ? "../" : "");
 
 	if (file_read(AT_FDCWD, file, 64, &numbers, e) < 0 || !numbers.len) {
 		err_set(e, 0, "%s is not on a block device", path);
@@ -179,8 +185,8 @@ static int set_io(const struct order *o, struct err *e)
 	if (!disk)
 		return -1;
 	if (o->unified)
-		return set(e, o->dir, "io.max", "%s rbps=%" PRId64 " wbps=%" PRId64, disk, o->amount,
-			   o->amount);
+		return set(e, o->dir, "io.max", "%s rbps=%" PRId64 " wbps=%" PRId64, disk,
+			   o->amount, o->amount);
 	if (set(e, o->dir, "blkio.throttle.read_bps_device", "%s %" PRId64, disk, o->amount) < 0)
 		return -1;
 	return set(e, o->dir, "blkio.throttle.write_bps_device", "%s %" PRId64, disk, o->amount);
@@ -212,15 +218,17 @@ static int make_groups(struct cgroup *g, const struct limits *limits, const char
 	make_unified(g, &wanted, &no_unified);
 	for (size_t i = 0; i < COUNT(controllers); i++) {
 		AUTO_FREE char *legacy = amounts[i] ? own_group(controllers[i].legacy) : NULL;
-		struct order o = { legacy ? make_below(g, legacy, e) : g->unified, !legacy, amounts[i], disk };
+		struct order o = { legacy ? make_below(g, legacy, e) : g->unified, !legacy,
+				   amounts[i], disk };
 
 		if (!amounts[i] || (o.dir && controllers[i].set(&o, e) == 0))
 			continue;
 		if (!o.dir && !legacy)
 			*e = no_unified;
 		if (!o.dir)
-			err_hint(e, "run as root, or with cgroup v2 under `systemd-run --user --scope "
-				    "-p Delegate=yes`");
+			err_hint(e,
+				 "run as root, or with cgroup v2 under `systemd-run --user --scope "
+				 "-p Delegate=yes`");
 		return err_wrap(e, "%s cannot be enforced", controllers[i].option);
 	}
 	if (g->dirs.count)
@@ -285,6 +293,23 @@ int cgroup_add(const struct cgroup *g, pid_t pid, struct err *e)
 		if (set(e, g->dirs.items[i], "cgroup.procs", "%d", pid) < 0)
 			return -1;
 	return 0;
+}
+
+bool cgroup_ran_out(const struct cgroup *g)
+{
+	AUTO_BUF struct buf events = { 0 };
+	struct err ignored;
+
+	for (size_t i = 0; g && i < g->dirs.count; i++) {
+		const char *dir = g->dirs.items[i];
+		AUTO_FREE char *path = xasprintf("%s/memory.%s", dir,
+						 dir == g->unified ? "events" : "oom_control");
+
+		file_read(AT_FDCWD, path, 4096, &events, &ignored);
+	}
+	const char *kills = strstr(buf_text(&events), "\noom_kill ");
+
+	return kills && !text_starts(kills, "\noom_kill 0");
 }
 
 bool cgroup_can_freeze(const struct cgroup *g)

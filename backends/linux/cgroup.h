@@ -8,11 +8,15 @@
 
 #include "backends/launch.h"
 
-/* Fails if one of the limits cannot be enforced. `disk` is a path on the disk whose I/O to limit. */
+/* Fails if one of the limits cannot be enforced. `disk` is a path on the disk whose I/O to limit.
+ */
 struct cgroup *cgroup_new(const struct limits *limits, const char *disk, struct err *e);
 void cgroup_free(struct cgroup *group); /* Kills its members. Accepts NULL. */
 
 int cgroup_add(const struct cgroup *group, pid_t pid, struct err *e); /* Accepts NULL. */
+
+/* Whether the kernel has killed a member for the memory limit. Accepts NULL. */
+bool cgroup_ran_out(const struct cgroup *group);
 
 bool cgroup_can_freeze(const struct cgroup *group);
 int cgroup_freeze(const struct cgroup *group, struct err *e); /* Waits until all have stopped. */

@@ -59,6 +59,10 @@ static const struct rule always[] = {
 	/* The caller's keyrings are inherited, and no namespace hides them. */
 	REFUSE(add_key), REFUSE(request_key), REFUSE(keyctl),
 
+	/* A program's own notifier would be asked before the supervisor's, and could say yes. */
+	{ SCMP_SYS(seccomp), EBUSY, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER,
+	  SECCOMP_FILTER_FLAG_NEW_LISTENER },
+
 	/* No network namespace confines this family. */
 	{ SCMP_SYS(socket), EAFNOSUPPORT, 0, UINT32_MAX, AF_VSOCK },
 
@@ -154,19 +158,40 @@ int filter_confining(enum filter_level level, uint32_t arch, struct buf *out, st
 	return export(filter, result, out, e);
 }
 
-int filter_watching(struct buf *out, struct err *e)
+/* Compiling takes longer than all of this, and is on the way to the agent's start. */
+static void chain(struct buf *out, const struct buf *confining)
 {
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-	int result = filter ? 0 : -ENOMEM;
+	size_t first = out->len / sizeof(struct sock_filter);
 
-	if (result == 0)
-		result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW);
-	if (result == 0)
-		result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(connect), 0);
-	if (result == 0)
-		result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(bind), 0);
+	buf_add(out, confining->data, confining->len);
+	struct sock_filter *code = (struct sock_filter *)(void *)out->data;
+
+	for (size_t i = 0; i < out->len / sizeof *code; i++) {
+		if (code[i].code != (BPF_RET | BPF_K))
+			continue;
+		if (i < first && code[i].k == SECCOMP_RET_ALLOW)
+			code[i] = (struct sock_filter)BPF_STMT(BPF_JMP | BPF_JA,
+							       (uint32_t)(first - i - 1));
+		else if (code[i].k == (SECCOMP_RET_ERRNO | EPERM))
+			code[i].k = SECCOMP_RET_USER_NOTIF;
+	}
+}
+
+int filter_watching(const struct buf *confining, struct buf *out, struct err *e)
+{
+	static const int calls[] = { SCMP_SYS(execve), SCMP_SYS(connect), SCMP_SYS(bind) };
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+	int result = filter ? seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ALLOW)
+			    : -ENOMEM;
+
+	for (size_t i = 0; i < COUNT(calls) && result == 0; i++)
+		result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, calls[i], 0);
 	if (result == 0)
 		result = seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(sendto), 1,
 					  SCMP_A4(SCMP_CMP_NE, 0, 0));
-	return export(filter, result, out, e);
+	if (export(filter, result, out, e) < 0)
+		return -1;
+	if (confining->len)
+		chain(out, confining);
+	return 0;
 }

@@ -16,5 +16,8 @@ enum filter_level {
  */
 int filter_confining(enum filter_level level, uint32_t arch, struct buf *out, struct err *e);
 
-/* Allows everything, and notifies of connect, bind, and sendto with an address. */
-int filter_watching(struct buf *out, struct err *e);
+/*
+ * Notifies of execve, connect, bind, and sendto with an address. For the rest it is `confining`,
+ * which may be empty, except that it notifies where that refuses with EPERM.
+ */
+int filter_watching(const struct buf *confining, struct buf *out, struct err *e);

@@ -7,10 +7,10 @@
 #include <sys/ioctl.h>
 #include <sys/queue.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 
 #include "backends/address.h"
 #include "backends/linux/filter.h"
+#include "backends/linux/trail.h"
 #include "backends/program.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -29,6 +29,7 @@ struct watch {
 	struct sandbox *box;
 	struct buf filter;
 	LIST_HEAD(, notifier) notifiers;
+	struct trail trail;
 	uint32_t serial; /* Of the latest program, from 1. */
 	struct sandbox_program programs[PROGRAMS];
 	uint32_t tcp[UINT16_MAX + 1], udp[UINT16_MAX + 1]; /* A program's serial, by source port. */
@@ -49,18 +50,16 @@ static bool read_address(struct held *h)
 	const __u64 *args = h->call->data.args + (h->call->data.nr == SYS_sendto ? 4 : 1);
 	size_t size =
 		(socklen_t)args[1] < sizeof h->address ? (socklen_t)args[1] : sizeof h->address;
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in another process. */
-	struct iovec ours = { &h->address, size }, theirs = { (void *)(uintptr_t)args[0], size };
 
 	h->size = (socklen_t)size;
-	return process_vm_readv((pid_t)h->call->pid, &ours, 1, &theirs, 1, 0) > 0 &&
+	return program_peek((pid_t)h->call->pid, args[0], &h->address, size) &&
 	       endpoint_of((struct sockaddr *)&h->address, &h->at);
 }
 
 /* Names the caller, and returns its socket. */
 static int inspect(struct held *h)
 {
-	char status[4096], comm[64], cmdline[sizeof h->program.command];
+	char status[4096];
 	socklen_t size = sizeof h->protocol;
 
 	program_read((pid_t)h->call->pid, "status", status, sizeof status);
@@ -69,9 +68,7 @@ static int inspect(struct held *h)
 	const char *innermost = strrchr(numbers.text, '\t');
 
 	h->program.pid = innermost ? (int)strtol(innermost, NULL, 10) : pid;
-	program_read(pid, "comm", comm, sizeof comm);
-	program_name(&h->program, comm, cmdline,
-		     program_read(pid, "cmdline", cmdline, sizeof cmdline));
+	program_describe(pid, &h->program);
 
 	AUTO_FD int pidfd = (int)syscall(SYS_pidfd_open, pid, 0);
 	AUTO_FD int sock = (int)syscall(SYS_pidfd_getfd, pidfd, (int)h->call->data.args[0], 0);
@@ -156,25 +153,43 @@ static bool note_binding(struct watch *w, const struct held *h, int sock)
 	return bound;
 }
 
+/* Returns whether the call has been made on the caller's behalf. */
+static bool note_socket(struct watch *w, int listener, const struct seccomp_notif *call)
+{
+	struct held h = { .call = call };
+	AUTO_FD int sock = read_address(&h) ? inspect(&h) : -1;
+
+	/* While the call is still held, its pid cannot have passed to another process. */
+	if (sock < 0 || ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
+		return false;
+	if (call->data.nr == SYS_bind)
+		return note_binding(w, &h, sock);
+	if (h.at.port) /* Port 0 is how libc asks for a route. */
+		note_sending(w, &h, sock);
+	return false;
+}
+
+/* Only the call's number decides, which the caller cannot change. All but four are refused. */
 static void attend(struct watch *w, int listener)
 {
 	struct seccomp_notif call = { 0 };
-	struct held h = { .call = &call };
 
 	if (ioctl(listener, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
 		return;
-	struct seccomp_notif_resp verdict = { .id = call.id,
-					      .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE };
-	int sock = read_address(&h) ? inspect(&h) : -1;
+	struct seccomp_notif_resp verdict = { .id = call.id, .error = -EPERM };
+	int number = call.data.nr;
 
-	/* While the call is still held, its pid cannot have passed to another process. */
-	if (sock >= 0 && ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call.id) == 0) {
-		if (call.data.nr == SYS_bind)
-			verdict.flags = note_binding(w, &h, sock) ? 0 : verdict.flags;
-		else if (h.at.port) /* Port 0 is how libc asks for a route. */
-			note_sending(w, &h, sock);
+	if (number == SYS_connect || number == SYS_sendto || number == SYS_bind) {
+		verdict.error = 0;
+		if (!note_socket(w, listener, &call))
+			verdict.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+	} else if (number == SYS_execve) {
+		verdict.error = 0;
+		verdict.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+		trail_command(&w->trail, &call);
+	} else {
+		trail_blocked(&w->trail, &call);
 	}
-	fd_drop(&sock);
 	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &verdict);
 }
 
@@ -215,7 +230,7 @@ struct watch *watch_new(struct sandbox *box, struct err *e)
 	struct watch *w = xcalloc(1, sizeof *w);
 
 	w->box = box;
-	if (filter_watching(&w->filter, e) == 0)
+	if (filter_watching(&box->filter, &w->filter, e) == 0)
 		return w;
 	watch_free(w);
 	return NULL;
@@ -230,12 +245,19 @@ void watch_free(struct watch *w)
 		notifier_free(n);
 	}
 	buf_free(&w->filter);
+	trail_free(&w->trail);
 	free(w);
 }
 
 const struct buf *watch_filter(const struct watch *w)
 {
 	return w ? &w->filter : NULL;
+}
+
+void watch_describe(const struct watch *w, json_t *out)
+{
+	if (w)
+		trail_describe(&w->trail, w->box->filter.len > 0, out);
 }
 
 bool watch_recall(const struct watch *w, int protocol, uint16_t port, struct sandbox_program *out)

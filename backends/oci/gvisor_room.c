@@ -23,8 +23,8 @@ static void add_mounts(json_t *spec, const struct tree *tree)
 {
 	for (const struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++) {
 		const struct piece *holder = piece_holder(tree, p->target);
-		bool served = holder && holder->role != ROLE_SYSTEM && holder->kind != PIECE_TMPFS &&
-			      holder->kind != PIECE_LAYER;
+		bool served = holder && holder->role != ROLE_SYSTEM &&
+			      holder->kind != PIECE_TMPFS && holder->kind != PIECE_LAYER;
 		AUTO_FREE char *source = xasprintf(ROOM_ROOTFS "%s", p->target);
 
 		if (!p->placed || p->role == ROLE_SYSTEM || p->kind == PIECE_LAYER || served)
@@ -43,7 +43,8 @@ static void add_mounts(json_t *spec, const struct tree *tree)
  */
 static int avoid_false_alarm(struct err *e)
 {
-	if (file_make_dirs(AT_FDCWD, ROOM "/proc", 0755, e) < 0 || tree_mount_proc(ROOM "/proc", e) < 0)
+	if (file_make_dirs(AT_FDCWD, ROOM "/proc", 0755, e) < 0 ||
+	    tree_mount_proc(ROOM "/proc", e) < 0)
 		return -1;
 	AUTO_FD int cover = tree_new_root("/proc/sys/net/core", e);
 
@@ -72,7 +73,7 @@ int gvisor_furnish(const struct sandbox *box, const struct tree *tree, struct er
 
 	add_mounts(spec, tree);
 	if (box->plan->limits.pids)
-		spec_add_rlimit(spec, "RLIMIT_NPROC", box->plan->limits.pids, box->plan->limits.pids);
+		spec_limit_processes(spec, box->plan->limits.pids);
 	if (capture_mode_for(box->plan, CAPTURE_GUEST) == CAPTURE_GUEST) {
 		if (make_network(e) < 0)
 			return -1;

@@ -21,7 +21,8 @@ void spec_add_mount(json_t *spec, const char *type, const char *source, const ch
 /* `path` is a namespace to join, or NULL for a new one. */
 void spec_add_namespace(json_t *spec, const char *type, const char *path);
 
-void spec_add_rlimit(json_t *spec, const char *name, int64_t soft, int64_t hard);
+/* By a limit of the one user's, for an engine whose processes no cgroup can count. */
+void spec_limit_processes(json_t *spec, int64_t most);
 
 /* Writes config.json into a bundle's directory. Fails if a path in it is not UTF-8. */
 int spec_write(const json_t *spec, const char *bundle, struct err *e);

@@ -57,15 +57,15 @@ static char *answering_calls(const struct probe *p)
 	return names.count ? strv_join(&names, ", ") : xstrdup("none");
 }
 
-static char *evidence(const struct probe *p, unsigned long host_uid, unsigned long long capabilities)
+static char *evidence(const struct probe *p, unsigned long host_uid,
+		      unsigned long long capabilities)
 {
 	AUTO_FREE char *map = words_of(p, UID_MAP), *label = words_of(p, LABEL);
 	AUTO_FREE char *calls = answering_calls(p);
 
 	return xasprintf("uid %d inside, %lu on the host; uid map %s; capabilities %#llx inside; "
-			 "seccomp mode %.1s; LSM label %s; dangerous calls that answer: %s",
-			 privilege_uid(p), host_uid, map, capabilities, inside(p, "Seccomp:").text,
-			 label, calls);
+			 "LSM label %s; dangerous calls that answer: %s",
+			 privilege_uid(p), host_uid, map, capabilities, label, calls);
 }
 
 json_t *privilege_judge(struct probe *p, bool separate_kernel, struct err *e)
@@ -75,13 +75,15 @@ json_t *privilege_judge(struct probe *p, bool separate_kernel, struct err *e)
 	bool host_pids = probe_shares(p, "pid");
 	char status[4096];
 
-	if (!program_read(box->subject ? box->subject : box->pid, "status", status, sizeof status)) {
+	if (!program_read(box->subject ? box->subject : box->pid, "status", status,
+			  sizeof status)) {
 		err_set(e, 0, "the sandbox's process cannot be found on the host");
 		return NULL;
 	}
 	unsigned long uid = strtoul(program_status(status, "Uid:").text, NULL, 10);
 	AUTO_FREE char *facts = evidence(p, uid, capabilities);
-	AUTO_FREE char *count = xasprintf("%.8s visible", survey_text(&p->inside, LOOK_PROCESSES, ""));
+	AUTO_FREE char *count =
+		xasprintf("%.8s visible", survey_text(&p->inside, LOOK_PROCESSES, ""));
 
 	probe_tried(p, "the host's processes", count, host_pids ? "reached" : "blocked");
 	if (uid == geteuid() && probe_shares(p, "user") && probe_shares(p, "mnt"))

@@ -11,6 +11,7 @@ unsigned weaken_named(const char *word);
 int weaken_check(const char *word, struct err *e);
 json_t *weaken_words(unsigned weaken);
 
-/* The topic `usage`. */
+/* The topics `usage` and `activity`. */
 json_t *usage_describe(struct session *s);
+json_t *usage_describe_activity(struct session *s);
 void usage_close(struct session *s);

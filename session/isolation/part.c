@@ -30,7 +30,8 @@ static int check_cpus(const char *text, struct err *e)
 {
 	if (parse_cpus(text) >= 10)
 		return 0;
-	return err_set(e, 0, "'%.40s' is not a number of CPUs from 0.01 up, such as 2 or 0.5", text);
+	return err_set(e, 0, "'%.40s' is not a number of CPUs from 0.01 up, such as 2 or 0.5",
+		       text);
 }
 
 static int check_size(const char *text, int64_t least, int64_t *out, struct err *e)
@@ -38,7 +39,8 @@ static int check_size(const char *text, int64_t least, int64_t *out, struct err 
 	if (units_size(text, out, e) < 0)
 		return -1;
 	if (*out < least)
-		return err_set(e, 0, "%.40s is too little; give at least %s", text, units_show_size(least).text);
+		return err_set(e, 0, "%.40s is too little; give at least %s", text,
+			       units_show_size(least).text);
 	return 0;
 }
 
@@ -69,7 +71,8 @@ static const struct setting_spec settings[] = {
 	  .fallback = "confined", .check = check_row },
 	{ "sandbox.network", "network", "gated|none", "With none, there is no network path at all",
 	  .fallback = "gated" },
-	{ "limit.memory", "memory", "SIZE", "Limit its memory", SETTING_SIZE, .check = check_memory },
+	{ "limit.memory", "memory", "SIZE", "Limit its memory", SETTING_SIZE,
+	  .check = check_memory },
 	{ "limit.cpus", "cpus", "N", "Limit it to this many CPUs' time, such as 0.5",
 	  .check = check_cpus },
 	{ "limit.pids", "pids", "N", "Limit its processes and threads", SETTING_NUMBER,
@@ -98,7 +101,9 @@ static int prepare(struct session *s, struct err *e)
 		AUTO_FREE char *resolvers = realpath("/etc/resolv.conf", NULL);
 
 		if (!plan->network)
-			return err_set(e, 0, "--network none and --weaken host-network contradict each other");
+			return err_set(
+				e, 0,
+				"--network none and --weaken host-network contradict each other");
 		if (resolvers)
 			launch_mount(plan, MOUNT_RO, ROLE_SESSION, resolvers, "/etc/resolv.conf");
 	}
@@ -124,8 +129,9 @@ static void mention_gaps(struct session *s)
 		const char *evidence = js_str(cell, "evidence", "");
 
 		if (js_bool(cell, "weak") && (s->plan.weaken || js_is(cell, "verdict", "exposed")))
-			session_notice(s, "weakened: %s is %s (%.*s)", cells[i], js_str(cell, "verdict", ""),
-				       (int)strcspn(evidence, ";"), evidence);
+			session_notice(s, "weakened: %s is %s (%.*s)", cells[i],
+				       js_str(cell, "verdict", ""), (int)strcspn(evidence, ";"),
+				       evidence);
 	}
 }
 
@@ -141,6 +147,7 @@ static int start(struct session *s, UNUSED struct err *e)
 static const struct topic topics[] = {
 	{ .name = "isolation", .describe = describe_isolation },
 	{ .name = "usage", .describe = usage_describe },
+	{ .name = "activity", .describe = usage_describe_activity },
 	{ 0 },
 };
 

@@ -1,6 +1,6 @@
 /*
- * The topic `usage`. It is sampled again only while someone watches and the sandbox is busy, so an
- * idle session never wakes. Getting the topic sets it going again.
+ * The topics `usage` and `activity`. Usage is sampled again only while someone watches and the
+ * sandbox is busy, so an idle session never wakes. Getting the topic sets it going again.
  */
 #include <event2/event.h>
 
@@ -41,30 +41,48 @@ static void on_tick(UNUSED int fd, UNUSED short what, void *arg)
 	u->percent = spent > 0 ? spent * 100 / (time - u->sampled + 1) : 0;
 	u->last = now;
 	u->sampled = time;
-	if (u->percent >= BUSY_PERCENT && control_watched(s, "usage"))
+	if ((u->percent >= BUSY_PERCENT && control_watched(s, "usage")) ||
+	    control_watched(s, "activity"))
 		schedule(u);
 	control_changed(s, "usage");
+	control_changed(s, "activity");
 }
 
-json_t *usage_describe(struct session *s)
+static const struct isolation *wake(struct session *s)
 {
 	struct isolation *u = s->isolation;
 
-	if (!s->box)
-		return json_object();
 	if (!u) {
 		u = s->isolation = xcalloc(1, sizeof *u);
 		u->tick = evtimer_new(s->loop, on_tick, s);
 	}
 	/* A sample from just now is the last tick's, on its way to those who watch. */
-	if (!u->ticking && clock_ms() - u->sampled > TICK_MS / 2) {
+	if (!u->ticking &&
+	    (clock_ms() - u->sampled > TICK_MS / 2 || control_watched(s, "activity"))) {
 		u->last = sandbox_usage(s->box);
 		u->sampled = clock_ms();
 		u->percent = 0;
 		schedule(u);
 	}
+	return u;
+}
+
+json_t *usage_describe(struct session *s)
+{
+	if (!s->box)
+		return json_object();
+	const struct isolation *u = wake(s);
+
 	return json_pack("{sI sI sI}", "cpu", (json_int_t)u->percent, "memory",
 			 (json_int_t)u->last.memory, "seconds", (json_int_t)u->last.cpu_ms / 1000);
+}
+
+json_t *usage_describe_activity(struct session *s)
+{
+	if (!s->box)
+		return json_object();
+	wake(s);
+	return sandbox_activity(s->box);
 }
 
 void usage_close(struct session *s)

@@ -92,6 +92,12 @@ def world_of(program, who):
         yield world
 
 
+def commands(session):
+    """What runs in a sandbox, apart from bellglass's own processes."""
+    listed = [p["command"] for p in session.connect().get("activity")["processes"]]
+    return [command for command in listed if "bellglass-init" not in command]
+
+
 def verdicts(measured):
     """The five words of a matrix row, or of the isolation topic."""
     found = {cell: measured[cell]["verdict"] for cell in CELLS if cell != "via"}
