@@ -11,10 +11,15 @@ enum { SHOWN_MAX = 12 };
 static void print_file(const json_t *file)
 {
 	const char *flag = js_str(file, "flag", NULL);
+	int64_t added = js_int(file, "added", 0), removed = js_int(file, "removed", 0);
+	AUTO_BUF struct buf notes = { 0 };
 
-	print_aside("    %s %s  +%" PRId64 " -%" PRId64 "%s%s", js_str(file, "status", "M"),
-		    js_str(file, "path", ""), js_int(file, "added", 0), js_int(file, "removed", 0),
-		    flag ? "  ! " : "", flag ? flag : "");
+	if (added + removed > 0)
+		buf_printf(&notes, "  +%" PRId64 " -%" PRId64, added, removed);
+	if (flag)
+		buf_printf(&notes, "  ! %s", flag);
+	print_aside("    %s %s%s", js_str(file, "status", "M"), js_str(file, "path", ""),
+		    buf_text(&notes));
 }
 
 /* A flagged file is listed however many come before it. */
