@@ -437,7 +437,7 @@ def test_a_recording_has_nothing_of_the_passphrase_prompt(world, serve, ca):
 
 def test_a_recording_in_the_workspace_is_not_one_of_the_agents_changes(world):
     terminal = world.tui("--record", "own.cast", "--", "sh", "-c", "echo x > made.txt" + HOLD)
-    assert "own.cast" not in terminal.wait("made.txt")
+    terminal.wait("made.txt", "left out: own.cast")
     wait_file(world, "own.cast", lambda cast: b"made.txt" in cast)
     assert "own.cast" not in world.run("diff").stdout
 
