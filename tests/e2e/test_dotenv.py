@@ -2,7 +2,8 @@
 
 import pytest
 from harness import wait_until
-from rows import cases, world_of
+from rows import world_of
+from slow_rows import contained_cases
 
 TOKEN = "Zq7Lm2Xw9Rt4Vb8Nc3Kd6Hf5"
 ENV = f"PORT=3000\nexport SHOP_TOKEN='{TOKEN}' # live\nDB=postgres://app:hunter2pass@db/shop\n"
@@ -76,7 +77,7 @@ def test_it_is_intact_and_masked_after_a_rollback(world):
     assert TOKEN not in session.sh("cat .env").stdout
 
 
-@pytest.mark.parametrize("case", cases(lambda row: row.contains))
+@pytest.mark.parametrize("case", contained_cases())
 def test_every_row_masks_it(program, case):
     row, who = case
     with world_of(program, who) as world:

@@ -9,7 +9,8 @@ import tarfile
 import pytest
 from harness import SOURCE
 from images import entry, hard_link, link, oci, saved, shell_layer, tar
-from rows import cases, world_of
+from rows import world_of
+from slow_rows import contained_cases
 
 BASE = tar({"bin/tool": "1", "etc/gone": "x", "var/old/a": "x", "var/kept": "x"})
 
@@ -152,7 +153,7 @@ def test_index_version_1_opens_and_a_newer_one_is_refused(world):
     assert index.read_text() == '{"version": 2}'
 
 
-@pytest.mark.parametrize("case", cases(lambda row: row.contains))
+@pytest.mark.parametrize("case", contained_cases())
 def test_a_session_runs_in_the_image(program, case):
     row, who = case
     with world_of(program, who) as world:
