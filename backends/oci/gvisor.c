@@ -2,33 +2,24 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mount.h>
-#include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "backends/linux/filter.h"
-#include "backends/linux/piece.h"
 #include "backends/oci/gvisor.h"
 #include "backends/oci/spec.h"
 #include "backends/program.h"
 #include "backends/survey.h"
 #include "backends/tether.h"
-#include "base/child.h"
 #include "base/distro.h"
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/mem.h"
 
 #define STATX_SHIM "bellglass-statx.so"
 #define FIRST_TO_SAVE_TCP "20240729"
 
-struct features {
-	bool directfs;    /* It can run the Sentry without a second uid. */
-	bool disconnects; /* It can save after TCP has been used. */
-};
-
 struct gvisor {
 	struct room room;
-	struct features has;
+	struct runsc_features has;
 	unsigned run, runs; /* The present run's number; how many there have been. */
 	bool paused, host_sockets;
 	int saved; /* While no run is alive, the directory to restore at the thaw; or -1. */
@@ -52,34 +43,21 @@ static char *find_engine(const struct launch *plan, struct err *e)
 	return engine;
 }
 
-static int learn_features(char *engine, struct features *has, struct err *e)
-{
-	AUTO_BUF struct buf said = { 0 };
-	struct child_job job = { .argv = (char *[]){ engine, "flags", NULL }, .out = &said, .errors = &said };
-	int status = child_run(&job, e);
-
-	if (status > 0)
-		return err_set(e, 0, "%s failed with status %d; the engine said: %.300s", engine, status,
-			       buf_text(&said));
-	has->directfs = strstr(buf_text(&said), "-directfs");
-	has->disconnects = strstr(buf_text(&said), "-net-disconnect-ok");
-	return status;
-}
-
 static int gvisor_available(const struct launch *plan, struct err *e)
 {
 	AUTO_FREE char *engine = find_engine(plan, e);
-	struct features has = { 0 };
+	struct runsc_features has = { 0 };
 
-	if (!engine || enclosure_available(e) < 0 || learn_features(engine, &has, e) < 0)
+	if (!engine || enclosure_available(e) < 0 || runsc_features(engine, &has, e) < 0)
 		return -1;
 	return has.directfs ? 0 : identity_can_map_nobody(plan, e);
 }
 
 static void add_flags(const struct gvisor *g, struct strv *argv)
 {
-	static const char *const networks[] = { [CAPTURE_OFF] = "host", [CAPTURE_NONE] = "none",
-						[CAPTURE_GUEST] = "sandbox" };
+	static const char *const networks[] = {
+		[CAPTURE_OFF] = "host", [CAPTURE_NONE] = "none", [CAPTURE_GUEST] = "sandbox"
+	};
 
 	strv_split(argv, "--ignore-cgroups --overlay2=root:memory", " ");
 	strv_addf(argv, "--network=%s", networks[g->room.network]);
@@ -108,8 +86,10 @@ static int command(struct sandbox *box, const char *words, unsigned run, struct 
 		   const int stdio[2], struct err *e)
 {
 	struct gvisor *g = box->state;
-	struct room_job job = { .stdio = { stdio[0], stdio[1] }, .limited = o->starts,
-				.inside = prepare_inside, .arg = o };
+	struct room_job job = { .stdio = { stdio[0], stdio[1] },
+				.limited = o->starts,
+				.inside = prepare_inside,
+				.arg = o };
 
 	o->g = g;
 	add_flags(g, &job.argv);
@@ -130,8 +110,9 @@ static int begin_run(struct sandbox *box, int image, struct err *e)
 {
 	struct gvisor *g = box->state;
 	AUTO_FD int in = -1, out = -1, their_in = -1, their_out = -1;
-	AUTO_FREE char *words = xasprintf("%s --detach --bundle " ROOM_BUNDLE " --pid-file " ROOM_PID_FILE,
-					  image < 0 ? "run" : "restore");
+	AUTO_FREE char *words =
+		xasprintf("%s --detach --bundle " ROOM_BUNDLE " --pid-file " ROOM_PID_FILE,
+			  image < 0 ? "run" : "restore");
 
 	if (fd_pipe(&their_in, &out) < 0 || fd_pipe(&in, &their_out) < 0)
 		return err_set(e, errno, "make a pipe");
@@ -167,7 +148,7 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 	g->room.who.nobody = identity_can_map_nobody(box->plan, &no_second_id) == 0;
 	if (!g->room.engine || room_open(box, &g->room, e) < 0 ||
 	    filter_confining(FILTER_STRICT, 0, &box->filter, e) < 0 ||
-	    learn_features(g->room.engine, &g->has, e) < 0 || room_await(box, &g->room, e) < 0)
+	    runsc_features(g->room.engine, &g->has, e) < 0 || room_await(box, &g->room, e) < 0)
 		return -1;
 	if (!g->room.who.nobody && !g->has.directfs) {
 		*e = no_second_id;
@@ -206,7 +187,8 @@ static void gvisor_thaw(struct sandbox *box)
 	AUTO_FD int saved = fd_take(&g->saved);
 	struct err e;
 
-	if (saved >= 0 ? begin_run(box, saved, &e) < 0 : g->paused && tell(box, "resume", g->run, -1, &e) < 0)
+	if (saved >= 0 ? begin_run(box, saved, &e) < 0
+		       : g->paused && tell(box, "resume", g->run, -1, &e) < 0)
 		tether_fail(box, &e);
 	g->paused = false;
 }
@@ -237,9 +219,10 @@ static int check_network(const struct gvisor *g, struct err *e)
 	if (g->room.network == CAPTURE_OFF)
 		return err_set(e, 0, "gVisor cannot save a sandbox that is on the host's network");
 	if (!g->has.disconnects && used_tcp(g))
-		return err_set(e, 0,
-			       "this runsc would stop the sandbox if it were saved after using TCP; "
-			       "that needs runsc " FIRST_TO_SAVE_TCP " or later");
+		return err_set(
+			e, 0,
+			"this runsc would stop the sandbox if it were saved after using TCP; "
+			"that needs runsc " FIRST_TO_SAVE_TCP " or later");
 	return 0;
 }
 
@@ -270,12 +253,11 @@ static int lend(const struct gvisor *g, int dir, struct err *e)
 static int gvisor_save(struct sandbox *box, int dir, struct err *e)
 {
 	struct gvisor *g = box->state;
-	struct err ignored;
 
-	if (check_network(g, e) < 0 || lend(g, dir, e) < 0 || tell(box, "checkpoint", g->run, dir, e) < 0)
+	if (check_network(g, e) < 0 || lend(g, dir, e) < 0 ||
+	    tell(box, "checkpoint", g->run, dir, e) < 0)
 		return -1;
 	tether_detach(box);
-	tell(box, "delete --force", g->run, -1, &ignored);
 	g->saved = fcntl(dir, F_DUPFD_CLOEXEC, 3);
 	return 0;
 }
@@ -284,14 +266,19 @@ static int gvisor_save(struct sandbox *box, int dir, struct err *e)
 static int gvisor_restore(struct sandbox *box, int dir, struct err *e)
 {
 	struct gvisor *g = box->state;
-	unsigned before = g->run;
+	AUTO_FD int before = (int)syscall(SYS_pidfd_open, box->subject, 0);
+	unsigned failed = g->runs + 1;
 	struct err ignored;
-	int result = lend(g, dir, e) < 0 ? -1 : begin_run(box, dir, e);
 
-	tell(box, "delete --force", result < 0 ? g->runs : before, -1, &ignored);
-	if (result == 0)
-		fd_drop(&g->saved);
-	return result;
+	if (lend(g, dir, e) < 0 || begin_run(box, dir, e) < 0) {
+		tell(box, "delete --force", failed, -1, &ignored);
+		return -1;
+	}
+	/* Its gofer ends with it. */
+	if (g->saved < 0)
+		syscall(SYS_pidfd_send_signal, before, SIGKILL, NULL, 0);
+	fd_drop(&g->saved);
+	return 0;
 }
 
 const struct backend_ops backend_gvisor = {

@@ -14,26 +14,45 @@
 #define NETSTACK ROOM "/netstack"
 #define OWN_NETWORK "/proc/self/ns/net"
 
+/* runsc opens each mount point, which a socket cannot be, so one is moved off its own. */
+static int add_bind(json_t *spec, const struct piece *p, struct err *e)
+{
+	AUTO_FREE char *staged = xasprintf(ROOM_ROOTFS "%s", p->target);
+	AUTO_FREE char *aside = xasprintf(ROOM "/socket-%zu", p->order);
+	struct stat st;
+	bool moves = fstat(p->fd, &st) == 0 && S_ISSOCK(st.st_mode);
+
+	if (moves &&
+	    (mknod(aside, S_IFREG | 0600, 0) < 0 || mount(staged, aside, NULL, MS_BIND, NULL) < 0 ||
+	     umount2(staged, MNT_DETACH) < 0))
+		return err_set(e, errno, "show the socket %s", p->target);
+	spec_add_mount(spec, "bind", moves ? aside : staged, p->target, "rbind");
+	return 0;
+}
+
 /*
  * The root is one gofer mount, cached and under a layer in the Sentry's memory. What must be
  * written through, or may change on the host, needs a mount of its own. That mount's gofer then
  * serves all that is mounted below it on the host, guards included.
  */
-static void add_mounts(json_t *spec, const struct tree *tree)
+static int add_mounts(json_t *spec, const struct tree *tree, struct err *e)
 {
 	for (const struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++) {
 		const struct piece *holder = piece_holder(tree, p->target);
 		bool served = holder && holder->role != ROLE_SYSTEM &&
 			      holder->kind != PIECE_TMPFS && holder->kind != PIECE_LAYER;
-		AUTO_FREE char *source = xasprintf(ROOM_ROOTFS "%s", p->target);
+		bool masked_below =
+			p->kind == PIECE_HIDE && !(holder && holder->kind == PIECE_TMPFS);
 
-		if (!p->placed || p->role == ROLE_SYSTEM || p->kind == PIECE_LAYER || served)
+		if (!p->placed || p->role == ROLE_SYSTEM || p->kind == PIECE_LAYER || served ||
+		    masked_below)
 			continue;
 		if (p->kind == PIECE_TMPFS)
 			spec_add_mount(spec, "tmpfs", "tmpfs", p->target, "nosuid,nodev,mode=1777");
-		else if (p->kind != PIECE_HIDE || (holder && holder->kind == PIECE_TMPFS))
-			spec_add_mount(spec, "bind", source, p->target, "rbind");
+		else if (add_bind(spec, p, e) < 0)
+			return -1;
 	}
+	return 0;
 }
 
 /*
@@ -71,7 +90,8 @@ int gvisor_furnish(const struct sandbox *box, const struct tree *tree, struct er
 {
 	AUTO_JSON json_t *spec = spec_new(box->plan, ROOM_ROOTFS, "stream");
 
-	add_mounts(spec, tree);
+	if (add_mounts(spec, tree, e) < 0)
+		return -1;
 	if (box->plan->limits.pids)
 		spec_limit_processes(spec, box->plan->limits.pids);
 	if (capture_mode_for(box->plan, CAPTURE_GUEST) == CAPTURE_GUEST) {

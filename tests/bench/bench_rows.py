@@ -1,0 +1,118 @@
+"""Each row's start beside its bare engine's, and a gVisor restore beside bare runsc's."""
+
+import itertools
+import json
+import os
+import shutil
+import statistics
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from figures import Figure, elapsed_ms
+from harness import World
+
+ALLOWANCE_MS = 30
+NAMES = (f"bench-{os.getpid()}-{n}." for n in itertools.count())
+RUNSC = ["runsc", "--ignore-cgroups"]
+# The bare runsc gets what the row has, netstack on a veth, in namespaces that are made beforehand.
+NETSTACK = """mount -t tmpfs tmpfs /run; mkdir /run/proc; mount -t proc proc /run/proc
+mount -t tmpfs tmpfs /proc/sys/net/core; ip link add eth0 type veth peer name gate
+ip link set eth0 up; ip link set gate up; sysctl -qw net.ipv6.conf.gate.disable_ipv6=1
+echo $$; exec sleep infinity"""
+
+
+def bundle(world: World, command: list[str], rootless: bool) -> Path:
+    """The engine's own example, with the host's /usr as the root filesystem."""
+    folder = world.root / next(NAMES)
+    world.host(f"mkdir -p {folder}/rootfs/usr")
+    world.call(["runc", "spec", *(["--rootless"] if rootless else [])], cwd=folder)
+    world.host("ln -s usr/bin usr/lib usr/lib64 .", cwd=folder / "rootfs")
+    spec = json.loads((folder / "config.json").read_text())
+    spec["process"].update(terminal=False, args=command)
+    spec["mounts"] = [m for m in spec["mounts"] if not m["destination"].startswith("/sys")]
+    spec["mounts"].append(
+        {"destination": "/usr", "type": "bind", "source": "/usr", "options": ["rbind"]}
+    )
+    world.write(folder / "config.json", json.dumps(spec))
+    return folder
+
+
+class Engine:
+    """Runs with no pipes, which a detached sandbox would keep open."""
+
+    def __init__(self, world: World, row: str, command: list[str]) -> None:
+        self.world, self.inside, self.words = world, [], ["runc"]
+        self.folder = bundle(world, command, row == "rootless" and world.uid != 0)
+        if row == "gvisor":
+            user = [] if world.uid == 0 else ["--map-root-user", "--map-auto"]
+            holder = world.spawn(["unshare", *user, "-mn", "sh", "-ec", NETSTACK])
+            pid = holder.stdout.readline().strip()
+            self.inside = ["nsenter", "-t", pid, "-mn", *(["-U"] if user else [])]
+            self.words = [*self.inside, f"--wd={self.folder}", *RUNSC]
+            spec = json.loads((self.folder / "config.json").read_text())
+            spec["linux"]["namespaces"][1] = {"type": "network", "path": f"/proc/{pid}/ns/net"}
+            world.write(self.folder / "config.json", json.dumps(spec))
+
+    def time(self, *args: str) -> float:
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        argv = [*self.words, "--root", self.folder / "state", *args]
+        if self.inside:
+            self.world.call(
+                [*self.inside, "ip", "address", "replace", "192.0.2.2/24", "dev", "eth0"]
+            )
+
+        def run() -> None:
+            assert self.world.spawn(argv, cwd=self.folder, **quiet).wait() == 0, argv
+
+        return elapsed_ms(run)
+
+
+def medians(turn: Callable[[], tuple[float, float]]) -> list[float]:
+    return [statistics.median(times) for times in zip(*(turn() for _ in range(9)), strict=True)]
+
+
+def start(world: World, row: str) -> Figure:
+    bare = Engine(world, row, ["true"])
+
+    def turn() -> tuple[float, float]:
+        ours = elapsed_ms(lambda: world.run("--headless", "--row", row, "--", "true"))
+        return ours, bare.time("run", next(NAMES))
+
+    ours, theirs = medians(turn)
+    peer = "runsc" if row == "gvisor" else "runc"
+    limit = 1.5 + ALLOWANCE_MS / theirs
+    return Figure(f"`true` in the {row} row", ours, "ms", peer, theirs, at_most=limit)
+
+
+def restore(world: World) -> Figure:
+    command = ["sh", "-c", "while :; do sleep 1; done"]
+    bare, first = Engine(world, "gvisor", command), next(NAMES)
+    bare.time("run", "--detach", first)
+    bare.time("checkpoint", "--image-path", "image", first)
+    bare.time("delete", "--force", first)
+    session = world.start("--row", "gvisor", command=command)
+    number = session.run("checkpoint", "--memory").stdout.strip()
+
+    def turn() -> tuple[float, float]:
+        name = next(NAMES)
+        ours = elapsed_ms(lambda: session.run("rollback", number, "--yes"))
+        theirs = bare.time("restore", "--detach", "--image-path", "image", name)
+        bare.time("delete", "--force", name)
+        return ours, theirs
+
+    ours, theirs = medians(turn)
+    session.run("stop")
+    return Figure("Memory rollback on gvisor", ours, "ms", "runsc restore", theirs, at_most=1.5)
+
+
+def measure(world: World) -> Iterator[Figure]:
+    def installed(name: str) -> bool:
+        return shutil.which(name, path=world.env["PATH"]) is not None
+
+    if installed("runc"):
+        for row in ["container", "rootless"] if world.uid == 0 else ["rootless"]:
+            yield start(world, row)
+        if installed("runsc"):
+            yield start(world, "gvisor")
+            yield restore(world)
