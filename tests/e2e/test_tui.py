@@ -279,3 +279,21 @@ def test_random_keys_clicks_and_sizes_break_nothing(world):
     terminal.resize(100, 30)
     terminal.type("\x03\x1dd")
     terminal.wait("detached", "[exit 0]")
+
+
+def test_what_runs_on_the_host_unasked_is_marked(world):
+    world.write(world.home / ".claude.json", '{"mcpServers": {"files": {"command": "cat"}}}')
+    options = ("--profile=claude", "--host-mcp", "files", "--host-command", "uptime")
+    terminal, _ = start(world, *options, size=(160, 24))
+    assert "uptime" not in terminal.wait(re.compile(r"!on host \S*files")).splitlines()[0]
+
+
+def test_two_clients_share_a_session_each_with_its_own_theme(world):
+    dark, _ = start(world)
+    world.write(world.config / "config", "[ui]\ntheme = light\n")
+    light = world.tui("attach", "work")
+    light.wait("ready>")
+    enter(light, "echo both$((1+1)) | tee made")
+    for terminal, green in (dark, 114), (light, 28):
+        terminal.wait("│both2", "+both2")
+        assert f"38;5;{green}m+both2" in terminal.screen(styles=True)

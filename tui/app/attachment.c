@@ -30,6 +30,7 @@ static const struct {
 	[TOPIC_PENDING] = { "pending", pending_changed },
 	[TOPIC_EGRESS] = { "egress", traffic_changed },
 	[TOPIC_GRANTS] = { "grants", NULL },
+	[TOPIC_HOST] = { "host", NULL },
 	[TOPIC_CHANGES] = { "changes", changes_changed },
 	[TOPIC_CHECKPOINTS] = { "checkpoints", NULL },
 	[TOPIC_ACTIVITY] = { "activity", NULL },

@@ -98,6 +98,17 @@ static void add_names(struct pieces *p, const char *label, const json_t *names)
 	}
 }
 
+/* Those that the agent can run outside the sandbox without asking. */
+static void add_host_programs(struct pieces *p, const json_t *programs)
+{
+	AUTO_JSON json_t *names = json_array();
+
+	for (int i = 0; i < count_of(programs); i++)
+		if (!js_bool(item_at(programs, i), "ask"))
+			json_array_append(names, json_object_get(item_at(programs, i), "name"));
+	add_names(p, "on host", names);
+}
+
 static void add_alarms(const struct app *app, struct pieces *p)
 {
 	const json_t *egress = app->topics[TOPIC_EGRESS];
@@ -106,7 +117,7 @@ static void add_alarms(const struct app *app, struct pieces *p)
 		begin_alarm(p, "unanswered allow");
 	add_names(p, "exposed", json_object_get(egress, "exposed"));
 	add_names(p, "weakened", json_object_get(app->topics[TOPIC_ISOLATION], "weakened"));
-	add_names(p, "host mcp", json_object_get(app->topics[TOPIC_SESSION], "host_mcp"));
+	add_host_programs(p, app->topics[TOPIC_HOST]);
 	if (js_bool(app->topics[TOPIC_CHANGES], "staged"))
 		line_add(begin(p, GROUP_ALARMS, RANK_ROW), TONE_BADGE, " staged ");
 }

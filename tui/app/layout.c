@@ -31,7 +31,7 @@ static int usual_offset(enum divider divider, const struct split *s)
 	if (divider == DIVIDER_GROUPS && s->upright)
 		return size - MIN(size * 2 / 5, SIDE_COLS_MAX);
 	if (divider == DIVIDER_SIDE)
-		return s->upright ? size / 2 : size - clamp(size * 3 / 10, 5, 14);
+		return s->upright ? size / 2 : size - MIN(clamp(size * 3 / 10, 5, 14), size / 2);
 	return size * 3 / 5;
 }
 

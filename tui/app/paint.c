@@ -69,8 +69,11 @@ static struct style style_of(const struct paint *p, enum tone tone, bool selecte
 
 	struct style style = p->light ? look->light : look->dark;
 
-	if (selected && !style.bg)
+	/* Both colours, so that the row can be read even if the background was guessed wrong. */
+	if (selected && !style.bg) {
 		style.bg = C(p->light ? 254 : 237);
+		style.fg = style.fg ? style.fg : C(p->light ? 16 : 255);
+	}
 	return style;
 }
 

@@ -20,6 +20,7 @@ enum topic_id {
 	TOPIC_PENDING,
 	TOPIC_EGRESS,
 	TOPIC_GRANTS,
+	TOPIC_HOST,
 	TOPIC_CHANGES,
 	TOPIC_CHECKPOINTS,
 	TOPIC_ACTIVITY, /* Costly to keep up, so watched only while its sheet is open. */

@@ -79,6 +79,8 @@ static void build(struct app *app, struct sheet *s)
 		{ "commands", "Commands started, newest first", write_events },
 	};
 
+	if (!app->topics[TOPIC_ACTIVITY])
+		page_say(&s->page, TONE_DIM, "Looking…");
 	for (size_t i = 0; i < COUNT(sections) && app->topics[TOPIC_ACTIVITY]; i++) {
 		const json_t *all = json_object_get(app->topics[TOPIC_ACTIVITY], sections[i].key);
 
