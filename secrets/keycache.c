@@ -33,8 +33,7 @@ int keycache_store(const struct secret *key, int64_t ms, struct err *e)
 
 	if (!name)
 		return -1;
-	/* It gets its time limit in this process's own keyring, so it is never shared without one.
-	 */
+	/* It is shared only once it has its time limit. */
 	long id = syscall(SYS_add_key, "user", name, key->bytes, key->size,
 			  (long)KEY_SPEC_PROCESS_KEYRING);
 	if (id < 0 || syscall(SYS_keyctl, KEYCTL_SET_TIMEOUT, id, seconds ? seconds : 1L) < 0 ||

@@ -235,8 +235,7 @@ static int end_change(struct grants *g, enum scope scope, struct err *e)
 {
 	struct err ignored;
 
-	/* A session's own file serves only to resume it, so a full disk need not block an answer.
-	 */
+	/* A session's file is only for resuming, so a full disk need not block an answer. */
 	if (save(g, scope, e) == 0 || scope != SCOPE_ALWAYS)
 		return 0;
 	load(g, scope, &ignored);

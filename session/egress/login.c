@@ -140,8 +140,7 @@ void logins_refresh(struct egress *g)
 
 	if (!path || !file_stamp_update(&all->seen, path))
 		return;
-	/* Without the key, tokens that may still work are better than newer ones that are locked.
-	 */
+	/* Tokens that may still work are better than newer ones that are locked. */
 	for (struct login *l = all->first; l; l = l->next)
 		if (l->access && (all->key || !l->access->value))
 			follow_vault(l);

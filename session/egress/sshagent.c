@@ -53,8 +53,7 @@ static void hang_up(struct caller *c)
 	free(c);
 }
 
-/* The size of the whole message at the front, 0 if it has yet to arrive, or -1 if it is too long.
- */
+/* The first message's size: 0 if some has yet to arrive, -1 if it is too long. */
 static ssize_t whole_message(struct evbuffer *in)
 {
 	struct reader r = { .at = evbuffer_pullup(in, LENGTH_SIZE), .left = LENGTH_SIZE };

@@ -1,5 +1,4 @@
-/* Subcommands about rules. They ask a running session, and otherwise work on the project's files.
- */
+/* Subcommands about rules. They ask a running session, or else work on the project's files. */
 #pragma once
 
 #include "tui/cli/command.h"

@@ -1,5 +1,4 @@
-/* What a session needs from the user before it starts, while there is still a terminal to ask on.
- */
+/* What a session needs from the user before it starts, while there is a terminal to ask on. */
 #pragma once
 
 #include "session/config/settings.h"
