@@ -183,6 +183,19 @@ static void op_checkpoint(struct session *s, struct call *call, json_t *args)
 	(js_bool(args, "memory") ? cut : gather_then_cut)(errand);
 }
 
+static void on_relisted(void *arg, struct message *reply)
+{
+	AUTO_JSON json_t *data = workspace_checkpoints(((struct errand *)arg)->session);
+
+	json_object_set(reply->body, "data", data);
+	errand_end(arg, reply);
+}
+
+static void op_checkpoints(struct session *s, struct call *call, UNUSED json_t *args)
+{
+	send_errand(errand_new(s, call, json_object()), "relist", on_relisted);
+}
+
 /* Copies the members that a client may set. Checkpoint numbers must be numbers. */
 static json_t *checked_args(const json_t *args, struct err *e)
 {
@@ -218,8 +231,9 @@ static int tidy_paths(json_t *args, struct err *e)
 		const char *path = json_string_value(json_array_get(paths, i));
 		AUTO_STRV struct strv parts = { 0 };
 
-		strv_split(&parts, path ? path : "..", "/");
-		if (strv_has(&parts, "..") || *path == '/' || !*path)
+		if (path && *path != '/')
+			strv_split(&parts, path, "/");
+		if (!parts.count || strv_has(&parts, ".."))
 			return err_set(e, 0,
 				       "each path must be relative to the workspace, without ..");
 		for (size_t k = parts.count; k--;)
@@ -342,6 +356,7 @@ OP(timeline, ask)
 
 const struct op workspace_ops[] = {
 	{ "checkpoint", op_checkpoint, true },
+	{ "checkpoints", op_checkpoints, true },
 	{ "rollback", op_rollback, true },
 	{ "undo", op_undo, true },
 	{ "revert", op_revert, true },

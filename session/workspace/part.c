@@ -269,7 +269,7 @@ static json_t *describe_changes(struct session *s)
 	return json_incref(s->files->changes);
 }
 
-static json_t *describe_checkpoints(struct session *s)
+json_t *workspace_checkpoints(struct session *s)
 {
 	json_t *data = json_deep_copy(s->files->checkpoints), *item;
 	size_t i;
@@ -284,7 +284,7 @@ static json_t *describe_checkpoints(struct session *s)
 
 static const struct topic topics[] = {
 	{ "changes", describe_changes, false },
-	{ "checkpoints", describe_checkpoints, true },
+	{ "checkpoints", workspace_checkpoints, true },
 	{ 0 },
 };
 

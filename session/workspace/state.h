@@ -26,6 +26,8 @@ extern const struct op workspace_ops[];
  */
 void workspace_went_quiet(struct session *s);
 
+json_t *workspace_checkpoints(struct session *s); /* The topic. */
+
 /* Gives a worker that replaces a dead one its first job. */
 void workspace_reopen_worker(void *session);
 

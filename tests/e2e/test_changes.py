@@ -97,6 +97,20 @@ def test_huge_changes_are_capped_with_a_note(world):
     assert "left out" in notes[0] and "larger than" in notes[1] and "4000 more lines" in notes[2]
 
 
+def test_endless_names_cannot_burst_a_reply(world):
+    session = world.start()
+    dig = (
+        "import os\n"
+        "for _ in range(100): os.mkdir(b'\\xff' * 250); os.chdir(b'\\xff' * 250)\n"
+        "for n in range(200): open(f'{n}.mk', 'w'); os.mkfifo(str(n))\n"
+    )
+    session.run("exec", "--", "python3", "-c", dig)
+    assert session.connect().call("changes")["file_count"] == 200
+    assert session.json("rollback", 0, "--yes")["file_count"] == 200
+    session.run("stop")
+    assert session.journal("notice") == [] and session.record()["summary"]["left_out"]
+
+
 def test_patches_apply_with_git(world):
     odd = ["s p", 'q"uote', "t\tab", "new\nline", "caf\xe9", "\udcff", "back\\slash"]
     for name in ["text", "gone", "mode", "to-link", "to-dir", "to-file/f", *odd]:

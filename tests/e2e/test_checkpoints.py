@@ -429,11 +429,11 @@ def test_prompts_and_pauses_take_checkpoints_and_gc_expires_them(world):
         control.wait_event("checkpoints", lambda data: len(data["checkpoints"]) > count)
 
     edit_and_rest("passing")
-    control.call("prompted", text="add rate\n limiting")
+    control.call("screen-prompted", text="add rate\n limiting")
     control.wait_event("checkpoints", lambda data: len(data["checkpoints"]) == 3)
     (world.workspace / "passing").unlink()
     control.wait_event("checkpoints", lambda data: len(data["checkpoints"]) == 4)
-    control.call("prompted", text="now test it")
+    control.call("screen-prompted", text="now test it")
     control.wait_event("checkpoints", lambda data: len(data["checkpoints"]) == 5)
     edit_and_rest("lasting")
     checkpoint(session, "-m", "mine")
@@ -459,7 +459,7 @@ def test_prompts_and_pauses_take_checkpoints_and_gc_expires_them(world):
     assert "no checkpoints" in session.run("diff", status=1).stderr
 
 
-def test_a_second_session_reads_only_what_changed(world):
+def test_the_stat_cache_hides_no_edit_and_may_be_damaged(world):
     world.write("same", "1\n")
     edited = world.write("edited", "1\n")
     world.sh("true")

@@ -256,7 +256,7 @@ static void a_damaged_object_replaces_nothing(void **state)
 	(void)state;
 	set_scene(&s);
 	rig_shell("printf xxxxxxxx | dd of=$(ls ../store/objects/pack/*.pack) bs=1 seek=2000 "
-		  "conv=notrunc");
+		  "conv=notrunc status=none");
 	AUTO_JSON json_t *report =
 		rig_try(&s.rig, "rollback", json_pack("{si}", "id", 0), &(struct err){ 0 });
 

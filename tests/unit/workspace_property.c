@@ -1,6 +1,7 @@
 /* Random edits, checkpoints, rollbacks and undos, against an independent record of the tree. */
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "tests/unit/workspace_rig.h"
 
@@ -290,9 +291,41 @@ static void applying_in_parts_makes_the_real_tree_the_staged_one(void **state)
 	for_each_seed(edit_and_apply);
 }
 
+static uint64_t files_read_by_a_checkpoint(struct rig *r)
+{
+	if (!r->engine)
+		r->engine = engine_open(r->config, rig_ignore, NULL, &(struct err){ 0 });
+	r->engine->mirror.effort = 0;
+	rig_run(r, "gather", NULL, "");
+	uint64_t read = r->engine->mirror.effort;
+
+	rig_checkpoint(r);
+	return read;
+}
+
+static void only_what_changed_is_read(void **state)
+{
+	int64_t deadline = clock_ms() + 30000;
+	struct rig r;
+
+	(void)state;
+	rig_make(&r);
+	rig_shell("for n in $(seq 50); do echo $n > $n; done");
+	assert_int_equal(files_read_by_a_checkpoint(&r), 50);
+	/* A stamp is trusted only once a later write could not have left it the same. */
+	do
+		rig_close(&r);
+	while (files_read_by_a_checkpoint(&r) && clock_ms() < deadline);
+	assert_true(clock_ms() < deadline);
+	rig_shell("echo edited > 7");
+	assert_int_equal(files_read_by_a_checkpoint(&r), 1);
+	rig_remove(&r);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(only_what_changed_is_read),
 		cmocka_unit_test(every_rollback_matches_the_record),
 		cmocka_unit_test(applying_in_parts_makes_the_real_tree_the_staged_one),
 	};

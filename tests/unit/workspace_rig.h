@@ -8,6 +8,7 @@
 #include <cmocka.h>
 #include <dirent.h>
 #include <fcntl.h>
+#include <spawn.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -98,16 +99,15 @@ static inline int64_t rig_rollback(struct rig *r, int64_t id)
 	return rig_run(r, "rollback", json_pack("{sI}", "id", (json_int_t)id), "saved");
 }
 
+/* Spawned, because a fork is slow under the sanitizers. */
 static inline void rig_shell(const char *script)
 {
-	AUTO_BUF struct buf said = { 0 };
-	struct child_job job = { .argv = (char *[]){ "/bin/sh", "-ec", (char *)script, NULL },
-				 .dir = ".",
-				 .errors = &said,
-				 .timeout_ms = 60000 };
+	char *argv[] = { "/bin/sh", "-ec", (char *)script, NULL };
+	pid_t pid;
 
-	if (child_run(&job, &(struct err){ 0 }) != 0)
-		fail_msg("%s: %s", script, buf_text(&said));
+	if (posix_spawn(&pid, argv[0], NULL, NULL, argv, environ) != 0 ||
+	    child_wait(pid, 60000) != 0)
+		fail_msg("%s", script);
 }
 
 static inline void rig_fsck(void)

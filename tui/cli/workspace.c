@@ -115,7 +115,8 @@ static void print_checkpoints(const json_t *data)
 static int cmd_checkpoints(const struct args *args, struct err *e)
 {
 	AUTO_CLIENT struct client *client = client_open(args_word(args, 0), NULL, e);
-	AUTO_JSON json_t *data = client ? client_get(client, "checkpoints", e) : NULL;
+	AUTO_JSON json_t *reply = client ? client_call(client, "checkpoints", NULL, e) : NULL;
+	const json_t *data = json_object_get(reply, "data");
 
 	if (!data)
 		return -1;

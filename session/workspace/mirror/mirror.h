@@ -21,6 +21,8 @@ struct mirror {
 	uint64_t effort; /* The reading, in files' worth, that a saved stat cache would spare. */
 	bool cache_orphaned; /* The stat cache is damaged, or its witness has gone. */
 
+	uint64_t reading; /* The bytes that the present scan has to read. */
+
 	/* Called now and then during a long scan. total is 0 while files are being counted. */
 	void (*progress)(void *arg, size_t done, size_t total);
 	void *arg;

@@ -33,9 +33,8 @@ struct listing node_listing(const struct node *dir)
 struct node *node_child(const struct node *dir, const char *name)
 {
 	struct listing l = node_listing(dir);
-	ssize_t index = listing_find(&l, name);
 
-	return index < 0 ? NULL : dir->children[index];
+	return node_of(listing_find(&l, name));
 }
 
 struct node *node_find(struct node *top, const char *path)

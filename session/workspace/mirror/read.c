@@ -149,8 +149,10 @@ int mirror_read(struct mirror *m, const struct nodes *files, struct store *s, st
 	struct reading r = { .mirror = m, .files = files, .store = s };
 	size_t work = files->count;
 
+	m->reading = 0;
 	for (size_t i = 0; i < files->count; i++)
-		work += files->items[i]->stamp.size / FILE_WORTH;
+		m->reading += files->items[i]->stamp.size;
+	work += m->reading / FILE_WORTH;
 	for (size_t i = 0; i < POOL_THREADS; i++)
 		r.hands[i].dir = -1;
 	struct pool_job job = { .count = files->count,

@@ -17,13 +17,16 @@ struct meeting {
 
 static void note(struct merge *m, const char *path, const char *what)
 {
-	if (m->notes.count < NOTES_MAX)
-		strv_addf(&m->notes, "%s %s", path, what);
+	AUTO_FREE char *text = xasprintf("%s %s", path, what);
+
+	if (json_array_size(m->notes) < NOTES_MAX)
+		json_array_append_new(m->notes, view_brief(text));
 }
 
 static void conflict(struct merge *m, const char *path, const char *why)
 {
-	strv_add(&m->conflicts, path);
+	if (m->conflict_count++ < NOTES_MAX)
+		json_array_append_new(m->conflicts, view_brief(path));
 	note(m, path, why);
 }
 
@@ -128,9 +131,7 @@ static int merge_leaf(struct merge *m, struct meeting *x, struct err *e)
 
 static struct entry entry_named(const struct listing *l, const char *name)
 {
-	ssize_t index = listing_find(l, name);
-
-	return held_of(index < 0 ? NULL : l->items[index]).copy;
+	return held_of(listing_find(l, name)).copy;
 }
 
 /* A directory's new entries. */
@@ -192,8 +193,8 @@ static int merge_children(struct merge *m, const struct meeting *dir, const stru
 		for (size_t i = 0; i < sides[side].count; i++) {
 			const char *name = sides[side].items[i]->name;
 
-			if ((side > 0 && listing_find(&sides[0], name) >= 0) ||
-			    (side > 1 && listing_find(&sides[1], name) >= 0))
+			if ((side > 0 && listing_find(&sides[0], name)) ||
+			    (side > 1 && listing_find(&sides[1], name)))
 				continue;
 			AUTO_FREE char *path =
 				xasprintf("%s%s%s", dir->path, *dir->path ? "/" : "", name);
@@ -248,8 +249,8 @@ static int merge_name(struct merge *m, struct meeting *x, struct err *e)
 	}
 	if (x->base.kind == ENTRY_DIR || x->staged.kind == ENTRY_DIR)
 		return merge_directory(m, x, e);
-	if (m->partial)
-		x->staged.oid = *m->partial;
+	if (!git_oid_is_zero(&m->partial))
+		x->staged.oid = m->partial;
 	return scope == SCOPE_INSIDE ? merge_leaf(m, x, e) : 0;
 }
 
@@ -267,6 +268,6 @@ int merge_run(struct merge *m, struct err *e)
 void merge_free(struct merge *m)
 {
 	strv_free(&m->paths);
-	strv_free(&m->conflicts);
-	strv_free(&m->notes);
+	json_decref(m->conflicts);
+	json_decref(m->notes);
 }

@@ -8,14 +8,15 @@ struct merge {
 	const struct view *view;
 	struct entry base, staged, real; /* Three top directories. */
 	struct strv paths;               /* If there are any, only these and what is below them. */
-	const git_oid *partial;          /* The one path's staged contents are these instead. */
+	git_oid partial;                 /* If set, the one path's staged contents. */
 	bool markers;                    /* Write conflicting lines with git's markers. */
 
 	/* What merge_run finds. */
 	struct entry new_real;
 	struct entry
 		new_base; /* base with what was merged, so that only the rest is still staged. */
-	struct strv conflicts, notes;
+	size_t conflict_count;
+	json_t *conflicts, *notes; /* Arrays of the first few. The caller makes them. */
 };
 
 int merge_run(struct merge *m, struct err *e);

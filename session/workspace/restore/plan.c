@@ -96,7 +96,7 @@ static bool is_unfinished(const struct pair *pair)
 	if (pair->before)
 		return entry_same(pair->before, pair->third);
 	return !pair->third ||
-	       (pair->third->kind == ENTRY_DIR) != (pair->after->kind == ENTRY_DIR) ||
+	       (pair->third->kind == ENTRY_DIR) != entry_is(pair->after, ENTRY_DIR) ||
 	       pair->third->kind == ENTRY_OUT;
 }
 

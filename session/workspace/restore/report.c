@@ -5,7 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-enum { LISTED_MAX = 2000, LISTED_BYTES = 1 << 20, NAMED_MAX = 10, NOTES_MAX = 60 };
+enum { LISTED_MAX = 2000, LISTED_BYTES = 512 << 10, NAMED_MAX = 10, NOTES_MAX = 60 };
 
 /* NULL for a step that goes without saying, such as making the directory of a file. */
 static const char *action_of(const struct step *step, const struct step *next)
@@ -28,7 +28,9 @@ static const char *action_of(const struct step *step, const struct step *next)
 static char *shown_path(const struct step *step, bool outside)
 {
 	const char *nested = strstr(step->path, "/.git/");
-	const char *git = text_starts(step->path, ".git/") ? step->path : nested ? nested + 1 : NULL;
+	const char *git = text_starts(step->path, ".git/") ? step->path
+			  : nested                         ? nested + 1
+							   : NULL;
 	bool directory = step->kind != STEP_WRITE && step->kind != STEP_REMOVE;
 
 	if (git && !outside && strcmp(git, ".git/config") != 0 &&
@@ -57,8 +59,9 @@ static void list_files(const struct plan *p, const json_t *outside, json_t *repo
 		}
 		bytes += strlen(path);
 		if (count++ < LISTED_MAX && bytes < LISTED_BYTES)
-			json_array_append_new(files, json_pack("{so ss sb}", "path", js_text(path),
-							       "action", action, "outside", marked));
+			json_array_append_new(files,
+					      json_pack("{so ss sb}", "path", view_brief(path),
+							"action", action, "outside", marked));
 	}
 	json_object_set_new(report, "files", files);
 	js_set_int(report, "file_count", (int64_t)count);
@@ -75,7 +78,7 @@ static void note_names(json_t *notes, const char *what, struct strv *names)
 	AUTO_FREE char *list = strv_join(names, ", "), *text = xasprintf("%s: %s", what, list);
 
 	if (count)
-		json_array_append_new(notes, js_text(text));
+		json_array_append_new(notes, view_brief(text));
 	strv_free(names);
 }
 
@@ -88,7 +91,7 @@ json_t *report_plan(const struct plan *p, const json_t *outside, const json_t *u
 
 	list_files(p, outside, report);
 	for (i = 0; i < p->notes.count && i < NOTES_MAX; i++)
-		json_array_append_new(notes, js_text(p->notes.items[i]));
+		json_array_append_new(notes, view_brief(p->notes.items[i]));
 	json_object_foreach ((json_t *)p->kept, kept, item)
 		strv_add(&names, kept);
 	note_names(notes, "kept, because they were changed from outside the sandbox", &names);

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "base/mem.h"
+#include "base/paths.h"
 
 enum { LINE_MAX_SEARCHED = 4096, RANDOM_MIN = 20 };
 
@@ -14,14 +15,31 @@ static const char host_files[] =
 	".git .git/config .git/hooks .git/hooks/* .gitmodules .gitattributes .husky/* .githooks/* "
 	".pre-commit-config.yaml lefthook.yml .envrc .bellglass mise.toml .mise.toml "
 	".vscode/tasks.json .vscode/settings.json .vscode/launch.json .vscode/mcp.json "
-	"*.code-workspace .idea/*.xml .zed/* .dir-locals.el .exrc .nvim.lua .gdbinit .devcontainer/* "
+	"*.code-workspace .idea/*.xml .zed/* .dir-locals.el .exrc .nvim.lua .gdbinit "
+	".devcontainer/* "
 	".github/workflows/* .github/actions/* .gitlab-ci.yml .circleci/* .ci/* Jenkinsfile "
 	"package.json .npmrc .yarnrc .yarnrc.yml .pnpmfile.cjs Makefile GNUmakefile *.mk justfile "
-	"Taskfile.yml CMakeLists.txt meson.build configure setup.py pyproject.toml conftest.py tox.ini "
-	"noxfile.py sitecustomize.py build.rs .cargo/config* Rakefile Gemfile build.gradle* gradlew "
+	"Taskfile.yml CMakeLists.txt meson.build configure setup.py pyproject.toml conftest.py "
+	"tox.ini "
+	"noxfile.py sitecustomize.py build.rs .cargo/config* Rakefile Gemfile build.gradle* "
+	"gradlew "
 	"pom.xml mvnw flake.nix shell.nix Dockerfile docker-compose.y*ml compose.y*ml Vagrantfile "
 	".mcp.json .claude/settings*.json .claude/hooks/* .claude/commands/* .claude/skills/* "
-	".claude/agents/* .codex/* .gemini/settings.json .cursor/*.json .aider.conf.yml opencode.json";
+	".claude/agents/* .codex/* .gemini/settings.json .cursor/*.json .aider.conf.yml "
+	"opencode.json";
+
+static bool ends_like(const char *path, const char *glob)
+{
+	if (*glob == '*')
+		return fnmatch(glob, paths_last(path), FNM_CASEFOLD) == 0;
+	for (const char *tail = path; tail; tail = strchr(tail, '/')) {
+		tail += *tail == '/';
+		if (tolower(*glob) == tolower((unsigned char)*tail) &&
+		    fnmatch(glob, tail, FNM_CASEFOLD) == 0)
+			return true;
+	}
+	return false;
+}
 
 bool caution_host_runs(const char *path)
 {
@@ -32,12 +50,8 @@ bool caution_host_runs(const char *path)
 
 		*(char *)mempcpy(glob, at, length) = '\0';
 		at += length;
-		for (const char *tail = path; tail; tail = strchr(tail, '/')) {
-			tail += *tail == '/';
-			if ((*glob == '*' || tolower(*glob) == tolower((unsigned char)*tail)) &&
-			    fnmatch(glob, tail, FNM_CASEFOLD) == 0)
-				return true;
-		}
+		if (ends_like(path, glob))
+			return true;
 	}
 	return false;
 }
@@ -62,9 +76,9 @@ static size_t random_length(const char *text)
 
 static bool has_issued_token(const char *line)
 {
-	static const char *const prefixes[] = { "AKIA",   "ASIA",     "AIza",  "ghp_",  "gho_",
-						"ghs_",   "github_pat_", "glpat-", "npm_", "pypi-",
-						"sk-",    "sk_live_", "xoxb-", "xoxp-", "hf_" };
+	static const char *const prefixes[] = { "AKIA", "ASIA",        "AIza",   "ghp_",  "gho_",
+						"ghs_", "github_pat_", "glpat-", "npm_",  "pypi-",
+						"sk-",  "sk_live_",    "xoxb-",  "xoxp-", "hf_" };
 
 	for (size_t i = 0; i < COUNT(prefixes); i++)
 		for (const char *at = line; (at = strstr(at, prefixes[i])); at++)

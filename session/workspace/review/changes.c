@@ -12,7 +12,7 @@
 
 enum {
 	LISTED_MAX = 2000,
-	LISTED_BYTES = 1 << 20,
+	LISTED_BYTES = 512 << 10,
 	FLAGGED_EXTRA = 200, /* So that a flood of files cannot bury the ones that matter. */
 	MASS_DELETION = 20,
 	SIMILAR_MAX = 32, /* With more deleted or added files, a rename must be exact. */
@@ -233,13 +233,13 @@ static const char *status_of(const struct change *c)
 static json_t *describe(const struct change *c, const json_t *counts)
 {
 	const struct entry *before = &c->before.copy, *after = &c->after.copy;
-	json_t *out = json_pack("{so ss sI sI so}", "path", js_text(c->path), "status",
+	json_t *out = json_pack("{so ss sI sI so}", "path", view_brief(c->path), "status",
 				status_of(c), "added", (json_int_t)js_int(counts, "added", 0),
 				"removed", (json_int_t)js_int(counts, "removed", 0), "version",
 				json_sprintf("%.16s-%o", oid_show(&after->oid).text, after->mode));
 
 	if (c->old_path)
-		js_set_text(out, "old_path", c->old_path);
+		json_object_set_new(out, "old_path", view_brief(c->old_path));
 	if (js_bool(counts, "binary") || js_bool(counts, "large"))
 		js_set_bool(out, js_bool(counts, "large") ? "large" : "binary", true);
 	if (before->kind == ENTRY_FILE && after->kind == ENTRY_FILE &&
@@ -319,7 +319,7 @@ int changes_count(const struct view *v, const struct entry *before, const struct
 	if (collect(v, before, after, &f, e) < 0)
 		return -1;
 	for (size_t i = 0; i < f.count; i++)
-		json_array_append_new(paths, js_text(f.items[i].path));
+		json_array_append_new(paths, view_brief(f.items[i].path));
 	*count = f.total;
 	return 0;
 }

@@ -12,7 +12,7 @@ enum { PATCH_FILE_MAX = 512 << 20, OMITTED_MAX = 100 };
 struct patching {
 	const struct view *view;
 	int fd;
-	struct strv *omitted;
+	json_t *omitted;
 };
 
 static bool is_plain(unsigned char c)
@@ -116,8 +116,8 @@ static int enter(void *arg, const struct pair *p, struct err *e)
 	if (strcmp(p->name, ".git") == 0)
 		return VIEW_SKIP;
 	if (entry_is(p->before, ENTRY_OUT) || entry_is(p->after, ENTRY_OUT)) {
-		if (w->omitted->count < OMITTED_MAX)
-			strv_add(w->omitted, p->path);
+		if (json_array_size(w->omitted) < OMITTED_MAX)
+			json_array_append_new(w->omitted, view_brief(p->path));
 		return VIEW_SKIP;
 	}
 	if (before && after && before->kind != after->kind) {
@@ -125,13 +125,15 @@ static int enter(void *arg, const struct pair *p, struct err *e)
 			return -1;
 		before = NULL;
 	}
-	return (before || after) && write_file(w, p->path, before, after, e) < 0 ? -1 : VIEW_DESCEND;
+	return (before || after) && write_file(w, p->path, before, after, e) < 0 ? -1
+										 : VIEW_DESCEND;
 }
 
 int patch_write(const struct view *v, const struct entry *before, const struct entry *after, int fd,
-		struct strv *omitted, struct err *e)
+		json_t *omitted, struct err *e)
 {
 	struct patching w = { .view = v, .fd = fd, .omitted = omitted };
 
-	return view_compare(v, before, after, NULL, &(struct comparison){ .enter = enter, .arg = &w }, e);
+	return view_compare(v, before, after, NULL,
+			    &(struct comparison){ .enter = enter, .arg = &w }, e);
 }

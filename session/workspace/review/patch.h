@@ -3,6 +3,6 @@
 
 #include "session/workspace/review/view.h"
 
-/* Adds to `omitted` the changed paths that a patch cannot hold because they are not covered. */
+/* Adds to an array the changed paths that a patch cannot hold because they are not covered. */
 int patch_write(const struct view *v, const struct entry *before, const struct entry *after, int fd,
-		struct strv *omitted, struct err *e);
+		json_t *omitted, struct err *e);

@@ -19,8 +19,9 @@ static void gather(const struct node *dir, json_t *out)
 
 		if (child->entry.kind == ENTRY_OUT) {
 			node_path(child, &path);
-			json_array_append_new(out, json_pack("{so ss}", "path", js_text(path.data), "why",
-							     out_reason_word(child->entry.mode)));
+			json_array_append_new(out,
+					      json_pack("{so ss}", "path", view_brief(path.data),
+							"why", out_reason_word(child->entry.mode)));
 		} else if (child->flags & NODE_HAS_OUT) {
 			gather(child, out);
 		}
@@ -82,7 +83,7 @@ static int note_difference(void *arg, const struct pair *p, UNUSED struct err *e
 	if (!entry_is(out, ENTRY_OUT))
 		return VIEW_DESCEND;
 	if (json_array_size(arg) < LISTED_MAX)
-		json_array_append_new(arg, json_pack("{so ss}", "path", js_text(p->path), "why",
+		json_array_append_new(arg, json_pack("{so ss}", "path", view_brief(p->path), "why",
 						     out_reason_word(out->mode)));
 	return VIEW_SKIP;
 }
@@ -111,7 +112,8 @@ json_t *uncovered_changed(const struct view *v, const json_t *checkpoint, struct
 		AUTO_FREE char *path = js_bytes(json_object_get(item, "path"));
 
 		/* Each gets its share of the time that is left. */
-		s.deadline = clock_ms() + 1 + clock_left(end) / (int64_t)(json_array_size(present) - i);
+		s.deadline =
+			clock_ms() + 1 + clock_left(end) / (int64_t)(json_array_size(present) - i);
 		if (!is_listed(changed, item) && search(&s, path))
 			json_array_append(changed, item);
 	}

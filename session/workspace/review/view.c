@@ -9,6 +9,8 @@
 #include "base/mem.h"
 #include "base/text.h"
 
+enum { BRIEF_END = 500 };
+
 int view_list(const struct view *v, const struct entry *entry, struct listing *out, struct err *e)
 {
 	*out = (struct listing){ 0 };
@@ -64,13 +66,6 @@ const struct entry *held_entry(const struct held *h)
 	return h->live ? h->live : h->copy.kind == ENTRY_NONE ? NULL : &h->copy;
 }
 
-static const struct entry *named(const struct listing *l, const char *name)
-{
-	ssize_t index = listing_find(l, name);
-
-	return index < 0 ? NULL : l->items[index];
-}
-
 int view_find(const struct view *v, const struct entry *top, const char *path, struct held *out,
 	      struct err *e)
 {
@@ -83,7 +78,7 @@ int view_find(const struct view *v, const struct entry *top, const char *path, s
 
 		if (view_list(v, held_entry(out), &l, e) < 0)
 			return -1;
-		*out = held_of(named(&l, parts.items[i]));
+		*out = held_of(listing_find(&l, parts.items[i]));
 	}
 	return 0;
 }
@@ -110,10 +105,11 @@ static int visit_contents(const struct view *v, const struct pair *dir, const st
 		p.after = order >= 0 ? b.items[j++] : NULL;
 		if (entry_same(p.before, p.after))
 			continue;
-		AUTO_FREE char *path = xasprintf("%s%s%s", dir->path, *dir->path ? "/" : "", p.name);
+		AUTO_FREE char *path =
+			xasprintf("%s%s%s", dir->path, *dir->path ? "/" : "", p.name);
 
 		p.path = path;
-		p.third = named(&third, p.name);
+		p.third = listing_find(&third, p.name);
 		if (visit(v, &p, c, e) < 0)
 			return -1;
 	}
@@ -137,13 +133,26 @@ static int visit(const struct view *v, const struct pair *p, const struct compar
 int view_compare(const struct view *v, const struct entry *before, const struct entry *after,
 		 const struct entry *third, const struct comparison *c, struct err *e)
 {
-	struct pair top = { .path = "", .name = "", .before = before, .after = after, .third = third };
+	struct pair top = {
+		.path = "", .name = "", .before = before, .after = after, .third = third
+	};
 
 	return entry_same(before, after) ? 0 : visit(v, &top, c, e);
 }
 
+json_t *view_brief(const char *text)
+{
+	size_t length = strlen(text);
+
+	if (length <= 2 * (size_t)BRIEF_END)
+		return js_text(text);
+	AUTO_FREE char *ends = xasprintf("%.*s...%s", BRIEF_END, text, text + length - BRIEF_END);
+
+	return js_text(ends);
+}
+
 bool view_in_git(const char *path)
 {
-	return strcmp(path, ".git") == 0 || text_starts(path, ".git/") || text_ends(path, "/.git") ||
-	       strstr(path, "/.git/");
+	return strcmp(path, ".git") == 0 || text_starts(path, ".git/") ||
+	       text_ends(path, "/.git") || strstr(path, "/.git/");
 }

@@ -1,6 +1,7 @@
 /* Reads and compares trees, whether they are checkpoints or the workspace as the mirror has it. */
 #pragma once
 
+#include "base/js.h"
 #include "session/workspace/mirror/mirror.h"
 
 struct view {
@@ -48,6 +49,9 @@ struct comparison {
 /* Visits the differences in order of name. `third` may be NULL. */
 int view_compare(const struct view *v, const struct entry *before, const struct entry *after,
 		 const struct entry *third, const struct comparison *c, struct err *e);
+
+/* A path or a sentence for a reply. Its middle is cut if it is so long that a list could burst. */
+json_t *view_brief(const char *text);
 
 /* Whether a path is inside a .git directory, or is one. */
 bool view_in_git(const char *path);

@@ -23,8 +23,8 @@ enum { STORE_VERSION = 1 };
 
 /* The settings keep a curious `git gc` from making deltas or packing the refs. */
 static const char config_text[] = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n"
-				 "[gc]\n\tauto = 0\n\tpackRefs = false\n"
-				 "[pack]\n\twindow = 0\n[repack]\n\twriteBitmaps = false\n";
+				  "[gc]\n\tauto = 0\n\tpackRefs = false\n"
+				  "[pack]\n\twindow = 0\n[repack]\n\twriteBitmaps = false\n";
 static const char head_text[] = "ref: refs/heads/none\n";
 
 static int lock(const struct store *s, struct err *e)
@@ -154,6 +154,19 @@ static int add_pack(struct store *s, const char *name, struct err *e)
 	return 0;
 }
 
+static void close_others(struct store *s, const struct strv *names)
+{
+	size_t kept = 0;
+
+	for (size_t i = 0; s->packs && i < s->pack_count; i++) {
+		if (strv_has(names, s->packs[i].name))
+			s->packs[kept++] = s->packs[i];
+		else
+			pack_close(&s->packs[i]);
+	}
+	s->pack_count = kept;
+}
+
 int store_reload(struct store *s, struct err *e)
 {
 	AUTO_STRV struct strv files = { 0 }, names = { 0 };
@@ -165,11 +178,7 @@ int store_reload(struct store *s, struct err *e)
 			*strrchr(files.items[i], '.') = '\0';
 			strv_add(&names, files.items[i]);
 		}
-	for (size_t i = s->pack_count; i--;)
-		if (!strv_has(&names, s->packs[i].name)) {
-			pack_close(&s->packs[i]);
-			s->packs[i] = s->packs[--s->pack_count];
-		}
+	close_others(s, &names);
 	for (size_t i = 0; i < names.count; i++)
 		if (!is_open(s, names.items[i]) && add_pack(s, names.items[i], e) < 0)
 			return -1;
@@ -340,8 +349,8 @@ int store_read_tree(struct store *s, const git_oid *oid, struct listing *out, st
 	return tree_decode(buf_text(&bytes), bytes.len, out, e);
 }
 
-int store_write_file(struct store *s, const char *name, const void *bytes, size_t size, bool durable,
-		     struct err *e)
+int store_write_file(struct store *s, const char *name, const void *bytes, size_t size,
+		     bool durable, struct err *e)
 {
 	AUTO_FD int fd = openat(s->scratch, "new", O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	AUTO_FREE char *above = paths_parent(name);

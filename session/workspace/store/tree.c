@@ -56,16 +56,17 @@ void listing_free(struct listing *l)
 
 static int by_name(const void *a, const void *b)
 {
-	return strcmp((*(const struct entry *const *)a)->name, (*(const struct entry *const *)b)->name);
+	return strcmp((*(const struct entry *const *)a)->name,
+		      (*(const struct entry *const *)b)->name);
 }
 
-ssize_t listing_find(const struct listing *l, const char *name)
+const struct entry *listing_find(const struct listing *l, const char *name)
 {
 	const struct entry *key = &(struct entry){ .name = name };
 	const struct entry *const *found =
 		l->count ? bsearch(&key, l->items, l->count, sizeof(void *), by_name) : NULL;
 
-	return found ? found - l->items : -1;
+	return found ? *found : NULL;
 }
 
 git_oid tree_filler(void)

@@ -52,8 +52,7 @@ struct listing {
 void listing_free(struct listing *l);
 #define AUTO_LISTING __attribute__((cleanup(listing_free)))
 
-/* The index of the entry of that name, or -1. */
-ssize_t listing_find(const struct listing *l, const char *name);
+const struct entry *listing_find(const struct listing *l, const char *name);
 
 void tree_encode(const struct listing *l, struct buf *out);
 int tree_decode(const void *bytes, size_t size, struct listing *out, struct err *e);

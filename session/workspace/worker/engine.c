@@ -125,7 +125,7 @@ int engine_gather(struct engine *g, struct err *e)
 	return mirror_capture(&g->mirror, g->store, e);
 }
 
-static json_t *job_list(struct engine *g, UNUSED const json_t *args, UNUSED struct err *e)
+static json_t *describe_history(const struct engine *g)
 {
 	static const char *const shown[] = { "id", "time", "label", "kind", "files" };
 	json_t *list = json_array(), *record;
@@ -144,8 +144,16 @@ static json_t *job_list(struct engine *g, UNUSED const json_t *args, UNUSED stru
 
 void engine_announce(struct engine *g)
 {
-	g->emit(g->arg,
-		json_pack("{ss so}", "event", "checkpoints", "data", job_list(g, NULL, NULL)));
+	g->emit(g->arg, json_pack("{ss so}", "event", "checkpoints", "data", describe_history(g)));
+}
+
+/* `gc` can remove checkpoints behind a session's back. */
+static json_t *job_relist(struct engine *g, UNUSED const json_t *args, struct err *e)
+{
+	if (store_reload(g->store, e) < 0)
+		return NULL;
+	engine_announce(g);
+	return json_object();
 }
 
 /* A checkpoint is worth having even if the one before it is too damaged to compare with. */
@@ -311,6 +319,7 @@ static const struct {
 	{ "base", job_base },
 	{ "timeline", job_timeline },
 	{ "finish", job_finish },
+	{ "relist", job_relist },
 	{ "stage", job_stage },
 	{ "apply", job_apply },
 	{ "discard", job_discard },

@@ -109,7 +109,7 @@ static void take(struct quarantine *q, int dir, const char *path, const struct b
 		json_object_set_new_nocheck(q->original, path, json_string(""));
 	if (code || q->taken <= KEPT_COUNT)
 		emit(q, json_pack("{ss so so ss*}", "event", "quarantine", "path",
-				  js_text(shown(q, path)), "kept", js_text(kept), "error",
+				  view_brief(shown(q, path)), "kept", js_text(kept), "error",
 				  code ? strerror(code) : NULL));
 }
 

@@ -180,16 +180,16 @@ static int open_unnamed(int dir, struct err *e)
 
 json_t *job_diff(struct engine *g, const json_t *args, struct err *e)
 {
-	AUTO_STRV struct strv omitted = { 0 };
+	AUTO_JSON json_t *omitted = json_array();
 	AUTO_FD int fd = open_unnamed(g->session, e);
 	struct range r;
 
 	if (fd < 0 || choose(g, args, &r, e) < 0 ||
-	    patch_write(&g->view, &r.before, r.after, fd, &omitted, e) < 0)
+	    patch_write(&g->view, &r.before, r.after, fd, omitted, e) < 0)
 		return NULL;
 	lseek(fd, 0, SEEK_SET);
 	g->reply_fd = fd_take(&fd);
-	return json_pack("{so}", "left_out", js_texts(omitted.items));
+	return json_pack("{sO}", "left_out", omitted);
 }
 
 json_t *job_timeline(struct engine *g, UNUSED const json_t *args, struct err *e)

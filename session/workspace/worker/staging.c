@@ -59,7 +59,7 @@ static void engine_drop(struct engine **g)
 }
 
 /* Stores the base's version of a file with one hunk, and commits it so that it can be read. */
-static int store_hunk(struct merge *m, const json_t *args, git_oid *oid, struct err *e)
+static int store_hunk(struct merge *m, const json_t *args, struct err *e)
 {
 	const char *path = m->paths.items[0];
 	struct store *s = m->view->store;
@@ -77,9 +77,8 @@ static int store_hunk(struct merge *m, const json_t *args, git_oid *oid, struct 
 		return err_set(e, 0, "%s was renamed, so apply the whole file", path);
 	if (base.copy.kind != ENTRY_FILE || staged.copy.kind != ENTRY_FILE)
 		return 0;
-	*oid = object_hash(GIT_OBJECT_BLOB, bytes.data, bytes.len);
-	m->partial = oid;
-	if (store_put(s, s->deflater, GIT_OBJECT_BLOB, oid, bytes.data, bytes.len, e) < 0)
+	m->partial = object_hash(GIT_OBJECT_BLOB, bytes.data, bytes.len);
+	if (store_put(s, s->deflater, GIT_OBJECT_BLOB, &m->partial, bytes.data, bytes.len, e) < 0)
 		return -1;
 	return store_commit(s, false, e);
 }
@@ -100,35 +99,34 @@ static int check_paths(const struct merge *m, struct err *e)
 
 static void note_commits(const struct engine *g, struct merge *m)
 {
+	AUTO_FREE char *text =
+		xasprintf("commits are not applied; to have them: git fetch %s", g->root);
 	struct held base, staged;
 	struct err e = { 0 };
 
 	if (!m->paths.count && view_find(m->view, &m->base, ".git/refs/heads", &base, &e) == 0 &&
 	    view_find(m->view, &m->staged, ".git/refs/heads", &staged, &e) == 0 &&
 	    !entry_same(&base.copy, &staged.copy))
-		strv_addf(&m->notes, "commits are not applied; to have them: git fetch %s",
-			  g->root);
+		json_array_append_new(m->notes, js_text(text));
 }
 
 static int plan_merge(struct engine *g, struct engine *real, const json_t *args, struct merge *m,
 		      struct err *e)
 {
-	git_oid hunk;
-
 	*m = (struct merge){ .view = &real->view,
 			     .base = history_root(engine_staged_base(g)),
-			     .staged = held_of(&g->mirror.top->entry).copy,
-			     .real = held_of(&real->mirror.top->entry).copy,
-			     .markers = js_bool(args, "markers") };
-	m->staged.live = m->real.live = false;
+			     .staged = g->mirror.top->entry,
+			     .real = real->mirror.top->entry,
+			     .markers = js_bool(args, "markers"),
+			     .conflicts = json_array(),
+			     .notes = json_array() };
+	m->staged.live = m->real.live = false; /* Both are read from the store. */
 	js_to_strv(json_object_get(args, "paths"), &m->paths);
 	if (json_object_get(args, "hunk") && !m->paths.count)
 		return err_set(e, 0, "a hunk needs a path");
 	if (check_paths(m, e) < 0 ||
-	    (json_object_get(args, "hunk") && store_hunk(m, args, &hunk, e) < 0) ||
-	    merge_run(m, e) < 0)
+	    (json_object_get(args, "hunk") && store_hunk(m, args, e) < 0) || merge_run(m, e) < 0)
 		return -1;
-	m->partial = NULL;
 	note_commits(g, m);
 	return store_commit(real->store, false, e);
 }
@@ -183,15 +181,14 @@ json_t *job_apply(struct engine *g, const json_t *args, struct err *e)
 		return NULL;
 	bool dry = js_bool(args, "dry_run");
 	AUTO_JSON json_t *report = engine_transform(real, &m.new_real, dry, e);
-	AUTO_JSON json_t *notes = js_texts(m.notes.items);
 
 	/* What could not be written stays staged, and what could will merge cleanly next time. */
 	if (!report || (!dry && !js_int(report, "failed", 0) && record_base(g, real, &m, e) < 0))
 		return NULL;
 	reword(report);
-	json_array_extend(json_object_get(report, "notes"), notes);
-	json_object_set_new(report, "conflicts", js_texts(m.conflicts.items));
-	js_set_int(report, "failed", js_int(report, "failed", 0) + (int64_t)m.conflicts.count);
+	json_array_extend(json_object_get(report, "notes"), m.notes);
+	json_object_set(report, "conflicts", m.conflicts);
+	js_set_int(report, "failed", js_int(report, "failed", 0) + (int64_t)m.conflict_count);
 	return json_incref(report);
 }
 

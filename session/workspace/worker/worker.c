@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/jail.h"
 #include "base/mem.h"
+#include "base/units.h"
 #include "session/workspace/worker/engine.h"
 
 enum {
@@ -16,6 +17,7 @@ enum {
 	POLL_MS = 1000,
 	REST_FACTOR = 3, /* It rests this many times as long as a refresh took. */
 	PROGRESS_MS = 100,
+	HEAVY = 1 << 30,
 };
 
 /* A deadline of 0 is none, so that an idle worker sleeps for good. */
@@ -26,7 +28,7 @@ struct worker {
 	int64_t quiet_ms;
 	int64_t refresh_at, rested_at, quiet_at, progress_at;
 	git_oid seen;
-	bool closed;
+	bool warned, closed;
 };
 
 static void emit(void *arg, json_t *event)
@@ -44,6 +46,12 @@ static void report_progress(void *arg, size_t done, size_t total)
 	if (!w->progress_at || clock_ms() < w->progress_at)
 		return;
 	w->progress_at = clock_ms() + PROGRESS_MS;
+	if (total && w->engine->mirror.reading >= HEAVY && !w->warned) {
+		w->warned = true;
+		engine_notice(w->engine,
+			      "this checkpoint has %s to read; --skip GLOB leaves paths out",
+			      units_show_size((int64_t)w->engine->mirror.reading).text);
+	}
 	emit(w, json_pack("{ss sI sI}", "event", "progress", "done", (json_int_t)done, "total",
 			  (json_int_t)total));
 }
@@ -134,10 +142,9 @@ static void keep_time(struct worker *w)
 static void serve(struct worker *w, int sock)
 {
 	while (!w->closed) {
-		const struct mirror *m = w->engine ? &w->engine->mirror : NULL;
+		const struct mirror *m = &w->engine->mirror;
 		struct pollfd fds[] = { { .fd = sock, .events = POLLIN },
-					{ .fd = m && m->top ? m->watcher.fd : -1,
-					  .events = POLLIN } };
+					{ .fd = m->top ? m->watcher.fd : -1, .events = POLLIN } };
 		int64_t next = w->refresh_at && w->quiet_at ? MIN(w->refresh_at, w->quiet_at)
 							    : MAX(w->refresh_at, w->quiet_at);
 
@@ -177,10 +184,12 @@ int worker_run(int sock, json_t *config)
 	w.channel = channel_new(NULL, sock, &handlers, &w);
 	if (enter_jail(config, &w.failure) == 0)
 		w.engine = engine_open(config, emit, &w, &w.failure);
-	if (w.engine) {
-		w.engine->mirror.progress = report_progress;
-		w.engine->mirror.arg = &w;
-	}
+	/* Without an engine it stays, to tell each job why. */
+	while (!w.engine)
+		if (channel_pump(w.channel, -1) < 0)
+			return 1;
+	w.engine->mirror.progress = report_progress;
+	w.engine->mirror.arg = &w;
 	serve(&w, sock);
 	return 0;
 }
