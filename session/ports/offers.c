@@ -11,6 +11,7 @@
 
 /* A test suite opens many ports for a moment each. A server's is still there at a second look. */
 enum { LOOK_MS = 500, OFFERS_MAX = 64, OPEN_OFFERS_MAX = 4, TRUST_MS = 2000 };
+enum { FIRST_RANDOM_PORT = 32768 };
 
 enum offer_state { OFFER_FREE, OFFER_NOTICED, OFFER_OPEN, OFFER_ANSWERED };
 
@@ -155,6 +156,9 @@ static void on_look(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 		unsigned short port =
 			(unsigned short)json_integer_value(json_array_get(o->listening, i));
 
+		if (port >= FIRST_RANDOM_PORT &&
+		    !settings_bool(o->session->settings, "ports.offer-random"))
+			continue;
 		if (!table_find(o->session, FORWARD_PUBLISH, port) &&
 		    !find(o, FORWARD_PUBLISH, port) && add(o, FORWARD_PUBLISH, port))
 			look_soon(o);

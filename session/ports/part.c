@@ -35,6 +35,10 @@ static const struct setting_spec settings[] = {
 	  .type = SETTING_BOOL,
 	  .fallback = "true",
 	  .help = "Ask about ports that start listening inside, and host ports that are tried" },
+	{ .key = "ports.offer-random",
+	  .type = SETTING_BOOL,
+	  .fallback = "true",
+	  .help = "Offer to publish ports from 32768 up too, which the kernel picks at random" },
 	{ 0 },
 };
 

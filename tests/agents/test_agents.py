@@ -63,7 +63,7 @@ def test_approve_edit_review_and_roll_back(each_world, ca, agent):
     terminal.wait("notes.txt", "+edited-by-the-agent", timeout=PATIENCE)
     terminal.wait("done")
     assert all(KEY in str(turn["auth"]) for turn in model.turns())
-    assert session.json("pending") == []
+    assert not (more := session.json("pending")), str(more)
 
     seen = everything_readable(session)
     assert f"{agent.variable}=sk-" in seen

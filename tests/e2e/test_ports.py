@@ -107,6 +107,17 @@ def test_a_port_that_listens_inside_is_offered(world):
     assert call(session.json("ports")[0]["host_port"]) == b"HELLO"
 
 
+@pytest.mark.parametrize("offered", [True, False])
+def test_a_random_port_is_offered_unless_that_is_turned_off(world, offered):
+    world.write(world.config / "config", f"[ports]\noffer-random = {offered}\n")
+    session = world.start()
+    script = 'import socket, time; s = socket.create_server(("", 40000)); print(); time.sleep(999)'
+    session.spawn(python(script)).stdout.readline()
+    shout_inside(session)
+    ports = [request["port"] for request in session.wait_pending(1 + offered)]
+    assert sorted(ports) == [3000, 40000][: 1 + offered]
+
+
 def test_what_cannot_be_forwarded_is_refused_with_the_reason(world, serve):
     def refusal(*options):
         return world.sh("true", *options, status=125).stderr
