@@ -250,14 +250,22 @@ static int lend(const struct gvisor *g, int dir, struct err *e)
 	return 0;
 }
 
+/* A Sentry that lingered would reset the next one's connections. Its gofer ends with it. */
+static void end_run(int sentry)
+{
+	syscall(SYS_pidfd_send_signal, sentry, SIGKILL, NULL, 0);
+}
+
 static int gvisor_save(struct sandbox *box, int dir, struct err *e)
 {
 	struct gvisor *g = box->state;
+	AUTO_FD int sentry = (int)syscall(SYS_pidfd_open, box->subject, 0);
 
 	if (check_network(g, e) < 0 || lend(g, dir, e) < 0 ||
 	    tell(box, "checkpoint", g->run, dir, e) < 0)
 		return -1;
 	tether_detach(box);
+	end_run(sentry);
 	g->saved = fcntl(dir, F_DUPFD_CLOEXEC, 3);
 	return 0;
 }
@@ -274,9 +282,8 @@ static int gvisor_restore(struct sandbox *box, int dir, struct err *e)
 		tell(box, "delete --force", failed, -1, &ignored);
 		return -1;
 	}
-	/* Its gofer ends with it. */
 	if (g->saved < 0)
-		syscall(SYS_pidfd_send_signal, before, SIGKILL, NULL, 0);
+		end_run(before);
 	fd_drop(&g->saved);
 	return 0;
 }

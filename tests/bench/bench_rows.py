@@ -48,7 +48,7 @@ class Engine:
             user = [] if world.uid == 0 else ["--map-root-user", "--map-auto"]
             holder = world.spawn(["unshare", *user, "-mn", "sh", "-ec", NETSTACK])
             pid = holder.stdout.readline().strip()
-            self.inside = ["nsenter", "-t", pid, "-mn", *(["-U"] if user else [])]
+            self.inside = ["nsenter", "-t", pid, "-m", "-n", *(["-U"] if user else [])]
             self.words = [*self.inside, f"--wd={self.folder}", *RUNSC]
             spec = json.loads((self.folder / "config.json").read_text())
             spec["linux"]["namespaces"][1] = {"type": "network", "path": f"/proc/{pid}/ns/net"}
