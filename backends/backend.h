@@ -80,7 +80,8 @@ struct backend_ops {
 
 extern const struct backend_ops backend_process, backend_confined, backend_container,
 	backend_rootless, backend_gvisor;
-extern const struct backend_ops backend_firecracker, backend_qemu_disk, backend_qemu_virtiofs;
+extern const struct backend_ops backend_firecracker, backend_kata, backend_qemu_disk,
+	backend_qemu_virtiofs;
 
 void listeners_add(struct listeners *list, enum listener_kind kind, int fd); /* Takes fd. */
 void listeners_close(struct listeners *list);

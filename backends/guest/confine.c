@@ -1,7 +1,9 @@
 /* The seccomp filters that tasks run under. */
+#include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sched.h>
+#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -41,6 +43,20 @@ int confine_task(const struct init *init, int *listener)
 			*listener = load(&init->watching, SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	}
 	return *listener < 0 ? confine(init) : 0;
+}
+
+int confine_program(char **args)
+{
+	enum { MOST = BPF_MAXINSNS * sizeof(struct sock_filter) };
+	AUTO_BUF struct buf filter = { 0 };
+	AUTO_FD int fd = args[0] && args[1] ? open(args[0], O_RDONLY | O_CLOEXEC) : -1;
+	ssize_t size = fd < 0 ? -1 : fd_read_full(fd, buf_reserve(&filter, MOST), MOST);
+
+	buf_resize(&filter, size > 0 ? (size_t)size : 0);
+	if (size > 0 && load(&filter, 0) == 0)
+		execv(args[1], args + 1);
+	perror("bellglass-init: run a program under a filter");
+	return 126;
 }
 
 /* The arguments are wrong on purpose: the call can have no effect, and its error tells enough. */

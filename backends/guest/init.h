@@ -47,6 +47,9 @@ int confine_task(const struct init *init, int *listener);
 /* Tries the dangerous system calls as a task would, into init->calls. Returns an errno value. */
 int confine_try(struct init *init);
 
+/* For a program that an engine starts: loads the filter in the file args[0], and runs the rest. */
+int confine_program(char **args);
+
 /* Runs a program, found on the PATH of env. Returns only with an errno value. */
 int exec_program(const struct strv *argv, const struct strv *env);
 

@@ -64,8 +64,10 @@ static const struct mode {
 	const char *name;
 	int (*run)(char **args);
 } modes[] = {
-	{ "socket", run_socket }, { "stream", run_stream },   { "reaper", run_reaper },
-	{ "hold", run_hold },     { "machine", steward_run }, { "sweep", sweep_cgroups },
+	{ "socket", run_socket },        { "stream", run_stream },
+	{ "reaper", run_reaper },        { "hold", run_hold },
+	{ "machine", steward_run },      { "sweep", sweep_cgroups },
+	{ "filtered", confine_program },
 };
 
 int main(int argc, char **argv)

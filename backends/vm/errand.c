@@ -195,10 +195,13 @@ static int enter_jail(const struct places *places, struct err *e)
 {
 	AUTO_STRV struct strv read = { 0 }, write = { 0 };
 
-	for (size_t i = 0; i < places->count; i++)
-		if (places->items[i].kind <= PLACE_SHOWN)
-			strv_add(places->items[i].kind == PLACE_SHARED ? &write : &read,
-				 places->items[i].source);
+	for (const struct place *p = places->items; p < places->items + places->count; p++) {
+		AUTO_FREE char *above = p->latent ? paths_parent(p->source) : NULL;
+
+		if (p->kind <= PLACE_SHOWN)
+			strv_add(p->kind == PLACE_SHARED && !above ? &write : &read,
+				 above ? above : p->source);
+	}
 	jail_forget_environment();
 	return jail_enter(&(struct jail){ .grants = places->count ? JAIL_KEEP_USER : 0,
 					  .read = (const char *const *)read.items,

@@ -13,8 +13,6 @@
 #include "base/units.h"
 #include "base/unix.h"
 
-#define NEXT_MEMORY "next-memory"
-
 /* Firecracker passes a guest's connection to port N on to the socket PATH_N. */
 static int listen_for(struct vm *m, enum channel which, struct err *e)
 {
@@ -62,14 +60,14 @@ static int load(struct vm *m, UNUSED enum snapshot_kind kind, int dir, struct er
  */
 static int save(struct vm *m, UNUSED enum snapshot_kind kind, int dir, struct err *e)
 {
-	unlinkat(m->dir, NEXT_MEMORY, 0);
+	unlinkat(m->dir, FIRECRACKER_CHANGES, 0);
 	if (faccessat(m->dir, FILE_MEMORY, F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
-	    vm_provide(m, m->dir, FILE_MEMORY, NEXT_MEMORY, e) < 0)
+	    vm_provide(m, m->dir, FILE_MEMORY, FIRECRACKER_CHANGES, e) < 0)
 		return -1;
 	m->severed = true;
-	if (firecracker_snapshot(m, NEXT_MEMORY, e) < 0)
+	if (firecracker_snapshot(m, e) < 0)
 		return -1;
-	if (renameat(m->dir, NEXT_MEMORY, m->dir, FILE_MEMORY) < 0)
+	if (renameat(m->dir, FIRECRACKER_CHANGES, m->dir, FILE_MEMORY) < 0)
 		return err_set(e, errno, "keep the guest's memory");
 	AUTO_FD int memory = disk_copy(m->dir, FILE_MEMORY, dir, FILE_MEMORY, e);
 	AUTO_FD int state = memory < 0 ? -1 : disk_copy(m->dir, FILE_STATE, dir, FILE_STATE, e);
@@ -96,7 +94,7 @@ static int accept_channel(struct vm *m, enum channel which, struct err *e)
 	return sock < 0 ? err_set(e, 0, "the guest has stopped") : sock;
 }
 
-static const struct monitor firecracker = {
+const struct monitor firecracker_monitor = {
 	.program = "firecracker",
 	.transport = "vsock",
 	.modules = { "vmw_vsock_virtio_transport" },
@@ -111,7 +109,7 @@ static const struct monitor firecracker = {
 
 static int available(const struct launch *plan, struct err *e)
 {
-	AUTO_FREE char *program = launch_find_program(plan, firecracker.program);
+	AUTO_FREE char *program = launch_find_program(plan, firecracker_monitor.program);
 
 	if (processor_supported(e) < 0)
 		return -1;
@@ -134,7 +132,7 @@ static int available(const struct launch *plan, struct err *e)
 
 static int start(struct sandbox *box, struct err *e)
 {
-	return vm_start(box, &firecracker, true, e);
+	return vm_start(box, &firecracker_monitor, true, e);
 }
 
 const struct backend_ops backend_firecracker = {

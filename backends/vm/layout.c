@@ -1,18 +1,15 @@
 /* Turns the plan's mounts into a guest's places. */
-#include <string.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include "backends/linux/piece.h"
 #include "backends/vm/vm.h"
 #include "base/mem.h"
 
-/* The guest writes a resolv.conf of its own. Through virtio-fs it meets the host's guards as they
- * are. */
+/* The system is in the root filesystem, and through virtio-fs the host's own guards show. */
 static bool left_out(const struct vm *m, const struct piece *p)
 {
-	if (p->role == ROLE_SYSTEM)
-		return p->kind == PIECE_RO;
-	return strcmp(p->target, "/etc/resolv.conf") == 0 || (p->role == ROLE_GUARD && !m->disks);
+	return p->role == ROLE_SYSTEM ? p->kind == PIECE_RO : p->role == ROLE_GUARD && !m->disks;
 }
 
 static enum place_kind kind_of(const struct vm *m, const struct piece *p)
@@ -45,7 +42,11 @@ void layout_guest(const struct vm *m, struct machine_setup *out)
 		out->routers[i] = xstrdup(plan->network ? m->monitor->routers[i] : "");
 	tree_add_plan(&tree, plan, 0);
 	tree_sort(&tree);
-	for (const struct piece *p = tree.pieces; p < tree.pieces + tree.count; p++)
-		if (!left_out(m, p))
-			places_add(&out->places, kind_of(m, p), p->target, p->source);
+	for (const struct piece *p = tree.pieces; p < tree.pieces + tree.count; p++) {
+		if (left_out(m, p))
+			continue;
+		places_add(&out->places, kind_of(m, p), p->target, p->source);
+		out->places.items[out->places.count - 1].latent =
+			p->role == ROLE_GUARD && p->source && access(p->source, F_OK) < 0;
+	}
 }

@@ -57,13 +57,12 @@ int firecracker_pause(struct vm *m, bool paused, struct err *e)
 			NULL, e);
 }
 
-int firecracker_snapshot(struct vm *m, const char *memory, struct err *e)
+int firecracker_snapshot(struct vm *m, struct err *e)
 {
-	AUTO_FREE char *path = xasprintf(JAILED_DIR "/%s", memory);
-
 	return api_call(m->control, "PUT", "/snapshot/create",
 			json_pack("{ss ss ss}", "snapshot_type", "Diff", "snapshot_path",
-				  JAILED_DIR "/" FILE_STATE, "mem_file_path", path),
+				  JAILED_DIR "/" FILE_STATE, "mem_file_path",
+				  JAILED_DIR "/" FIRECRACKER_CHANGES),
 			SNAPSHOT_MS, NULL, e);
 }
 

@@ -3,19 +3,31 @@
 #include <string.h>
 
 #include "backends/backend.h"
+#include "base/mem.h"
+#include "base/paths.h"
 
 bool wishes_heeded(const struct backend_ops *row, const char *option)
 {
 	bool disks = row == &backend_qemu_disk || row == &backend_firecracker;
 
 	if (strcmp(option, "kata-config") == 0)
-		return strcmp(row->name, "kata") == 0;
-	if (strcmp(option, "boot-timeout") == 0 && strcmp(row->name, "kata") == 0)
+		return row == &backend_kata;
+	if (strcmp(option, "boot-timeout") == 0 && row == &backend_kata)
 		return true;
 	if (strcmp(option, "boot") == 0 || strcmp(option, "disk") == 0 ||
 	    strcmp(option, "tool") == 0)
 		return disks;
 	return disks || row == &backend_qemu_virtiofs;
+}
+
+bool wishes_writable(const struct launch *plan, const char *path)
+{
+	AUTO_FREE char *real = realpath(path, NULL);
+
+	for (size_t i = 0; plan && real && i < plan->mount_count; i++)
+		if (plan->mounts[i].kind == MOUNT_RW && paths_within(real, plan->mounts[i].source))
+			return true;
+	return false;
 }
 
 const struct machine_wishes *wishes_of(const struct launch *plan)

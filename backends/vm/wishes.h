@@ -28,6 +28,9 @@ struct backend_ops;
 /* Whether a row has a use for the wish that is made with this option, such as "kernel". */
 bool wishes_heeded(const struct backend_ops *row, const char *option);
 
+/* Whether a file that the user has named lies where an agent can write. plan may be NULL. */
+bool wishes_writable(const struct launch *plan, const char *path);
+
 /* Never NULL, even for a NULL plan. */
 const struct machine_wishes *wishes_of(const struct launch *plan);
 void wishes_progress(const struct launch *plan, const char *what, int64_t done, int64_t total);

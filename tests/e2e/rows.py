@@ -49,6 +49,9 @@ ROWS = [
     Row("rootless", "own bind own shared unprivileged", ("runc",)),
     Row("gvisor", "own gofer own isolated unprivileged", ("runsc", "newuidmap")),
     Row("firecracker", "own disk own separate guest", ("firecracker", KERNEL, KVM, "/dev/net/tun")),
+    Row(
+        "kata", "own virtiofs own separate guest", ("containerd-shim-kata-v2", KVM), root_only=True
+    ),
     Row("qemu-disk", "own disk own separate guest", ("qemu-system-x86_64", KERNEL)),
     Row("qemu-virtiofs", "own virtiofs own separate guest", ("qemu-system-x86_64", KERNEL)),
 ]

@@ -8,7 +8,6 @@
 #include <sys/syscall.h>
 
 #include "backends/guest/machine/steward.h"
-#include "backends/sandbox.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -40,10 +39,10 @@ int root_attach(const struct machine_setup *setup, struct err *e)
 {
 	if (setup->disks)
 		return attach_disks(setup, e);
-	if (boot_mount("virtiofs", "base", AT_BASE, MS_RDONLY, NULL, e) < 0 ||
+	if (boot_mount("virtiofs", "base", AT_BASE, MS_RDONLY | MS_NOSUID, NULL, e) < 0 ||
 	    boot_mount("tmpfs", "layer", AT_LAYER, 0, NULL, e) < 0)
 		return -1;
-	return boot_mount("virtiofs", "files", AT_FILES, 0, NULL, e);
+	return boot_mount("virtiofs", "files", AT_FILES, MS_NOSUID, NULL, e);
 }
 
 static int make_point(const char *target, bool directory, struct err *e)
@@ -88,7 +87,7 @@ static int bind_from(int from, const struct place *p, struct err *e)
 	if (move_mount(tree, "", AT_FDCWD, p->target,
 		       MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS) < 0 ||
 	    (p->kind != PLACE_SHARED &&
-	     mount(NULL, p->target, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY, NULL) < 0))
+	     mount(NULL, p->target, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID, NULL) < 0))
 		return err_set(e, errno, "mount %s", p->target);
 	return 0;
 }
@@ -123,15 +122,6 @@ static int mount_kernel_files(struct err *e)
 	return 0;
 }
 
-/* In here the loopback is the guest's own, so names are asked of the gate's address. */
-static int name_resolver(struct err *e)
-{
-	unlink("/etc/resolv.conf");
-	if (boot_make_dirs("/etc", e) < 0)
-		return -1;
-	return boot_write("/etc/resolv.conf", "nameserver " SANDBOX_GATE4 "\n", e);
-}
-
 /*
  * An overlay opens with O_NOATIME wherever its mounter may, and virtiofsd, which does not own the
  * system's files, may not. So over virtio-fs it is mounted without CAP_FOWNER.
@@ -146,7 +136,7 @@ static int mount_overlay(bool disks, struct err *e)
 	syscall(SYS_capget, &header, held);
 	held[0].effective &= disks ? ~0U : ~CAP_TO_MASK(CAP_FOWNER);
 	syscall(SYS_capset, &header, held);
-	int result = boot_mount("overlay", "overlay", AT_ROOT, 0, layers, e);
+	int result = boot_mount("overlay", "overlay", AT_ROOT, MS_NOSUID, layers, e);
 
 	held[0].effective = held[0].permitted;
 	syscall(SYS_capset, &header, held);
@@ -169,7 +159,7 @@ int root_enter(const struct machine_setup *setup, struct err *e)
 	AUTO_FD int base = open(AT_BASE, O_PATH | O_CLOEXEC),
 		    files = open(AT_FILES, O_PATH | O_CLOEXEC);
 
-	if (switch_root(setup->disks, e) < 0 || mount_kernel_files(e) < 0 || name_resolver(e) < 0)
+	if (switch_root(setup->disks, e) < 0 || mount_kernel_files(e) < 0)
 		return -1;
 	for (size_t i = 0; i < setup->places.count; i++)
 		if (place(&setup->places.items[i], base, files, e) < 0)

@@ -63,13 +63,9 @@ char *kernel_find(const struct launch *plan, struct err *e)
 		err_set(e, errno, "read the kernel %s", named);
 		return NULL;
 	}
-	for (size_t i = 0; i < plan->mount_count; i++) {
-		if (plan->mounts[i].kind == MOUNT_RW &&
-		    paths_within(path, plan->mounts[i].source)) {
-			err_set(e, 0, "the kernel %s lies where an agent can write; move it out",
-				path);
-			return NULL;
-		}
+	if (wishes_writable(plan, path)) {
+		err_set(e, 0, "the kernel %s lies where an agent can write; move it out", path);
+		return NULL;
 	}
 	return mem_take(&path);
 }

@@ -134,8 +134,6 @@ static int make(const struct change *c, const char *name)
 		return renameat2(dir, s->in.name, dir, name, RENAME_NOREPLACE) == 0 ? 0
 		       : errno == EINVAL ? linkat(dir, s->in.name, dir, name, 0)
 					 : -1;
-	if (!s->with.host)
-		return linkat(s->in.fd, "", dir, name, AT_EMPTY_PATH);
 	AUTO_FREE char *self = xasprintf("/proc/self/fd/%d", s->in.fd);
 
 	return linkat(AT_FDCWD, self, dir, name, AT_SYMLINK_FOLLOW);
@@ -219,7 +217,7 @@ static int remove_present(struct change *c)
 {
 	bool directory = S_ISDIR(c->now.mode);
 
-	if (c->now.mode && c->crossed && !directory) {
+	if (c->now.mode && c->crossed) {
 		sync_force(c->s, c->r);
 		return 0;
 	}

@@ -139,6 +139,12 @@ static int visit(struct sync *s, struct record *r, struct spot *spot, bool last)
 			record_queue(r, &s->gone);
 		return 0;
 	}
+	/* Its directory goes first, to move aside whatever the other side has by that name. */
+	if (!spot_is_top(spot) && !S_ISDIR(r->parent->agreed.mode)) {
+		send_visit(s, r->parent, last);
+		sync_mark(s, r);
+		return 0;
+	}
 	if (r->agreed.mode && S_ISDIR(r->agreed.mode) != S_ISDIR(now.mode))
 		announce_gone(s, r);
 	if (S_ISDIR(now.mode)) {

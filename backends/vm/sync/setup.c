@@ -1,6 +1,7 @@
 #include "backends/vm/sync/setup.h"
 
 #include <string.h>
+#include <unistd.h>
 
 #include "base/mem.h"
 
@@ -8,7 +9,7 @@ void places_add(struct places *places, enum place_kind kind, const char *target,
 {
 	places->items = xgrow(places->items, &places->room, places->count, sizeof *places->items);
 	places->items[places->count++] =
-		(struct place){ kind, xstrdup(target), xstrdup(source ? source : "") };
+		(struct place){ kind, xstrdup(target), xstrdup(source ? source : ""), false };
 }
 
 static const struct place *find(const struct places *places, const char *path,
@@ -22,7 +23,8 @@ static const struct place *find(const struct places *places, const char *path,
 		size_t size = strlen(p->target);
 
 		if (size >= longest && compare(path, p->target, size) == 0 &&
-		    (!path[size] || path[size] == '/')) {
+		    (!path[size] || path[size] == '/') &&
+		    (!p->latent || access(p->source, F_OK) == 0)) {
 			best = p;
 			longest = size;
 		}
@@ -53,6 +55,8 @@ void setup_write(const struct machine_setup *setup, struct buf *out)
 	for (size_t i = 0; i < setup->places.count; i++) {
 		const struct place *p = &setup->places.items[i];
 
+		if (p->latent)
+			continue;
 		wire_number(out, p->kind);
 		wire_text(out, p->target);
 		wire_text(out, p->kind == PLACE_LINK ? p->source : "");
