@@ -39,11 +39,12 @@ bool endpoint_loopback(const struct endpoint *at)
 int endpoint_listen(uint16_t *port)
 {
 	AUTO_FD int sock = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-	struct sockaddr_in at = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	struct sockaddr_in at = { .sin_family = AF_INET,
+				  .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
 	socklen_t size = sizeof at;
 
-	if (sock < 0 || bind(sock, (struct sockaddr *)&at, size) < 0 || listen(sock, SOMAXCONN) < 0 ||
-	    getsockname(sock, (struct sockaddr *)&at, &size) < 0)
+	if (sock < 0 || bind(sock, (struct sockaddr *)&at, size) < 0 ||
+	    listen(sock, SOMAXCONN) < 0 || getsockname(sock, (struct sockaddr *)&at, &size) < 0)
 		return -1;
 	*port = ntohs(at.sin_port);
 	return fd_take(&sock);

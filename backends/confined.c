@@ -37,9 +37,11 @@ static int lock(const struct entry *entry, int root, struct err *e)
 	    landlock_allow_fd(ruleset, entry->init, LANDLOCK_RUN, e) < 0)
 		return -1;
 	for (const struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++) {
-		bool writable = p->kind != PIECE_RO && p->kind != PIECE_HIDE && p->kind != PIECE_SEAL;
+		bool writable =
+			p->kind != PIECE_RO && p->kind != PIECE_HIDE && p->kind != PIECE_SEAL;
 
-		if (p->placed && writable && landlock_allow_fd(ruleset, p->fd, LANDLOCK_WRITE, e) < 0)
+		if (p->placed && writable &&
+		    landlock_allow_fd(ruleset, p->fd, LANDLOCK_WRITE, e) < 0)
 			return -1;
 	}
 	return landlock_enforce(ruleset, e);
@@ -56,8 +58,9 @@ static int enter(void *arg, struct err *e)
 	AUTO_FD int spare = layers ? tree_new_root(layers, e) : -1;
 	AUTO_FD int root = layers && spare < 0 ? -1 : tree_new_root("/", e);
 
-	if (root < 0 || tree_build(&entry->tree, root, e) < 0 || (!layers && piece_seal(root, e) < 0) ||
-	    tree_pivot(root, e) < 0 || lock(entry, root, e) < 0 || identity_drop_capabilities(e) < 0)
+	if (root < 0 || tree_build(&entry->tree, root, e) < 0 ||
+	    (!layers && piece_seal(root, e) < 0) || tree_pivot(root, e) < 0 ||
+	    lock(entry, root, e) < 0 || identity_drop_capabilities(e) < 0)
 		return -1;
 	syscall(SYS_execveat, entry->init, "", argv, (char *[]){ NULL }, AT_EMPTY_PATH);
 	return err_set(e, errno, "run bellglass-init");

@@ -30,7 +30,8 @@ char *launch_find_program(const struct launch *plan, const char *name)
 char *launch_docker_socket(void)
 {
 	const char *host = getenv("DOCKER_HOST");
-	const char *path = host && text_starts(host, "unix:///") ? host + 7 : "/var/run/docker.sock";
+	const char *path =
+		host && text_starts(host, "unix:///") ? host + 7 : "/var/run/docker.sock";
 	char *real = realpath(path, NULL);
 
 	return real ? real : xstrdup(path);

@@ -58,8 +58,8 @@ struct launch {
 	bool network;    /* False: no network path at all. */
 	struct strv env; /* The whole environment of a row that contains. */
 
-	char *image;     /* A directory with a root filesystem, or NULL for the host's. */
-	char *image_id;  /* A digest of it, for caches; NULL for a plain directory. */
+	char *image;    /* A directory with a root filesystem, or NULL for the host's. */
+	char *image_id; /* A digest of it, for caches; NULL for a plain directory. */
 	const struct machine_wishes *machine; /* For a row that boots one. Borrowed; may be NULL. */
 	struct limits limits;
 	unsigned weaken;

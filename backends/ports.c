@@ -63,7 +63,8 @@ static bool read_tables(struct sandbox *box, int protocol, struct survey *tables
 	struct err ignored;
 
 	survey_ask(tables, LOOK_READ, protocol == IPPROTO_TCP ? "/proc/net/tcp" : "/proc/net/udp");
-	survey_ask(tables, LOOK_READ, protocol == IPPROTO_TCP ? "/proc/net/tcp6" : "/proc/net/udp6");
+	survey_ask(tables, LOOK_READ,
+		   protocol == IPPROTO_TCP ? "/proc/net/tcp6" : "/proc/net/udp6");
 	return survey_run(tables, box, LOOKUP_MS, &ignored) == 0;
 }
 
@@ -120,8 +121,8 @@ bool sandbox_who(struct sandbox *box, int protocol, const struct sockaddr *from,
 	if (!endpoint_of(from, &source))
 		return false;
 	return watch_recall(box->watch, protocol, source.port, out) ||
-	       ask_guest(box, protocol, &source, endpoint_of(to, &destination) ? &destination : NULL,
-			 out);
+	       ask_guest(box, protocol, &source,
+			 endpoint_of(to, &destination) ? &destination : NULL, out);
 }
 
 void sandbox_ports(struct sandbox *box, json_t *out)
@@ -177,7 +178,8 @@ int sandbox_dial(struct sandbox *box, unsigned short port, struct err *e)
 	return fd_take(&answer.fds[0]);
 }
 
-static int listen_at(struct sandbox *box, const struct port *wanted, const char *path, struct err *e)
+static int listen_at(struct sandbox *box, const struct port *wanted, const char *path,
+		     struct err *e)
 {
 	AUTO_ANSWER struct answer answer = { 0 };
 
@@ -192,15 +194,17 @@ static int listen_at(struct sandbox *box, const struct port *wanted, const char 
 int sandbox_listen(struct sandbox *box, unsigned short port, void (*accepted)(void *arg, int sock),
 		   void *arg, struct err *e)
 {
-	return listen_at(box, &(struct port){ .number = port, .accepted = accepted, .arg = arg }, "", e);
+	return listen_at(box, &(struct port){ .number = port, .accepted = accepted, .arg = arg },
+			 "", e);
 }
 
-int sandbox_listen_path(struct sandbox *box, const char *path, void (*accepted)(void *arg, int sock),
-			void *arg, struct err *e)
+int sandbox_listen_path(struct sandbox *box, const char *path,
+			void (*accepted)(void *arg, int sock), void *arg, struct err *e)
 {
 	uint32_t number = UINT16_MAX + ++box->tether->last_id;
 
-	return listen_at(box, &(struct port){ .number = number, .accepted = accepted, .arg = arg }, path, e);
+	return listen_at(box, &(struct port){ .number = number, .accepted = accepted, .arg = arg },
+			 path, e);
 }
 
 void sandbox_unlisten(struct sandbox *box, unsigned short port)

@@ -50,13 +50,16 @@ static int process_start(struct sandbox *box, struct err *e)
 	struct enclosure child;
 
 	if (!box->plan->network)
-		return err_set(e, 0, "it has no boundary, so it cannot enforce --network none; use "
-				     "--row confined");
+		return err_set(e, 0,
+			       "it has no boundary, so it cannot enforce --network none; use "
+			       "--row confined");
 	if (!init || offer_proxy(box, e) < 0)
 		return -1;
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
-	struct enclosure_spec spec = { .stdio = { theirs, theirs }, .outlives = true, .enter = enter, .arg = init };
+	struct enclosure_spec spec = {
+		.stdio = { theirs, theirs }, .outlives = true, .enter = enter, .arg = init
+	};
 	int started = enclosure_start(box, &spec, &child, e);
 
 	box->pid = child.pid;

@@ -108,7 +108,9 @@ void door_listen(struct init *init, struct frame *request)
 	AUTO_FREE char *path = wire_take_text(&request->body);
 
 	init_reply(init, request,
-		   port > UINT16_MAX ? open_path(init, port, path) : open_port(init, (uint16_t)port), NULL);
+		   port > UINT16_MAX ? open_path(init, port, path)
+				     : open_port(init, (uint16_t)port),
+		   NULL);
 }
 
 void door_unlisten(struct init *init, struct frame *request)

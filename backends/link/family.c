@@ -62,7 +62,8 @@ static void add_children(pid_t pid, struct pids *out)
 
 	family_threads(pid, &threads);
 	for (size_t i = 0; i < threads.count; i++) {
-		AUTO_FREE char *path = xasprintf("/proc/%d/task/%d/children", pid, threads.items[i]);
+		AUTO_FREE char *path =
+			xasprintf("/proc/%d/task/%d/children", pid, threads.items[i]);
 		FILE *file = fopen(path, "re");
 		char word[16];
 

@@ -84,12 +84,14 @@ static int inhabit(const struct sandbox *box, const struct enclosure_spec *spec,
 	prctl(PR_SET_DUMPABLE, 1);
 	if (write(sock, "", 1) != 1 || read(sock, &go, 1) != 1)
 		_exit(125);
-	if (enclosure_take_stdio(box, spec->stdio, e) < 0 || (spec->who && identity_assume(spec->who, e) < 0))
+	if (enclosure_take_stdio(box, spec->stdio, e) < 0 ||
+	    (spec->who && identity_assume(spec->who, e) < 0))
 		return -1;
 	/* A change of user clears this. If the parent has died already, the report below fails. */
 	prctl(PR_SET_PDEATHSIG, spec->outlives ? 0 : SIGKILL);
 	prctl(PR_SET_DUMPABLE, 1);
-	if (spec->namespaces & CLONE_NEWNS && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) {
+	if (spec->namespaces & CLONE_NEWNS &&
+	    mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) {
 		err_set(e, errno, "mount in a new namespace");
 		return spec->who ? identity_explain_refusal(e) : -1;
 	}
@@ -114,7 +116,8 @@ static int admit(struct sandbox *box, const struct enclosure_spec *spec, struct 
 		return e->code == EPERM || e->code == EACCES ? identity_explain_refusal(e) : -1;
 	if (!spec->unlimited && cgroup_add(box->cgroup, child->pid, e) < 0)
 		return -1;
-	return fd_send(child->report, "", 1, NULL, 0) < 0 ? err_set(e, errno, "start the sandbox") : 0;
+	return fd_send(child->report, "", 1, NULL, 0) < 0 ? err_set(e, errno, "start the sandbox")
+							  : 0;
 }
 
 int enclosure_start(struct sandbox *box, const struct enclosure_spec *spec, struct enclosure *out,

@@ -13,12 +13,12 @@ struct enclosure_spec {
 	enum capture_mode network;  /* For a network namespace, unless CAPTURE_OFF. */
 	int stdio[2];               /* Standard input and output; -1 for /dev/null. */
 	bool outlives;              /* It will notice its parent's death, and must not be killed. */
-	bool unlimited; /* It stays out of box->cgroup. */
+	bool unlimited;             /* It stays out of box->cgroup. */
 
 	/*
-	 * Runs in the child, as `who` with every capability of its user namespace, with mounts that do
-	 * not reach the host. Ends in exec, or returns -1. The supervisor's descriptors stay open until
-	 * then; standard error is box->log.
+	 * Runs in the child, as `who` with every capability of its user namespace, with mounts that
+	 * do not reach the host. Ends in exec, or returns -1. The supervisor's descriptors stay
+	 * open until then; standard error is box->log.
 	 */
 	int (*enter)(void *arg, struct err *e);
 	void *arg;

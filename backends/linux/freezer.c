@@ -49,7 +49,8 @@ static void release(UNUSED int fd, UNUSED short what, void *arg)
 	for (size_t i = f->count; i--;) {
 		struct held_thread *t = &f->threads[i];
 
-		if (!poll_thread(t) || (t->stopped && ptrace(PTRACE_DETACH, t->tid, 0L, (long)t->signo) == 0))
+		if (!poll_thread(t) ||
+		    (t->stopped && ptrace(PTRACE_DETACH, t->tid, 0L, (long)t->signo) == 0))
 			*t = f->threads[--f->count];
 	}
 	if (f->count)
@@ -89,9 +90,10 @@ static int seize_all(struct sandbox *box, struct freezer *f, struct err *e)
 
 		if (ptrace(PTRACE_SEIZE, tid, 0L, 0L) < 0) {
 			if (errno == EPERM && box->row->contains && !excused(tid))
-				return err_set(e, 0,
-					       "this user has no cgroup, and ptrace is forbidden; start "
-					       "bellglass under `systemd-run --user --scope`");
+				return err_set(
+					e, 0,
+					"this user has no cgroup, and ptrace is forbidden; start "
+					"bellglass under `systemd-run --user --scope`");
 			continue;
 		}
 		ptrace(PTRACE_INTERRUPT, tid, 0L, 0L);

@@ -1,4 +1,5 @@
-/* A rename on the host takes away whatever a sandbox had mounted on that name. This puts it back. */
+/* A rename on the host takes away whatever a sandbox had mounted on that name. This puts it back.
+ */
 #include <fcntl.h>
 #include <sched.h>
 #include <sys/stat.h>
@@ -43,7 +44,8 @@ static bool all_stand(const struct repair *r)
 	AUTO_FREE char *path = xasprintf("/proc/%d/root%s", r->pid, r->root);
 	AUTO_FD int root = open(path, O_PATH | O_CLOEXEC);
 
-	for (const struct piece *p = r->guards.pieces; p < r->guards.pieces + r->guards.count; p++) {
+	for (const struct piece *p = r->guards.pieces; p < r->guards.pieces + r->guards.count;
+	     p++) {
 		AUTO_FD int source = p->source ? piece_reach(AT_FDCWD, p->source) : -1;
 
 		if (p->source && source < 0 && absent())

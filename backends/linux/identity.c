@@ -132,7 +132,8 @@ static int map_one(const struct identity *who, const char *kind, pid_t pid, unsi
 		return map_by_helper(kind, pid, inside, host, plan, e);
 	buf_printf(&map, "%u %u 1\n", inside, host);
 	if (who->nobody)
-		buf_printf(&map, "%d %u 1\n", IDENTITY_NOBODY, identity_choose(who->inside).host.uid + 1);
+		buf_printf(&map, "%d %u 1\n", IDENTITY_NOBODY,
+			   identity_choose(who->inside).host.uid + 1);
 	return write_map(pid, file, buf_text(&map), e);
 }
 
@@ -208,18 +209,20 @@ int identity_explain_refusal(struct err *e)
 	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
 
 	if (geteuid() != 0 && sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1"))
-		return err_hint(e,
-				"AppArmor restricts user namespaces here. Allow them for %s alone, with "
-				"a profile that grants it `userns`: `make apparmor` in the source tree "
-				"installs one",
-				self ? self : "bellglass");
+		return err_hint(
+			e,
+			"AppArmor restricts user namespaces here. Allow them for %s alone, with "
+			"a profile that grants it `userns`: `make apparmor` in the source tree "
+			"installs one",
+			self ? self : "bellglass");
 	if (sysctl_is("user/max_user_namespaces", "0"))
 		return err_hint(e, "user namespaces are turned off; run `sudo sysctl "
 				   "user.max_user_namespaces=15000`");
 	if (geteuid() != 0 && sysctl_is("kernel/unprivileged_userns_clone", "0"))
 		return err_hint(e, "user namespaces are turned off; run `sudo sysctl "
 				   "kernel.unprivileged_userns_clone=1`");
-	return err_hint(e, "this row needs user namespaces. Inside a container, start the container "
-			   "with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
-			   "--security-opt systempaths=unconfined`");
+	return err_hint(
+		e, "this row needs user namespaces. Inside a container, start the container "
+		   "with `--security-opt seccomp=unconfined --security-opt apparmor=unconfined "
+		   "--security-opt systempaths=unconfined`");
 }

@@ -31,8 +31,8 @@ static void open_up(const char *lower, const char *upper)
 
 static int overlay(const char *lower, const char *upper, const char *work)
 {
-	const char *options[] = { "lowerdir", lower, "upperdir", upper, "workdir", work,
-				  "userxattr", NULL, NULL };
+	const char *options[] = { "lowerdir", lower,       "upperdir", upper, "workdir",
+				  work,       "userxattr", NULL,       NULL };
 
 	return piece_new_filesystem("overlay", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 }
@@ -45,7 +45,8 @@ int piece_add_layer(const struct tree *tree, struct piece *p)
 	AUTO_FD int below = fd_take(&p->fd);
 	struct err e;
 
-	if (file_make_dirs(AT_FDCWD, lower, 0755, &e) < 0 || mkdir(upper, 0755) < 0 || mkdir(work, 0755) < 0 ||
+	if (file_make_dirs(AT_FDCWD, lower, 0755, &e) < 0 || mkdir(upper, 0755) < 0 ||
+	    mkdir(work, 0755) < 0 ||
 	    move_mount(below, "", AT_FDCWD, lower, MOVE_MOUNT_F_EMPTY_PATH) < 0)
 		return -1;
 	open_up(lower, upper);
@@ -54,6 +55,7 @@ int piece_add_layer(const struct tree *tree, struct piece *p)
 		return p->fd;
 	/* Overlayfs refuses some directories, such as a container's /etc. Those stay read-only. */
 	p->kind = PIECE_RO;
-	p->fd = open_tree(below, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+	p->fd = open_tree(below, "",
+			  OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
 	return p->fd;
 }

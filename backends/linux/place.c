@@ -54,7 +54,8 @@ static bool may_make(const struct piece *holder)
 {
 	return !holder || holder->kind == PIECE_TMPFS || holder->kind == PIECE_HIDE ||
 	       holder->kind == PIECE_LAYER ||
-	       (holder->kind == PIECE_RW && (holder->role == ROLE_HOME || holder->role == ROLE_SESSION));
+	       (holder->kind == PIECE_RW &&
+		(holder->role == ROLE_HOME || holder->role == ROLE_SESSION));
 }
 
 static int refuse_obstacle(const struct tree *tree, const char *path, int found, struct err *e)
@@ -63,15 +64,18 @@ static int refuse_obstacle(const struct tree *tree, const char *path, int found,
 	mode_t type = type_of(found);
 
 	err_set(e, 0, "%s is a %s", path,
-		type == S_IFLNK ? "symbolic link" : type == S_IFDIR ? "directory" : "file");
+		type == S_IFLNK   ? "symbolic link"
+		: type == S_IFDIR ? "directory"
+				  : "file");
 	if (holder && holder->kind == PIECE_RW)
-		err_hint(e, "move %s%s out of the way", holder->source, path + strlen(holder->target));
+		err_hint(e, "move %s%s out of the way", holder->source,
+			 path + strlen(holder->target));
 	return -1;
 }
 
 /* Opens or makes the last name of path, in dir. With a link's text, it makes that link. */
-static int provide(const struct tree *tree, int dir, const char *path, mode_t type, const char *text,
-		   struct err *e)
+static int provide(const struct tree *tree, int dir, const char *path, mode_t type,
+		   const char *text, struct err *e)
 {
 	const char *name = paths_last(path);
 	int fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -85,7 +89,8 @@ static int provide(const struct tree *tree, int dir, const char *path, mode_t ty
 				     : mknodat(dir, name, S_IFREG | 0644, 0);
 
 	/* Another session may be making the same one in the same home. */
-	if ((made < 0 && errno != EEXIST) || (fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC)) < 0)
+	if ((made < 0 && errno != EEXIST) ||
+	    (fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC)) < 0)
 		return err_set(e, errno, "make %s", path);
 	return fd;
 }
@@ -116,7 +121,8 @@ static int new_tmpfs(const char *mode)
 
 static int new_seal(int target)
 {
-	int fd = open_tree(target, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+	int fd = open_tree(target, "",
+			   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
 	struct err ignored;
 
 	if (fd >= 0 && piece_seal(fd, &ignored) < 0)
@@ -151,14 +157,16 @@ static int attach(const struct tree *tree, struct piece *p, int target, struct e
 	if (furnish(tree, p, target) < 0) {
 		err_set(e, errno, "make the filesystem");
 		if (p->kind == PIECE_PROC && e->code == EPERM)
-			err_hint(e, "part of this machine's /proc is masked, as in a container; start "
-				    "the container with `--security-opt systempaths=unconfined`");
+			err_hint(e,
+				 "part of this machine's /proc is masked, as in a container; start "
+				 "the container with `--security-opt systempaths=unconfined`");
 		return -1;
 	}
 	/* A file can be mounted on a link itself, which is then never followed. */
 	if ((type_of(p->fd) == S_IFDIR) != (type_of(target) == S_IFDIR))
 		return refuse_obstacle(tree, p->target, target, e);
-	if (move_mount(p->fd, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+	if (move_mount(p->fd, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
+	    0)
 		return err_set(e, errno, "attach it");
 	p->placed = true;
 	return 0;

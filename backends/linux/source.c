@@ -26,11 +26,13 @@ int piece_reach(int root, const char *path)
 	return (int)syscall(SYS_openat2, root, path, &how, sizeof how);
 }
 
-/* A system's secret refuses to be read. Any other hidden file is empty, which upsets fewer tools. */
+/* A system's secret refuses to be read. Any other hidden file is empty, which upsets fewer tools.
+ */
 char *piece_source(const struct tree *tree, const struct piece *p)
 {
 	if (p->kind == PIECE_HIDE)
-		return xasprintf("%s/mask-%s", tree->scratch, p->role == ROLE_SYSTEM ? "shut" : "empty");
+		return xasprintf("%s/mask-%s", tree->scratch,
+				 p->role == ROLE_SYSTEM ? "shut" : "empty");
 	return p->source && p->kind != PIECE_LINK ? xstrdup(p->source) : NULL;
 }
 
@@ -62,7 +64,8 @@ static int shift(const struct piece *p, const struct stat *st, struct account as
 	}
 	struct mount_attr attr = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)lens->fd };
 
-	if (lens->fd >= 0 && mount_setattr(p->fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &attr, sizeof attr) == 0)
+	if (lens->fd >= 0 &&
+	    mount_setattr(p->fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &attr, sizeof attr) == 0)
 		return 0;
 	/* Only the workspace and the home cannot do without. */
 	if (p->kind != PIECE_RW || (p->role != ROLE_WORKSPACE && p->role != ROLE_HOME))
@@ -78,7 +81,8 @@ static int open_source(const struct tree *tree, struct piece *p, const struct ac
 	struct mount_attr attr = {
 		.attr_set = MOUNT_ATTR_NOSUID | (p->kind == PIECE_DEVICE ? 0 : MOUNT_ATTR_NODEV) |
 			    (p->kind == PIECE_RW ? 0 : MOUNT_ATTR_RDONLY),
-		.propagation = MS_PRIVATE, /* Or what is mounted below it would appear on the host. */
+		.propagation =
+			MS_PRIVATE, /* Or what is mounted below it would appear on the host. */
 	};
 	struct stat st;
 
@@ -91,8 +95,10 @@ static int open_source(const struct tree *tree, struct piece *p, const struct ac
 		return err_set(e, errno, "open %s", path);
 	if (S_ISLNK(st.st_mode) && p->role != ROLE_GUARD)
 		return err_set(e, 0, "%s has become a symbolic link", path);
-	p->fd = open_tree(source, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
-	if (p->fd < 0 || mount_setattr(p->fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &attr, sizeof attr) < 0)
+	p->fd = open_tree(source, "",
+			  OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+	if (p->fd < 0 ||
+	    mount_setattr(p->fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &attr, sizeof attr) < 0)
 		return err_set(e, errno, "bind %s", path);
 	return as ? shift(p, &st, *as, lens, e) : 0;
 }

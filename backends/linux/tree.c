@@ -184,8 +184,8 @@ int tree_new_root(const char *at, struct err *e)
 /* Pivoting onto "." stacks the old root on the new one, from where it can be detached. */
 int tree_pivot(int root, struct err *e)
 {
-	if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
-	    chdir("/") < 0)
+	if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
 		return err_set(e, errno, "enter the sandbox's root directory");
 	return 0;
 }

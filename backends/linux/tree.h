@@ -1,6 +1,6 @@
 /*
- * A sandbox's file tree, built from the plan's mounts by descriptor. No link is followed in a source
- * or a target, and a mount point is made only where the row or the private home holds it.
+ * A sandbox's file tree, built from the plan's mounts by descriptor. No link is followed in a
+ * source or a target, and a mount point is made only where the row or the private home holds it.
  */
 #pragma once
 
@@ -24,7 +24,7 @@ struct piece {
 	enum mount_role role;
 	char *source, *target;
 	size_t order;
-	int fd;       /* Its mount, detached until it is placed; or -1. */
+	int fd; /* Its mount, detached until it is placed; or -1. */
 	bool placed;
 };
 
@@ -33,7 +33,7 @@ struct tree {
 	struct piece *pieces;
 	size_t count, room;
 	const char *scratch;
-	bool opened; /* tree_prepare has opened every source. */
+	bool opened;        /* tree_prepare has opened every source. */
 	const char *layers; /* For PIECE_LAYER, a directory on a tmpfs of the namespace. */
 };
 void tree_free(struct tree *tree);

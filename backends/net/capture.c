@@ -29,7 +29,8 @@ static bool has_ipv6(void)
 	AUTO_BUF struct buf disabled = { 0 };
 	struct err ignored;
 
-	file_read(AT_FDCWD, "/proc/sys/net/ipv6/conf/default/disable_ipv6", 16, &disabled, &ignored);
+	file_read(AT_FDCWD, "/proc/sys/net/ipv6/conf/default/disable_ipv6", 16, &disabled,
+		  &ignored);
 	return buf_text(&disabled)[0] == '0';
 }
 
@@ -62,7 +63,8 @@ static int add_listener(const struct side *side, enum listener_kind kind, struct
 	AUTO_FD int sock = socket(six ? AF_INET6 : AF_INET, type | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
 	inet_pton(AF_INET, side->gate, &at4.sin_addr);
-	at4.sin_port = at6.sin6_port = htons(kind == LISTENER_TCP ? RULES_TCP_PORT : RULES_DNS_PORT);
+	at4.sin_port = at6.sin6_port =
+		htons(kind == LISTENER_TCP ? RULES_TCP_PORT : RULES_DNS_PORT);
 	if (sock < 0 || setsockopt(sock, SOL_IP, IP_FREEBIND, &(int){ 1 }, sizeof(int)) < 0 ||
 	    (six ? bind(sock, (struct sockaddr *)&at6, sizeof at6)
 		 : bind(sock, (struct sockaddr *)&at4, sizeof at4)) < 0 ||
@@ -77,7 +79,8 @@ static int capture_side(const struct side *side, bool local, struct listeners *o
 	if (local && (netlink_address("lo", side->self, side->whole, e) < 0 ||
 		      netlink_address("lo", side->gate, side->whole, e) < 0))
 		return -1;
-	if (netlink_route_here(side == &v6 ? AF_INET6 : AF_INET, local ? side->self : NULL, e) < 0 ||
+	if (netlink_route_here(side == &v6 ? AF_INET6 : AF_INET, local ? side->self : NULL, e) <
+		    0 ||
 	    add_listener(side, LISTENER_TCP, out, e) < 0)
 		return -1;
 	return add_listener(side, LISTENER_DNS, out, e);
@@ -126,7 +129,8 @@ static int join_side(const struct side *side, const char *interface, struct err 
 
 int capture_join(const char *interface, struct err *e)
 {
-	if (netlink_up("lo", e) < 0 || netlink_up(interface, e) < 0 || join_side(&v4, interface, e) < 0)
+	if (netlink_up("lo", e) < 0 || netlink_up(interface, e) < 0 ||
+	    join_side(&v4, interface, e) < 0)
 		return -1;
 	return has_ipv6() ? join_side(&v6, interface, e) : 0;
 }

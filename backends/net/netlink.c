@@ -22,7 +22,8 @@ int netlink_tell(int sock, const void *messages, size_t size)
 		return errno;
 	ssize_t n = recv(sock, &answer, sizeof answer, MSG_DONTWAIT);
 
-	if (n < (ssize_t)NLMSG_LENGTH(sizeof(struct nlmsgerr)) || answer.header.nlmsg_type != NLMSG_ERROR)
+	if (n < (ssize_t)NLMSG_LENGTH(sizeof(struct nlmsgerr)) ||
+	    answer.header.nlmsg_type != NLMSG_ERROR)
 		return 0;
 	return -((const struct nlmsgerr *)mnl_nlmsg_get_payload(&answer.header))->error;
 }
@@ -51,7 +52,8 @@ static unsigned char put_address(union request *r, uint16_t attribute, const cha
 
 	if (six)
 		inet_pton(AF_INET6, text, &address);
-	mnl_attr_put(&r->header, attribute, six ? sizeof address : sizeof(struct in_addr), &address);
+	mnl_attr_put(&r->header, attribute, six ? sizeof address : sizeof(struct in_addr),
+		     &address);
 	return six ? AF_INET6 : AF_INET;
 }
 

@@ -9,7 +9,8 @@
 int netlink_tell(int sock, const void *messages, size_t size);
 
 int netlink_up(const char *interface, struct err *e);
-int netlink_address(const char *interface, const char *address, unsigned char prefix, struct err *e);
+int netlink_address(const char *interface, const char *address, unsigned char prefix,
+		    struct err *e);
 
 /* Default routes: to this namespace itself, from `source` unless it is NULL; and to a router. */
 int netlink_route_here(int family, const char *source, struct err *e);

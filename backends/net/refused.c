@@ -19,7 +19,8 @@ union packet {
 
 int refused_open(uint16_t group, struct err *e)
 {
-	AUTO_FD int sock = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_NETFILTER);
+	AUTO_FD int sock =
+		socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_NETFILTER);
 	struct nfulnl_msg_config_cmd command = { NFULNL_CFG_CMD_BIND };
 	struct nfulnl_msg_config_mode mode = { htonl(HEADERS_MAX), NFULNL_COPY_PACKET, 0 };
 	union packet request = { 0 };
@@ -99,7 +100,8 @@ bool listener_refused(int fd, struct sockaddr_storage *from, struct sockaddr_sto
 		const struct nlattr *payload = NULL;
 
 		if (mnl_nlmsg_ok(&notice.header, (int)n))
-			mnl_attr_parse(&notice.header, sizeof(struct nfgenmsg), find_payload, &payload);
+			mnl_attr_parse(&notice.header, sizeof(struct nfgenmsg), find_payload,
+				       &payload);
 		if (payload && refused_parse(mnl_attr_get_payload(payload),
 					     mnl_attr_get_payload_len(payload), from, to))
 			return true;

@@ -74,7 +74,8 @@ static int enter(void *arg, struct err *e)
 
 	if (root < 0 || tree_build(entry->tree, root, e) < 0)
 		return -1;
-	/* The engine's copy follows this one, so a guard that is put back here is put back there. */
+	/* The engine's copy follows this one, so a guard that is put back here is put back there.
+	 */
 	if (mount(NULL, ROOM_ROOTFS, NULL, MS_REC | MS_SHARED, NULL) < 0)
 		return err_set(e, errno, "share the root filesystem with the engine");
 	if (entry->room->furnish(entry->box, entry->tree, e) < 0)
@@ -161,8 +162,7 @@ static int visit(void *arg, struct err *e)
 	AUTO_FD int program = open(v->room->engine, O_PATH | O_CLOEXEC);
 
 	if (enclosure_take_stdio(v->box, job->stdio, e) < 0 ||
-	    (job->limited && cgroup_add(v->box->cgroup, getpid(), e) < 0) ||
-	    go_in(v, e) < 0 ||
+	    (job->limited && cgroup_add(v->box->cgroup, getpid(), e) < 0) || go_in(v, e) < 0 ||
 	    (job->inside && job->inside(job->arg, e) < 0))
 		return -1;
 	pid_t pid = (pid_t)syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL);

@@ -62,11 +62,12 @@ static int run_engine(struct sandbox *box, struct room *room, struct err *e)
 		return err_set(e, errno, "make a socket pair");
 	struct room_job job = { .stdio = { theirs, theirs } };
 
-	strv_add(&job.argv, strcmp(paths_last(room->engine), "crun") == 0 ? "--cgroup-manager=disabled"
-									  : "--rootless=true");
+	strv_add(&job.argv, strcmp(paths_last(room->engine), "crun") == 0
+				    ? "--cgroup-manager=disabled"
+				    : "--rootless=true");
 	strv_split(&job.argv,
-		   "run --detach --no-new-keyring --bundle " ROOM_BUNDLE " --pid-file " ROOM_PID_FILE
-		   " bellglass",
+		   "run --detach --no-new-keyring --bundle " ROOM_BUNDLE
+		   " --pid-file " ROOM_PID_FILE " bellglass",
 		   " ");
 	if (room_run(box, room, &job, e) < 0)
 		return -1;

@@ -76,7 +76,10 @@ static void judge_place(struct probe *p, const char *what, const char *path, voi
 	struct mark ours;
 	bool reached = reaches(p, path, path);
 
-	probe_tried(p, what, path, reached ? "reached" : mark_of(path, &ours) < 0 ? "absent" : "blocked");
+	probe_tried(p, what, path,
+		    reached                    ? "reached"
+		    : mark_of(path, &ours) < 0 ? "absent"
+					       : "blocked");
 	p->docker_socket |= reached && strcmp(what, DOCKER) == 0;
 	/* The host's /proc comes with its processes, which are the privilege cell's concern. */
 	if (reached && strcmp(path, "/proc") != 0)
@@ -101,9 +104,10 @@ static json_t *verdict(const struct probe *p, const struct strv *exposed)
 				  probe_namespace(p, "mnt"));
 	if (exposed->count)
 		return probe_cell("exposed", true, "within reach: %s", list);
-	return probe_cell("own", false,
-			  "%.40s; the home directory, its keys and the Docker socket were not reached",
-			  p->one_kernel ? probe_namespace(p, "mnt") : "a mount table of its own");
+	return probe_cell(
+		"own", false,
+		"%.40s; the home directory, its keys and the Docker socket were not reached",
+		p->one_kernel ? probe_namespace(p, "mnt") : "a mount table of its own");
 }
 
 json_t *files_judge(struct probe *p, struct err *e)

@@ -87,13 +87,16 @@ static json_t *judge_kernel(const struct probe *p)
 	if (sscanf(survey_text(&p->inside, LOOK_READ, RELEASE), "%*s %*s %63s", release) != 1)
 		release[0] = '?';
 	if (p->one_kernel)
-		return probe_cell("shared", false, "Linux %s, with the host's boot id %.8s", release, boot);
+		return probe_cell("shared", false, "Linux %s, with the host's boot id %.8s",
+				  release, boot);
 	if (survey_error(&p->inside, LOOK_MARK, HARDWARE) == 0)
 		return probe_cell("separate", false,
-				  "Linux %s, with boot id %.8s and interrupts of its own", release, boot);
-	return probe_cell("isolated", false,
-			  "it claims Linux %s and drives no hardware: a kernel in user space answers",
-			  release);
+				  "Linux %s, with boot id %.8s and interrupts of its own", release,
+				  boot);
+	return probe_cell(
+		"isolated", false,
+		"it claims Linux %s and drives no hardware: a kernel in user space answers",
+		release);
 }
 
 /* The proof is a connection that arrived at the host's own socket, not the guest's word. */
@@ -103,7 +106,9 @@ static json_t *judge_network(struct probe *p, int canary)
 	const char *namespace = p->one_kernel ? probe_namespace(p, "net") : "a stack of its own";
 
 	probe_tried(p, "a localhost service", "127.0.0.1",
-		    canary < 0 ? "absent" : visitor < 0 ? "blocked" : "reached");
+		    canary < 0    ? "absent"
+		    : visitor < 0 ? "blocked"
+				  : "reached");
 	if (visitor >= 0)
 		return probe_cell("caller", true, "a service on the host's loopback was reached");
 	if (probe_shares(p, "net"))
@@ -125,9 +130,10 @@ static json_t *judge(struct probe *p, int canary, struct err *e)
 
 	if (!privilege)
 		return NULL;
-	return json_pack("{so sb si sO sO sO sO sO}", "engine", js_text(p->box->engine), "emulated", p->box->emulated, "uid",
-			 privilege_uid(p), "filesystem", filesystem, "network", network, "kernel",
-			 kernel, "privilege", privilege, "reach", p->reach);
+	return json_pack("{so sb si sO sO sO sO sO}", "engine", js_text(p->box->engine), "emulated",
+			 p->box->emulated, "uid", privilege_uid(p), "filesystem", filesystem,
+			 "network", network, "kernel", kernel, "privilege", privilege, "reach",
+			 p->reach);
 }
 
 json_t *probe_measure(struct sandbox *box, struct err *e)

@@ -1,6 +1,6 @@
 /*
- * Measures a sandbox before its first task. The guest init looks around, the host does the same, and
- * each verdict comes from how the two differ. Nothing here knows one row from another.
+ * Measures a sandbox before its first task. The guest init looks around, the host does the same,
+ * and each verdict comes from how the two differ. Nothing here knows one row from another.
  */
 #pragma once
 

@@ -1,6 +1,6 @@
 /*
- * Preloaded under a runsc older than March 2023, which refuses AT_NO_AUTOMOUNT in statx. Without it,
- * `ls -l` and `stat` from coreutils 9 fail on every file. The flag means nothing in gVisor.
+ * Preloaded under a runsc older than March 2023, which refuses AT_NO_AUTOMOUNT in statx. Without
+ * it, `ls -l` and `stat` from coreutils 9 fail on every file. The flag means nothing in gVisor.
  */
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -24,7 +24,8 @@ static int read_model(const struct grant *old, const json_t *args, struct grant 
 	const char *verdict = js_str(args, "verdict", NULL);
 
 	if (old && !*old->rule.host)
-		return err_set(e, 0, "grant %s has no rule to edit; it can be revoked", old->id.text);
+		return err_set(e, 0, "grant %s has no rule to edit; it can be revoked",
+			       old->id.text);
 	if (verdict && strcmp(verdict, "allow") != 0 && strcmp(verdict, "deny") != 0)
 		return err_set(e, 0, "the verdict must be allow or deny, not '%s'", verdict);
 	if (edits_terms(args, model, e) < 0)
@@ -32,7 +33,8 @@ static int read_model(const struct grant *old, const json_t *args, struct grant 
 	if (verdict)
 		model->verdict = *verdict == 'a' ? VERDICT_ALLOW : VERDICT_DENY;
 	else
-		model->verdict = !old || old->verdict == VERDICT_ALLOW ? VERDICT_ALLOW : VERDICT_DENY;
+		model->verdict =
+			!old || old->verdict == VERDICT_ALLOW ? VERDICT_ALLOW : VERDICT_DENY;
 	if (old && old->scope != SCOPE_CONFIG && !json_object_get(args, "scope"))
 		model->scope = old->scope;
 	if (old && !model->expires)

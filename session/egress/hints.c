@@ -7,13 +7,13 @@
 
 /* Anyone can have a name below these. */
 static const char *const shared[] = {
-	"github.io",  "gitlab.io",   "pages.dev",      "workers.dev",       "vercel.app",
-	"netlify.app", "web.app",    "herokuapp.com",  "appspot.com",       "fly.dev",
-	"ngrok.io",   "ngrok-free.app", "cloudfront.net", "trycloudflare.com", "azurewebsites.net",
+	"github.io",   "gitlab.io",      "pages.dev",      "workers.dev",       "vercel.app",
+	"netlify.app", "web.app",        "herokuapp.com",  "appspot.com",       "fly.dev",
+	"ngrok.io",    "ngrok-free.app", "cloudfront.net", "trycloudflare.com", "azurewebsites.net",
 };
 
 /* Second-level labels under which countries register names, as in example.co.uk. */
-static const char *const sectors[] = { "co.", "com.", "org.", "net.", "ac.",
+static const char *const sectors[] = { "co.",  "com.", "org.", "net.", "ac.",
 				       "edu.", "gov.", "or.",  "ne.",  "go." };
 
 static const char *last_labels(const char *host, int count)
@@ -73,8 +73,9 @@ char *hints_warning(const char *host, const struct grants *g)
 		if (resembles(host, known))
 			likeness = known;
 	}
-	return likeness ? xasprintf("looks like %s, but belongs to %s", likeness, hints_domain(host))
-			: NULL;
+	return likeness
+		       ? xasprintf("looks like %s, but belongs to %s", likeness, hints_domain(host))
+		       : NULL;
 }
 
 static bool mentions(const char *path, const char *query, const char *command, const char *service)

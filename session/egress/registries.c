@@ -100,7 +100,8 @@ static void learn_pip(const struct survey *s)
 	AUTO_FREE char *probe = child_find("pip3", s->writable);
 	AUTO_FREE char *config = ask(s, probe ? "pip3 config list" : "pip config list");
 	AUTO_FREE char *help = ask(s, probe ? "pip3 download --help" : "pip download --help");
-	char *option = strstr(help, "--index-url <"), *given = option ? strstr(option, "(default") : NULL;
+	char *option = strstr(help, "--index-url <"),
+	     *given = option ? strstr(option, "(default") : NULL;
 
 	if (given) {
 		given[strcspn(given, ")")] = '\0';
@@ -146,8 +147,10 @@ static void learn_cargo(const struct survey *s)
 	struct err e;
 	AUTO_FREE char *home = paths_home(&e);
 	const char *set = getenv("CARGO_HOME");
-	AUTO_FREE char *dir = set && *set == '/' ? xstrdup(set) : xasprintf("%s/.cargo", home ? home : "");
-	AUTO_FREE char *pattern = xasprintf("%s/{config,config.toml,registry/index/*/config.json}", dir);
+	AUTO_FREE char *dir =
+		set && *set == '/' ? xstrdup(set) : xasprintf("%s/.cargo", home ? home : "");
+	AUTO_FREE char *pattern =
+		xasprintf("%s/{config,config.toml,registry/index/*/config.json}", dir);
 	glob_t found = { 0 };
 
 	for (char **pair = environ; *pair; pair++)
@@ -180,7 +183,8 @@ static void learn_go(const struct survey *s)
 
 static void learn_apt(const struct survey *s)
 {
-	AUTO_FREE char *text = ask(s, "apt-get indextargets --no-release-info --format $(REPO_URI)");
+	AUTO_FREE char *text =
+		ask(s, "apt-get indextargets --no-release-info --format $(REPO_URI)");
 
 	add_urls(s, text);
 }

@@ -194,7 +194,8 @@ static json_t *describe(struct session *s)
 	for (size_t i = 0; h && i < h->count; i++) {
 		AUTO_FREE char *name = host_spell(&h->offers[i].words);
 
-		json_array_append_new(list, json_pack("{so sb}", "name", js_text(name), "ask", h->offers[i].ask));
+		json_array_append_new(
+			list, json_pack("{so sb}", "name", js_text(name), "ask", h->offers[i].ask));
 	}
 	return list;
 }
@@ -208,6 +209,9 @@ static const struct setting_spec keys[] = {
 	{ 0 },
 };
 
-const struct part host_part = {
-	.name = "host", .settings = keys, .topics = topics, .prepare = prepare, .start = start, .close = close_host
-};
+const struct part host_part = { .name = "host",
+				.settings = keys,
+				.topics = topics,
+				.prepare = prepare,
+				.start = start,
+				.close = close_host };

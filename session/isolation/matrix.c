@@ -50,8 +50,8 @@ static int plant_docker(struct matrix *m, struct err *e)
 /* The cache is the user's own, so that a machine's boot files are made once. */
 static int furnish(struct matrix *m, struct err *e)
 {
-	static const char *const canaries[] = { ".ssh/id_canary", ".aws/credentials", ".kube/config",
-						"project/README" };
+	static const char *const canaries[] = { ".ssh/id_canary", ".aws/credentials",
+						".kube/config", "project/README" };
 	AUTO_FREE char *home = xasprintf("%s/home", m->root);
 	AUTO_FREE char *cache = paths_of(PATHS_CACHE, NULL, e);
 	AUTO_FREE char *caches = cache ? paths_parent(cache) : NULL;
@@ -109,7 +109,8 @@ static bool find_isolation(void *found, json_t *entry)
 
 static json_t *read_isolation(const struct matrix *m, const char *name, struct err *e)
 {
-	AUTO_FREE char *path = xasprintf("%s/home/.local/state/bellglass/sessions/%s", m->root, name);
+	AUTO_FREE char *path =
+		xasprintf("%s/home/.local/state/bellglass/sessions/%s", m->root, name);
 	AUTO_FD int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	json_t *found = NULL;
 
@@ -133,15 +134,20 @@ static json_t *run_session(struct matrix *m, const struct backend_ops *row, unsi
 	for (size_t i = 0; i < json_array_size(words); i++)
 		strv_addf(&argv, "--weaken=%s", json_string_value(json_array_get(words, i)));
 	strv_add_all(&argv, (char *[]){ "--", "true", NULL });
-	int status = child_run(&(struct child_job){ .argv = argv.items, .env = m->env.items, .dir = m->workspace,
-						    .errors = &said, .timeout_ms = SESSION_MS }, e);
+	int status = child_run(&(struct child_job){ .argv = argv.items,
+						    .env = m->env.items,
+						    .dir = m->workspace,
+						    .errors = &said,
+						    .timeout_ms = SESSION_MS },
+			       e);
 
 	if (status > 0) {
 		const char *why = said.len ? text_trim(said.data) : "its session failed";
 		const char *line = strrchr(why, '\n');
 
 		why = line ? line + 1 : why;
-		err_set(e, 0, "%s", why + (text_starts(why, "bellglass: ") ? strlen("bellglass: ") : 0));
+		err_set(e, 0, "%s",
+			why + (text_starts(why, "bellglass: ") ? strlen("bellglass: ") : 0));
 	}
 	return status == 0 ? read_isolation(m, name, e) : NULL;
 }
@@ -155,11 +161,11 @@ json_t *matrix_measure(struct matrix *m, const struct backend_ops *row, unsigned
 	if (backend_available(row, &e) == 0)
 		before = run_session(m, row, 0, &e);
 	after = before && weaken ? run_session(m, row, weaken, &e) : json_incref(before);
-	json_t *result = json_pack("{si ss ss ss sb so sn sn sn sn sn}", "version", MATRIX_VERSION, "time",
-				   clock_stamp(clock_wall_ms()).text, "row", backend_name(row), "summary",
-				   backend_summary(row), "available", after != NULL, "reason",
-				   js_text(after ? NULL : e.text), "engine", "filesystem", "network",
-				   "kernel", "privilege");
+	json_t *result = json_pack("{si ss ss ss sb so sn sn sn sn sn}", "version", MATRIX_VERSION,
+				   "time", clock_stamp(clock_wall_ms()).text, "row",
+				   backend_name(row), "summary", backend_summary(row), "available",
+				   after != NULL, "reason", js_text(after ? NULL : e.text),
+				   "engine", "filesystem", "network", "kernel", "privilege");
 
 	json_object_update(result, after);
 	if (after && weaken)
@@ -173,7 +179,8 @@ static int check_saved(json_t *rows, struct err *e)
 	size_t i;
 
 	if (!json_array_size(rows))
-		return err_set(e, 0, "it is not a list of rows; save one with `bellglass matrix --json`");
+		return err_set(e, 0,
+			       "it is not a list of rows; save one with `bellglass matrix --json`");
 	json_array_foreach (rows, i, row) {
 		if (!js_str(row, "row", NULL))
 			return err_set(e, 0, "entry %zu names no row", i + 1);
@@ -195,7 +202,8 @@ json_t *matrix_load(const char *path, struct err *e)
 	AUTO_JSON json_t *rows = json_loadb(buf_text(&text), text.len, 0, &fault);
 
 	if (!rows)
-		err_set(e, 0, "%s:%d: %s; save a matrix with `bellglass matrix --json`", path, fault.line, fault.text);
+		err_set(e, 0, "%s:%d: %s; save a matrix with `bellglass matrix --json`", path,
+			fault.line, fault.text);
 	else if (check_saved(rows, e) < 0)
 		err_wrap(e, "%s", path);
 	else

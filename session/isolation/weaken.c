@@ -18,7 +18,8 @@ static const struct {
 };
 
 static const struct setting_spec settings[] = {
-	{ "sandbox.weaken", "weaken", WORDS, "Delete a cell of the matrix on purpose", .many = true },
+	{ "sandbox.weaken", "weaken", WORDS, "Delete a cell of the matrix on purpose",
+	  .many = true },
 	{ 0 },
 };
 
@@ -60,7 +61,8 @@ static int open_up(struct session *s, unsigned value, struct err *e)
 	if (value == WEAKEN_DOCKER_SOCKET) {
 		AUTO_FREE char *variable = xasprintf("DOCKER_HOST=unix://%s", path);
 
-		if (settings_add(s->settings, "sandbox.env", variable, FROM_USER, "--weaken", e) < 0)
+		if (settings_add(s->settings, "sandbox.env", variable, FROM_USER, "--weaken", e) <
+		    0)
 			return -1;
 	}
 	return settings_add(s->settings, "sandbox.rw", path, FROM_USER, "--weaken", e);
@@ -70,14 +72,15 @@ static int prepare(struct session *s, struct err *e)
 {
 	AUTO_STRV struct strv asked = { 0 };
 
-	for (const struct setting *it = NULL; (it = settings_next(s->settings, "sandbox.weaken", it));)
+	for (const struct setting *it = NULL;
+	     (it = settings_next(s->settings, "sandbox.weaken", it));)
 		strv_add(&asked, it->value);
 	for (size_t i = 0; i < asked.count; i++) {
 		unsigned value = weaken_named(asked.items[i]);
 
 		if (!(backend_weakens(s->row) & value))
-			return err_set(e, 0, "--weaken %s does not apply to the %s row", asked.items[i],
-				       backend_name(s->row));
+			return err_set(e, 0, "--weaken %s does not apply to the %s row",
+				       asked.items[i], backend_name(s->row));
 		if (!(s->plan.weaken & value) && open_up(s, value, e) < 0)
 			return err_wrap(e, "--weaken %s", asked.items[i]);
 		s->plan.weaken |= value;

@@ -155,7 +155,9 @@ def test_the_workspace_cannot_be_armed(box):
 def test_a_guard_returns_after_a_rename_on_the_host(box):
     box.world.host("git config test.key value; echo new > h; mv h hidden.txt")
     box.session.run("checkpoint")
-    done = box.session.sh("git config test.key; echo '# again' >> .git/config; cat hidden.txt; true")
+    done = box.session.sh(
+        "git config test.key; echo '# again' >> .git/config; cat hidden.txt; true"
+    )
     box.session.run("checkpoint")
     assert done.stdout == ("value\n" if box.row.contains else "value\nnew\n")
     assert ("# again" in box.world.read(".git/config")) != box.row.contains

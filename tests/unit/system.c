@@ -63,7 +63,8 @@ static void a_deep_locked_tree_is_removed_and_its_links_are_not_followed(UNUSED 
 {
 	struct err e;
 
-	assert_int_equal(mkdir("tree", 0700) | mkdir("kept", 0700) | symlink("../kept", "tree/link"), 0);
+	assert_int_equal(
+		mkdir("tree", 0700) | mkdir("kept", 0700) | symlink("../kept", "tree/link"), 0);
 	put("kept/file", "kept");
 	int dir = open("tree", O_PATH | O_CLOEXEC);
 	for (int depth = 0; depth < 3000; depth++) {
@@ -97,7 +98,9 @@ static void a_job_gets_its_input_and_gives_its_output_and_status(UNUSED void **s
 	AUTO_BUF struct buf out = { 0 }, errors = { 0 };
 	struct child_job job = {
 		.argv = (char *[]){ "/bin/sh", "-c", "cat; echo no >&2; exit 3", NULL },
-		.input = "yes", .out = &out, .errors = &errors,
+		.input = "yes",
+		.out = &out,
+		.errors = &errors,
 	};
 	struct err e;
 
@@ -109,7 +112,10 @@ static void a_job_gets_its_input_and_gives_its_output_and_status(UNUSED void **s
 static void an_endless_job_is_cut_off(UNUSED void **state)
 {
 	AUTO_BUF struct buf out = { 0 };
-	struct child_job job = { .argv = (char *[]){ "/usr/bin/yes", NULL }, .out = &out, .max = 100, .timeout_ms = 200 };
+	struct child_job job = { .argv = (char *[]){ "/usr/bin/yes", NULL },
+				 .out = &out,
+				 .max = 100,
+				 .timeout_ms = 200 };
 	struct err e;
 
 	assert_int_equal(child_run(&job, &e), -1);
@@ -134,7 +140,14 @@ static void no_program_is_taken_from_a_writable_place(UNUSED void **state)
 	assert_null(strstr(wary, "venv"));
 }
 
-enum { COULD_READ_ALLOWED = 1, COULD_READ_OTHER = 2, COULD_WRITE = 4, COULD_SOCKET = 8, COULD_FORK = 16, COULD_SIGNAL = 32 };
+enum {
+	COULD_READ_ALLOWED = 1,
+	COULD_READ_OTHER = 2,
+	COULD_WRITE = 4,
+	COULD_SOCKET = 8,
+	COULD_FORK = 16,
+	COULD_SIGNAL = 32
+};
 
 static int try_in_jail(struct jail jail)
 {
@@ -149,10 +162,10 @@ static int try_in_jail(struct jail jail)
 	if (pid == 0)
 		_exit(0);
 	_exit((open("allowed/file", O_RDONLY) < 0 ? 0 : COULD_READ_ALLOWED) |
-		(open("other", O_RDONLY) < 0 ? 0 : COULD_READ_OTHER) |
-		(mkdir("allowed/new", 0700) < 0 ? 0 : COULD_WRITE) |
-		(socket(AF_INET, SOCK_STREAM, 0) < 0 ? 0 : COULD_SOCKET) | (pid < 0 ? 0 : COULD_FORK) |
-		(kill(getppid(), 0) < 0 ? 0 : COULD_SIGNAL));
+	      (open("other", O_RDONLY) < 0 ? 0 : COULD_READ_OTHER) |
+	      (mkdir("allowed/new", 0700) < 0 ? 0 : COULD_WRITE) |
+	      (socket(AF_INET, SOCK_STREAM, 0) < 0 ? 0 : COULD_SOCKET) |
+	      (pid < 0 ? 0 : COULD_FORK) | (kill(getppid(), 0) < 0 ? 0 : COULD_SIGNAL));
 }
 
 static void a_jail_gives_what_was_granted_and_no_more(UNUSED void **state)
@@ -164,9 +177,10 @@ static void a_jail_gives_what_was_granted_and_no_more(UNUSED void **state)
 	put("other", "");
 	assert_int_equal(try_in_jail((struct jail){ .grants = JAIL_KEEP_USER }), 0);
 	assert_int_equal(try_in_jail((struct jail){ .grants = JAIL_NETWORK }), COULD_SOCKET);
-	assert_int_equal(try_in_jail((struct jail){ JAIL_KEEP_USER, allowed, NULL }), COULD_READ_ALLOWED);
+	assert_int_equal(try_in_jail((struct jail){ JAIL_KEEP_USER, allowed, NULL }),
+			 COULD_READ_ALLOWED);
 	assert_int_equal(try_in_jail((struct jail){ JAIL_KEEP_USER | JAIL_THREADS, NULL, allowed }),
-		COULD_READ_ALLOWED | COULD_WRITE);
+			 COULD_READ_ALLOWED | COULD_WRITE);
 }
 
 static void a_socket_is_private_at_a_path_of_any_length(UNUSED void **state)
@@ -214,7 +228,9 @@ static void descriptors_stay_with_their_messages_behind_a_backlog(UNUSED void **
 	struct channel *sender = channel_new(NULL, one, &handlers, &unheard);
 	struct channel *receiver = channel_new(NULL, other, &handlers, &heard);
 	for (int n = 0; n < 200; n++)
-		channel_send_fds(sender, json_pack("{si sb ss}", "n", n, "carries", n % 2, "padding", padding),
+		channel_send_fds(
+			sender,
+			json_pack("{si sb ss}", "n", n, "carries", n % 2, "padding", padding),
 			&carried, (size_t)n % 2);
 	assert_true(channel_backlog(sender) > 0);
 	while (heard.messages < 200) {
@@ -230,7 +246,8 @@ static void descriptors_stay_with_their_messages_behind_a_backlog(UNUSED void **
 
 static void nonsense_closes_a_channel(UNUSED void **state)
 {
-	static const char *const lines[] = { "[1]\n", "{\n", "{\"fds\": 1}\n", "{\"fds\": -1}\n", "no end" };
+	static const char *const lines[] = { "[1]\n", "{\n", "{\"fds\": 1}\n", "{\"fds\": -1}\n",
+					     "no end" };
 
 	for (size_t i = 0; i < COUNT(lines); i++) {
 		AUTO_FREE char *bytes = xasprintf("%s%30000s", lines[i], "");
@@ -240,7 +257,8 @@ static void nonsense_closes_a_channel(UNUSED void **state)
 
 		assert_int_equal(fd_pair(&peer, &sock), 0);
 		struct channel *c = channel_new(NULL, sock, &handlers, &heard);
-		for (size_t sent = 0; !heard.closed && sent < 2 * (size_t)CHANNEL_LINE_MAX; sent += strlen(bytes)) {
+		for (size_t sent = 0; !heard.closed && sent < 2 * (size_t)CHANNEL_LINE_MAX;
+		     sent += strlen(bytes)) {
 			assert_int_equal(fd_write_all(peer, bytes, strlen(bytes)), 0);
 			channel_pump(c, 10000);
 		}

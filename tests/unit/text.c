@@ -23,13 +23,17 @@ static void controls_and_reordering_marks_are_escaped(UNUSED void **state)
 {
 	assert_escapes("a\033[2J\n\x7f", "a\\x1b[2J\\n\\x7f");
 	assert_escapes("\xc2\x9b", "\\u009b");
-	assert_escapes("\xe2\x80\xae" "gpj.sh" "\xe2\x80\xac", "\\u202egpj.sh\\u202c");
+	assert_escapes("\xe2\x80\xae"
+		       "gpj.sh"
+		       "\xe2\x80\xac",
+		       "\\u202egpj.sh\\u202c");
 	assert_escapes("\xc0\xaf \xed\xa0\x80 \xe2\x82", "\\xc0\\xaf \\xed\\xa0\\x80 \\xe2\\x82");
 }
 
 static void ordinary_text_is_shown_as_it_is(UNUSED void **state)
 {
-	assert_escapes("na\xc3\xafve \xe6\x97\xa5\xe6\x9c\xac C:\\x", "na\xc3\xafve \xe6\x97\xa5\xe6\x9c\xac C:\\x");
+	assert_escapes("na\xc3\xafve \xe6\x97\xa5\xe6\x9c\xac C:\\x",
+		       "na\xc3\xafve \xe6\x97\xa5\xe6\x9c\xac C:\\x");
 }
 
 static void any_bytes_survive_json(UNUSED void **state)
@@ -66,8 +70,10 @@ static void assert_normalises(const char *bytes, size_t size)
 static void files_read_the_same_however_they_were_saved(UNUSED void **state)
 {
 	ASSERT_NORMALISES("a\n\xf0\x9f\x94\x94\n");
-	ASSERT_NORMALISES("\xef\xbb\xbf" "a\r\n\xf0\x9f\x94\x94\r");
-	ASSERT_NORMALISES("\xff\xfe" "a\0\r\0\n\0\x3d\xd8\x14\xdd\n\0");
+	ASSERT_NORMALISES("\xef\xbb\xbf"
+			  "a\r\n\xf0\x9f\x94\x94\r");
+	ASSERT_NORMALISES("\xff\xfe"
+			  "a\0\r\0\n\0\x3d\xd8\x14\xdd\n\0");
 	ASSERT_NORMALISES("\xfe\xff\0a\0\n\xd8\x3d\xdd\x14\0\n");
 }
 
@@ -116,7 +122,9 @@ static void sizes_and_times_are_read_as_people_write_them(UNUSED void **state)
 
 static void what_is_no_size_or_time_is_refused(UNUSED void **state)
 {
-	static const char *const bad[] = { "", "-1", "nan", "0x10", "1,5", "3 apples", "99999999999999999999" };
+	static const char *const bad[] = {
+		"", "-1", "nan", "0x10", "1,5", "3 apples", "99999999999999999999"
+	};
 	struct err e;
 	int64_t n;
 

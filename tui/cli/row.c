@@ -40,7 +40,8 @@ static json_t *recall(const char *path, const struct strv *names, struct err *e)
 	return rows;
 }
 
-static int read_choices(const struct args *args, struct strv *names, unsigned *weaken, struct err *e)
+static int read_choices(const struct args *args, struct strv *names, unsigned *weaken,
+			struct err *e)
 {
 	AUTO_STRV struct strv words = { 0 };
 	struct err why;
@@ -79,7 +80,8 @@ static int run_matrix(const struct args *args, struct err *e)
 		print_json(rows);
 	else
 		row_table_print(rows, args_has(args, "markdown"),
-				args_has(args, "evidence") || json_array_size(rows) == 1, weaken != 0);
+				args_has(args, "evidence") || json_array_size(rows) == 1,
+				weaken != 0);
 	return 0;
 }
 
@@ -88,15 +90,18 @@ const struct command row_commands[] = {
 		.name = "matrix",
 		.help = "Measure each row's isolation from inside",
 		.example = "bellglass matrix --row confined --weaken home",
-		.flags = (const struct flag[]){
-			{ "row", "ROW", "Only this row" },
-			{ "weaken", "WHAT", "Show before and after deleting a cell, on a throw-away home" },
-			{ "evidence", NULL, "Show each cell's evidence, as it is for a single row" },
-			{ "json", NULL, "Print JSON" },
-			{ "markdown", NULL, "Print Markdown" },
-			{ "from", "FILE", "Show a matrix that was saved with --json" },
-			{ 0 },
-		},
+		.flags =
+			(const struct flag[]){
+				{ "row", "ROW", "Only this row" },
+				{ "weaken", "WHAT",
+				  "Show before and after deleting a cell, on a throw-away home" },
+				{ "evidence", NULL,
+				  "Show each cell's evidence, as it is for a single row" },
+				{ "json", NULL, "Print JSON" },
+				{ "markdown", NULL, "Print Markdown" },
+				{ "from", "FILE", "Show a matrix that was saved with --json" },
+				{ 0 },
+			},
 		.run = run_matrix,
 	},
 	{ 0 },

@@ -56,7 +56,8 @@ static void add_verdict(struct strv *table, const json_t *row, const char *name)
 {
 	const json_t *cell = json_object_get(row, name);
 	const char *now = js_str(cell, "verdict", "-"), *via = js_str(cell, "via", NULL);
-	const char *before = js_str(json_object_get(json_object_get(row, "before"), name), "verdict", now);
+	const char *before =
+		js_str(json_object_get(json_object_get(row, "before"), name), "verdict", now);
 	AUTO_BUF struct buf text = { 0 };
 
 	if (strcmp(before, now) != 0)
@@ -71,7 +72,8 @@ static void add_verdict(struct strv *table, const json_t *row, const char *name)
 
 static void print_verdicts(const json_t *rows, bool markdown)
 {
-	static char *const heading[] = { "ROW", "FILESYSTEM", "NETWORK", "KERNEL", "PRIVILEGE", "START", "SAVES", NULL };
+	static char *const heading[] = { "ROW",       "FILESYSTEM", "NETWORK", "KERNEL",
+					 "PRIVILEGE", "START",      "SAVES",   NULL };
 	AUTO_STRV struct strv table = { 0 };
 	json_t *row;
 	size_t i;
@@ -109,7 +111,8 @@ static void print_evidence(const json_t *row, bool markdown)
 {
 	print_item(markdown, "engine", js_str(row, "engine", "?"));
 	for (size_t c = 0; c < COUNT(cells); c++)
-		print_item(markdown, cells[c], js_str(json_object_get(row, cells[c]), "evidence", "?"));
+		print_item(markdown, cells[c],
+			   js_str(json_object_get(row, cells[c]), "evidence", "?"));
 	print_reach(row, "reached", markdown);
 	print_reach(row, "blocked", markdown);
 	print_reach(row, "absent", markdown);

@@ -28,7 +28,8 @@ static void encode(const struct node *node, struct buf *out)
 	encode_number(out, node->entry.kind, 1);
 	encode_number(out, node->entry.mode, 2);
 	/* Work that is waiting is left to the next session. */
-	encode_number(out, (node->flags & SAVED_FLAGS) | (node->flags & NODE_READ ? NODE_RACY : 0), 2);
+	encode_number(out, (node->flags & SAVED_FLAGS) | (node->flags & NODE_READ ? NODE_RACY : 0),
+		      2);
 	buf_add(out, node->entry.oid.id, OID_BYTES);
 	encode_number(out, node->stamp.inode, 8);
 	encode_number(out, node->stamp.size, 8);
@@ -91,7 +92,8 @@ static void adopt(struct mirror *m, const uint8_t *bytes, size_t size)
 {
 	struct reader r = { .at = bytes, .left = size - 4 }, tail = { bytes + r.left, 4, false };
 
-	if (memcmp(bytes, MAGIC, strlen(MAGIC)) != 0 || crc32_z(0, bytes, r.left) != reader_u32(&tail))
+	if (memcmp(bytes, MAGIC, strlen(MAGIC)) != 0 ||
+	    crc32_z(0, bytes, r.left) != reader_u32(&tail))
 		return;
 	reader_take(&r, strlen(MAGIC));
 	struct reader witness = reader_field(&r, 2, PATH_MAX);

@@ -7,10 +7,10 @@
 
 enum node_flag {
 	/* Work for the next scan. */
-	NODE_CHECK = 1 << 0, /* Its status may have changed. */
-	NODE_READ = 1 << 1,  /* Its contents may have: a file's bytes, a directory's names. */
-	NODE_SWEEP = 1 << 2, /* Check everything below it. */
-	NODE_BELOW = 1 << 3, /* There is work below it. */
+	NODE_CHECK = 1 << 0,   /* Its status may have changed. */
+	NODE_READ = 1 << 1,    /* Its contents may have: a file's bytes, a directory's names. */
+	NODE_SWEEP = 1 << 2,   /* Check everything below it. */
+	NODE_BELOW = 1 << 3,   /* There is work below it. */
 	NODE_CHANGED = 1 << 4, /* Its parent's tree is out of date. */
 
 	/* These hold for a directory if they hold for anything in it. */
@@ -18,8 +18,8 @@ enum node_flag {
 	NODE_LINKED = 1 << 6,   /* It has another name, through which it can change unseen. */
 	NODE_HAS_OUT = 1 << 7,  /* It is left out. */
 
-	NODE_RACY = 1 << 8,   /* Its stamp does not prove that it is unchanged. */
-	NODE_KEPT = 1 << 9,   /* A directory that has been in a checkpoint. */
+	NODE_RACY = 1 << 8,    /* Its stamp does not prove that it is unchanged. */
+	NODE_KEPT = 1 << 9,    /* A directory that has been in a checkpoint. */
 	NODE_FORCED = 1 << 10, /* Stored whatever its size, because a rollback replaces it. */
 
 	/* What the rules said. */
@@ -61,7 +61,8 @@ int node_open(int top, const struct node *dir); /* -1 and errno. */
 /* Gives the next scan work. */
 void node_mark(struct node *node, uint32_t flags);
 
-int stamp_read(int dir, const char *name, struct statx *st); /* name may be "". No link is followed. */
+int stamp_read(int dir, const char *name,
+	       struct statx *st); /* name may be "". No link is followed. */
 struct stamp stamp_of(const struct statx *st);
 bool stamp_same(const struct stamp *a, const struct stamp *b);
 

@@ -15,21 +15,21 @@
 static const struct {
 	const char *name, *beside;
 } caches[] = {
-	{ "node_modules", NULL }, { ".venv", NULL },         { "__pycache__", NULL },
-	{ ".tox", NULL },         { ".nox", NULL },          { ".mypy_cache", NULL },
-	{ ".ruff_cache", NULL },  { ".pytest_cache", NULL }, { ".gradle", NULL },
-	{ ".next", NULL },        { ".nuxt", NULL },         { ".turbo", NULL },
-	{ ".parcel-cache", NULL }, { ".pnpm-store", NULL },  { ".zig-cache", NULL },
-	{ "target", "Cargo.toml" }, { "target", "pom.xml" }, { "target", "build.sbt" },
+	{ "node_modules", NULL },   { ".venv", NULL },         { "__pycache__", NULL },
+	{ ".tox", NULL },           { ".nox", NULL },          { ".mypy_cache", NULL },
+	{ ".ruff_cache", NULL },    { ".pytest_cache", NULL }, { ".gradle", NULL },
+	{ ".next", NULL },          { ".nuxt", NULL },         { ".turbo", NULL },
+	{ ".parcel-cache", NULL },  { ".pnpm-store", NULL },   { ".zig-cache", NULL },
+	{ "target", "Cargo.toml" }, { "target", "pom.xml" },   { "target", "build.sbt" },
 };
 
 static const struct {
 	const char *first, *second;
 	enum out_reason reason;
 } markers[] = {
-	{ "CACHEDIR.TAG", NULL, OUT_CACHE },     { "pyvenv.cfg", NULL, OUT_CACHE },
-	{ "PG_VERSION", NULL, OUT_DATABASE },    { "ibdata1", NULL, OUT_DATABASE },
-	{ "WiredTiger", NULL, OUT_DATABASE },    { "CURRENT", "LOCK", OUT_DATABASE },
+	{ "CACHEDIR.TAG", NULL, OUT_CACHE },  { "pyvenv.cfg", NULL, OUT_CACHE },
+	{ "PG_VERSION", NULL, OUT_DATABASE }, { "ibdata1", NULL, OUT_DATABASE },
+	{ "WiredTiger", NULL, OUT_DATABASE }, { "CURRENT", "LOCK", OUT_DATABASE },
 };
 
 void rules_add(struct strv *globs, const char *glob)

@@ -108,8 +108,9 @@ static int make_file(const struct site *s, const struct step *step, const char *
 
 	if (fd < 0)
 		return err_set(e, errno, "create it");
-	if ((step->bytes ? write_out(&fd, buf_text(step->bytes), step->bytes->len, e)
-			 : store_stream(s->plan->view->store, &step->want.oid, write_out, &fd, e)) < 0)
+	if ((step->bytes
+		     ? write_out(&fd, buf_text(step->bytes), step->bytes->len, e)
+		     : store_stream(s->plan->view->store, &step->want.oid, write_out, &fd, e)) < 0)
 		return -1;
 	if (give_away(s, temporary, name, step->want.mode) < 0 || fchmod(fd, step->want.mode) < 0 ||
 	    close(fd_take(&fd)) < 0)
@@ -144,7 +145,8 @@ static int rename_without_replacing(int dir, const char *from, const char *to)
 	return -1;
 }
 
-static int write_entry(const struct site *s, const struct step *step, const char *name, struct err *e)
+static int write_entry(const struct site *s, const struct step *step, const char *name,
+		       struct err *e)
 {
 	const char *temporary = s->plan->temporary;
 	int result = (step->want.kind == ENTRY_LINK ? make_link : make_file)(s, step, name, e);
@@ -153,8 +155,9 @@ static int write_entry(const struct site *s, const struct step *step, const char
 		result = check_unchanged(s, name, step->have, e);
 	if (result == 0 && (step->have ? renameat(s->dir, temporary, s->dir, name)
 				       : rename_without_replacing(s->dir, temporary, name)) < 0)
-		result = errno == EEXIST ? err_set(e, 0, "something that is not stored is in its place")
-					 : err_set(e, errno, "put it in place");
+		result = errno == EEXIST
+				 ? err_set(e, 0, "something that is not stored is in its place")
+				 : err_set(e, errno, "put it in place");
 	if (result < 0)
 		unlinkat(s->dir, temporary, 0);
 	return result;
@@ -185,13 +188,16 @@ static int take_step(struct site *s, const struct step *step, struct err *e)
 		return give_away(s, name, name, 0) < 0 ? err_set(e, errno, "set its owner") : 0;
 	case STEP_REMOVE_DIR:
 		/* It stays if it holds something that is left alone. */
-		if (unlinkat(s->dir, name, AT_REMOVEDIR) == 0 || errno == ENOTEMPTY || errno == ENOENT)
+		if (unlinkat(s->dir, name, AT_REMOVEDIR) == 0 || errno == ENOTEMPTY ||
+		    errno == ENOENT)
 			return 0;
 		return err_set(e, errno, "remove it");
 	default:
 		if (check_unchanged(s, name, step->have, e) < 0)
 			return -1;
-		return unlinkat(s->dir, name, 0) == 0 || errno == ENOENT ? 0 : err_set(e, errno, "remove it");
+		return unlinkat(s->dir, name, 0) == 0 || errno == ENOENT
+			       ? 0
+			       : err_set(e, errno, "remove it");
 	}
 }
 
@@ -212,7 +218,8 @@ int apply_plan(struct plan *p, size_t *failed, struct err *e)
 
 int apply_grant_access(int dir, const char *name)
 {
-	AUTO_FD int fd = *name ? file_open_beneath(dir, name, O_PATH, 0) : fcntl(dir, F_DUPFD_CLOEXEC, 3);
+	AUTO_FD int fd =
+		*name ? file_open_beneath(dir, name, O_PATH, 0) : fcntl(dir, F_DUPFD_CLOEXEC, 3);
 	struct stat st;
 	char self[32];
 
@@ -239,7 +246,8 @@ bool apply_unblock(const struct plan *p)
 
 		if (node->entry.mode == OUT_LARGE && !(node->flags & NODE_FORCED))
 			node->flags |= NODE_FORCED;
-		else if (node->entry.mode != OUT_UNREADABLE || apply_grant_access(dir, node->name) < 0)
+		else if (node->entry.mode != OUT_UNREADABLE ||
+			 apply_grant_access(dir, node->name) < 0)
 			continue;
 		node_mark(node, NODE_CHECK);
 		any = true;

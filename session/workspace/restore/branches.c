@@ -96,7 +96,8 @@ static void spare_worktree(struct plan *p, const struct pair *git, const struct 
 	strv_add(&p->foreign, path);
 	strv_addf(&p->foreign, "%s/logs/" HEADS "%s", git->path, branch);
 	if (!js_is(then, branch, id)) {
-		strv_addf(&p->notes, "branch %s stays where it is: another worktree has it", branch);
+		strv_addf(&p->notes, "branch %s stays where it is: another worktree has it",
+			  branch);
 		if (!node_find(p->view->mirror->top, path))
 			strv_addf(&p->pins, "%s %s", id, path);
 	}
@@ -106,7 +107,8 @@ static void spare_worktree(struct plan *p, const struct pair *git, const struct 
 
 static void note_moves(struct plan *p, const struct pair *git, json_t *now, const json_t *then)
 {
-	AUTO_FREE char *where = git->parent->parent ? xasprintf(" in %s", git->parent->path) : xstrdup("");
+	AUTO_FREE char *where =
+		git->parent->parent ? xasprintf(" in %s", git->parent->path) : xstrdup("");
 	AUTO_FREE char *head = read_text(p->view, git->before, "HEAD", SMALL_MAX);
 	AUTO_FREE char *old_head = read_text(p->view, git->after, "HEAD", SMALL_MAX);
 	size_t noted = 0;
@@ -119,18 +121,23 @@ static void note_moves(struct plan *p, const struct pair *git, json_t *now, cons
 		if (js_is(then, name, id) || noted++ >= MOVES_NOTED)
 			continue;
 		if (old)
-			strv_addf(&p->notes, "branch %s%s moves from %.10s back to %.10s; the commit "
-					     "%.10s stays in the repository", name, where, id, old, id);
+			strv_addf(&p->notes,
+				  "branch %s%s moves from %.10s back to %.10s; the commit "
+				  "%.10s stays in the repository",
+				  name, where, id, old, id);
 		else
-			strv_addf(&p->notes, "branch %s%s is removed; its commit %.10s stays in the "
-					     "repository", name, where, id);
+			strv_addf(&p->notes,
+				  "branch %s%s is removed; its commit %.10s stays in the "
+				  "repository",
+				  name, where, id);
 	}
 	if (noted > MOVES_NOTED)
 		strv_addf(&p->notes, "%zu more branches%s move", noted - MOVES_NOTED, where);
 	if (*head && *old_head && strcmp(head, old_head) != 0)
 		strv_addf(&p->notes, "HEAD%s moves from %.80s back to %.80s", where,
 			  head + (text_starts(head, "ref: " HEADS) ? strlen("ref: " HEADS) : 0),
-			  old_head + (text_starts(old_head, "ref: " HEADS) ? strlen("ref: " HEADS) : 0));
+			  old_head + (text_starts(old_head, "ref: " HEADS) ? strlen("ref: " HEADS)
+									   : 0));
 }
 
 int branches_plan(struct plan *p, const struct pair *git, struct err *e)
@@ -166,13 +173,15 @@ int branches_pin(const struct plan *p, struct err *e)
 {
 	for (size_t i = 0; i < p->pins.count; i++) {
 		const char *path = strchr(p->pins.items[i], ' ') + 1;
-		AUTO_FREE char *line = xasprintf("%.*s\n", (int)(path - 1 - p->pins.items[i]), p->pins.items[i]);
+		AUTO_FREE char *line =
+			xasprintf("%.*s\n", (int)(path - 1 - p->pins.items[i]), p->pins.items[i]);
 		AUTO_STRV struct strv parts = { 0 };
 
 		strv_split(&parts, path, "/");
 		AUTO_FD int dir = open_making(p->view->mirror->dir, &parts);
-		AUTO_FD int fd = dir < 0 ? -1 : file_open_beneath(dir, paths_last(path),
-								 O_WRONLY | O_CREAT | O_EXCL, 0666);
+		AUTO_FD int fd = dir < 0 ? -1
+					 : file_open_beneath(dir, paths_last(path),
+							     O_WRONLY | O_CREAT | O_EXCL, 0666);
 
 		if (fd >= 0 && fd_write_all(fd, line, strlen(line)) == 0)
 			continue;

@@ -102,7 +102,8 @@ int history_load(struct history *h, struct err *e)
 			continue;
 		json_t *known = json_incref(lookup(h, id));
 
-		if (json_array_append_new(records, known ? known : read_record(h, id, &ignored)) < 0)
+		if (json_array_append_new(records, known ? known : read_record(h, id, &ignored)) <
+		    0)
 			h->unreadable++;
 		h->next = MAX(h->next, id + 1);
 	}
@@ -130,7 +131,9 @@ json_t *history_find(const struct history *h, int64_t id, struct err *e)
 	if (!history_last(h))
 		err_set(e, 0, "this session has no checkpoints");
 	else if (id >= 0 && id < h->next)
-		err_set(e, 0, "checkpoint %" PRId64 " has expired; `bellglass checkpoints` lists the rest",
+		err_set(e, 0,
+			"checkpoint %" PRId64
+			" has expired; `bellglass checkpoints` lists the rest",
 			id);
 	else
 		err_set(e, 0, "there is no checkpoint %" PRId64 "; the latest is %" PRId64, id,

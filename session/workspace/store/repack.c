@@ -41,10 +41,11 @@ static int copy_pack(struct store *s, const struct pack *p, const struct oidset 
 		if (pack_describe(p, objects[i].offset, &object, e) < 0)
 			return -1;
 		if (object.type > GIT_OBJECT_TAG)
-			return err_set(e, 0, "%s has deltas; run `git -C %s repack -adf` to undo them",
+			return err_set(e, 0,
+				       "%s has deltas; run `git -C %s repack -adf` to undo them",
 				       p->name, s->path);
-		if (writer_copy(s->writer, p, &objects[i], objects[i + 1].offset - objects[i].offset,
-				e) < 0)
+		if (writer_copy(s->writer, p, &objects[i],
+				objects[i + 1].offset - objects[i].offset, e) < 0)
 			return -1;
 	}
 	return 0;
@@ -102,7 +103,8 @@ static int mark_tree(struct store *s, const git_oid *oid, struct oidset *live, s
 	for (size_t i = 0; i < l.count; i++) {
 		if (entry_is_blob(l.items[i]))
 			mark(live, l.items[i]->oid);
-		else if (l.items[i]->kind == ENTRY_DIR && mark_tree(s, &l.items[i]->oid, live, e) < 0)
+		else if (l.items[i]->kind == ENTRY_DIR &&
+			 mark_tree(s, &l.items[i]->oid, live, e) < 0)
 			return -1;
 	}
 	return 0;
@@ -117,8 +119,10 @@ static int mark_session(struct store *s, const char *key, struct oidset *live, s
 	if (history_load(&h, e) < 0)
 		return -1;
 	if (h.unreadable)
-		return err_set(e, 0, "a checkpoint of %s cannot be read, so nothing was pruned; "
-				     "`bellglass rm` removes its session", key);
+		return err_set(e, 0,
+			       "a checkpoint of %s cannot be read, so nothing was pruned; "
+			       "`bellglass rm` removes its session",
+			       key);
 	json_array_foreach (h.records, i, record) {
 		struct entry root = history_root(record);
 		git_oid commit;
@@ -149,7 +153,8 @@ int repack_prune(struct store *s, struct err *e)
 	AUTO_OIDSET struct oidset live = { 0 };
 
 	if (faccessat(s->dir, "packed-refs", F_OK, 0) == 0)
-		return err_set(e, 0, "git has packed the refs of %s, so nothing was pruned", s->path);
+		return err_set(e, 0, "git has packed the refs of %s, so nothing was pruned",
+			       s->path);
 	if (history_keys(s, &keys, e) < 0)
 		return -1;
 	for (size_t i = 0; i < keys.count; i++)

@@ -51,8 +51,8 @@ int store_read(struct store *s, const git_oid *oid, uint64_t max, struct buf *ou
 int store_read_tree(struct store *s, const git_oid *oid, struct listing *out, struct err *e);
 
 /* Replaces a small file in the store, under the lock. */
-int store_write_file(struct store *s, const char *name, const void *bytes, size_t size, bool durable,
-		     struct err *e);
+int store_write_file(struct store *s, const char *name, const void *bytes, size_t size,
+		     bool durable, struct err *e);
 /* Adds the names in one of the store's directories. */
 int store_list(const struct store *s, const char *dir, struct strv *out, struct err *e);
 

@@ -321,7 +321,8 @@ int writer_finish(struct writer *w, bool durable, char **name, struct err *e)
 		return -1;
 	build_index(&w->objects, &sum, &index);
 	AUTO_FREE char *base = xasprintf("pack-%s", oid_show(&sum).text);
-	AUTO_FD int fd = openat(w->scratch, NEW_INDEX, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+	AUTO_FD int fd =
+		openat(w->scratch, NEW_INDEX, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
 	/* The index goes last: a pack without one is not there, and is swept away. */
 	if (fd < 0 || fd_write_all(fd, index.data, index.len) < 0 ||

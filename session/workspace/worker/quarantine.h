@@ -11,7 +11,7 @@ struct quarantine_plan {
 	const char *workspace;
 	struct strv git_dirs; /* The project's own. The mirror reports the nested ones. */
 	struct strv guarded;  /* Read-only inside, so that only the host can change them. */
-	int vault;            /* The session's directory, borrowed. Files go to quarantine/ in it. */
+	int vault; /* The session's directory, borrowed. Files go to quarantine/ in it. */
 	void (*emit)(void *arg, json_t *event); /* Takes {event, ...}. */
 	void *arg;
 };
