@@ -34,7 +34,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
 
 # B names benchmarks.
 bench:
-	$(Q)scripts/packages build test rows bench
+	$(Q)scripts/packages build test rows vm bench
 	+$(Q)$(AGAIN) all
 	$(Q)tests/bench/install-peers
 	$(Q)$(ISOLATED) $(PYTHON) tests/bench/run.py $(B)
