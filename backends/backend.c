@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "backends/vm/processor.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -70,6 +71,11 @@ bool backend_contains(const struct backend_ops *row)
 int backend_available(const struct backend_ops *row, struct err *e)
 {
 	return row->available(NULL, e);
+}
+
+int backend_kvm(struct err *e)
+{
+	return processor_kvm(e);
 }
 
 void listeners_add(struct listeners *list, enum listener_kind kind, int fd)

@@ -28,6 +28,9 @@ unsigned backend_weakens(const struct backend_ops *row); /* The enum weaken valu
 /* Whether this user can run the row here. If not, the error names what is missing and the fix. */
 int backend_available(const struct backend_ops *row, struct err *e);
 
+/* Likewise for KVM, without which guests are emulated. */
+int backend_kvm(struct err *e);
+
 /* Who the agent is inside. Agents refuse to run as root, so where it can, root gets uid 1000. */
 struct account {
 	uid_t uid;

@@ -1,6 +1,7 @@
 /* The image that a session runs in. */
 #pragma once
 
+#include "backends/image/image.h"
 #include <stdbool.h>
 
 /*

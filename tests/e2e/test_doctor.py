@@ -1,6 +1,9 @@
 """`bellglass doctor`."""
 
 import json
+import os
+
+from rows import KVM, ROWS
 
 
 def test_every_row_is_checked_and_a_missing_one_has_a_reason(each_world):
@@ -8,6 +11,13 @@ def test_every_row_is_checked_and_a_missing_one_has_a_reason(each_world):
     assert checks["row confined"]["ok"] and checks["row confined"]["needed"]
     assert checks["row process"]["ok"] and not checks["row process"]["needed"]
     assert all(check["ok"] or check["detail"] for check in checks.values())
+
+
+def test_no_row_that_can_run_here_is_skipped(each_world):
+    usable = {check["check"] for check in each_world.json("doctor") if check["ok"]}
+    assert [row.name for row in ROWS if f"row {row.name}" in usable and row.missing] == []
+    if os.environ.get("CI"):
+        assert [row.missing for row in ROWS if KVM not in row.needs and row.missing] == []
 
 
 def test_a_fault_names_its_place_and_fails(world):

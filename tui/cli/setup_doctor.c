@@ -5,7 +5,6 @@
 
 #include "base/child.h"
 #include "base/distro.h"
-#include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
@@ -72,13 +71,7 @@ static int check_vault(struct err *e)
 
 static int check_kvm(struct err *e)
 {
-	AUTO_FD int fd = open("/dev/kvm", O_RDWR | O_CLOEXEC);
-
-	if (fd >= 0)
-		return 0;
-	err_set(e, errno, "/dev/kvm");
-	return err_hint(e, "the QEMU rows will be emulated; %s",
-			e->code == EACCES ? "join the kvm group" : "turn on virtualization");
+	return backend_kvm(e) < 0 ? err_hint(e, "until then the QEMU rows are emulated") : 0;
 }
 
 static int check_skopeo(struct err *e)

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "backends/image/image.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/units.h"
