@@ -1,7 +1,9 @@
 #include "tui/cli/setup_doctor.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/child.h"
 #include "base/distro.h"
