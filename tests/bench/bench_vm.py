@@ -50,7 +50,8 @@ def edit_to_pane(world, row):
         terminal.wait(f"+edit {number}.")
         delays.append((time.perf_counter() - start) * 1000)
     world.run("stop")
-    return Figure(f"An edit in {row} reaches the pane", statistics.median(delays), "ms", at_most=500)
+    delay = statistics.median(delays)
+    return Figure(f"An edit in {row} reaches the pane", delay, "ms", at_most=500)
 
 
 def measure(world):

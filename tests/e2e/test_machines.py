@@ -71,7 +71,8 @@ def test_guest_root_cannot_lift_the_hosts_guards(virtiofs):
     virtiofs.write("hidden.txt", "canary")
     script = """mkdir /tmp/all; mount -t virtiofs files /tmp/all; cd "/tmp/all$PWD"
         mount -o remount,rw /tmp/all; echo through > plain; cat hidden.txt
-        echo '# more' >> .git/config; touch /tmp/all/usr/planted; touch /usr/layered && echo layer"""
+        echo '# more' >> .git/config; touch /tmp/all/usr/planted
+        touch /usr/layered && echo layer"""
     assert virtiofs.sh(script, *virtiofs.row, "--hide", "hidden.txt").stdout == "layer\n"
     assert virtiofs.read("plain") == "through\n" and "# more" not in virtiofs.read(".git/config")
     assert not os.path.exists("/usr/planted") and not os.path.exists("/usr/layered")
@@ -113,7 +114,8 @@ def test_files_flow_both_ways_unasked_and_a_conflict_keeps_both(disks):
 def test_a_rollback_resumes_the_whole_machine(every_disks):
     world = every_disks
     counter = """n=0; while :; do
-        if [ -e /tmp/ask ]; then rm /tmp/ask; n=$((n + 1)); echo $n > /tmp/n; fi; sleep 0.05; done"""
+        if [ -e /tmp/ask ]; then rm /tmp/ask; n=$((n + 1)); echo $n > /tmp/n; fi
+        sleep 0.05; done"""
     ask = "rm -f /tmp/n; touch /tmp/ask; until [ -s /tmp/n ]; do sleep 0.05; done; cat /tmp/n"
     session = world.start(*world.row, command=("sh", "-c", counter))
     assert session.sh(f"echo early > f; echo disk > /etc/mine; {ask}").stdout == "1\n"
