@@ -31,7 +31,7 @@ struct errand {
 	bool scanning;
 };
 
-PRINTF(3, 4) static void say(struct errand *r, int what, const char *fmt, ...)
+PRINTF(3, 4) static void say(struct errand *r, enum report_kind what, const char *fmt, ...)
 {
 	struct report report = { .what = what, .barrier = r->barrier.number };
 	va_list args;

@@ -9,8 +9,10 @@ struct order {
 	uint32_t number; /* A barrier's id, or an era. */
 };
 
+enum report_kind { REPORT_PASSED, REPORT_GONE, REPORT_PROGRESS, REPORT_NOTICE, REPORT_FAILED };
+
 struct report {
-	enum { REPORT_PASSED, REPORT_GONE, REPORT_PROGRESS, REPORT_NOTICE, REPORT_FAILED } what;
+	enum report_kind what;
 	uint32_t barrier;
 	int64_t done, total;
 	char text[640];

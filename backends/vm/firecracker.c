@@ -3,6 +3,7 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdio.h>
 
 #include "backends/vm/api.h"
@@ -64,6 +65,8 @@ static int save(struct vm *m, UNUSED enum snapshot_kind kind, int dir, struct er
 	if (faccessat(m->dir, FILE_MEMORY, F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
 	    vm_provide(m, m->dir, FILE_MEMORY, FIRECRACKER_CHANGES, e) < 0)
 		return -1;
+	if (warden_signal(&m->warden, SIGCONT, e) < 0 || firecracker_pause(m, true, e) < 0)
+		return -1;
 	m->severed = true;
 	if (firecracker_snapshot(m, e) < 0)
 		return -1;
@@ -73,6 +76,18 @@ static int save(struct vm *m, UNUSED enum snapshot_kind kind, int dir, struct er
 	AUTO_FD int state = memory < 0 ? -1 : disk_copy(m->dir, FILE_STATE, dir, FILE_STATE, e);
 
 	return state < 0 ? -1 : 0;
+}
+
+/*
+ * After a resume that follows no snapshot, Firecracker 1.16.1 delivers nothing more over vsock: it
+ * waits for the guest to acknowledge a reset that was never sent. So its API pauses a guest only
+ * for a snapshot, and otherwise the monitor itself is stopped.
+ */
+static int hold(struct vm *m, bool paused, struct err *e)
+{
+	if (m->severed)
+		return firecracker_pause(m, paused, e);
+	return warden_signal(&m->warden, paused ? SIGSTOP : SIGCONT, e);
 }
 
 /* Firecracker says nothing unasked, so any sign from its API is its end. */
@@ -103,7 +118,7 @@ const struct monitor firecracker_monitor = {
 	.boot = boot,
 	.load = load,
 	.save = save,
-	.pause = firecracker_pause,
+	.pause = hold,
 	.connect = accept_channel,
 };
 

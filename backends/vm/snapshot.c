@@ -71,10 +71,11 @@ static int load_template(struct vm *m, const char *path, struct err *e)
 	AUTO_FD int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
 	m->paused = true;
-	int loaded = m->monitor->load(m, SNAPSHOT_TEMPLATE, dir, e);
+	int result =
+		m->monitor->load(m, SNAPSHOT_TEMPLATE, dir, e) < 0 ? -1 : vm_pause(m, false, e);
 
 	m->severed = false;
-	return loaded < 0 ? -1 : vm_pause(m, false, e);
+	return result;
 }
 
 static int boot(struct vm *m, struct err *e)

@@ -1,6 +1,7 @@
 #include "backends/vm/vm.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sodium.h>
 #include <string.h>
 
@@ -214,7 +215,7 @@ int vm_clear(struct vm *m, struct err *e)
 {
 	drop_monitor(m);
 	m->paused = true;
-	return warden_clear(&m->warden, e);
+	return warden_signal(&m->warden, SIGKILL, e);
 }
 
 int vm_pause(struct vm *m, bool paused, struct err *e)

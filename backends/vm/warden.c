@@ -21,7 +21,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 
-/* An order is a program's words, each ended by a NUL, or one NUL alone to clear. */
+/* An order is a program's words, each ended by a NUL, or a NUL and a signal for all programs. */
 enum { ORDER_MAX = 32 << 10, PATIENCE_MS = 60000, FIRST_FD = 3, HIGH_FD = 64 };
 
 struct post {
@@ -86,7 +86,7 @@ static _Noreturn void serve(const struct post *post)
 			_exit(0);
 		if (*words)
 			run(post->spec, words, (size_t)size, fds, count, &e);
-		else if (getpid() == 1 && kill(-1, SIGKILL) == 0)
+		else if (getpid() == 1 && kill(-1, words[1]) == 0 && words[1] == SIGKILL)
 			waitpid(-1, NULL, 0); /* With SIGCHLD ignored, until none is left. */
 		while (count)
 			close(fds[--count]);
@@ -175,9 +175,11 @@ int warden_run(const struct warden *w, char *const argv[], const int *fds, size_
 	return order(w, &words, fds, count, e);
 }
 
-int warden_clear(const struct warden *w, struct err *e)
+int warden_signal(const struct warden *w, int number, struct err *e)
 {
-	return order(w, &(struct buf){ .data = "", .len = 1 }, NULL, 0, e);
+	char words[] = { '\0', (char)number };
+
+	return order(w, &(struct buf){ .data = words, .len = sizeof words }, NULL, 0, e);
 }
 
 void warden_stop(struct warden *w)

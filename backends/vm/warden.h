@@ -34,8 +34,8 @@ int warden_start(struct sandbox *box, const struct warden_spec *spec, struct war
 int warden_run(const struct warden *w, char *const argv[], const int *fds, size_t count,
 	       struct err *e);
 
-/* Kills its programs and waits until they have gone; warden_stop does the same to the warden. */
-int warden_clear(const struct warden *w, struct err *e);
+/* Signals all its programs. After SIGKILL it waits until they have gone. */
+int warden_signal(const struct warden *w, int number, struct err *e);
 void warden_stop(struct warden *w);
 
 /* Adds /dev with next to nothing, the system's programs and libraries, and those beside `program`.

@@ -164,9 +164,9 @@ static enum step follow(struct question *q, const struct grant *by, struct grant
 	if (by->verdict == VERDICT_ALLOW) {
 		AUTO_FREE char *cited = grant_cite(by);
 
+		q->connection->excused |= !q->is_request && by->scope == SCOPE_ONCE;
 		if (reliance)
 			*reliance = by->scope == SCOPE_ONCE ? (struct grant_id){ 0 } : by->id;
-		q->connection->excused |= !q->is_request && by->scope == SCOPE_ONCE;
 		answers_use(q->g, by);
 		pass(q, cited);
 		return STEP_PASSED;

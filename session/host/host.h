@@ -13,4 +13,4 @@ struct host_offer {
 };
 
 /* For a prepare step. Returns the path inside of a program that stands in for it, to be freed. */
-char *host_offer(struct session *s, const struct host_offer *offer, struct err *e);
+char *host_offer(struct session *s, const struct host_offer *given, struct err *e);

@@ -33,7 +33,7 @@ static int split_words(const char *line, struct strv *words, struct err *e)
 				strv_add(words, word.data);
 			buf_free(&word);
 			if (!*at)
-				return words->count > 0 ? 0 : err_set(e, 0, "the command is empty");
+				break;
 		} else if (quote ? *at == quote : *at == '\'' || *at == '"') {
 			quote = quote ? '\0' : *at;
 			buf_puts(&word, "");
@@ -48,6 +48,7 @@ static int split_words(const char *line, struct strv *words, struct err *e)
 			buf_putc(&word, *at);
 		}
 	}
+	return words->count > 0 ? 0 : err_set(e, 0, "the command is empty");
 }
 
 static int check_command(const char *line, struct err *e)
@@ -148,7 +149,7 @@ static int prepare(struct session *s, struct err *e)
 	     (at = settings_next(s->settings, "host.command", at));) {
 		AUTO_STRV struct strv words = { 0 };
 
-		if (split_words(at->value, &words, e) < 0)
+		if (split_words(at->value, &words, e) < 0 || !words.items)
 			return -1;
 		AUTO_FREE char *inside =
 			host_offer(s, &(struct host_offer){ .argv = words.items, .ask = true }, e);

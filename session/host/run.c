@@ -225,13 +225,16 @@ static void consider(struct run *run, const char *body, size_t size)
 		run_free(run);
 		return;
 	}
-	for (size_t i = 0; i < h->count && !run->offer; i++)
-		if (same_words(&h->offers[i].words, body + sizeof h->token, size - sizeof h->token))
-			run->offer = &h->offers[i];
-	if (!run->offer) {
+	size_t i = 0;
+
+	while (i < h->count &&
+	       !same_words(&h->offers[i].words, body + sizeof h->token, size - sizeof h->token))
+		i++;
+	if (i == h->count) {
 		refuse_unknown(run);
 		return;
 	}
+	run->offer = &h->offers[i];
 	/* From now on, the socket is readable only if the program inside has given up. */
 	event_remove_timer(run->readable);
 	if (run->offer->ask)

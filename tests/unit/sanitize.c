@@ -50,8 +50,7 @@ static void nothing_that_asks_or_reaches_out_passes(UNUSED void **state)
 		"a\033[3Jb",
 		"a\033cb",
 		"a\033[5ib",
-		"a\xc2\x9b"
-		"b",
+		"a\302\233b",
 		"a\033Ptmux;\033\033]52;c;aGk=\a\033\\b",
 		"a\033[?2004$pb",
 	};

@@ -105,7 +105,7 @@ static void assert_alike(struct pair *p)
 static int set_up(void **state)
 {
 	struct pair *p = *state = xcalloc(1, sizeof *p);
-	int one, other;
+	int one = -1, other = -1;
 
 	strcpy(p->top, "/tmp/bg-sync-XXXXXX");
 	assert_true(mkdtemp(p->top) && fd_pair(&one, &other) == 0);

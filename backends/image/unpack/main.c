@@ -29,7 +29,7 @@ void unpack_progress(struct unpack *u, int64_t more)
 	if (clock_ms() - u->reported_at < REPORT_MS)
 		return;
 	u->reported_at = clock_ms();
-	report(json_pack("{sI,sI}", "done", (json_int_t)(u->done + more), "total",
+	report(json_pack("{sI,sI}", "done", (json_int_t)u->done + more, "total",
 			 (json_int_t)u->total));
 }
 

@@ -121,17 +121,10 @@ static int start_containerd(const struct kata *k, struct err *e)
 /* The container's standard streams are the link. Its first answer says that it runs. */
 static int start_container(const struct kata *k, struct err *e)
 {
-	char *argv[] = { "/bin/sh",
-			 "-c",
-			 "exec \"$@\" <&3 >&3 3>&-",
-			 "sh",
-			 k->ctr,
-			 "--connect-timeout=1h",
-			 "run",
-			 "--runtime=io.containerd.kata.v2",
-			 "--config=" KATA_DIR "/config.json",
-			 k->id,
-			 NULL };
+	static char script[] =
+		"exec \"$0\" --connect-timeout=1h run --runtime=io.containerd.kata.v2 "
+		"--config=" KATA_DIR "/config.json \"$1\" <&3 >&3 3>&-";
+	char *argv[] = { "/bin/sh", "-c", script, k->ctr, k->id, NULL };
 	AUTO_ANSWER struct answer answer = { 0 };
 	AUTO_FD int ours = -1, theirs = -1;
 
