@@ -54,9 +54,11 @@ static bool is_static(const char *program)
 
 	if (bytes == MAP_FAILED)
 		return false;
+	bool script = *(const char *)bytes == '#';
+
 	elf_needs(bytes, (size_t)st.st_size, &needs, &paths);
 	munmap(bytes, (size_t)st.st_size);
-	return !needs.count;
+	return !script && !needs.count;
 }
 
 static char *chroot_base(const struct vm *m)
