@@ -61,7 +61,7 @@ class Pty:
         """Wait for these bytes, and return the offset just past them."""
         with self._grown:
             came = self._grown.wait_for(lambda: self.output.find(wanted, since) >= 0, DEADLINE)
-        assert came, f"no {wanted!r} in {bytes(self.output[-3000:])!r}"
+        assert came, f"no {wanted!r} in {bytes(self.output[-1000:])!r}"
         return self.output.find(wanted, since) + len(wanted)
 
     def time(self, keys, wanted):

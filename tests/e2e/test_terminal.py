@@ -48,6 +48,7 @@ def test_known_crashes_of_libvterm_do_not_even_restart_the_screen(world):
         pty.process.send_signal(signal.SIGWINCH)
         wait_until(lambda seen=seen: len(pty.output) > seen, "a redraw")
     pty.resize(120, 36)
+    wait_file(world, "size", lambda size: size == b"31 71\n")
     world.write("stop", "")
     pty.wait(b"ALIVE")
     assert screen_process(session) == before
@@ -181,13 +182,16 @@ def test_queries_are_answered_while_detached(world):
 
 def test_colours_are_the_terminals_own_even_with_the_supervisor_stopped(world):
     answers = {b"\x1b]11;?\x1b\\": b"\x1b]11;rgb:fdfd/f6f6/e3e3\x1b\\"}
-    script = "stty raw -echo; printf READY; head -c1; " + RECORD_KEYS.format(QUERIES)
-    pty = open_tui(world, script, answers=answers)
+    # Starting a program waits for the supervisor, which lists it, so cat is started beforehand.
+    script = "stty raw -echo; cat </dev/tty >keys & printf READY; until [ -e go ]; do :; done; "
+    pty = open_tui(world, script + f"printf '{QUERIES}'; wait", answers=answers)
     pty.wait(b"READY")
+    pty.send(b"x")
+    wait_file(world, "keys")
     supervisor = world.sessions()[0].record()["pid"]
     os.kill(supervisor, signal.SIGSTOP)
     try:
-        pty.send(b"x")
+        world.write("go", "")
         wait_file(world, "keys", lambda keys: b"\x1b]11;rgb:fdfd/f6f6/e3e3\x07" in keys)
     finally:
         os.kill(supervisor, signal.SIGCONT)
