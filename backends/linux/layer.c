@@ -49,6 +49,7 @@ int piece_add_layer(const struct tree *tree, struct piece *p)
 	    mkdir(work, 0755) < 0 ||
 	    move_mount(below, "", AT_FDCWD, lower, MOVE_MOUNT_F_EMPTY_PATH) < 0)
 		return -1;
+	p->layered = true;
 	open_up(lower, upper);
 	p->fd = overlay(lower, upper, work);
 	if (p->fd >= 0 || p->role != ROLE_SYSTEM)

@@ -146,7 +146,7 @@ static int furnish(const struct tree *tree, struct piece *p, int target)
 		p->fd = piece_new_filesystem("devpts", pts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
 	} else if (p->kind == PIECE_SEAL) {
 		p->fd = new_seal(target);
-	} else if (p->kind == PIECE_LAYER) {
+	} else if (p->kind == PIECE_LAYER && !p->layered) {
 		piece_add_layer(tree, p);
 	}
 	return p->fd;

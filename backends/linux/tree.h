@@ -25,7 +25,7 @@ struct piece {
 	char *source, *target;
 	size_t order;
 	int fd; /* Its mount, detached until it is placed; or -1. */
-	bool placed;
+	bool layered, placed;
 };
 
 /* Zero is empty. */

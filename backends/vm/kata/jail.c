@@ -1,15 +1,14 @@
 /* The namespaces in which a session's own containerd runs Kata. */
-#include <dirent.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <linux/filter.h>
 #include <sched.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
-#include "backends/linux/enclosure.h"
 #include "backends/linux/filter.h"
-#include "backends/linux/piece.h"
 #include "backends/net/netlink.h"
 #include "backends/oci/spec.h"
 #include "backends/vm/boot/disk.h"
@@ -17,7 +16,6 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
-#include "base/paths.h"
 #include "base/text.h"
 
 #define ROOTFS KATA_DIR "/rootfs"
@@ -47,7 +45,7 @@ static int make_room_for_user(const struct kata *k, struct err *e)
 	    mkdir("/run/user", 0755) < 0 ||
 	    mount("overlay", "/etc", "overlay", 0,
 		  "lowerdir=/etc,upperdir=" KATA_DIR "/etc,workdir=" KATA_DIR "/work") < 0 ||
-	    mount("tmpfs", "/var/log", "tmpfs", 0, "mode=0755") < 0)
+	    (mount("tmpfs", "/var/log", "tmpfs", 0, "mode=0755") < 0 && errno != ENOENT))
 		return err_set(e, errno, "put a layer over /etc");
 	if (stat("/dev/kvm", &kvm) == 0 &&
 	    (mknod(KATA_DIR "/kvm", S_IFCHR, kvm.st_rdev) < 0 || chmod(KATA_DIR "/kvm", 0660) < 0 ||
@@ -72,6 +70,18 @@ static int wrap_virtiofsd(const struct kata *k, struct err *e)
 	return put(KATA_FILTERED, script.data, script.len, 0755, e);
 }
 
+/* The shim will not start without a system log. This one drops all: ctr reports what matters. */
+static int make_syslog(const struct kata *k, struct err *e)
+{
+	struct sockaddr_un at = { .sun_family = AF_UNIX, .sun_path = "/run/log" };
+	struct sock_fprog drop = { 1, &(struct sock_filter)BPF_STMT(BPF_RET | BPF_K, 0) };
+
+	if (setsockopt(k->syslog, SOL_SOCKET, SO_ATTACH_FILTER, &drop, sizeof drop) < 0 ||
+	    bind(k->syslog, (struct sockaddr *)&at, sizeof at) < 0)
+		return err_set(e, errno, "make a system log for Kata");
+	return 0;
+}
+
 /* Kata moves the addresses of this namespace's interface into its guest. */
 static int make_network(const struct launch *plan, struct err *e)
 {
@@ -88,7 +98,7 @@ static int make_network(const struct launch *plan, struct err *e)
 	return plan->network ? capture_face("gate", e) : 0;
 }
 
-/* The container starts with the init and nothing else: see kata_show_tree. */
+/* The container starts with the init and nothing else: see files.c. */
 static int write_bundle(const struct kata *k, struct err *e)
 {
 	const struct launch *plan = k->box->plan;
@@ -103,10 +113,9 @@ static int write_bundle(const struct kata *k, struct err *e)
 		return -1;
 	spec_add_namespace(spec, "network", NETWORK);
 	json_object_set_new(linux_part, "cgroupsPath", json_sprintf("/%s", k->id));
-	if (plan->limits.pids)
-		json_object_set_new(
-			linux_part, "resources",
-			json_pack("{s{sI}}", "pids", "limit", (json_int_t)plan->limits.pids));
+	/* The shim crashes on a bundle that has no resources. To it, a limit of 0 is none. */
+	json_object_set_new(linux_part, "resources",
+			    json_pack("{s{sI}}", "pids", "limit", (json_int_t)plan->limits.pids));
 	return spec_write(spec, KATA_DIR, e);
 }
 
@@ -131,7 +140,7 @@ int kata_furnish(void *kata, struct err *e)
 	    mkdir(KATA_DIR, 0755) < 0)
 		return err_set(e, errno, "mount a tmpfs on /run");
 	if (tree_mount_proc("/proc", e) < 0 || kata_config_write(&k->config, k->box->plan, e) < 0 ||
-	    make_room_for_user(k, e) < 0 || wrap_virtiofsd(k, e) < 0 ||
+	    make_room_for_user(k, e) < 0 || make_syslog(k, e) < 0 || wrap_virtiofsd(k, e) < 0 ||
 	    make_network(k->box->plan, e) < 0 || write_bundle(k, e) < 0)
 		return -1;
 	return write_containerd_config(k, e);
@@ -143,81 +152,4 @@ int kata_confine(UNUSED void *kata, struct err *e)
 	    setenv("KATA_CONF_FILE", KATA_CONFIG, 1) < 0)
 		return err_set(e, errno, "set containerd's environment");
 	return 0;
-}
-
-/* Kata mounts it under mounts/, from where it propagates to the directory that is served. */
-static char *find_served(const struct kata *k)
-{
-	AUTO_FREE char *table = xasprintf("/proc/%d/mountinfo", k->warden.pid);
-	AUTO_FREE char *end = xasprintf("/mounts/%s/rootfs", k->id);
-	AUTO_BUF struct buf text = { 0 };
-	AUTO_STRV struct strv words = { 0 };
-	struct err ignored;
-
-	file_read(AT_FDCWD, table, 16 << 20, &text, &ignored);
-	strv_split(&words, buf_text(&text), " \n");
-	for (size_t i = 0; i < words.count; i++)
-		if (text_starts(words.items[i], "/run/") && text_ends(words.items[i], end))
-			return xstrdup(words.items[i]);
-	return NULL;
-}
-
-/* The guest already holds its root directory, so an image is mounted a name at a time. */
-static void add_image(struct tree *tree, const char *image)
-{
-	static const char *const the_guests[] = { ".", "..", "dev", "proc", "sys" };
-	DIR *dir = opendir(image);
-
-	for (struct dirent *entry; dir && (entry = readdir(dir));) {
-		AUTO_FREE char *source = xasprintf("%s/%s", image, entry->d_name);
-		char text[PATH_MAX] = "";
-		bool wanted = true;
-		struct stat st;
-
-		for (size_t i = 0; i < COUNT(the_guests); i++)
-			wanted &= strcmp(entry->d_name, the_guests[i]) != 0;
-		if (wanted && readlink(source, text, sizeof text - 1) > 0)
-			tree_add(tree, PIECE_LINK, ROLE_SYSTEM, text, source + strlen(image));
-		else if (wanted && lstat(source, &st) == 0)
-			tree_add(tree, S_ISDIR(st.st_mode) ? PIECE_LAYER : PIECE_RO, ROLE_SYSTEM,
-				 source, source + strlen(image));
-	}
-	if (dir)
-		closedir(dir);
-}
-
-static int build_tree(void *arg, struct err *e)
-{
-	const struct kata *k = arg;
-	const struct launch *plan = k->box->plan;
-	struct identity root = k->who;
-	AUTO_TREE struct tree tree = { .layers = KATA_DIR "/layers" };
-
-	identity_keep_root(&root);
-	if (plan->image)
-		add_image(&tree, plan->image);
-	tree_add_plan(&tree, plan, plan->image ? 1U << ROLE_SYSTEM : 0);
-	for (struct piece *p = tree.pieces; !plan->image && p < tree.pieces + tree.count; p++)
-		if (p->role == ROLE_SYSTEM && p->kind == PIECE_RO)
-			p->kind = PIECE_LAYER;
-	tree_prepare(&tree, &root);
-	if (tree_open(&tree, e) < 0 || enclosure_join(k->warden.pid, "mnt", e) < 0)
-		return -1;
-	AUTO_FD int at = open(k->served, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-
-	return at < 0 ? err_set(e, errno, "open %s", k->served) : tree_build(&tree, at, e);
-}
-
-/*
- * Kata would bind each mount by itself and leave the guest to stack them, so that its kernel could
- * lift a guard. Stacked here, where virtiofsd looks, they hold whatever the guest does.
- */
-int kata_show_tree(struct kata *k, struct err *e)
-{
-	k->served = find_served(k);
-	if (!k->served)
-		return err_set(e, 0,
-			       "this Kata shares a container's files in a way that bellglass does "
-			       "not know; use its Go runtime");
-	return enclosure_errand(build_tree, k, e);
 }

@@ -5,6 +5,7 @@
 #include <glob.h>
 #include <poll.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "backends/linux/enclosure.h"
@@ -99,7 +100,7 @@ static int start_sweeper(struct kata *k, struct err *e)
 
 static int start_containerd(const struct kata *k, struct err *e)
 {
-	char *argv[] = { k->containerd, "--log-level=error",
+	char *argv[] = { k->containerd, "--log-level=fatal",
 			 "--config=" KATA_DIR "/containerd.toml", NULL };
 	AUTO_FREE char *path = xasprintf("/proc/%d/root" SOCKET, k->warden.pid);
 	int64_t deadline = clock_ms() + k->box->boot_ms;
@@ -172,6 +173,7 @@ static int start(struct sandbox *box, struct err *e)
 	*k = (struct kata){ .box = box,
 			    .who = identity_choose((struct account){ 0 }),
 			    .leash = -1,
+			    .syslog = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
 			    .id = xasprintf("bellglass-%d-%x", getpid(), (unsigned)clock_ms()) };
 	box->boot_ms = wishes_of(plan)->boot_ms ? (int)wishes_of(plan)->boot_ms : BOOT_MS;
 	if (plan->limits.io || plan->limits.millicores % 1000)
@@ -187,7 +189,7 @@ static int start(struct sandbox *box, struct err *e)
 	    start_containerd(k, e) < 0 || start_container(k, e) < 0 || find_hypervisor(k, e) < 0)
 		return -1;
 	box->pid = k->warden.pid;
-	return kata_show_tree(k, e);
+	return kata_show_files(k, e);
 }
 
 static void stop(struct sandbox *box)
@@ -200,17 +202,9 @@ static void stop(struct sandbox *box)
 	fd_drop(&k->leash);
 	if (k->sweeper > 0 && child_wait(k->sweeper, SWEEP_MS) < 0)
 		child_kill(k->sweeper);
+	fd_drop(&k->syslog);
 	kata_free(k);
 	free(k);
-}
-
-static int refresh(struct sandbox *box, struct err *e)
-{
-	struct kata *k = box->state;
-	struct identity root = k->who;
-
-	identity_keep_root(&root);
-	return tree_refresh(box->plan, &root, k->warden.pid, k->served, e);
 }
 
 const struct backend_ops backend_kata = {
@@ -226,5 +220,5 @@ const struct backend_ops backend_kata = {
 	.stop = stop,
 	.freeze = freezer_trace,
 	.thaw = freezer_thaw,
-	.refresh = refresh,
+	.refresh = kata_refresh,
 };

@@ -30,8 +30,10 @@ struct kata {
 	struct identity who;
 	struct warden warden;
 	pid_t sweeper;
+	int syslog;   /* Bound in the jail. */
 	int leash;    /* Its end sets the sweeper to work. */
-	char *served; /* The container's root where virtiofsd serves it, as a path in the jail. */
+	pid_t server; /* virtiofsd. */
+	char *served; /* The container's root, in its namespace. */
 };
 
 /* A warden's furnish and confine: all that containerd and Kata need, and that ends with the jail.
@@ -39,5 +41,6 @@ struct kata {
 int kata_furnish(void *kata, struct err *e);
 int kata_confine(void *kata, struct err *e);
 
-/* Mounts the plan's tree on the running container's root, and sets `served`. */
-int kata_show_tree(struct kata *k, struct err *e);
+/* Mounts the plan's tree on the running container's root. Sets `server` and `served`. */
+int kata_show_files(struct kata *k, struct err *e);
+int kata_refresh(struct sandbox *box, struct err *e);
