@@ -1,7 +1,7 @@
 """Each real agent at first use: an empty HOME, and nothing but its key in the environment."""
 
 import pytest
-from agents import AGENTS, KEY, Model, environment
+from agents import AGENTS, INSTALLED, KEY, Model, environment
 from harness import wait_until
 from rows import cases, world_of
 
@@ -34,7 +34,8 @@ def prompt(terminal, text):
 def everything_readable(session):
     return session.sh(
         'env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; echo "$HOME";'
-        'find "$HOME" /tmp /var/tmp /run /dev/shm -type f -size -4M -exec cat {} +',
+        f'find "$HOME" /tmp /var/tmp /run /dev/shm -path {INSTALLED} -prune'
+        " -o -type f -size -4M -exec cat {} +",
         status=None,
     ).stdout
 

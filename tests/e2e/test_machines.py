@@ -38,7 +38,9 @@ disks = guest_fixture(one_user("qemu-disk", "firecracker"))
 every_disks = guest_fixture(only("qemu-disk", "firecracker"))
 qemu_disk = guest_fixture(one_user("qemu-disk"))
 virtiofs = guest_fixture(one_user("qemu-virtiofs"))
+kata = guest_fixture(one_user("kata"))
 firecracker = guest_fixture(one_user("firecracker"))
+guest = guest_fixture(one_user("qemu-disk", "qemu-virtiofs", "firecracker", "kata"))
 separate = guest_fixture(cases(lambda row: row.expected["kernel"] == "separate"))
 
 
@@ -76,6 +78,16 @@ def test_guest_root_cannot_lift_the_hosts_guards(virtiofs):
     assert virtiofs.sh(script, *virtiofs.row, "--hide", "hidden.txt").stdout == "layer\n"
     assert virtiofs.read("plain") == "through\n" and "# more" not in virtiofs.read(".git/config")
     assert not os.path.exists("/usr/planted") and not os.path.exists("/usr/layered")
+
+
+def test_kata_names_its_hypervisor_and_keeps_the_guards_on_the_host(kata):
+    kata.git_init()
+    kata.write("hidden.txt", "canary")
+    session = kata.start(*kata.row, "--hide", "hidden.txt", "--pids", "20")
+    assert "hypervisor qemu" in session.connect().get("isolation")["engine"]
+    assert session.sh("touch /usr/layered; grep -c ' virtiofs ' /proc/mounts").stdout == "1\n"
+    assert not os.path.exists("/usr/layered") and "kata-" not in Path("/etc/passwd").read_text()
+    assert "fork" in session.sh("for i in $(seq 30); do sleep 9 & done", status=2).stderr
 
 
 def test_virtiofs_says_that_it_saves_no_memory_and_shows_host_edits_at_once(virtiofs):
@@ -151,15 +163,13 @@ def test_the_disk_image_has_what_was_asked_for_and_no_more(qemu_disk):
     assert done.stdout.startswith("hello\ngit version")
 
 
-def test_an_image_is_the_root_filesystem(qemu_disk):
-    image = qemu_disk.root / "image"
+def test_an_image_is_the_root_filesystem(guest):
+    image = guest.root / "image"
     libraries = re.findall(r"/\S+", subprocess.check_output(["ldd", "/bin/sh"], text=True))
     for path in "/bin/sh", *libraries:
-        qemu_disk.write(f"{image}{path}", Path(path).read_bytes(), 0o755)
-    script = "test -e /usr/bin/git || echo $1 > made"
-    for row in "qemu-disk", "qemu-virtiofs":
-        qemu_disk.run("--row", row, "--image", image, "--", "/bin/sh", "-c", script, "sh", row)
-        assert qemu_disk.read("made") == f"{row}\n"
+        guest.write(f"{image}{path}", Path(path).read_bytes(), 0o755)
+    guest.sh("test -e /usr/bin/git || echo inside > made", *guest.row, "--image", image)
+    assert guest.read("made") == "inside\n"
 
 
 def refused(world, words, *options):

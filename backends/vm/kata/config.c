@@ -1,4 +1,4 @@
-/* Kata's configuration.toml, of which only three plain strings are read here. */
+/* Kata's configuration.toml, with its drop-in files. */
 #include <fcntl.h>
 #include <glob.h>
 #include <string.h>
@@ -10,8 +10,8 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "base/toml.h"
 
-#define TABLE "[hypervisor."
 enum { SIZE_MOST = 1 << 20 };
 
 static char *find(const struct launch *plan, struct err *e)
@@ -44,49 +44,44 @@ static void list_files(const char *path, struct strv *out)
 	globfree(&found);
 }
 
-static void take_string(const char *line, const char *key, char **out)
-{
-	if (!text_starts(line, key))
-		return;
-	line += strlen(key);
-	line += strspn(line, " \t");
-	if (*line++ != '=')
-		return;
-	line += strspn(line, " \t");
-	if (*line != '"' && *line != '\'')
-		return;
-	free(*out);
-	*out = xstrndup(line + 1, strcspn(line + 1, (char[]){ *line, '\0' }));
-}
-
-static int scan(struct kata_config *config, const char *path, struct err *e)
+/* A later file's keys replace an earlier one's. */
+static int merge(json_t *all, const char *path, struct err *e)
 {
 	AUTO_BUF struct buf text = { 0 };
-	bool within = false;
 
 	if (file_read(AT_FDCWD, path, SIZE_MOST, &text, e) < 0)
 		return -1;
 	text_normalise(&text);
-	for (char *rest = text.data, *line; (line = strsep(&rest, "\n"));) {
-		line = text_trim(line);
-		if (*line == '[')
-			within = text_starts(line, TABLE);
-		if (*line == '[' && within && !config->hypervisor)
-			config->hypervisor =
-				xstrndup(line + strlen(TABLE), strcspn(line + strlen(TABLE), "]."));
-		if (within) {
-			take_string(line, "path", &config->program);
-			take_string(line, "virtio_fs_daemon", &config->virtiofsd);
-		}
-	}
+	AUTO_JSON json_t *more = toml_parse(buf_text(&text), e);
+
+	return more ? json_object_update_recursive(all, more) : err_wrap(e, "%s", path);
+}
+
+static int take_hypervisor(json_t *tables, struct kata_config *out, struct err *e)
+{
+	const char *name = json_object_iter_key(json_object_iter(tables));
+
+	if (json_object_size(tables) != 1)
+		return err_set(e, 0, "%s must have one [hypervisor.NAME] table", out->path);
+	const json_t *table = json_object_get(tables, name);
+
+	out->hypervisor = xstrdup(name);
+	out->program = xstrdup(js_str(table, "path", ""));
+	out->virtiofsd = xstrdup(js_str(table, "virtio_fs_daemon", ""));
+	if (!*out->virtiofsd)
+		return err_set(e, 0,
+			       "%s gives %.40s no virtiofsd, which the workspace needs; use Kata's "
+			       "configuration for QEMU",
+			       out->path, name);
 	return 0;
 }
 
 int kata_config_read(const struct launch *plan, struct kata_config *out, struct err *e)
 {
 	AUTO_STRV struct strv files = { 0 };
+	AUTO_JSON json_t *all = json_object();
 
-	*out = (struct kata_config){ .path = find(plan, e), .program = xstrdup("") };
+	*out = (struct kata_config){ .path = find(plan, e) };
 	if (!out->path)
 		return -1;
 	list_files(out->path, &files);
@@ -94,17 +89,10 @@ int kata_config_read(const struct launch *plan, struct kata_config *out, struct 
 		if (wishes_writable(plan, files.items[i]))
 			return err_set(e, 0, "%s lies where an agent can write; move it out",
 				       files.items[i]);
-		if (scan(out, files.items[i], e) < 0)
+		if (merge(all, files.items[i], e) < 0)
 			return -1;
 	}
-	if (!out->hypervisor)
-		return err_set(e, 0, "%s has no " TABLE "NAME] table", out->path);
-	if (!out->virtiofsd)
-		return err_set(e, 0,
-			       "%s gives %.40s no virtiofsd, which the workspace needs; use Kata's "
-			       "configuration for QEMU",
-			       out->path, out->hypervisor);
-	return 0;
+	return take_hypervisor(json_object_get(all, "hypervisor"), out, e);
 }
 
 void kata_config_free(struct kata_config *config)
@@ -120,8 +108,8 @@ static void write_ours(const struct kata_config *config, const struct limits *li
 		       struct buf *out)
 {
 	buf_printf(out,
-		   TABLE
-		   "%s]\nrootless = true\nshared_fs = \"virtio-fs\"\nvirtio_fs_cache = \"never\"\n"
+		   "[hypervisor.%s]\nrootless = true\nshared_fs = \"virtio-fs\"\nvirtio_fs_cache = "
+		   "\"never\"\n"
 		   "virtio_fs_daemon = \"" KATA_FILTERED
 		   "\"\nvirtio_fs_extra_args = [\"--allow-mmap\", \"--no-announce-submounts\"]\n",
 		   config->hypervisor);

@@ -1,0 +1,83 @@
+#include <fcntl.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+#include "backends/vm/kata/kata.h"
+#include "backends/vm/wishes.h"
+#include "base/file.h"
+#include "base/mem.h"
+
+#define QEMU "[hypervisor.qemu]\npath = \"/bin/qemu\"\nvirtio_fs_daemon = \"/bin/fsd\"\n"
+
+static const struct machine_wishes wishes = { .kata_config = "./configuration.toml" };
+
+static void put(const char *path, const char *text)
+{
+	struct err e;
+
+	assert_int_equal(file_replace(AT_FDCWD, path, text, strlen(text), false, &e), 0);
+}
+
+static int enter_empty_folder(UNUSED void **state)
+{
+	AUTO_FREE char *folder = xasprintf("%s/XXXXXX", getenv("TMPDIR"));
+
+	return mkdtemp(folder) && chdir(folder) == 0 ? mkdir("config.d", 0700) : -1;
+}
+
+static void the_hypervisor_is_named_and_a_drop_in_wins(UNUSED void **state)
+{
+	struct kata_config config;
+	struct err e;
+
+	put(wishes.kata_config,
+	    "\xef\xbb\xbf# path = \"/no\"\r\n" QEMU "[runtime]\r\npath = '/no'\r\n");
+	put("config.d/10.toml", "[ hypervisor.qemu ]\n  path='/opt/qemu' # Newer.\n");
+	assert_int_equal(kata_config_read(&(struct launch){ .machine = &wishes }, &config, &e), 0);
+	assert_string_equal(config.hypervisor, "qemu");
+	assert_string_equal(config.program, "/opt/qemu");
+	assert_string_equal(config.virtiofsd, "/bin/fsd");
+	kata_config_free(&config);
+}
+
+static void assert_refused(const struct launch *plan, const char *text, const char *words)
+{
+	struct kata_config config;
+	struct err e;
+
+	put(wishes.kata_config, text);
+	assert_int_equal(kata_config_read(plan, &config, &e), -1);
+	assert_non_null(strstr(e.text, words));
+	kata_config_free(&config);
+}
+
+static void what_cannot_work_or_be_trusted_is_refused(UNUSED void **state)
+{
+	AUTO_FREE char *here = realpath(".", NULL);
+	struct launch plan = { .machine = &wishes };
+
+	assert_refused(&plan, "[runtime]\n", "one [hypervisor.NAME]");
+	assert_refused(&plan, QEMU "[hypervisor.clh]\n", "one [hypervisor.NAME]");
+	assert_refused(&plan, "[hypervisor.firecracker]\n", "gives firecracker no virtiofsd");
+	assert_refused(&plan, "[hypervisor\n", "configuration.toml: ");
+	plan.mounts = &(struct mount){ .kind = MOUNT_RW, .source = here };
+	plan.mount_count = 1;
+	assert_refused(&plan, QEMU, "where an agent can write");
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+		cmocka_unit_test_setup(the_hypervisor_is_named_and_a_drop_in_wins,
+				       enter_empty_folder),
+		cmocka_unit_test_setup(what_cannot_work_or_be_trusted_is_refused,
+				       enter_empty_folder),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
