@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
-from harness import World, ordinary_user
+from harness import DEADLINE, World, ordinary_user
 
 ROOT = os.getuid() == 0
 CELLS = ("filesystem", "via", "network", "kernel", "privilege")
@@ -92,6 +92,8 @@ def world_of(program, who):
     ids = ordinary_user() if ROOT and who == "user" else None
     with contextlib.closing(World(program, ids)) as world:
         share_cache(world)
+        if DEADLINE > 60:
+            world.write(world.config / "config", f"[vm]\nboot-timeout = {DEADLINE}s\n")
         yield world
 
 
