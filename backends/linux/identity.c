@@ -119,7 +119,9 @@ static int map_by_helper(const char *kind, pid_t pid, unsigned inside, unsigned 
 	strv_split(&argv, words, " ");
 	int status = child_run(&(struct child_job){ .argv = argv.items, .errors = &said }, e);
 
-	return status > 0 ? err_set(e, 0, "%s failed: %.300s", name, buf_text(&said)) : status;
+	return status > 0 ? err_set(e, 0, "%s failed: %.300s", name,
+				    said.len ? text_trim(said.data) : "")
+			  : status;
 }
 
 static int map_one(const struct identity *who, const char *kind, pid_t pid, unsigned inside,

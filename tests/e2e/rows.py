@@ -4,7 +4,9 @@ import contextlib
 import functools
 import glob
 import os
+import pwd
 import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -36,10 +38,23 @@ class Row:
     def shares_kernel(self):
         return self.expected["kernel"] == "shared"
 
-    @functools.cached_property
-    def missing(self):
+    def missing(self, who):
         path = os.environ["PATH"] + ":/usr/sbin:/sbin"
-        return [n for n in self.needs if not (glob.glob(n) or shutil.which(n, path=path))]
+        absent = [n for n in self.needs if not (glob.glob(n) or shutil.which(n, path=path))]
+        if not absent and "runsc" in self.needs and who == "user" and not runsc_takes_the_user():
+            return ["newuidmap and a range in /etc/subuid"]
+        return absent
+
+
+@functools.cache
+def runsc_takes_the_user():
+    """Releases without directfs need a second id."""
+    uid = ordinary_user()[0] if ROOT else os.getuid()
+    names = {str(uid), *(user.pw_name for user in pwd.getpwall() if user.pw_uid == uid)}
+    ranges = "".join(path.read_text() for path in Path("/etc").glob("subuid")).splitlines()
+    if shutil.which("newuidmap") and any(line.partition(":")[0] in names for line in ranges):
+        return True
+    return "-directfs" in subprocess.getoutput("runsc flags")
 
 
 ROWS = [
@@ -47,7 +62,7 @@ ROWS = [
     Row("confined", "own bind own shared unprivileged"),
     Row("container", "own bind own shared host-root", ("runc",), root_only=True),
     Row("rootless", "own bind own shared unprivileged", ("runc",)),
-    Row("gvisor", "own gofer own isolated unprivileged", ("runsc", "newuidmap")),
+    Row("gvisor", "own gofer own isolated unprivileged", ("runsc",)),
     Row("firecracker", "own disk own separate guest", ("firecracker", KERNEL, KVM, "/dev/net/tun")),
     Row(
         "kata", "own virtiofs own separate guest", ("containerd-shim-kata-v2", KVM), root_only=True
@@ -64,13 +79,14 @@ def cases(wanted=lambda row: True):
             (row, who),
             id=f"{row.name}-{who}",
             marks=[
-                pytest.mark.skipif(row.missing != [], reason=f"{row.name} needs {row.missing}"),
+                pytest.mark.skipif(absent != [], reason=f"{row.name} needs {absent}"),
                 pytest.mark.xdist_group(f"{row.name}-{who}"),
             ],
         )
         for row in ROWS
         for who in (["root", "user"] if ROOT else ["user"])
         if wanted(row) and (who == "root" or not row.root_only)
+        for absent in [row.missing(who)]
     ]
 
 

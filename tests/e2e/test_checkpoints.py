@@ -495,6 +495,7 @@ def test_a_store_of_version_1_opens_and_a_newer_one_is_refused(world):
     (session,) = world.sessions()
     shutil.rmtree(store_of(world))
     with tarfile.open(SOURCE / "tests/fixtures/store/1.tar") as fixture:
+        fixture.extraction_filter = lambda member, _: member
         fixture.extractall(world.state / "stores")
     saved = world.state / "sessions" / session.name / "workspace.json"
     shutil.copy(SOURCE / "tests/fixtures/store/workspace-1.json", saved)

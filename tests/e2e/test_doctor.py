@@ -15,9 +15,10 @@ def test_every_row_is_checked_and_a_missing_one_has_a_reason(each_world):
 
 def test_no_row_that_can_run_here_is_skipped(each_world):
     usable = {check["check"] for check in each_world.json("doctor") if check["ok"]}
-    assert [row.name for row in ROWS if f"row {row.name}" in usable and row.missing] == []
+    skipped = [row for row in ROWS if row.missing("user" if each_world.uid else "root")]
+    assert [row for row in skipped if f"row {row.name}" in usable] == []
     if os.environ.get("CI"):
-        assert [row.missing for row in ROWS if KVM not in row.needs and row.missing] == []
+        assert [row for row in skipped if KVM not in row.needs] == []
 
 
 def test_a_fault_names_its_place_and_fails(world):

@@ -206,10 +206,11 @@ def test_a_websocket_frame_may_share_a_packet_with_the_101(world, ca):
         return head
 
     script = """
-import asyncio, os, websockets
+import asyncio, os
+from websockets.legacy.client import connect
 async def main():
     key = {"Authorization": os.environ["TOKEN"]}
-    async with websockets.connect("wss://mock.test", extra_headers=key, close_timeout=999) as link:
+    async with connect("wss://mock.test", extra_headers=key, close_timeout=999) as link:
         print(await link.recv() == os.environ["TOKEN"] + " sk")
         await link.send("there and back"); print(await link.recv())
         await link.wait_closed()

@@ -53,7 +53,7 @@ def assert_stored_nowhere(world, value):
     forms = [value.encode(), value.encode().hex().encode()]
     forms += [base64.b64encode(b"x" * n + value.encode())[4:-4] for n in range(3)]
     for path in world.home.rglob("*"):
-        if path.is_file():
+        if path.is_file() and path.stat().st_size:
             assert not any(form in path.read_bytes() for form in forms), path
 
 
