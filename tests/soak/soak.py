@@ -81,6 +81,7 @@ class Worker:
             for _ in range(3):
                 terminal.resize(self.random.randint(1, 200), self.random.randint(1, 60))
             terminal.resize(100, 30)
+            terminal.wait(re.compile(r"^┌.{98}┐$(\n.*){27}\n└", re.MULTILINE))
             word = f"w{self.random.randrange(10**6)}"
             terminal.type(word + "\r")
             terminal.wait(f"heard {word}")
