@@ -41,6 +41,7 @@ virtiofs = guest_fixture(one_user("qemu-virtiofs"))
 kata = guest_fixture(one_user("kata"))
 firecracker = guest_fixture(one_user("firecracker"))
 guest = guest_fixture(one_user("qemu-disk", "qemu-virtiofs", "firecracker", "kata"))
+own_guest = guest_fixture(one_user("qemu-virtiofs", "firecracker"))
 separate = guest_fixture(cases(lambda row: row.expected["kernel"] == "separate"))
 
 
@@ -83,11 +84,12 @@ def test_guest_root_cannot_lift_the_hosts_guards(virtiofs):
 def test_kata_names_its_hypervisor_and_keeps_the_guards_on_the_host(kata):
     kata.git_init()
     kata.write("hidden.txt", "canary")
-    session = kata.start(*kata.row, "--hide", "hidden.txt", "--pids", "20")
+    session = kata.start(*kata.row, "--hide", "hidden.txt", "--memory", "512M")
     assert "hypervisor qemu" in session.connect().get("isolation")["engine"]
     assert session.sh("touch /usr/layered; grep -c ' virtiofs ' /proc/mounts").stdout == "1\n"
     assert not os.path.exists("/usr/layered") and "kata-" not in Path("/etc/passwd").read_text()
-    assert "fork" in session.sh("for i in $(seq 30); do sleep 9 & done", status=2).stderr
+    assert 400_000 < int(session.sh("head -1 /proc/meminfo").stdout.split()[1]) < 512 << 10
+    assert "nor --pids" in kata.sh("true", *kata.row, "--pids", "20", status=125).stderr
 
 
 def test_virtiofs_says_that_it_saves_no_memory_and_shows_host_edits_at_once(virtiofs):
@@ -152,6 +154,12 @@ def test_sessions_from_one_snapshot_differ_in_entropy_and_have_the_time(disks):
         seen += [boot, random]
     assert len(set(seen)) == 4
     assert list(Path(disks.env["XDG_CACHE_HOME"]).glob("bellglass/machines/snapshot-*/memory"))
+
+
+def test_a_guest_is_held_to_its_limits(own_guest):
+    script = "head -1 /proc/meminfo; for i in $(seq 30); do sleep 99 & done"
+    done = own_guest.sh(script, *own_guest.row, "--memory", "256M", "--pids", "20", status=2)
+    assert 150_000 < int(done.stdout.split()[1]) < 256 << 10 and "fork" in done.stderr
 
 
 def test_the_disk_image_has_what_was_asked_for_and_no_more(qemu_disk):

@@ -113,9 +113,8 @@ static int write_bundle(const struct kata *k, struct err *e)
 		return -1;
 	spec_add_namespace(spec, "network", NETWORK);
 	json_object_set_new(linux_part, "cgroupsPath", json_sprintf("/%s", k->id));
-	/* The shim crashes on a bundle that has no resources. To it, a limit of 0 is none. */
-	json_object_set_new(linux_part, "resources",
-			    json_pack("{s{sI}}", "pids", "limit", (json_int_t)plan->limits.pids));
+	/* The shim crashes on a bundle that lacks this. */
+	json_object_set_new(linux_part, "resources", json_object());
 	return spec_write(spec, KATA_DIR, e);
 }
 

@@ -176,10 +176,10 @@ static int start(struct sandbox *box, struct err *e)
 			    .syslog = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
 			    .id = xasprintf("bellglass-%d-%x", getpid(), (unsigned)clock_ms()) };
 	box->boot_ms = wishes_of(plan)->boot_ms ? (int)wishes_of(plan)->boot_ms : BOOT_MS;
-	if (plan->limits.io || plan->limits.millicores % 1000)
-		return err_set(
-			e, 0,
-			"Kata chooses its own cgroup, so it takes no --io, and only whole --cpus");
+	if (plan->limits.io || plan->limits.pids || plan->limits.millicores % 1000)
+		return err_set(e, 0,
+			       "Kata enforces neither --io nor --pids, and only whole --cpus; "
+			       "the row qemu-virtiofs takes the first two");
 	if (find_parts(k, plan, e) < 0 || !(k->init = paths_program("bellglass-init", e)))
 		return -1;
 	box->engine = xasprintf("Kata through containerd, hypervisor %.40s (%.80s), KVM",
