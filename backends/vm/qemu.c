@@ -95,10 +95,12 @@ static struct qmp qmp_of(struct vm *m)
 	return (struct qmp){ m->control, &m->heard, m->patience_ms };
 }
 
-static int spawn(struct vm *m, const struct strv *argv, struct err *e)
+static int spawn(struct vm *m, enum snapshot_kind kind, bool loading, struct err *e)
 {
+	AUTO_STRV struct strv argv = { 0 };
 	int ends[ENDS] = { -1, -1, -1, -1, -1 }, result;
 
+	add_machine(m, kind, loading, &argv);
 	if (m->share) {
 		ends[AT_BASE] = share_take(m->share, SHARE_BASE);
 		ends[AT_FILES] = share_take(m->share, SHARE_FILES);
@@ -108,19 +110,14 @@ static int spawn(struct vm *m, const struct strv *argv, struct err *e)
 	    fd_pair(&m->channels[LINE], &ends[AT_LINE]) < 0)
 		result = err_set(e, errno, "make a socket pair");
 	else
-		result = warden_run(&m->warden, argv->items, ends, m->share ? ENDS : AT_BASE, e);
+		result = warden_run(&m->warden, argv.items, ends, m->share ? ENDS : AT_BASE, e);
 	for (size_t i = 0; i < COUNT(ends); i++)
 		fd_drop(&ends[i]);
 	return result;
 }
 
-static int launch(struct vm *m, enum snapshot_kind kind, bool loading, struct err *e)
+static int greet(struct vm *m, struct err *e)
 {
-	AUTO_STRV struct strv argv = { 0 };
-
-	add_machine(m, kind, loading, &argv);
-	if (spawn(m, &argv, e) < 0)
-		return -1;
 	struct qmp q = qmp_of(m);
 	AUTO_FREE char *version = qmp_greet(&q, e);
 
@@ -132,7 +129,7 @@ static int launch(struct vm *m, enum snapshot_kind kind, bool loading, struct er
 
 static int qemu_boot(struct vm *m, enum snapshot_kind kind, struct err *e)
 {
-	return launch(m, kind, false, e);
+	return spawn(m, kind, false, e) < 0 ? -1 : greet(m, e);
 }
 
 static int migrate(struct vm *m, const char *command, enum snapshot_kind kind, int state,
@@ -166,16 +163,30 @@ static int qemu_save(struct vm *m, enum snapshot_kind kind, int dir, struct err 
 	return kind == SNAPSHOT_TEMPLATE && memory < 0 ? -1 : 0;
 }
 
-/* QEMU opens a memory file for writing, so it gets a copy: the template is every session's. */
+/*
+ * QEMU opens a memory file for writing, so it gets a copy: the template is every session's. It
+ * touches none of it before the rest of the state comes, so the copy is filled while it starts.
+ */
+static int spawn_on_template(struct vm *m, int dir, struct err *e)
+{
+	AUTO_FD int template = -1;
+	AUTO_FD int copy = disk_begin(dir, FILE_MEMORY, m->dir, FILE_MEMORY, &template, e);
+
+	if (copy < 0 || vm_give(m, FILE_MEMORY, e) < 0 || spawn(m, SNAPSHOT_TEMPLATE, true, e) < 0)
+		return -1;
+	return disk_fill(template, copy, FILE_MEMORY, e);
+}
+
 static int qemu_load(struct vm *m, enum snapshot_kind kind, int dir, struct err *e)
 {
 	AUTO_FD int state = openat(dir, FILE_STATE, O_RDONLY | O_CLOEXEC);
 
 	if (state < 0)
 		return err_set(e, errno, "open the guest's saved memory");
-	if (kind == SNAPSHOT_TEMPLATE && vm_provide(m, dir, FILE_MEMORY, FILE_MEMORY, e) < 0)
-		return -1;
-	return launch(m, kind, true, e) < 0 ? -1 : migrate(m, "migrate-incoming", kind, state, e);
+	int spawned =
+		kind == SNAPSHOT_TEMPLATE ? spawn_on_template(m, dir, e) : spawn(m, kind, true, e);
+
+	return spawned < 0 || greet(m, e) < 0 ? -1 : migrate(m, "migrate-incoming", kind, state, e);
 }
 
 static int qemu_pause(struct vm *m, bool paused, struct err *e)

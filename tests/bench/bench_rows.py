@@ -49,13 +49,13 @@ class Engine:
             holder = world.spawn(["unshare", *user, "-mn", "sh", "-ec", NETSTACK])
             pid = holder.stdout.readline().strip()
             self.inside = ["nsenter", "-t", pid, "-m", "-n", *(["-U"] if user else [])]
-            self.words = [*self.inside, f"--wd={self.folder}", *RUNSC]
+            self.words = [*self.inside, "env", "-C", self.folder, *RUNSC]
             spec = json.loads((self.folder / "config.json").read_text())
             spec["linux"]["namespaces"][1] = {"type": "network", "path": f"/proc/{pid}/ns/net"}
             world.write(self.folder / "config.json", json.dumps(spec))
 
     def time(self, *args: str) -> float:
-        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        log = self.folder / "log"
         argv = [*self.words, "--root", self.folder / "state", *args]
         if self.inside:
             self.world.call(
@@ -63,7 +63,9 @@ class Engine:
             )
 
         def run() -> None:
-            assert self.world.spawn(argv, cwd=self.folder, **quiet).wait() == 0, argv
+            with log.open("w") as said:
+                quiet = {"stdin": subprocess.DEVNULL, "stdout": said, "stderr": said}
+                assert self.world.spawn(argv, cwd=self.folder, **quiet).wait() == 0, log.read_text()
 
         return elapsed_ms(run)
 

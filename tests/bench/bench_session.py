@@ -35,7 +35,7 @@ def edit_to_pane(world, terminal):
     for number in range(20):
         time.sleep(0.25)  # Each edit should meet a session at rest.
         start = time.perf_counter()
-        world.write("src/0.c", f"edit {number}.\n")
+        world.write("src/new.c", f"edit {number}.\n")
         while f"edit {number}." not in terminal.screen():
             assert time.perf_counter() - start < 10, terminal.screen()
         delays.append((time.perf_counter() - start) * 1000)

@@ -1,9 +1,11 @@
 """A guest's cold boot beside bare QEMU's, its start from a snapshot, and its live diff's delay."""
 
 import glob
+import re
 import shutil
 import statistics
 import time
+from pathlib import Path
 
 from figures import Figure, race
 from rows import KERNEL
@@ -15,7 +17,9 @@ EMULATED = ("--accel", "tcg")
 def bare_qemu(world):
     """The installed kernel, up to its first program. That one is missing, so the machine ends."""
     machine = "-M microvm,acpi=on -accel tcg -cpu max -m 2048 -nodefaults -display none -no-reboot"
-    arguments = "console=ttyS0 quiet panic=-1 reboot=t"
+    # Without being told, an emulated kernel sometimes hangs in timing its clock.
+    khz = round(float(re.search(r"cpu MHz\s*: (\S+)", Path("/proc/cpuinfo").read_text())[1]) * 1000)
+    arguments = f"console=ttyS0 quiet panic=-1 reboot=t tsc_early_khz={khz} no_timer_check"
     kernel = max(glob.glob(KERNEL), key=lambda path: ("-cloud" in path, path))
     argv = [QEMU, *machine.split(), "-serial", "stdio", "-kernel", kernel, "-append", arguments]
     assert "Unable to mount root" in world.call(argv).stdout

@@ -27,9 +27,9 @@ class Figure:
         unit = "x" if self.peer else f" {self.unit}"
         target, met = "", ""
         if self.at_most is not None:
-            target, met = f"at most {self.at_most:.3g}{unit}", value <= self.at_most
+            target, met = f"at most {number(self.at_most)}{unit}", value <= self.at_most
         if self.at_least is not None:
-            target, met = f"at least {self.at_least:.3g}{unit}", value >= self.at_least
+            target, met = f"at least {number(self.at_least)}{unit}", value >= self.at_least
         return [
             self.what,
             f"{number(self.ours)} {self.unit}",

@@ -55,22 +55,35 @@ static int copy_range(int from, int to, off_t at, off_t end)
 	return 0;
 }
 
-int disk_copy(int from_dir, const char *from, int to_dir, const char *to, struct err *e)
+int disk_begin(int from_dir, const char *from, int to_dir, const char *to, int *in, struct err *e)
 {
-	AUTO_FD int in = openat(from_dir, from, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	AUTO_FD int out = -1;
 	struct stat st;
 
-	if (in < 0 || fstat(in, &st) < 0 || !S_ISREG(st.st_mode))
-		return err_set(e, in < 0 ? errno : EINVAL, "read %s", from);
+	*in = openat(from_dir, from, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+	if (*in < 0 || fstat(*in, &st) < 0 || !S_ISREG(st.st_mode))
+		return err_set(e, *in < 0 ? errno : EINVAL, "read %s", from);
 	unlinkat(to_dir, to, 0);
 	out = openat(to_dir, to, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	if (out < 0 || ftruncate(out, st.st_size) < 0)
 		return err_set(e, errno, "make %s", to);
+	return fd_take(&out);
+}
+
+int disk_fill(int in, int out, const char *from, struct err *e)
+{
 	for (off_t at = 0, end; (at = lseek(in, at, SEEK_DATA)) >= 0; at = end)
 		if ((end = lseek(in, at, SEEK_HOLE)) < 0 || copy_range(in, out, at, end) < 0)
 			return err_set(e, errno, "copy %s", from);
-	return fd_take(&out);
+	return 0;
+}
+
+int disk_copy(int from_dir, const char *from, int to_dir, const char *to, struct err *e)
+{
+	AUTO_FD int in = -1;
+	AUTO_FD int out = disk_begin(from_dir, from, to_dir, to, &in, e);
+
+	return out < 0 || disk_fill(in, out, from, e) < 0 ? -1 : fd_take(&out);
 }
 
 /* With no journal and no backups: a guest's disk does not outlive the guest. */

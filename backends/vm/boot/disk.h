@@ -18,3 +18,8 @@ char *disk_blank(const struct launch *plan, int64_t size, struct err *e);
  * unlinked, not overwritten, and a link at either name is not followed.
  */
 int disk_copy(int from_dir, const char *from, int to_dir, const char *to, struct err *e);
+
+/* The same in two steps. The first gives the copy its name and size, and leaves the original in
+ * `in`. */
+int disk_begin(int from_dir, const char *from, int to_dir, const char *to, int *in, struct err *e);
+int disk_fill(int in, int out, const char *from, struct err *e);
