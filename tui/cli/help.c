@@ -58,19 +58,48 @@ static void print_flag(const char *name, const char *value, const char *meaning)
 	print_entry(term, meaning);
 }
 
+/* An option goes under the heading that names its key's section, or else under the first. */
+static const struct heading {
+	const char *title, *sections;
+} headings[] = {
+	{ "Options", "" },
+	{ "The sandbox", " sandbox agent limit " },
+	{ "The network and secrets", " egress ports host mcp " },
+	{ "Checkpoints", " checkpoint " },
+	{ "The window", " ui terminal " },
+	{ "Virtual machines", " vm " },
+};
+
+static size_t heading_of(const struct setting_spec *spec)
+{
+	AUTO_FREE char *section = xasprintf(" %.*s ", (int)strcspn(spec->key, "."), spec->key);
+	size_t i = COUNT(headings) - 1;
+
+	while (i && !strstr(headings[i].sections, section))
+		i--;
+	return i;
+}
+
+static void print_option(const struct setting_spec *spec)
+{
+	bool valued = spec->type != SETTING_BOOL;
+	AUTO_FREE char *meaning =
+		valued && spec->fallback ? xasprintf("%s (default: %s)", spec->help, spec->fallback)
+					 : xstrdup(spec->help);
+
+	print_flag(spec->option, valued ? spec->value : NULL, meaning);
+}
+
 static void print_run_options(void)
 {
 	struct settings *settings = session_settings();
 	const struct setting_spec *spec;
 
-	for (size_t i = 0; (spec = settings_spec_at(settings, i)); i++) {
-		if (!spec->option)
-			continue;
-		bool shown = spec->fallback && spec->type != SETTING_BOOL;
-		AUTO_FREE char *meaning =
-			shown ? xasprintf("%s (default: %s)", spec->help, spec->fallback)
-			      : xstrdup(spec->help);
-		print_flag(spec->option, spec->type == SETTING_BOOL ? NULL : spec->value, meaning);
+	for (size_t h = 0; h < COUNT(headings); h++) {
+		printf("\n%s:\n", headings[h].title);
+		for (size_t i = 0; (spec = settings_spec_at(settings, i)); i++)
+			if (spec->option && heading_of(spec) == h)
+				print_option(spec);
 	}
 	settings_free(settings);
 }
@@ -89,7 +118,7 @@ static void print_overview(void)
 	puts("usage: bellglass [run] [OPTION...] [--] [COMMAND [ARG...]]\n"
 	     "       bellglass SUBCOMMAND [ARG...]\n\n"
 	     "Runs a coding agent in a sandbox, beside its live diff and its connections.\n"
-	     "COMMAND defaults to $SHELL. In a session, Ctrl-] then ? lists the keys.\n\nOptions:");
+	     "COMMAND defaults to $SHELL. In a session, Ctrl-] then ? lists the keys.");
 	print_run_options();
 	puts("\nSubcommands (each takes --help; S is a session, by default this directory's "
 	     "latest):");
