@@ -10,7 +10,7 @@
 #include "tui/app/pending.h"
 #include "tui/app/sheets/sheets.h"
 
-enum { NO_ROW = -1, NOTE_COLS_MIN = 3, BYTES_FROM_COLS = 76 };
+enum { NO_ROW = -1, NOTE_COLS_MIN = 3, KEY_COLS = 14, BYTES_FROM_COLS = 76 };
 
 struct traffic {
 	struct list list;
@@ -107,7 +107,10 @@ static void render(const void *arg, int index, int width, struct line *out)
 		line_addf(&right, TONE_DIM, "↑%s ↓%s  ",
 			  units_show_size(number_of(row, "sent")).text,
 			  units_show_size(number_of(row, "received")).text);
-	if (number_of(row, "count") > 1)
+	/* Its note is all that tells a secret's row from its host's, so the count gives way. */
+	bool tight = js_str(row, "secret", NULL) && width < app->traffic->subject_cols + KEY_COLS;
+
+	if (number_of(row, "count") > 1 && !tight)
 		line_addf(&right, TONE_DIM, "×%lld", number_of(row, "count"));
 
 	int room = width - right.width - (right.width > 0);
