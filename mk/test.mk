@@ -1,5 +1,5 @@
 # Tests. U names unit tests, and T holds arguments for pytest.
-.PHONY: soak test test-unit test-e2e test-slow bench fuzz
+.PHONY: coverage soak test test-unit test-e2e test-slow bench fuzz
 
 PYTHON ?= /usr/bin/python3
 U ?= $(basename $(notdir $(wildcard tests/unit/*.c)))
@@ -56,3 +56,7 @@ $(BUILD)/target/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVE)
 # SOAK is SESSIONS MINUTES STARTS.
 soak: all
 	$(Q)$(ISOLATED) $(PYTHON) tests/soak/soak.py $(SOAK)
+
+coverage:
+	$(Q)scripts/packages build test lint coverage
+	$(Q)scripts/coverage
