@@ -1,4 +1,5 @@
-/* A sandbox, planned as data. The session fills it in; a row applies all of it or does not start.
+/*
+ * A sandbox, planned as data. The session fills it in; a row applies all of it or does not start.
  */
 #pragma once
 

@@ -15,7 +15,8 @@ struct event_base;
  */
 pid_t child_fork(const char *name, const int *keep, size_t count, struct err *e);
 
-/* Restores SIGPIPE and runs a program. Returns only on failure, with 126 or 127 as a shell would.
+/*
+ * Restores SIGPIPE and runs a program. Returns only on failure, with 126 or 127 as a shell would.
  */
 int child_exec(const char *path, char *const argv[], char *const env[]);
 

@@ -271,7 +271,8 @@ static int limit_user(const struct jail *jail, struct err *e)
 
 int jail_enter(const struct jail *jail, struct err *e)
 {
-	/* Paths come first, while root can still open them. With none, seccomp refuses every open.
+	/*
+	 * Paths come first, while root can still open them. With none, seccomp refuses every open.
 	 */
 	if ((jail->read || jail->write) && limit_files(jail, e) < 0)
 		return -1;

@@ -52,7 +52,8 @@ static char *root_of(enum paths_kind kind, struct err *e)
 {
 	const char *set = absolute_variable(kinds[kind].variable);
 
-	/* su and sudo leave another user's XDG_RUNTIME_DIR set. /tmp would be anyone's to squat in.
+	/*
+	 * su and sudo leave another user's XDG_RUNTIME_DIR set. /tmp would be anyone's to squat in.
 	 */
 	if (kind == PATHS_RUNTIME && (!set || !is_own_directory(set)))
 		return paths_of(PATHS_STATE, "run", e);

@@ -1,4 +1,5 @@
-/* Everything that a key can do. The table feeds keymaps, help, the command prompt and the manual.
+/*
+ * Everything that a key can do. The table feeds keymaps, help, the command prompt and the manual.
  */
 #pragma once
 

@@ -41,6 +41,7 @@ struct dotenv_policy {
 	void *arg;
 };
 
-/* Copies the file with placeholders for its secrets, and without what cannot be read. Counts both.
+/*
+ * Copies the file with placeholders for its secrets, and without what cannot be read. Counts both.
  */
 size_t dotenv_mask(const struct secret *file, const struct dotenv_policy *policy, struct buf *out);

@@ -99,6 +99,7 @@ PRINTF(2, 3) void session_notice(struct session *s, const char *fmt, ...);
  */
 void session_progress(struct session *s, const char *what, int64_t done, int64_t total);
 
-/* Ends the session from the loop, with status 125 and this reason. For when it is no longer safe.
+/*
+ * Ends the session from the loop, with status 125 and this reason. For when it is no longer safe.
  */
 void session_abort(struct session *s, const char *why);

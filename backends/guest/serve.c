@@ -81,7 +81,8 @@ static int watch_children(void)
 	return signalfd(-1, &set, SFD_CLOEXEC | SFD_NONBLOCK);
 }
 
-/* After a restore, gVisor tells epoll of a host's descriptor only once it has been polled itself.
+/*
+ * After a restore, gVisor tells epoll of a host's descriptor only once it has been polled itself.
  */
 static int turn(struct init *init, int children, int in)
 {

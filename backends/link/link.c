@@ -12,7 +12,8 @@ enum { HEAD_SIZE = 10, READ_SIZE = 64 << 10, BACKLOG_MAX = 64 << 20 };
 void link_watch(struct link *link, struct watched *w, uint32_t events, uint32_t key)
 {
 	struct epoll_event event = { .events = events, .data.u32 = key };
-	/* An idle descriptor leaves the set, since a hang-up is reported whether asked for or not.
+	/*
+	 * An idle descriptor leaves the set, since a hang-up is reported whether asked for or not.
 	 */
 	int op = !w->events ? EPOLL_CTL_ADD : events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
 

@@ -131,7 +131,8 @@ struct order {
 	const char *disk;
 };
 
-/* Swap counts too, or the limit would only slow a program down. Not every kernel accounts for it.
+/*
+ * Swap counts too, or the limit would only slow a program down. Not every kernel accounts for it.
  */
 static int set_memory(const struct order *o, struct err *e)
 {

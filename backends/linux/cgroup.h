@@ -8,7 +8,8 @@
 
 #include "backends/launch.h"
 
-/* Fails if one of the limits cannot be enforced. `disk` is a path on the disk whose I/O to limit.
+/*
+ * Fails if one of the limits cannot be enforced. `disk` is a path on the disk whose I/O to limit.
  */
 struct cgroup *cgroup_new(const struct limits *limits, const char *disk, struct err *e);
 void cgroup_free(struct cgroup *group); /* Kills its members. Accepts NULL. */

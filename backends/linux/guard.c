@@ -1,4 +1,5 @@
-/* A rename on the host takes away whatever a sandbox had mounted on that name. This puts it back.
+/*
+ * A rename on the host takes away whatever a sandbox had mounted on that name. This puts it back.
  */
 #include <fcntl.h>
 #include <sched.h>

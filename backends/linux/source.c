@@ -26,7 +26,8 @@ int piece_reach(int root, const char *path)
 	return (int)syscall(SYS_openat2, root, path, &how, sizeof how);
 }
 
-/* A system's secret refuses to be read. Any other hidden file is empty, which upsets fewer tools.
+/*
+ * A system's secret refuses to be read. Any other hidden file is empty, which upsets fewer tools.
  */
 char *piece_source(const struct tree *tree, const struct piece *p)
 {

@@ -1,4 +1,5 @@
-/* The latest commands that a watched sandbox started, and the latest system calls it was refused.
+/*
+ * The latest commands that a watched sandbox started, and the latest system calls it was refused.
  */
 #pragma once
 

@@ -74,7 +74,8 @@ static int enter(void *arg, struct err *e)
 
 	if (root < 0 || tree_build(entry->tree, root, e) < 0)
 		return -1;
-	/* The engine's copy follows this one, so a guard that is put back here is put back there.
+	/*
+	 * The engine's copy follows this one, so a guard that is put back here is put back there.
 	 */
 	if (mount(NULL, ROOM_ROOTFS, NULL, MS_REC | MS_SHARED, NULL) < 0)
 		return err_set(e, errno, "share the root filesystem with the engine");

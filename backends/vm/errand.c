@@ -73,8 +73,7 @@ static void on_news(void *arg, enum sync_news what, const char *path, int error)
 	else
 		say(r, REPORT_NOTICE,
 		    "some directories cannot be watched, so host edits there take two seconds to "
-		    "reach "
-		    "the guest; raise fs.inotify.max_user_watches");
+		    "reach the guest; raise fs.inotify.max_user_watches");
 }
 
 static void take_order(struct errand *r)

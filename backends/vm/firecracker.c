@@ -131,8 +131,7 @@ static int available(const struct launch *plan, struct err *e)
 	if (!program)
 		return err_set(e, 0,
 			       "firecracker is not installed; put firecracker and jailer from a "
-			       "release of "
-			       "firecracker-microvm/firecracker on PATH");
+			       "release of firecracker-microvm/firecracker on PATH");
 	if (wishes_of(plan)->processor == PROCESSOR_EMULATED)
 		return err_set(e, 0,
 			       "Firecracker cannot emulate a processor; the row qemu-disk can");

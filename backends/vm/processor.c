@@ -50,7 +50,8 @@ static int64_t ticks(void)
 
 int processor_kvm(struct err *e)
 {
-	/* A /dev/kvm can exist without it, as with PVM, but then wants a guest kernel made for it.
+	/*
+	 * A /dev/kvm can exist without it, as with PVM, but then wants a guest kernel made for it.
 	 */
 	if (!virtualizes())
 		return err_set(

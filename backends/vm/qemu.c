@@ -11,6 +11,7 @@
 #include "base/mem.h"
 
 #define PROGRAM "qemu-system-x86_64"
+#define DRIVE "if=none,format=raw,file.locking=off,"
 #define ROUTER4 "192.0.0.6"
 #define ROUTER6 "fd62:656c:6c00::6"
 
@@ -48,20 +49,17 @@ static void add_devices(const struct vm *m, struct strv *argv)
 		  "-chardev socket,id=link,fd=4 -device virtserialport,chardev=link,nr=1 "
 		  "-chardev socket,id=line,fd=5 -device virtserialport,chardev=line,nr=2");
 	if (m->share)
-		add_words(argv, "-chardev socket,id=base,fd=6 -device "
-				"vhost-user-fs-device,chardev=base,tag=base "
-				"-chardev socket,id=files,fd=7 -device "
-				"vhost-user-fs-device,chardev=files,tag=files");
+		add_words(argv, "-chardev socket,id=base,fd=6 -chardev socket,id=files,fd=7 "
+				"-device vhost-user-fs-device,chardev=base,tag=base "
+				"-device vhost-user-fs-device,chardev=files,tag=files");
 	else
-		add_words(
-			argv,
-			"-drive "
-			"if=none,id=root,format=raw,readonly=on,file.locking=off,file=" JAILED_ROOT
-			" -device virtio-blk-device,drive=root "
-			"-drive "
-			"if=none,id=disk,format=raw,cache=unsafe,werror=report,file.locking=off,"
-			"file=" JAILED_DIR "/" FILE_DISK " -device virtio-blk-device,drive=disk");
-	/* The user-mode network makes its connections in the jail, where every address is the gate.
+		add_words(argv, "-drive " DRIVE "id=root,readonly=on,file=" JAILED_ROOT " "
+				"-drive " DRIVE "id=disk,cache=unsafe,werror=report,"
+				"file=" JAILED_DIR "/" FILE_DISK " "
+				"-device virtio-blk-device,drive=root "
+				"-device virtio-blk-device,drive=disk");
+	/*
+	 * The user-mode network makes its connections in the jail, where every address is the gate.
 	 */
 	if (m->box->plan->network)
 		add_words(argv, "-netdev user,id=net,net=192.0.0.0/29,host=" ROUTER4

@@ -127,7 +127,8 @@ struct share *share_start(struct sandbox *box, struct err *e)
 		share_stop(s);
 		return NULL;
 	}
-	/* Where root's files cannot be shown as another user's, this is the more privileged part.
+	/*
+	 * Where root's files cannot be shown as another user's, this is the more privileged part.
 	 */
 	if (s->who.host.uid == 0)
 		box->subject = s->warden.pid;

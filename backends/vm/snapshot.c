@@ -49,7 +49,8 @@ static int make_template(void *arg, const char *path, struct err *e)
 	return vm_clear(m, e);
 }
 
-/* The host's boot id stands for its processor and kernel, and for the template's being on the disk.
+/*
+ * The host's boot id stands for its processor and kernel, and for the template's being on the disk.
  */
 static void describe(const struct vm *m, struct buf *key)
 {

@@ -29,7 +29,8 @@ struct warden {
 int warden_start(struct sandbox *box, const struct warden_spec *spec, struct warden *out,
 		 struct err *e);
 
-/* Returns once the program runs. It gets these descriptors from number 3 on, and writes to the log.
+/*
+ * Returns once the program runs. It gets these descriptors from number 3 on, and writes to the log.
  */
 int warden_run(const struct warden *w, char *const argv[], const int *fds, size_t count,
 	       struct err *e);
@@ -38,7 +39,8 @@ int warden_run(const struct warden *w, char *const argv[], const int *fds, size_
 int warden_signal(const struct warden *w, int number, struct err *e);
 void warden_stop(struct warden *w);
 
-/* Adds /dev with next to nothing, the system's programs and libraries, and those beside `program`.
+/*
+ * Adds /dev with next to nothing, the system's programs and libraries, and those beside `program`.
  */
 void warden_add_system(struct tree *tree, const char *program);
 

@@ -1,4 +1,5 @@
-/* The certificates that the sandbox trusts: the system's, the user's extra ones and the session's.
+/*
+ * The certificates that the sandbox trusts: the system's, the user's extra ones and the session's.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Java reads no CA variable, so the sandbox sees the session's CAs in each JDK's own trust store.
+/*
+ * Java reads no CA variable, so the sandbox sees the session's CAs in each JDK's own trust store.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* Offering the user a port that has started to listen inside, or one of the host's that was tried.
+/*
+ * Offering the user a port that has started to listen inside, or one of the host's that was tried.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The scrollback: rows that have left the top of the screen, packed, and numbered from the start.
+/*
+ * The scrollback: rows that have left the top of the screen, packed, and numbered from the start.
  */
 #pragma once
 

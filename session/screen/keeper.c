@@ -86,7 +86,8 @@ static void on_message(void *arg, struct message *m)
 {
 	struct keeper *k = arg;
 
-	/* Until it is ready it has read nothing of the task's, so only then may it end the session.
+	/*
+	 * Until it is ready it has read nothing of the task's, so only then may it end the session.
 	 */
 	if (js_is(m->body, "op", "failed") && !k->ready) {
 		give_up(k, js_str(m->body, "error", ""));

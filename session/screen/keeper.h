@@ -36,6 +36,7 @@ int keeper_attach(struct keeper *k, int fds[2], struct err *e);
 void keeper_input(struct keeper *k, const char *bytes, size_t size);
 void keeper_text(struct keeper *k, bool history, keeper_text_fn *done, void *arg);
 
-/* Waits for what the task wrote last, and returns the screen's lines or NULL. No restart follows.
+/*
+ * Waits for what the task wrote last, and returns the screen's lines or NULL. No restart follows.
  */
 json_t *keeper_last_words(struct keeper *k);

@@ -1,4 +1,5 @@
-/* Answers to a program's questions. None repeats text that the program chose, or reads the user's.
+/*
+ * Answers to a program's questions. None repeats text that the program chose, or reads the user's.
  */
 #include <strings.h>
 

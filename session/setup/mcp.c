@@ -19,7 +19,8 @@
 #include "session/setup/seed.h"
 #include "session/setup/state.h"
 
-/* The broker takes values from variables, so each token is put in one, and named by it until then.
+/*
+ * The broker takes values from variables, so each token is put in one, and named by it until then.
  */
 #define CARRIER "BELLGLASS_MCP_"
 

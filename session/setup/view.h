@@ -1,4 +1,5 @@
-/* What the sandbox sees of the host, while it is being planned. Each step adds mounts to the plan.
+/*
+ * What the sandbox sees of the host, while it is being planned. Each step adds mounts to the plan.
  */
 #pragma once
 
@@ -49,7 +50,8 @@ char *view_offer(struct view *v, enum mount_role role, const char *path);
 /* Writes a file for this session and shows it, read-only, at target. */
 int view_write(struct view *v, const char *target, const char *text, struct err *e);
 
-/* Puts `copy`, or with NULL a mask, wherever `path` would be seen. `pinned`: its parents stay put.
+/*
+ * Puts `copy`, or with NULL a mask, wherever `path` would be seen. `pinned`: its parents stay put.
  */
 void mask_cover(struct view *v, const char *path, const char *copy, bool pinned);
 

@@ -110,7 +110,8 @@ static void extend(struct idleness *i, int64_t until)
 	json_array_append_new(i->spans, json_pack("[II]", (json_int_t)i->since, (json_int_t)until));
 }
 
-/* A file's time can lag by a tick, so a span ends by the coarse clock and begins by the fine one.
+/*
+ * A file's time can lag by a tick, so a span ends by the coarse clock and begins by the fine one.
  */
 void idleness_sample(struct idleness *i, struct session *s)
 {

@@ -1,4 +1,5 @@
-/* The supervisor's end of the worker process. If that dies, its jobs fail and it is started again.
+/*
+ * The supervisor's end of the worker process. If that dies, its jobs fail and it is started again.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The processes that go with a checkpoint, on rows that can save them. They end with the session.
+/*
+ * The processes that go with a checkpoint, on rows that can save them. They end with the session.
  */
 #pragma once
 

@@ -22,7 +22,8 @@ struct workspace {
 
 extern const struct op workspace_ops[];
 
-/* Takes a checkpoint because files have rested after edits.
+/*
+ * Takes a checkpoint because files have rested after edits.
  */
 void workspace_went_quiet(struct session *s);
 

@@ -1,4 +1,5 @@
-/* Kills the process, or fills the disk, at each call that a checkpoint or a rollback writes with.
+/*
+ * Kills the process, or fills the disk, at each call that a checkpoint or a rollback writes with.
  */
 #include <sys/syscall.h>
 

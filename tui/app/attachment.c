@@ -138,7 +138,8 @@ void attachment_switch(struct app *app, const char *name)
 	messages_say(app, "Now in %s", client_name(next));
 }
 
-/* Asking starts the supervisor's sampling, which stops by itself, and the figures come as events.
+/*
+ * Asking starts the supervisor's sampling, which stops by itself, and the figures come as events.
  */
 void attachment_stir(struct app *app)
 {

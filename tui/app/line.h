@@ -77,7 +77,8 @@ void line_spread(struct line *l, struct line *right, int width);
 /* Drops the first columns. */
 void line_skip(struct line *l, int width);
 
-/* Moves into head as much as fits in `width`, breaking at a space if it can, and at least a glyph.
+/*
+ * Moves into head as much as fits in `width`, breaking at a space if it can, and at least a glyph.
  */
 void line_break(struct line *l, struct line *head, int width);
 

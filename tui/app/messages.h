@@ -1,4 +1,5 @@
-/* What the TUI has to say. A message stays until a key is pressed after there was time to read it.
+/*
+ * What the TUI has to say. A message stays until a key is pressed after there was time to read it.
  */
 #pragma once
 

@@ -1,4 +1,5 @@
-/* The mouse: it focuses, resizes, zooms and hides panes, and otherwise belongs to the one under it.
+/*
+ * The mouse: it focuses, resizes, zooms and hides panes, and otherwise belongs to the one under it.
  */
 #pragma once
 

@@ -15,7 +15,8 @@ void rpc_send(struct app *app, const char *op, json_t *args, rpc_done_fn *done);
 /* The same, but `done` gets failures too. fd is copied and sent along, unless it is -1. */
 void rpc_try(struct app *app, const char *op, json_t *args, int fd, rpc_done_fn *done);
 
-/* Attaches a note to a call's arguments. It is not sent, and is there again for `done`. Takes it.
+/*
+ * Attaches a note to a call's arguments. It is not sent, and is there again for `done`. Takes it.
  */
 void rpc_annotate(json_t *args, json_t *note);
 json_t *rpc_note(const json_t *args);

@@ -1,4 +1,5 @@
-/* Subcommands. A row holds the name, usage and handler, and feeds help, the manual and completion.
+/*
+ * Subcommands. A row holds the name, usage and handler, and feeds help, the manual and completion.
  */
 #pragma once
 

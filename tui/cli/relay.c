@@ -197,7 +197,8 @@ void relay_finish(struct relay *r)
 {
 	if (!r)
 		return;
-	/* From here a signal ends this process, which may be stuck behind a reader of its output.
+	/*
+	 * From here a signal ends this process, which may be stuck behind a reader of its output.
 	 */
 	for (size_t i = 0; i < COUNT(forwarded); i++)
 		if (r->signals[i])

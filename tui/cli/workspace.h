@@ -3,7 +3,8 @@
 
 #include "tui/cli/command.h"
 
-/* Puts a word into the request as a checkpoint's number, if it was given. Returns 0 or EXIT_USAGE.
+/*
+ * Puts a word into the request as a checkpoint's number, if it was given. Returns 0 or EXIT_USAGE.
  */
 int workspace_set_number(const struct args *args, size_t index, json_t *request, const char *key,
 			 struct err *e);

@@ -1,4 +1,5 @@
-/* Questions to the terminal. A round ends with the device attributes, which every terminal gives.
+/*
+ * Questions to the terminal. A round ends with the device attributes, which every terminal gives.
  */
 #include <event2/event.h>
 #include <stdlib.h>

@@ -63,7 +63,8 @@ static const char *direct_string(const char *name)
 		return SET_COLOUR("3", "9");
 	if (!strcmp(name, "setab"))
 		return SET_COLOUR("4", "10");
-	/* Many terminals that call themselves xterm cannot repeat a character. Keys are not needed.
+	/*
+	 * Many terminals that call themselves xterm cannot repeat a character. Keys are not needed.
 	 */
 	return !strcmp(name, "rep") || name[0] == 'k' ? NULL : string_of(name);
 }

@@ -33,7 +33,8 @@ void view_input(struct view *v, const struct input *in);
 
 const char *view_title(const struct view *v); /* The task's own, safe to show; or "". */
 
-/* Browsing holds the text still and gives it a cursor of its own. Any motion or search begins it.
+/*
+ * Browsing holds the text still and gives it a cursor of its own. Any motion or search begins it.
  */
 enum view_motion {
 	VIEW_STAY,

@@ -1,4 +1,5 @@
-/* Finds an image's layers in an OCI layout or a `docker save`, and checks each against its digest.
+/*
+ * Finds an image's layers in an OCI layout or a `docker save`, and checks each against its digest.
  */
 #include <fcntl.h>
 #include <string.h>

@@ -1,4 +1,5 @@
-/* A guest's disks, as sparse files. The host writes ext4 with mke2fs, and never mounts or reads it.
+/*
+ * A guest's disks, as sparse files. The host writes ext4 with mke2fs, and never mounts or reads it.
  */
 #pragma once
 

@@ -40,8 +40,7 @@ static char *find_installed(struct err *e)
 	if (!best && found.gl_pathc) {
 		err_set(e, 0,
 			"no kernel for the guest: only root may read %s; copy it with sudo to a "
-			"file of "
-			"yours, and name that with --kernel",
+			"file of yours, and name that with --kernel",
 			found.gl_pathv[0]);
 	} else if (!best) {
 		err_set(e, 0, "no kernel for the guest in /boot; name one with --kernel");

@@ -3,7 +3,8 @@
 
 #include "backends/launch.h"
 
-/* The one that the user named, or else the installed one that suits a guest best. plan may be NULL.
+/*
+ * The one that the user named, or else the installed one that suits a guest best. plan may be NULL.
  */
 char *kernel_find(const struct launch *plan, struct err *e);
 

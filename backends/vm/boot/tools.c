@@ -21,21 +21,15 @@
 	"/lib/x86_64-linux-gnu:/usr/lib/x86_64-linux-gnu:/lib64:/usr/lib64:/lib:/usr/lib:/usr/"    \
 	"local/lib"
 
-static const char base_programs[] = "sh bash dash env [ awk base64 basename bzip2 cat chgrp chmod "
-				    "chown cksum clear cmp comm cp "
-				    "curl cut date dd df diff dirname dmesg du echo egrep expand "
-				    "expr false fgrep file find flock "
-				    "fold free getent git grep gunzip gzip head hostname id "
-				    "install ip join jq kill less ln ls make "
-				    "md5sum mkdir mkfifo mknod mktemp mount mv nice nl nohup nproc "
-				    "od openssl paste patch perl pgrep "
-				    "pkill printenv printf ps pwd python3 readlink realpath rg rm "
-				    "rmdir scp script sed seq setsid "
-				    "sha1sum sha256sum sha512sum shuf sleep sort split ssh ssh-add "
-				    "ssh-keygen stat stty sync tac tail "
-				    "tar tee test timeout touch tput tr true truncate tty umount "
-				    "uname uniq unzip vi wc wget which "
-				    "whoami xargs xz yes zcat";
+static const char base_programs[] =
+	"sh bash dash env [ awk base64 basename bzip2 cat chgrp chmod chown cksum clear cmp comm "
+	"cp curl cut date dd df diff dirname dmesg du echo egrep expand expr false fgrep file "
+	"find flock fold free getent git grep gunzip gzip head hostname id install ip join jq "
+	"kill less ln ls make md5sum mkdir mkfifo mknod mktemp mount mv nice nl nohup nproc od "
+	"openssl paste patch perl pgrep pkill printenv printf ps pwd python3 readlink realpath "
+	"rg rm rmdir scp script sed seq setsid sha1sum sha256sum sha512sum shuf sleep sort split "
+	"ssh ssh-add ssh-keygen stat stty sync tac tail tar tee test timeout touch tput tr true "
+	"truncate tty umount uname uniq unzip vi wc wget which whoami xargs xz yes zcat";
 
 static const char base_files[] =
 	"{/etc/{bash.bashrc,gitconfig,inputrc,ld.so.cache,localtime,mime.types,os-release,profile,"

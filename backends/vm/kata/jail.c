@@ -55,7 +55,8 @@ static int make_room_for_user(const struct kata *k, struct err *e)
 	return put("/etc/login.defs", ids, strlen(ids), 0644, e);
 }
 
-/* Kata's virtiofsd is root. The filter keeps it from making setuid files and devices for the guest.
+/*
+ * Kata's virtiofsd is root. The filter keeps it from making setuid files and devices for the guest.
  */
 static int wrap_virtiofsd(const struct kata *k, struct err *e)
 {

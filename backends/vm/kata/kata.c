@@ -39,8 +39,8 @@ static int find_parts(struct kata *k, const struct launch *plan, struct err *e)
 	if (!(k->shim = launch_find_program(plan, "containerd-shim-kata-v2")))
 		return err_set(e, 0,
 			       "Kata is not installed; unpack a release of "
-			       "kata-containers/kata-containers "
-			       "and put its containerd-shim-kata-v2 on PATH");
+			       "kata-containers/kata-containers and put its "
+			       "containerd-shim-kata-v2 on PATH");
 	k->containerd = launch_find_program(plan, "containerd");
 	k->ctr = launch_find_program(plan, "ctr");
 	if (!k->containerd || !k->ctr) {

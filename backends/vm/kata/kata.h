@@ -36,7 +36,8 @@ struct kata {
 	char *served; /* The container's root, in its namespace. */
 };
 
-/* A warden's furnish and confine: all that containerd and Kata need, and that ends with the jail.
+/*
+ * A warden's furnish and confine: all that containerd and Kata need, and that ends with the jail.
  */
 int kata_furnish(void *kata, struct err *e);
 int kata_confine(void *kata, struct err *e);

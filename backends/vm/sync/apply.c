@@ -1,4 +1,5 @@
-/* Applies the other side's items. A file appears whole or not at all, and nothing unsent is lost.
+/*
+ * Applies the other side's items. A file appears whole or not at all, and nothing unsent is lost.
  */
 #include <fcntl.h>
 #include <limits.h>
@@ -306,7 +307,8 @@ static void fail(struct change *c, int error)
 {
 	struct sync *s = c->s;
 
-	/* What stands in for its directory is on its way to the other side, which then gives way.
+	/*
+	 * What stands in for its directory is on its way to the other side, which then gives way.
 	 */
 	if (error == ENOTDIR || error == ELOOP)
 		return;

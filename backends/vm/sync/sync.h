@@ -32,7 +32,8 @@ struct sync_options {
 struct sync *sync_new(const struct sync_options *options);
 void sync_free(struct sync *s);
 
-/* For poll: a descriptor, or -1, and a timeout. Call sync_work after either, and after line_write.
+/*
+ * For poll: a descriptor, or -1, and a timeout. Call sync_work after either, and after line_write.
  */
 int sync_fd(const struct sync *s);
 int sync_timeout(const struct sync *s);

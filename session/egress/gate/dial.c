@@ -49,7 +49,8 @@ static void on_connected(evutil_socket_t fd, UNUSED short what, void *arg)
 	try_next(-1, 0, d);
 }
 
-/* The client's own keep-alives stop at the gate, and a silent stream must outlive a NAT's memory.
+/*
+ * The client's own keep-alives stop at the gate, and a silent stream must outlive a NAT's memory.
  */
 static int open_socket(const union address *to)
 {

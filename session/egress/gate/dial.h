@@ -1,4 +1,5 @@
-/* A TCP connection to whichever of some addresses answers first, tried a moment apart (RFC 8305).
+/*
+ * A TCP connection to whichever of some addresses answers first, tried a moment apart (RFC 8305).
  */
 #pragma once
 

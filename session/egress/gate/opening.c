@@ -7,7 +7,8 @@
 #include "session/egress/gate/head.h"
 #include "session/egress/gate/refusal.h"
 
-/* How long a client may be silent, or leave a line unfinished, before it counts as no web client.
+/*
+ * How long a client may be silent, or leave a line unfinished, before it counts as no web client.
  */
 enum { PATIENCE_MS = 300 };
 

@@ -1,4 +1,5 @@
-/* How the gate reaches the network: --connect-to, the upstream proxy and the roots that it trusts.
+/*
+ * How the gate reaches the network: --connect-to, the upstream proxy and the roots that it trusts.
  */
 #pragma once
 

@@ -69,7 +69,8 @@ static void say_in_ssh(struct evbuffer *out, const char *text)
 	evbuffer_add(out, zeros, padding);
 }
 
-/* libpq hides an error that answers its 8-byte request for encryption, so that is declined first.
+/*
+ * libpq hides an error that answers its 8-byte request for encryption, so that is declined first.
  */
 static void say_in_postgres(struct connection *c, const char *text)
 {

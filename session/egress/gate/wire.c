@@ -43,7 +43,8 @@ static void break_off(struct wire *w)
 	w->ended = true;
 }
 
-/* libevent's own read takes 4 KB at a time. A quiet stream gets a small buffer, a busy one a big.
+/*
+ * libevent's own read takes 4 KB at a time. A quiet stream gets a small buffer, a busy one a big.
  */
 static ssize_t take(struct wire *w, struct evbuffer *to)
 {
@@ -272,7 +273,8 @@ void wire_sync(struct wire *w)
 		wire_wake(w->owner);
 	}
 	watch(w->writable, evbuffer_get_length(queue) > 0);
-	/* TLS answers some messages by itself, so a peer that never reads must not be read either.
+	/*
+	 * TLS answers some messages by itself, so a peer that never reads must not be read either.
 	 */
 	watch(w->readable, !w->ended && evbuffer_get_length(w->in) < WIRE_FULL &&
 				   evbuffer_get_length(queue) < (size_t)16 * GULP);

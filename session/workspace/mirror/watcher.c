@@ -119,7 +119,8 @@ static void note_name(struct watcher *w, struct node *dir, const struct inotify_
 	if (event->mask & NAMING)
 		node_mark(dir, NODE_READ);
 	if (!node) {
-		/* It came and went unseen, and may have been a link to a file that is still here.
+		/*
+		 * It came and went unseen, and may have been a link to a file that is still here.
 		 */
 		w->doubt |= (event->mask & IN_DELETE) != 0;
 		return;

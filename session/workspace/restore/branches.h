@@ -1,4 +1,5 @@
-/* What a rollback means for a repository's branches. Git's files are read as data; git is not run.
+/*
+ * What a rollback means for a repository's branches. Git's files are read as data; git is not run.
  */
 #pragma once
 

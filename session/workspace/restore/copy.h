@@ -1,4 +1,5 @@
-/* Copies a tree by descriptor. Where the filesystem can, the two share their blocks until written.
+/*
+ * Copies a tree by descriptor. Where the filesystem can, the two share their blocks until written.
  */
 #pragma once
 

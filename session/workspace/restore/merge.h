@@ -1,4 +1,5 @@
-/* Merges a staged copy's changes with the user's own, from tree to tree in a store that has begun.
+/*
+ * Merges a staged copy's changes with the user's own, from tree to tree in a store that has begun.
  */
 #pragma once
 

@@ -12,21 +12,18 @@ enum { LINE_MAX_SEARCHED = 4096, RANDOM_MIN = 20 };
 
 /* Each matches the end of a path, from the start of one of its parts. */
 static const char host_files[] =
-	".git .git/config .git/hooks .git/hooks/* .gitmodules .gitattributes .husky/* .githooks/* "
-	".pre-commit-config.yaml lefthook.yml .envrc .bellglass mise.toml .mise.toml "
+	".git .git/config .git/hooks .git/hooks/* .gitmodules .gitattributes .husky/* "
+	".githooks/* .pre-commit-config.yaml lefthook.yml .envrc .bellglass mise.toml .mise.toml "
 	".vscode/tasks.json .vscode/settings.json .vscode/launch.json .vscode/mcp.json "
 	"*.code-workspace .idea/*.xml .zed/* .dir-locals.el .exrc .nvim.lua .gdbinit "
-	".devcontainer/* "
-	".github/workflows/* .github/actions/* .gitlab-ci.yml .circleci/* .ci/* Jenkinsfile "
-	"package.json .npmrc .yarnrc .yarnrc.yml .pnpmfile.cjs Makefile GNUmakefile *.mk justfile "
-	"Taskfile.yml CMakeLists.txt meson.build configure setup.py pyproject.toml conftest.py "
-	"tox.ini "
-	"noxfile.py sitecustomize.py build.rs .cargo/config* Rakefile Gemfile build.gradle* "
-	"gradlew "
-	"pom.xml mvnw flake.nix shell.nix Dockerfile docker-compose.y*ml compose.y*ml Vagrantfile "
-	".mcp.json .claude/settings*.json .claude/hooks/* .claude/commands/* .claude/skills/* "
-	".claude/agents/* .codex/* .gemini/settings.json .cursor/*.json .aider.conf.yml "
-	"opencode.json";
+	".devcontainer/* .github/workflows/* .github/actions/* .gitlab-ci.yml .circleci/* .ci/* "
+	"Jenkinsfile package.json .npmrc .yarnrc .yarnrc.yml .pnpmfile.cjs Makefile GNUmakefile "
+	"*.mk justfile Taskfile.yml CMakeLists.txt meson.build configure setup.py pyproject.toml "
+	"conftest.py tox.ini noxfile.py sitecustomize.py build.rs .cargo/config* Rakefile "
+	"Gemfile build.gradle* gradlew pom.xml mvnw flake.nix shell.nix Dockerfile "
+	"docker-compose.y*ml compose.y*ml Vagrantfile .mcp.json .claude/settings*.json "
+	".claude/hooks/* .claude/commands/* .claude/skills/* .claude/agents/* .codex/* "
+	".gemini/settings.json .cursor/*.json .aider.conf.yml opencode.json";
 
 static bool ends_like(const char *path, const char *glob)
 {

@@ -7,7 +7,8 @@
 #define CAUTION_HOST_RUNS "runs on your host"
 #define CAUTION_CREDENTIAL "looks like a credential"
 
-/* Whether an editor, a build tool, git, CI or an agent on the host would run what is in this file.
+/*
+ * Whether an editor, a build tool, git, CI or an agent on the host would run what is in this file.
  */
 bool caution_host_runs(const char *path);
 

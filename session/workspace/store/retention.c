@@ -27,7 +27,8 @@ static int64_t time_of(const json_t *record)
 	return clock_parse(js_str(record, "time", NULL));
 }
 
-/* The latest checkpoint stays, and so does the latest prompt, which the changes pane starts from.
+/*
+ * The latest checkpoint stays, and so does the latest prompt, which the changes pane starts from.
  */
 static int expire_automatic(struct sweep *w, struct history *h, struct err *e)
 {

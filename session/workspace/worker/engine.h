@@ -79,7 +79,8 @@ const json_t *engine_undoable(const struct engine *g);
 /* What a staged copy's changes are counted from: how it began, with all that has been applied. */
 const json_t *engine_staged_base(const struct engine *g);
 
-/* Turns what was just gathered into a tree of the store, as a rollback would. Returns the report.
+/*
+ * Turns what was just gathered into a tree of the store, as a rollback would. Returns the report.
  */
 json_t *engine_transform(struct engine *g, const struct entry *tree, bool dry_run, struct err *e);
 

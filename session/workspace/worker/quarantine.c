@@ -41,14 +41,13 @@ enum place { PLACE_NONE, PLACE_MAIN, PLACE_MODULE, PLACE_WORKTREES, PLACE_WORKTR
 /* What init, clone, submodule and sparse-checkout write, and other keys that name no program. */
 static const char harmless_keys[] =
 	"core.repositoryformatversion core.filemode core.bare core.logallrefupdates "
-	"core.ignorecase "
-	"core.symlinks core.precomposeunicode core.autocrlf core.eol core.sparsecheckout* "
-	"remote.*.url remote.*.pushurl remote.*.fetch remote.*.promisor "
-	"remote.*.partialclonefilter "
-	"remote.*.tagopt remote.*.mirror branch.*.remote branch.*.merge branch.*.rebase user.name "
-	"user.email submodule.*.url submodule.*.active submodule.active extensions.* index.sparse "
-	"init.defaultbranch commit.gpgsign tag.gpgsign pull.rebase pull.ff push.default "
-	"push.autosetupremote gc.auto maintenance.auto advice.* lfs.repositoryformatversion";
+	"core.ignorecase core.symlinks core.precomposeunicode core.autocrlf core.eol "
+	"core.sparsecheckout* remote.*.url remote.*.pushurl remote.*.fetch remote.*.promisor "
+	"remote.*.partialclonefilter remote.*.tagopt remote.*.mirror branch.*.remote "
+	"branch.*.merge branch.*.rebase user.name user.email submodule.*.url submodule.*.active "
+	"submodule.active extensions.* index.sparse init.defaultbranch commit.gpgsign "
+	"tag.gpgsign pull.rebase pull.ff push.default push.autosetupremote gc.auto "
+	"maintenance.auto advice.* lfs.repositoryformatversion";
 
 static int check_key(void *arg, const struct gitconfig_entry *entry, struct err *e)
 {

@@ -1,4 +1,5 @@
-/* The sandbox's processes, the commands that were started, and the system calls that were blocked.
+/*
+ * The sandbox's processes, the commands that were started, and the system calls that were blocked.
  */
 #include "base/units.h"
 #include "tui/app/sheets/sheets.h"

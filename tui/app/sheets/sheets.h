@@ -1,4 +1,5 @@
-/* The sheets, each in the file of its name. An argument comes from the command prompt, or is NULL.
+/*
+ * The sheets, each in the file of its name. An argument comes from the command prompt, or is NULL.
  */
 #pragma once
 

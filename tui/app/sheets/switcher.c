@@ -1,4 +1,5 @@
-/* Every session with its changes and waiting requests, kept live for as long as the sheet is open.
+/*
+ * Every session with its changes and waiting requests, kept live for as long as the sheet is open.
  */
 #include <string.h>
 
