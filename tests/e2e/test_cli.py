@@ -203,10 +203,25 @@ def test_the_control_socket_is_the_owners_and_survives_bad_calls(world):
     assert "no operation" in control.call("dance")["error"]
     assert "argv" in control.call("exec", argv=[])["error"]
     assert "no task" in control.call("task-signal", task=77, signal=9)["error"]
+    assert "no topic" in control.call("get", topic="weather")["error"]
+    assert "array" in control.call("watch", topics="session")["error"]
     assert control.get("session")["name"] == session.name
     control.socket.sendall(b"nonsense\n")
     assert control.lines.readline() == b""
     assert session.connect().get("session")["state"] == "running"
+
+
+def test_calls_past_the_limit_are_refused_and_the_rest_answered(world):
+    session = world.start()
+    control = session.connect()
+    (worker,) = [pid for pid, name in session.processes().items() if name == "bellglass-files"]
+    os.kill(worker, signal.SIGSTOP)
+    try:
+        control.socket.sendall(b'{"call": 2, "op": "changes"}\n' * 1025)
+        assert "1024 calls are unanswered" in control.receive()["error"]
+    finally:
+        os.kill(worker, signal.SIGCONT)
+    assert all("files" in control.receive() for _ in range(1024))
 
 
 def test_timeout_takes_a_checkpoint_and_stops(world):

@@ -110,3 +110,12 @@ def test_an_imported_secret_works_from_the_file(vault, serve):
     error = vault.run("vault", "import", "bad", "--host", "mock.test", status=1).stderr
     assert "bad:2: a quote is not closed" in error and TOKEN not in error
     assert "A_KEY" not in vault.run("vault", "ls").stdout
+
+
+def test_more_files_than_can_be_masked_stop_the_start(world):
+    for number in range(65):
+        world.write(f"app{number}/.env", "API_KEY=made-up-0123456789\n")
+    assert "dotenv.skip" in world.sh("touch ran", status=125).stderr
+    assert not (world.workspace / "ran").exists()
+    (world.workspace / "app0/.env").unlink()
+    assert "made-up" not in world.sh("cat */.env").stdout

@@ -143,6 +143,17 @@ def test_another_name_in_the_sni_is_refused(world, serve):
     assert server.requests == []
 
 
+def test_a_hello_whose_name_cannot_be_read_never_reaches_the_server(world, serve):
+    server = serve()
+    script = f"""{RAW}
+peer = socket.create_connection(("mock.test", 443))
+peer.sendall(bytes.fromhex("16 0301 0008 01 000004 0303 ffff"))
+peer.shutdown(socket.SHUT_WR)
+peer.recv(1)"""
+    done = world.sh(python(script), *server.options, "--allow", "mock.test")
+    assert "ClientHello cannot be read" in done.stderr and server.connections == 0
+
+
 @pytest.mark.parametrize("tls", [False, True])
 def test_no_spelling_of_another_host_gets_through(world, serve, tls):
     server = serve(tls=tls)
@@ -363,6 +374,16 @@ def test_a_company_proxy_is_used_and_its_password_stays_outside(world, serve, ca
     assert [head.split()[1] for head in heads] == ["mock.test:443", "other.test:443"]
     assert "Proxy-Authorization: Basic bWU6aHVudGVyMg==" in heads[0]
     assert far.requests[0].headers["authorization"] == REAL
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [(b"HTTP/1.1 403 No\r\n\r\n", "status 403"), (b"SSH-2.0-x\r\n\r\n", "did not answer in HTTP")],
+)
+def test_a_company_proxy_that_declines_is_not_gone_around(world, answer, words):
+    with RawServer(lambda peer: (read_head(peer), peer.sendall(answer)), 3128) as proxy:
+        env = {"HTTPS_PROXY": f"http://127.0.0.1:{proxy.port}"}
+        assert words in world.sh("curl -s https://a.test", "--allow", "a.test", env=env).stdout
 
 
 def test_bad_options_say_what_is_wrong(world):

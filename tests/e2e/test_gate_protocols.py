@@ -90,6 +90,28 @@ def test_a_response_that_could_hide_a_secret_is_refused(world, serve):
     assert "could hide a secret" in run(world, server, f"{CURL} {server.url}").stdout
 
 
+@pytest.mark.parametrize(
+    "head",
+    ["200 OK\r\nContent-Encoding: gzip\r\nConnection: close", "101 Go\r\nUpgrade: websocket"],
+    ids=["false-gzip", "unasked-upgrade"],
+)
+def test_a_response_that_is_not_what_it_says_is_withheld(world, ca, head):
+    def talk(peer):
+        read_head(peer)
+        peer.sendall(f"HTTP/1.1 {head}\r\n\r\n{REAL} and more".encode())
+
+    with RawServer(talk, 443, ca=ca) as server:
+        done = run(world, server, f"{CURL} -f https://mock.test", status=None)
+    assert done.returncode not in (0, 125) and server.connections == 1 and done.stdout == ""
+
+
+def test_a_value_with_a_line_break_makes_no_header(world, serve):
+    server = serve()
+    env = {"TOKEN": f"{REAL}\r\nX-Smuggled: yes"}
+    done = world.sh(f"{CURL} {server.url}", *granted(server)[0], env=env, status=None)
+    assert "control character" in done.stdout + done.stderr and server.requests == []
+
+
 def test_a_response_that_is_cut_short_fails_in_the_client(world, ca):
     def talk(peer):
         read_head(peer)
@@ -235,6 +257,16 @@ def test_http2_streams_are_swapped_and_checked_one_by_one(world, ca):
     assert REAL not in out and out.count(f"Bearer {out.split()[0]}") == 41
     assert "names another host, other.test" in out
     assert [r["authorization"] for r in requests] == [f"Bearer {REAL}"] * 41
+
+
+def test_http2_headers_past_the_limit_are_refused(world, ca):
+    requests = []
+    script = (
+        f"""for n in 300 200; do seq -f 'X-%g: y' $n | {CURL} -H @- https://mock.test/$n; done"""
+    )
+    with RawServer(http2(requests, lambda *_: (b"ok", None)), 443, ca=ca, alpn=["h2"]) as server:
+        assert "256 fields" in run(world, server, script).stdout
+    assert [request[":path"] for request in requests] == ["/200"]
 
 
 H2_CLIENT = """

@@ -86,10 +86,15 @@ def test_links_resolve_inside_and_nothing_is_privileged(each_world):
         ({"a": hard_link("../index.json")}, "leads out of the image"),
         ({"a": hard_link("/etc/passwd")}, "link to /etc/passwd"),
         ({"a/.wh...": ""}, "names nothing"),
+        ({"a/" * 300 + "f": ""}, "too deep"),
     ],
 )
 def test_entries_that_lead_outside_are_refused(world, layer, words):
     assert words in refusal(world, archive(world, oci(tar(layer))))
+
+
+def test_too_many_layers_are_refused(world):
+    assert "from 1 to 512" in refusal(world, archive(world, oci(*[BASE] * 513)))
 
 
 @pytest.mark.parametrize("build", [oci, saved])

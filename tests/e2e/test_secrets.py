@@ -90,8 +90,10 @@ def test_entries_are_added_listed_and_removed_while_locked(each_world):
         (["--env", "T", "--host", "a.test"], f"{OTHER}\r\nX: y", "several lines"),
         (["--env", "T", "--host", "a.test"], "x" * 40000, "longer"),
         (["--env", "T", "--host", "a.test", "--command", "exit 3"], "", "status 3"),
+        (["--env", "T", "--host", "a.test", "--command", "true"], "", "printed nothing"),
+        (["--env", "T", "--host", "a.test", "--header", "X: y"], OTHER, "no header's name"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_bad_entry_changes_nothing(vault, args, value, words):
     before = vault.path.read_bytes()
@@ -133,6 +135,13 @@ def test_a_damaged_vault_is_named_and_left_alone(world, vault, change, words):
     assert words in world.sh("touch ran", "--secret", "example", status=125).stderr
     assert vault.path.read_text() == damaged
     assert not (world.workspace / "ran").exists()
+
+
+def test_a_vault_needs_a_passphrase_that_is_text(world):
+    for text, words in ("\n", "empty"), ("a\0b\n", "NUL"):
+        env = {"BELLGLASS_PASSPHRASE_FILE": world.write(world.home / "words", text)}
+        assert words in world.run("vault", "init", env=env, status=1).stderr
+    assert not (world.home / ".local/share/bellglass/vault").exists()
 
 
 def test_passwd_keeps_the_entries(world, vault, serve):

@@ -139,6 +139,7 @@ def test_ro_rw_and_hide(each_world):
     assert world.sh(script, *options).stdout == "shown\n"
     assert (world.home / "out/made").stat().st_uid == world.uid
     assert "No such file" in world.sh("true", "--hide", "typo", status=125).stderr
+    assert "holds the workspace" in world.sh("true", "--hide", "..", status=125).stderr
     assert "cannot be enforced" in world.sh("true", "--row=process", *options, status=125).stderr
 
 
