@@ -1,11 +1,14 @@
 /* The rows qemu-virtiofs and qemu-disk: a microvm, under KVM or emulated. */
 #include <fcntl.h>
+#include <poll.h>
+#include <string.h>
 
 #include "backends/vm/boot/disk.h"
 #include "backends/vm/processor.h"
 #include "backends/vm/qmp.h"
 #include "backends/vm/share.h"
 #include "backends/vm/vm.h"
+#include "base/clock.h"
 #include "base/distro.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -190,8 +193,15 @@ static int qemu_load(struct vm *m, enum snapshot_kind kind, int dir, struct err 
 static int qemu_pause(struct vm *m, bool paused, struct err *e)
 {
 	struct qmp q = qmp_of(m);
+	int64_t deadline = clock_ms() + m->patience_ms;
 
-	return qmp_run(&q, paused ? "stop" : "cont", NULL, -1, e);
+	/* QEMU reports a save as completed a moment before it will let the guest go on. */
+	while (qmp_run(&q, paused ? "stop" : "cont", NULL, -1, e) < 0) {
+		if (!strstr(e->text, "not finalized yet") || !clock_left(deadline))
+			return -1;
+		poll(NULL, 0, 2);
+	}
+	return 0;
 }
 
 static int qemu_connect(struct vm *m, enum channel which, UNUSED struct err *e)

@@ -199,6 +199,8 @@ class World:
             self._end_sessions()
             logs = self.state.glob("sessions/*/*.log")
             logged = "".join(log.read_text(errors="replace") for log in logs)
+            for journal in self.state.glob("sessions/*/journal.jsonl"):
+                print(*re.findall(r'"error":"[^"]*"', journal.read_text(errors="replace")))
         finally:
             self._closers.close()
             subprocess.run(["chmod", "-Rf", "u+rwX", self.root], check=False)
