@@ -1,6 +1,7 @@
 """What every row must do, for root and for an ordinary user. Most tests share one session a row."""
 
 import fcntl
+import functools
 import hashlib
 import os
 import pty
@@ -177,7 +178,7 @@ for family, host in (socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"):
     assert entry["verdict"] == "denied"
 
 
-def leftovers(pid):
+def leftovers(world, pid):
     mounts = Path("/proc/self/mountinfo").read_text()
     groups = Path("/sys/fs/cgroup")
     own = [
@@ -188,7 +189,7 @@ def leftovers(pid):
     ]
     places = [groups, groups / "unified", *own, *(group.parent for group in own)]
     return [g for place in places for g in place.glob(f"bellglass-{pid}-*")] + [
-        line for line in mounts.splitlines() if "/bg-" in line
+        line for line in mounts.splitlines() if str(world.root) in line
     ]
 
 
@@ -200,5 +201,6 @@ def test_nothing_survives_kill_9_of_the_supervisor(box):
     before = sorted(os.listdir(box.world.workspace))
     os.kill(supervisor, signal.SIGKILL)
     wait_until(lambda: not any(map(alive, processes)), lambda: f"the end of {processes}")
-    wait_until(lambda: not leftovers(supervisor), lambda: f"the end of {leftovers(supervisor)}")
+    left = functools.partial(leftovers, box.world, supervisor)
+    wait_until(lambda: not left(), lambda: f"the end of {left()}")
     assert sorted(os.listdir(box.world.workspace)) == before
