@@ -1,6 +1,7 @@
 #include "backends/vm/share.h"
 
 #include <linux/capability.h>
+#include <seccomp.h>
 #include <string.h>
 #include <sys/prctl.h>
 
@@ -37,6 +38,22 @@ char *share_program(const struct launch *plan, struct err *e)
 	return path;
 }
 
+/*
+ * QEMU's virtiofsd gives up if it cannot drop its supplementary groups, which an ordinary user's
+ * namespace forbids. They are that user's own, so it is told that it has.
+ */
+static int keep_groups(struct err *e)
+{
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+	int result = filter ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), SCMP_SYS(setgroups), 0)
+			    : -ENOMEM;
+
+	if (result == 0)
+		result = seccomp_load(filter);
+	seccomp_release(filter);
+	return result < 0 ? err_set(e, -result, "load virtiofsd's system call filter") : 0;
+}
+
 /* It needs to be root of its user namespace, but not to mount, nor to look into the warden. */
 static int confine(UNUSED void *arg, struct err *e)
 {
@@ -49,7 +66,7 @@ static int confine(UNUSED void *arg, struct err *e)
 		if (!(kept >> cap & 1) && prctl(PR_CAPBSET_DROP, cap, 0, 0, 0) < 0 &&
 		    errno != EINVAL)
 			return err_set(e, errno, "drop capabilities");
-	return warden_filter(e);
+	return keep_groups(e) < 0 ? -1 : warden_filter(e);
 }
 
 static int jail(struct share *s, const char *program, struct err *e)

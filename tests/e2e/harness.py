@@ -76,7 +76,8 @@ class World:
         assert os.environ.get("BELLGLASS_TEST_ISOLATED"), "run this through make"
         self.program = program
         self.uid, self.gid = ids or (os.getuid(), os.getgid())
-        self._as_user = {"user": self.uid, "group": self.gid, "extra_groups": []} if ids else {}
+        account = {"user": self.uid, "group": self.gid, "extra_groups": [self.gid]}
+        self._as_user = account if ids else {}
         self.root = Path(tempfile.mkdtemp(prefix="bg-")).resolve()
         self.home = self.root / "home"
         self.workspace = self.home / "project"
@@ -93,6 +94,8 @@ class World:
             "TERM": "xterm-256color",
             "GIT_CONFIG_NOSYSTEM": "1",
         }
+        if helpers := os.environ.get("BELLGLASS_TEST_HELPERS"):
+            self.env["PATH"] = f"{helpers}:{self.env['PATH']}"
         self._closers = contextlib.ExitStack()
 
     def own(self, path):
