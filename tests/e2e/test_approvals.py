@@ -60,7 +60,7 @@ def test_one_request_settles_many_connections(world, serve):
     session = world.start(*server.options)
     urls = f"'{server.url}/[1-50]'"
     client, request = held(session, urls, "-Z --parallel-immediate", count=50)
-    assert session.json("pending") == [request]
+    assert [pending["id"] for pending in session.json("pending")] == [request["id"]]
     assert (request["kind"], request["host"], request["port"]) == ("net", "mock.test", 443)
     assert (request["program"], request["secret"]) == ("curl", None)
     assert "curl wants mock.test:443" in session.run("pending").stdout

@@ -296,7 +296,8 @@ def test_being_killed_in_a_checkpoint_leaves_no_litter(world):
         session.run("checkpoints")
     wait_until(lambda: session.record()["state"] == "ended")
     before, number = snapshot(world.workspace), checkpoint(session)
-    assert not any(store_of(world).glob("scratch/*"))
+    # The worker may still be saving its stat cache, which also goes by way of that folder.
+    wait_until(lambda: not any(store_of(world).glob("scratch/*")), "the litter to go")
     roll_back(session)
     roll_back(session, number)
     assert snapshot(world.workspace) == before
