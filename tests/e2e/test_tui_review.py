@@ -11,7 +11,10 @@ EDITED = LINES.replace("line 3\n", "line three\n").replace("line 33\n", "line th
 def test_an_edit_shows_is_previewed_rolled_back_and_brought_back(world):
     world.write("notes.txt", "one\ntwo\n")
     terminal, _ = start(world)
-    enter(terminal, "echo x > package.json; sed -i s/two/deux/ notes.txt")
+    # A prompt's checkpoint is cut beside the command that it starts, so this one waits for it.
+    enter(terminal, "echo x $(read _) > package.json; sed -i s/two/deux/ notes.txt")
+    terminal.wait("checkpoint 1")
+    terminal.keys("C-d")
     terminal.wait("2 files +2 -1", "A package.json ! runs on your host", "M notes.txt")
     terminal.prefix("r")
     terminal.wait(
