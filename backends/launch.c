@@ -1,5 +1,7 @@
 #include "backends/launch.h"
 
+#include <string.h>
+
 #include "base/child.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -17,13 +19,30 @@ void launch_mount(struct launch *plan, enum mount_kind kind, enum mount_role rol
 	};
 }
 
+void launch_unmount(struct launch *plan, size_t index)
+{
+	struct mount *m = &plan->mounts[index];
+
+	free(m->source);
+	free(m->target);
+	memmove(m, m + 1, (--plan->mount_count - index) * sizeof *m);
+}
+
+void launch_writable(const struct launch *plan, struct strv *out)
+{
+	/* No mount names it on a row with no boundary, or where the agent has a staged copy. */
+	if (plan && plan->workspace)
+		strv_add(out, plan->workspace);
+	for (size_t i = 0; plan && i < plan->mount_count; i++)
+		if (plan->mounts[i].kind == MOUNT_RW)
+			strv_add(out, plan->mounts[i].source);
+}
+
 char *launch_find_program(const struct launch *plan, const char *name)
 {
 	AUTO_STRV struct strv writable = { 0 };
 
-	for (size_t i = 0; plan && i < plan->mount_count; i++)
-		if (plan->mounts[i].kind == MOUNT_RW)
-			strv_add(&writable, plan->mounts[i].source);
+	launch_writable(plan, &writable);
 	return child_find(name, &writable);
 }
 
@@ -39,10 +58,8 @@ char *launch_docker_socket(void)
 
 void launch_free(struct launch *plan)
 {
-	for (size_t i = 0; i < plan->mount_count; i++) {
-		free(plan->mounts[i].source);
-		free(plan->mounts[i].target);
-	}
+	while (plan->mount_count)
+		launch_unmount(plan, plan->mount_count - 1);
 	free(plan->mounts);
 	free(plan->name);
 	free(plan->workspace);

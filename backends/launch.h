@@ -72,6 +72,10 @@ struct launch {
 
 void launch_mount(struct launch *plan, enum mount_kind kind, enum mount_role role,
 		  const char *source, const char *target);
+void launch_unmount(struct launch *plan, size_t index);
+
+/* Adds the host paths that a sandbox of this plan can change. plan may be NULL. */
+void launch_writable(const struct launch *plan, struct strv *out);
 
 /* A host program that no sandbox of this plan could have written, or NULL. plan may be NULL. */
 char *launch_find_program(const struct launch *plan, const char *name);

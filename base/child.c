@@ -136,21 +136,13 @@ void child_cancel(struct child_watch *watch)
 		child_watch_finish(watch, 0);
 }
 
-static bool within_any(const char *path, const struct strv *dirs)
-{
-	for (size_t i = 0; dirs && i < dirs->count; i++)
-		if (paths_within(path, dirs->items[i]))
-			return true;
-	return false;
-}
-
 static bool is_out_of_reach(const char *path, const struct strv *writable)
 {
 	AUTO_FREE char *real = writable && path[0] == '/' ? realpath(path, NULL) : NULL;
 
 	if (!writable)
 		return path[0] == '/';
-	return real && !within_any(path, writable) && !within_any(real, writable);
+	return real && !paths_within_any(path, writable) && !paths_within_any(real, writable);
 }
 
 static void list_search_path(struct strv *dirs)
@@ -161,7 +153,7 @@ static void list_search_path(struct strv *dirs)
 	strv_split(dirs, SYSTEM_PATH, ":");
 }
 
-char *child_search_path(const struct strv *writable)
+void child_environment(const struct strv *writable, struct strv *env)
 {
 	AUTO_STRV struct strv dirs = { 0 }, kept = { 0 };
 
@@ -169,7 +161,11 @@ char *child_search_path(const struct strv *writable)
 	for (size_t i = 0; i < dirs.count; i++)
 		if (!strv_has(&kept, dirs.items[i]) && is_out_of_reach(dirs.items[i], writable))
 			strv_add(&kept, dirs.items[i]);
-	return strv_join(&kept, ":");
+
+	AUTO_FREE char *path = strv_join(&kept, ":");
+	strv_add_all(env, environ);
+	strv_setenv(env, "PATH", path);
+	strv_setenv(env, "PWD", NULL);
 }
 
 char *child_find(const char *name, const struct strv *writable)

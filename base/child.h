@@ -42,8 +42,8 @@ void child_cancel(struct child_watch *watch);
  */
 char *child_find(const char *name, const struct strv *writable);
 
-/* A value for PATH that leaves out the same directories. */
-char *child_search_path(const struct strv *writable);
+/* This process's environment for a host program, with a PATH that leaves out the same. */
+void child_environment(const struct strv *writable, struct strv *env);
 
 struct child_job {
 	char *const *argv; /* argv[0] is a path. */

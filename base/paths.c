@@ -139,6 +139,14 @@ bool paths_within(const char *path, const char *dir)
 	return strncmp(path, dir, len) == 0 && (path[len] == '/' || path[len] == '\0');
 }
 
+bool paths_within_any(const char *path, const struct strv *dirs)
+{
+	for (size_t i = 0; dirs && i < dirs->count; i++)
+		if (paths_within(path, dirs->items[i]))
+			return true;
+	return false;
+}
+
 const char *paths_last(const char *path)
 {
 	const char *slash = strrchr(path, '/');

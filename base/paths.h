@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "base/err.h"
+#include "base/strv.h"
 
 enum paths_kind { PATHS_CONFIG, PATHS_DATA, PATHS_STATE, PATHS_CACHE, PATHS_RUNTIME, PATHS_KINDS };
 
@@ -24,5 +25,6 @@ char *paths_program(const char *name, struct err *e);
 
 /* Whether path is dir or lies below it. Both are absolute and free of ".." and links. */
 bool paths_within(const char *path, const char *dir);
+bool paths_within_any(const char *path, const struct strv *dirs); /* dirs may be NULL. */
 const char *paths_last(const char *path);
 char *paths_parent(const char *path);

@@ -42,13 +42,19 @@ static void on_timeout(UNUSED int fd, UNUSED short what, void *arg)
 	control_call(s, "checkpoint", json_pack("{ss}", "label", "timeout"), on_last_checkpoint, s);
 }
 
-/* It runs in the home directory: the workspace's files are the agent's to write. */
+/* Neither its directory nor its PATH may hold what the agent can write. */
 static pid_t spawn_notifier(struct unattended *u, struct err *e)
 {
 	AUTO_FREE char *command = xstrdup(settings_text(u->session->settings, "session.notify"));
 	AUTO_FREE char *home = paths_home(e);
+	AUTO_STRV struct strv writable = { 0 }, env = { 0 };
+
+	launch_writable(&u->session->plan, &writable);
+	child_environment(&writable, &env);
+
 	struct child_job job = {
 		.argv = (char *[]){ "/bin/sh", "-c", command, NULL },
+		.env = env.items,
 		.dir = home,
 		.input = u->queue.items[0],
 	};

@@ -23,11 +23,10 @@ bool wishes_heeded(const struct backend_ops *row, const char *option)
 bool wishes_writable(const struct launch *plan, const char *path)
 {
 	AUTO_FREE char *real = realpath(path, NULL);
+	AUTO_STRV struct strv writable = { 0 };
 
-	for (size_t i = 0; plan && real && i < plan->mount_count; i++)
-		if (plan->mounts[i].kind == MOUNT_RW && paths_within(real, plan->mounts[i].source))
-			return true;
-	return false;
+	launch_writable(plan, &writable);
+	return real && paths_within_any(real, &writable);
 }
 
 const struct machine_wishes *wishes_of(const struct launch *plan)

@@ -120,28 +120,3 @@ struct errand *errand_start(struct event_base *loop, const struct errand_spec *s
 	evtimer_add(errand->deadline, &limit);
 	return errand;
 }
-
-static bool is_safe_directory(const char *dir, const struct strv *writable)
-{
-	AUTO_FREE char *real = *dir == '/' ? realpath(dir, NULL) : NULL;
-
-	for (size_t i = 0; real && writable && i < writable->count; i++)
-		if (paths_within(real, writable->items[i]) || paths_within(dir, writable->items[i]))
-			return false;
-	return real;
-}
-
-void errand_environment(const struct strv *writable, struct strv *env)
-{
-	AUTO_STRV struct strv dirs = { 0 };
-	const char *given = getenv("PATH");
-
-	strv_add_all(env, environ);
-	strv_split(&dirs, given ? given : "", ":");
-	for (size_t i = dirs.count; i-- > 0;)
-		if (!is_safe_directory(dirs.items[i], writable))
-			strv_remove(&dirs, i);
-	AUTO_FREE char *path = strv_join(&dirs, ":");
-	strv_setenv(env, "PATH", *path ? path : "/usr/bin:/bin");
-	strv_setenv(env, "PWD", NULL);
-}

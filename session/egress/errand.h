@@ -23,6 +23,3 @@ struct errand_spec {
 
 struct errand *errand_start(struct event_base *loop, const struct errand_spec *spec, struct err *e);
 void errand_cancel(struct errand *errand); /* Without calling done. Accepts NULL. */
-
-/* This process's environment, with a PATH that has no relative entry and none in `writable`. */
-void errand_environment(const struct strv *writable, struct strv *env);

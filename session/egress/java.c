@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 
 #include "base/base64.h"
-#include "base/child.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -32,8 +31,10 @@ static int plan_store(struct session *s, const char *home, const char *below, st
 {
 	AUTO_FREE char *given = home ? xasprintf("%s/%s", home, below) : NULL;
 	AUTO_FREE char *store = given ? realpath(given, NULL) : NULL;
+	AUTO_STRV struct strv writable = { 0 };
 
-	if (!store || paths_within(store, s->workspace) || paths_within(given, s->workspace) ||
+	launch_writable(&s->plan, &writable);
+	if (!store || paths_within_any(store, &writable) || paths_within_any(given, &writable) ||
 	    access(store, R_OK) < 0)
 		return 0;
 	for (size_t i = 0; i < s->plan.mount_count; i++)
@@ -49,12 +50,9 @@ static int plan_store(struct session *s, const char *home, const char *below, st
 
 int java_plan(struct session *s, struct err *e)
 {
-	AUTO_STRV struct strv writable = { 0 };
-
 	if (!backend_contains(s->row))
 		return 0;
-	strv_add(&writable, s->workspace);
-	AUTO_FREE char *found = child_find("java", &writable);
+	AUTO_FREE char *found = launch_find_program(&s->plan, "java");
 	AUTO_FREE char *program = found ? realpath(found, NULL) : NULL;
 	AUTO_FREE char *bin = program ? paths_parent(program) : NULL;
 	if (plan_store(s, "/etc", "ssl/certs/java/cacerts", e) < 0 ||

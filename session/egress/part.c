@@ -98,10 +98,7 @@ static struct egress *egress_new(struct session *s, struct err *e)
 	struct egress *g = xcalloc(1, sizeof *g);
 	g->s = s;
 	g->grants = grants;
-	strv_add(&g->writable, s->workspace);
-	for (size_t i = 0; i < s->plan.mount_count; i++)
-		if (s->plan.mounts[i].kind == MOUNT_RW)
-			strv_add(&g->writable, s->plan.mounts[i].source);
+	launch_writable(&s->plan, &g->writable);
 	offers_open(g);
 	requests_open(g);
 	ledger_open(g);

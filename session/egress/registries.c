@@ -78,7 +78,7 @@ static char *ask(const struct survey *s, const char *command)
 		return xstrdup("");
 	free(argv.items[0]);
 	argv.items[0] = path;
-	errand_environment(s->writable, &env);
+	child_environment(s->writable, &env);
 	strv_setenv(&env, "COLUMNS", "1000");
 	strv_setenv(&env, "npm_config_update_notifier", "false");
 	struct child_job job = {
@@ -117,10 +117,8 @@ static char *read_trusted(const struct survey *s, const char *path)
 	AUTO_BUF struct buf text = { 0 };
 	struct err e;
 
-	for (size_t i = 0; real && s->writable && i < s->writable->count; i++)
-		if (paths_within(real, s->writable->items[i]))
-			return xstrdup("");
-	if (real && file_read(AT_FDCWD, real, CONFIG_MAX, &text, &e) == 0)
+	if (real && !paths_within_any(real, s->writable) &&
+	    file_read(AT_FDCWD, real, CONFIG_MAX, &text, &e) == 0)
 		text_normalise(&text);
 	return buf_take(&text);
 }

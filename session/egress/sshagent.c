@@ -242,12 +242,10 @@ static void share_known_hosts(struct session *s, struct ssh_broker *b)
 	AUTO_FREE char *real = realpath(named, NULL);
 	AUTO_FREE char *inside = xasprintf("%s/.ssh/known_hosts2", s->plan.home);
 
-	for (size_t i = 0; real && i < s->egress->writable.count; i++)
-		if (paths_within(real, s->egress->writable.items[i]) ||
-		    paths_within(named, s->egress->writable.items[i]))
-			return;
-	if (real)
-		launch_mount(&s->plan, MOUNT_RO, ROLE_HOME, real, inside);
+	if (!real || paths_within_any(real, &s->egress->writable) ||
+	    paths_within_any(named, &s->egress->writable))
+		return;
+	launch_mount(&s->plan, MOUNT_RO, ROLE_HOME, real, inside);
 	b->known_hosts = mem_take(&real);
 }
 

@@ -58,7 +58,7 @@ struct secret *unlock_command(const char *command, const struct strv *writable, 
 				 .max = SECRET_MAX,
 				 .timeout_ms = COMMAND_MS };
 
-	errand_environment(writable, &env);
+	child_environment(writable, &env);
 	job.env = env.items;
 	buf_reserve(&out, SECRET_MAX); /* So that growing leaves no copy behind. */
 	int status = child_run(&job, e);

@@ -74,14 +74,6 @@ static void on_ran(void *arg, int status)
 	run_free(run);
 }
 
-static void list_writable(const struct session *s, struct strv *writable)
-{
-	strv_add(writable, s->workspace);
-	for (size_t i = 0; i < s->plan.mount_count; i++)
-		if (s->plan.mounts[i].kind == MOUNT_RW)
-			strv_add(writable, s->plan.mounts[i].source);
-}
-
 static void execute(struct run *run)
 {
 	struct session *s = run->session;
@@ -89,9 +81,8 @@ static void execute(struct run *run)
 	const char *name = run->offer->argv.items[0];
 	struct err e;
 
-	list_writable(s, &writable);
+	launch_writable(&s->plan, &writable);
 	AUTO_FREE char *program = strchr(name, '/') ? xstrdup(name) : child_find(name, &writable);
-	AUTO_FREE char *path = child_search_path(&writable);
 	if (!program) {
 		finish(run, NOT_FOUND,
 		       "the host has no such program, outside what the sandbox can write");
@@ -99,8 +90,7 @@ static void execute(struct run *run)
 	}
 	strv_add(&argv, program);
 	strv_add_all(&argv, run->offer->argv.items + 1);
-	strv_add_all(&env, environ);
-	strv_setenv(&env, "PATH", path);
+	child_environment(&writable, &env);
 	strv_setenv(&env, "PWD", run->offer->dir);
 	for (size_t i = 0; i < run->offer->env.count; i++) {
 		const char *item = run->offer->env.items[i];

@@ -63,22 +63,15 @@ void mask_cover(struct view *v, const char *path, const char *copy, bool pinned)
 /* Takes away the mounts of anything within path, which a mask above them would not cover. */
 static void withdraw(struct view *v, const char *path)
 {
-	size_t kept = 0;
-
-	for (size_t i = 0; i < v->plan->mount_count; i++) {
-		struct mount *m = &v->plan->mounts[i];
+	for (size_t i = v->plan->mount_count; i-- > 0;) {
+		const struct mount *m = &v->plan->mounts[i];
 		bool named_inside =
 			m->role == ROLE_USER && m->source && strcmp(m->source, path) != 0;
 
 		if (is_bind(m) && m->role != ROLE_SESSION && !named_inside &&
-		    paths_within(m->source, path) && !view_owns(v, m->source)) {
-			free(m->source);
-			free(m->target);
-		} else {
-			v->plan->mounts[kept++] = *m;
-		}
+		    paths_within(m->source, path) && !view_owns(v, m->source))
+			launch_unmount(v->plan, i);
 	}
-	v->plan->mount_count = kept;
 }
 
 static int hide_chosen(struct view *v, const struct setting *it, struct err *e)

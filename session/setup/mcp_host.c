@@ -21,28 +21,11 @@ static int check_arguments(const struct view *v, const struct strv *argv, struct
 	return 0;
 }
 
-/* The caller's PATH, less what is relative or the agent's. */
-static char *safe_search_path(const struct view *v)
-{
-	AUTO_STRV struct strv dirs = { 0 };
-
-	strv_split(&dirs, getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin", ":");
-	for (size_t i = dirs.count; i-- > 0;) {
-		AUTO_FREE char *real = *dirs.items[i] == '/' ? realpath(dirs.items[i], NULL) : NULL;
-
-		if (!real || view_writable(v, real) || view_writable(v, dirs.items[i]))
-			strv_remove(&dirs, i);
-	}
-	return strv_join(&dirs, ":");
-}
-
-static void read_variables(const struct view *v, const json_t *server, struct strv *env)
+static void read_variables(const json_t *server, struct strv *env)
 {
 	json_t *own = json_object_get(server, "env"), *value;
-	AUTO_FREE char *search = safe_search_path(v);
 	const char *name;
 
-	strv_setenv(env, "PATH", search);
 	if (!own)
 		own = json_object_get(server, "environment");
 	json_object_foreach (own, name, value)
@@ -68,7 +51,7 @@ int mcp_host(const struct view *v, const char *name, json_t *server, struct err 
 		return err_set(e, 0, "give it a name without a slash");
 	if (check_arguments(v, &argv, e) < 0)
 		return -1;
-	read_variables(v, server, &env);
+	read_variables(server, &env);
 
 	/* In the workspace, a runner such as npx would take the agent's code. */
 	const struct host_offer offer = {

@@ -129,17 +129,7 @@ int system_plan(struct view *v, struct err *e)
 /* Until now the host's directories have said what is no toolchain. An image replaces them. */
 void system_yield(struct view *v)
 {
-	struct launch *plan = v->plan;
-	size_t kept = 0;
-
-	for (size_t i = 0; plan->image && i < plan->mount_count; i++) {
-		if (plan->mounts[i].role != ROLE_SYSTEM) {
-			plan->mounts[kept++] = plan->mounts[i];
-			continue;
-		}
-		free(plan->mounts[i].source);
-		free(plan->mounts[i].target);
-	}
-	if (plan->image)
-		plan->mount_count = kept;
+	for (size_t i = v->plan->mount_count; v->plan->image && i-- > 0;)
+		if (v->plan->mounts[i].role == ROLE_SYSTEM)
+			launch_unmount(v->plan, i);
 }

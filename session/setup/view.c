@@ -27,22 +27,14 @@ static const char *const credential_files[] = {
 	".git-credentials",
 };
 
-static bool within_any(const char *path, const struct strv *dirs)
-{
-	for (size_t i = 0; i < dirs->count; i++)
-		if (paths_within(path, dirs->items[i]))
-			return true;
-	return false;
-}
-
 bool view_writable(const struct view *v, const char *path)
 {
-	return within_any(path, &v->writable);
+	return paths_within_any(path, &v->writable);
 }
 
 bool view_owns(const struct view *v, const char *path)
 {
-	return within_any(path, &v->own);
+	return paths_within_any(path, &v->own);
 }
 
 static bool had_session(const struct view *v, const char *dir)

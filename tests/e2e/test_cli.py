@@ -242,6 +242,15 @@ def test_notify_gets_each_request_and_the_exit_as_json(world):
     assert heard[0]["host"] == "new.test"
 
 
+def test_notify_runs_no_program_of_the_agents(world):
+    world.write(world.home / "bin/tell", "#!/bin/sh\necho mine >>heard\n", 0o755)
+    world.write(".venv/bin/python", "")
+    plant = "printf '#!/bin/sh\\necho planted >>heard' >.venv/bin/tell; chmod +x .venv/bin/tell"
+    search = f"{world.workspace}/.venv/bin:{world.home}/bin:{world.env['PATH']}"
+    world.sh(plant, "--notify", "tell", env={"PATH": search})
+    assert (world.home / "heard").read_text() == "mine\n"
+
+
 def test_resume_keeps_options_home_and_checkpoints(world):
     world.sh("echo kept >~/note; echo $GIVEN >>runs", "--env", "GIVEN=yes")
     assert world.run("resume", "project", "--", "sh", "-c", "cat ~/note").stdout == "kept\n"
