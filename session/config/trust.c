@@ -2,20 +2,29 @@
 
 #include <fcntl.h>
 #include <sodium.h>
+#include <string.h>
 #include <sys/stat.h>
 
+#include "backends/backend.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/gitconfig.h"
 #include "base/js.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/text.h"
 #include "session/setup/project.h"
 
 enum { TRUST_VERSION = 1 };
 
-static const char *const restrictions[] = { "sandbox.hide", "egress.deny", "dotenv.hide",
-					    "dotenv.file" };
+/* What still counts once the file has changed. A NULL value stands for any. */
+static const struct {
+	const char *key, *value;
+} restrictions[] = {
+	{ "sandbox.hide", NULL },        { "sandbox.network", "none" }, { "egress.deny", NULL },
+	{ "egress.unanswered", "deny" }, { "dotenv.hide", NULL },       { "dotenv.file", NULL },
+	{ "checkpoint.staged", "true" },
+};
 
 struct digest {
 	char text[2 * crypto_hash_sha256_BYTES + 1];
@@ -99,13 +108,26 @@ int trust_apply(struct settings *s, const char *workspace, struct err *e)
 		       : TRUST_GIVEN;
 }
 
-static json_t *list_restrictions(const struct settings *parsed)
+static bool is_restriction(const struct setting *it, const char *workspace)
+{
+	if (strcmp(it->key, "sandbox.row") == 0)
+		return backend_contains(backend_find(it->value, &(struct err){ 0 }));
+	/* Anywhere else, it shows what would be absent. */
+	if (strcmp(it->key, "sandbox.ro") == 0)
+		return paths_within(it->value, workspace) && !strstr(it->value, "/..");
+	for (size_t i = 0; i < COUNT(restrictions); i++)
+		if (strcmp(it->key, restrictions[i].key) == 0)
+			return !restrictions[i].value ||
+			       strcmp(it->value, restrictions[i].value) == 0;
+	return text_starts(it->key, "limit.");
+}
+
+static json_t *list_restrictions(const struct settings *parsed, const char *workspace)
 {
 	json_t *list = json_array();
 
-	for (size_t i = 0; i < COUNT(restrictions); i++)
-		for (const struct setting *it = NULL;
-		     (it = settings_next(parsed, restrictions[i], it));)
+	for (const struct setting *it = NULL; (it = settings_next(parsed, NULL, it));)
+		if (is_restriction(it, workspace))
 			json_array_append_new(list,
 					      js_texts((char *[]){ it->key, it->value, NULL }));
 	return list;
@@ -119,7 +141,7 @@ int trust_give(const char *workspace, const struct buf *bytes, const struct sett
 	AUTO_JSON json_t *old = NULL;
 	AUTO_JSON json_t *record = json_pack("{si,so,ss,so}", "version", TRUST_VERSION, "workspace",
 					     js_text(workspace), "sha256", digest_of(bytes).text,
-					     "restrictions", list_restrictions(parsed));
+					     "restrictions", list_restrictions(parsed, workspace));
 
 	if (load_record(path, &old, e) < 0)
 		return -1;

@@ -55,6 +55,30 @@ def test_an_agent_cannot_shed_trusted_restrictions(world):
     assert world.sh("cat keys").stdout == "canary"
 
 
+def test_an_agent_cannot_shed_its_row_or_limits_and_keeps_no_opening(world):
+    kept = {
+        "sandbox.row": "gvisor",
+        "sandbox.network": "none",
+        "sandbox.ro": f"{world.workspace}/deploy",
+        "limit.memory": "1G",
+        "checkpoint.staged": "true",
+        "egress.unanswered": "deny",
+    }
+    lost = {
+        "sandbox.row": "process",
+        "sandbox.ro": "../.ssh",
+        "egress.unanswered": "allow",
+        "egress.allow": "example.org",
+    }
+    for settings in kept, lost:
+        lines = ["[{}]\n{} = {}\n".format(*key.split("."), v) for key, v in settings.items()]
+        world.write(".bellglass", "".join(lines))
+        world.run("trust")
+        world.write(".bellglass", "")
+        for key, value in settings.items():
+            assert values(world, key) == ([value] if settings is kept else [])
+
+
 def test_trust_is_for_one_folder_and_no_link_or_include(world):
     world.write(".bellglass", "[sandbox]\nenv = A=1\n")
     world.run("trust")
