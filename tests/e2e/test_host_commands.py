@@ -27,6 +27,8 @@ def test_each_run_is_a_request(world, tool):
             assert (output, errors) == (f"logs a b in {world.workspace}, input []\n", "warned\n")
     assert len((world.home / "ran").read_text().splitlines()) == 1
     assert [entry["status"] for entry in session.journal("host-command")] == [3]
+    preview = session.run("rollback", "0", "--dry-run")
+    assert f"1 run on the host of {tool} logs" in preview.stdout + preview.stderr
 
 
 def test_other_arguments_never_reach_the_host(world, tool):

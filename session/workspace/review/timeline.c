@@ -111,7 +111,7 @@ static bool add_effect(void *arg, json_t *entry)
 		count(f->counts[USES], entry, "secret");
 	else if (js_is(entry, "type", "sign"))
 		count(f->counts[USES], entry, "subject");
-	else if (js_is(entry, "type", "host-command"))
+	else if (js_is(entry, "type", "command"))
 		count(f->counts[COMMANDS], entry, "subject");
 	/* A push is two requests: one asks what the server has, and one sends. */
 	if (js_is(entry, "action", "git push") && !js_is(entry, "method", "GET"))
