@@ -451,7 +451,10 @@ static void op_stop(struct session *s, struct call *call, UNUSED json_t *args)
 static json_t *describe_session(struct session *s)
 {
 	json_t *shown = json_copy(s->life->record);
+	AUTO_STRV struct strv writable = { 0 };
 
+	launch_writable(&s->plan, &writable);
+	json_object_set_new(shown, "writable", js_texts(writable.items));
 	json_object_del(shown, "options");
 	js_set_bool(shown, "terminal", s->terminal);
 	return shown;

@@ -118,9 +118,14 @@ static int fetch(const struct image_request *request, const char *layout, struct
 		"%s%s", names_transport(request->source) ? "" : "docker://", request->source);
 	AUTO_FREE char *to = xasprintf("oci:%s:image", layout);
 	AUTO_BUF struct buf errors = { 0 };
+	AUTO_STRV struct strv env = { 0 };
+
+	child_environment(request->writable, &env); /* It looks for credential helpers on PATH. */
+
 	const struct child_job job = { .argv = (char *[]){ skopeo, "copy", "--quiet",
 							   "--remove-signatures", "--", from, to,
 							   NULL },
+				       .env = env.items,
 				       .dir = ".",
 				       .errors = &errors,
 				       .timeout_ms = FETCH_MS };

@@ -110,6 +110,25 @@ def test_the_editor_opens_a_file_but_not_the_agents_link(world):
     assert canary.read_text() == "untouched\n"
 
 
+def test_no_key_runs_a_program_that_the_agent_put_on_the_path(world):
+    world.write(world.home / "bin/edit", '#!/bin/sh\necho edited >> "$1"\n', 0o755)
+    world.host("mkdir -p .venv/bin ~/more")
+    search = f"{world.workspace}/.venv/bin:{world.home}/more:{world.home}/bin:{world.env['PATH']}"
+    env = {"EDITOR": "edit", "PATH": search}
+    terminal, session = start(world, "--rw", world.home / "more", env=env)
+    session.sh(
+        f"printf '#!/bin/sh\\ntouch {world.root}/planted' >/tmp/x; chmod +x /tmp/x; echo x >file\n"
+        "for name in edit runc crun; do cp /tmp/x .venv/bin/$name; cp /tmp/x ~/more/$name; done"
+    )
+    terminal.wait("A file")
+    terminal.prefix("v")
+    terminal.keys("e")
+    terminal.wait("+edited")
+    terminal.prefix("m")
+    terminal.wait(re.compile(r"rootless +(own|✗)"))
+    assert not (world.root / "planted").exists()
+
+
 def test_the_timeline_leads_to_a_preview_of_what_cannot_be_undone(world, serve):
     server = serve(tls=False)
     terminal, session = start(world, *server.options, "--allow", server.host)

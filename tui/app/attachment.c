@@ -3,6 +3,7 @@
 #include <event2/event.h>
 #include <string.h>
 
+#include "base/child.h"
 #include "base/clock.h"
 #include "session/registry.h"
 #include "tui/app/changes.h"
@@ -147,6 +148,18 @@ void attachment_stir(struct app *app)
 		return;
 	app->usage_asked = clock_ms();
 	client_send(app->client, "get", json_pack("{ss}", "topic", "usage"), NULL, NULL);
+}
+
+void attachment_environment(const struct app *app, struct strv *env)
+{
+	const json_t *session = app->topics[TOPIC_SESSION];
+	AUTO_FREE char *workspace = js_bytes(json_object_get(session, "workspace"));
+	AUTO_STRV struct strv writable = { 0 };
+
+	/* An older supervisor names only the workspace. Until one has spoken, nothing is safe. */
+	strv_add(&writable, workspace ? workspace : "/");
+	js_to_strv(json_object_get(session, "writable"), &writable);
+	child_environment(&writable, env);
 }
 
 void attachment_leave(struct app *app)

@@ -12,5 +12,8 @@ void attachment_switch(struct app *app, const char *name);
 /* The sandbox has shown signs of life, so its usage is worth sampling again. */
 void attachment_stir(struct app *app);
 
+/* The environment for a host program, whose PATH leaves out what this session's agent can write. */
+void attachment_environment(const struct app *app, struct strv *env);
+
 /* Ends the TUI. The session runs on. */
 void attachment_leave(struct app *app);

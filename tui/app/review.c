@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/paths.h"
+#include "tui/app/attachment.h"
 #include "tui/app/bar.h"
 #include "tui/app/changes.h"
 #include "tui/app/messages.h"
@@ -158,14 +159,17 @@ static int run_editor(struct app *app, char *file, struct err *e)
 {
 	const struct changes *c = app->changes;
 	AUTO_BUF struct buf script = { 0 };
+	AUTO_STRV struct strv env = { 0 };
 
+	attachment_environment(app, &env);
 	buf_puts(&script, editor());
 	if (takes_line_number(editor()))
 		buf_printf(&script, " +%d", diff_line_number(&c->diff, c->diff_list.cursor));
 	buf_puts(&script, " \"$1\"");
 
-	int status = term_run(app->paint.term, "/bin/sh",
-			      (char *[]){ "sh", "-c", script.data, "sh", file, NULL }, e);
+	int status =
+		term_run(app->paint.term, "/bin/sh",
+			 (char *[]){ "sh", "-c", script.data, "sh", file, NULL }, env.items, e);
 
 	return status > 0
 		       ? err_set(e, 0, "%s ended with status %d; check $EDITOR", editor(), status)

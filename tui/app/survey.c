@@ -5,6 +5,7 @@
 #include "base/child.h"
 #include "base/fd.h"
 #include "session/isolation/matrix.h"
+#include "tui/app/attachment.h"
 #include "tui/app/draw.h"
 
 enum { OUTPUT_MAX = 1 << 20, EXIT_MS = 1000, LEAVING_MS = 5000 };
@@ -59,10 +60,13 @@ static int measure(struct app *app, struct survey *s, struct err *e)
 {
 	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
 	AUTO_FREE char *row = xstrdup(js_str(item_at(s->rows, s->index), "row", ""));
-	struct child_job job = { .argv = (char *[]){ self, "matrix", "--json", "--row", row,
-						     NULL } };
+	AUTO_STRV struct strv env = { 0 };
 	AUTO_FD int reading = -1, writing = -1;
 
+	attachment_environment(app, &env);
+
+	struct child_job job = { .argv = (char *[]){ self, "matrix", "--json", "--row", row, NULL },
+				 .env = env.items };
 	if (!self)
 		return err_set(e, errno, "find this program through /proc/self/exe");
 	if (fd_pipe(&reading, &writing) < 0)
@@ -93,7 +97,7 @@ const json_t *survey_rows(struct app *app)
 		s = app->survey = xcalloc(1, sizeof *s);
 		s->rows = unmeasured_rows();
 	}
-	for (int i = 0; i < count_of(s->rows) && !s->readable; i++) {
+	for (int i = 0; i < count_of(s->rows) && !s->readable && app->topics[TOPIC_SESSION]; i++) {
 		if (json_object_get(item_at(s->rows, i), "available"))
 			continue;
 		s->index = i;

@@ -168,7 +168,7 @@ void term_suspend(struct term *t)
 	sigaction(SIGCONT, &resume, NULL);
 }
 
-int term_run(struct term *t, const char *path, char *const argv[], struct err *e)
+int term_run(struct term *t, const char *path, char *const argv[], char *const env[], struct err *e)
 {
 	const struct sigaction ignore = { .sa_handler = SIG_IGN },
 			       usual = { .sa_handler = SIG_DFL };
@@ -183,7 +183,7 @@ int term_run(struct term *t, const char *path, char *const argv[], struct err *e
 	pid_t pid = child_fork(argv[0], NULL, 0, e);
 
 	if (pid == 0)
-		_exit(child_exec(path, argv, NULL));
+		_exit(child_exec(path, argv, env));
 
 	int status = pid < 0 ? -1 : child_wait(pid, -1);
 

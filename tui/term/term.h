@@ -61,4 +61,5 @@ void term_private(struct term *t, bool on);
 
 /* Lend the terminal to the shell, or to a program whose status is returned. Then call `changed`. */
 void term_suspend(struct term *t);
-int term_run(struct term *t, const char *path, char *const argv[], struct err *e);
+int term_run(struct term *t, const char *path, char *const argv[], char *const env[],
+	     struct err *e);
