@@ -69,6 +69,14 @@ def test_the_header_has_usage_and_reddens_only_the_weakened_cell(world):
     terminal.wait(re.compile(r"cpu [1-9]\d*% mem [\d.]+ [KM]B"))
 
 
+def test_a_window_that_attached_later_gets_the_status_and_summary(world):
+    session = world.start(command=["sh", "-c", "echo up; read x; touch made; exit 3"])
+    terminal = world.tui("attach", session.name)
+    terminal.wait("up")
+    terminal.keys("Enter")
+    terminal.wait("ended with status 3", "A made", "[exit 3]")
+
+
 def test_a_tiny_terminal_is_refused_before_anything_starts(world):
     terminal = world.tui("--", "touch", "ran", size=(39, 12))
     assert "too small" in terminal.wait("[exit 125]").replace("\n", "")

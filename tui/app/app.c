@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "session/registry.h"
 #include "tui/app/attachment.h"
 #include "tui/app/draw.h"
 #include "tui/app/keys.h"
@@ -94,6 +95,21 @@ static void run(struct app *app, struct client *client)
 	free(app->search);
 }
 
+/* A session can end before it has heard that the window wants to be told. */
+static int recall_ending(const char *name, json_t **ending, struct err *e)
+{
+	AUTO_JSON json_t *record = registry_find(name, e);
+
+	if (!json_object_get(record, "status"))
+		return err_set(
+			e, 0,
+			"session %s ended without a word: its supervisor was killed, and the "
+			"sandbox with it; `bellglass diff %s` shows its changes",
+			name, name);
+	*ending = json_incref(record);
+	return 0;
+}
+
 int app_run(struct client **client, struct event_base *loop, const struct settings *s,
 	    json_t **ending, struct err *e)
 {
@@ -106,16 +122,11 @@ int app_run(struct client **client, struct event_base *loop, const struct settin
 		run(&app, *client);
 	keymap_free(&app.keymap);
 	if (!app.paint.term)
-		return -1;
+		return err_hint(e, "the session runs on; return with: bellglass attach %s",
+				client_name(*client));
 	term_close(app.paint.term);
 	survey_close(&app);
 	*client = app.client;
 	*ending = app.ending;
-	if (app.lost && !app.ending)
-		return err_set(
-			e, 0,
-			"session %s ended without a word: its supervisor was killed, and the "
-			"sandbox with it; `bellglass diff %s` shows its changes",
-			client_name(app.client), client_name(app.client));
-	return 0;
+	return app.lost && !app.ending ? recall_ending(client_name(app.client), ending, e) : 0;
 }

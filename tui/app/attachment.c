@@ -78,6 +78,7 @@ void attachment_join(struct app *app, struct client *client)
 {
 	app->client = client;
 	client_listen(client, on_event, on_lost, app);
+	watch(app, "exit");
 	for (enum topic_id id = 0; id < TOPIC_ACTIVITY; id++)
 		watch(app, topics[id].name);
 	rpc_open(app);

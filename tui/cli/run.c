@@ -101,8 +101,7 @@ static int show(struct visit *v, struct err *e)
 {
 	client_listen(v->client, NULL, NULL, NULL);
 	if (!v->ending && app_run(&v->client, v->loop, v->settings, &v->ending, e) < 0)
-		return err_hint(e, "if the session runs on, return with: bellglass attach %s",
-				client_name(v->client));
+		return -1;
 	if (v->ending)
 		return conclude(v, false);
 	print_notice("detached; return with: bellglass attach %s", client_name(v->client));
