@@ -8,7 +8,6 @@
 #include "backends/linux/freezer.h"
 #include "backends/linux/piece.h"
 #include "backends/tether.h"
-#include "base/child.h"
 #include "base/fd.h"
 #include "base/landlock.h"
 #include "base/mem.h"

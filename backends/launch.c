@@ -55,18 +55,3 @@ char *launch_docker_socket(void)
 
 	return real ? real : xstrdup(path);
 }
-
-void launch_free(struct launch *plan)
-{
-	while (plan->mount_count)
-		launch_unmount(plan, plan->mount_count - 1);
-	free(plan->mounts);
-	free(plan->name);
-	free(plan->workspace);
-	free(plan->home);
-	free(plan->scratch);
-	free(plan->image);
-	free(plan->image_id);
-	strv_free(&plan->env);
-	*plan = (struct launch){ 0 };
-}

@@ -82,5 +82,3 @@ char *launch_find_program(const struct launch *plan, const char *name);
 
 /* The path, free of links if it exists, at which the caller's Docker listens. To be freed. */
 char *launch_docker_socket(void);
-
-void launch_free(struct launch *plan);

@@ -5,7 +5,6 @@
 #include "backends/linux/watch.h"
 #include "backends/program.h"
 #include "backends/survey.h"
-#include "base/mem.h"
 
 /* Shared pages are apportioned by walking them, which is too slow for a great many processes. */
 enum { APPORTIONED_MAX = 32, LOOK_MS = 1000, FAMILY_MAX = 1000 };

@@ -27,6 +27,13 @@ int dir_list(int fd, struct strv *out)
 	return got < 0 ? -1 : 0;
 }
 
+int dir_list_path(const char *path, struct strv *out)
+{
+	AUTO_FD int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	return fd < 0 ? -1 : dir_list(fd, out);
+}
+
 int dir_open_beneath(int top, const char *path)
 {
 	const char *cut = strlen(path) < PATH_MAX ? NULL : memrchr(path, '/', PATH_MAX);

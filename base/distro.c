@@ -59,7 +59,7 @@ char *distro_command_for(const char *os_release, const char *package)
 		    : NULL;
 }
 
-char *distro_install_command(const char *package)
+static char *command_here(const char *package)
 {
 	AUTO_BUF struct buf text = { 0 };
 	struct err ignored;
@@ -71,7 +71,7 @@ char *distro_install_command(const char *package)
 
 int distro_hint(struct err *e, const char *package)
 {
-	AUTO_FREE char *command = distro_install_command(package);
+	AUTO_FREE char *command = command_here(package);
 
 	if (command)
 		return err_hint(e, "install it with: %s", command);

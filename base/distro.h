@@ -3,10 +3,10 @@
 
 #include "base/err.h"
 
-/* The command that installs a package, named as Debian names it. NULL if none is known here. */
-char *distro_install_command(const char *package);
-
-/* The same for the distribution that this os-release text describes. */
+/*
+ * The command that installs a package, named as Debian names it, on the distribution that this
+ * os-release text describes. NULL if none is known.
+ */
 char *distro_command_for(const char *os_release, const char *package);
 
 /* Appends that command to an error as its fix. Returns -1. */

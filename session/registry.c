@@ -1,13 +1,13 @@
 #include "session/registry.h"
 
 #include <ctype.h>
-#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -50,15 +50,14 @@ char *registry_path(const char *name, struct err *e)
 static int list_names(struct strv *names, struct err *e)
 {
 	AUTO_FREE char *path = paths_of(PATHS_STATE, "sessions", e);
-	DIR *dir = path ? opendir(path) : NULL;
-	struct dirent *entry;
 
-	if (!dir)
-		return !path ? -1 : errno == ENOENT ? 0 : err_set(e, errno, "list %s", path);
-	while ((entry = readdir(dir)))
-		if (entry->d_name[0] != '.')
-			strv_add(names, entry->d_name);
-	closedir(dir);
+	if (!path)
+		return -1;
+	if (dir_list_path(path, names) < 0 && errno != ENOENT)
+		return err_set(e, errno, "list %s", path);
+	for (size_t i = names->count; i-- > 0;)
+		if (*names->items[i] == '.')
+			strv_remove(names, i);
 	return 0;
 }
 

@@ -5,7 +5,6 @@
  */
 #include "backends/image/image.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +13,7 @@
 
 #include "backends/image/import.h"
 #include "base/clock.h"
+#include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -89,21 +89,19 @@ static int lock_folder(int dir, const char *name, int how)
 
 static int cache_save(const struct cache *c, struct err *e)
 {
+	AUTO_STRV struct strv names = { 0 };
+
 	if (js_save(c->dir, INDEX, c->index, true, e) < 0)
 		return -1;
-
-	DIR *dir = opendir(c->path);
-	struct err ignored;
-
-	for (const struct dirent *it; dir && (it = readdir(dir));) {
-		bool listed = it->d_name[0] == '.' || find(c, "id", it->d_name, NULL);
-		AUTO_FD int lock = listed ? -1 : lock_folder(c->dir, it->d_name, LOCK_EX);
+	dir_list_path(c->path, &names);
+	for (size_t i = 0; i < names.count; i++) {
+		const char *name = names.items[i];
+		bool listed = *name == '.' || find(c, "id", name, NULL);
+		AUTO_FD int lock = listed ? -1 : lock_folder(c->dir, name, LOCK_EX);
 
 		if (lock >= 0)
-			file_remove_tree(c->dir, it->d_name, &ignored);
+			file_remove_tree(c->dir, name, &(struct err){ 0 });
 	}
-	if (dir)
-		closedir(dir);
 	return 0;
 }
 

@@ -6,9 +6,6 @@
 /* Orders parents first, and drops what a later piece at the same target replaces. */
 void tree_sort(struct tree *tree);
 
-/* The host file that a piece mounts, to be freed; NULL if it has none. */
-char *piece_source(const struct tree *tree, const struct piece *piece);
-
 /* Opens the sources that are not open. `as` is whom to show their owners as, or NULL. */
 int tree_open_sources(struct tree *tree, const struct account *as, struct err *e);
 

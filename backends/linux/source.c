@@ -29,7 +29,8 @@ int piece_reach(int root, const char *path)
 /*
  * A system's secret refuses to be read. Any other hidden file is empty, which upsets fewer tools.
  */
-char *piece_source(const struct tree *tree, const struct piece *p)
+/* The host file that a piece mounts, to be freed; NULL if it has none. */
+static char *source_of(const struct tree *tree, const struct piece *p)
 {
 	if (p->kind == PIECE_HIDE)
 		return xasprintf("%s/mask-%s", tree->scratch,
@@ -77,7 +78,7 @@ static int shift(const struct piece *p, const struct stat *st, struct account as
 static int open_source(const struct tree *tree, struct piece *p, const struct account *as,
 		       struct lens *lens, struct err *e)
 {
-	AUTO_FREE char *path = p->fd < 0 ? piece_source(tree, p) : NULL;
+	AUTO_FREE char *path = p->fd < 0 ? source_of(tree, p) : NULL;
 	AUTO_FD int source = path ? reach_source(p, path) : -1;
 	struct mount_attr attr = {
 		.attr_set = MOUNT_ATTR_NOSUID | (p->kind == PIECE_DEVICE ? 0 : MOUNT_ATTR_NODEV) |

@@ -55,6 +55,13 @@ void tree_add_view(struct tree *tree, const struct launch *plan)
 	tree_add_plan(tree, plan, plan->image ? 1U << ROLE_SYSTEM : 0);
 }
 
+void tree_layer_system(struct tree *tree)
+{
+	for (struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++)
+		if (p->role == ROLE_SYSTEM && p->kind == PIECE_RO)
+			p->kind = PIECE_LAYER;
+}
+
 void tree_add_devices(struct tree *tree)
 {
 	static const char *const nodes[] = { "/dev/null",   "/dev/zero",    "/dev/full",

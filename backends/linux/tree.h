@@ -49,6 +49,9 @@ void tree_add_plan(struct tree *tree, const struct launch *plan, unsigned withou
 /* Adds all of them, on the plan's image under a layer if it has one. */
 void tree_add_view(struct tree *tree, const struct launch *plan);
 
+/* Puts the system's read-only directories, as added so far, under writable layers. */
+void tree_layer_system(struct tree *tree);
+
 /* Adds /dev, and /proc with the kernel's own controls sealed. */
 void tree_add_devices(struct tree *tree);
 void tree_add_proc(struct tree *tree, bool hosts);

@@ -32,9 +32,8 @@ static bool host_pids(const struct sandbox *box)
 static void plan_tree(struct tree *tree, const struct launch *plan, bool layered)
 {
 	tree_add_view(tree, plan);
-	for (struct piece *p = tree->pieces; layered && p < tree->pieces + tree->count; p++)
-		if (p->role == ROLE_SYSTEM && p->kind == PIECE_RO)
-			p->kind = PIECE_LAYER;
+	if (layered)
+		tree_layer_system(tree);
 	tree->layers = ROOM "/layers";
 }
 

@@ -7,7 +7,6 @@
 #include "backends/probe/probe.h"
 #include "backends/program.h"
 #include "base/mem.h"
-#include "base/text.h"
 
 #define STATUS "/proc/self/status"
 #define UID_MAP "/proc/self/uid_map"

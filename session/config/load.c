@@ -1,15 +1,14 @@
 /* Which files apply to a session. */
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/gitconfig.h"
 #include "base/mem.h"
 #include "base/paths.h"
-#include "base/text.h"
 #include "session/config/settings.h"
 #include "session/config/trust.h"
 #include "session/setup/project.h"
@@ -47,16 +46,13 @@ static int unknown_profile(const char *name, const struct strv *folders, struct 
 {
 	AUTO_STRV struct strv names = { 0 };
 
-	for (size_t i = 0; i < folders->count; i++) {
-		DIR *dir = opendir(folders->items[i]);
-
-		for (struct dirent *it; dir && (it = readdir(dir));)
-			if (it->d_name[0] != '.' && !strv_has(&names, it->d_name))
-				strv_add(&names, it->d_name);
-		if (dir)
-			closedir(dir);
-	}
+	for (size_t i = 0; i < folders->count; i++)
+		dir_list_path(folders->items[i], &names);
 	strv_sort(&names);
+	for (size_t i = names.count; i-- > 0;)
+		if (*names.items[i] == '.' ||
+		    (i && strcmp(names.items[i], names.items[i - 1]) == 0))
+			strv_remove(&names, i);
 
 	AUTO_FREE char *all = strv_join(&names, ", ");
 

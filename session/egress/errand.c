@@ -9,7 +9,6 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "base/paths.h"
 #include "base/units.h"
 
 struct errand {

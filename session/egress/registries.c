@@ -10,7 +10,6 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "session/egress/errand.h"
 #include "session/egress/rule.h"
 #include "session/egress/url.h"
 

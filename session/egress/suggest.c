@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/mem.h"
 #include "session/egress/offers.h"
 #include "session/journal.h"
 

@@ -48,7 +48,6 @@ static void add_mapped(const char *root, long long pid, struct strv *out)
 json_t *activity_mapped(struct session *s)
 {
 	AUTO_JSON json_t *pids = json_array();
-	AUTO_FD int proc = open("/proc", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO_STRV struct strv paths = { 0 }, others = { 0 };
 
 	if (s->box)
@@ -57,8 +56,7 @@ json_t *activity_mapped(struct session *s)
 		add_mapped(s->workspace, json_integer_value(json_array_get(pids, i)), &paths);
 	int64_t deadline = clock_ms() + HOST_SEARCH_MS;
 
-	if (proc >= 0)
-		dir_list(proc, &others);
+	dir_list_path("/proc", &others);
 	for (size_t i = others.count; i-- && clock_ms() <= deadline;) {
 		long long pid = strtoll(others.items[i], NULL, 10);
 

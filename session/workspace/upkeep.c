@@ -62,11 +62,9 @@ json_t *workspace_collect(int64_t keep_ms, int64_t max_size, struct err *e)
 {
 	struct retention limits = { .keep_ms = keep_ms, .max_size = (uint64_t)max_size };
 	AUTO_FREE char *stores = paths_make(PATHS_STATE, "stores", e);
-	AUTO_FD int dir = stores ? open(stores, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 	AUTO_STRV struct strv names = { 0 };
 
-	if (!stores ||
-	    ((dir < 0 || dir_list(dir, &names) < 0) && err_set(e, errno, "list %s", stores)))
+	if (!stores || (dir_list_path(stores, &names) < 0 && err_set(e, errno, "list %s", stores)))
 		return NULL;
 	json_t *results = json_array();
 

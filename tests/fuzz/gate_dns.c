@@ -1,7 +1,6 @@
 /* DNS queries: whatever is answered with an address must be found again by that address. */
 #include <string.h>
 
-#include "base/mem.h"
 #include "session/egress/gate/dns.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

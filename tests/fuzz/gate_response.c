@@ -2,7 +2,6 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "base/mem.h"
 #include "session/egress/gate/filter.h"
 #include "session/egress/gate/wire.h"
 

@@ -2,7 +2,6 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "base/mem.h"
 #include "session/egress/tokens.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

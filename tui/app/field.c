@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "base/mem.h"
 #include "base/text.h"
 
 void field_set(struct field *f, const char *text)

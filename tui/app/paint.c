@@ -2,7 +2,6 @@
 
 #include <wchar.h>
 
-#include "base/mem.h"
 #include "tui/term/term.h"
 
 #define C(n) COLOUR_INDEX(n)

@@ -7,7 +7,6 @@
 #include "tui/app/bar.h"
 #include "tui/app/draw.h"
 #include "tui/app/field.h"
-#include "tui/app/messages.h"
 
 enum { HISTORY_MAX = 100 };
 

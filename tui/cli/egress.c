@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "base/fd.h"
-#include "base/mem.h"
 #include "base/units.h"
 #include "secrets/passphrase.h"
 #include "session/client.h"

@@ -6,7 +6,6 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/session.h"
-#include "tui/cli/print.h"
 
 enum { TERM_WIDTH = 26, LINE_WIDTH = 80 };
 

@@ -2,7 +2,6 @@
 #include <string.h>
 #include <strings.h>
 
-#include "base/mem.h"
 #include "session/isolation/isolation.h"
 #include "session/isolation/matrix.h"
 #include "tui/cli/command.h"

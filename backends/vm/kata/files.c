@@ -3,7 +3,6 @@
  * that its kernel could lift a guard. They are stacked on the host instead, in virtiofsd's own
  * namespace, where they hold whatever the guest does.
  */
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <sched.h>
@@ -13,31 +12,30 @@
 #include "backends/linux/enclosure.h"
 #include "backends/linux/piece.h"
 #include "backends/vm/kata/kata.h"
+#include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
 /* The guest already holds its root directory, so an image is mounted a name at a time. */
 static void add_image(struct tree *tree, const char *image)
 {
-	static const char *const the_guests[] = { ".", "..", "dev", "proc", "sys" };
-	DIR *dir = opendir(image);
+	AUTO_STRV struct strv names = { 0 }, the_guests = { 0 };
 
-	for (struct dirent *entry; dir && (entry = readdir(dir));) {
-		AUTO_FREE char *source = xasprintf("%s/%s", image, entry->d_name);
+	strv_split(&the_guests, "dev proc sys", " ");
+	dir_list_path(image, &names);
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO_FREE char *source = xasprintf("%s/%s", image, names.items[i]);
 		char text[PATH_MAX] = "";
-		bool wanted = true;
 		struct stat st;
 
-		for (size_t i = 0; i < COUNT(the_guests); i++)
-			wanted &= strcmp(entry->d_name, the_guests[i]) != 0;
-		if (wanted && readlink(source, text, sizeof text - 1) > 0)
+		if (strv_has(&the_guests, names.items[i]))
+			continue;
+		if (readlink(source, text, sizeof text - 1) > 0)
 			tree_add(tree, PIECE_LINK, ROLE_SYSTEM, text, source + strlen(image));
-		else if (wanted && lstat(source, &st) == 0)
+		else if (lstat(source, &st) == 0)
 			tree_add(tree, S_ISDIR(st.st_mode) ? PIECE_LAYER : PIECE_RO, ROLE_SYSTEM,
 				 source, source + strlen(image));
 	}
-	if (dir)
-		closedir(dir);
 }
 
 static void plan_tree(const struct kata *k, struct tree *tree)
@@ -48,9 +46,8 @@ static void plan_tree(const struct kata *k, struct tree *tree)
 	if (plan->image)
 		add_image(tree, plan->image);
 	tree_add_plan(tree, plan, plan->image ? 1U << ROLE_SYSTEM : 0);
-	for (struct piece *p = tree->pieces; !plan->image && p < tree->pieces + tree->count; p++)
-		if (p->role == ROLE_SYSTEM && p->kind == PIECE_RO)
-			p->kind = PIECE_LAYER;
+	if (!plan->image)
+		tree_layer_system(tree);
 	identity_keep_root(&root);
 	tree_prepare(tree, &root);
 }

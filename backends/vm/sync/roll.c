@@ -69,11 +69,6 @@ static struct record *find(const struct roll *roll, const char *path, size_t siz
 	return r;
 }
 
-struct record *roll_find(const struct roll *roll, const char *path)
-{
-	return find(roll, path, strlen(path));
-}
-
 static struct record *get(struct roll *roll, const char *path, size_t size)
 {
 	struct record *r = find(roll, path, size);

@@ -44,8 +44,7 @@ struct roll {
 	uint64_t seed;
 };
 
-/* path is absolute and tidy. roll_get adds it, and its parents, if they are missing. */
-struct record *roll_find(const struct roll *roll, const char *path);
+/* path is absolute and tidy. It is added, and so are its parents, if they are missing. */
 struct record *roll_get(struct roll *roll, const char *path);
 
 /* Calls visit on every record, and frees those with no children for which it returns true. */

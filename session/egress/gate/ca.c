@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "session/egress/gate/address.h"
 
 enum { CACHED = 64, POINT_SIZE = 65, DAY = 86400, CA_DAYS = 3650, LEAF_DAYS = 390, CN_MAX = 64 };

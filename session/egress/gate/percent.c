@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-bool percent_unreserved(int c)
+static bool is_unreserved(int c)
 {
 	return c > 0 && c < 0x80 && (isalnum(c) || strchr("-._~", c));
 }
@@ -22,7 +22,7 @@ void percent_encode(struct buf *out, const char *bytes, size_t size, const char 
 	for (size_t i = 0; i < size; i++) {
 		unsigned char c = (unsigned char)bytes[i];
 
-		if (percent_unreserved(c) || (c && strchr(keep, c)))
+		if (is_unreserved(c) || (c && strchr(keep, c)))
 			buf_putc(out, bytes[i]);
 		else
 			buf_printf(out, "%%%02X", c);

@@ -5,8 +5,6 @@
 
 #include "base/buf.h"
 
-bool percent_unreserved(int c);
-
 /* The byte that the "%41" at text stands for, or -1. */
 int percent_byte(const char *text, size_t size);
 

@@ -120,9 +120,3 @@ void resolution_free(struct resolution *job)
 	else
 		free(job);
 }
-
-void resolver_free(struct resolver *r)
-{
-	release(r->view);
-	r->view = NULL;
-}

@@ -28,4 +28,3 @@ struct resolution {
 struct resolution *resolver_start(struct resolver *r, const struct endpoint *name,
 				  struct event *owner);
 void resolution_free(struct resolution *job); /* At any time. Accepts NULL. */
-void resolver_free(struct resolver *r);

@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "base/base64.h"
-#include "base/mem.h"
 #include "base/text.h"
 #include "session/egress/gate/percent.h"
 #include "session/egress/gate/sigv4.h"

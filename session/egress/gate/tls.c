@@ -32,14 +32,6 @@ struct ca *tls_ca(struct tls *t)
 	return t->ca;
 }
 
-void tls_free(struct tls *t)
-{
-	ca_free(t->ca);
-	SSL_CTX_free(t->server);
-	SSL_CTX_free(t->client);
-	BIO_meth_free(t->method);
-}
-
 static SSL_CTX *new_context(struct tls *t, const SSL_METHOD *method)
 {
 	SSL_CTX *context = SSL_CTX_new(method);

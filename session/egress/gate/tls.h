@@ -20,7 +20,6 @@ void tls_init(void);
 extern const char *const tls_root_paths[];
 
 struct ca *tls_ca(struct tls *t);
-void tls_free(struct tls *t);
 
 /* Answers a client's handshake as host. `alpn` is the one ALPN_ value to agree to. */
 bool tls_accept(struct tls *t, struct wire *w, const char *host, unsigned alpn);

@@ -5,7 +5,6 @@
 
 #include "base/fd.h"
 #include "base/file.h"
-#include "base/mem.h"
 #include "session/workspace/mirror/mirror.h"
 #include "session/workspace/mirror/pool.h"
 

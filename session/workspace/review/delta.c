@@ -6,7 +6,6 @@
 #include <sys/param.h>
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "session/workspace/review/caution.h"
 
 enum { LINES_SHOWN = 5000, LINE_SHOWN = 2000, BYTES_SHOWN = 1 << 20 };

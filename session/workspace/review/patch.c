@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "base/fd.h"
-#include "base/mem.h"
 #include "session/workspace/review/delta.h"
 
 enum { PATCH_FILE_MAX = 512 << 20, OMITTED_MAX = 100 };

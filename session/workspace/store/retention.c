@@ -5,7 +5,6 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/mem.h"
 #include "session/workspace/store/history.h"
 #include "session/workspace/store/repack.h"
 
