@@ -47,7 +47,13 @@ struct settings;
 
 /* `tables` is NULL-ended and is copied; the tables themselves must last. */
 struct settings *settings_new(const struct setting_spec *const tables[]);
-void settings_free(struct settings *s);
+void settings_free(struct settings *s); /* Accepts NULL. */
+
+static inline void settings_drop(struct settings **s)
+{
+	settings_free(*s);
+}
+#define AUTO_SETTINGS __attribute__((cleanup(settings_drop)))
 
 /* Checks and adds one value. */
 int settings_add(struct settings *s, const char *key, const char *value, enum setting_source source,

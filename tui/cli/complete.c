@@ -94,10 +94,9 @@ static void complete_options(struct completion *c, const struct settings *settin
 
 static void complete_run(struct completion *c, size_t at)
 {
-	struct settings *settings = session_settings();
+	AUTO_SETTINGS struct settings *settings = session_settings();
 
 	complete_options(c, settings, at);
-	settings_free(settings);
 }
 
 static void complete_subcommand(struct completion *c, const struct command *command, size_t at)

@@ -30,8 +30,7 @@ static void venue_close(struct venue *v)
 {
 	client_close(v->client);
 	grants_free(v->grants);
-	if (v->settings)
-		settings_free(v->settings);
+	settings_free(v->settings);
 	strv_free(&v->writable);
 	free(v->project);
 	fd_drop(&v->dir);

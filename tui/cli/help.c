@@ -91,7 +91,7 @@ static void print_option(const struct setting_spec *spec)
 
 static void print_run_options(void)
 {
-	struct settings *settings = session_settings();
+	AUTO_SETTINGS struct settings *settings = session_settings();
 	const struct setting_spec *spec;
 
 	for (size_t h = 0; h < COUNT(headings); h++) {
@@ -100,7 +100,6 @@ static void print_run_options(void)
 			if (spec->option && heading_of(spec) == h)
 				print_option(spec);
 	}
-	settings_free(settings);
 }
 
 static void print_commands(const char *lead)

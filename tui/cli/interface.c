@@ -63,11 +63,9 @@ static void print_context(const struct keymap *map, enum context context)
 static int run_keys(const struct args *args, struct err *e)
 {
 	AUTO_KEYMAP struct keymap map = { 0 };
-	struct settings *s = session_settings();
-	int result = load_keymap(args, s, &map, e);
+	AUTO_SETTINGS struct settings *s = session_settings();
 
-	settings_free(s);
-	if (result < 0)
+	if (load_keymap(args, s, &map, e) < 0)
 		return -1;
 	if (args_has(args, "json")) {
 		print_as_json(&map);

@@ -54,7 +54,7 @@ static void put_setting(const char *term, const struct setting_spec *spec)
 
 static void put_settings(bool as_options)
 {
-	struct settings *settings = session_settings();
+	AUTO_SETTINGS struct settings *settings = session_settings();
 	const struct setting_spec *spec;
 
 	for (size_t i = 0; (spec = settings_spec_at(settings, i)); i++) {
@@ -67,7 +67,6 @@ static void put_settings(bool as_options)
 				   : xasprintf("%s = %s", spec->key, value ? value : "true|false");
 		put_setting(term, spec);
 	}
-	settings_free(settings);
 }
 
 static void put_commands(void)

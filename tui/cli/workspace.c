@@ -161,7 +161,7 @@ static int take_limit(const struct args *args, struct settings *settings, const 
 
 static int cmd_gc(const struct args *args, struct err *e)
 {
-	struct settings *settings = session_settings();
+	AUTO_SETTINGS struct settings *settings = session_settings();
 	bool misused = take_limit(args, settings, "keep", "checkpoint.keep", e) < 0 ||
 		       take_limit(args, settings, "max-size", "checkpoint.max-store", e) < 0;
 	AUTO_JSON json_t *results = NULL;
@@ -169,7 +169,6 @@ static int cmd_gc(const struct args *args, struct err *e)
 	if (!misused && settings_load(settings, NULL, NULL, e) == 0)
 		results = workspace_collect(settings_number(settings, "checkpoint.keep"),
 					    settings_number(settings, "checkpoint.max-store"), e);
-	settings_free(settings);
 	if (!results)
 		return misused ? EXIT_USAGE : -1;
 	if (args_has(args, "json"))

@@ -1,5 +1,4 @@
-#include "tui/cli/setup_doctor.h"
-
+/* `bellglass doctor`: what works on this machine, and how to mend what does not. */
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -13,6 +12,7 @@
 #include "secrets/vault.h"
 #include "session/session.h"
 #include "session/setup/listing.h"
+#include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
 enum { WATCHES_LEAST = 65536, PROFILES_MAX = 256 };
@@ -56,10 +56,9 @@ static int check_profiles(struct err *e)
 	if (folder)
 		listing_add(folder, DT_UNKNOWN, PROFILES_MAX, &files);
 	for (size_t i = 0; result == 0 && i < files.count; i++) {
-		struct settings *settings = session_settings();
+		AUTO_SETTINGS struct settings *settings = session_settings();
 
 		result = settings_load(settings, NULL, files.items[i], e);
-		settings_free(settings);
 	}
 	return result;
 }
@@ -134,12 +133,11 @@ static void check_rows(json_t *checks, const char *chosen)
 static int run_checks(json_t *checks, const char *row, struct err *e)
 {
 	AUTO_FREE char *here = realpath(".", NULL);
-	struct settings *settings = session_settings();
+	AUTO_SETTINGS struct settings *settings = session_settings();
 	struct err why = { 0 };
 	int result = settings_load(settings, here, NULL, &why);
 	AUTO_FREE char *chosen = xstrdup(row ? row : settings_text(settings, "sandbox.row"));
 
-	settings_free(settings);
 	if (!backend_find(chosen, e))
 		return -1;
 	check_rows(checks, chosen);
@@ -152,7 +150,7 @@ static int run_checks(json_t *checks, const char *row, struct err *e)
 	return 0;
 }
 
-int doctor_command(const struct args *args, struct err *e)
+static int cmd_doctor(const struct args *args, struct err *e)
 {
 	AUTO_JSON json_t *checks = json_array();
 	AUTO_STRV struct strv cells = { 0 };
@@ -177,3 +175,20 @@ int doctor_command(const struct args *args, struct err *e)
 		print_table(&cells, 3);
 	return faulty ? err_set(e, 0, "no session can start until each FAULT is mended") : 0;
 }
+
+const struct command doctor_commands[] = {
+	{
+		.name = "doctor",
+		.usage = "",
+		.help = "Check what each row needs, and say how to get it",
+		.example = "bellglass doctor --row gvisor",
+		.flags =
+			(const struct flag[]){
+				{ "row", "ROW",
+				  "The row that must work. Default: the configured one" },
+				{ "json", NULL, "Print JSON" },
+				{ 0 } },
+		.run = cmd_doctor,
+	},
+	{ 0 },
+};

@@ -1,4 +1,4 @@
-#include "tui/cli/row_table.h"
+#include "tui/cli/matrix_table.h"
 
 #include <string.h>
 
@@ -145,7 +145,7 @@ static void print_details(const json_t *row, bool markdown, bool evidence, bool 
 		print_evidence(row, markdown);
 }
 
-void row_table_print(const json_t *rows, bool markdown, bool evidence, bool weakening)
+void matrix_table_print(const json_t *rows, bool markdown, bool evidence, bool weakening)
 {
 	json_t *row = json_array_get(rows, 0);
 	size_t i;

@@ -4,4 +4,4 @@
 #include "base/js.h"
 
 /* If `weakening`, a row to which no weakening applied is said to be so. */
-void row_table_print(const json_t *rows, bool markdown, bool evidence, bool weakening);
+void matrix_table_print(const json_t *rows, bool markdown, bool evidence, bool weakening);

@@ -8,15 +8,6 @@
 #include "session/session.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
-#include "tui/cli/setup_doctor.h"
-#include "tui/cli/setup_image.h"
-#include "tui/cli/setup_import.h"
-
-static void settings_drop(struct settings **s)
-{
-	settings_free(*s);
-}
-#define AUTO_SETTINGS __attribute__((cleanup(settings_drop)))
 
 static char *find_workspace(const char *dir, struct err *e)
 {
@@ -141,7 +132,7 @@ static int run_trust(const struct args *args, struct err *e)
 	return 0;
 }
 
-const struct command setup_commands[] = {
+const struct command config_commands[] = {
 	{
 		.name = "config",
 		.usage = "[COMMAND]",
@@ -164,62 +155,6 @@ const struct command setup_commands[] = {
 		.flags = (const struct flag[]){ { "revoke", NULL, "Stop trusting it" }, { 0 } },
 		.most = 1,
 		.run = run_trust,
-	},
-	{
-		.name = "doctor",
-		.usage = "",
-		.help = "Check what each row needs, and say how to get it",
-		.example = "bellglass doctor --row gvisor",
-		.flags =
-			(const struct flag[]){
-				{ "row", "ROW",
-				  "The row that must work. Default: the configured one" },
-				{ "json", NULL, "Print JSON" },
-				{ 0 } },
-		.run = doctor_command,
-	},
-	{
-		.name = "image import",
-		.usage = "SOURCE",
-		.help = "Unpack an OCI layout or archive, a `docker save`, or a registry's image",
-		.example = "bellglass image import node.tar --name node",
-		.flags =
-			(const struct flag[]){ { "name", "NAME", "What --image calls it" }, { 0 } },
-		.least = 1,
-		.most = 1,
-		.run = image_command_import,
-	},
-	{
-		.name = "image ls",
-		.usage = "",
-		.help = "List the imported images",
-		.example = "bellglass image ls",
-		.flags = (const struct flag[]){ { "json", NULL, "Print JSON" }, { 0 } },
-		.run = image_command_list,
-	},
-	{
-		.name = "image rm",
-		.usage = "IMAGE...",
-		.help = "Remove imported images, by name or id",
-		.example = "bellglass image rm node",
-		.least = 1,
-		.most = SIZE_MAX,
-		.run = image_command_remove,
-	},
-	{
-		.name = "vault import",
-		.usage = "[FILE [VAR...]]",
-		.help = "Add the secrets of a .env file to the vault, each under its variable's "
-			"name",
-		.example = "bellglass vault import .env --host SHOP_TOKEN@api.example.org",
-		.flags =
-			(const struct flag[]){
-				{ "host", "[VAR@]HOST",
-				  "Where a secret may be sent. Well-known ones need none" },
-				{ "replace", NULL, "Overwrite entries of the same name" },
-				{ 0 } },
-		.most = SIZE_MAX,
-		.run = import_command,
 	},
 	{ 0 },
 };

@@ -1,5 +1,4 @@
-#include "tui/cli/setup_import.h"
-
+/* `bellglass vault import`: the secrets of a .env file become vault entries. */
 #include <fcntl.h>
 #include <string.h>
 
@@ -10,6 +9,7 @@
 #include "secrets/services.h"
 #include "secrets/vault.h"
 #include "session/egress/provision.h"
+#include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
 struct import {
@@ -164,7 +164,7 @@ static int import_all(struct import *im, struct err *e)
 	return count ? 0 : err_set(e, 0, "nothing in %s was imported", im->file);
 }
 
-int import_command(const struct args *args, struct err *e)
+static int cmd_import(const struct args *args, struct err *e)
 {
 	struct import im = { .args = args,
 			     .file = args->words.count ? args_word(args, 0) : ".env",
@@ -181,3 +181,22 @@ int import_command(const struct args *args, struct err *e)
 	strv_free(&im.hosts);
 	return result;
 }
+
+const struct command vault_import_commands[] = {
+	{
+		.name = "vault import",
+		.usage = "[FILE [VAR...]]",
+		.help = "Add the secrets of a .env file to the vault, each under its variable's "
+			"name",
+		.example = "bellglass vault import .env --host SHOP_TOKEN@api.example.org",
+		.flags =
+			(const struct flag[]){
+				{ "host", "[VAR@]HOST",
+				  "Where a secret may be sent. Well-known ones need none" },
+				{ "replace", NULL, "Overwrite entries of the same name" },
+				{ 0 } },
+		.most = SIZE_MAX,
+		.run = cmd_import,
+	},
+	{ 0 },
+};

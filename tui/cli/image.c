@@ -1,5 +1,4 @@
-#include "tui/cli/setup_image.h"
-
+/* The `image` subcommands. */
 #include <errno.h>
 #include <string.h>
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "session/setup/rootfs.h"
+#include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
 enum { NAME_MAX_BYTES = 200 };
@@ -26,7 +26,7 @@ static char *source_here(const char *given, bool bare, struct err *e)
 	return here ? rootfs_source(given, here, bare) : NULL;
 }
 
-int image_command_import(const struct args *args, struct err *e)
+static int cmd_import(const struct args *args, struct err *e)
 {
 	const char *name = args_value(args, "name");
 
@@ -50,7 +50,7 @@ int image_command_import(const struct args *args, struct err *e)
 	return 0;
 }
 
-int image_command_list(const struct args *args, struct err *e)
+static int cmd_ls(const struct args *args, struct err *e)
 {
 	AUTO_JSON json_t *images = image_list(e);
 	AUTO_STRV struct strv cells = { 0 };
@@ -76,7 +76,7 @@ int image_command_list(const struct args *args, struct err *e)
 	return 0;
 }
 
-int image_command_remove(const struct args *args, struct err *e)
+static int cmd_rm(const struct args *args, struct err *e)
 {
 	for (size_t i = 0; i < args->words.count; i++) {
 		AUTO_FREE char *name = source_here(args->words.items[i], true, e);
@@ -86,3 +86,35 @@ int image_command_remove(const struct args *args, struct err *e)
 	}
 	return 0;
 }
+
+const struct command image_commands[] = {
+	{
+		.name = "image import",
+		.usage = "SOURCE",
+		.help = "Unpack an OCI layout or archive, a `docker save`, or a registry's image",
+		.example = "bellglass image import node.tar --name node",
+		.flags =
+			(const struct flag[]){ { "name", "NAME", "What --image calls it" }, { 0 } },
+		.least = 1,
+		.most = 1,
+		.run = cmd_import,
+	},
+	{
+		.name = "image ls",
+		.usage = "",
+		.help = "List the imported images",
+		.example = "bellglass image ls",
+		.flags = (const struct flag[]){ { "json", NULL, "Print JSON" }, { 0 } },
+		.run = cmd_ls,
+	},
+	{
+		.name = "image rm",
+		.usage = "IMAGE...",
+		.help = "Remove imported images, by name or id",
+		.example = "bellglass image rm node",
+		.least = 1,
+		.most = SIZE_MAX,
+		.run = cmd_rm,
+	},
+	{ 0 },
+};

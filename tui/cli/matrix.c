@@ -5,8 +5,8 @@
 #include "session/isolation/isolation.h"
 #include "session/isolation/matrix.h"
 #include "tui/cli/command.h"
+#include "tui/cli/matrix_table.h"
 #include "tui/cli/print.h"
-#include "tui/cli/row_table.h"
 
 static bool chosen(const struct strv *names, const char *name)
 {
@@ -78,13 +78,13 @@ static int run_matrix(const struct args *args, struct err *e)
 	if (args_has(args, "json"))
 		print_json(rows);
 	else
-		row_table_print(rows, args_has(args, "markdown"),
-				args_has(args, "evidence") || json_array_size(rows) == 1,
-				weaken != 0);
+		matrix_table_print(rows, args_has(args, "markdown"),
+				   args_has(args, "evidence") || json_array_size(rows) == 1,
+				   weaken != 0);
 	return 0;
 }
 
-const struct command row_commands[] = {
+const struct command matrix_commands[] = {
 	{
 		.name = "matrix",
 		.help = "Measure each row's isolation from inside",
