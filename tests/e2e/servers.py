@@ -1,5 +1,6 @@
 """Loopback HTTP and HTTPS servers that record what they are sent, and a CA for their names."""
 
+import contextlib
 import ssl
 import subprocess
 import threading
@@ -83,34 +84,47 @@ def say_hello(handler, request):
     handler.reply(f"hello from {request.headers['host']}\n")
 
 
-class Server(ThreadingHTTPServer):
-    """Serves `host`: HTTPS if given a CA. respond(handler, request) writes each response.
+class Listener:
+    """A socketserver mix-in that stands for host:port, over TLS if given a CA.
 
-    `options` are the bellglass options that lead the host's usual port here.
+    `options` are the bellglass options that lead there.
     """
 
+    daemon_threads = True
     request_queue_size = 128
 
-    def __init__(self, host="mock.test", ca=None, respond=say_hello):
-        super().__init__(("127.0.0.1", 0), Handler)
-        self.host, self.port, self.respond = host, self.server_port, respond
-        self.requests, self.connections, self.tls = [], 0, None
-        self.url = f"{'https' if ca else 'http'}://{host}"
-        self.options = ["--connect-to", f"{host}:{443 if ca else 80}:127.0.0.1:{self.port}"]
+    def stand_for(self, host, port, ca, alpn=None):
+        address, self.port = self.server_address[:2]
+        shown = f"[{address}]" if ":" in address else address
+        self.host, self.connections, self.tls = host, 0, None
+        self.options = ["--connect-to", f"{host}:{port}:{shown}:{self.port}"]
         if ca:
             self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             self.tls.load_cert_chain(*ca.issue(host))
+            if alpn:
+                self.tls.set_alpn_protocols(alpn)
             self.options += ["--upstream-ca", str(ca.path)]
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
-    def finish_request(self, request, client_address):
+    def admit(self, request):
         self.connections += 1
-        try:
-            with self.tls.wrap_socket(request, server_side=True) if self.tls else request as peer:
-                super().finish_request(peer, client_address)
-        except OSError:
-            pass  # Many tests cut connections short on purpose.
+        return self.tls.wrap_socket(request, server_side=True) if self.tls else request
 
     def close(self):
         self.shutdown()
         self.server_close()
+
+
+class Server(Listener, ThreadingHTTPServer):
+    """Serves HTTP or HTTPS on the usual port. respond(handler, request) writes each response."""
+
+    def __init__(self, host="mock.test", ca=None, respond=say_hello):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.respond, self.requests = respond, []
+        self.url = f"{'https' if ca else 'http'}://{host}"
+        self.stand_for(host, 443 if ca else 80, ca)
+
+    def finish_request(self, request, client_address):
+        # Many tests cut connections short on purpose.
+        with contextlib.suppress(OSError), self.admit(request) as peer:
+            super().finish_request(peer, client_address)

@@ -2,12 +2,11 @@
 
 import socket
 import socketserver
-import ssl
-import threading
 
 import h2.config
 import h2.connection
 import h2.events
+from servers import Listener
 
 REAL = "sk-test-R3al0123456789abcdefghijKLMNOP"
 
@@ -33,37 +32,24 @@ def read_head(peer):
     return head.decode()
 
 
-class RawServer(socketserver.ThreadingTCPServer):
+class RawServer(Listener, socketserver.ThreadingTCPServer):
     """Calls talk(socket) for each connection to host:port, and keeps what that returns."""
-
-    daemon_threads = True
-    request_queue_size = 128
 
     def __init__(self, talk, port, host="mock.test", ca=None, alpn=None, address="127.0.0.1"):
         self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
         super().__init__((address, 0), None)
-        self.talk, self.host, self.port = talk, host, self.server_address[1]
-        self.results, self.connections, self.tls = [], 0, None
-        shown = f"[{address}]" if ":" in address else address
-        self.options = ["--connect-to", f"{host}:{port}:{shown}:{self.port}"]
-        if ca:
-            self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            self.tls.load_cert_chain(*ca.issue(host))
-            self.tls.set_alpn_protocols(alpn or ["http/1.1"])
-            self.options += ["--upstream-ca", str(ca.path)]
-        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+        self.talk, self.results = talk, []
+        self.stand_for(host, port, ca, alpn or ["http/1.1"])
 
     def finish_request(self, request, client_address):
-        self.connections += 1
         try:
-            with self.tls.wrap_socket(request, server_side=True) if self.tls else request as peer:
+            with self.admit(request) as peer:
                 self.results.append(self.talk(peer))
         except OSError as error:
             self.results.append(error)
 
     def __exit__(self, *args):
-        self.shutdown()
-        self.server_close()
+        self.close()
 
 
 def http2(requests, respond):
