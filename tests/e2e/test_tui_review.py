@@ -1,6 +1,8 @@
 """The changes pane, the rollback picker and the timeline."""
 
+import os
 import re
+import signal
 
 from panes import command, enter, start, wait_bar, wait_file
 
@@ -11,10 +13,7 @@ EDITED = LINES.replace("line 3\n", "line three\n").replace("line 33\n", "line th
 def test_an_edit_shows_is_previewed_rolled_back_and_brought_back(world):
     world.write("notes.txt", "one\ntwo\n")
     terminal, _ = start(world)
-    # A prompt's checkpoint is cut beside the command that it starts, so this one waits for it.
-    enter(terminal, "echo x $(read _) > package.json; sed -i s/two/deux/ notes.txt")
-    terminal.wait("checkpoint 1")
-    terminal.keys("C-d")
+    enter(terminal, "echo x > package.json; sed -i s/two/deux/ notes.txt")
     terminal.wait("2 files +2 -1", "A package.json ! runs on your host", "M notes.txt")
     terminal.prefix("r")
     terminal.wait(
@@ -30,6 +29,22 @@ def test_an_edit_shows_is_previewed_rolled_back_and_brought_back(world):
     terminal.prefix("u")
     wait_bar(terminal, "Undid the rollback")
     assert world.read("notes.txt") == "one\ndeux\n"
+
+
+def test_enter_waits_for_its_checkpoint_but_not_for_ever(world):
+    terminal, session = start(world)
+    supervisor = session.record()["pid"]
+    for name, until in ("first", "ready>"), ("second", "second2"):
+        terminal.type(f": >{name}; echo {name}$((1+1))")
+        terminal.wait(f"{name}$((1+1))")
+        os.kill(supervisor, signal.SIGSTOP)
+        try:
+            terminal.keys("Enter")
+            terminal.wait(until)
+        finally:
+            os.kill(supervisor, signal.SIGCONT)
+        terminal.wait(f"{name}2", "checkpoint 1" if name == "first" else "checkpoint 2")
+    assert "first" in session.run("diff", 1, 2).stdout
 
 
 def test_hostile_names_and_lines_stay_text(world):

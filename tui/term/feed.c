@@ -11,8 +11,10 @@
 #include "tui/term/outer.h"
 #include "tui/term/pane.h"
 
-/* ECHO_MS is the longest that a prompt's Enter waits for the text before it to show. */
-enum { PIECE_SIZE = 1 << 20, ECHO_MS = 80, WHEEL_KEYS = 3 };
+/* A prompt's Enter waits at most so long for its text to show, and then for the sandbox to pause.
+ */
+enum { ECHO_MS = 80, PAUSE_MS = 1000 };
+enum { PIECE_SIZE = 1 << 20, WHEEL_KEYS = 3 };
 
 /* Passive input, such as the mouse passing over, does not make this client the one in use. */
 static void send_bytes(struct view *v, const struct buf *bytes, bool passive)
@@ -33,46 +35,79 @@ static void send_held(struct view *v)
 	buf_free(&v->held);
 }
 
+static void end_wait(struct view *v)
+{
+	evtimer_del(v->patience);
+	v->waiting = ENTER_FREE;
+	send_held(v);
+}
+
+/* The reply comes once the sandbox is frozen, so nothing that Enter starts is in the checkpoint. */
+static void on_paused(void *arg, UNUSED struct message *reply)
+{
+	struct view *v = arg;
+
+	if (v->waiting == ENTER_FOR_PAUSE)
+		end_wait(v);
+}
+
+static void wait_for(struct view *v, enum enter_wait what, int ms)
+{
+	struct timeval most = clock_timeval(ms);
+
+	v->waiting = what;
+	evtimer_add(v->patience, &most);
+}
+
 static void submit(struct view *v, bool overdue)
 {
 	AUTO_BUF struct buf label = { 0 };
 
 	if (!typed_label(&v->prompt, &v->frame, &label) && !overdue)
 		return;
-	evtimer_del(v->submitted);
-	client_send(v->client, "screen-prompted",
-		    json_pack("{ss}", "text", label.len ? text_trim(label.data) : ""), NULL, NULL);
 	explicit_bzero(&v->prompt, sizeof v->prompt);
-	send_held(v);
+	wait_for(v, ENTER_FOR_PAUSE, PAUSE_MS);
+	client_send(v->client, "screen-prompted",
+		    json_pack("{ss}", "text", label.len ? text_trim(label.data) : ""), on_paused,
+		    v);
 }
 
 static void on_overdue(UNUSED int fd, UNUSED short what, void *arg)
 {
-	submit(arg, true);
+	struct view *v = arg;
+
+	if (v->waiting == ENTER_FOR_ECHO)
+		submit(v, true);
+	else
+		end_wait(v);
 }
 
 void feed_init(struct view *v)
 {
-	v->submitted = evtimer_new(v->term->loop, on_overdue, v);
+	v->patience = evtimer_new(v->term->loop, on_overdue, v);
+}
+
+void feed_close(struct view *v)
+{
+	end_wait(v);
+	event_free(v->patience);
 }
 
 void feed_release(struct view *v)
 {
-	if (evtimer_pending(v->submitted, NULL))
+	if (v->waiting == ENTER_FOR_ECHO)
 		submit(v, false);
-	else
+	else if (v->waiting == ENTER_FREE)
 		send_held(v);
 }
 
 static void follow_prompt(struct view *v, const struct input *in)
 {
-	struct timeval wait = clock_timeval(ECHO_MS);
-
 	if (v->task != 0 || !typed_follow(&v->typed, in))
 		return;
-	if (!evtimer_pending(v->submitted, NULL)) {
+	if (v->waiting == ENTER_FREE) {
 		v->prompt = v->typed;
-		evtimer_add(v->submitted, &wait);
+		wait_for(v, ENTER_FOR_ECHO, ECHO_MS);
 	}
 	explicit_bzero(&v->typed, sizeof v->typed);
 }
@@ -82,10 +117,8 @@ static void type(struct view *v, const struct input *in)
 	view_follow(v);
 	follow_prompt(v, in);
 	encode_input(in, &v->frame.head.modes, &v->held);
-	if (!evtimer_pending(v->submitted, NULL))
-		send_held(v);
-	else if (in->kind == INPUT_KEY && in->key.code == KEYCODE_ENTER)
-		submit(v, false);
+	if (v->waiting == ENTER_FREE || (in->kind == INPUT_KEY && in->key.code == KEYCODE_ENTER))
+		feed_release(v);
 }
 
 static void report(struct view *v, const struct input *in, int times, bool passive)

@@ -16,6 +16,8 @@ struct browse {
 	int copies; /* That were asked for, and have yet to come. */
 };
 
+enum enter_wait { ENTER_FREE, ENTER_FOR_ECHO, ENTER_FOR_PAUSE };
+
 struct view {
 	struct term *term;
 	struct client *client;
@@ -35,8 +37,9 @@ struct view {
 
 	struct browse browse;
 	struct typed typed, prompt; /* What is being typed, and what has just been submitted. */
-	struct buf held;         /* Input that waits: for the screen, or behind a prompt's Enter. */
-	struct event *submitted; /* Pending while that Enter waits. */
+	struct buf held; /* Input that waits: for the screen, or behind a prompt's Enter. */
+	enum enter_wait waiting;
+	struct event *patience; /* Ends that wait. */
 };
 
 /* view.c */
@@ -48,6 +51,7 @@ size_t view_to_clipboard(struct view *v, const char *text, size_t size);
 
 /* feed.c */
 void feed_init(struct view *v);
+void feed_close(struct view *v);   /* Sends what is still held. */
 void feed_release(struct view *v); /* After a frame or an attach: sends what need wait no more. */
 
 /* browse.c. The mouse's place is within the pane. */

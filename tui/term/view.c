@@ -229,11 +229,11 @@ void view_close(struct view *v)
 {
 	if (!v)
 		return;
+	feed_close(v);
 	client_cancel(v->client, v);
 	detach(v);
 	if (v->task == 0)
 		record_close(mem_take(&v->term->recording));
-	event_free(v->submitted);
 	frame_free(&v->frame);
 	buf_free(&v->held);
 	free(v->browse.needle);
