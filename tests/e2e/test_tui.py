@@ -21,6 +21,7 @@ from panes import (
     wait_bar,
     where,
 )
+from rows import only, world_of
 
 FIRST_SCREEN = """\
 ┌ sh ───────────────────────────────────────────┬ since the start ─────────────┐
@@ -67,6 +68,12 @@ def test_the_header_has_usage_and_reddens_only_the_weakened_cell(world):
     terminal.wait("!fs exposed net gated · kernel shared", "!weakened home", "weakened: filesystem")
     enter(terminal, "while :; do echo busy; sleep 0.1; seq 300000 >/dev/null; done")
     terminal.wait(re.compile(r"cpu [1-9]\d*% mem [\d.]+ [KM]B"))
+
+
+@pytest.mark.parametrize("case", only("rootless", "gvisor"))
+def test_root_inside_does_not_read_as_the_hosts(program, case):
+    with world_of(program, case[1]) as world:
+        start(world, "--row", case[0].name)[0].wait("uid 0 unprivileged")
 
 
 def test_a_window_that_attached_later_gets_the_status_and_summary(world):

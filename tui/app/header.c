@@ -68,7 +68,9 @@ static void add_isolation(struct pieces *p, const json_t *isolation)
 {
 	const json_t *network = json_object_get(isolation, "network");
 	const json_t *privilege = json_object_get(isolation, "privilege");
-	AUTO_FREE char *uid = xasprintf("%lld", number_of(isolation, "uid"));
+	long long inside = number_of(isolation, "uid");
+	/* A bare 0 would read as the host's root. */
+	AUTO_FREE char *uid = xasprintf("%lld%s", inside, inside ? "" : " unprivileged");
 
 	if (!json_is_object(isolation)) {
 		line_add(begin(p, GROUP_CELLS, RANK_CELL), TONE_DIM, "not measured");
