@@ -26,7 +26,7 @@ test-e2e:
 test-slow:
 	$(Q)scripts/packages build test rows slow
 	+$(Q)$(AGAIN) all
-	$(Q)$(PYTEST) -m slow $(T)
+	$(Q)$(PYTEST) -m slow --timeout 3600 $(T)
 
 $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
 	$(call say,LD,$@)
