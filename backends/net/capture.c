@@ -39,6 +39,8 @@ static void tune(void)
 {
 	static const char *const settings[][2] = {
 		{ "ipv4/ip_unprivileged_port_start", "0" },
+		/* No connection here leaves the machine, so BBR's pacing would only cost time. */
+		{ "ipv4/tcp_congestion_control", "reno" },
 		/* Each connection takes a source port of its own, so they must come free soon. */
 		{ "ipv4/tcp_max_tw_buckets", "4096" },
 		{ "netfilter/nf_conntrack_tcp_timeout_time_wait", "1" },
