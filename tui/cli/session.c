@@ -227,7 +227,7 @@ const struct command session_commands[] = {
 	{ "stop", "[S]", "End a session", "bellglass stop shop-api", .most = 1, .run = cmd_stop },
 	{ "wait", "[S]", "Wait for a session to end, and exit with its command's status",
 	  "bellglass wait shop-api", .most = 1, .run = cmd_wait },
-	{ "rm", "[S...]", "Forget an ended session, with its journal and checkpoints",
+	{ "rm", "[S...]", "Forget an ended session, with its journal, checkpoints and staged copy",
 	  "bellglass rm shop-api", rm_flags, .most = SIZE_MAX, .run = cmd_rm },
 	{ "log", "[S]", "Print a session's journal", "bellglass log shop-api --json", log_flags,
 	  .most = 1, .run = cmd_log },
