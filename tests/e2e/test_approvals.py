@@ -341,6 +341,33 @@ def test_bad_input(world, args, status, words):
     assert words in world.run(*args, status=status).stderr
 
 
+def test_an_answer_or_a_rule_that_makes_no_sense_changes_nothing(world, serve):
+    server = serve()
+    session = world.start(*server.options, "--deny", "no.test")
+    client, request = held(session, server.url)
+    control, grants = session.connect(), session.json("grants")
+    for op, args, words in [
+        ("approve", {"id": 99}, "no request 99"),
+        ("approve", {"id": request["id"], "scope": "ever"}, "once, session or always"),
+        ("approve", {"id": request["id"], "for": 0}, "ten years"),
+        ("approve", {"id": request["id"], "scope": "once", "only": "GET"}, "takes no time"),
+        ("grant", {"rule": "mock.test", "verdict": "maybe"}, "allow or deny"),
+        ("grant", {"rule": "mock.test", "verdict": "deny", "scope": "once"}, "not once"),
+        ("grant", {"rule": "mock.test", "replaces": "s99"}, "no grant s99"),
+        ("revoke", {"id": "s99"}, "no grant s99"),
+    ]:
+        assert words in control.call(op, **args)["error"]
+    assert (session.json("grants"), server.connections) == (grants, 0)
+    session.run("approve", request["id"])
+    assert "hello" in output(client)
+
+
+def test_a_rule_from_the_config_is_changed_there(world):
+    world.write(world.config / "config", "[egress]\ndeny = no.test\n")
+    assert "change it there" in world.run("grants", "revoke", "no.test", status=1).stderr
+    assert "deny" in world.run("policy", "check", "https://no.test", status=None).stdout
+
+
 @pytest.mark.parametrize(
     ("preset", "files", "hosts"),
     [

@@ -82,6 +82,29 @@ def test_shell_edits_in_a_plain_folder_are_reversed_and_undone(each_world):
     fsck(world)
 
 
+def test_a_rollback_happens_only_on_yes(world):
+    world.sh("touch made")
+    for answer, status in ("\r", 1), ("no\r", 1), ("Y\r", 0):
+        assert (world.workspace / "made").exists()
+        terminal = world.tui("rollback", "0")
+        terminal.wait("[y/N]")
+        terminal.type(answer)
+        terminal.wait(f"[exit {status}]")
+    assert not (world.workspace / "made").exists()
+
+
+def test_a_deleted_workspace_comes_back_as_the_error_says(world):
+    world.write("kept", "mine")
+    session = world.start()
+    world.host("rm -r project", cwd=world.home)
+    said = session.run("checkpoint", cwd=world.home, status=1).stderr
+    assert "make the directory again" in said
+    world.host("mkdir project", cwd=world.home)
+    session.run("stop")
+    roll_back(session)
+    assert world.read("kept") == "mine"
+
+
 def test_a_wrecked_repository_and_its_ignored_files_come_back(world):
     world.write(".gitignore", "notes\n")
     world.write(".gitattributes", "* text eol=crlf ident\n")

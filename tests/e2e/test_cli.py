@@ -203,6 +203,11 @@ def test_the_control_socket_is_the_owners_and_survives_bad_calls(world):
     assert "no operation" in control.call("dance")["error"]
     assert "argv" in control.call("exec", argv=[])["error"]
     assert "no task" in control.call("task-signal", task=77, signal=9)["error"]
+    assert "signal's number" in control.call("task-signal", task=0, signal=999)["error"]
+    assert "has a screen" in control.call("task-resize", task=0, rows=9, cols=9)["error"]
+    assert "0 or more" in control.call("changes", to=-2)["error"]
+    assert "needs the id" in control.call("rollback")["error"]
+    assert all("needs a path" in control.call(op)["error"] for op in ("hunks", "revert"))
     assert "no topic" in control.call("get", topic="weather")["error"]
     assert "array" in control.call("watch", topics="session")["error"]
     assert control.get("session")["name"] == session.name
@@ -222,6 +227,22 @@ def test_calls_past_the_limit_are_refused_and_the_rest_answered(world):
     finally:
         os.kill(worker, signal.SIGCONT)
     assert all("files" in control.receive() for _ in range(1024))
+
+
+def test_commands_past_the_limit_are_refused_until_one_ends(world):
+    control = world.start().connect()
+    tasks = [control.call("exec", argv=["sleep", "60"])["task"] for _ in range(127)]
+    assert "end some" in control.call("exec", argv=["true"])["error"]
+    control.call("task-signal", task=tasks[0], signal=signal.SIGKILL)
+    control.call("task-wait", task=tasks[0])
+    assert "task" in control.call("exec", argv=["true"])
+
+
+def test_attach_says_what_to_do_instead(world):
+    session = world.start()
+    assert "needs a terminal" in session.run("attach", status=None).stderr
+    session.run("stop")
+    assert "bellglass resume" in session.run("attach", status=None).stderr
 
 
 def test_timeout_takes_a_checkpoint_and_stops(world):

@@ -341,12 +341,14 @@ def test_the_process_row_is_served_as_a_proxy(world, serve):
     options, env = granted(secure)
     script = f"""
         curl -sS -H "Authorization: $TOKEN" {secure.url} {plain.url} {plain.url} http://no.test
-        curl -sSv https://no.test 2>&1 | grep -o '403 bellglass refused no.test:443' | head -n1"""
+        curl -sSv https://no.test 2>&1 | grep -o '403 bellglass refused no.test:443' | head -n1
+        curl -sS --noproxy '*' $HTTP_PROXY/not-a-proxy-request"""
     options += ["--row", "process", *plain.options, "--allow", "plain.test"]
     lines = world.sh(script, *options, env=env).stdout.splitlines()
     assert lines[:3] == ["hello from mock.test", *["hello from plain.test"] * 2]
     assert lines[3].startswith("bellglass refused no.test:80")
     assert lines[4] == "403 bellglass refused no.test:443"
+    assert "this port is an HTTP proxy" in lines[5]
     assert secure.requests[0].headers["authorization"] == REAL
     assert plain.requests[0].path == "/"
 

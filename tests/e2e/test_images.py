@@ -113,6 +113,30 @@ def test_what_is_no_image_gets_a_reason(world):
     assert "runcated" in refusal(world, world.write("cut", tar({"bin/a": "x" * 9000})[:4000]))
 
 
+@pytest.mark.parametrize(
+    ("index", "words"),
+    [
+        ("{", "index.json:1"),
+        ("{}", "leads to no image manifest"),
+        ('{"manifests": [{"platform": {"os": "windows"}}]}', "no image for linux/"),
+        (link("."), "is not a file"),
+    ],
+)
+def test_a_layout_with_a_bad_index_is_refused(world, index, words):
+    assert words in refusal(world, archive(world, {**oci(BASE), "index.json": index}))
+
+
+def test_a_file_that_would_fill_the_disk_is_refused_unwritten(world):
+    huge = tarfile.TarInfo("bin/huge")
+    huge.size = 65 << 30
+    assert "more than 64 GiB" in refusal(world, archive(world, oci(huge.tobuf() + bytes(4096))))
+
+
+def test_a_plain_directory_needs_no_import(world):
+    root = world.write(world.home / "root/bin/tool", "").parent.parent
+    assert "give it to --image" in world.run("image", "import", root, status=1).stderr
+
+
 def test_one_of_several_is_chosen_by_tag(world):
     layout = folder(world, oci(BASE, tags=("v1", "v2")))
     assert "v1, v2" in refusal(world, layout)

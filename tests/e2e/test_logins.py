@@ -118,6 +118,15 @@ def test_a_session_that_logged_in_needs_the_vault_only_after_another_refreshes(w
     assert session.sh(provider.call(tokens)).stdout == "welcome ann"
 
 
+def test_a_stored_login_is_not_handed_out_as_a_secret(world, provider):
+    vault = Vault(world)
+    log_in(world, provider)
+    name = next(e["name"] for e in world.json("vault", "ls") if e["kind"] == "login")
+    world.write(world.config / "config", "")
+    done = world.sh("env", "--reveal", name, "--grant", name, env=vault.open, status=125)
+    assert "it is a login" in done.stderr
+
+
 def test_a_running_session_learns_of_a_login_made_elsewhere(world, provider):
     vault = Vault(world)
     session = world.start(*provider.options)
@@ -143,11 +152,21 @@ def test_replacing_a_stored_login_is_asked(world, provider):
     assert account() == "bob"
 
 
-def test_a_response_that_cannot_be_read_is_withheld(world, provider):
+@pytest.mark.parametrize(
+    ("response", "words"),
+    [
+        ("access_token=made-up", "no JSON object"),
+        ('{"access_token": {"value": "made-up"}}', "can be brokered"),
+        ('{"access_token": "made-up-0123456789"}' + " " * 200_000, "is over"),
+        ('{"access_token": "made-up-0123456789"}' + " " * 2_000_000, "over 1 MB"),
+    ],
+    ids=["form", "nested", "large", "huge"],
+)
+def test_a_response_that_cannot_be_read_is_withheld(world, provider, response, words):
     Vault(world)
-    provider.auth.respond = lambda handler, _: handler.reply("access_token=made-up")
+    provider.auth.respond = lambda handler, _: handler.reply(response)
     shown = world.sh(provider.post(code="ann"), *provider.options).stdout
-    assert "no JSON object" in shown
+    assert words in shown
     assert "made-up" not in shown
 
 

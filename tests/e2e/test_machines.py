@@ -143,6 +143,12 @@ def test_a_rollback_resumes_the_whole_machine(every_disks):
     assert os.listdir(world.workspace) == ["f"]
     session.sh("getent hosts after.test")
 
+    session.run("stop")
+    world.run("resume", session.name, "--detach", "--", "sleep", "infinity")
+    session.sh("touch /tmp/resumed g")
+    session.run("rollback", number, "--yes")  # The saved machine went with its run.
+    assert session.sh("ls . /tmp/resumed").stdout.split() == ["/tmp/resumed", ".:", "f"]
+
 
 def test_sessions_from_one_snapshot_differ_in_entropy_and_have_the_time(disks):
     script = "cat /proc/sys/kernel/random/boot_id; od -An -N16 -tx8 /dev/urandom; date +%s"

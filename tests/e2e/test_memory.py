@@ -63,6 +63,13 @@ def test_what_would_stop_the_sandbox_is_refused_beforehand(world, serve):
     assert session.sh("echo alive").stdout == "alive\n"
 
 
+@pytest.mark.parametrize("world", AS_USER, indirect=True)
+def test_a_sandbox_on_the_hosts_network_is_not_saved_and_runs_on(world):
+    session = world.start("--row", "gvisor", "--weaken", "host-network")
+    assert "host's network" in session.run("checkpoint", "--memory", status=1).stderr
+    assert session.sh("echo alive").stdout == "alive\n"
+
+
 @pytest.mark.parametrize("world", only("confined")[-1:], indirect=True)
 def test_a_shared_kernel_row_says_that_it_saves_files_only(world):
     session = world.start()

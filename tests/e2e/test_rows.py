@@ -222,6 +222,13 @@ def test_a_failing_engine_is_quoted_and_never_taken_from_the_workspace(world, ro
     assert not (world.workspace / "ran").exists()
 
 
+@on_rows("gvisor")
+def test_a_path_that_no_bundle_can_spell_is_refused_with_a_row_that_can(on):
+    folder = on.write(on.root / "odd-\udcff/file", "here").parent
+    assert "--row confined" in on.sh("true", *on.row, "-C", folder, status=125).stderr
+    assert on.sh("cat file", "-C", folder).stdout == "here"
+
+
 def test_without_user_namespaces_the_cause_and_fix_are_named(world):
     forbid = 'echo 0 > /proc/sys/user/max_user_namespaces && exec "$@"'
     argv = ["unshare", "-Ur", "sh", "-c", forbid, "sh", world.program, "--", "touch", "ran"]

@@ -92,8 +92,12 @@ def test_entries_are_added_listed_and_removed_while_locked(each_world):
         (["--env", "T", "--host", "a.test", "--command", "exit 3"], "", "status 3"),
         (["--env", "T", "--host", "a.test", "--command", "true"], "", "printed nothing"),
         (["--env", "T", "--host", "a.test", "--header", "X: y"], OTHER, "no header's name"),
+        (["--env", "T", "--host", "a.test"], "made\0up", "NUL"),
+        (["--env", "T", "--host", "a.test", "--in", "cookie"], OTHER, "query or body"),
+        (["--env", "T", "--host", "a.test", "--set", "ALONE"], OTHER, "VAR=VALUE"),
+        (["--env", "T", "--reveal-only", "--in", "body"], OTHER, "swapped nowhere"),
     ],
-    ids=range(11),
+    ids=range(15),
 )
 def test_a_bad_entry_changes_nothing(vault, args, value, words):
     before = vault.path.read_bytes()
@@ -125,8 +129,10 @@ def test_writers_at_once_lose_nothing(world, vault):
         (lambda text: text.replace('"passes": 3', '"passes": 4'), "its key"),
         (lambda text: text.replace("mock.test", "evil.test"), "vault rm example"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "newer"),
+        (lambda text: text.replace('"version": 1,', ""), "no version"),
+        (lambda text: text.replace('"entries"', '"entires"'), "list of entries"),
     ],
-    ids=["cut", "key", "entry", "newer"],
+    ids=["cut", "key", "entry", "newer", "unversioned", "empty"],
 )
 def test_a_damaged_vault_is_named_and_left_alone(world, vault, change, words):
     damaged = change(vault.path.read_text())
@@ -142,6 +148,33 @@ def test_a_vault_needs_a_passphrase_that_is_text(world):
         env = {"BELLGLASS_PASSPHRASE_FILE": world.write(world.home / "words", text)}
         assert words in world.run("vault", "init", env=env, status=1).stderr
     assert not (world.home / ".local/share/bellglass/vault").exists()
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "words"),
+    [("one\r", "two\r", "differ"), ("one\x03", "", "cancelled"), ("x" * 5000 + "\r", "", "longer")],
+    ids=["mistyped", "cancelled", "long"],
+)
+def test_a_passphrase_that_was_not_typed_whole_makes_no_vault(world, first, second, words):
+    terminal = world.tui("vault", "init")
+    terminal.wait("New vault passphrase:")
+    for start in range(0, len(first), 1000):
+        terminal.type(first[start : start + 1000])
+    if second:
+        terminal.wait("Once more:")
+        terminal.type(second)
+    terminal.wait(words, "[exit 1]")
+    assert not (world.home / ".local/share/bellglass/vault").exists()
+
+
+def test_offers_that_contradict_each_other_stop_the_start(world, vault):
+    def refusal(*options):
+        return world.sh("true", *options, env={**vault.open, "TOKEN": OTHER}, status=125).stderr
+
+    vault.add("rival", "--env", "TOKEN", "--host", "a.test")
+    assert "both go in TOKEN" in refusal("--secret", "example", "--secret", "rival")
+    assert "use --grant example" in refusal("--secret", "example", "--grant", "TOKEN@a.test")
+    assert "cannot name" in vault.add("a b", "--env", "T", "--host", "a.test", status=None).stderr
 
 
 def test_passwd_keeps_the_entries(world, vault, serve):

@@ -34,3 +34,16 @@ def test_a_newer_version_is_refused_untouched(world, newer):
     assert "upgrade" in world.run("resume", "project", status=125).stderr
     assert ("upgrade" in world.run("ls").stderr) == (newer == "session.json")
     assert {path: path.read_text() for path in files} == files
+
+
+@pytest.mark.parametrize(
+    ("name", "member"), [("session.json", "command"), ("workspace.json", "key")]
+)
+def test_a_damaged_record_is_named_and_can_be_removed(world, name, member):
+    world.sh("true")
+    path = world.state / "sessions/project" / name
+    path.write_text(path.read_text().replace(f'"{member}"', '"lost"'))
+    assert "damaged" in world.run("resume", "project", status=125).stderr
+    assert "damaged" in world.run("rollback", "project", "0", "--yes", status=1).stderr
+    world.run("rm", "project")
+    assert world.json("ls") == []

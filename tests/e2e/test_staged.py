@@ -73,6 +73,8 @@ def test_a_file_or_a_hunk_is_applied_and_the_rest_discarded(world):
     session.run("apply", "--yes", "--", "d/a")
     shown = control.call("hunks", path="f")
     assert "has changed" in control.call("apply", path="f", hunk=1, version="stale")["error"]
+    assert "no such" in control.call("apply", path="f", hunk=2, version=shown["version"])["error"]
+    assert "needs a path" in control.call("apply", hunk=0)["error"]
     assert control.call("apply", path="f", hunk=1, version=shown["version"])["failed"] == 0
     assert world.host("ls d; grep 'one\\|two' f") == "a\nline 39 two\n"
     assert len(control.call("hunks", path="f")["hunks"]) == 1

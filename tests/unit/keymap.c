@@ -4,9 +4,11 @@
 #include <stdint.h>
 
 #include <cmocka.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/buf.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "keymaps/keymap.h"
@@ -165,6 +167,25 @@ static void mistakes_name_their_line(UNUSED void **state)
 	}
 }
 
+static void a_keymap_without_an_end_is_refused(UNUSED void **state)
+{
+	AUTO_KEYMAP struct keymap circle = { 0 }, crowded = { 0 };
+	AUTO_FD int fd = memfd_create("keymap", MFD_CLOEXEC);
+	AUTO_FREE char *path = xasprintf("/proc/self/fd/%d", fd);
+	AUTO_BUF struct buf text = { 0 };
+	struct err e;
+
+	dprintf(fd, "[keymap]\nextends = %s\n", path);
+	assert_int_equal(keymap_load(&circle, path, &e), -1);
+	assert_non_null(strstr(e.text, "in a circle"));
+
+	buf_printf(&text, "[keys]\n");
+	for (int i = 0; i < 64 * 64; i++) /* The Chinese characters from U+5000 on. */
+		buf_printf(&text, "zoom = \xe5%c%c\n", 0x80 + i / 64, 0x80 + i % 64);
+	assert_int_equal(load_text(&crowded, text.data, &e), -1);
+	assert_non_null(strstr(e.text, "binds at most"));
+}
+
 static void one_key_may_serve_two_contexts(UNUSED void **state)
 {
 	AUTO_KEYMAP struct keymap map = { 0 };
@@ -185,6 +206,7 @@ int main(void)
 		cmocka_unit_test(the_stored_form_extends_rebinds_and_unbinds),
 		cmocka_unit_test(an_untidy_file_reads_as_a_clean_one),
 		cmocka_unit_test(mistakes_name_their_line),
+		cmocka_unit_test(a_keymap_without_an_end_is_refused),
 		cmocka_unit_test(one_key_may_serve_two_contexts),
 	};
 

@@ -1,12 +1,13 @@
 /*
- * Kills the process, or fills the disk, at each call that a checkpoint or a rollback writes with.
+ * Kills the process, fills the disk or edits as the user would, at each call that a checkpoint or a
+ * rollback writes with.
  */
 #include <sys/syscall.h>
 
 #include "session/workspace/store/repack.h"
 #include "tests/unit/workspace_rig.h"
 
-enum fault { FAULT_KILL, FAULT_FULL };
+enum fault { FAULT_KILL, FAULT_FULL, FAULT_EDIT };
 enum { SURVIVED = 0, STRUCK = 7, HIDDEN = 8 };
 
 /* The functions below stand in for libc's, and can be told nothing but through a global. */
@@ -23,8 +24,19 @@ static bool strikes(bool needs_room)
 	if (trap.fault == FAULT_KILL)
 		_exit(STRUCK);
 	trap.struck = true;
+	if (trap.fault == FAULT_EDIT) {
+		trap.armed = false;
+		rig_shell("echo mine >> edited; echo mine >> kept/new; touch ../struck");
+		return false;
+	}
 	errno = ENOSPC;
 	return true;
+}
+
+/* A file is checked just before it is replaced or removed. No call can do both at once. */
+static bool strikes_on_removal(bool needs_room)
+{
+	return trap.fault != FAULT_EDIT && strikes(needs_room);
 }
 
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name) */
@@ -38,7 +50,9 @@ ssize_t write(int fd, const void *bytes, size_t size)
 
 int renameat2(int from_dir, const char *from, int to_dir, const char *to, unsigned flags)
 {
-	return strikes(true) ? -1 : (int)syscall(SYS_renameat2, from_dir, from, to_dir, to, flags);
+	return strikes_on_removal(true)
+		       ? -1
+		       : (int)syscall(SYS_renameat2, from_dir, from, to_dir, to, flags);
 }
 
 int renameat(int from_dir, const char *from, int to_dir, const char *to)
@@ -60,7 +74,7 @@ int symlinkat(const char *text, int dir, const char *name)
 
 int unlinkat(int dir, const char *name, int flags)
 {
-	return strikes(false) ? -1 : (int)syscall(SYS_unlinkat, dir, name, flags);
+	return strikes_on_removal(false) ? -1 : (int)syscall(SYS_unlinkat, dir, name, flags);
 }
 
 int fchmod(int fd, mode_t mode)
@@ -205,6 +219,19 @@ static void finishing_spares_what_was_written_since(void **state)
 	at_every_call(*(enum fault *)*state, roll_back, verify_later_work, 25);
 }
 
+static void verify_edit(struct scene *s, UNUSED bool succeeded)
+{
+	rig_shell("grep -lsx mine edited kept/new > ../spared || true");
+	rig_run(&s->rig, "undo", NULL, "");
+	rig_shell("grep -lsx mine edited kept/new >> ../spared || true; "
+		  "test ! -e ../struck || test $(sort -u ../spared | wc -l) = 2");
+}
+
+static void an_edit_during_a_rollback_stays_or_can_be_had_back(UNUSED void **state)
+{
+	at_every_call(FAULT_EDIT, roll_back, verify_edit, 15);
+}
+
 static bool prune(struct rig *r)
 {
 	struct err e = { 0 };
@@ -277,6 +304,7 @@ int main(void)
 		cmocka_unit_test_prestate(finishing_spares_what_was_written_since, &killed),
 		cmocka_unit_test_prestate(pruning_loses_no_checkpoint, &killed),
 		cmocka_unit_test_prestate(pruning_loses_no_checkpoint, &full),
+		cmocka_unit_test(an_edit_during_a_rollback_stays_or_can_be_had_back),
 		cmocka_unit_test(a_torn_pack_is_not_trusted),
 		cmocka_unit_test(a_damaged_object_replaces_nothing),
 	};
