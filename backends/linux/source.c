@@ -27,9 +27,9 @@ int piece_reach(int root, const char *path)
 }
 
 /*
- * A system's secret refuses to be read. Any other hidden file is empty, which upsets fewer tools.
+ * The host file that a piece mounts, to be freed; NULL if it has none. A system's secret refuses to
+ * be read. Any other hidden file is empty, which upsets fewer tools.
  */
-/* The host file that a piece mounts, to be freed; NULL if it has none. */
 static char *source_of(const struct tree *tree, const struct piece *p)
 {
 	if (p->kind == PIECE_HIDE)

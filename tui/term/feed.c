@@ -11,8 +11,7 @@
 #include "tui/term/outer.h"
 #include "tui/term/pane.h"
 
-/* A prompt's Enter waits at most so long for its text to show, and then for the sandbox to pause.
- */
+/* The longest that a prompt's Enter waits for its text to show, and for the sandbox to pause. */
 enum { ECHO_MS = 80, PAUSE_MS = 1000 };
 enum { PIECE_SIZE = 1 << 20, WHEEL_KEYS = 3 };
 
