@@ -87,6 +87,41 @@ static int add_restrictions(struct settings *s, const json_t *record, const char
 	return 0;
 }
 
+static bool is_restriction(const struct setting *it, const char *workspace)
+{
+	if (strcmp(it->key, "sandbox.row") == 0)
+		return backend_contains(backend_find(it->value, &(struct err){ 0 }));
+	/* Anywhere else, it shows what would be absent. */
+	if (strcmp(it->key, "sandbox.ro") == 0)
+		return paths_within(it->value, workspace) && !strstr(it->value, "/..");
+	for (size_t i = 0; i < COUNT(restrictions); i++)
+		if (strcmp(it->key, restrictions[i].key) == 0)
+			return !restrictions[i].value ||
+			       strcmp(it->value, restrictions[i].value) == 0;
+	return text_starts(it->key, "limit.");
+}
+
+static json_t *list_restrictions(const struct settings *s, const char *workspace)
+{
+	json_t *list = json_array();
+
+	for (const struct setting *it = NULL; (it = settings_next(s, NULL, it));)
+		if (it->source == FROM_WORKSPACE && is_restriction(it, workspace))
+			json_array_append_new(list,
+					      js_texts((char *[]){ it->key, it->value, NULL }));
+	return list;
+}
+
+/* A record from an older bellglass lists fewer kinds of them. */
+static void renew_restrictions(const char *path, json_t *record, json_t *list)
+{
+	bool same = json_equal(list, json_object_get(record, "restrictions"));
+
+	json_object_set_new(record, "restrictions", list);
+	if (!same)
+		js_save(AT_FDCWD, path, record, true, &(struct err){ 0 });
+}
+
 int trust_apply(struct settings *s, const char *workspace, struct err *e)
 {
 	AUTO_FREE char *file = xasprintf("%s/" TRUST_FILE, workspace);
@@ -103,34 +138,12 @@ int trust_apply(struct settings *s, const char *workspace, struct err *e)
 	if (trust_read(workspace, &bytes, &unreadable) < 0 ||
 	    !js_is(record, "sha256", digest_of(&bytes).text))
 		return s && add_restrictions(s, record, file, e) < 0 ? -1 : TRUST_OUTDATED;
-	return s && settings_add_file(s, file, &bytes, FROM_WORKSPACE, workspace, e) < 0
-		       ? -1
-		       : TRUST_GIVEN;
-}
-
-static bool is_restriction(const struct setting *it, const char *workspace)
-{
-	if (strcmp(it->key, "sandbox.row") == 0)
-		return backend_contains(backend_find(it->value, &(struct err){ 0 }));
-	/* Anywhere else, it shows what would be absent. */
-	if (strcmp(it->key, "sandbox.ro") == 0)
-		return paths_within(it->value, workspace) && !strstr(it->value, "/..");
-	for (size_t i = 0; i < COUNT(restrictions); i++)
-		if (strcmp(it->key, restrictions[i].key) == 0)
-			return !restrictions[i].value ||
-			       strcmp(it->value, restrictions[i].value) == 0;
-	return text_starts(it->key, "limit.");
-}
-
-static json_t *list_restrictions(const struct settings *parsed, const char *workspace)
-{
-	json_t *list = json_array();
-
-	for (const struct setting *it = NULL; (it = settings_next(parsed, NULL, it));)
-		if (is_restriction(it, workspace))
-			json_array_append_new(list,
-					      js_texts((char *[]){ it->key, it->value, NULL }));
-	return list;
+	if (!s)
+		return TRUST_GIVEN;
+	if (settings_add_file(s, file, &bytes, FROM_WORKSPACE, workspace, e) < 0)
+		return -1;
+	renew_restrictions(path, record, list_restrictions(s, workspace));
+	return TRUST_GIVEN;
 }
 
 int trust_give(const char *workspace, const struct buf *bytes, const struct settings *parsed,
