@@ -24,9 +24,14 @@ def model_for(world, ca, agent, host):
 
 
 def prompt(terminal, text):
-    """Agents take an Enter that comes with the text for part of a paste."""
+    """Agents take an Enter that comes with the text for part of a paste.
+
+    Gemini CLI shows text a moment before its Enter knows of it, hence the full stop.
+    """
     terminal.type(text)
     terminal.wait(text)
+    terminal.type(".")
+    terminal.wait(f"{text}.")
     terminal.keys("End")
     terminal.keys("Enter")
 
