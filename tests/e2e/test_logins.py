@@ -41,7 +41,8 @@ class Provider:
             handler.reply('{"error": "invalid_grant"}', 400)
             return
         self.account = asked.get("code", self.account)
-        self.access, self.refresh = secrets.token_urlsafe(32), f"rt_{secrets.token_hex(20)}"
+        # Of one shape each time, as a placeholder follows its token's.
+        self.access, self.refresh = f"at_{secrets.token_hex(20)}", f"rt_{secrets.token_hex(20)}"
         self.issued += [self.access, self.refresh]
         if self.jwt:
             claims = {"sub": self.account, "plan": "plus", "n": len(self.issued)}
