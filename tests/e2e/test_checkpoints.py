@@ -514,6 +514,34 @@ def test_the_store_survives_a_curious_git_gc(world):
         assert world.read("f").count("\n") == lines
 
 
+@pytest.mark.parametrize(
+    ("meddling", "words", "mending"),
+    [
+        ("git repack -adfq --window=9", "has deltas", "git repack -adfq"),
+        ("touch packed-refs", "packed the refs", "rm packed-refs"),
+        (
+            "cd refs/sessions/*; printf '%040d\\n' 1 > 99",
+            "cannot be read",
+            "rm refs/sessions/*/99",
+        ),
+    ],
+    ids=["deltas", "packed", "unreadable"],
+)
+def test_gc_prunes_no_store_that_it_cannot_read_whole(world, meddling, words, mending):
+    world.write("f", "line\n" * 5000)
+    session = world.start()
+    for _ in range(2):
+        session.sh("echo more >> f")
+        checkpoint(session)
+    world.host(meddling, cwd=store_of(world))
+    world.host("rm refs/sessions/*/1", cwd=store_of(world))  # So that there is garbage.
+    assert words in world.run("gc", status=1).stderr
+    roll_back(session, 0)
+    assert world.read("f") == "line\n" * 5000
+    world.host(mending, cwd=store_of(world))
+    world.run("gc")
+
+
 def test_a_store_of_version_1_opens_and_a_newer_one_is_refused(world):
     world.sh("true")
     (session,) = world.sessions()

@@ -1,6 +1,8 @@
 """The vault, and secrets on their way through a session."""
 
 import base64
+import hashlib
+import json
 import os
 import re
 import shlex
@@ -141,6 +143,17 @@ def test_a_damaged_vault_is_named_and_left_alone(world, vault, change, words):
     assert words in world.sh("touch ran", "--secret", "example", status=125).stderr
     assert vault.path.read_text() == damaged
     assert not (world.workspace / "ran").exists()
+
+
+def test_a_public_key_that_was_swapped_is_noticed_at_the_next_unlock(world, vault):
+    stored = json.loads(vault.path.read_text())
+    key = {**stored["key"], "public": base64.b64encode(bytes(range(32))).decode()}
+    del key["check"]
+    text = json.dumps(key, sort_keys=True, separators=(",", ":")).encode()
+    key["check"] = base64.b64encode(hashlib.blake2b(text, digest_size=16).digest()).decode()
+    vault.path.write_text(json.dumps({**stored, "key": key}))
+    done = world.sh("true", "--grant", "example", env=vault.open, status=125)
+    assert "public key was replaced" in done.stderr
 
 
 def test_a_vault_needs_a_passphrase_that_is_text(world):

@@ -283,6 +283,8 @@ static void version_one_opens_and_others_are_refused(UNUSED void **state)
 		grants_decide(g, &(struct query){ .kind = "host-port", .subject = "port 22" }).by);
 	assert_null(open_stored("{\"version\": 2, \"grants\": []}", &e));
 	assert_non_null(strstr(e.text, "newer"));
+	assert_null(open_stored("{\"version\": 1}", &e));
+	assert_non_null(strstr(e.text, "list of grants"));
 	assert_null(open_stored("{\"version\": 1, \"grants\": [{\"id\": \"a1\"}]}", &e));
 	assert_non_null(strstr(e.text, "damaged"));
 }
