@@ -104,7 +104,8 @@ def test_what_the_placeholder_signed_is_signed_again_with_the_real_key(world, se
 
 def test_an_upload_that_signs_each_chunk_is_refused_with_the_fix(world, serve):
     server = serve()
-    script = f"""curl -sS --aws-sigv4 aws:amz:here:s3 -u $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY \\
+    script = f"""curl -sS --aws-sigv4 aws:amz:here:s3 \\
+        -u $AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY \\
         -H 'X-Amz-Content-Sha256: STREAMING-AWS4-HMAC-SHA256-PAYLOAD' -d part {server.url}/"""
     grants = [word for name in AWS for word in ("--grant", f"{name}@mock.test")]
     assert "signs each chunk" in world.sh(script, *server.options, *grants, env=AWS).stdout
