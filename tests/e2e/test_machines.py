@@ -100,6 +100,15 @@ def test_virtiofs_says_that_it_saves_no_memory_and_shows_host_edits_at_once(virt
         assert session.sh("cat f").stdout == text
 
 
+def test_a_vast_sparse_file_does_not_hold_up_later_changes(disks):
+    session = disks.start(*disks.row)
+    session.sh("truncate -s 1T vast")
+    session.sh("touch vast; echo done > later")
+    assert disks.read("later") == "done\n"
+    found = (disks.workspace / "vast").stat()
+    assert (found.st_size, found.st_blocks) == (1 << 40, 0)
+
+
 def test_files_flow_both_ways_unasked_and_a_conflict_keeps_both(disks):
     disks.write("f", "base\n")
     script = """echo up > ready; until [ -e go ]; do sleep 0.1; done; seq 300000 > big

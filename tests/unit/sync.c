@@ -149,6 +149,40 @@ static void every_kind_of_change_flows_both_ways(void **state)
 	assert_int_equal(p->host.news[SYNC_KEPT_BOTH] + p->guest.news[SYNC_KEPT_BOTH], 0);
 }
 
+/* Reading these holes would take hours. */
+static void a_vast_sparse_file_is_compared_by_its_data(void **state)
+{
+	struct pair *p = *state;
+
+	sh(&p->guest, "truncate -s 1T vast");
+	settle(p);
+	sh(&p->host, "stat -c %i vast > ../inode");
+	sh(&p->guest, "touch -d @1234 vast");
+	settle(p);
+	sh(&p->host, "test $(stat -c %i:%Y vast) = $(cat ../inode):1234");
+	sh(&p->guest, "echo x | dd of=vast bs=1G seek=500 conv=notrunc status=none");
+	settle(p);
+	sh(&p->host, "test $(dd if=vast bs=1 skip=500G count=1 status=none) = x");
+	sh(&p->guest, "rm vast; truncate -s 1T vast");
+	settle(p);
+	sh(&p->host, "cmp -i 500G:0 -n 2 vast /dev/zero");
+}
+
+static void a_file_that_is_written_in_place_keeps_its_holes(void **state)
+{
+	struct pair *p = *state;
+
+	sh(&p->guest, "stat -c %i guarded > ../inode");
+	sh(&p->host, "seq 100000 > guarded");
+	assert_alike(p);
+	sh(&p->host, "echo start > guarded; truncate -s 64M guarded; echo end >> guarded");
+	assert_alike(p);
+	sh(&p->guest,
+	   "test $(stat -c %i guarded) = $(cat ../inode) -a $(stat -c %b guarded) -lt 1000");
+	sh(&p->host, ": > guarded");
+	assert_alike(p);
+}
+
 static void a_hidden_file_is_never_sent(void **state)
 {
 	sh(&((struct pair *)*state)->guest, "test ! -e hidden -a -e guarded");
@@ -339,6 +373,8 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		TEST(every_kind_of_change_flows_both_ways),
+		TEST(a_file_that_is_written_in_place_keeps_its_holes),
+		TEST(a_vast_sparse_file_is_compared_by_its_data),
 		TEST(a_hidden_file_is_never_sent),
 		TEST(a_conflict_that_the_guest_sees_keeps_both),
 		TEST(changes_that_cross_on_the_line_keep_both),

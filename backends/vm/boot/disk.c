@@ -4,7 +4,6 @@
 #include <fts.h>
 #include <limits.h>
 #include <string.h>
-#include <sys/sendfile.h>
 
 #include "backends/vm/boot/cache.h"
 #include "backends/vm/boot/tools.h"
@@ -14,6 +13,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/sparse.h"
 #include "base/text.h"
 
 enum { BLOCK = 4096, FORMAT_MS = 1800000 };
@@ -40,21 +40,6 @@ char *disk_formatter(const struct launch *plan, struct err *e)
 	return path;
 }
 
-static int copy_range(int from, int to, off_t at, off_t end)
-{
-	for (off_t there = at; at < end;) {
-		ssize_t n = copy_file_range(from, &at, to, &there, (size_t)(end - at), 0);
-
-		if (n < 0 && errno != ENOSPC && lseek(to, there, SEEK_SET) >= 0) {
-			n = sendfile(to, from, &at, (size_t)(end - at));
-			there = at;
-		}
-		if (n <= 0)
-			return -1;
-	}
-	return 0;
-}
-
 int disk_begin(int from_dir, const char *from, int to_dir, const char *to, int *in, struct err *e)
 {
 	AUTO_FD int out = -1;
@@ -72,9 +57,10 @@ int disk_begin(int from_dir, const char *from, int to_dir, const char *to, int *
 
 int disk_fill(int in, int out, const char *from, struct err *e)
 {
-	for (off_t at = 0, end; (at = lseek(in, at, SEEK_DATA)) >= 0; at = end)
-		if ((end = lseek(in, at, SEEK_HOLE)) < 0 || copy_range(in, out, at, end) < 0)
-			return err_set(e, errno, "copy %s", from);
+	off_t size = lseek(in, 0, SEEK_END);
+
+	if (size < 0 || sparse_copy(in, out, size) < 0)
+		return err_set(e, errno, "copy %s", from);
 	return 0;
 }
 

@@ -6,11 +6,11 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/sendfile.h>
 
 #include "backends/vm/sync/private.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/sparse.h"
 
 enum { CONFLICTS_MAX = 1000, STEM_MAX = 200, RETRY_BACKLOG_MAX = 8 << 20 };
 
@@ -68,20 +68,6 @@ void apply_begin(struct sync *s)
 	s->in.error = s->in.fd < 0 ? errno : 0;
 }
 
-static bool same_bytes(int one, int other, int64_t size)
-{
-	char a[16 << 10], b[sizeof a];
-
-	for (off_t at = 0; at < size;) {
-		ssize_t n = pread(one, a, sizeof a, at);
-
-		if (n <= 0 || pread(other, b, (size_t)n, at) != n || memcmp(a, b, (size_t)n) != 0)
-			return false;
-		at += n;
-	}
-	return true;
-}
-
 static int open_present(const struct change *c, int flags)
 {
 	return openat(c->spot.dir, c->spot.name,
@@ -101,7 +87,7 @@ static bool already_there(const struct change *c)
 		return true;
 	AUTO_FD int present = c->now.size == c->item->size ? open_present(c, O_RDONLY) : -1;
 
-	return present >= 0 && same_bytes(present, c->s->in.fd, c->item->size);
+	return present >= 0 && sparse_same(present, c->s->in.fd, c->item->size);
 }
 
 /* No set-id bit is ever set, and a directory stays open to its owner so that it can be filled. */
@@ -172,15 +158,15 @@ static int replace(const struct change *c)
 static int overwrite(struct change *c)
 {
 	AUTO_FD int fd = spot_open(&c->spot, false) < 0 ? -1 : open_present(c, O_WRONLY | O_CREAT);
-	off_t at = 0;
+	int in = c->s->in.fd;
+	/* Old bytes must not show through a hole, so they go from the first one on. */
+	off_t solid = c->item->size ? lseek(in, 0, SEEK_HOLE) : 0;
 
-	if (fd < 0)
+	if (fd < 0 || solid < 0 || ftruncate(fd, solid) < 0 ||
+	    sparse_copy(in, fd, c->item->size) < 0 || ftruncate(fd, c->item->size) < 0)
 		return -1;
-	while (at < c->item->size)
-		if (sendfile(fd, c->s->in.fd, &at, (size_t)(c->item->size - at)) <= 0)
-			return -1;
 	dress(c, fd);
-	return ftruncate(fd, at);
+	return 0;
 }
 
 /* The guest's version goes to a free name: on the host the item, in the guest what is there. */

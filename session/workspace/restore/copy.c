@@ -2,12 +2,12 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/sendfile.h>
 
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/sparse.h"
 
 struct copying {
 	const struct mirror *mirror;
@@ -16,31 +16,6 @@ struct copying {
 };
 
 /* These return -1 and errno. */
-
-static int copy_range(int in, int out, off_t at, off_t end)
-{
-	if (lseek(out, at, SEEK_SET) < 0)
-		return -1;
-	for (ssize_t done = 1; done > 0 && at < end;) {
-		done = copy_file_range(in, &at, out, NULL, (size_t)(end - at), 0);
-		if (done < 0) /* Between two filesystems. */
-			done = sendfile(out, in, &at, (size_t)(end - at));
-		if (done < 0)
-			return -1;
-	}
-	return 0;
-}
-
-/* Holes stay holes. */
-static int copy_bytes(int in, int out, off_t size)
-{
-	for (off_t at = 0, end; at < size && (at = lseek(in, at, SEEK_DATA)) >= 0; at = end) {
-		end = lseek(in, at, SEEK_HOLE);
-		if (end < 0 || copy_range(in, out, at, end) < 0)
-			return -1;
-	}
-	return ftruncate(out, size);
-}
 
 static int copy_status(int in, int out)
 {
@@ -67,8 +42,11 @@ static int copy_file(int from, int to, const char *name, const struct statx *st)
 	AUTO_FD int in = file_open_beneath(from, name, O_RDONLY, 0);
 	AUTO_FD int out =
 		in < 0 ? -1 : file_open_beneath(to, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
+	off_t size = (off_t)st->stx_size;
 
-	return out < 0 || copy_bytes(in, out, (off_t)st->stx_size) < 0 ? -1 : copy_status(in, out);
+	if (out < 0 || sparse_copy(in, out, size) < 0 || ftruncate(out, size) < 0)
+		return -1;
+	return copy_status(in, out);
 }
 
 static int unless_passed_over(const char *path, struct err *e)

@@ -1,0 +1,57 @@
+#include "base/sparse.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+/* Where a filesystem cannot tell, there may be data anywhere. */
+static off_t next_data(int fd, off_t at, off_t size)
+{
+	off_t data = lseek(fd, at, SEEK_DATA);
+
+	return data >= 0 ? data : errno == ENXIO ? size : at;
+}
+
+static int copy_range(int in, int out, off_t at, off_t end)
+{
+	if (lseek(out, at, SEEK_SET) < 0)
+		return -1;
+	for (ssize_t done = 1; done > 0 && at < end;) {
+		done = copy_file_range(in, &at, out, NULL, (size_t)(end - at), 0);
+		if (done < 0) /* Between two filesystems. */
+			done = sendfile(out, in, &at, (size_t)(end - at));
+		if (done < 0)
+			return -1;
+	}
+	return 0;
+}
+
+int sparse_copy(int in, int out, off_t size)
+{
+	for (off_t at = 0, end; (at = next_data(in, at, size)) < size; at = end) {
+		end = lseek(in, at, SEEK_HOLE);
+		if (end < 0 || copy_range(in, out, at, MIN(end, size)) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+bool sparse_same(int one, int other, off_t size)
+{
+	char a[32 << 10], b[sizeof a];
+
+	for (off_t at = 0;;) {
+		off_t ours = next_data(one, at, size), theirs = next_data(other, at, size);
+
+		at = MIN(ours, theirs);
+		if (at >= size)
+			return true;
+		ssize_t n = pread(one, a, sizeof a, at);
+
+		if (n <= 0 || pread(other, b, (size_t)n, at) != n || memcmp(a, b, (size_t)n) != 0)
+			return false;
+		at += n;
+	}
+}
