@@ -6,12 +6,11 @@
 #include <sys/sendfile.h>
 #include <unistd.h>
 
-/* Where a filesystem cannot tell, there may be data anywhere. */
-static off_t next_data(int fd, off_t at, off_t size)
+off_t sparse_next(int fd, off_t at, off_t size)
 {
 	off_t data = lseek(fd, at, SEEK_DATA);
 
-	return data >= 0 ? data : errno == ENXIO ? size : at;
+	return data >= 0 ? MIN(data, size) : errno == ENXIO ? size : at;
 }
 
 static int copy_range(int in, int out, off_t at, off_t end)
@@ -30,7 +29,7 @@ static int copy_range(int in, int out, off_t at, off_t end)
 
 int sparse_copy(int in, int out, off_t size)
 {
-	for (off_t at = 0, end; (at = next_data(in, at, size)) < size; at = end) {
+	for (off_t at = 0, end; (at = sparse_next(in, at, size)) < size; at = end) {
 		end = lseek(in, at, SEEK_HOLE);
 		if (end < 0 || copy_range(in, out, at, MIN(end, size)) < 0)
 			return -1;
@@ -43,7 +42,7 @@ bool sparse_same(int one, int other, off_t size)
 	char a[32 << 10], b[sizeof a];
 
 	for (off_t at = 0;;) {
-		off_t ours = next_data(one, at, size), theirs = next_data(other, at, size);
+		off_t ours = sparse_next(one, at, size), theirs = sparse_next(other, at, size);
 
 		at = MIN(ours, theirs);
 		if (at >= size)

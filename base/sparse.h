@@ -4,6 +4,9 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+/* The first data from `at` on, or `size` if none is left. Where that cannot be told, `at`. */
+off_t sparse_next(int fd, off_t at, off_t size);
+
 /*
  * Copies what data `in` has among its first `size` bytes to the same places in `out`, which is left
  * as it is elsewhere. The caller sets its length. Fails with -1 and errno.

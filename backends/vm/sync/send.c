@@ -7,6 +7,7 @@
 #include "backends/vm/sync/private.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/sparse.h"
 #include "base/text.h"
 
 static void announce(struct sync *s, struct record *r, const struct sight *now, const char *text)
@@ -170,20 +171,12 @@ void send_visit(struct sync *s, struct record *r, bool last)
 		sync_tell(s, SYNC_UNREAD, r->path, errno);
 }
 
-static void skip_hole(struct sync *s)
-{
-	off_t data = lseek(s->out.fd, s->out.at, SEEK_DATA);
-
-	if (data >= 0 || errno == ENXIO)
-		s->out.at = data >= 0 && data < s->out.size ? data : s->out.size;
-}
-
 void send_more(struct sync *s)
 {
 	AUTO_BUF struct buf body = { 0 };
 
 	if (s->out.size > LINE_CHUNK)
-		skip_hole(s);
+		s->out.at = sparse_next(s->out.fd, s->out.at, s->out.size);
 	int64_t left = s->out.size - s->out.at;
 	size_t size = left < LINE_CHUNK ? (size_t)left : LINE_CHUNK;
 
