@@ -17,11 +17,14 @@ static int copy_range(int in, int out, off_t at, off_t end)
 {
 	if (lseek(out, at, SEEK_SET) < 0)
 		return -1;
-	for (ssize_t done = 1; done > 0 && at < end;) {
-		done = copy_file_range(in, &at, out, NULL, (size_t)(end - at), 0);
+	while (at < end) {
+		ssize_t done = copy_file_range(in, &at, out, NULL, (size_t)(end - at), 0);
+
 		if (done < 0) /* Between two filesystems. */
 			done = sendfile(out, in, &at, (size_t)(end - at));
-		if (done < 0)
+		if (done == 0)
+			errno = ENODATA;
+		if (done <= 0)
 			return -1;
 	}
 	return 0;

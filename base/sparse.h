@@ -9,7 +9,8 @@ off_t sparse_next(int fd, off_t at, off_t size);
 
 /*
  * Copies what data `in` has among its first `size` bytes to the same places in `out`, which is left
- * as it is elsewhere. The caller sets its length. Fails with -1 and errno.
+ * as it is elsewhere. The caller sets its length. Fails with -1 and errno, which is ENODATA if
+ * `in` ends in the middle of its data.
  */
 int sparse_copy(int in, int out, off_t size);
 

@@ -44,9 +44,10 @@ static int copy_file(int from, int to, const char *name, const struct statx *st)
 		in < 0 ? -1 : file_open_beneath(to, name, O_WRONLY | O_CREAT | O_EXCL, 0600);
 	off_t size = (off_t)st->stx_size;
 
-	if (out < 0 || sparse_copy(in, out, size) < 0 || ftruncate(out, size) < 0)
+	/* A workspace is in use, so a file may shrink meanwhile. */
+	if (out < 0 || (sparse_copy(in, out, size) < 0 && errno != ENODATA))
 		return -1;
-	return copy_status(in, out);
+	return ftruncate(out, size) < 0 ? -1 : copy_status(in, out);
 }
 
 static int unless_passed_over(const char *path, struct err *e)
