@@ -24,7 +24,7 @@ sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 
 HTTP := $(shell $(PKG_CONFIG) --exists libllhttp 2>/dev/null && echo libllhttp)
 PACKAGES := ncursesw vterm libseccomp libgit2 libsodium openssl libevent_core libevent_extra \
-	libevent_openssl libnghttp2 jansson libmnl libnftnl zlib $(HTTP)
+	libevent_openssl libnghttp2 jansson libmnl libnftnl zlib fuse3 $(HTTP)
 LIB_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(PACKAGES) 2>/dev/null))
 LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) $(if $(HTTP),,-lhttp_parser) -pthread
 

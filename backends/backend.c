@@ -60,7 +60,12 @@ const char *backend_summary(const struct backend_ops *row)
 
 unsigned backend_weakens(const struct backend_ops *row)
 {
-	return row->weakens;
+	return row->weakens | (row->contains ? WEAKEN_WORKSPACE : 0);
+}
+
+bool backend_copies(const struct backend_ops *row)
+{
+	return row->copies;
 }
 
 bool backend_contains(const struct backend_ops *row)

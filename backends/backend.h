@@ -49,6 +49,7 @@ struct backend_ops {
 	const char *name;
 	const char *summary; /* One line, for help. */
 	bool contains;
+	bool copies;      /* It shares no directory with the host. */
 	bool root_inside; /* Tasks run as uid 0 of the sandbox, whoever starts it. */
 	bool takes_image;
 	unsigned weakens;    /* The enum weaken values that apply. */
@@ -62,7 +63,6 @@ struct backend_ops {
 
 	int (*freeze)(struct sandbox *box, struct err *e);
 	void (*thaw)(struct sandbox *box);
-	int (*refresh)(struct sandbox *box, struct err *e);
 
 	/* Brings copied files up to date, before a task starts and after it ends. May be NULL. */
 	void (*settle)(struct sandbox *box);
@@ -90,6 +90,9 @@ void listeners_close(struct listeners *list);
 int sandbox_quote_log(const struct sandbox *box, struct err *e);
 
 void sandbox_clear_log(const struct sandbox *box);
+
+/* Brings both views of the files up to date, before a task starts and after it ends. */
+void sandbox_settle(struct sandbox *box);
 
 /* Kills and reaps box->pid. A `reaper` is first given time to end its tasks. */
 void sandbox_end_init(struct sandbox *box, bool reaper);

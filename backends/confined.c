@@ -124,11 +124,6 @@ static void confined_stop(struct sandbox *box)
 	free(box->state);
 }
 
-static int confined_refresh(struct sandbox *box, struct err *e)
-{
-	return tree_refresh(box->plan, box->state, box->pid, "/", e);
-}
-
 const struct backend_ops backend_confined = {
 	.name = "confined",
 	.summary = "namespaces, Landlock and seccomp; needs no root, daemon or image",
@@ -140,5 +135,4 @@ const struct backend_ops backend_confined = {
 	.stop = confined_stop,
 	.freeze = freezer_freeze,
 	.thaw = freezer_thaw,
-	.refresh = confined_refresh,
 };

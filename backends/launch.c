@@ -16,6 +16,7 @@ void launch_mount(struct launch *plan, enum mount_kind kind, enum mount_role rol
 		.role = role,
 		.source = source ? xstrdup(source) : NULL,
 		.target = xstrdup(target),
+		.server = -1,
 	};
 }
 

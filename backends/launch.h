@@ -23,8 +23,8 @@ enum mount_role {
 	ROLE_SESSION,   /* Made for this session: /tmp, /etc/hosts, the CA bundle. */
 	ROLE_HOME,      /* The private home, and what is shown in it. */
 	ROLE_WORKSPACE,
-	ROLE_GUARD, /* Protects part of another mount. Reapplied by sandbox_refresh. */
-	ROLE_USER,  /* Asked for with an option. */
+	ROLE_HIDDEN, /* Hides part of another mount. */
+	ROLE_USER,   /* Asked for with an option. */
 };
 
 struct mount {
@@ -32,6 +32,16 @@ struct mount {
 	enum mount_role role;
 	char *source; /* On the host: absolute, with no link in it. NULL for TMPFS and HIDE. */
 	char *target; /* Inside. */
+
+	/*
+	 * -1, or a datagram socket to a file server, which then stands in for source. The row
+	 * mounts a FUSE filesystem and sends a struct mount_served with its device.
+	 */
+	int server;
+};
+
+struct mount_served {
+	uint32_t uid, gid; /* Whom the files must appear to belong to. */
 };
 
 /* Boundaries that the user has removed on purpose. */
@@ -41,6 +51,7 @@ enum weaken {
 	WEAKEN_DOCKER_SOCKET = 4,
 	WEAKEN_HOST_PID = 8,
 	WEAKEN_PRIVILEGED = 16,
+	WEAKEN_WORKSPACE = 32,
 };
 
 /* Zero is no limit. */

@@ -75,12 +75,6 @@ static void process_stop(struct sandbox *box)
 	sandbox_end_init(box, true);
 }
 
-/* Nothing is mounted, so nothing can have been unmounted. */
-static int process_refresh(UNUSED struct sandbox *box, UNUSED struct err *e)
-{
-	return 0;
-}
-
 const struct backend_ops backend_process = {
 	.name = "process",
 	.summary = "watched, not contained",
@@ -89,5 +83,4 @@ const struct backend_ops backend_process = {
 	.stop = process_stop,
 	.freeze = freezer_trace,
 	.thaw = freezer_thaw,
-	.refresh = process_refresh,
 };

@@ -169,6 +169,20 @@ size_t sandbox_listeners(const struct sandbox *box, const struct listener **out)
 	return box->listeners.count;
 }
 
+static int settle(struct sandbox *box, enum sandbox_moment moment, struct err *e)
+{
+	return box->hooks.settle ? box->hooks.settle(box->hooks.arg, moment, e) : 0;
+}
+
+void sandbox_settle(struct sandbox *box)
+{
+	struct err ignored;
+
+	if (box->row->settle)
+		box->row->settle(box);
+	settle(box, MOMENT_TASK, &ignored);
+}
+
 int sandbox_freeze(struct sandbox *box, struct err *e)
 {
 	/* Until its first task, nothing in a sandbox writes. */
@@ -177,8 +191,10 @@ int sandbox_freeze(struct sandbox *box, struct err *e)
 			return err_wrap(e, "freeze the sandbox");
 		box->frozen = true;
 	}
-	box->freezes++;
-	return 0;
+	if (box->freezes++ || settle(box, MOMENT_FROZEN, e) == 0)
+		return 0;
+	sandbox_thaw(box);
+	return -1;
 }
 
 void sandbox_thaw(struct sandbox *box)
@@ -187,11 +203,7 @@ void sandbox_thaw(struct sandbox *box)
 
 	if (!box->freezes || --box->freezes)
 		return;
-	/* With a guard missing the agent must not run again, so the sandbox stays frozen. */
-	if (sandbox_refresh(box, &e) < 0) {
-		tether_fail(box, &e);
-		return;
-	}
+	settle(box, MOMENT_THAWING, &e);
 	if (box->frozen)
 		box->row->thaw(box);
 	box->frozen = false;
@@ -236,14 +248,9 @@ int sandbox_restore(struct sandbox *box, int dir, struct err *e)
 		return sandbox_can_save(box, e);
 	if (!box->frozen)
 		return err_set(e, 0, "restore a sandbox that is not frozen");
-	if (sandbox_refresh(box, e) < 0 || box->row->restore(box, dir, e) < 0)
+	if (settle(box, MOMENT_THAWING, e) < 0 || box->row->restore(box, dir, e) < 0)
 		return err_wrap(e, "restore the sandbox's memory");
 	return 0;
-}
-
-int sandbox_refresh(struct sandbox *box, struct err *e)
-{
-	return box->row->refresh(box, e) < 0 ? err_wrap(e, "protect the workspace's files") : 0;
 }
 
 void sandbox_processes(const struct sandbox *box, struct pids *out)

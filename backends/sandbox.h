@@ -41,13 +41,25 @@ struct account backend_account(const struct backend_ops *row);
 /* False for a row with no boundary: it ignores the plan's mounts, and its gate is advice. */
 bool backend_contains(const struct backend_ops *row);
 
+/* Whether the sandbox has disks of its own, on which it keeps copies of the plan's directories. */
+bool backend_copies(const struct backend_ops *row);
+
 struct sandbox_program {
 	int pid; /* As the sandbox numbers it; 0 if unknown. The rest is hostile text. */
 	char name[64];
 	char command[512];
 };
 
+/* The moments at which the host and the sandbox must see the same files. */
+enum sandbox_moment {
+	MOMENT_TASK,    /* A task is about to start, or has ended. */
+	MOMENT_FROZEN,  /* Nothing inside runs any more. */
+	MOMENT_THAWING, /* It is about to run again, perhaps on files that were rolled back. */
+};
+
 struct sandbox_hooks {
+	/* Returns once they do. It is called directly, not from the loop. May be NULL. */
+	int (*settle)(void *arg, enum sandbox_moment moment, struct err *e);
 	/* The sandbox ended by itself. Tasks get no done call after this. */
 	void (*lost)(void *arg, const char *why);
 	/* A row with no boundary saw a connection that went around the gate. */
@@ -126,7 +138,7 @@ int sandbox_listen_path(struct sandbox *box, const char *path,
 /* Adds each TCP port on which a program inside listens to a JSON array. */
 void sandbox_ports(struct sandbox *box, json_t *out);
 
-/* Calls nest. The last thaw refreshes first. */
+/* Calls nest. */
 int sandbox_freeze(struct sandbox *box, struct err *e);
 void sandbox_thaw(struct sandbox *box);
 
@@ -144,9 +156,6 @@ int sandbox_save(struct sandbox *box, int dir, struct err *e);
  * saved. Thaw next. Tasks that were started since end with 137. On failure the present ones stay.
  */
 int sandbox_restore(struct sandbox *box, int dir, struct err *e);
-
-/* Reapplies the ROLE_GUARD mounts that a rename on the host has removed. */
-int sandbox_refresh(struct sandbox *box, struct err *e);
 
 /* Adds the host pid of each process in the sandbox to a JSON array, where the row can see them. */
 void sandbox_pids(struct sandbox *box, json_t *out);

@@ -86,8 +86,7 @@ struct task *task_start(struct sandbox *box, const struct task_spec *spec, struc
 		err_set(e, EBUSY, "start a program during a checkpoint");
 		return NULL;
 	}
-	if (box->row->settle)
-		box->row->settle(box);
+	sandbox_settle(box);
 	struct task *task = xcalloc(1, sizeof *task);
 
 	*task = (struct task){ .box = box,

@@ -126,8 +126,8 @@ static void on_news(UNUSED int fd, UNUSED short what, void *arg)
 		LIST_REMOVE(task, entry);
 		free(task);
 		event_active(t->news, 0, 0);
-		if (box->row->settle && !box->frozen && !t->broken)
-			box->row->settle(box);
+		if (!box->frozen && !t->broken)
+			sandbox_settle(box);
 		if (ended.done)
 			ended.done(ended.arg, ended.status);
 	} else if (t->broken && box->hooks.lost) {

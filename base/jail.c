@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
+#include <linux/fs.h>
 #include <linux/netlink.h>
 #include <sched.h>
 #include <seccomp.h>
@@ -139,6 +140,11 @@ static const int for_network[] = {
 	CALL(accept), CALL(accept4), CALL(connect), CALL(bind), CALL(sendmmsg), CALL(recvmmsg),
 };
 
+static const int for_serving_files[] = {
+	CALL(mknodat),   CALL(getxattr),    CALL(setxattr),
+	CALL(listxattr), CALL(removexattr), CALL(sched_setaffinity),
+};
+
 static const int for_threads[] = { CALL(set_robust_list), CALL(rseq) };
 
 struct filter {
@@ -207,10 +213,14 @@ static int limit_calls(const struct jail *jail, struct err *e)
 	allow_basics(&f);
 	if (jail->read || jail->write)
 		allow_all(&f, for_reading, COUNT(for_reading));
-	if (jail->write)
+	if (jail->write) {
 		allow_all(&f, for_writing, COUNT(for_writing));
+		allow_if(&f, CALL(ioctl), 1, FICLONE);
+	}
 	if (jail->grants & JAIL_NETWORK)
 		allow_network(&f);
+	if (jail->grants & JAIL_FILE_SERVER)
+		allow_all(&f, for_serving_files, COUNT(for_serving_files));
 	if (jail->grants & JAIL_THREADS)
 		allow_threads(&f);
 	if (f.failure == 0)

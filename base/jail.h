@@ -11,7 +11,8 @@
 enum {
 	JAIL_NETWORK = 1, /* Accept connections, and open IP and routing sockets. */
 	JAIL_THREADS = 2,
-	JAIL_KEEP_USER = 4, /* Stay root, with its power over files, if that is who started it. */
+	JAIL_KEEP_USER = 4,   /* Stay root, with its power over files, if that is who started it. */
+	JAIL_FILE_SERVER = 8, /* Special files, extended attributes and a choice of CPU. */
 };
 
 struct jail {

@@ -3,6 +3,7 @@
 #include "session/isolation/isolation.h"
 #include "session/ports/ports.h"
 #include "session/session.h"
+#include "session/supervisor/modules/guard/guarded.h"
 
 static const struct part *const parts[] = {
 	&life_part,   /* The record, and stopping. */
@@ -14,6 +15,9 @@ static const struct part *const parts[] = {
 	&ports_part,                     /* Loopback ports, in and out. */
 	&home_part,       /* Seeds the private home with the placeholders that egress has made. */
 	&host_part,       /* Host commands. */
+	&masks_part,      /* What is masked, and revealing it. */
+	&holds_part,      /* Requests for the writes that are held. */
+	&guard_part,      /* Puts the guard in front of the workspace, once the plan is whole. */
 	&screen_part,     /* The terminals. */
 	&tasks_part,      /* The agent, and each exec. */
 	&unattended_part, /* --timeout and --notify. */

@@ -34,6 +34,9 @@ struct session {
 	struct setup *setup;
 	struct isolation *isolation;
 	struct workspace *files;
+	struct guarded *guarded;
+	struct masking *masking;
+	struct holding *holding;
 	struct egress *egress;
 	struct screens *screens;
 	struct tasks *tasks;

@@ -19,6 +19,7 @@
 #include "session/ports/ports.h"
 #include "session/registry.h"
 #include "session/setup/project.h"
+#include "session/supervisor/modules/guard/guarded.h"
 #include "session/tasks.h"
 #include "session/workspace/workspace.h"
 
@@ -273,7 +274,8 @@ static int build(struct session *s, struct err *e)
 	for (size_t i = 0; (part = session_part_at(i)); i++)
 		if (part->prepare && part->prepare(s, e) < 0)
 			return -1;
-	life->hooks = (struct sandbox_hooks){ .lost = on_lost,
+	life->hooks = (struct sandbox_hooks){ .settle = guarded_settle,
+					      .lost = on_lost,
 					      .bypassed = on_bypassed,
 					      .notice = on_notice,
 					      .dialled = ports_dialled,
@@ -304,6 +306,7 @@ static void remove_sandbox(struct session *s)
 	control_unlisten(s);
 	tasks_lost(s);
 	sandbox_destroy(mem_take(&s->box));
+	guarded_stop(s);
 }
 
 static void close_parts(struct session *s)

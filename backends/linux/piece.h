@@ -1,4 +1,4 @@
-/* One mount of a tree: what tree.c, source.c, place.c and guard.c share. */
+/* One mount of a tree: what tree.c, source.c and place.c share. */
 #pragma once
 
 #include "backends/linux/tree.h"

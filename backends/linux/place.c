@@ -175,11 +175,9 @@ static int attach(const struct tree *tree, struct piece *p, int target, struct e
 static int place(struct tree *tree, struct piece *p, int root, struct err *e)
 {
 	bool binds = p->kind == PIECE_RO || p->kind == PIECE_RW || p->kind == PIECE_DEVICE;
-	bool optional = p->kind == PIECE_HIDE || p->kind == PIECE_SEAL || p->role == ROLE_GUARD;
+	bool optional = p->kind == PIECE_HIDE || p->kind == PIECE_SEAL;
 	mode_t type = p->kind == PIECE_LINK ? S_IFLNK : binds ? type_of(p->fd) : S_IFDIR;
 
-	if (binds && p->fd < 0)
-		return 0; /* A guard with nothing to guard. */
 	AUTO_FD int target = piece_reach(root, p->target);
 
 	if (target < 0 && optional) {

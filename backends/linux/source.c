@@ -90,12 +90,9 @@ static int open_source(const struct tree *tree, struct piece *p, const struct ac
 
 	if (!path)
 		return 0;
-	if (source < 0 && p->role == ROLE_GUARD && p->kind != PIECE_HIDE &&
-	    (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))
-		return 0;
 	if (source < 0 || fstat(source, &st) < 0)
 		return err_set(e, errno, "open %s", path);
-	if (S_ISLNK(st.st_mode) && p->role != ROLE_GUARD)
+	if (S_ISLNK(st.st_mode))
 		return err_set(e, 0, "%s has become a symbolic link", path);
 	p->fd = open_tree(source, "",
 			  OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);

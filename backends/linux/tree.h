@@ -77,7 +77,3 @@ int tree_pivot(int root, struct err *e);
 
 /* Mounts the /proc of the caller's pid namespace on a directory. */
 int tree_mount_proc(const char *at, struct err *e);
-
-/* Reapplies the plan's missing guards below `root`, a path in the mount namespace of `pid`. */
-int tree_refresh(const struct launch *plan, const struct identity *who, pid_t pid, const char *root,
-		 struct err *e);

@@ -193,13 +193,6 @@ static void gvisor_thaw(struct sandbox *box)
 	g->paused = false;
 }
 
-static int gvisor_refresh(struct sandbox *box, struct err *e)
-{
-	const struct gvisor *g = box->state;
-
-	return room_refresh(box, &g->room, e);
-}
-
 /* Whether the gate's side has ever had a TCP segment: the tenth counter is InSegs. */
 static bool used_tcp(const struct gvisor *g)
 {
@@ -301,7 +294,6 @@ const struct backend_ops backend_gvisor = {
 	.stop = gvisor_stop,
 	.freeze = gvisor_freeze,
 	.thaw = gvisor_thaw,
-	.refresh = gvisor_refresh,
 	.can_save = gvisor_can_save,
 	.save = gvisor_save,
 	.restore = gvisor_restore,

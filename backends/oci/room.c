@@ -73,11 +73,6 @@ static int enter(void *arg, struct err *e)
 
 	if (root < 0 || tree_build(entry->tree, root, e) < 0)
 		return -1;
-	/*
-	 * The engine's copy follows this one, so a guard that is put back here is put back there.
-	 */
-	if (mount(NULL, ROOM_ROOTFS, NULL, MS_REC | MS_SHARED, NULL) < 0)
-		return err_set(e, errno, "share the root filesystem with the engine");
 	if (entry->room->furnish(entry->box, entry->tree, e) < 0)
 		return -1;
 	syscall(SYS_execveat, entry->init, "", (char *[]){ "bellglass-init", "hold", NULL },
@@ -214,9 +209,4 @@ pid_t room_started(const struct room *room, struct err *e)
 		if (numbered(inside.items[i], number, 1))
 			return inside.items[i];
 	return err_set(e, 0, "the sandbox ended as soon as %s had started it", room->engine);
-}
-
-int room_refresh(const struct sandbox *box, const struct room *room, struct err *e)
-{
-	return tree_refresh(box->plan, &room->who, room->holder.pid, ROOM_ROOTFS, e);
 }

@@ -49,5 +49,3 @@ int room_run(struct sandbox *box, const struct room *room, struct room_job *job,
 
 /* The host's pid for the process that the engine named in ROOM_PID_FILE. */
 pid_t room_started(const struct room *room, struct err *e);
-
-int room_refresh(const struct sandbox *box, const struct room *room, struct err *e);

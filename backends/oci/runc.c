@@ -122,11 +122,6 @@ static void stop(struct sandbox *box)
 	free(box->state);
 }
 
-static int refresh(struct sandbox *box, struct err *e)
-{
-	return room_refresh(box, box->state, e);
-}
-
 enum {
 	WEAKENS = WEAKEN_HOST_NETWORK | WEAKEN_HOME | WEAKEN_DOCKER_SOCKET | WEAKEN_HOST_PID |
 		  WEAKEN_PRIVILEGED
@@ -144,7 +139,6 @@ const struct backend_ops backend_container = {
 	.stop = stop,
 	.freeze = freezer_freeze,
 	.thaw = freezer_thaw,
-	.refresh = refresh,
 };
 
 const struct backend_ops backend_rootless = {
@@ -159,5 +153,4 @@ const struct backend_ops backend_rootless = {
 	.stop = stop,
 	.freeze = freezer_freeze,
 	.thaw = freezer_thaw,
-	.refresh = refresh,
 };

@@ -9,7 +9,7 @@
 /* The system is in the root filesystem, and through virtio-fs the host's own guards show. */
 static bool left_out(const struct vm *m, const struct piece *p)
 {
-	return p->role == ROLE_SYSTEM ? p->kind == PIECE_RO : p->role == ROLE_GUARD && !m->disks;
+	return p->role == ROLE_SYSTEM ? p->kind == PIECE_RO : p->role == ROLE_HIDDEN && !m->disks;
 }
 
 static enum place_kind kind_of(const struct vm *m, const struct piece *p)
@@ -47,6 +47,6 @@ void layout_guest(const struct vm *m, struct machine_setup *out)
 			continue;
 		places_add(&out->places, kind_of(m, p), p->target, p->source);
 		out->places.items[out->places.count - 1].latent =
-			p->role == ROLE_GUARD && p->source && access(p->source, F_OK) < 0;
+			p->role == ROLE_HIDDEN && p->source && access(p->source, F_OK) < 0;
 	}
 }

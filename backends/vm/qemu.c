@@ -273,7 +273,6 @@ const struct backend_ops backend_qemu_virtiofs = {
 	.stop = vm_stop,
 	.freeze = vm_freeze,
 	.thaw = vm_thaw,
-	.refresh = vm_refresh,
 };
 
 const struct backend_ops backend_qemu_disk = {

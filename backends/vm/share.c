@@ -166,8 +166,3 @@ int share_take(struct share *s, enum share_kind kind)
 {
 	return fd_take(&s->socks[kind]);
 }
-
-int share_refresh(struct share *s, struct err *e)
-{
-	return tree_refresh(s->box->plan, &s->who, s->warden.pid, TREE, e);
-}

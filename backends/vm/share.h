@@ -16,5 +16,3 @@ void share_stop(struct share *share); /* Accepts NULL. */
 
 /* Hands over the connection to one of them. */
 int share_take(struct share *share, enum share_kind kind);
-
-int share_refresh(struct share *share, struct err *e);

@@ -286,16 +286,6 @@ void vm_thaw(struct sandbox *box)
 		courier_send(m->courier, BARRIER_THAW);
 }
 
-/* The courier checks paths, which no rename can undo. A barrier has it look for new guards. */
-int vm_refresh(struct sandbox *box, struct err *e)
-{
-	struct vm *m = box->state;
-
-	if (m->disks && !box->frozen)
-		courier_send(m->courier, BARRIER_SETTLE);
-	return m->share ? share_refresh(m->share, e) : 0;
-}
-
 void vm_settle(struct sandbox *box)
 {
 	struct vm *m = box->state;

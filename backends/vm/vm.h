@@ -75,7 +75,6 @@ int vm_start(struct sandbox *box, const struct monitor *monitor, bool disks, str
 void vm_stop(struct sandbox *box);
 int vm_freeze(struct sandbox *box, struct err *e);
 void vm_thaw(struct sandbox *box);
-int vm_refresh(struct sandbox *box, struct err *e);
 void vm_settle(struct sandbox *box);
 
 /* Ends the monitor, and leaves the jail ready for another. */
@@ -110,7 +109,7 @@ int snapshot_restore(struct sandbox *box, int dir, struct err *e);
 
 /* What the rows with disks have in common. */
 #define VM_DISK_OPS                                                                                \
-	.contains = true, .root_inside = true, .takes_image = true,                                \
+	.contains = true, .copies = true, .root_inside = true, .takes_image = true,                \
 	.own_limits = LIMIT_MEMORY | LIMIT_CPUS | LIMIT_PIDS, .stop = vm_stop,                     \
-	.freeze = vm_freeze, .thaw = vm_thaw, .refresh = vm_refresh, .settle = vm_settle,          \
-	.can_save = snapshot_can_save, .save = snapshot_save, .restore = snapshot_restore
+	.freeze = vm_freeze, .thaw = vm_thaw, .settle = vm_settle, .can_save = snapshot_can_save,  \
+	.save = snapshot_save, .restore = snapshot_restore

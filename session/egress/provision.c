@@ -429,7 +429,7 @@ static void hide_passphrase(struct launch *plan)
 
 	strv_setenv(&plan->env, "BELLGLASS_PASSPHRASE_FILE", NULL);
 	if (path && stat(path, &info) == 0 && S_ISREG(info.st_mode))
-		launch_mount(plan, MOUNT_HIDE, ROLE_GUARD, NULL, path);
+		launch_mount(plan, MOUNT_HIDE, ROLE_HIDDEN, NULL, path);
 }
 
 int provision_secrets(struct egress *g, struct err *e)

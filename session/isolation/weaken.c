@@ -6,7 +6,7 @@
 #include "base/paths.h"
 #include "session/isolation/isolation.h"
 
-#define WORDS "host-network|home|docker-socket|host-pid|privileged"
+#define WORDS "host-network|home|docker-socket|host-pid|privileged|workspace"
 
 static const struct {
 	const char *word;
@@ -14,7 +14,7 @@ static const struct {
 } weakenings[] = {
 	{ "host-network", WEAKEN_HOST_NETWORK },   { "home", WEAKEN_HOME },
 	{ "docker-socket", WEAKEN_DOCKER_SOCKET }, { "host-pid", WEAKEN_HOST_PID },
-	{ "privileged", WEAKEN_PRIVILEGED },
+	{ "privileged", WEAKEN_PRIVILEGED },       { "workspace", WEAKEN_WORKSPACE },
 };
 
 static const struct setting_spec settings[] = {

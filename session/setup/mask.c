@@ -31,32 +31,14 @@ static char *seen_at(const struct view *v, size_t index, const char *path)
 	return view_mount_over(v, target) == m ? mem_take(&target) : NULL;
 }
 
-/* A mask moves with its parent, and the next session would show it under the new name. */
-static void pin_parents(struct view *v, size_t index, const char *path)
-{
-	AUTO_FREE char *dir = xstrdup(path);
-	size_t top = strlen(v->plan->mounts[index].source);
-
-	for (char *slash; (slash = strrchr(dir, '/')) && (size_t)(slash - dir) > top;) {
-		*slash = 0;
-
-		AUTO_FREE char *target = seen_at(v, index, dir);
-
-		if (target)
-			launch_mount(v->plan, MOUNT_RW, ROLE_GUARD, dir, target);
-	}
-}
-
-void mask_cover(struct view *v, const char *path, const char *copy, bool pinned)
+/* Hides path wherever it would be seen. */
+static void cover(struct view *v, const char *path)
 {
 	for (size_t i = 0, count = v->plan->mount_count; i < count; i++) {
 		AUTO_FREE char *target = seen_at(v, i, path);
 
-		if (!target)
-			continue;
-		if (pinned && v->plan->mounts[i].kind == MOUNT_RW)
-			pin_parents(v, i, path);
-		launch_mount(v->plan, copy ? MOUNT_RO : MOUNT_HIDE, ROLE_GUARD, copy, target);
+		if (target)
+			launch_mount(v->plan, MOUNT_HIDE, ROLE_HIDDEN, NULL, target);
 	}
 }
 
@@ -86,7 +68,7 @@ static int hide_chosen(struct view *v, const struct setting *it, struct err *e)
 		return err_set(e, 0, "%s: %s holds the workspace; hide something narrower",
 			       it->origin, real);
 	withdraw(v, real);
-	mask_cover(v, real, NULL, true);
+	cover(v, real);
 	return 0;
 }
 
@@ -96,7 +78,7 @@ static int hide_own(struct view *v, const char *dir, struct err *e)
 	if (view_writable(v, dir) && file_make_dirs(AT_FDCWD, dir, 0700, e) < 0)
 		return -1;
 	if (access(dir, F_OK) == 0)
-		mask_cover(v, dir, NULL, true);
+		cover(v, dir);
 	return 0;
 }
 
@@ -142,7 +124,7 @@ static void hide_socket(struct view *v, const char *path)
 
 		if (target &&
 		    !(m->role == ROLE_USER && (m->kind == MOUNT_RW || !strcmp(m->source, real))))
-			launch_mount(v->plan, MOUNT_HIDE, ROLE_GUARD, NULL, target);
+			launch_mount(v->plan, MOUNT_HIDE, ROLE_HIDDEN, NULL, target);
 	}
 }
 

@@ -6,7 +6,6 @@
 #include "base/paths.h"
 #include "session/config/trust.h"
 #include "session/egress/provision.h"
-#include "session/setup/envfiles.h"
 #include "session/setup/environment.h"
 #include "session/setup/home.h"
 #include "session/setup/logins.h"
@@ -150,8 +149,7 @@ static int plan_view(struct view *v, struct err *e)
 		return -1;
 	toolchain_plan(v);
 	home_show(v);
-	if (mirrors_plan(v, e) < 0 || identity_plan(v, e) < 0 || mask_plan(v, e) < 0 ||
-	    envfiles_plan(v, e) < 0)
+	if (mirrors_plan(v, e) < 0 || identity_plan(v, e) < 0 || mask_plan(v, e) < 0)
 		return -1;
 	system_yield(v);
 	return home_clear_way(v, e);
@@ -258,7 +256,6 @@ static void close_setup(struct session *s)
 	if (!s->setup)
 		return;
 	json_decref(s->setup->servers);
-	envfiles_free(s->setup->envfiles);
 	image_close(&s->setup->image);
 	strv_free(&s->setup->logins);
 	free(mem_take(&s->setup));
@@ -273,7 +270,7 @@ const struct part setup_part = {
 
 static int prepare_home(struct session *s, struct err *e)
 {
-	if (envfiles_update(s, e) < 0 || mcp_seed(s, e) < 0 || seed_write(s, e) < 0)
+	if (mcp_seed(s, e) < 0 || seed_write(s, e) < 0)
 		return -1;
 	logins_start(s);
 	return 0;

@@ -6,7 +6,6 @@
 
 struct setup {
 	struct image image;
-	struct envfiles *envfiles;
 	json_t *servers;    /* MCP servers by name, as the agent will get them. */
 	struct strv logins; /* The login files that the private home had at the start. */
 };

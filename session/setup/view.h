@@ -50,11 +50,6 @@ char *view_offer(struct view *v, enum mount_role role, const char *path);
 /* Writes a file for this session and shows it, read-only, at target. */
 int view_write(struct view *v, const char *target, const char *text, struct err *e);
 
-/*
- * Puts `copy`, or with NULL a mask, wherever `path` would be seen. `pinned`: its parents stay put.
- */
-void mask_cover(struct view *v, const char *path, const char *copy, bool pinned);
-
 /* The steps, in the order that they run. */
 int rootfs_plan(struct view *v, struct image *image, struct err *e);
 int system_plan(struct view *v, struct err *e);

@@ -95,7 +95,7 @@ static void add_quarantine(const struct session *s, json_t *config)
 	if (project.top && strcmp(project.top, s->workspace) == 0)
 		add_host_path(s, git_dirs, project.common_dir);
 	for (size_t i = 0; i < s->plan.mount_count; i++)
-		if (s->plan.mounts[i].role == ROLE_GUARD && s->plan.mounts[i].kind != MOUNT_RW)
+		if (s->plan.mounts[i].role == ROLE_HIDDEN && s->plan.mounts[i].kind != MOUNT_RW)
 			add_host_path(s, guarded, s->plan.mounts[i].target);
 	json_object_set_new(config, "git_dirs", git_dirs);
 	json_object_set_new(config, "guarded", guarded);

@@ -20,7 +20,6 @@ struct job {
 struct jobs {
 	struct event_base *loop;
 	json_t *config;
-	int parked;
 	struct jobs_hooks hooks;
 	pid_t pid;
 	struct channel *channel;    /* NULL while there is no worker. */
@@ -92,8 +91,7 @@ static int spawn(struct jobs *j, struct err *e)
 
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
-	j->pid = child_fork("bellglass-files", (int[]){ theirs, j->parked }, j->parked < 0 ? 1 : 2,
-			    e);
+	j->pid = child_fork("bellglass-files", &theirs, 1, e);
 	if (j->pid == 0)
 		_exit(worker_run(theirs, j->config));
 	if (j->pid < 0)
@@ -102,12 +100,12 @@ static int spawn(struct jobs *j, struct err *e)
 	return 0;
 }
 
-struct jobs *jobs_new(struct event_base *loop, json_t *config, int parked,
-		      const struct jobs_hooks *hooks, struct err *e)
+struct jobs *jobs_new(struct event_base *loop, json_t *config, const struct jobs_hooks *hooks,
+		      struct err *e)
 {
 	AUTO_FREE struct jobs *j = xcalloc(1, sizeof *j);
 
-	*j = (struct jobs){ .loop = loop, .config = config, .parked = parked, .hooks = *hooks };
+	*j = (struct jobs){ .loop = loop, .config = config, .hooks = *hooks };
 	STAILQ_INIT(&j->waiting);
 	return spawn(j, e) < 0 ? NULL : mem_take(&j);
 }

@@ -14,9 +14,9 @@ struct jobs_hooks {
 	void *arg;
 };
 
-/* Borrows config. The worker also holds `parked`, unless it is -1: see jobs_free. */
-struct jobs *jobs_new(struct event_base *loop, json_t *config, int parked,
-		      const struct jobs_hooks *hooks, struct err *e);
+/* Borrows config. */
+struct jobs *jobs_new(struct event_base *loop, json_t *config, const struct jobs_hooks *hooks,
+		      struct err *e);
 
 /*
  * Fails the jobs that are left, and kills the worker without waiting for it: the kernel takes many

@@ -13,7 +13,6 @@
 #include "session/registry.h"
 #include "session/setup/project.h"
 #include "session/workspace/config.h"
-#include "session/workspace/guards.h"
 #include "session/workspace/memory.h"
 #include "session/workspace/staged.h"
 #include "session/workspace/state.h"
@@ -172,8 +171,7 @@ static int begin(struct session *s, json_t *saved, json_t *first, struct err *e)
 	if (!store || (first && js_bool(saved, "staged") && staged_plan(s, e) < 0))
 		return -1;
 	w->config = workspace_config(s, store, js_str(saved, "key", ""), first != NULL);
-	w->guards = guards_new(s);
-	w->jobs = jobs_new(s->loop, w->config, guards_fd(w->guards), &hooks, e);
+	w->jobs = jobs_new(s->loop, w->config, &hooks, e);
 	if (!w->jobs)
 		return -1;
 	/* The copy must stand before the sandbox is built on it. */
@@ -181,7 +179,6 @@ static int begin(struct session *s, json_t *saved, json_t *first, struct err *e)
 		jobs_send(w->jobs, "stage", NULL, on_opened, w);
 		if (await_opening(s, e) < 0)
 			return err_wrap(e, "--staged");
-		guards_rewatch(w->guards);
 	}
 	jobs_send(w->jobs, "open", json_incref(args), on_opened, w);
 	return 0;
@@ -250,7 +247,6 @@ static void close_part(struct session *s)
 
 	if (!w)
 		return;
-	guards_free(w->guards);
 	jobs_free(w->jobs);
 	if (w->rolled_back && !js_bool(w->config, "watch"))
 		save(s, &(struct err){ 0 });

@@ -10,7 +10,6 @@ struct workspace {
 	json_t *saved;  /* WORKSPACE_FILE: {version, store, key, staged, idle}. */
 	json_t *config; /* The worker's. */
 	struct jobs *jobs;
-	struct guards *guards;
 	struct idleness idleness;
 	struct event *resample;
 	int writing; /* How many jobs are changing the workspace. */

@@ -92,12 +92,3 @@ int kata_show_files(struct kata *k, struct err *e)
 		       "this Kata shares a container's files in a way that bellglass does not "
 		       "know; use its Go runtime");
 }
-
-int kata_refresh(struct sandbox *box, struct err *e)
-{
-	const struct kata *k = box->state;
-	struct identity root = k->who;
-
-	identity_keep_root(&root);
-	return tree_refresh(box->plan, &root, k->server, k->served, e);
-}

@@ -220,5 +220,4 @@ const struct backend_ops backend_kata = {
 	.stop = stop,
 	.freeze = freezer_trace,
 	.thaw = freezer_thaw,
-	.refresh = kata_refresh,
 };

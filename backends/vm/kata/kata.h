@@ -44,4 +44,3 @@ int kata_confine(void *kata, struct err *e);
 
 /* Mounts the plan's tree on the running container's root. Sets `server` and `served`. */
 int kata_show_files(struct kata *k, struct err *e);
-int kata_refresh(struct sandbox *box, struct err *e);

@@ -1,0 +1,65 @@
+/*
+ * The rules that stand between the agent and one tree of the user's files. A transport asks before
+ * every read and change, and has no rules of its own. All of it runs in the transport's jail, on
+ * one thread at a time.
+ */
+#pragma once
+
+#include "session/guard/context.h"
+
+struct guard_hooks {
+	void (*send)(void *arg, json_t *message);   /* To the supervisor. Takes it. */
+	void (*retry)(void *arg);                   /* Only take note, and ask again afterwards. */
+	void (*stale)(void *arg, const char *path); /* Likewise. */
+	void *arg;
+};
+
+/* Enters the jail that config calls for. `write` adds NULL-ended paths, or is NULL. */
+int guard_enter_jail(const json_t *config, char *const write[], struct err *e);
+
+/* Borrows config. */
+struct guard *guard_new(const json_t *config, const struct guard_hooks *hooks, struct err *e);
+void guard_free(struct guard *g); /* Accepts NULL. */
+int guard_root(const struct guard *g);
+
+/* Takes any message of the supervisor's that has "rule". */
+void guard_receive(struct guard *g, const json_t *message);
+
+/* Does a little of the first walk. Call it while there is nothing else to do, until it is false. */
+bool guard_step(struct guard *g);
+
+/* Whether a path, with all below it, must not be seen inside. */
+bool guard_hides(const struct guard *g, const char *path);
+
+/* Tells it of a name that was looked up or that the host changed. `type` is as in struct dirent. */
+void guard_meet(struct guard *g, const char *path, unsigned char type);
+
+/* The agent has opened a file to read it. */
+void guard_opened(struct guard *g, const char *path);
+
+/*
+ * As pread on file->fd, but gives what the agent may see. That is always as long as the real file.
+ */
+ssize_t guard_read(struct guard *g, const struct file_ref *file, void *bytes, size_t size,
+		   off_t offset);
+
+/* How a regular file, which need not exist yet, may be written. */
+enum guard_writing {
+	WRITING_DIRECT,
+	WRITING_WHOLE, /* Only by CHANGE_REPLACE, with at most GUARD_WHOLE_MAX bytes. */
+	WRITING_HELD,  /* The same, and it must not be made before that change goes. */
+};
+enum { GUARD_WHOLE_MAX = 16 << 20 };
+enum guard_writing guard_writing(struct guard *g, const struct file_ref *file);
+
+/* GUARD_GO, or EROFS for a path that can never be changed. */
+int guard_may_change(const struct guard *g, const char *path);
+
+/*
+ * Decides. After GUARD_GO make the change and call guard_end, unless it is partial. After
+ * GUARD_WAIT keep the agent waiting, and ask again when `retry` is called.
+ */
+int guard_begin(struct guard *g, struct file_change *change);
+
+/* `error` is 0 or why the change failed. change->at is as before it. */
+void guard_end(struct guard *g, struct file_change *change, int error);
