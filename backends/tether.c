@@ -196,6 +196,9 @@ void tether_free(struct tether *t)
 		close(t->arrivals[--t->arrival_count].sock);
 	event_free(t->readable);
 	event_free(t->news);
+	if (t->replay_timer)
+		event_free(t->replay_timer);
+	buf_free(&t->replays);
 	link_free(t->link);
 	free(t);
 }

@@ -43,6 +43,9 @@ struct tether {
 	LIST_HEAD(, port) ports;
 	struct arrival arrivals[128];
 	size_t arrival_count;
+
+	struct buf replays;         /* The body of the next FRAME_REPLAY. */
+	struct event *replay_timer; /* NULL until one has had to wait. */
 };
 
 /* The guest's reply to a call. */

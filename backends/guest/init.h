@@ -76,3 +76,4 @@ void door_accept(struct init *init, const struct door *door);
 int sweep_cgroups(char **paths);
 
 void look_answer(struct init *init, struct frame *request);
+void replay_edits(struct init *init, struct frame *request);

@@ -56,10 +56,18 @@ static void rejoin(struct init *init, struct frame *request)
 }
 
 static void (*const handlers[])(struct init *, struct frame *) = {
-	[FRAME_HELLO] = hello,       [FRAME_LOOK] = look_answer,       [FRAME_SPAWN] = job_spawn,
-	[FRAME_DIAL] = door_dial,    [FRAME_LISTEN] = door_listen,     [FRAME_HUSH] = hush,
-	[FRAME_WAKE] = hush,         [FRAME_REJOIN] = rejoin,          [FRAME_RESIZE] = job_resize,
-	[FRAME_SIGNAL] = job_signal, [FRAME_UNLISTEN] = door_unlisten,
+	[FRAME_HELLO] = hello,
+	[FRAME_LOOK] = look_answer,
+	[FRAME_SPAWN] = job_spawn,
+	[FRAME_DIAL] = door_dial,
+	[FRAME_LISTEN] = door_listen,
+	[FRAME_HUSH] = hush,
+	[FRAME_WAKE] = hush,
+	[FRAME_REJOIN] = rejoin,
+	[FRAME_RESIZE] = job_resize,
+	[FRAME_SIGNAL] = job_signal,
+	[FRAME_UNLISTEN] = door_unlisten,
+	[FRAME_REPLAY] = replay_edits,
 };
 
 static void on_frame(void *arg, struct frame *frame)

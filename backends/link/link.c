@@ -141,6 +141,11 @@ void link_send(struct link *link, enum frame_type type, uint32_t id, const struc
 	link_frame(link, type, id, body ? body->data : NULL, body ? body->len : 0);
 }
 
+size_t link_backlog(const struct link *link)
+{
+	return link->unsent.len;
+}
+
 uint32_t link_send_fds(struct link *link, enum frame_type type, uint32_t id, const struct buf *body,
 		       const int *fds, size_t count)
 {

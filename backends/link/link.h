@@ -35,6 +35,9 @@ int link_work(struct link *link);
 
 void link_send(struct link *link, enum frame_type type, uint32_t id, const struct buf *body);
 
+/* Bytes that the other side has yet to take. */
+size_t link_backlog(const struct link *link);
+
 /* Takes the descriptors. If they became streams, returns the first of their consecutive ids. */
 uint32_t link_send_fds(struct link *link, enum frame_type type, uint32_t id, const struct buf *body,
 		       const int *fds, size_t count);
