@@ -5,8 +5,8 @@
 #pragma once
 
 #include "backends/backend.h"
-#include "backends/vm/sync/line.h"
-#include "backends/vm/sync/setup.h"
+#include "backends/filesync/line.h"
+#include "backends/filesync/setup.h"
 
 /* Takes line. What goes wrong later ends the sandbox, through its tether. */
 struct courier *courier_start(struct sandbox *box, const struct machine_setup *setup, int line,

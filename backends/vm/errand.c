@@ -7,7 +7,7 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include "backends/vm/sync/sync.h"
+#include "backends/filesync/sync.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/jail.h"

@@ -2,8 +2,8 @@
 #include <fcntl.h>
 #include <string.h>
 
+#include "backends/filesync/sync.h"
 #include "backends/vm/boot/elf.h"
-#include "backends/vm/sync/sync.h"
 #include "base/file.h"
 #include "base/mem.h"
 

@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "backends/vm/sync/sync.h"
+#include "backends/filesync/sync.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"

@@ -12,7 +12,7 @@
 #include <termios.h>
 #include <time.h>
 
-#include "backends/vm/sync/sync.h"
+#include "backends/filesync/sync.h"
 #include "base/fd.h"
 #include "base/mem.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "backends/vm/sync/setup.h"
+#include "backends/filesync/setup.h"
 #include "base/err.h"
 
 /* In the steward's own tree: the root filesystem, the writable layer and the host's files. */

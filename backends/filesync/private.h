@@ -1,7 +1,7 @@
 /* What the files of a sync share: sync.c schedules, notice.c watches, send.c and apply.c copy. */
 #pragma once
 
-#include "backends/vm/sync/sync.h"
+#include "backends/filesync/sync.h"
 
 /* Files on their way in have such names for a moment, and are never sent. */
 #define SYNC_TEMPORARY ".bellglass-sync-"

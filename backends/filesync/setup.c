@@ -1,4 +1,4 @@
-#include "backends/vm/sync/setup.h"
+#include "backends/filesync/setup.h"
 
 #include <string.h>
 #include <unistd.h>

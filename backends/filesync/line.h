@@ -11,7 +11,7 @@ enum { LINE_CHUNK = 64 << 10, LINE_BODY_MAX = 1 << 20, LINE_SEED = 32 };
 
 enum line_type {
 	LINE_READY = 1, /* From the guest: it has booted, and has seen nothing of a session yet. */
-	LINE_SETUP,     /* From the host, once: see backends/vm/sync/setup.h. */
+	LINE_SETUP,     /* From the host, once: see backends/filesync/setup.h. */
 	/*
 	 * From the host, after its changes: an id, a barrier_kind, the time in milliseconds (long)
 	 * and a field of entropy. The guest sends its own changes and then the id.

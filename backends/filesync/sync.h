@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "backends/vm/sync/line.h"
-#include "backends/vm/sync/roll.h"
-#include "backends/vm/sync/setup.h"
+#include "backends/filesync/line.h"
+#include "backends/filesync/roll.h"
+#include "backends/filesync/setup.h"
 
 #define SYNC_CONFLICT ".guest-conflict"
 

@@ -4,7 +4,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "backends/vm/sync/private.h"
+#include "backends/filesync/private.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/sparse.h"

@@ -2,7 +2,7 @@
 #include <string.h>
 #include <sys/inotify.h>
 
-#include "backends/vm/sync/private.h"
+#include "backends/filesync/private.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"

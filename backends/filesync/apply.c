@@ -7,7 +7,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "backends/vm/sync/private.h"
+#include "backends/filesync/private.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/sparse.h"

@@ -1,4 +1,4 @@
-#include "backends/vm/sync/roll.h"
+#include "backends/filesync/roll.h"
 
 #include <string.h>
 #include <sys/random.h>

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-#include "backends/vm/sync/private.h"
+#include "backends/filesync/private.h"
 #include "base/fd.h"
 #include "base/mem.h"
 

@@ -1,4 +1,4 @@
-#include "backends/vm/sync/line.h"
+#include "backends/filesync/line.h"
 
 #include <poll.h>
 
