@@ -8,7 +8,6 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -17,8 +16,6 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/units.h"
-
-#define SYSTEM_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 enum { OUTPUT_MAX = 1 << 20, JOB_TIMEOUT_MS = 30000 };
 
@@ -64,8 +61,12 @@ pid_t child_fork(const char *name, const int *keep, size_t count, struct err *e)
 
 int child_exec(const char *path, char *const argv[], char *const env[])
 {
+	AUTO_STRV struct strv own = { 0 };
+
+	if (!env)
+		child_environment(NULL, &own);
 	signal(SIGPIPE, SIG_DFL);
-	execve(path, argv, env ? env : environ);
+	execve(path, argv, env ? env : own.items);
 	return errno == ENOENT ? 127 : 126;
 }
 
@@ -134,54 +135,6 @@ void child_cancel(struct child_watch *watch)
 {
 	if (watch)
 		child_watch_finish(watch, 0);
-}
-
-static bool is_out_of_reach(const char *path, const struct strv *writable)
-{
-	AUTO_FREE char *real = writable && path[0] == '/' ? realpath(path, NULL) : NULL;
-
-	if (!writable)
-		return path[0] == '/';
-	return real && !paths_within_any(path, writable) && !paths_within_any(real, writable);
-}
-
-static void list_search_path(struct strv *dirs)
-{
-	const char *path = getenv("PATH");
-
-	strv_split(dirs, path ? path : "", ":");
-	strv_split(dirs, SYSTEM_PATH, ":");
-}
-
-void child_environment(const struct strv *writable, struct strv *env)
-{
-	AUTO_STRV struct strv dirs = { 0 }, kept = { 0 };
-
-	list_search_path(&dirs);
-	for (size_t i = 0; i < dirs.count; i++)
-		if (!strv_has(&kept, dirs.items[i]) && is_out_of_reach(dirs.items[i], writable))
-			strv_add(&kept, dirs.items[i]);
-
-	AUTO_FREE char *path = strv_join(&kept, ":");
-	strv_add_all(env, environ);
-	strv_setenv(env, "PATH", path);
-	strv_setenv(env, "PWD", NULL);
-}
-
-char *child_find(const char *name, const struct strv *writable)
-{
-	AUTO_STRV struct strv dirs = { 0 };
-	struct stat st;
-
-	list_search_path(&dirs);
-	for (size_t i = 0; i < dirs.count; i++) {
-		AUTO_FREE char *path = xasprintf("%s/%s", dirs.items[i], name);
-
-		if (stat(path, &st) == 0 && S_ISREG(st.st_mode) && access(path, X_OK) == 0 &&
-		    is_out_of_reach(dirs.items[i], writable) && is_out_of_reach(path, writable))
-			return mem_take(&path);
-	}
-	return NULL;
 }
 
 void child_become(const struct child_job *job, const int stdio[3])

@@ -17,6 +17,7 @@ pid_t child_fork(const char *name, const int *keep, size_t count, struct err *e)
 
 /*
  * Restores SIGPIPE and runs a program. Returns only on failure, with 126 or 127 as a shell would.
+ * A NULL env stands for child_environment's.
  */
 int child_exec(const char *path, char *const argv[], char *const env[]);
 
@@ -37,17 +38,26 @@ int child_watch_finish(struct child_watch *watch, int timeout_ms);
 void child_cancel(struct child_watch *watch);
 
 /*
+ * Says, once for the process and its forks, how to list the directories that any agent could have
+ * written. The list is costly, so it is made only when a program lies outside the system's own.
+ */
+void child_distrust(void (*list)(struct strv *dirs));
+
+/*
  * Finds a host program on PATH, then in the system's directories. Relative entries are passed over,
- * and so is anything that is, or resolves to, a path within one of `writable` (which may be NULL).
+ * and so is any path that leads through a distrusted directory or one of `writable` (or NULL).
  */
 char *child_find(const char *name, const struct strv *writable);
 
-/* This process's environment for a host program, with a PATH that leaves out the same. */
+/*
+ * This process's environment for a host program. PATH leaves out the same, and so does each
+ * variable that tells a loader or an interpreter where to find code.
+ */
 void child_environment(const struct strv *writable, struct strv *env);
 
 struct child_job {
 	char *const *argv; /* argv[0] is a path. */
-	char *const *env;  /* NULL: the caller's. */
+	char *const *env;  /* NULL: child_environment's. */
 	const char *dir;   /* NULL: "/". */
 	const char *input; /* Its standard input; NULL for none. */
 	struct buf *out;   /* Standard output, or NULL to drop it. */

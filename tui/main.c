@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "session/writable.h"
 #include "tui/cli/command.h"
 #include "tui/cli/help.h"
 #include "tui/cli/print.h"
@@ -66,6 +67,7 @@ int main(int argc, char *argv[])
 	if (argc < 1 || fill_standard_descriptors() < 0)
 		return EXIT_BELLGLASS;
 	setlocale(LC_CTYPE, "");
+	writable_note(".");
 
 	int status = dispatch(argv + 1, &e);
 	if (status != 0 && e.text[0])

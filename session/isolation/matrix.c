@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "session/isolation/isolation.h"
 #include "session/journal.h"
+#include "session/writable.h"
 
 enum { SESSION_MS = 10 * 60 * 1000, SAVED_MAX = 4 << 20 };
 
@@ -59,6 +60,7 @@ static int furnish(struct matrix *m, struct err *e)
 	m->workspace = xasprintf("%s/project", home);
 	strv_setenv(&m->env, "HOME", home);
 	strv_setenv(&m->env, "PATH", getenv("PATH"));
+	writable_export(&m->env);
 	strv_setenv(&m->env, "XDG_CACHE_HOME", caches);
 	strv_setenv(&m->env, "XDG_RUNTIME_DIR", m->root);
 	for (size_t i = 0; i < COUNT(canaries); i++)

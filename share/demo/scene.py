@@ -76,7 +76,7 @@ class Scene:
             name: value
             for name, value in os.environ.items()
             if name in ("PATH", "TERM", "TERMINFO", "COLORTERM", "NO_COLOR", "LANG", "TMUX")
-            or name.startswith("LC_")
+            or name.startswith(("LC_", "BELLGLASS_WRITABLE"))
         }
         self.env["HOME"] = str(self.home)
         self._furnish()

@@ -157,7 +157,7 @@ void attachment_environment(const struct app *app, struct strv *env)
 	AUTO_FREE char *workspace = js_bytes(json_object_get(session, "workspace"));
 	AUTO_STRV struct strv writable = { 0 };
 
-	/* An older supervisor names only the workspace. Until one has spoken, nothing is safe. */
+	/* Until the supervisor has spoken, nothing is safe. */
 	strv_add(&writable, workspace ? workspace : "/");
 	js_to_strv(json_object_get(session, "writable"), &writable);
 	child_environment(&writable, env);

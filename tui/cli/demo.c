@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/session.h"
+#include "session/writable.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
@@ -39,7 +40,7 @@ static int cmd_demo(const struct args *args, struct err *e)
 	AUTO_FREE char *python = child_find("python3", NULL);
 	AUTO_FREE char *tour = paths_shipped("share/demo/tour.py", e);
 	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-	AUTO_STRV struct strv argv = { 0 }, chosen = { 0 };
+	AUTO_STRV struct strv argv = { 0 }, chosen = { 0 }, env = { 0 };
 
 	if (!tour)
 		return -1;
@@ -51,7 +52,9 @@ static int cmd_demo(const struct args *args, struct err *e)
 		return -1;
 	if (chosen.count == 0)
 		add_available(&argv);
-	child_exec(python, argv.items, NULL);
+	child_environment(NULL, &env);
+	writable_export(&env);
+	child_exec(python, argv.items, env.items);
 	return err_set(e, errno, "run %s", python);
 }
 

@@ -102,6 +102,29 @@ static int check_watches(struct err *e)
 		       watches);
 }
 
+/* An engine that seems to be missing may only have been passed over. */
+static int check_path(struct err *e)
+{
+	AUTO_STRV struct strv env = { 0 }, given = { 0 }, kept = { 0 }, passed = { 0 };
+	const char *path = getenv("PATH");
+
+	child_environment(NULL, &env);
+	strv_split(&given, path ? path : "", ":");
+	strv_split(&kept, strv_getenv(&env, "PATH"), ":");
+	for (size_t i = 0; i < given.count; i++)
+		if (!strv_has(&kept, given.items[i]))
+			strv_add(&passed, given.items[i]);
+	if (passed.count == 0)
+		return 0;
+
+	AUTO_FREE char *names = strv_join(&passed, ", ");
+
+	return err_set(e, 0,
+		       "no host program is taken from where an agent could write: %.400s; install "
+		       "engines elsewhere",
+		       names);
+}
+
 static const struct check {
 	const char *name;
 	bool needed;
@@ -111,6 +134,7 @@ static const struct check {
 	{ "directories", true, check_folders },
 	{ "profiles", false, check_profiles },
 	{ "vault", false, check_vault },
+	{ "PATH", false, check_path },
 	{ "kvm", false, check_kvm },
 	{ "skopeo", false, check_skopeo },
 	{ "inotify watches", false, check_watches },

@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "session/registry.h"
 #include "session/supervisor.h"
+#include "session/writable.h"
 #include "tui/app/app.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
@@ -136,6 +137,7 @@ static int start_and_stay(struct visit *v, struct start start, struct err *e)
 
 	if (!workspace || settings_load(v->settings, workspace, start.command[0], e) < 0)
 		return -1;
+	writable_note(workspace);
 	start.workspace = workspace;
 	start.settings = v->settings;
 	start.headless =
