@@ -11,7 +11,7 @@
 #include "base/mem.h"
 #include "base/reader.h"
 
-#define MAGIC "bellglass stat cache 1\n"
+#define MAGIC "bellglass stat cache 2\n"
 
 enum {
 	SAVED_FLAGS = NODE_LINKED | NODE_HAS_OUT | NODE_RACY | NODE_KEPT,

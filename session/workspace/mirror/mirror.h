@@ -13,6 +13,7 @@ struct mirror {
 	int dir;
 	uid_t owner;
 	struct node *top;
+	const struct store *store; /* Decides what is sealed, also in scans that store nothing. */
 	struct rules rules;
 	struct watcher watcher;
 	struct strv repositories; /* The paths of the .git directories that scans have met. */

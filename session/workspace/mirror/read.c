@@ -1,12 +1,14 @@
 /* A scan's second step: hashes files on several threads, and stores those that are new. */
 #include <fcntl.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <sys/param.h>
 
 #include "base/fd.h"
 #include "base/file.h"
 #include "session/workspace/mirror/mirror.h"
 #include "session/workspace/mirror/pool.h"
+#include "session/workspace/store/sealing.h"
 
 enum {
 	WHOLE_MAX = 2 << 20, /* A larger file is streamed. */
@@ -18,7 +20,7 @@ enum {
 struct hand {
 	const struct node *parent; /* Which directory `dir` is. */
 	int dir;
-	struct buf bytes;
+	struct buf bytes, sealed, path;
 	struct deflater *deflater;
 };
 
@@ -36,20 +38,26 @@ static struct deflater *deflater_of(struct hand *h)
 	return h->deflater;
 }
 
-static int take_bytes(const struct reading *r, struct hand *h, git_oid *oid, struct err *e)
+static int take_blob(const struct reading *r, struct hand *h, const struct buf *blob,
+		     const git_oid *oid, struct err *e)
 {
-	*oid = object_hash(GIT_OBJECT_BLOB, h->bytes.data, h->bytes.len);
 	if (!r->store || store_has(r->store, oid))
 		return 0;
-	return writer_add(r->store->writer, deflater_of(h), GIT_OBJECT_BLOB, oid, h->bytes.data,
-			  h->bytes.len, e);
+	return writer_add(r->store->writer, deflater_of(h), GIT_OBJECT_BLOB, oid, blob->data,
+			  blob->len, e);
 }
 
 /* Fails with EAGAIN if the file is shorter than it was. */
-static int take_contents(const struct reading *r, struct hand *h, int fd, uint64_t size,
+static int take_contents(const struct reading *r, struct hand *h, const struct node *node, int fd,
 			 git_oid *oid, struct err *e)
 {
-	if (size > WHOLE_MAX) {
+	const struct store *judge = r->mirror->store;
+	uint64_t size = node->stamp.size;
+
+	node_path(node, &h->path);
+	struct sealing_file file = { h->path.data, &node->entry.oid, fd, node->stamp.inode };
+
+	if (size > WHOLE_MAX && !sealing_may_apply(judge, &file, size)) {
 		if (object_hash_file(fd, size, NULL, NULL, oid, e) < 0)
 			return -1;
 		if (!r->store || store_has(r->store, oid))
@@ -61,7 +69,9 @@ static int take_contents(const struct reading *r, struct hand *h, int fd, uint64
 
 	if (got != (ssize_t)size)
 		return err_set(e, got < 0 ? errno : EAGAIN, "read");
-	return take_bytes(r, h, oid, e);
+	bool sealed = sealing_hash(judge, &file, h->bytes.data, size, oid, &h->sealed);
+
+	return take_blob(r, h, sealed ? &h->sealed : &h->bytes, oid, e);
 }
 
 static void settle(struct node *node, const git_oid *oid, int64_t before)
@@ -95,7 +105,7 @@ static int read_file(const struct reading *r, struct hand *h, struct node *node,
 		node->stamp = stamp_of(&st);
 		if (st.stx_size > rules_size_limit(&r->mirror->rules, node))
 			return leave_out(r->mirror, node, OUT_LARGE);
-		if (take_contents(r, h, fd, st.stx_size, &oid, e) == 0) {
+		if (take_contents(r, h, node, fd, &oid, e) == 0) {
 			settle(node, &oid, before);
 			return 0;
 		}
@@ -118,7 +128,8 @@ static int read_link(const struct reading *r, struct hand *h, struct node *node,
 	if (got < 0)
 		return mirror_missed(r->mirror, node, e);
 	buf_resize(&h->bytes, (size_t)got);
-	if (take_bytes(r, h, &oid, e) < 0)
+	oid = object_hash(GIT_OBJECT_BLOB, h->bytes.data, h->bytes.len);
+	if (take_blob(r, h, &h->bytes, &oid, e) < 0)
 		return -1;
 	settle(node, &oid, before);
 	return 0;
@@ -143,7 +154,7 @@ static int read_one(void *arg, size_t thread, size_t index, struct err *e)
 	return node->entry.kind == ENTRY_LINK ? read_link(r, h, node, e) : read_file(r, h, node, e);
 }
 
-int mirror_read(struct mirror *m, const struct nodes *files, struct store *s, struct err *e)
+static int read_all(struct mirror *m, const struct nodes *files, struct store *s, struct err *e)
 {
 	struct reading r = { .mirror = m, .files = files, .store = s };
 	size_t work = files->count;
@@ -164,8 +175,28 @@ int mirror_read(struct mirror *m, const struct nodes *files, struct store *s, st
 	for (size_t i = 0; i < POOL_THREADS; i++) {
 		fd_drop(&r.hands[i].dir);
 		buf_free(&r.hands[i].bytes);
+		buf_free(&r.hands[i].sealed);
+		buf_free(&r.hands[i].path);
 		deflater_free(r.hands[i].deflater);
 	}
 	m->effort += work;
 	return result;
+}
+
+/* Files with a secret's name go first, so that their links and copies are known as theirs. */
+int mirror_read(struct mirror *m, const struct nodes *files, struct store *s, struct err *e)
+{
+	struct nodes first = { 0 }, rest = { 0 };
+
+	for (size_t i = 0; i < files->count; i++) {
+		struct node *node = files->items[i];
+
+		nodes_add(sealing_suspects(m->store, node->name, SEALING_SIZE_MAX) ? &first : &rest,
+			  node);
+	}
+	bool failed = read_all(m, &first, s, e) < 0 || read_all(m, &rest, s, e) < 0;
+
+	free(first.items);
+	free(rest.items);
+	return failed ? -1 : 0;
 }

@@ -5,21 +5,21 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
-#include "base/js.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
-
-enum { STORE_VERSION = 1 };
+#include "secrets/local_key.h"
+#include "session/workspace/store/marker.h"
+#include "session/workspace/store/sealing.h"
 
 #define PACKS "objects/pack"
 #define SCRATCH "scratch"
-#define MARKER "bellglass.json"
 
 /* The settings keep a curious `git gc` from making deltas or packing the refs. */
 static const char config_text[] = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n"
@@ -37,6 +37,8 @@ static int lock(const struct store *s, struct err *e)
 
 static int open_directories(struct store *s, struct err *e)
 {
+	if (s->scratch >= 0)
+		return 0;
 	s->pack_dir = openat(s->dir, PACKS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	s->scratch = openat(s->dir, SCRATCH, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return s->pack_dir < 0 || s->scratch < 0 ? err_set(e, errno, "open its directories") : 0;
@@ -44,14 +46,18 @@ static int open_directories(struct store *s, struct err *e)
 
 static int create(struct store *s, struct err *e)
 {
-	AUTO_FREE char *marker = xasprintf("{\"version\": %d}\n", STORE_VERSION);
-
-	if (lock(s, e) < 0 || file_make_dirs(s->dir, PACKS, 0700, e) < 0 ||
+	if (file_make_dirs(s->dir, PACKS, 0700, e) < 0 ||
 	    file_make_dirs(s->dir, "refs/sessions", 0700, e) < 0 ||
 	    file_make_dirs(s->dir, SCRATCH, 0700, e) < 0 || open_directories(s, e) < 0 ||
 	    store_write_file(s, "config", config_text, strlen(config_text), false, e) < 0 ||
-	    store_write_file(s, "HEAD", head_text, strlen(head_text), false, e) < 0 ||
-	    store_write_file(s, MARKER, marker, strlen(marker), false, e) < 0)
+	    store_write_file(s, "HEAD", head_text, strlen(head_text), false, e) < 0)
+		return -1;
+	return marker_create(s, e);
+}
+
+static int create_once(struct store *s, struct err *e)
+{
+	if (lock(s, e) < 0 || (marker_load(s, e) < 0 && (e->code != ENOENT || create(s, e) < 0)))
 		return -1;
 	flock(s->dir, LOCK_UN);
 	return 0;
@@ -62,12 +68,13 @@ static int attach(struct store *s, struct err *e)
 	s->dir = open(s->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (s->dir < 0)
 		return err_set(e, errno, "open");
-	AUTO_JSON json_t *marker = js_load(s->dir, MARKER, STORE_VERSION, e);
-
-	if (!marker)
-		return e->code == ENOENT ? create(s, e) : -1;
+	if (marker_load(s, e) < 0 && (e->code != ENOENT || create_once(s, e) < 0))
+		return -1;
 	if (file_make_dirs(s->dir, SCRATCH, 0700, e) < 0 || open_directories(s, e) < 0)
 		return -1;
+	/* For store_is_alone. It waits for whoever counts on being so. */
+	if (TEMP_FAILURE_RETRY(flock(s->pack_dir, LOCK_SH)) < 0)
+		return err_set(e, errno, "lock its packs");
 	return store_reload(s, e);
 }
 
@@ -88,6 +95,7 @@ void store_close(struct store *s)
 	if (!s)
 		return;
 	store_end(s);
+	sealing_close(s);
 	for (size_t i = 0; i < s->pack_count; i++)
 		pack_close(&s->packs[i]);
 	if (s->libgit2_ready)
@@ -215,6 +223,8 @@ int store_begin(struct store *s, struct err *e)
 int store_commit(struct store *s, bool durable, struct err *e)
 {
 	AUTO_FREE char *name = NULL;
+
+	sealing_save(s);
 	int result = writer_finish(s->writer, durable, &name, e);
 
 	writer_free(s->writer);
@@ -230,9 +240,19 @@ void store_end(struct store *s)
 {
 	writer_free(mem_take(&s->writer));
 	deflater_free(mem_take(&s->deflater));
+	if (s->alone)
+		flock(s->pack_dir, LOCK_SH);
 	if (s->locked)
 		flock(s->dir, LOCK_UN);
-	s->locked = false;
+	s->locked = s->alone = false;
+}
+
+bool store_is_alone(struct store *s)
+{
+	s->alone = flock(s->pack_dir, LOCK_EX | LOCK_NB) == 0;
+	if (!s->alone) /* A conversion that fails has dropped the shared lock. */
+		flock(s->pack_dir, LOCK_SH);
+	return s->alone;
 }
 
 int store_sync(struct store *s, struct err *e)
@@ -249,6 +269,8 @@ int store_sync(struct store *s, struct err *e)
 			return err_set(e, errno, "flush the checkpoint store to the disk");
 		p->synced = true;
 	}
+	if (marker_sync(s, e) < 0)
+		return -1;
 	return fsync(s->pack_dir) < 0 ? err_set(e, errno, "flush %s", s->path) : 0;
 }
 
@@ -267,6 +289,17 @@ static const struct pack *find(const struct store *s, const git_oid *oid, struct
 		if (pack_find(&s->packs[i], oid, out))
 			return &s->packs[i];
 	return NULL;
+}
+
+uint64_t store_object_size(const struct store *s, const git_oid *oid)
+{
+	struct pack_object object;
+	struct placed place;
+	const struct pack *p = find(s, oid, &place);
+
+	if (!p || pack_describe(p, place.offset, &object, &(struct err){ 0 }) < 0)
+		return UINT64_MAX;
+	return object.type > GIT_OBJECT_TAG ? UINT64_MAX : object.size;
 }
 
 bool store_has(const struct store *s, const git_oid *oid)
@@ -306,8 +339,8 @@ static int read_with_libgit2(struct store *s, const git_oid *oid, object_sink *s
 	return result;
 }
 
-static int stream(struct store *s, const git_oid *oid, uint64_t max, object_sink *sink, void *arg,
-		  struct err *e)
+static int stream_stored(struct store *s, const git_oid *oid, uint64_t max, object_sink *sink,
+			 void *arg, struct err *e)
 {
 	struct pack_object object;
 	struct placed place;
@@ -322,6 +355,51 @@ static int stream(struct store *s, const git_oid *oid, uint64_t max, object_sink
 	if (object.size > max)
 		return err_set(e, EFBIG, "read object %s", oid_show(oid).text);
 	return pack_stream(p, &object, oid, sink, arg, e);
+}
+
+/* Passes bytes on once it is clear that they do not start with the mark. */
+struct unsealer {
+	const struct marker *marker;
+	object_sink *sink;
+	void *arg;
+	uint64_t room;
+	struct buf held;
+	bool plain;
+};
+
+static int pass_on(struct unsealer *u, const void *bytes, size_t size, struct err *e)
+{
+	if (size > u->room)
+		return err_set(e, EFBIG, "read it");
+	u->room -= size;
+	return u->sink(u->arg, bytes, size, e);
+}
+
+static int hold_if_sealed(void *arg, const void *bytes, size_t size, struct err *e)
+{
+	struct unsealer *u = arg;
+
+	if (u->plain)
+		return pass_on(u, bytes, size, e);
+	buf_add(&u->held, bytes, size);
+	u->plain = memcmp(u->held.data, u->marker->mark, MIN(u->held.len, STORE_MARK_SIZE)) != 0;
+	return u->plain ? pass_on(u, u->held.data, u->held.len, e) : 0;
+}
+
+static int stream(struct store *s, const git_oid *oid, uint64_t max, object_sink *sink, void *arg,
+		  struct err *e)
+{
+	struct unsealer u = { &s->marker, sink, arg, .room = max, .plain = !s->marker.has_mark };
+	uint64_t sealed_max = max + STORE_MARK_SIZE + LOCAL_KEY_OVERHEAD;
+	int result = stream_stored(s, oid, MAX(max, sealed_max), hold_if_sealed, &u, e);
+	AUTO_BUF struct buf held = u.held, opened = { 0 };
+
+	if (result < 0 || u.plain)
+		return result;
+	if (held.len < STORE_MARK_SIZE)
+		return pass_on(&u, buf_text(&held), held.len, e);
+	return sealing_unseal(s, &held, &opened, e) < 0 ? -1
+							: pass_on(&u, opened.data, opened.len, e);
 }
 
 int store_stream(struct store *s, const git_oid *oid, object_sink *sink, void *arg, struct err *e)

@@ -11,15 +11,26 @@
 
 #define STORE_STAT_CACHE "stat-cache"
 
+enum { STORE_MARK_SIZE = 16 };
+
+/* What the file that makes a directory a store says. */
+struct marker {
+	bool has_mark; /* Version 1 has none. */
+	uint8_t mark[STORE_MARK_SIZE];
+	bool has_plain_secrets; /* It was of version 1, and upgrade_store is still to run. */
+};
+
 struct store {
 	char *path;
 	int dir, pack_dir, scratch;
 	struct pack *packs;
 	size_t pack_count, pack_room;
-	bool locked;
+	bool locked, alone;
 	struct writer *writer; /* Set while locked. */
 	struct deflater *deflater;
 	bool libgit2_ready;
+	struct marker marker;
+	struct sealing *sealing; /* From sealing_open on. */
 };
 
 /* path must be a directory. It becomes a store if it is not one. */
@@ -33,6 +44,9 @@ int store_commit(struct store *s, bool durable, struct err *e);
 /* Drops what was not committed, and the lock. */
 void store_end(struct store *s);
 
+/* Whether no other handle has the store open. Needs the lock, and holds until store_end. */
+bool store_is_alone(struct store *s);
+
 /* Finds the packs that other processes have added or removed. */
 int store_reload(struct store *s, struct err *e);
 /* Makes sure that everything committed would outlast a loss of power. */
@@ -45,6 +59,10 @@ bool store_has(const struct store *s, const git_oid *oid);
 int store_put(struct store *s, struct deflater *d, git_object_t type, const git_oid *oid,
 	      const void *bytes, size_t size, struct err *e);
 
+/* As it is stored, or UINT64_MAX if only reading it would tell. */
+uint64_t store_object_size(const struct store *s, const git_oid *oid);
+
+/* These give a sealed blob's plain bytes: see sealing.h. */
 int store_stream(struct store *s, const git_oid *oid, object_sink *sink, void *arg, struct err *e);
 /* Appends an object to out. EFBIG if it is over max bytes. */
 int store_read(struct store *s, const git_oid *oid, uint64_t max, struct buf *out, struct err *e);
