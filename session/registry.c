@@ -13,11 +13,13 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/recall.h"
+#include "session/whereabouts.h"
 
 #define RECORD "session.json"
 #define LOCK "lock"
 
-enum { VERSION = 1, NAME_LENGTH = 64, STEM_LENGTH = 40, RECHECK_MS = 20 };
+enum { VERSION = 2, NAME_LENGTH = 64, STEM_LENGTH = 40, RECHECK_MS = 20 };
 
 static bool is_name_character(char c)
 {
@@ -109,6 +111,7 @@ static json_t *load(const char *name, struct err *e)
 	json_object_del(record, "version");
 	js_set_text(record, "name", name);
 	js_set_text(record, "state", running ? "running" : "ended");
+	whereabouts_follow(record, path);
 	return record;
 }
 
@@ -158,16 +161,20 @@ static json_t *find_latest(struct err *e)
 	AUTO_FREE char *here = realpath(".", NULL);
 	AUTO_JSON json_t *list = registry_list(e);
 	json_t *record, *best = NULL;
-	size_t i, longest = 0;
+	size_t i, highest = 0;
 
 	if (!list)
 		return NULL;
 	json_array_foreach (list, i, record) {
 		AUTO_FREE char *workspace = js_bytes(json_object_get(record, "workspace"));
 
-		if (here && workspace && paths_within(here, workspace) &&
-		    strlen(workspace) >= longest) {
-			longest = strlen(workspace);
+		if (!here || !workspace || !paths_within(here, workspace))
+			continue;
+		/* One whose folder was replaced by this one comes last, to be refused by name. */
+		size_t rank = 2 * strlen(workspace) + !whereabouts_replaced(record);
+
+		if (rank >= highest) {
+			highest = rank;
 			best = record;
 		}
 	}
@@ -307,6 +314,55 @@ int registry_save(int dir, json_t *record, struct err *e)
 	json_object_update(stored, record);
 	json_object_del(stored, "state");
 	return js_save(dir, RECORD, stored, false, e);
+}
+
+/* Reads an ended session's record again under its lock, and saves it in the present version. */
+static int amend(const char *name, const json_t *adopted, struct err *e)
+{
+	AUTO_FD int lock = registry_lock(name, e);
+	AUTO_FREE char *path = lock < 0 ? NULL : registry_path(name, e);
+	AUTO_JSON json_t *record = path ? load(name, e) : NULL;
+
+	if (!record || recall_seal(json_object_get(record, "options"), e) < 0)
+		return -1;
+	AUTO_FD int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+	if (dir < 0)
+		return err_set(e, errno, "open %s", path);
+	if (adopted) {
+		json_object_set(record, "workspace", json_object_get(adopted, "workspace"));
+		whereabouts_note(record, path);
+	}
+	return registry_save(dir, record, e);
+}
+
+int registry_adopt(json_t *record, struct err *e)
+{
+	const char *name = js_str(record, "name", "");
+	AUTO_FREE char *path = registry_path(name, e);
+	AUTO_JSON json_t *list = path ? registry_list(e) : NULL;
+	json_t *other;
+	size_t i;
+
+	if (!list || amend(name, record, e) < 0)
+		return -1;
+	json_array_foreach (list, i, other)
+		if (!js_is(other, "name", name) && whereabouts_shared(other, record))
+			amend(js_str(other, "name", ""), record, &(struct err){ 0 });
+	whereabouts_note(record, path);
+	return 0;
+}
+
+void registry_upgrade(void)
+{
+	struct err ignored;
+	AUTO_JSON json_t *list = registry_list(&ignored);
+	json_t *record;
+	size_t i;
+
+	json_array_foreach (list, i, record)
+		if (recall_has_plain(json_object_get(record, "options")))
+			amend(js_str(record, "name", ""), NULL, &ignored);
 }
 
 int registry_remove(const char *name, struct err *e)

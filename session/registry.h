@@ -2,6 +2,7 @@
  * The list of sessions: one directory each under sessions/ in the state folder. A record is
  * {name, row, workspace, project, command, started, state}, with {socket, pid} while it runs and
  * {ended, status, summary} afterwards. A session runs for as long as a supervisor holds its lock.
+ * `workspace` is where that folder is now, as far as whereabouts.h can tell.
  */
 #pragma once
 
@@ -31,6 +32,12 @@ char *registry_create(const char *wanted, const char *workspace, int *lock, stru
 int registry_lock(const char *name, struct err *e);
 
 int registry_save(int dir, json_t *record, struct err *e);
+
+/* Makes the folder now at a record's path the workspace of the ended sessions that shared its. */
+int registry_adopt(json_t *record, struct err *e);
+
+/* Seals the values that the records of ended sessions of version 1 have in the plain. */
+void registry_upgrade(void);
 
 /* Removes the directory of a session whose lock the caller holds. */
 int registry_remove(const char *name, struct err *e);

@@ -17,10 +17,13 @@
 #include "session/egress/egress.h"
 #include "session/journal.h"
 #include "session/ports/ports.h"
+#include "session/recall.h"
 #include "session/registry.h"
+#include "session/setup/folder.h"
 #include "session/setup/project.h"
 #include "session/supervisor/modules/guard/guarded.h"
 #include "session/tasks.h"
+#include "session/whereabouts.h"
 #include "session/workspace/workspace.h"
 
 enum { FAILED = 125, STOP_GRACE_MS = 2000, NOTICES_KEPT = 20, PROGRESS_GAP_MS = 100 };
@@ -29,6 +32,7 @@ static const int stop_signals[] = { SIGTERM, SIGINT, SIGHUP };
 
 struct life {
 	json_t *record, *notices;
+	struct strv once_writable; /* In earlier runs. What the agent planted there has stayed. */
 	int lock;
 	struct sandbox_hooks hooks;
 	struct event *grace, *signals[COUNT(stop_signals)];
@@ -128,32 +132,18 @@ static void on_bypassed(void *s, int protocol, const struct sockaddr *to,
 	egress_bypassed(s, protocol, to, by);
 }
 
-/* The options that hold for any run of the session, as [key, value] pairs. */
-static json_t *options_of(const struct settings *settings)
-{
-	json_t *options = json_array();
-
-	for (const struct setting *at = NULL; (at = settings_next(settings, NULL, at));)
-		if (at->source == FROM_OPTION && !at->spec->option_only)
-			json_array_append_new(
-				options, json_pack("[oo]", js_text(at->key), js_text(at->value)));
-	return options;
-}
-
 int supervisor_recall(struct settings *settings, const json_t *record, struct err *e)
 {
-	const json_t *options = json_object_get(record, "options");
+	return recall_load(settings, json_object_get(record, "options"), e);
+}
 
-	for (size_t i = 0; i < json_array_size(options); i++) {
-		AUTO_STRV struct strv pair = { 0 };
+int supervisor_confirm_workspace(struct session *s, struct err *e)
+{
+	json_t *record = s->life->record;
 
-		js_to_strv(json_array_get(options, i), &pair);
-		if (pair.count == 2 &&
-		    settings_add(settings, pair.items[0], pair.items[1], FROM_OPTION,
-				 "the session's earlier options", e) < 0)
-			return -1;
-	}
-	return 0;
+	if (whereabouts_check(record, e) < 0)
+		return -1;
+	return !s->box && whereabouts_replaced(record) ? registry_adopt(record, e) : 0;
 }
 
 /* From here on, the process has nothing of the caller's terminal or directory. */
@@ -181,7 +171,7 @@ static int review(struct session *s, const char *name, struct err *e)
 	json_t *record = s->life->record = registry_find(name, e);
 	const struct part *part;
 
-	if (!record)
+	if (!record || whereabouts_check(record, e) < 0)
 		return -1;
 	s->name = xstrdup(name);
 	s->workspace = js_bytes(json_object_get(record, "workspace"));
@@ -204,11 +194,26 @@ static int review(struct session *s, const char *name, struct err *e)
 	return 0;
 }
 
+/* Keeps what the new record takes over from the last run's. */
+static int take_over(struct session *s, const char *name, struct err *e)
+{
+	AUTO_JSON json_t *last = registry_find(name, e);
+
+	if (!last)
+		return -1;
+	js_set_text(last, "workspace", s->workspace);
+	js_to_strv(json_object_get(last, "writable"), &s->life->once_writable);
+	if (whereabouts_check(last, e) < 0 ||
+	    recall_check(s->settings, json_object_get(last, "options"), e) < 0)
+		return -1;
+	s->name = xstrdup(name);
+	return 0;
+}
+
 static int settle(struct session *s, const struct start *start, struct err *e)
 {
 	s->settings = start->settings;
 	s->workspace = xstrdup(start->workspace);
-	s->project = project_id(s->workspace);
 	strv_add_all(&s->command, start->command);
 	s->headless = start->headless;
 	s->terminal = start->terminal;
@@ -222,8 +227,12 @@ static int settle(struct session *s, const struct start *start, struct err *e)
 	if (!s->resumed)
 		s->name = registry_create(start->name, s->workspace, &s->life->lock, e);
 	else if ((s->life->lock = registry_lock(start->name, e)) >= 0)
-		s->name = xstrdup(start->name);
-	return s->name ? move_in(s, e) : -1;
+		take_over(s, start->name, e);
+	if (!s->name)
+		return -1;
+	folder_register(s->workspace);
+	s->project = project_register(s->workspace);
+	return move_in(s, e);
 }
 
 static int begin_plan(struct session *s, struct err *e)
@@ -244,6 +253,18 @@ static json_t *identity(const struct session *s)
 			 "command", js_texts(s->command.items));
 }
 
+static json_t *ever_writable(const struct session *s)
+{
+	const struct strv *earlier = &s->life->once_writable;
+	AUTO_STRV struct strv writable = { 0 };
+
+	launch_writable(&s->plan, &writable);
+	for (size_t i = 0; i < earlier->count; i++)
+		if (!strv_has(&writable, earlier->items[i]))
+			strv_add(&writable, earlier->items[i]);
+	return js_texts(writable.items);
+}
+
 static int open_doors(struct session *s, struct err *e)
 {
 	AUTO_FREE char *runtime = paths_make(PATHS_RUNTIME, NULL, e);
@@ -256,7 +277,9 @@ static int open_doors(struct session *s, struct err *e)
 	js_set_text(record, "state", "running");
 	js_set_text(record, "socket", socket);
 	js_set_int(record, "pid", getpid());
-	json_object_set_new(record, "options", options_of(s->settings));
+	json_object_set_new(record, "writable", ever_writable(s));
+	if (json_object_set_new(record, "options", recall_save(s->settings, e)) < 0)
+		return -1;
 	return control_listen(s, socket, e) < 0 ? -1 : registry_save(s->dir, record, e);
 }
 
@@ -267,6 +290,7 @@ static int build(struct session *s, struct err *e)
 	const struct part *part;
 
 	life->record = json_copy(first);
+	whereabouts_note(life->record, s->path);
 	js_set_int(first, "version", JOURNAL_VERSION);
 	journal_add(s, "start", first);
 	if (begin_plan(s, e) < 0)
@@ -322,6 +346,7 @@ static void close_parts(struct session *s)
 	if (s->plan.scratch && file_remove_tree(AT_FDCWD, s->plan.scratch, &e) < 0)
 		fprintf(stderr, "bellglass: %s\n", e.text);
 	journal_close(s);
+	strv_free(&s->life->once_writable);
 }
 
 static void save_ending(struct session *s, json_t *ending)
@@ -459,6 +484,7 @@ static json_t *describe_session(struct session *s)
 	launch_writable(&s->plan, &writable);
 	json_object_set_new(shown, "writable", js_texts(writable.items));
 	json_object_del(shown, "options");
+	json_object_del(shown, "identity");
 	js_set_bool(shown, "terminal", s->terminal);
 	return shown;
 }

@@ -13,7 +13,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "session/setup/project.h"
+#include "session/setup/folder.h"
 
 enum { TRUST_VERSION = 1 };
 
@@ -42,7 +42,7 @@ static struct digest digest_of(const struct buf *bytes)
 
 static char *record_path(const char *workspace, struct err *e)
 {
-	AUTO_FREE char *name = project_name_for(workspace);
+	AUTO_FREE char *name = folder_name(workspace);
 	AUTO_FREE char *below = xasprintf("trusted/%s.json", name);
 
 	return paths_of(PATHS_STATE, below, e);

@@ -8,10 +8,9 @@
 #include "session/session.h"
 
 /*
- * Call it for each masked value, as often as you like, and always before a change of the agent's
- * reaches the file: a value stays with the hosts that it was first seen with. `name` is its
- * variable or key, and `host` the HOST[:PORT] that the file itself gives for it, or NULL. All of it
- * is borrowed and checked here.
+ * Call it for each masked value, as often as you like. `name` is its variable or key, and `host`
+ * the HOST[:PORT] that the file itself gives for it, or NULL. Those two decide where it may go, so
+ * no write of the agent's may move a value to another name or host. All of it is borrowed.
  */
 void found_offer(struct session *s, const char *name, const char *path, const char *host,
 		 const char *placeholder, const struct secret *value);

@@ -13,6 +13,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/setup/folder.h"
 
 enum { NAME_SHOWN = 40, HASH_SHOWN = 8 };
 
@@ -162,18 +163,29 @@ char *project_name_for(const char *path)
 			 sodium_bin2hex(hex, sizeof hex, sum, HASH_SHOWN));
 }
 
-char *project_id(const char *workspace)
+static char *project_folder(const char *workspace)
 {
 	AUTO_PROJECT struct project p = { 0 };
 
 	project_find(workspace, &p);
 	if (!p.top)
-		return project_name_for(workspace);
-	if (strcmp(paths_last(p.common_dir), ".git") != 0)
-		return project_name_for(p.common_dir);
+		return xstrdup(workspace);
+	/* The folder around .git, so that `git init` does not make it another project. */
+	return strcmp(paths_last(p.common_dir), ".git") == 0 ? paths_parent(p.common_dir)
+							     : xstrdup(p.common_dir);
+}
 
-	/* Named for the folder, so that `git init` does not make it another project. */
-	AUTO_FREE char *folder = paths_parent(p.common_dir);
+char *project_id(const char *workspace)
+{
+	AUTO_FREE char *folder = project_folder(workspace);
 
-	return project_name_for(folder);
+	return folder_name(folder);
+}
+
+char *project_register(const char *workspace)
+{
+	AUTO_FREE char *folder = project_folder(workspace);
+
+	folder_register(folder);
+	return folder_name(folder);
 }

@@ -23,6 +23,9 @@ void project_free(struct project *p);
 /* A file name that stands for the repository with all its worktrees, or else for the folder. */
 char *project_id(const char *workspace);
 
+/* The same for a session that starts. From then on it stays when that folder is moved. */
+char *project_register(const char *workspace);
+
 /* A file name that stands for exactly this path: its last part and a hash. */
 char *project_name_for(const char *path);
 
