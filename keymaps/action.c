@@ -51,6 +51,10 @@ static const struct action_spec actions[ACTIONS] = {
 	[ACTION_SHELL] = { "shell", CONTEXT_PREFIX, "Open a shell in the same sandbox", NULL },
 	[ACTION_ACTIVITY] = { "activity", CONTEXT_PREFIX,
 			      "Show processes, commands and blocked calls", NULL },
+	[ACTION_MASKS] = { "masks", CONTEXT_PREFIX, "List the masked secrets, and reveal one",
+			   NULL },
+	[ACTION_READS] = { "reads", CONTEXT_PREFIX, "List the files that the agent has read",
+			   NULL },
 	[ACTION_MESSAGES] = { "messages", CONTEXT_PREFIX, "Show earlier messages", NULL },
 	[ACTION_PREVIOUS_PANE] = { "previous-pane", CONTEXT_PREFIX, "Go to the previous pane",
 				   NULL },
@@ -106,6 +110,8 @@ static const struct action_spec actions[ACTIONS] = {
 				  NULL },
 	[ACTION_TREE] = { "tree", CONTEXT_CHANGES, "Files as a tree, or as a list", NULL },
 	[ACTION_FOLLOW] = { "follow", CONTEXT_CHANGES, "Follow the latest edit, or stop", NULL },
+	[ACTION_AUTHOR] = { "author", CONTEXT_CHANGES, "List the agent's files, yours, or all",
+			    NULL },
 	[ACTION_SEEN] = { "seen", CONTEXT_CHANGES, "Mark the file as seen until it changes", NULL },
 	[ACTION_EDIT] = { "edit", CONTEXT_CHANGES, "Open the file in $EDITOR", NULL },
 	[ACTION_REVERT_HUNK] = { "revert-hunk", CONTEXT_CHANGES, "Revert this hunk", NULL },
@@ -126,12 +132,15 @@ static const struct action_spec actions[ACTIONS] = {
 	[ACTION_GRANT_REVOKE] = { "grant-revoke", CONTEXT_GRANTS,
 				  "Revoke it, and close its connections", NULL },
 
+	[ACTION_REVEAL] = { "reveal", CONTEXT_MASKS, "Let the agent read this value", NULL },
+
 	[ACTION_CONFIRM] = { "confirm", CONTEXT_CONFIRM, "Yes, do it", NULL },
 	[ACTION_CANCEL] = { "cancel", CONTEXT_CONFIRM, "No", NULL },
 	[ACTION_KEEP_GIT] = { "keep-git", CONTEXT_CONFIRM, "Roll back files, but leave .git alone",
 			      NULL },
-	[ACTION_KEEP_OUTSIDE] = { "keep-outside", CONTEXT_CONFIRM,
-				  "Keep files changed outside the sandbox", NULL },
+	[ACTION_EVERYTHING] = { "everything", CONTEXT_CONFIRM,
+				"Take back your own edits too, or stop", NULL },
+	[ACTION_KEEP_OUTSIDE] = { "keep-outside", CONTEXT_CONFIRM, "Keep your own edits", NULL },
 };
 
 static const struct context_spec contexts[CONTEXTS] = {
@@ -141,6 +150,7 @@ static const struct context_spec contexts[CONTEXTS] = {
 	[CONTEXT_CHANGES] = { "changes", "In the changes pane" },
 	[CONTEXT_EGRESS] = { "egress", "In the egress pane" },
 	[CONTEXT_GRANTS] = { "grants", "In the list of grants" },
+	[CONTEXT_MASKS] = { "masks", "In the list of masked secrets" },
 	[CONTEXT_CONFIRM] = { "confirm", "In a preview or a question" },
 };
 

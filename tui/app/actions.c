@@ -117,6 +117,7 @@ static void (*const handlers[ACTIONS])(struct app *app, const char *argument) = 
 	[ACTION_HELP] = help_show,          [ACTION_MOUSE] = toggle_mouse,
 	[ACTION_REDRAW] = repaint,          [ACTION_SUSPEND] = suspend,
 	[ACTION_DETACH] = detach,           [ACTION_STOP] = stop,
+	[ACTION_MASKS] = masks_show,        [ACTION_READS] = reads_show,
 };
 
 static bool offer(struct app *app, enum action action, const char *argument)

@@ -34,7 +34,9 @@ static const struct {
 	[TOPIC_HOST] = { "host", NULL },
 	[TOPIC_CHANGES] = { "changes", changes_changed },
 	[TOPIC_CHECKPOINTS] = { "checkpoints", NULL },
+	[TOPIC_MASKS] = { "masks", NULL },
 	[TOPIC_ACTIVITY] = { "activity", NULL },
+	[TOPIC_READS] = { "reads", NULL },
 };
 
 static void on_topic(struct app *app, enum topic_id id, json_t *data)
@@ -161,6 +163,12 @@ void attachment_environment(const struct app *app, struct strv *env)
 	strv_add(&writable, workspace ? workspace : "/");
 	js_to_strv(json_object_get(session, "writable"), &writable);
 	child_environment(&writable, env);
+}
+
+bool attachment_is_bare(const struct app *app)
+{
+	return js_is(json_object_get(app->topics[TOPIC_ISOLATION], "filesystem"), "transport",
+		     "bare");
 }
 
 void attachment_leave(struct app *app)

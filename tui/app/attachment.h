@@ -15,5 +15,8 @@ void attachment_stir(struct app *app);
 /* The environment for a host program, whose PATH leaves out what this session's agent can write. */
 void attachment_environment(const struct app *app, struct strv *env);
 
+/* Whether the agent has the workspace's own directory, with no guard in front of it. */
+bool attachment_is_bare(const struct app *app);
+
 /* Ends the TUI. The session runs on. */
 void attachment_leave(struct app *app);

@@ -8,8 +8,6 @@
 #include "tui/app/prompt.h"
 #include "tui/term/term.h"
 
-enum { MESSAGE_ROWS_MAX = 5 };
-
 static const struct hint after_prefix[] = {
 	{ ACTION_HELP, "help" },          { ACTION_CHECKPOINT, "checkpoint" },
 	{ ACTION_ROLLBACK, "roll back" }, { ACTION_UNDO, "undo" },
@@ -19,6 +17,7 @@ static const struct hint after_prefix[] = {
 	{ ACTION_TIMELINE, "timeline" },  { ACTION_SESSIONS, "sessions" },
 	{ ACTION_MATRIX, "matrix" },      { ACTION_PROMPT, "command" },
 	{ ACTION_SHELL, "shell" },        { ACTION_GRANTS, "grants" },
+	{ ACTION_MASKS, "masks" },        { ACTION_READS, "reads" },
 	{ ACTION_ACTIVITY, "activity" },  { 0 },
 };
 

@@ -3,6 +3,8 @@
 
 #include "tui/app/state.h"
 
+enum { MESSAGE_ROWS_MAX = 5 }; /* A long message grows upward, over the panes. */
+
 /* Returns true if it has covered a part of the panes or taken the cursor. */
 bool bar_draw(struct app *app);
 

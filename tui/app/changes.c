@@ -287,6 +287,9 @@ static bool toggle(struct app *app, enum action action)
 		c->held = false;
 		changes_changed(app);
 		messages_say(app, "%s the latest edit", c->follow ? "Following" : "Not following");
+	} else if (action == ACTION_AUTHOR) {
+		c->files.author = (c->files.author + 1) % FILES_AUTHORS;
+		changes_changed(app);
 	} else if (action == ACTION_SEEN) {
 		c->held = true;
 		if (changes_file(app) && files_toggle_seen(&c->files, changes_file(app)))
@@ -345,6 +348,7 @@ static const struct hint *hints(const struct app *app)
 		{ ACTION_REVERT_FILE, "revert file" },
 		{ ACTION_EDIT, "edit" },
 		{ ACTION_BASE, "base" },
+		{ ACTION_AUTHOR, "whose" },
 		{ ACTION_SIDE_BY_SIDE, "side by side" },
 		{ ACTION_TREE, "tree" },
 		{ ACTION_SEARCH, "search" },

@@ -71,10 +71,15 @@ static void note_left_out(const json_t *left_out, struct page *notes)
 static void write_notes(const struct app *app, struct page *notes)
 {
 	const json_t *changes = app->topics[TOPIC_CHANGES];
-	long long unlisted = number_of(changes, "file_count") - count_of(app->changes->files.all);
+	long long unlisted =
+		number_of(changes, "file_count") - count_of(json_object_get(changes, "files"));
+	enum files_author author = app->changes->files.author;
 
 	if (js_str(changes, "warning", NULL))
 		page_say(notes, TONE_WARN, "! %s", js_str(changes, "warning", ""));
+	if (author != FILES_BY_ANYONE)
+		page_say(notes, TONE_ACCENT, "Only %s",
+			 author == FILES_BY_AGENT ? "the agent's" : "yours");
 	if (!app->changes->files.count)
 		page_say(notes, TONE_DIM, "%s",
 			 json_is_object(changes) ? "No changes" : "Looking…");
@@ -132,6 +137,8 @@ static void write_file_notes(const struct app *app, struct page *notes)
 
 	if (js_str(file, "flag", NULL))
 		page_say(notes, TONE_WARN, "! %s", js_str(file, "flag", ""));
+	if (js_is(file, "by", "both"))
+		page_say(notes, TONE_DIM, "changed by you and the agent");
 	if (js_str(file, "mode", NULL) && js_str(file, "old_mode", NULL))
 		page_say(notes, TONE_DIM, "mode %s → %s", js_str(file, "old_mode", ""),
 			 js_str(file, "mode", ""));

@@ -38,13 +38,31 @@ static void add_file(struct files *f, int file)
 	add_row(f, row);
 }
 
-void files_load(struct files *f, json_t *all)
+static bool is_by_user(const json_t *file)
 {
-	json_incref(all);
+	return js_is(file, "by", "user") || js_is(file, "by", "both");
+}
+
+/* What nobody is known to have changed may be the agent's. */
+static bool is_wanted(const struct files *f, const json_t *file)
+{
+	if (f->author == FILES_BY_USER)
+		return is_by_user(file);
+	return f->author == FILES_BY_ANYONE || !js_is(file, "by", "user");
+}
+
+void files_load(struct files *f, const json_t *all)
+{
 	json_decref(f->all);
-	f->all = all;
+	f->all = json_array();
 	f->count = 0;
-	for (int i = 0; i < count_of(all); i++)
+	f->mixed = false;
+	for (int i = 0; i < count_of(all); i++) {
+		f->mixed |= is_by_user(item_at(all, i));
+		if (is_wanted(f, item_at(all, i)))
+			json_array_append(f->all, item_at(all, i));
+	}
+	for (int i = 0; i < count_of(f->all); i++)
 		add_file(f, i);
 }
 
@@ -114,6 +132,16 @@ static void add_status(const json_t *file, bool seen, struct line *out)
 	line_addf(out, seen ? TONE_DIM : tone, "%s ", seen ? "✓" : status);
 }
 
+static void add_author(const json_t *file, struct line *out)
+{
+	if (js_is(file, "by", "user"))
+		line_add(out, TONE_ACCENT, "you");
+	else if (js_is(file, "by", "both"))
+		line_add(out, TONE_WARN, "both");
+	else if (js_is(file, "by", "agent"))
+		line_add(out, TONE_DIM, "agent");
+}
+
 static void add_size(const json_t *file, struct line *out)
 {
 	if (js_bool(file, "binary") || js_bool(file, "large"))
@@ -154,6 +182,14 @@ void files_render(const void *files, int index, int width, struct line *out)
 	add_status(file, seen, out);
 	add_name(file, row, seen ? TONE_DIM : TONE_PLAIN, &name);
 	add_size(file, &size);
+	if (f->mixed && js_str(file, "by", NULL)) {
+		struct line right = { 0 };
+
+		add_author(file, &right);
+		line_add(&right, TONE_PLAIN, size.count ? " " : "");
+		line_join(&right, &size);
+		size = right;
+	}
 
 	int room = width - out->width - size.width - 1;
 

@@ -10,16 +10,20 @@ struct files_row {
 	size_t from, to; /* The part of the path that the row names. */
 };
 
+enum files_author { FILES_BY_ANYONE, FILES_BY_AGENT, FILES_BY_USER, FILES_AUTHORS };
+
 /* Zero is empty. */
 struct files {
-	json_t *all;  /* The `files` of the `changes` topic. */
+	json_t *all; /* Those `files` of the `changes` topic that `author` lets through. */
+	enum files_author author;
+	bool mixed;   /* The user has changed some, so each row says who did. */
 	json_t *seen; /* From path to the version that was marked. */
 	bool tree;
 	struct files_row *rows;
 	size_t count, room;
 };
 
-void files_load(struct files *f, json_t *all); /* Keeps it. */
+void files_load(struct files *f, const json_t *all);
 void files_free(struct files *f);
 
 int files_find(const struct files *f, const json_t *path); /* The file's index, or -1. */

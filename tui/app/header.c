@@ -16,7 +16,7 @@ enum rank {
 	RANK_ALARM,
 };
 enum group { GROUP_SESSION, GROUP_CELLS, GROUP_ALARMS, GROUP_RIGHT };
-enum { PIECES_MAX = 24, NAME_COLS_MAX = 24 };
+enum { PIECES_MAX = 24, NAME_COLS_MAX = 24, REVEALED_COLS_MAX = 30 };
 
 struct piece {
 	struct line text;
@@ -111,6 +111,25 @@ static void add_host_programs(struct pieces *p, const json_t *programs)
 	add_names(p, "on host", names);
 }
 
+static void add_revealed(struct pieces *p, const json_t *masks)
+{
+	const json_t *first = NULL;
+	int count = 0;
+
+	for (int i = 0; i < count_of(masks); i++)
+		if (js_bool(item_at(masks, i), "revealed") && count++ == 0)
+			first = item_at(masks, i);
+	if (!count)
+		return;
+
+	struct line *l = begin_alarm(p, "revealed ");
+
+	line_add_member(l, TONE_ALARM, first, "name");
+	line_clip(l, REVEALED_COLS_MAX);
+	if (count > 1)
+		line_addf(l, TONE_ALARM, " +%d", count - 1);
+}
+
 static void add_alarms(const struct app *app, struct pieces *p)
 {
 	const json_t *egress = app->topics[TOPIC_EGRESS];
@@ -120,6 +139,7 @@ static void add_alarms(const struct app *app, struct pieces *p)
 	add_names(p, "exposed", json_object_get(egress, "exposed"));
 	add_names(p, "weakened", json_object_get(app->topics[TOPIC_ISOLATION], "weakened"));
 	add_host_programs(p, app->topics[TOPIC_HOST]);
+	add_revealed(p, app->topics[TOPIC_MASKS]);
 	if (js_bool(app->topics[TOPIC_CHANGES], "staged"))
 		line_add(begin(p, GROUP_ALARMS, RANK_ROW), TONE_BADGE, " staged ");
 }

@@ -6,13 +6,16 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "tui/app/bar.h"
+#include "tui/app/held.h"
 #include "tui/app/keys.h"
 #include "tui/app/messages.h"
+#include "tui/app/sheets/sheets.h"
 #include "tui/app/unlock.h"
 #include "tui/term/term.h"
 
 /* A request that takes another's place unasked cannot be answered until it could have been read. */
 enum { NO_REQUEST = -1, SETTLE_MS = 800 };
+enum { PLACE_COLS = 12 };
 
 struct pending {
 	int64_t current;  /* Stays in the bar for as long as it is pending. */
@@ -22,6 +25,7 @@ struct pending {
 	int64_t settled_at;
 	json_t *known; /* The requests before the latest change. */
 	bool alerted;
+	bool whole; /* The last frame had all of a held write's change. */
 };
 
 static const struct answer {
@@ -147,6 +151,9 @@ static void add_keys(const struct app *app, const json_t *request, bool brief, s
 			hints[count++] = (struct hint){ a->action, brief ? a->brief : a->label };
 	if (is_yes_or_no(request))
 		hints[0] = (struct hint){ ACTION_ALLOW, "allow" };
+	if (held_is(request) && !app->pending->whole &&
+	    !write_is_shown(app, number_of(request, "id")))
+		hints[0] = (struct hint){ ACTION_INSPECT, brief ? "read" : "read the change" };
 	if (!brief)
 		bar_prefix(app, out);
 	bar_hints(app, hints, INT_MAX, out);
@@ -235,13 +242,28 @@ static void add_place(const struct app *app, struct line *out)
 		bar_hints(app, count > 1 ? next : more, INT_MAX, out);
 }
 
+/* The room is the same whether or not the prefix is down, which adds a hint to the border. */
+static void add_change(struct app *app, const json_t *request, int width, struct request_lines *out)
+{
+	AUTO_LINE struct line text = { 0 };
+	int room = width - PLACE_COLS;
+
+	line_add_member(&text, TONE_PLAIN, request, "subject");
+	app->pending->whole = held_add_brief(request, room, &out->above) &&
+			      text.width <= width / 2 - 4 && !js_str(request, "warning", NULL);
+	line_clip(&out->place, width - out->above.width - 3);
+}
+
 void pending_render(struct app *app, int width, struct request_lines *out)
 {
 	const json_t *request = pending_current(app);
 
 	app->pending->shown = app->pending->current;
-	add_facts(request, &out->above);
 	add_place(app, &out->place);
+	if (held_is(request))
+		add_change(app, request, width, out);
+	else
+		add_facts(request, &out->above);
 	line_add(&out->question, TONE_ASK, " ? ");
 	line_add(&out->question, TONE_PLAIN, " ");
 	add_question(request, width - out->question.width, &out->question);
@@ -288,7 +310,7 @@ static char *outcome_of(const json_t *row, const struct answer *a, const char *l
 	return buf_take(&text);
 }
 
-void pending_answer(struct app *app, const json_t *row, enum action answer, const char *limits)
+void pending_send(struct app *app, const json_t *row, enum action answer, const char *limits)
 {
 	const struct answer *a =
 		answer_to(answer == ACTION_ALLOW && is_yes_or_no(row) ? ACTION_ALLOW_ONCE : answer);
@@ -308,6 +330,21 @@ void pending_answer(struct app *app, const json_t *row, enum action answer, cons
 
 	app->pending->answered = number_of(row, "id");
 	unlock_call(app, a->op, json_incref(args), row, outcome);
+}
+
+static bool allows_write(const json_t *row, enum action answer)
+{
+	return held_is(row) && (answer == ACTION_ALLOW || answer == ACTION_ALLOW_ONCE);
+}
+
+void pending_answer(struct app *app, const json_t *row, enum action answer, const char *limits)
+{
+	if (!allows_write(row, answer))
+		pending_send(app, row, answer, limits);
+	else if (place_of(app, number_of(row, "id")) < 0)
+		messages_fail(app, "That write no longer waits; the agent has to make it again");
+	else
+		write_allow(app, number_of(row, "id"));
 }
 
 static const char *objection(const struct app *app)
@@ -344,6 +381,8 @@ bool pending_act(struct app *app, enum action action, const char *argument)
 		return false;
 	else if (objection(app))
 		messages_fail(app, "%s", objection(app));
+	else if (allows_write(pending_current(app), action) && app->pending->whole && !app->sheet)
+		pending_send(app, pending_current(app), action, argument);
 	else
 		pending_answer(app, pending_current(app), action, argument);
 	return true;

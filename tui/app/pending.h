@@ -32,8 +32,12 @@ void pending_attended(struct app *app);
 /* False unless the action answers the request or moves on to the next. */
 bool pending_act(struct app *app, enum action action, const char *argument);
 
-/* Gives a row of the egress pane one of the answers ACTION_ALLOW to ACTION_DENY_ALWAYS. */
+/*
+ * Gives a row of the egress pane one of the answers ACTION_ALLOW to ACTION_DENY_ALWAYS. A held
+ * write is shown first, except by pending_send, which is for a caller that has shown it.
+ */
 void pending_answer(struct app *app, const json_t *row, enum action answer, const char *limits);
+void pending_send(struct app *app, const json_t *row, enum action answer, const char *limits);
 
 /* Appends a row's subject within `width`, losing the start of a host rather than its domain. */
 void pending_add_subject(struct line *out, enum tone tone, const json_t *row, int width);

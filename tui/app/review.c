@@ -101,7 +101,7 @@ static void confirm(struct app *app, bool applies, bool hunk)
 
 void review_apply_all(struct app *app, UNUSED const char *argument)
 {
-	const json_t *files = app->changes->files.all;
+	const json_t *files = json_object_get(app->topics[TOPIC_CHANGES], "files");
 	int flagged = 0;
 
 	for (int i = 0; i < count_of(files); i++)

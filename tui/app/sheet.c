@@ -167,6 +167,8 @@ static void draw(struct app *app, struct rect frame, bool focused)
 			  &s->heading, false);
 	list_draw(&s->page.list, &app->paint, page_item(&s->page) != NULL,
 		  app->search_shown ? app->search : NULL, page_render, &s->page);
+	if (s->kind->drawn)
+		s->kind->drawn(app, s);
 	list_describe(&s->page.list, &s->summary);
 	paint_title(&app->paint, frame, s->kind->title, &s->summary, focused);
 }

@@ -20,6 +20,8 @@ struct sheet_kind {
 	void (*describe)(struct app *app, struct sheet *s, json_t *item);
 	/* False if the action means nothing here. item may be NULL. May close the sheet. */
 	bool (*act)(struct app *app, struct sheet *s, enum action action, json_t *item);
+	/* The page is on the screen, as s->page.list has it. May still add to the summary. */
+	void (*drawn)(struct app *app, struct sheet *s);
 	void (*notify)(struct app *app, enum topic_id topic);
 	void (*close)(struct sheet *s);
 };

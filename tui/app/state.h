@@ -23,7 +23,9 @@ enum topic_id {
 	TOPIC_HOST,
 	TOPIC_CHANGES,
 	TOPIC_CHECKPOINTS,
-	TOPIC_ACTIVITY, /* Costly to keep up, so watched only while its sheet is open. */
+	TOPIC_MASKS,
+	TOPIC_ACTIVITY, /* From here on, costly to keep up: watched only while a sheet is open. */
+	TOPIC_READS,
 	TOPICS,
 };
 

@@ -1,5 +1,6 @@
 /* Subcommands that answer requests: pending, approve and deny. And the table for all of egress. */
 #include <string.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/units.h"
@@ -7,6 +8,7 @@
 #include "session/client.h"
 #include "tui/cli/egress_grants.h"
 #include "tui/cli/print.h"
+#include "tui/cli/workspace.h"
 
 enum { PASSPHRASE_TRIES = 3 };
 
@@ -28,22 +30,45 @@ static void add_request(struct strv *cells, const json_t *request)
 	strv_add(cells, buf_text(&detail));
 }
 
+static int print_write(const json_t *request, struct err *e)
+{
+	print_line("Request %lld would change %s:", (long long)js_int(request, "id", 0),
+		   js_str(request, "path", ""));
+	return workspace_print_held(request, e);
+}
+
+static int print_requests(const json_t *list, struct err *e)
+{
+	AUTO_STRV struct strv cells = { 0 };
+	const json_t *request;
+	size_t i;
+
+	strv_split(&cells, "ID KIND WAITING REQUEST DETAIL", " ");
+	size_t columns = cells.count;
+	json_array_foreach (list, i, request)
+		add_request(&cells, request);
+	print_table(&cells, columns);
+	json_array_foreach (list, i, request) {
+		if (!js_is(request, "kind", "write"))
+			continue;
+		print_line("%s", "");
+		if (print_write(request, e) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 static int cmd_pending(const struct args *args, struct err *e)
 {
 	AUTO_CLIENT struct client *client = client_open(args_word(args, 0), NULL, e);
 	AUTO_JSON json_t *list = client ? client_get(client, "pending", e) : NULL;
-	AUTO_STRV struct strv cells = { 0 };
 
 	if (!list)
 		return -1;
-	strv_split(&cells, "ID KIND WAITING REQUEST DETAIL", " ");
-	size_t columns = cells.count;
-	for (size_t i = 0; i < json_array_size(list); i++)
-		add_request(&cells, json_array_get(list, i));
 	if (args_has(args, "json"))
 		print_json(list);
 	else if (json_array_size(list))
-		print_table(&cells, columns);
+		return print_requests(list, e);
 	else
 		print_notice("no request is waiting");
 	return 0;
@@ -76,6 +101,20 @@ static int call_unlocking(struct client *client, const char *op, json_t *fields,
 	return status > 0 ? err_hint(e, "the request is unchanged") : status;
 }
 
+/* A person may have the id from the agent alone, so they are shown what it stands for. */
+static int confirm_write(struct client *client, int64_t id, struct err *e)
+{
+	AUTO_JSON json_t *list = client_get(client, "pending", e);
+	const json_t *request;
+	size_t i;
+
+	json_array_foreach (list, i, request)
+		if (js_int(request, "id", -1) == id && js_is(request, "kind", "write"))
+			return print_write(request, e) < 0 ? -1
+							   : print_confirm("Allow this change?", e);
+	return list ? 0 : -1;
+}
+
 static int answer(const struct args *args, const char *op, struct err *e)
 {
 	AUTO_JSON json_t *fields = json_object();
@@ -92,7 +131,12 @@ static int answer(const struct args *args, const char *op, struct err *e)
 		js_set_text(fields, "only", args_value(args, "only"));
 	AUTO_CLIENT struct client *client =
 		client_open(args->words.count > 1 ? args_word(args, 0) : NULL, NULL, e);
-	return client ? call_unlocking(client, op, fields, e) : -1;
+	bool asks = strcmp(op, "approve") == 0 && !args_has(args, "yes") && isatty(STDIN_FILENO) &&
+		    isatty(STDOUT_FILENO);
+
+	if (!client || (asks && confirm_write(client, id, e) < 0))
+		return -1;
+	return call_unlocking(client, op, fields, e);
 }
 
 static int cmd_approve(const struct args *args, struct err *e)
@@ -111,6 +155,7 @@ static const struct flag approve_flags[] = {
 	{ "always", NULL, "In every session of this project" },
 	{ "for", "TIME", "Until TIME has passed" },
 	{ "only", "'[METHOD] [/PATH]'", "For those requests alone" },
+	{ "yes", NULL, "Do not show a held write and ask, as is done on a terminal" },
 	{ 0 },
 };
 static const struct flag deny_flags[] = {

@@ -52,17 +52,24 @@ static void print_item(bool markdown, const char *label, const char *text)
 	print_line("%s", buf_text(&line));
 }
 
-static void add_verdict(struct strv *table, const json_t *row, const char *name)
+/* A member of a cell, with what it was before any weakening. */
+static void add_member(struct buf *text, const json_t *row, const char *cell, const char *key)
 {
-	const json_t *cell = json_object_get(row, name);
-	const char *now = js_str(cell, "verdict", "-"), *via = js_str(cell, "via", NULL);
+	const char *now = js_str(json_object_get(row, cell), key, "-");
 	const char *before =
-		js_str(json_object_get(json_object_get(row, "before"), name), "verdict", now);
-	AUTO_BUF struct buf text = { 0 };
+		js_str(json_object_get(json_object_get(row, "before"), cell), key, now);
 
 	if (strcmp(before, now) != 0)
-		buf_printf(&text, "%s -> ", before);
-	buf_puts(&text, now);
+		buf_printf(text, "%s -> ", before);
+	buf_puts(text, now);
+}
+
+static void add_verdict(struct strv *table, const json_t *row, const char *name)
+{
+	const char *via = js_str(json_object_get(row, name), "via", NULL);
+	AUTO_BUF struct buf text = { 0 };
+
+	add_member(&text, row, name, "verdict");
 	if (via)
 		buf_printf(&text, " (%s)", via);
 	if (strcmp(name, "kernel") == 0 && js_bool(row, "emulated"))
@@ -70,10 +77,19 @@ static void add_verdict(struct strv *table, const json_t *row, const char *name)
 	strv_add(table, buf_text(&text));
 }
 
+static void add_transport(struct strv *table, const json_t *row)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	add_member(&text, row, "filesystem", "transport");
+	strv_add(table, buf_text(&text));
+}
+
 static void print_verdicts(const json_t *rows, bool markdown)
 {
-	static char *const heading[] = { "ROW",       "FILESYSTEM", "NETWORK", "KERNEL",
-					 "PRIVILEGE", "START",      "SAVES",   NULL };
+	static char *const heading[] = { "ROW",    "FILESYSTEM", "NETWORK",
+					 "KERNEL", "PRIVILEGE",  "WORKSPACE",
+					 "START",  "SAVES",      NULL };
 	AUTO_STRV struct strv table = { 0 };
 	json_t *row;
 	size_t i;
@@ -83,6 +99,7 @@ static void print_verdicts(const json_t *rows, bool markdown)
 		strv_add(&table, js_str(row, "row", ""));
 		for (size_t c = 0; c < COUNT(cells); c++)
 			add_verdict(&table, row, cells[c]);
+		add_transport(&table, row);
 		if (js_bool(row, "available"))
 			strv_addf(&table, "%lld ms", (long long)js_int(row, "start_ms", 0));
 		else

@@ -16,10 +16,22 @@ static void print_file(const json_t *file)
 
 	if (added + removed > 0)
 		buf_printf(&notes, "  +%" PRId64 " -%" PRId64, added, removed);
+	if (js_is(file, "by", "user") || js_is(file, "by", "both"))
+		buf_puts(&notes, js_is(file, "by", "user") ? "  (by you)" : "  (by both)");
 	if (flag)
 		buf_printf(&notes, "  ! %s", flag);
 	print_aside("    %s %s%s", js_str(file, "status", "M"), js_str(file, "path", ""),
 		    buf_text(&notes));
+}
+
+static size_t count_users(const json_t *summary)
+{
+	const json_t *files = json_object_get(summary, "files");
+	size_t count = 0;
+
+	for (size_t i = 0; i < json_array_size(files); i++)
+		count += js_is(json_array_get(files, i), "by", "user");
+	return count;
 }
 
 /* A flagged file is listed however many come before it. */
@@ -27,9 +39,11 @@ static void print_files(const json_t *summary)
 {
 	const json_t *files = json_object_get(summary, "files");
 	int64_t count = js_int(summary, "file_count", 0), shown = 0;
+	size_t users = count_users(summary);
+	AUTO_FREE char *own = users ? xasprintf(", %zu of them by you alone", users) : xstrdup("");
 
-	print_aside("  %" PRId64 " file%s %s", count, units_plural(count),
-		    js_bool(summary, "staged") ? "staged" : "changed");
+	print_aside("  %" PRId64 " file%s %s%s", count, units_plural(count),
+		    js_bool(summary, "staged") ? "staged" : "changed", own);
 	for (size_t i = 0; i < json_array_size(files); i++) {
 		if (i < SHOWN_MAX || js_str(json_array_get(files, i), "flag", NULL)) {
 			print_file(json_array_get(files, i));

@@ -54,8 +54,13 @@ static int cmd_diff(const struct args *args, struct err *e)
 	AUTO_JSON json_t *request = json_pack("{si}", "from", 0);
 	__attribute__((cleanup(message_free))) struct message reply;
 	AUTO_STRV struct strv left_out = { 0 };
+	const char *by = args_value(args, "by");
 
 	message_init(&reply);
+	if (by && strcasecmp(by, "agent") != 0 && strcasecmp(by, "user") != 0)
+		return args_misuse(args, e, "--by takes agent or user, not '%s'", by);
+	if (by)
+		js_set_text(request, "by", strcasecmp(by, "user") == 0 ? "user" : "agent");
 	if (args->words.count > first + 2)
 		return args_misuse(args, e, "a diff is between two checkpoints at most");
 	if (workspace_set_number(args, first, request, "from", e) ||
@@ -176,6 +181,10 @@ static int cmd_gc(const struct args *args, struct err *e)
 	return print_collected(results, args_has(args, "json"), e);
 }
 
+static const struct flag diff_flags[] = {
+	{ "by", "agent|user", "Only the agent's edits, or only yours" },
+	{ 0 },
+};
 static const struct flag checkpoint_flags[] = {
 	{ "m", "TEXT", "Its label" },
 	{ "memory", NULL, "Save the running processes too, on a row that can" },
@@ -184,7 +193,8 @@ static const struct flag checkpoint_flags[] = {
 static const struct flag list_flags[] = { { "json", NULL, "Print an array of objects" }, { 0 } };
 static const struct flag rollback_flags[] = {
 	{ "keep-git", NULL, "Leave .git alone, so that no branch moves" },
-	{ "keep-outside", NULL, "Keep files known to have been changed from outside the sandbox" },
+	{ "everything", NULL, "Take back your own edits too" },
+	{ "keep-outside", NULL, "Keep your own edits, as is the default" },
 	{ "yes", NULL, "Do not ask" },
 	{ "dry-run", NULL, "Only show what would change" },
 	{ "json", NULL, "Print the report as an object" },
@@ -206,17 +216,17 @@ static const struct flag gc_flags[] = {
 
 const struct command workspace_commands[] = {
 	{ "diff", "[S] [N [M]]", "Print a patch from checkpoint N (default 0) to M (default now)",
-	  "bellglass diff shop-api 2 > since-2.patch", .most = 3, .run = cmd_diff },
+	  "bellglass diff shop-api 2 > since-2.patch", diff_flags, .most = 3, .run = cmd_diff },
 	{ "checkpoint", "[S]", "Save the workspace as it is, and print the new number",
 	  "bellglass checkpoint -m 'tests pass'", checkpoint_flags, .most = 1,
 	  .run = cmd_checkpoint },
 	{ "checkpoints", "[S]", "List a session's checkpoints", "bellglass checkpoints shop-api",
 	  list_flags, .most = 1, .run = cmd_checkpoints },
-	{ "rollback", "[S] N [-- PATH...]", "Put the workspace back as it was at checkpoint N",
+	{ "rollback", "[S] N [-- PATH...]", "Take back the agent's changes since checkpoint N",
 	  "bellglass rollback shop-api 0 -- src/login.ts", rollback_flags, .least = 1, .most = 2,
 	  .takes_rest = true, .run = workspace_rollback },
 	{ "undo", "[S]", "Take back the last rollback", "bellglass undo shop-api --yes",
-	  rollback_flags + 2, .most = 1, .run = workspace_restore },
+	  rollback_flags + 3, .most = 1, .run = workspace_restore },
 	{ "apply", "[S] [-- PATH...]", "Merge a --staged session's changes into the real workspace",
 	  "bellglass apply shop-api -- src", apply_flags, .most = 1, .takes_rest = true,
 	  .run = workspace_restore },

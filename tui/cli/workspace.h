@@ -12,5 +12,8 @@ int workspace_set_number(const struct args *args, size_t index, json_t *request,
 /* Prints a patch: byte for byte, or on a terminal in colour with the agent's bytes escaped. */
 int workspace_print_patch(int fd, struct err *e);
 
+/* Prints the change of a held write, indented, and escaped wherever it goes. */
+int workspace_print_held(const json_t *request, struct err *e);
+
 int workspace_rollback(const struct args *args, struct err *e);
 int workspace_restore(const struct args *args, struct err *e); /* undo, apply and discard. */

@@ -40,16 +40,17 @@ static void add_escaped(struct buf *out, const char *line, size_t length)
 	text_escape(out, line, length);
 }
 
-static int show(FILE *patch, struct err *e)
+static int show(FILE *patch, const char *margin, struct err *e)
 {
 	const char *plain = getenv("NO_COLOR");
-	bool coloured = !plain || !*plain, in_hunk = false;
+	bool coloured = (!plain || !*plain) && isatty(STDOUT_FILENO), in_hunk = false;
 	AUTO_BUF struct buf out = { 0 };
 	AUTO_FREE char *line = NULL;
 	size_t room = 0;
 
 	for (ssize_t length; (length = getline(&line, &room, patch)) > 0;) {
 		buf_resize(&out, 0);
+		buf_puts(&out, margin);
 		if (coloured)
 			buf_printf(&out, "\033[%sm", colour_of(line, &in_hunk));
 		add_escaped(&out, line, (size_t)length - (line[length - 1] == '\n'));
@@ -60,16 +61,28 @@ static int show(FILE *patch, struct err *e)
 	return ferror(patch) ? err_set(e, errno, "read the patch") : 0;
 }
 
+/* Closes `patch`, which is NULL if it could not be opened. */
+static int show_and_close(FILE *patch, const char *margin, struct err *e)
+{
+	if (!patch)
+		return err_set(e, errno, "read the patch");
+	fflush(stdout);
+	int result = show(patch, margin, e);
+
+	fclose(patch);
+	return result;
+}
+
 int workspace_print_patch(int fd, struct err *e)
 {
 	if (!isatty(STDOUT_FILENO))
 		return copy(fd, e);
-	FILE *patch = fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 3), "r");
+	return show_and_close(fdopen(fcntl(fd, F_DUPFD_CLOEXEC, 3), "r"), "", e);
+}
 
-	if (!patch)
-		return err_set(e, errno, "read the patch");
-	int result = show(patch, e);
+int workspace_print_held(const json_t *request, struct err *e)
+{
+	AUTO_FREE char *diff = js_bytes(json_object_get(request, "diff"));
 
-	fclose(patch);
-	return result;
+	return diff && *diff ? show_and_close(fmemopen(diff, strlen(diff), "r"), "    ", e) : 0;
 }

@@ -6,6 +6,7 @@
 #include "base/paths.h"
 #include "base/units.h"
 #include "session/client.h"
+#include "tui/app/outcome.h"
 #include "tui/cli/print.h"
 #include "tui/cli/workspace.h"
 
@@ -38,43 +39,74 @@ static void print_notes(const json_t *report)
 		print_line("note: %s", json_string_value(json_array_get(notes, i)));
 }
 
+static void print_row(const json_t *row)
+{
+	const char *note = js_str(row, "note", "");
+
+	print_line("  %-8s  %s%s%s", js_str(row, "action", ""), js_str(row, "path", ""),
+		   js_bool(row, "warns") ? "  ! "
+		   : *note               ? "  - "
+					 : "",
+		   note);
+}
+
+/* A row that warns is printed however many come before it. Returns how many were left out. */
+static int64_t print_rows(const json_t *report, size_t most, bool plain_too)
+{
+	AUTO_JSON json_t *rows = outcome_rows(report);
+	int64_t left_out = js_int(report, "file_count", 0) -
+			   (int64_t)json_array_size(json_object_get(report, "files"));
+	const json_t *row;
+	size_t i;
+
+	json_array_foreach (rows, i, row) {
+		if (js_bool(row, "warns") || (i < most && (plain_too || !js_bool(row, "plain"))))
+			print_row(row);
+		else
+			left_out++;
+	}
+	return left_out;
+}
+
+static void print_headline(const struct args *args, const json_t *report, const char *verb)
+{
+	int64_t count = js_int(report, "file_count", 0);
+	AUTO_FREE char *tally = outcome_tally(report);
+
+	print_line("%s %s %" PRId64 " file%s%s%s.", wording_of(args)->doing, verb, count,
+		   units_plural(count), *tally ? "; " : "", tally);
+}
+
+static void print_hint(const struct args *args, const json_t *report)
+{
+	AUTO_FREE char *tally = outcome_tally(report);
+
+	if (*tally && strcmp(args->command->name, "rollback") == 0)
+		print_line("note: --everything takes back your own edits too");
+}
+
 static void print_preview(const struct args *args, const json_t *report)
 {
-	const json_t *files = json_object_get(report, "files");
-	int64_t count = js_int(report, "file_count", 0), shown = 0;
-	bool outside = false;
+	print_headline(args, report, "changes");
+	int64_t more =
+		print_rows(report, args_has(args, "dry-run") ? SIZE_MAX : PREVIEW_FILES, true);
 
-	print_line("%s changes %" PRId64 " file%s.", wording_of(args)->doing, count,
-		   units_plural(count));
-	for (size_t i = 0; i < json_array_size(files); i++) {
-		const json_t *file = json_array_get(files, i);
-		const char *action = js_str(file, "action", "");
-
-		outside |= js_bool(file, "outside");
-		if (i >= PREVIEW_FILES && !js_bool(file, "outside") &&
-		    !js_str(file, "flag", NULL) && !args_has(args, "dry-run"))
-			continue;
-		print_line("  %-7s  %s%s%s%s", action, js_str(file, "path", ""),
-			   js_bool(file, "outside") ? "  (changed from outside the sandbox)" : "",
-			   js_str(file, "flag", NULL) ? "  ! " : "", js_str(file, "flag", ""));
-		shown++;
-	}
-	if (count > shown)
-		print_line("  and %" PRId64 " more", count - shown);
+	if (more > 0)
+		print_line("  and %" PRId64 " more", more);
 	print_notes(report);
-	if (outside && strcmp(args->command->name, "rollback") == 0)
-		print_line("note: --keep-outside keeps the files that were changed from outside");
+	print_hint(args, report);
 }
 
 static void print_outcome(const struct args *args, const struct client *client,
 			  const json_t *report)
 {
-	int64_t count = js_int(report, "file_count", 0);
+	bool unseen = args_has(args, "yes") || js_int(report, "failed", 0);
 
-	if (args_has(args, "yes") || js_int(report, "failed", 0))
+	print_headline(args, report, "changed");
+	if (unseen || outcome_surprises(report))
+		print_rows(report, PREVIEW_FILES, false);
+	if (unseen)
 		print_notes(report);
-	print_line("%s changed %" PRId64 " file%s.", wording_of(args)->doing, count,
-		   units_plural(count));
 	if (json_object_get(report, "saved"))
 		print_line("The state before is checkpoint %" PRId64 ".",
 			   js_int(report, "saved", 0));
@@ -174,9 +206,12 @@ static int run_on(const struct args *args, const char *name, json_t *request, st
 int workspace_rollback(const struct args *args, struct err *e)
 {
 	const char *name = args->words.count > 1 ? args_word(args, 0) : NULL;
-	AUTO_JSON json_t *request = json_pack("{sb sb}", "keep_git", args_has(args, "keep-git"),
+	AUTO_JSON json_t *request = json_pack("{sb sb sb}", "keep_git", args_has(args, "keep-git"),
+					      "everything", args_has(args, "everything"),
 					      "keep_outside", args_has(args, "keep-outside"));
 
+	if (args_has(args, "everything") && args_has(args, "keep-outside"))
+		return args_misuse(args, e, "choose --everything or --keep-outside");
 	if (workspace_set_number(args, name != NULL, request, "id", e))
 		return EXIT_USAGE;
 	return run_on(args, name, request, e);

@@ -1,5 +1,6 @@
 /* Everything that is known about one request or row of the egress pane, with nothing cut short. */
 #include "base/units.h"
+#include "tui/app/held.h"
 #include "tui/app/messages.h"
 #include "tui/app/pending.h"
 #include "tui/app/sheets/sheets.h"
@@ -59,8 +60,8 @@ static bool act(struct app *app, struct sheet *s, enum action action, UNUSED jso
 
 	if (!row || action < ACTION_ROW_ALLOW || action > ACTION_ROW_DENY)
 		return false;
-	pending_answer(app, row, ACTION_ALLOW + (action - ACTION_ROW_ALLOW), NULL);
 	sheet_close(app);
+	pending_answer(app, row, ACTION_ALLOW + (action - ACTION_ROW_ALLOW), NULL);
 	return true;
 }
 
@@ -78,8 +79,12 @@ void inspect_row(struct app *app, int64_t id)
 		.build = build,
 		.act = act,
 	};
+	const json_t *pending = app->topics[TOPIC_PENDING];
 
-	js_set_int(sheet_open(app, &kind)->notes, "id", id);
+	if (held_is(item_at(pending, index_of(pending, id))))
+		write_show(app, id);
+	else
+		js_set_int(sheet_open(app, &kind)->notes, "id", id);
 }
 
 void inspect_request(struct app *app, UNUSED const char *argument)

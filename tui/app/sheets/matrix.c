@@ -2,22 +2,29 @@
 #include "tui/app/sheets/sheets.h"
 #include "tui/app/survey.h"
 
-enum { NAME_COLS = 15, CELL_COLS = 11 };
+enum { NAME_COLS = 15, CELL_COLS = 11, TRANSPORT_COLS = 5 };
 
 static const char *const cells[] = { "filesystem", "network", "kernel", "privilege" };
 
 static void add_verdict(const json_t *cell, struct line *out)
 {
-	bool weak = js_bool(cell, "weak");
+	bool weak = js_bool(cell, "weak"), bare = js_is(cell, "transport", "bare");
 
 	line_addf(out, weak ? TONE_ALARM : TONE_BOLD, "%s%s", weak ? "!" : "",
 		  js_str(cell, "verdict", "unknown"));
+	/* Where the agent has the host's whole filesystem, the workspace is the least of it. */
+	if (js_str(cell, "transport", NULL) && !js_is(cell, "via", "direct")) {
+		line_add(out, TONE_PLAIN, " ");
+		line_addf(out, bare ? TONE_ALARM : TONE_PLAIN, "%s%s", bare ? "!" : "",
+			  js_str(cell, "transport", ""));
+	}
 }
 
 static void start_column(struct line *l, size_t column)
 {
 	line_add(l, TONE_PLAIN, " ");
-	line_fill(l, TONE_PLAIN, ' ', NAME_COLS + (int)column * CELL_COLS);
+	line_fill(l, TONE_PLAIN, ' ',
+		  NAME_COLS + (int)column * CELL_COLS + (column ? TRANSPORT_COLS : 0));
 }
 
 static void write_row(const char *name, json_t *measured, struct page *page)

@@ -5,8 +5,11 @@
 #include "base/units.h"
 #include "tui/app/bar.h"
 #include "tui/app/messages.h"
+#include "tui/app/outcome.h"
 #include "tui/app/rpc.h"
 #include "tui/app/sheets/sheets.h"
+
+enum { ACTION_COLS = 9 };
 
 static const struct sheet_kind picker;
 
@@ -59,12 +62,44 @@ void rollback_list(const struct app *app, struct sheet *s)
 		  units_show_size(number_of(app->topics[TOPIC_CHECKPOINTS], "size")).text);
 }
 
+static void write_row(const json_t *row, struct page *page)
+{
+	bool warns = js_bool(row, "warns");
+	enum tone tone = js_is(row, "action", "delete")   ? TONE_BAD
+			 : js_is(row, "action", "create") ? TONE_GOOD
+			 : warns                          ? TONE_WARN
+							  : TONE_ACCENT;
+	struct line l = { 0 }, note = { 0 };
+
+	line_addf(&l, tone, "%-*s", ACTION_COLS, js_str(row, "action", ""));
+	line_add_member(&l, TONE_PLAIN, row, "path");
+	line_add(&note, TONE_WARN, warns ? "! " : "");
+	line_add_member(&note, warns ? TONE_WARN : TONE_DIM, row, "note");
+	if (warns && l.width + 1 + note.width > page->width) {
+		line_add(&l, TONE_PLAIN, "  ");
+		line_join(&l, &note);
+		page_wrap(page, &l, ACTION_COLS);
+	} else {
+		line_spread(&l, &note, page->width);
+		page_add(page, &l, NULL);
+	}
+}
+
+static void write_rows(const json_t *rows, bool warning, struct page *page)
+{
+	for (int i = 0; i < count_of(rows); i++)
+		if (js_bool(item_at(rows, i), "warns") == warning)
+			write_row(item_at(rows, i), page);
+}
+
 static void write_report(const json_t *report, struct page *page)
 {
-	const json_t *notes = json_object_get(report, "notes"),
-		     *files = json_object_get(report, "files");
-	long long unlisted = number_of(report, "file_count") - count_of(files);
+	const json_t *notes = json_object_get(report, "notes");
+	long long unlisted =
+		number_of(report, "file_count") - count_of(json_object_get(report, "files"));
+	AUTO_JSON json_t *rows = outcome_rows(report);
 
+	write_rows(rows, true, page);
 	for (int i = 0; i < count_of(notes); i++) {
 		struct line l = { 0 };
 
@@ -72,20 +107,7 @@ static void write_report(const json_t *report, struct page *page)
 		line_add_json(&l, TONE_WARN, item_at(notes, i));
 		page_wrap(page, &l, 2);
 	}
-	for (int i = 0; i < count_of(files); i++) {
-		const json_t *file = item_at(files, i);
-		enum tone tone = js_is(file, "action", "delete")   ? TONE_BAD
-				 : js_is(file, "action", "create") ? TONE_GOOD
-								   : TONE_ACCENT;
-		struct line l = { 0 }, right = { 0 };
-
-		line_addf(&l, tone, "%-9s", js_str(file, "action", ""));
-		line_add_member(&l, TONE_PLAIN, file, "path");
-		if (js_bool(file, "outside"))
-			line_add(&right, TONE_WARN, "! changed outside the sandbox");
-		line_spread(&l, &right, page->width);
-		page_add(page, &l, NULL);
-	}
+	write_rows(rows, false, page);
 	if (unlisted > 0)
 		page_say(page, TONE_DIM, "and %lld more", unlisted);
 }
@@ -105,14 +127,22 @@ void rollback_show_report(struct app *app, json_t *report, const char *heading)
 	js_set_text(s->notes, "heading", heading);
 }
 
+static void show_trouble(struct app *app, json_t *report)
+{
+	if (number_of(report, "failed"))
+		rollback_show_report(app, report, "Some files could not be restored");
+	else if (outcome_surprises(report))
+		rollback_show_report(app, report, "Some files need a look");
+}
+
 static void on_rolled_back(struct app *app, UNUSED json_t *args, json_t *report)
 {
 	long long count = number_of(report, "file_count");
+	AUTO_FREE char *tally = outcome_tally(report);
 
-	if (number_of(report, "failed"))
-		rollback_show_report(app, report, "Some files could not be restored");
-	messages_say(app, "Rolled back %lld file%s to checkpoint %lld; %s takes it back", count,
-		     units_plural(count), number_of(report, "id"),
+	show_trouble(app, report);
+	messages_say(app, "Rolled back %lld file%s to checkpoint %lld; %s%s%s takes it back", count,
+		     units_plural(count), number_of(report, "id"), tally, *tally ? "; " : "",
 		     bar_sequence(app, ACTION_UNDO).text);
 }
 
@@ -120,8 +150,7 @@ static void on_undone(struct app *app, UNUSED json_t *args, json_t *report)
 {
 	long long count = number_of(report, "file_count");
 
-	if (number_of(report, "failed"))
-		rollback_show_report(app, report, "Some files could not be restored");
+	show_trouble(app, report);
 	messages_say(app, "Undid the rollback: %lld file%s put back", count, units_plural(count));
 }
 
@@ -132,9 +161,16 @@ void rollback_undo(struct app *app, UNUSED const char *argument)
 
 static json_t *arguments(const struct sheet *s, const json_t *checkpoint, bool dry_run)
 {
-	return json_pack("{sIsbsbsb}", "id", number_of(checkpoint, "id"), "keep_git",
+	return json_pack("{sIsbsbsbsb}", "id", number_of(checkpoint, "id"), "keep_git",
 			 js_bool(s->notes, "keep_git"), "keep_outside",
-			 js_bool(s->notes, "keep_outside"), "dry_run", dry_run);
+			 js_bool(s->notes, "keep_outside"), "everything",
+			 js_bool(s->notes, "everything"), "dry_run", dry_run);
+}
+
+static void roll_back(struct app *app, struct sheet *s)
+{
+	rpc_send(app, "rollback", arguments(s, page_item(&s->page), false), on_rolled_back);
+	sheet_close(app);
 }
 
 static void on_preview(struct app *app, json_t *args, json_t *report)
@@ -146,6 +182,16 @@ static void on_preview(struct app *app, json_t *args, json_t *report)
 	json_object_del(s->notes, "asking");
 	json_object_set(s->notes, "previewed", args);
 	json_object_set(s->notes, "preview", report);
+	if (!json_equal(args, json_object_get(s->notes, "confirmed")))
+		return;
+	/* A yes that came before the preview stands, unless the preview has a surprise in it. */
+	AUTO_JSON json_t *chosen = arguments(s, page_item(&s->page), true);
+
+	json_object_del(s->notes, "confirmed");
+	if (outcome_surprises(report))
+		messages_fail(app, "Not rolled back: read the warnings, and confirm again");
+	else if (json_equal(args, chosen))
+		roll_back(app, s);
 }
 
 /* The preview for the checkpoint and options that are chosen, or NULL while it is being fetched. */
@@ -162,42 +208,58 @@ static const json_t *preview_of(struct app *app, struct sheet *s, const json_t *
 	return matches ? json_object_get(s->notes, "preview") : NULL;
 }
 
+static void write_headline(const json_t *report, long long id, struct page *page)
+{
+	long long count = number_of(report, "file_count");
+	AUTO_FREE char *tally = outcome_tally(report);
+
+	if (count || *tally)
+		page_say(page, TONE_BOLD, "Rolling back to checkpoint %lld changes %lld file%s%s%s",
+			 id, count, units_plural(count), *tally ? "; " : "", tally);
+	else
+		page_say(page, TONE_BOLD, "The files are as they were at checkpoint %lld", id);
+}
+
 static void describe(struct app *app, struct sheet *s, json_t *checkpoint)
 {
 	const json_t *report = preview_of(app, s, checkpoint);
-	long long count = number_of(report, "file_count"), id = number_of(checkpoint, "id");
 
 	if (!report || js_str(report, "error", NULL)) {
 		page_say(&s->detail, report ? TONE_BAD : TONE_DIM, "%s",
 			 js_str(report, "error", "Comparing…"));
 		return;
 	}
-	if (count)
-		page_say(&s->detail, TONE_BOLD,
-			 "Rolling back to checkpoint %lld changes %lld file%s", id, count,
-			 units_plural(count));
-	else
-		page_say(&s->detail, TONE_BOLD, "The files are as they were at checkpoint %lld",
-			 id);
+	write_headline(report, number_of(checkpoint, "id"), &s->detail);
+	if (js_bool(s->notes, "everything"))
+		page_say(&s->detail, TONE_ALARM, "!Taking back everything, your own edits too");
 	if (js_bool(s->notes, "keep_git"))
 		page_say(&s->detail, TONE_ACCENT, "Keeping .git as it is");
-	if (js_bool(s->notes, "keep_outside"))
-		page_say(&s->detail, TONE_ACCENT, "Keeping files changed outside the sandbox");
 	write_report(report, &s->detail);
+}
+
+static bool choose(struct sheet *s, enum action action)
+{
+	if (action == ACTION_KEEP_GIT) {
+		js_set_bool(s->notes, "keep_git", !js_bool(s->notes, "keep_git"));
+	} else if (action == ACTION_EVERYTHING || action == ACTION_KEEP_OUTSIDE) {
+		js_set_bool(s->notes, "everything",
+			    action == ACTION_EVERYTHING && !js_bool(s->notes, "everything"));
+		js_set_bool(s->notes, "keep_outside", action == ACTION_KEEP_OUTSIDE);
+	} else {
+		return false;
+	}
+	return true;
 }
 
 static bool act(struct app *app, struct sheet *s, enum action action, json_t *checkpoint)
 {
-	const char *option = action == ACTION_KEEP_GIT       ? "keep_git"
-			     : action == ACTION_KEEP_OUTSIDE ? "keep_outside"
-							     : NULL;
-
-	if (option)
-		js_set_bool(s->notes, option, !js_bool(s->notes, option));
+	json_object_del(s->notes, "confirmed");
 	if (action != ACTION_CONFIRM || !checkpoint)
-		return option != NULL;
-	rpc_send(app, "rollback", arguments(s, checkpoint, false), on_rolled_back);
-	sheet_close(app);
+		return choose(s, action);
+	if (preview_of(app, s, checkpoint))
+		roll_back(app, s);
+	else
+		json_object_set_new(s->notes, "confirmed", arguments(s, checkpoint, true));
 	return true;
 }
 
@@ -217,8 +279,8 @@ static const struct hint hints[] = {
 	{ ACTION_CLOSE, "cancel" },
 	{ ACTION_DOWN, "older" },
 	{ ACTION_UP, "newer" },
+	{ ACTION_EVERYTHING, "my edits too" },
 	{ ACTION_KEEP_GIT, "keep .git" },
-	{ ACTION_KEEP_OUTSIDE, "keep my edits" },
 	{ 0 },
 };
 

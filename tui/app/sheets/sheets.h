@@ -20,6 +20,10 @@ void inspect_row(struct app *app, int64_t id);
 
 void matrix_show(struct app *app, const char *argument);
 
+void masks_show(struct app *app, const char *argument);
+
+void reads_show(struct app *app, const char *argument);
+
 void rollback_checkpoint(struct app *app, const char *label);
 void rollback_pick(struct app *app, const char *number);
 void rollback_pick_at(struct app *app, int64_t id);
@@ -33,3 +37,8 @@ void switcher_show(struct app *app, const char *name);
 void switcher_next_waiting(struct app *app, const char *argument);
 
 void timeline_show(struct app *app, const char *argument);
+
+/* A held write, by its request's id. write_allow shows it first, and allows it once it was seen. */
+void write_show(struct app *app, int64_t id);
+bool write_is_shown(const struct app *app, int64_t id);
+void write_allow(struct app *app, int64_t id);
