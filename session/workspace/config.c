@@ -4,7 +4,6 @@
 
 #include "base/mem.h"
 #include "base/paths.h"
-#include "session/setup/project.h"
 #include "session/workspace/staged.h"
 
 static int check_glob(const char *glob, struct err *e)
@@ -78,29 +77,6 @@ static json_t *own_paths(const struct session *s)
 	return own;
 }
 
-static void add_host_path(const struct session *s, json_t *array, const char *inside)
-{
-	AUTO_FREE char *path = staged_host_path(s, inside);
-
-	json_array_append_new(array, js_text(path));
-}
-
-/* Only a row with a boundary can tell the agent's new hook from the user's. */
-static void add_quarantine(const struct session *s, json_t *config)
-{
-	json_t *git_dirs = json_array(), *guarded = json_array();
-	AUTO_PROJECT struct project project = { 0 };
-
-	project_find(s->workspace, &project);
-	if (project.top && strcmp(project.top, s->workspace) == 0)
-		add_host_path(s, git_dirs, project.common_dir);
-	for (size_t i = 0; i < s->plan.mount_count; i++)
-		if (s->plan.mounts[i].role == ROLE_HIDDEN && s->plan.mounts[i].kind != MOUNT_RW)
-			add_host_path(s, guarded, s->plan.mounts[i].target);
-	json_object_set_new(config, "git_dirs", git_dirs);
-	json_object_set_new(config, "guarded", guarded);
-}
-
 json_t *workspace_config(struct session *s, const char *store, const char *key, bool running)
 {
 	json_t *config = json_pack("{ss ss sb so so so}", "name", s->name, "key", key, "watch",
@@ -117,7 +93,5 @@ json_t *workspace_config(struct session *s, const char *store, const char *key, 
 	js_set_int(config, "quiet", settings_number(s->settings, "checkpoint.quiet"));
 	js_set_int(config, "keep", settings_number(s->settings, "checkpoint.keep"));
 	js_set_int(config, "store_size", settings_number(s->settings, "checkpoint.max-store"));
-	if (running && backend_contains(s->row))
-		add_quarantine(s, config);
 	return config;
 }

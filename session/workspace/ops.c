@@ -353,6 +353,7 @@ OP(hunks, ask)
 OP(diff, ask)
 OP(base, ask)
 OP(timeline, ask)
+OP(unapplied, ask)
 
 const struct op workspace_ops[] = {
 	{ "checkpoint", op_checkpoint, true },
@@ -367,5 +368,6 @@ const struct op workspace_ops[] = {
 	{ "diff", op_diff, true },
 	{ "base", op_base, false },
 	{ "timeline", op_timeline, true },
+	{ "unapplied", op_unapplied, true },
 	{ 0 },
 };

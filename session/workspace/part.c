@@ -69,25 +69,6 @@ void workspace_sample(struct session *s)
 		evtimer_add(s->files->resample, &later);
 }
 
-static void on_quarantine(struct session *s, json_t *event)
-{
-	const char *path = js_str(event, "path", ""), *kept = js_str(event, "kept", NULL);
-	AUTO_FREE char *where = kept ? xasprintf("; it is now %s/%s", s->path, kept) : xstrdup("");
-
-	json_object_del(event, "event");
-	journal_add(s, "quarantine", json_incref(event));
-	if (js_str(event, "error", NULL))
-		session_notice(
-			s,
-			"%s could make git on your host run something, and cannot be removed "
-			"(%s); look at it before you run git",
-			path, js_str(event, "error", ""));
-	else
-		session_notice(s,
-			       "quarantined %s, which could make git on your host run something%s",
-			       path, where);
-}
-
 static void warn_of_neighbours(struct session *s)
 {
 	AUTO_JSON json_t *records = registry_list(&(struct err){ 0 }),
@@ -126,8 +107,6 @@ static void on_event(void *arg, const char *name, json_t *event)
 		workspace_sample(s);
 	else if (strcmp(name, "quiet") == 0 && s->box)
 		workspace_went_quiet(s);
-	else if (strcmp(name, "quarantine") == 0)
-		on_quarantine(s, event);
 	else if (strcmp(name, "shared") == 0)
 		warn_of_neighbours(s);
 	else if (strcmp(name, "progress") == 0)

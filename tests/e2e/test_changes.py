@@ -1,8 +1,7 @@
-"""What changed in the workspace: the live list, hunks, patches, the timeline and quarantine."""
+"""What changed in the workspace: the live list, hunks, patches and the timeline."""
 
 import os
 
-import pytest
 from harness import wait_until
 
 LINES = "".join(f"line {n}\n" for n in range(40))
@@ -164,62 +163,3 @@ def test_the_preview_says_what_cannot_be_undone(world, serve):
         ("files", "changed f", 0, 1),
         ("checkpoint", "#1 later", 1, 1),
     ]
-
-
-REDIRECTS = {
-    ".git/commondir": "/tmp/elsewhere",
-    ".git/config.worktree": "[core] fsmonitor = run-me",
-    ".git/modules/a/b/config": "[include]\npath = x",
-    ".git/modules/a/hooks/pre-commit": "run-me",
-    ".git/worktrees/w/commondir": "../../../elsewhere",
-    "nested/.git/config": "[core]\nhooksPath = x",
-}
-
-
-def test_new_git_redirects_are_quarantined(each_world):
-    world = each_world
-    world.git_init()
-    session = world.start()
-    for path, content in REDIRECTS.items():
-        session.sh(f"mkdir -p $(dirname {path}); echo '{content}' > {path}")
-        wait_until(lambda path=path: not (world.workspace / path).exists(), f"{path} to go")
-    wait_until(lambda: len(session.journal("quarantine")) == len(REDIRECTS))
-    folder = world.state / "sessions" / session.name
-    kept = {e["path"]: (folder / e["kept"]).read_text() for e in session.journal("quarantine")}
-    assert kept == {path: content + "\n" for path, content in REDIRECTS.items()}
-
-
-def test_a_redirect_made_at_the_last_moment_is_quarantined(world):
-    world.git_init()
-    world.host("rm -r .git/hooks")
-    said = world.sh("ln -s /tmp .git/hooks; echo /tmp > .git/commondir; chmod 100 .git").stderr
-    assert "quarantined .git/commondir" in said and "quarantined .git/hooks" in said
-    world.host("git status")
-
-
-def test_ordinary_git_work_is_not_quarantined(world):
-    world.git_init()
-    world.host("git init -q old; git -C old config core.pager less")
-    world.sh(
-        "set -e; git worktree add -q inner; git clone -q . clone; git init -q new;"
-        "git -C old config user.name me; git -C clone sparse-checkout set x;"
-        "git -C clone -c protocol.file.allow=always submodule add -q $PWD x/sub"
-    )
-    assert world.sessions()[0].journal("quarantine") == []
-    world.host("git -C inner status; git -C clone/x/sub status")
-
-
-@pytest.mark.parametrize("how", ["host", "rollback"])
-def test_a_replaced_config_is_guarded_again(world, how):
-    world.git_init()
-    session = world.start()
-    world.host("git config user.name Other")
-    if how == "rollback":
-        assert session.json("rollback", 0, "--dry-run")["files"] == [
-            {"path": ".git/config", "action": "restore", "outside": True}
-        ]
-        session.run("rollback", 0, "--yes")
-    wait_until(lambda: session.sh("test -w .git/config", status=None).returncode)
-    session.sh("! git config core.pager run-me")
-    assert "run-me" not in world.read(".git/config")
-    wait_until(lambda: any("is read-only" in n["text"] for n in session.journal("notice")))

@@ -31,7 +31,6 @@ void mirror_close(struct mirror *m)
 	mirror_drop(m, mem_take(&m->top));
 	fd_drop(&m->dir);
 	rules_free(&m->rules);
-	strv_free(&m->repositories);
 	free(m->witness);
 }
 

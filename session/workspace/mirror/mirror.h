@@ -16,7 +16,6 @@ struct mirror {
 	const struct store *store; /* Decides what is sealed, also in scans that store nothing. */
 	struct rules rules;
 	struct watcher watcher;
-	struct strv repositories; /* The paths of the .git directories that scans have met. */
 
 	char *witness;   /* The ref that vouches for every node that is not NODE_UNSTORED. */
 	uint64_t effort; /* The reading, in files' worth, that a saved stat cache would spare. */

@@ -8,7 +8,7 @@
 #include "session/workspace/mirror/mirror.h"
 #include "session/workspace/mirror/pool.h"
 
-enum { DIRECTORIES_PER_THREAD = 8, REPOSITORIES_MAX = 1000 };
+enum { DIRECTORIES_PER_THREAD = 8 };
 
 /* A thread changes only the directory that it was given and that directory's children. */
 struct level {
@@ -162,17 +162,7 @@ static int visit(void *arg, UNUSED size_t thread, size_t index, struct err *e)
 	return 0;
 }
 
-static void note_repository(struct mirror *m, const struct node *dir)
-{
-	AUTO_BUF struct buf path = { 0 };
-
-	node_path(dir, &path);
-	if (m->repositories.count < REPOSITORIES_MAX && !strv_has(&m->repositories, path.data))
-		strv_add(&m->repositories, path.data);
-}
-
-static void gather(struct mirror *m, const struct node *dir, struct nodes *dirs,
-		   struct nodes *files)
+static void gather(const struct node *dir, struct nodes *dirs, struct nodes *files)
 {
 	for (size_t i = 0; i < dir->count; i++) {
 		struct node *child = dir->children[i];
@@ -183,8 +173,6 @@ static void gather(struct mirror *m, const struct node *dir, struct nodes *dirs,
 		    !(child->flags & (NODE_READ | NODE_SWEEP | NODE_BELOW)))
 			continue;
 		nodes_add(dirs, child);
-		if (child->flags & NODE_SWEEP && strcmp(child->name, ".git") == 0)
-			note_repository(m, child);
 	}
 }
 
@@ -220,7 +208,7 @@ int mirror_walk(struct mirror *m, struct nodes *to_read, struct err *e)
 
 		result = pool_run(&job, e);
 		for (size_t i = 0; i < l.dirs.count; i++)
-			gather(m, l.dirs.items[i], &next, to_read);
+			gather(l.dirs.items[i], &next, to_read);
 		free(l.dirs.items);
 		l.dirs = next;
 		if (m->progress)

@@ -49,13 +49,13 @@ void watcher_close(struct watcher *w)
 	w->room = 0;
 }
 
-int watcher_fd(const struct watcher *w, int fd, uint32_t events)
+static int add_watch(const struct watcher *w, int fd)
 {
 	char path[32];
 
 	/* By its descriptor, because its name could be swapped for a link. */
 	snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-	return inotify_add_watch(w->fd, path, events | IN_ONLYDIR | IN_MASK_ADD);
+	return inotify_add_watch(w->fd, path, EVENTS | IN_ONLYDIR);
 }
 
 static struct node *directory_of(const struct watcher *w, int watch)
@@ -93,7 +93,7 @@ void watcher_add(struct watcher *w, struct node *dir, int fd)
 	if (w->fd < 0)
 		return;
 	pthread_mutex_lock(&w->lock);
-	int watch = watcher_fd(w, fd, EVENTS);
+	int watch = add_watch(w, fd);
 
 	if (watch > 0)
 		claim(w, dir, watch);
@@ -134,8 +134,6 @@ static bool note(struct watcher *w, struct node *top, const struct inotify_event
 {
 	struct node *dir = directory_of(w, event->wd);
 
-	if (w->overhear)
-		w->overhear(w->arg, event);
 	if (event->mask & IN_Q_OVERFLOW)
 		node_mark(top, NODE_SWEEP);
 	else if (!dir)

@@ -13,18 +13,11 @@ struct watcher {
 	pthread_mutex_t lock;
 	struct node **dirs; /* By watch descriptor. */
 	size_t room;
-
-	/* Also gets every event, for whoever else has put watches on fd. May be NULL. */
-	void (*overhear)(void *arg, const struct inotify_event *event);
-	void *arg;
 };
 
 /* Without `wanted`, or where inotify will not do, it is blind. */
 void watcher_open(struct watcher *w, int top, bool wanted);
 void watcher_close(struct watcher *w);
-
-/* Adds events to an open directory's watch. Returns the watch descriptor, or -1 and errno. */
-int watcher_fd(const struct watcher *w, int fd, uint32_t events);
 
 /* These two may be called from many threads. */
 void watcher_add(struct watcher *w, struct node *dir, int fd);

@@ -54,7 +54,6 @@ void engine_close(struct engine *g)
 {
 	if (!g)
 		return;
-	quarantine_free(g->quarantine);
 	mirror_close(&g->mirror);
 	history_free(&g->history);
 	store_close(g->store);
@@ -109,11 +108,7 @@ int engine_open_mirror(struct engine *g, struct err *e)
 
 int engine_update(struct engine *g, struct err *e)
 {
-	if (engine_open_mirror(g, e) < 0 || mirror_update(&g->mirror, e) < 0)
-		return -1;
-	if (g->quarantine)
-		quarantine_check(g->quarantine, false);
-	return 0;
+	return engine_open_mirror(g, e) < 0 ? -1 : mirror_update(&g->mirror, e);
 }
 
 int engine_gather(struct engine *g, struct err *e)
@@ -254,19 +249,6 @@ static json_t *job_checkpoint(struct engine *g, const json_t *args, struct err *
 	return json_pack("{sO}", "id", json_object_get(record, "id"));
 }
 
-static void start_quarantine(struct engine *g)
-{
-	struct quarantine_plan plan = {
-		.workspace = g->root, .vault = g->session, .emit = g->emit, .arg = g->arg
-	};
-
-	if (!json_object_get(g->config, "git_dirs"))
-		return;
-	js_to_strv(json_object_get(g->config, "git_dirs"), &plan.git_dirs);
-	js_to_strv(json_object_get(g->config, "guarded"), &plan.guarded);
-	g->quarantine = quarantine_new(&plan, &g->mirror);
-}
-
 /* Cheaper than reading every session's record, which the supervisor does only if this says so. */
 static bool is_store_shared(const struct engine *g)
 {
@@ -297,10 +279,7 @@ static json_t *job_open(struct engine *g, const json_t *args, struct err *e)
 		return json_object();
 	if (taken && !g->staged && is_store_shared(g))
 		g->emit(g->arg, json_pack("{ss}", "event", "shared"));
-	if (engine_refresh(g, e) < 0)
-		return NULL;
-	start_quarantine(g);
-	return json_object();
+	return engine_refresh(g, e) < 0 ? NULL : json_object();
 }
 
 static const struct {
@@ -323,6 +302,7 @@ static const struct {
 	{ "stage", job_stage },
 	{ "apply", job_apply },
 	{ "discard", job_discard },
+	{ "unapplied", job_unapplied },
 };
 
 json_t *engine_run(struct engine *g, const json_t *args, struct err *e)

@@ -3,16 +3,15 @@
  * supervisor runs it in the worker process. It knows nothing of the sandbox.
  *
  * The config is {name, root, real, store, key, session, skip, cover, own, max_size, keep,
- * store_size, watch, git_dirs, guarded}. `root` is the tree that is checkpointed; with `real`, it
- * is a staged copy of that one. With `git_dirs`, new redirects are quarantined.
+ * store_size, watch}. `root` is the tree that is checkpointed; with `real`, it
+ * is a staged copy of that one.
  */
 #pragma once
 
 #include "session/workspace/review/view.h"
 #include "session/workspace/store/history.h"
-#include "session/workspace/worker/quarantine.h"
 
-/* Takes {event, ...}: notice, shared, checkpoint, checkpoints, changes, quarantine. */
+/* Takes {event, ...}: notice, shared, checkpoint, checkpoints, changes. */
 typedef void engine_emit_fn(void *arg, json_t *event);
 
 struct engine {
@@ -26,7 +25,6 @@ struct engine {
 	struct history history;
 	struct mirror mirror; /* Opened by the first job that needs it. */
 	struct view view;
-	struct quarantine *quarantine;
 	char *root;
 	bool staged;
 	char *intent; /* The file in the store that says what a rollback of root is doing. */
@@ -58,7 +56,7 @@ bool engine_has_news(struct engine *g);
 typedef json_t *job_fn(struct engine *g, const json_t *args, struct err *e);
 job_fn job_changes, job_hunks, job_diff, job_base, job_timeline, job_finish;
 job_fn job_rollback, job_undo, job_revert;
-job_fn job_stage, job_apply, job_discard;
+job_fn job_stage, job_apply, job_discard, job_unapplied;
 
 PRINTF(2, 3) void engine_notice(struct engine *g, const char *fmt, ...);
 void engine_announce(struct engine *g); /* Emits the list of checkpoints. */

@@ -232,8 +232,6 @@ json_t *job_finish(struct engine *g, UNUSED const json_t *args, struct err *e)
 
 	if (engine_update(g, e) < 0)
 		return NULL;
-	if (g->quarantine)
-		quarantine_check(g->quarantine, true);
 	AUTO_JSON json_t *changes = list_changes(g, range, ASKED_PATIENCE_MS, e);
 	AUTO_JSON json_t *uncovered = changes ? uncovered_changed(&g->view, first, e) : NULL;
 	json_t *item, *left_out = uncovered ? json_array() : NULL;

@@ -10,7 +10,6 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "base/paths.h"
 #include "session/workspace/restore/apply.h"
 #include "session/workspace/restore/branches.h"
 #include "session/workspace/restore/report.h"
@@ -131,16 +130,11 @@ static int write_intent(const struct rollback *r, struct err *e)
 static bool came_from_outside(const struct rollback *r, const struct step *step)
 {
 	const json_t *idle = json_object_get(r->args, "idle");
-	const json_t *guarded = json_object_get(r->engine->config, "guarded");
 	int64_t changed = node_of(step->have)->stamp.changed;
-	AUTO_FREE char *path = xasprintf("%s/%s", r->engine->root, step->path);
 
 	for (size_t i = 0; i < json_array_size(idle); i++)
 		if (changed > json_integer_value(json_array_get(json_array_get(idle, i), 0)) &&
 		    changed < json_integer_value(json_array_get(json_array_get(idle, i), 1)))
-			return true;
-	for (size_t i = 0; i < json_array_size(guarded) && !engine_undoable(r->engine); i++)
-		if (paths_within(path, json_string_value(json_array_get(guarded, i))))
 			return true;
 	return false;
 }

@@ -9,6 +9,7 @@
 #include "session/workspace/restore/copy.h"
 #include "session/workspace/restore/merge.h"
 #include "session/workspace/review/caution.h"
+#include "session/workspace/review/changes.h"
 #include "session/workspace/review/delta.h"
 #include "session/workspace/worker/engine.h"
 
@@ -97,17 +98,43 @@ static int check_paths(const struct merge *m, struct err *e)
 	return 0;
 }
 
+/* A repository that cannot be read is taken to have some. */
+static bool has_commits(const struct view *v, const struct entry *base, const struct entry *staged)
+{
+	static const char *const places[] = { ".git/refs/heads", ".git/refs/stash",
+					      ".git/packed-refs", ".git/reftable", ".git/HEAD" };
+	struct held then, now;
+	struct err e = { 0 };
+
+	for (size_t i = 0; i < COUNT(places); i++)
+		if (view_find(v, base, places[i], &then, &e) < 0 ||
+		    view_find(v, staged, places[i], &now, &e) < 0 ||
+		    !entry_same(&then.copy, &now.copy))
+			return true;
+	return false;
+}
+
 static void note_commits(const struct engine *g, struct merge *m)
 {
 	AUTO_FREE char *text =
 		xasprintf("commits are not applied; to have them: git fetch %s", g->root);
-	struct held base, staged;
-	struct err e = { 0 };
 
-	if (!m->paths.count && view_find(m->view, &m->base, ".git/refs/heads", &base, &e) == 0 &&
-	    view_find(m->view, &m->staged, ".git/refs/heads", &staged, &e) == 0 &&
-	    !entry_same(&base.copy, &staged.copy))
+	if (!m->paths.count && has_commits(m->view, &m->base, &m->staged))
 		json_array_append_new(m->notes, js_text(text));
+}
+
+json_t *job_unapplied(struct engine *g, UNUSED const json_t *args, struct err *e)
+{
+	const json_t *first = g->staged ? engine_staged_base(g) : NULL;
+	struct entry base = history_root(first);
+	int64_t count = 0;
+
+	if (first &&
+	    (engine_update(g, e) < 0 ||
+	     changes_count(&g->view, &base, &g->mirror.top->entry, NULL, 0, &count, e) < 0))
+		return NULL;
+	return json_pack("{sI sb}", "files", (json_int_t)count, "commits",
+			 first && has_commits(&g->view, &base, &g->mirror.top->entry));
 }
 
 static int plan_merge(struct engine *g, struct engine *real, const json_t *args, struct merge *m,

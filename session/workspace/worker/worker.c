@@ -124,8 +124,6 @@ static void take_events(struct worker *w)
 
 	if (watcher_drain(&g->mirror.watcher, g->mirror.top))
 		want_refresh(w, SETTLE_MS);
-	if (g->quarantine)
-		quarantine_check(g->quarantine, false);
 }
 
 static void keep_time(struct worker *w)
@@ -169,7 +167,6 @@ static int enter_jail(const json_t *config, struct err *e)
 		if (path)
 			strv_add(&write, path);
 	}
-	js_to_strv(json_object_get(config, "git_dirs"), &write);
 	jail_forget_environment();
 	return jail_enter(&(struct jail){ .grants = JAIL_THREADS | JAIL_KEEP_USER,
 					  .write = (const char *const *)write.items },
