@@ -29,6 +29,7 @@ void offers_close(struct egress *g)
 		json_decref(o->entry);
 		strv_free(&o->variables);
 		strv_free(&o->hosts);
+		strv_free(&o->also);
 		free(o->name);
 		free(o->placeholder);
 		free(o->header);
@@ -75,7 +76,7 @@ bool offer_covers(const struct offer *o, const struct target *t)
 	struct rule rule;
 	struct err e;
 
-	for (size_t i = 0; !o->revealed && i < o->hosts.count; i++)
+	for (size_t i = 0; !o->revealed && !o->ambiguous && i < o->hosts.count; i++)
 		if (rule_parse(o->hosts.items[i], &rule, &e) == 0 &&
 		    rule_names_host(&rule, t, false) &&
 		    (rule.port == RULE_WEB_PORTS || rule_covers_port(&rule, t->port)) &&
@@ -144,6 +145,7 @@ static void tell_gate(const struct offer *o)
 {
 	json_t *body = json_pack("{ssss}", "name", o->name, "placeholder", o->placeholder);
 
+	json_object_set_new(body, "also", js_texts(o->also.items));
 	js_set_text(body, "header", offer_header(o));
 	js_set_bool(body, "query", o->in_query);
 	js_set_bool(body, "body", o->in_body);
@@ -154,12 +156,17 @@ static void tell_gate(const struct offer *o)
 	gate_send(o->g->gate, "secret", body);
 }
 
+void offer_update(const struct offer *o)
+{
+	if (o->g->gate)
+		tell_gate(o);
+}
+
 void offer_set_value(struct offer *o, struct secret *value)
 {
 	secret_free(o->value);
 	o->value = value;
-	if (o->g->gate)
-		tell_gate(o);
+	offer_update(o);
 }
 
 void offers_introduce(struct egress *g)

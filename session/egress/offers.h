@@ -12,12 +12,15 @@ struct offer {
 	struct egress *g;
 	char *name, *placeholder;
 	char *header;          /* NULL for the usual one. */
+	struct strv also;      /* Further placeholders, from the workspace's files. */
 	struct strv variables; /* Each gets the placeholder. */
 	struct strv hosts;     /* Rules, as rule_show gives them. */
 	json_t *entry;         /* From the vault, or NULL for a variable of the caller's. */
 	struct login *login;   /* If it is one of a login's tokens. */
 	bool in_query, in_body;
-	bool revealed; /* The sandbox has the value itself. */
+	bool revealed;  /* The sandbox has the value itself. */
+	bool found;     /* In a file of the workspace: see found.h. It has no variables. */
+	bool ambiguous; /* Its placeholder stands for another value too, so it is not swapped. */
 
 	struct secret *value;   /* NULL while it is locked, or its command has yet to run. */
 	struct secret *command; /* Of a command-valued entry. */
@@ -27,6 +30,7 @@ struct offer {
 
 struct offers {
 	struct offer *first;
+	size_t found;    /* How many placeholders of files were offered. */
 	json_t *aliases; /* For each port of OFFERS_HOST, the {host, port} that it stands for. */
 };
 
@@ -58,6 +62,9 @@ int offer_grant(const struct offer *o, const char *origin, struct err *e);
 
 /* Takes a new value. The gate learns the present placeholder too. */
 void offer_set_value(struct offer *o, struct secret *value);
+
+/* Tells the gate of a change to its placeholders. */
+void offer_update(const struct offer *o);
 
 /* Tells a new gate process the placeholders, and the values that the last one had. */
 void offers_introduce(struct egress *g);

@@ -81,10 +81,8 @@ void verdicts_refuse(struct question *q, const char *why)
 	release(q);
 }
 
-static void add_flag(struct buf *out, const struct question *q)
+static void add_flag(struct buf *out, const struct question *q, const struct offer *o)
 {
-	const struct query *asked = &q->attempt.query;
-	const struct offer *o = asked->subject ? offers_find(q->g, asked->subject) : NULL;
 	struct target t = q->item->query.target;
 	struct rule rule;
 
@@ -108,11 +106,18 @@ static void add_flag(struct buf *out, const struct question *q)
 
 static void refuse_with_flag(struct question *q, const char *why)
 {
+	const char *secret = q->attempt.query.subject;
+	const struct offer *o = secret ? offers_find(q->g, secret) : NULL;
 	AUTO_BUF struct buf text = { 0 };
 
 	buf_printf(&text, "%s; ", why);
-	add_flag(&text, q);
-	buf_puts(&text, " would allow it");
+	if (o && o->found) {
+		buf_puts(&text,
+			 "a secret from a file needs your answer, as with --unanswered hold");
+	} else {
+		add_flag(&text, q, o);
+		buf_puts(&text, " would allow it");
+	}
 	verdicts_refuse(q, text.data);
 }
 

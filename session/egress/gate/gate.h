@@ -47,11 +47,12 @@
  *            every later process. From then on a denied TLS client gets a 403 with the reason
  *            rather than a bare alert.
  *   hold     {id}   That question waits for the user. From now on, a client that hangs up is
- * missed. secret   {name, placeholder, header?, query?, body?, sigv4?, sealed?}   Adds or replaces
- * one. `header` defaults to Authorization. `query` and `body` opt in to those places. `sigv4` marks
- * an AWS secret key: what was signed with the placeholder is signed again. `sealed` is from
- * gate_seal. A placeholder as long as its value keeps Content-Length. close    {connection}   Ends
- * a live connection, as when its grant is revoked.
+ * missed. secret   {name, placeholder, also?, header?, query?, body?, sigv4?, sealed?}   Adds or
+ * replaces one. `also` lists further placeholders for it. `header` defaults to Authorization.
+ * `query` and `body` opt in to those places. `sigv4` marks an AWS secret key: what was signed with
+ * the placeholder is signed again. `sealed` is from gate_seal. A placeholder as long as its value
+ * keeps Content-Length. close    {connection}   Ends a live connection, as when its grant is
+ * revoked.
  */
 #pragma once
 

@@ -47,6 +47,8 @@ void keyring_put(struct keyring *k, const struct identity *id, const json_t *com
 	free(c->placeholder);
 	free(c->header);
 	c->placeholder = js_bytes(json_object_get(command, "placeholder"));
+	strv_free(&c->also);
+	js_to_strv(json_object_get(command, "also"), &c->also);
 	c->header = xstrdup(js_str(command, "header", "Authorization"));
 	c->in_query = js_bool(command, "query");
 	c->in_body = js_bool(command, "body");
@@ -63,6 +65,7 @@ void keyring_free(struct keyring *k)
 		free(c->name);
 		free(c->placeholder);
 		free(c->header);
+		strv_free(&c->also);
 		sodium_free(c->value);
 		echoes_free(&c->echoes);
 		echoes_free(&c->retired);

@@ -6,6 +6,7 @@
 
 struct credential {
 	char *name, *placeholder, *header;
+	struct strv also; /* Further placeholders for the same value. */
 	bool in_query, in_body, sigv4;
 	char *value; /* In sodium memory, or NULL while it is not approved. */
 	size_t size;

@@ -6,6 +6,7 @@
 
 #include "base/base64.h"
 #include "base/text.h"
+#include "secrets/placeholder.h"
 #include "session/egress/gate/percent.h"
 #include "session/egress/gate/sigv4.h"
 #include "session/egress/gate/wire.h"
@@ -123,7 +124,17 @@ bool swap_needs_body(const struct head *h, const struct credential *c)
 	       !head_get(h, "Content-Encoding");
 }
 
-bool swap_finds(const struct swap *s, const struct credential *c)
+/* The credential as if it had only its placeholder of that number. False past the last. */
+static bool with_placeholder(const struct credential *c, size_t number, struct credential *out)
+{
+	if (number > c->also.count)
+		return false;
+	*out = *c;
+	out->placeholder = number ? c->also.items[number - 1] : c->placeholder;
+	return true;
+}
+
+static bool finds(const struct swap *s, const struct credential *c)
 {
 	struct place p;
 
@@ -136,7 +147,17 @@ bool swap_finds(const struct swap *s, const struct credential *c)
 	       find_in_body(s, c, &p.size) >= 0;
 }
 
-bool swap_glimpses(const struct head *h, const struct credential *c)
+bool swap_finds(const struct swap *s, const struct credential *c)
+{
+	struct credential one;
+
+	for (size_t n = 0; with_placeholder(c, n, &one); n++)
+		if (finds(s, &one))
+			return true;
+	return false;
+}
+
+static bool glimpses(const struct head *h, const struct credential *c)
 {
 	for (size_t i = 0; i < h->count; i++) {
 		AUTO_BUF struct buf pair = { 0 };
@@ -146,6 +167,17 @@ bool swap_glimpses(const struct head *h, const struct credential *c)
 			return true;
 	}
 	return strstr(h->target, c->placeholder);
+}
+
+/* A short placeholder would be seen by chance. */
+bool swap_glimpses(const struct head *h, const struct credential *c)
+{
+	struct credential one;
+
+	for (size_t n = 0; with_placeholder(c, n, &one); n++)
+		if (strlen(one.placeholder) >= PLACEHOLDER_MIN && glimpses(h, &one))
+			return true;
+	return false;
 }
 
 static void swap_field(struct swap *s, struct field *f, const struct credential *c)
@@ -225,22 +257,26 @@ int swap_apply(struct swap *s, const struct keyring *keys, const struct strv *na
 {
 	const struct credential *signer = NULL;
 	enum sigv4_style style = SIGV4_NO;
+	struct credential one;
 
 	for (size_t i = 0; i < names->count; i++) {
 		const struct credential *c = keyring_find(keys, names->items[i]);
 
 		if (!c || !c->value)
 			return err_set(e, 0, "the secret %s is not unlocked", names->items[i]);
-		if (c->sigv4) {
-			signer = c;
-			style = sigv4_signed_with(s->head, s->body, c->placeholder);
-		}
+		if (!c->sigv4)
+			continue;
+		signer = c;
+		style = SIGV4_NO;
+		for (size_t n = 0; style == SIGV4_NO && with_placeholder(c, n, &one); n++)
+			style = sigv4_signed_with(s->head, s->body, one.placeholder);
 	}
 	for (size_t i = 0; i < names->count; i++) {
 		const struct credential *c = keyring_find(keys, names->items[i]);
 
-		if (!c->sigv4 && swap_one(s, c, e) < 0)
-			return -1;
+		for (size_t n = 0; !c->sigv4 && with_placeholder(c, n, &one); n++)
+			if (swap_one(s, &one, e) < 0)
+				return -1;
 	}
 	return signer ? sigv4_sign(s->head, s->body, style, signer->value, e) : 0;
 }
