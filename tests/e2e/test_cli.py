@@ -119,6 +119,40 @@ def test_sessions_are_named_listed_and_removed(world):
     assert world.json("ls") == []
 
 
+def test_rm_keeps_staged_work_that_was_not_applied_until_it_gets_a_yes(world):
+    world.git_init()
+    scripts = {
+        "edited": "echo work >new",
+        "committed": "git commit -qm work --allow-empty",
+        "applied": "echo work >other",
+        "idle": "true",
+    }
+    for name, script in scripts.items():
+        world.sh(script, "--staged", "--name", name)
+    world.sh("echo work >direct", "--name", "direct")
+    world.run("apply", "applied", "--yes")
+    said = world.run("rm", "--ended", status=1).stderr
+    assert "changes to 1 file" in said and "bellglass rm --yes edited committed" in said
+    world.run("rm", "edited", status=1)
+    world.run("gc", "--keep", "1ms", "--max-size", "1")
+    assert "+work" in world.run("diff", "edited").stdout
+    for answer, status, left in ("n", 1, 2), ("y", 0, 1):
+        terminal = world.tui("rm", "edited")
+        terminal.wait("lose that work? [y/N]")
+        terminal.type(answer + "\r")
+        terminal.wait(f"[exit {status}]")
+        assert len(world.json("ls")) == left
+    world.run("rm", "--ended", "--yes")
+    assert world.json("ls") == []
+
+
+def test_rm_keeps_staged_work_that_it_cannot_look_at(world):
+    world.sh("echo work >new", "--staged")
+    world.write(world.state / "sessions/project/workspace.json", "damaged")
+    assert "may have staged work" in world.run("rm", status=1).stderr
+    world.run("rm", "--yes")
+
+
 def test_sessions_that_start_together_get_different_names(world):
     clients = [world.spawn([world.program, "--detach", "true"]) for _ in range(6)]
     assert len({client.communicate(timeout=60)[0] for client in clients} - {""}) == 6

@@ -13,9 +13,9 @@
 #include "session/client.h"
 #include "session/journal.h"
 #include "session/registry.h"
-#include "session/workspace/workspace.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
+#include "tui/cli/remove.h"
 
 static void add_row(struct strv *cells, const json_t *record)
 {
@@ -49,6 +49,7 @@ static int cmd_ls(const struct args *args, struct err *e)
 	size_t columns = cells.count;
 	json_array_foreach (list, i, record) {
 		json_object_del(record, "options");
+		json_object_del(record, "identity");
 		if (js_is(record, "state", "ended")) {
 			json_object_del(record, "socket");
 			json_object_del(record, "pid");
@@ -92,40 +93,6 @@ static int cmd_wait(const struct args *args, struct err *e)
 	else if (json_object_get(ended, "error"))
 		err_set(e, 0, "%s", js_str(ended, "error", ""));
 	return (int)js_int(ended, "status", EXIT_BELLGLASS);
-}
-
-static int remove_session(const json_t *record, struct err *e)
-{
-	const char *name = js_str(record, "name", "");
-	AUTO_FD int lock = registry_lock(name, e);
-
-	return lock < 0 || workspace_forget(record, e) < 0 ? -1 : registry_remove(name, e);
-}
-
-static int remove_ended(struct err *e)
-{
-	AUTO_JSON json_t *list = registry_list(e);
-	const json_t *record;
-	size_t i;
-
-	json_array_foreach (list, i, record)
-		if (js_is(record, "state", "ended") && remove_session(record, e) < 0)
-			return -1;
-	return list ? 0 : -1;
-}
-
-static int cmd_rm(const struct args *args, struct err *e)
-{
-	if (args_has(args, "ended"))
-		return args->words.count > 0 ? args_misuse(args, e, "--ended takes no names")
-					     : remove_ended(e);
-	for (size_t i = 0; i == 0 || i < args->words.count; i++) {
-		AUTO_JSON json_t *record = registry_find(args_word(args, i), e);
-
-		if (!record || remove_session(record, e) < 0)
-			return -1;
-	}
-	return 0;
 }
 
 struct log_reader {
@@ -214,8 +181,11 @@ static int cmd_log(const struct args *args, struct err *e)
 }
 
 static const struct flag ls_flags[] = { { "json", NULL, "Print an array of objects" }, { 0 } };
-static const struct flag rm_flags[] = { { "ended", NULL, "Remove every session that has ended" },
-					{ 0 } };
+static const struct flag rm_flags[] = {
+	{ "ended", NULL, "Remove every session that has ended" },
+	{ "yes", NULL, "Do not ask before dropping staged work that was not applied" },
+	{ 0 },
+};
 static const struct flag log_flags[] = {
 	{ "json", NULL, "Print JSON Lines" },
 	{ "follow", NULL, "Go on printing until the session ends" },
@@ -228,7 +198,7 @@ const struct command session_commands[] = {
 	{ "wait", "[S]", "Wait for a session to end, and exit with its command's status",
 	  "bellglass wait shop-api", .most = 1, .run = cmd_wait },
 	{ "rm", "[S...]", "Forget an ended session, with its journal, checkpoints and staged copy",
-	  "bellglass rm shop-api", rm_flags, .most = SIZE_MAX, .run = cmd_rm },
+	  "bellglass rm shop-api", rm_flags, .most = SIZE_MAX, .run = remove_run },
 	{ "log", "[S]", "Print a session's journal", "bellglass log shop-api --json", log_flags,
 	  .most = 1, .run = cmd_log },
 	{ 0 },
