@@ -13,7 +13,9 @@
 #include "tui/app/diff.h"
 #include "tui/app/field.h"
 #include "tui/app/files.h"
+#include "tui/app/held.h"
 #include "tui/app/layout.h"
+#include "tui/app/outcome.h"
 
 /* Compares and frees. Changed words stand in brackets, and trailing spaces do not count. */
 static void assert_line(struct line *l, const char *expected)
@@ -184,6 +186,64 @@ static void a_field_edits_by_character_and_caps_a_paste(UNUSED void **state)
 	buf_free(&f.text);
 }
 
+static bool brief_is_whole(const char *diff, int width)
+{
+	AUTO_JSON json_t *request = json_pack("{so}", "diff", js_text(diff));
+	AUTO_LINE struct line l = { 0 };
+	bool whole = held_add_brief(request, width, &l);
+
+	assert_in_range(l.width, 0, width);
+	return whole;
+}
+
+static void a_held_write_counts_as_shown_only_if_all_of_it_fits(UNUSED void **state)
+{
+	AUTO_JSON json_t *request =
+		json_pack("{ss}", "diff",
+			  "--- a/h\n+++ b/h\nnew mode 755\n@@ -1 +1 @@\n same\n--- x\n+++\ty");
+	struct line l = { 0 };
+
+	assert_true(held_add_brief(request, 40, &l));
+	assert_line(&l, "new mode 755 │ --- x │ +++\\ty");
+	assert_true(brief_is_whole("@@\n+123456789\n", 10));
+	assert_false(brief_is_whole("@@\n+1234567890\n", 10));
+	assert_false(brief_is_whole("@@\n+123456789\n+\n", 10));
+	assert_false(brief_is_whole("", 10));
+	assert_false(brief_is_whole(NULL, 10));
+}
+
+static void a_held_write_loses_nothing_of_a_huge_line(UNUSED void **state)
+{
+	AUTO_FREE char *diff = xasprintf("@@\n+%200000s\r\n", "end");
+	AUTO_JSON json_t *request = json_pack("{ss}", "diff", diff);
+	struct page page = { .width = 101 };
+
+	held_write(request, &page);
+	assert_int_equal(page.count, 2002);
+	for (size_t i = 0; i < page.count; i++)
+		assert_in_range(page.rows[i].line.width, 1, page.width);
+	line_skip(&page.rows[2000].line, 98);
+	assert_line(&page.rows[2000].line, "end");
+	assert_line(&page.rows[2001].line, "→\\r");
+	page_clear(&page);
+}
+
+static void a_report_names_each_file_once_with_the_worst_first(UNUSED void **state)
+{
+	AUTO_JSON json_t *report = json_pack(
+		"{s[{ssss}{ssss}] s[s] s[s] s[{ssss}] s[{sssssi}]}", "files", "path", "a", "action",
+		"delete", "path", "b", "action", "restore", "merged", "b", "kept", "c", "conflicts",
+		"path", "c", "why", "binary", "holders", "path", "a", "program", "db", "pid", 7);
+	AUTO_JSON json_t *rows = outcome_rows(report);
+	AUTO_BUF struct buf text = { 0 };
+
+	for (size_t i = 0; i < json_array_size(rows); i++)
+		buf_printf(&text, "%s %s; ", js_str(json_array_get(rows, i), "action", ""),
+			   js_str(json_array_get(rows, i), "path", ""));
+	assert_string_equal(buf_text(&text), "in use a; conflict c; merge b; delete a; ");
+	assert_true(outcome_surprises(report));
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -195,6 +255,9 @@ int main(void)
 		cmocka_unit_test(a_diff_marks_the_words_that_changed),
 		cmocka_unit_test(a_tree_names_each_folder_once),
 		cmocka_unit_test(a_field_edits_by_character_and_caps_a_paste),
+		cmocka_unit_test(a_held_write_counts_as_shown_only_if_all_of_it_fits),
+		cmocka_unit_test(a_held_write_loses_nothing_of_a_huge_line),
+		cmocka_unit_test(a_report_names_each_file_once_with_the_worst_first),
 	};
 
 	setlocale(LC_ALL, "C.UTF-8");

@@ -43,6 +43,8 @@ json_t *outcome_rows(const json_t *report)
 {
 	const json_t *files = json_object_get(report, "files");
 	AUTO_JSON json_t *listed = json_object();
+	const char *outside =
+		js_bool(report, "authors") ? "your edit goes" : "changed outside the sandbox";
 	json_t *rows = json_array();
 
 	add_holders(rows, json_object_get(report, "holders"));
@@ -53,8 +55,7 @@ json_t *outcome_rows(const json_t *report)
 	add_group(rows, listed, json_object_get(report, "kept"), "keep", "your edit stays", false);
 	for (int i = 0; i < count_of(files); i++) {
 		const json_t *file = item_at(files, i);
-		const char *note = js_bool(file, "outside") ? "changed outside the sandbox"
-							    : js_str(file, "flag", "");
+		const char *note = js_bool(file, "outside") ? outside : js_str(file, "flag", "");
 
 		if (!json_object_get(listed, js_str(file, "path", "")))
 			js_set_bool(add_row(rows, js_str(file, "action", ""),
