@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/child.h"
+#include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
 
@@ -27,6 +28,16 @@ void launch_unmount(struct launch *plan, size_t index)
 	free(m->source);
 	free(m->target);
 	memmove(m, m + 1, (--plan->mount_count - index) * sizeof *m);
+}
+
+int launch_peek_served(int sock, struct mount_served *out)
+{
+	size_t count = 1;
+	int device = -1;
+
+	if (fd_peek(sock, out, sizeof *out, &device, &count) >= 0 && !count)
+		errno = EMFILE;
+	return device;
 }
 
 void launch_writable(const struct launch *plan, struct strv *out)

@@ -75,6 +75,7 @@ struct launch {
 	const struct machine_wishes *machine; /* For a row that boots one. Borrowed; may be NULL. */
 	struct limits limits;
 	unsigned weaken;
+	const char *transport; /* How the guard carries the workspace; NULL if there is none. */
 
 	/* A row adds /proc and /dev. Parents are mounted first; at one target the last wins. */
 	struct mount *mounts;
@@ -84,6 +85,9 @@ struct launch {
 void launch_mount(struct launch *plan, enum mount_kind kind, enum mount_role role,
 		  const char *source, const char *target);
 void launch_unmount(struct launch *plan, size_t index);
+
+/* The device that a row has sent to a file server, which stays in the queue. Fails with errno. */
+int launch_peek_served(int sock, struct mount_served *out);
 
 /* Adds the host paths that a sandbox of this plan can change. plan may be NULL. */
 void launch_writable(const struct launch *plan, struct strv *out);

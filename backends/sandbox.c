@@ -139,10 +139,17 @@ void sandbox_end_init(struct sandbox *box, bool reaper)
 	box->pid = 0;
 }
 
+static int settle(struct sandbox *box, enum sandbox_moment moment, struct err *e)
+{
+	return box->hooks.settle ? box->hooks.settle(box->hooks.arg, moment, e) : 0;
+}
+
 void sandbox_destroy(struct sandbox *box)
 {
 	if (!box)
 		return;
+	if (box->used)
+		settle(box, MOMENT_ENDING, &(struct err){ 0 });
 	freezer_free(box);
 	/* An init that is no pid 1 takes the end of its link as the order to end its tasks. */
 	tether_free(mem_take(&box->tether));
@@ -167,11 +174,6 @@ size_t sandbox_listeners(const struct sandbox *box, const struct listener **out)
 {
 	*out = box->listeners.items;
 	return box->listeners.count;
-}
-
-static int settle(struct sandbox *box, enum sandbox_moment moment, struct err *e)
-{
-	return box->hooks.settle ? box->hooks.settle(box->hooks.arg, moment, e) : 0;
 }
 
 void sandbox_settle(struct sandbox *box)

@@ -55,6 +55,7 @@ enum sandbox_moment {
 	MOMENT_TASK,    /* A task is about to start, or has ended. */
 	MOMENT_FROZEN,  /* Nothing inside runs any more. */
 	MOMENT_THAWING, /* It is about to run again, perhaps on files that were rolled back. */
+	MOMENT_ENDING,  /* It is about to be killed, so nothing inside may be kept waiting. */
 };
 
 struct sandbox_hooks {

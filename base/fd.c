@@ -133,7 +133,7 @@ ssize_t fd_send(int sock, const void *bytes, size_t size, const int *fds, size_t
 	return TEMP_FAILURE_RETRY(sendmsg(sock, &message, MSG_NOSIGNAL));
 }
 
-ssize_t fd_receive(int sock, void *bytes, size_t size, int *fds, size_t *count)
+static ssize_t receive(int sock, void *bytes, size_t size, int *fds, size_t *count, int flags)
 {
 	union rights rights;
 	struct iovec data = { .iov_base = bytes, .iov_len = size };
@@ -144,7 +144,7 @@ ssize_t fd_receive(int sock, void *bytes, size_t size, int *fds, size_t *count)
 		.msg_controllen = sizeof rights,
 	};
 	size_t room = *count;
-	ssize_t n = TEMP_FAILURE_RETRY(recvmsg(sock, &message, MSG_CMSG_CLOEXEC));
+	ssize_t n = TEMP_FAILURE_RETRY(recvmsg(sock, &message, flags | MSG_CMSG_CLOEXEC));
 
 	*count = 0;
 	if (n < 0)
@@ -163,4 +163,14 @@ ssize_t fd_receive(int sock, void *bytes, size_t size, int *fds, size_t *count)
 		}
 	}
 	return n;
+}
+
+ssize_t fd_receive(int sock, void *bytes, size_t size, int *fds, size_t *count)
+{
+	return receive(sock, bytes, size, fds, count, 0);
+}
+
+ssize_t fd_peek(int sock, void *bytes, size_t size, int *fds, size_t *count)
+{
+	return receive(sock, bytes, size, fds, count, MSG_PEEK | MSG_DONTWAIT);
 }

@@ -53,3 +53,6 @@ ssize_t fd_send(int sock, const void *bytes, size_t size, const int *fds, size_t
 
 /* One recvmsg. *count is the room in fds before, and how many came after; extras are closed. */
 ssize_t fd_receive(int sock, void *bytes, size_t size, int *fds, size_t *count);
+
+/* The same, but never waits, and leaves the message and its descriptors in the queue. */
+ssize_t fd_peek(int sock, void *bytes, size_t size, int *fds, size_t *count);

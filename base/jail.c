@@ -141,7 +141,7 @@ static const int for_network[] = {
 };
 
 static const int for_serving_files[] = {
-	CALL(mknodat),   CALL(getxattr),    CALL(setxattr),
+	CALL(mknodat),   CALL(pwritev2),    CALL(getxattr),          CALL(setxattr),
 	CALL(listxattr), CALL(removexattr), CALL(sched_setaffinity),
 };
 
@@ -264,7 +264,8 @@ static int become_nobody(struct err *e)
 static int limit_user(const struct jail *jail, struct err *e)
 {
 	const uint32_t over_files = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE |
-				    1U << CAP_DAC_READ_SEARCH | 1U << CAP_FOWNER | 1U << CAP_FSETID;
+				    1U << CAP_DAC_READ_SEARCH | 1U << CAP_FOWNER |
+				    1U << CAP_FSETID | 1U << CAP_LEASE;
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct held[2] = { 0 }, kept[2] = { 0 };
 

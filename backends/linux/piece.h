@@ -1,4 +1,4 @@
-/* One mount of a tree: what tree.c, source.c and place.c share. */
+/* One mount of a tree: what tree.c, source.c, served.c and place.c share. */
 #pragma once
 
 #include "backends/linux/tree.h"
@@ -17,6 +17,9 @@ const struct piece *piece_holder(const struct tree *tree, const char *path);
 
 /* Replaces a piece's mount with one that has a layer on top. Fails with errno. */
 int piece_add_layer(const struct tree *tree, struct piece *piece);
+
+/* Gives a piece a new FUSE mount whose files belong to `owner`, and its server the device. */
+int piece_serve(const struct tree *tree, struct piece *piece, struct account owner, struct err *e);
 
 int piece_place(struct tree *tree, struct piece *piece, int root, struct err *e);
 int piece_seal(int mount, struct err *e);

@@ -78,7 +78,7 @@ static int shift(const struct piece *p, const struct stat *st, struct account as
 static int open_source(const struct tree *tree, struct piece *p, const struct account *as,
 		       struct lens *lens, struct err *e)
 {
-	AUTO_FREE char *path = p->fd < 0 ? source_of(tree, p) : NULL;
+	AUTO_FREE char *path = p->fd < 0 && p->server < 0 ? source_of(tree, p) : NULL;
 	AUTO_FD int source = path ? reach_source(p, path) : -1;
 	struct mount_attr attr = {
 		.attr_set = MOUNT_ATTR_NOSUID | (p->kind == PIECE_DEVICE ? 0 : MOUNT_ATTR_NODEV) |
@@ -113,6 +113,15 @@ int tree_open_sources(struct tree *tree, const struct account *as, struct err *e
 	return result;
 }
 
+/* Comes after the other sources, since a server takes only one mount. */
+static int open_served(struct tree *tree, struct account owner, struct err *e)
+{
+	for (struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++)
+		if (p->server >= 0 && p->fd < 0 && piece_serve(tree, p, owner, e) < 0)
+			return -1;
+	return 0;
+}
+
 static bool shows_hosts_etc(const struct tree *tree)
 {
 	for (const struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++)
@@ -126,8 +135,9 @@ void tree_prepare(struct tree *tree, struct identity *who)
 	struct err ignored;
 
 	tree_sort(tree);
+	tree->for_root = geteuid() == 0;
 	if (who->privileged && tree_open_sources(tree, &who->host, &ignored) == 0) {
-		tree->opened = who->host.uid != 0;
+		tree->opened = open_served(tree, who->host, &ignored) == 0 && who->host.uid != 0;
 	} else if (who->privileged) {
 		/* An error of another kind comes again, in tree_open. */
 		for (size_t i = 0; i < tree->count; i++)
@@ -142,5 +152,9 @@ void tree_prepare(struct tree *tree, struct identity *who)
 
 int tree_open(struct tree *tree, struct err *e)
 {
-	return tree->opened ? 0 : tree_open_sources(tree, NULL, e);
+	if (tree->opened)
+		return 0;
+	if (tree_open_sources(tree, NULL, e) < 0)
+		return -1;
+	return open_served(tree, (struct account){ geteuid(), getegid() }, e);
 }

@@ -35,8 +35,15 @@ void tree_add(struct tree *tree, enum piece_kind kind, enum mount_role role, con
 		.target = xstrdup(target),
 		.order = tree->count,
 		.fd = -1,
+		.server = -1,
 	};
 	tree->count++;
+}
+
+void tree_add_mount(struct tree *tree, const struct mount *m, const char *target)
+{
+	tree_add(tree, (enum piece_kind)m->kind, m->role, m->source, target);
+	tree->pieces[tree->count - 1].server = m->server;
 }
 
 void tree_add_plan(struct tree *tree, const struct launch *plan, unsigned without)
@@ -44,7 +51,7 @@ void tree_add_plan(struct tree *tree, const struct launch *plan, unsigned withou
 	tree->scratch = plan->scratch;
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
 		if (!(without & 1U << m->role))
-			tree_add(tree, (enum piece_kind)m->kind, m->role, m->source, m->target);
+			tree_add_mount(tree, m, m->target);
 }
 
 void tree_add_view(struct tree *tree, const struct launch *plan)

@@ -24,7 +24,8 @@ struct piece {
 	enum mount_role role;
 	char *source, *target;
 	size_t order;
-	int fd; /* Its mount, detached until it is placed; or -1. */
+	int fd;     /* Its mount, detached until it is placed; or -1. */
+	int server; /* As in struct mount. */
 	bool layered, placed;
 };
 
@@ -33,6 +34,7 @@ struct tree {
 	struct piece *pieces;
 	size_t count, room;
 	const char *scratch;
+	bool for_root;      /* Root has started the session. */
 	bool opened;        /* tree_prepare has opened every source. */
 	const char *layers; /* For PIECE_LAYER, a directory on a tmpfs of the namespace. */
 };
@@ -42,6 +44,9 @@ void tree_free(struct tree *tree);
 /* Pieces can be added in any order; at one target the last wins. */
 void tree_add(struct tree *tree, enum piece_kind kind, enum mount_role role, const char *source,
 	      const char *target);
+
+/* Adds one of the plan's mounts, at a target of the caller's choice. */
+void tree_add_mount(struct tree *tree, const struct mount *m, const char *target);
 
 /* Adds the plan's mounts, but for the roles that are bits (1 << role) of `without`. */
 void tree_add_plan(struct tree *tree, const struct launch *plan, unsigned without);

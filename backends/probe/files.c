@@ -128,5 +128,6 @@ json_t *files_judge(struct probe *p, struct err *e)
 	json_t *cell = verdict(p, &exposed);
 
 	js_set_text(cell, "via", route_in(p, &workspace));
+	js_set_text(cell, "transport", plan->transport ? plan->transport : "bare");
 	return cell;
 }

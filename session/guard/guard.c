@@ -125,6 +125,11 @@ bool guard_step(struct guard *g)
 	return !g->walked;
 }
 
+void guard_busy(struct guard *g)
+{
+	context_busy(&g->context);
+}
+
 bool guard_hides(const struct guard *g, const char *path)
 {
 	return paths_within_any(path, &g->hidden);

@@ -28,6 +28,9 @@ void guard_receive(struct guard *g, const json_t *message);
 /* Does a little of the first walk. Call it while there is nothing else to do, until it is false. */
 bool guard_step(struct guard *g);
 
+/* For long work of the transport's own: as context_busy. */
+void guard_busy(struct guard *g);
+
 /* Whether a path, with all below it, must not be seen inside. */
 bool guard_hides(const struct guard *g, const char *path);
 

@@ -1,5 +1,6 @@
 /* The part that puts a guard in front of each tree, and talks to the processes that run them. */
 #include <string.h>
+#include <strings.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
@@ -7,6 +8,35 @@
 #include "session/supervisor/modules/guard/trees.h"
 
 static const struct guard_rule *const rules[] = { &masks_rule, &holds_rule, &record_rule };
+
+static const struct setting_spec keys[] = {
+	{ "sandbox.transport", "transport", "auto|served|synced",
+	  "Serve the workspace with FUSE, or keep a copy in step", .fallback = "auto" },
+	{ 0 },
+};
+
+static const struct transport *choose(const struct backend_ops *row, const char *wish,
+				      struct err *why)
+{
+	if (backend_copies(row))
+		err_set(why, 0, "the %s row shares no directory with the host", backend_name(row));
+	else if (strcasecmp(wish, "synced") == 0)
+		err_set(why, 0, "sandbox.transport asks for it");
+	else if (served_available(why) == 0)
+		return &served_transport;
+	return &synced_transport;
+}
+
+const char *guarded_transport(const struct backend_ops *row, const struct settings *settings,
+			      struct err *why)
+{
+	if (backend_contains(row))
+		return choose(row, settings ? settings_text(settings, "sandbox.transport") : "auto",
+			      why)
+			->name;
+	err_set(why, 0, "the %s row contains nothing", backend_name(row));
+	return "bare";
+}
 
 bool guarded_wanted(const struct session *s)
 {
@@ -127,14 +157,19 @@ static int prepare(struct session *s, struct err *e)
 {
 	if (!guarded_wanted(s))
 		return 0;
-	struct guarded *all = s->guarded = xcalloc(1, sizeof *all);
-	bool serves = !backend_copies(s->row) && served_available();
+	const char *wish = settings_text(s->settings, "sandbox.transport");
+	const struct transport *transport = choose(s->row, wish, e);
 
+	if (strcasecmp(wish, "served") == 0 && transport != &served_transport)
+		return err_wrap(e, "the workspace cannot be served");
+	struct guarded *all = s->guarded = xcalloc(1, sizeof *all);
+
+	s->plan.transport = transport->name;
 	trees_plan(s, all);
 	while (all->opened < all->count) {
 		struct guarded_tree *t = &all->trees[all->opened++];
 
-		t->transport = serves ? &served_transport : &synced_transport;
+		t->transport = transport;
 		if (t->transport->open(t, trees_mount(t), e) < 0)
 			return err_wrap(e, "guard %s", t->target);
 	}
@@ -180,6 +215,7 @@ static void close_part(struct session *s)
 
 const struct part guard_part = {
 	.name = "guard",
+	.settings = keys,
 	.prepare = prepare,
 	.start = start,
 	.close = close_part,

@@ -3,7 +3,7 @@
 
 #include "session/supervisor/modules/guard/guarded.h"
 
-bool served_available(void);
+int served_available(struct err *e);
 
 /* As guarded_waiting and guarded_refuse_waiting, for a tree of any transport. */
 bool served_waiting(const struct guarded_tree *t);

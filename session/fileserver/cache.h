@@ -1,0 +1,28 @@
+/*
+ * What the kernel is told, and taking it back. It keeps names, attributes, listings and pages for
+ * as long as it likes, where inotify will say if the host changes them.
+ */
+#pragma once
+
+#include "session/fileserver/find.h"
+
+/* Notes a name that was found, and counts the reference that the kernel is about to get. */
+struct fuse_entry_param cache_entry(struct server *s, struct found *f);
+void cache_reply_attributes(fuse_req_t req, struct found *f);
+
+/* How long what is in a directory may be kept. */
+double cache_time(const struct inode *dir);
+
+/* A file's inode number inside, where there is only one device. */
+ino_t cache_inode(const struct server *s, dev_t device, ino_t inode);
+
+/* Compares a file with what the kernel has, and drops that if it differs. */
+void cache_check(struct server *s, struct inode *node, const struct stat *st);
+
+/* The agent has changed what was found, which the kernel knows. */
+void cache_changed(struct server *s, struct found *f);
+void cache_touch(const struct server *s, struct inode *node); /* An event for it will be ours. */
+
+/* These return before the kernel is done, since it may first need an answer from us. */
+void cache_drop(struct server *s, struct inode *node);
+void cache_drop_name(struct server *s, const struct inode *parent, const char *name);

@@ -1,0 +1,54 @@
+/* What the file server's parts share. One thread runs all of it but the jobs of threads.h. */
+#pragma once
+
+#define FUSE_USE_VERSION 35
+#include <fuse_lowlevel.h>
+#include <sys/queue.h>
+
+#include "backends/launch.h"
+#include "base/channel.h"
+#include "session/fileserver/inodes.h"
+#include "session/guard/guard.h"
+
+enum { TRANSFER_MAX = 1 << 20 };
+
+struct server {
+	struct guard *guard;
+	struct channel *channel;
+	struct fuse_session *fuse;
+	int device, root, drafts;
+	bool walking, active, closed;
+	bool answered, unlocked; /* What waits for the user, or for a lock, should try again. */
+
+	struct mount_served shown; /* The owner that files have inside. */
+	struct stat top;           /* Of the root. New files get its owner, if that is possible. */
+	uint64_t top_id; /* What the root's id would be, if it were any other directory. */
+	bool privileged;
+
+	struct inodes inodes;
+	LIST_HEAD(, open_file) open_files;
+	uint64_t inherited; /* Handles up to this one are an earlier server's. */
+	size_t draft_count;
+	char *contested;    /* A path that the host replaced under a request. */
+	struct inode *kept; /* What was found there next, kept open so that the second try works. */
+
+	struct requests *requests;
+	struct events *events;
+	struct threads *threads;
+	json_t *settling; /* A call that is answered once the kernel has dropped what is stale. */
+};
+
+static inline struct server *server_of(fuse_req_t req)
+{
+	return fuse_req_userdata(req);
+}
+
+/* Takes a message for the supervisor. */
+void server_send(struct server *s, json_t *message);
+
+/* Each of these adds its handlers. */
+void directories_serve(struct fuse_lowlevel_ops *ops);
+void names_serve(struct fuse_lowlevel_ops *ops);
+void attributes_serve(struct fuse_lowlevel_ops *ops);
+void files_serve(struct fuse_lowlevel_ops *ops);
+void locks_serve(struct fuse_lowlevel_ops *ops);
