@@ -18,7 +18,7 @@
 enum { SESSION_MS = 10 * 60 * 1000, SAVED_MAX = 4 << 20 };
 
 struct matrix {
-	char *program, *root, *workspace;
+	char *program, *root, *workspace, *transport;
 	struct strv env;
 	int docker; /* A socket that stands for Docker's. */
 	unsigned sessions;
@@ -69,12 +69,13 @@ static int furnish(struct matrix *m, struct err *e)
 	return plant_docker(m, e);
 }
 
-struct matrix *matrix_new(struct err *e)
+struct matrix *matrix_new(const char *transport, struct err *e)
 {
 	struct matrix *m = xcalloc(1, sizeof *m);
 	char root[] = "/tmp/bellglass-matrix-XXXXXX";
 
 	m->docker = -1;
+	m->transport = xstrdup(transport);
 	m->program = realpath("/proc/self/exe", NULL);
 	m->root = m->program && mkdtemp(root) ? realpath(root, NULL) : NULL;
 	if (!m->root)
@@ -98,6 +99,7 @@ void matrix_free(struct matrix *m)
 	free(m->program);
 	free(m->root);
 	free(m->workspace);
+	free(m->transport);
 	free(m);
 }
 
@@ -133,6 +135,7 @@ static json_t *run_session(struct matrix *m, const struct backend_ops *row, unsi
 
 	strv_add_all(&argv, (char *[]){ m->program, "--headless", "--name", name, "--row", NULL });
 	strv_add(&argv, backend_name(row));
+	strv_addf(&argv, "--transport=%s", m->transport);
 	for (size_t i = 0; i < json_array_size(words); i++)
 		strv_addf(&argv, "--weaken=%s", json_string_value(json_array_get(words, i)));
 	strv_add_all(&argv, (char *[]){ "--", "true", NULL });

@@ -11,7 +11,8 @@ enum { MATRIX_VERSION = 1 };
 
 struct matrix;
 
-struct matrix *matrix_new(struct err *e);
+/* `transport` is a value of sandbox.transport, for every session. */
+struct matrix *matrix_new(const char *transport, struct err *e);
 void matrix_free(struct matrix *m); /* Removes the home. Accepts NULL. */
 
 /* Those of `weaken` that do not apply to the row are left out. */

@@ -29,3 +29,27 @@ def test_a_fault_names_its_place_and_fails(world):
     assert f"{config}:2" in faults["config"]
     config.unlink()
     assert f"{profile}:2" in world.run("doctor").stdout
+
+
+def workspace_check(world, *options):
+    return next(check for check in world.json("doctor", *options) if check["check"] == "workspace")
+
+
+def test_doctor_and_matrix_name_the_transport_that_a_session_gets(each_world):
+    world = each_world
+    for config in "", "[sandbox]\ntransport = synced\n":
+        world.write(world.config / "config", config)
+        session = world.start()
+        [measured] = session.journal("isolation")
+        session.run("stop")
+        transport = measured["filesystem"]["transport"]
+        assert workspace_check(world)["detail"].startswith(f"{transport}: ")
+        assert f" {transport} " in world.run("matrix", "--row", "confined").stdout.splitlines()[1]
+    assert transport == "synced" and "sandbox.transport" in workspace_check(world)["detail"]
+    assert workspace_check(world, "--row", "process")["transport"] == "bare"
+
+
+def test_the_matrix_shows_a_workspace_going_bare(world):
+    shown = world.run("matrix", "--row", "confined", "--weaken", "workspace").stdout
+    assert " -> bare " in shown.splitlines()[1]
+    world.run("matrix", "--transport", "pigeon", status=2)

@@ -60,12 +60,15 @@ static int measure(struct app *app, struct survey *s, struct err *e)
 {
 	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
 	AUTO_FREE char *row = xstrdup(js_str(item_at(s->rows, s->index), "row", ""));
+	AUTO_FREE char *transport =
+		xasprintf("--transport=%s", settings_text(app->settings, "sandbox.transport"));
 	AUTO_STRV struct strv env = { 0 };
 	AUTO_FD int reading = -1, writing = -1;
 
 	attachment_environment(app, &env);
 
-	struct child_job job = { .argv = (char *[]){ self, "matrix", "--json", "--row", row, NULL },
+	struct child_job job = { .argv = (char *[]){ self, "matrix", "--json", "--row", row,
+						     transport, NULL },
 				 .env = env.items };
 	if (!self)
 		return err_set(e, errno, "find this program through /proc/self/exe");

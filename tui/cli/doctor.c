@@ -12,6 +12,7 @@
 #include "secrets/vault.h"
 #include "session/session.h"
 #include "session/setup/listing.h"
+#include "session/supervisor/modules/guard/guarded.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
@@ -154,6 +155,25 @@ static void check_rows(json_t *checks, const char *chosen)
 	}
 }
 
+/* A copy is no fault where the row or the config leaves no choice. */
+static void check_transport(json_t *checks, const struct backend_ops *row,
+			    const struct settings *settings)
+{
+	struct err why = { 0 };
+	const char *transport = guarded_transport(row, settings, &why);
+	bool served = strcmp(transport, "served") == 0;
+	bool as_wished = backend_contains(row) &&
+			 (backend_copies(row) ||
+			  strcasecmp(settings_text(settings, "sandbox.transport"), transport) == 0);
+	AUTO_FREE char *detail = xasprintf(
+		"%s: %s", transport,
+		served ? "you can open /dev/fuse, so a file server guards the real directory"
+		       : why.text);
+
+	record(checks, "workspace", false, served || as_wished ? 0 : -1, detail);
+	js_set_text(json_array_get(checks, json_array_size(checks) - 1), "transport", transport);
+}
+
 static int run_checks(json_t *checks, const char *row, struct err *e)
 {
 	AUTO_FREE char *here = realpath(".", NULL);
@@ -161,10 +181,12 @@ static int run_checks(json_t *checks, const char *row, struct err *e)
 	struct err why = { 0 };
 	int result = settings_load(settings, here, NULL, &why);
 	AUTO_FREE char *chosen = xstrdup(row ? row : settings_text(settings, "sandbox.row"));
+	const struct backend_ops *found = backend_find(chosen, e);
 
-	if (!backend_find(chosen, e))
+	if (!found)
 		return -1;
-	check_rows(checks, chosen);
+	check_rows(checks, backend_name(found));
+	check_transport(checks, found, settings);
 	record(checks, "config", true, result, result < 0 ? why.text : "");
 	for (size_t i = 0; i < COUNT(host_checks); i++) {
 		result = host_checks[i].run(&why);

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/mem.h"
 #include "session/isolation/isolation.h"
 #include "session/isolation/matrix.h"
 #include "tui/cli/command.h"
@@ -16,9 +17,15 @@ static bool chosen(const struct strv *names, const char *name)
 	return !names->count;
 }
 
-static json_t *measure(const struct strv *names, unsigned weaken, struct err *e)
+/* The sessions have a home of their own, so they are told what the user's config would choose. */
+static json_t *measure(struct settings *settings, const struct strv *names, unsigned weaken,
+		       struct err *e)
 {
-	struct matrix *m = matrix_new(e);
+	AUTO_FREE char *here = realpath(".", NULL);
+
+	if (settings_load(settings, here, NULL, e) < 0)
+		return NULL;
+	struct matrix *m = matrix_new(settings_text(settings, "sandbox.transport"), e);
 	json_t *rows = m ? json_array() : NULL;
 	const struct backend_ops *row;
 
@@ -65,13 +72,18 @@ static int read_choices(const struct args *args, struct strv *names, unsigned *w
 static int run_matrix(const struct args *args, struct err *e)
 {
 	AUTO_STRV struct strv names = { 0 };
-	const char *from = args_value(args, "from");
+	AUTO_SETTINGS struct settings *settings = session_settings();
+	const char *from = args_value(args, "from"), *transport = args_value(args, "transport");
 	unsigned weaken = 0;
 	int misuse = read_choices(args, &names, &weaken, e);
 
 	if (misuse)
 		return misuse;
-	AUTO_JSON json_t *rows = from ? recall(from, &names, e) : measure(&names, weaken, e);
+	if (transport && settings_add(settings, "sandbox.transport", transport, FROM_OPTION,
+				      "--transport", e) < 0)
+		return EXIT_USAGE;
+	AUTO_JSON json_t *rows =
+		from ? recall(from, &names, e) : measure(settings, &names, weaken, e);
 
 	if (!rows)
 		return -1;
@@ -94,6 +106,8 @@ const struct command matrix_commands[] = {
 				{ "row", "ROW", "Only this row" },
 				{ "weaken", "WHAT",
 				  "Show before and after deleting a cell, on a throw-away home" },
+				{ "transport", "auto|served|synced",
+				  "How the workspace gets in. Default: as configured" },
 				{ "evidence", NULL,
 				  "Show each cell's evidence, as it is for a single row" },
 				{ "json", NULL, "Print JSON" },
