@@ -1,4 +1,7 @@
-/* The file: MAGIC, the witness, each node before its children, and a CRC-32 of all that. */
+/*
+ * The file: MAGIC, the sealing's fingerprint, the witness, each node before its children, and a
+ * CRC-32 of all that.
+ */
 #include "session/workspace/mirror/cache.h"
 
 #include <fcntl.h>
@@ -10,6 +13,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/reader.h"
+#include "session/workspace/store/sealing.h"
 
 #define MAGIC "bellglass stat cache 2\n"
 
@@ -51,7 +55,10 @@ void cache_save(struct mirror *m, struct store *s)
 	if (fstatat(s->dir, STORE_STAT_CACHE, &old, 0) == 0 && !m->cache_orphaned &&
 	    m->effort * NODES_PER_READ * SMALLEST_NODE < (uint64_t)old.st_size)
 		return;
+	git_oid fingerprint = sealing_fingerprint(s);
+
 	buf_puts(&out, MAGIC);
+	buf_add(&out, fingerprint.id, OID_BYTES);
 	encode_number(&out, strlen(m->witness), 2);
 	buf_puts(&out, m->witness);
 	encode(m->top, &out);
@@ -88,7 +95,7 @@ static struct node *decode(struct reader *r, struct node *parent, size_t depth)
 	return node;
 }
 
-static void adopt(struct mirror *m, const uint8_t *bytes, size_t size)
+static void adopt(struct mirror *m, git_oid fingerprint, const uint8_t *bytes, size_t size)
 {
 	struct reader r = { .at = bytes, .left = size - 4 }, tail = { bytes + r.left, 4, false };
 
@@ -96,6 +103,11 @@ static void adopt(struct mirror *m, const uint8_t *bytes, size_t size)
 	    crc32_z(0, bytes, r.left) != reader_u32(&tail))
 		return;
 	reader_take(&r, strlen(MAGIC));
+	const uint8_t *then = reader_take(&r, OID_BYTES);
+
+	/* Else new checkpoints would go on naming blobs that a lost key sealed. */
+	if (!then || memcmp(then, fingerprint.id, OID_BYTES) != 0)
+		return;
 	struct reader witness = reader_field(&r, 2, PATH_MAX);
 	struct node *top = decode(&r, NULL, 0);
 
@@ -122,6 +134,6 @@ void cache_load(struct mirror *m, const struct store *s)
 
 	if (map == MAP_FAILED)
 		return;
-	adopt(m, map, (size_t)st.st_size);
+	adopt(m, sealing_fingerprint(s), map, (size_t)st.st_size);
 	munmap(map, (size_t)st.st_size);
 }

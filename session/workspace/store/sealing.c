@@ -12,6 +12,7 @@
 
 struct sealing {
 	struct secret *key;
+	git_oid fingerprint;
 	pthread_mutex_t lock; /* Over the lineage. */
 	struct lineage lineage;
 };
@@ -26,14 +27,22 @@ json_t *sealing_config(UNUSED const struct settings *settings, struct err *e)
 int sealing_open(struct store *s, const json_t *config, struct err *e)
 {
 	AUTO_SECRET struct secret *key = local_key_import(json_object_get(config, "key"), e);
+	AUTO_BUF struct buf text = { 0 };
 
 	if (!key || marker_upgrade(s, e) < 0)
 		return -1;
 	s->sealing = xcalloc(1, sizeof *s->sealing);
 	s->sealing->key = mem_take(&key);
+	js_line(&text, config);
+	s->sealing->fingerprint = object_hash(GIT_OBJECT_BLOB, text.data, text.len);
 	pthread_mutex_init(&s->sealing->lock, NULL);
 	lineage_load(&s->sealing->lineage, s);
 	return 0;
+}
+
+git_oid sealing_fingerprint(const struct store *s)
+{
+	return s->sealing ? s->sealing->fingerprint : (git_oid){ 0 };
 }
 
 void sealing_save(struct store *s)

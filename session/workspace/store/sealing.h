@@ -20,6 +20,9 @@ json_t *sealing_config(const struct settings *settings, struct err *e);
 /* Must come before any file is read from the store or hashed for it. */
 int sealing_open(struct store *s, const json_t *config, struct err *e);
 
+/* Differs when the same files could get other names: with another key or other settings. */
+git_oid sealing_fingerprint(const struct store *s);
+
 struct sealing_file {
 	const char *path;   /* Below the workspace. */
 	const git_oid *was; /* An earlier version, or NULL. */
