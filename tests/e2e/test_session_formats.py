@@ -11,8 +11,8 @@ def install(world, newer=None):
     for fixture in (SOURCE / "tests/fixtures/session-1").iterdir():
         text = fixture.read_text().replace("/home/user/project", str(world.workspace))
         if fixture.name == newer:
-            text = text.replace('"version": 1', '"version": 2').replace(
-                '"version":1', '"version":2'
+            text = text.replace('"version": 1', '"version": 99').replace(
+                '"version":1', '"version":99'
             )
         files[world.write(world.state / "sessions/project" / fixture.name, text)] = text
     return files
@@ -25,6 +25,24 @@ def test_version_1_is_listed_read_and_resumed(world):
     assert [entry["verdict"] for entry in session.journal("net")] == ["denied"]
     assert session.run("resume", "--", "sh", "-c", "echo $MODE").stdout == "demo\n"
     assert [entry["seq"] for entry in session.journal("start")] == [1, 10]
+
+
+@pytest.mark.parametrize("command", ["resume", "gc"])
+def test_the_variables_of_version_1_get_sealed(world, command):
+    install(world)
+    world.run(command)
+    assert "demo" not in (world.state / "sessions/project/session.json").read_text()
+    assert world.run("resume", "--", "sh", "-c", "echo $MODE").stdout == "demo\n"
+
+
+def test_version_2_is_resumed_with_its_key(world):
+    world.sh("true")
+    fixtures = SOURCE / "tests/fixtures"
+    text = (fixtures / "session-2/session.json").read_text().replace("/home/user", str(world.home))
+    world.write(world.state / "sessions/project/session.json", text)
+    key = (fixtures / "local-key/1.json").read_text()
+    world.write(world.home / ".local/share/bellglass/local-key.json", key)
+    assert world.run("resume", "--", "sh", "-c", "echo $MODE").stdout == "demo\n"
 
 
 @pytest.mark.parametrize("newer", ["session.json", "journal.jsonl"])
@@ -45,5 +63,5 @@ def test_a_damaged_record_is_named_and_can_be_removed(world, name, member):
     path.write_text(path.read_text().replace(f'"{member}"', '"lost"'))
     assert "damaged" in world.run("resume", "project", status=125).stderr
     assert "damaged" in world.run("rollback", "project", "0", "--yes", status=1).stderr
-    world.run("rm", "project")
+    world.run("rm", "--yes", "project")
     assert world.json("ls") == []
