@@ -23,12 +23,12 @@ static void sealed_bytes_open_and_are_the_same_each_time(void **state)
 		local_key_seal(key, TEXT, size, &one);
 		local_key_seal(key, TEXT, size, &two);
 		assert_int_equal(one.len, size + LOCAL_KEY_OVERHEAD);
-		assert_memory_equal(one.data, two.data, one.len);
+		assert_memory_equal(one.data, two.data, (int)one.len);
 		assert_null(memmem(one.data, one.len, "made", 4));
 		assert_int_equal(
 			local_key_open(key, one.data, one.len, &opened, &(struct err){ 0 }), 0);
 		assert_int_equal(opened.len, size);
-		assert_memory_equal(opened.data, TEXT, size);
+		assert_memory_equal(opened.data, TEXT, (int)size);
 	}
 }
 
@@ -60,7 +60,7 @@ static void a_key_survives_a_config(void **state)
 	struct err e;
 	AUTO_SECRET struct secret *back = local_key_import(exported, &e);
 
-	assert_memory_equal(back->bytes, key->bytes, key->size);
+	assert_memory_equal(back->bytes, key->bytes, 32);
 	assert_null(local_key_import(cut, &e));
 	assert_null(local_key_import(NULL, &e));
 }
