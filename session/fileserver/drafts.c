@@ -15,9 +15,10 @@ enum { DRAFTS_MAX = 128 };
 /* It is a file named after the node, which a new server finds. It holds no real secret. */
 struct draft {
 	int fd;
-	bool written;   /* Not only emptied, as a shell does before it hands the file on. */
-	bool offered;   /* The guard has told it to wait. */
-	bool abandoned; /* Closing it no longer waits. */
+	bool written;    /* Not only emptied, as a shell does before it hands the file on. */
+	bool offered;    /* The guard has told it to wait. */
+	bool incomplete; /* A write to it has yet to be answered, or was interrupted. */
+	bool abandoned;  /* Closing it no longer waits. */
 	int refused; /* Why a write to it failed. What is left must not be mistaken for the whole.
 		      */
 	struct timespec times[2];
@@ -130,7 +131,9 @@ int drafts_written(struct server *s, struct found *f)
 	int verdict = guard_begin(s->guard, &c);
 
 	draft_of(f->node)->written = true;
-	return draft_of(f->node)->refused = verdict == GUARD_WAIT ? 0 : verdict;
+	draft_of(f->node)->incomplete = verdict == GUARD_WAIT;
+	draft_of(f->node)->refused = verdict == GUARD_WAIT ? 0 : verdict;
+	return verdict;
 }
 
 bool drafts_set_times(struct inode *node, const struct timespec times[2])
@@ -214,7 +217,10 @@ int drafts_commit(struct server *s, struct inode *node)
 {
 	if (!draft_of(node))
 		return 0;
-	int verdict = draft_of(node)->refused ? draft_of(node)->refused : offer(s, node);
+	int verdict = draft_of(node)->incomplete ? EIO : draft_of(node)->refused;
+
+	if (!verdict)
+		verdict = offer(s, node);
 
 	draft_of(node)->offered = true;
 	if (verdict != GUARD_WAIT)
@@ -226,7 +232,9 @@ int drafts_flush(struct server *s, struct inode *node)
 {
 	const struct draft *draft = draft_of(node);
 
-	return draft && draft->written && !draft->abandoned ? drafts_commit(s, node) : 0;
+	return draft && draft->written && !draft->abandoned && !draft->incomplete
+		       ? drafts_commit(s, node)
+		       : 0;
 }
 
 void drafts_give_up(struct server *s, uint64_t id, int error)

@@ -221,13 +221,16 @@ static void read_file(fuse_req_t req, fuse_ino_t id, size_t size, off_t offset,
 static int write_draft(struct server *s, struct found *f, int draft, const struct file_change *c,
 		       bool appends)
 {
-	off_t offset = appends ? lseek(draft, 0, SEEK_END) : c->offset;
+	off_t end = lseek(draft, 0, SEEK_END), offset = appends ? end : c->offset;
 
 	if (offset > GUARD_WHOLE_MAX - c->size)
 		return EFBIG;
 	ssize_t done = pwrite(draft, c->bytes, (size_t)c->size, offset);
 
-	return done < 0 ? errno : done < c->size ? ENOSPC : drafts_written(s, f);
+	int error = done < 0 ? errno : done < c->size ? ENOSPC : drafts_written(s, f);
+
+	/* The request will be run again, and must not append twice. */
+	return error == GUARD_WAIT && ftruncate(draft, end) < 0 ? errno : error;
 }
 
 /* Leaves in c->size how much was written. */

@@ -47,7 +47,7 @@ int files_resize(struct server *s, struct found *f, off_t size);
 
 /* Gives the draft's descriptor in *fd, or -1 if the file may be written directly. */
 int drafts_open(struct server *s, struct found *f, bool emptied, int *fd);
-int drafts_written(struct server *s, struct found *f); /* Fails if it could never be accepted. */
+int drafts_written(struct server *s, struct found *f); /* Asks about what it says so far. */
 int drafts_fd(const struct inode *node);               /* -1 if it has none. */
 bool drafts_set_times(struct inode *node, const struct timespec times[2]); /* If it has one. */
 void drafts_show(const struct inode *node, struct stat *st);

@@ -95,7 +95,7 @@ static void find_writable(struct view *v)
 {
 	project_find(v->plan->workspace, &v->project);
 	strv_add(&v->writable, v->plan->workspace);
-	if (v->project.top && strcmp(v->project.top, v->plan->workspace) == 0)
+	if (v->project.top)
 		strv_add(&v->writable, v->project.common_dir);
 	for (const struct setting *it = NULL;
 	     (it = settings_next(v->session->settings, "sandbox.rw", it));) {
