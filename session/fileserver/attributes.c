@@ -95,6 +95,7 @@ static int set_size(struct server *s, struct found *f, off_t size, struct fuse_f
 		error = files_resize(s, &open, size);
 	if (!error && !fi)
 		error = drafts_commit(s, f->node);
+	files_tidy(s, f->node);
 	return error ? error : find_again(s, f);
 }
 

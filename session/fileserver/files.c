@@ -92,6 +92,8 @@ static int open_found(struct server *s, struct found *f, struct fuse_file_info *
 
 	if (error || !S_ISREG(f->file.st.st_mode))
 		return error ? error : ESTALE;
+	if (writes && !s->sees_locks && (error = locks_claim(s, f)))
+		return error;
 	cache_check(s, f->node, &f->file.st);
 	if (fi->flags & O_TRUNC && (error = files_resize(s, f, 0)))
 		return error;
@@ -119,6 +121,8 @@ static void open_file(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *fi)
 		fuse_reply_open(req, fi);
 	if (f.node && f.node == s->kept)
 		files_unpin(s, f.node);
+	else if (f.node)
+		files_tidy(s, f.node);
 }
 
 /* Makes the file with no name, to be linked in once the guard has accepted what it says. */
@@ -187,6 +191,8 @@ static void create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t m
 
 	cache_touch(s, f.parent);
 	cache_touch(s, f.node);
+	if (!s->sees_locks)
+		locks_claim(s, &f);
 	if (unborn) {
 		files_pin(s, f.node, fcntl(f.own, F_DUPFD_CLOEXEC, 3));
 		files_of(s, f.node)->unborn = true;

@@ -67,5 +67,8 @@ void locks_release_handle(struct server *s, struct inode *node, uint64_t handle)
 void locks_free(struct server *s, struct open_file *file);
 void locks_recover(struct server *s);
 
-/* Before a write: EBUSY for the shared memory of a database that the host has open. */
+/*
+ * Before a write or a lock, or where locks are not seen before an open: EBUSY for the shared
+ * memory of a database that the host has open.
+ */
 int locks_claim(struct server *s, struct found *f);

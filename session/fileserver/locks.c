@@ -119,8 +119,7 @@ static int reopen(int fd)
 
 int locks_claim(struct server *s, struct found *f)
 {
-	if (!f->path || !text_ends(f->path, "-shm") || !f->node->open ||
-	    locks_of(s, f->node)->claim >= 0)
+	if (!f->path || !text_ends(f->path, "-shm") || locks_of(s, f->node)->claim >= 0)
 		return 0;
 	AUTO_FD int claim = reopen(f->file.fd);
 
@@ -140,6 +139,7 @@ static int find_owner(struct server *s, fuse_ino_t id, const struct fuse_file_in
 	AUTO_FOUND struct found f = FOUND_NONE;
 	int error = find_node(s, id, &f);
 
+	s->sees_locks |= !whole;
 	if (error || (!whole && (error = locks_claim(s, &f))))
 		return error;
 	struct locks *locks = locks_of(s, f.node);

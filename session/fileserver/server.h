@@ -24,6 +24,7 @@ struct server {
 	struct stat top;           /* Of the root. New files get its owner, if that is possible. */
 	uint64_t top_id; /* What the root's id would be, if it were any other directory. */
 	bool privileged;
+	bool sees_locks; /* The row passes fcntl locks on. A guest kernel keeps them to itself. */
 
 	struct inodes inodes;
 	LIST_HEAD(, open_file) open_files;

@@ -1,6 +1,6 @@
 """Runs the benchmarks and prints one table. Arguments choose among them: `start` is bench_start.py.
 
-Each module has measure(world), which yields Figures.
+Each module has measure(world), which yields Figures. With ORDINARY_USER, root runs it as one.
 """
 
 import contextlib
@@ -15,7 +15,7 @@ HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "e2e"))
 
 from figures import print_table  # noqa: E402
-from harness import World, stage  # noqa: E402
+from harness import World, ordinary_user, stage  # noqa: E402
 
 
 def main():
@@ -26,8 +26,10 @@ def main():
         program = stage(Path(folder) / "bin")
         for name in names:
             try:
-                with contextlib.closing(World(program)) as world:
-                    for figure in importlib.import_module(f"bench_{name}").measure(world):
+                module = importlib.import_module(f"bench_{name}")
+                lowered = os.getuid() == 0 and getattr(module, "ORDINARY_USER", False)
+                with contextlib.closing(World(program, lowered and ordinary_user())) as world:
+                    for figure in module.measure(world):
                         print(f"measured: {figure.what}", file=sys.stderr)
                         figures.append(figure)
             except Exception:

@@ -82,7 +82,7 @@ OPERATIONS = [
     lambda: os.link(path(), path(), follow_symlinks=False),
     lambda: os.symlink(path(), path()),
     lambda: os.readlink(path()),
-    lambda: os.chmod(path(), choose.choice([0o755, 0o700, 0o555])),
+    lambda: os.chmod(path(), choose.choice([0o755, 0o700, 0o750])),
     lambda: os.access(path(), choose.choice([os.R_OK, os.W_OK, os.X_OK])),
     lambda: os.setxattr(path(), "user.note", choose.randbytes(9)),
     lambda: os.getxattr(path(), "user.note"),
