@@ -45,9 +45,16 @@ void launch_writable(const struct launch *plan, struct strv *out)
 	/* No mount names it on a row with no boundary, or where the agent has a staged copy. */
 	if (plan && plan->workspace)
 		strv_add(out, plan->workspace);
-	for (size_t i = 0; plan && i < plan->mount_count; i++)
-		if (plan->mounts[i].kind == MOUNT_RW)
-			strv_add(out, plan->mounts[i].source);
+	for (size_t i = 0; plan && i < plan->mount_count; i++) {
+		const struct mount *m = &plan->mounts[i];
+
+		if (m->kind == MOUNT_RW)
+			strv_add(out, m->source);
+		/* Its source may be a copy, whose changes reach the real one. */
+		if (m->kind == MOUNT_RW && (m->role == ROLE_WORKSPACE || m->role == ROLE_USER) &&
+		    !strv_has(out, m->target))
+			strv_add(out, m->target);
+	}
 }
 
 char *launch_find_program(const struct launch *plan, const char *name)

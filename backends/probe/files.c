@@ -42,7 +42,7 @@ static bool broad(const struct mount *m)
 					     "/boot", "/var/lib", "/home",    "/root" };
 
 	for (size_t i = 0; m->kind == MOUNT_RW && m->role == ROLE_USER && i < COUNT(vital); i++)
-		if (paths_within(vital[i], m->source))
+		if (paths_within(vital[i], m->source) || paths_within(vital[i], m->target))
 			return true;
 	return false;
 }

@@ -16,7 +16,6 @@
 void found_free(struct found *f)
 {
 	free(f->path);
-	fd_drop(&f->dir);
 	fd_drop(&f->own);
 	*f = (struct found)FOUND_NONE;
 }
@@ -122,10 +121,11 @@ static int open_by_names(struct server *s, int flags, struct found *f)
 
 static bool is_at(const struct server *s, const char *path, uint64_t id, struct stat *st)
 {
-	AUTO_FD int fd = path ? open_below(s->root, path, O_PATH) : -1;
+	bool far = path && strlen(path) >= PATH_MAX;
+	AUTO_FD int near = far ? dir_open_parent(s->root, path, &path) : -1;
 	uint64_t there;
 
-	return fd >= 0 && find_stat(s, fd, "", st, &there) == 0 && there == id;
+	return path && find_stat(s, far ? near : s->root, path, st, &there) == 0 && there == id;
 }
 
 /* Where the kernel says that an open file now is, if that is in the tree. */
@@ -185,22 +185,43 @@ int find_open(struct server *s, fuse_ino_t id, int flags, struct found *out)
 	return out->own < 0 ? errno : 0;
 }
 
-int find_name(struct server *s, fuse_ino_t parent, const char *name, struct found *out)
+/* Requests come in runs for one directory, so the last stays open. */
+static int enter_directory(struct server *s, struct inode *node)
 {
 	AUTO_FOUND struct found dir = FOUND_NONE;
 
-	out->parent = dir.node = inodes_get(&s->inodes, parent);
-	if (!dir.node)
+	if (s->directory_id == node->id) {
+		AUTO_FREE char *path = inodes_path(&s->inodes, node, NULL);
+
+		if (node->id == NODE_ROOT || is_at(s, path, node->id, &dir.file.st))
+			return 0;
+	}
+	dir.node = node;
+	int error = open_by_name(s, O_PATH | O_DIRECTORY, &dir);
+
+	if (error)
+		return error;
+	if (s->directory_id)
+		close(s->directory);
+	s->directory = fd_take(&dir.own);
+	s->directory_id = node->id;
+	return 0;
+}
+
+int find_name(struct server *s, fuse_ino_t parent, const char *name, struct found *out)
+{
+	out->parent = inodes_get(&s->inodes, parent);
+	if (!out->parent)
 		return ESTALE;
 	if (strlen(name) > NAME_MAX)
 		return ENAMETOOLONG;
 	if (strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0 || !*name)
 		return EINVAL;
-	int error = open_by_name(s, O_PATH | O_DIRECTORY, &dir);
+	int error = enter_directory(s, out->parent);
 
 	if (error)
 		return error;
-	out->dir = fd_take(&dir.own);
+	out->dir = s->directory;
 	out->name = name;
 	out->node = inodes_child(&s->inodes, out->parent, name);
 	out->file.path = out->path = inodes_path(&s->inodes, out->parent, name);

@@ -12,7 +12,7 @@ struct found {
 	struct inode *node;   /* NULL for a name that the kernel does not know. */
 
 	struct inode *parent; /* These three are set for a name. */
-	int dir;
+	int dir;              /* Good until another directory's name is found. */
 	const char *name;
 
 	char *path; /* Owned, as these are. */

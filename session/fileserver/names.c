@@ -251,6 +251,10 @@ static void rename_any(fuse_req_t req, fuse_ino_t parent, const char *name, fuse
 
 	if (!error)
 		error = find_name(s, new_parent, new_name, &to);
+	AUTO_FD int apart = !error && parent != new_parent ? fcntl(to.dir, F_DUPFD_CLOEXEC, 3) : -1;
+
+	if (parent != new_parent)
+		to.dir = apart;
 	if (!error)
 		error = find_existing(s, parent, name, &from);
 	if (!error)

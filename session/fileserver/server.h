@@ -30,6 +30,8 @@ struct server {
 	LIST_HEAD(, open_file) open_files;
 	uint64_t inherited; /* Handles up to this one are an earlier server's. */
 	size_t draft_count;
+	uint64_t directory_id; /* The node in which a name was last found, or 0. */
+	int directory;
 	char *contested;    /* A path that the host replaced under a request. */
 	struct inode *kept; /* What was found there next, kept open so that the second try works. */
 

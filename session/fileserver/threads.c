@@ -125,12 +125,12 @@ static void *work(void *arg)
 	return NULL;
 }
 
-static void add(struct threads *p, struct job like, const char *name)
+static void add(struct threads *p, const struct job *like, const char *name)
 {
 	size_t size = strlen(name) + 1;
 	struct job *job = xcalloc(1, sizeof *job + size);
 
-	*job = like;
+	*job = *like;
 	memcpy(job->name, name, size);
 	pthread_mutex_lock(&p->lock);
 	TAILQ_INSERT_TAIL(&p->waiting, job, link);
@@ -140,18 +140,18 @@ static void add(struct threads *p, struct job like, const char *name)
 
 void threads_drop_pages(struct threads *p, uint64_t node)
 {
-	add(p, (struct job){ .kind = DROP_PAGES, .node = node }, "");
+	add(p, &(struct job){ .kind = DROP_PAGES, .node = node }, "");
 }
 
 void threads_drop_name(struct threads *p, uint64_t parent, const char *name)
 {
-	add(p, (struct job){ .kind = DROP_NAME, .node = parent }, name);
+	add(p, &(struct job){ .kind = DROP_NAME, .node = parent }, name);
 }
 
 void threads_sync(struct threads *p, fuse_req_t req, int fd, bool data_only, uint32_t *done)
 {
 	add(p,
-	    (struct job){
+	    &(struct job){
 		    .kind = data_only ? SYNC_DATA : SYNC, .req = req, .fd = fd, .done = done },
 	    "");
 }
