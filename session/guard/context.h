@@ -33,6 +33,7 @@ void context_busy(const struct guard_context *c);
  * goes on, widest first, while the agent rests. It is always over before a change is judged.
  */
 void context_finish_walk(const struct guard_context *c);
+bool context_walked(const struct guard_context *c);
 
 /* Opens the file anew for reading, following no link. Fails with errno. */
 int context_open(const struct guard_context *c, const struct file_ref *file);

@@ -254,6 +254,11 @@ void context_finish_walk(const struct guard_context *c)
 		context_busy(c);
 }
 
+bool context_walked(const struct guard_context *c)
+{
+	return c->guard->walked;
+}
+
 int context_open(const struct guard_context *c, const struct file_ref *file)
 {
 	char link[32];
