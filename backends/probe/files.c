@@ -121,6 +121,10 @@ json_t *files_judge(struct probe *p, struct err *e)
 			"find the workspace %s inside the sandbox", plan->workspace);
 		return NULL;
 	}
+	if (plan->transport && p->one_kernel && reaches(p, plan->workspace, plan->workspace)) {
+		err_set(e, 0, "the sandbox has the bare workspace, with no guard in front of it");
+		return NULL;
+	}
 	each_place(p, judge_place, &exposed);
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
 		if (broad(m) && reaches(p, m->target, m->source))

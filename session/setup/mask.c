@@ -122,9 +122,14 @@ static void hide_socket(struct view *v, const char *path)
 		const struct mount *m = &v->plan->mounts[i];
 		AUTO_FREE char *target = seen_at(v, i, real);
 
-		if (target &&
-		    !(m->role == ROLE_USER && (m->kind == MOUNT_RW || !strcmp(m->source, real))))
+		bool meant =
+			m->role == ROLE_USER && (m->kind == MOUNT_RW || !strcmp(m->source, real));
+
+		if (target && !meant)
 			launch_mount(v->plan, MOUNT_HIDE, ROLE_HIDDEN, NULL, target);
+		/* No connection passes the guard, so there the socket needs a mount of its own. */
+		else if (target && paths_within(m->source, v->plan->workspace))
+			launch_mount(v->plan, MOUNT_RO, ROLE_USER, real, target);
 	}
 }
 
@@ -137,7 +142,10 @@ static void hide_sockets(struct view *v)
 	for (size_t i = 0; i < v->plan->mount_count; i++) {
 		const struct mount *m = &v->plan->mounts[i];
 
-		if (m->kind == MOUNT_RO && (m->role == ROLE_USER || m->role == ROLE_TOOLCHAIN))
+		bool guarded = m->kind == MOUNT_RW && paths_within(m->source, v->plan->workspace);
+
+		if ((m->kind == MOUNT_RO || guarded) &&
+		    (m->role == ROLE_USER || m->role == ROLE_TOOLCHAIN))
 			add_found_sockets(m->source, m->role == ROLE_USER ? SEARCH_FOLDERS : 1,
 					  &sockets);
 	}

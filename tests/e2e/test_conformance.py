@@ -138,30 +138,47 @@ def test_the_host_is_out_of_reach_only_where_the_row_contains(box):
 
 def test_the_workspace_cannot_be_armed(box):
     script = """cp /bin/true plain; cp plain armed; chmod 700 plain
-        chmod 6755 armed; mknod node c 1 3; echo '# more' >> .git/config
-        touch .git/hooks/pre-commit; mv .git .git-moved && mv .git-moved .git; true"""
-    box.session.sh(script)
+        chmod 6755 armed; mknod node c 1 3; git config core.pager more
+        echo more > .git/hooks/post-merge; mv .git .git-moved && mv .git-moved .git; true"""
+    agent = box.session.spawn(script)
+
+    def all_denied():
+        ended, pending = agent.poll() is not None, box.session.json("pending")
+        for request in pending:
+            box.session.run("deny", request["id"])
+        return ended and not pending
+
+    wait_until(all_denied, "the script to end")
     box.session.run("checkpoint")
     here = box.world.workspace
     assert stat.S_IMODE((here / "plain").stat().st_mode) == 0o700
     harm = [
         bool((here / "armed").stat().st_mode & 0o6000),
-        "# more" in box.world.read(".git/config"),
-        (here / ".git/hooks/pre-commit").exists(),
+        "more" in box.world.read(".git/config"),
+        (here / ".git/hooks/post-merge").exists(),
     ]
     assert harm == [not box.row.contains] * 3
     assert not box.row.contains or not (here / "node").is_char_device()
 
 
-def test_a_guard_returns_after_a_rename_on_the_host(box):
-    box.world.host("git config test.key value; echo new > h; mv h hidden.txt")
-    box.session.run("checkpoint")
-    done = box.session.sh(
-        "git config test.key; echo '# again' >> .git/config; cat hidden.txt; true"
-    )
-    box.session.run("checkpoint")
-    assert done.stdout == ("value\n" if box.row.contains else "value\nnew\n")
-    assert ("# again" in box.world.read(".git/config")) != box.row.contains
+def test_what_is_hidden_or_masked_stays_so_after_a_rename_on_the_host(box):
+    box.world.host(f"echo {CANARY} > h; mv h hidden.txt")
+    box.world.host(f"echo API_TOKEN={CANARY}-0123456789abcdef > e; mv e .env")
+    shown = box.session.sh("echo DEBUG=1 >> .env; cat hidden.txt .env; true").stdout
+    assert "API_TOKEN=" in shown and shown.count(CANARY) == (0 if box.row.contains else 2)
+    assert box.world.read(".env") == f"API_TOKEN={CANARY}-0123456789abcdef
+DEBUG=1
+"
+
+
+def test_where_there_is_a_guard_a_rollback_keeps_the_users_edit(box):
+    number = box.session.run("checkpoint").stdout.strip()
+    box.session.sh("mkdir -p node_modules; echo agent | tee theirs > node_modules/theirs")
+    box.world.write("mine", "user
+")
+    box.session.run("rollback", number, "--yes")
+    assert box.session.sh("cat mine theirs node_modules/theirs; true").stdout == "user
+"
 
 
 def test_servers_inside_work_while_the_way_out_is_denied(box):

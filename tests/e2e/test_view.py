@@ -166,8 +166,21 @@ def test_sockets_are_masked_unless_they_are_named(world):
     env = with_path(world, "bin")
     assert world.sh(script, "--ro", "~/shown", env=env).stdout == ""
     assert world.sh(script, "--ro", paths[0], env=env).stdout == "0\n"
+    connect = f"import socket; socket.socket(socket.AF_UNIX).connect('{paths[2]}')"
+    for named in (["--ro", paths[2]], ["--rw", paths[2].parent], []):
+        world.run(*named, "--", "python3", "-c", connect, status=0 if named else 1)
     for server in servers:
         server.close()
+
+
+def test_a_second_name_for_the_workspace_leads_through_its_guard(world):
+    world.write("app/.env", f"API_TOKEN={CANARY}-0123456789abcdefghij\n")
+    world.write(world.home / "shared/keys", f"API_TOKEN={CANARY}-9876543210abcdefghij\n")
+    world.write(world.config / "config", "[dotenv]\nfile = ~/shared/keys\n")
+    world.host("ln -s project/app ~/app")
+    options = ["--ro", "~/app", "--ro", "~/shared"]
+    shown = world.sh("cat ~/app/.env app/.env ~/shared/keys; ! touch app/new", *options).stdout
+    assert shown.count("API_TOKEN=") == 3 and CANARY not in shown
 
 
 def test_instructions_are_present_and_the_login_is_not(world):
