@@ -1,5 +1,6 @@
 #include <setjmp.h>
 #include <stdarg.h>
+#include <stddef.h>
 #include <stdint.h>
 
 #include <cmocka.h>
@@ -23,12 +24,12 @@ static void sealed_bytes_open_and_are_the_same_each_time(void **state)
 		local_key_seal(key, TEXT, size, &one);
 		local_key_seal(key, TEXT, size, &two);
 		assert_int_equal(one.len, size + LOCAL_KEY_OVERHEAD);
-		assert_memory_equal(one.data, two.data, (int)one.len);
+		assert_memory_equal(one.data, two.data, one.len);
 		assert_null(memmem(one.data, one.len, "made", 4));
 		assert_int_equal(
 			local_key_open(key, one.data, one.len, &opened, &(struct err){ 0 }), 0);
 		assert_int_equal(opened.len, size);
-		assert_memory_equal(opened.data, TEXT, (int)size);
+		assert_memory_equal(opened.data, TEXT, size);
 	}
 }
 
