@@ -9,7 +9,6 @@
 
 enum { WAITING_MAX = 1 << 20, AGAIN_MS = 50 };
 
-/* Anywhere else the mtime would stick. */
 static bool is_served(const struct launch *plan, const char *path)
 {
 	const struct mount *best = NULL;
@@ -43,8 +42,14 @@ void sandbox_replay(struct sandbox *box, char *const paths[])
 {
 	if (!box || !box->tether || !box->used)
 		return;
-	for (size_t i = 0; paths && paths[i] && box->tether->replays.len < WAITING_MAX; i++)
-		if (is_served(box->plan, paths[i]))
-			wire_text(&box->tether->replays, paths[i]);
+	for (size_t i = 0; paths && paths[i] && box->tether->replays.len < WAITING_MAX; i++) {
+		bool served = is_served(box->plan, paths[i]);
+
+		/* The kernel that made a change to a copy has raised its events already. */
+		if (!served && (box->watched || box->row->copies))
+			continue;
+		wire_number(&box->tether->replays, served);
+		wire_text(&box->tether->replays, paths[i]);
+	}
 	send_waiting(-1, 0, box);
 }

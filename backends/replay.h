@@ -3,6 +3,9 @@
  * each edited file's mtime to REPLAY_SECONDS and leaves its atime alone, for which its kernel
  * raises IN_MODIFY. The file server must change nothing for that request, and answer with the real
  * times.
+ *
+ * In a copy, such an mtime would stick. A kernel that is not the host's is made to raise IN_ATTRIB
+ * and IN_CLOSE_WRITE there instead, by calls that change nothing.
  */
 #pragma once
 
@@ -12,7 +15,7 @@ struct sandbox;
 
 /*
  * paths is NULL-ended, absolute and as the sandbox sees them. For a name that was made or removed,
- * give its directory too. Those that no file server serves are left out. It never blocks: while the
- * sandbox is frozen or slow they wait, and past a megabyte of them more are dropped.
+ * give its directory too. It never blocks: while the sandbox is frozen or slow they wait, and past
+ * a megabyte of them more are dropped. Accepts a NULL box.
  */
 void sandbox_replay(struct sandbox *box, char *const paths[]);

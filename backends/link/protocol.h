@@ -41,7 +41,7 @@ enum frame_type {
 	FRAME_RESIZE, /* Rows, columns. */
 	FRAME_SIGNAL, /* Its number. */
 	FRAME_UNLISTEN,
-	FRAME_REPLAY, /* Fields with the paths that the host has changed: see backends/replay.h. */
+	FRAME_REPLAY, /* Any number of (served, field with a path): see backends/replay.h. */
 
 	/* From the guest. */
 	FRAME_REPLY,

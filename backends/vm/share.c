@@ -83,7 +83,7 @@ static int jail(struct share *s, const char *program, struct err *e)
 
 		/* The guest has its own, and could fill these. */
 		if (m->kind != MOUNT_TMPFS)
-			tree_add(&tree, (enum piece_kind)m->kind, m->role, m->source, target);
+			tree_add_mount(&tree, m, target);
 	}
 	tree_prepare(&tree, &s->who);
 	struct warden_spec spec = { &s->who, &tree, CAPTURE_NONE, .confine = confine };
