@@ -1,7 +1,6 @@
 #include "backends/filesync/setup.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "base/mem.h"
 
@@ -9,7 +8,7 @@ void places_add(struct places *places, enum place_kind kind, const char *target,
 {
 	places->items = xgrow(places->items, &places->room, places->count, sizeof *places->items);
 	places->items[places->count++] =
-		(struct place){ kind, xstrdup(target), xstrdup(source ? source : ""), false };
+		(struct place){ kind, xstrdup(target), xstrdup(source ? source : "") };
 }
 
 static const struct place *find(const struct places *places, const char *path,
@@ -23,8 +22,7 @@ static const struct place *find(const struct places *places, const char *path,
 		size_t size = strlen(p->target);
 
 		if (size >= longest && compare(path, p->target, size) == 0 &&
-		    (!path[size] || path[size] == '/') &&
-		    (!p->latent || access(p->source, F_OK) == 0)) {
+		    (!path[size] || path[size] == '/')) {
 			best = p;
 			longest = size;
 		}
@@ -55,8 +53,6 @@ void setup_write(const struct machine_setup *setup, struct buf *out)
 	for (size_t i = 0; i < setup->places.count; i++) {
 		const struct place *p = &setup->places.items[i];
 
-		if (p->latent)
-			continue;
 		wire_number(out, p->kind);
 		wire_text(out, p->target);
 		wire_text(out, p->kind == PLACE_LINK ? p->source : "");

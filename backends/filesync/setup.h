@@ -17,7 +17,6 @@ struct place {
 	enum place_kind kind;
 	char *target;
 	char *source; /* Where this side keeps it. The guest is told only a link's. */
-	bool latent;  /* It counts only while its source exists, and the guest is not told of it. */
 };
 
 /* Zero is empty. Parents come first. */

@@ -194,13 +194,9 @@ static int enter_jail(const struct places *places, struct err *e)
 {
 	AUTO_STRV struct strv read = { 0 }, write = { 0 };
 
-	for (const struct place *p = places->items; p < places->items + places->count; p++) {
-		AUTO_FREE char *above = p->latent ? paths_parent(p->source) : NULL;
-
+	for (const struct place *p = places->items; p < places->items + places->count; p++)
 		if (p->kind <= PLACE_SHOWN)
-			strv_add(p->kind == PLACE_SHARED && !above ? &write : &read,
-				 above ? above : p->source);
-	}
+			strv_add(p->kind == PLACE_SHARED ? &write : &read, p->source);
 	jail_forget_environment();
 	return jail_enter(&(struct jail){ .grants = places->count ? JAIL_KEEP_USER : 0,
 					  .read = (const char *const *)read.items,

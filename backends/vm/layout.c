@@ -1,6 +1,5 @@
 /* Turns the plan's mounts into a guest's places. */
 #include <sys/utsname.h>
-#include <unistd.h>
 
 #include "backends/linux/piece.h"
 #include "backends/vm/vm.h"
@@ -42,11 +41,7 @@ void layout_guest(const struct vm *m, struct machine_setup *out)
 		out->routers[i] = xstrdup(plan->network ? m->monitor->routers[i] : "");
 	tree_add_plan(&tree, plan, 0);
 	tree_sort(&tree);
-	for (const struct piece *p = tree.pieces; p < tree.pieces + tree.count; p++) {
-		if (left_out(m, p))
-			continue;
-		places_add(&out->places, kind_of(m, p), p->target, p->source);
-		out->places.items[out->places.count - 1].latent =
-			p->role == ROLE_HIDDEN && p->source && access(p->source, F_OK) < 0;
-	}
+	for (const struct piece *p = tree.pieces; p < tree.pieces + tree.count; p++)
+		if (!left_out(m, p))
+			places_add(&out->places, kind_of(m, p), p->target, p->source);
 }
