@@ -1,7 +1,7 @@
 # The rows with a guest kernel: what they add to the guest init, their helper, and their lab.
 .PHONY: test-kvm
 
-STEWARD_SHARED := $(call sources,backends/filesync) base/sparse.c base/text.c
+STEWARD_SHARED := $(wildcard backends/filesync/*.c) base/sparse.c base/text.c
 $(BUILD)/bellglass-init: $(patsubst %.c,$(BUILD)/obj/guest/%.o,$(STEWARD_SHARED))
 
 UNPACK := $(call sources,backends/vm/unpack)

@@ -293,6 +293,9 @@ void vm_settle(struct sandbox *box)
 
 	if (box->tether->broken)
 		return;
+	/* The courier's side may be a copy too, which has to be up to date first. */
+	if (box->hooks.settle)
+		box->hooks.settle(box->hooks.arg, MOMENT_TASK, &ignored);
 	courier_send(m->courier, BARRIER_SETTLE);
 	courier_wait(m->courier, SETTLE_MS, SETTLE_MS, NULL, &ignored);
 }

@@ -1,0 +1,123 @@
+/* What follows when a change cannot simply be carried. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backends/filesync/replica/private.h"
+#include "backends/filesync/sync.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mem.h"
+
+enum { CONFLICTS_MAX = 100000, STEM_MAX = 200 };
+
+static bool is_free(const struct visit *v, const char *name)
+{
+	const struct pair *p = pair_child(v->p->parent, name);
+	struct stamp there;
+
+	return (!p || !p->agreed[HOST].mode) && stamp_at(v->dir[HOST], name, &there) < 0 &&
+	       stamp_at(v->dir[COPY], name, &there) < 0;
+}
+
+static char *free_name(const struct visit *v)
+{
+	for (int i = 1; i <= CONFLICTS_MAX; i++) {
+		char *name = xasprintf(i > 1 ? "%.*s" SYNC_CONFLICT "-%d" : "%.*s" SYNC_CONFLICT,
+				       STEM_MAX, v->p->name, i);
+
+		if (is_free(v, name))
+			return name;
+		free(name);
+	}
+	errno = EEXIST;
+	return NULL;
+}
+
+/* Forgotten first: otherwise, after a crash, the name would seem to have been deleted. */
+int outcome_keep_both(struct visit *v)
+{
+	struct replica *r = v->r;
+	bool database = v->p->database;
+
+	v->to = HOST;
+	if (database && database_in_use(v, COPY)) {
+		errno = IN_USE;
+		return -1;
+	}
+	AUTO_FREE char *name = free_name(v);
+
+	if (!name)
+		return -1;
+	pair_forget(r, v->p);
+	if (renameat(v->dir[COPY], v->p->name, v->dir[COPY], name) < 0) {
+		errno = errno == ENOENT ? RACED : errno;
+		return -1;
+	}
+	if (database)
+		database_rename_logs(v, name);
+	struct pair *kept = pair_add(r, v->p->parent, name);
+	AUTO_FREE char *path = pair_path(kept);
+
+	pair_queue(kept, &r->batch);
+	replica_tell(r, REPLICA_KEPT_BOTH, path, 0);
+	return 0;
+}
+
+/* The agent was told that its write had worked, so what it wrote is not destroyed. */
+static void set_aside(const struct visit *v)
+{
+	int own = v->r->with.own;
+	AUTO_FREE char *name = xasprintf(REPLICA_REFUSED "/%.*s.%lld.%lld", STEM_MAX, v->p->name,
+					 (long long)clock_wall_ms(), (long long)v->r->visits);
+
+	mkdirat(own, REPLICA_REFUSED, 0700);
+	if (renameat(v->dir[COPY], v->p->name, own, name) < 0 && errno != ENOENT)
+		file_remove_tree(v->dir[COPY], v->p->name, &(struct err){ 0 });
+}
+
+static void put_back(struct visit *v)
+{
+	struct replica *r = v->r;
+
+	if (v->act == ACT_MODE) {
+		AUTO_FD int fd = visit_open_file(v, COPY, "", O_RDONLY);
+
+		fchmod(fd, v->now[HOST].mode & 0777);
+		replica_mark(r, v->p, &r->soon);
+	} else {
+		pair_forget(r, v->p);
+		if (v->now[COPY].mode)
+			set_aside(v);
+		pair_queue(v->p, &r->batch);
+	}
+	replica_tell(r, REPLICA_PUT_BACK, v->path, v->verdict);
+}
+
+static bool passes_by_itself(int error)
+{
+	return error != EACCES && error != EPERM && error != ENAMETOOLONG;
+}
+
+void outcome_failed(struct visit *v, int error)
+{
+	struct replica *r = v->r;
+
+	if (v->verdict == REPLICA_WAIT) {
+		v->p->holds_up = v->act == ACT_MKDIR || v->act == ACT_RENAME;
+		pair_queue(v->p, &r->waiting);
+	} else if (v->verdict) {
+		put_back(v);
+	} else if (error == RACED || error == IN_USE) {
+		replica_mark(r, v->p, error == RACED ? &r->soon : &r->late);
+	} else if (error != SUPERSEDED) {
+		if (r->filling && (error == ENOSPC || error == EDQUOT))
+			r->fill_error = error;
+		replica_tell(r, v->to == HOST ? REPLICA_NOT_SAVED : REPLICA_NOT_COPIED, v->path,
+			     error);
+		if (passes_by_itself(error))
+			replica_mark(r, v->p, &r->slow);
+	}
+	v->verdict = 0;
+}

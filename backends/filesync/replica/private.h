@@ -1,0 +1,235 @@
+/*
+ * What the files of a replica share. replica.c schedules, observe.c notices, visit.c decides, and
+ * carry.c and write.c change one side. Unless they say otherwise, functions fail with -1 and errno.
+ */
+#pragma once
+
+#include <errno.h>
+#include <sys/queue.h>
+
+#include "backends/filesync/replica/replica.h"
+#include "base/buf.h"
+
+enum { PIECE_SIZE = 128 << 10 };
+
+enum side { HOST, COPY };
+
+static inline enum side other(enum side side)
+{
+	return side == HOST ? COPY : HOST;
+}
+
+/* Enough of a stat to tell which file it is, and that it has changed. A mode of 0 is nothing. */
+struct stamp {
+	mode_t mode;
+	uint32_t links;
+	uint64_t inode, device;
+	int64_t born; /* 0 if the filesystem does not say. All times are in nanoseconds. */
+	int64_t size, written, changed;
+	int64_t log; /* Stands for the write-ahead log of a database; 0 for none. */
+};
+
+TAILQ_HEAD(pairs, pair);
+
+/* A name on either side, or on both. */
+struct pair {
+	struct pair *parent;        /* NULL for the root. */
+	void *names;                /* Its children, for tsearch... */
+	LIST_HEAD(, pair) children; /* ...and as a list. */
+	LIST_ENTRY(pair) sibling;
+	struct pairs *queue; /* The one that it waits in, or NULL. */
+	TAILQ_ENTRY(pair) turn;
+
+	struct stamp agreed[2]; /* Each side, when they were last alike. */
+	struct pair *next_alike[2];
+	uint64_t digest; /* Of what a git index then said. */
+	int watch[2], read_watch;
+	uint32_t moved_in_pass; /* It left this name in the copy during that pass. */
+
+	/* What a stat may not show: a write, and the closing of a file that may have been mapped.
+	 */
+	bool written[2], closed[2];
+	bool torn[2];  /* That side was being overwritten, and holds part of each version. */
+	bool on_host;  /* The host has spelt it this way. */
+	bool arrived;  /* By a rename in the copy. */
+	bool holds_up; /* It waits to be made or moved, and so does all that is below it. */
+	bool relist, stale, database, read;
+	const char *name;
+};
+
+struct replica {
+	struct replica_options with;
+	int top[2];
+	bool git_dir; /* The root is one. */
+	int64_t visits;
+
+	struct pair *root;
+	size_t count, swept;
+	struct pair **by_inode[2];
+	size_t width;
+
+	int journal;
+	size_t records;
+
+	int inotify, reads;
+	void *watches, *read_watches; /* For tsearch. */
+	int64_t events_at, reads_at;  /* Until then, more may gather. */
+
+	/*
+	 * A pass works through `batch` and then `last`, which has removals and what refers to other
+	 * files. `late` has files that are being written; `slow` big ones, and what has failed.
+	 */
+	struct pairs soon, late, slow, waiting, batch, last;
+	int64_t soon_at, late_at, slow_at;
+	uint32_t pass;
+	bool retry;
+	bool filling;              /* The first copy, which nobody uses yet. */
+	bool ending;               /* The pass is in its last part. */
+	bool overflowed, doubting; /* Events have been missed; this pass makes up for that. */
+	bool still, draining;
+	int fill_error;
+
+	bool cannot_reflink;
+	char pieces[2][PIECE_SIZE];
+};
+
+/* One look at both sides of a pair. */
+struct visit {
+	struct replica *r;
+	struct pair *p;
+	char *path;
+	int dir[2]; /* Its parent, or -1 if that is missing. */
+	struct stamp now[2];
+	bool occupied[2];     /* By something that is never carried, and so counts as nothing. */
+	int verdict;          /* The rules', if they have stopped a change. */
+	enum replica_act act; /* The last that was tried. */
+	enum side to;         /* The side that was last to be changed. */
+};
+void visit_close(struct visit *v);
+#define AUTO_VISIT __attribute__((cleanup(visit_close)))
+
+/* Errors that are no failures. */
+enum {
+	RACED = EAGAIN,         /* It has changed since the look. */
+	IN_USE = EINPROGRESS,   /* It is tried again a little later. */
+	SUPERSEDED = ECANCELED, /* What becomes of its directory decides. */
+};
+
+/* Files on their way in have such names for a moment, and are never carried. */
+#define REPLICA_TEMPORARY ".bellglass-copy-"
+
+/* pair.c */
+struct pair *pair_root(struct replica *r);
+struct pair *pair_child(const struct pair *parent, const char *name); /* Or NULL. */
+struct pair *pair_add(struct replica *r, struct pair *parent, const char *name);
+struct pair *pair_at(struct replica *r, const char *path, bool add);
+char *pair_path(const struct pair *p);
+bool pair_within(const struct pair *p, const struct pair *top);
+void pair_queue(struct pair *p, struct pairs *queue); /* At its end. NULL takes it out. */
+
+/* The next after `after`, or with NULL the first, that was agreed to be this file on that side. */
+struct pair *pair_by_inode(const struct replica *r, enum side side, const struct stamp *file,
+			   const struct pair *after);
+
+/* Each of these three is journalled. The last two take in all that is below. */
+void pair_agree(struct replica *r, struct pair *p, const struct stamp both[2]);
+void pair_forget(struct replica *r, struct pair *p);
+void pair_move(struct replica *r, struct pair *from, struct pair *to);
+
+/* Frees the pairs that say nothing, or all of them. Nothing else frees one. */
+void pair_sweep(struct replica *r, bool all);
+
+/* look.c */
+int stamp_at(int dir, const char *name, struct stamp *out); /* "" for dir itself. */
+bool stamp_same_file(const struct stamp *a, const struct stamp *b);
+bool stamp_same_content(const struct stamp *a, const struct stamp *b);
+int visit_open(struct visit *v, struct replica *r, struct pair *p); /* To be closed either way. */
+int64_t visit_log(const struct visit *v, enum side side);
+int visit_look(struct visit *v, enum side side);
+int visit_open_file(const struct visit *v, enum side side, const char *suffix, int flags);
+bool visit_has(const struct visit *v, enum side side, const char *suffix, struct stamp *out);
+bool visit_edited(const struct visit *v, enum side side);
+int visit_unchanged(const struct visit *v, enum side side); /* Since the look, or RACED. */
+
+/* journal.c. journal_load gives 1 if it can be trusted, and 0 if it only names what was copied. */
+int journal_load(struct replica *r, struct err *e);
+int journal_rewrite(struct replica *r);
+void journal_agreed(struct replica *r, const struct pair *p);
+void journal_forgotten(struct replica *r, const struct pair *p);
+void journal_moved(struct replica *r, const struct pair *from, const struct pair *to);
+
+/* observe.c */
+void observe_open(struct replica *r);
+void observe_close(struct replica *r);
+void observe_directory(struct visit *v, enum side side, int dir);
+void observe_forget(struct replica *r, struct pair *p);
+void observe_move(struct replica *r, struct pair *from, struct pair *to);
+bool observe_changes(struct replica *r); /* Both say whether there were any. */
+bool observe_reads(struct replica *r, const struct pair *own); /* `own` is not the agent's read. */
+
+/* replica.c */
+void replica_mark(struct replica *r, struct pair *p, struct pairs *queue);
+void replica_tell(struct replica *r, enum replica_news what, const char *path, int error);
+
+/* visit.c */
+void visit_pair(struct replica *r, struct pair *p);
+void visit_arrival(struct replica *r, struct pair *p); /* Only carries a rename, if it was one. */
+bool visit_passes_over(const struct visit *v, enum side side);
+
+/* outcome.c */
+int outcome_keep_both(struct visit *v);
+void outcome_failed(struct visit *v, int error);
+
+/* rename.c: 1 if the pair's file has come by a rename in the copy, and now has on the host too. */
+int rename_carry(struct visit *v);
+
+/* carry.c: each makes one side like the other, as the visit saw it. */
+int carry_begin(struct visit *v, enum side to, struct replica_change *change);
+int carry_end(struct visit *v, enum side to, int result);
+int carry_parent(struct visit *v, enum side to);
+int carry_directory(struct visit *v, enum side to);
+int carry_symlink(struct visit *v, enum side to);
+int carry_mode(struct visit *v);
+int carry_times(struct visit *v, enum side to);
+int carry_removal(struct visit *v, enum side to);
+int carry_into_place(struct visit *v, enum side to, const char *temporary);
+void carry_owner(const struct visit *v, enum side to, int dir, const char *name);
+void carry_set_times(int dir, const char *name, int64_t written); /* NULL for dir itself. */
+char *carry_temporary(void);
+
+/* write.c. With `unless_different` it changes no content, and gives 1 if that differs. */
+int write_file(struct visit *v, enum side to, bool unless_different);
+
+/* content.c: a side's file, as the other side may read it. */
+struct source {
+	struct visit *v;
+	enum side side;
+	const char *path;
+	int fd;
+};
+int content_copy(const struct source *in, int out, off_t size);
+bool content_same(const struct source *in, int other_fd, off_t size);
+int content_read(const struct source *in, off_t size, struct buf *out);
+int content_overwrite(struct visit *v, int in, int out, off_t size); /* Only where they differ. */
+int content_scratch(const struct replica *r);                        /* A file with no name. */
+
+/* database.c: SQLite's files, which cross as one. */
+bool database_is(int fd, off_t size);
+bool database_has_log(const struct visit *v, enum side side);
+struct pair *database_of(const struct visit *v, enum side side); /* If this is a file beside one. */
+int database_copy(const struct source *in, int out, off_t *size); /* With its log played in. */
+bool database_in_use(const struct visit *v, enum side side);
+int database_lock(int fd);
+int database_remove_logs(struct visit *v, enum side side);
+void database_rename_logs(const struct visit *v, const char *name); /* In the copy. */
+
+/* gitdir.c: files of a git directory. */
+bool gitdir_is_lock(const struct visit *v);
+bool gitdir_is_index(const struct visit *v);
+bool gitdir_locked(const struct visit *v, enum side side);
+bool gitdir_index_unchanged(struct visit *v, enum side side); /* In all but its stat data. */
+int gitdir_index_adapt(struct visit *v, enum side to, int fd, off_t *size, uint64_t *digest);
+
+/* leftovers.c */
+bool leftovers_mark(struct replica *r); /* Marks what in the copy is not as agreed, if anything. */
+int leftovers_keep(struct replica *r, struct err *e);

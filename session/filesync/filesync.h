@@ -1,0 +1,35 @@
+/*
+ * The process that keeps the sandbox's copy of one tree in step with it, through the guard.
+ *
+ * Beside the guard's messages it takes {op}: "ping"; and, with "call", "ready", "settle" {moment},
+ * "drain" and "discard". Those replies have "waiting", the number of changes that the guard holds
+ * back, or "error". It sends {event}: "pong", "busy" {paths}, "changed" {paths} for what it has
+ * changed in the copy, and "news" {what, path, error} as in enum replica_news.
+ *
+ * If the supervisor goes, it saves what is left by itself.
+ */
+#pragma once
+
+#include "backends/sandbox.h"
+
+/* In a session's directory. It has one for each tree, whose name ends so if that is read-only. */
+#define FILESYNC_COPIES "copies"
+#define FILESYNC_READ_ONLY ".ro"
+
+struct filesync_plan {
+	const json_t *config; /* The guard's. */
+	int channel;          /* To the supervisor. */
+	const char *own;      /* The directory for the copy and its journal. */
+	const struct strv *apart;
+	struct account inside;
+	bool relayed, takes_over; /* As in struct replica_options. */
+	bool frozen;              /* It must touch nothing before MOMENT_THAWING. */
+};
+
+int filesync_run(const struct filesync_plan *plan); /* Returns an exit status. */
+
+/*
+ * In the directory of an ended session: where work may be that never reached the host, or NULL. To
+ * be freed. *resumable says whether resuming the session would deliver it.
+ */
+char *filesync_unsaved(const char *session, bool *resumable);

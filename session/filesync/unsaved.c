@@ -1,0 +1,38 @@
+#include <unistd.h>
+
+#include "backends/filesync/replica/replica.h"
+#include "base/dir.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "session/filesync/filesync.h"
+
+static char *unsaved_in(const char *own, bool *resumable)
+{
+	AUTO_FREE char *journal = xasprintf("%s/" REPLICA_JOURNAL, own);
+	AUTO_STRV struct strv names = { 0 };
+
+	*resumable = access(journal, F_OK) == 0;
+	if (*resumable)
+		return xasprintf("%s/" REPLICA_FILES, own);
+	dir_list_path(own, &names);
+	for (size_t i = 0; i < names.count; i++)
+		if (text_starts(names.items[i], REPLICA_UNSAVED))
+			return xasprintf("%s/%s", own, names.items[i]);
+	return NULL;
+}
+
+char *filesync_unsaved(const char *session, bool *resumable)
+{
+	AUTO_FREE char *copies = xasprintf("%s/" FILESYNC_COPIES, session);
+	AUTO_STRV struct strv trees = { 0 };
+	char *found = NULL;
+
+	dir_list_path(copies, &trees);
+	for (size_t i = 0; !found && i < trees.count; i++) {
+		AUTO_FREE char *own = xasprintf("%s/%s", copies, trees.items[i]);
+
+		if (!text_ends(own, FILESYNC_READ_ONLY))
+			found = unsaved_in(own, resumable);
+	}
+	return found;
+}

@@ -1,0 +1,197 @@
+"""The `synced` transport: the sandbox has a copy of the workspace, which is kept in step."""
+
+import os
+import signal
+
+import pytest
+from harness import alive, wait_until
+from rows import only, world_of
+
+SYNCED = ("--transport", "synced")
+TOKEN = "ghp_" + "madeUp0123456789" * 2 + "abcd"
+
+
+def one_user(*names):
+    return [case for case in only(*names) if case.values[0][1] == "user"]
+
+
+@pytest.fixture(params=one_user("confined", "qemu-disk"))
+def copied(request, program):
+    row, who = request.param
+    with world_of(program, who) as world:
+        world.row = ["--row", row.name, *SYNCED]
+        yield world
+
+
+def syncer(session):
+    (pid,) = [p for p, name in session.processes().items() if name == "bellglass-sync" and alive(p)]
+    return pid
+
+
+def notices(session):
+    return "\n".join(entry["text"] for entry in session.journal("notice"))
+
+
+def copies(world):
+    return list(world.state.glob("sessions/*/copies/*/files"))
+
+
+def test_work_arrives_and_the_copy_goes(each_world):
+    world = each_world
+    world.write("src/old.c", "old\n")
+    world.git_init()
+    world.sh(
+        """set -e; git diff-files --quiet; git mv src lib; echo new > lib/new.c; ln lib/new.c twin
+        git add -A; git commit -qm second; git gc -q
+        mkdir -p cache/module; echo x > cache/module/f; chmod 0 cache/module/f; chmod -R a-w cache""",
+        *SYNCED,
+    )
+    assert world.host("git fsck --no-progress; git log --format=%s") == "second\nfirst\n"
+    assert world.host("git diff-files; stat -c %a cache/module cache/module/f") == "555\n0\n"
+    assert (world.workspace / "twin").samefile(world.workspace / "lib/new.c")
+    assert [p.name for p in world.state.glob("sessions/*/copies/*/*")] == ["lock"]
+    world.run("rm")
+
+
+def test_edits_flow_both_ways_unasked_and_a_conflict_keeps_both(world):
+    world.write("f", "base\n")
+    script = "until [ -e go ]; do sleep 0.05; done; echo theirs > f; exec sleep infinity"
+    session = world.start(*SYNCED, command=("sh", "-c", script))
+    world.write("go", "")
+    wait_until(lambda: world.read("f") == "theirs\n", "the agent's edit")
+
+    writer = session.spawn("echo up; read go; echo agent > f; echo done; read end")
+    assert writer.stdout.readline() == "up\n"
+    os.kill(pid := syncer(session), signal.SIGSTOP)
+    world.write("f", "host\n")
+    print(file=writer.stdin, flush=True)
+    assert writer.stdout.readline() == "done\n"
+    os.kill(pid, signal.SIGCONT)
+    assert session.sh("cat f f.guest-conflict").stdout == "host\nagent\n"
+    assert world.host("cat f f.guest-conflict") == "host\nagent\n"
+    assert "f.guest-conflict" in notices(session)
+
+
+def test_lines_that_both_sides_add_at_once_are_all_kept(world):
+    add = """import sys, time
+for n in range(1500):
+    with open("log", "a") as f: print(sys.argv[1], n, file=f)
+    time.sleep(0.001)"""
+    world.write("add.py", add)
+    session = world.start(*SYNCED)
+    agent = session.spawn("echo up; python3 add.py agent")
+    agent.stdout.readline()
+    world.host("python3 add.py user")
+    assert agent.wait() == 0
+    session.run("stop")
+    lines = set(world.host("cat log*").splitlines())
+    assert {f"{who} {n}" for who in ("agent", "user") for n in range(1500)} - lines == set()
+
+
+@pytest.mark.parametrize("harm", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "hangs"])
+def test_a_process_that_fails_is_replaced_and_no_work_is_lost(world, harm):
+    for name in "edited", "removed", "users":
+        world.write(name, "base\n")
+    session = world.start(*SYNCED)
+    writer = session.spawn("echo up; read go; echo work > edited; rm removed; echo done; read end")
+    writer.stdout.readline()
+    os.kill(first := syncer(session), signal.SIGSTOP)
+    print(file=writer.stdin, flush=True)
+    writer.stdout.readline()
+    world.write("users", "mine\n")
+    os.kill(first, harm)
+    wait_until(lambda: not (world.workspace / "removed").exists(), "the removal")
+    assert session.sh("ls; cat users").stdout == "edited\nusers\nmine\n"
+    assert world.read("edited") == "work\n" and not alive(first)
+
+
+def crash(session, script, with_syncer):
+    """Kills the supervisor while what the script has done is only in the copy."""
+    writer = session.spawn(f"echo up; read go; {script}; echo done; read end")
+    writer.stdout.readline()
+    pid, supervisor = syncer(session), session.record()["pid"]
+    os.kill(pid, signal.SIGSTOP)
+    print(file=writer.stdin, flush=True)
+    writer.stdout.readline()
+    os.kill(supervisor, signal.SIGKILL)
+    wait_until(lambda: not alive(supervisor), "the supervisor to die")
+    os.kill(pid, signal.SIGKILL if with_syncer else signal.SIGCONT)
+    wait_until(lambda: not alive(pid), "the syncing process to end")
+
+
+def test_work_is_delivered_though_the_supervisor_is_killed(world):
+    crash(world.start(*SYNCED), "echo work > new", with_syncer=False)
+    assert world.read("new") == "work\n" and copies(world) == []
+
+
+def test_work_that_nobody_could_deliver_is_kept_until_a_resume(world):
+    session = world.start(*SYNCED)
+    crash(session, "echo work > new", with_syncer=True)
+    assert "resume" in session.run("rm", status=1).stderr
+    world.write("users", "mine\n")
+    done = world.run("resume", session.name, "--headless", "--", "cat", "users")
+    assert (done.stdout, world.read("new"), copies(world)) == ("mine\n", "work\n", [])
+    session.run("rm")
+
+
+def test_a_subdirectory_and_a_linked_worktree_can_commit(world):
+    world.write("top", "top\n")
+    world.write("sub/f", "base\n")
+    world.git_init()
+    script = "echo edit > f; git commit -qam $(cat ../top); echo x > ../top || echo refused"
+    assert world.sh(script, *SYNCED, "-C", "sub").stdout == "refused\n"
+    world.host("git worktree add -qb side ../side")
+    world.sh("echo edit > top; git commit -qam side", *SYNCED, "-C", "../side")
+    assert world.host("git status -s; git log --format=%s side") == "side\ntop\nfirst\n"
+
+
+def test_a_staged_session_leaves_the_workspace_alone_until_it_is_applied(world):
+    world.write("f", "base\n")
+    world.sh("cat f > g", *SYNCED, "--staged")
+    assert os.listdir(world.workspace) == ["f"]
+    world.run("apply", "--yes")
+    assert world.read("g") == "base\n"
+
+
+def test_hidden_and_read_only_paths_stay_so(world):
+    world.write("private/key", "canary")
+    world.write("docs/page", "base\n")
+    session = world.start(*SYNCED, "--hide", "private", "--ro", "docs")
+    assert "Read-only" in session.sh("echo x > docs/page", status=2).stderr
+    session.sh("mkdir private; echo evil > private/key")
+    world.write("docs/page", "edit\n")
+    assert session.sh("ls; cat docs/page").stdout == "docs\nedit\n"
+    assert world.read("private/key") == "canary" and "refused" in notices(session)
+
+
+WRITER = """import sqlite3, sys
+c = sqlite3.connect("db", isolation_level=None, timeout=30)
+c.execute("pragma journal_mode=wal"); c.execute("pragma synchronous=off")
+c.execute("pragma wal_autocheckpoint=20"); c.execute("create table if not exists t(who, data)")
+for n in range(int(sys.argv[2])):
+    c.execute("insert into t values(?, randomblob(900))", [sys.argv[1]])
+print("written", flush=True); sys.stdin.read()"""
+COUNT = """import glob, sqlite3
+most = {}
+for path in glob.glob("db") + glob.glob("db.guest-conflict*"):
+    c = sqlite3.connect(path)
+    assert c.execute("pragma integrity_check").fetchall() == [("ok",)]
+    for who, n in c.execute("select who, count(*) from t group by who"):
+        most[who] = max(n, most.get(who, 0))
+print(sorted(most.items()))"""
+
+
+def test_a_database_that_is_open_on_both_sides_is_not_corrupted(world):
+    world.write("w.py", WRITER)
+    world.host("python3 w.py first 1")
+    session = world.start(*SYNCED)
+    agent = session.spawn("read go; python3 w.py agent 4000")
+    user = world.spawn(["python3", "w.py", "user", "4000"])
+    print(file=agent.stdin, flush=True)
+    for writer in agent, user:
+        assert writer.stdout.readline() == "written\n"
+    session.run("checkpoint")
+    session.run("stop")
+    user.communicate()
+    counts = world.call(["python3", "-c", COUNT]).stdout
+    assert counts == "[('agent', 4000), ('first', 1), ('user', 4000)]\n"
