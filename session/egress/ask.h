@@ -13,6 +13,8 @@ struct ask_answer {
 	bool allowed;
 	enum ask_scope scope;
 	const char *why; /* For a denial: who refused, as a sentence for the sandbox's program. */
+	bool unanswered; /* It is denied only because the user has not answered, or was not asked.
+			  */
 };
 
 /* Everything is copied. */
@@ -23,6 +25,9 @@ struct ask {
 	int port;
 	const char *text;    /* The question, if "PROGRAM wants SUBJECT" will not do. */
 	const char *warning; /* May be NULL. */
+	const char *id;      /* If not NULL, tells it from others in place of the subject. */
+	const char *action;  /* For a headless denial, if the subject will not do. May be NULL. */
+	const char *diff;    /* If not NULL, the subject is a path, and this would happen to it. */
 	const char *flag;    /* The option that would allow it, for a headless denial; or NULL. */
 	const struct sandbox_program *by; /* May be NULL. */
 

@@ -168,6 +168,7 @@ static void on_impatient(evutil_socket_t fd UNUSED, short what UNUSED, void *arg
 	struct waiter *w = arg;
 
 	decide(w, "nobody answered in time; the request is still listed", ASK_ONCE);
+	w->answer.unanswered = true;
 	deliver(w->g);
 }
 
@@ -288,6 +289,7 @@ json_t *requests_describe(const struct egress *g)
 		js_set_int(request, "waiting", waiting);
 		js_set_int(request, "offered", item->offered);
 		add_host_totals(g, item, request);
+		ask_describe(g, item, request);
 		js_set_text(request, "text", item->text);
 		json_object_set_new(request, "scopes",
 				    item->remember ? json_pack("[sss]", "once", "session", "always")

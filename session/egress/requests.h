@@ -34,5 +34,8 @@ void requests_review(struct egress *g);
 /* The sentence that tells a client which grant refused it. The caller frees it. */
 char *requests_denial(const struct grant *by);
 
+/* In ask.c: adds to a request what only those who asked know of it. */
+void ask_describe(const struct egress *g, const struct item *item, json_t *request);
+
 size_t requests_count(const struct egress *g);
 json_t *requests_describe(const struct egress *g);

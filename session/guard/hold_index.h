@@ -1,0 +1,63 @@
+/*
+ * What the surveys of all the repositories have depended on, so that a change to any other path
+ * costs a few lookups in a table. A site is the absolute path of a directory that has a .git or is
+ * a git directory, or HOLD_GLOBALS.
+ */
+#pragma once
+
+#include "session/guard/hold_survey.h"
+
+#define HOLD_GLOBALS "globals"
+
+struct hold_index {
+	struct hold_host *host;
+	json_t *sites;   /* By site: {watches, stamps, settings, due}. */
+	json_t *watches; /* By key: for each bit of enum hold_watch, how many sites have it. */
+	json_t *dirty;   /* The sites, or directories that may be, that need a survey. */
+	json_t *known;   /* The findings that have been in the tree, or were approved. */
+	json_t *texts;   /* As in struct hold_survey. */
+	json_t *retired; /* By version, for files that git read until lately: until when. */
+	int64_t prune_due;
+	struct strv hooks_paths;
+	struct buf folded, probed;
+	int64_t sweep_due, probe_due;
+};
+
+/* What is watched at a path and around it, as bits of enum hold_watch. */
+struct hold_place {
+	unsigned here;   /* At the path, or for the file under any name. */
+	unsigned parent; /* At its directory. */
+	unsigned above;  /* At any directory above it. */
+	const char *key; /* The folded path, until the next call; "" if it has none. */
+};
+
+void hold_index_open(struct hold_index *x, struct hold_host *host);
+void hold_index_close(struct hold_index *x);
+
+/* Has a site surveyed at the next refresh. */
+void hold_index_mark(struct hold_index *x, const char *site);
+void hold_index_mark_all(struct hold_index *x);
+
+/* The site of which `path`, a name in the tree such as "a/.git" or "a/HEAD", is a sign. */
+char *hold_index_site_of(const struct hold_index *x, const char *path);
+
+/*
+ * Catches up with the host, for as long as that takes a small share of the time. With a file, it
+ * also looks for repositories above that, and checks their config whatever the time.
+ */
+void hold_index_refresh(struct hold_index *x, const struct file_ref *file);
+
+/* Catches up with the host at once: for that site, or with NULL for all. */
+void hold_index_verify(struct hold_index *x, const char *site);
+
+struct hold_place hold_index_place(struct hold_index *x, const struct file_ref *file);
+unsigned hold_index_watched(const struct hold_index *x, const char *key, size_t length);
+
+/* Whether the file was git's so lately that a program on the host may still be reading it. */
+bool hold_index_may_be_open(const struct hold_index *x, const struct stat *st);
+
+/* Adds the sites whose surveys depend on the file, as keys. */
+void hold_index_concerned(struct hold_index *x, const struct file_ref *file, json_t *sites);
+
+/* Runs a survey that has begun. */
+void hold_index_survey(const struct hold_index *x, const char *site, struct hold_survey *s);
