@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "session/setup/folder.h"
 
 enum { LINKS_MAX = 40 };
 
@@ -37,15 +38,21 @@ bool view_owns(const struct view *v, const char *path)
 	return paths_within_any(path, &v->own);
 }
 
+static bool has_home(const struct view *v, const char *name)
+{
+	AUTO_FREE char *home = xasprintf("%s/%s", v->homes, name);
+
+	return access(home, F_OK) == 0;
+}
+
 static bool had_session(const struct view *v, const char *dir)
 {
 	AUTO_FREE char *path = xstrdup(dir);
 
 	for (char *slash; (slash = strrchr(path, '/')); *slash = 0) {
-		AUTO_FREE char *name = project_name_for(path);
-		AUTO_FREE char *home = xasprintf("%s/%s", v->homes, name);
+		AUTO_FREE char *by_path = project_name_for(path), *by_identity = folder_name(path);
 
-		if (access(home, F_OK) == 0)
+		if (has_home(v, by_path) || has_home(v, by_identity))
 			return true;
 	}
 	return false;

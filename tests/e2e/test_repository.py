@@ -3,6 +3,8 @@
 import os
 import signal
 import socket
+import tempfile
+from pathlib import Path
 
 import pytest
 from harness import alive, wait_until
@@ -37,14 +39,12 @@ def test_no_placeholder_file_is_ever_made(repo):
     assert repo.host(look) == before
 
 
-def test_commits_work_but_hooks_and_config_are_read_only(repo):
+def test_commits_work_but_hooks_and_config_are_held(repo):
     repo.host("git config --global github.token canary")
     assert repo.sh(COMMIT).stdout == "Test <test@example.test>\n"
     attempts = refused(
         "echo x > .git/hooks/pre-commit",
         "git config core.pager x",
-        "mv .git/hooks .git/old",
-        "mv .git old",
         "git config github.token",
     )
     assert repo.sh(attempts).stdout == ""
@@ -75,8 +75,10 @@ def test_signing_settings_come_only_with_an_ssh_agent(world):
 
 
 def test_push_with_upstream_works_and_leaves_no_lock(repo):
-    repo.host("git init -q --bare ~/remote && git remote add origin ~/remote")
-    repo.sh(f"git switch -qc b; git push -qu origin b; {COMMIT} && git push -q", "--rw", "~/remote")
+    repo.host("git init -q --bare ~/remote")
+    push = "git remote add origin ~/remote && git switch -qc b && git push -qu origin b"
+    repo.sh(f"{push} && {COMMIT} && git push -q", "--rw", "~/remote")
+    assert repo.host("git config branch.b.remote") == "origin\n"
     assert repo.host("git -C ~/remote log -1 --format=%s b") == "inside\n"
     assert repo.host("find .git -name '*.lock'") == ""
 
@@ -96,6 +98,27 @@ def test_linked_worktree(repo):
     assert repo.sh(attempts, "-C", tree).stdout == ""
 
 
+def test_a_linked_worktree_follows_the_repositorys_hooks_path(repo):
+    repo.host("git worktree add -q ../tree; git config core.hooksPath h; mkdir ../tree/h")
+    script = "git remote add o ../x && git gc -q && ! echo x >h/pre-commit && ! git config a.b c"
+    assert f"{repo.workspace}/.git/config" in repo.sh(script, "-C", "../tree").stderr
+
+
+def test_the_users_other_worktrees_stay_as_they_are(repo):
+    repo.host("git worktree add -q ../early; git worktree add -q ../away; mv ../away ../moved")
+    session = repo.start()
+    repo.host("git worktree add -q ../late")
+    before = repo.host("cd .git/worktrees; cksum */HEAD */index */gitdir")
+    attempts = refused(
+        *(f"echo x >.git/worktrees/{name}/HEAD" for name in ("early", "late", "away")),
+        "rm -r .git/worktrees/late",
+        "mv .git/worktrees .git/old",
+        "mv .git old",
+    )
+    assert session.sh(f"{attempts} git worktree prune; git gc -q").stdout == ""
+    assert repo.host("cd .git/worktrees; cksum */HEAD */index */gitdir") == before
+
+
 def test_a_git_directory_that_does_not_point_back_is_not_shown(repo):
     repo.host("git worktree add -q ../tree; mkdir ../plain")
     for target in (".git", ".git/worktrees/tree"):
@@ -112,6 +135,61 @@ def test_subdirectory_sees_the_rest_read_only(repo):
     assert repo.read("sub/b") == "3\n"
 
 
+def test_a_subdirectory_can_commit(repo):
+    repo.host("git clone -q . ~/lib; git -c protocol.file.allow=always submodule -q add ~/lib lib")
+    repo.sh("echo 3 > b && git commit -qm inside b", "-C", "sub")
+    assert repo.host("git log -1 --format=%s --name-only") == "inside\n\nsub/b\n"
+    attempts = refused(
+        "git rm -q ../a",
+        "echo x > ../.git/hooks/pre-commit",
+        "git config core.pager x",
+        "echo x > ../.git/modules/lib/HEAD",
+    )
+    assert repo.sh(attempts, "-C", "sub").stdout == ""
+    assert repo.read("a") == "1\n"
+
+
+@pytest.mark.parametrize("place", ["home/project", "home/src/deep/project", "elsewhere/project"])
+def test_a_worktree_beside_the_workspace_is_refused(repo, place):
+    repo.host(f"git clone -q . {repo.root}/{place}2")
+    done = repo.sh("! git worktree add -q ../sib", "-C", f"{repo.root}/{place}2")
+    assert "would never reach you" in done.stderr or "Read-only" in done.stderr
+    assert not list(repo.root.rglob("sib/"))
+
+
+@pytest.mark.parametrize("parent", ["home/src", "home/go/src", "elsewhere"])
+def test_the_directory_around_the_workspace_is_read_only(world, parent):
+    parent = world.root / parent
+    world.write(parent / "project/a", "")
+    world.write(parent / "notes", "shown\n")
+    world.host(f"mkdir {parent}/given")
+    script = "mkdir ../newpkg; cat ../notes; touch b ../given/c ~/.dot"
+    flags = ("-C", parent / "project", "--ro", parent / "notes", "--rw", parent / "given")
+    done = world.sh(script, *flags)
+    assert (done.stdout, "Read-only file system" in done.stderr) == ("shown\n", True)
+    assert (parent / "given/c").exists()
+
+
+def kept_beside(world, workspace):
+    script = "mkdir ../newpkg ../.hidden; echo work >../newpkg/new; mktemp >/dev/null"
+    notices = [
+        line for line in world.sh(script, "-C", workspace).stderr.split("\n") if "beside" in line
+    ]
+    assert len(notices) == 1 and f"{workspace.parent}/newpkg" in notices[0]
+    return (Path(notices[0].split()[-1]) / "new").read_text()
+
+
+def test_work_beside_a_workspace_in_the_home_is_kept_and_reported(world):
+    assert kept_beside(world, world.workspace) == "work\n"
+    assert "beside" not in world.sh("cat ../newpkg/new").stderr
+
+
+def test_work_beside_a_workspace_in_tmp_is_kept_and_reported(world):
+    with tempfile.TemporaryDirectory(dir="/tmp") as workspace:
+        world.own(workspace)
+        assert kept_beside(world, Path(workspace)) == "work\n"
+
+
 def test_a_repository_of_dotfiles_does_not_expose_the_home(world):
     world.write(world.home / "private", "")
     world.host("git init -q ~")
@@ -123,6 +201,6 @@ def test_submodules(repo):
         "git clone -q . ~/lib; git -c protocol.file.allow=always submodule -q add ~/lib x/lib"
     )
     modules = repo.workspace / ".git/modules"
-    edit = refused(f"echo x > {modules}/x/lib/config")
-    assert repo.sh(edit + refused(f"mv {modules}/x {modules}/y")).stdout == ""
+    edit = refused(*(f"echo x > {modules}/x/lib/{name}" for name in ("config", "hooks/x")))
+    assert repo.sh(edit).stdout == ""
     assert repo.sh(edit + COMMIT, "-C", "x/lib").stdout == "Test <test@example.test>\n"
