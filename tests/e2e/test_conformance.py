@@ -166,19 +166,16 @@ def test_what_is_hidden_or_masked_stays_so_after_a_rename_on_the_host(box):
     box.world.host(f"echo API_TOKEN={CANARY}-0123456789abcdef > e; mv e .env")
     shown = box.session.sh("echo DEBUG=1 >> .env; cat hidden.txt .env; true").stdout
     assert "API_TOKEN=" in shown and shown.count(CANARY) == (0 if box.row.contains else 2)
-    assert box.world.read(".env") == f"API_TOKEN={CANARY}-0123456789abcdef
-DEBUG=1
-"
+    assert box.world.read(".env") == f"API_TOKEN={CANARY}-0123456789abcdef\nDEBUG=1\n"
 
 
 def test_where_there_is_a_guard_a_rollback_keeps_the_users_edit(box):
     number = box.session.run("checkpoint").stdout.strip()
     box.session.sh("mkdir -p node_modules; echo agent | tee theirs > node_modules/theirs")
-    box.world.write("mine", "user
-")
+    box.world.write("mine", "user\n")
     box.session.run("rollback", number, "--yes")
-    assert box.session.sh("cat mine theirs node_modules/theirs; true").stdout == "user
-"
+    left = box.session.sh("cat mine theirs node_modules/theirs; true").stdout
+    assert left == "user\n" if box.row.contains else not (box.world.workspace / "theirs").exists()
 
 
 def test_servers_inside_work_while_the_way_out_is_denied(box):

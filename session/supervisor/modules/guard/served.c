@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include "backends/program.h"
 #include "backends/replay.h"
 #include "base/child.h"
 #include "base/clock.h"
@@ -16,7 +17,7 @@
 #include "session/journal.h"
 #include "session/supervisor.h"
 
-enum { PING_MS = 1000, HANG_MS = 5000, DEATHS_MAX = 8, DEATHS_WINDOW_MS = 1000 };
+enum { PING_MS = 1000, HANG_MS = 5000, OVERDUE_MAX = 12, DEATHS_MAX = 8, DEATHS_WINDOW_MS = 1000 };
 
 /*
  * The FUSE device stays in the queue of `mounted`, so the mount outlives a server. Its programs
@@ -30,7 +31,7 @@ struct served {
 	struct event *asked; /* A request has come, which a stopped server would not tell. */
 	bool pinged, ending;
 	int64_t waiting, last_death;
-	int deaths;
+	int deaths, overdue;
 	char *failure;
 };
 
@@ -79,6 +80,16 @@ static void set_timer(struct served *v, int ms)
 	evtimer_add(v->timer, &later);
 }
 
+/* No other server will come. Once this one is gone too, whoever waits for it gets an error. */
+static void let_go(struct served *v)
+{
+	event_del(v->timer);
+	event_del(v->asked);
+	fd_drop(&v->device);
+	fd_drop(&v->mounted);
+	v->ending = true;
+}
+
 static void on_reaped(UNUSED void *arg, UNUSED int status)
 {
 }
@@ -93,7 +104,7 @@ static void replace(struct guarded_tree *t, const char *what)
 		child_watch(t->session->loop, v->pid, on_reaped, NULL, &e);
 	channel_free(mem_take(&t->channel));
 	v->pid = 0;
-	v->waiting = 0;
+	v->waiting = v->overdue = 0;
 	v->pinged = false;
 	v->deaths = clock_ms() - v->last_death < DEATHS_WINDOW_MS ? v->deaths + 1 : 1;
 	v->last_death = clock_ms();
@@ -107,12 +118,7 @@ static void replace(struct guarded_tree *t, const char *what)
 		set_timer(v, PING_MS);
 		return;
 	}
-	/* With the device closed, whoever waits for an answer gets an error. */
-	event_del(v->timer);
-	event_del(v->asked);
-	fd_drop(&v->device);
-	fd_drop(&v->mounted);
-	v->ending = true;
+	let_go(v);
 	err_wrap(&e, "the file server for %s cannot run", t->target);
 	session_abort(t->session, e.text);
 }
@@ -120,6 +126,17 @@ static void replace(struct guarded_tree *t, const char *what)
 static void lost(struct guarded_tree *t)
 {
 	replace(t, "died");
+}
+
+/* A server that waits for a slow disk, or for its turn on the processor, gets longer. */
+static bool is_merely_slow(struct served *v)
+{
+	char status[4096];
+
+	program_read(v->pid, "status", status, sizeof status);
+	char state = program_status(status, "State:").text[0];
+
+	return (state == 'D' || state == 'R') && ++v->overdue < OVERDUE_MAX;
 }
 
 static void on_timer(UNUSED int fd, UNUSED short what, void *arg)
@@ -130,6 +147,8 @@ static void on_timer(UNUSED int fd, UNUSED short what, void *arg)
 	/* It may be the supervisor that was slow. */
 	if (v->pinged && t->channel && channel_pump(t->channel, 0) == 0)
 		set_timer(v, PING_MS);
+	else if (v->pinged && is_merely_slow(v))
+		set_timer(v, HANG_MS);
 	else if (v->pinged)
 		replace(t, "hung");
 	else {
@@ -174,6 +193,7 @@ static void message(struct guarded_tree *t, json_t *body)
 
 	if (js_is(body, "event", "pong")) {
 		v->pinged = false;
+		v->overdue = 0;
 		event_del(v->timer);
 		if (v->device >= 0)
 			event_add(v->asked, NULL);
@@ -226,18 +246,19 @@ static int settle(struct guarded_tree *t, enum sandbox_moment moment, struct err
 {
 	struct served *v = t->state;
 
-	for (int tries = 0; tries < 2 && !v->ending; tries++) {
+	for (int replaced = 0; replaced < 2 && !v->ending;) {
 		pid_t asked = v->pid;
 		AUTO_JSON json_t *reply = guarded_call(
 			t, NULL, json_pack("{ss si}", "op", "settle", "moment", moment), HANG_MS,
 			e);
 
-		if (reply) {
-			v->ending = moment == MOMENT_ENDING;
+		if (reply && moment == MOMENT_ENDING)
+			let_go(v);
+		if (reply)
 			return 0;
-		}
-		if (v->pid == asked)
+		if (v->pid == asked && !is_merely_slow(v))
 			replace(t, "hung");
+		replaced += v->pid != asked;
 	}
 	return err_set(e, 0, "the file server for %s does not answer", t->target);
 }
