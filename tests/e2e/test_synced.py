@@ -43,7 +43,8 @@ def test_work_arrives_and_the_copy_goes(each_world):
     world.sh(
         """set -e; git diff-files --quiet; git mv src lib; echo new > lib/new.c; ln lib/new.c twin
         git add -A; git commit -qm second; git gc -q
-        mkdir -p cache/module; echo x > cache/module/f; chmod 0 cache/module/f; chmod -R a-w cache""",
+        mkdir -p cache/module; echo x > cache/module/f; chmod 0 cache/module/f
+        chmod -R a-w cache""",
         *SYNCED,
     )
     assert world.host("git fsck --no-progress; git log --format=%s") == "second\nfirst\n"
