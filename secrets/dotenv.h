@@ -34,14 +34,11 @@ struct secret *dotenv_value(const struct secret *file, const struct dotenv_line 
 /* The part of a value that looks secret: all of it, or the password in a URL. False if none. */
 bool dotenv_secret_part(const char *name, const char *value, size_t size, size_t *from, size_t *to);
 
-struct dotenv_policy {
-	/* Above 0 to hide a variable's value, below 0 to show it, 0 to judge by its looks. */
-	int (*choose)(void *arg, const char *name);
-	const char *(*placeholder)(void *arg, const char *name); /* NULL: make one. */
-	void *arg;
-};
+/* Whether a name has a word such as KEY or PASSWORD, and does not end in one such as URL or TTL. */
+bool dotenv_name_is_secret(const char *name);
 
-/*
- * Copies the file with placeholders for its secrets, and without what cannot be read. Counts both.
- */
-size_t dotenv_mask(const struct secret *file, const struct dotenv_policy *policy, struct buf *out);
+/* Whether a value is no secret under any name: empty, a switch, or a ${REFERENCE}. */
+bool dotenv_is_plain(const char *value, size_t size);
+
+/* A long run of letters and digits that keeps changing between them, as words and dates do not. */
+bool dotenv_looks_random(const char *value, size_t size);

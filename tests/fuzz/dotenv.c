@@ -1,4 +1,4 @@
-/* The .env reader and its masking: every byte belongs to exactly one line. */
+/* The .env reader: every byte belongs to exactly one line. */
 #include <stdint.h>
 #include <string.h>
 
@@ -7,21 +7,10 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-static int choose(UNUSED void *arg, const char *name)
-{
-	return (*name == 'H') - (*name == 'S');
-}
-
-static const char *placeholder(UNUSED void *arg, const char *name)
-{
-	return *name == 'P' ? "given" : NULL;
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	/* Not guarded memory, which is slow and which the sanitizer cannot see into. */
 	AUTO_FREE struct secret *text = xcalloc(1, sizeof *text + size + 1);
-	AUTO_BUF struct buf out = { 0 };
 	struct dotenv_line line = { 0 };
 
 	memcpy(text->bytes, data, size);
@@ -34,6 +23,5 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	if (line.end != text->size)
 		abort();
-	dotenv_mask(text, &(struct dotenv_policy){ choose, placeholder, NULL }, &out);
 	return 0;
 }

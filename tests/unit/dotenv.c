@@ -67,70 +67,12 @@ static void faults_have_their_line(UNUSED void **state)
 	       "4 a quote is not closed|");
 }
 
-static int by_looks(UNUSED void *arg, UNUSED const char *name)
-{
-	return 0;
-}
-
-static const char *no_placeholder(UNUSED void *arg, UNUSED const char *name)
-{
-	return NULL;
-}
-
-static char *masked(const char *text)
-{
-	AUTO_SECRET struct secret *file = load(text, strlen(text));
-	struct buf out = { 0 };
-
-	dotenv_mask(file, &(struct dotenv_policy){ by_looks, no_placeholder, NULL }, &out);
-	return buf_take(&out);
-}
-
-static void secrets_are_hidden_wherever_they_stand(UNUSED void **state)
-{
-	static const char *const cases[] = {
-		"db_password=hunter2",
-		"JWT_SECRET=\"a\nhunter2\"",
-		"apiKey=hunter2",
-		"URL=redis://:hunter2@host",
-		"URL=amqp://me:p@hunter2/x@host",
-		"DSN=Server=x;Password=hunter2",
-		"HOOK=https://a.test/T0aB1cD2eF3gH4iJ5hunter2",
-		"# OLD_TOKEN=hunter2",
-		"# was T0aB1cD2eF3gH4iJ5hunter2",
-		"A=1 # was T0aB1cD2eF3gH4iJ5hunter2",
-		"CERT=-----BEGIN PRIVATE KEY-----\nhunter2+/\n",
-		"T0aB1cD2eF3gH4iJ5hunter2==",
-		"A='open\nB_KEY=hunter2",
-	};
-
-	for (size_t i = 0; i < COUNT(cases); i++) {
-		AUTO_FREE char *out = masked(cases[i]);
-
-		if (strstr(out, "hunter2"))
-			fail_msg("%s became %s", cases[i], out);
-	}
-}
-
-static void ordinary_values_are_intact(UNUSED void **state)
-{
-	static const char text[] =
-		"# Set this: it matters\r\nPORT=3000\nAUTH_ENABLED=true\nTOKEN_TTL=3600\nAPI_KEY=\n"
-		"AUTH_URL=https://login.example.org:8443/authorize\nKEYBOARD=us\nMAX_TOKENS=4096\n"
-		"CLASS=AbstractSingletonProxyFactoryBean\nPASSWORD=${OTHER}\nMAIL=me@example.org";
-	AUTO_FREE char *out = masked(text);
-
-	assert_string_equal(out, text);
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(values_are_read_as_the_libraries_read_them),
 		cmocka_unit_test(files_as_people_save_them_read_the_same),
 		cmocka_unit_test(faults_have_their_line),
-		cmocka_unit_test(secrets_are_hidden_wherever_they_stand),
-		cmocka_unit_test(ordinary_values_are_intact),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

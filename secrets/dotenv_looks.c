@@ -1,4 +1,4 @@
-/* Which values of a .env file are secret, and the file without them. */
+/* Which names and values look secret. */
 #include <ctype.h>
 #include <string.h>
 #include <strings.h>
@@ -6,23 +6,24 @@
 #include "base/mem.h"
 #include "base/strv.h"
 #include "secrets/dotenv.h"
-#include "secrets/placeholder.h"
 
 enum { RANDOM_RUN = 20, RANDOM_CHANGES = 6 };
 
 /* Any word of a name may end in one of the first, or be one of the second. */
 static const char *const secret_endings[] = {
-	"SECRET", "SECRETS",    "TOKEN",       "PASSWORD",  "PASSWD",    "PASSPHRASE",
-	"APIKEY", "CREDENTIAL", "CREDENTIALS", "SECRETKEY", "ACCESSKEY", "PRIVATEKEY",
+	"SECRET",     "SECRETS",    "TOKEN",         "PASSWORD",    "PASSWD",
+	"PASSPHRASE", "APIKEY",     "CREDENTIAL",    "CREDENTIALS", "SECRETKEY",
+	"ACCESSKEY",  "PRIVATEKEY", "AUTHORIZATION", "PASSWORDS",
 };
 static const char *const secret_words[] = { "KEY",  "KEYS", "PASS",   "PWD",    "PW", "PAT",
 					    "AUTH", "SALT", "PEPPER", "COOKIE", "PIN" };
 
 /* A name that ends in one of these describes a secret, and is none. */
 static const char *const describing_words[] = {
-	"URL",     "URI",  "HOST",    "DOMAIN",   "ENDPOINT",  "FILE",   "PATH",    "DIR", "NAME",
-	"USER",    "TYPE", "MODE",    "PROVIDER", "ALGORITHM", "HEADER", "PREFIX",  "TTL", "EXPIRY",
-	"EXPIRES", "IN",   "TIMEOUT", "LENGTH",   "LIMIT",     "PORT",   "ENABLED",
+	"URL",     "URI",    "HOST",     "DOMAIN", "ENDPOINT", "FILE",      "PATH",   "DIR",
+	"NAME",    "USER",   "TYPE",     "MODE",   "PROVIDER", "ALGORITHM", "HEADER", "PREFIX",
+	"TTL",     "EXPIRY", "EXPIRES",  "IN",     "TIMEOUT",  "LENGTH",    "LIMIT",  "PORT",
+	"ENABLED", "ROUNDS", "USERNAME", "SIZE",   "SECONDS",
 };
 static const char *const plain_values[] = { "true", "false", "yes",  "no",
 					    "on",   "off",   "null", "none" };
@@ -40,7 +41,7 @@ static bool listed(const char *word, size_t size, const char *const list[], size
 	return false;
 }
 
-static bool name_says_secret(const char *name)
+bool dotenv_name_is_secret(const char *name)
 {
 	AUTO_STRV struct strv words = { 0 };
 	bool secret = false;
@@ -59,7 +60,7 @@ static bool name_says_secret(const char *name)
 	return secret;
 }
 
-static bool is_plain(const char *value, size_t size)
+bool dotenv_is_plain(const char *value, size_t size)
 {
 	bool reference = size > 3 && value[0] == '$' && value[1] == '{' &&
 			 memchr(value, '}', size) == value + size - 1 && !memchr(value, '-', size);
@@ -76,8 +77,7 @@ static int class_of(char c)
 					   : 0;
 }
 
-/* A long run of letters and digits that keeps changing between them, as words and dates do not. */
-static bool looks_random(const char *value, size_t size)
+bool dotenv_looks_random(const char *value, size_t size)
 {
 	size_t run = 0, changes = 0;
 
@@ -107,7 +107,7 @@ static bool url_password(const char *value, size_t size, size_t *from, size_t *t
 	const char *user = scheme ? scheme + 3 : NULL;
 	const char *colon = user && at && at > user ? memchr(user, ':', (size_t)(at - user)) : NULL;
 
-	if (!colon || is_plain(colon + 1, (size_t)(at - colon - 1)))
+	if (!colon || dotenv_is_plain(colon + 1, (size_t)(at - colon - 1)))
 		return false;
 	*from = (size_t)(colon + 1 - value);
 	*to = (size_t)(at - value);
@@ -129,78 +129,18 @@ bool dotenv_secret_part(const char *name, const char *value, size_t size, size_t
 {
 	*from = 0;
 	*to = size;
-	if (is_plain(value, size))
+	if (dotenv_is_plain(value, size))
 		return false;
-	if (name_says_secret(name) || holds(value, size, "PRIVATE KEY") ||
+	if (dotenv_name_is_secret(name) || holds(value, size, "PRIVATE KEY") ||
 	    names_a_password(value, size))
 		return true;
-	if (url_password(value, size, from, to) && !looks_random(value, *from) &&
-	    !looks_random(value + *to, size - *to))
+	if (url_password(value, size, from, to) && !dotenv_looks_random(value, *from) &&
+	    !dotenv_looks_random(value + *to, size - *to))
 		return true;
 
 	bool had_password = *from > 0;
 
 	*from = 0;
 	*to = size;
-	return had_password || looks_random(value, size);
-}
-
-/* A placeholder must not end the value early, whichever way that is quoted. */
-static void put_placeholder(struct buf *out, const char *placeholder)
-{
-	for (; *placeholder; placeholder++) {
-		bool safe =
-			isalnum((unsigned char)*placeholder) || strchr("_-.+/=:~", *placeholder);
-
-		buf_putc(out, safe ? *placeholder : (char)'x');
-	}
-}
-
-static bool mask_line(const char *text, const struct dotenv_line *line,
-		      const struct dotenv_policy *policy, struct buf *out)
-{
-	const char *value = text + line->value_start;
-	size_t size = line->value_end - line->value_start, from = 0, to = size;
-	int choice = line->name[0] && size ? policy->choose(policy->arg, line->name) : -1;
-
-	if (choice < 0 || (choice == 0 && !dotenv_secret_part(line->name, value, size, &from, &to)))
-		return false;
-
-	const char *given = to - from == size ? policy->placeholder(policy->arg, line->name) : NULL;
-	AUTO_FREE char *made = given ? NULL : placeholder_make(line->name, value + from, to - from);
-
-	buf_add(out, text + line->start, line->value_start + from - line->start);
-	put_placeholder(out, given ? given : made);
-	buf_add(out, value + to, line->end - line->value_start - to);
-	return true;
-}
-
-/* Whether a comment, or a name that is really a piece of a key, gives a secret away. */
-static bool leaks(const char *text, const struct dotenv_line *line)
-{
-	size_t rest = line->name[0] ? line->value_end : line->start, from, to;
-
-	if (looks_random(line->name, strlen(line->name)))
-		return true;
-	return looks_random(text + rest, line->end - rest) ||
-	       url_password(text + rest, line->end - rest, &from, &to);
-}
-
-size_t dotenv_mask(const struct secret *file, const struct dotenv_policy *policy, struct buf *out)
-{
-	const char *text = secret_text(file);
-	size_t hidden = 0;
-
-	for (struct dotenv_line line = { 0 }; dotenv_next(file, &line);) {
-		if (line.fault || leaks(text, &line)) {
-			buf_printf(out, "# bellglass hides line %u: %s\n", line.number,
-				   line.fault ? line.fault : "it seems to hold a secret");
-			hidden++;
-		} else if (mask_line(text, &line, policy, out)) {
-			hidden++;
-		} else {
-			buf_add(out, text + line.start, line.end - line.start);
-		}
-	}
-	return hidden;
+	return had_password || dotenv_looks_random(value, size);
 }
