@@ -3,6 +3,7 @@
  * They are shown as git's system config, so that the agent's own `git config --global` still works.
  * libgit2 takes milliseconds to start, so the result is cached until one of the files changes.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <git2.h>
@@ -13,12 +14,20 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/gitfilter/wire.h"
 #include "session/setup/view.h"
+#include "session/supervisor/modules/guard/guarded.h"
 
 #define SHOWN_CONFIG "/run/bellglass/gitconfig"
 #define SHOWN_IGNORE "/run/bellglass/gitignore"
+#define SHOWN_ATTRIBUTES "/run/bellglass/gitattributes"
 
-enum { CACHE_VERSION = 1, INCLUDE_DEPTH = 4, PUBLIC_KEY_MAX = 16 << 10 };
+enum {
+	CACHE_VERSION = 2,
+	INCLUDE_DEPTH = 4,
+	PUBLIC_KEY_MAX = 16 << 10,
+	ATTRIBUTES_MAX = 256 << 10
+};
 
 static const char *const copied_keys[] = {
 	"user.name",       "user.email",         "author.name", "author.email",  "committer.name",
@@ -101,7 +110,8 @@ static int read_entry(const git_config_entry *entry, void *arg)
 		note_file(r->stamps, path);
 	else if (include_applies(r, entry->name))
 		read_file(r, path);
-	else if (strcmp(entry->name, "core.excludesfile") == 0)
+	else if (strcmp(entry->name, "core.excludesfile") == 0 ||
+		 strcmp(entry->name, "core.attributesfile") == 0)
 		js_set_text(r->values, entry->name, path);
 	else if (strcmp(entry->name, "user.signingkey") == 0)
 		js_set_text(r->values, entry->name,
@@ -151,7 +161,7 @@ static json_t *read_values(const struct view *v, const struct strv *files)
 	AUTO_JSON json_t *roots = js_texts(files->items);
 	AUTO_JSON json_t *cache = path ? js_load(AT_FDCWD, path, CACHE_VERSION, &ignored) : NULL;
 
-	if (cache && still_true(cache, roots))
+	if (js_int(cache, "version", 0) == CACHE_VERSION && still_true(cache, roots))
 		return json_incref(json_object_get(cache, "values"));
 
 	struct reading r = { .view = v, .stamps = json_array(), .values = json_object() };
@@ -210,18 +220,74 @@ static void put_signing(struct buf *out, const json_t *values)
 	put_value(out, "user.signingkey", literal);
 }
 
+/* The regular file that a key names, or else the one at its usual place. NULL if there is none. */
+static char *find_listed(const struct view *v, const json_t *value, const char *folder,
+			 const char *name)
+{
+	AUTO_FREE char *path = value ? js_bytes(value) : xasprintf("%s/%s", folder, name);
+	struct err ignored;
+	AUTO_FREE char *real = path ? view_resolve(v, path, &ignored) : NULL;
+	AUTO_JSON json_t *stamp = real ? stamp_of(real) : NULL;
+
+	return json_is_string(stamp) && !view_owns(v, real) ? mem_take(&real) : NULL;
+}
+
 /* An agent may have edited the user's dotfiles, so the file's name must say what it is. */
 static void show_ignores(struct view *v, const char *path, struct buf *config)
 {
-	struct err ignored;
-	AUTO_FREE char *real = view_resolve(v, path, &ignored);
-	AUTO_JSON json_t *stamp = real ? stamp_of(real) : NULL;
-
-	if (!json_is_string(stamp) || view_owns(v, real) ||
-	    (!strstr(paths_last(real), "ignore") && !strstr(paths_last(real), "exclude")))
+	if (!path || (!strstr(paths_last(path), "ignore") && !strstr(paths_last(path), "exclude")))
 		return;
-	launch_mount(v->plan, MOUNT_RO, ROLE_SESSION, real, SHOWN_IGNORE);
+	launch_mount(v->plan, MOUNT_RO, ROLE_SESSION, path, SHOWN_IGNORE);
 	put_value(config, "core.excludesFile", SHOWN_IGNORE);
+}
+
+/*
+ * A private key can have any name, so every file gets the filter. A file has only one, so ours also
+ * takes the place of those that encrypt secrets, and runs them itself.
+ */
+static int show_filter(struct view *v, struct buf *config, struct buf *attributes, struct err *e)
+{
+	static const char *const wrapped[] = { "git-crypt", "crypt", "git-agecrypt", "sops" };
+	AUTO_FREE char *program = paths_program("bellglass-git-filter", e);
+	AUTO_FREE char *real = program ? realpath(program, NULL) : NULL;
+
+	if (!real)
+		return program ? err_set(e, errno, "find %s", program) : -1;
+	launch_mount(v->plan, MOUNT_RO, ROLE_SESSION, real, FILTER_PROGRAM);
+	buf_puts(attributes, "* filter=bellglass\n");
+	buf_puts(config, "[filter \"bellglass\"]\n\tprocess = " FILTER_PROGRAM "\n\trequired\n");
+	for (size_t i = 0; i < COUNT(wrapped); i++)
+		buf_printf(config,
+			   "[filter \"%s\"]\n\tprocess = " FILTER_PROGRAM " %s\n\trequired\n",
+			   wrapped[i], wrapped[i]);
+	return 0;
+}
+
+static bool masks_anything(const struct session *s)
+{
+	for (const struct setting *it = NULL; (it = settings_next(s->settings, "dotenv.skip", it));)
+		if (strcmp(it->value, "*") == 0)
+			return false;
+	return guarded_wanted(s);
+}
+
+/* The user's own attributes come last, and so win. */
+static int show_attributes(struct view *v, const char *path, struct buf *config, struct err *e)
+{
+	AUTO_BUF struct buf attributes = { 0 }, users = { 0 };
+	struct err ignored;
+
+	if (masks_anything(v->session) && show_filter(v, config, &attributes, e) < 0)
+		return -1;
+	if (path && strstr(paths_last(path), "attributes") &&
+	    file_read(AT_FDCWD, path, ATTRIBUTES_MAX, &users, &ignored) == 0) {
+		text_normalise(&users);
+		buf_puts(&attributes, buf_text(&users));
+	}
+	if (!attributes.len)
+		return 0;
+	put_value(config, "core.attributesFile", SHOWN_ATTRIBUTES);
+	return view_write(v, SHOWN_ATTRIBUTES, attributes.data, e);
 }
 
 static void add_if_present(struct strv *files, const char *dir, const char *name)
@@ -246,16 +312,23 @@ int identity_plan(struct view *v, struct err *e)
 		add_if_present(&files, v->home, "/.gitconfig");
 
 	AUTO_JSON json_t *values = files.count ? read_values(v, &files) : NULL;
-	AUTO_FREE char *named = js_bytes(json_object_get(values, "core.excludesfile"));
-	AUTO_FREE char *ignores = named ? xstrdup(named) : xasprintf("%s/ignore", folder);
+	AUTO_FREE char *ignores =
+		find_listed(v, json_object_get(values, "core.excludesfile"), folder, "ignore");
+	AUTO_FREE char *attributes = find_listed(v, json_object_get(values, "core.attributesfile"),
+						 folder, "attributes");
 
 	put_value(&config, "include.path", "/etc/gitconfig");
-	/* `git push -u` cannot record the upstream in a read-only config, so do without one. */
-	put_value(&config, "push.default", "current");
+	/* Other worktrees' administrative directories are read-only inside, and gc would fail on
+	 * them. */
+	put_value(&config, "gc.reflogExpire", "never");
+	put_value(&config, "gc.reflogExpireUnreachable", "never");
+	put_value(&config, "gc.worktreePruneExpire", "never");
 	put_values(&config, values, copied_keys, COUNT(copied_keys));
 	if (settings_bool(v->session->settings, "egress.ssh-agent"))
 		put_signing(&config, values);
 	show_ignores(v, ignores, &config);
+	if (show_attributes(v, attributes, &config, e) < 0)
+		return -1;
 	strv_setenv(&v->plan->env, "GIT_CONFIG_SYSTEM", SHOWN_CONFIG);
 	return view_write(v, SHOWN_CONFIG, buf_text(&config), e);
 }

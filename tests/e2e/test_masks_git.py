@@ -1,0 +1,111 @@
+"""Git inside, with masked files."""
+
+import pytest
+from test_masks import ENV, KEY, PASSWORD, TOKEN, safe
+
+NEWER = TOKEN[::-1]
+
+
+@pytest.fixture
+def repo(world):
+    world.write("app/.env", ENV)
+    world.write("certs/server", KEY)
+    world.write("code", "one\n")
+    world.git_init()
+    return world
+
+
+def inside(world, script, *args, **options):
+    return world.sh(f"set -e; {script}", *args, **options)
+
+
+def test_git_sees_no_change_that_nobody_made(repo):
+    repo.write(".env.big", ENV + "# padding\n" * 120_000)
+    repo.host("git add -A; git commit -qm big")
+    script = "touch app/.env certs/server .env.big; git status --porcelain; git diff; git add -A"
+    assert inside(repo, script).stdout == ""
+    assert repo.host("git status --porcelain") == ""
+
+
+def test_a_commit_gets_the_real_values(repo):
+    script = "echo A=1 >> app/.env; echo note >> certs/server; git commit -qam edit; cat app/.env"
+    assert safe(inside(repo, script).stdout)
+    assert repo.host("git show HEAD:app/.env HEAD:certs/server") == f"{ENV}A=1\n{KEY}note\n"
+    inside(repo, "mv app site; mv certs/server key; git add -A; git commit -qm moved")
+    assert repo.host("git show HEAD:site/.env HEAD:key") == f"{ENV}A=1\n{KEY}note\n"
+    assert repo.host("git status --porcelain") == ""
+
+
+def test_checkout_rebase_and_stash_keep_the_file_real_and_masked(repo):
+    script = """
+        git checkout -qb side; sed -i s/3000/80/ app/.env; git commit -qam port
+        git checkout -q main; cat app/.env; echo B=2 >> app/.env; git commit -qam more
+        git rebase -q main side; echo C=3 >> app/.env; git stash -q; cat app/.env
+        git stash pop -q; cat app/.env"""
+    assert safe(inside(repo, script).stdout)
+    assert repo.read("app/.env") == ENV.replace("3000", "80") + "B=2\nC=3\n"
+
+
+def test_a_value_that_was_never_committed_comes_back_from_a_stash(repo):
+    changed = ENV.replace(TOKEN, NEWER)
+    repo.write("app/.env", changed)
+    repo.write("new.env", f"A_KEY={NEWER}x\n")
+    repo.write("new-key", KEY.replace(TOKEN, NEWER))
+    seen = inside(repo, "git status --porcelain; git diff; git stash -qu").stdout
+    assert " M app/.env" in seen and NEWER not in seen
+    assert repo.read("app/.env") == ENV
+    assert NEWER not in repo.host(f"cat {repo.state}/masks/*/*")
+    assert NEWER not in inside(repo, "git stash pop -q; cat app/.env new*").stdout
+    assert repo.read("app/.env") == changed
+    assert repo.read("new.env") == f"A_KEY={NEWER}x\n"
+    assert repo.read("new-key") == KEY.replace(TOKEN, NEWER)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["commit -am x", "add -A", "-C app commit -m x .env", "-c alias.c=commit c -a -m x", "add -p"],
+)
+def test_such_a_value_stops_a_commit_with_the_reason(repo, command):
+    repo.write("app/.env", ENV.replace(TOKEN, NEWER))
+    error = repo.sh(f"! yes | git {command}").stderr
+    assert "app/.env has a placeholder for SHOP_TOKEN" in error
+    assert repo.host("git status --porcelain; git log --format=%s") == " M app/.env\nfirst\n"
+
+
+def test_other_files_can_be_committed_meanwhile(repo):
+    repo.write("app/.env", ENV.replace(TOKEN, NEWER))
+    script = """
+        echo two >> code; git add code; git commit -qm app; echo three >> code
+        git commit -q -m app code; echo MY_KEY=mine > my.env; git add my.env; git commit -qm mine"""
+    inside(repo, script)
+    assert repo.host("git status --porcelain; git show HEAD:my.env") == " M app/.env\nMY_KEY=mine\n"
+
+
+def test_a_remotes_password_stays_real_and_with_its_host(repo):
+    url = f"https://me:{PASSWORD}@mock.test/r"
+    repo.host(f"git remote add origin {url}")
+    script = """git remote add other https://other.test/r; git remote rename origin up; git remote -v
+        ! git remote set-url up "$(git remote get-url up | sed s/mock/other/)" """
+    assert safe(inside(repo, script).stdout)
+    assert repo.host("git remote get-url up; git remote") == f"{url}\nother\nup\n"
+
+
+def test_the_users_attributes_and_an_encrypting_filter_still_apply(world):
+    world.write(world.home / ".config/git/attributes", "*.txt marked\n")
+    world.git_init()
+    world.host("git config filter.crypt.clean base64; git config filter.crypt.smudge 'base64 -d'")
+    world.write(".gitattributes", ".env filter=crypt\n")
+    world.write(".env", ENV)
+    world.host("git add -A; git commit -qm encrypted")
+    script = """git check-attr marked a.txt; echo A=1 >> .env; git commit -qam more
+        rm .env; git checkout -q .env; cat .env"""
+    seen = inside(world, script).stdout
+    assert "marked: set" in seen and safe(seen)
+    assert world.host("git show HEAD:.env | base64 -d") == world.read(".env") == ENV + "A=1\n"
+
+
+def test_ordinary_files_pass_the_filter_unchanged(repo):
+    script = """head -c 3000000 /dev/urandom > big; : > empty; sha256sum big empty > /tmp/sums
+        git add -A; git commit -qm more; rm big empty; git checkout -q .; sha256sum -c /tmp/sums"""
+    inside(repo, script)
+    assert repo.host("git status --porcelain; git fsck") == ""
