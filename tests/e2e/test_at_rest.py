@@ -131,6 +131,24 @@ def test_a_renamed_file_stays_sealed_in_later_sessions_too(world, move):
     assert session.run("diff", "1").stdout == ""
 
 
+@pytest.mark.parametrize(
+    "script",
+    [
+        "mv .env notes; echo B=2 >> notes",
+        "ln .env notes; rm .env; sed -i s/PORT=1/PORT=2/ notes",
+        "echo B=2 >> .env; mv .env notes",
+        "mkdir node_modules; mv .env node_modules/x; echo B=2 >> node_modules/x; rm -r node_modules",
+    ],
+)
+def test_a_file_that_the_agent_renames_at_once_is_sealed(world, script):
+    world.write(".env", DOTENV)
+    world.sh(script)
+    assert leaks(world) == []
+    world.run("rollback", "0", "--yes")
+    assert world.host("ls -A; cat .env") == ".env\n" + DOTENV
+    assert leaks(world) == []
+
+
 def test_a_file_with_the_bytes_of_a_later_secret_does_not_seem_to_change(world):
     world.write("sample", DOTENV)
     session = start(world)

@@ -6,12 +6,13 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "secrets/local_key.h"
-#include "session/policy/mask.h"
+#include "session/policy/mask_config.h"
 #include "session/workspace/store/lineage.h"
 #include "session/workspace/store/marker.h"
 
 struct sealing {
 	struct secret *key;
+	struct mask_config masks;
 	git_oid fingerprint;
 	pthread_mutex_t lock; /* Over the lineage. */
 	struct lineage lineage;
@@ -33,6 +34,7 @@ int sealing_open(struct store *s, const json_t *config, struct err *e)
 		return -1;
 	s->sealing = xcalloc(1, sizeof *s->sealing);
 	s->sealing->key = mem_take(&key);
+	mask_config_read(&s->sealing->masks, json_object_get(config, "masks"));
 	js_line(&text, config);
 	s->sealing->fingerprint = object_hash(GIT_OBJECT_BLOB, text.data, text.len);
 	pthread_mutex_init(&s->sealing->lock, NULL);
@@ -56,6 +58,7 @@ void sealing_close(struct store *s)
 	if (!s->sealing)
 		return;
 	secret_free(s->sealing->key);
+	mask_config_free(&s->sealing->masks);
 	lineage_free(&s->sealing->lineage);
 	pthread_mutex_destroy(&s->sealing->lock);
 	free(mem_take(&s->sealing));
@@ -68,12 +71,13 @@ static bool can_seal(const struct store *s, uint64_t size)
 
 bool sealing_suspects(const struct store *s, const char *path, uint64_t size)
 {
-	return can_seal(s, size) && mask_may_hold(path, (off_t)size);
+	return can_seal(s, size) && mask_config_may_hold(&s->sealing->masks, path, (off_t)size);
 }
 
 bool sealing_holds_secrets(const struct store *s, const char *path, const void *bytes, size_t size)
 {
-	return sealing_suspects(s, path, size) && mask_holds_secrets(path, bytes, size);
+	return sealing_suspects(s, path, size) &&
+	       mask_config_holds_secrets(&s->sealing->masks, path, bytes, size);
 }
 
 static git_oid seal(const struct store *s, const void *bytes, size_t size, struct buf *sealed)

@@ -14,7 +14,7 @@
 /* A larger file is never sealed. */
 enum { SEALING_SIZE_MAX = 32 << 20 };
 
-/* What sealing_open needs, made outside the jail. settings may be NULL. */
+/* What sealing_open needs, made outside the jail. Add "masks" for mask_config_read. */
 json_t *sealing_config(const struct settings *settings, struct err *e);
 
 /* Must come before any file is read from the store or hashed for it. */
