@@ -140,7 +140,8 @@ static const struct action_spec actions[ACTIONS] = {
 			      NULL },
 	[ACTION_EVERYTHING] = { "everything", CONTEXT_CONFIRM,
 				"Take back your own edits too, or stop", NULL },
-	[ACTION_KEEP_OUTSIDE] = { "keep-outside", CONTEXT_CONFIRM, "Keep your own edits", NULL },
+	[ACTION_KEEP_OUTSIDE] = { "keep-outside", CONTEXT_CONFIRM,
+				  "With no guard, keep files changed from outside", NULL },
 };
 
 static const struct context_spec contexts[CONTEXTS] = {

@@ -204,7 +204,7 @@ static void a_held_write_counts_as_shown_only_if_all_of_it_fits(UNUSED void **st
 	struct line l = { 0 };
 
 	assert_true(held_add_brief(request, 40, &l));
-	assert_line(&l, "new mode 755 │ --- x │ +++\\ty");
+	assert_line(&l, "--- x │ +++\\ty │ new mode 755");
 	assert_true(brief_is_whole("@@\n+123456789\n", 10));
 	assert_false(brief_is_whole("@@\n+1234567890\n", 10));
 	assert_false(brief_is_whole("@@\n+123456789\n+\n", 10));

@@ -62,20 +62,28 @@ static bool goes_without_saying(const struct cursor *c)
 	       text_starts(c->at, "--- ") || text_starts(c->at, "+++ ");
 }
 
-bool held_add_brief(const json_t *request, int width, struct line *out)
+static void add_lines(const json_t *request, bool of_hunks, int width, struct line *out)
 {
 	AUTO_CURSOR struct cursor c = cursor_of(request);
-	struct line brief = { 0 };
 
-	while (brief.width <= width && advance(&c)) {
+	while (out->width <= width && advance(&c)) {
+		if (c.in_hunk != of_hunks || goes_without_saying(&c))
+			continue;
+
 		size_t mark = c.in_hunk, indent = strspn(c.at + mark, " \t");
 
-		if (goes_without_saying(&c))
-			continue;
-		line_add(&brief, TONE_DIM, brief.count ? " │ " : "");
-		line_addn(&brief, tone_of(&c), c.at, mark);
-		line_addn(&brief, tone_of(&c), c.at + mark + indent, c.length - mark - indent);
+		line_add(out, TONE_DIM, out->count ? " │ " : "");
+		line_addn(out, tone_of(&c), c.at, mark);
+		line_addn(out, tone_of(&c), c.at + mark + indent, c.length - mark - indent);
 	}
+}
+
+bool held_add_brief(const json_t *request, int width, struct line *out)
+{
+	struct line brief = { 0 };
+
+	add_lines(request, true, width, &brief);
+	add_lines(request, false, width, &brief);
 
 	/* Characters of no width could fill a line's room unseen, so they count too. */
 	bool whole = brief.count && brief.width <= width && (int)brief.count <= width;

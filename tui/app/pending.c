@@ -168,7 +168,7 @@ static void add_question(const json_t *request, int width, struct line *out)
 	const char *at = NULL;
 
 	for (const char *p = text; p && subject && *subject && (p = strstr(p, subject)); p++)
-		at = p;
+		at = at && held_is(request) ? at : p;
 	if (at) {
 		line_addn(&lead, TONE_PLAIN, text, (size_t)(at - text));
 		line_add(&tail, TONE_PLAIN, at + strlen(subject));

@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "session/client.h"
+#include "session/filesync/filesync.h"
 #include "session/registry.h"
 #include "session/workspace/state.h"
 #include "session/workspace/workspace.h"
@@ -21,8 +22,8 @@ static bool may_be_staged(const char *name)
 	return saved ? js_bool(saved, "staged") : e.code != ENOENT;
 }
 
-/* What removing an ended session would lose, to follow its name; or NULL for nothing. */
-static char *describe_loss(const char *name)
+/* These say what removing an ended session would lose, to follow its name; or NULL for nothing. */
+static char *describe_staged(const char *name)
 {
 	struct err why = { 0 };
 
@@ -35,19 +36,36 @@ static char *describe_loss(const char *name)
 	if (!work)
 		return xasprintf("may have staged work that was not applied (%s)", why.text);
 	if (files)
-		return xasprintf("has staged changes to %lld file%s that were not applied", files,
-				 units_plural(files));
+		return xasprintf(
+			"has staged changes to %lld file%s; `bellglass apply %s` takes them", files,
+			units_plural(files), name);
 	return js_bool(work, "commits") ? xstrdup("has commits that only its staged copy holds")
 					: NULL;
 }
 
+static char *describe_undelivered(const char *name)
+{
+	bool resumable;
+	AUTO_FREE char *path = registry_path(name, &(struct err){ 0 });
+	AUTO_FREE char *dir = path ? filesync_unsaved(path, &resumable) : NULL;
+
+	if (dir && resumable)
+		return xasprintf("may have work that never reached the workspace; `bellglass "
+				 "resume %s` delivers it",
+				 name);
+	return dir ? xasprintf("has files that never reached the workspace, in %s", dir) : NULL;
+}
+
 static bool may_remove(const char *name)
 {
-	AUTO_FREE char *loss = describe_loss(name);
+	AUTO_FREE char *undelivered = describe_undelivered(name), *staged = describe_staged(name);
 
-	if (!loss)
+	if (!undelivered && !staged)
 		return true;
-	print_notice("session %s %s; `bellglass diff %s` shows its work", name, loss, name);
+	if (undelivered)
+		print_notice("session %s %s", name, undelivered);
+	if (staged)
+		print_notice("session %s %s", name, staged);
 	return print_confirm("Remove it, and lose that work?", &(struct err){ 0 }) == 0;
 }
 
@@ -108,8 +126,5 @@ int remove_run(const struct args *args, struct err *e)
 
 	AUTO_FREE char *names = strv_join(&kept, " ");
 
-	return err_set(e, 0,
-		       "staged work was kept; take it with `bellglass apply`, or drop it with: "
-		       "bellglass rm --yes %s",
-		       names);
+	return err_set(e, 0, "that work was kept; to drop it: bellglass rm --yes %s", names);
 }

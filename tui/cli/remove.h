@@ -1,4 +1,4 @@
-/* `bellglass rm`. It never drops staged work that was not applied without a yes. */
+/* `bellglass rm`. It never drops work that has not reached the workspace without a yes. */
 #pragma once
 
 #include "tui/cli/command.h"

@@ -183,7 +183,7 @@ static int cmd_log(const struct args *args, struct err *e)
 static const struct flag ls_flags[] = { { "json", NULL, "Print an array of objects" }, { 0 } };
 static const struct flag rm_flags[] = {
 	{ "ended", NULL, "Remove every session that has ended" },
-	{ "yes", NULL, "Do not ask before dropping staged work that was not applied" },
+	{ "yes", NULL, "Do not ask before dropping work that has not reached the workspace" },
 	{ 0 },
 };
 static const struct flag log_flags[] = {

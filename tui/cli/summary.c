@@ -96,6 +96,14 @@ static void print_secrets(const json_t *secrets)
 	print_list("secrets used", &items);
 }
 
+static void print_beside(const json_t *list)
+{
+	for (size_t i = 0; i < json_array_size(list); i++)
+		print_aside("  ! %s is outside the workspace, and was kept in %s",
+			    js_str(json_array_get(list, i), "path", ""),
+			    js_str(json_array_get(list, i), "kept", ""));
+}
+
 static void print_last_screen(const json_t *lines)
 {
 	for (size_t i = 0; i < json_array_size(lines); i++) {
@@ -134,6 +142,8 @@ void summary_print(const char *name, const json_t *ending, bool brief)
 	print_notice("session %s ended with status %" PRId64, name, js_int(ending, "status", 0));
 	print_files(summary);
 	print_list("changed, but in no checkpoint", &left_out);
+	if (!brief) /* Without a screen, a notice has said so. */
+		print_beside(json_object_get(summary, "beside"));
 	print_hosts(hosts, "hosts reached", "allowed");
 	print_hosts(hosts, "reached around the gate", "bypassed");
 	print_hosts(hosts, "hosts refused", "denied");

@@ -194,7 +194,7 @@ static const struct flag list_flags[] = { { "json", NULL, "Print an array of obj
 static const struct flag rollback_flags[] = {
 	{ "keep-git", NULL, "Leave .git alone, so that no branch moves" },
 	{ "everything", NULL, "Take back your own edits too" },
-	{ "keep-outside", NULL, "Keep your own edits, as is the default" },
+	{ "keep-outside", NULL, "With no guard, keep files known to be changed from outside" },
 	{ "yes", NULL, "Do not ask" },
 	{ "dry-run", NULL, "Only show what would change" },
 	{ "json", NULL, "Print the report as an object" },

@@ -81,8 +81,13 @@ static void print_hint(const struct args *args, const json_t *report)
 {
 	AUTO_FREE char *tally = outcome_tally(report);
 
-	if (*tally && strcmp(args->command->name, "rollback") == 0)
+	if (strcmp(args->command->name, "rollback") != 0 || args_has(args, "everything"))
+		return;
+	if (js_bool(report, "authors") && *tally)
 		print_line("note: --everything takes back your own edits too");
+	if (!js_bool(report, "authors") && js_int(report, "file_count", 0))
+		print_line("note: who changed what is not known, so your edits go too; "
+			   "--keep-outside keeps those known to be from outside");
 }
 
 static void print_preview(const struct args *args, const json_t *report)

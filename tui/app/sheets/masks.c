@@ -49,7 +49,8 @@ static void build(struct app *app, struct sheet *s)
 	if (attachment_is_bare(app))
 		page_say(&s->page, TONE_BAD, "Nothing is masked: the workspace has no guard.");
 	else
-		page_say(&s->page, TONE_DIM, "No secret has been found in the workspace.");
+		page_say(&s->page, TONE_DIM, "%s",
+			 masks ? "No secret has been found in the workspace." : "Looking…");
 }
 
 static void describe(UNUSED struct app *app, struct sheet *s, json_t *mask)

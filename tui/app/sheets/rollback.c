@@ -232,6 +232,12 @@ static void describe(struct app *app, struct sheet *s, json_t *checkpoint)
 	write_headline(report, number_of(checkpoint, "id"), &s->detail);
 	if (js_bool(s->notes, "everything"))
 		page_say(&s->detail, TONE_ALARM, "!Taking back everything, your own edits too");
+	else if (!js_bool(report, "authors") && number_of(report, "file_count"))
+		page_say(&s->detail, TONE_WARN,
+			 "! Who changed what is not known, so your edits go too");
+	if (!js_bool(report, "authors") && js_bool(s->notes, "keep_outside"))
+		page_say(&s->detail, TONE_ACCENT,
+			 "Keeping files known to be changed outside the sandbox");
 	if (js_bool(s->notes, "keep_git"))
 		page_say(&s->detail, TONE_ACCENT, "Keeping .git as it is");
 	write_report(report, &s->detail);
@@ -244,7 +250,8 @@ static bool choose(struct sheet *s, enum action action)
 	} else if (action == ACTION_EVERYTHING || action == ACTION_KEEP_OUTSIDE) {
 		js_set_bool(s->notes, "everything",
 			    action == ACTION_EVERYTHING && !js_bool(s->notes, "everything"));
-		js_set_bool(s->notes, "keep_outside", action == ACTION_KEEP_OUTSIDE);
+		js_set_bool(s->notes, "keep_outside",
+			    action == ACTION_KEEP_OUTSIDE && !js_bool(s->notes, "keep_outside"));
 	} else {
 		return false;
 	}
