@@ -1,6 +1,4 @@
 /* Subcommands about what the agent sees of the workspace: masks, reveal and reads. */
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -15,11 +13,6 @@ static json_t *fetch(const struct args *args, const char *topic, struct err *e)
 	return client ? client_get(client, topic, e) : NULL;
 }
 
-static char *id_of(const json_t *mask)
-{
-	return xasprintf("%lld", (long long)js_int(mask, "id", 0));
-}
-
 static int cmd_masks(const struct args *args, struct err *e)
 {
 	AUTO_JSON json_t *masks = fetch(args, "masks", e);
@@ -32,9 +25,7 @@ static int cmd_masks(const struct args *args, struct err *e)
 	strv_split(&cells, "ID STATE NAME FILE", " ");
 	size_t columns = cells.count;
 	json_array_foreach (masks, i, mask) {
-		AUTO_FREE char *id = id_of(mask);
-
-		strv_add(&cells, id);
+		strv_add(&cells, js_str(mask, "id", ""));
 		strv_add(&cells, js_bool(mask, "revealed") ? "REVEALED" : "masked");
 		strv_add(&cells, js_str(mask, "name", ""));
 		strv_add(&cells, js_str(mask, "path", ""));
@@ -48,25 +39,24 @@ static int cmd_masks(const struct args *args, struct err *e)
 	return 0;
 }
 
-/* An id wins over a name, which the agent could have chosen. */
+/* An id wins over a name, which the agent could have chosen. One value may be in many files. */
 static const json_t *find_mask(const json_t *masks, const char *word, struct err *e)
 {
 	const json_t *mask, *named = NULL;
 	size_t i, count = 0;
 
 	json_array_foreach (masks, i, mask) {
-		AUTO_FREE char *id = id_of(mask);
-
-		if (strcmp(id, word) == 0)
+		if (js_is(mask, "id", word))
 			return mask;
-		if (js_is(mask, "name", word) && count++ == 0)
+		if (js_is(mask, "name", word) && !js_is(named, "id", js_str(mask, "id", ""))) {
 			named = mask;
+			count++;
+		}
 	}
 	if (count == 1)
 		return named;
 	if (count)
-		err_set(e, 0, "%zu masked values are called %s; give an id from `bellglass masks`",
-			count, word);
+		err_set(e, 0, "more than one masked value is called %s; give an id from `bellglass masks`", word);
 	else
 		err_set(e, 0, "'%s' names no masked value; `bellglass masks` lists them", word);
 	return NULL;

@@ -34,7 +34,11 @@ static void write_mask(json_t *mask, int name_cols, struct page *page)
 	line_add_member(&path, TONE_PLAIN, mask, "path");
 	line_clip_start(&path, page->width - l.width);
 	line_join(&l, &path);
-	page_add(page, &l, mask);
+	/* One value, with one id, may be in many files. */
+	AUTO_JSON json_t *item = json_copy(mask);
+
+	json_object_set_new(item, "key", json_pack("[O?O?O?]", json_object_get(mask, "id"), json_object_get(mask, "path"), json_object_get(mask, "name")));
+	page_add(page, &l, item);
 }
 
 static void build(struct app *app, struct sheet *s)
@@ -83,7 +87,7 @@ static bool act(struct app *app, UNUSED struct sheet *s, enum action action, jso
 
 	rpc_annotate(args, json_incref(mask));
 	prompt_confirm(app, "reveal", args, on_revealed,
-		       "Let the agent read the real %s? It cannot be taken back.",
+		       "Let the agent read the real %s?",
 		       js_str(mask, "name", ""));
 	return true;
 }
@@ -101,7 +105,7 @@ void masks_show(struct app *app, UNUSED const char *argument)
 		.title = "masked secrets",
 		.context = CONTEXT_MASKS,
 		.hints = hints,
-		.key = "id",
+		.key = "key",
 		.build = build,
 		.describe = describe,
 		.act = act,
