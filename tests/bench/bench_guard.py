@@ -1,6 +1,6 @@
 """Everyday work through the guard, beside the same work in the bare directory.
 
-Both sides are sessions of the default row, one with --weaken workspace. Each figure is timed inside.
+Both sides are sessions of the default row, one with --weaken workspace. Work is timed inside.
 """
 
 import hashlib

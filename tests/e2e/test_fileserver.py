@@ -94,7 +94,8 @@ def test_gits_habits_work_and_the_hosts_git_agrees(program, case):
             world.write(f"src/{number}.c", f"{number}\n")
         world.git_init()
         script = """set -e
-            git checkout -qb topic; echo a >src/1.c; git commit -qam a; git mv src lib; git commit -qm b
+            git checkout -qb topic; echo a >src/1.c; git commit -qam a
+            git mv src lib; git commit -qm b
             git checkout -q main; echo c >top; git add top; git commit -qm c
             git checkout -q topic; git rebase -q main
             echo d >lib/2.c; git stash -q; git stash pop -q; git commit -qam d
@@ -255,12 +256,12 @@ def test_a_server_that_dies_or_hangs_is_replaced_under_running_programs(world, s
 
 def test_work_goes_on_while_the_server_is_killed_again_and_again(world, session):
     script = """set -e; i=0
-        until [ -e stop ]; do i=$((i+1)); mkdir d$i; echo $i >d$i/t; mv d$i/t d$i/f; done; echo $i"""
+        until [ -e stop ]; do i=$((i+1)); mkdir d$i; echo $i >d$i/t; mv d$i/t d$i/f; done
+        echo $i"""
     worker = session.spawn(script)
     for kills in range(1, 6):
-        wait_until(
-            lambda n=len(os.listdir(world.workspace)): (world.workspace / f"d{n + 5}").exists()
-        )
+        ahead = len(os.listdir(world.workspace)) + 5
+        wait_until((world.workspace / f"d{ahead}").exists)
         os.kill(server_of(session), signal.SIGKILL)
         wait_until(lambda kills=kills: len(session.journal("file-server")) == kills)
     world.write("stop", "")
