@@ -68,6 +68,8 @@ static int make_handle(struct server *s, struct found *f, struct fuse_file_info 
 {
 	struct open_file *file = files_of(s, f->node);
 	bool reads = (fi->flags & O_ACCMODE) != O_WRONLY, writes = fi->flags & O_ACCMODE;
+
+	guard_opening(s->guard, &f->file);
 	int error = reads ? adopt(&file->reader, &file->readers, &f->own, !writes) : 0;
 
 	if (!error && writes)

@@ -142,6 +142,11 @@ void guard_meet(struct guard *g, const char *path, unsigned char type)
 		holds_meet(g->holds, path, type);
 }
 
+void guard_opening(struct guard *g, const struct file_ref *file)
+{
+	masks_opened(g->context.masks, file);
+}
+
 void guard_opened(struct guard *g, const char *path)
 {
 	recorder_opened(g->recorder, path);

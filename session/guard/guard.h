@@ -37,6 +37,9 @@ bool guard_hides(const struct guard *g, const char *path);
 /* Tells it of a name that was looked up or that the host changed. `type` is as in struct dirent. */
 void guard_meet(struct guard *g, const char *path, unsigned char type);
 
+/* The agent is opening a regular file, which may lose its name while it is open. */
+void guard_opening(struct guard *g, const struct file_ref *file);
+
 /* The agent has opened a file to read it. */
 void guard_opened(struct guard *g, const char *path);
 
