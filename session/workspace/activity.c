@@ -1,6 +1,7 @@
 #include "session/workspace/activity.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -8,10 +9,19 @@
 #include "base/clock.h"
 #include "base/dir.h"
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/text.h"
+#include "session/workspace/staged.h"
 
-enum { HOST_SEARCH_MS = 3, MAPPED_MAX = 4096, SPANS_MAX = 256 };
+enum {
+	HOST_SEARCH_MS = 3,
+	MAPPED_MAX = 4096,
+	SPANS_MAX = 256,
+	OPEN_EACH_MAX = 512,
+	OPEN_SEARCH_MS = 500
+};
 
 /* The kernel writes a newline in a name as \012, and nothing else specially. */
 static void restore_newlines(char *path)
@@ -64,6 +74,70 @@ json_t *activity_mapped(struct session *s)
 			add_mapped(s->workspace, pid, &paths);
 	}
 	return js_texts(paths.items);
+}
+
+static char *program_of(const char *pid)
+{
+	AUTO_FREE char *path = xasprintf("/proc/%s/comm", pid);
+	AUTO_BUF struct buf name = { 0 };
+
+	file_read(AT_FDCWD, path, 64, &name, &(struct err){ 0 });
+	return xstrndup(buf_text(&name), strcspn(buf_text(&name), "\n"));
+}
+
+static void list_open(const char *root, const char *pid, struct strv *out)
+{
+	AUTO_FREE char *folder = xasprintf("/proc/%s/fd", pid);
+	AUTO_STRV struct strv fds = { 0 };
+	char path[PATH_MAX];
+
+	dir_list_path(folder, &fds);
+	for (size_t i = 0; i < fds.count && out->count < OPEN_EACH_MAX; i++) {
+		AUTO_FREE char *link = xasprintf("%s/%s", folder, fds.items[i]);
+		ssize_t length = readlink(link, path, sizeof path - 1);
+
+		path[length < 0 ? 0 : length] = '\0';
+		if (paths_within(path, root) && path[strlen(root)] &&
+		    !strv_has(out, path + strlen(root) + 1))
+			strv_add(out, path + strlen(root) + 1);
+	}
+}
+
+static void add_open(const char *root, const char *pid, json_t *out)
+{
+	AUTO_STRV struct strv paths = { 0 };
+
+	list_open(root, pid, &paths);
+	AUTO_FREE char *program = paths.count ? program_of(pid) : NULL;
+
+	/* bellglass's own hold a file only for a program inside, which is listed itself. */
+	for (size_t i = 0; i < paths.count && !text_starts(program, "bellglass"); i++)
+		json_array_append_new(out, json_pack("{so so sI}", "path", js_text(paths.items[i]),
+						     "program", js_text(program), "pid",
+						     (json_int_t)strtoll(pid, NULL, 10)));
+}
+
+json_t *activity_open_files(struct session *s)
+{
+	AUTO_JSON json_t *inside = json_array();
+	AUTO_STRV struct strv pids = { 0 }, all = { 0 };
+	int64_t deadline = clock_ms() + OPEN_SEARCH_MS;
+	json_t *out = json_array();
+
+	if (s->box)
+		sandbox_pids(s->box, inside);
+	for (size_t i = 0; i < json_array_size(inside); i++)
+		strv_addf(&pids, "%lld", (long long)json_integer_value(json_array_get(inside, i)));
+	for (size_t i = 0; i < pids.count && json_array_size(out) < MAPPED_MAX; i++)
+		add_open(s->workspace, pids.items[i], out);
+	AUTO_FREE char *root = staged_host_path(s, s->workspace);
+
+	dir_list_path("/proc", &all);
+	for (size_t i = all.count;
+	     i-- && clock_ms() <= deadline && json_array_size(out) < MAPPED_MAX;)
+		if (strtoll(all.items[i], NULL, 10) > 0 && !strv_has(&pids, all.items[i]))
+			add_open(root, all.items[i], out);
+	return out;
 }
 
 static int64_t read_clock(clockid_t clock)

@@ -9,6 +9,9 @@
  */
 json_t *activity_mapped(struct session *s);
 
+/* An array of {path, program, pid} for the workspace's files that programs have open. */
+json_t *activity_open_files(struct session *s);
+
 /*
  * The times in which nothing in the sandbox ran, so that a file that changed then was changed from
  * outside. inotify does not say who wrote; the processes' CPU clocks can say who did not.

@@ -4,7 +4,10 @@
 
 #include "base/mem.h"
 #include "base/paths.h"
+#include "session/supervisor/modules/guard/masks.h"
 #include "session/workspace/staged.h"
+#include "session/workspace/state.h"
+#include "session/workspace/store/sealing.h"
 
 static int check_glob(const char *glob, struct err *e)
 {
@@ -77,8 +80,13 @@ static json_t *own_paths(const struct session *s)
 	return own;
 }
 
-json_t *workspace_config(struct session *s, const char *store, const char *key, bool running)
+json_t *workspace_config(struct session *s, const char *store, const char *key, bool running,
+			 struct err *e)
 {
+	json_t *sealing = sealing_config(e);
+
+	if (!sealing)
+		return NULL;
 	json_t *config = json_pack("{ss ss sb so so so}", "name", s->name, "key", key, "watch",
 				   running, "skip", globs_of(s, "checkpoint.skip"), "cover",
 				   globs_of(s, "checkpoint.cover"), "own", own_paths(s));
@@ -87,6 +95,9 @@ json_t *workspace_config(struct session *s, const char *store, const char *key, 
 	js_set_text(config, "root", copy ? copy : s->workspace);
 	if (copy)
 		js_set_text(config, "real", s->workspace);
+	json_object_set_new(sealing, "masks", masks_settings(s, s->workspace, false));
+	json_object_set_new(config, "sealing", sealing);
+	js_set_bool(config, "logged", s->files->recording.dir >= 0);
 	js_set_text(config, "store", store);
 	js_set_text(config, "session", s->path);
 	js_set_int(config, "max_size", settings_number(s->settings, "checkpoint.max-file"));

@@ -149,3 +149,11 @@ void jobs_wait(struct jobs *j)
 	while (j->channel && !STAILQ_EMPTY(&j->waiting))
 		channel_pump(j->channel, -1);
 }
+
+void jobs_wait_until(struct jobs *j, const bool *enough, int timeout_ms)
+{
+	int64_t deadline = clock_ms() + timeout_ms;
+
+	while (j->channel && !STAILQ_EMPTY(&j->waiting) && !*enough && clock_left(deadline))
+		channel_pump(j->channel, clock_left(deadline));
+}

@@ -29,3 +29,6 @@ void jobs_send(struct jobs *j, const char *op, json_t *args, jobs_reply_fn *done
 
 /* Runs the callbacks until no job is left. */
 void jobs_wait(struct jobs *j);
+
+/* The same, but no longer than timeout_ms, nor once *enough is true. */
+void jobs_wait_until(struct jobs *j, const bool *enough, int timeout_ms);

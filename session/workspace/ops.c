@@ -3,7 +3,10 @@
 
 #include "base/mem.h"
 #include "session/control.h"
+#include "session/guard/record/log.h"
 #include "session/journal.h"
+#include "session/supervisor.h"
+#include "session/supervisor/modules/guard/guarded.h"
 #include "session/workspace/memory.h"
 #include "session/workspace/state.h"
 #include "session/workspace/workspace.h"
@@ -61,6 +64,7 @@ static int freeze(struct errand *errand, struct err *e)
 	if (!s->box)
 		return 0;
 	workspace_sample(s);
+	guarded_refuse_waiting(s);
 	errand->frozen = sandbox_freeze(s->box, e) == 0;
 	return errand->frozen ? 0 : -1;
 }
@@ -93,6 +97,21 @@ static void on_checkpoint(void *arg, struct message *reply)
 	errand_end(arg, reply);
 }
 
+/* The worker then takes out of its scan whatever the log has after this moment. */
+static bool cut_without_freezing(struct errand *errand)
+{
+	struct session *s = errand->session;
+	int dir = s->files->recording.dir;
+
+	if (dir < 0 || !s->box || (!s->files->opening && !guarded_waiting(s)))
+		return false;
+	int64_t epoch = log_take_number(dir, 0);
+
+	if (epoch >= 0)
+		js_set_int(errand->args, "epoch", epoch);
+	return true;
+}
+
 /* A checkpoint of a running sandbox is better than none. */
 static void cut(struct errand *errand)
 {
@@ -104,7 +123,7 @@ static void cut(struct errand *errand)
 			errand_fail(errand, &e);
 			return;
 		}
-	} else if (freeze(errand, &e) < 0) {
+	} else if (!cut_without_freezing(errand) && freeze(errand, &e) < 0) {
 		session_notice(errand->session, "this checkpoint is of a running sandbox: %s",
 			       e.text);
 	}
@@ -144,7 +163,7 @@ static struct errand *checkpoint_errand(struct session *s, struct call *call, co
 /* Most of the work is done before the freeze, so that the agent hardly stops. */
 static void gather_then_cut(struct errand *errand)
 {
-	if (errand->session->box)
+	if (errand->session->box && !errand->session->files->opening)
 		send_errand(errand, "gather", on_gathered);
 	else
 		cut(errand);
@@ -165,11 +184,18 @@ void workspace_prompted(struct session *s, const char *text)
 
 void workspace_reopen_worker(void *session)
 {
-	struct errand *errand = errand_new(session, NULL, json_object());
+	struct session *s = session;
+	struct err e = { 0 };
 
-	session_notice(session,
-		       "the process that keeps the checkpoints died, and was started again");
-	freeze(errand, &(struct err){ 0 }); /* It may have a rollback to finish. */
+	session_notice(s, "the process that keeps the checkpoints died, and was started again");
+	if (supervisor_confirm_workspace(s, &e) < 0) {
+		session_notice(s, "%s", e.text);
+		return;
+	}
+	struct errand *errand = errand_new(s, NULL, json_object());
+
+	if (s->files->writing || s->files->recording.dir < 0)
+		freeze(errand, &e); /* It may have a rollback to finish. */
 	send_errand(errand, "open", errand_end);
 }
 
@@ -200,8 +226,9 @@ static void op_checkpoints(struct session *s, struct call *call, UNUSED json_t *
 static json_t *checked_args(const json_t *args, struct err *e)
 {
 	static const char *const numbers[] = { "id", "from", "to", "hunk" };
-	static const char *const others[] = { "path",    "old_path", "version",      "paths",
-					      "dry_run", "keep_git", "keep_outside", "markers" };
+	static const char *const others[] = { "path",       "old_path", "version",      "paths",
+					      "dry_run",    "keep_git", "keep_outside", "markers",
+					      "everything", "by" };
 	AUTO_JSON json_t *out = json_object();
 
 	for (size_t i = 0; i < COUNT(numbers); i++) {
@@ -214,6 +241,11 @@ static json_t *checked_args(const json_t *args, struct err *e)
 			return NULL;
 		}
 		json_object_set(out, numbers[i], value);
+	}
+	if (json_object_get(args, "by") && !json_is_null(json_object_get(args, "by")) &&
+	    !js_is(args, "by", "agent") && !js_is(args, "by", "user")) {
+		err_set(e, 0, "by must be agent or user");
+		return NULL;
 	}
 	for (size_t i = 0; i < COUNT(others); i++)
 		json_object_set(out, others[i], json_object_get(args, others[i]));
@@ -287,7 +319,7 @@ static void on_restored(void *arg, struct message *reply)
 			    json_pack("{sO sO sO}", "id", json_object_get(report, "id"), "saved",
 				      json_object_get(report, "saved"), "files",
 				      json_object_get(report, "file_count")));
-	else if (json_object_get(report, "conflicts"))
+	else if (json_object_get(report, "failed"))
 		journal_add(s, "apply",
 			    json_pack("{sO sO}", "files", json_object_get(report, "file_count"),
 				      "failed", json_object_get(report, "failed")));
@@ -305,8 +337,11 @@ static void restore(struct session *s, struct call *call, const char *op, const 
 	workspace_sample(s);
 	add_mapped(errand);
 	json_object_set(errand->args, "idle", s->files->idleness.spans);
+	json_object_set_new(errand->args, "open", activity_open_files(s));
 	if (js_bool(args, "dry_run")) {
 		send_errand(errand, op, on_report);
+	} else if (supervisor_confirm_workspace(s, &e) < 0) {
+		errand_fail(errand, &e);
 	} else if (freeze(errand, &e) < 0) {
 		err_wrap(&e, "nothing was changed, because the sandbox cannot be paused");
 		errand_fail(errand, &e);

@@ -9,15 +9,18 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/control.h"
+#include "session/guard/record/log.h"
 #include "session/journal.h"
 #include "session/registry.h"
-#include "session/setup/project.h"
+#include "session/setup/folder.h"
 #include "session/workspace/config.h"
 #include "session/workspace/memory.h"
+#include "session/workspace/past/prune.h"
 #include "session/workspace/staged.h"
 #include "session/workspace/state.h"
+#include "session/workspace/worker/engine.h"
 
-enum { WORKSPACE_VERSION = 1, RESAMPLE_MS = 200 };
+enum { WORKSPACE_VERSION = 1, RESAMPLE_MS = 200, FIRST_SCAN_PATIENCE_MS = 1000 };
 
 static bool is_plain_name(const char *name)
 {
@@ -56,7 +59,7 @@ static void on_resample(UNUSED int fd, UNUSED short what, void *arg)
 {
 	struct session *s = arg;
 
-	if (!s->files->writing)
+	if (!s->files->writing && (s->files->recording.dir < 0 || !s->box))
 		idleness_sample(&s->files->idleness, s);
 }
 
@@ -65,7 +68,7 @@ void workspace_sample(struct session *s)
 	struct timeval later = clock_timeval(RESAMPLE_MS);
 
 	on_resample(-1, 0, s);
-	if (s->box)
+	if (s->box && s->files->recording.dir < 0)
 		evtimer_add(s->files->resample, &later);
 }
 
@@ -80,10 +83,11 @@ static void warn_of_neighbours(struct session *s)
 		if (js_is(record, "state", "running") && !js_is(record, "name", s->name) &&
 		    json_equal(json_object_get(record, "workspace"), here))
 			session_notice(
-				s,
-				"session %s is running in this directory too: each will see, "
-				"and can roll back, the other's edits",
-				js_str(record, "name", ""));
+				s, "session %s is running in this directory too: %s",
+				js_str(record, "name", ""),
+				s->files->recording.dir < 0
+					? "each will see, and can roll back, the other's edits"
+					: "its edits will count as yours");
 }
 
 static void set_topic(struct session *s, const char *topic, json_t **kept, const json_t *event)
@@ -109,7 +113,9 @@ static void on_event(void *arg, const char *name, json_t *event)
 		workspace_went_quiet(s);
 	else if (strcmp(name, "shared") == 0)
 		warn_of_neighbours(s);
-	else if (strcmp(name, "progress") == 0)
+	else if (strcmp(name, "slow") == 0)
+		s->files->slow = true;
+	else if (strcmp(name, "progress") == 0 && !s->files->unheeded)
 		session_progress(s, "reading the workspace", js_int(event, "done", 0),
 				 js_int(event, "total", 0));
 	else if (strcmp(name, "notice") == 0)
@@ -118,16 +124,43 @@ static void on_event(void *arg, const char *name, json_t *event)
 
 static void on_opened(void *arg, struct message *reply)
 {
-	struct workspace *w = arg;
+	struct session *s = arg;
+	struct workspace *w = s->files;
 
-	if (json_object_get(reply->body, "error"))
-		w->error = xstrdup(js_str(reply->body, "error", ""));
+	w->opening = false;
+	if (!json_object_get(reply->body, "error"))
+		return;
+	w->error = xstrdup(js_str(reply->body, "error", ""));
+	if (!w->unheeded || !s->box)
+		return;
+	session_notice(s, "the first checkpoint failed, and is tried again with the next: %s",
+		       w->error);
+	control_changed(s, "checkpoints");
 }
 
 static int await_opening(struct session *s, struct err *e)
 {
 	jobs_wait(s->files->jobs);
 	return s->files->error ? err_set(e, 0, "%s", s->files->error) : 0;
+}
+
+/* The worker makes checkpoint 0 from the log by itself. A later start is at the log's present end.
+ */
+static int place_start(struct session *s, json_t *args, struct err *e)
+{
+	int dir = s->files->recording.dir;
+
+	if (!s->resumed)
+		return json_object_del(args, "kind");
+	/* What is left of a rollback must be done before the agent runs, and before that moment. */
+	if (faccessat(dir, ENGINE_LOG_INTENT, F_OK, 0) == 0) {
+		jobs_send(s->files->jobs, "open", NULL, on_opened, s);
+		jobs_wait(s->files->jobs);
+	}
+	int64_t epoch = prune_mend_counter(dir, 0);
+
+	js_set_int(args, "epoch", epoch);
+	return epoch < 0 ? err_set(e, errno, "write the change log") : 0;
 }
 
 /* Takes `saved` and `first`, the arguments of the worker's first job. */
@@ -147,26 +180,32 @@ static int begin(struct session *s, json_t *saved, json_t *first, struct err *e)
 								       : json_array(),
 					 .since = js_int(saved, "idle_since", 0),
 					 .print = 1 };
+	if (recording_open(&w->recording, s, first != NULL, first && !s->resumed, e) < 0)
+		return -1;
 	if (!store || (first && js_bool(saved, "staged") && staged_plan(s, e) < 0))
 		return -1;
-	w->config = workspace_config(s, store, js_str(saved, "key", ""), first != NULL);
-	w->jobs = jobs_new(s->loop, w->config, &hooks, e);
+	w->config = workspace_config(s, store, js_str(saved, "key", ""), first != NULL, e);
+	w->jobs = w->config ? jobs_new(s->loop, w->config, &hooks, e) : NULL;
 	if (!w->jobs)
 		return -1;
 	/* The copy must stand before the sandbox is built on it. */
 	if (first && js_bool(saved, "staged") && !s->resumed) {
-		jobs_send(w->jobs, "stage", NULL, on_opened, w);
+		jobs_send(w->jobs, "stage", NULL, on_opened, s);
 		if (await_opening(s, e) < 0)
 			return err_wrap(e, "--staged");
 	}
-	jobs_send(w->jobs, "open", json_incref(args), on_opened, w);
+	if (first && w->recording.dir >= 0 && place_start(s, args, e) < 0)
+		return -1;
+	w->slow = false;
+	w->opening = true;
+	jobs_send(w->jobs, "open", json_incref(args), on_opened, s);
 	return 0;
 }
 
 /* The key is not the session's name, which can be used again and need not be fit for a ref. */
 static json_t *first_state(const struct session *s)
 {
-	AUTO_FREE char *store = project_name_for(s->workspace);
+	AUTO_FREE char *store = folder_store_name(s->workspace);
 	AUTO_FREE char *key = xasprintf("%" PRId64 "-%d", clock_wall_ms(), getpid());
 
 	return json_pack("{si so ss sb}", "version", WORKSPACE_VERSION, "store", js_text(store),
@@ -178,15 +217,25 @@ static int prepare(struct session *s, struct err *e)
 	json_t *saved = s->resumed ? workspace_load(s->dir, e) : first_state(s);
 	const char *label = s->resumed ? "session resumed" : "start of session";
 
-	if (begin(s, saved, json_pack("{ss ss}", "kind", "start", "label", label), e) < 0)
+	if (begin(s, saved,
+		  json_pack("{ss ss sb}", "kind", "start", "label", label, "starting", true),
+		  e) < 0)
 		return -1;
 	idleness_interrupt(&s->files->idleness, s);
 	return save(s, e);
 }
 
+/* With a log, a slow first scan can be corrected afterwards for all that the agent does meanwhile.
+ */
 static int start(struct session *s, struct err *e)
 {
-	if (await_opening(s, e) < 0)
+	struct workspace *w = s->files;
+
+	if (w->recording.dir >= 0) {
+		jobs_wait_until(w->jobs, &w->slow, FIRST_SCAN_PATIENCE_MS);
+		w->unheeded = w->opening;
+	}
+	if (!w->unheeded && await_opening(s, e) < 0)
 		return err_wrap(e, "the first checkpoint failed, so the command was not started");
 	if (s->terminal)
 		workspace_sample(s);
@@ -207,6 +256,8 @@ static void finish(struct session *s, json_t *summary)
 {
 	AUTO_JSON json_t *reply = json_object();
 
+	recording_stop(&s->files->recording);
+	s->files->unheeded = false;
 	jobs_wait(s->files->jobs);
 	idleness_sample(&s->files->idleness, s);
 	jobs_send(s->files->jobs, "finish", NULL, on_finished, reply);
@@ -229,6 +280,7 @@ static void close_part(struct session *s)
 	jobs_free(w->jobs);
 	if (w->rolled_back && !js_bool(w->config, "watch"))
 		save(s, &(struct err){ 0 });
+	recording_close(&w->recording);
 	event_free(w->resample);
 	json_decref(w->saved);
 	json_decref(w->config);
@@ -241,12 +293,23 @@ static void close_part(struct session *s)
 
 static json_t *describe_changes(struct session *s)
 {
-	return json_incref(s->files->changes);
+	if (s->files->changes)
+		return json_incref(s->files->changes);
+	return json_pack("{si s[] si si si sb sb}", "from", 0, "files", "file_count", 0, "added", 0,
+			 "removed", 0, "partial", true, "starting", true);
+}
+
+static json_t *describe_reads(struct session *s)
+{
+	return recording_reads(&s->files->recording);
 }
 
 json_t *workspace_checkpoints(struct session *s)
 {
-	json_t *data = json_deep_copy(s->files->checkpoints), *item;
+	json_t *data = s->files->checkpoints
+			       ? json_deep_copy(s->files->checkpoints)
+			       : json_pack("{s[] si sb}", "checkpoints", "size", 0, "undo", false),
+	       *item;
 	size_t i;
 
 	json_array_foreach (json_object_get(data, "checkpoints"), i, item)
@@ -260,6 +323,7 @@ json_t *workspace_checkpoints(struct session *s)
 static const struct topic topics[] = {
 	{ "changes", describe_changes, false },
 	{ "checkpoints", workspace_checkpoints, true },
+	{ "reads", describe_reads, true },
 	{ 0 },
 };
 

@@ -3,6 +3,7 @@
 
 #include "session/workspace/activity.h"
 #include "session/workspace/jobs.h"
+#include "session/workspace/record.h"
 
 #define WORKSPACE_FILE "workspace.json"
 
@@ -11,8 +12,12 @@ struct workspace {
 	json_t *config; /* The worker's. */
 	struct jobs *jobs;
 	struct idleness idleness;
+	struct recording recording;
 	struct event *resample;
-	int writing; /* How many jobs are changing the workspace. */
+	bool opening;  /* The worker's first job is not done. */
+	bool slow;     /* It has said that it will take a while. */
+	bool unheeded; /* The agent was started without waiting for it. */
+	int writing;   /* How many jobs are changing the workspace. */
 	bool rolled_back;
 
 	json_t *changes, *checkpoints; /* The topics. */

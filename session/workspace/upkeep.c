@@ -1,16 +1,21 @@
 /* Work on the stores that needs no session: forgetting one, and collecting garbage. */
 #include <fcntl.h>
+#include <string.h>
 #include <sys/file.h>
 
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "session/guard/record/log.h"
 #include "session/registry.h"
+#include "session/workspace/past/prune.h"
 #include "session/workspace/state.h"
 #include "session/workspace/store/history.h"
 #include "session/workspace/store/repack.h"
 #include "session/workspace/store/retention.h"
+#include "session/workspace/store/sealing.h"
+#include "session/workspace/store/upgrade.h"
 #include "session/workspace/workspace.h"
 
 static void store_drop(struct store **s)
@@ -42,20 +47,49 @@ int workspace_forget(const json_t *record, struct err *e)
 	return 0;
 }
 
+/* Prunes the change log of each session that has its checkpoints in this store. */
+static uint64_t prune_logs(struct store *store)
+{
+	struct err e = { 0 };
+	AUTO_JSON json_t *records = registry_list(&e);
+	uint64_t freed = 0;
+	json_t *record;
+	size_t i;
+
+	json_array_foreach (records, i, record) {
+		AUTO_FREE char *path = registry_path(js_str(record, "name", ""), &e);
+		AUTO_FD int dir = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+		AUTO_FD int log =
+			dir < 0 ? -1
+				: openat(dir, LOG_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+		AUTO_JSON json_t *saved = log < 0 ? NULL : workspace_load(dir, &e);
+		AUTO_FREE char *own = saved ? workspace_store_path(saved, &e) : NULL;
+		AUTO_HISTORY struct history history = { .store = store,
+							.key = js_str(saved, "key", "") };
+
+		if (own && strcmp(own, store->path) == 0 && history_load(&history, &e) == 0 &&
+		    (history_last(&history) || !js_is(record, "state", "running")))
+			freed += prune_log(log, &history);
+	}
+	return freed;
+}
+
 static json_t *collect(const char *path, const struct retention *limits, struct err *e)
 {
 	AUTO_STORE struct store *store = store_open(path, e);
 	size_t removed = 0;
+	AUTO_JSON json_t *sealing = store ? sealing_config(e) : NULL;
 
-	if (!store || store_begin(store, e) < 0)
+	if (!sealing || sealing_open(store, sealing, e) < 0 || upgrade_store(store, e) < 0 ||
+	    store_begin(store, e) < 0)
 		return NULL;
 	json_int_t before = (json_int_t)store_size(store);
 
 	if (retention_apply(store, limits, &removed, e) < 0 || repack_small(store, e) < 0)
 		return NULL;
 	return json_pack("{sI sI sI}", "removed", (json_int_t)removed, "freed",
-			 before - (json_int_t)store_size(store), "size",
-			 (json_int_t)store_size(store));
+			 before - (json_int_t)store_size(store) + (json_int_t)prune_logs(store),
+			 "size", (json_int_t)store_size(store));
 }
 
 json_t *workspace_collect(int64_t keep_ms, int64_t max_size, struct err *e)
@@ -68,6 +102,7 @@ json_t *workspace_collect(int64_t keep_ms, int64_t max_size, struct err *e)
 		return NULL;
 	json_t *results = json_array();
 
+	registry_upgrade();
 	strv_sort(&names);
 	for (size_t i = 0; i < names.count; i++) {
 		AUTO_FREE char *path = xasprintf("%s/%s", stores, names.items[i]);

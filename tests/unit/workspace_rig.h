@@ -17,6 +17,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "session/workspace/store/sealing.h"
 #include "session/workspace/worker/engine.h"
 
 struct rig {
@@ -49,6 +50,8 @@ static inline void rig_make(struct rig *r)
 		json_pack("{ss+ ss+ ss ss sb si sI sI}", "root", r->top, "/work", "store", r->top,
 			  "/store", "session", r->top, "key", "one", "watch", true, "max_size",
 			  8 << 20, "keep", (json_int_t)1 << 40, "store_size", (json_int_t)1 << 40);
+	setenv("XDG_DATA_HOME", r->top, 1);
+	json_object_set_new(r->config, "sealing", sealing_config(&(struct err){ 0 }));
 }
 
 static inline void rig_close(struct rig *r)

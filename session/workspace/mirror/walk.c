@@ -15,6 +15,7 @@ struct level {
 	struct mirror *mirror;
 	struct nodes dirs;
 	int64_t now;
+	size_t seen; /* How many names the earlier levels have looked at. */
 };
 
 /* Makes the children match the names. Returns -1 and errno. */
@@ -134,7 +135,7 @@ static bool needs_opening(const struct node *dir)
 	return false;
 }
 
-static int visit(void *arg, UNUSED size_t thread, size_t index, struct err *e)
+static int visit(void *arg, size_t thread, size_t index, struct err *e)
 {
 	const struct level *l = arg;
 	struct mirror *m = l->mirror;
@@ -142,6 +143,10 @@ static int visit(void *arg, UNUSED size_t thread, size_t index, struct err *e)
 
 	if (!needs_opening(dir))
 		return 0;
+	/* A name takes some 32 bytes of its directory, which tells of a huge one before it is read.
+	 */
+	if (thread == 0 && m->progress)
+		m->progress(m->arg, l->seen + dir->stamp.size / 32, 0);
 	AUTO_FD int fd = node_open(m->dir, dir);
 
 	if (fd < 0)
@@ -186,7 +191,7 @@ static int check_top(const struct level *l, struct err *e)
 	if (st.stx_nlink == 0)
 		return err_set(e, 0,
 			       "the workspace has been deleted; make the directory again, "
-			       "stop the session, and roll back");
+			       "stop the session, and roll back with --everything");
 	m->owner = st.stx_uid;
 	take_status(l, m->top, &st);
 	return 0;
@@ -207,12 +212,14 @@ int mirror_walk(struct mirror *m, struct nodes *to_read, struct err *e)
 		struct nodes next = { 0 };
 
 		result = pool_run(&job, e);
-		for (size_t i = 0; i < l.dirs.count; i++)
+		for (size_t i = 0; i < l.dirs.count; i++) {
 			gather(l.dirs.items[i], &next, to_read);
+			l.seen += l.dirs.items[i]->count;
+		}
 		free(l.dirs.items);
 		l.dirs = next;
 		if (m->progress)
-			m->progress(m->arg, to_read->count, 0);
+			m->progress(m->arg, l.seen, 0);
 	}
 	free(l.dirs.items);
 	return result;

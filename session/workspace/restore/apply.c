@@ -2,13 +2,18 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/fs.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/sparse.h"
+#include "session/workspace/past/past.h"
+#include "session/workspace/store/sealing.h"
 
 enum { FAILURES_NOTED = 20 };
 
@@ -48,23 +53,63 @@ static int enter_site(struct site *s, const char *path, const char **name, struc
 	return 0;
 }
 
-static bool has_same_contents(int dir, const char *name, const struct node *node)
+/* Each change is logged like the agent's, so that a later rollback can tell it from the user's. */
+static int begin_change(const struct site *s, struct file_change *change, struct err *e)
 {
-	AUTO_FD int fd = file_open_beneath(dir, name, O_RDONLY, 0);
-	struct err ignored = { 0 };
+	struct log_writer *log = s->plan->log;
+
+	change->at.fd = change->from.fd = -1;
+	if (!log)
+		return 0;
+	if (status_read(log->root, change->at.path, &change->at.st) < 0 ||
+	    (change->from.path && status_read(log->root, change->from.path, &change->from.st) < 0))
+		return err_set(e, errno, "look at it");
+	int error = log_begin(log, change, false);
+
+	return error ? err_set(e, error, "save it") : 0;
+}
+
+/* Returns `result`, and keeps errno. */
+static int end_change(const struct site *s, const struct file_change *change, int result)
+{
+	int error = errno;
+
+	if (s->plan->log)
+		log_end(s->plan->log, change, result < 0 ? error | !error : 0);
+	errno = error;
+	return result;
+}
+
+static bool has_same_contents(const struct site *s, const char *name, const struct node *node)
+{
+	AUTO_FD int fd = file_open_beneath(s->dir, name, O_RDONLY, 0);
 	struct stat st;
-	git_oid oid;
 
 	return fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) &&
 	       (uint64_t)st.st_size == node->stamp.size &&
-	       object_hash_file(fd, node->stamp.size, NULL, NULL, &oid, &ignored) == 0 &&
-	       git_oid_equal(&oid, &node->entry.oid);
+	       sealing_file_matches(s->plan->view->store, fd, node->stamp.size, &node->entry.oid);
+}
+
+static int check_status(int dir, const char *name, const struct status *found, struct err *e)
+{
+	struct stat st;
+
+	if (status_read(dir, name, &st) < 0)
+		return err_set(e, errno, "look at it");
+	struct status now = status_of(&st);
+
+	return !now.mode || status_same(&now, found)
+		       ? 0
+		       : err_set(e, 0, "it changed during the rollback");
 }
 
 /* The stamp also changes when another of the file's names is removed, so the contents decide. */
-static int check_unchanged(const struct site *s, const char *name, const struct entry *have,
+static int check_unchanged(const struct site *s, const char *name, const struct step *step,
 			   struct err *e)
 {
+	if (step->past)
+		return check_status(s->dir, name, &step->found, e);
+	const struct entry *have = step->have;
 	const struct node *node = node_of(have);
 	struct statx st;
 
@@ -75,7 +120,7 @@ static int check_unchanged(const struct site *s, const char *name, const struct 
 	if (have->kind == ENTRY_OUT ? S_ISFIFO(st.stx_mode) || S_ISSOCK(st.stx_mode)
 				    : stamp_same(&now, &node->stamp))
 		return 0;
-	if (have->kind == ENTRY_FILE && has_same_contents(s->dir, name, node))
+	if (have->kind == ENTRY_FILE && has_same_contents(s, name, node))
 		return 0;
 	return err_set(e, 0, "it changed during the rollback");
 }
@@ -101,6 +146,38 @@ static int write_out(void *arg, const void *bytes, size_t size, struct err *e)
 	return fd_write_all(*(int *)arg, bytes, size) < 0 ? err_set(e, errno, "write it") : 0;
 }
 
+static int write_past(const struct site *s, const struct step *step, const char *name, int fd,
+		      struct err *e)
+{
+	const struct past_node *node = step->past;
+	off_t size = (off_t)node->rewind.now.status.size;
+	AUTO_BUF struct buf bytes = { 0 };
+	bool in_place = node->rewind.now.source == FROM_PRESENT; /* It may have moved by now. */
+	AUTO_FD int in =
+		in_place ? file_open_beneath(s->dir, name, O_RDONLY, 0) : past_node_open(node, e);
+
+	if (in >= 0)
+		return (ioctl(fd, FICLONE, in) < 0 && sparse_copy(in, fd, size) < 0) ||
+				       ftruncate(fd, size) < 0
+			       ? err_set(e, errno, "write it")
+			       : 0;
+	if (in_place)
+		return err_set(e, errno, "read it");
+	if (e->code != ENOBUFS || rewind_read(&node->past->rewinder, &node->rewind, &bytes, e) < 0)
+		return -1;
+	return write_out(&fd, buf_text(&bytes), bytes.len, e);
+}
+
+static int write_contents(const struct site *s, const struct step *step, const char *name, int fd,
+			  struct err *e)
+{
+	if (step->past)
+		return write_past(s, step, name, fd, e);
+	if (step->bytes)
+		return write_out(&fd, buf_text(step->bytes), step->bytes->len, e);
+	return store_stream(s->plan->view->store, &step->want.oid, write_out, &fd, e);
+}
+
 static int make_file(const struct site *s, const struct step *step, const char *name, struct err *e)
 {
 	const char *temporary = s->plan->temporary;
@@ -108,9 +185,7 @@ static int make_file(const struct site *s, const struct step *step, const char *
 
 	if (fd < 0)
 		return err_set(e, errno, "create it");
-	if ((step->bytes
-		     ? write_out(&fd, buf_text(step->bytes), step->bytes->len, e)
-		     : store_stream(s->plan->view->store, &step->want.oid, write_out, &fd, e)) < 0)
+	if (write_contents(s, step, name, fd, e) < 0)
 		return -1;
 	if (give_away(s, temporary, name, step->want.mode) < 0 || fchmod(fd, step->want.mode) < 0 ||
 	    close(fd_take(&fd)) < 0)
@@ -122,7 +197,9 @@ static int make_link(const struct site *s, const struct step *step, const char *
 {
 	AUTO_BUF struct buf text = { 0 };
 
-	if (store_read(s->plan->view->store, &step->want.oid, PATH_MAX, &text, e) < 0)
+	if ((step->past
+		     ? rewind_read(&step->past->past->rewinder, &step->past->rewind, &text, e)
+		     : store_read(s->plan->view->store, &step->want.oid, PATH_MAX, &text, e)) < 0)
 		return -1;
 	if (symlinkat(buf_text(&text), s->dir, s->plan->temporary) < 0 ||
 	    give_away(s, s->plan->temporary, name, 0) < 0)
@@ -130,45 +207,138 @@ static int make_link(const struct site *s, const struct step *step, const char *
 	return 0;
 }
 
-static int rename_without_replacing(int dir, const char *from, const char *to)
+static int rename_without_replacing(int from_dir, const char *from, int dir, const char *to)
 {
 	struct stat st;
 
-	if (renameat2(dir, from, dir, to, RENAME_NOREPLACE) == 0)
+	if (renameat2(from_dir, from, dir, to, RENAME_NOREPLACE) == 0)
 		return 0;
 	if (errno != EINVAL)
 		return -1;
 	/* The filesystem lacks the flag. */
 	if (fstatat(dir, to, &st, AT_SYMLINK_NOFOLLOW) < 0)
-		return renameat(dir, from, dir, to);
+		return renameat(from_dir, from, dir, to);
 	errno = EEXIST;
 	return -1;
+}
+
+static int put_in_place(const struct site *s, const struct step *step, const char *name,
+			const char *made, struct err *e)
+{
+	struct file_change change = { CHANGE_RENAME, .at.path = step->path, .from.path = made };
+	const char *temporary = s->plan->temporary;
+	bool replaces = step->have || step->found.mode;
+
+	if ((replaces && check_unchanged(s, name, step, e) < 0) || begin_change(s, &change, e) < 0)
+		return -1;
+	if (end_change(s, &change,
+		       replaces ? renameat(s->dir, temporary, s->dir, name)
+				: rename_without_replacing(s->dir, temporary, s->dir, name)) == 0)
+		return 0;
+	return errno == EEXIST ? err_set(e, 0, "something that is not stored is in its place")
+			       : err_set(e, errno, "put it in place");
 }
 
 static int write_entry(const struct site *s, const struct step *step, const char *name,
 		       struct err *e)
 {
-	const char *temporary = s->plan->temporary;
+	AUTO_FREE char *made =
+		xasprintf("%s%s%s", s->path, *s->path ? "/" : "", s->plan->temporary);
+	struct file_change making = { CHANGE_CREATE, .at.path = made };
+
+	if (begin_change(s, &making, e) < 0)
+		return -1;
 	int result = (step->want.kind == ENTRY_LINK ? make_link : make_file)(s, step, name, e);
 
-	if (result == 0 && step->have)
-		result = check_unchanged(s, name, step->have, e);
-	if (result == 0 && (step->have ? renameat(s->dir, temporary, s->dir, name)
-				       : rename_without_replacing(s->dir, temporary, name)) < 0)
-		result = errno == EEXIST
-				 ? err_set(e, 0, "something that is not stored is in its place")
-				 : err_set(e, errno, "put it in place");
-	if (result < 0)
-		unlinkat(s->dir, temporary, 0);
-	return result;
+	if (end_change(s, &making, result) == 0 && put_in_place(s, step, name, made, e) == 0)
+		return 0;
+	unlinkat(s->dir, s->plan->temporary, 0);
+	return -1;
+}
+
+/* By descriptor, because its name could be swapped for a link. */
+static int change_mode(int dir, const char *name, mode_t mode)
+{
+	AUTO_FD int fd = file_open_beneath(dir, name, O_PATH, 0);
+	char self[32];
+
+	snprintf(self, sizeof self, "/proc/self/fd/%d", *name ? fd : dir);
+	return *name && fd < 0 ? -1 : chmod(self, mode);
 }
 
 static int set_mode(struct site *s, const struct step *step, struct err *e)
 {
-	leave_site(s);
-	AUTO_FD int dir = dir_open_beneath(s->plan->view->mirror->dir, step->path);
+	struct file_change change = { CHANGE_MODE, .at.path = step->path };
+	int top = s->plan->view->mirror->dir;
+	const char *name = "";
 
-	return dir < 0 || fchmod(dir, step->want.mode) < 0 ? err_set(e, errno, "set its mode") : 0;
+	leave_site(s);
+	AUTO_FD int dir = *step->path ? dir_open_parent(top, step->path, &name) : -1;
+
+	if (*step->path && dir < 0)
+		return err_set(e, errno, "open its directory");
+	if ((step->past && *name && check_status(dir, name, &step->found, e) < 0) ||
+	    begin_change(s, &change, e) < 0)
+		return -1;
+	return end_change(s, &change, change_mode(*name ? dir : top, name, step->want.mode)) < 0
+		       ? err_set(e, errno, "set its mode")
+		       : 0;
+}
+
+/* Moving a directory rewrites its "..", for which it must be writable, as must the top. */
+static int move(const struct site *s, const struct step *step, const char *name, struct err *e)
+{
+	__attribute__((cleanup(leave_site))) struct site top = { .plan = s->plan, .dir = -1 };
+	bool away = step->kind == STEP_PARK;
+	struct file_change change = { CHANGE_RENAME, .at.path = away ? step->parked : step->path,
+				      .from.path = away ? step->path : step->parked };
+	const char *parked;
+	mode_t mode = step->found.mode & 07777;
+
+	if (enter_site(&top, step->parked, &parked, e) < 0 || begin_change(s, &change, e) < 0)
+		return -1;
+	const struct {
+		int dir;
+		const char *name;
+	} ends[] = { { s->dir, name }, { top.dir, parked } };
+	bool opened = S_ISDIR(step->found.mode) && !(mode & S_IWUSR) &&
+		      change_mode(ends[!away].dir, ends[!away].name, mode | S_IWUSR) == 0;
+	int result = rename_without_replacing(ends[!away].dir, ends[!away].name, ends[away].dir,
+					      ends[away].name);
+
+	if (end_change(s, &change, result) < 0)
+		err_set(e, errno, "move it%s%s", away ? "" : " from ", away ? "" : parked);
+	if (opened)
+		change_mode(ends[away == !result].dir, ends[away == !result].name, mode);
+	return result;
+}
+
+static int make_directory(const struct site *s, const struct step *step, const char *name,
+			  struct err *e)
+{
+	struct file_change change = { CHANGE_MKDIR, .at.path = step->path };
+
+	if (begin_change(s, &change, e) < 0)
+		return -1;
+	if (end_change(s, &change, mkdirat(s->dir, name, step->want.mode | S_IRWXU)) < 0)
+		return errno == EEXIST ? 0 : err_set(e, errno, "create it");
+	return give_away(s, name, name, 0) < 0 ? err_set(e, errno, "set its owner") : 0;
+}
+
+static int remove_entry(const struct site *s, const struct step *step, const char *name,
+			struct err *e)
+{
+	struct file_change change = { CHANGE_REMOVE, .at.path = step->path };
+	bool directory = step->kind == STEP_REMOVE_DIR;
+
+	if ((!directory && check_unchanged(s, name, step, e) < 0) ||
+	    begin_change(s, &change, e) < 0)
+		return -1;
+	/* A directory stays if it holds something that is left alone. */
+	if (end_change(s, &change, unlinkat(s->dir, name, directory ? AT_REMOVEDIR : 0)) == 0 ||
+	    errno == ENOENT || errno == ENOTEMPTY)
+		return 0;
+	return err_set(e, errno, "remove it");
 }
 
 static int take_step(struct site *s, const struct step *step, struct err *e)
@@ -183,21 +353,12 @@ static int take_step(struct site *s, const struct step *step, struct err *e)
 	case STEP_WRITE:
 		return write_entry(s, step, name, e);
 	case STEP_MAKE_DIR:
-		if (mkdirat(s->dir, name, step->want.mode | S_IRWXU) < 0)
-			return errno == EEXIST ? 0 : err_set(e, errno, "create it");
-		return give_away(s, name, name, 0) < 0 ? err_set(e, errno, "set its owner") : 0;
-	case STEP_REMOVE_DIR:
-		/* It stays if it holds something that is left alone. */
-		if (unlinkat(s->dir, name, AT_REMOVEDIR) == 0 || errno == ENOTEMPTY ||
-		    errno == ENOENT)
-			return 0;
-		return err_set(e, errno, "remove it");
+		return make_directory(s, step, name, e);
+	case STEP_PARK:
+	case STEP_UNPARK:
+		return move(s, step, name, e);
 	default:
-		if (check_unchanged(s, name, step->have, e) < 0)
-			return -1;
-		return unlinkat(s->dir, name, 0) == 0 || errno == ENOENT
-			       ? 0
-			       : err_set(e, errno, "remove it");
+		return remove_entry(s, step, name, e);
 	}
 }
 

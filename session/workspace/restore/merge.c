@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "session/workspace/store/sealing.h"
 
 enum { MERGE_MAX = 32 << 20, NOTES_MAX = 50 };
 
@@ -71,7 +72,7 @@ static int merge_texts(const struct merge *m, const struct meeting *x, struct te
 		struct buf *b = &t->bytes[i];
 
 		if (view_read(m->view, sides[i], MERGE_MAX, b, e) < 0)
-			return e->code == EFBIG ? 0 : -1;
+			return e->code == EFBIG || e->code == ENOKEY ? 0 : -1;
 		if (memchr(b->data, '\0', b->len))
 			return 0;
 		t->inputs[i] = (git_merge_file_input){ .version = GIT_MERGE_FILE_INPUT_VERSION,
@@ -105,8 +106,8 @@ static int merge_contents(struct merge *m, struct meeting *x, struct err *e)
 		}
 		if (!t.result.automergeable)
 			conflict(m, x->path, "now has conflict markers");
-		if (put(m, GIT_OBJECT_BLOB, t.result.ptr ? t.result.ptr : "", t.result.len,
-			&merged.oid, e) < 0)
+		if (sealing_put(m->view->store, x->path, &x->real.oid,
+				t.result.ptr ? t.result.ptr : "", t.result.len, &merged.oid, e) < 0)
 			return -1;
 	}
 	x->new_real = merged;
@@ -241,7 +242,7 @@ static int merge_name(struct merge *m, struct meeting *x, struct err *e)
 
 	x->new_base = x->base;
 	x->new_real = x->real;
-	if (entry_same(&x->base, &x->staged) || scope == SCOPE_OUTSIDE || view_in_git(x->path))
+	if (entry_same(&x->base, &x->staged) || scope == SCOPE_OUTSIDE || log_in_git(x->path))
 		return 0;
 	if (x->base.kind == ENTRY_OUT || x->staged.kind == ENTRY_OUT) {
 		note(m, x->path, "was not applied: checkpoints leave it out");

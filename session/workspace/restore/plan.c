@@ -42,6 +42,14 @@ void plan_add(struct plan *p, enum step_kind kind, const char *path, const struc
 	};
 }
 
+void plan_add_bytes(struct plan *p, const char *path, const struct entry *have,
+		    const struct entry *want, struct buf *bytes)
+{
+	plan_add(p, STEP_WRITE, path, have, want);
+	p->steps[p->count - 1].bytes = xmemdup(bytes, sizeof *bytes);
+	*bytes = (struct buf){ 0 };
+}
+
 bool plan_touches(const struct plan *p, const char *path)
 {
 	for (size_t i = 0; i < p->count; i++)
@@ -58,7 +66,7 @@ static bool both_directories(const struct pair *pair)
 static bool is_object_directory(const struct pair *pair)
 {
 	if (!both_directories(pair) || strcmp(pair->name, "objects") != 0 ||
-	    !view_in_git(pair->path))
+	    !log_in_git(pair->path))
 		return false;
 	return strcmp(pair->parent->name, ".git") == 0 || strcmp(pair->parent->name, "lfs") == 0 ||
 	       node_child(node_of(pair->parent->before), "HEAD");
@@ -169,8 +177,16 @@ static void leave(void *arg, const struct pair *pair)
 
 static void clear(struct plan *p)
 {
-	for (size_t i = 0; i < p->count; i++)
-		free(p->steps[i].path);
+	for (size_t i = 0; i < p->count; i++) {
+		struct step *step = &p->steps[i];
+
+		if (step->bytes)
+			buf_free(step->bytes);
+		free(step->bytes);
+		free(step->path);
+		free(step->parked);
+		free(step->group);
+	}
 	p->count = p->blocked.count = 0;
 	p->objects = NULL;
 	strv_free(&p->foreign);

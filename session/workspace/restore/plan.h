@@ -2,16 +2,34 @@
 #pragma once
 
 #include "base/js.h"
+#include "session/guard/record/writer.h"
 #include "session/workspace/review/view.h"
 
-enum step_kind { STEP_WRITE, STEP_REMOVE, STEP_MAKE_DIR, STEP_REMOVE_DIR, STEP_SET_MODE };
+#define PLAN_TEMPORARY ".bellglass-"
+
+enum step_kind {
+	STEP_WRITE,
+	STEP_REMOVE,
+	STEP_MAKE_DIR,
+	STEP_REMOVE_DIR,
+	STEP_SET_MODE,
+	STEP_PARK,
+	STEP_UNPARK
+};
 
 struct step {
 	enum step_kind kind;
 	char *path;
 	const struct entry *have; /* The live entry that it replaces or removes, or NULL. */
 	struct entry want;
-	const struct buf *bytes; /* What to write, if it is not want's object. */
+	struct buf *bytes; /* What to write, if it is not want's object. */
+
+	/* For a step that comes from the change log, which has no `have`. */
+	const struct past_node *past;
+	struct status found; /* What it replaces or removes. */
+	char *parked;        /* Where it moves to or from, at the top. */
+	const char *action;  /* For the report; NULL if it goes without saying. */
+	char *group;         /* The left-out path that the report lists in its place, or NULL. */
 };
 
 struct plan {
@@ -23,8 +41,9 @@ struct plan {
 	bool keep_git;
 	const json_t *kept; /* An object whose keys are paths to leave alone, or NULL. */
 	const struct entry
-		*from;         /* To finish a rollback: touch only what is still as it was here. */
-	const char *temporary; /* The name that files have while they are being written. */
+		*from;          /* To finish a rollback: touch only what is still as it was here. */
+	const char *temporary;  /* The name that files have while they are being written. */
+	struct log_writer *log; /* Where the steps are logged, or NULL. */
 
 	/* What plan_make finds. It holds until the mirror is next scanned. */
 	struct step *steps;
@@ -46,6 +65,10 @@ enum scope plan_scope(const struct strv *paths, const char *path);
 int plan_make(struct plan *p, struct err *e);
 void plan_add(struct plan *p, enum step_kind kind, const char *path, const struct entry *have,
 	      const struct entry *want);
+
+/* A STEP_WRITE of these bytes, which it takes. */
+void plan_add_bytes(struct plan *p, const char *path, const struct entry *have,
+		    const struct entry *want, struct buf *bytes);
 
 /* Whether there is a step for that very path. */
 bool plan_touches(const struct plan *p, const char *path);

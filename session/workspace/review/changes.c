@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "base/text.h"
 #include "session/workspace/review/caution.h"
 #include "session/workspace/review/delta.h"
+#include "session/workspace/store/sealing.h"
 
 enum {
 	LISTED_MAX = 2000,
@@ -44,24 +44,6 @@ static void found_free(struct found *f)
 	free(f->items);
 }
 
-/* A file that is too large to store is still a file that the user should hear of. */
-static const struct entry *as_file(const struct entry *entry)
-{
-	return entry_is_blob(entry) || (entry_is(entry, ENTRY_OUT) && entry->mode == OUT_LARGE)
-		       ? entry
-		       : NULL;
-}
-
-/* Of git's own files, only those that make it run something are listed. */
-static bool is_git_bookkeeping(const struct pair *p)
-{
-	if (!p->parent || !view_in_git(p->parent->path))
-		return false;
-	if (strcmp(p->parent->name, ".git") == 0)
-		return strcmp(p->name, "config") != 0 && strcmp(p->name, "hooks") != 0;
-	return text_ends(p->name, ".sample");
-}
-
 static bool has_room(struct found *f, const char *path)
 {
 	if (f->count < f->most && f->bytes < LISTED_BYTES)
@@ -75,10 +57,10 @@ static bool has_room(struct found *f, const char *path)
 static int enter(void *arg, const struct pair *p, UNUSED struct err *e)
 {
 	struct found *f = arg;
-	const struct entry *before = as_file(p->before), *after = as_file(p->after);
+	const struct entry *before = view_as_file(p->before), *after = view_as_file(p->after);
 
 	f->git |= strcmp(p->name, ".git") == 0;
-	if (is_git_bookkeeping(p) || (entry_is(p->before, ENTRY_OUT) && !before) ||
+	if (view_is_git_bookkeeping(p) || (entry_is(p->before, ENTRY_OUT) && !before) ||
 	    (entry_is(p->after, ENTRY_OUT) && !after))
 		return VIEW_SKIP;
 	if (!before && !after)
@@ -183,8 +165,7 @@ struct counting {
 	bool partial;
 };
 
-static json_t *count_afresh(const struct view *v, const struct change *c, const char *key,
-			    bool *lasting)
+static json_t *count_afresh(const struct view *v, const struct change *c, bool *lasting)
 {
 	const struct entry *before = held_entry(&c->before), *after = held_entry(&c->after);
 	AUTO_DELTA struct delta d = { 0 };
@@ -196,9 +177,7 @@ static json_t *count_afresh(const struct view *v, const struct change *c, const 
 		return json_pack("{sb}", "large", e.code == EFBIG);
 	}
 	/* The file may have changed again since it was hashed. */
-	git_oid read = object_hash(GIT_OBJECT_BLOB, d.after.data, d.after.len);
-
-	*lasting = !after || text_ends(key, oid_show(&read).text);
+	*lasting = !after || sealing_matches(v->store, d.after.data, d.after.len, &after->oid);
 	return delta_measure(&d);
 }
 
@@ -211,7 +190,7 @@ static json_t *count_lines(struct counting *n, const struct change *c)
 
 	if (!lasting || (!counts && clock_ms() < n->deadline)) {
 		json_decref(counts);
-		counts = count_afresh(n->view, c, key, &lasting);
+		counts = count_afresh(n->view, c, &lasting);
 	}
 	n->partial |= !counts;
 	if (counts && lasting)
@@ -219,7 +198,7 @@ static json_t *count_lines(struct counting *n, const struct change *c)
 	return counts;
 }
 
-static const char *status_of(const struct change *c)
+static const char *letter_of(const struct change *c)
 {
 	uint8_t before = c->before.copy.kind, after = c->after.copy.kind;
 
@@ -234,7 +213,7 @@ static json_t *describe(const struct change *c, const json_t *counts)
 {
 	const struct entry *before = &c->before.copy, *after = &c->after.copy;
 	json_t *out = json_pack("{so ss sI sI so}", "path", view_brief(c->path), "status",
-				status_of(c), "added", (json_int_t)js_int(counts, "added", 0),
+				letter_of(c), "added", (json_int_t)js_int(counts, "added", 0),
 				"removed", (json_int_t)js_int(counts, "removed", 0), "version",
 				json_sprintf("%.16s-%o", oid_show(&after->oid).text, after->mode));
 
@@ -257,7 +236,23 @@ static json_t *describe(const struct change *c, const json_t *counts)
 	return out;
 }
 
-static json_t *describe_all(const struct found *f, struct counting *n)
+static int find_authors(const struct found *f, struct authors *a, struct err *e)
+{
+	for (size_t i = 0; i < f->count; i++)
+		authors_want(a, f->items[i].path, held_entry(&f->items[i].before),
+			     held_entry(&f->items[i].after));
+	return authors_find(a, e);
+}
+
+static void add_author(json_t *file, const struct change *c, const struct authors *a)
+{
+	enum author by =
+		authors_of(a, c->path) | (c->old_path ? authors_of(a, c->old_path) : BY_NOBODY);
+
+	js_set_text(file, "by", author_word(by));
+}
+
+static json_t *describe_all(const struct found *f, struct counting *n, const struct authors *a)
 {
 	json_t *files = json_array();
 	json_int_t added = 0, removed = 0;
@@ -270,6 +265,9 @@ static json_t *describe_all(const struct found *f, struct counting *n)
 		added += js_int(counts, "added", 0);
 		removed += js_int(counts, "removed", 0);
 		json_array_append_new(files, describe(&f->items[i], counts));
+		if (a)
+			add_author(json_array_get(files, json_array_size(files) - 1), &f->items[i],
+				   a);
 	}
 	return json_pack("{so sI sI sI}", "files", files, "file_count", (json_int_t)f->total,
 			 "added", added, "removed", removed);
@@ -287,7 +285,8 @@ json_t *changes_list(const struct view *v, const struct changes_request *request
 	__attribute__((cleanup(found_free))) struct found f = { .most = LISTED_MAX,
 								.extra = FLAGGED_EXTRA };
 
-	if (collect(v, request->before, request->after, &f, e) < 0)
+	if (collect(v, request->before, request->after, &f, e) < 0 ||
+	    (request->authors && find_authors(&f, request->authors, e) < 0))
 		return NULL;
 	if (f.count) {
 		find_exact_renames(&f);
@@ -297,7 +296,7 @@ json_t *changes_list(const struct view *v, const struct changes_request *request
 			      .known = *request->counted,
 			      .used = json_object(),
 			      .deadline = clock_ms() + request->patience_ms };
-	json_t *out = describe_all(&f, &n);
+	json_t *out = describe_all(&f, &n, request->authors);
 
 	json_decref(n.known);
 	*request->counted = n.used;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/js.h"
-#include "session/workspace/review/view.h"
+#include "session/workspace/past/authors.h"
 
 struct changes_request {
 	const struct entry *before, *after;
@@ -10,6 +10,7 @@ struct changes_request {
 	int patience_ms;
 	/* What earlier requests counted: an object, which is replaced with what this one used. */
 	json_t **counted;
+	struct authors *authors; /* With no files yet; NULL if they are not known. */
 };
 
 /* {files, file_count, added, removed, git, warning, partial}, as docs/checkpoints.md describes. */

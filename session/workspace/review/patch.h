@@ -1,8 +1,15 @@
 /* Writes a patch that `git apply` takes. */
 #pragma once
 
-#include "session/workspace/review/view.h"
+#include "session/workspace/past/authors.h"
 
-/* Adds to an array the changed paths that a patch cannot hold because they are not covered. */
-int patch_write(const struct view *v, const struct entry *before, const struct entry *after, int fd,
-		json_t *omitted, struct err *e);
+struct patching {
+	const struct view *view;
+	int fd;
+	json_t *omitted; /* An array, which gets the changed paths that a patch cannot hold. */
+	struct authors *authors; /* With no files yet; NULL if they are not known. */
+	enum author only;        /* Whose changes it holds, if they are. */
+};
+
+int patch_write(struct patching *w, const struct entry *before, const struct entry *after,
+		struct err *e);

@@ -151,8 +151,18 @@ json_t *view_brief(const char *text)
 	return js_text(ends);
 }
 
-bool view_in_git(const char *path)
+const struct entry *view_as_file(const struct entry *entry)
 {
-	return strcmp(path, ".git") == 0 || text_starts(path, ".git/") ||
-	       text_ends(path, "/.git") || strstr(path, "/.git/");
+	return entry_is_blob(entry) || (entry_is(entry, ENTRY_OUT) && entry->mode == OUT_LARGE)
+		       ? entry
+		       : NULL;
+}
+
+bool view_is_git_bookkeeping(const struct pair *p)
+{
+	if (!p->parent || !log_in_git(p->parent->path))
+		return false;
+	if (strcmp(p->parent->name, ".git") == 0)
+		return strcmp(p->name, "config") != 0 && strcmp(p->name, "hooks") != 0;
+	return text_ends(p->name, ".sample");
 }

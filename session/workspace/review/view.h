@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/js.h"
+#include "session/guard/record/log.h"
 #include "session/workspace/mirror/mirror.h"
 
 struct view {
@@ -53,5 +54,8 @@ int view_compare(const struct view *v, const struct entry *before, const struct 
 /* A path or a sentence for a reply. Its middle is cut if it is so long that a list could burst. */
 json_t *view_brief(const char *text);
 
-/* Whether a path is inside a .git directory, or is one. */
-bool view_in_git(const char *path);
+/* The entry if it is a file or a link, else NULL. One that is too large to store counts. */
+const struct entry *view_as_file(const struct entry *entry);
+
+/* Of git's own files, only those that make it run something are ever listed. */
+bool view_is_git_bookkeeping(const struct pair *p);

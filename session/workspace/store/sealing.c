@@ -18,7 +18,7 @@ struct sealing {
 	struct lineage lineage;
 };
 
-json_t *sealing_config(UNUSED const struct settings *settings, struct err *e)
+json_t *sealing_config(struct err *e)
 {
 	AUTO_SECRET struct secret *key = local_key_load(e);
 

@@ -8,14 +8,13 @@
 #pragma once
 
 #include "base/js.h"
-#include "session/config/settings.h"
 #include "session/workspace/store/store.h"
 
 /* A larger file is never sealed. */
 enum { SEALING_SIZE_MAX = 32 << 20 };
 
 /* What sealing_open needs, made outside the jail. Add "masks" for mask_config_read. */
-json_t *sealing_config(const struct settings *settings, struct err *e);
+json_t *sealing_config(struct err *e);
 
 /* Must come before any file is read from the store or hashed for it. */
 int sealing_open(struct store *s, const json_t *config, struct err *e);

@@ -7,15 +7,29 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "session/workspace/mirror/cache.h"
+#include "session/workspace/past/prune.h"
 #include "session/workspace/review/changes.h"
 #include "session/workspace/store/repack.h"
 #include "session/workspace/store/retention.h"
+#include "session/workspace/store/sealing.h"
+#include "session/workspace/store/upgrade.h"
 
 enum { CHANGED_NAMED = 5 };
 
 static char *config_path(const struct engine *g, const char *key)
 {
 	return js_bytes(json_object_get(g->config, key));
+}
+
+static int unlock_store(struct engine *g, struct err *e)
+{
+	struct err why = { 0 };
+
+	if (sealing_open(g->store, json_object_get(g->config, "sealing"), e) < 0)
+		return -1;
+	if (upgrade_store(g->store, &why) < 0)
+		engine_notice(g, "%s", why.text);
+	return 0;
 }
 
 struct engine *engine_open(json_t *config, engine_emit_fn *emit, void *arg, struct err *e)
@@ -26,6 +40,7 @@ struct engine *engine_open(json_t *config, engine_emit_fn *emit, void *arg, stru
 			      .emit = emit,
 			      .arg = arg,
 			      .in_use = -1,
+			      .log_dir = -1,
 			      .from = -1,
 			      .to = -1,
 			      .reply_fd = -1 };
@@ -40,7 +55,7 @@ struct engine *engine_open(json_t *config, engine_emit_fn *emit, void *arg, stru
 		err_set(e, errno, "open %s", session);
 	else
 		g->store = store_open(store, e);
-	if (!g->store) {
+	if (!g->store || unlock_store(g, e) < 0 || engine_open_log(g, e) < 0) {
 		engine_close(g);
 		return NULL;
 	}
@@ -54,6 +69,9 @@ void engine_close(struct engine *g)
 {
 	if (!g)
 		return;
+	log_writer_free(&g->writer);
+	secret_free(g->key);
+	fd_drop(&g->log_dir);
 	mirror_close(&g->mirror);
 	history_free(&g->history);
 	store_close(g->store);
@@ -95,8 +113,11 @@ int engine_open_mirror(struct engine *g, struct err *e)
 	if (m->top)
 		return 0;
 	if (mirror_open(m, g->root, js_bool(g->config, "watch"), e) < 0)
-		return e->code == ENOENT ? err_hint(e, "make it again, empty, to roll back into it")
+		return e->code == ENOENT ? err_hint(e, "make it again, empty, and roll back into "
+						       "it with --everything")
 					 : -1;
+	m->store = g->store;
+	g->writer.root = m->dir;
 	add_globs(&m->rules.skip, json_object_get(g->config, "skip"));
 	add_globs(&m->rules.cover, json_object_get(g->config, "cover"));
 	js_to_strv(json_object_get(g->config, "own"), &m->rules.own);
@@ -152,29 +173,38 @@ static json_t *job_relist(struct engine *g, UNUSED const json_t *args, struct er
 }
 
 /* A checkpoint is worth having even if the one before it is too damaged to compare with. */
-static void count_changes(struct engine *g, json_t *record, json_t *changed)
+static void count_changes(struct engine *g, const struct entry *root, json_t *record,
+			  json_t *changed)
 {
 	struct entry last = history_root(history_last(&g->history));
 	int64_t count = 0;
 
 	if (history_last(&g->history))
-		changes_count(&g->view, &last, &g->mirror.top->entry, changed, CHANGED_NAMED,
-			      &count, &(struct err){ 0 });
+		changes_count(&g->view, &last, root, changed, CHANGED_NAMED, &count,
+			      &(struct err){ 0 });
 	js_set_int(record, "files", count);
 }
 
 int engine_commit(struct engine *g, json_t *record, bool durable, struct err *e)
 {
+	return engine_commit_tree(g, &g->mirror.top->entry, record, durable, e);
+}
+
+int engine_commit_tree(struct engine *g, const struct entry *root, json_t *record, bool durable,
+		       struct err *e)
+{
 	AUTO_JSON json_t *changed = json_array();
 
-	count_changes(g, record, changed);
+	count_changes(g, root, record, changed);
 	js_set_int(record, "clock", g->gathering_since);
-	if (history_add(&g->history, &g->mirror.top->entry, record, durable, e) < 0)
+	if (engine_set_epoch(g, record, e) < 0 ||
+	    history_add(&g->history, root, record, durable, e) < 0)
 		return -1;
 	AUTO_FREE char *ref = history_ref(&g->history, js_int(record, "id", 0));
 
-	mirror_stored(&g->mirror, ref);
-	g->settled = g->mirror.top->entry.oid;
+	if (entry_same(root, &g->mirror.top->entry))
+		mirror_stored(&g->mirror, ref);
+	g->settled = root->oid;
 	g->untidy = true;
 	if (g->in_use < 0)
 		g->in_use = history_lock(&g->history, LOCK_SH);
@@ -187,11 +217,26 @@ int engine_commit(struct engine *g, json_t *record, bool durable, struct err *e)
 	return 0;
 }
 
+static int prune(struct engine *g, uint64_t max_size, struct err *e)
+{
+	if (g->log_dir < 0)
+		return 0;
+	if (prune_to_size(g->log_dir, &g->history, max_size, e) < 0)
+		return -1;
+	int64_t expired = g->history.next - (int64_t)json_array_size(g->history.records);
+
+	if (expired != g->pruned)
+		prune_log(g->log_dir, &g->history);
+	g->pruned = expired;
+	return 0;
+}
+
 void engine_tidy(struct engine *g)
 {
 	struct retention limits = { .keep_ms = js_int(g->config, "keep", 0),
 				    .max_size = (uint64_t)js_int(g->config, "store_size", 0) };
 	uint64_t size = store_size(g->store);
+	int64_t pruned = g->pruned;
 	struct err e = { 0 };
 
 	if (!g->untidy || g->store->locked)
@@ -202,10 +247,10 @@ void engine_tidy(struct engine *g)
 	if (!g->staged)
 		cache_save(&g->mirror, g->store);
 	if (repack_small(g->store, &e) < 0 || retention_apply_if_due(g->store, &limits, &e) < 0 ||
-	    history_load(&g->history, &e) < 0)
+	    history_load(&g->history, &e) < 0 || prune(g, limits.max_size, &e) < 0)
 		engine_notice(g, "the checkpoint store was not tidied: %s", e.text);
 	store_end(g->store);
-	if (size != store_size(g->store))
+	if (size != store_size(g->store) || pruned != g->pruned)
 		engine_announce(g);
 }
 
@@ -244,7 +289,8 @@ static json_t *job_checkpoint(struct engine *g, const json_t *args, struct err *
 		js_set_bool(record, "staged", true);
 	if (js_is(record, "kind", "manual"))
 		engine_recover(g);
-	if (engine_gather(g, e) < 0 || engine_commit(g, record, false, e) < 0)
+	json_object_set(record, "epoch", json_object_get(args, "epoch"));
+	if (engine_checkpoint(g, record, e) < 0)
 		return NULL;
 	return json_pack("{sO}", "id", json_object_get(record, "id"));
 }
@@ -265,11 +311,14 @@ static bool is_store_shared(const struct engine *g)
 	return false;
 }
 
-/* The first job. With a "kind" it also takes that checkpoint. */
+/* The first job. With a "kind" it also takes that checkpoint; "starting" is for a session that is.
+ */
 static json_t *job_open(struct engine *g, const json_t *args, struct err *e)
 {
 	AUTO_JSON json_t *taken = NULL;
 
+	if (g->log_dir >= 0 && !js_bool(g->config, "watch"))
+		prune_mend_counter(g->log_dir, js_int(history_last(&g->history), "epoch", 0));
 	engine_recover(g);
 	if (json_object_get(args, "kind") && !(taken = job_checkpoint(g, args, e)))
 		return NULL;
@@ -277,7 +326,7 @@ static json_t *job_open(struct engine *g, const json_t *args, struct err *e)
 		engine_announce(g);
 	if (!js_bool(g->config, "watch"))
 		return json_object();
-	if (taken && !g->staged && is_store_shared(g))
+	if (js_bool(args, "starting") && !g->staged && is_store_shared(g))
 		g->emit(g->arg, json_pack("{ss}", "event", "shared"));
 	return engine_refresh(g, e) < 0 ? NULL : json_object();
 }
@@ -312,7 +361,9 @@ json_t *engine_run(struct engine *g, const json_t *args, struct err *e)
 			continue;
 		fd_drop(&g->reply_fd);
 		suspect_mapped(g, args);
-		json_t *reply = history_load(&g->history, e) < 0 ? NULL : jobs[i].run(g, args, e);
+		bool ready = history_load(&g->history, e) == 0 &&
+			     (jobs[i].run == job_stage || engine_ensure_first(g, e) == 0);
+		json_t *reply = ready ? jobs[i].run(g, args, e) : NULL;
 
 		/* What was gathered waits, under the lock, for the checkpoint that follows. */
 		if (!reply || jobs[i].run != job_gather)

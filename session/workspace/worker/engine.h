@@ -3,13 +3,17 @@
  * supervisor runs it in the worker process. It knows nothing of the sandbox.
  *
  * The config is {name, root, real, store, key, session, skip, cover, own, max_size, keep,
- * store_size, watch}. `root` is the tree that is checkpointed; with `real`, it
- * is a staged copy of that one.
+ * store_size, watch, sealing, logged}. `root` is the tree that is checkpointed; with `real`, it is
+ * a staged copy of that one. With `logged`, the session has a change log, and each checkpoint an
+ * epoch.
  */
 #pragma once
 
-#include "session/workspace/review/view.h"
+#include "session/guard/record/writer.h"
+#include "session/workspace/past/authors.h"
 #include "session/workspace/store/history.h"
+
+#define ENGINE_LOG_INTENT "rollback.json" /* In the change log, while one is unfinished. */
 
 /* Takes {event, ...}: notice, shared, checkpoint, checkpoints, changes. */
 typedef void engine_emit_fn(void *arg, json_t *event);
@@ -28,6 +32,11 @@ struct engine {
 	char *root;
 	bool staged;
 	char *intent; /* The file in the store that says what a rollback of root is doing. */
+
+	int log_dir; /* The change log, or -1. */
+	struct secret *key;
+	struct log_writer writer;
+	int64_t pruned; /* How many checkpoints had expired when the log was last pruned. */
 
 	int64_t gathering_since; /* When the checkpoint in the making began to look, or 0. */
 	bool untidy;             /* There is housework for engine_tidy. */
@@ -67,6 +76,22 @@ int engine_update(struct engine *g, struct err *e);
 int engine_gather(struct engine *g, struct err *e);
 /* Makes a checkpoint of what was just gathered, and completes its record. */
 int engine_commit(struct engine *g, json_t *record, bool durable, struct err *e);
+int engine_commit_tree(struct engine *g, const struct entry *root, json_t *record, bool durable,
+		       struct err *e);
+
+/* Both steps. The checkpoint is of the record's epoch, or else of now, whatever the agent does. */
+int engine_checkpoint(struct engine *g, json_t *record, struct err *e);
+
+/* Makes checkpoint 0, if the agent was started without it. */
+int engine_ensure_first(struct engine *g, struct err *e);
+
+int engine_open_log(struct engine *g, struct err *e);
+int engine_set_epoch(struct engine *g, json_t *record, struct err *e); /* Unless it has one. */
+
+/* Whether the log has all that the session did since a checkpoint. */
+bool engine_knows_authors(const struct engine *g, const json_t *since);
+struct changelog engine_log_since(const struct engine *g, const json_t *checkpoint);
+struct authors engine_authors(const struct engine *g, const json_t *from, const json_t *to);
 
 /* The checkpoint that args names in "from", or else the one that the changes topic starts from. */
 const json_t *engine_base(const struct engine *g, const json_t *args, struct err *e);

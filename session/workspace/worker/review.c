@@ -63,16 +63,25 @@ static int choose(struct engine *g, const json_t *args, struct range *r, struct 
 	return 0;
 }
 
+/* A range that runs backwards has no authors. */
+static bool has_authors(const struct engine *g, const struct range *r)
+{
+	return engine_knows_authors(g, r->from) &&
+	       (!r->to || js_int(r->to, "epoch", 0) >= js_int(r->from, "epoch", 0));
+}
+
 static json_t *list_changes(struct engine *g, const json_t *args, int patience_ms, struct err *e)
 {
 	struct range r;
 
 	if (choose(g, args, &r, e) < 0)
 		return NULL;
+	AUTO_AUTHORS struct authors authors = engine_authors(g, r.from, r.to);
 	struct changes_request request = { .before = &r.before,
 					   .after = r.after,
 					   .patience_ms = patience_ms,
-					   .counted = &g->counted };
+					   .counted = &g->counted,
+					   .authors = has_authors(g, &r) ? &authors : NULL };
 	json_t *out = changes_list(&g->view, &request, e);
 
 	if (!out)
@@ -184,8 +193,24 @@ json_t *job_diff(struct engine *g, const json_t *args, struct err *e)
 	AUTO_FD int fd = open_unnamed(g->session, e);
 	struct range r;
 
-	if (fd < 0 || choose(g, args, &r, e) < 0 ||
-	    patch_write(&g->view, &r.before, r.after, fd, omitted, e) < 0)
+	if (fd < 0 || choose(g, args, &r, e) < 0)
+		return NULL;
+	AUTO_AUTHORS struct authors authors = engine_authors(g, r.from, r.to);
+	struct patching patch = { .view = &g->view,
+				  .fd = fd,
+				  .omitted = omitted,
+				  .authors = has_authors(g, &r) ? &authors : NULL,
+				  .only = js_is(args, "by", "agent")  ? BY_AGENT
+					  : js_is(args, "by", "user") ? BY_USER
+								      : BY_BOTH };
+
+	if (patch.only != BY_BOTH && !patch.authors) {
+		err_set(e, 0,
+			"who made these changes is not known: that takes a guarded workspace, and "
+			"a range that runs forwards from a checkpoint");
+		return NULL;
+	}
+	if (patch_write(&patch, &r.before, r.after, e) < 0)
 		return NULL;
 	lseek(fd, 0, SEEK_SET);
 	g->reply_fd = fd_take(&fd);

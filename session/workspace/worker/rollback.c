@@ -2,6 +2,8 @@
  * The engine's jobs that change the workspace. Each stores the present first. Then it writes down
  * what it is about to do, so that whoever next opens the store can finish after a crash.
  */
+#include "session/workspace/worker/rollback.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -17,19 +19,8 @@
 #include "session/workspace/review/delta.h"
 #include "session/workspace/review/timeline.h"
 #include "session/workspace/review/uncovered.h"
-#include "session/workspace/worker/engine.h"
 
 enum { INTENT_VERSION = 1, UNBLOCK_ROUNDS = 16 };
-
-struct rollback {
-	struct engine *engine;
-	const json_t *args;
-	const json_t *target;
-	json_t *record;  /* Of the checkpoint that saves the present: {to, paths, keep_git, ...}. */
-	json_t *outside; /* The paths that were changed from outside the sandbox, as keys. */
-	struct plan plan;
-	char temporary[32];
-};
 
 static void rollback_free(struct rollback *r)
 {
@@ -62,7 +53,8 @@ static void begin_plan(struct engine *g, struct plan *p, const json_t *target,
 	*p = (struct plan){ .view = &g->view,
 			    .workspace = g->root,
 			    .target = history_root(target),
-			    .keep_git = js_bool(options, "keep_git") };
+			    .keep_git = js_bool(options, "keep_git"),
+			    .log = g->log_dir < 0 ? NULL : &g->writer };
 	js_to_strv(json_object_get(options, "paths"), &p->paths);
 }
 
@@ -96,6 +88,7 @@ void engine_recover(struct engine *g)
 {
 	struct err e = { 0 };
 
+	rollback_recover_by_log(g);
 	if (faccessat(g->store->dir, g->intent, F_OK, 0) < 0 || store_begin(g->store, &e) < 0)
 		return;
 	AUTO_JSON json_t *intent = js_load(g->store->dir, g->intent, INTENT_VERSION, &e);
@@ -114,7 +107,7 @@ static int write_intent(const struct rollback *r, struct err *e)
 	AUTO_JSON json_t *intent = json_pack(
 		"{si ss ss sO sO sO* sb s[]}", "version", INTENT_VERSION, "session",
 		js_str(g->config, "name", ""), "temporary", r->temporary, "from", r->record, "to",
-		r->plan.count && r->plan.steps[0].bytes ? r->record : r->target, "paths",
+		json_object_get(r->args, "hunk") && !r->outside ? r->record : r->target, "paths",
 		json_object_get(r->record, "paths"), "keep_git", r->plan.keep_git, "kept");
 	AUTO_BUF struct buf text = { 0 };
 	const char *path;
@@ -149,15 +142,15 @@ static int make_plan(struct rollback *r, struct err *e)
 		return -1;
 	for (size_t i = 0; i < p->count; i++)
 		if (entry_is_blob(p->steps[i].have) && came_from_outside(r, &p->steps[i]) &&
-		    (!view_in_git(p->steps[i].path) || caution_host_runs(p->steps[i].path)))
+		    (!log_in_git(p->steps[i].path) || caution_host_runs(p->steps[i].path)))
 			json_object_set_new_nocheck(r->outside, p->steps[i].path, json_true());
-	if (!js_bool(r->args, "keep_outside") || !json_object_size(r->outside))
+	if (!js_bool(r->args, "keep_outside") || r->everything || !json_object_size(r->outside))
 		return 0;
 	p->kept = r->outside;
 	return plan_make(p, e);
 }
 
-static int check_paths(const struct rollback *r, struct err *e)
+int rollback_check_paths(const struct rollback *r, const struct past *known, struct err *e)
 {
 	const struct view *v = &r->engine->view;
 
@@ -167,7 +160,8 @@ static int check_paths(const struct rollback *r, struct err *e)
 
 		if (view_find(v, &r->plan.target, path, &found, e) < 0)
 			return -1;
-		if (!held_entry(&found) && !node_find(v->mirror->top, path))
+		if (!held_entry(&found) && !node_find(v->mirror->top, path) &&
+		    !(known && past_touches(known, path)))
 			return err_set(e, 0,
 				       "%s is neither in checkpoint %" PRId64
 				       " nor among the files "
@@ -191,7 +185,7 @@ static int store_present(struct rollback *r, struct err *e)
 		if (!apply_unblock(&r->plan))
 			break;
 	}
-	if (check_paths(r, e) < 0 || branches_pin(&r->plan, e) < 0)
+	if (branches_pin(&r->plan, e) < 0)
 		return -1;
 	for (size_t i = 0; i < r->plan.count; i++)
 		if (entry_is(r->plan.steps[i].have, ENTRY_FILE))
@@ -199,41 +193,85 @@ static int store_present(struct rollback *r, struct err *e)
 	return engine_gather(g, e) < 0 ? -1 : make_plan(r, e);
 }
 
-/* Makes the checkpoint of what was gathered, then takes the plan's steps. */
-static int carry_out(struct rollback *r, size_t *failed, struct err *e)
+void rollback_name_temporary(char name[32])
 {
-	struct engine *g = r->engine;
-	uint64_t random = 0;
+	uint64_t random = (uint64_t)log_now();
+	UNUSED ssize_t got = getrandom(&random, sizeof random, 0);
 
-	if (getrandom(&random, sizeof random, 0) < 0)
-		return err_set(e, errno, "name a temporary file");
-	snprintf(r->temporary, sizeof r->temporary, ".bellglass-%016" PRIx64, random);
-	r->plan.temporary = r->temporary;
-	if (engine_commit(g, r->record, true, e) < 0 || write_intent(r, e) < 0)
+	snprintf(name, 32, PLAN_TEMPORARY "%016" PRIx64, random);
+}
+
+int rollback_save_present(struct rollback *r, bool intent, struct err *e)
+{
+	if (engine_commit(r->engine, r->record, true, e) < 0 || (intent && write_intent(r, e) < 0))
 		return err_wrap(e, "nothing was changed, because the present could not be saved");
-	if (apply_plan(&r->plan, failed, e) < 0)
-		return err_hint(
-			e,
-			"nothing is lost: once there is room, roll back again to finish, or "
-			"undo to return to checkpoint %" PRId64,
-			js_int(r->record, "id", 0));
-	unlinkat(g->store->dir, g->intent, 0);
 	return 0;
 }
 
-static json_t *conclude(struct rollback *r, const json_t *uncovered, size_t failed)
+int rollback_apply(const struct rollback *r, struct plan *p, size_t *failed, struct err *e)
+{
+	p->temporary = r->temporary;
+	if (apply_plan(p, failed, e) == 0)
+		return 0;
+	return err_hint(e,
+			"nothing is lost: once there is room, roll back again to finish, or "
+			"undo to return to checkpoint %" PRId64,
+			js_int(r->record, "id", 0));
+}
+
+json_t *rollback_report(const struct rollback *r, struct plan *p, const struct past *past,
+			struct err *e)
 {
 	struct engine *g = r->engine;
-	json_t *report = report_plan(&r->plan, r->outside, uncovered);
+	AUTO_JSON json_t *uncovered = uncovered_changed(&g->view, r->target, e);
+	AUTO_FREE char *beyond = js_is(r->record, "kind", "undo")
+					 ? NULL
+					 : timeline_beyond_undo(g->session, r->target);
 
+	if (!uncovered)
+		return NULL;
+	if (beyond)
+		strv_add(&p->notes, beyond);
+	for (size_t i = json_array_size(uncovered); past && i--;) {
+		AUTO_FREE char *path =
+			js_bytes(json_object_get(json_array_get(uncovered, i), "path"));
+
+		if (past_touches(past, path))
+			json_array_remove(uncovered, i);
+	}
+	json_t *report = report_plan(p, r->outside, uncovered);
+
+	report_holders(report, p, json_object_get(r->args, "open"));
 	json_object_set(report, "id", json_object_get(r->target, "id"));
-	if (js_bool(r->args, "dry_run"))
-		return report;
+	return report;
+}
+
+void rollback_conclude(const struct rollback *r, json_t *report, size_t failed)
+{
+	struct engine *g = r->engine;
+
 	json_object_set(report, "saved", json_object_get(r->record, "id"));
 	js_set_int(report, "failed", (int64_t)failed);
 	if (js_bool(g->config, "watch") && engine_refresh(g, &(struct err){ 0 }) >= 0)
 		g->settled = g->mirror.top->entry.oid;
-	return report;
+}
+
+/* Takes the report on r->plan, and returns it once that is done. */
+static json_t *carry_out(struct rollback *r, json_t *preview, struct err *e)
+{
+	AUTO_JSON json_t *report = preview;
+	size_t failed = 0;
+
+	if (!report || js_bool(r->args, "dry_run"))
+		return json_incref(report);
+	strv_free(&r->plan.notes);
+	rollback_name_temporary(r->temporary);
+	if (rollback_save_present(r, true, e) < 0 || rollback_apply(r, &r->plan, &failed, e) < 0)
+		return NULL;
+	unlinkat(r->engine->store->dir, r->engine->intent, 0);
+	report_notes(report, &r->plan);
+	rollback_conclude(r, report, failed);
+	return json_incref(report);
 }
 
 /* A preview shows what is in the way as the rollback will treat it. */
@@ -243,7 +281,7 @@ static int preview(struct rollback *r, struct err *e)
 
 	if (r->engine->mirror.top && r->engine->mirror.watcher.doubt)
 		node_mark(r->engine->mirror.top, NODE_SWEEP);
-	if (engine_update(r->engine, e) < 0 || make_plan(r, e) < 0 || check_paths(r, e) < 0)
+	if (engine_update(r->engine, e) < 0 || make_plan(r, e) < 0)
 		return -1;
 	for (size_t i = 0; i < r->plan.blocked.count; i++) {
 		const struct entry *have = &r->plan.blocked.items[i]->entry;
@@ -255,26 +293,22 @@ static int preview(struct rollback *r, struct err *e)
 	return 0;
 }
 
+int rollback_plan(struct rollback *r, bool dry, struct err *e)
+{
+	return (dry ? preview : store_present)(r, e);
+}
+
 static json_t *roll_back(struct rollback *r, struct err *e)
 {
-	struct engine *g = r->engine;
-	bool dry = js_bool(r->args, "dry_run");
-	size_t failed = 0;
-
 	r->outside = json_object();
-	begin_plan(g, &r->plan, r->target, r->record);
-	if ((dry ? preview : store_present)(r, e) < 0)
+	begin_plan(r->engine, &r->plan, r->target, r->record);
+	rollback_name_temporary(r->temporary);
+	if (engine_knows_authors(r->engine, r->target))
+		return rollback_by_log(r, e);
+	if (rollback_plan(r, js_bool(r->args, "dry_run"), e) < 0 ||
+	    rollback_check_paths(r, NULL, e) < 0)
 		return NULL;
-	AUTO_JSON json_t *uncovered = uncovered_changed(&g->view, r->target, e);
-	AUTO_FREE char *beyond = js_is(r->record, "kind", "undo")
-					 ? NULL
-					 : timeline_beyond_undo(g->session, r->target);
-
-	if (beyond)
-		strv_add(&r->plan.notes, beyond);
-	if (!uncovered || (!dry && carry_out(r, &failed, e) < 0))
-		return NULL;
-	return conclude(r, uncovered, failed);
+	return carry_out(r, rollback_report(r, &r->plan, NULL, e), e);
 }
 
 json_t *engine_transform(struct engine *g, const struct entry *tree, bool dry_run, struct err *e)
@@ -283,13 +317,12 @@ json_t *engine_transform(struct engine *g, const struct entry *tree, bool dry_ru
 	AUTO_JSON json_t *target =
 		json_pack("{ss si}", "tree", oid_show(&tree->oid).text, "mode", tree->mode);
 	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args, .target = target };
-	size_t failed = 0;
 
 	r.record = json_pack("{ss ss}", "kind", "rollback", "label", "before an apply");
 	begin_plan(g, &r.plan, target, NULL);
-	if (plan_make(&r.plan, e) < 0 || (!dry_run && carry_out(&r, &failed, e) < 0))
+	if (plan_make(&r.plan, e) < 0)
 		return NULL;
-	json_t *report = conclude(&r, NULL, failed);
+	json_t *report = carry_out(&r, report_plan(&r.plan, NULL, NULL), e);
 
 	json_object_del(report, "saved");
 	return report;
@@ -309,6 +342,7 @@ json_t *job_rollback(struct engine *g, const json_t *args, struct err *e)
 	int64_t id = js_int(args, "id", -1);
 	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args };
 
+	r.everything = js_bool(args, "everything");
 	r.target = history_find(&g->history, id, e);
 	if (!r.target)
 		return NULL;
@@ -338,7 +372,6 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 	AUTO_DELTA struct delta d = { 0 };
 	AUTO_BUF struct buf bytes = { 0 };
 	struct held before, now;
-	size_t failed = 0;
 
 	begin_plan(g, &r->plan, r->target, NULL);
 	if (g->mirror.top)
@@ -357,9 +390,11 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 		plan_free(&r->plan);
 		return roll_back(r, e);
 	}
-	plan_add(&r->plan, STEP_WRITE, path, now.live, now.live);
-	r->plan.steps[0].bytes = &bytes;
-	return carry_out(r, &failed, e) < 0 ? NULL : conclude(r, NULL, failed);
+	plan_add_bytes(&r->plan, path, now.live, now.live, &bytes);
+	json_t *report = report_plan(&r->plan, NULL, NULL);
+
+	json_object_set(report, "id", json_object_get(r->target, "id"));
+	return carry_out(r, report, e);
 }
 
 json_t *job_revert(struct engine *g, const json_t *args, struct err *e)
@@ -374,6 +409,7 @@ json_t *job_revert(struct engine *g, const json_t *args, struct err *e)
 		err_set(e, 0, "revert needs a path");
 		return NULL;
 	}
+	r.everything = true; /* It takes back what the user was shown, whoever made it. */
 	r.target = engine_base(g, args, e);
 	if (!r.target)
 		return NULL;

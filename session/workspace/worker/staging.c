@@ -11,6 +11,8 @@
 #include "session/workspace/review/caution.h"
 #include "session/workspace/review/changes.h"
 #include "session/workspace/review/delta.h"
+#include "session/workspace/review/uncovered.h"
+#include "session/workspace/store/sealing.h"
 #include "session/workspace/worker/engine.h"
 
 json_t *job_stage(struct engine *g, UNUSED const json_t *args, struct err *e)
@@ -51,6 +53,7 @@ static struct engine *open_real(struct engine *g, struct err *e)
 	json_object_del(config, "real");
 	json_object_set_new(config, "key", json_sprintf("%s" HISTORY_REAL, g->history.key));
 	js_set_bool(config, "watch", false);
+	js_set_bool(config, "logged", false);
 	return engine_open(config, pass_on_notices, g, e);
 }
 
@@ -78,8 +81,7 @@ static int store_hunk(struct merge *m, const json_t *args, struct err *e)
 		return err_set(e, 0, "%s was renamed, so apply the whole file", path);
 	if (base.copy.kind != ENTRY_FILE || staged.copy.kind != ENTRY_FILE)
 		return 0;
-	m->partial = object_hash(GIT_OBJECT_BLOB, bytes.data, bytes.len);
-	if (store_put(s, s->deflater, GIT_OBJECT_BLOB, &m->partial, bytes.data, bytes.len, e) < 0)
+	if (sealing_put(s, path, &staged.copy.oid, bytes.data, bytes.len, &m->partial, e) < 0)
 		return -1;
 	return store_commit(s, false, e);
 }
@@ -123,6 +125,20 @@ static void note_commits(const struct engine *g, struct merge *m)
 		json_array_append_new(m->notes, js_text(text));
 }
 
+/* What can be made again is no work. */
+static json_int_t count_left_out(const struct engine *g, const json_t *since)
+{
+	AUTO_JSON json_t *changed =
+		since ? uncovered_changed(&g->view, since, &(struct err){ 0 }) : NULL;
+	json_int_t count = 0;
+	json_t *item;
+	size_t i;
+
+	json_array_foreach (changed, i, item)
+		count += !js_is(item, "why", "cache") && !js_is(item, "why", "special");
+	return count;
+}
+
 json_t *job_unapplied(struct engine *g, UNUSED const json_t *args, struct err *e)
 {
 	const json_t *first = g->staged ? engine_staged_base(g) : NULL;
@@ -133,7 +149,8 @@ json_t *job_unapplied(struct engine *g, UNUSED const json_t *args, struct err *e
 	    (engine_update(g, e) < 0 ||
 	     changes_count(&g->view, &base, &g->mirror.top->entry, NULL, 0, &count, e) < 0))
 		return NULL;
-	return json_pack("{sI sb}", "files", (json_int_t)count, "commits",
+	return json_pack("{sI sI sb}", "files", (json_int_t)count, "left_out",
+			 count_left_out(g, first), "commits",
 			 first && has_commits(&g->view, &base, &g->mirror.top->entry));
 }
 
@@ -224,5 +241,6 @@ json_t *job_discard(struct engine *g, const json_t *args, struct err *e)
 	AUTO_JSON json_t *rollback = json_copy((json_t *)args);
 
 	js_set_int(rollback, "id", js_int(engine_staged_base(g), "id", 0));
+	js_set_bool(rollback, "everything", true);
 	return job_rollback(g, rollback, e);
 }

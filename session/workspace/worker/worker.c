@@ -18,6 +18,8 @@ enum {
 	REST_FACTOR = 3, /* It rests this many times as long as a refresh took. */
 	PROGRESS_MS = 100,
 	HEAVY = 1 << 30,
+	SLOW_FILES = 1000, /* A scan of more than this is not worth waiting for. */
+	SLOW_BYTES = 2 << 20,
 };
 
 /* A deadline of 0 is none, so that an idle worker sleeps for good. */
@@ -28,7 +30,7 @@ struct worker {
 	int64_t quiet_ms;
 	int64_t refresh_at, rested_at, quiet_at, progress_at;
 	git_oid seen;
-	bool warned, closed;
+	bool slow, warned, closed;
 };
 
 static void emit(void *arg, json_t *event)
@@ -43,6 +45,10 @@ static void report_progress(void *arg, size_t done, size_t total)
 {
 	struct worker *w = arg;
 
+	if (!w->slow && (MAX(done, total) > SLOW_FILES || w->engine->mirror.reading > SLOW_BYTES)) {
+		w->slow = true;
+		emit(w, json_pack("{ss}", "event", "slow"));
+	}
 	if (!w->progress_at || clock_ms() < w->progress_at)
 		return;
 	w->progress_at = clock_ms() + PROGRESS_MS;

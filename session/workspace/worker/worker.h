@@ -1,7 +1,7 @@
 /*
  * The process that reads the workspace for the supervisor. It is jailed to the workspace, the store
  * and the session's directory. It answers each {job, op, ...} in order with {job, ...} or {job,
- * error}, and sends the engine's events, and `progress`, `edited` and `quiet` of its own.
+ * error}, and sends the engine's events, and `progress`, `slow`, `edited` and `quiet` of its own.
  */
 #pragma once
 
