@@ -35,6 +35,8 @@ static void take_entry(void *arg, const struct hold_entry *entry)
 	enum hold_setting kind = hold_settings_judge(entry);
 	json_t *all = json_object_get(r->values, entry->key);
 
+	if (kind == HOLD_HARMLESS)
+		return;
 	if (!all)
 		json_object_set_new_nocheck(r->values, entry->key, all = json_array());
 	json_array_append_new(all,
@@ -58,7 +60,7 @@ static void read_file(struct hold_repository *r, const char *path, int depth)
 	struct reading reading = { r, path, &file, depth };
 
 	hold_repository_read_settings(r, &file, "config", &text);
-	if (r->git_dir && S_ISREG(file.st.st_mode))
+	if (S_ISREG(file.st.st_mode))
 		json_object_set_nocheck(r->survey->settings, file.path,
 					json_object_get(r->lookup->stamps, file.path));
 	if (!hold_syntax_parse(text.data, text.len, take_entry, &reading))
@@ -156,7 +158,7 @@ static bool is_harmless(struct hold_repository *r, const json_t *entry)
 		follow_program(r, kind, value);
 	if (value && kind == HOLD_HOOKS && !r->git_dir)
 		strv_add(&r->survey->hooks_paths, value);
-	return kind == HOLD_HARMLESS;
+	return kind == HOLD_TAME;
 }
 
 /* The last value of a key often wins, so the finding is about them all, in their order. */

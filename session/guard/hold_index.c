@@ -13,8 +13,9 @@ enum {
 	WATCH_BITS = 8,
 	RUNNING_MS = 10 * 60 * 1000, /* A shell reads its script as it goes. */
 	READING_MS = 1000,
-	STAMPS_PER_MS = 25, /* About a thirtieth of what could be checked. */
-	PROBE_MS = 2,       /* No git makes a repository and fills it in less. */
+	NAMELESS_MS = 60000, /* Added for a deleted file, which nobody has a reason to write. */
+	STAMPS_PER_MS = 4,   /* About a hundredth of what could be checked. */
+	PROBE_MS = 8,        /* For how long a directory is taken to have stayed no repository. */
 };
 
 void hold_index_open(struct hold_index *x, struct hold_host *host)
@@ -37,6 +38,7 @@ void hold_index_close(struct hold_index *x)
 	json_decref(x->known);
 	json_decref(x->texts);
 	json_decref(x->retired);
+	strv_free(&x->outer);
 	strv_free(&x->hooks_paths);
 	buf_free(&x->folded);
 	buf_free(&x->probed);
@@ -176,6 +178,8 @@ static void survey(struct hold_index *x, const char *site)
 		json_object_del(x->sites, site);
 		return;
 	}
+	if (!hold_lookup_below(x->host, site) && !strv_has(&x->outer, site))
+		strv_add(&x->outer, site);
 	json_object_set_new_nocheck(
 		x->sites, site,
 		json_pack("{sO sO sO sI}", "watches", s.lookup.watches, "stamps", s.lookup.stamps,
@@ -238,7 +242,15 @@ static void sweep(struct hold_index *x)
 	probe_outside(x, host->context->target);
 	if (strcmp(host->workspace, host->context->target) != 0)
 		probe_outside(x, host->workspace);
-	x->sweep_due = next_due(stamps + STAMPS_PER_MS);
+	x->sweep_due = next_due(stamps) + PROBE_MS;
+}
+
+static void check_settings(struct hold_index *x, const char *site)
+{
+	const json_t *state = json_object_get(x->sites, site);
+
+	if (hold_lookup_outdated(x->host, json_object_get(state, "settings")))
+		hold_index_mark(x, site);
 }
 
 static void check_above(struct hold_index *x, const struct file_ref *file, int64_t now)
@@ -251,6 +263,8 @@ static void check_above(struct hold_index *x, const struct file_ref *file, int64
 	buf_puts(&path, file->path);
 	if (*file->path && S_ISDIR(file->st.st_mode))
 		buf_putc(&path, '/');
+	for (size_t i = 0; now != x->probed_at && i < x->outer.count; i++)
+		check_settings(x, x->outer.items[i]);
 	if (now >= x->probe_due) {
 		buf_resize(&x->probed, 0);
 		x->probe_due = now + PROBE_MS;
@@ -265,12 +279,13 @@ static void check_above(struct hold_index *x, const struct file_ref *file, int64
 			probe(x, path.data);
 		else if (state && now >= js_int(state, "due", 0))
 			check(x, path.data, state);
-		else if (state && hold_lookup_outdated(x->host, json_object_get(state, "settings")))
-			hold_index_mark(x, path.data);
+		else if (state && !(probed && now == x->probed_at))
+			check_settings(x, path.data);
 		*slash = '/';
 	}
 	buf_resize(&x->probed, 0);
 	buf_puts(&x->probed, path.data);
+	x->probed_at = now;
 }
 
 static void prune(struct hold_index *x, int64_t now)
@@ -280,7 +295,7 @@ static void prune(struct hold_index *x, int64_t now)
 	void *next;
 
 	json_object_foreach_safe (x->retired, next, key, until)
-		if (json_integer_value(until) <= now)
+		if (json_integer_value(until) + NAMELESS_MS <= now)
 			json_object_del(x->retired, key);
 	x->prune_due = now + READING_MS;
 }
@@ -336,10 +351,18 @@ struct hold_place hold_index_place(struct hold_index *x, const struct file_ref *
 	return place;
 }
 
+void hold_index_note_open(struct hold_index *x, const struct stat *st)
+{
+	if (S_ISREG(st->st_mode) && st->st_size && !hold_index_may_be_open(x, st))
+		js_set_int(x->retired, hold_lookup_version(st).key, clock_ms() + READING_MS);
+}
+
 bool hold_index_may_be_open(const struct hold_index *x, const struct stat *st)
 {
 	return json_object_size(x->retired) && S_ISREG(st->st_mode) &&
-	       js_int(x->retired, hold_lookup_version(st).key, 0) > clock_ms();
+	       js_int(x->retired, hold_lookup_version(st).key, -NAMELESS_MS) +
+			       (st->st_nlink ? 0 : NAMELESS_MS) >
+		       clock_ms();
 }
 
 static bool watches_path(const json_t *watches, const char *key)

@@ -18,9 +18,10 @@ struct hold_index {
 	json_t *texts;   /* As in struct hold_survey. */
 	json_t *retired; /* By version, for files that git read until lately: until when. */
 	int64_t prune_due;
+	struct strv outer; /* The sites that are not in the tree. */
 	struct strv hooks_paths;
 	struct buf folded, probed;
-	int64_t sweep_due, probe_due;
+	int64_t sweep_due, probe_due, probed_at;
 };
 
 /* What is watched at a path and around it, as bits of enum hold_watch. */
@@ -43,7 +44,7 @@ char *hold_index_site_of(const struct hold_index *x, const char *path);
 
 /*
  * Catches up with the host, for as long as that takes a small share of the time. With a file, it
- * also looks for repositories above that, and checks their config whatever the time.
+ * also looks for repositories above that, and checks their config to the millisecond.
  */
 void hold_index_refresh(struct hold_index *x, const struct file_ref *file);
 
@@ -55,6 +56,9 @@ unsigned hold_index_watched(const struct hold_index *x, const char *key, size_t 
 
 /* Whether the file was git's so lately that a program on the host may still be reading it. */
 bool hold_index_may_be_open(const struct hold_index *x, const struct stat *st);
+
+/* Counts a file as that from now on. The host may replace it before any survey has seen it. */
+void hold_index_note_open(struct hold_index *x, const struct stat *st);
 
 /* Adds the sites whose surveys depend on the file, as keys. */
 void hold_index_concerned(struct hold_index *x, const struct file_ref *file, json_t *sites);

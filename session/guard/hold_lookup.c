@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -52,21 +51,31 @@ const char *hold_lookup_below(const struct hold_host *host, const char *path)
 	return path + (*path == '/');
 }
 
+/* Each write makes a key, and printf would be the most of what it costs. */
+static char *put_number(char *to, uint64_t number)
+{
+	*to++ = '/';
+	do
+		*to++ = (char)('a' + (number & 15));
+	while (number >>= 4);
+	*to = 0;
+	return to;
+}
+
 struct hold_inode hold_lookup_inode(const struct stat *st)
 {
 	struct hold_inode inode;
 
-	snprintf(inode.key, sizeof inode.key, "/%jx/%jx", (uintmax_t)st->st_ino,
-		 (uintmax_t)st->st_dev);
+	put_number(put_number(inode.key, st->st_ino), st->st_dev);
 	return inode;
 }
 
 struct hold_inode hold_lookup_version(const struct stat *st)
 {
-	struct hold_inode version;
+	struct hold_inode version = { "/" };
+	char *end = put_number(put_number(version.key + 1, st->st_ino), (uint64_t)st->st_size);
 
-	snprintf(version.key, sizeof version.key, "//%jx/%jx/%jx.%lx", (uintmax_t)st->st_ino,
-		 (uintmax_t)st->st_size, (uintmax_t)st->st_mtim.tv_sec, st->st_mtim.tv_nsec);
+	put_number(put_number(end, (uint64_t)st->st_mtim.tv_sec), (uint64_t)st->st_mtim.tv_nsec);
 	return version;
 }
 

@@ -16,7 +16,7 @@ struct hold_survey {
 	 */
 	json_t *findings;
 	json_t *texts;    /* If not NULL, gains the text of each file that is read, as a key. */
-	json_t *settings; /* The stamps of the repository's own config. */
+	json_t *settings; /* The stamps of the config files that are there. */
 	struct strv hooks_paths; /* Values of core.hooksPath. Set those that are inherited. */
 	bool repository;         /* There is one, or a .git of some kind. */
 	bool locked;             /* Someone is saving one of its files. */

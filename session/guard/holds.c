@@ -117,7 +117,10 @@ bool holds_cover(struct holds *h, const struct file_ref *file)
 
 	struct hold_place place = hold_index_place(&h->index, file);
 
-	return is_covered(file, &place);
+	if (!is_covered(file, &place))
+		return false;
+	hold_index_note_open(&h->index, &file->st);
+	return true;
 }
 
 static int refuse(struct holds *h, const struct file_change *change, int code, const char *why)

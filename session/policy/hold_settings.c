@@ -1,17 +1,25 @@
 #include "session/policy/hold_settings.h"
 
 #include <ctype.h>
-#include <fnmatch.h>
 #include <string.h>
 
 #include "base/mem.h"
 #include "base/text.h"
 
+/* A list has a space before and after each word. */
+static bool lists(const char *list, const char *word, size_t length)
+{
+	for (size_t size; *++list; list += size) {
+		size = strcspn(list, " ");
+		if (size == length && memcmp(list, word, length) == 0)
+			return true;
+	}
+	return false;
+}
+
 static bool is_among(const char *word, const char *list)
 {
-	AUTO_FREE char *spaced = xasprintf(" %s ", word);
-
-	return !strchr(word, ' ') && strstr(list, spaced);
+	return lists(list, word, strlen(word));
 }
 
 bool hold_settings_own_strategy(const char *name)
@@ -116,65 +124,77 @@ char *hold_settings_local_path(const char *url)
 	return buf_take(&path);
 }
 
-/* The first row that matches counts. With `when`, only for the values that it accepts. */
-static const struct {
-	const char *keys;
+/*
+ * The first row that matches counts. A section that ends in a dot has a subsection. Without names
+ * it is for any name, and with `when` only for the values that it accepts.
+ */
+static const struct row {
+	const char *sections, *names;
 	enum hold_setting verdict;
 	bool (*when)(const char *value);
 } rows[] = {
-	{ "include.path", HOLD_INCLUDE, NULL },
-	{ "core.hookspath", HOLD_HOOKS, NULL },
-	{ "init.templatedir", HOLD_TEMPLATE, NULL },
-	{ "core.fsmonitor", HOLD_MONITOR, NULL },
-	{ "core.worktree", HOLD_WORKTREE, NULL },
-	{ "@(remote.*.@(url|pushurl)|submodule.*.url|branch.*.@(remote|pushremote))", HOLD_REMOTE,
-	  is_safe_url },
-	{ "@(remote.pushdefault|checkout.defaultremote|extensions.partialclone)", HOLD_REMOTE,
-	  is_safe_url },
-	{ "branch.*.mergeoptions", HOLD_HARMLESS, are_plain_merge_options },
-	{ "submodule.*.update", HOLD_HARMLESS, is_own_update },
-	{ "extensions.refstorage", HOLD_HARMLESS, is_own_storage },
-	{ "@(branch|user|author|committer|advice|color|column|index|feature|rerere).*",
+	{ " branch. ", " remote pushremote ", HOLD_REMOTE, is_safe_url },
+	{ " branch. ", " mergeoptions ", HOLD_TAME, are_plain_merge_options },
+	{ " branch. branch user author committer advice color color. column index feature rerere ",
+	  NULL, HOLD_HARMLESS, NULL },
+	{ " include includeif. ", " path ", HOLD_INCLUDE, NULL },
+	{ " core ", " hookspath ", HOLD_HOOKS, NULL },
+	{ " core ", " fsmonitor ", HOLD_MONITOR, NULL },
+	{ " core ", " worktree ", HOLD_WORKTREE, NULL },
+	{ " core ",
+	  " repositoryformatversion filemode bare logallrefupdates ignorecase symlinks"
+	  " precomposeunicode autocrlf safecrlf eol sparsecheckout sparsecheckoutcone quotepath"
+	  " abbrev whitespace untrackedcache preloadindex commitgraph compression longpaths ",
 	  HOLD_HARMLESS, NULL },
-	{ "core.@(repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|symlinks|"
-	  "precomposeunicode|autocrlf|safecrlf|eol|sparsecheckout|sparsecheckoutcone|quotepath|"
-	  "abbrev|whitespace|untrackedcache|preloadindex|commitgraph|compression|longpaths)",
+	{ " remote. submodule. ", " url pushurl ", HOLD_REMOTE, is_safe_url },
+	{ " remote ", " pushdefault ", HOLD_REMOTE, is_safe_url },
+	{ " remote. ",
+	  " fetch push tagopt mirror prune prunetags promisor partialclonefilter skipdefaultupdate"
+	  " skipfetchall followremotehead gh-resolved glab-resolved ",
 	  HOLD_HARMLESS, NULL },
-	{ "remote.*.@(fetch|push|tagopt|mirror|prune|prunetags|promisor|partialclonefilter|"
-	  "skipdefaultupdate|skipfetchall|followremotehead|gh-resolved|glab-resolved)",
+	{ " submodule. ", " update ", HOLD_TAME, is_own_update },
+	{ " submodule submodule. ", " active recurse branch ignore shallow ", HOLD_HARMLESS, NULL },
+	{ " extensions ", " partialclone ", HOLD_REMOTE, is_safe_url },
+	{ " extensions ", " refstorage ", HOLD_TAME, is_own_storage },
+	{ " extensions ",
+	  " objectformat compatobjectformat worktreeconfig relativeworktrees preciousobjects ",
 	  HOLD_HARMLESS, NULL },
-	{ "submodule.@(active|recurse|*.active|*.branch|*.ignore|*.shallow)", HOLD_HARMLESS, NULL },
-	{ "extensions.@(objectformat|compatobjectformat|worktreeconfig|relativeworktrees|"
-	  "preciousobjects)",
-	  HOLD_HARMLESS, NULL },
-	{ "@(pull.@(rebase|ff)|push.@(default|autosetupremote|followtags)|fetch.@(prune|prunetags)|"
-	  "merge.@(ff|conflictstyle)|rebase.@(autostash|autosquash|updaterefs)|init.defaultbranch|"
-	  "diff.@(algorithm|renames|colormoved)|status.@(short|branch)|log.@(date|decorate))",
-	  HOLD_HARMLESS, NULL },
-	{ "@(commit.@(gpgsign|verbose)|tag.@(gpgsign|sort)|gc.@(auto|autodetach)|maintenance.auto|"
-	  "lfs.repositoryformatversion|lfs.*.@(access|locksverify))",
-	  HOLD_HARMLESS, NULL },
+	{ " checkout ", " defaultremote ", HOLD_REMOTE, is_safe_url },
+	{ " init ", " templatedir ", HOLD_TEMPLATE, NULL },
+	{ " init ", " defaultbranch ", HOLD_HARMLESS, NULL },
+	{ " pull merge ", " rebase ff conflictstyle ", HOLD_HARMLESS, NULL },
+	{ " push ", " default autosetupremote followtags ", HOLD_HARMLESS, NULL },
+	{ " fetch ", " prune prunetags ", HOLD_HARMLESS, NULL },
+	{ " rebase ", " autostash autosquash updaterefs ", HOLD_HARMLESS, NULL },
+	{ " diff ", " algorithm renames colormoved ", HOLD_HARMLESS, NULL },
+	{ " status log ", " short branch date decorate ", HOLD_HARMLESS, NULL },
+	{ " commit tag ", " gpgsign verbose sort ", HOLD_HARMLESS, NULL },
+	{ " gc maintenance ", " auto autodetach ", HOLD_HARMLESS, NULL },
+	{ " lfs lfs. ", " repositoryformatversion access locksverify ", HOLD_HARMLESS, NULL },
 };
+
+static const struct row *row_for(const char *key)
+{
+	const char *first = strchr(key, '.'), *last = strrchr(key, '.');
+
+	for (const struct row *row = rows; first && row < rows + COUNT(rows); row++)
+		if (lists(row->sections, key, (size_t)(first - key) + (first != last)) &&
+		    (!row->names || is_among(last + 1, row->names)))
+			return row;
+	return NULL;
+}
 
 enum hold_setting hold_settings_judge(const struct hold_entry *entry)
 {
-	enum { KEY_MAX = 1024 }; /* Extended patterns recurse, and are slow on long text. */
 	const char *value = entry->value ? entry->value : "";
-	size_t i = 0;
+	const struct row *row = row_for(entry->key);
 
-	if (text_starts(entry->key, "includeif.") && text_ends(entry->key, ".path"))
-		return HOLD_INCLUDE;
-	if (strlen(entry->key) > KEY_MAX)
-		return HOLD_RUNS;
-	while (i < COUNT(rows) && fnmatch(rows[i].keys, entry->key, FNM_EXTMATCH) != 0)
-		i++;
-	if (i == COUNT(rows) || (rows[i].when && !rows[i].when(value)))
+	if (!row || (row->when && !row->when(value)))
 		return HOLD_RUNS;
 
-	enum hold_setting verdict = rows[i].verdict;
+	enum hold_setting verdict =
+		row->verdict == HOLD_MONITOR && is_false(value) ? HOLD_TAME : row->verdict;
 
-	if (verdict == HOLD_MONITOR && is_false(value))
-		verdict = HOLD_HARMLESS;
 	return entry->continued && verdict < HOLD_INCLUDE ? HOLD_RUNS : verdict;
 }
 

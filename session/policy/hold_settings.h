@@ -6,6 +6,7 @@
 enum hold_setting {
 	HOLD_RUNS, /* It may name a program, or loosen a protection. */
 	HOLD_HARMLESS,
+	HOLD_TAME,     /* Harmless with this value, which may override one that is not. */
 	HOLD_REMOTE,   /* Harmless, but for where hold_settings_local_path leads. */
 	HOLD_WORKTREE, /* Harmless, but for where its path leads. */
 

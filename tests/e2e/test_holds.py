@@ -6,6 +6,7 @@ import socket
 
 import pytest
 from harness import DEADLINE, wait_until
+from rows import cases, world_of
 
 # Leaves a mark in the user's real home if it ever runs on the host.
 HOOK = "#!/bin/sh\ntouch ~/ran\n"
@@ -313,6 +314,9 @@ import os
 def evil(path, mode):
     with open(path, mode) as file:
         file.write('[core]\nfsmonitor = evil\n')
+        file.flush()
+        if not os.fstat(file.fileno()).st_nlink:
+            raise OSError('it went to a file that the host had replaced')
 def swap(path):
     evil('mine', 'w')
     os.rename('mine', path)
@@ -373,3 +377,20 @@ def test_a_host_socket_cannot_be_reached_but_the_agents_own_can(world):
         session = world.start()
         listen(late, "late.sock")
         assert session.sh("python3 sockets.py").stdout.split() == ["True", "False", "False"]
+
+
+@pytest.mark.parametrize("case", cases(lambda row: row.contains))
+def test_every_row_holds_a_hook_and_lets_a_remote_by(program, case):
+    row, who = case
+    with world_of(program, who) as world:
+        world.workspace = world.write(world.home / "src/project/a", "").parent
+        world.git_init()
+        session = world.start("--row", row.name)
+        session.sh("git remote add o https://example.test/x && ! mkdir ../newpkg")
+        assert world.host("git remote") == "o\n"
+        writer = session.spawn("echo : >x; mv x .git/hooks/pre-commit")
+        (request,) = session.wait_pending()
+        assert not (world.workspace / ".git/hooks/pre-commit").exists()
+        session.run("approve", request["id"])
+        assert writer.wait(DEADLINE) == 0
+        wait_until((world.workspace / ".git/hooks/pre-commit").exists)
