@@ -137,7 +137,7 @@ def test_a_renamed_file_stays_sealed_in_later_sessions_too(world, move):
         "mv .env notes; echo B=2 >> notes",
         "ln .env notes; rm .env; sed -i s/PORT=1/PORT=2/ notes",
         "echo B=2 >> .env; mv .env notes",
-        "mkdir node_modules; mv .env node_modules/x; echo B=2 >> node_modules/x; rm -r node_modules",
+        "mkdir node_modules; mv .env node_modules; cd node_modules; mv .env x; echo B=2 >> x",
     ],
 )
 def test_a_file_that_the_agent_renames_at_once_is_sealed(world, script):

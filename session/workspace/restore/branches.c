@@ -9,6 +9,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/workspace/restore/stack.h"
 
 #define HEADS "refs/heads/"
 
@@ -50,8 +51,45 @@ static int add_loose(void *arg, const struct pair *p, UNUSED struct err *e)
 	return VIEW_DESCEND;
 }
 
+static bool has_stack(const struct view *v, const struct entry *git)
+{
+	struct held stack;
+
+	return view_find(v, git, "reftable", &stack, &(struct err){ 0 }) == 0 &&
+	       entry_is(held_entry(&stack), ENTRY_DIR);
+}
+
+/* As the file HEAD has it in the older format. */
+static char *read_head(const struct view *v, const struct entry *git)
+{
+	AUTO_REFTABLE struct reftable stack = { 0 };
+	const struct reftable_record *head =
+		stack_read(v, git, &stack) ? reftable_find(&stack, "HEAD") : NULL;
+
+	return head ? reftable_show(&stack, head) : read_text(v, git, "HEAD", SMALL_MAX);
+}
+
+static json_t *read_stacked_branches(const struct view *v, const struct entry *git)
+{
+	AUTO_REFTABLE struct reftable stack = { 0 };
+	const struct reftable_records *refs = &stack.sections[REFTABLE_REFS];
+	struct branches b = { .view = v, .ids = json_object() };
+
+	stack_read(v, git, &stack);
+	for (size_t i = 0; i < refs->count; i++) {
+		if (!text_starts(refs->items[i].key, HEADS))
+			continue;
+		AUTO_FREE char *id = reftable_show(&stack, &refs->items[i]);
+
+		add_branch(&b, refs->items[i].key + strlen(HEADS), id);
+	}
+	return b.ids;
+}
+
 static json_t *read_branches(const struct view *v, const struct entry *git, struct err *e)
 {
+	if (has_stack(v, git))
+		return read_stacked_branches(v, git);
 	AUTO_FREE char *packed = read_text(v, git, "packed-refs", PACKED_MAX);
 	AUTO_JSON json_t *ids = json_object();
 	struct branches b = { .view = v, .ids = ids };
@@ -82,9 +120,9 @@ static bool is_foreign(const struct plan *p, const struct entry *worktree)
 }
 
 static void spare_worktree(struct plan *p, const struct pair *git, const struct entry *worktree,
-			   json_t *now, json_t *then)
+			   json_t *now, json_t *then, struct strv *spared)
 {
-	AUTO_FREE char *head = read_text(p->view, worktree, "HEAD", SMALL_MAX);
+	AUTO_FREE char *head = read_head(p->view, worktree);
 	const char *branch = text_starts(head, "ref: " HEADS) ? head + strlen("ref: " HEADS) : "";
 	const char *id = js_str(now, branch, NULL);
 
@@ -93,12 +131,13 @@ static void spare_worktree(struct plan *p, const struct pair *git, const struct 
 		return;
 	AUTO_FREE char *path = xasprintf("%s/" HEADS "%s", git->path, branch);
 
+	strv_addf(spared, HEADS "%s", branch);
 	strv_add(&p->foreign, path);
 	strv_addf(&p->foreign, "%s/logs/" HEADS "%s", git->path, branch);
 	if (!js_is(then, branch, id)) {
 		strv_addf(&p->notes, "branch %s stays where it is: another worktree has it",
 			  branch);
-		if (!node_find(p->view->mirror->top, path))
+		if (!node_find(p->view->mirror->top, path) && !has_stack(p->view, git->before))
 			strv_addf(&p->pins, "%s %s", id, path);
 	}
 	json_object_del(then, branch);
@@ -109,8 +148,8 @@ static void note_moves(struct plan *p, const struct pair *git, json_t *now, cons
 {
 	AUTO_FREE char *where =
 		git->parent->parent ? xasprintf(" in %s", git->parent->path) : xstrdup("");
-	AUTO_FREE char *head = read_text(p->view, git->before, "HEAD", SMALL_MAX);
-	AUTO_FREE char *old_head = read_text(p->view, git->after, "HEAD", SMALL_MAX);
+	AUTO_FREE char *head = read_head(p->view, git->before);
+	AUTO_FREE char *old_head = read_head(p->view, git->after);
 	size_t noted = 0;
 	const char *name;
 	json_t *value;
@@ -145,14 +184,23 @@ int branches_plan(struct plan *p, const struct pair *git, struct err *e)
 	AUTO_JSON json_t *now = read_branches(p->view, git->before, e);
 	AUTO_JSON json_t *then = now ? read_branches(p->view, git->after, e) : NULL;
 	const struct node *worktrees = node_child(node_of(git->before), "worktrees");
+	AUTO_STRV struct strv spared = { 0 };
 
 	if (!then)
 		return -1;
 	for (size_t i = 0; worktrees && i < worktrees->count; i++)
 		if (is_foreign(p, &worktrees->children[i]->entry))
-			spare_worktree(p, git, &worktrees->children[i]->entry, now, then);
+			spare_worktree(p, git, &worktrees->children[i]->entry, now, then, &spared);
+	if (spared.count && has_stack(p->view, git->before) != has_stack(p->view, git->after)) {
+		strv_addf(&p->notes,
+			  "%s stays as it is: its ref format has changed, and another "
+			  "worktree depends on it",
+			  git->path);
+		strv_add(&p->foreign, git->path);
+		return 0;
+	}
 	note_moves(p, git, now, then);
-	return 0;
+	return stack_spare(p, git, &spared, e);
 }
 
 /* Makes the directories on the way, following no link and no "..". */
