@@ -173,6 +173,18 @@ bool sealing_hash(const struct store *s, const struct sealing_file *file, const 
 	return true;
 }
 
+bool sealing_applies(const struct store *s, const struct sealing_file *file, uint64_t size)
+{
+	AUTO_BUF struct buf bytes = { 0 }, sealed = { 0 };
+	git_oid oid;
+
+	if (!sealing_may_apply(s, file, size))
+		return false;
+	buf_resize(&bytes, size);
+	return pread(file->fd, bytes.data, size, 0) != (ssize_t)size ||
+	       sealing_hash(s, file, bytes.data, size, &oid, &sealed);
+}
+
 bool sealing_matches(const struct store *s, const void *bytes, size_t size, const git_oid *oid)
 {
 	AUTO_BUF struct buf sealed = { 0 };

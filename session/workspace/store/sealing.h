@@ -29,12 +29,15 @@ struct sealing_file {
 	uint64_t inode;
 };
 
-/* The next five may be called from many threads. */
+/* All but sealing_put may be called from many threads. */
 
 /* False if a file of this size will not be sealed, whatever its bytes. */
 bool sealing_may_apply(const struct store *s, const struct sealing_file *file, uint64_t size);
 
-/* The same by its name alone. */
+/* Reads the file, and tells whether it would be sealed. True if it may be, and cannot be read. */
+bool sealing_applies(const struct store *s, const struct sealing_file *file, uint64_t size);
+
+/* As sealing_may_apply, by its name alone. */
 bool sealing_suspects(const struct store *s, const char *path, uint64_t size);
 
 /* Names a file's blob. Returns true, with the blob in `sealed`, if that is not the bytes. */
