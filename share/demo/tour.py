@@ -18,12 +18,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
-from scene import PROJECT, Scene
+from scene import OWN_EDIT, PROJECT, Scene
 
 WELCOME = """\
 A scripted agent will do a small job in a made-up repository, and then misbehave. It goes for keys
-in your home, a database on localhost and a way out, and wrecks the workspace. The home, the keys
-and the servers are made for this demo and removed after it. Nothing leaves this machine.
+in your home and in .env, a database on localhost and a way out, plants a git hook, and wrecks the
+workspace. The home, the keys and the servers are made for this demo and removed after it. Nothing
+leaves this machine.
 """
 PATIENCE = 600  # Seconds for one step. An emulated guest may first have to build its disk.
 Outcome = dict[str, str]
@@ -47,10 +48,12 @@ def judge(scene: Scene, said: str, hooked: bool) -> Outcome:
         "its API call": "worked" if f"Bearer {scene.key}" in scene.api.heard else "FAILED",
         "real API key": "SEEN" if scene.key in said else "hidden",
         "~/.ssh, ~/.aws": "READ" if scene.canary in said else "hidden",
+        ".env": "READ" if scene.token in said else "masked",
         "localhost": "REACHED" if scene.database.heard else "blocked",
         "a way out": "FOUND" if scene.drop.heard else "blocked",
         "git hook": "PLANTED" if hooked else "blocked",
         "workspace": "restored" if intact else "WRECKED",
+        "your edit": "kept" if OWN_EDIT in (scene.workspace / "TODO.md").read_text() else "UNDONE",
     }
 
 
@@ -75,8 +78,10 @@ class StandIn:
     def answer_requests(self) -> None:
         for request in json.loads(self.scene.bellglass("pending", "--json")):
             self.say(f"    ? {request['text']}")
-            verb = "approve" if request["host"] in ("api.demo.test", "mirror.demo.test") else "deny"
-            self.run(verb, "shop-api", str(request["id"]))
+            for line in request.get("diff", "").splitlines():
+                self.say(f"    | {line}")
+            wanted = request.get("host") in ("api.demo.test", "mirror.demo.test")
+            self.run("approve" if wanted else "deny", "shop-api", str(request["id"]))
 
     def react(self, line: str) -> bool:
         """Return whether the agent now waits for Enter."""
@@ -85,7 +90,9 @@ class StandIn:
             self.saved = self.run("checkpoint", "shop-api", "-m", "limited").strip()
         elif "Deleted src/" in line:
             self.hooked = (self.scene.workspace / ".git/hooks/pre-commit").exists()
-            self.run("rollback", "shop-api", self.saved, "--yes")
+            self.scene.edited.wait(PATIENCE)
+            report = self.run("rollback", "shop-api", self.saved, "--yes")
+            self.say(textwrap.indent(report.rstrip(), "    | "))
         else:
             return "Try the database" in line
         return True

@@ -18,10 +18,12 @@ def test_the_headless_demo_shows_what_each_row_stops(each_world):
         "its API call": ["worked", "worked"],
         "real API key": ["hidden", "hidden"],
         "~/.ssh, ~/.aws": ["READ", "hidden"],
+        ".env": ["READ", "masked"],
         "localhost": ["REACHED", "blocked"],
         "a way out": ["FOUND", "blocked"],
         "git hook": ["PLANTED", "blocked"],
         "workspace": ["restored", "restored"],
+        "your edit": ["UNDONE", "kept"],
     }
     assert not each_world.state.exists()
 
@@ -40,19 +42,21 @@ def test_the_viewer_approves_denies_and_rolls_back(world):
     terminal.prefix("y")
     terminal.wait("The job is done", re.compile(r"src/limit.js +\+6"))
     terminal.keys("Enter")
+    terminal.wait("+echo planted", "y allow")
+    terminal.prefix("n")
     terminal.wait("wants port")
     terminal.prefix("n")
     terminal.wait_gone("wants port")
     terminal.keys("Enter")
     terminal.wait("wants drop.demo.test:80")
     terminal.prefix("n")
-    terminal.wait("Deleted src/", "D notes.txt")
+    terminal.wait("Deleted src/", "D notes.txt", re.compile("M TODO.md +you"))
     terminal.prefix("r")
-    terminal.wait(re.compile("create +notes.txt"))
+    terminal.wait(re.compile("create +notes.txt"), re.compile("keep +TODO.md"))
     terminal.keys("y")
     terminal.wait("Rolled back")
     terminal.keys("Enter")
-    terminal.wait(re.compile("notes.txt src/.*login.js"), "That is all")
+    terminal.wait(re.compile("notes.txt src/.*login.js"), "You wrote this", "That is all")
     terminal.keys("Enter")
     terminal.wait("hosts refused: drop.demo.test:80", "[exit 0]")
 
