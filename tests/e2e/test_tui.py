@@ -56,7 +56,7 @@ def test_a_row_without_a_boundary_says_so_even_in_a_narrow_header(world):
     assert re.search(r"48;5;160m!fs caller", terminal.screen(styles=True))
     terminal.prefix("m")
     terminal.wait(re.compile(r"this session +!caller +!caller +shared"))
-    terminal.wait(re.compile(r"confined +own +own +shared +unprivileged +\d+ ms"))
+    terminal.wait(re.compile(r"confined +own s\w+ +own +shared +unprivileged +\d+ ms"))
     terminal.keys("j", "j")
     terminal.wait("own via bind: mnt:")
     terminal.prefix("d")

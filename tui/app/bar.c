@@ -105,8 +105,9 @@ static int draw_message(struct app *app, struct rect box, struct line *message)
 	box.top -= rows - 1;
 	box.rows += rows - 1;
 	if (box.top < app->layout.bar.top) {
+		struct rect bar = app->layout.bar;
 		struct rect joined[] = { box,
-					 app->layout.bar,
+					 box.top + box.rows < bar.top + bar.rows ? bar : box,
 					 { box.top - 1, 0, 2, 1 },
 					 { box.top - 1, box.cols - 1, 2, 1 } };
 

@@ -82,7 +82,8 @@ static void write_notes(const struct app *app, struct page *notes)
 			 author == FILES_BY_AGENT ? "the agent's" : "yours");
 	if (!app->changes->files.count)
 		page_say(notes, TONE_DIM, "%s",
-			 json_is_object(changes) ? "No changes" : "Looking…");
+			 json_is_object(changes) && !js_bool(changes, "starting") ? "No changes"
+										  : "Looking…");
 	if (unlisted > 0)
 		page_say(notes, TONE_WARN, "%lld more not shown", unlisted);
 	if (js_bool(changes, "git"))

@@ -22,7 +22,7 @@ static int copy(int fd, struct err *e)
 /* Every line of a hunk starts with a mark, so none can pass for a heading. */
 static const char *colour_of(const char *line, bool *in_hunk)
 {
-	if (text_starts(line, "diff ") || text_starts(line, "@@"))
+	if (*line == '#' || text_starts(line, "diff ") || text_starts(line, "@@"))
 		*in_hunk = *line == '@';
 	if (!*in_hunk)
 		return "1";

@@ -304,7 +304,9 @@ static const struct sheet_kind picker = {
 
 void rollback_pick_at(struct app *app, int64_t id)
 {
-	if (index_of(checkpoints_of(app), id) < 0)
+	if (!count_of(checkpoints_of(app)))
+		messages_fail(app, "The first checkpoint is still being taken");
+	else if (index_of(checkpoints_of(app), id) < 0)
 		messages_fail(app, "There is no checkpoint %lld", (long long)id);
 	else
 		sheet_open(app, &picker)->chosen = json_integer(id);
