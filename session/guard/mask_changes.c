@@ -87,13 +87,11 @@ static bool is_dull(const void *bytes, size_t size)
 }
 
 /* Whether the write is seen to be of no interest without reading the file. */
-static bool keeps_plain(struct masks *m, const struct file_change *c)
+static bool keeps_plain(struct masks *m, const struct file_change *c, size_t reach)
 {
 	const struct stat *st = &c->at.st;
 
-	if (c->kind != CHANGE_WRITE || !c->bytes)
-		return !st->st_size || is_plain(m, st);
-	if (c->offset + c->size > MASK_SNIFF_MAX)
+	if (c->kind != CHANGE_WRITE || !c->bytes || c->offset + c->size > (off_t)reach)
 		return !st->st_size || is_plain(m, st);
 	if (!st->st_size && !c->offset)
 		return is_dull(c->bytes, (size_t)c->size);
@@ -112,7 +110,7 @@ static int write_part(struct masks *m, const struct file_change *c)
 
 	if (!reach || (reach < MASK_SIZE_MAX && c->at.st.st_size > (off_t)reach))
 		return GUARD_GO;
-	m->stays_plain = reach < MASK_SIZE_MAX && keeps_plain(m, c);
+	m->stays_plain = reach < MASK_SIZE_MAX && keeps_plain(m, c, reach);
 	if (m->stays_plain)
 		return GUARD_GO;
 
@@ -167,10 +165,16 @@ int masks_begin(struct masks *m, struct file_change *change)
 {
 	m->marks.error = 0;
 	m->stays_plain = false;
+	m->changing = true;
 
 	int verdict = judge(m, change);
 
-	return verdict == GUARD_GO && change->kind != CHANGE_REMOVE ? m->marks.error : verdict;
+	m->changing = false;
+	if (verdict == GUARD_GO)
+		verdict = m->marks.error;
+	if (verdict == ENOSPC || verdict == EDQUOT)
+		masks_refuse(m, change->at.path, "full", NULL);
+	return verdict;
 }
 
 static void note_plain(struct masks *m, const struct file_ref *file)

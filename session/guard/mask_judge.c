@@ -2,10 +2,12 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <sodium.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "session/guard/mask_private.h"
 
 enum { READ_TRIES = 16 };
@@ -81,10 +83,9 @@ unsigned masks_remembered(const struct masks *m, const struct file_ref *file)
 	return by_identity(m, file) | by_path(m, file->path);
 }
 
-static bool is_sniffed(const struct masks *m, const char *path)
+static size_t sniff_limit(const struct masks *m, const char *path)
 {
-	return !path ||
-	       !(mask_in_dependency(path) || (m->is_git_dir && strncmp(path, "objects/", 8) == 0));
+	return m->is_git_dir && path && text_starts(path, "objects/") ? 0 : mask_sniff_limit(path);
 }
 
 size_t masks_reach(const struct masks *m, const struct file_ref *file)
@@ -94,7 +95,7 @@ size_t masks_reach(const struct masks *m, const struct file_ref *file)
 	if (masks_named(m, file->path) || by_identity(m, file) ||
 	    (file->st.st_size <= MASK_SIZE_MAX && by_path(m, file->path)))
 		return MASK_SIZE_MAX;
-	return is_sniffed(m, file->path) ? MASK_SNIFF_MAX : 0;
+	return sniff_limit(m, file->path);
 }
 
 void masks_digest(const struct masks *m, const char *bytes, const struct mask_found *found,
@@ -225,8 +226,7 @@ void masked_judge(const struct masks *m, struct masked *f)
 	unsigned formats = skipped ? 0 : formats_from_past(m, f, named);
 
 	f->fleeting = false;
-	if (!formats && !skipped && !f->cut && f->size <= MASK_SNIFF_MAX &&
-	    is_sniffed(m, f->file->path)) {
+	if (!formats && !skipped && !f->cut && f->size <= sniff_limit(m, f->file->path)) {
 		formats = formats_from_shape(m, f);
 		if (!formats && mask_may_have_key(f->bytes, f->size))
 			formats = MASK_KEYS;
@@ -273,6 +273,33 @@ int masked_read(int fd, size_t reach, struct masked *f)
 	return error;
 }
 
+/* The agent could take the right to read away, change or move the file, and give it back. */
+static int open_anyway(const struct masks *m, const struct file_ref *file)
+{
+	struct file_ref own = *file;
+	AUTO_FD int found = file->fd < 0 && file->path ? masks_find(m, file->path, &own) : -1;
+	mode_t mode = own.st.st_mode & 07777;
+	char link[32];
+
+	snprintf(link, sizeof link, "/proc/self/fd/%d", found < 0 ? file->fd : found);
+	if (!S_ISREG(own.st.st_mode) || chmod(link, mode | S_IRUSR) < 0) {
+		errno = EACCES;
+		return -1;
+	}
+	int fd = open(link, O_RDONLY | O_CLOEXEC), error = errno;
+
+	chmod(link, mode);
+	errno = error;
+	return fd;
+}
+
+int masks_open(const struct masks *m, const struct file_ref *file)
+{
+	int fd = context_open(m->context, file);
+
+	return fd < 0 && errno == EACCES && m->changing ? open_anyway(m, file) : fd;
+}
+
 int masked_load(const struct masks *m, const struct file_ref *file, struct masked *out)
 {
 	size_t reach = S_ISREG(file->st.st_mode) && file->st.st_size ? masks_reach(m, file) : 0;
@@ -281,9 +308,8 @@ int masked_load(const struct masks *m, const struct file_ref *file, struct maske
 	if (!reach || (reach < MASK_SIZE_MAX && file->st.st_size > (off_t)reach))
 		return 0;
 
-	AUTO_FD int fd = context_open(m->context, file);
+	AUTO_FD int fd = masks_open(m, file);
 
-	/* What its owner may not read can be made readable, so only an ordinary name passes. */
 	if (fd < 0)
 		return reach < MASK_SIZE_MAX && errno == EACCES ? 0 : errno;
 

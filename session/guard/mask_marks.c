@@ -111,8 +111,9 @@ void marks_add(struct marks *marks, enum mark_kind kind, const void *bytes, size
 		return;
 	}
 	/* A change that needs it is refused. What the user's files hold must be masked anyway. */
-	marks->error = errno;
-	if (!(bits & MARK_LASTING) && marks->count < 2 * (size_t)MARKS_MAX)
+	if (bits & MARK_LASTING)
+		marks->error = errno;
+	else if (marks->count < 2 * (size_t)MARKS_MAX)
 		insert(marks, record);
 }
 

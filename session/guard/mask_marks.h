@@ -46,7 +46,7 @@ struct marks {
 	unsigned char key[16];
 	uint64_t *slots;
 	size_t count, room;
-	int error; /* Why a mark could not be stored, since this was last cleared. */
+	int error; /* Why a lasting mark could not be stored, since this was last cleared. */
 };
 
 int marks_open(struct marks *marks, const char *path, const struct secret *key, struct err *e);

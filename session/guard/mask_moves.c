@@ -21,7 +21,8 @@ static unsigned standing_of(const struct masks *m, const char *path)
 		return 1;
 	if (!path || mask_in_dependency(path))
 		return path ? 2 : 4;
-	return (mask_is_temporary(path) ? 4U : 0U) | (mask_is_example(path) ? 8U : 0U);
+	return (mask_is_temporary(path) ? 4U : 0U) | (mask_is_example(path) ? 8U : 0U) |
+	       (mask_sniff_limit(path) > MASK_SNIFF_MAX ? 16U : 0U);
 }
 
 static bool matters(const struct masks *m, const struct file_ref *from, const struct file_ref *to)
@@ -64,7 +65,7 @@ static int read_whole(const struct masks *m, const struct masked *source, bool s
 	if (!reach || (reach < MASK_SIZE_MAX && source->file->st.st_size > (off_t)reach))
 		return 0;
 
-	AUTO_FD int fd = context_open(m->context, source->file);
+	AUTO_FD int fd = masks_open(m, source->file);
 
 	return fd < 0 ? errno : masked_read(fd, reach, now);
 }
@@ -77,10 +78,6 @@ static int move_file(struct masks *m, const struct file_ref *from, const struct 
 	AUTO_MASKED struct masked now = { .file = &moved };
 	int error = masked_load(m, from, &source);
 
-	/* A file that cannot be read now can be made readable under its new name. */
-	if (!error && !source.bytes && from->st.st_size && from->st.st_size <= MASK_SNIFF_MAX &&
-	    masks_reach(m, from) && masks_reach(m, &moved) < MASK_SNIFF_MAX)
-		error = EACCES;
 	if (error || (error = masked_load(m, to, &old)))
 		return error;
 	if (masks_skip(m, to->path) && (source.hidden || (link && masks_named(m, from->path))))
@@ -112,7 +109,7 @@ static int move_named(struct masks *m, const char *path, const struct file_ref *
 	AUTO_FD int fd = masks_find(m, path, &from);
 
 	if (fd < 0)
-		return errno == ENOENT ? GUARD_GO : errno;
+		return errno == ENOENT || errno == EACCES ? GUARD_GO : errno;
 	return S_ISREG(from.st.st_mode) ? move_file(m, &from, to, 0, link) : GUARD_GO;
 }
 
@@ -132,6 +129,7 @@ static void pin_target(struct masks *m, const char *path)
 struct tree_move {
 	struct masks *masks;
 	const char *from, *to;
+	bool exposes; /* What is below may be judged more lightly afterwards. */
 	int verdict;
 };
 
@@ -153,16 +151,22 @@ static bool move_entry(void *arg, const char *below, unsigned char type)
 	return true;
 }
 
-/* Package managers move directories all the time, among which nothing changes its standing. */
-static bool is_routine(const struct masks *m, const char *from, const char *to)
+static bool is_dependency(const char *folder)
 {
-	AUTO_FREE char *old = xasprintf("%s/", from), *new = xasprintf("%s/", to);
+	AUTO_FREE char *inside = xasprintf("%s/", folder);
 
-	return mask_in_dependency(old) && mask_in_dependency(new) && !mask_folder_matters(from) &&
-	       !m->config.skip.count && !m->config.files.count && !json_object_size(m->links);
+	return mask_in_dependency(inside);
 }
 
-/* A directory that cannot be listed now could be, after the move. */
+/* A directory of the user's that cannot be listed now could be, after the move. */
+static bool is_locked(int root, const char *path)
+{
+	struct stat st;
+
+	return fstatat(root, path, &st, AT_SYMLINK_NOFOLLOW) == 0 && st.st_uid == geteuid() &&
+	       faccessat(root, path, R_OK | X_OK, 0) < 0;
+}
+
 static bool enter(void *arg, const char *below, unsigned char type)
 {
 	struct tree_move *t = arg;
@@ -170,7 +174,7 @@ static bool enter(void *arg, const char *below, unsigned char type)
 	if (type == DT_DIR && t->verdict == GUARD_GO) {
 		AUTO_FREE char *path = xasprintf("%s/%s", t->from, below);
 
-		if (faccessat(t->masks->context->root, path, R_OK | X_OK, 0) < 0 && errno == EACCES)
+		if (t->exposes && is_locked(t->masks->context->root, path))
 			t->verdict = EACCES;
 	}
 	return move_entry(arg, below, type);
@@ -178,16 +182,25 @@ static bool enter(void *arg, const char *below, unsigned char type)
 
 static int move_tree(struct masks *m, const char *from, const char *to)
 {
-	struct tree_move t = { m, from, to, GUARD_GO };
+	if (!from || !to)
+		return GUARD_GO;
+
+	bool special = mask_folder_matters(from) || m->config.skip.count || m->config.files.count;
+	struct tree_move t = { m, from, to, special || (is_dependency(to) && !is_dependency(from)),
+			       GUARD_GO };
 	struct walk walk;
 
-	if (!from || !to || is_routine(m, from, to))
+	/* Package managers do this all the time, and nothing changes its standing. */
+	if (!special && is_dependency(from) && is_dependency(to))
 		return GUARD_GO;
+
+	if (t.exposes && is_locked(m->context->root, from))
+		return EACCES;
 
 	AUTO_FD int top = dir_open_beneath(m->context->root, from);
 
-	if (top < 0 || !enter(&t, ".", DT_DIR))
-		return top < 0 ? errno : t.verdict;
+	if (top < 0)
+		return errno == EACCES ? GUARD_GO : errno;
 	walk_begin(&walk, top, enter, &t);
 	while (walk_step(&walk))
 		context_busy(m->context);

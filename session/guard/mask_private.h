@@ -32,6 +32,7 @@ struct masks {
 
 	size_t guesses;
 	struct plain_file plain[16];
+	bool changing;    /* A change is being judged. */
 	bool stays_plain; /* The verdict on the write in progress. */
 };
 
@@ -81,6 +82,9 @@ void masked_scan(const struct masks *m, struct masked *f, unsigned formats);
 /* Reads the file, if it may be masked, and judges it. Returns 0 or an errno value. */
 int masked_load(const struct masks *m, const struct file_ref *file, struct masked *out);
 int masked_read(int fd, size_t reach, struct masked *f); /* Only reads. */
+
+/* As context_open. For a change, also a file that its owner may not read. */
+int masks_open(const struct masks *m, const struct file_ref *file);
 
 void masks_digest(const struct masks *m, const char *bytes, const struct mask_found *found,
 		  size_t value, unsigned char out[LOCAL_KEY_HASH_SIZE]);

@@ -65,6 +65,7 @@ static void reveal(struct masks *m, const char *id)
 	const char *path;
 	json_t *value;
 
+	context_finish_walk(m->context);
 	json_object_set_new(m->revealed, id, json_true());
 	json_object_foreach (m->reported, path, value)
 		context_stale(m->context, path);

@@ -70,7 +70,8 @@ static void join_overlaps(const struct mask_scan *s)
 
 	if (f->count)
 		qsort(f->values, f->count, sizeof *f->values, by_place);
-	for (const struct mask_value *v = f->values; v != f->values + f->count; v++) {
+	for (size_t i = 0; i < f->count; i++) {
+		const struct mask_value *v = &f->values[i];
 		struct mask_value *last = kept ? &f->values[kept - 1] : NULL;
 
 		if (is_shown(s, v))
@@ -271,7 +272,7 @@ bool mask_may_hold(const char *path, off_t size)
 		return false;
 	if (path && mask_formats_by_name(path))
 		return true;
-	return size <= MASK_SNIFF_MAX && !(path && mask_in_dependency(path));
+	return (size_t)size <= mask_sniff_limit(path);
 }
 
 /* It errs towards yes: a guard also masks a copy of a secret file, which only it can recognise. */

@@ -8,8 +8,8 @@
 #include "base/buf.h"
 
 enum {
-	MASK_SNIFF_MAX = 64 << 10, /* A larger file under an ordinary name is not searched. */
-	MASK_SIZE_MAX = 1 << 20,   /* A larger one under a secret name is hidden whole. */
+	MASK_SNIFF_MAX = 64 << 10, /* See mask_sniff_limit. */
+	MASK_SIZE_MAX = 1 << 20,   /* A larger file under a secret name is hidden whole. */
 	MASK_VALUES_MAX = 4096,    /* So is one with more secrets. */
 	MASK_NAME_MAX = 128,
 };
@@ -35,6 +35,9 @@ enum mask_format {
 
 /* The formats that a file's path calls for, also as an editor's copy. Usually none. */
 unsigned mask_formats_by_name(const char *path);
+
+/* The size up to which a file under an ordinary name is searched. 0 in a dependency. */
+size_t mask_sniff_limit(const char *path);
 
 /* Where a path stands, which decides whether an ordinary name's content is looked at. */
 bool mask_in_dependency(const char *path); /* Other people's files: nothing is sought. */

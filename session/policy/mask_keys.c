@@ -6,7 +6,14 @@
 #include "base/text.h"
 #include "session/policy/mask_scan.h"
 
-enum { BODY_MIN = 40, BODY_MAX = 16 << 10, LABEL_MAX = 32, AGE_SIZE = 58 };
+enum {
+	BODY_MIN = 40,
+	BODY_MAX = 16 << 10,
+	LABEL_MAX = 32,
+	HEADER_MAX = 256,
+	HEADERS_MAX = 8,
+	AGE_SIZE = 58
+};
 
 #define PUTTY "PuTTY-User-Key-File-"
 #define AGE "AGE-SECRET-KEY-1"
@@ -75,18 +82,22 @@ static bool is_mixed(const char *text, size_t size)
 /* Whether two lines of a body are parted only as a file, a string or a comment would part them. */
 static bool is_gap(const char *text, size_t from, size_t to)
 {
-	return strspn(text + from, " \t\r\n\"'`+,#>\\nrtb") >= to - from;
+	while (from < to && text[from] && strchr(" \t\r\n\"'`+,#>\\nrtb", text[from]))
+		from++;
+	return from >= to;
 }
 
 /* Lines such as "Proc-Type: 4,ENCRYPTED" may stand before the body. */
 static size_t skip_headers(const char *text, size_t at, size_t end)
 {
-	for (size_t from, to = at;
+	for (size_t from, to = at, count = 0;
 	     scan_key_line(text, end, &from, &to) && is_gap(text, at, from);) {
 		to += strspn(text + to, "-TypeInfo");
-		if (to >= end || text[to] != ':')
+		if (to >= end || text[to] != ':' || ++count > HEADERS_MAX)
 			break;
-		at = to += strcspn(text + to, "\r\n\\");
+		while (to < end && to - from < HEADER_MAX && !strchr("\r\n\\", text[to]))
+			to++;
+		at = to;
 	}
 	return at;
 }

@@ -22,6 +22,7 @@ struct cursor {
 	size_t at, end;
 	size_t searched; /* Tokens have been sought before this. */
 	size_t judged;   /* The end of the last value that was too harmless to skip. */
+	size_t referred; /* The same, if that only says where a secret is. */
 	unsigned flags;
 	bool git;
 	size_t line;    /* Where this one starts. */
@@ -185,7 +186,7 @@ static bool take_value(struct cursor *c, size_t from, bool secret)
 {
 	size_t to;
 
-	if (from >= c->end || (!secret && from < c->judged))
+	if (from >= c->end || from < (secret ? c->referred : c->judged))
 		return false;
 	if (c->text[from] == '[' ||
 	    (c->text[from] == '{' && !isalpha((unsigned char)c->text[from + 1]))) {
@@ -201,6 +202,7 @@ static bool take_value(struct cursor *c, size_t from, bool secret)
 	if (secret)
 		find_host(c);
 	c->judged = to;
+	c->referred = secret ? to : c->referred;
 	if (!scan_value(c->scan, from, to, secret))
 		return false;
 	catch_up(c, c->at);

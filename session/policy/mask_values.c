@@ -140,11 +140,11 @@ static void add_credential(struct mask_scan *s, size_t from, size_t to, bool pas
 static size_t scan_url(struct mask_scan *s, size_t from, size_t limit, unsigned flags)
 {
 	const char *text = s->text;
-	size_t end = until(s, from, limit - from > URL_MAX ? from + URL_MAX : limit,
-			   flags & SCAN_ONE_VALUE ? "\r\n" : "\"" SPACE);
+	size_t end = limit - from > URL_MAX ? from + URL_MAX : limit;
 	const char *next = memmem(text + from, end - from, "://", 3);
 
-	end = next ? (size_t)(next - text) : end;
+	end = until(s, from, next ? (size_t)(next - text) : end,
+		    flags & SCAN_ONE_VALUE ? "\r\n" : "\"" SPACE);
 
 	size_t user = until(s, from, end, ":/"), port = user + 1;
 	bool colon = user < end && text[user] == ':';

@@ -191,6 +191,14 @@ def test_an_early_descriptor_cannot_uncover_a_later_secret(world):
     assert "PRIVATE KEY" in seen and safe(seen)
 
 
+def test_taking_away_the_right_to_read_uncovers_nothing(world):
+    world.write("a/b/key", KEY)
+    script = """chmod 200 a/b/key; printf xxxxxxxxxxxx | dd of=a/b/key conv=notrunc; chmod 600 a/b/key
+        chmod 0 a/b; mv a vendor; chmod 700 */b; cat */b/key"""
+    seen = world.sh(script).stdout
+    assert "BEGIN" in seen and safe(seen)
+
+
 def test_a_file_opened_empty_and_then_replaced_stays_masked(world):
     world.write(".env", "")
     inside = world.start().spawn("exec 3<.env; echo ready; read go; cat <&3")
@@ -215,6 +223,13 @@ MOVES = {
     ),
     "dependency": ("app/key", KEY, "mv app node_modules", "node_modules/key"),
     "fixture": ("key", KEY, "mkdir vendor; mv key vendor", "vendor/key"),
+    "locked": (
+        "key",
+        KEY,
+        "chmod 0 key; mkdir vendor; mv key vendor; chmod 600 vendor/*",
+        "vendor/key",
+    ),
+    "bundle": ("a.pem", KEY + "# certificates\n" * 9000, "mv a.pem x", "x"),
     "grown": ("key", KEY, "yes | head -c 70000 >> key", "key"),
 }
 

@@ -30,6 +30,8 @@ static const struct {
 	{ "bared", "it would have uncovered or damaged %s; write the file anew instead" },
 	{ "large", "the file is too large to mask, and so to change; name it in dotenv.skip" },
 	{ "skipped", "a masked file cannot get a name that dotenv.skip leaves alone" },
+	{ "full",
+	  "there is no room to remember its secrets; free some in bellglass's state directory" },
 	{ "guesses", "the agent has tried too many short secrets; start a new session" },
 };
 
