@@ -59,6 +59,7 @@ static void read_file(struct hold_repository *r, const char *path, int depth)
 	AUTO_BUF struct buf text = { 0 };
 	struct reading reading = { r, path, &file, depth };
 
+	hold_repository_lead(r, "config", path, "");
 	hold_repository_read_settings(r, &file, "config", &text);
 	if (S_ISREG(file.st.st_mode))
 		json_object_set_nocheck(r->survey->settings, file.path,
@@ -138,10 +139,12 @@ static void follow_program(struct hold_repository *r, enum hold_setting kind, co
 	for (size_t i = 0; i < (relative ? r->bases.count : 1); i++) {
 		AUTO_FREE char *path = expand(r, relative ? r->bases.items[i] : NULL, named);
 
-		if (path && kind == HOLD_MONITOR)
+		if (path && kind == HOLD_MONITOR) {
+			hold_repository_lead(r, "hook", path, role);
 			hold_repository_hook(r, path, role);
-		else if (path)
+		} else if (path) {
 			hold_repository_hooks(r, path, role);
+		}
 	}
 }
 

@@ -11,11 +11,8 @@
 
 enum {
 	WATCH_BITS = 8,
-	RUNNING_MS = 10 * 60 * 1000, /* A shell reads its script as it goes. */
-	READING_MS = 1000,
-	NAMELESS_MS = 60000, /* Added for a deleted file, which nobody has a reason to write. */
-	STAMPS_PER_MS = 4,   /* About a hundredth of what could be checked. */
-	PROBE_MS = 8,        /* For how long a directory is taken to have stayed no repository. */
+	STAMPS_PER_MS = 4, /* About a hundredth of what could be checked. */
+	PROBE_MS = 8,      /* For how long a directory is taken to have stayed no repository. */
 };
 
 void hold_index_open(struct hold_index *x, struct hold_host *host)
@@ -25,8 +22,8 @@ void hold_index_open(struct hold_index *x, struct hold_host *host)
 				  .watches = json_object(),
 				  .dirty = json_object(),
 				  .known = json_object(),
-				  .retired = json_object(),
 				  .texts = json_object() };
+	hold_recent_open(&x->recent);
 	hold_index_mark(x, HOLD_GLOBALS);
 }
 
@@ -37,7 +34,7 @@ void hold_index_close(struct hold_index *x)
 	json_decref(x->dirty);
 	json_decref(x->known);
 	json_decref(x->texts);
-	json_decref(x->retired);
+	hold_recent_close(&x->recent);
 	strv_free(&x->outer);
 	strv_free(&x->hooks_paths);
 	buf_free(&x->folded);
@@ -70,6 +67,15 @@ char *hold_index_site_of(const struct hold_index *x, const char *path)
 	return site;
 }
 
+/* Whether the agent has just taken a file out of git's way, and it still has a name. */
+static bool is_displaced(const struct hold_index *x, const char *version)
+{
+	const struct file_change *c = x->landed;
+
+	return c && (c->kind == CHANGE_EXCHANGE || c->at.st.st_nlink > 1 ||
+		     strcmp(version, hold_lookup_version(&c->at.st).key) != 0);
+}
+
 static void count_watches(struct hold_index *x, json_t *watches, int step)
 {
 	const char *key;
@@ -94,10 +100,9 @@ static void count_watches(struct hold_index *x, json_t *watches, int step)
 		if (!left)
 			json_object_del(x->watches, key);
 		if (!left && text_starts(key, "//"))
-			js_set_int(x->retired, key,
-				   clock_ms() + (json_integer_value(why) & WATCH_PROGRAM
-							 ? RUNNING_MS
-							 : READING_MS));
+			hold_recent_add_file(&x->recent, key,
+					     json_integer_value(why) & WATCH_PROGRAM,
+					     is_displaced(x, key));
 	}
 }
 
@@ -115,6 +120,10 @@ void hold_index_survey(const struct hold_index *x, const char *site, struct hold
 {
 	if (strcmp(site, HOLD_GLOBALS) == 0) {
 		hold_survey_globals(s);
+		return;
+	}
+	if (hold_recent_is_site(site)) {
+		hold_survey_leads(s, hold_recent_leads(&x->recent, site));
 		return;
 	}
 	for (size_t i = 0; i < x->hooks_paths.count; i++)
@@ -156,14 +165,27 @@ static int64_t next_due(size_t stamps)
 	return clock_ms() + 1 + (int64_t)stamps / STAMPS_PER_MS;
 }
 
+static void keep_lost_leads(struct hold_index *x, const char *site, const json_t *leads)
+{
+	json_t *before = json_object_get(json_object_get(x->sites, site), "leads");
+	AUTO_FREE char *own = hold_recent_add_leads(&x->recent, site, before, leads);
+
+	if (own)
+		hold_index_mark(x, own);
+}
+
 static void survey(struct hold_index *x, const char *site)
 {
 	AUTO_SURVEY struct hold_survey s;
 	json_t *before = json_object_get(json_object_get(x->sites, site), "watches");
+	AUTO_JSON json_t *leads = json_object();
 
 	hold_survey_begin(&s, x->host, NULL);
 	s.texts = x->texts;
+	s.leads = hold_recent_is_site(site) ? NULL : leads;
 	hold_index_survey(x, site, &s);
+	if (x->landed)
+		keep_lost_leads(x, site, leads);
 	take_findings(x, s.findings);
 	if (strcmp(site, HOLD_GLOBALS) == 0)
 		take_hooks_paths(x, &s.hooks_paths);
@@ -178,12 +200,13 @@ static void survey(struct hold_index *x, const char *site)
 		json_object_del(x->sites, site);
 		return;
 	}
-	if (!hold_lookup_below(x->host, site) && !strv_has(&x->outer, site))
+	if (!hold_lookup_below(x->host, site) && !hold_recent_is_site(site) &&
+	    !strv_has(&x->outer, site))
 		strv_add(&x->outer, site);
 	json_object_set_new_nocheck(
 		x->sites, site,
-		json_pack("{sO sO sO sI}", "watches", s.lookup.watches, "stamps", s.lookup.stamps,
-			  "settings", s.settings, "due",
+		json_pack("{sO sO sO sO sI}", "leads", leads, "watches", s.lookup.watches, "stamps",
+			  s.lookup.stamps, "settings", s.settings, "due",
 			  (json_int_t)next_due(json_object_size(s.lookup.stamps))));
 }
 
@@ -288,26 +311,13 @@ static void check_above(struct hold_index *x, const struct file_ref *file, int64
 	x->probed_at = now;
 }
 
-static void prune(struct hold_index *x, int64_t now)
-{
-	const char *key;
-	json_t *until;
-	void *next;
-
-	json_object_foreach_safe (x->retired, next, key, until)
-		if (json_integer_value(until) + NAMELESS_MS <= now)
-			json_object_del(x->retired, key);
-	x->prune_due = now + READING_MS;
-}
-
 void hold_index_refresh(struct hold_index *x, const struct file_ref *file)
 {
 	int64_t now = clock_ms();
 
 	if (now >= x->sweep_due)
 		sweep(x);
-	if (now >= x->prune_due)
-		prune(x, now);
+	hold_recent_prune(&x->recent, now, x->dirty);
 	if (file && file->path)
 		check_above(x, file, now);
 	survey_dirty(x);
@@ -324,6 +334,14 @@ void hold_index_verify(struct hold_index *x, const char *site)
 	else
 		sweep(x);
 	survey_dirty(x);
+}
+
+void hold_index_follow(struct hold_index *x, const struct file_change *change, json_t *sites)
+{
+	json_object_update(x->dirty, sites);
+	x->landed = change;
+	survey_dirty(x);
+	x->landed = NULL;
 }
 
 struct hold_place hold_index_place(struct hold_index *x, const struct file_ref *file)
@@ -349,20 +367,6 @@ struct hold_place hold_index_place(struct hold_index *x, const struct file_ref *
 			break;
 	}
 	return place;
-}
-
-void hold_index_note_open(struct hold_index *x, const struct stat *st)
-{
-	if (S_ISREG(st->st_mode) && st->st_size && !hold_index_may_be_open(x, st))
-		js_set_int(x->retired, hold_lookup_version(st).key, clock_ms() + READING_MS);
-}
-
-bool hold_index_may_be_open(const struct hold_index *x, const struct stat *st)
-{
-	return json_object_size(x->retired) && S_ISREG(st->st_mode) &&
-	       js_int(x->retired, hold_lookup_version(st).key, -NAMELESS_MS) +
-			       (st->st_nlink ? 0 : NAMELESS_MS) >
-		       clock_ms();
 }
 
 static bool watches_path(const json_t *watches, const char *key)

@@ -1,24 +1,25 @@
 /*
  * What the surveys of all the repositories have depended on, so that a change to any other path
  * costs a few lookups in a table. A site is the absolute path of a directory that has a .git or is
- * a git directory, or HOLD_GLOBALS.
+ * a git directory, or HOLD_GLOBALS, or one of hold_recent.h.
  */
 #pragma once
 
+#include "session/guard/hold_recent.h"
 #include "session/guard/hold_survey.h"
 
 #define HOLD_GLOBALS "globals"
 
 struct hold_index {
 	struct hold_host *host;
-	json_t *sites;   /* By site: {watches, stamps, settings, due}. */
+	json_t *sites;   /* By site: {leads, watches, stamps, settings, due}. */
 	json_t *watches; /* By key: for each bit of enum hold_watch, how many sites have it. */
 	json_t *dirty;   /* The sites, or directories that may be, that need a survey. */
 	json_t *known;   /* The findings that have been in the tree, or were approved. */
 	json_t *texts;   /* As in struct hold_survey. */
-	json_t *retired; /* By version, for files that git read until lately: until when. */
-	int64_t prune_due;
-	struct strv outer; /* The sites that are not in the tree. */
+	struct hold_recent recent;
+	const struct file_change *landed; /* During hold_index_follow. */
+	struct strv outer;                /* The sites that are not in the tree. */
 	struct strv hooks_paths;
 	struct buf folded, probed;
 	int64_t sweep_due, probe_due, probed_at;
@@ -51,14 +52,11 @@ void hold_index_refresh(struct hold_index *x, const struct file_ref *file);
 /* Catches up with the host at once: for that site, or with NULL for all. */
 void hold_index_verify(struct hold_index *x, const char *site);
 
+/* Catches up with a change of the agent's, which bore on `sites`. */
+void hold_index_follow(struct hold_index *x, const struct file_change *change, json_t *sites);
+
 struct hold_place hold_index_place(struct hold_index *x, const struct file_ref *file);
 unsigned hold_index_watched(const struct hold_index *x, const char *key, size_t length);
-
-/* Whether the file was git's so lately that a program on the host may still be reading it. */
-bool hold_index_may_be_open(const struct hold_index *x, const struct stat *st);
-
-/* Counts a file as that from now on. The host may replace it before any survey has seen it. */
-void hold_index_note_open(struct hold_index *x, const struct stat *st);
 
 /* Adds the sites whose surveys depend on the file, as keys. */
 void hold_index_concerned(struct hold_index *x, const struct file_ref *file, json_t *sites);

@@ -83,6 +83,22 @@ static json_t *find_sites(struct hold_index *x, const struct file_change *c)
 	return json_incref(sites);
 }
 
+/* One move can take a place out of git's way and fill it: see hold_recent.h. */
+static void survey_with_lost_leads(struct hold_index *x, const char *site, struct hold_survey *s)
+{
+	AUTO_JSON json_t *lost =
+		json_copy(json_object_get(json_object_get(x->sites, site), "leads"));
+	AUTO_JSON json_t *kept = s->leads = json_object();
+	const char *key;
+	json_t *unused;
+
+	hold_index_survey(x, site, s);
+	s->leads = NULL;
+	json_object_foreach (kept, key, unused)
+		json_object_del(lost, key);
+	hold_survey_leads(s, lost);
+}
+
 /* Returns whether it must be done again for a filesystem that ignores case. */
 static bool survey_after(struct hold_index *x, const char *site, const struct file_change *change,
 			 bool folding, struct hold_judgement *out)
@@ -93,7 +109,11 @@ static bool survey_after(struct hold_index *x, const char *site, const struct fi
 
 	hold_survey_begin(&s, x->host, change);
 	s.lookup.folding = folding;
-	hold_index_survey(x, site, &s);
+	if (change->kind == CHANGE_EXCHANGE ||
+	    (change->kind == CHANGE_RENAME && !S_ISREG(change->from.st.st_mode)))
+		survey_with_lost_leads(x, site, &s);
+	else
+		hold_index_survey(x, site, &s);
 	json_object_foreach (s.findings, digest, finding) {
 		if (json_object_get(x->known, digest) || json_object_get(out->findings, digest))
 			continue;

@@ -34,6 +34,21 @@ json_t *hold_repository_note(struct hold_repository *r, const char *path, const 
 	return finding;
 }
 
+void hold_repository_lead(struct hold_repository *r, const char *kind, const char *path,
+			  const char *role)
+{
+	if (!r->survey->leads)
+		return;
+
+	AUTO_FREE char *key = xasprintf("%s %s %s\n%s", kind, r->id.key, role, path);
+
+	json_object_set_new_nocheck(r->survey->leads, key,
+				    json_pack("{ss ss so so so so}", "kind", kind, "id", r->id.key,
+					      "path", js_text(path), "role", js_text(role),
+					      "git_dir", js_text(r->git_dir), "bases",
+					      js_texts(r->bases.items)));
+}
+
 /* A finding that is told from others by its words alone. */
 static void note_fact(struct hold_repository *r, const char *path, const char *role,
 		      const char *why)
@@ -202,6 +217,7 @@ void hold_repository_hooks(struct hold_repository *r, const char *path, const ch
 {
 	AUTO_HOLD_FILE struct hold_file dir = hold_repository_follow(r, path, role);
 
+	hold_repository_lead(r, "hooks", path, role);
 	note_exposed(r, &dir, role);
 	judge_directory(r, &dir, role);
 	if (strcmp(paths_last(path), "_") != 0 && strcmp(paths_last(dir.path), "_") != 0)

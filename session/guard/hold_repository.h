@@ -19,6 +19,10 @@ struct hold_repository {
 json_t *hold_repository_note(struct hold_repository *r, const char *path, const char *role,
 			     const struct buf *what, const char *why);
 
+/* Adds to the survey's leads. `kind` is "config", "hook" or "hooks". */
+void hold_repository_lead(struct hold_repository *r, const char *kind, const char *path,
+			  const char *role);
+
 /* hold_lookup_find, with a finding for each link on the way. */
 struct hold_file hold_repository_follow(struct hold_repository *r, const char *path,
 					const char *role);

@@ -163,7 +163,7 @@ static bool is_git_dir(struct hold_lookup *l, const char *dir)
 		(hold_lookup_peek(l, dir, "objects") && hold_lookup_peek(l, dir, "refs")));
 }
 
-static void await_git_dir(struct hold_lookup *l, const char *dir)
+static void watch_signs(struct hold_lookup *l, const char *dir)
 {
 	static const char *const names[] = { "HEAD", "commondir", "objects", "refs" };
 
@@ -195,10 +195,9 @@ static void survey_dot_git(struct hold_survey *s, const struct hold_file *dir)
 		return;
 	if (is_astray(s->lookup.host, &git_dir))
 		note_detour(&r, dot_git.path, git_dir.path);
+	watch_signs(&s->lookup, git_dir.path);
 	if (is_git_dir(&s->lookup, git_dir.path))
 		survey_git_dir(s, &git_dir, dir->path);
-	else
-		await_git_dir(&s->lookup, git_dir.path);
 }
 
 void hold_survey_directory(struct hold_survey *s, const char *dir)
@@ -217,8 +216,41 @@ void hold_survey_directory(struct hold_survey *s, const char *dir)
 	s->repository = strcmp(place.path, dir) == 0;
 	if (s->repository && has_dot_git)
 		survey_dot_git(s, &place);
-	if (s->repository && is_bare)
+	if (s->repository && is_bare) {
+		watch_signs(l, dir);
 		survey_git_dir(s, &place, NULL);
+	}
+}
+
+static void survey_lead(struct hold_survey *s, const json_t *lead)
+{
+	AUTO_REPOSITORY struct hold_repository r = repository_for(s);
+	AUTO_FREE char *path = js_bytes(json_object_get(lead, "path"));
+	AUTO_FREE char *role = js_bytes(json_object_get(lead, "role"));
+	AUTO_FREE char *git_dir = js_bytes(json_object_get(lead, "git_dir"));
+
+	r.git_dir = git_dir;
+	r.linked = true; /* So that core.worktree makes nothing foreign. */
+	text_copy(r.id.key, sizeof r.id.key, js_str(lead, "id", ""));
+	js_to_strv(json_object_get(lead, "bases"), &r.bases);
+	if (js_is(lead, "kind", "hooks")) {
+		hold_repository_hooks(&r, path, role);
+	} else if (js_is(lead, "kind", "hook")) {
+		hold_repository_hook(&r, path, role);
+	} else {
+		hold_config_read(&r, path);
+		hold_config_judge(&r);
+	}
+}
+
+void hold_survey_leads(struct hold_survey *s, json_t *leads)
+{
+	const char *key;
+	json_t *lead;
+
+	json_object_foreach (leads, key, lead)
+		survey_lead(s, lead);
+	s->repository = leads != NULL;
 }
 
 void hold_survey_globals(struct hold_survey *s)

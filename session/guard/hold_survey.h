@@ -16,6 +16,7 @@ struct hold_survey {
 	 */
 	json_t *findings;
 	json_t *texts;    /* If not NULL, gains the text of each file that is read, as a key. */
+	json_t *leads;    /* If not NULL, gains each config file and place of hooks that is met. */
 	json_t *settings; /* The stamps of the config files that are there. */
 	struct strv hooks_paths; /* Values of core.hooksPath. Set those that are inherited. */
 	bool repository;         /* There is one, or a .git of some kind. */
@@ -29,6 +30,9 @@ void hold_survey_end(struct hold_survey *s);
 
 /* Surveys dir/.git, and dir as a git directory. dir is link-free, and "" for the root. */
 void hold_survey_directory(struct hold_survey *s, const char *dir);
+
+/* Surveys the leads of an earlier survey, whatever leads to them now. Accepts NULL. */
+void hold_survey_leads(struct hold_survey *s, json_t *leads);
 
 /* Surveys the system's and the user's config. */
 void hold_survey_globals(struct hold_survey *s);

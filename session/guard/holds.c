@@ -119,7 +119,10 @@ bool holds_cover(struct holds *h, const struct file_ref *file)
 
 	if (!is_covered(file, &place))
 		return false;
-	hold_index_note_open(&h->index, &file->st);
+	/* The host may replace it before any survey has seen it. */
+	if (S_ISREG(file->st.st_mode) && file->st.st_size)
+		hold_recent_add_file(&h->index.recent, hold_lookup_version(&file->st).key, false,
+				     false);
 	return true;
 }
 
@@ -215,7 +218,7 @@ static int check_limits(struct holds *h, const struct file_change *change, bool 
 			      "it would change a working tree outside the workspace");
 	if (blinds(change, &at))
 		return refuse(h, change, EPERM, "what git runs must stay readable");
-	if (!*covered && rewrites(change) && hold_index_may_be_open(&h->index, &change->at.st))
+	if (!*covered && rewrites(change) && hold_recent_has_file(&h->index.recent, &change->at.st))
 		return refuse(h, change, ETXTBSY,
 			      "git on the host may still be reading it; change a copy");
 	if ((at.parent | from.parent) & WATCH_BESIDE &&
@@ -345,12 +348,9 @@ int holds_begin(struct holds *h, const struct file_change *change)
 
 void holds_end(struct holds *h, const struct file_change *change, int error)
 {
-	const char *site;
-	json_t *unused;
-
 	if (!error && change->kind != CHANGE_WRITE)
 		hold_saves_note(&h->index, h->saves, change);
-	json_object_foreach (h->judged.sites, site, unused)
-		hold_index_mark(&h->index, site);
+	if (h->judged.sites)
+		hold_index_follow(&h->index, change, h->judged.sites);
 	hold_judgement_free(&h->judged);
 }

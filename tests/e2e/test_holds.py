@@ -133,6 +133,13 @@ WAYS_IN = {
         "mv n d",
     ),
     "the monitor": ("git config core.fsmonitor tools/watch", "mkdir tools", "put tools/watch"),
+    "a repository that was one just now": ("git init -q --bare b", "rm b/HEAD", "arm b/config"),
+    "a repository, swapped": ("git init -q --bare b", "mkdir c; arm c/config", "exchange b c"),
+    "hooks that were in use just now": (
+        "mkdir h; git config core.hooksPath h",
+        "git config --unset core.hooksPath",
+        "put h/post-commit",
+    ),
     "a rebase": ("", "mkdir .git/rebase-merge", "echo x id >.git/rebase-merge/git-rebase-todo"),
     "the host's lock": ("touch .git/config.lock", "", "arm .git/config.lock"),
     "the host's lock, removed": ("touch .git/config.lock", "", "rm .git/config.lock"),
@@ -147,7 +154,7 @@ def test_a_way_in_is_refused_with_the_reason(repo, way):
     done = repo.sh(f"{TOOLS} set -e; {prepared or ':'}; echo ready; {step}", status=None)
     assert (done.stdout, done.returncode != 0) == ("ready\n", True), done.stderr
     assert "the write to" in done.stderr
-    assert "worktreeConfig" in prepared or repo.read(".git/config") == config
+    assert "git config" in prepared or repo.read(".git/config") == config
     assert nothing_runs(repo)
 
 
@@ -166,7 +173,7 @@ git submodule -q deinit lib/s; git -c protocol.file.allow=always submodule -q up
 git mv lib/s s; git commit -qm moved
 echo 2 >b; git add b; git commit -qm b; GIT_SEQUENCE_EDITOR=: git rebase -qif -s ort HEAD~
 sed -i 's/A /Z /' .git/config; echo '[pull] ff = only' >>.git/config
-git gc -q; git fsck; mv n moved; rm -rf moved m.git
+git gc -q; git fsck; mv n moved; rm -rf moved m.git; git clone -q . n; git init -q --bare m.git
 """
 
 
@@ -307,6 +314,21 @@ def test_nobody_but_the_user_allows_it(repo, flags):
     done = repo.sh("! git config core.pager x", *flags)
     assert "core.pager" in done.stderr and "approv" in done.stderr
     assert "pager" not in repo.read(".git/config")
+
+
+def test_a_synced_workspace_follows_the_same_rules(repo):
+    assert "the write to" not in repo.sh(EVERYDAY, "--transport", "synced").stderr
+    assert repo.host("git config branch.main.remote; git -C s status -s") == "origin\n"
+    script = "put .git/hooks/pre-commit; chmod +x .git/hooks/*; git init -q v; arm v/.git/config"
+    done = repo.sh(TOOLS + script, "--transport", "synced", status=None)
+    assert "the write to .git/hooks/pre-commit" in done.stderr
+    assert nothing_runs(repo)
+
+
+def test_a_staged_copy_is_held_too(repo):
+    repo.sh(
+        PUT + "git remote add o ../x && git worktree add -q w && ! put .git/hooks/x", "--staged"
+    )
 
 
 WRITER = r"""
