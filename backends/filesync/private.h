@@ -3,9 +3,6 @@
 
 #include "backends/filesync/sync.h"
 
-/* Files on their way in have such names for a moment, and are never sent. */
-#define SYNC_TEMPORARY ".bellglass-sync-"
-
 struct item {
 	uint32_t number;
 	mode_t mode;

@@ -12,6 +12,9 @@
 
 #define SYNC_CONFLICT ".guest-conflict"
 
+/* Files on their way in have such names for a moment, and are never sent. */
+#define SYNC_TEMPORARY ".bellglass-sync-"
+
 enum sync_news {
 	SYNC_KEPT_BOTH, /* The path is that of the guest's version. */
 	SYNC_PROTECTED, /* The guest changed what it may not. */

@@ -59,6 +59,8 @@ static void on_busy(void *arg, int64_t paths)
 	f->busy_at = clock_ms() + BUSY_MS;
 	send_message(f, json_pack("{ss sI}", "event", "busy", "paths", (json_int_t)paths));
 	channel_flush(f->channel, 0);
+	if (f->replica && fd_wait(f->plan->channel, POLLRDHUP, 0) > 0)
+		replica_cancel(f->replica);
 }
 
 /* A failure comes again with each try, so only the first is told. */
@@ -215,6 +217,7 @@ static int enter(struct filesync *f, struct err *e)
 	if (file_lock(own, "lock", LOCK_EX, e) < 0)
 		return -1;
 	gain_power_over_own_files();
+	prctl(PR_SET_PDEATHSIG, 0);
 	return guard_enter_jail(f->plan->config, (char *[]){ (char *)f->plan->own, NULL }, e) < 0
 		       ? -1
 		       : own;
@@ -244,7 +247,12 @@ static int start(struct filesync *f, struct err *e)
 							    .changed = on_changed,
 							    .busy = on_busy,
 							    .arg = f });
-	return replica_start(f->replica, e);
+	if (replica_start(f->replica, e) == 0)
+		return 0;
+	return e->code == ENOSPC || e->code == EDQUOT
+		       ? err_hint(e, "make room in %s, or set XDG_STATE_HOME to a larger disk",
+				  plan->own)
+		       : -1;
 }
 
 int filesync_run(const struct filesync_plan *plan)
@@ -259,7 +267,6 @@ int filesync_run(const struct filesync_plan *plan)
 	signal(SIGIO, SIG_IGN);
 	umask(0);
 	f.channel = channel_new(NULL, plan->channel, &handlers, &f);
-	prctl(PR_SET_PDEATHSIG, 0);
 	if (start(&f, &e) < 0)
 		f.failure = e;
 	while (!f.alone && !f.done)

@@ -196,3 +196,83 @@ def test_a_database_that_is_open_on_both_sides_is_not_corrupted(world):
     user.communicate()
     counts = world.call(["python3", "-c", COUNT]).stdout
     assert counts == "[('agent', 4000), ('first', 1), ('user', 4000)]\n"
+
+
+def test_secrets_are_masked_and_their_real_values_survive(copied):
+    world = copied
+    world.write(".env", f"GITHUB_TOKEN={TOKEN}\nPORT=1\n")
+    session = world.start(*world.row)
+    world.write("deep/.env", f"GITHUB_TOKEN={TOKEN}\n")
+    seen = session.sh("cat .env deep/.env; sed -i s/PORT=1/PORT=2/ .env; mv deep/.env moved").stdout
+    assert seen.count("GITHUB_TOKEN=") == 2 and TOKEN not in seen
+    assert world.read(".env") == f"GITHUB_TOKEN={TOKEN}\nPORT=2\n"
+    assert world.read("moved") == f"GITHUB_TOKEN={TOKEN}\n"
+    assert TOKEN not in session.sh("cat moved").stdout
+    (copy,) = copies(world)
+    world.call(["grep", "-r", TOKEN, copy], status=1)
+
+    control = session.connect()
+    control.call("reveal", id=next(m["id"] for m in control.get("masks") if m["path"] == ".env"))
+    wait_until(lambda: TOKEN in session.sh("cat .env").stdout, "the revealed value")
+
+
+def test_a_write_that_would_run_code_waits_while_others_go(copied):
+    world = copied
+    world.git_init()
+    hook = world.workspace / ".git/hooks/pre-commit"
+    session = world.start(*world.row, "--unanswered", "hold")
+    session.sh("""echo 'echo ran' > .git/hooks/pre-commit; echo work > f
+        git remote add origin https://example.test/r; git init -q nested""")
+    (request,) = session.wait_pending()
+    session.run("checkpoint")
+    assert world.read("f") == "work\n" and not hook.exists()
+    assert world.host("git remote; git -C nested status -s") == "origin\n"
+    session.run("approve", request["id"])
+    wait_until(hook.exists, "the approved hook")
+
+    session.sh("git config core.fsmonitor evil")
+    (request,) = session.wait_pending()
+    session.run("deny", request["id"])
+    wait_until(lambda: "evil" not in session.sh("cat .git/config").stdout, "the undoing")
+    assert "evil" not in world.read(".git/config")
+
+
+def test_headless_a_held_write_is_refused_and_leaves_nothing_to_keep(world):
+    world.git_init()
+    done = world.sh("echo work > f; git config core.fsmonitor evil", *SYNCED)
+    assert "core.fsmonitor" in done.stderr and "evil" not in world.read(".git/config")
+    assert world.read("f") == "work\n"
+    world.run("rm")
+
+
+def test_a_write_that_still_waits_at_the_end_is_kept_outside_the_workspace(world):
+    world.git_init()
+    done = world.sh("echo x > .git/hooks/pre-push", *SYNCED, "--unanswered", "hold")
+    (kept,) = world.state.glob("sessions/*/copies/*/unsaved-*")
+    assert str(kept) in done.stderr and not (world.workspace / ".git/hooks/pre-push").exists()
+    assert world.host(f"cd {kept}; find . -type f") == "./.git/hooks/pre-push\n"
+
+
+def test_a_rollback_takes_back_the_agents_changes_and_keeps_the_users(copied):
+    world = copied
+    for name in "agents", "users", "node_modules/lib/index.js":
+        world.write(name, "base\n")
+    world.write(".gitignore", "node_modules\n")
+    world.git_init()
+    session = world.start(*world.row)
+    world.write("users", "mine\n")
+    session.sh("echo edit >> agents; echo new > made; rm -r node_modules")
+    session.run("rollback", "0", "--yes")
+    show = "ls; cat agents users node_modules/lib/index.js"
+    expected = "agents\nnode_modules\nusers\nbase\nmine\nbase\n"
+    assert world.host(show) == session.sh(show).stdout == expected
+
+
+def test_the_files_that_the_agent_reads_are_listed(world):
+    for name in "read", "unread":
+        world.write(name, "text\n")
+    session = world.start(*SYNCED)
+    session.sh("cat read")
+    control = session.connect()
+    files = wait_until(lambda: control.get("reads")["files"], "the read")
+    assert [file["path"] for file in files] == ["read"]

@@ -72,7 +72,7 @@ void carry_set_times(int dir, const char *name, int64_t written)
 
 char *carry_temporary(void)
 {
-	return xasprintf(REPLICA_TEMPORARY "%d", getpid());
+	return xasprintf(SYNC_TEMPORARY "%d", getpid());
 }
 
 int carry_into_place(struct visit *v, enum side to, const char *temporary)
@@ -197,8 +197,11 @@ int carry_mode(struct visit *v)
 	snprintf(self, sizeof self, "/proc/self/fd/%d", fd);
 	if (carry_end(v, to, chmod(self, change.mode)) < 0 || stamp_at(fd, "", &now) < 0)
 		return -1;
-	v->now[to].mode = now.mode;
-	v->now[to].changed = now.changed;
+	/* On an overlay that has made it another file. Only an edit must not be taken in. */
+	now.size = v->now[to].size;
+	now.written = v->now[to].written;
+	now.log = v->now[to].log;
+	v->now[to] = now;
 	return 0;
 }
 

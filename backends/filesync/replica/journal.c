@@ -181,13 +181,14 @@ static void take_record(struct replica *r, struct reader *in)
 		in->bad = true;
 }
 
+/* On an overlay a directory is born again with its first change. */
 static bool same_directory(const struct replica *r, enum side side)
 {
 	const struct stamp *agreed = &r->root->agreed[side];
 	struct stamp now;
 
 	return stamp_at(r->top[side], "", &now) == 0 && now.inode == agreed->inode &&
-	       now.device == agreed->device && now.born == agreed->born;
+	       now.device == agreed->device && (now.born == agreed->born || r->with.takes_over);
 }
 
 int journal_load(struct replica *r, struct err *e)

@@ -16,7 +16,7 @@ static bool is_work(const struct visit *v)
 	const struct pair *p = v->p;
 	const struct stamp *now = &v->now[COPY];
 
-	if (!now->mode || text_starts(p->name, REPLICA_TEMPORARY))
+	if (!now->mode || text_starts(p->name, SYNC_TEMPORARY))
 		return false;
 	if (stamp_same_content(now, &p->agreed[COPY]) && !p->written[COPY])
 		return false;

@@ -202,7 +202,7 @@ static void take_change(struct replica *r, const struct inotify_event *event,
 		r->overflowed = true;
 		replica_mark(r, r->root, &r->soon);
 	}
-	if (!w || (event->len && text_starts(event->name, REPLICA_TEMPORARY)))
+	if (!w || (event->len && text_starts(event->name, SYNC_TEMPORARY)))
 		return;
 	note(r, w, event);
 	if (event->mask & IN_IGNORED)
@@ -251,4 +251,13 @@ bool observe_changes(struct replica *r)
 bool observe_reads(struct replica *r, const struct pair *own)
 {
 	return take_events(r, r->reads, take_read, own);
+}
+
+void observe_own_write(struct visit *v, enum side side)
+{
+	int saved = errno;
+
+	observe_changes(v->r);
+	v->p->written[side] = v->p->closed[side] = false;
+	errno = saved;
 }

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "backends/filesync/replica/private.h"
-#include "backends/filesync/sync.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"

@@ -8,6 +8,7 @@
 #include <sys/queue.h>
 
 #include "backends/filesync/replica/replica.h"
+#include "backends/filesync/sync.h"
 #include "base/buf.h"
 
 enum { PIECE_SIZE = 128 << 10 };
@@ -84,6 +85,7 @@ struct replica {
 	uint32_t pass;
 	bool retry;
 	bool filling;              /* The first copy, which nobody uses yet. */
+	bool resuming;             /* The first pass over a copy that was there already. */
 	bool ending;               /* The pass is in its last part. */
 	bool overflowed, doubting; /* Events have been missed; this pass makes up for that. */
 	bool still, draining;
@@ -102,6 +104,7 @@ struct visit {
 	struct stamp now[2];
 	bool occupied[2];     /* By something that is never carried, and so counts as nothing. */
 	int verdict;          /* The rules', if they have stopped a change. */
+	bool overwritten;     /* The last write was in place. */
 	enum replica_act act; /* The last that was tried. */
 	enum side to;         /* The side that was last to be changed. */
 };
@@ -114,9 +117,6 @@ enum {
 	IN_USE = EINPROGRESS,   /* It is tried again a little later. */
 	SUPERSEDED = ECANCELED, /* What becomes of its directory decides. */
 };
-
-/* Files on their way in have such names for a moment, and are never carried. */
-#define REPLICA_TEMPORARY ".bellglass-copy-"
 
 /* pair.c */
 struct pair *pair_root(struct replica *r);
@@ -164,7 +164,8 @@ void observe_close(struct replica *r);
 void observe_directory(struct visit *v, enum side side, int dir);
 void observe_forget(struct replica *r, struct pair *p);
 void observe_move(struct replica *r, struct pair *from, struct pair *to);
-bool observe_changes(struct replica *r); /* Both say whether there were any. */
+bool observe_changes(struct replica *r);                 /* Both say whether there were any. */
+void observe_own_write(struct visit *v, enum side side); /* Its events are no news. */
 bool observe_reads(struct replica *r, const struct pair *own); /* `own` is not the agent's read. */
 
 /* replica.c */
@@ -199,6 +200,7 @@ char *carry_temporary(void);
 
 /* write.c. With `unless_different` it changes no content, and gives 1 if that differs. */
 int write_file(struct visit *v, enum side to, bool unless_different);
+bool write_is_plain(const struct visit *v); /* As the rules say of the host's file. */
 
 /* content.c: a side's file, as the other side may read it. */
 struct source {

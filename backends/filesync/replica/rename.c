@@ -74,6 +74,17 @@ static int stopped(struct visit *v, const struct visit *from)
 	return errno == RACED ? -1 : 0;
 }
 
+/* On an overlay, a file that is moved becomes another. */
+static void take_in_new_identity(struct visit *v)
+{
+	const struct stamp *agreed = v->p->agreed;
+
+	if (visit_look(v, HOST) == 0 && v->now[HOST].mode == agreed[HOST].mode &&
+	    v->now[HOST].size == agreed[HOST].size &&
+	    v->now[HOST].written == agreed[HOST].written && v->now[HOST].log == agreed[HOST].log)
+		pair_agree(v->r, v->p, (struct stamp[]){ v->now[HOST], agreed[COPY] });
+}
+
 int rename_carry(struct visit *v)
 {
 	struct replica *r = v->r;
@@ -86,6 +97,7 @@ int rename_carry(struct visit *v)
 	if (move(v, &from) < 0)
 		return stopped(v, &from);
 	pair_move(r, from.p, v->p);
+	take_in_new_identity(v);
 	replica_mark(r, from.p, &r->soon);
 	return 1;
 }

@@ -99,7 +99,7 @@ static void pass(struct replica *r, bool hurry)
 		r->ending = TAILQ_EMPTY(&r->batch);
 		visit_pair(r, TAILQ_FIRST(r->ending ? &r->last : &r->batch));
 	}
-	r->ending = r->doubting = false;
+	r->ending = r->doubting = r->resuming = false;
 }
 
 static int sooner(int timeout, const struct pairs *queue, int64_t due)
@@ -170,6 +170,12 @@ size_t replica_waiting(const struct replica *r)
 	TAILQ_FOREACH (p, &r->waiting, turn)
 		count++;
 	return count;
+}
+
+void replica_cancel(struct replica *r)
+{
+	if (r->filling)
+		r->fill_error = ECANCELED;
 }
 
 void replica_retry(struct replica *r)
@@ -246,7 +252,7 @@ int replica_start(struct replica *r, struct err *e)
 		pair_forget(r, r->root);
 		return fill(r, e);
 	}
-	r->overflowed = true;
+	r->overflowed = r->resuming = true;
 	journal_rewrite(r);
 	return 0;
 }

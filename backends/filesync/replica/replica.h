@@ -97,6 +97,7 @@ void replica_free(struct replica *r); /* Leaves the copy. Accepts NULL. */
 
 /* Makes the copy, or picks up the one that is there, whose changes then wait for the first work. */
 int replica_start(struct replica *r, struct err *e);
+void replica_cancel(struct replica *r); /* From `busy`: gives up making the copy. */
 
 /* For poll: two descriptors, which may be -1, and a timeout. Call replica_work after any. */
 void replica_fds(const struct replica *r, int out[2]);

@@ -41,7 +41,7 @@ static int list(struct visit *v, enum side side, bool watched)
 		observe_directory(v, side, fd);
 	for (const struct dirent *it; (errno = 0, it = readdir(dir));) {
 		if (strcmp(it->d_name, ".") == 0 || strcmp(it->d_name, "..") == 0 ||
-		    text_starts(it->d_name, REPLICA_TEMPORARY))
+		    text_starts(it->d_name, SYNC_TEMPORARY))
 			continue;
 		pair_add(v->r, v->p, it->d_name)->on_host |= side == HOST;
 		if (side == HOST)
@@ -172,6 +172,8 @@ static int match_files(struct visit *v, bool edited[2])
 {
 	struct pair *p = v->p;
 
+	/* The rules of an earlier process may have shown it otherwise. */
+	p->stale |= v->r->resuming && !write_is_plain(v);
 	/* SQLite opens to write even when it only reads, and never writes through a mapping. */
 	if (!edited[HOST] && !edited[COPY] && !p->database) {
 		edited[HOST] = p->closed[HOST] || (p->stale && !p->closed[COPY]);
@@ -343,6 +345,8 @@ void visit_pair(struct replica *r, struct pair *p)
 	bool emptied = false;
 
 	pair_queue(p, NULL);
+	if (r->fill_error)
+		return;
 	if (held_up(r, p)) {
 		pair_queue(p, &r->waiting);
 		return;

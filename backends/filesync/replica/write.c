@@ -13,7 +13,7 @@
 struct draft {
 	int fd;
 	off_t size;
-	bool linkable; /* It is in the directory that it is meant for. */
+	bool linkable; /* It may be worth trying to give it a name. */
 	uint64_t digest;
 };
 
@@ -23,10 +23,21 @@ static void draft_free(struct draft *d)
 }
 #define AUTO_DRAFT __attribute__((cleanup(draft_free)))
 
+static bool goes_in_place(const struct visit *v, enum side to)
+{
+	return S_ISREG(v->now[to].mode) && !(to == COPY && v->r->with.relayed) &&
+	       stamp_same_file(&v->now[other(to)], &v->p->agreed[other(to)]);
+}
+
+/*
+ * A directory gives a new file its group and its place on the disk. But its watchers would hear of
+ * the draft, so that is made there only if it matters.
+ */
 static int draft_open(struct visit *v, enum side to, struct draft *d)
 {
-	d->fd = openat(v->dir[to], ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-	d->linkable = d->fd >= 0;
+	if (to == HOST ? !goes_in_place(v, to) : v->r->filling)
+		d->fd = openat(v->dir[to], ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	d->linkable = d->fd >= 0 || to == COPY;
 	if (d->fd < 0)
 		d->fd = content_scratch(v->r);
 	return d->fd;
@@ -127,8 +138,11 @@ static int put_whole(struct visit *v, enum side to, const struct draft *d)
 
 	if (temporary)
 		unlinkat(v->dir[to], temporary, 0);
-	if (give_name(v, to, d, temporary ? temporary : v->p->name, &made) < 0 ||
-	    (temporary && carry_into_place(v, to, temporary) < 0))
+	if (give_name(v, to, d, temporary ? temporary : v->p->name, &made) < 0)
+		return d->linkable && errno != EEXIST
+			       ? put_whole(v, to, &(struct draft){ .fd = d->fd, .size = d->size })
+			       : -1;
+	if (temporary && carry_into_place(v, to, temporary) < 0)
 		return -1;
 	/* Its ctime has moved. Anything else that has is somebody's edit, and must show as one. */
 	if (stamp_at(v->dir[to], v->p->name, &named) == 0 && stamp_same_content(&named, &made))
@@ -146,10 +160,11 @@ static int overwrite(struct visit *v, enum side to, const struct draft *d, int f
 	fcntl(fd, F_SETLEASE, F_WRLCK);
 	if ((p->database && database_lock(fd) < 0) || stamp_at(fd, "", &now) < 0)
 		return -1;
-	now.log = v->now[to].log;
+	/* On an overlay, opening it has made it another file. */
 	errno = RACED;
-	if (!stamp_same_content(&now, &v->now[to]))
+	if (!S_ISREG(now.mode) || now.size != v->now[to].size || now.written != v->now[to].written)
 		return -1;
+	v->overwritten = true;
 	p->torn[to] = true;
 	journal_agreed(v->r, p);
 	if (content_overwrite(v, d->fd, fd, d->size) < 0)
@@ -160,27 +175,17 @@ static int overwrite(struct visit *v, enum side to, const struct draft *d, int f
 
 static int put(struct visit *v, enum side to, const struct draft *d)
 {
-	struct pair *p = v->p;
-	enum side from = other(to);
-	bool in_place =
-		S_ISREG(v->now[to].mode) && stamp_same_file(&v->now[from], &p->agreed[from]);
-	int fd = in_place ? visit_open_file(v, to, "", O_RDWR) : -1;
+	if (!goes_in_place(v, to))
+		return put_whole(v, to, d);
+	if (visit_unchanged(v, to) < 0)
+		return -1;
+	AUTO_FD int fd = visit_open_file(v, to, "", O_RDWR);
 
 	/* A program that is running, for one, cannot be opened to write. */
-	if (fd < 0)
-		return put_whole(v, to, d);
-	int result = overwrite(v, to, d, fd), cause = errno;
-
-	close(fd);
-	/* The events of that write are no news. */
-	observe_changes(v->r);
-	p->closed[to] = false;
-	p->written[to] &= !p->torn[to];
-	errno = cause;
-	return result;
+	return fd < 0 ? put_whole(v, to, d) : overwrite(v, to, d, fd);
 }
 
-static bool is_plain(const struct visit *v)
+bool write_is_plain(const struct visit *v)
 {
 	AUTO_FD int fd = visit_open_file(v, HOST, "", O_RDONLY);
 
@@ -194,21 +199,41 @@ static int commit(struct visit *v, enum side to, struct draft *d)
 					 .content = d->fd,
 					 .size = d->size };
 
-	/* A log that outlasted its database would be played into the new one. */
-	if (v->p->database && database_remove_logs(v, to) < 0)
-		return -1;
 	if (carry_begin(v, to, &change) < 0)
 		return -1;
 	AUTO_DRAFT struct draft merged = { .fd = -1 };
 	int result =
 		change.merged ? draft_in_memory(&merged, change.merged, change.merged_size) : 0;
 
-	if (carry_end(v, to, result < 0 ? -1 : put(v, to, change.merged ? &merged : d)) < 0)
+	v->overwritten = false;
+	result = carry_end(v, to, result < 0 ? -1 : put(v, to, change.merged ? &merged : d));
+	if (v->overwritten)
+		observe_own_write(v, to);
+	if (result < 0)
 		return -1;
 	/* It may read otherwise than it was written. */
-	if (to == HOST && (change.merged || !is_plain(v)))
+	if (to == HOST && (change.merged || !write_is_plain(v)))
 		replica_stale(v->r, v->path);
 	return 0;
+}
+
+/*
+ * A log that outlasted its database would be played into the new one. On the host it is first
+ * played into the old, which so stays whole if the new one never comes.
+ */
+static int clear_logs(struct visit *v, enum side to)
+{
+	if (to == HOST && v->now[HOST].mode && database_has_log(v, HOST)) {
+		AUTO_FD int fd = visit_open_file(v, HOST, "", O_RDONLY);
+		AUTO_DRAFT struct draft whole = { .fd = content_scratch(v->r) };
+
+		if (fd < 0 || whole.fd < 0 ||
+		    database_copy(&(struct source){ v, HOST, v->path, fd }, whole.fd, &whole.size) <
+			    0 ||
+		    commit(v, HOST, &whole) < 0)
+			return -1;
+	}
+	return database_remove_logs(v, to);
 }
 
 /* Other names of a file have no events of their own. */
@@ -245,7 +270,7 @@ static int link_to_other_name(struct visit *v, enum side to)
 	AUTO_VISIT struct visit found = { 0 };
 
 	if (v->now[from].links < 2 || v->now[to].mode || !find_other_name(v, from, &found) ||
-	    found.p->database || (to == COPY && !is_plain(v)))
+	    found.p->database || (to == COPY && !write_is_plain(v)))
 		return 0;
 	struct replica_change change = { .act = ACT_LINK, .from = { found.path, found.dir[HOST] } };
 
@@ -286,7 +311,8 @@ static int carry(struct visit *v, enum side to, bool unless_different)
 			return -1;
 	} else if (unless_different) {
 		return 1;
-	} else if (check_not_in_use(v, to) < 0 || commit(v, to, &d) < 0) {
+	} else if (check_not_in_use(v, to) < 0 || (p->database && clear_logs(v, to) < 0) ||
+		   commit(v, to, &d) < 0) {
 		return -1;
 	}
 	p->torn[HOST] = p->torn[COPY] = false;
