@@ -173,6 +173,7 @@ def test_a_rollback_shows_what_it_keeps_and_a_key_takes_back_everything(world, f
     terminal.wait("Some files need a look", "Rolled back")
     assert (world.read("theirs"), world.read("mine")) == ("old\n", "old\nuser\n")
     assert world.read("shared") == LINES.replace("line 33\n", "user\n")
+    assert world.read("clash") == "user\n"
     terminal.keys("q")
     terminal.wait(re.compile("M shared +you"))
     terminal.prefix("u")

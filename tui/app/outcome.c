@@ -24,7 +24,7 @@ static void add_holders(json_t *rows, const json_t *holders)
 	}
 }
 
-/* An item is a path, or {path, why}. */
+/* An item is a path, or for a rollback's conflict {path, why}. */
 static void add_group(json_t *rows, json_t *listed, const json_t *items, const char *action,
 		      const char *note, bool warns)
 {
@@ -35,7 +35,11 @@ static void add_group(json_t *rows, json_t *listed, const json_t *items, const c
 		if (!json_is_string(path) || json_object_get(listed, json_string_value(path)))
 			continue;
 		json_object_set_new(listed, json_string_value(path), json_true());
-		add_row(rows, action, path, js_str(item, "why", note), warns);
+		AUTO_FREE char *why = js_str(item, "why", NULL) ? xasprintf("left as it is: %s",
+									    js_str(item, "why", ""))
+								: xstrdup(note);
+
+		add_row(rows, action, path, why, warns);
 	}
 }
 
