@@ -20,7 +20,12 @@
 #include "session/workspace/state.h"
 #include "session/workspace/worker/engine.h"
 
-enum { WORKSPACE_VERSION = 1, RESAMPLE_MS = 200, FIRST_SCAN_PATIENCE_MS = 1000 };
+enum {
+	WORKSPACE_VERSION = 1,
+	RESAMPLE_MS = 200,
+	FIRST_SCAN_PATIENCE_MS = 1000,
+	LAST_SCAN_PATIENCE_MS = 3000
+};
 
 static bool is_plain_name(const char *name)
 {
@@ -252,12 +257,29 @@ static void on_finished(void *summary, struct message *reply)
 	json_object_update(summary, reply->body);
 }
 
+/* If the agent changed nothing, a long first scan is left to whichever command first needs it. */
+static bool leaves_first_scan(struct session *s)
+{
+	struct workspace *w = s->files;
+	struct changelog log = { .dir = w->recording.dir };
+
+	if (!w->opening || log.dir < 0 || s->resumed)
+		return false;
+	jobs_wait_until(w->jobs, &(bool){ false }, LAST_SCAN_PATIENCE_MS);
+	return w->opening && changelog_is_empty(&log);
+}
+
 static void finish(struct session *s, json_t *summary)
 {
 	AUTO_JSON json_t *reply = json_object();
 
 	recording_stop(&s->files->recording);
 	s->files->unheeded = false;
+	if (leaves_first_scan(s)) {
+		json_object_update_new(
+			summary, json_pack("{s[] si s[]}", "files", "file_count", 0, "left_out"));
+		return;
+	}
 	jobs_wait(s->files->jobs);
 	idleness_sample(&s->files->idleness, s);
 	jobs_send(s->files->jobs, "finish", NULL, on_finished, reply);

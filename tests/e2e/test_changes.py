@@ -105,9 +105,9 @@ def test_endless_names_cannot_burst_a_reply(world):
     )
     session.run("exec", "--", "python3", "-c", dig)
     assert session.connect().call("changes")["file_count"] == 200
-    assert session.json("rollback", 0, "--yes")["file_count"] == 200
+    assert session.json("rollback", 0, "--yes")["file_count"] == 400
     session.run("stop")
-    assert session.journal("notice") == [] and session.record()["summary"]["left_out"]
+    assert session.journal("notice") == [] and os.listdir(world.workspace) == []
 
 
 def test_patches_apply_with_git(world):

@@ -13,6 +13,7 @@ import pytest
 from harness import SOURCE, alive, wait_until
 
 needs_root = pytest.mark.skipif(os.getuid() != 0, reason="mounting a filesystem needs root")
+BARE = ("--weaken", "workspace")
 
 
 def snapshot(top):
@@ -59,14 +60,15 @@ def preview(session, number=0):
     return session.json("rollback", number, "--dry-run")
 
 
-def test_shell_edits_in_a_plain_folder_are_reversed_and_undone(each_world):
+@pytest.mark.parametrize("how", [(), BARE], ids=["guarded", "bare"])
+def test_shell_edits_in_a_plain_folder_are_reversed_and_undone(each_world, how):
     world = each_world
     world.write("dir/a", "one\n", 0o640)
     world.write("gone", "two\n", 0o755)
     untouched = world.write("untouched", "three\n")
     world.host("mkdir empty; ln -s dir/a link; printf x > \"$(printf 'odd\\n\\377')\"")
     before, stamp = snapshot(world.workspace), untouched.stat().st_ctime_ns
-    session = world.start()
+    session = world.start(*how)
     session.sh("sed -i s/one/1/ dir/a; rm gone odd*; mv dir dir2; rmdir empty; ln -sfn / link")
     after = snapshot(world.workspace)
     assert "bellglass undo" in roll_back(session)
@@ -98,10 +100,10 @@ def test_a_deleted_workspace_comes_back_as_the_error_says(world):
     session = world.start()
     world.host("rm -r project", cwd=world.home)
     said = session.run("checkpoint", cwd=world.home, status=1).stderr
-    assert "make the directory again" in said
+    assert "make the directory again" in said and "--everything" in said
     world.host("mkdir project", cwd=world.home)
     session.run("stop")
-    roll_back(session)
+    roll_back(session, 0, "--everything")
     assert world.read("kept") == "mine"
 
 
@@ -147,7 +149,7 @@ def test_another_worktrees_branch_stays(world, packing):
     commit = world.host(
         f"cd ../side; echo 1 > f; git add f; git commit -qm f; {packing}; git rev-parse HEAD"
     )
-    assert "side/b stays" in roll_back(session)
+    assert "side/b stays" in roll_back(session, 0, "--everything")
     assert world.host("cd ../side; git status --short; git rev-parse HEAD") == commit
 
 
@@ -163,11 +165,11 @@ def test_a_subdirectory_leaves_the_rest_of_its_repository_alone(world):
     assert session.sh("git status --short").stdout == " M ../b/f\n"
 
 
-def test_large_files_are_named_and_never_lost(world):
+def test_unguarded_large_files_are_named_and_never_lost(world):
     world.write("grows", "small\n")
     world.host("truncate -s 5G huge")
     configure(world, max_file="3M")
-    session = world.start()
+    session = world.start(*BARE)
     assert session.connect().get("changes")["left_out"] == [{"path": "huge", "why": "large"}]
     session.sh("truncate -s 300M new; seq 900000 > grows")
     assert "left alone: new (large)" in roll_back(session)
@@ -179,12 +181,12 @@ def test_large_files_are_named_and_never_lost(world):
     fsck(world)
 
 
-def test_caches_and_databases_are_left_alone_and_reported(world):
+def test_unguarded_caches_and_databases_are_left_alone_and_reported(world):
     kept = ["node_modules/p/deep/x", "rust/target/x", "db/base/x", "logs/a.log"]
     covered = ["src/target/x", "node_modules/mine/x", "src/x"]
     for path in [*kept, *covered, "rust/Cargo.toml", "db/PG_VERSION", ".venv/x"]:
         world.write(path, "old\n")
-    session = world.start("--skip", "*.log", "--cover", "node_modules/mine")
+    session = world.start(*BARE, "--skip", "*.log", "--cover", "node_modules/mine")
     session.sh(f"echo new | tee {' '.join(kept + covered)} src/PG_VERSION")
     (note,) = preview(session)["notes"]
     assert all(
@@ -198,12 +200,13 @@ def test_caches_and_databases_are_left_alone_and_reported(world):
     assert "names nothing" in world.sh("true", "--skip", "../x", status=125).stderr
 
 
-def test_pipes_sockets_and_unreadable_paths_do_not_stop_it(world):
+@pytest.mark.parametrize("how", [(), BARE], ids=["guarded", "bare"])
+def test_pipes_sockets_and_unreadable_paths_do_not_stop_it(world, how):
     for path in ["replaced", "sealed", "shut/f", "locked/f"]:
         world.write(path, "old\n")
     world.host("mkfifo pipe; chmod 555 locked")
     before = snapshot(world.workspace)
-    session = world.start()
+    session = world.start(*how)
     session.sh("rm replaced; mkfifo replaced; echo new | tee sealed shut/f locked/f")
     session.sh("chmod 0 sealed shut")
     checkpoint(session)
@@ -218,6 +221,7 @@ def test_pipes_sockets_and_unreadable_paths_do_not_stop_it(world):
     roll_back(session, cwd="/")
     assert snapshot(world.workspace) == before
     session.run("undo", "--yes")
+    world.host("chmod u+rwX . sealed shut")
     assert world.read("sealed") == world.read("shut/f") == "new\n"
 
 
@@ -232,7 +236,7 @@ def test_planted_links_lead_nowhere(each_world):
     session.sh(f"rm -r dir file; ln -s {canary.parent} dir; ln -s {canary} file")
     assert "+canary" not in session.run("diff").stdout
     world.host(f"ln -f {canary} hard")
-    roll_back(session)
+    roll_back(session, 0, "--everything")
     assert snapshot(world.workspace) == before
     assert (canary.read_text(), canary.stat().st_mode & 0o777) == ("canary\n", 0o600)
 
@@ -321,8 +325,8 @@ def test_being_killed_in_a_checkpoint_leaves_no_litter(world):
     before, number = snapshot(world.workspace), checkpoint(session)
     # The worker may still be saving its stat cache, which also goes by way of that folder.
     wait_until(lambda: not any(store_of(world).glob("scratch/*")), "the litter to go")
-    roll_back(session)
-    roll_back(session, number)
+    roll_back(session, 0, "--everything")
+    roll_back(session, number, "--everything")
     assert snapshot(world.workspace) == before
     fsck(world)
 
@@ -377,12 +381,14 @@ def test_two_sessions_in_one_directory(world):
     second.sh("echo 2 > f")
     both = [world.spawn([world.program, "checkpoint", s.name]) for s in (first, second)]
     assert [p.communicate()[0] for p in both] == ["1\n", "1\n"]
-    roll_back(first)
+    assert [c["path"] for c in first.json("rollback", 0, "--yes")["conflicts"]] == ["f"]
+    assert world.read("f") == "2\n"
+    roll_back(first, 0, "--everything")
     assert world.read("f") == "0\n"
     first.run("stop")
     first.run("rm")
     for number, content in [(0, "1\n"), (1, "2\n")]:
-        roll_back(second, number)
+        roll_back(second, number, "--everything")
         assert world.read("f") == content
     fsck(world)
     second.run("stop")
@@ -390,10 +396,10 @@ def test_two_sessions_in_one_directory(world):
     assert not any(store_of(world).glob("objects/pack/*"))
 
 
-def test_an_ended_session_rolls_back_and_marks_later_edits(world):
+def test_an_unguarded_session_rolls_back_and_marks_later_edits(world):
     world.write("agents", "old\n")
     world.write("mine", "old\n")
-    said = world.sh("echo new > agents; echo x > Makefile").stderr
+    said = world.sh("echo new > agents; echo x > Makefile", *BARE).stderr
     assert "M agents  +1 -1" in said and "Makefile  +1 -0  ! runs on your host" in said
     (session,) = world.sessions()
     world.write("mine", "new\n")
@@ -409,8 +415,8 @@ def test_an_ended_session_rolls_back_and_marks_later_edits(world):
     assert "make it again" in session.run("rollback", 1, "--yes", status=1, cwd="/").stderr
 
 
-def test_an_edit_while_the_sandbox_is_idle_is_marked(world):
-    session = world.start()
+def test_an_edit_while_an_unguarded_sandbox_is_idle_is_marked(world):
+    session = world.start(*BARE)
     session.sh("echo 1 > agents")
 
     def marks():
@@ -474,8 +480,9 @@ def test_prompts_and_pauses_take_checkpoints_and_gc_expires_them(world):
     world.json("gc", "--keep", "0")
     assert "has expired" in session.run("rollback", 1, "--yes", status=1).stderr
     assert [c["id"] for c in session.json("checkpoints")] == [0, 4, 6]
-    roll_back(session, 0)
-    roll_back(session, 6)
+    roll_back(session, 0, "--everything")
+    roll_back(session, 6, "--everything")
+    assert os.listdir(world.workspace) == ["lasting"]
     fsck(world)
     session.run("stop")
     assert world.json("gc", "--max-size", "1")[0]["size"] > 100_000  # The last session is spared.
@@ -556,7 +563,7 @@ def test_a_store_of_version_1_opens_and_a_newer_one_is_refused(world):
     roll_back(session, 1)
     assert world.host("cat .hidden/f; stat -c %a .hidden/f; readlink link") == "two\n600\nx\n"
     for file in (store_of(world) / "bellglass.json", saved):
-        file.write_text(json.dumps({**json.loads(file.read_text()), "version": 2}))
+        file.write_text(json.dumps({**json.loads(file.read_text()), "version": 3}))
         before = snapshot(store_of(world))
-        assert f"{file.name} has format version 2" in session.run("checkpoint", status=1).stderr
+        assert f"{file.name} has format version 3" in session.run("checkpoint", status=1).stderr
         assert snapshot(store_of(world)) == before

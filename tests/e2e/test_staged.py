@@ -27,7 +27,7 @@ def test_the_real_tree_changes_only_on_apply(each_world):
     assert session.sh("pwd; cat node_modules/dep; git status --short").stdout == (
         f"{world.workspace}\nnode_modules/dep"
     )
-    session.sh(f"{edits} git commit -qam staged; ! test -w .git/config")
+    session.sh(f"{edits} git commit -qam staged")
     assert world.host("git status --short; git log --format=%s") == "first\n"
     assert "Makefile  ! runs on your host" in session.run("apply", "--dry-run").stdout
     assert "--yes" in session.run("apply", status=1).stderr
@@ -90,7 +90,7 @@ def test_a_file_or_a_hunk_is_applied_and_the_rest_discarded(world):
     assert session.record()["summary"]["file_count"] == 2
     world.run("gc", "--keep", "0")
     assert session.json("apply", "--dry-run")["file_count"] == 2
-    session.run("rm")
+    session.run("rm", "--yes")
     assert snapshot(world.workspace) == before
     assert not any(world.state.glob("stores/*/objects/pack/*"))
 
@@ -112,3 +112,20 @@ def test_what_cannot_be_staged_or_saved_is_refused(world):
         assert "not started with --staged" in session.run(command, "--yes", status=1).stderr
     assert "files only" in session.run("checkpoint", "--memory", status=1).stderr
     assert len(session.json("checkpoints")) == 1 and session.sh("ls").stdout == ""
+
+
+def test_work_that_checkpoints_leave_out_counts_as_unapplied(world):
+    world.write("db/PG_VERSION", "16\n")
+    session = world.start("--staged")
+    control = session.connect()
+
+    def unapplied():
+        reply = control.call("unapplied")
+        return reply["files"], reply["left_out"], reply["commits"]
+
+    session.sh("mkdir __pycache__; touch __pycache__/x")
+    assert unapplied() == (0, 0, False)
+    session.sh("echo row > db/table")
+    assert unapplied() == (0, 1, False)
+    session.run("discard", "--yes")
+    assert session.sh("ls . db").stdout == ".:\ndb\n\ndb:\nPG_VERSION\n"

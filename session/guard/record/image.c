@@ -293,5 +293,13 @@ uint64_t image_note_edit(struct log_writer *w, const struct slot *slot,
 	edit.at = (uint64_t)change->offset;
 	edit.data = change->bytes;
 	edit.size = (size_t)change->size;
+	edit.sealed = mask_may_hold(now->path, now->st.st_size) &&
+		      mask_holds_secrets(now->path, edit.data, edit.size);
+	if (edit.sealed) {
+		buf_resize(&w->bytes, 0);
+		local_key_seal(w->key, edit.data, edit.size, &w->bytes);
+		edit.data = w->bytes.data;
+		edit.size = w->bytes.len;
+	}
 	return append_edit(w, slot, &edit);
 }

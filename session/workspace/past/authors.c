@@ -108,6 +108,8 @@ static void begin(struct authored *file, const struct log_entry *entry)
 	AUTO_BUF struct buf bytes = { 0 };
 	uint32_t mode = present->mode;
 
+	if (file->after.copy.kind == ENTRY_OUT && S_ISREG(after->mode))
+		mode = present->mode = after->mode; /* The mirror has none for it. */
 	if (!file->after.live && mode) {
 		bool read = read_present(file, &bytes, &(struct err){ 0 }) == 0;
 

@@ -83,6 +83,14 @@ int changelog_load(struct changelog *c, struct err *e)
 	return 0;
 }
 
+bool changelog_is_empty(const struct changelog *c)
+{
+	for (int64_t number = last_number(c); number > c->after; number--)
+		if (faccessat(c->dir, log_segment_name((uint64_t)number).text, F_OK, 0) == 0)
+			return false;
+	return true;
+}
+
 struct log_entry changelog_entry(struct log_place place)
 {
 	struct log_entry entry;

@@ -120,3 +120,39 @@ json_t *uncovered_changed(const struct view *v, const json_t *checkpoint, struct
 	strv_free(&s.queue);
 	return json_incref(changed);
 }
+
+static void add_holder(const struct mirror *m, const char *path, json_t *seen, json_t *out)
+{
+	AUTO_FREE char *copy = xstrdup(path);
+	const struct node *node = m->top;
+	char *rest = copy;
+
+	while (node && rest && node->entry.kind == ENTRY_DIR)
+		node = node->flags & NODE_HAS_OUT ? node_child(node, strsep(&rest, "/")) : NULL;
+	if (!node || node->entry.kind != ENTRY_OUT)
+		return;
+	AUTO_FREE char *top = xstrndup(path, rest ? (size_t)(rest - copy) - 1 : strlen(path));
+
+	if (json_object_get(seen, top))
+		return;
+	AUTO_JSON json_t *item = json_pack("{so ss}", "path", view_brief(top), "why",
+					   out_reason_word(node->entry.mode));
+
+	json_object_set_new_nocheck(seen, top, json_true());
+	if (!is_listed(out, item))
+		json_array_append(out, item);
+}
+
+json_t *uncovered_logged(const struct view *v, const json_t *checkpoint,
+			 const struct changelog *log, struct err *e)
+{
+	AUTO_JSON json_t *changed = json_array(), *seen = json_object();
+	struct comparison differences = { .enter = note_difference, .arg = changed };
+	struct entry then = history_root(checkpoint);
+
+	if (view_compare(v, &then, &v->mirror->top->entry, NULL, &differences, e) < 0)
+		return NULL;
+	for (size_t i = 0; i < log->count && json_array_size(changed) < LISTED_MAX; i++)
+		add_holder(v->mirror, changelog_entry(log->entries[i]).path, seen, changed);
+	return json_incref(changed);
+}

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/js.h"
+#include "session/workspace/past/changelog.h"
 #include "session/workspace/review/view.h"
 
 /* An array of the first few {path, why}. */
@@ -12,3 +13,7 @@ json_t *uncovered_list(const struct mirror *m);
  * watched, so they are searched for a newer file, nearest first, for a bounded time.
  */
 json_t *uncovered_changed(const struct view *v, const json_t *checkpoint, struct err *e);
+
+/* The same without a search, for what the session did to them since, by its loaded log. */
+json_t *uncovered_logged(const struct view *v, const json_t *checkpoint,
+			 const struct changelog *log, struct err *e);

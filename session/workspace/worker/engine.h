@@ -93,6 +93,9 @@ bool engine_knows_authors(const struct engine *g, const json_t *since);
 struct changelog engine_log_since(const struct engine *g, const json_t *checkpoint);
 struct authors engine_authors(const struct engine *g, const json_t *from, const json_t *to);
 
+/* The left-out paths that the session has changed since a checkpoint, as uncovered.h gives them. */
+json_t *engine_left_out_since(const struct engine *g, const json_t *checkpoint, struct err *e);
+
 /* The checkpoint that args names in "from", or else the one that the changes topic starts from. */
 const json_t *engine_base(const struct engine *g, const json_t *args, struct err *e);
 

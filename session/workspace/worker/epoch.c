@@ -8,6 +8,7 @@
 #include "secrets/local_key.h"
 #include "session/workspace/past/prune.h"
 #include "session/workspace/past/tree.h"
+#include "session/workspace/review/uncovered.h"
 #include "session/workspace/store/sealing.h"
 #include "session/workspace/worker/engine.h"
 
@@ -65,6 +66,19 @@ struct authors engine_authors(const struct engine *g, const json_t *from, const 
 
 	authors.log.until = js_int(to, "epoch", 0);
 	return authors;
+}
+
+json_t *engine_left_out_since(const struct engine *g, const json_t *checkpoint, struct err *e)
+{
+	/* What is left out is never applied, so all of it counts. */
+	const json_t *since = js_is(checkpoint, "kind", "applied")
+				      ? json_array_get(g->history.records, 0)
+				      : checkpoint;
+	AUTO_CHANGELOG struct changelog log = engine_log_since(g, since);
+
+	if (!engine_knows_authors(g, since))
+		return uncovered_changed(&g->view, checkpoint, e);
+	return changelog_load(&log, e) < 0 ? NULL : uncovered_logged(&g->view, checkpoint, &log, e);
 }
 
 int engine_set_epoch(struct engine *g, json_t *record, struct err *e)

@@ -258,7 +258,7 @@ json_t *job_finish(struct engine *g, UNUSED const json_t *args, struct err *e)
 	if (engine_update(g, e) < 0)
 		return NULL;
 	AUTO_JSON json_t *changes = list_changes(g, range, ASKED_PATIENCE_MS, e);
-	AUTO_JSON json_t *uncovered = changes ? uncovered_changed(&g->view, first, e) : NULL;
+	AUTO_JSON json_t *uncovered = changes ? engine_left_out_since(g, first, e) : NULL;
 	json_t *item, *left_out = uncovered ? json_array() : NULL;
 	size_t i;
 

@@ -11,7 +11,6 @@
 #include "session/workspace/review/caution.h"
 #include "session/workspace/review/changes.h"
 #include "session/workspace/review/delta.h"
-#include "session/workspace/review/uncovered.h"
 #include "session/workspace/store/sealing.h"
 #include "session/workspace/worker/engine.h"
 
@@ -129,7 +128,7 @@ static void note_commits(const struct engine *g, struct merge *m)
 static json_int_t count_left_out(const struct engine *g, const json_t *since)
 {
 	AUTO_JSON json_t *changed =
-		since ? uncovered_changed(&g->view, since, &(struct err){ 0 }) : NULL;
+		since ? engine_left_out_since(g, since, &(struct err){ 0 }) : NULL;
 	json_int_t count = 0;
 	json_t *item;
 	size_t i;
