@@ -5,7 +5,7 @@ FILTER_OWN := $(call sources,session/gitfilter)
 FILTER_SOURCES := $(FILTER_OWN) $(addprefix base/,buf.c clock.c fd.c mem.c reader.c strv.c text.c) \
 	$(addprefix secrets/,dotenv.c dotenv_looks.c placeholder.c) \
 	$(addprefix session/policy/,mask.c mask_keys.c mask_names.c mask_settings.c mask_shape.c \
-		mask_values.c)
+		mask_scan.c)
 
 PROGRAMS += $(BUILD)/bellglass-git-filter
 APART += $(FILTER_OWN)

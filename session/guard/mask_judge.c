@@ -1,5 +1,4 @@
 /* Which formats a file has, by its name, its past or its content, and which values are hidden. */
-#include <endian.h>
 #include <fcntl.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -35,47 +34,37 @@ unsigned masks_named(const struct masks *m, const char *path)
 	return formats && !masks_skip(m, path) ? formats : 0;
 }
 
-/* Device numbers change from one boot to the next, so they serve only where no birth time does. */
-static bool identity_of(const struct masks *m, const struct file_ref *file, uint64_t out[3])
+/* Through a descriptor of its own, if the transport gave none. */
+static int find_unless_open(const struct masks *m, const struct file_ref *file)
 {
-	struct statx x;
-	bool open = file->fd >= 0;
+	struct file_ref found;
 
-	if ((!open && !file->path) ||
-	    statx(open ? file->fd : m->context->root, open ? "" : file->path,
-		  AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW, STATX_INO | STATX_BTIME, &x) < 0)
-		return false;
-	bool born = x.stx_mask & STATX_BTIME;
-
-	out[0] = htobe64(x.stx_ino);
-	out[1] = htobe64(born ? (uint64_t)x.stx_btime.tv_sec : x.stx_dev_major);
-	out[2] = htobe64(born ? x.stx_btime.tv_nsec : x.stx_dev_minor);
-	return true;
+	return file->fd < 0 && file->path ? masks_find(m, file->path, &found) : -1;
 }
 
 static unsigned by_identity(const struct masks *m, const struct file_ref *file)
 {
-	uint64_t id[3] = { htobe64(file->st.st_ino) };
-
-	if (!S_ISREG(file->st.st_mode) || !marks_get(&m->marks, MARK_INODE, id, sizeof *id) ||
-	    !identity_of(m, file, id))
+	if (!S_ISREG(file->st.st_mode) || !marks_have_inode(&m->marks, file->st.st_ino))
 		return 0;
-	return marks_get(&m->marks, MARK_IDENTITY, id, sizeof id) & MARK_FORMATS;
+
+	AUTO_FD int own = find_unless_open(m, file);
+
+	return marks_of_file(&m->marks, NULL, own < 0 ? file->fd : own, file->st.st_ino);
 }
 
 static unsigned by_path(const struct masks *m, const char *path)
 {
-	return path ? marks_get(&m->marks, MARK_PATH, path, strlen(path)) & MARK_FORMATS : 0;
+	return marks_of_file(&m->marks, path, -1, 0);
 }
 
 void masks_mark_identity(struct masks *m, const struct file_ref *file, unsigned bits)
 {
-	uint64_t id[3];
-
-	if (!S_ISREG(file->st.st_mode) || !identity_of(m, file, id))
+	if (!S_ISREG(file->st.st_mode))
 		return;
-	marks_add(&m->marks, MARK_INODE, id, sizeof *id, bits & MARK_LASTING);
-	marks_add(&m->marks, MARK_IDENTITY, id, sizeof id, bits);
+
+	AUTO_FD int own = find_unless_open(m, file);
+
+	marks_add_identity(&m->marks, own < 0 ? file->fd : own, bits);
 }
 
 unsigned masks_remembered(const struct masks *m, const struct file_ref *file)

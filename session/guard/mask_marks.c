@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/fd.h"
 #include "base/file.h"
@@ -115,6 +116,49 @@ void marks_add(struct marks *marks, enum mark_kind kind, const void *bytes, size
 		marks->error = errno;
 	else if (marks->count < 2 * (size_t)MARKS_MAX)
 		insert(marks, record);
+}
+
+/* Device numbers change from one boot to the next, so they serve only where no birth time does. */
+static bool identity_of(int fd, uint64_t out[3])
+{
+	struct statx x;
+
+	if (fd < 0 || statx(fd, "", AT_EMPTY_PATH, STATX_INO | STATX_BTIME, &x) < 0)
+		return false;
+
+	bool born = x.stx_mask & STATX_BTIME;
+
+	out[0] = htobe64(x.stx_ino);
+	out[1] = htobe64(born ? (uint64_t)x.stx_btime.tv_sec : x.stx_dev_major);
+	out[2] = htobe64(born ? x.stx_btime.tv_nsec : x.stx_dev_minor);
+	return true;
+}
+
+void marks_add_identity(struct marks *marks, int fd, unsigned bits)
+{
+	uint64_t id[3];
+
+	if (!identity_of(fd, id))
+		return;
+	marks_add(marks, MARK_INODE, id, sizeof *id, bits & MARK_LASTING);
+	marks_add(marks, MARK_IDENTITY, id, sizeof id, bits);
+}
+
+bool marks_have_inode(const struct marks *marks, uint64_t inode)
+{
+	uint64_t stored = htobe64(inode);
+
+	return marks_get(marks, MARK_INODE, &stored, sizeof stored);
+}
+
+unsigned marks_of_file(const struct marks *marks, const char *path, int fd, uint64_t inode)
+{
+	unsigned bits = path ? marks_get(marks, MARK_PATH, path, strlen(path)) : 0;
+	uint64_t id[3];
+
+	if (fd >= 0 && marks_have_inode(marks, inode) && identity_of(fd, id))
+		bits |= marks_get(marks, MARK_IDENTITY, id, sizeof id);
+	return bits & MARK_FORMATS;
 }
 
 int marks_compact(int dir, const char *name, struct err *e)

@@ -60,5 +60,14 @@ unsigned marks_get(const struct marks *marks, enum mark_kind kind, const void *b
 void marks_add(struct marks *marks, enum mark_kind kind, const void *bytes, size_t size,
 	       unsigned bits);
 
+/* Marks an open file, which may be O_PATH, by its inode and birth time. */
+void marks_add_identity(struct marks *marks, int fd, unsigned bits);
+
+/* False, with no system call, for nearly every file whose identity is not marked. */
+bool marks_have_inode(const struct marks *marks, uint64_t inode);
+
+/* The formats that a file or its path has had. path may be NULL, and fd -1. */
+unsigned marks_of_file(const struct marks *marks, const char *path, int fd, uint64_t inode);
+
 /* Drops the older half of a long file's marks, but for those that last. Nobody may have it open. */
 int marks_compact(int dir, const char *name, struct err *e);

@@ -190,17 +190,38 @@ static bool has_digest(const struct masked *f, const unsigned char *digest)
 	return false;
 }
 
+/*
+ * The placeholder may reach the real file behind the guard's back, in a stash that the host
+ * applies. It is then shown as it is, so that saving the file inside brings the value back.
+ */
+static void disown_placeholder(struct masks *m, const struct masked *f, size_t value, char *view)
+{
+	const struct mask_value *v = &f->found.values[value];
+	unsigned char digest[LOCAL_KEY_HASH_SIZE];
+
+	if (v->to - v->from < PLACEHOLDER_MIN)
+		return;
+	for (size_t p = v->first_piece; p < v->first_piece + v->piece_count; p++)
+		masked_placeholder(f, p, view + f->found.pieces[p].from);
+	masks_digest(m, view, &f->found, value, digest);
+	marks_add(&m->marks, MARK_OWN, digest, sizeof digest, 0);
+}
+
 int masks_keep(struct masks *m, const struct masked *old, const struct masked *now)
 {
+	if (!old->found.count || old->fleeting)
+		return 0;
+
+	AUTO_FREE char *view = xcalloc(old->size, 1);
 	int error = 0;
 
-	if (old->found.count)
-		values_refresh(&m->values);
-	for (size_t i = 0; !old->fleeting && i < old->found.count; i++) {
+	values_refresh(&m->values);
+	for (size_t i = 0; i < old->found.count; i++) {
 		const struct mask_value *v = &old->found.values[i];
 
 		if (old->states[i].own || has_digest(now, old->states[i].digest))
 			continue;
+		disown_placeholder(m, old, i, view);
 		for (size_t p = v->first_piece; !error && p < v->first_piece + v->piece_count; p++)
 			error = values_keep(&m->values, masked_add_piece(m, old, p));
 	}

@@ -13,7 +13,9 @@ static void label_as_hidden(char *placeholder, size_t size)
 {
 	static const char label[] = "#hidden-by-bellglass-";
 
-	memcpy(placeholder, label, size >= strlen(label) + RANDOM_MIN ? strlen(label) : 1);
+	size_t length = sizeof label - 1;
+
+	memcpy(placeholder, label, size >= length + RANDOM_MIN ? length : 1);
 }
 
 /* UTF-16 has the same placeholder as UTF-8 would, spread out between its NULs. */

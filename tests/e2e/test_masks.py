@@ -193,8 +193,8 @@ def test_an_early_descriptor_cannot_uncover_a_later_secret(world):
 
 def test_taking_away_the_right_to_read_uncovers_nothing(world):
     world.write("a/b/key", KEY)
-    script = """chmod 200 a/b/key; printf xxxxxxxxxxxx | dd of=a/b/key conv=notrunc; chmod 600 a/b/key
-        chmod 0 a/b; mv a vendor; chmod 700 */b; cat */b/key"""
+    script = """chmod 200 a/b/key; printf xxxxxxxxxxxx | dd of=a/b/key conv=notrunc
+        chmod 600 a/b/key; chmod 0 a/b; mv a vendor; chmod 700 */b; cat */b/key"""
     seen = world.sh(script).stdout
     assert "BEGIN" in seen and safe(seen)
 
@@ -359,7 +359,7 @@ import os, sys
 for n in range(10000):
     text = sys.argv[1].replace("pass@", f"{n:05}@").replace("Hf5", f"{n:05}").encode()
     temp = (".env.tmp", f"sed{n:06}", "4913", "x")[n // 4 % 4]
-    name, flags = [(temp, os.O_CREAT), (".env", 0), (".env", os.O_TRUNC), (".env", os.O_CREAT)][n % 4]
+    name, flags = ".env" if n % 4 else temp, (os.O_CREAT, 0, os.O_TRUNC, os.O_CREAT)[n % 4]
     if n % 4 == 3:
         os.rename(".env", ".env~")
     fd = os.open(name, os.O_WRONLY | flags)

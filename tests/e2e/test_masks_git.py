@@ -61,6 +61,14 @@ def test_a_value_that_was_never_committed_comes_back_from_a_stash(repo):
     assert repo.read("new-key") == KEY.replace(TOKEN, NEWER)
 
 
+def test_such_a_stash_that_the_host_applied_is_mended_by_a_save_inside(repo):
+    repo.write("app/.env", ENV.replace(TOKEN, NEWER))
+    inside(repo, "git stash -q")
+    repo.host("git stash pop -q")
+    assert NEWER not in inside(repo, "sed -i '' app/.env; cat app/.env").stdout
+    assert repo.read("app/.env") == ENV.replace(TOKEN, NEWER)
+
+
 @pytest.mark.parametrize(
     "command",
     ["commit -am x", "add -A", "-C app commit -m x .env", "-c alias.c=commit c -a -m x", "add -p"],
@@ -84,8 +92,8 @@ def test_other_files_can_be_committed_meanwhile(repo):
 def test_a_remotes_password_stays_real_and_with_its_host(repo):
     url = f"https://me:{PASSWORD}@mock.test/r"
     repo.host(f"git remote add origin {url}")
-    script = """git remote add other https://other.test/r; git remote rename origin up; git remote -v
-        ! git remote set-url up "$(git remote get-url up | sed s/mock/other/)" """
+    script = """git remote add other https://other.test/r; git remote rename origin up
+        git remote -v; ! git remote set-url up "$(git remote get-url up | sed s/mock/other/)" """
     assert safe(inside(repo, script).stdout)
     assert repo.host("git remote get-url up; git remote") == f"{url}\nother\nup\n"
 

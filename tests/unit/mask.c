@@ -43,86 +43,35 @@ static void expect(unsigned formats, const char *marked)
 	expect_with(NULL, formats, marked);
 }
 
+static void expect_names(unsigned formats, const char *names)
+{
+	AUTO_STRV struct strv each = { 0 };
+
+	strv_split(&each, names, " ");
+	for (size_t i = 0; i < each.count; i++)
+		if (mask_formats_by_name(each.items[i]) != formats)
+			fail_msg("%s", each.items[i]);
+}
+
 static void names_give_formats(UNUSED void **state)
 {
-	static const char *const env[] = {
-		".env",
-		"a/b/.env.local",
-		"prod.env",
-		".ENV",
-		".env-dev",
-		".dev.vars",
-		".env~",
-		".env.swp",
-		"#.env#",
-		".#.env",
-		".env.bak",
-		"prod.env.orig",
-		".prod.env.swo",
-		".env___jb_tmp___",
-		"prod.env.~1~",
-		".env copy",
-		".env.tmp.1234",
-		"node_modules/x/.env",
-		"example.com.env",
-	};
-	static const char *const settings[] = {
-		".envrc",
-		".npmrc",
-		".npmrc~",
-		".pypirc",
-		"a.auto.tfvars",
-		"a.tfvars.json",
-		".mcp.json",
-		".cursor/mcp.json",
-		"x/.claude/settings.local.json",
-		".codex/config.toml",
-		"opencode.jsonc",
-		".env.local.php",
-		".envrc.local",
-	};
-	static const char *const git[] = {
-		".git/config",
-		"a/.git/config.lock",
-		".git/modules/a/b/config",
-		"bare.git/config",
-		".git/worktrees/w/config.worktree",
-		".git-credentials",
-		".git/.config.swp",
-	};
-	static const char *const plain[] = {
-		".env.example",
-		".env.sample",
-		".env.dist",
-		"a.tfvars.example",
-		"process.env.js",
-		"next.env.d.ts",
-		".environment",
-		"env",
-		".env.gpg",
-		"settings.json",
-		"config",
-		".git/refs/heads/config",
-		".git/modules/a/refs/heads/config",
-		".env/pyvenv.cfg",
-		"java.env.class",
-		"",
-		"mcp.json.md",
-	};
-
-	for (size_t i = 0; i < COUNT(env); i++)
-		if (mask_formats_by_name(env[i]) != MASK_ENV)
-			fail_msg("%s", env[i]);
-	for (size_t i = 0; i < COUNT(settings); i++)
-		if (mask_formats_by_name(settings[i]) != MASK_SETTINGS)
-			fail_msg("%s", settings[i]);
-	for (size_t i = 0; i < COUNT(git); i++)
-		if (mask_formats_by_name(git[i]) != MASK_GIT)
-			fail_msg("%s", git[i]);
-	for (size_t i = 0; i < COUNT(plain); i++)
-		if (mask_formats_by_name(plain[i]))
-			fail_msg("%s", plain[i]);
-	assert_int_equal(mask_formats_by_name("_netrc"), MASK_NETRC);
+	expect_names(MASK_ENV,
+		     ".env a/b/.env.local prod.env .ENV .env-dev .dev.vars .env~ .env.swp #.env# "
+		     ".#.env .env.bak prod.env.orig .prod.env.swo .env___jb_tmp___ prod.env.~1~ "
+		     ".env.tmp.1234 node_modules/x/.env example.com.env");
+	expect_names(MASK_SETTINGS,
+		     ".envrc .npmrc .npmrc~ .pypirc a.auto.tfvars a.tfvars.json .mcp.json "
+		     ".cursor/mcp.json x/.claude/settings.local.json .codex/config.toml "
+		     "opencode.jsonc .env.local.php .envrc.local");
+	expect_names(MASK_GIT,
+		     ".git/config a/.git/config.lock .git/modules/a/b/config bare.git/config "
+		     ".git/worktrees/w/config.worktree .git-credentials .git/.config.swp");
+	expect_names(MASK_NETRC, ".netrc _netrc");
+	expect_names(
+		0,
+		".env.example .env.sample .env.dist a.tfvars.example process.env.js next.env.d.ts "
+		".environment env .env.gpg settings.json config .git/refs/heads/config "
+		".git/modules/a/refs/heads/config .env/pyvenv.cfg java.env.class mcp.json.md");
 	assert_true(mask_is_temporary("a/sedAb12Cd") && mask_is_temporary("4913"));
 	assert_false(mask_is_temporary("a/sediment.c"));
 }

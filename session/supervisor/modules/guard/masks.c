@@ -76,8 +76,13 @@ json_t *masks_settings(const struct session *s, const char *target, bool seen)
 	json_object_foreach (seen && s->masking ? s->masking->files : NULL, path, file)
 		if (below(path, target))
 			json_array_append_new(files, js_text(below(path, target)));
-	return json_pack("{so so so so}", "target", js_text(target), "choices", choices, "files",
-			 files, "skip", skip);
+
+	json_t *settings = json_pack("{so so so so}", "target", js_text(target), "choices", choices,
+				     "files", files, "skip", skip);
+
+	if (seen)
+		masks_add_store(s, settings);
+	return settings;
 }
 
 static bool exists(const char *dir, const char *name)

@@ -23,6 +23,9 @@ struct masking {
 /* masks_store.c: makes the folder, takes its lock and derives the project's key. */
 int masks_open_store(struct session *s, struct masking *m, struct err *e);
 
+/* Adds "key", and "marks": a name for that file in the session's directory. */
+void masks_add_store(const struct session *s, json_t *settings);
+
 /* masks_filter.c: passes the git filter's questions to a guard. */
 int masks_listen(struct session *s, struct err *e);
 void masks_answer(struct guarded_tree *t, const json_t *body);
