@@ -149,6 +149,12 @@ def test_a_file_that_the_agent_renames_at_once_is_sealed(world, script):
     assert leaks(world) == []
 
 
+def test_a_file_that_no_scan_met_under_its_own_name_is_sealed(world):
+    world.write("skipped/.netrc", f"# ours\ndefault\n\tpassword {CANARY[3:]}\n")
+    world.sh("mv skipped/.netrc notes; echo >> notes", "--skip", "skipped")
+    assert leaks(world) == []
+
+
 def test_a_file_with_the_bytes_of_a_later_secret_does_not_seem_to_change(world):
     world.write("sample", DOTENV)
     session = start(world)

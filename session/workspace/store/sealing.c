@@ -9,13 +9,15 @@
 #include "session/policy/mask_config.h"
 #include "session/workspace/store/lineage.h"
 #include "session/workspace/store/marker.h"
+#include "session/workspace/store/masked.h"
 
 struct sealing {
 	struct secret *key;
 	struct mask_config masks;
 	git_oid fingerprint;
-	pthread_mutex_t lock; /* Over the lineage. */
+	pthread_mutex_t lock; /* Over what follows. */
 	struct lineage lineage;
+	struct masked_files masked;
 };
 
 json_t *sealing_config(struct err *e)
@@ -25,18 +27,29 @@ json_t *sealing_config(struct err *e)
 	return key ? json_pack("{so}", "key", local_key_export(key)) : NULL;
 }
 
+static git_oid fingerprint_of(const json_t *config)
+{
+	const json_t *masks = json_object_get(config, "masks");
+	AUTO_JSON json_t *deciding =
+		json_pack("[O O* O*]", json_object_get(config, "key"),
+			  json_object_get(masks, "choices"), json_object_get(masks, "files"));
+	AUTO_BUF struct buf text = { 0 };
+
+	js_line(&text, deciding);
+	return object_hash(GIT_OBJECT_BLOB, text.data, text.len);
+}
+
 int sealing_open(struct store *s, const json_t *config, struct err *e)
 {
 	AUTO_SECRET struct secret *key = local_key_import(json_object_get(config, "key"), e);
-	AUTO_BUF struct buf text = { 0 };
 
 	if (!key || marker_upgrade(s, e) < 0)
 		return -1;
 	s->sealing = xcalloc(1, sizeof *s->sealing);
 	s->sealing->key = mem_take(&key);
 	mask_config_read(&s->sealing->masks, json_object_get(config, "masks"));
-	js_line(&text, config);
-	s->sealing->fingerprint = object_hash(GIT_OBJECT_BLOB, text.data, text.len);
+	masked_files_init(&s->sealing->masked, json_object_get(config, "masks"));
+	s->sealing->fingerprint = fingerprint_of(config);
 	pthread_mutex_init(&s->sealing->lock, NULL);
 	lineage_load(&s->sealing->lineage, s);
 	return 0;
@@ -59,6 +72,7 @@ void sealing_close(struct store *s)
 		return;
 	secret_free(s->sealing->key);
 	mask_config_free(&s->sealing->masks);
+	masked_files_free(&s->sealing->masked);
 	lineage_free(&s->sealing->lineage);
 	pthread_mutex_destroy(&s->sealing->lock);
 	free(mem_take(&s->sealing));
@@ -122,29 +136,43 @@ static bool was_sealed(struct sealing *g, const git_oid *oid)
 
 enum kinship { UNRELATED, SAME_SIZE, SAME_FILE };
 
-static enum kinship kinship_of(struct sealing *g, const struct sealing_file *file, size_t size)
+/* A file is also marked for its name alone. Without its bytes, that has to do. */
+static bool is_masked(const struct sealing *g, unsigned formats, const void *bytes, size_t size)
+{
+	struct mask_policy policy = mask_config_policy(&g->masks);
+	AUTO_MASK_FOUND struct mask_found found = { 0 };
+
+	if (!formats || !bytes || size > MASK_SIZE_MAX)
+		return formats;
+	mask_find(formats, bytes, size, &policy, &found);
+	return found.count > 0;
+}
+
+static enum kinship kinship_of(struct sealing *g, const struct sealing_file *file,
+			       const void *bytes, size_t size)
 {
 	pthread_mutex_lock(&g->lock);
+	unsigned formats = masked_files_formats(&g->masked, file->path, file->fd, file->inode);
 	enum kinship kinship = lineage_may_have_size(&g->lineage, size) ? SAME_SIZE : UNRELATED;
 
 	if ((file->was && lineage_has_blob(&g->lineage, file->was)) ||
 	    lineage_has_file(&g->lineage, file->fd, file->inode))
 		kinship = SAME_FILE;
 	pthread_mutex_unlock(&g->lock);
-	return kinship;
+	return is_masked(g, formats, bytes, size) ? SAME_FILE : kinship;
 }
 
 bool sealing_may_apply(const struct store *s, const struct sealing_file *file, uint64_t size)
 {
 	return sealing_suspects(s, file->path, size) ||
-	       (can_seal(s, size) && kinship_of(s->sealing, file, size) != UNRELATED);
+	       (can_seal(s, size) && kinship_of(s->sealing, file, NULL, size) != UNRELATED);
 }
 
 /* Bytes that are known in the plain keep that name, or a file would seem to change by itself. */
 static bool inherits(const struct store *s, const struct sealing_file *file, const void *bytes,
 		     size_t size, git_oid *oid, struct buf *sealed)
 {
-	enum kinship kinship = kinship_of(s->sealing, file, size);
+	enum kinship kinship = kinship_of(s->sealing, file, bytes, size);
 	bool unchanged = file->was && git_oid_equal(file->was, oid);
 
 	if (kinship == UNRELATED || unchanged)
