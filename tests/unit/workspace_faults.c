@@ -5,7 +5,7 @@
 #include <sys/syscall.h>
 
 #include "session/workspace/store/repack.h"
-#include "tests/unit/workspace_rig.h"
+#include "tests/unit/workspace_agent.h"
 
 enum fault { FAULT_KILL, FAULT_FULL, FAULT_EDIT };
 enum { SURVIVED = 0, STRUCK = 7, HIDDEN = 8 };
@@ -13,6 +13,7 @@ enum { SURVIVED = 0, STRUCK = 7, HIDDEN = 8 };
 /* The functions below stand in for libc's, and can be told nothing but through a global. */
 static struct {
 	bool armed, struck;
+	bool logged; /* The edits are an agent's, in the session's change log. */
 	enum fault fault;
 	int countdown;
 } trap;
@@ -46,6 +47,12 @@ ssize_t write(int fd, const void *bytes, size_t size)
 	return strikes(true)
 		       ? -1
 		       : syscall(SYS_write, fd, bytes, trap.armed && size > 4096 ? size / 2 : size);
+}
+
+ssize_t pwrite(int fd, const void *bytes, size_t size, off_t at)
+{
+	return strikes(lseek(fd, 0, SEEK_END) <= at) ? -1
+						     : syscall(SYS_pwrite64, fd, bytes, size, at);
 }
 
 int renameat2(int from_dir, const char *from, int to_dir, const char *to, unsigned flags)
@@ -93,6 +100,32 @@ struct scene {
 	json_t *first, *second; /* The tree at checkpoint 0, and after the edits. */
 };
 
+static void edit_as_agent(struct agent *a)
+{
+	agent_write(a, "edited", "other\n");
+	agent_move(a, CHANGE_RENAME, "gone/deep", "kept/deeper");
+	agent_act(a, CHANGE_REMOVE, "gone");
+	agent_act(a, CHANGE_REMOVE, "to-dir");
+	agent_act(a, CHANGE_MKDIR, "to-dir");
+	agent_write(a, "to-dir/f", "5\n");
+	agent_write(a, "locked/f", "7\n");
+	agent_act(a, CHANGE_REMOVE, "link");
+	agent_write(a, "kept/new", "8\n");
+}
+
+static void set_logged_scene(struct scene *s)
+{
+	struct agent a;
+
+	agent_make(&a, &s->rig);
+	rig_run(&s->rig, "open", NULL, "");
+	s->first = rig_record();
+	rig_close(&s->rig);
+	edit_as_agent(&a);
+	agent_free(&a);
+	s->second = rig_record();
+}
+
 static void set_scene(struct scene *s)
 {
 	rig_make(&s->rig);
@@ -101,6 +134,10 @@ static void set_scene(struct scene *s)
 		"mkdir -p kept gone/deep to-file locked; seq 3000 > edited; echo 1 > gone/deep/f; "
 		"echo 2 > to-dir; echo 3 > to-file/f; echo 4 > locked/f; ln -s edited link; "
 		"chmod 555 locked; chmod 750 gone");
+	if (trap.logged) {
+		set_logged_scene(s);
+		return;
+	}
 	assert_int_equal(rig_checkpoint(&s->rig), 0);
 	s->first = rig_record();
 	rig_close(&s->rig);
@@ -207,6 +244,29 @@ static void a_rollback_is_finished_or_never_began(void **state)
 	at_every_call(*(enum fault *)*state, roll_back, verify_rollback, 25);
 }
 
+/* After a full disk it is the user who asks again. */
+static void verify_logged_rollback(struct scene *s, bool succeeded)
+{
+	rig_run(&s->rig, "open", NULL, "");
+	AUTO_JSON json_t *found = rig_record();
+
+	if (!succeeded && json_equal(found, s->second))
+		return;
+	if (!succeeded && trap.fault == FAULT_FULL)
+		rig_rollback(&s->rig, 0);
+	rig_expect(s->first);
+	rig_rollback(&s->rig, 1);
+	rig_expect(s->second);
+}
+
+static void a_rollback_by_the_log_is_finished_or_never_began(void **state)
+{
+	trap.fault = *(enum fault *)*state;
+	trap.logged = true;
+	at_every_call(trap.fault, roll_back, verify_logged_rollback, 25);
+	trap.logged = false;
+}
+
 static void verify_later_work(struct scene *s, UNUSED bool succeeded)
 {
 	rig_shell("echo mine > edited; echo mine > newer");
@@ -307,6 +367,9 @@ int main(void)
 		cmocka_unit_test(an_edit_during_a_rollback_stays_or_can_be_had_back),
 		cmocka_unit_test(a_torn_pack_is_not_trusted),
 		cmocka_unit_test(a_damaged_object_replaces_nothing),
+		cmocka_unit_test_prestate(a_rollback_by_the_log_is_finished_or_never_began,
+					  &killed),
+		cmocka_unit_test_prestate(a_rollback_by_the_log_is_finished_or_never_began, &full),
 	};
 
 	rig_give_up_root();

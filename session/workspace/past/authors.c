@@ -106,10 +106,14 @@ static void begin(struct authored *file, const struct log_entry *entry)
 	struct status *present = &file->present;
 	const struct status *after = &entry->after.status;
 	AUTO_BUF struct buf bytes = { 0 };
+	struct stat st;
+
+	/* The mirror lags behind a write that is going on, or that came through another name. */
+	if (file->after.live && (!status_same(present, after) || present->mode != after->mode) &&
+	    status_read(file->view->mirror->dir, entry->path, &st) == 0)
+		*present = status_of(&st);
 	uint32_t mode = present->mode;
 
-	if (file->after.copy.kind == ENTRY_OUT && S_ISREG(after->mode))
-		mode = present->mode = after->mode; /* The mirror has none for it. */
 	if (!file->after.live && mode) {
 		bool read = read_present(file, &bytes, &(struct err){ 0 }) == 0;
 

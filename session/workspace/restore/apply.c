@@ -7,78 +7,16 @@
 #include <string.h>
 #include <sys/ioctl.h>
 
-#include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/paths.h"
 #include "base/sparse.h"
 #include "session/workspace/past/past.h"
+#include "session/workspace/restore/site.h"
 #include "session/workspace/store/sealing.h"
 
 enum { FAILURES_NOTED = 20 };
-
-/* The directory that the steps are working in. */
-struct site {
-	const struct plan *plan;
-	char *path;
-	int dir;
-	struct stat status;
-	bool loosened; /* It was made writable for the work. */
-};
-
-static void leave_site(struct site *s)
-{
-	if (s->loosened)
-		fchmod(s->dir, s->status.st_mode & 07777);
-	s->loosened = false;
-	fd_drop(&s->dir);
-	free(mem_take(&s->path));
-}
-
-static int enter_site(struct site *s, const char *path, const char **name, struct err *e)
-{
-	const char *slash = strrchr(path, '/');
-	AUTO_FREE char *parent = xstrndup(path, slash ? (size_t)(slash - path) : 0);
-
-	*name = slash ? slash + 1 : path;
-	if (s->path && strcmp(s->path, parent) == 0)
-		return 0;
-	leave_site(s);
-	s->dir = dir_open_beneath(s->plan->view->mirror->dir, parent);
-	if (s->dir < 0 || fstat(s->dir, &s->status) < 0)
-		return err_set(e, errno, "open its directory");
-	s->path = mem_take(&parent);
-	if ((s->status.st_mode & S_IRWXU) != S_IRWXU && geteuid() != 0)
-		s->loosened = fchmod(s->dir, (s->status.st_mode & 07777) | S_IRWXU) == 0;
-	return 0;
-}
-
-/* Each change is logged like the agent's, so that a later rollback can tell it from the user's. */
-static int begin_change(const struct site *s, struct file_change *change, struct err *e)
-{
-	struct log_writer *log = s->plan->log;
-
-	change->at.fd = change->from.fd = -1;
-	if (!log)
-		return 0;
-	if (status_read(log->root, change->at.path, &change->at.st) < 0 ||
-	    (change->from.path && status_read(log->root, change->from.path, &change->from.st) < 0))
-		return err_set(e, errno, "look at it");
-	int error = log_begin(log, change, false);
-
-	return error ? err_set(e, error, "save it") : 0;
-}
-
-/* Returns `result`, and keeps errno. */
-static int end_change(const struct site *s, const struct file_change *change, int result)
-{
-	int error = errno;
-
-	if (s->plan->log)
-		log_end(s->plan->log, change, result < 0 ? error | !error : 0);
-	errno = error;
-	return result;
-}
 
 static bool has_same_contents(const struct site *s, const char *name, const struct node *node)
 {
@@ -229,11 +167,12 @@ static int put_in_place(const struct site *s, const struct step *step, const cha
 	const char *temporary = s->plan->temporary;
 	bool replaces = step->have || step->found.mode;
 
-	if ((replaces && check_unchanged(s, name, step, e) < 0) || begin_change(s, &change, e) < 0)
+	if ((replaces && check_unchanged(s, name, step, e) < 0) ||
+	    site_begin(s->plan, &change, e) < 0)
 		return -1;
-	if (end_change(s, &change,
-		       replaces ? renameat(s->dir, temporary, s->dir, name)
-				: rename_without_replacing(s->dir, temporary, s->dir, name)) == 0)
+	if (site_end(s->plan, &change,
+		     replaces ? renameat(s->dir, temporary, s->dir, name)
+			      : rename_without_replacing(s->dir, temporary, s->dir, name)) == 0)
 		return 0;
 	return errno == EEXIST ? err_set(e, 0, "something that is not stored is in its place")
 			       : err_set(e, errno, "put it in place");
@@ -246,70 +185,58 @@ static int write_entry(const struct site *s, const struct step *step, const char
 		xasprintf("%s%s%s", s->path, *s->path ? "/" : "", s->plan->temporary);
 	struct file_change making = { CHANGE_CREATE, .at.path = made };
 
-	if (begin_change(s, &making, e) < 0)
+	if (site_begin(s->plan, &making, e) < 0)
 		return -1;
 	int result = (step->want.kind == ENTRY_LINK ? make_link : make_file)(s, step, name, e);
 
-	if (end_change(s, &making, result) == 0 && put_in_place(s, step, name, made, e) == 0)
+	if (site_end(s->plan, &making, result) == 0 && put_in_place(s, step, name, made, e) == 0)
 		return 0;
 	unlinkat(s->dir, s->plan->temporary, 0);
 	return -1;
 }
 
-/* By descriptor, because its name could be swapped for a link. */
-static int change_mode(int dir, const char *name, mode_t mode)
-{
-	AUTO_FD int fd = file_open_beneath(dir, name, O_PATH, 0);
-	char self[32];
-
-	snprintf(self, sizeof self, "/proc/self/fd/%d", *name ? fd : dir);
-	return *name && fd < 0 ? -1 : chmod(self, mode);
-}
-
 static int set_mode(struct site *s, const struct step *step, struct err *e)
 {
-	struct file_change change = { CHANGE_MODE, .at.path = step->path };
-	int top = s->plan->view->mirror->dir;
-	const char *name = "";
-
-	leave_site(s);
-	AUTO_FD int dir = *step->path ? dir_open_parent(top, step->path, &name) : -1;
-
-	if (*step->path && dir < 0)
-		return err_set(e, errno, "open its directory");
-	if ((step->past && *name && check_status(dir, name, &step->found, e) < 0) ||
-	    begin_change(s, &change, e) < 0)
+	site_leave(s);
+	if (step->past && check_status(s->plan->view->mirror->dir, step->path, &step->found, e) < 0)
 		return -1;
-	return end_change(s, &change, change_mode(*name ? dir : top, name, step->want.mode)) < 0
-		       ? err_set(e, errno, "set its mode")
+	return site_set_mode(s->plan, step->path, step->want.mode, e);
+}
+
+static int rename_between(const struct site *from, const struct site *to,
+			  struct file_change *change, struct err *e)
+{
+	if (site_begin(from->plan, change, e) < 0)
+		return -1;
+	int result = rename_without_replacing(from->dir, paths_last(change->from.path), to->dir,
+					      paths_last(change->at.path));
+
+	return site_end(from->plan, change, result) < 0
+		       ? err_set(e, errno, "move %s", change->from.path)
 		       : 0;
 }
 
-/* Moving a directory rewrites its "..", for which it must be writable, as must the top. */
-static int move(const struct site *s, const struct step *step, const char *name, struct err *e)
+/* Moving a directory rewrites its "..", for which it must be writable. */
+static int move(const struct site *s, const struct step *step, struct err *e)
 {
-	__attribute__((cleanup(leave_site))) struct site top = { .plan = s->plan, .dir = -1 };
+	AUTO_SITE struct site top = { .plan = s->plan, .dir = -1 };
 	bool away = step->kind == STEP_PARK;
 	struct file_change change = { CHANGE_RENAME, .at.path = away ? step->parked : step->path,
 				      .from.path = away ? step->path : step->parked };
-	const char *parked;
 	mode_t mode = step->found.mode & 07777;
+	bool shut = S_ISDIR(step->found.mode) && !(mode & S_IWUSR);
+	struct err ignored = { 0 };
+	const char *name;
 
-	if (enter_site(&top, step->parked, &parked, e) < 0 || begin_change(s, &change, e) < 0)
+	if (site_enter(&top, step->parked, &name, e) < 0)
 		return -1;
-	const struct {
-		int dir;
-		const char *name;
-	} ends[] = { { s->dir, name }, { top.dir, parked } };
-	bool opened = S_ISDIR(step->found.mode) && !(mode & S_IWUSR) &&
-		      change_mode(ends[!away].dir, ends[!away].name, mode | S_IWUSR) == 0;
-	int result = rename_without_replacing(ends[!away].dir, ends[!away].name, ends[away].dir,
-					      ends[away].name);
+	if (shut)
+		site_set_mode(s->plan, change.from.path, mode | S_IWUSR, &ignored);
+	int result = rename_between(away ? s : &top, away ? &top : s, &change, e);
 
-	if (end_change(s, &change, result) < 0)
-		err_set(e, errno, "move it%s%s", away ? "" : " from ", away ? "" : parked);
-	if (opened)
-		change_mode(ends[away == !result].dir, ends[away == !result].name, mode);
+	if (shut)
+		site_set_mode(s->plan, result < 0 ? change.from.path : change.at.path, mode,
+			      &ignored);
 	return result;
 }
 
@@ -318,9 +245,9 @@ static int make_directory(const struct site *s, const struct step *step, const c
 {
 	struct file_change change = { CHANGE_MKDIR, .at.path = step->path };
 
-	if (begin_change(s, &change, e) < 0)
+	if (site_begin(s->plan, &change, e) < 0)
 		return -1;
-	if (end_change(s, &change, mkdirat(s->dir, name, step->want.mode | S_IRWXU)) < 0)
+	if (site_end(s->plan, &change, mkdirat(s->dir, name, step->want.mode | S_IRWXU)) < 0)
 		return errno == EEXIST ? 0 : err_set(e, errno, "create it");
 	return give_away(s, name, name, 0) < 0 ? err_set(e, errno, "set its owner") : 0;
 }
@@ -332,10 +259,10 @@ static int remove_entry(const struct site *s, const struct step *step, const cha
 	bool directory = step->kind == STEP_REMOVE_DIR;
 
 	if ((!directory && check_unchanged(s, name, step, e) < 0) ||
-	    begin_change(s, &change, e) < 0)
+	    site_begin(s->plan, &change, e) < 0)
 		return -1;
 	/* A directory stays if it holds something that is left alone. */
-	if (end_change(s, &change, unlinkat(s->dir, name, directory ? AT_REMOVEDIR : 0)) == 0 ||
+	if (site_end(s->plan, &change, unlinkat(s->dir, name, directory ? AT_REMOVEDIR : 0)) == 0 ||
 	    errno == ENOENT || errno == ENOTEMPTY)
 		return 0;
 	return err_set(e, errno, "remove it");
@@ -347,7 +274,7 @@ static int take_step(struct site *s, const struct step *step, struct err *e)
 
 	if (step->kind == STEP_SET_MODE)
 		return set_mode(s, step, e);
-	if (enter_site(s, step->path, &name, e) < 0)
+	if (site_enter(s, step->path, &name, e) < 0)
 		return -1;
 	switch (step->kind) {
 	case STEP_WRITE:
@@ -356,7 +283,7 @@ static int take_step(struct site *s, const struct step *step, struct err *e)
 		return make_directory(s, step, name, e);
 	case STEP_PARK:
 	case STEP_UNPARK:
-		return move(s, step, name, e);
+		return move(s, step, e);
 	default:
 		return remove_entry(s, step, name, e);
 	}
@@ -364,7 +291,7 @@ static int take_step(struct site *s, const struct step *step, struct err *e)
 
 int apply_plan(struct plan *p, size_t *failed, struct err *e)
 {
-	__attribute__((cleanup(leave_site))) struct site site = { .plan = p, .dir = -1 };
+	AUTO_SITE struct site site = { .plan = p, .dir = -1 };
 
 	for (size_t i = 0; i < p->count; i++) {
 		if (take_step(&site, &p->steps[i], e) == 0)
