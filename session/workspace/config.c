@@ -95,7 +95,7 @@ json_t *workspace_config(struct session *s, const char *store, const char *key, 
 	js_set_text(config, "root", copy ? copy : s->workspace);
 	if (copy)
 		js_set_text(config, "real", s->workspace);
-	json_object_set_new(sealing, "masks", masks_settings(s, s->workspace, false));
+	json_object_set_new(sealing, "masks", masks_settings(s, s->workspace, true));
 	json_object_set_new(config, "sealing", sealing);
 	js_set_bool(config, "logged", s->files->recording.dir >= 0);
 	js_set_text(config, "store", store);

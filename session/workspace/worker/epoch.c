@@ -4,6 +4,8 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "base/fd.h"
+#include "base/file.h"
 #include "base/mem.h"
 #include "secrets/local_key.h"
 #include "session/workspace/past/prune.h"
@@ -19,9 +21,12 @@ enum {
 
 static bool is_secret(void *arg, const struct file_ref *file)
 {
-	struct sealing_file known = { .path = file->path, .fd = -1, .inode = file->st.st_ino };
+	const struct engine *g = arg;
+	AUTO_FD int fd =
+		file->path ? file_open_beneath(g->mirror.dir, file->path, O_RDONLY, 0) : -1;
+	struct sealing_file known = { .path = file->path, .fd = fd, .inode = file->st.st_ino };
 
-	return sealing_may_apply(((struct engine *)arg)->store, &known, (uint64_t)file->st.st_size);
+	return sealing_applies(g->store, &known, (uint64_t)file->st.st_size);
 }
 
 int engine_open_log(struct engine *g, struct err *e)
