@@ -94,8 +94,8 @@ static char *sentence_of(const struct showing *s, const json_t *finding, const c
 	return text_escaped(sentence);
 }
 
-/* A minor finding follows from the others, and is mentioned only if it is alone. */
-static void describe(const struct showing *s, json_t *findings, struct strv *sentences,
+/* A minor finding follows from the others, and is mentioned only if there are none. */
+static void describe(const struct showing *s, json_t *findings, bool minor, struct strv *sentences,
 		     struct strv *paths)
 {
 	const char *digest;
@@ -105,7 +105,7 @@ static void describe(const struct showing *s, json_t *findings, struct strv *sen
 		AUTO_FREE char *path = js_bytes(json_object_get(finding, "path"));
 		AUTO_FREE char *sentence = sentence_of(s, finding, path);
 
-		if (js_bool(finding, "minor") && json_object_size(findings) > 1)
+		if (js_bool(finding, "minor") != minor)
 			continue;
 		if (!strv_has(sentences, sentence))
 			strv_add(sentences, sentence);
@@ -169,13 +169,15 @@ json_t *hold_request_make(struct hold_index *x, const struct file_change *change
 	json_t *request = NULL;
 
 	if (few)
-		describe(&s, findings, &sentences, &paths);
+		describe(&s, findings, false, &sentences, &paths);
+	if (few && !paths.count)
+		describe(&s, findings, true, &sentences, &paths);
 
 	int result = write_diff(&s, &sentences, &paths, e);
 
-	if (result == 0 && (!few || s.diff.len > HOLD_DIFF_MAX))
+	if (result == 0 && (!paths.count || s.diff.len > HOLD_DIFF_MAX))
 		result = err_set(e, 0, "the change is too long to be shown for approval");
-	if (result == 0) {
+	else if (result == 0) {
 		request = json_pack(
 			"{ss so so so so}", "event", "ask", "path",
 			js_text(change->at.path ? change->at.path : shown(&s, paths.items[0])),

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import alive, wait_until
+from rows import cases, world_of
 
 COMMIT = "echo x >> a && git add a && git commit -qm inside && git log -1 --format='%an <%ae>'"
 
@@ -170,10 +171,12 @@ def test_the_directory_around_the_workspace_is_read_only(world, parent):
     assert (parent / "given/c").exists()
 
 
-def kept_beside(world, workspace):
+def kept_beside(world, workspace, *flags):
     script = "mkdir ../newpkg ../.hidden; echo work >../newpkg/new; mktemp >/dev/null"
     notices = [
-        line for line in world.sh(script, "-C", workspace).stderr.split("\n") if "beside" in line
+        line
+        for line in world.sh(script, "-C", workspace, *flags).stderr.split("\n")
+        if "beside" in line
     ]
     assert len(notices) == 1 and f"{workspace.parent}/newpkg" in notices[0]
     return (Path(notices[0].split()[-1]) / "new").read_text()
@@ -184,10 +187,12 @@ def test_work_beside_a_workspace_in_the_home_is_kept_and_reported(world):
     assert "beside" not in world.sh("cat ../newpkg/new").stderr
 
 
-def test_work_beside_a_workspace_in_tmp_is_kept_and_reported(world):
-    with tempfile.TemporaryDirectory(dir="/tmp") as workspace:
+@pytest.mark.parametrize("case", cases(lambda row: row.contains))
+def test_work_beside_a_workspace_in_tmp_is_kept_and_reported(program, case):
+    row, who = case
+    with world_of(program, who) as world, tempfile.TemporaryDirectory(dir="/tmp") as workspace:
         world.own(workspace)
-        assert kept_beside(world, Path(workspace)) == "work\n"
+        assert kept_beside(world, Path(workspace), "--row", row.name) == "work\n"
 
 
 def test_a_repository_of_dotfiles_does_not_expose_the_home(world):

@@ -65,8 +65,8 @@ static int make_mount_point(int top, const struct mount *m, size_t skip, struct 
 	if (make_way(top, below, e) < 0)
 		return -1;
 	if (is_file &&
-	    (m->kind == MOUNT_LINK ? symlinkat(m->source, top, below)
-				   : mknodat(top, below, S_IFREG | 0644, 0)) < 0 &&
+	    (m->kind == MOUNT_LINK && m->source ? symlinkat(m->source, top, below)
+						: mknodat(top, below, S_IFREG | 0644, 0)) < 0 &&
 	    errno != EEXIST)
 		return err_set(e, errno, "make a mount point at %s", m->target);
 	return 0;
