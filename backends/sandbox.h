@@ -161,6 +161,12 @@ int sandbox_restore(struct sandbox *box, int dir, struct err *e);
 /* Adds the host pid of each process in the sandbox to a JSON array, where the row can see them. */
 void sandbox_pids(struct sandbox *box, json_t *out);
 
+/*
+ * On a row whose processes the host cannot see, adds {path, program, pid, inside} to a JSON array
+ * for each file below `dir` that one has open. The text is hostile.
+ */
+int sandbox_open_files(struct sandbox *box, const char *dir, json_t *out, struct err *e);
+
 struct sandbox_usage {
 	int64_t cpu_ms; /* So far. */
 	int64_t memory; /* Bytes of the host's. */

@@ -179,12 +179,47 @@ static int look_unlinked(UNUSED const char *nothing, struct buf *out)
 	return 0;
 }
 
+struct open_files {
+	const char *dir;
+	pid_t pid;
+	struct buf *out;
+};
+
+static bool add_open(UNUSED const char *link, const char *text, void *arg)
+{
+	const struct open_files *o = arg;
+	size_t length = strlen(o->dir);
+
+	if (strncmp(text, o->dir, length) != 0 || text[length] != '/')
+		return false;
+	AUTO_FREE char *path = xasprintf("/proc/%d/comm", o->pid);
+	AUTO_BUF struct buf name = { 0 };
+
+	look_read(path, &name);
+	wire_number(o->out, (uint32_t)o->pid);
+	wire_field(o->out, buf_text(&name), strcspn(buf_text(&name), "\n"));
+	wire_text(o->out, text + length + 1);
+	return o->out->len > GUEST_LOOK_MAX / 2;
+}
+
+static int look_open(const char *dir, struct buf *out)
+{
+	AUTO_PIDS struct pids all = { 0 };
+
+	family_all(&all);
+	for (size_t i = 0; i < all.count; i++)
+		if (holds(all.items[i], add_open, &(struct open_files){ dir, all.items[i], out }))
+			break;
+	return 0;
+}
+
 static int (*const looks[])(const char *, struct buf *) = {
 	[LOOK_READ] = look_read,       [LOOK_LINK] = look_link,
 	[LOOK_MARK] = look_mark,       [LOOK_WRITABLE] = look_writable,
 	[LOOK_CONNECT] = look_connect, [LOOK_ROUTE] = look_route,
 	[LOOK_FAMILY] = look_family,   [LOOK_PROCESSES] = look_processes,
 	[LOOK_OWNER] = look_owner,     [LOOK_UNLINKED] = look_unlinked,
+	[LOOK_OPEN] = look_open,
 };
 
 void look_answer(struct init *init, struct frame *request)

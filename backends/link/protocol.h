@@ -61,7 +61,8 @@ enum look {
 	LOOK_PROCESSES, /* No field. How many there are, in decimal. */
 	LOOK_FAMILY,    /* No field. For each of the sandbox's: pid, parent, kB, a field with its
 			   words. */
-	LOOK_OWNER,     /* A socket's inode in decimal. The pid of a holder, in decimal. */
+	LOOK_OPEN,     /* For each file in use below it: a pid, and fields with program and path. */
+	LOOK_OWNER,    /* A socket's inode in decimal. The pid of a holder, in decimal. */
 	LOOK_UNLINKED, /* No field. The name of a deleted file in use that is not in memory, if any.
 			*/
 };

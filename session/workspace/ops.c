@@ -327,6 +327,17 @@ static void on_restored(void *arg, struct message *reply)
 	workspace_sample(s);
 }
 
+static void add_open_files(struct errand *errand)
+{
+	struct session *s = errand->session;
+	json_t *open = activity_open_files(s);
+	struct err e = { 0 };
+
+	if (s->box && sandbox_open_files(s->box, s->workspace, open, &e) < 0)
+		js_set_text(errand->args, "open_unknown", e.text);
+	json_object_set_new(errand->args, "open", open);
+}
+
 static void restore(struct session *s, struct call *call, const char *op, const json_t *args)
 {
 	struct errand *errand = errand_for(s, call, args);
@@ -337,7 +348,7 @@ static void restore(struct session *s, struct call *call, const char *op, const 
 	workspace_sample(s);
 	add_mapped(errand);
 	json_object_set(errand->args, "idle", s->files->idleness.spans);
-	json_object_set_new(errand->args, "open", activity_open_files(s));
+	add_open_files(errand);
 	if (js_bool(args, "dry_run")) {
 		send_errand(errand, op, on_report);
 	} else if (supervisor_confirm_workspace(s, &e) < 0) {

@@ -16,9 +16,9 @@ static void add_holders(json_t *rows, const json_t *holders)
 {
 	for (int i = 0; i < count_of(holders); i++) {
 		const json_t *holder = item_at(holders, i);
-		AUTO_FREE char *note =
-			xasprintf("%s (pid %lld) has it open",
-				  js_str(holder, "program", "a program"), number_of(holder, "pid"));
+		AUTO_FREE char *note = xasprintf(
+			"%s (pid %lld%s) has it open", js_str(holder, "program", "a program"),
+			number_of(holder, "pid"), js_bool(holder, "inside") ? " inside" : "");
 
 		add_row(rows, "in use", json_object_get(holder, "path"), note, true);
 	}

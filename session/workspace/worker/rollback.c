@@ -232,6 +232,9 @@ json_t *rollback_report(const struct rollback *r, struct plan *p, const struct p
 		return NULL;
 	if (beyond)
 		strv_add(&p->notes, beyond);
+	if (p->count && js_str(r->args, "open_unknown", NULL))
+		strv_addf(&p->notes, "a program inside may have these files open: %s",
+			  js_str(r->args, "open_unknown", ""));
 	for (size_t i = json_array_size(uncovered); past && i--;) {
 		AUTO_FREE char *path =
 			js_bytes(json_object_get(json_array_get(uncovered, i), "path"));
