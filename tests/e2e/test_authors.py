@@ -6,6 +6,7 @@ import signal
 
 import pytest
 from harness import SOURCE, alive, wait_until
+from rows import only, world_of
 from test_checkpoints import BARE, checkpoint, configure, fsck, preview, roll_back, snapshot
 
 LINES = "".join(f"line {n}\n" for n in range(40))
@@ -244,6 +245,73 @@ def test_a_database_is_not_pulled_from_under_its_server_unsaid(world, journal):
     assert rows == ("('kept',) ('later',)\n" if accepted else "('kept',)\n")
 
 
+SQL = """
+import os, sqlite3, sys
+db = sqlite3.connect("app.db", isolation_level=None)
+db.executescript("pragma journal_mode=wal;" + sys.argv[1])
+if sys.argv[2:] == ["crash"]:
+    os._exit(0)  # What it wrote stays in app.db-wal.
+print(*(n for (n,) in db.execute("select n from t")), *db.execute("pragma integrity_check"))
+db.close()
+"""
+
+
+def start_with_database(world):
+    world.write("sql.py", SQL)
+    world.host("python3 sql.py 'create table t (n); insert into t values (0)'")
+    return world.start()
+
+
+def test_a_database_is_not_taken_back_from_under_the_users_journal(world):
+    session = start_with_database(world)
+    session.sh("python3 sql.py 'create table u (n); insert into u values (1)'; touch made")
+    session.run("stop")
+    world.host("python3 sql.py 'insert into u values (2); insert into t select * from u' crash")
+    before = snapshot(world.workspace)
+    report = session.json("rollback", 0, "--yes")
+    assert actions(report) == {"made": "delete"}
+    assert [c["path"] for c in report["conflicts"]] == ["app.db"]
+    session.run("undo", "--yes")
+    assert snapshot(world.workspace) == before
+    assert session.json("rollback", 0, "--yes", "--everything")["conflicts"] == []
+    assert world.host("python3 sql.py ''") == "0 ('ok',)\n"
+
+
+def test_a_database_takes_its_journal_back_with_it(world):
+    session = start_with_database(world)
+    session.sh("python3 sql.py 'insert into t values (1)'")
+    session.sh("python3 sql.py 'insert into t values (2)' crash")
+    session.run("stop")
+    roll_back(session, 0, "--", "app.db")
+    assert world.host("python3 sql.py ''") == "0 ('ok',)\n"
+
+
+@pytest.mark.parametrize("options", [[], ["--everything"]], ids=["agents", "everything"])
+def test_a_servers_directory_goes_back_to_one_moment(world, options):
+    for name in ["PG_VERSION", "base/a", "base/b", "base/c"]:
+        world.write("db/" + name, "old\n")
+    session = world.start()
+    session.sh("echo agent > db/base/a; mv db data")
+    checkpoint(session)
+    world.host("echo mine > data/base/b")
+    session.sh("echo later | tee data/base/a data/base/c")
+    report = session.json("rollback", 0, "--yes", *options)
+    assert [c["path"] for c in report["conflicts"]] == ["data"]
+    assert world.host("cat db/base/*") == "agent\nmine\nold\n"
+
+
+def test_a_servers_directory_that_only_the_agent_used_goes_back(world):
+    for name in ["PG_VERSION", "changed", "same"]:
+        world.write("db/" + name, "old\n")
+    before = snapshot(world.workspace)
+    session = world.start()
+    session.sh("echo new > db/changed")
+    checkpoint(session)
+    session.sh("echo old > db/same")
+    assert session.json("rollback", 0, "--yes")["conflicts"] == []
+    assert snapshot(world.workspace) == before
+
+
 def test_a_program_on_the_host_is_named_too(world):
     world.write("untouched", "")
     session = world.start()
@@ -251,6 +319,23 @@ def test_a_program_on_the_host_is_named_too(world):
     tail = world.spawn(["tail", "-qf", "untouched", "followed"])
     tail.stdout.readline()
     assert preview(session)["holders"] == [{"path": "followed", "program": "tail", "pid": tail.pid}]
+
+
+@pytest.mark.parametrize("case", only("gvisor", "qemu-disk", "qemu-virtiofs"))
+def test_a_program_under_another_kernel_is_named_too(program, case):
+    row, who = case
+    with world_of(program, who) as world:
+        world.write("untouched", "")
+        session = world.start("--row", row.name)
+        session.sh("echo 1 > followed; echo 2 > closed")
+        tail = session.spawn("echo $$; exec tail -qf untouched followed")
+        pid = int(tail.stdout.readline())
+        tail.stdout.readline()
+        checkpoint(session)
+        holder = {"path": "followed", "program": "tail", "pid": pid, "inside": True}
+        assert preview(session)["holders"] == [holder]
+        said = session.run("rollback", 0, "--dry-run").stdout
+        assert f"tail (pid {pid} inside) has it open" in said
 
 
 def server_of(session):

@@ -1,5 +1,6 @@
 #include "session/workspace/mirror/rules.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
 #include <sys/param.h>
@@ -166,4 +167,20 @@ int rules_judge_contents(const struct node *dir)
 		    (!markers[i].second || node_child(dir, markers[i].second)))
 			return (int)markers[i].reason;
 	return -1;
+}
+
+static bool holds(int dir, const char *name)
+{
+	struct stat st;
+
+	return fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+bool rules_is_database(int dir)
+{
+	for (size_t i = 0; i < COUNT(markers); i++)
+		if (markers[i].reason == OUT_DATABASE && holds(dir, markers[i].first) &&
+		    (!markers[i].second || holds(dir, markers[i].second)))
+			return true;
+	return false;
 }

@@ -20,4 +20,5 @@ int rules_judge(const struct rules *r, struct node *node, const struct statx *st
 /* By the names that a directory holds. */
 int rules_judge_contents(const struct node *dir);
 
+bool rules_is_database(int dir); /* Whether a directory has the files that mark one. */
 uint64_t rules_size_limit(const struct rules *r, const struct node *file);

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/workspace/past/databases.h"
 #include "session/workspace/past/repositories.h"
 #include "session/workspace/restore/plan.h"
 
@@ -38,6 +39,7 @@ static void widen_scope(struct past *p)
 
 	if (grew)
 		strv_add_all(&p->scope, p->paths->items);
+	databases_widen_scope(p);
 	for (int round = 0; grew && p->log->renames && round < TRIES; round++) {
 		grew = false;
 		for (size_t i = 0; i < p->log->count; i++) {
@@ -170,7 +172,7 @@ static bool is_too_deep(const char *path)
 	return path != NULL;
 }
 
-static bool is_left(const struct past *p, const struct log_entry *entry)
+static bool is_left(struct past *p, const struct log_entry *entry)
 {
 	const char *other = entry->type == LOG_CHANGE ? "" : entry->data;
 
@@ -178,7 +180,7 @@ static bool is_left(const struct past *p, const struct log_entry *entry)
 		return true;
 	if (p->keep_git && (log_in_git(entry->path) || log_in_git(other)))
 		return true;
-	return repositories_keep(p, entry);
+	return repositories_keep(p, entry) || databases_keep(p, entry);
 }
 
 static void try(struct past *p)
@@ -196,14 +198,22 @@ static void try(struct past *p)
 		past_settle(p->top, true);
 }
 
+static bool review(struct past *p, bool last)
+{
+	bool again = repositories_review(p, last);
+
+	return databases_review(p, last) || again;
+}
+
 void past_make(struct past *p)
 {
 	p->rewinder = (struct rewinder){ p->log, p->store, past_node_read_present };
 	p->repositories = json_object();
+	p->databases = json_object();
 	p->conflicts = json_object();
 	widen_scope(p);
 	try(p);
-	for (int left = TRIES; repositories_review(p, left == 1) && left; left--)
+	for (int left = TRIES; review(p, left == 1) && left; left--)
 		try(p);
 }
 
@@ -212,6 +222,7 @@ void past_free(struct past *p)
 	past_node_free_all(p);
 	strv_free(&p->scope);
 	js_drop(&p->repositories);
+	js_drop(&p->databases);
 	js_drop(&p->conflicts);
 }
 

@@ -49,6 +49,7 @@ struct past {
 	struct past_node *top, *all;
 	struct strv scope;    /* `paths`, with the other names that they have had. */
 	json_t *repositories; /* By the path of a .git: see repositories.h. */
+	json_t *databases;    /* By path now, a time: see databases.h. */
 	json_t *conflicts;    /* By path, why. */
 };
 

@@ -52,8 +52,11 @@ static void finish_leaf(struct past_node *node)
 			"you let it be changed unsaved; --everything has what checkpoints hold";
 		rewind_reset(r, &node->found);
 	} else if (holds_it_already(node)) {
-		rewind_reset(r, &node->found);
-		r->now.status.mode = mode;
+		struct status same = node->found;
+
+		same.mode = mode;
+		same.modified = r->now.status.modified; /* When it first had these bytes. */
+		rewind_reset(r, &same);
 	}
 }
 

@@ -138,6 +138,14 @@ static void add_left_out(struct plan *listed, const struct plan *p)
 	}
 }
 
+static bool checkpoint_settles(const struct rollback *r, const char *path)
+{
+	const struct node *seen = node_find(r->engine->mirror.top, path);
+
+	return log_in_git(path) || plan_touches(&r->plan, path) ||
+	       (seen && seen->entry.kind == ENTRY_DIR);
+}
+
 static json_t *make_report(struct rollback *r, struct takeback *t, struct err *e)
 {
 	AUTO_STRV struct strv kept = { 0 };
@@ -148,7 +156,7 @@ static json_t *make_report(struct rollback *r, struct takeback *t, struct err *e
 	if (r->everything) {
 		add_left_out(&r->plan, &t->plan);
 		json_object_foreach_safe (conflicts, next, path, why)
-			if (log_in_git(path) || plan_touches(&r->plan, path))
+			if (checkpoint_settles(r, path))
 				json_object_del(conflicts, path);
 	} else {
 		note_branches(r, t);
