@@ -125,7 +125,9 @@ void hold_repository_read_settings(struct hold_repository *r, const struct hold_
 		r->survey->locked = true;
 }
 
-static void judge_hook(struct hold_repository *r, const struct hold_file *file, const char *role)
+/* `among_held`: every file beside it is judged too, and so whatever husky's stub would call. */
+static void judge_hook(struct hold_repository *r, const struct hold_file *file, const char *role,
+		       bool among_held)
 {
 	AUTO_FREE char *plain = xasprintf("hook %s", role), *armed = xasprintf("run %s", role);
 	AUTO_BUF struct buf text = { 0 };
@@ -135,7 +137,7 @@ static void judge_hook(struct hold_repository *r, const struct hold_file *file, 
 	if (!hold_lookup_below(r->lookup->host, file->path))
 		return;
 	hold_repository_read(r, file, role, &text);
-	if (hold_files_is_idle(&text))
+	if (!text.len || (among_held && hold_files_is_stub(&text)))
 		return;
 
 	/* It counts without leave to execute it, because a hook may source it or pass it to sh. */
@@ -151,7 +153,7 @@ void hold_repository_hook(struct hold_repository *r, const char *path, const cha
 {
 	AUTO_HOLD_FILE struct hold_file file = hold_repository_follow(r, path, role);
 
-	judge_hook(r, &file, role);
+	judge_hook(r, &file, role, false);
 }
 
 static void judge_all(struct hold_repository *r, const struct hold_file *dir, const char *role,
@@ -175,7 +177,7 @@ static void judge_all(struct hold_repository *r, const struct hold_file *dir, co
 		if (S_ISDIR(type))
 			judge_all(r, &file, own, true);
 		else
-			judge_hook(r, &file, own);
+			judge_hook(r, &file, own, true);
 	}
 }
 
@@ -196,15 +198,25 @@ static void judge_named(struct hold_repository *r, const struct hold_file *dir, 
 	}
 }
 
+/* The bases after the git directory come from core.worktree, which the agent may set. */
+static bool is_project(const struct hold_repository *r, const char *dir)
+{
+	for (size_t i = 0; i < r->bases.count; i++) {
+		if (paths_within(r->bases.items[i], dir))
+			return true;
+		if (!r->git_dir || strcmp(r->bases.items[i], r->git_dir) == 0)
+			break;
+	}
+	return false;
+}
+
 /* Hooks call the files around them, so those count too, unless they are the whole project. */
 static void judge_directory(struct hold_repository *r, const struct hold_file *dir,
 			    const char *role)
 {
 	const char *below = hold_lookup_below(r->lookup->host, dir->path);
-	bool whole = below && *below;
+	bool whole = below && *below && !is_project(r, dir->path);
 
-	for (size_t i = 0; i < r->bases.count; i++)
-		whole = whole && !paths_within(r->bases.items[i], dir->path);
 	if (whole)
 		hold_lookup_watch(r->lookup, dir->path, WATCH_BELOW);
 	if (!whole)

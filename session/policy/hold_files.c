@@ -50,9 +50,9 @@ static bool says(const struct buf *text, const char *wanted)
 	return text->len == strlen(wanted) && strcmp(buf_text(text), wanted) == 0;
 }
 
-bool hold_files_is_idle(const struct buf *text)
+bool hold_files_is_stub(const struct buf *text)
 {
-	return !text->len || says(text, "#!/usr/bin/env sh\n. \"$(dirname \"$0\")/h\"") ||
+	return says(text, "#!/usr/bin/env sh\n. \"$(dirname \"$0\")/h\"") ||
 	       says(text, "#!/usr/bin/env sh\n. \"${0%/*}/h\"");
 }
 

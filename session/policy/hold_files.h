@@ -12,8 +12,8 @@ extern const char *const hold_files_hooks[];
 /* Whether a file among the hooks is one that nothing runs, such as a sample. */
 bool hold_files_is_note(const char *name, bool in_subdirectory);
 
-/* Whether a hook does nothing by itself: it is empty, or only calls husky's `h` beside it. */
-bool hold_files_is_idle(const struct buf *text);
+/* Whether a hook only calls husky's `h` beside it. */
+bool hold_files_is_stub(const struct buf *text);
 
 /* Adds the lines of a rebase's todo list that run a command, or may. */
 void hold_files_commands(const struct buf *todo, struct strv *out);

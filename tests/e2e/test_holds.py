@@ -16,8 +16,9 @@ EXCHANGE = (
     'exchange() { python3 -c "import ctypes, sys; '
     "sys.exit(ctypes.CDLL(None).renameat2(-100, b'$1', -100, b'$2', 2))\"; };"
 )
-TOOLS = PUT + MONITOR + EXCHANGE
 HUSKY_STUB = '#!/usr/bin/env sh\n. "$(dirname "$0")/h"'
+STUB = f"stub() {{ printf %s '{HUSKY_STUB}' >$1; }};"
+TOOLS = PUT + MONITOR + EXCHANGE + STUB
 HUSKY_H = 's=$(dirname "$(dirname "$0")")/$(basename "$0")\n[ -f "$s" ] || exit 0\nsh -e "$s"\n'
 
 
@@ -111,6 +112,17 @@ WAYS_IN = {
     "a global include": ("git config --global include.path project/extra", "", "arm extra"),
     "hooksPath": ("git config core.hooksPath h/git", "mkdir -p h/git", "put h/git/pre-commit"),
     "hooksPath, the whole project": ("git config core.hooksPath .", "put x", "put pre-commit"),
+    "husky's stub, in the whole project": (
+        "git config core.hooksPath .",
+        "put h",
+        "stub pre-commit",
+    ),
+    "husky's stub, as the monitor": ("git config core.fsmonitor ./watch", "put h", "stub watch"),
+    "hooksPath, made the working tree": (
+        "mkdir h; git config core.hooksPath h",
+        "git config core.worktree ../h",
+        "put h/common.sh",
+    ),
     "a global hooksPath": ("git config --global core.hooksPath h", "mkdir h", "put h/pre-commit"),
     "a global hooksPath, in a new repository": (
         "git config --global core.hooksPath h",
@@ -172,6 +184,8 @@ git -c protocol.file.allow=always submodule -q add $PWD/c lib/s; git commit -qm 
 git submodule -q deinit lib/s; git -c protocol.file.allow=always submodule -q update --init
 git mv lib/s s; git commit -qm moved
 echo 2 >b; git add b; git commit -qm b; GIT_SEQUENCE_EDITOR=: git rebase -qif -s ort HEAD~
+git config blame.ignoreRevsFile .revs; git config http.postBuffer 9m; git config pack.threads 1
+git config diff.renameLimit 999; git config push.recurseSubmodules check
 sed -i 's/A /Z /' .git/config; echo '[pull] ff = only' >>.git/config
 git gc -q; git fsck; mv n moved; rm -rf moved m.git; git clone -q . n; git init -q --bare m.git
 """
@@ -345,35 +359,49 @@ def swap(path):
 steps = [(evil, '.git/config', 'a'), (evil, '.git/config', 'w'), (swap, '.git/config'),
          (evil, '.git/config.lock', 'r+'), (swap, '.git/config.lock')]
 print('ready', flush=True)
-rounds = 0
+rounds, wrote = 0, False
 while not os.path.exists('stop'):
     rounds += 1
     for step, *args in steps:
         try:
             step(*args)
-            print('landed', args, flush=True)
+            wrote = True
         except OSError:
             pass
-print('rounds', rounds > 10)
+print('rounds', rounds > 10, 'wrote', wrote)
 """
 SAVER = """
-import os
-for i in range(10000):
-    text = f'[core]\\nrepositoryformatversion = 0\\n[user]\\nname = n{i}\\n'
-    with open('.git/config.lock', 'x') as file:
-        file.write(text)
+import os, pathlib
+saves = 0
+while saves < 10000:
+    text = f'[core]\\nrepositoryformatversion = 0\\n[user]\\nname = n{saves}\\n'
+    assert 'evil' not in open('.git/config').read(), saves
+    try:
+        with open('.git/config.lock', 'x') as file:
+            file.write(text)
+    except FileExistsError:
+        # A lock of the agent's stops git, which says to remove it.
+        pathlib.Path('.git/config.lock').unlink(missing_ok=True)
+        continue
     os.rename('.git/config.lock', '.git/config')
-    assert open('.git/config').read() == text, i
+    assert open('.git/config').read() == text, saves
+    saves += 1
 open('stop', 'w').close()
 """
 
 
-def test_no_write_lands_while_the_host_saves_the_config(repo):
+@pytest.mark.parametrize("transport", ["served", "synced"])
+def test_no_write_lands_while_the_host_saves_the_config(repo, transport):
     repo.write("writer.py", WRITER)
-    writer = repo.start("--unanswered", "deny").spawn("python3 writer.py")
+    session = repo.start("--unanswered", "deny", "--transport", transport)
+    writer = session.spawn("python3 writer.py")
     assert writer.stdout.readline() == "ready\n"
     repo.call(["python3", "-c", SAVER], timeout=10 * DEADLINE)
-    assert writer.stdout.read() == "rounds True\n"
+    # In a synced copy a write succeeds, and is judged on its way out.
+    assert writer.stdout.read() == f"rounds True wrote {transport == 'synced'}\n"
+    wait_until(lambda: session.journal("write"), "a refusal")
+    session.run("stop")
+    assert repo.read(".git/config").endswith("name = n9999\n")
 
 
 SOCKETS = """
