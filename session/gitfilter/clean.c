@@ -206,11 +206,15 @@ static bool pass_on(const char *driver, const char *action, const char *path, st
 	return true;
 }
 
+static char *whole_path(const struct filter *f, const char *path)
+{
+	return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", f->top, path);
+}
+
 bool filter_clean(struct filter *f, const char *path, struct buf *content)
 {
-	AUTO_FREE char *whole = *path == '/' ? xstrdup(path) : xasprintf("%s/%s", f->top, path);
+	AUTO_FREE char *whole = whole_path(f, path);
 	AUTO_BUF struct buf missing = { 0 };
-
 	bool hidden = content->len > MASK_SIZE_MAX && mask_has_filler(content->data, MASK_NAME_MAX);
 
 	if (hidden) {
@@ -236,7 +240,60 @@ bool filter_clean(struct filter *f, const char *path, struct buf *content)
 	return !f->driver || pass_on(f->driver, "clean", path, content);
 }
 
-bool filter_smudge(const struct filter *f, const char *path, struct buf *content)
+static bool has_placeholder(struct filter *f, const char *path, const struct buf *content)
 {
-	return !f->driver || pass_on(f->driver, "smudge", path, content);
+	AUTO_FREE char *whole = whole_path(f, path);
+	AUTO_BUF struct buf request = { 0 }, copy = { 0 }, missing = { 0 };
+
+	if (!may_be_masked(f, path, whole, content))
+		return false;
+	filter_add(&request, whole, strlen(whole));
+	filter_add(&request, content->data, content->len);
+	buf_add(&copy, content->data, content->len);
+	return take_answer(&request, &copy, &missing) && missing.len;
+}
+
+bool filter_smudge(struct filter *f, const char *path, const char *blob, struct buf *content)
+{
+	if (f->driver && !pass_on(f->driver, "smudge", path, content))
+		return false;
+	if (blob && has_placeholder(f, path, content)) {
+		strv_add(&f->tainted, path);
+		strv_add(&f->tainted, blob);
+	}
+	return true;
+}
+
+static bool is_blob(const char *tree, const char *path, const char *blob)
+{
+	AUTO_FREE char *name = xasprintf("%s:%s", tree, path);
+	AUTO_BUF struct buf out = { 0 };
+
+	return filter_run(GIT("rev-parse", "--verify", name), NULL, &out, true) &&
+	       text_starts(buf_text(&out), blob);
+}
+
+/*
+ * A stash's placeholder is real again in the file, but not in the index, where a checkout or a pop
+ * with conflicts leaves it. The next commit would take it from there, and pass no filter.
+ */
+void filter_finish(const struct filter *f)
+{
+	const char *index = getenv("GIT_INDEX_FILE");
+
+	/* A stash unpacks its untracked files through an index that it then throws away. */
+	if (index && strstr(index, ".stash."))
+		return;
+	for (size_t i = 0; i < f->tainted.count; i += 2) {
+		const char *path = f->tainted.items[i], *blob = f->tainted.items[i + 1];
+		AUTO_BUF struct buf out = { 0 };
+
+		if (is_blob(":0", path, blob) && !is_blob("HEAD", path, blob) &&
+		    filter_run(GIT("--literal-pathspecs", "reset", "-q", "--", path), NULL, &out,
+			       true))
+			fprintf(stderr,
+				"bellglass: %s is not staged, since it has a value that was never "
+				"committed.\n",
+				path);
+	}
 }

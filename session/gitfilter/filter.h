@@ -15,12 +15,16 @@ struct filter {
 	const char *driver;
 	char *top; /* The working tree. */
 	struct strv masked;
-	bool asked; /* For that list. */
+	bool asked;          /* For that list. */
+	struct strv tainted; /* Pairs: a path, and the blob with placeholders that it has got. */
 };
 
 /* Both change `content`. False if git must fail, once the reason has been printed. */
 bool filter_clean(struct filter *f, const char *path, struct buf *content);
-bool filter_smudge(const struct filter *f, const char *path, struct buf *content);
+bool filter_smudge(struct filter *f, const char *path, const char *blob, struct buf *content);
+
+/* For when git has written its index, and waits only for the filter to end. */
+void filter_finish(const struct filter *f);
 
 /* Runs a program from the PATH, with `input`, which may be NULL. True if it succeeded. */
 bool filter_run(const char *const argv[], const struct buf *input, struct buf *out, bool quiet);

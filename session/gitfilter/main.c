@@ -10,7 +10,7 @@
 
 enum { HEAD = 4, PACKET_MAX = 65520 };
 
-/* Appends one packet. False for a flush. When git has no more to say, the filter ends. */
+/* Appends one packet. False for a flush. If git breaks off, the filter ends. */
 static bool read_packet(struct buf *out)
 {
 	char head[HEAD + 1] = { 0 };
@@ -73,10 +73,10 @@ static void serve_file(struct filter *f)
 	read_list(&request);
 	while (read_packet(&content))
 		;
-	const char *path = strv_getenv(&request, "pathname");
-	bool good =
-		path && (strv_has(&request, "command=clean") ? filter_clean(f, path, &content)
-							     : filter_smudge(f, path, &content));
+	const char *path = strv_getenv(&request, "pathname"), *blob = strv_getenv(&request, "blob");
+	bool good = path &&
+		    (strv_has(&request, "command=clean") ? filter_clean(f, path, &content)
+							 : filter_smudge(f, path, blob, &content));
 
 	write_list(good ? "status=success\n" : "status=error\n", "");
 	if (good) {
@@ -96,7 +96,11 @@ int main(int argc, char *argv[])
 	setvbuf(stdout, out, _IOFBF, sizeof out);
 	greet("git-filter-server\n", "version=2\n");
 	greet("capability=clean\n", "capability=smudge\n");
-	while (f.top)
+	while (f.top && ungetc(getchar(), stdin) != EOF)
 		serve_file(&f);
-	return 1;
+	filter_finish(&f);
+	strv_free(&f.masked);
+	strv_free(&f.tainted);
+	free(f.top);
+	return 0;
 }

@@ -10,11 +10,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "session/gitfilter/wire.h"
+#include "session/policy/hold_syntax.h"
 #include "session/setup/view.h"
 #include "session/supervisor/modules/guard/guarded.h"
 
@@ -26,7 +28,8 @@ enum {
 	CACHE_VERSION = 2,
 	INCLUDE_DEPTH = 4,
 	PUBLIC_KEY_MAX = 16 << 10,
-	ATTRIBUTES_MAX = 256 << 10
+	ATTRIBUTES_MAX = 256 << 10,
+	CONFIG_MAX = 4 << 20
 };
 
 static const char *const copied_keys[] = {
@@ -241,13 +244,42 @@ static void show_ignores(struct view *v, const char *path, struct buf *config)
 	put_value(config, "core.excludesFile", SHOWN_IGNORE);
 }
 
+/* The name will stand in a command line. LFS has a process of its own, which ours would displace.
+ */
+static void add_driver(void *arg, const struct hold_entry *entry)
+{
+	if (fnmatch("filter.+([A-Za-z0-9_-]).required", entry->key, FNM_EXTMATCH) != 0 ||
+	    (entry->value && strcasecmp(entry->value, "true") != 0))
+		return;
+
+	const char *name = entry->key + strlen("filter.");
+	AUTO_FREE char *driver = xstrndup(name, strcspn(name, "."));
+
+	if (strcmp(driver, "lfs") != 0 && strcmp(driver, "bellglass") != 0 &&
+	    !strv_has(arg, driver))
+		strv_add(arg, driver);
+}
+
+/* Those that encrypt secrets, and any that the repository requires. */
+static void list_drivers(const struct view *v, struct strv *out)
+{
+	const char *common = v->project.common_dir;
+	AUTO_FD int dir = common ? open(common, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	AUTO_BUF struct buf text = { 0 };
+	struct err ignored;
+
+	strv_split(out, "git-crypt crypt git-agecrypt sops", " ");
+	if (dir >= 0 && file_read_beneath(dir, "config", CONFIG_MAX, &text, &ignored) == 0)
+		hold_syntax_parse(buf_text(&text), text.len, add_driver, out);
+}
+
 /*
  * A private key can have any name, so every file gets the filter. A file has only one, so ours also
- * takes the place of those that encrypt secrets, and runs them itself.
+ * takes the place of other drivers, and runs them itself.
  */
 static int show_filter(struct view *v, struct buf *config, struct buf *attributes, struct err *e)
 {
-	static const char *const wrapped[] = { "git-crypt", "crypt", "git-agecrypt", "sops" };
+	AUTO_STRV struct strv wrapped = { 0 };
 	AUTO_FREE char *program = paths_program("bellglass-git-filter", e);
 	AUTO_FREE char *real = program ? realpath(program, NULL) : NULL;
 
@@ -256,10 +288,11 @@ static int show_filter(struct view *v, struct buf *config, struct buf *attribute
 	launch_mount(v->plan, MOUNT_RO, ROLE_SESSION, real, FILTER_PROGRAM);
 	buf_puts(attributes, "* filter=bellglass\n");
 	buf_puts(config, "[filter \"bellglass\"]\n\tprocess = " FILTER_PROGRAM "\n\trequired\n");
-	for (size_t i = 0; i < COUNT(wrapped); i++)
+	list_drivers(v, &wrapped);
+	for (size_t i = 0; i < wrapped.count; i++)
 		buf_printf(config,
 			   "[filter \"%s\"]\n\tprocess = " FILTER_PROGRAM " %s\n\trequired\n",
-			   wrapped[i], wrapped[i]);
+			   wrapped.items[i], wrapped.items[i]);
 	return 0;
 }
 

@@ -69,6 +69,29 @@ def test_such_a_stash_that_the_host_applied_is_mended_by_a_save_inside(repo):
     assert repo.read("app/.env") == ENV.replace(TOKEN, NEWER)
 
 
+STASH_TO_INDEX = {
+    "checkout": "git checkout stash -- app/.env",
+    "conflict": "echo three > code; git commit -qam three; git stash pop || git add code",
+}
+
+
+@pytest.mark.parametrize("way", STASH_TO_INDEX)
+def test_such_a_stash_reaches_the_file_and_not_the_next_commit(repo, way):
+    repo.write("app/.env", ENV.replace(TOKEN, NEWER))
+    script = f"echo two > code; git stash -q; {STASH_TO_INDEX[way]}; git commit --allow-empty -qm x"
+    assert "app/.env is not staged" in inside(repo, script).stderr
+    assert repo.host("git show HEAD:app/.env") == ENV
+    assert repo.read("app/.env") == ENV.replace(TOKEN, NEWER)
+    assert repo.host("git status --porcelain") == " M app/.env\n"
+
+
+def test_a_checkout_of_committed_values_stays_staged(repo):
+    repo.write("app/.env", ENV.replace(TOKEN, NEWER))
+    repo.host("git commit -qam newer")
+    inside(repo, "git checkout HEAD~ -- app/.env; git commit -qm back")
+    assert repo.host("git show HEAD:app/.env") == repo.read("app/.env") == ENV
+
+
 @pytest.mark.parametrize(
     "command",
     ["commit -am x", "add -A", "-C app commit -m x .env", "-c alias.c=commit c -a -m x", "add -p"],
@@ -98,11 +121,13 @@ def test_a_remotes_password_stays_real_and_with_its_host(repo):
     assert repo.host("git remote get-url up; git remote") == f"{url}\nother\nup\n"
 
 
-def test_the_users_attributes_and_an_encrypting_filter_still_apply(world):
+@pytest.mark.parametrize("name", ["crypt", "git-crypt-team"])
+def test_the_users_attributes_and_an_encrypting_filter_still_apply(world, name):
     world.write(world.home / ".config/git/attributes", "*.txt marked\n")
     world.git_init()
-    world.host("git config filter.crypt.clean base64; git config filter.crypt.smudge 'base64 -d'")
-    world.write(".gitattributes", ".env filter=crypt\n")
+    for setting in ("clean base64", "smudge 'base64 -d'", f"required {name != 'crypt'}"):
+        world.host(f"git config filter.{name}.{setting}")
+    world.write(".gitattributes", f".env filter={name}\n")
     world.write(".env", ENV)
     world.host("git add -A; git commit -qm encrypted")
     script = """git check-attr marked a.txt; echo A=1 >> .env; git commit -qam more
