@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/paths.h"
 #include "base/text.h"
 #include "session/guard/mask_private.h"
 
@@ -194,6 +195,14 @@ static unsigned formats_from_past(const struct masks *m, struct masked *f, unsig
 	return formats;
 }
 
+/* A git directory can have any name, such as .bare. */
+static bool names_git_config(const char *path)
+{
+	const char *name = path ? paths_last(path) : "";
+
+	return strcmp(name, "config") == 0 || strcmp(name, "config.lock") == 0;
+}
+
 static unsigned formats_from_shape(const struct masks *m, struct masked *f)
 {
 	const char *path = f->file->path;
@@ -203,6 +212,8 @@ static unsigned formats_from_shape(const struct masks *m, struct masked *f)
 		return 0;
 	masked_scan(m, f, shape);
 	if (has_known(m, f, true) || (shape != MASK_SETTINGS && evidence_of(f) == MASK_CERTAIN))
+		return shape;
+	if (shape == MASK_GIT && f->found.count && names_git_config(path))
 		return shape;
 	f->fleeting = f->found.count && (!path || mask_is_temporary(path));
 	return f->fleeting ? shape : 0;

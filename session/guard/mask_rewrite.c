@@ -21,17 +21,32 @@ int masks_refuse(struct masks *m, const char *path, const char *why, const char 
 	return EPERM;
 }
 
+/* Each line counts, since one that is short can be compared alone, or padded with others. */
+static size_t count_guesses(const struct masked *f, const struct mask_value *v)
+{
+	size_t count = 0;
+
+	for (size_t p = v->first_piece; p < v->first_piece + v->piece_count; p++) {
+		size_t length = 0;
+
+		for (size_t i = f->found.pieces[p].from; i < f->found.pieces[p].to; i++)
+			length += f->bytes[i] != 0;
+		count += length <= GUESSABLE_MAX;
+	}
+	return count;
+}
+
 bool masks_may_guess(struct masks *m, const struct masked *f, size_t value)
 {
-	const struct mask_value *v = &f->found.values[value];
 	const unsigned char *digest = f->states[value].digest;
+	size_t count = count_guesses(f, &f->found.values[value]);
 
-	if (v->to - v->from > GUESSABLE_MAX || f->states[value].own ||
+	if (!count || f->states[value].own ||
 	    marks_get(&m->marks, MARK_GUESS, digest, LOCAL_KEY_HASH_SIZE))
 		return true;
-	if (m->guesses == GUESSES_MAX)
+	if (m->guesses + count > GUESSES_MAX)
 		return false;
-	m->guesses++;
+	m->guesses += count;
 	marks_add(&m->marks, MARK_GUESS, digest, LOCAL_KEY_HASH_SIZE, 0);
 	return true;
 }

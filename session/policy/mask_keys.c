@@ -17,7 +17,8 @@ enum {
 
 #define PUTTY "PuTTY-User-Key-File-"
 #define AGE "AGE-SECRET-KEY-1"
-#define PRIVATE "PRIVATE KEY"
+#define BEGIN "-----BEGIN"
+#define NO_BREAK "\xc2\xa0" /* What a web page or a chat makes of a space. */
 #define END "-----END"
 
 static const char *find(const char *bytes, size_t size, const char *part)
@@ -82,7 +83,7 @@ static bool is_mixed(const char *text, size_t size)
 /* Whether two lines of a body are parted only as a file, a string or a comment would part them. */
 static bool is_gap(const char *text, size_t from, size_t to)
 {
-	while (from < to && text[from] && strchr(" \t\r\n\"'`+,#>\\nrtb", text[from]))
+	while (from < to && text[from] && strchr(NO_BREAK " \t\r\n\"'`+,#>\\nrtb", text[from]))
 		from++;
 	return from >= to;
 }
@@ -135,14 +136,14 @@ static bool scan_armour(struct mask_scan *s, size_t from, size_t to)
 {
 	bool found = false;
 
-	for (const char *at;
-	     !s->overflowed && (at = find(s->text + from, to - from, "-----BEGIN "));) {
-		from = (size_t)(at - s->text) + strlen("-----BEGIN ");
+	for (const char *at; !s->overflowed && (at = find(s->text + from, to - from, BEGIN));) {
+		from = (size_t)(at - s->text) + strlen(BEGIN);
 
-		size_t label = strspn(s->text + from, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 ");
+		size_t label =
+			strspn(s->text + from, "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789 " NO_BREAK);
 		size_t body = from + label + strlen("-----");
 
-		if (label <= LABEL_MAX && body <= to && find(s->text + from, label, PRIVATE) &&
+		if (label <= LABEL_MAX && body <= to && find(s->text + from, label, "PRIVATE") &&
 		    text_starts(s->text + from + label, "-----"))
 			found |= add_body(s, body, to);
 	}
@@ -202,7 +203,7 @@ static int der_header(const char *bytes, size_t size)
 int scan_binary_key(const char *bytes, size_t size)
 {
 	/* Vim's swap file has the lines of a key in reverse order. */
-	if (begins(bytes, size, "b0VIM") && find(bytes, size, PRIVATE "-----"))
+	if (begins(bytes, size, "b0VIM") && find(bytes, size, "PRIVATE KEY-----"))
 		return 0;
 	return der_header(bytes, size);
 }

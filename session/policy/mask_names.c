@@ -86,6 +86,16 @@ static bool contains(const char *text, const char *part)
 	return strstr(text, part) != NULL;
 }
 
+/* The name is in lower case. */
+static bool has_word(const char *name, const char *word)
+{
+	for (const char *at = name; (at = strstr(at, word)); at++)
+		if ((at == name || !islower((unsigned char)at[-1])) &&
+		    !islower((unsigned char)at[strlen(word)]))
+			return true;
+	return false;
+}
+
 static bool has_folder(const char *path, const char *folder)
 {
 	size_t size = strlen(folder);
@@ -109,7 +119,7 @@ static bool names_example(const char *name)
 	/* A domain of that name is somebody's site. */
 	if (any(contains, name, LIST("example.com", "example.org", "example.net")))
 		return false;
-	return any(contains, name, LIST("example", "sample", "template")) ||
+	return any(has_word, name, LIST("example", "sample", "template")) ||
 	       any(text_ends, name, LIST(".dist", ".defaults", ".schema", ".tpl", ".tmpl", ".j2"));
 }
 

@@ -261,9 +261,17 @@ static bool next_word(const struct mask_scan *s, size_t *at, size_t *from, size_
 void scan_netrc(struct mask_scan *s)
 {
 	enum { OTHER, MACHINE, LOGIN, PASSWORD } before = OTHER;
+	size_t comment_end = 0;
 
 	s->bound = true;
 	for (size_t at = 0, from, to; next_word(s, &at, &from, &to);) {
+		/* A comment that ends in a keyword must not swallow the next line's. */
+		if (comment_end && from > comment_end) {
+			before = OTHER;
+			comment_end = 0;
+		}
+		if (before == OTHER && !comment_end && s->text[from] == '#')
+			comment_end = until(s, from, s->size, "\r\n");
 		if (before == MACHINE)
 			scan_set_host(s, from, to);
 		if (before == LOGIN)

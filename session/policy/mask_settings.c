@@ -151,6 +151,14 @@ static size_t heredoc(const struct cursor *c, size_t *from, size_t end)
 	return at;
 }
 
+/* Whether a shell would join what is at `at` to the quoted text before it. */
+static bool is_joined(const struct cursor *c, size_t at)
+{
+	char next = c->text[at];
+
+	return isalnum((unsigned char)next) || (!c->quote && next && strchr("\"'\\_-+/@!%", next));
+}
+
 /* Finds the value that starts at *from. Returns where to go on after it. */
 static size_t read_value(const struct cursor *c, size_t end, size_t *from, size_t *to)
 {
@@ -164,9 +172,7 @@ static size_t read_value(const struct cursor *c, size_t end, size_t *from, size_
 	}
 	if (is_quote(*start) && *start != c->quote) {
 		*to = quoted_end(c, ++*from, *start, end);
-
-		/* A shell joins what follows the quote. */
-		if (*to + 1 >= end || !isalnum((unsigned char)c->text[*to + 1]))
+		if (*to + 1 >= end || !is_joined(c, *to + 1))
 			return *to + (*to < end);
 		--*from;
 	}
@@ -231,13 +237,30 @@ static bool take_name(struct cursor *c, size_t sign)
 	return true;
 }
 
+/* Any other colon is that of a URL, a port or a path. */
+static bool colon_assigns(const struct cursor *c)
+{
+	const char *sign = c->text + c->at;
+	size_t from = c->at;
+
+	if (strchr(BLANKS "\"'", sign[1]) || (c->at && is_quote(sign[-1])))
+		return true;
+	if (!(c->flags & SCAN_RANDOM) || text_starts(sign, "://"))
+		return false;
+
+	/* An INI file needs no space after the name that starts a line. */
+	while (from > c->line &&
+	       (is_name_byte(c->text[from - 1]) || isblank(c->text[from - 1] & 0xff)))
+		from--;
+	return from == c->line;
+}
+
 static bool take_assignment(struct cursor *c)
 {
 	const char *sign = c->text + c->at;
 	size_t from = c->at + 1 + text_starts(sign, "=>");
 
-	/* Any other colon is that of a URL, a port or a path. */
-	if (*sign == ':' && !strchr(BLANKS "\"'", sign[1]) && !(c->at && is_quote(sign[-1])))
+	if (*sign == ':' && !colon_assigns(c))
 		return false;
 	bool header = c->git && *sign == ':' && strcasecmp(c->scan->name, "extraheader") == 0;
 

@@ -1,6 +1,7 @@
 /* Recognising a settings file by its content. Most files fail on their first line of code. */
 #include <ctype.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/reader.h"
 #include "session/policy/mask.h"
@@ -11,7 +12,8 @@ static bool take(struct reader *r, const char *word)
 {
 	size_t size = strlen(word);
 
-	return r->left >= size && memcmp(r->at, word, size) == 0 && reader_take(r, size);
+	return r->left >= size && strncasecmp((const char *)r->at, word, size) == 0 &&
+	       reader_take(r, size);
 }
 
 static size_t skip(struct reader *r, int (*is)(int))

@@ -126,6 +126,14 @@ def test_the_rest_of_the_repository_is_masked_too(world):
     assert "PORT=3000" in seen and "@mock.test" in seen and safe(seen)
 
 
+def test_a_git_directory_of_any_name_is_masked_and_can_be_changed(world):
+    url = f"https://me:{PASSWORD}@mock.test/r"
+    world.host(f"git init -q --bare .bare; git -C .bare remote add origin {url}")
+    seen = world.sh("git -C .bare remote add other ../x && cat .bare/config").stdout
+    assert "@mock.test" in seen and safe(seen)
+    assert world.host("git -C .bare remote get-url origin") == url + "\n"
+
+
 def test_a_file_too_large_to_mask_is_hidden_and_kept(world):
     text = ENV + "# padding\n" * 120_000
     world.write(".env", text)
@@ -272,12 +280,13 @@ def test_what_the_agent_wrote_itself_is_never_masked_from_it(world):
     assert world.sh("cat users").stdout != world.read("users")
 
 
-def test_guessing_at_a_short_secret_is_cut_short(world):
+@pytest.mark.parametrize("value", ["%g", '"%g\na second line that makes it long"'])
+def test_guessing_at_a_short_secret_is_cut_short(world, value):
     world.write(".env", ENV)
-    guess = "seq -f 'A_PIN=%g' {0}000 {0}999 | dd of=try.env 2>/dev/null"
-    done = world.sh(" && ".join(guess.format(n) for n in range(1, 12)), status=1)
+    guess = "seq -f 'A_PIN={1}' {0}000 {0}999 | dd of=try.env 2>/dev/null"
+    done = world.sh(" && ".join(guess.format(n, value) for n in range(1, 12)), status=1)
     assert "too many short secrets" in done.stderr
-    assert world.read("try.env").startswith("A_PIN=8000")
+    assert world.read("try.env").startswith("A_PIN=" + value.replace("%g", "8000"))
 
 
 def test_the_list_is_filled_unasked_and_a_value_is_revealed_for_one_session(world):
@@ -341,7 +350,7 @@ def test_a_staged_session_masks_it_and_leaves_the_real_tree_alone(world):
 READER = """
 import os, sys
 print("ready", flush=True)
-reads = 0
+versions = set()
 while not os.path.exists("done"):
     for name in os.listdir("."):
         try:
@@ -349,10 +358,11 @@ while not os.path.exists("done"):
                 seen = file.read()
         except OSError:
             continue
-        reads += b"PORT" in seen
+        if b"PORT" in seen:
+            versions.add(seen)
         if b"hunter" in seen or b"Zq7Lm2" in seen:
             sys.exit(f"{name}: {seen}")
-print(reads)
+print(len(versions))
 """
 SAVER = """
 import os, sys
@@ -370,11 +380,12 @@ open("done", "w")
 """
 
 
-def test_a_reader_that_races_ten_thousand_saves_sees_no_secret(world):
+@pytest.mark.parametrize("transport", ["served", "synced"])
+def test_a_reader_that_races_ten_thousand_saves_sees_no_secret(world, transport):
     world.write(".env", ENV)
-    session = world.start()
+    session = world.start("--transport", transport)
     inside = world.spawn([world.program, "exec", session.name, "--", "python3", "-c", READER])
     assert inside.stdout.readline() == "ready\n"
     world.call(["python3", "-c", SAVER, ENV], timeout=300)
-    reads, leak = inside.communicate(timeout=60)
-    assert leak == "" and int(reads) > 10
+    versions, leak = inside.communicate(timeout=60)
+    assert leak == "" and int(versions) > 1

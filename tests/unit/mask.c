@@ -58,7 +58,8 @@ static void names_give_formats(UNUSED void **state)
 	expect_names(MASK_ENV,
 		     ".env a/b/.env.local prod.env .ENV .env-dev .dev.vars .env~ .env.swp #.env# "
 		     ".#.env .env.bak prod.env.orig .prod.env.swo .env___jb_tmp___ prod.env.~1~ "
-		     ".env.tmp.1234 node_modules/x/.env example.com.env");
+		     ".env.tmp.1234 node_modules/x/.env example.com.env "
+		     "resample.env mail-templates.env");
 	expect_names(MASK_SETTINGS,
 		     ".envrc .npmrc .npmrc~ .pypirc a.auto.tfvars a.tfvars.json .mcp.json "
 		     ".cursor/mcp.json x/.claude/settings.local.json .codex/config.toml "
@@ -129,6 +130,11 @@ static void settings_are_found_in_each_syntax(UNUSED void **state)
 	       "\"url\": \"https://m.test/mcp?token=«one»\", \"x\": \"«" RANDOM "»\"");
 	expect(MASK_SETTINGS, "token = '''\n«one»\n'''\n'APP_SECRET' => '«two»',\n");
 	expect(MASK_SETTINGS, "password = \"«never closed»\n«more»");
+	expect(MASK_SETTINGS,
+	       "[pypi]\npassword:«one»\n  password :«two»\nrepository:https://r.test");
+	expect(MASK_SETTINGS, "export A_KEY=«'it'\\''s'»\nexport B_KEY=«\"a\"'b'»\n");
+	expect(MASK_NETRC,
+	       "machine a\n# my login\npassword «one»\n# the password\npassword «#two»");
 	expect(MASK_NETRC, "machine a login password password «one»\ndefault password \"«t o»\"");
 	expect(MASK_GIT,
 	       "\turl = https://me:«one»@a.test/r\n\turl = https://«" RANDOM "»@a.test/r\n"
@@ -180,6 +186,10 @@ static void keys_are_found_by_content(UNUSED void **state)
 	expect(MASK_KEYS, "AGE-SECRET-KEY-1«" LINE "»\n");
 	expect(MASK_KEYS,
 	       "PuTTY-User-Key-File-3: x\nPrivate-Lines: 1\n«" LINE "»\nPrivate-MAC: 0\n");
+
+	static const char pasted[] = "-----BEGIN\u00a0PRIVATE\u00a0KEY-----\u00a0\n" LINE "\n" END;
+
+	assert_true(mask_holds_secrets("key", pasted, strlen(pasted)));
 
 	char der[48] = { 0x30, 46, 2, 1, 0 };
 
