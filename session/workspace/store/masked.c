@@ -1,5 +1,7 @@
 #include "session/workspace/store/masked.h"
 
+#include <sys/stat.h>
+
 #include "base/mem.h"
 #include "secrets/local_key.h"
 
@@ -19,6 +21,13 @@ void masked_files_free(struct masked_files *m)
 
 unsigned masked_files_formats(struct masked_files *m, const char *path, int fd, uint64_t inode)
 {
+	struct stat st;
+
+	/* A session that starts replaces the file with a compact one. */
+	if (m->open && fstat(m->marks.fd, &st) == 0 && !st.st_nlink) {
+		marks_close(&m->marks);
+		m->open = false;
+	}
 	if (m->open)
 		marks_refresh(&m->marks);
 	else if (m->path && m->key)

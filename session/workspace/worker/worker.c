@@ -9,6 +9,7 @@
 #include "base/clock.h"
 #include "base/jail.h"
 #include "base/mem.h"
+#include "base/paths.h"
 #include "base/units.h"
 #include "session/workspace/worker/engine.h"
 
@@ -173,6 +174,12 @@ static int enter_jail(const json_t *config, struct err *e)
 		if (path)
 			strv_add(&write, path);
 	}
+	const json_t *masks = json_object_get(json_object_get(config, "sealing"), "masks");
+	AUTO_FREE char *marks = js_bytes(json_object_get(masks, "marks"));
+	AUTO_FREE char *folder = marks ? paths_parent(marks) : NULL;
+
+	if (folder)
+		strv_add(&write, folder);
 	jail_forget_environment();
 	return jail_enter(&(struct jail){ .grants = JAIL_THREADS | JAIL_KEEP_USER,
 					  .write = (const char *const *)write.items },

@@ -23,7 +23,7 @@ struct masking {
 /* masks_store.c: makes the folder, takes its lock and derives the project's key. */
 int masks_open_store(struct session *s, struct masking *m, struct err *e);
 
-/* Adds "key", and "marks": a name for that file in the session's directory. */
+/* Adds "key", and "marks": the path of that file. */
 void masks_add_store(const struct session *s, json_t *settings);
 
 /* masks_filter.c: passes the git filter's questions to a guard. */

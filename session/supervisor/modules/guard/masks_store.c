@@ -55,32 +55,16 @@ static json_t *project_key(const char *project, struct err *e)
 	return local_key_export(key);
 }
 
-/* The worker's jail has the session's directory, and is entered before there is a store. */
-static int link_marks(const struct session *s, const char *folder)
-{
-	AUTO_FREE char *path = xasprintf("%s/marks", folder);
-
-	if (linkat(AT_FDCWD, path, s->dir, "marks.new", 0) < 0 && errno != EEXIST)
-		return -1;
-
-	/* Between two names of one file, a rename does nothing. */
-	int result = renameat(s->dir, "marks.new", s->dir, "marks");
-
-	unlinkat(s->dir, "marks.new", 0);
-	return result;
-}
-
+/* The worker's jail is entered before the files are made, so it needs their folder to be there. */
 void masks_add_store(const struct session *s, json_t *settings)
 {
 	AUTO_FREE char *below = xasprintf("masks/%s", s->project);
-	AUTO_FREE char *marks = xasprintf("%s/marks", s->path);
 	struct err ignored;
-	AUTO_FREE char *folder = s->masking ? NULL : paths_of(PATHS_STATE, below, &ignored);
+	AUTO_FREE char *folder = paths_make(PATHS_STATE, below, &ignored);
+	AUTO_FREE char *marks = folder ? xasprintf("%s/marks", folder) : NULL;
 
-	/* The file may have been compacted since this session last ran. */
-	if (folder)
-		link_marks(s, folder);
-	js_set_text(settings, "marks", marks);
+	if (marks)
+		js_set_text(settings, "marks", marks);
 	json_object_set_new(settings, "key",
 			    s->masking ? json_incref(s->masking->key)
 				       : project_key(s->project, &ignored));
@@ -102,7 +86,5 @@ int masks_open_store(struct session *s, struct masking *m, struct err *e)
 	for (size_t i = 0; i < COUNT(files); i++)
 		if (prepare_file(m->lock, &files[i], alone, e) < 0)
 			return err_wrap(e, "%s", m->folder);
-	if (link_marks(s, m->folder) < 0)
-		return err_set(e, errno, "link %s/marks into %s", m->folder, s->path);
 	return flock(m->lock, LOCK_SH) < 0 ? err_set(e, errno, "lock %s", m->folder) : 0;
 }
