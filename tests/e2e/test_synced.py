@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness import alive, wait_until
+from harness import DEADLINE, alive, wait_until
 from rows import only, world_of
 
 SYNCED = ("--transport", "synced")
@@ -133,6 +133,29 @@ def test_work_that_nobody_could_deliver_is_kept_until_a_resume(world):
     done = world.run("resume", session.name, "--headless", "--", "cat", "users")
     assert (done.stdout, world.read("new"), copies(world)) == ("mine\n", "work\n", [])
     session.run("rm")
+
+
+def test_removing_a_session_that_still_delivers_deletes_nothing_of_the_users(world):
+    world.write("src/f", "base\n")
+    session = world.start(*SYNCED)
+    pid, supervisor = syncer(session), session.record()["pid"]
+    os.kill(pid, signal.SIGSTOP)
+    os.kill(supervisor, signal.SIGKILL)
+    wait_until(lambda: not alive(supervisor), "the supervisor to die")
+    session.run("rm", "--yes")
+    os.kill(pid, signal.SIGCONT)
+    wait_until(lambda: not alive(pid), "the syncing process to end")
+    assert world.read("src/f") == "base\n"
+
+
+def test_deleting_a_live_copy_ends_the_session_and_nothing_of_the_users(world):
+    world.write("src/f", "base\n")
+    agent = world.spawn([world.program, "--headless", *SYNCED, "--", "sh", "-c", "echo up; cat"])
+    assert agent.stdout.readline() == "up\n"
+    (copy,) = copies(world)
+    world.host(f"chmod 700 {copy.parent}; rm -r {copy.parent}", status=None)
+    assert agent.wait(DEADLINE) == 125 and "deleted from outside" in agent.stderr.read()
+    assert world.read("src/f") == "base\n"
 
 
 def test_a_subdirectory_and_a_linked_worktree_can_commit(world):

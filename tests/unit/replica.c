@@ -510,6 +510,36 @@ static void a_file_is_not_replaced_under_gits_lock(void **state)
 	assert_asked(t, "write .git/HEAD");
 }
 
+static void a_work_tree_inside_a_git_directory_has_no_locks(void **state)
+{
+	struct rig *t = *state;
+
+	host(t, "mkdir -p .git/tree bare/objects bare/refs bare/tree; : > bare/HEAD;"
+		"touch .git/tree/.git bare/tree/.git .git/tree/yarn.lock bare/tree/yarn.lock;"
+		"touch bare/refs/main.lock");
+	settle(t);
+	inside(t, "test ! -e bare/refs/main.lock && rm .git/tree/yarn.lock bare/tree/yarn.lock &&"
+		  "touch .git/tree/Cargo.lock bare/tree/Cargo.lock");
+	settle(t);
+	host(t, "test \"$(echo .git/tree/* bare/tree/*)\" = "
+		"'.git/tree/Cargo.lock bare/tree/Cargo.lock'");
+}
+
+static void a_removal_from_above_is_not_taken_for_the_agents(void **state)
+{
+	struct rig *t = *state;
+
+	/* As far as `rm -r` has come when it has emptied the copy. */
+	host(t, "cd ../own; rm -f $(ls -U | sed '/^" REPLICA_FILES "$/,$d'); rm -r " REPLICA_FILES
+		"/*");
+	assert_asked(t, "");
+	assert_int_equal(t->news[REPLICA_DELETED], 1);
+	stop(t);
+	start(t);
+	assert_asked(t, "");
+	host(t, "test -f f && test -f d/g");
+}
+
 #define SQL(code)                                                                                  \
 	"python3 -c 'import os, sqlite3\nc = sqlite3.connect(\"db\", isolation_level=None)\nx = "  \
 	"c.execute\n" code "'"
@@ -618,6 +648,8 @@ int main(void)
 		TEST(more_events_than_the_kernel_queues_lose_nothing),
 		TEST(each_sides_git_keeps_its_own_stats_and_locks),
 		TEST(a_file_is_not_replaced_under_gits_lock),
+		TEST(a_work_tree_inside_a_git_directory_has_no_locks),
+		TEST(a_removal_from_above_is_not_taken_for_the_agents),
 		TEST(a_database_crosses_as_one_file_with_its_commits),
 		TEST(a_database_that_is_in_use_is_left_alone),
 		TEST(random_changes_on_both_sides_converge),

@@ -14,6 +14,10 @@ int carry_begin(struct visit *v, enum side to, struct replica_change *change)
 	v->act = change->act;
 	if (to == COPY)
 		return 0;
+	if (!sentinel_stands(v->r)) {
+		errno = SUPERSEDED;
+		return -1;
+	}
 	change->at = (struct replica_name){ v->path, v->dir[HOST] };
 	v->verdict = v->r->with.rules->begin(v->r->with.arg, change);
 	errno = EPERM;

@@ -13,12 +13,22 @@
 
 enum { INDEX_MAX = 512 << 20, SECOND = 1000000000 };
 
+static bool is_git_dir(const struct pair *p)
+{
+	return strcmp(p->name, ".git") == 0 ||
+	       (pair_child(p, "HEAD") && pair_child(p, "objects") && pair_child(p, "refs"));
+}
+
+/* A work tree may lie inside a git directory, and its Cargo.lock is none of git's. */
 static bool in_git_dir(const struct visit *v)
 {
-	for (const struct pair *p = v->p->parent; p; p = p->parent)
-		if (strcmp(p->name, ".git") == 0)
+	for (const struct pair *p = v->p->parent; p; p = p->parent) {
+		if (is_git_dir(p))
 			return true;
-	return v->r->git_dir;
+		if (pair_child(p, ".git"))
+			return false;
+	}
+	return false;
 }
 
 bool gitdir_is_lock(const struct visit *v)

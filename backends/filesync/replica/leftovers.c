@@ -103,6 +103,7 @@ int leftovers_keep(struct replica *r, struct err *e)
 	if (renameat(own, REPLICA_FILES, own, name) < 0)
 		return err_set(e, errno, "put its copy away");
 	unlinkat(own, REPLICA_JOURNAL, 0);
+	sentinel_remove(r);
 	prune(r, pair_root(r));
 	if (unlinkat(own, name, AT_REMOVEDIR) < 0)
 		replica_tell(r, REPLICA_LEFT_OVER, name, 0);

@@ -112,7 +112,7 @@ void outcome_failed(struct visit *v, int error)
 		replica_mark(r, v->p, error == RACED ? &r->soon : &r->late);
 	} else if (error != SUPERSEDED) {
 		if (r->filling && (error == ENOSPC || error == EDQUOT))
-			r->fill_error = error;
+			r->halted = error;
 		replica_tell(r, v->to == HOST ? REPLICA_NOT_SAVED : REPLICA_NOT_COPIED, v->path,
 			     error);
 		if (passes_by_itself(error))

@@ -61,7 +61,6 @@ struct pair {
 struct replica {
 	struct replica_options with;
 	int top[2];
-	bool git_dir; /* The root is one. */
 	int64_t visits;
 
 	struct pair *root;
@@ -89,7 +88,8 @@ struct replica {
 	bool ending;               /* The pass is in its last part. */
 	bool overflowed, doubting; /* Events have been missed; this pass makes up for that. */
 	bool still, draining;
-	int fill_error;
+	int halted; /* Why nothing more is carried, as an errno value; or 0. */
+	char sentinel[24];
 
 	bool cannot_reflink;
 	char pieces[2][PIECE_SIZE];
@@ -231,6 +231,11 @@ bool gitdir_is_index(const struct visit *v);
 bool gitdir_locked(const struct visit *v, enum side side);
 bool gitdir_index_unchanged(struct visit *v, enum side side); /* In all but its stat data. */
 int gitdir_index_adapt(struct visit *v, enum side to, int fd, off_t *size, uint64_t *digest);
+
+/* sentinel.c. Post it before the copy is made, and again once that is there. */
+int sentinel_post(struct replica *r);
+bool sentinel_stands(struct replica *r); /* If not, the replica halts. */
+void sentinel_remove(struct replica *r);
 
 /* leftovers.c */
 bool leftovers_mark(struct replica *r); /* Marks what in the copy is not as agreed, if anything. */

@@ -52,6 +52,8 @@ static void relist_all(struct pair *p)
 
 static void tidy(struct replica *r)
 {
+	if (r->halted)
+		return;
 	if (r->count > 2 * r->swept + SLACK)
 		pair_sweep(r, false);
 	if (r->journal < 0 || r->records > 2 * r->count + SLACK)
@@ -175,7 +177,7 @@ size_t replica_waiting(const struct replica *r)
 void replica_cancel(struct replica *r)
 {
 	if (r->filling)
-		r->fill_error = ECANCELED;
+		r->halted = ECANCELED;
 }
 
 void replica_retry(struct replica *r)
@@ -222,15 +224,16 @@ static int fill(struct replica *r, struct err *e)
 	unlinkat(own, REPLICA_JOURNAL, 0);
 	if (file_remove_tree(own, REPLICA_FILES, e) < 0)
 		return -1;
-	if (mkdirat(own, REPLICA_FILES, 0700) < 0 || open_copy(r) < 0)
+	if (sentinel_post(r) < 0 || mkdirat(own, REPLICA_FILES, 0700) < 0 || open_copy(r) < 0 ||
+	    sentinel_post(r) < 0)
 		return err_set(e, errno, "make a copy");
 	r->filling = true;
 	pair_queue(pair_root(r), &r->batch);
 	pass(r, true);
 	r->filling = false;
-	if (!r->fill_error && journal_rewrite(r) == 0)
+	if (!r->halted && journal_rewrite(r) == 0)
 		return 0;
-	err_set(e, r->fill_error ? r->fill_error : errno, "make a copy");
+	err_set(e, r->halted ? r->halted : errno, "make a copy");
 	file_remove_tree(own, REPLICA_FILES, &(struct err){ 0 });
 	return -1;
 }
@@ -252,6 +255,8 @@ int replica_start(struct replica *r, struct err *e)
 		pair_forget(r, r->root);
 		return fill(r, e);
 	}
+	if (sentinel_post(r) < 0)
+		return err_set(e, errno, "take up its copy");
 	r->overflowed = r->resuming = true;
 	journal_rewrite(r);
 	return 0;
@@ -267,8 +272,6 @@ struct replica *replica_new(const struct replica_options *options)
 	r->top[COPY] = r->journal = -1;
 	for (size_t i = 0; i < COUNT(queues); i++)
 		TAILQ_INIT(queues[i]);
-	r->git_dir = faccessat(options->root, "HEAD", F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
-		     faccessat(options->root, "objects", F_OK, AT_SYMLINK_NOFOLLOW) == 0;
 	observe_open(r);
 	return r;
 }

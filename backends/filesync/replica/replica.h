@@ -72,6 +72,7 @@ enum replica_news {
 	REPLICA_NOT_SAVED, /* On the host, with an errno value. It is tried again. */
 	REPLICA_NOT_COPIED,
 	REPLICA_UNWATCHED, /* A directory is scanned instead. */
+	REPLICA_DELETED,   /* The copy is being removed from outside. Nothing more is carried. */
 	REPLICA_LEFT_OVER, /* The path is the name of a REPLICA_UNSAVED directory. */
 };
 

@@ -345,7 +345,7 @@ void visit_pair(struct replica *r, struct pair *p)
 	bool emptied = false;
 
 	pair_queue(p, NULL);
-	if (r->fill_error)
+	if (r->halted)
 		return;
 	if (held_up(r, p)) {
 		pair_queue(p, &r->waiting);

@@ -26,7 +26,7 @@ enum {
 	DEATHS_MAX = 8,
 	DEATHS_WINDOW_MS = 5000,
 	ROUNDS_MAX = 8,
-	/* It cannot be listed, so an `rm -r` from above is not taken for the agent's. */
+	/* It cannot be listed, so an `rm -r` from above spares the work in it. */
 	MODE_IN_USE = 0300,
 };
 
@@ -197,12 +197,24 @@ static void replay(const struct guarded_tree *t, const json_t *paths)
 	sandbox_replay(t->session->box, inside.items);
 }
 
+static void abandon_copy(struct guarded_tree *t)
+{
+	AUTO_FREE char *text = xasprintf("the sandbox's copy of %s is being deleted from outside; "
+					 "your own files are left as they are",
+					 t->target);
+
+	((struct synced *)t->state)->failed = true;
+	session_abort(t->session, text);
+}
+
 static void message(struct guarded_tree *t, json_t *body)
 {
 	struct synced *v = t->state;
 
 	v->missed = 0;
-	if (js_is(body, "event", "news"))
+	if (js_is(body, "event", "news") && js_int(body, "what", -1) == REPLICA_DELETED)
+		abandon_copy(t);
+	else if (js_is(body, "event", "news"))
 		tell(t, body);
 	else if (js_is(body, "event", "changed"))
 		replay(t, json_object_get(body, "paths"));
