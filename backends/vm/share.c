@@ -94,6 +94,9 @@ static int jail(struct share *s, const char *program, struct err *e)
 /* QEMU's own virtiofsd, which QEMU 8 dropped, and the standalone one take different options. */
 static void add_options(struct strv *argv, const char *help, enum share_kind kind, const char *dir)
 {
+	/* A held write keeps its thread until the user answers. By default there is only one. */
+	if (kind == SHARE_FILES)
+		strv_add(argv, "--thread-pool-size=16");
 	if (!strstr(help, "--shared-dir")) {
 		strv_split(argv,
 			   "--fd=3 --rlimit-nofile=0 -o sandbox=chroot,log_level=err,no_xattr -o",

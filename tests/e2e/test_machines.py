@@ -38,6 +38,7 @@ disks = guest_fixture(one_user("qemu-disk", "firecracker"))
 every_disks = guest_fixture(only("qemu-disk", "firecracker"))
 qemu_disk = guest_fixture(one_user("qemu-disk"))
 virtiofs = guest_fixture(one_user("qemu-virtiofs"))
+sharing = guest_fixture(one_user("qemu-virtiofs", "kata"))
 kata = guest_fixture(one_user("kata"))
 firecracker = guest_fixture(one_user("firecracker"))
 guest = guest_fixture(one_user("qemu-disk", "qemu-virtiofs", "firecracker", "kata"))
@@ -98,6 +99,19 @@ def test_virtiofs_says_that_it_saves_no_memory_and_shows_host_edits_at_once(virt
     for text in "long first text", "second":
         virtiofs.host(f"printf '{text}' > new; mv new f")
         assert session.sh("cat f").stdout == text
+
+
+def test_a_held_write_holds_up_no_other_file(sharing):
+    sharing.git_init()
+    session = sharing.start(*sharing.row, "--unanswered", "hold")
+    writer = session.spawn("echo 'echo ran' > .git/hooks/pre-commit")
+    (request,) = session.wait_pending()
+    assert session.sh("echo work > f; cat f").stdout == "work\n"
+    hook = sharing.workspace / ".git/hooks/pre-commit"
+    assert not hook.exists()
+    session.run("approve", request["id"])
+    assert writer.wait() == 0
+    wait_until(hook.exists, "the approved hook")
 
 
 def test_a_vast_sparse_file_does_not_hold_up_later_changes(disks):

@@ -103,7 +103,10 @@ void kata_config_free(struct kata_config *config)
 	free(config->virtiofsd);
 }
 
-/* The guest caches nothing of the host's files, so that a rollback shows at once. */
+/*
+ * The guest caches nothing of the host's files, so that a rollback shows at once. A held write
+ * keeps one of virtiofsd's threads until the user answers.
+ */
 static void write_ours(const struct kata_config *config, const struct limits *limits,
 		       struct buf *out)
 {
@@ -111,7 +114,8 @@ static void write_ours(const struct kata_config *config, const struct limits *li
 		   "[hypervisor.%s]\nrootless = true\nshared_fs = \"virtio-fs\"\nvirtio_fs_cache = "
 		   "\"never\"\n"
 		   "virtio_fs_daemon = \"" KATA_FILTERED
-		   "\"\nvirtio_fs_extra_args = [\"--allow-mmap\", \"--no-announce-submounts\"]\n",
+		   "\"\nvirtio_fs_extra_args = [\"--allow-mmap\", \"--no-announce-submounts\", "
+		   "\"--thread-pool-size=16\"]\n",
 		   config->hypervisor);
 	if (limits->memory)
 		buf_printf(out, "default_memory = %lld\n", (long long)(limits->memory >> 20));
