@@ -29,6 +29,8 @@ struct init {
 	struct link *link;
 	struct buf confining, watching; /* The two filters of FRAME_HELLO. */
 	struct buf calls;               /* What LOOK_CALLS gives. */
+	struct buf replays;             /* Served paths that wait for the next replayer. */
+	pid_t replayer;                 /* Or 0. */
 	bool hushed;
 	LIST_HEAD(, job) jobs;
 	struct door doors[DOORS_MAX];
@@ -77,3 +79,4 @@ int sweep_cgroups(char **paths);
 
 void look_answer(struct init *init, struct frame *request);
 void replay_edits(struct init *init, struct frame *request);
+void replay_reaped(struct init *init, pid_t pid);

@@ -217,6 +217,7 @@ void job_reap(struct init *init)
 	int status;
 
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
+		replay_reaped(init, pid);
 		LIST_FOREACH (job, &init->jobs, entry) {
 			if (job->pid != pid)
 				continue;

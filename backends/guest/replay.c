@@ -8,6 +8,8 @@
 #include "base/fd.h"
 #include "base/mem.h"
 
+enum { WAITING_MAX = 1 << 20 };
+
 /* A link could lead out of what is served, and gVisor has no openat2 to refuse one. */
 static int open_directory(char *path)
 {
@@ -36,25 +38,66 @@ static void touch_copy(int dir, const char *name)
 	fd_drop(&fd);
 }
 
-void replay_edits(UNUSED struct init *init, struct frame *request)
+static void touch_served(int dir, const char *name)
 {
 	static const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT },
 						  { .tv_sec = REPLAY_SECONDS } };
 
+	utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW);
+}
+
+static void touch_path(char *path, void (*touch)(int dir, const char *name))
+{
+	char *slash = strrchr(path, '/');
+
+	if (!slash)
+		return;
+	*slash = '\0';
+	AUTO_FD int dir = open_directory(path);
+
+	if (dir >= 0)
+		touch(dir, slash[1] ? slash + 1 : ".");
+}
+
+/* A held write keeps its directory locked until the user answers, so a child does the waiting. */
+static void start_replayer(struct init *init)
+{
+	if (init->replayer || !init->replays.len)
+		return;
+	pid_t pid = fork();
+
+	if (pid == 0) {
+		fd_close_others(NULL, 0);
+		for (size_t at = 0, size; at < init->replays.len; at += size) {
+			size = strlen(init->replays.data + at) + 1;
+			touch_path(init->replays.data + at, touch_served);
+		}
+		_exit(0);
+	}
+	if (pid < 0)
+		return;
+	init->replayer = pid;
+	buf_free(&init->replays);
+}
+
+void replay_reaped(struct init *init, pid_t pid)
+{
+	if (pid != init->replayer)
+		return;
+	init->replayer = 0;
+	start_replayer(init);
+}
+
+void replay_edits(struct init *init, struct frame *request)
+{
 	while (request->body.left && !request->body.bad) {
 		bool served = reader_u32(&request->body);
 		AUTO_FREE char *path = wire_take_text(&request->body);
-		char *slash = strrchr(path, '/');
 
-		if (!slash)
-			continue;
-		*slash = '\0';
-		AUTO_FD int dir = open_directory(path);
-		const char *name = slash[1] ? slash + 1 : ".";
-
-		if (dir >= 0 && served)
-			utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW);
-		else if (dir >= 0)
-			touch_copy(dir, name);
+		if (!served)
+			touch_path(path, touch_copy);
+		else if (init->replays.len < WAITING_MAX)
+			buf_add(&init->replays, path, strlen(path) + 1);
 	}
+	start_replayer(init);
 }

@@ -48,3 +48,15 @@ def test_a_watcher_inside_hears_of_host_edits_which_stay_as_they_were(program, c
         assert session.sh(show).stdout == world.host(show)
         assert world.host("find . -mtime +1; cat src/*") == "base\nedit\nnew\nsave\n"
         assert int(session.sh("stat -c %Y src").stdout) > 10**9
+
+
+def test_a_host_edit_beside_a_held_write_holds_up_no_command(world):
+    world.git_init()
+    session = world.start("--transport", "served", "--unanswered", "hold")
+    writer = session.spawn("git config core.fsmonitor true")
+    (request,) = session.wait_pending()
+    world.host("touch .git/note .git/config")
+    for _ in range(3):
+        assert session.sh("echo alive").stdout == "alive\n"
+    session.run("approve", request["id"])
+    assert writer.wait() == 0
