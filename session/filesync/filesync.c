@@ -114,6 +114,15 @@ static int serve(struct filesync *f, const json_t *request, struct err *e)
 	return f->done ? replica_discard(f->replica, e) : 0;
 }
 
+static void note_mapped(struct filesync *f, const json_t *list)
+{
+	AUTO_STRV struct strv paths = { 0 };
+
+	js_to_strv(list, &paths);
+	for (size_t i = 0; f->replica && i < paths.count; i++)
+		replica_mapped(f->replica, paths.items[i]);
+}
+
 static void take(struct filesync *f, const json_t *request)
 {
 	struct err e;
@@ -121,6 +130,10 @@ static void take(struct filesync *f, const json_t *request)
 	if (json_object_get(request, "rule")) {
 		if (f->rules.guard)
 			guard_receive(f->rules.guard, request);
+		return;
+	}
+	if (js_is(request, "op", "mapped")) {
+		note_mapped(f, json_object_get(request, "paths"));
 		return;
 	}
 	if (js_is(request, "op", "ping")) {

@@ -1,10 +1,11 @@
 /*
  * The process that keeps the sandbox's copy of one tree in step with it, through the guard.
  *
- * Beside the guard's messages it takes {op}: "ping"; and, with "call", "ready", "settle" {moment},
- * "drain" and "discard". Those replies have "waiting", the number of changes that the guard holds
- * back, or "error". It sends {event}: "pong", "busy" {paths}, "changed" {paths} for what it has
- * changed in the copy, and "news" {what, path, error} as in enum replica_news.
+ * Beside the guard's messages it takes {op}: "ping", "mapped" {paths}; and, with "call", "ready",
+ * "settle" {moment}, "drain" and "discard". Those replies have "waiting", the number of changes
+ * that the guard holds back, or "error". It sends {event}: "pong", "busy" {paths}, "changed"
+ * {paths} for what it has changed in the copy, and "news" {what, path, error} as in enum
+ * replica_news.
  *
  * If the supervisor goes, it saves what is left by itself.
  */

@@ -32,7 +32,7 @@ static void restore_newlines(char *path)
 	}
 }
 
-static void add_mapped(const char *root, long long pid, struct strv *out)
+static void add_mapped(const char *root, long long pid, bool writable, struct strv *out)
 {
 	AUTO_FREE char *name = xasprintf("/proc/%lld/maps", pid), *line = NULL;
 	FILE *maps = fopen(name, "re");
@@ -43,7 +43,8 @@ static void add_mapped(const char *root, long long pid, struct strv *out)
 		char *path = strchr(line, '/');
 
 		/* One that is read-only now may have been writable a moment ago. */
-		if (!mode || !path || path - mode < 5 || mode[4] != 's')
+		if (!mode || !path || path - mode < 5 || mode[4] != 's' ||
+		    (writable && mode[2] != 'w'))
 			continue;
 		path[strcspn(path, "\n")] = '\0';
 		restore_newlines(path);
@@ -55,15 +56,29 @@ static void add_mapped(const char *root, long long pid, struct strv *out)
 		fclose(maps);
 }
 
-json_t *activity_mapped(struct session *s)
+static void add_inside(struct session *s, const char *root, bool writable, struct strv *out)
 {
 	AUTO_JSON json_t *pids = json_array();
-	AUTO_STRV struct strv paths = { 0 }, others = { 0 };
 
 	if (s->box)
 		sandbox_pids(s->box, pids);
 	for (size_t i = 0; i < json_array_size(pids); i++)
-		add_mapped(s->workspace, json_integer_value(json_array_get(pids, i)), &paths);
+		add_mapped(root, json_integer_value(json_array_get(pids, i)), writable, out);
+}
+
+json_t *activity_mapped_inside(struct session *s, const char *root)
+{
+	AUTO_STRV struct strv paths = { 0 };
+
+	add_inside(s, root, true, &paths);
+	return js_texts(paths.items);
+}
+
+json_t *activity_mapped(struct session *s)
+{
+	AUTO_STRV struct strv paths = { 0 }, others = { 0 };
+
+	add_inside(s, s->workspace, false, &paths);
 	int64_t deadline = clock_ms() + HOST_SEARCH_MS;
 
 	dir_list_path("/proc", &others);
@@ -71,7 +86,7 @@ json_t *activity_mapped(struct session *s)
 		long long pid = strtoll(others.items[i], NULL, 10);
 
 		if (pid > 0)
-			add_mapped(s->workspace, pid, &paths);
+			add_mapped(s->workspace, pid, false, &paths);
 	}
 	return js_texts(paths.items);
 }

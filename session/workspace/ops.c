@@ -345,6 +345,9 @@ static void restore(struct session *s, struct call *call, const char *op, const 
 
 	if (!errand)
 		return;
+	/* A preview freezes nothing, so the latest writes may still be in a synced copy. */
+	if (s->box && js_bool(args, "dry_run"))
+		guarded_settle(s, MOMENT_TASK, &e);
 	workspace_sample(s);
 	add_mapped(errand);
 	json_object_set(errand->args, "idle", s->files->idleness.spans);

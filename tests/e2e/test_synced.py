@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 
 import pytest
 from harness import DEADLINE, alive, wait_until
@@ -221,6 +222,43 @@ def test_a_database_that_is_open_on_both_sides_is_not_corrupted(world):
     assert counts == "[('agent', 4000), ('first', 1), ('user', 4000)]\n"
 
 
+SERVER = """import sqlite3, sys
+c = sqlite3.connect("db", isolation_level=None)
+c.execute("pragma journal_mode=wal"); c.execute("create table t(n)")
+for line in sys.stdin:
+    c.execute("insert into t values(?)", [line.strip()]); print(flush=True)"""
+
+
+@pytest.mark.parametrize("goes_on", [True, False])
+def test_a_rollback_under_an_open_database_is_announced_and_loses_no_later_commit(world, goes_on):
+    world.write("server.py", SERVER)
+    session = world.start(*SYNCED)
+    control, server = session.connect(), session.spawn("exec python3 server.py")
+
+    def insert(value):
+        print(value, file=server.stdin, flush=True)
+        assert server.stdout.readline() == "\n"
+
+    def rows(name):
+        query = f"print(*(n for n, in sqlite3.connect('{name}').execute('select n from t')))"
+        return world.call(["python3", "-c", f"import sqlite3; {query}"]).stdout
+
+    insert("kept")
+    number = control.call("checkpoint")["id"]
+    insert("undone")
+    holders = control.call("rollback", id=number, dry_run=True)["holders"]
+    assert [(h["path"], h["program"]) for h in holders] == [("db", "python3")]
+    session.run("rollback", number, "--yes")
+    if goes_on:
+        insert("later")
+    server.communicate()
+    session.run("stop")
+    assert rows("db") == "kept\n"
+    if goes_on:
+        assert rows("db.guest-conflict") == "kept undone later\n"
+        assert "db.guest-conflict" in notices(session)
+
+
 def test_secrets_are_masked_and_their_real_values_survive(copied):
     world = copied
     world.write(".env", f"GITHUB_TOKEN={TOKEN}\nPORT=1\n")
@@ -289,6 +327,69 @@ def test_a_rollback_takes_back_the_agents_changes_and_keeps_the_users(copied):
     show = "ls; cat agents users node_modules/lib/index.js"
     expected = "agents\nnode_modules\nusers\nbase\nmine\nbase\n"
     assert world.host(show) == session.sh(show).stdout == expected
+
+
+def test_a_checkpoint_has_what_was_written_through_a_mapping(world):
+    world.write("mapped", "0")
+    world.write(
+        "map.py",
+        "import mmap, sys\nf = open('mapped', 'r+b'); m = mmap.mmap(f.fileno(), 1)\n"
+        "for line in sys.stdin:\n m[0] = ord(line[0]); print(flush=True)\n",
+    )
+    session = world.start(*SYNCED)
+    writer, taken = session.spawn("python3 map.py"), {}
+    for value in "123":
+        print(value, file=writer.stdin, flush=True)
+        writer.stdout.readline()
+        taken[value] = session.connect().call("checkpoint")["id"]
+    for value, number in taken.items():
+        session.run("rollback", number, "--yes")
+        assert world.read("mapped") == session.sh("cat mapped").stdout == value
+
+
+def test_a_preview_has_the_latest_writes_and_their_holders(world):
+    world.write("log", "base\n")
+    session = world.start(*SYNCED)
+    control = session.connect()
+    writer = session.spawn("exec 3>> log; echo more >&3; echo done; read end")
+    writer.stdout.readline()
+    report = control.call("rollback", id=0, dry_run=True)
+    assert [holder["path"] for holder in report["holders"]] == ["log"]
+
+
+def test_everyday_work(world):
+    world.write("Makefile", "app: app.c\n\tcc -o app app.c\n")
+    world.write("app.c", "int main(void) { return 7; }\n")
+    world.write(".gitignore", "app\n.env\n")
+    world.write(".env", f"GITHUB_TOKEN={TOKEN}\n")
+    world.git_init()
+    session = world.start(*SYNCED)
+    session.sh("""set -e; git switch -qc topic
+        for n in $(seq 20); do echo $n > f$n; git add -A; git commit -qm $n; done
+        git switch -q main; echo x > base; git add -A; git commit -qm base
+        git rebase -q main topic; echo y >> f1; git stash -q; git gc -q; git stash pop -q
+        make -s""")
+    show = (
+        "git fsck --no-dangling; git status -sb; git log --oneline; ls -A . .git; ./app || echo $?"
+    )
+    assert world.host(show) == session.sh(show).stdout and world.host(show).endswith("\n7\n")
+    world.host("git commit -qam user; git rebase -q --onto main~ main")
+    assert world.host(show) == session.sh(show).stdout
+    assert "guest-conflict" not in world.host("find .") and TOKEN in world.read(".env")
+
+
+def test_a_named_socket_is_reached_and_stays_as_it_is(world):
+    world.host("mkdir run")
+    path = world.workspace / "run/s"
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind(str(path))
+        server.listen()
+        path.chmod(0o777)
+        connect = "import socket; socket.socket(socket.AF_UNIX).connect('run/s')"
+        world.run(*SYNCED, "--", "python3", "-c", connect, status=1)
+        world.run(*SYNCED, "--ro", path, "--", "python3", "-c", connect)
+    assert os.listdir(path.parent) == ["s"] and path.is_socket()
+    world.run("rm", "--ended")
 
 
 def test_the_files_that_the_agent_reads_are_listed(world):

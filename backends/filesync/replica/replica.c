@@ -196,6 +196,16 @@ void replica_stale(struct replica *r, const char *path)
 		replica_mark(r, p, &r->soon);
 }
 
+void replica_mapped(struct replica *r, const char *path)
+{
+	struct pair *p = pair_at(r, path, false);
+
+	if (!p || p->queue == &r->waiting)
+		return;
+	p->closed[COPY] = true;
+	replica_mark(r, p, &r->soon);
+}
+
 void replica_drain(struct replica *r)
 {
 	r->draining = r->retry = true;

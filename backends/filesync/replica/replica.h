@@ -115,6 +115,9 @@ size_t replica_waiting(const struct replica *r);
 void replica_retry(struct replica *r);
 void replica_stale(struct replica *r, const char *path); /* It now reads differently. */
 
+/* The agent has it mapped to write, which raises no event. The next pass compares it. */
+void replica_mapped(struct replica *r, const char *path);
+
 /* Once the agent is gone for good: a last flush, which waits for no lock and overlooks nothing. */
 void replica_drain(struct replica *r);
 

@@ -17,6 +17,7 @@
 #include "session/filesync/filesync.h"
 #include "session/journal.h"
 #include "session/supervisor/modules/guard/guarded.h"
+#include "session/workspace/activity.h"
 
 enum {
 	PING_MS = 2000,
@@ -290,6 +291,10 @@ static int settle(struct guarded_tree *t, enum sandbox_moment moment, struct err
 	/* Closing does that, once nothing can write any more. */
 	if (moment == MOMENT_ENDING)
 		return 0;
+	if (moment == MOMENT_FROZEN && !v->frozen && t->writable)
+		guarded_send(t, NULL,
+			     json_pack("{ss so}", "op", "mapped", "paths",
+				       activity_mapped_inside(t->session, t->target)));
 	v->frozen &= moment != MOMENT_THAWING;
 	int result = call_until_steady(t, "settle", (int)moment, e);
 
