@@ -73,12 +73,14 @@ def test_the_monitor_is_unprivileged_and_nothing_is_attached_without_a_network(s
 def test_guest_root_cannot_lift_the_hosts_guards(virtiofs):
     virtiofs.git_init()
     virtiofs.write("hidden.txt", "canary")
+    virtiofs.write(".env", "GITHUB_TOKEN=ghp_" + "canary" * 6 + "\n")
     script = """mkdir /tmp/all; mount -t virtiofs files /tmp/all; cd "/tmp/all$PWD"
         mount -o remount,rw /tmp/all; echo through > plain; cat hidden.txt
-        echo '# more' >> .git/config; touch /tmp/all/usr/planted
+        grep canary .env; printf '[core]\\nfsmonitor = evil\\n' >> .git/config
+        touch /tmp/all/usr/planted
         touch /usr/layered && echo layer"""
     assert virtiofs.sh(script, *virtiofs.row, "--hide", "hidden.txt").stdout == "layer\n"
-    assert virtiofs.read("plain") == "through\n" and "# more" not in virtiofs.read(".git/config")
+    assert virtiofs.read("plain") == "through\n" and "evil" not in virtiofs.read(".git/config")
     assert not os.path.exists("/usr/planted") and not os.path.exists("/usr/layered")
 
 
