@@ -75,11 +75,12 @@ STASH_TO_INDEX = {
 }
 
 
+@pytest.mark.parametrize("transport", ["served", "synced"])
 @pytest.mark.parametrize("way", STASH_TO_INDEX)
-def test_such_a_stash_reaches_the_file_and_not_the_next_commit(repo, way):
+def test_such_a_stash_reaches_the_file_and_not_the_next_commit(repo, way, transport):
     repo.write("app/.env", ENV.replace(TOKEN, NEWER))
     script = f"echo two > code; git stash -q; {STASH_TO_INDEX[way]}; git commit --allow-empty -qm x"
-    assert "app/.env is not staged" in inside(repo, script).stderr
+    assert "app/.env is not staged" in inside(repo, script, "--transport", transport).stderr
     assert repo.host("git show HEAD:app/.env") == ENV
     assert repo.read("app/.env") == ENV.replace(TOKEN, NEWER)
     assert repo.host("git status --porcelain") == " M app/.env\n"
