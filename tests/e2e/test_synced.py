@@ -155,7 +155,8 @@ def test_deleting_a_live_copy_ends_the_session_and_nothing_of_the_users(world):
     assert agent.stdout.readline() == "up\n"
     (copy,) = copies(world)
     world.host(f"chmod 700 {copy.parent}; rm -r {copy.parent}", status=None)
-    assert agent.wait(DEADLINE) == 125 and "deleted from outside" in agent.stderr.read()
+    said = agent.stderr.read() if agent.wait(DEADLINE) == 125 else ""
+    assert "deleted from outside" in said and "resume" not in said
     assert world.read("src/f") == "base\n"
 
 

@@ -38,7 +38,7 @@ struct synced {
 	struct event *timer;
 	int missed, deaths;
 	int64_t last_death;
-	bool made, frozen, failed;
+	bool made, frozen, failed, deleted;
 };
 
 static int spawn(struct guarded_tree *t, struct err *e)
@@ -200,11 +200,12 @@ static void replay(const struct guarded_tree *t, const json_t *paths)
 
 static void abandon_copy(struct guarded_tree *t)
 {
+	struct synced *v = t->state;
 	AUTO_FREE char *text = xasprintf("the sandbox's copy of %s is being deleted from outside; "
 					 "your own files are left as they are",
 					 t->target);
 
-	((struct synced *)t->state)->failed = true;
+	v->failed = v->deleted = true;
 	session_abort(t->session, text);
 }
 
@@ -310,7 +311,7 @@ static void close_tree(struct guarded_tree *t)
 
 	/* If it dies now, there is no copy for another to take over. */
 	v->failed = true;
-	if (v->made && (!drained || call(t, "discard", 0, &e) < 0) && t->writable)
+	if (v->made && (!drained || call(t, "discard", 0, &e) < 0) && t->writable && !v->deleted)
 		session_notice(
 			t->session,
 			"the agent's last changes to %s may be only in %s; `bellglass resume "
