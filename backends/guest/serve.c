@@ -91,12 +91,13 @@ static int watch_children(void)
 
 /*
  * After a restore, gVisor tells epoll of a host's descriptor only once it has been polled itself.
+ * Its poll stops registering at the first descriptor that is ready, so that one comes first.
  */
 static int turn(struct init *init, int children, int in)
 {
-	struct pollfd fds[3 + DOORS_MAX] = { { link_fd(init->link), POLLIN, 0 },
+	struct pollfd fds[3 + DOORS_MAX] = { { init->hushed ? in : -1, POLLIN, 0 },
 					     { children, POLLIN, 0 },
-					     { init->hushed ? in : -1, POLLIN, 0 } };
+					     { link_fd(init->link), POLLIN, 0 } };
 	size_t doors = init->hushed ? 0 : init->door_count;
 	struct signalfd_siginfo info;
 
