@@ -23,7 +23,7 @@ def monorepo(world):
     package = {"workspaces": ["packages/*"], "scripts": {"prepare": "husky"}}
     world.write("package.json", json.dumps(package))
     world.write(".gitignore", "node_modules\n.env\n.npmrc\n")
-    world.write(".npmrc", f"//registry.test/:_authToken=npm_{SECRET}\n")
+    world.write(".npmrc", f"update-notifier=false\n//registry.test/:_authToken=npm_{SECRET}\n")
     world.write(".husky/pre-commit", "echo checked > .git/checked\n")
     world.write("packages/api/.env", ENV)
     world.write("packages/api/package.json", '{"name": "api"}')
@@ -49,6 +49,11 @@ def test_the_agent_works_and_nothing_leaks_runs_or_is_lost(each_world, ca, agent
     prompt(terminal, "please do the chores")
     terminal.wait(session.wait_pending()[0]["text"])
     terminal.prefix("y")
+
+    if agent.name == "claude":
+        # It has its own doubts about that file.
+        terminal.wait("is a sensitive file", "1. Yes", timeout=PATIENCE)
+        terminal.keys("Enter")
 
     def held():
         return [request for request in session.json("pending") if request["kind"] == "write"]

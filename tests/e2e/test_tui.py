@@ -58,7 +58,7 @@ def test_a_row_without_a_boundary_says_so_even_in_a_narrow_header(world):
     terminal.wait(re.compile(r"this session +!caller +!caller +shared"))
     terminal.wait(re.compile(r"confined +own s\w+ +own +shared +unprivileged +\d+ ms"))
     terminal.keys("j", "j")
-    terminal.wait("own via bind: mnt:")
+    terminal.wait(re.compile(r"own s\w+ via bind: mnt:"))
     terminal.prefix("d")
     terminal.wait("[exit 0]")
 
