@@ -26,7 +26,7 @@ install: $(BUILD)/bellglass.1 $(BUILD)/bellglass-config.5
 		install -D -m $$([ -x $$file ] && echo 755 || echo 644) $$file \
 			'$(ROOT)/share/bellglass/'$${file#share/} || exit; done
 	$(Q)for pair in $(PLACED); do install -D -m 644 $${pair%:*} '$(ROOT)/share/'$${pair#*:} || exit; done
-	$(Q)install -D -m 644 -t '$(ROOT)/share/doc/bellglass' README.md
+	$(Q)install -D -m 644 -t '$(ROOT)/share/doc/bellglass' README.md CHANGELOG.md
 	$(Q)install -D -m 644 -t '$(ROOT)/share/doc/bellglass/docs' docs/*
 
 uninstall:
