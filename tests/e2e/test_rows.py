@@ -224,8 +224,10 @@ def test_a_failing_engine_is_quoted_and_never_taken_from_the_workspace(world, ro
 
 @on_rows("gvisor")
 def test_a_path_that_no_bundle_can_spell_is_refused_with_a_row_that_can(on):
-    folder = on.write(on.root / "odd-\udcff/project/file", "here").parent
-    assert "--row confined" in on.sh("true", *on.row, "-C", folder, status=125).stderr
+    folder = on.write(on.root / "odd-\udcff/file", "here").parent
+    assert "--row confined" in on.sh("true", *on.row, "--ro", folder, status=125).stderr
+    on.sh("cp file copy", *on.row, "-C", folder)
+    assert (folder / "copy").read_text() == "here"
     assert on.sh("cat file", "-C", folder).stdout == "here"
 
 
