@@ -1,7 +1,7 @@
 # The filter that git runs inside. Static, like the guest init and by its rule. It is linked with
 # the rules that tell a secret file, and the linker drops the parts of them that need a library.
 
-FILTER_OWN := $(call sources,session/gitfilter)
+FILTER_OWN := $(call sources,session/inside/gitfilter)
 FILTER_SOURCES := $(FILTER_OWN) $(addprefix base/,buf.c clock.c fd.c mem.c reader.c strv.c text.c) \
 	$(addprefix secrets/,dotenv.c dotenv_looks.c placeholder.c) \
 	$(addprefix session/policy/,mask.c mask_keys.c mask_names.c mask_settings.c mask_shape.c \

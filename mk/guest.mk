@@ -1,7 +1,8 @@
 # The guest init: static, so that it runs in any root filesystem, and so never sanitized.
 
-GUEST_OWN := $(call sources,backends/guest)
-GUEST_SHARED := $(call sources,backends/link) $(addprefix base/,buf.c clock.c err.c fd.c mem.c \
+GUEST_OWN := $(filter-out backends/guest/shim/%,$(call sources,backends/guest))
+GUEST_SHARED := $(call sources,backends/link) backends/linux/process_tree.c \
+	$(addprefix base/,buf.c clock.c err.c fd.c mem.c \
 	reader.c strv.c)
 GUEST_OBJECTS := $(patsubst %.c,$(BUILD)/obj/guest/%.o,$(GUEST_OWN) $(GUEST_SHARED))
 
@@ -18,9 +19,9 @@ $(BUILD)/obj/guest/%.o: %.c
 
 # It names no C library, and so works with whichever one the program has.
 PROGRAMS += $(BUILD)/bellglass-statx.so
-APART += backends/shim/statx.c
+APART += backends/guest/shim/statx.c
 
-$(BUILD)/bellglass-statx.so: backends/shim/statx.c
+$(BUILD)/bellglass-statx.so: backends/guest/shim/statx.c
 	$(call say,CC,$<)
 	$(Q)mkdir -p $(@D) && $(CC) $(LANGUAGE) $(WARNINGS) $(CFLAGS) -fPIC -shared -nostdlib \
 		$(LINKING) -o $@ $<

@@ -1,10 +1,10 @@
 # What a sandbox runs to ask for a host command. Static, like the guest init and by its rule.
 
-HOST_SOURCES := session/host/inside.c session/host/frame.c \
+HOST_SOURCES := session/inside/hostexec/main.c session/inside/hostexec/messages.c \
 	$(addprefix base/,buf.c clock.c fd.c mem.c reader.c strv.c)
 
 PROGRAMS += $(BUILD)/bellglass-host
-APART += session/host/inside.c
+APART += session/inside/hostexec/main.c
 
 $(BUILD)/bellglass-host: $(patsubst %.c,$(BUILD)/obj/guest/%.o,$(HOST_SOURCES))
 	$(call say,LD,$@)

@@ -1,10 +1,10 @@
 # The rows with a guest kernel: what they add to the guest init, their helper, and their lab.
 .PHONY: test-kvm
 
-STEWARD_SHARED := $(wildcard backends/filesync/*.c) base/sparse.c base/text.c
-$(BUILD)/bellglass-init: $(patsubst %.c,$(BUILD)/obj/guest/%.o,$(STEWARD_SHARED))
+VM_INIT_SHARED := $(wildcard backends/filesync/*.c) base/sparse.c base/text.c
+$(BUILD)/bellglass-init: $(patsubst %.c,$(BUILD)/obj/guest/%.o,$(VM_INIT_SHARED))
 
-UNPACK := $(call sources,backends/vm/unpack)
+UNPACK := $(call sources,backends/bootfiles)
 PROGRAMS += $(BUILD)/bellglass-unpack
 APART += $(UNPACK)
 

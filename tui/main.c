@@ -7,9 +7,9 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/writable.h"
+#include "session/records/writable.h"
+#include "tui/cli/cmd_help.h"
 #include "tui/cli/command.h"
-#include "tui/cli/help.h"
 #include "tui/cli/print.h"
 
 /* Otherwise the next file opened would become standard output, and get what is printed. */

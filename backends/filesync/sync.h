@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "backends/filesync/line.h"
-#include "backends/filesync/roll.h"
+#include "backends/filesync/file_channel.h"
 #include "backends/filesync/setup.h"
+#include "backends/filesync/sync_index.h"
 
 #define SYNC_CONFLICT ".guest-conflict"
 

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "backends/guest/init.h"
-#include "backends/guest/machine/steward.h"
-#include "backends/link/family.h"
+#include "backends/guest/vm/vm_init.h"
+#include "backends/linux/process_tree.h"
 #include "base/mem.h"
 
 static int serve_stdio(bool passes)

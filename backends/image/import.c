@@ -4,9 +4,9 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "base/channel.h"
 #include "base/child.h"
 #include "base/fd.h"
+#include "base/jsonl.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"

@@ -41,7 +41,8 @@ enum frame_type {
 	FRAME_RESIZE, /* Rows, columns. */
 	FRAME_SIGNAL, /* Its number. */
 	FRAME_UNLISTEN,
-	FRAME_REPLAY, /* Any number of (served, field with a path): see backends/replay.h. */
+	FRAME_REPLAY, /* Any number of (served, field with a path): see backends/sandbox/replay.h.
+		       */
 
 	/* From the guest. */
 	FRAME_REPLY,

@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-#include "backends/launch.h"
+#include "backends/plan/launch.h"
 
 /*
  * Fails if one of the limits cannot be enforced. `disk` is a path on the disk whose I/O to limit.

@@ -8,7 +8,7 @@
 #include <time.h>
 
 #include "backends/linux/cgroup.h"
-#include "backends/program.h"
+#include "backends/linux/program.h"
 #include "base/clock.h"
 #include "base/mem.h"
 

@@ -1,7 +1,7 @@
 /* Who a sandbox's processes are, inside its user namespace and on the host. */
 #pragma once
 
-#include "backends/backend.h"
+#include "backends/rows/backend.h"
 
 enum { IDENTITY_NOBODY = 65534 };
 

@@ -8,10 +8,10 @@
 #include <sys/queue.h>
 #include <sys/syscall.h>
 
-#include "backends/address.h"
-#include "backends/linux/filter.h"
-#include "backends/linux/trail.h"
-#include "backends/program.h"
+#include "backends/linux/activity_log.h"
+#include "backends/linux/program.h"
+#include "backends/linux/syscall_filter.h"
+#include "backends/net/socket_address.h"
 #include "base/fd.h"
 #include "base/mem.h"
 

@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "backends/net/netlink.h"
+#include "backends/net/nftables.h"
 #include "backends/net/refused.h"
-#include "backends/net/rules.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"

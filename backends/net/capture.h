@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "backends/backend.h"
+#include "backends/rows/backend.h"
 
 enum capture_mode {
 	CAPTURE_OFF,   /* The namespace is left as it is. */

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-#include "backends/sandbox.h"
+#include "backends/sandbox/sandbox.h"
 
 /* A non-blocking socket that gets the packets logged to a group. */
 int refused_open(uint16_t group, struct err *e);

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backends/linux/program.h"
 #include "backends/probe/probe.h"
-#include "backends/program.h"
 #include "base/mem.h"
 
 #define STATUS "/proc/self/status"

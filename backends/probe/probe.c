@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/address.h"
-#include "backends/tether.h"
+#include "backends/net/socket_address.h"
+#include "backends/sandbox/guest_channel.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"

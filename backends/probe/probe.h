@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "backends/survey.h"
+#include "backends/sandbox/query.h"
 
 /* What sandbox_measured gives. */
 json_t *probe_measure(struct sandbox *box, struct err *e);

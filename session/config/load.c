@@ -11,7 +11,7 @@
 #include "base/paths.h"
 #include "session/config/settings.h"
 #include "session/config/trust.h"
-#include "session/setup/project.h"
+#include "session/records/project.h"
 
 /* Returns 1 if the file was there, 0 if not. */
 static int load_file(struct settings *s, const char *path, enum setting_source source,

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "backends/backend.h"
+#include "backends/rows/backend.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/gitconfig.h"
@@ -13,7 +13,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "session/setup/folder.h"
+#include "session/records/folder.h"
 
 enum { TRUST_VERSION = 1 };
 

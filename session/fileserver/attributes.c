@@ -5,14 +5,14 @@
 #include <sys/statvfs.h>
 #include <sys/xattr.h>
 
-#include "backends/replay.h"
+#include "backends/sandbox/replay.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/fileserver/cache.h"
 #include "session/fileserver/files.h"
+#include "session/fileserver/fuse_requests.h"
+#include "session/fileserver/kernel_cache.h"
 #include "session/fileserver/names.h"
-#include "session/fileserver/requests.h"
 
 static void getattr(fuse_req_t req, fuse_ino_t id, UNUSED struct fuse_file_info *fi)
 {

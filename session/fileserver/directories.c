@@ -4,9 +4,9 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/fileserver/cache.h"
 #include "session/fileserver/files.h"
-#include "session/fileserver/requests.h"
+#include "session/fileserver/fuse_requests.h"
+#include "session/fileserver/kernel_cache.h"
 #include "session/fileserver/threads.h"
 
 enum { LISTING_MAX = 32768 };

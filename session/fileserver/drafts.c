@@ -7,8 +7,8 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
-#include "session/fileserver/cache.h"
 #include "session/fileserver/files.h"
+#include "session/fileserver/kernel_cache.h"
 
 enum { DRAFTS_MAX = 128 };
 

@@ -10,8 +10,8 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/fileserver/cache.h"
 #include "session/fileserver/files.h"
+#include "session/fileserver/kernel_cache.h"
 
 enum {
 	NAME_EVENTS = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO,

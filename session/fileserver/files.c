@@ -6,9 +6,9 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/fileserver/cache.h"
+#include "session/fileserver/fuse_requests.h"
+#include "session/fileserver/kernel_cache.h"
 #include "session/fileserver/names.h"
-#include "session/fileserver/requests.h"
 #include "session/fileserver/threads.h"
 
 /* A handle is a serial number above these bits. */

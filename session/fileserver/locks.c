@@ -10,7 +10,7 @@
 #include "base/text.h"
 #include "session/fileserver/events.h"
 #include "session/fileserver/files.h"
-#include "session/fileserver/requests.h"
+#include "session/fileserver/fuse_requests.h"
 
 struct owner {
 	struct owner *next;

@@ -6,9 +6,9 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/fileserver/cache.h"
 #include "session/fileserver/files.h"
-#include "session/fileserver/requests.h"
+#include "session/fileserver/fuse_requests.h"
+#include "session/fileserver/kernel_cache.h"
 
 mode_t names_mode(mode_t mode, bool directory)
 {

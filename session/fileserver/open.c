@@ -1,9 +1,9 @@
 /* The descriptors of open files. */
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/fileserver/cache.h"
 #include "session/fileserver/files.h"
-#include "session/fileserver/requests.h"
+#include "session/fileserver/fuse_requests.h"
+#include "session/fileserver/kernel_cache.h"
 
 struct open_file *files_of(struct server *s, struct inode *node)
 {

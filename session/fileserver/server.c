@@ -8,16 +8,16 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "backends/sandbox.h"
+#include "backends/sandbox/sandbox.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
-#include "session/fileserver/cache.h"
 #include "session/fileserver/events.h"
 #include "session/fileserver/files.h"
 #include "session/fileserver/fileserver.h"
-#include "session/fileserver/requests.h"
+#include "session/fileserver/fuse_requests.h"
+#include "session/fileserver/kernel_cache.h"
 #include "session/fileserver/threads.h"
 
 enum {

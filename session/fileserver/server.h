@@ -5,8 +5,8 @@
 #include <fuse_lowlevel.h>
 #include <sys/queue.h>
 
-#include "backends/launch.h"
-#include "base/channel.h"
+#include "backends/plan/launch.h"
+#include "base/jsonl.h"
 #include "session/fileserver/inodes.h"
 #include "session/guard/guard.h"
 

@@ -7,12 +7,12 @@
 #include <sys/file.h>
 #include <sys/prctl.h>
 
-#include "base/channel.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/jsonl.h"
 #include "base/mem.h"
-#include "session/filesync/rules.h"
+#include "session/filesync/guard_rules.h"
 
 enum { BUSY_MS = 100, NEWS_MAX = 20, CHANGED_MAX = 4096, ALONE_QUIET_MS = 200, ALONE_MS = 3000 };
 

@@ -11,7 +11,7 @@
  */
 #pragma once
 
-#include "backends/sandbox.h"
+#include "backends/sandbox/sandbox.h"
 
 /* In a session's directory. It has one for each tree, whose name ends so if that is read-only. */
 #define FILESYNC_COPIES "copies"

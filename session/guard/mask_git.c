@@ -8,8 +8,8 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
-#include "session/gitfilter/wire.h"
 #include "session/guard/mask_private.h"
+#include "session/inside/gitfilter/messages.h"
 
 struct cleaning {
 	struct masks *masks;

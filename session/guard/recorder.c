@@ -11,8 +11,8 @@
 #include "base/mem.h"
 #include "secrets/local_key.h"
 #include "session/guard/masks.h"
+#include "session/guard/record/log_writer.h"
 #include "session/guard/record/reads.h"
-#include "session/guard/record/writer.h"
 
 struct recorder {
 	const struct guard_context *context;

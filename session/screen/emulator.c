@@ -1,7 +1,7 @@
 #include <sys/param.h>
 
 #include "base/mem.h"
-#include "session/screen/machine.h"
+#include "session/screen/emulator_state.h"
 
 static int bounded(int value, int most)
 {

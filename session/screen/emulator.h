@@ -6,10 +6,10 @@
  */
 #pragma once
 
-#include "session/screen/lexer.h"
-#include "session/screen/modes.h"
+#include "session/cells/lexer.h"
+#include "session/cells/modes.h"
+#include "session/cells/symbols.h"
 #include "session/screen/reflow.h"
-#include "session/screen/symbols.h"
 
 /* The palette comes first, so that its entries have their own numbers. */
 enum { COLOUR_FOREGROUND = 256, COLOUR_BACKGROUND, COLOUR_CURSOR, COLOUR_SLOTS };

@@ -1,7 +1,7 @@
 /* A screenful of cells. Callers keep rows and columns within it. No wide cell is left in half. */
 #pragma once
 
-#include "session/screen/cell.h"
+#include "session/cells/cell.h"
 
 struct row {
 	int used;     /* The cells from here on are empty. */

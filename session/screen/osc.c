@@ -3,7 +3,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/screen/machine.h"
+#include "session/screen/emulator_state.h"
 
 enum { TITLE_MAX = 256, NOTIFY_MAX = 512 };
 

@@ -6,7 +6,7 @@
 #include "base/mem.h"
 #include "base/strv.h"
 #include "base/text.h"
-#include "session/screen/machine.h"
+#include "session/screen/emulator_state.h"
 
 /* A cell's size in pixels is not known; these have the usual proportions. */
 enum { CELL_HEIGHT = 16, CELL_WIDTH = 8, REPLIES_MAX = 64 << 10, LIST_MAX = 4096 };

@@ -1,7 +1,7 @@
 /* Gives the main screen and its scrollback a new size, and wraps their lines anew. */
 #pragma once
 
-#include "session/screen/history.h"
+#include "session/screen/scrollback.h"
 
 struct place {
 	int row, col;

@@ -3,12 +3,12 @@
 #include <event2/event.h>
 #include <sys/param.h>
 
-#include "base/channel.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/jsonl.h"
 #include "base/mem.h"
+#include "session/cells/frame.h"
 #include "session/screen/extract.h"
-#include "session/screen/frame.h"
 
 /* Frames are paced, except for the first few after a key, which may be its echo. */
 enum { FRAME_MS = 16, ECHO_FRAMES = 2 };

@@ -7,8 +7,8 @@
 #include <sys/param.h>
 
 #include "base/mem.h"
+#include "session/cells/frame.h"
 #include "session/screen/extract.h"
-#include "session/screen/frame.h"
 
 enum { RESIZE = 0xfe }; /* No UTF-8 has this byte. Rows and columns follow it. */
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "session/workspace/past/past.h"
+#include "session/worker/past/past.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,7 +1,7 @@
 /* DNS queries: whatever is answered with an address must be found again by that address. */
 #include <string.h>
 
-#include "session/egress/gate/dns.h"
+#include "session/gate/dns.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

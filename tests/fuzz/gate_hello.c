@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "session/egress/gate/sniff.h"
+#include "session/gate/sniff.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

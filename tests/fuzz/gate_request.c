@@ -2,11 +2,11 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "session/egress/gate/parser.h"
-#include "session/egress/gate/path.h"
-#include "session/egress/gate/sigv4.h"
-#include "session/egress/gate/swap.h"
-#include "session/egress/gate/wire.h"
+#include "session/gate/parser.h"
+#include "session/gate/sigv4.h"
+#include "session/gate/stream_socket.h"
+#include "session/gate/swap.h"
+#include "session/policy/url_path.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

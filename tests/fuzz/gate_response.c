@@ -2,8 +2,8 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "session/egress/gate/filter.h"
-#include "session/egress/gate/wire.h"
+#include "session/gate/body_filter.h"
+#include "session/gate/stream_socket.h"
 
 enum { ROOM = 1 << 20 };
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "backends/filesync/sync.h"
-#include "backends/vm/boot/elf.h"
+#include "backends/rows/vm/boot/elf.h"
 #include "base/file.h"
 #include "base/mem.h"
 

@@ -3,7 +3,7 @@
 #include <signal.h>
 #include <sys/socket.h>
 
-#include "backends/link/mark.h"
+#include "backends/link/file_identity.h"
 #include "backends/net/refused.h"
 #include "base/fd.h"
 #include "base/mem.h"

@@ -1,7 +1,7 @@
 /* The reftable reader: what it takes can be written, and reads back the same. */
 #include <stdlib.h>
 
-#include "session/workspace/restore/reftable.h"
+#include "session/worker/restore/reftable.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "session/egress/hints.h"
-#include "session/egress/url.h"
+#include "session/policy/url.h"
+#include "session/supervisor/modules/egress/hints.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "session/egress/sshwire.h"
+#include "session/supervisor/modules/broker/sshwire.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

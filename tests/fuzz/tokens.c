@@ -2,7 +2,7 @@
 #include <stdint.h>
 #include <string.h>
 
-#include "session/egress/tokens.h"
+#include "session/supervisor/modules/broker/tokens.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -3,8 +3,8 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "session/workspace/review/caution.h"
-#include "session/workspace/store/tree.h"
+#include "session/worker/review/caution.h"
+#include "session/worker/store/tree.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "base/mem.h"
+#include "session/cells/frame.h"
 #include "session/screen/extract.h"
-#include "session/screen/frame.h"
 
 static void drop(struct emulator **em)
 {

@@ -15,7 +15,7 @@
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
-#include "backends/linux/filter.h"
+#include "backends/linux/syscall_filter.h"
 #include "base/mem.h"
 
 static bool holds(const struct sock_filter *step, uint32_t a)

@@ -10,7 +10,7 @@
 #include <cmocka.h>
 #include <fcntl.h>
 
-#include "backends/vm/firecracker.h"
+#include "backends/rows/vm/firecracker.h"
 #include "base/fd.h"
 #include "base/mem.h"
 

@@ -9,11 +9,11 @@
 #include <zlib.h>
 
 #include "base/mem.h"
-#include "session/egress/gate/filter.h"
-#include "session/egress/gate/parser.h"
-#include "session/egress/gate/sniff.h"
-#include "session/egress/gate/swap.h"
-#include "session/egress/gate/wire.h"
+#include "session/gate/body_filter.h"
+#include "session/gate/parser.h"
+#include "session/gate/sniff.h"
+#include "session/gate/stream_socket.h"
+#include "session/gate/swap.h"
 
 #define REAL "sk-real/0123456789abcdef"
 #define FAKE "sk-fake/zyxwvutsrqponmlk"

@@ -7,10 +7,10 @@
 #include <cmocka.h>
 
 #include "base/mem.h"
-#include "session/egress/gate/dns.h"
-#include "session/egress/gate/gate.h"
-#include "session/egress/gate/options.h"
-#include "session/egress/gate/path.h"
+#include "session/gate/dns.h"
+#include "session/gate/routes.h"
+#include "session/policy/url_path.h"
+#include "session/supervisor/modules/egress/gate.h"
 
 static const char *kind_of(const char *text)
 {

@@ -7,8 +7,8 @@
 
 #include <cmocka.h>
 
-#include "backends/vm/kata/kata.h"
-#include "backends/vm/wishes.h"
+#include "backends/plan/vm_options.h"
+#include "backends/rows/kata/kata.h"
 #include "base/file.h"
 #include "base/mem.h"
 

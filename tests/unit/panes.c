@@ -10,12 +10,12 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "tui/app/diff.h"
-#include "tui/app/field.h"
-#include "tui/app/files.h"
 #include "tui/app/held.h"
 #include "tui/app/layout.h"
 #include "tui/app/outcome.h"
+#include "tui/panes/diff.h"
+#include "tui/panes/file_list.h"
+#include "tui/widgets/field.h"
 
 /* Compares and frees. Changed words stand in brackets, and trailing spaces do not count. */
 static void assert_line(struct line *l, const char *expected)

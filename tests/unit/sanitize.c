@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/mem.h"
-#include "session/screen/sanitize.h"
+#include "session/cells/sanitize.h"
 
 static void assert_filtered(enum sanitize_level level, const char *input, const char *expected)
 {

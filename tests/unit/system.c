@@ -10,11 +10,11 @@
 
 #include <cmocka.h>
 
-#include "base/channel.h"
 #include "base/child.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/jail.h"
+#include "base/jsonl.h"
 #include "base/mem.h"
 #include "base/unix.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "secrets/local_key.h"
-#include "session/workspace/past/prune.h"
+#include "session/worker/past/prune.h"
 #include "tests/unit/workspace_rig.h"
 
 struct agent {

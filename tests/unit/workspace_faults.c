@@ -4,7 +4,7 @@
  */
 #include <sys/syscall.h>
 
-#include "session/workspace/store/repack.h"
+#include "session/worker/store/repack.h"
 #include "tests/unit/workspace_agent.h"
 
 enum fault { FAULT_KILL, FAULT_FULL, FAULT_EDIT };

@@ -17,8 +17,8 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
-#include "session/workspace/store/sealing.h"
-#include "session/workspace/worker/engine.h"
+#include "session/worker/jobs/engine.h"
+#include "session/worker/store/sealing.h"
 
 struct rig {
 	char top[32];

@@ -9,8 +9,8 @@
 #include "tui/app/pending.h"
 #include "tui/app/prompt.h"
 #include "tui/app/review.h"
-#include "tui/app/sheets/sheets.h"
-#include "tui/app/terminals.h"
+#include "tui/dialogs/dialogs.h"
+#include "tui/panes/terminal_pane.h"
 #include "tui/term/term.h"
 
 static void on_command(struct app *app, const char *text, UNUSED json_t *about)

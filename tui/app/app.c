@@ -4,14 +4,14 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "session/registry.h"
+#include "session/records/registry.h"
 #include "tui/app/attachment.h"
 #include "tui/app/draw.h"
 #include "tui/app/keys.h"
+#include "tui/app/matrix_job.h"
 #include "tui/app/messages.h"
 #include "tui/app/pointer.h"
 #include "tui/app/prompt.h"
-#include "tui/app/survey.h"
 #include "tui/term/term.h"
 
 static const struct setting *strongest(const struct settings *s, const char *key)

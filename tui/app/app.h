@@ -2,8 +2,8 @@
 #pragma once
 
 #include "keymaps/keymap.h"
-#include "session/client.h"
 #include "session/config/settings.h"
+#include "session/protocol/client.h"
 
 /* Loads the keymap that the settings choose. Free *map even after failure. */
 int app_keymap(const struct settings *s, struct keymap *map, struct err *e);

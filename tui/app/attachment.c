@@ -5,18 +5,18 @@
 
 #include "base/child.h"
 #include "base/clock.h"
-#include "session/registry.h"
-#include "tui/app/changes.h"
+#include "session/records/registry.h"
 #include "tui/app/draw.h"
 #include "tui/app/keys.h"
 #include "tui/app/messages.h"
+#include "tui/app/passphrase_prompt.h"
 #include "tui/app/pending.h"
 #include "tui/app/prompt.h"
 #include "tui/app/rpc.h"
-#include "tui/app/sheet.h"
-#include "tui/app/terminals.h"
-#include "tui/app/traffic.h"
-#include "tui/app/unlock.h"
+#include "tui/dialogs/dialog.h"
+#include "tui/panes/changes_pane.h"
+#include "tui/panes/egress_pane.h"
+#include "tui/panes/terminal_pane.h"
 
 enum { STIR_MS = 2000 };
 

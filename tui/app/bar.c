@@ -2,11 +2,11 @@
 
 #include "tui/app/keys.h"
 #include "tui/app/messages.h"
-#include "tui/app/page.h"
 #include "tui/app/panes.h"
 #include "tui/app/pending.h"
 #include "tui/app/prompt.h"
 #include "tui/term/term.h"
+#include "tui/widgets/page.h"
 
 static const struct hint after_prefix[] = {
 	{ ACTION_HELP, "help" },          { ACTION_CHECKPOINT, "checkpoint" },

@@ -5,11 +5,11 @@
 
 #include "base/clock.h"
 #include "tui/app/bar.h"
-#include "tui/app/header.h"
 #include "tui/app/panes.h"
-#include "tui/app/sheet.h"
-#include "tui/app/terminals.h"
-#include "tui/app/unlock.h"
+#include "tui/app/passphrase_prompt.h"
+#include "tui/dialogs/dialog.h"
+#include "tui/panes/header.h"
+#include "tui/panes/terminal_pane.h"
 #include "tui/term/term.h"
 
 enum { FRAME_MS = 16, JOBS_MAX = 4 };

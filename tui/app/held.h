@@ -1,7 +1,7 @@
 /* The change that a held write would make, as text to show. Nothing in it is cut or hidden. */
 #pragma once
 
-#include "tui/app/page.h"
+#include "tui/widgets/page.h"
 
 bool held_is(const json_t *request);
 

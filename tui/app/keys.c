@@ -7,10 +7,10 @@
 #include "tui/app/draw.h"
 #include "tui/app/messages.h"
 #include "tui/app/panes.h"
+#include "tui/app/passphrase_prompt.h"
 #include "tui/app/pending.h"
 #include "tui/app/prompt.h"
-#include "tui/app/terminals.h"
-#include "tui/app/unlock.h"
+#include "tui/panes/terminal_pane.h"
 
 enum { HELD_MAX = 1024, REPEAT_MS = 600 };
 

@@ -1,7 +1,7 @@
 /* Where the panes go: terminals in one group, changes and egress in another, beside or below. */
 #pragma once
 
-#include "tui/app/rect.h"
+#include "tui/widgets/rect.h"
 
 enum pane { PANE_AGENT, PANE_SHELL, PANE_CHANGES, PANE_EGRESS, PANES };
 enum divider { DIVIDER_GROUPS, DIVIDER_TERMINALS, DIVIDER_SIDE, DIVIDERS };

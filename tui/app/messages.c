@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "tui/app/bar.h"
 #include "tui/app/draw.h"
-#include "tui/app/sheet.h"
+#include "tui/dialogs/dialog.h"
 
 enum { MESSAGES_MAX = 200, READING_MS = 3000 };
 

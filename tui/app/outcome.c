@@ -1,7 +1,7 @@
 #include "tui/app/outcome.h"
 
 #include "base/mem.h"
-#include "tui/app/items.h"
+#include "tui/widgets/items.h"
 
 static json_t *add_row(json_t *rows, const char *action, json_t *path, const char *note, bool warns)
 {

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#include "tui/app/changes.h"
 #include "tui/app/draw.h"
 #include "tui/app/messages.h"
-#include "tui/app/sheet.h"
-#include "tui/app/terminals.h"
-#include "tui/app/traffic.h"
+#include "tui/dialogs/dialog.h"
+#include "tui/panes/changes_pane.h"
+#include "tui/panes/egress_pane.h"
+#include "tui/panes/terminal_pane.h"
 
 enum { NUDGE_COLS = 4, NUDGE_ROWS = 1 };
 

@@ -9,8 +9,8 @@
 #include "tui/app/held.h"
 #include "tui/app/keys.h"
 #include "tui/app/messages.h"
-#include "tui/app/sheets/sheets.h"
-#include "tui/app/unlock.h"
+#include "tui/app/passphrase_prompt.h"
+#include "tui/dialogs/dialogs.h"
 #include "tui/term/term.h"
 
 /* A request that takes another's place unasked cannot be answered until it could have been read. */

@@ -4,7 +4,7 @@
 #include "tui/app/draw.h"
 #include "tui/app/panes.h"
 #include "tui/app/prompt.h"
-#include "tui/app/sheet.h"
+#include "tui/dialogs/dialog.h"
 
 enum { DOUBLE_CLICK_MS = 400 };
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "tui/app/bar.h"
 #include "tui/app/draw.h"
-#include "tui/app/field.h"
+#include "tui/widgets/field.h"
 
 enum { HISTORY_MAX = 100 };
 

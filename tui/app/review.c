@@ -9,10 +9,10 @@
 #include "base/paths.h"
 #include "tui/app/attachment.h"
 #include "tui/app/bar.h"
-#include "tui/app/changes.h"
 #include "tui/app/messages.h"
 #include "tui/app/prompt.h"
-#include "tui/app/sheets/sheets.h"
+#include "tui/dialogs/dialogs.h"
+#include "tui/panes/changes_pane.h"
 #include "tui/term/term.h"
 
 static bool is_staged(struct app *app)

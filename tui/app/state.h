@@ -3,12 +3,12 @@
 
 #include "base/mem.h"
 #include "keymaps/keymap.h"
-#include "session/client.h"
 #include "session/config/settings.h"
-#include "tui/app/items.h"
+#include "session/protocol/client.h"
 #include "tui/app/layout.h"
-#include "tui/app/paint.h"
 #include "tui/term/input.h"
+#include "tui/widgets/items.h"
+#include "tui/widgets/paint.h"
 
 struct app;
 

@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "tui/cli/help.h"
+#include "tui/cli/cmd_help.h"
 
 const struct command *command_at(size_t index)
 {

@@ -10,7 +10,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/screen/sanitize.h"
+#include "session/cells/sanitize.h"
 
 enum {
 	CHUNK = 65536,

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "session/client.h"
+#include "session/protocol/client.h"
 
 /* Takes the descriptors of the reply that started the task: a terminal, or three pipes. */
 struct relay *relay_start(struct client *client, struct event_base *loop, struct message *started,

@@ -1,7 +1,7 @@
 /* Turns a terminal's bytes into input. It knows xterm's, rxvt's and kitty's ways to send a key. */
 #pragma once
 
-#include "session/screen/lexer.h"
+#include "session/cells/lexer.h"
 #include "tui/term/input.h"
 
 /* Set the first three; the rest starts as zero. */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "session/screen/modes.h"
+#include "session/cells/modes.h"
 #include "tui/term/input.h"
 
 /* A key that is sent as CSI or SS3 and a letter, or else as CSI number ~. Ends with a zero code. */

@@ -2,11 +2,11 @@
 #pragma once
 
 #include "session/screen/emulator.h"
+#include "tui/term/asciicast.h"
 #include "tui/term/decode.h"
-#include "tui/term/record.h"
+#include "tui/term/overprint.h"
 #include "tui/term/term.h"
 #include "tui/term/terminfo.h"
-#include "tui/term/touch.h"
 
 #define MOUSE_ON "\033[?1000h\033[?1002h\033[?1006h"
 #define MOUSE_OFF "\033[?1003l\033[?1002l\033[?1000l\033[?1006l"

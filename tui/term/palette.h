@@ -3,7 +3,7 @@
 
 #include <curses.h>
 
-#include "session/screen/style.h"
+#include "session/cells/style.h"
 
 enum { TRUECOLOUR = 1 << 24 };
 

@@ -1,9 +1,9 @@
 /* What view.c, browse.c and feed.c share. */
 #pragma once
 
-#include "tui/term/paint.h"
+#include "tui/term/paint_cells.h"
+#include "tui/term/terminal_view.h"
 #include "tui/term/typed.h"
-#include "tui/term/view.h"
 
 struct browse {
 	bool on;

@@ -9,7 +9,7 @@
 #include <curses.h>
 
 #include "base/err.h"
-#include "session/screen/style.h"
+#include "session/cells/style.h"
 #include "tui/term/input.h"
 
 struct event_base;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buf.h"
-#include "session/screen/frame.h"
+#include "session/cells/frame.h"
 #include "tui/term/input.h"
 
 enum { TYPED_CHARS = 120 };

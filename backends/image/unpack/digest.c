@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/image/unpack/unpack.h"
+#include "backends/image/unpack/private.h"
 #include "base/fd.h"
 #include "base/text.h"
 

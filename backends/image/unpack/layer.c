@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "backends/image/unpack/unpack.h"
+#include "backends/image/unpack/private.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "backends/image/unpack/unpack.h"
+#include "backends/image/unpack/private.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/jail.h"

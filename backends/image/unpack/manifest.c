@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "backends/image/unpack/unpack.h"
+#include "backends/image/unpack/private.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"

@@ -1,7 +1,7 @@
 /* For the writer's own files. Those that return an int give 0 or an errno value. */
 #pragma once
 
-#include "session/guard/record/writer.h"
+#include "session/guard/record/log_writer.h"
 
 /* Begins a segment, unless there is one and nobody has taken a number since. */
 int segment_ensure(struct log_writer *w);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "session/session.h"
+#include "session/supervisor/session.h"
 
 struct beside {
 	struct strv inside, kept; /* The writable directories above the project: there, and here. */

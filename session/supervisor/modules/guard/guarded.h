@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "base/channel.h"
-#include "session/session.h"
+#include "base/jsonl.h"
+#include "session/supervisor/session.h"
 
 struct guarded_tree {
 	struct session *session;

@@ -7,15 +7,15 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-#include "backends/program.h"
-#include "backends/replay.h"
+#include "backends/linux/program.h"
+#include "backends/sandbox/replay.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "session/fileserver/fileserver.h"
-#include "session/journal.h"
-#include "session/supervisor.h"
+#include "session/supervisor/journal.h"
+#include "session/supervisor/supervisor.h"
 
 enum { PING_MS = 1000, HANG_MS = 5000, OVERDUE_MAX = 12, DEATHS_MAX = 8, DEATHS_WINDOW_MS = 1000 };
 

@@ -7,7 +7,7 @@
 #include <sys/stat.h>
 
 #include "backends/filesync/replica/replica.h"
-#include "backends/replay.h"
+#include "backends/sandbox/replay.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/fd.h"
@@ -15,9 +15,9 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/filesync/filesync.h"
-#include "session/journal.h"
+#include "session/supervisor/journal.h"
+#include "session/supervisor/modules/checkpoints/activity.h"
 #include "session/supervisor/modules/guard/guarded.h"
-#include "session/workspace/activity.h"
 
 enum {
 	PING_MS = 2000,

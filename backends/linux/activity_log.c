@@ -1,0 +1,76 @@
+#include "backends/linux/activity_log.h"
+
+#include <seccomp.h>
+#include <string.h>
+
+#include "backends/linux/program.h"
+#include "base/clock.h"
+#include "base/mem.h"
+
+enum { KEPT = 200, WORDS_MAX = 16, WORD_MAX = 120 };
+
+void trail_free(struct trail *trail)
+{
+	json_decref(trail->commands);
+	json_decref(trail->blocked);
+}
+
+static json_t *latest(const json_t *list)
+{
+	return json_array_get(list, json_array_size(list) - 1);
+}
+
+static json_t *add_entry(json_t **list, const char *command)
+{
+	if (!*list)
+		*list = json_array();
+	if (json_array_size(*list) == KEPT)
+		json_array_remove(*list, 0);
+	json_array_append_new(*list, json_pack("{ss so}", "time", clock_stamp(clock_wall_ms()).text,
+					       "command", js_text(command)));
+	return latest(*list);
+}
+
+void trail_command(struct trail *trail, const struct seccomp_notif *call)
+{
+	uintptr_t words[WORDS_MAX] = { 0 };
+	AUTO_BUF struct buf command = { 0 };
+
+	program_peek((pid_t)call->pid, call->data.args[1], words, sizeof words);
+	for (size_t i = 0; i < WORDS_MAX && words[i]; i++) {
+		char word[WORD_MAX + 1] = "";
+
+		program_peek((pid_t)call->pid, words[i], word, WORD_MAX);
+		buf_printf(&command, "%s%s", i ? " " : "", word);
+	}
+	/* A search of PATH tries the same words in each directory. */
+	if (!command.len || (call->pid == trail->last_pid &&
+			     js_is(latest(trail->commands), "command", command.data)))
+		return;
+	trail->last_pid = call->pid;
+	add_entry(&trail->commands, command.data);
+}
+
+void trail_blocked(struct trail *trail, const struct seccomp_notif *call)
+{
+	AUTO_FREE char *known = seccomp_syscall_resolve_num_arch(call->data.arch, call->data.nr);
+	const char *name = known ? known : "unknown";
+	struct sandbox_program by = { 0 };
+	json_t *entry = latest(trail->blocked);
+
+	program_describe((pid_t)call->pid, &by);
+	if (!js_is(entry, "call", name) || !js_is(entry, "command", by.command)) {
+		entry = add_entry(&trail->blocked, by.command);
+		js_set_text(entry, "call", name);
+	}
+	js_set_int(entry, "count", js_int(entry, "count", 0) + 1);
+}
+
+void trail_describe(const struct trail *trail, bool confined, json_t *out)
+{
+	json_object_set_new(out, "commands",
+			    trail->commands ? json_copy(trail->commands) : json_array());
+	if (confined)
+		json_object_set_new(out, "blocked",
+				    trail->blocked ? json_copy(trail->blocked) : json_array());
+}

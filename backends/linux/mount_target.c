@@ -1,0 +1,200 @@
+/* The sandbox's side of a tree: finding or making each mount point, and mounting on it. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "backends/linux/tree_mount.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/paths.h"
+
+enum { PLAIN = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV };
+
+int piece_new_filesystem(const char *type, const char *const options[], unsigned attributes)
+{
+	AUTO_FD int fs = fsopen(type, FSOPEN_CLOEXEC);
+
+	if (fs < 0 || fsconfig(fs, FSCONFIG_SET_STRING, "source", type, 0) < 0)
+		return -1;
+	for (; options && *options; options += 2)
+		if (fsconfig(fs, options[1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, options[0],
+			     options[1], 0) < 0)
+			return -1;
+	if (fsconfig(fs, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return -1;
+	return fsmount(fs, FSMOUNT_CLOEXEC, attributes);
+}
+
+int piece_seal(int mount, struct err *e)
+{
+	struct mount_attr attr = { .attr_set = MOUNT_ATTR_RDONLY };
+
+	if (mount_setattr(mount, "", AT_EMPTY_PATH, &attr, sizeof attr) < 0)
+		return err_set(e, errno, "make a mount read-only");
+	return 0;
+}
+
+static mode_t type_of(int fd)
+{
+	struct stat st;
+
+	return fstat(fd, &st) < 0 ? 0 : st.st_mode & S_IFMT;
+}
+
+const struct piece *piece_holder(const struct tree *tree, const char *path)
+{
+	for (const struct piece *p = tree->pieces + tree->count; p-- > tree->pieces;)
+		if (p->placed && strcmp(p->target, path) != 0 && paths_within(path, p->target))
+			return p;
+	return NULL;
+}
+
+static bool may_make(const struct piece *holder)
+{
+	return !holder || holder->kind == PIECE_TMPFS || holder->kind == PIECE_HIDE ||
+	       holder->kind == PIECE_LAYER ||
+	       (holder->kind == PIECE_RW &&
+		(holder->role == ROLE_HOME || holder->role == ROLE_SESSION));
+}
+
+static int refuse_obstacle(const struct tree *tree, const char *path, int found, struct err *e)
+{
+	const struct piece *holder = piece_holder(tree, path);
+	mode_t type = type_of(found);
+
+	err_set(e, 0, "%s is a %s", path,
+		type == S_IFLNK   ? "symbolic link"
+		: type == S_IFDIR ? "directory"
+				  : "file");
+	if (holder && holder->kind == PIECE_RW)
+		err_hint(e, "move %s%s out of the way", holder->source,
+			 path + strlen(holder->target));
+	return -1;
+}
+
+/* Opens or makes the last name of path, in dir. With a link's text, it makes that link. */
+static int provide(const struct tree *tree, int dir, const char *path, mode_t type,
+		   const char *text, struct err *e)
+{
+	const char *name = paths_last(path);
+	int fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+	if (fd >= 0 || errno != ENOENT)
+		return fd >= 0 ? fd : err_set(e, errno, "open %s", path);
+	if (!may_make(piece_holder(tree, path)))
+		return err_set(e, 0, "%s does not exist, and no mount point is made there", path);
+	int made = type == S_IFLNK   ? symlinkat(text, dir, name)
+		   : type == S_IFDIR ? mkdirat(dir, name, 0755)
+				     : mknodat(dir, name, S_IFREG | 0644, 0);
+
+	/* Another session may be making the same one in the same home. */
+	if ((made < 0 && errno != EEXIST) ||
+	    (fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC)) < 0)
+		return err_set(e, errno, "make %s", path);
+	return fd;
+}
+
+static int make_target(const struct tree *tree, const struct piece *p, int root, mode_t type,
+		       struct err *e)
+{
+	AUTO_FREE char *path = xstrdup(p->target);
+	AUTO_FD int dir = fcntl(root, F_DUPFD_CLOEXEC, 3);
+
+	for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+		*slash = '\0';
+		AUTO_FD int parent = dir;
+
+		dir = provide(tree, parent, path, S_IFDIR, NULL, e);
+		if (dir < 0)
+			return -1;
+		if (type_of(dir) != S_IFDIR)
+			return refuse_obstacle(tree, path, dir, e);
+	}
+	return provide(tree, dir, path, type, p->source, e);
+}
+
+static int new_tmpfs(const char *mode)
+{
+	return piece_new_filesystem("tmpfs", (const char *[]){ "mode", mode, NULL }, PLAIN);
+}
+
+static int new_seal(int target)
+{
+	int fd = open_tree(target, "",
+			   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
+	struct err ignored;
+
+	if (fd >= 0 && piece_seal(fd, &ignored) < 0)
+		fd_drop(&fd);
+	return fd;
+}
+
+/* Gives a piece its mount, if opening its source did not. */
+static int furnish(const struct tree *tree, struct piece *p, int target)
+{
+	static const char *const pts[] = { "ptmxmode", "0666", "mode", "0620", NULL };
+
+	if (p->kind == PIECE_HIDE && type_of(target) == S_IFDIR) {
+		fd_drop(&p->fd);
+		p->fd = new_tmpfs("0755");
+	} else if (p->kind == PIECE_TMPFS) {
+		p->fd = new_tmpfs(p->role == ROLE_SYSTEM ? "0755" : "1777");
+	} else if (p->kind == PIECE_PROC) {
+		p->fd = piece_new_filesystem("proc", NULL, PLAIN | MOUNT_ATTR_NOEXEC);
+	} else if (p->kind == PIECE_PTS) {
+		p->fd = piece_new_filesystem("devpts", pts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+	} else if (p->kind == PIECE_SEAL) {
+		p->fd = new_seal(target);
+	} else if (p->kind == PIECE_LAYER && !p->layered) {
+		piece_add_layer(tree, p);
+	}
+	return p->fd;
+}
+
+static int attach(const struct tree *tree, struct piece *p, int target, struct err *e)
+{
+	if (furnish(tree, p, target) < 0) {
+		err_set(e, errno, "make the filesystem");
+		if (p->kind == PIECE_PROC && e->code == EPERM)
+			err_hint(e,
+				 "part of this machine's /proc is masked, as in a container; start "
+				 "the container with `--security-opt systempaths=unconfined`");
+		return -1;
+	}
+	/* A file can be mounted on a link itself, which is then never followed. */
+	if ((type_of(p->fd) == S_IFDIR) != (type_of(target) == S_IFDIR))
+		return refuse_obstacle(tree, p->target, target, e);
+	if (move_mount(p->fd, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) <
+	    0)
+		return err_set(e, errno, "attach it");
+	p->placed = true;
+	return 0;
+}
+
+static int place(struct tree *tree, struct piece *p, int root, struct err *e)
+{
+	bool binds = p->kind == PIECE_RO || p->kind == PIECE_RW || p->kind == PIECE_DEVICE;
+	bool optional = p->kind == PIECE_HIDE || p->kind == PIECE_SEAL;
+	mode_t type = p->kind == PIECE_LINK ? S_IFLNK : binds ? type_of(p->fd) : S_IFDIR;
+
+	AUTO_FD int target = piece_reach(root, p->target);
+
+	if (target < 0 && optional) {
+		if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES)
+			return 0;
+		return err_set(e, errno, "open it");
+	}
+	if (target < 0 && (target = make_target(tree, p, root, type, e)) < 0)
+		return -1;
+	if (p->kind != PIECE_LINK && attach(tree, p, target, e) < 0)
+		return -1;
+	if (p->placed && !p->target[1] && dup3(p->fd, root, O_CLOEXEC) < 0)
+		return err_set(e, errno, "make it the root");
+	return 0;
+}
+
+int piece_place(struct tree *tree, struct piece *p, int root, struct err *e)
+{
+	return place(tree, p, root, e) < 0 ? err_wrap(e, "mount %s", p->target) : 0;
+}

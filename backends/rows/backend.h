@@ -1,0 +1,101 @@
+/*
+ * What a row implements. It has only to start the guest init with the plan's files and one network
+ * path, and to freeze, thaw and stop it. Tasks, ports and the probe are the same on every row.
+ */
+#pragma once
+
+#include "backends/linux/process_tree.h"
+#include "backends/sandbox/sandbox.h"
+
+enum { LISTENERS_MAX = 5 };
+
+struct listeners {
+	struct listener items[LISTENERS_MAX];
+	size_t count;
+};
+
+struct sandbox {
+	const struct backend_ops *row;
+	const struct launch *plan;
+	struct event_base *loop;
+	struct sandbox_hooks hooks;
+	struct tether *tether; /* The link to the guest init: the row calls tether_attach. */
+	int log;               /* For the engine's standard error. Errors quote its end. */
+
+	/* The row's start fills these in. All but `state` are freed for it. */
+	void *state;
+	char *engine;      /* Its name and version, for people. */
+	pid_t pid;         /* The host process from which all of the sandbox's descend. */
+	pid_t subject;     /* The host process whose privilege the agent wields, if not `pid`. */
+	struct strv env;   /* For tasks; it starts as the plan's. */
+	struct buf filter; /* A seccomp filter for the guest, or empty. */
+	bool watched;      /* Tasks run on this kernel, so their connections can be watched. */
+	bool emulated;     /* Its processor is emulated. */
+	int boot_ms;       /* How long the guest init may take to answer; it has a default. */
+	struct listeners listeners;
+
+	struct cgroup *cgroup; /* Made before the row starts, if the plan has limits. */
+	struct freezer *freezer;
+	struct watch *watch;
+	json_t *measured;
+	unsigned freezes;
+	bool used, frozen; /* A task has been started; the row's freeze is in force. */
+};
+
+/* The limits that an engine applies by itself. A cgroup takes the rest. */
+enum { LIMIT_MEMORY = 1, LIMIT_CPUS = 2, LIMIT_PIDS = 4, LIMIT_IO = 8 };
+
+struct backend_ops {
+	const char *name;
+	const char *summary; /* One line, for help. */
+	bool contains;
+	bool copies;      /* It shares no directory with the host. */
+	bool root_inside; /* Tasks run as uid 0 of the sandbox, whoever starts it. */
+	bool takes_image;
+	unsigned weakens;    /* The enum weaken values that apply. */
+	unsigned own_limits; /* LIMIT_ values. */
+
+	/* Usable by this user on this host? If not, say what to install. plan may be NULL. */
+	int (*available)(const struct launch *plan, struct err *e);
+	int (*start)(struct sandbox *box, struct err *e);
+	/* Kills, reaps, and frees box->state. It follows every start, even one that failed. */
+	void (*stop)(struct sandbox *box);
+
+	int (*freeze)(struct sandbox *box, struct err *e);
+	void (*thaw)(struct sandbox *box);
+
+	/* Brings copied files up to date, before a task starts and after it ends. May be NULL. */
+	void (*settle)(struct sandbox *box);
+
+	/*
+	 * Memory checkpoints; all three are NULL on a row without. The guest is frozen when save
+	 * and restore are called, and hushed too for save; a thaw follows both. Whichever of the
+	 * three replaces the guest's process calls tether_attach again. A failure must leave the
+	 * guest alive.
+	 */
+	int (*can_save)(struct sandbox *box, struct err *e);
+	int (*save)(struct sandbox *box, int dir, struct err *e);
+	int (*restore)(struct sandbox *box, int dir, struct err *e);
+};
+
+extern const struct backend_ops backend_process, backend_confined, backend_container,
+	backend_rootless, backend_gvisor;
+extern const struct backend_ops backend_firecracker, backend_kata, backend_qemu_disk,
+	backend_qemu_virtiofs;
+
+void listeners_add(struct listeners *list, enum listener_kind kind, int fd); /* Takes fd. */
+void listeners_close(struct listeners *list);
+
+/* Adds the end of the engine's standard error to e, if it wrote any. Returns -1. */
+int sandbox_quote_log(const struct sandbox *box, struct err *e);
+
+void sandbox_clear_log(const struct sandbox *box);
+
+/* Brings both views of the files up to date, before a task starts and after it ends. */
+void sandbox_settle(struct sandbox *box);
+
+/* Kills and reaps box->pid. A `reaper` is first given time to end its tasks. */
+void sandbox_end_init(struct sandbox *box, bool reaper);
+
+/* The host processes of the sandbox, parents first. */
+void sandbox_processes(const struct sandbox *box, struct pids *out);

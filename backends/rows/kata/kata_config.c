@@ -1,0 +1,149 @@
+/* Kata's configuration.toml, with its drop-in files. */
+#include <fcntl.h>
+#include <glob.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "backends/plan/vm_options.h"
+#include "backends/rows/kata/kata.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "base/toml.h"
+
+enum { SIZE_MOST = 1 << 20 };
+
+static char *find(const struct launch *plan, struct err *e)
+{
+	static const char *const usual[] = {
+		"/etc/kata-containers/configuration.toml",
+		"/opt/kata/share/defaults/kata-containers/configuration.toml",
+		"/usr/share/defaults/kata-containers/configuration.toml",
+	};
+	const char *named = wishes_of(plan)->kata_config;
+
+	if (named || (named = getenv("KATA_CONF_FILE")))
+		return xstrdup(named);
+	for (size_t i = 0; i < COUNT(usual); i++)
+		if (access(usual[i], F_OK) == 0)
+			return xstrdup(usual[i]);
+	err_set(e, 0, "Kata's configuration.toml was not found; name it with --kata-config");
+	return NULL;
+}
+
+static void list_files(const char *path, struct strv *out)
+{
+	AUTO_FREE char *dir = paths_parent(path), *pattern = xasprintf("%s/config.d/*", dir);
+	glob_t found = { 0 };
+
+	strv_add(out, path);
+	glob(pattern, 0, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		strv_add(out, found.gl_pathv[i]);
+	globfree(&found);
+}
+
+/* A later file's keys replace an earlier one's. */
+static int merge(json_t *all, const char *path, struct err *e)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	if (file_read(AT_FDCWD, path, SIZE_MOST, &text, e) < 0)
+		return -1;
+	text_normalise(&text);
+	AUTO_JSON json_t *more = toml_parse(buf_text(&text), e);
+
+	return more ? json_object_update_recursive(all, more) : err_wrap(e, "%s", path);
+}
+
+static int take_hypervisor(json_t *tables, struct kata_config *out, struct err *e)
+{
+	const char *name = json_object_iter_key(json_object_iter(tables));
+
+	if (json_object_size(tables) != 1)
+		return err_set(e, 0, "%s must have one [hypervisor.NAME] table", out->path);
+	const json_t *table = json_object_get(tables, name);
+
+	out->hypervisor = xstrdup(name);
+	out->program = xstrdup(js_str(table, "path", ""));
+	out->virtiofsd = xstrdup(js_str(table, "virtio_fs_daemon", ""));
+	if (!*out->virtiofsd)
+		return err_set(e, 0,
+			       "%s gives %.40s no virtiofsd, which the workspace needs; use Kata's "
+			       "configuration for QEMU",
+			       out->path, name);
+	return 0;
+}
+
+int kata_config_read(const struct launch *plan, struct kata_config *out, struct err *e)
+{
+	AUTO_STRV struct strv files = { 0 };
+	AUTO_JSON json_t *all = json_object();
+
+	*out = (struct kata_config){ .path = find(plan, e) };
+	if (!out->path)
+		return -1;
+	list_files(out->path, &files);
+	for (size_t i = 0; i < files.count; i++) {
+		if (wishes_writable(plan, files.items[i]))
+			return err_set(e, 0, "%s lies where an agent can write; move it out",
+				       files.items[i]);
+		if (merge(all, files.items[i], e) < 0)
+			return -1;
+	}
+	return take_hypervisor(json_object_get(all, "hypervisor"), out, e);
+}
+
+void kata_config_free(struct kata_config *config)
+{
+	free(config->path);
+	free(config->hypervisor);
+	free(config->program);
+	free(config->virtiofsd);
+}
+
+/*
+ * The guest caches nothing of the host's files, so that a rollback shows at once. A held write
+ * keeps one of virtiofsd's threads until the user answers.
+ */
+static void write_ours(const struct kata_config *config, const struct limits *limits,
+		       struct buf *out)
+{
+	buf_printf(out,
+		   "[hypervisor.%s]\nrootless = true\nshared_fs = \"virtio-fs\"\nvirtio_fs_cache = "
+		   "\"never\"\n"
+		   "virtio_fs_daemon = \"" KATA_FILTERED
+		   "\"\nvirtio_fs_extra_args = [\"--allow-mmap\", \"--no-announce-submounts\", "
+		   "\"--thread-pool-size=16\"]\n",
+		   config->hypervisor);
+	if (limits->memory)
+		buf_printf(out, "default_memory = %lld\n", (long long)(limits->memory >> 20));
+	if (limits->millicores)
+		buf_printf(out, "default_vcpus = %lld\n", (long long)(limits->millicores / 1000));
+	buf_puts(out,
+		 "[runtime]\nsandbox_cgroup_only = true\nstatic_sandbox_resource_mgmt = true\n");
+}
+
+int kata_config_write(const struct kata_config *config, const struct launch *plan, struct err *e)
+{
+	AUTO_STRV struct strv files = { 0 };
+
+	list_files(config->path, &files);
+	if (file_make_dirs(AT_FDCWD, KATA_DIR "/config.d", 0755, e) < 0)
+		return -1;
+	for (size_t i = 0; i <= files.count; i++) {
+		AUTO_FREE char *copy =
+			i ? xasprintf(KATA_DIR "/config.d/%04zu.toml", i) : xstrdup(KATA_CONFIG);
+		AUTO_BUF struct buf text = { 0 };
+
+		if (i == files.count)
+			write_ours(config, &plan->limits, &text);
+		else if (file_read(AT_FDCWD, files.items[i], SIZE_MOST, &text, e) < 0)
+			return -1;
+		text_normalise(&text);
+		if (file_replace(AT_FDCWD, copy, buf_text(&text), text.len, false, e) < 0)
+			return -1;
+	}
+	return 0;
+}

@@ -1,0 +1,300 @@
+/* The gVisor row. Saving ends a run of runsc, so one session may see several, numbered from 1. */
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "backends/linux/program.h"
+#include "backends/linux/syscall_filter.h"
+#include "backends/rows/oci/gvisor.h"
+#include "backends/rows/oci/spec.h"
+#include "backends/sandbox/guest_channel.h"
+#include "backends/sandbox/query.h"
+#include "base/distro.h"
+#include "base/fd.h"
+#include "base/mem.h"
+
+#define STATX_SHIM "bellglass-statx.so"
+#define FIRST_TO_SAVE_TCP "20240729"
+
+struct gvisor {
+	struct room room;
+	struct runsc_features has;
+	unsigned run, runs; /* The present run's number; how many there have been. */
+	bool paused, host_sockets;
+	int saved; /* While no run is alive, the directory to restore at the thaw; or -1. */
+};
+
+/* A run to start, or a command for one. */
+struct order {
+	const struct gvisor *g;
+	bool starts;
+	int image; /* A checkpoint's directory, or -1. */
+};
+
+static char *find_engine(const struct launch *plan, struct err *e)
+{
+	char *engine = launch_find_program(plan, "runsc");
+
+	if (!engine) {
+		err_set(e, 0, "runsc is not installed");
+		distro_hint(e, "runsc");
+	}
+	return engine;
+}
+
+static int gvisor_available(const struct launch *plan, struct err *e)
+{
+	AUTO_FREE char *engine = find_engine(plan, e);
+	struct runsc_features has = { 0 };
+
+	if (!engine || enclosure_available(e) < 0 || runsc_features(engine, &has, e) < 0)
+		return -1;
+	return has.directfs ? 0 : identity_can_map_nobody(plan, e);
+}
+
+static void add_flags(const struct gvisor *g, struct strv *argv)
+{
+	static const char *const networks[] = {
+		[CAPTURE_OFF] = "host", [CAPTURE_NONE] = "none", [CAPTURE_GUEST] = "sandbox"
+	};
+
+	strv_split(argv, "--ignore-cgroups --overlay2=root:memory", " ");
+	strv_addf(argv, "--network=%s", networks[g->room.network]);
+	if (g->has.directfs)
+		strv_addf(argv, "--directfs=%s", g->room.who.nobody ? "false" : "true");
+	if (g->has.disconnects)
+		strv_add(argv, "--net-disconnect-ok");
+	if (g->host_sockets)
+		strv_add(argv, "--host-uds=open");
+}
+
+/* The room's user may have no way to the directory, so it is the one that it starts in. */
+static int prepare_inside(void *arg, struct err *e)
+{
+	const struct order *o = arg;
+
+	if (o->starts && o->g->room.network == CAPTURE_GUEST && gvisor_address(e) < 0)
+		return -1;
+	unlink(ROOM_PID_FILE);
+	if (o->image >= 0 && fchdir(o->image) < 0)
+		return err_set(e, errno, "enter the checkpoint's directory");
+	return 0;
+}
+
+static int command(struct sandbox *box, const char *words, unsigned run, struct order *o,
+		   const int stdio[2], struct err *e)
+{
+	struct gvisor *g = box->state;
+	struct room_job job = { .stdio = { stdio[0], stdio[1] },
+				.limited = o->starts,
+				.inside = prepare_inside,
+				.arg = o };
+
+	o->g = g;
+	add_flags(g, &job.argv);
+	strv_split(&job.argv, words, " ");
+	if (o->image >= 0)
+		strv_add(&job.argv, "--image-path=/proc/self/cwd");
+	strv_addf(&job.argv, "bellglass-%d-%u.", getpid(), run);
+	return room_run(box, &g->room, &job, e);
+}
+
+static int tell(struct sandbox *box, const char *words, unsigned run, int image, struct err *e)
+{
+	return command(box, words, run, &(struct order){ .image = image }, (int[]){ -1, -1 }, e);
+}
+
+/* Pipes, because gVisor cannot save a socket of the host's. */
+static int begin_run(struct sandbox *box, int image, struct err *e)
+{
+	struct gvisor *g = box->state;
+	AUTO_FD int in = -1, out = -1, their_in = -1, their_out = -1;
+	AUTO_FREE char *words =
+		xasprintf("%s --detach --bundle " ROOM_BUNDLE " --pid-file " ROOM_PID_FILE,
+			  image < 0 ? "run" : "restore");
+
+	if (fd_pipe(&their_in, &out) < 0 || fd_pipe(&in, &their_out) < 0)
+		return err_set(e, errno, "make a pipe");
+	if (command(box, words, ++g->runs, &(struct order){ .starts = true, .image = image },
+		    (int[]){ their_in, their_out }, e) < 0)
+		return -1;
+	pid_t sentry = room_started(&g->room, e);
+
+	if (sentry < 0)
+		return sandbox_quote_log(box, e);
+	box->subject = sentry;
+	g->run = g->runs;
+	g->paused = false;
+	return tether_attach(box, fd_take(&in), fd_take(&out), e);
+}
+
+static int gvisor_start(struct sandbox *box, struct err *e)
+{
+	struct gvisor *g = box->state = xcalloc(1, sizeof *g);
+	struct err no_second_id;
+
+	g->saved = -1;
+	g->host_sockets = box->plan->weaken & WEAKEN_DOCKER_SOCKET;
+	g->room = (struct room){
+		.engine = find_engine(box->plan, e),
+		.who = identity_choose(backend_account(box->row)),
+		.user_namespace = true,
+		.network = capture_mode_for(box->plan, CAPTURE_GUEST),
+		.extra = STATX_SHIM,
+		.furnish = gvisor_furnish,
+		.leash = -1,
+	};
+	g->room.who.nobody = identity_can_map_nobody(box->plan, &no_second_id) == 0;
+	if (!g->room.engine || room_open(box, &g->room, e) < 0 ||
+	    filter_confining(FILTER_STRICT, 0, &box->filter, e) < 0 ||
+	    runsc_features(g->room.engine, &g->has, e) < 0 || room_await(box, &g->room, e) < 0)
+		return -1;
+	if (!g->room.who.nobody && !g->has.directfs) {
+		*e = no_second_id;
+		return -1;
+	}
+	/* statx was mended in the release before the one that brought directfs. */
+	if (!g->has.directfs && !strv_getenv(&box->env, "LD_PRELOAD"))
+		strv_setenv(&box->env, "LD_PRELOAD", SPEC_PROGRAMS STATX_SHIM);
+	box->engine = xstrdup("runsc");
+	box->pid = g->room.holder.pid;
+	return begin_run(box, -1, e);
+}
+
+static void gvisor_stop(struct sandbox *box)
+{
+	struct gvisor *g = box->state;
+
+	if (!g)
+		return;
+	room_close(&g->room);
+	fd_drop(&g->saved);
+	free(g);
+}
+
+static int gvisor_freeze(struct sandbox *box, struct err *e)
+{
+	struct gvisor *g = box->state;
+
+	g->paused = tell(box, "pause", g->run, -1, e) == 0;
+	return g->paused ? 0 : -1;
+}
+
+static void gvisor_thaw(struct sandbox *box)
+{
+	struct gvisor *g = box->state;
+	AUTO_FD int saved = fd_take(&g->saved);
+	struct err e;
+
+	if (saved >= 0 ? begin_run(box, saved, &e) < 0
+		       : g->paused && tell(box, "resume", g->run, -1, &e) < 0)
+		tether_fail(box, &e);
+	g->paused = false;
+}
+
+/* Whether the gate's side has ever had a TCP segment: the tenth counter is InSegs. */
+static bool used_tcp(const struct gvisor *g)
+{
+	AUTO_STRV struct strv counters = { 0 };
+	char text[4096];
+
+	program_read(g->room.holder.pid, "net/snmp", text, sizeof text);
+	const char *names = strstr(text, "Tcp:");
+	const char *values = names ? strstr(names + 1, "Tcp:") : NULL;
+
+	strv_split(&counters, values ? values : "", " \n");
+	return counters.count <= 10 || strcmp(counters.items[10], "0") != 0;
+}
+
+static int check_network(const struct gvisor *g, struct err *e)
+{
+	if (g->room.network == CAPTURE_OFF)
+		return err_set(e, 0, "gVisor cannot save a sandbox that is on the host's network");
+	if (!g->has.disconnects && used_tcp(g))
+		return err_set(
+			e, 0,
+			"this runsc would stop the sandbox if it were saved after using TCP; "
+			"that needs runsc " FIRST_TO_SAVE_TCP " or later");
+	return 0;
+}
+
+/* A save that fails takes the sandbox with it, so each known cause is looked for first. */
+static int gvisor_can_save(struct sandbox *box, struct err *e)
+{
+	AUTO_SURVEY struct survey survey = { 0 };
+
+	survey_ask(&survey, LOOK_UNLINKED, "");
+	if (check_network(box->state, e) < 0 || survey_run(&survey, box, TETHER_PATIENCE_MS, e) < 0)
+		return -1;
+	if (*survey_text(&survey, LOOK_UNLINKED, ""))
+		return err_set(e, 0, "gVisor cannot save while a deleted file is in use: %.300s",
+			       survey_text(&survey, LOOK_UNLINKED, ""));
+	return 0;
+}
+
+/* runsc is the room's user, who for root is not the directory's owner. */
+static int lend(const struct gvisor *g, int dir, struct err *e)
+{
+	struct account to = g->room.who.host;
+
+	if (g->room.who.privileged && fchownat(dir, "", to.uid, to.gid, AT_EMPTY_PATH) < 0)
+		return err_set(e, errno, "hand the checkpoint's directory to runsc");
+	return 0;
+}
+
+/* A Sentry that lingered would reset the next one's connections. Its gofer ends with it. */
+static void end_run(int sentry)
+{
+	syscall(SYS_pidfd_send_signal, sentry, SIGKILL, NULL, 0);
+}
+
+static int gvisor_save(struct sandbox *box, int dir, struct err *e)
+{
+	struct gvisor *g = box->state;
+	AUTO_FD int sentry = (int)syscall(SYS_pidfd_open, box->subject, 0);
+
+	if (check_network(g, e) < 0 || lend(g, dir, e) < 0 ||
+	    tell(box, "checkpoint", g->run, dir, e) < 0)
+		return -1;
+	tether_detach(box);
+	end_run(sentry);
+	g->saved = fcntl(dir, F_DUPFD_CLOEXEC, 3);
+	return 0;
+}
+
+/* The present run is ended only once the saved one is up, so a bad image costs nothing. */
+static int gvisor_restore(struct sandbox *box, int dir, struct err *e)
+{
+	struct gvisor *g = box->state;
+	AUTO_FD int before = (int)syscall(SYS_pidfd_open, box->subject, 0);
+	unsigned failed = g->runs + 1;
+	struct err ignored;
+
+	if (lend(g, dir, e) < 0 || begin_run(box, dir, e) < 0) {
+		tell(box, "delete --force", failed, -1, &ignored);
+		return -1;
+	}
+	if (g->saved < 0)
+		end_run(before);
+	fd_drop(&g->saved);
+	return 0;
+}
+
+const struct backend_ops backend_gvisor = {
+	.name = "gvisor",
+	.summary = "runsc: a kernel in user space, with its own network stack",
+	.contains = true,
+	.root_inside = true,
+	.takes_image = true,
+	.weakens = WEAKEN_HOST_NETWORK | WEAKEN_HOME | WEAKEN_DOCKER_SOCKET,
+	.own_limits = LIMIT_PIDS,
+	.available = gvisor_available,
+	.start = gvisor_start,
+	.stop = gvisor_stop,
+	.freeze = gvisor_freeze,
+	.thaw = gvisor_thaw,
+	.can_save = gvisor_can_save,
+	.save = gvisor_save,
+	.restore = gvisor_restore,
+};

@@ -1,0 +1,17 @@
+/* What the files of the gVisor row share. */
+#pragma once
+
+#include "backends/rows/oci/oci_jail.h"
+
+/* What depends on the release. */
+struct runsc_features {
+	bool directfs;    /* It can run the Sentry without a second uid. */
+	bool disconnects; /* It can save after TCP has been used. */
+};
+int runsc_features(char *engine, struct runsc_features *has, struct err *e);
+
+/* The room's furnish: the bundle, and netstack's own namespace behind a veth pair. */
+int gvisor_furnish(const struct sandbox *box, const struct tree *tree, struct err *e);
+
+/* runsc takes the veth's addresses for itself each time it starts, so they are put back first. */
+int gvisor_address(struct err *e);

@@ -1,0 +1,115 @@
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+#include "backends/linux/tree_mount.h"
+#include "backends/net/netlink.h"
+#include "backends/rows/oci/gvisor.h"
+#include "backends/rows/oci/spec.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mem.h"
+
+#define NETSTACK ROOM "/netstack"
+#define OWN_NETWORK "/proc/self/ns/net"
+
+/* runsc opens each mount point, which a socket cannot be, so one is moved off its own. */
+static int add_bind(json_t *spec, const struct piece *p, struct err *e)
+{
+	AUTO_FREE char *staged = xasprintf(ROOM_ROOTFS "%s", p->target);
+	AUTO_FREE char *aside = xasprintf(ROOM "/socket-%zu", p->order);
+	struct stat st;
+	bool moves = fstat(p->fd, &st) == 0 && S_ISSOCK(st.st_mode);
+
+	if (moves &&
+	    (mknod(aside, S_IFREG | 0600, 0) < 0 || mount(staged, aside, NULL, MS_BIND, NULL) < 0 ||
+	     umount2(staged, MNT_DETACH) < 0))
+		return err_set(e, errno, "show the socket %s", p->target);
+	spec_add_mount(spec, "bind", moves ? aside : staged, p->target, "rbind");
+	return 0;
+}
+
+/*
+ * The root is one gofer mount, cached and under a layer in the Sentry's memory. What must be
+ * written through, or may change on the host, needs a mount of its own. That mount's gofer then
+ * serves all that is mounted below it on the host, guards included.
+ */
+static int add_mounts(json_t *spec, const struct tree *tree, struct err *e)
+{
+	for (const struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++) {
+		const struct piece *holder = piece_holder(tree, p->target);
+		bool served = holder && holder->role != ROLE_SYSTEM &&
+			      holder->kind != PIECE_TMPFS && holder->kind != PIECE_LAYER;
+		bool masked_below =
+			p->kind == PIECE_HIDE && !(holder && holder->kind == PIECE_TMPFS);
+
+		if (!p->placed || p->role == ROLE_SYSTEM || p->kind == PIECE_LAYER || served ||
+		    masked_below)
+			continue;
+		if (p->kind == PIECE_TMPFS)
+			spec_add_mount(spec, "tmpfs", "tmpfs", p->target, "nosuid,nodev,mode=1777");
+		else if (add_bind(spec, p, e) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+/*
+ * runsc takes a namespace that has /proc/sys/net/core/rmem_default for the host's, and refuses it;
+ * recent kernels have that file in all. The kernel mounts a new /proc only while a whole one is in
+ * sight, hence the second.
+ */
+static int avoid_false_alarm(struct err *e)
+{
+	if (file_make_dirs(AT_FDCWD, ROOM "/proc", 0755, e) < 0 ||
+	    tree_mount_proc(ROOM "/proc", e) < 0)
+		return -1;
+	AUTO_FD int cover = tree_new_root("/proc/sys/net/core", e);
+
+	return cover < 0 ? -1 : 0;
+}
+
+static int make_network(struct err *e)
+{
+	AUTO_FD int gate = open(OWN_NETWORK, O_RDONLY | O_CLOEXEC);
+
+	if (gate < 0 || unshare(CLONE_NEWNET) < 0 || mknod(NETSTACK, S_IFREG | 0600, 0) < 0 ||
+	    mount(OWN_NETWORK, NETSTACK, NULL, MS_BIND, NULL) < 0)
+		return err_set(e, errno, "make netstack's network namespace");
+	if (avoid_false_alarm(e) < 0)
+		return -1;
+	if (netlink_veth("eth0", "gate", gate, e) < 0)
+		return err_hint(e, "the kernel needs the module veth");
+	if (setns(gate, CLONE_NEWNET) < 0)
+		return err_set(e, errno, "return to the gate's network namespace");
+	return capture_face("gate", e);
+}
+
+int gvisor_furnish(const struct sandbox *box, const struct tree *tree, struct err *e)
+{
+	AUTO_JSON json_t *spec = spec_new(box->plan, ROOM_ROOTFS, "stream");
+
+	if (add_mounts(spec, tree, e) < 0)
+		return -1;
+	if (box->plan->limits.pids)
+		spec_limit_processes(spec, box->plan->limits.pids);
+	if (capture_mode_for(box->plan, CAPTURE_GUEST) == CAPTURE_GUEST) {
+		if (make_network(e) < 0)
+			return -1;
+		spec_add_namespace(spec, "network", NETSTACK);
+	}
+	return spec_write(spec, ROOM_BUNDLE, e);
+}
+
+int gvisor_address(struct err *e)
+{
+	AUTO_FD int gate = open("/proc/1/ns/net", O_RDONLY | O_CLOEXEC);
+	AUTO_FD int netstack = open(NETSTACK, O_RDONLY | O_CLOEXEC);
+
+	if (gate < 0 || netstack < 0 || setns(netstack, CLONE_NEWNET) < 0)
+		return err_set(e, errno, "enter netstack's network namespace");
+	if (capture_join("eth0", e) < 0)
+		return -1;
+	return setns(gate, CLONE_NEWNET) < 0 ? err_set(e, errno, "leave netstack's namespace") : 0;
+}

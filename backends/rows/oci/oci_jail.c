@@ -1,0 +1,212 @@
+#include "backends/rows/oci/oci_jail.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "backends/linux/cgroup.h"
+#include "backends/linux/program.h"
+#include "backends/rows/oci/spec.h"
+#include "base/child.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/paths.h"
+
+struct entry {
+	const struct sandbox *box;
+	const struct room *room;
+	struct tree *tree;
+	int init;
+};
+
+static bool host_pids(const struct sandbox *box)
+{
+	return box->plan->weaken & WEAKEN_HOST_PID;
+}
+
+static void plan_tree(struct tree *tree, const struct launch *plan, bool layered)
+{
+	tree_add_view(tree, plan);
+	if (layered)
+		tree_layer_system(tree);
+	tree->layers = ROOM "/layers";
+}
+
+/* Shows one of bellglass's own programs inside, and returns it open. */
+static int add_program(struct tree *tree, const char *name, struct err *e)
+{
+	AUTO_FREE char *found = paths_program(name, e);
+	AUTO_FREE char *path = found ? realpath(found, NULL) : NULL;
+	AUTO_FREE char *target = xasprintf(SPEC_PROGRAMS "%s", name);
+	int fd = path ? open(path, O_PATH | O_CLOEXEC) : -1;
+
+	if (fd < 0)
+		return found ? err_set(e, errno, "open %s", found) : -1;
+	tree_add(tree, PIECE_RO, ROLE_SESSION, path, target);
+	return fd;
+}
+
+/* An engine that can make no cgroup makes none, and so can leave none behind. */
+static int furnish_room(const struct sandbox *box, struct err *e)
+{
+	struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY };
+	AUTO_FD int room = tree_new_root(ROOM, e);
+
+	if (room < 0 || file_make_dirs(AT_FDCWD, ROOM_ROOTFS, 0755, e) < 0)
+		return -1;
+	mount_setattr(AT_FDCWD, "/sys/fs/cgroup", AT_RECURSIVE, &sealed, sizeof sealed);
+	return host_pids(box) ? 0 : tree_mount_proc("/proc", e);
+}
+
+static int enter(void *arg, struct err *e)
+{
+	struct entry *entry = arg;
+
+	if (tree_open(entry->tree, e) < 0 || furnish_room(entry->box, e) < 0)
+		return -1;
+	AUTO_FD int root = tree_new_root(ROOM_ROOTFS, e);
+
+	if (root < 0 || tree_build(entry->tree, root, e) < 0)
+		return -1;
+	if (entry->room->furnish(entry->box, entry->tree, e) < 0)
+		return -1;
+	syscall(SYS_execveat, entry->init, "", (char *[]){ "bellglass-init", "hold", NULL },
+		(char *[]){ NULL }, AT_EMPTY_PATH);
+	return err_set(e, errno, "run bellglass-init");
+}
+
+int room_open(struct sandbox *box, struct room *room, struct err *e)
+{
+	AUTO_TREE struct tree tree = { 0 };
+	AUTO_FD int init = add_program(&tree, "bellglass-init", e), held = -1;
+	AUTO_FD int extra = init >= 0 && room->extra ? add_program(&tree, room->extra, e) : -1;
+	struct entry entry = { .box = box, .room = room, .tree = &tree, .init = init };
+
+	if (init < 0 || (room->extra && extra < 0))
+		return -1;
+	if (fd_pipe(&held, &room->leash) < 0)
+		return err_set(e, errno, "make a pipe");
+	plan_tree(&tree, box->plan, room->layered);
+	tree_prepare(&tree, &room->who);
+	struct enclosure_spec spec = {
+		.namespaces = CLONE_NEWNS | (host_pids(box) ? 0 : CLONE_NEWPID),
+		.who = room->user_namespace ? &room->who : NULL,
+		.network = room->network,
+		.stdio = { held, -1 },
+		.unlimited = true,
+		.enter = enter,
+		.arg = &entry,
+	};
+
+	return enclosure_start(box, &spec, &room->holder, e);
+}
+
+int room_await(struct sandbox *box, struct room *room, struct err *e)
+{
+	return enclosure_finish(box, &room->holder, e);
+}
+
+void room_close(struct room *room)
+{
+	if (room->holder.pid > 0)
+		fd_drop(&room->holder.report);
+	child_kill(room->holder.pid);
+	fd_drop(&room->leash);
+	free(room->engine);
+}
+
+struct visit {
+	const struct sandbox *box;
+	const struct room *room;
+	const struct room_job *job;
+};
+
+static _Noreturn void become_engine(const struct visit *v, int program)
+{
+	char *env[] = { "PATH=/usr/sbin:/usr/bin:/sbin:/bin", NULL };
+
+	child_exec(v->room->engine, v->job->argv.items, env);
+	/* It may lie where the room's user cannot look. */
+	syscall(SYS_execveat, program, "", v->job->argv.items, env, AT_EMPTY_PATH);
+	_exit(126);
+}
+
+static int go_in(const struct visit *v, struct err *e)
+{
+	const struct room *room = v->room;
+	AUTO_FD int holder = (int)syscall(SYS_pidfd_open, room->holder.pid, 0);
+	int kinds = CLONE_NEWNS | (host_pids(v->box) ? 0 : CLONE_NEWPID) |
+		    (room->user_namespace ? CLONE_NEWUSER : 0) |
+		    (room->network == CAPTURE_OFF ? 0 : CLONE_NEWNET);
+
+	if (holder < 0 || setns(holder, kinds) < 0)
+		return err_set(e, errno, "enter the engine's namespaces");
+	return room->user_namespace ? identity_assume(&room->who, e) : 0;
+}
+
+/* Only a child is born into the room's pid namespace. What it leaves running, the holder adopts. */
+static int visit(void *arg, struct err *e)
+{
+	const struct visit *v = arg;
+	const struct room_job *job = v->job;
+	AUTO_FD int program = open(v->room->engine, O_PATH | O_CLOEXEC);
+
+	if (enclosure_take_stdio(v->box, job->stdio, e) < 0 ||
+	    (job->limited && cgroup_add(v->box->cgroup, getpid(), e) < 0) || go_in(v, e) < 0 ||
+	    (job->inside && job->inside(job->arg, e) < 0))
+		return -1;
+	pid_t pid = (pid_t)syscall(SYS_clone, SIGCHLD, NULL, NULL, NULL, NULL);
+
+	if (pid == 0)
+		become_engine(v, program);
+	int status = pid < 0 ? -1 : child_wait(pid, -1);
+
+	if (status < 0)
+		return err_set(e, errno, "run %s", v->room->engine);
+	return status ? err_set(e, 0, "%s failed with status %d", v->room->engine, status) : 0;
+}
+
+int room_run(struct sandbox *box, const struct room *room, struct room_job *job, struct err *e)
+{
+	AUTO_STRV struct strv options = job->argv;
+
+	job->argv = (struct strv){ 0 };
+	strv_add_all(&job->argv, (char *[]){ room->engine, "--root", ROOM_STATE, NULL });
+	strv_add_all(&job->argv, options.items);
+	sandbox_clear_log(box);
+	int result = enclosure_errand(visit, &(struct visit){ box, room, job }, e);
+
+	strv_free(&job->argv);
+	return result < 0 ? sandbox_quote_log(box, e) : 0;
+}
+
+static bool numbered(pid_t pid, const char *number, size_t depth)
+{
+	AUTO_STRV struct strv numbers = { 0 };
+	char status[4096];
+
+	program_read(pid, "status", status, sizeof status);
+	strv_split(&numbers, program_status(status, "NSpid:").text, "\t");
+	return numbers.count > depth && strcmp(numbers.items[depth], number) == 0;
+}
+
+pid_t room_started(const struct room *room, struct err *e)
+{
+	AUTO_PIDS struct pids inside = { 0 };
+	char number[16];
+
+	if (!program_read(room->holder.pid, "root" ROOM_PID_FILE, number, sizeof number))
+		return err_set(e, 0, "%s wrote no pid file", room->engine);
+	if (!numbered(room->holder.pid, "1", 1))
+		return (pid_t)strtol(number, NULL, 10);
+	family_descendants(room->holder.pid, &inside);
+	for (size_t i = 0; i < inside.count; i++)
+		if (numbered(inside.items[i], number, 1))
+			return inside.items[i];
+	return err_set(e, 0, "the sandbox ended as soon as %s had started it", room->engine);
+}

@@ -1,0 +1,51 @@
+/*
+ * Where an OCI engine runs: namespaces that hold the bundle, the engine's state and the sandbox's
+ * network. The root filesystem is assembled there by the same code as for every row, so the engine
+ * resolves no path that an agent could have shaped. When the room ends, all that is in it ends.
+ */
+#pragma once
+
+#include "backends/linux/mount_tree.h"
+#include "backends/linux/namespaces.h"
+
+/* Paths inside the room. */
+#define ROOM "/run"
+#define ROOM_BUNDLE ROOM "/bundle"
+#define ROOM_ROOTFS ROOM_BUNDLE "/rootfs"
+#define ROOM_STATE ROOM "/state"
+#define ROOM_PID_FILE ROOM "/pid"
+
+struct room {
+	/* The row sets these. */
+	char *engine; /* Its path. Freed with the room. */
+	struct identity who;
+	bool user_namespace;
+	bool layered; /* The host's system directories get a writable layer. */
+	enum capture_mode network;
+	const char *extra; /* Another of our programs to put beside the init, or NULL. */
+	/* Runs inside, once the tree stands. Writes the bundle's config. */
+	int (*furnish)(const struct sandbox *box, const struct tree *tree, struct err *e);
+
+	struct enclosure holder; /* Its first process, which only waits. */
+	int leash;
+};
+
+/* Returns while the room is being made, so that the row can do other work before room_await. */
+int room_open(struct sandbox *box, struct room *room, struct err *e);
+int room_await(struct sandbox *box, struct room *room, struct err *e);
+void room_close(struct room *room);
+
+struct room_job {
+	struct strv argv; /* From the engine's first option. */
+	int stdio[2];     /* -1 for /dev/null. Standard error is the sandbox's log. */
+	bool limited;     /* It joins the sandbox's cgroup. */
+	/* May be NULL. Runs in the room before the engine does. */
+	int (*inside)(void *arg, struct err *e);
+	void *arg;
+};
+
+/* Runs the engine to its end, and frees job->argv. The error has the engine's own words. */
+int room_run(struct sandbox *box, const struct room *room, struct room_job *job, struct err *e);
+
+/* The host's pid for the process that the engine named in ROOM_PID_FILE. */
+pid_t room_started(const struct room *room, struct err *e);

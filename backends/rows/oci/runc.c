@@ -1,0 +1,156 @@
+/* The rows that runc or crun starts: as the host's root, or as root of a user namespace. */
+#include <signal.h>
+#include <string.h>
+
+#include "backends/linux/cgroup.h"
+#include "backends/linux/freezer.h"
+#include "backends/linux/syscall_filter.h"
+#include "backends/rows/oci/oci_jail.h"
+#include "backends/rows/oci/spec.h"
+#include "backends/sandbox/guest_channel.h"
+#include "base/distro.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/paths.h"
+
+static char *find_engine(const struct launch *plan, struct err *e)
+{
+	char *engine = launch_find_program(plan, "runc");
+
+	if (engine || (engine = launch_find_program(plan, "crun")))
+		return engine;
+	err_set(e, 0, "neither runc nor crun is installed");
+	distro_hint(e, "runc");
+	return NULL;
+}
+
+static int need_root(struct err *e)
+{
+	if (geteuid() == 0)
+		return 0;
+	return err_set(e, 0, "it runs its engine as root; use sudo, or --row rootless");
+}
+
+static int container_available(const struct launch *plan, struct err *e)
+{
+	AUTO_FREE char *engine = find_engine(plan, e);
+
+	return engine ? need_root(e) : -1;
+}
+
+static int rootless_available(const struct launch *plan, struct err *e)
+{
+	AUTO_FREE char *engine = find_engine(plan, e);
+
+	return engine ? enclosure_available(e) : -1;
+}
+
+static int furnish(const struct sandbox *box, UNUSED const struct tree *tree, struct err *e)
+{
+	bool reaper = box->plan->weaken & WEAKEN_HOST_PID;
+	AUTO_JSON json_t *spec = spec_new(box->plan, ROOM_ROOTFS, reaper ? "reaper" : "socket");
+
+	return spec_write(spec, ROOM_BUNDLE, e);
+}
+
+/* Detached, the engine hands its own standard descriptors to the init, and ends. */
+static int run_engine(struct sandbox *box, struct room *room, struct err *e)
+{
+	AUTO_FD int ours = -1, theirs = -1;
+
+	if (fd_pair(&ours, &theirs) < 0)
+		return err_set(e, errno, "make a socket pair");
+	struct room_job job = { .stdio = { theirs, theirs } };
+
+	strv_add(&job.argv, strcmp(paths_last(room->engine), "crun") == 0
+				    ? "--cgroup-manager=disabled"
+				    : "--rootless=true");
+	strv_split(&job.argv,
+		   "run --detach --no-new-keyring --bundle " ROOM_BUNDLE
+		   " --pid-file " ROOM_PID_FILE " bellglass",
+		   " ");
+	if (room_run(box, room, &job, e) < 0)
+		return -1;
+	box->pid = room_started(room, e);
+	if (box->pid < 0)
+		return sandbox_quote_log(box, e);
+	/* Only now, so that the engine's own threads do not count against the limits. */
+	if (cgroup_add(box->cgroup, box->pid, e) < 0)
+		return -1;
+	return tether_attach_socket(box, fd_take(&ours), e);
+}
+
+static int start(struct sandbox *box, bool rootless, struct err *e)
+{
+	struct room *room = box->state = xcalloc(1, sizeof *room);
+	bool privileged = box->plan->weaken & WEAKEN_PRIVILEGED;
+
+	*room = (struct room){
+		.engine = find_engine(box->plan, e),
+		.who = identity_choose(backend_account(box->row)),
+		.user_namespace = rootless,
+		.layered = true,
+		.network = capture_mode_for(box->plan, CAPTURE_LOCAL),
+		.furnish = furnish,
+		.leash = -1,
+	};
+	if (!rootless)
+		identity_keep_root(&room->who);
+	if (!room->engine || room_open(box, room, e) < 0 ||
+	    filter_confining(privileged ? FILTER_NESTING : FILTER_STRICT, 0, &box->filter, e) < 0 ||
+	    room_await(box, room, e) < 0)
+		return -1;
+	box->engine = xstrdup(paths_last(room->engine));
+	box->watched = true;
+	return run_engine(box, room, e);
+}
+
+static int container_start(struct sandbox *box, struct err *e)
+{
+	return need_root(e) < 0 ? -1 : start(box, false, e);
+}
+
+static int rootless_start(struct sandbox *box, struct err *e)
+{
+	return start(box, true, e);
+}
+
+static void stop(struct sandbox *box)
+{
+	if (box->state)
+		room_close(box->state);
+	free(box->state);
+}
+
+enum {
+	WEAKENS = WEAKEN_HOST_NETWORK | WEAKEN_HOME | WEAKEN_DOCKER_SOCKET | WEAKEN_HOST_PID |
+		  WEAKEN_PRIVILEGED
+};
+
+const struct backend_ops backend_container = {
+	.name = "container",
+	.summary = "runc or crun, as root",
+	.contains = true,
+	.root_inside = true,
+	.takes_image = true,
+	.weakens = WEAKENS,
+	.available = container_available,
+	.start = container_start,
+	.stop = stop,
+	.freeze = freezer_freeze,
+	.thaw = freezer_thaw,
+};
+
+const struct backend_ops backend_rootless = {
+	.name = "rootless",
+	.summary = "runc or crun in a user namespace",
+	.contains = true,
+	.root_inside = true,
+	.takes_image = true,
+	.weakens = WEAKENS,
+	.available = rootless_available,
+	.start = rootless_start,
+	.stop = stop,
+	.freeze = freezer_freeze,
+	.thaw = freezer_thaw,
+};

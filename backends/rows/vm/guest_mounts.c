@@ -1,0 +1,47 @@
+/* Turns the plan's mounts into a guest's places. */
+#include <sys/utsname.h>
+
+#include "backends/linux/tree_mount.h"
+#include "backends/rows/vm/vm.h"
+#include "base/mem.h"
+
+/* The system is in the root filesystem, and through virtio-fs the host's own guards show. */
+static bool left_out(const struct vm *m, const struct piece *p)
+{
+	return p->role == ROLE_SYSTEM ? p->kind == PIECE_RO : p->role == ROLE_HIDDEN && !m->disks;
+}
+
+static enum place_kind kind_of(const struct vm *m, const struct piece *p)
+{
+	switch (p->kind) {
+	case PIECE_RW:
+		return PLACE_SHARED;
+	case PIECE_RO:
+		return p->role == ROLE_TOOLCHAIN && !m->box->plan->image ? PLACE_BASE : PLACE_SHOWN;
+	case PIECE_TMPFS:
+		return PLACE_TMPFS;
+	case PIECE_LINK:
+		return PLACE_LINK;
+	default:
+		return PLACE_APART;
+	}
+}
+
+void layout_guest(const struct vm *m, struct machine_setup *out)
+{
+	const struct launch *plan = m->box->plan;
+	AUTO_TREE struct tree tree = { 0 };
+	struct utsname host = { 0 };
+
+	uname(&host);
+	out->disks = m->disks;
+	out->pids = (uint32_t)plan->limits.pids;
+	out->hostname = xstrdup(host.nodename);
+	for (size_t i = 0; i < COUNT(out->routers); i++)
+		out->routers[i] = xstrdup(plan->network ? m->monitor->routers[i] : "");
+	tree_add_plan(&tree, plan, 0);
+	tree_sort(&tree);
+	for (const struct piece *p = tree.pieces; p < tree.pieces + tree.count; p++)
+		if (!left_out(m, p))
+			places_add(&out->places, kind_of(m, p), p->target, p->source);
+}

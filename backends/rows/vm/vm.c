@@ -1,0 +1,301 @@
+#include "backends/rows/vm/vm.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "backends/linux/namespaces.h"
+#include "backends/rows/vm/boot/disk.h"
+#include "backends/rows/vm/boot/kernel.h"
+#include "backends/rows/vm/processor.h"
+#include "backends/rows/vm/share.h"
+#include "backends/sandbox/guest_channel.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mem.h"
+
+enum {
+	MEMORY_MIB = 2048,
+	MEMORY_LEAST_MIB = 192,
+	CPUS = 4,
+	CPUS_MOST = 32,
+	BOOT_MS = 60000,
+	SETTLE_MS = 10000,
+	FREEZE_MS = 60000,
+	LAST_COPY_MS = 600000,
+	DAY_MS = 86400000,
+};
+#define DISK_BYTES (16LL << 30)
+
+int vm_available(const struct launch *plan, bool disks, struct err *e)
+{
+	AUTO_FREE char *kernel = kernel_find(plan, e);
+	AUTO_FREE char *helper = !kernel ? NULL
+				 : disks ? disk_formatter(plan, e)
+					 : share_program(plan, e);
+
+	return helper ? enclosure_available(e) : -1;
+}
+
+static int choose_size(struct vm *m, struct err *e)
+{
+	const struct limits *limits = &m->box->plan->limits;
+	long online = sysconf(_SC_NPROCESSORS_ONLN);
+
+	m->memory = limits->memory ? limits->memory >> 20 : MEMORY_MIB;
+	if (m->memory < MEMORY_LEAST_MIB)
+		return err_set(e, 0, "a guest kernel needs --memory of at least %dM",
+			       MEMORY_LEAST_MIB);
+	if (limits->millicores % 1000 || limits->millicores > CPUS_MOST * 1000)
+		return err_set(e, 0,
+			       "a guest gets whole processors; give --cpus a number from 1 to %d",
+			       CPUS_MOST);
+	/* A second emulated processor costs more than most programs gain from it. */
+	m->cpus = (int)(limits->millicores ? limits->millicores / 1000
+			: !m->kvm          ? 1
+			: online < CPUS    ? online
+					   : CPUS);
+	return 0;
+}
+
+static int choose_hardware(struct vm *m, struct err *e)
+{
+	const struct machine_wishes *wishes = wishes_of(m->box->plan);
+
+	m->kvm = wishes->processor != PROCESSOR_EMULATED && processor_kvm(e) == 0;
+	if (wishes->processor == PROCESSOR_KVM && !m->kvm)
+		return -1;
+	m->box->emulated = !m->kvm;
+	m->patience_ms = m->box->boot_ms = wishes->boot_ms ? (int)wishes->boot_ms : BOOT_MS;
+	return choose_size(m, e);
+}
+
+static int gather_kernel(struct vm *m, struct err *e)
+{
+	const struct launch *plan = m->box->plan;
+	AUTO_FREE char *kernel = kernel_find(plan, e);
+	AUTO_STRV struct strv modules = { 0 };
+
+	strv_split(&modules, "virtio_mmio virtio_net overlay", " ");
+	strv_split(&modules, m->disks ? "virtio_blk crc32c_generic ext4" : "virtiofs", " ");
+	strv_add_all(&modules, (char *const *)m->monitor->modules);
+	if (!kernel || !(m->kernel = kernel_unpacked(plan, kernel, m->monitor->pvh, e)))
+		return -1;
+	m->initrd = kernel_initrd(plan, kernel, (const char *const *)modules.items, e);
+	return m->initrd ? 0 : -1;
+}
+
+static int gather_files(struct vm *m, struct err *e)
+{
+	const struct launch *plan = m->box->plan;
+	AUTO_FREE char *found = launch_find_program(plan, m->monitor->program);
+	int64_t size = wishes_of(plan)->disk ? wishes_of(plan)->disk : DISK_BYTES;
+
+	if (!found || !(m->program = realpath(found, NULL)))
+		return err_set(e, ENOENT, "find %s", m->monitor->program);
+	if (gather_kernel(m, e) < 0)
+		return -1;
+	if (m->disks &&
+	    (!(m->root = disk_root(plan, e)) || !(m->blank = disk_blank(plan, size, e))))
+		return -1;
+	return 0;
+}
+
+int vm_give(const struct vm *m, const char *name, struct err *e)
+{
+	if (m->who.privileged &&
+	    fchownat(m->dir, name, m->who.host.uid, m->who.host.gid, AT_SYMLINK_NOFOLLOW) < 0)
+		return err_set(e, errno, "give %s/%s to the monitor", m->path, name);
+	return 0;
+}
+
+int vm_provide(struct vm *m, int dir, const char *name, const char *as, struct err *e)
+{
+	AUTO_FD int copy = disk_copy(dir, name, m->dir, as, e);
+
+	if (copy >= 0 && m->who.privileged && fchown(copy, m->who.host.uid, m->who.host.gid) < 0)
+		return err_set(e, errno, "give %s/%s to the monitor", m->path, as);
+	return copy < 0 ? -1 : 0;
+}
+
+static int make_directory(struct vm *m, struct err *e)
+{
+	AUTO_FREE char *path = xasprintf("%s/machine", m->box->plan->scratch);
+
+	if (file_make_dirs(AT_FDCWD, path, 0700, e) < 0)
+		return -1;
+	m->path = realpath(path, NULL);
+	m->dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (!m->path || m->dir < 0)
+		return err_set(e, errno, "open %s", path);
+	if (vm_give(m, ".", e) < 0)
+		return -1;
+	return m->disks ? vm_provide(m, AT_FDCWD, m->blank, FILE_DISK, e) : 0;
+}
+
+char *vm_arguments(const struct vm *m, const char *more)
+{
+	const char *wished = wishes_of(m->box->plan)->kernel_arguments;
+	/* An emulated guest cannot time its own clock on a busy host, and hangs trying. */
+	AUTO_FREE char *clock =
+		m->kvm ? xstrdup("") : xasprintf("tsc_early_khz=%ld tsc=reliable", processor_khz());
+
+	return xasprintf(
+		"console=ttyS0 loglevel=2 panic=-1 oops=panic pci=off no_timer_check nosoftlockup "
+		"rcupdate.rcu_expedited=1 rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests "
+		"audit=0 lsm=landlock,yama %s %s %s -- machine %s",
+		clock, more, wished ? wished : "", m->monitor->transport);
+}
+
+int vm_explain(const struct vm *m, struct err *e)
+{
+	if (e->code == ETIMEDOUT)
+		err_hint(e, "if the machine is only slow, raise --boot-timeout");
+	return sandbox_quote_log(m->box, e);
+}
+
+/* The first thaw starts the guest init, once the files have arrived. */
+static int set_up_guest(struct vm *m, struct err *e)
+{
+	struct machine_setup setup = { 0 };
+	int line = m->monitor->connect(m, LINE, e);
+
+	if (line < 0)
+		return vm_explain(m, e);
+	layout_guest(m, &setup);
+	m->courier = courier_start(m->box, &setup, line, e);
+	setup_free(&setup);
+	if (!m->courier)
+		return -1;
+	courier_send(m->courier, BARRIER_THAW);
+	if (courier_wait(m->courier, m->patience_ms, DAY_MS,
+			 m->disks ? "copying files into the guest" : NULL, e) < 0)
+		return vm_explain(m, e);
+	int link = m->monitor->connect(m, LINK, e);
+
+	return link < 0 ? vm_explain(m, e)
+			: tether_attach(m->box, link, fcntl(link, F_DUPFD_CLOEXEC, 3), e);
+}
+
+int vm_start(struct sandbox *box, const struct monitor *monitor, bool disks, struct err *e)
+{
+	struct vm *m = xcalloc(1, sizeof *m);
+	unsigned char token[sizeof m->token / 2];
+
+	*m = (struct vm){ .box = box,
+			  .monitor = monitor,
+			  .disks = disks,
+			  .dir = -1,
+			  .control = -1,
+			  .channels = { -1, -1, -1 },
+			  .who = identity_choose((struct account){ 0 }) };
+	box->state = m;
+	randombytes_buf(token, sizeof token);
+	sodium_bin2hex(m->token, sizeof m->token, token, sizeof token);
+	if (box->row->available(box->plan, e) < 0 || choose_hardware(m, e) < 0 ||
+	    gather_files(m, e) < 0 || make_directory(m, e) < 0 ||
+	    (!disks && !(m->share = share_start(box, e))) || monitor->jail(m, e) < 0)
+		return -1;
+	box->pid = m->warden.pid;
+	if (snapshot_start(m, e) < 0 || set_up_guest(m, e) < 0)
+		return err_wrap(e, "boot");
+	return 0;
+}
+
+static void drop_monitor(struct vm *m)
+{
+	fd_drop(&m->control);
+	buf_free(&m->heard);
+	for (size_t i = 0; i < COUNT(m->channels); i++)
+		fd_drop(&m->channels[i]);
+}
+
+int vm_clear(struct vm *m, struct err *e)
+{
+	drop_monitor(m);
+	m->paused = true;
+	return warden_signal(&m->warden, SIGKILL, e);
+}
+
+int vm_pause(struct vm *m, bool paused, struct err *e)
+{
+	if (m->paused != paused && m->monitor->pause(m, paused, e) < 0)
+		return -1;
+	m->paused = paused;
+	return 0;
+}
+
+/* The guest may be anywhere from well to gone, and what it has not sent is lost with it. */
+static void fetch_last_changes(struct vm *m)
+{
+	const struct sandbox_hooks *hooks = &m->box->hooks;
+	struct err e;
+
+	if (!m->disks || !m->courier || !m->box->used || m->paused)
+		return;
+	courier_send(m->courier, BARRIER_FREEZE);
+	if (courier_wait(m->courier, TETHER_PATIENCE_MS, LAST_COPY_MS, NULL, &e) == 0 ||
+	    e.code != ETIMEDOUT || !hooks->notice)
+		return;
+	err_wrap(&e, "the guest's last changes may be missing");
+	hooks->notice(hooks->arg, e.text);
+}
+
+void vm_stop(struct sandbox *box)
+{
+	struct vm *m = box->state;
+
+	if (!m)
+		return;
+	fetch_last_changes(m);
+	courier_stop(m->courier);
+	warden_stop(&m->warden);
+	share_stop(m->share);
+	drop_monitor(m);
+	fd_drop(&m->dir);
+	char *texts[] = { m->program, m->kernel, m->initrd, m->root, m->blank, m->path, m->jailer };
+
+	for (size_t i = 0; i < COUNT(texts); i++)
+		free(texts[i]);
+	free(m);
+}
+
+/* A guest's word that it has stopped counts for nothing, so the monitor pauses it too. */
+int vm_freeze(struct sandbox *box, struct err *e)
+{
+	struct vm *m = box->state;
+
+	if (m->disks)
+		courier_send(m->courier, BARRIER_FREEZE);
+	if ((!m->disks || courier_wait(m->courier, TETHER_PATIENCE_MS, FREEZE_MS, NULL, e) == 0) &&
+	    vm_pause(m, true, e) == 0)
+		return 0;
+	courier_send(m->courier, BARRIER_THAW);
+	return -1;
+}
+
+void vm_thaw(struct sandbox *box)
+{
+	struct vm *m = box->state;
+	struct err e;
+
+	if (vm_pause(m, false, &e) < 0)
+		tether_fail(box, &e);
+	else
+		courier_send(m->courier, BARRIER_THAW);
+}
+
+void vm_settle(struct sandbox *box)
+{
+	struct vm *m = box->state;
+	struct err ignored;
+
+	if (box->tether->broken)
+		return;
+	/* The courier's side may be a copy too, which has to be up to date first. */
+	if (box->hooks.settle)
+		box->hooks.settle(box->hooks.arg, MOMENT_TASK, &ignored);
+	courier_send(m->courier, BARRIER_SETTLE);
+	courier_wait(m->courier, SETTLE_MS, SETTLE_MS, NULL, &ignored);
+}

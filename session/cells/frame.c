@@ -1,0 +1,288 @@
+#include "session/cells/frame.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "session/screen/emulator.h"
+
+#define ROW_NUMBER_MAX (INT64_C(1) << 52)
+enum { HISTORY_ROWS_MAX = 1 << 30 };
+
+int frame_create(struct err *e)
+{
+	AUTO_FD int fd = memfd_create("bellglass-frame", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+
+	if (fd < 0 || ftruncate(fd, sizeof(struct shared_frame)) < 0 ||
+	    fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+		return err_set(e, errno, "make shared memory for the screen");
+	return fd_take(&fd);
+}
+
+struct shared_frame *frame_map(int fd, bool writable)
+{
+	void *at = mmap(NULL, sizeof(struct shared_frame), PROT_READ | (writable ? PROT_WRITE : 0),
+			MAP_SHARED, fd, 0);
+
+	return at == MAP_FAILED ? NULL : at;
+}
+
+void frame_unmap(struct shared_frame *shared)
+{
+	if (shared)
+		munmap(shared, sizeof *shared);
+}
+
+struct writer {
+	struct shared_frame *shared;
+	const struct symbols *symbols;
+	uint32_t clusters, links;
+	uint16_t link_numbers[FRAME_LINKS];
+	bool wrapped[SCREEN_ROWS_MAX];
+};
+
+static uint32_t export_cluster(struct writer *w, uint32_t glyph)
+{
+	struct cluster cluster = symbols_cluster(w->symbols, glyph);
+
+	if (w->clusters == FRAME_CLUSTERS)
+		return (glyph & CELL_WIDE) | cluster.chars[0];
+	w->shared->clusters[w->clusters] = cluster;
+	return (glyph & CELL_WIDE) | CELL_CLUSTER | w->clusters++;
+}
+
+static uint16_t add_link(struct writer *w, const char *uri, uint16_t number)
+{
+	if (!uri || w->links == FRAME_LINKS)
+		return 0;
+	text_copy(w->shared->links[w->links], LINK_MAX_SIZE, uri);
+	w->link_numbers[w->links++] = number;
+	return (uint16_t)w->links;
+}
+
+static uint16_t export_link(struct writer *w, uint16_t link)
+{
+	for (uint32_t i = w->links; i > 0; i--)
+		if (w->link_numbers[i - 1] == link)
+			return (uint16_t)i;
+	return add_link(w, symbols_uri(w->symbols, link), link);
+}
+
+static void write_row(struct writer *w, const struct row *row, struct cell *out, int cols)
+{
+	memcpy(out, row->cells, (size_t)cols * sizeof *out);
+	for (int col = 0; col < row->used; col++) {
+		const struct cell *cell = &row->cells[col];
+
+		if (cell->glyph & CELL_CLUSTER)
+			out[col].glyph = export_cluster(w, cell->glyph);
+		if (cell->style.link)
+			out[col].style.link = export_link(w, cell->style.link);
+	}
+}
+
+static bool is_in_address(const struct cell *cell)
+{
+	return cell->glyph > ' ' && cell->glyph < 0x7f && !cell->style.link &&
+	       !strchr("<>\"'`()[]", (int)cell->glyph);
+}
+
+/* Links the word that crosses the end of a row, if it is an address. Returns its last row. */
+static int link_wrapped_word(struct writer *w, int row, int rows, int cols)
+{
+	struct cell *cells = w->shared->cells;
+	int edge = (row + 1) * cols, start = edge, size = 0;
+	char uri[LINK_MAX_SIZE] = "";
+
+	while (start > edge - cols && is_in_address(&cells[start - 1]))
+		start--;
+	for (; is_in_address(&cells[start + size]); size++) {
+		int next = start + size + 1;
+
+		uri[size] = (char)cells[start + size].glyph;
+		if (next % cols == 0 && !w->wrapped[next / cols - 1]) {
+			size++;
+			break;
+		}
+		if (next == rows * cols || size == LINK_MAX_SIZE - 2)
+			return next / cols; /* Its end is out of sight. */
+	}
+	while (size && strchr(".,;:!?", uri[size - 1]))
+		uri[--size] = '\0';
+
+	uint16_t link = start + size > edge && cell_allows_link(uri) ? add_link(w, uri, 0) : 0;
+
+	for (int i = 0; i < size; i++)
+		cells[start + i].style.link = link;
+	return (start + size) / cols;
+}
+
+/* Terminals find addresses in plain text by themselves, but not across a pane's border. */
+static void link_wrapped_addresses(struct writer *w, int rows, int cols)
+{
+	for (int row = 0; row < rows - 1;) {
+		int reached = w->wrapped[row] ? link_wrapped_word(w, row, rows, cols) : row;
+
+		row = MAX(reached, row + 1);
+	}
+}
+
+void frame_write(struct shared_frame *shared, const struct emulator *em, int64_t top)
+{
+	struct writer w = { .shared = shared, .symbols = &em->symbols };
+	AUTO_FREE struct row *scratch = row_new(em->cols);
+	struct place cursor = emulator_cursor(em);
+	int64_t live = history_end(&em->history);
+
+	top = top < 0 ? live : MIN(MAX(top, em->history.first), live);
+	for (int i = 0; i < em->rows; i++) {
+		const struct row *row = emulator_row(em, top + i, scratch);
+
+		write_row(&w, row, &shared->cells[(size_t)i * (size_t)em->cols], em->cols);
+		w.wrapped[i] = row->wrapped;
+	}
+	link_wrapped_addresses(&w, em->rows, em->cols);
+	shared->head = (struct frame_head){
+		.rows = em->rows,
+		.cols = em->cols,
+		.cursor_row = cursor.row,
+		.cursor_col = cursor.col,
+		.first = em->history.first,
+		.top = top,
+		.live = live,
+		.epoch = em->epoch,
+		.clusters = w.clusters,
+		.links = w.links,
+		.modes = em->modes,
+	};
+}
+
+/* The fence keeps the compiler from going back to the shared bytes after the copy is checked. */
+static void snapshot(void *to, const void *shared, size_t size)
+{
+	memcpy(to, shared, size);
+	atomic_signal_fence(memory_order_seq_cst);
+}
+
+static void check_head(struct frame_head *h)
+{
+	h->rows = MIN(MAX(h->rows, 1), SCREEN_ROWS_MAX);
+	h->cols = MIN(MAX(h->cols, 1), SCREEN_COLS_MAX);
+	h->cursor_row = MIN(MAX(h->cursor_row, 0), h->rows - 1);
+	h->cursor_col = MIN(MAX(h->cursor_col, 0), h->cols - 1);
+	h->first = MIN(MAX(h->first, 0), ROW_NUMBER_MAX);
+	h->live = MIN(MAX(h->live, h->first), h->first + HISTORY_ROWS_MAX);
+	h->top = MIN(MAX(h->top, h->first), h->live);
+	h->clusters = MIN(h->clusters, FRAME_CLUSTERS);
+	h->links = MIN(h->links, FRAME_LINKS);
+	if (h->modes.shape > 6)
+		h->modes.shape = 0;
+}
+
+/* Cuts a cluster off where it stops being one, so that it cannot spill out of its cell. */
+static void check_cluster(struct cluster *c)
+{
+	uint32_t claimed = MIN(c->count, CLUSTER_MAX);
+
+	if (!cell_allows(c->chars[0]))
+		c->chars[0] = REPLACEMENT;
+	for (c->count = 1; c->count < claimed; c->count++)
+		if (!cell_allows(c->chars[c->count]) || !cluster_takes(c, c->chars[c->count]))
+			break;
+}
+
+static uint32_t checked_colour(uint32_t colour)
+{
+	if (colour & COLOUR_IS_RGB)
+		return COLOUR_RGB(colour & COLOUR_VALUE);
+	return colour ? COLOUR_INDEX(colour & 0xff) : 0;
+}
+
+static void check_style(const struct frame *f, struct style *s)
+{
+	s->fg = checked_colour(s->fg);
+	s->bg = checked_colour(s->bg);
+	s->line = checked_colour(s->line);
+	if ((s->attrs & STYLE_UNDERLINES) > 5 * STYLE_UNDERLINE)
+		s->attrs &= (uint16_t)~STYLE_UNDERLINES;
+	if (s->link && (s->link > f->head.links || !f->links[s->link - 1]))
+		s->link = 0;
+}
+
+static uint32_t checked_code(const struct frame *f, uint32_t glyph)
+{
+	uint32_t code = glyph & CELL_CODE;
+
+	if (glyph & CELL_CLUSTER)
+		return code < f->head.clusters ? CELL_CLUSTER | code : REPLACEMENT;
+	return !code || cell_allows(code) ? code : REPLACEMENT;
+}
+
+static void check_row(const struct frame *f, struct cell *cells)
+{
+	static const struct style plain;
+
+	for (int col = 0; col < f->head.cols; col++) {
+		struct cell *cell = &cells[col];
+		bool wide = cell->glyph & CELL_WIDE && col + 1 < f->head.cols;
+
+		if (!style_equal(&cell->style, &plain))
+			check_style(f, &cell->style);
+		if (cell->glyph)
+			cell->glyph = checked_code(f, cell->glyph) | (wide ? CELL_WIDE : 0);
+		if (wide)
+			cells[++col] = (struct cell){ CELL_TAIL, cell->style };
+	}
+}
+
+static void read_tables(struct frame *f, const struct shared_frame *shared)
+{
+	f->clusters = xcalloc(f->head.clusters + 1, sizeof *f->clusters);
+	snapshot(f->clusters, shared->clusters, f->head.clusters * sizeof *f->clusters);
+	for (size_t i = 0; i < f->head.clusters; i++)
+		check_cluster(&f->clusters[i]);
+	f->links = xcalloc(f->head.links + 1, sizeof(char *));
+	for (size_t i = 0; i < f->head.links; i++) {
+		char uri[LINK_MAX_SIZE];
+
+		snapshot(uri, shared->links[i], sizeof uri);
+		uri[sizeof uri - 1] = '\0';
+		f->links[i] = cell_allows_link(uri) ? xstrdup(uri) : NULL;
+	}
+}
+
+void frame_read(struct frame *f, const struct shared_frame *shared)
+{
+	struct cell *cells = mem_take(&f->cells);
+
+	frame_free(f);
+	snapshot(&f->head, &shared->head, sizeof f->head);
+	check_head(&f->head);
+	read_tables(f, shared);
+
+	size_t cols = (size_t)f->head.cols, count = (size_t)f->head.rows * cols;
+
+	f->cells = xreallocarray(cells, count, sizeof *cells);
+	snapshot(f->cells, shared->cells, count * sizeof *cells);
+	for (size_t at = 0; at < count; at += cols)
+		check_row(f, &f->cells[at]);
+}
+
+void frame_free(struct frame *f)
+{
+	for (size_t i = 0; i < f->head.links; i++)
+		free(f->links[i]);
+	free(f->links);
+	free(f->clusters);
+	free(f->cells);
+	*f = (struct frame){ 0 };
+}
+
+struct cluster frame_cluster(const struct frame *f, uint32_t glyph)
+{
+	return symbols_cluster(&(struct symbols){ .clusters = f->clusters }, glyph);
+}

@@ -1,8 +1,0 @@
-/* The supervisor's side of the network and of secrets: docs/egress.md and docs/secrets.md. */
-#pragma once
-
-#include "session/session.h"
-
-/* Records a connection that went around the gate, on a row with no boundary. */
-void egress_bypassed(struct session *s, int protocol, const struct sockaddr *to,
-		     const struct sandbox_program *by);

@@ -1,0 +1,222 @@
+#include "session/gate/connection.h"
+
+#include <malloc.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "session/gate/http1.h"
+#include "session/gate/http2.h"
+#include "session/gate/intake.h"
+#include "session/gate/opening.h"
+#include "session/gate/refusal.h"
+
+enum { DNS_PORT = 53, LINGER_MS = 2000, REPORT_MS = 500, REFUSALS_MAX = 64, CONGESTED_MS = 50 };
+
+void connection_wait(struct connection *c, int ms)
+{
+	struct timeval delay = clock_timeval(ms);
+
+	c->late = false;
+	evtimer_add(c->timer, &delay);
+}
+
+void connection_enter(struct connection *c, enum stage stage)
+{
+	c->stage = stage;
+	c->late = false;
+	evtimer_del(c->timer);
+	wire_wake(c->turn);
+}
+
+json_t *connection_describe(const struct connection *c)
+{
+	json_t *body = json_pack("{sssi}", "host", c->wanted.host, "port", c->wanted.port);
+
+	if (c->id)
+		js_set_int(body, "connection", c->id);
+	return body;
+}
+
+void connection_complain(const struct connection *c, const char *why, const char *reason)
+{
+	json_t *body = connection_describe(c);
+
+	js_set_text(body, "why", why);
+	js_set_text(body, "reason", reason);
+	if (c->id)
+		server_tell(c->server, "refused", body);
+	else
+		server_mention(c->server, reason, "refused", body);
+}
+
+/* What has left for the server and come from it: a refusal counts as nothing. */
+static void tell_totals(struct connection *c, const char *type)
+{
+	int64_t sent, received;
+
+	upstream_totals(&c->upstream, &sent, &received);
+	c->reported = sent + received;
+	if (c->unreported)
+		LIST_REMOVE(c, moved);
+	c->unreported = false;
+	server_tell(c->server, type,
+		    json_pack("{sIsIsI}", "connection", (json_int_t)c->id, "sent", (json_int_t)sent,
+			      "received", (json_int_t)received));
+}
+
+void connection_report(UNUSED evutil_socket_t fd, UNUSED short what, void *server)
+{
+	struct server *s = server;
+
+	/* A burst has ended, and its buffers should not stay with an idle session. */
+	if (LIST_EMPTY(&s->unreported))
+		malloc_trim(0);
+	while (!LIST_EMPTY(&s->unreported))
+		tell_totals(LIST_FIRST(&s->unreported), "traffic");
+}
+
+static void note_traffic(struct connection *c)
+{
+	struct timeval delay = clock_timeval(REPORT_MS);
+	int64_t sent, received;
+
+	upstream_totals(&c->upstream, &sent, &received);
+	if (c->unreported || sent + received == c->reported)
+		return;
+	c->unreported = true;
+	LIST_INSERT_HEAD(&c->server->unreported, c, moved);
+	if (!evtimer_pending(c->server->report_timer, NULL))
+		evtimer_add(c->server->report_timer, &delay);
+}
+
+static void destroy(struct connection *c)
+{
+	http1_free(c->http1);
+	http2_free(c->http2);
+	server_forget(c->server, &c->question);
+	upstream_drop(c, c->stage == STAGE_BROKEN);
+	if (c->id)
+		tell_totals(c, "closed");
+	if (c->stage == STAGE_BROKEN)
+		wire_reset(c->client);
+	else
+		wire_free(c->client);
+	LIST_REMOVE(c, all);
+	c->server->connection_count--;
+	event_free(c->turn);
+	event_free(c->timer);
+	strv_free(&c->secrets);
+	free(c->refusal);
+	free(c);
+}
+
+void connection_abort(struct connection *c)
+{
+	c->stage = STAGE_BROKEN;
+	destroy(c);
+}
+
+static void step_dns(struct connection *c)
+{
+	intake_answer_stream(c->server, c->client, &c->from);
+	if (c->client->finishing)
+		connection_enter(c, STAGE_CLOSING);
+}
+
+static void step_relay(struct connection *c)
+{
+	struct wire *server = c->upstream.wire;
+
+	wire_pass(c->client, server);
+	wire_pass(server, c->client);
+	if (wire_spent(c->client, server))
+		c->stage = c->client->broken || server->broken ? STAGE_BROKEN : STAGE_GONE;
+}
+
+/* To close with unread bytes sends a reset, which could overtake the last reply. */
+static void step_closing(struct connection *c)
+{
+	upstream_drop(c, false);
+	wire_discard(c->client->in);
+	wire_finish(c->client);
+	if (c->client->finished && (c->client->ended || c->late)) {
+		c->stage = STAGE_GONE;
+	} else if (c->client->finished && !c->lingering) {
+		c->lingering = true;
+		connection_wait(c, LINGER_MS);
+	}
+}
+
+static void on_turn(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
+{
+	static void (*const steps[])(struct connection * c) = {
+		[STAGE_DNS] = step_dns,          [STAGE_PREAMBLE] = opening_preamble,
+		[STAGE_ASKING] = opening_await,  [STAGE_OPENING] = opening_step,
+		[STAGE_REFUSING] = refusal_step, [STAGE_RELAY] = step_relay,
+		[STAGE_HTTP1] = http1_step,      [STAGE_HTTP2] = http2_step,
+		[STAGE_CLOSING] = step_closing,
+	};
+	struct connection *c = arg;
+	struct timeval pause = clock_timeval(CONGESTED_MS);
+
+	if (c->stage != STAGE_RELAY && server_congested(c->server))
+		evtimer_add(c->turn, &pause);
+	else if (c->stage < STAGE_BROKEN)
+		steps[c->stage](c);
+	if (c->stage >= STAGE_BROKEN) {
+		destroy(c);
+		return;
+	}
+	if (c->upstream.wire)
+		wire_sync(c->upstream.wire);
+	wire_sync(c->client);
+	note_traffic(c);
+}
+
+static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
+{
+	struct connection *c = arg;
+
+	c->late = true;
+	wire_wake(c->turn);
+}
+
+/* A few past the limit are told why. The rest only get a reset. */
+static void turn_away(struct connection *c)
+{
+	const struct server *s = c->server;
+	AUTO_FREE char *reason = xasprintf("this session has reached its limit of %zu open "
+					   "connections; close some and try again",
+					   s->connection_max);
+
+	connection_complain(c, "limit", reason);
+	refusal_begin(c, STATUS_UNAVAILABLE, reason);
+	if (s->connection_count > s->connection_max + REFUSALS_MAX)
+		connection_abort(c);
+}
+
+void connection_open(struct server *s, int fd, const union address *from, const union address *to)
+{
+	struct connection *c = xcalloc(1, sizeof *c);
+
+	c->server = s;
+	c->from = *from;
+	c->turn = evtimer_new(s->loop, on_turn, c);
+	c->timer = evtimer_new(s->loop, on_timer, c);
+	if (!c->turn || !c->timer)
+		abort();
+	c->client = wire_new(fd, c->turn);
+	LIST_INSERT_HEAD(&s->connections, c, all);
+	if (to && !names_find(&s->names, to, c->wanted.host))
+		text_copy(c->wanted.host, HOST_SIZE, address_show(to).text);
+	c->wanted.port = to ? address_port(to) : 0;
+	if (++s->connection_count > s->connection_max)
+		turn_away(c);
+	else if (!to)
+		c->stage = STAGE_PREAMBLE;
+	else if (c->wanted.port == DNS_PORT)
+		c->stage = STAGE_DNS;
+	else
+		opening_ask(c, to);
+}

@@ -1,0 +1,262 @@
+#include "session/gate/exchange.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "session/gate/refusal.h"
+#include "session/gate/reply.h"
+#include "session/gate/swap.h"
+
+struct exchange *exchange_new(struct connection *c)
+{
+	struct exchange *x = xcalloc(1, sizeof *x);
+
+	x->connection = c;
+	x->request.body = wire_buffer();
+	x->arriving.body = wire_buffer();
+	x->response.body = wire_buffer();
+	return x;
+}
+
+static void free_flow(struct flow *f)
+{
+	head_free(&f->head);
+	head_free(&f->trailers);
+	evbuffer_free(f->body);
+}
+
+void exchange_free(struct exchange *x)
+{
+	if (!x)
+		return;
+	server_forget(x->connection->server, &x->question);
+	free_flow(&x->request);
+	free_flow(&x->arriving);
+	free_flow(&x->response);
+	strv_free(&x->secrets);
+	echoes_free(&x->echoes);
+	filter_free(x->filter);
+	free(x);
+}
+
+void exchange_refuse(struct exchange *x, const char *why, int status, const char *reason)
+{
+	if (x->stage >= EXCHANGE_SETTLED)
+		return;
+	if (why)
+		connection_complain(x->connection, why, reason);
+	reply_refuse(x, status, reason);
+	server_forget(x->connection->server, &x->question);
+	wire_wake(x->connection->turn);
+}
+
+static bool names_host(const struct exchange *x, const char *authority)
+{
+	struct endpoint named;
+
+	return !authority || (address_endpoint(authority, strlen(authority), &named) &&
+			      strcmp(named.host, x->connection->wanted.host) == 0);
+}
+
+/* A server believes a full URL over the Host header, so it is checked and then taken out. */
+static bool shorten_target(struct exchange *x)
+{
+	struct head *h = &x->request.head;
+	struct endpoint named;
+
+	if (h->target[0] == '/' ||
+	    (strcmp(h->target, "*") == 0 && strcmp(h->method, "OPTIONS") == 0))
+		return true;
+	const char *rest = head_split_url(h->target, &named);
+	if (!rest || strcmp(named.host, x->connection->wanted.host) != 0)
+		return false;
+	AUTO_FREE char *path = xasprintf("%s%s", *rest == '/' ? "" : "/", rest);
+	head_replace(&h->target, path);
+	return true;
+}
+
+static bool check_host(struct exchange *x)
+{
+	struct head *h = &x->request.head;
+	const char *host = head_get(h, "Host"), *authority = head_get(h, ":authority");
+
+	if (!h->target || strcmp(h->method, "CONNECT") == 0) {
+		exchange_refuse(x, "protocol", STATUS_FORBIDDEN,
+				"CONNECT would open a tunnel to a host that was not approved");
+	} else if (head_count(h, "Host") > 1 || (!host && !authority && !h->old)) {
+		exchange_refuse(x, "host", STATUS_BAD_REQUEST,
+				"a request needs exactly one Host header");
+	} else if (!names_host(x, host) || !names_host(x, authority)) {
+		AUTO_FREE char *reason = xasprintf("the request's Host names another host, %.255s",
+						   names_host(x, host) ? authority : host);
+
+		exchange_refuse(x, "host", STATUS_FORBIDDEN, reason);
+	} else if (!shorten_target(x)) {
+		exchange_refuse(x, "host", STATUS_FORBIDDEN,
+				"the request's URL names another host");
+	}
+	return x->stage != EXCHANGE_SETTLED;
+}
+
+static bool may_use(const struct exchange *x, const struct credential *c)
+{
+	const struct head *h = &x->request.head;
+
+	return x->connection->confidential && strv_has(&x->connection->secrets, c->name) &&
+	       (head_get(h, "Host") || head_get(h, ":authority")) &&
+	       strcmp(h->method, "TRACE") != 0;
+}
+
+static struct swap swap_of(struct exchange *x)
+{
+	return (struct swap){ &x->request.head, x->whole ? x->request.body : NULL, &x->echoes };
+}
+
+/* Some servers believe these over the request line, which is all that a rule sees. */
+static bool overrides_itself(const struct head *h)
+{
+	static const char *const names[] = { "X-HTTP-Method-Override", "X-HTTP-Method",
+					     "X-Method-Override", "X-Original-URL",
+					     "X-Rewrite-URL" };
+
+	for (size_t i = 0; i < COUNT(names); i++)
+		if (head_get(h, names[i]))
+			return true;
+	return false;
+}
+
+static void ask(struct exchange *x)
+{
+	struct connection *c = x->connection;
+	const struct keyring *keys = &c->server->keys;
+	json_t *body = connection_describe(c), *stray = json_array();
+	struct swap swap = swap_of(x);
+
+	for (size_t i = 0; i < keys->count; i++) {
+		const struct credential *k = &keys->items[i];
+
+		if (may_use(x, k) && swap_finds(&swap, k))
+			strv_add(&x->secrets, k->name);
+		else if (swap_glimpses(swap.head, k))
+			json_array_append_new(stray, json_string(k->name));
+	}
+	head_describe(body, swap.head->method, swap.head->target);
+	if (overrides_itself(swap.head))
+		js_set_bool(body, "ambiguous", true);
+	js_set_bool(body, "tls", c->client->ssl);
+	json_object_set_new(body, "secrets", js_texts(x->secrets.items));
+	json_object_set_new(body, "stray", stray);
+	server_ask(c->server, &x->question, c->turn, "request", body);
+	x->asked = x->question.id;
+	x->stage = EXCHANGE_ASKING;
+}
+
+static bool needs_body(const struct exchange *x)
+{
+	const struct keyring *keys = &x->connection->server->keys;
+
+	for (size_t i = 0; i < keys->count; i++)
+		if (may_use(x, &keys->items[i]) &&
+		    swap_needs_body(&x->request.head, &keys->items[i]))
+			return true;
+	return false;
+}
+
+void exchange_begin(struct exchange *x, int64_t length)
+{
+	const struct connection *c = x->connection;
+	struct head *h = &x->request.head;
+
+	x->request.begun = true;
+	x->whole = length == 0;
+	x->bodiless = strcmp(h->method, "HEAD") == 0;
+	if (c->refusal) {
+		exchange_refuse(x, NULL, c->refusal_status, c->refusal);
+	} else if (!check_host(x)) {
+		return;
+	} else if (length == 0 || length > EXCHANGE_HELD_MAX || !needs_body(x)) {
+		ask(x);
+	} else if (head_lists(h, "Expect", "100-continue")) {
+		head_set(h, "Expect", NULL);
+		x->owes_continue = true;
+	}
+}
+
+/* An echo can only be found in what the gate can unpack. */
+static void limit_encodings(struct head *h)
+{
+	static const char *const opaque[] = { "br", "zstd", "*", "compress", "dcb", "dcz" };
+	const char *readable = head_lists(h, "Accept-Encoding", "gzip") ? "gzip" : "identity";
+
+	for (size_t i = 0; i < COUNT(opaque); i++)
+		if (head_lists(h, "Accept-Encoding", opaque[i]))
+			head_set(h, "Accept-Encoding", readable);
+	if (head_get(h, "grpc-accept-encoding"))
+		head_set(h, "grpc-accept-encoding", "identity");
+	head_set(h, "Sec-WebSocket-Extensions", NULL);
+}
+
+static void name_alias(struct head *h, const struct endpoint *alias)
+{
+	AUTO_FREE char *authority = head_authority(alias);
+
+	if (head_get(h, "Host"))
+		head_set(h, "Host", authority);
+	if (head_get(h, ":authority"))
+		head_set(h, ":authority", authority);
+}
+
+static void take_verdict(struct exchange *x)
+{
+	const struct connection *c = x->connection;
+	const json_t *respond = json_object_get(x->question.answer, "respond");
+	struct swap swap = swap_of(x);
+	struct err e;
+
+	if (server_objection(&x->question)) {
+		exchange_refuse(x, NULL, STATUS_FORBIDDEN, server_objection(&x->question));
+	} else if (respond) {
+		reply_with(x, (int)js_int(respond, "status", 200), "application/json",
+			   js_str(respond, "body", ""));
+	} else if (swap_apply(&swap, &c->server->keys, &x->secrets, &e) < 0) {
+		exchange_refuse(x, "protocol", STATUS_FORBIDDEN, e.text);
+	} else {
+		x->stage = EXCHANGE_CLEARED;
+		x->capture = js_bool(x->question.answer, "capture");
+		if (x->capture || (c->confidential && c->secrets.count > 0))
+			limit_encodings(swap.head);
+		if (c->upstream.alias.host[0])
+			name_alias(swap.head, &c->upstream.alias);
+	}
+	server_forget(c->server, &x->question);
+}
+
+void exchange_step(struct exchange *x)
+{
+	if (!x->request.begun && x->stage != EXCHANGE_SETTLED)
+		return;
+	if (x->stage == EXCHANGE_GATHERING && (x->request.ended || !exchange_wants_request(x))) {
+		x->whole = x->request.ended;
+		ask(x);
+	}
+	if (x->stage == EXCHANGE_ASKING && x->question.answer)
+		take_verdict(x);
+	if (x->stage == EXCHANGE_CLEARED && x->arriving.begun && !x->response.ended)
+		reply_step(x);
+	if (x->stage >= EXCHANGE_SETTLED) {
+		wire_discard(x->request.body);
+		wire_discard(x->arriving.body);
+	}
+}
+
+bool exchange_wants_request(const struct exchange *x)
+{
+	return evbuffer_get_length(x->request.body) <=
+	       (x->stage == EXCHANGE_GATHERING ? EXCHANGE_HELD_MAX : WIRE_FULL);
+}
+
+bool exchange_wants_response(const struct exchange *x)
+{
+	return evbuffer_get_length(x->arriving.body) < WIRE_FULL;
+}

@@ -1,0 +1,250 @@
+#include "session/gate/parser.h"
+
+#include <ctype.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "session/gate/stream_socket.h"
+
+#ifdef HAVE_LLHTTP
+#define STATE llhttp_t
+#define SETTINGS llhttp_settings_t
+#define method_name(state) llhttp_method_name((llhttp_method_t)(state)->method)
+#define keeps_alive llhttp_should_keep_alive
+#else
+#define STATE http_parser
+#define SETTINGS http_parser_settings
+#define method_name(state) http_method_str((enum http_method)(state)->method)
+#define keeps_alive http_should_keep_alive
+#endif
+
+enum { SKIP_BODY = 1 };
+
+static int reject(struct parser *p, const char *error)
+{
+	p->error = error;
+	return -1;
+}
+
+static int overflow(struct parser *p)
+{
+	p->too_large = true;
+	return reject(p, "its headers pass the limit of 64 KB or 256 fields");
+}
+
+static int gather(struct parser *p, struct buf *to, const char *at, size_t size)
+{
+	if (to->len + size > HEAD_MAX)
+		return overflow(p);
+	for (size_t i = 0; i < size; i++)
+		if (at[i] == '\0' || at[i] == '\r' || at[i] == '\n')
+			return reject(p, "a header holds a control character");
+	buf_add(to, at, size);
+	return 0;
+}
+
+static bool is_token(const char *text)
+{
+	for (const char *at = text; *at; at++)
+		if (!isalnum((unsigned char)*at) && !strchr("!#$%&'*+-.^_`|~", *at))
+			return false;
+	return *text;
+}
+
+static int end_field(struct parser *p)
+{
+	if (p->name.len == 0)
+		return 0;
+	if (!is_token(p->name.data))
+		return reject(p, "a header's name is malformed");
+	const char *value = p->value.len ? text_trim(p->value.data) : "";
+	if (!head_add(p->has_head ? &p->trailers : &p->head, p->name.data, p->name.len, value,
+		      strlen(value)))
+		return overflow(p);
+	buf_resize(&p->name, 0);
+	if (p->value.len)
+		buf_resize(&p->value, 0);
+	p->in_value = false;
+	return 0;
+}
+
+static int on_line(STATE *state, const char *at, size_t size)
+{
+	struct parser *p = state->data;
+
+	return gather(p, &p->line, at, size);
+}
+
+static int on_name(STATE *state, const char *at, size_t size)
+{
+	struct parser *p = state->data;
+
+	return p->in_value && end_field(p) < 0 ? -1 : gather(p, &p->name, at, size);
+}
+
+static int on_value(STATE *state, const char *at, size_t size)
+{
+	struct parser *p = state->data;
+
+	p->in_value = true;
+	return gather(p, &p->value, at, size);
+}
+
+/* Whatever a server could frame otherwise than the gate does would carry an unchecked request. */
+static int check_framing(struct parser *p)
+{
+	const struct head *h = &p->head;
+	const char *coding = head_get(h, "Transfer-Encoding"),
+		   *length = head_get(h, "Content-Length");
+
+	if (head_count(h, "Transfer-Encoding") + head_count(h, "Content-Length") > 1)
+		return reject(p, "its length headers conflict");
+	if (coding && (strcasecmp(coding, "chunked") != 0 || h->old))
+		return reject(p, "its Transfer-Encoding is not plain HTTP/1.1 chunking");
+	if (length && (!*length || length[strspn(length, "0123456789")]))
+		return reject(p, "its Content-Length is not a number");
+	p->chunked = coding;
+	p->sized = length;
+	if (p->chunked != ((p->state.flags & F_CHUNKED) != 0))
+		return reject(p, "its length headers conflict");
+	return 0;
+}
+
+static int on_head(STATE *state)
+{
+	struct parser *p = state->data;
+	struct head *h = &p->head;
+
+	if (state->http_major != 1)
+		return reject(p, "it is not HTTP/1");
+	h->old = state->http_minor == 0;
+	if (end_field(p) < 0 || check_framing(p) < 0)
+		return -1;
+	p->has_head = true;
+	if (!p->response) {
+		h->method = xstrdup(method_name(state));
+		h->target = buf_take(&p->line);
+		return 0;
+	}
+	h->status = (int)state->status_code;
+	h->reason = buf_take(&p->line);
+	p->bodiless |= h->status < 200 || h->status == 204 || h->status == 304;
+	return p->bodiless ? SKIP_BODY : 0;
+}
+
+static int on_body(STATE *state, const char *at, size_t size)
+{
+	struct parser *p = state->data;
+
+	return evbuffer_add(p->body, at, size);
+}
+
+static int on_end(STATE *state)
+{
+	struct parser *p = state->data;
+
+	if (end_field(p) < 0)
+		return -1;
+	p->ended = true;
+	p->keep_alive = keeps_alive(state);
+#ifdef HAVE_LLHTTP
+	return HPE_PAUSED;
+#else
+	http_parser_pause(state, 1);
+	return 0;
+#endif
+}
+
+static const SETTINGS settings = {
+	.on_url = on_line,
+	.on_status = on_line,
+	.on_header_field = on_name,
+	.on_header_value = on_value,
+	.on_headers_complete = on_head,
+	.on_body = on_body,
+	.on_message_complete = on_end,
+};
+
+#ifdef HAVE_LLHTTP
+static void begin(struct parser *p)
+{
+	llhttp_init(&p->state, p->response ? HTTP_RESPONSE : HTTP_REQUEST, &settings);
+}
+
+/* No bytes mean the end of the stream. Returns how many were used. */
+static size_t execute(struct parser *p, const char *bytes, size_t size)
+{
+	llhttp_errno_t result =
+		size ? llhttp_execute(&p->state, bytes, size) : llhttp_finish(&p->state);
+
+	if (p->ended && size)
+		return (size_t)(llhttp_get_error_pos(&p->state) - bytes);
+	if (result != HPE_OK && !p->ended && !p->error)
+		p->error = llhttp_get_error_reason(&p->state);
+	return size;
+}
+#else
+static void begin(struct parser *p)
+{
+	http_parser_init(&p->state, p->response ? HTTP_RESPONSE : HTTP_REQUEST);
+}
+
+static size_t execute(struct parser *p, const char *bytes, size_t size)
+{
+	size_t used = http_parser_execute(&p->state, &settings, bytes, size);
+	enum http_errno result = HTTP_PARSER_ERRNO(&p->state);
+
+	if (result == HPE_HEADER_OVERFLOW)
+		overflow(p);
+	else if (result != HPE_OK && !p->ended && !p->error)
+		p->error = http_errno_description(result);
+	return used;
+}
+#endif
+
+void parser_init(struct parser *p, bool response)
+{
+	*p = (struct parser){ .response = response, .body = wire_buffer() };
+	parser_reset(p);
+}
+
+static void clear(struct parser *p)
+{
+	head_free(&p->head);
+	head_free(&p->trailers);
+	buf_free(&p->line);
+	buf_free(&p->name);
+	buf_free(&p->value);
+}
+
+void parser_reset(struct parser *p)
+{
+	clear(p);
+	wire_discard(p->body);
+	*p = (struct parser){ .response = p->response, .body = p->body };
+	begin(p);
+	p->state.data = p;
+}
+
+void parser_free(struct parser *p)
+{
+	clear(p);
+	evbuffer_free(p->body);
+}
+
+void parser_feed(struct parser *p, struct evbuffer *in, bool eof)
+{
+	struct evbuffer_iovec piece;
+
+	while (!p->ended && !p->error && evbuffer_get_length(in) > 0) {
+		evbuffer_peek(in, -1, NULL, &piece, 1);
+		p->begun = true;
+		evbuffer_drain(in, execute(p, piece.iov_base, piece.iov_len));
+	}
+	if (!eof || p->ended || p->error)
+		return;
+	execute(p, NULL, 0);
+	if (!p->ended)
+		p->error = "the connection was closed before the message ended";
+}

@@ -1,0 +1,232 @@
+#include "session/gate/reply.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "base/percent.h"
+#include "session/gate/refusal.h"
+
+#define AUTO_SET __attribute__((cleanup(echo_set_free)))
+
+static void set_length(struct flow *f)
+{
+	char length[24];
+
+	snprintf(length, sizeof length, "%zu", evbuffer_get_length(f->body));
+	head_set(&f->head, "transfer-encoding", NULL);
+	head_set(&f->head, "content-length", length);
+}
+
+void reply_with(struct exchange *x, int status, const char *type, const char *body)
+{
+	struct flow *f = &x->response;
+
+	if (f->begun) {
+		x->stage = EXCHANGE_BROKEN;
+		return;
+	}
+	x->stage = EXCHANGE_SETTLED;
+	head_free(&f->head);
+	wire_discard(f->body);
+	f->head.status = status;
+	f->begun = f->ended = true;
+	evbuffer_add(f->body, body, strlen(body));
+	head_set(&f->head, "content-type", type);
+	set_length(f);
+	x->bodiless = x->request.head.method && strcmp(x->request.head.method, "HEAD") == 0;
+	if (x->bodiless)
+		wire_discard(f->body);
+}
+
+static void refuse_in_grpc(struct exchange *x, int status, const char *text)
+{
+	AUTO_BUF struct buf message = { 0 };
+
+	percent_encode(&message, text, strlen(text), " :;,()/");
+	reply_with(x, 200, "application/grpc", "");
+	/* UNAVAILABLE and PERMISSION_DENIED. */
+	head_set(&x->response.head, "grpc-status", status >= STATUS_BAD_GATEWAY ? "14" : "7");
+	head_set(&x->response.head, "grpc-message", message.data);
+}
+
+/* Many clients show only the status line, and some only the body. */
+void reply_refuse(struct exchange *x, int status, const char *reason)
+{
+	AUTO_FREE char *text = refusal_text(x->connection, status, reason);
+	AUTO_FREE char *line = xasprintf("%s\n", text);
+
+	if (x->response.begun) {
+		x->stage = EXCHANGE_BROKEN;
+	} else if (head_begins(&x->request.head, "Content-Type", "application/grpc")) {
+		refuse_in_grpc(x, status, text);
+	} else {
+		reply_with(x, status, "text/plain", line);
+		head_replace(&x->response.head.reason, text);
+	}
+}
+
+/* Only this host's secrets: no other server has seen them, and none may test guesses at them. */
+static struct echo_set echoes_of(const struct exchange *x)
+{
+	const struct connection *c = x->connection;
+	struct echo_set set = { 0 };
+
+	echo_set_add(&set, &x->echoes);
+	for (size_t i = 0; i < c->secrets.count; i++) {
+		const struct credential *k = keyring_find(&c->server->keys, c->secrets.items[i]);
+
+		if (k) {
+			echo_set_add(&set, &k->echoes);
+			echo_set_add(&set, &k->retired);
+		}
+	}
+	return set;
+}
+
+static void clean(const struct echo_set *set, struct head *h)
+{
+	echo_swap_text(set, &h->reason);
+	for (size_t i = 0; i < h->count; i++) {
+		echo_swap_text(set, &h->fields[i].name);
+		echo_swap_text(set, &h->fields[i].value);
+	}
+}
+
+void reply_clean(const struct exchange *x, struct head *h)
+{
+	AUTO_SET struct echo_set set = echoes_of(x);
+
+	clean(&set, h);
+}
+
+static bool choose_filter(const struct exchange *x, enum filter_kind *kind)
+{
+	const struct head *h = &x->response.head;
+	const char *coding = head_get(h, "Content-Encoding"), *type = head_get(h, "Content-Type");
+
+	if (h->status == 101)
+		*kind = head_lists(h, "Upgrade", "websocket") ? FILTER_WEBSOCKET : FILTER_TUNNEL;
+	else if (!coding || !*coding || strcasecmp(coding, "identity") == 0)
+		*kind = type && (strcmp(type, "application/grpc") == 0 ||
+				 head_begins(h, "Content-Type", "application/grpc+"))
+				? FILTER_GRPC
+				: FILTER_PLAIN;
+	else if (strcasecmp(coding, "gzip") == 0 || strcasecmp(coding, "x-gzip") == 0)
+		*kind = x->capture ? FILTER_UNPACK : FILTER_GZIP;
+	else if (strcasecmp(coding, "deflate") == 0)
+		*kind = x->capture ? FILTER_UNPACK : FILTER_DEFLATE;
+	else
+		return false;
+	return head_count(h, "Content-Encoding") <= 1;
+}
+
+static void begin(struct exchange *x, const struct echo_set *set)
+{
+	struct head *h = &x->response.head;
+	enum filter_kind kind;
+
+	*h = head_take(&x->arriving.head);
+	clean(set, h);
+	x->bodiless |= h->status == 204 || h->status == 304;
+	x->capture &= !x->bodiless && h->status != 101;
+	if (!x->bodiless && (set->count > 0 || x->capture)) {
+		if (!choose_filter(x, &kind)) {
+			exchange_refuse(x, "protocol", STATUS_BAD_GATEWAY,
+					"its response is packed in a way that could hide a secret");
+			return;
+		}
+		x->filter = filter_new(kind);
+		if (kind == FILTER_GZIP || kind == FILTER_DEFLATE ||
+		    (kind == FILTER_PLAIN && echo_set_resizes(set)))
+			head_set(h, "Content-Length", NULL);
+	}
+	x->response.begun = !x->capture;
+}
+
+static enum filter_result pass(struct exchange *x, const struct echo_set *set, size_t room)
+{
+	struct flow *from = &x->arriving, *to = &x->response;
+
+	if (x->filter)
+		return filter_run(x->filter, set, from->body, from->ended, to->body, room);
+	if (evbuffer_get_length(to->body) >= room)
+		return FILTER_MORE;
+	evbuffer_add_buffer(to->body, from->body);
+	return from->ended ? FILTER_DONE : FILTER_MORE;
+}
+
+static void hand_over(struct exchange *x)
+{
+	struct connection *c = x->connection;
+	struct evbuffer *text = x->response.body;
+	json_t *body = connection_describe(c);
+	size_t size = evbuffer_get_length(text);
+
+	js_set_int(body, "request", x->asked);
+	js_set_int(body, "status", x->response.head.status);
+	json_object_set_new(body, "sealed",
+			    identity_seal(c->server->plan.identity,
+					  size ? (const char *)evbuffer_pullup(text, -1) : "",
+					  size));
+	server_ask(c->server, &x->question, c->turn, "response", body);
+}
+
+/* The supervisor's text is searched too, so that a token it has just stored cannot get through. */
+static void release(struct exchange *x, const struct echo_set *set)
+{
+	struct flow *f = &x->response;
+	const char *text = js_str(x->question.answer, "body", NULL);
+
+	if (server_objection(&x->question)) {
+		exchange_refuse(x, NULL, STATUS_FORBIDDEN, server_objection(&x->question));
+		return;
+	}
+	wire_discard(x->arriving.body);
+	if (text) {
+		wire_discard(f->body);
+		evbuffer_add(f->body, text, strlen(text));
+	}
+	evbuffer_add_buffer(x->arriving.body, f->body);
+	echo_swap(set, x->arriving.body, f->body, ECHO_LAST);
+	clean(set, &f->head);
+	head_set(&f->head, "Content-Encoding", NULL);
+	set_length(f);
+	f->begun = f->ended = true;
+}
+
+static void capture(struct exchange *x, const struct echo_set *set)
+{
+	if (x->question.answer)
+		release(x, set);
+	if (x->question.id || x->stage != EXCHANGE_CLEARED)
+		return;
+	enum filter_result result = pass(x, &(struct echo_set){ 0 }, EXCHANGE_HELD_MAX);
+	if (result == FILTER_CORRUPT || evbuffer_get_length(x->response.body) >= EXCHANGE_HELD_MAX)
+		exchange_refuse(x, "protocol", STATUS_BAD_GATEWAY,
+				"its response to a login is damaged or over 1 MB");
+	else if (result == FILTER_DONE)
+		hand_over(x);
+}
+
+void reply_step(struct exchange *x)
+{
+	AUTO_SET struct echo_set set = echoes_of(x);
+
+	if (x->response.head.status == 0)
+		begin(x, &set);
+	if (x->stage != EXCHANGE_CLEARED)
+		return;
+	if (x->capture) {
+		capture(x, &set);
+		return;
+	}
+	enum filter_result result = pass(x, &set, WIRE_FULL);
+	if (result == FILTER_CORRUPT) {
+		exchange_refuse(x, "protocol", STATUS_BAD_GATEWAY, "its response is damaged");
+	} else if (result == FILTER_DONE) {
+		x->response.trailers = head_take(&x->arriving.trailers);
+		clean(&set, &x->response.trailers);
+		x->response.ended = true;
+	}
+}

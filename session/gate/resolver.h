@@ -1,0 +1,30 @@
+/* Names to addresses on the host, by /etc/hosts and /etc/resolv.conf as they are at the time. */
+#pragma once
+
+#include <event2/event.h>
+#include <sys/stat.h>
+
+#include "session/policy/address.h"
+
+enum { RESOLVED_MAX = 16 };
+
+struct resolver {
+	struct event_base *loop;
+	struct resolver_view *view;
+	struct timespec changed[2];
+};
+
+struct resolution {
+	bool done;
+	const char *error; /* NULL if there are addresses. */
+	union address addresses[RESOLVED_MAX];
+	size_t count;
+
+	struct event *owner;
+	struct resolver_view *view;
+};
+
+/* Wakes owner when it is done. A literal address is done at once. */
+struct resolution *resolver_start(struct resolver *r, const struct endpoint *name,
+				  struct event *owner);
+void resolution_free(struct resolution *job); /* At any time. Accepts NULL. */

@@ -1,0 +1,36 @@
+/*
+ * How the gate reaches the network: --connect-to, the upstream proxy and the roots that it trusts.
+ */
+#pragma once
+
+#include "session/config/settings.h"
+#include "session/policy/address.h"
+
+/* An empty host or a zero port matches any in `from`, and is kept as it was in `to`. */
+struct route {
+	struct endpoint from, to;
+};
+
+struct proxy {
+	struct endpoint at; /* No host: none. */
+	char *credentials;  /* For Basic authentication, encoded. May be NULL. */
+	char *fault;        /* Why the proxy that the environment names cannot be used, or NULL. */
+};
+
+struct options {
+	struct route *routes;
+	size_t route_count, route_room;
+	struct proxy secure_proxy, plain_proxy;
+	struct strv no_proxy;
+	struct buf roots; /* PEM. */
+};
+
+/* Reads the settings, the caller's environment and the files that they name. */
+int options_load(struct options *o, const struct settings *settings, struct err *e);
+void options_free(struct options *o);
+
+/* Where --connect-to sends a destination. False if no route matches. */
+bool options_route(const struct options *o, const struct endpoint *wanted, struct endpoint *out);
+
+/* The proxy that a destination is reached through, or NULL. */
+const struct proxy *options_proxy(const struct options *o, const struct endpoint *wanted);

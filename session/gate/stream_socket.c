@@ -1,0 +1,318 @@
+#include "session/gate/stream_socket.h"
+
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <openssl/err.h>
+#include <openssl/ssl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+
+/* A gulp and libevent's header for it fill a power of two. */
+enum { SIP = 16 << 10, GULP = (256 << 10) - 256, RECORD = 16 << 10, PIECES = 64 };
+
+void wire_wake(struct event *owner)
+{
+	event_active(owner, EV_READ, 0);
+}
+
+struct evbuffer *wire_buffer(void)
+{
+	struct evbuffer *b = evbuffer_new();
+
+	if (!b)
+		abort();
+	return b;
+}
+
+void wire_discard(struct evbuffer *b)
+{
+	evbuffer_drain(b, evbuffer_get_length(b));
+}
+
+static struct evbuffer *outgoing(const struct wire *w)
+{
+	return w->ssl ? w->sealed_out : w->out;
+}
+
+static void break_off(struct wire *w)
+{
+	w->broken |= !w->ended;
+	w->ended = true;
+}
+
+/*
+ * libevent's own read takes 4 KB at a time. A quiet stream gets a small buffer, a busy one a big.
+ */
+static ssize_t take(struct wire *w, struct evbuffer *to)
+{
+	struct evbuffer_iovec space;
+	char sip[SIP];
+
+	if (!w->streaming) {
+		ssize_t got = recv(w->fd, sip, sizeof sip, 0);
+
+		if (got > 0)
+			evbuffer_add(to, sip, (size_t)got);
+		return got;
+	}
+	if (evbuffer_reserve_space(to, GULP, &space, 1) < 1)
+		abort();
+	ssize_t got = recv(w->fd, space.iov_base, GULP, 0);
+	space.iov_len = got > 0 ? (size_t)got : 0;
+	evbuffer_commit_space(to, &space, 1);
+	return got;
+}
+
+static void fail_tls(struct wire *w)
+{
+	w->tls_error = ERR_peek_last_error();
+	ERR_clear_error();
+	break_off(w);
+	w->deaf = true;
+}
+
+static void decrypt(struct wire *w)
+{
+	char plain[RECORD];
+	int got;
+
+	while ((got = SSL_read(w->ssl, plain, sizeof plain)) > 0)
+		evbuffer_add(w->in, plain, (size_t)got);
+	int cause = SSL_get_error(w->ssl, got);
+	if (cause == SSL_ERROR_ZERO_RETURN)
+		w->ended = true;
+	else if (cause != SSL_ERROR_WANT_READ)
+		fail_tls(w);
+}
+
+static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
+{
+	struct wire *w = arg;
+	ssize_t got = take(w, w->ssl ? w->sealed_in : w->in);
+
+	if (got < 0 && (errno == EAGAIN || errno == EINTR))
+		return;
+	w->streaming = got >= SIP;
+	if (got < 0)
+		break_off(w);
+	else if (got == 0)
+		w->ended = true;
+	else
+		w->taken += got;
+	if (got > 0 && w->ssl)
+		decrypt(w);
+	wire_wake(w->owner);
+}
+
+static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
+{
+	wire_wake(((struct wire *)arg)->owner);
+}
+
+struct wire *wire_new(int fd, struct event *owner)
+{
+	struct event_base *loop = event_get_base(owner);
+	struct wire *w = xcalloc(1, sizeof *w);
+
+	*w = (struct wire){ .fd = fd, .owner = owner, .in = wire_buffer(), .out = wire_buffer() };
+	w->readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, w);
+	w->writable = event_new(loop, fd, EV_WRITE | EV_PERSIST, on_writable, w);
+	if (!w->readable || !w->writable)
+		abort();
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
+	event_add(w->readable, NULL);
+	return w;
+}
+
+void wire_free(struct wire *w)
+{
+	if (!w)
+		return;
+	event_free(w->readable);
+	event_free(w->writable);
+	if (w->ssl) {
+		SSL_free(w->ssl);
+		evbuffer_free(w->sealed_in);
+		evbuffer_free(w->sealed_out);
+	}
+	evbuffer_free(w->in);
+	evbuffer_free(w->out);
+	close(w->fd);
+	free(w);
+}
+
+void wire_reset(struct wire *w)
+{
+	const struct linger at_once = { .l_onoff = 1 };
+
+	if (w)
+		setsockopt(w->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
+	wire_free(w);
+}
+
+static int bio_read(BIO *bio, char *bytes, int size)
+{
+	struct wire *w = BIO_get_data(bio);
+	int got = evbuffer_remove(w->sealed_in, bytes, (size_t)size);
+
+	BIO_clear_retry_flags(bio);
+	if (got > 0)
+		return got;
+	BIO_set_retry_read(bio);
+	return -1;
+}
+
+static int bio_write(BIO *bio, const char *bytes, int size)
+{
+	struct wire *w = BIO_get_data(bio);
+
+	return evbuffer_add(w->sealed_out, bytes, (size_t)size) == 0 ? size : -1;
+}
+
+static long bio_control(UNUSED BIO *bio, int command, UNUSED long number, UNUSED void *pointer)
+{
+	return command == BIO_CTRL_FLUSH;
+}
+
+BIO_METHOD *wire_method(void)
+{
+	BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "wire");
+
+	if (!method)
+		abort();
+	BIO_meth_set_read(method, bio_read);
+	BIO_meth_set_write(method, bio_write);
+	BIO_meth_set_ctrl(method, bio_control);
+	return method;
+}
+
+void wire_secure(struct wire *w, SSL *ssl, const BIO_METHOD *method)
+{
+	BIO *bio = BIO_new(method);
+
+	if (!bio)
+		abort();
+	BIO_set_data(bio, w);
+	BIO_set_init(bio, 1);
+	SSL_set_bio(ssl, bio, bio);
+	w->ssl = ssl;
+	w->sealed_in = w->in;
+	w->sealed_out = w->out;
+	w->in = wire_buffer();
+	w->out = wire_buffer();
+	decrypt(w);
+}
+
+static void encrypt_out(struct wire *w)
+{
+	size_t left;
+
+	if (w->deaf || !SSL_is_init_finished(w->ssl))
+		return;
+	while ((left = evbuffer_get_length(w->out)) > 0) {
+		int size = left < RECORD ? (int)left : RECORD;
+
+		if (SSL_write(w->ssl, evbuffer_pullup(w->out, size), size) != size) {
+			fail_tls(w);
+			return;
+		}
+		evbuffer_drain(w->out, (size_t)size);
+	}
+	if (w->finishing && !(SSL_get_shutdown(w->ssl) & SSL_SENT_SHUTDOWN)) {
+		SSL_shutdown(w->ssl);
+		ERR_clear_error();
+	}
+}
+
+static void give(struct wire *w, struct evbuffer *from)
+{
+	struct iovec pieces[PIECES];
+	int count = evbuffer_peek(from, -1, NULL, pieces, PIECES);
+	struct msghdr message = { .msg_iov = pieces,
+				  .msg_iovlen = count < PIECES ? (size_t)count : PIECES };
+	ssize_t sent = sendmsg(w->fd, &message, MSG_NOSIGNAL);
+
+	if (sent < 0 && (errno == EAGAIN || errno == EINTR))
+		return;
+	if (sent < 0) {
+		/* What the peer said before it went, such as an early 413, is still to be read. */
+		w->deaf = true;
+		wire_discard(from);
+	} else {
+		w->given += sent;
+		evbuffer_drain(from, (size_t)sent);
+	}
+	wire_wake(w->owner);
+}
+
+static void watch(struct event *event, bool wanted)
+{
+	if (wanted && !event_pending(event, EV_READ | EV_WRITE, NULL))
+		event_add(event, NULL);
+	else if (!wanted)
+		event_del(event);
+}
+
+void wire_sync(struct wire *w)
+{
+	struct evbuffer *queue = outgoing(w);
+
+	if (w->ssl)
+		encrypt_out(w);
+	if (evbuffer_get_length(queue) > 0)
+		give(w, queue);
+	if (w->deaf)
+		wire_discard(w->out);
+	if (w->finishing && !w->finished && evbuffer_get_length(queue) == 0 &&
+	    (evbuffer_get_length(w->out) == 0 || w->ended)) {
+		shutdown(w->fd, SHUT_WR);
+		w->finished = true;
+		wire_wake(w->owner);
+	}
+	watch(w->writable, evbuffer_get_length(queue) > 0);
+	/*
+	 * TLS answers some messages by itself, so a peer that never reads must not be read either.
+	 */
+	watch(w->readable, !w->ended && evbuffer_get_length(w->in) < WIRE_FULL &&
+				   evbuffer_get_length(queue) < (size_t)16 * GULP);
+}
+
+void wire_finish(struct wire *w)
+{
+	w->finishing = true;
+}
+
+bool wire_full(const struct wire *w)
+{
+	return evbuffer_get_length(w->out) + (w->ssl ? evbuffer_get_length(w->sealed_out) : 0) >=
+	       WIRE_FULL;
+}
+
+bool wire_abandoned(const struct wire *w)
+{
+	return w->ended || fd_wait(w->fd, POLLRDHUP, 0) != 0;
+}
+
+void wire_pass(struct wire *from, struct wire *to)
+{
+	if (wire_full(to))
+		return;
+	evbuffer_add_buffer(to->out, from->in);
+	if (from->ended && !from->broken)
+		wire_finish(to);
+}
+
+/* One that has gone for good is done with once its last words have been written to the other. */
+static bool is_lost(const struct wire *w, const struct wire *other)
+{
+	return w->ended && (w->broken || w->deaf) && evbuffer_get_length(w->in) == 0 &&
+	       evbuffer_get_length(other->out) == 0 && evbuffer_get_length(outgoing(other)) == 0;
+}
+
+bool wire_spent(const struct wire *a, const struct wire *b)
+{
+	return (a->finished && b->finished) || is_lost(a, b) || is_lost(b, a);
+}

@@ -1,0 +1,40 @@
+/* Both ends of a terminated connection. Each piece of OpenSSL is set up when it is first needed. */
+#pragma once
+
+#include "session/gate/ca.h"
+#include "session/gate/stream_socket.h"
+
+struct tls {
+	const unsigned char *ca_key;
+	const char *roots; /* PEM, beside the system's. */
+	struct ca *ca;
+	SSL_CTX *server, *client;
+	BIO_METHOD *method;
+	bool has_bundle;
+};
+
+/* Reads OpenSSL's configuration never, and so needs no file. Call it before anything else. */
+void tls_init(void);
+
+/* The paths that the system's roots are read from, NULL-ended. */
+extern const char *const tls_root_paths[];
+
+struct ca *tls_ca(struct tls *t);
+
+/* Answers a client's handshake as host. `alpn` is the one ALPN_ value to agree to. */
+bool tls_accept(struct tls *t, struct wire *w, const char *host, unsigned alpn);
+
+/* Starts a handshake that only host's certificate completes. `alpn` holds the values to offer. */
+bool tls_connect(struct tls *t, struct wire *w, const char *host, unsigned alpn);
+
+/*
+ * Adds the system's bundle file, which takes tens of ms and so waits until a certificate has failed
+ * without it.
+ */
+void tls_trust_bundle(struct tls *t);
+
+bool tls_established(const struct wire *w);
+bool tls_speaks_http2(const struct wire *w);
+
+/* Why a handshake failed. *certificate says whether the peer's was at fault. */
+const char *tls_failure(const struct wire *w, bool *certificate);

@@ -1,0 +1,263 @@
+#include "session/protocol/client.h"
+
+#include <string.h>
+#include <sys/queue.h>
+
+#include "base/child.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/unix.h"
+#include "session/records/registry.h"
+#include "session/supervisor/supervisor.h"
+
+enum { ENDING_MS = 60000, REVIEW_EXIT_MS = 2000 };
+
+struct expected {
+	TAILQ_ENTRY(expected) link;
+	int64_t number;
+	client_reply_fn *done;
+	void *arg;
+};
+
+struct client {
+	char *name;
+	struct channel *channel;
+	pid_t reviewer; /* The supervisor that serves an ended session to this client alone. */
+	TAILQ_HEAD(, expected) expected;
+	int64_t last_number;
+	bool gone;
+	void (*event)(void *arg, const char *name, json_t *data);
+	void (*lost)(void *arg);
+	void *arg;
+};
+
+static void answer(struct client *c, struct expected *call, struct message *reply)
+{
+	TAILQ_REMOVE(&c->expected, call, link);
+	if (call->done)
+		call->done(call->arg, reply);
+	free(call);
+}
+
+static void on_message(void *arg, struct message *m)
+{
+	struct client *c = arg;
+	struct expected *call;
+
+	if (!json_object_get(m->body, "call")) {
+		if (c->event)
+			c->event(c->arg, js_str(m->body, "event", ""),
+				 json_object_get(m->body, "data"));
+		return;
+	}
+	TAILQ_FOREACH (call, &c->expected, link) {
+		if (call->number == js_int(m->body, "call", -1)) {
+			answer(c, call, m);
+			return;
+		}
+	}
+}
+
+static void fail_expected(struct client *c)
+{
+	while (!TAILQ_EMPTY(&c->expected)) {
+		struct message reply;
+
+		message_init(&reply);
+		reply.body = json_pack("{ss}", "error", "the session's supervisor has gone");
+		answer(c, TAILQ_FIRST(&c->expected), &reply);
+		message_free(&reply);
+	}
+}
+
+static void on_closed(void *arg)
+{
+	struct client *c = arg;
+
+	c->gone = true;
+	fail_expected(c);
+	if (c->lost)
+		c->lost(c->arg);
+}
+
+static struct client *client_new(const char *name, int sock, struct event_base *loop)
+{
+	static const struct channel_handlers on = { on_message, on_closed, NULL };
+	struct client *c = xcalloc(1, sizeof *c);
+
+	c->name = xstrdup(name ? name : "");
+	c->channel = channel_new(loop, sock, &on, c);
+	TAILQ_INIT(&c->expected);
+	return c;
+}
+
+static void expect(struct client *c, int64_t number, client_reply_fn *done, void *arg)
+{
+	struct expected *call = xcalloc(1, sizeof *call);
+
+	*call = (struct expected){ .number = number, .done = done, .arg = arg };
+	TAILQ_INSERT_TAIL(&c->expected, call, link);
+	if (c->gone)
+		fail_expected(c);
+}
+
+void client_send_fd(struct client *c, const char *op, json_t *args, int fd, client_reply_fn *done,
+		    void *arg)
+{
+	AUTO_JSON json_t *given = args;
+	json_t *call = json_pack("{sI ss}", "call", (json_int_t)++c->last_number, "op", op);
+
+	json_object_update_missing(call, given);
+	channel_send_fds(c->channel, call, &fd, fd >= 0);
+	expect(c, c->last_number, done, arg);
+}
+
+void client_send(struct client *c, const char *op, json_t *args, client_reply_fn *done, void *arg)
+{
+	client_send_fd(c, op, args, -1, done, arg);
+}
+
+void client_cancel(struct client *c, const void *arg)
+{
+	struct expected *call;
+
+	TAILQ_FOREACH (call, &c->expected, link)
+		if (call->arg == arg)
+			call->done = NULL;
+}
+
+int client_wait(struct client *c)
+{
+	return c->gone ? -1 : channel_pump(c->channel, -1);
+}
+
+static void keep_reply(void *kept, struct message *reply)
+{
+	*(struct message *)kept = *reply;
+	message_init(reply);
+}
+
+static int await_reply(struct client *c, const struct message *reply, struct err *e)
+{
+	while (!reply->body)
+		if (client_wait(c) < 0)
+			fail_expected(c);
+
+	AUTO_FREE char *error = js_bytes(json_object_get(reply->body, "error"));
+	return error ? err_set(e, 0, "%s", error) : 0;
+}
+
+int client_call_fd(struct client *c, const char *op, json_t *args, int fd, struct message *reply,
+		   struct err *e)
+{
+	message_init(reply);
+	client_send_fd(c, op, args, fd, keep_reply, reply);
+	return await_reply(c, reply, e);
+}
+
+json_t *client_call(struct client *c, const char *op, json_t *args, struct err *e)
+{
+	struct message reply;
+	json_t *body =
+		client_call_fd(c, op, args, -1, &reply, e) < 0 ? NULL : json_incref(reply.body);
+
+	message_free(&reply);
+	json_object_del(body, "call");
+	return body;
+}
+
+json_t *client_get(struct client *c, const char *topic, struct err *e)
+{
+	AUTO_JSON json_t *reply = client_call(c, "get", json_pack("{ss}", "topic", topic), e);
+
+	return json_incref(json_object_get(reply, "data"));
+}
+
+struct client *client_start(const struct start *start, struct event_base *loop, struct err *e)
+{
+	int sock;
+	pid_t pid = supervisor_fork(start, &sock, e);
+
+	if (pid < 0)
+		return NULL;
+	struct client *c = client_new(start->name, sock, loop);
+	c->reviewer = start->mode == START_REVIEW ? pid : 0;
+	return c;
+}
+
+int client_started(struct client *c, struct message *reply, struct err *e)
+{
+	message_init(reply);
+	expect(c, 0, keep_reply, reply);
+	if (await_reply(c, reply, e) < 0)
+		return -1;
+
+	AUTO_FREE char *why = js_bytes(json_object_get(reply->body, "why"));
+	if (why)
+		return err_set(e, 0, "%s", why);
+	free(c->name);
+	c->name = xstrdup(js_str(reply->body, "name", ""));
+	return 0;
+}
+
+static struct client *open_ended(const char *name, struct event_base *loop, struct err *e)
+{
+	AUTO_CLIENT struct client *c =
+		client_start(&(struct start){ .mode = START_REVIEW, .name = name }, loop, e);
+	struct message reply;
+
+	if (!c)
+		return NULL;
+	int result = client_started(c, &reply, e);
+	message_free(&reply);
+	return result < 0 ? NULL : mem_take(&c);
+}
+
+struct client *client_open(const char *name, struct event_base *loop, struct err *e)
+{
+	AUTO_JSON json_t *record = registry_find(name, e);
+
+	if (!record)
+		return NULL;
+	name = js_str(record, "name", "");
+	if (js_is(record, "state", "running")) {
+		AUTO_FREE char *path = js_bytes(json_object_get(record, "socket"));
+		int sock = path ? unix_connect(path) : -1;
+
+		if (sock >= 0)
+			return client_new(name, sock, loop);
+		/* It stops listening a moment before it lets go of its lock. */
+		AUTO_JSON json_t *ended = registry_wait(name, ENDING_MS, e);
+		if (!ended)
+			return NULL;
+	}
+	return open_ended(name, loop, e);
+}
+
+void client_close(struct client *c)
+{
+	if (!c)
+		return;
+	channel_free(c->channel);
+	for (struct expected *call = TAILQ_FIRST(&c->expected), *next; call; call = next) {
+		next = TAILQ_NEXT(call, link);
+		free(call);
+	}
+	if (c->reviewer > 0)
+		child_wait(c->reviewer, REVIEW_EXIT_MS);
+	free(c->name);
+	free(c);
+}
+
+const char *client_name(const struct client *c)
+{
+	return c->name;
+}
+
+void client_listen(struct client *c, void (*event)(void *arg, const char *name, json_t *data),
+		   void (*lost)(void *arg), void *arg)
+{
+	c->event = event;
+	c->lost = lost;
+	c->arg = arg;
+}

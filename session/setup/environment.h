@@ -1,9 +1,0 @@
-/* The variables that the agent gets. */
-#pragma once
-
-#include "session/session.h"
-
-int environment_check(const char *value, struct err *e);
-
-/* Fills s->plan.env: from the allow-list if the row contains, else with all of the caller's. */
-void environment_plan(struct session *s);

@@ -1,0 +1,146 @@
+#include "session/supervisor/journal.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "session/supervisor/control.h"
+#include "session/supervisor/modules/unattended/unattended.h"
+
+#define JOURNAL "journal.jsonl"
+
+enum { SIZE_LIMIT = 1 << 30 };
+
+struct journal {
+	int fd;
+	int64_t seq; /* The last entry's. */
+	off_t size;  /* As this process left it. An ended session's can have several writers. */
+	bool failing;
+};
+
+static int check_version(const json_t *entry, struct err *e)
+{
+	if (js_is(entry, "type", "start") && js_int(entry, "version", 0) > JOURNAL_VERSION)
+		return err_set(
+			e, 0, "a newer bellglass wrote this session's journal; upgrade to open it");
+	return 0;
+}
+
+/* Takes fd. A line that a crash cut short is passed over. */
+static int read_entries(int fd, bool (*each)(void *arg, json_t *entry), void *arg, struct err *e)
+{
+	FILE *file = fdopen(fd, "r");
+	AUTO_FREE char *line = NULL;
+	size_t room = 0;
+	ssize_t len;
+	int result = 0;
+
+	if (!file) {
+		fd_drop(&fd);
+		return err_set(e, errno, "read the journal");
+	}
+	while ((len = getline(&line, &room, file)) > 0) {
+		AUTO_JSON json_t *entry = json_loadb(line, (size_t)len, JSON_ALLOW_NUL, NULL);
+
+		if (json_is_object(entry) &&
+		    ((result = check_version(entry, e)) < 0 || !each(arg, entry)))
+			break;
+	}
+	fclose(file);
+	return result;
+}
+
+int journal_read(int dir, bool (*each)(void *arg, json_t *entry), void *arg, struct err *e)
+{
+	int fd = openat(dir, JOURNAL, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? err_set(e, errno, "open the journal") : read_entries(fd, each, arg, e);
+}
+
+static bool first_only(UNUSED void *arg, UNUSED json_t *entry)
+{
+	return false;
+}
+
+int journal_open(struct session *s, struct err *e)
+{
+	AUTO_FD int fd = openat(s->dir, JOURNAL, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return err_set(e, errno, "open %s/" JOURNAL, s->path);
+	if (journal_read(s->dir, first_only, NULL, e) < 0)
+		return -1;
+	s->journal = xcalloc(1, sizeof *s->journal);
+	s->journal->fd = fd_take(&fd);
+	return 0;
+}
+
+void journal_close(struct session *s)
+{
+	if (s->journal)
+		close(s->journal->fd);
+	free(mem_take(&s->journal));
+}
+
+static bool note_seq(void *journal, json_t *entry)
+{
+	((struct journal *)journal)->seq = js_int(entry, "seq", 0);
+	return true;
+}
+
+/* Learns what other processes have written, and ends a line that one of them left open. */
+static void catch_up(struct journal *j, struct buf *line)
+{
+	off_t size = lseek(j->fd, 0, SEEK_END);
+	char last;
+
+	if (size <= 0 || size == j->size)
+		return;
+	lseek(j->fd, j->size, SEEK_SET);
+	read_entries(fcntl(j->fd, F_DUPFD_CLOEXEC, 3), note_seq, j, &(struct err){ 0 });
+	if (pread(j->fd, &last, 1, size - 1) == 1 && last != '\n')
+		buf_putc(line, '\n');
+	j->size = size;
+}
+
+/* Returns 0, or an errno value. */
+static int append(struct journal *j, json_t *entry)
+{
+	AUTO_BUF struct buf line = { 0 };
+	int failure = 0;
+
+	flock(j->fd, LOCK_EX);
+	catch_up(j, &line);
+	js_set_int(entry, "seq", ++j->seq);
+	js_line(&line, entry);
+	if (j->size >= SIZE_LIMIT && !js_is(entry, "type", "exit"))
+		failure = EFBIG;
+	else if (fd_write_all(j->fd, line.data, line.len) < 0)
+		failure = errno;
+	else
+		j->size += (off_t)line.len;
+	flock(j->fd, LOCK_UN);
+	return failure;
+}
+
+void journal_add(struct session *s, const char *type, json_t *fields)
+{
+	AUTO_JSON json_t *given = fields;
+	AUTO_JSON json_t *entry = json_pack("{si ss ss}", "seq", 0, "time",
+					    clock_stamp(clock_wall_ms()).text, "type", type);
+
+	if (!s->journal)
+		return;
+	json_object_update_missing(entry, given);
+	int failure = append(s->journal, entry);
+	bool news = failure && !s->journal->failing;
+	s->journal->failing = failure != 0;
+	control_event(s, "journal", entry);
+	unattended_entry(s, entry);
+	if (news)
+		session_notice(s, "the journal is losing entries: %s", strerror(failure));
+}

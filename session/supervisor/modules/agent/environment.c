@@ -1,0 +1,83 @@
+#include "session/supervisor/modules/agent/environment.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "base/mem.h"
+#include "session/supervisor/modules/mounts/state.h"
+#include "session/supervisor/modules/terminals/terminals.h"
+
+/* What describes the user's terminal, locale and habits, and cannot be a credential. */
+static const char personal[] =
+	"TERM COLORTERM COLORFGBG NO_COLOR FORCE_COLOR CLICOLOR TZ CI LANG LANGUAGE LC_ALL "
+	"LC_COLLATE LC_CTYPE LC_MESSAGES LC_MONETARY LC_NUMERIC LC_TIME EDITOR VISUAL PAGER LESS "
+	"EMAIL GIT_AUTHOR_NAME GIT_AUTHOR_EMAIL GIT_COMMITTER_NAME GIT_COMMITTER_EMAIL";
+
+/* What locates the host's programs. An image has its own. */
+static const char tooling[] =
+	"PATH SHELL ASDF_DIR ASDF_DATA_DIR CONDA_PREFIX CONDA_DEFAULT_ENV GOROOT JAVA_HOME "
+	"MISE_DATA_DIR MISE_GLOBAL_CONFIG_FILE NVM_DIR NVM_BIN PYENV_ROOT PYENV_VERSION RBENV_ROOT "
+	"RBENV_VERSION RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV VOLTA_HOME";
+
+int environment_check(const char *value, struct err *e)
+{
+	size_t size =
+		strspn(value, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_");
+
+	if (size == 0 || (value[size] && value[size] != '='))
+		return err_set(e, 0,
+			       "write NAME or NAME=VALUE, with letters, digits and _ in NAME");
+	return 0;
+}
+
+static void pass(struct session *s, const struct setting *it)
+{
+	const char *equals = strchr(it->value, '=');
+	AUTO_FREE char *name = xstrndup(it->value, strcspn(it->value, "="));
+	const char *value = equals ? equals + 1 : getenv(name);
+
+	if (value)
+		strv_setenv(&s->plan.env, name, value);
+	else if (it->source == FROM_OPTION)
+		session_notice(s, "--env %s: no such variable is set, so none is passed", name);
+}
+
+static void inherit(struct strv *env, const char *list)
+{
+	AUTO_STRV struct strv names = { 0 };
+
+	strv_split(&names, list, " ");
+	for (size_t i = 0; i < names.count; i++)
+		if (getenv(names.items[i]))
+			strv_setenv(env, names.items[i], getenv(names.items[i]));
+}
+
+void environment_plan(struct session *s)
+{
+	struct strv *env = &s->plan.env;
+	const struct strv *of_image = &s->setup->image.env;
+	bool contains = backend_contains(s->row);
+
+	if (!contains)
+		strv_add_all(env, environ);
+	for (size_t i = 0; i < of_image->count; i++)
+		if (strchr(of_image->items[i], '='))
+			strv_add(env, of_image->items[i]);
+	inherit(env, personal);
+	if (!s->plan.image)
+		inherit(env, tooling);
+	if (!strv_getenv(env, "PATH"))
+		strv_setenv(env, "PATH",
+			    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+	strv_setenv(env, "HOME", s->plan.home);
+	strv_setenv(env, "PWD", s->workspace);
+	strv_setenv(env, "BELLGLASS_SESSION", s->name);
+	strv_setenv(env, "BELLGLASS_PASSPHRASE_FILE", NULL);
+	if (s->terminal)
+		screen_environment(env);
+
+	/* A profile's variables suit the agent to a sandbox, and may turn its own one off. */
+	for (const struct setting *it = NULL; (it = settings_next(s->settings, "sandbox.env", it));)
+		if (contains || it->source != FROM_PROFILE)
+			pass(s, it);
+}

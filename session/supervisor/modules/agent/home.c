@@ -1,0 +1,146 @@
+#include "session/supervisor/modules/agent/home.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/supervisor/modules/mounts/listing.h"
+#include "session/supervisor/modules/mounts/mount_plan.h"
+
+enum { SHOWN_LINKS_MAX = 128 };
+
+int home_check_path(const char *path, struct err *e)
+{
+	AUTO_STRV struct strv parts = { 0 };
+
+	strv_split(&parts, path, "/");
+	if (strchr("/~", *path) || !*paths_last(path) || strv_has(&parts, "..") ||
+	    strv_has(&parts, "."))
+		return err_set(e, 0,
+			       "'%.200s' must be a path below the home directory, such as "
+			       ".config/tool",
+			       path);
+	return 0;
+}
+
+const char *home_source(const struct launch *plan)
+{
+	const struct mount *last = NULL;
+
+	for (size_t i = 0; i < plan->mount_count; i++)
+		if (strcmp(plan->mounts[i].target, plan->home) == 0)
+			last = &plan->mounts[i];
+	return last && last->role == ROLE_HOME && last->kind == MOUNT_RW &&
+			       strcmp(last->source, last->target) != 0
+		       ? last->source
+		       : NULL;
+}
+
+/* Renames `name` if it is there but is not of that S_IF type. */
+static int set_aside(int dir, const char *name, mode_t wanted, struct err *e)
+{
+	struct stat st;
+
+	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0 || (st.st_mode & S_IFMT) == wanted)
+		return 0;
+
+	AUTO_FREE char *aside = xasprintf("%.200s.displaced-%ju", name, (uintmax_t)st.st_ino);
+
+	if (renameat(dir, name, dir, aside) < 0)
+		return err_set(e, errno, "move %s aside in the private home", name);
+	return 0;
+}
+
+int home_open_parent(int home, const char *path, struct err *e)
+{
+	AUTO_STRV struct strv parts = { 0 };
+	AUTO_FD int dir = fcntl(home, F_DUPFD_CLOEXEC, 0);
+
+	strv_split(&parts, path, "/");
+	for (size_t i = 0; dir >= 0 && i + 1 < parts.count; i++) {
+		AUTO_FD int parent = fd_take(&dir);
+
+		if (set_aside(parent, parts.items[i], S_IFDIR, e) < 0)
+			return -1;
+		if (mkdirat(parent, parts.items[i], 0755) == 0 || errno == EEXIST)
+			dir = openat(parent, parts.items[i],
+				     O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	}
+	return dir < 0 ? err_set(e, errno, "open %s in the private home", path) : fd_take(&dir);
+}
+
+/* People link their instructions and skills in from a repository of dotfiles. */
+static void show(struct view *v, const char *below)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", v->home, below);
+	AUTO_FREE char *real = view_offer(v, ROLE_HOME, path);
+	AUTO_STRV struct strv links = { 0 };
+
+	if (real)
+		listing_add(real, DT_LNK, SHOWN_LINKS_MAX, &links);
+	for (size_t i = 0; i < links.count; i++)
+		free(view_offer(v, ROLE_HOME, links.items[i]));
+}
+
+void home_show(struct view *v)
+{
+	for (const struct setting *it = NULL;
+	     (it = settings_next(v->session->settings, "home.show", it));)
+		show(v, it->value);
+}
+
+int home_plan(struct view *v, struct err *e)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", v->homes, v->session->project);
+	const char *spelled = getenv("HOME");
+
+	if (mkdir(path, 0700) < 0 && errno != EEXIST)
+		return err_set(e, errno, "make %s", path);
+	/* The agent may have taken the rights to its own home away. */
+	chmod(path, 0700);
+	launch_mount(v->plan, MOUNT_RW, ROLE_HOME, path, v->home);
+
+	/* PATH and scripts spell the home as $HOME does, which may be by way of a link. */
+	AUTO_FREE char *alias = spelled && *spelled == '/' ? view_tidy(spelled) : NULL;
+	const struct mount *over = alias ? view_mount_over(v, alias) : NULL;
+
+	if (alias && !paths_within(v->home, alias) && (!over || over->kind == MOUNT_TMPFS))
+		launch_mount(v->plan, MOUNT_LINK, ROLE_HOME, v->home, alias);
+	return 0;
+}
+
+static bool sits_on_home(const struct view *v, const struct mount *m)
+{
+	AUTO_FREE char *parent = paths_parent(m->target);
+	const struct mount *under = view_mount_over(v, parent);
+
+	return (m->kind == MOUNT_RO || m->kind == MOUNT_RW) && under &&
+	       strcmp(under->target, v->home) == 0;
+}
+
+int home_clear_way(struct view *v, struct err *e)
+{
+	const char *source = home_source(v->plan);
+	AUTO_FD int home = source ? open(source, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+	struct stat st;
+
+	if (home < 0)
+		return source ? err_set(e, errno, "open %s", source) : 0;
+	for (size_t i = 0; i < v->plan->mount_count; i++) {
+		const struct mount *m = &v->plan->mounts[i];
+
+		if (!sits_on_home(v, m) || stat(m->source, &st) < 0)
+			continue;
+
+		AUTO_FD int dir = home_open_parent(home, m->target + strlen(v->home), e);
+		mode_t wanted = S_ISDIR(st.st_mode) ? S_IFDIR : S_IFREG;
+
+		if (dir < 0 || set_aside(dir, paths_last(m->target), wanted, e) < 0)
+			return -1;
+	}
+	return 0;
+}

@@ -1,0 +1,13 @@
+/* A project's private home. The agent owns all that is in it, so no link there is followed. */
+#pragma once
+
+#include "session/supervisor/session.h"
+
+/* Accepts a path below a home directory: relative, and without "..". */
+int home_check_path(const char *path, struct err *e);
+
+/* Where a session's private home lies on the host, or NULL if the plan has none. Borrowed. */
+const char *home_source(const struct launch *plan);
+
+/* Opens the directory that holds `path`, making it and setting aside whatever is in its way. */
+int home_open_parent(int home, const char *path, struct err *e);

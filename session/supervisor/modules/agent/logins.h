@@ -1,0 +1,10 @@
+/*
+ * An agent's login files, shared by all the projects that use its profile. Agents replace them by
+ * rename, which a mount would not survive, so the newer side is copied at the start and the end.
+ */
+#pragma once
+
+#include "session/supervisor/session.h"
+
+void logins_start(struct session *s);
+void logins_finish(struct session *s);

@@ -1,0 +1,375 @@
+#include "session/supervisor/modules/approvals/answers.h"
+
+#include <event2/event.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "session/supervisor/control.h"
+#include "session/supervisor/journal.h"
+#include "session/supervisor/modules/approvals/requests.h"
+#include "session/supervisor/modules/broker/offers.h"
+#include "session/supervisor/modules/broker/secret_job.h"
+#include "session/supervisor/modules/broker/unlock.h"
+#include "session/supervisor/modules/egress/edits.h"
+#include "session/supervisor/modules/egress/net.h"
+#include "session/supervisor/modules/egress/policy.h"
+
+enum { ERRAND_MS = 60000 };
+
+/* A call that waits for an errand. */
+struct deferred {
+	LIST_ENTRY(deferred) link;
+	struct egress *g;
+	struct call *call;
+	json_t *args;
+	struct errand *errand;
+};
+
+struct answers {
+	struct event *expiry;
+	LIST_HEAD(, deferred) deferred;
+};
+
+static void watch_expiry(struct egress *g)
+{
+	int64_t at = grants_next_expiry(g->grants), now = clock_wall_ms();
+	struct timeval left = clock_timeval(at > now ? at - now + 1 : 1);
+
+	if (at)
+		evtimer_add(g->answers->expiry, &left);
+	else
+		evtimer_del(g->answers->expiry);
+}
+
+static void apply_changes(struct egress *g)
+{
+	watch_expiry(g);
+	control_changed(g->s, "grants");
+	net_review(g);
+	requests_review(g);
+}
+
+void answers_refresh(struct egress *g)
+{
+	if (grants_refresh(g->grants))
+		apply_changes(g);
+}
+
+static void on_expiry(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+	answers_refresh(arg);
+	watch_expiry(arg);
+}
+
+void answers_use(struct egress *g, const struct grant *grant)
+{
+	struct err e;
+
+	if (grant->scope != SCOPE_ONCE)
+		return;
+	grants_remove(g->grants, grant->id.text, &e);
+	control_changed(g->s, "grants");
+}
+
+void answers_open(struct egress *g)
+{
+	g->answers = xcalloc(1, sizeof *g->answers);
+	g->answers->expiry = evtimer_new(g->s->loop, on_expiry, g);
+	watch_expiry(g);
+}
+
+static void release(struct deferred *d)
+{
+	LIST_REMOVE(d, link);
+	json_decref(d->args);
+	free(d);
+}
+
+void answers_close(struct egress *g)
+{
+	for (struct deferred *d = LIST_FIRST(&g->answers->deferred), *next; d; d = next) {
+		next = LIST_NEXT(d, link);
+		errand_cancel(d->errand);
+		call_refuse(d->call, "the session has ended");
+		release(d);
+	}
+	event_free(g->answers->expiry);
+	free(mem_take(&g->answers));
+}
+
+static void defer(struct egress *g, struct call *call, json_t *args, struct errand_spec spec)
+{
+	struct deferred *d = xcalloc(1, sizeof *d);
+	struct err e;
+
+	*d = (struct deferred){ .g = g, .call = call, .args = json_incref(args) };
+	LIST_INSERT_HEAD(&g->answers->deferred, d, link);
+	spec.input = spec.arg = d;
+	spec.timeout_ms = ERRAND_MS;
+	d->errand = errand_start(g->s->loop, &spec, &e);
+	if (d->errand)
+		return;
+	call_fail(call, &e);
+	release(d);
+}
+
+static void finish_call(struct call *call, json_t *result, const struct err *e)
+{
+	if (result)
+		call_reply(call, result);
+	else
+		call_fail(call, e);
+}
+
+static struct item *find_answerable(struct egress *g, const json_t *args,
+				    const struct grant *answer, struct err *e)
+{
+	bool allow = answer->verdict == VERDICT_ALLOW;
+	long long id = js_int(args, "id", 0);
+	struct item *item = ledger_find(g, id);
+
+	if (!item)
+		err_set(e, 0, "there is no request %lld; `bellglass pending %s` lists them", id,
+			g->s->name);
+	else if (item->state != ITEM_PENDING && !item->remember)
+		err_set(e, 0, "no answer applies to %s: %s", item->subject,
+			item->reason ? item->reason : "it is not waiting");
+	else if (item->state == (allow ? ITEM_ALLOWED : ITEM_DENIED) &&
+		 answer->scope != SCOPE_ALWAYS)
+		err_set(e, 0, "%s is %s already", item->subject, allow ? "allowed" : "denied");
+	else if (!item->remember && answer->scope == SCOPE_ALWAYS)
+		err_set(e, 0, "%s can only be answered once each time", item->subject);
+	else if (item->state != ITEM_PENDING && !allow && answer->scope == SCOPE_ONCE)
+		err_set(e, 0, "%s is not waiting, so deny it for the session", item->subject);
+	else
+		return item;
+	return NULL;
+}
+
+/* Fills in what the grant is about. False if no rule can say it. */
+static bool aim(struct grant *model, const struct item *item)
+{
+	const struct query *q = &item->query;
+
+	model->kind = strcmp(q->kind, "dns") ? q->kind : "net";
+	model->subject = q->subject;
+	return (q->subject && strcmp(q->kind, "secret") != 0) || rule_of(&q->target, &model->rule);
+}
+
+/* An answer takes back its opposite. But deny wins, so a wider denial must be revoked by name. */
+static int clear_the_way(struct egress *g, const struct grant *model, const struct item *item,
+			 struct err *e)
+{
+	struct query q = { model->kind, model->subject, item->query.target };
+	struct decision d;
+
+	while (model->verdict == VERDICT_ALLOW &&
+	       (d = grants_decide(g->grants, &q)).verdict == VERDICT_DENY) {
+		AUTO_FREE char *cited = grant_cite(d.by);
+
+		if (d.by->scope == SCOPE_CONFIG || !grant_same_matter(d.by, model))
+			return err_set(
+				e, 0, "the rule %s denies it, and deny wins; revoke grant %s first",
+				cited, d.by->id.text);
+		if (grants_remove(g->grants, d.by->id.text, e) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int store_answer(struct egress *g, struct item *item, struct grant *model, const char *only,
+			struct err *e)
+{
+	if (!aim(model, item))
+		return err_set(e, 0, "no rule can state its method and path; answer it once");
+	if (clear_the_way(g, model, item, e) < 0)
+		return -1;
+	if (only && !*model->rule.host)
+		return err_set(e, 0, "a method or a path does not apply to %s", item->subject);
+	if (only && rule_narrow(&model->rule, only, e) < 0)
+		return -1;
+	const struct grant *grant = grants_add(g->grants, model, e);
+	if (!grant)
+		return -1;
+	AUTO_FREE char *cited = grant_cite(grant);
+	if (item->state != ITEM_PENDING) {
+		item->state = model->verdict == VERDICT_ALLOW ? ITEM_ALLOWED : ITEM_DENIED;
+		ledger_set(&item->reason, cited);
+		ledger_changed(g);
+	}
+	return 0;
+}
+
+static void journal_answer(struct egress *g, const struct item *item, const struct grant *model)
+{
+	json_t *fields = ledger_fields(g, &(struct attempt){ .query = item->query });
+
+	js_set_int(fields, "id", item->id);
+	js_set_text(fields, "kind", item->query.kind);
+	js_set_text(fields, "answer", model->verdict == VERDICT_ALLOW ? "allow" : "deny");
+	js_set_text(fields, "scope", scope_name(model->scope));
+	journal_add(g->s, "answer", fields);
+}
+
+static json_t *answer(struct egress *g, const json_t *args, enum verdict verdict, struct err *e)
+{
+	struct grant model = { .verdict = verdict, .origin = "answer" };
+	struct item *item =
+		edits_terms(args, &model, e) < 0 ? NULL : find_answerable(g, args, &model, e);
+	const char *only = js_str(args, "only", NULL);
+
+	if (!item)
+		return NULL;
+	if (!item->remember)
+		model.scope = SCOPE_ONCE;
+	/* Leave for once goes to those who wait. If they have all left, it is kept for the next. */
+	bool direct = item->state == ITEM_PENDING && model.scope == SCOPE_ONCE &&
+		      (!TAILQ_EMPTY(&item->waiters) || verdict == VERDICT_DENY || !item->remember);
+	if (direct && (only || model.expires)) {
+		err_set(e, 0, "an answer for once takes no time, method or path");
+		return NULL;
+	}
+	if (!direct && store_answer(g, item, &model, only, e) < 0)
+		return NULL;
+	journal_answer(g, item, &model);
+	if (direct)
+		requests_settle(g, item, verdict == VERDICT_ALLOW);
+	apply_changes(g);
+	return json_object();
+}
+
+static int unlock_in_child(void *input, int out, struct err *e)
+{
+	const struct deferred *d = input;
+	AUTO_PASSPHRASE struct passphrase *p = passphrase_read(STDIN_FILENO, e);
+	AUTO_SECRET struct secret *key = p ? unlock_with(p, d->g->s->settings, e) : NULL;
+
+	return key ? fd_write_all(out, key->bytes, key->size) : -1;
+}
+
+static void on_unlocked(void *arg, struct secret *result, const struct err *failure)
+{
+	AUTO_SECRET struct secret *key = result;
+	struct deferred *d = arg;
+	struct err e = *failure;
+
+	if (!key && e.code == EKEYREJECTED)
+		call_need(d->call, "passphrase", &e);
+	else if (!key || offers_unlock(d->g, key, &e) < 0)
+		call_fail(d->call, &e);
+	else
+		finish_call(d->call, answer(d->g, d->args, VERDICT_ALLOW, &e), &e);
+	release(d);
+}
+
+static void op_approve(struct session *s, struct call *call, json_t *args)
+{
+	struct egress *g = s->egress;
+	struct item *item = ledger_find(g, js_int(args, "id", 0));
+	struct err e;
+
+	if (!item || !offers_locked(g, &item->query)) {
+		finish_call(call, answer(g, args, VERDICT_ALLOW, &e), &e);
+		return;
+	}
+	AUTO_FD int fd = call_take_fd(call, 0);
+	if (fd < 0) {
+		err_set(&e, 0, "the secret %s is in the vault, which is locked",
+			item->query.subject);
+		call_need(call, "passphrase", &e);
+		return;
+	}
+	defer(g, call, args,
+	      (struct errand_spec){ .name = "bellglass-vault",
+				    .fd = fd,
+				    .work = unlock_in_child,
+				    .done = on_unlocked });
+}
+
+static void op_deny(struct session *s, struct call *call, json_t *args)
+{
+	struct err e;
+
+	finish_call(call, answer(s->egress, args, VERDICT_DENY, &e), &e);
+}
+
+static void finish_edit(struct egress *g, struct call *call, const char *type, json_t *result,
+			const struct err *e)
+{
+	if (result)
+		journal_add(g->s, type, json_deep_copy(result));
+	apply_changes(g);
+	finish_call(call, result, e);
+}
+
+static int expand_in_child(void *input, int out, struct err *e)
+{
+	const struct deferred *d = input;
+	AUTO_STRV struct strv rules = { 0 };
+
+	if (policy_expand(d->g->s->settings, &d->g->writable, js_str(d->args, "rule", ""), &rules,
+			  e) < 0)
+		return -1;
+	AUTO_FREE char *lines = strv_join(&rules, "\n");
+	return fd_write_all(out, lines, strlen(lines));
+}
+
+static void on_expanded(void *arg, struct secret *result, const struct err *failure)
+{
+	AUTO_SECRET struct secret *lines = result;
+	AUTO_STRV struct strv rules = { 0 };
+	struct deferred *d = arg;
+	struct err e = *failure;
+
+	if (lines)
+		strv_split(&rules, secret_text(lines), "\n");
+	finish_edit(d->g, d->call, "grant",
+		    lines ? edits_grant(d->g->grants, d->args, &rules, &e) : NULL, &e);
+	release(d);
+}
+
+static void op_grant(struct session *s, struct call *call, json_t *args)
+{
+	AUTO_STRV struct strv rules = { 0 };
+	struct err e;
+
+	strv_add(&rules, js_str(args, "rule", ""));
+	if (*rules.items[0] != '@') {
+		finish_edit(s->egress, call, "grant",
+			    edits_grant(s->egress->grants, args, &rules, &e), &e);
+		return;
+	}
+	defer(s->egress, call, args,
+	      (struct errand_spec){ .name = "bellglass-rules",
+				    .fd = -1,
+				    .work = expand_in_child,
+				    .done = on_expanded });
+}
+
+static void op_revoke(struct session *s, struct call *call, json_t *args)
+{
+	struct err e;
+
+	answers_refresh(s->egress);
+	finish_edit(s->egress, call, "revoke",
+		    edits_revoke(s->egress->grants, js_str(args, "id", ""), &e), &e);
+}
+
+static void op_check(struct session *s, struct call *call, json_t *args)
+{
+	struct err e;
+
+	answers_refresh(s->egress);
+	finish_call(call,
+		    policy_explain(s->egress->grants, js_str(args, "method", "GET"),
+				   js_str(args, "url", ""), &e),
+		    &e);
+}
+
+const struct op answers_ops[] = {
+	{ "approve", op_approve, false },    { "deny", op_deny, false },
+	{ "grant", op_grant, false },        { "revoke", op_revoke, false },
+	{ "policy-check", op_check, false }, { 0 },
+};

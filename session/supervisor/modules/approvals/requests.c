@@ -1,0 +1,300 @@
+#include "session/supervisor/modules/approvals/requests.h"
+
+#include <event2/event.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "session/supervisor/control.h"
+#include "session/supervisor/journal.h"
+#include "session/supervisor/modules/broker/offers.h"
+#include "session/supervisor/modules/egress/hints.h"
+
+/* No one program or domain can fill the queue, and secrets are never crowded out by hosts. */
+enum { PER_KIND_MAX = 128, PER_PROGRAM_MAX = 64, PER_DOMAIN_MAX = 16 };
+
+struct waiter {
+	TAILQ_ENTRY(waiter) link;
+	struct waiters *list; /* Its item's, or once it is decided the ready ones. */
+	struct egress *g;
+	struct item *item;
+	const struct query *query;
+	struct event *patience;
+	void (*answered)(void *arg, const struct ask_answer *answer);
+	void *arg;
+	struct ask_answer answer;
+	char *why;
+};
+
+struct requests {
+	TAILQ_HEAD(, item) queue;
+	size_t count;
+	struct waiters ready;
+};
+
+void requests_open(struct egress *g)
+{
+	g->requests = xcalloc(1, sizeof *g->requests);
+	TAILQ_INIT(&g->requests->queue);
+	TAILQ_INIT(&g->requests->ready);
+}
+
+void requests_close(struct egress *g)
+{
+	free(mem_take(&g->requests));
+}
+
+size_t requests_count(const struct egress *g)
+{
+	return g->requests->count;
+}
+
+static bool is_crowded(const struct requests *r, const struct item *item)
+{
+	const char *host = item->query.target.host, *domain = host ? hints_domain(host) : NULL;
+	size_t kind = 0, program = 0, neighbours = 0;
+	const struct item *other;
+
+	TAILQ_FOREACH (other, &r->queue, queue) {
+		if (strcmp(other->query.kind, item->query.kind) != 0)
+			continue;
+		host = other->query.target.host;
+		kind++;
+		program += !strcmp(other->by.name, item->by.name);
+		neighbours += domain && host && !strcmp(hints_domain(host), domain);
+	}
+	return kind >= PER_KIND_MAX || program >= PER_PROGRAM_MAX || neighbours >= PER_DOMAIN_MAX;
+}
+
+const char *requests_unanswered(const struct egress *g)
+{
+	const char *chosen = settings_text(g->s->settings, "egress.unanswered");
+
+	if (chosen)
+		return chosen;
+	return g->s->headless && !settings_text(g->s->settings, "egress.hold-for") ? "deny"
+										   : "hold";
+}
+
+const char *requests_obstacle(const struct egress *g, const struct item *item)
+{
+	if (strcmp(requests_unanswered(g), "hold") != 0)
+		return "no rule allows it, and this session does not ask";
+	if (item->state != ITEM_PENDING && is_crowded(g->requests, item))
+		return "too many requests are waiting for an answer";
+	return NULL;
+}
+
+static char *question_of(const struct item *item)
+{
+	const char *who = *item->by.name ? item->by.name : "the sandbox";
+
+	if (!strcmp(item->query.kind, "secret"))
+		return xasprintf("%s wants to use the secret %s at %s", who, item->query.subject,
+				 item->subject);
+	return xasprintf("%s wants %s", item->action ? item->action : who, item->subject);
+}
+
+static void enqueue(struct egress *g, struct item *item, const struct attempt *a)
+{
+	json_t *fields = ledger_fields(g, a);
+
+	if (!item->text)
+		item->text = question_of(item);
+	const char *text = offers_screen(g, item->text);
+	item->state = ITEM_PENDING;
+	ledger_set(&item->reason, NULL);
+	TAILQ_INSERT_TAIL(&g->requests->queue, item, queue);
+	g->requests->count++;
+	js_set_int(fields, "id", item->id);
+	js_set_text(fields, "kind", item->query.kind);
+	js_set_text(fields, "text", text ? text : "a request waits");
+	journal_add(g->s, "request", fields);
+	if (g->s->headless)
+		session_notice(g->s, "%s; answer with `bellglass approve %s %lld`, or deny",
+			       text ? text : "a request waits", g->s->name, (long long)item->id);
+	control_changed(g->s, "pending");
+}
+
+static void dequeue(struct egress *g, struct item *item, bool allowed, const char *reason)
+{
+	TAILQ_REMOVE(&g->requests->queue, item, queue);
+	g->requests->count--;
+	item->state = allowed ? ITEM_ALLOWED : ITEM_DENIED;
+	ledger_set(&item->text, NULL);
+	ledger_set(&item->reason, reason);
+	control_changed(g->s, "pending");
+	ledger_changed(g);
+}
+
+void requests_withdraw(struct egress *g, struct waiter *w)
+{
+	TAILQ_REMOVE(w->list, w, link);
+	w->item->users--;
+	if (w->patience)
+		event_free(w->patience);
+	free(w->why);
+	free(w);
+	ledger_changed(g);
+}
+
+/* Callbacks may hold and withdraw, so they run only after every list has been walked. */
+static void decide(struct waiter *w, const char *denial, enum ask_scope scope)
+{
+	TAILQ_REMOVE(w->list, w, link);
+	w->list = &w->g->requests->ready;
+	TAILQ_INSERT_TAIL(w->list, w, link);
+	w->why = denial ? xstrdup(denial) : NULL;
+	w->answer = (struct ask_answer){ .allowed = !denial, .scope = scope, .why = w->why };
+}
+
+static void deliver(struct egress *g)
+{
+	struct waiter *w;
+
+	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): withdrawing takes it off the list. */
+	while ((w = TAILQ_FIRST(&g->requests->ready))) {
+		struct waiter was = *w;
+		AUTO_FREE char *why = mem_take(&w->why);
+
+		requests_withdraw(g, w);
+		was.answer.why = why;
+		was.answered(was.arg, &was.answer);
+	}
+}
+
+static void on_impatient(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+	struct waiter *w = arg;
+
+	decide(w, "nobody answered in time; the request is still listed", ASK_ONCE);
+	w->answer.unanswered = true;
+	deliver(w->g);
+}
+
+struct waiter *requests_hold(struct egress *g, struct item *item, const struct attempt *a,
+			     void (*answered)(void *arg, const struct ask_answer *answer),
+			     void *arg)
+{
+	struct waiter *w = xcalloc(1, sizeof *w);
+	int64_t limit = settings_number(g->s->settings, "egress.hold-for");
+
+	*w = (struct waiter){ .list = &item->waiters,
+			      .g = g,
+			      .item = item,
+			      .query = &a->query,
+			      .answered = answered,
+			      .arg = arg };
+	TAILQ_INSERT_TAIL(w->list, w, link);
+	item->users++;
+	if (item->state != ITEM_PENDING)
+		enqueue(g, item, a);
+	if (settings_text(g->s->settings, "egress.hold-for")) {
+		struct timeval patience = clock_timeval(limit);
+
+		w->patience = evtimer_new(g->s->loop, on_impatient, w);
+		evtimer_add(w->patience, &patience);
+	}
+	return w;
+}
+
+void requests_settle(struct egress *g, struct item *item, bool allowed)
+{
+	const char *denial = allowed ? NULL : "the user denied it";
+
+	while (!TAILQ_EMPTY(&item->waiters))
+		decide(TAILQ_FIRST(&item->waiters), denial, ASK_ONCE);
+	dequeue(g, item, allowed, allowed ? "allowed once" : denial);
+	deliver(g);
+}
+
+void requests_prune(struct egress *g, struct item *item)
+{
+	if (item->state == ITEM_PENDING && !item->remember && TAILQ_EMPTY(&item->waiters))
+		dequeue(g, item, false, "it ended before the answer");
+}
+
+char *requests_denial(const struct grant *by)
+{
+	AUTO_FREE char *cited = grant_cite(by);
+
+	if (by->scope != SCOPE_CONFIG)
+		return xstrdup("the user denied it");
+	return xasprintf("the rule %s denies it", cited);
+}
+
+static const struct grant *deciding(struct egress *g, const struct item *item,
+				    const struct query *q)
+{
+	struct decision d = grants_decide(g->grants, q);
+
+	if (!item->remember || (d.verdict == VERDICT_ALLOW && offers_locked(g, q)))
+		return NULL;
+	return d.by;
+}
+
+static void review(struct egress *g, struct item *item)
+{
+	const struct grant *by = deciding(g, item, &item->query);
+
+	for (struct waiter *w = TAILQ_FIRST(&item->waiters), *next; w; w = next) {
+		next = TAILQ_NEXT(w, link);
+		by = deciding(g, item, w->query);
+		AUTO_FREE char *denial =
+			by && by->verdict != VERDICT_ALLOW ? requests_denial(by) : NULL;
+		if (by)
+			decide(w, denial, by->scope == SCOPE_ALWAYS ? ASK_ALWAYS : ASK_SESSION);
+	}
+	if (by && TAILQ_EMPTY(&item->waiters)) {
+		AUTO_FREE char *cited = grant_cite(by);
+
+		dequeue(g, item, by->verdict == VERDICT_ALLOW, cited);
+	}
+}
+
+void requests_review(struct egress *g)
+{
+	for (struct item *item = TAILQ_FIRST(&g->requests->queue), *next; item; item = next) {
+		next = TAILQ_NEXT(item, queue);
+		review(g, item);
+	}
+	deliver(g);
+}
+
+/* What has gone to the host so far bears on a request for a secret or a path there. */
+static void add_host_totals(const struct egress *g, const struct item *item, json_t *request)
+{
+	const struct target *t = &item->query.target;
+	const struct item *host = ledger_lookup(
+		g, &(struct query){ "net", NULL, { .host = t->host, .port = t->port } });
+
+	if (!host)
+		return;
+	js_set_int(request, "sent", host->sent);
+	js_set_int(request, "received", host->received);
+}
+
+json_t *requests_describe(const struct egress *g)
+{
+	json_t *list = json_array();
+	const struct item *item;
+
+	TAILQ_FOREACH (item, &g->requests->queue, queue) {
+		json_t *request = ledger_describe_item(item);
+		const struct waiter *w;
+		int64_t waiting = 0;
+
+		TAILQ_FOREACH (w, &item->waiters, link)
+			waiting++;
+		js_set_int(request, "waiting", waiting);
+		js_set_int(request, "offered", item->offered);
+		add_host_totals(g, item, request);
+		ask_describe(g, item, request);
+		js_set_text(request, "text", item->text);
+		json_object_set_new(request, "scopes",
+				    item->remember ? json_pack("[sss]", "once", "session", "always")
+						   : json_pack("[s]", "once"));
+		json_array_append_new(list, request);
+	}
+	return list;
+}

@@ -1,0 +1,198 @@
+#include "session/supervisor/modules/broker/found.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "secrets/placeholder.h"
+#include "secrets/services.h"
+#include "session/supervisor/modules/broker/offers.h"
+
+/* The agent can write files full of made-up secrets. */
+enum { FOUND_MAX = 512, PLACEHOLDER_MAX = 8192, NAME_SHOWN = 80, PATH_SHOWN = 160 };
+
+struct sighting {
+	struct egress *g;
+	const char *placeholder;
+	const struct secret *value;
+	char *name; /* PATH:NAME, which no vault entry can have, so no answer about one covers it.
+		     */
+	struct strv hosts;
+	const char *header;
+};
+
+static void sighting_free(struct sighting *x)
+{
+	free(x->name);
+	strv_free(&x->hosts);
+}
+
+static char *name_of(const char *path, const char *name)
+{
+	size_t length = strlen(path), cut = length > PATH_SHOWN ? length - PATH_SHOWN : 0;
+	AUTO_FREE char *raw =
+		xasprintf("%s%s:%.*s", cut ? "..." : "", path + cut, NAME_SHOWN, name);
+
+	return text_escaped(raw);
+}
+
+static bool has_value(const struct offer *o, const struct secret *value)
+{
+	return o->value && o->value->size == value->size &&
+	       sodium_memcmp(o->value->bytes, value->bytes, value->size) == 0;
+}
+
+static bool has_hosts(const struct offer *o, const struct strv *hosts)
+{
+	for (size_t i = 0; i < hosts->count; i++)
+		if (!strv_has(&o->hosts, hosts->items[i]))
+			return false;
+	return true;
+}
+
+static bool has_placeholder(const struct offer *o, const char *placeholder)
+{
+	return strcmp(o->placeholder, placeholder) == 0 || strv_has(&o->also, placeholder);
+}
+
+static bool has_room(struct egress *g)
+{
+	if (g->offers->found++ == FOUND_MAX)
+		session_notice(g->s,
+			       "the workspace has over %d secrets with a host; the placeholders of "
+			       "further ones are not swapped",
+			       FOUND_MAX);
+	return g->offers->found <= FOUND_MAX;
+}
+
+static void add_placeholder(struct offer *o, const char *placeholder)
+{
+	/* A short one would be met in a query or a body by chance. */
+	if (has_placeholder(o, placeholder) ||
+	    ((o->in_query || o->in_body) && strlen(placeholder) < PLACEHOLDER_MIN) ||
+	    !has_room(o->g))
+		return;
+	strv_add(&o->also, placeholder);
+	offer_update(o);
+}
+
+static struct offer *brokered_as(const struct egress *g, const char *variable)
+{
+	struct offer *o = g->offers->first;
+
+	while (o && (o->revealed || !strv_has(&o->variables, variable)))
+		o = o->next;
+	return o;
+}
+
+/* One name or address with an optional port: no wildcard, range or path. */
+static void take_named_host(struct sighting *x, const char *host)
+{
+	struct endpoint at;
+
+	if (address_endpoint(host, strlen(host), &at))
+		strv_add(&x->hosts, rule_endpoint(at.host, at.port).text);
+}
+
+/* Returns false if the placeholder stands for a secret that the session brokers already. */
+static bool take_issuer(struct sighting *x, const char *variable)
+{
+	struct offer *o = brokered_as(x->g, variable);
+	const struct service *service = services_find(variable);
+
+	/* The agent's own key, which a profile brokers unasked, is not the project's. */
+	if (o && (o->entry || strv_has(&o->variables, o->name) || has_value(o, x->value))) {
+		add_placeholder(o, x->placeholder);
+		return false;
+	}
+	if (service) {
+		strv_split(&x->hosts, service->hosts, " ");
+		x->header = service->header;
+	} else if (o) {
+		strv_add_all(&x->hosts, o->hosts.items);
+		x->header = o->header;
+	}
+	return true;
+}
+
+static void add_offer(const struct sighting *x)
+{
+	AUTO_FREE char *name = xstrdup(x->name);
+
+	for (int n = 2; offers_find(x->g, name); n++) {
+		free(name);
+		name = xasprintf("%s#%d", x->name, n);
+	}
+	struct offer *o = offers_add(x->g, name);
+
+	o->found = true;
+	o->placeholder = xstrdup(x->placeholder);
+	o->header = x->header ? xstrdup(x->header) : NULL;
+	strv_add_all(&o->hosts, x->hosts.items);
+	offer_set_value(o, secret_new(x->value->bytes, x->value->size));
+}
+
+/* The same key under the same placeholder was rotated. Another key's cannot be told from it. */
+static void settle_clash(struct offer *o, const struct sighting *x)
+{
+	size_t length = strlen(x->name);
+
+	if (text_starts(o->name, x->name) && (!o->name[length] || o->name[length] == '#')) {
+		offer_set_value(o, secret_new(x->value->bytes, x->value->size));
+		return;
+	}
+	if (!o->ambiguous)
+		session_notice(x->g->s,
+			       "%s and %s have the same placeholder, so neither is swapped",
+			       o->name, x->name);
+	o->ambiguous = true;
+}
+
+static void offer(const struct sighting *x)
+{
+	struct offer *twin = NULL;
+
+	for (struct offer *o = x->g->offers->first; o; o = o->next) {
+		if (!o->found || !has_hosts(o, &x->hosts))
+			continue;
+		bool same = has_value(o, x->value);
+
+		if (has_placeholder(o, x->placeholder)) {
+			if (!same)
+				settle_clash(o, x);
+			return;
+		}
+		twin = same ? o : twin;
+	}
+	if (twin)
+		add_placeholder(twin, x->placeholder);
+	else if (has_room(x->g))
+		add_offer(x);
+}
+
+static bool is_credential(const char *placeholder, const struct secret *value)
+{
+	size_t length = 0;
+
+	while (placeholder[length] > ' ' && placeholder[length] < 0x7f)
+		length++;
+	return length && length <= PLACEHOLDER_MAX && !placeholder[length] && value->size &&
+	       value->size <= PLACEHOLDER_MAX && secret_is_line(value);
+}
+
+void found_offer(struct session *s, const char *name, const char *path, const char *host,
+		 const char *placeholder, const struct secret *value)
+{
+	if (!s->egress || !name || !path || !placeholder || !is_credential(placeholder, value))
+		return;
+	__attribute__((cleanup(sighting_free))) struct sighting x = { s->egress, placeholder, value,
+								      .name = name_of(path, name) };
+
+	if (host && *host)
+		take_named_host(&x, host);
+	else if (!take_issuer(&x, name))
+		return;
+	if (x.hosts.count)
+		offer(&x);
+}

@@ -1,0 +1,521 @@
+#include "session/supervisor/modules/broker/login.h"
+
+#include <event2/event.h>
+#include <fcntl.h>
+#include <sodium.h>
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/file_stamp.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "secrets/placeholder.h"
+#include "secrets/vault.h"
+#include "session/supervisor/journal.h"
+#include "session/supervisor/modules/approvals/ask.h"
+#include "session/supervisor/modules/broker/secret_job.h"
+#include "session/supervisor/modules/broker/tokens.h"
+#include "session/supervisor/modules/egress/gate.h"
+#include "session/supervisor/modules/egress/net.h"
+
+enum { RETRY_MS = 50, REFRESH_MS = 60000, RESPONSE_MAX = 24 << 10 };
+
+struct capture {
+	LIST_ENTRY(capture) link;
+	struct login *login;
+	int64_t id, request;
+	struct errand *errand;
+};
+
+struct login {
+	struct login *next;
+	struct egress *g;
+	char *name;
+	struct strv hosts,
+		endpoints; /* As configured. Stored tokens keep those that they came with. */
+	struct offer *access, *refresh; /* NULL without a vault. */
+	json_t *entry; /* Describes the tokens in use, and is the vault's own unless they are apart.
+			*/
+	bool apart;    /* They are this session's alone. */
+	bool noticed;
+	unsigned count; /* Of new logins in this session. */
+	int lock;
+	int64_t refreshing; /* The request that holds the lock, or 0. */
+	struct event *retry, *overdue;
+	LIST_HEAD(, capture) captures;
+};
+
+struct logins {
+	struct login *first;
+	struct secret *key;
+	struct file_stamp seen; /* The vault, as last read. */
+};
+
+static void set_hosts(struct offer *o, const json_t *rules)
+{
+	strv_free(&o->hosts);
+	js_to_strv(rules, &o->hosts);
+}
+
+static void set_placeholder(struct offer *o, const char *placeholder)
+{
+	if (!placeholder)
+		return;
+	free(o->placeholder);
+	o->placeholder = xstrdup(placeholder);
+}
+
+/* Takes the entry. The offers have no values afterwards. */
+static void adopt(struct login *l, json_t *entry)
+{
+	json_decref(l->entry);
+	l->entry = entry;
+	for (struct offer *o = l->access; o; o = o == l->access ? l->refresh : NULL) {
+		json_decref(o->entry);
+		o->entry = json_incref(entry);
+		secret_drop(&o->value);
+	}
+	set_hosts(l->access, json_object_get(entry, "hosts"));
+	set_hosts(l->refresh, json_object_get(entry, "endpoints"));
+	set_placeholder(l->refresh, js_str(entry, "refresh", NULL));
+}
+
+/* `lines` starts with the access token and the refresh token. Returns what follows them. */
+static const char *take_values(struct login *l, const char *lines)
+{
+	for (struct offer *o = l->access; o; o = o == l->access ? l->refresh : NULL) {
+		size_t size = strcspn(lines, "\n");
+
+		if (size)
+			offer_set_value(o, secret_new(lines, size));
+		lines += size + (lines[size] == '\n');
+	}
+	return lines;
+}
+
+static int open_stored(struct login *l, struct err *e)
+{
+	const struct secret *key = l->g->logins->key;
+	AUTO_SECRET struct secret *lines = key ? vault_open(l->entry, key, e) : NULL;
+
+	if (lines)
+		take_values(l, secret_text(lines));
+	return key && !lines ? -1 : 0;
+}
+
+static json_t *find_stored(const struct login *l, const json_t *vault)
+{
+	struct err e;
+	json_t *entry = vault ? vault_find(vault, l->access->name, &e) : NULL;
+
+	return js_is(entry, "kind", "login") ? json_incref(entry) : NULL;
+}
+
+/* The agent still holds its placeholder, so only the value behind it changes. */
+static void follow_vault(struct login *l)
+{
+	struct err e;
+	AUTO_JSON json_t *vault = l->apart ? NULL : vault_load(&e);
+	AUTO_JSON json_t *stored = find_stored(l, vault);
+
+	/* What the user has removed from the vault must not come back with the next refresh. */
+	l->apart |= vault && l->entry && !stored;
+	if (!stored || js_is(l->entry, "stamp", js_str(stored, "stamp", "")))
+		return;
+	if (!l->entry)
+		set_placeholder(l->access, js_str(stored, "placeholder", NULL));
+	adopt(l, json_incref(stored));
+	open_stored(l, &e);
+	offers_introduce(l->g);
+}
+
+void logins_refresh(struct egress *g)
+{
+	struct logins *all = g->logins;
+	struct err e;
+	AUTO_FREE char *path = all->first ? vault_path(&e) : NULL;
+
+	if (!path || !file_stamp_update(&all->seen, path))
+		return;
+	/* Tokens that may still work are better than newer ones that are locked. */
+	for (struct login *l = all->first; l; l = l->next)
+		if (l->access && (all->key || !l->access->value))
+			follow_vault(l);
+}
+
+int logins_unlock(struct egress *g, const struct secret *key, struct err *e)
+{
+	struct logins *all = g->logins;
+
+	if (all->first && !all->key)
+		all->key = secret_new(key->bytes, key->size);
+	all->seen = (struct file_stamp){ 0 };
+	for (struct login *l = all->first; l; l = l->next)
+		if (l->entry && !l->access->value && open_stored(l, e) < 0)
+			return -1;
+	return 0;
+}
+
+static bool any_rule_matches(const struct strv *rules, const struct target *t)
+{
+	struct rule rule;
+	struct err e;
+
+	for (size_t i = 0; i < rules->count; i++)
+		if (rule_parse(rules->items[i], &rule, &e) == 0 &&
+		    rule_names_host(&rule, t, true) &&
+		    (!t->method || rule_covers_request(&rule, t, true)))
+			return true;
+	return false;
+}
+
+struct login *logins_at(const struct egress *g, const struct target *t)
+{
+	struct login *l = g->logins->first;
+
+	while (l && !(l->refresh && (any_rule_matches(&l->endpoints, t) ||
+				     any_rule_matches(&l->refresh->hosts, t))))
+		l = l->next;
+	return l;
+}
+
+void logins_notice(struct egress *g, const struct target *t)
+{
+	for (struct login *l = g->logins->first; l; l = l->next) {
+		if (l->access || l->noticed || !any_rule_matches(&l->endpoints, t))
+			continue;
+		l->noticed = true;
+		session_notice(g->s,
+			       "there is no vault, so a %s login would stay in the sandbox; "
+			       "after `bellglass vault init` new sessions keep it outside",
+			       l->name);
+	}
+}
+
+static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+	struct login *l = arg;
+
+	net_resume(l->g, l->refresh->name, NULL);
+}
+
+static void let_go(struct login *l)
+{
+	l->refreshing = 0;
+	fd_drop(&l->lock);
+	evtimer_del(l->overdue);
+}
+
+static void on_overdue(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+	let_go(arg);
+}
+
+void login_end_refresh(struct login *l, int64_t request)
+{
+	const struct capture *c;
+
+	/* Its tokens may have arrived, and be on their way to the vault. */
+	LIST_FOREACH (c, &l->captures, link)
+		if (c->request == request)
+			return;
+	if (l->refreshing == request)
+		let_go(l);
+}
+
+enum login_turn login_begin_refresh(struct login *l, int64_t request)
+{
+	struct timeval retry = clock_timeval(RETRY_MS), limit = clock_timeval(REFRESH_MS);
+	struct err e = { .code = EWOULDBLOCK };
+	AUTO_FREE char *below = xasprintf("%s.lock", l->access->name);
+	AUTO_FREE char *path = l->refreshing ? NULL : paths_of(PATHS_DATA, below, &e);
+
+	if (path)
+		l->lock = file_lock(AT_FDCWD, path, LOCK_EX | LOCK_NB, &e);
+	if (l->refreshing || (l->lock < 0 && e.code == EWOULDBLOCK)) {
+		evtimer_add(l->retry, &retry);
+		return LOGIN_WAIT;
+	}
+	follow_vault(l);
+	if (!l->access->value && l->entry) {
+		let_go(l);
+		return LOGIN_LOCKED;
+	}
+	l->refreshing = request;
+	evtimer_add(l->overdue, &limit);
+	return LOGIN_GO;
+}
+
+static void store(struct login *l)
+{
+	const struct secret *access = l->access->value, *refresh = l->refresh->value;
+	AUTO_SECRET struct secret *lines =
+		secret_new(NULL, access->size + 1 + (refresh ? refresh->size : 0));
+	struct err e;
+
+	memcpy(lines->bytes, access->bytes, access->size);
+	lines->bytes[access->size] = '\n';
+	if (refresh)
+		memcpy(lines->bytes + access->size + 1, refresh->bytes, refresh->size);
+	l->apart = vault_put(l->entry, lines, true, &e) < 0;
+	if (l->apart)
+		session_notice(l->g->s, "the %s login will end with this session: %s", l->name,
+			       e.text);
+}
+
+static void on_replace_answered(void *arg, const struct ask_answer *answer)
+{
+	if (answer->allowed)
+		store(arg);
+}
+
+/* An agent can log in to any account, so it does not get to choose the one that others use. */
+static void keep_new_login(struct login *l)
+{
+	struct err e;
+	AUTO_JSON json_t *vault = vault_load(&e);
+	/* Each login is a request of its own, so that none is kept by an answer to another. */
+	AUTO_FREE char *subject =
+		xasprintf("%s login %u in place of the stored one", l->name, ++l->count);
+	AUTO_FREE char *text =
+		xasprintf("keep this new %s login in place of the stored one?", l->name);
+
+	offer_grant(l->access, "login", &e);
+	ask_withdraw(l->g->s, l);
+	l->apart = true;
+	if (vault && vault_find(vault, l->access->name, &e)) {
+		ask_user(l->g->s,
+			 &(struct ask){ .kind = "login",
+					.subject = subject,
+					.text = text,
+					.warning =
+						"allow it only if you have just logged in yourself",
+					.answered = on_replace_answered,
+					.arg = l });
+		return;
+	}
+	store(l);
+	if (!l->apart)
+		session_notice(l->g->s,
+			       "the %s login is in the vault, and the agent has placeholders",
+			       l->name);
+}
+
+static json_t *describe(const struct login *l, const json_t *facts, bool renewed)
+{
+	json_t *entry = renewed ? vault_describe(l->entry)
+				: json_pack("{sssssoso}", "name", l->access->name, "kind", "login",
+					    "hosts", js_texts(l->hosts.items), "endpoints",
+					    js_texts(l->endpoints.items));
+	static const char *const kept[] = { "refresh", "account" };
+
+	for (size_t i = 0; i < COUNT(kept); i++)
+		if (js_str(facts, kept[i], NULL))
+			json_object_set(entry, kept[i], json_object_get(facts, kept[i]));
+	js_set_text(entry, "placeholder", js_str(facts, "access", ""));
+	json_object_set_new(
+		entry, "stamp",
+		json_sprintf("%s %08x", clock_stamp(clock_wall_ms()).text, randombytes_random()));
+	return entry;
+}
+
+static void take_tokens(struct login *l, const struct capture *c, const char *lines,
+			const json_t *facts)
+{
+	const char *before = js_str(l->entry, "account", NULL),
+		   *now = js_str(facts, "account", NULL);
+	bool renewed = l->entry && l->refreshing == c->request &&
+		       (!before || !now || !strcmp(before, now));
+	/* A server need not send a new refresh token. */
+	struct secret *old_refresh = renewed ? mem_take(&l->refresh->value) : NULL;
+
+	adopt(l, describe(l, facts, renewed));
+	l->refresh->value = old_refresh;
+	set_placeholder(l->access, js_str(facts, "access", NULL));
+	take_values(l, lines);
+	journal_add(l->g->s, "login",
+		    json_pack("{sssb}", "secret", l->access->name, "refreshed", renewed));
+	if (!renewed)
+		keep_new_login(l);
+	else if (!l->apart)
+		store(l);
+}
+
+static void release_capture(struct capture *c)
+{
+	LIST_REMOVE(c, link);
+	login_end_refresh(c->login, c->request);
+	free(c);
+}
+
+static void refuse(struct capture *c, const char *why)
+{
+	gate_answer(c->login->g->gate, c->id,
+		    json_pack("{sbso}", "allow", false, "reason", js_text(why)));
+	release_capture(c);
+}
+
+static void on_disguised(void *arg, struct secret *result, const struct err *e)
+{
+	AUTO_SECRET struct secret *lines = result;
+	const char *third = lines ? strstr(secret_text(lines), "\n{\"account\"") : NULL;
+	AUTO_JSON json_t *facts = third ? json_loads(third, 0, NULL) : NULL;
+	struct capture *c = arg;
+
+	if (!facts) {
+		refuse(c, e->text);
+		return;
+	}
+	if (js_str(facts, "access", NULL))
+		take_tokens(c->login, c, secret_text(lines), facts);
+	gate_answer(c->login->g->gate, c->id,
+		    json_pack("{sbss}", "allow", true, "body", js_str(facts, "body", "")));
+	release_capture(c);
+}
+
+static int disguise_in_child(void *input, int out, struct err *e)
+{
+	const struct login *l = input;
+	AUTO_SECRET struct secret *response =
+		secret_read(STDIN_FILENO, "the response", RESPONSE_MAX, e);
+	AUTO_BUF struct buf lines = { 0 };
+
+	if (!response || tokens_disguise(secret_text(response), response->size, l->name,
+					 js_str(l->entry, "refresh", NULL), &lines, e) < 0)
+		return -1;
+	return fd_write_all(out, lines.data, lines.len);
+}
+
+static int start_disguise(struct capture *c, const json_t *sealed, struct err *e)
+{
+	size_t size = 0;
+	char *body = gate_unseal(c->login->g->gate, sealed, &size);
+	AUTO_SECRET struct secret *response = body ? secret_new(body, size) : NULL;
+
+	sodium_free(body);
+	if (!response || size > RESPONSE_MAX)
+		return err_set(e, 0, "the login's response is over %d bytes", RESPONSE_MAX);
+	AUTO_FD int in = secret_pipe(response, e);
+	struct errand_spec spec = { .name = "bellglass-login",
+				    .fd = in,
+				    .timeout_ms = REFRESH_MS,
+				    .work = disguise_in_child,
+				    .input = c->login,
+				    .done = on_disguised,
+				    .arg = c };
+	c->errand = in < 0 ? NULL : errand_start(c->login->g->s->loop, &spec, e);
+	return c->errand ? 0 : -1;
+}
+
+void login_capture(struct login *l, const json_t *question)
+{
+	struct capture *c = xcalloc(1, sizeof *c);
+	struct err e;
+
+	*c = (struct capture){ .login = l,
+			       .id = js_int(question, "id", 0),
+			       .request = js_int(question, "request", 0) };
+	LIST_INSERT_HEAD(&l->captures, c, link);
+	if (js_int(question, "status", 0) >= 400) {
+		gate_answer(l->g->gate, c->id, json_pack("{sb}", "allow", true));
+		release_capture(c);
+	} else if (start_disguise(c, json_object_get(question, "sealed"), &e) < 0) {
+		refuse(c, e.text);
+	}
+}
+
+static struct offer *add_offer(struct login *l, const char *suffix, const struct strv *hosts)
+{
+	AUTO_FREE char *name = xasprintf("%s-%s", l->name, suffix);
+	struct offer *o = offers_add(l->g, name);
+
+	o->login = l;
+	o->placeholder = placeholder_make(name, "", 0);
+	strv_add_all(&o->hosts, hosts->items);
+	return o;
+}
+
+/* Refreshing needs no leave, since all that the agent gets from it is placeholders. */
+static int offer(struct login *l, const json_t *vault, const struct setting *first, struct err *e)
+{
+	l->access = add_offer(l, "login", &l->hosts);
+	l->refresh = add_offer(l, "refresh", &l->endpoints);
+	l->refresh->in_body = true;
+	if (vault_check_name(l->refresh->name, e) < 0)
+		return -1;
+	json_t *stored = find_stored(l, vault);
+	if (stored) {
+		adopt(l, stored);
+		set_placeholder(l->access, js_str(stored, "placeholder", NULL));
+	}
+	if (first->source == FROM_PROFILE && l->g->s->headless &&
+	    offer_grant(l->access, first->origin, e) < 0)
+		return -1;
+	return offer_grant(l->refresh, first->origin, e);
+}
+
+static int open_login(struct egress *g, const struct setting *first, struct err *e)
+{
+	struct login *l = xcalloc(1, sizeof *l);
+
+	*l = (struct login){
+		.next = g->logins->first, .g = g, .name = xstrdup(first->subsection), .lock = -1
+	};
+	g->logins->first = l;
+	l->retry = evtimer_new(g->s->loop, on_retry, l);
+	l->overdue = evtimer_new(g->s->loop, on_overdue, l);
+	for (const struct setting *s = NULL;
+	     (s = settings_next(g->s->settings, "login.*.host", s));)
+		if (!strcmp(s->subsection, l->name))
+			strv_add(&l->hosts, s->value);
+	for (const struct setting *s = first; s; s = settings_next(g->s->settings, first->key, s))
+		strv_add(&l->endpoints, s->value);
+	if (!l->hosts.count)
+		return err_set(e, 0, "the login %s needs a host for its token to go to", l->name);
+	AUTO_JSON json_t *vault = vault_load(e);
+	if (!vault)
+		return e->code == ENOENT ? 0 : -1;
+	return offer(l, vault, first, e);
+}
+
+int logins_open(struct egress *g, struct err *e)
+{
+	const struct settings *settings = g->s->settings;
+
+	g->logins = xcalloc(1, sizeof *g->logins);
+	for (const struct setting *s = NULL; (s = settings_next(settings, "login.*.token-url", s));)
+		if (s == settings_next(settings, s->key, NULL) && open_login(g, s, e) < 0)
+			return err_wrap(e, "%s", s->origin);
+	*e = (struct err){ 0 };
+	return 0;
+}
+
+static void close_login(struct login *l)
+{
+	for (struct capture *c = LIST_FIRST(&l->captures), *next; c; c = next) {
+		next = LIST_NEXT(c, link);
+		errand_cancel(c->errand);
+		free(c);
+	}
+	fd_drop(&l->lock);
+	event_free(l->retry);
+	event_free(l->overdue);
+	json_decref(l->entry);
+	strv_free(&l->hosts);
+	strv_free(&l->endpoints);
+	free(l->name);
+	free(l);
+}
+
+void logins_close(struct egress *g)
+{
+	for (struct login *l = g->logins->first, *next; l; l = next) {
+		next = l->next;
+		close_login(l);
+	}
+	secret_free(g->logins->key);
+	free(mem_take(&g->logins));
+}

@@ -1,0 +1,37 @@
+/*
+ * OAuth logins. A token endpoint's responses are captured: the tokens go to the vault, and the
+ * agent gets placeholders. A refresh token may be good for one use, so a session refreshes only
+ * while it holds the login's lock, and with the token that is in the vault then.
+ */
+#pragma once
+
+#include "session/supervisor/modules/broker/offers.h"
+
+/* Offers each configured login, as NAME-login and NAME-refresh. Without a vault, none. */
+int logins_open(struct egress *g, struct err *e);
+void logins_close(struct egress *g);
+
+/* Keeps a copy of the vault's key, to read what other sessions store. */
+int logins_unlock(struct egress *g, const struct secret *key, struct err *e);
+
+/* Takes in what other sessions have stored. */
+void logins_refresh(struct egress *g);
+
+/* Says once that a login at this host will not be brokered, if that is so. */
+void logins_notice(struct egress *g, const struct target *t);
+
+/* The login whose token endpoint a request may be for. */
+struct login *logins_at(const struct egress *g, const struct target *t);
+
+enum login_turn {
+	LOGIN_GO,
+	LOGIN_WAIT,   /* Someone else is refreshing: net_resume follows. */
+	LOGIN_LOCKED, /* Someone else has refreshed, and the vault is needed to go on. */
+};
+enum login_turn login_begin_refresh(struct login *l, int64_t request);
+
+/* That request has ended, however it went. */
+void login_end_refresh(struct login *l, int64_t request);
+
+/* Answers the gate's `response`. */
+void login_capture(struct login *l, const json_t *question);

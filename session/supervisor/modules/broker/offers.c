@@ -1,0 +1,229 @@
+#include "session/supervisor/modules/broker/offers.h"
+
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "secrets/placeholder.h"
+#include "session/supervisor/modules/broker/login.h"
+#include "session/supervisor/modules/broker/secret_job.h"
+#include "session/supervisor/modules/broker/unlock.h"
+#include "session/supervisor/modules/egress/gate.h"
+#include "session/supervisor/modules/egress/net.h"
+
+enum { COMMAND_MS = 100000 };
+
+void offers_open(struct egress *g)
+{
+	g->offers = xcalloc(1, sizeof *g->offers);
+	g->offers->aliases = json_object();
+}
+
+void offers_close(struct egress *g)
+{
+	for (struct offer *o = g->offers->first, *next; o; o = next) {
+		next = o->next;
+		errand_cancel(o->errand);
+		secret_free(o->value);
+		secret_free(o->command);
+		json_decref(o->entry);
+		strv_free(&o->variables);
+		strv_free(&o->hosts);
+		strv_free(&o->also);
+		free(o->name);
+		free(o->placeholder);
+		free(o->header);
+		free(o);
+	}
+	json_decref(g->offers->aliases);
+	free(mem_take(&g->offers));
+}
+
+struct offer *offers_add(struct egress *g, const char *name)
+{
+	struct offer **end = &g->offers->first;
+
+	while (*end)
+		end = &(*end)->next;
+	*end = xcalloc(1, sizeof **end);
+	(*end)->g = g;
+	(*end)->name = xstrdup(name);
+	return *end;
+}
+
+struct offer *offers_find(const struct egress *g, const char *name)
+{
+	struct offer *o = g->offers->first;
+
+	while (o && strcmp(o->name, name) != 0)
+		o = o->next;
+	return o;
+}
+
+/* A revealed value could be there in any encoding. Another could have come from a file. */
+const char *offers_screen(const struct egress *g, const char *text)
+{
+	for (const struct offer *o = g->offers->first; text && o; o = o->next)
+		if (o->revealed || (o->value && o->value->size >= PLACEHOLDER_MIN &&
+				    strstr(text, secret_text(o->value))))
+			return NULL;
+	return text;
+}
+
+/* A host without a port owns the secret on every port. Each port is still a request of its own. */
+bool offer_covers(const struct offer *o, const struct target *t)
+{
+	struct rule rule;
+	struct err e;
+
+	for (size_t i = 0; !o->revealed && !o->ambiguous && i < o->hosts.count; i++)
+		if (rule_parse(o->hosts.items[i], &rule, &e) == 0 &&
+		    rule_names_host(&rule, t, false) &&
+		    (rule.port == RULE_WEB_PORTS || rule_covers_port(&rule, t->port)) &&
+		    (!t->method || rule_covers_request(&rule, t, false)))
+			return true;
+	return false;
+}
+
+static bool is_locked(const struct offer *o)
+{
+	return o && o->entry && !o->value && !o->command;
+}
+
+int offers_unlock(struct egress *g, const struct secret *key, struct err *e)
+{
+	for (struct offer *o = g->offers->first; o; o = o->next) {
+		if (!is_locked(o) || o->login)
+			continue;
+		struct secret *opened = vault_open(o->entry, key, e);
+		if (!opened)
+			return -1;
+		*(js_is(o->entry, "kind", "command") ? &o->command : &o->value) = opened;
+	}
+	return logins_unlock(g, key, e);
+}
+
+bool offers_locked(struct egress *g, const struct query *q)
+{
+	struct offer *o = strcmp(q->kind, "secret") ? NULL : offers_find(g, q->subject);
+	struct err e;
+
+	if (!is_locked(o))
+		return false;
+	AUTO_SECRET struct secret *key = unlock_cached();
+	if (key)
+		offers_unlock(g, key, &e);
+	return is_locked(o);
+}
+
+int offer_grant_at(const struct offer *o, const char *rule, const char *origin, struct err *e)
+{
+	struct grant model = {
+		.verdict = VERDICT_ALLOW, .kind = "secret", .subject = o->name, .origin = origin
+	};
+
+	return grants_configure(o->g->grants, model, rule, e);
+}
+
+int offer_grant(const struct offer *o, const char *origin, struct err *e)
+{
+	for (size_t i = 0; i < o->hosts.count; i++)
+		if (offer_grant_at(o, o->hosts.items[i], origin, e) < 0)
+			return -1;
+	return 0;
+}
+
+const char *offer_header(const struct offer *o)
+{
+	if (o->header)
+		return o->header;
+	return strv_has(&o->variables, "AWS_SESSION_TOKEN") ? "X-Amz-Security-Token"
+							    : "Authorization";
+}
+
+static void tell_gate(const struct offer *o)
+{
+	json_t *body = json_pack("{ssss}", "name", o->name, "placeholder", o->placeholder);
+
+	json_object_set_new(body, "also", js_texts(o->also.items));
+	js_set_text(body, "header", offer_header(o));
+	js_set_bool(body, "query", o->in_query);
+	js_set_bool(body, "body", o->in_body);
+	js_set_bool(body, "sigv4", strv_has(&o->variables, "AWS_SECRET_ACCESS_KEY"));
+	if (o->delivered && o->value)
+		json_object_set_new(body, "sealed",
+				    gate_seal(o->g->gate, o->value->bytes, o->value->size));
+	gate_send(o->g->gate, "secret", body);
+}
+
+void offer_update(const struct offer *o)
+{
+	if (o->g->gate)
+		tell_gate(o);
+}
+
+void offer_set_value(struct offer *o, struct secret *value)
+{
+	secret_free(o->value);
+	o->value = value;
+	offer_update(o);
+}
+
+void offers_introduce(struct egress *g)
+{
+	for (struct offer *o = g->offers->first; o; o = o->next)
+		if (!o->revealed)
+			tell_gate(o);
+}
+
+static int run_in_child(void *input, int out, struct err *e)
+{
+	const struct offer *o = input;
+	AUTO_SECRET struct secret *command =
+		secret_read(STDIN_FILENO, "the command", SECRET_MAX, e);
+	AUTO_SECRET struct secret *value =
+		command ? unlock_command(secret_text(command), &o->g->writable, e) : NULL;
+
+	return value ? fd_write_all(out, value->bytes, value->size) : -1;
+}
+
+static void on_value(void *arg, struct secret *value, const struct err *e)
+{
+	struct offer *o = arg;
+
+	o->errand = NULL;
+	o->value = value;
+	net_resume(o->g, o->name, value ? NULL : e->text);
+}
+
+static int fetch(struct offer *o, struct err *e)
+{
+	AUTO_FD int command = secret_pipe(o->command, e);
+	struct errand_spec spec = { .name = "bellglass-value",
+				    .fd = command,
+				    .timeout_ms = COMMAND_MS,
+				    .work = run_in_child,
+				    .input = o,
+				    .done = on_value,
+				    .arg = o };
+
+	o->errand = command < 0 ? NULL : errand_start(o->g->s->loop, &spec, e);
+	return o->errand ? 0 : -1;
+}
+
+int offer_deliver(struct offer *o, struct err *e)
+{
+	if (!o->value && !o->command)
+		return err_set(e, 0, "%s",
+			       o->entry ? "the vault is locked" : "there is no such login yet");
+	if (!o->value)
+		return o->errand ? 0 : fetch(o, e);
+	if (!secret_is_line(o->value))
+		return err_set(e, 0,
+			       "its value holds a control character, which no header can carry");
+	if (!o->delivered) {
+		o->delivered = true;
+		tell_gate(o);
+	}
+	return 1;
+}

@@ -1,0 +1,73 @@
+/*
+ * The secrets that a session offers as placeholders. The supervisor holds the values of these
+ * alone, and the gate gets each when its first use is allowed.
+ */
+#pragma once
+
+#include "secrets/secret.h"
+#include "session/supervisor/modules/egress/state.h"
+
+struct offer {
+	struct offer *next;
+	struct egress *g;
+	char *name, *placeholder;
+	char *header;          /* NULL for the usual one. */
+	struct strv also;      /* Further placeholders, from the workspace's files. */
+	struct strv variables; /* Each gets the placeholder. */
+	struct strv hosts;     /* Rules, as rule_show gives them. */
+	json_t *entry;         /* From the vault, or NULL for a variable of the caller's. */
+	struct login *login;   /* If it is one of a login's tokens. */
+	bool in_query, in_body;
+	bool revealed;  /* The sandbox has the value itself. */
+	bool found;     /* In a file of the workspace: see found.h. It has no variables. */
+	bool ambiguous; /* Its placeholder stands for another value too, so it is not swapped. */
+
+	struct secret *value;   /* NULL while it is locked, or its command has yet to run. */
+	struct secret *command; /* Of a command-valued entry. */
+	struct errand *errand;
+	bool delivered; /* The gate has the value. */
+};
+
+struct offers {
+	struct offer *first;
+	size_t found;    /* How many placeholders of files were offered. */
+	json_t *aliases; /* For each port of OFFERS_HOST, the {host, port} that it stands for. */
+};
+
+/* What the sandbox calls a base URL's host, when that is the host's own loopback. */
+#define OFFERS_HOST "host.bellglass.internal"
+
+void offers_open(struct egress *g);
+void offers_close(struct egress *g);
+struct offer *offers_add(struct egress *g, const char *name);
+struct offer *offers_find(const struct egress *g, const char *name);
+
+/* The sandbox's text, or NULL if it could hold a secret's value. Accepts NULL. */
+const char *offers_screen(const struct egress *g, const char *text);
+
+const char *offer_header(const struct offer *o);
+
+/* Whether an offer belongs to a host and port; and, with a method, whether to that request. */
+bool offer_covers(const struct offer *o, const struct target *t);
+
+/* Whether q is about a secret that the locked vault holds. Tries the keyring. */
+bool offers_locked(struct egress *g, const struct query *q);
+
+/* Opens every offered entry. */
+int offers_unlock(struct egress *g, const struct secret *key, struct err *e);
+
+/* Allows its use at one of its hosts, or at them all, for this session. */
+int offer_grant_at(const struct offer *o, const char *rule, const char *origin, struct err *e);
+int offer_grant(const struct offer *o, const char *origin, struct err *e);
+
+/* Takes a new value. The gate learns the present placeholder too. */
+void offer_set_value(struct offer *o, struct secret *value);
+
+/* Tells the gate of a change to its placeholders. */
+void offer_update(const struct offer *o);
+
+/* Tells a new gate process the placeholders, and the values that the last one had. */
+void offers_introduce(struct egress *g);
+
+/* Gives the gate a value. Returns 1, or 0 if a command runs first: net_resume follows then. */
+int offer_deliver(struct offer *o, struct err *e);

@@ -1,0 +1,121 @@
+#include "session/supervisor/modules/broker/secret_job.h"
+
+#include <event2/event.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+
+#include "base/child.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/units.h"
+
+struct errand {
+	struct errand_spec spec;
+	pid_t pid;
+	int result, failure; /* Pipes from the child. */
+	struct child_watch *watch;
+	struct event *deadline;
+};
+
+static void release(struct errand *errand)
+{
+	if (errand->deadline)
+		event_free(errand->deadline);
+	fd_drop(&errand->result);
+	fd_drop(&errand->failure);
+	free(errand);
+}
+
+void errand_cancel(struct errand *errand)
+{
+	if (!errand)
+		return;
+	/* The child has not been reaped, so its group cannot be anyone else's. */
+	kill(-errand->pid, SIGKILL);
+	if (errand->watch)
+		child_cancel(errand->watch);
+	else
+		child_kill(errand->pid);
+	release(errand);
+}
+
+/* The child has ended, so all that it wrote is in the pipe. A daemon may still hold that open. */
+static struct secret *collect(const struct errand *errand, int status, struct err *e)
+{
+	if (status != 0) {
+		if (read(errand->failure, e, sizeof *e) != sizeof *e)
+			err_set(e, 0, "it ended with status %d", status);
+		return NULL;
+	}
+	AUTO_SECRET struct secret *room = secret_new(NULL, SECRET_MAX);
+	ssize_t got = read(errand->result, room->bytes, room->size);
+	return secret_new(room->bytes, got < 0 ? 0 : (size_t)got);
+}
+
+static void on_exited(void *arg, int status)
+{
+	struct errand *errand = arg;
+	struct errand_spec spec = errand->spec;
+	struct err e = { 0 };
+	struct secret *result = collect(errand, status, &e);
+
+	release(errand);
+	spec.done(spec.arg, result, &e);
+}
+
+static void on_deadline(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
+{
+	struct errand_spec spec = ((struct errand *)arg)->spec;
+	struct err e;
+
+	errand_cancel(arg);
+	err_set(&e, 0, "it did not end within %s, or printed more than %d bytes",
+		units_show_time(spec.timeout_ms).text, SECRET_MAX);
+	spec.done(spec.arg, NULL, &e);
+}
+
+static pid_t spawn(const struct errand_spec *spec, int result, int failure, struct err *e)
+{
+	int keep[] = { result, failure, spec->fd };
+	pid_t pid = child_fork(spec->name, keep, spec->fd < 0 ? 2 : 3, e);
+
+	if (pid != 0)
+		return pid;
+	setsid();
+	if (spec->fd >= 0)
+		dup2(spec->fd, STDIN_FILENO);
+	if (spec->work(spec->input, result, e) == 0)
+		_exit(0);
+	fd_write_all(failure, e, sizeof *e);
+	_exit(1);
+}
+
+struct errand *errand_start(struct event_base *loop, const struct errand_spec *spec, struct err *e)
+{
+	int result[2] = { -1, -1 }, failure[2] = { -1, -1 };
+	bool piped = pipe2(result, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0;
+	AUTO_FD int result_end = result[1];
+	AUTO_FD int failure_end = failure[1];
+	struct errand *errand = xcalloc(1, sizeof *errand);
+	struct timeval limit = clock_timeval(spec->timeout_ms);
+
+	*errand = (struct errand){ .spec = *spec, .result = result[0], .failure = failure[0] };
+	errand->pid = piped ? spawn(spec, result_end, failure_end, e)
+			    : err_set(e, errno, "make a pipe for %s", spec->name);
+	if (errand->pid < 0) {
+		release(errand);
+		return NULL;
+	}
+	fd_nonblock(errand->result);
+	fd_nonblock(errand->failure);
+	errand->watch = child_watch(loop, errand->pid, on_exited, errand, e);
+	if (!errand->watch) {
+		errand_cancel(errand);
+		return NULL;
+	}
+	errand->deadline = evtimer_new(loop, on_deadline, errand);
+	evtimer_add(errand->deadline, &limit);
+	return errand;
+}

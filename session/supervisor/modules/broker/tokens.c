@@ -1,0 +1,94 @@
+#include "session/supervisor/modules/broker/tokens.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "secrets/placeholder.h"
+
+enum { TOKEN_MAX = 8192 };
+
+static json_t *claims_of(const char *token)
+{
+	const char *first = token ? strchr(token, '.') : NULL,
+		   *last = token ? strrchr(token, '.') : NULL;
+	unsigned char text[TOKEN_MAX];
+	size_t size;
+
+	if (first == last || !last[1] ||
+	    sodium_base642bin(text, sizeof text, first + 1, (size_t)(last - first - 1), NULL, &size,
+			      NULL, sodium_base64_VARIANT_URLSAFE_NO_PADDING) < 0)
+		return NULL;
+	return json_loadb((char *)text, size, 0, NULL);
+}
+
+static char *disguise(const char *label, const char *member, const char *token, bool claims_too)
+{
+	AUTO_FREE char *whose = xasprintf("login %s %s", label, member);
+	AUTO_JSON json_t *claims = claims_too ? claims_of(token) : NULL;
+	const char *hidden = claims ? strrchr(token, '.') + 1 : token;
+	AUTO_FREE char *stand_in = placeholder_make(whose, hidden, strlen(hidden));
+
+	return xasprintf("%.*s%s", (int)(hidden - token), token, stand_in);
+}
+
+static bool is_token(const json_t *value)
+{
+	const char *text = json_string_value(value);
+
+	for (const char *c = text; c && *c; c++)
+		if (*c <= ' ' || *c > '~')
+			return false;
+	return text && *text && strlen(text) < TOKEN_MAX;
+}
+
+static void note_account(json_t *facts, const json_t *response)
+{
+	AUTO_JSON json_t *identity = claims_of(js_str(response, "id_token", NULL));
+	AUTO_JSON json_t *access = claims_of(js_str(response, "access_token", NULL));
+	const char *uuid = js_str(json_object_get(response, "account"), "uuid", NULL);
+
+	js_set_text(facts, "account", js_str(access, "sub", js_str(identity, "sub", uuid)));
+}
+
+/* Puts a placeholder in a member's place, and returns it. `fixed` may be NULL. */
+static json_t *replace(json_t *response, const char *member, const char *label, const char *fixed)
+{
+	const char *token = js_str(response, member, NULL);
+
+	if (!token)
+		return json_null();
+	AUTO_FREE char *made = disguise(label, member, token, strcmp(member, "refresh_token") != 0);
+	js_set_text(response, member, fixed ? fixed : made);
+	return json_incref(json_object_get(response, member));
+}
+
+int tokens_disguise(const char *response, size_t size, const char *label,
+		    const char *refresh_placeholder, struct buf *out, struct err *e)
+{
+	static const char *const members[] = { "access_token", "refresh_token", "id_token" };
+	AUTO_JSON json_t *parsed = json_loadb(response, size, 0, NULL);
+	AUTO_JSON json_t *facts = json_object();
+
+	if (!json_is_object(parsed))
+		return err_set(e, 0,
+			       "the login's response is no JSON object, so it could hide a token");
+	for (size_t i = 0; i < COUNT(members); i++) {
+		const json_t *value = json_object_get(parsed, members[i]);
+
+		if (value && !json_is_null(value) &&
+		    (!is_token(value) || !js_str(parsed, members[0], NULL)))
+			return err_set(e, 0, "the login's %s is not one that can be brokered",
+				       members[i]);
+	}
+	buf_printf(out, "%s\n%s\n", js_str(parsed, members[0], ""), js_str(parsed, members[1], ""));
+	note_account(facts, parsed);
+	json_object_set_new(facts, "access", replace(parsed, members[0], label, NULL));
+	json_object_set_new(facts, "refresh",
+			    replace(parsed, members[1], label, refresh_placeholder));
+	json_decref(replace(parsed, members[2], label, NULL));
+	AUTO_FREE char *body = json_dumps(parsed, JSON_COMPACT);
+	js_set_text(facts, "body", body);
+	js_line(out, facts);
+	return 0;
+}

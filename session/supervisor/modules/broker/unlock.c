@@ -1,0 +1,78 @@
+#include "session/supervisor/modules/broker/unlock.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "base/child.h"
+#include "base/mem.h"
+#include "secrets/keycache.h"
+#include "session/supervisor/modules/broker/secret_job.h"
+
+enum { TRIES = 3, COMMAND_MS = 90000 };
+
+struct secret *unlock_with(const struct passphrase *p, const struct settings *settings,
+			   struct err *e)
+{
+	AUTO_JSON json_t *vault = vault_load(e);
+	struct secret *key = vault ? vault_unlock(vault, p, e) : NULL;
+	int64_t keep_ms = settings ? settings_number(settings, "vault.cache") : 0;
+	struct err ignored;
+
+	if (key && keep_ms > 0)
+		keycache_store(key, keep_ms, &ignored);
+	return key;
+}
+
+struct secret *unlock_cached(void)
+{
+	struct err e;
+	AUTO_JSON json_t *vault = vault_load(&e);
+
+	return vault ? keycache_fetch(vault) : NULL;
+}
+
+struct secret *unlock_by_asking(const struct settings *settings, struct err *e)
+{
+	for (int i = 0;; i++) {
+		AUTO_PASSPHRASE struct passphrase *p =
+			passphrase_obtain(i ? PASSPHRASE_AGAIN : PASSPHRASE_PROMPT, e);
+		struct secret *key = p ? unlock_with(p, settings, e) : NULL;
+
+		if (key || e->code != EKEYREJECTED || i + 1 == TRIES)
+			return key;
+		if (passphrase_file()) {
+			err_hint(e, "it was read from %s", passphrase_file());
+			return NULL;
+		}
+	}
+}
+
+struct secret *unlock_command(const char *command, const struct strv *writable, struct err *e)
+{
+	AUTO_STRV struct strv env = { 0 };
+	AUTO_BUF struct buf out = { 0 };
+	AUTO_FREE char *script =
+		xstrdup(command); /* Guarded memory would be blank after the fork. */
+	struct child_job job = { .argv = (char *const[]){ "/bin/sh", "-c", script, NULL },
+				 .out = &out,
+				 .max = SECRET_MAX,
+				 .timeout_ms = COMMAND_MS };
+
+	child_environment(writable, &env);
+	job.env = env.items;
+	buf_reserve(&out, SECRET_MAX); /* So that growing leaves no copy behind. */
+	int status = child_run(&job, e);
+	AUTO_SECRET struct secret *value = secret_new(out.data, out.len);
+	explicit_bzero(out.data, out.len);
+	/* `pass show` puts notes after the first line. */
+	secret_trim(value);
+	secret_cut(value, 0, strcspn(secret_text(value), "\r\n"));
+	if (status > 0)
+		err_set(e, 0, "its command ended with status %d; run it by hand to see why",
+			status);
+	else if (status == 0 && (!value->size || out.len >= SECRET_MAX))
+		err_set(e, 0, "its command printed %s", value->size ? "too much" : "nothing");
+	else if (status == 0)
+		return mem_take(&value);
+	return NULL;
+}

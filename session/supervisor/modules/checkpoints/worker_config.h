@@ -1,0 +1,10 @@
+/* What the worker is told about a session. */
+#pragma once
+
+#include "session/supervisor/session.h"
+
+extern const struct setting_spec workspace_settings[];
+
+/* The engine's config (worker/engine.h). `running` is false for a session that has ended. */
+json_t *workspace_config(struct session *s, const char *store, const char *key, bool running,
+			 struct err *e);

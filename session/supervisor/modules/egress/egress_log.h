@@ -1,0 +1,68 @@
+/* What the sandbox has tried, for the egress pane, the journal and the summary. */
+#pragma once
+
+#include "session/supervisor/modules/egress/state.h"
+
+enum item_state { ITEM_SEEN, ITEM_PENDING, ITEM_ALLOWED, ITEM_DENIED, ITEM_BYPASSED };
+enum outcome { OUTCOME_ALLOWED, OUTCOME_DENIED, OUTCOME_MISSED, OUTCOMES };
+
+struct attempt {
+	struct query query;
+	const struct sandbox_program *by; /* May be NULL. */
+	const char *action;               /* "git push". Static, or NULL. */
+};
+
+TAILQ_HEAD(waiters, waiter);
+
+/* Every attempt of one kind at one thing. A request is an item that is pending. */
+struct item {
+	TAILQ_ENTRY(item) link, queue;
+	int64_t id, time;
+	char *key;
+	char *subject;      /* For display. */
+	struct query query; /* Its strings are the item's own. */
+	enum item_state state;
+	bool quiet, announced;
+	bool remember;  /* An answer can become a grant. */
+	unsigned users; /* An item that is in use, or pending, is never forgotten. */
+	struct waiters waiters;
+
+	/* The latest attempt, or while it is pending the first. */
+	struct sandbox_program by;
+	char *method, *path;
+	const char *action;
+	char *text, *warning, *reason;
+
+	int64_t count, outcomes[OUTCOMES], unlogged[OUTCOMES], sent, received;
+	int64_t offered; /* What its latest held client has written, and the gate keeps back. */
+};
+
+void ledger_open(struct egress *g);
+void ledger_close(struct egress *g);
+
+/* The attempt's item, which is made if need be, and now shows this attempt. */
+struct item *ledger_item(struct egress *g, const struct attempt *a);
+struct item *ledger_find(const struct egress *g, int64_t id);
+struct item *ledger_lookup(const struct egress *g, const struct query *q);
+bool ledger_knows_host(const struct egress *g, const char *host); /* By a connection to it. */
+void ledger_forget(struct egress *g, struct item *item); /* Unless it is in use. Accepts NULL. */
+void ledger_show(struct egress *g, struct item *item, const struct attempt *a);
+void ledger_set(char **member, const char *text);
+void ledger_changed(struct egress *g);
+
+/* An attempt as the members of a journal entry. */
+json_t *ledger_fields(const struct egress *g, const struct attempt *a);
+
+/* Journals fields, which it takes, unless entries come too fast. Says whether it did. */
+bool ledger_journal(struct egress *g, const char *type, json_t *fields);
+
+/* Counts and journals how an attempt ended, under the type of its kind. */
+void ledger_record(struct egress *g, struct item *item, const struct attempt *a, enum outcome how,
+		   const char *reason);
+
+/* Tells the user, once for each item. */
+PRINTF(3, 4) void ledger_announce(struct egress *g, struct item *item, const char *fmt, ...);
+
+json_t *ledger_describe_item(const struct item *item);
+json_t *ledger_describe(const struct egress *g);
+void ledger_summarise(struct egress *g, json_t *summary);

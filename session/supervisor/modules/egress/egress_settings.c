@@ -1,0 +1,128 @@
+#include "session/supervisor/modules/egress/egress_settings.h"
+
+#include <string.h>
+
+#include "secrets/vault.h"
+#include "session/supervisor/modules/broker/provision.h"
+#include "session/supervisor/modules/egress/gate.h"
+#include "session/supervisor/modules/egress/policy.h"
+
+static int check_range(const char *value, struct err *e)
+{
+	struct rule rule;
+
+	if (rule_parse(value, &rule, e) == 0 && strchr(rule.host, '/') && !rule.port &&
+	    !*rule.method)
+		return 0;
+	return err_set(e, 0, "'%s' is no range of addresses; give one such as 198.18.0.0/15",
+		       value);
+}
+
+static int check_token_url(const char *value, struct err *e)
+{
+	struct rule rule;
+
+	if (rule_parse(value, &rule, e) < 0)
+		return -1;
+	if (*rule.host == '*' || !*rule.path)
+		return err_set(e, 0, "'%s' is no token endpoint; give its host and its path",
+			       value);
+	return 0;
+}
+
+const struct setting_spec egress_settings[] = {
+	{ .key = "egress.allow",
+	  .option = "allow",
+	  .value = "RULE",
+	  .many = true,
+	  .help = "Allow [METHOD ]HOST[:PORT][/PATH], *.HOST or a @preset",
+	  .check = policy_check_value },
+	{ .key = "egress.deny",
+	  .option = "deny",
+	  .value = "RULE",
+	  .many = true,
+	  .help = "Deny it, whatever else allows it",
+	  .check = policy_check_value },
+	{ .key = "egress.quiet",
+	  .value = "RULE",
+	  .many = true,
+	  .help = "Deny it without asking, unless a rule allows it",
+	  .check = policy_check_value },
+	{ .key = "preset.*.rule",
+	  .value = "RULE",
+	  .many = true,
+	  .help = "One rule of a preset",
+	  .check = policy_check_value },
+	{ .key = "egress.unanswered",
+	  .option = "unanswered",
+	  .value = "hold|deny|allow",
+	  .help = "What a request with no rule gets: deny when headless, else hold" },
+	{ .key = "egress.hold-for",
+	  .option = "hold-for",
+	  .value = "TIME",
+	  .type = SETTING_TIME,
+	  .help = "Deny a held request after TIME, and keep it listed" },
+	{ .key = "egress.public-range",
+	  .value = "RANGE",
+	  .many = true,
+	  .check = check_range,
+	  .help = "Private addresses that allowed names may resolve to, as under a VPN" },
+	GATE_SETTINGS,
+	{ .key = "egress.secret",
+	  .option = "secret",
+	  .value = "NAME",
+	  .many = true,
+	  .help = "Offer a vault entry as a placeholder, and ask at its first use",
+	  .check = vault_check_name },
+	{ .key = "egress.grant",
+	  .option = "grant",
+	  .value = "NAME[@HOST]",
+	  .many = true,
+	  .help = "Offer and approve a vault entry, or with @HOST one of your variables",
+	  .check = provision_check_grant },
+	{ .key = "egress.reveal",
+	  .option = "reveal",
+	  .value = "NAME",
+	  .many = true,
+	  .option_only = true,
+	  .help = "Give the sandbox a vault entry's real value, once you approve",
+	  .check = vault_check_name },
+	{ .key = "secret.*.env",
+	  .value = "VAR",
+	  .many = true,
+	  .check = vault_check_variable,
+	  .help = "A variable of yours that is brokered whenever it is set" },
+	{ .key = "secret.*.host",
+	  .value = "RULE",
+	  .many = true,
+	  .check = provision_check_host,
+	  .help = "A host that it belongs to" },
+	{ .key = "secret.*.header",
+	  .value = "NAME",
+	  .check = vault_check_header,
+	  .help = "The header that carries it, if not Authorization" },
+	{ .key = "secret.*.url-env",
+	  .value = "VAR",
+	  .many = true,
+	  .check = vault_check_variable,
+	  .help = "A variable whose URL, if set, gives its host" },
+	{ .key = "login.*.token-url",
+	  .value = "HOST/PATH",
+	  .many = true,
+	  .check = check_token_url,
+	  .help = "An OAuth token endpoint, whose tokens are kept in the vault" },
+	{ .key = "login.*.host",
+	  .value = "RULE",
+	  .many = true,
+	  .check = provision_check_host,
+	  .help = "A host that its access token belongs to" },
+	{ .key = "egress.ssh-agent",
+	  .option = "ssh-agent",
+	  .type = SETTING_BOOL,
+	  .help = "Let the sandbox ask for signatures from your ssh agent" },
+	{ .key = "vault.cache",
+	  .value = "TIME",
+	  .type = SETTING_TIME,
+	  .help = "Keep the unlocked vault's key in the kernel keyring for TIME" },
+	{ 0 },
+};

@@ -1,0 +1,13 @@
+/* What helps a person to judge a host name, or a request. */
+#pragma once
+
+#include "session/supervisor/modules/egress/grants.h"
+
+/* The end of host that says whose it is, by common suffixes: an aid to display, never to policy. */
+const char *hints_domain(const char *host);
+
+/* A caution, to be freed, if host is easily taken for another or for one that is allowed. */
+char *hints_warning(const char *host, const struct grants *g);
+
+/* "git push" or "git fetch" if the request or the command line is one. Any argument may be NULL. */
+const char *hints_action(const char *path, const char *query, const char *command);

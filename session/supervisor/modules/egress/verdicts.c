@@ -1,0 +1,404 @@
+#include "session/supervisor/modules/egress/verdicts.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "session/supervisor/modules/approvals/answers.h"
+#include "session/supervisor/modules/approvals/requests.h"
+#include "session/supervisor/modules/broker/login.h"
+#include "session/supervisor/modules/egress/gate.h"
+#include "session/supervisor/modules/egress/hints.h"
+
+enum step { STEP_PASSED, STEP_STOPPED };
+
+static void set_item(struct question *q, struct item *item)
+{
+	if (q->item)
+		q->item->users--;
+	q->item = item;
+	if (item)
+		item->users++;
+}
+
+static void release(struct question *q)
+{
+	set_item(q, NULL);
+	LIST_REMOVE(q, link);
+	json_decref(q->body);
+	free(q);
+}
+
+/* The present check's item. A request that rules allow never gets one. */
+static struct item *item_of(struct question *q)
+{
+	if (!q->item)
+		set_item(q, ledger_item(q->g, &q->attempt));
+	q->item->count += !q->counted;
+	q->counted = true;
+	return q->item;
+}
+
+void verdicts_drop(struct question *q)
+{
+	if (q->waiter)
+		requests_withdraw(q->g, q->waiter);
+	ledger_record(q->g, item_of(q), &q->attempt, OUTCOME_MISSED, "it ended before the answer");
+	release(q);
+}
+
+static void deny(struct egress *g, int64_t id, const struct item *item, const char *why)
+{
+	const char *secret = item->query.subject;
+	AUTO_FREE char *sentence =
+		secret ? xasprintf("the secret %s: %s", secret, why) : xstrdup(why);
+	json_t *body = json_pack("{sb}", "allow", false);
+
+	js_set_text(body, "reason", sentence);
+	gate_answer(g->gate, id, body);
+}
+
+static void announce(struct egress *g, struct item *item, const char *why)
+{
+	const struct query *q = &item->query;
+	struct rule_text host = rule_endpoint(q->target.host, q->target.port);
+	const char *where = offers_screen(g, item->subject) ? item->subject : host.text;
+	AUTO_FREE char *what =
+		q->subject ? xasprintf("the secret %s at %s", q->subject, where) : xstrdup(where);
+
+	ledger_announce(g, item, "denied %s%s%s: %s", what, *item->by.name ? " to " : "",
+			item->by.name, why);
+}
+
+void verdicts_refuse(struct question *q, const char *why)
+{
+	struct item *item = item_of(q);
+
+	if (!item->quiet && (q->g->s->headless || q->fetching))
+		announce(q->g, item, why);
+	ledger_record(q->g, item, &q->attempt, OUTCOME_DENIED, why);
+	deny(q->g, q->id, item, why);
+	release(q);
+}
+
+static void add_flag(struct buf *out, const struct question *q, const struct offer *o)
+{
+	struct target t = q->item->query.target;
+	struct rule rule;
+
+	if (t.path && !offers_screen(q->g, t.path))
+		t.path = "/";
+	rule_of(&t, &rule);
+	rule.exact = rule.exact && t.ambiguous;
+	if (!rule.exact && !strcmp(rule.path, "/"))
+		*rule.path = '\0';
+	if (rule_covers_port(&(struct rule){ .port = RULE_WEB_PORTS }, t.port))
+		rule.port = RULE_WEB_PORTS;
+	AUTO_FREE char *value = NULL;
+	if (o && (o->entry || o->login))
+		value = xstrdup(js_str(o->entry, "name", o->name));
+	else
+		value = xasprintf("%s%s%s", o ? o->variables.items[0] : "", o ? "@" : "",
+				  rule_show(&rule).text);
+	buf_puts(out, o ? "--grant " : "--allow ");
+	text_quote(out, value);
+}
+
+static void refuse_with_flag(struct question *q, const char *why)
+{
+	const char *secret = q->attempt.query.subject;
+	const struct offer *o = secret ? offers_find(q->g, secret) : NULL;
+	AUTO_BUF struct buf text = { 0 };
+
+	buf_printf(&text, "%s; ", why);
+	if (o && o->found) {
+		buf_puts(&text,
+			 "a secret from a file needs your answer, as with --unanswered hold");
+	} else {
+		add_flag(&text, q, o);
+		buf_puts(&text, " would allow it");
+	}
+	verdicts_refuse(q, text.data);
+}
+
+static void pass(struct question *q, const char *reason)
+{
+	if (q->item || !q->is_request || q->passed)
+		ledger_record(q->g, item_of(q), &q->attempt, OUTCOME_ALLOWED, reason);
+	set_item(q, NULL);
+	q->counted = false;
+	q->passed++;
+}
+
+static void on_answer(void *arg, const struct ask_answer *answer)
+{
+	struct question *q = arg;
+
+	q->waiter = NULL;
+	if (!answer->allowed) {
+		verdicts_refuse(q, answer->why);
+		return;
+	}
+	if (answer->scope == ASK_ONCE) {
+		q->connection->excused |= !q->is_request;
+		pass(q, "allowed once");
+	}
+	verdicts_pursue(q);
+}
+
+static enum step hold(struct question *q)
+{
+	struct item *item = item_of(q);
+	const char *obstacle = requests_obstacle(q->g, item);
+
+	if (obstacle) {
+		refuse_with_flag(q, obstacle);
+		return STEP_STOPPED;
+	}
+	if (item->state != ITEM_PENDING && !q->is_request) {
+		free(item->warning);
+		item->warning = hints_warning(item->query.target.host, q->g->grants);
+	}
+	q->waiter = requests_hold(q->g, item, &q->attempt, on_answer, q);
+	gate_send(q->g->gate, "hold", json_pack("{sI}", "id", (json_int_t)q->id));
+	return STEP_STOPPED;
+}
+
+static enum step follow(struct question *q, const struct grant *by, struct grant_id *reliance)
+{
+	if (by->verdict == VERDICT_ALLOW) {
+		AUTO_FREE char *cited = grant_cite(by);
+
+		q->connection->excused |= !q->is_request && by->scope == SCOPE_ONCE;
+		if (reliance)
+			*reliance = by->scope == SCOPE_ONCE ? (struct grant_id){ 0 } : by->id;
+		answers_use(q->g, by);
+		pass(q, cited);
+		return STEP_PASSED;
+	}
+	AUTO_FREE char *why = requests_denial(by);
+	item_of(q)->quiet = by->verdict == VERDICT_QUIET;
+	if (q->item->quiet)
+		refuse_with_flag(q, why);
+	else
+		verdicts_refuse(q, why);
+	return STEP_STOPPED;
+}
+
+static bool passes_unasked(const struct question *q)
+{
+	return !q->attempt.query.target.is_private && !strcmp(requests_unanswered(q->g), "allow");
+}
+
+static enum step check_connection(struct question *q)
+{
+	struct flow *c = q->connection;
+	struct decision d = grants_decide(q->g->grants, &q->attempt.query);
+
+	/* A grant for one request is used up by that request, not by its connection. */
+	if (d.verdict == VERDICT_ALLOW && rule_is_narrow(&d.by->rule)) {
+		pass(q, "each of its requests is checked");
+		return STEP_PASSED;
+	}
+	if (d.by)
+		return follow(q, d.by, NULL);
+	if (!passes_unasked(q))
+		return hold(q);
+	c->excused = true;
+	pass(q, "--unanswered allow");
+	return STEP_PASSED;
+}
+
+static enum step check_request(struct question *q)
+{
+	struct flow *c = q->connection;
+	struct decision d = grants_decide(q->g->grants, &q->attempt.query);
+
+	if (d.by && (d.verdict == VERDICT_DENY || !c->excused))
+		return follow(q, d.by, c->inspected ? &c->relies_on[FOR_REQUEST] : NULL);
+	if (!c->excused && !passes_unasked(q))
+		return hold(q);
+	pass(q, NULL);
+	return STEP_PASSED;
+}
+
+static enum step check_secret(struct question *q)
+{
+	const struct query *asked = &q->attempt.query;
+	const struct offer *o = offers_find(q->g, asked->subject);
+	struct decision d = grants_decide(q->g->grants, asked);
+
+	if (!o || !offer_covers(o, &asked->target)) {
+		verdicts_refuse(q, "the secret is limited to other methods or paths");
+		return STEP_STOPPED;
+	}
+	if (!d.by || (d.verdict == VERDICT_ALLOW && offers_locked(q->g, asked)))
+		return hold(q);
+	return follow(q, d.by, &q->connection->relies_on[FOR_SECRET]);
+}
+
+static json_t *connection_terms(struct question *q)
+{
+	struct flow *c = q->connection;
+	const struct offers *offers = q->g->offers;
+	AUTO_FREE char *port = xasprintf("%d", c->query.target.port);
+	json_t *terms = json_object(), *secrets = json_array();
+
+	for (const struct offer *o = offers->first; o; o = o->next)
+		if (offer_covers(o, &c->query.target))
+			json_array_append_new(secrets, json_string(o->name));
+	c->admitted = true;
+	c->inspected = grants_decide(q->g->grants, &c->query).inspect;
+	logins_notice(q->g, &c->query.target);
+	js_set_bool(terms, "terminate",
+		    c->inspected || json_array_size(secrets) || logins_at(q->g, &c->query.target));
+	js_set_bool(terms, "http_only", c->inspected);
+	json_object_set_new(terms, "secrets", secrets);
+	json_t *alias = json_object_get(offers->aliases, port);
+	if (alias && !strcmp(c->query.target.host, OFFERS_HOST))
+		json_object_set(terms, "alias", alias);
+	return terms;
+}
+
+static const char *secret_at(const struct question *q, size_t index)
+{
+	const json_t *names = q->is_request ? json_object_get(q->body, "secrets") : NULL;
+
+	return json_string_value(json_array_get(names, index));
+}
+
+/* Values go to the gate only once every check has passed. */
+static enum step deliver_secrets(struct question *q)
+{
+	struct err e;
+
+	for (size_t i = 0; secret_at(q, i); i++) {
+		int ready = offer_deliver(offers_find(q->g, secret_at(q, i)), &e);
+
+		q->attempt.query.subject = secret_at(q, i);
+		q->fetching = ready <= 0;
+		if (ready < 0)
+			verdicts_refuse(q, e.text);
+		if (ready <= 0)
+			return STEP_STOPPED;
+	}
+	return STEP_PASSED;
+}
+
+static enum step check_secrets(struct question *q)
+{
+	while (secret_at(q, q->passed - 1)) {
+		q->attempt.query.kind = "secret";
+		q->attempt.query.subject = secret_at(q, q->passed - 1);
+		if (check_secret(q) == STEP_STOPPED)
+			return STEP_STOPPED;
+	}
+	return STEP_PASSED;
+}
+
+/* A request that carries a refresh token waits until no other does, in any session. */
+static enum login_turn take_turn(struct question *q)
+{
+	for (size_t i = 0; secret_at(q, i); i++) {
+		const struct offer *o = offers_find(q->g, secret_at(q, i));
+
+		if (!o->login || !o->in_body || q->connection->refreshing == q->id)
+			continue;
+		enum login_turn turn = login_begin_refresh(o->login, q->id);
+		q->attempt.query.subject = secret_at(q, i);
+		q->fetching = turn == LOGIN_WAIT;
+		if (turn == LOGIN_LOCKED)
+			q->passed = i + 1;
+		if (turn != LOGIN_GO)
+			return turn;
+		q->connection->login = o->login;
+		q->connection->refreshing = q->id;
+	}
+	return LOGIN_GO;
+}
+
+static json_t *request_terms(struct question *q)
+{
+	struct login *login = logins_at(q->g, &q->attempt.query.target);
+
+	if (!secret_at(q, 0))
+		ledger_journal(q->g, "http", ledger_fields(q->g, &q->attempt));
+	if (login)
+		q->connection->login = login;
+	return json_pack("{sb}", "capture", login != NULL);
+}
+
+void verdicts_pursue(struct question *q)
+{
+	enum login_turn turn;
+
+	if (!q->passed && (q->is_request ? check_request : check_connection)(q) == STEP_STOPPED)
+		return;
+	do {
+		if (check_secrets(q) == STEP_STOPPED)
+			return;
+		turn = take_turn(q);
+	} while (turn == LOGIN_LOCKED);
+	if (turn == LOGIN_WAIT || deliver_secrets(q) == STEP_STOPPED)
+		return;
+	json_t *body = q->is_request ? request_terms(q) : connection_terms(q);
+	js_set_bool(body, "allow", true);
+	gate_answer(q->g->gate, q->id, body);
+	release(q);
+}
+
+static bool counts_as_public(const struct egress *g, const char *text)
+{
+	const struct setting *s = NULL;
+	union address address;
+
+	while (address_parse(text, 0, &address) &&
+	       (s = settings_next(g->s->settings, "egress.public-range", s)))
+		if (address_within(&address, s->value))
+			return true;
+	return false;
+}
+
+static void refuse_address(struct egress *g, int64_t id, const struct flow *c,
+			   const struct attempt *a, const char *kind)
+{
+	struct item *item = ledger_item(g, a);
+	AUTO_FREE char *warning =
+		xasprintf("%s resolves to this %.32s address", c->query.target.host, kind);
+	AUTO_FREE char *why =
+		xasprintf("%s; --allow %s would allow it, and egress.public-range in the "
+			  "config allows the range of a VPN",
+			  warning, item->subject);
+
+	item->count++;
+	if (item->state != ITEM_PENDING)
+		ledger_set(&item->warning, warning);
+	announce(g, item, why);
+	ledger_record(g, item, &(struct attempt){ c->query, &c->by, c->action }, OUTCOME_DENIED,
+		      why);
+	deny(g, id, item, why);
+}
+
+void verdicts_address(struct egress *g, struct flow *c, const json_t *body)
+{
+	const char *address = js_str(body, "address", "");
+	struct attempt a = { c->query, &c->by, NULL };
+	int64_t id = js_int(body, "id", 0);
+
+	a.query.target.host = address;
+	a.query.target.is_private = true;
+	struct decision d = grants_decide(g->grants, &a.query);
+	bool named = d.verdict == VERDICT_ALLOW && !d.inspect;
+	/* That name can mean nothing else, so a rule for it names the address too. */
+	bool evident =
+		!strcmp(c->query.target.host, "localhost") && js_is(body, "private", "loopback");
+	if (!named && (d.verdict == VERDICT_DENY || !(evident || counts_as_public(g, address)))) {
+		refuse_address(g, id, c, &a, js_str(body, "private", "private"));
+		return;
+	}
+	if (named && d.by->scope != SCOPE_ONCE)
+		c->relies_on[FOR_ADDRESS] = d.by->id;
+	if (named)
+		answers_use(g, d.by);
+	gate_answer(g->gate, id, json_pack("{sb}", "allow", true));
+}

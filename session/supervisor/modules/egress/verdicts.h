@@ -1,0 +1,51 @@
+/* How a connection, a request and each secret in it come to be allowed, denied or held. */
+#pragma once
+
+#include "session/supervisor/modules/egress/egress_log.h"
+
+enum { CONNECTION_BUCKETS = 1024 };
+
+/* One of the gate's connections. */
+struct flow {
+	LIST_ENTRY(flow) link;
+	int64_t id;
+	struct item *item;
+	struct query query; /* For the connection as a whole. */
+	struct sandbox_program by;
+	const char *action;
+	bool admitted;                /* It was allowed, and has not been told to close. */
+	bool excused;                 /* For once, or by --unanswered: it needs no grant. */
+	bool inspected;               /* Nothing passes but requests that were asked about. */
+	struct grant_id relies_on[3]; /* For its address, and its latest request and secret. */
+	int64_t sent, received;
+	struct login *login; /* Whose token endpoint its latest captured request was for. */
+	int64_t refreshing;  /* Its latest request that took that login's lock. */
+};
+enum { FOR_ADDRESS, FOR_REQUEST, FOR_SECRET };
+
+/* A `connect` or a `request`, on its way through its checks. */
+struct question {
+	LIST_ENTRY(question) link;
+	struct egress *g;
+	int64_t id;
+	json_t *body;
+	struct flow *connection;
+	bool is_request;
+	size_t passed;          /* Checks so far: the host or the path, and then each secret. */
+	bool counted;           /* This check is in its item's count. */
+	struct attempt attempt; /* The present check. */
+	struct item *item;      /* The same, where it has an item. */
+	struct waiter *waiter;  /* While the user is asked. */
+	bool fetching;          /* While a secret's command runs, or another refreshes a login. */
+};
+
+struct net {
+	LIST_HEAD(, flow) connections[CONNECTION_BUCKETS];
+	LIST_HEAD(, question) questions;
+};
+
+/* Takes a question as far as it goes. It is answered and freed in the end. */
+void verdicts_pursue(struct question *q);
+void verdicts_refuse(struct question *q, const char *why);
+void verdicts_drop(struct question *q); /* Its client has gone. */
+void verdicts_address(struct egress *g, struct flow *c, const json_t *body);

@@ -1,0 +1,289 @@
+/* One run of a host program: the sandbox's words, the user's answer, the runner, the status. */
+#include <event2/event.h>
+#include <signal.h>
+#include <sodium.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/inside/hostexec/messages.h"
+#include "session/supervisor/control.h"
+#include "session/supervisor/journal.h"
+#include "session/supervisor/modules/approvals/ask.h"
+#include "session/supervisor/modules/hostexec/private.h"
+#include "session/supervisor/modules/hostexec/runner.h"
+
+enum {
+	RUNS_MAX = 32,
+	WORDS_MS = 10000,
+	NAMED_MAX = 4,
+	REFUSED = 126,
+	NOT_FOUND = 127,
+	END_MS = 2000
+};
+
+struct run {
+	LIST_ENTRY(run) link;
+	struct session *session;
+	int sock;
+	struct event *readable;
+	struct buf request;
+	const struct offer *offer;
+	char *shown;   /* The flagged files, with their versions, as the request had them. */
+	bool checking; /* A call for the changes is out, and owns the run. */
+	bool approved;
+	struct child_watch *runner;
+	pid_t pid;
+};
+
+static void run_free(struct run *run)
+{
+	if (run->readable)
+		event_free(mem_take(&run->readable));
+	fd_drop(&run->sock);
+	if (run->checking)
+		return;
+	ask_withdraw(run->session, run);
+	LIST_REMOVE(run, link);
+	run->session->host_commands->run_count--;
+	buf_free(&run->request);
+	free(run->shown);
+	free(run);
+}
+
+/* Nothing has been sent yet, so these few bytes fit the socket whether or not the peer reads. */
+static void finish(struct run *run, int status, const char *why)
+{
+	AUTO_FREE char *line = why ? xasprintf("bellglass: %s\n", why) : NULL;
+
+	if (line)
+		frame_send(run->sock, FRAME_ERRORS, line, strlen(line));
+	frame_send(run->sock, FRAME_STATUS, &(char){ (char)status }, 1);
+	run_free(run);
+}
+
+static void on_ran(void *arg, int status)
+{
+	struct run *run = arg;
+
+	journal_add(run->session, "host-command",
+		    json_pack("{so si}", "command", js_texts(run->offer->argv.items), "status",
+			      status));
+	run_free(run);
+}
+
+static void execute(struct run *run)
+{
+	struct session *s = run->session;
+	AUTO_STRV struct strv writable = { 0 }, argv = { 0 }, env = { 0 };
+	const char *name = run->offer->argv.items[0];
+	struct err e;
+
+	launch_writable(&s->plan, &writable);
+	AUTO_FREE char *program = strchr(name, '/') ? xstrdup(name) : child_find(name, &writable);
+	if (!program) {
+		finish(run, NOT_FOUND,
+		       "the host has no such program, outside what the sandbox can write");
+		return;
+	}
+	strv_add(&argv, program);
+	strv_add_all(&argv, run->offer->argv.items + 1);
+	child_environment(&writable, &env);
+	strv_setenv(&env, "PWD", run->offer->dir);
+	for (size_t i = 0; i < run->offer->env.count; i++) {
+		const char *item = run->offer->env.items[i];
+		AUTO_FREE char *variable = xstrndup(item, strcspn(item, "="));
+
+		strv_setenv(&env, variable, NULL);
+		strv_add(&env, item);
+	}
+	event_del(run->readable);
+
+	struct child_job job = { .argv = argv.items, .env = env.items, .dir = run->offer->dir };
+	run->pid = runner_start(&job, !run->offer->ask, run->sock, &e);
+	if (run->pid < 0 || !(run->runner = child_watch(s->loop, run->pid, on_ran, run, &e))) {
+		child_kill(run->pid);
+		finish(run, REFUSED, e.text);
+	}
+}
+
+static void check_changes(struct run *run);
+
+static void on_answer(void *arg, const struct ask_answer *answer)
+{
+	struct run *run = arg;
+
+	run->approved = answer->allowed;
+	if (answer->allowed)
+		check_changes(run);
+	else
+		finish(run, REFUSED, answer->why);
+}
+
+/* Returns the warning, or NULL. `state` gets what tells one state of those files from another. */
+static char *warn_of(const struct run *run, const json_t *changes, struct buf *state)
+{
+	const json_t *files = json_object_get(changes, "files");
+	const char *program = run->offer->argv.items[0];
+	AUTO_STRV struct strv names = { 0 };
+
+	if (!files || (int64_t)json_array_size(files) < js_int(changes, "file_count", 0))
+		return xstrdup("the agent's changes could not all be checked for files that the "
+			       "host executes");
+	for (size_t i = 0; i < json_array_size(files); i++) {
+		const json_t *file = json_array_get(files, i);
+		const char *path = js_str(file, "path", "");
+
+		if (!js_is(file, "flag", "runs on your host") &&
+		    strcmp(paths_last(path), paths_last(program)) != 0)
+			continue;
+		js_line(state, file);
+		if (names.count <= NAMED_MAX)
+			strv_add(&names, names.count < NAMED_MAX ? path : "and more");
+	}
+	AUTO_FREE char *joined = strv_join(&names, ", ");
+	return names.count > 0
+		       ? xasprintf("the agent has changed files that the host executes: %s", joined)
+		       : NULL;
+}
+
+/* An approval holds only for the files as they were when the user was asked. */
+static void on_changes(void *arg, json_t *changes)
+{
+	struct run *run = arg;
+	AUTO_BUF struct buf state = { 0 };
+	AUTO_FREE char *warning = warn_of(run, changes, &state);
+	AUTO_FREE char *command = host_spell(&run->offer->argv);
+	AUTO_FREE char *text = xasprintf("run on your host: %s", command);
+
+	run->checking = false;
+	buf_puts(&state, warning ? warning : "");
+	if (run->sock < 0) {
+		run_free(run);
+	} else if (run->approved && strcmp(run->shown, state.data) == 0) {
+		execute(run);
+	} else {
+		free(run->shown);
+		run->shown = buf_take(&state);
+		ask_user(run->session, &(struct ask){ .kind = "command",
+						      .subject = command,
+						      .text = text,
+						      .warning = warning,
+						      .answered = on_answer,
+						      .arg = run });
+	}
+}
+
+static void check_changes(struct run *run)
+{
+	run->checking = true;
+	control_call(run->session, "changes", json_pack("{si}", "from", 0), on_changes, run);
+}
+
+static bool same_words(const struct strv *words, const char *bytes, size_t size)
+{
+	AUTO_BUF struct buf packed = { 0 };
+
+	for (size_t i = 0; i < words->count; i++)
+		buf_add(&packed, words->items[i], strlen(words->items[i]) + 1);
+	return packed.len == size && memcmp(buf_text(&packed), bytes, size) == 0;
+}
+
+static void refuse_unknown(struct run *run)
+{
+	const struct host_commands *h = run->session->host_commands;
+	AUTO_BUF struct buf text = { 0 };
+
+	buf_puts(&text, "bellglass: the host runs only these commands, exactly as they stand:\n");
+	for (size_t i = 0; i < h->count; i++) {
+		AUTO_FREE char *line = host_spell(&h->offers[i].words);
+
+		if (h->offers[i].ask)
+			buf_printf(&text, "  bellglass-host %s\n", line);
+	}
+	frame_send(run->sock, FRAME_UNKNOWN, text.data, text.len);
+	run_free(run);
+}
+
+static void consider(struct run *run, const char *body, size_t size)
+{
+	const struct host_commands *h = run->session->host_commands;
+
+	if (size < sizeof h->token || sodium_memcmp(body, h->token, sizeof h->token) != 0) {
+		run_free(run);
+		return;
+	}
+	size_t i = 0;
+
+	while (i < h->count &&
+	       !same_words(&h->offers[i].words, body + sizeof h->token, size - sizeof h->token))
+		i++;
+	if (i == h->count) {
+		refuse_unknown(run);
+		return;
+	}
+	run->offer = &h->offers[i];
+	/* From now on, the socket is readable only if the program inside has given up. */
+	event_remove_timer(run->readable);
+	if (run->offer->ask)
+		check_changes(run);
+	else
+		execute(run);
+}
+
+static void on_readable(int sock, short what, void *arg)
+{
+	struct run *run = arg;
+	char chunk[4096];
+	ssize_t n = what & EV_READ ? read(sock, chunk, sizeof chunk) : 0;
+
+	if (n < 0 && errno == EAGAIN)
+		return;
+	if (n <= 0 || run->offer) {
+		run_free(run);
+		return;
+	}
+	buf_add(&run->request, chunk, (size_t)n);
+	if (run->request.len < FRAME_HEAD)
+		return;
+
+	size_t size = frame_size((const uint8_t *)run->request.data);
+	if (run->request.data[0] != FRAME_RUN)
+		run_free(run);
+	else if (run->request.len >= FRAME_HEAD + size)
+		consider(run, run->request.data + FRAME_HEAD, size);
+}
+
+void host_accept(void *session, int sock)
+{
+	struct session *s = session;
+	struct run *run = xcalloc(1, sizeof *run);
+	struct timeval patience = clock_timeval(WORDS_MS);
+
+	*run = (struct run){ .session = s, .sock = sock };
+	LIST_INSERT_HEAD(&s->host_commands->runs, run, link);
+	fd_nonblock(sock);
+	if (++s->host_commands->run_count > RUNS_MAX) {
+		finish(run, REFUSED,
+		       "too many host commands are running or waiting; try again later");
+		return;
+	}
+	run->readable = event_new(s->loop, sock, EV_READ | EV_PERSIST, on_readable, run);
+	event_add(run->readable, &patience);
+}
+
+void host_end_runs(struct host_commands *h)
+{
+	for (struct run *run = LIST_FIRST(&h->runs), *next; run; run = next) {
+		next = LIST_NEXT(run, link);
+		if (run->runner) {
+			kill(run->pid, SIGTERM);
+			child_watch_finish(run->runner, END_MS);
+		}
+		control_forget(run->session, run);
+		run->checking = false;
+		run_free(run);
+	}
+}

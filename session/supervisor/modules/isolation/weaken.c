@@ -1,0 +1,91 @@
+#include <string.h>
+#include <strings.h>
+#include <sys/stat.h>
+
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/supervisor/modules/isolation/isolation.h"
+
+#define WORDS "host-network|home|docker-socket|host-pid|privileged|workspace"
+
+static const struct {
+	const char *word;
+	enum weaken value;
+} weakenings[] = {
+	{ "host-network", WEAKEN_HOST_NETWORK },   { "home", WEAKEN_HOME },
+	{ "docker-socket", WEAKEN_DOCKER_SOCKET }, { "host-pid", WEAKEN_HOST_PID },
+	{ "privileged", WEAKEN_PRIVILEGED },       { "workspace", WEAKEN_WORKSPACE },
+};
+
+static const struct setting_spec settings[] = {
+	{ "sandbox.weaken", "weaken", WORDS, "Delete a cell of the matrix on purpose",
+	  .many = true },
+	{ 0 },
+};
+
+unsigned weaken_named(const char *word)
+{
+	for (size_t i = 0; i < COUNT(weakenings); i++)
+		if (strcasecmp(weakenings[i].word, word) == 0)
+			return weakenings[i].value;
+	return 0;
+}
+
+int weaken_check(const char *word, struct err *e)
+{
+	return weaken_named(word) ? 0 : err_set(e, 0, "'%.60s' is not one of " WORDS, word);
+}
+
+json_t *weaken_words(unsigned weaken)
+{
+	json_t *words = json_array();
+
+	for (size_t i = 0; i < COUNT(weakenings); i++)
+		if (weaken & weakenings[i].value)
+			json_array_append_new(words, json_string(weakenings[i].word));
+	return words;
+}
+
+static int open_up(struct session *s, unsigned value, struct err *e)
+{
+	struct stat st;
+
+	if (value != WEAKEN_HOME && value != WEAKEN_DOCKER_SOCKET)
+		return 0;
+	AUTO_FREE char *path = value == WEAKEN_HOME ? paths_home(e) : launch_docker_socket();
+
+	if (!path)
+		return -1;
+	if (value == WEAKEN_DOCKER_SOCKET && (stat(path, &st) < 0 || !S_ISSOCK(st.st_mode)))
+		return err_set(e, 0, "no socket is at %s; start Docker, or set DOCKER_HOST", path);
+	if (value == WEAKEN_DOCKER_SOCKET) {
+		AUTO_FREE char *variable = xasprintf("DOCKER_HOST=unix://%s", path);
+
+		if (settings_add(s->settings, "sandbox.env", variable, FROM_USER, "--weaken", e) <
+		    0)
+			return -1;
+	}
+	return settings_add(s->settings, "sandbox.rw", path, FROM_USER, "--weaken", e);
+}
+
+static int prepare(struct session *s, struct err *e)
+{
+	AUTO_STRV struct strv asked = { 0 };
+
+	for (const struct setting *it = NULL;
+	     (it = settings_next(s->settings, "sandbox.weaken", it));)
+		strv_add(&asked, it->value);
+	for (size_t i = 0; i < asked.count; i++) {
+		unsigned value = weaken_named(asked.items[i]);
+
+		if (!(backend_weakens(s->row) & value))
+			return err_set(e, 0, "--weaken %s does not apply to the %s row",
+				       asked.items[i], backend_name(s->row));
+		if (!(s->plan.weaken & value) && open_up(s, value, e) < 0)
+			return err_wrap(e, "--weaken %s", asked.items[i]);
+		s->plan.weaken |= value;
+	}
+	return 0;
+}
+
+const struct part weaken_part = { .name = "weaken", .settings = settings, .prepare = prepare };

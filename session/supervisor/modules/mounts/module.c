@@ -1,0 +1,289 @@
+/* The part that plans what the agent sees: its files, its variables and its home. */
+#include <errno.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/config/trust.h"
+#include "session/supervisor/modules/agent/environment.h"
+#include "session/supervisor/modules/agent/home.h"
+#include "session/supervisor/modules/agent/logins.h"
+#include "session/supervisor/modules/agent/mcp.h"
+#include "session/supervisor/modules/agent/seed.h"
+#include "session/supervisor/modules/broker/provision.h"
+#include "session/supervisor/modules/mounts/mount_plan.h"
+#include "session/supervisor/modules/mounts/state.h"
+
+static const struct setting_spec keys[] = {
+	{ "agent.profile", "profile", "NAME",
+	  "The agent's profile, or none. Default: COMMAND's name", .type = SETTING_TEXT },
+	{ "sandbox.env", "env", "NAME[=VALUE]", "Pass a variable", .many = true,
+	  .check = environment_check },
+	{ "sandbox.ro", "ro", "PATH", "Show a path, read-only", SETTING_PATH, .many = true },
+	{ "sandbox.rw", "rw", "PATH", "Show a path, writable", SETTING_PATH, .many = true },
+	{ "sandbox.hide", "hide", "PATH", "Hide a path", SETTING_PATH, .many = true },
+	{ "sandbox.image", "image", "IMAGE",
+	  "The root filesystem: a path, an imported image or a registry reference",
+	  .type = SETTING_TEXT },
+	{ "dotenv.hide", NULL, "GLOB", "Variables of .env files that always get a placeholder",
+	  .many = true },
+	{ "dotenv.show", NULL, "GLOB", "Variables of .env files that keep their real value",
+	  .many = true },
+	{ "dotenv.file", NULL, "PATH", "One more file to treat as a .env file", SETTING_PATH,
+	  .many = true },
+	{ "dotenv.skip", NULL, "GLOB", "The .env files to leave as they are", .many = true },
+	{ "mcp.outside", "host-mcp", "NAME", "Run this MCP server outside the sandbox",
+	  .many = true },
+	{ "mcp.from", NULL, "FILE MEMBER", "Where in your home the agent lists its MCP servers",
+	  .many = true, .check = mcp_check_place },
+	{ "mcp.*.host", NULL, "RULE", "Where that MCP server's tokens may be sent", .many = true,
+	  .check = provision_check_host },
+	{ "mcp.*.show", NULL, "NAME",
+	  "A variable or header of that server that keeps its real value", .many = true },
+	{ "home.login", NULL, "PATH", "A file of the private home that all projects share",
+	  .many = true, .check = home_check_path },
+	{ "home.show", NULL, "PATH", "Show this part of your home in the private one, read-only",
+	  .many = true, .check = home_check_path },
+	{ "file.*.line", NULL, "TEXT",
+	  "A line of a file that is made in the private home if missing", .many = true },
+	{ "file.*.set", NULL, "MEMBER VALUE",
+	  "Set a member of a JSON or TOML file in the private home", .many = true,
+	  .check = seed_check_member },
+	{ "file.*.default", NULL, "MEMBER VALUE", "Set such a member only if it is missing",
+	  .many = true, .check = seed_check_member },
+	{ "file.*.needs", NULL, "NAME", "Set its members only if the agent has this variable",
+	  .many = true },
+	{ 0 },
+};
+
+/* Resolves as much of a path as exists. */
+static char *resolve_existing(const char *path)
+{
+	AUTO_FREE char *head = xstrdup(path);
+
+	for (char *slash; (slash = strrchr(head, '/')); *slash = 0) {
+		AUTO_FREE char *real = realpath(head, NULL);
+
+		if (real)
+			return xasprintf("%s%s", real, path + strlen(head));
+	}
+	return xstrdup(path);
+}
+
+static int find_own(struct view *v, struct err *e)
+{
+	for (int kind = 0; kind < PATHS_KINDS; kind++) {
+		AUTO_FREE char *dir = paths_of((enum paths_kind)kind, NULL, e);
+		AUTO_FREE char *real = dir ? resolve_existing(dir) : NULL;
+
+		if (!real)
+			return -1;
+		strv_add(&v->own, real);
+	}
+	if (view_owns(v, v->plan->workspace))
+		return err_set(e, 0, "%s is among bellglass's own files, which no agent may see",
+			       v->plan->workspace);
+
+	AUTO_FREE char *homes = paths_make(PATHS_STATE, "homes", e);
+
+	v->homes = homes ? resolve_existing(homes) : NULL;
+	return homes ? 0 : -1;
+}
+
+/* Found first, because no other path may be chosen by a link that lies in one of these. */
+static void find_writable(struct view *v)
+{
+	project_find(v->plan->workspace, &v->project);
+	strv_add(&v->writable, v->plan->workspace);
+	if (v->project.top)
+		strv_add(&v->writable, v->project.common_dir);
+	for (const struct setting *it = NULL;
+	     (it = settings_next(v->session->settings, "sandbox.rw", it));) {
+		AUTO_FREE char *real = realpath(it->value, NULL);
+
+		if (real)
+			strv_add(&v->writable, real);
+	}
+}
+
+static int show_chosen(struct view *v, const struct setting *it, enum mount_kind kind,
+		       struct err *e)
+{
+	AUTO_FREE char *real = view_resolve(v, it->value, e);
+
+	/* One config file serves many machines and projects, so its paths may be missing. */
+	if (!real)
+		return e->code == ENOENT && it->source != FROM_OPTION ? 0 : -1;
+	if (view_owns(v, real))
+		return err_set(e, 0, "%s is among bellglass's own files, which no agent may see",
+			       real);
+	if (strcmp(real, "/") == 0)
+		return err_set(e, 0, "/ cannot be shown whole; name the directories that you need");
+	view_bind(v, kind, ROLE_USER, real, it->value);
+	return 0;
+}
+
+static int plan_chosen(struct view *v, struct err *e)
+{
+	for (const struct setting *it = NULL;
+	     (it = settings_next(v->session->settings, NULL, it));) {
+		bool writable = strcmp(it->key, "sandbox.rw") == 0;
+
+		if ((writable || strcmp(it->key, "sandbox.ro") == 0) &&
+		    show_chosen(v, it, writable ? MOUNT_RW : MOUNT_RO, e) < 0)
+			return err_wrap(e, "%s", it->origin);
+	}
+	return 0;
+}
+
+static int plan_view(struct view *v, struct err *e)
+{
+	find_writable(v);
+	if (find_own(v, e) < 0 || rootfs_plan(v, &v->session->setup->image, e) < 0)
+		return -1;
+	environment_plan(v->session);
+	if (system_plan(v, e) < 0 || home_plan(v, e) < 0)
+		return -1;
+	repository_plan(v);
+	if (plan_chosen(v, e) < 0 || mcp_plan(v, e) < 0)
+		return -1;
+	toolchain_plan(v);
+	home_show(v);
+	if (mirrors_plan(v, e) < 0 || identity_plan(v, e) < 0 || mask_plan(v, e) < 0)
+		return -1;
+	system_yield(v);
+	return home_clear_way(v, e);
+}
+
+static int plan_contained(struct session *s, struct err *e)
+{
+	struct view v = { .session = s, .plan = &s->plan, .home = s->plan.home };
+	int result = plan_view(&v, e);
+
+	free(v.homes);
+	project_free(&v.project);
+	strv_free(&v.writable);
+	strv_free(&v.own);
+	strv_free(&v.programs);
+	strv_free(&v.scanned);
+	return result;
+}
+
+/* A config file serves every row, so there a key that needs a boundary gets only a notice. */
+static int plan_uncontained(struct session *s, struct err *e)
+{
+	static const char *const unmet[] = { "sandbox.hide", "sandbox.ro", "sandbox.image",
+					     "mcp.outside" };
+
+	for (size_t i = 0; i < COUNT(unmet); i++) {
+		for (const struct setting *it = NULL;
+		     (it = settings_next(s->settings, unmet[i], it));) {
+			if (it->source == FROM_OPTION)
+				return err_set(
+					e, 0,
+					"%s cannot be enforced on a row that contains nothing; "
+					"choose another row",
+					it->origin);
+			session_notice(s, "%s: %s has no effect on this row", it->origin, it->key);
+		}
+	}
+	environment_plan(s);
+	return 0;
+}
+
+static bool has_key(const struct settings *settings, const char *secret)
+{
+	AUTO_FREE char *key = xasprintf("secret.%s.env", secret);
+
+	for (const struct setting *it = NULL; (it = settings_next(settings, key, it));) {
+		const char *value = getenv(it->value);
+
+		if (value && *value)
+			return true;
+	}
+	return false;
+}
+
+/* An agent that knows many providers may reach those for which the user has a key. */
+static int allow_providers(struct settings *settings, struct err *e)
+{
+	for (const struct setting *it = NULL; (it = settings_next(settings, "secret.*.host", it));)
+		if (it->source == FROM_PROFILE && has_key(settings, it->subsection) &&
+		    settings_add(settings, "egress.allow", it->value, FROM_PROFILE, it->origin, e) <
+			    0)
+			return -1;
+	return 0;
+}
+
+static void mention_untrusted(struct session *s)
+{
+	struct err ignored;
+	int state = trust_apply(NULL, s->workspace, &ignored);
+
+	if (state == TRUST_NOT_GIVEN)
+		session_notice(s, TRUST_FILE " is ignored; read it, then run `bellglass trust`");
+	if (state == TRUST_OUTDATED)
+		session_notice(s, TRUST_FILE
+			       " has changed, so only its earlier restrictions count; read it, "
+			       "then run `bellglass trust` or `bellglass trust --revoke`");
+}
+
+static int prepare(struct session *s, struct err *e)
+{
+	AUTO_FREE char *home = paths_home(e);
+
+	s->setup = xcalloc(1, sizeof *s->setup);
+	s->setup->image.lock = -1;
+	if (!home)
+		return -1;
+	s->plan.home = resolve_existing(home);
+	if (strcmp(s->plan.home, "/") == 0)
+		return err_set(e, 0, "HOME is /; set it to a directory of your own");
+	if (paths_within(s->plan.home, s->workspace))
+		return err_set(
+			e, 0,
+			"refusing %s as the workspace: it %s your home directory, with its keys "
+			"and logins; start in a project's folder, or name one with -C",
+			s->workspace, strcmp(s->plan.home, s->workspace) ? "holds" : "is");
+	if (seed_check(s->settings, e) < 0 || allow_providers(s->settings, e) < 0)
+		return -1;
+	mention_untrusted(s);
+	return backend_contains(s->row) ? plan_contained(s, e) : plan_uncontained(s, e);
+}
+
+static void close_setup(struct session *s)
+{
+	if (!s->setup)
+		return;
+	json_decref(s->setup->servers);
+	image_close(&s->setup->image);
+	strv_free(&s->setup->logins);
+	free(mem_take(&s->setup));
+}
+
+const struct part setup_part = {
+	.name = "setup",
+	.settings = keys,
+	.prepare = prepare,
+	.close = close_setup,
+};
+
+static int prepare_home(struct session *s, struct err *e)
+{
+	if (mcp_seed(s, e) < 0 || seed_write(s, e) < 0)
+		return -1;
+	logins_start(s);
+	return 0;
+}
+
+static void finish_home(struct session *s, UNUSED json_t *summary)
+{
+	logins_finish(s);
+}
+
+/* What needs the placeholders, and must be in place before a row copies files to its guest. */
+const struct part home_part = {
+	.name = "home",
+	.prepare = prepare_home,
+	.finish = finish_home,
+};

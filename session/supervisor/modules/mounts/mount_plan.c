@@ -1,0 +1,223 @@
+#include "session/supervisor/modules/mounts/mount_plan.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/records/folder.h"
+
+enum { LINKS_MAX = 40 };
+
+/* Below the home directory. Nothing in the first list is offered, nor a parent of either's. */
+static const char *const credential_folders[] = {
+	".ssh",    ".gnupg",         ".aws",       ".azure",          ".kube",
+	".docker", ".config/gcloud", ".config/gh", ".password-store", ".local/share/keyrings",
+};
+static const char *const credential_files[] = {
+	".cargo/credentials.toml",
+	".claude/.credentials.json",
+	".codex/auth.json",
+	".gemini/oauth_creds.json",
+	".pi/agent/auth.json",
+	".local/share/opencode/auth.json",
+	".netrc",
+	".git-credentials",
+};
+
+bool view_writable(const struct view *v, const char *path)
+{
+	return paths_within_any(path, &v->writable);
+}
+
+bool view_owns(const struct view *v, const char *path)
+{
+	return paths_within_any(path, &v->own);
+}
+
+static bool has_home(const struct view *v, const char *name)
+{
+	AUTO_FREE char *home = xasprintf("%s/%s", v->homes, name);
+
+	return access(home, F_OK) == 0;
+}
+
+static bool had_session(const struct view *v, const char *dir)
+{
+	AUTO_FREE char *path = xstrdup(dir);
+
+	for (char *slash; (slash = strrchr(path, '/')); *slash = 0) {
+		AUTO_FREE char *by_path = project_name_for(path), *by_identity = folder_name(path);
+
+		if (has_home(v, by_path) || has_home(v, by_identity))
+			return true;
+	}
+	return false;
+}
+
+static void drop_last(struct buf *path)
+{
+	const char *slash = strrchr(buf_text(path), '/');
+
+	if (slash)
+		buf_resize(path, (size_t)(slash - path->data));
+}
+
+/* Steps to `name`. If that is a link, stays put and leaves its text in `link`. */
+static int step(const struct view *v, struct buf *done, const char *name, char *link, struct err *e)
+{
+	*link = 0;
+	if (strcmp(name, "..") == 0)
+		drop_last(done);
+	if (strcmp(name, "..") == 0 || strcmp(name, ".") == 0 || !*name)
+		return 0;
+	buf_printf(done, "/%s", name);
+
+	ssize_t size = readlink(done->data, link, PATH_MAX - 1);
+
+	if (size < 0)
+		return errno == EINVAL ? 0 : err_set(e, errno, "%s", done->data);
+	link[size] = 0;
+	drop_last(done);
+	if (!view_writable(v, buf_text(done)) && !had_session(v, buf_text(done)))
+		return 0;
+	err_set(e, 0, "%s/%s is a link that an agent could have changed; if you mean %s, name that",
+		buf_text(done), name, link);
+	e->code = EPERM;
+	return -1;
+}
+
+char *view_resolve(const struct view *v, const char *path, struct err *e)
+{
+	AUTO_BUF struct buf done = { 0 };
+	AUTO_FREE char *todo = xstrdup(path);
+	char link[PATH_MAX];
+	int links = 0;
+
+	for (char *rest = todo, *name; (name = strsep(&rest, "/"));) {
+		if (step(v, &done, name, link, e) < 0)
+			return NULL;
+		if (!*link)
+			continue;
+		if (++links > LINKS_MAX) {
+			err_set(e, ELOOP, "%s", path);
+			return NULL;
+		}
+		if (*link == '/')
+			buf_free(&done);
+		rest = xasprintf("%s/%s", link, rest ? rest : "");
+		free(todo);
+		todo = rest;
+	}
+	return xstrdup(done.len ? done.data : "/");
+}
+
+const struct mount *view_mount_over(const struct view *v, const char *path)
+{
+	const struct mount *best = NULL;
+
+	for (size_t i = 0; i < v->plan->mount_count; i++) {
+		const struct mount *m = &v->plan->mounts[i];
+
+		if (paths_within(path, m->target) &&
+		    (!best || paths_within(m->target, best->target)))
+			best = m;
+	}
+	return best;
+}
+
+bool view_shows(const struct view *v, const char *path)
+{
+	const struct mount *m = view_mount_over(v, path);
+
+	return m && m->source && strcmp(m->source, m->target) == 0;
+}
+
+char *view_tidy(const char *path)
+{
+	AUTO_STRV struct strv parts = { 0 };
+	AUTO_BUF struct buf out = { 0 };
+
+	strv_split(&parts, path, "/");
+	for (size_t i = 0; i < parts.count; i++)
+		if (strcmp(parts.items[i], ".") != 0)
+			buf_printf(&out, "/%s", parts.items[i]);
+	return out.len && !strv_has(&parts, "..") ? buf_take(&out) : NULL;
+}
+
+static void bind_alias(struct view *v, enum mount_kind kind, enum mount_role role, const char *real,
+		       const char *spelled)
+{
+	AUTO_FREE char *alias = view_tidy(spelled);
+	const struct mount *over = alias ? view_mount_over(v, alias) : NULL;
+
+	if (!alias || strcmp(alias, real) == 0)
+		return;
+	if (!over || over->kind == MOUNT_TMPFS || strcmp(over->target, v->home) == 0)
+		launch_mount(v->plan, kind, role, real, alias);
+}
+
+void view_bind(struct view *v, enum mount_kind kind, enum mount_role role, const char *real,
+	       const char *spelled)
+{
+	bind_alias(v, kind, role, real, spelled);
+	launch_mount(v->plan, kind, role, real, real);
+}
+
+static bool could_hold_credentials(const struct view *v, const char *real)
+{
+	if (paths_within(v->home, real) || view_owns(v, real))
+		return true;
+	if (!paths_within(real, v->home))
+		return paths_within(real, "/proc") || paths_within(real, "/sys") ||
+		       paths_within(real, "/dev") || paths_within("/var/tmp", real) ||
+		       strcmp(real, "/tmp") == 0 || strcmp(real, "/run") == 0;
+
+	const char *below = real + strlen(v->home) + (v->home[1] ? 1 : 0);
+
+	for (size_t i = 0; i < COUNT(credential_folders); i++)
+		if (paths_within(below, credential_folders[i]) ||
+		    paths_within(credential_folders[i], below))
+			return true;
+	for (size_t i = 0; i < COUNT(credential_files); i++)
+		if (paths_within(credential_files[i], below))
+			return true;
+	return false;
+}
+
+char *view_offer(struct view *v, enum mount_role role, const char *path)
+{
+	struct err ignored;
+	struct stat st;
+
+	if (stat(path, &st) < 0 || (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode)))
+		return NULL;
+
+	AUTO_FREE char *real = view_resolve(v, path, &ignored);
+
+	if (!real || could_hold_credentials(v, real) || view_writable(v, real) ||
+	    paths_within(v->plan->workspace, real))
+		return NULL;
+	bind_alias(v, MOUNT_RO, role, real, path);
+	if (!view_shows(v, real))
+		launch_mount(v->plan, MOUNT_RO, role, real, real);
+	return mem_take(&real);
+}
+
+int view_write(struct view *v, const char *target, const char *text, struct err *e)
+{
+	AUTO_FREE char *path = xasprintf("%s/shown-%zu", v->plan->scratch, v->plan->mount_count);
+	AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+
+	/* Whatever the umask: the sandbox may run as another user. */
+	if (fd < 0 || fchmod(fd, 0644) < 0 || fd_write_all(fd, text, strlen(text)) < 0)
+		return err_set(e, errno, "write %s", path);
+
+	AUTO_FREE char *real = realpath(path, NULL);
+
+	launch_mount(v->plan, MOUNT_RO, ROLE_SESSION, real ? real : path, target);
+	return 0;
+}

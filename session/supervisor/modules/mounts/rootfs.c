@@ -1,0 +1,69 @@
+#include "session/supervisor/modules/mounts/rootfs.h"
+
+#include <string.h>
+#include <unistd.h>
+
+#include "backends/image/image.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "session/supervisor/modules/mounts/mount_plan.h"
+
+static bool looks_like_path(const char *given)
+{
+	return strchr("/.~", *given) || text_ends(given, ".tar") || strstr(given, ".tar.") ||
+	       text_ends(given, ".tgz");
+}
+
+char *rootfs_source(const char *given, const char *base, bool bare)
+{
+	struct err ignored;
+	AUTO_FREE char *home = text_starts(given, "~/") ? paths_home(&ignored) : NULL;
+	AUTO_FREE char *path = home            ? xasprintf("%s%s", home, given + 1)
+			       : *given == '/' ? xstrdup(given)
+					       : xasprintf("%s/%s", base, given);
+
+	if (!looks_like_path(given) && (!bare || !image_path_length(path) || image_ready(given)))
+		return xstrdup(given);
+
+	char *tidy = view_tidy(path);
+
+	return tidy ? tidy : mem_take(&path);
+}
+
+static void show_progress(void *s, const char *what, int64_t done, int64_t total)
+{
+	session_progress(s, what, done, total);
+}
+
+static int check_path(const struct view *v, const char *source, struct err *e)
+{
+	size_t length = image_path_length(source);
+	AUTO_FREE char *path = xstrndup(source, length ? length : strlen(source));
+	AUTO_FREE char *real = view_resolve(v, path, e);
+
+	if (!real)
+		return err_wrap(e, "image");
+	for (size_t i = 0; i < v->own.count; i++)
+		if (paths_within(v->own.items[i], real) || paths_within(real, v->own.items[i]) ||
+		    paths_within(v->home, real))
+			return err_set(e, 0, "%s cannot be an image: it would show your own files",
+				       real);
+	return 0;
+}
+
+int rootfs_plan(struct view *v, struct image *image, struct err *e)
+{
+	const char *given = settings_text(v->session->settings, "sandbox.image");
+	AUTO_FREE char *source = given ? rootfs_source(given, v->plan->workspace, false) : NULL;
+	const struct image_request request = { source, NULL, &v->writable, show_progress,
+					       v->session };
+
+	if (!source)
+		return 0;
+	if ((*source == '/' && check_path(v, source, e) < 0) || image_open(&request, image, e) < 0)
+		return -1;
+	v->plan->image = xstrdup(image->root);
+	v->plan->image_id = image->id ? xstrdup(image->id) : NULL;
+	return 0;
+}

@@ -1,0 +1,305 @@
+/*
+ * The user's programs: each directory on PATH, with the parts of its installation that it needs.
+ * Only subdirectories are named, because their parents (~/.local, ~/.cargo) also hold credentials.
+ */
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "session/supervisor/modules/mounts/listing.h"
+#include "session/supervisor/modules/mounts/mount_plan.h"
+
+enum { PROGRAMS_MAX = 4096, FOLDERS_MAX = 256, SMALL_FILE = 64 << 10 };
+
+/* Beside a directory of programs whose name is `folder`, show `parts` if `marker` is there too. */
+static const struct layout {
+	const char *folder, *marker, *parts;
+} layouts[] = {
+	{ "*bin", ".", "bin sbin lib lib64 libexec include share pyvenv.cfg" },
+	{ "*bin", "conda-meta",
+	  "conda-meta condabin envs etc ssl x86_64-conda-linux-gnu "
+	  "aarch64-conda-linux-gnu" },
+	{ "bin", "release", "release conf jmods" },             /* A JDK. */
+	{ "bin", "go.env", "go.env VERSION api misc pkg src" }, /* Go. */
+	{ "bin", "Cellar", "Cellar opt etc" },                  /* Homebrew. */
+	{ "bin", "tools/image", "tools layout.v3 layout.v4" },  /* Volta. */
+	{ "bin", "boot", "boot conf" },                         /* Maven. */
+	{ "shims", ".", "bin libexec plugins versions version installs pyenv.d rbenv.d" },
+};
+
+static bool exists_in(const char *dir, const char *name)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", dir, name);
+
+	return access(path, F_OK) == 0;
+}
+
+/* A part that is a link could lead anywhere, so only one that stays in the prefix is shown. */
+static void show_parts(struct view *v, const char *prefix, const char *names, struct strv *todo)
+{
+	AUTO_STRV struct strv parts = { 0 };
+	AUTO_FREE char *real_prefix = realpath(prefix, NULL);
+
+	strv_split(&parts, names, " ");
+	for (size_t i = 0; real_prefix && i < parts.count; i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", prefix, parts.items[i]);
+		AUTO_FREE char *real = access(path, F_OK) == 0 ? realpath(path, NULL) : NULL;
+
+		if (!real || !paths_within(real, real_prefix))
+			continue;
+		free(view_offer(v, ROLE_TOOLCHAIN, path));
+		if (todo && strcmp(parts.items[i], "bin") == 0)
+			strv_add(todo, path);
+	}
+}
+
+static char *user_path(const struct view *v, const char *variable, const char *below_home)
+{
+	const char *value = variable ? getenv(variable) : NULL;
+
+	return value && *value == '/' ? xstrdup(value) : xasprintf("%s/%s", v->home, below_home);
+}
+
+/* mise's shims need its choice of versions, but the same file can set secret variables. */
+static void show_mise_config(struct view *v)
+{
+	AUTO_FREE char *path = user_path(v, "MISE_GLOBAL_CONFIG_FILE", ".config/mise/config.toml");
+	AUTO_BUF struct buf text = { 0 };
+	struct err ignored;
+
+	if (file_read(AT_FDCWD, path, SMALL_FILE, &text, &ignored) == 0 &&
+	    !strstr(buf_text(&text), "[env") && !strstr(buf_text(&text), "env."))
+		free(view_offer(v, ROLE_TOOLCHAIN, path));
+}
+
+/* What version managers keep away from their programs. */
+static void show_managers(struct view *v, const char *dir)
+{
+	if (exists_in(dir, "rustup")) {
+		AUTO_FREE char *rustup = user_path(v, "RUSTUP_HOME", ".rustup");
+
+		show_parts(v, rustup, "toolchains settings.toml update-hashes", NULL);
+	}
+	if (exists_in(dir, "uv"))
+		show_parts(v, v->home, ".local/share/uv/python", NULL);
+	if (strcmp(paths_last(dir), "shims") == 0) {
+		show_parts(v, v->home, ".tool-versions", NULL);
+		show_mise_config(v);
+	}
+}
+
+static void show_prefix(struct view *v, const char *dir, struct strv *todo)
+{
+	AUTO_FREE char *prefix = paths_parent(dir);
+	AUTO_FREE char *real = realpath(prefix, NULL);
+
+	if (!real || paths_within(v->home, real))
+		return;
+	if (strcmp(paths_last(dir), ".bin") == 0 && strcmp(paths_last(prefix), "node_modules") == 0)
+		free(view_offer(v, ROLE_TOOLCHAIN, prefix));
+	/* ~/.local/share holds every application's data, wherever it has been moved. */
+	if (strcmp(paths_last(prefix), ".local") == 0) {
+		show_parts(v, prefix, "lib libexec include", NULL);
+		return;
+	}
+	for (size_t i = 0; i < COUNT(layouts); i++)
+		if (fnmatch(layouts[i].folder, paths_last(dir), FNM_PERIOD) == 0 &&
+		    exists_in(prefix, layouts[i].marker))
+			show_parts(v, prefix, layouts[i].parts, todo);
+}
+
+static bool is_program(const char *path)
+{
+	struct stat st;
+
+	return stat(path, &st) == 0 && S_ISREG(st.st_mode) && (st.st_mode & 0111);
+}
+
+/* A program that lies outside what is shown: its package tree, its prefix, or just itself. */
+static void show_program(struct view *v, const char *path, struct strv *todo)
+{
+	struct err ignored;
+	AUTO_FREE char *real = is_program(path) ? view_resolve(v, path, &ignored) : NULL;
+
+	if (!real || view_shows(v, real))
+		return;
+
+	const char *modules = strstr(real, "/node_modules/");
+	AUTO_FREE char *dir = paths_parent(real);
+
+	if (modules) {
+		AUTO_FREE char *tree =
+			xstrndup(real, (size_t)(modules - real) + strlen("/node_modules"));
+
+		free(view_offer(v, ROLE_TOOLCHAIN, tree));
+	} else if (strcmp(paths_last(dir), "bin") == 0) {
+		strv_add(todo, dir);
+	} else {
+		free(view_offer(v, ROLE_TOOLCHAIN, real));
+	}
+}
+
+/* Installers link programs into a directory on PATH from where they really are. */
+static void follow_links(struct view *v, const char *dir, struct strv *todo)
+{
+	AUTO_STRV struct strv links = { 0 };
+	char text[PATH_MAX];
+
+	listing_add(dir, DT_LNK, PROGRAMS_MAX, &links);
+	for (size_t i = 0; i < links.count; i++) {
+		ssize_t size = readlink(links.items[i], text, sizeof text);
+
+		if (size > 0 && memchr(text, '/', (size_t)size))
+			show_program(v, links.items[i], todo);
+	}
+}
+
+static bool is_system(const struct view *v, const char *path)
+{
+	const struct mount *over = view_mount_over(v, path);
+
+	return over && over->role == ROLE_SYSTEM;
+}
+
+static void show_folder(struct view *v, const char *dir, struct strv *todo)
+{
+	/* Windows' own PATH under WSL is long, slow to read and of no use inside. */
+	if (*dir != '/' || fnmatch("/mnt/[a-z]/*", dir, 0) == 0 || strv_has(&v->scanned, dir))
+		return;
+	strv_add(&v->scanned, dir);
+	if (is_system(v, dir)) {
+		show_managers(v, dir);
+		if (text_starts(dir, "/usr/local/"))
+			follow_links(v, dir, todo);
+		return;
+	}
+
+	AUTO_FREE char *real = view_offer(v, ROLE_TOOLCHAIN, dir);
+
+	if (!real)
+		return;
+	strv_add(todo, real);
+	show_prefix(v, dir, todo);
+	show_managers(v, dir);
+	follow_links(v, dir, todo);
+}
+
+/* The file that the command's name stands for, or NULL. */
+static char *find_command(const struct view *v, const struct strv *search)
+{
+	const char *name = v->session->command.count ? v->session->command.items[0] : "";
+
+	if (strchr(name, '/'))
+		return *name == '/' ? xstrdup(name) : xasprintf("%s/%s", v->plan->workspace, name);
+	for (size_t i = 0; i < search->count; i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", search->items[i], name);
+
+		if (*path == '/' && access(path, X_OK) == 0)
+			return mem_take(&path);
+	}
+	return NULL;
+}
+
+/* A script may name an interpreter that is on nobody's PATH, as a virtual environment's do. */
+static void add_interpreter(struct view *v, const char *script)
+{
+	AUTO_FD int fd = is_program(script) ? open(script, O_RDONLY | O_CLOEXEC) : -1;
+	AUTO_FREE char *real = realpath(script, NULL);
+	char head[256] = { 0 };
+
+	if (fd < 0 || !real || view_writable(v, real) || read(fd, head, sizeof head - 1) < 0 ||
+	    !text_starts(head, "#!"))
+		return;
+
+	const char *name = head + 2 + strspn(head + 2, " \t");
+
+	if (*name == '/')
+		strv_addf(&v->programs, "%.*s", (int)strcspn(name, " \t\n"), name);
+}
+
+static void mention_missing(struct view *v, const char *program)
+{
+	AUTO_FREE char *real = is_program(program) ? realpath(program, NULL) : NULL;
+
+	if (real && !view_shows(v, real))
+		session_notice(v->session, "%s is not shown in the sandbox; to run it, add --ro %s",
+			       real, real);
+}
+
+static bool image_has_command(const struct view *v)
+{
+	const char *name = v->session->command.items[0];
+	AUTO_STRV struct strv dirs = { 0 };
+	struct stat st;
+
+	strv_split(&dirs, strchr(name, '/') ? "/" : strv_getenv(&v->plan->env, "PATH"), ":");
+	for (size_t i = 0; i < dirs.count; i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s/%s", v->plan->image, dirs.items[i], name);
+
+		if (lstat(path, &st) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* An image brings its own tools. Of the user's, it gets only a command that it lacks. */
+static void keep_command_alone(struct view *v, const char *command, struct strv *todo)
+{
+	AUTO_FREE char *dir = command ? paths_parent(command) : NULL;
+
+	strv_free(todo);
+	if (!dir || is_system(v, dir) || strchr(v->session->command.items[0], '/'))
+		return;
+
+	AUTO_FREE char *search = xasprintf("%s:%s", strv_getenv(&v->plan->env, "PATH"), dir);
+
+	strv_setenv(&v->plan->env, "PATH", search);
+	strv_add(todo, dir);
+}
+
+void toolchain_plan(struct view *v)
+{
+	AUTO_STRV struct strv todo = { 0 };
+	const char *search = v->plan->image ? getenv("PATH") : strv_getenv(&v->plan->env, "PATH");
+
+	strv_split(&todo, search ? search : "", ":");
+
+	AUTO_FREE char *command =
+		v->plan->image && image_has_command(v) ? NULL : find_command(v, &todo);
+
+	if (v->plan->image)
+		keep_command_alone(v, command, &todo);
+	if (command) {
+		strv_add(&v->programs, command);
+		add_interpreter(v, command);
+	}
+	for (size_t i = 0; i < v->programs.count; i++) {
+		AUTO_FREE char *dir = paths_parent(v->programs.items[i]);
+
+		/* A virtual environment's python is a link, and needs what lies beside the link. */
+		if (exists_in(dir, "../pyvenv.cfg"))
+			strv_add(&todo, dir);
+		show_program(v, v->programs.items[i], &todo);
+	}
+	for (size_t i = 0; i < todo.count && i < FOLDERS_MAX; i++) {
+		AUTO_FREE char *dir = xstrdup(todo.items[i]);
+
+		while (dir[1] && text_ends(dir, "/"))
+			dir[strlen(dir) - 1] = 0;
+		show_folder(v, dir, &todo);
+	}
+	/* Each must also be there by the name that it was given, which may be a link. */
+	for (size_t i = 0; i < v->programs.count; i++) {
+		if (is_program(v->programs.items[i]))
+			free(view_offer(v, ROLE_TOOLCHAIN, v->programs.items[i]));
+		mention_missing(v, v->programs.items[i]);
+	}
+}

@@ -1,0 +1,234 @@
+#include "session/supervisor/modules/ports/forward.h"
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "session/gate/dial.h"
+#include "session/gate/stream_socket.h"
+
+/* Each takes two of the supervisor's descriptors, of which there may be only 1024. */
+enum { BRIDGES_MAX = 256, BACKLOG = 128, RETRY_MS = 50 };
+
+static const char *const loopbacks[] = { "127.0.0.1", "::1" };
+
+struct bridge {
+	struct forward *forward;
+	struct event *turn;
+	struct wire *near, *far; /* The side that connected, and the side that listens. */
+	struct dial *dial;
+	LIST_ENTRY(bridge) all;
+};
+
+const char *forward_name(enum forward_kind kind)
+{
+	return kind == FORWARD_PUBLISH ? "publish" : "host-port";
+}
+
+static void end_bridge(struct bridge *b, bool abrupt)
+{
+	(abrupt ? wire_reset : wire_free)(b->near);
+	(abrupt ? wire_reset : wire_free)(b->far);
+	dial_free(b->dial);
+	event_free(b->turn);
+	LIST_REMOVE(b, all);
+	(*b->forward->bridge_count)--;
+	free(b);
+}
+
+/* Returns a socket, DIAL_WAITING or -1. */
+static int dial_inside(struct bridge *b)
+{
+	const struct forward *f = b->forward;
+	struct timeval pause = clock_timeval(RETRY_MS);
+	struct err e = { 0 };
+	int fd = sandbox_dial(f->session->box, f->port, &e);
+
+	if (fd >= 0 || e.code != EBUSY)
+		return fd;
+	evtimer_add(b->turn, &pause); /* The sandbox is frozen for a checkpoint. */
+	return DIAL_WAITING;
+}
+
+static int dial_host(struct bridge *b)
+{
+	union address addresses[COUNT(loopbacks)];
+
+	if (!b->dial) {
+		for (size_t i = 0; i < COUNT(loopbacks); i++)
+			address_parse(loopbacks[i], b->forward->host_port, &addresses[i]);
+		b->dial = dial_start(addresses, COUNT(addresses), b->turn);
+	}
+	return dial_result(b->dial);
+}
+
+static void on_turn(UNUSED evutil_socket_t unused, UNUSED short what, void *arg)
+{
+	struct bridge *b = arg;
+
+	if (!b->far) {
+		int fd = b->forward->kind == FORWARD_PUBLISH ? dial_inside(b) : dial_host(b);
+
+		if (fd == DIAL_WAITING) {
+			wire_sync(b->near);
+			return;
+		}
+		if (fd < 0) {
+			end_bridge(b, true);
+			return;
+		}
+		dial_free(mem_take(&b->dial));
+		fd_nonblock(fd);
+		b->far = wire_new(fd, b->turn);
+	}
+	wire_pass(b->near, b->far);
+	wire_pass(b->far, b->near);
+	if (wire_spent(b->near, b->far)) {
+		end_bridge(b, b->near->broken || b->far->broken);
+		return;
+	}
+	wire_sync(b->far);
+	wire_sync(b->near);
+}
+
+static void on_accepted(void *arg, int sock)
+{
+	struct forward *f = arg;
+
+	if (*f->bridge_count >= BRIDGES_MAX) {
+		if (!f->warned)
+			session_notice(f->session,
+				       "port %u refuses connections: forwarded ports carry "
+				       "at most %d at once",
+				       f->port, BRIDGES_MAX);
+		f->warned = true;
+		close(sock);
+		return;
+	}
+	struct bridge *b = xcalloc(1, sizeof *b);
+	b->forward = f;
+	b->turn = evtimer_new(f->session->loop, on_turn, b);
+	if (!b->turn)
+		abort();
+	fd_nonblock(sock);
+	b->near = wire_new(sock, b->turn);
+	LIST_INSERT_HEAD(&f->bridges, b, all);
+	(*f->bridge_count)++;
+	wire_wake(b->turn);
+}
+
+static void watch_listeners(struct forward *f, bool wanted)
+{
+	for (size_t i = 0; i < COUNT(f->listeners); i++) {
+		if (f->listeners[i] && wanted)
+			event_add(f->listeners[i], NULL);
+		else if (f->listeners[i])
+			event_del(f->listeners[i]);
+	}
+}
+
+static void on_resume(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
+{
+	watch_listeners(arg, true);
+}
+
+static void on_listener(evutil_socket_t fd, UNUSED short what, void *arg)
+{
+	struct forward *f = arg;
+	struct timeval pause = clock_timeval(RETRY_MS);
+	int sock = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
+
+	if (sock >= 0) {
+		on_accepted(f, sock);
+	} else if (errno == EMFILE || errno == ENFILE) {
+		watch_listeners(f, false);
+		evtimer_add(f->resume, &pause);
+	}
+}
+
+/* Writes the port that it got to *port. */
+static int bind_loopback(const char *loopback, unsigned short *port)
+{
+	union address at;
+
+	address_parse(loopback, *port, &at);
+	AUTO_FD int fd = socket(at.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
+	    bind(fd, &at.any, address_size(&at)) < 0 ||
+	    getsockname(fd, &at.any, &(socklen_t){ sizeof at }) < 0)
+		return -1;
+	*port = (unsigned short)address_port(&at);
+	return fd_take(&fd);
+}
+
+bool forward_host_listens(unsigned short port)
+{
+	for (size_t i = 0; i < COUNT(loopbacks); i++) {
+		AUTO_FD int fd = bind_loopback(loopbacks[i], &port);
+
+		if (fd < 0 && (errno == EADDRINUSE || errno == EACCES))
+			return true;
+	}
+	return false;
+}
+
+/* A host may lack IPv6. But if another program has ::1, "localhost" would lead to that one. */
+static int listen_on_host(struct forward *f, struct err *e)
+{
+	for (size_t i = 0; i < COUNT(loopbacks); i++) {
+		AUTO_FD int fd = bind_loopback(loopbacks[i], &f->host_port);
+
+		if (fd < 0 && i > 0 && errno != EADDRINUSE)
+			continue;
+		if (fd < 0 || listen(fd, BACKLOG) < 0) {
+			err_set(e, errno, "listen on port %u of this machine", f->host_port);
+			return err_hint(e, "choose another with HOSTPORT:%u", f->port);
+		}
+		f->listeners[i] = event_new(f->session->loop, fd_take(&fd), EV_READ | EV_PERSIST,
+					    on_listener, f);
+	}
+	watch_listeners(f, true);
+	return 0;
+}
+
+static void release(struct forward *f)
+{
+	for (size_t i = 0; i < COUNT(f->listeners); i++) {
+		if (!f->listeners[i])
+			continue;
+		int fd = event_get_fd(f->listeners[i]);
+		event_free(f->listeners[i]);
+		close(fd);
+	}
+	event_free(f->resume);
+	free(f);
+}
+
+struct forward *forward_open(struct session *s, size_t *bridge_count, enum forward_kind kind,
+			     unsigned short host_port, unsigned short port, struct err *e)
+{
+	struct forward *f = xcalloc(1, sizeof *f);
+
+	*f = (struct forward){ .kind = kind, .host_port = host_port, .port = port, .session = s };
+	f->bridge_count = bridge_count;
+	f->resume = evtimer_new(s->loop, on_resume, f);
+	if (!f->resume)
+		abort();
+	if (kind == FORWARD_PUBLISH ? listen_on_host(f, e) == 0
+				    : sandbox_listen(s->box, port, on_accepted, f, e) == 0)
+		return f;
+	if (kind == FORWARD_HOST_PORT && (e->code == EADDRINUSE || e->code == EACCES))
+		err_hint(e, "choose another with %u:PORT", host_port);
+	release(f);
+	return NULL;
+}
+
+void forward_close(struct forward *f)
+{
+	for (struct bridge *b = LIST_FIRST(&f->bridges), *next; b; b = next) {
+		next = LIST_NEXT(b, all);
+		end_bridge(b, true);
+	}
+	if (f->kind == FORWARD_HOST_PORT && f->session->box)
+		sandbox_unlisten(f->session->box, f->port);
+	release(f);
+}

@@ -1,0 +1,36 @@
+/* One forwarded port, with its connections. Bytes are copied and never parsed. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "session/supervisor/session.h"
+
+enum forward_kind {
+	FORWARD_PUBLISH,   /* From the host's loopback into the sandbox. */
+	FORWARD_HOST_PORT, /* From the sandbox's loopback out to the host's. */
+};
+
+struct forward {
+	enum forward_kind kind;
+	unsigned short host_port, port;
+
+	struct session *session;
+	struct event *listeners[2];
+	struct event *resume;
+	size_t *bridge_count;
+	bool warned;
+	LIST_HEAD(, bridge) bridges;
+	TAILQ_ENTRY(forward) all;
+};
+
+/* To publish on any free port, give a host_port of 0. All forwards share *bridge_count. */
+struct forward *forward_open(struct session *s, size_t *bridge_count, enum forward_kind kind,
+			     unsigned short host_port, unsigned short port, struct err *e);
+
+/* Ends its connections too. */
+void forward_close(struct forward *f);
+
+const char *forward_name(enum forward_kind kind); /* "publish", "host-port" */
+
+/* False if nothing can be listening on that port of the host's loopback. Connects to nothing. */
+bool forward_host_listens(unsigned short port);

@@ -1,0 +1,178 @@
+#include "session/supervisor/modules/ports/ports.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+#include "session/supervisor/control.h"
+#include "session/supervisor/modules/ports/proposals.h"
+#include "session/supervisor/modules/ports/table.h"
+
+static const char *const keys[] = {
+	[FORWARD_PUBLISH] = "ports.publish", [FORWARD_HOST_PORT] = "ports.host"
+};
+
+static int check_ports(const char *value, struct err *e)
+{
+	unsigned short host_port, port;
+
+	return table_parse(value, &host_port, &port, e);
+}
+
+static const struct setting_spec settings[] = {
+	{ .key = "ports.publish",
+	  .option = "publish",
+	  .value = "[HOSTPORT:]PORT",
+	  .help = "Reach a sandbox port from the host's loopback",
+	  .many = true,
+	  .check = check_ports },
+	{ .key = "ports.host",
+	  .option = "host-port",
+	  .value = "[HOSTPORT:]PORT",
+	  .help = "Reach a host loopback port from inside",
+	  .many = true,
+	  .check = check_ports },
+	{ .key = "ports.offer",
+	  .type = SETTING_BOOL,
+	  .fallback = "true",
+	  .help = "Ask about ports that start listening inside, and host ports that are tried" },
+	{ .key = "ports.offer-random",
+	  .type = SETTING_BOOL,
+	  .fallback = "true",
+	  .help = "Offer to publish ports from 32768 up too, which the kernel picks at random" },
+	{ 0 },
+};
+
+static struct forward *add_from_text(struct session *s, enum forward_kind kind, const char *text,
+				     struct err *e)
+{
+	unsigned short host_port, port;
+
+	return table_parse(text, &host_port, &port, e) < 0 ? NULL
+							   : table_add(s, kind, host_port, port, e);
+}
+
+/* A port from a config file must not keep a second session, or another row, from starting. */
+static int start(struct session *s, struct err *e)
+{
+	s->ports = xcalloc(1, sizeof *s->ports);
+	TAILQ_INIT(&s->ports->forwards);
+	for (enum forward_kind kind = 0; kind < COUNT(keys); kind++) {
+		for (const struct setting *at = NULL;
+		     (at = settings_next(s->settings, keys[kind], at));) {
+			if (add_from_text(s, kind, at->value, e))
+				continue;
+			if (at->source == FROM_OPTION)
+				return err_wrap(e, "%s %s", at->origin, at->value);
+			if (!table_obstacle(s))
+				session_notice(s, "%s: %s", at->origin, e->text);
+		}
+	}
+	if (!table_obstacle(s) && settings_bool(s->settings, "ports.offer"))
+		s->ports->offers = offers_new(s);
+	return 0;
+}
+
+static void close_ports(struct session *s)
+{
+	if (!s->ports)
+		return;
+	offers_free(s->ports->offers);
+	for (struct forward *f = TAILQ_FIRST(&s->ports->forwards), *next; f; f = next) {
+		next = TAILQ_NEXT(f, all);
+		forward_close(f);
+	}
+	free(mem_take(&s->ports));
+}
+
+static void finish(struct session *s, UNUSED json_t *summary)
+{
+	close_ports(s);
+}
+
+void ports_dialled(void *session, unsigned short port, const struct sandbox_program *by)
+{
+	const struct session *s = session;
+
+	if (s->ports && s->ports->offers)
+		offers_dialled(s->ports->offers, port, by);
+}
+
+void ports_bound(void *session, const struct sandbox_program *by)
+{
+	const struct session *s = session;
+
+	if (s->ports && s->ports->offers)
+		offers_bound(s->ports->offers, by);
+}
+
+static void op_forward(struct session *s, struct call *call, json_t *args)
+{
+	enum forward_kind kind = js_is(args, "op", "publish") ? FORWARD_PUBLISH : FORWARD_HOST_PORT;
+	struct err e;
+	const struct forward *f = add_from_text(s, kind, js_str(args, "ports", ""), &e);
+
+	if (f)
+		call_reply(call, table_describe(f));
+	else
+		call_fail(call, &e);
+}
+
+static void op_close(struct session *s, struct call *call, json_t *args)
+{
+	int64_t port = js_int(args, "port", 0);
+	bool found = false;
+
+	for (struct forward *f = TAILQ_FIRST(&s->ports->forwards), *next; f; f = next) {
+		next = TAILQ_NEXT(f, all);
+		if (f->port == port) {
+			table_remove(s, f);
+			found = true;
+		}
+	}
+	if (found)
+		call_reply(call, NULL);
+	else
+		call_refuse(call,
+			    "the sandbox's port %d is not forwarded; `bellglass ports` lists those "
+			    "that are",
+			    (int)port);
+}
+
+static json_t *describe(struct session *s)
+{
+	AUTO_JSON json_t *listening = json_array();
+	json_t *list = json_array(), *port;
+	const struct forward *f;
+	size_t i;
+
+	if (!s->ports || !s->box)
+		return list;
+	TAILQ_FOREACH (f, &s->ports->forwards, all)
+		json_array_append_new(list, table_describe(f));
+	if (!table_obstacle(s))
+		sandbox_ports(s->box, listening);
+	json_array_foreach (listening, i, port)
+		if (!table_find(s, FORWARD_PUBLISH, (unsigned short)json_integer_value(port)))
+			json_array_append_new(list, json_pack("{sssnsO}", "kind", "listening",
+							      "host_port", "port", port));
+	return list;
+}
+
+static const struct op ops[] = {
+	{ .name = "publish", .run = op_forward },
+	{ .name = "host-port", .run = op_forward },
+	{ .name = "close-port", .run = op_close },
+	{ 0 },
+};
+
+static const struct topic topics[] = { { .name = "ports", .describe = describe }, { 0 } };
+
+const struct part ports_part = {
+	.name = "ports",
+	.settings = settings,
+	.ops = ops,
+	.topics = topics,
+	.start = start,
+	.finish = finish,
+	.close = close_ports,
+};

@@ -1,0 +1,10 @@
+/* The ways between the host's loopback and the sandbox's: docs/ports.md. */
+#pragma once
+
+#include "session/supervisor/session.h"
+
+extern const struct part ports_part;
+
+/* The sandbox's hooks: a program is connecting to a loopback port, or has bound a TCP socket. */
+void ports_dialled(void *session, unsigned short port, const struct sandbox_program *by);
+void ports_bound(void *session, const struct sandbox_program *by);

@@ -1,0 +1,241 @@
+/* The screens' settings and control operations. */
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/units.h"
+#include "session/supervisor/control.h"
+#include "session/supervisor/modules/checkpoints/workspace.h"
+#include "session/supervisor/modules/terminals/screen_process.h"
+#include "session/supervisor/modules/terminals/terminals.h"
+
+enum { SCROLLBACK_MAX = 1000000, SEND_MAX = 1 << 20 };
+
+struct screens {
+	LIST_HEAD(, keeper) keepers;
+	int recording; /* Clients write it; -1 for none. */
+	int64_t recording_since;
+};
+
+static struct keeper *find(const struct session *s, int64_t id)
+{
+	struct keeper *k = NULL;
+
+	if (s->screens)
+		LIST_FOREACH (k, &s->screens->keepers, entry)
+			if (k->id == id)
+				break;
+	return k;
+}
+
+void screen_environment(struct strv *env)
+{
+	static const char *const outer[] = {
+		"TERM_PROGRAM",    "TERM_PROGRAM_VERSION", "TMUX",    "TMUX_PANE",
+		"KITTY_WINDOW_ID", "VTE_VERSION",          "COLUMNS", "LINES"
+	};
+
+	strv_setenv(env, "TERM", "xterm-256color");
+	strv_setenv(env, "COLORTERM", "truecolor");
+	for (size_t i = 0; i < COUNT(outer); i++)
+		strv_setenv(env, outer[i], NULL);
+}
+
+int screen_add(struct session *s, int task_id, struct task *task, int terminal_fd, struct err *e)
+{
+	struct keeper *k = keeper_start(s, task_id, task, terminal_fd, e);
+
+	if (!k)
+		return -1;
+	LIST_INSERT_HEAD(&s->screens->keepers, k, entry);
+	return 0;
+}
+
+static void drop(struct keeper *k)
+{
+	LIST_REMOVE(k, entry);
+	keeper_free(k);
+}
+
+void screen_task_ended(struct session *s, int task_id)
+{
+	struct keeper *k = find(s, task_id);
+
+	if (k)
+		k->task = NULL;
+	if (k && task_id != 0)
+		drop(k);
+}
+
+/* The screen that a call names. Without one, the call has been refused. */
+static struct keeper *named(struct session *s, struct call *call, const json_t *args)
+{
+	int64_t id = js_int(args, "task", 0);
+	struct keeper *k = find(s, id);
+
+	if (k && k->channel)
+		return k;
+	if (id == 0 && !s->terminal)
+		call_refuse(call, "this session is headless, so it has no screen");
+	else
+		call_refuse(call, "task %lld has no screen", (long long)id);
+	return NULL;
+}
+
+static void op_attach(struct session *s, struct call *call, json_t *args)
+{
+	struct keeper *k = named(s, call, args);
+	struct err e = { 0 };
+	int fds[3] = { -1, -1, k && k->id == 0 ? s->screens->recording : -1 };
+
+	if (!k)
+		return;
+	if (keeper_attach(k, fds, &e) < 0) {
+		call_fail(call, &e);
+		return;
+	}
+
+	json_t *reply = json_object();
+
+	js_set_bool(reply, "clipboard", settings_bool(s->settings, "terminal.clipboard"));
+	js_set_int(reply, "since", s->screens->recording_since);
+	call_reply_fds(call, reply, fds, fds[2] < 0 ? 2 : 3);
+	close(fds[0]);
+	close(fds[1]);
+}
+
+static void reply_with_lines(void *arg, json_t *lines)
+{
+	if (lines)
+		call_reply(arg, json_pack("{sO}", "lines", lines));
+	else
+		call_refuse(arg, "the screen process ended before it answered; try again");
+}
+
+static void op_text(struct session *s, struct call *call, json_t *args)
+{
+	struct keeper *k = named(s, call, args);
+
+	if (k)
+		keeper_text(k, js_bool(args, "history"), reply_with_lines, call);
+}
+
+static void op_send(struct session *s, struct call *call, json_t *args)
+{
+	AUTO_FREE char *text = js_bytes(json_object_get(args, "text"));
+
+	if (!text || strlen(text) > SEND_MAX) {
+		call_refuse(call, "screen-send needs \"text\", a string of at most 1 MiB");
+		return;
+	}
+
+	struct keeper *k = named(s, call, args);
+
+	if (k) {
+		keeper_input(k, text, strlen(text));
+		call_reply(call, NULL);
+	}
+}
+
+static void op_prompted(struct session *s, struct call *call, json_t *args)
+{
+	workspace_prompted(s, js_str(args, "text", ""));
+	call_reply(call, NULL);
+}
+
+static int check_scrollback(const char *value, struct err *e)
+{
+	int64_t lines;
+
+	return units_number(value, 0, SCROLLBACK_MAX, &lines, e);
+}
+
+static int open_recording(struct session *s, const char *path, struct err *e)
+{
+	const int flags = O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
+	struct stat st;
+
+	if (!s->terminal)
+		return err_set(e, 0,
+			       "a headless session has no screen; redirect its output instead");
+
+	AUTO_FD int fd = open(path, flags, 0600);
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return err_set(e, errno, "open %s", path);
+	if (!S_ISREG(st.st_mode) || st.st_size > 0)
+		return err_set(e, 0, "%s exists; remove it, or name another file", path);
+	s->screens->recording = fd_take(&fd);
+	s->screens->recording_since = clock_ms();
+	return 0;
+}
+
+static int prepare(struct session *s, struct err *e)
+{
+	const char *path = settings_text(s->settings, "terminal.record");
+
+	s->screens = xcalloc(1, sizeof *s->screens);
+	s->screens->recording = -1;
+	return path && open_recording(s, path, e) < 0 ? err_wrap(e, "--record") : 0;
+}
+
+static void finish(struct session *s, json_t *summary)
+{
+	struct keeper *k = find(s, 0);
+	json_t *lines = k ? keeper_last_words(k) : NULL;
+
+	if (lines)
+		json_object_set_new(summary, "screen", lines);
+}
+
+static void close_screens(struct session *s)
+{
+	if (!s->screens)
+		return;
+	for (struct keeper *k = LIST_FIRST(&s->screens->keepers), *next; k; k = next) {
+		next = LIST_NEXT(k, entry);
+		keeper_free(k);
+	}
+	fd_drop(&s->screens->recording);
+	free(mem_take(&s->screens));
+}
+
+static const struct setting_spec settings[] = {
+	{ .key = "terminal.scrollback",
+	  .value = "LINES",
+	  .help = "How many lines of the agent's output are kept",
+	  .type = SETTING_NUMBER,
+	  .fallback = "10000",
+	  .check = check_scrollback },
+	{ .key = "terminal.clipboard",
+	  .help = "Let the agent write to your clipboard; it can never read it",
+	  .type = SETTING_BOOL,
+	  .fallback = "true" },
+	{ .key = "terminal.record",
+	  .option = "record",
+	  .value = "FILE",
+	  .help = "Save the whole screen as asciicast, without the passphrase prompt",
+	  .type = SETTING_PATH,
+	  .option_only = true },
+	{ 0 },
+};
+
+static const struct op ops[] = {
+	{ .name = "screen-attach", .run = op_attach },
+	{ .name = "screen-text", .run = op_text },
+	{ .name = "screen-send", .run = op_send },
+	{ .name = "screen-prompted", .run = op_prompted },
+	{ 0 },
+};
+
+const struct part screen_part = {
+	.name = "screen",
+	.settings = settings,
+	.ops = ops,
+	.prepare = prepare,
+	.finish = finish,
+	.close = close_screens,
+};

@@ -1,0 +1,41 @@
+/* A supervisor's life: it starts the parts and the agent, serves clients, and ends the session. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "session/supervisor/session.h"
+
+enum start_mode {
+	START_NEW,
+	START_RESUME, /* Run an ended session again. */
+	START_REVIEW, /* Serve one client for an ended session, with no sandbox. */
+};
+
+struct start {
+	enum start_mode mode;
+	const char *name;      /* NULL for a new session that is named after its workspace. */
+	const char *workspace; /* Absolute and link-free. Not read for a review, nor is the rest. */
+	struct settings *settings;
+	char *const *command;
+	bool headless, terminal; /* As in struct session. */
+	unsigned short rows, cols;
+	int vault_key;
+};
+
+/* Forks a supervisor, which outlives the caller. *sock is its first client's connection. */
+pid_t supervisor_fork(const struct start *start, int *sock, struct err *e);
+
+/* Adds the options that a session was last started with, as its record has them. */
+int supervisor_recall(struct settings *settings, const json_t *record, struct err *e);
+
+/*
+ * Call it before the workspace is opened by its path to be changed. It refuses if another folder is
+ * there now. An empty one becomes the workspace of an ended session.
+ */
+int supervisor_confirm_workspace(struct session *s, struct err *e);
+
+/* Asks the agent to end, and ends the session once it has, or after a grace period. */
+void supervisor_stop(struct session *s);
+
+/* The agent has ended with this status, and so does the session. */
+void supervisor_end(struct session *s, int status);

@@ -1,0 +1,300 @@
+#include "session/supervisor/tasks.h"
+
+#include <event2/event.h>
+#include <signal.h>
+#include <sys/queue.h>
+
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "session/supervisor/control.h"
+#include "session/supervisor/journal.h"
+#include "session/supervisor/modules/terminals/terminals.h"
+#include "session/supervisor/supervisor.h"
+
+enum { JOBS_MAX = 128, THAW_CHECK_MS = 20, SIDE_MAX = 4096 };
+
+/* A task, from the call that asks for it until its status has been collected. */
+struct job {
+	TAILQ_ENTRY(job) link;
+	struct session *session;
+	int id, status; /* The status is -1 until it ends. */
+	struct task *task;
+	bool screen;
+	struct call *starter, *waiter;
+	json_t *request;     /* The starter's arguments. */
+	struct event *retry; /* Set while the sandbox is frozen. */
+};
+
+struct tasks {
+	TAILQ_HEAD(, job) jobs;
+	size_t count;
+	int next_id;
+};
+
+static struct job *job_new(struct session *s)
+{
+	struct job *job = xcalloc(1, sizeof *job);
+
+	*job = (struct job){ .session = s, .id = s->tasks->next_id++, .status = -1 };
+	TAILQ_INSERT_TAIL(&s->tasks->jobs, job, link);
+	s->tasks->count++;
+	return job;
+}
+
+static void job_free(struct job *job)
+{
+	TAILQ_REMOVE(&job->session->tasks->jobs, job, link);
+	job->session->tasks->count--;
+	if (job->retry)
+		event_free(job->retry);
+	json_decref(job->request);
+	free(job);
+}
+
+static void hand_over_status(struct job *job)
+{
+	if (!job->waiter || job->status < 0)
+		return;
+	call_reply(job->waiter, json_pack("{si}", "status", job->status));
+	job_free(job);
+}
+
+static void on_done(void *arg, int status)
+{
+	struct job *job = arg;
+	struct session *s = job->session;
+
+	job->task = NULL;
+	job->status = status;
+	if (job->screen)
+		screen_task_ended(s, job->id);
+	if (job->id == 0) {
+		s->agent = NULL;
+		supervisor_end(s, status);
+	}
+	hand_over_status(job);
+}
+
+/* Starts the program and answers `call`, which a failure leaves unanswered. */
+static int launch(struct job *job, struct task_spec spec, struct call *call, int *status,
+		  struct err *e)
+{
+	struct session *s = job->session;
+	struct task_io io = { -1, -1, -1, -1 };
+
+	spec.done = on_done;
+	spec.arg = job;
+	job->task = task_start(s->box, &spec, &io, status, e);
+	if (!job->task)
+		return -1;
+	if (job->screen && screen_add(s, job->id, job->task, fd_take(&io.terminal), e) < 0) {
+		*status = 125;
+		job->screen = false;
+		task_signal(job->task, SIGKILL);
+		return -1;
+	}
+
+	int fds[] = { spec.terminal ? io.terminal : io.in, io.out, io.err };
+	size_t count = job->screen ? 0 : spec.terminal ? 1 : COUNT(fds);
+	call_reply_fds(call, json_pack("{ss si}", "name", s->name, "task", job->id), fds, count);
+	for (size_t i = 0; i < count; i++)
+		close(fds[i]);
+	return 0;
+}
+
+int tasks_start_agent(struct session *s, struct call *starter, int *status, struct err *e)
+{
+	struct task_spec spec = { s->command.items, s->terminal, s->rows, s->cols, NULL, NULL };
+	struct job *job = job_new(s);
+
+	job->screen = s->terminal;
+	if (launch(job, spec, starter, status, e) < 0)
+		return -1;
+	s->agent = job->task;
+	return 0;
+}
+
+static unsigned short side(const json_t *args, const char *key, unsigned short fallback)
+{
+	int64_t cells = js_int(args, key, 0);
+
+	return cells < 1 ? fallback : cells > SIDE_MAX ? SIDE_MAX : (unsigned short)cells;
+}
+
+static void try_exec(UNUSED int fd, UNUSED short what, void *arg)
+{
+	struct job *job = arg;
+	struct session *s = job->session;
+	struct timeval later = clock_timeval(THAW_CHECK_MS);
+	AUTO_STRV struct strv argv = { 0 };
+	struct err e = { 0 };
+	int status = 125;
+
+	js_to_strv(json_object_get(job->request, "argv"), &argv);
+	struct task_spec spec = {
+		.argv = argv.items,
+		.terminal = job->screen || js_bool(job->request, "terminal"),
+		.rows = job->screen ? s->rows : side(job->request, "rows", 24),
+		.cols = job->screen ? s->cols : side(job->request, "cols", 80),
+	};
+	if (launch(job, spec, job->starter, &status, &e) == 0) {
+		journal_add(s, "exec", json_pack("{so}", "command", js_texts(argv.items)));
+	} else if (e.code == EBUSY && !job->task) {
+		evtimer_add(job->retry, &later);
+	} else {
+		call_reply(job->starter,
+			   json_pack("{si so}", "status", status, "why", js_text(e.text)));
+		if (!job->task)
+			job_free(job);
+	}
+}
+
+/* Makes room by forgetting the oldest status that nobody has asked for. */
+static bool has_room(struct tasks *tasks)
+{
+	struct job *job;
+
+	if (tasks->count < JOBS_MAX)
+		return true;
+	TAILQ_FOREACH (job, &tasks->jobs, link) {
+		if (job->status >= 0) {
+			job_free(job);
+			return true;
+		}
+	}
+	return false;
+}
+
+static void op_exec(struct session *s, struct call *call, json_t *args)
+{
+	const json_t *program = json_array_get(json_object_get(args, "argv"), 0);
+
+	if (!json_is_string(program)) {
+		call_refuse(call, "`argv` must be an array of strings, the program first");
+		return;
+	}
+	if (!has_room(s->tasks)) {
+		call_refuse(call, "%d commands are running in this session already; end some",
+			    JOBS_MAX);
+		return;
+	}
+	struct job *job = job_new(s);
+	job->screen = js_bool(args, "screen");
+	job->starter = call;
+	job->request = json_incref(args);
+	job->retry = evtimer_new(s->loop, try_exec, job);
+	try_exec(-1, 0, job);
+}
+
+/* Refuses the call if there is no such task. */
+static struct job *find_job(struct session *s, struct call *call, const json_t *args)
+{
+	int64_t id = js_int(args, "task", 0);
+	struct job *job;
+
+	TAILQ_FOREACH (job, &s->tasks->jobs, link)
+		if (job->id == id)
+			return job;
+	call_refuse(call, "there is no task %lld", (long long)id);
+	return NULL;
+}
+
+static void hang_up(void *arg)
+{
+	struct job *job = arg;
+
+	if (job->task)
+		task_signal(job->task, SIGHUP);
+}
+
+static void op_wait(struct session *s, struct call *call, json_t *args)
+{
+	struct job *job = find_job(s, call, args);
+
+	if (job && job->waiter) {
+		call_refuse(call, "another client is waiting for that task");
+	} else if (job) {
+		job->waiter = call;
+		if (js_bool(args, "hangup"))
+			call_when_abandoned(call, hang_up, job);
+		hand_over_status(job);
+	}
+}
+
+static void op_signal(struct session *s, struct call *call, json_t *args)
+{
+	int64_t signo = js_int(args, "signal", 0);
+	struct job *job = find_job(s, call, args);
+
+	if (job && (signo < 1 || signo >= NSIG)) {
+		call_refuse(call, "`signal` must be a signal's number");
+	} else if (job) {
+		if (job->task)
+			task_signal(job->task, (int)signo);
+		call_reply(call, NULL);
+	}
+}
+
+static void op_resize(struct session *s, struct call *call, json_t *args)
+{
+	struct job *job = find_job(s, call, args);
+
+	if (job && job->screen) {
+		call_refuse(call, "that task has a screen, whose clients set its size");
+	} else if (job) {
+		if (job->task)
+			task_resize(job->task, side(args, "rows", 24), side(args, "cols", 80));
+		call_reply(call, NULL);
+	}
+}
+
+void tasks_lost(struct session *s)
+{
+	struct job *job;
+
+	s->agent = NULL;
+	if (!s->tasks)
+		return;
+	TAILQ_FOREACH (job, &s->tasks->jobs, link) {
+		if (!job->task)
+			continue;
+		job->task = NULL;
+		job->status = 128 + SIGKILL;
+		if (job->screen)
+			screen_task_ended(s, job->id);
+	}
+}
+
+static int prepare(struct session *s, UNUSED struct err *e)
+{
+	s->tasks = xcalloc(1, sizeof *s->tasks);
+	TAILQ_INIT(&s->tasks->jobs);
+	return 0;
+}
+
+static void close_tasks(struct session *s)
+{
+	if (!s->tasks)
+		return;
+	for (struct job *job = TAILQ_FIRST(&s->tasks->jobs), *next; job; job = next) {
+		next = TAILQ_NEXT(job, link);
+		if (job->waiter && job->status >= 0)
+			hand_over_status(job);
+		else
+			job_free(job);
+	}
+	free(mem_take(&s->tasks));
+}
+
+static const struct op ops[] = {
+	{ "exec", op_exec, false },
+	{ "task-wait", op_wait, false },
+	{ "task-signal", op_signal, false },
+	{ "task-resize", op_resize, false },
+	{ 0 },
+};
+
+const struct part tasks_part = {
+	.name = "tasks", .ops = ops, .prepare = prepare, .close = close_tasks
+};

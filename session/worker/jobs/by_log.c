@@ -1,0 +1,237 @@
+/*
+ * A rollback that takes back the session's own changes, as its log has them. It is logged in turn,
+ * so an undo is just a rollback to the checkpoint before it, and doing it twice does no harm.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/mem.h"
+#include "session/worker/jobs/rollback_jobs.h"
+#include "session/worker/past/past_tree.h"
+#include "session/worker/restore/apply.h"
+#include "session/worker/restore/report.h"
+#include "session/worker/restore/takeback.h"
+
+enum { INTENT_VERSION = 1 };
+
+struct takeback {
+	struct changelog log;
+	struct past past;
+	struct plan plan;
+};
+
+static void takeback_free(struct takeback *t)
+{
+	plan_free(&t->plan);
+	past_free(&t->past);
+	changelog_free(&t->log);
+}
+#define AUTO_TAKEBACK __attribute__((cleanup(takeback_free)))
+
+/* `options` is {paths, keep_git}. t->plan.temporary is set already. */
+static int plan_takeback(struct engine *g, struct takeback *t, const json_t *target,
+			 const json_t *options, bool everything, struct err *e)
+{
+	t->log = engine_log_since(g, target);
+	t->plan.view = &g->view;
+	t->plan.target = history_root(target);
+	t->plan.log = &g->writer;
+	js_to_strv(json_object_get(options, "paths"), &t->plan.paths);
+	if (changelog_load(&t->log, e) < 0)
+		return -1;
+	t->past = (struct past){ .log = &t->log,
+				 .store = g->store,
+				 .root = g->mirror.dir,
+				 .aim = everything ? PAST_EVERYTHING : PAST_KEEP_OTHERS,
+				 .paths = &t->plan.paths,
+				 .keep_git = js_bool(options, "keep_git") };
+	past_make(&t->past);
+	return takeback_plan(&t->plan, &t->past, e);
+}
+
+void rollback_recover_by_log(struct engine *g)
+{
+	struct err e = { 0 };
+
+	if (g->log_dir < 0 || faccessat(g->log_dir, ENGINE_LOG_INTENT, F_OK, 0) < 0)
+		return;
+	AUTO_JSON json_t *intent = js_load(g->log_dir, ENGINE_LOG_INTENT, INTENT_VERSION, &e);
+	const json_t *saved = json_object_get(intent, "from");
+	char temporary[32];
+	AUTO_TAKEBACK struct takeback t = { .plan.temporary = temporary };
+	size_t failed = 0;
+
+	rollback_name_temporary(temporary);
+	if (!intent || engine_update(g, &e) < 0 ||
+	    plan_takeback(g, &t, json_object_get(intent, "to"), saved, false, &e) < 0 ||
+	    apply_plan(&t.plan, &failed, &e) < 0)
+		engine_notice(g, "a rollback was cut short, and cannot be finished: %s", e.text);
+	else
+		engine_notice(g,
+			      "finished a rollback that was cut short%s; the state before it is "
+			      "checkpoint %" PRId64,
+			      failed ? ", but for some files" : "", js_int(saved, "id", 0));
+	/* Later it would take back what the agent does next as well. */
+	unlinkat(g->log_dir, ENGINE_LOG_INTENT, 0);
+}
+
+static bool changes_git(const struct plan *p)
+{
+	for (size_t i = 0; i < p->count; i++)
+		if (log_in_git(p->steps[i].path))
+			return true;
+	return false;
+}
+
+/* How branches move is read from the tree that will result. With no room for it, that goes unsaid.
+ */
+static void note_branches(struct rollback *r, struct takeback *t)
+{
+	struct engine *g = r->engine;
+	AUTO_PLAN struct plan p = { .view = &g->view, .workspace = g->root };
+	struct err e = { 0 };
+
+	if (changes_git(&t->plan) && engine_gather(g, &e) == 0 &&
+	    past_store_tree(&t->past, &g->mirror, &p.target, &e) == 0 &&
+	    store_commit(g->store, false, &e) == 0 && plan_make(&p, &e) == 0 && p.notes.count)
+		strv_add_all(&t->plan.notes, p.notes.items);
+}
+
+/* Lists the user's files: as kept, or under `everything` as marked. */
+static int find_users_files(struct rollback *r, struct strv *out, struct err *e)
+{
+	struct engine *g = r->engine;
+	AUTO_AUTHORS struct authors authors = engine_authors(g, r->target, NULL);
+	const char *path;
+	json_t *number;
+
+	if (authors_want_all(&authors, &r->plan.target, &g->mirror.top->entry, e) < 0 ||
+	    authors_find(&authors, e) < 0)
+		return -1;
+	json_object_clear(r->outside);
+	json_object_foreach (authors.index, path, number) {
+		enum author by = authors_of(&authors, path);
+
+		if (plan_scope(&r->plan.paths, path) != SCOPE_INSIDE)
+			continue;
+		if (r->everything && by & BY_USER)
+			json_object_set_new_nocheck(r->outside, path, json_true());
+		else if (by == BY_USER)
+			strv_add(out, path);
+	}
+	return 0;
+}
+
+/* The checkpoint's plan names all that checkpoints cover. This adds the rest, to be listed only. */
+static void add_left_out(struct plan *listed, const struct plan *p)
+{
+	for (size_t i = 0; i < p->count; i++) {
+		const struct step *step = &p->steps[i];
+
+		if (!step->group)
+			continue;
+		plan_add(listed, step->kind, step->path, NULL, &step->want);
+		listed->steps[listed->count - 1].past = step->past;
+		listed->steps[listed->count - 1].action = step->action;
+		listed->steps[listed->count - 1].group = xstrdup(step->group);
+	}
+}
+
+static bool checkpoint_settles(const struct rollback *r, const char *path)
+{
+	const struct node *seen = node_find(r->engine->mirror.top, path);
+
+	return log_in_git(path) || plan_touches(&r->plan, path) ||
+	       (seen && seen->entry.kind == ENTRY_DIR);
+}
+
+static json_t *make_report(struct rollback *r, struct takeback *t, struct err *e)
+{
+	AUTO_STRV struct strv kept = { 0 };
+	json_t *conflicts = t->past.conflicts, *why;
+	const char *path;
+	void *next;
+
+	if (r->everything) {
+		add_left_out(&r->plan, &t->plan);
+		json_object_foreach_safe (conflicts, next, path, why)
+			if (checkpoint_settles(r, path))
+				json_object_del(conflicts, path);
+	} else {
+		note_branches(r, t);
+	}
+	if (find_users_files(r, &kept, e) < 0)
+		return NULL;
+	json_t *report = rollback_report(r, r->everything ? &r->plan : &t->plan, &t->past, e);
+
+	if (report)
+		report_authors(report, &t->plan, &kept, conflicts);
+	return report;
+}
+
+static int look(struct rollback *r, bool dry, struct err *e)
+{
+	struct engine *g = r->engine;
+
+	if (r->everything)
+		return rollback_plan(r, dry, e);
+	if (dry)
+		return engine_update(g, e);
+	if (engine_open_mirror(g, e) < 0)
+		return -1;
+	apply_grant_access(g->mirror.dir, "");
+	return engine_gather(g, e);
+}
+
+static int write_intent(const struct rollback *r, struct err *e)
+{
+	AUTO_JSON json_t *intent = json_pack("{si sO sO}", "version", INTENT_VERSION, "from",
+					     r->record, "to", r->target);
+
+	return js_save(r->engine->log_dir, ENGINE_LOG_INTENT, intent, true, e);
+}
+
+static int apply_noting(struct rollback *r, struct plan *p, json_t *report, size_t *failed,
+			struct err *e)
+{
+	strv_free(&p->notes);
+	int result = rollback_apply(r, p, failed, e);
+
+	report_notes(report, p);
+	return result;
+}
+
+/* Under `everything`, the checkpoint then takes back what is left: the user's own changes. */
+static int carry_out(struct rollback *r, struct takeback *t, json_t *report, struct err *e)
+{
+	struct engine *g = r->engine;
+	size_t failed = 0;
+
+	if (rollback_save_present(r, r->everything, e) < 0 || write_intent(r, e) < 0)
+		return -1;
+	int result = apply_noting(r, &t->plan, report, &failed, e);
+
+	unlinkat(g->log_dir, ENGINE_LOG_INTENT, 0);
+	if (result < 0 || (r->everything && (rollback_plan(r, false, e) < 0 ||
+					     apply_noting(r, &r->plan, report, &failed, e) < 0)))
+		return -1;
+	if (r->everything)
+		unlinkat(g->store->dir, g->intent, 0);
+	rollback_conclude(r, report, failed);
+	return 0;
+}
+
+json_t *rollback_by_log(struct rollback *r, struct err *e)
+{
+	AUTO_TAKEBACK struct takeback t = { .plan.temporary = r->temporary };
+	bool dry = js_bool(r->args, "dry_run");
+
+	if (look(r, dry, e) < 0 ||
+	    plan_takeback(r->engine, &t, r->target, r->record, r->everything, e) < 0 ||
+	    rollback_check_paths(r, &t.past, e) < 0)
+		return NULL;
+	AUTO_JSON json_t *report = make_report(r, &t, e);
+
+	return !report || (!dry && carry_out(r, &t, report, e) < 0) ? NULL : json_incref(report);
+}

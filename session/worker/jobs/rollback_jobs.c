@@ -1,0 +1,425 @@
+/*
+ * The engine's jobs that change the workspace. Each stores the present first. Then it writes down
+ * what it is about to do, so that whoever next opens the store can finish after a crash.
+ */
+#include "session/worker/jobs/rollback_jobs.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/random.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "session/worker/restore/apply.h"
+#include "session/worker/restore/branches.h"
+#include "session/worker/restore/report.h"
+#include "session/worker/review/caution.h"
+#include "session/worker/review/delta.h"
+#include "session/worker/review/timeline.h"
+#include "session/worker/review/uncovered.h"
+
+enum { INTENT_VERSION = 1, UNBLOCK_ROUNDS = 16 };
+
+static void rollback_free(struct rollback *r)
+{
+	plan_free(&r->plan);
+	json_decref(r->record);
+	json_decref(r->outside);
+}
+#define AUTO_ROLLBACK __attribute__((cleanup(rollback_free)))
+
+const json_t *engine_undoable(const struct engine *g)
+{
+	int64_t below = INT64_MAX;
+
+	for (size_t i = json_array_size(g->history.records); i--;) {
+		const json_t *record = json_array_get(g->history.records, i);
+
+		if (js_int(record, "id", 0) >= below)
+			continue;
+		if (js_is(record, "kind", "rollback"))
+			return record;
+		if (js_is(record, "kind", "undo"))
+			below = js_int(record, "to", 0);
+	}
+	return NULL;
+}
+
+static void begin_plan(struct engine *g, struct plan *p, const json_t *target,
+		       const json_t *options)
+{
+	*p = (struct plan){ .view = &g->view,
+			    .workspace = g->root,
+			    .target = history_root(target),
+			    .keep_git = js_bool(options, "keep_git"),
+			    .log = g->log_dir < 0 ? NULL : &g->writer };
+	js_to_strv(json_object_get(options, "paths"), &p->paths);
+}
+
+static int finish_intent(struct engine *g, const json_t *intent, struct err *e)
+{
+	struct entry from = history_root(json_object_get(intent, "from"));
+	AUTO_JSON json_t *kept = json_object();
+	AUTO_STRV struct strv kept_paths = { 0 };
+	AUTO_PLAN struct plan p;
+	size_t failed = 0;
+
+	begin_plan(g, &p, json_object_get(intent, "to"), intent);
+	js_to_strv(json_object_get(intent, "kept"), &kept_paths);
+	for (size_t i = 0; i < kept_paths.count; i++)
+		json_object_set_new_nocheck(kept, kept_paths.items[i], json_true());
+	p.kept = kept;
+	p.from = &from;
+	p.temporary = js_str(intent, "temporary", "");
+	if (engine_update(g, e) < 0 || plan_make(&p, e) < 0 || apply_plan(&p, &failed, e) < 0)
+		return -1;
+	engine_notice(g,
+		      "finished a rollback that was cut short%s; the state before it is checkpoint "
+		      "%" PRId64 " of %s",
+		      failed ? ", but for some files" : "",
+		      js_int(json_object_get(intent, "from"), "id", 0),
+		      js_str(intent, "session", ""));
+	return 0;
+}
+
+void engine_recover(struct engine *g)
+{
+	struct err e = { 0 };
+
+	rollback_recover_by_log(g);
+	if (faccessat(g->store->dir, g->intent, F_OK, 0) < 0 || store_begin(g->store, &e) < 0)
+		return;
+	AUTO_JSON json_t *intent = js_load(g->store->dir, g->intent, INTENT_VERSION, &e);
+
+	if (!intent && e.code == ENOENT)
+		return; /* It was another session's, and still going on. */
+	if (intent && finish_intent(g, intent, &e) == 0)
+		unlinkat(g->store->dir, g->intent, 0);
+	else
+		engine_notice(g, "a rollback was cut short, and cannot be finished: %s", e.text);
+}
+
+static int write_intent(const struct rollback *r, struct err *e)
+{
+	struct engine *g = r->engine;
+	AUTO_JSON json_t *intent = json_pack(
+		"{si ss ss sO sO sO* sb s[]}", "version", INTENT_VERSION, "session",
+		js_str(g->config, "name", ""), "temporary", r->temporary, "from", r->record, "to",
+		json_object_get(r->args, "hunk") && !r->outside ? r->record : r->target, "paths",
+		json_object_get(r->record, "paths"), "keep_git", r->plan.keep_git, "kept");
+	AUTO_BUF struct buf text = { 0 };
+	const char *path;
+	json_t *value;
+
+	json_object_foreach ((json_t *)r->plan.kept, path, value)
+		json_array_append_new(json_object_get(intent, "kept"), js_text(path));
+	js_line(&text, intent);
+	return store_write_file(g->store, g->intent, text.data, text.len, true, e);
+}
+
+/* "idle" holds [from, until] pairs of times in which nothing in the sandbox ran. */
+static bool came_from_outside(const struct rollback *r, const struct step *step)
+{
+	const json_t *idle = json_object_get(r->args, "idle");
+	int64_t changed = node_of(step->have)->stamp.changed;
+
+	for (size_t i = 0; i < json_array_size(idle); i++)
+		if (changed > json_integer_value(json_array_get(json_array_get(idle, i), 0)) &&
+		    changed < json_integer_value(json_array_get(json_array_get(idle, i), 1)))
+			return true;
+	return false;
+}
+
+static int make_plan(struct rollback *r, struct err *e)
+{
+	struct plan *p = &r->plan;
+
+	p->kept = NULL;
+	json_object_clear(r->outside);
+	if (plan_make(p, e) < 0)
+		return -1;
+	for (size_t i = 0; i < p->count; i++)
+		if (entry_is_blob(p->steps[i].have) && came_from_outside(r, &p->steps[i]) &&
+		    (!log_in_git(p->steps[i].path) || caution_host_runs(p->steps[i].path)))
+			json_object_set_new_nocheck(r->outside, p->steps[i].path, json_true());
+	if (!js_bool(r->args, "keep_outside") || r->everything || !json_object_size(r->outside))
+		return 0;
+	p->kept = r->outside;
+	return plan_make(p, e);
+}
+
+int rollback_check_paths(const struct rollback *r, const struct past *known, struct err *e)
+{
+	const struct view *v = &r->engine->view;
+
+	for (size_t i = 0; i < r->plan.paths.count && !js_is(r->record, "kind", "undo"); i++) {
+		const char *path = r->plan.paths.items[i];
+		struct held found;
+
+		if (view_find(v, &r->plan.target, path, &found, e) < 0)
+			return -1;
+		if (!held_entry(&found) && !node_find(v->mirror->top, path) &&
+		    !(known && past_touches(known, path)))
+			return err_set(e, 0,
+				       "%s is neither in checkpoint %" PRId64
+				       " nor among the files "
+				       "that checkpoints cover now",
+				       path, js_int(r->target, "id", 0));
+	}
+	return 0;
+}
+
+/* Stores all that the plan will replace, reading it afresh whatever its status says. */
+static int store_present(struct rollback *r, struct err *e)
+{
+	struct engine *g = r->engine;
+
+	if (engine_open_mirror(g, e) < 0)
+		return -1;
+	apply_grant_access(g->mirror.dir, "");
+	for (int round = 0; round < UNBLOCK_ROUNDS; round++) {
+		if (engine_gather(g, e) < 0 || make_plan(r, e) < 0)
+			return -1;
+		if (!apply_unblock(&r->plan))
+			break;
+	}
+	if (branches_pin(&r->plan, e) < 0)
+		return -1;
+	for (size_t i = 0; i < r->plan.count; i++)
+		if (entry_is(r->plan.steps[i].have, ENTRY_FILE))
+			node_mark(node_of(r->plan.steps[i].have), NODE_CHECK | NODE_READ);
+	return engine_gather(g, e) < 0 ? -1 : make_plan(r, e);
+}
+
+void rollback_name_temporary(char name[32])
+{
+	uint64_t random = (uint64_t)log_now();
+	UNUSED ssize_t got = getrandom(&random, sizeof random, 0);
+
+	snprintf(name, 32, PLAN_TEMPORARY "%016" PRIx64, random);
+}
+
+int rollback_save_present(struct rollback *r, bool intent, struct err *e)
+{
+	if (engine_commit(r->engine, r->record, true, e) < 0 || (intent && write_intent(r, e) < 0))
+		return err_wrap(e, "nothing was changed, because the present could not be saved");
+	return 0;
+}
+
+int rollback_apply(const struct rollback *r, struct plan *p, size_t *failed, struct err *e)
+{
+	p->temporary = r->temporary;
+	if (apply_plan(p, failed, e) == 0)
+		return 0;
+	return err_hint(e,
+			"nothing is lost: once there is room, roll back again to finish, or "
+			"undo to return to checkpoint %" PRId64,
+			js_int(r->record, "id", 0));
+}
+
+json_t *rollback_report(const struct rollback *r, struct plan *p, const struct past *past,
+			struct err *e)
+{
+	struct engine *g = r->engine;
+	AUTO_JSON json_t *uncovered = uncovered_changed(&g->view, r->target, e);
+	AUTO_FREE char *beyond = js_is(r->record, "kind", "undo")
+					 ? NULL
+					 : timeline_beyond_undo(g->session, r->target);
+
+	if (!uncovered)
+		return NULL;
+	if (beyond)
+		strv_add(&p->notes, beyond);
+	if (p->count && js_str(r->args, "open_unknown", NULL))
+		strv_addf(&p->notes, "a program inside may have these files open: %s",
+			  js_str(r->args, "open_unknown", ""));
+	for (size_t i = json_array_size(uncovered); past && i--;) {
+		AUTO_FREE char *path =
+			js_bytes(json_object_get(json_array_get(uncovered, i), "path"));
+
+		if (past_touches(past, path))
+			json_array_remove(uncovered, i);
+	}
+	json_t *report = report_plan(p, r->outside, uncovered);
+
+	report_holders(report, p, json_object_get(r->args, "open"));
+	json_object_set(report, "id", json_object_get(r->target, "id"));
+	return report;
+}
+
+void rollback_conclude(const struct rollback *r, json_t *report, size_t failed)
+{
+	struct engine *g = r->engine;
+
+	json_object_set(report, "saved", json_object_get(r->record, "id"));
+	js_set_int(report, "failed", (int64_t)failed);
+	if (js_bool(g->config, "watch") && engine_refresh(g, &(struct err){ 0 }) >= 0)
+		g->settled = g->mirror.top->entry.oid;
+}
+
+/* Takes the report on r->plan, and returns it once that is done. */
+static json_t *carry_out(struct rollback *r, json_t *preview, struct err *e)
+{
+	AUTO_JSON json_t *report = preview;
+	size_t failed = 0;
+
+	if (!report || js_bool(r->args, "dry_run"))
+		return json_incref(report);
+	strv_free(&r->plan.notes);
+	rollback_name_temporary(r->temporary);
+	if (rollback_save_present(r, true, e) < 0 || rollback_apply(r, &r->plan, &failed, e) < 0)
+		return NULL;
+	unlinkat(r->engine->store->dir, r->engine->intent, 0);
+	report_notes(report, &r->plan);
+	rollback_conclude(r, report, failed);
+	return json_incref(report);
+}
+
+/* A preview shows what is in the way as the rollback will treat it. */
+static int preview(struct rollback *r, struct err *e)
+{
+	AUTO_BUF struct buf path = { 0 };
+
+	if (r->engine->mirror.top && r->engine->mirror.watcher.doubt)
+		node_mark(r->engine->mirror.top, NODE_SWEEP);
+	if (engine_update(r->engine, e) < 0 || make_plan(r, e) < 0)
+		return -1;
+	for (size_t i = 0; i < r->plan.blocked.count; i++) {
+		const struct entry *have = &r->plan.blocked.items[i]->entry;
+
+		node_path(node_of(have), &path);
+		if (have->mode == OUT_LARGE || have->mode == OUT_UNREADABLE)
+			plan_add(&r->plan, STEP_WRITE, path.data, have, NULL);
+	}
+	return 0;
+}
+
+int rollback_plan(struct rollback *r, bool dry, struct err *e)
+{
+	return (dry ? preview : store_present)(r, e);
+}
+
+static json_t *roll_back(struct rollback *r, struct err *e)
+{
+	r->outside = json_object();
+	begin_plan(r->engine, &r->plan, r->target, r->record);
+	rollback_name_temporary(r->temporary);
+	if (engine_knows_authors(r->engine, r->target))
+		return rollback_by_log(r, e);
+	if (rollback_plan(r, js_bool(r->args, "dry_run"), e) < 0 ||
+	    rollback_check_paths(r, NULL, e) < 0)
+		return NULL;
+	return carry_out(r, rollback_report(r, &r->plan, NULL, e), e);
+}
+
+json_t *engine_transform(struct engine *g, const struct entry *tree, bool dry_run, struct err *e)
+{
+	AUTO_JSON json_t *args = json_pack("{sb}", "dry_run", dry_run);
+	AUTO_JSON json_t *target =
+		json_pack("{ss si}", "tree", oid_show(&tree->oid).text, "mode", tree->mode);
+	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args, .target = target };
+
+	r.record = json_pack("{ss ss}", "kind", "rollback", "label", "before an apply");
+	begin_plan(g, &r.plan, target, NULL);
+	if (plan_make(&r.plan, e) < 0)
+		return NULL;
+	json_t *report = carry_out(&r, report_plan(&r.plan, NULL, NULL), e);
+
+	json_object_del(report, "saved");
+	return report;
+}
+
+/* Takes label. */
+static json_t *new_record(const char *kind, json_t *label, const json_t *target,
+			  const json_t *options)
+{
+	return json_pack("{ss so sO sO* sb}", "kind", kind, "label", label, "to",
+			 json_object_get(target, "id"), "paths", json_object_get(options, "paths"),
+			 "keep_git", js_bool(options, "keep_git"));
+}
+
+json_t *job_rollback(struct engine *g, const json_t *args, struct err *e)
+{
+	int64_t id = js_int(args, "id", -1);
+	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args };
+
+	r.everything = js_bool(args, "everything");
+	r.target = history_find(&g->history, id, e);
+	if (!r.target)
+		return NULL;
+	r.record = new_record("rollback", json_sprintf("before the rollback to %" PRId64, id),
+			      r.target, args);
+	return roll_back(&r, e);
+}
+
+json_t *job_undo(struct engine *g, const json_t *args, struct err *e)
+{
+	AUTO_ROLLBACK struct rollback r = { .engine = g,
+					    .args = args,
+					    .target = engine_undoable(g) };
+
+	if (!r.target) {
+		err_set(e, 0, "there is no rollback to undo");
+		return NULL;
+	}
+	r.record = new_record("undo", json_string("before an undo"), r.target, r.target);
+	return roll_back(&r, e);
+}
+
+static json_t *revert_hunk(struct rollback *r, const char *path, const char *old_path,
+			   struct err *e)
+{
+	struct engine *g = r->engine;
+	AUTO_DELTA struct delta d = { 0 };
+	AUTO_BUF struct buf bytes = { 0 };
+	struct held before, now;
+
+	begin_plan(g, &r->plan, r->target, NULL);
+	if (g->mirror.top)
+		mirror_suspect(&g->mirror, path);
+	if (engine_gather(g, e) < 0 ||
+	    view_find(&g->view, &r->plan.target, old_path, &before, e) < 0 ||
+	    view_find(&g->view, &g->mirror.top->entry, path, &now, e) < 0 ||
+	    delta_load(&d, &g->view, held_entry(&before), now.live, DELTA_SHOWN_MAX, 0, e) < 0)
+		return NULL;
+	if (delta_splice(&d, r->args, true, &bytes, e) < 0) {
+		err_wrap(e, "%s", path);
+		return NULL;
+	}
+	/* A file that was added or deleted, or a link, is one hunk. */
+	if (before.copy.kind != ENTRY_FILE || now.copy.kind != ENTRY_FILE) {
+		plan_free(&r->plan);
+		return roll_back(r, e);
+	}
+	plan_add_bytes(&r->plan, path, now.live, now.live, &bytes);
+	json_t *report = report_plan(&r->plan, NULL, NULL);
+
+	json_object_set(report, "id", json_object_get(r->target, "id"));
+	return carry_out(r, report, e);
+}
+
+json_t *job_revert(struct engine *g, const json_t *args, struct err *e)
+{
+	json_t *name = json_object_get(args, "path"), *old_name = json_object_get(args, "old_path");
+	AUTO_FREE char *path = js_bytes(name), *old_path = js_bytes(old_name);
+	AUTO_JSON json_t *options =
+		json_pack("{s[O*O*]}", "paths", name, old_path ? old_name : NULL);
+	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args };
+
+	if (!path || !*path) {
+		err_set(e, 0, "revert needs a path");
+		return NULL;
+	}
+	r.everything = true; /* It takes back what the user was shown, whoever made it. */
+	r.target = engine_base(g, args, e);
+	if (!r.target)
+		return NULL;
+	r.record =
+		new_record("rollback", json_sprintf("before reverting %s", json_string_value(name)),
+			   r.target, options);
+	if (!json_object_get(args, "hunk"))
+		return roll_back(&r, e);
+	return revert_hunk(&r, path, old_path ? old_path : path, e);
+}

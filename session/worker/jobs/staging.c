@@ -1,0 +1,245 @@
+/*
+ * The engine's jobs for --staged, where its tree is a copy. The real tree gets an engine of its own
+ * for as long as a job takes, so that it is changed with all of a rollback's care.
+ */
+#include <fcntl.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "session/worker/jobs/engine.h"
+#include "session/worker/restore/copy.h"
+#include "session/worker/restore/merge.h"
+#include "session/worker/review/caution.h"
+#include "session/worker/review/changes.h"
+#include "session/worker/review/delta.h"
+#include "session/worker/store/sealing.h"
+
+json_t *job_stage(struct engine *g, UNUSED const json_t *args, struct err *e)
+{
+	AUTO_FREE char *path = js_bytes(json_object_get(g->config, "real"));
+	AUTO_FD int real = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+	if (real < 0) {
+		err_set(e, errno, "open %s", path);
+		return NULL;
+	}
+	return engine_open_mirror(g, e) < 0 || copy_tree(real, &g->mirror, e) < 0 ? NULL
+										  : json_object();
+}
+
+const json_t *engine_staged_base(const struct engine *g)
+{
+	for (size_t i = json_array_size(g->history.records); i--;)
+		if (js_is(json_array_get(g->history.records, i), "kind", "applied"))
+			return json_array_get(g->history.records, i);
+	return json_array_get(g->history.records, 0);
+}
+
+static void pass_on_notices(void *arg, json_t *event)
+{
+	struct engine *g = arg;
+
+	if (js_is(event, "event", "notice"))
+		g->emit(g->arg, json_incref(event));
+	json_decref(event);
+}
+
+static struct engine *open_real(struct engine *g, struct err *e)
+{
+	AUTO_JSON json_t *config = json_copy(g->config);
+
+	json_object_set(config, "root", json_object_get(config, "real"));
+	json_object_del(config, "real");
+	json_object_set_new(config, "key", json_sprintf("%s" HISTORY_REAL, g->history.key));
+	js_set_bool(config, "watch", false);
+	js_set_bool(config, "logged", false);
+	return engine_open(config, pass_on_notices, g, e);
+}
+
+static void engine_drop(struct engine **g)
+{
+	engine_close(*g);
+}
+
+/* Stores the base's version of a file with one hunk, and commits it so that it can be read. */
+static int store_hunk(struct merge *m, const json_t *args, struct err *e)
+{
+	const char *path = m->paths.items[0];
+	struct store *s = m->view->store;
+	AUTO_DELTA struct delta d = { 0 };
+	AUTO_BUF struct buf bytes = { 0 };
+	struct held base, staged;
+
+	if (view_find(m->view, &m->base, m->paths.items[m->paths.count - 1], &base, e) < 0 ||
+	    view_find(m->view, &m->staged, path, &staged, e) < 0 ||
+	    delta_load(&d, m->view, held_entry(&base), held_entry(&staged), DELTA_SHOWN_MAX, 0, e) <
+		    0 ||
+	    delta_splice(&d, args, false, &bytes, e) < 0)
+		return err_wrap(e, "%s", path);
+	if (m->paths.count > 1)
+		return err_set(e, 0, "%s was renamed, so apply the whole file", path);
+	if (base.copy.kind != ENTRY_FILE || staged.copy.kind != ENTRY_FILE)
+		return 0;
+	if (sealing_put(s, path, &staged.copy.oid, bytes.data, bytes.len, &m->partial, e) < 0)
+		return -1;
+	return store_commit(s, false, e);
+}
+
+static int check_paths(const struct merge *m, struct err *e)
+{
+	for (size_t i = 0; i < m->paths.count; i++) {
+		struct held base, staged;
+
+		if (view_find(m->view, &m->base, m->paths.items[i], &base, e) < 0 ||
+		    view_find(m->view, &m->staged, m->paths.items[i], &staged, e) < 0)
+			return -1;
+		if (!held_entry(&base) && !held_entry(&staged))
+			return err_set(e, 0, "%s is not among the staged files", m->paths.items[i]);
+	}
+	return 0;
+}
+
+/* A repository that cannot be read is taken to have some. */
+static bool has_commits(const struct view *v, const struct entry *base, const struct entry *staged)
+{
+	static const char *const places[] = { ".git/refs/heads", ".git/refs/stash",
+					      ".git/packed-refs", ".git/reftable", ".git/HEAD" };
+	struct held then, now;
+	struct err e = { 0 };
+
+	for (size_t i = 0; i < COUNT(places); i++)
+		if (view_find(v, base, places[i], &then, &e) < 0 ||
+		    view_find(v, staged, places[i], &now, &e) < 0 ||
+		    !entry_same(&then.copy, &now.copy))
+			return true;
+	return false;
+}
+
+static void note_commits(const struct engine *g, struct merge *m)
+{
+	AUTO_FREE char *text =
+		xasprintf("commits are not applied; to have them: git fetch %s", g->root);
+
+	if (!m->paths.count && has_commits(m->view, &m->base, &m->staged))
+		json_array_append_new(m->notes, js_text(text));
+}
+
+/* What can be made again is no work. */
+static json_int_t count_left_out(const struct engine *g, const json_t *since)
+{
+	AUTO_JSON json_t *changed =
+		since ? engine_left_out_since(g, since, &(struct err){ 0 }) : NULL;
+	json_int_t count = 0;
+	json_t *item;
+	size_t i;
+
+	json_array_foreach (changed, i, item)
+		count += !js_is(item, "why", "cache") && !js_is(item, "why", "special");
+	return count;
+}
+
+json_t *job_unapplied(struct engine *g, UNUSED const json_t *args, struct err *e)
+{
+	const json_t *first = g->staged ? engine_staged_base(g) : NULL;
+	struct entry base = history_root(first);
+	int64_t count = 0;
+
+	if (first &&
+	    (engine_update(g, e) < 0 ||
+	     changes_count(&g->view, &base, &g->mirror.top->entry, NULL, 0, &count, e) < 0))
+		return NULL;
+	return json_pack("{sI sI sb}", "files", (json_int_t)count, "left_out",
+			 count_left_out(g, first), "commits",
+			 first && has_commits(&g->view, &base, &g->mirror.top->entry));
+}
+
+static int plan_merge(struct engine *g, struct engine *real, const json_t *args, struct merge *m,
+		      struct err *e)
+{
+	*m = (struct merge){ .view = &real->view,
+			     .base = history_root(engine_staged_base(g)),
+			     .staged = g->mirror.top->entry,
+			     .real = real->mirror.top->entry,
+			     .markers = js_bool(args, "markers"),
+			     .conflicts = json_array(),
+			     .notes = json_array() };
+	m->staged.live = m->real.live = false; /* Both are read from the store. */
+	js_to_strv(json_object_get(args, "paths"), &m->paths);
+	if (json_object_get(args, "hunk") && !m->paths.count)
+		return err_set(e, 0, "a hunk needs a path");
+	if (check_paths(m, e) < 0 ||
+	    (json_object_get(args, "hunk") && store_hunk(m, args, e) < 0) || merge_run(m, e) < 0)
+		return -1;
+	note_commits(g, m);
+	return store_commit(real->store, false, e);
+}
+
+/* Both trees go into the store through the real engine's handle, which holds the lock. */
+static int gather_both(struct engine *g, struct engine *real, struct err *e)
+{
+	engine_recover(real);
+	if (engine_open_mirror(g, e) < 0 || engine_gather(real, e) < 0 ||
+	    mirror_capture(&g->mirror, real->store, e) < 0 || history_load(&g->history, e) < 0)
+		return -1;
+	return store_commit(real->store, false, e);
+}
+
+static int record_base(struct engine *g, struct engine *real, const struct merge *m, struct err *e)
+{
+	AUTO_JSON json_t *record = json_pack("{ss ss si sI}", "kind", "applied", "label",
+					     "what has been applied", "files", 0, "clock",
+					     (json_int_t)js_int(engine_staged_base(g), "clock", 0));
+
+	if (entry_same(&m->base, &m->new_base))
+		return 0;
+	g->history.store = real->store;
+	int result = history_add(&g->history, &m->new_base, record, true, e);
+
+	g->history.store = g->store;
+	engine_announce(g);
+	return result;
+}
+
+/* The report is a rollback's, but these are the agent's changes on their way to the host. */
+static void reword(json_t *report)
+{
+	json_t *file;
+	size_t i;
+
+	json_array_foreach (json_object_get(report, "files"), i, file) {
+		if (js_is(file, "action", "restore"))
+			js_set_text(file, "action", "update");
+		if (!js_is(file, "action", "delete") && caution_host_runs(js_str(file, "path", "")))
+			js_set_text(file, "flag", CAUTION_HOST_RUNS);
+	}
+}
+
+json_t *job_apply(struct engine *g, const json_t *args, struct err *e)
+{
+	store_end(g->store);
+	__attribute__((cleanup(engine_drop))) struct engine *real = open_real(g, e);
+	AUTO_MERGE struct merge m = { 0 };
+
+	if (!real || gather_both(g, real, e) < 0 || plan_merge(g, real, args, &m, e) < 0)
+		return NULL;
+	bool dry = js_bool(args, "dry_run");
+	AUTO_JSON json_t *report = engine_transform(real, &m.new_real, dry, e);
+
+	/* What could not be written stays staged, and what could will merge cleanly next time. */
+	if (!report || (!dry && !js_int(report, "failed", 0) && record_base(g, real, &m, e) < 0))
+		return NULL;
+	reword(report);
+	json_array_extend(json_object_get(report, "notes"), m.notes);
+	json_object_set(report, "conflicts", m.conflicts);
+	js_set_int(report, "failed", js_int(report, "failed", 0) + (int64_t)m.conflict_count);
+	return json_incref(report);
+}
+
+json_t *job_discard(struct engine *g, const json_t *args, struct err *e)
+{
+	AUTO_JSON json_t *rollback = json_copy((json_t *)args);
+
+	js_set_int(rollback, "id", js_int(engine_staged_base(g), "id", 0));
+	js_set_bool(rollback, "everything", true);
+	return job_rollback(g, rollback, e);
+}

@@ -1,0 +1,247 @@
+#include "session/worker/past/authors.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "session/worker/store/sealing.h"
+
+struct authored {
+	const struct view *view;
+	struct held before, after;
+	struct status present;
+	struct rewind rewind;
+	bool touched, renamed;
+	enum author by;
+};
+
+const char *author_word(enum author by)
+{
+	return by == BY_AGENT ? "agent" : by == BY_USER ? "user" : "both";
+}
+
+void authors_free(struct authors *a)
+{
+	for (size_t i = 0; i < a->count; i++) {
+		rewind_free(&a->files[i]->rewind);
+		free(a->files[i]);
+	}
+	free(a->files);
+	json_decref(a->index);
+	changelog_free(&a->log);
+}
+
+static struct authored *file_at(const struct authors *a, const char *path)
+{
+	const json_t *number = json_object_get(a->index, path);
+
+	return number ? a->files[json_integer_value(number)] : NULL;
+}
+
+static struct status status_of_entry(const struct entry *entry)
+{
+	struct status status = { 0 };
+
+	if (!entry)
+		return status;
+	status.mode = entry->kind == ENTRY_LINK  ? S_IFLNK | 0777
+		      : entry->kind == ENTRY_OUT ? S_IFREG
+		      : entry->kind == ENTRY_DIR ? S_IFDIR | entry->mode
+						 : S_IFREG | entry->mode;
+	if (entry->live) {
+		status.inode = node_of(entry)->stamp.inode;
+		status.size = node_of(entry)->stamp.size;
+		status.modified = node_of(entry)->stamp.modified;
+	}
+	return status;
+}
+
+void authors_want(struct authors *a, const char *path, const struct entry *before,
+		  const struct entry *after)
+{
+	if (!a->index)
+		a->index = json_object();
+	if (file_at(a, path))
+		return;
+	struct authored *file = xcalloc(1, sizeof *file);
+
+	*file = (struct authored){ .view = a->view,
+				   .before = held_of(before),
+				   .after = held_of(after),
+				   .present = status_of_entry(after),
+				   .rewind.arg = file };
+	json_object_set_new_nocheck(a->index, path, json_integer((json_int_t)a->count));
+	a->files = xgrow(a->files, &a->room, a->count, sizeof(void *));
+	a->files[a->count++] = file;
+}
+
+static int want_pair(void *arg, const struct pair *p, UNUSED struct err *e)
+{
+	if (view_is_git_bookkeeping(p))
+		return VIEW_SKIP;
+	if (view_as_file(p->before) || view_as_file(p->after))
+		authors_want(arg, p->path, view_as_file(p->before), view_as_file(p->after));
+	return VIEW_DESCEND;
+}
+
+int authors_want_all(struct authors *a, const struct entry *before, const struct entry *after,
+		     struct err *e)
+{
+	return view_compare(a->view, before, after, NULL,
+			    &(struct comparison){ .enter = want_pair, .arg = a }, e);
+}
+
+static int read_present(const void *arg, struct buf *out, struct err *e)
+{
+	const struct authored *file = arg;
+
+	if (file->after.copy.kind == ENTRY_OUT)
+		return err_set(e, 0, "it is left out");
+	return view_read(file->view, held_entry(&file->after), LOG_TEXT_MAX, out, e);
+}
+
+/* A checkpoint keeps no status. So its bytes are compared, or where they cannot be, trusted. */
+static void begin(struct authored *file, const struct log_entry *entry)
+{
+	struct status *present = &file->present;
+	const struct status *after = &entry->after.status;
+	AUTO_BUF struct buf bytes = { 0 };
+	struct stat st;
+
+	/* The mirror lags behind a write that is going on, or that came through another name. */
+	if (file->after.live && (!status_same(present, after) || present->mode != after->mode) &&
+	    status_read(file->view->mirror->dir, entry->path, &st) == 0)
+		*present = status_of(&st);
+	uint32_t mode = present->mode;
+
+	if (!file->after.live && mode) {
+		bool read = read_present(file, &bytes, &(struct err){ 0 }) == 0;
+
+		present->size = bytes.len;
+		if ((mode & S_IFMT) == (after->mode & S_IFMT) &&
+		    (!read || (entry->after.edits == EDITS_UNKNOWN && bytes.len == after->size)))
+			*present = *after;
+		present->mode = mode;
+	}
+	if (!mode && S_ISDIR(after->mode))
+		*present = *after;
+	rewind_reset(&file->rewind, present);
+	file->touched = true;
+}
+
+static bool is_entry(const struct authors *a, const struct authored *file,
+		     const struct entry *entry)
+{
+	const struct version *v = &file->rewind.now;
+	AUTO_BUF struct buf bytes = { 0 };
+
+	if (!version_has_bytes(v) || !entry || entry->kind == ENTRY_DIR)
+		return !version_has_bytes(v) && (!entry || entry->kind == ENTRY_DIR);
+	if (entry->kind != ENTRY_OUT && v->status.mode != status_of_entry(entry).mode)
+		return false;
+	if (v->source == FROM_PRESENT && v->status.size == file->present.size)
+		return git_oid_equal(&entry->oid, &file->after.copy.oid);
+	if (entry->kind != ENTRY_OUT && v->status.size <= LOG_TEXT_MAX &&
+	    rewind_read(&a->rewinder, &file->rewind, &bytes, &(struct err){ 0 }) == 0)
+		return sealing_matches(a->view->store, bytes.data, bytes.len, &entry->oid);
+	/* It is too large to read at each edit, so its age decides. */
+	return entry == held_entry(&file->before) && v->status.modified <= a->clock;
+}
+
+static char *key_of(const struct status *s)
+{
+	return xasprintf("%" PRIx64 " %" PRIx64, s->inode, (uint64_t)s->modified);
+}
+
+/* Whether a file was written since the older tree, and not by the session under any name. */
+static bool is_news(const struct authors *a, const struct status *s, const json_t *written)
+{
+	AUTO_FREE char *key = key_of(s);
+
+	return s->modified > a->clock && !json_object_get(written, key);
+}
+
+static enum author judge(const struct authors *a, struct authored *file, const json_t *written)
+{
+	rewind_settle(&a->rewinder, &file->rewind);
+	if (file->rewind.conflict || (file->renamed && file->rewind.now.source == FROM_MERGE))
+		return BY_BOTH;
+	if (file->renamed)
+		return file->touched || !is_news(a, &file->present, written) ? BY_AGENT : BY_BOTH;
+	if (!file->touched)
+		return BY_USER;
+	if (is_entry(a, file, held_entry(&file->before)))
+		return BY_AGENT;
+	return is_entry(a, file, held_entry(&file->after)) ? BY_USER : BY_BOTH;
+}
+
+static bool is_below_any(const json_t *paths, const char *path)
+{
+	for (size_t length = 0; path[length];) {
+		length += 1 + strcspn(path + length + 1, "/");
+		if (json_object_getn(paths, path, length))
+			return true;
+	}
+	return false;
+}
+
+int authors_find(struct authors *a, struct err *e)
+{
+	AUTO_JSON json_t *renamed = json_object(), *written = json_object();
+	const char *path;
+	json_t *number;
+
+	if (a->count && changelog_load(&a->log, e) < 0)
+		return -1;
+	a->rewinder = (struct rewinder){ &a->log, a->view->store, read_present };
+	for (size_t i = a->log.count; i--;) {
+		struct log_entry entry = changelog_entry(a->log.entries[i]);
+		struct authored *file = file_at(a, entry.path);
+		AUTO_FREE char *key =
+			json_object_size(renamed) ? key_of(&entry.after.status) : NULL;
+
+		if (key)
+			json_object_set_new_nocheck(written, key, json_true());
+		if (entry.type != LOG_CHANGE) {
+			json_object_set_new_nocheck(renamed, entry.path, json_true());
+			json_object_set_new_nocheck(renamed, entry.data, json_true());
+		} else if (file && !(key && is_below_any(renamed, entry.path))) {
+			if (!file->touched)
+				begin(file, &entry);
+			rewind_step(&a->rewinder, &file->rewind, &entry, false);
+		} else if (file) {
+			file->touched = true;
+		}
+	}
+	json_object_foreach (a->index, path, number) {
+		struct authored *file = file_at(a, path);
+
+		file->renamed = is_below_any(renamed, path);
+		file->by = judge(a, file, written);
+	}
+	return 0;
+}
+
+enum author authors_of(const struct authors *a, const char *path)
+{
+	const struct authored *file = file_at(a, path);
+
+	return file ? file->by : BY_NOBODY;
+}
+
+bool authors_users_version(const struct authors *a, const char *path, struct entry *entry,
+			   struct buf *bytes)
+{
+	const struct authored *file = file_at(a, path);
+
+	if (!file || file->renamed || file->rewind.conflict)
+		return false;
+	const struct version *v = &file->rewind.now;
+
+	*entry = (struct entry){ .name = "" };
+	if (!version_has_bytes(v))
+		return true;
+	entry->kind = S_ISLNK(v->status.mode) ? ENTRY_LINK : ENTRY_FILE;
+	entry->mode = S_ISLNK(v->status.mode) ? 0 : v->status.mode & 07777;
+	return rewind_read(&a->rewinder, &file->rewind, bytes, &(struct err){ 0 }) == 0;
+}

@@ -1,0 +1,8 @@
+/* Puts the past into the store as a checkpoint's tree, under the same rules as the workspace. */
+#pragma once
+
+#include "session/worker/index/file_index.h"
+#include "session/worker/past/past.h"
+
+/* The mirror has just been captured into p->store, which has begun. */
+int past_store_tree(const struct past *p, const struct mirror *m, struct entry *out, struct err *e);

@@ -1,0 +1,344 @@
+#include "session/worker/restore/apply.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/fs.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "base/sparse.h"
+#include "session/worker/past/past.h"
+#include "session/worker/restore/site.h"
+#include "session/worker/store/sealing.h"
+
+enum { FAILURES_NOTED = 20 };
+
+static bool has_same_contents(const struct site *s, const char *name, const struct node *node)
+{
+	AUTO_FD int fd = file_open_beneath(s->dir, name, O_RDONLY, 0);
+	struct stat st;
+
+	return fd >= 0 && fstat(fd, &st) == 0 && S_ISREG(st.st_mode) &&
+	       (uint64_t)st.st_size == node->stamp.size &&
+	       sealing_file_matches(s->plan->view->store, fd, node->stamp.size, &node->entry.oid);
+}
+
+static int check_status(int dir, const char *name, const struct status *found, struct err *e)
+{
+	struct stat st;
+
+	if (status_read(dir, name, &st) < 0)
+		return err_set(e, errno, "look at it");
+	struct status now = status_of(&st);
+
+	return !now.mode || status_same(&now, found)
+		       ? 0
+		       : err_set(e, 0, "it changed during the rollback");
+}
+
+/* The stamp also changes when another of the file's names is removed, so the contents decide. */
+static int check_unchanged(const struct site *s, const char *name, const struct step *step,
+			   struct err *e)
+{
+	if (step->past)
+		return check_status(s->dir, name, &step->found, e);
+	const struct entry *have = step->have;
+	const struct node *node = node_of(have);
+	struct statx st;
+
+	if (stamp_read(s->dir, name, &st) < 0)
+		return errno == ENOENT ? 0 : err_set(e, errno, "look at it");
+	struct stamp now = stamp_of(&st);
+
+	if (have->kind == ENTRY_OUT ? S_ISFIFO(st.stx_mode) || S_ISSOCK(st.stx_mode)
+				    : stamp_same(&now, &node->stamp))
+		return 0;
+	if (have->kind == ENTRY_FILE && has_same_contents(s, name, node))
+		return 0;
+	return err_set(e, 0, "it changed during the rollback");
+}
+
+/* What root makes belongs to whoever owned the file that it replaces, or else the directory. */
+static int give_away(const struct site *s, const char *made, const char *name, unsigned mode)
+{
+	struct stat owner = s->status;
+
+	if (geteuid() != 0)
+		return 0;
+	if (mode & (S_ISUID | S_ISGID) && made != name)
+		fstat(s->plan->view->mirror->dir, &owner);
+	else if (made != name && fstatat(s->dir, name, &owner, AT_SYMLINK_NOFOLLOW) < 0)
+		owner = s->status;
+	if (fchownat(s->dir, made, owner.st_uid, owner.st_gid, AT_SYMLINK_NOFOLLOW) == 0)
+		return 0;
+	return errno == EPERM || errno == EINVAL ? 0 : -1; /* This filesystem has no such owner. */
+}
+
+static int write_out(void *arg, const void *bytes, size_t size, struct err *e)
+{
+	return fd_write_all(*(int *)arg, bytes, size) < 0 ? err_set(e, errno, "write it") : 0;
+}
+
+static int write_past(const struct site *s, const struct step *step, const char *name, int fd,
+		      struct err *e)
+{
+	const struct past_node *node = step->past;
+	off_t size = (off_t)node->rewind.now.status.size;
+	AUTO_BUF struct buf bytes = { 0 };
+	bool in_place = node->rewind.now.source == FROM_PRESENT; /* It may have moved by now. */
+	AUTO_FD int in =
+		in_place ? file_open_beneath(s->dir, name, O_RDONLY, 0) : past_node_open(node, e);
+
+	if (in >= 0)
+		return (ioctl(fd, FICLONE, in) < 0 && sparse_copy(in, fd, size) < 0) ||
+				       ftruncate(fd, size) < 0
+			       ? err_set(e, errno, "write it")
+			       : 0;
+	if (in_place)
+		return err_set(e, errno, "read it");
+	if (e->code != ENOBUFS || rewind_read(&node->past->rewinder, &node->rewind, &bytes, e) < 0)
+		return -1;
+	return write_out(&fd, buf_text(&bytes), bytes.len, e);
+}
+
+static int write_contents(const struct site *s, const struct step *step, const char *name, int fd,
+			  struct err *e)
+{
+	if (step->past)
+		return write_past(s, step, name, fd, e);
+	if (step->bytes)
+		return write_out(&fd, buf_text(step->bytes), step->bytes->len, e);
+	return store_stream(s->plan->view->store, &step->want.oid, write_out, &fd, e);
+}
+
+static int make_file(const struct site *s, const struct step *step, const char *name, struct err *e)
+{
+	const char *temporary = s->plan->temporary;
+	AUTO_FD int fd = file_open_beneath(s->dir, temporary, O_WRONLY | O_CREAT | O_EXCL, 0600);
+
+	if (fd < 0)
+		return err_set(e, errno, "create it");
+	if (write_contents(s, step, name, fd, e) < 0)
+		return -1;
+	if (give_away(s, temporary, name, step->want.mode) < 0 || fchmod(fd, step->want.mode) < 0 ||
+	    close(fd_take(&fd)) < 0)
+		return err_set(e, errno, "finish it");
+	return 0;
+}
+
+static int make_link(const struct site *s, const struct step *step, const char *name, struct err *e)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	if ((step->past
+		     ? rewind_read(&step->past->past->rewinder, &step->past->rewind, &text, e)
+		     : store_read(s->plan->view->store, &step->want.oid, PATH_MAX, &text, e)) < 0)
+		return -1;
+	if (symlinkat(buf_text(&text), s->dir, s->plan->temporary) < 0 ||
+	    give_away(s, s->plan->temporary, name, 0) < 0)
+		return err_set(e, errno, "create it");
+	return 0;
+}
+
+static int rename_without_replacing(int from_dir, const char *from, int dir, const char *to)
+{
+	struct stat st;
+
+	if (renameat2(from_dir, from, dir, to, RENAME_NOREPLACE) == 0)
+		return 0;
+	if (errno != EINVAL)
+		return -1;
+	/* The filesystem lacks the flag. */
+	if (fstatat(dir, to, &st, AT_SYMLINK_NOFOLLOW) < 0)
+		return renameat(from_dir, from, dir, to);
+	errno = EEXIST;
+	return -1;
+}
+
+static int put_in_place(const struct site *s, const struct step *step, const char *name,
+			const char *made, struct err *e)
+{
+	struct file_change change = { CHANGE_RENAME, .at.path = step->path, .from.path = made };
+	const char *temporary = s->plan->temporary;
+	bool replaces = step->have || step->found.mode;
+
+	if ((replaces && check_unchanged(s, name, step, e) < 0) ||
+	    site_begin(s->plan, &change, e) < 0)
+		return -1;
+	if (site_end(s->plan, &change,
+		     replaces ? renameat(s->dir, temporary, s->dir, name)
+			      : rename_without_replacing(s->dir, temporary, s->dir, name)) == 0)
+		return 0;
+	return errno == EEXIST ? err_set(e, 0, "something that is not stored is in its place")
+			       : err_set(e, errno, "put it in place");
+}
+
+static int write_entry(const struct site *s, const struct step *step, const char *name,
+		       struct err *e)
+{
+	AUTO_FREE char *made =
+		xasprintf("%s%s%s", s->path, *s->path ? "/" : "", s->plan->temporary);
+	struct file_change making = { CHANGE_CREATE, .at.path = made };
+
+	if (site_begin(s->plan, &making, e) < 0)
+		return -1;
+	int result = (step->want.kind == ENTRY_LINK ? make_link : make_file)(s, step, name, e);
+
+	if (site_end(s->plan, &making, result) == 0 && put_in_place(s, step, name, made, e) == 0)
+		return 0;
+	unlinkat(s->dir, s->plan->temporary, 0);
+	return -1;
+}
+
+static int set_mode(struct site *s, const struct step *step, struct err *e)
+{
+	site_leave(s);
+	if (step->past && check_status(s->plan->view->mirror->dir, step->path, &step->found, e) < 0)
+		return -1;
+	return site_set_mode(s->plan, step->path, step->want.mode, e);
+}
+
+static int rename_between(const struct site *from, const struct site *to,
+			  struct file_change *change, struct err *e)
+{
+	if (site_begin(from->plan, change, e) < 0)
+		return -1;
+	int result = rename_without_replacing(from->dir, paths_last(change->from.path), to->dir,
+					      paths_last(change->at.path));
+
+	return site_end(from->plan, change, result) < 0
+		       ? err_set(e, errno, "move %s", change->from.path)
+		       : 0;
+}
+
+/* Moving a directory rewrites its "..", for which it must be writable. */
+static int move(const struct site *s, const struct step *step, struct err *e)
+{
+	AUTO_SITE struct site top = { .plan = s->plan, .dir = -1 };
+	bool away = step->kind == STEP_PARK;
+	struct file_change change = { CHANGE_RENAME, .at.path = away ? step->parked : step->path,
+				      .from.path = away ? step->path : step->parked };
+	mode_t mode = step->found.mode & 07777;
+	bool shut = S_ISDIR(step->found.mode) && !(mode & S_IWUSR);
+	struct err ignored = { 0 };
+	const char *name;
+
+	if (site_enter(&top, step->parked, &name, e) < 0)
+		return -1;
+	if (shut)
+		site_set_mode(s->plan, change.from.path, mode | S_IWUSR, &ignored);
+	int result = rename_between(away ? s : &top, away ? &top : s, &change, e);
+
+	if (shut)
+		site_set_mode(s->plan, result < 0 ? change.from.path : change.at.path, mode,
+			      &ignored);
+	return result;
+}
+
+static int make_directory(const struct site *s, const struct step *step, const char *name,
+			  struct err *e)
+{
+	struct file_change change = { CHANGE_MKDIR, .at.path = step->path };
+
+	if (site_begin(s->plan, &change, e) < 0)
+		return -1;
+	if (site_end(s->plan, &change, mkdirat(s->dir, name, step->want.mode | S_IRWXU)) < 0)
+		return errno == EEXIST ? 0 : err_set(e, errno, "create it");
+	return give_away(s, name, name, 0) < 0 ? err_set(e, errno, "set its owner") : 0;
+}
+
+static int remove_entry(const struct site *s, const struct step *step, const char *name,
+			struct err *e)
+{
+	struct file_change change = { CHANGE_REMOVE, .at.path = step->path };
+	bool directory = step->kind == STEP_REMOVE_DIR;
+
+	if ((!directory && check_unchanged(s, name, step, e) < 0) ||
+	    site_begin(s->plan, &change, e) < 0)
+		return -1;
+	/* A directory stays if it holds something that is left alone. */
+	if (site_end(s->plan, &change, unlinkat(s->dir, name, directory ? AT_REMOVEDIR : 0)) == 0 ||
+	    errno == ENOENT || errno == ENOTEMPTY)
+		return 0;
+	return err_set(e, errno, "remove it");
+}
+
+static int take_step(struct site *s, const struct step *step, struct err *e)
+{
+	const char *name;
+
+	if (step->kind == STEP_SET_MODE)
+		return set_mode(s, step, e);
+	if (site_enter(s, step->path, &name, e) < 0)
+		return -1;
+	switch (step->kind) {
+	case STEP_WRITE:
+		return write_entry(s, step, name, e);
+	case STEP_MAKE_DIR:
+		return make_directory(s, step, name, e);
+	case STEP_PARK:
+	case STEP_UNPARK:
+		return move(s, step, e);
+	default:
+		return remove_entry(s, step, name, e);
+	}
+}
+
+int apply_plan(struct plan *p, size_t *failed, struct err *e)
+{
+	AUTO_SITE struct site site = { .plan = p, .dir = -1 };
+
+	for (size_t i = 0; i < p->count; i++) {
+		if (take_step(&site, &p->steps[i], e) == 0)
+			continue;
+		if (e->code == ENOSPC || e->code == EDQUOT || e->code == EIO)
+			return err_wrap(e, "restore %s", p->steps[i].path);
+		if (++*failed <= FAILURES_NOTED)
+			strv_addf(&p->notes, "%s was not restored: %s", p->steps[i].path, e->text);
+	}
+	return 0;
+}
+
+int apply_grant_access(int dir, const char *name)
+{
+	AUTO_FD int fd =
+		*name ? file_open_beneath(dir, name, O_PATH, 0) : fcntl(dir, F_DUPFD_CLOEXEC, 3);
+	struct stat st;
+	char self[32];
+
+	if (fd < 0 || fstat(fd, &st) < 0)
+		return -1;
+	mode_t needed = S_ISDIR(st.st_mode) ? S_IRUSR | S_IXUSR : S_IRUSR;
+
+	/* With a second name it could be a file outside the workspace. */
+	if ((st.st_mode & needed) == needed || (!S_ISDIR(st.st_mode) && st.st_nlink > 1)) {
+		errno = EPERM;
+		return -1;
+	}
+	snprintf(self, sizeof self, "/proc/self/fd/%d", fd);
+	return chmod(self, (st.st_mode & 07777) | needed);
+}
+
+bool apply_unblock(const struct plan *p)
+{
+	bool any = false;
+
+	for (size_t i = 0; i < p->blocked.count; i++) {
+		struct node *node = p->blocked.items[i];
+		AUTO_FD int dir = node_open(p->view->mirror->dir, node->parent);
+
+		if (node->entry.mode == OUT_LARGE && !(node->flags & NODE_FORCED))
+			node->flags |= NODE_FORCED;
+		else if (node->entry.mode != OUT_UNREADABLE ||
+			 apply_grant_access(dir, node->name) < 0)
+			continue;
+		node_mark(node, NODE_CHECK);
+		any = true;
+	}
+	return any;
+}

@@ -1,0 +1,19 @@
+/*
+ * Carries out a plan. Each file appears whole or not at all, and nothing is replaced or removed
+ * unless it is still what the plan saw. The caller has stored all that the plan saw.
+ */
+#pragma once
+
+#include "session/worker/restore/plan.h"
+
+/*
+ * A step that fails by itself is counted and put in the plan's notes, and the rest go on. A full or
+ * failing disk stops them all, and is an error.
+ */
+int apply_plan(struct plan *p, size_t *failed, struct err *e);
+
+/* Makes the plan's blocked paths storable where it can. True if there is anything new to scan. */
+bool apply_unblock(const struct plan *p);
+
+/* Gives its owner access to name, which may be "". Returns -1 and errno. */
+int apply_grant_access(int dir, const char *name);

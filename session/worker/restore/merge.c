@@ -1,0 +1,274 @@
+#include "session/worker/restore/merge.h"
+
+#include <errno.h>
+#include <git2/merge.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "session/worker/store/sealing.h"
+
+enum { MERGE_MAX = 32 << 20, NOTES_MAX = 50 };
+
+/* One name in the three trees, and what it becomes in two of them. ENTRY_NONE is nothing. */
+struct meeting {
+	const char *path;
+	struct entry base, staged, real;
+	struct entry new_base, new_real;
+};
+
+static void note(struct merge *m, const char *path, const char *what)
+{
+	AUTO_FREE char *text = xasprintf("%s %s", path, what);
+
+	if (json_array_size(m->notes) < NOTES_MAX)
+		json_array_append_new(m->notes, view_brief(text));
+}
+
+static void conflict(struct merge *m, const char *path, const char *why)
+{
+	if (m->conflict_count++ < NOTES_MAX)
+		json_array_append_new(m->conflicts, view_brief(path));
+	note(m, path, why);
+}
+
+static int put(const struct merge *m, git_object_t type, const char *bytes, size_t size,
+	       git_oid *oid, struct err *e)
+{
+	struct store *s = m->view->store;
+
+	*oid = object_hash(type, bytes, size);
+	return store_put(s, s->deflater, type, oid, bytes, size, e);
+}
+
+static uint16_t merge_mode(const struct meeting *x)
+{
+	return x->real.kind == x->staged.kind && x->real.mode != x->base.mode ? x->real.mode
+									      : x->staged.mode;
+}
+
+struct texts {
+	struct buf bytes[3];
+	git_merge_file_input inputs[3];
+	git_merge_file_result result;
+};
+
+static void texts_free(struct texts *t)
+{
+	for (size_t i = 0; i < COUNT(t->bytes); i++)
+		buf_free(&t->bytes[i]);
+	git_merge_file_result_free(&t->result);
+}
+
+/* Returns 0 for files that are not text, or too large. */
+static int merge_texts(const struct merge *m, const struct meeting *x, struct texts *t,
+		       struct err *e)
+{
+	const struct entry *sides[] = { &x->base, &x->real, &x->staged };
+	git_merge_file_options options = { .version = GIT_MERGE_FILE_OPTIONS_VERSION,
+					   .our_label = "yours",
+					   .their_label = "staged" };
+
+	for (size_t i = 0; i < COUNT(sides); i++) {
+		struct buf *b = &t->bytes[i];
+
+		if (view_read(m->view, sides[i], MERGE_MAX, b, e) < 0)
+			return e->code == EFBIG || e->code == ENOKEY ? 0 : -1;
+		if (memchr(b->data, '\0', b->len))
+			return 0;
+		t->inputs[i] = (git_merge_file_input){ .version = GIT_MERGE_FILE_INPUT_VERSION,
+						       .ptr = b->data,
+						       .size = b->len };
+	}
+	store_need_libgit2(m->view->store);
+	if (git_merge_file(&t->result, &t->inputs[0], &t->inputs[1], &t->inputs[2], &options) < 0)
+		return err_set(e, 0, "merge %s", x->path);
+	return 1;
+}
+
+static int merge_contents(struct merge *m, struct meeting *x, struct err *e)
+{
+	__attribute__((cleanup(texts_free))) struct texts t = { 0 };
+	struct entry merged = { .kind = ENTRY_FILE, .mode = merge_mode(x), .oid = x->real.oid };
+
+	if (git_oid_equal(&x->real.oid, &x->base.oid)) {
+		merged.oid = x->staged.oid;
+	} else if (!git_oid_equal(&x->staged.oid, &x->base.oid) &&
+		   !git_oid_equal(&x->staged.oid, &x->real.oid)) {
+		int text = merge_texts(m, x, &t, e);
+
+		if (text < 0)
+			return -1;
+		if (!text || (!t.result.automergeable && !m->markers)) {
+			conflict(m, x->path,
+				 text ? "was not applied: you changed the same lines"
+				      : "was not applied: you changed it too, and it is not text");
+			return 0;
+		}
+		if (!t.result.automergeable)
+			conflict(m, x->path, "now has conflict markers");
+		if (sealing_put(m->view->store, x->path, &x->real.oid,
+				t.result.ptr ? t.result.ptr : "", t.result.len, &merged.oid, e) < 0)
+			return -1;
+	}
+	x->new_real = merged;
+	x->new_base = x->staged;
+	return 0;
+}
+
+static int merge_leaf(struct merge *m, struct meeting *x, struct err *e)
+{
+	if (entry_same(&x->real, &x->base) || entry_same(&x->real, &x->staged)) {
+		x->new_real = x->new_base = x->staged;
+		return 0;
+	}
+	if (x->real.kind == ENTRY_FILE && x->staged.kind == ENTRY_FILE &&
+	    x->base.kind != ENTRY_LINK)
+		return merge_contents(m, x, e);
+	conflict(m, x->path,
+		 x->real.kind == ENTRY_NONE ? "was not applied: you deleted it"
+					    : "was not applied: you changed it too");
+	return 0;
+}
+
+static struct entry entry_named(const struct listing *l, const char *name)
+{
+	return held_of(listing_find(l, name)).copy;
+}
+
+/* A directory's new entries. */
+struct draft {
+	struct entry *entries;
+	size_t count, room;
+};
+
+static void draft_free(struct draft *d)
+{
+	free(d->entries);
+}
+
+static void draft_add(struct draft *d, const struct entry *entry, const char *name)
+{
+	if (entry->kind == ENTRY_NONE)
+		return;
+	d->entries = xgrow(d->entries, &d->room, d->count, sizeof *d->entries);
+	d->entries[d->count] = *entry;
+	d->entries[d->count++].name = name;
+}
+
+static int draft_store(const struct merge *m, const struct draft *d, uint16_t mode,
+		       struct entry *out, struct err *e)
+{
+	AUTO_FREE const struct entry **items = xcalloc(d->count + 1, sizeof(void *));
+	AUTO_BUF struct buf tree = { 0 };
+
+	for (size_t i = 0; i < d->count; i++)
+		items[i] = &d->entries[i];
+	tree_encode(&(struct listing){ .items = items, .count = d->count }, &tree);
+	*out = (struct entry){ .name = "", .kind = ENTRY_DIR, .mode = mode };
+	return put(m, GIT_OBJECT_TREE, buf_text(&tree), tree.len, &out->oid, e);
+}
+
+/* Settles one tree's directory, given what is left in it. A directory that holds anything stays. */
+static int settle(const struct merge *m, const struct meeting *x, const struct entry *old,
+		  const struct draft *d, struct entry *out, struct err *e)
+{
+	bool asked = plan_scope(&m->paths, x->path) == SCOPE_INSIDE, was = old->kind == ENTRY_DIR;
+	bool staged = x->staged.kind == ENTRY_DIR, added = staged && x->base.kind != ENTRY_DIR;
+	uint16_t mode = was && !(asked && staged && old->mode == x->base.mode) ? old->mode
+			: staged                                               ? x->staged.mode
+									       : x->base.mode;
+
+	if (d->count || (was && (staged || !asked)) || (added && asked))
+		return draft_store(m, d, mode, out, e);
+	if (asked && !staged)
+		*out = x->staged;
+	return 0;
+}
+
+static int merge_name(struct merge *m, struct meeting *x, struct err *e);
+
+static int merge_children(struct merge *m, const struct meeting *dir, const struct listing sides[3],
+			  struct draft *base, struct draft *real, struct err *e)
+{
+	for (size_t side = 0; side < 3; side++)
+		for (size_t i = 0; i < sides[side].count; i++) {
+			const char *name = sides[side].items[i]->name;
+
+			if ((side > 0 && listing_find(&sides[0], name)) ||
+			    (side > 1 && listing_find(&sides[1], name)))
+				continue;
+			AUTO_FREE char *path =
+				xasprintf("%s%s%s", dir->path, *dir->path ? "/" : "", name);
+			struct meeting x = { .path = path,
+					     .base = entry_named(&sides[0], name),
+					     .staged = entry_named(&sides[1], name),
+					     .real = entry_named(&sides[2], name) };
+
+			if (merge_name(m, &x, e) < 0)
+				return -1;
+			draft_add(base, &x.new_base, name);
+			draft_add(real, &x.new_real, name);
+		}
+	return 0;
+}
+
+static int merge_directory(struct merge *m, struct meeting *x, struct err *e)
+{
+	AUTO_LISTING struct listing base = { 0 }, staged = { 0 }, real = { 0 };
+	__attribute__((cleanup(draft_free))) struct draft new_base = { 0 }, new_real = { 0 };
+
+	if (x->real.kind != ENTRY_DIR && x->real.kind != ENTRY_NONE &&
+	    !entry_same(&x->real, &x->base))
+		return merge_leaf(m, x, e);
+	if (view_list(m->view, &x->base, &base, e) < 0 ||
+	    view_list(m->view, &x->staged, &staged, e) < 0 ||
+	    view_list(m->view, &x->real, &real, e) < 0 ||
+	    merge_children(m, x, (struct listing[]){ base, staged, real }, &new_base, &new_real,
+			   e) < 0)
+		return -1;
+	if (entry_is_blob(&x->staged) && new_real.count) {
+		conflict(m, x->path,
+			 "was not applied: it would replace a directory that holds files");
+		return 0;
+	}
+	if (settle(m, x, &x->base, &new_base, &x->new_base, e) < 0)
+		return -1;
+	return settle(m, x, &x->real, &new_real, &x->new_real, e);
+}
+
+static int merge_name(struct merge *m, struct meeting *x, struct err *e)
+{
+	enum scope scope = plan_scope(&m->paths, x->path);
+
+	x->new_base = x->base;
+	x->new_real = x->real;
+	if (entry_same(&x->base, &x->staged) || scope == SCOPE_OUTSIDE || log_in_git(x->path))
+		return 0;
+	if (x->base.kind == ENTRY_OUT || x->staged.kind == ENTRY_OUT) {
+		note(m, x->path, "was not applied: checkpoints leave it out");
+		return 0;
+	}
+	if (x->base.kind == ENTRY_DIR || x->staged.kind == ENTRY_DIR)
+		return merge_directory(m, x, e);
+	if (!git_oid_is_zero(&m->partial))
+		x->staged.oid = m->partial;
+	return scope == SCOPE_INSIDE ? merge_leaf(m, x, e) : 0;
+}
+
+int merge_run(struct merge *m, struct err *e)
+{
+	struct meeting top = { .path = "", .base = m->base, .staged = m->staged, .real = m->real };
+
+	if (merge_name(m, &top, e) < 0)
+		return -1;
+	m->new_base = top.new_base;
+	m->new_real = top.new_real;
+	return 0;
+}
+
+void merge_free(struct merge *m)
+{
+	strv_free(&m->paths);
+	json_decref(m->conflicts);
+	json_decref(m->notes);
+}

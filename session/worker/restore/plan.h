@@ -1,0 +1,76 @@
+/* A rollback, planned as data: the steps that turn the workspace into a checkpoint. */
+#pragma once
+
+#include "base/js.h"
+#include "session/guard/record/log_writer.h"
+#include "session/worker/review/tree_view.h"
+
+#define PLAN_TEMPORARY ".bellglass-"
+
+enum step_kind {
+	STEP_WRITE,
+	STEP_REMOVE,
+	STEP_MAKE_DIR,
+	STEP_REMOVE_DIR,
+	STEP_SET_MODE,
+	STEP_PARK,
+	STEP_UNPARK
+};
+
+struct step {
+	enum step_kind kind;
+	char *path;
+	const struct entry *have; /* The live entry that it replaces or removes, or NULL. */
+	struct entry want;
+	struct buf *bytes; /* What to write, if it is not want's object. */
+
+	/* For a step that comes from the change log, which has no `have`. */
+	const struct past_node *past;
+	struct status found; /* What it replaces or removes. */
+	char *parked;        /* Where it moves to or from, at the top. */
+	const char *action;  /* For the report; NULL if it goes without saying. */
+	char *group;         /* The left-out path that the report lists in its place, or NULL. */
+};
+
+struct plan {
+	/* What the caller asks for. */
+	const struct view *view;
+	const char *workspace;
+	struct entry target;
+	struct strv paths; /* If there are any, only these and what is below them. */
+	bool keep_git;
+	const json_t *kept; /* An object whose keys are paths to leave alone, or NULL. */
+	const struct entry
+		*from;          /* To finish a rollback: touch only what is still as it was here. */
+	const char *temporary;  /* The name that files have while they are being written. */
+	struct log_writer *log; /* Where the steps are logged, or NULL. */
+
+	/* What plan_make finds. It holds until the mirror is next scanned. */
+	struct step *steps;
+	size_t count, room;
+	struct nodes blocked; /* Not stored, and in the way of something that is. */
+	struct strv foreign;  /* The git directories and branches of other worktrees. */
+	struct strv
+		pins; /* "ID PATH" of each such branch that is only in a changing packed-refs. */
+	struct strv notes;
+
+	const struct pair *objects; /* While inside a directory of git objects. */
+};
+
+/* Where a path lies with respect to the paths that were asked for. None means all. */
+enum scope { SCOPE_OUTSIDE, SCOPE_ABOVE, SCOPE_INSIDE };
+enum scope plan_scope(const struct strv *paths, const char *path);
+
+/* May be called again, after a scan. */
+int plan_make(struct plan *p, struct err *e);
+void plan_add(struct plan *p, enum step_kind kind, const char *path, const struct entry *have,
+	      const struct entry *want);
+
+/* A STEP_WRITE of these bytes, which it takes. */
+void plan_add_bytes(struct plan *p, const char *path, const struct entry *have,
+		    const struct entry *want, struct buf *bytes);
+
+/* Whether there is a step for that very path. */
+bool plan_touches(const struct plan *p, const char *path);
+void plan_free(struct plan *p);
+#define AUTO_PLAN __attribute__((cleanup(plan_free)))

@@ -1,0 +1,177 @@
+#include "session/worker/restore/report.h"
+
+#include <string.h>
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "session/worker/past/past.h"
+
+enum {
+	LISTED_MAX = 2000,
+	LISTED_BYTES = 512 << 10,
+	NAMED_MAX = 10,
+	NOTES_MAX = 60,
+	AUTHORS_MAX = 500
+};
+
+/* NULL for a step that goes without saying, such as making the directory of a file. */
+static const char *action_of(const struct step *step, const struct step *next)
+{
+	if (step->past)
+		return step->action;
+	switch (step->kind) {
+	case STEP_WRITE:
+		return step->have ? "restore" : "create";
+	case STEP_REMOVE:
+		return "delete";
+	case STEP_MAKE_DIR:
+		return next && strcmp(next->path, step->path) == 0 ? "create" : NULL;
+	case STEP_REMOVE_DIR:
+		return node_of(step->have)->count ? NULL : "delete";
+	default:
+		return step->have ? "restore" : NULL;
+	}
+}
+
+/* A repository's own files are listed as one, unless they run something or are the user's. */
+static char *shown_path(const struct step *step, bool outside)
+{
+	const char *nested = strstr(step->path, "/.git/");
+	const char *git = text_starts(step->path, ".git/") ? step->path
+			  : nested                         ? nested + 1
+							   : NULL;
+	bool directory =
+		step->kind != STEP_WRITE && step->kind != STEP_REMOVE &&
+		(!step->past || step->kind == STEP_REMOVE_DIR || step->want.kind == ENTRY_DIR);
+
+	if (step->group && !git)
+		return xstrdup(step->group);
+	if (git && !outside && strcmp(git, ".git/config") != 0 &&
+	    (!text_starts(git, ".git/hooks/") || text_ends(git, ".sample")))
+		return xstrndup(step->path, (size_t)(git - step->path) + strlen(".git/"));
+	return xasprintf("%s%s", *step->path ? step->path : ".", directory ? "/" : "");
+}
+
+static void list_files(const struct plan *p, const json_t *outside, json_t *report)
+{
+	AUTO_JSON json_t *listed = json_object();
+	json_t *files = json_array();
+	size_t count = 0, bytes = 0;
+
+	for (size_t i = 0; i < p->count; i++) {
+		const struct step *step = &p->steps[i];
+		const char *action = action_of(step, i + 1 < p->count ? step + 1 : NULL);
+		bool marked = json_object_get(outside, step->path);
+		AUTO_FREE char *path = shown_path(step, marked);
+
+		if (!action || json_object_get(listed, path))
+			continue;
+		json_object_set_new_nocheck(listed, path, json_true());
+		if (strlen(path) < strlen(step->path) && text_ends(path, ".git/"))
+			action = "restore";
+		bytes += strlen(path);
+		if (count++ < LISTED_MAX && bytes < LISTED_BYTES)
+			json_array_append_new(files,
+					      json_pack("{so ss sb}", "path", view_brief(path),
+							"action", action, "outside", marked));
+	}
+	json_object_set_new(report, "files", files);
+	js_set_int(report, "file_count", (int64_t)count);
+}
+
+static void note_names(json_t *notes, const char *what, struct strv *names)
+{
+	size_t count = names->count;
+
+	while (names->count > NAMED_MAX)
+		strv_remove(names, names->count - 1);
+	if (count > NAMED_MAX)
+		strv_addf(names, "and %zu more", count - NAMED_MAX);
+	AUTO_FREE char *list = strv_join(names, ", "), *text = xasprintf("%s: %s", what, list);
+
+	if (count)
+		json_array_append_new(notes, view_brief(text));
+	strv_free(names);
+}
+
+void report_notes(json_t *report, const struct plan *p)
+{
+	for (size_t i = 0; i < p->notes.count && i < NOTES_MAX; i++)
+		json_array_append_new(json_object_get(report, "notes"),
+				      view_brief(p->notes.items[i]));
+}
+
+/* Takes item. */
+static void add_counted(json_t *report, const char *list, const char *count, json_t *item)
+{
+	js_set_int(report, count, js_int(report, count, 0) + 1);
+	if (js_int(report, count, 0) <= AUTHORS_MAX)
+		json_array_append(json_object_get(report, list), item);
+	json_decref(item);
+}
+
+void report_authors(json_t *report, const struct plan *p, const struct strv *kept,
+		    json_t *conflicts)
+{
+	AUTO_JSON json_t *empty =
+		json_pack("{sb s[] s[] s[] si si si}", "authors", true, "kept", "merged",
+			  "conflicts", "kept_count", 0, "merged_count", 0, "conflict_count", 0);
+	const char *path;
+	json_t *why;
+
+	json_object_update(report, empty);
+	for (size_t i = 0; i < kept->count; i++)
+		if (!json_object_get(conflicts, kept->items[i]))
+			add_counted(report, "kept", "kept_count", view_brief(kept->items[i]));
+	for (const struct step *step = p->steps; step && step < p->steps + p->count; step++)
+		if (step->kind == STEP_WRITE && step->past->rewind.now.source == FROM_MERGE)
+			add_counted(report, "merged", "merged_count", view_brief(step->path));
+	json_object_foreach (conflicts, path, why)
+		add_counted(report, "conflicts", "conflict_count",
+			    json_pack("{so sO}", "path", view_brief(path), "why", why));
+}
+
+void report_holders(json_t *report, const struct plan *p, const json_t *open)
+{
+	AUTO_JSON json_t *paths = json_object();
+	json_t *holders = json_array(), *holder;
+	size_t i;
+
+	for (i = 0; i < p->count && json_array_size(open); i++)
+		if (p->steps[i].kind == STEP_WRITE || p->steps[i].kind == STEP_REMOVE) {
+			AUTO_FREE char *home =
+				p->steps[i].past ? past_node_home(p->steps[i].past) : NULL;
+
+			json_object_set_new_nocheck(paths, home ? home : p->steps[i].path,
+						    json_true());
+		}
+	json_array_foreach (open, i, holder) {
+		AUTO_FREE char *path = js_bytes(json_object_get(holder, "path"));
+
+		if (path && json_object_get(paths, path) && json_array_size(holders) < AUTHORS_MAX)
+			json_array_append(holders, holder);
+	}
+	json_object_set_new(report, "holders", holders);
+}
+
+json_t *report_plan(const struct plan *p, const json_t *outside, const json_t *uncovered)
+{
+	json_t *notes = json_array(), *report = json_pack("{so}", "notes", notes), *item;
+	struct strv names = { 0 };
+	const char *kept;
+	size_t i;
+
+	list_files(p, outside, report);
+	report_notes(report, p);
+	json_object_foreach ((json_t *)p->kept, kept, item)
+		strv_add(&names, kept);
+	note_names(notes, "kept, because they were changed from outside the sandbox", &names);
+	json_array_foreach (uncovered, i, item) {
+		AUTO_FREE char *path = js_bytes(json_object_get(item, "path"));
+
+		if (!plan_touches(p, path))
+			strv_addf(&names, "%s (%s)", path, js_str(item, "why", ""));
+	}
+	note_names(notes, "changed, but not in checkpoints, so left alone", &names);
+	return report;
+}

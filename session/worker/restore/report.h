@@ -1,0 +1,19 @@
+/* What a rollback does or would do, for the user. */
+#pragma once
+
+#include "session/worker/restore/plan.h"
+
+/*
+ * {files, file_count, notes}. `outside` is an object whose keys are the paths to mark, and
+ * `uncovered` is what uncovered_changed gave.
+ */
+json_t *report_plan(const struct plan *p, const json_t *outside, const json_t *uncovered);
+
+void report_notes(json_t *report, const struct plan *p); /* Adds the plan's. */
+
+/* Adds what became of the user's work. `p` is from the change log, and `conflicts` its past's. */
+void report_authors(json_t *report, const struct plan *p, const struct strv *kept,
+		    json_t *conflicts);
+
+/* Adds `holders`: those of an array of {path, program, pid} whose file the plan would replace. */
+void report_holders(json_t *report, const struct plan *p, const json_t *open);

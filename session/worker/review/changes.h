@@ -1,0 +1,21 @@
+/* The list of changed files, as the changes pane and the exit summary show it. */
+#pragma once
+
+#include "base/js.h"
+#include "session/worker/past/authors.h"
+
+struct changes_request {
+	const struct entry *before, *after;
+	/* Counting lines stops after this long, and the list says "partial". */
+	int patience_ms;
+	/* What earlier requests counted: an object, which is replaced with what this one used. */
+	json_t **counted;
+	struct authors *authors; /* With no files yet; NULL if they are not known. */
+};
+
+/* {files, file_count, added, removed, git, warning, partial}, as docs/checkpoints.md describes. */
+json_t *changes_list(const struct view *v, const struct changes_request *request, struct err *e);
+
+/* Only counts the files, and adds the first `most` of their paths to an array. */
+int changes_count(const struct view *v, const struct entry *before, const struct entry *after,
+		  json_t *paths, size_t most, int64_t *count, struct err *e);

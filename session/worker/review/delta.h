@@ -1,0 +1,36 @@
+/* The difference between two versions of one file, from libgit2. */
+#pragma once
+
+#include <git2/patch.h>
+
+#include "base/js.h"
+#include "session/worker/review/tree_view.h"
+
+enum { DELTA_SHOWN_MAX = 4 << 20 }; /* A larger file's lines are neither counted nor shown. */
+
+struct delta {
+	struct buf before, after;
+	git_patch *patch;
+	bool binary;
+};
+
+/* Either entry may be NULL. EFBIG if one is over max bytes. `flags` are git_diff_option_t's. */
+int delta_load(struct delta *d, const struct view *v, const struct entry *before,
+	       const struct entry *after, uint64_t max, uint32_t flags, struct err *e);
+/* The same for a delta whose two buffers are filled already. */
+int delta_compare(struct delta *d, const struct view *v, uint32_t flags, struct err *e);
+void delta_free(struct delta *d);
+#define AUTO_DELTA __attribute__((cleanup(delta_free)))
+
+/* {added, removed, binary, credential} */
+json_t *delta_measure(const struct delta *d);
+
+/* The reply to the hunks operation. */
+json_t *delta_hunks(const struct delta *d);
+
+/*
+ * Appends `after` without a hunk, if reverse, or else `before` with it. The request's "hunk" is its
+ * index, and its "version" must be the one that delta_hunks gave.
+ */
+int delta_splice(const struct delta *d, const json_t *request, bool reverse, struct buf *out,
+		 struct err *e);

@@ -1,0 +1,228 @@
+#include "session/worker/store/upgrade.h"
+
+#include <string.h>
+#include <sys/file.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "session/worker/store/history.h"
+#include "session/worker/store/marker.h"
+#include "session/worker/store/repack.h"
+#include "session/worker/store/sealing.h"
+
+/* What cannot be read is passed over: it is no worse off afterwards. */
+struct upgrade {
+	struct store *store;
+	struct oidset seen; /* Hashes of an object's name with its path. */
+	json_t *renamed; /* For each blob that is sealed and each tree that is done, its new name.
+			  */
+	json_t *moves;   /* For each ref, its new commit. */
+};
+
+static void upgrade_free(struct upgrade *u)
+{
+	oidset_free(&u->seen);
+	json_decref(u->renamed);
+	json_decref(u->moves);
+}
+
+static void rename_object(struct upgrade *u, const git_oid *from, const git_oid *to)
+{
+	js_set_text(u->renamed, oid_show(from).text, oid_show(to).text);
+}
+
+static bool find_renamed(const struct upgrade *u, git_oid *oid)
+{
+	return oid_parse(js_str(u->renamed, oid_show(oid).text, NULL), oid);
+}
+
+static bool is_new_at(struct upgrade *u, const git_oid *oid, const char *path)
+{
+	AUTO_FREE char *both = xasprintf("%s%s", oid_show(oid).text, path);
+	struct placed hash = { .oid = object_hash(GIT_OBJECT_BLOB, both, strlen(both)) };
+
+	return oidset_add(&u->seen, &hash);
+}
+
+static int seal_blob(struct upgrade *u, const git_oid *oid, const char *path, struct err *e)
+{
+	struct store *s = u->store;
+	AUTO_BUF struct buf bytes = { 0 }, sealed = { 0 };
+	uint64_t size = store_object_size(s, oid);
+	git_oid sealed_oid;
+
+	if ((size != UINT64_MAX && !sealing_suspects(s, path, size)) ||
+	    store_read(s, oid, SEALING_SIZE_MAX, &bytes, &(struct err){ 0 }) < 0 ||
+	    !sealing_holds_secrets(s, path, bytes.data, bytes.len))
+		return 0;
+	/* After a crash it may be sealed already, and its copies not. */
+	git_oid plain = object_hash(GIT_OBJECT_BLOB, bytes.data, bytes.len);
+
+	sealing_seal(s, bytes.data, bytes.len, &sealed_oid, &sealed);
+	rename_object(u, &plain, &sealed_oid);
+	return store_put(s, s->deflater, GIT_OBJECT_BLOB, &sealed_oid, sealed.data, sealed.len, e);
+}
+
+static int seal_below(struct upgrade *u, const git_oid *tree, const char *path, struct err *e)
+{
+	AUTO_LISTING struct listing l = { 0 };
+
+	if (store_read_tree(u->store, tree, &l, &(struct err){ 0 }) < 0)
+		return 0;
+	for (size_t i = 0; i < l.count; i++) {
+		const struct entry *entry = l.items[i];
+		AUTO_FREE char *below = xasprintf("%s%s%s", path, *path ? "/" : "", entry->name);
+
+		if ((entry->kind == ENTRY_DIR || entry->kind == ENTRY_FILE) &&
+		    is_new_at(u, &entry->oid, below) &&
+		    (entry->kind == ENTRY_DIR ? seal_below : seal_blob)(u, &entry->oid, below, e) <
+			    0)
+			return -1;
+	}
+	return 0;
+}
+
+/* A secret's bytes are replaced under every name, so that renamed copies are sealed too. */
+static int rewrite_tree(struct upgrade *u, git_oid *oid, struct err *e)
+{
+	struct store *s = u->store;
+	AUTO_LISTING struct listing l = { 0 };
+	AUTO_BUF struct buf bytes = { 0 };
+	git_oid old = *oid;
+
+	if (find_renamed(u, oid) || store_read_tree(s, oid, &l, &(struct err){ 0 }) < 0)
+		return 0;
+	for (size_t i = 0; i < l.count; i++) {
+		struct entry *entry = (struct entry *)l.items[i];
+
+		if (entry->kind == ENTRY_FILE)
+			find_renamed(u, &entry->oid);
+		if (entry->kind == ENTRY_DIR && rewrite_tree(u, &entry->oid, e) < 0)
+			return -1;
+	}
+	tree_encode(&l, &bytes);
+	*oid = object_hash(GIT_OBJECT_TREE, buf_text(&bytes), bytes.len);
+	rename_object(u, &old, oid);
+	return store_put(s, s->deflater, GIT_OBJECT_TREE, oid, buf_text(&bytes), bytes.len, e);
+}
+
+static int seal_checkpoint(struct upgrade *u, UNUSED const struct history *h, const json_t *record,
+			   struct err *e)
+{
+	struct entry root = history_root(record);
+
+	return seal_below(u, &root.oid, "", e);
+}
+
+static int rewrite_checkpoint(struct upgrade *u, const struct history *h, const json_t *record,
+			      struct err *e)
+{
+	struct store *s = u->store;
+	AUTO_FREE char *ref = history_ref(h, js_int(record, "id", 0));
+	AUTO_BUF struct buf text = { 0 };
+	git_oid tree = history_root(record).oid, commit;
+
+	if (rewrite_tree(u, &tree, e) < 0)
+		return -1;
+	if (js_is(record, "tree", oid_show(&tree).text) ||
+	    !oid_parse(js_str(record, "commit", NULL), &commit))
+		return 0;
+	if (store_read(s, &commit, UINT64_MAX, &text, e) < 0)
+		return -1;
+	memcpy(text.data + strlen("tree "), oid_show(&tree).text, OID_DIGITS);
+	commit = object_hash(GIT_OBJECT_COMMIT, text.data, text.len);
+	json_object_set_new_nocheck(u->moves, ref, json_sprintf("%s\n", oid_show(&commit).text));
+	return store_put(s, s->deflater, GIT_OBJECT_COMMIT, &commit, text.data, text.len, e);
+}
+
+static int each_checkpoint(struct upgrade *u, const struct strv *keys,
+			   int (*visit)(struct upgrade *u, const struct history *h,
+					const json_t *record, struct err *e),
+			   struct err *e)
+{
+	for (size_t k = 0; k < keys->count; k++) {
+		AUTO_HISTORY struct history h = { .store = u->store, .key = keys->items[k] };
+
+		if (history_load(&h, e) < 0)
+			return -1;
+		for (size_t i = 0; i < json_array_size(h.records); i++)
+			if (visit(u, &h, json_array_get(h.records, i), e) < 0)
+				return -1;
+	}
+	return 0;
+}
+
+/* New objects are on the disk before a ref names them, and refs before the old objects go. */
+static int rewrite(struct upgrade *u, const struct strv *keys, struct err *e)
+{
+	const char *ref;
+	json_t *line;
+
+	if (each_checkpoint(u, keys, seal_checkpoint, e) < 0)
+		return -1;
+	if (!json_object_size(u->renamed))
+		return 0;
+	unlinkat(u->store->dir, STORE_STAT_CACHE, 0);
+	if (each_checkpoint(u, keys, rewrite_checkpoint, e) < 0 ||
+	    store_commit(u->store, true, e) < 0)
+		return -1;
+	json_object_foreach (u->moves, ref, line)
+		if (store_write_file(u->store, ref, json_string_value(line),
+				     json_string_length(line), true, e) < 0)
+			return -1;
+	return 0;
+}
+
+/* A running session, and the note of an unfinished rollback, name the objects that would go. */
+static bool is_in_use(struct store *s, const struct strv *keys)
+{
+	AUTO_STRV struct strv names = { 0 };
+
+	if (!store_is_alone(s) || store_list(s, ".", &names, &(struct err){ 0 }) < 0)
+		return true;
+	for (size_t i = 0; i < names.count; i++)
+		if (text_starts(names.items[i], "rollback"))
+			return true;
+	for (size_t i = 0; i < keys->count; i++) {
+		struct history h = { .store = s, .key = keys->items[i] };
+		AUTO_FD int idle = history_lock(&h, LOCK_EX | LOCK_NB);
+
+		if (idle < 0)
+			return true;
+	}
+	return false;
+}
+
+static int upgrade_locked(struct store *s, struct err *e)
+{
+	__attribute__((cleanup(upgrade_free))) struct upgrade u = { .store = s,
+								    .renamed = json_object(),
+								    .moves = json_object() };
+	AUTO_STRV struct strv keys = { 0 };
+
+	if (history_keys(s, &keys, e) < 0)
+		return -1;
+	if (is_in_use(s, &keys))
+		return 0;
+	if (rewrite(&u, &keys, e) < 0)
+		return -1;
+	/* From here on any pruning finishes the work, so it is not done again. */
+	int pruned = repack_prune(s, e);
+
+	marker_all_sealed(s, &(struct err){ 0 });
+	return pruned;
+}
+
+int upgrade_store(struct store *s, struct err *e)
+{
+	if (!s->marker.has_plain_secrets)
+		return 0;
+	int result = store_begin(s, e) < 0 ? -1 : upgrade_locked(s, e);
+
+	store_end(s);
+	if (result == 0)
+		return 0;
+	err_wrap(e, "older checkpoints may still hold secrets unsealed");
+	return err_hint(e, "`bellglass gc` tries again");
+}

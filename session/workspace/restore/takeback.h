@@ -1,8 +1,0 @@
-/* Plans the steps that turn the workspace into its past, whatever checkpoints cover. */
-#pragma once
-
-#include "session/workspace/past/past.h"
-#include "session/workspace/restore/plan.h"
-
-/* The steps borrow from `past`. p->target and the mirror only decide how they are listed. */
-int takeback_plan(struct plan *p, const struct past *past, struct err *e);

@@ -1,0 +1,207 @@
+/* Subcommands that answer requests: pending, approve and deny. And the table for all of egress. */
+#include <string.h>
+#include <unistd.h>
+
+#include "base/fd.h"
+#include "base/units.h"
+#include "secrets/passphrase.h"
+#include "session/protocol/client.h"
+#include "tui/cli/cmd_egress_grants.h"
+#include "tui/cli/cmd_workspace.h"
+#include "tui/cli/print.h"
+
+enum { PASSPHRASE_TRIES = 3 };
+
+static void add_request(struct strv *cells, const json_t *request)
+{
+	const char *method = js_str(request, "method", NULL),
+		   *warning = js_str(request, "warning", NULL);
+	AUTO_BUF struct buf detail = { 0 };
+
+	if (warning)
+		buf_printf(&detail, "! %s; ", warning);
+	if (method)
+		buf_printf(&detail, "%s %.80s; ", method, js_str(request, "path", ""));
+	buf_printf(&detail, "%.120s", js_str(request, "command", ""));
+	strv_addf(cells, "%lld", (long long)js_int(request, "id", 0));
+	strv_add(cells, js_str(request, "kind", ""));
+	strv_addf(cells, "%lld", (long long)js_int(request, "waiting", 0));
+	strv_add(cells, js_str(request, "text", ""));
+	strv_add(cells, buf_text(&detail));
+}
+
+static int print_write(const json_t *request, struct err *e)
+{
+	print_line("Request %lld would change %s:", (long long)js_int(request, "id", 0),
+		   js_str(request, "path", ""));
+	return workspace_print_held(request, e);
+}
+
+static int print_requests(const json_t *list, struct err *e)
+{
+	AUTO_STRV struct strv cells = { 0 };
+	const json_t *request;
+	size_t i;
+
+	strv_split(&cells, "ID KIND WAITING REQUEST DETAIL", " ");
+	size_t columns = cells.count;
+	json_array_foreach (list, i, request)
+		add_request(&cells, request);
+	print_table(&cells, columns);
+	json_array_foreach (list, i, request) {
+		if (!js_is(request, "kind", "write"))
+			continue;
+		print_line("%s", "");
+		if (print_write(request, e) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+static int cmd_pending(const struct args *args, struct err *e)
+{
+	AUTO_CLIENT struct client *client = client_open(args_word(args, 0), NULL, e);
+	AUTO_JSON json_t *list = client ? client_get(client, "pending", e) : NULL;
+
+	if (!list)
+		return -1;
+	if (args_has(args, "json"))
+		print_json(list);
+	else if (json_array_size(list))
+		return print_requests(list, e);
+	else
+		print_notice("no request is waiting");
+	return 0;
+}
+
+/* Returns 0, -1, or 1 if the call needs the passphrase. */
+static int try_call(struct client *client, const char *op, json_t *fields, int fd, struct err *e)
+{
+	struct message reply;
+	int status = client_call_fd(client, op, json_copy(fields), fd, &reply, e);
+
+	if (status < 0 && js_is(reply.body, "need", "passphrase"))
+		status = 1;
+	message_free(&reply);
+	return status;
+}
+
+static int call_unlocking(struct client *client, const char *op, json_t *fields, struct err *e)
+{
+	int status = try_call(client, op, fields, -1, e);
+
+	for (int i = 0; status > 0 && i < (passphrase_file() ? 1 : PASSPHRASE_TRIES); i++) {
+		AUTO_PASSPHRASE struct passphrase *p =
+			passphrase_obtain(i ? PASSPHRASE_AGAIN : PASSPHRASE_PROMPT, e);
+		AUTO_FD int fd = p ? passphrase_pipe(p, e) : -1;
+
+		status = fd < 0 ? err_wrap(e, "unlock the vault")
+				: try_call(client, op, fields, fd, e);
+	}
+	return status > 0 ? err_hint(e, "the request is unchanged") : status;
+}
+
+/* A person may have the id from the agent alone, so they are shown what it stands for. */
+static int confirm_write(struct client *client, int64_t id, struct err *e)
+{
+	AUTO_JSON json_t *list = client_get(client, "pending", e);
+	const json_t *request;
+	size_t i;
+
+	json_array_foreach (list, i, request)
+		if (js_int(request, "id", -1) == id && js_is(request, "kind", "write"))
+			return print_write(request, e) < 0 ? -1
+							   : print_confirm("Allow this change?", e);
+	return list ? 0 : -1;
+}
+
+static int answer(const struct args *args, const char *op, struct err *e)
+{
+	AUTO_JSON json_t *fields = json_object();
+	const char *word = args_word(args, args->words.count - 1);
+	int64_t id;
+
+	if (units_number(word, 0, INT64_MAX, &id, e) < 0)
+		return args_misuse(args, e,
+				   "'%s' is no request's id; `bellglass pending` lists them", word);
+	if (egress_read_terms(args, fields, e) != 0)
+		return EXIT_USAGE;
+	js_set_int(fields, "id", id);
+	if (args_has(args, "only"))
+		js_set_text(fields, "only", args_value(args, "only"));
+	AUTO_CLIENT struct client *client =
+		client_open(args->words.count > 1 ? args_word(args, 0) : NULL, NULL, e);
+	bool asks = strcmp(op, "approve") == 0 && !args_has(args, "yes") && isatty(STDIN_FILENO) &&
+		    isatty(STDOUT_FILENO);
+
+	if (!client || (asks && confirm_write(client, id, e) < 0))
+		return -1;
+	return call_unlocking(client, op, fields, e);
+}
+
+static int cmd_approve(const struct args *args, struct err *e)
+{
+	return answer(args, "approve", e);
+}
+
+static int cmd_deny(const struct args *args, struct err *e)
+{
+	return answer(args, "deny", e);
+}
+
+static const struct flag json_flags[] = { { "json", NULL, "Print JSON" }, { 0 } };
+static const struct flag approve_flags[] = {
+	{ "once", NULL, "For those who wait now, or else for the next attempt" },
+	{ "always", NULL, "In every session of this project" },
+	{ "for", "TIME", "Until TIME has passed" },
+	{ "only", "'[METHOD] [/PATH]'", "For those requests alone" },
+	{ "yes", NULL, "Do not show a held write and ask, as is done on a terminal" },
+	{ 0 },
+};
+static const struct flag deny_flags[] = {
+	{ "once", NULL, "For those who wait now; the next attempt asks again" },
+	{ "always", NULL, "In every session of this project" },
+	{ "for", "TIME", "Until TIME has passed" },
+	{ 0 },
+};
+static const struct flag grant_flags[] = {
+	{ "allow", NULL, "The rule allows, as a new one does by default" },
+	{ "deny", NULL, "The rule denies" },
+	{ "always", NULL, "In every session of this project" },
+	{ "for", "TIME", "Until TIME has passed" },
+	{ 0 },
+};
+static const struct flag check_flags[] = {
+	{ "method", "METHOD", "The request's method; by default GET" },
+	{ "allow", "RULE", "Try with this rule too" },
+	{ "deny", "RULE", "Try with this denial too" },
+	{ "json", NULL, "Print JSON" },
+	{ 0 },
+};
+
+const struct command egress_commands[] = {
+	{ "pending", "[S]", "List the requests that wait for an answer",
+	  "bellglass pending shop-api", json_flags, .most = 1, .run = cmd_pending },
+	{ "approve", "[S] ID", "Allow a request, by default for the session",
+	  "bellglass approve shop-api 3 --for 10m", approve_flags, .least = 1, .most = 2,
+	  .run = cmd_approve },
+	{ "deny", "[S] ID", "Deny a request, by default for the session",
+	  "bellglass deny shop-api 3", deny_flags, .least = 1, .most = 2, .run = cmd_deny },
+	{ "grants", "[S]", "List the rules and answers that are in force", "bellglass grants",
+	  json_flags, .most = 1, .run = egress_grants_list },
+	{ "grants add", "[S] RULE", "Add a rule", "bellglass grants add --always @npm", grant_flags,
+	  .least = 1, .most = 2, .run = egress_grants_add },
+	{ "grants edit", "[S] ID RULE", "Put a rule in a grant's place",
+	  "bellglass grants edit a2 'GET example.org/docs'", grant_flags, .least = 2, .most = 3,
+	  .run = egress_grants_edit },
+	{ "grants revoke", "[S] ID|RULE",
+	  "Remove a grant, and close the connections that it allowed", "bellglass grants revoke a2",
+	  .least = 1, .most = 2, .run = egress_grants_revoke },
+	{ "policy check", "[S] URL", "Say which rule decides a URL",
+	  "bellglass policy check https://example.org/docs", check_flags, .least = 1, .most = 2,
+	  .run = egress_policy_check },
+	{ "policy suggest", "[S]", "Draft rules from a session's journal",
+	  "bellglass policy suggest shop-api >>.bellglass", json_flags, .most = 1,
+	  .run = egress_policy_suggest },
+	{ 0 },
+};

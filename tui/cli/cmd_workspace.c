@@ -1,0 +1,239 @@
+/* The subcommands for checkpoints. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "base/units.h"
+#include "session/protocol/client.h"
+#include "session/records/registry.h"
+#include "session/supervisor/modules/checkpoints/workspace.h"
+#include "tui/cli/cmd_workspace.h"
+#include "tui/cli/command.h"
+#include "tui/cli/print.h"
+
+static bool is_number(const char *word)
+{
+	return *word && !word[strspn(word, "0123456789")];
+}
+
+/* The first word names the session, unless it is a number and no session is called that. */
+static const char *session_word(const struct args *args)
+{
+	const char *word = args_word(args, 0);
+
+	if (!word || !is_number(word))
+		return word;
+	AUTO_JSON json_t *record = registry_find(word, &(struct err){ 0 });
+
+	return record ? word : NULL;
+}
+
+int workspace_set_number(const struct args *args, size_t index, json_t *request, const char *key,
+			 struct err *e)
+{
+	const char *word = args_word(args, index);
+	int64_t number;
+
+	if (!word)
+		return 0;
+	if (units_number(word + (*word == '#'), 0, INT32_MAX, &number, e) < 0)
+		return args_misuse(args, e,
+				   "'%s' is no checkpoint number; `bellglass checkpoints` "
+				   "lists them",
+				   word);
+	js_set_int(request, key, number);
+	return 0;
+}
+
+static int cmd_diff(const struct args *args, struct err *e)
+{
+	const char *name = session_word(args);
+	size_t first = name != NULL;
+	AUTO_JSON json_t *request = json_pack("{si}", "from", 0);
+	__attribute__((cleanup(message_free))) struct message reply;
+	AUTO_STRV struct strv left_out = { 0 };
+	const char *by = args_value(args, "by");
+
+	message_init(&reply);
+	if (by && strcasecmp(by, "agent") != 0 && strcasecmp(by, "user") != 0)
+		return args_misuse(args, e, "--by takes agent or user, not '%s'", by);
+	if (by)
+		js_set_text(request, "by", strcasecmp(by, "user") == 0 ? "user" : "agent");
+	if (args->words.count > first + 2)
+		return args_misuse(args, e, "a diff is between two checkpoints at most");
+	if (workspace_set_number(args, first, request, "from", e) ||
+	    workspace_set_number(args, first + 1, request, "to", e))
+		return EXIT_USAGE;
+	AUTO_CLIENT struct client *client = client_open(name, NULL, e);
+
+	if (!client || client_call_fd(client, "diff", json_incref(request), -1, &reply, e) < 0 ||
+	    workspace_print_patch(reply.fds[0], e) < 0)
+		return -1;
+	js_to_strv(json_object_get(reply.body, "left_out"), &left_out);
+	AUTO_FREE char *names = strv_join(&left_out, ", ");
+
+	if (left_out.count)
+		print_notice("not in the patch, because checkpoints leave them out: %s", names);
+	return 0;
+}
+
+static int cmd_checkpoint(const struct args *args, struct err *e)
+{
+	AUTO_CLIENT struct client *client = client_open(args_word(args, 0), NULL, e);
+	AUTO_JSON json_t *request = json_pack("{so sb}", "label", js_text(args_value(args, "m")),
+					      "memory", args_has(args, "memory"));
+	AUTO_JSON json_t *reply =
+		client ? client_call(client, "checkpoint", json_incref(request), e) : NULL;
+
+	if (!reply)
+		return -1;
+	print_line("%" PRId64, js_int(reply, "id", 0));
+	return 0;
+}
+
+static void print_checkpoints(const json_t *data)
+{
+	const json_t *list = json_object_get(data, "checkpoints");
+	AUTO_STRV struct strv cells = { 0 };
+
+	strv_split(&cells, "N AGE KIND FILES LABEL", " ");
+	for (size_t i = 0; i < json_array_size(list); i++) {
+		const json_t *item = json_array_get(list, i);
+		int64_t age = clock_wall_ms() - clock_parse(js_str(item, "time", NULL));
+
+		strv_addf(&cells, "%" PRId64, js_int(item, "id", 0));
+		strv_add(&cells, units_show_time(age).text);
+		strv_addf(&cells, "%s%s", js_str(item, "kind", ""),
+			  json_object_get(item, "memory") ? "+memory" : "");
+		strv_addf(&cells, "%" PRId64, js_int(item, "files", 0));
+		strv_add(&cells, js_str(item, "label", ""));
+	}
+	print_table(&cells, 5);
+	print_line("This workspace's store takes %s.",
+		   units_show_size(js_int(data, "size", 0)).text);
+	if (js_str(data, "error", NULL))
+		print_notice("%s", js_str(data, "error", ""));
+}
+
+static int cmd_checkpoints(const struct args *args, struct err *e)
+{
+	AUTO_CLIENT struct client *client = client_open(args_word(args, 0), NULL, e);
+	AUTO_JSON json_t *reply = client ? client_call(client, "checkpoints", NULL, e) : NULL;
+	const json_t *data = json_object_get(reply, "data");
+
+	if (!data)
+		return -1;
+	if (args_has(args, "json"))
+		print_json(json_object_get(data, "checkpoints"));
+	else
+		print_checkpoints(data);
+	return 0;
+}
+
+static int print_collected(const json_t *results, bool quiet, struct err *e)
+{
+	AUTO_STRV struct strv cells = { 0 };
+	int status = 0;
+
+	strv_split(&cells, "STORE EXPIRED FREED SIZE", " ");
+	for (size_t i = 0; i < json_array_size(results); i++) {
+		const json_t *result = json_array_get(results, i);
+
+		if (js_str(result, "error", NULL)) {
+			status = err_set(e, 0, "%s", js_str(result, "error", ""));
+			continue;
+		}
+		strv_add(&cells, paths_last(js_str(result, "store", "")));
+		strv_addf(&cells, "%" PRId64, js_int(result, "removed", 0));
+		strv_add(&cells, units_show_size(js_int(result, "freed", 0)).text);
+		strv_add(&cells, units_show_size(js_int(result, "size", 0)).text);
+	}
+	if (!quiet)
+		print_table(&cells, 4);
+	return status;
+}
+
+static int take_limit(const struct args *args, struct settings *settings, const char *flag,
+		      const char *key, struct err *e)
+{
+	AUTO_FREE char *origin = xasprintf("--%s", flag);
+	const char *value = args_value(args, flag);
+
+	return value ? settings_add(settings, key, value, FROM_OPTION, origin, e) : 0;
+}
+
+static int cmd_gc(const struct args *args, struct err *e)
+{
+	AUTO_SETTINGS struct settings *settings = session_settings();
+	bool misused = take_limit(args, settings, "keep", "checkpoint.keep", e) < 0 ||
+		       take_limit(args, settings, "max-size", "checkpoint.max-store", e) < 0;
+	AUTO_JSON json_t *results = NULL;
+
+	if (!misused && settings_load(settings, NULL, NULL, e) == 0)
+		results = workspace_collect(settings_number(settings, "checkpoint.keep"),
+					    settings_number(settings, "checkpoint.max-store"), e);
+	if (!results)
+		return misused ? EXIT_USAGE : -1;
+	if (args_has(args, "json"))
+		print_json(results);
+	return print_collected(results, args_has(args, "json"), e);
+}
+
+static const struct flag diff_flags[] = {
+	{ "by", "agent|user", "Only the agent's edits, or only yours" },
+	{ 0 },
+};
+static const struct flag checkpoint_flags[] = {
+	{ "m", "TEXT", "Its label" },
+	{ "memory", NULL, "Save the running processes too, on a row that can" },
+	{ 0 },
+};
+static const struct flag list_flags[] = { { "json", NULL, "Print an array of objects" }, { 0 } };
+static const struct flag rollback_flags[] = {
+	{ "keep-git", NULL, "Leave .git alone, so that no branch moves" },
+	{ "everything", NULL, "Take back your own edits too" },
+	{ "keep-outside", NULL, "With no guard, keep files known to be changed from outside" },
+	{ "yes", NULL, "Do not ask" },
+	{ "dry-run", NULL, "Only show what would change" },
+	{ "json", NULL, "Print the report as an object" },
+	{ 0 },
+};
+static const struct flag apply_flags[] = {
+	{ "markers", NULL, "Write lines that you changed too with conflict markers" },
+	{ "yes", NULL, "Do not ask" },
+	{ "dry-run", NULL, "Only show what would change" },
+	{ "json", NULL, "Print the report as an object" },
+	{ 0 },
+};
+static const struct flag gc_flags[] = {
+	{ "keep", "TIME", "Expire what is older than this, instead of checkpoint.keep" },
+	{ "max-size", "SIZE", "Shrink each store to this, instead of checkpoint.max-store" },
+	{ "json", NULL, "Print an array of objects" },
+	{ 0 },
+};
+
+const struct command workspace_commands[] = {
+	{ "diff", "[S] [N [M]]", "Print a patch from checkpoint N (default 0) to M (default now)",
+	  "bellglass diff shop-api 2 > since-2.patch", diff_flags, .most = 3, .run = cmd_diff },
+	{ "checkpoint", "[S]", "Save the workspace as it is, and print the new number",
+	  "bellglass checkpoint -m 'tests pass'", checkpoint_flags, .most = 1,
+	  .run = cmd_checkpoint },
+	{ "checkpoints", "[S]", "List a session's checkpoints", "bellglass checkpoints shop-api",
+	  list_flags, .most = 1, .run = cmd_checkpoints },
+	{ "rollback", "[S] N [-- PATH...]", "Take back the agent's changes since checkpoint N",
+	  "bellglass rollback shop-api 0 -- src/login.ts", rollback_flags, .least = 1, .most = 2,
+	  .takes_rest = true, .run = workspace_rollback },
+	{ "undo", "[S]", "Take back the last rollback", "bellglass undo shop-api --yes",
+	  rollback_flags + 3, .most = 1, .run = workspace_restore },
+	{ "apply", "[S] [-- PATH...]", "Merge a --staged session's changes into the real workspace",
+	  "bellglass apply shop-api -- src", apply_flags, .most = 1, .takes_rest = true,
+	  .run = workspace_restore },
+	{ "discard", "[S] [-- PATH...]", "Drop a --staged session's changes",
+	  "bellglass discard shop-api", apply_flags + 1, .most = 1, .takes_rest = true,
+	  .run = workspace_restore },
+	{ "gc", "", "Expire old checkpoints and free their space", "bellglass gc --keep 7d",
+	  gc_flags, .run = cmd_gc },
+	{ 0 },
+};

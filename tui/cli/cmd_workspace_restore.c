@@ -1,0 +1,230 @@
+/* The subcommands that change files: each shows what it would do, asks, and reports. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "base/paths.h"
+#include "base/units.h"
+#include "session/protocol/client.h"
+#include "tui/app/outcome.h"
+#include "tui/cli/cmd_workspace.h"
+#include "tui/cli/print.h"
+
+enum { PREVIEW_FILES = 40 };
+
+static const struct wording {
+	const char *command, *doing, *question;
+	bool undoable;
+} wordings[] = {
+	{ "rollback", "Rolling back", "Roll back?", true },
+	{ "undo", "Undoing the rollback", "Undo it?", false },
+	{ "apply", "Applying", "Apply to the real workspace?", false },
+	{ "discard", "Discarding", "Discard?", true },
+};
+
+static const struct wording *wording_of(const struct args *args)
+{
+	const struct wording *w = wordings;
+
+	while (strcmp(w->command, args->command->name) != 0)
+		w++;
+	return w;
+}
+
+static void print_notes(const json_t *report)
+{
+	const json_t *notes = json_object_get(report, "notes");
+
+	for (size_t i = 0; i < json_array_size(notes); i++)
+		print_line("note: %s", json_string_value(json_array_get(notes, i)));
+}
+
+static void print_row(const json_t *row)
+{
+	const char *note = js_str(row, "note", "");
+
+	print_line("  %-8s  %s%s%s", js_str(row, "action", ""), js_str(row, "path", ""),
+		   js_bool(row, "warns") ? "  ! "
+		   : *note               ? "  - "
+					 : "",
+		   note);
+}
+
+/* A row that warns is printed however many come before it. Returns how many were left out. */
+static int64_t print_rows(const json_t *report, size_t most, bool plain_too)
+{
+	AUTO_JSON json_t *rows = outcome_rows(report);
+	int64_t left_out = js_int(report, "file_count", 0) -
+			   (int64_t)json_array_size(json_object_get(report, "files"));
+	const json_t *row;
+	size_t i;
+
+	json_array_foreach (rows, i, row) {
+		if (js_bool(row, "warns") || (i < most && (plain_too || !js_bool(row, "plain"))))
+			print_row(row);
+		else
+			left_out++;
+	}
+	return left_out;
+}
+
+static void print_headline(const struct args *args, const json_t *report, const char *verb)
+{
+	int64_t count = js_int(report, "file_count", 0);
+	AUTO_FREE char *tally = outcome_tally(report);
+
+	print_line("%s %s %" PRId64 " file%s%s%s.", wording_of(args)->doing, verb, count,
+		   units_plural(count), *tally ? "; " : "", tally);
+}
+
+static void print_hint(const struct args *args, const json_t *report)
+{
+	AUTO_FREE char *tally = outcome_tally(report);
+
+	if (strcmp(args->command->name, "rollback") != 0 || args_has(args, "everything"))
+		return;
+	if (js_bool(report, "authors") && *tally)
+		print_line("note: --everything takes back your own edits too");
+	if (!js_bool(report, "authors") && js_int(report, "file_count", 0))
+		print_line("note: who changed what is not known, so your edits go too; "
+			   "--keep-outside keeps those known to be from outside");
+}
+
+static void print_preview(const struct args *args, const json_t *report)
+{
+	print_headline(args, report, "changes");
+	int64_t more =
+		print_rows(report, args_has(args, "dry-run") ? SIZE_MAX : PREVIEW_FILES, true);
+
+	if (more > 0)
+		print_line("  and %" PRId64 " more", more);
+	print_notes(report);
+	print_hint(args, report);
+}
+
+static void print_outcome(const struct args *args, const struct client *client,
+			  const json_t *report)
+{
+	bool unseen = args_has(args, "yes") || js_int(report, "failed", 0);
+
+	print_headline(args, report, "changed");
+	if (unseen || outcome_surprises(report))
+		print_rows(report, PREVIEW_FILES, false);
+	if (unseen)
+		print_notes(report);
+	if (json_object_get(report, "saved"))
+		print_line("The state before is checkpoint %" PRId64 ".",
+			   js_int(report, "saved", 0));
+	if (wording_of(args)->undoable)
+		print_line("To take this back: bellglass undo %s", client_name(client));
+}
+
+/* The operation has the subcommand's name. */
+static json_t *call(const struct args *args, struct client *client, json_t *request, bool dry_run,
+		    struct err *e)
+{
+	js_set_bool(request, "dry_run", dry_run);
+	return client_call(client, args->command->name, json_copy(request), e);
+}
+
+static int ask_and_do(const struct args *args, struct client *client, json_t *request,
+		      struct err *e)
+{
+	bool dry = args_has(args, "dry-run"), json = args_has(args, "json");
+
+	if (dry || !args_has(args, "yes")) {
+		AUTO_JSON json_t *preview = call(args, client, request, true, e);
+
+		if (!preview)
+			return -1;
+		if (!json)
+			print_preview(args, preview);
+		else if (dry)
+			print_json(preview);
+		if (dry || print_confirm(wording_of(args)->question, e) != 0)
+			return dry ? 0 : -1;
+	}
+	AUTO_JSON json_t *report = call(args, client, request, false, e);
+	int64_t failed = js_int(report, "failed", 0);
+
+	if (!report)
+		return -1;
+	if (json)
+		print_json(report);
+	else
+		print_outcome(args, client, report);
+	return failed ? err_set(e, 0, "%" PRId64 " file%s need%s your attention; see the notes",
+				failed, units_plural(failed), failed == 1 ? "s" : "")
+		      : 0;
+}
+
+/* By its words alone: the path need not exist, and a link in it is the agent's. */
+static char *absolute(const char *from, const char *path)
+{
+	AUTO_STRV struct strv parts = { 0 }, kept = { 0 };
+
+	strv_split(&parts, *path == '/' ? "" : from, "/");
+	strv_split(&parts, path, "/");
+	for (size_t i = 0; i < parts.count; i++)
+		if (strcmp(parts.items[i], "..") == 0 && kept.count)
+			strv_remove(&kept, kept.count - 1);
+		else if (strcmp(parts.items[i], ".") != 0)
+			strv_add(&kept, parts.items[i]);
+	AUTO_FREE char *joined = strv_join(&kept, "/");
+
+	return xasprintf("/%s", joined);
+}
+
+/* As in git, paths start from the current directory; from the workspace if that lies outside it. */
+static int add_paths(const struct args *args, struct client *client, json_t *request, struct err *e)
+{
+	AUTO_JSON json_t *session = args->rest.count ? client_get(client, "session", e) : NULL;
+	AUTO_FREE char *workspace = js_bytes(json_object_get(session, "workspace"));
+	AUTO_FREE char *here = realpath(".", NULL);
+
+	if (!workspace)
+		return args->rest.count ? -1 : 0;
+	json_object_set_new(request, "paths", json_array());
+	for (size_t i = 0; i < args->rest.count; i++) {
+		const char *given = args->rest.items[i];
+		AUTO_FREE char *path =
+			absolute(here && paths_within(here, workspace) ? here : workspace, given);
+		const char *below = path + strlen(workspace);
+
+		if (!*given || !paths_within(path, workspace))
+			return err_set(e, 0, "'%s' is not in the workspace, %s", given, workspace);
+		json_array_append_new(json_object_get(request, "paths"),
+				      js_text(*below ? below + 1 : "."));
+	}
+	return 0;
+}
+
+static int run_on(const struct args *args, const char *name, json_t *request, struct err *e)
+{
+	AUTO_CLIENT struct client *client = client_open(name, NULL, e);
+
+	if (!client || add_paths(args, client, request, e) < 0)
+		return -1;
+	return ask_and_do(args, client, request, e);
+}
+
+int workspace_rollback(const struct args *args, struct err *e)
+{
+	const char *name = args->words.count > 1 ? args_word(args, 0) : NULL;
+	AUTO_JSON json_t *request = json_pack("{sb sb sb}", "keep_git", args_has(args, "keep-git"),
+					      "everything", args_has(args, "everything"),
+					      "keep_outside", args_has(args, "keep-outside"));
+
+	if (args_has(args, "everything") && args_has(args, "keep-outside"))
+		return args_misuse(args, e, "choose --everything or --keep-outside");
+	if (workspace_set_number(args, name != NULL, request, "id", e))
+		return EXIT_USAGE;
+	return run_on(args, name, request, e);
+}
+
+int workspace_restore(const struct args *args, struct err *e)
+{
+	AUTO_JSON json_t *request = json_pack("{sb}", "markers", args_has(args, "markers"));
+
+	return run_on(args, args_word(args, 0), request, e);
+}

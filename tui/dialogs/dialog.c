@@ -1,0 +1,243 @@
+#include "tui/dialogs/dialog.h"
+
+#include "tui/app/draw.h"
+#include "tui/app/messages.h"
+#include "tui/app/rpc.h"
+
+enum { BESIDE_COLS_MIN = 130 };
+
+static void clear_pages(struct sheet *s)
+{
+	page_clear(&s->page);
+	page_clear(&s->detail);
+	line_free(&s->heading);
+	line_free(&s->summary);
+}
+
+struct sheet *sheet_open(struct app *app, const struct sheet_kind *kind)
+{
+	struct sheet *s = xcalloc(1, sizeof *s);
+
+	sheet_close(app);
+	s->kind = kind;
+	s->notes = json_object();
+	s->page.list.cursorless = !kind->key;
+	s->detail.list.cursorless = true;
+	app->sheet = s;
+	if (kind->topic)
+		rpc_send(app, "watch", json_pack("{s[s]}", "topics", kind->topic), NULL);
+	draw_soon(app);
+	return s;
+}
+
+void sheet_close(struct app *app)
+{
+	AUTO_FREE struct sheet *s = mem_take(&app->sheet);
+
+	if (!s)
+		return;
+	if (s->kind->topic)
+		rpc_send(app, "unwatch", json_pack("{s[s]}", "topics", s->kind->topic), NULL);
+	if (s->kind->close)
+		s->kind->close(s);
+	clear_pages(s);
+	json_decref(s->chosen);
+	json_decref(s->notes);
+	app->search_shown = false;
+	draw_soon(app);
+}
+
+struct sheet *sheet_of(const struct app *app, const struct sheet_kind *kind)
+{
+	return app->sheet && app->sheet->kind == kind ? app->sheet : NULL;
+}
+
+void sheet_notify(struct app *app, enum topic_id topic)
+{
+	if (app->sheet && app->sheet->kind->notify)
+		app->sheet->kind->notify(app, topic);
+}
+
+static void on_fetched(struct app *app, json_t *args, json_t *reply)
+{
+	if (!app->sheet || rpc_note(args) != json_object_get(app->sheet->notes, "asking"))
+		return;
+	json_object_del(app->sheet->notes, "asking");
+	json_object_set(app->sheet->notes, "fetched", reply);
+}
+
+const json_t *sheet_fetched(struct app *app, struct sheet *s, const char *op)
+{
+	const json_t *reply = json_object_get(s->notes, "fetched");
+
+	if (!js_bool(s->notes, "fresh") && !json_object_get(s->notes, "asking")) {
+		json_t *args = json_object();
+
+		rpc_annotate(args, json_object());
+		json_object_set(s->notes, "asking", rpc_note(args));
+		js_set_bool(s->notes, "fresh", true);
+		rpc_try(app, op, args, -1, on_fetched);
+	}
+	if (reply && !js_str(reply, "error", NULL))
+		return reply;
+	page_say(&s->page, reply ? TONE_BAD : TONE_DIM, "%s", js_str(reply, "error", "Looking…"));
+	return NULL;
+}
+
+void sheet_outdate(struct sheet *s)
+{
+	js_set_bool(s->notes, "fresh", false);
+}
+
+static void keep_cursor(struct sheet *s)
+{
+	json_t *key = s->kind->key ? json_object_get(page_item(&s->page), s->kind->key) : NULL;
+
+	if (!key || json_equal(key, s->chosen))
+		return;
+	json_decref(s->chosen);
+	s->chosen = json_incref(key);
+	s->detail.list.top = 0;
+}
+
+/* Items come and go while the user looks, and the cursor stays on the one that it was on. */
+static void restore_cursor(struct sheet *s)
+{
+	for (size_t i = 0; s->chosen && i < s->page.count; i++)
+		if (json_equal(json_object_get(s->page.rows[i].item, s->kind->key), s->chosen))
+			s->page.list.cursor = (int)i;
+}
+
+/* Writes the page and places it. Returns the frame of the detail, which may be empty. */
+static struct rect compose(struct app *app, struct sheet *s, struct rect frame)
+{
+	bool beside = s->kind->describe && frame.cols >= BESIDE_COLS_MIN;
+	struct rect area = rect_inside(frame), rest = { 0 };
+
+	if (beside) {
+		area.cols = frame.cols / 2;
+		rest = (struct rect){ frame.top, area.left + area.cols, frame.rows,
+				      frame.cols - area.cols - 1 };
+	}
+	clear_pages(s);
+	s->page.width = paint_row_width(area);
+	s->kind->build(app, s);
+
+	int headed = s->heading.count > 0;
+
+	if (s->kind->describe && !beside) {
+		area.rows = clamp((int)s->page.count + headed, 1, area.rows / 2);
+		rest = (struct rect){ area.top + area.rows, frame.left, frame.rows - area.rows - 1,
+				      frame.cols };
+	}
+	area.top += headed;
+	area.rows -= headed;
+	restore_cursor(s);
+	list_place(&s->page.list, area, (int)s->page.count);
+	keep_cursor(s);
+	return rest;
+}
+
+static void draw_detail(struct app *app, struct sheet *s, struct rect frame)
+{
+	json_t *item = page_item(&s->page);
+	struct line more = { 0 };
+
+	s->detail.width = paint_row_width(rect_inside(frame));
+	if (item)
+		s->kind->describe(app, s, item);
+	list_place(&s->detail.list, rect_inside(frame), (int)s->detail.count);
+	list_draw(&s->detail.list, &app->paint, false, NULL, page_render, &s->detail);
+	list_describe(&s->detail.list, &more);
+	paint_caption(&app->paint, frame, &(struct line){ 0 }, &more);
+}
+
+static void draw(struct app *app, struct rect frame, bool focused)
+{
+	struct sheet *s = app->sheet;
+	struct rect rest = compose(app, s, frame), area = s->page.list.area;
+
+	if (rest.rows) {
+		paint_frames(&app->paint, (struct rect[]){ frame, rest, app->layout.bar }, 3);
+		draw_detail(app, s, rest);
+		frame.cols = area.cols + 2;
+	}
+	if (s->heading.count)
+		paint_row(&app->paint, (struct rect){ area.top - 1, area.left, 1, area.cols }, 0,
+			  &s->heading, false);
+	list_draw(&s->page.list, &app->paint, page_item(&s->page) != NULL,
+		  app->search_shown ? app->search : NULL, page_render, &s->page);
+	if (s->kind->drawn)
+		s->kind->drawn(app, s);
+	list_describe(&s->page.list, &s->summary);
+	paint_title(&app->paint, frame, s->kind->title, &s->summary, focused);
+}
+
+static enum context context(const struct app *app)
+{
+	enum context own = app->sheet->kind->context;
+
+	return own == CONTEXT_PREFIX ? CONTEXT_MOVE : own;
+}
+
+static const struct hint *hints(const struct app *app)
+{
+	static const struct hint reading[] = {
+		{ ACTION_CLOSE, "back" },
+		{ ACTION_DOWN, "down" },
+		{ ACTION_UP, "up" },
+		{ ACTION_SEARCH, "search" },
+		{ 0 },
+	};
+
+	return app->sheet->kind->hints ? app->sheet->kind->hints : reading;
+}
+
+/* Keys can come faster than frames, so a sheet that was never drawn is written first. */
+static struct sheet *composed(struct app *app)
+{
+	if (!app->sheet->page.count)
+		compose(app, app->sheet, app->layout.body);
+	return app->sheet;
+}
+
+static bool act(struct app *app, enum action action, UNUSED const char *argument)
+{
+	struct sheet *s = composed(app);
+	AUTO_JSON json_t *item = json_incref(page_item(&s->page));
+	bool pages = action >= ACTION_HALF_UP && action <= ACTION_PAGE_DOWN;
+
+	if (s->kind->act && s->kind->act(app, s, action, item))
+		return true;
+	if (action == ACTION_CLOSE || action == ACTION_CANCEL) {
+		sheet_close(app);
+		return true;
+	}
+	if (pages && s->detail.list.count > s->detail.list.area.rows)
+		return list_move(&s->detail.list, action);
+	if (!list_move(&s->page.list, action))
+		return false;
+	keep_cursor(s);
+	return true;
+}
+
+static void search(struct app *app, bool backward)
+{
+	struct sheet *s = composed(app);
+
+	if (!list_search(&s->page.list, app->search, backward, page_render, &s->page))
+		messages_fail(app, "Not found: %s", app->search);
+	keep_cursor(s);
+}
+
+static void mouse(struct app *app, const struct mouse *m)
+{
+	struct sheet *s = composed(app);
+
+	if (list_mouse(&s->page.list, m) || list_mouse(&s->detail.list, m)) {
+		keep_cursor(s);
+		draw_soon(app);
+	}
+}
+
+const struct panel sheet_panel = { draw, context, hints, act, search, mouse };

@@ -1,0 +1,339 @@
+/* Taking checkpoints, and going back to one after a look at what that would do. */
+#include <string.h>
+
+#include "base/text.h"
+#include "base/units.h"
+#include "tui/app/bar.h"
+#include "tui/app/messages.h"
+#include "tui/app/outcome.h"
+#include "tui/app/rpc.h"
+#include "tui/dialogs/dialogs.h"
+
+enum { ACTION_COLS = 9 };
+
+static const struct sheet_kind picker;
+
+static void on_saved(struct app *app, UNUSED json_t *args, json_t *reply)
+{
+	messages_say(app, "Saved checkpoint %lld", number_of(reply, "id"));
+}
+
+void rollback_checkpoint(struct app *app, const char *label)
+{
+	static const char flag[] = "--memory";
+	json_t *args = json_object();
+
+	if (label && text_starts(label, flag) && strcspn(label, " ") == strlen(flag)) {
+		js_set_bool(args, "memory", true);
+		label += strlen(flag) + strspn(label + strlen(flag), " ");
+	}
+	if (label && *label)
+		js_set_text(args, "label", label);
+	rpc_send(app, "checkpoint", args, on_saved);
+}
+
+static const json_t *checkpoints_of(const struct app *app)
+{
+	return json_object_get(app->topics[TOPIC_CHECKPOINTS], "checkpoints");
+}
+
+void rollback_list(const struct app *app, struct sheet *s)
+{
+	const json_t *all = checkpoints_of(app);
+
+	for (int i = count_of(all) - 1; i >= 0; i--) {
+		json_t *c = item_at(all, i);
+		struct line l = { 0 }, right = { 0 };
+		long long files = number_of(c, "files");
+
+		line_addf(&l, TONE_BOLD, "%3lld  ", number_of(c, "id"));
+		line_add_time(&l, TONE_DIM, js_str(c, "time", NULL));
+		line_addf(&l, TONE_ACCENT, "  %-8s  ", js_str(c, "kind", ""));
+		if (!js_is(c, "label", js_str(c, "kind", "")))
+			line_add_member(&l, TONE_PLAIN, c, "label");
+		if (js_bool(c, "memory"))
+			line_add(&right, TONE_ACCENT, "with memory  ");
+		if (files && i > 0)
+			line_addf(&right, TONE_DIM, "%lld file%s", files, units_plural(files));
+		line_spread(&l, &right, s->page.width);
+		page_add(&s->page, &l, c);
+	}
+	line_addf(&s->summary, TONE_DIM, "%s stored",
+		  units_show_size(number_of(app->topics[TOPIC_CHECKPOINTS], "size")).text);
+}
+
+static void write_row(const json_t *row, struct page *page)
+{
+	bool warns = js_bool(row, "warns");
+	enum tone tone = js_is(row, "action", "delete")   ? TONE_BAD
+			 : js_is(row, "action", "create") ? TONE_GOOD
+			 : warns                          ? TONE_WARN
+							  : TONE_ACCENT;
+	struct line l = { 0 }, note = { 0 };
+
+	line_addf(&l, tone, "%-*s", ACTION_COLS, js_str(row, "action", ""));
+	line_add_member(&l, TONE_PLAIN, row, "path");
+	line_add(&note, TONE_WARN, warns ? "! " : "");
+	line_add_member(&note, warns ? TONE_WARN : TONE_DIM, row, "note");
+	if (warns && l.width + 1 + note.width > page->width) {
+		line_add(&l, TONE_PLAIN, "  ");
+		line_join(&l, &note);
+		page_wrap(page, &l, ACTION_COLS);
+	} else {
+		line_spread(&l, &note, page->width);
+		page_add(page, &l, NULL);
+	}
+}
+
+static void write_rows(const json_t *rows, bool warning, struct page *page)
+{
+	for (int i = 0; i < count_of(rows); i++)
+		if (js_bool(item_at(rows, i), "warns") == warning)
+			write_row(item_at(rows, i), page);
+}
+
+static void write_report(const json_t *report, struct page *page)
+{
+	const json_t *notes = json_object_get(report, "notes");
+	long long unlisted =
+		number_of(report, "file_count") - count_of(json_object_get(report, "files"));
+	AUTO_JSON json_t *rows = outcome_rows(report);
+
+	write_rows(rows, true, page);
+	for (int i = 0; i < count_of(notes); i++) {
+		struct line l = { 0 };
+
+		line_add(&l, TONE_WARN, "! ");
+		line_add_json(&l, TONE_WARN, item_at(notes, i));
+		page_wrap(page, &l, 2);
+	}
+	write_rows(rows, false, page);
+	if (unlisted > 0)
+		page_say(page, TONE_DIM, "and %lld more", unlisted);
+}
+
+static void build_report(UNUSED struct app *app, struct sheet *s)
+{
+	line_add_member(&s->heading, TONE_BAD, s->notes, "heading");
+	write_report(json_object_get(s->notes, "report"), &s->page);
+}
+
+void rollback_show_report(struct app *app, json_t *report, const char *heading)
+{
+	static const struct sheet_kind kind = { .title = "report", .build = build_report };
+	struct sheet *s = sheet_open(app, &kind);
+
+	json_object_set(s->notes, "report", report);
+	js_set_text(s->notes, "heading", heading);
+}
+
+static void show_trouble(struct app *app, json_t *report)
+{
+	if (number_of(report, "failed"))
+		rollback_show_report(app, report, "Some files could not be restored");
+	else if (outcome_surprises(report))
+		rollback_show_report(app, report, "Some files need a look");
+}
+
+static void on_rolled_back(struct app *app, UNUSED json_t *args, json_t *report)
+{
+	long long count = number_of(report, "file_count");
+	AUTO_FREE char *tally = outcome_tally(report);
+
+	show_trouble(app, report);
+	messages_say(app, "Rolled back %lld file%s to checkpoint %lld; %s%s%s takes it back", count,
+		     units_plural(count), number_of(report, "id"), tally, *tally ? "; " : "",
+		     bar_sequence(app, ACTION_UNDO).text);
+}
+
+static void on_undone(struct app *app, UNUSED json_t *args, json_t *report)
+{
+	long long count = number_of(report, "file_count");
+
+	show_trouble(app, report);
+	messages_say(app, "Undid the rollback: %lld file%s put back", count, units_plural(count));
+}
+
+void rollback_undo(struct app *app, UNUSED const char *argument)
+{
+	rpc_send(app, "undo", NULL, on_undone);
+}
+
+static json_t *arguments(const struct sheet *s, const json_t *checkpoint, bool dry_run)
+{
+	return json_pack("{sIsbsbsbsb}", "id", number_of(checkpoint, "id"), "keep_git",
+			 js_bool(s->notes, "keep_git"), "keep_outside",
+			 js_bool(s->notes, "keep_outside"), "everything",
+			 js_bool(s->notes, "everything"), "dry_run", dry_run);
+}
+
+static void roll_back(struct app *app, struct sheet *s)
+{
+	rpc_send(app, "rollback", arguments(s, page_item(&s->page), false), on_rolled_back);
+	sheet_close(app);
+}
+
+static void on_preview(struct app *app, json_t *args, json_t *report)
+{
+	struct sheet *s = sheet_of(app, &picker);
+
+	if (!s)
+		return;
+	json_object_del(s->notes, "asking");
+	json_object_set(s->notes, "previewed", args);
+	json_object_set(s->notes, "preview", report);
+	if (!json_equal(args, json_object_get(s->notes, "confirmed")))
+		return;
+	/* A yes that came before the preview stands, unless the preview has a surprise in it. */
+	AUTO_JSON json_t *chosen = arguments(s, page_item(&s->page), true);
+
+	json_object_del(s->notes, "confirmed");
+	if (outcome_surprises(report))
+		messages_fail(app, "Not rolled back: read the warnings, and confirm again");
+	else if (json_equal(args, chosen))
+		roll_back(app, s);
+}
+
+/* The preview for the checkpoint and options that are chosen, or NULL while it is being fetched. */
+static const json_t *preview_of(struct app *app, struct sheet *s, const json_t *checkpoint)
+{
+	AUTO_JSON json_t *args = arguments(s, checkpoint, true);
+	bool matches = json_equal(args, json_object_get(s->notes, "previewed"));
+
+	if ((!matches || js_bool(s->notes, "stale")) && !js_bool(s->notes, "asking")) {
+		js_set_bool(s->notes, "asking", true);
+		js_set_bool(s->notes, "stale", false);
+		rpc_try(app, "rollback", json_incref(args), -1, on_preview);
+	}
+	return matches ? json_object_get(s->notes, "preview") : NULL;
+}
+
+static void write_headline(const json_t *report, long long id, struct page *page)
+{
+	long long count = number_of(report, "file_count");
+	AUTO_FREE char *tally = outcome_tally(report);
+
+	if (count || *tally)
+		page_say(page, TONE_BOLD, "Rolling back to checkpoint %lld changes %lld file%s%s%s",
+			 id, count, units_plural(count), *tally ? "; " : "", tally);
+	else
+		page_say(page, TONE_BOLD, "The files are as they were at checkpoint %lld", id);
+}
+
+static void describe(struct app *app, struct sheet *s, json_t *checkpoint)
+{
+	const json_t *report = preview_of(app, s, checkpoint);
+
+	if (!report || js_str(report, "error", NULL)) {
+		page_say(&s->detail, report ? TONE_BAD : TONE_DIM, "%s",
+			 js_str(report, "error", "Comparing…"));
+		return;
+	}
+	write_headline(report, number_of(checkpoint, "id"), &s->detail);
+	if (js_bool(s->notes, "everything"))
+		page_say(&s->detail, TONE_ALARM, "!Taking back everything, your own edits too");
+	else if (!js_bool(report, "authors") && number_of(report, "file_count"))
+		page_say(&s->detail, TONE_WARN,
+			 "! Who changed what is not known, so your edits go too");
+	if (!js_bool(report, "authors") && js_bool(s->notes, "keep_outside"))
+		page_say(&s->detail, TONE_ACCENT,
+			 "Keeping files known to be changed outside the sandbox");
+	if (js_bool(s->notes, "keep_git"))
+		page_say(&s->detail, TONE_ACCENT, "Keeping .git as it is");
+	write_report(report, &s->detail);
+}
+
+static bool choose(struct sheet *s, enum action action)
+{
+	if (action == ACTION_KEEP_GIT) {
+		js_set_bool(s->notes, "keep_git", !js_bool(s->notes, "keep_git"));
+	} else if (action == ACTION_EVERYTHING || action == ACTION_KEEP_OUTSIDE) {
+		js_set_bool(s->notes, "everything",
+			    action == ACTION_EVERYTHING && !js_bool(s->notes, "everything"));
+		js_set_bool(s->notes, "keep_outside",
+			    action == ACTION_KEEP_OUTSIDE && !js_bool(s->notes, "keep_outside"));
+	} else {
+		return false;
+	}
+	return true;
+}
+
+static bool act(struct app *app, struct sheet *s, enum action action, json_t *checkpoint)
+{
+	json_object_del(s->notes, "confirmed");
+	if (action != ACTION_CONFIRM || !checkpoint)
+		return choose(s, action);
+	if (preview_of(app, s, checkpoint))
+		roll_back(app, s);
+	else
+		json_object_set_new(s->notes, "confirmed", arguments(s, checkpoint, true));
+	return true;
+}
+
+static void build(struct app *app, struct sheet *s)
+{
+	rollback_list(app, s);
+}
+
+static void notify(struct app *app, enum topic_id topic)
+{
+	if (topic == TOPIC_CHANGES)
+		js_set_bool(app->sheet->notes, "stale", true);
+}
+
+static const struct hint hints[] = {
+	{ ACTION_CONFIRM, "roll back" },
+	{ ACTION_CLOSE, "cancel" },
+	{ ACTION_DOWN, "older" },
+	{ ACTION_UP, "newer" },
+	{ ACTION_EVERYTHING, "my edits too" },
+	{ ACTION_KEEP_GIT, "keep .git" },
+	{ 0 },
+};
+
+static const struct sheet_kind picker = {
+	.title = "roll back",
+	.context = CONTEXT_CONFIRM,
+	.hints = hints,
+	.key = "id",
+	.build = build,
+	.describe = describe,
+	.act = act,
+	.notify = notify,
+};
+
+void rollback_pick_at(struct app *app, int64_t id)
+{
+	if (!count_of(checkpoints_of(app)))
+		messages_fail(app, "The first checkpoint is still being taken");
+	else if (index_of(checkpoints_of(app), id) < 0)
+		messages_fail(app, "There is no checkpoint %lld", (long long)id);
+	else
+		sheet_open(app, &picker)->chosen = json_integer(id);
+}
+
+/* The base of the changes on show; if there are none, where the last changes began. */
+static int64_t likeliest(const struct app *app)
+{
+	const json_t *all = checkpoints_of(app), *changes = app->topics[TOPIC_CHANGES];
+	int at = index_of(all, number_of(changes, "from"));
+
+	if (number_of(changes, "file_count") || js_bool(changes, "git"))
+		return number_of(changes, "from");
+	while (at > 0 && !number_of(item_at(all, at), "files"))
+		at--;
+	while (--at > 0 && js_is(item_at(all, at), "kind", "quiet"))
+		;
+	return number_of(item_at(all, MAX(at, 0)), "id");
+}
+
+void rollback_pick(struct app *app, const char *number)
+{
+	int64_t id = likeliest(app);
+	struct err e;
+
+	if (number && units_number(number, 0, INT32_MAX, &id, &e) < 0)
+		messages_fail(app, "%s", e.text);
+	else
+		rollback_pick_at(app, id);
+}

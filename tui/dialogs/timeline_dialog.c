@@ -1,0 +1,69 @@
+/* Checkpoints, edits, connections and uses of secrets in one list, with rollback from any entry. */
+#include "tui/app/messages.h"
+#include "tui/dialogs/dialogs.h"
+
+static void write_entry(json_t *entry, struct page *page)
+{
+	static const struct {
+		const char *type;
+		enum tone tone;
+	} tones[] = { { "checkpoint", TONE_KEY }, { "rollback", TONE_BAD }, { "secret", TONE_WARN },
+		      { "net", TONE_ACCENT },     { "files", TONE_GOOD },   { "", TONE_PLAIN } };
+	AUTO_JSON json_t *item = json_copy(entry);
+	struct line l = { 0 };
+	size_t i = 0;
+
+	while (i < COUNT(tones) - 1 && !js_is(entry, "type", tones[i].type))
+		i++;
+	line_add_time(&l, TONE_DIM, js_str(entry, "time", NULL));
+	line_addf(&l, tones[i].tone, "  %-10s  ", js_str(entry, "type", ""));
+	line_add_member(&l, i == 0 ? TONE_BOLD : TONE_PLAIN, entry, "text");
+	json_object_set(item, "key", entry);
+	page_add(page, &l, item);
+}
+
+static void build(struct app *app, struct sheet *s)
+{
+	const json_t *entries = json_object_get(sheet_fetched(app, s, "timeline"), "entries");
+
+	for (int i = count_of(entries) - 1; i >= 0; i--)
+		write_entry(item_at(entries, i), &s->page);
+	line_add(&s->summary, TONE_DIM, "newest first");
+}
+
+static bool act(struct app *app, UNUSED struct sheet *s, enum action action, json_t *entry)
+{
+	if (action != ACTION_OPEN || !entry)
+		return false;
+	if (json_is_integer(json_object_get(entry, "checkpoint")))
+		rollback_pick_at(app, number_of(entry, "checkpoint"));
+	else
+		messages_fail(app, "No checkpoint is kept from before that");
+	return true;
+}
+
+static void notify(struct app *app, enum topic_id topic)
+{
+	if (topic == TOPIC_CHECKPOINTS || topic == TOPIC_CHANGES || topic == TOPIC_EGRESS)
+		sheet_outdate(app->sheet);
+}
+
+void timeline_show(struct app *app, UNUSED const char *argument)
+{
+	static const struct hint hints[] = {
+		{ ACTION_CLOSE, "back" },
+		{ ACTION_OPEN, "preview a rollback to here" },
+		{ ACTION_SEARCH, "search" },
+		{ 0 },
+	};
+	static const struct sheet_kind kind = {
+		.title = "timeline",
+		.hints = hints,
+		.key = "key",
+		.build = build,
+		.act = act,
+		.notify = notify,
+	};
+
+	sheet_open(app, &kind);
+}

@@ -1,0 +1,233 @@
+#include "tui/panes/egress_pane.h"
+
+#include <string.h>
+
+#include "base/units.h"
+#include "tui/app/draw.h"
+#include "tui/app/messages.h"
+#include "tui/app/panes.h"
+#include "tui/app/pending.h"
+#include "tui/dialogs/dialogs.h"
+#include "tui/widgets/list.h"
+
+enum { NO_ROW = -1, NOTE_COLS_MIN = 3, KEY_COLS = 14, BYTES_FROM_COLS = 76 };
+
+struct traffic {
+	struct list list;
+	int64_t chosen; /* The row that the cursor keeps to while others arrive. */
+	int subject_cols;
+};
+
+void traffic_open(struct app *app)
+{
+	app->traffic = xcalloc(1, sizeof *app->traffic);
+	app->traffic->chosen = NO_ROW;
+}
+
+void traffic_close(struct app *app)
+{
+	mem_drop(&app->traffic);
+}
+
+static const json_t *rows_of(const struct app *app)
+{
+	return json_object_get(app->topics[TOPIC_EGRESS], "rows");
+}
+
+static void choose(struct app *app)
+{
+	app->traffic->chosen =
+		js_int(item_at(rows_of(app), app->traffic->list.cursor), "id", NO_ROW);
+}
+
+void traffic_changed(struct app *app)
+{
+	struct traffic *t = app->traffic;
+	int count = count_of(rows_of(app)), index = index_of(rows_of(app), t->chosen);
+
+	/* If the chosen row has gone, nothing is chosen until the user moves. */
+	if (t->chosen == NO_ROW || index >= 0)
+		t->list.cursor = index >= 0 ? index : count - 1;
+	list_place(&t->list, t->list.area, count);
+}
+
+void traffic_release(struct app *app)
+{
+	app->traffic->chosen = NO_ROW;
+	traffic_changed(app);
+	if (app->layout.focus == PANE_EGRESS)
+		choose(app);
+}
+
+enum tone traffic_add_verdict(struct line *out, const json_t *row)
+{
+	static const struct {
+		const char *verdict, *sign;
+		enum tone tone;
+	} signs[] = {
+		{ "allowed", "✓", TONE_GOOD }, { "denied", "✗", TONE_BAD },
+		{ "pending", "?", TONE_WARN }, { "bypassed", "!", TONE_ALARM },
+		{ "", "·", TONE_DIM },
+	};
+	size_t i = 0;
+
+	while (i < COUNT(signs) - 1 && !js_is(row, "verdict", signs[i].verdict))
+		i++;
+
+	enum tone tone = js_bool(row, "quiet") ? TONE_DIM : signs[i].tone;
+
+	line_add(out, tone, signs[i].sign);
+	line_add(out, TONE_PLAIN, " ");
+	return tone;
+}
+
+static void add_note(const json_t *row, struct line *out)
+{
+	if (js_str(row, "warning", NULL))
+		line_add(out, TONE_WARN, "! ");
+	if (js_is(row, "verdict", "bypassed"))
+		line_add(out, TONE_BAD, "bypassed ");
+	if (js_str(row, "secret", NULL)) {
+		line_addf(out, TONE_ACCENT, "key %s", js_str(row, "secret", ""));
+		return;
+	}
+	if (!js_is(row, "kind", "net"))
+		line_addf(out, TONE_DIM, "%s ", js_str(row, "kind", ""));
+	line_add_member(out, TONE_DIM, row, js_str(row, "action", NULL) ? "action" : "program");
+}
+
+static void render(const void *arg, int index, int width, struct line *out)
+{
+	const struct app *app = arg;
+	const json_t *row = item_at(rows_of(app), index);
+	AUTO_LINE struct line right = { 0 }, note = { 0 };
+	enum tone tone = traffic_add_verdict(out, row);
+
+	if (width >= BYTES_FROM_COLS && number_of(row, "sent") + number_of(row, "received"))
+		line_addf(&right, TONE_DIM, "↑%s ↓%s  ",
+			  units_show_size(number_of(row, "sent")).text,
+			  units_show_size(number_of(row, "received")).text);
+	/* Its note is all that tells a secret's row from its host's, so the count gives way. */
+	bool tight = js_str(row, "secret", NULL) && width < app->traffic->subject_cols + KEY_COLS;
+
+	if (number_of(row, "count") > 1 && !tight)
+		line_addf(&right, TONE_DIM, "×%lld", number_of(row, "count"));
+
+	int room = width - right.width - (right.width > 0);
+
+	pending_add_subject(out, tone == TONE_DIM ? TONE_DIM : TONE_PLAIN, row, room - out->width);
+	add_note(row, &note);
+	line_fill(out, TONE_PLAIN, ' ', MIN(2 + app->traffic->subject_cols, room - note.width - 1));
+	if (room - out->width > NOTE_COLS_MIN) {
+		line_add(out, TONE_PLAIN, " ");
+		line_join(out, &note);
+	}
+	line_spread(out, &right, width);
+}
+
+static void add_totals(const json_t *egress, bool brief, struct line *out)
+{
+	static const struct {
+		const char *key, *word, *sign;
+		enum tone tone;
+	} totals[] = {
+		{ "allowed", " allowed", "✓", TONE_GOOD },
+		{ "denied", " denied", "✗", TONE_BAD },
+		{ "pending", " waiting", "?", TONE_WARN },
+	};
+
+	for (size_t i = 0; i < COUNT(totals); i++)
+		if (number_of(egress, totals[i].key))
+			line_addf(out, totals[i].tone, "%s%lld%s", out->count ? " " : "",
+				  number_of(egress, totals[i].key),
+				  brief ? totals[i].sign : totals[i].word);
+}
+
+static int widest_subject(const struct app *app)
+{
+	const struct list *l = &app->traffic->list;
+	size_t widest = 0;
+
+	for (int i = l->top; i < l->top + l->area.rows; i++)
+		widest = MAX(widest, strlen(js_str(item_at(rows_of(app), i), "subject", "")));
+	return (int)MIN(widest + 1, 48);
+}
+
+static void draw(struct app *app, struct rect frame, bool focused)
+{
+	const json_t *network = json_object_get(app->topics[TOPIC_ISOLATION], "network");
+	const char *title = js_bool(network, "weak") ? "egress (advice only)" : "egress";
+	struct traffic *t = app->traffic;
+	struct line totals = { 0 };
+
+	add_totals(app->topics[TOPIC_EGRESS], false, &totals);
+	if (totals.width + (int)strlen(title) + 8 > frame.cols) {
+		line_free(&totals);
+		add_totals(app->topics[TOPIC_EGRESS], true, &totals);
+	}
+	paint_title(&app->paint, frame, title, &totals, app->layout.focus == PANE_EGRESS);
+	list_place(&t->list, rect_inside(frame), count_of(rows_of(app)));
+	t->subject_cols = widest_subject(app);
+	list_draw(&t->list, &app->paint, index_of(rows_of(app), t->chosen) >= 0,
+		  focused && app->search_shown ? app->search : NULL, render, app);
+	if (!t->list.count) {
+		line_add(&totals, TONE_DIM,
+			 js_is(network, "verdict", "none") ? "No network" : "No connections yet");
+		paint_row(&app->paint, t->list.area, 0, &totals, false);
+	}
+}
+
+static enum context context(UNUSED const struct app *app)
+{
+	return CONTEXT_EGRESS;
+}
+
+static const struct hint *hints(UNUSED const struct app *app)
+{
+	static const struct hint keys[] = {
+		{ ACTION_CLOSE, "back" },          { ACTION_ROW_ALLOW, "allow row" },
+		{ ACTION_ROW_ALLOW_ONCE, "once" }, { ACTION_ROW_ALLOW_ALWAYS, "always" },
+		{ ACTION_ROW_DENY, "deny" },       { ACTION_OPEN, "details" },
+		{ ACTION_SEARCH, "search" },       { 0 },
+	};
+
+	return keys;
+}
+
+static bool act(struct app *app, enum action action, UNUSED const char *argument)
+{
+	const json_t *row = item_at(rows_of(app), index_of(rows_of(app), app->traffic->chosen));
+	bool answers = action >= ACTION_ROW_ALLOW && action <= ACTION_ROW_DENY;
+
+	if (list_move(&app->traffic->list, action))
+		choose(app);
+	else if (action == ACTION_CLOSE)
+		panes_return(app);
+	else if (!answers && action != ACTION_OPEN)
+		return false;
+	else if (!row)
+		messages_fail(app, "Move to a row first");
+	else if (answers)
+		pending_answer(app, row, ACTION_ALLOW + (action - ACTION_ROW_ALLOW), NULL);
+	else
+		inspect_row(app, number_of(row, "id"));
+	return true;
+}
+
+static void search(struct app *app, bool backward)
+{
+	if (list_search(&app->traffic->list, app->search, backward, render, app))
+		choose(app);
+	else
+		messages_fail(app, "Not found: %s", app->search);
+}
+
+static void mouse(struct app *app, const struct mouse *m)
+{
+	if (!list_mouse(&app->traffic->list, m))
+		return;
+	choose(app);
+	draw_soon(app);
+}
+
+const struct panel traffic_panel = { draw, context, hints, act, search, mouse };

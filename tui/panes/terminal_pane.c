@@ -1,0 +1,308 @@
+#include "tui/panes/terminal_pane.h"
+
+#include <signal.h>
+
+#include "base/paths.h"
+#include "tui/app/attachment.h"
+#include "tui/app/draw.h"
+#include "tui/app/messages.h"
+#include "tui/app/panes.h"
+#include "tui/app/rpc.h"
+#include "tui/term/terminal_view.h"
+
+struct terminal {
+	struct app *app;
+	struct view *view; /* NULL if there is no program. */
+	int task;
+	bool browsing, ended;
+	bool captioned; /* Its border says where in the scrollback it is. */
+};
+
+struct terminals {
+	struct terminal of[PANE_CHANGES];
+	bool starting;
+};
+
+static struct terminal *focused_terminal(const struct app *app)
+{
+	enum pane focus = app->layout.focus;
+
+	return focus < PANE_CHANGES && app->terminals->of[focus].view ? &app->terminals->of[focus]
+								      : NULL;
+}
+
+static void on_changed(void *arg)
+{
+	struct terminal *t = arg;
+
+	attachment_stir(t->app);
+	if (t->captioned || view_position(t->view).back)
+		draw_soon(t->app);
+	else
+		draw_terminals(t->app);
+}
+
+static void on_message(void *arg, const char *text)
+{
+	messages_say(((struct terminal *)arg)->app, "%s", text);
+}
+
+static void drop_shell(struct app *app)
+{
+	struct terminal *shell = &app->terminals->of[PANE_SHELL];
+
+	if (!shell->ended)
+		return;
+	view_close(shell->view);
+	*shell = (struct terminal){ 0 };
+	if (app->layout.focus == PANE_SHELL)
+		panes_return(app);
+	app->layout.hidden[PANE_SHELL] = true;
+}
+
+static void on_ended(void *arg)
+{
+	struct terminal *t = arg;
+
+	t->ended = true;
+	draw_after(t->app, drop_shell);
+}
+
+static void attach(struct app *app, enum pane pane, int task)
+{
+	static const struct view_handlers handlers = { on_changed, on_message, on_ended };
+	struct terminal *t = &app->terminals->of[pane];
+
+	*t = (struct terminal){ .app = app, .task = task };
+	t->view = view_open(app->paint.term, app->client, task, &handlers, t);
+}
+
+void terminals_open(struct app *app)
+{
+	app->terminals = xcalloc(1, sizeof *app->terminals);
+	app->layout.hidden[PANE_SHELL] = true;
+	attach(app, PANE_AGENT, 0);
+}
+
+void terminals_close(struct app *app)
+{
+	struct terminal *shell = &app->terminals->of[PANE_SHELL];
+
+	if (shell->view)
+		rpc_send(app, "task-signal",
+			 json_pack("{sisi}", "task", shell->task, "signal", SIGHUP), NULL);
+	view_close(shell->view);
+	view_close(app->terminals->of[PANE_AGENT].view);
+	mem_drop(&app->terminals);
+}
+
+void terminals_input(struct app *app, const struct input *in)
+{
+	struct terminal *t = focused_terminal(app);
+
+	if (t)
+		view_input(t->view, in);
+}
+
+void terminals_focus(struct app *app, bool focused)
+{
+	terminals_input(app, &(struct input){ .kind = INPUT_FOCUS, .focused = focused });
+}
+
+bool terminals_has_shell(const struct app *app)
+{
+	return app->terminals->of[PANE_SHELL].view != NULL;
+}
+
+const char *terminals_title(const struct app *app)
+{
+	return view_title(app->terminals->of[PANE_AGENT].view);
+}
+
+static void on_shell(struct app *app, UNUSED json_t *args, json_t *reply)
+{
+	app->terminals->starting = false;
+	if (!json_object_get(reply, "task")) {
+		messages_fail(app, "No shell: %s",
+			      js_str(reply, "error", js_str(reply, "why", "")));
+		return;
+	}
+	attach(app, PANE_SHELL, (int)number_of(reply, "task"));
+	app->layout.zoomed = false;
+	panes_focus(app, PANE_SHELL);
+}
+
+static void open_shell(struct app *app)
+{
+	/* The user's own shell may not exist in the sandbox. */
+	static const char choose[] = "for s in \"$SHELL\" bash; do "
+				     "command -v \"$s\" >/dev/null && exec \"$s\"; done; exec sh";
+	struct layout with = app->layout;
+
+	if (terminals_has_shell(app)) {
+		panes_focus(app, PANE_SHELL);
+		return;
+	}
+	if (app->terminals->starting)
+		return;
+	with.hidden[PANE_SHELL] = with.zoomed = false;
+	with.focus = PANE_SHELL;
+	layout_plan(&with, LINES, COLS);
+
+	struct rect size = rect_inside(with.frames[PANE_SHELL]);
+
+	app->terminals->starting = true;
+	rpc_try(app, "exec",
+		json_pack("{s[sss]sbsbsisi}", "argv", "/bin/sh", "-c", choose, "terminal", true,
+			  "screen", true, "rows", size.rows, "cols", size.cols),
+		-1, on_shell);
+}
+
+bool terminals_act(struct app *app, enum action action, UNUSED const char *argument)
+{
+	if (action == ACTION_SHELL) {
+		open_shell(app);
+		return true;
+	}
+	if (action != ACTION_SCROLL && action != ACTION_SEND_PREFIX)
+		return false;
+	panes_focus(app, focused_terminal(app) ? app->layout.focus : PANE_AGENT);
+
+	struct terminal *t = focused_terminal(app);
+
+	t->browsing = action == ACTION_SCROLL;
+	if (t->browsing)
+		view_move(t->view, VIEW_STAY);
+	else
+		view_input(t->view,
+			   &(struct input){ .kind = INPUT_KEY, .key = app->keymap.prefix });
+	return true;
+}
+
+static void draw_terminal(struct app *app, enum pane pane, const char *title, struct rect frame,
+			  bool focused)
+{
+	struct terminal *t = &app->terminals->of[pane];
+	struct rect in = rect_inside(frame);
+	struct line right = { 0 };
+
+	if (!t->view || !in.rows)
+		return;
+	view_draw(t->view, stdscr, in.top, in.left, in.rows, in.cols, focused);
+
+	struct view_position at = view_position(t->view);
+
+	t->captioned = t->browsing || at.back;
+	if (t->captioned)
+		line_addf(&right, TONE_ASK, "scrollback %d/%d", at.back, at.history);
+	else if (app->layout.zoomed)
+		line_add(&right, TONE_DIM, "zoomed");
+	paint_title(&app->paint, frame, title, &right, app->layout.focus == pane);
+	if (t->ended && pane == PANE_AGENT) {
+		line_add(&right, TONE_DIM, "This session has no screen: it was started headless.");
+		paint_row(&app->paint, in, 0, &right, false);
+	}
+}
+
+static void draw_agent(struct app *app, struct rect frame, bool focused)
+{
+	AUTO_FREE char *program =
+		js_bytes(item_at(json_object_get(app->topics[TOPIC_SESSION], "command"), 0));
+
+	draw_terminal(app, PANE_AGENT, program ? paths_last(program) : "", frame, focused);
+}
+
+static void draw_shell(struct app *app, struct rect frame, bool focused)
+{
+	draw_terminal(app, PANE_SHELL, "shell in the sandbox", frame, focused);
+}
+
+static enum context context(const struct app *app)
+{
+	const struct terminal *t = focused_terminal(app);
+
+	return t && t->browsing ? CONTEXT_SCROLLBACK : CONTEXT_PREFIX;
+}
+
+static const struct hint *hints(const struct app *app)
+{
+	static const struct hint browsing[] = {
+		{ ACTION_CLOSE, "back" },         { ACTION_PAGE_UP, "up" },
+		{ ACTION_SEARCH_BACK, "search" }, { ACTION_SELECT, "select" },
+		{ ACTION_COPY, "copy" },          { 0 },
+	};
+	static const struct hint typing[] = {
+		{ ACTION_HELP, "help" },          { ACTION_CHECKPOINT, "checkpoint" },
+		{ ACTION_ROLLBACK, "roll back" }, { ACTION_REVIEW, "review" },
+		{ ACTION_DETACH, "detach" },      { 0 },
+	};
+
+	return context(app) == CONTEXT_SCROLLBACK ? browsing : typing;
+}
+
+static bool act(struct app *app, enum action action, UNUSED const char *argument)
+{
+	static const enum view_motion motions[ACTIONS] = {
+		[ACTION_UP] = VIEW_UP,
+		[ACTION_DOWN] = VIEW_DOWN,
+		[ACTION_LEFT] = VIEW_LEFT,
+		[ACTION_RIGHT] = VIEW_RIGHT,
+		[ACTION_WORD_BACK] = VIEW_WORD_BACK,
+		[ACTION_WORD_NEXT] = VIEW_WORD_NEXT,
+		[ACTION_LINE_START] = VIEW_LINE_START,
+		[ACTION_LINE_END] = VIEW_LINE_END,
+		[ACTION_HALF_UP] = VIEW_HALF_UP,
+		[ACTION_HALF_DOWN] = VIEW_HALF_DOWN,
+		[ACTION_PAGE_UP] = VIEW_PAGE_UP,
+		[ACTION_PAGE_DOWN] = VIEW_PAGE_DOWN,
+		[ACTION_TOP] = VIEW_TOP,
+		[ACTION_BOTTOM] = VIEW_BOTTOM,
+	};
+	struct terminal *t = focused_terminal(app);
+	bool copies = action == ACTION_COPY || action == ACTION_OPEN;
+
+	if (!t ||
+	    (!motions[action] && !copies && action != ACTION_SELECT && action != ACTION_CLOSE))
+		return false;
+	t->browsing = !copies && action != ACTION_CLOSE;
+	if (motions[action])
+		view_move(t->view, motions[action]);
+	if (action == ACTION_SELECT)
+		view_select(t->view);
+	if (copies)
+		view_copy(t->view);
+	if (!t->browsing)
+		view_follow(t->view);
+	return true;
+}
+
+static void search(struct app *app, bool backward)
+{
+	struct terminal *t = focused_terminal(app);
+
+	if (!t)
+		return;
+	t->browsing = true;
+	view_search(t->view, app->search, backward);
+}
+
+static void send_mouse(struct app *app, enum pane pane, const struct mouse *m)
+{
+	struct view *view = app->terminals->of[pane].view;
+
+	if (view)
+		view_input(view, &(struct input){ .kind = INPUT_MOUSE, .mouse = *m });
+}
+
+static void mouse_agent(struct app *app, const struct mouse *m)
+{
+	send_mouse(app, PANE_AGENT, m);
+}
+
+static void mouse_shell(struct app *app, const struct mouse *m)
+{
+	send_mouse(app, PANE_SHELL, m);
+}
+
+const struct panel agent_panel = { draw_agent, context, hints, act, search, mouse_agent };
+const struct panel shell_panel = { draw_shell, context, hints, act, search, mouse_shell };

@@ -1,0 +1,36 @@
+/*
+ * Cells that ncurses has no way to say: joined emoji, hyperlinks, curly underlines, struck text. It
+ * draws a plain stand-in of the same width, and these are written over the stand-ins afterwards.
+ */
+#pragma once
+
+#include <curses.h>
+
+#include "base/buf.h"
+#include "session/cells/cell.h"
+
+struct touch {
+	int row, col, width;
+	cchar_t stand_in;
+	struct style style;
+	struct cluster cluster;
+	size_t link; /* Where its address starts in `links`, if style.link is set. */
+};
+
+/* Zero is empty. */
+struct touches {
+	struct touch *at;
+	size_t count, room;
+	struct buf links;
+	struct buf output; /* What the last frame's came to. */
+	int first_row, end_row;
+};
+
+void touch_add(struct touches *all, struct touch touch, const char *link);
+
+/*
+ * Before doupdate: turns those that no window has covered into `output`, and has ncurses redraw the
+ * rows where others were. Returns true if they differ from the last frame's.
+ */
+bool touch_settle(struct touches *all);
+void touch_free(struct touches *all);

@@ -1,0 +1,21 @@
+/* Draws a frame's cells with ncurses. */
+#pragma once
+
+#include "session/cells/frame.h"
+#include "session/screen/extract.h"
+#include "tui/term/term.h"
+
+struct area {
+	int top, left, rows, cols;
+};
+
+struct painting {
+	const struct frame *frame;
+	WINDOW *win;
+	struct area area;  /* In win. */
+	struct place skip; /* Rows and columns of the frame that lie above and left of it. */
+	bool marked;       /* Whether the cells from `from` to `to` are shown reversed. */
+	struct spot from, to;
+};
+
+void paint_frame(struct term *t, const struct painting *p);
