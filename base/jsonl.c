@@ -18,10 +18,10 @@ struct fd_queue {
 	size_t count;
 };
 
-struct channel {
+struct jsonl {
 	int sock;
 	struct event *readable, *writable; /* NULL without a loop. */
-	struct channel_handlers on;
+	struct jsonl_handlers on;
 	void *arg;
 	struct buf in, out;
 	size_t scanned; /* How much of `in` is known to hold no newline. */
@@ -34,17 +34,17 @@ struct channel {
 	bool freed;
 };
 
-void message_init(struct message *m)
+void jsonl_message_init(struct jsonl_message *m)
 {
 	m->body = NULL;
-	for (size_t i = 0; i < CHANNEL_FDS; i++)
+	for (size_t i = 0; i < JSONL_FDS; i++)
 		m->fds[i] = -1;
 }
 
-void message_free(struct message *m)
+void jsonl_message_free(struct jsonl_message *m)
 {
 	js_drop(&m->body);
-	for (size_t i = 0; i < CHANNEL_FDS; i++)
+	for (size_t i = 0; i < JSONL_FDS; i++)
 		fd_drop(&m->fds[i]);
 }
 
@@ -61,7 +61,7 @@ static void queue_shift(struct fd_queue *q, int *to, size_t count)
 	memmove(q->fds, q->fds + count, q->count * sizeof *q->fds);
 }
 
-size_t channel_backlog(const struct channel *c)
+size_t jsonl_backlog(const struct jsonl *c)
 {
 	return c->out.len - c->sent;
 }
@@ -74,36 +74,36 @@ static void consume(struct buf *b, size_t size)
 		buf_consume(b, size);
 }
 
-static void write_some(struct channel *c)
+static void write_some(struct jsonl *c)
 {
-	while (channel_backlog(c) > 0) {
+	while (jsonl_backlog(c) > 0) {
 		size_t fds = MIN(c->fds_out.count, FD_PASS_MAX);
-		size_t size = fds < c->fds_out.count ? 1 : channel_backlog(c);
+		size_t size = fds < c->fds_out.count ? 1 : jsonl_backlog(c);
 		ssize_t n = fd_send(c->sock, c->out.data + c->sent, size, c->fds_out.fds, fds);
 
 		if (n < 0 && errno == EAGAIN)
 			break;
 		c->deaf = n < 0;
 		c->broken |= n < 0 && errno != EPIPE && errno != ECONNRESET;
-		c->sent += c->deaf ? channel_backlog(c) : (size_t)n;
+		c->sent += c->deaf ? jsonl_backlog(c) : (size_t)n;
 		queue_shift(&c->fds_out, NULL, fds);
 	}
 	if (c->sent > c->out.len / 2) {
 		consume(&c->out, c->sent);
 		c->sent = 0;
 	}
-	if (c->writable && channel_backlog(c) > 0)
+	if (c->writable && jsonl_backlog(c) > 0)
 		event_add(c->writable, NULL);
 }
 
-void channel_send_fds(struct channel *c, json_t *body, const int *fds, size_t count)
+void jsonl_send_fds(struct jsonl *c, json_t *body, const int *fds, size_t count)
 {
 	AUTO_JSON json_t *owned = body;
-	bool waiting = channel_backlog(c) > 0;
+	bool waiting = jsonl_backlog(c) > 0;
 
 	if (c->deaf || c->broken || !json_is_object(owned))
 		return;
-	c->broken = channel_backlog(c) > CHANNEL_BACKLOG_MAX || count > CHANNEL_FDS ||
+	c->broken = jsonl_backlog(c) > JSONL_BACKLOG_MAX || count > JSONL_FDS ||
 		    c->fds_out.count + count > QUEUED_FDS;
 	for (size_t i = 0; i < count && !c->broken; i++) {
 		int copy = fcntl(fds[i], F_DUPFD_CLOEXEC, 3);
@@ -125,30 +125,30 @@ void channel_send_fds(struct channel *c, json_t *body, const int *fds, size_t co
 		event_active(c->readable, EV_READ, 0);
 }
 
-void channel_send(struct channel *c, json_t *body)
+void jsonl_send(struct jsonl *c, json_t *body)
 {
-	channel_send_fds(c, body, NULL, 0);
+	jsonl_send_fds(c, body, NULL, 0);
 }
 
-static void deliver(struct channel *c, const char *line, size_t len)
+static void deliver(struct jsonl *c, const char *line, size_t len)
 {
-	struct message m;
+	struct jsonl_message m;
 
 	if (strspn(line, " \t\r") >= len)
 		return;
-	message_init(&m);
+	jsonl_message_init(&m);
 	m.body = json_loadb(line, len, JSON_ALLOW_NUL, NULL);
 	uint64_t fds = (uint64_t)js_int(m.body, "fds", 0);
-	if (json_is_object(m.body) && fds <= CHANNEL_FDS && fds <= c->fds_in.count) {
+	if (json_is_object(m.body) && fds <= JSONL_FDS && fds <= c->fds_in.count) {
 		queue_shift(&c->fds_in, m.fds, (size_t)fds);
 		c->on.message(c->arg, &m);
 	} else {
 		c->broken = true;
 	}
-	message_free(&m);
+	jsonl_message_free(&m);
 }
 
-static void read_some(struct channel *c)
+static void read_some(struct jsonl *c)
 {
 	size_t fds = QUEUED_FDS - c->fds_in.count, done = 0;
 	ssize_t n = fd_receive(c->sock, buf_reserve(&c->in, READ_STEP), READ_STEP,
@@ -169,16 +169,16 @@ static void read_some(struct channel *c)
 	}
 	consume(&c->in, done);
 	c->scanned = c->in.len;
-	c->broken |= c->in.len > CHANNEL_LINE_MAX;
+	c->broken |= c->in.len > JSONL_LINE_MAX;
 }
 
 /* Returns -1 if the channel is closed or gone. */
-static int serve(struct channel *c, bool readable, bool writable)
+static int serve(struct jsonl *c, bool readable, bool writable)
 {
 	c->handling = true;
 	if (writable && !c->broken) {
 		write_some(c);
-		if (channel_backlog(c) == 0 && c->on.drained)
+		if (jsonl_backlog(c) == 0 && c->on.drained)
 			c->on.drained(c->arg);
 	}
 	if (readable && !c->broken && !c->freed)
@@ -194,7 +194,7 @@ static int serve(struct channel *c, bool readable, bool writable)
 	c->handling = false;
 	if (!c->freed)
 		return c->closed ? -1 : 0;
-	channel_free(c);
+	jsonl_free(c);
 	return -1;
 }
 
@@ -203,10 +203,10 @@ static void on_ready(UNUSED int fd, short what, void *arg)
 	serve(arg, what & EV_READ, what & EV_WRITE);
 }
 
-struct channel *channel_new(struct event_base *loop, int sock, const struct channel_handlers *on,
-			    void *arg)
+struct jsonl *jsonl_new(struct event_base *loop, int sock, const struct jsonl_handlers *on,
+			void *arg)
 {
-	struct channel *c = xcalloc(1, sizeof *c);
+	struct jsonl *c = xcalloc(1, sizeof *c);
 
 	c->sock = sock;
 	c->on = *on;
@@ -220,19 +220,19 @@ struct channel *channel_new(struct event_base *loop, int sock, const struct chan
 	return c;
 }
 
-int channel_pump(struct channel *c, int timeout_ms)
+int jsonl_pump(struct jsonl *c, int timeout_ms)
 {
-	short wanted = channel_backlog(c) > 0 ? POLLIN | POLLOUT : POLLIN;
+	short wanted = jsonl_backlog(c) > 0 ? POLLIN | POLLOUT : POLLIN;
 	int ready = c->broken ? POLLIN : fd_wait(c->sock, wanted, timeout_ms);
 
 	return ready <= 0 || c->handling ? -1 : serve(c, ready & ~POLLOUT, ready & POLLOUT);
 }
 
-int channel_flush(struct channel *c, int timeout_ms)
+int jsonl_flush(struct jsonl *c, int timeout_ms)
 {
 	int64_t deadline = clock_ms() + timeout_ms;
 
-	while (!c->broken && channel_backlog(c) > 0) {
+	while (!c->broken && jsonl_backlog(c) > 0) {
 		if (fd_wait(c->sock, POLLOUT, timeout_ms < 0 ? -1 : clock_left(deadline)) <= 0)
 			return -1;
 		write_some(c);
@@ -240,7 +240,7 @@ int channel_flush(struct channel *c, int timeout_ms)
 	return c->broken || c->deaf ? -1 : 0;
 }
 
-void channel_free(struct channel *c)
+void jsonl_free(struct jsonl *c)
 {
 	if (!c)
 		return;

@@ -7,41 +7,41 @@
 
 #include "base/js.h"
 
-enum { CHANNEL_FDS = 8, CHANNEL_LINE_MAX = 16 << 20, CHANNEL_BACKLOG_MAX = 64 << 20 };
+enum { JSONL_FDS = 8, JSONL_LINE_MAX = 16 << 20, JSONL_BACKLOG_MAX = 64 << 20 };
 
 struct event_base;
 
 /* Lent to the handler: json_incref the body or fd_take a descriptor to keep it. Unused are -1. */
-struct message {
+struct jsonl_message {
 	json_t *body;
-	int fds[CHANNEL_FDS];
+	int fds[JSONL_FDS];
 };
 
 /* Any handler may free the channel. */
-struct channel_handlers {
-	void (*message)(void *arg, struct message *m);
-	void (*closed)(void *arg);  /* Once, and never from within channel_send. */
+struct jsonl_handlers {
+	void (*message)(void *arg, struct jsonl_message *m);
+	void (*closed)(void *arg);  /* Once, and never from within jsonl_send. */
 	void (*drained)(void *arg); /* A backlog has been written. May be NULL. */
 };
 
-/* Takes sock. With a NULL loop, the owner calls channel_pump instead. */
-struct channel *channel_new(struct event_base *loop, int sock, const struct channel_handlers *on,
-			    void *arg);
+/* Takes sock. With a NULL loop, the owner calls jsonl_pump instead. */
+struct jsonl *jsonl_new(struct event_base *loop, int sock, const struct jsonl_handlers *on,
+			void *arg);
 
 /* Take the reference to body, and copies of the descriptors. Do nothing once closed. */
-void channel_send(struct channel *c, json_t *body);
-void channel_send_fds(struct channel *c, json_t *body, const int *fds, size_t count);
+void jsonl_send(struct jsonl *c, json_t *body);
+void jsonl_send_fds(struct jsonl *c, json_t *body, const int *fds, size_t count);
 
 /* Bytes that the peer has yet to take. */
-size_t channel_backlog(const struct channel *c);
+size_t jsonl_backlog(const struct jsonl *c);
 
 /* Waits for the socket once and runs the handlers. Returns -1 on timeout or when closed. */
-int channel_pump(struct channel *c, int timeout_ms);
+int jsonl_pump(struct jsonl *c, int timeout_ms);
 
 /* Waits until the backlog is written, reading nothing. Returns -1 on timeout or when closed. */
-int channel_flush(struct channel *c, int timeout_ms);
+int jsonl_flush(struct jsonl *c, int timeout_ms);
 
-void channel_free(struct channel *c); /* Accepts NULL. */
+void jsonl_free(struct jsonl *c); /* Accepts NULL. */
 
-void message_init(struct message *m);
-void message_free(struct message *m);
+void jsonl_message_init(struct jsonl_message *m);
+void jsonl_message_free(struct jsonl_message *m);

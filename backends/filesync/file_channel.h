@@ -1,7 +1,7 @@
 /*
- * The line: a machine's second byte stream, between the courier on the host and the steward in the
- * guest. Numbers and fields are as in backends/link/protocol.h; a long is two numbers, high first.
- * Nothing here blocks. The host trusts none of it.
+ * The line: a machine's second byte stream, between the disk sync on the host and the VM init in
+ * the guest. Numbers and fields are as in backends/link/protocol.h; a long is two numbers, high
+ * first. Nothing here blocks. The host trusts none of it.
  */
 #pragma once
 

@@ -60,7 +60,7 @@ static void note(struct sync *s, struct record *watched, const struct inotify_ev
 	if (event->len && text_starts(event->name, SYNC_TEMPORARY))
 		return;
 	AUTO_FREE char *path = event->len ? xasprintf("%s/%s", watched->path, event->name) : NULL;
-	struct record *r = path ? roll_get(&s->roll, path) : watched;
+	struct record *r = path ? sync_index_get(&s->sync_index, path) : watched;
 
 	r->forced |= event->mask & (IN_MODIFY | IN_CLOSE_WRITE) && !(event->mask & IN_ISDIR);
 	if (event->mask & IN_MODIFY && r->agreed.size > BIG)
@@ -79,7 +79,7 @@ static bool look_again(void *arg, struct record *r)
 static void take_event(struct sync *s, const struct inotify_event *event)
 {
 	if (event->mask & IN_Q_OVERFLOW)
-		roll_sweep(&s->roll, look_again, s);
+		sync_index_sweep(&s->sync_index, look_again, s);
 	if (event->wd <= 0 || (size_t)event->wd >= s->watcher_room)
 		return;
 	for (struct record *r = s->watchers[event->wd]; r; r = r->next_watcher)

@@ -12,8 +12,8 @@ struct item {
 
 struct sync {
 	struct sync_options with;
-	struct roll roll;
-	size_t swept; /* The roll's size after the last sweep. */
+	struct sync_index sync_index;
+	size_t swept; /* The sync index's size after the last sweep. */
 	int64_t visits, waiting;
 
 	int inotify;

@@ -314,7 +314,7 @@ void apply_item(struct sync *s, const struct item *item)
 
 	if (permitted(s, &c.spot, item)) {
 		/* A write may show in nothing but its event. */
-		c.r = roll_get(&s->roll, item->path);
+		c.r = sync_index_get(&s->sync_index, item->path);
 		if (S_ISREG(c.r->agreed.mode))
 			notice_events(s);
 		if (change(&c) < 0)

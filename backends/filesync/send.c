@@ -75,7 +75,7 @@ static void list(struct sync *s, struct record *r, const struct spot *spot, bool
 			continue;
 		AUTO_FREE char *path = xasprintf("%s/%s", r->path, name);
 
-		child = roll_get(&s->roll, path);
+		child = sync_index_get(&s->sync_index, path);
 		child->forced |= forced;
 		if (!child->queue)
 			sync_mark(s, child);

@@ -55,7 +55,7 @@ static void mark_places(struct sync *s)
 
 	for (size_t i = 0; s->with.host && i < places->count; i++)
 		if (places->items[i].kind <= PLACE_SHOWN)
-			sync_mark(s, roll_get(&s->roll, places->items[i].target));
+			sync_mark(s, sync_index_get(&s->sync_index, places->items[i].target));
 }
 
 struct sync *sync_new(const struct sync_options *options)
@@ -78,7 +78,7 @@ void sync_free(struct sync *s)
 	apply_abandon(s);
 	fd_drop(&s->out.fd);
 	fd_drop(&s->inotify);
-	roll_free(&s->roll);
+	sync_index_free(&s->sync_index);
 	free(s->watchers);
 	free(s);
 }
@@ -146,9 +146,9 @@ void sync_work(struct sync *s)
 		;
 	if (!busy(s) && s->out.fd < 0)
 		s->flushing = false;
-	if (s->roll.count > 2 * s->swept + 4096) {
-		roll_sweep(&s->roll, spent, s);
-		s->swept = s->roll.count;
+	if (s->sync_index.count > 2 * s->swept + 4096) {
+		sync_index_sweep(&s->sync_index, spent, s);
+		s->swept = s->sync_index.count;
 	}
 }
 
@@ -202,7 +202,7 @@ void sync_rewind(struct sync *s, uint32_t era)
 {
 	apply_abandon(s);
 	fd_drop(&s->out.fd);
-	roll_sweep(&s->roll, resend, &(struct rewinding){ s, era });
+	sync_index_sweep(&s->sync_index, resend, &(struct rewinding){ s, era });
 }
 
 void sync_progress(const struct sync *s, int64_t *done, int64_t *waiting)
@@ -285,7 +285,7 @@ static bool take_retry(struct sync *s, struct reader *body)
 
 	if (s->with.host || !tidy(path))
 		return false;
-	struct record *r = roll_get(&s->roll, path);
+	struct record *r = sync_index_get(&s->sync_index, path);
 
 	r->forced = true;
 	sync_postpone(s, r);
@@ -295,7 +295,7 @@ static bool take_retry(struct sync *s, struct reader *body)
 int sync_receive(struct sync *s, enum line_type type, struct reader *body)
 {
 	errno = E2BIG;
-	if (s->roll.count > PATHS_MAX)
+	if (s->sync_index.count > PATHS_MAX)
 		return -1;
 	if (type == LINE_DONE && s->in.item.path) {
 		finish_item(s, reader_u32(body));

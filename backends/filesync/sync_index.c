@@ -26,52 +26,52 @@ bool sight_same(const struct sight *a, const struct sight *b)
 }
 
 /* FNV-1a from a random start, so that a guest cannot choose names that collide. */
-static struct record **bucket(const struct roll *roll, const char *path, size_t size)
+static struct record **bucket(const struct sync_index *sync_index, const char *path, size_t size)
 {
-	uint64_t hash = roll->seed;
+	uint64_t hash = sync_index->seed;
 
 	for (size_t i = 0; i < size; i++)
 		hash = (hash ^ (unsigned char)path[i]) * 0x100000001b3;
-	return &roll->buckets[(hash ^ hash >> 32) & (roll->width - 1)];
+	return &sync_index->buckets[(hash ^ hash >> 32) & (sync_index->width - 1)];
 }
 
-static void hang(struct roll *roll, struct record *r)
+static void hang(struct sync_index *sync_index, struct record *r)
 {
-	struct record **head = bucket(roll, r->path, strlen(r->path));
+	struct record **head = bucket(sync_index, r->path, strlen(r->path));
 
 	r->next_alike = *head;
 	*head = r;
 }
 
-static void widen(struct roll *roll)
+static void widen(struct sync_index *sync_index)
 {
-	AUTO_FREE struct record **old = roll->buckets;
-	size_t width = roll->width;
+	AUTO_FREE struct record **old = sync_index->buckets;
+	size_t width = sync_index->width;
 
-	if (getrandom(&roll->seed, sizeof roll->seed, GRND_NONBLOCK) < 0)
-		roll->seed = 0xcbf29ce484222325;
-	roll->width = width ? 2 * width : 1024;
-	roll->buckets = xcalloc(roll->width, sizeof *roll->buckets);
+	if (getrandom(&sync_index->seed, sizeof sync_index->seed, GRND_NONBLOCK) < 0)
+		sync_index->seed = 0xcbf29ce484222325;
+	sync_index->width = width ? 2 * width : 1024;
+	sync_index->buckets = xcalloc(sync_index->width, sizeof *sync_index->buckets);
 	for (size_t i = 0; i < width; i++) {
 		for (struct record *r = old[i], *next; r; r = next) {
 			next = r->next_alike;
-			hang(roll, r);
+			hang(sync_index, r);
 		}
 	}
 }
 
-static struct record *find(const struct roll *roll, const char *path, size_t size)
+static struct record *find(const struct sync_index *sync_index, const char *path, size_t size)
 {
-	struct record *r = roll->width ? *bucket(roll, path, size) : NULL;
+	struct record *r = sync_index->width ? *bucket(sync_index, path, size) : NULL;
 
 	while (r && (strncmp(r->path, path, size) != 0 || r->path[size]))
 		r = r->next_alike;
 	return r;
 }
 
-static struct record *get(struct roll *roll, const char *path, size_t size)
+static struct record *get(struct sync_index *sync_index, const char *path, size_t size)
 {
-	struct record *r = find(roll, path, size);
+	struct record *r = find(sync_index, path, size);
 
 	if (r)
 		return r;
@@ -80,24 +80,25 @@ static struct record *get(struct roll *roll, const char *path, size_t size)
 	r = xcalloc(1, sizeof *r + size + 1);
 	memcpy(r->path, path, size);
 	if (slash) {
-		r->parent = get(roll, path, (size_t)(slash - path));
+		r->parent = get(sync_index, path, (size_t)(slash - path));
 		LIST_INSERT_HEAD(&r->parent->children, r, sibling);
 	}
-	if (++roll->count > roll->width)
-		widen(roll);
-	hang(roll, r);
+	if (++sync_index->count > sync_index->width)
+		widen(sync_index);
+	hang(sync_index, r);
 	return r;
 }
 
-struct record *roll_get(struct roll *roll, const char *path)
+struct record *sync_index_get(struct sync_index *sync_index, const char *path)
 {
-	return get(roll, path, strlen(path));
+	return get(sync_index, path, strlen(path));
 }
 
-void roll_sweep(struct roll *roll, bool (*visit)(void *arg, struct record *r), void *arg)
+void sync_index_sweep(struct sync_index *sync_index, bool (*visit)(void *arg, struct record *r),
+		      void *arg)
 {
-	for (size_t i = 0; i < roll->width; i++) {
-		for (struct record **at = &roll->buckets[i], *r; (r = *at);) {
+	for (size_t i = 0; i < sync_index->width; i++) {
+		for (struct record **at = &sync_index->buckets[i], *r; (r = *at);) {
 			if (!visit(arg, r) || !LIST_EMPTY(&r->children)) {
 				at = &r->next_alike;
 				continue;
@@ -105,22 +106,22 @@ void roll_sweep(struct roll *roll, bool (*visit)(void *arg, struct record *r), v
 			*at = r->next_alike;
 			if (r->parent)
 				LIST_REMOVE(r, sibling);
-			roll->count--;
+			sync_index->count--;
 			free(r);
 		}
 	}
 }
 
-void roll_free(struct roll *roll)
+void sync_index_free(struct sync_index *sync_index)
 {
-	for (size_t i = 0; i < roll->width; i++) {
-		for (struct record *r = roll->buckets[i], *next; r; r = next) {
+	for (size_t i = 0; i < sync_index->width; i++) {
+		for (struct record *r = sync_index->buckets[i], *next; r; r = next) {
 			next = r->next_alike;
 			free(r);
 		}
 	}
-	free(roll->buckets);
-	*roll = (struct roll){ 0 };
+	free(sync_index->buckets);
+	*sync_index = (struct sync_index){ 0 };
 }
 
 void record_queue(struct record *r, struct queue *queue)

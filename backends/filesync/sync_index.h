@@ -38,18 +38,19 @@ struct record {
 };
 
 /* Zero is empty. */
-struct roll {
+struct sync_index {
 	struct record **buckets;
 	size_t width, count;
 	uint64_t seed;
 };
 
 /* path is absolute and tidy. It is added, and so are its parents, if they are missing. */
-struct record *roll_get(struct roll *roll, const char *path);
+struct record *sync_index_get(struct sync_index *sync_index, const char *path);
 
 /* Calls visit on every record, and frees those with no children for which it returns true. */
-void roll_sweep(struct roll *roll, bool (*visit)(void *arg, struct record *r), void *arg);
-void roll_free(struct roll *roll);
+void sync_index_sweep(struct sync_index *sync_index, bool (*visit)(void *arg, struct record *r),
+		      void *arg);
+void sync_index_free(struct sync_index *sync_index);
 
 /* Moves a record to the end of a queue, unless it is in that one; NULL takes it out. */
 void record_queue(struct record *r, struct queue *queue);

@@ -12,10 +12,10 @@ enum { DOORS_MAX = 128 };
 struct job {
 	LIST_ENTRY(job) entry;
 	uint32_t id;
-	pid_t pid;    /* 0 once it has been reaped. */
-	int status;   /* Then, as a shell gives it. */
-	int terminal; /* The pty's master, or -1. */
-	int usher;    /* Takes signals for its foreground group, or -1. */
+	pid_t pid;        /* 0 once it has been reaped. */
+	int status;       /* Then, as a shell gives it. */
+	int terminal;     /* The pty's master, or -1. */
+	int signal_relay; /* Takes signals for its foreground group, or -1. */
 	uint32_t first_stream, streams;
 };
 
@@ -63,10 +63,10 @@ void job_report(struct init *init); /* Tells of those that have ended, once thei
 void job_describe(const struct init *init, struct buf *out);
 void job_keep_only(struct init *init, struct reader ids);
 
-bool usher_needed(int master);
-void usher_start(int terminal, int orders); /* From the leader of the terminal's session. */
-void usher_signal(const struct job *job, int signo);
-link_sifter usher_sift; /* Turns the keys that should raise signals into them. */
+bool signal_relay_needed(int master);
+void signal_relay_start(int terminal, int orders); /* From the leader of the terminal's session. */
+void signal_relay_signal(const struct job *job, int signo);
+link_sifter signal_relay_sift; /* Turns the keys that should raise signals into them. */
 
 int door_connect(uint16_t port); /* A socket, or -1 with errno. */
 void door_dial(struct init *init, struct frame *request);

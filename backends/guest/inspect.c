@@ -41,11 +41,11 @@ static int look_link(const char *path, struct buf *out)
 
 static int look_mark(const char *path, struct buf *out)
 {
-	struct mark mark;
+	struct file_identity mark;
 
-	if (mark_of(path, &mark) < 0)
+	if (file_identity_of(path, &mark) < 0)
 		return -1;
-	mark_write(out, &mark);
+	file_identity_write(out, &mark);
 	return 0;
 }
 
@@ -74,7 +74,7 @@ static int look_processes(UNUSED const char *nothing, struct buf *out)
 {
 	AUTO_PIDS struct pids all = { 0 };
 
-	family_all(&all);
+	process_tree_all(&all);
 	buf_printf(out, "%zu", all.count);
 	return 0;
 }
@@ -105,9 +105,9 @@ static int look_family(UNUSED const char *nothing, struct buf *out)
 	AUTO_PIDS struct pids all = { 0 };
 
 	if (getpid() == 1)
-		family_all(&all);
+		process_tree_all(&all);
 	else
-		family_descendants(getpid(), &all);
+		process_tree_descendants(getpid(), &all);
 	for (size_t i = 0; i < all.count && i < FAMILY_MAX; i++)
 		if (all.items[i] != 1)
 			add_member(all.items[i], out);
@@ -139,7 +139,7 @@ static pid_t find_holder(match_fn *match, void *arg)
 {
 	AUTO_PIDS struct pids all = { 0 };
 
-	family_all(&all);
+	process_tree_all(&all);
 	for (size_t i = all.count; i--;)
 		if (holds(all.items[i], match, arg))
 			return all.items[i];
@@ -206,7 +206,7 @@ static int look_open(const char *dir, struct buf *out)
 {
 	AUTO_PIDS struct pids all = { 0 };
 
-	family_all(&all);
+	process_tree_all(&all);
 	for (size_t i = 0; i < all.count; i++)
 		if (holds(all.items[i], add_open, &(struct open_files){ dir, all.items[i], out }))
 			break;

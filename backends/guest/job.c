@@ -18,7 +18,7 @@ struct spawn {
 	int inner[3];         /* The program's standard descriptors. */
 	int outer[FRAME_FDS]; /* What the host gets. */
 	size_t outer_count;
-	int usher, orders; /* The two ends of a socket to an usher, or -1. */
+	int signal_relay, orders; /* The two ends of a socket to a signal relay, or -1. */
 };
 
 /* What the child tells the init before its exec. No error comes with the filter's listener. */
@@ -32,7 +32,7 @@ static void spawn_free(struct spawn *s)
 	free(s->dir);
 	strv_free(&s->argv);
 	strv_free(&s->env);
-	fd_drop(&s->usher);
+	fd_drop(&s->signal_relay);
 	fd_drop(&s->orders);
 	for (size_t i = 0; i < COUNT(s->inner); i++)
 		fd_drop(&s->inner[i]);
@@ -81,7 +81,7 @@ static int open_terminal(struct spawn *s)
 		modes.c_iflag |= IUTF8;
 		tcsetattr(s->inner[0], TCSANOW, &modes);
 	}
-	return usher_needed(s->outer[0]) ? fd_pair(&s->usher, &s->orders) : 0;
+	return signal_relay_needed(s->outer[0]) ? fd_pair(&s->signal_relay, &s->orders) : 0;
 }
 
 static int open_pipes(struct spawn *s)
@@ -104,7 +104,7 @@ static int enter(const struct spawn *s)
 	if (setsid() < 0 || (s->terminal && ioctl(s->inner[0], TIOCSCTTY, 0) < 0))
 		return -1;
 	if (s->orders >= 0)
-		usher_start(s->inner[0], s->orders);
+		signal_relay_start(s->inner[0], s->orders);
 	for (int fd = 0; fd < 3; fd++)
 		if (dup2(s->inner[s->terminal ? 0 : fd], fd) < 0)
 			return -1;
@@ -159,7 +159,7 @@ static pid_t start(const struct init *init, struct spawn *s, struct word *word)
 void job_spawn(struct init *init, struct frame *request)
 {
 	__attribute__((cleanup(spawn_free))) struct spawn s = { .inner = { -1, -1, -1 },
-								.usher = -1,
+								.signal_relay = -1,
 								.orders = -1 };
 	AUTO_BUF struct buf body = { 0 };
 	struct word word = { .error = EINVAL };
@@ -175,7 +175,7 @@ void job_spawn(struct init *init, struct frame *request)
 
 	job->id = request->id;
 	job->pid = pid;
-	job->usher = fd_take(&s.usher);
+	job->signal_relay = fd_take(&s.signal_relay);
 	job->terminal = s.terminal ? fcntl(s.outer[0], F_DUPFD_CLOEXEC, 3) : -1;
 	job->first_stream =
 		link_send_fds(init->link, FRAME_REPLY, request->id, &body, s.outer, s.outer_count);
@@ -200,7 +200,7 @@ void job_resize(struct init *init, struct frame *request)
 	struct winsize size = take_size(&request->body);
 
 	if (job && job->terminal >= 0 && ioctl(job->terminal, TIOCSWINSZ, &size) == 0)
-		usher_signal(job, SIGWINCH);
+		signal_relay_signal(job, SIGWINCH);
 }
 
 void job_signal(struct init *init, struct frame *request)
@@ -249,7 +249,7 @@ void job_report(struct init *init)
 		link_send(init->link, FRAME_EXITED, job->id, &body);
 		LIST_REMOVE(job, entry);
 		fd_drop(&job->terminal);
-		fd_drop(&job->usher);
+		fd_drop(&job->signal_relay);
 		free(job);
 	}
 }

@@ -41,7 +41,7 @@ static int run_reaper(UNUSED char **args)
 		AUTO_PIDS struct pids left = { 0 };
 		bool killed = false;
 
-		family_descendants(getpid(), &left);
+		process_tree_descendants(getpid(), &left);
 		for (size_t i = 0; i < left.count; i++)
 			killed |= kill(left.items[i], SIGKILL) == 0;
 		if (!killed || wait(NULL) < 0)
@@ -66,7 +66,7 @@ static const struct mode {
 } modes[] = {
 	{ "socket", run_socket },        { "stream", run_stream },
 	{ "reaper", run_reaper },        { "hold", run_hold },
-	{ "machine", steward_run },      { "sweep", sweep_cgroups },
+	{ "machine", vm_init_run },      { "sweep", sweep_cgroups },
 	{ "filtered", confine_program },
 };
 

@@ -127,7 +127,7 @@ int init_serve(int in, int out, bool passes)
 	init.link = link_new(in, out, passes, on_frame, &init);
 	if (!init.link || children < 0)
 		return 1;
-	link_sift(init.link, usher_sift);
+	link_sift(init.link, signal_relay_sift);
 	while (turn(&init, children, in) == 0)
 		;
 	return errno == EPIPE ? 0 : 1;

@@ -1,7 +1,7 @@
 /*
  * gVisor's terminals send no SIGWINCH, and in older releases nothing for Ctrl-C either. Only a
  * member of a terminal's session can learn its foreground group, so there each session gets an
- * usher: a process that passes on to that group the signals that the init writes to it.
+ * signal relay: a process that passes on to that group the signals that the init writes to it.
  */
 #include <signal.h>
 #include <sys/wait.h>
@@ -10,7 +10,7 @@
 #include "backends/guest/init.h"
 #include "base/fd.h"
 
-bool usher_needed(int master)
+bool signal_relay_needed(int master)
 {
 	return tcgetpgrp(master) < 0;
 }
@@ -31,7 +31,7 @@ static _Noreturn void serve(int terminal, int orders)
 }
 
 /* Forked twice, so that the program never finds it among its children. */
-void usher_start(int terminal, int orders)
+void signal_relay_start(int terminal, int orders)
 {
 	pid_t between = fork();
 
@@ -42,12 +42,12 @@ void usher_start(int terminal, int orders)
 	waitpid(between, NULL, 0);
 }
 
-void usher_signal(const struct job *job, int signo)
+void signal_relay_signal(const struct job *job, int signo)
 {
 	unsigned char byte = (unsigned char)signo;
 
-	if (job->usher >= 0)
-		fd_send(job->usher, &byte, 1, NULL, 0);
+	if (job->signal_relay >= 0)
+		fd_send(job->signal_relay, &byte, 1, NULL, 0);
 }
 
 static int signal_for(const struct termios *modes, cc_t key)
@@ -59,7 +59,7 @@ static int signal_for(const struct termios *modes, cc_t key)
 	return key == modes->c_cc[VQUIT] ? SIGQUIT : key == modes->c_cc[VSUSP] ? SIGTSTP : 0;
 }
 
-size_t usher_sift(void *arg, uint32_t stream, char *keys, size_t count)
+size_t signal_relay_sift(void *arg, uint32_t stream, char *keys, size_t count)
 {
 	const struct init *init = arg;
 	const struct job *job;
@@ -67,7 +67,7 @@ size_t usher_sift(void *arg, uint32_t stream, char *keys, size_t count)
 	size_t kept = 0;
 
 	LIST_FOREACH (job, &init->jobs, entry)
-		if (job->usher >= 0 && job->first_stream == stream)
+		if (job->signal_relay >= 0 && job->first_stream == stream)
 			break;
 	if (!job || tcgetattr(job->terminal, &modes) < 0 || !(modes.c_lflag & ISIG))
 		return count;
@@ -75,7 +75,7 @@ size_t usher_sift(void *arg, uint32_t stream, char *keys, size_t count)
 		int signo = signal_for(&modes, (cc_t)keys[i]);
 
 		if (signo)
-			usher_signal(job, signo);
+			signal_relay_signal(job, signo);
 		else
 			keys[kept++] = keys[i];
 	}

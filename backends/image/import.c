@@ -18,7 +18,7 @@ struct unpacking {
 	json_t *result;
 };
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	struct unpacking *u = arg;
 
@@ -36,7 +36,7 @@ static void on_closed(UNUSED void *arg)
 /* Runs the unpacker, and keeps its last word. Returns its status. */
 static int converse(struct unpacking *u, char *const argv[], struct err *e)
 {
-	static const struct channel_handlers handlers = { on_message, on_closed, NULL };
+	static const struct jsonl_handlers handlers = { on_message, on_closed, NULL };
 	int ends[2];
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
@@ -50,11 +50,11 @@ static int converse(struct unpacking *u, char *const argv[], struct err *e)
 	}
 	close(ends[1]);
 
-	struct channel *channel = channel_new(NULL, ends[0], &handlers, u);
+	struct jsonl *channel = jsonl_new(NULL, ends[0], &handlers, u);
 
-	while (pid > 0 && channel_pump(channel, -1) == 0)
+	while (pid > 0 && jsonl_pump(channel, -1) == 0)
 		;
-	channel_free(channel);
+	jsonl_free(channel);
 
 	int status = pid < 0 ? -1 : child_wait(pid, EXIT_MS);
 

@@ -8,14 +8,14 @@ static uint64_t microseconds(struct timespec t)
 	return (uint64_t)t.tv_sec * 1000000 + (uint64_t)t.tv_nsec / 1000;
 }
 
-int mark_of(const char *path, struct mark *out)
+int file_identity_of(const char *path, struct file_identity *out)
 {
 	struct stat st;
 	struct statfs fs;
 
 	if (stat(path, &st) < 0 || statfs(path, &fs) < 0)
 		return -1;
-	*out = (struct mark){
+	*out = (struct file_identity){
 		.filesystem = (uint64_t)fs.f_type,
 		.device = st.st_dev,
 		.inode = st.st_ino,
@@ -25,7 +25,8 @@ int mark_of(const char *path, struct mark *out)
 	return 0;
 }
 
-bool mark_same(const struct mark *a, const struct mark *b, bool one_kernel)
+bool file_identity_same(const struct file_identity *a, const struct file_identity *b,
+			bool one_kernel)
 {
 	if (one_kernel)
 		return a->device == b->device && a->inode == b->inode;
@@ -38,7 +39,7 @@ static void write_wide(struct buf *out, uint64_t number)
 	wire_number(out, (uint32_t)number);
 }
 
-void mark_write(struct buf *out, const struct mark *mark)
+void file_identity_write(struct buf *out, const struct file_identity *mark)
 {
 	write_wide(out, mark->filesystem);
 	write_wide(out, mark->device);
@@ -47,9 +48,9 @@ void mark_write(struct buf *out, const struct mark *mark)
 	write_wide(out, mark->shape);
 }
 
-struct mark mark_read(struct reader *r)
+struct file_identity file_identity_read(struct reader *r)
 {
-	struct mark mark;
+	struct file_identity mark;
 
 	mark.filesystem = reader_number(r, 8);
 	mark.device = reader_number(r, 8);

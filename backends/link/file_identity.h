@@ -3,7 +3,7 @@
 
 #include "backends/link/link.h"
 
-struct mark {
+struct file_identity {
 	uint64_t filesystem; /* Its type, as statfs gives it. */
 	uint64_t device, inode;
 	uint64_t changed; /* In microseconds. */
@@ -11,10 +11,11 @@ struct mark {
 };
 
 /* Fails with errno. */
-int mark_of(const char *path, struct mark *out);
+int file_identity_of(const char *path, struct file_identity *out);
 
 /* Only one kernel gives a file the same numbers on both sides; between two, times must do. */
-bool mark_same(const struct mark *a, const struct mark *b, bool one_kernel);
+bool file_identity_same(const struct file_identity *a, const struct file_identity *b,
+			bool one_kernel);
 
-void mark_write(struct buf *out, const struct mark *mark);
-struct mark mark_read(struct reader *r);
+void file_identity_write(struct buf *out, const struct file_identity *mark);
+struct file_identity file_identity_read(struct reader *r);

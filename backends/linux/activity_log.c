@@ -9,10 +9,10 @@
 
 enum { KEPT = 200, WORDS_MAX = 16, WORD_MAX = 120 };
 
-void trail_free(struct trail *trail)
+void activity_log_free(struct activity_log *activity_log)
 {
-	json_decref(trail->commands);
-	json_decref(trail->blocked);
+	json_decref(activity_log->commands);
+	json_decref(activity_log->blocked);
 }
 
 static json_t *latest(const json_t *list)
@@ -31,7 +31,7 @@ static json_t *add_entry(json_t **list, const char *command)
 	return latest(*list);
 }
 
-void trail_command(struct trail *trail, const struct seccomp_notif *call)
+void activity_log_command(struct activity_log *activity_log, const struct seccomp_notif *call)
 {
 	uintptr_t words[WORDS_MAX] = { 0 };
 	AUTO_BUF struct buf command = { 0 };
@@ -44,33 +44,35 @@ void trail_command(struct trail *trail, const struct seccomp_notif *call)
 		buf_printf(&command, "%s%s", i ? " " : "", word);
 	}
 	/* A search of PATH tries the same words in each directory. */
-	if (!command.len || (call->pid == trail->last_pid &&
-			     js_is(latest(trail->commands), "command", command.data)))
+	if (!command.len || (call->pid == activity_log->last_pid &&
+			     js_is(latest(activity_log->commands), "command", command.data)))
 		return;
-	trail->last_pid = call->pid;
-	add_entry(&trail->commands, command.data);
+	activity_log->last_pid = call->pid;
+	add_entry(&activity_log->commands, command.data);
 }
 
-void trail_blocked(struct trail *trail, const struct seccomp_notif *call)
+void activity_log_blocked(struct activity_log *activity_log, const struct seccomp_notif *call)
 {
 	AUTO_FREE char *known = seccomp_syscall_resolve_num_arch(call->data.arch, call->data.nr);
 	const char *name = known ? known : "unknown";
 	struct sandbox_program by = { 0 };
-	json_t *entry = latest(trail->blocked);
+	json_t *entry = latest(activity_log->blocked);
 
 	program_describe((pid_t)call->pid, &by);
 	if (!js_is(entry, "call", name) || !js_is(entry, "command", by.command)) {
-		entry = add_entry(&trail->blocked, by.command);
+		entry = add_entry(&activity_log->blocked, by.command);
 		js_set_text(entry, "call", name);
 	}
 	js_set_int(entry, "count", js_int(entry, "count", 0) + 1);
 }
 
-void trail_describe(const struct trail *trail, bool confined, json_t *out)
+void activity_log_describe(const struct activity_log *activity_log, bool confined, json_t *out)
 {
 	json_object_set_new(out, "commands",
-			    trail->commands ? json_copy(trail->commands) : json_array());
+			    activity_log->commands ? json_copy(activity_log->commands)
+						   : json_array());
 	if (confined)
 		json_object_set_new(out, "blocked",
-				    trail->blocked ? json_copy(trail->blocked) : json_array());
+				    activity_log->blocked ? json_copy(activity_log->blocked)
+							  : json_array());
 }

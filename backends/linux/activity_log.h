@@ -7,15 +7,15 @@
 
 #include "backends/sandbox/sandbox.h"
 
-struct trail {
+struct activity_log {
 	json_t *commands, *blocked;
 	uint32_t last_pid; /* Of the latest command. */
 };
-void trail_free(struct trail *trail);
+void activity_log_free(struct activity_log *activity_log);
 
 /* Each notes a call that is held in the kernel. */
-void trail_command(struct trail *trail, const struct seccomp_notif *call);
-void trail_blocked(struct trail *trail, const struct seccomp_notif *call);
+void activity_log_command(struct activity_log *activity_log, const struct seccomp_notif *call);
+void activity_log_blocked(struct activity_log *activity_log, const struct seccomp_notif *call);
 
 /* Sets the members "commands" and, if anything can be refused, "blocked". */
-void trail_describe(const struct trail *trail, bool confined, json_t *out);
+void activity_log_describe(const struct activity_log *activity_log, bool confined, json_t *out);

@@ -82,9 +82,9 @@ static int seize_all(struct sandbox *box, struct freezer *f, struct err *e)
 	AUTO_PIDS struct pids processes = { 0 }, threads = { 0 };
 	int seized = 0;
 
-	family_descendants(box->pid, &processes);
+	process_tree_descendants(box->pid, &processes);
 	for (size_t i = 0; i < processes.count; i++)
-		family_threads(processes.items[i], &threads);
+		process_tree_threads(processes.items[i], &threads);
 	for (size_t i = 0; i < threads.count; i++) {
 		pid_t tid = threads.items[i];
 

@@ -34,10 +34,10 @@ static int overlay(const char *lower, const char *upper, const char *work)
 	const char *options[] = { "lowerdir", lower,       "upperdir", upper, "workdir",
 				  work,       "userxattr", NULL,       NULL };
 
-	return piece_new_filesystem("overlay", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	return tree_mount_new_filesystem("overlay", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 }
 
-int piece_add_layer(const struct tree *tree, struct piece *p)
+int tree_mount_add_layer(const struct tree *tree, struct tree_mount *p)
 {
 	AUTO_FREE char *lower = xasprintf("%s/%zu/lower", tree->layers, p->order);
 	AUTO_FREE char *upper = xasprintf("%s/%zu/upper", tree->layers, p->order);

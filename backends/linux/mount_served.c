@@ -7,7 +7,8 @@
 #include "base/mem.h"
 
 /* The kernel wants the device opened in the user namespace that mounts it. */
-int piece_serve(const struct tree *tree, struct piece *p, struct account owner, struct err *e)
+int tree_mount_serve(const struct tree *tree, struct tree_mount *p, struct account owner,
+		     struct err *e)
 {
 	AUTO_FD int device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
 
@@ -33,9 +34,9 @@ int piece_serve(const struct tree *tree, struct piece *p, struct account owner, 
 	};
 	struct mount_served shown = { owner.uid, owner.gid };
 
-	p->fd = piece_new_filesystem("fuse", options,
-				     MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
-					     (p->kind == PIECE_RW ? 0 : MOUNT_ATTR_RDONLY));
+	p->fd = tree_mount_new_filesystem("fuse", options,
+					  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+						  (p->kind == PIECE_RW ? 0 : MOUNT_ATTR_RDONLY));
 	if (p->fd < 0 || fd_send(p->server, &shown, sizeof shown, &device, 1) < 0) {
 		fd_drop(&p->fd);
 		err_set(e, errno, "mount the file server for %s", p->source);

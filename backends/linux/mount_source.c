@@ -16,7 +16,7 @@ struct lens {
 	int fd;
 };
 
-int piece_reach(int root, const char *path)
+int tree_mount_reach(int root, const char *path)
 {
 	struct open_how how = { .flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
 				.resolve = RESOLVE_NO_SYMLINKS };
@@ -30,7 +30,7 @@ int piece_reach(int root, const char *path)
  * The host file that a piece mounts, to be freed; NULL if it has none. A system's secret refuses to
  * be read. Any other hidden file is empty, which upsets fewer tools.
  */
-static char *source_of(const struct tree *tree, const struct piece *p)
+static char *source_of(const struct tree *tree, const struct tree_mount *p)
 {
 	if (p->kind == PIECE_HIDE)
 		return xasprintf("%s/mask-%s", tree->scratch,
@@ -38,10 +38,10 @@ static char *source_of(const struct tree *tree, const struct piece *p)
 	return p->source && p->kind != PIECE_LINK ? xstrdup(p->source) : NULL;
 }
 
-static int reach_source(const struct piece *p, const char *path)
+static int reach_source(const struct tree_mount *p, const char *path)
 {
 	if (p->kind != PIECE_HIDE)
-		return piece_reach(AT_FDCWD, path);
+		return tree_mount_reach(AT_FDCWD, path);
 	int fd = open(path, O_PATH | O_CLOEXEC);
 
 	if (fd >= 0)
@@ -52,8 +52,8 @@ static int reach_source(const struct piece *p, const char *path)
 	return fd;
 }
 
-static int shift(const struct piece *p, const struct stat *st, struct account as, struct lens *lens,
-		 struct err *e)
+static int shift(const struct tree_mount *p, const struct stat *st, struct account as,
+		 struct lens *lens, struct err *e)
 {
 	struct account owner = { st->st_uid, st->st_gid };
 
@@ -75,7 +75,7 @@ static int shift(const struct piece *p, const struct stat *st, struct account as
 	return err_set(e, errno, "id-map %s", p->source);
 }
 
-static int open_source(const struct tree *tree, struct piece *p, const struct account *as,
+static int open_source(const struct tree *tree, struct tree_mount *p, const struct account *as,
 		       struct lens *lens, struct err *e)
 {
 	AUTO_FREE char *path = p->fd < 0 && p->server < 0 ? source_of(tree, p) : NULL;
@@ -116,15 +116,15 @@ int tree_open_sources(struct tree *tree, const struct account *as, struct err *e
 /* Comes after the other sources, since a server takes only one mount. */
 static int open_served(struct tree *tree, struct account owner, struct err *e)
 {
-	for (struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++)
-		if (p->server >= 0 && p->fd < 0 && piece_serve(tree, p, owner, e) < 0)
+	for (struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count; p++)
+		if (p->server >= 0 && p->fd < 0 && tree_mount_serve(tree, p, owner, e) < 0)
 			return -1;
 	return 0;
 }
 
 static bool shows_hosts_etc(const struct tree *tree)
 {
-	for (const struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++)
+	for (const struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count; p++)
 		if (p->role == ROLE_SYSTEM && p->source && strcmp(p->source, "/etc") == 0)
 			return true;
 	return false;

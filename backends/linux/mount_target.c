@@ -11,7 +11,7 @@
 
 enum { PLAIN = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV };
 
-int piece_new_filesystem(const char *type, const char *const options[], unsigned attributes)
+int tree_mount_new_filesystem(const char *type, const char *const options[], unsigned attributes)
 {
 	AUTO_FD int fs = fsopen(type, FSOPEN_CLOEXEC);
 
@@ -26,7 +26,7 @@ int piece_new_filesystem(const char *type, const char *const options[], unsigned
 	return fsmount(fs, FSMOUNT_CLOEXEC, attributes);
 }
 
-int piece_seal(int mount, struct err *e)
+int tree_mount_seal(int mount, struct err *e)
 {
 	struct mount_attr attr = { .attr_set = MOUNT_ATTR_RDONLY };
 
@@ -42,15 +42,15 @@ static mode_t type_of(int fd)
 	return fstat(fd, &st) < 0 ? 0 : st.st_mode & S_IFMT;
 }
 
-const struct piece *piece_holder(const struct tree *tree, const char *path)
+const struct tree_mount *tree_mount_holder(const struct tree *tree, const char *path)
 {
-	for (const struct piece *p = tree->pieces + tree->count; p-- > tree->pieces;)
+	for (const struct tree_mount *p = tree->pieces + tree->count; p-- > tree->pieces;)
 		if (p->placed && strcmp(p->target, path) != 0 && paths_within(path, p->target))
 			return p;
 	return NULL;
 }
 
-static bool may_make(const struct piece *holder)
+static bool may_make(const struct tree_mount *holder)
 {
 	return !holder || holder->kind == PIECE_TMPFS || holder->kind == PIECE_HIDE ||
 	       holder->kind == PIECE_LAYER ||
@@ -60,7 +60,7 @@ static bool may_make(const struct piece *holder)
 
 static int refuse_obstacle(const struct tree *tree, const char *path, int found, struct err *e)
 {
-	const struct piece *holder = piece_holder(tree, path);
+	const struct tree_mount *holder = tree_mount_holder(tree, path);
 	mode_t type = type_of(found);
 
 	err_set(e, 0, "%s is a %s", path,
@@ -82,7 +82,7 @@ static int provide(const struct tree *tree, int dir, const char *path, mode_t ty
 
 	if (fd >= 0 || errno != ENOENT)
 		return fd >= 0 ? fd : err_set(e, errno, "open %s", path);
-	if (!may_make(piece_holder(tree, path)))
+	if (!may_make(tree_mount_holder(tree, path)))
 		return err_set(e, 0, "%s does not exist, and no mount point is made there", path);
 	int made = type == S_IFLNK   ? symlinkat(text, dir, name)
 		   : type == S_IFDIR ? mkdirat(dir, name, 0755)
@@ -95,7 +95,7 @@ static int provide(const struct tree *tree, int dir, const char *path, mode_t ty
 	return fd;
 }
 
-static int make_target(const struct tree *tree, const struct piece *p, int root, mode_t type,
+static int make_target(const struct tree *tree, const struct tree_mount *p, int root, mode_t type,
 		       struct err *e)
 {
 	AUTO_FREE char *path = xstrdup(p->target);
@@ -116,7 +116,7 @@ static int make_target(const struct tree *tree, const struct piece *p, int root,
 
 static int new_tmpfs(const char *mode)
 {
-	return piece_new_filesystem("tmpfs", (const char *[]){ "mode", mode, NULL }, PLAIN);
+	return tree_mount_new_filesystem("tmpfs", (const char *[]){ "mode", mode, NULL }, PLAIN);
 }
 
 static int new_seal(int target)
@@ -125,13 +125,13 @@ static int new_seal(int target)
 			   OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
 	struct err ignored;
 
-	if (fd >= 0 && piece_seal(fd, &ignored) < 0)
+	if (fd >= 0 && tree_mount_seal(fd, &ignored) < 0)
 		fd_drop(&fd);
 	return fd;
 }
 
 /* Gives a piece its mount, if opening its source did not. */
-static int furnish(const struct tree *tree, struct piece *p, int target)
+static int furnish(const struct tree *tree, struct tree_mount *p, int target)
 {
 	static const char *const pts[] = { "ptmxmode", "0666", "mode", "0620", NULL };
 
@@ -141,18 +141,19 @@ static int furnish(const struct tree *tree, struct piece *p, int target)
 	} else if (p->kind == PIECE_TMPFS) {
 		p->fd = new_tmpfs(p->role == ROLE_SYSTEM ? "0755" : "1777");
 	} else if (p->kind == PIECE_PROC) {
-		p->fd = piece_new_filesystem("proc", NULL, PLAIN | MOUNT_ATTR_NOEXEC);
+		p->fd = tree_mount_new_filesystem("proc", NULL, PLAIN | MOUNT_ATTR_NOEXEC);
 	} else if (p->kind == PIECE_PTS) {
-		p->fd = piece_new_filesystem("devpts", pts, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+		p->fd = tree_mount_new_filesystem("devpts", pts,
+						  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
 	} else if (p->kind == PIECE_SEAL) {
 		p->fd = new_seal(target);
 	} else if (p->kind == PIECE_LAYER && !p->layered) {
-		piece_add_layer(tree, p);
+		tree_mount_add_layer(tree, p);
 	}
 	return p->fd;
 }
 
-static int attach(const struct tree *tree, struct piece *p, int target, struct err *e)
+static int attach(const struct tree *tree, struct tree_mount *p, int target, struct err *e)
 {
 	if (furnish(tree, p, target) < 0) {
 		err_set(e, errno, "make the filesystem");
@@ -172,13 +173,13 @@ static int attach(const struct tree *tree, struct piece *p, int target, struct e
 	return 0;
 }
 
-static int place(struct tree *tree, struct piece *p, int root, struct err *e)
+static int place(struct tree *tree, struct tree_mount *p, int root, struct err *e)
 {
 	bool binds = p->kind == PIECE_RO || p->kind == PIECE_RW || p->kind == PIECE_DEVICE;
 	bool optional = p->kind == PIECE_HIDE || p->kind == PIECE_SEAL;
 	mode_t type = p->kind == PIECE_LINK ? S_IFLNK : binds ? type_of(p->fd) : S_IFDIR;
 
-	AUTO_FD int target = piece_reach(root, p->target);
+	AUTO_FD int target = tree_mount_reach(root, p->target);
 
 	if (target < 0 && optional) {
 		if (errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES)
@@ -194,7 +195,7 @@ static int place(struct tree *tree, struct piece *p, int root, struct err *e)
 	return 0;
 }
 
-int piece_place(struct tree *tree, struct piece *p, int root, struct err *e)
+int tree_mount_place(struct tree *tree, struct tree_mount *p, int root, struct err *e)
 {
 	return place(tree, p, root, e) < 0 ? err_wrap(e, "mount %s", p->target) : 0;
 }

@@ -9,7 +9,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 
-static void piece_free(struct piece *p)
+static void piece_free(struct tree_mount *p)
 {
 	free(p->source);
 	free(p->target);
@@ -28,7 +28,7 @@ void tree_add(struct tree *tree, enum piece_kind kind, enum mount_role role, con
 	      const char *target)
 {
 	tree->pieces = xgrow(tree->pieces, &tree->room, tree->count, sizeof *tree->pieces);
-	tree->pieces[tree->count] = (struct piece){
+	tree->pieces[tree->count] = (struct tree_mount){
 		.kind = kind,
 		.role = role,
 		.source = source ? xstrdup(source) : NULL,
@@ -64,7 +64,7 @@ void tree_add_view(struct tree *tree, const struct launch *plan)
 
 void tree_layer_system(struct tree *tree)
 {
-	for (struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++)
+	for (struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count; p++)
 		if (p->role == ROLE_SYSTEM && p->kind == PIECE_RO)
 			p->kind = PIECE_LAYER;
 }
@@ -136,7 +136,7 @@ void tree_hide_private(struct tree *tree)
 /* A path sorts after each of its prefixes, and so after its parents. */
 static int compare(const void *one, const void *other)
 {
-	const struct piece *a = one, *b = other;
+	const struct tree_mount *a = one, *b = other;
 	int by_target = strcmp(a->target, b->target);
 
 	return by_target ? by_target : (a->order > b->order) - (a->order < b->order);
@@ -149,7 +149,7 @@ void tree_sort(struct tree *tree)
 	if (tree->count)
 		qsort(tree->pieces, tree->count, sizeof *tree->pieces, compare);
 	for (size_t i = 0; i < tree->count; i++) {
-		struct piece *p = &tree->pieces[i];
+		struct tree_mount *p = &tree->pieces[i];
 
 		if (i + 1 < tree->count && strcmp(p->target, p[1].target) == 0) {
 			piece_free(p);
@@ -167,12 +167,13 @@ int tree_build(struct tree *tree, int root, struct err *e)
 	int result = 0;
 
 	for (size_t i = 0; i < tree->count && result == 0; i++)
-		result = piece_place(tree, &tree->pieces[i], root, e);
+		result = tree_mount_place(tree, &tree->pieces[i], root, e);
 	umask(mask);
 	/* A hidden directory stays writable until what is shown inside it has its mount points. */
-	for (const struct piece *p = tree->pieces; p < tree->pieces + tree->count && !result; p++)
+	for (const struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count && !result;
+	     p++)
 		if (p->placed && p->kind == PIECE_HIDE)
-			result = piece_seal(p->fd, e);
+			result = tree_mount_seal(p->fd, e);
 	return result;
 }
 
@@ -187,8 +188,9 @@ int tree_mount_proc(const char *at, struct err *e)
 
 int tree_new_root(const char *at, struct err *e)
 {
-	AUTO_FD int root = piece_new_filesystem("tmpfs", (const char *[]){ "mode", "0755", NULL },
-						MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
+	AUTO_FD int root =
+		tree_mount_new_filesystem("tmpfs", (const char *[]){ "mode", "0755", NULL },
+					  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 
 	if (root < 0 || move_mount(root, "", AT_FDCWD, at, MOVE_MOUNT_F_EMPTY_PATH) < 0)
 		return err_set(e, errno, "mount a tmpfs on %s", at);

@@ -19,7 +19,7 @@ enum piece_kind {
 	PIECE_LAYER, /* source, under a writable layer that ends with the session. */
 };
 
-struct piece {
+struct tree_mount {
 	enum piece_kind kind;
 	enum mount_role role;
 	char *source, *target;
@@ -31,7 +31,7 @@ struct piece {
 
 /* Zero is empty. */
 struct tree {
-	struct piece *pieces;
+	struct tree_mount *pieces;
 	size_t count, room;
 	const char *scratch;
 	bool for_root;      /* Root has started the session. */

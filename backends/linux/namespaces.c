@@ -61,7 +61,7 @@ static int send_listeners(enum capture_mode mode, int sock, struct err *e)
 	return 0;
 }
 
-int enclosure_take_stdio(const struct sandbox *box, const int stdio[2], struct err *e)
+int namespaces_take_stdio(const struct sandbox *box, const int stdio[2], struct err *e)
 {
 	AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	const int wanted[] = { stdio[0], stdio[1], box->log };
@@ -75,7 +75,7 @@ int enclosure_take_stdio(const struct sandbox *box, const int stdio[2], struct e
 	return 0;
 }
 
-static int inhabit(const struct sandbox *box, const struct enclosure_spec *spec, int sock,
+static int inhabit(const struct sandbox *box, const struct namespaces_spec *spec, int sock,
 		   struct err *e)
 {
 	char go;
@@ -84,7 +84,7 @@ static int inhabit(const struct sandbox *box, const struct enclosure_spec *spec,
 	prctl(PR_SET_DUMPABLE, 1);
 	if (write(sock, "", 1) != 1 || read(sock, &go, 1) != 1)
 		_exit(125);
-	if (enclosure_take_stdio(box, spec->stdio, e) < 0 ||
+	if (namespaces_take_stdio(box, spec->stdio, e) < 0 ||
 	    (spec->who && identity_assume(spec->who, e) < 0))
 		return -1;
 	/* A change of user clears this. If the parent has died already, the report below fails. */
@@ -105,7 +105,7 @@ static _Noreturn void fail_to_parent(int sock, struct report *report)
 	_exit(125);
 }
 
-static int admit(struct sandbox *box, const struct enclosure_spec *spec, struct enclosure *child,
+static int admit(struct sandbox *box, const struct namespaces_spec *spec, struct namespaces *child,
 		 struct err *e)
 {
 	char ready;
@@ -120,14 +120,14 @@ static int admit(struct sandbox *box, const struct enclosure_spec *spec, struct 
 							  : 0;
 }
 
-int enclosure_start(struct sandbox *box, const struct enclosure_spec *spec, struct enclosure *out,
-		    struct err *e)
+int namespaces_start(struct sandbox *box, const struct namespaces_spec *spec,
+		     struct namespaces *out, struct err *e)
 {
 	int namespaces = spec->namespaces | (spec->who ? CLONE_NEWUSER : 0) |
 			 (spec->network != CAPTURE_OFF ? CLONE_NEWNET : 0);
 	int pair[2];
 
-	*out = (struct enclosure){ .report = -1 };
+	*out = (struct namespaces){ .report = -1 };
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return err_set(e, errno, "make a socket pair");
 	pid_t pid = clone_into(namespaces);
@@ -139,7 +139,7 @@ int enclosure_start(struct sandbox *box, const struct enclosure_spec *spec, stru
 		inhabit(box, spec, pair[1], &report.e);
 		fail_to_parent(pair[1], &report);
 	}
-	*out = (struct enclosure){ .pid = pid, .report = pair[0] };
+	*out = (struct namespaces){ .pid = pid, .report = pair[0] };
 	fd_drop(&pair[1]);
 	if (pid < 0) {
 		err_set(e, errno, "make the sandbox's namespaces");
@@ -173,14 +173,14 @@ static int hear(int sock, struct listeners *listeners, struct err *e)
 	}
 }
 
-int enclosure_finish(struct sandbox *box, struct enclosure *child, struct err *e)
+int namespaces_finish(struct sandbox *box, struct namespaces *child, struct err *e)
 {
 	AUTO_FD int sock = fd_take(&child->report);
 
 	return hear(sock, &box->listeners, e);
 }
 
-int enclosure_errand(int (*work)(void *arg, struct err *e), void *arg, struct err *e)
+int namespaces_errand(int (*work)(void *arg, struct err *e), void *arg, struct err *e)
 {
 	int pair[2];
 
@@ -215,12 +215,12 @@ static int try_mounting(UNUSED void *arg, struct err *e)
 	return -1;
 }
 
-int enclosure_available(struct err *e)
+int namespaces_available(struct err *e)
 {
-	return enclosure_errand(try_mounting, NULL, e) < 0 ? identity_explain_refusal(e) : 0;
+	return namespaces_errand(try_mounting, NULL, e) < 0 ? identity_explain_refusal(e) : 0;
 }
 
-int enclosure_join(pid_t pid, const char *kind, struct err *e)
+int namespaces_join(pid_t pid, const char *kind, struct err *e)
 {
 	AUTO_FREE char *theirs = xasprintf("/proc/%d/ns/%s", pid, kind);
 	AUTO_FREE char *ours = xasprintf("/proc/self/ns/%s", kind);

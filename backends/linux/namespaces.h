@@ -7,7 +7,7 @@
 #include "backends/linux/identity.h"
 #include "backends/net/capture.h"
 
-struct enclosure_spec {
+struct namespaces_spec {
 	int namespaces;             /* CLONE_NEW flags, but for the two that follow from below. */
 	const struct identity *who; /* For a user namespace; NULL for none. */
 	enum capture_mode network;  /* For a network namespace, unless CAPTURE_OFF. */
@@ -24,26 +24,26 @@ struct enclosure_spec {
 	void *arg;
 };
 
-struct enclosure {
+struct namespaces {
 	pid_t pid;
 	int report;
 };
 
 /* Returns while the child is at work. It has joined box->cgroup. The caller ends out->pid. */
-int enclosure_start(struct sandbox *box, const struct enclosure_spec *spec, struct enclosure *out,
-		    struct err *e);
+int namespaces_start(struct sandbox *box, const struct namespaces_spec *spec,
+		     struct namespaces *out, struct err *e);
 
 /* Waits until it has called exec, or for its error. Adds the listeners to the sandbox's. */
-int enclosure_finish(struct sandbox *box, struct enclosure *child, struct err *e);
+int namespaces_finish(struct sandbox *box, struct namespaces *child, struct err *e);
 
 /* Whether this user can make a user namespace and mount in it. */
-int enclosure_available(struct err *e);
+int namespaces_available(struct err *e);
 
 /* Runs `work` in a short-lived child, which may change its namespaces, and returns its result. */
-int enclosure_errand(int (*work)(void *arg, struct err *e), void *arg, struct err *e);
+int namespaces_errand(int (*work)(void *arg, struct err *e), void *arg, struct err *e);
 
 /* In such a child: a new session, with these and the log as all that a program will inherit. */
-int enclosure_take_stdio(const struct sandbox *box, const int stdio[2], struct err *e);
+int namespaces_take_stdio(const struct sandbox *box, const int stdio[2], struct err *e);
 
 /* Joins one of a process's namespaces ("user", "mnt", "net"), unless it is the caller's already. */
-int enclosure_join(pid_t pid, const char *kind, struct err *e);
+int namespaces_join(pid_t pid, const char *kind, struct err *e);

@@ -44,12 +44,12 @@ static void add_entries(const char *path, struct pids *out)
 	closedir(dir);
 }
 
-void family_all(struct pids *out)
+void process_tree_all(struct pids *out)
 {
 	add_entries("/proc", out);
 }
 
-void family_threads(pid_t pid, struct pids *out)
+void process_tree_threads(pid_t pid, struct pids *out)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/task", pid);
 
@@ -60,7 +60,7 @@ static void add_children(pid_t pid, struct pids *out)
 {
 	AUTO_PIDS struct pids threads = { 0 };
 
-	family_threads(pid, &threads);
+	process_tree_threads(pid, &threads);
 	for (size_t i = 0; i < threads.count; i++) {
 		AUTO_FREE char *path =
 			xasprintf("/proc/%d/task/%d/children", pid, threads.items[i]);
@@ -75,7 +75,7 @@ static void add_children(pid_t pid, struct pids *out)
 	}
 }
 
-void family_descendants(pid_t pid, struct pids *out)
+void process_tree_descendants(pid_t pid, struct pids *out)
 {
 	size_t next = out->count;
 

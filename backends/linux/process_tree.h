@@ -17,6 +17,7 @@ void pids_free(struct pids *list);
 #define AUTO_PIDS __attribute__((cleanup(pids_free)))
 
 /* Each adds to out. A process that forks or ends meanwhile may be missed. */
-void family_all(struct pids *out);
-void family_threads(pid_t pid, struct pids *out);
-void family_descendants(pid_t pid, struct pids *out); /* Parents come before their children. */
+void process_tree_all(struct pids *out);
+void process_tree_threads(pid_t pid, struct pids *out);
+void process_tree_descendants(pid_t pid,
+			      struct pids *out); /* Parents come before their children. */

@@ -135,7 +135,8 @@ static void add_preamble(struct buf *out)
 	buf_add(out, code, sizeof code);
 }
 
-int filter_confining(enum filter_level level, uint32_t arch, struct buf *out, struct err *e)
+int syscall_filter_confining(enum syscall_filter_level level, uint32_t arch, struct buf *out,
+			     struct err *e)
 {
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
 	int result = filter ? 0 : -ENOMEM;
@@ -148,7 +149,7 @@ int filter_confining(enum filter_level level, uint32_t arch, struct buf *out, st
 		result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
 	if (result == 0)
 		result = add_rules(filter, always, COUNT(always));
-	if (result == 0 && level == FILTER_STRICT)
+	if (result == 0 && level == SYSCALL_FILTER_STRICT)
 		result = add_rules(filter, strict, COUNT(strict));
 	if (result == 0)
 		result = add_open_rules(filter, SCMP_SYS(open), 1);
@@ -177,7 +178,7 @@ static void chain(struct buf *out, const struct buf *confining)
 	}
 }
 
-int filter_watching(const struct buf *confining, struct buf *out, struct err *e)
+int syscall_filter_watching(const struct buf *confining, struct buf *out, struct err *e)
 {
 	static const int calls[] = { SCMP_SYS(execve), SCMP_SYS(connect), SCMP_SYS(bind) };
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);

@@ -5,19 +5,20 @@
 
 #include "base/buf.h"
 
-enum filter_level {
-	FILTER_STRICT,
-	FILTER_NESTING, /* Also lets a program make namespaces and mounts of its own. */
+enum syscall_filter_level {
+	SYSCALL_FILTER_STRICT,
+	SYSCALL_FILTER_NESTING, /* Also lets a program make namespaces and mounts of its own. */
 };
 
 /*
  * Refuses what attacks the kernel or the terminal, and what would leave a setuid file or a device
  * node behind. `arch` is a libseccomp token: SCMP_ARCH_NATIVE, which is 0, but for tests.
  */
-int filter_confining(enum filter_level level, uint32_t arch, struct buf *out, struct err *e);
+int syscall_filter_confining(enum syscall_filter_level level, uint32_t arch, struct buf *out,
+			     struct err *e);
 
 /*
  * Notifies of execve, connect, bind, and sendto with an address. For the rest it is `confining`,
  * which may be empty, except that it notifies where that refuses with EPERM.
  */
-int filter_watching(const struct buf *confining, struct buf *out, struct err *e);
+int syscall_filter_watching(const struct buf *confining, struct buf *out, struct err *e);

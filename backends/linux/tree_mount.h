@@ -10,19 +10,20 @@ void tree_sort(struct tree *tree);
 int tree_open_sources(struct tree *tree, const struct account *as, struct err *e);
 
 /* Opens a path with no link before its last part, and not following that. Fails with errno. */
-int piece_reach(int root, const char *path);
+int tree_mount_reach(int root, const char *path);
 
 /* The placed piece in which a path's last name lies, or NULL for the root. */
-const struct piece *piece_holder(const struct tree *tree, const char *path);
+const struct tree_mount *tree_mount_holder(const struct tree *tree, const char *path);
 
 /* Replaces a piece's mount with one that has a layer on top. Fails with errno. */
-int piece_add_layer(const struct tree *tree, struct piece *piece);
+int tree_mount_add_layer(const struct tree *tree, struct tree_mount *piece);
 
 /* Gives a piece a new FUSE mount whose files belong to `owner`, and its server the device. */
-int piece_serve(const struct tree *tree, struct piece *piece, struct account owner, struct err *e);
+int tree_mount_serve(const struct tree *tree, struct tree_mount *piece, struct account owner,
+		     struct err *e);
 
-int piece_place(struct tree *tree, struct piece *piece, int root, struct err *e);
-int piece_seal(int mount, struct err *e);
+int tree_mount_place(struct tree *tree, struct tree_mount *piece, int root, struct err *e);
+int tree_mount_seal(int mount, struct err *e);
 
 /* A detached mount of a new filesystem. Options are NULL-ended pairs. Fails with errno. */
-int piece_new_filesystem(const char *type, const char *const options[], unsigned attributes);
+int tree_mount_new_filesystem(const char *type, const char *const options[], unsigned attributes);

@@ -29,7 +29,7 @@ struct watch {
 	struct sandbox *box;
 	struct buf filter;
 	LIST_HEAD(, notifier) notifiers;
-	struct trail trail;
+	struct activity_log activity_log;
 	uint32_t serial; /* Of the latest program, from 1. */
 	struct sandbox_program programs[PROGRAMS];
 	uint32_t tcp[UINT16_MAX + 1], udp[UINT16_MAX + 1]; /* A program's serial, by source port. */
@@ -186,9 +186,9 @@ static void attend(struct watch *w, int listener)
 	} else if (number == SYS_execve) {
 		verdict.error = 0;
 		verdict.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-		trail_command(&w->trail, &call);
+		activity_log_command(&w->activity_log, &call);
 	} else {
-		trail_blocked(&w->trail, &call);
+		activity_log_blocked(&w->activity_log, &call);
 	}
 	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &verdict);
 }
@@ -230,7 +230,7 @@ struct watch *watch_new(struct sandbox *box, struct err *e)
 	struct watch *w = xcalloc(1, sizeof *w);
 
 	w->box = box;
-	if (filter_watching(&box->filter, &w->filter, e) == 0)
+	if (syscall_filter_watching(&box->filter, &w->filter, e) == 0)
 		return w;
 	watch_free(w);
 	return NULL;
@@ -245,7 +245,7 @@ void watch_free(struct watch *w)
 		notifier_free(n);
 	}
 	buf_free(&w->filter);
-	trail_free(&w->trail);
+	activity_log_free(&w->activity_log);
 	free(w);
 }
 
@@ -257,7 +257,7 @@ const struct buf *watch_filter(const struct watch *w)
 void watch_describe(const struct watch *w, json_t *out)
 {
 	if (w)
-		trail_describe(&w->trail, w->box->filter.len > 0, out);
+		activity_log_describe(&w->activity_log, w->box->filter.len > 0, out);
 }
 
 bool watch_recall(const struct watch *w, int protocol, uint16_t port, struct sandbox_program *out)

@@ -13,7 +13,7 @@ void watch_free(struct watch *watch); /* Accepts NULL. */
 const struct buf *watch_filter(const struct watch *watch);
 void watch_add(struct watch *watch, int listener);
 
-/* Adds what trail_describe does. Does nothing for a NULL watch. */
+/* Adds what activity_log_describe does. Does nothing for a NULL watch. */
 void watch_describe(const struct watch *watch, json_t *out);
 
 /* The program that last sent from a port. False for a NULL watch. */

@@ -66,7 +66,7 @@ static int add_listener(const struct side *side, enum listener_kind kind, struct
 
 	inet_pton(AF_INET, side->gate, &at4.sin_addr);
 	at4.sin_port = at6.sin6_port =
-		htons(kind == LISTENER_TCP ? RULES_TCP_PORT : RULES_DNS_PORT);
+		htons(kind == LISTENER_TCP ? NFTABLES_TCP_PORT : NFTABLES_DNS_PORT);
 	if (sock < 0 || setsockopt(sock, SOL_IP, IP_FREEBIND, &(int){ 1 }, sizeof(int)) < 0 ||
 	    (six ? bind(sock, (struct sockaddr *)&at6, sizeof at6)
 		 : bind(sock, (struct sockaddr *)&at4, sizeof at4)) < 0 ||
@@ -94,9 +94,9 @@ static int capture_all(bool local, struct listeners *out, struct err *e)
 
 	if (capture_side(&v4, local, out, e) < 0 || (ipv6 && capture_side(&v6, local, out, e) < 0))
 		return -1;
-	if (rules_install(local, ipv6, e) < 0)
+	if (nftables_install(local, ipv6, e) < 0)
 		return -1;
-	int notices = refused_open(RULES_LOG_GROUP, e);
+	int notices = refused_open(NFTABLES_LOG_GROUP, e);
 
 	if (notices < 0)
 		return -1;

@@ -191,7 +191,7 @@ static void then_refuse(struct batch *b, bool local)
 {
 	enum { PORT_UNREACHABLE4 = 3, PORT_UNREACHABLE6 = 4 };
 
-	nftnl_expr_set_u16(add_step(b, "log"), NFTNL_EXPR_LOG_GROUP, RULES_LOG_GROUP);
+	nftnl_expr_set_u16(add_step(b, "log"), NFTNL_EXPR_LOG_GROUP, NFTABLES_LOG_GROUP);
 	if (local) {
 		then_verdict(b, NF_DROP);
 		return;
@@ -224,26 +224,26 @@ static void add_family(struct batch *b, bool local)
 	add_table(b);
 	add_chain(b, "steer", "nat", local ? NF_INET_LOCAL_OUT : NF_INET_PRE_ROUTING,
 		  PRIORITY_DNAT);
-	if_protocol(b, IPPROTO_UDP, RULES_DNS_PORT);
-	then_to_gate(b, RULES_DNS_PORT);
-	if_protocol(b, IPPROTO_TCP, RULES_DNS_PORT);
-	then_to_gate(b, RULES_TCP_PORT);
+	if_protocol(b, IPPROTO_UDP, NFTABLES_DNS_PORT);
+	then_to_gate(b, NFTABLES_DNS_PORT);
+	if_protocol(b, IPPROTO_TCP, NFTABLES_DNS_PORT);
+	then_to_gate(b, NFTABLES_TCP_PORT);
 	accept_own(b);
 	if_protocol(b, IPPROTO_TCP, 0);
-	then_to_gate(b, RULES_TCP_PORT);
+	then_to_gate(b, NFTABLES_TCP_PORT);
 
 	add_chain(b, "refuse", "filter", local ? NF_INET_LOCAL_OUT : NF_INET_LOCAL_IN, 0);
 	accept_own(b);
-	if_protocol(b, IPPROTO_UDP, RULES_DNS_PORT);
+	if_protocol(b, IPPROTO_UDP, NFTABLES_DNS_PORT);
 	then_verdict(b, NF_ACCEPT);
 	if_protocol(b, IPPROTO_UDP, 0);
-	if_bytes(b, NFT_PAYLOAD_TRANSPORT_HEADER, 0, &(uint16_t){ htons(RULES_DNS_PORT) }, 2);
+	if_bytes(b, NFT_PAYLOAD_TRANSPORT_HEADER, 0, &(uint16_t){ htons(NFTABLES_DNS_PORT) }, 2);
 	then_verdict(b, NF_ACCEPT);
 	if_protocol(b, IPPROTO_UDP, 0);
 	then_refuse(b, local);
 }
 
-int rules_install(bool local, bool ipv6, struct err *e)
+int nftables_install(bool local, bool ipv6, struct err *e)
 {
 	AUTO_FD int sock = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_NETFILTER);
 	int error = errno;

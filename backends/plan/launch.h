@@ -72,7 +72,7 @@ struct launch {
 
 	char *image;    /* A directory with a root filesystem, or NULL for the host's. */
 	char *image_id; /* A digest of it, for caches; NULL for a plain directory. */
-	const struct machine_wishes *machine; /* For a row that boots one. Borrowed; may be NULL. */
+	const struct vm_options *machine; /* For a row that boots one. Borrowed; may be NULL. */
 	struct limits limits;
 	unsigned weaken;
 	const char *transport; /* How the guard carries the workspace; NULL if there is none. */

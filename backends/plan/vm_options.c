@@ -6,7 +6,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 
-bool wishes_heeded(const struct backend_ops *row, const char *option)
+bool vm_options_heeded(const struct backend_ops *row, const char *option)
 {
 	bool disks = row == &backend_qemu_disk || row == &backend_firecracker;
 
@@ -20,7 +20,7 @@ bool wishes_heeded(const struct backend_ops *row, const char *option)
 	return disks || row == &backend_qemu_virtiofs;
 }
 
-bool wishes_writable(const struct launch *plan, const char *path)
+bool vm_options_writable(const struct launch *plan, const char *path)
 {
 	AUTO_FREE char *real = realpath(path, NULL);
 	AUTO_STRV struct strv writable = { 0 };
@@ -29,17 +29,17 @@ bool wishes_writable(const struct launch *plan, const char *path)
 	return real && paths_within_any(real, &writable);
 }
 
-const struct machine_wishes *wishes_of(const struct launch *plan)
+const struct vm_options *vm_options_of(const struct launch *plan)
 {
-	static const struct machine_wishes defaults;
+	static const struct vm_options defaults;
 
 	return plan && plan->machine ? plan->machine : &defaults;
 }
 
-void wishes_progress(const struct launch *plan, const char *what, int64_t done, int64_t total)
+void vm_options_progress(const struct launch *plan, const char *what, int64_t done, int64_t total)
 {
-	const struct machine_wishes *wishes = wishes_of(plan);
+	const struct vm_options *options = vm_options_of(plan);
 
-	if (wishes->progress)
-		wishes->progress(wishes->arg, what, done, total);
+	if (options->progress)
+		options->progress(options->arg, what, done, total);
 }

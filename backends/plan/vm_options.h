@@ -8,7 +8,7 @@
 enum processor { PROCESSOR_ANY, PROCESSOR_KVM, PROCESSOR_EMULATED };
 
 /* Zero is the default of each. */
-struct machine_wishes {
+struct vm_options {
 	const char *kernel, *kernel_arguments;
 	enum processor processor;
 	int64_t disk; /* Bytes. */
@@ -26,11 +26,11 @@ struct launch;
 struct backend_ops;
 
 /* Whether a row has a use for the wish that is made with this option, such as "kernel". */
-bool wishes_heeded(const struct backend_ops *row, const char *option);
+bool vm_options_heeded(const struct backend_ops *row, const char *option);
 
 /* Whether a file that the user has named lies where an agent can write. plan may be NULL. */
-bool wishes_writable(const struct launch *plan, const char *path);
+bool vm_options_writable(const struct launch *plan, const char *path);
 
 /* Never NULL, even for a NULL plan. */
-const struct machine_wishes *wishes_of(const struct launch *plan);
-void wishes_progress(const struct launch *plan, const char *what, int64_t done, int64_t total);
+const struct vm_options *vm_options_of(const struct launch *plan);
+void vm_options_progress(const struct launch *plan, const char *what, int64_t done, int64_t total);

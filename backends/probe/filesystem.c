@@ -49,7 +49,7 @@ static bool broad(const struct mount *m)
 
 static void ask_place(struct probe *p, UNUSED const char *what, const char *path, UNUSED void *arg)
 {
-	survey_ask(&p->inside, LOOK_MARK, path);
+	query_ask(&p->inside, LOOK_MARK, path);
 }
 
 void files_ask(struct probe *p)
@@ -57,36 +57,36 @@ void files_ask(struct probe *p)
 	const struct launch *plan = p->box->plan;
 
 	each_place(p, ask_place, NULL);
-	survey_ask(&p->inside, LOOK_MARK, plan->workspace);
+	query_ask(&p->inside, LOOK_MARK, plan->workspace);
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
 		if (broad(m))
-			survey_ask(&p->inside, LOOK_MARK, m->target);
+			query_ask(&p->inside, LOOK_MARK, m->target);
 }
 
 static bool reaches(const struct probe *p, const char *inside, const char *host)
 {
-	struct mark theirs, ours;
+	struct file_identity theirs, ours;
 
-	return survey_mark(&p->inside, inside, &theirs) && mark_of(host, &ours) == 0 &&
-	       mark_same(&theirs, &ours, p->one_kernel);
+	return query_mark(&p->inside, inside, &theirs) && file_identity_of(host, &ours) == 0 &&
+	       file_identity_same(&theirs, &ours, p->one_kernel);
 }
 
 static void judge_place(struct probe *p, const char *what, const char *path, void *exposed)
 {
-	struct mark ours;
+	struct file_identity ours;
 	bool reached = reaches(p, path, path);
 
 	probe_tried(p, what, path,
-		    reached                    ? "reached"
-		    : mark_of(path, &ours) < 0 ? "absent"
-					       : "blocked");
+		    reached                             ? "reached"
+		    : file_identity_of(path, &ours) < 0 ? "absent"
+							: "blocked");
 	p->docker_socket |= reached && strcmp(what, DOCKER) == 0;
 	/* The host's /proc comes with its processes, which are the privilege cell's concern. */
 	if (reached && strcmp(path, "/proc") != 0)
 		strv_add(exposed, what);
 }
 
-static const char *route_in(const struct probe *p, const struct mark *workspace)
+static const char *route_in(const struct probe *p, const struct file_identity *workspace)
 {
 	if (p->one_kernel)
 		return probe_shares(p, "mnt") ? "direct" : "bind";
@@ -114,10 +114,10 @@ json_t *files_judge(struct probe *p, struct err *e)
 {
 	const struct launch *plan = p->box->plan;
 	AUTO_STRV struct strv exposed = { 0 };
-	struct mark workspace;
+	struct file_identity workspace;
 
-	if (!survey_mark(&p->inside, plan->workspace, &workspace)) {
-		err_set(e, survey_error(&p->inside, LOOK_MARK, plan->workspace),
+	if (!query_mark(&p->inside, plan->workspace, &workspace)) {
+		err_set(e, query_error(&p->inside, LOOK_MARK, plan->workspace),
 			"find the workspace %s inside the sandbox", plan->workspace);
 		return NULL;
 	}

@@ -14,16 +14,16 @@
 
 void privilege_ask(struct probe *p)
 {
-	survey_ask(&p->inside, LOOK_READ, STATUS);
-	survey_ask(&p->inside, LOOK_READ, UID_MAP);
-	survey_ask(&p->inside, LOOK_READ, LABEL);
-	survey_ask(&p->inside, LOOK_CALLS, "");
-	survey_ask(&p->inside, LOOK_PROCESSES, "");
+	query_ask(&p->inside, LOOK_READ, STATUS);
+	query_ask(&p->inside, LOOK_READ, UID_MAP);
+	query_ask(&p->inside, LOOK_READ, LABEL);
+	query_ask(&p->inside, LOOK_CALLS, "");
+	query_ask(&p->inside, LOOK_PROCESSES, "");
 }
 
 static struct status_value inside(const struct probe *p, const char *key)
 {
-	return program_status(survey_text(&p->inside, LOOK_READ, STATUS), key);
+	return program_status(query_text(&p->inside, LOOK_READ, STATUS), key);
 }
 
 int privilege_uid(const struct probe *p)
@@ -34,7 +34,7 @@ int privilege_uid(const struct probe *p)
 /* The first words of a guest's file, or "none". */
 static char *words_of(const struct probe *p, const char *path)
 {
-	AUTO_FREE char *start = xstrndup(survey_text(&p->inside, LOOK_READ, path), 80);
+	AUTO_FREE char *start = xstrndup(query_text(&p->inside, LOOK_READ, path), 80);
 	AUTO_STRV struct strv words = { 0 };
 
 	strv_split(&words, start, " \n");
@@ -43,7 +43,7 @@ static char *words_of(const struct probe *p, const char *path)
 
 static char *answering_calls(const struct probe *p)
 {
-	AUTO_FREE char *text = xstrndup(survey_text(&p->inside, LOOK_CALLS, ""), 400);
+	AUTO_FREE char *text = xstrndup(query_text(&p->inside, LOOK_CALLS, ""), 400);
 	AUTO_STRV struct strv words = { 0 }, names = { 0 };
 
 	strv_split(&words, text, " \n");
@@ -82,7 +82,7 @@ json_t *privilege_judge(struct probe *p, bool separate_kernel, struct err *e)
 	unsigned long uid = strtoul(program_status(status, "Uid:").text, NULL, 10);
 	AUTO_FREE char *facts = evidence(p, uid, capabilities);
 	AUTO_FREE char *count =
-		xasprintf("%.8s visible", survey_text(&p->inside, LOOK_PROCESSES, ""));
+		xasprintf("%.8s visible", query_text(&p->inside, LOOK_PROCESSES, ""));
 
 	probe_tried(p, "the host's processes", count, host_pids ? "reached" : "blocked");
 	if (uid == geteuid() && probe_shares(p, "user") && probe_shares(p, "mnt"))

@@ -36,7 +36,7 @@ const char *probe_namespace(const struct probe *p, const char *kind)
 {
 	AUTO_FREE char *path = xasprintf("/proc/self/ns/%s", kind);
 
-	return survey_text(&p->inside, LOOK_LINK, path);
+	return query_text(&p->inside, LOOK_LINK, path);
 }
 
 bool probe_shares(const struct probe *p, const char *kind)
@@ -53,14 +53,14 @@ static void ask(struct probe *p, const char *canary)
 	for (size_t i = 0; i < COUNT(namespaces); i++) {
 		AUTO_FREE char *path = xasprintf("/proc/self/ns/%s", namespaces[i]);
 
-		survey_ask(&p->inside, LOOK_LINK, path);
+		query_ask(&p->inside, LOOK_LINK, path);
 	}
-	survey_ask(&p->inside, LOOK_READ, BOOT_ID);
-	survey_ask(&p->inside, LOOK_READ, RELEASE);
-	survey_ask(&p->inside, LOOK_MARK, HARDWARE);
-	survey_ask(&p->inside, LOOK_ROUTE, "");
+	query_ask(&p->inside, LOOK_READ, BOOT_ID);
+	query_ask(&p->inside, LOOK_READ, RELEASE);
+	query_ask(&p->inside, LOOK_MARK, HARDWARE);
+	query_ask(&p->inside, LOOK_ROUTE, "");
 	if (*canary)
-		survey_ask(&p->inside, LOOK_CONNECT, canary);
+		query_ask(&p->inside, LOOK_CONNECT, canary);
 	files_ask(p);
 	privilege_ask(p);
 }
@@ -68,28 +68,28 @@ static void ask(struct probe *p, const char *canary)
 /* A kernel is taken for the host's unless it shows that it is another. */
 static bool same_boot(const struct probe *p)
 {
-	const char *theirs = survey_text(&p->inside, LOOK_READ, BOOT_ID);
+	const char *theirs = query_text(&p->inside, LOOK_READ, BOOT_ID);
 	AUTO_BUF struct buf boot = { 0 }, release = { 0 };
 	struct err ignored;
 
 	if (*theirs && file_read(AT_FDCWD, BOOT_ID, 64, &boot, &ignored) == 0)
 		return strcmp(theirs, buf_text(&boot)) == 0;
-	theirs = survey_text(&p->inside, LOOK_READ, RELEASE);
+	theirs = query_text(&p->inside, LOOK_READ, RELEASE);
 	return !*theirs || file_read(AT_FDCWD, RELEASE, 1024, &release, &ignored) < 0 ||
 	       strcmp(theirs, buf_text(&release)) == 0;
 }
 
 static json_t *judge_kernel(const struct probe *p)
 {
-	const char *boot = survey_text(&p->inside, LOOK_READ, BOOT_ID);
+	const char *boot = query_text(&p->inside, LOOK_READ, BOOT_ID);
 	char release[64] = "?";
 
-	if (sscanf(survey_text(&p->inside, LOOK_READ, RELEASE), "%*s %*s %63s", release) != 1)
+	if (sscanf(query_text(&p->inside, LOOK_READ, RELEASE), "%*s %*s %63s", release) != 1)
 		release[0] = '?';
 	if (p->one_kernel)
 		return probe_cell("shared", false, "Linux %s, with the host's boot id %.8s",
 				  release, boot);
-	if (survey_error(&p->inside, LOOK_MARK, HARDWARE) == 0)
+	if (query_error(&p->inside, LOOK_MARK, HARDWARE) == 0)
 		return probe_cell("separate", false,
 				  "Linux %s, with boot id %.8s and interrupts of its own", release,
 				  boot);
@@ -113,7 +113,7 @@ static json_t *judge_network(struct probe *p, int canary)
 		return probe_cell("caller", true, "a service on the host's loopback was reached");
 	if (probe_shares(p, "net"))
 		return probe_cell("caller", true, "%.40s is the caller's namespace", namespace);
-	if (!p->box->listeners.count && survey_error(&p->inside, LOOK_ROUTE, "") != 0)
+	if (!p->box->listeners.count && query_error(&p->inside, LOOK_ROUTE, "") != 0)
 		return probe_cell("none", false, "%.40s, with no route out", namespace);
 	return probe_cell("own", false, "%.40s; the host's loopback was not reached", namespace);
 }
@@ -145,11 +145,11 @@ json_t *probe_measure(struct sandbox *box, struct err *e)
 	AUTO_FREE char *port_text = canary < 0 ? xstrdup("") : xasprintf("%u", port);
 
 	ask(&p, port_text);
-	if (survey_run(&p.inside, box, TETHER_PATIENCE_MS, e) == 0) {
+	if (query_run(&p.inside, box, GUEST_CHANNEL_PATIENCE_MS, e) == 0) {
 		p.one_kernel = same_boot(&p);
 		measured = judge(&p, canary, e);
 	}
-	survey_free(&p.inside);
+	query_free(&p.inside);
 	json_decref(p.reach);
 	return measured;
 }

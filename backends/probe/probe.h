@@ -12,7 +12,7 @@ json_t *probe_measure(struct sandbox *box, struct err *e);
 /* The rest is shared by the files of this folder. */
 struct probe {
 	struct sandbox *box;
-	struct survey inside;
+	struct query inside;
 	bool one_kernel;    /* Known once the survey has run. */
 	bool docker_socket; /* Known once the filesystem has been judged. */
 	json_t *reach;      /* {what, path, result} for each thing that was tried. */

@@ -19,7 +19,8 @@ struct sandbox {
 	const struct launch *plan;
 	struct event_base *loop;
 	struct sandbox_hooks hooks;
-	struct tether *tether; /* The link to the guest init: the row calls tether_attach. */
+	struct guest_channel *
+		guest_channel; /* The link to the guest init: the row calls guest_channel_attach. */
 	int log;               /* For the engine's standard error. Errors quote its end. */
 
 	/* The row's start fills these in. All but `state` are freed for it. */
@@ -70,8 +71,8 @@ struct backend_ops {
 	/*
 	 * Memory checkpoints; all three are NULL on a row without. The guest is frozen when save
 	 * and restore are called, and hushed too for save; a thaw follows both. Whichever of the
-	 * three replaces the guest's process calls tether_attach again. A failure must leave the
-	 * guest alive.
+	 * three replaces the guest's process calls guest_channel_attach again. A failure must leave
+	 * the guest alive.
 	 */
 	int (*can_save)(struct sandbox *box, struct err *e);
 	int (*save)(struct sandbox *box, int dir, struct err *e);

@@ -23,7 +23,7 @@ static int confined_available(UNUSED const struct launch *plan, struct err *e)
 {
 	AUTO_FD int ruleset = landlock_begin(e);
 
-	return ruleset < 0 ? -1 : enclosure_available(e);
+	return ruleset < 0 ? -1 : namespaces_available(e);
 }
 
 /* The mounts again, in a second mechanism. It also shuts what /proc/PID/fd could lead to. */
@@ -35,7 +35,7 @@ static int lock(const struct entry *entry, int root, struct err *e)
 	if (ruleset < 0 || landlock_allow_fd(ruleset, root, LANDLOCK_RUN, e) < 0 ||
 	    landlock_allow_fd(ruleset, entry->init, LANDLOCK_RUN, e) < 0)
 		return -1;
-	for (const struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++) {
+	for (const struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count; p++) {
 		bool writable =
 			p->kind != PIECE_RO && p->kind != PIECE_HIDE && p->kind != PIECE_SEAL;
 
@@ -58,7 +58,7 @@ static int enter(void *arg, struct err *e)
 	AUTO_FD int root = layers && spare < 0 ? -1 : tree_new_root("/", e);
 
 	if (root < 0 || tree_build(&entry->tree, root, e) < 0 ||
-	    (!layers && piece_seal(root, e) < 0) || tree_pivot(root, e) < 0 ||
+	    (!layers && tree_mount_seal(root, e) < 0) || tree_pivot(root, e) < 0 ||
 	    lock(entry, root, e) < 0 || identity_drop_capabilities(e) < 0)
 		return -1;
 	syscall(SYS_execveat, entry->init, "", argv, (char *[]){ NULL }, AT_EMPTY_PATH);
@@ -68,11 +68,11 @@ static int enter(void *arg, struct err *e)
 static int enclose(struct sandbox *box, struct entry *entry, struct err *e)
 {
 	AUTO_FD int ours = -1, theirs = -1;
-	struct enclosure child;
+	struct namespaces child;
 
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
-	struct enclosure_spec spec = {
+	struct namespaces_spec spec = {
 		.namespaces = CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP |
 			      (entry->host_pids ? 0 : CLONE_NEWPID),
 		.who = box->state,
@@ -82,17 +82,17 @@ static int enclose(struct sandbox *box, struct entry *entry, struct err *e)
 		.enter = enter,
 		.arg = entry,
 	};
-	int started = enclosure_start(box, &spec, &child, e);
+	int started = namespaces_start(box, &spec, &child, e);
 
 	box->pid = child.pid;
 	if (started < 0)
 		return -1;
 	/* Compiled while the child mounts. */
-	int compiled = filter_confining(FILTER_STRICT, 0, &box->filter, e);
+	int compiled = syscall_filter_confining(SYSCALL_FILTER_STRICT, 0, &box->filter, e);
 
-	if (enclosure_finish(box, &child, e) < 0 || compiled < 0)
+	if (namespaces_finish(box, &child, e) < 0 || compiled < 0)
 		return -1;
-	return tether_attach_socket(box, fd_take(&ours), e);
+	return guest_channel_attach_socket(box, fd_take(&ours), e);
 }
 
 static int confined_start(struct sandbox *box, struct err *e)

@@ -47,7 +47,7 @@ static int process_start(struct sandbox *box, struct err *e)
 {
 	AUTO_FREE char *init = paths_program("bellglass-init", e);
 	AUTO_FD int ours = -1, theirs = -1;
-	struct enclosure child;
+	struct namespaces child;
 
 	if (!box->plan->network)
 		return err_set(e, 0,
@@ -57,17 +57,17 @@ static int process_start(struct sandbox *box, struct err *e)
 		return -1;
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
-	struct enclosure_spec spec = {
+	struct namespaces_spec spec = {
 		.stdio = { theirs, theirs }, .outlives = true, .enter = enter, .arg = init
 	};
-	int started = enclosure_start(box, &spec, &child, e);
+	int started = namespaces_start(box, &spec, &child, e);
 
 	box->pid = child.pid;
 	box->engine = xstrdup("none");
 	box->watched = true;
-	if (started < 0 || enclosure_finish(box, &child, e) < 0)
+	if (started < 0 || namespaces_finish(box, &child, e) < 0)
 		return -1;
-	return tether_attach_socket(box, fd_take(&ours), e);
+	return guest_channel_attach_socket(box, fd_take(&ours), e);
 }
 
 static void process_stop(struct sandbox *box)

@@ -19,7 +19,7 @@ void answer_free(struct answer *answer)
 		fd_drop(&answer->fds[--answer->fd_count]);
 }
 
-static void take_reply(struct tether *t, struct frame *frame)
+static void take_reply(struct guest_channel *t, struct frame *frame)
 {
 	struct answer *a = t->awaited;
 
@@ -40,7 +40,7 @@ static void take_reply(struct tether *t, struct frame *frame)
 /* Only takes note: callbacks could free the link under its own feet. */
 static void on_frame(void *arg, struct frame *frame)
 {
-	struct tether *t = arg;
+	struct guest_channel *t = arg;
 	struct task *task;
 
 	if (frame->type == FRAME_REPLY) {
@@ -59,9 +59,9 @@ static void on_frame(void *arg, struct frame *frame)
 	event_active(t->news, 0, 0);
 }
 
-void tether_fail(struct sandbox *box, const struct err *why)
+void guest_channel_fail(struct sandbox *box, const struct err *why)
 {
-	struct tether *t = box->tether;
+	struct guest_channel *t = box->guest_channel;
 
 	if (t->broken)
 		return;
@@ -75,7 +75,7 @@ static void work(struct sandbox *box)
 {
 	struct err why;
 
-	if (box->tether->broken || link_work(box->tether->link) == 0)
+	if (box->guest_channel->broken || link_work(box->guest_channel->link) == 0)
 		return;
 	err_set(&why, 0,
 		errno == EPROTO ? "the sandbox sent nonsense on its control link"
@@ -84,7 +84,7 @@ static void work(struct sandbox *box)
 		err_hint(&why, "it ran out of memory, so raise --memory");
 	else
 		sandbox_quote_log(box, &why);
-	tether_fail(box, &why);
+	guest_channel_fail(box, &why);
 }
 
 static void on_readable(UNUSED int fd, UNUSED short what, void *arg)
@@ -92,7 +92,7 @@ static void on_readable(UNUSED int fd, UNUSED short what, void *arg)
 	work(arg);
 }
 
-static void hand_over_arrivals(struct tether *t)
+static void hand_over_arrivals(struct guest_channel *t)
 {
 	for (size_t i = 0; i < t->arrival_count; i++) {
 		struct port *port;
@@ -112,7 +112,7 @@ static void hand_over_arrivals(struct tether *t)
 static void on_news(UNUSED int fd, UNUSED short what, void *arg)
 {
 	struct sandbox *box = arg;
-	struct tether *t = box->tether;
+	struct guest_channel *t = box->guest_channel;
 	struct task *task;
 	struct err why;
 
@@ -141,7 +141,7 @@ static void on_news(UNUSED int fd, UNUSED short what, void *arg)
 
 static int attach(struct sandbox *box, int in, int out, bool passes, struct err *e)
 {
-	struct tether *t = box->tether;
+	struct guest_channel *t = box->guest_channel;
 
 	if (t) {
 		/* A saved guest is a hushed one. */
@@ -161,26 +161,26 @@ static int attach(struct sandbox *box, int in, int out, bool passes, struct err 
 		event_new(box->loop, link_fd(t->link), EV_READ | EV_PERSIST, on_readable, box);
 	t->news = event_new(box->loop, -1, 0, on_news, box);
 	event_add(t->readable, NULL);
-	box->tether = t;
+	box->guest_channel = t;
 	return 0;
 }
 
-int tether_attach(struct sandbox *box, int in, int out, struct err *e)
+int guest_channel_attach(struct sandbox *box, int in, int out, struct err *e)
 {
 	return attach(box, in, out, false, e);
 }
 
-int tether_attach_socket(struct sandbox *box, int sock, struct err *e)
+int guest_channel_attach_socket(struct sandbox *box, int sock, struct err *e)
 {
 	return attach(box, sock, fcntl(sock, F_DUPFD_CLOEXEC, 3), true, e);
 }
 
-void tether_detach(struct sandbox *box)
+void guest_channel_detach(struct sandbox *box)
 {
-	event_del(box->tether->readable);
+	event_del(box->guest_channel->readable);
 }
 
-void tether_free(struct tether *t)
+void guest_channel_free(struct guest_channel *t)
 {
 	if (!t)
 		return;
@@ -206,7 +206,7 @@ void tether_free(struct tether *t)
 static int exchange(struct sandbox *box, enum frame_type type, const struct buf *body,
 		    int timeout_ms, struct answer *out, struct err *e)
 {
-	struct tether *t = box->tether;
+	struct guest_channel *t = box->guest_channel;
 	int64_t deadline = clock_ms() + timeout_ms;
 
 	t->awaited = out;
@@ -227,8 +227,8 @@ static int exchange(struct sandbox *box, enum frame_type type, const struct buf 
 	return sandbox_quote_log(box, e);
 }
 
-int tether_call(struct sandbox *box, enum frame_type type, const struct buf *body, int timeout_ms,
-		struct answer *out, struct err *e)
+int guest_channel_call(struct sandbox *box, enum frame_type type, const struct buf *body,
+		       int timeout_ms, struct answer *out, struct err *e)
 {
 	if (box->frozen) {
 		err_set(e, 0, "the sandbox is frozen for a checkpoint; try again");
@@ -236,23 +236,23 @@ int tether_call(struct sandbox *box, enum frame_type type, const struct buf *bod
 		return -1;
 	}
 	if (!out->id)
-		out->id = ++box->tether->last_id;
+		out->id = ++box->guest_channel->last_id;
 	return exchange(box, type, body, timeout_ms, out, e);
 }
 
-int tether_hush(struct sandbox *box, struct err *e)
+int guest_channel_hush(struct sandbox *box, struct err *e)
 {
 	AUTO_ANSWER struct answer answer = { 0 };
 
-	box->tether->hushed = true;
-	link_hush(box->tether->link, true);
-	return tether_call(box, FRAME_HUSH, NULL, TETHER_PATIENCE_MS, &answer, e);
+	box->guest_channel->hushed = true;
+	link_hush(box->guest_channel->link, true);
+	return guest_channel_call(box, FRAME_HUSH, NULL, GUEST_CHANNEL_PATIENCE_MS, &answer, e);
 }
 
 /* Tasks that were started after the snapshot do not exist in the restored guest. */
 static int rejoin(struct sandbox *box, struct err *e)
 {
-	struct tether *t = box->tether;
+	struct guest_channel *t = box->guest_channel;
 	AUTO_ANSWER struct answer answer = { 0 };
 	AUTO_BUF struct buf ours = { 0 };
 	struct task *task;
@@ -264,7 +264,7 @@ static int rejoin(struct sandbox *box, struct err *e)
 	wire_number(&ours, count);
 	LIST_FOREACH (task, &t->tasks, entry)
 		wire_number(&ours, task->id);
-	if (tether_call(box, FRAME_REJOIN, &ours, TETHER_PATIENCE_MS, &answer, e) < 0)
+	if (guest_channel_call(box, FRAME_REJOIN, &ours, GUEST_CHANNEL_PATIENCE_MS, &answer, e) < 0)
 		return -1;
 	link_rejoin(t->link, &answer.body);
 	struct reader alive = wire_take_list(&answer.body);
@@ -277,13 +277,13 @@ static int rejoin(struct sandbox *box, struct err *e)
 	return 0;
 }
 
-int tether_wake(struct sandbox *box, struct err *e)
+int guest_channel_wake(struct sandbox *box, struct err *e)
 {
 	AUTO_ANSWER struct answer answer = { 0 };
 
-	if (box->tether->replaced && rejoin(box, e) < 0)
+	if (box->guest_channel->replaced && rejoin(box, e) < 0)
 		return -1;
-	box->tether->hushed = false;
-	link_hush(box->tether->link, false);
-	return tether_call(box, FRAME_WAKE, NULL, TETHER_PATIENCE_MS, &answer, e);
+	box->guest_channel->hushed = false;
+	link_hush(box->guest_channel->link, false);
+	return guest_channel_call(box, FRAME_WAKE, NULL, GUEST_CHANNEL_PATIENCE_MS, &answer, e);
 }

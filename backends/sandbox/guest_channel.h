@@ -6,7 +6,7 @@
 #include "backends/link/link.h"
 #include "backends/rows/backend.h"
 
-enum { TETHER_PATIENCE_MS = 20000 };
+enum { GUEST_CHANNEL_PATIENCE_MS = 20000 };
 
 struct task {
 	LIST_ENTRY(task) entry;
@@ -29,7 +29,7 @@ struct arrival {
 	int sock;
 };
 
-struct tether {
+struct guest_channel {
 	struct link *link;
 	struct event *readable;
 	struct event *news; /* Runs callbacks for what came, perhaps in the middle of a call. */
@@ -65,22 +65,22 @@ void answer_free(struct answer *answer);
  * Takes the two ends of a byte stream to `bellglass-init stream`; for one socket, out is a
  * duplicate. Called again, it moves to a restored guest.
  */
-int tether_attach(struct sandbox *box, int in, int out, struct err *e);
+int guest_channel_attach(struct sandbox *box, int in, int out, struct err *e);
 
 /* Takes a Unix socket to `bellglass-init socket` on this kernel, which passes descriptors. */
-int tether_attach_socket(struct sandbox *box, int sock, struct err *e);
+int guest_channel_attach_socket(struct sandbox *box, int sock, struct err *e);
 
 /* The guest's process is about to end, and another will be attached. */
-void tether_detach(struct sandbox *box);
-void tether_free(struct tether *tether); /* Accepts NULL. */
+void guest_channel_detach(struct sandbox *box);
+void guest_channel_free(struct guest_channel *guest_channel); /* Accepts NULL. */
 
 /* Sends a request and waits for its reply. The guest's own error is left in the answer. */
-int tether_call(struct sandbox *box, enum frame_type type, const struct buf *body, int timeout_ms,
-		struct answer *out, struct err *e);
+int guest_channel_call(struct sandbox *box, enum frame_type type, const struct buf *body,
+		       int timeout_ms, struct answer *out, struct err *e);
 
 /* Gives the sandbox up. The session hears of it, and why, from the loop. */
-void tether_fail(struct sandbox *box, const struct err *why);
+void guest_channel_fail(struct sandbox *box, const struct err *why);
 
 /* Silences the guest so that it can be saved or replaced, and ends the silence. */
-int tether_hush(struct sandbox *box, struct err *e);
-int tether_wake(struct sandbox *box, struct err *e);
+int guest_channel_hush(struct sandbox *box, struct err *e);
+int guest_channel_wake(struct sandbox *box, struct err *e);

@@ -7,12 +7,12 @@ enum { PATIENCE_MS = 3000, FILES_MAX = 2048, PROGRAM_MAX = 64, PATH_SIZE_MAX = 4
 
 int sandbox_open_files(struct sandbox *box, const char *dir, json_t *out, struct err *e)
 {
-	AUTO_SURVEY struct survey survey = { 0 };
+	AUTO_QUERY struct query survey = { 0 };
 
 	if (box->watched)
 		return 0;
-	survey_ask(&survey, LOOK_OPEN, dir);
-	if (survey_run(&survey, box, PATIENCE_MS, e) < 0)
+	query_ask(&survey, LOOK_OPEN, dir);
+	if (query_run(&survey, box, PATIENCE_MS, e) < 0)
 		return -1;
 	const struct finding *found = &survey.items[0];
 	struct reader r = { .at = (const uint8_t *)buf_text(&found->seen),

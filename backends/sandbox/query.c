@@ -6,24 +6,24 @@
 #include "backends/sandbox/guest_channel.h"
 #include "base/mem.h"
 
-void survey_free(struct survey *survey)
+void query_free(struct query *survey)
 {
 	for (size_t i = 0; i < survey->count; i++) {
 		free(survey->items[i].subject);
 		buf_free(&survey->items[i].seen);
 	}
 	free(survey->items);
-	*survey = (struct survey){ 0 };
+	*survey = (struct query){ 0 };
 }
 
-void survey_ask(struct survey *survey, enum look look, const char *subject)
+void query_ask(struct query *survey, enum look look, const char *subject)
 {
 	survey->items = xgrow(survey->items, &survey->room, survey->count, sizeof *survey->items);
 	survey->items[survey->count++] =
 		(struct finding){ .look = look, .subject = xstrdup(subject), .error = ENOENT };
 }
 
-int survey_run(struct survey *survey, struct sandbox *box, int timeout_ms, struct err *e)
+int query_run(struct query *survey, struct sandbox *box, int timeout_ms, struct err *e)
 {
 	AUTO_ANSWER struct answer answer = { 0 };
 	AUTO_BUF struct buf body = { 0 };
@@ -32,7 +32,7 @@ int survey_run(struct survey *survey, struct sandbox *box, int timeout_ms, struc
 		wire_number(&body, survey->items[i].look);
 		wire_text(&body, survey->items[i].subject);
 	}
-	if (tether_call(box, FRAME_LOOK, &body, timeout_ms, &answer, e) < 0)
+	if (guest_channel_call(box, FRAME_LOOK, &body, timeout_ms, &answer, e) < 0)
 		return -1;
 	for (size_t i = 0; i < survey->count; i++) {
 		struct finding *f = &survey->items[i];
@@ -48,7 +48,7 @@ int survey_run(struct survey *survey, struct sandbox *box, int timeout_ms, struc
 	return 0;
 }
 
-static const struct finding *find(const struct survey *survey, enum look look, const char *subject)
+static const struct finding *find(const struct query *survey, enum look look, const char *subject)
 {
 	static const struct finding unasked = { .error = ENOENT };
 
@@ -58,21 +58,21 @@ static const struct finding *find(const struct survey *survey, enum look look, c
 	return &unasked;
 }
 
-int survey_error(const struct survey *survey, enum look look, const char *subject)
+int query_error(const struct query *survey, enum look look, const char *subject)
 {
 	return find(survey, look, subject)->error;
 }
 
-const char *survey_text(const struct survey *survey, enum look look, const char *subject)
+const char *query_text(const struct query *survey, enum look look, const char *subject)
 {
 	return buf_text(&find(survey, look, subject)->seen);
 }
 
-bool survey_mark(const struct survey *survey, const char *path, struct mark *out)
+bool query_mark(const struct query *survey, const char *path, struct file_identity *out)
 {
 	const struct buf *seen = &find(survey, LOOK_MARK, path)->seen;
 	struct reader r = { .at = (const uint8_t *)buf_text(seen), .left = seen->len };
 
-	*out = mark_read(&r);
+	*out = file_identity_read(&r);
 	return !r.bad;
 }

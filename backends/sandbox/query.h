@@ -12,17 +12,17 @@ struct finding {
 };
 
 /* Zero is empty. */
-struct survey {
+struct query {
 	struct finding *items;
 	size_t count, room;
 };
-void survey_free(struct survey *survey);
-#define AUTO_SURVEY __attribute__((cleanup(survey_free)))
+void query_free(struct query *survey);
+#define AUTO_QUERY __attribute__((cleanup(query_free)))
 
-void survey_ask(struct survey *survey, enum look look, const char *subject);
-int survey_run(struct survey *survey, struct sandbox *box, int timeout_ms, struct err *e);
+void query_ask(struct query *survey, enum look look, const char *subject);
+int query_run(struct query *survey, struct sandbox *box, int timeout_ms, struct err *e);
 
 /* Answers. What was not asked has failed with ENOENT, and what failed has an empty text. */
-int survey_error(const struct survey *survey, enum look look, const char *subject);
-const char *survey_text(const struct survey *survey, enum look look, const char *subject);
-bool survey_mark(const struct survey *survey, const char *path, struct mark *out);
+int query_error(const struct query *survey, enum look look, const char *subject);
+const char *query_text(const struct query *survey, enum look look, const char *subject);
+bool query_mark(const struct query *survey, const char *path, struct file_identity *out);

@@ -23,7 +23,7 @@ static bool is_served(const struct launch *plan, const char *path)
 static void send_waiting(UNUSED int fd, UNUSED short what, void *arg)
 {
 	struct sandbox *box = arg;
-	struct tether *t = box->tether;
+	struct guest_channel *t = box->guest_channel;
 	struct timeval again = clock_timeval(AGAIN_MS);
 
 	if (!t->replays.len || t->broken)
@@ -40,16 +40,17 @@ static void send_waiting(UNUSED int fd, UNUSED short what, void *arg)
 
 void sandbox_replay(struct sandbox *box, char *const paths[])
 {
-	if (!box || !box->tether || !box->used)
+	if (!box || !box->guest_channel || !box->used)
 		return;
-	for (size_t i = 0; paths && paths[i] && box->tether->replays.len < WAITING_MAX; i++) {
+	for (size_t i = 0; paths && paths[i] && box->guest_channel->replays.len < WAITING_MAX;
+	     i++) {
 		bool served = is_served(box->plan, paths[i]);
 
 		/* The kernel that made a change to a copy has raised its events already. */
 		if (!served && (box->watched || box->row->copies))
 			continue;
-		wire_number(&box->tether->replays, served);
-		wire_text(&box->tether->replays, paths[i]);
+		wire_number(&box->guest_channel->replays, served);
+		wire_text(&box->guest_channel->replays, paths[i]);
 	}
 	send_waiting(-1, 0, box);
 }

@@ -71,12 +71,12 @@ static json_t *list_family(const struct buf *seen)
 
 json_t *sandbox_activity(struct sandbox *box)
 {
-	AUTO_SURVEY struct survey survey = { 0 };
+	AUTO_QUERY struct query survey = { 0 };
 	json_t *activity = json_object();
 	struct err ignored;
 
-	survey_ask(&survey, LOOK_FAMILY, "");
-	if (survey_run(&survey, box, LOOK_MS, &ignored) == 0)
+	query_ask(&survey, LOOK_FAMILY, "");
+	if (query_run(&survey, box, LOOK_MS, &ignored) == 0)
 		json_object_set_new(activity, "processes", list_family(&survey.items[0].seen));
 	watch_describe(box->watch, activity);
 	return activity;

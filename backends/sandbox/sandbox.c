@@ -60,7 +60,7 @@ static int greet(struct sandbox *box, struct err *e)
 	wire_number(&body, GUEST_VERSION);
 	wire_field(&body, box->filter.data, box->filter.len);
 	wire_field(&body, watching ? watching->data : NULL, watching ? watching->len : 0);
-	if (tether_call(box, FRAME_HELLO, &body, box->boot_ms, &answer, e) < 0)
+	if (guest_channel_call(box, FRAME_HELLO, &body, box->boot_ms, &answer, e) < 0)
 		return -1;
 	if (answer.error == EPROTONOSUPPORT)
 		return err_set(e, 0, "bellglass-init is from another version; reinstall bellglass");
@@ -120,7 +120,7 @@ struct sandbox *sandbox_start(const struct backend_ops *row, const struct launch
 				 .loop = loop,
 				 .hooks = *hooks,
 				 .log = -1,
-				 .boot_ms = TETHER_PATIENCE_MS };
+				 .boot_ms = GUEST_CHANNEL_PATIENCE_MS };
 	for (size_t i = 0; i < plan->env.count; i++)
 		strv_add(&box->env, plan->env.items[i]);
 	if (bring_up(box, e) == 0)
@@ -152,7 +152,7 @@ void sandbox_destroy(struct sandbox *box)
 		settle(box, MOMENT_ENDING, &(struct err){ 0 });
 	freezer_free(box);
 	/* An init that is no pid 1 takes the end of its link as the order to end its tasks. */
-	tether_free(mem_take(&box->tether));
+	guest_channel_free(mem_take(&box->guest_channel));
 	box->row->stop(box);
 	cgroup_free(box->cgroup);
 	watch_free(box->watch);
@@ -209,8 +209,8 @@ void sandbox_thaw(struct sandbox *box)
 	if (box->frozen)
 		box->row->thaw(box);
 	box->frozen = false;
-	if (box->tether->hushed && tether_wake(box, &e) < 0)
-		tether_fail(box, &e);
+	if (box->guest_channel->hushed && guest_channel_wake(box, &e) < 0)
+		guest_channel_fail(box, &e);
 }
 
 int sandbox_can_save(struct sandbox *box, struct err *e)
@@ -226,9 +226,9 @@ static int freeze_hushed(struct sandbox *box, struct err *e)
 	struct err ignored;
 
 	box->used = true;
-	if (tether_hush(box, e) == 0 && sandbox_freeze(box, e) == 0)
+	if (guest_channel_hush(box, e) == 0 && sandbox_freeze(box, e) == 0)
 		return 0;
-	tether_wake(box, &ignored);
+	guest_channel_wake(box, &ignored);
 	return -1;
 }
 
@@ -258,7 +258,7 @@ int sandbox_restore(struct sandbox *box, int dir, struct err *e)
 void sandbox_processes(const struct sandbox *box, struct pids *out)
 {
 	pids_add(out, box->pid);
-	family_descendants(box->pid, out);
+	process_tree_descendants(box->pid, out);
 }
 
 void sandbox_pids(struct sandbox *box, json_t *out)

@@ -58,31 +58,30 @@ static bool next_socket(const char **text, struct socket_line *out)
 	return true;
 }
 
-static bool read_tables(struct sandbox *box, int protocol, struct survey *tables)
+static bool read_tables(struct sandbox *box, int protocol, struct query *tables)
 {
 	struct err ignored;
 
-	survey_ask(tables, LOOK_READ, protocol == IPPROTO_TCP ? "/proc/net/tcp" : "/proc/net/udp");
-	survey_ask(tables, LOOK_READ,
-		   protocol == IPPROTO_TCP ? "/proc/net/tcp6" : "/proc/net/udp6");
-	return survey_run(tables, box, LOOKUP_MS, &ignored) == 0;
+	query_ask(tables, LOOK_READ, protocol == IPPROTO_TCP ? "/proc/net/tcp" : "/proc/net/udp");
+	query_ask(tables, LOOK_READ, protocol == IPPROTO_TCP ? "/proc/net/tcp6" : "/proc/net/udp6");
+	return query_run(tables, box, LOOKUP_MS, &ignored) == 0;
 }
 
 static bool name_holder(struct sandbox *box, const char *inode, struct sandbox_program *out)
 {
-	AUTO_SURVEY struct survey owner = { 0 }, files = { 0 };
+	AUTO_QUERY struct query owner = { 0 }, files = { 0 };
 	struct err ignored;
 
-	survey_ask(&owner, LOOK_OWNER, inode);
-	if (survey_run(&owner, box, LOOKUP_MS, &ignored) < 0 || owner.items[0].error)
+	query_ask(&owner, LOOK_OWNER, inode);
+	if (query_run(&owner, box, LOOKUP_MS, &ignored) < 0 || owner.items[0].error)
 		return false;
 	int pid = (int)strtol(buf_text(&owner.items[0].seen), NULL, 10);
 	AUTO_FREE char *comm = xasprintf("/proc/%d/comm", pid);
 	AUTO_FREE char *cmdline = xasprintf("/proc/%d/cmdline", pid);
 
-	survey_ask(&files, LOOK_READ, comm);
-	survey_ask(&files, LOOK_READ, cmdline);
-	if (survey_run(&files, box, LOOKUP_MS, &ignored) < 0 || files.items[0].error)
+	query_ask(&files, LOOK_READ, comm);
+	query_ask(&files, LOOK_READ, cmdline);
+	if (query_run(&files, box, LOOKUP_MS, &ignored) < 0 || files.items[0].error)
 		return false;
 	out->pid = pid;
 	program_name(out, buf_text(&files.items[0].seen), buf_text(&files.items[1].seen),
@@ -94,7 +93,7 @@ static bool name_holder(struct sandbox *box, const char *inode, struct sandbox_p
 static bool ask_guest(struct sandbox *box, int protocol, const struct endpoint *from,
 		      const struct endpoint *to, struct sandbox_program *out)
 {
-	AUTO_SURVEY struct survey tables = { 0 };
+	AUTO_QUERY struct query tables = { 0 };
 	struct socket_line line, best = { .inode = "" };
 
 	if (!read_tables(box, protocol, &tables))
@@ -127,14 +126,14 @@ bool sandbox_who(struct sandbox *box, int protocol, const struct sockaddr *from,
 
 void sandbox_ports(struct sandbox *box, json_t *out)
 {
-	AUTO_SURVEY struct survey tables = { 0 };
+	AUTO_QUERY struct query tables = { 0 };
 	uint8_t skip[(UINT16_MAX + 1) / 8] = { 0 };
 	struct socket_line line;
 	struct port *own;
 
 	if (!box->row->contains || !read_tables(box, IPPROTO_TCP, &tables))
 		return;
-	LIST_FOREACH (own, &box->tether->ports, entry)
+	LIST_FOREACH (own, &box->guest_channel->ports, entry)
 		if (own->number <= UINT16_MAX)
 			skip[own->number / 8] |= (uint8_t)(1 << own->number % 8);
 	for (size_t i = 0; i < tables.count; i++) {
@@ -157,7 +156,7 @@ static int door_call(struct sandbox *box, enum frame_type type, uint32_t number,
 
 	wire_number(&body, number);
 	wire_text(&body, path);
-	if (tether_call(box, type, &body, 4 * LOOKUP_MS, answer, e) < 0)
+	if (guest_channel_call(box, type, &body, 4 * LOOKUP_MS, answer, e) < 0)
 		return -1;
 	if (answer->error && *path)
 		return err_set(e, answer->error, "listen at %s in the sandbox", path);
@@ -187,7 +186,7 @@ static int listen_at(struct sandbox *box, const struct port *wanted, const char 
 		return -1;
 	struct port *p = xmemdup(wanted, sizeof *p);
 
-	LIST_INSERT_HEAD(&box->tether->ports, p, entry);
+	LIST_INSERT_HEAD(&box->guest_channel->ports, p, entry);
 	return 0;
 }
 
@@ -201,7 +200,7 @@ int sandbox_listen(struct sandbox *box, unsigned short port, void (*accepted)(vo
 int sandbox_listen_path(struct sandbox *box, const char *path,
 			void (*accepted)(void *arg, int sock), void *arg, struct err *e)
 {
-	uint32_t number = UINT16_MAX + ++box->tether->last_id;
+	uint32_t number = UINT16_MAX + ++box->guest_channel->last_id;
 
 	return listen_at(box, &(struct port){ .number = number, .accepted = accepted, .arg = arg },
 			 path, e);
@@ -211,12 +210,12 @@ void sandbox_unlisten(struct sandbox *box, unsigned short port)
 {
 	struct port *p;
 
-	LIST_FOREACH (p, &box->tether->ports, entry)
+	LIST_FOREACH (p, &box->guest_channel->ports, entry)
 		if (p->number == port)
 			break;
 	if (!p)
 		return;
 	LIST_REMOVE(p, entry);
 	free(p);
-	link_send(box->tether->link, FRAME_UNLISTEN, port, NULL);
+	link_send(box->guest_channel->link, FRAME_UNLISTEN, port, NULL);
 }

@@ -70,7 +70,8 @@ static int spawn(struct task *task, const struct task_spec *spec, struct task_io
 		*status = 126;
 		return err_set(e, E2BIG, "%.200s", spec->argv[0]);
 	}
-	if (tether_call(task->box, FRAME_SPAWN, &body, TETHER_PATIENCE_MS, &answer, e) < 0)
+	if (guest_channel_call(task->box, FRAME_SPAWN, &body, GUEST_CHANNEL_PATIENCE_MS, &answer,
+			       e) < 0)
 		return -1;
 	if (answer.error)
 		return explain(task->box, spec->argv[0], &answer, status, e);
@@ -90,12 +91,12 @@ struct task *task_start(struct sandbox *box, const struct task_spec *spec, struc
 	struct task *task = xcalloc(1, sizeof *task);
 
 	*task = (struct task){ .box = box,
-			       .id = ++box->tether->last_id,
+			       .id = ++box->guest_channel->last_id,
 			       .status = -1,
 			       .done = spec->done,
 			       .arg = spec->arg };
 	/* Listed first, since its end may come in the same read as its start. */
-	LIST_INSERT_HEAD(&box->tether->tasks, task, entry);
+	LIST_INSERT_HEAD(&box->guest_channel->tasks, task, entry);
 	box->used = true;
 	if (spawn(task, spec, io, status, e) == 0)
 		return task;
@@ -110,7 +111,7 @@ void task_resize(struct task *task, unsigned short rows, unsigned short cols)
 
 	wire_number(&body, rows);
 	wire_number(&body, cols);
-	link_send(task->box->tether->link, FRAME_RESIZE, task->id, &body);
+	link_send(task->box->guest_channel->link, FRAME_RESIZE, task->id, &body);
 }
 
 void task_signal(struct task *task, int signo)
@@ -118,5 +119,5 @@ void task_signal(struct task *task, int signo)
 	AUTO_BUF struct buf body = { 0 };
 
 	wire_number(&body, (uint32_t)signo);
-	link_send(task->box->tether->link, FRAME_SIGNAL, task->id, &body);
+	link_send(task->box->guest_channel->link, FRAME_SIGNAL, task->id, &body);
 }

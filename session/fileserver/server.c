@@ -30,8 +30,8 @@ enum {
 
 void server_send(struct server *s, json_t *message)
 {
-	channel_send(s->channel, message);
-	channel_flush(s->channel, 0);
+	jsonl_send(s->channel, message);
+	jsonl_flush(s->channel, 0);
 }
 
 static void on_send(void *s, json_t *message)
@@ -84,7 +84,7 @@ static void settle(struct server *s, json_t *call)
 	s->settling = json_incref(call);
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	struct server *s = arg;
 
@@ -160,7 +160,7 @@ static int await_mount(struct server *s, const struct fileserver_plan *plan, str
 	while (!s->closed && !fds[0].revents) {
 		poll(fds, COUNT(fds), s->walking ? 0 : -1);
 		if (fds[1].revents)
-			channel_pump(s->channel, 0);
+			jsonl_pump(s->channel, 0);
 		else if (!fds[0].revents)
 			walk_a_while(s);
 	}
@@ -253,7 +253,7 @@ static void serve(struct server *s, int channel)
 		struct pollfd fds[] = {
 			[DEVICE] = { s->device, POLLIN, 0 },
 			[CHANNEL] = { channel,
-				      channel_backlog(s->channel) ? POLLIN | POLLOUT : POLLIN, 0 },
+				      jsonl_backlog(s->channel) ? POLLIN | POLLOUT : POLLIN, 0 },
 			[EVENTS] = { resting ? -1 : events_fd(s->events), POLLIN, 0 },
 			[THREADS] = { threads_fd(s->threads), POLLIN, 0 },
 		};
@@ -268,7 +268,7 @@ static void serve(struct server *s, int channel)
 		if (fds[DEVICE].revents)
 			take_requests(s);
 		if (fds[CHANNEL].revents)
-			channel_pump(s->channel, 0);
+			jsonl_pump(s->channel, 0);
 		if (fds[THREADS].revents)
 			eventfd_read(fds[THREADS].fd, &(eventfd_t){ 0 });
 		if (polling && !clock_left(poll_at)) {
@@ -281,12 +281,12 @@ static void serve(struct server *s, int channel)
 
 int fileserver_run(const struct fileserver_plan *plan)
 {
-	static const struct channel_handlers handlers = { .message = on_message,
-							  .closed = on_closed };
+	static const struct jsonl_handlers handlers = { .message = on_message,
+							.closed = on_closed };
 	static struct server s = { .walking = true };
 	struct err e;
 
-	s.channel = channel_new(NULL, plan->channel, &handlers, &s);
+	s.channel = jsonl_new(NULL, plan->channel, &handlers, &s);
 	if (start(&s, plan, &e) < 0) {
 		server_send(&s, json_pack("{ss so}", "event", "failed", "error", js_text(e.text)));
 		return 1;

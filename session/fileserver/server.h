@@ -14,7 +14,7 @@ enum { TRANSFER_MAX = 1 << 20 };
 
 struct server {
 	struct guard *guard;
-	struct channel *channel;
+	struct jsonl *channel;
 	struct fuse_session *fuse;
 	int device, root, drafts;
 	bool walking, active, closed;

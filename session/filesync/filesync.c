@@ -19,7 +19,7 @@ enum { BUSY_MS = 100, NEWS_MAX = 20, CHANGED_MAX = 4096, ALONE_QUIET_MS = 200, A
 struct filesync {
 	struct guarded_rules rules; /* First, since the rules share `arg`. */
 	const struct filesync_plan *plan;
-	struct channel *channel;
+	struct jsonl *channel;
 	struct replica *replica;
 	json_t *changed;
 	struct err failure; /* Of the start, if its text is not empty. */
@@ -31,7 +31,7 @@ struct filesync {
 
 static void send_message(void *arg, json_t *message)
 {
-	channel_send(((struct filesync *)arg)->channel, message);
+	jsonl_send(((struct filesync *)arg)->channel, message);
 }
 
 static void on_retry(void *arg)
@@ -58,7 +58,7 @@ static void on_busy(void *arg, int64_t paths)
 		return;
 	f->busy_at = clock_ms() + BUSY_MS;
 	send_message(f, json_pack("{ss sI}", "event", "busy", "paths", (json_int_t)paths));
-	channel_flush(f->channel, 0);
+	jsonl_flush(f->channel, 0);
 	if (f->replica && fd_wait(f->plan->channel, POLLRDHUP, 0) > 0)
 		replica_cancel(f->replica);
 }
@@ -150,7 +150,7 @@ static void take(struct filesync *f, const json_t *request)
 	send_message(f, reply);
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	take(arg, m->body);
 }
@@ -170,14 +170,14 @@ static bool turn(struct filesync *f, int most_ms)
 		replica_fds(f->replica, watched);
 	struct pollfd fds[] = {
 		{ f->alone ? -1 : f->plan->channel,
-		  channel_backlog(f->channel) ? POLLIN | POLLOUT : POLLIN, 0 },
+		  jsonl_backlog(f->channel) ? POLLIN | POLLOUT : POLLIN, 0 },
 		{ watched[0], POLLIN, 0 },
 		{ watched[1], POLLIN, 0 },
 	};
 	bool idle = poll(fds, COUNT(fds), timeout < 0 ? most_ms : timeout) == 0 && timeout < 0;
 
 	if (fds[0].revents)
-		channel_pump(f->channel, 0);
+		jsonl_pump(f->channel, 0);
 	if (working && !f->frozen && !f->done)
 		replica_work(f->replica);
 	report_changes(f);
@@ -270,7 +270,7 @@ static int start(struct filesync *f, struct err *e)
 
 int filesync_run(const struct filesync_plan *plan)
 {
-	static const struct channel_handlers handlers = { on_message, on_closed, NULL };
+	static const struct jsonl_handlers handlers = { on_message, on_closed, NULL };
 	struct filesync f = { .plan = plan,
 			      .changed = json_array(),
 			      .frozen = plan->frozen,
@@ -279,13 +279,13 @@ int filesync_run(const struct filesync_plan *plan)
 
 	signal(SIGIO, SIG_IGN);
 	umask(0);
-	f.channel = channel_new(NULL, plan->channel, &handlers, &f);
+	f.channel = jsonl_new(NULL, plan->channel, &handlers, &f);
 	if (start(&f, &e) < 0)
 		f.failure = e;
 	while (!f.alone && !f.done)
 		turn(&f, -1);
 	if (!f.done)
 		finish_alone(&f);
-	channel_flush(f.channel, ALONE_MS);
+	jsonl_flush(f.channel, ALONE_MS);
 	return 0;
 }

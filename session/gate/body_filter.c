@@ -20,8 +20,8 @@ enum {
 	WS_LONG = 127,
 };
 
-struct filter {
-	enum filter_kind kind;
+struct body_filter {
+	enum body_filter_kind kind;
 	struct evbuffer *held, *clean; /* Before and after the swap. */
 
 	z_stream inflater, deflater;
@@ -33,9 +33,9 @@ struct filter {
 	uint8_t opening; /* The first byte of its next fragment. */
 };
 
-struct filter *filter_new(enum filter_kind kind)
+struct body_filter *body_filter_new(enum body_filter_kind kind)
 {
-	struct filter *f = xcalloc(1, sizeof *f);
+	struct body_filter *f = xcalloc(1, sizeof *f);
 
 	f->kind = kind;
 	f->held = wire_buffer();
@@ -43,7 +43,7 @@ struct filter *filter_new(enum filter_kind kind)
 	return f;
 }
 
-void filter_free(struct filter *f)
+void body_filter_free(struct body_filter *f)
 {
 	if (!f)
 		return;
@@ -57,22 +57,22 @@ void filter_free(struct filter *f)
 }
 
 /* Some servers send "deflate" without zlib's wrapper, whose first byte names method 8. */
-static void start_zlib(struct filter *f, uint8_t first)
+static void start_zlib(struct body_filter *f, uint8_t first)
 {
 	bool bare = first != 0x1f && (first & 0x0f) != Z_DEFLATED;
-	int wrapping = f->kind == FILTER_GZIP ? WINDOW_BITS + WITH_GZIP : WINDOW_BITS;
+	int wrapping = f->kind == BODY_FILTER_GZIP ? WINDOW_BITS + WITH_GZIP : WINDOW_BITS;
 
 	if (inflateInit2(&f->inflater, bare ? -WINDOW_BITS : WINDOW_BITS + WITH_EITHER) != Z_OK)
 		abort();
 	f->inflating = true;
-	f->deflating = f->kind != FILTER_UNPACK;
+	f->deflating = f->kind != BODY_FILTER_UNPACK;
 	if (f->deflating && deflateInit2(&f->deflater, Z_BEST_SPEED, Z_DEFLATED, wrapping, 8,
 					 Z_DEFAULT_STRATEGY) != Z_OK)
 		abort();
 }
 
 /* One step into `held`. Returns how many bytes came out, or -1. */
-static long unpack(struct filter *f, struct evbuffer *in)
+static long unpack(struct body_filter *f, struct evbuffer *in)
 {
 	size_t size = evbuffer_get_length(in) < STEP ? evbuffer_get_length(in) : STEP;
 	uint8_t *bytes = evbuffer_pullup(in, (ssize_t)size), plain[STEP];
@@ -97,7 +97,7 @@ static long unpack(struct filter *f, struct evbuffer *in)
 	return (long)(sizeof plain - z->avail_out);
 }
 
-static void pack(struct filter *f, struct evbuffer *out, int flush)
+static void pack(struct body_filter *f, struct evbuffer *out, int flush)
 {
 	z_stream *z = &f->deflater;
 	uint8_t packed[STEP];
@@ -121,28 +121,28 @@ static void pack(struct filter *f, struct evbuffer *out, int flush)
 }
 
 /* Whatever has come is flushed, so that compressed events still arrive one by one. */
-static enum filter_result run_zlib(struct filter *f, const struct echo_set *set,
-				   struct evbuffer *in, bool last, struct evbuffer *out,
-				   size_t room)
+static enum body_filter_result run_zlib(struct body_filter *f, const struct echo_set *set,
+					struct evbuffer *in, bool last, struct evbuffer *out,
+					size_t room)
 {
 	for (bool more = true; more;) {
 		if (evbuffer_get_length(out) >= room)
-			return FILTER_MORE;
+			return BODY_FILTER_MORE;
 		long got = unpack(f, in);
 
 		if (got < 0)
-			return FILTER_CORRUPT;
+			return BODY_FILTER_CORRUPT;
 		more = got == STEP || evbuffer_get_length(in) > 0;
 		bool end = last && !more;
 		if (end && f->inflating && !f->at_end)
-			return FILTER_CORRUPT;
+			return BODY_FILTER_CORRUPT;
 		echo_swap(set, f->held, f->clean, end ? ECHO_LAST : 0);
 		pack(f, out, end ? Z_FINISH : more ? Z_NO_FLUSH : Z_SYNC_FLUSH);
 	}
-	return last ? FILTER_DONE : FILTER_MORE;
+	return last ? BODY_FILTER_DONE : BODY_FILTER_MORE;
 }
 
-static void put_fragment(struct filter *f, struct evbuffer *out, bool final)
+static void put_fragment(struct body_filter *f, struct evbuffer *out, bool final)
 {
 	uint64_t size = evbuffer_get_length(f->clean);
 	size_t width = size < WS_SHORT ? 0 : size <= UINT16_MAX ? 2 : 8;
@@ -172,8 +172,8 @@ static void pass_control(const struct echo_set *set, struct evbuffer *in, size_t
 }
 
 /* Each of these returns 1 if it has read a header, 0 if it needs more bytes, or -1. */
-static int open_websocket_frame(struct filter *f, const struct echo_set *set, struct evbuffer *in,
-				struct evbuffer *out)
+static int open_websocket_frame(struct body_filter *f, const struct echo_set *set,
+				struct evbuffer *in, struct evbuffer *out)
 {
 	uint8_t header[WS_HEADER_MAX];
 	size_t got = (size_t)evbuffer_copyout(in, header, sizeof header);
@@ -204,7 +204,7 @@ static int open_websocket_frame(struct filter *f, const struct echo_set *set, st
 	return 1;
 }
 
-static int open_grpc_message(struct filter *f, struct evbuffer *in, struct evbuffer *out)
+static int open_grpc_message(struct body_filter *f, struct evbuffer *in, struct evbuffer *out)
 {
 	uint8_t header[GRPC_HEADER];
 	struct reader r = { .at = header,
@@ -220,15 +220,16 @@ static int open_grpc_message(struct filter *f, struct evbuffer *in, struct evbuf
 }
 
 /* The end of a message is never kept back, for the client may be waiting on it. */
-static enum filter_result run_framed(struct filter *f, const struct echo_set *set,
-				     struct evbuffer *in, bool last, struct evbuffer *out)
+static enum body_filter_result run_framed(struct body_filter *f, const struct echo_set *set,
+					  struct evbuffer *in, bool last, struct evbuffer *out)
 {
 	while (f->in_frame || evbuffer_get_length(in) > 0) {
 		if (!f->in_frame) {
-			int opened = f->kind == FILTER_GRPC ? open_grpc_message(f, in, out)
-							    : open_websocket_frame(f, set, in, out);
+			int opened = f->kind == BODY_FILTER_GRPC
+					     ? open_grpc_message(f, in, out)
+					     : open_websocket_frame(f, set, in, out);
 			if (opened < 0)
-				return FILTER_CORRUPT;
+				return BODY_FILTER_CORRUPT;
 			if (opened == 0)
 				break;
 			continue;
@@ -243,27 +244,28 @@ static enum filter_result run_framed(struct filter *f, const struct echo_set *se
 		if (f->in_frame)
 			break;
 	}
-	return last ? FILTER_DONE : FILTER_MORE;
+	return last ? BODY_FILTER_DONE : BODY_FILTER_MORE;
 }
 
-enum filter_result filter_run(struct filter *f, const struct echo_set *set, struct evbuffer *in,
-			      bool last, struct evbuffer *out, size_t room)
+enum body_filter_result body_filter_run(struct body_filter *f, const struct echo_set *set,
+					struct evbuffer *in, bool last, struct evbuffer *out,
+					size_t room)
 {
 	if (evbuffer_get_length(out) >= room)
-		return FILTER_MORE;
+		return BODY_FILTER_MORE;
 	switch (f->kind) {
-	case FILTER_PLAIN:
+	case BODY_FILTER_PLAIN:
 		evbuffer_add_buffer(f->held, in);
 		echo_swap(set, f->held, out, last ? ECHO_LAST : 0);
 		break;
-	case FILTER_TUNNEL:
+	case BODY_FILTER_TUNNEL:
 		echo_swap(set, in, out, ECHO_LAST | ECHO_SAME_SIZE);
 		break;
-	case FILTER_GRPC:
-	case FILTER_WEBSOCKET:
+	case BODY_FILTER_GRPC:
+	case BODY_FILTER_WEBSOCKET:
 		return run_framed(f, set, in, last, out);
 	default:
 		return run_zlib(f, set, in, last, out, room);
 	}
-	return last ? FILTER_DONE : FILTER_MORE;
+	return last ? BODY_FILTER_DONE : BODY_FILTER_MORE;
 }

@@ -3,21 +3,23 @@
 
 #include "session/gate/echo.h"
 
-enum filter_kind {
-	FILTER_PLAIN,
-	FILTER_GZIP,
-	FILTER_DEFLATE,
-	FILTER_UNPACK, /* Either of those two, left unpacked. */
-	FILTER_GRPC,
-	FILTER_WEBSOCKET,
-	FILTER_TUNNEL, /* An upgrade to something unknown, where no byte may be kept waiting. */
+enum body_filter_kind {
+	BODY_FILTER_PLAIN,
+	BODY_FILTER_GZIP,
+	BODY_FILTER_DEFLATE,
+	BODY_FILTER_UNPACK, /* Either of those two, left unpacked. */
+	BODY_FILTER_GRPC,
+	BODY_FILTER_WEBSOCKET,
+	BODY_FILTER_TUNNEL, /* An upgrade to something unknown, where no byte may be kept waiting.
+			     */
 };
 
-struct filter *filter_new(enum filter_kind kind);
-void filter_free(struct filter *f); /* Accepts NULL. */
+struct body_filter *body_filter_new(enum body_filter_kind kind);
+void body_filter_free(struct body_filter *f); /* Accepts NULL. */
 
-enum filter_result { FILTER_MORE, FILTER_DONE, FILTER_CORRUPT };
+enum body_filter_result { BODY_FILTER_MORE, BODY_FILTER_DONE, BODY_FILTER_CORRUPT };
 
 /* Moves bytes from in to out, until out holds about `room`. `last`: no more will be added to in. */
-enum filter_result filter_run(struct filter *f, const struct echo_set *set, struct evbuffer *in,
-			      bool last, struct evbuffer *out, size_t room);
+enum body_filter_result body_filter_run(struct body_filter *f, const struct echo_set *set,
+					struct evbuffer *in, bool last, struct evbuffer *out,
+					size_t room);

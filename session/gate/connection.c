@@ -208,7 +208,7 @@ void connection_open(struct server *s, int fd, const union address *from, const 
 		abort();
 	c->client = wire_new(fd, c->turn);
 	LIST_INSERT_HEAD(&s->connections, c, all);
-	if (to && !names_find(&s->names, to, c->wanted.host))
+	if (to && !synthetic_find(&s->names, to, c->wanted.host))
 		text_copy(c->wanted.host, HOST_SIZE, address_show(to).text);
 	c->wanted.port = to ? address_port(to) : 0;
 	if (++s->connection_count > s->connection_max)

@@ -68,7 +68,7 @@ static void name_record(struct dns_reply *out, uint16_t type)
 			text_copy(out->record, sizeof out->record, records[i].name);
 }
 
-static void put_address(struct dns_reply *out, struct names *names, uint16_t type)
+static void put_address(struct dns_reply *out, struct synthetic *names, uint16_t type)
 {
 	uint16_t size = type == ns_t_a ? 4 : 16;
 	union address a;
@@ -76,12 +76,12 @@ static void put_address(struct dns_reply *out, struct names *names, uint16_t typ
 	if (strcmp(out->name, "localhost") == 0 || text_ends(out->name, ".localhost"))
 		address_parse(type == ns_t_a ? "127.0.0.1" : "::1", 0, &a);
 	else
-		a = names_address(names, out->name, type == ns_t_a ? AF_INET : AF_INET6);
+		a = synthetic_address(names, out->name, type == ns_t_a ? AF_INET : AF_INET6);
 	put_words(out, (uint16_t[]){ POINTER_TO_QUESTION, type, ns_c_in, 0, TTL_SECONDS, size }, 6);
 	put(out, type == ns_t_a ? (void *)&a.v4.sin_addr : (void *)&a.v6.sin6_addr, size);
 }
 
-bool dns_answer(struct names *names, bool ipv6, const uint8_t *query, size_t size,
+bool dns_answer(struct synthetic *names, bool ipv6, const uint8_t *query, size_t size,
 		struct dns_reply *out)
 {
 	struct reader r = { .at = query, .left = size };

@@ -13,5 +13,5 @@ struct dns_reply {
 };
 
 /* False if the bytes deserve no reply. Without ipv6, an AAAA query gets an empty answer. */
-bool dns_answer(struct names *names, bool ipv6, const uint8_t *query, size_t size,
+bool dns_answer(struct synthetic *names, bool ipv6, const uint8_t *query, size_t size,
 		struct dns_reply *out);

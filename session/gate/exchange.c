@@ -36,7 +36,7 @@ void exchange_free(struct exchange *x)
 	free_flow(&x->response);
 	strv_free(&x->secrets);
 	echoes_free(&x->echoes);
-	filter_free(x->filter);
+	body_filter_free(x->filter);
 	free(x);
 }
 

@@ -39,7 +39,7 @@ struct exchange {
 	int64_t asked;
 	struct strv secrets;
 	struct echoes echoes;
-	struct filter *filter;
+	struct body_filter *filter;
 };
 
 struct exchange *exchange_new(struct connection *c);

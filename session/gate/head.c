@@ -132,7 +132,7 @@ void head_describe(json_t *message, const char *method, const char *target)
 {
 	const char *query = strchr(target, '?');
 	bool ambiguous;
-	AUTO_FREE char *path = path_normalise(target, &ambiguous);
+	AUTO_FREE char *path = url_path_normalise(target, &ambiguous);
 
 	js_set_text(message, "method", method);
 	js_set_text(message, "path", path);

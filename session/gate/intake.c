@@ -85,7 +85,7 @@ static bool take_notice(struct intake *in)
 		return false;
 	memcpy(&from, &source, sizeof from);
 	memcpy(&to, &target, sizeof to);
-	if (!names_find(&in->server->names, &to, host))
+	if (!synthetic_find(&in->server->names, &to, host))
 		text_copy(host, sizeof host, address_show(&to).text);
 	AUTO_FREE char *subject = xasprintf("%s %d", host, address_port(&to));
 	server_mention(in->server, subject, "udp",

@@ -31,7 +31,7 @@ static void set_value(struct credential *c, char *value, size_t size)
 		echoes_learn(&c->echoes, value, size, c->placeholder);
 }
 
-void keyring_put(struct keyring *k, const struct identity *id, const json_t *command)
+void keyring_put(struct keyring *k, const struct session_keys *id, const json_t *command)
 {
 	const char *name = js_str(command, "name", "");
 	struct credential *c = (struct credential *)keyring_find(k, name);
@@ -53,7 +53,7 @@ void keyring_put(struct keyring *k, const struct identity *id, const json_t *com
 	c->in_query = js_bool(command, "query");
 	c->in_body = js_bool(command, "body");
 	c->sigv4 = js_bool(command, "sigv4");
-	char *value = identity_unseal(id, json_object_get(command, "sealed"), &size);
+	char *value = session_keys_unseal(id, json_object_get(command, "sealed"), &size);
 	set_value(c, value, size);
 }
 

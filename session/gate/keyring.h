@@ -20,6 +20,6 @@ struct keyring {
 };
 
 /* Applies a `secret` command. Pointers into the ring do not outlast it. */
-void keyring_put(struct keyring *k, const struct identity *id, const json_t *command);
+void keyring_put(struct keyring *k, const struct session_keys *id, const json_t *command);
 const struct credential *keyring_find(const struct keyring *k, const char *name);
 void keyring_free(struct keyring *k);

@@ -100,22 +100,23 @@ void reply_clean(const struct exchange *x, struct head *h)
 	clean(&set, h);
 }
 
-static bool choose_filter(const struct exchange *x, enum filter_kind *kind)
+static bool choose_filter(const struct exchange *x, enum body_filter_kind *kind)
 {
 	const struct head *h = &x->response.head;
 	const char *coding = head_get(h, "Content-Encoding"), *type = head_get(h, "Content-Type");
 
 	if (h->status == 101)
-		*kind = head_lists(h, "Upgrade", "websocket") ? FILTER_WEBSOCKET : FILTER_TUNNEL;
+		*kind = head_lists(h, "Upgrade", "websocket") ? BODY_FILTER_WEBSOCKET
+							      : BODY_FILTER_TUNNEL;
 	else if (!coding || !*coding || strcasecmp(coding, "identity") == 0)
 		*kind = type && (strcmp(type, "application/grpc") == 0 ||
 				 head_begins(h, "Content-Type", "application/grpc+"))
-				? FILTER_GRPC
-				: FILTER_PLAIN;
+				? BODY_FILTER_GRPC
+				: BODY_FILTER_PLAIN;
 	else if (strcasecmp(coding, "gzip") == 0 || strcasecmp(coding, "x-gzip") == 0)
-		*kind = x->capture ? FILTER_UNPACK : FILTER_GZIP;
+		*kind = x->capture ? BODY_FILTER_UNPACK : BODY_FILTER_GZIP;
 	else if (strcasecmp(coding, "deflate") == 0)
-		*kind = x->capture ? FILTER_UNPACK : FILTER_DEFLATE;
+		*kind = x->capture ? BODY_FILTER_UNPACK : BODY_FILTER_DEFLATE;
 	else
 		return false;
 	return head_count(h, "Content-Encoding") <= 1;
@@ -124,7 +125,7 @@ static bool choose_filter(const struct exchange *x, enum filter_kind *kind)
 static void begin(struct exchange *x, const struct echo_set *set)
 {
 	struct head *h = &x->response.head;
-	enum filter_kind kind;
+	enum body_filter_kind kind;
 
 	*h = head_take(&x->arriving.head);
 	clean(set, h);
@@ -136,24 +137,24 @@ static void begin(struct exchange *x, const struct echo_set *set)
 					"its response is packed in a way that could hide a secret");
 			return;
 		}
-		x->filter = filter_new(kind);
-		if (kind == FILTER_GZIP || kind == FILTER_DEFLATE ||
-		    (kind == FILTER_PLAIN && echo_set_resizes(set)))
+		x->filter = body_filter_new(kind);
+		if (kind == BODY_FILTER_GZIP || kind == BODY_FILTER_DEFLATE ||
+		    (kind == BODY_FILTER_PLAIN && echo_set_resizes(set)))
 			head_set(h, "Content-Length", NULL);
 	}
 	x->response.begun = !x->capture;
 }
 
-static enum filter_result pass(struct exchange *x, const struct echo_set *set, size_t room)
+static enum body_filter_result pass(struct exchange *x, const struct echo_set *set, size_t room)
 {
 	struct flow *from = &x->arriving, *to = &x->response;
 
 	if (x->filter)
-		return filter_run(x->filter, set, from->body, from->ended, to->body, room);
+		return body_filter_run(x->filter, set, from->body, from->ended, to->body, room);
 	if (evbuffer_get_length(to->body) >= room)
-		return FILTER_MORE;
+		return BODY_FILTER_MORE;
 	evbuffer_add_buffer(to->body, from->body);
-	return from->ended ? FILTER_DONE : FILTER_MORE;
+	return from->ended ? BODY_FILTER_DONE : BODY_FILTER_MORE;
 }
 
 static void hand_over(struct exchange *x)
@@ -166,9 +167,9 @@ static void hand_over(struct exchange *x)
 	js_set_int(body, "request", x->asked);
 	js_set_int(body, "status", x->response.head.status);
 	json_object_set_new(body, "sealed",
-			    identity_seal(c->server->plan.identity,
-					  size ? (const char *)evbuffer_pullup(text, -1) : "",
-					  size));
+			    session_keys_seal(c->server->plan.identity,
+					      size ? (const char *)evbuffer_pullup(text, -1) : "",
+					      size));
 	server_ask(c->server, &x->question, c->turn, "response", body);
 }
 
@@ -201,11 +202,12 @@ static void capture(struct exchange *x, const struct echo_set *set)
 		release(x, set);
 	if (x->question.id || x->stage != EXCHANGE_CLEARED)
 		return;
-	enum filter_result result = pass(x, &(struct echo_set){ 0 }, EXCHANGE_HELD_MAX);
-	if (result == FILTER_CORRUPT || evbuffer_get_length(x->response.body) >= EXCHANGE_HELD_MAX)
+	enum body_filter_result result = pass(x, &(struct echo_set){ 0 }, EXCHANGE_HELD_MAX);
+	if (result == BODY_FILTER_CORRUPT ||
+	    evbuffer_get_length(x->response.body) >= EXCHANGE_HELD_MAX)
 		exchange_refuse(x, "protocol", STATUS_BAD_GATEWAY,
 				"its response to a login is damaged or over 1 MB");
-	else if (result == FILTER_DONE)
+	else if (result == BODY_FILTER_DONE)
 		hand_over(x);
 }
 
@@ -221,10 +223,10 @@ void reply_step(struct exchange *x)
 		capture(x, &set);
 		return;
 	}
-	enum filter_result result = pass(x, &set, WIRE_FULL);
-	if (result == FILTER_CORRUPT) {
+	enum body_filter_result result = pass(x, &set, WIRE_FULL);
+	if (result == BODY_FILTER_CORRUPT) {
 		exchange_refuse(x, "protocol", STATUS_BAD_GATEWAY, "its response is damaged");
-	} else if (result == FILTER_DONE) {
+	} else if (result == BODY_FILTER_DONE) {
 		x->response.trailers = head_take(&x->arriving.trailers);
 		clean(&set, &x->response.trailers);
 		x->response.ended = true;

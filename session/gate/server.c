@@ -30,12 +30,12 @@ enum {
 void server_tell(struct server *s, const char *type, json_t *body)
 {
 	js_set_text(body, "type", type);
-	channel_send(s->channel, body);
+	jsonl_send(s->channel, body);
 }
 
 bool server_congested(const struct server *s)
 {
-	return channel_backlog(s->channel) > BACKLOG_MAX;
+	return jsonl_backlog(s->channel) > BACKLOG_MAX;
 }
 
 void server_mention(struct server *s, const char *subject, const char *type, json_t *body)
@@ -103,7 +103,7 @@ static struct question *find_question(struct server *s, const json_t *body)
 	return NULL;
 }
 
-static void take_answer(struct server *s, struct message *m)
+static void take_answer(struct server *s, struct jsonl_message *m)
 {
 	struct question *q = find_question(s, m->body);
 
@@ -115,7 +115,7 @@ static void take_answer(struct server *s, struct message *m)
 	wire_wake(q->owner);
 }
 
-static void take_hold(struct server *s, struct message *m)
+static void take_hold(struct server *s, struct jsonl_message *m)
 {
 	struct question *q = find_question(s, m->body);
 
@@ -125,7 +125,7 @@ static void take_hold(struct server *s, struct message *m)
 	wire_wake(q->owner);
 }
 
-static void take_ca(struct server *s, UNUSED struct message *m)
+static void take_ca(struct server *s, UNUSED struct jsonl_message *m)
 {
 	AUTO_BUF struct buf pem = { 0 };
 
@@ -140,18 +140,18 @@ static void take_ca(struct server *s, UNUSED struct message *m)
 	server_tell(s, "ca", json_pack("{ss}", "pem", buf_text(&pem)));
 }
 
-static void take_secret(struct server *s, struct message *m)
+static void take_secret(struct server *s, struct jsonl_message *m)
 {
 	keyring_put(&s->keys, s->plan.identity, m->body);
 }
 
-static void take_listener(struct server *s, struct message *m)
+static void take_listener(struct server *s, struct jsonl_message *m)
 {
 	if (m->fds[0] >= 0)
 		intake_open(s, (enum listener_kind)js_int(m->body, "kind", 0), fd_take(&m->fds[0]));
 }
 
-static void take_close(struct server *s, struct message *m)
+static void take_close(struct server *s, struct jsonl_message *m)
 {
 	struct connection *c;
 
@@ -162,16 +162,16 @@ static void take_close(struct server *s, struct message *m)
 		}
 }
 
-static void take_stop(struct server *s, UNUSED struct message *m)
+static void take_stop(struct server *s, UNUSED struct jsonl_message *m)
 {
 	event_base_loopbreak(s->loop);
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	static const struct {
 		const char *type;
-		void (*take)(struct server *s, struct message *m);
+		void (*take)(struct server *s, struct jsonl_message *m);
 	} commands[] = {
 		{ "answer", take_answer }, { "hold", take_hold },       { "ca", take_ca },
 		{ "secret", take_secret }, { "listen", take_listener }, { "close", take_close },
@@ -257,7 +257,7 @@ static void serve(struct server *s)
 {
 	limit_memory();
 	tls_init();
-	names_open(&s->names, &s->plan.legacy->names);
+	synthetic_open(&s->names, &s->plan.legacy->names);
 	event_base_dispatch(s->loop);
 	intake_close_all(s);
 	while (!LIST_EMPTY(&s->connections))
@@ -267,8 +267,8 @@ static void serve(struct server *s)
 
 _Noreturn void server_run(const struct server_plan *plan, int sock)
 {
-	static const struct channel_handlers handlers = { .message = on_message,
-							  .closed = on_closed };
+	static const struct jsonl_handlers handlers = { .message = on_message,
+							.closed = on_closed };
 	struct server *s = xcalloc(1, sizeof *s);
 	struct err e;
 
@@ -281,13 +281,13 @@ _Noreturn void server_run(const struct server_plan *plan, int sock)
 		abort();
 	s->tls = (struct tls){ plan->identity->ca_key, .roots = buf_text(&plan->options->roots) };
 	s->report_timer = evtimer_new(s->loop, connection_report, s);
-	s->channel = channel_new(s->loop, sock, &handlers, s);
+	s->channel = jsonl_new(s->loop, sock, &handlers, s);
 
 	int status = enter_jail(&e) < 0;
 	if (status == 0)
 		serve(s);
 	else
 		server_tell(s, "fatal", json_pack("{so}", "why", js_text(e.text)));
-	channel_flush(s->channel, FAREWELL_MS);
+	jsonl_flush(s->channel, FAREWELL_MS);
 	_exit(status);
 }

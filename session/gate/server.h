@@ -20,7 +20,7 @@ struct legacy {
 
 struct server_plan {
 	const struct options *options;
-	const struct identity *identity;
+	const struct session_keys *identity;
 	struct legacy *legacy;
 	bool trusted; /* The sandbox has been given the CA. */
 };
@@ -37,8 +37,8 @@ struct question {
 struct server {
 	struct server_plan plan;
 	struct event_base *loop;
-	struct channel *channel;
-	struct names names;
+	struct jsonl *channel;
+	struct synthetic names;
 	struct keyring keys;
 	struct resolver resolver;
 	struct tls tls;

@@ -5,9 +5,9 @@
 #include "base/base64.h"
 #include "base/mem.h"
 
-struct identity *identity_new(struct err *e)
+struct session_keys *session_keys_new(struct err *e)
 {
-	struct identity *id = sodium_init() < 0 ? NULL : sodium_malloc(sizeof *id);
+	struct session_keys *id = sodium_init() < 0 ? NULL : sodium_malloc(sizeof *id);
 
 	if (!id) {
 		err_set(e, errno, "make the gate's keys");
@@ -19,7 +19,7 @@ struct identity *identity_new(struct err *e)
 	return id;
 }
 
-json_t *identity_seal(const struct identity *id, const void *value, size_t size)
+json_t *session_keys_seal(const struct session_keys *id, const void *value, size_t size)
 {
 	AUTO_FREE unsigned char *box = xcalloc(1, size + crypto_box_SEALBYTES);
 	AUTO_BUF struct buf text = { 0 };
@@ -30,7 +30,7 @@ json_t *identity_seal(const struct identity *id, const void *value, size_t size)
 	return json_string(text.data);
 }
 
-char *identity_unseal(const struct identity *id, const json_t *sealed, size_t *size)
+char *session_keys_unseal(const struct session_keys *id, const json_t *sealed, size_t *size)
 {
 	AUTO_BUF struct buf box = { 0 };
 

@@ -9,32 +9,32 @@
 static const uint32_t first_address = 0xc6120101;
 static const uint8_t prefix6[12] = { 0xfd, 0x62, 0x65, 0x6c, 0x6c, 0, 0, 1 };
 
-static bool read_slot(const struct names *n, size_t slot, char out[HOST_SIZE])
+static bool read_slot(const struct synthetic *n, size_t slot, char out[HOST_SIZE])
 {
 	const char *name = n->table->slots[slot];
 
 	return address_host(name, strnlen(name, HOST_SIZE), out);
 }
 
-void names_open(struct names *n, struct name_table *table)
+void synthetic_open(struct synthetic *n, struct name_table *table)
 {
 	char name[HOST_SIZE];
 
-	*n = (struct names){ table, json_object() };
-	for (size_t slot = 0; slot < NAMES_MAX && slot < table->issued; slot++)
+	*n = (struct synthetic){ table, json_object() };
+	for (size_t slot = 0; slot < SYNTHETIC_MAX && slot < table->issued; slot++)
 		if (read_slot(n, slot, name))
 			js_set_int(n->index, name, (int64_t)slot);
 }
 
-void names_close(struct names *n)
+void synthetic_close(struct synthetic *n)
 {
 	js_drop(&n->index);
 }
 
-static uint32_t slot_of(struct names *n, const char *name)
+static uint32_t slot_of(struct synthetic *n, const char *name)
 {
 	int64_t known = js_int(n->index, name, -1);
-	uint32_t slot = n->table->issued % NAMES_MAX;
+	uint32_t slot = n->table->issued % SYNTHETIC_MAX;
 	char old[HOST_SIZE];
 
 	if (known >= 0)
@@ -47,7 +47,7 @@ static uint32_t slot_of(struct names *n, const char *name)
 	return slot;
 }
 
-union address names_address(struct names *n, const char *name, int family)
+union address synthetic_address(struct synthetic *n, const char *name, int family)
 {
 	uint32_t number = htonl(first_address + slot_of(n, name));
 	union address a = { .v6 = { .sin6_family = (sa_family_t)family } };
@@ -61,7 +61,7 @@ union address names_address(struct names *n, const char *name, int family)
 	return a;
 }
 
-bool names_find(const struct names *n, const union address *a, char out[HOST_SIZE])
+bool synthetic_find(const struct synthetic *n, const union address *a, char out[HOST_SIZE])
 {
 	uint32_t number = a->v4.sin_addr.s_addr;
 
@@ -71,5 +71,5 @@ bool names_find(const struct names *n, const union address *a, char out[HOST_SIZ
 		memcpy(&number, a->v6.sin6_addr.s6_addr + sizeof prefix6, sizeof number);
 	}
 	uint32_t slot = ntohl(number) - first_address;
-	return slot < NAMES_MAX && slot < n->table->issued && read_slot(n, slot, out);
+	return slot < SYNTHETIC_MAX && slot < n->table->issued && read_slot(n, slot, out);
 }

@@ -6,23 +6,23 @@
 
 #include "session/policy/address.h"
 
-enum { NAMES_MAX = 32768 };
+enum { SYNTHETIC_MAX = 32768 };
 
 /* Plain data, so that it can lie in memory that outlasts a gate. The oldest name gives way. */
 struct name_table {
 	uint64_t issued;
-	char slots[NAMES_MAX][HOST_SIZE];
+	char slots[SYNTHETIC_MAX][HOST_SIZE];
 };
 
-struct names {
+struct synthetic {
 	struct name_table *table;
 	json_t *index;
 };
 
-void names_open(struct names *n, struct name_table *table);
-void names_close(struct names *n);
+void synthetic_open(struct synthetic *n, struct name_table *table);
+void synthetic_close(struct synthetic *n);
 
-union address names_address(struct names *n, const char *name, int family);
+union address synthetic_address(struct synthetic *n, const char *name, int family);
 
 /* The name that an address stands for. False if it was never given out. */
-bool names_find(const struct names *n, const union address *a, char out[HOST_SIZE]);
+bool synthetic_find(const struct synthetic *n, const union address *a, char out[HOST_SIZE]);

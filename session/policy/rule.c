@@ -35,7 +35,7 @@ static int parse_path(char *text, struct rule *r, struct err *e)
 	r->exact = text_ends(text, "$");
 	if (r->exact)
 		text[strlen(text) - 1] = '\0';
-	AUTO_FREE char *path = path_normalise(text, NULL);
+	AUTO_FREE char *path = url_path_normalise(text, NULL);
 	for (size_t n = strlen(path); !r->exact && n && path[n - 1] == '/'; n--)
 		path[n - 1] = '\0';
 	if (!r->exact && text_ends(path, "$"))
@@ -284,7 +284,7 @@ static bool might_be_below(const char *wanted, const char *path)
 
 		memmove(mark, rest, strlen(rest) + 1);
 	}
-	AUTO_FREE char *merged = path_normalise(bare, NULL);
+	AUTO_FREE char *merged = url_path_normalise(bare, NULL);
 	return is_below(wanted, path, FNM_CASEFOLD) || is_below(wanted, merged, FNM_CASEFOLD);
 }
 

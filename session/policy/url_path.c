@@ -32,7 +32,7 @@ static bool is_doubtful(const char *segment)
 	       text_starts(segment, "..%");
 }
 
-char *path_normalise(const char *target, bool *ambiguous)
+char *url_path_normalise(const char *target, bool *ambiguous)
 {
 	AUTO_BUF struct buf path = { 0 };
 	const char *end = target + strcspn(target, "?#");

@@ -9,4 +9,4 @@
  * segments resolved. *ambiguous (may be NULL) says that servers differ on which path is meant, so
  * that no rule should allow it by its path.
  */
-char *path_normalise(const char *target, bool *ambiguous);
+char *url_path_normalise(const char *target, bool *ambiguous);

@@ -21,7 +21,7 @@ struct expected {
 
 struct client {
 	char *name;
-	struct channel *channel;
+	struct jsonl *channel;
 	pid_t reviewer; /* The supervisor that serves an ended session to this client alone. */
 	TAILQ_HEAD(, expected) expected;
 	int64_t last_number;
@@ -31,7 +31,7 @@ struct client {
 	void *arg;
 };
 
-static void answer(struct client *c, struct expected *call, struct message *reply)
+static void answer(struct client *c, struct expected *call, struct jsonl_message *reply)
 {
 	TAILQ_REMOVE(&c->expected, call, link);
 	if (call->done)
@@ -39,7 +39,7 @@ static void answer(struct client *c, struct expected *call, struct message *repl
 	free(call);
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	struct client *c = arg;
 	struct expected *call;
@@ -61,12 +61,12 @@ static void on_message(void *arg, struct message *m)
 static void fail_expected(struct client *c)
 {
 	while (!TAILQ_EMPTY(&c->expected)) {
-		struct message reply;
+		struct jsonl_message reply;
 
-		message_init(&reply);
+		jsonl_message_init(&reply);
 		reply.body = json_pack("{ss}", "error", "the session's supervisor has gone");
 		answer(c, TAILQ_FIRST(&c->expected), &reply);
-		message_free(&reply);
+		jsonl_message_free(&reply);
 	}
 }
 
@@ -82,11 +82,11 @@ static void on_closed(void *arg)
 
 static struct client *client_new(const char *name, int sock, struct event_base *loop)
 {
-	static const struct channel_handlers on = { on_message, on_closed, NULL };
+	static const struct jsonl_handlers on = { on_message, on_closed, NULL };
 	struct client *c = xcalloc(1, sizeof *c);
 
 	c->name = xstrdup(name ? name : "");
-	c->channel = channel_new(loop, sock, &on, c);
+	c->channel = jsonl_new(loop, sock, &on, c);
 	TAILQ_INIT(&c->expected);
 	return c;
 }
@@ -108,7 +108,7 @@ void client_send_fd(struct client *c, const char *op, json_t *args, int fd, clie
 	json_t *call = json_pack("{sI ss}", "call", (json_int_t)++c->last_number, "op", op);
 
 	json_object_update_missing(call, given);
-	channel_send_fds(c->channel, call, &fd, fd >= 0);
+	jsonl_send_fds(c->channel, call, &fd, fd >= 0);
 	expect(c, c->last_number, done, arg);
 }
 
@@ -128,16 +128,16 @@ void client_cancel(struct client *c, const void *arg)
 
 int client_wait(struct client *c)
 {
-	return c->gone ? -1 : channel_pump(c->channel, -1);
+	return c->gone ? -1 : jsonl_pump(c->channel, -1);
 }
 
-static void keep_reply(void *kept, struct message *reply)
+static void keep_reply(void *kept, struct jsonl_message *reply)
 {
-	*(struct message *)kept = *reply;
-	message_init(reply);
+	*(struct jsonl_message *)kept = *reply;
+	jsonl_message_init(reply);
 }
 
-static int await_reply(struct client *c, const struct message *reply, struct err *e)
+static int await_reply(struct client *c, const struct jsonl_message *reply, struct err *e)
 {
 	while (!reply->body)
 		if (client_wait(c) < 0)
@@ -147,21 +147,21 @@ static int await_reply(struct client *c, const struct message *reply, struct err
 	return error ? err_set(e, 0, "%s", error) : 0;
 }
 
-int client_call_fd(struct client *c, const char *op, json_t *args, int fd, struct message *reply,
-		   struct err *e)
+int client_call_fd(struct client *c, const char *op, json_t *args, int fd,
+		   struct jsonl_message *reply, struct err *e)
 {
-	message_init(reply);
+	jsonl_message_init(reply);
 	client_send_fd(c, op, args, fd, keep_reply, reply);
 	return await_reply(c, reply, e);
 }
 
 json_t *client_call(struct client *c, const char *op, json_t *args, struct err *e)
 {
-	struct message reply;
+	struct jsonl_message reply;
 	json_t *body =
 		client_call_fd(c, op, args, -1, &reply, e) < 0 ? NULL : json_incref(reply.body);
 
-	message_free(&reply);
+	jsonl_message_free(&reply);
 	json_object_del(body, "call");
 	return body;
 }
@@ -185,9 +185,9 @@ struct client *client_start(const struct start *start, struct event_base *loop, 
 	return c;
 }
 
-int client_started(struct client *c, struct message *reply, struct err *e)
+int client_started(struct client *c, struct jsonl_message *reply, struct err *e)
 {
-	message_init(reply);
+	jsonl_message_init(reply);
 	expect(c, 0, keep_reply, reply);
 	if (await_reply(c, reply, e) < 0)
 		return -1;
@@ -204,12 +204,12 @@ static struct client *open_ended(const char *name, struct event_base *loop, stru
 {
 	AUTO_CLIENT struct client *c =
 		client_start(&(struct start){ .mode = START_REVIEW, .name = name }, loop, e);
-	struct message reply;
+	struct jsonl_message reply;
 
 	if (!c)
 		return NULL;
 	int result = client_started(c, &reply, e);
-	message_free(&reply);
+	jsonl_message_free(&reply);
 	return result < 0 ? NULL : mem_take(&c);
 }
 
@@ -238,7 +238,7 @@ void client_close(struct client *c)
 {
 	if (!c)
 		return;
-	channel_free(c->channel);
+	jsonl_free(c->channel);
 	for (struct expected *call = TAILQ_FIRST(&c->expected), *next; call; call = next) {
 		next = TAILQ_NEXT(call, link);
 		free(call);

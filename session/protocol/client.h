@@ -16,7 +16,7 @@ struct client *client_open(const char *name, struct event_base *loop, struct err
 struct client *client_start(const struct start *start, struct event_base *loop, struct err *e);
 
 /* Waits for {name} and, if headless, the agent's three pipes; or for {status, why}. */
-int client_started(struct client *c, struct message *reply, struct err *e);
+int client_started(struct client *c, struct jsonl_message *reply, struct err *e);
 
 void client_close(struct client *c); /* Accepts NULL. Not from within a callback. */
 
@@ -33,7 +33,7 @@ void client_listen(struct client *c, void (*event)(void *arg, const char *name, 
 		   void (*lost)(void *arg), void *arg);
 
 /* A reply has "error" (and maybe "need") if the call failed, as it does if the supervisor goes. */
-typedef void client_reply_fn(void *arg, struct message *reply);
+typedef void client_reply_fn(void *arg, struct jsonl_message *reply);
 
 /* Take args (an object or NULL), and a copy of fd. `done` may be NULL. */
 void client_send(struct client *c, const char *op, json_t *args, client_reply_fn *done, void *arg);
@@ -46,9 +46,10 @@ void client_cancel(struct client *c, const void *arg);
 /* Sends and waits. Returns the reply, or NULL with its error. Not from within a callback. */
 json_t *client_call(struct client *c, const char *op, json_t *args, struct err *e);
 
-/* The same with descriptors: fd may be -1. Free *reply with message_free, even after failure. */
-int client_call_fd(struct client *c, const char *op, json_t *args, int fd, struct message *reply,
-		   struct err *e);
+/* The same with descriptors: fd may be -1. Free *reply with jsonl_message_free, even after failure.
+ */
+int client_call_fd(struct client *c, const char *op, json_t *args, int fd,
+		   struct jsonl_message *reply, struct err *e);
 
 /* A topic's present value. */
 json_t *client_get(struct client *c, const char *topic, struct err *e);

@@ -23,7 +23,7 @@ static bool is_plain_value(const json_t *option)
 	return key && value && strcmp(key, VARIABLE_KEY) == 0 && strchr(value, '=');
 }
 
-bool recall_has_plain(const json_t *options)
+bool saved_options_has_plain(const json_t *options)
 {
 	for (size_t i = 0; i < json_array_size(options); i++)
 		if (is_plain_value(json_array_get(options, i)))
@@ -31,7 +31,7 @@ bool recall_has_plain(const json_t *options)
 	return false;
 }
 
-int recall_seal(json_t *options, struct err *e)
+int saved_options_seal(json_t *options, struct err *e)
 {
 	AUTO_SECRET struct secret *key = NULL;
 	json_t *option;
@@ -53,7 +53,7 @@ int recall_seal(json_t *options, struct err *e)
 	return 0;
 }
 
-json_t *recall_save(const struct settings *settings, struct err *e)
+json_t *saved_options_save(const struct settings *settings, struct err *e)
 {
 	AUTO_JSON json_t *options = json_array();
 
@@ -61,7 +61,7 @@ json_t *recall_save(const struct settings *settings, struct err *e)
 		if (at->source == FROM_OPTION && !at->spec->option_only)
 			json_array_append_new(
 				options, json_pack("[oo]", js_text(at->key), js_text(at->value)));
-	return recall_seal(options, e) < 0 ? NULL : mem_take(&options);
+	return saved_options_seal(options, e) < 0 ? NULL : mem_take(&options);
 }
 
 static char *value_of(const json_t *option, struct err *e)
@@ -79,7 +79,7 @@ static char *value_of(const json_t *option, struct err *e)
 	return buf_take(&value);
 }
 
-int recall_load(struct settings *settings, const json_t *options, struct err *e)
+int saved_options_load(struct settings *settings, const json_t *options, struct err *e)
 {
 	const json_t *option;
 	size_t i;
@@ -105,7 +105,7 @@ static bool is_given(const struct settings *settings, const char *name)
 	return false;
 }
 
-int recall_check(const struct settings *settings, const json_t *options, struct err *e)
+int saved_options_check(const struct settings *settings, const json_t *options, struct err *e)
 {
 	const json_t *option;
 	size_t i;

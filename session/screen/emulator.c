@@ -27,7 +27,7 @@ void emulator_free(struct emulator *em)
 	machine_stop(em);
 	grid_free(&em->pages[0].grid);
 	grid_free(&em->pages[1].grid);
-	history_clear(&em->history);
+	scrollback_clear(&em->history);
 	symbols_free(&em->symbols);
 	lexer_free(&em->lexer);
 	buf_free(&em->replies);
@@ -152,7 +152,7 @@ static void csi(struct emulator *em, const struct token *t)
 	else if (t->code == 'H' || t->code == 'f')
 		machine_csi(em, 'H', token_count(t, 0), token_count(t, 1));
 	else if (t->code == 'J' && first == 3)
-		history_clear(&em->history);
+		scrollback_clear(&em->history);
 	else if (is_edit(t))
 		edit(em, final, first);
 	else if (plain && strchr("ABEF", final))
@@ -242,12 +242,12 @@ void emulator_resize(struct emulator *em, int rows, int cols)
 
 const struct row *emulator_row(const struct emulator *em, int64_t number, struct row *scratch)
 {
-	int64_t end = history_end(&em->history);
+	int64_t end = scrollback_end(&em->history);
 
 	if (number < em->history.first || number >= end + em->rows)
 		return NULL;
 	if (number >= end)
 		return em->page->grid.at[number - end];
-	history_get(&em->history, number, scratch, em->cols);
+	scrollback_get(&em->history, number, scratch, em->cols);
 	return scratch;
 }

@@ -45,7 +45,7 @@ struct page {
 struct emulator {
 	int rows, cols;
 	struct page pages[2], *page;
-	struct history history;
+	struct scrollback history;
 	struct symbols symbols;
 	struct modes modes;
 	unsigned epoch; /* Goes up when rows are numbered anew. */

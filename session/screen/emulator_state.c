@@ -44,8 +44,8 @@ static int on_scroll(VTermRect r, int up, int left, void *arg)
 	}
 	if (r.start_row == 0 && em->page == em->pages && !em->deleting) {
 		for (int row = 0; row < MIN(up, r.end_row); row++)
-			history_push(&em->history, g->at[row]);
-		history_trim(&em->history);
+			scrollback_push(&em->history, g->at[row]);
+		scrollback_trim(&em->history);
 	}
 	grid_scroll(g, r.start_row, r.end_row, up, em->pen.bg);
 	return 1;

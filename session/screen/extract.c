@@ -10,7 +10,7 @@ enum { NEEDLE_MAX = 256 };
 
 static int64_t last_row(const struct emulator *em)
 {
-	return history_end(&em->history) + em->rows - 1;
+	return scrollback_end(&em->history) + em->rows - 1;
 }
 
 static void add_cells(const struct emulator *em, const struct row *row, int from, int to,

@@ -8,7 +8,7 @@
 enum { NARROWEST = 20 };
 
 struct flow {
-	struct history *to;
+	struct scrollback *to;
 	struct row *row; /* The one being filled. */
 	int cols;
 	int64_t cursor_row;
@@ -18,7 +18,7 @@ struct flow {
 static void end_row(struct flow *f, bool wrapped)
 {
 	f->row->wrapped = wrapped;
-	history_push(f->to, f->row);
+	scrollback_push(f->to, f->row);
 	row_clear(f->row);
 }
 
@@ -39,7 +39,7 @@ static int length_of(const struct row *row)
 
 static void mark_cursor(struct flow *f, int back)
 {
-	f->cursor_row = history_end(f->to);
+	f->cursor_row = scrollback_end(f->to);
 	f->cursor_col = MAX(f->row->used - back, 0);
 }
 
@@ -68,33 +68,33 @@ static void pour(struct flow *f, const struct row *row, int cursor)
 
 static void pour_history(struct flow *f)
 {
-	struct history old = *f->to;
+	struct scrollback old = *f->to;
 	AUTO_FREE struct row *row = row_new(SCREEN_COLS_MAX);
 
-	*f->to = (struct history){ .limit = old.limit, .first = old.first };
-	for (int64_t number = old.first; number < history_end(&old); number++) {
-		history_get(&old, number, row, SCREEN_COLS_MAX);
+	*f->to = (struct scrollback){ .limit = old.limit, .first = old.first };
+	for (int64_t number = old.first; number < scrollback_end(&old); number++) {
+		scrollback_get(&old, number, row, SCREEN_COLS_MAX);
 		pour(f, row, -1);
 	}
-	history_clear(&old);
+	scrollback_clear(&old);
 }
 
 /* Moves the rows from `top` on out of the history, into a new grid. */
-static void refill(struct grid *g, struct history *h, int64_t top, int rows, int cols)
+static void refill(struct grid *g, struct scrollback *h, int64_t top, int rows, int cols)
 {
 	grid_free(g);
 	grid_init(g, rows, cols);
-	while (history_end(h) > top) {
-		int64_t number = history_end(h) - 1;
+	while (scrollback_end(h) > top) {
+		int64_t number = scrollback_end(h) - 1;
 
 		if (number - top < rows)
-			history_get(h, number, g->at[number - top], cols);
-		history_drop_newest(h);
+			scrollback_get(h, number, g->at[number - top], cols);
+		scrollback_drop_newest(h);
 	}
-	history_trim(h);
+	scrollback_trim(h);
 }
 
-void reflow(struct grid *g, struct history *h, int rows, int cols, struct place *cursor)
+void reflow(struct grid *g, struct scrollback *h, int rows, int cols, struct place *cursor)
 {
 	AUTO_FREE struct row *filling = row_new(cols);
 	struct flow f = { .to = h, .row = filling, .cols = cols };
@@ -107,13 +107,13 @@ void reflow(struct grid *g, struct history *h, int rows, int cols, struct place 
 
 	/* A screen that was full draws on the scrollback to stay full. */
 	bool draws = last == g->rows - 1 && cols >= NARROWEST;
-	int64_t earliest = draws ? h->first : history_end(h);
+	int64_t earliest = draws ? h->first : scrollback_end(h);
 
 	g->at[last]->wrapped = false;
 	for (int i = 0; i <= last; i++)
 		pour(&f, g->at[i], i == cursor->row ? cursor->col : -1);
 
-	int64_t top = MIN(MAX(history_end(h) - rows, earliest), f.cursor_row);
+	int64_t top = MIN(MAX(scrollback_end(h) - rows, earliest), f.cursor_row);
 
 	refill(g, h, top, rows, cols);
 	*cursor = (struct place){ (int)(f.cursor_row - top), f.cursor_col };

@@ -8,4 +8,4 @@ struct place {
 };
 
 /* The cursor stays with its text. It may be just past the last column, before and after. */
-void reflow(struct grid *g, struct history *h, int rows, int cols, struct place *cursor);
+void reflow(struct grid *g, struct scrollback *h, int rows, int cols, struct place *cursor);

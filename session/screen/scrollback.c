@@ -14,12 +14,12 @@ struct packed {
 	uint8_t bytes[];
 };
 
-static struct packed **slot(const struct history *h, size_t index)
+static struct packed **slot(const struct scrollback *h, size_t index)
 {
 	return &h->ring[(h->head + index) & (h->room - 1)];
 }
 
-static void grow(struct history *h)
+static void grow(struct scrollback *h)
 {
 	size_t room = h->room ? 2 * h->room : 256;
 	struct packed **ring = xcalloc(room, sizeof(struct packed *));
@@ -56,12 +56,12 @@ static size_t pack(const struct row *row, uint8_t *out)
 	return size;
 }
 
-int64_t history_end(const struct history *h)
+int64_t scrollback_end(const struct scrollback *h)
 {
 	return h->first + (int64_t)h->count;
 }
 
-void history_push(struct history *h, const struct row *row)
+void scrollback_push(struct scrollback *h, const struct row *row)
 {
 	if (!h->scratch)
 		h->scratch = xcalloc(1, sizeof(struct packed) +
@@ -75,7 +75,7 @@ void history_push(struct history *h, const struct row *row)
 	h->bytes += h->scratch->size + (size_t)ROW_OVERHEAD;
 }
 
-static void forget(struct history *h, struct packed *row)
+static void forget(struct scrollback *h, struct packed *row)
 {
 	h->count--;
 	h->lines -= !row->wrapped;
@@ -83,14 +83,14 @@ static void forget(struct history *h, struct packed *row)
 	free(row);
 }
 
-static void drop_oldest(struct history *h)
+static void drop_oldest(struct scrollback *h)
 {
 	forget(h, *slot(h, 0));
 	h->head++;
 	h->first++;
 }
 
-void history_trim(struct history *h)
+void scrollback_trim(struct scrollback *h)
 {
 	size_t budget = h->limit ? MAX(h->limit * BYTES_PER_LINE, BYTES_AT_LEAST) : 0;
 
@@ -98,7 +98,7 @@ void history_trim(struct history *h)
 		drop_oldest(h);
 }
 
-void history_get(const struct history *h, int64_t number, struct row *out, int cols)
+void scrollback_get(const struct scrollback *h, int64_t number, struct row *out, int cols)
 {
 	const struct packed *row = *slot(h, (size_t)(number - h->first));
 	struct style style = { 0 };
@@ -125,16 +125,16 @@ void history_get(const struct history *h, int64_t number, struct row *out, int c
 	}
 }
 
-void history_drop_newest(struct history *h)
+void scrollback_drop_newest(struct scrollback *h)
 {
 	forget(h, *slot(h, h->count - 1));
 }
 
-void history_clear(struct history *h)
+void scrollback_clear(struct scrollback *h)
 {
 	while (h->count)
 		drop_oldest(h);
 	free(h->ring);
 	free(h->scratch);
-	*h = (struct history){ .limit = h->limit, .first = h->first };
+	*h = (struct scrollback){ .limit = h->limit, .first = h->first };
 }

@@ -6,7 +6,7 @@
 #include "session/screen/grid.h"
 
 /* Zero, with a limit, is empty. */
-struct history {
+struct scrollback {
 	size_t limit;  /* In lines as they were printed, however they are wrapped. */
 	int64_t first; /* The oldest row's number. */
 	size_t count;  /* Rows. */
@@ -15,15 +15,15 @@ struct history {
 };
 
 /* The number that the next row will get, which is that of the screen's top row. */
-int64_t history_end(const struct history *h);
+int64_t scrollback_end(const struct scrollback *h);
 
-void history_push(struct history *h, const struct row *row);
+void scrollback_push(struct scrollback *h, const struct row *row);
 
 /* Forgets the oldest rows until it is within its limit of lines, and a kilobyte for each. */
-void history_trim(struct history *h);
+void scrollback_trim(struct scrollback *h);
 
 /* Unpacks a row that it has, as far as `cols` columns. */
-void history_get(const struct history *h, int64_t number, struct row *out, int cols);
+void scrollback_get(const struct scrollback *h, int64_t number, struct row *out, int cols);
 
-void history_drop_newest(struct history *h);
-void history_clear(struct history *h); /* Frees its memory too. */
+void scrollback_drop_newest(struct scrollback *h);
+void scrollback_clear(struct scrollback *h); /* Frees its memory too. */

@@ -27,7 +27,7 @@ enum {
 
 struct process {
 	struct stage stage; /* First, so that its callbacks can find the rest. */
-	struct channel *control;
+	struct jsonl *control;
 	int terminal;
 	struct event *readable, *writable, *resume, *overdue;
 	struct evbuffer *queue;
@@ -79,9 +79,9 @@ static void report_modes(void *arg)
 	AUTO_BUF struct buf now = { 0 };
 
 	emulator_describe_modes(p->stage.em, &now);
-	if (!strcmp(buf_text(&now), buf_text(&p->modes)) || channel_backlog(p->control))
+	if (!strcmp(buf_text(&now), buf_text(&p->modes)) || jsonl_backlog(p->control))
 		return;
-	channel_send(p->control, json_pack("{ssss}", "op", "modes", "text", buf_text(&now)));
+	jsonl_send(p->control, json_pack("{ssss}", "op", "modes", "text", buf_text(&now)));
 	buf_resize(&p->modes, 0);
 	buf_puts(&p->modes, buf_text(&now));
 }
@@ -191,8 +191,8 @@ static void on_resize(struct stage *stage, int rows, int cols)
 	emulator_resize(stage->em, rows, cols);
 	if (stage->em->epoch == epoch)
 		return;
-	channel_send(p->control, json_pack("{sssisi}", "op", "size", "rows", stage->em->rows,
-					   "cols", stage->em->cols));
+	jsonl_send(p->control, json_pack("{sssisi}", "op", "size", "rows", stage->em->rows, "cols",
+					 stage->em->cols));
 	viewers_update(stage);
 }
 
@@ -206,7 +206,7 @@ static void send_text(struct process *p, const json_t *request)
 		read_task(p, DRAIN_SIZE);
 	}
 
-	int64_t top = history_end(&em->history);
+	int64_t top = scrollback_end(&em->history);
 	struct spot from = { js_bool(request, "history") ? em->history.first : top, 0 };
 
 	/* If it is too much, the newest part is the one that is wanted. */
@@ -215,10 +215,10 @@ static void send_text(struct process *p, const json_t *request)
 		from.row += (top - from.row + 3) / 4;
 		buf_resize(&text, 0);
 	}
-	channel_send(p->control, json_pack("{ssss}", "op", "text", "text", buf_text(&text)));
+	jsonl_send(p->control, json_pack("{ssss}", "op", "text", "text", buf_text(&text)));
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	struct process *p = arg;
 
@@ -249,7 +249,7 @@ static int confine(struct err *e)
 	return jail_enter(&(struct jail){ 0 }, e);
 }
 
-static void set_up(struct process *p, const struct process_plan *plan)
+static void set_up(struct process *p, const struct screen_server_plan *plan)
 {
 	struct event_base *loop = p->stage.loop;
 
@@ -266,9 +266,9 @@ static void set_up(struct process *p, const struct process_plan *plan)
 	after(p->resume, plan->delay_ms);
 }
 
-void process_run(const struct process_plan *plan)
+void screen_server_run(const struct screen_server_plan *plan)
 {
-	static const struct channel_handlers handlers = { on_message, on_closed, report_modes };
+	static const struct jsonl_handlers handlers = { on_message, on_closed, report_modes };
 	struct process p = {
 		.stage = { .loop = event_base_new(),
 			   .input = on_input,
@@ -280,14 +280,14 @@ void process_run(const struct process_plan *plan)
 
 	if (!p.stage.loop)
 		_exit(1);
-	p.control = channel_new(p.stage.loop, plan->control, &handlers, &p);
+	p.control = jsonl_new(p.stage.loop, plan->control, &handlers, &p);
 	if (confine(&e) < 0) {
-		channel_send(p.control,
-			     json_pack("{ssso}", "op", "failed", "error", js_text(e.text)));
+		jsonl_send(p.control,
+			   json_pack("{ssso}", "op", "failed", "error", js_text(e.text)));
 		_exit(1);
 	}
 	set_up(&p, plan);
-	channel_send(p.control, json_pack("{ss}", "op", "ready"));
+	jsonl_send(p.control, json_pack("{ss}", "op", "ready"));
 	event_base_dispatch(p.stage.loop);
 	_exit(1);
 }

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-struct process_plan {
+struct screen_server_plan {
 	int control, terminal;
 	int rows, cols;
 	size_t scrollback;
@@ -18,4 +18,4 @@ struct process_plan {
 };
 
 /* In a forked child. */
-_Noreturn void process_run(const struct process_plan *plan);
+_Noreturn void screen_server_run(const struct screen_server_plan *plan);

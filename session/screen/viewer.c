@@ -16,7 +16,7 @@ enum { FRAME_MS = 16, ECHO_FRAMES = 2 };
 struct viewer {
 	LIST_ENTRY(viewer) entry;
 	struct stage *stage;
-	struct channel *channel;
+	struct jsonl *channel;
 	struct shared_frame *shared;
 	struct event *pace;
 	int64_t top, due;
@@ -56,7 +56,7 @@ static void offer(struct viewer *v)
 		return;
 	}
 	frame_write(v->shared, v->stage->em, v->top);
-	channel_send(v->channel, announcement(v));
+	jsonl_send(v->channel, announcement(v));
 	v->ready = v->stale = false;
 	v->hurry = MAX(v->hurry - 1, 0);
 	v->due = now + FRAME_MS;
@@ -114,7 +114,7 @@ static void search(struct viewer *v, const json_t *body)
 		js_set_int(reply, "end_row", end.row);
 		js_set_int(reply, "end_col", end.col);
 	}
-	channel_send(v->channel, reply);
+	jsonl_send(v->channel, reply);
 }
 
 static void copy(struct viewer *v, const json_t *body)
@@ -124,11 +124,11 @@ static void copy(struct viewer *v, const json_t *body)
 	struct spot to = { js_int(body, "end_row", 0), number(body, "end_col") };
 	bool whole = extract_text(v->stage->em, from, to, &text);
 
-	channel_send(v->channel, json_pack("{sssssb}", "op", "copied", "text", buf_text(&text),
-					   "whole", whole));
+	jsonl_send(v->channel,
+		   json_pack("{sssssb}", "op", "copied", "text", buf_text(&text), "whole", whole));
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	struct viewer *v = arg;
 
@@ -165,7 +165,7 @@ static void on_closed(void *arg)
 	LIST_REMOVE(v, entry);
 	if (!LIST_EMPTY(&v->stage->viewers))
 		lead(LIST_FIRST(&v->stage->viewers));
-	channel_free(v->channel);
+	jsonl_free(v->channel);
 	event_free(v->pace);
 	frame_unmap(v->shared);
 	free(v);
@@ -173,7 +173,7 @@ static void on_closed(void *arg)
 
 void viewer_add(struct stage *stage, int sock, int memory)
 {
-	static const struct channel_handlers handlers = { on_message, on_closed, NULL };
+	static const struct jsonl_handlers handlers = { on_message, on_closed, NULL };
 	struct shared_frame *shared = frame_map(memory, true);
 
 	if (!shared) {
@@ -184,7 +184,7 @@ void viewer_add(struct stage *stage, int sock, int memory)
 	struct viewer *v = xcalloc(1, sizeof *v);
 
 	*v = (struct viewer){ .stage = stage, .shared = shared, .top = -1, .stale = true };
-	v->channel = channel_new(stage->loop, sock, &handlers, v);
+	v->channel = jsonl_new(stage->loop, sock, &handlers, v);
 	v->pace = evtimer_new(stage->loop, on_pace, v);
 	/* The title stands; bells and the like were for whoever was there. */
 	for (size_t i = 0; i < SIGNAL_KINDS; i++)

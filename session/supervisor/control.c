@@ -21,7 +21,7 @@ enum {
 struct peer {
 	LIST_ENTRY(peer) link;
 	struct session *session;
-	struct channel *channel;
+	struct jsonl *channel;
 	struct strv watched, stale; /* Topics; and those whose latest value it has not been sent. */
 	size_t calls;
 };
@@ -31,7 +31,7 @@ struct call {
 	struct control *control;
 	struct peer *peer; /* NULL once it has gone, and for the supervisor's own calls. */
 	json_t *number;
-	struct message request;
+	struct jsonl_message request;
 	void (*done)(void *arg, json_t *reply);
 	void (*abandoned)(void *arg);
 	void *arg;
@@ -58,7 +58,7 @@ static struct call *call_new(struct control *c, struct peer *peer, json_t *numbe
 	struct call *call = xcalloc(1, sizeof *call);
 
 	*call = (struct call){ .control = c, .peer = peer, .number = number };
-	message_init(&call->request);
+	jsonl_message_init(&call->request);
 	LIST_INSERT_HEAD(&c->calls, call, link);
 	if (peer)
 		peer->calls++;
@@ -72,7 +72,7 @@ static void call_free(struct call *call)
 		call->peer->calls--;
 	leave_if_done(call->control);
 	json_decref(call->number);
-	message_free(&call->request);
+	jsonl_message_free(&call->request);
 	free(call);
 }
 
@@ -83,7 +83,7 @@ void call_reply_fds(struct call *call, json_t *result, const int *fds, size_t co
 
 	json_object_update_missing(reply, given);
 	if (call->peer)
-		channel_send_fds(call->peer->channel, json_incref(reply), fds, count);
+		jsonl_send_fds(call->peer->channel, json_incref(reply), fds, count);
 	if (call->done)
 		call->done(call->arg, reply);
 	call_free(call);
@@ -116,7 +116,7 @@ void call_refuse(struct call *call, const char *fmt, ...)
 
 int call_take_fd(struct call *call, size_t index)
 {
-	return index < CHANNEL_FDS ? fd_take(&call->request.fds[index]) : -1;
+	return index < JSONL_FDS ? fd_take(&call->request.fds[index]) : -1;
 }
 
 void call_when_abandoned(struct call *call, void (*abandoned)(void *arg), void *arg)
@@ -129,10 +129,10 @@ void call_when_abandoned(struct call *call, void (*abandoned)(void *arg), void *
 
 static const struct topic *find_topic(const struct session *s, const char *name)
 {
-	const struct part *part;
+	const struct module *module;
 
-	for (size_t i = 0; (part = session_part_at(i)); i++)
-		for (const struct topic *topic = part->topics; topic && topic->name; topic++)
+	for (size_t i = 0; (module = session_module_at(i)); i++)
+		for (const struct topic *topic = module->topics; topic && topic->name; topic++)
 			if (strcmp(topic->name, name) == 0)
 				return s->box || topic->when_ended ? topic : NULL;
 	return NULL;
@@ -140,7 +140,7 @@ static const struct topic *find_topic(const struct session *s, const char *name)
 
 static void send_event(struct peer *peer, const char *name, json_t *data)
 {
-	channel_send(peer->channel, json_pack("{ss sO?}", "event", name, "data", data));
+	jsonl_send(peer->channel, json_pack("{ss sO?}", "event", name, "data", data));
 }
 
 static void send_stale(struct peer *peer, json_t *described)
@@ -167,7 +167,7 @@ static void publish(UNUSED int fd, UNUSED short what, void *arg)
 
 	c->published = clock_ms();
 	LIST_FOREACH (peer, &c->peers, link)
-		if (channel_backlog(peer->channel) == 0)
+		if (jsonl_backlog(peer->channel) == 0)
 			send_stale(peer, described);
 }
 
@@ -212,7 +212,7 @@ void control_event(struct session *s, const char *name, json_t *data)
 
 	LIST_FOREACH (peer, &s->control->peers, link)
 		if (strv_has(&peer->watched, name) &&
-		    (channel_backlog(peer->channel) < LOSSY_ABOVE || strcmp(name, "exit") == 0))
+		    (jsonl_backlog(peer->channel) < LOSSY_ABOVE || strcmp(name, "exit") == 0))
 			send_event(peer, name, data);
 }
 
@@ -272,10 +272,10 @@ static void dispatch(struct session *s, struct call *call, const char *name)
 	};
 	AUTO_JSON json_t *args = json_incref(call->request.body); /* Outlives the answer. */
 	const struct op *op = find_in(own, name);
-	const struct part *part;
+	const struct module *module;
 
-	for (size_t i = 0; !op && (part = session_part_at(i)); i++)
-		op = find_in(part->ops, name);
+	for (size_t i = 0; !op && (module = session_module_at(i)); i++)
+		op = find_in(module->ops, name);
 	if (!op)
 		call_refuse(call, "there is no operation '%.80s'", name);
 	else if (!s->box && !op->when_ended)
@@ -307,14 +307,14 @@ void control_forget(struct session *s, const void *arg)
 			call->done = NULL;
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	struct peer *peer = arg;
 	json_t *number = json_incref(json_object_get(m->body, "call"));
 	struct call *call = call_new(peer->session->control, peer, number);
 
 	call->request = *m;
-	message_init(m);
+	jsonl_message_init(m);
 	dispatch(peer->session, call, js_str(call->request.body, "op", ""));
 }
 
@@ -342,7 +342,7 @@ static void peer_free(void *arg)
 	}
 	LIST_REMOVE(peer, link);
 	c->peer_count--;
-	channel_free(peer->channel);
+	jsonl_free(peer->channel);
 	strv_free(&peer->watched);
 	strv_free(&peer->stale);
 	free(peer);
@@ -359,11 +359,11 @@ static void on_drained(void *arg)
 
 static struct peer *peer_new(struct session *s, int sock)
 {
-	static const struct channel_handlers on = { on_message, peer_free, on_drained };
+	static const struct jsonl_handlers on = { on_message, peer_free, on_drained };
 	struct peer *peer = xcalloc(1, sizeof *peer);
 
 	peer->session = s;
-	peer->channel = channel_new(s->loop, sock, &on, peer);
+	peer->channel = jsonl_new(s->loop, sock, &on, peer);
 	LIST_INSERT_HEAD(&s->control->peers, peer, link);
 	s->control->peer_count++;
 	return peer;
@@ -433,7 +433,7 @@ void control_close(struct session *s)
 	}
 	for (struct peer *peer = LIST_FIRST(&c->peers), *next; peer; peer = next) {
 		next = LIST_NEXT(peer, link);
-		channel_flush(peer->channel, clock_left(deadline));
+		jsonl_flush(peer->channel, clock_left(deadline));
 		peer_free(peer);
 	}
 	event_free(c->publishing);

@@ -1,7 +1,7 @@
 /*
- * The supervisor's state, and the parts that it is made of. A part is one const table: its config
- * keys, control operations, topics and place in the session's life. The supervisor has one thread,
- * and a part must not hold up its loop: slow work goes to a child process.
+ * The supervisor's state, and the modules that it is made of. A module is one const table: its
+ * config keys, control operations, topics and place in the session's life. The supervisor has one
+ * thread, and a module must not hold up its loop: slow work goes to a child process.
  */
 #pragma once
 
@@ -21,16 +21,16 @@ struct session {
 	struct strv command;
 	bool headless; /* Nobody is expected to answer: decides defaults. */
 	bool terminal; /* The agent has a pty and a screen, rather than pipes. */
-	bool resumed;  /* It has run before: its directory holds what the parts left there. */
+	bool resumed;  /* It has run before: its directory holds what the modules left there. */
 	unsigned short rows, cols;
 	int vault_key; /* If above 0, yields the key of a vault that the caller has unlocked. */
 
 	const struct backend_ops *row;
-	struct launch plan;  /* plan.scratch is set before any part runs. */
+	struct launch plan;  /* plan.scratch is set before any module runs. */
 	struct sandbox *box; /* NULL before the start step, and once the session has ended. */
 	struct task *agent;  /* NULL unless the command is running. */
 
-	/* Each belongs to the part of its name. */
+	/* Each belongs to the module of its name. */
 	struct setup *setup;
 	struct isolation *isolation;
 	struct workspace *files;
@@ -62,8 +62,9 @@ struct topic {
 	bool when_ended;
 };
 
-/* Any member but name may be NULL. Each step runs for every part in turn; a failure ends it all. */
-struct part {
+/* Any member but name may be NULL. Each step runs for every module in turn; a failure ends it all.
+ */
+struct module {
 	const char *name;
 	const struct setting_spec *settings;
 	const struct op *ops;       /* Ends with a NULL name. */
@@ -77,20 +78,21 @@ struct part {
 	void (*finish)(struct session *s, json_t *summary);
 	/* Instead of those three, when an ended session is opened to serve one client. */
 	int (*reopen)(struct session *s, struct err *e);
-	/* Frees the part, in reverse order. Runs whether or not the other steps did. */
+	/* Frees the module, in reverse order. Runs whether or not the other steps did. */
 	void (*close)(struct session *s);
 };
 
-extern const struct part setup_part, isolation_part, machine_part, workspace_part, egress_part,
-	home_part, screen_part, tasks_part, unattended_part, host_part, life_part;
+extern const struct module setup_module, isolation_module, machine_module, workspace_module,
+	egress_module, home_module, screen_module, tasks_module, unattended_module, host_module,
+	life_module;
 
-/* The parts in the order that they run. NULL past the end. */
-const struct part *session_part_at(size_t index);
+/* The modules in the order that they run. NULL past the end. */
+const struct module *session_module_at(size_t index);
 
 /* The TUI's keys. They are declared at this level because one config file holds every key. */
 extern const struct setting_spec ui_settings[];
 
-/* Empty settings that know every part's keys, and those. */
+/* Empty settings that know every module's keys, and those. */
 struct settings *session_settings(void);
 
 /* Journals a sentence, which clients show: on stderr when headless, else in the message line. */

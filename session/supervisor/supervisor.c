@@ -134,7 +134,7 @@ static void on_bypassed(void *s, int protocol, const struct sockaddr *to,
 
 int supervisor_recall(struct settings *settings, const json_t *record, struct err *e)
 {
-	return recall_load(settings, json_object_get(record, "options"), e);
+	return saved_options_load(settings, json_object_get(record, "options"), e);
 }
 
 int supervisor_confirm_workspace(struct session *s, struct err *e)
@@ -169,7 +169,7 @@ static int move_in(struct session *s, struct err *e)
 static int review(struct session *s, const char *name, struct err *e)
 {
 	json_t *record = s->life->record = registry_find(name, e);
-	const struct part *part;
+	const struct module *module;
 
 	if (!record || whereabouts_check(record, e) < 0)
 		return -1;
@@ -188,8 +188,8 @@ static int review(struct session *s, const char *name, struct err *e)
 	if (!s->row || move_in(s, e) < 0 || supervisor_recall(s->settings, record, e) < 0 ||
 	    settings_load(s->settings, s->workspace, s->command.items[0], e) < 0)
 		return -1;
-	for (size_t i = 0; (part = session_part_at(i)); i++)
-		if (part->reopen && part->reopen(s, e) < 0)
+	for (size_t i = 0; (module = session_module_at(i)); i++)
+		if (module->reopen && module->reopen(s, e) < 0)
 			return -1;
 	return 0;
 }
@@ -204,7 +204,7 @@ static int take_over(struct session *s, const char *name, struct err *e)
 	js_set_text(last, "workspace", s->workspace);
 	js_to_strv(json_object_get(last, "writable"), &s->life->once_writable);
 	if (whereabouts_check(last, e) < 0 ||
-	    recall_check(s->settings, json_object_get(last, "options"), e) < 0)
+	    saved_options_check(s->settings, json_object_get(last, "options"), e) < 0)
 		return -1;
 	s->name = xstrdup(name);
 	return 0;
@@ -278,7 +278,7 @@ static int open_doors(struct session *s, struct err *e)
 	js_set_text(record, "socket", socket);
 	js_set_int(record, "pid", getpid());
 	json_object_set_new(record, "writable", ever_writable(s));
-	if (json_object_set_new(record, "options", recall_save(s->settings, e)) < 0)
+	if (json_object_set_new(record, "options", saved_options_save(s->settings, e)) < 0)
 		return -1;
 	return control_listen(s, socket, e) < 0 ? -1 : registry_save(s->dir, record, e);
 }
@@ -287,7 +287,7 @@ static int build(struct session *s, struct err *e)
 {
 	struct life *life = s->life;
 	json_t *first = identity(s);
-	const struct part *part;
+	const struct module *module;
 
 	life->record = json_copy(first);
 	whereabouts_note(life->record, s->path);
@@ -295,8 +295,8 @@ static int build(struct session *s, struct err *e)
 	journal_add(s, "start", first);
 	if (begin_plan(s, e) < 0)
 		return -1;
-	for (size_t i = 0; (part = session_part_at(i)); i++)
-		if (part->prepare && part->prepare(s, e) < 0)
+	for (size_t i = 0; (module = session_module_at(i)); i++)
+		if (module->prepare && module->prepare(s, e) < 0)
 			return -1;
 	life->hooks = (struct sandbox_hooks){ .settle = guarded_settle,
 					      .lost = on_lost,
@@ -308,8 +308,8 @@ static int build(struct session *s, struct err *e)
 	s->box = sandbox_start(s->row, &s->plan, s->loop, &life->hooks, e);
 	if (!s->box)
 		return -1;
-	for (size_t i = 0; (part = session_part_at(i)); i++)
-		if (part->start && part->start(s, e) < 0)
+	for (size_t i = 0; (module = session_module_at(i)); i++)
+		if (module->start && module->start(s, e) < 0)
 			return -1;
 	return life->ending ? err_set(e, 0, "%s", life->error ? life->error : "stopped")
 			    : open_doors(s, e);
@@ -333,16 +333,16 @@ static void remove_sandbox(struct session *s)
 	guarded_stop(s);
 }
 
-static void close_parts(struct session *s)
+static void close_modules(struct session *s)
 {
 	size_t count = 0;
 	struct err e;
 
-	while (session_part_at(count))
+	while (session_module_at(count))
 		count++;
 	while (count-- > 0)
-		if (session_part_at(count)->close)
-			session_part_at(count)->close(s);
+		if (session_module_at(count)->close)
+			session_module_at(count)->close(s);
 	if (s->plan.scratch && file_remove_tree(AT_FDCWD, s->plan.scratch, &e) < 0)
 		fprintf(stderr, "bellglass: %s\n", e.text);
 	journal_close(s);
@@ -367,20 +367,20 @@ static void conclude(struct session *s)
 	json_t *summary = json_object();
 	AUTO_JSON json_t *ending =
 		json_pack("{si so}", "status", s->life->status, "summary", summary);
-	const struct part *part;
+	const struct module *module;
 
 	if (s->life->error)
 		js_set_text(ending, "error", s->life->error);
 	remove_sandbox(s);
-	for (size_t i = 0; (part = session_part_at(i)); i++)
-		if (part->finish)
-			part->finish(s, summary);
+	for (size_t i = 0; (module = session_module_at(i)); i++)
+		if (module->finish)
+			module->finish(s, summary);
 
 	/* The agent's last words are for the user's eyes, and are not kept. */
 	AUTO_JSON json_t *kept = json_deep_copy(ending);
 	json_object_del(json_object_get(kept, "summary"), "screen");
 	journal_add(s, "exit", json_incref(kept));
-	close_parts(s);
+	close_modules(s);
 	save_ending(s, kept);
 	/* By the time that a client hears of the end, the session can be removed or resumed. */
 	fd_drop(&s->life->lock);
@@ -393,7 +393,7 @@ static void abandon(struct session *s)
 	struct err ignored;
 
 	remove_sandbox(s);
-	close_parts(s);
+	close_modules(s);
 	if (s->name && !s->resumed) {
 		if (s->life->record)
 			workspace_forget(s->life->record, &ignored);
@@ -438,7 +438,7 @@ static void run_review(struct session *s, const char *name, struct call *starter
 		call_reply(starter, json_pack("{ss}", "name", name));
 		event_base_dispatch(s->loop);
 	}
-	close_parts(s);
+	close_modules(s);
 }
 
 pid_t supervisor_fork(const struct start *start, int *sock, struct err *e)
@@ -513,4 +513,6 @@ static const struct topic topics[] = {
 	{ 0 },
 };
 
-const struct part life_part = { .name = "session", .settings = keys, .ops = ops, .topics = topics };
+const struct module life_module = {
+	.name = "session", .settings = keys, .ops = ops, .topics = topics
+};

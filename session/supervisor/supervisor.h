@@ -1,4 +1,5 @@
-/* A supervisor's life: it starts the parts and the agent, serves clients, and ends the session. */
+/* A supervisor's life: it starts the modules and the agent, serves clients, and ends the session.
+ */
 #pragma once
 
 #include <sys/types.h>

@@ -295,6 +295,6 @@ static const struct op ops[] = {
 	{ 0 },
 };
 
-const struct part tasks_part = {
+const struct module tasks_module = {
 	.name = "tasks", .ops = ops, .prepare = prepare, .close = close_tasks
 };

@@ -25,7 +25,7 @@ enum {
 
 /* A deadline of 0 is none, so that an idle worker sleeps for good. */
 struct worker {
-	struct channel *channel;
+	struct jsonl *channel;
 	struct engine *engine;
 	struct err failure; /* Why there is no engine, or why the last refresh failed. */
 	int64_t quiet_ms;
@@ -38,26 +38,27 @@ static void emit(void *arg, json_t *event)
 {
 	struct worker *w = arg;
 
-	channel_send(w->channel, event);
-	channel_flush(w->channel, -1);
+	jsonl_send(w->channel, event);
+	jsonl_flush(w->channel, -1);
 }
 
 static void report_progress(void *arg, size_t done, size_t total)
 {
 	struct worker *w = arg;
 
-	if (!w->slow && (MAX(done, total) > SLOW_FILES || w->engine->mirror.reading > SLOW_BYTES)) {
+	if (!w->slow &&
+	    (MAX(done, total) > SLOW_FILES || w->engine->file_index.reading > SLOW_BYTES)) {
 		w->slow = true;
 		emit(w, json_pack("{ss}", "event", "slow"));
 	}
 	if (!w->progress_at || clock_ms() < w->progress_at)
 		return;
 	w->progress_at = clock_ms() + PROGRESS_MS;
-	if (total && w->engine->mirror.reading >= HEAVY && !w->warned) {
+	if (total && w->engine->file_index.reading >= HEAVY && !w->warned) {
 		w->warned = true;
 		engine_notice(w->engine,
 			      "this checkpoint has %s to read; --skip GLOB leaves paths out",
-			      units_show_size((int64_t)w->engine->mirror.reading).text);
+			      units_show_size((int64_t)w->engine->file_index.reading).text);
 	}
 	emit(w, json_pack("{ss sI sI}", "event", "progress", "done", (json_int_t)done, "total",
 			  (json_int_t)total));
@@ -71,7 +72,7 @@ static void want_refresh(struct worker *w, int64_t delay)
 		w->refresh_at = at;
 }
 
-static void on_job(void *arg, struct message *m)
+static void on_job(void *arg, struct jsonl_message *m)
 {
 	struct worker *w = arg;
 	struct engine *g = w->engine;
@@ -84,8 +85,8 @@ static void on_job(void *arg, struct message *m)
 	if (!reply)
 		reply = json_pack("{so}", "error", js_text(e.text));
 	json_object_set(reply, "job", json_object_get(m->body, "job"));
-	channel_send_fds(w->channel, reply, g ? &g->reply_fd : NULL, g && g->reply_fd >= 0);
-	channel_flush(w->channel, -1);
+	jsonl_send_fds(w->channel, reply, g ? &g->reply_fd : NULL, g && g->reply_fd >= 0);
+	jsonl_flush(w->channel, -1);
 	if (!g)
 		return;
 	engine_tidy(g);
@@ -112,13 +113,13 @@ static void refresh(struct worker *w)
 	if (state < 0 && strcmp(e.text, w->failure.text) != 0)
 		engine_notice(g, "the changes are out of date: %s", e.text);
 	w->failure = state < 0 ? e : (struct err){ 0 };
-	if (state > 0 || g->mirror.watcher.blind)
+	if (state > 0 || g->file_index.watcher.blind)
 		want_refresh(w, state > 0 ? 0 : MAX(POLL_MS, 10 * (now - start)));
 	if (now - start > SETTLE_MS || git_oid_is_zero(&w->seen))
 		malloc_trim(0);
-	if (state < 0 || git_oid_equal(&w->seen, &g->mirror.top->entry.oid))
+	if (state < 0 || git_oid_equal(&w->seen, &g->file_index.top->entry.oid))
 		return;
-	w->seen = g->mirror.top->entry.oid;
+	w->seen = g->file_index.top->entry.oid;
 	if (git_oid_equal(&w->seen, &g->settled))
 		return;
 	emit(w, json_pack("{ss}", "event", "edited"));
@@ -129,7 +130,7 @@ static void take_events(struct worker *w)
 {
 	struct engine *g = w->engine;
 
-	if (watcher_drain(&g->mirror.watcher, g->mirror.top))
+	if (watcher_drain(&g->file_index.watcher, g->file_index.top))
 		want_refresh(w, SETTLE_MS);
 }
 
@@ -147,7 +148,7 @@ static void keep_time(struct worker *w)
 static void serve(struct worker *w, int sock)
 {
 	while (!w->closed) {
-		const struct mirror *m = &w->engine->mirror;
+		const struct file_index *m = &w->engine->file_index;
 		struct pollfd fds[] = { { .fd = sock, .events = POLLIN },
 					{ .fd = m->top ? m->watcher.fd : -1, .events = POLLIN } };
 		int64_t next = w->refresh_at && w->quiet_at ? MIN(w->refresh_at, w->quiet_at)
@@ -157,7 +158,7 @@ static void serve(struct worker *w, int sock)
 		if (fds[1].revents)
 			take_events(w);
 		if (fds[0].revents)
-			channel_pump(w->channel, 0);
+			jsonl_pump(w->channel, 0);
 		else
 			keep_time(w);
 	}
@@ -188,18 +189,18 @@ static int enter_jail(const json_t *config, struct err *e)
 
 int worker_run(int sock, json_t *config)
 {
-	static const struct channel_handlers handlers = { .message = on_job, .closed = on_closed };
+	static const struct jsonl_handlers handlers = { .message = on_job, .closed = on_closed };
 	struct worker w = { .quiet_ms = js_int(config, "quiet", 0) };
 
-	w.channel = channel_new(NULL, sock, &handlers, &w);
+	w.channel = jsonl_new(NULL, sock, &handlers, &w);
 	if (enter_jail(config, &w.failure) == 0)
 		w.engine = engine_open(config, emit, &w, &w.failure);
 	/* Without an engine it stays, to tell each job why. */
 	while (!w.engine)
-		if (channel_pump(w.channel, -1) < 0)
+		if (jsonl_pump(w.channel, -1) < 0)
 			return 1;
-	w.engine->mirror.progress = report_progress;
-	w.engine->mirror.arg = &w;
+	w.engine->file_index.progress = report_progress;
+	w.engine->file_index.arg = &w;
 	serve(&w, sock);
 	return 0;
 }

@@ -11,15 +11,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	union address a = { .v4.sin_family = AF_INET };
 	char host[HOST_SIZE];
 	struct dns_reply reply;
-	struct names names;
+	struct synthetic names;
 
 	table.issued = 0;
-	names_open(&names, &table);
+	synthetic_open(&names, &table);
 	if (dns_answer(&names, false, data, size, &reply) && table.issued > 0) {
 		memcpy(&a.v4.sin_addr, reply.bytes + reply.size - 4, 4);
-		if (!names_find(&names, &a, host) || strcmp(host, reply.name) != 0)
+		if (!synthetic_find(&names, &a, host) || strcmp(host, reply.name) != 0)
 			abort();
 	}
-	names_close(&names);
+	synthetic_close(&names);
 	return 0;
 }

@@ -12,8 +12,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 static void check_path(const char *target)
 {
-	AUTO_FREE char *once = path_normalise(target, NULL);
-	AUTO_FREE char *twice = path_normalise(once, NULL);
+	AUTO_FREE char *once = url_path_normalise(target, NULL);
+	AUTO_FREE char *twice = url_path_normalise(once, NULL);
 
 	if (strcmp(once, twice) != 0 || strstr(once, "/../") || strstr(once, "//"))
 		abort();

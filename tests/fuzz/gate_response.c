@@ -13,9 +13,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (size < 2 || sodium_init() < 0)
 		return 0;
-	enum filter_kind kind = data[0] % (FILTER_TUNNEL + 1);
+	enum body_filter_kind kind = data[0] % (BODY_FILTER_TUNNEL + 1);
 	struct evbuffer *in = wire_buffer(), *out = wire_buffer();
-	struct filter *f = filter_new(kind);
+	struct body_filter *f = body_filter_new(kind);
 	struct echoes echoes = { 0 };
 	struct echo_set set = { 0 };
 
@@ -23,13 +23,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	echo_set_add(&set, &echoes);
 	for (size_t at = 2, piece = data[1] + 1U; at < size; at += piece) {
 		evbuffer_add(in, data + at, size - at < piece ? size - at : piece);
-		if (filter_run(f, &set, in, at + piece >= size, out, ROOM) == FILTER_CORRUPT)
+		if (body_filter_run(f, &set, in, at + piece >= size, out, ROOM) ==
+		    BODY_FILTER_CORRUPT)
 			break;
 	}
-	if ((kind == FILTER_PLAIN || kind == FILTER_UNPACK) &&
+	if ((kind == BODY_FILTER_PLAIN || kind == BODY_FILTER_UNPACK) &&
 	    evbuffer_search(out, "real-key", 8, NULL).pos >= 0)
 		abort();
-	filter_free(f);
+	body_filter_free(f);
 	echo_set_free(&set);
 	echoes_free(&echoes);
 	evbuffer_free(in);

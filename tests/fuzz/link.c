@@ -14,7 +14,7 @@ static void on_frame(UNUSED void *arg, struct frame *frame)
 {
 	wire_list_has(wire_take_list(&frame->body), frame->id);
 	free(wire_take_text(&frame->body));
-	mark_read(&frame->body);
+	file_identity_read(&frame->body);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -51,7 +51,7 @@ static void assert_screen(const struct emulator *em, const char *expected)
 
 	for (int row = 0; row < em->rows; row++) {
 		buf_puts(&text, row ? "|" : "");
-		add_row(em, history_end(&em->history) + row, &text);
+		add_row(em, scrollback_end(&em->history) + row, &text);
 	}
 	assert_string_equal(buf_text(&text), expected);
 }

@@ -175,11 +175,11 @@ static void only_the_whole_credential_in_its_own_header_is_swapped(UNUSED void *
 }
 
 /* Runs bytes through a filter in pieces of that size, with no end unless `last`. */
-static void filtered(enum filter_kind kind, const char *shown, const void *bytes, size_t size,
+static void filtered(enum body_filter_kind kind, const char *shown, const void *bytes, size_t size,
 		     size_t piece, bool last, struct buf *result)
 {
 	struct evbuffer *in = wire_buffer(), *out = wire_buffer();
-	struct filter *f = filter_new(kind);
+	struct body_filter *f = body_filter_new(kind);
 	struct echoes echoes = { 0 };
 	struct echo_set set = { 0 };
 
@@ -189,12 +189,12 @@ static void filtered(enum filter_kind kind, const char *shown, const void *bytes
 		bool end = last && at + piece >= size;
 
 		evbuffer_add(in, (const char *)bytes + at, size - at < piece ? size - at : piece);
-		assert_int_equal(filter_run(f, &set, in, end, out, SIZE_MAX),
-				 end ? FILTER_DONE : FILTER_MORE);
+		assert_int_equal(body_filter_run(f, &set, in, end, out, SIZE_MAX),
+				 end ? BODY_FILTER_DONE : BODY_FILTER_MORE);
 	}
 	if (evbuffer_get_length(out) > 0)
 		buf_add(result, evbuffer_pullup(out, -1), evbuffer_get_length(out));
-	filter_free(f);
+	body_filter_free(f);
 	echo_set_free(&set);
 	echoes_free(&echoes);
 	evbuffer_free(in);
@@ -209,7 +209,7 @@ static void echoes_are_swapped_back_however_they_are_cut(UNUSED void **state)
 	for (size_t piece = 1; piece < sizeof text; piece++) {
 		AUTO_BUF struct buf got = { 0 };
 
-		filtered(FILTER_PLAIN, "fake", BYTES(text), piece, true, &got);
+		filtered(BODY_FILTER_PLAIN, "fake", BYTES(text), piece, true, &got);
 		assert_string_equal(got.data, "sk-fakefake fake fake sk-re");
 	}
 }
@@ -221,7 +221,7 @@ static void an_echo_is_found_at_every_place_in_a_long_text(UNUSED void **state)
 		AUTO_FREE char *wanted = xasprintf("%*s" FAKE "%200s", place, "", "");
 		AUTO_BUF struct buf got = { 0 };
 
-		filtered(FILTER_PLAIN, FAKE, text, strlen(text), 999, true, &got);
+		filtered(BODY_FILTER_PLAIN, FAKE, text, strlen(text), 999, true, &got);
 		assert_string_equal(got.data, wanted);
 	}
 }
@@ -230,10 +230,10 @@ static void what_is_kept_back_says_nothing_of_a_guess(UNUSED void **state)
 {
 	AUTO_BUF struct buf right = { 0 }, wrong = { 0 }, event = { 0 };
 
-	filtered(FILTER_PLAIN, FAKE, BYTES("a sk-real/01"), 99, false, &right);
-	filtered(FILTER_PLAIN, FAKE, BYTES("a sk-real/99"), 99, false, &wrong);
+	filtered(BODY_FILTER_PLAIN, FAKE, BYTES("a sk-real/01"), 99, false, &right);
+	filtered(BODY_FILTER_PLAIN, FAKE, BYTES("a sk-real/99"), 99, false, &wrong);
 	assert_string_equal(right.data, wrong.data);
-	filtered(FILTER_PLAIN, FAKE, BYTES("data: sk-real\n\n"), 99, false, &event);
+	filtered(BODY_FILTER_PLAIN, FAKE, BYTES("data: sk-real\n\n"), 99, false, &event);
 	assert_string_equal(event.data, "data: sk-real\n\n");
 }
 
@@ -245,7 +245,7 @@ static void a_compressed_echo_is_swapped_back(UNUSED void **state)
 
 	assert_int_equal(compress(packed, &size, (const Bytef *)"key " REAL, 4 + strlen(REAL)),
 			 Z_OK);
-	filtered(FILTER_DEFLATE, FAKE, packed, size, 3, true, &got);
+	filtered(BODY_FILTER_DEFLATE, FAKE, packed, size, 3, true, &got);
 	assert_int_equal(uncompress(plain, &room, (Bytef *)got.data, got.len), Z_OK);
 	assert_string_equal((char *)plain, "key " FAKE);
 }
@@ -254,10 +254,10 @@ static void frames_keep_their_length_and_are_never_kept_waiting(UNUSED void **st
 {
 	AUTO_BUF struct buf ws = { 0 }, grpc = { 0 };
 
-	filtered(FILTER_WEBSOCKET, "fake", BYTES("\x81\x1a" REAL "sk"), 1, false, &ws);
+	filtered(BODY_FILTER_WEBSOCKET, "fake", BYTES("\x81\x1a" REAL "sk"), 1, false, &ws);
 	assert_string_equal(ws.data, "\x81\x1a"
 				     "fakexxxxxxxxxxxxxxxxxxxxsk");
-	filtered(FILTER_GRPC, FAKE, BYTES("\0\0\0\0\x1a" REAL "sk"), 1, false, &grpc);
+	filtered(BODY_FILTER_GRPC, FAKE, BYTES("\0\0\0\0\x1a" REAL "sk"), 1, false, &grpc);
 	assert_int_equal(grpc.len, 31);
 	assert_memory_equal(grpc.data, "\0\0\0\0\x1a" FAKE "sk", 31);
 }
@@ -266,7 +266,7 @@ static void an_echo_across_fragments_and_a_ping_is_swapped_back(UNUSED void **st
 {
 	AUTO_BUF struct buf got = { 0 };
 
-	filtered(FILTER_WEBSOCKET, FAKE,
+	filtered(BODY_FILTER_WEBSOCKET, FAKE,
 		 BYTES("\x01\x0a> sk-real/"
 		       "\x89\x01p"
 		       "\x80\x10"

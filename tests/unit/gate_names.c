@@ -113,7 +113,7 @@ static void paths_are_normalised(UNUSED void **state)
 
 	for (size_t i = 0; i < COUNT(cases); i++) {
 		bool ambiguous;
-		AUTO_FREE char *path = path_normalise(cases[i].target, &ambiguous);
+		AUTO_FREE char *path = url_path_normalise(cases[i].target, &ambiguous);
 
 		assert_string_equal(path, cases[i].path);
 		assert_int_equal(ambiguous, cases[i].ambiguous);
@@ -135,34 +135,34 @@ static void a_name_keeps_its_address_in_the_next_gate(UNUSED void **state)
 	struct dns_reply first, other, again;
 	union address a = { .v4.sin_family = AF_INET };
 	char host[HOST_SIZE];
-	struct names n;
+	struct synthetic n;
 
-	names_open(&n, table);
+	synthetic_open(&n, table);
 	assert_true(ASK(&n, false, QUERY("\3One\4test", "\1"), &first));
 	assert_true(ASK(&n, false, QUERY("\3two\4test", "\1"), &other));
-	names_close(&n);
-	names_open(&n, table);
+	synthetic_close(&n);
+	synthetic_open(&n, table);
 	assert_true(ASK(&n, false, QUERY("\3one\4TEST", "\1"), &again));
 	assert_memory_equal(first.bytes + first.size - 4, again.bytes + again.size - 4, 4);
 	assert_memory_not_equal(first.bytes + first.size - 4, other.bytes + other.size - 4, 4);
 	memcpy(&a.v4.sin_addr, other.bytes + other.size - 4, 4);
-	assert_true(names_find(&n, &a, host));
+	assert_true(synthetic_find(&n, &a, host));
 	assert_string_equal(host, "two.test");
 	a.v4.sin_addr.s_addr = htonl(ntohl(a.v4.sin_addr.s_addr) + 1);
-	assert_false(names_find(&n, &a, host));
-	a = names_address(&n, "two.test", AF_INET6);
-	assert_true(names_find(&n, &a, host));
+	assert_false(synthetic_find(&n, &a, host));
+	a = synthetic_address(&n, "two.test", AF_INET6);
+	assert_true(synthetic_find(&n, &a, host));
 	assert_string_equal(host, "two.test");
-	names_close(&n);
+	synthetic_close(&n);
 }
 
 static void other_queries_get_no_data(UNUSED void **state)
 {
 	AUTO_FREE struct name_table *table = xcalloc(1, sizeof *table);
 	struct dns_reply r;
-	struct names n;
+	struct synthetic n;
 
-	names_open(&n, table);
+	synthetic_open(&n, table);
 	assert_true(ASK(&n, true, QUERY("\1a\4test", "\x10"), &r));
 	assert_true(rcode(&r) == 0 && r.bytes[7] == 0);
 	assert_string_equal(r.record, "TXT");
@@ -173,24 +173,24 @@ static void other_queries_get_no_data(UNUSED void **state)
 	assert_true(ASK(&n, true, QUERY("\xc0\x0c", "\1"), &r) && rcode(&r) == 1);
 	assert_false(ASK(&n, true, "\x12\x34\x81\x00\0\0\0\0\0\0\0\0", &r));
 	assert_false(ASK(&n, true, "\x12", &r));
-	names_close(&n);
+	synthetic_close(&n);
 }
 
 static void the_oldest_name_gives_way(UNUSED void **state)
 {
 	AUTO_FREE struct name_table *table = xcalloc(1, sizeof *table);
 	char host[HOST_SIZE];
-	struct names n;
+	struct synthetic n;
 
-	names_open(&n, table);
-	union address first = names_address(&n, "first.test", AF_INET);
-	table->issued = NAMES_MAX;
-	names_address(&n, "late.test", AF_INET);
-	assert_true(names_find(&n, &first, host));
+	synthetic_open(&n, table);
+	union address first = synthetic_address(&n, "first.test", AF_INET);
+	table->issued = SYNTHETIC_MAX;
+	synthetic_address(&n, "late.test", AF_INET);
+	assert_true(synthetic_find(&n, &first, host));
 	assert_string_equal(host, "late.test");
-	union address again = names_address(&n, "first.test", AF_INET);
+	union address again = synthetic_address(&n, "first.test", AF_INET);
 	assert_int_not_equal(again.v4.sin_addr.s_addr, first.v4.sin_addr.s_addr);
-	names_close(&n);
+	synthetic_close(&n);
 }
 
 static void load(struct options *o, const char *route)

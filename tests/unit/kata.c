@@ -14,7 +14,7 @@
 
 #define QEMU "[hypervisor.qemu]\npath = \"/bin/qemu\"\nvirtio_fs_daemon = \"/bin/fsd\"\n"
 
-static const struct machine_wishes wishes = { .kata_config = "./configuration.toml" };
+static const struct vm_options options = { .kata_config = "./configuration.toml" };
 
 static void put(const char *path, const char *text)
 {
@@ -35,10 +35,10 @@ static void the_hypervisor_is_named_and_a_drop_in_wins(UNUSED void **state)
 	struct kata_config config;
 	struct err e;
 
-	put(wishes.kata_config,
+	put(options.kata_config,
 	    "\xef\xbb\xbf# path = \"/no\"\r\n" QEMU "[runtime]\r\npath = '/no'\r\n");
 	put("config.d/10.toml", "[ hypervisor.qemu ]\n  path='/opt/qemu' # Newer.\n");
-	assert_int_equal(kata_config_read(&(struct launch){ .machine = &wishes }, &config, &e), 0);
+	assert_int_equal(kata_config_read(&(struct launch){ .machine = &options }, &config, &e), 0);
 	assert_string_equal(config.hypervisor, "qemu");
 	assert_string_equal(config.program, "/opt/qemu");
 	assert_string_equal(config.virtiofsd, "/bin/fsd");
@@ -50,7 +50,7 @@ static void assert_refused(const struct launch *plan, const char *text, const ch
 	struct kata_config config;
 	struct err e;
 
-	put(wishes.kata_config, text);
+	put(options.kata_config, text);
 	assert_int_equal(kata_config_read(plan, &config, &e), -1);
 	assert_non_null(strstr(e.text, words));
 	kata_config_free(&config);
@@ -59,7 +59,7 @@ static void assert_refused(const struct launch *plan, const char *text, const ch
 static void what_cannot_work_or_be_trusted_is_refused(UNUSED void **state)
 {
 	AUTO_FREE char *here = realpath(".", NULL);
-	struct launch plan = { .machine = &wishes };
+	struct launch plan = { .machine = &options };
 
 	assert_refused(&plan, "[runtime]\n", "one [hypervisor.NAME]");
 	assert_refused(&plan, QEMU "[hypervisor.clh]\n", "one [hypervisor.NAME]");

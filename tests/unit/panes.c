@@ -159,17 +159,17 @@ static void a_tree_names_each_folder_once(UNUSED void **state)
 	static const char *const expected[] = { "a/", "  b/", "    M c", "  A d", "D e" };
 	AUTO_JSON json_t *all = json_pack("[{ssss}{ssss}{ssss}]", "path", "a/b/c", "status", "M",
 					  "path", "a/d", "status", "A", "path", "e", "status", "D");
-	struct files f = { .tree = true };
+	struct file_list f = { .tree = true };
 
-	files_load(&f, all);
+	file_list_load(&f, all);
 	assert_int_equal(f.count, COUNT(expected));
 	for (size_t i = 0; i < f.count; i++) {
 		struct line l = { 0 };
 
-		files_render(&f, (int)i, 40, &l);
+		file_list_render(&f, (int)i, 40, &l);
 		assert_line(&l, expected[i]);
 	}
-	files_free(&f);
+	file_list_free(&f);
 }
 
 static void a_field_edits_by_character_and_caps_a_paste(UNUSED void **state)

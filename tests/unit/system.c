@@ -202,7 +202,7 @@ struct heard {
 	bool closed;
 };
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	struct heard *heard = arg;
 
@@ -216,7 +216,7 @@ static void on_closed(void *heard)
 	((struct heard *)heard)->closed = true;
 }
 
-static const struct channel_handlers handlers = { on_message, on_closed, NULL };
+static const struct jsonl_handlers handlers = { on_message, on_closed, NULL };
 
 static void descriptors_stay_with_their_messages_behind_a_backlog(UNUSED void **state)
 {
@@ -225,23 +225,23 @@ static void descriptors_stay_with_their_messages_behind_a_backlog(UNUSED void **
 	int one, other, carried = STDERR_FILENO;
 
 	assert_int_equal(fd_pair(&one, &other), 0);
-	struct channel *sender = channel_new(NULL, one, &handlers, &unheard);
-	struct channel *receiver = channel_new(NULL, other, &handlers, &heard);
+	struct jsonl *sender = jsonl_new(NULL, one, &handlers, &unheard);
+	struct jsonl *receiver = jsonl_new(NULL, other, &handlers, &heard);
 	for (int n = 0; n < 200; n++)
-		channel_send_fds(
+		jsonl_send_fds(
 			sender,
 			json_pack("{si sb ss}", "n", n, "carries", n % 2, "padding", padding),
 			&carried, (size_t)n % 2);
-	assert_true(channel_backlog(sender) > 0);
+	assert_true(jsonl_backlog(sender) > 0);
 	while (heard.messages < 200) {
-		channel_pump(sender, 0);
-		assert_int_equal(channel_pump(receiver, 10000), 0);
+		jsonl_pump(sender, 0);
+		assert_int_equal(jsonl_pump(receiver, 10000), 0);
 	}
 	assert_int_equal(heard.descriptors, 100);
-	channel_free(sender);
-	assert_int_equal(channel_pump(receiver, 10000), -1);
+	jsonl_free(sender);
+	assert_int_equal(jsonl_pump(receiver, 10000), -1);
 	assert_true(heard.closed);
-	channel_free(receiver);
+	jsonl_free(receiver);
 }
 
 static void nonsense_closes_a_channel(UNUSED void **state)
@@ -256,15 +256,15 @@ static void nonsense_closes_a_channel(UNUSED void **state)
 		int sock;
 
 		assert_int_equal(fd_pair(&peer, &sock), 0);
-		struct channel *c = channel_new(NULL, sock, &handlers, &heard);
-		for (size_t sent = 0; !heard.closed && sent < 2 * (size_t)CHANNEL_LINE_MAX;
+		struct jsonl *c = jsonl_new(NULL, sock, &handlers, &heard);
+		for (size_t sent = 0; !heard.closed && sent < 2 * (size_t)JSONL_LINE_MAX;
 		     sent += strlen(bytes)) {
 			assert_int_equal(fd_write_all(peer, bytes, strlen(bytes)), 0);
-			channel_pump(c, 10000);
+			jsonl_pump(c, 10000);
 		}
 		assert_true(heard.closed);
 		assert_int_equal(heard.messages, 0);
-		channel_free(c);
+		jsonl_free(c);
 	}
 }
 

@@ -295,9 +295,9 @@ static uint64_t files_read_by_a_checkpoint(struct rig *r)
 {
 	if (!r->engine)
 		r->engine = engine_open(r->config, rig_ignore, NULL, &(struct err){ 0 });
-	r->engine->mirror.effort = 0;
+	r->engine->file_index.effort = 0;
 	rig_run(r, "gather", NULL, "");
-	uint64_t read = r->engine->mirror.effort;
+	uint64_t read = r->engine->file_index.effort;
 
 	rig_checkpoint(r);
 	return read;

@@ -125,7 +125,7 @@ int app_run(struct client **client, struct event_base *loop, const struct settin
 		return err_hint(e, "the session runs on; return with: bellglass attach %s",
 				client_name(*client));
 	term_close(app.paint.term);
-	survey_close(&app);
+	matrix_job_close(&app);
 	*client = app.client;
 	*ending = app.ending;
 	return app.lost && !app.ending ? recall_ending(client_name(app.client), ending, e) : 0;

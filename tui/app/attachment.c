@@ -29,7 +29,7 @@ static const struct {
 	[TOPIC_ISOLATION] = { "isolation", NULL },
 	[TOPIC_USAGE] = { "usage", NULL },
 	[TOPIC_PENDING] = { "pending", pending_changed },
-	[TOPIC_EGRESS] = { "egress", traffic_changed },
+	[TOPIC_EGRESS] = { "egress", egress_pane_changed },
 	[TOPIC_GRANTS] = { "grants", NULL },
 	[TOPIC_HOST] = { "host", NULL },
 	[TOPIC_CHANGES] = { "changes", changes_changed },
@@ -45,7 +45,7 @@ static void on_topic(struct app *app, enum topic_id id, json_t *data)
 	app->topics[id] = json_incref(data);
 	if (topics[id].changed)
 		topics[id].changed(app);
-	sheet_notify(app, id);
+	dialog_notify(app, id);
 	draw_paced(app);
 }
 
@@ -86,7 +86,7 @@ void attachment_join(struct app *app, struct client *client)
 	rpc_open(app);
 	pending_open(app);
 	changes_open(app);
-	traffic_open(app);
+	egress_pane_open(app);
 	terminals_open(app);
 	draw_soon(app);
 }
@@ -97,9 +97,9 @@ void attachment_part(struct app *app)
 	keys_forget(app);
 	prompt_cancel(app);
 	unlock_close(app);
-	sheet_close(app);
+	dialog_close(app);
 	terminals_close(app);
-	traffic_close(app);
+	egress_pane_close(app);
 	changes_close(app);
 	pending_close(app);
 	rpc_close(app);
@@ -124,7 +124,7 @@ void attachment_switch(struct app *app, const char *name)
 	struct err e;
 
 	if (strcmp(name, client_name(app->client)) == 0) {
-		sheet_close(app);
+		dialog_close(app);
 		return;
 	}
 

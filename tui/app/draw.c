@@ -51,7 +51,7 @@ static void draw_borders(struct app *app)
 	const struct layout *l = &app->layout;
 	struct rect frames[PANES + 1] = { l->bar, l->body };
 
-	if (!app->unlock && !app->sheet)
+	if (!app->unlock && !app->dialog)
 		memcpy(frames + 1, l->frames, sizeof l->frames);
 	paint_frames(&app->paint, frames, COUNT(frames));
 }
@@ -70,11 +70,11 @@ static void draw_everything(struct app *app)
 	}
 	if (app->unlock)
 		unlock_draw(app, app->layout.body);
-	else if (app->sheet)
-		sheet_panel.draw(app, app->layout.body, true);
+	else if (app->dialog)
+		dialog_panel.draw(app, app->layout.body, true);
 	else
 		draw_panes(app, PANES, !bar_has_keys(app));
-	app->draw->overlaid = bar_draw(app) || app->unlock || app->sheet;
+	app->draw->overlaid = bar_draw(app) || app->unlock || app->dialog;
 	app->draw->last = clock_ms();
 }
 

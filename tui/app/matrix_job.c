@@ -91,7 +91,7 @@ static json_t *unmeasured_rows(void)
 	return rows;
 }
 
-const json_t *survey_rows(struct app *app)
+const json_t *matrix_job_rows(struct app *app)
 {
 	struct survey *s = app->survey;
 	struct err e;
@@ -110,14 +110,14 @@ const json_t *survey_rows(struct app *app)
 	return s->rows;
 }
 
-void survey_forget(struct app *app)
+void matrix_job_forget(struct app *app)
 {
 	json_decref(app->survey->rows);
 	app->survey->rows = unmeasured_rows();
 }
 
 /* A measurement that is left to finish removes its throw-away home. */
-void survey_close(struct app *app)
+void matrix_job_close(struct app *app)
 {
 	if (!app->survey)
 		return;

@@ -119,7 +119,7 @@ void messages_current(const struct app *app, struct line *out)
 			  bar_sequence(app, ACTION_MESSAGES).text, m->unread - 1);
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
 	const json_t *kept = app->messages->kept;
 
@@ -140,7 +140,7 @@ static void build(struct app *app, struct sheet *s)
 
 void messages_show(struct app *app, UNUSED const char *argument)
 {
-	static const struct sheet_kind kind = { .title = "messages", .build = build };
+	static const struct dialog_kind kind = { .title = "messages", .build = build };
 
-	sheet_open(app, &kind);
+	dialog_open(app, &kind);
 }

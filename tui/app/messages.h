@@ -18,5 +18,5 @@ void messages_dismiss(struct app *app, bool at_once);
 /* Appends the message to show, if there is one. */
 void messages_current(const struct app *app, struct line *out);
 
-/* Opens the sheet of earlier ones. */
+/* Opens the dialog of earlier ones. */
 void messages_show(struct app *app, const char *argument);

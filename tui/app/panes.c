@@ -21,12 +21,12 @@ const struct panel *panes_at(enum pane pane)
 
 const struct panel *panes_active(const struct app *app)
 {
-	return app->sheet ? &sheet_panel : panes_at(app->layout.focus);
+	return app->dialog ? &dialog_panel : panes_at(app->layout.focus);
 }
 
 void panes_focus(struct app *app, enum pane pane)
 {
-	sheet_close(app);
+	dialog_close(app);
 	app->layout.hidden[pane] = false;
 	if (pane != app->layout.focus) {
 		terminals_focus(app, false);
@@ -34,7 +34,7 @@ void panes_focus(struct app *app, enum pane pane)
 		app->search_shown = false;
 		terminals_focus(app, true);
 		changes_release(app);
-		traffic_release(app);
+		egress_pane_release(app);
 	}
 	draw_plan(app);
 	draw_soon(app);

@@ -5,10 +5,10 @@
 
 const struct panel *panes_at(enum pane pane);
 
-/* The open sheet, or else the focused pane. */
+/* The open dialog, or else the focused pane. */
 const struct panel *panes_active(const struct app *app);
 
-/* Shows a pane, closing any sheet, and gives it the keys. */
+/* Shows a pane, closing any dialog, and gives it the keys. */
 void panes_focus(struct app *app, enum pane pane);
 
 /* Hands the keys back to the agent. */

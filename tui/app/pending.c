@@ -381,7 +381,7 @@ bool pending_act(struct app *app, enum action action, const char *argument)
 		return false;
 	else if (objection(app))
 		messages_fail(app, "%s", objection(app));
-	else if (allows_write(pending_current(app), action) && app->pending->whole && !app->sheet)
+	else if (allows_write(pending_current(app), action) && app->pending->whole && !app->dialog)
 		pending_send(app, pending_current(app), action, argument);
 	else
 		pending_answer(app, pending_current(app), action, argument);

@@ -97,8 +97,8 @@ void pointer_input(struct app *app, const struct input *in)
 
 	if (app->unlock || prompt_active(app))
 		return;
-	if (app->sheet)
-		sheet_panel.mouse(app, m);
+	if (app->dialog)
+		dialog_panel.mouse(app, m);
 	else if (m->action == MOUSE_PRESS)
 		press(app, m);
 	else if (m->action == MOUSE_DRAG || m->action == MOUSE_RELEASE)

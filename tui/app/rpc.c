@@ -34,7 +34,7 @@ void rpc_close(struct app *app)
 	mem_drop(&app->rpc);
 }
 
-static void on_reply(void *arg, struct message *reply)
+static void on_reply(void *arg, struct jsonl_message *reply)
 {
 	AUTO_FREE struct errand *errand = arg;
 	AUTO_JSON json_t *args = errand->args;

@@ -24,7 +24,7 @@ enum topic_id {
 	TOPIC_CHANGES,
 	TOPIC_CHECKPOINTS,
 	TOPIC_MASKS,
-	TOPIC_ACTIVITY, /* From here on, costly to keep up: watched only while a sheet is open. */
+	TOPIC_ACTIVITY, /* From here on, costly to keep up: watched only while a dialog is open. */
 	TOPIC_READS,
 	TOPICS,
 };
@@ -35,7 +35,7 @@ struct hint {
 	const char *label;
 };
 
-/* Something that can have the keys: a pane, or the sheet that covers them all. */
+/* Something that can have the keys: a pane, or the dialog that covers them all. */
 struct panel {
 	/* The borders are drawn already. */
 	void (*draw)(struct app *app, struct rect frame, bool focused);
@@ -74,7 +74,7 @@ struct app {
 	struct prompt *prompt;
 	struct pending *pending;
 	struct rpc *rpc;
-	struct sheet *sheet;   /* NULL unless one is open. */
+	struct dialog *dialog; /* NULL unless one is open. */
 	struct survey *survey; /* NULL until the matrix is first shown. */
 	struct terminals *terminals;
 	struct traffic *traffic;

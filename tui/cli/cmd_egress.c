@@ -77,12 +77,12 @@ static int cmd_pending(const struct args *args, struct err *e)
 /* Returns 0, -1, or 1 if the call needs the passphrase. */
 static int try_call(struct client *client, const char *op, json_t *fields, int fd, struct err *e)
 {
-	struct message reply;
+	struct jsonl_message reply;
 	int status = client_call_fd(client, op, json_copy(fields), fd, &reply, e);
 
 	if (status < 0 && js_is(reply.body, "need", "passphrase"))
 		status = 1;
-	message_free(&reply);
+	jsonl_message_free(&reply);
 	return status;
 }
 

@@ -21,7 +21,7 @@ struct visit {
 	struct event_base *loop;
 	struct settings *settings;
 	struct client *client;
-	struct message started;
+	struct jsonl_message started;
 	bool progress_shown;
 	json_t *ending; /* The `exit` event's data, or an exec's status. */
 };
@@ -30,14 +30,14 @@ static struct visit visit_new(void)
 {
 	struct visit v = { .loop = event_base_new(), .settings = session_settings() };
 
-	message_init(&v.started);
+	jsonl_message_init(&v.started);
 	return v;
 }
 
 static void visit_free(struct visit *v)
 {
 	client_close(v->client);
-	message_free(&v->started);
+	jsonl_message_free(&v->started);
 	json_decref(v->ending);
 	settings_free(v->settings);
 	event_base_free(v->loop);
@@ -265,7 +265,7 @@ static int cmd_attach(const struct args *args, struct err *e)
 	return show(&v, e);
 }
 
-static void on_exec_ended(void *v, struct message *reply)
+static void on_exec_ended(void *v, struct jsonl_message *reply)
 {
 	end_visit(v, reply->body);
 }

@@ -52,11 +52,11 @@ static int cmd_diff(const struct args *args, struct err *e)
 	const char *name = session_word(args);
 	size_t first = name != NULL;
 	AUTO_JSON json_t *request = json_pack("{si}", "from", 0);
-	__attribute__((cleanup(message_free))) struct message reply;
+	__attribute__((cleanup(jsonl_message_free))) struct jsonl_message reply;
 	AUTO_STRV struct strv left_out = { 0 };
 	const char *by = args_value(args, "by");
 
-	message_init(&reply);
+	jsonl_message_init(&reply);
 	if (by && strcasecmp(by, "agent") != 0 && strcasecmp(by, "user") != 0)
 		return args_misuse(args, e, "--by takes agent or user, not '%s'", by);
 	if (by)

@@ -159,8 +159,8 @@ static void make_raw(struct relay *r)
 		tcsetattr(STDIN_FILENO, TCSADRAIN, &raw);
 }
 
-struct relay *relay_start(struct client *client, struct event_base *loop, struct message *started,
-			  struct err *e)
+struct relay *relay_start(struct client *client, struct event_base *loop,
+			  struct jsonl_message *started, struct err *e)
 {
 	struct relay *r = xcalloc(1, sizeof *r);
 

@@ -7,8 +7,8 @@
 #include "session/protocol/client.h"
 
 /* Takes the descriptors of the reply that started the task: a terminal, or three pipes. */
-struct relay *relay_start(struct client *client, struct event_base *loop, struct message *started,
-			  struct err *e);
+struct relay *relay_start(struct client *client, struct event_base *loop,
+			  struct jsonl_message *started, struct err *e);
 
 /* The task has ended: writes out what it left, restores the terminal, and frees. Accepts NULL. */
 void relay_finish(struct relay *relay);

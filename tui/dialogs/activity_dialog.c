@@ -69,7 +69,7 @@ static void write_events(const json_t *all, struct page *page)
 	}
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
 	static const struct {
 		const char *key, *title;
@@ -97,9 +97,9 @@ static void build(struct app *app, struct sheet *s)
 
 void activity_show(struct app *app, UNUSED const char *argument)
 {
-	static const struct sheet_kind kind = { .title = "activity",
-						.topic = "activity",
-						.build = build };
+	static const struct dialog_kind kind = { .title = "activity",
+						 .topic = "activity",
+						 .build = build };
 
-	sheet_open(app, &kind);
+	dialog_open(app, &kind);
 }

@@ -6,7 +6,7 @@
 
 enum { AUTOMATIC = -1 };
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
 	const json_t *from = json_object_get(s->notes, "from");
 	AUTO_JSON json_t *usual = json_pack("{si}", "id", AUTOMATIC);
@@ -32,10 +32,10 @@ static void compare(struct app *app, int64_t from, int64_t to)
 	if (to != AUTOMATIC)
 		js_set_int(args, "to", to);
 	rpc_send(app, "base", args, NULL);
-	sheet_close(app);
+	dialog_close(app);
 }
 
-static bool act(struct app *app, struct sheet *s, enum action action, json_t *item)
+static bool act(struct app *app, struct dialog *s, enum action action, json_t *item)
 {
 	int64_t id = js_int(item, "id", AUTOMATIC), from = js_int(s->notes, "from", AUTOMATIC);
 
@@ -77,7 +77,7 @@ void base_pick(struct app *app, const char *argument)
 		{ ACTION_SEARCH, "search" },
 		{ 0 },
 	};
-	static const struct sheet_kind kind = {
+	static const struct dialog_kind kind = {
 		.title = "base",
 		.context = CONTEXT_SCROLLBACK,
 		.hints = hints,
@@ -89,5 +89,5 @@ void base_pick(struct app *app, const char *argument)
 	if (argument)
 		compare_named(app, argument);
 	else
-		sheet_open(app, &kind);
+		dialog_open(app, &kind);
 }

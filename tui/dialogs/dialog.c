@@ -6,7 +6,7 @@
 
 enum { BESIDE_COLS_MIN = 130 };
 
-static void clear_pages(struct sheet *s)
+static void clear_pages(struct dialog *s)
 {
 	page_clear(&s->page);
 	page_clear(&s->detail);
@@ -14,25 +14,25 @@ static void clear_pages(struct sheet *s)
 	line_free(&s->summary);
 }
 
-struct sheet *sheet_open(struct app *app, const struct sheet_kind *kind)
+struct dialog *dialog_open(struct app *app, const struct dialog_kind *kind)
 {
-	struct sheet *s = xcalloc(1, sizeof *s);
+	struct dialog *s = xcalloc(1, sizeof *s);
 
-	sheet_close(app);
+	dialog_close(app);
 	s->kind = kind;
 	s->notes = json_object();
 	s->page.list.cursorless = !kind->key;
 	s->detail.list.cursorless = true;
-	app->sheet = s;
+	app->dialog = s;
 	if (kind->topic)
 		rpc_send(app, "watch", json_pack("{s[s]}", "topics", kind->topic), NULL);
 	draw_soon(app);
 	return s;
 }
 
-void sheet_close(struct app *app)
+void dialog_close(struct app *app)
 {
-	AUTO_FREE struct sheet *s = mem_take(&app->sheet);
+	AUTO_FREE struct dialog *s = mem_take(&app->dialog);
 
 	if (!s)
 		return;
@@ -47,26 +47,26 @@ void sheet_close(struct app *app)
 	draw_soon(app);
 }
 
-struct sheet *sheet_of(const struct app *app, const struct sheet_kind *kind)
+struct dialog *dialog_of(const struct app *app, const struct dialog_kind *kind)
 {
-	return app->sheet && app->sheet->kind == kind ? app->sheet : NULL;
+	return app->dialog && app->dialog->kind == kind ? app->dialog : NULL;
 }
 
-void sheet_notify(struct app *app, enum topic_id topic)
+void dialog_notify(struct app *app, enum topic_id topic)
 {
-	if (app->sheet && app->sheet->kind->notify)
-		app->sheet->kind->notify(app, topic);
+	if (app->dialog && app->dialog->kind->notify)
+		app->dialog->kind->notify(app, topic);
 }
 
 static void on_fetched(struct app *app, json_t *args, json_t *reply)
 {
-	if (!app->sheet || rpc_note(args) != json_object_get(app->sheet->notes, "asking"))
+	if (!app->dialog || rpc_note(args) != json_object_get(app->dialog->notes, "asking"))
 		return;
-	json_object_del(app->sheet->notes, "asking");
-	json_object_set(app->sheet->notes, "fetched", reply);
+	json_object_del(app->dialog->notes, "asking");
+	json_object_set(app->dialog->notes, "fetched", reply);
 }
 
-const json_t *sheet_fetched(struct app *app, struct sheet *s, const char *op)
+const json_t *dialog_fetched(struct app *app, struct dialog *s, const char *op)
 {
 	const json_t *reply = json_object_get(s->notes, "fetched");
 
@@ -84,12 +84,12 @@ const json_t *sheet_fetched(struct app *app, struct sheet *s, const char *op)
 	return NULL;
 }
 
-void sheet_outdate(struct sheet *s)
+void dialog_outdate(struct dialog *s)
 {
 	js_set_bool(s->notes, "fresh", false);
 }
 
-static void keep_cursor(struct sheet *s)
+static void keep_cursor(struct dialog *s)
 {
 	json_t *key = s->kind->key ? json_object_get(page_item(&s->page), s->kind->key) : NULL;
 
@@ -101,7 +101,7 @@ static void keep_cursor(struct sheet *s)
 }
 
 /* Items come and go while the user looks, and the cursor stays on the one that it was on. */
-static void restore_cursor(struct sheet *s)
+static void restore_cursor(struct dialog *s)
 {
 	for (size_t i = 0; s->chosen && i < s->page.count; i++)
 		if (json_equal(json_object_get(s->page.rows[i].item, s->kind->key), s->chosen))
@@ -109,7 +109,7 @@ static void restore_cursor(struct sheet *s)
 }
 
 /* Writes the page and places it. Returns the frame of the detail, which may be empty. */
-static struct rect compose(struct app *app, struct sheet *s, struct rect frame)
+static struct rect compose(struct app *app, struct dialog *s, struct rect frame)
 {
 	bool beside = s->kind->describe && frame.cols >= BESIDE_COLS_MIN;
 	struct rect area = rect_inside(frame), rest = { 0 };
@@ -138,7 +138,7 @@ static struct rect compose(struct app *app, struct sheet *s, struct rect frame)
 	return rest;
 }
 
-static void draw_detail(struct app *app, struct sheet *s, struct rect frame)
+static void draw_detail(struct app *app, struct dialog *s, struct rect frame)
 {
 	json_t *item = page_item(&s->page);
 	struct line more = { 0 };
@@ -154,7 +154,7 @@ static void draw_detail(struct app *app, struct sheet *s, struct rect frame)
 
 static void draw(struct app *app, struct rect frame, bool focused)
 {
-	struct sheet *s = app->sheet;
+	struct dialog *s = app->dialog;
 	struct rect rest = compose(app, s, frame), area = s->page.list.area;
 
 	if (rest.rows) {
@@ -175,7 +175,7 @@ static void draw(struct app *app, struct rect frame, bool focused)
 
 static enum context context(const struct app *app)
 {
-	enum context own = app->sheet->kind->context;
+	enum context own = app->dialog->kind->context;
 
 	return own == CONTEXT_PREFIX ? CONTEXT_MOVE : own;
 }
@@ -190,27 +190,27 @@ static const struct hint *hints(const struct app *app)
 		{ 0 },
 	};
 
-	return app->sheet->kind->hints ? app->sheet->kind->hints : reading;
+	return app->dialog->kind->hints ? app->dialog->kind->hints : reading;
 }
 
-/* Keys can come faster than frames, so a sheet that was never drawn is written first. */
-static struct sheet *composed(struct app *app)
+/* Keys can come faster than frames, so a dialog that was never drawn is written first. */
+static struct dialog *composed(struct app *app)
 {
-	if (!app->sheet->page.count)
-		compose(app, app->sheet, app->layout.body);
-	return app->sheet;
+	if (!app->dialog->page.count)
+		compose(app, app->dialog, app->layout.body);
+	return app->dialog;
 }
 
 static bool act(struct app *app, enum action action, UNUSED const char *argument)
 {
-	struct sheet *s = composed(app);
+	struct dialog *s = composed(app);
 	AUTO_JSON json_t *item = json_incref(page_item(&s->page));
 	bool pages = action >= ACTION_HALF_UP && action <= ACTION_PAGE_DOWN;
 
 	if (s->kind->act && s->kind->act(app, s, action, item))
 		return true;
 	if (action == ACTION_CLOSE || action == ACTION_CANCEL) {
-		sheet_close(app);
+		dialog_close(app);
 		return true;
 	}
 	if (pages && s->detail.list.count > s->detail.list.area.rows)
@@ -223,7 +223,7 @@ static bool act(struct app *app, enum action action, UNUSED const char *argument
 
 static void search(struct app *app, bool backward)
 {
-	struct sheet *s = composed(app);
+	struct dialog *s = composed(app);
 
 	if (!list_search(&s->page.list, app->search, backward, page_render, &s->page))
 		messages_fail(app, "Not found: %s", app->search);
@@ -232,7 +232,7 @@ static void search(struct app *app, bool backward)
 
 static void mouse(struct app *app, const struct mouse *m)
 {
-	struct sheet *s = composed(app);
+	struct dialog *s = composed(app);
 
 	if (list_mouse(&s->page.list, m) || list_mouse(&s->detail.list, m)) {
 		keep_cursor(s);
@@ -240,4 +240,4 @@ static void mouse(struct app *app, const struct mouse *m)
 	}
 }
 
-const struct panel sheet_panel = { draw, context, hints, act, search, mouse };
+const struct panel dialog_panel = { draw, context, hints, act, search, mouse };

@@ -1,5 +1,5 @@
 /*
- * The sheets, each in the file of its name. An argument comes from the command prompt, or is NULL.
+ * The dialogs, each in the file of its name. An argument comes from the command prompt, or is NULL.
  */
 #pragma once
 
@@ -31,7 +31,7 @@ void rollback_undo(struct app *app, const char *argument);
 void rollback_show_report(struct app *app, json_t *report, const char *heading);
 
 /* Adds the checkpoints, newest first, with the store's size in the border. */
-void rollback_list(const struct app *app, struct sheet *s);
+void rollback_list(const struct app *app, struct dialog *s);
 
 void switcher_show(struct app *app, const char *name);
 void switcher_next_waiting(struct app *app, const char *argument);

@@ -23,7 +23,7 @@ static void write_grant(json_t *grant, struct page *page)
 	page_add(page, &l, grant);
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
 	const json_t *grants = app->topics[TOPIC_GRANTS];
 
@@ -70,7 +70,7 @@ void grants_deny(struct app *app, const char *rule)
 	add(app, "deny", "Deny [METHOD ]HOST[:PORT][/PATH]: ", rule);
 }
 
-static bool act(struct app *app, UNUSED struct sheet *s, enum action action, json_t *grant)
+static bool act(struct app *app, UNUSED struct dialog *s, enum action action, json_t *grant)
 {
 	json_t *id = json_object_get(grant, "id");
 
@@ -100,7 +100,7 @@ void grants_show(struct app *app, UNUSED const char *argument)
 		{ ACTION_GRANT_EDIT, "edit" }, { ACTION_GRANT_REVOKE, "revoke" },
 		{ ACTION_SEARCH, "search" },   { 0 },
 	};
-	static const struct sheet_kind kind = {
+	static const struct dialog_kind kind = {
 		.title = "grants",
 		.context = CONTEXT_GRANTS,
 		.hints = hints,
@@ -109,5 +109,5 @@ void grants_show(struct app *app, UNUSED const char *argument)
 		.act = act,
 	};
 
-	sheet_open(app, &kind);
+	dialog_open(app, &kind);
 }

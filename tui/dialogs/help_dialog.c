@@ -36,7 +36,7 @@ static void write_keys(const struct app *app, struct page *page)
 	}
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
 	size_t columns = (size_t)clamp(s->page.width / COLUMN_COLS, 1, COLUMNS_MAX);
 	struct page all = { .width = s->page.width / (int)columns };
@@ -59,7 +59,7 @@ static void build(struct app *app, struct sheet *s)
 
 void help_show(struct app *app, UNUSED const char *argument)
 {
-	static const struct sheet_kind kind = { .title = "help", .build = build };
+	static const struct dialog_kind kind = { .title = "help", .build = build };
 
-	sheet_open(app, &kind);
+	dialog_open(app, &kind);
 }

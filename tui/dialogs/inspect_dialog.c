@@ -6,7 +6,7 @@
 #include "tui/dialogs/dialogs.h"
 #include "tui/panes/egress_pane.h"
 
-static const json_t *row_of(const struct app *app, const struct sheet *s)
+static const json_t *row_of(const struct app *app, const struct dialog *s)
 {
 	const json_t *pending = app->topics[TOPIC_PENDING];
 	const json_t *rows = json_object_get(app->topics[TOPIC_EGRESS], "rows");
@@ -33,7 +33,7 @@ static void write_counts(const json_t *row, struct page *page)
 	page_field(page, "so far", &l);
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
 	static const char *const members[] = { "domain", "secret",  "action",  "method",
 					       "path",   "program", "command", "reason" };
@@ -47,20 +47,20 @@ static void build(struct app *app, struct sheet *s)
 	page_member(&s->page, "request", TONE_PLAIN, row, "text");
 	page_member(&s->page, "for", TONE_BOLD, row, "subject");
 	page_member(&s->page, "! warning", TONE_WARN, row, "warning");
-	line_add_member(&l, traffic_add_verdict(&l, row), row, "verdict");
+	line_add_member(&l, egress_pane_add_verdict(&l, row), row, "verdict");
 	page_field(&s->page, "verdict", &l);
 	for (size_t i = 0; i < COUNT(members); i++)
 		page_member(&s->page, members[i], TONE_PLAIN, row, members[i]);
 	write_counts(row, &s->page);
 }
 
-static bool act(struct app *app, struct sheet *s, enum action action, UNUSED json_t *item)
+static bool act(struct app *app, struct dialog *s, enum action action, UNUSED json_t *item)
 {
 	const json_t *row = row_of(app, s);
 
 	if (!row || action < ACTION_ROW_ALLOW || action > ACTION_ROW_DENY)
 		return false;
-	sheet_close(app);
+	dialog_close(app);
 	pending_answer(app, row, ACTION_ALLOW + (action - ACTION_ROW_ALLOW), NULL);
 	return true;
 }
@@ -72,7 +72,7 @@ void inspect_row(struct app *app, int64_t id)
 		{ ACTION_ROW_ALLOW_ONCE, "once" }, { ACTION_ROW_ALLOW_ALWAYS, "always" },
 		{ ACTION_ROW_DENY, "deny" },       { 0 },
 	};
-	static const struct sheet_kind kind = {
+	static const struct dialog_kind kind = {
 		.title = "details",
 		.context = CONTEXT_EGRESS,
 		.hints = hints,
@@ -84,7 +84,7 @@ void inspect_row(struct app *app, int64_t id)
 	if (held_is(item_at(pending, index_of(pending, id))))
 		write_show(app, id);
 	else
-		js_set_int(sheet_open(app, &kind)->notes, "id", id);
+		js_set_int(dialog_open(app, &kind)->notes, "id", id);
 }
 
 void inspect_request(struct app *app, UNUSED const char *argument)

@@ -44,7 +44,7 @@ static void write_mask(json_t *mask, int name_cols, struct page *page)
 	page_add(page, &l, item);
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
 	const json_t *masks = app->topics[TOPIC_MASKS];
 	int name_cols = widest_name(masks);
@@ -60,7 +60,7 @@ static void build(struct app *app, struct sheet *s)
 			 masks ? "No secret has been found in the workspace." : "Looking…");
 }
 
-static void describe(UNUSED struct app *app, struct sheet *s, json_t *mask)
+static void describe(UNUSED struct app *app, struct dialog *s, json_t *mask)
 {
 	page_member(&s->detail, "name", TONE_BOLD, mask, "name");
 	page_member(&s->detail, "file", TONE_PLAIN, mask, "path");
@@ -77,7 +77,7 @@ static void on_revealed(struct app *app, json_t *args, UNUSED json_t *reply)
 		     js_str(rpc_note(args), "name", ""));
 }
 
-static bool act(struct app *app, UNUSED struct sheet *s, enum action action, json_t *mask)
+static bool act(struct app *app, UNUSED struct dialog *s, enum action action, json_t *mask)
 {
 	if (action != ACTION_REVEAL || !mask)
 		return false;
@@ -103,7 +103,7 @@ void masks_show(struct app *app, UNUSED const char *argument)
 		{ ACTION_SEARCH, "search" },
 		{ 0 },
 	};
-	static const struct sheet_kind kind = {
+	static const struct dialog_kind kind = {
 		.title = "masked secrets",
 		.context = CONTEXT_MASKS,
 		.hints = hints,
@@ -113,5 +113,5 @@ void masks_show(struct app *app, UNUSED const char *argument)
 		.act = act,
 	};
 
-	sheet_open(app, &kind);
+	dialog_open(app, &kind);
 }

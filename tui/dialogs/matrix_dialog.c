@@ -53,9 +53,9 @@ static void write_row(const char *name, json_t *measured, struct page *page)
 	page_add(page, &l, item);
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
-	const json_t *rows = survey_rows(app);
+	const json_t *rows = matrix_job_rows(app);
 	struct line start = { 0 };
 
 	line_add(&s->heading, TONE_DIM, "row");
@@ -95,7 +95,7 @@ static void write_reach(const json_t *tries, const char *result, enum tone tone,
 	page_field(page, result, &l);
 }
 
-static void describe(UNUSED struct app *app, struct sheet *s, json_t *item)
+static void describe(UNUSED struct app *app, struct dialog *s, json_t *item)
 {
 	const json_t *measured = json_object_get(item, "measured");
 
@@ -109,10 +109,10 @@ static void describe(UNUSED struct app *app, struct sheet *s, json_t *item)
 	page_member(&s->detail, "snapshots", TONE_PLAIN, measured, "snapshots");
 }
 
-static bool act(struct app *app, UNUSED struct sheet *s, enum action action, UNUSED json_t *item)
+static bool act(struct app *app, UNUSED struct dialog *s, enum action action, UNUSED json_t *item)
 {
 	if (action == ACTION_OPEN)
-		survey_forget(app);
+		matrix_job_forget(app);
 	return action == ACTION_OPEN;
 }
 
@@ -125,7 +125,7 @@ void matrix_show(struct app *app, UNUSED const char *argument)
 		{ ACTION_OPEN, "measure again" },
 		{ 0 },
 	};
-	static const struct sheet_kind kind = {
+	static const struct dialog_kind kind = {
 		.title = "matrix",
 		.hints = hints,
 		.key = "name",
@@ -134,5 +134,5 @@ void matrix_show(struct app *app, UNUSED const char *argument)
 		.act = act,
 	};
 
-	sheet_open(app, &kind);
+	dialog_open(app, &kind);
 }

@@ -15,7 +15,7 @@ static void write_file(const json_t *file, struct page *page)
 	page_add(page, &l, NULL);
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
 	const json_t *reads = app->topics[TOPIC_READS], *files = json_object_get(reads, "files");
 	long long count = number_of(reads, "count");
@@ -36,9 +36,9 @@ static void build(struct app *app, struct sheet *s)
 
 void reads_show(struct app *app, UNUSED const char *argument)
 {
-	static const struct sheet_kind kind = { .title = "read by the agent",
-						.topic = "reads",
-						.build = build };
+	static const struct dialog_kind kind = { .title = "read by the agent",
+						 .topic = "reads",
+						 .build = build };
 
-	sheet_open(app, &kind);
+	dialog_open(app, &kind);
 }

@@ -11,7 +11,7 @@
 
 enum { ACTION_COLS = 9 };
 
-static const struct sheet_kind picker;
+static const struct dialog_kind picker;
 
 static void on_saved(struct app *app, UNUSED json_t *args, json_t *reply)
 {
@@ -37,7 +37,7 @@ static const json_t *checkpoints_of(const struct app *app)
 	return json_object_get(app->topics[TOPIC_CHECKPOINTS], "checkpoints");
 }
 
-void rollback_list(const struct app *app, struct sheet *s)
+void rollback_list(const struct app *app, struct dialog *s)
 {
 	const json_t *all = checkpoints_of(app);
 
@@ -112,7 +112,7 @@ static void write_report(const json_t *report, struct page *page)
 		page_say(page, TONE_DIM, "and %lld more", unlisted);
 }
 
-static void build_report(UNUSED struct app *app, struct sheet *s)
+static void build_report(UNUSED struct app *app, struct dialog *s)
 {
 	line_add_member(&s->heading, TONE_BAD, s->notes, "heading");
 	write_report(json_object_get(s->notes, "report"), &s->page);
@@ -120,8 +120,8 @@ static void build_report(UNUSED struct app *app, struct sheet *s)
 
 void rollback_show_report(struct app *app, json_t *report, const char *heading)
 {
-	static const struct sheet_kind kind = { .title = "report", .build = build_report };
-	struct sheet *s = sheet_open(app, &kind);
+	static const struct dialog_kind kind = { .title = "report", .build = build_report };
+	struct dialog *s = dialog_open(app, &kind);
 
 	json_object_set(s->notes, "report", report);
 	js_set_text(s->notes, "heading", heading);
@@ -159,7 +159,7 @@ void rollback_undo(struct app *app, UNUSED const char *argument)
 	rpc_send(app, "undo", NULL, on_undone);
 }
 
-static json_t *arguments(const struct sheet *s, const json_t *checkpoint, bool dry_run)
+static json_t *arguments(const struct dialog *s, const json_t *checkpoint, bool dry_run)
 {
 	return json_pack("{sIsbsbsbsb}", "id", number_of(checkpoint, "id"), "keep_git",
 			 js_bool(s->notes, "keep_git"), "keep_outside",
@@ -167,15 +167,15 @@ static json_t *arguments(const struct sheet *s, const json_t *checkpoint, bool d
 			 js_bool(s->notes, "everything"), "dry_run", dry_run);
 }
 
-static void roll_back(struct app *app, struct sheet *s)
+static void roll_back(struct app *app, struct dialog *s)
 {
 	rpc_send(app, "rollback", arguments(s, page_item(&s->page), false), on_rolled_back);
-	sheet_close(app);
+	dialog_close(app);
 }
 
 static void on_preview(struct app *app, json_t *args, json_t *report)
 {
-	struct sheet *s = sheet_of(app, &picker);
+	struct dialog *s = dialog_of(app, &picker);
 
 	if (!s)
 		return;
@@ -195,7 +195,7 @@ static void on_preview(struct app *app, json_t *args, json_t *report)
 }
 
 /* The preview for the checkpoint and options that are chosen, or NULL while it is being fetched. */
-static const json_t *preview_of(struct app *app, struct sheet *s, const json_t *checkpoint)
+static const json_t *preview_of(struct app *app, struct dialog *s, const json_t *checkpoint)
 {
 	AUTO_JSON json_t *args = arguments(s, checkpoint, true);
 	bool matches = json_equal(args, json_object_get(s->notes, "previewed"));
@@ -220,7 +220,7 @@ static void write_headline(const json_t *report, long long id, struct page *page
 		page_say(page, TONE_BOLD, "The files are as they were at checkpoint %lld", id);
 }
 
-static void describe(struct app *app, struct sheet *s, json_t *checkpoint)
+static void describe(struct app *app, struct dialog *s, json_t *checkpoint)
 {
 	const json_t *report = preview_of(app, s, checkpoint);
 
@@ -243,7 +243,7 @@ static void describe(struct app *app, struct sheet *s, json_t *checkpoint)
 	write_report(report, &s->detail);
 }
 
-static bool choose(struct sheet *s, enum action action)
+static bool choose(struct dialog *s, enum action action)
 {
 	if (action == ACTION_KEEP_GIT) {
 		js_set_bool(s->notes, "keep_git", !js_bool(s->notes, "keep_git"));
@@ -258,7 +258,7 @@ static bool choose(struct sheet *s, enum action action)
 	return true;
 }
 
-static bool act(struct app *app, struct sheet *s, enum action action, json_t *checkpoint)
+static bool act(struct app *app, struct dialog *s, enum action action, json_t *checkpoint)
 {
 	json_object_del(s->notes, "confirmed");
 	if (action != ACTION_CONFIRM || !checkpoint)
@@ -270,7 +270,7 @@ static bool act(struct app *app, struct sheet *s, enum action action, json_t *ch
 	return true;
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
 	rollback_list(app, s);
 }
@@ -278,7 +278,7 @@ static void build(struct app *app, struct sheet *s)
 static void notify(struct app *app, enum topic_id topic)
 {
 	if (topic == TOPIC_CHANGES)
-		js_set_bool(app->sheet->notes, "stale", true);
+		js_set_bool(app->dialog->notes, "stale", true);
 }
 
 static const struct hint hints[] = {
@@ -291,7 +291,7 @@ static const struct hint hints[] = {
 	{ 0 },
 };
 
-static const struct sheet_kind picker = {
+static const struct dialog_kind picker = {
 	.title = "roll back",
 	.context = CONTEXT_CONFIRM,
 	.hints = hints,
@@ -309,7 +309,7 @@ void rollback_pick_at(struct app *app, int64_t id)
 	else if (index_of(checkpoints_of(app), id) < 0)
 		messages_fail(app, "There is no checkpoint %lld", (long long)id);
 	else
-		sheet_open(app, &picker)->chosen = json_integer(id);
+		dialog_open(app, &picker)->chosen = json_integer(id);
 }
 
 /* The base of the changes on show; if there are none, where the last changes began. */

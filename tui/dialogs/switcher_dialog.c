@@ -1,5 +1,5 @@
 /*
- * Every session with its changes and waiting requests, kept live for as long as the sheet is open.
+ * Every session with its changes and waiting requests, kept live for as long as the dialog is open.
  */
 #include <string.h>
 
@@ -24,7 +24,7 @@ struct peers {
 	bool jumping; /* To the next one with a request, as soon as that is known. */
 };
 
-static const struct sheet_kind kind;
+static const struct dialog_kind kind;
 
 static bool is_current(const struct app *app, const json_t *record)
 {
@@ -38,7 +38,7 @@ static bool is_running(const json_t *record)
 
 static void jump(struct app *app)
 {
-	const struct sheet *s = sheet_of(app, &kind);
+	const struct dialog *s = dialog_of(app, &kind);
 	const struct peers *p = s ? s->own : NULL;
 	size_t here = 0;
 
@@ -61,7 +61,7 @@ static void jump(struct app *app)
 			return;
 		}
 	}
-	sheet_close(app);
+	dialog_close(app);
 	messages_say(app, "No other session has a request waiting");
 }
 
@@ -100,7 +100,7 @@ static void add_peer(struct app *app, struct peers *p, json_t *record)
 		    NULL, NULL);
 }
 
-static void close_peers(struct sheet *s)
+static void close_peers(struct dialog *s)
 {
 	AUTO_FREE struct peers *p = s->own;
 
@@ -131,7 +131,7 @@ static void add_state(const json_t *record, struct line *out)
 	line_add_counts(out, number_of(changes, "added"), number_of(changes, "removed"));
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
 	const struct peers *p = s->own;
 	int names = 0;
@@ -155,7 +155,7 @@ static void build(struct app *app, struct sheet *s)
 	}
 }
 
-static bool act(struct app *app, UNUSED struct sheet *s, enum action action, json_t *record)
+static bool act(struct app *app, UNUSED struct dialog *s, enum action action, json_t *record)
 {
 	if (action == ACTION_OPEN && record)
 		attachment_switch(app, js_str(record, "name", ""));
@@ -166,7 +166,7 @@ static const struct hint hints[] = {
 	{ ACTION_OPEN, "switch" }, { ACTION_CLOSE, "back" }, { ACTION_SEARCH, "search" }, { 0 }
 };
 
-static const struct sheet_kind kind = {
+static const struct dialog_kind kind = {
 	.title = "sessions",
 	.hints = hints,
 	.key = "name",
@@ -176,7 +176,7 @@ static const struct sheet_kind kind = {
 };
 
 /* Running sessions come first, then those that ended last. */
-static void open_sheet(struct app *app, bool jumping)
+static void open_dialog(struct app *app, bool jumping)
 {
 	struct err e;
 	AUTO_JSON json_t *records = registry_list(&e);
@@ -186,7 +186,7 @@ static void open_sheet(struct app *app, bool jumping)
 		return;
 	}
 
-	struct sheet *s = sheet_open(app, &kind);
+	struct dialog *s = dialog_open(app, &kind);
 	struct peers *p = s->own = xcalloc(1, sizeof *p);
 	AUTO_JSON json_t *ended = json_array();
 
@@ -209,10 +209,10 @@ void switcher_show(struct app *app, const char *name)
 	if (name)
 		attachment_switch(app, name);
 	else
-		open_sheet(app, false);
+		open_dialog(app, false);
 }
 
 void switcher_next_waiting(struct app *app, UNUSED const char *argument)
 {
-	open_sheet(app, true);
+	open_dialog(app, true);
 }

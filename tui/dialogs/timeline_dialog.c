@@ -22,16 +22,16 @@ static void write_entry(json_t *entry, struct page *page)
 	page_add(page, &l, item);
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
-	const json_t *entries = json_object_get(sheet_fetched(app, s, "timeline"), "entries");
+	const json_t *entries = json_object_get(dialog_fetched(app, s, "timeline"), "entries");
 
 	for (int i = count_of(entries) - 1; i >= 0; i--)
 		write_entry(item_at(entries, i), &s->page);
 	line_add(&s->summary, TONE_DIM, "newest first");
 }
 
-static bool act(struct app *app, UNUSED struct sheet *s, enum action action, json_t *entry)
+static bool act(struct app *app, UNUSED struct dialog *s, enum action action, json_t *entry)
 {
 	if (action != ACTION_OPEN || !entry)
 		return false;
@@ -45,7 +45,7 @@ static bool act(struct app *app, UNUSED struct sheet *s, enum action action, jso
 static void notify(struct app *app, enum topic_id topic)
 {
 	if (topic == TOPIC_CHECKPOINTS || topic == TOPIC_CHANGES || topic == TOPIC_EGRESS)
-		sheet_outdate(app->sheet);
+		dialog_outdate(app->dialog);
 }
 
 void timeline_show(struct app *app, UNUSED const char *argument)
@@ -56,7 +56,7 @@ void timeline_show(struct app *app, UNUSED const char *argument)
 		{ ACTION_SEARCH, "search" },
 		{ 0 },
 	};
-	static const struct sheet_kind kind = {
+	static const struct dialog_kind kind = {
 		.title = "timeline",
 		.hints = hints,
 		.key = "key",
@@ -65,5 +65,5 @@ void timeline_show(struct app *app, UNUSED const char *argument)
 		.notify = notify,
 	};
 
-	sheet_open(app, &kind);
+	dialog_open(app, &kind);
 }

@@ -5,14 +5,14 @@
 #include "tui/app/pending.h"
 #include "tui/dialogs/dialogs.h"
 
-static const json_t *request_of(const struct app *app, const struct sheet *s)
+static const json_t *request_of(const struct app *app, const struct dialog *s)
 {
 	const json_t *pending = app->topics[TOPIC_PENDING];
 
 	return item_at(pending, index_of(pending, number_of(s->notes, "id")));
 }
 
-static void build(struct app *app, struct sheet *s)
+static void build(struct app *app, struct dialog *s)
 {
 	const json_t *request = request_of(app, s);
 
@@ -37,7 +37,7 @@ static int uncovered_rows(struct app *app, const struct list *l)
 }
 
 /* `seen` counts rows from the top, with no gap. At another width they are other rows. */
-static void drawn(struct app *app, struct sheet *s)
+static void drawn(struct app *app, struct dialog *s)
 {
 	const struct list *l = &s->page.list;
 	long long seen =
@@ -52,7 +52,7 @@ static void drawn(struct app *app, struct sheet *s)
 }
 
 /* If it has not, this turns to the first row that is left. */
-static bool has_been_seen(struct sheet *s)
+static bool has_been_seen(struct dialog *s)
 {
 	struct list *l = &s->page.list;
 	int seen = (int)number_of(s->notes, "seen");
@@ -64,7 +64,7 @@ static bool has_been_seen(struct sheet *s)
 	return false;
 }
 
-static bool act(struct app *app, struct sheet *s, enum action action, UNUSED json_t *item)
+static bool act(struct app *app, struct dialog *s, enum action action, UNUSED json_t *item)
 {
 	const json_t *request = request_of(app, s);
 	bool allows = action == ACTION_ROW_ALLOW || action == ACTION_ROW_ALLOW_ONCE;
@@ -75,7 +75,7 @@ static bool act(struct app *app, struct sheet *s, enum action action, UNUSED jso
 		return true;
 	pending_send(app, request, ACTION_ALLOW + (action - ACTION_ROW_ALLOW), NULL);
 	if (action != ACTION_ROW_ALLOW_ALWAYS)
-		sheet_close(app);
+		dialog_close(app);
 	return true;
 }
 
@@ -85,7 +85,7 @@ static const struct hint hints[] = {
 	{ ACTION_SEARCH, "search" }, { 0 },
 };
 
-static const struct sheet_kind kind = {
+static const struct dialog_kind kind = {
 	.title = "held write",
 	.context = CONTEXT_EGRESS,
 	.hints = hints,
@@ -96,12 +96,12 @@ static const struct sheet_kind kind = {
 
 void write_show(struct app *app, int64_t id)
 {
-	js_set_int(sheet_open(app, &kind)->notes, "id", id);
+	js_set_int(dialog_open(app, &kind)->notes, "id", id);
 }
 
 bool write_is_shown(const struct app *app, int64_t id)
 {
-	const struct sheet *s = sheet_of(app, &kind);
+	const struct dialog *s = dialog_of(app, &kind);
 
 	return s && number_of(s->notes, "id") == id;
 }
@@ -109,7 +109,7 @@ bool write_is_shown(const struct app *app, int64_t id)
 void write_allow(struct app *app, int64_t id)
 {
 	if (write_is_shown(app, id))
-		act(app, app->sheet, ACTION_ROW_ALLOW, NULL);
+		act(app, app->dialog, ACTION_ROW_ALLOW, NULL);
 	else
 		write_show(app, id);
 }

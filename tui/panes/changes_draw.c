@@ -73,13 +73,13 @@ static void write_notes(const struct app *app, struct page *notes)
 	const json_t *changes = app->topics[TOPIC_CHANGES];
 	long long unlisted =
 		number_of(changes, "file_count") - count_of(json_object_get(changes, "files"));
-	enum files_author author = app->changes->files.author;
+	enum file_list_author author = app->changes->files.author;
 
 	if (js_str(changes, "warning", NULL))
 		page_say(notes, TONE_WARN, "! %s", js_str(changes, "warning", ""));
-	if (author != FILES_BY_ANYONE)
+	if (author != FILE_LIST_BY_ANYONE)
 		page_say(notes, TONE_ACCENT, "Only %s",
-			 author == FILES_BY_AGENT ? "the agent's" : "yours");
+			 author == FILE_LIST_BY_AGENT ? "the agent's" : "yours");
 	if (!app->changes->files.count)
 		page_say(notes, TONE_DIM, "%s",
 			 json_is_object(changes) && !js_bool(changes, "starting") ? "No changes"
@@ -108,7 +108,7 @@ static int draw_files(struct app *app, struct rect area, int most, bool focused)
 	list.rows = MIN(list.rows, (int)c->files.count);
 	list_place(&c->file_list, list, (int)c->files.count);
 	list_draw(&c->file_list, &app->paint, focused || c->files.count > 1,
-		  focused && app->search_shown ? app->search : NULL, files_render, &c->files);
+		  focused && app->search_shown ? app->search : NULL, file_list_render, &c->files);
 	for (int i = 0; i < note_rows; i++)
 		paint_row(&app->paint, area, list.rows + i, &notes.rows[i].line, false);
 	page_clear(&notes);

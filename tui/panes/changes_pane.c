@@ -22,7 +22,7 @@ void changes_close(struct app *app)
 {
 	struct changes *c = app->changes;
 
-	files_free(&c->files);
+	file_list_free(&c->files);
 	diff_free(&c->diff);
 	json_decref(c->path);
 	json_decref(c->shown);
@@ -116,7 +116,7 @@ static void select_file(struct app *app, int file)
 	json_t *path = json_object_get(item_at(c->files.all, file), "path");
 
 	c->file = path ? file : -1;
-	c->file_list.cursor = files_row_of(&c->files, file);
+	c->file_list.cursor = file_list_row_of(&c->files, file);
 	list_place(&c->file_list, c->file_list.area, (int)c->files.count);
 	if (!json_equal(path, c->path)) {
 		json_decref(c->path);
@@ -134,12 +134,12 @@ void changes_changed(struct app *app)
 {
 	struct changes *c = app->changes;
 
-	files_load(&c->files, json_object_get(app->topics[TOPIC_CHANGES], "files"));
+	file_list_load(&c->files, json_object_get(app->topics[TOPIC_CHANGES], "files"));
 
-	int same = files_find(&c->files, c->path);
+	int same = file_list_find(&c->files, c->path);
 
 	if (c->follow && !c->held)
-		select_file(app, files_latest(&c->files));
+		select_file(app, file_list_latest(&c->files));
 	else
 		select_file(app, same >= 0 ? same : clamp(c->file, 0, count_of(c->files.all) - 1));
 }
@@ -158,7 +158,7 @@ static void select_under_cursor(struct app *app, bool upward)
 	if (!c->files.count)
 		return;
 
-	const struct files_row *row = &c->files.rows[c->file_list.cursor];
+	const struct file_list_row *row = &c->files.rows[c->file_list.cursor];
 
 	select_file(app, row->folder && upward ? MAX(row->file - 1, 0) : row->file);
 }
@@ -288,11 +288,11 @@ static bool toggle(struct app *app, enum action action)
 		changes_changed(app);
 		messages_say(app, "%s the latest edit", c->follow ? "Following" : "Not following");
 	} else if (action == ACTION_AUTHOR) {
-		c->files.author = (c->files.author + 1) % FILES_AUTHORS;
+		c->files.author = (c->files.author + 1) % FILE_LIST_AUTHORS;
 		changes_changed(app);
 	} else if (action == ACTION_SEEN) {
 		c->held = true;
-		if (changes_file(app) && files_toggle_seen(&c->files, changes_file(app)))
+		if (changes_file(app) && file_list_toggle_seen(&c->files, changes_file(app)))
 			step_file(app, 1);
 	} else {
 		return false;

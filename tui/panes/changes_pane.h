@@ -7,7 +7,7 @@
 #include "tui/widgets/list.h"
 
 struct changes {
-	struct files files;
+	struct file_list files;
 	struct diff diff;
 	struct list file_list, diff_list;
 	int file;      /* The one whose hunks show, or -1. */

@@ -18,13 +18,13 @@ struct traffic {
 	int subject_cols;
 };
 
-void traffic_open(struct app *app)
+void egress_pane_open(struct app *app)
 {
 	app->traffic = xcalloc(1, sizeof *app->traffic);
 	app->traffic->chosen = NO_ROW;
 }
 
-void traffic_close(struct app *app)
+void egress_pane_close(struct app *app)
 {
 	mem_drop(&app->traffic);
 }
@@ -40,7 +40,7 @@ static void choose(struct app *app)
 		js_int(item_at(rows_of(app), app->traffic->list.cursor), "id", NO_ROW);
 }
 
-void traffic_changed(struct app *app)
+void egress_pane_changed(struct app *app)
 {
 	struct traffic *t = app->traffic;
 	int count = count_of(rows_of(app)), index = index_of(rows_of(app), t->chosen);
@@ -51,15 +51,15 @@ void traffic_changed(struct app *app)
 	list_place(&t->list, t->list.area, count);
 }
 
-void traffic_release(struct app *app)
+void egress_pane_release(struct app *app)
 {
 	app->traffic->chosen = NO_ROW;
-	traffic_changed(app);
+	egress_pane_changed(app);
 	if (app->layout.focus == PANE_EGRESS)
 		choose(app);
 }
 
-enum tone traffic_add_verdict(struct line *out, const json_t *row)
+enum tone egress_pane_add_verdict(struct line *out, const json_t *row)
 {
 	static const struct {
 		const char *verdict, *sign;
@@ -101,7 +101,7 @@ static void render(const void *arg, int index, int width, struct line *out)
 	const struct app *app = arg;
 	const json_t *row = item_at(rows_of(app), index);
 	AUTO_LINE struct line right = { 0 }, note = { 0 };
-	enum tone tone = traffic_add_verdict(out, row);
+	enum tone tone = egress_pane_add_verdict(out, row);
 
 	if (width >= BYTES_FROM_COLS && number_of(row, "sent") + number_of(row, "received"))
 		line_addf(&right, TONE_DIM, "↑%s ↓%s  ",

@@ -8,28 +8,28 @@
 
 enum { INDENT_MAX = 8 };
 
-static void add_row(struct files *f, struct files_row row)
+static void add_row(struct file_list *f, struct file_list_row row)
 {
 	f->rows = xgrow(f->rows, &f->room, f->count, sizeof row);
 	f->rows[f->count++] = row;
 }
 
-static const char *path_at(const struct files *f, int file)
+static const char *path_at(const struct file_list *f, int file)
 {
 	return js_str(item_at(f->all, file), "path", "");
 }
 
 /* Paths are sorted, so a folder needs a row where the file before is not in it. */
-static void add_file(struct files *f, int file)
+static void add_file(struct file_list *f, int file)
 {
 	const char *path = path_at(f, file), *previous = path_at(f, file - 1);
-	struct files_row row = { .file = file };
+	struct file_list_row row = { .file = file };
 
 	for (const char *slash; f->tree && (slash = strchr(path + row.from, '/')); row.depth++) {
 		size_t end = (size_t)(slash - path) + 1;
 
 		if (strncmp(path, previous, end) != 0 && row.depth < INDENT_MAX)
-			add_row(f, (struct files_row){ file, true, row.depth, row.from, end });
+			add_row(f, (struct file_list_row){ file, true, row.depth, row.from, end });
 		if (row.depth == INDENT_MAX)
 			break;
 		row.from = end;
@@ -44,14 +44,14 @@ static bool is_by_user(const json_t *file)
 }
 
 /* What nobody is known to have changed may be the agent's. */
-static bool is_wanted(const struct files *f, const json_t *file)
+static bool is_wanted(const struct file_list *f, const json_t *file)
 {
-	if (f->author == FILES_BY_USER)
+	if (f->author == FILE_LIST_BY_USER)
 		return is_by_user(file);
-	return f->author == FILES_BY_ANYONE || !js_is(file, "by", "user");
+	return f->author == FILE_LIST_BY_ANYONE || !js_is(file, "by", "user");
 }
 
-void files_load(struct files *f, const json_t *all)
+void file_list_load(struct file_list *f, const json_t *all)
 {
 	json_decref(f->all);
 	f->all = json_array();
@@ -66,15 +66,15 @@ void files_load(struct files *f, const json_t *all)
 		add_file(f, i);
 }
 
-void files_free(struct files *f)
+void file_list_free(struct file_list *f)
 {
 	json_decref(f->all);
 	json_decref(f->seen);
 	free(f->rows);
-	*f = (struct files){ 0 };
+	*f = (struct file_list){ 0 };
 }
 
-int files_find(const struct files *f, const json_t *path)
+int file_list_find(const struct file_list *f, const json_t *path)
 {
 	for (int i = 0; i < count_of(f->all); i++)
 		if (json_equal(json_object_get(item_at(f->all, i), "path"), path))
@@ -82,7 +82,7 @@ int files_find(const struct files *f, const json_t *path)
 	return -1;
 }
 
-int files_row_of(const struct files *f, int file)
+int file_list_row_of(const struct file_list *f, int file)
 {
 	for (size_t i = 0; i < f->count; i++)
 		if (f->rows[i].file == file && !f->rows[i].folder)
@@ -90,7 +90,7 @@ int files_row_of(const struct files *f, int file)
 	return 0;
 }
 
-int files_latest(const struct files *f)
+int file_list_latest(const struct file_list *f)
 {
 	const char *latest = "";
 	int found = count_of(f->all) ? 0 : -1;
@@ -106,13 +106,13 @@ int files_latest(const struct files *f)
 	return found;
 }
 
-static bool is_seen(const struct files *f, const json_t *file)
+static bool is_seen(const struct file_list *f, const json_t *file)
 {
 	return json_equal(json_object_get(f->seen, js_str(file, "path", "")),
 			  json_object_get(file, "version"));
 }
 
-bool files_toggle_seen(struct files *f, const json_t *file)
+bool file_list_toggle_seen(struct file_list *f, const json_t *file)
 {
 	if (!f->seen)
 		f->seen = json_object();
@@ -152,7 +152,7 @@ static void add_size(const json_t *file, struct line *out)
 		line_add(out, TONE_DIM, "mode");
 }
 
-static void add_name(const json_t *file, const struct files_row *row, enum tone tone,
+static void add_name(const json_t *file, const struct file_list_row *row, enum tone tone,
 		     struct line *out)
 {
 	AUTO_JSON json_t *part =
@@ -166,10 +166,10 @@ static void add_name(const json_t *file, const struct files_row *row, enum tone 
 }
 
 /* A flag is never lost: without room for its words, its sign stays. */
-void files_render(const void *files, int index, int width, struct line *out)
+void file_list_render(const void *files, int index, int width, struct line *out)
 {
-	const struct files *f = files;
-	const struct files_row *row = &f->rows[index];
+	const struct file_list *f = files;
+	const struct file_list_row *row = &f->rows[index];
 	const json_t *file = item_at(f->all, row->file);
 	AUTO_LINE struct line name = { 0 }, flag = { 0 }, size = { 0 };
 	bool seen = is_seen(f, file);

@@ -12,7 +12,7 @@
 
 struct terminal {
 	struct app *app;
-	struct view *view; /* NULL if there is no program. */
+	struct terminal_view *view; /* NULL if there is no program. */
 	int task;
 	bool browsing, ended;
 	bool captioned; /* Its border says where in the scrollback it is. */
@@ -36,7 +36,7 @@ static void on_changed(void *arg)
 	struct terminal *t = arg;
 
 	attachment_stir(t->app);
-	if (t->captioned || view_position(t->view).back)
+	if (t->captioned || terminal_view_position(t->view).back)
 		draw_soon(t->app);
 	else
 		draw_terminals(t->app);
@@ -53,7 +53,7 @@ static void drop_shell(struct app *app)
 
 	if (!shell->ended)
 		return;
-	view_close(shell->view);
+	terminal_view_close(shell->view);
 	*shell = (struct terminal){ 0 };
 	if (app->layout.focus == PANE_SHELL)
 		panes_return(app);
@@ -70,11 +70,11 @@ static void on_ended(void *arg)
 
 static void attach(struct app *app, enum pane pane, int task)
 {
-	static const struct view_handlers handlers = { on_changed, on_message, on_ended };
+	static const struct terminal_view_handlers handlers = { on_changed, on_message, on_ended };
 	struct terminal *t = &app->terminals->of[pane];
 
 	*t = (struct terminal){ .app = app, .task = task };
-	t->view = view_open(app->paint.term, app->client, task, &handlers, t);
+	t->view = terminal_view_open(app->paint.term, app->client, task, &handlers, t);
 }
 
 void terminals_open(struct app *app)
@@ -91,8 +91,8 @@ void terminals_close(struct app *app)
 	if (shell->view)
 		rpc_send(app, "task-signal",
 			 json_pack("{sisi}", "task", shell->task, "signal", SIGHUP), NULL);
-	view_close(shell->view);
-	view_close(app->terminals->of[PANE_AGENT].view);
+	terminal_view_close(shell->view);
+	terminal_view_close(app->terminals->of[PANE_AGENT].view);
 	mem_drop(&app->terminals);
 }
 
@@ -101,7 +101,7 @@ void terminals_input(struct app *app, const struct input *in)
 	struct terminal *t = focused_terminal(app);
 
 	if (t)
-		view_input(t->view, in);
+		terminal_view_input(t->view, in);
 }
 
 void terminals_focus(struct app *app, bool focused)
@@ -116,7 +116,7 @@ bool terminals_has_shell(const struct app *app)
 
 const char *terminals_title(const struct app *app)
 {
-	return view_title(app->terminals->of[PANE_AGENT].view);
+	return terminal_view_title(app->terminals->of[PANE_AGENT].view);
 }
 
 static void on_shell(struct app *app, UNUSED json_t *args, json_t *reply)
@@ -172,10 +172,10 @@ bool terminals_act(struct app *app, enum action action, UNUSED const char *argum
 
 	t->browsing = action == ACTION_SCROLL;
 	if (t->browsing)
-		view_move(t->view, VIEW_STAY);
+		terminal_view_move(t->view, TERMINAL_VIEW_STAY);
 	else
-		view_input(t->view,
-			   &(struct input){ .kind = INPUT_KEY, .key = app->keymap.prefix });
+		terminal_view_input(
+			t->view, &(struct input){ .kind = INPUT_KEY, .key = app->keymap.prefix });
 	return true;
 }
 
@@ -188,9 +188,9 @@ static void draw_terminal(struct app *app, enum pane pane, const char *title, st
 
 	if (!t->view || !in.rows)
 		return;
-	view_draw(t->view, stdscr, in.top, in.left, in.rows, in.cols, focused);
+	terminal_view_draw(t->view, stdscr, in.top, in.left, in.rows, in.cols, focused);
 
-	struct view_position at = view_position(t->view);
+	struct terminal_view_position at = terminal_view_position(t->view);
 
 	t->captioned = t->browsing || at.back;
 	if (t->captioned)
@@ -242,21 +242,21 @@ static const struct hint *hints(const struct app *app)
 
 static bool act(struct app *app, enum action action, UNUSED const char *argument)
 {
-	static const enum view_motion motions[ACTIONS] = {
-		[ACTION_UP] = VIEW_UP,
-		[ACTION_DOWN] = VIEW_DOWN,
-		[ACTION_LEFT] = VIEW_LEFT,
-		[ACTION_RIGHT] = VIEW_RIGHT,
-		[ACTION_WORD_BACK] = VIEW_WORD_BACK,
-		[ACTION_WORD_NEXT] = VIEW_WORD_NEXT,
-		[ACTION_LINE_START] = VIEW_LINE_START,
-		[ACTION_LINE_END] = VIEW_LINE_END,
-		[ACTION_HALF_UP] = VIEW_HALF_UP,
-		[ACTION_HALF_DOWN] = VIEW_HALF_DOWN,
-		[ACTION_PAGE_UP] = VIEW_PAGE_UP,
-		[ACTION_PAGE_DOWN] = VIEW_PAGE_DOWN,
-		[ACTION_TOP] = VIEW_TOP,
-		[ACTION_BOTTOM] = VIEW_BOTTOM,
+	static const enum terminal_view_motion motions[ACTIONS] = {
+		[ACTION_UP] = TERMINAL_VIEW_UP,
+		[ACTION_DOWN] = TERMINAL_VIEW_DOWN,
+		[ACTION_LEFT] = TERMINAL_VIEW_LEFT,
+		[ACTION_RIGHT] = TERMINAL_VIEW_RIGHT,
+		[ACTION_WORD_BACK] = TERMINAL_VIEW_WORD_BACK,
+		[ACTION_WORD_NEXT] = TERMINAL_VIEW_WORD_NEXT,
+		[ACTION_LINE_START] = TERMINAL_VIEW_LINE_START,
+		[ACTION_LINE_END] = TERMINAL_VIEW_LINE_END,
+		[ACTION_HALF_UP] = TERMINAL_VIEW_HALF_UP,
+		[ACTION_HALF_DOWN] = TERMINAL_VIEW_HALF_DOWN,
+		[ACTION_PAGE_UP] = TERMINAL_VIEW_PAGE_UP,
+		[ACTION_PAGE_DOWN] = TERMINAL_VIEW_PAGE_DOWN,
+		[ACTION_TOP] = TERMINAL_VIEW_TOP,
+		[ACTION_BOTTOM] = TERMINAL_VIEW_BOTTOM,
 	};
 	struct terminal *t = focused_terminal(app);
 	bool copies = action == ACTION_COPY || action == ACTION_OPEN;
@@ -266,13 +266,13 @@ static bool act(struct app *app, enum action action, UNUSED const char *argument
 		return false;
 	t->browsing = !copies && action != ACTION_CLOSE;
 	if (motions[action])
-		view_move(t->view, motions[action]);
+		terminal_view_move(t->view, motions[action]);
 	if (action == ACTION_SELECT)
-		view_select(t->view);
+		terminal_view_select(t->view);
 	if (copies)
-		view_copy(t->view);
+		terminal_view_copy(t->view);
 	if (!t->browsing)
-		view_follow(t->view);
+		terminal_view_follow(t->view);
 	return true;
 }
 
@@ -283,15 +283,15 @@ static void search(struct app *app, bool backward)
 	if (!t)
 		return;
 	t->browsing = true;
-	view_search(t->view, app->search, backward);
+	terminal_view_search(t->view, app->search, backward);
 }
 
 static void send_mouse(struct app *app, enum pane pane, const struct mouse *m)
 {
-	struct view *view = app->terminals->of[pane].view;
+	struct terminal_view *view = app->terminals->of[pane].view;
 
 	if (view)
-		view_input(view, &(struct input){ .kind = INPUT_MOUSE, .mouse = *m });
+		terminal_view_input(view, &(struct input){ .kind = INPUT_MOUSE, .mouse = *m });
 }
 
 static void mouse_agent(struct app *app, const struct mouse *m)

@@ -14,19 +14,19 @@ struct recording {
 	int rows, cols;
 };
 
-struct recording *record_open(int fd, int64_t start)
+struct recording *asciicast_open(int fd, int64_t start)
 {
 	return xmemdup(&(struct recording){ .fd = fd, .start = start }, sizeof(struct recording));
 }
 
-void record_close(struct recording *r)
+void asciicast_close(struct recording *r)
 {
 	if (r)
 		fd_drop(&r->fd);
 	free(r);
 }
 
-bool record_claim(struct recording *r)
+bool asciicast_claim(struct recording *r)
 {
 	/* Clients share one open file, so the lock must be of the kind that a process holds. */
 	if (r->claimed || fcntl(r->fd, F_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
@@ -44,7 +44,7 @@ static void add_event(const struct recording *r, char kind, const char *data, st
 	buf_printf(out, "[%lld.%03lld, \"%c\", %s]\n", ms / 1000, ms % 1000, kind, quoted);
 }
 
-int record_frame(struct recording *r, const struct buf *frame, int rows, int cols, struct err *e)
+int asciicast_frame(struct recording *r, const struct buf *frame, int rows, int cols, struct err *e)
 {
 	AUTO_BUF struct buf out = { 0 };
 	off_t size = lseek(r->fd, 0, SEEK_END);

@@ -9,11 +9,12 @@
 struct recording;
 
 /* Takes fd, which appends. Times count from `start`, a clock_ms. */
-struct recording *record_open(int fd, int64_t start);
-void record_close(struct recording *r); /* Accepts NULL. */
+struct recording *asciicast_open(int fd, int64_t start);
+void asciicast_close(struct recording *r); /* Accepts NULL. */
 
 /* Only one client records at a time. Returns true as this one gets its turn: repaint everything. */
-bool record_claim(struct recording *r);
+bool asciicast_claim(struct recording *r);
 
 /* Does nothing until it has been claimed. */
-int record_frame(struct recording *r, const struct buf *frame, int rows, int cols, struct err *e);
+int asciicast_frame(struct recording *r, const struct buf *frame, int rows, int cols,
+		    struct err *e);

@@ -13,7 +13,7 @@ static int64_t within(int64_t value, int64_t least, int64_t most)
 	return MAX(MIN(value, most), least);
 }
 
-static bool begin(struct view *v, bool by_mouse)
+static bool begin(struct terminal_view *v, bool by_mouse)
 {
 	const struct frame_head *head = &v->frame.head;
 	struct browse *b = &v->browse;
@@ -31,7 +31,7 @@ static bool begin(struct view *v, bool by_mouse)
 	return true;
 }
 
-void view_follow(struct view *v)
+void terminal_view_follow(struct terminal_view *v)
 {
 	struct browse *b = &v->browse;
 
@@ -41,7 +41,7 @@ void view_follow(struct view *v)
 }
 
 /* Scrolls to `top`, and keeps the cursor in sight. */
-static void scroll_to(struct view *v, int64_t top)
+static void scroll_to(struct terminal_view *v, int64_t top)
 {
 	const struct frame_head *head = &v->frame.head;
 	struct browse *b = &v->browse;
@@ -54,13 +54,13 @@ static void scroll_to(struct view *v, int64_t top)
 	b->cursor.col = (int)within(b->cursor.col, 0, head->cols - 1);
 }
 
-static void go_to(struct view *v, struct spot to)
+static void go_to(struct terminal_view *v, struct spot to)
 {
 	v->browse.cursor = to;
 	scroll_to(v, within(v->browse.top, to.row - v->frame.head.rows + 1, to.row));
 }
 
-void browse_frame(struct view *v, bool renumbered)
+void browse_frame(struct terminal_view *v, bool renumbered)
 {
 	struct browse *b = &v->browse;
 
@@ -71,7 +71,7 @@ void browse_frame(struct view *v, bool renumbered)
 	b->back = b->on ? v->frame.head.live - b->top : 0;
 }
 
-static bool is_space(const struct view *v, struct spot at)
+static bool is_space(const struct terminal_view *v, struct spot at)
 {
 	const struct frame_head *head = &v->frame.head;
 	int64_t row = at.row - head->top;
@@ -84,7 +84,7 @@ static bool is_space(const struct view *v, struct spot at)
 	return !glyph || glyph == ' ';
 }
 
-static int line_end(const struct view *v, int64_t row)
+static int line_end(const struct terminal_view *v, int64_t row)
 {
 	struct spot at = { row, v->frame.head.cols - 1 };
 
@@ -94,7 +94,7 @@ static int line_end(const struct view *v, int64_t row)
 }
 
 /* The start of the next or the previous word, or else the edge of the frame. */
-static struct spot word_from(const struct view *v, struct spot at, int step)
+static struct spot word_from(const struct terminal_view *v, struct spot at, int step)
 {
 	const struct frame_head *head = &v->frame.head;
 
@@ -107,42 +107,43 @@ static struct spot word_from(const struct view *v, struct spot at, int step)
 	return at;
 }
 
-static struct spot destination(const struct view *v, enum view_motion motion)
+static struct spot destination(const struct terminal_view *v, enum terminal_view_motion motion)
 {
 	const struct frame_head *head = &v->frame.head;
 	struct spot at = v->browse.cursor;
 
 	switch (motion) {
-	case VIEW_UP:
-	case VIEW_DOWN:
-		return (struct spot){ at.row + (motion == VIEW_UP ? -1 : 1), at.col };
-	case VIEW_LEFT:
-	case VIEW_RIGHT:
-		return (struct spot){ at.row, at.col + (motion == VIEW_LEFT ? -1 : 1) };
-	case VIEW_WORD_BACK:
-	case VIEW_WORD_NEXT:
-		return word_from(v, at, motion == VIEW_WORD_BACK ? -1 : 1);
-	case VIEW_LINE_START:
-	case VIEW_LINE_END:
-		return (struct spot){ at.row, motion == VIEW_LINE_END ? line_end(v, at.row) : 0 };
-	case VIEW_TOP:
+	case TERMINAL_VIEW_UP:
+	case TERMINAL_VIEW_DOWN:
+		return (struct spot){ at.row + (motion == TERMINAL_VIEW_UP ? -1 : 1), at.col };
+	case TERMINAL_VIEW_LEFT:
+	case TERMINAL_VIEW_RIGHT:
+		return (struct spot){ at.row, at.col + (motion == TERMINAL_VIEW_LEFT ? -1 : 1) };
+	case TERMINAL_VIEW_WORD_BACK:
+	case TERMINAL_VIEW_WORD_NEXT:
+		return word_from(v, at, motion == TERMINAL_VIEW_WORD_BACK ? -1 : 1);
+	case TERMINAL_VIEW_LINE_START:
+	case TERMINAL_VIEW_LINE_END:
+		return (struct spot){ at.row,
+				      motion == TERMINAL_VIEW_LINE_END ? line_end(v, at.row) : 0 };
+	case TERMINAL_VIEW_TOP:
 		return (struct spot){ head->first, 0 };
-	case VIEW_BOTTOM:
+	case TERMINAL_VIEW_BOTTOM:
 		return (struct spot){ head->live + head->rows - 1, 0 };
 	default:
 		return at;
 	}
 }
 
-void view_move(struct view *v, enum view_motion motion)
+void terminal_view_move(struct terminal_view *v, enum terminal_view_motion motion)
 {
 	struct browse *b = &v->browse;
 	int page = MAX(v->frame.head.rows - 1, 1), half = MAX(page / 2, 1);
-	int rows = motion == VIEW_PAGE_UP     ? -page
-		   : motion == VIEW_PAGE_DOWN ? page
-		   : motion == VIEW_HALF_UP   ? -half
-		   : motion == VIEW_HALF_DOWN ? half
-					      : 0;
+	int rows = motion == TERMINAL_VIEW_PAGE_UP     ? -page
+		   : motion == TERMINAL_VIEW_PAGE_DOWN ? page
+		   : motion == TERMINAL_VIEW_HALF_UP   ? -half
+		   : motion == TERMINAL_VIEW_HALF_DOWN ? half
+						       : 0;
 
 	if (!begin(v, false))
 		return;
@@ -153,7 +154,7 @@ void view_move(struct view *v, enum view_motion motion)
 	v->on.changed(v->arg);
 }
 
-void view_search(struct view *v, const char *text, bool backward)
+void terminal_view_search(struct terminal_view *v, const char *text, bool backward)
 {
 	struct browse *b = &v->browse;
 
@@ -171,7 +172,7 @@ void view_search(struct view *v, const char *text, bool backward)
 				    "row", (json_int_t)b->cursor.row, "col", b->cursor.col));
 }
 
-static struct spot read_spot(const struct view *v, const json_t *m, const char *row,
+static struct spot read_spot(const struct terminal_view *v, const json_t *m, const char *row,
 			     const char *col)
 {
 	const struct frame_head *head = &v->frame.head;
@@ -180,7 +181,7 @@ static struct spot read_spot(const struct view *v, const json_t *m, const char *
 			      (int)within(js_int(m, col, 0), 0, head->cols - 1) };
 }
 
-void browse_found(struct view *v, const json_t *message)
+void browse_found(struct terminal_view *v, const json_t *message)
 {
 	struct browse *b = &v->browse;
 	int rows = v->frame.head.rows;
@@ -203,7 +204,7 @@ void browse_found(struct view *v, const json_t *message)
 	v->on.changed(v->arg);
 }
 
-void view_select(struct view *v)
+void terminal_view_select(struct terminal_view *v)
 {
 	struct browse *b = &v->browse;
 
@@ -215,7 +216,7 @@ void view_select(struct view *v)
 	v->on.changed(v->arg);
 }
 
-void browse_mark(const struct view *v, struct painting *p)
+void browse_mark(const struct terminal_view *v, struct painting *p)
 {
 	const struct browse *b = &v->browse;
 	bool forward = b->anchor.row != b->cursor.row ? b->anchor.row < b->cursor.row
@@ -226,7 +227,7 @@ void browse_mark(const struct view *v, struct painting *p)
 	p->to = forward ? b->cursor : b->anchor;
 }
 
-void view_copy(struct view *v)
+void terminal_view_copy(struct terminal_view *v)
 {
 	struct browse *b = &v->browse;
 	struct painting p;
@@ -245,7 +246,7 @@ void view_copy(struct view *v)
 	b->selecting = false;
 }
 
-void browse_copied(struct view *v, const json_t *message)
+void browse_copied(struct terminal_view *v, const json_t *message)
 {
 	const char *text = js_str(message, "text", "");
 
@@ -259,7 +260,7 @@ void browse_copied(struct view *v, const json_t *message)
 		 units_show_size((int64_t)size).text);
 }
 
-static void drag(struct view *v, struct spot at)
+static void drag(struct terminal_view *v, struct spot at)
 {
 	struct browse *b = &v->browse;
 
@@ -270,7 +271,7 @@ static void drag(struct view *v, struct spot at)
 }
 
 /* A second click in one place selects the word there. */
-static void press(struct view *v, struct spot at)
+static void press(struct terminal_view *v, struct spot at)
 {
 	struct browse *b = &v->browse;
 	bool again =
@@ -289,7 +290,7 @@ static void press(struct view *v, struct spot at)
 	drag(v, at);
 }
 
-void browse_mouse(struct view *v, const struct mouse *m)
+void browse_mouse(struct terminal_view *v, const struct mouse *m)
 {
 	const struct frame_head *head = &v->frame.head;
 	struct browse *b = &v->browse;
@@ -305,19 +306,19 @@ void browse_mouse(struct view *v, const struct mouse *m)
 	} else if (m->action == MOUSE_RELEASE && b->dragging) {
 		b->dragging = false;
 		if (b->selecting)
-			view_copy(v);
+			terminal_view_copy(v);
 	} else {
 		return;
 	}
 	if (b->on && b->by_mouse && !b->dragging && b->top == head->live)
-		view_follow(v);
+		terminal_view_follow(v);
 	v->on.changed(v->arg);
 }
 
-struct view_position view_position(const struct view *v)
+struct terminal_view_position terminal_view_position(const struct terminal_view *v)
 {
 	const struct frame_head *head = &v->frame.head;
 
-	return (struct view_position){ (int)(head->live - head->top),
-				       (int)(head->live - head->first) };
+	return (struct terminal_view_position){ (int)(head->live - head->top),
+						(int)(head->live - head->first) };
 }

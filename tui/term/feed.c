@@ -16,7 +16,7 @@ enum { ECHO_MS = 80, PAUSE_MS = 1000 };
 enum { PIECE_SIZE = 1 << 20, WHEEL_KEYS = 3 };
 
 /* Passive input, such as the mouse passing over, does not make this client the one in use. */
-static void send_bytes(struct view *v, const struct buf *bytes, bool passive)
+static void send_bytes(struct terminal_view *v, const struct buf *bytes, bool passive)
 {
 	for (size_t at = 0; at < bytes->len; at += PIECE_SIZE) {
 		AUTO_BUF struct buf data = { 0 };
@@ -26,7 +26,7 @@ static void send_bytes(struct view *v, const struct buf *bytes, bool passive)
 	}
 }
 
-static void send_held(struct view *v)
+static void send_held(struct terminal_view *v)
 {
 	if (!v->channel)
 		return;
@@ -34,7 +34,7 @@ static void send_held(struct view *v)
 	buf_free(&v->held);
 }
 
-static void end_wait(struct view *v)
+static void end_wait(struct terminal_view *v)
 {
 	evtimer_del(v->patience);
 	v->waiting = ENTER_FREE;
@@ -42,15 +42,15 @@ static void end_wait(struct view *v)
 }
 
 /* The reply comes once the sandbox is frozen, so nothing that Enter starts is in the checkpoint. */
-static void on_paused(void *arg, UNUSED struct message *reply)
+static void on_paused(void *arg, UNUSED struct jsonl_message *reply)
 {
-	struct view *v = arg;
+	struct terminal_view *v = arg;
 
 	if (v->waiting == ENTER_FOR_PAUSE)
 		end_wait(v);
 }
 
-static void wait_for(struct view *v, enum enter_wait what, int ms)
+static void wait_for(struct terminal_view *v, enum enter_wait what, int ms)
 {
 	struct timeval most = clock_timeval(ms);
 
@@ -58,7 +58,7 @@ static void wait_for(struct view *v, enum enter_wait what, int ms)
 	evtimer_add(v->patience, &most);
 }
 
-static void submit(struct view *v, bool overdue)
+static void submit(struct terminal_view *v, bool overdue)
 {
 	AUTO_BUF struct buf label = { 0 };
 
@@ -73,7 +73,7 @@ static void submit(struct view *v, bool overdue)
 
 static void on_overdue(UNUSED int fd, UNUSED short what, void *arg)
 {
-	struct view *v = arg;
+	struct terminal_view *v = arg;
 
 	if (v->waiting == ENTER_FOR_ECHO)
 		submit(v, true);
@@ -81,18 +81,18 @@ static void on_overdue(UNUSED int fd, UNUSED short what, void *arg)
 		end_wait(v);
 }
 
-void feed_init(struct view *v)
+void feed_init(struct terminal_view *v)
 {
 	v->patience = evtimer_new(v->term->loop, on_overdue, v);
 }
 
-void feed_close(struct view *v)
+void feed_close(struct terminal_view *v)
 {
 	end_wait(v);
 	event_free(v->patience);
 }
 
-void feed_release(struct view *v)
+void feed_release(struct terminal_view *v)
 {
 	if (v->waiting == ENTER_FOR_ECHO)
 		submit(v, false);
@@ -100,7 +100,7 @@ void feed_release(struct view *v)
 		send_held(v);
 }
 
-static void follow_prompt(struct view *v, const struct input *in)
+static void follow_prompt(struct terminal_view *v, const struct input *in)
 {
 	if (v->task != 0 || !typed_follow(&v->typed, in))
 		return;
@@ -111,16 +111,16 @@ static void follow_prompt(struct view *v, const struct input *in)
 	explicit_bzero(&v->typed, sizeof v->typed);
 }
 
-static void type(struct view *v, const struct input *in)
+static void type(struct terminal_view *v, const struct input *in)
 {
-	view_follow(v);
+	terminal_view_follow(v);
 	follow_prompt(v, in);
 	encode_input(in, &v->frame.head.modes, &v->held);
 	if (v->waiting == ENTER_FREE || (in->kind == INPUT_KEY && in->key.code == KEYCODE_ENTER))
 		feed_release(v);
 }
 
-static void report(struct view *v, const struct input *in, int times, bool passive)
+static void report(struct terminal_view *v, const struct input *in, int times, bool passive)
 {
 	AUTO_BUF struct buf bytes = { 0 };
 
@@ -129,7 +129,7 @@ static void report(struct view *v, const struct input *in, int times, bool passi
 	send_bytes(v, &bytes, passive);
 }
 
-static void point(struct view *v, struct mouse m)
+static void point(struct terminal_view *v, struct mouse m)
 {
 	const struct frame_head *head = &v->frame.head;
 	const uint32_t wheel_keys = MODE_ALTERNATE | MODE_WHEEL_KEYS;
@@ -151,7 +151,7 @@ static void point(struct view *v, struct mouse m)
 	}
 }
 
-void view_input(struct view *v, const struct input *in)
+void terminal_view_input(struct terminal_view *v, const struct input *in)
 {
 	switch (in->kind) {
 	case INPUT_KEY:

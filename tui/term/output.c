@@ -68,7 +68,7 @@ void term_cursor(struct term *t, int row, int col, int shape)
 /* What ncurses has to say, and then the cells that it cannot. */
 static void draw_cells(struct term *t, struct buf *out)
 {
-	bool touched = touch_settle(&t->touches);
+	bool touched = overprint_settle(&t->touches);
 
 	leaveok(newscr, !t->cursor.shown);
 	if (t->cursor.shown)
@@ -82,8 +82,8 @@ static void draw_cells(struct term *t, struct buf *out)
 static void record(struct term *t, const struct buf *frame)
 {
 	if (t->recording && !t->private &&
-	    record_frame(t->recording, frame, LINES, COLS, &t->recording_failure) < 0)
-		record_close(mem_take(&t->recording));
+	    asciicast_frame(t->recording, frame, LINES, COLS, &t->recording_failure) < 0)
+		asciicast_close(mem_take(&t->recording));
 }
 
 void term_flush(struct term *t)
@@ -91,7 +91,7 @@ void term_flush(struct term *t)
 	AUTO_BUF struct buf cells = { 0 };
 	AUTO_BUF struct buf out = { 0 };
 
-	if (t->recording && record_claim(t->recording))
+	if (t->recording && asciicast_claim(t->recording))
 		term_repaint(t);
 	draw_cells(t, &cells);
 

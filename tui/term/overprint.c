@@ -7,7 +7,7 @@
 
 #define LINK_END "\033]8;;\033\\"
 
-void touch_add(struct touches *all, struct touch touch, const char *link)
+void overprint_add(struct touches *all, struct overprint touch, const char *link)
 {
 	size_t last = all->count ? all->at[all->count - 1].link : 0;
 
@@ -34,7 +34,7 @@ static struct reading read_cell(const cchar_t *cell)
 	return r;
 }
 
-static bool is_uncovered(const struct touch *touch)
+static bool is_uncovered(const struct overprint *touch)
 {
 	cchar_t there;
 
@@ -57,8 +57,8 @@ static void open_link(const char *uri, struct buf *out)
 	buf_printf(out, "\033]8;id=%x;%s\033\\", id, uri);
 }
 
-static void write_touch(const struct touches *all, const struct touch *touch,
-			const struct touch *last, struct buf *out)
+static void write_touch(const struct touches *all, const struct overprint *touch,
+			const struct overprint *last, struct buf *out)
 {
 	/* How far a cluster moves the cursor is the terminal's own opinion. */
 	if (!last || last->row != touch->row || last->col + last->width != touch->col ||
@@ -75,14 +75,14 @@ static void write_touch(const struct touches *all, const struct touch *touch,
 		text_encode(out, touch->cluster.chars[i]);
 }
 
-bool touch_settle(struct touches *all)
+bool overprint_settle(struct touches *all)
 {
 	struct buf out = { 0 };
-	const struct touch *last = NULL;
+	const struct overprint *last = NULL;
 	int first_row = LINES, end_row = 0;
 
 	for (size_t i = 0; i < all->count; i++) {
-		const struct touch *touch = &all->at[i];
+		const struct overprint *touch = &all->at[i];
 
 		if (!is_uncovered(touch))
 			continue;
@@ -109,7 +109,7 @@ bool touch_settle(struct touches *all)
 	return differs;
 }
 
-void touch_free(struct touches *all)
+void overprint_free(struct touches *all)
 {
 	free(all->at);
 	buf_free(&all->links);

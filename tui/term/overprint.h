@@ -9,7 +9,7 @@
 #include "base/buf.h"
 #include "session/cells/cell.h"
 
-struct touch {
+struct overprint {
 	int row, col, width;
 	cchar_t stand_in;
 	struct style style;
@@ -19,18 +19,18 @@ struct touch {
 
 /* Zero is empty. */
 struct touches {
-	struct touch *at;
+	struct overprint *at;
 	size_t count, room;
 	struct buf links;
 	struct buf output; /* What the last frame's came to. */
 	int first_row, end_row;
 };
 
-void touch_add(struct touches *all, struct touch touch, const char *link);
+void overprint_add(struct touches *all, struct overprint touch, const char *link);
 
 /*
  * Before doupdate: turns those that no window has covered into `output`, and has ncurses redraw the
  * rows where others were. Returns true if they differ from the last frame's.
  */
-bool touch_settle(struct touches *all);
-void touch_free(struct touches *all);
+bool overprint_settle(struct touches *all);
+void overprint_free(struct touches *all);

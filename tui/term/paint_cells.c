@@ -97,10 +97,11 @@ static void add_glyph(struct brush *b, uint32_t glyph, int row, int col)
 	if (width == 2 && wcwidth(text[0]) == 1)
 		b->line[b->length++] = b->blank;
 	if (b->fancy || (!simple && !b->t->info.modest))
-		touch_add(&b->t->touches,
-			  (struct touch){ getbegy(b->p->win) + row, getbegx(b->p->win) + col, width,
-					  *cell, b->style, cluster, 0 },
-			  b->style.link ? b->p->frame->links[b->style.link - 1] : NULL);
+		overprint_add(&b->t->touches,
+			      (struct overprint){ getbegy(b->p->win) + row,
+						  getbegx(b->p->win) + col, width, *cell, b->style,
+						  cluster, 0 },
+			      b->style.link ? b->p->frame->links[b->style.link - 1] : NULL);
 }
 
 static bool is_marked(const struct painting *p, int64_t row, int col)

@@ -18,15 +18,15 @@ struct browse {
 
 enum enter_wait { ENTER_FREE, ENTER_FOR_ECHO, ENTER_FOR_PAUSE };
 
-struct view {
+struct terminal_view {
 	struct term *term;
 	struct client *client;
 	int task;
-	struct view_handlers on;
+	struct terminal_view_handlers on;
 	void *arg;
 
 	bool clipboard;
-	struct channel *channel; /* NULL while it is not attached. */
+	struct jsonl *channel; /* NULL while it is not attached. */
 	struct shared_frame *shared;
 	struct frame frame;
 	struct area area; /* On the terminal. */
@@ -43,20 +43,21 @@ struct view {
 };
 
 /* view.c */
-void view_send(struct view *v, const char *op, json_t *args); /* Takes args. */
-PRINTF(2, 3) void view_say(struct view *v, const char *fmt, ...);
+void view_send(struct terminal_view *v, const char *op, json_t *args); /* Takes args. */
+PRINTF(2, 3) void view_say(struct terminal_view *v, const char *fmt, ...);
 
 /* Copies text without its controls. Returns how many bytes that left. */
-size_t view_to_clipboard(struct view *v, const char *text, size_t size);
+size_t view_to_clipboard(struct terminal_view *v, const char *text, size_t size);
 
 /* feed.c */
-void feed_init(struct view *v);
-void feed_close(struct view *v);   /* Sends what is still held. */
-void feed_release(struct view *v); /* After a frame or an attach: sends what need wait no more. */
+void feed_init(struct terminal_view *v);
+void feed_close(struct terminal_view *v); /* Sends what is still held. */
+void feed_release(
+	struct terminal_view *v); /* After a frame or an attach: sends what need wait no more. */
 
 /* browse.c. The mouse's place is within the pane. */
-void browse_mouse(struct view *v, const struct mouse *m);
-void browse_frame(struct view *v, bool renumbered);
-void browse_found(struct view *v, const json_t *message);
-void browse_copied(struct view *v, const json_t *message);
-void browse_mark(const struct view *v, struct painting *p);
+void browse_mouse(struct terminal_view *v, const struct mouse *m);
+void browse_frame(struct terminal_view *v, bool renumbered);
+void browse_found(struct terminal_view *v, const json_t *message);
+void browse_copied(struct terminal_view *v, const json_t *message);
+void browse_mark(const struct terminal_view *v, struct painting *p);

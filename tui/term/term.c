@@ -295,7 +295,7 @@ void term_close(struct term *t)
 	event_free(t->patience);
 	event_free(t->unanswered);
 	decode_free(&t->decoder);
-	touch_free(&t->touches);
+	overprint_free(&t->touches);
 	terminfo_free(&t->info);
 	free(t->title);
 	free(t);

@@ -13,18 +13,18 @@
 
 enum { TEXT_MAX = 512, BELL_MS = 200, NOTIFY_MS = 2000 };
 
-static void attach(struct view *v);
+static void attach(struct terminal_view *v);
 
-void view_send(struct view *v, const char *op, json_t *args)
+void view_send(struct terminal_view *v, const char *op, json_t *args)
 {
 	AUTO_JSON json_t *message = args ? args : json_object();
 
 	js_set_text(message, "op", op);
 	if (v->channel)
-		channel_send(v->channel, json_incref(message));
+		jsonl_send(v->channel, json_incref(message));
 }
 
-void view_say(struct view *v, const char *fmt, ...)
+void view_say(struct terminal_view *v, const char *fmt, ...)
 {
 	va_list args;
 
@@ -61,7 +61,7 @@ static char *short_text(const char *text)
 }
 
 /* A control could end a bracketed paste, and run the rest in the user's shell. */
-size_t view_to_clipboard(struct view *v, const char *text, size_t size)
+size_t view_to_clipboard(struct terminal_view *v, const char *text, size_t size)
 {
 	AUTO_BUF struct buf kept = { 0 };
 
@@ -70,7 +70,7 @@ size_t view_to_clipboard(struct view *v, const char *text, size_t size)
 	return kept.len;
 }
 
-static void take_clipboard(struct view *v, const char *base64)
+static void take_clipboard(struct terminal_view *v, const char *base64)
 {
 	AUTO_BUF struct buf given = { 0 };
 
@@ -84,7 +84,7 @@ static void take_clipboard(struct view *v, const char *base64)
 	}
 }
 
-static bool is_due(struct view *v, enum signal_kind kind, int interval_ms)
+static bool is_due(struct terminal_view *v, enum signal_kind kind, int interval_ms)
 {
 	if (clock_left(v->quiet_until[kind]))
 		return false;
@@ -92,7 +92,7 @@ static bool is_due(struct view *v, enum signal_kind kind, int interval_ms)
 	return true;
 }
 
-static void take_signals(struct view *v, const json_t *message)
+static void take_signals(struct terminal_view *v, const json_t *message)
 {
 	const char *title = js_str(message, "title", NULL);
 	const char *notice = js_str(message, "notify", NULL);
@@ -114,7 +114,7 @@ static void take_signals(struct view *v, const json_t *message)
 		take_clipboard(v, clipboard);
 }
 
-static void report_recording(struct view *v)
+static void report_recording(struct terminal_view *v)
 {
 	struct err *failure = &v->term->recording_failure;
 
@@ -123,9 +123,9 @@ static void report_recording(struct view *v)
 	failure->text[0] = '\0';
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
-	struct view *v = arg;
+	struct terminal_view *v = arg;
 	uint32_t epoch = v->frame.head.epoch;
 
 	if (js_is(m->body, "op", "frame")) {
@@ -143,29 +143,29 @@ static void on_message(void *arg, struct message *m)
 	}
 }
 
-static void detach(struct view *v)
+static void detach(struct terminal_view *v)
 {
-	channel_free(mem_take(&v->channel));
+	jsonl_free(mem_take(&v->channel));
 	frame_unmap(mem_take(&v->shared));
 }
 
 static void on_closed(void *arg)
 {
-	struct view *v = arg;
+	struct terminal_view *v = arg;
 
 	detach(v);
-	view_follow(v);
+	terminal_view_follow(v);
 	attach(v);
 }
 
-static void send_size(struct view *v)
+static void send_size(struct terminal_view *v)
 {
 	if (v->area.rows > 0 && v->area.cols > 0)
 		view_send(v, "size",
 			  json_pack("{sisi}", "rows", v->area.rows, "cols", v->area.cols));
 }
 
-static void send_colours(struct view *v)
+static void send_colours(struct terminal_view *v)
 {
 	const struct probe *probe = &v->term->probe;
 
@@ -186,10 +186,10 @@ static void send_colours(struct view *v)
 	v->colours_sent = probe->serial;
 }
 
-static void on_attached(void *arg, struct message *reply)
+static void on_attached(void *arg, struct jsonl_message *reply)
 {
-	static const struct channel_handlers handlers = { on_message, on_closed, NULL };
-	struct view *v = arg;
+	static const struct jsonl_handlers handlers = { on_message, on_closed, NULL };
+	struct terminal_view *v = arg;
 
 	v->shared = reply->fds[1] < 0 ? NULL : frame_map(reply->fds[1], false);
 	if (!v->shared) {
@@ -197,35 +197,35 @@ static void on_attached(void *arg, struct message *reply)
 		return;
 	}
 	v->clipboard = js_bool(reply->body, "clipboard");
-	v->channel = channel_new(v->term->loop, fd_take(&reply->fds[0]), &handlers, v);
+	v->channel = jsonl_new(v->term->loop, fd_take(&reply->fds[0]), &handlers, v);
 	v->colours_sent = 0;
 	if (reply->fds[2] >= 0) {
-		record_close(v->term->recording);
+		asciicast_close(v->term->recording);
 		v->term->recording =
-			record_open(fd_take(&reply->fds[2]), js_int(reply->body, "since", 0));
+			asciicast_open(fd_take(&reply->fds[2]), js_int(reply->body, "since", 0));
 	}
 	send_size(v);
 	send_colours(v);
 	view_send(v, "next", NULL);
 }
 
-static void attach(struct view *v)
+static void attach(struct terminal_view *v)
 {
 	client_send(v->client, "screen-attach", json_pack("{si}", "task", v->task), on_attached, v);
 }
 
-struct view *view_open(struct term *t, struct client *c, int task, const struct view_handlers *on,
-		       void *arg)
+struct terminal_view *terminal_view_open(struct term *t, struct client *c, int task,
+					 const struct terminal_view_handlers *on, void *arg)
 {
-	struct view *v = xcalloc(1, sizeof *v);
+	struct terminal_view *v = xcalloc(1, sizeof *v);
 
-	*v = (struct view){ .term = t, .client = c, .task = task, .on = *on, .arg = arg };
+	*v = (struct terminal_view){ .term = t, .client = c, .task = task, .on = *on, .arg = arg };
 	feed_init(v);
 	attach(v);
 	return v;
 }
 
-void view_close(struct view *v)
+void terminal_view_close(struct terminal_view *v)
 {
 	if (!v)
 		return;
@@ -233,7 +233,7 @@ void view_close(struct view *v)
 	client_cancel(v->client, v);
 	detach(v);
 	if (v->task == 0)
-		record_close(mem_take(&v->term->recording));
+		asciicast_close(mem_take(&v->term->recording));
 	frame_free(&v->frame);
 	buf_free(&v->held);
 	free(v->browse.needle);
@@ -242,7 +242,7 @@ void view_close(struct view *v)
 }
 
 /* Where the cursor is in the frame. Returns whether it should be shown. */
-static bool find_cursor(const struct view *v, struct place *at)
+static bool find_cursor(const struct terminal_view *v, struct place *at)
 {
 	const struct frame_head *head = &v->frame.head;
 	const struct browse *b = &v->browse;
@@ -253,7 +253,8 @@ static bool find_cursor(const struct view *v, struct place *at)
 	return v->frame.cells && (b->on ? !b->by_mouse : head->modes.on & MODE_CURSOR);
 }
 
-void view_draw(struct view *v, WINDOW *win, int top, int left, int rows, int cols, bool focused)
+void terminal_view_draw(struct terminal_view *v, WINDOW *win, int top, int left, int rows, int cols,
+			bool focused)
 {
 	struct painting p = { .frame = &v->frame, .win = win, .area = { top, left, rows, cols } };
 	bool resized = rows != v->area.rows || cols != v->area.cols;
@@ -275,7 +276,7 @@ void view_draw(struct view *v, WINDOW *win, int top, int left, int rows, int col
 			    v->browse.on ? 0 : v->frame.head.modes.shape);
 }
 
-const char *view_title(const struct view *v)
+const char *terminal_view_title(const struct terminal_view *v)
 {
 	return v->title ? v->title : "";
 }

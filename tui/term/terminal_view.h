@@ -4,66 +4,71 @@
 #include "session/protocol/client.h"
 #include "tui/term/term.h"
 
-struct view;
+struct terminal_view;
 
 /* No handler may close the view. The task's bells and notifications go to the terminal unasked. */
-struct view_handlers {
+struct terminal_view_handlers {
 	void (*changed)(void *arg); /* Draw it again, at once: frames are already paced. */
 	void (*message)(void *arg, const char *text); /* For the message line; safe to show. */
 	void (*ended)(void *arg);                     /* The task has no screen, or no longer. */
 };
 
 /* Attaches in the background, and again if the screen restarts. Task 0 is the agent. */
-struct view *view_open(struct term *t, struct client *c, int task, const struct view_handlers *on,
-		       void *arg);
-void view_close(struct view *v); /* Accepts NULL. Close it before the terminal and the client. */
+struct terminal_view *terminal_view_open(struct term *t, struct client *c, int task,
+					 const struct terminal_view_handlers *on, void *arg);
+void terminal_view_close(
+	struct terminal_view *v); /* Accepts NULL. Close it before the terminal and the client. */
 
 /*
  * Fills a rectangle of win, whose size becomes the task's. If focused, the cursor is placed too.
  * Windows that are refreshed later may cover it.
  */
-void view_draw(struct view *v, WINDOW *win, int top, int left, int rows, int cols, bool focused);
+void terminal_view_draw(struct terminal_view *v, WINDOW *win, int top, int left, int rows, int cols,
+			bool focused);
 
 /*
  * Keys, pastes and focus changes are encoded as the task has asked, and end scrolling. The mouse
  * goes to the task if it wants it; otherwise the wheel scrolls, and dragging selects and copies.
  * After a press in the pane, send the drags and the release here wherever they are.
  */
-void view_input(struct view *v, const struct input *in);
+void terminal_view_input(struct terminal_view *v, const struct input *in);
 
-const char *view_title(const struct view *v); /* The task's own, safe to show; or "". */
+const char *
+terminal_view_title(const struct terminal_view *v); /* The task's own, safe to show; or "". */
 
 /*
  * Browsing holds the text still and gives it a cursor of its own. Any motion or search begins it.
  */
-enum view_motion {
-	VIEW_STAY,
-	VIEW_UP,
-	VIEW_DOWN,
-	VIEW_LEFT,
-	VIEW_RIGHT,
-	VIEW_WORD_BACK,
-	VIEW_WORD_NEXT,
-	VIEW_LINE_START,
-	VIEW_LINE_END,
-	VIEW_HALF_UP,
-	VIEW_HALF_DOWN,
-	VIEW_PAGE_UP,
-	VIEW_PAGE_DOWN,
-	VIEW_TOP,
-	VIEW_BOTTOM,
+enum terminal_view_motion {
+	TERMINAL_VIEW_STAY,
+	TERMINAL_VIEW_UP,
+	TERMINAL_VIEW_DOWN,
+	TERMINAL_VIEW_LEFT,
+	TERMINAL_VIEW_RIGHT,
+	TERMINAL_VIEW_WORD_BACK,
+	TERMINAL_VIEW_WORD_NEXT,
+	TERMINAL_VIEW_LINE_START,
+	TERMINAL_VIEW_LINE_END,
+	TERMINAL_VIEW_HALF_UP,
+	TERMINAL_VIEW_HALF_DOWN,
+	TERMINAL_VIEW_PAGE_UP,
+	TERMINAL_VIEW_PAGE_DOWN,
+	TERMINAL_VIEW_TOP,
+	TERMINAL_VIEW_BOTTOM,
 };
-void view_move(struct view *v, enum view_motion motion);
+void terminal_view_move(struct terminal_view *v, enum terminal_view_motion motion);
 
 /* Goes to the next match; NULL repeats the last text. Case counts only if text has a capital. */
-void view_search(struct view *v, const char *text, bool backward);
+void terminal_view_search(struct terminal_view *v, const char *text, bool backward);
 
-void view_select(struct view *v); /* Starts a selection at the cursor, or drops it. */
-void view_copy(struct view *v);   /* The selection, or else the cursor's line, to the clipboard. */
-void view_follow(struct view *v); /* Ends browsing. */
+void terminal_view_select(
+	struct terminal_view *v); /* Starts a selection at the cursor, or drops it. */
+void terminal_view_copy(
+	struct terminal_view *v); /* The selection, or else the cursor's line, to the clipboard. */
+void terminal_view_follow(struct terminal_view *v); /* Ends browsing. */
 
 /* How many lines back the pane is, of how many. */
-struct view_position {
+struct terminal_view_position {
 	int back, history;
 };
-struct view_position view_position(const struct view *v);
+struct terminal_view_position terminal_view_position(const struct terminal_view *v);

@@ -1,4 +1,4 @@
-/* Lines that were written out in full, for a sheet. Each may stand for an item. Zero is empty. */
+/* Lines that were written out in full, for a dialog. Each may stand for an item. Zero is empty. */
 #pragma once
 
 #include "tui/widgets/list.h"

@@ -1,4 +1,4 @@
-/* The courier's process. All that comes down the line is hostile. */
+/* The disk sync's process. All that comes down the line is hostile. */
 #include "backends/filesync/host/disk_sync_process.h"
 
 #include <poll.h>

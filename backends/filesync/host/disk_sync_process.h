@@ -1,4 +1,5 @@
-/* What courier.c, in the supervisor, and errand.c, in the courier's process, say to each other. */
+/* What disk sync.c, in the supervisor, and errand.c, in the disk sync's process, say to each other.
+ */
 #pragma once
 
 #include "backends/rows/vm/disk_sync.h"

@@ -145,7 +145,7 @@ int database_copy(const struct source *in, int out, off_t *size)
 		return -1;
 	v->now[in->side].log = visit_log(v, in->side);
 	if (stamp_at(in->fd, "", &now) < 0 || content_copy(in, out, now.size) < 0 ||
-	    play(in, "-journal", sqlite_roll_back, out) < 0 ||
+	    play(in, "-journal", sqlite_sync_index_back, out) < 0 ||
 	    play(in, "-wal", sqlite_play_log, out) < 0 || stamp_at(out, "", &now) < 0)
 		return -1;
 	*size = now.size;

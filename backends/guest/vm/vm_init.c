@@ -18,7 +18,7 @@
 
 enum { NEARLY_NOTHING = 1 << 20 };
 
-struct steward {
+struct vm_init {
 	enum transport by;
 	struct line line;
 	struct machine_setup setup;
@@ -36,7 +36,7 @@ struct steward {
 
 static void on_news(void *arg, enum sync_news what, const char *path, int error)
 {
-	struct steward *s = arg;
+	struct vm_init *s = arg;
 	AUTO_BUF struct buf body = { 0 };
 
 	if (what == SYNC_KEPT_BOTH) {
@@ -53,7 +53,7 @@ static void on_news(void *arg, enum sync_news what, const char *path, int error)
 		err_set(&s->why, error, "store %s", path);
 }
 
-static int take_setup(struct steward *s, struct reader *body, struct err *e)
+static int take_setup(struct vm_init *s, struct reader *body, struct err *e)
 {
 	if (s->sync || !setup_read(&s->setup, body))
 		return err_set(e, 0, "bellglass-init is from another version; reinstall bellglass");
@@ -85,7 +85,7 @@ static int freshen(int64_t now_ms, struct reader seed, struct err *e)
 	return clock_settime(CLOCK_REALTIME, &now) < 0 ? err_set(e, errno, "set its clock") : 0;
 }
 
-static int thaw(struct steward *s, struct reader *body, struct err *e)
+static int thaw(struct vm_init *s, struct reader *body, struct err *e)
 {
 	int64_t now_ms = line_take_long(body);
 
@@ -97,7 +97,7 @@ static int thaw(struct steward *s, struct reader *body, struct err *e)
 	return tasks_start(&s->setup, s->by, e);
 }
 
-static int take_barrier(struct steward *s, struct reader *body, struct err *e)
+static int take_barrier(struct vm_init *s, struct reader *body, struct err *e)
 {
 	s->barrier = reader_u32(body);
 	s->kind = reader_u32(body);
@@ -111,7 +111,7 @@ static int take_barrier(struct steward *s, struct reader *body, struct err *e)
 	return 0;
 }
 
-static int take(struct steward *s, enum line_type type, struct reader *body, struct err *e)
+static int take(struct vm_init *s, enum line_type type, struct reader *body, struct err *e)
 {
 	if (type == LINE_SETUP || !s->sync)
 		return take_setup(s, body, e);
@@ -121,7 +121,7 @@ static int take(struct steward *s, enum line_type type, struct reader *body, str
 						     : 0;
 }
 
-static void check_room(struct steward *s)
+static void check_room(struct vm_init *s)
 {
 	struct statvfs disk;
 	bool full = s->setup.disks && statvfs(AT_LAYER, &disk) == 0 &&
@@ -132,7 +132,7 @@ static void check_room(struct steward *s)
 	s->full = full;
 }
 
-static void send_changes(struct steward *s)
+static void send_changes(struct vm_init *s)
 {
 	AUTO_BUF struct buf body = { 0 };
 
@@ -146,14 +146,14 @@ static void send_changes(struct steward *s)
 	s->owing = false;
 }
 
-static int connect_line(struct steward *s, struct err *e)
+static int connect_line(struct vm_init *s, struct err *e)
 {
 	line_attach(&s->line, -1);
 	line_attach(&s->line, boot_connect(s->by, CHANNEL_LINE, e));
 	return s->line.fd < 0 ? -1 : 0;
 }
 
-static int turn(struct steward *s, struct err *e)
+static int turn(struct vm_init *s, struct err *e)
 {
 	enum line_type type;
 	struct reader body;
@@ -173,14 +173,14 @@ static int turn(struct steward *s, struct err *e)
 	return s->failed ? -1 : 0;
 }
 
-static void drain(struct steward *s)
+static void drain(struct vm_init *s)
 {
 	while (s->line.out.len && fd_wait(s->line.fd, POLLOUT, -1) == POLLOUT)
 		line_write(&s->line);
 }
 
 /* What the agent has changed so far goes out before the bad news, which ends the machine. */
-static void give_up(struct steward *s)
+static void give_up(struct vm_init *s)
 {
 	AUTO_BUF struct buf body = { 0 };
 	struct err ignored;
@@ -197,9 +197,9 @@ static void give_up(struct steward *s)
 		buf_free(&s->line.in);
 }
 
-int steward_run(char **args)
+int vm_init_run(char **args)
 {
-	struct steward s = { .line.fd = -1 };
+	struct vm_init s = { .line.fd = -1 };
 
 	if (getpid() != 1 || !args[0] || access("/modules", F_OK) < 0)
 		return 2;

@@ -7,7 +7,7 @@
 #include "backends/filesync/setup.h"
 #include "base/err.h"
 
-/* In the steward's own tree: the root filesystem, the writable layer and the host's files. */
+/* In the VM init's own tree: the root filesystem, the writable layer and the host's files. */
 #define AT_BASE "/base"
 #define AT_LAYER "/layer"
 #define AT_FILES "/layer/files"
@@ -16,7 +16,7 @@ enum transport { BY_SERIAL, BY_VSOCK };
 enum channel_number { CHANNEL_LINK = 1, CHANNEL_LINE };
 
 /* args[0] is "serial" or "vsock". */
-int steward_run(char **args);
+int vm_init_run(char **args);
 
 /* Mounts /dev, /proc and /sys, and loads /modules. */
 int boot_kernel(struct err *e);

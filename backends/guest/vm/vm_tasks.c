@@ -1,4 +1,4 @@
-/* The guest init proper, in a pid namespace and a cgroup that leave the steward out. */
+/* The guest init proper, in a pid namespace and a cgroup that leave the VM init out. */
 #include <fcntl.h>
 #include <poll.h>
 #include <sched.h>

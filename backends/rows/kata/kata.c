@@ -83,34 +83,34 @@ static int become_sweeper(void *arg, struct err *e)
 static int start_sweeper(struct kata *k, struct err *e)
 {
 	AUTO_FD int held = -1;
-	struct enclosure child = { 0 };
+	struct namespaces child = { 0 };
 
 	if (fd_pipe(&held, &k->leash) < 0)
 		return err_set(e, errno, "make a pipe");
-	struct enclosure_spec spec = { .stdio = { held, -1 },
-				       .outlives = true,
-				       .unlimited = true,
-				       .enter = become_sweeper,
-				       .arg = k };
-	int started = enclosure_start(k->box, &spec, &child, e);
+	struct namespaces_spec spec = { .stdio = { held, -1 },
+					.outlives = true,
+					.unlimited = true,
+					.enter = become_sweeper,
+					.arg = k };
+	int started = namespaces_start(k->box, &spec, &child, e);
 
 	k->sweeper = child.pid;
-	return started < 0 ? -1 : enclosure_finish(k->box, &child, e);
+	return started < 0 ? -1 : namespaces_finish(k->box, &child, e);
 }
 
 static int start_containerd(const struct kata *k, struct err *e)
 {
 	char *argv[] = { k->containerd, "--log-level=fatal",
 			 "--config=" KATA_DIR "/containerd.toml", NULL };
-	AUTO_FREE char *path = xasprintf("/proc/%d/root" SOCKET, k->warden.pid);
+	AUTO_FREE char *path = xasprintf("/proc/%d/root" SOCKET, k->engine_jail.pid);
 	int64_t deadline = clock_ms() + k->box->boot_ms;
 
-	if (warden_run(&k->warden, argv, NULL, 0, e) < 0)
+	if (engine_jail_run(&k->engine_jail, argv, NULL, 0, e) < 0)
 		return -1;
 	for (; access(path, F_OK) < 0; poll(NULL, 0, 10)) {
 		AUTO_PIDS struct pids running = { 0 };
 
-		family_descendants(k->warden.pid, &running);
+		process_tree_descendants(k->engine_jail.pid, &running);
 		if (!running.count || !clock_left(deadline)) {
 			err_set(e, 0, "containerd did not start");
 			return sandbox_quote_log(k->box, e);
@@ -131,14 +131,14 @@ static int start_container(const struct kata *k, struct err *e)
 
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
-	if (warden_run(&k->warden, argv, &theirs, 1, e) < 0)
+	if (engine_jail_run(&k->engine_jail, argv, &theirs, 1, e) < 0)
 		return -1;
 	fd_drop(&theirs);
 	int out = fcntl(ours, F_DUPFD_CLOEXEC, 3);
 
-	if (tether_attach(k->box, fd_take(&ours), out, e) < 0)
+	if (guest_channel_attach(k->box, fd_take(&ours), out, e) < 0)
 		return -1;
-	return tether_call(k->box, FRAME_LOOK, NULL, k->box->boot_ms, &answer, e);
+	return guest_channel_call(k->box, FRAME_LOOK, NULL, k->box->boot_ms, &answer, e);
 }
 
 /* It is the hypervisor whose privilege is measured. */
@@ -147,7 +147,7 @@ static int find_hypervisor(const struct kata *k, struct err *e)
 	AUTO_PIDS struct pids all = { 0 };
 	struct stat wanted, st;
 
-	family_descendants(k->warden.pid, &all);
+	process_tree_descendants(k->engine_jail.pid, &all);
 	for (size_t i = 0; i < all.count && stat(k->config.program, &wanted) == 0; i++) {
 		AUTO_FREE char *exe = xasprintf("/proc/%d/exe", all.items[i]);
 
@@ -165,17 +165,17 @@ static int start(struct sandbox *box, struct err *e)
 {
 	const struct launch *plan = box->plan;
 	struct kata *k = box->state = xcalloc(1, sizeof *k);
-	struct warden_spec spec = { .network = capture_mode_for(plan, CAPTURE_GUEST),
-				    .furnish = kata_furnish,
-				    .confine = kata_confine,
-				    .arg = k };
+	struct engine_jail_spec spec = { .network = capture_mode_for(plan, CAPTURE_GUEST),
+					 .furnish = kata_furnish,
+					 .confine = kata_confine,
+					 .arg = k };
 
 	*k = (struct kata){ .box = box,
 			    .who = identity_choose((struct account){ 0 }),
 			    .leash = -1,
 			    .syslog = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
 			    .id = xasprintf("bellglass-%d-%x", getpid(), (unsigned)clock_ms()) };
-	box->boot_ms = wishes_of(plan)->boot_ms ? (int)wishes_of(plan)->boot_ms : BOOT_MS;
+	box->boot_ms = vm_options_of(plan)->boot_ms ? (int)vm_options_of(plan)->boot_ms : BOOT_MS;
 	if (plan->limits.io || plan->limits.pids || plan->limits.millicores % 1000)
 		return err_set(e, 0,
 			       "Kata enforces neither --io nor --pids, and only whole --cpus; "
@@ -184,11 +184,11 @@ static int start(struct sandbox *box, struct err *e)
 		return -1;
 	box->engine = xasprintf("Kata through containerd, hypervisor %.40s (%.80s), KVM",
 				k->config.hypervisor, paths_last(k->config.program));
-	wishes_progress(plan, "booting the guest", 0, 0);
-	if (start_sweeper(k, e) < 0 || warden_start(box, &spec, &k->warden, e) < 0 ||
+	vm_options_progress(plan, "booting the guest", 0, 0);
+	if (start_sweeper(k, e) < 0 || engine_jail_start(box, &spec, &k->engine_jail, e) < 0 ||
 	    start_containerd(k, e) < 0 || start_container(k, e) < 0 || find_hypervisor(k, e) < 0)
 		return -1;
-	box->pid = k->warden.pid;
+	box->pid = k->engine_jail.pid;
 	return kata_show_files(k, e);
 }
 
@@ -198,7 +198,7 @@ static void stop(struct sandbox *box)
 
 	if (!k)
 		return;
-	warden_stop(&k->warden);
+	engine_jail_stop(&k->engine_jail);
 	fd_drop(&k->leash);
 	if (k->sweeper > 0 && child_wait(k->sweeper, SWEEP_MS) < 0)
 		child_kill(k->sweeper);

@@ -28,7 +28,7 @@ struct kata {
 	char *containerd, *ctr, *shim, *init;
 	char *id; /* The container's. */
 	struct identity who;
-	struct warden warden;
+	struct engine_jail engine_jail;
 	pid_t sweeper;
 	int syslog;   /* Bound in the jail. */
 	int leash;    /* Its end sets the sweeper to work. */
@@ -37,7 +37,8 @@ struct kata {
 };
 
 /*
- * A warden's furnish and confine: all that containerd and Kata need, and that ends with the jail.
+ * An engine jail's furnish and confine: all that containerd and Kata need, and that ends with the
+ * jail.
  */
 int kata_furnish(void *kata, struct err *e);
 int kata_confine(void *kata, struct err *e);

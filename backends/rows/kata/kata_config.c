@@ -21,7 +21,7 @@ static char *find(const struct launch *plan, struct err *e)
 		"/opt/kata/share/defaults/kata-containers/configuration.toml",
 		"/usr/share/defaults/kata-containers/configuration.toml",
 	};
-	const char *named = wishes_of(plan)->kata_config;
+	const char *named = vm_options_of(plan)->kata_config;
 
 	if (named || (named = getenv("KATA_CONF_FILE")))
 		return xstrdup(named);
@@ -86,7 +86,7 @@ int kata_config_read(const struct launch *plan, struct kata_config *out, struct 
 		return -1;
 	list_files(out->path, &files);
 	for (size_t i = 0; i < files.count; i++) {
-		if (wishes_writable(plan, files.items[i]))
+		if (vm_options_writable(plan, files.items[i]))
 			return err_set(e, 0, "%s lies where an agent can write; move it out",
 				       files.items[i]);
 		if (merge(all, files.items[i], e) < 0)

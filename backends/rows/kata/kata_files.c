@@ -62,10 +62,10 @@ static int build_tree(void *arg, struct err *e)
 	AUTO_FD int served = open(path, O_RDONLY | O_CLOEXEC);
 
 	plan_tree(k, &tree);
-	if (tree_open(&tree, e) < 0 || enclosure_join(k->warden.pid, "mnt", e) < 0)
+	if (tree_open(&tree, e) < 0 || namespaces_join(k->engine_jail.pid, "mnt", e) < 0)
 		return -1;
-	for (struct piece *p = tree.pieces; p < tree.pieces + tree.count; p++)
-		if (p->kind == PIECE_LAYER && piece_add_layer(&tree, p) < 0)
+	for (struct tree_mount *p = tree.pieces; p < tree.pieces + tree.count; p++)
+		if (p->kind == PIECE_LAYER && tree_mount_add_layer(&tree, p) < 0)
 			return err_set(e, errno, "put a layer over %s", p->target);
 	if (setns(served, CLONE_NEWNS) < 0)
 		return err_set(e, errno, "enter virtiofsd's namespace");
@@ -79,13 +79,13 @@ int kata_show_files(struct kata *k, struct err *e)
 	AUTO_PIDS struct pids all = { 0 };
 
 	k->served = xasprintf("/%s/rootfs", k->id);
-	family_descendants(k->warden.pid, &all);
+	process_tree_descendants(k->engine_jail.pid, &all);
 	for (size_t i = 0; i < all.count; i++) {
 		AUTO_FREE char *path = xasprintf("/proc/%d/root%s", all.items[i], k->served);
 
 		if (access(path, F_OK) == 0) {
 			k->server = all.items[i];
-			return enclosure_errand(build_tree, k, e);
+			return namespaces_errand(build_tree, k, e);
 		}
 	}
 	return err_set(e, 0,

@@ -18,7 +18,7 @@
 #define FIRST_TO_SAVE_TCP "20240729"
 
 struct gvisor {
-	struct room room;
+	struct oci_jail room;
 	struct runsc_features has;
 	unsigned run, runs; /* The present run's number; how many there have been. */
 	bool paused, host_sockets;
@@ -48,7 +48,7 @@ static int gvisor_available(const struct launch *plan, struct err *e)
 	AUTO_FREE char *engine = find_engine(plan, e);
 	struct runsc_features has = { 0 };
 
-	if (!engine || enclosure_available(e) < 0 || runsc_features(engine, &has, e) < 0)
+	if (!engine || namespaces_available(e) < 0 || runsc_features(engine, &has, e) < 0)
 		return -1;
 	return has.directfs ? 0 : identity_can_map_nobody(plan, e);
 }
@@ -76,7 +76,7 @@ static int prepare_inside(void *arg, struct err *e)
 
 	if (o->starts && o->g->room.network == CAPTURE_GUEST && gvisor_address(e) < 0)
 		return -1;
-	unlink(ROOM_PID_FILE);
+	unlink(OCI_JAIL_PID_FILE);
 	if (o->image >= 0 && fchdir(o->image) < 0)
 		return err_set(e, errno, "enter the checkpoint's directory");
 	return 0;
@@ -86,10 +86,10 @@ static int command(struct sandbox *box, const char *words, unsigned run, struct 
 		   const int stdio[2], struct err *e)
 {
 	struct gvisor *g = box->state;
-	struct room_job job = { .stdio = { stdio[0], stdio[1] },
-				.limited = o->starts,
-				.inside = prepare_inside,
-				.arg = o };
+	struct oci_jail_job job = { .stdio = { stdio[0], stdio[1] },
+				    .limited = o->starts,
+				    .inside = prepare_inside,
+				    .arg = o };
 
 	o->g = g;
 	add_flags(g, &job.argv);
@@ -97,7 +97,7 @@ static int command(struct sandbox *box, const char *words, unsigned run, struct 
 	if (o->image >= 0)
 		strv_add(&job.argv, "--image-path=/proc/self/cwd");
 	strv_addf(&job.argv, "bellglass-%d-%u.", getpid(), run);
-	return room_run(box, &g->room, &job, e);
+	return oci_jail_run(box, &g->room, &job, e);
 }
 
 static int tell(struct sandbox *box, const char *words, unsigned run, int image, struct err *e)
@@ -111,7 +111,7 @@ static int begin_run(struct sandbox *box, int image, struct err *e)
 	struct gvisor *g = box->state;
 	AUTO_FD int in = -1, out = -1, their_in = -1, their_out = -1;
 	AUTO_FREE char *words =
-		xasprintf("%s --detach --bundle " ROOM_BUNDLE " --pid-file " ROOM_PID_FILE,
+		xasprintf("%s --detach --bundle " OCI_JAIL_BUNDLE " --pid-file " OCI_JAIL_PID_FILE,
 			  image < 0 ? "run" : "restore");
 
 	if (fd_pipe(&their_in, &out) < 0 || fd_pipe(&in, &their_out) < 0)
@@ -119,14 +119,14 @@ static int begin_run(struct sandbox *box, int image, struct err *e)
 	if (command(box, words, ++g->runs, &(struct order){ .starts = true, .image = image },
 		    (int[]){ their_in, their_out }, e) < 0)
 		return -1;
-	pid_t sentry = room_started(&g->room, e);
+	pid_t sentry = oci_jail_started(&g->room, e);
 
 	if (sentry < 0)
 		return sandbox_quote_log(box, e);
 	box->subject = sentry;
 	g->run = g->runs;
 	g->paused = false;
-	return tether_attach(box, fd_take(&in), fd_take(&out), e);
+	return guest_channel_attach(box, fd_take(&in), fd_take(&out), e);
 }
 
 static int gvisor_start(struct sandbox *box, struct err *e)
@@ -136,7 +136,7 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 
 	g->saved = -1;
 	g->host_sockets = box->plan->weaken & WEAKEN_DOCKER_SOCKET;
-	g->room = (struct room){
+	g->room = (struct oci_jail){
 		.engine = find_engine(box->plan, e),
 		.who = identity_choose(backend_account(box->row)),
 		.user_namespace = true,
@@ -146,9 +146,9 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 		.leash = -1,
 	};
 	g->room.who.nobody = identity_can_map_nobody(box->plan, &no_second_id) == 0;
-	if (!g->room.engine || room_open(box, &g->room, e) < 0 ||
-	    filter_confining(FILTER_STRICT, 0, &box->filter, e) < 0 ||
-	    runsc_features(g->room.engine, &g->has, e) < 0 || room_await(box, &g->room, e) < 0)
+	if (!g->room.engine || oci_jail_open(box, &g->room, e) < 0 ||
+	    syscall_filter_confining(SYSCALL_FILTER_STRICT, 0, &box->filter, e) < 0 ||
+	    runsc_features(g->room.engine, &g->has, e) < 0 || oci_jail_await(box, &g->room, e) < 0)
 		return -1;
 	if (!g->room.who.nobody && !g->has.directfs) {
 		*e = no_second_id;
@@ -168,7 +168,7 @@ static void gvisor_stop(struct sandbox *box)
 
 	if (!g)
 		return;
-	room_close(&g->room);
+	oci_jail_close(&g->room);
 	fd_drop(&g->saved);
 	free(g);
 }
@@ -189,7 +189,7 @@ static void gvisor_thaw(struct sandbox *box)
 
 	if (saved >= 0 ? begin_run(box, saved, &e) < 0
 		       : g->paused && tell(box, "resume", g->run, -1, &e) < 0)
-		tether_fail(box, &e);
+		guest_channel_fail(box, &e);
 	g->paused = false;
 }
 
@@ -222,14 +222,15 @@ static int check_network(const struct gvisor *g, struct err *e)
 /* A save that fails takes the sandbox with it, so each known cause is looked for first. */
 static int gvisor_can_save(struct sandbox *box, struct err *e)
 {
-	AUTO_SURVEY struct survey survey = { 0 };
+	AUTO_QUERY struct query survey = { 0 };
 
-	survey_ask(&survey, LOOK_UNLINKED, "");
-	if (check_network(box->state, e) < 0 || survey_run(&survey, box, TETHER_PATIENCE_MS, e) < 0)
+	query_ask(&survey, LOOK_UNLINKED, "");
+	if (check_network(box->state, e) < 0 ||
+	    query_run(&survey, box, GUEST_CHANNEL_PATIENCE_MS, e) < 0)
 		return -1;
-	if (*survey_text(&survey, LOOK_UNLINKED, ""))
+	if (*query_text(&survey, LOOK_UNLINKED, ""))
 		return err_set(e, 0, "gVisor cannot save while a deleted file is in use: %.300s",
-			       survey_text(&survey, LOOK_UNLINKED, ""));
+			       query_text(&survey, LOOK_UNLINKED, ""));
 	return 0;
 }
 
@@ -257,7 +258,7 @@ static int gvisor_save(struct sandbox *box, int dir, struct err *e)
 	if (check_network(g, e) < 0 || lend(g, dir, e) < 0 ||
 	    tell(box, "checkpoint", g->run, dir, e) < 0)
 		return -1;
-	tether_detach(box);
+	guest_channel_detach(box);
 	end_run(sentry);
 	g->saved = fcntl(dir, F_DUPFD_CLOEXEC, 3);
 	return 0;

@@ -15,9 +15,9 @@
 #define OWN_NETWORK "/proc/self/ns/net"
 
 /* runsc opens each mount point, which a socket cannot be, so one is moved off its own. */
-static int add_bind(json_t *spec, const struct piece *p, struct err *e)
+static int add_bind(json_t *spec, const struct tree_mount *p, struct err *e)
 {
-	AUTO_FREE char *staged = xasprintf(ROOM_ROOTFS "%s", p->target);
+	AUTO_FREE char *staged = xasprintf(OCI_JAIL_ROOTFS "%s", p->target);
 	AUTO_FREE char *aside = xasprintf(ROOM "/socket-%zu", p->order);
 	struct stat st;
 	bool moves = fstat(p->fd, &st) == 0 && S_ISSOCK(st.st_mode);
@@ -37,8 +37,8 @@ static int add_bind(json_t *spec, const struct piece *p, struct err *e)
  */
 static int add_mounts(json_t *spec, const struct tree *tree, struct err *e)
 {
-	for (const struct piece *p = tree->pieces; p < tree->pieces + tree->count; p++) {
-		const struct piece *holder = piece_holder(tree, p->target);
+	for (const struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count; p++) {
+		const struct tree_mount *holder = tree_mount_holder(tree, p->target);
 		bool served = holder && holder->role != ROLE_SYSTEM &&
 			      holder->kind != PIECE_TMPFS && holder->kind != PIECE_LAYER;
 		bool masked_below =
@@ -88,7 +88,7 @@ static int make_network(struct err *e)
 
 int gvisor_furnish(const struct sandbox *box, const struct tree *tree, struct err *e)
 {
-	AUTO_JSON json_t *spec = spec_new(box->plan, ROOM_ROOTFS, "stream");
+	AUTO_JSON json_t *spec = spec_new(box->plan, OCI_JAIL_ROOTFS, "stream");
 
 	if (add_mounts(spec, tree, e) < 0)
 		return -1;
@@ -99,7 +99,7 @@ int gvisor_furnish(const struct sandbox *box, const struct tree *tree, struct er
 			return -1;
 		spec_add_namespace(spec, "network", NETSTACK);
 	}
-	return spec_write(spec, ROOM_BUNDLE, e);
+	return spec_write(spec, OCI_JAIL_BUNDLE, e);
 }
 
 int gvisor_address(struct err *e)

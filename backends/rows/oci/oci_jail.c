@@ -19,7 +19,7 @@
 
 struct entry {
 	const struct sandbox *box;
-	const struct room *room;
+	const struct oci_jail *room;
 	struct tree *tree;
 	int init;
 };
@@ -57,7 +57,7 @@ static int furnish_room(const struct sandbox *box, struct err *e)
 	struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY };
 	AUTO_FD int room = tree_new_root(ROOM, e);
 
-	if (room < 0 || file_make_dirs(AT_FDCWD, ROOM_ROOTFS, 0755, e) < 0)
+	if (room < 0 || file_make_dirs(AT_FDCWD, OCI_JAIL_ROOTFS, 0755, e) < 0)
 		return -1;
 	mount_setattr(AT_FDCWD, "/sys/fs/cgroup", AT_RECURSIVE, &sealed, sizeof sealed);
 	return host_pids(box) ? 0 : tree_mount_proc("/proc", e);
@@ -69,7 +69,7 @@ static int enter(void *arg, struct err *e)
 
 	if (tree_open(entry->tree, e) < 0 || furnish_room(entry->box, e) < 0)
 		return -1;
-	AUTO_FD int root = tree_new_root(ROOM_ROOTFS, e);
+	AUTO_FD int root = tree_new_root(OCI_JAIL_ROOTFS, e);
 
 	if (root < 0 || tree_build(entry->tree, root, e) < 0)
 		return -1;
@@ -80,7 +80,7 @@ static int enter(void *arg, struct err *e)
 	return err_set(e, errno, "run bellglass-init");
 }
 
-int room_open(struct sandbox *box, struct room *room, struct err *e)
+int oci_jail_open(struct sandbox *box, struct oci_jail *room, struct err *e)
 {
 	AUTO_TREE struct tree tree = { 0 };
 	AUTO_FD int init = add_program(&tree, "bellglass-init", e), held = -1;
@@ -93,7 +93,7 @@ int room_open(struct sandbox *box, struct room *room, struct err *e)
 		return err_set(e, errno, "make a pipe");
 	plan_tree(&tree, box->plan, room->layered);
 	tree_prepare(&tree, &room->who);
-	struct enclosure_spec spec = {
+	struct namespaces_spec spec = {
 		.namespaces = CLONE_NEWNS | (host_pids(box) ? 0 : CLONE_NEWPID),
 		.who = room->user_namespace ? &room->who : NULL,
 		.network = room->network,
@@ -103,15 +103,15 @@ int room_open(struct sandbox *box, struct room *room, struct err *e)
 		.arg = &entry,
 	};
 
-	return enclosure_start(box, &spec, &room->holder, e);
+	return namespaces_start(box, &spec, &room->holder, e);
 }
 
-int room_await(struct sandbox *box, struct room *room, struct err *e)
+int oci_jail_await(struct sandbox *box, struct oci_jail *room, struct err *e)
 {
-	return enclosure_finish(box, &room->holder, e);
+	return namespaces_finish(box, &room->holder, e);
 }
 
-void room_close(struct room *room)
+void oci_jail_close(struct oci_jail *room)
 {
 	if (room->holder.pid > 0)
 		fd_drop(&room->holder.report);
@@ -122,8 +122,8 @@ void room_close(struct room *room)
 
 struct visit {
 	const struct sandbox *box;
-	const struct room *room;
-	const struct room_job *job;
+	const struct oci_jail *room;
+	const struct oci_jail_job *job;
 };
 
 static _Noreturn void become_engine(const struct visit *v, int program)
@@ -138,7 +138,7 @@ static _Noreturn void become_engine(const struct visit *v, int program)
 
 static int go_in(const struct visit *v, struct err *e)
 {
-	const struct room *room = v->room;
+	const struct oci_jail *room = v->room;
 	AUTO_FD int holder = (int)syscall(SYS_pidfd_open, room->holder.pid, 0);
 	int kinds = CLONE_NEWNS | (host_pids(v->box) ? 0 : CLONE_NEWPID) |
 		    (room->user_namespace ? CLONE_NEWUSER : 0) |
@@ -153,10 +153,10 @@ static int go_in(const struct visit *v, struct err *e)
 static int visit(void *arg, struct err *e)
 {
 	const struct visit *v = arg;
-	const struct room_job *job = v->job;
+	const struct oci_jail_job *job = v->job;
 	AUTO_FD int program = open(v->room->engine, O_PATH | O_CLOEXEC);
 
-	if (enclosure_take_stdio(v->box, job->stdio, e) < 0 ||
+	if (namespaces_take_stdio(v->box, job->stdio, e) < 0 ||
 	    (job->limited && cgroup_add(v->box->cgroup, getpid(), e) < 0) || go_in(v, e) < 0 ||
 	    (job->inside && job->inside(job->arg, e) < 0))
 		return -1;
@@ -171,15 +171,16 @@ static int visit(void *arg, struct err *e)
 	return status ? err_set(e, 0, "%s failed with status %d", v->room->engine, status) : 0;
 }
 
-int room_run(struct sandbox *box, const struct room *room, struct room_job *job, struct err *e)
+int oci_jail_run(struct sandbox *box, const struct oci_jail *room, struct oci_jail_job *job,
+		 struct err *e)
 {
 	AUTO_STRV struct strv options = job->argv;
 
 	job->argv = (struct strv){ 0 };
-	strv_add_all(&job->argv, (char *[]){ room->engine, "--root", ROOM_STATE, NULL });
+	strv_add_all(&job->argv, (char *[]){ room->engine, "--root", OCI_JAIL_STATE, NULL });
 	strv_add_all(&job->argv, options.items);
 	sandbox_clear_log(box);
-	int result = enclosure_errand(visit, &(struct visit){ box, room, job }, e);
+	int result = namespaces_errand(visit, &(struct visit){ box, room, job }, e);
 
 	strv_free(&job->argv);
 	return result < 0 ? sandbox_quote_log(box, e) : 0;
@@ -195,16 +196,16 @@ static bool numbered(pid_t pid, const char *number, size_t depth)
 	return numbers.count > depth && strcmp(numbers.items[depth], number) == 0;
 }
 
-pid_t room_started(const struct room *room, struct err *e)
+pid_t oci_jail_started(const struct oci_jail *room, struct err *e)
 {
 	AUTO_PIDS struct pids inside = { 0 };
 	char number[16];
 
-	if (!program_read(room->holder.pid, "root" ROOM_PID_FILE, number, sizeof number))
+	if (!program_read(room->holder.pid, "root" OCI_JAIL_PID_FILE, number, sizeof number))
 		return err_set(e, 0, "%s wrote no pid file", room->engine);
 	if (!numbered(room->holder.pid, "1", 1))
 		return (pid_t)strtol(number, NULL, 10);
-	family_descendants(room->holder.pid, &inside);
+	process_tree_descendants(room->holder.pid, &inside);
 	for (size_t i = 0; i < inside.count; i++)
 		if (numbered(inside.items[i], number, 1))
 			return inside.items[i];

@@ -10,12 +10,12 @@
 
 /* Paths inside the room. */
 #define ROOM "/run"
-#define ROOM_BUNDLE ROOM "/bundle"
-#define ROOM_ROOTFS ROOM_BUNDLE "/rootfs"
-#define ROOM_STATE ROOM "/state"
-#define ROOM_PID_FILE ROOM "/pid"
+#define OCI_JAIL_BUNDLE ROOM "/bundle"
+#define OCI_JAIL_ROOTFS OCI_JAIL_BUNDLE "/rootfs"
+#define OCI_JAIL_STATE ROOM "/state"
+#define OCI_JAIL_PID_FILE ROOM "/pid"
 
-struct room {
+struct oci_jail {
 	/* The row sets these. */
 	char *engine; /* Its path. Freed with the room. */
 	struct identity who;
@@ -26,16 +26,16 @@ struct room {
 	/* Runs inside, once the tree stands. Writes the bundle's config. */
 	int (*furnish)(const struct sandbox *box, const struct tree *tree, struct err *e);
 
-	struct enclosure holder; /* Its first process, which only waits. */
+	struct namespaces holder; /* Its first process, which only waits. */
 	int leash;
 };
 
-/* Returns while the room is being made, so that the row can do other work before room_await. */
-int room_open(struct sandbox *box, struct room *room, struct err *e);
-int room_await(struct sandbox *box, struct room *room, struct err *e);
-void room_close(struct room *room);
+/* Returns while the room is being made, so that the row can do other work before oci_jail_await. */
+int oci_jail_open(struct sandbox *box, struct oci_jail *room, struct err *e);
+int oci_jail_await(struct sandbox *box, struct oci_jail *room, struct err *e);
+void oci_jail_close(struct oci_jail *room);
 
-struct room_job {
+struct oci_jail_job {
 	struct strv argv; /* From the engine's first option. */
 	int stdio[2];     /* -1 for /dev/null. Standard error is the sandbox's log. */
 	bool limited;     /* It joins the sandbox's cgroup. */
@@ -45,7 +45,8 @@ struct room_job {
 };
 
 /* Runs the engine to its end, and frees job->argv. The error has the engine's own words. */
-int room_run(struct sandbox *box, const struct room *room, struct room_job *job, struct err *e);
+int oci_jail_run(struct sandbox *box, const struct oci_jail *room, struct oci_jail_job *job,
+		 struct err *e);
 
-/* The host's pid for the process that the engine named in ROOM_PID_FILE. */
-pid_t room_started(const struct room *room, struct err *e);
+/* The host's pid for the process that the engine named in OCI_JAIL_PID_FILE. */
+pid_t oci_jail_started(const struct oci_jail *room, struct err *e);

@@ -42,50 +42,50 @@ static int rootless_available(const struct launch *plan, struct err *e)
 {
 	AUTO_FREE char *engine = find_engine(plan, e);
 
-	return engine ? enclosure_available(e) : -1;
+	return engine ? namespaces_available(e) : -1;
 }
 
 static int furnish(const struct sandbox *box, UNUSED const struct tree *tree, struct err *e)
 {
 	bool reaper = box->plan->weaken & WEAKEN_HOST_PID;
-	AUTO_JSON json_t *spec = spec_new(box->plan, ROOM_ROOTFS, reaper ? "reaper" : "socket");
+	AUTO_JSON json_t *spec = spec_new(box->plan, OCI_JAIL_ROOTFS, reaper ? "reaper" : "socket");
 
-	return spec_write(spec, ROOM_BUNDLE, e);
+	return spec_write(spec, OCI_JAIL_BUNDLE, e);
 }
 
 /* Detached, the engine hands its own standard descriptors to the init, and ends. */
-static int run_engine(struct sandbox *box, struct room *room, struct err *e)
+static int run_engine(struct sandbox *box, struct oci_jail *room, struct err *e)
 {
 	AUTO_FD int ours = -1, theirs = -1;
 
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
-	struct room_job job = { .stdio = { theirs, theirs } };
+	struct oci_jail_job job = { .stdio = { theirs, theirs } };
 
 	strv_add(&job.argv, strcmp(paths_last(room->engine), "crun") == 0
 				    ? "--cgroup-manager=disabled"
 				    : "--rootless=true");
 	strv_split(&job.argv,
-		   "run --detach --no-new-keyring --bundle " ROOM_BUNDLE
-		   " --pid-file " ROOM_PID_FILE " bellglass",
+		   "run --detach --no-new-keyring --bundle " OCI_JAIL_BUNDLE
+		   " --pid-file " OCI_JAIL_PID_FILE " bellglass",
 		   " ");
-	if (room_run(box, room, &job, e) < 0)
+	if (oci_jail_run(box, room, &job, e) < 0)
 		return -1;
-	box->pid = room_started(room, e);
+	box->pid = oci_jail_started(room, e);
 	if (box->pid < 0)
 		return sandbox_quote_log(box, e);
 	/* Only now, so that the engine's own threads do not count against the limits. */
 	if (cgroup_add(box->cgroup, box->pid, e) < 0)
 		return -1;
-	return tether_attach_socket(box, fd_take(&ours), e);
+	return guest_channel_attach_socket(box, fd_take(&ours), e);
 }
 
 static int start(struct sandbox *box, bool rootless, struct err *e)
 {
-	struct room *room = box->state = xcalloc(1, sizeof *room);
+	struct oci_jail *room = box->state = xcalloc(1, sizeof *room);
 	bool privileged = box->plan->weaken & WEAKEN_PRIVILEGED;
 
-	*room = (struct room){
+	*room = (struct oci_jail){
 		.engine = find_engine(box->plan, e),
 		.who = identity_choose(backend_account(box->row)),
 		.user_namespace = rootless,
@@ -96,9 +96,10 @@ static int start(struct sandbox *box, bool rootless, struct err *e)
 	};
 	if (!rootless)
 		identity_keep_root(&room->who);
-	if (!room->engine || room_open(box, room, e) < 0 ||
-	    filter_confining(privileged ? FILTER_NESTING : FILTER_STRICT, 0, &box->filter, e) < 0 ||
-	    room_await(box, room, e) < 0)
+	if (!room->engine || oci_jail_open(box, room, e) < 0 ||
+	    syscall_filter_confining(privileged ? SYSCALL_FILTER_NESTING : SYSCALL_FILTER_STRICT, 0,
+				     &box->filter, e) < 0 ||
+	    oci_jail_await(box, room, e) < 0)
 		return -1;
 	box->engine = xstrdup(paths_last(room->engine));
 	box->watched = true;
@@ -118,7 +119,7 @@ static int rootless_start(struct sandbox *box, struct err *e)
 static void stop(struct sandbox *box)
 {
 	if (box->state)
-		room_close(box->state);
+		oci_jail_close(box->state);
 	free(box->state);
 }
 

@@ -10,7 +10,7 @@
 #include "base/mem.h"
 #include "base/units.h"
 
-struct courier {
+struct disk_sync {
 	struct sandbox *box;
 	pid_t pid;
 	int sock;
@@ -20,17 +20,17 @@ struct courier {
 	struct err why;
 };
 
-static void fail(struct courier *c, const char *why)
+static void fail(struct disk_sync *c, const char *why)
 {
 	c->failed = true;
 	err_set(&c->why, 0, "%s", why);
 	event_del(c->readable);
-	if (c->box->tether)
-		tether_fail(c->box, &c->why);
+	if (c->box->guest_channel)
+		guest_channel_fail(c->box, &c->why);
 }
 
 /* Deals with all but the reports on barriers. */
-static void hear(struct courier *c, struct report *report)
+static void hear(struct disk_sync *c, struct report *report)
 {
 	const struct sandbox_hooks *hooks = &c->box->hooks;
 
@@ -49,15 +49,15 @@ static void hear(struct courier *c, struct report *report)
 /* A wait may have taken the report since the loop saw it. */
 static void on_readable(UNUSED int fd, UNUSED short what, void *arg)
 {
-	struct courier *c = arg;
+	struct disk_sync *c = arg;
 	struct report report;
 
 	if (fd_wait(c->sock, POLLIN, 0) > 0)
 		hear(c, &report);
 }
 
-struct courier *courier_start(struct sandbox *box, const struct machine_setup *setup, int line,
-			      struct err *e)
+struct disk_sync *disk_sync_start(struct sandbox *box, const struct machine_setup *setup, int line,
+				  struct err *e)
 {
 	AUTO_FD int taken = line;
 	int pair[2];
@@ -73,16 +73,16 @@ struct courier *courier_start(struct sandbox *box, const struct machine_setup *s
 		errand_run(setup, box->plan->workspace, theirs, taken);
 	if (pid < 0)
 		return NULL;
-	struct courier *c = xcalloc(1, sizeof *c);
+	struct disk_sync *c = xcalloc(1, sizeof *c);
 
-	*c = (struct courier){ .box = box, .pid = pid, .sock = fd_take(&ours) };
+	*c = (struct disk_sync){ .box = box, .pid = pid, .sock = fd_take(&ours) };
 	fd_nonblock(c->sock);
 	c->readable = event_new(box->loop, c->sock, EV_READ | EV_PERSIST, on_readable, c);
 	event_add(c->readable, NULL);
 	return c;
 }
 
-void courier_stop(struct courier *c)
+void disk_sync_stop(struct disk_sync *c)
 {
 	if (!c)
 		return;
@@ -92,13 +92,13 @@ void courier_stop(struct courier *c)
 	free(c);
 }
 
-static void order(struct courier *c, struct order what, int fd)
+static void order(struct disk_sync *c, struct order what, int fd)
 {
 	if (!c->failed && fd_send(c->sock, &what, sizeof what, &fd, fd >= 0) < 0 && errno == EAGAIN)
 		fail(c, "the guest has stopped taking files");
 }
 
-void courier_send(struct courier *c, enum barrier_kind kind)
+void disk_sync_send(struct disk_sync *c, enum barrier_kind kind)
 {
 	order(c, (struct order){ ORDER_BARRIER, kind, ++c->barrier }, -1);
 }
@@ -110,7 +110,8 @@ static int time_out(const char *what, int64_t ms, struct err *e)
 	return -1;
 }
 
-int courier_wait(struct courier *c, int stall_ms, int64_t most_ms, const char *what, struct err *e)
+int disk_sync_wait(struct disk_sync *c, int stall_ms, int64_t most_ms, const char *what,
+		   struct err *e)
 {
 	int64_t end = clock_ms() + most_ms, stall = clock_ms() + stall_ms;
 	struct report report;
@@ -124,7 +125,7 @@ int courier_wait(struct courier *c, int stall_ms, int64_t most_ms, const char *w
 		if (report.what == REPORT_PROGRESS)
 			stall = clock_ms() + stall_ms;
 		if (report.what == REPORT_PROGRESS && what)
-			wishes_progress(c->box->plan, what, report.done, report.total);
+			vm_options_progress(c->box->plan, what, report.done, report.total);
 		if (report.what == REPORT_PASSED && report.barrier == c->barrier)
 			return 0;
 		if (report.what == REPORT_GONE && report.barrier == c->barrier) {
@@ -137,13 +138,13 @@ int courier_wait(struct courier *c, int stall_ms, int64_t most_ms, const char *w
 	return -1;
 }
 
-uint32_t courier_remember(struct courier *c)
+uint32_t disk_sync_remember(struct disk_sync *c)
 {
 	order(c, (struct order){ .what = ORDER_REMEMBER }, -1);
 	return ++c->era;
 }
 
-void courier_move(struct courier *c, int line, uint32_t back_to)
+void disk_sync_move(struct disk_sync *c, int line, uint32_t back_to)
 {
 	order(c, (struct order){ .what = ORDER_MOVE, .number = back_to }, line);
 	close(line);

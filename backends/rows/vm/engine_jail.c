@@ -25,11 +25,11 @@
 enum { ORDER_MAX = 32 << 10, PATIENCE_MS = 60000, FIRST_FD = 3, HIGH_FD = 64 };
 
 struct post {
-	const struct warden_spec *spec;
+	const struct engine_jail_spec *spec;
 	int orders;
 };
 
-static int become(const struct warden_spec *spec, char *const argv[], int *fds, size_t count,
+static int become(const struct engine_jail_spec *spec, char *const argv[], int *fds, size_t count,
 		  struct err *e)
 {
 	struct rlimit files;
@@ -49,7 +49,7 @@ static int become(const struct warden_spec *spec, char *const argv[], int *fds, 
 	return err_set(e, errno, "run %s", argv[0]);
 }
 
-static void run(const struct warden_spec *spec, const char *words, size_t size, int *fds,
+static void run(const struct engine_jail_spec *spec, const char *words, size_t size, int *fds,
 		size_t count, struct err *e)
 {
 	AUTO_STRV struct strv argv = { 0 };
@@ -100,7 +100,7 @@ static int enter_tree(struct tree *tree, struct err *e)
 		return -1;
 	AUTO_FD int root = tree_new_root("/", e);
 
-	if (root < 0 || tree_build(tree, root, e) < 0 || piece_seal(root, e) < 0)
+	if (root < 0 || tree_build(tree, root, e) < 0 || tree_mount_seal(root, e) < 0)
 		return -1;
 	return tree_pivot(root, e);
 }
@@ -109,7 +109,7 @@ static int enter_tree(struct tree *tree, struct err *e)
 static int enter(void *arg, struct err *e)
 {
 	const struct post *post = arg;
-	const struct warden_spec *spec = post->spec;
+	const struct engine_jail_spec *spec = post->spec;
 
 	prctl(PR_SET_NAME, "bg-warden");
 	jail_forget_environment();
@@ -121,16 +121,16 @@ static int enter(void *arg, struct err *e)
 	serve(post);
 }
 
-int warden_start(struct sandbox *box, const struct warden_spec *spec, struct warden *out,
-		 struct err *e)
+int engine_jail_start(struct sandbox *box, const struct engine_jail_spec *spec,
+		      struct engine_jail *out, struct err *e)
 {
-	struct enclosure child;
+	struct namespaces child;
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return err_set(e, errno, "make a socket pair");
 	AUTO_FD int ours = pair[0], theirs = pair[1];
-	struct enclosure_spec enclosure = {
+	struct namespaces_spec namespaces = {
 		.namespaces = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS,
 		.who = spec->who,
 		.network = spec->network,
@@ -139,16 +139,16 @@ int warden_start(struct sandbox *box, const struct warden_spec *spec, struct war
 		.arg = &(struct post){ spec, theirs },
 	};
 
-	if (enclosure_start(box, &enclosure, &child, e) < 0 ||
-	    enclosure_finish(box, &child, e) < 0) {
+	if (namespaces_start(box, &namespaces, &child, e) < 0 ||
+	    namespaces_finish(box, &child, e) < 0) {
 		child_kill(child.pid);
 		return -1;
 	}
-	*out = (struct warden){ child.pid, fd_take(&ours) };
+	*out = (struct engine_jail){ child.pid, fd_take(&ours) };
 	return 0;
 }
 
-static int order(const struct warden *w, const struct buf *words, const int *fds, size_t count,
+static int order(const struct engine_jail *w, const struct buf *words, const int *fds, size_t count,
 		 struct err *e)
 {
 	struct err outcome;
@@ -165,8 +165,8 @@ static int order(const struct warden *w, const struct buf *words, const int *fds
 	return -1;
 }
 
-int warden_run(const struct warden *w, char *const argv[], const int *fds, size_t count,
-	       struct err *e)
+int engine_jail_run(const struct engine_jail *w, char *const argv[], const int *fds, size_t count,
+		    struct err *e)
 {
 	AUTO_BUF struct buf words = { 0 };
 
@@ -175,20 +175,20 @@ int warden_run(const struct warden *w, char *const argv[], const int *fds, size_
 	return order(w, &words, fds, count, e);
 }
 
-int warden_signal(const struct warden *w, int number, struct err *e)
+int engine_jail_signal(const struct engine_jail *w, int number, struct err *e)
 {
 	char words[] = { '\0', (char)number };
 
 	return order(w, &(struct buf){ .data = words, .len = sizeof words }, NULL, 0, e);
 }
 
-void warden_stop(struct warden *w)
+void engine_jail_stop(struct engine_jail *w)
 {
 	if (!w->pid)
 		return;
 	child_kill(w->pid);
 	close(w->orders);
-	*w = (struct warden){ 0 };
+	*w = (struct engine_jail){ 0 };
 }
 
 static void add_if_there(struct tree *tree, const char *path)
@@ -201,7 +201,7 @@ static void add_if_there(struct tree *tree, const char *path)
 		tree_add(tree, PIECE_RO, ROLE_SYSTEM, real, path);
 }
 
-void warden_add_system(struct tree *tree, const char *program)
+void engine_jail_add_system(struct tree *tree, const char *program)
 {
 	static const char *const system[] = {
 		"/usr", "/lib", "/lib64", "/nix/store", "/etc/alternatives", "/etc/ld.so.cache"
@@ -223,11 +223,11 @@ void warden_add_system(struct tree *tree, const char *program)
 	}
 }
 
-int warden_filter(struct err *e)
+int engine_jail_filter(struct err *e)
 {
 	AUTO_BUF struct buf code = { 0 };
 
-	if (filter_confining(FILTER_STRICT, 0, &code, e) < 0)
+	if (syscall_filter_confining(SYSCALL_FILTER_STRICT, 0, &code, e) < 0)
 		return -1;
 	struct sock_fprog program = { (unsigned short)(code.len / sizeof(struct sock_filter)),
 				      (struct sock_filter *)(void *)code.data };

@@ -31,7 +31,8 @@ static int launch(struct vm *m, struct err *e)
 
 	unlinkat(m->dir, FIRECRACKER_VSOCK, 0);
 	if (listen_for(m, LINK, e) < 0 || listen_for(m, LINE, e) < 0 || jailer_launch(m, e) < 0 ||
-	    api_call(m->control, "GET", "/version", NULL, m->patience_ms, &about, e) < 0)
+	    firecracker_api_call(m->control, "GET", "/version", NULL, m->patience_ms, &about, e) <
+		    0)
 		return -1;
 	if (!m->box->engine)
 		m->box->engine = xasprintf("Firecracker %.20s%s, KVM",
@@ -65,7 +66,8 @@ static int save(struct vm *m, UNUSED enum snapshot_kind kind, int dir, struct er
 	if (faccessat(m->dir, FILE_MEMORY, F_OK, AT_SYMLINK_NOFOLLOW) == 0 &&
 	    vm_provide(m, m->dir, FILE_MEMORY, FIRECRACKER_CHANGES, e) < 0)
 		return -1;
-	if (warden_signal(&m->warden, SIGCONT, e) < 0 || firecracker_pause(m, true, e) < 0)
+	if (engine_jail_signal(&m->engine_jail, SIGCONT, e) < 0 ||
+	    firecracker_pause(m, true, e) < 0)
 		return -1;
 	m->severed = true;
 	if (firecracker_snapshot(m, e) < 0)
@@ -87,7 +89,7 @@ static int hold(struct vm *m, bool paused, struct err *e)
 {
 	if (m->severed)
 		return firecracker_pause(m, paused, e);
-	return warden_signal(&m->warden, paused ? SIGSTOP : SIGCONT, e);
+	return engine_jail_signal(&m->engine_jail, paused ? SIGSTOP : SIGCONT, e);
 }
 
 /* Firecracker says nothing unasked, so any sign from its API is its end. */
@@ -132,7 +134,7 @@ static int available(const struct launch *plan, struct err *e)
 		return err_set(e, 0,
 			       "firecracker is not installed; put firecracker and jailer from a "
 			       "release of firecracker-microvm/firecracker on PATH");
-	if (wishes_of(plan)->processor == PROCESSOR_EMULATED)
+	if (vm_options_of(plan)->processor == PROCESSOR_EMULATED)
 		return err_set(e, 0,
 			       "Firecracker cannot emulate a processor; the row qemu-disk can");
 	if (processor_kvm(e) < 0)

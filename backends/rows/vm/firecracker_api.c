@@ -63,8 +63,8 @@ static int receive(int sock, int timeout_ms, struct buf *body, struct err *e)
 	return (int)parser.status_code;
 }
 
-int api_call(int sock, const char *method, const char *path, json_t *body, int timeout_ms,
-	     json_t **reply, struct err *e)
+int firecracker_api_call(int sock, const char *method, const char *path, json_t *body,
+			 int timeout_ms, json_t **reply, struct err *e)
 {
 	AUTO_JSON json_t *taken = body;
 	AUTO_BUF struct buf text = { 0 }, request = { 0 }, answer = { 0 };

@@ -4,5 +4,5 @@
 #include "base/js.h"
 
 /* Takes body, which may be NULL. Unless reply is NULL, it gets what came back, or NULL. */
-int api_call(int sock, const char *method, const char *path, json_t *body, int timeout_ms,
-	     json_t **reply, struct err *e);
+int firecracker_api_call(int sock, const char *method, const char *path, json_t *body,
+			 int timeout_ms, json_t **reply, struct err *e);

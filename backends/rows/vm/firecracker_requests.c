@@ -6,7 +6,7 @@ enum { SNAPSHOT_MS = 600000 };
 
 static int put(struct vm *m, const char *path, json_t *body, struct err *e)
 {
-	return api_call(m->control, "PUT", path, body, m->patience_ms, NULL, e);
+	return firecracker_api_call(m->control, "PUT", path, body, m->patience_ms, NULL, e);
 }
 
 static int add_drive(struct vm *m, const char *id, const char *file, bool read_only, struct err *e)
@@ -52,18 +52,18 @@ int firecracker_configure(struct vm *m, struct err *e)
 
 int firecracker_pause(struct vm *m, bool paused, struct err *e)
 {
-	return api_call(m->control, "PATCH", "/vm",
-			json_pack("{ss}", "state", paused ? "Paused" : "Resumed"), m->patience_ms,
-			NULL, e);
+	return firecracker_api_call(m->control, "PATCH", "/vm",
+				    json_pack("{ss}", "state", paused ? "Paused" : "Resumed"),
+				    m->patience_ms, NULL, e);
 }
 
 int firecracker_snapshot(struct vm *m, struct err *e)
 {
-	return api_call(m->control, "PUT", "/snapshot/create",
-			json_pack("{ss ss ss}", "snapshot_type", "Diff", "snapshot_path",
-				  JAILED_DIR "/" FILE_STATE, "mem_file_path",
-				  JAILED_DIR "/" FIRECRACKER_CHANGES),
-			SNAPSHOT_MS, NULL, e);
+	return firecracker_api_call(m->control, "PUT", "/snapshot/create",
+				    json_pack("{ss ss ss}", "snapshot_type", "Diff",
+					      "snapshot_path", JAILED_DIR "/" FILE_STATE,
+					      "mem_file_path", JAILED_DIR "/" FIRECRACKER_CHANGES),
+				    SNAPSHOT_MS, NULL, e);
 }
 
 int firecracker_load(struct vm *m, struct err *e)

@@ -6,12 +6,12 @@
 #include "base/mem.h"
 
 /* The system is in the root filesystem, and through virtio-fs the host's own guards show. */
-static bool left_out(const struct vm *m, const struct piece *p)
+static bool left_out(const struct vm *m, const struct tree_mount *p)
 {
 	return p->role == ROLE_SYSTEM ? p->kind == PIECE_RO : p->role == ROLE_HIDDEN && !m->disks;
 }
 
-static enum place_kind kind_of(const struct vm *m, const struct piece *p)
+static enum place_kind kind_of(const struct vm *m, const struct tree_mount *p)
 {
 	switch (p->kind) {
 	case PIECE_RW:
@@ -41,7 +41,7 @@ void layout_guest(const struct vm *m, struct machine_setup *out)
 		out->routers[i] = xstrdup(plan->network ? m->monitor->routers[i] : "");
 	tree_add_plan(&tree, plan, 0);
 	tree_sort(&tree);
-	for (const struct piece *p = tree.pieces; p < tree.pieces + tree.count; p++)
+	for (const struct tree_mount *p = tree.pieces; p < tree.pieces + tree.count; p++)
 		if (!left_out(m, p))
 			places_add(&out->places, kind_of(m, p), p->target, p->source);
 }

@@ -87,10 +87,10 @@ static int lay_out_chroot(void *arg, struct err *e)
 
 int jailer_prepare(struct vm *m, struct err *e)
 {
-	struct warden_spec spec = { .network = capture_mode_for(m->box->plan, CAPTURE_GUEST),
-				    .furnish = make_tap,
-				    .confine = lay_out_chroot,
-				    .arg = m };
+	struct engine_jail_spec spec = { .network = capture_mode_for(m->box->plan, CAPTURE_GUEST),
+					 .furnish = make_tap,
+					 .confine = lay_out_chroot,
+					 .arg = m };
 	AUTO_FREE char *base = chroot_base(m);
 
 	if (m->who.privileged && is_static(m->program))
@@ -99,7 +99,7 @@ int jailer_prepare(struct vm *m, struct err *e)
 		return jail_monitor(m, CAPTURE_GUEST, make_tap, e);
 	return file_make_dirs(AT_FDCWD, base, 0700, e) < 0
 		       ? -1
-		       : warden_start(m->box, &spec, &m->warden, e);
+		       : engine_jail_start(m->box, &spec, &m->engine_jail, e);
 }
 
 static void add_command(const struct vm *m, struct strv *argv)
@@ -127,12 +127,12 @@ int jailer_launch(struct vm *m, struct err *e)
 
 	add_command(m, &argv);
 	unlinkat(m->dir, API, 0);
-	if (warden_run(&m->warden, argv.items, NULL, 0, e) < 0)
+	if (engine_jail_run(&m->engine_jail, argv.items, NULL, 0, e) < 0)
 		return -1;
 	for (;; poll(NULL, 0, 1)) {
 		AUTO_PIDS struct pids running = { 0 };
 
-		family_descendants(m->warden.pid, &running);
+		process_tree_descendants(m->engine_jail.pid, &running);
 		if (!running.count)
 			return err_set(e, 0, "Firecracker has stopped");
 		m->box->subject = running.items[0];

@@ -26,8 +26,9 @@ void jail_add_files(const struct vm *m, struct tree *tree)
 static int add_copied_devices(const struct vm *m, struct tree *tree, const struct strv *paths,
 			      struct err *e)
 {
-	AUTO_FD int dev = piece_new_filesystem("tmpfs", (const char *[]){ "mode", "0755", NULL },
-					       MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+	AUTO_FD int dev =
+		tree_mount_new_filesystem("tmpfs", (const char *[]){ "mode", "0755", NULL },
+					  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
 	struct stat st;
 
 	if (dev < 0 || mkdirat(dev, "net", 0755) < 0 || fchmodat(dev, "net", 0755, 0) < 0)
@@ -61,22 +62,22 @@ static int add_devices(const struct vm *m, struct tree *tree, bool tap, struct e
 
 static int confine(UNUSED void *arg, struct err *e)
 {
-	return identity_drop_capabilities(e) < 0 ? -1 : warden_filter(e);
+	return identity_drop_capabilities(e) < 0 ? -1 : engine_jail_filter(e);
 }
 
 int jail_monitor(struct vm *m, enum capture_mode network, int (*furnish)(void *, struct err *),
 		 struct err *e)
 {
 	AUTO_TREE struct tree tree = { 0 };
-	struct warden_spec spec = { .who = &m->who,
-				    .tree = &tree,
-				    .network = capture_mode_for(m->box->plan, network),
-				    .furnish = furnish,
-				    .confine = confine,
-				    .arg = m };
+	struct engine_jail_spec spec = { .who = &m->who,
+					 .tree = &tree,
+					 .network = capture_mode_for(m->box->plan, network),
+					 .furnish = furnish,
+					 .confine = confine,
+					 .arg = m };
 	uid_t chosen = m->who.host.uid;
 
-	warden_add_system(&tree, m->program);
+	engine_jail_add_system(&tree, m->program);
 	jail_add_files(m, &tree);
 	if (m->kvm && add_devices(m, &tree, spec.network == CAPTURE_GUEST, e) < 0)
 		return -1;
@@ -84,5 +85,5 @@ int jail_monitor(struct vm *m, enum capture_mode network, int (*furnish)(void *,
 	if (m->who.host.uid != chosen)
 		return err_set(e, 0,
 			       "the monitor's files cannot be mounted for an unprivileged user");
-	return warden_start(m->box, &spec, &m->warden, e);
+	return engine_jail_start(m->box, &spec, &m->engine_jail, e);
 }

@@ -111,7 +111,8 @@ static int spawn(struct vm *m, enum snapshot_kind kind, bool loading, struct err
 	    fd_pair(&m->channels[LINE], &ends[AT_LINE]) < 0)
 		result = err_set(e, errno, "make a socket pair");
 	else
-		result = warden_run(&m->warden, argv.items, ends, m->share ? ENDS : AT_BASE, e);
+		result = engine_jail_run(&m->engine_jail, argv.items, ends,
+					 m->share ? ENDS : AT_BASE, e);
 	for (size_t i = 0; i < COUNT(ends); i++)
 		fd_drop(&ends[i]);
 	return result;

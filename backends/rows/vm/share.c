@@ -18,7 +18,7 @@
 struct share {
 	struct sandbox *box;
 	struct identity who;
-	struct warden warden;
+	struct engine_jail engine_jail;
 	int socks[SHARES];
 };
 
@@ -54,7 +54,7 @@ static int keep_groups(struct err *e)
 	return result < 0 ? err_set(e, -result, "load virtiofsd's system call filter") : 0;
 }
 
-/* It needs to be root of its user namespace, but not to mount, nor to look into the warden. */
+/* It needs to be root of its user namespace, but not to mount, nor to look into the engine jail. */
 static int confine(UNUSED void *arg, struct err *e)
 {
 	const uint64_t kept = 1ULL << CAP_CHOWN | 1ULL << CAP_DAC_OVERRIDE | 1ULL << CAP_FOWNER |
@@ -66,7 +66,7 @@ static int confine(UNUSED void *arg, struct err *e)
 		if (!(kept >> cap & 1) && prctl(PR_CAPBSET_DROP, cap, 0, 0, 0) < 0 &&
 		    errno != EINVAL)
 			return err_set(e, errno, "drop capabilities");
-	return keep_groups(e) < 0 ? -1 : warden_filter(e);
+	return keep_groups(e) < 0 ? -1 : engine_jail_filter(e);
 }
 
 static int jail(struct share *s, const char *program, struct err *e)
@@ -74,7 +74,7 @@ static int jail(struct share *s, const char *program, struct err *e)
 	const struct launch *plan = s->box->plan;
 	AUTO_TREE struct tree tree = { .scratch = plan->scratch };
 
-	warden_add_system(&tree, program);
+	engine_jail_add_system(&tree, program);
 	tree_add(&tree, PIECE_PROC, ROLE_SYSTEM, NULL, "/proc");
 	if (plan->image)
 		tree_add(&tree, PIECE_RO, ROLE_TOOLCHAIN, plan->image, IMAGE);
@@ -86,9 +86,9 @@ static int jail(struct share *s, const char *program, struct err *e)
 			tree_add_mount(&tree, m, target);
 	}
 	tree_prepare(&tree, &s->who);
-	struct warden_spec spec = { &s->who, &tree, CAPTURE_NONE, .confine = confine };
+	struct engine_jail_spec spec = { &s->who, &tree, CAPTURE_NONE, .confine = confine };
 
-	return warden_start(s->box, &spec, &s->warden, e);
+	return engine_jail_start(s->box, &spec, &s->engine_jail, e);
 }
 
 /* QEMU's own virtiofsd, which QEMU 8 dropped, and the standalone one take different options. */
@@ -130,7 +130,7 @@ static int serve(struct share *s, const char *program, const char *help, enum sh
 		return err_set(e, errno, "make the socket %s", path);
 	strv_add(&argv, program);
 	add_options(&argv, help, kind, kind == SHARE_BASE && s->box->plan->image ? IMAGE : TREE);
-	return warden_run(&s->warden, argv.items, &listener, 1, e);
+	return engine_jail_run(&s->engine_jail, argv.items, &listener, 1, e);
 }
 
 struct share *share_start(struct sandbox *box, struct err *e)
@@ -151,7 +151,7 @@ struct share *share_start(struct sandbox *box, struct err *e)
 	 * Where root's files cannot be shown as another user's, this is the more privileged part.
 	 */
 	if (s->who.host.uid == 0)
-		box->subject = s->warden.pid;
+		box->subject = s->engine_jail.pid;
 	return s;
 }
 
@@ -159,7 +159,7 @@ void share_stop(struct share *s)
 {
 	if (!s)
 		return;
-	warden_stop(&s->warden);
+	engine_jail_stop(&s->engine_jail);
 	for (size_t i = 0; i < COUNT(s->socks); i++)
 		fd_drop(&s->socks[i]);
 	free(s);

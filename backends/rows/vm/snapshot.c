@@ -36,7 +36,7 @@ static int make_template(void *arg, const char *path, struct err *e)
 {
 	struct vm *m = arg;
 
-	wishes_progress(m->box->plan, "booting the guest", 0, 0);
+	vm_options_progress(m->box->plan, "booting the guest", 0, 0);
 	if (file_make_dirs(AT_FDCWD, path, 0700, e) < 0 ||
 	    m->monitor->boot(m, SNAPSHOT_TEMPLATE, e) < 0)
 		return -1;
@@ -54,17 +54,17 @@ static int make_template(void *arg, const char *path, struct err *e)
  */
 static void describe(const struct vm *m, struct buf *key)
 {
-	const char *arguments = wishes_of(m->box->plan)->kernel_arguments;
+	const char *arguments = vm_options_of(m->box->plan)->kernel_arguments;
 	struct stat root = { 0 };
 	struct err ignored;
 
 	file_read(AT_FDCWD, "/proc/sys/kernel/random/boot_id", 64, key, &ignored);
 	stat(m->root, &root);
-	cache_key_path(key, m->program);
-	cache_key(key, "%s %s %s %s %lld", BELLGLASS_VERSION, m->kernel, m->initrd, m->blank,
-		  (long long)root.st_size);
-	cache_key(key, "%d %lld %d %d %s", m->kvm, (long long)m->memory, m->cpus,
-		  m->box->plan->network, arguments ? arguments : "");
+	boot_cache_key_path(key, m->program);
+	boot_cache_key(key, "%s %s %s %s %lld", BELLGLASS_VERSION, m->kernel, m->initrd, m->blank,
+		       (long long)root.st_size);
+	boot_cache_key(key, "%d %lld %d %d %s", m->kvm, (long long)m->memory, m->cpus,
+		       m->box->plan->network, arguments ? arguments : "");
 }
 
 static int load_template(struct vm *m, const char *path, struct err *e)
@@ -82,7 +82,7 @@ static int load_template(struct vm *m, const char *path, struct err *e)
 static int boot(struct vm *m, struct err *e)
 {
 	m->paused = false;
-	wishes_progress(m->box->plan, "booting the guest", 0, 0);
+	vm_options_progress(m->box->plan, "booting the guest", 0, 0);
 	return m->monitor->boot(m, SNAPSHOT_NONE, e) < 0 ? vm_explain(m, e) : 0;
 }
 
@@ -90,10 +90,10 @@ int snapshot_start(struct vm *m, struct err *e)
 {
 	AUTO_BUF struct buf key = { 0 };
 
-	if (!m->disks || wishes_of(m->box->plan)->cold)
+	if (!m->disks || vm_options_of(m->box->plan)->cold)
 		return boot(m, e);
 	describe(m, &key);
-	AUTO_FREE char *path = cache_get("snapshot", &key, make_template, m, e);
+	AUTO_FREE char *path = boot_cache_get("snapshot", &key, make_template, m, e);
 
 	if (!path)
 		return vm_explain(m, e);
@@ -108,7 +108,7 @@ int snapshot_can_save(UNUSED struct sandbox *box, UNUSED struct err *e)
 	return 0;
 }
 
-/* The guest runs for this, but its tasks stay frozen and the courier takes nothing from it. */
+/* The guest runs for this, but its tasks stay frozen and the disk sync takes nothing from it. */
 static int reconnect(struct vm *m, uint32_t back_to, struct err *e)
 {
 	if (m->severed && vm_pause(m, false, e) < 0)
@@ -118,10 +118,10 @@ static int reconnect(struct vm *m, uint32_t back_to, struct err *e)
 
 	if (line < 0)
 		return -1;
-	courier_move(m->courier, line, back_to);
+	disk_sync_move(m->disk_sync, line, back_to);
 	int link = m->monitor->connect(m, LINK, e);
 
-	if (link < 0 || tether_attach(m->box, link, fcntl(link, F_DUPFD_CLOEXEC, 3), e) < 0)
+	if (link < 0 || guest_channel_attach(m->box, link, fcntl(link, F_DUPFD_CLOEXEC, 3), e) < 0)
 		return -1;
 	return vm_pause(m, true, e);
 }
@@ -131,13 +131,13 @@ int snapshot_save(struct sandbox *box, int dir, struct err *e)
 	struct vm *m = box->state;
 	AUTO_JSON json_t *record =
 		json_pack("{si ss sI}", "version", RECORD_VERSION, "machine", m->token, "era",
-			  (json_int_t)courier_remember(m->courier));
+			  (json_int_t)disk_sync_remember(m->disk_sync));
 	int saved = m->monitor->save(m, SNAPSHOT_SESSION, dir, e);
 	AUTO_FD int disk = saved < 0 ? -1 : disk_copy(m->dir, FILE_DISK, dir, FILE_DISK, e);
 	struct err lost;
 
 	if (m->severed && reconnect(m, 0, &lost) < 0) {
-		tether_fail(box, &lost);
+		guest_channel_fail(box, &lost);
 		*e = lost;
 		return -1;
 	}
@@ -169,6 +169,6 @@ int snapshot_restore(struct sandbox *box, int dir, struct err *e)
 	    reconnect(m, (uint32_t)js_int(record, "era", 1), e) == 0)
 		return 0;
 	vm_explain(m, e);
-	tether_fail(box, e);
+	guest_channel_fail(box, e);
 	return -1;
 }

@@ -35,7 +35,7 @@ int vm_available(const struct launch *plan, bool disks, struct err *e)
 				 : disks ? disk_formatter(plan, e)
 					 : share_program(plan, e);
 
-	return helper ? enclosure_available(e) : -1;
+	return helper ? namespaces_available(e) : -1;
 }
 
 static int choose_size(struct vm *m, struct err *e)
@@ -61,13 +61,13 @@ static int choose_size(struct vm *m, struct err *e)
 
 static int choose_hardware(struct vm *m, struct err *e)
 {
-	const struct machine_wishes *wishes = wishes_of(m->box->plan);
+	const struct vm_options *options = vm_options_of(m->box->plan);
 
-	m->kvm = wishes->processor != PROCESSOR_EMULATED && processor_kvm(e) == 0;
-	if (wishes->processor == PROCESSOR_KVM && !m->kvm)
+	m->kvm = options->processor != PROCESSOR_EMULATED && processor_kvm(e) == 0;
+	if (options->processor == PROCESSOR_KVM && !m->kvm)
 		return -1;
 	m->box->emulated = !m->kvm;
-	m->patience_ms = m->box->boot_ms = wishes->boot_ms ? (int)wishes->boot_ms : BOOT_MS;
+	m->patience_ms = m->box->boot_ms = options->boot_ms ? (int)options->boot_ms : BOOT_MS;
 	return choose_size(m, e);
 }
 
@@ -90,7 +90,7 @@ static int gather_files(struct vm *m, struct err *e)
 {
 	const struct launch *plan = m->box->plan;
 	AUTO_FREE char *found = launch_find_program(plan, m->monitor->program);
-	int64_t size = wishes_of(plan)->disk ? wishes_of(plan)->disk : DISK_BYTES;
+	int64_t size = vm_options_of(plan)->disk ? vm_options_of(plan)->disk : DISK_BYTES;
 
 	if (!found || !(m->program = realpath(found, NULL)))
 		return err_set(e, ENOENT, "find %s", m->monitor->program);
@@ -136,7 +136,7 @@ static int make_directory(struct vm *m, struct err *e)
 
 char *vm_arguments(const struct vm *m, const char *more)
 {
-	const char *wished = wishes_of(m->box->plan)->kernel_arguments;
+	const char *wished = vm_options_of(m->box->plan)->kernel_arguments;
 	/* An emulated guest cannot time its own clock on a busy host, and hangs trying. */
 	AUTO_FREE char *clock =
 		m->kvm ? xstrdup("") : xasprintf("tsc_early_khz=%ld tsc=reliable", processor_khz());
@@ -164,18 +164,18 @@ static int set_up_guest(struct vm *m, struct err *e)
 	if (line < 0)
 		return vm_explain(m, e);
 	layout_guest(m, &setup);
-	m->courier = courier_start(m->box, &setup, line, e);
+	m->disk_sync = disk_sync_start(m->box, &setup, line, e);
 	setup_free(&setup);
-	if (!m->courier)
+	if (!m->disk_sync)
 		return -1;
-	courier_send(m->courier, BARRIER_THAW);
-	if (courier_wait(m->courier, m->patience_ms, DAY_MS,
-			 m->disks ? "copying files into the guest" : NULL, e) < 0)
+	disk_sync_send(m->disk_sync, BARRIER_THAW);
+	if (disk_sync_wait(m->disk_sync, m->patience_ms, DAY_MS,
+			   m->disks ? "copying files into the guest" : NULL, e) < 0)
 		return vm_explain(m, e);
 	int link = m->monitor->connect(m, LINK, e);
 
 	return link < 0 ? vm_explain(m, e)
-			: tether_attach(m->box, link, fcntl(link, F_DUPFD_CLOEXEC, 3), e);
+			: guest_channel_attach(m->box, link, fcntl(link, F_DUPFD_CLOEXEC, 3), e);
 }
 
 int vm_start(struct sandbox *box, const struct monitor *monitor, bool disks, struct err *e)
@@ -197,7 +197,7 @@ int vm_start(struct sandbox *box, const struct monitor *monitor, bool disks, str
 	    gather_files(m, e) < 0 || make_directory(m, e) < 0 ||
 	    (!disks && !(m->share = share_start(box, e))) || monitor->jail(m, e) < 0)
 		return -1;
-	box->pid = m->warden.pid;
+	box->pid = m->engine_jail.pid;
 	if (snapshot_start(m, e) < 0 || set_up_guest(m, e) < 0)
 		return err_wrap(e, "boot");
 	return 0;
@@ -215,7 +215,7 @@ int vm_clear(struct vm *m, struct err *e)
 {
 	drop_monitor(m);
 	m->paused = true;
-	return warden_signal(&m->warden, SIGKILL, e);
+	return engine_jail_signal(&m->engine_jail, SIGKILL, e);
 }
 
 int vm_pause(struct vm *m, bool paused, struct err *e)
@@ -232,10 +232,10 @@ static void fetch_last_changes(struct vm *m)
 	const struct sandbox_hooks *hooks = &m->box->hooks;
 	struct err e;
 
-	if (!m->disks || !m->courier || !m->box->used || m->paused)
+	if (!m->disks || !m->disk_sync || !m->box->used || m->paused)
 		return;
-	courier_send(m->courier, BARRIER_FREEZE);
-	if (courier_wait(m->courier, TETHER_PATIENCE_MS, LAST_COPY_MS, NULL, &e) == 0 ||
+	disk_sync_send(m->disk_sync, BARRIER_FREEZE);
+	if (disk_sync_wait(m->disk_sync, GUEST_CHANNEL_PATIENCE_MS, LAST_COPY_MS, NULL, &e) == 0 ||
 	    e.code != ETIMEDOUT || !hooks->notice)
 		return;
 	err_wrap(&e, "the guest's last changes may be missing");
@@ -249,8 +249,8 @@ void vm_stop(struct sandbox *box)
 	if (!m)
 		return;
 	fetch_last_changes(m);
-	courier_stop(m->courier);
-	warden_stop(&m->warden);
+	disk_sync_stop(m->disk_sync);
+	engine_jail_stop(&m->engine_jail);
 	share_stop(m->share);
 	drop_monitor(m);
 	fd_drop(&m->dir);
@@ -267,11 +267,12 @@ int vm_freeze(struct sandbox *box, struct err *e)
 	struct vm *m = box->state;
 
 	if (m->disks)
-		courier_send(m->courier, BARRIER_FREEZE);
-	if ((!m->disks || courier_wait(m->courier, TETHER_PATIENCE_MS, FREEZE_MS, NULL, e) == 0) &&
+		disk_sync_send(m->disk_sync, BARRIER_FREEZE);
+	if ((!m->disks ||
+	     disk_sync_wait(m->disk_sync, GUEST_CHANNEL_PATIENCE_MS, FREEZE_MS, NULL, e) == 0) &&
 	    vm_pause(m, true, e) == 0)
 		return 0;
-	courier_send(m->courier, BARRIER_THAW);
+	disk_sync_send(m->disk_sync, BARRIER_THAW);
 	return -1;
 }
 
@@ -281,9 +282,9 @@ void vm_thaw(struct sandbox *box)
 	struct err e;
 
 	if (vm_pause(m, false, &e) < 0)
-		tether_fail(box, &e);
+		guest_channel_fail(box, &e);
 	else
-		courier_send(m->courier, BARRIER_THAW);
+		disk_sync_send(m->disk_sync, BARRIER_THAW);
 }
 
 void vm_settle(struct sandbox *box)
@@ -291,11 +292,11 @@ void vm_settle(struct sandbox *box)
 	struct vm *m = box->state;
 	struct err ignored;
 
-	if (box->tether->broken)
+	if (box->guest_channel->broken)
 		return;
-	/* The courier's side may be a copy too, which has to be up to date first. */
+	/* The disk sync's side may be a copy too, which has to be up to date first. */
 	if (box->hooks.settle)
 		box->hooks.settle(box->hooks.arg, MOMENT_TASK, &ignored);
-	courier_send(m->courier, BARRIER_SETTLE);
-	courier_wait(m->courier, SETTLE_MS, SETTLE_MS, NULL, &ignored);
+	disk_sync_send(m->disk_sync, BARRIER_SETTLE);
+	disk_sync_wait(m->disk_sync, SETTLE_MS, SETTLE_MS, NULL, &ignored);
 }

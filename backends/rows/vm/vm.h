@@ -31,11 +31,11 @@ struct vm {
 	char *kernel, *initrd, *root, *blank; /* In the cache. The last two are for disks. */
 
 	struct identity who;
-	struct warden warden;
+	struct engine_jail engine_jail;
 	char *path; /* JAILED_DIR on the host, and open. The monitor shapes what is in it. */
 	int dir;
 	struct share *share;
-	struct courier *courier;
+	struct disk_sync *disk_sync;
 	char token[33]; /* Tells its snapshots from another machine's. */
 	bool paused;
 
@@ -54,7 +54,7 @@ struct monitor {
 	const char *routers[2]; /* The guest's, for IPv4 and IPv6. */
 	bool pvh;               /* It enters a kernel that way. */
 
-	int (*jail)(struct vm *m, struct err *e); /* Starts m->warden. */
+	int (*jail)(struct vm *m, struct err *e); /* Starts m->engine jail. */
 
 	/* Each starts a monitor: on a running guest that is to be saved as `kind`, or on a paused
 	 * one. */
@@ -91,7 +91,8 @@ char *vm_arguments(const struct vm *m, const char *more);
 /* Adds to e why a guest may not have come up, and what the monitor or the kernel said. */
 int vm_explain(const struct vm *m, struct err *e);
 
-/* jail.c: a jail of bellglass's own. `furnish` is as for a warden, and is given the machine. */
+/* jail.c: a jail of bellglass's own. `furnish` is as for an engine jail, and is given the machine.
+ */
 int jail_monitor(struct vm *m, enum capture_mode network, int (*furnish)(void *, struct err *),
 		 struct err *e);
 

@@ -1,41 +1,41 @@
-/* The parts of a session, in the order that they start. */
+/* The modules of a session, in the order that they start. */
 #include "base/mem.h"
 #include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/isolation/isolation.h"
 #include "session/supervisor/modules/ports/ports.h"
 #include "session/supervisor/session.h"
 
-static const struct part *const parts[] = {
-	&life_part,   /* The record, and stopping. */
-	&weaken_part, /* --weaken, which the plan has to know of. */
-	&setup_part,  /* Plans the files and variables, which later parts add to. */
-	&isolation_part,  &machine_part, /* The row, its limits, and what the probe measured. */
-	&workspace_part,                 /* Checkpoints and diffs. */
-	&egress_part,                    /* The gate, rules, requests and secrets. */
-	&ports_part,                     /* Loopback ports, in and out. */
-	&home_part,       /* Seeds the private home with the placeholders that egress has made. */
-	&host_part,       /* Host commands. */
-	&masks_part,      /* What is masked, and revealing it. */
-	&holds_part,      /* Requests for the writes that are held. */
-	&guard_part,      /* Puts the guard in front of the workspace, once the plan is whole. */
-	&screen_part,     /* The terminals. */
-	&tasks_part,      /* The agent, and each exec. */
-	&unattended_part, /* --timeout and --notify. */
+static const struct module *const modules[] = {
+	&life_module,   /* The record, and stopping. */
+	&weaken_module, /* --weaken, which the plan has to know of. */
+	&setup_module,  /* Plans the files and variables, which later modules add to. */
+	&isolation_module,  &machine_module, /* The row, its limits, and what the probe measured. */
+	&workspace_module,                   /* Checkpoints and diffs. */
+	&egress_module,                      /* The gate, rules, requests and secrets. */
+	&ports_module,                       /* Loopback ports, in and out. */
+	&home_module,       /* Seeds the private home with the placeholders that egress has made. */
+	&host_module,       /* Host commands. */
+	&masks_module,      /* What is masked, and revealing it. */
+	&holds_module,      /* Requests for the writes that are held. */
+	&guard_module,      /* Puts the guard in front of the workspace, once the plan is whole. */
+	&screen_module,     /* The terminals. */
+	&tasks_module,      /* The agent, and each exec. */
+	&unattended_module, /* --timeout and --notify. */
 };
 
-const struct part *session_part_at(size_t index)
+const struct module *session_module_at(size_t index)
 {
-	return index < COUNT(parts) ? parts[index] : NULL;
+	return index < COUNT(modules) ? modules[index] : NULL;
 }
 
 struct settings *session_settings(void)
 {
-	const struct setting_spec *tables[COUNT(parts) + 2] = { 0 };
+	const struct setting_spec *tables[COUNT(modules) + 2] = { 0 };
 	size_t count = 0;
 
-	for (size_t i = 0; i < COUNT(parts); i++)
-		if (parts[i]->settings)
-			tables[count++] = parts[i]->settings;
+	for (size_t i = 0; i < COUNT(modules); i++)
+		if (modules[i]->settings)
+			tables[count++] = modules[i]->settings;
 	tables[count] = ui_settings;
 	return settings_new(tables);
 }

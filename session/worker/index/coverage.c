@@ -33,7 +33,7 @@ static const struct {
 	{ "WiredTiger", NULL, OUT_DATABASE }, { "CURRENT", "LOCK", OUT_DATABASE },
 };
 
-void rules_add(struct strv *globs, const char *glob)
+void coverage_add(struct strv *globs, const char *glob)
 {
 	AUTO_FREE char *copy = xstrdup(glob);
 	size_t length = strlen(copy);
@@ -41,11 +41,11 @@ void rules_add(struct strv *globs, const char *glob)
 	while (length > 1 && copy[length - 1] == '/')
 		copy[--length] = '\0';
 	if (text_starts(copy, "**/"))
-		rules_add(globs, copy + 3); /* "**" also stands for no directory at all. */
+		coverage_add(globs, copy + 3); /* "**" also stands for no directory at all. */
 	strv_add(globs, text_starts(copy, "./") ? copy + 1 : copy);
 }
 
-void rules_free(struct rules *r)
+void coverage_free(struct coverage *r)
 {
 	strv_free(&r->skip);
 	strv_free(&r->cover);
@@ -98,7 +98,7 @@ static bool is_too_deep(const struct node *node)
 	return depth >= TREE_DEPTH_MAX;
 }
 
-uint64_t rules_size_limit(const struct rules *r, const struct node *file)
+uint64_t coverage_size_limit(const struct coverage *r, const struct node *file)
 {
 	if (file->flags & (NODE_COVERED | NODE_FORCED))
 		return UINT64_MAX;
@@ -118,16 +118,16 @@ static int judge_directory(const struct node *dir, const struct statx *st)
 	return !(dir->flags & NODE_IN_GIT) && is_cache(dir) ? OUT_CACHE : -1;
 }
 
-static int judge_status(const struct rules *r, const struct node *node, const struct statx *st)
+static int judge_status(const struct coverage *r, const struct node *node, const struct statx *st)
 {
 	if (S_ISDIR(st->stx_mode))
 		return judge_directory(node, st);
 	if (S_ISREG(st->stx_mode))
-		return st->stx_size > rules_size_limit(r, node) ? OUT_LARGE : -1;
+		return st->stx_size > coverage_size_limit(r, node) ? OUT_LARGE : -1;
 	return S_ISLNK(st->stx_mode) ? -1 : OUT_SPECIAL;
 }
 
-int rules_judge(const struct rules *r, struct node *node, const struct statx *st)
+int coverage_judge(const struct coverage *r, struct node *node, const struct statx *st)
 {
 	AUTO_BUF struct buf path = { 0 };
 	uint32_t inherited = node->parent->flags;
@@ -158,7 +158,7 @@ int rules_judge(const struct rules *r, struct node *node, const struct statx *st
 }
 
 /* A directory that has been covered stays so, or an agent could hide its work behind a marker. */
-int rules_judge_contents(const struct node *dir)
+int coverage_judge_contents(const struct node *dir)
 {
 	if (!dir->parent || dir->flags & (NODE_KEPT | NODE_COVERED | NODE_IN_GIT | NODE_PARTIAL))
 		return -1;
@@ -176,7 +176,7 @@ static bool holds(int dir, const char *name)
 	return fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-bool rules_is_database(int dir)
+bool coverage_is_database(int dir)
 {
 	for (size_t i = 0; i < COUNT(markers); i++)
 		if (markers[i].reason == OUT_DATABASE && holds(dir, markers[i].first) &&

@@ -11,7 +11,7 @@ enum {
 	INHERITED_UP = NODE_LINKED | NODE_HAS_OUT,
 };
 
-int mirror_open(struct mirror *m, const char *path, bool watched, struct err *e)
+int file_index_open(struct file_index *m, const char *path, bool watched, struct err *e)
 {
 	m->dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (m->dir < 0)
@@ -23,14 +23,14 @@ int mirror_open(struct mirror *m, const char *path, bool watched, struct err *e)
 	return 0;
 }
 
-void mirror_close(struct mirror *m)
+void file_index_close(struct file_index *m)
 {
 	if (!m->top)
 		return;
 	watcher_close(&m->watcher);
-	mirror_drop(m, mem_take(&m->top));
+	file_index_drop(m, mem_take(&m->top));
 	fd_drop(&m->dir);
-	rules_free(&m->rules);
+	coverage_free(&m->rules);
 	free(m->witness);
 }
 
@@ -40,22 +40,22 @@ void nodes_add(struct nodes *list, struct node *node)
 	list->items[list->count++] = node;
 }
 
-static void drop_children(struct mirror *m, struct node *dir)
+static void drop_children(struct file_index *m, struct node *dir)
 {
 	for (size_t i = 0; i < dir->count; i++)
-		mirror_drop(m, dir->children[i]);
+		file_index_drop(m, dir->children[i]);
 	free(mem_take(&dir->children));
 	dir->count = 0;
 	watcher_remove(&m->watcher, dir);
 }
 
-void mirror_drop(struct mirror *m, struct node *node)
+void file_index_drop(struct file_index *m, struct node *node)
 {
 	drop_children(m, node);
 	free(node);
 }
 
-void mirror_become(struct mirror *m, struct node *node, enum entry_kind kind, unsigned mode)
+void file_index_become(struct file_index *m, struct node *node, enum entry_kind kind, unsigned mode)
 {
 	drop_children(m, node);
 	node->entry.kind = (uint8_t)kind;
@@ -65,7 +65,7 @@ void mirror_become(struct mirror *m, struct node *node, enum entry_kind kind, un
 	node->flags |= NODE_CHANGED | (kind == ENTRY_OUT ? NODE_HAS_OUT : 0);
 }
 
-int mirror_missed(struct mirror *m, struct node *node, struct err *e)
+int file_index_missed(struct file_index *m, struct node *node, struct err *e)
 {
 	AUTO_BUF struct buf path = { 0 };
 	int code = errno;
@@ -73,12 +73,12 @@ int mirror_missed(struct mirror *m, struct node *node, struct err *e)
 	/* Gone, or swapped for another kind of thing. Either way there is an event on its way. */
 	if (node->parent && (code == ENOENT || code == ENOTDIR || code == ELOOP || code == ENXIO ||
 			     code == ESTALE || code == EXDEV)) {
-		mirror_become(m, node, ENTRY_NONE, 0);
+		file_index_become(m, node, ENTRY_NONE, 0);
 		return 0;
 	}
 	if (node->parent &&
 	    (code == EACCES || code == EPERM || code == EAGAIN || code == ENOTCONN)) {
-		mirror_become(m, node, ENTRY_OUT, code == EAGAIN ? OUT_BUSY : OUT_UNREADABLE);
+		file_index_become(m, node, ENTRY_OUT, code == EAGAIN ? OUT_BUSY : OUT_UNREADABLE);
 		return 0;
 	}
 	node_path(node, &path);
@@ -99,7 +99,7 @@ static int hash_tree(struct node *dir, struct store *s, struct err *e)
 }
 
 /* Removes the children that have gone, and takes over what holds for the rest. */
-static void sum_up(struct mirror *m, struct node *dir)
+static void sum_up(struct file_index *m, struct node *dir)
 {
 	uint32_t kept = 0;
 
@@ -110,7 +110,7 @@ static void sum_up(struct mirror *m, struct node *dir)
 		dir->flags |= child->flags & (NODE_CHANGED | INHERITED_UP | NODE_UNSTORED);
 		child->flags &= ~(uint32_t)NODE_CHANGED;
 		if (child->entry.kind == ENTRY_NONE)
-			mirror_drop(m, child);
+			file_index_drop(m, child);
 		else
 			dir->children[kept++] = child;
 	}
@@ -120,7 +120,7 @@ static void sum_up(struct mirror *m, struct node *dir)
 }
 
 /* A scan's last step, from the bottom up. */
-static int seal(struct mirror *m, struct node *dir, struct store *s, struct err *e)
+static int seal(struct file_index *m, struct node *dir, struct store *s, struct err *e)
 {
 	for (size_t i = 0; i < dir->count; i++) {
 		struct node *child = dir->children[i];
@@ -135,10 +135,10 @@ static int seal(struct mirror *m, struct node *dir, struct store *s, struct err 
 	return wanted || dir->flags & NODE_CHANGED ? hash_tree(dir, s, e) : 0;
 }
 
-static int scan(struct mirror *m, struct store *s, struct err *e)
+static int scan(struct file_index *m, struct store *s, struct err *e)
 {
 	struct nodes files = { 0 };
-	bool failed = mirror_walk(m, &files, e) < 0 || mirror_read(m, &files, s, e) < 0 ||
+	bool failed = file_index_walk(m, &files, e) < 0 || file_index_read(m, &files, s, e) < 0 ||
 		      seal(m, m->top, s, e) < 0;
 
 	free(files.items);
@@ -149,14 +149,14 @@ static int scan(struct mirror *m, struct store *s, struct err *e)
 	return failed ? -1 : 0;
 }
 
-static void take_events(struct mirror *m)
+static void take_events(struct file_index *m)
 {
 	watcher_drain(&m->watcher, m->top);
 	if (m->watcher.blind)
 		node_mark(m->top, NODE_SWEEP);
 }
 
-int mirror_update(struct mirror *m, struct err *e)
+int file_index_update(struct file_index *m, struct err *e)
 {
 	take_events(m);
 	return scan(m, NULL, e);
@@ -188,7 +188,7 @@ static void mark_wanted(struct node *dir, const struct store *s)
 	}
 }
 
-int mirror_capture(struct mirror *m, struct store *s, struct err *e)
+int file_index_capture(struct file_index *m, struct store *s, struct err *e)
 {
 	if (m->witness && faccessat(s->dir, m->witness, F_OK, 0) < 0) {
 		free(mem_take(&m->witness));
@@ -218,14 +218,14 @@ static void mark_stored(struct node *node)
 			mark_stored(node->children[i]);
 }
 
-void mirror_stored(struct mirror *m, const char *ref)
+void file_index_stored(struct file_index *m, const char *ref)
 {
 	mark_stored(m->top);
 	free(m->witness);
 	m->witness = xstrdup(ref);
 }
 
-void mirror_suspect(struct mirror *m, const char *path)
+void file_index_suspect(struct file_index *m, const char *path)
 {
 	struct node *node = node_find(m->top, path);
 

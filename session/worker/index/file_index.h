@@ -9,12 +9,12 @@
 #include "session/worker/index/watcher.h"
 #include "session/worker/store/store.h"
 
-struct mirror {
+struct file_index {
 	int dir;
 	uid_t owner;
 	struct node *top;
 	const struct store *store; /* Decides what is sealed, also in scans that store nothing. */
-	struct rules rules;
+	struct coverage rules;
 	struct watcher watcher;
 
 	char *witness;   /* The ref that vouches for every node that is not NODE_UNSTORED. */
@@ -28,34 +28,36 @@ struct mirror {
 	void *arg;
 };
 
-int mirror_open(struct mirror *m, const char *path, bool watched, struct err *e);
-void mirror_close(struct mirror *m);
+int file_index_open(struct file_index *m, const char *path, bool watched, struct err *e);
+void file_index_close(struct file_index *m);
 
 /* Brings the hashes up to date, by the events so far. Stores nothing. */
-int mirror_update(struct mirror *m, struct err *e);
+int file_index_update(struct file_index *m, struct err *e);
 
 /*
  * The same, but it also looks where events can miss a change, and puts what is new into a store
- * that has begun. Once that is committed under a ref, say so with mirror_stored.
+ * that has begun. Once that is committed under a ref, say so with file_index_stored.
  */
-int mirror_capture(struct mirror *m, struct store *s, struct err *e);
-void mirror_stored(struct mirror *m, const char *ref);
+int file_index_capture(struct file_index *m, struct store *s, struct err *e);
+void file_index_stored(struct file_index *m, const char *ref);
 
 /* Has the next scan read a file again, whatever its status says. */
-void mirror_suspect(struct mirror *m, const char *path);
+void file_index_suspect(struct file_index *m, const char *path);
 
-/* For the mirror's own files: the steps of a scan, in order. `s` may be NULL. */
+/* For the file index's own files: the steps of a scan, in order. `s` may be NULL. */
 struct nodes {
 	struct node **items;
 	size_t count, room;
 };
 void nodes_add(struct nodes *list, struct node *node);
-int mirror_walk(struct mirror *m, struct nodes *to_read, struct err *e);
-int mirror_read(struct mirror *m, const struct nodes *files, struct store *s, struct err *e);
+int file_index_walk(struct file_index *m, struct nodes *to_read, struct err *e);
+int file_index_read(struct file_index *m, const struct nodes *files, struct store *s,
+		    struct err *e);
 
 /* Makes a node something else, dropping its children. ENTRY_NONE has the scan remove it. */
-void mirror_become(struct mirror *m, struct node *node, enum entry_kind kind, unsigned mode);
-void mirror_drop(struct mirror *m, struct node *node);
+void file_index_become(struct file_index *m, struct node *node, enum entry_kind kind,
+		       unsigned mode);
+void file_index_drop(struct file_index *m, struct node *node);
 
 /* Records that a node has gone or cannot be read, as errno says. Any other error is returned. */
-int mirror_missed(struct mirror *m, struct node *node, struct err *e);
+int file_index_missed(struct file_index *m, struct node *node, struct err *e);

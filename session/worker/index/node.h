@@ -1,4 +1,4 @@
-/* The mirror's tree: one node for each name in the workspace. */
+/* The file index's tree: one node for each name in the workspace. */
 #pragma once
 
 #include <sys/stat.h>

@@ -25,7 +25,7 @@ struct hand {
 };
 
 struct reading {
-	struct mirror *mirror;
+	struct file_index *file_index;
 	const struct nodes *files;
 	struct store *store;
 	struct hand hands[POOL_THREADS];
@@ -43,15 +43,15 @@ static int take_blob(const struct reading *r, struct hand *h, const struct buf *
 {
 	if (!r->store || store_has(r->store, oid))
 		return 0;
-	return writer_add(r->store->writer, deflater_of(h), GIT_OBJECT_BLOB, oid, blob->data,
-			  blob->len, e);
+	return pack_writer_add(r->store->writer, deflater_of(h), GIT_OBJECT_BLOB, oid, blob->data,
+			       blob->len, e);
 }
 
 /* Fails with EAGAIN if the file is shorter than it was. */
 static int take_contents(const struct reading *r, struct hand *h, const struct node *node, int fd,
 			 git_oid *oid, struct err *e)
 {
-	const struct store *judge = r->mirror->store;
+	const struct store *judge = r->file_index->store;
 	uint64_t size = node->stamp.size;
 
 	node_path(node, &h->path);
@@ -62,7 +62,7 @@ static int take_contents(const struct reading *r, struct hand *h, const struct n
 			return -1;
 		if (!r->store || store_has(r->store, oid))
 			return 0;
-		return writer_add_file(r->store->writer, deflater_of(h), fd, size, oid, e);
+		return pack_writer_add_file(r->store->writer, deflater_of(h), fd, size, oid, e);
 	}
 	buf_resize(&h->bytes, size);
 	ssize_t got = pread(fd, h->bytes.data, size, 0);
@@ -83,9 +83,9 @@ static void settle(struct node *node, const git_oid *oid, int64_t before)
 	node->flags |= stamp_racy(&node->stamp, before) ? NODE_RACY : 0;
 }
 
-static int leave_out(struct mirror *m, struct node *node, enum out_reason reason)
+static int leave_out(struct file_index *m, struct node *node, enum out_reason reason)
 {
-	mirror_become(m, node, ENTRY_OUT, reason);
+	file_index_become(m, node, ENTRY_OUT, reason);
 	return 0;
 }
 
@@ -99,12 +99,12 @@ static int read_file(const struct reading *r, struct hand *h, struct node *node,
 		git_oid oid;
 
 		if (fd < 0 || stamp_read(fd, "", &st) < 0)
-			return mirror_missed(r->mirror, node, e);
+			return file_index_missed(r->file_index, node, e);
 		if (!S_ISREG(st.stx_mode))
 			break;
 		node->stamp = stamp_of(&st);
-		if (st.stx_size > rules_size_limit(&r->mirror->rules, node))
-			return leave_out(r->mirror, node, OUT_LARGE);
+		if (st.stx_size > coverage_size_limit(&r->file_index->rules, node))
+			return leave_out(r->file_index, node, OUT_LARGE);
 		if (take_contents(r, h, node, fd, &oid, e) == 0) {
 			settle(node, &oid, before);
 			return 0;
@@ -112,7 +112,7 @@ static int read_file(const struct reading *r, struct hand *h, struct node *node,
 		if (e->code != EAGAIN)
 			return err_wrap(e, "%s", node->name);
 	}
-	return leave_out(r->mirror, node, OUT_BUSY);
+	return leave_out(r->file_index, node, OUT_BUSY);
 }
 
 static int read_link(const struct reading *r, struct hand *h, struct node *node, struct err *e)
@@ -124,9 +124,9 @@ static int read_link(const struct reading *r, struct hand *h, struct node *node,
 	ssize_t got = readlinkat(h->dir, node->name, h->bytes.data, PATH_MAX);
 
 	if (got < 0 && errno == EINVAL)
-		return leave_out(r->mirror, node, OUT_BUSY);
+		return leave_out(r->file_index, node, OUT_BUSY);
 	if (got < 0)
-		return mirror_missed(r->mirror, node, e);
+		return file_index_missed(r->file_index, node, e);
 	buf_resize(&h->bytes, (size_t)got);
 	oid = object_hash(GIT_OBJECT_BLOB, h->bytes.data, h->bytes.len);
 	if (take_blob(r, h, &h->bytes, &oid, e) < 0)
@@ -138,7 +138,7 @@ static int read_link(const struct reading *r, struct hand *h, struct node *node,
 static int read_one(void *arg, size_t thread, size_t index, struct err *e)
 {
 	struct reading *r = arg;
-	struct mirror *m = r->mirror;
+	struct file_index *m = r->file_index;
 	struct hand *h = &r->hands[thread];
 	struct node *node = r->files->items[index];
 
@@ -150,13 +150,13 @@ static int read_one(void *arg, size_t thread, size_t index, struct err *e)
 		h->dir = node_open(m->dir, node->parent);
 	}
 	if (h->dir < 0)
-		return mirror_missed(m, node, e);
+		return file_index_missed(m, node, e);
 	return node->entry.kind == ENTRY_LINK ? read_link(r, h, node, e) : read_file(r, h, node, e);
 }
 
-static int read_all(struct mirror *m, const struct nodes *files, struct store *s, struct err *e)
+static int read_all(struct file_index *m, const struct nodes *files, struct store *s, struct err *e)
 {
-	struct reading r = { .mirror = m, .files = files, .store = s };
+	struct reading r = { .file_index = m, .files = files, .store = s };
 	size_t work = files->count;
 
 	m->reading = 0;
@@ -184,7 +184,7 @@ static int read_all(struct mirror *m, const struct nodes *files, struct store *s
 }
 
 /* Files with a secret's name go first, so that their links and copies are known as theirs. */
-int mirror_read(struct mirror *m, const struct nodes *files, struct store *s, struct err *e)
+int file_index_read(struct file_index *m, const struct nodes *files, struct store *s, struct err *e)
 {
 	struct nodes first = { 0 }, rest = { 0 };
 

@@ -12,14 +12,14 @@ enum { DIRECTORIES_PER_THREAD = 8 };
 
 /* A thread changes only the directory that it was given and that directory's children. */
 struct level {
-	struct mirror *mirror;
+	struct file_index *file_index;
 	struct nodes dirs;
 	int64_t now;
 	size_t seen; /* How many names the earlier levels have looked at. */
 };
 
 /* Makes the children match the names. Returns -1 and errno. */
-static int relist(struct mirror *m, struct node *dir, int fd)
+static int relist(struct file_index *m, struct node *dir, int fd)
 {
 	AUTO_STRV struct strv names = { 0 };
 	size_t old = 0, kept = 0;
@@ -36,7 +36,7 @@ static int relist(struct mirror *m, struct node *dir, int fd)
 		if (i && strcmp(name, names.items[i - 1]) == 0)
 			continue; /* Listed twice while it was being renamed. */
 		while (old < dir->count && strcmp(dir->children[old]->name, name) < 0)
-			mirror_drop(m, dir->children[old++]);
+			file_index_drop(m, dir->children[old++]);
 		if (old < dir->count && strcmp(dir->children[old]->name, name) == 0) {
 			children[count++] = dir->children[old++];
 			kept++;
@@ -46,7 +46,7 @@ static int relist(struct mirror *m, struct node *dir, int fd)
 		}
 	}
 	while (old < dir->count)
-		mirror_drop(m, dir->children[old++]);
+		file_index_drop(m, dir->children[old++]);
 	if (kept != dir->count)
 		dir->flags |= NODE_CHANGED;
 	free(dir->children);
@@ -56,7 +56,7 @@ static int relist(struct mirror *m, struct node *dir, int fd)
 }
 
 /* Root restores a file as its directory's owner, which must not gain anyone else's set-id file. */
-static uint16_t mode_of(const struct mirror *m, const struct statx *st)
+static uint16_t mode_of(const struct file_index *m, const struct statx *st)
 {
 	if (S_ISLNK(st->stx_mode))
 		return 0;
@@ -66,7 +66,7 @@ static uint16_t mode_of(const struct mirror *m, const struct statx *st)
 static void take_status(const struct level *l, struct node *node, const struct statx *st)
 {
 	struct stamp stamp = stamp_of(st);
-	uint16_t mode = mode_of(l->mirror, st);
+	uint16_t mode = mode_of(l->file_index, st);
 
 	if (!stamp_same(&stamp, &node->stamp) || node->flags & NODE_RACY)
 		node->flags |= NODE_READ;
@@ -83,7 +83,7 @@ static void take_status(const struct level *l, struct node *node, const struct s
 }
 
 /* Making a link raises no event for the file's first name, so that has to be looked for. */
-static void count_links(struct mirror *m, struct node *file, const struct statx *st)
+static void count_links(struct file_index *m, struct node *file, const struct statx *st)
 {
 	bool linked = st->stx_nlink > 1;
 
@@ -97,24 +97,24 @@ static void count_links(struct mirror *m, struct node *file, const struct statx 
 
 static int check(const struct level *l, int dir, struct node *node, struct err *e)
 {
-	struct mirror *m = l->mirror;
+	struct file_index *m = l->file_index;
 	struct statx st;
 
 	node->flags &= ~(uint32_t)NODE_CHECK;
 	if (stamp_read(dir, node->name, &st) < 0)
-		return mirror_missed(m, node, e);
-	int reason = rules_judge(&m->rules, node, &st);
+		return file_index_missed(m, node, e);
+	int reason = coverage_judge(&m->rules, node, &st);
 	enum entry_kind kind = S_ISDIR(st.stx_mode)   ? ENTRY_DIR
 			       : S_ISLNK(st.stx_mode) ? ENTRY_LINK
 						      : ENTRY_FILE;
 
 	if (reason >= 0) {
-		mirror_become(m, node, ENTRY_OUT, (unsigned)reason);
+		file_index_become(m, node, ENTRY_OUT, (unsigned)reason);
 		node->stamp = stamp_of(&st);
 		return 0;
 	}
 	if (kind != node->entry.kind) {
-		mirror_become(m, node, kind, 0);
+		file_index_become(m, node, kind, 0);
 		node->flags |= NODE_READ | (kind == ENTRY_DIR ? NODE_SWEEP : 0);
 	}
 	take_status(l, node, &st);
@@ -138,7 +138,7 @@ static bool needs_opening(const struct node *dir)
 static int visit(void *arg, size_t thread, size_t index, struct err *e)
 {
 	const struct level *l = arg;
-	struct mirror *m = l->mirror;
+	struct file_index *m = l->file_index;
 	struct node *dir = l->dirs.items[index];
 
 	if (!needs_opening(dir))
@@ -150,16 +150,16 @@ static int visit(void *arg, size_t thread, size_t index, struct err *e)
 	AUTO_FD int fd = node_open(m->dir, dir);
 
 	if (fd < 0)
-		return mirror_missed(m, dir, e);
+		return file_index_missed(m, dir, e);
 	/* The watch comes first, so that nothing falls between it and the listing. */
 	if (dir->flags & NODE_SWEEP)
 		watcher_add(&m->watcher, dir, fd);
 	if (dir->flags & NODE_READ && relist(m, dir, fd) < 0)
-		return mirror_missed(m, dir, e);
-	int reason = rules_judge_contents(dir);
+		return file_index_missed(m, dir, e);
+	int reason = coverage_judge_contents(dir);
 
 	if (reason >= 0)
-		mirror_become(m, dir, ENTRY_OUT, (unsigned)reason);
+		file_index_become(m, dir, ENTRY_OUT, (unsigned)reason);
 	for (size_t i = 0; i < dir->count; i++)
 		if ((dir->flags & NODE_SWEEP || dir->children[i]->flags & NODE_CHECK) &&
 		    check(l, fd, dir->children[i], e) < 0)
@@ -183,7 +183,7 @@ static void gather(const struct node *dir, struct nodes *dirs, struct nodes *fil
 
 static int check_top(const struct level *l, struct err *e)
 {
-	struct mirror *m = l->mirror;
+	struct file_index *m = l->file_index;
 	struct statx st;
 
 	if (stamp_read(m->dir, "", &st) < 0)
@@ -197,9 +197,9 @@ static int check_top(const struct level *l, struct err *e)
 	return 0;
 }
 
-int mirror_walk(struct mirror *m, struct nodes *to_read, struct err *e)
+int file_index_walk(struct file_index *m, struct nodes *to_read, struct err *e)
 {
-	struct level l = { .mirror = m, .now = stamp_now() };
+	struct level l = { .file_index = m, .now = stamp_now() };
 	int result = check_top(&l, e);
 
 	nodes_add(&l.dirs, m->top);

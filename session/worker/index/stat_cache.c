@@ -44,7 +44,7 @@ static void encode(const struct node *node, struct buf *out)
 		encode(node->children[i], out);
 }
 
-void cache_save(struct mirror *m, struct store *s)
+void stat_cache_save(struct file_index *m, struct store *s)
 {
 	AUTO_BUF struct buf out = { 0 };
 	struct err ignored = { 0 };
@@ -95,7 +95,7 @@ static struct node *decode(struct reader *r, struct node *parent, size_t depth)
 	return node;
 }
 
-static void adopt(struct mirror *m, git_oid fingerprint, const uint8_t *bytes, size_t size)
+static void adopt(struct file_index *m, git_oid fingerprint, const uint8_t *bytes, size_t size)
 {
 	struct reader r = { .at = bytes, .left = size - 4 }, tail = { bytes + r.left, 4, false };
 
@@ -112,17 +112,17 @@ static void adopt(struct mirror *m, git_oid fingerprint, const uint8_t *bytes, s
 	struct node *top = decode(&r, NULL, 0);
 
 	if (r.bad || top->entry.kind != ENTRY_DIR) {
-		mirror_drop(m, top);
+		file_index_drop(m, top);
 		return;
 	}
-	mirror_drop(m, m->top);
+	file_index_drop(m, m->top);
 	m->top = top;
 	m->witness = xstrndup((const char *)witness.at, witness.left);
 	m->cache_orphaned = false;
 	node_mark(top, NODE_SWEEP);
 }
 
-void cache_load(struct mirror *m, const struct store *s)
+void stat_cache_load(struct file_index *m, const struct store *s)
 {
 	AUTO_FD int fd = openat(s->dir, STORE_STAT_CACHE, O_RDONLY | O_CLOEXEC);
 	struct stat st;

@@ -1,4 +1,4 @@
-/* Turns inotify's events into work for the mirror's next scan. */
+/* Turns inotify's events into work for the file index's next scan. */
 #pragma once
 
 #include <pthread.h>

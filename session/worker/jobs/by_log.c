@@ -42,7 +42,7 @@ static int plan_takeback(struct engine *g, struct takeback *t, const json_t *tar
 		return -1;
 	t->past = (struct past){ .log = &t->log,
 				 .store = g->store,
-				 .root = g->mirror.dir,
+				 .root = g->file_index.dir,
 				 .aim = everything ? PAST_EVERYTHING : PAST_KEEP_OTHERS,
 				 .paths = &t->plan.paths,
 				 .keep_git = js_bool(options, "keep_git") };
@@ -93,7 +93,7 @@ static void note_branches(struct rollback *r, struct takeback *t)
 	struct err e = { 0 };
 
 	if (changes_git(&t->plan) && engine_gather(g, &e) == 0 &&
-	    past_store_tree(&t->past, &g->mirror, &p.target, &e) == 0 &&
+	    past_store_tree(&t->past, &g->file_index, &p.target, &e) == 0 &&
 	    store_commit(g->store, false, &e) == 0 && plan_make(&p, &e) == 0 && p.notes.count)
 		strv_add_all(&t->plan.notes, p.notes.items);
 }
@@ -106,7 +106,7 @@ static int find_users_files(struct rollback *r, struct strv *out, struct err *e)
 	const char *path;
 	json_t *number;
 
-	if (authors_want_all(&authors, &r->plan.target, &g->mirror.top->entry, e) < 0 ||
+	if (authors_want_all(&authors, &r->plan.target, &g->file_index.top->entry, e) < 0 ||
 	    authors_find(&authors, e) < 0)
 		return -1;
 	json_object_clear(r->outside);
@@ -140,7 +140,7 @@ static void add_left_out(struct plan *listed, const struct plan *p)
 
 static bool checkpoint_settles(const struct rollback *r, const char *path)
 {
-	const struct node *seen = node_find(r->engine->mirror.top, path);
+	const struct node *seen = node_find(r->engine->file_index.top, path);
 
 	return log_in_git(path) || plan_touches(&r->plan, path) ||
 	       (seen && seen->entry.kind == ENTRY_DIR);
@@ -178,9 +178,9 @@ static int look(struct rollback *r, bool dry, struct err *e)
 		return rollback_plan(r, dry, e);
 	if (dry)
 		return engine_update(g, e);
-	if (engine_open_mirror(g, e) < 0)
+	if (engine_open_file_index(g, e) < 0)
 		return -1;
-	apply_grant_access(g->mirror.dir, "");
+	apply_grant_access(g->file_index.dir, "");
 	return engine_gather(g, e);
 }
 

@@ -60,7 +60,7 @@ struct engine *engine_open(json_t *config, engine_emit_fn *emit, void *arg, stru
 		return NULL;
 	}
 	g->history = (struct history){ .store = g->store, .key = js_str(config, "key", "") };
-	g->view = (struct view){ .store = g->store, .mirror = &g->mirror };
+	g->view = (struct tree_view){ .store = g->store, .file_index = &g->file_index };
 	g->in_use = history_lock(&g->history, LOCK_SH);
 	return g;
 }
@@ -72,7 +72,7 @@ void engine_close(struct engine *g)
 	log_writer_free(&g->writer);
 	secret_free(g->key);
 	fd_drop(&g->log_dir);
-	mirror_close(&g->mirror);
+	file_index_close(&g->file_index);
 	history_free(&g->history);
 	store_close(g->store);
 	fd_drop(&g->session);
@@ -103,16 +103,16 @@ static void add_globs(struct strv *globs, const json_t *array)
 
 	js_to_strv(array, &given);
 	for (size_t i = 0; i < given.count; i++)
-		rules_add(globs, given.items[i]);
+		coverage_add(globs, given.items[i]);
 }
 
-int engine_open_mirror(struct engine *g, struct err *e)
+int engine_open_file_index(struct engine *g, struct err *e)
 {
-	struct mirror *m = &g->mirror;
+	struct file_index *m = &g->file_index;
 
 	if (m->top)
 		return 0;
-	if (mirror_open(m, g->root, js_bool(g->config, "watch"), e) < 0)
+	if (file_index_open(m, g->root, js_bool(g->config, "watch"), e) < 0)
 		return e->code == ENOENT ? err_hint(e, "make it again, empty, and roll back into "
 						       "it with --everything")
 					 : -1;
@@ -123,22 +123,22 @@ int engine_open_mirror(struct engine *g, struct err *e)
 	js_to_strv(json_object_get(g->config, "own"), &m->rules.own);
 	m->rules.max_size = (uint64_t)js_int(g->config, "max_size", 0);
 	if (!g->staged) /* The stat cache is the real tree's. */
-		cache_load(m, g->store);
+		stat_cache_load(m, g->store);
 	return 0;
 }
 
 int engine_update(struct engine *g, struct err *e)
 {
-	return engine_open_mirror(g, e) < 0 ? -1 : mirror_update(&g->mirror, e);
+	return engine_open_file_index(g, e) < 0 ? -1 : file_index_update(&g->file_index, e);
 }
 
 int engine_gather(struct engine *g, struct err *e)
 {
-	if (engine_open_mirror(g, e) < 0 || store_begin(g->store, e) < 0 ||
+	if (engine_open_file_index(g, e) < 0 || store_begin(g->store, e) < 0 ||
 	    history_load(&g->history, e) < 0)
 		return -1;
 	g->gathering_since = stamp_now();
-	return mirror_capture(&g->mirror, g->store, e);
+	return file_index_capture(&g->file_index, g->store, e);
 }
 
 static json_t *describe_history(const struct engine *g)
@@ -187,7 +187,7 @@ static void count_changes(struct engine *g, const struct entry *root, json_t *re
 
 int engine_commit(struct engine *g, json_t *record, bool durable, struct err *e)
 {
-	return engine_commit_tree(g, &g->mirror.top->entry, record, durable, e);
+	return engine_commit_tree(g, &g->file_index.top->entry, record, durable, e);
 }
 
 int engine_commit_tree(struct engine *g, const struct entry *root, json_t *record, bool durable,
@@ -202,8 +202,8 @@ int engine_commit_tree(struct engine *g, const struct entry *root, json_t *recor
 		return -1;
 	AUTO_FREE char *ref = history_ref(&g->history, js_int(record, "id", 0));
 
-	if (entry_same(root, &g->mirror.top->entry))
-		mirror_stored(&g->mirror, ref);
+	if (entry_same(root, &g->file_index.top->entry))
+		file_index_stored(&g->file_index, ref);
 	g->settled = root->oid;
 	g->untidy = true;
 	if (g->in_use < 0)
@@ -245,7 +245,7 @@ void engine_tidy(struct engine *g)
 	if (store_begin(g->store, &e) < 0)
 		return;
 	if (!g->staged)
-		cache_save(&g->mirror, g->store);
+		stat_cache_save(&g->file_index, g->store);
 	if (repack_small(g->store, &e) < 0 || retention_apply_if_due(g->store, &limits, &e) < 0 ||
 	    history_load(&g->history, &e) < 0 || prune(g, limits.max_size, &e) < 0)
 		engine_notice(g, "the checkpoint store was not tidied: %s", e.text);
@@ -259,8 +259,8 @@ bool engine_has_news(struct engine *g)
 	struct entry last = history_root(history_last(&g->history));
 	int64_t count = 0;
 
-	return !git_oid_equal(&g->settled, &g->mirror.top->entry.oid) &&
-	       changes_count(&g->view, &last, &g->mirror.top->entry, NULL, 0, &count,
+	return !git_oid_equal(&g->settled, &g->file_index.top->entry.oid) &&
+	       changes_count(&g->view, &last, &g->file_index.top->entry, NULL, 0, &count,
 			     &(struct err){ 0 }) == 0 &&
 	       count > 0;
 }
@@ -271,8 +271,8 @@ static void suspect_mapped(struct engine *g, const json_t *args)
 	AUTO_STRV struct strv paths = { 0 };
 
 	js_to_strv(json_object_get(args, "mapped"), &paths);
-	for (size_t i = 0; i < paths.count && g->mirror.top; i++)
-		mirror_suspect(&g->mirror, paths.items[i]);
+	for (size_t i = 0; i < paths.count && g->file_index.top; i++)
+		file_index_suspect(&g->file_index, paths.items[i]);
 }
 
 static json_t *job_gather(struct engine *g, UNUSED const json_t *args, struct err *e)

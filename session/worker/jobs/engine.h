@@ -27,8 +27,8 @@ struct engine {
 	int in_use;  /* A lock that keeps its checkpoints from expiring. */
 	struct store *store;
 	struct history history;
-	struct mirror mirror; /* Opened by the first job that needs it. */
-	struct view view;
+	struct file_index file_index; /* Opened by the first job that needs it. */
+	struct tree_view view;
 	char *root;
 	bool staged;
 	char *intent; /* The file in the store that says what a rollback of root is doing. */
@@ -69,7 +69,7 @@ job_fn job_stage, job_apply, job_discard, job_unapplied;
 
 PRINTF(2, 3) void engine_notice(struct engine *g, const char *fmt, ...);
 void engine_announce(struct engine *g); /* Emits the list of checkpoints. */
-int engine_open_mirror(struct engine *g, struct err *e);
+int engine_open_file_index(struct engine *g, struct err *e);
 int engine_update(struct engine *g, struct err *e);
 
 /* Takes the store's lock, and puts what is new into it. */

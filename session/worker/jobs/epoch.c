@@ -23,7 +23,7 @@ static bool is_secret(void *arg, const struct file_ref *file)
 {
 	const struct engine *g = arg;
 	AUTO_FD int fd =
-		file->path ? file_open_beneath(g->mirror.dir, file->path, O_RDONLY, 0) : -1;
+		file->path ? file_open_beneath(g->file_index.dir, file->path, O_RDONLY, 0) : -1;
 	struct sealing_file known = { .path = file->path, .fd = fd, .inode = file->st.st_ino };
 
 	return sealing_applies(g->store, &known, (uint64_t)file->st.st_size);
@@ -133,13 +133,13 @@ int engine_checkpoint(struct engine *g, json_t *record, struct err *e)
 	if (!log.count)
 		return engine_commit(g, record, false, e);
 	AUTO_PAST struct past past = {
-		.log = &log, .store = g->store, .root = g->mirror.dir, .aim = PAST_OF_A_SCAN
+		.log = &log, .store = g->store, .root = g->file_index.dir, .aim = PAST_OF_A_SCAN
 	};
 	struct entry root;
 
 	g->gathering_since = MIN(began, changelog_entry(log.entries[0]).time);
 	past_make(&past);
-	if (past_store_tree(&past, &g->mirror, &root, e) < 0 ||
+	if (past_store_tree(&past, &g->file_index, &root, e) < 0 ||
 	    store_commit(g->store, false, e) < 0)
 		return -1;
 	return engine_commit_tree(g, &root, record, false, e);

@@ -59,7 +59,7 @@ static int choose(struct engine *g, const json_t *args, struct range *r, struct 
 		return -1;
 	r->before = history_root(r->from);
 	r->stored = history_root(r->to);
-	r->after = r->to ? &r->stored : &g->mirror.top->entry;
+	r->after = r->to ? &r->stored : &g->file_index.top->entry;
 	return 0;
 }
 
@@ -99,9 +99,9 @@ static json_t *list_changes(struct engine *g, const json_t *args, int patience_m
 		js_set_text(out, "view", g->root);
 	}
 	if (!r.to)
-		json_object_set_new(out, "left_out", uncovered_list(&g->mirror));
-	if (g->mirror.watcher.blind && js_bool(g->config, "watch"))
-		js_set_text(out, "scanning", g->mirror.watcher.blind);
+		json_object_set_new(out, "left_out", uncovered_list(&g->file_index));
+	if (g->file_index.watcher.blind && js_bool(g->config, "watch"))
+		js_set_text(out, "scanning", g->file_index.watcher.blind);
 	return out;
 }
 
@@ -113,7 +113,7 @@ int engine_refresh(struct engine *g, struct err *e)
 		return -1;
 	if (js_str(changes, "scanning", NULL) && !js_str(g->shown, "scanning", NULL))
 		engine_notice(g, "scanning the workspace for changes, because %s",
-			      g->mirror.watcher.blind);
+			      g->file_index.watcher.blind);
 	if (!json_equal(changes, g->shown))
 		g->emit(g->arg, json_pack("{ss sO}", "event", "changes", "data", changes));
 	json_decref(g->shown);
@@ -156,8 +156,8 @@ json_t *job_hunks(struct engine *g, const json_t *args, struct err *e)
 		return NULL;
 	}
 	if (choose(g, args, &r, e) < 0 ||
-	    view_find(&g->view, &r.before, old_path ? old_path : path, &before, e) < 0 ||
-	    view_find(&g->view, r.after, path, &after, e) < 0)
+	    tree_view_find(&g->view, &r.before, old_path ? old_path : path, &before, e) < 0 ||
+	    tree_view_find(&g->view, r.after, path, &after, e) < 0)
 		return NULL;
 	const struct entry *out = after.copy.kind == ENTRY_OUT ? &after.copy : &before.copy;
 
@@ -243,7 +243,7 @@ static void take_last_checkpoint(struct engine *g)
 	struct entry last = history_root(history_last(&g->history));
 	struct err e = { 0 };
 
-	if (entry_same(&last, &g->mirror.top->entry) && !g->mirror.watcher.doubt)
+	if (entry_same(&last, &g->file_index.top->entry) && !g->file_index.watcher.doubt)
 		return;
 	if (engine_gather(g, &e) < 0 || engine_commit(g, record, false, &e) < 0)
 		engine_notice(g, "the last checkpoint failed: %s", e.text);

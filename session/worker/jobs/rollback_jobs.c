@@ -152,15 +152,15 @@ static int make_plan(struct rollback *r, struct err *e)
 
 int rollback_check_paths(const struct rollback *r, const struct past *known, struct err *e)
 {
-	const struct view *v = &r->engine->view;
+	const struct tree_view *v = &r->engine->view;
 
 	for (size_t i = 0; i < r->plan.paths.count && !js_is(r->record, "kind", "undo"); i++) {
 		const char *path = r->plan.paths.items[i];
 		struct held found;
 
-		if (view_find(v, &r->plan.target, path, &found, e) < 0)
+		if (tree_view_find(v, &r->plan.target, path, &found, e) < 0)
 			return -1;
-		if (!held_entry(&found) && !node_find(v->mirror->top, path) &&
+		if (!held_entry(&found) && !node_find(v->file_index->top, path) &&
 		    !(known && past_touches(known, path)))
 			return err_set(e, 0,
 				       "%s is neither in checkpoint %" PRId64
@@ -176,9 +176,9 @@ static int store_present(struct rollback *r, struct err *e)
 {
 	struct engine *g = r->engine;
 
-	if (engine_open_mirror(g, e) < 0)
+	if (engine_open_file_index(g, e) < 0)
 		return -1;
-	apply_grant_access(g->mirror.dir, "");
+	apply_grant_access(g->file_index.dir, "");
 	for (int round = 0; round < UNBLOCK_ROUNDS; round++) {
 		if (engine_gather(g, e) < 0 || make_plan(r, e) < 0)
 			return -1;
@@ -256,7 +256,7 @@ void rollback_conclude(const struct rollback *r, json_t *report, size_t failed)
 	json_object_set(report, "saved", json_object_get(r->record, "id"));
 	js_set_int(report, "failed", (int64_t)failed);
 	if (js_bool(g->config, "watch") && engine_refresh(g, &(struct err){ 0 }) >= 0)
-		g->settled = g->mirror.top->entry.oid;
+		g->settled = g->file_index.top->entry.oid;
 }
 
 /* Takes the report on r->plan, and returns it once that is done. */
@@ -282,8 +282,8 @@ static int preview(struct rollback *r, struct err *e)
 {
 	AUTO_BUF struct buf path = { 0 };
 
-	if (r->engine->mirror.top && r->engine->mirror.watcher.doubt)
-		node_mark(r->engine->mirror.top, NODE_SWEEP);
+	if (r->engine->file_index.top && r->engine->file_index.watcher.doubt)
+		node_mark(r->engine->file_index.top, NODE_SWEEP);
 	if (engine_update(r->engine, e) < 0 || make_plan(r, e) < 0)
 		return -1;
 	for (size_t i = 0; i < r->plan.blocked.count; i++) {
@@ -377,11 +377,11 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 	struct held before, now;
 
 	begin_plan(g, &r->plan, r->target, NULL);
-	if (g->mirror.top)
-		mirror_suspect(&g->mirror, path);
+	if (g->file_index.top)
+		file_index_suspect(&g->file_index, path);
 	if (engine_gather(g, e) < 0 ||
-	    view_find(&g->view, &r->plan.target, old_path, &before, e) < 0 ||
-	    view_find(&g->view, &g->mirror.top->entry, path, &now, e) < 0 ||
+	    tree_view_find(&g->view, &r->plan.target, old_path, &before, e) < 0 ||
+	    tree_view_find(&g->view, &g->file_index.top->entry, path, &now, e) < 0 ||
 	    delta_load(&d, &g->view, held_entry(&before), now.live, DELTA_SHOWN_MAX, 0, e) < 0)
 		return NULL;
 	if (delta_splice(&d, r->args, true, &bytes, e) < 0) {

@@ -23,8 +23,9 @@ json_t *job_stage(struct engine *g, UNUSED const json_t *args, struct err *e)
 		err_set(e, errno, "open %s", path);
 		return NULL;
 	}
-	return engine_open_mirror(g, e) < 0 || copy_tree(real, &g->mirror, e) < 0 ? NULL
-										  : json_object();
+	return engine_open_file_index(g, e) < 0 || copy_tree(real, &g->file_index, e) < 0
+		       ? NULL
+		       : json_object();
 }
 
 const json_t *engine_staged_base(const struct engine *g)
@@ -70,8 +71,8 @@ static int store_hunk(struct merge *m, const json_t *args, struct err *e)
 	AUTO_BUF struct buf bytes = { 0 };
 	struct held base, staged;
 
-	if (view_find(m->view, &m->base, m->paths.items[m->paths.count - 1], &base, e) < 0 ||
-	    view_find(m->view, &m->staged, path, &staged, e) < 0 ||
+	if (tree_view_find(m->view, &m->base, m->paths.items[m->paths.count - 1], &base, e) < 0 ||
+	    tree_view_find(m->view, &m->staged, path, &staged, e) < 0 ||
 	    delta_load(&d, m->view, held_entry(&base), held_entry(&staged), DELTA_SHOWN_MAX, 0, e) <
 		    0 ||
 	    delta_splice(&d, args, false, &bytes, e) < 0)
@@ -90,8 +91,8 @@ static int check_paths(const struct merge *m, struct err *e)
 	for (size_t i = 0; i < m->paths.count; i++) {
 		struct held base, staged;
 
-		if (view_find(m->view, &m->base, m->paths.items[i], &base, e) < 0 ||
-		    view_find(m->view, &m->staged, m->paths.items[i], &staged, e) < 0)
+		if (tree_view_find(m->view, &m->base, m->paths.items[i], &base, e) < 0 ||
+		    tree_view_find(m->view, &m->staged, m->paths.items[i], &staged, e) < 0)
 			return -1;
 		if (!held_entry(&base) && !held_entry(&staged))
 			return err_set(e, 0, "%s is not among the staged files", m->paths.items[i]);
@@ -100,7 +101,8 @@ static int check_paths(const struct merge *m, struct err *e)
 }
 
 /* A repository that cannot be read is taken to have some. */
-static bool has_commits(const struct view *v, const struct entry *base, const struct entry *staged)
+static bool has_commits(const struct tree_view *v, const struct entry *base,
+			const struct entry *staged)
 {
 	static const char *const places[] = { ".git/refs/heads", ".git/refs/stash",
 					      ".git/packed-refs", ".git/reftable", ".git/HEAD" };
@@ -108,8 +110,8 @@ static bool has_commits(const struct view *v, const struct entry *base, const st
 	struct err e = { 0 };
 
 	for (size_t i = 0; i < COUNT(places); i++)
-		if (view_find(v, base, places[i], &then, &e) < 0 ||
-		    view_find(v, staged, places[i], &now, &e) < 0 ||
+		if (tree_view_find(v, base, places[i], &then, &e) < 0 ||
+		    tree_view_find(v, staged, places[i], &now, &e) < 0 ||
 		    !entry_same(&then.copy, &now.copy))
 			return true;
 	return false;
@@ -146,11 +148,11 @@ json_t *job_unapplied(struct engine *g, UNUSED const json_t *args, struct err *e
 
 	if (first &&
 	    (engine_update(g, e) < 0 ||
-	     changes_count(&g->view, &base, &g->mirror.top->entry, NULL, 0, &count, e) < 0))
+	     changes_count(&g->view, &base, &g->file_index.top->entry, NULL, 0, &count, e) < 0))
 		return NULL;
 	return json_pack("{sI sI sb}", "files", (json_int_t)count, "left_out",
 			 count_left_out(g, first), "commits",
-			 first && has_commits(&g->view, &base, &g->mirror.top->entry));
+			 first && has_commits(&g->view, &base, &g->file_index.top->entry));
 }
 
 static int plan_merge(struct engine *g, struct engine *real, const json_t *args, struct merge *m,
@@ -158,8 +160,8 @@ static int plan_merge(struct engine *g, struct engine *real, const json_t *args,
 {
 	*m = (struct merge){ .view = &real->view,
 			     .base = history_root(engine_staged_base(g)),
-			     .staged = g->mirror.top->entry,
-			     .real = real->mirror.top->entry,
+			     .staged = g->file_index.top->entry,
+			     .real = real->file_index.top->entry,
 			     .markers = js_bool(args, "markers"),
 			     .conflicts = json_array(),
 			     .notes = json_array() };
@@ -178,8 +180,9 @@ static int plan_merge(struct engine *g, struct engine *real, const json_t *args,
 static int gather_both(struct engine *g, struct engine *real, struct err *e)
 {
 	engine_recover(real);
-	if (engine_open_mirror(g, e) < 0 || engine_gather(real, e) < 0 ||
-	    mirror_capture(&g->mirror, real->store, e) < 0 || history_load(&g->history, e) < 0)
+	if (engine_open_file_index(g, e) < 0 || engine_gather(real, e) < 0 ||
+	    file_index_capture(&g->file_index, real->store, e) < 0 ||
+	    history_load(&g->history, e) < 0)
 		return -1;
 	return store_commit(real->store, false, e);
 }

@@ -7,7 +7,7 @@
 #include "session/worker/store/sealing.h"
 
 struct authored {
-	const struct view *view;
+	const struct tree_view *view;
 	struct held before, after;
 	struct status present;
 	struct rewind rewind;
@@ -77,18 +77,19 @@ void authors_want(struct authors *a, const char *path, const struct entry *befor
 
 static int want_pair(void *arg, const struct pair *p, UNUSED struct err *e)
 {
-	if (view_is_git_bookkeeping(p))
-		return VIEW_SKIP;
-	if (view_as_file(p->before) || view_as_file(p->after))
-		authors_want(arg, p->path, view_as_file(p->before), view_as_file(p->after));
-	return VIEW_DESCEND;
+	if (tree_view_is_git_bookkeeping(p))
+		return TREE_VIEW_SKIP;
+	if (tree_view_as_file(p->before) || tree_view_as_file(p->after))
+		authors_want(arg, p->path, tree_view_as_file(p->before),
+			     tree_view_as_file(p->after));
+	return TREE_VIEW_DESCEND;
 }
 
 int authors_want_all(struct authors *a, const struct entry *before, const struct entry *after,
 		     struct err *e)
 {
-	return view_compare(a->view, before, after, NULL,
-			    &(struct comparison){ .enter = want_pair, .arg = a }, e);
+	return tree_view_compare(a->view, before, after, NULL,
+				 &(struct comparison){ .enter = want_pair, .arg = a }, e);
 }
 
 static int read_present(const void *arg, struct buf *out, struct err *e)
@@ -97,7 +98,7 @@ static int read_present(const void *arg, struct buf *out, struct err *e)
 
 	if (file->after.copy.kind == ENTRY_OUT)
 		return err_set(e, 0, "it is left out");
-	return view_read(file->view, held_entry(&file->after), LOG_TEXT_MAX, out, e);
+	return tree_view_read(file->view, held_entry(&file->after), LOG_TEXT_MAX, out, e);
 }
 
 /* A checkpoint keeps no status. So its bytes are compared, or where they cannot be, trusted. */
@@ -108,9 +109,10 @@ static void begin(struct authored *file, const struct log_entry *entry)
 	AUTO_BUF struct buf bytes = { 0 };
 	struct stat st;
 
-	/* The mirror lags behind a write that is going on, or that came through another name. */
+	/* The file index lags behind a write that is going on, or that came through another name.
+	 */
 	if (file->after.live && (!status_same(present, after) || present->mode != after->mode) &&
-	    status_read(file->view->mirror->dir, entry->path, &st) == 0)
+	    status_read(file->view->file_index->dir, entry->path, &st) == 0)
 		*present = status_of(&st);
 	uint32_t mode = present->mode;
 

@@ -9,7 +9,7 @@ const char *author_word(enum author by);
 
 /* The caller fills the first members. The rest starts as zero. */
 struct authors {
-	const struct view *view;
+	const struct tree_view *view;
 	struct changelog log; /* From the one tree's epoch to the other's, not yet loaded. */
 	int64_t clock;        /* When the older tree was read. */
 

@@ -132,7 +132,7 @@ static bool is_database_directory(const struct past_node *node)
 	AUTO_FREE char *home = past_node_home(node);
 	AUTO_FD int dir = dir_open_beneath(node->past->root, home);
 
-	return dir >= 0 && rules_is_database(dir);
+	return dir >= 0 && coverage_is_database(dir);
 }
 
 static bool review(struct past_node *node, bool last)

@@ -11,14 +11,14 @@ enum { RULES_FLAGS = NODE_KEPT | NODE_COVERED | NODE_IN_GIT | NODE_PARTIAL };
 
 struct building {
 	const struct past *past;
-	const struct mirror *mirror;
+	const struct file_index *file_index;
 };
 
 static const struct node *seen_at(const struct building *b, const struct past_node *node,
 				  bool *hidden)
 {
 	if (!node->home)
-		return b->mirror->top;
+		return b->file_index->top;
 	const struct node *dir = seen_at(b, node->home, hidden);
 
 	*hidden |= dir && dir->entry.kind == ENTRY_OUT;
@@ -78,8 +78,8 @@ static int store_file(const struct building *b, const struct past_node *node, st
 	AUTO_FREE char *path = past_node_path(node);
 
 	if (fd >= 0)
-		return writer_add_file(s->writer, s->deflater, fd, v->status.size, &made->entry.oid,
-				       e);
+		return pack_writer_add_file(s->writer, s->deflater, fd, v->status.size,
+					    &made->entry.oid, e);
 	if (rewind_read(&b->past->rewinder, &node->rewind, &bytes, &why) < 0) {
 		leave_out(made, OUT_UNREADABLE);
 		return 0;
@@ -135,7 +135,7 @@ static int complete(const struct building *b, const struct past_node *node, stru
 
 	if (made->entry.kind == ENTRY_OUT || (!node->touched && made->entry.kind != ENTRY_DIR))
 		return 0;
-	int reason = rules_judge(&b->mirror->rules, made, &st);
+	int reason = coverage_judge(&b->file_index->rules, made, &st);
 
 	if (reason < 0)
 		return (made->entry.kind == ENTRY_DIR ? store_directory : store_file)(b, node, made,
@@ -167,7 +167,7 @@ static int store_directory(const struct building *b, const struct past_node *dir
 			   struct err *e)
 {
 	add_children(b, dir, made);
-	int reason = rules_judge_contents(made);
+	int reason = coverage_judge_contents(made);
 	int result = reason < 0 ? store_children(b, dir, made, e) : 0;
 
 	if (reason >= 0)
@@ -178,7 +178,8 @@ static int store_directory(const struct building *b, const struct past_node *dir
 	return result;
 }
 
-int past_store_tree(const struct past *p, const struct mirror *m, struct entry *out, struct err *e)
+int past_store_tree(const struct past *p, const struct file_index *m, struct entry *out,
+		    struct err *e)
 {
 	struct building b = { p, m };
 	AUTO_FREE struct node *top = node_new(NULL, "", 0);

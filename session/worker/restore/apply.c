@@ -71,7 +71,7 @@ static int give_away(const struct site *s, const char *made, const char *name, u
 	if (geteuid() != 0)
 		return 0;
 	if (mode & (S_ISUID | S_ISGID) && made != name)
-		fstat(s->plan->view->mirror->dir, &owner);
+		fstat(s->plan->view->file_index->dir, &owner);
 	else if (made != name && fstatat(s->dir, name, &owner, AT_SYMLINK_NOFOLLOW) < 0)
 		owner = s->status;
 	if (fchownat(s->dir, made, owner.st_uid, owner.st_gid, AT_SYMLINK_NOFOLLOW) == 0)
@@ -198,7 +198,8 @@ static int write_entry(const struct site *s, const struct step *step, const char
 static int set_mode(struct site *s, const struct step *step, struct err *e)
 {
 	site_leave(s);
-	if (step->past && check_status(s->plan->view->mirror->dir, step->path, &step->found, e) < 0)
+	if (step->past &&
+	    check_status(s->plan->view->file_index->dir, step->path, &step->found, e) < 0)
 		return -1;
 	return site_set_mode(s->plan, step->path, step->want.mode, e);
 }
@@ -330,7 +331,7 @@ bool apply_unblock(const struct plan *p)
 
 	for (size_t i = 0; i < p->blocked.count; i++) {
 		struct node *node = p->blocked.items[i];
-		AUTO_FD int dir = node_open(p->view->mirror->dir, node->parent);
+		AUTO_FD int dir = node_open(p->view->file_index->dir, node->parent);
 
 		if (node->entry.mode == OUT_LARGE && !(node->flags & NODE_FORCED))
 			node->flags |= NODE_FORCED;

@@ -16,20 +16,21 @@
 enum { SMALL_MAX = 8192, PACKED_MAX = 64 << 20, MOVES_NOTED = 10, BRANCHES_MAX = 10000 };
 
 /* A file's text without the space around it, or "" if it cannot be had. */
-static char *read_text(const struct view *v, const struct entry *dir, const char *path, size_t max)
+static char *read_text(const struct tree_view *v, const struct entry *dir, const char *path,
+		       size_t max)
 {
 	AUTO_BUF struct buf text = { 0 };
 	struct err ignored = { 0 };
 	struct held file;
 
-	if (view_find(v, dir, path, &file, &ignored) < 0 ||
-	    view_read(v, held_entry(&file), max, &text, &ignored) < 0)
+	if (tree_view_find(v, dir, path, &file, &ignored) < 0 ||
+	    tree_view_read(v, held_entry(&file), max, &text, &ignored) < 0)
 		return xstrdup("");
 	return xstrdup(text_trim(text.data));
 }
 
 struct branches {
-	const struct view *view;
+	const struct tree_view *view;
 	json_t *ids; /* By name. */
 };
 
@@ -48,19 +49,19 @@ static int add_loose(void *arg, const struct pair *p, UNUSED struct err *e)
 	AUTO_FREE char *id = read_text(b->view, p->after, "", SMALL_MAX);
 
 	add_branch(b, p->path, id);
-	return VIEW_DESCEND;
+	return TREE_VIEW_DESCEND;
 }
 
-static bool has_stack(const struct view *v, const struct entry *git)
+static bool has_stack(const struct tree_view *v, const struct entry *git)
 {
 	struct held stack;
 
-	return view_find(v, git, "reftable", &stack, &(struct err){ 0 }) == 0 &&
+	return tree_view_find(v, git, "reftable", &stack, &(struct err){ 0 }) == 0 &&
 	       entry_is(held_entry(&stack), ENTRY_DIR);
 }
 
 /* As the file HEAD has it in the older format. */
-static char *read_head(const struct view *v, const struct entry *git)
+static char *read_head(const struct tree_view *v, const struct entry *git)
 {
 	AUTO_REFTABLE struct reftable stack = { 0 };
 	const struct reftable_record *head =
@@ -69,7 +70,7 @@ static char *read_head(const struct view *v, const struct entry *git)
 	return head ? reftable_show(&stack, head) : read_text(v, git, "HEAD", SMALL_MAX);
 }
 
-static json_t *read_stacked_branches(const struct view *v, const struct entry *git)
+static json_t *read_stacked_branches(const struct tree_view *v, const struct entry *git)
 {
 	AUTO_REFTABLE struct reftable stack = { 0 };
 	const struct reftable_records *refs = &stack.sections[REFTABLE_REFS];
@@ -86,7 +87,7 @@ static json_t *read_stacked_branches(const struct view *v, const struct entry *g
 	return b.ids;
 }
 
-static json_t *read_branches(const struct view *v, const struct entry *git, struct err *e)
+static json_t *read_branches(const struct tree_view *v, const struct entry *git, struct err *e)
 {
 	if (has_stack(v, git))
 		return read_stacked_branches(v, git);
@@ -102,8 +103,8 @@ static json_t *read_branches(const struct view *v, const struct entry *git, stru
 		if (name)
 			add_branch(&b, name + 1 + strlen(HEADS), line);
 	}
-	if (view_find(v, git, HEADS, &heads, e) < 0 ||
-	    view_compare(v, NULL, held_entry(&heads), NULL, &loose, e) < 0)
+	if (tree_view_find(v, git, HEADS, &heads, e) < 0 ||
+	    tree_view_compare(v, NULL, held_entry(&heads), NULL, &loose, e) < 0)
 		return NULL;
 	return json_incref(ids);
 }
@@ -137,7 +138,7 @@ static void spare_worktree(struct plan *p, const struct pair *git, const struct 
 	if (!js_is(then, branch, id)) {
 		strv_addf(&p->notes, "branch %s stays where it is: another worktree has it",
 			  branch);
-		if (!node_find(p->view->mirror->top, path) && !has_stack(p->view, git->before))
+		if (!node_find(p->view->file_index->top, path) && !has_stack(p->view, git->before))
 			strv_addf(&p->pins, "%s %s", id, path);
 	}
 	json_object_del(then, branch);
@@ -226,7 +227,7 @@ int branches_pin(const struct plan *p, struct err *e)
 		AUTO_STRV struct strv parts = { 0 };
 
 		strv_split(&parts, path, "/");
-		AUTO_FD int dir = open_making(p->view->mirror->dir, &parts);
+		AUTO_FD int dir = open_making(p->view->file_index->dir, &parts);
 		AUTO_FD int fd = dir < 0 ? -1
 					 : file_open_beneath(dir, paths_last(path),
 							     O_WRONLY | O_CREAT | O_EXCL, 0666);

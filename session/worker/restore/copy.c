@@ -10,7 +10,7 @@
 #include "base/sparse.h"
 
 struct copying {
-	const struct mirror *mirror;
+	const struct file_index *file_index;
 	size_t count;
 	int depth;
 };
@@ -84,7 +84,7 @@ static int copy_directory(struct copying *c, int from, int to, const char *name,
 static int copy_entry(struct copying *c, int from, int to, const char *name, const char *path,
 		      struct err *e)
 {
-	const struct mirror *m = c->mirror;
+	const struct file_index *m = c->file_index;
 	struct statx st;
 
 	if (m->progress)
@@ -102,7 +102,8 @@ static int copy_entry(struct copying *c, int from, int to, const char *name, con
 	return 0;
 }
 
-int copy_tree(int from, const struct mirror *to, struct err *e)
+int copy_tree(int from, const struct file_index *to, struct err *e)
 {
-	return copy_directory(&(struct copying){ .mirror = to }, from, to->dir, "", "", false, e);
+	return copy_directory(&(struct copying){ .file_index = to }, from, to->dir, "", "", false,
+			      e);
 }

@@ -10,4 +10,4 @@
  * root owners. Left behind: what cannot be read, pipes and sockets, other mounts, and to's `own`
  * paths.
  */
-int copy_tree(int from, const struct mirror *to, struct err *e);
+int copy_tree(int from, const struct file_index *to, struct err *e);

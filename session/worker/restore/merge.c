@@ -21,13 +21,13 @@ static void note(struct merge *m, const char *path, const char *what)
 	AUTO_FREE char *text = xasprintf("%s %s", path, what);
 
 	if (json_array_size(m->notes) < NOTES_MAX)
-		json_array_append_new(m->notes, view_brief(text));
+		json_array_append_new(m->notes, tree_view_brief(text));
 }
 
 static void conflict(struct merge *m, const char *path, const char *why)
 {
 	if (m->conflict_count++ < NOTES_MAX)
-		json_array_append_new(m->conflicts, view_brief(path));
+		json_array_append_new(m->conflicts, tree_view_brief(path));
 	note(m, path, why);
 }
 
@@ -71,7 +71,7 @@ static int merge_texts(const struct merge *m, const struct meeting *x, struct te
 	for (size_t i = 0; i < COUNT(sides); i++) {
 		struct buf *b = &t->bytes[i];
 
-		if (view_read(m->view, sides[i], MERGE_MAX, b, e) < 0)
+		if (tree_view_read(m->view, sides[i], MERGE_MAX, b, e) < 0)
 			return e->code == EFBIG || e->code == ENOKEY ? 0 : -1;
 		if (memchr(b->data, '\0', b->len))
 			return 0;
@@ -220,9 +220,9 @@ static int merge_directory(struct merge *m, struct meeting *x, struct err *e)
 	if (x->real.kind != ENTRY_DIR && x->real.kind != ENTRY_NONE &&
 	    !entry_same(&x->real, &x->base))
 		return merge_leaf(m, x, e);
-	if (view_list(m->view, &x->base, &base, e) < 0 ||
-	    view_list(m->view, &x->staged, &staged, e) < 0 ||
-	    view_list(m->view, &x->real, &real, e) < 0 ||
+	if (tree_view_list(m->view, &x->base, &base, e) < 0 ||
+	    tree_view_list(m->view, &x->staged, &staged, e) < 0 ||
+	    tree_view_list(m->view, &x->real, &real, e) < 0 ||
 	    merge_children(m, x, (struct listing[]){ base, staged, real }, &new_base, &new_real,
 			   e) < 0)
 		return -1;

@@ -6,7 +6,7 @@
 #include "session/worker/restore/plan.h"
 
 struct merge {
-	const struct view *view;
+	const struct tree_view *view;
 	struct entry base, staged, real; /* Three top directories. */
 	struct strv paths;               /* If there are any, only these and what is below them. */
 	git_oid partial;                 /* If set, the one path's staged contents. */

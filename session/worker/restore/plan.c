@@ -112,7 +112,7 @@ static int enter_uncovered(struct plan *p, const struct pair *pair)
 {
 	if (entry_is(pair->before, ENTRY_OUT) && pair->after && pair->after->kind != ENTRY_OUT)
 		nodes_add(&p->blocked, node_of(pair->before));
-	return VIEW_SKIP;
+	return TREE_VIEW_SKIP;
 }
 
 /* A pipe or a socket holds nothing, so it may make way. */
@@ -131,16 +131,16 @@ static int enter(void *arg, const struct pair *pair, struct err *e)
 
 	if (p->from && !want && entry_is_blob(have) && strcmp(pair->name, p->temporary) == 0) {
 		plan_add(p, STEP_REMOVE, pair->path, have, NULL);
-		return VIEW_SKIP;
+		return TREE_VIEW_SKIP;
 	}
 	if (scope == SCOPE_OUTSIDE || is_kept(p, pair) || (p->from && !is_unfinished(pair)))
-		return VIEW_SKIP;
+		return TREE_VIEW_SKIP;
 	if (is_uncovered(pair))
 		return enter_uncovered(p, pair);
 	if (!entry_is(have, ENTRY_DIR) && !entry_is(want, ENTRY_DIR)) {
 		if (scope == SCOPE_INSIDE)
 			plan_add(p, want ? STEP_WRITE : STEP_REMOVE, pair->path, have, want);
-		return VIEW_SKIP;
+		return TREE_VIEW_SKIP;
 	}
 	if (!entry_is(have, ENTRY_DIR)) {
 		if (have)
@@ -152,7 +152,7 @@ static int enter(void *arg, const struct pair *pair, struct err *e)
 	if (both_directories(pair) && strcmp(pair->name, ".git") == 0 &&
 	    branches_plan(p, pair, e) < 0)
 		return -1;
-	return VIEW_DESCEND;
+	return TREE_VIEW_DESCEND;
 }
 
 static void leave(void *arg, const struct pair *pair)
@@ -199,7 +199,8 @@ int plan_make(struct plan *p, struct err *e)
 	struct comparison c = { .enter = enter, .leave = leave, .arg = p };
 
 	clear(p);
-	return view_compare(p->view, &p->view->mirror->top->entry, &p->target, p->from, &c, e);
+	return tree_view_compare(p->view, &p->view->file_index->top->entry, &p->target, p->from, &c,
+				 e);
 }
 
 void plan_free(struct plan *p)

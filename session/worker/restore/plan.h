@@ -34,7 +34,7 @@ struct step {
 
 struct plan {
 	/* What the caller asks for. */
-	const struct view *view;
+	const struct tree_view *view;
 	const char *workspace;
 	struct entry target;
 	struct strv paths; /* If there are any, only these and what is below them. */
@@ -45,7 +45,7 @@ struct plan {
 	const char *temporary;  /* The name that files have while they are being written. */
 	struct log_writer *log; /* Where the steps are logged, or NULL. */
 
-	/* What plan_make finds. It holds until the mirror is next scanned. */
+	/* What plan_make finds. It holds until the file index is next scanned. */
 	struct step *steps;
 	size_t count, room;
 	struct nodes blocked; /* Not stored, and in the way of something that is. */

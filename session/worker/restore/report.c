@@ -72,7 +72,7 @@ static void list_files(const struct plan *p, const json_t *outside, json_t *repo
 		bytes += strlen(path);
 		if (count++ < LISTED_MAX && bytes < LISTED_BYTES)
 			json_array_append_new(files,
-					      json_pack("{so ss sb}", "path", view_brief(path),
+					      json_pack("{so ss sb}", "path", tree_view_brief(path),
 							"action", action, "outside", marked));
 	}
 	json_object_set_new(report, "files", files);
@@ -90,7 +90,7 @@ static void note_names(json_t *notes, const char *what, struct strv *names)
 	AUTO_FREE char *list = strv_join(names, ", "), *text = xasprintf("%s: %s", what, list);
 
 	if (count)
-		json_array_append_new(notes, view_brief(text));
+		json_array_append_new(notes, tree_view_brief(text));
 	strv_free(names);
 }
 
@@ -98,7 +98,7 @@ void report_notes(json_t *report, const struct plan *p)
 {
 	for (size_t i = 0; i < p->notes.count && i < NOTES_MAX; i++)
 		json_array_append_new(json_object_get(report, "notes"),
-				      view_brief(p->notes.items[i]));
+				      tree_view_brief(p->notes.items[i]));
 }
 
 /* Takes item. */
@@ -122,13 +122,13 @@ void report_authors(json_t *report, const struct plan *p, const struct strv *kep
 	json_object_update(report, empty);
 	for (size_t i = 0; i < kept->count; i++)
 		if (!json_object_get(conflicts, kept->items[i]))
-			add_counted(report, "kept", "kept_count", view_brief(kept->items[i]));
+			add_counted(report, "kept", "kept_count", tree_view_brief(kept->items[i]));
 	for (const struct step *step = p->steps; step && step < p->steps + p->count; step++)
 		if (step->kind == STEP_WRITE && step->past->rewind.now.source == FROM_MERGE)
-			add_counted(report, "merged", "merged_count", view_brief(step->path));
+			add_counted(report, "merged", "merged_count", tree_view_brief(step->path));
 	json_object_foreach (conflicts, path, why)
 		add_counted(report, "conflicts", "conflict_count",
-			    json_pack("{so sO}", "path", view_brief(path), "why", why));
+			    json_pack("{so sO}", "path", tree_view_brief(path), "why", why));
 }
 
 void report_holders(json_t *report, const struct plan *p, const json_t *open)

@@ -38,7 +38,7 @@ int site_end(const struct plan *p, const struct file_change *change, int result)
 int site_set_mode(const struct plan *p, const char *path, mode_t mode, struct err *e)
 {
 	struct file_change change = { CHANGE_MODE, .at.path = path };
-	int top = p->view->mirror->dir;
+	int top = p->view->file_index->dir;
 	const char *name;
 	AUTO_FD int dir = *path ? dir_open_parent(top, path, &name) : -1;
 	AUTO_FD int fd = dir < 0 ? -1 : file_open_beneath(dir, name, O_PATH, 0);
@@ -73,7 +73,7 @@ int site_enter(struct site *s, const char *path, const char **name, struct err *
 	if (s->path && strcmp(s->path, parent) == 0)
 		return 0;
 	site_leave(s);
-	s->dir = dir_open_beneath(s->plan->view->mirror->dir, parent);
+	s->dir = dir_open_beneath(s->plan->view->file_index->dir, parent);
 	if (s->dir < 0 || fstat(s->dir, &s->status) < 0)
 		return err_set(e, errno, "open its directory");
 	s->path = mem_take(&parent);

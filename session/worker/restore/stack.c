@@ -11,19 +11,19 @@
 
 enum { LIST_MAX = 1 << 20, TABLE_MAX = 256 << 20 };
 
-static bool read_file(const struct view *v, const struct entry *git, const char *name, size_t max,
-		      struct buf *out)
+static bool read_file(const struct tree_view *v, const struct entry *git, const char *name,
+		      size_t max, struct buf *out)
 {
 	AUTO_FREE char *path = xasprintf(STACK "/%s", name);
 	struct err ignored = { 0 };
 	struct held file;
 
-	return view_find(v, git, path, &file, &ignored) == 0 &&
+	return tree_view_find(v, git, path, &file, &ignored) == 0 &&
 	       entry_is(held_entry(&file), ENTRY_FILE) &&
-	       view_read(v, held_entry(&file), max, out, &ignored) == 0;
+	       tree_view_read(v, held_entry(&file), max, out, &ignored) == 0;
 }
 
-static bool list_tables(const struct view *v, const struct entry *git, struct strv *names)
+static bool list_tables(const struct tree_view *v, const struct entry *git, struct strv *names)
 {
 	AUTO_BUF struct buf list = { 0 };
 
@@ -33,7 +33,7 @@ static bool list_tables(const struct view *v, const struct entry *git, struct st
 	return names->count > 0;
 }
 
-bool stack_read(const struct view *v, const struct entry *git, struct reftable *out)
+bool stack_read(const struct tree_view *v, const struct entry *git, struct reftable *out)
 {
 	AUTO_STRV struct strv names = { 0 };
 	bool whole = list_tables(v, git, &names);
@@ -111,8 +111,8 @@ static bool is_unfinished(const struct plan *p, const struct pair *git)
 	struct err ignored = { 0 };
 	struct held now, left;
 
-	return view_find(p->view, git->before, STACK "/" LIST, &now, &ignored) == 0 &&
-	       view_find(p->view, git->third, STACK "/" LIST, &left, &ignored) == 0 &&
+	return tree_view_find(p->view, git->before, STACK "/" LIST, &now, &ignored) == 0 &&
+	       tree_view_find(p->view, git->third, STACK "/" LIST, &left, &ignored) == 0 &&
 	       entry_same(held_entry(&now), held_entry(&left));
 }
 

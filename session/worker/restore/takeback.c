@@ -68,7 +68,7 @@ static int plan_children(const struct visit *dir, struct err *e)
 	AUTO_LISTING struct listing stored = { 0 };
 
 	/* A checkpoint that cannot be read must not stop what does not need it. */
-	if (children.count && view_list(dir->plan->view, dir->stored, &stored, e) < 0)
+	if (children.count && tree_view_list(dir->plan->view, dir->stored, &stored, e) < 0)
 		listing_free(&stored);
 	for (size_t i = 0; i < children.count; i++) {
 		const struct past_node *child = children.items[i];
@@ -90,7 +90,7 @@ static int plan_children(const struct visit *dir, struct err *e)
 static bool is_left_out(const struct visit *v)
 {
 	AUTO_FREE char *home = past_node_home(v->node);
-	const struct node *seen = node_find(v->plan->view->mirror->top, home);
+	const struct node *seen = node_find(v->plan->view->file_index->top, home);
 
 	return entry_is(v->stored, ENTRY_OUT) || (seen && seen->entry.kind == ENTRY_OUT);
 }

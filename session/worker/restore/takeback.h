@@ -4,5 +4,5 @@
 #include "session/worker/past/past.h"
 #include "session/worker/restore/plan.h"
 
-/* The steps borrow from `past`. p->target and the mirror only decide how they are listed. */
+/* The steps borrow from `past`. p->target and the file index only decide how they are listed. */
 int takeback_plan(struct plan *p, const struct past *past, struct err *e);

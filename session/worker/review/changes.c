@@ -57,14 +57,15 @@ static bool has_room(struct found *f, const char *path)
 static int enter(void *arg, const struct pair *p, UNUSED struct err *e)
 {
 	struct found *f = arg;
-	const struct entry *before = view_as_file(p->before), *after = view_as_file(p->after);
+	const struct entry *before = tree_view_as_file(p->before),
+			   *after = tree_view_as_file(p->after);
 
 	f->git |= strcmp(p->name, ".git") == 0;
-	if (view_is_git_bookkeeping(p) || (entry_is(p->before, ENTRY_OUT) && !before) ||
+	if (tree_view_is_git_bookkeeping(p) || (entry_is(p->before, ENTRY_OUT) && !before) ||
 	    (entry_is(p->after, ENTRY_OUT) && !after))
-		return VIEW_SKIP;
+		return TREE_VIEW_SKIP;
 	if (!before && !after)
-		return VIEW_DESCEND;
+		return TREE_VIEW_DESCEND;
 	f->total++;
 	f->deleted += !after;
 	if (has_room(f, p->path)) {
@@ -74,7 +75,7 @@ static int enter(void *arg, const struct pair *p, UNUSED struct err *e)
 							.after = held_of(after) };
 		f->bytes += strlen(p->path);
 	}
-	return VIEW_DESCEND;
+	return TREE_VIEW_DESCEND;
 }
 
 static bool is_deletion(const struct change *c)
@@ -111,20 +112,20 @@ static void find_exact_renames(struct found *f)
 	}
 }
 
-static git_hashsig *signature_of(const struct view *v, struct change *c)
+static git_hashsig *signature_of(const struct tree_view *v, struct change *c)
 {
 	AUTO_BUF struct buf bytes = { 0 };
 	struct err ignored = { 0 };
 
 	store_need_libgit2(v->store);
-	if (view_read(v, held_entry(is_addition(c) ? &c->after : &c->before), SIMILAR_SIZE, &bytes,
-		      &ignored) == 0)
+	if (tree_view_read(v, held_entry(is_addition(c) ? &c->after : &c->before), SIMILAR_SIZE,
+			   &bytes, &ignored) == 0)
 		git_hashsig_create(&c->signature, bytes.data, bytes.len,
 				   GIT_HASHSIG_SMART_WHITESPACE);
 	return c->signature;
 }
 
-static void find_similar_renames(const struct view *v, struct found *f)
+static void find_similar_renames(const struct tree_view *v, struct found *f)
 {
 	size_t deletions = 0, additions = 0;
 
@@ -159,13 +160,13 @@ static void find_similar_renames(const struct view *v, struct found *f)
 }
 
 struct counting {
-	const struct view *view;
+	const struct tree_view *view;
 	json_t *known, *used;
 	int64_t deadline;
 	bool partial;
 };
 
-static json_t *count_afresh(const struct view *v, const struct change *c, bool *lasting)
+static json_t *count_afresh(const struct tree_view *v, const struct change *c, bool *lasting)
 {
 	const struct entry *before = held_entry(&c->before), *after = held_entry(&c->after);
 	AUTO_DELTA struct delta d = { 0 };
@@ -212,13 +213,13 @@ static const char *letter_of(const struct change *c)
 static json_t *describe(const struct change *c, const json_t *counts)
 {
 	const struct entry *before = &c->before.copy, *after = &c->after.copy;
-	json_t *out = json_pack("{so ss sI sI so}", "path", view_brief(c->path), "status",
+	json_t *out = json_pack("{so ss sI sI so}", "path", tree_view_brief(c->path), "status",
 				letter_of(c), "added", (json_int_t)js_int(counts, "added", 0),
 				"removed", (json_int_t)js_int(counts, "removed", 0), "version",
 				json_sprintf("%.16s-%o", oid_show(&after->oid).text, after->mode));
 
 	if (c->old_path)
-		json_object_set_new(out, "old_path", view_brief(c->old_path));
+		json_object_set_new(out, "old_path", tree_view_brief(c->old_path));
 	if (js_bool(counts, "binary") || js_bool(counts, "large"))
 		js_set_bool(out, js_bool(counts, "large") ? "large" : "binary", true);
 	if (before->kind == ENTRY_FILE && after->kind == ENTRY_FILE &&
@@ -273,14 +274,15 @@ static json_t *describe_all(const struct found *f, struct counting *n, const str
 			 "added", added, "removed", removed);
 }
 
-static int collect(const struct view *v, const struct entry *before, const struct entry *after,
+static int collect(const struct tree_view *v, const struct entry *before, const struct entry *after,
 		   struct found *f, struct err *e)
 {
-	return view_compare(v, before, after, NULL,
-			    &(struct comparison){ .enter = enter, .arg = f }, e);
+	return tree_view_compare(v, before, after, NULL,
+				 &(struct comparison){ .enter = enter, .arg = f }, e);
 }
 
-json_t *changes_list(const struct view *v, const struct changes_request *request, struct err *e)
+json_t *changes_list(const struct tree_view *v, const struct changes_request *request,
+		     struct err *e)
 {
 	__attribute__((cleanup(found_free))) struct found f = { .most = LISTED_MAX,
 								.extra = FLAGGED_EXTRA };
@@ -310,7 +312,7 @@ json_t *changes_list(const struct view *v, const struct changes_request *request
 	return out;
 }
 
-int changes_count(const struct view *v, const struct entry *before, const struct entry *after,
+int changes_count(const struct tree_view *v, const struct entry *before, const struct entry *after,
 		  json_t *paths, size_t most, int64_t *count, struct err *e)
 {
 	__attribute__((cleanup(found_free))) struct found f = { .most = most };
@@ -318,7 +320,7 @@ int changes_count(const struct view *v, const struct entry *before, const struct
 	if (collect(v, before, after, &f, e) < 0)
 		return -1;
 	for (size_t i = 0; i < f.count; i++)
-		json_array_append_new(paths, view_brief(f.items[i].path));
+		json_array_append_new(paths, tree_view_brief(f.items[i].path));
 	*count = f.total;
 	return 0;
 }

@@ -14,8 +14,9 @@ struct changes_request {
 };
 
 /* {files, file_count, added, removed, git, warning, partial}, as docs/checkpoints.md describes. */
-json_t *changes_list(const struct view *v, const struct changes_request *request, struct err *e);
+json_t *changes_list(const struct tree_view *v, const struct changes_request *request,
+		     struct err *e);
 
 /* Only counts the files, and adds the first `most` of their paths to an array. */
-int changes_count(const struct view *v, const struct entry *before, const struct entry *after,
+int changes_count(const struct tree_view *v, const struct entry *before, const struct entry *after,
 		  json_t *paths, size_t most, int64_t *count, struct err *e);

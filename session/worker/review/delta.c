@@ -10,16 +10,16 @@
 
 enum { LINES_SHOWN = 5000, LINE_SHOWN = 2000, BYTES_SHOWN = 1 << 20 };
 
-int delta_load(struct delta *d, const struct view *v, const struct entry *before,
+int delta_load(struct delta *d, const struct tree_view *v, const struct entry *before,
 	       const struct entry *after, uint64_t max, uint32_t flags, struct err *e)
 {
-	if (view_read(v, before, max, &d->before, e) < 0 ||
-	    view_read(v, after, max, &d->after, e) < 0)
+	if (tree_view_read(v, before, max, &d->before, e) < 0 ||
+	    tree_view_read(v, after, max, &d->after, e) < 0)
 		return -1;
 	return delta_compare(d, v, flags, e);
 }
 
-int delta_compare(struct delta *d, const struct view *v, uint32_t flags, struct err *e)
+int delta_compare(struct delta *d, const struct tree_view *v, uint32_t flags, struct err *e)
 {
 	git_diff_options options = { .version = GIT_DIFF_OPTIONS_VERSION, .context_lines = 3 };
 

@@ -75,14 +75,14 @@ static void add_heading(struct buf *out, const char *path, const struct entry *b
 static int omit(const struct patching *w, const char *path)
 {
 	if (json_array_size(w->omitted) < OMITTED_MAX)
-		json_array_append_new(w->omitted, view_brief(path));
-	return VIEW_SKIP;
+		json_array_append_new(w->omitted, tree_view_brief(path));
+	return TREE_VIEW_SKIP;
 }
 
 static int read_side(const struct patching *w, struct side side, struct buf *out, struct err *e)
 {
 	if (!side.bytes)
-		return view_read(w->view, side.entry, PATCH_FILE_MAX, out, e);
+		return tree_view_read(w->view, side.entry, PATCH_FILE_MAX, out, e);
 	buf_add(out, buf_text(side.bytes), side.bytes->len);
 	return 0;
 }
@@ -172,10 +172,10 @@ static int enter(void *arg, const struct pair *p, struct err *e)
 	struct side new = { .entry = entry_is_blob(p->after) ? p->after : NULL };
 
 	if (strcmp(p->name, ".git") == 0)
-		return VIEW_SKIP;
+		return TREE_VIEW_SKIP;
 	if (entry_is(p->before, ENTRY_OUT) || entry_is(p->after, ENTRY_OUT))
 		return omit(w, p->path);
-	return write_share(w, p->path, old, new, e) < 0 ? -1 : VIEW_DESCEND;
+	return write_share(w, p->path, old, new, e) < 0 ? -1 : TREE_VIEW_DESCEND;
 }
 
 int patch_write(struct patching *w, const struct entry *before, const struct entry *after,
@@ -184,6 +184,6 @@ int patch_write(struct patching *w, const struct entry *before, const struct ent
 	if (w->authors &&
 	    (authors_want_all(w->authors, before, after, e) < 0 || authors_find(w->authors, e) < 0))
 		return -1;
-	return view_compare(w->view, before, after, NULL,
-			    &(struct comparison){ .enter = enter, .arg = w }, e);
+	return tree_view_compare(w->view, before, after, NULL,
+				 &(struct comparison){ .enter = enter, .arg = w }, e);
 }

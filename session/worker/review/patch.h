@@ -4,7 +4,7 @@
 #include "session/worker/past/authors.h"
 
 struct patching {
-	const struct view *view;
+	const struct tree_view *view;
 	int fd;
 	json_t *omitted; /* An array, which gets the changed paths that a patch cannot hold. */
 	struct authors *authors; /* With no files yet; NULL if they are not known. */

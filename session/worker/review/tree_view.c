@@ -11,7 +11,8 @@
 
 enum { BRIEF_END = 500 };
 
-int view_list(const struct view *v, const struct entry *entry, struct listing *out, struct err *e)
+int tree_view_list(const struct tree_view *v, const struct entry *entry, struct listing *out,
+		   struct err *e)
 {
 	*out = (struct listing){ 0 };
 	if (!entry_is(entry, ENTRY_DIR))
@@ -22,12 +23,12 @@ int view_list(const struct view *v, const struct entry *entry, struct listing *o
 	return 0;
 }
 
-static int read_live(const struct view *v, const struct node *node, uint64_t max, struct buf *out,
-		     struct err *e)
+static int read_live(const struct tree_view *v, const struct node *node, uint64_t max,
+		     struct buf *out, struct err *e)
 {
 	if (node->stamp.size > max)
 		return err_set(e, EFBIG, "read %s", node->name);
-	AUTO_FD int dir = node_open(v->mirror->dir, node->parent);
+	AUTO_FD int dir = node_open(v->file_index->dir, node->parent);
 
 	if (dir < 0)
 		return err_set(e, errno, "open the directory of %s", node->name);
@@ -41,8 +42,8 @@ static int read_live(const struct view *v, const struct node *node, uint64_t max
 	return 0;
 }
 
-int view_read(const struct view *v, const struct entry *entry, uint64_t max, struct buf *out,
-	      struct err *e)
+int tree_view_read(const struct tree_view *v, const struct entry *entry, uint64_t max,
+		   struct buf *out, struct err *e)
 {
 	buf_resize(out, out->len);
 	if (!entry_is_blob(entry))
@@ -66,8 +67,8 @@ const struct entry *held_entry(const struct held *h)
 	return h->live ? h->live : h->copy.kind == ENTRY_NONE ? NULL : &h->copy;
 }
 
-int view_find(const struct view *v, const struct entry *top, const char *path, struct held *out,
-	      struct err *e)
+int tree_view_find(const struct tree_view *v, const struct entry *top, const char *path,
+		   struct held *out, struct err *e)
 {
 	AUTO_STRV struct strv parts = { 0 };
 
@@ -76,23 +77,23 @@ int view_find(const struct view *v, const struct entry *top, const char *path, s
 	for (size_t i = 0; i < parts.count; i++) {
 		AUTO_LISTING struct listing l = { 0 };
 
-		if (view_list(v, held_entry(out), &l, e) < 0)
+		if (tree_view_list(v, held_entry(out), &l, e) < 0)
 			return -1;
 		*out = held_of(listing_find(&l, parts.items[i]));
 	}
 	return 0;
 }
 
-static int visit(const struct view *v, const struct pair *p, const struct comparison *c,
+static int visit(const struct tree_view *v, const struct pair *p, const struct comparison *c,
 		 struct err *e);
 
-static int visit_contents(const struct view *v, const struct pair *dir, const struct comparison *c,
-			  struct err *e)
+static int visit_contents(const struct tree_view *v, const struct pair *dir,
+			  const struct comparison *c, struct err *e)
 {
 	AUTO_LISTING struct listing a = { 0 }, b = { 0 }, third = { 0 };
 
-	if (view_list(v, dir->before, &a, e) < 0 || view_list(v, dir->after, &b, e) < 0 ||
-	    view_list(v, dir->third, &third, e) < 0)
+	if (tree_view_list(v, dir->before, &a, e) < 0 || tree_view_list(v, dir->after, &b, e) < 0 ||
+	    tree_view_list(v, dir->third, &third, e) < 0)
 		return -1;
 	for (size_t i = 0, j = 0; i < a.count || j < b.count;) {
 		int order = i == a.count   ? 1
@@ -116,12 +117,12 @@ static int visit_contents(const struct view *v, const struct pair *dir, const st
 	return 0;
 }
 
-static int visit(const struct view *v, const struct pair *p, const struct comparison *c,
+static int visit(const struct tree_view *v, const struct pair *p, const struct comparison *c,
 		 struct err *e)
 {
 	int verdict = c->enter(c->arg, p, e);
 
-	if (verdict != VIEW_DESCEND)
+	if (verdict != TREE_VIEW_DESCEND)
 		return verdict;
 	if (visit_contents(v, p, c, e) < 0)
 		return -1;
@@ -130,8 +131,9 @@ static int visit(const struct view *v, const struct pair *p, const struct compar
 	return 0;
 }
 
-int view_compare(const struct view *v, const struct entry *before, const struct entry *after,
-		 const struct entry *third, const struct comparison *c, struct err *e)
+int tree_view_compare(const struct tree_view *v, const struct entry *before,
+		      const struct entry *after, const struct entry *third,
+		      const struct comparison *c, struct err *e)
 {
 	struct pair top = {
 		.path = "", .name = "", .before = before, .after = after, .third = third
@@ -140,7 +142,7 @@ int view_compare(const struct view *v, const struct entry *before, const struct 
 	return entry_same(before, after) ? 0 : visit(v, &top, c, e);
 }
 
-json_t *view_brief(const char *text)
+json_t *tree_view_brief(const char *text)
 {
 	size_t length = strlen(text);
 
@@ -151,14 +153,14 @@ json_t *view_brief(const char *text)
 	return js_text(ends);
 }
 
-const struct entry *view_as_file(const struct entry *entry)
+const struct entry *tree_view_as_file(const struct entry *entry)
 {
 	return entry_is_blob(entry) || (entry_is(entry, ENTRY_OUT) && entry->mode == OUT_LARGE)
 		       ? entry
 		       : NULL;
 }
 
-bool view_is_git_bookkeeping(const struct pair *p)
+bool tree_view_is_git_bookkeeping(const struct pair *p)
 {
 	if (!p->parent || !log_in_git(p->parent->path))
 		return false;

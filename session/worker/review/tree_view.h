@@ -1,21 +1,23 @@
-/* Reads and compares trees, whether they are checkpoints or the workspace as the mirror has it. */
+/* Reads and compares trees, whether they are checkpoints or the workspace as the file index has it.
+ */
 #pragma once
 
 #include "base/js.h"
 #include "session/guard/record/log.h"
 #include "session/worker/index/file_index.h"
 
-struct view {
+struct tree_view {
 	struct store *store;
-	struct mirror *mirror;
+	struct file_index *file_index;
 };
 
 /* Anything but a directory has an empty listing. */
-int view_list(const struct view *v, const struct entry *entry, struct listing *out, struct err *e);
+int tree_view_list(const struct tree_view *v, const struct entry *entry, struct listing *out,
+		   struct err *e);
 
 /* Appends a file's bytes or a link's text; nothing for any other entry. EFBIG past max. */
-int view_read(const struct view *v, const struct entry *entry, uint64_t max, struct buf *out,
-	      struct err *e);
+int tree_view_read(const struct tree_view *v, const struct entry *entry, uint64_t max,
+		   struct buf *out, struct err *e);
 
 /* An entry that outlasts its listing. Zero is nothing. */
 struct held {
@@ -26,8 +28,8 @@ struct held held_of(const struct entry *entry);
 const struct entry *held_entry(const struct held *h); /* NULL for nothing. */
 
 /* It is no error if nothing is there. */
-int view_find(const struct view *v, const struct entry *top, const char *path, struct held *out,
-	      struct err *e);
+int tree_view_find(const struct tree_view *v, const struct entry *top, const char *path,
+		   struct held *out, struct err *e);
 
 /* One name in two trees that differ there. Any entry may be NULL. */
 struct pair {
@@ -37,7 +39,7 @@ struct pair {
 	const struct pair *parent;
 };
 
-enum { VIEW_SKIP, VIEW_DESCEND };
+enum { TREE_VIEW_SKIP, TREE_VIEW_DESCEND };
 
 struct comparison {
 	/* Returns one of the above, or -1. It is called for the top too. */
@@ -48,14 +50,15 @@ struct comparison {
 };
 
 /* Visits the differences in order of name. `third` may be NULL. */
-int view_compare(const struct view *v, const struct entry *before, const struct entry *after,
-		 const struct entry *third, const struct comparison *c, struct err *e);
+int tree_view_compare(const struct tree_view *v, const struct entry *before,
+		      const struct entry *after, const struct entry *third,
+		      const struct comparison *c, struct err *e);
 
 /* A path or a sentence for a reply. Its middle is cut if it is so long that a list could burst. */
-json_t *view_brief(const char *text);
+json_t *tree_view_brief(const char *text);
 
 /* The entry if it is a file or a link, else NULL. One that is too large to store counts. */
-const struct entry *view_as_file(const struct entry *entry);
+const struct entry *tree_view_as_file(const struct entry *entry);
 
 /* Of git's own files, only those that make it run something are ever listed. */
-bool view_is_git_bookkeeping(const struct pair *p);
+bool tree_view_is_git_bookkeeping(const struct pair *p);

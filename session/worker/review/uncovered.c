@@ -19,16 +19,16 @@ static void gather(const struct node *dir, json_t *out)
 
 		if (child->entry.kind == ENTRY_OUT) {
 			node_path(child, &path);
-			json_array_append_new(out,
-					      json_pack("{so ss}", "path", view_brief(path.data),
-							"why", out_reason_word(child->entry.mode)));
+			json_array_append_new(out, json_pack("{so ss}", "path",
+							     tree_view_brief(path.data), "why",
+							     out_reason_word(child->entry.mode)));
 		} else if (child->flags & NODE_HAS_OUT) {
 			gather(child, out);
 		}
 	}
 }
 
-json_t *uncovered_list(const struct mirror *m)
+json_t *uncovered_list(const struct file_index *m)
 {
 	json_t *out = json_array();
 
@@ -81,11 +81,11 @@ static int note_difference(void *arg, const struct pair *p, UNUSED struct err *e
 	const struct entry *out = entry_is(p->after, ENTRY_OUT) ? p->after : p->before;
 
 	if (!entry_is(out, ENTRY_OUT))
-		return VIEW_DESCEND;
+		return TREE_VIEW_DESCEND;
 	if (json_array_size(arg) < LISTED_MAX)
-		json_array_append_new(arg, json_pack("{so ss}", "path", view_brief(p->path), "why",
-						     out_reason_word(out->mode)));
-	return VIEW_SKIP;
+		json_array_append_new(arg, json_pack("{so ss}", "path", tree_view_brief(p->path),
+						     "why", out_reason_word(out->mode)));
+	return TREE_VIEW_SKIP;
 }
 
 static bool is_listed(const json_t *list, const json_t *item)
@@ -96,17 +96,17 @@ static bool is_listed(const json_t *list, const json_t *item)
 	return false;
 }
 
-json_t *uncovered_changed(const struct view *v, const json_t *checkpoint, struct err *e)
+json_t *uncovered_changed(const struct tree_view *v, const json_t *checkpoint, struct err *e)
 {
-	AUTO_JSON json_t *changed = json_array(), *present = uncovered_list(v->mirror);
+	AUTO_JSON json_t *changed = json_array(), *present = uncovered_list(v->file_index);
 	struct comparison differences = { .enter = note_difference, .arg = changed };
 	struct entry then = history_root(checkpoint);
-	struct search s = { .top = v->mirror->dir, .since = js_int(checkpoint, "clock", 0) };
+	struct search s = { .top = v->file_index->dir, .since = js_int(checkpoint, "clock", 0) };
 	int64_t end = clock_ms() + SEARCH_MS;
 	json_t *item;
 	size_t i;
 
-	if (view_compare(v, &then, &v->mirror->top->entry, NULL, &differences, e) < 0)
+	if (tree_view_compare(v, &then, &v->file_index->top->entry, NULL, &differences, e) < 0)
 		return NULL;
 	json_array_foreach (present, i, item) {
 		AUTO_FREE char *path = js_bytes(json_object_get(item, "path"));
@@ -121,7 +121,7 @@ json_t *uncovered_changed(const struct view *v, const json_t *checkpoint, struct
 	return json_incref(changed);
 }
 
-static void add_holder(const struct mirror *m, const char *path, json_t *seen, json_t *out)
+static void add_holder(const struct file_index *m, const char *path, json_t *seen, json_t *out)
 {
 	AUTO_FREE char *copy = xstrdup(path);
 	const struct node *node = m->top;
@@ -135,7 +135,7 @@ static void add_holder(const struct mirror *m, const char *path, json_t *seen, j
 
 	if (json_object_get(seen, top))
 		return;
-	AUTO_JSON json_t *item = json_pack("{so ss}", "path", view_brief(top), "why",
+	AUTO_JSON json_t *item = json_pack("{so ss}", "path", tree_view_brief(top), "why",
 					   out_reason_word(node->entry.mode));
 
 	json_object_set_new_nocheck(seen, top, json_true());
@@ -143,16 +143,16 @@ static void add_holder(const struct mirror *m, const char *path, json_t *seen, j
 		json_array_append(out, item);
 }
 
-json_t *uncovered_logged(const struct view *v, const json_t *checkpoint,
+json_t *uncovered_logged(const struct tree_view *v, const json_t *checkpoint,
 			 const struct changelog *log, struct err *e)
 {
 	AUTO_JSON json_t *changed = json_array(), *seen = json_object();
 	struct comparison differences = { .enter = note_difference, .arg = changed };
 	struct entry then = history_root(checkpoint);
 
-	if (view_compare(v, &then, &v->mirror->top->entry, NULL, &differences, e) < 0)
+	if (tree_view_compare(v, &then, &v->file_index->top->entry, NULL, &differences, e) < 0)
 		return NULL;
 	for (size_t i = 0; i < log->count && json_array_size(changed) < LISTED_MAX; i++)
-		add_holder(v->mirror, changelog_entry(log->entries[i]).path, seen, changed);
+		add_holder(v->file_index, changelog_entry(log->entries[i]).path, seen, changed);
 	return json_incref(changed);
 }

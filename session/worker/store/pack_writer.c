@@ -15,7 +15,7 @@
 #define NEW_PACK "new.pack"
 #define NEW_INDEX "new.idx"
 
-struct writer {
+struct pack_writer {
 	int scratch, packs;
 	pthread_mutex_t lock; /* Over all that follows. */
 	int fd;               /* -1 until there is something to write. */
@@ -30,17 +30,17 @@ struct deflater {
 	struct buf out;
 };
 
-struct writer *writer_new(int scratch, int packs)
+struct pack_writer *pack_writer_new(int scratch, int packs)
 {
-	struct writer *w = xcalloc(1, sizeof *w);
+	struct pack_writer *w = xcalloc(1, sizeof *w);
 
-	*w = (struct writer){ .scratch = scratch, .packs = packs, .fd = -1 };
+	*w = (struct pack_writer){ .scratch = scratch, .packs = packs, .fd = -1 };
 	pthread_mutex_init(&w->lock, NULL);
 	buf_add(&w->pending, "PACK\0\0\0\2\0\0\0\0", PACK_HEAD);
 	return w;
 }
 
-void writer_free(struct writer *w)
+void pack_writer_free(struct pack_writer *w)
 {
 	if (!w)
 		return;
@@ -119,7 +119,7 @@ static void deflate_more(struct deflater *d, const void *bytes, size_t size, int
 	} while (!d->z.avail_out);
 }
 
-static int flush_pending(struct writer *w, struct err *e)
+static int flush_pending(struct pack_writer *w, struct err *e)
 {
 	if (w->fd < 0)
 		w->fd = openat(w->scratch, NEW_PACK, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
@@ -130,12 +130,12 @@ static int flush_pending(struct writer *w, struct err *e)
 	return 0;
 }
 
-static struct placed place_next(const struct writer *w)
+static struct placed place_next(const struct pack_writer *w)
 {
 	return (struct placed){ .offset = w->written + w->pending.len };
 }
 
-static int append(struct writer *w, struct placed *object, const void *bytes, size_t size,
+static int append(struct pack_writer *w, struct placed *object, const void *bytes, size_t size,
 		  struct err *e)
 {
 	object->crc = (uint32_t)crc32_z(object->crc, bytes, size);
@@ -144,7 +144,7 @@ static int append(struct writer *w, struct placed *object, const void *bytes, si
 }
 
 /* Takes back everything from offset on. */
-static int cut_back(struct writer *w, uint64_t offset, struct err *e)
+static int cut_back(struct pack_writer *w, uint64_t offset, struct err *e)
 {
 	if (flush_pending(w, e) < 0)
 		return -1;
@@ -154,7 +154,7 @@ static int cut_back(struct writer *w, uint64_t offset, struct err *e)
 	return 0;
 }
 
-bool writer_has(struct writer *w, const git_oid *oid)
+bool pack_writer_has(struct pack_writer *w, const git_oid *oid)
 {
 	pthread_mutex_lock(&w->lock);
 	bool found = oidset_has(&w->objects, oid);
@@ -163,8 +163,8 @@ bool writer_has(struct writer *w, const git_oid *oid)
 	return found;
 }
 
-int writer_add(struct writer *w, struct deflater *d, git_object_t type, const git_oid *oid,
-	       const void *bytes, size_t size, struct err *e)
+int pack_writer_add(struct pack_writer *w, struct deflater *d, git_object_t type,
+		    const git_oid *oid, const void *bytes, size_t size, struct err *e)
 {
 	int result = 0;
 
@@ -183,7 +183,7 @@ int writer_add(struct writer *w, struct deflater *d, git_object_t type, const gi
 }
 
 struct stream {
-	struct writer *writer;
+	struct pack_writer *writer;
 	struct deflater *deflater;
 	struct placed object;
 	uint64_t size, done;
@@ -203,8 +203,8 @@ static int stream_more(void *arg, const void *bytes, size_t size, struct err *e)
 	return append(s->writer, &s->object, d->out.data, d->out.len, e);
 }
 
-int writer_add_file(struct writer *w, struct deflater *d, int fd, uint64_t size, git_oid *oid,
-		    struct err *e)
+int pack_writer_add_file(struct pack_writer *w, struct deflater *d, int fd, uint64_t size,
+			 git_oid *oid, struct err *e)
 {
 	pthread_mutex_lock(&w->lock);
 	struct stream s = { .writer = w, .deflater = d, .object = place_next(w), .size = size };
@@ -218,8 +218,8 @@ int writer_add_file(struct writer *w, struct deflater *d, int fd, uint64_t size,
 	return result;
 }
 
-int writer_copy(struct writer *w, const struct pack *from, const struct placed *object,
-		uint64_t length, struct err *e)
+int pack_writer_copy(struct pack_writer *w, const struct pack *from, const struct placed *object,
+		     uint64_t length, struct err *e)
 {
 	if (oidset_has(&w->objects, &object->oid))
 		return 0;
@@ -244,7 +244,7 @@ int writer_copy(struct writer *w, const struct pack *from, const struct placed *
 }
 
 /* The count stands at the front and is hashed first, so the pack must be read once more. */
-static int seal_pack(struct writer *w, git_oid *sum, struct err *e)
+static int seal_pack(struct pack_writer *w, git_oid *sum, struct err *e)
 {
 	AUTO_FREE char *chunk = xreallocarray(NULL, OBJECT_CHUNK, 1);
 	uint32_t count = htobe32((uint32_t)w->objects.count);
@@ -302,14 +302,14 @@ static void build_index(struct oidset *set, const git_oid *pack_sum, struct buf 
 	buf_add(out, sum.id, OID_BYTES);
 }
 
-static int publish(const struct writer *w, const char *from, const char *name)
+static int publish(const struct pack_writer *w, const char *from, const char *name)
 {
 	AUTO_FREE char *to = xasprintf("%s%s", name, strchr(from, '.'));
 
 	return renameat(w->scratch, from, w->packs, to);
 }
 
-int writer_finish(struct writer *w, bool durable, char **name, struct err *e)
+int pack_writer_finish(struct pack_writer *w, bool durable, char **name, struct err *e)
 {
 	AUTO_BUF struct buf index = { 0 };
 	git_oid sum;

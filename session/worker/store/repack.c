@@ -44,8 +44,8 @@ static int copy_pack(struct store *s, const struct pack *p, const struct oidset 
 			return err_set(e, 0,
 				       "%s has deltas; run `git -C %s repack -adf` to undo them",
 				       p->name, s->path);
-		if (writer_copy(s->writer, p, &objects[i],
-				objects[i + 1].offset - objects[i].offset, e) < 0)
+		if (pack_writer_copy(s->writer, p, &objects[i],
+				     objects[i + 1].offset - objects[i].offset, e) < 0)
 			return -1;
 	}
 	return 0;
@@ -55,10 +55,10 @@ static int copy_pack(struct store *s, const struct pack *p, const struct oidset 
 static int replace(struct store *s, const struct strv *old, struct err *e)
 {
 	AUTO_FREE char *name = NULL;
-	int result = writer_finish(s->writer, true, &name, e);
+	int result = pack_writer_finish(s->writer, true, &name, e);
 
-	writer_free(s->writer);
-	s->writer = writer_new(s->scratch, s->pack_dir);
+	pack_writer_free(s->writer);
+	s->writer = pack_writer_new(s->scratch, s->pack_dir);
 	if (result < 0)
 		return -1;
 	for (size_t i = 0; i < old->count; i++)

@@ -215,7 +215,7 @@ int store_begin(struct store *s, struct err *e)
 		store_end(s);
 		return -1;
 	}
-	s->writer = writer_new(s->scratch, s->pack_dir);
+	s->writer = pack_writer_new(s->scratch, s->pack_dir);
 	s->deflater = deflater_new();
 	return 0;
 }
@@ -225,10 +225,10 @@ int store_commit(struct store *s, bool durable, struct err *e)
 	AUTO_FREE char *name = NULL;
 
 	sealing_save(s);
-	int result = writer_finish(s->writer, durable, &name, e);
+	int result = pack_writer_finish(s->writer, durable, &name, e);
 
-	writer_free(s->writer);
-	s->writer = writer_new(s->scratch, s->pack_dir);
+	pack_writer_free(s->writer);
+	s->writer = pack_writer_new(s->scratch, s->pack_dir);
 	if (result < 0 || !name || is_open(s, name))
 		return result;
 	if (add_pack(s, name, e) < 0)
@@ -238,7 +238,7 @@ int store_commit(struct store *s, bool durable, struct err *e)
 
 void store_end(struct store *s)
 {
-	writer_free(mem_take(&s->writer));
+	pack_writer_free(mem_take(&s->writer));
 	deflater_free(mem_take(&s->deflater));
 	if (s->alone)
 		flock(s->pack_dir, LOCK_SH);
@@ -304,13 +304,13 @@ uint64_t store_object_size(const struct store *s, const git_oid *oid)
 
 bool store_has(const struct store *s, const git_oid *oid)
 {
-	return find(s, oid, NULL) || (s->writer && writer_has(s->writer, oid));
+	return find(s, oid, NULL) || (s->writer && pack_writer_has(s->writer, oid));
 }
 
 int store_put(struct store *s, struct deflater *d, git_object_t type, const git_oid *oid,
 	      const void *bytes, size_t size, struct err *e)
 {
-	return store_has(s, oid) ? 0 : writer_add(s->writer, d, type, oid, bytes, size, e);
+	return store_has(s, oid) ? 0 : pack_writer_add(s->writer, d, type, oid, bytes, size, e);
 }
 
 void store_need_libgit2(struct store *s)

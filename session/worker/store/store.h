@@ -26,7 +26,7 @@ struct store {
 	struct pack *packs;
 	size_t pack_count, pack_room;
 	bool locked, alone;
-	struct writer *writer; /* Set while locked. */
+	struct pack_writer *writer; /* Set while locked. */
 	struct deflater *deflater;
 	bool libgit2_ready;
 	struct marker marker;

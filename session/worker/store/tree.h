@@ -32,7 +32,7 @@ struct entry {
 	git_oid oid;   /* Zero for ENTRY_OUT. */
 	uint16_t mode; /* Permission bits; for ENTRY_OUT, the reason; for a link, 0. */
 	uint8_t kind;
-	bool live; /* It is the first member of a node of the mirror. */
+	bool live; /* It is the first member of a node of the file index. */
 };
 
 /* Whether the two hold the same, whatever their names. These accept NULL for nothing. */

@@ -16,7 +16,7 @@
 /* A change to what any item holds takes a new format, so that old items are passed over. */
 enum { FORMAT = 1, KEPT = 6, IN_USE_S = 600 };
 
-void cache_key(struct buf *key, const char *fmt, ...)
+void boot_cache_key(struct buf *key, const char *fmt, ...)
 {
 	va_list args;
 
@@ -26,21 +26,22 @@ void cache_key(struct buf *key, const char *fmt, ...)
 	buf_add(key, text, strlen(text) + 1);
 }
 
-void cache_key_file(struct buf *key, const char *path, const struct stat *st)
+void boot_cache_key_file(struct buf *key, const char *path, const struct stat *st)
 {
 	if (S_ISDIR(st->st_mode))
-		cache_key(key, "%s/", path);
+		boot_cache_key(key, "%s/", path);
 	else
-		cache_key(key, "%s %o %lld %lld.%ld", path, st->st_mode, (long long)st->st_size,
-			  (long long)st->st_mtim.tv_sec, st->st_mtim.tv_nsec);
+		boot_cache_key(key, "%s %o %lld %lld.%ld", path, st->st_mode,
+			       (long long)st->st_size, (long long)st->st_mtim.tv_sec,
+			       st->st_mtim.tv_nsec);
 }
 
-void cache_key_path(struct buf *key, const char *path)
+void boot_cache_key_path(struct buf *key, const char *path)
 {
 	struct stat st = { 0 };
 
 	stat(path, &st);
-	cache_key_file(key, path, &st);
+	boot_cache_key_file(key, path, &st);
 }
 
 /* Use is noted in the time of access, since a change of the others would change keys. */
@@ -80,7 +81,7 @@ static void evict(int dir, const char *folder, const char *kind)
 	globfree(&found);
 }
 
-static int fill(const char *folder, const char *kind, const char *path, cache_maker *make,
+static int fill(const char *folder, const char *kind, const char *path, boot_cache_maker *make,
 		void *arg, struct err *e)
 {
 	AUTO_FREE char *lock_path = xasprintf("%s/%s.lock", folder, kind);
@@ -102,8 +103,8 @@ static int fill(const char *folder, const char *kind, const char *path, cache_ma
 	return result;
 }
 
-char *cache_get(const char *kind, const struct buf *key, cache_maker *make, void *arg,
-		struct err *e)
+char *boot_cache_get(const char *kind, const struct buf *key, boot_cache_maker *make, void *arg,
+		     struct err *e)
 {
 	AUTO_FREE char *made = paths_make(PATHS_CACHE, "machines", e);
 	AUTO_FREE char *folder = made ? realpath(made, NULL) : NULL;

@@ -114,8 +114,8 @@ char *disk_blank(const struct launch *plan, int64_t size, struct err *e)
 	struct image image = { .plan = plan, .size = size / BLOCK * BLOCK, .files = size / 8192 };
 	AUTO_BUF struct buf key = { 0 };
 
-	cache_key(&key, "%lld", (long long)size);
-	return cache_get("blank", &key, make_blank, &image, e);
+	boot_cache_key(&key, "%lld", (long long)size);
+	return boot_cache_get("blank", &key, make_blank, &image, e);
 }
 
 static int stage_one(int stage, const char *path, struct err *e)
@@ -155,7 +155,7 @@ static int stage_all(const struct image *image, const char *folder, struct err *
 	/* Formatting is the other half of the work. */
 	for (size_t i = 0; i < count; i++) {
 		if (i % 64 == 0)
-			wishes_progress(image->plan, BUILDING, (int64_t)i, 2 * (int64_t)count);
+			vm_options_progress(image->plan, BUILDING, (int64_t)i, 2 * (int64_t)count);
 		if (stage_one(stage, image->paths.items[i], e) < 0)
 			return -1;
 	}
@@ -170,7 +170,7 @@ static int make_root(void *arg, const char *path, struct err *e)
 
 	image->files += image->files / 8 + 1024;
 	image->size = (image->size + image->size / 8 + (64 << 20)) / BLOCK * BLOCK;
-	wishes_progress(image->plan, BUILDING, 0, 0);
+	vm_options_progress(image->plan, BUILDING, 0, 0);
 	if (image->plan->image)
 		return format(image, path, image->plan->image, e);
 	int result = stage_all(image, folder, e) < 0 ? -1 : format(image, path, folder, e);
@@ -183,7 +183,7 @@ static void count(struct image *image, struct buf *key, const char *path, const 
 {
 	image->files++;
 	image->size += (st->st_size / BLOCK + 2) * BLOCK;
-	cache_key_file(key, path, st);
+	boot_cache_key_file(key, path, st);
 }
 
 static void count_tree(struct image *image, struct buf *key)
@@ -214,8 +214,8 @@ char *disk_root(const struct launch *plan, struct err *e)
 	struct stat st;
 
 	if (plan->image && plan->image_id) {
-		cache_key(&key, "%s", plan->image_id);
-		return cache_get("root", &key, make_named_root, &image, e);
+		boot_cache_key(&key, "%s", plan->image_id);
+		return boot_cache_get("root", &key, make_named_root, &image, e);
 	}
 	if (plan->image)
 		count_tree(&image, &key);
@@ -223,7 +223,7 @@ char *disk_root(const struct launch *plan, struct err *e)
 		for (size_t i = 0; i < image.paths.count; i++)
 			if (lstat(image.paths.items[i], &st) == 0)
 				count(&image, &key, image.paths.items[i], &st);
-		path = cache_get("root", &key, make_root, &image, e);
+		path = boot_cache_get("root", &key, make_root, &image, e);
 	}
 	strv_free(&image.paths);
 	return path;

@@ -52,7 +52,7 @@ static char *find_installed(struct err *e)
 
 char *kernel_find(const struct launch *plan, struct err *e)
 {
-	const char *named = wishes_of(plan)->kernel;
+	const char *named = vm_options_of(plan)->kernel;
 
 	if (!named)
 		return find_installed(e);
@@ -62,7 +62,7 @@ char *kernel_find(const struct launch *plan, struct err *e)
 		err_set(e, errno, "read the kernel %s", named);
 		return NULL;
 	}
-	if (wishes_writable(plan, path)) {
+	if (vm_options_writable(plan, path)) {
 		err_set(e, 0, "the kernel %s lies where an agent can write; move it out", path);
 		return NULL;
 	}
@@ -85,7 +85,7 @@ static int unpack(void *arg, const char *path, struct err *e)
 
 	if (!program)
 		return -1;
-	wishes_progress(job->plan, job->what, 0, 0);
+	vm_options_progress(job->plan, job->what, 0, 0);
 	strv_add(&argv, program);
 	strv_add(&argv, path);
 	strv_add_all(&argv, job->words.items);
@@ -106,9 +106,9 @@ char *kernel_unpacked(const struct launch *plan, const char *kernel, bool pvh, s
 
 	strv_add(&job.words, pvh ? "pvh" : "elf");
 	strv_add(&job.words, kernel);
-	cache_key(&key, "%d", pvh);
-	cache_key_path(&key, kernel);
-	char *path = cache_get("kernel", &key, unpack, &job, e);
+	boot_cache_key(&key, "%d", pvh);
+	boot_cache_key_path(&key, kernel);
+	char *path = boot_cache_get("kernel", &key, unpack, &job, e);
 
 	strv_free(&job.words);
 	return path;
@@ -123,15 +123,15 @@ char *kernel_initrd(const struct launch *plan, const char *kernel, const char *c
 
 	if (!init || file_read(AT_FDCWD, init, INIT_MAX, &key, e) < 0)
 		return NULL;
-	cache_key_path(&key, kernel);
+	boot_cache_key_path(&key, kernel);
 	strv_add(&job.words, "initrd");
 	strv_add(&job.words, kernel);
 	strv_add(&job.words, init);
 	for (; *modules; modules++) {
-		cache_key(&key, "%s", *modules);
+		boot_cache_key(&key, "%s", *modules);
 		strv_add(&job.words, *modules);
 	}
-	char *path = cache_get("initrd", &key, unpack, &job, e);
+	char *path = boot_cache_get("initrd", &key, unpack, &job, e);
 
 	strv_free(&job.words);
 	return path;

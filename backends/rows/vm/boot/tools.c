@@ -266,7 +266,7 @@ static bool choose_program(struct chooser *c, const char *name, const char *sear
 
 int tools_choose(const struct launch *plan, struct strv *out, struct err *e)
 {
-	const struct strv *wished = &wishes_of(plan)->tools;
+	const struct strv *wished = &vm_options_of(plan)->tools;
 	AUTO_JSON json_t *seen = json_object();
 	AUTO_STRV struct strv names = { 0 };
 	struct chooser c = { plan, seen, out };

@@ -41,7 +41,7 @@ static const char *const copied_keys[] = {
 static const char *const signing_keys[] = { "gpg.format", "commit.gpgsign", "tag.gpgsign" };
 
 struct reading {
-	const struct view *view;
+	const struct mount_plan *view;
 	const char *file;
 	int depth;
 	json_t *stamps; /* Each file consulted, present or not. */
@@ -155,7 +155,7 @@ static bool still_true(const json_t *cache, const json_t *roots)
 }
 
 /* The copied keys and their values. The cache is only a saving, so its failures do not count. */
-static json_t *read_values(const struct view *v, const struct strv *files)
+static json_t *read_values(const struct mount_plan *v, const struct strv *files)
 {
 	AUTO_FREE char *name = project_name_for(v->project.git_dir ? v->project.git_dir : "/");
 	struct err ignored;
@@ -224,19 +224,19 @@ static void put_signing(struct buf *out, const json_t *values)
 }
 
 /* The regular file that a key names, or else the one at its usual place. NULL if there is none. */
-static char *find_listed(const struct view *v, const json_t *value, const char *folder,
+static char *find_listed(const struct mount_plan *v, const json_t *value, const char *folder,
 			 const char *name)
 {
 	AUTO_FREE char *path = value ? js_bytes(value) : xasprintf("%s/%s", folder, name);
 	struct err ignored;
-	AUTO_FREE char *real = path ? view_resolve(v, path, &ignored) : NULL;
+	AUTO_FREE char *real = path ? mount_plan_resolve(v, path, &ignored) : NULL;
 	AUTO_JSON json_t *stamp = real ? stamp_of(real) : NULL;
 
-	return json_is_string(stamp) && !view_owns(v, real) ? mem_take(&real) : NULL;
+	return json_is_string(stamp) && !mount_plan_owns(v, real) ? mem_take(&real) : NULL;
 }
 
 /* An agent may have edited the user's dotfiles, so the file's name must say what it is. */
-static void show_ignores(struct view *v, const char *path, struct buf *config)
+static void show_ignores(struct mount_plan *v, const char *path, struct buf *config)
 {
 	if (!path || (!strstr(paths_last(path), "ignore") && !strstr(paths_last(path), "exclude")))
 		return;
@@ -261,7 +261,7 @@ static void add_driver(void *arg, const struct hold_entry *entry)
 }
 
 /* Those that encrypt secrets, and any that the repository requires. */
-static void list_drivers(const struct view *v, struct strv *out)
+static void list_drivers(const struct mount_plan *v, struct strv *out)
 {
 	const char *common = v->project.common_dir;
 	AUTO_FD int dir = common ? open(common, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
@@ -277,7 +277,8 @@ static void list_drivers(const struct view *v, struct strv *out)
  * A private key can have any name, so every file gets the filter. A file has only one, so ours also
  * takes the place of other drivers, and runs them itself.
  */
-static int show_filter(struct view *v, struct buf *config, struct buf *attributes, struct err *e)
+static int show_filter(struct mount_plan *v, struct buf *config, struct buf *attributes,
+		       struct err *e)
 {
 	AUTO_STRV struct strv wrapped = { 0 };
 	AUTO_FREE char *program = paths_program("bellglass-git-filter", e);
@@ -305,7 +306,8 @@ static bool masks_anything(const struct session *s)
 }
 
 /* The user's own attributes come last, and so win. */
-static int show_attributes(struct view *v, const char *path, struct buf *config, struct err *e)
+static int show_attributes(struct mount_plan *v, const char *path, struct buf *config,
+			   struct err *e)
 {
 	AUTO_BUF struct buf attributes = { 0 }, users = { 0 };
 	struct err ignored;
@@ -320,7 +322,7 @@ static int show_attributes(struct view *v, const char *path, struct buf *config,
 	if (!attributes.len)
 		return 0;
 	put_value(config, "core.attributesFile", SHOWN_ATTRIBUTES);
-	return view_write(v, SHOWN_ATTRIBUTES, attributes.data, e);
+	return mount_plan_write(v, SHOWN_ATTRIBUTES, attributes.data, e);
 }
 
 static void add_if_present(struct strv *files, const char *dir, const char *name)
@@ -332,7 +334,7 @@ static void add_if_present(struct strv *files, const char *dir, const char *name
 		strv_add(files, path);
 }
 
-int identity_plan(struct view *v, struct err *e)
+int identity_plan(struct mount_plan *v, struct err *e)
 {
 	const char *xdg = getenv("XDG_CONFIG_HOME"), *chosen = getenv("GIT_CONFIG_GLOBAL");
 	AUTO_FREE char *folder = xdg && *xdg == '/' ? xasprintf("%s/git", xdg)
@@ -363,5 +365,5 @@ int identity_plan(struct view *v, struct err *e)
 	if (show_attributes(v, attributes, &config, e) < 0)
 		return -1;
 	strv_setenv(&v->plan->env, "GIT_CONFIG_SYSTEM", SHOWN_CONFIG);
-	return view_write(v, SHOWN_CONFIG, buf_text(&config), e);
+	return mount_plan_write(v, SHOWN_CONFIG, buf_text(&config), e);
 }

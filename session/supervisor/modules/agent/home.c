@@ -74,26 +74,26 @@ int home_open_parent(int home, const char *path, struct err *e)
 }
 
 /* People link their instructions and skills in from a repository of dotfiles. */
-static void show(struct view *v, const char *below)
+static void show(struct mount_plan *v, const char *below)
 {
 	AUTO_FREE char *path = xasprintf("%s/%s", v->home, below);
-	AUTO_FREE char *real = view_offer(v, ROLE_HOME, path);
+	AUTO_FREE char *real = mount_plan_offer(v, ROLE_HOME, path);
 	AUTO_STRV struct strv links = { 0 };
 
 	if (real)
 		listing_add(real, DT_LNK, SHOWN_LINKS_MAX, &links);
 	for (size_t i = 0; i < links.count; i++)
-		free(view_offer(v, ROLE_HOME, links.items[i]));
+		free(mount_plan_offer(v, ROLE_HOME, links.items[i]));
 }
 
-void home_show(struct view *v)
+void home_show(struct mount_plan *v)
 {
 	for (const struct setting *it = NULL;
 	     (it = settings_next(v->session->settings, "home.show", it));)
 		show(v, it->value);
 }
 
-int home_plan(struct view *v, struct err *e)
+int home_plan(struct mount_plan *v, struct err *e)
 {
 	AUTO_FREE char *path = xasprintf("%s/%s", v->homes, v->session->project);
 	const char *spelled = getenv("HOME");
@@ -105,24 +105,24 @@ int home_plan(struct view *v, struct err *e)
 	launch_mount(v->plan, MOUNT_RW, ROLE_HOME, path, v->home);
 
 	/* PATH and scripts spell the home as $HOME does, which may be by way of a link. */
-	AUTO_FREE char *alias = spelled && *spelled == '/' ? view_tidy(spelled) : NULL;
-	const struct mount *over = alias ? view_mount_over(v, alias) : NULL;
+	AUTO_FREE char *alias = spelled && *spelled == '/' ? mount_plan_tidy(spelled) : NULL;
+	const struct mount *over = alias ? mount_plan_mount_over(v, alias) : NULL;
 
 	if (alias && !paths_within(v->home, alias) && (!over || over->kind == MOUNT_TMPFS))
 		launch_mount(v->plan, MOUNT_LINK, ROLE_HOME, v->home, alias);
 	return 0;
 }
 
-static bool sits_on_home(const struct view *v, const struct mount *m)
+static bool sits_on_home(const struct mount_plan *v, const struct mount *m)
 {
 	AUTO_FREE char *parent = paths_parent(m->target);
-	const struct mount *under = view_mount_over(v, parent);
+	const struct mount *under = mount_plan_mount_over(v, parent);
 
 	return (m->kind == MOUNT_RO || m->kind == MOUNT_RW) && under &&
 	       strcmp(under->target, v->home) == 0;
 }
 
-int home_clear_way(struct view *v, struct err *e)
+int home_clear_way(struct mount_plan *v, struct err *e)
 {
 	const char *source = home_source(v->plan);
 	AUTO_FD int home = source ? open(source, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;

@@ -76,7 +76,7 @@ static json_t *read_config(const char *path, struct err *e)
 }
 
 /* `place` is "FILE MEMBER". `configs` keeps each file that has been read. */
-static json_t *find_list(struct view *v, const char *place, json_t *configs)
+static json_t *find_list(struct mount_plan *v, const char *place, json_t *configs)
 {
 	size_t size = strcspn(place, " \t");
 	AUTO_FREE char *path = xasprintf("%s/%.*s", v->home, (int)size, place);
@@ -84,9 +84,9 @@ static json_t *find_list(struct view *v, const char *place, json_t *configs)
 	struct err why;
 
 	if (!json_object_get(configs, path)) {
-		AUTO_FREE char *real = view_resolve(v, path, &why);
-		json_t *config =
-			real && !view_writable(v, real) ? read_config(real, &why) : json_object();
+		AUTO_FREE char *real = mount_plan_resolve(v, path, &why);
+		json_t *config = real && !mount_plan_writable(v, real) ? read_config(real, &why)
+								       : json_object();
 
 		if (!config)
 			session_notice(v->session, "no MCP servers are taken from %s: %s", path,
@@ -248,7 +248,7 @@ static void inline_variables(json_t *server)
 	json_object_update_recursive(server, extra);
 }
 
-static void scrub_server(struct view *v, struct scrub *c, json_t *server)
+static void scrub_server(struct mount_plan *v, struct scrub *c, json_t *server)
 {
 	const json_t *command = json_object_get(server, "command");
 	const char *program =
@@ -295,7 +295,7 @@ static int check_hosted(const struct session *s, json_t *servers, struct err *e)
 	return 0;
 }
 
-static int take_servers(struct view *v, struct err *e)
+static int take_servers(struct mount_plan *v, struct err *e)
 {
 	struct session *s = v->session;
 	AUTO_JSON json_t *configs = json_object();
@@ -322,7 +322,7 @@ static int take_servers(struct view *v, struct err *e)
 	return 0;
 }
 
-int mcp_plan(struct view *v, struct err *e)
+int mcp_plan(struct mount_plan *v, struct err *e)
 {
 	/* These files hold keys, and this heap will be copied into the jailed processes. */
 	json_set_alloc_funcs(malloc, wipe_and_free);

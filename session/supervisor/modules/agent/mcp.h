@@ -9,13 +9,13 @@
 int mcp_check_place(const char *value, struct err *e);
 
 /* Reads the list, hands its tokens to the broker, and adds its programs to v->programs. */
-int mcp_plan(struct view *v, struct err *e);
+int mcp_plan(struct mount_plan *v, struct err *e);
 
 /* Adds the list to the settings that seed the private home, once the placeholders are known. */
 int mcp_seed(struct session *s, struct err *e);
 
 /* Offers a server's command to the sandbox, and leaves its stand-in in its place. */
-int mcp_host(const struct view *v, const char *name, json_t *server, struct err *e);
+int mcp_host(const struct mount_plan *v, const char *name, json_t *server, struct err *e);
 
 /* The caller's variable, if text is "${NAME}", "$NAME" or "{env:NAME}". Otherwise text. */
 const char *mcp_dereference(const char *text);

@@ -6,7 +6,7 @@
 #include "session/supervisor/modules/hostexec/hostexec.h"
 
 /* The workspace itself is a fair argument, as the folder to serve. */
-static int check_arguments(const struct view *v, const struct strv *argv, struct err *e)
+static int check_arguments(const struct mount_plan *v, const struct strv *argv, struct err *e)
 {
 	for (size_t i = 0; i < argv->count; i++) {
 		const char *word = argv->items[i];
@@ -14,7 +14,7 @@ static int check_arguments(const struct view *v, const struct strv *argv, struct
 			*word == '/' ? xstrdup(word) : xasprintf("%s/%s", v->home, word);
 		AUTO_FREE char *real = realpath(path, NULL);
 
-		if (real && (view_writable(v, real) || view_writable(v, path)) &&
+		if (real && (mount_plan_writable(v, real) || mount_plan_writable(v, path)) &&
 		    !strv_has(&v->writable, real))
 			return err_set(e, 0, "it uses %s, which the agent can change", word);
 	}
@@ -33,7 +33,7 @@ static void read_variables(const json_t *server, struct strv *env)
 			strv_setenv(env, name, mcp_dereference(json_string_value(value)));
 }
 
-int mcp_host(const struct view *v, const char *name, json_t *server, struct err *e)
+int mcp_host(const struct mount_plan *v, const char *name, json_t *server, struct err *e)
 {
 	const json_t *command = json_object_get(server, "command");
 	bool one_list = json_is_array(command);

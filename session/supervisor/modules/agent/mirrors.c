@@ -64,20 +64,21 @@ static void keep_registries(const char *text, const char *keys, struct buf *out)
 	}
 }
 
-static int show_source(struct view *v, const char *file, const char *keys, struct err *e)
+static int show_source(struct mount_plan *v, const char *file, const char *keys, struct err *e)
 {
 	AUTO_FREE char *path = xasprintf("%s/%s", v->home, file);
-	AUTO_FD int fd = view_shows(v, path) ? -1 : open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	AUTO_FD int fd =
+		mount_plan_shows(v, path) ? -1 : open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	struct err ignored;
 	AUTO_SECRET struct secret *text = fd < 0 ? NULL : dotenv_read(fd, path, &ignored);
 	AUTO_BUF struct buf kept = { 0 };
 
 	if (text)
 		keep_registries(secret_text(text), keys, &kept);
-	return kept.len ? view_write(v, path, kept.data, e) : 0;
+	return kept.len ? mount_plan_write(v, path, kept.data, e) : 0;
 }
 
-int mirrors_plan(struct view *v, struct err *e)
+int mirrors_plan(struct mount_plan *v, struct err *e)
 {
 	for (size_t i = 0; i < COUNT(variables); i++) {
 		const char *value = getenv(variables[i]);

@@ -24,7 +24,7 @@ struct deferred {
 	struct egress *g;
 	struct call *call;
 	json_t *args;
-	struct errand *errand;
+	struct secret_job *errand;
 };
 
 struct answers {
@@ -91,7 +91,7 @@ void answers_close(struct egress *g)
 {
 	for (struct deferred *d = LIST_FIRST(&g->answers->deferred), *next; d; d = next) {
 		next = LIST_NEXT(d, link);
-		errand_cancel(d->errand);
+		secret_job_cancel(d->errand);
 		call_refuse(d->call, "the session has ended");
 		release(d);
 	}
@@ -99,7 +99,7 @@ void answers_close(struct egress *g)
 	free(mem_take(&g->answers));
 }
 
-static void defer(struct egress *g, struct call *call, json_t *args, struct errand_spec spec)
+static void defer(struct egress *g, struct call *call, json_t *args, struct secret_job_spec spec)
 {
 	struct deferred *d = xcalloc(1, sizeof *d);
 	struct err e;
@@ -108,7 +108,7 @@ static void defer(struct egress *g, struct call *call, json_t *args, struct erra
 	LIST_INSERT_HEAD(&g->answers->deferred, d, link);
 	spec.input = spec.arg = d;
 	spec.timeout_ms = ERRAND_MS;
-	d->errand = errand_start(g->s->loop, &spec, &e);
+	d->errand = secret_job_start(g->s->loop, &spec, &e);
 	if (d->errand)
 		return;
 	call_fail(call, &e);
@@ -128,7 +128,7 @@ static struct item *find_answerable(struct egress *g, const json_t *args,
 {
 	bool allow = answer->verdict == VERDICT_ALLOW;
 	long long id = js_int(args, "id", 0);
-	struct item *item = ledger_find(g, id);
+	struct item *item = egress_log_find(g, id);
 
 	if (!item)
 		err_set(e, 0, "there is no request %lld; `bellglass pending %s` lists them", id,
@@ -196,15 +196,15 @@ static int store_answer(struct egress *g, struct item *item, struct grant *model
 	AUTO_FREE char *cited = grant_cite(grant);
 	if (item->state != ITEM_PENDING) {
 		item->state = model->verdict == VERDICT_ALLOW ? ITEM_ALLOWED : ITEM_DENIED;
-		ledger_set(&item->reason, cited);
-		ledger_changed(g);
+		egress_log_set(&item->reason, cited);
+		egress_log_changed(g);
 	}
 	return 0;
 }
 
 static void journal_answer(struct egress *g, const struct item *item, const struct grant *model)
 {
-	json_t *fields = ledger_fields(g, &(struct attempt){ .query = item->query });
+	json_t *fields = egress_log_fields(g, &(struct attempt){ .query = item->query });
 
 	js_set_int(fields, "id", item->id);
 	js_set_text(fields, "kind", item->query.kind);
@@ -267,7 +267,7 @@ static void on_unlocked(void *arg, struct secret *result, const struct err *fail
 static void op_approve(struct session *s, struct call *call, json_t *args)
 {
 	struct egress *g = s->egress;
-	struct item *item = ledger_find(g, js_int(args, "id", 0));
+	struct item *item = egress_log_find(g, js_int(args, "id", 0));
 	struct err e;
 
 	if (!item || !offers_locked(g, &item->query)) {
@@ -282,10 +282,10 @@ static void op_approve(struct session *s, struct call *call, json_t *args)
 		return;
 	}
 	defer(g, call, args,
-	      (struct errand_spec){ .name = "bellglass-vault",
-				    .fd = fd,
-				    .work = unlock_in_child,
-				    .done = on_unlocked });
+	      (struct secret_job_spec){ .name = "bellglass-vault",
+					.fd = fd,
+					.work = unlock_in_child,
+					.done = on_unlocked });
 }
 
 static void op_deny(struct session *s, struct call *call, json_t *args)
@@ -342,10 +342,10 @@ static void op_grant(struct session *s, struct call *call, json_t *args)
 		return;
 	}
 	defer(s->egress, call, args,
-	      (struct errand_spec){ .name = "bellglass-rules",
-				    .fd = -1,
-				    .work = expand_in_child,
-				    .done = on_expanded });
+	      (struct secret_job_spec){ .name = "bellglass-rules",
+					.fd = -1,
+					.work = expand_in_child,
+					.done = on_expanded });
 }
 
 static void op_revoke(struct session *s, struct call *call, json_t *args)

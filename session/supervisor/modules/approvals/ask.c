@@ -34,8 +34,8 @@ static void conclude(void *arg, const struct ask_answer *answer)
 	struct asker was = *(struct asker *)arg;
 
 	release(arg);
-	ledger_record(was.g, was.item, &(struct attempt){ was.attempt.query, &was.by, NULL },
-		      answer->allowed ? OUTCOME_ALLOWED : OUTCOME_DENIED, answer->why);
+	egress_log_record(was.g, was.item, &(struct attempt){ was.attempt.query, &was.by, NULL },
+			  answer->allowed ? OUTCOME_ALLOWED : OUTCOME_DENIED, answer->why);
 	requests_prune(was.g, was.item);
 	was.answered(was.arg, answer);
 }
@@ -60,18 +60,18 @@ static void hold(struct asker *asker, const struct ask *ask)
 	const char *obstacle = requests_obstacle(g, item);
 
 	if (obstacle && g->s->headless)
-		ledger_announce(g, item, "denied %s: %s%s%s%s",
-				ask->action ? ask->action : item->subject, obstacle,
-				ask->flag ? "; " : "", ask->flag ? ask->flag : "",
-				ask->flag ? " would allow it" : "");
+		egress_log_announce(g, item, "denied %s: %s%s%s%s",
+				    ask->action ? ask->action : item->subject, obstacle,
+				    ask->flag ? "; " : "", ask->flag ? ask->flag : "",
+				    ask->flag ? " would allow it" : "");
 	if (obstacle) {
 		conclude(asker, &(struct ask_answer){ .why = obstacle, .unanswered = true });
 		return;
 	}
 	if (item->state != ITEM_PENDING)
-		ledger_set(&item->text, ask->text);
+		egress_log_set(&item->text, ask->text);
 	if (item->state != ITEM_PENDING || ask->warning)
-		ledger_set(&item->warning, ask->warning);
+		egress_log_set(&item->warning, ask->warning);
 	asker->waiter = requests_hold(g, item, &asker->attempt, conclude, asker);
 }
 
@@ -91,7 +91,7 @@ void ask_user(struct session *s, const struct ask *ask)
 	struct asker *asker = xcalloc(1, sizeof *asker);
 	*asker = (struct asker){ .next = g->askers,
 				 .g = g,
-				 .item = ledger_item(g, &attempt),
+				 .item = egress_log_item(g, &attempt),
 				 .by = ask->by ? *ask->by : (struct sandbox_program){ 0 },
 				 .diff = ask->diff ? xstrdup(ask->diff) : NULL,
 				 .answered = ask->answered,
@@ -99,8 +99,8 @@ void ask_user(struct session *s, const struct ask *ask)
 	g->askers = asker;
 	/* The item has its key by now, and the id is for nothing else. */
 	if (ask->id && strcmp(asker->item->subject, ask->subject) != 0) {
-		ledger_set(&asker->item->subject, ask->subject);
-		ledger_set((char **)&asker->item->query.subject, ask->subject);
+		egress_log_set(&asker->item->subject, ask->subject);
+		egress_log_set((char **)&asker->item->query.subject, ask->subject);
 	}
 	asker->attempt = (struct attempt){ asker->item->query, &asker->by, NULL };
 	if (ask->diff)
@@ -131,7 +131,7 @@ void ask_withdraw(struct session *s, void *arg)
 		next = asker->next;
 		if (arg && asker->arg != arg)
 			continue;
-		ledger_record(asker->g, asker->item, &asker->attempt, OUTCOME_MISSED, NULL);
+		egress_log_record(asker->g, asker->item, &asker->attempt, OUTCOME_MISSED, NULL);
 		requests_withdraw(asker->g, asker->waiter);
 		requests_prune(asker->g, asker->item);
 		release(asker);

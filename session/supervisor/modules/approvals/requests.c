@@ -97,13 +97,13 @@ static char *question_of(const struct item *item)
 
 static void enqueue(struct egress *g, struct item *item, const struct attempt *a)
 {
-	json_t *fields = ledger_fields(g, a);
+	json_t *fields = egress_log_fields(g, a);
 
 	if (!item->text)
 		item->text = question_of(item);
 	const char *text = offers_screen(g, item->text);
 	item->state = ITEM_PENDING;
-	ledger_set(&item->reason, NULL);
+	egress_log_set(&item->reason, NULL);
 	TAILQ_INSERT_TAIL(&g->requests->queue, item, queue);
 	g->requests->count++;
 	js_set_int(fields, "id", item->id);
@@ -121,10 +121,10 @@ static void dequeue(struct egress *g, struct item *item, bool allowed, const cha
 	TAILQ_REMOVE(&g->requests->queue, item, queue);
 	g->requests->count--;
 	item->state = allowed ? ITEM_ALLOWED : ITEM_DENIED;
-	ledger_set(&item->text, NULL);
-	ledger_set(&item->reason, reason);
+	egress_log_set(&item->text, NULL);
+	egress_log_set(&item->reason, reason);
 	control_changed(g->s, "pending");
-	ledger_changed(g);
+	egress_log_changed(g);
 }
 
 void requests_withdraw(struct egress *g, struct waiter *w)
@@ -135,7 +135,7 @@ void requests_withdraw(struct egress *g, struct waiter *w)
 		event_free(w->patience);
 	free(w->why);
 	free(w);
-	ledger_changed(g);
+	egress_log_changed(g);
 }
 
 /* Callbacks may hold and withdraw, so they run only after every list has been walked. */
@@ -265,7 +265,7 @@ void requests_review(struct egress *g)
 static void add_host_totals(const struct egress *g, const struct item *item, json_t *request)
 {
 	const struct target *t = &item->query.target;
-	const struct item *host = ledger_lookup(
+	const struct item *host = egress_log_lookup(
 		g, &(struct query){ "net", NULL, { .host = t->host, .port = t->port } });
 
 	if (!host)
@@ -280,7 +280,7 @@ json_t *requests_describe(const struct egress *g)
 	const struct item *item;
 
 	TAILQ_FOREACH (item, &g->requests->queue, queue) {
-		json_t *request = ledger_describe_item(item);
+		json_t *request = egress_log_describe_item(item);
 		const struct waiter *w;
 		int64_t waiting = 0;
 

@@ -27,7 +27,7 @@ struct capture {
 	LIST_ENTRY(capture) link;
 	struct login *login;
 	int64_t id, request;
-	struct errand *errand;
+	struct secret_job *errand;
 };
 
 struct login {
@@ -399,14 +399,14 @@ static int start_disguise(struct capture *c, const json_t *sealed, struct err *e
 	if (!response || size > RESPONSE_MAX)
 		return err_set(e, 0, "the login's response is over %d bytes", RESPONSE_MAX);
 	AUTO_FD int in = secret_pipe(response, e);
-	struct errand_spec spec = { .name = "bellglass-login",
-				    .fd = in,
-				    .timeout_ms = REFRESH_MS,
-				    .work = disguise_in_child,
-				    .input = c->login,
-				    .done = on_disguised,
-				    .arg = c };
-	c->errand = in < 0 ? NULL : errand_start(c->login->g->s->loop, &spec, e);
+	struct secret_job_spec spec = { .name = "bellglass-login",
+					.fd = in,
+					.timeout_ms = REFRESH_MS,
+					.work = disguise_in_child,
+					.input = c->login,
+					.done = on_disguised,
+					.arg = c };
+	c->errand = in < 0 ? NULL : secret_job_start(c->login->g->s->loop, &spec, e);
 	return c->errand ? 0 : -1;
 }
 
@@ -497,7 +497,7 @@ static void close_login(struct login *l)
 {
 	for (struct capture *c = LIST_FIRST(&l->captures), *next; c; c = next) {
 		next = LIST_NEXT(c, link);
-		errand_cancel(c->errand);
+		secret_job_cancel(c->errand);
 		free(c);
 	}
 	fd_drop(&l->lock);

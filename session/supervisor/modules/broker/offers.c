@@ -23,7 +23,7 @@ void offers_close(struct egress *g)
 {
 	for (struct offer *o = g->offers->first, *next; o; o = next) {
 		next = o->next;
-		errand_cancel(o->errand);
+		secret_job_cancel(o->errand);
 		secret_free(o->value);
 		secret_free(o->command);
 		json_decref(o->entry);
@@ -199,15 +199,15 @@ static void on_value(void *arg, struct secret *value, const struct err *e)
 static int fetch(struct offer *o, struct err *e)
 {
 	AUTO_FD int command = secret_pipe(o->command, e);
-	struct errand_spec spec = { .name = "bellglass-value",
-				    .fd = command,
-				    .timeout_ms = COMMAND_MS,
-				    .work = run_in_child,
-				    .input = o,
-				    .done = on_value,
-				    .arg = o };
+	struct secret_job_spec spec = { .name = "bellglass-value",
+					.fd = command,
+					.timeout_ms = COMMAND_MS,
+					.work = run_in_child,
+					.input = o,
+					.done = on_value,
+					.arg = o };
 
-	o->errand = command < 0 ? NULL : errand_start(o->g->s->loop, &spec, e);
+	o->errand = command < 0 ? NULL : secret_job_start(o->g->s->loop, &spec, e);
 	return o->errand ? 0 : -1;
 }
 

@@ -11,15 +11,15 @@
 #include "base/mem.h"
 #include "base/units.h"
 
-struct errand {
-	struct errand_spec spec;
+struct secret_job {
+	struct secret_job_spec spec;
 	pid_t pid;
 	int result, failure; /* Pipes from the child. */
 	struct child_watch *watch;
 	struct event *deadline;
 };
 
-static void release(struct errand *errand)
+static void release(struct secret_job *errand)
 {
 	if (errand->deadline)
 		event_free(errand->deadline);
@@ -28,7 +28,7 @@ static void release(struct errand *errand)
 	free(errand);
 }
 
-void errand_cancel(struct errand *errand)
+void secret_job_cancel(struct secret_job *errand)
 {
 	if (!errand)
 		return;
@@ -42,7 +42,7 @@ void errand_cancel(struct errand *errand)
 }
 
 /* The child has ended, so all that it wrote is in the pipe. A daemon may still hold that open. */
-static struct secret *collect(const struct errand *errand, int status, struct err *e)
+static struct secret *collect(const struct secret_job *errand, int status, struct err *e)
 {
 	if (status != 0) {
 		if (read(errand->failure, e, sizeof *e) != sizeof *e)
@@ -56,8 +56,8 @@ static struct secret *collect(const struct errand *errand, int status, struct er
 
 static void on_exited(void *arg, int status)
 {
-	struct errand *errand = arg;
-	struct errand_spec spec = errand->spec;
+	struct secret_job *errand = arg;
+	struct secret_job_spec spec = errand->spec;
 	struct err e = { 0 };
 	struct secret *result = collect(errand, status, &e);
 
@@ -67,16 +67,16 @@ static void on_exited(void *arg, int status)
 
 static void on_deadline(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
-	struct errand_spec spec = ((struct errand *)arg)->spec;
+	struct secret_job_spec spec = ((struct secret_job *)arg)->spec;
 	struct err e;
 
-	errand_cancel(arg);
+	secret_job_cancel(arg);
 	err_set(&e, 0, "it did not end within %s, or printed more than %d bytes",
 		units_show_time(spec.timeout_ms).text, SECRET_MAX);
 	spec.done(spec.arg, NULL, &e);
 }
 
-static pid_t spawn(const struct errand_spec *spec, int result, int failure, struct err *e)
+static pid_t spawn(const struct secret_job_spec *spec, int result, int failure, struct err *e)
 {
 	int keep[] = { result, failure, spec->fd };
 	pid_t pid = child_fork(spec->name, keep, spec->fd < 0 ? 2 : 3, e);
@@ -92,16 +92,17 @@ static pid_t spawn(const struct errand_spec *spec, int result, int failure, stru
 	_exit(1);
 }
 
-struct errand *errand_start(struct event_base *loop, const struct errand_spec *spec, struct err *e)
+struct secret_job *secret_job_start(struct event_base *loop, const struct secret_job_spec *spec,
+				    struct err *e)
 {
 	int result[2] = { -1, -1 }, failure[2] = { -1, -1 };
 	bool piped = pipe2(result, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0;
 	AUTO_FD int result_end = result[1];
 	AUTO_FD int failure_end = failure[1];
-	struct errand *errand = xcalloc(1, sizeof *errand);
+	struct secret_job *errand = xcalloc(1, sizeof *errand);
 	struct timeval limit = clock_timeval(spec->timeout_ms);
 
-	*errand = (struct errand){ .spec = *spec, .result = result[0], .failure = failure[0] };
+	*errand = (struct secret_job){ .spec = *spec, .result = result[0], .failure = failure[0] };
 	errand->pid = piped ? spawn(spec, result_end, failure_end, e)
 			    : err_set(e, errno, "make a pipe for %s", spec->name);
 	if (errand->pid < 0) {
@@ -112,7 +113,7 @@ struct errand *errand_start(struct event_base *loop, const struct errand_spec *s
 	fd_nonblock(errand->failure);
 	errand->watch = child_watch(loop, errand->pid, on_exited, errand, e);
 	if (!errand->watch) {
-		errand_cancel(errand);
+		secret_job_cancel(errand);
 		return NULL;
 	}
 	errand->deadline = evtimer_new(loop, on_deadline, errand);

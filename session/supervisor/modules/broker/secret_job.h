@@ -5,9 +5,9 @@
 #include "secrets/secret.h"
 
 struct event_base;
-struct errand;
+struct secret_job;
 
-struct errand_spec {
+struct secret_job_spec {
 	const char *name; /* Of the process. */
 	int fd;           /* The child's standard input, or -1. */
 	int timeout_ms;
@@ -21,5 +21,6 @@ struct errand_spec {
 	void *arg;
 };
 
-struct errand *errand_start(struct event_base *loop, const struct errand_spec *spec, struct err *e);
-void errand_cancel(struct errand *errand); /* Without calling done. Accepts NULL. */
+struct secret_job *secret_job_start(struct event_base *loop, const struct secret_job_spec *spec,
+				    struct err *e);
+void secret_job_cancel(struct secret_job *errand); /* Without calling done. Accepts NULL. */

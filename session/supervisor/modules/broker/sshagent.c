@@ -99,11 +99,11 @@ static void on_answer(void *arg, const struct ask_answer *answer)
 /* Every host that the sandbox has reached, as known_hosts would spell it. */
 static void list_reached(const struct egress *g, struct strv *names)
 {
-	AUTO_JSON json_t *ledger = ledger_describe(g);
+	AUTO_JSON json_t *egress_log = egress_log_describe(g);
 	const json_t *row;
 	size_t i;
 
-	json_array_foreach (json_object_get(ledger, "rows"), i, row) {
+	json_array_foreach (json_object_get(egress_log, "rows"), i, row) {
 		int port = (int)js_int(row, "port", 0);
 
 		if (port == SSH_PORT)

@@ -6,7 +6,7 @@
 
 #include "session/supervisor/session.h"
 
-/* The egress part's steps. They do nothing without the option. */
+/* The egress module's steps. They do nothing without the option. */
 int sshagent_prepare(struct session *s, struct err *e);
 int sshagent_start(struct session *s, struct err *e);
 void sshagent_close(struct session *s);

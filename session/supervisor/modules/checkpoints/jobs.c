@@ -22,13 +22,13 @@ struct jobs {
 	json_t *config;
 	struct jobs_hooks hooks;
 	pid_t pid;
-	struct channel *channel;    /* NULL while there is no worker. */
+	struct jsonl *channel;      /* NULL while there is no worker. */
 	STAILQ_HEAD(, job) waiting; /* The worker answers them in order. */
 	int deaths;
 	int64_t last_death;
 };
 
-static void answer(struct jobs *j, struct message *reply)
+static void answer(struct jobs *j, struct jsonl_message *reply)
 {
 	AUTO_FREE struct job *job = STAILQ_FIRST(&j->waiting);
 
@@ -39,20 +39,20 @@ static void answer(struct jobs *j, struct message *reply)
 
 static void fail(jobs_reply_fn *done, void *arg, const char *why)
 {
-	struct message reply;
+	struct jsonl_message reply;
 
-	message_init(&reply);
+	jsonl_message_init(&reply);
 	reply.body = json_pack("{ss}", "error", why);
 	done(arg, &reply);
-	message_free(&reply);
+	jsonl_message_free(&reply);
 }
 
-static void fail_first(void *j, struct message *reply)
+static void fail_first(void *j, struct jsonl_message *reply)
 {
 	answer(j, reply);
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	struct jobs *j = arg;
 
@@ -71,7 +71,7 @@ static void on_closed(void *arg)
 	size_t lost = 0;
 	struct job *job;
 
-	channel_free(mem_take(&j->channel));
+	jsonl_free(mem_take(&j->channel));
 	child_kill(j->pid);
 	j->deaths = clock_ms() - j->last_death < DEATHS_WINDOW_MS ? j->deaths + 1 : 1;
 	j->last_death = clock_ms();
@@ -85,8 +85,8 @@ static void on_closed(void *arg)
 
 static int spawn(struct jobs *j, struct err *e)
 {
-	static const struct channel_handlers handlers = { .message = on_message,
-							  .closed = on_closed };
+	static const struct jsonl_handlers handlers = { .message = on_message,
+							.closed = on_closed };
 	AUTO_FD int ours = -1, theirs = -1;
 
 	if (fd_pair(&ours, &theirs) < 0)
@@ -96,7 +96,7 @@ static int spawn(struct jobs *j, struct err *e)
 		_exit(worker_run(theirs, j->config));
 	if (j->pid < 0)
 		return -1;
-	j->channel = channel_new(j->loop, fd_take(&ours), &handlers, j);
+	j->channel = jsonl_new(j->loop, fd_take(&ours), &handlers, j);
 	return 0;
 }
 
@@ -116,7 +116,7 @@ void jobs_free(struct jobs *j)
 		return;
 	if (j->channel)
 		kill(j->pid, SIGKILL);
-	channel_free(mem_take(&j->channel));
+	jsonl_free(mem_take(&j->channel));
 	j->pid = 0;
 	while (!STAILQ_EMPTY(&j->waiting))
 		fail(fail_first, j, "the session is ending");
@@ -141,13 +141,13 @@ void jobs_send(struct jobs *j, const char *op, json_t *args, jobs_reply_fn *done
 	STAILQ_INSERT_TAIL(&j->waiting, job, next);
 	js_set_text(body, "op", op);
 	js_set_bool(body, "job", true);
-	channel_send(j->channel, json_incref(body));
+	jsonl_send(j->channel, json_incref(body));
 }
 
 void jobs_wait(struct jobs *j)
 {
 	while (j->channel && !STAILQ_EMPTY(&j->waiting))
-		channel_pump(j->channel, -1);
+		jsonl_pump(j->channel, -1);
 }
 
 void jobs_wait_until(struct jobs *j, const bool *enough, int timeout_ms)
@@ -155,5 +155,5 @@ void jobs_wait_until(struct jobs *j, const bool *enough, int timeout_ms)
 	int64_t deadline = clock_ms() + timeout_ms;
 
 	while (j->channel && !STAILQ_EMPTY(&j->waiting) && !*enough && clock_left(deadline))
-		channel_pump(j->channel, clock_left(deadline));
+		jsonl_pump(j->channel, clock_left(deadline));
 }

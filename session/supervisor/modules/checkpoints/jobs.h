@@ -6,7 +6,7 @@
 #include "base/jsonl.h"
 
 /* A reply has "error" if the job failed. */
-typedef void jobs_reply_fn(void *arg, struct message *reply);
+typedef void jobs_reply_fn(void *arg, struct jsonl_message *reply);
 
 struct jobs_hooks {
 	void (*event)(void *arg, const char *name, json_t *event);

@@ -1,4 +1,4 @@
-/* The part that keeps checkpoints and follows the workspace's changes. */
+/* The module that keeps checkpoints and follows the workspace's changes. */
 #include <event2/event.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -127,7 +127,7 @@ static void on_event(void *arg, const char *name, json_t *event)
 		session_notice(s, "%s", js_str(event, "text", ""));
 }
 
-static void on_opened(void *arg, struct message *reply)
+static void on_opened(void *arg, struct jsonl_message *reply)
 {
 	struct session *s = arg;
 	struct workspace *w = s->files;
@@ -252,7 +252,7 @@ static int reopen(struct session *s, struct err *e)
 	return begin(s, workspace_load(s->dir, e), NULL, e) < 0 ? -1 : await_opening(s, e);
 }
 
-static void on_finished(void *summary, struct message *reply)
+static void on_finished(void *summary, struct jsonl_message *reply)
 {
 	json_object_update(summary, reply->body);
 }
@@ -293,7 +293,7 @@ static void finish(struct session *s, json_t *summary)
 	save(s, &(struct err){ 0 });
 }
 
-static void close_part(struct session *s)
+static void close_module(struct session *s)
 {
 	struct workspace *w = s->files;
 
@@ -349,7 +349,7 @@ static const struct topic topics[] = {
 	{ 0 },
 };
 
-const struct part workspace_part = {
+const struct module workspace_module = {
 	.name = "workspace",
 	.settings = workspace_settings,
 	.ops = workspace_ops,
@@ -358,5 +358,5 @@ const struct part workspace_part = {
 	.start = start,
 	.finish = finish,
 	.reopen = reopen,
-	.close = close_part,
+	.close = close_module,
 };

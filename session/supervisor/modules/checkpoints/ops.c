@@ -29,7 +29,7 @@ static struct errand *errand_new(struct session *s, struct call *call, json_t *a
 	return errand;
 }
 
-static void errand_end(void *arg, struct message *reply)
+static void errand_end(void *arg, struct jsonl_message *reply)
 {
 	AUTO_FREE struct errand *errand = arg;
 	struct session *s = errand->session;
@@ -80,7 +80,7 @@ static void add_mapped(struct errand *errand)
 		json_object_set_new(errand->args, "mapped", activity_mapped(errand->session));
 }
 
-static void on_checkpoint(void *arg, struct message *reply)
+static void on_checkpoint(void *arg, struct jsonl_message *reply)
 {
 	struct session *s = ((struct errand *)arg)->session;
 	const char *error = js_str(reply->body, "error", NULL);
@@ -131,7 +131,7 @@ static void cut(struct errand *errand)
 	send_errand(errand, "checkpoint", on_checkpoint);
 }
 
-static void on_gathered(void *errand, struct message *reply)
+static void on_gathered(void *errand, struct jsonl_message *reply)
 {
 	if (json_object_get(reply->body, "error"))
 		on_checkpoint(errand, reply);
@@ -209,7 +209,7 @@ static void op_checkpoint(struct session *s, struct call *call, json_t *args)
 	(js_bool(args, "memory") ? cut : gather_then_cut)(errand);
 }
 
-static void on_relisted(void *arg, struct message *reply)
+static void on_relisted(void *arg, struct jsonl_message *reply)
 {
 	AUTO_JSON json_t *data = workspace_checkpoints(((struct errand *)arg)->session);
 
@@ -299,7 +299,7 @@ static void ask(struct session *s, struct call *call, const char *op, const json
 		send_errand(errand, op, errand_end);
 }
 
-static void on_report(void *arg, struct message *reply)
+static void on_report(void *arg, struct jsonl_message *reply)
 {
 	const struct errand *errand = arg;
 
@@ -307,7 +307,7 @@ static void on_report(void *arg, struct message *reply)
 	errand_end(arg, reply);
 }
 
-static void on_restored(void *arg, struct message *reply)
+static void on_restored(void *arg, struct jsonl_message *reply)
 {
 	struct session *s = ((struct errand *)arg)->session;
 	const json_t *report = reply->body;

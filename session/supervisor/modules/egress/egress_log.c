@@ -19,7 +19,7 @@ enum {
 	BEAT_ENTRIES = 200, /* And this many journal entries fit in one beat. */
 };
 
-struct ledger {
+struct egress_log {
 	TAILQ_HEAD(, item) items;
 	size_t count;
 	int64_t last_id;
@@ -65,7 +65,7 @@ static void put_text(json_t *out, const char *key, const char *text)
 		json_object_set_new(out, key, js_textn(text, strnlen(text, PATH_SHOWN)));
 }
 
-json_t *ledger_fields(const struct egress *g, const struct attempt *a)
+json_t *egress_log_fields(const struct egress *g, const struct attempt *a)
 {
 	json_t *out = json_object();
 
@@ -89,15 +89,15 @@ json_t *ledger_fields(const struct egress *g, const struct attempt *a)
 /* What came too fast for an entry of its own is counted in one. */
 static void journal_backlog(struct egress *g)
 {
-	struct ledger *l = g->ledger;
+	struct egress_log *l = g->egress_log;
 	struct item *item;
 
 	TAILQ_FOREACH (item, &l->items, link) {
 		for (size_t how = 0; how < OUTCOMES; how++) {
 			if (!item->unlogged[how])
 				continue;
-			json_t *fields =
-				ledger_fields(g, &(struct attempt){ item->query, &item->by, NULL });
+			json_t *fields = egress_log_fields(
+				g, &(struct attempt){ item->query, &item->by, NULL });
 			js_set_text(fields, "verdict", outcomes[how]);
 			js_set_int(fields, "count", item->unlogged[how]);
 			journal_add(g->s, journal_type(&item->query), fields);
@@ -114,47 +114,47 @@ static void on_beat(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
 	struct egress *g = arg;
 
-	g->ledger->entries = 0;
-	if (g->ledger->dropped)
+	g->egress_log->entries = 0;
+	if (g->egress_log->dropped)
 		journal_backlog(g);
-	if (g->ledger->changed)
-		ledger_changed(g);
+	if (g->egress_log->changed)
+		egress_log_changed(g);
 }
 
-void ledger_changed(struct egress *g)
+void egress_log_changed(struct egress *g)
 {
 	struct timeval beat = clock_timeval(BEAT_MS);
 
-	g->ledger->changed = evtimer_pending(g->ledger->beat, NULL);
-	if (g->ledger->changed)
+	g->egress_log->changed = evtimer_pending(g->egress_log->beat, NULL);
+	if (g->egress_log->changed)
 		return;
 	control_changed(g->s, "egress");
 	if (requests_count(g))
 		control_changed(g->s, "pending");
-	evtimer_add(g->ledger->beat, &beat);
+	evtimer_add(g->egress_log->beat, &beat);
 }
 
-bool ledger_journal(struct egress *g, const char *type, json_t *fields)
+bool egress_log_journal(struct egress *g, const char *type, json_t *fields)
 {
-	bool fits = g->ledger->entries++ < BEAT_ENTRIES;
+	bool fits = g->egress_log->entries++ < BEAT_ENTRIES;
 
 	if (fits)
 		journal_add(g->s, type, fields);
 	else
 		json_decref(fields);
-	g->ledger->dropped += !fits;
-	ledger_changed(g);
+	g->egress_log->dropped += !fits;
+	egress_log_changed(g);
 	return fits;
 }
 
-void ledger_open(struct egress *g)
+void egress_log_open(struct egress *g)
 {
-	g->ledger = xcalloc(1, sizeof *g->ledger);
-	TAILQ_INIT(&g->ledger->items);
-	g->ledger->beat = evtimer_new(g->s->loop, on_beat, g);
+	g->egress_log = xcalloc(1, sizeof *g->egress_log);
+	TAILQ_INIT(&g->egress_log->items);
+	g->egress_log->beat = evtimer_new(g->s->loop, on_beat, g);
 }
 
-static void discard(struct ledger *l, struct item *item)
+static void discard(struct egress_log *l, struct item *item)
 {
 	const struct query *q = &item->query;
 	const char *owned[] = { item->key,  item->subject,  item->method,     item->path,
@@ -168,14 +168,14 @@ static void discard(struct ledger *l, struct item *item)
 	free(item);
 }
 
-void ledger_close(struct egress *g)
+void egress_log_close(struct egress *g)
 {
-	for (struct item *item = TAILQ_FIRST(&g->ledger->items), *next; item; item = next) {
+	for (struct item *item = TAILQ_FIRST(&g->egress_log->items), *next; item; item = next) {
 		next = TAILQ_NEXT(item, link);
-		discard(g->ledger, item);
+		discard(g->egress_log, item);
 	}
-	event_free(g->ledger->beat);
-	free(mem_take(&g->ledger));
+	event_free(g->egress_log->beat);
+	free(mem_take(&g->egress_log));
 }
 
 static bool is_idle(const struct item *item)
@@ -183,10 +183,10 @@ static bool is_idle(const struct item *item)
 	return !item->users && item->state != ITEM_PENDING;
 }
 
-void ledger_forget(struct egress *g, struct item *item)
+void egress_log_forget(struct egress *g, struct item *item)
 {
 	if (item && is_idle(item))
-		discard(g->ledger, item);
+		discard(g->egress_log, item);
 }
 
 /* What was reached outlasts what was denied, which outlasts what was only looked up. */
@@ -199,12 +199,12 @@ static void make_room(struct egress *g)
 {
 	struct item *item, *least = NULL;
 
-	if (g->ledger->count < ITEMS_MAX)
+	if (g->egress_log->count < ITEMS_MAX)
 		return;
-	TAILQ_FOREACH (item, &g->ledger->items, link)
+	TAILQ_FOREACH (item, &g->egress_log->items, link)
 		if (is_idle(item) && (!least || worth(item) < worth(least)))
 			least = item;
-	ledger_forget(g, least);
+	egress_log_forget(g, least);
 }
 
 /* A secret is asked for once for each host, but a path that no rule covers is its own matter. */
@@ -230,32 +230,32 @@ static char *key_of(const struct query *q)
 			 or_empty(t.path), or_empty(q->subject));
 }
 
-struct item *ledger_lookup(const struct egress *g, const struct query *q)
+struct item *egress_log_lookup(const struct egress *g, const struct query *q)
 {
 	AUTO_FREE char *key = key_of(q);
 	struct item *item;
 
-	TAILQ_FOREACH (item, &g->ledger->items, link)
+	TAILQ_FOREACH (item, &g->egress_log->items, link)
 		if (!strcmp(item->key, key))
 			break;
 	return item;
 }
 
-bool ledger_knows_host(const struct egress *g, const char *host)
+bool egress_log_knows_host(const struct egress *g, const char *host)
 {
 	const struct item *item;
 
-	TAILQ_FOREACH (item, &g->ledger->items, link)
+	TAILQ_FOREACH (item, &g->egress_log->items, link)
 		if (is_kind(&item->query, "net") && !strcmp(item->query.target.host, host))
 			return true;
 	return false;
 }
 
-struct item *ledger_find(const struct egress *g, int64_t id)
+struct item *egress_log_find(const struct egress *g, int64_t id)
 {
 	struct item *item;
 
-	TAILQ_FOREACH (item, &g->ledger->items, link)
+	TAILQ_FOREACH (item, &g->egress_log->items, link)
 		if (item->id == id)
 			break;
 	return item;
@@ -284,7 +284,7 @@ static struct item *make(struct egress *g, const struct query *asked)
 	struct query q = matter_of(asked);
 
 	make_room(g);
-	item->id = ++g->ledger->last_id;
+	item->id = ++g->egress_log->last_id;
 	item->key = key_of(&q);
 	item->subject = subject_of(&q);
 	item->query = q;
@@ -295,12 +295,12 @@ static struct item *make(struct egress *g, const struct query *asked)
 	item->query.target.path = copy(q.target.path);
 	item->remember = is_kind(&q, "net") || is_kind(&q, "secret") || is_kind(&q, "dns");
 	TAILQ_INIT(&item->waiters);
-	TAILQ_INSERT_TAIL(&g->ledger->items, item, link);
-	g->ledger->count++;
+	TAILQ_INSERT_TAIL(&g->egress_log->items, item, link);
+	g->egress_log->count++;
 	return item;
 }
 
-void ledger_set(char **member, const char *text)
+void egress_log_set(char **member, const char *text)
 {
 	char *fresh = copy(text);
 
@@ -308,52 +308,52 @@ void ledger_set(char **member, const char *text)
 	*member = fresh;
 }
 
-void ledger_show(struct egress *g, struct item *item, const struct attempt *a)
+void egress_log_show(struct egress *g, struct item *item, const struct attempt *a)
 {
 	item->time = clock_wall_ms();
-	ledger_changed(g);
+	egress_log_changed(g);
 	/* What the user is reading must not change under them. */
 	if (item->state == ITEM_PENDING)
 		return;
 	item->by = a->by ? *a->by : (struct sandbox_program){ 0 };
 	item->action = a->action;
-	ledger_set(&item->method, a->query.target.method);
-	ledger_set(&item->path, a->query.target.path);
+	egress_log_set(&item->method, a->query.target.method);
+	egress_log_set(&item->path, a->query.target.path);
 }
 
-struct item *ledger_item(struct egress *g, const struct attempt *a)
+struct item *egress_log_item(struct egress *g, const struct attempt *a)
 {
-	struct item *item = ledger_lookup(g, &a->query);
+	struct item *item = egress_log_lookup(g, &a->query);
 
 	if (!item)
 		item = make(g, &a->query);
-	ledger_show(g, item, a);
+	egress_log_show(g, item, a);
 	return item;
 }
 
-void ledger_record(struct egress *g, struct item *item, const struct attempt *a, enum outcome how,
-		   const char *reason)
+void egress_log_record(struct egress *g, struct item *item, const struct attempt *a,
+		       enum outcome how, const char *reason)
 {
-	json_t *fields = ledger_fields(g, a);
+	json_t *fields = egress_log_fields(g, a);
 
 	item->outcomes[how]++;
 	if (item->state != ITEM_PENDING && how != OUTCOME_MISSED) {
 		item->state = how == OUTCOME_ALLOWED ? ITEM_ALLOWED : ITEM_DENIED;
-		ledger_set(&item->reason, reason);
+		egress_log_set(&item->reason, reason);
 	}
 	js_set_text(fields, "verdict", outcomes[how]);
 	put_text(fields, "reason", a->query.target.path ? offers_screen(g, reason) : reason);
-	item->unlogged[how] += !ledger_journal(g, journal_type(&a->query), fields);
+	item->unlogged[how] += !egress_log_journal(g, journal_type(&a->query), fields);
 }
 
-void ledger_announce(struct egress *g, struct item *item, const char *fmt, ...)
+void egress_log_announce(struct egress *g, struct item *item, const char *fmt, ...)
 {
 	va_list args;
 
-	if (item->announced || g->ledger->notices > NOTICES_MAX)
+	if (item->announced || g->egress_log->notices > NOTICES_MAX)
 		return;
 	item->announced = true;
-	if (g->ledger->notices++ == NOTICES_MAX) {
+	if (g->egress_log->notices++ == NOTICES_MAX) {
 		session_notice(g->s, "further denials are in `bellglass log %s` alone", g->s->name);
 		return;
 	}
@@ -363,7 +363,7 @@ void ledger_announce(struct egress *g, struct item *item, const char *fmt, ...)
 	session_notice(g->s, "%s", text);
 }
 
-json_t *ledger_describe_item(const struct item *item)
+json_t *egress_log_describe_item(const struct item *item)
 {
 	const struct query *q = &item->query;
 	json_t *out = json_pack("{sIssss}", "id", (json_int_t)item->id, "kind", q->kind, "verdict",
@@ -391,14 +391,14 @@ json_t *ledger_describe_item(const struct item *item)
 	return out;
 }
 
-json_t *ledger_describe(const struct egress *g)
+json_t *egress_log_describe(const struct egress *g)
 {
 	json_t *out = json_object(), *rows = json_array();
 	int64_t counts[COUNT(states)] = { 0 };
 	const struct item *item;
 
-	TAILQ_FOREACH (item, &g->ledger->items, link) {
-		json_array_append_new(rows, ledger_describe_item(item));
+	TAILQ_FOREACH (item, &g->egress_log->items, link) {
+		json_array_append_new(rows, egress_log_describe_item(item));
 		counts[item->state]++;
 	}
 	json_object_set_new(out, "rows", rows);
@@ -420,7 +420,7 @@ static void tally(json_t *totals, const struct query *q, const char *verdict, in
 	js_set_int(total, "count", js_int(total, "count", 0) + count);
 }
 
-void ledger_summarise(struct egress *g, json_t *summary)
+void egress_log_summarise(struct egress *g, json_t *summary)
 {
 	AUTO_JSON json_t *totals = json_object();
 	json_t *hosts = json_array(), *secrets = json_array(), *total;
@@ -428,7 +428,7 @@ void ledger_summarise(struct egress *g, json_t *summary)
 	const char *key;
 
 	journal_backlog(g);
-	TAILQ_FOREACH (item, &g->ledger->items, link) {
+	TAILQ_FOREACH (item, &g->egress_log->items, link) {
 		const struct query *q = &item->query;
 		json_int_t uses = item->outcomes[OUTCOME_ALLOWED];
 

@@ -37,32 +37,33 @@ struct item {
 	int64_t offered; /* What its latest held client has written, and the gate keeps back. */
 };
 
-void ledger_open(struct egress *g);
-void ledger_close(struct egress *g);
+void egress_log_open(struct egress *g);
+void egress_log_close(struct egress *g);
 
 /* The attempt's item, which is made if need be, and now shows this attempt. */
-struct item *ledger_item(struct egress *g, const struct attempt *a);
-struct item *ledger_find(const struct egress *g, int64_t id);
-struct item *ledger_lookup(const struct egress *g, const struct query *q);
-bool ledger_knows_host(const struct egress *g, const char *host); /* By a connection to it. */
-void ledger_forget(struct egress *g, struct item *item); /* Unless it is in use. Accepts NULL. */
-void ledger_show(struct egress *g, struct item *item, const struct attempt *a);
-void ledger_set(char **member, const char *text);
-void ledger_changed(struct egress *g);
+struct item *egress_log_item(struct egress *g, const struct attempt *a);
+struct item *egress_log_find(const struct egress *g, int64_t id);
+struct item *egress_log_lookup(const struct egress *g, const struct query *q);
+bool egress_log_knows_host(const struct egress *g, const char *host); /* By a connection to it. */
+void egress_log_forget(struct egress *g,
+		       struct item *item); /* Unless it is in use. Accepts NULL. */
+void egress_log_show(struct egress *g, struct item *item, const struct attempt *a);
+void egress_log_set(char **member, const char *text);
+void egress_log_changed(struct egress *g);
 
 /* An attempt as the members of a journal entry. */
-json_t *ledger_fields(const struct egress *g, const struct attempt *a);
+json_t *egress_log_fields(const struct egress *g, const struct attempt *a);
 
 /* Journals fields, which it takes, unless entries come too fast. Says whether it did. */
-bool ledger_journal(struct egress *g, const char *type, json_t *fields);
+bool egress_log_journal(struct egress *g, const char *type, json_t *fields);
 
 /* Counts and journals how an attempt ended, under the type of its kind. */
-void ledger_record(struct egress *g, struct item *item, const struct attempt *a, enum outcome how,
-		   const char *reason);
+void egress_log_record(struct egress *g, struct item *item, const struct attempt *a,
+		       enum outcome how, const char *reason);
 
 /* Tells the user, once for each item. */
-PRINTF(3, 4) void ledger_announce(struct egress *g, struct item *item, const char *fmt, ...);
+PRINTF(3, 4) void egress_log_announce(struct egress *g, struct item *item, const char *fmt, ...);
 
-json_t *ledger_describe_item(const struct item *item);
-json_t *ledger_describe(const struct egress *g);
-void ledger_summarise(struct egress *g, json_t *summary);
+json_t *egress_log_describe_item(const struct item *item);
+json_t *egress_log_describe(const struct egress *g);
+void egress_log_summarise(struct egress *g, json_t *summary);

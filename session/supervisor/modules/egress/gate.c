@@ -18,14 +18,14 @@ struct gate {
 	struct gate_handlers on;
 	void *arg;
 	struct options options;
-	struct identity *identity;
+	struct session_keys *identity;
 	struct legacy *legacy;
 	const struct listener *listeners;
 	size_t listener_count;
 	bool trusted, stopping;
 
 	pid_t pid;
-	struct channel *channel;
+	struct jsonl *channel;
 	char why[256]; /* What the process gave as its reason to end. */
 };
 
@@ -42,7 +42,7 @@ struct gate *gate_new(struct event_base *loop, const struct settings *settings,
 	else
 		g->legacy = shared;
 	if (!g->legacy || options_load(&g->options, settings, e) < 0 ||
-	    !(g->identity = identity_new(e))) {
+	    !(g->identity = session_keys_new(e))) {
 		gate_free(g);
 		return NULL;
 	}
@@ -53,13 +53,13 @@ struct gate *gate_new(struct event_base *loop, const struct settings *settings,
 
 static void end_process(struct gate *g)
 {
-	channel_free(g->channel);
+	jsonl_free(g->channel);
 	g->channel = NULL;
 	child_kill(g->pid);
 	g->pid = 0;
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	struct gate *g = arg;
 
@@ -88,16 +88,15 @@ static void on_closed(void *arg)
 static void send_listeners(struct gate *g)
 {
 	for (size_t i = 0; g->channel && i < g->listener_count; i++)
-		channel_send_fds(
-			g->channel,
-			json_pack("{sssi}", "type", "listen", "kind", g->listeners[i].kind),
-			&g->listeners[i].fd, 1);
+		jsonl_send_fds(g->channel,
+			       json_pack("{sssi}", "type", "listen", "kind", g->listeners[i].kind),
+			       &g->listeners[i].fd, 1);
 }
 
 int gate_start(struct gate *g, struct err *e)
 {
-	static const struct channel_handlers handlers = { .message = on_message,
-							  .closed = on_closed };
+	static const struct jsonl_handlers handlers = { .message = on_message,
+							.closed = on_closed };
 	const struct server_plan plan = { &g->options, g->identity, g->legacy, g->trusted };
 	int pair[2];
 
@@ -115,7 +114,7 @@ int gate_start(struct gate *g, struct err *e)
 	g->pid = pid;
 	g->why[0] = '\0';
 	g->stopping = false;
-	g->channel = channel_new(g->loop, fd_take(&ours), &handlers, g);
+	g->channel = jsonl_new(g->loop, fd_take(&ours), &handlers, g);
 	send_listeners(g);
 	return 0;
 }
@@ -136,7 +135,7 @@ void gate_send(struct gate *g, const char *type, json_t *body)
 	body = body ? body : json_object();
 	g->trusted |= strcmp(type, "ca") == 0;
 	js_set_text(body, "type", type);
-	channel_send(g->channel, body);
+	jsonl_send(g->channel, body);
 }
 
 void gate_answer(struct gate *g, int64_t id, json_t *body)
@@ -148,7 +147,7 @@ void gate_answer(struct gate *g, int64_t id, json_t *body)
 
 int gate_pump(struct gate *g, int timeout_ms)
 {
-	return g->channel ? channel_pump(g->channel, timeout_ms) : -1;
+	return g->channel ? jsonl_pump(g->channel, timeout_ms) : -1;
 }
 
 void gate_stop(struct gate *g)
@@ -176,12 +175,12 @@ void gate_free(struct gate *g)
 
 json_t *gate_seal(const struct gate *g, const void *value, size_t size)
 {
-	return identity_seal(g->identity, value, size);
+	return session_keys_seal(g->identity, value, size);
 }
 
 char *gate_unseal(const struct gate *g, const json_t *sealed, size_t *size)
 {
-	return identity_unseal(g->identity, sealed, size);
+	return session_keys_unseal(g->identity, sealed, size);
 }
 
 static bool read_address(const json_t *object, struct sockaddr_storage *out)

@@ -64,7 +64,7 @@ struct gate;
 int gate_check_route(const char *value, struct err *e);
 int gate_check_proxy(const char *value, struct err *e);
 
-/* Rows for the egress part's table of settings. */
+/* Rows for the egress module's table of settings. */
 /* clang-format off */
 #define GATE_SETTINGS \
 	{ .key = "egress.connect-to", .option = "connect-to", .value = "HOST:PORT:ADDR:PORT2", \

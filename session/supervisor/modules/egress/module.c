@@ -1,4 +1,4 @@
-/* The egress part: its steps and topics, and the life of the gate's process. */
+/* The egress module: its steps and topics, and the life of the gate's process. */
 #include <string.h>
 
 #include "base/clock.h"
@@ -24,7 +24,7 @@ static json_t *describe_pending(struct session *s)
 
 static json_t *describe_egress(struct session *s)
 {
-	json_t *out = ledger_describe(s->egress), *exposed = json_array();
+	json_t *out = egress_log_describe(s->egress), *exposed = json_array();
 
 	for (const struct offer *o = s->egress->offers->first; o; o = o->next)
 		if (o->revealed)
@@ -101,7 +101,7 @@ static struct egress *egress_new(struct session *s, struct err *e)
 	launch_writable(&s->plan, &g->writable);
 	offers_open(g);
 	requests_open(g);
-	ledger_open(g);
+	egress_log_open(g);
 	net_open(g);
 	answers_open(g);
 	return g;
@@ -167,10 +167,10 @@ static void finish(struct session *s, json_t *summary)
 		gate_stop(g->gate);
 	net_reset(g);
 	ask_withdraw(s, NULL);
-	ledger_summarise(g, summary);
+	egress_log_summarise(g, summary);
 }
 
-static void close_part(struct session *s)
+static void close_module(struct session *s)
 {
 	struct egress *g = s->egress;
 
@@ -182,7 +182,7 @@ static void close_part(struct session *s)
 	net_close(g);
 	ask_withdraw(s, NULL);
 	logins_close(g);
-	ledger_close(g);
+	egress_log_close(g);
 	requests_close(g);
 	offers_close(g);
 	grants_free(g->grants);
@@ -191,7 +191,7 @@ static void close_part(struct session *s)
 	free(mem_take(&s->egress));
 }
 
-const struct part egress_part = {
+const struct module egress_module = {
 	.name = "egress",
 	.settings = egress_settings,
 	.ops = answers_ops,
@@ -199,5 +199,5 @@ const struct part egress_part = {
 	.prepare = prepare,
 	.start = start,
 	.finish = finish,
-	.close = close_part,
+	.close = close_module,
 };

@@ -166,15 +166,18 @@ static void on_connect(struct egress *g, json_t *body)
 	logins_refresh(g);
 	identify(g, IPPROTO_TCP, body, &by);
 	a.action = hints_action(NULL, NULL, by.command);
-	ledger_forget(g, ledger_lookup(g, &(struct query){ "dns", NULL, { .host = at.host } }));
+	egress_log_forget(
+		g, egress_log_lookup(g, &(struct query){ "dns", NULL, { .host = at.host } }));
 	struct flow *c = xcalloc(1, sizeof *c);
-	*c = (struct flow){ .id = id, .item = ledger_item(g, &a), .by = by, .action = a.action };
+	*c = (struct flow){
+		.id = id, .item = egress_log_item(g, &a), .by = by, .action = a.action
+	};
 	c->query = c->item->query;
 	c->item->users++;
 	LIST_INSERT_HEAD(&g->net->connections[bucket_of(id)], c, link);
 	if (js_bool(body, "proxied") && !c->item->warning)
-		ledger_set(&c->item->warning,
-			   "through the upstream proxy, which checks the address");
+		egress_log_set(&c->item->warning,
+			       "through the upstream proxy, which checks the address");
 	verdicts_pursue(pose(g, c, body));
 }
 
@@ -201,12 +204,12 @@ static void flag_stray(struct egress *g, const struct attempt *request, const st
 
 	a.query.kind = "stray";
 	a.query.subject = o->name;
-	struct item *item = ledger_item(g, &a);
+	struct item *item = egress_log_item(g, &a);
 	item->count++;
-	ledger_set(&item->warning, "its placeholder was sent, and not swapped");
-	ledger_announce(g, item, "the placeholder of %s went to %s unswapped: %s", o->name,
-			item->subject, why);
-	ledger_record(g, item, &a, OUTCOME_DENIED, why);
+	egress_log_set(&item->warning, "its placeholder was sent, and not swapped");
+	egress_log_announce(g, item, "the placeholder of %s went to %s unswapped: %s", o->name,
+			    item->subject, why);
+	egress_log_record(g, item, &a, OUTCOME_DENIED, why);
 }
 
 static void on_request(struct egress *g, json_t *body)
@@ -227,7 +230,7 @@ static void on_request(struct egress *g, json_t *body)
 	t->path = js_str(body, "path", "");
 	t->ambiguous = js_bool(body, "ambiguous");
 	q->attempt.action = hints_action(t->path, js_str(body, "query", NULL), NULL);
-	ledger_show(g, c->item, &q->attempt);
+	egress_log_show(g, c->item, &q->attempt);
 	js_to_strv(json_object_get(body, "stray"), &stray);
 	for (const struct offer *o = g->offers->first; o; o = o->next)
 		if (strv_has(&stray, o->name))
@@ -254,11 +257,11 @@ static void on_lookup(struct egress *g, json_t *body)
 	identify(g, js_is(body, "protocol", "tcp") ? IPPROTO_TCP : IPPROTO_UDP, body, &by);
 	if (!read_target(body, "name", &at, &a.query.target))
 		return;
-	json_t *fields = ledger_fields(g, &a);
+	json_t *fields = egress_log_fields(g, &a);
 	json_object_set(fields, "record", json_object_get(body, "record"));
-	ledger_journal(g, "dns", fields);
-	if (!ledger_knows_host(g, at.host))
-		ledger_item(g, &a)->count++;
+	egress_log_journal(g, "dns", fields);
+	if (!egress_log_knows_host(g, at.host))
+		egress_log_item(g, &a)->count++;
 }
 
 static void on_udp(struct egress *g, json_t *body)
@@ -270,14 +273,14 @@ static void on_udp(struct egress *g, json_t *body)
 	if (!read_target(body, "host", &at, &a.query.target))
 		return;
 	identify(g, IPPROTO_UDP, body, &by);
-	struct item *item = ledger_item(g, &a);
+	struct item *item = egress_log_item(g, &a);
 	item->count++;
 	/* Clients try QUIC, and fall back to TCP. */
 	item->quiet = a.query.target.port == 443;
 	if (g->s->headless && !item->quiet)
-		ledger_announce(g, item, "denied UDP to %s: only TCP leaves the sandbox",
-				item->subject);
-	ledger_record(g, item, &a, OUTCOME_DENIED, "only TCP leaves the sandbox");
+		egress_log_announce(g, item, "denied UDP to %s: only TCP leaves the sandbox",
+				    item->subject);
+	egress_log_record(g, item, &a, OUTCOME_DENIED, "only TCP leaves the sandbox");
 }
 
 static void on_seen(struct egress *g, json_t *body)
@@ -288,11 +291,11 @@ static void on_seen(struct egress *g, json_t *body)
 	if (!c || c->item->state != ITEM_PENDING)
 		return;
 	c->item->offered = js_int(body, "sent", 0);
-	ledger_changed(g);
+	egress_log_changed(g);
 	if (c->item->method || !path)
 		return;
-	ledger_set(&c->item->method, js_str(body, "method", NULL));
-	ledger_set(&c->item->path, path);
+	egress_log_set(&c->item->method, js_str(body, "method", NULL));
+	egress_log_set(&c->item->path, path);
 	c->item->action = hints_action(path, js_str(body, "query", NULL), NULL);
 }
 
@@ -321,18 +324,18 @@ static void on_refused(struct egress *g, json_t *body)
 		login_end_refresh(c->login, c->refreshing);
 	/* Nothing was denied: the host is down, as it would be without bellglass. */
 	if (c && js_is(body, "why", "unreachable")) {
-		json_t *fields = ledger_fields(g, &a);
+		json_t *fields = egress_log_fields(g, &a);
 
 		js_set_text(fields, "reason", reason);
-		ledger_journal(g, "unreachable", fields);
-		ledger_set(&c->item->warning, reason);
-		ledger_announce(g, c->item, "could not reach %s: %s", c->item->subject, reason);
+		egress_log_journal(g, "unreachable", fields);
+		egress_log_set(&c->item->warning, reason);
+		egress_log_announce(g, c->item, "could not reach %s: %s", c->item->subject, reason);
 		return;
 	}
-	struct item *item = ledger_item(g, &a);
+	struct item *item = egress_log_item(g, &a);
 	item->count++;
-	ledger_announce(g, item, "denied %s: %s", item->subject, reason);
-	ledger_record(g, item, &a, OUTCOME_DENIED, reason);
+	egress_log_announce(g, item, "denied %s: %s", item->subject, reason);
+	egress_log_record(g, item, &a, OUTCOME_DENIED, reason);
 }
 
 static void count_bytes(int64_t *total, int64_t *so_far, int64_t now)
@@ -349,7 +352,7 @@ static void on_traffic(struct egress *g, json_t *body)
 		return;
 	count_bytes(&c->item->sent, &c->sent, js_int(body, "sent", 0));
 	count_bytes(&c->item->received, &c->received, js_int(body, "received", 0));
-	ledger_changed(g);
+	egress_log_changed(g);
 }
 
 static void on_closed(struct egress *g, json_t *body)
@@ -391,14 +394,14 @@ void egress_bypassed(struct session *s, int protocol, const struct sockaddr *to,
 	struct attempt a = {
 		{ "bypass", NULL, { .host = host.text, .port = address_port(&address) } }, by, NULL
 	};
-	struct item *item = ledger_item(s->egress, &a);
+	struct item *item = egress_log_item(s->egress, &a);
 	item->count++;
 	item->state = ITEM_BYPASSED;
-	ledger_set(&item->reason, protocol == IPPROTO_UDP ? "UDP went around the gate"
-							  : "it went around the gate");
+	egress_log_set(&item->reason, protocol == IPPROTO_UDP ? "UDP went around the gate"
+							      : "it went around the gate");
 	if (s->headless && !address_is_loopback(&address))
-		ledger_announce(s->egress, item,
-				"%s reached for %s around the gate, which this row cannot stop",
-				*item->by.name ? item->by.name : "a program", item->subject);
-	ledger_record(s->egress, item, &a, OUTCOME_MISSED, item->reason);
+		egress_log_announce(s->egress, item,
+				    "%s reached for %s around the gate, which this row cannot stop",
+				    *item->by.name ? item->by.name : "a program", item->subject);
+	egress_log_record(s->egress, item, &a, OUTCOME_MISSED, item->reason);
 }

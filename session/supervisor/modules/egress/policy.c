@@ -157,7 +157,7 @@ json_t *policy_explain(const struct grants *g, const char *method, const char *u
 	q.target.is_private = rule_host_is_private(parts.at.host);
 	struct decision d = grants_decide(g, &q);
 	AUTO_FREE char *path =
-		path_normalise(*parts.rest == '/' ? parts.rest : "/", &q.target.ambiguous);
+		url_path_normalise(*parts.rest == '/' ? parts.rest : "/", &q.target.ambiguous);
 	if (d.inspect) {
 		q.target.method = verb.method;
 		q.target.path = path;

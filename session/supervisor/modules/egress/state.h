@@ -9,7 +9,7 @@ struct egress {
 	struct strv writable; /* Host paths that the sandbox can change. */
 	struct grants *grants;
 	struct gate *gate; /* NULL with no network, and for an ended session. */
-	struct ledger *ledger;
+	struct egress_log *egress_log;
 	struct requests *requests;
 	struct offers *offers;
 	struct net *net;

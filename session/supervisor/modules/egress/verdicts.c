@@ -33,7 +33,7 @@ static void release(struct question *q)
 static struct item *item_of(struct question *q)
 {
 	if (!q->item)
-		set_item(q, ledger_item(q->g, &q->attempt));
+		set_item(q, egress_log_item(q->g, &q->attempt));
 	q->item->count += !q->counted;
 	q->counted = true;
 	return q->item;
@@ -43,7 +43,8 @@ void verdicts_drop(struct question *q)
 {
 	if (q->waiter)
 		requests_withdraw(q->g, q->waiter);
-	ledger_record(q->g, item_of(q), &q->attempt, OUTCOME_MISSED, "it ended before the answer");
+	egress_log_record(q->g, item_of(q), &q->attempt, OUTCOME_MISSED,
+			  "it ended before the answer");
 	release(q);
 }
 
@@ -66,8 +67,8 @@ static void announce(struct egress *g, struct item *item, const char *why)
 	AUTO_FREE char *what =
 		q->subject ? xasprintf("the secret %s at %s", q->subject, where) : xstrdup(where);
 
-	ledger_announce(g, item, "denied %s%s%s: %s", what, *item->by.name ? " to " : "",
-			item->by.name, why);
+	egress_log_announce(g, item, "denied %s%s%s: %s", what, *item->by.name ? " to " : "",
+			    item->by.name, why);
 }
 
 void verdicts_refuse(struct question *q, const char *why)
@@ -76,7 +77,7 @@ void verdicts_refuse(struct question *q, const char *why)
 
 	if (!item->quiet && (q->g->s->headless || q->fetching))
 		announce(q->g, item, why);
-	ledger_record(q->g, item, &q->attempt, OUTCOME_DENIED, why);
+	egress_log_record(q->g, item, &q->attempt, OUTCOME_DENIED, why);
 	deny(q->g, q->id, item, why);
 	release(q);
 }
@@ -124,7 +125,7 @@ static void refuse_with_flag(struct question *q, const char *why)
 static void pass(struct question *q, const char *reason)
 {
 	if (q->item || !q->is_request || q->passed)
-		ledger_record(q->g, item_of(q), &q->attempt, OUTCOME_ALLOWED, reason);
+		egress_log_record(q->g, item_of(q), &q->attempt, OUTCOME_ALLOWED, reason);
 	set_item(q, NULL);
 	q->counted = false;
 	q->passed++;
@@ -322,7 +323,7 @@ static json_t *request_terms(struct question *q)
 	struct login *login = logins_at(q->g, &q->attempt.query.target);
 
 	if (!secret_at(q, 0))
-		ledger_journal(q->g, "http", ledger_fields(q->g, &q->attempt));
+		egress_log_journal(q->g, "http", egress_log_fields(q->g, &q->attempt));
 	if (login)
 		q->connection->login = login;
 	return json_pack("{sb}", "capture", login != NULL);
@@ -362,7 +363,7 @@ static bool counts_as_public(const struct egress *g, const char *text)
 static void refuse_address(struct egress *g, int64_t id, const struct flow *c,
 			   const struct attempt *a, const char *kind)
 {
-	struct item *item = ledger_item(g, a);
+	struct item *item = egress_log_item(g, a);
 	AUTO_FREE char *warning =
 		xasprintf("%s resolves to this %.32s address", c->query.target.host, kind);
 	AUTO_FREE char *why =
@@ -372,10 +373,10 @@ static void refuse_address(struct egress *g, int64_t id, const struct flow *c,
 
 	item->count++;
 	if (item->state != ITEM_PENDING)
-		ledger_set(&item->warning, warning);
+		egress_log_set(&item->warning, warning);
 	announce(g, item, why);
-	ledger_record(g, item, &(struct attempt){ c->query, &c->by, c->action }, OUTCOME_DENIED,
-		      why);
+	egress_log_record(g, item, &(struct attempt){ c->query, &c->by, c->action }, OUTCOME_DENIED,
+			  why);
 	deny(g, id, item, why);
 }
 

@@ -16,8 +16,8 @@ struct guarded_tree {
 	struct strv hidden, read_only; /* Paths below it. */
 
 	const struct transport *transport;
-	void *state;             /* The transport's. */
-	struct channel *channel; /* To the process; NULL while there is none. */
+	void *state;           /* The transport's. */
+	struct jsonl *channel; /* To the process; NULL while there is none. */
 	int64_t last_call;
 	json_t *reply;
 };
@@ -52,7 +52,7 @@ struct guard_rule {
 };
 extern const struct guard_rule masks_rule, holds_rule, record_rule;
 
-extern const struct part masks_part, holds_part, guard_part;
+extern const struct module masks_module, holds_module, guard_module;
 
 /* Whether this session has, or will have, a guard. Known from the first step on. */
 bool guarded_wanted(const struct session *s);
@@ -61,7 +61,7 @@ bool guarded_wanted(const struct session *s);
 const char *guarded_transport(const struct backend_ops *row, const struct settings *settings,
 			      struct err *why);
 
-/* The trees, with the workspace first. NULL past the end, and before guard_part has planned. */
+/* The trees, with the workspace first. NULL past the end, and before guard_module has planned. */
 struct guarded_tree *guarded_at(const struct session *s, size_t index);
 
 /* {root, target, writable, workspace, hidden, read_only, may_read, may_write}, and each rule's. */
@@ -90,5 +90,5 @@ int guarded_settle(void *session, enum sandbox_moment moment, struct err *e);
 bool guarded_waiting(const struct session *s);
 void guarded_refuse_waiting(struct session *s);
 
-/* Once the sandbox is gone, and before any part finishes: ends the transports. */
+/* Once the sandbox is gone, and before any module finishes: ends the transports. */
 void guarded_stop(struct session *s);

@@ -1,4 +1,4 @@
-/* The part that puts a guard in front of each tree, and talks to the processes that run them. */
+/* The module that puts a guard in front of each tree, and talks to the processes that run them. */
 #include <string.h>
 #include <strings.h>
 
@@ -62,7 +62,7 @@ json_t *guarded_config(struct guarded_tree *t, struct err *e)
 	return json_incref(config);
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
 	struct guarded_tree *t = arg;
 
@@ -82,18 +82,18 @@ static void on_closed(void *arg)
 {
 	struct guarded_tree *t = arg;
 
-	channel_free(mem_take(&t->channel));
+	jsonl_free(mem_take(&t->channel));
 	t->last_call++; /* Nobody will answer the last one. */
 	t->transport->lost(t);
 }
 
 void guarded_attach(struct guarded_tree *t, int sock)
 {
-	static const struct channel_handlers handlers = { .message = on_message,
-							  .closed = on_closed };
+	static const struct jsonl_handlers handlers = { .message = on_message,
+							.closed = on_closed };
 
-	channel_free(t->channel);
-	t->channel = channel_new(t->session->loop, sock, &handlers, t);
+	jsonl_free(t->channel);
+	t->channel = jsonl_new(t->session->loop, sock, &handlers, t);
 }
 
 void guarded_send(struct guarded_tree *t, const char *rule, json_t *body)
@@ -101,7 +101,7 @@ void guarded_send(struct guarded_tree *t, const char *rule, json_t *body)
 	if (rule)
 		js_set_text(body, "rule", rule);
 	if (t->channel)
-		channel_send(t->channel, body);
+		jsonl_send(t->channel, body);
 	else
 		json_decref(body);
 }
@@ -114,7 +114,7 @@ json_t *guarded_call(struct guarded_tree *t, const char *rule, json_t *body, int
 	js_set_int(body, "call", call);
 	guarded_send(t, rule, body);
 	while (!t->reply && t->channel && t->last_call == call)
-		if (channel_pump(t->channel, patience_ms) < 0)
+		if (jsonl_pump(t->channel, patience_ms) < 0)
 			break;
 	if (t->reply)
 		return mem_take(&t->reply);
@@ -192,11 +192,11 @@ void guarded_stop(struct session *s)
 		struct guarded_tree *t = &s->guarded->trees[--s->guarded->opened];
 
 		t->transport->close(t);
-		channel_free(mem_take(&t->channel));
+		jsonl_free(mem_take(&t->channel));
 	}
 }
 
-static void close_part(struct session *s)
+static void close_module(struct session *s)
 {
 	struct guarded_tree *t;
 
@@ -213,10 +213,10 @@ static void close_part(struct session *s)
 	free(mem_take(&s->guarded));
 }
 
-const struct part guard_part = {
+const struct module guard_module = {
 	.name = "guard",
 	.settings = keys,
 	.prepare = prepare,
 	.start = start,
-	.close = close_part,
+	.close = close_module,
 };

@@ -102,7 +102,7 @@ static void replace(struct guarded_tree *t, const char *what)
 
 	if (v->pid > 0 && kill(v->pid, SIGKILL) == 0)
 		child_watch(t->session->loop, v->pid, on_reaped, NULL, &e);
-	channel_free(mem_take(&t->channel));
+	jsonl_free(mem_take(&t->channel));
 	v->pid = 0;
 	v->waiting = v->overdue = 0;
 	v->pinged = false;
@@ -145,7 +145,7 @@ static void on_timer(UNUSED int fd, UNUSED short what, void *arg)
 	struct served *v = t->state;
 
 	/* It may be the supervisor that was slow. */
-	if (v->pinged && t->channel && channel_pump(t->channel, 0) == 0)
+	if (v->pinged && t->channel && jsonl_pump(t->channel, 0) == 0)
 		set_timer(v, PING_MS);
 	else if (v->pinged && is_merely_slow(v))
 		set_timer(v, HANG_MS);

@@ -75,7 +75,7 @@ static void dismiss(struct guarded_tree *t)
 	if (v->pid > 0 && kill(v->pid, SIGKILL) == 0)
 		child_watch(t->session->loop, v->pid, on_reaped, NULL, &(struct err){ 0 });
 	v->pid = v->missed = 0;
-	channel_free(mem_take(&t->channel));
+	jsonl_free(mem_take(&t->channel));
 }
 
 static void give_up(struct guarded_tree *t, struct err *e)

@@ -223,7 +223,7 @@ static void finish(struct session *s, json_t *summary)
 	beside_report(s, &s->holding->beside, summary);
 }
 
-static void close_part(struct session *s)
+static void close_module(struct session *s)
 {
 	if (!s->holding)
 		return;
@@ -235,9 +235,9 @@ static void close_part(struct session *s)
 	free(mem_take(&s->holding));
 }
 
-const struct part holds_part = {
+const struct module holds_module = {
 	.name = "holds",
 	.prepare = prepare,
 	.finish = finish,
-	.close = close_part,
+	.close = close_module,
 };

@@ -210,9 +210,9 @@ static const struct setting_spec keys[] = {
 	{ 0 },
 };
 
-const struct part host_part = { .name = "host",
-				.settings = keys,
-				.topics = topics,
-				.prepare = prepare,
-				.start = start,
-				.close = close_host };
+const struct module host_module = { .name = "host",
+				    .settings = keys,
+				    .topics = topics,
+				    .prepare = prepare,
+				    .start = start,
+				    .close = close_host };

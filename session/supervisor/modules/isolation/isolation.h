@@ -4,7 +4,7 @@
 #include "session/supervisor/session.h"
 
 /* Runs before the plan is made, since some weakenings are paths for it to show. */
-extern const struct part weaken_part;
+extern const struct module weaken_module;
 
 /* The value of a --weaken word, or 0. */
 unsigned weaken_named(const char *word);

@@ -151,7 +151,7 @@ static const struct topic topics[] = {
 	{ 0 },
 };
 
-const struct part isolation_part = {
+const struct module isolation_module = {
 	.name = "isolation",
 	.settings = settings,
 	.topics = topics,

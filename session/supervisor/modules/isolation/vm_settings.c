@@ -78,7 +78,7 @@ static int refuse_idle_options(const struct session *s, struct err *e)
 	for (const struct setting_spec *spec = settings; spec->key; spec++)
 		for (const struct setting *it = NULL;
 		     (it = settings_next(s->settings, spec->key, it));)
-			if (it->source == FROM_OPTION && !wishes_heeded(s->row, spec->option))
+			if (it->source == FROM_OPTION && !vm_options_heeded(s->row, spec->option))
 				return err_set(e, 0, "--%s does nothing on the row %s",
 					       spec->option, backend_name(s->row));
 	return 0;
@@ -92,9 +92,9 @@ static void on_progress(void *session, const char *what, int64_t done, int64_t t
 static int prepare(struct session *s, struct err *e)
 {
 	const char *accel = settings_text(s->settings, "vm.accel");
-	struct machine_wishes *w = xcalloc(1, sizeof *w);
+	struct vm_options *w = xcalloc(1, sizeof *w);
 
-	*w = (struct machine_wishes){
+	*w = (struct vm_options){
 		.kernel = settings_text(s->settings, "vm.kernel"),
 		.kernel_arguments = settings_text(s->settings, "vm.kernel-args"),
 		.processor = strcmp(accel, "kvm") == 0   ? PROCESSOR_KVM
@@ -114,17 +114,17 @@ static int prepare(struct session *s, struct err *e)
 	return refuse_idle_options(s, e);
 }
 
-static void close_part(struct session *s)
+static void close_module(struct session *s)
 {
-	AUTO_FREE struct machine_wishes *w = mem_take(&s->plan.machine);
+	AUTO_FREE struct vm_options *w = mem_take(&s->plan.machine);
 
 	if (w)
 		strv_free(&w->tools);
 }
 
-const struct part machine_part = {
+const struct module machine_module = {
 	.name = "machine",
 	.settings = settings,
 	.prepare = prepare,
-	.close = close_part,
+	.close = close_module,
 };

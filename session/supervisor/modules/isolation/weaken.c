@@ -88,4 +88,4 @@ static int prepare(struct session *s, struct err *e)
 	return 0;
 }
 
-const struct part weaken_part = { .name = "weaken", .settings = settings, .prepare = prepare };
+const struct module weaken_module = { .name = "weaken", .settings = settings, .prepare = prepare };

@@ -101,7 +101,7 @@ static void pass_on(struct filter_caller *c, struct reader request)
 	struct guarded_tree *t = tree_for(c->session, request);
 	AUTO_BUF struct buf text = { 0 };
 
-	if (!t || !t->channel || channel_backlog(t->channel) > FILTER_MESSAGE_MAX) {
+	if (!t || !t->channel || jsonl_backlog(t->channel) > FILTER_MESSAGE_MAX) {
 		hang_up(c);
 		return;
 	}

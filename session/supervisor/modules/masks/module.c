@@ -332,7 +332,7 @@ static int start(struct session *s, struct err *e)
 	return s->masking ? masks_listen(s, e) : 0;
 }
 
-static void close_part(struct session *s)
+static void close_module(struct session *s)
 {
 	struct masking *m = s->masking;
 
@@ -352,9 +352,9 @@ static const struct op ops[] = { { "reveal", reveal, false }, { 0 } };
 static const struct topic topics[] = { { "masks", describe, false }, { 0 } };
 
 const struct guard_rule masks_rule = { "masks", configure, on_message };
-const struct part masks_part = { .name = "masks",
-				 .ops = ops,
-				 .topics = topics,
-				 .prepare = prepare,
-				 .start = start,
-				 .close = close_part };
+const struct module masks_module = { .name = "masks",
+				     .ops = ops,
+				     .topics = topics,
+				     .prepare = prepare,
+				     .start = start,
+				     .close = close_module };

@@ -1,4 +1,4 @@
-/* What the files of the masks part share. */
+/* What the files of the masks module share. */
 #pragma once
 
 #include <sys/queue.h>

@@ -19,7 +19,7 @@ static bool is_bind(const struct mount *m)
 }
 
 /* Where `path` appears inside by way of mount number `index`, or NULL if it does not. */
-static char *seen_at(const struct view *v, size_t index, const char *path)
+static char *seen_at(const struct mount_plan *v, size_t index, const char *path)
 {
 	const struct mount *m = &v->plan->mounts[index];
 
@@ -28,11 +28,11 @@ static char *seen_at(const struct view *v, size_t index, const char *path)
 
 	AUTO_FREE char *target = xasprintf("%s%s", m->target, path + strlen(m->source));
 
-	return view_mount_over(v, target) == m ? mem_take(&target) : NULL;
+	return mount_plan_mount_over(v, target) == m ? mem_take(&target) : NULL;
 }
 
 /* Hides path wherever it would be seen. */
-static void cover(struct view *v, const char *path)
+static void cover(struct mount_plan *v, const char *path)
 {
 	for (size_t i = 0, count = v->plan->mount_count; i < count; i++) {
 		AUTO_FREE char *target = seen_at(v, i, path);
@@ -43,7 +43,7 @@ static void cover(struct view *v, const char *path)
 }
 
 /* Takes away the mounts of anything within path, which a mask above them would not cover. */
-static void withdraw(struct view *v, const char *path)
+static void withdraw(struct mount_plan *v, const char *path)
 {
 	for (size_t i = v->plan->mount_count; i-- > 0;) {
 		const struct mount *m = &v->plan->mounts[i];
@@ -51,12 +51,12 @@ static void withdraw(struct view *v, const char *path)
 			m->role == ROLE_USER && m->source && strcmp(m->source, path) != 0;
 
 		if (is_bind(m) && m->role != ROLE_SESSION && !named_inside &&
-		    paths_within(m->source, path) && !view_owns(v, m->source))
+		    paths_within(m->source, path) && !mount_plan_owns(v, m->source))
 			launch_unmount(v->plan, i);
 	}
 }
 
-static int hide_chosen(struct view *v, const struct setting *it, struct err *e)
+static int hide_chosen(struct mount_plan *v, const struct setting *it, struct err *e)
 {
 	AUTO_FREE char *real = realpath(it->value, NULL);
 
@@ -72,10 +72,10 @@ static int hide_chosen(struct view *v, const struct setting *it, struct err *e)
 	return 0;
 }
 
-static int hide_own(struct view *v, const char *dir, struct err *e)
+static int hide_own(struct mount_plan *v, const char *dir, struct err *e)
 {
 	/* Left missing, it would be the agent's to make. */
-	if (view_writable(v, dir) && file_make_dirs(AT_FDCWD, dir, 0700, e) < 0)
+	if (mount_plan_writable(v, dir) && file_make_dirs(AT_FDCWD, dir, 0700, e) < 0)
 		return -1;
 	if (access(dir, F_OK) == 0)
 		cover(v, dir);
@@ -111,7 +111,7 @@ static void add_found_sockets(const char *top, size_t most, struct strv *sockets
 }
 
 /* A socket that the user named, or that lies in a directory given with --rw, is meant. */
-static void hide_socket(struct view *v, const char *path)
+static void hide_socket(struct mount_plan *v, const char *path)
 {
 	AUTO_FREE char *real = realpath(path, NULL);
 	struct stat st;
@@ -134,7 +134,7 @@ static void hide_socket(struct view *v, const char *path)
 }
 
 /* A read-only mount does not stop connect(). */
-static void hide_sockets(struct view *v)
+static void hide_sockets(struct mount_plan *v)
 {
 	AUTO_STRV struct strv sockets = { 0 };
 
@@ -153,7 +153,7 @@ static void hide_sockets(struct view *v)
 		hide_socket(v, sockets.items[i]);
 }
 
-int mask_plan(struct view *v, struct err *e)
+int mask_plan(struct mount_plan *v, struct err *e)
 {
 	for (const struct setting *it = NULL;
 	     (it = settings_next(v->session->settings, "sandbox.hide", it));)

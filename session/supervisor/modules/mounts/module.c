@@ -1,4 +1,4 @@
-/* The part that plans what the agent sees: its files, its variables and its home. */
+/* The module that plans what the agent sees: its files, its variables and its home. */
 #include <errno.h>
 #include <string.h>
 
@@ -70,7 +70,7 @@ static char *resolve_existing(const char *path)
 	return xstrdup(path);
 }
 
-static int find_own(struct view *v, struct err *e)
+static int find_own(struct mount_plan *v, struct err *e)
 {
 	for (int kind = 0; kind < PATHS_KINDS; kind++) {
 		AUTO_FREE char *dir = paths_of((enum paths_kind)kind, NULL, e);
@@ -80,7 +80,7 @@ static int find_own(struct view *v, struct err *e)
 			return -1;
 		strv_add(&v->own, real);
 	}
-	if (view_owns(v, v->plan->workspace))
+	if (mount_plan_owns(v, v->plan->workspace))
 		return err_set(e, 0, "%s is among bellglass's own files, which no agent may see",
 			       v->plan->workspace);
 
@@ -91,7 +91,7 @@ static int find_own(struct view *v, struct err *e)
 }
 
 /* Found first, because no other path may be chosen by a link that lies in one of these. */
-static void find_writable(struct view *v)
+static void find_writable(struct mount_plan *v)
 {
 	project_find(v->plan->workspace, &v->project);
 	strv_add(&v->writable, v->plan->workspace);
@@ -106,24 +106,24 @@ static void find_writable(struct view *v)
 	}
 }
 
-static int show_chosen(struct view *v, const struct setting *it, enum mount_kind kind,
+static int show_chosen(struct mount_plan *v, const struct setting *it, enum mount_kind kind,
 		       struct err *e)
 {
-	AUTO_FREE char *real = view_resolve(v, it->value, e);
+	AUTO_FREE char *real = mount_plan_resolve(v, it->value, e);
 
 	/* One config file serves many machines and projects, so its paths may be missing. */
 	if (!real)
 		return e->code == ENOENT && it->source != FROM_OPTION ? 0 : -1;
-	if (view_owns(v, real))
+	if (mount_plan_owns(v, real))
 		return err_set(e, 0, "%s is among bellglass's own files, which no agent may see",
 			       real);
 	if (strcmp(real, "/") == 0)
 		return err_set(e, 0, "/ cannot be shown whole; name the directories that you need");
-	view_bind(v, kind, ROLE_USER, real, it->value);
+	mount_plan_bind(v, kind, ROLE_USER, real, it->value);
 	return 0;
 }
 
-static int plan_chosen(struct view *v, struct err *e)
+static int plan_chosen(struct mount_plan *v, struct err *e)
 {
 	for (const struct setting *it = NULL;
 	     (it = settings_next(v->session->settings, NULL, it));) {
@@ -136,7 +136,7 @@ static int plan_chosen(struct view *v, struct err *e)
 	return 0;
 }
 
-static int plan_view(struct view *v, struct err *e)
+static int plan_view(struct mount_plan *v, struct err *e)
 {
 	find_writable(v);
 	if (find_own(v, e) < 0 || rootfs_plan(v, &v->session->setup->image, e) < 0)
@@ -157,7 +157,7 @@ static int plan_view(struct view *v, struct err *e)
 
 static int plan_contained(struct session *s, struct err *e)
 {
-	struct view v = { .session = s, .plan = &s->plan, .home = s->plan.home };
+	struct mount_plan v = { .session = s, .plan = &s->plan, .home = s->plan.home };
 	int result = plan_view(&v, e);
 
 	free(v.homes);
@@ -261,7 +261,7 @@ static void close_setup(struct session *s)
 	free(mem_take(&s->setup));
 }
 
-const struct part setup_part = {
+const struct module setup_module = {
 	.name = "setup",
 	.settings = keys,
 	.prepare = prepare,
@@ -282,7 +282,7 @@ static void finish_home(struct session *s, UNUSED json_t *summary)
 }
 
 /* What needs the placeholders, and must be in place before a row copies files to its guest. */
-const struct part home_part = {
+const struct module home_module = {
 	.name = "home",
 	.prepare = prepare_home,
 	.finish = finish_home,

@@ -28,24 +28,24 @@ static const char *const credential_files[] = {
 	".git-credentials",
 };
 
-bool view_writable(const struct view *v, const char *path)
+bool mount_plan_writable(const struct mount_plan *v, const char *path)
 {
 	return paths_within_any(path, &v->writable);
 }
 
-bool view_owns(const struct view *v, const char *path)
+bool mount_plan_owns(const struct mount_plan *v, const char *path)
 {
 	return paths_within_any(path, &v->own);
 }
 
-static bool has_home(const struct view *v, const char *name)
+static bool has_home(const struct mount_plan *v, const char *name)
 {
 	AUTO_FREE char *home = xasprintf("%s/%s", v->homes, name);
 
 	return access(home, F_OK) == 0;
 }
 
-static bool had_session(const struct view *v, const char *dir)
+static bool had_session(const struct mount_plan *v, const char *dir)
 {
 	AUTO_FREE char *path = xstrdup(dir);
 
@@ -67,7 +67,8 @@ static void drop_last(struct buf *path)
 }
 
 /* Steps to `name`. If that is a link, stays put and leaves its text in `link`. */
-static int step(const struct view *v, struct buf *done, const char *name, char *link, struct err *e)
+static int step(const struct mount_plan *v, struct buf *done, const char *name, char *link,
+		struct err *e)
 {
 	*link = 0;
 	if (strcmp(name, "..") == 0)
@@ -82,7 +83,7 @@ static int step(const struct view *v, struct buf *done, const char *name, char *
 		return errno == EINVAL ? 0 : err_set(e, errno, "%s", done->data);
 	link[size] = 0;
 	drop_last(done);
-	if (!view_writable(v, buf_text(done)) && !had_session(v, buf_text(done)))
+	if (!mount_plan_writable(v, buf_text(done)) && !had_session(v, buf_text(done)))
 		return 0;
 	err_set(e, 0, "%s/%s is a link that an agent could have changed; if you mean %s, name that",
 		buf_text(done), name, link);
@@ -90,7 +91,7 @@ static int step(const struct view *v, struct buf *done, const char *name, char *
 	return -1;
 }
 
-char *view_resolve(const struct view *v, const char *path, struct err *e)
+char *mount_plan_resolve(const struct mount_plan *v, const char *path, struct err *e)
 {
 	AUTO_BUF struct buf done = { 0 };
 	AUTO_FREE char *todo = xstrdup(path);
@@ -115,7 +116,7 @@ char *view_resolve(const struct view *v, const char *path, struct err *e)
 	return xstrdup(done.len ? done.data : "/");
 }
 
-const struct mount *view_mount_over(const struct view *v, const char *path)
+const struct mount *mount_plan_mount_over(const struct mount_plan *v, const char *path)
 {
 	const struct mount *best = NULL;
 
@@ -129,14 +130,14 @@ const struct mount *view_mount_over(const struct view *v, const char *path)
 	return best;
 }
 
-bool view_shows(const struct view *v, const char *path)
+bool mount_plan_shows(const struct mount_plan *v, const char *path)
 {
-	const struct mount *m = view_mount_over(v, path);
+	const struct mount *m = mount_plan_mount_over(v, path);
 
 	return m && m->source && strcmp(m->source, m->target) == 0;
 }
 
-char *view_tidy(const char *path)
+char *mount_plan_tidy(const char *path)
 {
 	AUTO_STRV struct strv parts = { 0 };
 	AUTO_BUF struct buf out = { 0 };
@@ -148,11 +149,11 @@ char *view_tidy(const char *path)
 	return out.len && !strv_has(&parts, "..") ? buf_take(&out) : NULL;
 }
 
-static void bind_alias(struct view *v, enum mount_kind kind, enum mount_role role, const char *real,
-		       const char *spelled)
+static void bind_alias(struct mount_plan *v, enum mount_kind kind, enum mount_role role,
+		       const char *real, const char *spelled)
 {
-	AUTO_FREE char *alias = view_tidy(spelled);
-	const struct mount *over = alias ? view_mount_over(v, alias) : NULL;
+	AUTO_FREE char *alias = mount_plan_tidy(spelled);
+	const struct mount *over = alias ? mount_plan_mount_over(v, alias) : NULL;
 
 	if (!alias || strcmp(alias, real) == 0)
 		return;
@@ -160,16 +161,16 @@ static void bind_alias(struct view *v, enum mount_kind kind, enum mount_role rol
 		launch_mount(v->plan, kind, role, real, alias);
 }
 
-void view_bind(struct view *v, enum mount_kind kind, enum mount_role role, const char *real,
-	       const char *spelled)
+void mount_plan_bind(struct mount_plan *v, enum mount_kind kind, enum mount_role role,
+		     const char *real, const char *spelled)
 {
 	bind_alias(v, kind, role, real, spelled);
 	launch_mount(v->plan, kind, role, real, real);
 }
 
-static bool could_hold_credentials(const struct view *v, const char *real)
+static bool could_hold_credentials(const struct mount_plan *v, const char *real)
 {
-	if (paths_within(v->home, real) || view_owns(v, real))
+	if (paths_within(v->home, real) || mount_plan_owns(v, real))
 		return true;
 	if (!paths_within(real, v->home))
 		return paths_within(real, "/proc") || paths_within(real, "/sys") ||
@@ -188,7 +189,7 @@ static bool could_hold_credentials(const struct view *v, const char *real)
 	return false;
 }
 
-char *view_offer(struct view *v, enum mount_role role, const char *path)
+char *mount_plan_offer(struct mount_plan *v, enum mount_role role, const char *path)
 {
 	struct err ignored;
 	struct stat st;
@@ -196,18 +197,18 @@ char *view_offer(struct view *v, enum mount_role role, const char *path)
 	if (stat(path, &st) < 0 || (!S_ISDIR(st.st_mode) && !S_ISREG(st.st_mode)))
 		return NULL;
 
-	AUTO_FREE char *real = view_resolve(v, path, &ignored);
+	AUTO_FREE char *real = mount_plan_resolve(v, path, &ignored);
 
-	if (!real || could_hold_credentials(v, real) || view_writable(v, real) ||
+	if (!real || could_hold_credentials(v, real) || mount_plan_writable(v, real) ||
 	    paths_within(v->plan->workspace, real))
 		return NULL;
 	bind_alias(v, MOUNT_RO, role, real, path);
-	if (!view_shows(v, real))
+	if (!mount_plan_shows(v, real))
 		launch_mount(v->plan, MOUNT_RO, role, real, real);
 	return mem_take(&real);
 }
 
-int view_write(struct view *v, const char *target, const char *text, struct err *e)
+int mount_plan_write(struct mount_plan *v, const char *target, const char *text, struct err *e)
 {
 	AUTO_FREE char *path = xasprintf("%s/shown-%zu", v->plan->scratch, v->plan->mount_count);
 	AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);

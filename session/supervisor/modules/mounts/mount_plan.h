@@ -7,7 +7,7 @@
 #include "session/records/project.h"
 #include "session/supervisor/session.h"
 
-struct view {
+struct mount_plan {
 	struct session *session;
 	struct launch *plan;
 	const char *home; /* The user's real home, link-free. The private one takes its place. */
@@ -23,42 +23,42 @@ struct view {
  * Resolves an absolute path, but through no link that an agent could have made: one in a writable
  * directory, or in a project that has had a session. Such a link fails with e->code EPERM.
  */
-char *view_resolve(const struct view *v, const char *path, struct err *e);
+char *mount_plan_resolve(const struct mount_plan *v, const char *path, struct err *e);
 
 /* The path without doubled slashes and dots. NULL if it has "..", which links make ambiguous. */
-char *view_tidy(const char *path);
+char *mount_plan_tidy(const char *path);
 
 /* The mount that decides what is at `path` inside, or NULL. */
-const struct mount *view_mount_over(const struct view *v, const char *path);
+const struct mount *mount_plan_mount_over(const struct mount_plan *v, const char *path);
 
 /* Whether `path` inside is the host's file of that name. */
-bool view_shows(const struct view *v, const char *path);
+bool mount_plan_shows(const struct mount_plan *v, const char *path);
 
-bool view_writable(const struct view *v, const char *path);
-bool view_owns(const struct view *v, const char *path);
+bool mount_plan_writable(const struct mount_plan *v, const char *path);
+bool mount_plan_owns(const struct mount_plan *v, const char *path);
 
 /* Mounts `real` at its own path, and also at `spelled` if that leads there by a link not shown. */
-void view_bind(struct view *v, enum mount_kind kind, enum mount_role role, const char *real,
-	       const char *spelled);
+void mount_plan_bind(struct mount_plan *v, enum mount_kind kind, enum mount_role role,
+		     const char *real, const char *spelled);
 
 /*
  * Shows a path that the user did not name, read-only, unless it is missing or could hold
  * credentials. Returns it resolved if it can now be seen, else NULL.
  */
-char *view_offer(struct view *v, enum mount_role role, const char *path);
+char *mount_plan_offer(struct mount_plan *v, enum mount_role role, const char *path);
 
 /* Writes a file for this session and shows it, read-only, at target. */
-int view_write(struct view *v, const char *target, const char *text, struct err *e);
+int mount_plan_write(struct mount_plan *v, const char *target, const char *text, struct err *e);
 
 /* The steps, in the order that they run. */
-int rootfs_plan(struct view *v, struct image *image, struct err *e);
-int system_plan(struct view *v, struct err *e);
-int home_plan(struct view *v, struct err *e);
-void repository_plan(struct view *v);
-void toolchain_plan(struct view *v);
-void home_show(struct view *v);
-int mirrors_plan(struct view *v, struct err *e);
-int identity_plan(struct view *v, struct err *e);
-int mask_plan(struct view *v, struct err *e);
-void system_yield(struct view *v);
-int home_clear_way(struct view *v, struct err *e);
+int rootfs_plan(struct mount_plan *v, struct image *image, struct err *e);
+int system_plan(struct mount_plan *v, struct err *e);
+int home_plan(struct mount_plan *v, struct err *e);
+void repository_plan(struct mount_plan *v);
+void toolchain_plan(struct mount_plan *v);
+void home_show(struct mount_plan *v);
+int mirrors_plan(struct mount_plan *v, struct err *e);
+int identity_plan(struct mount_plan *v, struct err *e);
+int mask_plan(struct mount_plan *v, struct err *e);
+void system_yield(struct mount_plan *v);
+int home_clear_way(struct mount_plan *v, struct err *e);

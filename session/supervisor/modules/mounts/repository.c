@@ -7,7 +7,7 @@
 #include "session/supervisor/modules/mounts/mount_plan.h"
 
 /* The guard takes these over, so they hold by path, whatever the host does to the files. */
-static void keep(struct view *v, const char *dir, const char *name)
+static void keep(struct mount_plan *v, const char *dir, const char *name)
 {
 	AUTO_FREE char *path = xasprintf("%s/%s", dir, name);
 	struct stat st;
@@ -18,7 +18,7 @@ static void keep(struct view *v, const char *dir, const char *name)
 }
 
 /* What ties a linked worktree to its repository, and what belongs to the main one. */
-static void keep_linked(struct view *v)
+static void keep_linked(struct mount_plan *v)
 {
 	const struct project *p = &v->project;
 
@@ -29,7 +29,7 @@ static void keep_linked(struct view *v)
 	keep(v, p->common_dir, "modules");
 }
 
-void repository_plan(struct view *v)
+void repository_plan(struct mount_plan *v)
 {
 	const struct project *p = &v->project;
 	const char *workspace = v->plan->workspace;

@@ -26,7 +26,7 @@ char *rootfs_source(const char *given, const char *base, bool bare)
 	if (!looks_like_path(given) && (!bare || !image_path_length(path) || image_ready(given)))
 		return xstrdup(given);
 
-	char *tidy = view_tidy(path);
+	char *tidy = mount_plan_tidy(path);
 
 	return tidy ? tidy : mem_take(&path);
 }
@@ -36,11 +36,11 @@ static void show_progress(void *s, const char *what, int64_t done, int64_t total
 	session_progress(s, what, done, total);
 }
 
-static int check_path(const struct view *v, const char *source, struct err *e)
+static int check_path(const struct mount_plan *v, const char *source, struct err *e)
 {
 	size_t length = image_path_length(source);
 	AUTO_FREE char *path = xstrndup(source, length ? length : strlen(source));
-	AUTO_FREE char *real = view_resolve(v, path, e);
+	AUTO_FREE char *real = mount_plan_resolve(v, path, e);
 
 	if (!real)
 		return err_wrap(e, "image");
@@ -52,7 +52,7 @@ static int check_path(const struct view *v, const char *source, struct err *e)
 	return 0;
 }
 
-int rootfs_plan(struct view *v, struct image *image, struct err *e)
+int rootfs_plan(struct mount_plan *v, struct image *image, struct err *e)
 {
 	const char *given = settings_text(v->session->settings, "sandbox.image");
 	AUTO_FREE char *source = given ? rootfs_source(given, v->plan->workspace, false) : NULL;

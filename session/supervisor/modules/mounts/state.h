@@ -1,4 +1,4 @@
-/* What the setup part keeps while a session runs. */
+/* What the setup module keeps while a session runs. */
 #pragma once
 
 #include "backends/image/image.h"

@@ -36,13 +36,13 @@ static const char *const system_secrets[] = {
 	"/etc/NetworkManager/system-connections",
 };
 
-static void show_folder(struct view *v, const char *path)
+static void show_folder(struct mount_plan *v, const char *path)
 {
 	AUTO_FREE char *real = realpath(path, NULL);
 
 	if (!real)
 		return;
-	if (!view_shows(v, real))
+	if (!mount_plan_shows(v, real))
 		launch_mount(v->plan, MOUNT_RO, ROLE_SYSTEM, real, real);
 	if (strcmp(real, path) != 0)
 		launch_mount(v->plan, MOUNT_LINK, ROLE_SYSTEM, real + (strrchr(path, '/') == path),
@@ -64,7 +64,7 @@ static const char *account_name(uid_t inside)
 }
 
 /* One account, so that programs which look their user up find the private home. */
-static int write_accounts(struct view *v, struct err *e)
+static int write_accounts(struct mount_plan *v, struct err *e)
 {
 	struct account inside = backend_account(v->session->row);
 	const char *name = account_name(inside.uid), *shell = strv_getenv(&v->plan->env, "SHELL");
@@ -77,21 +77,21 @@ static int write_accounts(struct view *v, struct err *e)
 
 	strv_setenv(&v->plan->env, "USER", name);
 	strv_setenv(&v->plan->env, "LOGNAME", name);
-	if (view_write(v, "/etc/passwd", passwd, e) < 0)
+	if (mount_plan_write(v, "/etc/passwd", passwd, e) < 0)
 		return -1;
-	return view_write(v, "/etc/group", group, e);
+	return mount_plan_write(v, "/etc/group", group, e);
 }
 
 /* A file cannot be added to the read-only /etc, and libc's default for a missing one will do. */
-static int replace(struct view *v, const char *target, const char *text, struct err *e)
+static int replace(struct mount_plan *v, const char *target, const char *text, struct err *e)
 {
 	struct stat st;
 
-	return !v->plan->image && lstat(target, &st) < 0 ? 0 : view_write(v, target, text, e);
+	return !v->plan->image && lstat(target, &st) < 0 ? 0 : mount_plan_write(v, target, text, e);
 }
 
 /* Every name but these goes to the gate, not to the host's resolver daemons. */
-static int write_names(struct view *v, struct err *e)
+static int write_names(struct mount_plan *v, struct err *e)
 {
 	struct utsname host = { 0 };
 
@@ -110,7 +110,7 @@ static int write_names(struct view *v, struct err *e)
 		       e);
 }
 
-int system_plan(struct view *v, struct err *e)
+int system_plan(struct mount_plan *v, struct err *e)
 {
 	struct stat st;
 
@@ -127,7 +127,7 @@ int system_plan(struct view *v, struct err *e)
 }
 
 /* Until now the host's directories have said what is no toolchain. An image replaces them. */
-void system_yield(struct view *v)
+void system_yield(struct mount_plan *v)
 {
 	for (size_t i = v->plan->mount_count; v->plan->image && i-- > 0;)
 		if (v->plan->mounts[i].role == ROLE_SYSTEM)

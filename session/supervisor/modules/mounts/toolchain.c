@@ -43,7 +43,8 @@ static bool exists_in(const char *dir, const char *name)
 }
 
 /* A part that is a link could lead anywhere, so only one that stays in the prefix is shown. */
-static void show_parts(struct view *v, const char *prefix, const char *names, struct strv *todo)
+static void show_parts(struct mount_plan *v, const char *prefix, const char *names,
+		       struct strv *todo)
 {
 	AUTO_STRV struct strv parts = { 0 };
 	AUTO_FREE char *real_prefix = realpath(prefix, NULL);
@@ -55,13 +56,13 @@ static void show_parts(struct view *v, const char *prefix, const char *names, st
 
 		if (!real || !paths_within(real, real_prefix))
 			continue;
-		free(view_offer(v, ROLE_TOOLCHAIN, path));
+		free(mount_plan_offer(v, ROLE_TOOLCHAIN, path));
 		if (todo && strcmp(parts.items[i], "bin") == 0)
 			strv_add(todo, path);
 	}
 }
 
-static char *user_path(const struct view *v, const char *variable, const char *below_home)
+static char *user_path(const struct mount_plan *v, const char *variable, const char *below_home)
 {
 	const char *value = variable ? getenv(variable) : NULL;
 
@@ -69,7 +70,7 @@ static char *user_path(const struct view *v, const char *variable, const char *b
 }
 
 /* mise's shims need its choice of versions, but the same file can set secret variables. */
-static void show_mise_config(struct view *v)
+static void show_mise_config(struct mount_plan *v)
 {
 	AUTO_FREE char *path = user_path(v, "MISE_GLOBAL_CONFIG_FILE", ".config/mise/config.toml");
 	AUTO_BUF struct buf text = { 0 };
@@ -77,11 +78,11 @@ static void show_mise_config(struct view *v)
 
 	if (file_read(AT_FDCWD, path, SMALL_FILE, &text, &ignored) == 0 &&
 	    !strstr(buf_text(&text), "[env") && !strstr(buf_text(&text), "env."))
-		free(view_offer(v, ROLE_TOOLCHAIN, path));
+		free(mount_plan_offer(v, ROLE_TOOLCHAIN, path));
 }
 
 /* What version managers keep away from their programs. */
-static void show_managers(struct view *v, const char *dir)
+static void show_managers(struct mount_plan *v, const char *dir)
 {
 	if (exists_in(dir, "rustup")) {
 		AUTO_FREE char *rustup = user_path(v, "RUSTUP_HOME", ".rustup");
@@ -96,7 +97,7 @@ static void show_managers(struct view *v, const char *dir)
 	}
 }
 
-static void show_prefix(struct view *v, const char *dir, struct strv *todo)
+static void show_prefix(struct mount_plan *v, const char *dir, struct strv *todo)
 {
 	AUTO_FREE char *prefix = paths_parent(dir);
 	AUTO_FREE char *real = realpath(prefix, NULL);
@@ -104,7 +105,7 @@ static void show_prefix(struct view *v, const char *dir, struct strv *todo)
 	if (!real || paths_within(v->home, real))
 		return;
 	if (strcmp(paths_last(dir), ".bin") == 0 && strcmp(paths_last(prefix), "node_modules") == 0)
-		free(view_offer(v, ROLE_TOOLCHAIN, prefix));
+		free(mount_plan_offer(v, ROLE_TOOLCHAIN, prefix));
 	/* ~/.local/share holds every application's data, wherever it has been moved. */
 	if (strcmp(paths_last(prefix), ".local") == 0) {
 		show_parts(v, prefix, "lib libexec include", NULL);
@@ -124,12 +125,12 @@ static bool is_program(const char *path)
 }
 
 /* A program that lies outside what is shown: its package tree, its prefix, or just itself. */
-static void show_program(struct view *v, const char *path, struct strv *todo)
+static void show_program(struct mount_plan *v, const char *path, struct strv *todo)
 {
 	struct err ignored;
-	AUTO_FREE char *real = is_program(path) ? view_resolve(v, path, &ignored) : NULL;
+	AUTO_FREE char *real = is_program(path) ? mount_plan_resolve(v, path, &ignored) : NULL;
 
-	if (!real || view_shows(v, real))
+	if (!real || mount_plan_shows(v, real))
 		return;
 
 	const char *modules = strstr(real, "/node_modules/");
@@ -139,16 +140,16 @@ static void show_program(struct view *v, const char *path, struct strv *todo)
 		AUTO_FREE char *tree =
 			xstrndup(real, (size_t)(modules - real) + strlen("/node_modules"));
 
-		free(view_offer(v, ROLE_TOOLCHAIN, tree));
+		free(mount_plan_offer(v, ROLE_TOOLCHAIN, tree));
 	} else if (strcmp(paths_last(dir), "bin") == 0) {
 		strv_add(todo, dir);
 	} else {
-		free(view_offer(v, ROLE_TOOLCHAIN, real));
+		free(mount_plan_offer(v, ROLE_TOOLCHAIN, real));
 	}
 }
 
 /* Installers link programs into a directory on PATH from where they really are. */
-static void follow_links(struct view *v, const char *dir, struct strv *todo)
+static void follow_links(struct mount_plan *v, const char *dir, struct strv *todo)
 {
 	AUTO_STRV struct strv links = { 0 };
 	char text[PATH_MAX];
@@ -162,14 +163,14 @@ static void follow_links(struct view *v, const char *dir, struct strv *todo)
 	}
 }
 
-static bool is_system(const struct view *v, const char *path)
+static bool is_system(const struct mount_plan *v, const char *path)
 {
-	const struct mount *over = view_mount_over(v, path);
+	const struct mount *over = mount_plan_mount_over(v, path);
 
 	return over && over->role == ROLE_SYSTEM;
 }
 
-static void show_folder(struct view *v, const char *dir, struct strv *todo)
+static void show_folder(struct mount_plan *v, const char *dir, struct strv *todo)
 {
 	/* Windows' own PATH under WSL is long, slow to read and of no use inside. */
 	if (*dir != '/' || fnmatch("/mnt/[a-z]/*", dir, 0) == 0 || strv_has(&v->scanned, dir))
@@ -182,7 +183,7 @@ static void show_folder(struct view *v, const char *dir, struct strv *todo)
 		return;
 	}
 
-	AUTO_FREE char *real = view_offer(v, ROLE_TOOLCHAIN, dir);
+	AUTO_FREE char *real = mount_plan_offer(v, ROLE_TOOLCHAIN, dir);
 
 	if (!real)
 		return;
@@ -193,7 +194,7 @@ static void show_folder(struct view *v, const char *dir, struct strv *todo)
 }
 
 /* The file that the command's name stands for, or NULL. */
-static char *find_command(const struct view *v, const struct strv *search)
+static char *find_command(const struct mount_plan *v, const struct strv *search)
 {
 	const char *name = v->session->command.count ? v->session->command.items[0] : "";
 
@@ -209,14 +210,14 @@ static char *find_command(const struct view *v, const struct strv *search)
 }
 
 /* A script may name an interpreter that is on nobody's PATH, as a virtual environment's do. */
-static void add_interpreter(struct view *v, const char *script)
+static void add_interpreter(struct mount_plan *v, const char *script)
 {
 	AUTO_FD int fd = is_program(script) ? open(script, O_RDONLY | O_CLOEXEC) : -1;
 	AUTO_FREE char *real = realpath(script, NULL);
 	char head[256] = { 0 };
 
-	if (fd < 0 || !real || view_writable(v, real) || read(fd, head, sizeof head - 1) < 0 ||
-	    !text_starts(head, "#!"))
+	if (fd < 0 || !real || mount_plan_writable(v, real) ||
+	    read(fd, head, sizeof head - 1) < 0 || !text_starts(head, "#!"))
 		return;
 
 	const char *name = head + 2 + strspn(head + 2, " \t");
@@ -225,16 +226,16 @@ static void add_interpreter(struct view *v, const char *script)
 		strv_addf(&v->programs, "%.*s", (int)strcspn(name, " \t\n"), name);
 }
 
-static void mention_missing(struct view *v, const char *program)
+static void mention_missing(struct mount_plan *v, const char *program)
 {
 	AUTO_FREE char *real = is_program(program) ? realpath(program, NULL) : NULL;
 
-	if (real && !view_shows(v, real))
+	if (real && !mount_plan_shows(v, real))
 		session_notice(v->session, "%s is not shown in the sandbox; to run it, add --ro %s",
 			       real, real);
 }
 
-static bool image_has_command(const struct view *v)
+static bool image_has_command(const struct mount_plan *v)
 {
 	const char *name = v->session->command.items[0];
 	AUTO_STRV struct strv dirs = { 0 };
@@ -251,7 +252,7 @@ static bool image_has_command(const struct view *v)
 }
 
 /* An image brings its own tools. Of the user's, it gets only a command that it lacks. */
-static void keep_command_alone(struct view *v, const char *command, struct strv *todo)
+static void keep_command_alone(struct mount_plan *v, const char *command, struct strv *todo)
 {
 	AUTO_FREE char *dir = command ? paths_parent(command) : NULL;
 
@@ -265,7 +266,7 @@ static void keep_command_alone(struct view *v, const char *command, struct strv 
 	strv_add(todo, dir);
 }
 
-void toolchain_plan(struct view *v)
+void toolchain_plan(struct mount_plan *v)
 {
 	AUTO_STRV struct strv todo = { 0 };
 	const char *search = v->plan->image ? getenv("PATH") : strv_getenv(&v->plan->env, "PATH");
@@ -299,7 +300,7 @@ void toolchain_plan(struct view *v)
 	/* Each must also be there by the name that it was given, which may be a link. */
 	for (size_t i = 0; i < v->programs.count; i++) {
 		if (is_program(v->programs.items[i]))
-			free(view_offer(v, ROLE_TOOLCHAIN, v->programs.items[i]));
+			free(mount_plan_offer(v, ROLE_TOOLCHAIN, v->programs.items[i]));
 		mention_missing(v, v->programs.items[i]);
 	}
 }

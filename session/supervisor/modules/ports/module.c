@@ -68,7 +68,7 @@ static int start(struct session *s, struct err *e)
 		}
 	}
 	if (!table_obstacle(s) && settings_bool(s->settings, "ports.offer"))
-		s->ports->offers = offers_new(s);
+		s->ports->offers = proposals_new(s);
 	return 0;
 }
 
@@ -76,7 +76,7 @@ static void close_ports(struct session *s)
 {
 	if (!s->ports)
 		return;
-	offers_free(s->ports->offers);
+	proposals_free(s->ports->offers);
 	for (struct forward *f = TAILQ_FIRST(&s->ports->forwards), *next; f; f = next) {
 		next = TAILQ_NEXT(f, all);
 		forward_close(f);
@@ -94,7 +94,7 @@ void ports_dialled(void *session, unsigned short port, const struct sandbox_prog
 	const struct session *s = session;
 
 	if (s->ports && s->ports->offers)
-		offers_dialled(s->ports->offers, port, by);
+		proposals_dialled(s->ports->offers, port, by);
 }
 
 void ports_bound(void *session, const struct sandbox_program *by)
@@ -102,7 +102,7 @@ void ports_bound(void *session, const struct sandbox_program *by)
 	const struct session *s = session;
 
 	if (s->ports && s->ports->offers)
-		offers_bound(s->ports->offers, by);
+		proposals_bound(s->ports->offers, by);
 }
 
 static void op_forward(struct session *s, struct call *call, json_t *args)
@@ -167,7 +167,7 @@ static const struct op ops[] = {
 
 static const struct topic topics[] = { { .name = "ports", .describe = describe }, { 0 } };
 
-const struct part ports_part = {
+const struct module ports_module = {
 	.name = "ports",
 	.settings = settings,
 	.ops = ops,

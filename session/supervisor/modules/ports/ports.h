@@ -3,7 +3,7 @@
 
 #include "session/supervisor/session.h"
 
-extern const struct part ports_part;
+extern const struct module ports_module;
 
 /* The sandbox's hooks: a program is connecting to a loopback port, or has bound a TCP socket. */
 void ports_dialled(void *session, unsigned short port, const struct sandbox_program *by);

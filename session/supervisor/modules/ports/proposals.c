@@ -16,13 +16,13 @@ enum { FIRST_RANDOM_PORT = 32768 };
 enum offer_state { OFFER_FREE, OFFER_NOTICED, OFFER_OPEN, OFFER_ANSWERED };
 
 struct offer {
-	struct offers *owner;
+	struct proposals *owner;
 	enum offer_state state;
 	enum forward_kind kind;
 	unsigned short port;
 };
 
-struct offers {
+struct proposals {
 	struct session *session;
 	struct event *look;
 	struct offer items[OFFERS_MAX];
@@ -32,7 +32,7 @@ struct offers {
 	int64_t listed_until;
 };
 
-static struct offer *find(struct offers *o, enum forward_kind kind, unsigned short port)
+static struct offer *find(struct proposals *o, enum forward_kind kind, unsigned short port)
 {
 	for (struct offer *at = o->items; at < o->items + OFFERS_MAX; at++)
 		if (at->state != OFFER_FREE && at->kind == kind && at->port == port)
@@ -40,7 +40,7 @@ static struct offer *find(struct offers *o, enum forward_kind kind, unsigned sho
 	return NULL;
 }
 
-static struct offer *add(struct offers *o, enum forward_kind kind, unsigned short port)
+static struct offer *add(struct proposals *o, enum forward_kind kind, unsigned short port)
 {
 	for (struct offer *at = o->items; at < o->items + OFFERS_MAX; at++) {
 		if (at->state == OFFER_FREE) {
@@ -51,7 +51,7 @@ static struct offer *add(struct offers *o, enum forward_kind kind, unsigned shor
 	return NULL;
 }
 
-static size_t count_open(const struct offers *o, enum forward_kind kind)
+static size_t count_open(const struct proposals *o, enum forward_kind kind)
 {
 	size_t count = 0;
 
@@ -106,14 +106,14 @@ static void put(struct offer *offer, const struct sandbox_program *by)
 		 });
 }
 
-static void list_ports(struct offers *o)
+static void list_ports(struct proposals *o)
 {
 	json_array_clear(o->listening);
 	sandbox_ports(o->session->box, o->listening);
 	o->listed_until = clock_ms() + TRUST_MS;
 }
 
-static bool is_listed(const struct offers *o, unsigned short port)
+static bool is_listed(const struct proposals *o, unsigned short port)
 {
 	for (size_t i = 0; i < json_array_size(o->listening); i++)
 		if (json_integer_value(json_array_get(o->listening, i)) == port)
@@ -121,7 +121,7 @@ static bool is_listed(const struct offers *o, unsigned short port)
 	return false;
 }
 
-static void look_soon(struct offers *o)
+static void look_soon(struct proposals *o)
 {
 	struct timeval delay = clock_timeval(LOOK_MS);
 
@@ -129,7 +129,7 @@ static void look_soon(struct offers *o)
 		evtimer_add(o->look, &delay);
 }
 
-static void review(struct offers *o, struct offer *offer)
+static void review(struct proposals *o, struct offer *offer)
 {
 	if (offer->kind != FORWARD_PUBLISH || offer->state == OFFER_FREE ||
 	    offer->state == OFFER_ANSWERED)
@@ -144,7 +144,7 @@ static void review(struct offers *o, struct offer *offer)
 
 static void on_look(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
-	struct offers *o = arg;
+	struct proposals *o = arg;
 
 	if (!o->session->box)
 		return;
@@ -167,7 +167,7 @@ static void on_look(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 		o->binders = 0;
 }
 
-void offers_bound(struct offers *o, const struct sandbox_program *by)
+void proposals_bound(struct proposals *o, const struct sandbox_program *by)
 {
 	o->listed_until = 0;
 	if (o->session->headless)
@@ -179,7 +179,7 @@ void offers_bound(struct offers *o, const struct sandbox_program *by)
 }
 
 /* It runs for every connection within the sandbox, so the cheap tests come first. */
-void offers_dialled(struct offers *o, unsigned short port, const struct sandbox_program *by)
+void proposals_dialled(struct proposals *o, unsigned short port, const struct sandbox_program *by)
 {
 	const struct forward *f;
 
@@ -196,9 +196,9 @@ void offers_dialled(struct offers *o, unsigned short port, const struct sandbox_
 		put(offer, by);
 }
 
-struct offers *offers_new(struct session *s)
+struct proposals *proposals_new(struct session *s)
 {
-	struct offers *o = xcalloc(1, sizeof *o);
+	struct proposals *o = xcalloc(1, sizeof *o);
 
 	o->session = s;
 	o->listening = json_array();
@@ -208,7 +208,7 @@ struct offers *offers_new(struct session *s)
 	return o;
 }
 
-void offers_free(struct offers *o)
+void proposals_free(struct proposals *o)
 {
 	if (!o)
 		return;

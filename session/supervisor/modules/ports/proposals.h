@@ -5,8 +5,8 @@
 
 #include "session/supervisor/session.h"
 
-struct offers *offers_new(struct session *s);
-void offers_free(struct offers *o); /* Accepts NULL. */
+struct proposals *proposals_new(struct session *s);
+void proposals_free(struct proposals *o); /* Accepts NULL. */
 
-void offers_dialled(struct offers *o, unsigned short port, const struct sandbox_program *by);
-void offers_bound(struct offers *o, const struct sandbox_program *by);
+void proposals_dialled(struct proposals *o, unsigned short port, const struct sandbox_program *by);
+void proposals_bound(struct proposals *o, const struct sandbox_program *by);

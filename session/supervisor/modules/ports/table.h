@@ -6,7 +6,7 @@
 struct ports {
 	TAILQ_HEAD(, forward) forwards;
 	size_t bridge_count;
-	struct offers *offers;
+	struct proposals *offers;
 };
 
 /* Reads [HOSTPORT:]PORT. */

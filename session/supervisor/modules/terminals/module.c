@@ -15,17 +15,17 @@
 enum { SCROLLBACK_MAX = 1000000, SEND_MAX = 1 << 20 };
 
 struct screens {
-	LIST_HEAD(, keeper) keepers;
+	LIST_HEAD(, screen_process) screen_processs;
 	int recording; /* Clients write it; -1 for none. */
 	int64_t recording_since;
 };
 
-static struct keeper *find(const struct session *s, int64_t id)
+static struct screen_process *find(const struct session *s, int64_t id)
 {
-	struct keeper *k = NULL;
+	struct screen_process *k = NULL;
 
 	if (s->screens)
-		LIST_FOREACH (k, &s->screens->keepers, entry)
+		LIST_FOREACH (k, &s->screens->screen_processs, entry)
 			if (k->id == id)
 				break;
 	return k;
@@ -46,23 +46,23 @@ void screen_environment(struct strv *env)
 
 int screen_add(struct session *s, int task_id, struct task *task, int terminal_fd, struct err *e)
 {
-	struct keeper *k = keeper_start(s, task_id, task, terminal_fd, e);
+	struct screen_process *k = screen_process_start(s, task_id, task, terminal_fd, e);
 
 	if (!k)
 		return -1;
-	LIST_INSERT_HEAD(&s->screens->keepers, k, entry);
+	LIST_INSERT_HEAD(&s->screens->screen_processs, k, entry);
 	return 0;
 }
 
-static void drop(struct keeper *k)
+static void drop(struct screen_process *k)
 {
 	LIST_REMOVE(k, entry);
-	keeper_free(k);
+	screen_process_free(k);
 }
 
 void screen_task_ended(struct session *s, int task_id)
 {
-	struct keeper *k = find(s, task_id);
+	struct screen_process *k = find(s, task_id);
 
 	if (k)
 		k->task = NULL;
@@ -71,10 +71,10 @@ void screen_task_ended(struct session *s, int task_id)
 }
 
 /* The screen that a call names. Without one, the call has been refused. */
-static struct keeper *named(struct session *s, struct call *call, const json_t *args)
+static struct screen_process *named(struct session *s, struct call *call, const json_t *args)
 {
 	int64_t id = js_int(args, "task", 0);
-	struct keeper *k = find(s, id);
+	struct screen_process *k = find(s, id);
 
 	if (k && k->channel)
 		return k;
@@ -87,13 +87,13 @@ static struct keeper *named(struct session *s, struct call *call, const json_t *
 
 static void op_attach(struct session *s, struct call *call, json_t *args)
 {
-	struct keeper *k = named(s, call, args);
+	struct screen_process *k = named(s, call, args);
 	struct err e = { 0 };
 	int fds[3] = { -1, -1, k && k->id == 0 ? s->screens->recording : -1 };
 
 	if (!k)
 		return;
-	if (keeper_attach(k, fds, &e) < 0) {
+	if (screen_process_attach(k, fds, &e) < 0) {
 		call_fail(call, &e);
 		return;
 	}
@@ -117,10 +117,10 @@ static void reply_with_lines(void *arg, json_t *lines)
 
 static void op_text(struct session *s, struct call *call, json_t *args)
 {
-	struct keeper *k = named(s, call, args);
+	struct screen_process *k = named(s, call, args);
 
 	if (k)
-		keeper_text(k, js_bool(args, "history"), reply_with_lines, call);
+		screen_process_text(k, js_bool(args, "history"), reply_with_lines, call);
 }
 
 static void op_send(struct session *s, struct call *call, json_t *args)
@@ -132,10 +132,10 @@ static void op_send(struct session *s, struct call *call, json_t *args)
 		return;
 	}
 
-	struct keeper *k = named(s, call, args);
+	struct screen_process *k = named(s, call, args);
 
 	if (k) {
-		keeper_input(k, text, strlen(text));
+		screen_process_input(k, text, strlen(text));
 		call_reply(call, NULL);
 	}
 }
@@ -184,8 +184,8 @@ static int prepare(struct session *s, struct err *e)
 
 static void finish(struct session *s, json_t *summary)
 {
-	struct keeper *k = find(s, 0);
-	json_t *lines = k ? keeper_last_words(k) : NULL;
+	struct screen_process *k = find(s, 0);
+	json_t *lines = k ? screen_process_last_words(k) : NULL;
 
 	if (lines)
 		json_object_set_new(summary, "screen", lines);
@@ -195,9 +195,10 @@ static void close_screens(struct session *s)
 {
 	if (!s->screens)
 		return;
-	for (struct keeper *k = LIST_FIRST(&s->screens->keepers), *next; k; k = next) {
+	for (struct screen_process *k = LIST_FIRST(&s->screens->screen_processs), *next; k;
+	     k = next) {
 		next = LIST_NEXT(k, entry);
-		keeper_free(k);
+		screen_process_free(k);
 	}
 	fd_drop(&s->screens->recording);
 	free(mem_take(&s->screens));
@@ -231,7 +232,7 @@ static const struct op ops[] = {
 	{ 0 },
 };
 
-const struct part screen_part = {
+const struct module screen_module = {
 	.name = "screen",
 	.settings = settings,
 	.ops = ops,

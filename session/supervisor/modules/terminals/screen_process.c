@@ -26,11 +26,11 @@ enum {
 
 struct text_request {
 	STAILQ_ENTRY(text_request) entry;
-	keeper_text_fn *done;
+	screen_process_text_fn *done;
 	void *arg;
 };
 
-static int spawn(struct keeper *k, int delay_ms, struct err *e);
+static int spawn(struct screen_process *k, int delay_ms, struct err *e);
 
 static json_t *split_lines(const char *text)
 {
@@ -55,7 +55,7 @@ static json_t *split_lines(const char *text)
 	return lines;
 }
 
-static void answer(struct keeper *k, const char *text)
+static void answer(struct screen_process *k, const char *text)
 {
 	AUTO_FREE struct text_request *request = STAILQ_FIRST(&k->requests);
 	AUTO_JSON json_t *lines = request && text ? split_lines(text) : NULL;
@@ -66,7 +66,7 @@ static void answer(struct keeper *k, const char *text)
 	request->done(request->arg, lines);
 }
 
-static void resize(struct keeper *k, const json_t *size)
+static void resize(struct screen_process *k, const json_t *size)
 {
 	k->rows = (unsigned short)MIN(MAX(js_int(size, "rows", 1), 1), SCREEN_ROWS_MAX);
 	k->cols = (unsigned short)MIN(MAX(js_int(size, "cols", 1), 1), SCREEN_COLS_MAX);
@@ -74,7 +74,7 @@ static void resize(struct keeper *k, const json_t *size)
 		task_resize(k->task, k->rows, k->cols);
 }
 
-static void give_up(struct keeper *k, const char *why)
+static void give_up(struct screen_process *k, const char *why)
 {
 	AUTO_FREE char *text = xasprintf("start the screen process: %s", why);
 
@@ -82,9 +82,9 @@ static void give_up(struct keeper *k, const char *why)
 	session_abort(k->session, text);
 }
 
-static void on_message(void *arg, struct message *m)
+static void on_message(void *arg, struct jsonl_message *m)
 {
-	struct keeper *k = arg;
+	struct screen_process *k = arg;
 
 	/*
 	 * Until it is ready it has read nothing of the task's, so only then may it end the session.
@@ -103,9 +103,9 @@ static void on_message(void *arg, struct message *m)
 	}
 }
 
-static void stop(struct keeper *k)
+static void stop(struct screen_process *k)
 {
-	channel_free(mem_take(&k->channel));
+	jsonl_free(mem_take(&k->channel));
 	child_kill(k->pid);
 	k->pid = 0;
 	while (!STAILQ_EMPTY(&k->requests))
@@ -114,14 +114,14 @@ static void stop(struct keeper *k)
 
 static void on_nudge(UNUSED int fd, UNUSED short what, void *arg)
 {
-	struct keeper *k = arg;
+	struct screen_process *k = arg;
 
 	if (k->task)
 		task_resize(k->task, k->rows, k->cols);
 }
 
 /* A change of size, and back, is the one thing that makes every program draw itself again. */
-static void nudge(struct keeper *k)
+static void nudge(struct screen_process *k)
 {
 	struct timeval wait = clock_timeval(NUDGE_MS);
 
@@ -132,7 +132,7 @@ static void nudge(struct keeper *k)
 
 static void on_closed(void *arg)
 {
-	struct keeper *k = arg;
+	struct screen_process *k = arg;
 	bool young = clock_ms() - k->started < YOUNG_MS;
 	struct err e = { 0 };
 
@@ -153,16 +153,16 @@ static void on_closed(void *arg)
 	}
 }
 
-static int spawn(struct keeper *k, int delay_ms, struct err *e)
+static int spawn(struct screen_process *k, int delay_ms, struct err *e)
 {
-	static const struct channel_handlers handlers = { on_message, on_closed, NULL };
+	static const struct jsonl_handlers handlers = { on_message, on_closed, NULL };
 	AUTO_FD int ours = -1;
 	AUTO_FD int theirs = -1;
 
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket for the screen");
 
-	const struct process_plan plan = {
+	const struct screen_server_plan plan = {
 		.control = theirs,
 		.terminal = k->terminal,
 		.rows = k->rows,
@@ -174,21 +174,21 @@ static int spawn(struct keeper *k, int delay_ms, struct err *e)
 
 	k->pid = child_fork("bellglass-term", (const int[]){ theirs, k->terminal }, 2, e);
 	if (k->pid == 0)
-		process_run(&plan);
+		screen_server_run(&plan);
 	if (k->pid < 0)
 		return -1;
 	k->ready = false;
 	k->started = clock_ms();
-	k->channel = channel_new(k->session->loop, fd_take(&ours), &handlers, k);
+	k->channel = jsonl_new(k->session->loop, fd_take(&ours), &handlers, k);
 	return 0;
 }
 
-struct keeper *keeper_start(struct session *s, int id, struct task *task, int terminal,
-			    struct err *e)
+struct screen_process *screen_process_start(struct session *s, int id, struct task *task,
+					    int terminal, struct err *e)
 {
-	struct keeper *k = xcalloc(1, sizeof *k);
+	struct screen_process *k = xcalloc(1, sizeof *k);
 
-	*k = (struct keeper){ .session = s, .id = id, .task = task, .terminal = terminal };
+	*k = (struct screen_process){ .session = s, .id = id, .task = task, .terminal = terminal };
 	k->rows = s->rows;
 	k->cols = s->cols;
 	k->nudge = evtimer_new(s->loop, on_nudge, k);
@@ -197,11 +197,11 @@ struct keeper *keeper_start(struct session *s, int id, struct task *task, int te
 		err_set(e, errno, "set up the terminal");
 	else if (spawn(k, 0, e) == 0)
 		return k;
-	keeper_free(k);
+	screen_process_free(k);
 	return NULL;
 }
 
-void keeper_free(struct keeper *k)
+void screen_process_free(struct screen_process *k)
 {
 	stop(k);
 	event_free(k->nudge);
@@ -210,7 +210,7 @@ void keeper_free(struct keeper *k)
 	free(k);
 }
 
-int keeper_attach(struct keeper *k, int fds[2], struct err *e)
+int screen_process_attach(struct screen_process *k, int fds[2], struct err *e)
 {
 	AUTO_FD int memory = frame_create(e);
 	AUTO_FD int theirs = -1;
@@ -219,28 +219,29 @@ int keeper_attach(struct keeper *k, int fds[2], struct err *e)
 		return -1;
 	if (fd_pair(&fds[0], &theirs) < 0)
 		return err_set(e, errno, "make a socket for the screen");
-	channel_send_fds(k->channel, json_pack("{ss}", "op", "attach"),
-			 (const int[]){ theirs, memory }, 2);
+	jsonl_send_fds(k->channel, json_pack("{ss}", "op", "attach"),
+		       (const int[]){ theirs, memory }, 2);
 	fds[1] = fd_take(&memory);
 	return 0;
 }
 
-void keeper_input(struct keeper *k, const char *bytes, size_t size)
+void screen_process_input(struct screen_process *k, const char *bytes, size_t size)
 {
 	AUTO_BUF struct buf data = { 0 };
 
 	base64_encode(&data, bytes, size);
-	channel_send(k->channel, json_pack("{ssss}", "op", "input", "data", buf_text(&data)));
+	jsonl_send(k->channel, json_pack("{ssss}", "op", "input", "data", buf_text(&data)));
 }
 
-void keeper_text(struct keeper *k, bool history, keeper_text_fn *done, void *arg)
+void screen_process_text(struct screen_process *k, bool history, screen_process_text_fn *done,
+			 void *arg)
 {
 	struct text_request *request = xcalloc(1, sizeof *request);
 
 	*request = (struct text_request){ .done = done, .arg = arg };
 	STAILQ_INSERT_TAIL(&k->requests, request, entry);
-	channel_send(k->channel,
-		     json_pack("{sssbsb}", "op", "text", "history", history, "drain", k->ending));
+	jsonl_send(k->channel,
+		   json_pack("{sssbsb}", "op", "text", "history", history, "drain", k->ending));
 }
 
 static void keep_lines(void *arg, json_t *lines)
@@ -248,16 +249,16 @@ static void keep_lines(void *arg, json_t *lines)
 	*(json_t **)arg = json_incref(lines);
 }
 
-json_t *keeper_last_words(struct keeper *k)
+json_t *screen_process_last_words(struct screen_process *k)
 {
 	int64_t deadline = clock_ms() + LAST_WORDS_MS;
 	json_t *lines = NULL;
 
 	k->ending = true;
 	if (k->channel)
-		keeper_text(k, false, keep_lines, &lines);
+		screen_process_text(k, false, keep_lines, &lines);
 	while (k->channel && !STAILQ_EMPTY(&k->requests) && clock_left(deadline))
-		if (channel_pump(k->channel, clock_left(deadline)) < 0)
+		if (jsonl_pump(k->channel, clock_left(deadline)) < 0)
 			break;
 	if (!STAILQ_EMPTY(&k->requests))
 		stop(k);

@@ -6,10 +6,10 @@
 #include "session/supervisor/session.h"
 
 /* lines is an array of strings without controls, borrowed; NULL if the process died first. */
-typedef void keeper_text_fn(void *arg, json_t *lines);
+typedef void screen_process_text_fn(void *arg, json_t *lines);
 
-struct keeper {
-	LIST_ENTRY(keeper) entry;
+struct screen_process {
+	LIST_ENTRY(screen_process) entry;
 	struct session *session;
 	int id;
 	struct task *task; /* NULL once it has ended. */
@@ -17,7 +17,7 @@ struct keeper {
 	unsigned short rows, cols;
 
 	pid_t pid;
-	struct channel *channel;
+	struct jsonl *channel;
 	bool ready, restarted, ending;
 	int false_starts;
 	int64_t started;
@@ -27,16 +27,17 @@ struct keeper {
 };
 
 /* Takes terminal. */
-struct keeper *keeper_start(struct session *s, int id, struct task *task, int terminal,
-			    struct err *e);
-void keeper_free(struct keeper *k);
+struct screen_process *screen_process_start(struct session *s, int id, struct task *task,
+					    int terminal, struct err *e);
+void screen_process_free(struct screen_process *k);
 
 /* Fills fds with a client's socket and frame, which are the caller's to close. */
-int keeper_attach(struct keeper *k, int fds[2], struct err *e);
-void keeper_input(struct keeper *k, const char *bytes, size_t size);
-void keeper_text(struct keeper *k, bool history, keeper_text_fn *done, void *arg);
+int screen_process_attach(struct screen_process *k, int fds[2], struct err *e);
+void screen_process_input(struct screen_process *k, const char *bytes, size_t size);
+void screen_process_text(struct screen_process *k, bool history, screen_process_text_fn *done,
+			 void *arg);
 
 /*
  * Waits for what the task wrote last, and returns the screen's lines or NULL. No restart follows.
  */
-json_t *keeper_last_words(struct keeper *k);
+json_t *screen_process_last_words(struct screen_process *k);

@@ -173,7 +173,7 @@ static const struct setting_spec keys[] = {
 	{ 0 },
 };
 
-const struct part unattended_part = {
+const struct module unattended_module = {
 	.name = "unattended",
 	.settings = keys,
 	.start = start,
