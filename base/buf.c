@@ -1,6 +1,6 @@
 #include "base/buf.h"
 
-#include <stdint.h>
+#include <endian.h>
 #include <string.h>
 
 #include "base/mem.h"
@@ -32,6 +32,13 @@ void buf_add(struct buf *b, const void *bytes, size_t size)
 		memcpy(end, bytes, size);
 	end[size] = '\0';
 	b->len += size;
+}
+
+void buf_number(struct buf *b, uint64_t number, size_t width)
+{
+	uint64_t big = htobe64(number);
+
+	buf_add(b, (char *)&big + sizeof big - width, width);
 }
 
 void buf_puts(struct buf *b, const char *text)

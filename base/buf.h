@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/err.h"
 
@@ -13,6 +14,7 @@ struct buf {
 void buf_add(struct buf *b, const void *bytes, size_t size);
 void buf_puts(struct buf *b, const char *text);
 void buf_putc(struct buf *b, char c);
+void buf_number(struct buf *b, uint64_t number, size_t width); /* Big-endian. */
 PRINTF(2, 3) void buf_printf(struct buf *b, const char *fmt, ...);
 
 /* Returns room for size more bytes. Count those that were written with buf_resize. */

@@ -251,7 +251,10 @@ class Session:
         supervisor = self.record()["pid"]
         for pid in [supervisor, *descendants(supervisor)]:
             with contextlib.suppress(OSError):
-                found[pid] = Path(f"/proc/{pid}/comm").read_text().strip()
+                name = Path(f"/proc/{pid}/comm").read_text().strip()
+                # The kernel keeps only the start of a long name.
+                whole = Path(f"/proc/{pid}/cmdline").read_bytes().partition(b"\0")[0]
+                found[pid] = os.fsdecode(whole) if whole.startswith(os.fsencode(name)) else name
         return found
 
     def connect(self):
