@@ -6,12 +6,12 @@ ALL_C = $(shell find $(EVERYTHING) -name '*.[ch]')
 SCRIPTS = $(shell grep -rlE '^.!/bin/(ba)?sh$$' $(EVERYTHING))
 F ?= $(filter %.c,$(ALL_C))
 
-lint:
+lint: all
 	$(Q)clang-format --dry-run --Werror $(ALL_C)
-	$(Q)scripts/check-folders
+	$(Q)scripts/check-folders $(BUILD)
 	$(Q)shellcheck $(SCRIPTS)
 	$(Q)ruff check --quiet . && ruff format --quiet --check .
-	$(Q)mypy --strict --no-error-summary $(shell find share scripts -name '*.py')
+	$(Q)mypy --strict --no-error-summary $(shell find share scripts -name '*.py') scripts/check-folders
 	+$(Q)$(AGAIN) --keep-going tidy
 
 .SECONDEXPANSION:
