@@ -1,5 +1,5 @@
 /* The TUI's settings. A session reads them only so that it accepts every key of a config file. */
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 const struct setting_spec ui_settings[] = {
 	{ .key = "ui.prefix",

@@ -18,13 +18,13 @@
 #include "session/records/registry.h"
 #include "session/records/saved_options.h"
 #include "session/records/whereabouts.h"
-#include "session/supervisor/control.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/control.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/checkpoints/workspace.h"
 #include "session/supervisor/modules/egress/egress.h"
 #include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/ports/ports.h"
-#include "session/supervisor/tasks.h"
+#include "session/supervisor/modules/tasks/tasks.h"
 
 enum { FAILED = 125, STOP_GRACE_MS = 2000, NOTICES_KEPT = 20, PROGRESS_GAP_MS = 100 };
 

@@ -4,7 +4,7 @@
 
 #include <sys/types.h>
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 enum start_mode {
 	START_NEW,

@@ -7,7 +7,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/records/registry.h"
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 #include "tui/cli/cmd_help.h"
 #include "tui/cli/print.h"
 

@@ -5,7 +5,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/records/writable.h"
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 

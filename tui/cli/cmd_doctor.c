@@ -10,9 +10,9 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "secrets/vault.h"
+#include "session/supervisor/core/session.h"
 #include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/mounts/listing.h"
-#include "session/supervisor/session.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 

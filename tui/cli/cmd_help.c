@@ -5,7 +5,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 enum { TERM_WIDTH = 26, LINE_WIDTH = 80 };
 

@@ -12,7 +12,7 @@
 #include "base/units.h"
 #include "session/protocol/client.h"
 #include "session/records/registry.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/journal.h"
 #include "tui/cli/cmd_remove.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"

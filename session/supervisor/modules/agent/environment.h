@@ -1,7 +1,7 @@
 /* The variables that the agent gets. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 int environment_check(const char *value, struct err *e);
 

@@ -1,7 +1,7 @@
 /* A project's private home. The agent owns all that is in it, so no link there is followed. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* Accepts a path below a home directory: relative, and without "..". */
 int home_check_path(const char *path, struct err *e);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 void logins_start(struct session *s);
 void logins_finish(struct session *s);

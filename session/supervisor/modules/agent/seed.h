@@ -1,7 +1,7 @@
 /* The files that a profile puts in the private home, so that its agent starts without questions. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 int seed_check_member(const char *value, struct err *e);
 

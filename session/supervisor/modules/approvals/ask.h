@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 enum ask_scope { ASK_ONCE, ASK_SESSION, ASK_ALWAYS };
 

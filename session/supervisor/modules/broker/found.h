@@ -5,7 +5,7 @@
 #pragma once
 
 #include "secrets/secret.h"
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /*
  * Call it for each masked value, as often as you like. `name` is its variable or key, and `host`

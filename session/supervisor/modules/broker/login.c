@@ -14,7 +14,7 @@
 #include "base/paths.h"
 #include "secrets/placeholder.h"
 #include "secrets/vault.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/broker/secret_job.h"
 #include "session/supervisor/modules/broker/tokens.h"

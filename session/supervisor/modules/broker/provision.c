@@ -9,7 +9,7 @@
 #include "secrets/placeholder.h"
 #include "secrets/seal.h"
 #include "session/policy/url.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/broker/offers.h"
 #include "session/supervisor/modules/broker/unlock.h"
 

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* The egress module's steps. They do nothing without the option. */
 int sshagent_prepare(struct session *s, struct err *e);

@@ -1,7 +1,7 @@
 /* What the host's /proc says about who may be changing the workspace. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /*
  * The workspace's files that are mapped shared and writable, as an array of paths. Every process of

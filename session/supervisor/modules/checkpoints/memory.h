@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* Saves them and leaves the sandbox frozen, or fails and leaves it running. */
 int memory_save(struct session *s, struct err *e);

@@ -3,8 +3,8 @@
 
 #include "base/mem.h"
 #include "session/guard/record/log.h"
-#include "session/supervisor/control.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/control.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/checkpoints/memory.h"
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/checkpoints/workspace.h"

@@ -11,7 +11,7 @@
 #include "base/units.h"
 #include "session/guard/record/log.h"
 #include "session/guard/record/reads.h"
-#include "session/supervisor/control.h"
+#include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/guard/guarded.h"

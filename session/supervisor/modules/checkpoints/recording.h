@@ -2,7 +2,7 @@
  * out. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 struct recording {
 	struct session *session;

@@ -1,7 +1,7 @@
 /* --staged: the sandbox gets a copy of the workspace, at the workspace's path. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* The copy's directory, to be freed. NULL if the session is not staged. */
 char *staged_root(const struct session *s);

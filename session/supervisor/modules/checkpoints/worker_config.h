@@ -1,7 +1,7 @@
 /* What the worker is told about a session. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 extern const struct setting_spec workspace_settings[];
 

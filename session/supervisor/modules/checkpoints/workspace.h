@@ -1,7 +1,7 @@
 /* What the rest of bellglass asks of checkpoints. docs/checkpoints.md has the operations. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /*
  * The user is submitting a prompt: takes a checkpoint labelled with it. Call it before the key

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* Writes the files, and plans their mounts and the variables that name them. */
 int bundle_plan(struct session *s, const char *extra_roots, struct err *e);

@@ -1,7 +1,7 @@
 /* The supervisor's side of the network and of secrets: docs/egress.md and docs/secrets.md. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* Records a connection that went around the gate, on a row with no boundary. */
 void egress_bypassed(struct session *s, int protocol, const struct sockaddr *to,

@@ -5,8 +5,8 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "session/supervisor/control.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/control.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/requests.h"
 #include "session/supervisor/modules/broker/offers.h"
 #include "session/supervisor/modules/egress/hints.h"

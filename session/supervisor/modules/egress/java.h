@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* Plans a mount over the store of the system's JDK, of $JAVA_HOME's and of the one on PATH. */
 int java_plan(struct session *s, struct err *e);

@@ -1,8 +1,8 @@
 /* What the files of this folder share. Each member belongs to the file of its name. */
 #pragma once
 
+#include "session/supervisor/core/session.h"
 #include "session/supervisor/modules/egress/grants.h"
-#include "session/supervisor/session.h"
 
 struct egress {
 	struct session *s;

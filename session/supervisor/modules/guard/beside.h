@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 struct beside {
 	struct strv inside, kept; /* The writable directories above the project: there, and here. */

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/jsonl.h"
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 struct guarded_tree {
 	struct session *session;

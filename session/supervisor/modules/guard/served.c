@@ -14,7 +14,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "session/fileserver/fileserver.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/supervisor.h"
 
 enum { PING_MS = 1000, HANG_MS = 5000, OVERDUE_MAX = 12, DEATHS_MAX = 8, DEATHS_WINDOW_MS = 1000 };

@@ -15,7 +15,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/filesync/filesync.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/checkpoints/activity.h"
 #include "session/supervisor/modules/guard/guarded.h"
 

@@ -6,7 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/guard/hold_request.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/guard/beside.h"
 #include "session/supervisor/modules/guard/guarded.h"

@@ -1,7 +1,7 @@
 /* Host programs that the sandbox may ask for, each with exactly its arguments. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* Everything is copied. */
 struct host_offer {

@@ -1,7 +1,7 @@
 /* The session's choice of row, its limits and weakenings, and what was measured of it. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* Runs before the plan is made, since some weakenings are paths for it to show. */
 extern const struct module weaken_module;

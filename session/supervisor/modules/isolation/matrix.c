@@ -12,7 +12,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "session/records/writable.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/isolation/isolation.h"
 
 enum { SESSION_MS = 10 * 60 * 1000, SAVED_MAX = 4 << 20 };

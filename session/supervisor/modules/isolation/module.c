@@ -3,8 +3,8 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "session/supervisor/control.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/control.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/isolation/isolation.h"
 
 static int check_row(const char *name, struct err *e)

@@ -6,7 +6,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "session/supervisor/control.h"
+#include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/isolation/isolation.h"
 
 enum { TICK_MS = 1000, BUSY_PERCENT = 3 };

@@ -4,7 +4,7 @@
 #include "backends/plan/vm_options.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 static int check_disk(const char *value, struct err *e)
 {

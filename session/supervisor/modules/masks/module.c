@@ -6,8 +6,8 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "session/supervisor/control.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/control.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/broker/found.h"
 #include "session/supervisor/modules/masks/private.h"
 

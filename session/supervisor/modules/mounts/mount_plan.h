@@ -5,7 +5,7 @@
 
 #include "backends/image/image.h"
 #include "session/records/project.h"
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 struct mount_plan {
 	struct session *session;

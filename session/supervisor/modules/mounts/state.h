@@ -2,7 +2,7 @@
 #pragma once
 
 #include "backends/image/image.h"
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 struct setup {
 	struct image image;

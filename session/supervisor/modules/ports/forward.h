@@ -3,7 +3,7 @@
 
 #include <sys/queue.h>
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 enum forward_kind {
 	FORWARD_PUBLISH,   /* From the host's loopback into the sandbox. */

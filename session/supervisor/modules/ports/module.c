@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "session/supervisor/control.h"
+#include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/ports/proposals.h"
 #include "session/supervisor/modules/ports/table.h"
 

@@ -1,7 +1,7 @@
 /* The ways between the host's loopback and the sandbox's: docs/ports.md. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 extern const struct module ports_module;
 

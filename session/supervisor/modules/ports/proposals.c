@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "session/supervisor/control.h"
+#include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/ports/table.h"
 

@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 struct proposals *proposals_new(struct session *s);
 void proposals_free(struct proposals *o); /* Accepts NULL. */

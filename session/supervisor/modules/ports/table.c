@@ -5,8 +5,8 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "session/supervisor/control.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/control.h"
+#include "session/supervisor/core/journal.h"
 
 int table_parse(const char *text, unsigned short *host_port, unsigned short *port, struct err *e)
 {

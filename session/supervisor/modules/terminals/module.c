@@ -7,7 +7,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "session/supervisor/control.h"
+#include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/checkpoints/workspace.h"
 #include "session/supervisor/modules/terminals/screen_process.h"
 #include "session/supervisor/modules/terminals/terminals.h"

@@ -3,7 +3,7 @@
 
 #include <sys/queue.h>
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* lines is an array of strings without controls, borrowed; NULL if the process died first. */
 typedef void screen_process_text_fn(void *arg, json_t *lines);

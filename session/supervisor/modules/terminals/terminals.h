@@ -1,7 +1,7 @@
 /* The supervisor's side of the screens: one jailed process for each task that has a terminal. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* Makes an environment describe the screen rather than the user's own terminal. */
 void screen_environment(struct strv *env);

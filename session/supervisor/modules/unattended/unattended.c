@@ -8,8 +8,8 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/units.h"
-#include "session/supervisor/control.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/control.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/supervisor.h"
 
 enum { QUEUE_MAX = 32, NOTIFY_MS = 10000 };

@@ -1,4 +1,4 @@
-#include "session/supervisor/control.h"
+#include "session/supervisor/core/control.h"
 
 #include <event2/event.h>
 #include <string.h>

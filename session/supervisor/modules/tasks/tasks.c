@@ -1,4 +1,4 @@
-#include "session/supervisor/tasks.h"
+#include "session/supervisor/modules/tasks/tasks.h"
 
 #include <event2/event.h>
 #include <signal.h>
@@ -7,8 +7,8 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/supervisor/control.h"
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/control.h"
+#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/terminals/terminals.h"
 #include "session/supervisor/supervisor.h"
 

@@ -1,9 +1,9 @@
 /* The modules of a session, in the order that they start. */
 #include "base/mem.h"
+#include "session/supervisor/core/session.h"
 #include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/isolation/isolation.h"
 #include "session/supervisor/modules/ports/ports.h"
-#include "session/supervisor/session.h"
 
 static const struct module *const modules[] = {
 	&life_module,   /* The record, and stopping. */

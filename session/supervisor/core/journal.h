@@ -1,7 +1,7 @@
 /* A session's journal: JSON Lines, each {seq, time, type, ...}. It never holds a secret. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* Each entry of type "start" carries it. */
 enum { JOURNAL_VERSION = 1 };

@@ -1,7 +1,7 @@
 /* The supervisor's side of the control protocol, which docs/scripting.md describes. */
 #pragma once
 
-#include "session/supervisor/session.h"
+#include "session/supervisor/core/session.h"
 
 /* Each of these answers a call and frees it, whether or not its client is still there. */
 void call_reply(struct call *call, json_t *result); /* Takes an object, or NULL for none. */

@@ -1,4 +1,4 @@
-#include "session/supervisor/journal.h"
+#include "session/supervisor/core/journal.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,7 +8,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/supervisor/control.h"
+#include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/unattended/unattended.h"
 
 #define JOURNAL "journal.jsonl"
