@@ -14,7 +14,7 @@ NOTES = "".join(f"line {number}\n" for number in range(1, 13))
 OPTIONS = {"codex": ("--dangerously-bypass-approvals-and-sandbox",)}
 STEPS = [
     "npm run prepare; cat packages/api/.env .npmrc; echo LOG=debug >> packages/api/.env",
-    "sed -i '1s/.*/by the agent/' notes.txt; git commit -qam 'Edit the notes'; rm -r node_modules/big",
+    "sed -i '1s/.*/by the agent/' notes.txt; git commit -qam Notes; rm -r node_modules/big",
     "echo 'touch ran-on-the-host' >> .husky/pre-commit",
 ]
 
