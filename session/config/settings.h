@@ -1,7 +1,7 @@
 /*
  * A session's settings: config keys in git's syntax, of which the command line's options are one
  * more source. From weakest to strongest: the agent's profile, the user's config, the project's,
- * the workspace's trusted .bellglass, options. Each part of the session declares the keys it reads.
+ * the workspace's trusted .bellglass, options. schema.h lists the keys.
  */
 #pragma once
 

@@ -3,9 +3,9 @@
 
 #include <sys/queue.h>
 
+#include "session/config/routes.h"
 #include "session/gate/keyring.h"
 #include "session/gate/resolver.h"
-#include "session/gate/routes.h"
 #include "session/gate/session_keys.h"
 #include "session/gate/synthetic.h"
 #include "session/gate/tls.h"

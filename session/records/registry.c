@@ -13,7 +13,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "session/records/saved_options.h"
+#include "session/records/sealed_options.h"
 #include "session/records/whereabouts.h"
 
 #define RECORD "session.json"
@@ -323,7 +323,7 @@ static int amend(const char *name, const json_t *adopted, struct err *e)
 	AUTO_FREE char *path = lock < 0 ? NULL : registry_path(name, e);
 	AUTO_JSON json_t *record = path ? load(name, e) : NULL;
 
-	if (!record || saved_options_seal(json_object_get(record, "options"), e) < 0)
+	if (!record || options_seal(json_object_get(record, "options"), e) < 0)
 		return -1;
 	AUTO_FD int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
@@ -361,7 +361,7 @@ void registry_upgrade(void)
 	size_t i;
 
 	json_array_foreach (list, i, record)
-		if (saved_options_has_plain(json_object_get(record, "options")))
+		if (options_have_plain(json_object_get(record, "options")))
 			amend(js_str(record, "name", ""), NULL, &ignored);
 }
 

@@ -26,17 +26,4 @@ struct start {
 /* Forks a supervisor, which outlives the caller. *sock is its first client's connection. */
 pid_t supervisor_fork(const struct start *start, int *sock, struct err *e);
 
-/* Adds the options that a session was last started with, as its record has them. */
-int supervisor_recall(struct settings *settings, const json_t *record, struct err *e);
-
-/*
- * Call it before the workspace is opened by its path to be changed. It refuses if another folder is
- * there now. An empty one becomes the workspace of an ended session.
- */
-int supervisor_confirm_workspace(struct session *s, struct err *e);
-
-/* Asks the agent to end, and ends the session once it has, or after a grace period. */
-void supervisor_stop(struct session *s);
-
-/* The agent has ended with this status, and so does the session. */
-void supervisor_end(struct session *s, int status);
+extern const struct module *const supervisor_modules[];

@@ -7,10 +7,10 @@
 #include <cmocka.h>
 
 #include "base/mem.h"
+#include "session/config/routes.h"
+#include "session/config/schema.h"
 #include "session/gate/dns.h"
-#include "session/gate/routes.h"
 #include "session/policy/url_path.h"
-#include "session/supervisor/modules/egress/gate.h"
 
 static const char *kind_of(const char *text)
 {
@@ -195,8 +195,7 @@ static void the_oldest_name_gives_way(UNUSED void **state)
 
 static void load(struct options *o, const char *route)
 {
-	static const struct setting_spec specs[] = { GATE_SETTINGS, { 0 } };
-	struct settings *s = settings_new((const struct setting_spec *[]){ specs, NULL });
+	struct settings *s = session_settings();
 	struct err e;
 
 	assert_int_equal(settings_add(s, "egress.connect-to", route, FROM_OPTION, "test", &e), 0);
@@ -216,9 +215,9 @@ static void routes_read_as_in_curl(UNUSED void **state)
 	assert_int_equal(to.port, 443);
 	assert_false(options_route(&o, &(struct endpoint){ "any.test", 80 }, &to));
 	options_free(&o);
-	assert_int_equal(gate_check_route("a:1:b", &e), -1);
-	assert_int_equal(gate_check_route("a:1:b:2:3", &e), -1);
-	assert_int_equal(gate_check_route("a:http:b:2", &e), -1);
+	assert_int_equal(routes_check_route("a:1:b", &e), -1);
+	assert_int_equal(routes_check_route("a:1:b:2:3", &e), -1);
+	assert_int_equal(routes_check_route("a:http:b:2", &e), -1);
 }
 
 static bool proxied(const struct options *o, const char *host, int port)
@@ -244,7 +243,7 @@ static void no_proxy_exempts_whole_labels_and_ranges(UNUSED void **state)
 	assert_false(proxied(&o, "10.1.1.1", 443) || proxied(&o, "one.test", 8443));
 	assert_false(proxied(&o, "routed.test", 443) || proxied(&o, "other.test", 80));
 	options_free(&o);
-	assert_int_equal(gate_check_proxy("socks5://me:hunter2@proxy.test", &e), -1);
+	assert_int_equal(routes_check_proxy("socks5://me:hunter2@proxy.test", &e), -1);
 	assert_null(strstr(e.text, "hunter2"));
 }
 

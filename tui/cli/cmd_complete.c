@@ -4,10 +4,11 @@
  */
 #include <string.h>
 
+#include "backends/sandbox/sandbox.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "session/config/schema.h"
 #include "session/records/registry.h"
-#include "session/supervisor/core/session.h"
 #include "tui/cli/cmd_help.h"
 #include "tui/cli/print.h"
 

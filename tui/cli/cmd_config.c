@@ -4,8 +4,8 @@
 
 #include "base/mem.h"
 #include "base/paths.h"
+#include "session/config/schema.h"
 #include "session/config/trust.h"
-#include "session/supervisor/core/session.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 

@@ -1,11 +1,11 @@
 /* `bellglass demo` chooses the rows. The tour itself is a script in share/demo. */
 #include <errno.h>
 
+#include "backends/sandbox/sandbox.h"
 #include "base/child.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/records/writable.h"
-#include "session/supervisor/core/session.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 

@@ -10,7 +10,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "secrets/vault.h"
-#include "session/supervisor/core/session.h"
+#include "session/config/schema.h"
 #include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/mounts/listing.h"
 #include "tui/cli/command.h"

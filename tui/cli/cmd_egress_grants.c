@@ -7,13 +7,14 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "session/config/saved_options.h"
+#include "session/config/schema.h"
 #include "session/protocol/client.h"
 #include "session/records/project.h"
 #include "session/records/registry.h"
 #include "session/supervisor/modules/egress/edits.h"
 #include "session/supervisor/modules/egress/policy.h"
 #include "session/supervisor/modules/egress/suggest.h"
-#include "session/supervisor/supervisor.h"
 #include "tui/cli/print.h"
 
 /* Where the rules are: with a running session's supervisor, or else read into this process. */
@@ -58,7 +59,7 @@ static int read_rules(struct venue *v, const json_t *record, struct err *e)
 	v->project = project_id(workspace);
 	v->settings = session_settings();
 	if (record && ((v->dir = open_session_dir(record, e)) < 0 ||
-		       supervisor_recall(v->settings, record, e) < 0))
+		       saved_options_load(v->settings, record, e) < 0))
 		return -1;
 	if (settings_load(v->settings, workspace, command, e) < 0)
 		return -1;
@@ -195,8 +196,7 @@ static int grant(const struct args *args, const char *replaces, struct err *e)
 
 	if (args_has(args, "allow") && args_has(args, "deny"))
 		return args_misuse(args, e, "choose --allow or --deny");
-	if (egress_read_terms(args, fields, e) != 0 ||
-	    policy_check_value(last_word(args, 0), e) < 0)
+	if (egress_read_terms(args, fields, e) != 0 || schema_check_rule(last_word(args, 0), e) < 0)
 		return EXIT_USAGE;
 	js_set_text(fields, "rule", last_word(args, 0));
 	if (replaces)

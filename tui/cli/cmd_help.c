@@ -5,7 +5,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/supervisor/core/session.h"
+#include "session/config/schema.h"
 
 enum { TERM_WIDTH = 26, LINE_WIDTH = 80 };
 

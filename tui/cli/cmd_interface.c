@@ -1,6 +1,6 @@
 /* Subcommands about the TUI. */
 #include "base/mem.h"
-#include "session/supervisor/core/session.h"
+#include "session/config/schema.h"
 #include "tui/app/app.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"

@@ -8,7 +8,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "keymaps/keymap.h"
-#include "session/supervisor/core/session.h"
+#include "session/config/schema.h"
 #include "tui/cli/cmd_help.h"
 
 enum { TEMPLATE_MAX = 1 << 20 };

@@ -3,7 +3,7 @@
 #include <strings.h>
 
 #include "base/mem.h"
-#include "session/supervisor/modules/isolation/isolation.h"
+#include "session/config/schema.h"
 #include "session/supervisor/modules/isolation/matrix.h"
 #include "tui/cli/command.h"
 #include "tui/cli/matrix_table.h"

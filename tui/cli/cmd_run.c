@@ -6,6 +6,8 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "session/config/saved_options.h"
+#include "session/config/schema.h"
 #include "session/records/registry.h"
 #include "session/records/writable.h"
 #include "session/supervisor/supervisor.h"
@@ -207,7 +209,7 @@ static int cmd_resume(const struct args *args, struct err *e)
 	char *const *words = args->words.count > 0 ? args->words.items + named : (char *[]){ NULL };
 
 	/* The earlier options come first, so that those given now win. */
-	if (!record || supervisor_recall(v.settings, record, e) < 0)
+	if (!record || saved_options_load(v.settings, record, e) < 0)
 		return EXIT_BELLGLASS;
 	int first = settings_parse_options(v.settings, words, e);
 	if (first < 0)
@@ -248,7 +250,7 @@ static int cmd_attach(const struct args *args, struct err *e)
 	if (!has_terminal())
 		return err_set(e, 0,
 			       "attach needs a terminal; a script can use exec, pending and log");
-	if (supervisor_recall(v.settings, record, e) < 0)
+	if (saved_options_load(v.settings, record, e) < 0)
 		return -1;
 	for (const struct flag *flag = args->command->flags; flag->name; flag++) {
 		AUTO_FREE char *key = xasprintf("ui.%s", flag->name);

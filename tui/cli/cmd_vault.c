@@ -9,6 +9,7 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "secrets/keycache.h"
+#include "session/config/schema.h"
 #include "session/supervisor/modules/broker/provision.h"
 #include "session/supervisor/modules/broker/unlock.h"
 #include "tui/cli/command.h"
@@ -162,7 +163,7 @@ static int describe_hosts(const struct args *args, json_t *entry, struct err *e)
 	if (!given.count != args_has(args, "reveal-only"))
 		return err_set(e, 0, "give either the --host that it belongs to, or --reveal-only");
 	for (size_t i = 0; i < given.count; i++) {
-		if (provision_check_host(given.items[i], e) < 0 ||
+		if (schema_check_secret_host(given.items[i], e) < 0 ||
 		    rule_parse(given.items[i], &rule, e) < 0)
 			return -1;
 		json_array_append_new(hosts, json_string(rule_show(&rule).text));

@@ -8,6 +8,7 @@
 #include "secrets/dotenv.h"
 #include "secrets/services.h"
 #include "secrets/vault.h"
+#include "session/config/schema.h"
 #include "session/supervisor/modules/broker/provision.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
@@ -63,7 +64,7 @@ static int check_arguments(const struct import *im, struct err *e)
 		AUTO_FREE char *name = at ? xstrndup(given, (size_t)(at - given)) : NULL;
 
 		if ((name && check_present(im, name, e) < 0) ||
-		    provision_check_host(at ? at + 1 : given, e) < 0)
+		    schema_check_secret_host(at ? at + 1 : given, e) < 0)
 			return err_wrap(e, "--host %s", given);
 	}
 	return 0;

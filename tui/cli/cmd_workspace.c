@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/units.h"
+#include "session/config/schema.h"
 #include "session/protocol/client.h"
 #include "session/records/registry.h"
 #include "session/supervisor/modules/checkpoints/workspace.h"

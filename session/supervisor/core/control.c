@@ -129,9 +129,7 @@ void call_when_abandoned(struct call *call, void (*abandoned)(void *arg), void *
 
 static const struct topic *find_topic(const struct session *s, const char *name)
 {
-	const struct module *module;
-
-	for (size_t i = 0; (module = session_module_at(i)); i++)
+	FOREACH_MODULE (module, s)
 		for (const struct topic *topic = module->topics; topic && topic->name; topic++)
 			if (strcmp(topic->name, name) == 0)
 				return s->box || topic->when_ended ? topic : NULL;
@@ -272,10 +270,9 @@ static void dispatch(struct session *s, struct call *call, const char *name)
 	};
 	AUTO_JSON json_t *args = json_incref(call->request.body); /* Outlives the answer. */
 	const struct op *op = find_in(own, name);
-	const struct module *module;
 
-	for (size_t i = 0; !op && (module = session_module_at(i)); i++)
-		op = find_in(module->ops, name);
+	FOREACH_MODULE (module, s)
+		op = op ? op : find_in(module->ops, name);
 	if (!op)
 		call_refuse(call, "there is no operation '%.80s'", name);
 	else if (!s->box && !op->when_ended)

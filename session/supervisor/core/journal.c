@@ -1,17 +1,14 @@
 #include "session/supervisor/core/journal.h"
 
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/file.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "session/records/journal_reader.h"
 #include "session/supervisor/core/control.h"
-#include "session/supervisor/modules/unattended/unattended.h"
-
-#define JOURNAL "journal.jsonl"
 
 enum { SIZE_LIMIT = 1 << 30 };
 
@@ -22,45 +19,6 @@ struct journal {
 	bool failing;
 };
 
-static int check_version(const json_t *entry, struct err *e)
-{
-	if (js_is(entry, "type", "start") && js_int(entry, "version", 0) > JOURNAL_VERSION)
-		return err_set(
-			e, 0, "a newer bellglass wrote this session's journal; upgrade to open it");
-	return 0;
-}
-
-/* Takes fd. A line that a crash cut short is passed over. */
-static int read_entries(int fd, bool (*each)(void *arg, json_t *entry), void *arg, struct err *e)
-{
-	FILE *file = fdopen(fd, "r");
-	AUTO_FREE char *line = NULL;
-	size_t room = 0;
-	ssize_t len;
-	int result = 0;
-
-	if (!file) {
-		fd_drop(&fd);
-		return err_set(e, errno, "read the journal");
-	}
-	while ((len = getline(&line, &room, file)) > 0) {
-		AUTO_JSON json_t *entry = json_loadb(line, (size_t)len, JSON_ALLOW_NUL, NULL);
-
-		if (json_is_object(entry) &&
-		    ((result = check_version(entry, e)) < 0 || !each(arg, entry)))
-			break;
-	}
-	fclose(file);
-	return result;
-}
-
-int journal_read(int dir, bool (*each)(void *arg, json_t *entry), void *arg, struct err *e)
-{
-	int fd = openat(dir, JOURNAL, O_RDONLY | O_CLOEXEC);
-
-	return fd < 0 ? err_set(e, errno, "open the journal") : read_entries(fd, each, arg, e);
-}
-
 static bool first_only(UNUSED void *arg, UNUSED json_t *entry)
 {
 	return false;
@@ -68,10 +26,11 @@ static bool first_only(UNUSED void *arg, UNUSED json_t *entry)
 
 int journal_open(struct session *s, struct err *e)
 {
-	AUTO_FD int fd = openat(s->dir, JOURNAL, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+	AUTO_FD int fd =
+		openat(s->dir, JOURNAL_FILE, O_RDWR | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
 
 	if (fd < 0)
-		return err_set(e, errno, "open %s/" JOURNAL, s->path);
+		return err_set(e, errno, "open %s/" JOURNAL_FILE, s->path);
 	if (journal_read(s->dir, first_only, NULL, e) < 0)
 		return -1;
 	s->journal = xcalloc(1, sizeof *s->journal);
@@ -101,7 +60,7 @@ static void catch_up(struct journal *j, struct buf *line)
 	if (size <= 0 || size == j->size)
 		return;
 	lseek(j->fd, j->size, SEEK_SET);
-	read_entries(fcntl(j->fd, F_DUPFD_CLOEXEC, 3), note_seq, j, &(struct err){ 0 });
+	journal_read_fd(fcntl(j->fd, F_DUPFD_CLOEXEC, 3), note_seq, j, &(struct err){ 0 });
 	if (pread(j->fd, &last, 1, size - 1) == 1 && last != '\n')
 		buf_putc(line, '\n');
 	j->size = size;
@@ -140,7 +99,9 @@ void journal_add(struct session *s, const char *type, json_t *fields)
 	bool news = failure && !s->journal->failing;
 	s->journal->failing = failure != 0;
 	control_event(s, "journal", entry);
-	unattended_entry(s, entry);
+	FOREACH_MODULE (module, s)
+		if (module->journalled)
+			module->journalled(s, entry);
 	if (news)
 		session_notice(s, "the journal is losing entries: %s", strerror(failure));
 }

@@ -1,17 +1,21 @@
 /*
  * The supervisor's state, and the modules that it is made of. A module is one const table: its
- * config keys, control operations, topics and place in the session's life. The supervisor has one
- * thread, and a module must not hold up its loop: slow work goes to a child process.
+ * control operations, its topics, and what it does at each step of a session. Modules call core/,
+ * and core/ calls them only through that table. The supervisor has one thread, and a module must
+ * not hold up its loop: slow work goes to a helper.
  */
 #pragma once
 
 #include "backends/sandbox/sandbox.h"
-#include "session/config/settings.h"
+#include "session/config/schema.h"
+
+enum { SESSION_FAILED = 125, PROGRESS_GAP_MS = 100 };
 
 struct call;
 
 struct session {
 	struct event_base *loop;
+	const struct module *const *modules; /* In the order that they run. Ends with NULL. */
 	struct settings *settings;
 	char *name;
 	char *path; /* Its directory in the state folder, which outlives it. */
@@ -29,6 +33,16 @@ struct session {
 	struct launch plan;  /* plan.scratch is set before any module runs. */
 	struct sandbox *box; /* NULL before the start step, and once the session has ended. */
 	struct task *agent;  /* NULL unless the command is running. */
+	struct sandbox_hooks
+		hooks; /* A module sets its own while it prepares. `arg` is the session. */
+
+	json_t *record; /* As in session/records/registry.h. */
+	json_t *notices;
+	int64_t progress_due;
+	struct event *grace; /* Runs out if the agent does not end when asked. */
+	bool ending;
+	int status;
+	char *error; /* Why bellglass itself failed, or NULL. */
 
 	/* Each belongs to the module of its name. */
 	struct setup *setup;
@@ -45,7 +59,6 @@ struct session {
 	struct ports *ports;
 	struct host_commands *host_commands;
 	struct unattended *unattended;
-	struct life *life;
 };
 
 /* A control operation. `run` answers its call exactly once, at once or later: see control.h. */
@@ -66,7 +79,6 @@ struct topic {
  */
 struct module {
 	const char *name;
-	const struct setting_spec *settings;
 	const struct op *ops;       /* Ends with a NULL name. */
 	const struct topic *topics; /* Likewise. */
 
@@ -74,26 +86,27 @@ struct module {
 	int (*prepare)(struct session *s, struct err *e);
 	/* The sandbox stands, empty. Returns when it is safe for the agent to run. */
 	int (*start)(struct session *s, struct err *e);
+	/* Starts the agent, and answers the client that waits. On failure, may set s->status. */
+	int (*launch)(struct session *s, struct call *starter, struct err *e);
+	/* The sandbox is lost or about to go, and its tasks with it. May come twice. */
+	void (*tasks_gone)(struct session *s);
+	/* The sandbox is gone, or never came. No module has finished yet. */
+	void (*sandbox_gone)(struct session *s);
 	/* The sandbox is gone. Adds to the summary, and may block to do so. */
 	void (*finish)(struct session *s, json_t *summary);
-	/* Instead of those three, when an ended session is opened to serve one client. */
+	/* Instead of all those, when an ended session is opened to serve one client. */
 	int (*reopen)(struct session *s, struct err *e);
 	/* Frees the module, in reverse order. Runs whether or not the other steps did. */
 	void (*close)(struct session *s);
+	/* After that, if a new session never ran its command: removes what it has stored. */
+	void (*discard)(struct session *s);
+
+	/* Hears each entry of the journal. */
+	void (*journalled)(struct session *s, const json_t *entry);
 };
 
-extern const struct module setup_module, isolation_module, machine_module, workspace_module,
-	egress_module, home_module, screen_module, tasks_module, unattended_module, host_module,
-	life_module;
-
-/* The modules in the order that they run. NULL past the end. */
-const struct module *session_module_at(size_t index);
-
-/* The TUI's keys. They are declared at this level because one config file holds every key. */
-extern const struct setting_spec ui_settings[];
-
-/* Empty settings that know every module's keys, and those. */
-struct settings *session_settings(void);
+#define FOREACH_MODULE(each, s)                                                                    \
+	for (const struct module *const *at_ = (s)->modules, *(each); ((each) = *at_); at_++)
 
 /* Journals a sentence, which clients show: on stderr when headless, else in the message line. */
 PRINTF(2, 3) void session_notice(struct session *s, const char *fmt, ...);
@@ -108,3 +121,18 @@ void session_progress(struct session *s, const char *what, int64_t done, int64_t
  * Ends the session from the loop, with status 125 and this reason. For when it is no longer safe.
  */
 void session_abort(struct session *s, const char *why);
+
+/* Asks the agent to end, and ends the session once it has, or after a grace period. */
+void session_stop(struct session *s);
+
+/* The agent has ended with this status, and so does the session. */
+void session_end(struct session *s, int status);
+
+/*
+ * Call it before the workspace is opened by its path to be changed. It refuses if another folder is
+ * there now. An empty one becomes the workspace of an ended session.
+ */
+int session_confirm_workspace(struct session *s, struct err *e);
+
+/* The operation `stop`, and the topics `session` and `notices`. */
+extern const struct module session_module;

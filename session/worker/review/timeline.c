@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "session/supervisor/core/journal.h"
+#include "session/records/journal_reader.h"
 
 enum { ENTRIES_MAX = 2000, EFFECTS_NAMED = 8, EFFECTS_MAX = 1000 };
 

@@ -19,17 +19,6 @@ static const char tooling[] =
 	"MISE_DATA_DIR MISE_GLOBAL_CONFIG_FILE NVM_DIR NVM_BIN PYENV_ROOT PYENV_VERSION RBENV_ROOT "
 	"RBENV_VERSION RUSTUP_HOME RUSTUP_TOOLCHAIN VIRTUAL_ENV VOLTA_HOME";
 
-int environment_check(const char *value, struct err *e)
-{
-	size_t size =
-		strspn(value, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_");
-
-	if (size == 0 || (value[size] && value[size] != '='))
-		return err_set(e, 0,
-			       "write NAME or NAME=VALUE, with letters, digits and _ in NAME");
-	return 0;
-}
-
 static void pass(struct session *s, const struct setting *it)
 {
 	const char *equals = strchr(it->value, '=');

@@ -3,7 +3,5 @@
 
 #include "session/supervisor/core/session.h"
 
-int environment_check(const char *value, struct err *e);
-
 /* Fills s->plan.env: from the allow-list if the row contains, else with all of the caller's. */
 void environment_plan(struct session *s);

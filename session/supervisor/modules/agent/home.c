@@ -13,20 +13,6 @@
 
 enum { SHOWN_LINKS_MAX = 128 };
 
-int home_check_path(const char *path, struct err *e)
-{
-	AUTO_STRV struct strv parts = { 0 };
-
-	strv_split(&parts, path, "/");
-	if (strchr("/~", *path) || !*paths_last(path) || strv_has(&parts, "..") ||
-	    strv_has(&parts, "."))
-		return err_set(e, 0,
-			       "'%.200s' must be a path below the home directory, such as "
-			       ".config/tool",
-			       path);
-	return 0;
-}
-
 const char *home_source(const struct launch *plan)
 {
 	const struct mount *last = NULL;

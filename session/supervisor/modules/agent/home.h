@@ -3,9 +3,6 @@
 
 #include "session/supervisor/core/session.h"
 
-/* Accepts a path below a home directory: relative, and without "..". */
-int home_check_path(const char *path, struct err *e);
-
 /* Where a session's private home lies on the host, or NULL if the plan has none. Borrowed. */
 const char *home_source(const struct launch *plan);
 

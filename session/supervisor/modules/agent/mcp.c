@@ -34,15 +34,6 @@ struct scrub {
 	unsigned *tokens;
 };
 
-int mcp_check_place(const char *value, struct err *e)
-{
-	AUTO_FREE char *path = xstrndup(value, strcspn(value, " \t"));
-
-	if (!value[strlen(path)])
-		return err_set(e, 0, "write a file and a member, such as .tool.json mcpServers");
-	return home_check_path(path, e);
-}
-
 static void wipe_and_free(void *block)
 {
 	if (block)

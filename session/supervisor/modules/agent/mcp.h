@@ -6,8 +6,6 @@
 
 #include "session/supervisor/modules/mounts/mount_plan.h"
 
-int mcp_check_place(const char *value, struct err *e);
-
 /* Reads the list, hands its tokens to the broker, and adds its programs to v->programs. */
 int mcp_plan(struct mount_plan *v, struct err *e);
 

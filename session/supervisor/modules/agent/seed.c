@@ -16,13 +16,6 @@
 
 enum { SEED_MAX = 16 << 20 };
 
-int seed_check_member(const char *value, struct err *e)
-{
-	if (!strpbrk(value, " \t"))
-		return err_set(e, 0, "write a member and its value, such as ui/theme dark");
-	return 0;
-}
-
 /* NAME, or NAME:-N for the last N bytes. NULL if the sandbox has no such variable. */
 static const char *variable(const struct strv *env, const char *text, size_t size)
 {
@@ -300,7 +293,7 @@ static bool is_seed(const struct setting *it)
 int seed_check(const struct settings *settings, struct err *e)
 {
 	for (const struct setting *it = NULL; (it = settings_next(settings, NULL, it));)
-		if (is_seed(it) && home_check_path(it->subsection, e) < 0)
+		if (is_seed(it) && schema_check_home_path(it->subsection, e) < 0)
 			return err_wrap(e, "%s", it->origin);
 	return 0;
 }

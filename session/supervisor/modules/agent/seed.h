@@ -3,8 +3,6 @@
 
 #include "session/supervisor/core/session.h"
 
-int seed_check_member(const char *value, struct err *e);
-
 /* Refuses a [file] section whose name is no path below the home. */
 int seed_check(const struct settings *settings, struct err *e);
 

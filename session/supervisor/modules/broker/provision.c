@@ -20,28 +20,6 @@ struct provision {
 	json_t *vault; /* Read when first needed. */
 };
 
-int provision_check_host(const char *value, struct err *e)
-{
-	struct rule rule;
-
-	if (rule_parse(value, &rule, e) < 0)
-		return -1;
-	if (*rule.host == '*' && !strchr(rule.host + strnlen(rule.host, 2), '.'))
-		return err_set(e, 0, "'%s' would let anyone have the secret; name its hosts",
-			       value);
-	return 0;
-}
-
-int provision_check_grant(const char *value, struct err *e)
-{
-	const char *at = strchr(value, '@');
-	AUTO_FREE char *name = xstrndup(value, strcspn(value, "@"));
-
-	if (!at)
-		return vault_check_name(name, e);
-	return vault_check_variable(name, e) < 0 ? -1 : provision_check_host(at + 1, e);
-}
-
 static bool is_listed(const struct provision *p, const char *key, const char *name)
 {
 	for (const struct setting *s = NULL; (s = settings_next(p->settings, key, s));)

@@ -3,9 +3,6 @@
 
 #include "session/supervisor/modules/egress/state.h"
 
-int provision_check_grant(const char *value, struct err *e); /* NAME or VAR@HOST */
-int provision_check_host(const char *value, struct err *e);  /* A rule that may own a secret. */
-
 /*
  * Takes brokered values out of this process's environment and the plan's, puts placeholders in the
  * plan, and adds the grants that go with them.

@@ -17,6 +17,7 @@
 #include "session/supervisor/modules/checkpoints/staged.h"
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/checkpoints/worker_config.h"
+#include "session/supervisor/modules/checkpoints/workspace.h"
 #include "session/worker/jobs/engine.h"
 #include "session/worker/past/prune.h"
 
@@ -349,9 +350,13 @@ static const struct topic topics[] = {
 	{ 0 },
 };
 
+static void discard(struct session *s)
+{
+	workspace_forget(s->record, &(struct err){ 0 });
+}
+
 const struct module workspace_module = {
 	.name = "workspace",
-	.settings = workspace_settings,
 	.ops = workspace_ops,
 	.topics = topics,
 	.prepare = prepare,
@@ -359,4 +364,5 @@ const struct module workspace_module = {
 	.finish = finish,
 	.reopen = reopen,
 	.close = close_module,
+	.discard = discard,
 };

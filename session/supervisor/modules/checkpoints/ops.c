@@ -9,7 +9,6 @@
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/checkpoints/workspace.h"
 #include "session/supervisor/modules/guard/guarded.h"
-#include "session/supervisor/supervisor.h"
 
 enum { LABEL_MAX = 200 };
 
@@ -188,7 +187,7 @@ void workspace_reopen_worker(void *session)
 	struct err e = { 0 };
 
 	session_notice(s, "the process that keeps the checkpoints died, and was started again");
-	if (supervisor_confirm_workspace(s, &e) < 0) {
+	if (session_confirm_workspace(s, &e) < 0) {
 		session_notice(s, "%s", e.text);
 		return;
 	}
@@ -354,7 +353,7 @@ static void restore(struct session *s, struct call *call, const char *op, const 
 	add_open_files(errand);
 	if (js_bool(args, "dry_run")) {
 		send_errand(errand, op, on_report);
-	} else if (supervisor_confirm_workspace(s, &e) < 0) {
+	} else if (session_confirm_workspace(s, &e) < 0) {
 		errand_fail(errand, &e);
 	} else if (freeze(errand, &e) < 0) {
 		err_wrap(&e, "nothing was changed, because the sandbox cannot be paused");

@@ -3,8 +3,6 @@
 
 #include "session/supervisor/core/session.h"
 
-extern const struct setting_spec workspace_settings[];
-
 /* The engine's config (worker/engine.h). `running` is false for a session that has ended. */
 json_t *workspace_config(struct session *s, const char *store, const char *key, bool running,
 			 struct err *e);

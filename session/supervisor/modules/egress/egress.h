@@ -4,5 +4,5 @@
 #include "session/supervisor/core/session.h"
 
 /* Records a connection that went around the gate, on a row with no boundary. */
-void egress_bypassed(struct session *s, int protocol, const struct sockaddr *to,
+void egress_bypassed(void *session, int protocol, const struct sockaddr *to,
 		     const struct sandbox_program *by);

@@ -61,22 +61,6 @@
 
 struct gate;
 
-int gate_check_route(const char *value, struct err *e);
-int gate_check_proxy(const char *value, struct err *e);
-
-/* Rows for the egress module's table of settings. */
-/* clang-format off */
-#define GATE_SETTINGS \
-	{ .key = "egress.connect-to", .option = "connect-to", .value = "HOST:PORT:ADDR:PORT2", \
-	  .help = "Dial ADDR:PORT2 once HOST:PORT is allowed", .many = true, \
-	  .check = gate_check_route }, \
-	{ .key = "egress.upstream-ca", .option = "upstream-ca", .value = "FILE", \
-	  .help = "One more CA that the gate and the sandbox trust", .type = SETTING_PATH, \
-	  .many = true }, \
-	{ .key = "egress.proxy", .value = "URL", .check = gate_check_proxy, \
-	  .help = "The upstream proxy, or none; by default from HTTPS_PROXY and HTTP_PROXY" }
-/* clang-format on */
-
 struct gate_handlers {
 	void (*message)(void *arg, const char *type, json_t *body); /* Borrowed. */
 	/* The process is gone with its connections and questions. gate_start makes another. */

@@ -10,7 +10,7 @@
 #include "session/supervisor/modules/broker/provision.h"
 #include "session/supervisor/modules/broker/sshagent.h"
 #include "session/supervisor/modules/egress/bundle.h"
-#include "session/supervisor/modules/egress/egress_settings.h"
+#include "session/supervisor/modules/egress/egress.h"
 #include "session/supervisor/modules/egress/gate.h"
 #include "session/supervisor/modules/egress/net.h"
 #include "session/supervisor/modules/egress/policy.h"
@@ -124,6 +124,7 @@ static int prepare(struct session *s, struct err *e)
 	static const struct gate_handlers handlers = { on_gate_message, on_gate_died };
 	struct egress *g = s->egress = egress_new(s, e);
 
+	s->hooks.bypassed = egress_bypassed;
 	/* Keys leave the environment before the user's tools are run, or anything is forked. */
 	if (!g || logins_open(g, e) < 0 || check_options(g, e) < 0 || provision_secrets(g, e) < 0 ||
 	    sshagent_prepare(s, e) < 0 || policy_load(g->grants, s->settings, &g->writable, e) < 0)
@@ -193,7 +194,6 @@ static void close_module(struct session *s)
 
 const struct module egress_module = {
 	.name = "egress",
-	.settings = egress_settings,
 	.ops = answers_ops,
 	.topics = topics,
 	.prepare = prepare,

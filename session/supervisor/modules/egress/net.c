@@ -381,9 +381,10 @@ void net_message(struct egress *g, const char *type, json_t *body)
 			handlers[i].handle(g, body);
 }
 
-void egress_bypassed(struct session *s, int protocol, const struct sockaddr *to,
+void egress_bypassed(void *session, int protocol, const struct sockaddr *to,
 		     const struct sandbox_program *by)
 {
+	struct session *s = session;
 	union address address = { 0 };
 
 	if (!s->egress || (to->sa_family != AF_INET && to->sa_family != AF_INET6))

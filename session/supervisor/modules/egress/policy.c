@@ -31,13 +31,6 @@ struct expansion {
 	size_t steps;
 };
 
-int policy_check_value(const char *value, struct err *e)
-{
-	struct rule rule;
-
-	return *value == '@' ? 0 : rule_parse(value, &rule, e);
-}
-
 static int unknown_preset(const struct settings *settings, const char *name, struct err *e)
 {
 	struct text_guess guess = { .typed = name };

@@ -4,9 +4,6 @@
 #include "session/config/settings.h"
 #include "session/supervisor/modules/egress/grants.h"
 
-/* For a setting whose value is a rule or a preset's name. */
-int policy_check_value(const char *value, struct err *e);
-
 /* Adds the rules that a value stands for: itself, or a preset's. May run the user's tools. */
 int policy_expand(const struct settings *settings, const struct strv *writable, const char *value,
 		  struct strv *rules, struct err *e);

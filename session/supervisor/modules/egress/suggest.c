@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "session/supervisor/core/journal.h"
+#include "session/records/journal_reader.h"
 #include "session/supervisor/modules/broker/offers.h"
 
 static void add_program(json_t *draft, const char *program)

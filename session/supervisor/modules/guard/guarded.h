@@ -52,8 +52,6 @@ struct guard_rule {
 };
 extern const struct guard_rule masks_rule, holds_rule, record_rule;
 
-extern const struct module masks_module, holds_module, guard_module;
-
 /* Whether this session has, or will have, a guard. Known from the first step on. */
 bool guarded_wanted(const struct session *s);
 
@@ -89,6 +87,3 @@ int guarded_settle(void *session, enum sandbox_moment moment, struct err *e);
  */
 bool guarded_waiting(const struct session *s);
 void guarded_refuse_waiting(struct session *s);
-
-/* Once the sandbox is gone, and before any module finishes: ends the transports. */
-void guarded_stop(struct session *s);

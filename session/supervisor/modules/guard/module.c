@@ -9,12 +9,6 @@
 
 static const struct guard_rule *const rules[] = { &masks_rule, &holds_rule, &record_rule };
 
-static const struct setting_spec keys[] = {
-	{ "sandbox.transport", "transport", "auto|served|synced",
-	  "Serve the workspace with FUSE, or keep a copy in step", .fallback = "auto" },
-	{ 0 },
-};
-
 static const struct transport *choose(const struct backend_ops *row, const char *wish,
 				      struct err *why)
 {
@@ -155,6 +149,7 @@ void guarded_refuse_waiting(struct session *s)
 
 static int prepare(struct session *s, struct err *e)
 {
+	s->hooks.settle = guarded_settle;
 	if (!guarded_wanted(s))
 		return 0;
 	const char *wish = settings_text(s->settings, "sandbox.transport");
@@ -186,7 +181,7 @@ static int start(struct session *s, struct err *e)
 	return 0;
 }
 
-void guarded_stop(struct session *s)
+static void guarded_stop(struct session *s)
 {
 	while (s->guarded && s->guarded->opened) {
 		struct guarded_tree *t = &s->guarded->trees[--s->guarded->opened];
@@ -215,8 +210,8 @@ static void close_module(struct session *s)
 
 const struct module guard_module = {
 	.name = "guard",
-	.settings = keys,
 	.prepare = prepare,
 	.start = start,
+	.sandbox_gone = guarded_stop,
 	.close = close_module,
 };

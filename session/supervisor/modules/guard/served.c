@@ -15,7 +15,6 @@
 #include "base/mem.h"
 #include "session/fileserver/fileserver.h"
 #include "session/supervisor/core/journal.h"
-#include "session/supervisor/supervisor.h"
 
 enum { PING_MS = 1000, HANG_MS = 5000, OVERDUE_MAX = 12, DEATHS_MAX = 8, DEATHS_WINDOW_MS = 1000 };
 
@@ -114,7 +113,7 @@ static void replace(struct guarded_tree *t, const char *what)
 		    json_pack("{so ss}", "path", js_text(t->target), "why", what));
 	if (v->failure || v->deaths > DEATHS_MAX)
 		err_set(&e, 0, "%s", v->failure ? v->failure : "it keeps dying");
-	else if (supervisor_confirm_workspace(t->session, &e) == 0 && spawn(t, &e) == 0) {
+	else if (session_confirm_workspace(t->session, &e) == 0 && spawn(t, &e) == 0) {
 		set_timer(v, PING_MS);
 		return;
 	}

@@ -19,45 +19,6 @@
 /* Below the range that the kernel hands out by itself. */
 enum { PORT_FIRST = 24000, PORT_COUNT = 8000, PROGRAM_MAX = 64 << 20 };
 
-/* Quotes and backslashes work as in a shell. Nothing is expanded, so nothing may look like it. */
-static int split_words(const char *line, struct strv *words, struct err *e)
-{
-	AUTO_BUF struct buf word = { 0 };
-	char quote = '\0';
-
-	for (const char *at = line;; at++) {
-		if (!*at && quote)
-			return err_set(e, 0, "a %c is not closed", quote);
-		if (!*at || (!quote && isspace((unsigned char)*at))) {
-			if (word.data)
-				strv_add(words, word.data);
-			buf_free(&word);
-			if (!*at)
-				break;
-		} else if (quote ? *at == quote : *at == '\'' || *at == '"') {
-			quote = quote ? '\0' : *at;
-			buf_puts(&word, "");
-		} else if (!quote && strchr("|&;<>()$`*?", *at)) {
-			return err_set(
-				e, 0,
-				"no shell reads this command, so '%c' would not work; quote it, "
-				"or put the command in a script outside the workspace",
-				*at);
-		} else {
-			at += *at == '\\' && quote != '\'' && at[1];
-			buf_putc(&word, *at);
-		}
-	}
-	return words->count > 0 ? 0 : err_set(e, 0, "the command is empty");
-}
-
-static int check_command(const char *line, struct err *e)
-{
-	AUTO_STRV struct strv words = { 0 };
-
-	return split_words(line, &words, e);
-}
-
 char *host_spell(const struct strv *words)
 {
 	struct buf line = { 0 };
@@ -149,7 +110,7 @@ static int prepare(struct session *s, struct err *e)
 	     (at = settings_next(s->settings, "host.command", at));) {
 		AUTO_STRV struct strv words = { 0 };
 
-		if (split_words(at->value, &words, e) < 0 || !words.items)
+		if (host_command_split(at->value, &words, e) < 0 || !words.items)
 			return -1;
 		AUTO_FREE char *inside =
 			host_offer(s, &(struct host_offer){ .argv = words.items, .ask = true }, e);
@@ -203,16 +164,6 @@ static json_t *describe(struct session *s)
 
 static const struct topic topics[] = { { "host", describe, false }, { 0 } };
 
-static const struct setting_spec keys[] = {
-	{ "host.command", "host-command", "CMD",
-	  "Let the agent ask for exactly this command on the host", .many = true,
-	  .check = check_command },
-	{ 0 },
+const struct module host_module = {
+	.name = "host", .topics = topics, .prepare = prepare, .start = start, .close = close_host
 };
-
-const struct module host_module = { .name = "host",
-				    .settings = keys,
-				    .topics = topics,
-				    .prepare = prepare,
-				    .start = start,
-				    .close = close_host };

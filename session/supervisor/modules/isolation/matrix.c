@@ -11,8 +11,8 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/records/journal_reader.h"
 #include "session/records/writable.h"
-#include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/isolation/isolation.h"
 
 enum { SESSION_MS = 10 * 60 * 1000, SAVED_MAX = 4 << 20 };

@@ -1,50 +1,8 @@
-#include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/supervisor/modules/isolation/isolation.h"
-
-#define WORDS "host-network|home|docker-socket|host-pid|privileged|workspace"
-
-static const struct {
-	const char *word;
-	enum weaken value;
-} weakenings[] = {
-	{ "host-network", WEAKEN_HOST_NETWORK },   { "home", WEAKEN_HOME },
-	{ "docker-socket", WEAKEN_DOCKER_SOCKET }, { "host-pid", WEAKEN_HOST_PID },
-	{ "privileged", WEAKEN_PRIVILEGED },       { "workspace", WEAKEN_WORKSPACE },
-};
-
-static const struct setting_spec settings[] = {
-	{ "sandbox.weaken", "weaken", WORDS, "Delete a cell of the matrix on purpose",
-	  .many = true },
-	{ 0 },
-};
-
-unsigned weaken_named(const char *word)
-{
-	for (size_t i = 0; i < COUNT(weakenings); i++)
-		if (strcasecmp(weakenings[i].word, word) == 0)
-			return weakenings[i].value;
-	return 0;
-}
-
-int weaken_check(const char *word, struct err *e)
-{
-	return weaken_named(word) ? 0 : err_set(e, 0, "'%.60s' is not one of " WORDS, word);
-}
-
-json_t *weaken_words(unsigned weaken)
-{
-	json_t *words = json_array();
-
-	for (size_t i = 0; i < COUNT(weakenings); i++)
-		if (weaken & weakenings[i].value)
-			json_array_append_new(words, json_string(weakenings[i].word));
-	return words;
-}
 
 static int open_up(struct session *s, unsigned value, struct err *e)
 {
@@ -88,4 +46,4 @@ static int prepare(struct session *s, struct err *e)
 	return 0;
 }
 
-const struct module weaken_module = { .name = "weaken", .settings = settings, .prepare = prepare };
+const struct module weaken_module = { .name = "weaken", .prepare = prepare };

@@ -14,48 +14,6 @@
 #include "session/supervisor/modules/mounts/mount_plan.h"
 #include "session/supervisor/modules/mounts/state.h"
 
-static const struct setting_spec keys[] = {
-	{ "agent.profile", "profile", "NAME",
-	  "The agent's profile, or none. Default: COMMAND's name", .type = SETTING_TEXT },
-	{ "sandbox.env", "env", "NAME[=VALUE]", "Pass a variable", .many = true,
-	  .check = environment_check },
-	{ "sandbox.ro", "ro", "PATH", "Show a path, read-only", SETTING_PATH, .many = true },
-	{ "sandbox.rw", "rw", "PATH", "Show a path, writable", SETTING_PATH, .many = true },
-	{ "sandbox.hide", "hide", "PATH", "Hide a path", SETTING_PATH, .many = true },
-	{ "sandbox.image", "image", "IMAGE",
-	  "The root filesystem: a path, an imported image or a registry reference",
-	  .type = SETTING_TEXT },
-	{ "dotenv.hide", NULL, "GLOB", "Variables of .env files that always get a placeholder",
-	  .many = true },
-	{ "dotenv.show", NULL, "GLOB", "Variables of .env files that keep their real value",
-	  .many = true },
-	{ "dotenv.file", NULL, "PATH", "One more file to treat as a .env file", SETTING_PATH,
-	  .many = true },
-	{ "dotenv.skip", NULL, "GLOB", "The .env files to leave as they are", .many = true },
-	{ "mcp.outside", "host-mcp", "NAME", "Run this MCP server outside the sandbox",
-	  .many = true },
-	{ "mcp.from", NULL, "FILE MEMBER", "Where in your home the agent lists its MCP servers",
-	  .many = true, .check = mcp_check_place },
-	{ "mcp.*.host", NULL, "RULE", "Where that MCP server's tokens may be sent", .many = true,
-	  .check = provision_check_host },
-	{ "mcp.*.show", NULL, "NAME",
-	  "A variable or header of that server that keeps its real value", .many = true },
-	{ "home.login", NULL, "PATH", "A file of the private home that all projects share",
-	  .many = true, .check = home_check_path },
-	{ "home.show", NULL, "PATH", "Show this part of your home in the private one, read-only",
-	  .many = true, .check = home_check_path },
-	{ "file.*.line", NULL, "TEXT",
-	  "A line of a file that is made in the private home if missing", .many = true },
-	{ "file.*.set", NULL, "MEMBER VALUE",
-	  "Set a member of a JSON or TOML file in the private home", .many = true,
-	  .check = seed_check_member },
-	{ "file.*.default", NULL, "MEMBER VALUE", "Set such a member only if it is missing",
-	  .many = true, .check = seed_check_member },
-	{ "file.*.needs", NULL, "NAME", "Set its members only if the agent has this variable",
-	  .many = true },
-	{ 0 },
-};
-
 /* Resolves as much of a path as exists. */
 static char *resolve_existing(const char *path)
 {
@@ -263,7 +221,6 @@ static void close_setup(struct session *s)
 
 const struct module setup_module = {
 	.name = "setup",
-	.settings = keys,
 	.prepare = prepare,
 	.close = close_setup,
 };

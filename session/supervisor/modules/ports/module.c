@@ -1,5 +1,4 @@
-#include "session/supervisor/modules/ports/ports.h"
-
+/* The ways between the host's loopback and the sandbox's. */
 #include <string.h>
 
 #include "base/mem.h"
@@ -11,47 +10,16 @@ static const char *const keys[] = {
 	[FORWARD_PUBLISH] = "ports.publish", [FORWARD_HOST_PORT] = "ports.host"
 };
 
-static int check_ports(const char *value, struct err *e)
-{
-	unsigned short host_port, port;
-
-	return table_parse(value, &host_port, &port, e);
-}
-
-static const struct setting_spec settings[] = {
-	{ .key = "ports.publish",
-	  .option = "publish",
-	  .value = "[HOSTPORT:]PORT",
-	  .help = "Reach a sandbox port from the host's loopback",
-	  .many = true,
-	  .check = check_ports },
-	{ .key = "ports.host",
-	  .option = "host-port",
-	  .value = "[HOSTPORT:]PORT",
-	  .help = "Reach a host loopback port from inside",
-	  .many = true,
-	  .check = check_ports },
-	{ .key = "ports.offer",
-	  .type = SETTING_BOOL,
-	  .fallback = "true",
-	  .help = "Ask about ports that start listening inside, and host ports that are tried" },
-	{ .key = "ports.offer-random",
-	  .type = SETTING_BOOL,
-	  .fallback = "true",
-	  .help = "Offer to publish ports from 32768 up too, which the kernel picks at random" },
-	{ 0 },
-};
-
 static struct forward *add_from_text(struct session *s, enum forward_kind kind, const char *text,
 				     struct err *e)
 {
 	unsigned short host_port, port;
 
-	return table_parse(text, &host_port, &port, e) < 0 ? NULL
-							   : table_add(s, kind, host_port, port, e);
+	return port_pair_parse(text, &host_port, &port, e) < 0
+		       ? NULL
+		       : table_add(s, kind, host_port, port, e);
 }
 
-/* A port from a config file must not keep a second session, or another row, from starting. */
 static int start(struct session *s, struct err *e)
 {
 	s->ports = xcalloc(1, sizeof *s->ports);
@@ -89,7 +57,7 @@ static void finish(struct session *s, UNUSED json_t *summary)
 	close_ports(s);
 }
 
-void ports_dialled(void *session, unsigned short port, const struct sandbox_program *by)
+static void on_dialled(void *session, unsigned short port, const struct sandbox_program *by)
 {
 	const struct session *s = session;
 
@@ -97,7 +65,7 @@ void ports_dialled(void *session, unsigned short port, const struct sandbox_prog
 		proposals_dialled(s->ports->offers, port, by);
 }
 
-void ports_bound(void *session, const struct sandbox_program *by)
+static void on_bound(void *session, const struct sandbox_program *by)
 {
 	const struct session *s = session;
 
@@ -167,11 +135,19 @@ static const struct op ops[] = {
 
 static const struct topic topics[] = { { .name = "ports", .describe = describe }, { 0 } };
 
+/* A port from a config file must not keep a second session, or another row, from starting. */
+static int prepare(struct session *s, UNUSED struct err *e)
+{
+	s->hooks.dialled = on_dialled;
+	s->hooks.bound = on_bound;
+	return 0;
+}
+
 const struct module ports_module = {
 	.name = "ports",
-	.settings = settings,
 	.ops = ops,
 	.topics = topics,
+	.prepare = prepare,
 	.start = start,
 	.finish = finish,
 	.close = close_ports,

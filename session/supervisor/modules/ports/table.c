@@ -1,31 +1,7 @@
 #include "session/supervisor/modules/ports/table.h"
 
-#include <string.h>
-
-#include "base/mem.h"
-#include "base/text.h"
-#include "base/units.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
-
-int table_parse(const char *text, unsigned short *host_port, unsigned short *port, struct err *e)
-{
-	AUTO_FREE char *copy = xstrdup(text);
-	char *colon = strchr(copy, ':');
-	int64_t outer, inner;
-
-	if (colon)
-		*colon = '\0';
-	if (units_number(text_trim(copy), 1, UINT16_MAX, &outer, e) < 0 ||
-	    units_number(text_trim(colon ? colon + 1 : copy), 1, UINT16_MAX, &inner, e) < 0)
-		return err_set(e, 0,
-			       "\"%s\" is not [HOSTPORT:]PORT, with ports from 1 to 65535, "
-			       "such as 3000 or 8080:3000",
-			       text);
-	*host_port = (unsigned short)outer;
-	*port = (unsigned short)inner;
-	return 0;
-}
 
 const char *table_obstacle(const struct session *s)
 {

@@ -9,9 +9,6 @@ struct ports {
 	struct proposals *offers;
 };
 
-/* Reads [HOSTPORT:]PORT. */
-int table_parse(const char *text, unsigned short *host_port, unsigned short *port, struct err *e);
-
 /* Why this session can forward no port, or NULL. */
 const char *table_obstacle(const struct session *s);
 

@@ -1,5 +1,4 @@
-#include "session/supervisor/modules/tasks/tasks.h"
-
+/* The programs that the supervisor runs in the sandbox: the agent, which is task 0, and `exec`s. */
 #include <event2/event.h>
 #include <signal.h>
 #include <sys/queue.h>
@@ -10,7 +9,6 @@
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/terminals/terminals.h"
-#include "session/supervisor/supervisor.h"
 
 enum { JOBS_MAX = 128, THAW_CHECK_MS = 20, SIDE_MAX = 4096 };
 
@@ -71,7 +69,7 @@ static void on_done(void *arg, int status)
 		screen_task_ended(s, job->id);
 	if (job->id == 0) {
 		s->agent = NULL;
-		supervisor_end(s, status);
+		session_end(s, status);
 	}
 	hand_over_status(job);
 }
@@ -103,13 +101,13 @@ static int launch(struct job *job, struct task_spec spec, struct call *call, int
 	return 0;
 }
 
-int tasks_start_agent(struct session *s, struct call *starter, int *status, struct err *e)
+static int start_agent(struct session *s, struct call *starter, struct err *e)
 {
 	struct task_spec spec = { s->command.items, s->terminal, s->rows, s->cols, NULL, NULL };
 	struct job *job = job_new(s);
 
 	job->screen = s->terminal;
-	if (launch(job, spec, starter, status, e) < 0)
+	if (launch(job, spec, starter, &s->status, e) < 0)
 		return -1;
 	s->agent = job->task;
 	return 0;
@@ -249,7 +247,7 @@ static void op_resize(struct session *s, struct call *call, json_t *args)
 	}
 }
 
-void tasks_lost(struct session *s)
+static void tasks_lost(struct session *s)
 {
 	struct job *job;
 
@@ -296,5 +294,10 @@ static const struct op ops[] = {
 };
 
 const struct module tasks_module = {
-	.name = "tasks", .ops = ops, .prepare = prepare, .close = close_tasks
+	.name = "tasks",
+	.ops = ops,
+	.prepare = prepare,
+	.launch = start_agent,
+	.tasks_gone = tasks_lost,
+	.close = close_tasks,
 };

@@ -12,7 +12,7 @@
 #include "session/supervisor/modules/terminals/screen_process.h"
 #include "session/supervisor/modules/terminals/terminals.h"
 
-enum { SCROLLBACK_MAX = 1000000, SEND_MAX = 1 << 20 };
+enum { SEND_MAX = 1 << 20 };
 
 struct screens {
 	LIST_HEAD(, screen_process) screen_processs;
@@ -146,13 +146,6 @@ static void op_prompted(struct session *s, struct call *call, json_t *args)
 	call_reply(call, NULL);
 }
 
-static int check_scrollback(const char *value, struct err *e)
-{
-	int64_t lines;
-
-	return units_number(value, 0, SCROLLBACK_MAX, &lines, e);
-}
-
 static int open_recording(struct session *s, const char *path, struct err *e)
 {
 	const int flags = O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
@@ -204,26 +197,6 @@ static void close_screens(struct session *s)
 	free(mem_take(&s->screens));
 }
 
-static const struct setting_spec settings[] = {
-	{ .key = "terminal.scrollback",
-	  .value = "LINES",
-	  .help = "How many lines of the agent's output are kept",
-	  .type = SETTING_NUMBER,
-	  .fallback = "10000",
-	  .check = check_scrollback },
-	{ .key = "terminal.clipboard",
-	  .help = "Let the agent write to your clipboard; it can never read it",
-	  .type = SETTING_BOOL,
-	  .fallback = "true" },
-	{ .key = "terminal.record",
-	  .option = "record",
-	  .value = "FILE",
-	  .help = "Save the whole screen as asciicast, without the passphrase prompt",
-	  .type = SETTING_PATH,
-	  .option_only = true },
-	{ 0 },
-};
-
 static const struct op ops[] = {
 	{ .name = "screen-attach", .run = op_attach },
 	{ .name = "screen-text", .run = op_text },
@@ -234,7 +207,6 @@ static const struct op ops[] = {
 
 const struct module screen_module = {
 	.name = "screen",
-	.settings = settings,
 	.ops = ops,
 	.prepare = prepare,
 	.finish = finish,

@@ -1,11 +1,41 @@
-#include "session/supervisor/modules/egress/egress_settings.h"
-
+/* The keys of the network and of secrets. */
 #include <string.h>
 
+#include "base/mem.h"
 #include "secrets/vault.h"
-#include "session/supervisor/modules/broker/provision.h"
-#include "session/supervisor/modules/egress/gate.h"
-#include "session/supervisor/modules/egress/policy.h"
+#include "session/config/routes.h"
+#include "session/config/schema.h"
+#include "session/policy/rule.h"
+
+int schema_check_rule(const char *value, struct err *e)
+{
+	struct rule rule;
+
+	return *value == '@' ? 0 : rule_parse(value, &rule, e);
+}
+
+int schema_check_secret_host(const char *value, struct err *e)
+{
+	struct rule rule;
+
+	if (rule_parse(value, &rule, e) < 0)
+		return -1;
+	if (*rule.host == '*' && !strchr(rule.host + strnlen(rule.host, 2), '.'))
+		return err_set(e, 0, "'%s' would let anyone have the secret; name its hosts",
+			       value);
+	return 0;
+}
+
+/* NAME or VAR@HOST */
+static int check_grant(const char *value, struct err *e)
+{
+	const char *at = strchr(value, '@');
+	AUTO_FREE char *name = xstrndup(value, strcspn(value, "@"));
+
+	if (!at)
+		return vault_check_name(name, e);
+	return vault_check_variable(name, e) < 0 ? -1 : schema_check_secret_host(at + 1, e);
+}
 
 static int check_range(const char *value, struct err *e)
 {
@@ -30,29 +60,29 @@ static int check_token_url(const char *value, struct err *e)
 	return 0;
 }
 
-const struct setting_spec egress_settings[] = {
+const struct setting_spec egress_keys[] = {
 	{ .key = "egress.allow",
 	  .option = "allow",
 	  .value = "RULE",
 	  .many = true,
 	  .help = "Allow [METHOD ]HOST[:PORT][/PATH], *.HOST or a @preset",
-	  .check = policy_check_value },
+	  .check = schema_check_rule },
 	{ .key = "egress.deny",
 	  .option = "deny",
 	  .value = "RULE",
 	  .many = true,
 	  .help = "Deny it, whatever else allows it",
-	  .check = policy_check_value },
+	  .check = schema_check_rule },
 	{ .key = "egress.quiet",
 	  .value = "RULE",
 	  .many = true,
 	  .help = "Deny it without asking, unless a rule allows it",
-	  .check = policy_check_value },
+	  .check = schema_check_rule },
 	{ .key = "preset.*.rule",
 	  .value = "RULE",
 	  .many = true,
 	  .help = "One rule of a preset",
-	  .check = policy_check_value },
+	  .check = schema_check_rule },
 	{ .key = "egress.unanswered",
 	  .option = "unanswered",
 	  .value = "hold|deny|allow",
@@ -67,7 +97,22 @@ const struct setting_spec egress_settings[] = {
 	  .many = true,
 	  .check = check_range,
 	  .help = "Private addresses that allowed names may resolve to, as under a VPN" },
-	GATE_SETTINGS,
+	{ .key = "egress.connect-to",
+	  .option = "connect-to",
+	  .value = "HOST:PORT:ADDR:PORT2",
+	  .help = "Dial ADDR:PORT2 once HOST:PORT is allowed",
+	  .many = true,
+	  .check = routes_check_route },
+	{ .key = "egress.upstream-ca",
+	  .option = "upstream-ca",
+	  .value = "FILE",
+	  .help = "One more CA that the gate and the sandbox trust",
+	  .type = SETTING_PATH,
+	  .many = true },
+	{ .key = "egress.proxy",
+	  .value = "URL",
+	  .check = routes_check_proxy,
+	  .help = "The upstream proxy, or none; by default from HTTPS_PROXY and HTTP_PROXY" },
 	{ .key = "egress.secret",
 	  .option = "secret",
 	  .value = "NAME",
@@ -79,7 +124,7 @@ const struct setting_spec egress_settings[] = {
 	  .value = "NAME[@HOST]",
 	  .many = true,
 	  .help = "Offer and approve a vault entry, or with @HOST one of your variables",
-	  .check = provision_check_grant },
+	  .check = check_grant },
 	{ .key = "egress.reveal",
 	  .option = "reveal",
 	  .value = "NAME",
@@ -95,7 +140,7 @@ const struct setting_spec egress_settings[] = {
 	{ .key = "secret.*.host",
 	  .value = "RULE",
 	  .many = true,
-	  .check = provision_check_host,
+	  .check = schema_check_secret_host,
 	  .help = "A host that it belongs to" },
 	{ .key = "secret.*.header",
 	  .value = "NAME",
@@ -114,7 +159,7 @@ const struct setting_spec egress_settings[] = {
 	{ .key = "login.*.host",
 	  .value = "RULE",
 	  .many = true,
-	  .check = provision_check_host,
+	  .check = schema_check_secret_host,
 	  .help = "A host that its access token belongs to" },
 	{ .key = "egress.ssh-agent",
 	  .option = "ssh-agent",

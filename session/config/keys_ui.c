@@ -1,7 +1,7 @@
 /* The TUI's settings. A session reads them only so that it accepts every key of a config file. */
-#include "session/supervisor/core/session.h"
+#include "session/config/schema.h"
 
-const struct setting_spec ui_settings[] = {
+const struct setting_spec ui_keys[] = {
 	{ .key = "ui.prefix",
 	  .option = "prefix",
 	  .value = "KEY",

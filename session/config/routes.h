@@ -25,6 +25,9 @@ struct options {
 	struct buf roots; /* PEM. */
 };
 
+int routes_check_route(const char *value, struct err *e);
+int routes_check_proxy(const char *value, struct err *e);
+
 /* Reads the settings, the caller's environment and the files that they name. */
 int options_load(struct options *o, const struct settings *settings, struct err *e);
 void options_free(struct options *o);

@@ -1,4 +1,4 @@
-#include "session/gate/routes.h"
+#include "session/config/routes.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -9,7 +9,6 @@
 #include "base/percent.h"
 #include "base/text.h"
 #include "base/units.h"
-#include "session/supervisor/modules/egress/gate.h"
 
 enum { ROOTS_MAX = 4 << 20 };
 
@@ -46,7 +45,7 @@ static int parse_route(const char *value, struct route *out, struct err *e)
 	return 0;
 }
 
-int gate_check_route(const char *value, struct err *e)
+int routes_check_route(const char *value, struct err *e)
 {
 	struct route route;
 
@@ -92,7 +91,7 @@ static void free_proxy(struct proxy *p)
 	free(p->fault);
 }
 
-int gate_check_proxy(const char *value, struct err *e)
+int routes_check_proxy(const char *value, struct err *e)
 {
 	struct proxy proxy = { 0 };
 	int status = parse_proxy(value, &proxy, e);

@@ -1,5 +1,4 @@
-#include "session/supervisor/modules/unattended/unattended.h"
-
+/* What a run that nobody watches needs: --timeout and --notify. */
 #include <event2/event.h>
 #include <unistd.h>
 
@@ -10,7 +9,6 @@
 #include "base/units.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
-#include "session/supervisor/supervisor.h"
 
 enum { QUEUE_MAX = 32, NOTIFY_MS = 10000 };
 
@@ -29,7 +27,7 @@ static void on_last_checkpoint(void *s, json_t *reply)
 {
 	if (json_object_get(reply, "error"))
 		session_notice(s, "no checkpoint was taken: %s", js_str(reply, "error", ""));
-	supervisor_stop(s);
+	session_stop(s);
 }
 
 static void on_timeout(UNUSED int fd, UNUSED short what, void *arg)
@@ -110,7 +108,7 @@ static void notify_next(struct unattended *u)
 	session_notice(u->session, "--notify: %s", e.text);
 }
 
-void unattended_entry(struct session *s, const json_t *entry)
+static void on_entry(struct session *s, const json_t *entry)
 {
 	struct unattended *u = s->unattended;
 	bool wanted = js_is(entry, "type", "exit") ||
@@ -164,18 +162,9 @@ static void close_unattended(struct session *s)
 	free(mem_take(&s->unattended));
 }
 
-static const struct setting_spec keys[] = {
-	{ "session.timeout", "timeout", "TIME", "Take a checkpoint and stop after this long",
-	  .type = SETTING_TIME },
-	{ "session.notify", "notify", "CMD",
-	  "Run this on each request and at exit, with the event as JSON on stdin",
-	  .type = SETTING_TEXT },
-	{ 0 },
-};
-
 const struct module unattended_module = {
 	.name = "unattended",
-	.settings = keys,
 	.start = start,
 	.close = close_unattended,
+	.journalled = on_entry,
 };
