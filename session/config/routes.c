@@ -127,7 +127,7 @@ static void load_proxy(struct proxy *p, const struct settings *settings, const c
 }
 
 /* Certificates alone: the file may hold a key too, and this text goes into the sandbox. */
-static int add_roots(struct options *o, const char *path, struct err *e)
+static int add_roots(struct routes *o, const char *path, struct err *e)
 {
 	static const char begin[] = "-----BEGIN CERTIFICATE-----",
 			  end[] = "-----END CERTIFICATE-----";
@@ -156,7 +156,7 @@ static int add_roots(struct options *o, const char *path, struct err *e)
 	return 0;
 }
 
-static int load_roots(struct options *o, const struct settings *settings, struct err *e)
+static int load_roots(struct routes *o, const struct settings *settings, struct err *e)
 {
 	static const char *const variables[] = { "SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS" };
 	struct err ignored;
@@ -175,11 +175,11 @@ static int load_roots(struct options *o, const struct settings *settings, struct
 	return 0;
 }
 
-int options_load(struct options *o, const struct settings *settings, struct err *e)
+int routes_load(struct routes *o, const struct settings *settings, struct err *e)
 {
 	const char *exempt = first_set((const char *[]){ "no_proxy", "NO_PROXY", NULL });
 
-	*o = (struct options){ 0 };
+	*o = (struct routes){ 0 };
 	for (const struct setting *s = NULL;
 	     (s = settings_next(settings, "egress.connect-to", s));) {
 		o->routes = xgrow(o->routes, &o->route_room, o->route_count, sizeof *o->routes);
@@ -193,7 +193,7 @@ int options_load(struct options *o, const struct settings *settings, struct err 
 	return load_roots(o, settings, e);
 }
 
-void options_free(struct options *o)
+void routes_free(struct routes *o)
 {
 	free(o->routes);
 	free_proxy(&o->secure_proxy);
@@ -203,7 +203,7 @@ void options_free(struct options *o)
 }
 
 /* From the last, so that an option wins over a file. */
-bool options_route(const struct options *o, const struct endpoint *wanted, struct endpoint *out)
+bool routes_redirect(const struct routes *o, const struct endpoint *wanted, struct endpoint *out)
 {
 	for (size_t i = o->route_count; i-- > 0;) {
 		const struct route *r = &o->routes[i];
@@ -235,13 +235,13 @@ static bool is_exempt(const char *pattern, const struct endpoint *wanted)
 	return extra == 0 || wanted->host[extra - 1] == '.';
 }
 
-const struct proxy *options_proxy(const struct options *o, const struct endpoint *wanted)
+const struct proxy *routes_proxy(const struct routes *o, const struct endpoint *wanted)
 {
 	const struct proxy *p = wanted->port == 80 ? &o->plain_proxy : &o->secure_proxy;
 	struct endpoint routed;
 	union address literal;
 
-	if ((!p->at.host[0] && !p->fault) || options_route(o, wanted, &routed))
+	if ((!p->at.host[0] && !p->fault) || routes_redirect(o, wanted, &routed))
 		return NULL;
 	if (strcmp(wanted->host, "localhost") == 0 ||
 	    (address_parse(wanted->host, 0, &literal) && address_is_loopback(&literal)))

@@ -17,7 +17,7 @@ struct proxy {
 	char *fault;        /* Why the proxy that the environment names cannot be used, or NULL. */
 };
 
-struct options {
+struct routes {
 	struct route *routes;
 	size_t route_count, route_room;
 	struct proxy secure_proxy, plain_proxy;
@@ -29,11 +29,11 @@ int routes_check_route(const char *value, struct err *e);
 int routes_check_proxy(const char *value, struct err *e);
 
 /* Reads the settings, the caller's environment and the files that they name. */
-int options_load(struct options *o, const struct settings *settings, struct err *e);
-void options_free(struct options *o);
+int routes_load(struct routes *o, const struct settings *settings, struct err *e);
+void routes_free(struct routes *o);
 
 /* Where --connect-to sends a destination. False if no route matches. */
-bool options_route(const struct options *o, const struct endpoint *wanted, struct endpoint *out);
+bool routes_redirect(const struct routes *o, const struct endpoint *wanted, struct endpoint *out);
 
 /* The proxy that a destination is reached through, or NULL. */
-const struct proxy *options_proxy(const struct options *o, const struct endpoint *wanted);
+const struct proxy *routes_proxy(const struct routes *o, const struct endpoint *wanted);

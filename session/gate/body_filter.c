@@ -38,8 +38,8 @@ struct body_filter *body_filter_new(enum body_filter_kind kind)
 	struct body_filter *f = xcalloc(1, sizeof *f);
 
 	f->kind = kind;
-	f->held = wire_buffer();
-	f->clean = wire_buffer();
+	f->held = bufsock_buffer();
+	f->clean = bufsock_buffer();
 	return f;
 }
 
@@ -117,7 +117,7 @@ static void pack(struct body_filter *f, struct evbuffer *out, int flush)
 		evbuffer_add(out, packed, sizeof packed - z->avail_out);
 	} while (z->avail_out == 0);
 	f->flushed = flush != Z_NO_FLUSH;
-	wire_discard(f->clean);
+	bufsock_discard(f->clean);
 }
 
 /* Whatever has come is flushed, so that compressed events still arrive one by one. */
@@ -163,7 +163,7 @@ static void put_fragment(struct body_filter *f, struct evbuffer *out, bool final
 static void pass_control(const struct echo_set *set, struct evbuffer *in, size_t size,
 			 struct evbuffer *out)
 {
-	struct evbuffer *payload = wire_buffer();
+	struct evbuffer *payload = bufsock_buffer();
 
 	evbuffer_remove_buffer(in, out, 2);
 	evbuffer_remove_buffer(in, payload, size);

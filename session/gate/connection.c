@@ -21,12 +21,12 @@ void connection_wait(struct connection *c, int ms)
 	evtimer_add(c->timer, &delay);
 }
 
-void connection_enter(struct connection *c, enum stage stage)
+void connection_enter(struct connection *c, enum connection_state state)
 {
-	c->stage = stage;
+	c->state = state;
 	c->late = false;
 	evtimer_del(c->timer);
-	wire_wake(c->turn);
+	bufsock_wake(c->turn);
 }
 
 json_t *connection_describe(const struct connection *c)
@@ -95,13 +95,13 @@ static void destroy(struct connection *c)
 	http1_free(c->http1);
 	http2_free(c->http2);
 	server_forget(c->server, &c->question);
-	upstream_drop(c, c->stage == STAGE_BROKEN);
+	upstream_drop(c, c->state == CONNECTION_BROKEN);
 	if (c->id)
 		tell_totals(c, "closed");
-	if (c->stage == STAGE_BROKEN)
-		wire_reset(c->client);
+	if (c->state == CONNECTION_BROKEN)
+		bufsock_reset(c->client);
 	else
-		wire_free(c->client);
+		bufsock_free(c->client);
 	LIST_REMOVE(c, all);
 	c->server->connection_count--;
 	event_free(c->turn);
@@ -113,7 +113,7 @@ static void destroy(struct connection *c)
 
 void connection_abort(struct connection *c)
 {
-	c->stage = STAGE_BROKEN;
+	c->state = CONNECTION_BROKEN;
 	destroy(c);
 }
 
@@ -121,27 +121,28 @@ static void step_dns(struct connection *c)
 {
 	intake_answer_stream(c->server, c->client, &c->from);
 	if (c->client->finishing)
-		connection_enter(c, STAGE_CLOSING);
+		connection_enter(c, CONNECTION_CLOSING);
 }
 
 static void step_relay(struct connection *c)
 {
-	struct wire *server = c->upstream.wire;
+	struct bufsock *server = c->upstream.socket;
 
-	wire_pass(c->client, server);
-	wire_pass(server, c->client);
-	if (wire_spent(c->client, server))
-		c->stage = c->client->broken || server->broken ? STAGE_BROKEN : STAGE_GONE;
+	bufsock_pass(c->client, server);
+	bufsock_pass(server, c->client);
+	if (bufsock_spent(c->client, server))
+		c->state =
+			c->client->broken || server->broken ? CONNECTION_BROKEN : CONNECTION_GONE;
 }
 
 /* To close with unread bytes sends a reset, which could overtake the last reply. */
 static void step_closing(struct connection *c)
 {
 	upstream_drop(c, false);
-	wire_discard(c->client->in);
-	wire_finish(c->client);
+	bufsock_discard(c->client->in);
+	bufsock_finish(c->client);
 	if (c->client->finished && (c->client->ended || c->late)) {
-		c->stage = STAGE_GONE;
+		c->state = CONNECTION_GONE;
 	} else if (c->client->finished && !c->lingering) {
 		c->lingering = true;
 		connection_wait(c, LINGER_MS);
@@ -151,26 +152,26 @@ static void step_closing(struct connection *c)
 static void on_turn(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
 	static void (*const steps[])(struct connection * c) = {
-		[STAGE_DNS] = step_dns,          [STAGE_PREAMBLE] = opening_preamble,
-		[STAGE_ASKING] = opening_await,  [STAGE_OPENING] = opening_step,
-		[STAGE_REFUSING] = refusal_step, [STAGE_RELAY] = step_relay,
-		[STAGE_HTTP1] = http1_step,      [STAGE_HTTP2] = http2_step,
-		[STAGE_CLOSING] = step_closing,
+		[CONNECTION_DNS] = step_dns,          [CONNECTION_PREAMBLE] = opening_preamble,
+		[CONNECTION_ASKING] = opening_await,  [CONNECTION_OPENING] = opening_step,
+		[CONNECTION_REFUSING] = refusal_step, [CONNECTION_RELAY] = step_relay,
+		[CONNECTION_HTTP1] = http1_step,      [CONNECTION_HTTP2] = http2_step,
+		[CONNECTION_CLOSING] = step_closing,
 	};
 	struct connection *c = arg;
 	struct timeval pause = clock_timeval(CONGESTED_MS);
 
-	if (c->stage != STAGE_RELAY && server_congested(c->server))
+	if (c->state != CONNECTION_RELAY && server_congested(c->server))
 		evtimer_add(c->turn, &pause);
-	else if (c->stage < STAGE_BROKEN)
-		steps[c->stage](c);
-	if (c->stage >= STAGE_BROKEN) {
+	else if (c->state < CONNECTION_BROKEN)
+		steps[c->state](c);
+	if (c->state >= CONNECTION_BROKEN) {
 		destroy(c);
 		return;
 	}
-	if (c->upstream.wire)
-		wire_sync(c->upstream.wire);
-	wire_sync(c->client);
+	if (c->upstream.socket)
+		bufsock_sync(c->upstream.socket);
+	bufsock_sync(c->client);
 	note_traffic(c);
 }
 
@@ -179,7 +180,7 @@ static void on_timer(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 	struct connection *c = arg;
 
 	c->late = true;
-	wire_wake(c->turn);
+	bufsock_wake(c->turn);
 }
 
 /* A few past the limit are told why. The rest only get a reset. */
@@ -206,7 +207,7 @@ void connection_open(struct server *s, int fd, const union address *from, const 
 	c->timer = evtimer_new(s->loop, on_timer, c);
 	if (!c->turn || !c->timer)
 		abort();
-	c->client = wire_new(fd, c->turn);
+	c->client = bufsock_new(fd, c->turn);
 	LIST_INSERT_HEAD(&s->connections, c, all);
 	if (to && !synthetic_find(&s->names, to, c->wanted.host))
 		text_copy(c->wanted.host, HOST_SIZE, address_show(to).text);
@@ -214,9 +215,9 @@ void connection_open(struct server *s, int fd, const union address *from, const 
 	if (++s->connection_count > s->connection_max)
 		turn_away(c);
 	else if (!to)
-		c->stage = STAGE_PREAMBLE;
+		c->state = CONNECTION_PREAMBLE;
 	else if (c->wanted.port == DNS_PORT)
-		c->stage = STAGE_DNS;
+		c->state = CONNECTION_DNS;
 	else
 		opening_ask(c, to);
 }

@@ -9,19 +9,20 @@
 #include "session/gate/sniff.h"
 #include "session/gate/upstream.h"
 
-enum stage {
-	STAGE_DNS,
-	STAGE_PREAMBLE, /* A proxy client has yet to say where it is going. */
-	STAGE_ASKING,
-	STAGE_OPENING, /* Allowed. What it speaks, or whether the server is there, is not yet known.
-			*/
-	STAGE_REFUSING, /* Waiting to learn in which protocol to say so. */
-	STAGE_RELAY,
-	STAGE_HTTP1,
-	STAGE_HTTP2,
-	STAGE_CLOSING,
-	STAGE_BROKEN,
-	STAGE_GONE,
+enum connection_state {
+	CONNECTION_DNS,
+	CONNECTION_PREAMBLE, /* A proxy client has yet to say where it is going. */
+	CONNECTION_ASKING,
+	CONNECTION_OPENING,  /* Allowed. What it speaks, or whether the server is there, is not yet
+			      * known.
+			      */
+	CONNECTION_REFUSING, /* Waiting to learn in which protocol to say so. */
+	CONNECTION_RELAY,
+	CONNECTION_HTTP1,
+	CONNECTION_HTTP2,
+	CONNECTION_CLOSING,
+	CONNECTION_BROKEN,
+	CONNECTION_GONE,
 };
 
 enum entrance { ENTERED_DIRECTLY, ENTERED_BY_CONNECT, ENTERED_BY_URL };
@@ -29,7 +30,7 @@ enum entrance { ENTERED_DIRECTLY, ENTERED_BY_CONNECT, ENTERED_BY_URL };
 struct connection {
 	struct server *server;
 	int64_t id; /* 0 until it has been asked about. */
-	enum stage stage;
+	enum connection_state state;
 	enum entrance entrance;
 	union address from;
 	struct endpoint wanted;
@@ -37,7 +38,7 @@ struct connection {
 	struct event *turn, *timer;
 	bool late; /* The timer has run out. */
 
-	struct wire *client;
+	struct bufsock *client;
 	struct sniff sniff;
 	size_t sniffed;   /* How many bytes that verdict is about. */
 	size_t forwarded; /* How many of them have been sent on before a verdict. */
@@ -61,14 +62,14 @@ struct connection {
 /* Takes fd. `to` is NULL for a proxy client. */
 void connection_open(struct server *s, int fd, const union address *from, const union address *to);
 
-/* Resets both ends and frees it. Not from within its own turn: set STAGE_BROKEN there. */
+/* Resets both ends and frees it. Not from within its own turn: set CONNECTION_BROKEN there. */
 void connection_abort(struct connection *c);
 
 /* Sets `late` after ms. */
 void connection_wait(struct connection *c, int ms);
 
-/* Moves on to a stage, which gets a turn of its own. */
-void connection_enter(struct connection *c, enum stage stage);
+/* Moves on to a state, which gets a turn of its own. */
+void connection_enter(struct connection *c, enum connection_state state);
 
 /* {connection, host, port}, as messages about it begin. */
 json_t *connection_describe(const struct connection *c);

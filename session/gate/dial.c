@@ -41,7 +41,7 @@ static void on_connected(evutil_socket_t fd, UNUSED short what, void *arg)
 			end_attempt(d, i);
 	if (error == 0 && d->fd < 0) {
 		d->fd = fd;
-		wire_wake(d->owner);
+		bufsock_wake(d->owner);
 		return;
 	}
 	close(fd);
@@ -85,7 +85,7 @@ static void try_next(UNUSED evutil_socket_t unused, UNUSED short what, void *arg
 			evtimer_add(d->timer, &stagger);
 		return;
 	}
-	wire_wake(d->owner);
+	bufsock_wake(d->owner);
 }
 
 /* Families take turns, so that a network whose IPv6 is broken costs one delay and not many. */

@@ -272,7 +272,7 @@ void echo_swap_text(const struct echo_set *set, char **text)
 {
 	if (!*text || !holds_echo(set, *text, strlen(*text)))
 		return;
-	struct evbuffer *in = wire_buffer(), *out = wire_buffer();
+	struct evbuffer *in = bufsock_buffer(), *out = bufsock_buffer();
 	evbuffer_add(in, *text, strlen(*text));
 	echo_swap(set, in, out, ECHO_LAST);
 	evbuffer_add(out, "", 1);

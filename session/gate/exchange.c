@@ -13,13 +13,13 @@ struct exchange *exchange_new(struct connection *c)
 	struct exchange *x = xcalloc(1, sizeof *x);
 
 	x->connection = c;
-	x->request.body = wire_buffer();
-	x->arriving.body = wire_buffer();
-	x->response.body = wire_buffer();
+	x->request.body = bufsock_buffer();
+	x->arriving.body = bufsock_buffer();
+	x->response.body = bufsock_buffer();
 	return x;
 }
 
-static void free_flow(struct flow *f)
+static void free_message(struct http_message *f)
 {
 	head_free(&f->head);
 	head_free(&f->trailers);
@@ -31,9 +31,9 @@ void exchange_free(struct exchange *x)
 	if (!x)
 		return;
 	server_forget(x->connection->server, &x->question);
-	free_flow(&x->request);
-	free_flow(&x->arriving);
-	free_flow(&x->response);
+	free_message(&x->request);
+	free_message(&x->arriving);
+	free_message(&x->response);
 	strv_free(&x->secrets);
 	echoes_free(&x->echoes);
 	body_filter_free(x->filter);
@@ -42,13 +42,13 @@ void exchange_free(struct exchange *x)
 
 void exchange_refuse(struct exchange *x, const char *why, int status, const char *reason)
 {
-	if (x->stage >= EXCHANGE_SETTLED)
+	if (x->state >= EXCHANGE_SETTLED)
 		return;
 	if (why)
 		connection_complain(x->connection, why, reason);
 	reply_refuse(x, status, reason);
 	server_forget(x->connection->server, &x->question);
-	wire_wake(x->connection->turn);
+	bufsock_wake(x->connection->turn);
 }
 
 static bool names_host(const struct exchange *x, const char *authority)
@@ -96,7 +96,7 @@ static bool check_host(struct exchange *x)
 		exchange_refuse(x, "host", STATUS_FORBIDDEN,
 				"the request's URL names another host");
 	}
-	return x->stage != EXCHANGE_SETTLED;
+	return x->state != EXCHANGE_SETTLED;
 }
 
 static bool may_use(const struct exchange *x, const struct credential *c)
@@ -149,7 +149,7 @@ static void ask(struct exchange *x)
 	json_object_set_new(body, "stray", stray);
 	server_ask(c->server, &x->question, c->turn, "request", body);
 	x->asked = x->question.id;
-	x->stage = EXCHANGE_ASKING;
+	x->state = EXCHANGE_ASKING;
 }
 
 static bool needs_body(const struct exchange *x)
@@ -222,7 +222,7 @@ static void take_verdict(struct exchange *x)
 	} else if (swap_apply(&swap, &c->server->keys, &x->secrets, &e) < 0) {
 		exchange_refuse(x, "protocol", STATUS_FORBIDDEN, e.text);
 	} else {
-		x->stage = EXCHANGE_CLEARED;
+		x->state = EXCHANGE_CLEARED;
 		x->capture = js_bool(x->question.answer, "capture");
 		if (x->capture || (c->confidential && c->secrets.count > 0))
 			limit_encodings(swap.head);
@@ -234,29 +234,29 @@ static void take_verdict(struct exchange *x)
 
 void exchange_step(struct exchange *x)
 {
-	if (!x->request.begun && x->stage != EXCHANGE_SETTLED)
+	if (!x->request.begun && x->state != EXCHANGE_SETTLED)
 		return;
-	if (x->stage == EXCHANGE_GATHERING && (x->request.ended || !exchange_wants_request(x))) {
+	if (x->state == EXCHANGE_GATHERING && (x->request.ended || !exchange_wants_request(x))) {
 		x->whole = x->request.ended;
 		ask(x);
 	}
-	if (x->stage == EXCHANGE_ASKING && x->question.answer)
+	if (x->state == EXCHANGE_ASKING && x->question.answer)
 		take_verdict(x);
-	if (x->stage == EXCHANGE_CLEARED && x->arriving.begun && !x->response.ended)
+	if (x->state == EXCHANGE_CLEARED && x->arriving.begun && !x->response.ended)
 		reply_step(x);
-	if (x->stage >= EXCHANGE_SETTLED) {
-		wire_discard(x->request.body);
-		wire_discard(x->arriving.body);
+	if (x->state >= EXCHANGE_SETTLED) {
+		bufsock_discard(x->request.body);
+		bufsock_discard(x->arriving.body);
 	}
 }
 
 bool exchange_wants_request(const struct exchange *x)
 {
 	return evbuffer_get_length(x->request.body) <=
-	       (x->stage == EXCHANGE_GATHERING ? EXCHANGE_HELD_MAX : WIRE_FULL);
+	       (x->state == EXCHANGE_GATHERING ? EXCHANGE_HELD_MAX : BUFSOCK_FULL);
 }
 
 bool exchange_wants_response(const struct exchange *x)
 {
-	return evbuffer_get_length(x->arriving.body) < WIRE_FULL;
+	return evbuffer_get_length(x->arriving.body) < BUFSOCK_FULL;
 }

@@ -12,13 +12,13 @@
 /* The most of a body that is held to be searched, signed or captured. */
 enum { EXCHANGE_HELD_MAX = 1 << 20 };
 
-struct flow {
+struct http_message {
 	struct head head, trailers;
 	struct evbuffer *body;
 	bool begun, ended;
 };
 
-enum exchange_stage {
+enum exchange_state {
 	EXCHANGE_GATHERING, /* The body is needed before the question can be put. */
 	EXCHANGE_ASKING,
 	EXCHANGE_CLEARED,
@@ -28,8 +28,8 @@ enum exchange_stage {
 
 struct exchange {
 	struct connection *connection;
-	enum exchange_stage stage;
-	struct flow request, arriving, response;
+	enum exchange_state state;
+	struct http_message request, arriving, response;
 	bool bodiless;      /* The response has no body, whatever its head says. */
 	bool owes_continue; /* The codec is to send a 100 itself, and clear this. */
 	bool whole,

@@ -13,7 +13,7 @@ bool head_add(struct head *h, const char *name, size_t name_size, const char *va
 		return false;
 	h->size += name_size + size;
 	h->fields = xgrow(h->fields, &h->room, h->count, sizeof *h->fields);
-	h->fields[h->count++] = (struct field){ xstrndup(name, name_size), xstrndup(value, size) };
+	h->fields[h->count++] = (struct header){ xstrndup(name, name_size), xstrndup(value, size) };
 	return true;
 }
 
@@ -66,7 +66,7 @@ void head_set(struct head *h, const char *name, const char *value)
 	h->count = kept;
 	if (value) {
 		h->fields = xgrow(h->fields, &h->room, h->count, sizeof *h->fields);
-		h->fields[h->count++] = (struct field){ xstrdup(name), xstrdup(value) };
+		h->fields[h->count++] = (struct header){ xstrdup(name), xstrdup(value) };
 	}
 }
 

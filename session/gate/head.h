@@ -6,7 +6,7 @@
 
 enum { HEAD_MAX = 64 << 10, HEAD_FIELDS_MAX = 256 };
 
-struct field {
+struct header {
 	char *name, *value;
 };
 
@@ -16,7 +16,7 @@ struct head {
 	int status;            /* Of a response. */
 	char *reason;
 	bool old; /* HTTP/1.0. */
-	struct field *fields;
+	struct header *fields;
 	size_t count, room, size;
 };
 

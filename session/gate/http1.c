@@ -48,11 +48,11 @@ static void put_head(struct evbuffer *out, const struct head *h)
 	put_fields(out, h);
 }
 
-static void put_body(struct wire *w, struct flow *f, struct progress *p)
+static void put_body(struct bufsock *w, struct http_message *f, struct progress *p)
 {
 	size_t size = evbuffer_get_length(f->body);
 
-	if (p->ended || wire_full(w))
+	if (p->ended || bufsock_full(w))
 		return;
 	if (p->chunked && size > 0)
 		evbuffer_add_printf(w->out, "%zx\r\n", size);
@@ -66,7 +66,7 @@ static void put_body(struct wire *w, struct flow *f, struct progress *p)
 	p->ended = f->ended;
 }
 
-static void take_body(struct parser *p, struct flow *f)
+static void take_body(struct parser *p, struct http_message *f)
 {
 	evbuffer_add_buffer(f->body, p->body);
 	if (p->ended) {
@@ -110,7 +110,7 @@ static void begin_request(struct http1 *h)
 
 static void read_request(struct http1 *h)
 {
-	struct wire *client = h->connection->client;
+	struct bufsock *client = h->connection->client;
 	struct parser *p = &h->from_client;
 	struct exchange *x = h->exchange;
 
@@ -139,7 +139,7 @@ static void drop_if_stale(struct http1 *h)
 	const struct upstream *u = &h->connection->upstream;
 
 	if (!h->asked.begun && u->state == UPSTREAM_READY &&
-	    (u->wire->ended || evbuffer_get_length(u->wire->in) > 0)) {
+	    (u->socket->ended || evbuffer_get_length(u->socket->in) > 0)) {
 		upstream_drop(h->connection, false);
 		h->reused = false;
 	}
@@ -157,15 +157,15 @@ static void write_request(struct http1 *h)
 			exchange_refuse(x, NULL, c->upstream.status, c->upstream.failure);
 		if (state != UPSTREAM_READY)
 			return;
-		put_head(c->upstream.wire->out, &x->request.head);
+		put_head(c->upstream.socket->out, &x->request.head);
 		h->asked = (struct progress){ .begun = true, .chunked = h->from_client.chunked };
 		h->from_server.bodiless = x->bodiless;
 	}
-	put_body(c->upstream.wire, &x->request, &h->asked);
+	put_body(c->upstream.socket, &x->request, &h->asked);
 	/* Whether it is a half-close or a client that has left, the server is the one to judge. */
 	if (h->asked.ended && c->client->ended && evbuffer_get_length(c->client->in) == 0 &&
 	    !h->upgraded)
-		wire_finish(c->upstream.wire);
+		bufsock_finish(c->upstream.socket);
 }
 
 static void fail_response(struct http1 *h, const char *error)
@@ -175,7 +175,8 @@ static void fail_response(struct http1 *h, const char *error)
 	/* A client that loses the race with an idle time-out retries by itself, if it sees the
 	 * same. */
 	if ((h->reused && !h->from_server.begun) || h->connection->client->ended)
-		connection_enter(h->connection, h->answered.begun ? STAGE_BROKEN : STAGE_CLOSING);
+		connection_enter(h->connection,
+				 h->answered.begun ? CONNECTION_BROKEN : CONNECTION_CLOSING);
 	else
 		exchange_refuse(h->exchange, "unreachable", STATUS_BAD_GATEWAY, reason);
 }
@@ -195,13 +196,13 @@ static bool pass_interim(struct http1 *h)
 
 static void read_response(struct http1 *h)
 {
-	struct wire *server = h->connection->upstream.wire;
+	struct bufsock *server = h->connection->upstream.socket;
 	struct parser *p = &h->from_server;
 	struct exchange *x = h->exchange;
 
 	do {
 		if (x->arriving.ended || !exchange_wants_response(x) ||
-		    wire_full(h->connection->client))
+		    bufsock_full(h->connection->client))
 			return;
 		parser_feed(p, server->in, server->ended && !server->broken);
 	} while (pass_interim(h));
@@ -223,7 +224,7 @@ static void read_response(struct http1 *h)
 	if (starved && (p->error || (server->broken && !p->ended)))
 		fail_response(h, p->error ? p->error : "the connection was reset");
 	else if (p->error || server->broken)
-		wire_wake(h->connection->turn);
+		bufsock_wake(h->connection->turn);
 }
 
 static void begin_response(struct http1 *h)
@@ -231,7 +232,7 @@ static void begin_response(struct http1 *h)
 	struct exchange *x = h->exchange;
 	struct head *head = &x->response.head;
 
-	h->last |= x->stage == EXCHANGE_SETTLED;
+	h->last |= x->state == EXCHANGE_SETTLED;
 	if (!x->bodiless && !h->upgraded && !head_get(head, "Content-Length")) {
 		bool until_close = !h->from_server.chunked && !h->from_server.sized;
 
@@ -251,7 +252,7 @@ static void finish(struct http1 *h)
 
 	if (h->last || !h->asked.ended || !h->from_client.keep_alive ||
 	    !h->from_server.keep_alive) {
-		connection_enter(c, STAGE_CLOSING);
+		connection_enter(c, CONNECTION_CLOSING);
 		return;
 	}
 	exchange_free(mem_take(&h->exchange));
@@ -259,13 +260,13 @@ static void finish(struct http1 *h)
 	parser_reset(&h->from_server);
 	h->asked = h->answered = (struct progress){ 0 };
 	h->reused = true;
-	wire_wake(c->turn);
+	bufsock_wake(c->turn);
 }
 
 static void write_response(struct http1 *h)
 {
 	struct exchange *x = h->exchange;
-	struct wire *client = h->connection->client;
+	struct bufsock *client = h->connection->client;
 
 	if (x->owes_continue)
 		put_text(client->out, "HTTP/1.1 100 Continue\r\n\r\n");
@@ -276,7 +277,7 @@ static void write_response(struct http1 *h)
 		begin_response(h);
 	put_body(client, &x->response, &h->answered);
 	if (h->answered.ended && h->upgraded)
-		wire_finish(client);
+		bufsock_finish(client);
 	else if (h->answered.ended)
 		finish(h);
 }
@@ -285,17 +286,17 @@ static void write_response(struct http1 *h)
 static void step_tunnel(struct http1 *h)
 {
 	struct connection *c = h->connection;
-	struct wire *server = c->upstream.wire;
-	struct flow *down = &h->exchange->arriving;
+	struct bufsock *server = c->upstream.socket;
+	struct http_message *down = &h->exchange->arriving;
 
 	if (h->asked.ended)
-		wire_pass(c->client, server);
+		bufsock_pass(c->client, server);
 	if (exchange_wants_response(h->exchange)) {
 		evbuffer_add_buffer(down->body, server->in);
 		down->ended = server->ended;
 	}
 	if (c->client->finished && (server->finished || server->broken || server->deaf))
-		c->stage = STAGE_GONE;
+		c->state = CONNECTION_GONE;
 }
 
 static void talk_to_server(struct http1 *h)
@@ -320,9 +321,9 @@ static struct http1 *http1_new(struct connection *c)
 static bool is_abandoned(const struct connection *c, const struct exchange *x)
 {
 	bool held =
-		x && x->stage < EXCHANGE_SETTLED && (x->question.held || c->upstream.question.held);
+		x && x->state < EXCHANGE_SETTLED && (x->question.held || c->upstream.question.held);
 
-	return c->client->broken || c->client->deaf || (held && wire_abandoned(c->client));
+	return c->client->broken || c->client->deaf || (held && bufsock_abandoned(c->client));
 }
 
 void http1_step(struct connection *c)
@@ -330,13 +331,13 @@ void http1_step(struct connection *c)
 	struct http1 *h = c->http1 ? c->http1 : (c->http1 = http1_new(c));
 
 	if (is_abandoned(c, h->exchange)) {
-		c->stage = STAGE_BROKEN;
+		c->state = CONNECTION_BROKEN;
 		return;
 	}
 	drop_if_stale(h);
 	if (!h->exchange && evbuffer_get_length(c->client->in) == 0) {
 		if (c->client->ended)
-			connection_enter(c, STAGE_CLOSING);
+			connection_enter(c, CONNECTION_CLOSING);
 		return;
 	}
 	if (!h->exchange)
@@ -344,14 +345,14 @@ void http1_step(struct connection *c)
 	struct exchange *x = h->exchange;
 	read_request(h);
 	exchange_step(x);
-	if (x->stage == EXCHANGE_CLEARED) {
+	if (x->state == EXCHANGE_CLEARED) {
 		talk_to_server(h);
 		exchange_step(x);
 	}
-	if (c->stage != STAGE_HTTP1)
+	if (c->state != CONNECTION_HTTP1)
 		return;
-	if (x->stage == EXCHANGE_BROKEN)
-		c->stage = STAGE_BROKEN;
+	if (x->state == EXCHANGE_BROKEN)
+		c->state = CONNECTION_BROKEN;
 	else
 		write_response(h);
 }

@@ -3,5 +3,5 @@
 
 #include "session/gate/connection.h"
 
-void http1_step(struct connection *c); /* The turn of STAGE_HTTP1. */
+void http1_step(struct connection *c); /* The turn of CONNECTION_HTTP1. */
 void http1_free(struct http1 *h);      /* Accepts NULL. */

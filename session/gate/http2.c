@@ -23,7 +23,7 @@ struct leg {
 	size_t owed;      /* Bytes received whose room has not been given back. */
 	struct head head; /* The block of headers that is being received. */
 	bool too_large;
-	struct flow *in, *out;
+	struct http_message *in, *out;
 };
 
 struct stream {
@@ -100,7 +100,7 @@ static ssize_t provide(nghttp2_session *session, int32_t id, uint8_t *bytes, siz
 }
 
 /* NULL if the head is all there is, as in gRPC's errors, which must then end the stream itself. */
-static const nghttp2_data_provider *provider_for(const struct flow *f)
+static const nghttp2_data_provider *provider_for(const struct http_message *f)
 {
 	static const nghttp2_data_provider provider = { .read_callback = provide };
 
@@ -218,7 +218,7 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t error, void *
 		leg_of(h, session, s)->open = false;
 	if (s && session == h->far)
 		s->error = error;
-	wire_wake(h->connection->turn);
+	bufsock_wake(h->connection->turn);
 	return 0;
 }
 
@@ -254,7 +254,7 @@ static nghttp2_session *new_session(struct http2 *h, bool near)
 }
 
 /* Each of these is false once the session is over. */
-static bool receive(nghttp2_session *session, struct wire *w)
+static bool receive(nghttp2_session *session, struct bufsock *w)
 {
 	struct evbuffer_iovec piece;
 
@@ -267,12 +267,12 @@ static bool receive(nghttp2_session *session, struct wire *w)
 	return !w->ended;
 }
 
-static bool transmit(nghttp2_session *session, struct wire *w)
+static bool transmit(nghttp2_session *session, struct bufsock *w)
 {
 	const uint8_t *bytes;
 	ssize_t size = 0;
 
-	while (!wire_full(w) && (size = nghttp2_session_mem_send(session, &bytes)) > 0)
+	while (!bufsock_full(w) && (size = nghttp2_session_mem_send(session, &bytes)) > 0)
 		evbuffer_add(w->out, bytes, (size_t)size);
 	return size >= 0 &&
 	       (nghttp2_session_want_read(session) || nghttp2_session_want_write(session));
@@ -289,7 +289,7 @@ static void lose_server(struct http2 *h)
 	}
 	nghttp2_session_del(mem_take(&h->far));
 	upstream_drop(h->connection, false);
-	wire_wake(h->connection->turn);
+	bufsock_wake(h->connection->turn);
 }
 
 static void reset_near(struct http2 *h, struct stream *s, uint32_t error)
@@ -322,7 +322,7 @@ static bool reach_server(struct http2 *h, struct exchange *x)
 
 static void send_request(struct http2 *h, struct stream *s)
 {
-	struct flow *request = &s->exchange->request;
+	struct http_message *request = &s->exchange->request;
 	char status[12];
 	size_t count;
 
@@ -340,7 +340,7 @@ static void send_request(struct http2 *h, struct stream *s)
 
 static void send_response(struct http2 *h, struct stream *s)
 {
-	struct flow *response = &s->exchange->response;
+	struct http_message *response = &s->exchange->response;
 	char status[12];
 	size_t count;
 	AUTO_FREE nghttp2_nv *pairs = pairs_of(&response->head, status, &count);
@@ -367,9 +367,9 @@ static void notice_loss(struct http2 *h, struct stream *s)
 {
 	struct exchange *x = s->exchange;
 
-	if (s->far.id == 0 || s->far.open || x->stage != EXCHANGE_CLEARED)
+	if (s->far.id == 0 || s->far.open || x->state != EXCHANGE_CLEARED)
 		return;
-	wire_discard(x->request.body);
+	bufsock_discard(x->request.body);
 	if (x->arriving.ended)
 		return;
 	if (s->error == NGHTTP2_CONNECT_ERROR && !x->response.begun)
@@ -387,12 +387,12 @@ static void step_stream(struct http2 *h, struct stream *s)
 	if (x->owes_continue)
 		send_interim(h, s, &(struct head){ .status = 100 });
 	x->owes_continue = false;
-	if (x->stage == EXCHANGE_CLEARED && s->far.id == 0 && !s->reset)
+	if (x->state == EXCHANGE_CLEARED && s->far.id == 0 && !s->reset)
 		send_request(h, s);
 	notice_loss(h, s);
-	if (x->stage >= EXCHANGE_SETTLED)
+	if (x->state >= EXCHANGE_SETTLED)
 		cancel_far(h, s);
-	if (x->stage == EXCHANGE_BROKEN)
+	if (x->state == EXCHANGE_BROKEN)
 		reset_near(h, s, NGHTTP2_INTERNAL_ERROR);
 	else if (x->response.begun && !s->answered && !s->reset)
 		send_response(h, s);
@@ -443,10 +443,10 @@ void http2_step(struct connection *c)
 	struct http2 *h = c->http2 ? c->http2 : (c->http2 = http2_new(c));
 
 	if (!receive(h->near, c->client) || c->client->deaf) {
-		c->stage = STAGE_GONE;
+		c->state = CONNECTION_GONE;
 		return;
 	}
-	if (h->far && !receive(h->far, c->upstream.wire))
+	if (h->far && !receive(h->far, c->upstream.socket))
 		lose_server(h);
 	for (struct stream *s = TAILQ_FIRST(&h->streams), *next; s; s = next) {
 		next = TAILQ_NEXT(s, all);
@@ -456,10 +456,10 @@ void http2_step(struct connection *c)
 			free_stream(h, s);
 	}
 	consider_leaving(h);
-	if (h->far && !transmit(h->far, c->upstream.wire))
+	if (h->far && !transmit(h->far, c->upstream.socket))
 		lose_server(h);
 	if (!transmit(h->near, c->client))
-		connection_enter(c, STAGE_CLOSING);
+		connection_enter(c, CONNECTION_CLOSING);
 }
 
 void http2_free(struct http2 *h)

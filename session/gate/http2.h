@@ -3,5 +3,5 @@
 
 #include "session/gate/connection.h"
 
-void http2_step(struct connection *c); /* The turn of STAGE_HTTP2. */
+void http2_step(struct connection *c); /* The turn of CONNECTION_HTTP2. */
 void http2_free(struct http2 *h);      /* Accepts NULL. */

@@ -33,12 +33,12 @@ static bool answer(struct server *s, const uint8_t *query, size_t size, const ch
 	return true;
 }
 
-void intake_answer_stream(struct server *s, struct wire *w, const union address *from)
+void intake_answer_stream(struct server *s, struct bufsock *w, const union address *from)
 {
 	uint16_t prefix;
 	struct dns_reply reply;
 
-	while (!wire_full(w) && evbuffer_copyout(w->in, &prefix, 2) == 2) {
+	while (!bufsock_full(w) && evbuffer_copyout(w->in, &prefix, 2) == 2) {
 		size_t size = ntohs(prefix);
 
 		if (size > QUERY_MAX)
@@ -52,9 +52,9 @@ void intake_answer_stream(struct server *s, struct wire *w, const union address 
 		evbuffer_add(w->out, &(uint16_t){ htons((uint16_t)reply.size) }, 2);
 		evbuffer_add(w->out, reply.bytes, reply.size);
 	}
-	if (!wire_full(w) && (w->ended || evbuffer_get_length(w->in) >= 2)) {
-		wire_discard(w->in);
-		wire_finish(w);
+	if (!bufsock_full(w) && (w->ended || evbuffer_get_length(w->in) >= 2)) {
+		bufsock_discard(w->in);
+		bufsock_finish(w);
 	}
 }
 

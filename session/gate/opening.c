@@ -50,11 +50,11 @@ void opening_ask(struct connection *c, const union address *to)
 	js_set_bool(body, "literal", is_literal);
 	if (kind)
 		js_set_text(body, "private", kind);
-	if (options_proxy(c->server->plan.options, &c->wanted))
+	if (routes_proxy(c->server->plan.options, &c->wanted))
 		js_set_bool(body, "proxied", true);
 	server_ask(c->server, &c->question, c->turn, "connect", body);
 	c->id = c->question.id;
-	connection_enter(c, STAGE_ASKING);
+	connection_enter(c, CONNECTION_ASKING);
 }
 
 static bool read_connect(struct connection *c, const char *target)
@@ -134,7 +134,7 @@ static void accept_terms(struct connection *c, const json_t *answer)
 		evbuffer_add_printf(c->client->out, "HTTP/1.1 200 Connection established\r\n\r\n");
 		c->entrance = ENTERED_DIRECTLY;
 	}
-	connection_enter(c, STAGE_OPENING);
+	connection_enter(c, CONNECTION_OPENING);
 	connection_wait(c, PATIENCE_MS);
 }
 
@@ -145,8 +145,8 @@ void opening_await(struct connection *c)
 
 	if (q->held && !c->announced && evbuffer_get_length(c->client->in) > 0 && opening_sniff(c))
 		announce(c);
-	if (c->client->broken || (q->held && wire_abandoned(c->client))) {
-		c->stage = STAGE_GONE;
+	if (c->client->broken || (q->held && bufsock_abandoned(c->client))) {
+		c->state = CONNECTION_GONE;
 		return;
 	}
 	if (!q->answer)
@@ -185,7 +185,7 @@ static void open_relay(struct connection *c)
 		object(c, "protocol", "its rules name methods or paths, and this is not HTTP");
 	} else if (reach(c)) {
 		evbuffer_drain(c->client->in, c->forwarded);
-		connection_enter(c, STAGE_RELAY);
+		connection_enter(c, CONNECTION_RELAY);
 	}
 }
 
@@ -198,13 +198,13 @@ static void open_terminated(struct connection *c)
 	c->upstream.alpn = c->sniff.alpn & (ALPN_HTTP1 | ALPN_HTTP2);
 	if (!reach(c))
 		return;
-	bool http2 = tls_speaks_http2(c->upstream.wire);
+	bool http2 = tls_speaks_http2(c->upstream.socket);
 	c->upstream.alpn &= http2 ? ALPN_HTTP2 : ALPN_HTTP1;
 	c->confidential = c->sniff.sni[0] || address_parse(c->wanted.host, 0, &literal);
 	if (tls_accept(&c->server->tls, c->client, c->wanted.host, http2 ? ALPN_HTTP2 : ALPN_HTTP1))
-		connection_enter(c, http2 ? STAGE_HTTP2 : STAGE_HTTP1);
+		connection_enter(c, http2 ? CONNECTION_HTTP2 : CONNECTION_HTTP1);
 	else
-		c->stage = STAGE_BROKEN;
+		c->state = CONNECTION_BROKEN;
 }
 
 static void open_tls(struct connection *c)
@@ -228,7 +228,8 @@ static void open_plain_http(struct connection *c)
 		return;
 	}
 	c->confidential = upstream_is_local(&c->upstream);
-	connection_enter(c, c->sniff.protocol == PROTOCOL_HTTP2 ? STAGE_HTTP2 : STAGE_HTTP1);
+	connection_enter(c,
+			 c->sniff.protocol == PROTOCOL_HTTP2 ? CONNECTION_HTTP2 : CONNECTION_HTTP1);
 }
 
 /*
@@ -243,8 +244,8 @@ static void open_unknown(struct connection *c)
 		return;
 	if (!reach(c))
 		return;
-	struct wire *server = c->upstream.wire;
-	wire_pass(server, c->client);
+	struct bufsock *server = c->upstream.socket;
+	bufsock_pass(server, c->client);
 	if (size > c->forwarded) {
 		const char *bytes = first_bytes(c);
 
@@ -253,14 +254,14 @@ static void open_unknown(struct connection *c)
 			c->forwarded = size;
 		}
 	}
-	if (server->broken && wire_spent(c->client, server))
-		c->stage = STAGE_BROKEN;
+	if (server->broken && bufsock_spent(c->client, server))
+		c->state = CONNECTION_BROKEN;
 }
 
 void opening_step(struct connection *c)
 {
-	if (c->client->broken || (c->upstream.question.held && wire_abandoned(c->client)))
-		c->stage = STAGE_BROKEN;
+	if (c->client->broken || (c->upstream.question.held && bufsock_abandoned(c->client)))
+		c->state = CONNECTION_BROKEN;
 	else if (!opening_sniff(c))
 		open_unknown(c);
 	else if (c->sniff.protocol == PROTOCOL_TLS)

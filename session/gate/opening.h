@@ -1,4 +1,4 @@
-/* A connection's first stages: ask, learn what it speaks, check its SNI, and choose its way. */
+/* A connection's first states: ask, learn what it speaks, check its SNI, and choose its way. */
 #pragma once
 
 #include "session/gate/connection.h"
@@ -11,7 +11,7 @@ bool opening_sniff(struct connection *c);
 /* Whether a client is expected to speak first, going by its port. */
 bool opening_is_web(const struct connection *c);
 
-/* The turns of STAGE_PREAMBLE, STAGE_ASKING and STAGE_OPENING. */
+/* The turns of CONNECTION_PREAMBLE, CONNECTION_ASKING and CONNECTION_OPENING. */
 void opening_preamble(struct connection *c);
 void opening_await(struct connection *c);
 void opening_step(struct connection *c);

@@ -205,7 +205,7 @@ static size_t execute(struct parser *p, const char *bytes, size_t size)
 
 void parser_init(struct parser *p, bool response)
 {
-	*p = (struct parser){ .response = response, .body = wire_buffer() };
+	*p = (struct parser){ .response = response, .body = bufsock_buffer() };
 	parser_reset(p);
 }
 
@@ -221,7 +221,7 @@ static void clear(struct parser *p)
 void parser_reset(struct parser *p)
 {
 	clear(p);
-	wire_discard(p->body);
+	bufsock_discard(p->body);
 	*p = (struct parser){ .response = p->response, .body = p->body };
 	begin(p);
 	p->state.data = p;

@@ -40,10 +40,10 @@ void refusal_begin(struct connection *c, int status, const char *reason)
 	upstream_drop(c, true);
 	if (c->entrance == ENTERED_BY_CONNECT) {
 		say_to_proxy_client(c, status, c->refusal);
-		connection_enter(c, STAGE_CLOSING);
+		connection_enter(c, CONNECTION_CLOSING);
 		return;
 	}
-	connection_enter(c, STAGE_REFUSING);
+	connection_enter(c, CONNECTION_REFUSING);
 	connection_wait(c, opening_is_web(c) ? WEB_PATIENCE_MS : PATIENCE_MS);
 }
 
@@ -90,7 +90,7 @@ static void say_in_postgres(struct connection *c, const char *text)
 	evbuffer_add(out, fields, sizeof fields - 1);
 	evbuffer_add(out, text, strlen(text));
 	evbuffer_add(out, "\0", 2);
-	connection_enter(c, STAGE_CLOSING);
+	connection_enter(c, CONNECTION_CLOSING);
 }
 
 /* A TLS alert has no room for words. A client that trusts the session's CA can be given some. */
@@ -103,11 +103,11 @@ static void say_in_tls(struct connection *c)
 
 	if (c->server->plan.trusted && !hello->malformed && hello->alpn != ALPN_OTHER &&
 	    tls_accept(&c->server->tls, c->client, name, http2 ? ALPN_HTTP2 : ALPN_HTTP1)) {
-		connection_enter(c, http2 ? STAGE_HTTP2 : STAGE_HTTP1);
+		connection_enter(c, http2 ? CONNECTION_HTTP2 : CONNECTION_HTTP1);
 		return;
 	}
 	evbuffer_add(c->client->out, access_denied, sizeof access_denied);
-	connection_enter(c, STAGE_CLOSING);
+	connection_enter(c, CONNECTION_CLOSING);
 }
 
 void refusal_step(struct connection *c)
@@ -117,22 +117,22 @@ void refusal_step(struct connection *c)
 	AUTO_FREE char *text = refusal_text(c, c->refusal_status, c->refusal);
 	switch (c->sniff.protocol) {
 	case PROTOCOL_HTTP1:
-		connection_enter(c, STAGE_HTTP1);
+		connection_enter(c, CONNECTION_HTTP1);
 		break;
 	case PROTOCOL_HTTP2:
-		connection_enter(c, STAGE_HTTP2);
+		connection_enter(c, CONNECTION_HTTP2);
 		break;
 	case PROTOCOL_TLS:
 		say_in_tls(c);
 		break;
 	case PROTOCOL_SSH:
 		say_in_ssh(c->client->out, text);
-		connection_enter(c, STAGE_CLOSING);
+		connection_enter(c, CONNECTION_CLOSING);
 		break;
 	case PROTOCOL_POSTGRES:
 		say_in_postgres(c, text);
 		break;
 	default:
-		c->stage = STAGE_BROKEN;
+		c->state = CONNECTION_BROKEN;
 	}
 }

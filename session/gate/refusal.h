@@ -11,7 +11,7 @@ enum {
 	STATUS_UNAVAILABLE = 503,
 };
 
-/* Lets go of the server and enters STAGE_REFUSING. */
+/* Lets go of the server and enters CONNECTION_REFUSING. */
 void refusal_begin(struct connection *c, int status, const char *reason);
 void refusal_step(struct connection *c);
 

@@ -9,7 +9,7 @@
 
 #define AUTO_SET __attribute__((cleanup(echo_set_free)))
 
-static void set_length(struct flow *f)
+static void set_length(struct http_message *f)
 {
 	char length[24];
 
@@ -20,15 +20,15 @@ static void set_length(struct flow *f)
 
 void reply_with(struct exchange *x, int status, const char *type, const char *body)
 {
-	struct flow *f = &x->response;
+	struct http_message *f = &x->response;
 
 	if (f->begun) {
-		x->stage = EXCHANGE_BROKEN;
+		x->state = EXCHANGE_BROKEN;
 		return;
 	}
-	x->stage = EXCHANGE_SETTLED;
+	x->state = EXCHANGE_SETTLED;
 	head_free(&f->head);
-	wire_discard(f->body);
+	bufsock_discard(f->body);
 	f->head.status = status;
 	f->begun = f->ended = true;
 	evbuffer_add(f->body, body, strlen(body));
@@ -36,7 +36,7 @@ void reply_with(struct exchange *x, int status, const char *type, const char *bo
 	set_length(f);
 	x->bodiless = x->request.head.method && strcmp(x->request.head.method, "HEAD") == 0;
 	if (x->bodiless)
-		wire_discard(f->body);
+		bufsock_discard(f->body);
 }
 
 static void refuse_in_grpc(struct exchange *x, int status, const char *text)
@@ -57,7 +57,7 @@ void reply_refuse(struct exchange *x, int status, const char *reason)
 	AUTO_FREE char *line = xasprintf("%s\n", text);
 
 	if (x->response.begun) {
-		x->stage = EXCHANGE_BROKEN;
+		x->state = EXCHANGE_BROKEN;
 	} else if (head_begins(&x->request.head, "Content-Type", "application/grpc")) {
 		refuse_in_grpc(x, status, text);
 	} else {
@@ -147,7 +147,7 @@ static void begin(struct exchange *x, const struct echo_set *set)
 
 static enum body_filter_result pass(struct exchange *x, const struct echo_set *set, size_t room)
 {
-	struct flow *from = &x->arriving, *to = &x->response;
+	struct http_message *from = &x->arriving, *to = &x->response;
 
 	if (x->filter)
 		return body_filter_run(x->filter, set, from->body, from->ended, to->body, room);
@@ -176,16 +176,16 @@ static void hand_over(struct exchange *x)
 /* The supervisor's text is searched too, so that a token it has just stored cannot get through. */
 static void release(struct exchange *x, const struct echo_set *set)
 {
-	struct flow *f = &x->response;
+	struct http_message *f = &x->response;
 	const char *text = js_str(x->question.answer, "body", NULL);
 
 	if (server_objection(&x->question)) {
 		exchange_refuse(x, NULL, STATUS_FORBIDDEN, server_objection(&x->question));
 		return;
 	}
-	wire_discard(x->arriving.body);
+	bufsock_discard(x->arriving.body);
 	if (text) {
-		wire_discard(f->body);
+		bufsock_discard(f->body);
 		evbuffer_add(f->body, text, strlen(text));
 	}
 	evbuffer_add_buffer(x->arriving.body, f->body);
@@ -200,7 +200,7 @@ static void capture(struct exchange *x, const struct echo_set *set)
 {
 	if (x->question.answer)
 		release(x, set);
-	if (x->question.id || x->stage != EXCHANGE_CLEARED)
+	if (x->question.id || x->state != EXCHANGE_CLEARED)
 		return;
 	enum body_filter_result result = pass(x, &(struct echo_set){ 0 }, EXCHANGE_HELD_MAX);
 	if (result == BODY_FILTER_CORRUPT ||
@@ -217,13 +217,13 @@ void reply_step(struct exchange *x)
 
 	if (x->response.head.status == 0)
 		begin(x, &set);
-	if (x->stage != EXCHANGE_CLEARED)
+	if (x->state != EXCHANGE_CLEARED)
 		return;
 	if (x->capture) {
 		capture(x, &set);
 		return;
 	}
-	enum body_filter_result result = pass(x, &set, WIRE_FULL);
+	enum body_filter_result result = pass(x, &set, BUFSOCK_FULL);
 	if (result == BODY_FILTER_CORRUPT) {
 		exchange_refuse(x, "protocol", STATUS_BAD_GATEWAY, "its response is damaged");
 	} else if (result == BODY_FILTER_DONE) {

@@ -10,7 +10,7 @@
 static const char *const files[] = { "/etc/resolv.conf", "/etc/hosts" };
 
 /* One reading of the files. It lasts while a job uses it, though a VPN may have replaced them. */
-struct resolver_view {
+struct resolver_config {
 	struct evdns_base *dns;
 	struct event *reaper;
 	size_t users;
@@ -18,38 +18,38 @@ struct resolver_view {
 
 static void reap(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
-	struct resolver_view *view = arg;
+	struct resolver_config *config = arg;
 
-	evdns_base_free(view->dns, 0);
-	event_free(view->reaper);
-	free(view);
+	evdns_base_free(config->dns, 0);
+	event_free(config->reaper);
+	free(config);
 }
 
 /* Not at once: libevent still uses the base after it has called back. */
-static void release(struct resolver_view *view)
+static void release(struct resolver_config *config)
 {
-	if (view && --view->users == 0)
-		wire_wake(view->reaper);
+	if (config && --config->users == 0)
+		bufsock_wake(config->reaper);
 }
 
-static struct resolver_view *new_view(struct event_base *loop)
+static struct resolver_config *new_config(struct event_base *loop)
 {
-	struct resolver_view *view = xcalloc(1, sizeof *view);
+	struct resolver_config *config = xcalloc(1, sizeof *config);
 
-	view->users = 1;
-	view->dns = evdns_base_new(loop, 0);
-	view->reaper = evtimer_new(loop, reap, view);
-	if (!view->dns || !view->reaper)
+	config->users = 1;
+	config->dns = evdns_base_new(loop, 0);
+	config->reaper = evtimer_new(loop, reap, config);
+	if (!config->dns || !config->reaper)
 		abort();
 	/* Some company resolvers do not repeat a name's letter case. */
-	evdns_base_set_option(view->dns, "randomize-case", "0");
-	evdns_base_resolv_conf_parse(view->dns, DNS_OPTIONS_ALL, files[0]);
-	return view;
+	evdns_base_set_option(config->dns, "randomize-case", "0");
+	evdns_base_resolv_conf_parse(config->dns, DNS_OPTIONS_ALL, files[0]);
+	return config;
 }
 
 static void refresh(struct resolver *r)
 {
-	bool stale = !r->view;
+	bool stale = !r->config;
 
 	for (size_t i = 0; i < COUNT(files); i++) {
 		struct stat st = { 0 };
@@ -60,8 +60,8 @@ static void refresh(struct resolver *r)
 		r->changed[i] = st.st_ctim;
 	}
 	if (stale) {
-		release(r->view);
-		r->view = new_view(r->loop);
+		release(r->config);
+		r->config = new_config(r->loop);
 	}
 }
 
@@ -84,9 +84,9 @@ static void on_resolved(int result, struct evutil_addrinfo *list, void *arg)
 	if (job->count == 0)
 		job->error = evutil_gai_strerror(result ? result : EVUTIL_EAI_NONAME);
 	job->done = true;
-	release(job->view);
+	release(job->config);
 	if (job->owner)
-		wire_wake(job->owner);
+		bufsock_wake(job->owner);
 	else
 		free(job);
 }
@@ -106,10 +106,10 @@ struct resolution *resolver_start(struct resolver *r, const struct endpoint *nam
 		return job;
 	}
 	refresh(r);
-	job->view = r->view;
-	job->view->users++;
+	job->config = r->config;
+	job->config->users++;
 	snprintf(port, sizeof port, "%d", name->port);
-	evdns_getaddrinfo(job->view->dns, name->host, port, &hints, on_resolved, job);
+	evdns_getaddrinfo(job->config->dns, name->host, port, &hints, on_resolved, job);
 	return job;
 }
 

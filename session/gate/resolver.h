@@ -10,7 +10,7 @@ enum { RESOLVED_MAX = 16 };
 
 struct resolver {
 	struct event_base *loop;
-	struct resolver_view *view;
+	struct resolver_config *config;
 	struct timespec changed[2];
 };
 
@@ -21,7 +21,7 @@ struct resolution {
 	size_t count;
 
 	struct event *owner;
-	struct resolver_view *view;
+	struct resolver_config *config;
 };
 
 /* Wakes owner when it is done. A literal address is done at once. */

@@ -112,7 +112,7 @@ static void take_answer(struct server *s, struct jsonl_message *m)
 	LIST_REMOVE(q, bucket);
 	q->waiting = false;
 	q->answer = json_incref(m->body);
-	wire_wake(q->owner);
+	bufsock_wake(q->owner);
 }
 
 static void take_hold(struct server *s, struct jsonl_message *m)
@@ -122,7 +122,7 @@ static void take_hold(struct server *s, struct jsonl_message *m)
 	if (!q)
 		return;
 	q->held = true;
-	wire_wake(q->owner);
+	bufsock_wake(q->owner);
 }
 
 static void take_ca(struct server *s, UNUSED struct jsonl_message *m)

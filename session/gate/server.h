@@ -19,7 +19,7 @@ struct legacy {
 };
 
 struct server_plan {
-	const struct options *options;
+	const struct routes *options;
 	const struct session_keys *identity;
 	struct legacy *legacy;
 	bool trusted; /* The sandbox has been given the CA. */

@@ -13,12 +13,12 @@
 /* A gulp and libevent's header for it fill a power of two. */
 enum { SIP = 16 << 10, GULP = (256 << 10) - 256, RECORD = 16 << 10, PIECES = 64 };
 
-void wire_wake(struct event *owner)
+void bufsock_wake(struct event *owner)
 {
 	event_active(owner, EV_READ, 0);
 }
 
-struct evbuffer *wire_buffer(void)
+struct evbuffer *bufsock_buffer(void)
 {
 	struct evbuffer *b = evbuffer_new();
 
@@ -27,17 +27,17 @@ struct evbuffer *wire_buffer(void)
 	return b;
 }
 
-void wire_discard(struct evbuffer *b)
+void bufsock_discard(struct evbuffer *b)
 {
 	evbuffer_drain(b, evbuffer_get_length(b));
 }
 
-static struct evbuffer *outgoing(const struct wire *w)
+static struct evbuffer *outgoing(const struct bufsock *w)
 {
 	return w->ssl ? w->sealed_out : w->out;
 }
 
-static void break_off(struct wire *w)
+static void break_off(struct bufsock *w)
 {
 	w->broken |= !w->ended;
 	w->ended = true;
@@ -46,7 +46,7 @@ static void break_off(struct wire *w)
 /*
  * libevent's own read takes 4 KB at a time. A quiet stream gets a small buffer, a busy one a big.
  */
-static ssize_t take(struct wire *w, struct evbuffer *to)
+static ssize_t take(struct bufsock *w, struct evbuffer *to)
 {
 	struct evbuffer_iovec space;
 	char sip[SIP];
@@ -66,7 +66,7 @@ static ssize_t take(struct wire *w, struct evbuffer *to)
 	return got;
 }
 
-static void fail_tls(struct wire *w)
+static void fail_tls(struct bufsock *w)
 {
 	w->tls_error = ERR_peek_last_error();
 	ERR_clear_error();
@@ -74,7 +74,7 @@ static void fail_tls(struct wire *w)
 	w->deaf = true;
 }
 
-static void decrypt(struct wire *w)
+static void decrypt(struct bufsock *w)
 {
 	char plain[RECORD];
 	int got;
@@ -90,7 +90,7 @@ static void decrypt(struct wire *w)
 
 static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
-	struct wire *w = arg;
+	struct bufsock *w = arg;
 	ssize_t got = take(w, w->ssl ? w->sealed_in : w->in);
 
 	if (got < 0 && (errno == EAGAIN || errno == EINTR))
@@ -104,20 +104,22 @@ static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 		w->taken += got;
 	if (got > 0 && w->ssl)
 		decrypt(w);
-	wire_wake(w->owner);
+	bufsock_wake(w->owner);
 }
 
 static void on_writable(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
-	wire_wake(((struct wire *)arg)->owner);
+	bufsock_wake(((struct bufsock *)arg)->owner);
 }
 
-struct wire *wire_new(int fd, struct event *owner)
+struct bufsock *bufsock_new(int fd, struct event *owner)
 {
 	struct event_base *loop = event_get_base(owner);
-	struct wire *w = xcalloc(1, sizeof *w);
+	struct bufsock *w = xcalloc(1, sizeof *w);
 
-	*w = (struct wire){ .fd = fd, .owner = owner, .in = wire_buffer(), .out = wire_buffer() };
+	*w = (struct bufsock){
+		.fd = fd, .owner = owner, .in = bufsock_buffer(), .out = bufsock_buffer()
+	};
 	w->readable = event_new(loop, fd, EV_READ | EV_PERSIST, on_readable, w);
 	w->writable = event_new(loop, fd, EV_WRITE | EV_PERSIST, on_writable, w);
 	if (!w->readable || !w->writable)
@@ -127,7 +129,7 @@ struct wire *wire_new(int fd, struct event *owner)
 	return w;
 }
 
-void wire_free(struct wire *w)
+void bufsock_free(struct bufsock *w)
 {
 	if (!w)
 		return;
@@ -144,18 +146,18 @@ void wire_free(struct wire *w)
 	free(w);
 }
 
-void wire_reset(struct wire *w)
+void bufsock_reset(struct bufsock *w)
 {
 	const struct linger at_once = { .l_onoff = 1 };
 
 	if (w)
 		setsockopt(w->fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof at_once);
-	wire_free(w);
+	bufsock_free(w);
 }
 
 static int bio_read(BIO *bio, char *bytes, int size)
 {
-	struct wire *w = BIO_get_data(bio);
+	struct bufsock *w = BIO_get_data(bio);
 	int got = evbuffer_remove(w->sealed_in, bytes, (size_t)size);
 
 	BIO_clear_retry_flags(bio);
@@ -167,7 +169,7 @@ static int bio_read(BIO *bio, char *bytes, int size)
 
 static int bio_write(BIO *bio, const char *bytes, int size)
 {
-	struct wire *w = BIO_get_data(bio);
+	struct bufsock *w = BIO_get_data(bio);
 
 	return evbuffer_add(w->sealed_out, bytes, (size_t)size) == 0 ? size : -1;
 }
@@ -177,7 +179,7 @@ static long bio_control(UNUSED BIO *bio, int command, UNUSED long number, UNUSED
 	return command == BIO_CTRL_FLUSH;
 }
 
-BIO_METHOD *wire_method(void)
+BIO_METHOD *bufsock_method(void)
 {
 	BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "wire");
 
@@ -189,7 +191,7 @@ BIO_METHOD *wire_method(void)
 	return method;
 }
 
-void wire_secure(struct wire *w, SSL *ssl, const BIO_METHOD *method)
+void bufsock_secure(struct bufsock *w, SSL *ssl, const BIO_METHOD *method)
 {
 	BIO *bio = BIO_new(method);
 
@@ -201,12 +203,12 @@ void wire_secure(struct wire *w, SSL *ssl, const BIO_METHOD *method)
 	w->ssl = ssl;
 	w->sealed_in = w->in;
 	w->sealed_out = w->out;
-	w->in = wire_buffer();
-	w->out = wire_buffer();
+	w->in = bufsock_buffer();
+	w->out = bufsock_buffer();
 	decrypt(w);
 }
 
-static void encrypt_out(struct wire *w)
+static void encrypt_out(struct bufsock *w)
 {
 	size_t left;
 
@@ -227,7 +229,7 @@ static void encrypt_out(struct wire *w)
 	}
 }
 
-static void give(struct wire *w, struct evbuffer *from)
+static void give(struct bufsock *w, struct evbuffer *from)
 {
 	struct iovec pieces[PIECES];
 	int count = evbuffer_peek(from, -1, NULL, pieces, PIECES);
@@ -240,12 +242,12 @@ static void give(struct wire *w, struct evbuffer *from)
 	if (sent < 0) {
 		/* What the peer said before it went, such as an early 413, is still to be read. */
 		w->deaf = true;
-		wire_discard(from);
+		bufsock_discard(from);
 	} else {
 		w->given += sent;
 		evbuffer_drain(from, (size_t)sent);
 	}
-	wire_wake(w->owner);
+	bufsock_wake(w->owner);
 }
 
 static void watch(struct event *event, bool wanted)
@@ -256,7 +258,7 @@ static void watch(struct event *event, bool wanted)
 		event_del(event);
 }
 
-void wire_sync(struct wire *w)
+void bufsock_sync(struct bufsock *w)
 {
 	struct evbuffer *queue = outgoing(w);
 
@@ -265,54 +267,54 @@ void wire_sync(struct wire *w)
 	if (evbuffer_get_length(queue) > 0)
 		give(w, queue);
 	if (w->deaf)
-		wire_discard(w->out);
+		bufsock_discard(w->out);
 	if (w->finishing && !w->finished && evbuffer_get_length(queue) == 0 &&
 	    (evbuffer_get_length(w->out) == 0 || w->ended)) {
 		shutdown(w->fd, SHUT_WR);
 		w->finished = true;
-		wire_wake(w->owner);
+		bufsock_wake(w->owner);
 	}
 	watch(w->writable, evbuffer_get_length(queue) > 0);
 	/*
 	 * TLS answers some messages by itself, so a peer that never reads must not be read either.
 	 */
-	watch(w->readable, !w->ended && evbuffer_get_length(w->in) < WIRE_FULL &&
+	watch(w->readable, !w->ended && evbuffer_get_length(w->in) < BUFSOCK_FULL &&
 				   evbuffer_get_length(queue) < (size_t)16 * GULP);
 }
 
-void wire_finish(struct wire *w)
+void bufsock_finish(struct bufsock *w)
 {
 	w->finishing = true;
 }
 
-bool wire_full(const struct wire *w)
+bool bufsock_full(const struct bufsock *w)
 {
 	return evbuffer_get_length(w->out) + (w->ssl ? evbuffer_get_length(w->sealed_out) : 0) >=
-	       WIRE_FULL;
+	       BUFSOCK_FULL;
 }
 
-bool wire_abandoned(const struct wire *w)
+bool bufsock_abandoned(const struct bufsock *w)
 {
 	return w->ended || fd_wait(w->fd, POLLRDHUP, 0) != 0;
 }
 
-void wire_pass(struct wire *from, struct wire *to)
+void bufsock_pass(struct bufsock *from, struct bufsock *to)
 {
-	if (wire_full(to))
+	if (bufsock_full(to))
 		return;
 	evbuffer_add_buffer(to->out, from->in);
 	if (from->ended && !from->broken)
-		wire_finish(to);
+		bufsock_finish(to);
 }
 
 /* One that has gone for good is done with once its last words have been written to the other. */
-static bool is_lost(const struct wire *w, const struct wire *other)
+static bool is_lost(const struct bufsock *w, const struct bufsock *other)
 {
 	return w->ended && (w->broken || w->deaf) && evbuffer_get_length(w->in) == 0 &&
 	       evbuffer_get_length(other->out) == 0 && evbuffer_get_length(outgoing(other)) == 0;
 }
 
-bool wire_spent(const struct wire *a, const struct wire *b)
+bool bufsock_spent(const struct bufsock *a, const struct bufsock *b)
 {
 	return (a->finished && b->finished) || is_lost(a, b) || is_lost(b, a);
 }

@@ -1,7 +1,7 @@
 /*
  * A buffered stream socket, with or without TLS. It calls nobody: whatever happens, it activates
  * its owner's event. The owner then looks at its state, takes from `in`, adds to `out`, and calls
- * wire_sync. Reading stops while `in` is full, which is all the back-pressure there is.
+ * bufsock_sync. Reading stops while `in` is full, which is all the back-pressure there is.
  */
 #pragma once
 
@@ -11,9 +11,9 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-enum { WIRE_FULL = 64 << 10 };
+enum { BUFSOCK_FULL = 64 << 10 };
 
-struct wire {
+struct bufsock {
 	struct evbuffer *in, *out;
 	bool ended;           /* Nothing more will be added to `in`. */
 	bool broken;          /* And not because the peer had finished. */
@@ -29,36 +29,36 @@ struct wire {
 	struct event *readable, *writable, *owner;
 };
 
-struct wire *wire_new(int fd, struct event *owner); /* Takes fd, which is non-blocking. */
-void wire_free(struct wire *w);                     /* Accepts NULL. */
-void wire_reset(struct wire *w);                    /* The same, but the peer sees an error. */
+struct bufsock *bufsock_new(int fd, struct event *owner); /* Takes fd, which is non-blocking. */
+void bufsock_free(struct bufsock *w);                     /* Accepts NULL. */
+void bufsock_reset(struct bufsock *w); /* The same, but the peer sees an error. */
 
-/* How TLS reads and writes a wire. One serves them all, and is the caller's to free. */
-BIO_METHOD *wire_method(void);
+/* How TLS reads and writes a socket. One serves them all, and is the caller's to free. */
+BIO_METHOD *bufsock_method(void);
 
 /* Takes ssl and speaks TLS from here on. What is waiting in `in` is its start. */
-void wire_secure(struct wire *w, SSL *ssl, const BIO_METHOD *method);
+void bufsock_secure(struct bufsock *w, SSL *ssl, const BIO_METHOD *method);
 
-void wire_sync(struct wire *w);
+void bufsock_sync(struct bufsock *w);
 
 /* Closes the sending half once `out` is written. */
-void wire_finish(struct wire *w);
+void bufsock_finish(struct bufsock *w);
 
 /* Whether enough is waiting to be written that the owner should add no more. */
-bool wire_full(const struct wire *w);
+bool bufsock_full(const struct bufsock *w);
 
 /* Whether the peer has hung up, even if unread bytes stand before that news. */
-bool wire_abandoned(const struct wire *w);
+bool bufsock_abandoned(const struct bufsock *w);
 
 /* Moves what `to` has room for, and then a clean end. */
-void wire_pass(struct wire *from, struct wire *to);
+void bufsock_pass(struct bufsock *from, struct bufsock *to);
 
 /* Whether a relay has nothing left to do. If either is then broken, reset the other. */
-bool wire_spent(const struct wire *a, const struct wire *b);
+bool bufsock_spent(const struct bufsock *a, const struct bufsock *b);
 
 /* Has the loop run an event's callback soon. */
-void wire_wake(struct event *owner);
+void bufsock_wake(struct event *owner);
 
 /* An evbuffer, or an abort for lack of memory. */
-struct evbuffer *wire_buffer(void);
-void wire_discard(struct evbuffer *b);
+struct evbuffer *bufsock_buffer(void);
+void bufsock_discard(struct evbuffer *b);

@@ -66,7 +66,7 @@ static bool find_in_basic(const struct buf *pair, const char *placeholder, struc
 	return colon && strcmp(colon + 1, placeholder) == 0;
 }
 
-static bool in_field(const struct field *f, const struct credential *c)
+static bool in_field(const struct header *f, const struct credential *c)
 {
 	AUTO_WIPED struct buf pair = { 0 };
 	struct place p;
@@ -180,7 +180,7 @@ bool swap_glimpses(const struct head *h, const struct credential *c)
 	return false;
 }
 
-static void swap_field(struct swap *s, struct field *f, const struct credential *c)
+static void swap_field(struct swap *s, struct header *f, const struct credential *c)
 {
 	AUTO_WIPED struct buf pair = { 0 }, swapped = { 0 }, value = { 0 };
 	struct place p;
@@ -221,7 +221,7 @@ static void swap_body(struct swap *s, const struct credential *c)
 
 	if (at < 0)
 		return;
-	struct evbuffer *done = wire_buffer();
+	struct evbuffer *done = bufsock_buffer();
 	spell_for_body(&value, s->head, c->value, c->size);
 	for (; at >= 0; at = find_in_body(s, c, &size)) {
 		evbuffer_remove_buffer(s->body, done, (size_t)at);

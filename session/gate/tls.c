@@ -39,7 +39,7 @@ static SSL_CTX *new_context(struct tls *t, const SSL_METHOD *method)
 	if (!context)
 		return NULL;
 	if (!t->method)
-		t->method = wire_method();
+		t->method = bufsock_method();
 	SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
 	SSL_CTX_set_security_level(context, 2);
 	SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
@@ -113,7 +113,7 @@ static bool give_up(SSL *ssl)
 	return false;
 }
 
-bool tls_accept(struct tls *t, struct wire *w, const char *host, unsigned alpn)
+bool tls_accept(struct tls *t, struct bufsock *w, const char *host, unsigned alpn)
 {
 	EVP_PKEY *key = NULL;
 	X509 *leaf = tls_ca(t) ? ca_issue(t->ca, host, &key) : NULL;
@@ -124,7 +124,7 @@ bool tls_accept(struct tls *t, struct wire *w, const char *host, unsigned alpn)
 	SSL_set_app_data(ssl, alpn == ALPN_HTTP2 ? http2 : http1);
 	SSL_set_accept_state(ssl);
 	ERR_clear_error();
-	wire_secure(w, ssl, t->method);
+	bufsock_secure(w, ssl, t->method);
 	return true;
 }
 
@@ -138,7 +138,7 @@ static bool expect_host(SSL *ssl, const char *host)
 	return SSL_set1_host(ssl, host) && SSL_set_tlsext_host_name(ssl, host);
 }
 
-bool tls_connect(struct tls *t, struct wire *w, const char *host, unsigned alpn)
+bool tls_connect(struct tls *t, struct bufsock *w, const char *host, unsigned alpn)
 {
 	const char *offer = !(alpn & ALPN_HTTP2) ? http1 : alpn & ALPN_HTTP1 ? both : http2;
 	SSL *ssl = client_context(t) ? SSL_new(t->client) : NULL;
@@ -148,16 +148,16 @@ bool tls_connect(struct tls *t, struct wire *w, const char *host, unsigned alpn)
 	if (alpn && SSL_set_alpn_protos(ssl, (const unsigned char *)offer, (unsigned)strlen(offer)))
 		return give_up(ssl);
 	SSL_set_connect_state(ssl);
-	wire_secure(w, ssl, t->method);
+	bufsock_secure(w, ssl, t->method);
 	return true;
 }
 
-bool tls_established(const struct wire *w)
+bool tls_established(const struct bufsock *w)
 {
 	return w->ssl && SSL_is_init_finished(w->ssl);
 }
 
-bool tls_speaks_http2(const struct wire *w)
+bool tls_speaks_http2(const struct bufsock *w)
 {
 	const unsigned char *name;
 	unsigned size;
@@ -166,7 +166,7 @@ bool tls_speaks_http2(const struct wire *w)
 	return size == 2 && memcmp(name, "h2", 2) == 0;
 }
 
-const char *tls_failure(const struct wire *w, bool *certificate)
+const char *tls_failure(const struct bufsock *w, bool *certificate)
 {
 	long verdict = SSL_get_verify_result(w->ssl);
 	const char *reason = w->tls_error ? ERR_reason_error_string(w->tls_error) : NULL;

@@ -22,10 +22,10 @@ extern const char *const tls_root_paths[];
 struct ca *tls_ca(struct tls *t);
 
 /* Answers a client's handshake as host. `alpn` is the one ALPN_ value to agree to. */
-bool tls_accept(struct tls *t, struct wire *w, const char *host, unsigned alpn);
+bool tls_accept(struct tls *t, struct bufsock *w, const char *host, unsigned alpn);
 
 /* Starts a handshake that only host's certificate completes. `alpn` holds the values to offer. */
-bool tls_connect(struct tls *t, struct wire *w, const char *host, unsigned alpn);
+bool tls_connect(struct tls *t, struct bufsock *w, const char *host, unsigned alpn);
 
 /*
  * Adds the system's bundle file, which takes tens of ms and so waits until a certificate has failed
@@ -33,8 +33,8 @@ bool tls_connect(struct tls *t, struct wire *w, const char *host, unsigned alpn)
  */
 void tls_trust_bundle(struct tls *t);
 
-bool tls_established(const struct wire *w);
-bool tls_speaks_http2(const struct wire *w);
+bool tls_established(const struct bufsock *w);
+bool tls_speaks_http2(const struct bufsock *w);
 
 /* Why a handshake failed. *certificate says whether the peer's was at fault. */
-const char *tls_failure(const struct wire *w, bool *certificate);
+const char *tls_failure(const struct bufsock *w, bool *certificate);

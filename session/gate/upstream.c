@@ -31,7 +31,7 @@ static void on_deadline(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 	struct connection *c = arg;
 
 	fail(c, "unreachable", "no answer in %d seconds", REACH_MS / 1000);
-	wire_wake(c->turn);
+	bufsock_wake(c->turn);
 }
 
 static void stop_clock(struct upstream *u)
@@ -67,18 +67,18 @@ bool upstream_is_local(const struct upstream *u)
 
 static void begin(struct connection *c)
 {
-	const struct options *options = c->server->plan.options;
+	const struct routes *options = c->server->plan.options;
 	struct upstream *u = &c->upstream;
 	struct endpoint to = *server_of(c);
 	union address literal;
 
-	u->proxy = options_proxy(options, server_of(c));
+	u->proxy = routes_proxy(options, server_of(c));
 	if (u->proxy && u->proxy->fault) {
 		fail(c, "unreachable", "%s", u->proxy->fault);
 		return;
 	}
 	/* A literal address was judged, with its kind, when the connection was. */
-	u->chosen = options_route(options, server_of(c), &to) || u->proxy || u->alias.host[0] ||
+	u->chosen = routes_redirect(options, server_of(c), &to) || u->proxy || u->alias.host[0] ||
 		    address_parse(to.host, 0, &literal);
 	u->resolution =
 		resolver_start(&c->server->resolver, u->proxy ? &u->proxy->at : &to, c->turn);
@@ -150,11 +150,11 @@ static void ask_for_tunnel(struct connection *c)
 	const struct upstream *u = &c->upstream;
 	AUTO_FREE char *to = head_authority(server_of(c));
 
-	evbuffer_add_printf(u->wire->out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", to, to);
+	evbuffer_add_printf(u->socket->out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", to, to);
 	if (u->proxy->credentials)
-		evbuffer_add_printf(u->wire->out, "Proxy-Authorization: Basic %s\r\n",
+		evbuffer_add_printf(u->socket->out, "Proxy-Authorization: Basic %s\r\n",
 				    u->proxy->credentials);
-	evbuffer_add(u->wire->out, "\r\n", 2);
+	evbuffer_add(u->socket->out, "\r\n", 2);
 }
 
 static void take_socket(struct connection *c)
@@ -171,7 +171,7 @@ static void take_socket(struct connection *c)
 	}
 	dial_free(u->dial);
 	u->dial = NULL;
-	u->wire = wire_new(fd, c->turn);
+	u->socket = bufsock_new(fd, c->turn);
 	u->state = u->proxy ? UPSTREAM_TUNNELLING : UPSTREAM_READY;
 	if (u->proxy)
 		ask_for_tunnel(c);
@@ -180,7 +180,7 @@ static void take_socket(struct connection *c)
 /* Only the status is passed on: the proxy's own words could repeat its credentials. */
 static void take_tunnel(struct connection *c)
 {
-	struct wire *w = c->upstream.wire;
+	struct bufsock *w = c->upstream.socket;
 	struct evbuffer_ptr end = evbuffer_search(w->in, "\r\n\r\n", 4, NULL);
 	char line[sizeof "HTTP/1.1 200"] = "";
 
@@ -207,12 +207,12 @@ static void secure(struct connection *c)
 {
 	struct upstream *u = &c->upstream;
 
-	if (!u->secure || u->wire->ssl)
+	if (!u->secure || u->socket->ssl)
 		return;
 	start_clock(c);
 	u->state = UPSTREAM_SECURING;
 	u->had_bundle = c->server->tls.has_bundle;
-	if (!tls_connect(&c->server->tls, u->wire, server_of(c)->host, u->alpn))
+	if (!tls_connect(&c->server->tls, u->socket, server_of(c)->host, u->alpn))
 		fail(c, "unreachable", "OpenSSL could not be set up");
 }
 
@@ -221,13 +221,13 @@ static void take_handshake(struct connection *c)
 	struct upstream *u = &c->upstream;
 	bool certificate;
 
-	if (tls_established(u->wire)) {
+	if (tls_established(u->socket)) {
 		u->state = UPSTREAM_READY;
 		return;
 	}
-	if (!u->wire->ended)
+	if (!u->socket->ended)
 		return;
-	const char *cause = tls_failure(u->wire, &certificate);
+	const char *cause = tls_failure(u->socket, &certificate);
 	if (certificate && !u->had_bundle) {
 		tls_trust_bundle(&c->server->tls);
 		upstream_drop(c, true);
@@ -278,14 +278,14 @@ void upstream_drop(struct connection *c, bool abrupt)
 	dial_free(mem_take(&u->dial));
 	free(mem_take(&u->failure));
 	if (abrupt)
-		wire_reset(mem_take(&u->wire));
+		bufsock_reset(mem_take(&u->socket));
 	else
-		wire_free(mem_take(&u->wire));
+		bufsock_free(mem_take(&u->socket));
 	u->state = UPSTREAM_IDLE;
 }
 
 void upstream_totals(const struct upstream *u, int64_t *sent, int64_t *received)
 {
-	*sent = u->sent + (u->wire ? u->wire->given : 0);
-	*received = u->received + (u->wire ? u->wire->taken : 0);
+	*sent = u->sent + (u->socket ? u->socket->given : 0);
+	*received = u->received + (u->socket ? u->socket->taken : 0);
 }

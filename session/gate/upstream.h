@@ -23,7 +23,7 @@ struct upstream {
 	unsigned alpn;
 
 	enum upstream_state state;
-	struct wire *wire;
+	struct bufsock *socket;
 	int status; /* For the client, once it has failed. */
 	char *failure;
 
@@ -35,7 +35,7 @@ struct upstream {
 	struct question question;
 	struct dial *dial;
 	struct event *deadline;
-	int64_t sent, received; /* On earlier wires. */
+	int64_t sent, received; /* On earlier sockets. */
 };
 
 /* Goes as far as it can. From UPSTREAM_IDLE, that begins a dial. */

@@ -39,7 +39,7 @@ static void swap(struct head *h, struct evbuffer *body)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct evbuffer *in = wire_buffer();
+	struct evbuffer *in = bufsock_buffer();
 	struct endpoint named;
 	struct parser p;
 

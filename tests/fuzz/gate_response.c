@@ -14,7 +14,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size < 2 || sodium_init() < 0)
 		return 0;
 	enum body_filter_kind kind = data[0] % (BODY_FILTER_TUNNEL + 1);
-	struct evbuffer *in = wire_buffer(), *out = wire_buffer();
+	struct evbuffer *in = bufsock_buffer(), *out = bufsock_buffer();
 	struct body_filter *f = body_filter_new(kind);
 	struct echoes echoes = { 0 };
 	struct echo_set set = { 0 };

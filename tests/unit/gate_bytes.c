@@ -94,7 +94,7 @@ static void a_request_reads_the_same_byte_by_byte(UNUSED void **state)
 	const char *text =
 		"POST /p?q HTTP/1.1\r\nEmpty:\r\nhOsT:  a \r\nTransfer-Encoding: chunked\r\n\r\n"
 		"2;x=y\r\nab\r\n1\r\nc\r\n0\r\nSum: 1\r\n\r\nNEXT";
-	struct evbuffer *in = wire_buffer();
+	struct evbuffer *in = bufsock_buffer();
 	struct parser p;
 
 	parser_init(&p, false);
@@ -128,7 +128,7 @@ static void a_request_with_two_readings_is_refused(UNUSED void **state)
 	};
 
 	for (size_t i = 0; i < COUNT(fields); i++) {
-		struct evbuffer *in = wire_buffer();
+		struct evbuffer *in = bufsock_buffer();
 		struct parser p;
 
 		parser_init(&p, false);
@@ -178,7 +178,7 @@ static void only_the_whole_credential_in_its_own_header_is_swapped(UNUSED void *
 static void filtered(enum body_filter_kind kind, const char *shown, const void *bytes, size_t size,
 		     size_t piece, bool last, struct buf *result)
 {
-	struct evbuffer *in = wire_buffer(), *out = wire_buffer();
+	struct evbuffer *in = bufsock_buffer(), *out = bufsock_buffer();
 	struct body_filter *f = body_filter_new(kind);
 	struct echoes echoes = { 0 };
 	struct echo_set set = { 0 };

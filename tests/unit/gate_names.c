@@ -193,44 +193,44 @@ static void the_oldest_name_gives_way(UNUSED void **state)
 	synthetic_close(&n);
 }
 
-static void load(struct options *o, const char *route)
+static void load(struct routes *o, const char *route)
 {
 	struct settings *s = session_settings();
 	struct err e;
 
 	assert_int_equal(settings_add(s, "egress.connect-to", route, FROM_OPTION, "test", &e), 0);
-	assert_int_equal(options_load(o, s, &e), 0);
+	assert_int_equal(routes_load(o, s, &e), 0);
 	settings_free(s);
 }
 
 static void routes_read_as_in_curl(UNUSED void **state)
 {
-	struct options o;
+	struct routes o;
 	struct endpoint to;
 	struct err e;
 
 	load(&o, " :443:[::1]: ");
-	assert_true(options_route(&o, &(struct endpoint){ "any.test", 443 }, &to));
+	assert_true(routes_redirect(&o, &(struct endpoint){ "any.test", 443 }, &to));
 	assert_string_equal(to.host, "::1");
 	assert_int_equal(to.port, 443);
-	assert_false(options_route(&o, &(struct endpoint){ "any.test", 80 }, &to));
-	options_free(&o);
+	assert_false(routes_redirect(&o, &(struct endpoint){ "any.test", 80 }, &to));
+	routes_free(&o);
 	assert_int_equal(routes_check_route("a:1:b", &e), -1);
 	assert_int_equal(routes_check_route("a:1:b:2:3", &e), -1);
 	assert_int_equal(routes_check_route("a:http:b:2", &e), -1);
 }
 
-static bool proxied(const struct options *o, const char *host, int port)
+static bool proxied(const struct routes *o, const char *host, int port)
 {
 	struct endpoint e = { .port = port };
 
 	memcpy(e.host, host, strlen(host) + 1);
-	return options_proxy(o, &e);
+	return routes_proxy(o, &e);
 }
 
 static void no_proxy_exempts_whole_labels_and_ranges(UNUSED void **state)
 {
-	struct options o;
+	struct routes o;
 	struct err e;
 
 	clearenv();
@@ -242,7 +242,7 @@ static void no_proxy_exempts_whole_labels_and_ranges(UNUSED void **state)
 	assert_false(proxied(&o, "corp.test", 443) || proxied(&o, "a.corp.test", 443));
 	assert_false(proxied(&o, "10.1.1.1", 443) || proxied(&o, "one.test", 8443));
 	assert_false(proxied(&o, "routed.test", 443) || proxied(&o, "other.test", 80));
-	options_free(&o);
+	routes_free(&o);
 	assert_int_equal(routes_check_proxy("socks5://me:hunter2@proxy.test", &e), -1);
 	assert_null(strstr(e.text, "hunter2"));
 }

@@ -16,15 +16,15 @@
 #include "session/supervisor/modules/egress/net.h"
 #include "session/supervisor/modules/egress/policy.h"
 
-enum { ERRAND_MS = 60000 };
+enum { JOB_MS = 60000 };
 
-/* A call that waits for an errand. */
+/* A call that waits for a job. */
 struct deferred {
 	LIST_ENTRY(deferred) link;
 	struct egress *g;
 	struct call *call;
 	json_t *args;
-	struct secret_job *errand;
+	struct secret_job *job;
 };
 
 struct answers {
@@ -91,7 +91,7 @@ void answers_close(struct egress *g)
 {
 	for (struct deferred *d = LIST_FIRST(&g->answers->deferred), *next; d; d = next) {
 		next = LIST_NEXT(d, link);
-		secret_job_cancel(d->errand);
+		secret_job_cancel(d->job);
 		call_refuse(d->call, "the session has ended");
 		release(d);
 	}
@@ -107,9 +107,9 @@ static void defer(struct egress *g, struct call *call, json_t *args, struct secr
 	*d = (struct deferred){ .g = g, .call = call, .args = json_incref(args) };
 	LIST_INSERT_HEAD(&g->answers->deferred, d, link);
 	spec.input = spec.arg = d;
-	spec.timeout_ms = ERRAND_MS;
-	d->errand = secret_job_start(g->s->loop, &spec, &e);
-	if (d->errand)
+	spec.timeout_ms = JOB_MS;
+	d->job = secret_job_start(g->s->loop, &spec, &e);
+	if (d->job)
 		return;
 	call_fail(call, &e);
 	release(d);
@@ -169,7 +169,7 @@ static int clear_the_way(struct egress *g, const struct grant *model, const stru
 	       (d = grants_decide(g->grants, &q)).verdict == VERDICT_DENY) {
 		AUTO_FREE char *cited = grant_cite(d.by);
 
-		if (d.by->scope == SCOPE_CONFIG || !grant_same_matter(d.by, model))
+		if (d.by->scope == SCOPE_CONFIG || !grant_same_target(d.by, model))
 			return err_set(
 				e, 0, "the rule %s denies it, and deny wins; revoke grant %s first",
 				cited, d.by->id.text);

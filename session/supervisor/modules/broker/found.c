@@ -56,7 +56,7 @@ static bool has_placeholder(const struct offer *o, const char *placeholder)
 	return strcmp(o->placeholder, placeholder) == 0 || strv_has(&o->also, placeholder);
 }
 
-static bool has_room(struct egress *g)
+static bool below_limit(struct egress *g)
 {
 	if (g->offers->found++ == FOUND_MAX)
 		session_notice(g->s,
@@ -71,7 +71,7 @@ static void add_placeholder(struct offer *o, const char *placeholder)
 	/* A short one would be met in a query or a body by chance. */
 	if (has_placeholder(o, placeholder) ||
 	    ((o->in_query || o->in_body) && strlen(placeholder) < PLACEHOLDER_MIN) ||
-	    !has_room(o->g))
+	    !below_limit(o->g))
 		return;
 	strv_add(&o->also, placeholder);
 	offer_update(o);
@@ -167,7 +167,7 @@ static void offer(const struct sighting *x)
 	}
 	if (twin)
 		add_placeholder(twin, x->placeholder);
-	else if (has_room(x->g))
+	else if (below_limit(x->g))
 		add_offer(x);
 }
 

@@ -27,7 +27,7 @@ struct capture {
 	LIST_ENTRY(capture) link;
 	struct login *login;
 	int64_t id, request;
-	struct secret_job *errand;
+	struct secret_job *job;
 };
 
 struct login {
@@ -406,8 +406,8 @@ static int start_disguise(struct capture *c, const json_t *sealed, struct err *e
 					.input = c->login,
 					.done = on_disguised,
 					.arg = c };
-	c->errand = in < 0 ? NULL : secret_job_start(c->login->g->s->loop, &spec, e);
-	return c->errand ? 0 : -1;
+	c->job = in < 0 ? NULL : secret_job_start(c->login->g->s->loop, &spec, e);
+	return c->job ? 0 : -1;
 }
 
 void login_capture(struct login *l, const json_t *question)
@@ -497,7 +497,7 @@ static void close_login(struct login *l)
 {
 	for (struct capture *c = LIST_FIRST(&l->captures), *next; c; c = next) {
 		next = LIST_NEXT(c, link);
-		secret_job_cancel(c->errand);
+		secret_job_cancel(c->job);
 		free(c);
 	}
 	fd_drop(&l->lock);

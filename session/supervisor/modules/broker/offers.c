@@ -23,7 +23,7 @@ void offers_close(struct egress *g)
 {
 	for (struct offer *o = g->offers->first, *next; o; o = next) {
 		next = o->next;
-		secret_job_cancel(o->errand);
+		secret_job_cancel(o->job);
 		secret_free(o->value);
 		secret_free(o->command);
 		json_decref(o->entry);
@@ -191,7 +191,7 @@ static void on_value(void *arg, struct secret *value, const struct err *e)
 {
 	struct offer *o = arg;
 
-	o->errand = NULL;
+	o->job = NULL;
 	o->value = value;
 	net_resume(o->g, o->name, value ? NULL : e->text);
 }
@@ -207,8 +207,8 @@ static int fetch(struct offer *o, struct err *e)
 					.done = on_value,
 					.arg = o };
 
-	o->errand = command < 0 ? NULL : secret_job_start(o->g->s->loop, &spec, e);
-	return o->errand ? 0 : -1;
+	o->job = command < 0 ? NULL : secret_job_start(o->g->s->loop, &spec, e);
+	return o->job ? 0 : -1;
 }
 
 int offer_deliver(struct offer *o, struct err *e)
@@ -217,7 +217,7 @@ int offer_deliver(struct offer *o, struct err *e)
 		return err_set(e, 0, "%s",
 			       o->entry ? "the vault is locked" : "there is no such login yet");
 	if (!o->value)
-		return o->errand ? 0 : fetch(o, e);
+		return o->job ? 0 : fetch(o, e);
 	if (!secret_is_line(o->value))
 		return err_set(e, 0,
 			       "its value holds a control character, which no header can carry");

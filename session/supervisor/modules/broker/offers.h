@@ -24,7 +24,7 @@ struct offer {
 
 	struct secret *value;   /* NULL while it is locked, or its command has yet to run. */
 	struct secret *command; /* Of a command-valued entry. */
-	struct secret_job *errand;
+	struct secret_job *job;
 	bool delivered; /* The gate has the value. */
 };
 

@@ -19,49 +19,49 @@ struct secret_job {
 	struct event *deadline;
 };
 
-static void release(struct secret_job *errand)
+static void release(struct secret_job *job)
 {
-	if (errand->deadline)
-		event_free(errand->deadline);
-	fd_drop(&errand->result);
-	fd_drop(&errand->failure);
-	free(errand);
+	if (job->deadline)
+		event_free(job->deadline);
+	fd_drop(&job->result);
+	fd_drop(&job->failure);
+	free(job);
 }
 
-void secret_job_cancel(struct secret_job *errand)
+void secret_job_cancel(struct secret_job *job)
 {
-	if (!errand)
+	if (!job)
 		return;
 	/* The child has not been reaped, so its group cannot be anyone else's. */
-	kill(-errand->pid, SIGKILL);
-	if (errand->watch)
-		child_cancel(errand->watch);
+	kill(-job->pid, SIGKILL);
+	if (job->watch)
+		child_cancel(job->watch);
 	else
-		child_kill(errand->pid);
-	release(errand);
+		child_kill(job->pid);
+	release(job);
 }
 
 /* The child has ended, so all that it wrote is in the pipe. A daemon may still hold that open. */
-static struct secret *collect(const struct secret_job *errand, int status, struct err *e)
+static struct secret *collect(const struct secret_job *job, int status, struct err *e)
 {
 	if (status != 0) {
-		if (read(errand->failure, e, sizeof *e) != sizeof *e)
+		if (read(job->failure, e, sizeof *e) != sizeof *e)
 			err_set(e, 0, "it ended with status %d", status);
 		return NULL;
 	}
 	AUTO_SECRET struct secret *room = secret_new(NULL, SECRET_MAX);
-	ssize_t got = read(errand->result, room->bytes, room->size);
+	ssize_t got = read(job->result, room->bytes, room->size);
 	return secret_new(room->bytes, got < 0 ? 0 : (size_t)got);
 }
 
 static void on_exited(void *arg, int status)
 {
-	struct secret_job *errand = arg;
-	struct secret_job_spec spec = errand->spec;
+	struct secret_job *job = arg;
+	struct secret_job_spec spec = job->spec;
 	struct err e = { 0 };
-	struct secret *result = collect(errand, status, &e);
+	struct secret *result = collect(job, status, &e);
 
-	release(errand);
+	release(job);
 	spec.done(spec.arg, result, &e);
 }
 
@@ -99,24 +99,24 @@ struct secret_job *secret_job_start(struct event_base *loop, const struct secret
 	bool piped = pipe2(result, O_CLOEXEC) == 0 && pipe2(failure, O_CLOEXEC) == 0;
 	AUTO_FD int result_end = result[1];
 	AUTO_FD int failure_end = failure[1];
-	struct secret_job *errand = xcalloc(1, sizeof *errand);
+	struct secret_job *job = xcalloc(1, sizeof *job);
 	struct timeval limit = clock_timeval(spec->timeout_ms);
 
-	*errand = (struct secret_job){ .spec = *spec, .result = result[0], .failure = failure[0] };
-	errand->pid = piped ? spawn(spec, result_end, failure_end, e)
-			    : err_set(e, errno, "make a pipe for %s", spec->name);
-	if (errand->pid < 0) {
-		release(errand);
+	*job = (struct secret_job){ .spec = *spec, .result = result[0], .failure = failure[0] };
+	job->pid = piped ? spawn(spec, result_end, failure_end, e)
+			 : err_set(e, errno, "make a pipe for %s", spec->name);
+	if (job->pid < 0) {
+		release(job);
 		return NULL;
 	}
-	fd_nonblock(errand->result);
-	fd_nonblock(errand->failure);
-	errand->watch = child_watch(loop, errand->pid, on_exited, errand, e);
-	if (!errand->watch) {
-		secret_job_cancel(errand);
+	fd_nonblock(job->result);
+	fd_nonblock(job->failure);
+	job->watch = child_watch(loop, job->pid, on_exited, job, e);
+	if (!job->watch) {
+		secret_job_cancel(job);
 		return NULL;
 	}
-	errand->deadline = evtimer_new(loop, on_deadline, errand);
-	evtimer_add(errand->deadline, &limit);
-	return errand;
+	job->deadline = evtimer_new(loop, on_deadline, job);
+	evtimer_add(job->deadline, &limit);
+	return job;
 }

@@ -16,11 +16,11 @@ struct secret_job_spec {
 	int (*work)(void *input, int out, struct err *e);
 	void *input;
 
-	/* Takes the result, which is NULL after a failure. The errand is gone by then. */
+	/* Takes the result, which is NULL after a failure. The job is gone by then. */
 	void (*done)(void *arg, struct secret *result, const struct err *e);
 	void *arg;
 };
 
 struct secret_job *secret_job_start(struct event_base *loop, const struct secret_job_spec *spec,
 				    struct err *e);
-void secret_job_cancel(struct secret_job *errand); /* Without calling done. Accepts NULL. */
+void secret_job_cancel(struct secret_job *job); /* Without calling done. Accepts NULL. */

@@ -195,7 +195,7 @@ static int worth(const struct item *item)
 	return item->outcomes[OUTCOME_ALLOWED] ? 2 : item->state != ITEM_SEEN;
 }
 
-static void make_room(struct egress *g)
+static void evict_one(struct egress *g)
 {
 	struct item *item, *least = NULL;
 
@@ -207,14 +207,15 @@ static void make_room(struct egress *g)
 	egress_log_forget(g, least);
 }
 
-/* A secret is asked for once for each host, but a path that no rule covers is its own matter. */
-static struct query matter_of(const struct query *q)
+/* A secret is asked for once for each host, but a path that no rule covers is asked for by itself.
+ */
+static struct query identity_of(const struct query *q)
 {
-	struct query matter = *q;
+	struct query identity = *q;
 
 	if (!is_kind(q, "net"))
-		matter.target.method = matter.target.path = NULL;
-	return matter;
+		identity.target.method = identity.target.path = NULL;
+	return identity;
 }
 
 static const char *or_empty(const char *text)
@@ -224,7 +225,7 @@ static const char *or_empty(const char *text)
 
 static char *key_of(const struct query *q)
 {
-	struct target t = matter_of(q).target;
+	struct target t = identity_of(q).target;
 
 	return xasprintf("%s %d %s %s %s %s", or_empty(t.host), t.port, q->kind, or_empty(t.method),
 			 or_empty(t.path), or_empty(q->subject));
@@ -281,9 +282,9 @@ static char *subject_of(const struct query *q)
 static struct item *make(struct egress *g, const struct query *asked)
 {
 	struct item *item = xcalloc(1, sizeof *item);
-	struct query q = matter_of(asked);
+	struct query q = identity_of(asked);
 
-	make_room(g);
+	evict_one(g);
 	item->id = ++g->egress_log->last_id;
 	item->key = key_of(&q);
 	item->subject = subject_of(&q);

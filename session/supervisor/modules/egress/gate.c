@@ -17,7 +17,7 @@ struct gate {
 	struct event_base *loop;
 	struct gate_handlers on;
 	void *arg;
-	struct options options;
+	struct routes options;
 	struct session_keys *identity;
 	struct legacy *legacy;
 	const struct listener *listeners;
@@ -41,7 +41,7 @@ struct gate *gate_new(struct event_base *loop, const struct settings *settings,
 		err_set(e, errno, "map the gate's table of names");
 	else
 		g->legacy = shared;
-	if (!g->legacy || options_load(&g->options, settings, e) < 0 ||
+	if (!g->legacy || routes_load(&g->options, settings, e) < 0 ||
 	    !(g->identity = session_keys_new(e))) {
 		gate_free(g);
 		return NULL;
@@ -168,7 +168,7 @@ void gate_free(struct gate *g)
 	end_process(g);
 	if (g->legacy)
 		munmap(g->legacy, sizeof *g->legacy);
-	options_free(&g->options);
+	routes_free(&g->options);
 	sodium_free(g->identity);
 	free(g);
 }

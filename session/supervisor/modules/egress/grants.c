@@ -16,7 +16,7 @@
 enum { GRANTS_VERSION = 1 };
 
 /* Where the grants of one scope are stored. */
-struct shelf {
+struct grant_file {
 	int dir;
 	char *name;   /* NULL: nowhere. */
 	int64_t last; /* The highest number so far. None is used twice. */
@@ -24,7 +24,7 @@ struct shelf {
 
 struct grants {
 	TAILQ_HEAD(, grant) list;
-	struct shelf shelves[SCOPE_CONFIG + 1];
+	struct grant_file files[SCOPE_CONFIG + 1];
 	struct file_stamp seen; /* The project's file, as last read. */
 };
 
@@ -99,7 +99,7 @@ static bool is_about(const struct grant *grant, const char *kind, const char *su
 	       !strcmp(grant->subject ? grant->subject : "", subject ? subject : "");
 }
 
-bool grant_same_matter(const struct grant *a, const struct grant *b)
+bool grant_same_target(const struct grant *a, const struct grant *b)
 {
 	return is_about(a, b->kind, b->subject) &&
 	       !strcmp(rule_show(&a->rule).text, rule_show(&b->rule).text);
@@ -107,7 +107,7 @@ bool grant_same_matter(const struct grant *a, const struct grant *b)
 
 static bool is_superseded(const struct grant *old, const struct grant *by)
 {
-	return by->scope != SCOPE_CONFIG && same_scope(old, by) && grant_same_matter(old, by);
+	return by->scope != SCOPE_CONFIG && same_scope(old, by) && grant_same_target(old, by);
 }
 
 json_t *grant_describe(const struct grant *grant)
@@ -184,40 +184,40 @@ static int read_grants(struct grants *g, const json_t *file, enum scope scope, s
 /* On failure the grants that were in force stay so. */
 static int load(struct grants *g, enum scope scope, struct err *e)
 {
-	struct shelf *shelf = &g->shelves[scope];
+	struct grant_file *stored = &g->files[scope];
 	struct grants fresh = { .list = TAILQ_HEAD_INITIALIZER(fresh.list) };
 	const struct grant like = { .scope = scope };
 
-	if (!shelf->name)
+	if (!stored->name)
 		return 0;
-	AUTO_JSON json_t *file = js_load(shelf->dir, shelf->name, GRANTS_VERSION, e);
+	AUTO_JSON json_t *file = js_load(stored->dir, stored->name, GRANTS_VERSION, e);
 	if (!file && e->code != ENOENT)
 		return err_wrap(e, "read the stored grants");
 	if (read_grants(&fresh, file, scope, e) < 0) {
 		discard_if(&fresh, same_scope, &like);
-		err_wrap(e, "%s is damaged", shelf->name);
+		err_wrap(e, "%s is damaged", stored->name);
 		return err_hint(e, "mend it, or remove it to be asked again");
 	}
 	discard_if(g, same_scope, &like);
 	TAILQ_CONCAT(&g->list, &fresh.list, link);
-	shelf->last = js_int(file, "last", shelf->last);
+	stored->last = js_int(file, "last", stored->last);
 	return 0;
 }
 
 static int save(const struct grants *g, enum scope scope, struct err *e)
 {
-	const struct shelf *shelf = &g->shelves[scope];
+	const struct grant_file *stored = &g->files[scope];
 	const struct grant *grant;
 
-	if (!shelf->name)
+	if (!stored->name)
 		return 0;
 	AUTO_JSON json_t *file = json_pack("{sisIs[]}", "version", GRANTS_VERSION, "last",
-					   (json_int_t)shelf->last, "grants");
+					   (json_int_t)stored->last, "grants");
 	TAILQ_FOREACH (grant, &g->list, link)
 		if (grant->scope == scope)
 			json_array_append_new(json_object_get(file, "grants"),
 					      grant_describe(grant));
-	return js_save(shelf->dir, shelf->name, file, scope == SCOPE_ALWAYS, e);
+	return js_save(stored->dir, stored->name, file, scope == SCOPE_ALWAYS, e);
 }
 
 /* Other sessions of the project write the same file, so a change starts from what is there now. */
@@ -251,7 +251,7 @@ const struct grant *grants_add(struct grants *g, const struct grant *model, stru
 	discard_if(g, is_superseded, model);
 	struct grant *grant = insert(g, model);
 	snprintf(grant->id.text, sizeof grant->id.text, "%c%lld", *scopes[grant->scope],
-		 (long long)++g->shelves[grant->scope].last);
+		 (long long)++g->files[grant->scope].last);
 	return end_change(g, grant->scope, e) < 0 ? NULL : grant;
 }
 
@@ -277,7 +277,7 @@ int grants_remove(struct grants *g, const char *id, struct err *e)
 
 static bool project_file_changed(struct grants *g)
 {
-	return file_stamp_update(&g->seen, g->shelves[SCOPE_ALWAYS].name);
+	return file_stamp_update(&g->seen, g->files[SCOPE_ALWAYS].name);
 }
 
 static bool expire(struct grants *g)
@@ -313,10 +313,11 @@ struct grants *grants_open(const char *project, int session_dir, struct err *e)
 
 	TAILQ_INIT(&g->list);
 	if (session_dir >= 0)
-		g->shelves[SCOPE_SESSION] =
-			(struct shelf){ session_dir, xstrdup("grants.json"), 0 };
-	g->shelves[SCOPE_ALWAYS] = (struct shelf){ AT_FDCWD, paths_of(PATHS_STATE, below, e), 0 };
-	if (!g->shelves[SCOPE_ALWAYS].name)
+		g->files[SCOPE_SESSION] =
+			(struct grant_file){ session_dir, xstrdup("grants.json"), 0 };
+	g->files[SCOPE_ALWAYS] =
+		(struct grant_file){ AT_FDCWD, paths_of(PATHS_STATE, below, e), 0 };
+	if (!g->files[SCOPE_ALWAYS].name)
 		return NULL;
 	project_file_changed(g);
 	if (load(g, SCOPE_ALWAYS, e) < 0 || load(g, SCOPE_SESSION, e) < 0)
@@ -331,7 +332,7 @@ void grants_free(struct grants *g)
 		return;
 	for (enum scope scope = SCOPE_ONCE; scope <= SCOPE_CONFIG; scope++) {
 		discard_if(g, same_scope, &(struct grant){ .scope = scope });
-		free(g->shelves[scope].name);
+		free(g->files[scope].name);
 	}
 	free(g);
 }

@@ -73,7 +73,7 @@ const struct grant *grants_find(const struct grants *g, const char *id);
 const struct grant *grants_next(const struct grants *g, const struct grant *previous);
 struct decision grants_decide(const struct grants *g, const struct query *q);
 
-bool grant_same_matter(const struct grant *a, const struct grant *b);
+bool grant_same_target(const struct grant *a, const struct grant *b);
 json_t *grant_describe(const struct grant *grant);
 json_t *grants_describe(const struct grants *g);
 

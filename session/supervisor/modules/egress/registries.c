@@ -15,12 +15,12 @@
 
 enum { TOOL_TIMEOUT_MS = 15000, CONFIG_MAX = 1 << 20 };
 
-struct survey {
+struct search {
 	const struct strv *writable;
 	struct strv *rules;
 };
 
-static void add_url(const struct survey *s, const char *text)
+static void add_url(const struct search *s, const char *text)
 {
 	struct url url;
 	struct err e;
@@ -32,7 +32,7 @@ static void add_url(const struct survey *s, const char *text)
 		strv_add(s->rules, rule.text);
 }
 
-static void add_urls(const struct survey *s, const char *text)
+static void add_urls(const struct search *s, const char *text)
 {
 	AUTO_STRV struct strv words = { 0 };
 
@@ -46,7 +46,7 @@ static void add_urls(const struct survey *s, const char *text)
 }
 
 /* Lines of the form KEY=VALUE whose key holds `word`. Comments and proxies are thus passed over. */
-static void add_settings(const struct survey *s, const char *text, const char *word)
+static void add_settings(const struct search *s, const char *text, const char *word)
 {
 	AUTO_STRV struct strv lines = { 0 };
 
@@ -64,7 +64,7 @@ static void add_settings(const struct survey *s, const char *text, const char *w
 }
 
 /* What a tool prints, or nothing if it is missing or fails. */
-static char *ask(const struct survey *s, const char *command)
+static char *ask(const struct search *s, const char *command)
 {
 	AUTO_STRV struct strv argv = { 0 };
 	AUTO_STRV struct strv env = { 0 };
@@ -86,7 +86,7 @@ static char *ask(const struct survey *s, const char *command)
 	return child_run(&job, &e) == 0 ? buf_take(&out) : xstrdup("");
 }
 
-static void learn_npm(const struct survey *s)
+static void learn_npm(const struct search *s)
 {
 	AUTO_FREE char *text = ask(s, "npm config list -l");
 
@@ -94,7 +94,7 @@ static void learn_npm(const struct survey *s)
 }
 
 /* pip's help states the index in force, which its config does not unless it was changed. */
-static void learn_pip(const struct survey *s)
+static void learn_pip(const struct search *s)
 {
 	AUTO_FREE char *probe = child_find("pip3", s->writable);
 	AUTO_FREE char *config = ask(s, probe ? "pip3 config list" : "pip config list");
@@ -110,7 +110,7 @@ static void learn_pip(const struct survey *s)
 	add_settings(s, config, "find-links");
 }
 
-static char *read_trusted(const struct survey *s, const char *path)
+static char *read_trusted(const struct search *s, const char *path)
 {
 	AUTO_FREE char *real = realpath(path, NULL);
 	AUTO_BUF struct buf text = { 0 };
@@ -123,7 +123,7 @@ static char *read_trusted(const struct survey *s, const char *path)
 }
 
 /* Cargo keeps each index in a folder named HOST-HASH, whose config.json says where crates are. */
-static void learn_cargo_index(const struct survey *s, const char *config)
+static void learn_cargo_index(const struct search *s, const char *config)
 {
 	AUTO_FREE char *text = read_trusted(s, config);
 	AUTO_FREE char *folder = paths_parent(config);
@@ -139,7 +139,7 @@ static void learn_cargo_index(const struct survey *s, const char *config)
 }
 
 /* Cargo has no stable command that prints its config. */
-static void learn_cargo(const struct survey *s)
+static void learn_cargo(const struct search *s)
 {
 	struct err e;
 	AUTO_FREE char *home = paths_home(&e);
@@ -165,7 +165,7 @@ static void learn_cargo(const struct survey *s)
 	globfree(&found);
 }
 
-static void learn_go(const struct survey *s)
+static void learn_go(const struct search *s)
 {
 	AUTO_FREE char *text = ask(s, "go env GOPROXY GOSUMDB");
 	char *sums = strchr(text, '\n');
@@ -178,7 +178,7 @@ static void learn_go(const struct survey *s)
 	add_url(s, sums);
 }
 
-static void learn_apt(const struct survey *s)
+static void learn_apt(const struct search *s)
 {
 	AUTO_FREE char *text =
 		ask(s, "apt-get indextargets --no-release-info --format $(REPO_URI)");
@@ -188,7 +188,7 @@ static void learn_apt(const struct survey *s)
 
 static const struct {
 	const char *name;
-	void (*learn)(const struct survey *s);
+	void (*learn)(const struct search *s);
 } tools[] = { { "npm", learn_npm },
 	      { "pip", learn_pip },
 	      { "cargo", learn_cargo },
@@ -204,7 +204,7 @@ bool registries_learn(const char *name, const struct strv *writable, struct strv
 {
 	for (size_t i = 0; i < COUNT(tools); i++) {
 		if (!strcasecmp(tools[i].name, name)) {
-			tools[i].learn(&(struct survey){ writable, rules });
+			tools[i].learn(&(struct search){ writable, rules });
 			return true;
 		}
 	}

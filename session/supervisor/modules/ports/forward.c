@@ -14,7 +14,7 @@ static const char *const loopbacks[] = { "127.0.0.1", "::1" };
 struct bridge {
 	struct forward *forward;
 	struct event *turn;
-	struct wire *near, *far; /* The side that connected, and the side that listens. */
+	struct bufsock *near, *far; /* The side that connected, and the side that listens. */
 	struct dial *dial;
 	LIST_ENTRY(bridge) all;
 };
@@ -26,8 +26,8 @@ const char *forward_name(enum forward_kind kind)
 
 static void end_bridge(struct bridge *b, bool abrupt)
 {
-	(abrupt ? wire_reset : wire_free)(b->near);
-	(abrupt ? wire_reset : wire_free)(b->far);
+	(abrupt ? bufsock_reset : bufsock_free)(b->near);
+	(abrupt ? bufsock_reset : bufsock_free)(b->far);
 	dial_free(b->dial);
 	event_free(b->turn);
 	LIST_REMOVE(b, all);
@@ -69,7 +69,7 @@ static void on_turn(UNUSED evutil_socket_t unused, UNUSED short what, void *arg)
 		int fd = b->forward->kind == FORWARD_PUBLISH ? dial_inside(b) : dial_host(b);
 
 		if (fd == DIAL_WAITING) {
-			wire_sync(b->near);
+			bufsock_sync(b->near);
 			return;
 		}
 		if (fd < 0) {
@@ -78,16 +78,16 @@ static void on_turn(UNUSED evutil_socket_t unused, UNUSED short what, void *arg)
 		}
 		dial_free(mem_take(&b->dial));
 		fd_nonblock(fd);
-		b->far = wire_new(fd, b->turn);
+		b->far = bufsock_new(fd, b->turn);
 	}
-	wire_pass(b->near, b->far);
-	wire_pass(b->far, b->near);
-	if (wire_spent(b->near, b->far)) {
+	bufsock_pass(b->near, b->far);
+	bufsock_pass(b->far, b->near);
+	if (bufsock_spent(b->near, b->far)) {
 		end_bridge(b, b->near->broken || b->far->broken);
 		return;
 	}
-	wire_sync(b->far);
-	wire_sync(b->near);
+	bufsock_sync(b->far);
+	bufsock_sync(b->near);
 }
 
 static void on_accepted(void *arg, int sock)
@@ -110,10 +110,10 @@ static void on_accepted(void *arg, int sock)
 	if (!b->turn)
 		abort();
 	fd_nonblock(sock);
-	b->near = wire_new(sock, b->turn);
+	b->near = bufsock_new(sock, b->turn);
 	LIST_INSERT_HEAD(&f->bridges, b, all);
 	(*f->bridge_count)++;
-	wire_wake(b->turn);
+	bufsock_wake(b->turn);
 }
 
 static void watch_listeners(struct forward *f, bool wanted)

@@ -36,7 +36,7 @@ static int start(struct session *s, struct err *e)
 		}
 	}
 	if (!table_obstacle(s) && settings_bool(s->settings, "ports.offer"))
-		s->ports->offers = proposals_new(s);
+		s->ports->proposals = proposals_new(s);
 	return 0;
 }
 
@@ -44,7 +44,7 @@ static void close_ports(struct session *s)
 {
 	if (!s->ports)
 		return;
-	proposals_free(s->ports->offers);
+	proposals_free(s->ports->proposals);
 	for (struct forward *f = TAILQ_FIRST(&s->ports->forwards), *next; f; f = next) {
 		next = TAILQ_NEXT(f, all);
 		forward_close(f);
@@ -61,16 +61,16 @@ static void on_dialled(void *session, unsigned short port, const struct sandbox_
 {
 	const struct session *s = session;
 
-	if (s->ports && s->ports->offers)
-		proposals_dialled(s->ports->offers, port, by);
+	if (s->ports && s->ports->proposals)
+		proposals_dialled(s->ports->proposals, port, by);
 }
 
 static void on_bound(void *session, const struct sandbox_program *by)
 {
 	const struct session *s = session;
 
-	if (s->ports && s->ports->offers)
-		proposals_bound(s->ports->offers, by);
+	if (s->ports && s->ports->proposals)
+		proposals_bound(s->ports->proposals, by);
 }
 
 static void op_forward(struct session *s, struct call *call, json_t *args)

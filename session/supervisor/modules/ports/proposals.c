@@ -10,14 +10,14 @@
 #include "session/supervisor/modules/ports/table.h"
 
 /* A test suite opens many ports for a moment each. A server's is still there at a second look. */
-enum { LOOK_MS = 500, OFFERS_MAX = 64, OPEN_OFFERS_MAX = 4, TRUST_MS = 2000 };
+enum { LOOK_MS = 500, PROPOSALS_MAX = 64, OPEN_PROPOSALS_MAX = 4, TRUST_MS = 2000 };
 enum { FIRST_RANDOM_PORT = 32768 };
 
-enum offer_state { OFFER_FREE, OFFER_NOTICED, OFFER_OPEN, OFFER_ANSWERED };
+enum proposal_state { PROPOSAL_FREE, PROPOSAL_NOTICED, PROPOSAL_OPEN, PROPOSAL_ANSWERED };
 
-struct offer {
+struct proposal {
 	struct proposals *owner;
-	enum offer_state state;
+	enum proposal_state state;
 	enum forward_kind kind;
 	unsigned short port;
 };
@@ -25,26 +25,26 @@ struct offer {
 struct proposals {
 	struct session *session;
 	struct event *look;
-	struct offer items[OFFERS_MAX];
+	struct proposal items[PROPOSALS_MAX];
 	struct sandbox_program binder;
 	int binders; /* 0, 1 or many since the last look. With many, none can be named. */
 	json_t *listening;
 	int64_t listed_until;
 };
 
-static struct offer *find(struct proposals *o, enum forward_kind kind, unsigned short port)
+static struct proposal *find(struct proposals *o, enum forward_kind kind, unsigned short port)
 {
-	for (struct offer *at = o->items; at < o->items + OFFERS_MAX; at++)
-		if (at->state != OFFER_FREE && at->kind == kind && at->port == port)
+	for (struct proposal *at = o->items; at < o->items + PROPOSALS_MAX; at++)
+		if (at->state != PROPOSAL_FREE && at->kind == kind && at->port == port)
 			return at;
 	return NULL;
 }
 
-static struct offer *add(struct proposals *o, enum forward_kind kind, unsigned short port)
+static struct proposal *add(struct proposals *o, enum forward_kind kind, unsigned short port)
 {
-	for (struct offer *at = o->items; at < o->items + OFFERS_MAX; at++) {
-		if (at->state == OFFER_FREE) {
-			*at = (struct offer){ o, OFFER_NOTICED, kind, port };
+	for (struct proposal *at = o->items; at < o->items + PROPOSALS_MAX; at++) {
+		if (at->state == PROPOSAL_FREE) {
+			*at = (struct proposal){ o, PROPOSAL_NOTICED, kind, port };
 			return at;
 		}
 	}
@@ -55,23 +55,23 @@ static size_t count_open(const struct proposals *o, enum forward_kind kind)
 {
 	size_t count = 0;
 
-	for (size_t i = 0; i < OFFERS_MAX; i++)
-		count += o->items[i].state == OFFER_OPEN && o->items[i].kind == kind;
+	for (size_t i = 0; i < PROPOSALS_MAX; i++)
+		count += o->items[i].state == PROPOSAL_OPEN && o->items[i].kind == kind;
 	return count;
 }
 
 static void on_answer(void *arg, const struct ask_answer *answer)
 {
-	struct offer *offer = arg;
-	struct session *s = offer->owner->session;
+	struct proposal *proposal = arg;
+	struct session *s = proposal->owner->session;
 	struct err e = { 0 };
 
-	offer->state = OFFER_ANSWERED;
+	proposal->state = PROPOSAL_ANSWERED;
 	if (!answer->allowed || !s->box)
 		return;
-	const struct forward *f = table_add(s, offer->kind, offer->port, offer->port, &e);
-	if (!f && offer->kind == FORWARD_PUBLISH && (e.code == EADDRINUSE || e.code == EACCES))
-		f = table_add(s, offer->kind, 0, offer->port, &e);
+	const struct forward *f = table_add(s, proposal->kind, proposal->port, proposal->port, &e);
+	if (!f && proposal->kind == FORWARD_PUBLISH && (e.code == EADDRINUSE || e.code == EACCES))
+		f = table_add(s, proposal->kind, 0, proposal->port, &e);
 	if (!f)
 		session_notice(s, "%s", e.text);
 	else if (f->kind == FORWARD_PUBLISH)
@@ -81,28 +81,29 @@ static void on_answer(void *arg, const struct ask_answer *answer)
 			       f->port);
 }
 
-static void put(struct offer *offer, const struct sandbox_program *by)
+static void put(struct proposal *proposal, const struct sandbox_program *by)
 {
-	bool publish = offer->kind == FORWARD_PUBLISH;
-	AUTO_FREE char *flag = xasprintf("--%s %u", forward_name(offer->kind), offer->port);
+	bool publish = proposal->kind == FORWARD_PUBLISH;
+	AUTO_FREE char *flag = xasprintf("--%s %u", forward_name(proposal->kind), proposal->port);
 	AUTO_FREE char *subject =
-		xasprintf(publish ? "port %u inside" : "port %u of this machine", offer->port);
-	AUTO_FREE char *text = xasprintf("%s listens on port %u; publish it on localhost?",
-					 by && by->name[0] ? by->name : "a program", offer->port);
+		xasprintf(publish ? "port %u inside" : "port %u of this machine", proposal->port);
+	AUTO_FREE char *text =
+		xasprintf("%s listens on port %u; publish it on localhost?",
+			  by && by->name[0] ? by->name : "a program", proposal->port);
 
-	offer->state = OFFER_OPEN;
-	ask_user(offer->owner->session,
+	proposal->state = PROPOSAL_OPEN;
+	ask_user(proposal->owner->session,
 		 &(struct ask){
-			 .kind = forward_name(offer->kind),
+			 .kind = forward_name(proposal->kind),
 			 .subject = subject,
 			 .host = "localhost",
-			 .port = offer->port,
+			 .port = proposal->port,
 			 .text = publish ? text : NULL,
 			 .warning = publish ? NULL : "what listens there runs outside the sandbox",
 			 .flag = flag,
 			 .by = by,
 			 .answered = on_answer,
-			 .arg = offer,
+			 .arg = proposal,
 		 });
 }
 
@@ -129,16 +130,18 @@ static void look_soon(struct proposals *o)
 		evtimer_add(o->look, &delay);
 }
 
-static void review(struct proposals *o, struct offer *offer)
+static void review(struct proposals *o, struct proposal *proposal)
 {
-	if (offer->kind != FORWARD_PUBLISH || offer->state == OFFER_FREE ||
-	    offer->state == OFFER_ANSWERED)
+	if (proposal->kind != FORWARD_PUBLISH || proposal->state == PROPOSAL_FREE ||
+	    proposal->state == PROPOSAL_ANSWERED)
 		return;
-	if (!is_listed(o, offer->port) || table_find(o->session, offer->kind, offer->port)) {
-		ask_withdraw(o->session, offer);
-		offer->state = OFFER_FREE;
-	} else if (offer->state == OFFER_NOTICED && count_open(o, offer->kind) < OPEN_OFFERS_MAX) {
-		put(offer, o->binders == 1 ? &o->binder : NULL);
+	if (!is_listed(o, proposal->port) ||
+	    table_find(o->session, proposal->kind, proposal->port)) {
+		ask_withdraw(o->session, proposal);
+		proposal->state = PROPOSAL_FREE;
+	} else if (proposal->state == PROPOSAL_NOTICED &&
+		   count_open(o, proposal->kind) < OPEN_PROPOSALS_MAX) {
+		put(proposal, o->binders == 1 ? &o->binder : NULL);
 	}
 }
 
@@ -150,7 +153,7 @@ static void on_look(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 		return;
 	list_ports(o);
 	control_changed(o->session, "ports");
-	for (size_t i = 0; i < OFFERS_MAX; i++)
+	for (size_t i = 0; i < PROPOSALS_MAX; i++)
 		review(o, &o->items[i]);
 	for (size_t i = 0; i < json_array_size(o->listening); i++) {
 		unsigned short port =
@@ -187,13 +190,13 @@ void proposals_dialled(struct proposals *o, unsigned short port, const struct sa
 		if (f->port == port || (f->kind == FORWARD_PUBLISH && f->host_port == port))
 			return;
 	if (find(o, FORWARD_HOST_PORT, port) ||
-	    count_open(o, FORWARD_HOST_PORT) >= OPEN_OFFERS_MAX || !forward_host_listens(port))
+	    count_open(o, FORWARD_HOST_PORT) >= OPEN_PROPOSALS_MAX || !forward_host_listens(port))
 		return;
 	if (clock_left(o->listed_until) == 0)
 		list_ports(o);
-	struct offer *offer = is_listed(o, port) ? NULL : add(o, FORWARD_HOST_PORT, port);
-	if (offer)
-		put(offer, by);
+	struct proposal *proposal = is_listed(o, port) ? NULL : add(o, FORWARD_HOST_PORT, port);
+	if (proposal)
+		put(proposal, by);
 }
 
 struct proposals *proposals_new(struct session *s)
@@ -212,8 +215,8 @@ void proposals_free(struct proposals *o)
 {
 	if (!o)
 		return;
-	for (size_t i = 0; i < OFFERS_MAX; i++)
-		if (o->items[i].state == OFFER_OPEN)
+	for (size_t i = 0; i < PROPOSALS_MAX; i++)
+		if (o->items[i].state == PROPOSAL_OPEN)
 			ask_withdraw(o->session, &o->items[i]);
 	event_free(o->look);
 	json_decref(o->listening);

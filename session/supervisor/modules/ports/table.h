@@ -6,7 +6,7 @@
 struct ports {
 	TAILQ_HEAD(, forward) forwards;
 	size_t bridge_count;
-	struct proposals *offers;
+	struct proposals *proposals;
 };
 
 /* Why this session can forward no port, or NULL. */
