@@ -22,14 +22,13 @@ say = $(if $(V),,@printf '  %-4s %s\n' $(1) $(2))
 accepts = $(shell $(CC) -Werror $(1) -fsyntax-only -x c /dev/null 2>/dev/null && echo $(1))
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 
-HTTP := $(shell $(PKG_CONFIG) --exists libllhttp 2>/dev/null && echo libllhttp)
 PACKAGES := ncursesw vterm libseccomp libgit2 libsodium openssl libevent_core libevent_extra \
-	libevent_openssl libnghttp2 jansson libmnl libnftnl zlib fuse3 $(HTTP)
+	libevent_openssl libnghttp2 jansson libmnl libnftnl zlib fuse3 libmd
 LIB_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(PACKAGES) 2>/dev/null))
-LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) $(if $(HTTP),,-lhttp_parser) -pthread
+LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lhttp_parser -pthread
 
 LANGUAGE := -std=c11 -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DNCURSES_WIDECHAR=1 \
-	-DBELLGLASS_VERSION='"$(VERSION)"' $(if $(HTTP),-DHAVE_LLHTTP) $(LIB_CFLAGS)
+	-DBELLGLASS_VERSION='"$(VERSION)"' $(LIB_CFLAGS)
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla -Wmissing-prototypes \
 	$(if $(WERROR),-Werror)
 HARDENING := -fstack-protector-strong -fPIE $(call accepts,-fstack-clash-protection) \

@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "base/reader.h"
-#include "session/gate/stream_socket.h"
+#include "session/sockets/bufsock.h"
 
 enum {
 	STEP = 32 << 10,

@@ -8,7 +8,7 @@
 #include "base/mem.h"
 #include "base/percent.h"
 #include "session/gate/head.h"
-#include "session/gate/stream_socket.h"
+#include "session/sockets/bufsock.h"
 
 /* Anything shorter would turn up in innocent text. */
 enum { VALUE_LEAST = 4, ENCODED_LEAST = 10, TELLING_PREFIX = 4, HINTS = 4096, STRIDE_MAX = 12 };

@@ -5,19 +5,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/gate/stream_socket.h"
-
-#ifdef HAVE_LLHTTP
-#define STATE llhttp_t
-#define SETTINGS llhttp_settings_t
-#define method_name(state) llhttp_method_name((llhttp_method_t)(state)->method)
-#define keeps_alive llhttp_should_keep_alive
-#else
-#define STATE http_parser
-#define SETTINGS http_parser_settings
-#define method_name(state) http_method_str((enum http_method)(state)->method)
-#define keeps_alive http_should_keep_alive
-#endif
+#include "session/sockets/bufsock.h"
 
 enum { SKIP_BODY = 1 };
 
@@ -69,21 +57,21 @@ static int end_field(struct parser *p)
 	return 0;
 }
 
-static int on_line(STATE *state, const char *at, size_t size)
+static int on_line(http_parser *state, const char *at, size_t size)
 {
 	struct parser *p = state->data;
 
 	return gather(p, &p->line, at, size);
 }
 
-static int on_name(STATE *state, const char *at, size_t size)
+static int on_name(http_parser *state, const char *at, size_t size)
 {
 	struct parser *p = state->data;
 
 	return p->in_value && end_field(p) < 0 ? -1 : gather(p, &p->name, at, size);
 }
 
-static int on_value(STATE *state, const char *at, size_t size)
+static int on_value(http_parser *state, const char *at, size_t size)
 {
 	struct parser *p = state->data;
 
@@ -111,7 +99,7 @@ static int check_framing(struct parser *p)
 	return 0;
 }
 
-static int on_head(STATE *state)
+static int on_head(http_parser *state)
 {
 	struct parser *p = state->data;
 	struct head *h = &p->head;
@@ -123,7 +111,7 @@ static int on_head(STATE *state)
 		return -1;
 	p->has_head = true;
 	if (!p->response) {
-		h->method = xstrdup(method_name(state));
+		h->method = xstrdup(http_method_str((enum http_method)state->method));
 		h->target = buf_take(&p->line);
 		return 0;
 	}
@@ -133,30 +121,26 @@ static int on_head(STATE *state)
 	return p->bodiless ? SKIP_BODY : 0;
 }
 
-static int on_body(STATE *state, const char *at, size_t size)
+static int on_body(http_parser *state, const char *at, size_t size)
 {
 	struct parser *p = state->data;
 
 	return evbuffer_add(p->body, at, size);
 }
 
-static int on_end(STATE *state)
+static int on_end(http_parser *state)
 {
 	struct parser *p = state->data;
 
 	if (end_field(p) < 0)
 		return -1;
 	p->ended = true;
-	p->keep_alive = keeps_alive(state);
-#ifdef HAVE_LLHTTP
-	return HPE_PAUSED;
-#else
+	p->keep_alive = http_should_keep_alive(state);
 	http_parser_pause(state, 1);
 	return 0;
-#endif
 }
 
-static const SETTINGS settings = {
+static const http_parser_settings settings = {
 	.on_url = on_line,
 	.on_status = on_line,
 	.on_header_field = on_name,
@@ -166,30 +150,7 @@ static const SETTINGS settings = {
 	.on_message_complete = on_end,
 };
 
-#ifdef HAVE_LLHTTP
-static void begin(struct parser *p)
-{
-	llhttp_init(&p->state, p->response ? HTTP_RESPONSE : HTTP_REQUEST, &settings);
-}
-
 /* No bytes mean the end of the stream. Returns how many were used. */
-static size_t execute(struct parser *p, const char *bytes, size_t size)
-{
-	llhttp_errno_t result =
-		size ? llhttp_execute(&p->state, bytes, size) : llhttp_finish(&p->state);
-
-	if (p->ended && size)
-		return (size_t)(llhttp_get_error_pos(&p->state) - bytes);
-	if (result != HPE_OK && !p->ended && !p->error)
-		p->error = llhttp_get_error_reason(&p->state);
-	return size;
-}
-#else
-static void begin(struct parser *p)
-{
-	http_parser_init(&p->state, p->response ? HTTP_RESPONSE : HTTP_REQUEST);
-}
-
 static size_t execute(struct parser *p, const char *bytes, size_t size)
 {
 	size_t used = http_parser_execute(&p->state, &settings, bytes, size);
@@ -201,7 +162,6 @@ static size_t execute(struct parser *p, const char *bytes, size_t size)
 		p->error = http_errno_description(result);
 	return used;
 }
-#endif
 
 void parser_init(struct parser *p, bool response)
 {
@@ -223,7 +183,7 @@ void parser_reset(struct parser *p)
 	clear(p);
 	bufsock_discard(p->body);
 	*p = (struct parser){ .response = p->response, .body = p->body };
-	begin(p);
+	http_parser_init(&p->state, p->response ? HTTP_RESPONSE : HTTP_REQUEST);
 	p->state.data = p;
 }
 

@@ -1,13 +1,8 @@
-/* One HTTP/1 message at a time, read by http-parser or llhttp and held to one reading. */
+/* One HTTP/1 message at a time, read by http-parser and held to one reading. */
 #pragma once
 
 #include <event2/buffer.h>
-
-#ifdef HAVE_LLHTTP
-#include <llhttp.h>
-#else
 #include <http_parser.h>
-#endif
 
 #include "session/gate/head.h"
 
@@ -20,11 +15,7 @@ struct parser {
 	const char *error; /* It sticks. */
 	bool too_large;
 
-#ifdef HAVE_LLHTTP
-	llhttp_t state;
-#else
 	http_parser state;
-#endif
 	bool response, in_value;
 	struct buf line, name, value;
 };

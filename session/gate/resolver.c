@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "session/gate/stream_socket.h"
+#include "session/sockets/bufsock.h"
 
 static const char *const files[] = { "/etc/resolv.conf", "/etc/hosts" };
 

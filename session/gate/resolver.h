@@ -4,9 +4,7 @@
 #include <event2/event.h>
 #include <sys/stat.h>
 
-#include "session/policy/address.h"
-
-enum { RESOLVED_MAX = 16 };
+#include "session/sockets/dial.h"
 
 struct resolver {
 	struct event_base *loop;

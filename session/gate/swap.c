@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "secrets/placeholder.h"
 #include "session/gate/sigv4.h"
-#include "session/gate/stream_socket.h"
+#include "session/sockets/bufsock.h"
 
 /* Where a placeholder stands in some text. */
 struct place {

@@ -8,6 +8,8 @@
 #include "base/mem.h"
 #include "session/gate/sniff.h"
 
+enum { RECORD = 16 << 10 };
+
 const char *const tls_root_paths[] = {
 	"/etc/ssl",
 	"/etc/pki",
@@ -19,6 +21,105 @@ const char *const tls_root_paths[] = {
 };
 
 static const char http1[] = "\x08http/1.1", http2[] = "\x02h2", both[] = "\x02h2\x08http/1.1";
+
+static void fail_tls(struct bufsock *w)
+{
+	w->tls_error = ERR_peek_last_error();
+	ERR_clear_error();
+	w->broken |= !w->ended;
+	w->ended = w->deaf = true;
+}
+
+static void decrypt(struct bufsock *w)
+{
+	char plain[RECORD];
+	int got;
+
+	while ((got = SSL_read(w->ssl, plain, sizeof plain)) > 0)
+		evbuffer_add(w->in, plain, (size_t)got);
+	int cause = SSL_get_error(w->ssl, got);
+	if (cause == SSL_ERROR_ZERO_RETURN)
+		w->ended = true;
+	else if (cause != SSL_ERROR_WANT_READ)
+		fail_tls(w);
+}
+
+static void encrypt_out(struct bufsock *w)
+{
+	size_t left;
+
+	if (w->deaf || !SSL_is_init_finished(w->ssl))
+		return;
+	while ((left = evbuffer_get_length(w->out)) > 0) {
+		int size = left < RECORD ? (int)left : RECORD;
+
+		if (SSL_write(w->ssl, evbuffer_pullup(w->out, size), size) != size) {
+			fail_tls(w);
+			return;
+		}
+		evbuffer_drain(w->out, (size_t)size);
+	}
+	if (w->finishing && !(SSL_get_shutdown(w->ssl) & SSL_SENT_SHUTDOWN)) {
+		SSL_shutdown(w->ssl);
+		ERR_clear_error();
+	}
+}
+
+static void release(struct bufsock *w)
+{
+	SSL_free(w->ssl);
+}
+
+static int bio_read(BIO *bio, char *bytes, int size)
+{
+	struct bufsock *w = BIO_get_data(bio);
+	int got = evbuffer_remove(w->sealed_in, bytes, (size_t)size);
+
+	BIO_clear_retry_flags(bio);
+	if (got > 0)
+		return got;
+	BIO_set_retry_read(bio);
+	return -1;
+}
+
+static int bio_write(BIO *bio, const char *bytes, int size)
+{
+	struct bufsock *w = BIO_get_data(bio);
+
+	return evbuffer_add(w->sealed_out, bytes, (size_t)size) == 0 ? size : -1;
+}
+
+static long bio_control(UNUSED BIO *bio, int command, UNUSED long number, UNUSED void *pointer)
+{
+	return command == BIO_CTRL_FLUSH;
+}
+
+static BIO_METHOD *new_method(void)
+{
+	BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "bufsock");
+
+	if (!method)
+		abort();
+	BIO_meth_set_read(method, bio_read);
+	BIO_meth_set_write(method, bio_write);
+	BIO_meth_set_ctrl(method, bio_control);
+	return method;
+}
+
+/* Takes ssl. */
+static void secure(struct bufsock *w, SSL *ssl, const BIO_METHOD *method)
+{
+	static const struct bufsock_cipher cipher = { decrypt, encrypt_out, release };
+	BIO *bio = BIO_new(method);
+
+	if (!bio)
+		abort();
+	BIO_set_data(bio, w);
+	BIO_set_init(bio, 1);
+	SSL_set_bio(ssl, bio, bio);
+	w->ssl = ssl;
+	bufsock_secure(w, &cipher);
+}
 
 void tls_init(void)
 {
@@ -39,7 +140,7 @@ static SSL_CTX *new_context(struct tls *t, const SSL_METHOD *method)
 	if (!context)
 		return NULL;
 	if (!t->method)
-		t->method = bufsock_method();
+		t->method = new_method();
 	SSL_CTX_set_min_proto_version(context, TLS1_2_VERSION);
 	SSL_CTX_set_security_level(context, 2);
 	SSL_CTX_set_options(context, SSL_OP_NO_RENEGOTIATION);
@@ -124,7 +225,7 @@ bool tls_accept(struct tls *t, struct bufsock *w, const char *host, unsigned alp
 	SSL_set_app_data(ssl, alpn == ALPN_HTTP2 ? http2 : http1);
 	SSL_set_accept_state(ssl);
 	ERR_clear_error();
-	bufsock_secure(w, ssl, t->method);
+	secure(w, ssl, t->method);
 	return true;
 }
 
@@ -148,7 +249,7 @@ bool tls_connect(struct tls *t, struct bufsock *w, const char *host, unsigned al
 	if (alpn && SSL_set_alpn_protos(ssl, (const unsigned char *)offer, (unsigned)strlen(offer)))
 		return give_up(ssl);
 	SSL_set_connect_state(ssl);
-	bufsock_secure(w, ssl, t->method);
+	secure(w, ssl, t->method);
 	return true;
 }
 

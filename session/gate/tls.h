@@ -1,8 +1,10 @@
 /* Both ends of a terminated connection. Each piece of OpenSSL is set up when it is first needed. */
 #pragma once
 
+#include <openssl/bio.h>
+
 #include "session/gate/ca.h"
-#include "session/gate/stream_socket.h"
+#include "session/sockets/bufsock.h"
 
 struct tls {
 	const unsigned char *ca_key;

@@ -5,9 +5,9 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
-#include "session/gate/dial.h"
 #include "session/gate/head.h"
 #include "session/gate/refusal.h"
+#include "session/sockets/dial.h"
 
 enum { REACH_MS = 60000, PROXY_REPLY_MAX = 16 << 10 };
 

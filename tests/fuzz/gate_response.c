@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "session/gate/body_filter.h"
-#include "session/gate/stream_socket.h"
+#include "session/sockets/bufsock.h"
 
 enum { ROOM = 1 << 20 };
 

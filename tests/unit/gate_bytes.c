@@ -12,8 +12,8 @@
 #include "session/gate/body_filter.h"
 #include "session/gate/parser.h"
 #include "session/gate/sniff.h"
-#include "session/gate/stream_socket.h"
 #include "session/gate/swap.h"
+#include "session/sockets/bufsock.h"
 
 #define REAL "sk-real/0123456789abcdef"
 #define FAKE "sk-fake/zyxwvutsrqponmlk"

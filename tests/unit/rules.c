@@ -11,9 +11,9 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
-#include "session/supervisor/modules/egress/edits.h"
+#include "session/grants/edits.h"
+#include "session/grants/policy.h"
 #include "session/supervisor/modules/egress/hints.h"
-#include "session/supervisor/modules/egress/policy.h"
 
 struct scene {
 	char folder[32];

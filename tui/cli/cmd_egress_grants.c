@@ -9,12 +9,12 @@
 #include "base/units.h"
 #include "session/config/saved_options.h"
 #include "session/config/schema.h"
+#include "session/grants/edits.h"
+#include "session/grants/policy.h"
+#include "session/grants/suggest.h"
 #include "session/protocol/client.h"
 #include "session/records/project.h"
 #include "session/records/registry.h"
-#include "session/supervisor/modules/egress/edits.h"
-#include "session/supervisor/modules/egress/policy.h"
-#include "session/supervisor/modules/egress/suggest.h"
 #include "tui/cli/print.h"
 
 /* Where the rules are: with a running session's supervisor, or else read into this process. */

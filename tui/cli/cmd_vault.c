@@ -9,9 +9,9 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "secrets/keycache.h"
+#include "secrets/unlock.h"
 #include "session/config/schema.h"
 #include "session/supervisor/modules/broker/provision.h"
-#include "session/supervisor/modules/broker/unlock.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
@@ -68,7 +68,7 @@ int vault_before_start(struct settings *settings, int *key, struct err *e)
 	if (!is_granted(settings, NULL))
 		return 0;
 	AUTO_SECRET struct secret *pair = unlock_cached();
-	if (!pair && !(pair = unlock_by_asking(settings, e)))
+	if (!pair && !(pair = unlock_by_asking(settings_number(settings, "vault.cache"), e)))
 		return err_wrap(e, "unlock the vault");
 	*key = secret_pipe(pair, e);
 	return *key < 0 ? -1 : 0;
@@ -106,7 +106,7 @@ static struct secret *unlock(struct err *e)
 {
 	AUTO_JSON json_t *vault = vault_load(e);
 
-	return vault ? unlock_by_asking(NULL, e) : NULL;
+	return vault ? unlock_by_asking(0, e) : NULL;
 }
 
 /* Without a terminal or a file, the new passphrase is the first line of standard input. */

@@ -1,22 +1,10 @@
 #include "backends/rows/vm/firecracker_api.h"
 
+#include <http_parser.h>
 #include <poll.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
-
-#ifdef HAVE_LLHTTP
-#include <llhttp.h>
-#define http_parser llhttp_t
-#define http_parser_settings llhttp_settings_t
-#define START(parser, settings) llhttp_init(parser, HTTP_RESPONSE, settings)
-#define FEED(parser, settings, bytes, size) (llhttp_execute(parser, bytes, size) == HPE_OK)
-#else
-#include <http_parser.h>
-#define START(parser, settings) http_parser_init(parser, HTTP_RESPONSE)
-#define FEED(parser, settings, bytes, size)                                                        \
-	(http_parser_execute(parser, settings, bytes, size) == (size))
-#endif
 
 enum { BODY_MAX = 64 << 10 };
 
@@ -48,7 +36,7 @@ static int receive(int sock, int timeout_ms, struct buf *body, struct err *e)
 	http_parser parser;
 	char bytes[4096];
 
-	START(&parser, &settings);
+	http_parser_init(&parser, HTTP_RESPONSE);
 	parser.data = &response;
 	while (!response.whole) {
 		if (!clock_left(deadline) || fd_wait(sock, POLLIN, clock_left(deadline)) <= 0)
@@ -57,7 +45,7 @@ static int receive(int sock, int timeout_ms, struct buf *body, struct err *e)
 
 		if (n <= 0)
 			return err_set(e, 0, "Firecracker has stopped");
-		if (!FEED(&parser, &settings, bytes, (size_t)n))
+		if (http_parser_execute(&parser, &settings, bytes, (size_t)n) != (size_t)n)
 			return err_set(e, 0, "Firecracker sent nonsense");
 	}
 	return (int)parser.status_code;

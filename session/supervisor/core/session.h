@@ -51,6 +51,9 @@ struct session {
 	struct guarded *guarded;
 	struct masking *masking;
 	struct holding *holding;
+	struct approvals *approvals;
+	struct broker *broker;
+	struct sshagent *sshagent;
 	struct egress *egress;
 	struct screens *screens;
 	struct tasks *tasks;

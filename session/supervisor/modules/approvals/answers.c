@@ -6,15 +6,15 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "secrets/secret_job.h"
+#include "secrets/unlock.h"
+#include "session/grants/edits.h"
+#include "session/grants/policy.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/requests.h"
 #include "session/supervisor/modules/broker/offers.h"
-#include "session/supervisor/modules/broker/secret_job.h"
-#include "session/supervisor/modules/broker/unlock.h"
-#include "session/supervisor/modules/egress/edits.h"
 #include "session/supervisor/modules/egress/net.h"
-#include "session/supervisor/modules/egress/policy.h"
 
 enum { JOB_MS = 60000 };
 
@@ -244,7 +244,8 @@ static int unlock_in_child(void *input, int out, struct err *e)
 {
 	const struct deferred *d = input;
 	AUTO_PASSPHRASE struct passphrase *p = passphrase_read(STDIN_FILENO, e);
-	AUTO_SECRET struct secret *key = p ? unlock_with(p, d->g->s->settings, e) : NULL;
+	AUTO_SECRET struct secret *key =
+		p ? unlock_with(p, settings_number(d->g->s->settings, "vault.cache"), e) : NULL;
 
 	return key ? fd_write_all(out, key->bytes, key->size) : -1;
 }

@@ -5,9 +5,9 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "secrets/placeholder.h"
+#include "secrets/secret_job.h"
+#include "secrets/unlock.h"
 #include "session/supervisor/modules/broker/login.h"
-#include "session/supervisor/modules/broker/secret_job.h"
-#include "session/supervisor/modules/broker/unlock.h"
 #include "session/supervisor/modules/egress/gate.h"
 #include "session/supervisor/modules/egress/net.h"
 

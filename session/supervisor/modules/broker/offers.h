@@ -31,11 +31,8 @@ struct offer {
 struct offers {
 	struct offer *first;
 	size_t found;    /* How many placeholders of files were offered. */
-	json_t *aliases; /* For each port of OFFERS_HOST, the {host, port} that it stands for. */
+	json_t *aliases; /* For each port of HOST_ALIAS, the {host, port} that it stands for. */
 };
-
-/* What the sandbox calls a base URL's host, when that is the host's own loopback. */
-#define OFFERS_HOST "host.bellglass.internal"
 
 void offers_open(struct egress *g);
 void offers_close(struct egress *g);

@@ -8,10 +8,10 @@
 #include "base/text.h"
 #include "secrets/placeholder.h"
 #include "secrets/seal.h"
+#include "secrets/unlock.h"
 #include "session/policy/url.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/broker/offers.h"
-#include "session/supervisor/modules/broker/unlock.h"
 
 struct provision {
 	struct egress *g;
@@ -165,13 +165,13 @@ static bool is_loopback(const char *host)
 static void alias_loopback(const struct provision *p, const char *variable, struct url *url)
 {
 	AUTO_FREE char *port = xasprintf("%d", url->at.port);
-	AUTO_FREE char *inside = xasprintf("%s://" OFFERS_HOST ":%s%s", url->tls ? "https" : "http",
-					   port, url->rest);
+	AUTO_FREE char *inside =
+		xasprintf("%s://" HOST_ALIAS ":%s%s", url->tls ? "https" : "http", port, url->rest);
 
 	json_object_set_new(p->g->offers->aliases, port,
 			    json_pack("{sssi}", "host", url->at.host, "port", url->at.port));
 	strv_setenv(p->env, variable, inside);
-	text_copy(url->at.host, sizeof url->at.host, OFFERS_HOST);
+	text_copy(url->at.host, sizeof url->at.host, HOST_ALIAS);
 }
 
 /* Passes a base URL in, allows its host, and adds that to hosts. `keyed`: a key goes there. */
@@ -332,7 +332,7 @@ static int unlock_at_start(const struct provision *p, struct err *e)
 		key = secret_read(s->vault_key, "the vault's key", SEAL_PAIR_SIZE, e);
 		fd_drop(&s->vault_key);
 	} else if (passphrase_file() && has_standing_use(p->g)) {
-		key = unlock_by_asking(p->settings, e);
+		key = unlock_by_asking(settings_number(p->settings, "vault.cache"), e);
 	} else {
 		return 0;
 	}

@@ -1,7 +1,7 @@
 /* What helps a person to judge a host name, or a request. */
 #pragma once
 
-#include "session/supervisor/modules/egress/grants.h"
+#include "session/grants/grants.h"
 
 /* The end of host that says whose it is, by common suffixes: an aid to display, never to policy. */
 const char *hints_domain(const char *host);

@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "session/grants/policy.h"
 #include "session/supervisor/modules/approvals/answers.h"
 #include "session/supervisor/modules/approvals/requests.h"
 #include "session/supervisor/modules/broker/login.h"
@@ -13,7 +14,6 @@
 #include "session/supervisor/modules/egress/egress.h"
 #include "session/supervisor/modules/egress/gate.h"
 #include "session/supervisor/modules/egress/net.h"
-#include "session/supervisor/modules/egress/policy.h"
 
 enum { CA_WAIT_MS = 30000, DEATHS_MAX = 20, SHORT_LIFE_MS = 1000 };
 

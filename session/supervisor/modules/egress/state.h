@@ -1,8 +1,8 @@
 /* What the files of this folder share. Each member belongs to the file of its name. */
 #pragma once
 
+#include "session/grants/grants.h"
 #include "session/supervisor/core/session.h"
-#include "session/supervisor/modules/egress/grants.h"
 
 struct egress {
 	struct session *s;

@@ -256,7 +256,7 @@ static json_t *connection_terms(struct question *q)
 	js_set_bool(terms, "http_only", c->inspected);
 	json_object_set_new(terms, "secrets", secrets);
 	json_t *alias = json_object_get(offers->aliases, port);
-	if (alias && !strcmp(c->query.target.host, OFFERS_HOST))
+	if (alias && !strcmp(c->query.target.host, HOST_ALIAS))
 		json_object_set(terms, "alias", alias);
 	return terms;
 }

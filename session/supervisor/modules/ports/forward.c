@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/gate/dial.h"
-#include "session/gate/stream_socket.h"
+#include "session/sockets/bufsock.h"
+#include "session/sockets/dial.h"
 
 /* Each takes two of the supervisor's descriptors, of which there may be only 1024. */
 enum { BRIDGES_MAX = 256, BACKLOG = 128, RETRY_MS = 50 };

@@ -1,4 +1,4 @@
-#include "session/supervisor/modules/broker/secret_job.h"
+#include "secrets/secret_job.h"
 
 #include <event2/event.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-#include "session/supervisor/modules/egress/edits.h"
+#include "session/grants/edits.h"
 
 #include <string.h>
 

@@ -5,9 +5,9 @@
 
 #include <event2/event.h>
 
-#include "session/gate/resolver.h"
+#include "session/policy/address.h"
 
-enum { DIAL_WAITING = -2 };
+enum { DIAL_WAITING = -2, RESOLVED_MAX = 16 };
 
 struct dial;
 

@@ -9,6 +9,9 @@
 #include "base/js.h"
 #include "session/policy/rule.h"
 
+/* What the sandbox calls a base URL's host, when that is the host's own loopback. */
+#define HOST_ALIAS "host.bellglass.internal"
+
 enum verdict {
 	VERDICT_ASK,
 	VERDICT_ALLOW,

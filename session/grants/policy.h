@@ -2,7 +2,7 @@
 #pragma once
 
 #include "session/config/settings.h"
-#include "session/supervisor/modules/egress/grants.h"
+#include "session/grants/grants.h"
 
 /* Adds the rules that a value stands for: itself, or a preset's. May run the user's tools. */
 int policy_expand(const struct settings *settings, const struct strv *writable, const char *value,

@@ -1,9 +1,9 @@
-#include "session/supervisor/modules/egress/suggest.h"
+#include "session/grants/suggest.h"
 
 #include <string.h>
 
+#include "session/grants/grants.h"
 #include "session/records/journal_reader.h"
-#include "session/supervisor/modules/broker/offers.h"
 
 static void add_program(json_t *draft, const char *program)
 {
@@ -24,7 +24,7 @@ static json_t *draft_for(json_t *drafts, const json_t *entry)
 	struct err e;
 
 	/* A base URL's alias is allowed by its variable, and means nothing without it. */
-	if (!strcmp(host, OFFERS_HOST) || *host == '*' || rule_parse(text.text, &rule, &e) < 0)
+	if (!strcmp(host, HOST_ALIAS) || *host == '*' || rule_parse(text.text, &rule, &e) < 0)
 		return NULL;
 	if (!json_object_get(drafts, text.text))
 		json_object_set_new(drafts, text.text,

@@ -1,4 +1,4 @@
-#include "session/supervisor/modules/broker/unlock.h"
+#include "secrets/unlock.h"
 
 #include <errno.h>
 #include <string.h>
@@ -6,16 +6,13 @@
 #include "base/child.h"
 #include "base/mem.h"
 #include "secrets/keycache.h"
-#include "session/supervisor/modules/broker/secret_job.h"
 
 enum { TRIES = 3, COMMAND_MS = 90000 };
 
-struct secret *unlock_with(const struct passphrase *p, const struct settings *settings,
-			   struct err *e)
+struct secret *unlock_with(const struct passphrase *p, int64_t keep_ms, struct err *e)
 {
 	AUTO_JSON json_t *vault = vault_load(e);
 	struct secret *key = vault ? vault_unlock(vault, p, e) : NULL;
-	int64_t keep_ms = settings ? settings_number(settings, "vault.cache") : 0;
 	struct err ignored;
 
 	if (key && keep_ms > 0)
@@ -31,12 +28,12 @@ struct secret *unlock_cached(void)
 	return vault ? keycache_fetch(vault) : NULL;
 }
 
-struct secret *unlock_by_asking(const struct settings *settings, struct err *e)
+struct secret *unlock_by_asking(int64_t keep_ms, struct err *e)
 {
 	for (int i = 0;; i++) {
 		AUTO_PASSPHRASE struct passphrase *p =
 			passphrase_obtain(i ? PASSPHRASE_AGAIN : PASSPHRASE_PROMPT, e);
-		struct secret *key = p ? unlock_with(p, settings, e) : NULL;
+		struct secret *key = p ? unlock_with(p, keep_ms, e) : NULL;
 
 		if (key || e->code != EKEYREJECTED || i + 1 == TRIES)
 			return key;

@@ -1,11 +1,11 @@
-#include "session/gate/dial.h"
+#include "session/sockets/dial.h"
 
 #include <netinet/tcp.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/gate/stream_socket.h"
+#include "session/sockets/bufsock.h"
 
 enum { STAGGER_MS = 250, KEEPALIVE_SECONDS = 60 };
 

@@ -1,9 +1,7 @@
-#include "session/gate/stream_socket.h"
+#include "session/sockets/bufsock.h"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
-#include <openssl/err.h>
-#include <openssl/ssl.h>
 #include <poll.h>
 #include <sys/socket.h>
 
@@ -11,7 +9,7 @@
 #include "base/mem.h"
 
 /* A gulp and libevent's header for it fill a power of two. */
-enum { SIP = 16 << 10, GULP = (256 << 10) - 256, RECORD = 16 << 10, PIECES = 64 };
+enum { SIP = 16 << 10, GULP = (256 << 10) - 256, PIECES = 64 };
 
 void bufsock_wake(struct event *owner)
 {
@@ -34,13 +32,7 @@ void bufsock_discard(struct evbuffer *b)
 
 static struct evbuffer *outgoing(const struct bufsock *w)
 {
-	return w->ssl ? w->sealed_out : w->out;
-}
-
-static void break_off(struct bufsock *w)
-{
-	w->broken |= !w->ended;
-	w->ended = true;
+	return w->cipher ? w->sealed_out : w->out;
 }
 
 /*
@@ -66,44 +58,19 @@ static ssize_t take(struct bufsock *w, struct evbuffer *to)
 	return got;
 }
 
-static void fail_tls(struct bufsock *w)
-{
-	w->tls_error = ERR_peek_last_error();
-	ERR_clear_error();
-	break_off(w);
-	w->deaf = true;
-}
-
-static void decrypt(struct bufsock *w)
-{
-	char plain[RECORD];
-	int got;
-
-	while ((got = SSL_read(w->ssl, plain, sizeof plain)) > 0)
-		evbuffer_add(w->in, plain, (size_t)got);
-	int cause = SSL_get_error(w->ssl, got);
-	if (cause == SSL_ERROR_ZERO_RETURN)
-		w->ended = true;
-	else if (cause != SSL_ERROR_WANT_READ)
-		fail_tls(w);
-}
-
 static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
 	struct bufsock *w = arg;
-	ssize_t got = take(w, w->ssl ? w->sealed_in : w->in);
+	ssize_t got = take(w, w->cipher ? w->sealed_in : w->in);
 
 	if (got < 0 && (errno == EAGAIN || errno == EINTR))
 		return;
 	w->streaming = got >= SIP;
-	if (got < 0)
-		break_off(w);
-	else if (got == 0)
-		w->ended = true;
-	else
-		w->taken += got;
-	if (got > 0 && w->ssl)
-		decrypt(w);
+	w->broken |= got < 0 && !w->ended;
+	w->ended |= got <= 0;
+	w->taken += got > 0 ? got : 0;
+	if (got > 0 && w->cipher)
+		w->cipher->decrypt(w);
 	bufsock_wake(w->owner);
 }
 
@@ -135,8 +102,8 @@ void bufsock_free(struct bufsock *w)
 		return;
 	event_free(w->readable);
 	event_free(w->writable);
-	if (w->ssl) {
-		SSL_free(w->ssl);
+	if (w->cipher) {
+		w->cipher->release(w);
 		evbuffer_free(w->sealed_in);
 		evbuffer_free(w->sealed_out);
 	}
@@ -155,78 +122,14 @@ void bufsock_reset(struct bufsock *w)
 	bufsock_free(w);
 }
 
-static int bio_read(BIO *bio, char *bytes, int size)
+void bufsock_secure(struct bufsock *w, const struct bufsock_cipher *cipher)
 {
-	struct bufsock *w = BIO_get_data(bio);
-	int got = evbuffer_remove(w->sealed_in, bytes, (size_t)size);
-
-	BIO_clear_retry_flags(bio);
-	if (got > 0)
-		return got;
-	BIO_set_retry_read(bio);
-	return -1;
-}
-
-static int bio_write(BIO *bio, const char *bytes, int size)
-{
-	struct bufsock *w = BIO_get_data(bio);
-
-	return evbuffer_add(w->sealed_out, bytes, (size_t)size) == 0 ? size : -1;
-}
-
-static long bio_control(UNUSED BIO *bio, int command, UNUSED long number, UNUSED void *pointer)
-{
-	return command == BIO_CTRL_FLUSH;
-}
-
-BIO_METHOD *bufsock_method(void)
-{
-	BIO_METHOD *method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "wire");
-
-	if (!method)
-		abort();
-	BIO_meth_set_read(method, bio_read);
-	BIO_meth_set_write(method, bio_write);
-	BIO_meth_set_ctrl(method, bio_control);
-	return method;
-}
-
-void bufsock_secure(struct bufsock *w, SSL *ssl, const BIO_METHOD *method)
-{
-	BIO *bio = BIO_new(method);
-
-	if (!bio)
-		abort();
-	BIO_set_data(bio, w);
-	BIO_set_init(bio, 1);
-	SSL_set_bio(ssl, bio, bio);
-	w->ssl = ssl;
+	w->cipher = cipher;
 	w->sealed_in = w->in;
 	w->sealed_out = w->out;
 	w->in = bufsock_buffer();
 	w->out = bufsock_buffer();
-	decrypt(w);
-}
-
-static void encrypt_out(struct bufsock *w)
-{
-	size_t left;
-
-	if (w->deaf || !SSL_is_init_finished(w->ssl))
-		return;
-	while ((left = evbuffer_get_length(w->out)) > 0) {
-		int size = left < RECORD ? (int)left : RECORD;
-
-		if (SSL_write(w->ssl, evbuffer_pullup(w->out, size), size) != size) {
-			fail_tls(w);
-			return;
-		}
-		evbuffer_drain(w->out, (size_t)size);
-	}
-	if (w->finishing && !(SSL_get_shutdown(w->ssl) & SSL_SENT_SHUTDOWN)) {
-		SSL_shutdown(w->ssl);
-		ERR_clear_error();
-	}
+	cipher->decrypt(w);
 }
 
 static void give(struct bufsock *w, struct evbuffer *from)
@@ -262,8 +165,8 @@ void bufsock_sync(struct bufsock *w)
 {
 	struct evbuffer *queue = outgoing(w);
 
-	if (w->ssl)
-		encrypt_out(w);
+	if (w->cipher)
+		w->cipher->encrypt(w);
 	if (evbuffer_get_length(queue) > 0)
 		give(w, queue);
 	if (w->deaf)
@@ -289,7 +192,7 @@ void bufsock_finish(struct bufsock *w)
 
 bool bufsock_full(const struct bufsock *w)
 {
-	return evbuffer_get_length(w->out) + (w->ssl ? evbuffer_get_length(w->sealed_out) : 0) >=
+	return evbuffer_get_length(w->out) + (w->cipher ? evbuffer_get_length(w->sealed_out) : 0) >=
 	       BUFSOCK_FULL;
 }
 

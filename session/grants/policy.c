@@ -1,12 +1,12 @@
-#include "session/supervisor/modules/egress/policy.h"
+#include "session/grants/policy.h"
 
 #include <string.h>
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "session/grants/registries.h"
 #include "session/policy/url.h"
 #include "session/policy/url_path.h"
-#include "session/supervisor/modules/egress/registries.h"
 
 enum { NESTING_MAX = 8, EXPANSION_MAX = 4096 };
 

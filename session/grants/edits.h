@@ -1,7 +1,7 @@
 /* The operations `grant` and `revoke`, for a supervisor or for a project with no session. */
 #pragma once
 
-#include "session/supervisor/modules/egress/grants.h"
+#include "session/grants/grants.h"
 
 /* Reads `scope` and `for` into a grant. */
 int edits_terms(const json_t *args, struct grant *model, struct err *e);

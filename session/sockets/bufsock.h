@@ -7,7 +7,6 @@
 
 #include <event2/buffer.h>
 #include <event2/event.h>
-#include <openssl/bio.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -20,7 +19,8 @@ struct bufsock {
 	bool deaf;            /* The peer takes no more, so `out` is thrown away. */
 	bool finished;        /* Everything is written, and the sending half is closed. */
 	int64_t taken, given; /* Bytes on the socket. */
-	SSL *ssl;
+	const struct bufsock_cipher *cipher; /* NULL without TLS. */
+	struct ssl_st *ssl;                  /* The cipher's own, as is its error. */
 	unsigned long tls_error;
 
 	int fd;
@@ -33,11 +33,15 @@ struct bufsock *bufsock_new(int fd, struct event *owner); /* Takes fd, which is 
 void bufsock_free(struct bufsock *w);                     /* Accepts NULL. */
 void bufsock_reset(struct bufsock *w); /* The same, but the peer sees an error. */
 
-/* How TLS reads and writes a socket. One serves them all, and is the caller's to free. */
-BIO_METHOD *bufsock_method(void);
+/* TLS comes as a table, so that a program that needs none loads no OpenSSL. */
+struct bufsock_cipher {
+	void (*decrypt)(struct bufsock *w); /* From sealed_in to in. */
+	void (*encrypt)(struct bufsock *w); /* From out to sealed_out. */
+	void (*release)(struct bufsock *w);
+};
 
-/* Takes ssl and speaks TLS from here on. What is waiting in `in` is its start. */
-void bufsock_secure(struct bufsock *w, SSL *ssl, const BIO_METHOD *method);
+/* Speaks TLS from here on. What is waiting in `in` is its start. */
+void bufsock_secure(struct bufsock *w, const struct bufsock_cipher *cipher);
 
 void bufsock_sync(struct bufsock *w);
 

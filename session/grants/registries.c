@@ -1,4 +1,4 @@
-#include "session/supervisor/modules/egress/registries.h"
+#include "session/grants/registries.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -1,4 +1,4 @@
-#include "session/supervisor/modules/egress/grants.h"
+#include "session/grants/grants.h"
 
 #include <fcntl.h>
 #include <stdio.h>
