@@ -132,7 +132,7 @@ static void on_name(struct events *w, struct inode *dir, const char *name, uint3
 
 	if (what & NAME_EVENTS && w->listed != dir->id) {
 		w->listed = dir->id;
-		if (dir->touched == w->round)
+		if (dir->changed_in == w->round)
 			fuse_lowlevel_notify_inval_inode(s->fuse, dir->id, 0, 0);
 		else
 			cache_drop(s, dir);
@@ -148,11 +148,11 @@ static void on_name(struct events *w, struct inode *dir, const char *name, uint3
 	}
 	if (guard_hides(s->guard, f.path))
 		return;
-	bool foreign = correct_name(s, &f) || (what & NAME_EVENTS && dir->touched != w->round);
+	bool foreign = correct_name(s, &f) || (what & NAME_EVENTS && dir->changed_in != w->round);
 
 	if (f.node && f.node->id == f.id) {
 		cache_check(s, f.node, &f.file.st);
-		if (what & FILE_EVENTS && f.node->touched != w->round) {
+		if (what & FILE_EVENTS && f.node->changed_in != w->round) {
 			cache_drop(s, f.node);
 			foreign = true;
 		}

@@ -78,7 +78,7 @@ static int make_handle(struct server *s, struct found *f, struct fuse_file_info 
 		free(file->opened_as);
 		file->opened_as = xstrdup(f->path);
 	}
-	fi->fh = (requests_legacy(s)->handles += HANDLE_STEP) - HANDLE_STEP +
+	fi->fh = (requests_handover(s)->handles += HANDLE_STEP) - HANDLE_STEP +
 		 (reads ? HANDLE_READS : 0) + (writes ? HANDLE_WRITES : 0);
 	fi->keep_cache = !f->node->outdated;
 	fi->direct_io = !reads;
@@ -191,8 +191,8 @@ static void create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t m
 	}
 	struct fuse_entry_param entry = cache_entry(s, &f);
 
-	cache_touch(s, f.parent);
-	cache_touch(s, f.node);
+	cache_note_change(s, f.parent);
+	cache_note_change(s, f.node);
 	if (!s->sees_locks)
 		locks_claim(s, &f);
 	if (unborn) {

@@ -18,7 +18,7 @@ union slot {
 };
 
 struct memory {
-	struct legacy legacy;
+	struct handover handover;
 	union {
 		struct fuse_in_header header;
 		char bytes[INIT_SIZE];
@@ -51,9 +51,9 @@ struct requests *requests_new(struct server *s, int memory, struct err *e)
 	return s->requests = xmemdup(&(struct requests){ .memory = shared }, sizeof *s->requests);
 }
 
-struct legacy *requests_legacy(const struct server *s)
+struct handover *requests_handover(const struct server *s)
 {
-	return &s->requests->memory->legacy;
+	return &s->requests->memory->handover;
 }
 
 static int answer_raw(const struct server *s, uint64_t unique, int error)

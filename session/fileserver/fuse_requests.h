@@ -9,7 +9,7 @@
 enum { LOCKED_MAX = 1024 };
 
 /* What else a server leaves for the next. */
-struct legacy {
+struct handover {
 	uint64_t handles;            /* How many have been given out. */
 	uint64_t locked[LOCKED_MAX]; /* Nodes on which it held locks, or 0. */
 };
@@ -17,7 +17,7 @@ struct legacy {
 enum wait_reason { WAIT_NONE, WAIT_USER, WAIT_LOCK, WAIT_CACHE };
 
 struct requests *requests_new(struct server *s, int memory, struct err *e);
-struct legacy *requests_legacy(const struct server *s);
+struct handover *requests_handover(const struct server *s);
 
 /* Whether an earlier server has used this mount. If so, libfuse is now told how it was set up. */
 bool requests_resume(struct server *s);

@@ -27,7 +27,7 @@ struct inode {
 	struct dentry *names;
 	struct open_file *open; /* NULL unless it is open: see files.h. */
 	uint32_t holds;         /* Ours: names below it, and `open`. */
-	uint32_t touched;       /* The round of events in which the agent last changed it. */
+	uint32_t changed_in;    /* The round of events in which the agent last changed it. */
 	int watch;              /* A directory's inotify watch; 0 for none. */
 	bool outdated;          /* The kernel's pages must go at the next open. */
 };

@@ -67,23 +67,23 @@ void cache_check(struct server *s, struct inode *node, const struct stat *st)
 	node->stamp = stamp_of(st);
 	/* The kernel reads a directory anew by itself when it sees a new time. */
 	if (before && before != node->stamp && !S_ISDIR(st->st_mode)) {
-		node->touched = 0;
+		node->changed_in = 0;
 		cache_drop(s, node);
 	}
 }
 
-void cache_touch(const struct server *s, struct inode *node)
+void cache_note_change(const struct server *s, struct inode *node)
 {
-	node->touched = events_round(s->events);
+	node->changed_in = events_round(s->events);
 }
 
 void cache_changed(struct server *s, struct found *f)
 {
 	if (f->parent)
-		cache_touch(s, f->parent);
+		cache_note_change(s, f->parent);
 	if (!f->node)
 		return;
-	cache_touch(s, f->node);
+	cache_note_change(s, f->node);
 	if (find_again(s, f) == 0 && f->id == f->node->id)
 		f->node->stamp = stamp_of(&f->file.st);
 }

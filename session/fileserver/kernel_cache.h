@@ -21,7 +21,8 @@ void cache_check(struct server *s, struct inode *node, const struct stat *st);
 
 /* The agent has changed what was found, which the kernel knows. */
 void cache_changed(struct server *s, struct found *f);
-void cache_touch(const struct server *s, struct inode *node); /* An event for it will be ours. */
+void cache_note_change(const struct server *s,
+		       struct inode *node); /* An event for it will be ours. */
 
 /* These return before the kernel is done, since it may first need an answer from us. */
 void cache_drop(struct server *s, struct inode *node);

@@ -31,7 +31,7 @@ struct locks {
 
 static void remember(struct server *s, uint64_t from, uint64_t to)
 {
-	uint64_t *locked = requests_legacy(s)->locked;
+	uint64_t *locked = requests_handover(s)->locked;
 
 	for (size_t i = 0; i < LOCKED_MAX; i++) {
 		if (locked[i] == from) {
@@ -55,7 +55,7 @@ static struct locks *locks_of(struct server *s, struct inode *node)
 /* Their locks died with the server, so those who believe that they hold one must not write. */
 void locks_recover(struct server *s)
 {
-	uint64_t *locked = requests_legacy(s)->locked;
+	uint64_t *locked = requests_handover(s)->locked;
 
 	for (size_t i = 0; i < LOCKED_MAX; i++) {
 		struct inode *node = locked[i] ? inodes_get(&s->inodes, locked[i]) : NULL;

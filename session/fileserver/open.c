@@ -36,7 +36,7 @@ void files_tidy(struct server *s, struct inode *node)
 		fd_drop(&file->reader);
 	if (!file->writers && file->writer >= 0) {
 		fd_drop(&file->writer);
-		cache_touch(s, node);
+		cache_note_change(s, node);
 	}
 	if (file->readers || file->writers)
 		return;
@@ -133,7 +133,7 @@ void files_thaw(struct server *s)
 
 	LIST_FOREACH (file, &s->open_files, link) {
 		if (file->named && !has_name(s, file))
-			file->revoked = requests_legacy(s)->handles;
+			file->revoked = requests_handover(s)->handles;
 		file->named = false;
 	}
 }

@@ -132,7 +132,7 @@ static int start_fuse(struct server *s, struct err *e)
 	if (!s->fuse || fuse_session_mount(s->fuse, mounted) < 0 || fd_nonblock(s->device) < 0)
 		return err_set(e, 0, "libfuse refuses the mounted filesystem");
 	s->threads = threads_new(s->fuse);
-	s->inherited = requests_legacy(s)->handles;
+	s->inherited = requests_handover(s)->handles;
 	if (requests_resume(s)) {
 		events_rescan(s->events);
 		drafts_recover(s);

@@ -10,10 +10,10 @@
 #include "base/jail.h"
 #include "base/mem.h"
 #include "base/paths.h"
-#include "session/guard/holds.h"
-#include "session/guard/masks.h"
+#include "session/guard/holds/holds.h"
+#include "session/guard/masks/masks.h"
 #include "session/guard/recorder.h"
-#include "session/guard/walk.h"
+#include "session/guard/rule/walk.h"
 
 enum { BUSY_MS = 500 };
 
@@ -182,7 +182,7 @@ static bool lies_above(const char *path, const struct strv *others)
 }
 
 /* What is hidden or read-only is so by its path, so the directories above it stay put. */
-static int check_place(const struct guard *g, const char *path, bool moves)
+static int check_path(const struct guard *g, const char *path, bool moves)
 {
 	if (guard_may_change(g, path) != GUARD_GO)
 		return EROFS;
@@ -202,11 +202,11 @@ static void forget_real(struct file_change *change)
 int guard_begin(struct guard *g, struct file_change *change)
 {
 	bool moves = change->kind == CHANGE_RENAME || change->kind == CHANGE_EXCHANGE;
-	int verdict = check_place(g, change->at.path, moves || change->kind == CHANGE_SYMLINK);
+	int verdict = check_path(g, change->at.path, moves || change->kind == CHANGE_SYMLINK);
 
 	context_finish_walk(&g->context);
 	if (verdict == GUARD_GO && (moves || change->kind == CHANGE_LINK))
-		verdict = check_place(g, change->from.path, moves);
+		verdict = check_path(g, change->from.path, moves);
 	if (verdict == GUARD_GO)
 		verdict = holds_begin(g->holds, change);
 	if (verdict != GUARD_GO || change->partial)

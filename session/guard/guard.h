@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "session/guard/context.h"
+#include "session/guard/rule/context.h"
 
 struct guard_hooks {
 	void (*send)(void *arg, json_t *message);   /* To the supervisor. Takes it. */

@@ -10,7 +10,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "secrets/local_key.h"
-#include "session/guard/masks.h"
+#include "session/guard/masks/masks.h"
 #include "session/guard/record/log_writer.h"
 #include "session/guard/record/reads.h"
 

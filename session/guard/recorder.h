@@ -1,7 +1,7 @@
 /* The rule that notes what the agent reads and changes, and saves what a change would destroy. */
 #pragma once
 
-#include "session/guard/context.h"
+#include "session/guard/rule/context.h"
 
 struct recorder *recorder_new(const struct guard_context *c, struct err *e);
 void recorder_free(struct recorder *r); /* Accepts NULL. */

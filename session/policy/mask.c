@@ -7,7 +7,7 @@
 #include "session/policy/mask_scan.h"
 
 /* A shorter line that cannot be read is a stray bracket or quote. */
-enum { UNREADABLE_MIN = 4, PIECES_MAX = 32768 };
+enum { UNREADABLE_MIN = 4, SPANS_MAX = 32768 };
 
 static const char filler[] = "# bellglass hides this file, which is too large to mask\n";
 
@@ -99,13 +99,13 @@ static bool next_line(const char *text, size_t end, size_t *from, size_t *to)
 	return *to > *from;
 }
 
-static void add_piece(struct mask_found *f, size_t value, size_t from, size_t to)
+static void add_span(struct mask_found *f, size_t value, size_t from, size_t to)
 {
-	f->pieces = xgrow(f->pieces, &f->piece_room, f->piece_count, sizeof *f->pieces);
-	f->pieces[f->piece_count++] = (struct mask_piece){ from, to, value };
+	f->spans = xgrow(f->spans, &f->span_room, f->span_count, sizeof *f->spans);
+	f->spans[f->span_count++] = (struct mask_span){ from, to, value };
 }
 
-static void cut_pieces(struct mask_scan *s, struct encoding code)
+static void cut_spans(struct mask_scan *s, struct encoding code)
 {
 	struct mask_found *f = s->found;
 	size_t kept = 0;
@@ -114,32 +114,30 @@ static void cut_pieces(struct mask_scan *s, struct encoding code)
 		struct mask_value v = f->values[i];
 		size_t from, to = v.from;
 
-		v.first_piece = f->piece_count;
+		v.first_span = f->span_count;
 		while ((v.kind == MASK_KEY ? scan_key_line : next_line)(s->text, v.to, &from, &to))
 			if (v.kind != MASK_UNREADABLE || to - from >= UNREADABLE_MIN)
-				add_piece(f, kept, code.start + from * code.width,
-					  code.start + to * code.width);
-		v.piece_count = f->piece_count - v.first_piece;
+				add_span(f, kept, code.start + from * code.width,
+					 code.start + to * code.width);
+		v.span_count = f->span_count - v.first_span;
 		v.from = code.start + v.from * code.width;
 		v.to = code.start + v.to * code.width;
-		if (v.piece_count)
+		if (v.span_count)
 			f->values[kept++] = v;
-		s->overflowed = f->piece_count > PIECES_MAX;
+		s->overflowed = f->span_count > SPANS_MAX;
 	}
 	f->count = kept;
 }
 
 static void hide_whole(struct mask_found *f, size_t from, size_t size, enum mask_evidence evidence)
 {
-	f->piece_count = 0;
+	f->span_count = 0;
 	f->values = xgrow(f->values, &f->room, 0, sizeof *f->values);
-	f->values[0] = (struct mask_value){ .from = from,
-					    .to = size,
-					    .kind = MASK_BINARY,
-					    .evidence = evidence,
-					    .piece_count = 1 };
+	f->values[0] = (struct mask_value){
+		.from = from, .to = size, .kind = MASK_BINARY, .evidence = evidence, .span_count = 1
+	};
 	f->count = 1;
-	add_piece(f, 0, from, size);
+	add_span(f, 0, from, size);
 }
 
 static void run_scanners(struct mask_scan *s, unsigned texts)
@@ -171,7 +169,7 @@ static bool is_texture(const char *bytes, size_t size)
 void mask_find(unsigned formats, const char *bytes, size_t size, const struct mask_policy *policy,
 	       struct mask_found *out)
 {
-	out->count = out->piece_count = 0;
+	out->count = out->span_count = 0;
 	if (!formats || !size || is_texture(bytes, size))
 		return;
 
@@ -187,7 +185,7 @@ void mask_find(unsigned formats, const char *bytes, size_t size, const struct ma
 
 	if (header < 0 && !binary) {
 		run_scanners(&s, formats & MASK_TEXTS);
-		cut_pieces(&s, code);
+		cut_spans(&s, code);
 	}
 	if (header >= 0)
 		hide_whole(out, (size_t)header, size, MASK_CERTAIN);
@@ -199,24 +197,24 @@ void mask_find(unsigned formats, const char *bytes, size_t size, const struct ma
 
 static int by_offset(const void *offset, const void *item)
 {
-	const struct mask_piece *piece = item;
+	const struct mask_span *span = item;
 	size_t at = *(const size_t *)offset;
 
-	return (at >= piece->to) - (at < piece->from);
+	return (at >= span->to) - (at < span->from);
 }
 
-const struct mask_piece *mask_piece_over(const struct mask_found *found, size_t at)
+const struct mask_span *mask_span_over(const struct mask_found *found, size_t at)
 {
-	if (!found->piece_count)
+	if (!found->span_count)
 		return NULL;
-	return bsearch(&at, found->pieces, found->piece_count, sizeof *found->pieces, by_offset);
+	return bsearch(&at, found->spans, found->span_count, sizeof *found->spans, by_offset);
 }
 
-const struct mask_piece *mask_piece_at(const struct mask_found *found, size_t from)
+const struct mask_span *mask_span_at(const struct mask_found *found, size_t from)
 {
-	const struct mask_piece *piece = mask_piece_over(found, from);
+	const struct mask_span *span = mask_span_over(found, from);
 
-	return piece && piece->from == from ? piece : NULL;
+	return span && span->from == from ? span : NULL;
 }
 
 void mask_unescape(const char *bytes, const struct mask_value *v, struct buf *out)
@@ -251,7 +249,7 @@ int mask_best_evidence(const struct mask_found *found)
 void mask_found_free(struct mask_found *found)
 {
 	free(found->values);
-	free(found->pieces);
+	free(found->spans);
 	*found = (struct mask_found){ 0 };
 }
 

@@ -63,7 +63,7 @@ enum mask_evidence {
 };
 
 /* Bytes that get one placeholder: a value, or one line of it, so that line endings may change. */
-struct mask_piece {
+struct mask_span {
 	size_t from, to;
 	size_t value; /* Its index. */
 };
@@ -72,7 +72,7 @@ struct mask_value {
 	size_t from, to;
 	enum mask_kind kind;
 	enum mask_evidence evidence;
-	size_t first_piece, piece_count;
+	size_t first_span, span_count;
 	bool in_url;
 	bool bound; /* The user's own tools send it to `host` unasked, even if that is not given. */
 	char name[MASK_NAME_MAX + 1], host[MASK_NAME_MAX + 1]; /* Either may be empty. */
@@ -81,8 +81,8 @@ struct mask_value {
 /* Both lists are in the file's order, and nothing overlaps. */
 struct mask_found {
 	struct mask_value *values;
-	struct mask_piece *pieces;
-	size_t count, room, piece_count, piece_room;
+	struct mask_span *spans;
+	size_t count, room, span_count, span_room;
 };
 
 struct mask_policy {
@@ -95,11 +95,11 @@ struct mask_policy {
 void mask_find(unsigned formats, const char *bytes, size_t size, const struct mask_policy *policy,
 	       struct mask_found *out);
 
-/* The piece that has this offset in it, or that starts there. NULL if there is none. */
-const struct mask_piece *mask_piece_over(const struct mask_found *found, size_t at);
-const struct mask_piece *mask_piece_at(const struct mask_found *found, size_t from);
+/* The span that has this offset in it, or that starts there. NULL if there is none. */
+const struct mask_span *mask_span_over(const struct mask_found *found, size_t at);
+const struct mask_span *mask_span_at(const struct mask_found *found, size_t from);
 
-/* Appends a value of one piece as a program would read it: with its escapes undone. */
+/* Appends a value of one span as a program would read it: with its escapes undone. */
 void mask_unescape(const char *bytes, const struct mask_value *v, struct buf *out);
 
 /* The strongest evidence of any value, or -1 if there is none. */

@@ -159,11 +159,11 @@ static bool drop_exposed(struct mask_merge *m, const char *bytes, bool all)
 
 	for (size_t i = 0; i < m->swap_count; i++) {
 		struct mask_swap *swap = &m->swaps[i];
-		const struct mask_piece *piece = mask_piece_at(&m->found, swap->at);
-		bool covered = piece && piece->to == swap->at + swap->known->size;
+		const struct mask_span *span = mask_span_at(&m->found, swap->at);
+		bool covered = span && span->to == swap->at + swap->known->size;
 
-		if (swap->made && covered && m->allows && piece->value != judged) {
-			judged = piece->value;
+		if (swap->made && covered && m->allows && span->value != judged) {
+			judged = span->value;
 			allowed = m->allows(m->arg, bytes, &m->found, judged);
 		}
 		if (swap->made && (all || !covered || !allowed)) {
@@ -189,8 +189,8 @@ void mask_merge(struct mask_merge *m, char *bytes, size_t size)
 
 static bool has_value(const struct mask_merge *m, const char *bytes, const struct mask_known *k)
 {
-	for (size_t i = 0; i < m->found.piece_count; i++) {
-		const struct mask_piece *p = &m->found.pieces[i];
+	for (size_t i = 0; i < m->found.span_count; i++) {
+		const struct mask_span *p = &m->found.spans[i];
 
 		if (p->to - p->from == k->size && memcmp(bytes + p->from, k->value, k->size) == 0)
 			return true;

@@ -12,10 +12,10 @@ static int choose(UNUSED const void *arg, const char *name)
 	return (*name == 'H') - (*name == 'S');
 }
 
-static void check_pieces(const struct mask_found *found, size_t size)
+static void check_spans(const struct mask_found *found, size_t size)
 {
-	for (size_t i = 0, end = 0; i < found->piece_count; end = found->pieces[i++].to) {
-		const struct mask_piece *p = &found->pieces[i];
+	for (size_t i = 0, end = 0; i < found->span_count; end = found->spans[i++].to) {
+		const struct mask_span *p = &found->spans[i];
 		const struct mask_value *v = &found->values[p->value];
 
 		if (p->from < end || p->to <= p->from || p->to > size || p->value >= found->count ||
@@ -31,7 +31,7 @@ static size_t check_swaps(const struct mask_merge *merge)
 
 	for (size_t i = 0; i < merge->swap_count; i++) {
 		const struct mask_swap *swap = &merge->swaps[i];
-		const struct mask_piece *p = mask_piece_at(&merge->found, swap->at);
+		const struct mask_span *p = mask_span_at(&merge->found, swap->at);
 
 		if (swap->made && (!p || p->to - p->from != swap->known->size))
 			abort();
@@ -44,12 +44,12 @@ static void round_trip(struct mask_merge *merge, const struct mask_found *found,
 		       size_t size)
 {
 	AUTO_FREE char *view = xmemdup(real, size), *written = NULL;
-	AUTO_FREE struct mask_known *known = xcalloc(found->piece_count + 1, sizeof *known);
+	AUTO_FREE struct mask_known *known = xcalloc(found->span_count + 1, sizeof *known);
 	uint64_t state = 1;
 	bool distinct = true;
 
-	for (size_t i = 0; i < found->piece_count; i++) {
-		const struct mask_piece *p = &found->pieces[i];
+	for (size_t i = 0; i < found->span_count; i++) {
+		const struct mask_span *p = &found->spans[i];
 
 		for (size_t at = p->from; at < p->to; at++) {
 			state = state * 6364136223846793005U + 1442695040888963407U;
@@ -62,11 +62,11 @@ static void round_trip(struct mask_merge *merge, const struct mask_found *found,
 	}
 	written = xmemdup(view, size);
 	merge->known = known;
-	merge->known_count = found->piece_count;
+	merge->known_count = found->span_count;
 	mask_merge(merge, written, size);
 	mask_merge_loss(merge, written, real, size);
-	if (check_swaps(merge) != found->piece_count ? distinct
-						     : distinct && memcmp(written, real, size) != 0)
+	if (check_swaps(merge) != found->span_count ? distinct
+						    : distinct && memcmp(written, real, size) != 0)
 		abort();
 }
 
@@ -87,7 +87,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	mask_is_temporary(path);
 	mask_folder_matters(path);
 	mask_find(merge.formats, bytes, size, &policy, &found);
-	check_pieces(&found, size);
+	check_spans(&found, size);
 	if (merge.formats == MASK_KEYS && found.count && !mask_may_have_key(bytes, size))
 		abort();
 	for (size_t i = 0; i < found.count; i++) {

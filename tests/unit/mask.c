@@ -14,7 +14,7 @@
 #define BEGIN "-----BEGIN PRIVATE KEY-----"
 #define END "-----END PRIVATE KEY-----"
 
-/* In `marked`, each piece that must be found stands between « and ». */
+/* In `marked`, each span that must be found stands between « and ». */
 static void expect_with(const struct mask_policy *policy, unsigned formats, const char *marked)
 {
 	AUTO_BUF struct buf text = { 0 }, seen = { 0 };
@@ -28,8 +28,8 @@ static void expect_with(const struct mask_policy *policy, unsigned formats, cons
 			buf_putc(&text, *c);
 	}
 	mask_find(formats, text.data, text.len, policy, &found);
-	for (size_t i = 0; i < found.piece_count; at = found.pieces[i++].to) {
-		const struct mask_piece *p = &found.pieces[i];
+	for (size_t i = 0; i < found.span_count; at = found.spans[i++].to) {
+		const struct mask_span *p = &found.spans[i];
 
 		buf_printf(&seen, "%.*s«%.*s»", (int)(p->from - at), text.data + at,
 			   (int)(p->to - p->from), text.data + p->from);
@@ -236,11 +236,11 @@ static void utf16_is_read_and_other_binary_is_hidden_whole(UNUSED void **state)
 	AUTO_MASK_FOUND struct mask_found found = { 0 };
 
 	mask_find(MASK_ENV, wide, sizeof wide - 1, NULL, &found);
-	assert_int_equal(found.piece_count, 1);
-	assert_true(found.pieces[0].from == 8 && found.pieces[0].to == 12);
+	assert_int_equal(found.span_count, 1);
+	assert_true(found.spans[0].from == 8 && found.spans[0].to == 12);
 	mask_find(MASK_ENV, wide + 2, sizeof wide - 3, NULL, &found);
 	assert_true(found.count == 1 && found.values[0].kind == MASK_BINARY);
-	assert_true(found.pieces[0].from == 0 && found.pieces[0].to == sizeof wide - 3);
+	assert_true(found.spans[0].from == 0 && found.spans[0].to == sizeof wide - 3);
 }
 
 static void the_users_choices_win(UNUSED void **state)

@@ -10,8 +10,8 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
-#include "session/guard/mask_marks.h"
-#include "session/guard/mask_values.h"
+#include "session/guard/masks/mask_marks.h"
+#include "session/guard/masks/mask_values.h"
 
 #define FIXTURES "tests/fixtures/masks/"
 

@@ -1,4 +1,4 @@
-/* A file's bytes, a piece at a time. A file's size costs its maker nothing, so holes are skipped.
+/* A file's bytes, a chunk at a time. A file's size costs its maker nothing, so holes are skipped.
  */
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -13,7 +13,7 @@
 
 enum { CLONE_MIN = 32 << 10, SPARSE_MIN = 64 << 10 };
 
-static ssize_t read_piece(const struct source *in, void *bytes, size_t size, off_t at)
+static ssize_t read_chunk(const struct source *in, void *bytes, size_t size, off_t at)
 {
 	const struct replica_options *with = &in->v->r->with;
 
@@ -27,7 +27,7 @@ static ssize_t read_piece(const struct source *in, void *bytes, size_t size, off
 	return n > 0 ? n : -1;
 }
 
-static int write_piece(int fd, const char *bytes, size_t size, off_t at)
+static int write_chunk(int fd, const char *bytes, size_t size, off_t at)
 {
 	for (ssize_t n; size; size -= (size_t)n, bytes += n, at += n)
 		if ((n = pwrite(fd, bytes, size, at)) < 0)
@@ -40,7 +40,7 @@ static size_t piece_at(int fd, off_t at, off_t size)
 {
 	off_t hole = size > SPARSE_MIN ? lseek(fd, at, SEEK_HOLE) : size;
 
-	return (size_t)MIN(MIN(hole > at ? hole : size, size) - at, PIECE_SIZE);
+	return (size_t)MIN(MIN(hole > at ? hole : size, size) - at, CHUNK_SIZE);
 }
 
 static off_t next_data(int fd, off_t at, off_t size)
@@ -70,16 +70,16 @@ static int reflink(const struct source *in, int out, off_t size)
 
 int content_copy(const struct source *in, int out, off_t size)
 {
-	char *bytes = in->v->r->pieces[0];
+	char *bytes = in->v->r->chunks[0];
 	int cloned = reflink(in, out, size);
 	off_t at = 0, end = 0;
 
 	if (cloned < 0)
 		return -1;
 	while (!cloned && (at = next_data(in->fd, at, size)) < size) {
-		ssize_t n = read_piece(in, bytes, piece_at(in->fd, at, size), at);
+		ssize_t n = read_chunk(in, bytes, piece_at(in->fd, at, size), at);
 
-		if (n < 0 || write_piece(out, bytes, (size_t)n, at) < 0)
+		if (n < 0 || write_chunk(out, bytes, (size_t)n, at) < 0)
 			return -1;
 		end = at += n;
 	}
@@ -88,13 +88,13 @@ int content_copy(const struct source *in, int out, off_t size)
 
 bool content_same(const struct source *in, int other_fd, off_t size)
 {
-	char *one = in->v->r->pieces[0], *two = in->v->r->pieces[1];
+	char *one = in->v->r->chunks[0], *two = in->v->r->chunks[1];
 
 	for (off_t at = 0;;) {
 		at = MIN(next_data(in->fd, at, size), next_data(other_fd, at, size));
 		if (at >= size)
 			return true;
-		ssize_t n = read_piece(in, one, (size_t)MIN(size - at, PIECE_SIZE), at);
+		ssize_t n = read_chunk(in, one, (size_t)MIN(size - at, CHUNK_SIZE), at);
 
 		if (n < 0 || pread(other_fd, two, (size_t)n, at) != n ||
 		    memcmp(one, two, (size_t)n) != 0)
@@ -107,7 +107,7 @@ int content_read(const struct source *in, off_t size, struct buf *out)
 {
 	while (out->len < (size_t)size) {
 		size_t left = (size_t)size - out->len;
-		ssize_t n = read_piece(in, buf_reserve(out, left), left, (off_t)out->len);
+		ssize_t n = read_chunk(in, buf_reserve(out, left), left, (off_t)out->len);
 
 		if (n < 0)
 			return -1;
@@ -121,9 +121,9 @@ static int clear(struct visit *v, int fd, off_t at, off_t end)
 	if (sparse_next(fd, at, end) >= end ||
 	    fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, at, end - at) == 0)
 		return 0;
-	memset(v->r->pieces[0], 0, PIECE_SIZE);
-	for (; (at = sparse_next(fd, at, end)) < end; at += PIECE_SIZE)
-		if (write_piece(fd, v->r->pieces[0], (size_t)MIN(end - at, PIECE_SIZE), at) < 0)
+	memset(v->r->chunks[0], 0, CHUNK_SIZE);
+	for (; (at = sparse_next(fd, at, end)) < end; at += CHUNK_SIZE)
+		if (write_chunk(fd, v->r->chunks[0], (size_t)MIN(end - at, CHUNK_SIZE), at) < 0)
 			return -1;
 	return 0;
 }
@@ -131,7 +131,7 @@ static int clear(struct visit *v, int fd, off_t at, off_t end)
 int content_overwrite(struct visit *v, int in, int out, off_t size)
 {
 	const struct source source = { v, COPY, NULL, in };
-	char *wanted = v->r->pieces[0], *present = v->r->pieces[1];
+	char *wanted = v->r->chunks[0], *present = v->r->chunks[1];
 
 	for (off_t at = 0; at < size;) {
 		off_t data = next_data(in, at, size);
@@ -140,13 +140,13 @@ int content_overwrite(struct visit *v, int in, int out, off_t size)
 			return -1;
 		if (data >= size)
 			break;
-		ssize_t n = read_piece(&source, wanted, piece_at(in, data, size), data);
+		ssize_t n = read_chunk(&source, wanted, piece_at(in, data, size), data);
 
 		if (n < 0)
 			return -1;
 		if ((pread(out, present, (size_t)n, data) != n ||
 		     memcmp(wanted, present, (size_t)n) != 0) &&
-		    write_piece(out, wanted, (size_t)n, data) < 0)
+		    write_chunk(out, wanted, (size_t)n, data) < 0)
 			return -1;
 		at = data + n;
 	}

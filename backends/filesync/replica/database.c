@@ -150,7 +150,7 @@ int database_copy(const struct source *in, int out, off_t *size)
 		return -1;
 	*size = now.size;
 	after = state_of(in);
-	errno = now.size > PIECE_SIZE && !v->r->filling ? IN_USE : RACED;
+	errno = now.size > CHUNK_SIZE && !v->r->filling ? IN_USE : RACED;
 	return memcmp(&before, &after, sizeof before) == 0 ? 0 : -1;
 }
 

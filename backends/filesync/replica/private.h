@@ -11,7 +11,7 @@
 #include "backends/filesync/sync.h"
 #include "base/buf.h"
 
-enum { PIECE_SIZE = 128 << 10 };
+enum { CHUNK_SIZE = 128 << 10 };
 
 enum side { HOST, COPY };
 
@@ -92,7 +92,7 @@ struct replica {
 	char sentinel[24];
 
 	bool cannot_reflink;
-	char pieces[2][PIECE_SIZE];
+	char chunks[2][CHUNK_SIZE];
 };
 
 /* One look at both sides of a pair. */

@@ -51,9 +51,9 @@ static int copy_steadily(const struct source *in, int out, const struct stamp *b
 	if (content_copy(in, out, before->size) < 0 || stamp_at(in->fd, "", &after) < 0)
 		return -1;
 	if ((after.written == before->written && after.size == before->size) ||
-	    (after.size > before->size && before->size > PIECE_SIZE))
+	    (after.size > before->size && before->size > CHUNK_SIZE))
 		return 0;
-	errno = before->size > PIECE_SIZE ? IN_USE : RACED;
+	errno = before->size > CHUNK_SIZE ? IN_USE : RACED;
 	return -1;
 }
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "session/guard/record/segment.h"
-#include "session/guard/walk.h"
+#include "session/guard/rule/walk.h"
 
 void aliases_add(struct log_writer *w, ino_t inode, const char *path)
 {

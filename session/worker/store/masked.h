@@ -5,7 +5,7 @@
 #pragma once
 
 #include "base/js.h"
-#include "session/guard/mask_marks.h"
+#include "session/guard/masks/mask_marks.h"
 
 /* Zero knows of none. */
 struct masked_files {

@@ -10,7 +10,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "session/guard/hold_host.h"
+#include "session/guard/holds/hold_host.h"
 #include "session/policy/hold_settings.h"
 #include "session/records/project.h"
 
@@ -118,7 +118,7 @@ static void add_path(json_t *config, const char *list, const char *path)
 	json_array_append_new(json_object_get(config, list), js_text(path));
 }
 
-static void describe_places(const struct session *s, json_t *config)
+static void describe_reach(const struct session *s, json_t *config)
 {
 	const struct launch *plan = &s->plan;
 	const struct guarded_tree *t;
@@ -161,7 +161,7 @@ json_t *holds_host_describe(const struct guarded_tree *t, json_t *may_read)
 				   js_text(beside), "git_dir", js_text(p.git_dir), "configs",
 				   js_texts(g.paths.items));
 
-	describe_places(s, config);
+	describe_reach(s, config);
 	add_repositories_above(s->workspace, &g.paths);
 	/* The agent sees this one anyway, and its files change too often to be asked for. */
 	for (size_t i = 0; p.top && guarded_at(s, i); i++)

@@ -1,4 +1,4 @@
-/* What the supervisor tells the holds of the host: see session/guard/hold_host.h. */
+/* What the supervisor tells the holds of the host: see session/guard/holds/hold_host.h. */
 #pragma once
 
 #include "session/supervisor/modules/guard/guarded.h"

@@ -5,11 +5,11 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/guard/hold_request.h"
+#include "session/guard/holds/hold_request.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/ask.h"
-#include "session/supervisor/modules/guard/beside.h"
 #include "session/supervisor/modules/guard/guarded.h"
+#include "session/supervisor/modules/holds/beside.h"
 #include "session/supervisor/modules/holds/holds_host.h"
 
 enum {

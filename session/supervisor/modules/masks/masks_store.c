@@ -10,8 +10,8 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "secrets/local_key.h"
-#include "session/guard/mask_marks.h"
-#include "session/guard/mask_values.h"
+#include "session/guard/masks/mask_marks.h"
+#include "session/guard/masks/mask_values.h"
 #include "session/supervisor/modules/masks/private.h"
 
 struct stored {

@@ -1,0 +1,16 @@
+/* Works out what a change would add to all that the host's git runs. */
+#pragma once
+
+#include "session/guard/holds/hold_index.h"
+
+struct hold_judgement {
+	json_t *sites;    /* As keys, those that it bears on. NULL if there is none. */
+	json_t *findings; /* Those that are not known. */
+	bool folding;     /* They are there if the filesystem ignores case. */
+	char *blind;      /* As in struct hold_lookup. */
+	bool locked;      /* As in struct hold_scan. */
+};
+
+/* The index must have been refreshed for the change's paths. */
+void hold_judge(struct hold_index *x, const struct file_change *change, struct hold_judgement *out);
+void hold_judgement_free(struct hold_judgement *j);

@@ -1,0 +1,34 @@
+/*
+ * A git that is running on the host goes on using what it has found: a shell reads a hook as it
+ * goes, and a commit runs post-commit from the directory that the config named at its start. So
+ * what the agent takes out of git's way stays guarded for a while.
+ */
+#pragma once
+
+#include "session/guard/holds/hold_lookup.h"
+
+struct hold_recent {
+	json_t *files;    /* By hold_lookup_version: until when no write to it is allowed. */
+	json_t *nameless; /* The same, for once it has been deleted. */
+	json_t *sites;    /* By a made-up site: {until, leads}. */
+	int64_t prune_due;
+};
+
+void hold_recent_open(struct hold_recent *r);
+void hold_recent_close(struct hold_recent *r);
+
+/*
+ * A version of a file has ceased to be git's, or may at any time. Only if the agent has `displaced`
+ * it is it guarded under a name too, because a deleted file's inode soon goes to another.
+ */
+void hold_recent_add_file(struct hold_recent *r, const char *version, bool program, bool displaced);
+bool hold_recent_has_file(const struct hold_recent *r, const struct stat *st);
+
+/* Keeps the leads that a site has lost. Returns their made-up site, to be freed, or NULL. */
+char *hold_recent_add_leads(struct hold_recent *r, const char *site, json_t *before,
+			    const json_t *now);
+bool hold_recent_is_site(const char *site);
+json_t *hold_recent_leads(const struct hold_recent *r, const char *site); /* May be NULL. */
+
+/* Forgets what is old, and adds the made-up sites that thereby end to `ended`, as keys. */
+void hold_recent_prune(struct hold_recent *r, int64_t now, json_t *ended);

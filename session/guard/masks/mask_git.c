@@ -1,0 +1,119 @@
+/*
+ * The guard's half of the git filter. It puts a real value back only if a blob that the filter sent
+ * has it, so the answer holds nothing that the sandbox did not have.
+ */
+#include <string.h>
+
+#include "base/base64.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/guard/masks/private.h"
+#include "session/inside/gitfilter/messages.h"
+
+struct cleaning {
+	struct masks *masks;
+	struct buf content;
+	struct mask_merge merge;
+	bool *committed; /* For each swap. */
+};
+
+static void match_span(struct cleaning *c, const struct masked *blob, const struct mask_span *p)
+{
+	for (size_t i = 0; i < c->merge.swap_count; i++) {
+		const struct mask_known *k = c->merge.swaps[i].known;
+
+		c->committed[i] |= k->size == p->to - p->from &&
+				   memcmp(k->value, blob->bytes + p->from, k->size) == 0;
+	}
+}
+
+static void match_blob(struct cleaning *c, struct reader bytes)
+{
+	AUTO_MASKED struct masked blob = { .bytes = xmemdup(bytes.at, bytes.left),
+					   .size = bytes.left };
+
+	masked_scan(c->masks, &blob, c->merge.formats);
+	for (size_t i = 0; i < blob.found.span_count; i++)
+		if (masks_may_guess(c->masks, &blob, blob.found.spans[i].value))
+			match_span(c, &blob, &blob.found.spans[i]);
+	context_busy(c->masks->context);
+}
+
+/* Takes out again what no blob had, and names the first such value. */
+static void withhold(struct cleaning *c, struct buf *missing)
+{
+	for (size_t i = 0; i < c->merge.swap_count; i++) {
+		const struct mask_swap *swap = &c->merge.swaps[i];
+
+		if (!swap->made || c->committed[i])
+			continue;
+		memcpy(c->content.data + swap->at, swap->known->placeholder, swap->known->size);
+
+		const char *name =
+			c->merge.found.values[mask_span_at(&c->merge.found, swap->at)->value].name;
+
+		if (!missing->len)
+			buf_puts(missing, *name ? name : "a secret");
+	}
+}
+
+/* The real file says how to read it. With synced copies it may not be there yet. */
+static void clean(struct cleaning *c, const char *path, struct reader *blobs, struct buf *missing)
+{
+	struct masks *m = c->masks;
+	const char *top = m->context->target;
+	const char *below =
+		paths_within(path, top) && path[strlen(top)] ? path + strlen(top) + 1 : NULL;
+	struct file_ref file = { .fd = -1 };
+	AUTO_FD int fd = below ? masks_find(m, below, &file) : -1;
+	AUTO_MASKED struct masked real = { .file = &file };
+	AUTO_FREE struct mask_known *known = NULL;
+
+	if (masks_skip(m, below) || (fd >= 0 && masked_load(m, &file, &real)))
+		return;
+	c->merge.formats = real.formats | mask_formats_by_name(path) | masks_named(m, below);
+	if (!real.formats)
+		c->merge.formats |= masks_remembered(m, &file) | MASK_KEYS;
+	masks_merge(m, &real, &c->merge, c->content.data, c->content.len, &known);
+	c->committed = xcalloc(c->merge.swap_count + 1, sizeof *c->committed);
+	while (blobs->left && c->merge.swap_count) {
+		struct reader blob = filter_field(blobs, MASK_SIZE_MAX);
+
+		if (blob.bad)
+			break;
+		if (blob.left)
+			match_blob(c, blob);
+	}
+	withhold(c, missing);
+}
+
+void masks_clean(struct masks *m, const json_t *message)
+{
+	AUTO_BUF struct buf request = { 0 }, missing = { 0 }, answer = { 0 }, text = { 0 };
+	struct cleaning c = { .masks = m };
+
+	base64_decode(&request, js_str(message, "request", ""));
+
+	struct reader r = { .at = (const uint8_t *)buf_text(&request), .left = request.len };
+	struct reader path = filter_field(&r, FILTER_PATH_MAX),
+		      content = filter_field(&r, MASK_SIZE_MAX);
+
+	if (!r.bad && content.left) {
+		AUTO_FREE char *name = xstrndup((const char *)path.at, path.left);
+
+		buf_add(&c.content, content.at, content.left);
+		marks_refresh(&m->marks);
+		clean(&c, name, &r, &missing);
+		filter_add(&answer, missing.data, missing.len);
+		filter_add(&answer, c.content.data, c.content.len);
+	}
+	base64_encode(&text, buf_text(&answer), answer.len);
+	context_send(m->context, "masks",
+		     json_pack("{ss sI ss}", "event", "cleaned", "caller",
+			       (json_int_t)js_int(message, "caller", 0), "answer",
+			       buf_text(&text)));
+	buf_free(&c.content);
+	mask_merge_free(&c.merge);
+	free(c.committed);
+}

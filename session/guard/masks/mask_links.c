@@ -1,0 +1,120 @@
+/* A link with a secret name, such as .env -> config/local, makes a secret file of its target. */
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+#include "base/dir.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/guard/masks/private.h"
+
+enum { HOPS_MAX = 40, LINKS_MAX = 4096 };
+
+int masks_find(const struct masks *m, const char *path, struct file_ref *out)
+{
+	const char *name;
+	AUTO_FD int dir = dir_open_parent(m->context->root, path, &name);
+
+	*out = (struct file_ref){ .path = path, .fd = -1 };
+	if (dir >= 0)
+		out->fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	if (out->fd >= 0 && fstat(out->fd, &out->st) < 0)
+		fd_drop(&out->fd);
+	return out->fd;
+}
+
+/* Puts a path's parts in front of those that are left, which are taken from the end. */
+static void push(struct strv *left, const char *path)
+{
+	AUTO_STRV struct strv parts = { 0 };
+
+	strv_split(&parts, path, "/");
+	while (parts.count) {
+		strv_add(left, parts.items[parts.count - 1]);
+		strv_remove(&parts, parts.count - 1);
+	}
+}
+
+/* The rest of an absolute path that lies below the tree, by either of its names. Or NULL. */
+static const char *below_tree(const struct guard_context *c, const char *path)
+{
+	const char *top = paths_within(path, c->target) ? c->target : c->root_path;
+
+	return paths_within(path, top) && path[strlen(top)] ? path + strlen(top) + 1 : NULL;
+}
+
+static bool read_link(const struct guard_context *c, const char *absolute, char text[PATH_MAX])
+{
+	const char *path = below_tree(c, absolute), *name;
+	AUTO_FD int dir = path ? dir_open_parent(c->root, path, &name) : -1;
+	ssize_t size = dir < 0 ? -1 : readlinkat(dir, name, text, PATH_MAX - 1);
+
+	text[size < 0 ? 0 : size] = 0;
+	return size > 0;
+}
+
+/* By hand, because the target need not exist yet and nothing outside the tree may be touched. */
+static char *resolve(const struct guard_context *c, const char *path)
+{
+	AUTO_STRV struct strv left = { 0 };
+	AUTO_BUF struct buf at = { 0 };
+	char text[PATH_MAX];
+
+	push(&left, path);
+	buf_puts(&at, c->target);
+	for (int hops = 0; left.count && hops <= HOPS_MAX;) {
+		AUTO_FREE char *part = mem_take(&left.items[--left.count]);
+		const char *slash = strrchr(buf_text(&at), '/');
+		size_t parent = at.len;
+
+		if (strcmp(part, "..") == 0)
+			buf_resize(&at, slash ? (size_t)(slash - at.data) : 0);
+		if (strcmp(part, "..") == 0 || strcmp(part, ".") == 0)
+			continue;
+		buf_printf(&at, "/%s", part);
+		if (!read_link(c, at.data, text))
+			continue;
+		hops++;
+		buf_resize(&at, *text == '/' ? 0 : parent);
+		push(&left, text);
+	}
+	const char *below = left.count ? NULL : below_tree(c, buf_text(&at));
+
+	return below && strcmp(below, path) != 0 ? xstrdup(below) : NULL;
+}
+
+static void index_targets(struct masks *m)
+{
+	const char *link;
+	json_t *entry;
+
+	json_object_clear(m->linked);
+	json_object_foreach (m->links, link, entry) {
+		AUTO_FREE char *target = js_bytes(json_object_get(entry, "target"));
+		int64_t formats = js_int(m->linked, target, 0) | js_int(entry, "formats", 0);
+
+		json_object_set_new_nocheck(m->linked, target, json_integer(formats));
+	}
+}
+
+char *masks_follow(struct masks *m, const char *path, unsigned formats)
+{
+	char *target = formats ? resolve(m->context, path) : NULL;
+	const json_t *before = json_object_get(m->links, path);
+	AUTO_JSON json_t *now = target ? json_pack("{so sI}", "target", js_text(target), "formats",
+						   (json_int_t)formats)
+				       : NULL;
+
+	if (now ? json_equal(before, now) || (!before && json_object_size(m->links) >= LINKS_MAX)
+		: !before)
+		return target;
+	if (now)
+		json_object_set_nocheck(m->links, path, now);
+	else
+		json_object_del(m->links, path);
+	index_targets(m);
+	if (target)
+		context_stale(m->context, target);
+	return target;
+}

@@ -1,0 +1,21 @@
+/* The rule that shows secrets as placeholders, and keeps the real values in the real files. */
+#pragma once
+
+#include "session/guard/rule/context.h"
+
+struct masks *masks_new(const struct guard_context *c, struct err *e);
+void masks_free(struct masks *m); /* Accepts NULL. */
+void masks_receive(struct masks *m, const json_t *message);
+void masks_meet(struct masks *m, const char *path, unsigned char type);
+
+/* Tells it of every regular file that is opened, which may have lost its name by the first read. */
+void masks_opened(struct masks *m, const struct file_ref *file);
+
+/* Whether the file has, or is of a kind that has, secrets. It is then only written whole. */
+bool masks_cover(struct masks *m, const struct file_ref *file);
+
+/* These are as in guard.h. */
+ssize_t masks_read(struct masks *m, const struct file_ref *file, void *bytes, size_t size,
+		   off_t offset);
+int masks_begin(struct masks *m, struct file_change *change);
+void masks_end(struct masks *m, const struct file_change *change, int error);
