@@ -13,10 +13,6 @@
 
 #include "backends/sandbox/sandbox.h"
 
-/* In a session's directory. It has one for each tree, whose name ends so if that is read-only. */
-#define FILESYNC_COPIES "copies"
-#define FILESYNC_READ_ONLY ".ro"
-
 struct filesync_plan {
 	const json_t *config; /* The guard's. */
 	int channel;          /* To the supervisor. */
@@ -28,9 +24,3 @@ struct filesync_plan {
 };
 
 int filesync_run(const struct filesync_plan *plan); /* Returns an exit status. */
-
-/*
- * In the directory of an ended session: where work may be that never reached the host, or NULL. To
- * be freed. *resumable says whether resuming the session would deliver it.
- */
-char *filesync_unsaved(const char *session, bool *resumable);

@@ -1,6 +1,7 @@
 /* The user's corrections to what is masked in one tree. */
 #pragma once
 
+#include "base/ipc/message.h"
 #include "base/js.h"
 #include "session/policy/mask.h"
 
@@ -10,6 +11,7 @@ struct mask_config {
 	struct strv skip;    /* Globs for whole paths, as they are inside. */
 	char *target;        /* The tree's path inside. */
 };
+LAYOUT(mask_config, FIELD(choices), FIELD(files), FIELD(skip), FIELD(target))
 
 /* From an object with those four members, any of which may be missing. Accepts NULL. */
 void mask_config_read(struct mask_config *config, const json_t *object);

@@ -11,7 +11,7 @@
 #include "base/paths.h"
 #include "secrets/vault.h"
 #include "session/config/schema.h"
-#include "session/supervisor/modules/guard/guarded.h"
+#include "session/config/transport.h"
 #include "session/supervisor/modules/mounts/listing.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
@@ -160,7 +160,7 @@ static void check_transport(json_t *checks, const struct backend_ops *row,
 			    const struct settings *settings)
 {
 	struct err why = { 0 };
-	const char *transport = guarded_transport(row, settings, &why);
+	const char *transport = transport_choose(row, settings, &why);
 	bool served = strcmp(transport, "served") == 0;
 	bool as_wished = backend_contains(row) &&
 			 (backend_copies(row) ||

@@ -5,8 +5,8 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "session/filesync/filesync.h"
 #include "session/protocol/client.h"
+#include "session/records/copies.h"
 #include "session/records/registry.h"
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/checkpoints/workspace.h"
@@ -47,7 +47,7 @@ static char *describe_undelivered(const char *name)
 {
 	bool resumable;
 	AUTO_FREE char *path = registry_path(name, &(struct err){ 0 });
-	AUTO_FREE char *dir = path ? filesync_unsaved(path, &resumable) : NULL;
+	AUTO_FREE char *dir = path ? copies_unsaved(path, &resumable) : NULL;
 
 	if (dir && resumable)
 		return xasprintf("may have work that never reached the workspace; `bellglass "

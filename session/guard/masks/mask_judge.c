@@ -121,12 +121,12 @@ enum { PAIRING_MAX = LOCAL_KEY_HASH_SIZE + 2 * (MASK_NAME_MAX + 1) };
 unsigned masks_pairing(struct masks *m, enum mark_kind kind, const struct mask_value *v,
 		       const unsigned char *digest, unsigned add)
 {
-	char place[PAIRING_MAX];
-	size_t size = place_of(kind, v, digest, place);
+	char pairing[PAIRING_MAX];
+	size_t size = place_of(kind, v, digest, pairing);
 
 	if (add)
-		marks_add(&m->marks, kind, place, size, add);
-	return marks_get(&m->marks, kind, place, size);
+		marks_add(&m->marks, kind, pairing, size, add);
+	return marks_get(&m->marks, kind, pairing, size);
 }
 
 void masked_scan(const struct masks *m, struct masked *f, unsigned formats)
@@ -153,11 +153,11 @@ static bool has_known(const struct masks *m, const struct masked *f, bool placed
 {
 	for (size_t i = 0; i < f->found.count; i++) {
 		const unsigned char *digest = f->states[i].digest;
-		char place[PAIRING_MAX];
-		size_t size = place_of(MARK_PAIRING, &f->found.values[i], digest, place);
+		char pairing[PAIRING_MAX];
+		size_t size = place_of(MARK_PAIRING, &f->found.values[i], digest, pairing);
 
 		if (placed ? f->found.values[i].name[0] &&
-				     marks_get(&m->marks, MARK_PAIRING, place, size)
+				     marks_get(&m->marks, MARK_PAIRING, pairing, size)
 			   : marks_get(&m->marks, MARK_KNOWN, digest, LOCAL_KEY_HASH_SIZE) != 0)
 			return true;
 	}

@@ -209,7 +209,7 @@ static bool has_digest(const struct masked *f, const unsigned char *digest)
  * The placeholder may reach the real file behind the guard's back, in a stash that the host
  * applies. It is then shown as it is, so that saving the file inside brings the value back.
  */
-static void disown_placeholder(struct masks *m, const struct masked *f, size_t value, char *view)
+static void disown_placeholder(struct masks *m, const struct masked *f, size_t value, char *shown)
 {
 	const struct mask_value *v = &f->found.values[value];
 	unsigned char digest[LOCAL_KEY_HASH_SIZE];
@@ -217,8 +217,8 @@ static void disown_placeholder(struct masks *m, const struct masked *f, size_t v
 	if (v->to - v->from < PLACEHOLDER_MIN)
 		return;
 	for (size_t p = v->first_span; p < v->first_span + v->span_count; p++)
-		masked_placeholder(f, p, view + f->found.spans[p].from);
-	masks_digest(m, view, &f->found, value, digest);
+		masked_placeholder(f, p, shown + f->found.spans[p].from);
+	masks_digest(m, shown, &f->found, value, digest);
 	marks_add(&m->marks, MARK_OWN, digest, sizeof digest, 0);
 }
 
@@ -227,7 +227,7 @@ int masks_keep(struct masks *m, const struct masked *old, const struct masked *n
 	if (!old->found.count || old->fleeting)
 		return 0;
 
-	AUTO_FREE char *view = xcalloc(old->size, 1);
+	AUTO_FREE char *shown = xcalloc(old->size, 1);
 	int error = 0;
 
 	values_refresh(&m->values);
@@ -236,7 +236,7 @@ int masks_keep(struct masks *m, const struct masked *old, const struct masked *n
 
 		if (old->states[i].own || has_digest(now, old->states[i].digest))
 			continue;
-		disown_placeholder(m, old, i, view);
+		disown_placeholder(m, old, i, shown);
 		for (size_t p = v->first_span; !error && p < v->first_span + v->span_count; p++)
 			error = values_keep(&m->values, masked_add_span(m, old, p));
 	}

@@ -28,7 +28,7 @@ struct masks {
 	json_t *linked;   /* The formats of those targets. */
 	json_t *reported; /* A hash of what the supervisor was last told. */
 	json_t *revealed; /* By a value's id. */
-	json_t *copies;   /* By the hash of a view: a new file that has exactly that. */
+	json_t *copies;   /* By the hash of a file as shown: a new file that has exactly that. */
 
 	size_t guesses;
 	struct plain_file plain[16];
@@ -148,7 +148,7 @@ int masks_keep(struct masks *m, const struct masked *old, const struct masked *n
 /* For what is at `from` to be at `to` as well, or instead. */
 int masks_move(struct masks *m, const struct file_ref *from, const struct file_ref *to, bool link);
 
-/* Notes a new file that is a masked file's view, which becomes the real thing if that goes. */
+/* Notes a new file that has what a masked file shows. It gets the real values if that goes. */
 void masks_note_copy(struct masks *m, const struct masked *copy);
 int masks_remove(struct masks *m, const struct file_ref *file);
 

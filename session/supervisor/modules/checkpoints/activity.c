@@ -14,71 +14,21 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "session/supervisor/modules/checkpoints/staged.h"
+#include "session/supervisor/modules/guard/mapped.h"
 
 enum {
 	HOST_SEARCH_MS = 3,
-	MAPPED_MAX = 4096,
 	SPANS_MAX = 256,
+	OPEN_FILES_MAX = 4096,
 	OPEN_EACH_MAX = 512,
 	OPEN_SEARCH_MS = 500
 };
-
-/* The kernel writes a newline in a name as \012, and nothing else specially. */
-static void restore_newlines(char *path)
-{
-	for (char *at = path; (at = strstr(at, "\\012")); at++) {
-		*at = '\n';
-		memmove(at + 1, at + 4, strlen(at + 4) + 1);
-	}
-}
-
-static void add_mapped(const char *root, long long pid, bool writable, struct strv *out)
-{
-	AUTO_FREE char *name = xasprintf("/proc/%lld/maps", pid), *line = NULL;
-	FILE *maps = fopen(name, "re");
-	size_t room = 0;
-
-	while (maps && getline(&line, &room, maps) > 0 && out->count < MAPPED_MAX) {
-		const char *mode = strchr(line, ' ');
-		char *path = strchr(line, '/');
-
-		/* One that is read-only now may have been writable a moment ago. */
-		if (!mode || !path || path - mode < 5 || mode[4] != 's' ||
-		    (writable && mode[2] != 'w'))
-			continue;
-		path[strcspn(path, "\n")] = '\0';
-		restore_newlines(path);
-		if (paths_within(path, root) && path[strlen(root)] &&
-		    !strv_has(out, path + strlen(root) + 1))
-			strv_add(out, path + strlen(root) + 1);
-	}
-	if (maps)
-		fclose(maps);
-}
-
-static void add_inside(struct session *s, const char *root, bool writable, struct strv *out)
-{
-	AUTO_JSON json_t *pids = json_array();
-
-	if (s->box)
-		sandbox_pids(s->box, pids);
-	for (size_t i = 0; i < json_array_size(pids); i++)
-		add_mapped(root, json_integer_value(json_array_get(pids, i)), writable, out);
-}
-
-json_t *activity_mapped_inside(struct session *s, const char *root)
-{
-	AUTO_STRV struct strv paths = { 0 };
-
-	add_inside(s, root, true, &paths);
-	return js_texts(paths.items);
-}
 
 json_t *activity_mapped(struct session *s)
 {
 	AUTO_STRV struct strv paths = { 0 }, others = { 0 };
 
-	add_inside(s, s->workspace, false, &paths);
+	mapped_add_inside(s, s->workspace, false, &paths);
 	int64_t deadline = clock_ms() + HOST_SEARCH_MS;
 
 	dir_list_path("/proc", &others);
@@ -86,7 +36,7 @@ json_t *activity_mapped(struct session *s)
 		long long pid = strtoll(others.items[i], NULL, 10);
 
 		if (pid > 0)
-			add_mapped(s->workspace, pid, false, &paths);
+			mapped_add(s->workspace, pid, false, &paths);
 	}
 	return js_texts(paths.items);
 }
@@ -143,13 +93,13 @@ json_t *activity_open_files(struct session *s)
 		sandbox_pids(s->box, inside);
 	for (size_t i = 0; i < json_array_size(inside); i++)
 		strv_addf(&pids, "%lld", (long long)json_integer_value(json_array_get(inside, i)));
-	for (size_t i = 0; i < pids.count && json_array_size(out) < MAPPED_MAX; i++)
+	for (size_t i = 0; i < pids.count && json_array_size(out) < OPEN_FILES_MAX; i++)
 		add_open(s->workspace, pids.items[i], out);
 	AUTO_FREE char *root = staged_host_path(s, s->workspace);
 
 	dir_list_path("/proc", &all);
 	for (size_t i = all.count;
-	     i-- && clock_ms() <= deadline && json_array_size(out) < MAPPED_MAX;)
+	     i-- && clock_ms() <= deadline && json_array_size(out) < OPEN_FILES_MAX;)
 		if (strtoll(all.items[i], NULL, 10) > 0 && !strv_has(&pids, all.items[i]))
 			add_open(root, all.items[i], out);
 	return out;

@@ -9,9 +9,6 @@
  */
 json_t *activity_mapped(struct session *s);
 
-/* The same for the sandbox's processes alone, and what they can write to now below `root`. */
-json_t *activity_mapped_inside(struct session *s, const char *root);
-
 /* An array of {path, program, pid} for the workspace's files that programs have open. */
 json_t *activity_open_files(struct session *s);
 

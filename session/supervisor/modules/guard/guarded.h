@@ -55,10 +55,6 @@ extern const struct guard_rule masks_rule, holds_rule, record_rule;
 /* Whether this session has, or will have, a guard. Known from the first step on. */
 bool guarded_wanted(const struct session *s);
 
-/* The transport that a session would get. Unless it is "served", `why` says why not. */
-const char *guarded_transport(const struct backend_ops *row, const struct settings *settings,
-			      struct err *why);
-
 /* The trees, with the workspace first. NULL past the end, and before guard_module has planned. */
 struct guarded_tree *guarded_at(const struct session *s, size_t index);
 

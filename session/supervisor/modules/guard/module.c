@@ -4,33 +4,11 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "session/config/transport.h"
 #include "session/supervisor/modules/guard/served.h"
 #include "session/supervisor/modules/guard/trees.h"
 
 static const struct guard_rule *const rules[] = { &masks_rule, &holds_rule, &record_rule };
-
-static const struct transport *choose(const struct backend_ops *row, const char *wish,
-				      struct err *why)
-{
-	if (backend_copies(row))
-		err_set(why, 0, "the %s row shares no directory with the host", backend_name(row));
-	else if (strcasecmp(wish, "synced") == 0)
-		err_set(why, 0, "sandbox.transport asks for it");
-	else if (served_available(why) == 0)
-		return &served_transport;
-	return &synced_transport;
-}
-
-const char *guarded_transport(const struct backend_ops *row, const struct settings *settings,
-			      struct err *why)
-{
-	if (backend_contains(row))
-		return choose(row, settings ? settings_text(settings, "sandbox.transport") : "auto",
-			      why)
-			->name;
-	err_set(why, 0, "the %s row contains nothing", backend_name(row));
-	return "bare";
-}
 
 bool guarded_wanted(const struct session *s)
 {
@@ -152,10 +130,10 @@ static int prepare(struct session *s, struct err *e)
 	s->hooks.settle = guarded_settle;
 	if (!guarded_wanted(s))
 		return 0;
-	const char *wish = settings_text(s->settings, "sandbox.transport");
-	const struct transport *transport = choose(s->row, wish, e);
+	bool served = strcmp(transport_choose(s->row, s->settings, e), "served") == 0;
+	const struct transport *transport = served ? &served_transport : &synced_transport;
 
-	if (strcasecmp(wish, "served") == 0 && transport != &served_transport)
+	if (!served && !strcasecmp(settings_text(s->settings, "sandbox.transport"), "served"))
 		return err_wrap(e, "the workspace cannot be served");
 	struct guarded *all = s->guarded = xcalloc(1, sizeof *all);
 

@@ -34,18 +34,6 @@ struct served {
 	char *failure;
 };
 
-int served_available(struct err *e)
-{
-	AUTO_FD int device = open("/dev/fuse", O_RDWR | O_CLOEXEC);
-
-	if (device >= 0)
-		return 0;
-	err_set(e, errno, "open /dev/fuse");
-	return err_hint(e, e->code == EACCES ? "run `sudo chmod 666 /dev/fuse`, as distributions do"
-					     : "run `sudo modprobe fuse`, or start the container "
-					       "with `--device /dev/fuse`");
-}
-
 static struct served *served_of(const struct guarded_tree *t)
 {
 	return t->transport == &served_transport ? t->state : NULL;

@@ -3,8 +3,6 @@
 
 #include "session/supervisor/modules/guard/guarded.h"
 
-int served_available(struct err *e);
-
 /* As guarded_waiting and guarded_refuse_waiting, for a tree of any transport. */
 bool served_waiting(const struct guarded_tree *t);
 void served_refuse_waiting(struct guarded_tree *t);

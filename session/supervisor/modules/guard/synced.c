@@ -15,9 +15,10 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/filesync/filesync.h"
+#include "session/records/copies.h"
 #include "session/supervisor/core/journal.h"
-#include "session/supervisor/modules/checkpoints/activity.h"
 #include "session/supervisor/modules/guard/guarded.h"
+#include "session/supervisor/modules/guard/mapped.h"
 
 enum {
 	PING_MS = 2000,
@@ -232,9 +233,9 @@ static char *own_directory(const struct guarded_tree *t)
 
 	crypto_generichash(hash, sizeof hash, (const unsigned char *)t->target, strlen(t->target),
 			   NULL, 0);
-	return xasprintf("%s/" FILESYNC_COPIES "/%s%s", t->session->path,
+	return xasprintf("%s/" COPIES_FOLDER "/%s%s", t->session->path,
 			 sodium_bin2hex(name, sizeof name, hash, sizeof name / 2),
-			 t->writable ? "" : FILESYNC_READ_ONLY);
+			 t->writable ? "" : COPIES_READ_ONLY);
 }
 
 static void find_apart(const struct guarded_tree *t, struct strv *out)
@@ -292,10 +293,13 @@ static int settle(struct guarded_tree *t, enum sandbox_moment moment, struct err
 	/* Closing does that, once nothing can write any more. */
 	if (moment == MOMENT_ENDING)
 		return 0;
+	AUTO_STRV struct strv mapped = { 0 };
+
 	if (moment == MOMENT_FROZEN && !v->frozen && t->writable)
+		mapped_add_inside(t->session, t->target, true, &mapped);
+	if (mapped.count)
 		guarded_send(t, NULL,
-			     json_pack("{ss so}", "op", "mapped", "paths",
-				       activity_mapped_inside(t->session, t->target)));
+			     json_pack("{ss so}", "op", "mapped", "paths", js_texts(mapped.items)));
 	v->frozen &= moment != MOMENT_THAWING;
 	int result = call_until_steady(t, "settle", (int)moment, e);
 

@@ -42,40 +42,30 @@ static int prepare_file(int dir, const struct stored *file, bool alone, struct e
 	return alone && (size_t)got > size ? file->compact(dir, file->name, e) : 0;
 }
 
-static json_t *project_key(const char *project, struct err *e)
+struct secret *masks_key(const struct session *s, struct err *e)
 {
 	AUTO_SECRET struct secret *local = local_key_load(e);
+	struct secret *key = local ? secret_new(NULL, LOCAL_KEY_HASH_SIZE) : NULL;
 
-	if (!local)
-		return NULL;
-
-	AUTO_SECRET struct secret *key = secret_new(NULL, LOCAL_KEY_HASH_SIZE);
-
-	local_key_hash(local, "masks", project, strlen(project), key->bytes);
-	return local_key_export(key);
+	if (key)
+		local_key_hash(local, "masks", s->project, strlen(s->project), key->bytes);
+	return key;
 }
 
 /* The worker's jail is entered before the files are made, so it needs their folder to be there. */
-void masks_add_store(const struct session *s, json_t *settings)
+char *masks_marks_path(const struct session *s)
 {
 	AUTO_FREE char *below = xasprintf("masks/%s", s->project);
-	struct err ignored;
-	AUTO_FREE char *folder = paths_make(PATHS_STATE, below, &ignored);
-	AUTO_FREE char *marks = folder ? xasprintf("%s/marks", folder) : NULL;
+	AUTO_FREE char *folder = paths_make(PATHS_STATE, below, &(struct err){ 0 });
 
-	if (marks)
-		js_set_text(settings, "marks", marks);
-	json_object_set_new(settings, "key",
-			    s->masking ? json_incref(s->masking->key)
-				       : project_key(s->project, &ignored));
+	return folder ? xasprintf("%s/marks", folder) : NULL;
 }
 
 int masks_open_store(struct session *s, struct masking *m, struct err *e)
 {
 	AUTO_FREE char *below = xasprintf("masks/%s", s->project);
 
-	if (!(m->key = project_key(s->project, e)) ||
-	    !(m->folder = paths_make(PATHS_STATE, below, e)))
+	if (!(m->key = masks_key(s, e)) || !(m->folder = paths_make(PATHS_STATE, below, e)))
 		return -1;
 	m->lock = open(m->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 

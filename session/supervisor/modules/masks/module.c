@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "secrets/local_key.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/broker/found.h"
@@ -40,48 +41,63 @@ static const char *below(const char *path, const char *top)
 	return paths_within(path, top) && path[strlen(top)] ? path + strlen(top) + 1 : NULL;
 }
 
-static void add_file(json_t *files, const char *path, const char *target)
+static void add_file(struct strv *files, const char *path, const char *target)
 {
 	AUTO_FREE char *real = realpath(path, NULL), *parent = paths_parent(path);
 	AUTO_FREE char *folder = realpath(parent, NULL);
 	AUTO_FREE char *named = xasprintf("%s/%s", folder ? folder : parent, paths_last(path));
 
 	if (below(named, target))
-		json_array_append_new(files, js_text(below(named, target)));
+		strv_add(files, below(named, target));
 	if (real && below(real, target) && strcmp(real, named) != 0)
-		json_array_append_new(files, js_text(below(real, target)));
+		strv_add(files, below(real, target));
+}
+
+static void read_settings(const struct session *s, const char *target, struct mask_config *out)
+{
+	*out = (struct mask_config){ .target = xstrdup(target) };
+	for (const struct setting *it = NULL; (it = settings_next(s->settings, NULL, it));) {
+		if (strcmp(it->key, "dotenv.file") == 0)
+			add_file(&out->files, it->value, target);
+		else if (strcmp(it->key, "dotenv.skip") == 0)
+			strv_addf(&out->skip, "*/%s", it->value);
+		else if (strcmp(it->key, "dotenv.hide") == 0)
+			strv_addf(&out->choices, "+%s", it->value);
+		else if (strcmp(it->key, "dotenv.show") == 0)
+			strv_addf(&out->choices, "-%s", it->value);
+	}
+}
+
+void masks_config(const struct session *s, struct mask_config *out)
+{
+	const char *path;
+	json_t *file;
+
+	read_settings(s, s->workspace, out);
+	json_object_foreach (s->masking ? s->masking->files : NULL, path, file)
+		if (below(path, s->workspace))
+			strv_add(&out->files, below(path, s->workspace));
 }
 
 json_t *masks_settings(const struct session *s, const char *target, bool seen)
 {
-	json_t *choices = json_array(), *files = json_array(), *skip = json_array(), *file;
-	const char *path;
-
-	for (const struct setting *it = NULL; (it = settings_next(s->settings, NULL, it));) {
-		bool hide = !strcmp(it->key, "dotenv.hide"),
-		     skips = !strcmp(it->key, "dotenv.skip");
-
-		if (strcmp(it->key, "dotenv.file") == 0) {
-			add_file(files, it->value, target);
-		} else if (hide || skips || strcmp(it->key, "dotenv.show") == 0) {
-			AUTO_FREE char *glob = xasprintf("%s%s",
-							 skips  ? "*/"
-							 : hide ? "+"
-								: "-",
-							 it->value);
-
-			json_array_append_new(skips ? skip : choices, js_text(glob));
-		}
-	}
-	json_object_foreach (seen && s->masking ? s->masking->files : NULL, path, file)
-		if (below(path, target))
-			json_array_append_new(files, js_text(below(path, target)));
-
-	json_t *settings = json_pack("{so so so so}", "target", js_text(target), "choices", choices,
-				     "files", files, "skip", skip);
+	struct mask_config c;
 
 	if (seen)
-		masks_add_store(s, settings);
+		masks_config(s, &c);
+	else
+		read_settings(s, target, &c);
+	json_t *settings = json_pack("{so so so so}", "target", js_text(target), "choices",
+				     js_texts(c.choices.items), "files", js_texts(c.files.items),
+				     "skip", js_texts(c.skip.items));
+	AUTO_FREE char *marks = seen ? masks_marks_path(s) : NULL;
+	AUTO_SECRET struct secret *key = masks_key(s, &(struct err){ 0 });
+
+	if (marks)
+		js_set_text(settings, "marks", marks);
+	if (key)
+		json_object_set_new(settings, "key", local_key_export(key));
+	mask_config_free(&c);
 	return settings;
 }
 
@@ -105,7 +121,6 @@ static int configure(struct guarded_tree *t, json_t *config, UNUSED struct err *
 		js_set_text(own, stores[i], path);
 		json_array_append_new(json_object_get(config, "may_write"), js_text(path));
 	}
-	json_object_set(own, "key", m->key);
 	json_object_set(own, "revealed", m->revealed);
 	js_set_bool(own, "git_dir",
 		    strstr(t->root, "/.git/") || text_ends(t->root, ".git") ||
@@ -341,7 +356,7 @@ static void close_module(struct session *s)
 	masks_hang_up(m, NULL);
 	fd_drop(&m->lock);
 	free(m->folder);
-	json_decref(m->key);
+	secret_free(m->key);
 	json_decref(m->files);
 	json_decref(m->revealed);
 	json_decref(m->told);

@@ -8,7 +8,7 @@
 struct masking {
 	char *folder; /* The project's, with its marks and kept values. */
 	int lock;     /* Held shared while the session runs. */
-	json_t *key;
+	struct secret *key;
 
 	json_t *files;    /* By path inside: {source, shown, values: [{id, name, placeholder}]}. */
 	json_t *revealed; /* By id. */
@@ -22,9 +22,6 @@ struct masking {
 
 /* masks_store.c: makes the folder, takes its lock and derives the project's key. */
 int masks_open_store(struct session *s, struct masking *m, struct err *e);
-
-/* Adds "key", and "marks": the path of that file. */
-void masks_add_store(const struct session *s, json_t *settings);
 
 /* masks_filter.c: passes the git filter's questions to a guard. */
 int masks_listen(struct session *s, struct err *e);

@@ -1,10 +1,11 @@
+#include "session/records/copies.h"
+
 #include <unistd.h>
 
 #include "backends/filesync/replica/replica.h"
 #include "base/dir.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/filesync/filesync.h"
 
 static char *unsaved_in(const char *own, bool *resumable)
 {
@@ -21,9 +22,9 @@ static char *unsaved_in(const char *own, bool *resumable)
 	return NULL;
 }
 
-char *filesync_unsaved(const char *session, bool *resumable)
+char *copies_unsaved(const char *session, bool *resumable)
 {
-	AUTO_FREE char *copies = xasprintf("%s/" FILESYNC_COPIES, session);
+	AUTO_FREE char *copies = xasprintf("%s/" COPIES_FOLDER, session);
 	AUTO_STRV struct strv trees = { 0 };
 	char *found = NULL;
 
@@ -31,7 +32,7 @@ char *filesync_unsaved(const char *session, bool *resumable)
 	for (size_t i = 0; !found && i < trees.count; i++) {
 		AUTO_FREE char *own = xasprintf("%s/%s", copies, trees.items[i]);
 
-		if (!text_ends(own, FILESYNC_READ_ONLY))
+		if (!text_ends(own, COPIES_READ_ONLY))
 			found = unsaved_in(own, resumable);
 	}
 	return found;
