@@ -11,7 +11,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/units.h"
-#include "session/worker/jobs/engine.h"
+#include "session/worker/worker.h"
 
 enum {
 	SETTLE_MS = 15, /* An edit is a few events, and they are taken together. */
@@ -24,10 +24,10 @@ enum {
 };
 
 /* A deadline of 0 is none, so that an idle worker sleeps for good. */
-struct worker {
+struct server {
 	struct jsonl *channel;
-	struct engine *engine;
-	struct err failure; /* Why there is no engine, or why the last refresh failed. */
+	struct worker *worker;
+	struct err failure; /* Why there is no worker, or why the last refresh failed. */
 	int64_t quiet_ms;
 	int64_t refresh_at, rested_at, quiet_at, progress_at;
 	git_oid seen;
@@ -36,131 +36,131 @@ struct worker {
 
 static void emit(void *arg, json_t *event)
 {
-	struct worker *w = arg;
+	struct server *s = arg;
 
-	jsonl_send(w->channel, event);
-	jsonl_flush(w->channel, -1);
+	jsonl_send(s->channel, event);
+	jsonl_flush(s->channel, -1);
 }
 
 static void report_progress(void *arg, size_t done, size_t total)
 {
-	struct worker *w = arg;
+	struct server *s = arg;
 
-	if (!w->slow &&
-	    (MAX(done, total) > SLOW_FILES || w->engine->file_index.reading > SLOW_BYTES)) {
-		w->slow = true;
-		emit(w, json_pack("{ss}", "event", "slow"));
+	if (!s->slow &&
+	    (MAX(done, total) > SLOW_FILES || s->worker->file_index.reading > SLOW_BYTES)) {
+		s->slow = true;
+		emit(s, json_pack("{ss}", "event", "slow"));
 	}
-	if (!w->progress_at || clock_ms() < w->progress_at)
+	if (!s->progress_at || clock_ms() < s->progress_at)
 		return;
-	w->progress_at = clock_ms() + PROGRESS_MS;
-	if (total && w->engine->file_index.reading >= HEAVY && !w->warned) {
-		w->warned = true;
-		engine_notice(w->engine,
+	s->progress_at = clock_ms() + PROGRESS_MS;
+	if (total && s->worker->file_index.reading >= HEAVY && !s->warned) {
+		s->warned = true;
+		worker_notice(s->worker,
 			      "this checkpoint has %s to read; --skip GLOB leaves paths out",
-			      units_show_size((int64_t)w->engine->file_index.reading).text);
+			      units_show_size((int64_t)s->worker->file_index.reading).text);
 	}
-	emit(w, json_pack("{ss sI sI}", "event", "progress", "done", (json_int_t)done, "total",
+	emit(s, json_pack("{ss sI sI}", "event", "progress", "done", (json_int_t)done, "total",
 			  (json_int_t)total));
 }
 
-static void want_refresh(struct worker *w, int64_t delay)
+static void want_refresh(struct server *s, int64_t delay)
 {
-	int64_t at = MAX(clock_ms() + delay, w->rested_at);
+	int64_t at = MAX(clock_ms() + delay, s->rested_at);
 
-	if (!w->refresh_at || at < w->refresh_at)
-		w->refresh_at = at;
+	if (!s->refresh_at || at < s->refresh_at)
+		s->refresh_at = at;
 }
 
 static void on_job(void *arg, struct jsonl_message *m)
 {
-	struct worker *w = arg;
-	struct engine *g = w->engine;
-	struct err e = w->failure;
+	struct server *s = arg;
+	struct worker *w = s->worker;
+	struct err e = s->failure;
 
-	w->progress_at = clock_ms() + PROGRESS_MS;
-	json_t *reply = g ? engine_run(g, m->body, &e) : NULL;
+	s->progress_at = clock_ms() + PROGRESS_MS;
+	json_t *reply = w ? worker_run_job(w, m->body, &e) : NULL;
 
-	w->progress_at = 0;
+	s->progress_at = 0;
 	if (!reply)
 		reply = json_pack("{so}", "error", js_text(e.text));
 	json_object_set(reply, "job", json_object_get(m->body, "job"));
-	jsonl_send_fds(w->channel, reply, g ? &g->reply_fd : NULL, g && g->reply_fd >= 0);
-	jsonl_flush(w->channel, -1);
-	if (!g)
+	jsonl_send_fds(s->channel, reply, w ? &w->reply_fd : NULL, w && w->reply_fd >= 0);
+	jsonl_flush(s->channel, -1);
+	if (!w)
 		return;
-	engine_tidy(g);
+	worker_tidy(w);
 	/* The job may have taken events, or moved the base. */
-	if (js_bool(g->config, "watch") && history_last(&g->history))
-		want_refresh(w, SETTLE_MS);
+	if (js_bool(w->config, "watch") && history_last(&w->history))
+		want_refresh(s, SETTLE_MS);
 }
 
 static void on_closed(void *arg)
 {
-	((struct worker *)arg)->closed = true;
+	((struct server *)arg)->closed = true;
 }
 
-static void refresh(struct worker *w)
+static void refresh(struct server *s)
 {
-	struct engine *g = w->engine;
+	struct worker *w = s->worker;
 	int64_t start = clock_ms();
 	struct err e = { 0 };
-	int state = engine_refresh(g, &e);
+	int state = worker_refresh(w, &e);
 	int64_t now = clock_ms();
 
-	w->refresh_at = 0;
-	w->rested_at = now + REST_FACTOR * (now - start);
-	if (state < 0 && strcmp(e.text, w->failure.text) != 0)
-		engine_notice(g, "the changes are out of date: %s", e.text);
-	w->failure = state < 0 ? e : (struct err){ 0 };
-	if (state > 0 || g->file_index.watcher.blind)
-		want_refresh(w, state > 0 ? 0 : MAX(POLL_MS, 10 * (now - start)));
-	if (now - start > SETTLE_MS || git_oid_is_zero(&w->seen))
+	s->refresh_at = 0;
+	s->rested_at = now + REST_FACTOR * (now - start);
+	if (state < 0 && strcmp(e.text, s->failure.text) != 0)
+		worker_notice(w, "the changes are out of date: %s", e.text);
+	s->failure = state < 0 ? e : (struct err){ 0 };
+	if (state > 0 || w->file_index.watcher.blind)
+		want_refresh(s, state > 0 ? 0 : MAX(POLL_MS, 10 * (now - start)));
+	if (now - start > SETTLE_MS || git_oid_is_zero(&s->seen))
 		malloc_trim(0);
-	if (state < 0 || git_oid_equal(&w->seen, &g->file_index.top->entry.oid))
+	if (state < 0 || git_oid_equal(&s->seen, &w->file_index.top->entry.oid))
 		return;
-	w->seen = g->file_index.top->entry.oid;
-	if (git_oid_equal(&w->seen, &g->settled))
+	s->seen = w->file_index.top->entry.oid;
+	if (git_oid_equal(&s->seen, &w->settled))
 		return;
-	emit(w, json_pack("{ss}", "event", "edited"));
-	w->quiet_at = w->quiet_ms ? now + w->quiet_ms : 0;
+	emit(s, json_pack("{ss}", "event", "edited"));
+	s->quiet_at = s->quiet_ms ? now + s->quiet_ms : 0;
 }
 
-static void take_events(struct worker *w)
+static void take_events(struct server *s)
 {
-	struct engine *g = w->engine;
+	struct worker *w = s->worker;
 
-	if (watcher_drain(&g->file_index.watcher, g->file_index.top))
-		want_refresh(w, SETTLE_MS);
+	if (watcher_drain(&w->file_index.watcher, w->file_index.top))
+		want_refresh(s, SETTLE_MS);
 }
 
-static void keep_time(struct worker *w)
+static void keep_time(struct server *s)
 {
-	if (w->refresh_at && clock_ms() >= w->refresh_at)
-		refresh(w);
-	if (!w->quiet_at || clock_ms() < w->quiet_at)
+	if (s->refresh_at && clock_ms() >= s->refresh_at)
+		refresh(s);
+	if (!s->quiet_at || clock_ms() < s->quiet_at)
 		return;
-	w->quiet_at = 0;
-	if (!*w->failure.text && engine_has_news(w->engine))
-		emit(w, json_pack("{ss}", "event", "quiet"));
+	s->quiet_at = 0;
+	if (!*s->failure.text && worker_has_news(s->worker))
+		emit(s, json_pack("{ss}", "event", "quiet"));
 }
 
-static void serve(struct worker *w, int sock)
+static void serve(struct server *s, int sock)
 {
-	while (!w->closed) {
-		const struct file_index *m = &w->engine->file_index;
+	while (!s->closed) {
+		const struct file_index *m = &s->worker->file_index;
 		struct pollfd fds[] = { { .fd = sock, .events = POLLIN },
 					{ .fd = m->top ? m->watcher.fd : -1, .events = POLLIN } };
-		int64_t next = w->refresh_at && w->quiet_at ? MIN(w->refresh_at, w->quiet_at)
-							    : MAX(w->refresh_at, w->quiet_at);
+		int64_t next = s->refresh_at && s->quiet_at ? MIN(s->refresh_at, s->quiet_at)
+							    : MAX(s->refresh_at, s->quiet_at);
 
 		poll(fds, COUNT(fds), next ? clock_left(next) : -1);
 		if (fds[1].revents)
-			take_events(w);
+			take_events(s);
 		if (fds[0].revents)
-			jsonl_pump(w->channel, 0);
+			jsonl_pump(s->channel, 0);
 		else
-			keep_time(w);
+			keep_time(s);
 	}
 }
 
@@ -190,17 +190,17 @@ static int enter_jail(const json_t *config, struct err *e)
 int worker_run(int sock, json_t *config)
 {
 	static const struct jsonl_handlers handlers = { .message = on_job, .closed = on_closed };
-	struct worker w = { .quiet_ms = js_int(config, "quiet", 0) };
+	struct server s = { .quiet_ms = js_int(config, "quiet", 0) };
 
-	w.channel = jsonl_new(NULL, sock, &handlers, &w);
-	if (enter_jail(config, &w.failure) == 0)
-		w.engine = engine_open(config, emit, &w, &w.failure);
-	/* Without an engine it stays, to tell each job why. */
-	while (!w.engine)
-		if (jsonl_pump(w.channel, -1) < 0)
+	s.channel = jsonl_new(NULL, sock, &handlers, &s);
+	if (enter_jail(config, &s.failure) == 0)
+		s.worker = worker_open(config, emit, &s, &s.failure);
+	/* Without a worker it stays, to tell each job why. */
+	while (!s.worker)
+		if (jsonl_pump(s.channel, -1) < 0)
 			return 1;
-	w.engine->file_index.progress = report_progress;
-	w.engine->file_index.arg = &w;
-	serve(&w, sock);
+	s.worker->file_index.progress = report_progress;
+	s.worker->file_index.arg = &s;
+	serve(&s, sock);
 	return 0;
 }

@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		    after.len != entry.after.status.size)
 			abort();
 		log.entries = xgrow(log.entries, &log.room, log.count, sizeof *log.entries);
-		log.entries[log.count++] = (struct log_place){ &segment, entry.offset };
+		log.entries[log.count++] = (struct log_position){ &segment, entry.offset };
 	}
 	past_make(&past);
 	return 0;

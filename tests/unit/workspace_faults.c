@@ -302,9 +302,9 @@ static bool prune(struct rig *r)
 	rig_shell("rm passing");
 	rig_checkpoint(r);
 	trap.armed = true;
-	return store_begin(r->engine->store, &e) == 0 &&
-	       history_remove(&r->engine->history, 1, &e) == 0 &&
-	       repack_prune(r->engine->store, &e) == 0;
+	return store_begin(r->worker->store, &e) == 0 &&
+	       history_remove(&r->worker->history, 1, &e) == 0 &&
+	       repack_prune(r->worker->store, &e) == 0;
 }
 
 static void verify_prune(struct scene *s, UNUSED bool succeeded)

@@ -253,7 +253,7 @@ static void edit_and_roll_back(struct world *w)
 	for (int i = 0; i < OPERATIONS / SEEDS; i++)
 		step(w);
 	rig_checkpoint(&w->rig);
-	assert_in_range(w->rig.engine->store->pack_count, 1, 25);
+	assert_in_range(w->rig.worker->store->pack_count, 1, 25);
 }
 
 static void every_rollback_matches_the_record(void **state)
@@ -293,11 +293,11 @@ static void applying_in_parts_makes_the_real_tree_the_staged_one(void **state)
 
 static uint64_t files_read_by_a_checkpoint(struct rig *r)
 {
-	if (!r->engine)
-		r->engine = engine_open(r->config, rig_ignore, NULL, &(struct err){ 0 });
-	r->engine->file_index.effort = 0;
+	if (!r->worker)
+		r->worker = worker_open(r->config, rig_ignore, NULL, &(struct err){ 0 });
+	r->worker->file_index.effort = 0;
 	rig_run(r, "gather", NULL, "");
-	uint64_t read = r->engine->file_index.effort;
+	uint64_t read = r->worker->file_index.effort;
 
 	rig_checkpoint(r);
 	return read;

@@ -1,4 +1,4 @@
-/* An engine on a throw-away workspace, and a record of that tree that owes the engine nothing. */
+/* A worker on a throw-away workspace, and a record of that tree that owes the worker nothing. */
 #pragma once
 
 #include <setjmp.h>
@@ -17,13 +17,13 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
-#include "session/worker/jobs/engine.h"
 #include "session/worker/store/sealing.h"
+#include "session/worker/worker.h"
 
 struct rig {
 	char top[32];
 	json_t *config;
-	struct engine *engine;
+	struct worker *worker;
 };
 
 /* Root would pass every test of a read-only directory. */
@@ -56,7 +56,7 @@ static inline void rig_make(struct rig *r)
 
 static inline void rig_close(struct rig *r)
 {
-	engine_close(mem_take(&r->engine));
+	worker_close(mem_take(&r->worker));
 }
 
 static inline void rig_remove(struct rig *r)
@@ -71,13 +71,13 @@ static inline json_t *rig_try(struct rig *r, const char *op, json_t *args, struc
 {
 	AUTO_JSON json_t *job = args ? args : json_object();
 
-	if (!r->engine)
-		r->engine = engine_open(r->config, rig_ignore, NULL, e);
+	if (!r->worker)
+		r->worker = worker_open(r->config, rig_ignore, NULL, e);
 	js_set_text(job, "op", op);
-	json_t *reply = r->engine ? engine_run(r->engine, job, e) : NULL;
+	json_t *reply = r->worker ? worker_run_job(r->worker, job, e) : NULL;
 
-	if (r->engine)
-		engine_tidy(r->engine);
+	if (r->worker)
+		worker_tidy(r->worker);
 	return reply;
 }
 

@@ -9,7 +9,7 @@
 /* What a change does to a path's old contents. */
 enum loss { LOSES_NOTHING, LOSES_BYTES, LOSES_NAME };
 
-static uint64_t print_of(struct log_writer *w, const struct stat *st)
+static uint64_t status_hash(struct log_writer *w, const struct stat *st)
 {
 	struct status s = status_of(st);
 	uint64_t parts[] = { s.mode, s.inode, s.size, (uint64_t)s.modified };
@@ -43,7 +43,7 @@ static bool is_lasting_git_file(const struct file_ref *file)
 static bool joins(struct log_writer *w, const struct slot *slot, const struct file_ref *file,
 		  enum loss loss)
 {
-	if (!slot || !slot->entry || slot->print != print_of(w, &file->st) ||
+	if (!slot || !slot->entry || slot->hash != status_hash(w, &file->st) ||
 	    (loss != LOSES_NOTHING && slot->image == IMAGE_PREFIX) ||
 	    (loss == LOSES_NAME && is_lasting_git_file(file)))
 		return false;
@@ -90,7 +90,7 @@ static int append_entry(struct log_writer *w, const struct file_ref *file, enum 
 	slot->existed = existed;
 	slot->busy = slot->is_new = true;
 	slot->edits = existed ? EDITS_AS_BEFORE : EDITS_UNKNOWN;
-	slot->print = print_of(w, &file->st);
+	slot->hash = status_hash(w, &file->st);
 	return 0;
 }
 
@@ -271,14 +271,14 @@ static void end_path(struct log_writer *w, const char *path, const struct file_c
 	if (!slot ||
 	    (!gone && (now.fd >= 0 ? fstat(now.fd, &now.st) : status_read(w->root, path, &now.st))))
 		return;
-	uint64_t entry = slot->entry, print = print_of(w, &now.st);
+	uint64_t entry = slot->entry, hash = status_hash(w, &now.st);
 
 	if (error && slot->image == IMAGE_LINK && slot->is_new) {
 		/* The image is still the user's file. */
 		image_drop(w, entry);
 		after.state = LOG_FAILED;
 		slot->entry = 0;
-	} else if (!error || print != slot->print) {
+	} else if (!error || hash != slot->hash) {
 		uint64_t edits = error ? EDITS_UNKNOWN : image_note_edit(w, slot, change, &now);
 
 		if (!w->end)
@@ -287,7 +287,7 @@ static void end_path(struct log_writer *w, const char *path, const struct file_c
 	}
 	if (now.st.st_nlink > 1 && S_ISREG(now.st.st_mode))
 		aliases_add(w, now.st.st_ino, path);
-	slot->print = print;
+	slot->hash = hash;
 	after.status = status_of(&now.st);
 	after.edits = slot->edits;
 	segment_set_after(w, entry, &after);

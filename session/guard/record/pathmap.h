@@ -9,7 +9,7 @@ struct slot {
 	uint64_t key;
 	uint64_t entry; /* The offset of the entry that further changes may join, or 0. */
 	uint64_t moved; /* The offset of the last rename from or to this path, or 0. */
-	uint64_t print; /* Of the status that the last change left. */
+	uint64_t hash;  /* Of the status that the last change left. */
 	uint64_t edits; /* As in struct log_after. */
 	uint8_t image;
 	bool existed;      /* There was a file to merge with. */

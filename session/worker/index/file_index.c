@@ -120,13 +120,13 @@ static void sum_up(struct file_index *m, struct node *dir)
 }
 
 /* A scan's last step, from the bottom up. */
-static int seal(struct file_index *m, struct node *dir, struct store *s, struct err *e)
+static int hash_trees(struct file_index *m, struct node *dir, struct store *s, struct err *e)
 {
 	for (size_t i = 0; i < dir->count; i++) {
 		struct node *child = dir->children[i];
 
 		if (child->entry.kind == ENTRY_DIR && child->flags & (WORK | NODE_CHANGED) &&
-		    seal(m, child, s, e) < 0)
+		    hash_trees(m, child, s, e) < 0)
 			return -1;
 	}
 	sum_up(m, dir);
@@ -139,7 +139,7 @@ static int scan(struct file_index *m, struct store *s, struct err *e)
 {
 	struct nodes files = { 0 };
 	bool failed = file_index_walk(m, &files, e) < 0 || file_index_read(m, &files, s, e) < 0 ||
-		      seal(m, m->top, s, e) < 0;
+		      hash_trees(m, m->top, s, e) < 0;
 
 	free(files.items);
 	if (failed)

@@ -13,7 +13,7 @@ struct shared {
 	struct err *error;
 };
 
-struct hand {
+struct per_thread {
 	struct shared *shared;
 	size_t number;
 	pthread_t thread;
@@ -21,15 +21,15 @@ struct hand {
 
 static void *work(void *arg)
 {
-	const struct hand *hand = arg;
-	struct shared *s = hand->shared;
+	const struct per_thread *self = arg;
+	struct shared *s = self->shared;
 	const struct pool_job *job = s->job;
 	struct err e = { 0 };
 	size_t first;
 
 	while (!s->failed && (first = atomic_fetch_add(&s->next, job->step)) < job->count)
 		for (size_t i = first; i < MIN(first + job->step, job->count); i++) {
-			if (job->run(job->arg, hand->number, i, &e) == 0)
+			if (job->run(job->arg, self->number, i, &e) == 0)
 				continue;
 			if (!atomic_exchange(&s->failed, true))
 				*s->error = e;
@@ -48,7 +48,7 @@ static size_t processors(void)
 int pool_run(const struct pool_job *job, struct err *e)
 {
 	struct shared shared = { .job = job, .error = e };
-	struct hand hands[POOL_THREADS] = { { .shared = &shared } };
+	struct per_thread threads[POOL_THREADS] = { { .shared = &shared } };
 	size_t wanted = MIN(job->threads, POOL_THREADS), started = 1;
 
 	if (wanted > 1) {
@@ -57,12 +57,12 @@ int pool_run(const struct pool_job *job, struct err *e)
 		wanted = MIN(wanted, available);
 	}
 	for (; started < wanted; started++) {
-		hands[started] = (struct hand){ .shared = &shared, .number = started };
-		if (pthread_create(&hands[started].thread, NULL, work, &hands[started]) != 0)
+		threads[started] = (struct per_thread){ .shared = &shared, .number = started };
+		if (pthread_create(&threads[started].thread, NULL, work, &threads[started]) != 0)
 			break;
 	}
-	work(&hands[0]);
+	work(&threads[0]);
 	while (--started)
-		pthread_join(hands[started].thread, NULL);
+		pthread_join(threads[started].thread, NULL);
 	return shared.failed ? -1 : 0;
 }

@@ -17,7 +17,7 @@ enum {
 	TRIES = 3,
 };
 
-struct hand {
+struct per_thread {
 	const struct node *parent; /* Which directory `dir` is. */
 	int dir;
 	struct buf bytes, sealed, path;
@@ -28,17 +28,17 @@ struct reading {
 	struct file_index *file_index;
 	const struct nodes *files;
 	struct store *store;
-	struct hand hands[POOL_THREADS];
+	struct per_thread threads[POOL_THREADS];
 };
 
-static struct deflater *deflater_of(struct hand *h)
+static struct deflater *deflater_of(struct per_thread *h)
 {
 	if (!h->deflater)
 		h->deflater = deflater_new();
 	return h->deflater;
 }
 
-static int take_blob(const struct reading *r, struct hand *h, const struct buf *blob,
+static int take_blob(const struct reading *r, struct per_thread *h, const struct buf *blob,
 		     const git_oid *oid, struct err *e)
 {
 	if (!r->store || store_has(r->store, oid))
@@ -48,8 +48,8 @@ static int take_blob(const struct reading *r, struct hand *h, const struct buf *
 }
 
 /* Fails with EAGAIN if the file is shorter than it was. */
-static int take_contents(const struct reading *r, struct hand *h, const struct node *node, int fd,
-			 git_oid *oid, struct err *e)
+static int take_contents(const struct reading *r, struct per_thread *h, const struct node *node,
+			 int fd, git_oid *oid, struct err *e)
 {
 	const struct store *judge = r->file_index->store;
 	uint64_t size = node->stamp.size;
@@ -89,7 +89,8 @@ static int leave_out(struct file_index *m, struct node *node, enum out_reason re
 	return 0;
 }
 
-static int read_file(const struct reading *r, struct hand *h, struct node *node, struct err *e)
+static int read_file(const struct reading *r, struct per_thread *h, struct node *node,
+		     struct err *e)
 {
 	AUTO_FD int fd = file_open_beneath(h->dir, node->name, O_RDONLY, 0);
 
@@ -115,7 +116,8 @@ static int read_file(const struct reading *r, struct hand *h, struct node *node,
 	return leave_out(r->file_index, node, OUT_BUSY);
 }
 
-static int read_link(const struct reading *r, struct hand *h, struct node *node, struct err *e)
+static int read_link(const struct reading *r, struct per_thread *h, struct node *node,
+		     struct err *e)
 {
 	int64_t before = stamp_now();
 	git_oid oid;
@@ -139,7 +141,7 @@ static int read_one(void *arg, size_t thread, size_t index, struct err *e)
 {
 	struct reading *r = arg;
 	struct file_index *m = r->file_index;
-	struct hand *h = &r->hands[thread];
+	struct per_thread *h = &r->threads[thread];
 	struct node *node = r->files->items[index];
 
 	if (thread == 0 && m->progress)
@@ -164,7 +166,7 @@ static int read_all(struct file_index *m, const struct nodes *files, struct stor
 		m->reading += files->items[i]->stamp.size;
 	work += m->reading / FILE_WORTH;
 	for (size_t i = 0; i < POOL_THREADS; i++)
-		r.hands[i].dir = -1;
+		r.threads[i].dir = -1;
 	struct pool_job job = { .count = files->count,
 				.step = MIN(files->count / 256 + 1, 64),
 				.threads = MIN(work / WORK_PER_THREAD, files->count),
@@ -173,11 +175,11 @@ static int read_all(struct file_index *m, const struct nodes *files, struct stor
 	int result = pool_run(&job, e);
 
 	for (size_t i = 0; i < POOL_THREADS; i++) {
-		fd_drop(&r.hands[i].dir);
-		buf_free(&r.hands[i].bytes);
-		buf_free(&r.hands[i].sealed);
-		buf_free(&r.hands[i].path);
-		deflater_free(r.hands[i].deflater);
+		fd_drop(&r.threads[i].dir);
+		buf_free(&r.threads[i].bytes);
+		buf_free(&r.threads[i].sealed);
+		buf_free(&r.threads[i].path);
+		deflater_free(r.threads[i].deflater);
 	}
 	m->effort += work;
 	return result;

@@ -27,19 +27,18 @@ static void encode(const struct node *node, struct buf *out)
 {
 	size_t length = strlen(node->name);
 
-	encode_number(out, length, 2);
+	buf_number(out, length, 2);
 	buf_add(out, node->name, length);
-	encode_number(out, node->entry.kind, 1);
-	encode_number(out, node->entry.mode, 2);
+	buf_number(out, node->entry.kind, 1);
+	buf_number(out, node->entry.mode, 2);
 	/* Work that is waiting is left to the next session. */
-	encode_number(out, (node->flags & SAVED_FLAGS) | (node->flags & NODE_READ ? NODE_RACY : 0),
-		      2);
+	buf_number(out, (node->flags & SAVED_FLAGS) | (node->flags & NODE_READ ? NODE_RACY : 0), 2);
 	buf_add(out, node->entry.oid.id, OID_BYTES);
-	encode_number(out, node->stamp.inode, 8);
-	encode_number(out, node->stamp.size, 8);
-	encode_number(out, (uint64_t)node->stamp.modified, 8);
-	encode_number(out, (uint64_t)node->stamp.changed, 8);
-	encode_number(out, node->count, 4);
+	buf_number(out, node->stamp.inode, 8);
+	buf_number(out, node->stamp.size, 8);
+	buf_number(out, (uint64_t)node->stamp.modified, 8);
+	buf_number(out, (uint64_t)node->stamp.changed, 8);
+	buf_number(out, node->count, 4);
 	for (size_t i = 0; i < node->count; i++)
 		encode(node->children[i], out);
 }
@@ -59,10 +58,10 @@ void stat_cache_save(struct file_index *m, struct store *s)
 
 	buf_puts(&out, MAGIC);
 	buf_add(&out, fingerprint.id, OID_BYTES);
-	encode_number(&out, strlen(m->witness), 2);
+	buf_number(&out, strlen(m->witness), 2);
 	buf_puts(&out, m->witness);
 	encode(m->top, &out);
-	encode_number(&out, crc32_z(0, (const Bytef *)out.data, out.len), 4);
+	buf_number(&out, crc32_z(0, (const Bytef *)out.data, out.len), 4);
 	if (store_write_file(s, STORE_STAT_CACHE, out.data, out.len, false, &ignored) < 0)
 		return;
 	m->effort = 0;

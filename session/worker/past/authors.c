@@ -8,7 +8,7 @@
 
 struct authored {
 	const struct tree_view *view;
-	struct held before, after;
+	struct entry_ref before, after;
 	struct status present;
 	struct rewind rewind;
 	bool touched, renamed;
@@ -66,8 +66,8 @@ void authors_want(struct authors *a, const char *path, const struct entry *befor
 	struct authored *file = xcalloc(1, sizeof *file);
 
 	*file = (struct authored){ .view = a->view,
-				   .before = held_of(before),
-				   .after = held_of(after),
+				   .before = entry_ref_of(before),
+				   .after = entry_ref_of(after),
 				   .present = status_of_entry(after),
 				   .rewind.arg = file };
 	json_object_set_new_nocheck(a->index, path, json_integer((json_int_t)a->count));
@@ -98,7 +98,7 @@ static int read_present(const void *arg, struct buf *out, struct err *e)
 
 	if (file->after.copy.kind == ENTRY_OUT)
 		return err_set(e, 0, "it is left out");
-	return tree_view_read(file->view, held_entry(&file->after), LOG_TEXT_MAX, out, e);
+	return tree_view_read(file->view, entry_ref_get(&file->after), LOG_TEXT_MAX, out, e);
 }
 
 /* A checkpoint keeps no status. So its bytes are compared, or where they cannot be, trusted. */
@@ -147,7 +147,7 @@ static bool is_entry(const struct authors *a, const struct authored *file,
 	    rewind_read(&a->rewinder, &file->rewind, &bytes, &(struct err){ 0 }) == 0)
 		return sealing_matches(a->view->store, bytes.data, bytes.len, &entry->oid);
 	/* It is too large to read at each edit, so its age decides. */
-	return entry == held_entry(&file->before) && v->status.modified <= a->clock;
+	return entry == entry_ref_get(&file->before) && v->status.modified <= a->clock;
 }
 
 static char *key_of(const struct status *s)
@@ -172,9 +172,9 @@ static enum author judge(const struct authors *a, struct authored *file, const j
 		return file->touched || !is_news(a, &file->present, written) ? BY_AGENT : BY_BOTH;
 	if (!file->touched)
 		return BY_USER;
-	if (is_entry(a, file, held_entry(&file->before)))
+	if (is_entry(a, file, entry_ref_get(&file->before)))
 		return BY_AGENT;
-	return is_entry(a, file, held_entry(&file->after)) ? BY_USER : BY_BOTH;
+	return is_entry(a, file, entry_ref_get(&file->after)) ? BY_USER : BY_BOTH;
 }
 
 static bool is_below_any(const json_t *paths, const char *path)

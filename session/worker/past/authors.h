@@ -1,8 +1,8 @@
 /* Who changed each of the files that differ between two trees. */
 #pragma once
 
+#include "session/worker/index/tree_view.h"
 #include "session/worker/past/version.h"
-#include "session/worker/review/tree_view.h"
 
 enum author { BY_NOBODY, BY_AGENT = 1, BY_USER = 2, BY_BOTH = BY_AGENT | BY_USER };
 const char *author_word(enum author by);

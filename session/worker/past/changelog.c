@@ -65,7 +65,7 @@ static void index_segment(struct changelog *c, const struct log_segment *s)
 		if (entry.after.state == LOG_FAILED)
 			continue;
 		c->entries = xgrow(c->entries, &c->room, c->count, sizeof *c->entries);
-		c->entries[c->count++] = (struct log_place){ s, entry.offset };
+		c->entries[c->count++] = (struct log_position){ s, entry.offset };
 	}
 }
 
@@ -91,11 +91,11 @@ bool changelog_is_empty(const struct changelog *c)
 	return true;
 }
 
-struct log_entry changelog_entry(struct log_place place)
+struct log_entry changelog_entry(struct log_position at)
 {
 	struct log_entry entry;
 
-	if (!log_next(place.segment, &place.offset, &entry))
+	if (!log_next(at.segment, &at.offset, &entry))
 		entry = (struct log_entry){ .type = LOG_CHANGE,
 					    .after.state = LOG_FAILED,
 					    .path = "" };

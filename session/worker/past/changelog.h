@@ -4,7 +4,7 @@
 #include "secrets/secret.h"
 #include "session/guard/record/log.h"
 
-struct log_place {
+struct log_position {
 	const struct log_segment *segment;
 	uint64_t offset;
 };
@@ -17,7 +17,7 @@ struct changelog {
 
 	struct log_segment *segments;
 	size_t segment_count;
-	struct log_place *entries; /* Oldest first. */
+	struct log_position *entries; /* Oldest first. */
 	size_t count, room;
 	size_t renames, unfinished_renames;
 };
@@ -30,7 +30,7 @@ void changelog_free(struct changelog *c);
 /* Whether nothing was logged. It reads no segment, and needs no load. */
 bool changelog_is_empty(const struct changelog *c);
 
-struct log_entry changelog_entry(struct log_place place);
+struct log_entry changelog_entry(struct log_position at);
 
 /* Opens an IMAGE_COPY or IMAGE_LINK. */
 int changelog_open_image(const struct changelog *c, const struct log_entry *entry, struct err *e);

@@ -92,13 +92,13 @@ static void undo_change(struct past *p, const struct log_entry *entry)
 		node->directory_mode = node->rewind.now.status.mode;
 }
 
-static void move_back(struct past_node *moved, struct past_node *place)
+static void move_back(struct past_node *moved, struct past_node *origin)
 {
-	if (!past_settle(place, false)) {
-		past_node_swap(moved, place);
+	if (!past_settle(origin, false)) {
+		past_node_swap(moved, origin);
 		return;
 	}
-	if (!S_ISDIR(moved->rewind.now.status.mode) || !S_ISDIR(place->rewind.now.status.mode)) {
+	if (!S_ISDIR(moved->rewind.now.status.mode) || !S_ISDIR(origin->rewind.now.status.mode)) {
 		past_conflict(moved, "the agent renamed it, and you have used its old name since");
 		return;
 	}
@@ -109,37 +109,37 @@ static void move_back(struct past_node *moved, struct past_node *place)
 	for (size_t i = 0; i < children.count; i++)
 		if (past_settle(children.items[i], false))
 			move_back(children.items[i],
-				  past_node_child(place, children.items[i]->name));
-	place->rewind.now.status.mode = place->directory_mode = moved->rewind.now.status.mode;
-	place->touched = moved->touched = true;
+				  past_node_child(origin, children.items[i]->name));
+	origin->rewind.now.status.mode = origin->directory_mode = moved->rewind.now.status.mode;
+	origin->touched = moved->touched = true;
 	rewind_reset(&moved->rewind, &(struct status){ 0 });
 }
 
 static void undo_rename(struct past *p, const struct log_entry *entry, const char *from,
 			const char *to)
 {
-	struct past_node *moved = past_node_at(p, to), *place = past_node_at(p, from);
+	struct past_node *moved = past_node_at(p, to), *origin = past_node_at(p, from);
 	bool whole = strcmp(to, entry->path) == 0;
 
 	if (p->aim == PAST_OF_A_SCAN) {
-		past_node_swap(moved, place);
+		past_node_swap(moved, origin);
 		return;
 	}
 	believe(moved, &entry->before);
 	if (entry->type == LOG_MOVE)
-		believe(place, &(struct status){ 0 });
+		believe(origin, &(struct status){ 0 });
 	rewind_settle(&p->rewinder, &moved->rewind);
 	const struct status *now = &moved->rewind.now.status;
 
 	if (entry->after.state == LOG_BUSY && whole && now->inode != entry->before.inode)
 		return;
 	if (entry->type == LOG_EXCHANGE)
-		past_node_swap(moved, place);
+		past_node_swap(moved, origin);
 	else if (whole && !now->mode)
-		past_conflict(place,
+		past_conflict(origin,
 			      "the agent renamed it, and you have deleted or moved it since");
 	else
-		move_back(moved, place);
+		move_back(moved, origin);
 }
 
 static void undo_renames(struct past *p, const struct log_entry *entry)

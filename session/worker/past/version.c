@@ -75,7 +75,7 @@ static void step_back(struct version *v, const struct log_entry *entry, uint32_t
 		return;
 	free(mem_take(&v->merged));
 	v->source = entry->image == IMAGE_LOST ? FROM_NOWHERE : FROM_IMAGE;
-	v->image = (struct log_place){ entry->segment, entry->offset };
+	v->image = (struct log_position){ entry->segment, entry->offset };
 }
 
 static bool follows(const struct version *v, const struct log_entry *entry)
@@ -223,7 +223,7 @@ void rewind_step(const struct rewinder *w, struct rewind *r, const struct log_en
 		step_back(&r->now, entry, force ? r->now.status.mode : mode_after(&r->now, entry));
 		r->since = entry->time;
 	} else if (!same_bytes && !force) {
-		r->latest = (struct log_place){ entry->segment, entry->offset };
+		r->latest = (struct log_position){ entry->segment, entry->offset };
 		r->before = xmemdup(&(struct version){ .status = *after, .source = FROM_NOWHERE },
 				    sizeof *r->before);
 		step_back(r->before, entry, mode_after(r->before, entry));

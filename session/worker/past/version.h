@@ -14,7 +14,7 @@ enum version_source { FROM_PRESENT, FROM_IMAGE, FROM_MERGE, FROM_NOWHERE };
 struct version {
 	struct status status;
 	enum version_source source;
-	struct log_place image;
+	struct log_position image;
 	char *merged;
 };
 
@@ -28,10 +28,10 @@ struct rewinder {
 struct rewind {
 	struct version now;
 	const void *arg;
-	const char *conflict;    /* Why it has stopped, for the user; or NULL. */
-	struct log_place latest; /* The newest of the changes that are not yet merged out. */
-	struct version *before;  /* What was there before those, or NULL if there are none. */
-	int64_t since;           /* When `now` was changed by the session, or 0 for not yet. */
+	const char *conflict;       /* Why it has stopped, for the user; or NULL. */
+	struct log_position latest; /* The newest of the changes that are not yet merged out. */
+	struct version *before;     /* What was there before those, or NULL if there are none. */
+	int64_t since;              /* When `now` was changed by the session, or 0 for not yet. */
 };
 
 /* With `force`, whatever others did to the path is dropped too. */

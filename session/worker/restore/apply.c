@@ -13,12 +13,12 @@
 #include "base/paths.h"
 #include "base/sparse.h"
 #include "session/worker/past/past.h"
-#include "session/worker/restore/site.h"
+#include "session/worker/restore/step_dir.h"
 #include "session/worker/store/sealing.h"
 
 enum { FAILURES_NOTED = 20 };
 
-static bool has_same_contents(const struct site *s, const char *name, const struct node *node)
+static bool has_same_contents(const struct step_dir *s, const char *name, const struct node *node)
 {
 	AUTO_FD int fd = file_open_beneath(s->dir, name, O_RDONLY, 0);
 	struct stat st;
@@ -42,7 +42,7 @@ static int check_status(int dir, const char *name, const struct status *found, s
 }
 
 /* The stamp also changes when another of the file's names is removed, so the contents decide. */
-static int check_unchanged(const struct site *s, const char *name, const struct step *step,
+static int check_unchanged(const struct step_dir *s, const char *name, const struct step *step,
 			   struct err *e)
 {
 	if (step->past)
@@ -64,7 +64,7 @@ static int check_unchanged(const struct site *s, const char *name, const struct 
 }
 
 /* What root makes belongs to whoever owned the file that it replaces, or else the directory. */
-static int give_away(const struct site *s, const char *made, const char *name, unsigned mode)
+static int give_away(const struct step_dir *s, const char *made, const char *name, unsigned mode)
 {
 	struct stat owner = s->status;
 
@@ -84,7 +84,7 @@ static int write_out(void *arg, const void *bytes, size_t size, struct err *e)
 	return fd_write_all(*(int *)arg, bytes, size) < 0 ? err_set(e, errno, "write it") : 0;
 }
 
-static int write_past(const struct site *s, const struct step *step, const char *name, int fd,
+static int write_past(const struct step_dir *s, const struct step *step, const char *name, int fd,
 		      struct err *e)
 {
 	const struct past_node *node = step->past;
@@ -106,8 +106,8 @@ static int write_past(const struct site *s, const struct step *step, const char 
 	return write_out(&fd, buf_text(&bytes), bytes.len, e);
 }
 
-static int write_contents(const struct site *s, const struct step *step, const char *name, int fd,
-			  struct err *e)
+static int write_contents(const struct step_dir *s, const struct step *step, const char *name,
+			  int fd, struct err *e)
 {
 	if (step->past)
 		return write_past(s, step, name, fd, e);
@@ -116,7 +116,8 @@ static int write_contents(const struct site *s, const struct step *step, const c
 	return store_stream(s->plan->view->store, &step->want.oid, write_out, &fd, e);
 }
 
-static int make_file(const struct site *s, const struct step *step, const char *name, struct err *e)
+static int make_file(const struct step_dir *s, const struct step *step, const char *name,
+		     struct err *e)
 {
 	const char *temporary = s->plan->temporary;
 	AUTO_FD int fd = file_open_beneath(s->dir, temporary, O_WRONLY | O_CREAT | O_EXCL, 0600);
@@ -131,7 +132,8 @@ static int make_file(const struct site *s, const struct step *step, const char *
 	return 0;
 }
 
-static int make_link(const struct site *s, const struct step *step, const char *name, struct err *e)
+static int make_link(const struct step_dir *s, const struct step *step, const char *name,
+		     struct err *e)
 {
 	AUTO_BUF struct buf text = { 0 };
 
@@ -160,7 +162,7 @@ static int rename_without_replacing(int from_dir, const char *from, int dir, con
 	return -1;
 }
 
-static int put_in_place(const struct site *s, const struct step *step, const char *name,
+static int put_in_place(const struct step_dir *s, const struct step *step, const char *name,
 			const char *made, struct err *e)
 {
 	struct file_change change = { CHANGE_RENAME, .at.path = step->path, .from.path = made };
@@ -168,9 +170,9 @@ static int put_in_place(const struct site *s, const struct step *step, const cha
 	bool replaces = step->have || step->found.mode;
 
 	if ((replaces && check_unchanged(s, name, step, e) < 0) ||
-	    site_begin(s->plan, &change, e) < 0)
+	    step_begin(s->plan, &change, e) < 0)
 		return -1;
-	if (site_end(s->plan, &change,
+	if (step_end(s->plan, &change,
 		     replaces ? renameat(s->dir, temporary, s->dir, name)
 			      : rename_without_replacing(s->dir, temporary, s->dir, name)) == 0)
 		return 0;
@@ -178,49 +180,49 @@ static int put_in_place(const struct site *s, const struct step *step, const cha
 			       : err_set(e, errno, "put it in place");
 }
 
-static int write_entry(const struct site *s, const struct step *step, const char *name,
+static int write_entry(const struct step_dir *s, const struct step *step, const char *name,
 		       struct err *e)
 {
 	AUTO_FREE char *made =
 		xasprintf("%s%s%s", s->path, *s->path ? "/" : "", s->plan->temporary);
 	struct file_change making = { CHANGE_CREATE, .at.path = made };
 
-	if (site_begin(s->plan, &making, e) < 0)
+	if (step_begin(s->plan, &making, e) < 0)
 		return -1;
 	int result = (step->want.kind == ENTRY_LINK ? make_link : make_file)(s, step, name, e);
 
-	if (site_end(s->plan, &making, result) == 0 && put_in_place(s, step, name, made, e) == 0)
+	if (step_end(s->plan, &making, result) == 0 && put_in_place(s, step, name, made, e) == 0)
 		return 0;
 	unlinkat(s->dir, s->plan->temporary, 0);
 	return -1;
 }
 
-static int set_mode(struct site *s, const struct step *step, struct err *e)
+static int set_mode(struct step_dir *s, const struct step *step, struct err *e)
 {
-	site_leave(s);
+	step_dir_leave(s);
 	if (step->past &&
 	    check_status(s->plan->view->file_index->dir, step->path, &step->found, e) < 0)
 		return -1;
-	return site_set_mode(s->plan, step->path, step->want.mode, e);
+	return step_set_mode(s->plan, step->path, step->want.mode, e);
 }
 
-static int rename_between(const struct site *from, const struct site *to,
+static int rename_between(const struct step_dir *from, const struct step_dir *to,
 			  struct file_change *change, struct err *e)
 {
-	if (site_begin(from->plan, change, e) < 0)
+	if (step_begin(from->plan, change, e) < 0)
 		return -1;
 	int result = rename_without_replacing(from->dir, paths_last(change->from.path), to->dir,
 					      paths_last(change->at.path));
 
-	return site_end(from->plan, change, result) < 0
+	return step_end(from->plan, change, result) < 0
 		       ? err_set(e, errno, "move %s", change->from.path)
 		       : 0;
 }
 
 /* Moving a directory rewrites its "..", for which it must be writable. */
-static int move(const struct site *s, const struct step *step, struct err *e)
+static int move(const struct step_dir *s, const struct step *step, struct err *e)
 {
-	AUTO_SITE struct site top = { .plan = s->plan, .dir = -1 };
+	AUTO_STEP_DIR struct step_dir top = { .plan = s->plan, .dir = -1 };
 	bool away = step->kind == STEP_PARK;
 	struct file_change change = { CHANGE_RENAME, .at.path = away ? step->parked : step->path,
 				      .from.path = away ? step->path : step->parked };
@@ -229,53 +231,53 @@ static int move(const struct site *s, const struct step *step, struct err *e)
 	struct err ignored = { 0 };
 	const char *name;
 
-	if (site_enter(&top, step->parked, &name, e) < 0)
+	if (step_dir_enter(&top, step->parked, &name, e) < 0)
 		return -1;
 	if (shut)
-		site_set_mode(s->plan, change.from.path, mode | S_IWUSR, &ignored);
+		step_set_mode(s->plan, change.from.path, mode | S_IWUSR, &ignored);
 	int result = rename_between(away ? s : &top, away ? &top : s, &change, e);
 
 	if (shut)
-		site_set_mode(s->plan, result < 0 ? change.from.path : change.at.path, mode,
+		step_set_mode(s->plan, result < 0 ? change.from.path : change.at.path, mode,
 			      &ignored);
 	return result;
 }
 
-static int make_directory(const struct site *s, const struct step *step, const char *name,
+static int make_directory(const struct step_dir *s, const struct step *step, const char *name,
 			  struct err *e)
 {
 	struct file_change change = { CHANGE_MKDIR, .at.path = step->path };
 
-	if (site_begin(s->plan, &change, e) < 0)
+	if (step_begin(s->plan, &change, e) < 0)
 		return -1;
-	if (site_end(s->plan, &change, mkdirat(s->dir, name, step->want.mode | S_IRWXU)) < 0)
+	if (step_end(s->plan, &change, mkdirat(s->dir, name, step->want.mode | S_IRWXU)) < 0)
 		return errno == EEXIST ? 0 : err_set(e, errno, "create it");
 	return give_away(s, name, name, 0) < 0 ? err_set(e, errno, "set its owner") : 0;
 }
 
-static int remove_entry(const struct site *s, const struct step *step, const char *name,
+static int remove_entry(const struct step_dir *s, const struct step *step, const char *name,
 			struct err *e)
 {
 	struct file_change change = { CHANGE_REMOVE, .at.path = step->path };
 	bool directory = step->kind == STEP_REMOVE_DIR;
 
 	if ((!directory && check_unchanged(s, name, step, e) < 0) ||
-	    site_begin(s->plan, &change, e) < 0)
+	    step_begin(s->plan, &change, e) < 0)
 		return -1;
 	/* A directory stays if it holds something that is left alone. */
-	if (site_end(s->plan, &change, unlinkat(s->dir, name, directory ? AT_REMOVEDIR : 0)) == 0 ||
+	if (step_end(s->plan, &change, unlinkat(s->dir, name, directory ? AT_REMOVEDIR : 0)) == 0 ||
 	    errno == ENOENT || errno == ENOTEMPTY)
 		return 0;
 	return err_set(e, errno, "remove it");
 }
 
-static int take_step(struct site *s, const struct step *step, struct err *e)
+static int take_step(struct step_dir *s, const struct step *step, struct err *e)
 {
 	const char *name;
 
 	if (step->kind == STEP_SET_MODE)
 		return set_mode(s, step, e);
-	if (site_enter(s, step->path, &name, e) < 0)
+	if (step_dir_enter(s, step->path, &name, e) < 0)
 		return -1;
 	switch (step->kind) {
 	case STEP_WRITE:
@@ -292,10 +294,10 @@ static int take_step(struct site *s, const struct step *step, struct err *e)
 
 int apply_plan(struct plan *p, size_t *failed, struct err *e)
 {
-	AUTO_SITE struct site site = { .plan = p, .dir = -1 };
+	AUTO_STEP_DIR struct step_dir dir = { .plan = p, .dir = -1 };
 
 	for (size_t i = 0; i < p->count; i++) {
-		if (take_step(&site, &p->steps[i], e) == 0)
+		if (take_step(&dir, &p->steps[i], e) == 0)
 			continue;
 		if (e->code == ENOSPC || e->code == EDQUOT || e->code == EIO)
 			return err_wrap(e, "restore %s", p->steps[i].path);

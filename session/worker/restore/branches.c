@@ -21,10 +21,10 @@ static char *read_text(const struct tree_view *v, const struct entry *dir, const
 {
 	AUTO_BUF struct buf text = { 0 };
 	struct err ignored = { 0 };
-	struct held file;
+	struct entry_ref file;
 
 	if (tree_view_find(v, dir, path, &file, &ignored) < 0 ||
-	    tree_view_read(v, held_entry(&file), max, &text, &ignored) < 0)
+	    tree_view_read(v, entry_ref_get(&file), max, &text, &ignored) < 0)
 		return xstrdup("");
 	return xstrdup(text_trim(text.data));
 }
@@ -54,10 +54,10 @@ static int add_loose(void *arg, const struct pair *p, UNUSED struct err *e)
 
 static bool has_stack(const struct tree_view *v, const struct entry *git)
 {
-	struct held stack;
+	struct entry_ref stack;
 
 	return tree_view_find(v, git, "reftable", &stack, &(struct err){ 0 }) == 0 &&
-	       entry_is(held_entry(&stack), ENTRY_DIR);
+	       entry_is(entry_ref_get(&stack), ENTRY_DIR);
 }
 
 /* As the file HEAD has it in the older format. */
@@ -95,7 +95,7 @@ static json_t *read_branches(const struct tree_view *v, const struct entry *git,
 	AUTO_JSON json_t *ids = json_object();
 	struct branches b = { .view = v, .ids = ids };
 	struct comparison loose = { .enter = add_loose, .arg = &b };
-	struct held heads;
+	struct entry_ref heads;
 
 	for (char *rest = packed, *line; (line = strsep(&rest, "\n"));) {
 		const char *name = strstr(line, " " HEADS);
@@ -104,7 +104,7 @@ static json_t *read_branches(const struct tree_view *v, const struct entry *git,
 			add_branch(&b, name + 1 + strlen(HEADS), line);
 	}
 	if (tree_view_find(v, git, HEADS, &heads, e) < 0 ||
-	    tree_view_compare(v, NULL, held_entry(&heads), NULL, &loose, e) < 0)
+	    tree_view_compare(v, NULL, entry_ref_get(&heads), NULL, &loose, e) < 0)
 		return NULL;
 	return json_incref(ids);
 }

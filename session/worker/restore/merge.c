@@ -132,7 +132,7 @@ static int merge_leaf(struct merge *m, struct meeting *x, struct err *e)
 
 static struct entry entry_named(const struct listing *l, const char *name)
 {
-	return held_of(listing_find(l, name)).copy;
+	return entry_ref_of(listing_find(l, name)).copy;
 }
 
 /* A directory's new entries. */

@@ -38,7 +38,7 @@ void plan_add(struct plan *p, enum step_kind kind, const char *path, const struc
 {
 	p->steps = xgrow(p->steps, &p->room, p->count, sizeof *p->steps);
 	p->steps[p->count++] = (struct step){
-		.kind = kind, .path = xstrdup(path), .have = have, .want = held_of(want).copy
+		.kind = kind, .path = xstrdup(path), .have = have, .want = entry_ref_of(want).copy
 	};
 }
 

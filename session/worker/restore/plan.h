@@ -3,7 +3,7 @@
 
 #include "base/js.h"
 #include "session/guard/record/log_writer.h"
-#include "session/worker/review/tree_view.h"
+#include "session/worker/index/tree_view.h"
 
 #define PLAN_TEMPORARY ".bellglass-"
 

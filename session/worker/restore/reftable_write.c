@@ -35,7 +35,7 @@ static void add_varint(struct buf *out, uint64_t number)
 static void add_key(struct block *b, const struct reftable_record *record, unsigned type)
 {
 	if (b->count++ % RESTART_EVERY == 0)
-		encode_number(&b->restarts, b->before + 4 + b->records.len, 3);
+		buf_number(&b->restarts, b->before + 4 + b->records.len, 3);
 	add_varint(&b->records, 0);
 	add_varint(&b->records, record->key_size << 3 | type);
 	buf_add(&b->records, record->key, record->key_size);
@@ -47,13 +47,13 @@ static bool end_block(struct block *b, char type, struct buf *out)
 	size_t restarts = b->restarts.len / 3;
 
 	buf_add(body, b->restarts.data, b->restarts.len);
-	encode_number(body, restarts, 2);
+	buf_number(body, restarts, 2);
 	size_t length = b->before + 4 + body->len;
 	uLongf size = compressBound(body->len);
 	bool done = length <= BLOCK_MAX && restarts <= UINT16_MAX;
 
 	buf_putc(out, type);
-	encode_number(out, length, 3);
+	buf_number(out, length, 3);
 	if (type != 'g')
 		buf_add(out, body->data, body->len);
 	else if ((done &= compress((Bytef *)buf_reserve(out, size), &size, (Bytef *)body->data,
@@ -93,9 +93,9 @@ static void add_header(const struct reftable *t, struct buf *out)
 	bool sha256 = t->id_size > OID_BYTES;
 
 	buf_puts(out, sha256 ? "REFT\2" : "REFT\1");
-	encode_number(out, 0, 3);
-	encode_number(out, 0, 8);
-	encode_number(out, t->last_update, 8);
+	buf_number(out, 0, 3);
+	buf_number(out, 0, 8);
+	buf_number(out, t->last_update, 8);
 	buf_puts(out, sha256 ? "s256" : "");
 }
 
@@ -119,7 +119,7 @@ bool reftable_write(const struct reftable *t, struct buf *out)
 
 	add_header(t, out);
 	for (size_t i = 0; i < COUNT(places); i++)
-		encode_number(out, places[i], 8);
-	encode_number(out, crc32_z(0, (Bytef *)out->data + footer, out->len - footer), 4);
+		buf_number(out, places[i], 8);
+	buf_number(out, crc32_z(0, (Bytef *)out->data + footer, out->len - footer), 4);
 	return true;
 }

@@ -16,11 +16,11 @@ static bool read_file(const struct tree_view *v, const struct entry *git, const 
 {
 	AUTO_FREE char *path = xasprintf(STACK "/%s", name);
 	struct err ignored = { 0 };
-	struct held file;
+	struct entry_ref file;
 
 	return tree_view_find(v, git, path, &file, &ignored) == 0 &&
-	       entry_is(held_entry(&file), ENTRY_FILE) &&
-	       tree_view_read(v, held_entry(&file), max, out, &ignored) == 0;
+	       entry_is(entry_ref_get(&file), ENTRY_FILE) &&
+	       tree_view_read(v, entry_ref_get(&file), max, out, &ignored) == 0;
 }
 
 static bool list_tables(const struct tree_view *v, const struct entry *git, struct strv *names)
@@ -109,11 +109,11 @@ static int plan_table(struct plan *p, const struct pair *git, const struct refta
 static bool is_unfinished(const struct plan *p, const struct pair *git)
 {
 	struct err ignored = { 0 };
-	struct held now, left;
+	struct entry_ref now, left;
 
 	return tree_view_find(p->view, git->before, STACK "/" LIST, &now, &ignored) == 0 &&
 	       tree_view_find(p->view, git->third, STACK "/" LIST, &left, &ignored) == 0 &&
-	       entry_same(held_entry(&now), held_entry(&left));
+	       entry_same(entry_ref_get(&now), entry_ref_get(&left));
 }
 
 int stack_spare(struct plan *p, const struct pair *git, const struct strv *spared, struct err *e)

@@ -22,7 +22,7 @@ enum {
 
 struct change {
 	char *path, *old_path;
-	struct held before, after;
+	struct entry_ref before, after;
 	bool merged; /* It is a rename's old half. */
 	git_hashsig *signature;
 };
@@ -71,8 +71,8 @@ static int enter(void *arg, const struct pair *p, UNUSED struct err *e)
 	if (has_room(f, p->path)) {
 		f->items = xgrow(f->items, &f->room, f->count, sizeof *f->items);
 		f->items[f->count++] = (struct change){ .path = xstrdup(p->path),
-							.before = held_of(before),
-							.after = held_of(after) };
+							.before = entry_ref_of(before),
+							.after = entry_ref_of(after) };
 		f->bytes += strlen(p->path);
 	}
 	return TREE_VIEW_DESCEND;
@@ -80,12 +80,12 @@ static int enter(void *arg, const struct pair *p, UNUSED struct err *e)
 
 static bool is_deletion(const struct change *c)
 {
-	return !c->merged && !held_entry(&c->after) && entry_is_blob(held_entry(&c->before));
+	return !c->merged && !entry_ref_get(&c->after) && entry_is_blob(entry_ref_get(&c->before));
 }
 
 static bool is_addition(const struct change *c)
 {
-	return !held_entry(&c->before) && entry_is_blob(held_entry(&c->after));
+	return !entry_ref_get(&c->before) && entry_is_blob(entry_ref_get(&c->after));
 }
 
 static void merge(struct found *f, struct change *old, struct change *new)
@@ -118,7 +118,7 @@ static git_hashsig *signature_of(const struct tree_view *v, struct change *c)
 	struct err ignored = { 0 };
 
 	store_need_libgit2(v->store);
-	if (tree_view_read(v, held_entry(is_addition(c) ? &c->after : &c->before), SIMILAR_SIZE,
+	if (tree_view_read(v, entry_ref_get(is_addition(c) ? &c->after : &c->before), SIMILAR_SIZE,
 			   &bytes, &ignored) == 0)
 		git_hashsig_create(&c->signature, bytes.data, bytes.len,
 				   GIT_HASHSIG_SMART_WHITESPACE);
@@ -168,7 +168,7 @@ struct counting {
 
 static json_t *count_afresh(const struct tree_view *v, const struct change *c, bool *lasting)
 {
-	const struct entry *before = held_entry(&c->before), *after = held_entry(&c->after);
+	const struct entry *before = entry_ref_get(&c->before), *after = entry_ref_get(&c->after);
 	AUTO_DELTA struct delta d = { 0 };
 	struct err e = { .code = EFBIG };
 
@@ -240,8 +240,8 @@ static json_t *describe(const struct change *c, const json_t *counts)
 static int find_authors(const struct found *f, struct authors *a, struct err *e)
 {
 	for (size_t i = 0; i < f->count; i++)
-		authors_want(a, f->items[i].path, held_entry(&f->items[i].before),
-			     held_entry(&f->items[i].after));
+		authors_want(a, f->items[i].path, entry_ref_get(&f->items[i].before),
+			     entry_ref_get(&f->items[i].after));
 	return authors_find(a, e);
 }
 

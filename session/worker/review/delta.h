@@ -4,7 +4,7 @@
 #include <git2/patch.h>
 
 #include "base/js.h"
-#include "session/worker/review/tree_view.h"
+#include "session/worker/index/tree_view.h"
 
 enum { DELTA_SHOWN_MAX = 4 << 20 }; /* A larger file's lines are neither counted nor shown. */
 

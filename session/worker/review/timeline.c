@@ -8,13 +8,13 @@
 
 enum { ENTRIES_MAX = 2000, EFFECTS_NAMED = 8, EFFECTS_MAX = 1000 };
 
-struct story {
+struct timeline {
 	json_t *entries;
 	int64_t checkpoint; /* The latest so far. */
 };
 
 /* Takes text. A run of the same thing becomes one entry with a count. */
-static void tell(struct story *s, const json_t *entry, const char *type, json_t *text)
+static void tell(struct timeline *s, const json_t *entry, const char *type, json_t *text)
 {
 	json_t *last = json_array_get(s->entries, json_array_size(s->entries) - 1);
 
@@ -31,7 +31,7 @@ static void tell(struct story *s, const json_t *entry, const char *type, json_t 
 						    "count", json_object_get(entry, "count")));
 }
 
-static void tell_checkpoint(struct story *s, const json_t *entry)
+static void tell_checkpoint(struct timeline *s, const json_t *entry)
 {
 	const json_t *named = json_object_get(entry, "changed");
 	int64_t files = js_int(entry, "files", 0), more = files - (int64_t)json_array_size(named);
@@ -56,7 +56,7 @@ static bool went_out(const json_t *entry)
 
 static bool add_entry(void *arg, json_t *entry)
 {
-	struct story *s = arg;
+	struct timeline *s = arg;
 	const char *host = js_str(entry, "host", ""), *action = js_str(entry, "action", "");
 
 	if (js_is(entry, "type", "checkpoint"))
@@ -79,7 +79,7 @@ static bool add_entry(void *arg, json_t *entry)
 json_t *timeline_list(int dir, struct err *e)
 {
 	AUTO_JSON json_t *entries = json_array();
-	struct story s = { .entries = entries };
+	struct timeline s = { .entries = entries };
 
 	return journal_read(dir, add_entry, &s, e) < 0 ? NULL : json_incref(entries);
 }

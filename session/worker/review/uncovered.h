@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/js.h"
+#include "session/worker/index/tree_view.h"
 #include "session/worker/past/changelog.h"
-#include "session/worker/review/tree_view.h"
 
 /* An array of the first few {path, why}. */
 json_t *uncovered_list(const struct file_index *m);

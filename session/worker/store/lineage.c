@@ -24,7 +24,7 @@ static void add(struct lineage *l, int kind, const git_oid *oid, uint64_t number
 
 	filter[number / 8 % LINEAGE_FILTER] |= (uint8_t)(1 << number % 8);
 	l->unsaved |= oidset_add(kind == KIND_BLOB ? &l->blobs : &l->files,
-				 &(struct placed){ .oid = *oid, .offset = number });
+				 &(struct pack_entry){ .oid = *oid, .offset = number });
 }
 
 void lineage_free(struct lineage *l)
@@ -59,7 +59,7 @@ static void encode_newest(const struct oidset *set, char kind, struct buf *out)
 	for (size_t i = set->count > KEPT_MAX ? set->count - KEPT_MAX : 0; i < set->count; i++) {
 		buf_putc(out, kind);
 		buf_add(out, set->items[i].oid.id, OID_BYTES);
-		encode_number(out, set->items[i].offset, 8);
+		buf_number(out, set->items[i].offset, 8);
 	}
 }
 
@@ -83,7 +83,7 @@ void lineage_add_blob(struct lineage *l, const git_oid *oid, uint64_t size)
 }
 
 /* An inode's number is used again at once, so it says little without its birth. */
-static bool identify(int fd, struct placed *out)
+static bool identify(int fd, struct pack_entry *out)
 {
 	struct statx st;
 
@@ -99,7 +99,7 @@ static bool identify(int fd, struct placed *out)
 
 void lineage_add_file(struct lineage *l, int fd)
 {
-	struct placed file;
+	struct pack_entry file;
 
 	if (identify(fd, &file))
 		add(l, KIND_FILE, &file.oid, file.offset);
@@ -117,7 +117,7 @@ bool lineage_has_blob(const struct lineage *l, const git_oid *oid)
 
 bool lineage_has_file(const struct lineage *l, int fd, uint64_t inode)
 {
-	struct placed file;
+	struct pack_entry file;
 
 	return filter_has(l->inodes, inode) && identify(fd, &file) &&
 	       oidset_has(&l->files, &file.oid);

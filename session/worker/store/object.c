@@ -23,13 +23,6 @@ bool oid_parse(const char *text, git_oid *out)
 	       git_oid_fromstrn(out, text, OID_DIGITS) == 0;
 }
 
-void encode_number(struct buf *out, uint64_t number, size_t width)
-{
-	uint64_t bytes = htobe64(number);
-
-	buf_add(out, (char *)&bytes + sizeof bytes - width, width);
-}
-
 void object_hash_begin(SHA_CTX *hash, git_object_t type, uint64_t size)
 {
 	char head[48];

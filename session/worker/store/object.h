@@ -20,9 +20,6 @@ struct oid_text oid_show(const git_oid *oid);
 /* Reads the 40 digits that text starts with. Accepts NULL. */
 bool oid_parse(const char *text, git_oid *out);
 
-/* Appends a big-endian number, as reader_number reads it. */
-void encode_number(struct buf *out, uint64_t number, size_t width);
-
 void object_hash_begin(SHA_CTX *hash, git_object_t type, uint64_t size);
 git_oid object_hash(git_object_t type, const void *bytes, size_t size);
 

@@ -31,7 +31,7 @@ bool oidset_has(const struct oidset *set, const git_oid *oid)
 	return set->count && *find_slot(set, oid);
 }
 
-bool oidset_add(struct oidset *set, const struct placed *item)
+bool oidset_add(struct oidset *set, const struct pack_entry *item)
 {
 	if (2 * set->count >= set->slot_count)
 		grow_slots(set);

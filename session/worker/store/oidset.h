@@ -3,14 +3,14 @@
 
 #include "session/worker/store/object.h"
 
-struct placed {
+struct pack_entry {
 	git_oid oid;
 	uint32_t crc;
 	uint64_t offset;
 };
 
 struct oidset {
-	struct placed *items; /* In the order that they were added. */
+	struct pack_entry *items; /* In the order that they were added. */
 	size_t count, room;
 	uint32_t *slots; /* An index into items plus one, or 0. */
 	size_t slot_count;
@@ -19,6 +19,6 @@ struct oidset {
 bool oidset_has(const struct oidset *set, const git_oid *oid);
 
 /* False if it was there already. */
-bool oidset_add(struct oidset *set, const struct placed *item);
+bool oidset_add(struct oidset *set, const struct pack_entry *item);
 void oidset_free(struct oidset *set);
 #define AUTO_OIDSET __attribute__((cleanup(oidset_free)))

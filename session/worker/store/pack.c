@@ -93,10 +93,10 @@ void pack_close(struct pack *p)
 	*p = (struct pack){ .fd = -1 };
 }
 
-struct placed pack_at(const struct pack *p, uint32_t index)
+struct pack_entry pack_at(const struct pack *p, uint32_t index)
 {
 	size_t count = p->count, i = index, sums = NAMES_AT + count * OID_BYTES;
-	struct placed out = {
+	struct pack_entry out = {
 		.crc = (uint32_t)index_number(p, sums + 4 * i, 4),
 		.offset = index_number(p, sums + 4 * (count + i), 4),
 	};
@@ -107,7 +107,7 @@ struct placed pack_at(const struct pack *p, uint32_t index)
 	return out;
 }
 
-bool pack_find(const struct pack *p, const git_oid *oid, struct placed *out)
+bool pack_find(const struct pack *p, const git_oid *oid, struct pack_entry *out)
 {
 	size_t bucket = FANOUT_AT + 4 * (size_t)oid->id[0];
 	uint64_t low = oid->id[0] ? index_number(p, bucket - 4, 4) : 0;

@@ -24,8 +24,8 @@ struct pack {
 int pack_open(struct pack *p, int dir, const char *name, struct err *e);
 void pack_close(struct pack *p);
 
-bool pack_find(const struct pack *p, const git_oid *oid, struct placed *out);
-struct placed pack_at(const struct pack *p, uint32_t index);
+bool pack_find(const struct pack *p, const git_oid *oid, struct pack_entry *out);
+struct pack_entry pack_at(const struct pack *p, uint32_t index);
 
 struct pack_object {
 	git_object_t type; /* A delta's, if another program repacked the store. */

@@ -130,12 +130,12 @@ static int flush_pending(struct pack_writer *w, struct err *e)
 	return 0;
 }
 
-static struct placed place_next(const struct pack_writer *w)
+static struct pack_entry next_entry(const struct pack_writer *w)
 {
-	return (struct placed){ .offset = w->written + w->pending.len };
+	return (struct pack_entry){ .offset = w->written + w->pending.len };
 }
 
-static int append(struct pack_writer *w, struct placed *object, const void *bytes, size_t size,
+static int append(struct pack_writer *w, struct pack_entry *object, const void *bytes, size_t size,
 		  struct err *e)
 {
 	object->crc = (uint32_t)crc32_z(object->crc, bytes, size);
@@ -172,7 +172,7 @@ int pack_writer_add(struct pack_writer *w, struct deflater *d, git_object_t type
 	deflate_more(d, bytes, size, Z_FINISH);
 	pthread_mutex_lock(&w->lock);
 	if (!oidset_has(&w->objects, oid)) {
-		struct placed object = place_next(w);
+		struct pack_entry object = next_entry(w);
 
 		object.oid = *oid;
 		result = append(w, &object, d->out.data, d->out.len, e);
@@ -185,7 +185,7 @@ int pack_writer_add(struct pack_writer *w, struct deflater *d, git_object_t type
 struct stream {
 	struct pack_writer *writer;
 	struct deflater *deflater;
-	struct placed object;
+	struct pack_entry object;
 	uint64_t size, done;
 };
 
@@ -207,7 +207,7 @@ int pack_writer_add_file(struct pack_writer *w, struct deflater *d, int fd, uint
 			 git_oid *oid, struct err *e)
 {
 	pthread_mutex_lock(&w->lock);
-	struct stream s = { .writer = w, .deflater = d, .object = place_next(w), .size = size };
+	struct stream s = { .writer = w, .deflater = d, .object = next_entry(w), .size = size };
 	int result = object_hash_file(fd, size, stream_more, &s, &s.object.oid, e);
 	bool unwanted = result < 0 ? e->code == EAGAIN : !oidset_add(&w->objects, &s.object);
 
@@ -218,13 +218,13 @@ int pack_writer_add_file(struct pack_writer *w, struct deflater *d, int fd, uint
 	return result;
 }
 
-int pack_writer_copy(struct pack_writer *w, const struct pack *from, const struct placed *object,
-		     uint64_t length, struct err *e)
+int pack_writer_copy(struct pack_writer *w, const struct pack *from,
+		     const struct pack_entry *object, uint64_t length, struct err *e)
 {
 	if (oidset_has(&w->objects, &object->oid))
 		return 0;
 	AUTO_FREE char *chunk = xreallocarray(NULL, MIN(length, OBJECT_CHUNK), 1);
-	struct placed copy = place_next(w);
+	struct pack_entry copy = next_entry(w);
 
 	copy.oid = object->oid;
 	for (uint64_t done = 0; done < length;) {
@@ -281,18 +281,18 @@ static void build_index(struct oidset *set, const git_oid *pack_sum, struct buf 
 	for (size_t first = 0, i = 0; first < PACK_FANOUT; first++) {
 		while (i < set->count && set->items[i].oid.id[0] <= first)
 			i++;
-		encode_number(out, i, 4);
+		buf_number(out, i, 4);
 	}
 	for (size_t i = 0; i < set->count; i++)
 		buf_add(out, set->items[i].oid.id, OID_BYTES);
 	for (size_t i = 0; i < set->count; i++)
-		encode_number(out, set->items[i].crc, 4);
+		buf_number(out, set->items[i].crc, 4);
 	for (size_t i = 0; i < set->count; i++) {
 		uint64_t offset = set->items[i].offset;
 
-		encode_number(out, offset < PACK_FAR ? offset : PACK_FAR | far.len / 8, 4);
+		buf_number(out, offset < PACK_FAR ? offset : PACK_FAR | far.len / 8, 4);
 		if (offset >= PACK_FAR)
-			encode_number(&far, offset, 8);
+			buf_number(&far, offset, 8);
 	}
 	buf_add(out, buf_text(&far), far.len);
 	buf_add(out, pack_sum->id, OID_BYTES);

@@ -27,8 +27,8 @@ int pack_writer_add_file(struct pack_writer *w, struct deflater *d, int fd, uint
 			 git_oid *oid, struct err *e);
 
 /* Copies an object that takes `length` bytes of another pack, as it is. */
-int pack_writer_copy(struct pack_writer *w, const struct pack *from, const struct placed *object,
-		     uint64_t length, struct err *e);
+int pack_writer_copy(struct pack_writer *w, const struct pack *from,
+		     const struct pack_entry *object, uint64_t length, struct err *e);
 
 /* `name` gets the new pack's name, to be freed, or NULL if nothing was added. */
 int pack_writer_finish(struct pack_writer *w, bool durable, char **name, struct err *e);

@@ -11,7 +11,8 @@ enum { PACKS_MAX = 24 };
 
 static int by_offset(const void *a, const void *b)
 {
-	uint64_t x = ((const struct placed *)a)->offset, y = ((const struct placed *)b)->offset;
+	uint64_t x = ((const struct pack_entry *)a)->offset,
+		 y = ((const struct pack_entry *)b)->offset;
 
 	return (x > y) - (x < y);
 }
@@ -27,7 +28,7 @@ static int by_size(const void *a, const void *b)
 static int copy_pack(struct store *s, const struct pack *p, const struct oidset *wanted,
 		     struct err *e)
 {
-	AUTO_FREE struct placed *objects = xcalloc((size_t)p->count + 1, sizeof *objects);
+	AUTO_FREE struct pack_entry *objects = xcalloc((size_t)p->count + 1, sizeof *objects);
 
 	for (uint32_t i = 0; i < p->count; i++)
 		objects[i] = pack_at(p, i);
@@ -89,7 +90,7 @@ int repack_small(struct store *s, struct err *e)
 
 static bool mark(struct oidset *live, git_oid oid)
 {
-	return oidset_add(live, &(struct placed){ .oid = oid });
+	return oidset_add(live, &(struct pack_entry){ .oid = oid });
 }
 
 static int mark_tree(struct store *s, const git_oid *oid, struct oidset *live, struct err *e)
@@ -139,7 +140,7 @@ static int mark_session(struct store *s, const char *key, struct oidset *live, s
 static bool has_garbage(const struct pack *p, const struct oidset *live)
 {
 	for (uint32_t i = 0; i < p->count; i++) {
-		struct placed object = pack_at(p, i);
+		struct pack_entry object = pack_at(p, i);
 
 		if (!oidset_has(live, &object.oid))
 			return true;

@@ -283,7 +283,7 @@ uint64_t store_size(const struct store *s)
 	return size;
 }
 
-static const struct pack *find(const struct store *s, const git_oid *oid, struct placed *out)
+static const struct pack *find(const struct store *s, const git_oid *oid, struct pack_entry *out)
 {
 	for (size_t i = 0; i < s->pack_count; i++)
 		if (pack_find(&s->packs[i], oid, out))
@@ -294,10 +294,10 @@ static const struct pack *find(const struct store *s, const git_oid *oid, struct
 uint64_t store_object_size(const struct store *s, const git_oid *oid)
 {
 	struct pack_object object;
-	struct placed place;
-	const struct pack *p = find(s, oid, &place);
+	struct pack_entry entry;
+	const struct pack *p = find(s, oid, &entry);
 
-	if (!p || pack_describe(p, place.offset, &object, &(struct err){ 0 }) < 0)
+	if (!p || pack_describe(p, entry.offset, &object, &(struct err){ 0 }) < 0)
 		return UINT64_MAX;
 	return object.type > GIT_OBJECT_TAG ? UINT64_MAX : object.size;
 }
@@ -343,12 +343,12 @@ static int stream_stored(struct store *s, const git_oid *oid, uint64_t max, obje
 			 void *arg, struct err *e)
 {
 	struct pack_object object;
-	struct placed place;
-	const struct pack *p = find(s, oid, &place);
+	struct pack_entry entry;
+	const struct pack *p = find(s, oid, &entry);
 
 	if (!p && !s->locked && store_reload(s, e) == 0)
-		p = find(s, oid, &place);
-	if (p && pack_describe(p, place.offset, &object, e) < 0)
+		p = find(s, oid, &entry);
+	if (p && pack_describe(p, entry.offset, &object, e) < 0)
 		return -1;
 	if (!p || object.type > GIT_OBJECT_TAG)
 		return read_with_libgit2(s, oid, sink, arg, e);

@@ -40,7 +40,7 @@ static bool find_renamed(const struct upgrade *u, git_oid *oid)
 static bool is_new_at(struct upgrade *u, const git_oid *oid, const char *path)
 {
 	AUTO_FREE char *both = xasprintf("%s%s", oid_show(oid).text, path);
-	struct placed hash = { .oid = object_hash(GIT_OBJECT_BLOB, both, strlen(both)) };
+	struct pack_entry hash = { .oid = object_hash(GIT_OBJECT_BLOB, both, strlen(both)) };
 
 	return oidset_add(&u->seen, &hash);
 }

@@ -114,10 +114,10 @@ static int64_t read_clock(clockid_t clock)
 }
 
 /* Changes whenever any process of the sandbox has run. 0 if that cannot be known. */
-static uint64_t print_clocks(struct session *s)
+static uint64_t hash_clocks(struct session *s)
 {
 	AUTO_JSON json_t *pids = json_array();
-	uint64_t print = 0;
+	uint64_t clocks = 0;
 
 	if (!s->box)
 		return 1;
@@ -129,9 +129,9 @@ static uint64_t print_clocks(struct session *s)
 
 		if (clock_getcpuclockid(pid, &clock) != 0)
 			return 0;
-		print += (uint64_t)read_clock(clock) * (2 * (uint64_t)pid + 1);
+		clocks += (uint64_t)read_clock(clock) * (2 * (uint64_t)pid + 1);
 	}
-	return print;
+	return clocks;
 }
 
 static void extend(struct idleness *i, int64_t until)
@@ -153,13 +153,13 @@ static void extend(struct idleness *i, int64_t until)
 void idleness_sample(struct idleness *i, struct session *s)
 {
 	int64_t until = read_clock(CLOCK_REALTIME_COARSE);
-	uint64_t print = print_clocks(s);
+	uint64_t clocks = hash_clocks(s);
 
-	if (i->since && print && print == i->print)
+	if (i->since && clocks && clocks == i->clocks)
 		extend(i, until);
 	else
 		i->since = read_clock(CLOCK_REALTIME);
-	i->print = print;
+	i->clocks = clocks;
 }
 
 void idleness_interrupt(struct idleness *i, struct session *s)

@@ -17,9 +17,9 @@ json_t *activity_open_files(struct session *s);
  * outside. inotify does not say who wrote; the processes' CPU clocks can say who did not.
  */
 struct idleness {
-	json_t *spans;  /* [from, until] in nanoseconds, oldest first. */
-	int64_t since;  /* When the present span began, or 0 if there is none. */
-	uint64_t print; /* Of the CPU clocks at that time. */
+	json_t *spans;   /* [from, until] in nanoseconds, oldest first. */
+	int64_t since;   /* When the present span began, or 0 if there is none. */
+	uint64_t clocks; /* Of the CPU clocks at that time. */
 };
 
 /* Looks at the clocks. Without a sandbox, all time is idle. */

@@ -18,8 +18,8 @@
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/checkpoints/worker_config.h"
 #include "session/supervisor/modules/checkpoints/workspace.h"
-#include "session/worker/jobs/engine.h"
 #include "session/worker/past/prune.h"
+#include "session/worker/worker.h"
 
 enum {
 	WORKSPACE_VERSION = 1,
@@ -159,7 +159,7 @@ static int place_start(struct session *s, json_t *args, struct err *e)
 	if (!s->resumed)
 		return json_object_del(args, "kind");
 	/* What is left of a rollback must be done before the agent runs, and before that moment. */
-	if (faccessat(dir, ENGINE_LOG_INTENT, F_OK, 0) == 0) {
+	if (faccessat(dir, WORKER_LOG_INTENT, F_OK, 0) == 0) {
 		jobs_send(s->files->jobs, "open", NULL, on_opened, s);
 		jobs_wait(s->files->jobs);
 	}
@@ -185,7 +185,7 @@ static int begin(struct session *s, json_t *saved, json_t *first, struct err *e)
 	w->idleness = (struct idleness){ .spans = json_is_array(spans) ? json_incref(spans)
 								       : json_array(),
 					 .since = js_int(saved, "idle_since", 0),
-					 .print = 1 };
+					 .clocks = 1 };
 	if (recording_open(&w->recording, s, first != NULL, first && !s->resumed, e) < 0)
 		return -1;
 	if (!store || (first && js_bool(saved, "staged") && staged_plan(s, e) < 0))

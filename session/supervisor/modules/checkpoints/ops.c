@@ -12,7 +12,7 @@
 
 enum { LABEL_MAX = 200 };
 
-struct errand {
+struct operation {
 	struct session *session;
 	struct call *call; /* NULL if nobody waits. */
 	json_t *args;
@@ -20,86 +20,86 @@ struct errand {
 };
 
 /* Takes args. */
-static struct errand *errand_new(struct session *s, struct call *call, json_t *args)
+static struct operation *operation_new(struct session *s, struct call *call, json_t *args)
 {
-	struct errand *errand = xcalloc(1, sizeof *errand);
+	struct operation *operation = xcalloc(1, sizeof *operation);
 
-	*errand = (struct errand){ .session = s, .call = call, .args = args };
-	return errand;
+	*operation = (struct operation){ .session = s, .call = call, .args = args };
+	return operation;
 }
 
-static void errand_end(void *arg, struct jsonl_message *reply)
+static void operation_end(void *arg, struct jsonl_message *reply)
 {
-	AUTO_FREE struct errand *errand = arg;
-	struct session *s = errand->session;
+	AUTO_FREE struct operation *operation = arg;
+	struct session *s = operation->session;
 	const char *error = js_str(reply->body, "error", NULL);
 
-	if (errand->frozen && s->box) {
+	if (operation->frozen && s->box) {
 		sandbox_thaw(s->box);
 		workspace_sample(s);
 	}
-	json_decref(errand->args);
-	if (errand->call && error)
-		call_refuse(errand->call, "%s", error);
-	else if (errand->call)
-		call_reply_fds(errand->call, json_incref(reply->body), reply->fds,
+	json_decref(operation->args);
+	if (operation->call && error)
+		call_refuse(operation->call, "%s", error);
+	else if (operation->call)
+		call_reply_fds(operation->call, json_incref(reply->body), reply->fds,
 			       reply->fds[0] >= 0);
 	else if (error)
 		session_notice(s, "%s", error);
 }
 
-/* For an errand that has a call, and has not frozen the sandbox. */
-static void errand_fail(struct errand *errand, const struct err *e)
+/* For an operation that has a call, and has not frozen the sandbox. */
+static void operation_fail(struct operation *operation, const struct err *e)
 {
-	call_fail(errand->call, e);
-	json_decref(errand->args);
-	free(errand);
+	call_fail(operation->call, e);
+	json_decref(operation->args);
+	free(operation);
 }
 
-static int freeze(struct errand *errand, struct err *e)
+static int freeze(struct operation *operation, struct err *e)
 {
-	struct session *s = errand->session;
+	struct session *s = operation->session;
 
 	if (!s->box)
 		return 0;
 	workspace_sample(s);
 	guarded_refuse_waiting(s);
-	errand->frozen = sandbox_freeze(s->box, e) == 0;
-	return errand->frozen ? 0 : -1;
+	operation->frozen = sandbox_freeze(s->box, e) == 0;
+	return operation->frozen ? 0 : -1;
 }
 
-static void send_errand(struct errand *errand, const char *op, jobs_reply_fn *done)
+static void send_operation(struct operation *operation, const char *op, jobs_reply_fn *done)
 {
-	jobs_send(errand->session->files->jobs, op, json_copy(errand->args), done, errand);
+	jobs_send(operation->session->files->jobs, op, json_copy(operation->args), done, operation);
 }
 
-static void add_mapped(struct errand *errand)
+static void add_mapped(struct operation *operation)
 {
-	if (errand->session->box)
-		json_object_set_new(errand->args, "mapped", activity_mapped(errand->session));
+	if (operation->session->box)
+		json_object_set_new(operation->args, "mapped", activity_mapped(operation->session));
 }
 
 static void on_checkpoint(void *arg, struct jsonl_message *reply)
 {
-	struct session *s = ((struct errand *)arg)->session;
+	struct session *s = ((struct operation *)arg)->session;
 	const char *error = js_str(reply->body, "error", NULL);
 
 	free(s->files->error);
 	s->files->error = error ? xasprintf("the checkpoint failed: %s", error) : NULL;
-	if (js_bool(((struct errand *)arg)->args, "memory"))
+	if (js_bool(((struct operation *)arg)->args, "memory"))
 		memory_keep(s, js_int(reply->body, "id", -1));
 	if (error) {
 		journal_add(s, "checkpoint-failed", json_pack("{ss}", "error", error));
 		json_object_set_new(reply->body, "error", json_string(s->files->error));
 	}
 	control_changed(s, "checkpoints");
-	errand_end(arg, reply);
+	operation_end(arg, reply);
 }
 
 /* The worker then takes out of its scan whatever the log has after this moment. */
-static bool cut_without_freezing(struct errand *errand)
+static bool cut_without_freezing(struct operation *operation)
 {
-	struct session *s = errand->session;
+	struct session *s = operation->session;
 	int dir = s->files->recording.dir;
 
 	if (dir < 0 || !s->box || (!s->files->opening && !guarded_waiting(s)))
@@ -107,35 +107,35 @@ static bool cut_without_freezing(struct errand *errand)
 	int64_t epoch = log_take_number(dir, 0);
 
 	if (epoch >= 0)
-		js_set_int(errand->args, "epoch", epoch);
+		js_set_int(operation->args, "epoch", epoch);
 	return true;
 }
 
 /* A checkpoint of a running sandbox is better than none. */
-static void cut(struct errand *errand)
+static void cut(struct operation *operation)
 {
 	struct err e = { 0 };
 
-	if (js_bool(errand->args, "memory")) {
-		errand->frozen = memory_save(errand->session, &e) == 0;
-		if (!errand->frozen) {
-			errand_fail(errand, &e);
+	if (js_bool(operation->args, "memory")) {
+		operation->frozen = memory_save(operation->session, &e) == 0;
+		if (!operation->frozen) {
+			operation_fail(operation, &e);
 			return;
 		}
-	} else if (!cut_without_freezing(errand) && freeze(errand, &e) < 0) {
-		session_notice(errand->session, "this checkpoint is of a running sandbox: %s",
+	} else if (!cut_without_freezing(operation) && freeze(operation, &e) < 0) {
+		session_notice(operation->session, "this checkpoint is of a running sandbox: %s",
 			       e.text);
 	}
-	add_mapped(errand);
-	send_errand(errand, "checkpoint", on_checkpoint);
+	add_mapped(operation);
+	send_operation(operation, "checkpoint", on_checkpoint);
 }
 
-static void on_gathered(void *errand, struct jsonl_message *reply)
+static void on_gathered(void *operation, struct jsonl_message *reply)
 {
 	if (json_object_get(reply->body, "error"))
-		on_checkpoint(errand, reply);
+		on_checkpoint(operation, reply);
 	else
-		cut(errand);
+		cut(operation);
 }
 
 /* One line of valid UTF-8, of bounded length. */
@@ -153,24 +153,24 @@ static json_t *label_of(const char *text)
 	return js_textn(line, end);
 }
 
-static struct errand *checkpoint_errand(struct session *s, struct call *call, const char *kind,
-					const char *label)
+static struct operation *checkpoint_operation(struct session *s, struct call *call,
+					      const char *kind, const char *label)
 {
-	return errand_new(s, call, json_pack("{ss so}", "kind", kind, "label", label_of(label)));
+	return operation_new(s, call, json_pack("{ss so}", "kind", kind, "label", label_of(label)));
 }
 
 /* Most of the work is done before the freeze, so that the agent hardly stops. */
-static void gather_then_cut(struct errand *errand)
+static void gather_then_cut(struct operation *operation)
 {
-	if (errand->session->box && !errand->session->files->opening)
-		send_errand(errand, "gather", on_gathered);
+	if (operation->session->box && !operation->session->files->opening)
+		send_operation(operation, "gather", on_gathered);
 	else
-		cut(errand);
+		cut(operation);
 }
 
 void workspace_went_quiet(struct session *s)
 {
-	gather_then_cut(checkpoint_errand(s, NULL, "quiet", "after the agent's edits"));
+	gather_then_cut(checkpoint_operation(s, NULL, "quiet", "after the agent's edits"));
 }
 
 void workspace_prompted(struct session *s, const char *text)
@@ -178,7 +178,7 @@ void workspace_prompted(struct session *s, const char *text)
 	AUTO_FREE char *label = *text ? xasprintf("before: %s", text) : xstrdup("before a prompt");
 
 	if (s->files && s->box && settings_bool(s->settings, "checkpoint.prompts"))
-		cut(checkpoint_errand(s, NULL, "prompt", label));
+		cut(checkpoint_operation(s, NULL, "prompt", label));
 }
 
 void workspace_reopen_worker(void *session)
@@ -191,34 +191,34 @@ void workspace_reopen_worker(void *session)
 		session_notice(s, "%s", e.text);
 		return;
 	}
-	struct errand *errand = errand_new(s, NULL, json_object());
+	struct operation *operation = operation_new(s, NULL, json_object());
 
 	if (s->files->writing || s->files->recording.dir < 0)
-		freeze(errand, &e); /* It may have a rollback to finish. */
-	send_errand(errand, "open", errand_end);
+		freeze(operation, &e); /* It may have a rollback to finish. */
+	send_operation(operation, "open", operation_end);
 }
 
 static void op_checkpoint(struct session *s, struct call *call, json_t *args)
 {
 	AUTO_FREE char *label = js_bytes(json_object_get(args, "label"));
-	struct errand *errand = checkpoint_errand(s, call, "manual", label ? label : "");
+	struct operation *operation = checkpoint_operation(s, call, "manual", label ? label : "");
 
 	/* A save can be refused, which must not leave the worker waiting with the store locked. */
-	js_set_bool(errand->args, "memory", js_bool(args, "memory"));
-	(js_bool(args, "memory") ? cut : gather_then_cut)(errand);
+	js_set_bool(operation->args, "memory", js_bool(args, "memory"));
+	(js_bool(args, "memory") ? cut : gather_then_cut)(operation);
 }
 
 static void on_relisted(void *arg, struct jsonl_message *reply)
 {
-	AUTO_JSON json_t *data = workspace_checkpoints(((struct errand *)arg)->session);
+	AUTO_JSON json_t *data = workspace_checkpoints(((struct operation *)arg)->session);
 
 	json_object_set(reply->body, "data", data);
-	errand_end(arg, reply);
+	operation_end(arg, reply);
 }
 
 static void op_checkpoints(struct session *s, struct call *call, UNUSED json_t *args)
 {
-	send_errand(errand_new(s, call, json_object()), "relist", on_relisted);
+	send_operation(operation_new(s, call, json_object()), "relist", on_relisted);
 }
 
 /* Copies the members that a client may set. Checkpoint numbers must be numbers. */
@@ -277,38 +277,38 @@ static int tidy_paths(json_t *args, struct err *e)
 	return 0;
 }
 
-static struct errand *errand_for(struct session *s, struct call *call, const json_t *args)
+static struct operation *operation_for(struct session *s, struct call *call, const json_t *args)
 {
 	struct err e = { 0 };
 	AUTO_JSON json_t *checked = checked_args(args, &e);
 
 	if (checked && tidy_paths(checked, &e) == 0)
-		return errand_new(s, call, json_incref(checked));
+		return operation_new(s, call, json_incref(checked));
 	call_fail(call, &e);
 	return NULL;
 }
 
 static void ask(struct session *s, struct call *call, const char *op, const json_t *args)
 {
-	struct errand *errand = errand_for(s, call, args);
+	struct operation *operation = operation_for(s, call, args);
 
-	if (errand && strcmp(op, "diff") == 0)
-		add_mapped(errand);
-	if (errand)
-		send_errand(errand, op, errand_end);
+	if (operation && strcmp(op, "diff") == 0)
+		add_mapped(operation);
+	if (operation)
+		send_operation(operation, op, operation_end);
 }
 
 static void on_report(void *arg, struct jsonl_message *reply)
 {
-	const struct errand *errand = arg;
+	const struct operation *operation = arg;
 
-	memory_roll_back(errand->session, errand->args, reply->body);
-	errand_end(arg, reply);
+	memory_roll_back(operation->session, operation->args, reply->body);
+	operation_end(arg, reply);
 }
 
 static void on_restored(void *arg, struct jsonl_message *reply)
 {
-	struct session *s = ((struct errand *)arg)->session;
+	struct session *s = ((struct operation *)arg)->session;
 	const json_t *report = reply->body;
 
 	s->files->writing--;
@@ -326,42 +326,42 @@ static void on_restored(void *arg, struct jsonl_message *reply)
 	workspace_sample(s);
 }
 
-static void add_open_files(struct errand *errand)
+static void add_open_files(struct operation *operation)
 {
-	struct session *s = errand->session;
+	struct session *s = operation->session;
 	json_t *open = activity_open_files(s);
 	struct err e = { 0 };
 
 	if (s->box && sandbox_open_files(s->box, s->workspace, open, &e) < 0)
-		js_set_text(errand->args, "open_unknown", e.text);
-	json_object_set_new(errand->args, "open", open);
+		js_set_text(operation->args, "open_unknown", e.text);
+	json_object_set_new(operation->args, "open", open);
 }
 
 static void restore(struct session *s, struct call *call, const char *op, const json_t *args)
 {
-	struct errand *errand = errand_for(s, call, args);
+	struct operation *operation = operation_for(s, call, args);
 	struct err e = { 0 };
 
-	if (!errand)
+	if (!operation)
 		return;
 	/* A preview freezes nothing, so the latest writes may still be in a synced copy. */
 	if (s->box && js_bool(args, "dry_run"))
 		guarded_settle(s, MOMENT_TASK, &e);
 	workspace_sample(s);
-	add_mapped(errand);
-	json_object_set(errand->args, "idle", s->files->idleness.spans);
-	add_open_files(errand);
+	add_mapped(operation);
+	json_object_set(operation->args, "idle", s->files->idleness.spans);
+	add_open_files(operation);
 	if (js_bool(args, "dry_run")) {
-		send_errand(errand, op, on_report);
+		send_operation(operation, op, on_report);
 	} else if (session_confirm_workspace(s, &e) < 0) {
-		errand_fail(errand, &e);
-	} else if (freeze(errand, &e) < 0) {
+		operation_fail(operation, &e);
+	} else if (freeze(operation, &e) < 0) {
 		err_wrap(&e, "nothing was changed, because the sandbox cannot be paused");
-		errand_fail(errand, &e);
+		operation_fail(operation, &e);
 	} else {
 		idleness_interrupt(&s->files->idleness, s);
 		s->files->writing++;
-		send_errand(errand, op, on_restored);
+		send_operation(operation, op, on_restored);
 	}
 }
 

@@ -3,6 +3,6 @@
 
 #include "session/supervisor/core/session.h"
 
-/* The engine's config (worker/engine.h). `running` is false for a session that has ended. */
+/* The worker's config (worker/worker.h). `running` is false for a session that has ended. */
 json_t *workspace_config(struct session *s, const char *store, const char *key, bool running,
 			 struct err *e);

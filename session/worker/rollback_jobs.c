@@ -1,8 +1,8 @@
 /*
- * The engine's jobs that change the workspace. Each stores the present first. Then it writes down
+ * The worker's jobs that change the workspace. Each stores the present first. Then it writes down
  * what it is about to do, so that whoever next opens the store can finish after a crash.
  */
-#include "session/worker/jobs/rollback_jobs.h"
+#include "session/worker/rollback_jobs.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -30,12 +30,12 @@ static void rollback_free(struct rollback *r)
 }
 #define AUTO_ROLLBACK __attribute__((cleanup(rollback_free)))
 
-const json_t *engine_undoable(const struct engine *g)
+const json_t *worker_undoable(const struct worker *w)
 {
 	int64_t below = INT64_MAX;
 
-	for (size_t i = json_array_size(g->history.records); i--;) {
-		const json_t *record = json_array_get(g->history.records, i);
+	for (size_t i = json_array_size(w->history.records); i--;) {
+		const json_t *record = json_array_get(w->history.records, i);
 
 		if (js_int(record, "id", 0) >= below)
 			continue;
@@ -47,18 +47,18 @@ const json_t *engine_undoable(const struct engine *g)
 	return NULL;
 }
 
-static void begin_plan(struct engine *g, struct plan *p, const json_t *target,
+static void begin_plan(struct worker *w, struct plan *p, const json_t *target,
 		       const json_t *options)
 {
-	*p = (struct plan){ .view = &g->view,
-			    .workspace = g->root,
+	*p = (struct plan){ .view = &w->view,
+			    .workspace = w->root,
 			    .target = history_root(target),
 			    .keep_git = js_bool(options, "keep_git"),
-			    .log = g->log_dir < 0 ? NULL : &g->writer };
+			    .log = w->log_dir < 0 ? NULL : &w->writer };
 	js_to_strv(json_object_get(options, "paths"), &p->paths);
 }
 
-static int finish_intent(struct engine *g, const json_t *intent, struct err *e)
+static int finish_intent(struct worker *w, const json_t *intent, struct err *e)
 {
 	struct entry from = history_root(json_object_get(intent, "from"));
 	AUTO_JSON json_t *kept = json_object();
@@ -66,16 +66,16 @@ static int finish_intent(struct engine *g, const json_t *intent, struct err *e)
 	AUTO_PLAN struct plan p;
 	size_t failed = 0;
 
-	begin_plan(g, &p, json_object_get(intent, "to"), intent);
+	begin_plan(w, &p, json_object_get(intent, "to"), intent);
 	js_to_strv(json_object_get(intent, "kept"), &kept_paths);
 	for (size_t i = 0; i < kept_paths.count; i++)
 		json_object_set_new_nocheck(kept, kept_paths.items[i], json_true());
 	p.kept = kept;
 	p.from = &from;
 	p.temporary = js_str(intent, "temporary", "");
-	if (engine_update(g, e) < 0 || plan_make(&p, e) < 0 || apply_plan(&p, &failed, e) < 0)
+	if (worker_update(w, e) < 0 || plan_make(&p, e) < 0 || apply_plan(&p, &failed, e) < 0)
 		return -1;
-	engine_notice(g,
+	worker_notice(w,
 		      "finished a rollback that was cut short%s; the state before it is checkpoint "
 		      "%" PRId64 " of %s",
 		      failed ? ", but for some files" : "",
@@ -84,29 +84,29 @@ static int finish_intent(struct engine *g, const json_t *intent, struct err *e)
 	return 0;
 }
 
-void engine_recover(struct engine *g)
+void worker_recover(struct worker *w)
 {
 	struct err e = { 0 };
 
-	rollback_recover_by_log(g);
-	if (faccessat(g->store->dir, g->intent, F_OK, 0) < 0 || store_begin(g->store, &e) < 0)
+	rollback_recover_by_log(w);
+	if (faccessat(w->store->dir, w->intent, F_OK, 0) < 0 || store_begin(w->store, &e) < 0)
 		return;
-	AUTO_JSON json_t *intent = js_load(g->store->dir, g->intent, INTENT_VERSION, &e);
+	AUTO_JSON json_t *intent = js_load(w->store->dir, w->intent, INTENT_VERSION, &e);
 
 	if (!intent && e.code == ENOENT)
 		return; /* It was another session's, and still going on. */
-	if (intent && finish_intent(g, intent, &e) == 0)
-		unlinkat(g->store->dir, g->intent, 0);
+	if (intent && finish_intent(w, intent, &e) == 0)
+		unlinkat(w->store->dir, w->intent, 0);
 	else
-		engine_notice(g, "a rollback was cut short, and cannot be finished: %s", e.text);
+		worker_notice(w, "a rollback was cut short, and cannot be finished: %s", e.text);
 }
 
 static int write_intent(const struct rollback *r, struct err *e)
 {
-	struct engine *g = r->engine;
+	struct worker *w = r->worker;
 	AUTO_JSON json_t *intent = json_pack(
 		"{si ss ss sO sO sO* sb s[]}", "version", INTENT_VERSION, "session",
-		js_str(g->config, "name", ""), "temporary", r->temporary, "from", r->record, "to",
+		js_str(w->config, "name", ""), "temporary", r->temporary, "from", r->record, "to",
 		json_object_get(r->args, "hunk") && !r->outside ? r->record : r->target, "paths",
 		json_object_get(r->record, "paths"), "keep_git", r->plan.keep_git, "kept");
 	AUTO_BUF struct buf text = { 0 };
@@ -116,7 +116,7 @@ static int write_intent(const struct rollback *r, struct err *e)
 	json_object_foreach ((json_t *)r->plan.kept, path, value)
 		json_array_append_new(json_object_get(intent, "kept"), js_text(path));
 	js_line(&text, intent);
-	return store_write_file(g->store, g->intent, text.data, text.len, true, e);
+	return store_write_file(w->store, w->intent, text.data, text.len, true, e);
 }
 
 /* "idle" holds [from, until] pairs of times in which nothing in the sandbox ran. */
@@ -152,15 +152,15 @@ static int make_plan(struct rollback *r, struct err *e)
 
 int rollback_check_paths(const struct rollback *r, const struct past *known, struct err *e)
 {
-	const struct tree_view *v = &r->engine->view;
+	const struct tree_view *v = &r->worker->view;
 
 	for (size_t i = 0; i < r->plan.paths.count && !js_is(r->record, "kind", "undo"); i++) {
 		const char *path = r->plan.paths.items[i];
-		struct held found;
+		struct entry_ref found;
 
 		if (tree_view_find(v, &r->plan.target, path, &found, e) < 0)
 			return -1;
-		if (!held_entry(&found) && !node_find(v->file_index->top, path) &&
+		if (!entry_ref_get(&found) && !node_find(v->file_index->top, path) &&
 		    !(known && past_touches(known, path)))
 			return err_set(e, 0,
 				       "%s is neither in checkpoint %" PRId64
@@ -174,13 +174,13 @@ int rollback_check_paths(const struct rollback *r, const struct past *known, str
 /* Stores all that the plan will replace, reading it afresh whatever its status says. */
 static int store_present(struct rollback *r, struct err *e)
 {
-	struct engine *g = r->engine;
+	struct worker *w = r->worker;
 
-	if (engine_open_file_index(g, e) < 0)
+	if (worker_open_file_index(w, e) < 0)
 		return -1;
-	apply_grant_access(g->file_index.dir, "");
+	apply_grant_access(w->file_index.dir, "");
 	for (int round = 0; round < UNBLOCK_ROUNDS; round++) {
-		if (engine_gather(g, e) < 0 || make_plan(r, e) < 0)
+		if (worker_gather(w, e) < 0 || make_plan(r, e) < 0)
 			return -1;
 		if (!apply_unblock(&r->plan))
 			break;
@@ -190,7 +190,7 @@ static int store_present(struct rollback *r, struct err *e)
 	for (size_t i = 0; i < r->plan.count; i++)
 		if (entry_is(r->plan.steps[i].have, ENTRY_FILE))
 			node_mark(node_of(r->plan.steps[i].have), NODE_CHECK | NODE_READ);
-	return engine_gather(g, e) < 0 ? -1 : make_plan(r, e);
+	return worker_gather(w, e) < 0 ? -1 : make_plan(r, e);
 }
 
 void rollback_name_temporary(char name[32])
@@ -203,7 +203,7 @@ void rollback_name_temporary(char name[32])
 
 int rollback_save_present(struct rollback *r, bool intent, struct err *e)
 {
-	if (engine_commit(r->engine, r->record, true, e) < 0 || (intent && write_intent(r, e) < 0))
+	if (worker_commit(r->worker, r->record, true, e) < 0 || (intent && write_intent(r, e) < 0))
 		return err_wrap(e, "nothing was changed, because the present could not be saved");
 	return 0;
 }
@@ -222,11 +222,11 @@ int rollback_apply(const struct rollback *r, struct plan *p, size_t *failed, str
 json_t *rollback_report(const struct rollback *r, struct plan *p, const struct past *past,
 			struct err *e)
 {
-	struct engine *g = r->engine;
-	AUTO_JSON json_t *uncovered = uncovered_changed(&g->view, r->target, e);
+	struct worker *w = r->worker;
+	AUTO_JSON json_t *uncovered = uncovered_changed(&w->view, r->target, e);
 	AUTO_FREE char *beyond = js_is(r->record, "kind", "undo")
 					 ? NULL
-					 : timeline_beyond_undo(g->session, r->target);
+					 : timeline_beyond_undo(w->session, r->target);
 
 	if (!uncovered)
 		return NULL;
@@ -251,12 +251,12 @@ json_t *rollback_report(const struct rollback *r, struct plan *p, const struct p
 
 void rollback_conclude(const struct rollback *r, json_t *report, size_t failed)
 {
-	struct engine *g = r->engine;
+	struct worker *w = r->worker;
 
 	json_object_set(report, "saved", json_object_get(r->record, "id"));
 	js_set_int(report, "failed", (int64_t)failed);
-	if (js_bool(g->config, "watch") && engine_refresh(g, &(struct err){ 0 }) >= 0)
-		g->settled = g->file_index.top->entry.oid;
+	if (js_bool(w->config, "watch") && worker_refresh(w, &(struct err){ 0 }) >= 0)
+		w->settled = w->file_index.top->entry.oid;
 }
 
 /* Takes the report on r->plan, and returns it once that is done. */
@@ -271,7 +271,7 @@ static json_t *carry_out(struct rollback *r, json_t *preview, struct err *e)
 	rollback_name_temporary(r->temporary);
 	if (rollback_save_present(r, true, e) < 0 || rollback_apply(r, &r->plan, &failed, e) < 0)
 		return NULL;
-	unlinkat(r->engine->store->dir, r->engine->intent, 0);
+	unlinkat(r->worker->store->dir, r->worker->intent, 0);
 	report_notes(report, &r->plan);
 	rollback_conclude(r, report, failed);
 	return json_incref(report);
@@ -282,9 +282,9 @@ static int preview(struct rollback *r, struct err *e)
 {
 	AUTO_BUF struct buf path = { 0 };
 
-	if (r->engine->file_index.top && r->engine->file_index.watcher.doubt)
-		node_mark(r->engine->file_index.top, NODE_SWEEP);
-	if (engine_update(r->engine, e) < 0 || make_plan(r, e) < 0)
+	if (r->worker->file_index.top && r->worker->file_index.watcher.doubt)
+		node_mark(r->worker->file_index.top, NODE_SWEEP);
+	if (worker_update(r->worker, e) < 0 || make_plan(r, e) < 0)
 		return -1;
 	for (size_t i = 0; i < r->plan.blocked.count; i++) {
 		const struct entry *have = &r->plan.blocked.items[i]->entry;
@@ -304,9 +304,9 @@ int rollback_plan(struct rollback *r, bool dry, struct err *e)
 static json_t *roll_back(struct rollback *r, struct err *e)
 {
 	r->outside = json_object();
-	begin_plan(r->engine, &r->plan, r->target, r->record);
+	begin_plan(r->worker, &r->plan, r->target, r->record);
 	rollback_name_temporary(r->temporary);
-	if (engine_knows_authors(r->engine, r->target))
+	if (worker_knows_authors(r->worker, r->target))
 		return rollback_by_log(r, e);
 	if (rollback_plan(r, js_bool(r->args, "dry_run"), e) < 0 ||
 	    rollback_check_paths(r, NULL, e) < 0)
@@ -314,15 +314,15 @@ static json_t *roll_back(struct rollback *r, struct err *e)
 	return carry_out(r, rollback_report(r, &r->plan, NULL, e), e);
 }
 
-json_t *engine_transform(struct engine *g, const struct entry *tree, bool dry_run, struct err *e)
+json_t *worker_transform(struct worker *w, const struct entry *tree, bool dry_run, struct err *e)
 {
 	AUTO_JSON json_t *args = json_pack("{sb}", "dry_run", dry_run);
 	AUTO_JSON json_t *target =
 		json_pack("{ss si}", "tree", oid_show(&tree->oid).text, "mode", tree->mode);
-	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args, .target = target };
+	AUTO_ROLLBACK struct rollback r = { .worker = w, .args = args, .target = target };
 
 	r.record = json_pack("{ss ss}", "kind", "rollback", "label", "before an apply");
-	begin_plan(g, &r.plan, target, NULL);
+	begin_plan(w, &r.plan, target, NULL);
 	if (plan_make(&r.plan, e) < 0)
 		return NULL;
 	json_t *report = carry_out(&r, report_plan(&r.plan, NULL, NULL), e);
@@ -340,13 +340,13 @@ static json_t *new_record(const char *kind, json_t *label, const json_t *target,
 			 "keep_git", js_bool(options, "keep_git"));
 }
 
-json_t *job_rollback(struct engine *g, const json_t *args, struct err *e)
+json_t *job_rollback(struct worker *w, const json_t *args, struct err *e)
 {
 	int64_t id = js_int(args, "id", -1);
-	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args };
+	AUTO_ROLLBACK struct rollback r = { .worker = w, .args = args };
 
 	r.everything = js_bool(args, "everything");
-	r.target = history_find(&g->history, id, e);
+	r.target = history_find(&w->history, id, e);
 	if (!r.target)
 		return NULL;
 	r.record = new_record("rollback", json_sprintf("before the rollback to %" PRId64, id),
@@ -354,11 +354,11 @@ json_t *job_rollback(struct engine *g, const json_t *args, struct err *e)
 	return roll_back(&r, e);
 }
 
-json_t *job_undo(struct engine *g, const json_t *args, struct err *e)
+json_t *job_undo(struct worker *w, const json_t *args, struct err *e)
 {
-	AUTO_ROLLBACK struct rollback r = { .engine = g,
+	AUTO_ROLLBACK struct rollback r = { .worker = w,
 					    .args = args,
-					    .target = engine_undoable(g) };
+					    .target = worker_undoable(w) };
 
 	if (!r.target) {
 		err_set(e, 0, "there is no rollback to undo");
@@ -371,18 +371,18 @@ json_t *job_undo(struct engine *g, const json_t *args, struct err *e)
 static json_t *revert_hunk(struct rollback *r, const char *path, const char *old_path,
 			   struct err *e)
 {
-	struct engine *g = r->engine;
+	struct worker *w = r->worker;
 	AUTO_DELTA struct delta d = { 0 };
 	AUTO_BUF struct buf bytes = { 0 };
-	struct held before, now;
+	struct entry_ref before, now;
 
-	begin_plan(g, &r->plan, r->target, NULL);
-	if (g->file_index.top)
-		file_index_suspect(&g->file_index, path);
-	if (engine_gather(g, e) < 0 ||
-	    tree_view_find(&g->view, &r->plan.target, old_path, &before, e) < 0 ||
-	    tree_view_find(&g->view, &g->file_index.top->entry, path, &now, e) < 0 ||
-	    delta_load(&d, &g->view, held_entry(&before), now.live, DELTA_SHOWN_MAX, 0, e) < 0)
+	begin_plan(w, &r->plan, r->target, NULL);
+	if (w->file_index.top)
+		file_index_suspect(&w->file_index, path);
+	if (worker_gather(w, e) < 0 ||
+	    tree_view_find(&w->view, &r->plan.target, old_path, &before, e) < 0 ||
+	    tree_view_find(&w->view, &w->file_index.top->entry, path, &now, e) < 0 ||
+	    delta_load(&d, &w->view, entry_ref_get(&before), now.live, DELTA_SHOWN_MAX, 0, e) < 0)
 		return NULL;
 	if (delta_splice(&d, r->args, true, &bytes, e) < 0) {
 		err_wrap(e, "%s", path);
@@ -400,20 +400,20 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 	return carry_out(r, report, e);
 }
 
-json_t *job_revert(struct engine *g, const json_t *args, struct err *e)
+json_t *job_revert(struct worker *w, const json_t *args, struct err *e)
 {
 	json_t *name = json_object_get(args, "path"), *old_name = json_object_get(args, "old_path");
 	AUTO_FREE char *path = js_bytes(name), *old_path = js_bytes(old_name);
 	AUTO_JSON json_t *options =
 		json_pack("{s[O*O*]}", "paths", name, old_path ? old_name : NULL);
-	AUTO_ROLLBACK struct rollback r = { .engine = g, .args = args };
+	AUTO_ROLLBACK struct rollback r = { .worker = w, .args = args };
 
 	if (!path || !*path) {
 		err_set(e, 0, "revert needs a path");
 		return NULL;
 	}
 	r.everything = true; /* It takes back what the user was shown, whoever made it. */
-	r.target = engine_base(g, args, e);
+	r.target = worker_base(w, args, e);
 	if (!r.target)
 		return NULL;
 	r.record =

@@ -7,11 +7,11 @@
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "session/worker/jobs/rollback_jobs.h"
 #include "session/worker/past/past_tree.h"
 #include "session/worker/restore/apply.h"
 #include "session/worker/restore/report.h"
 #include "session/worker/restore/takeback.h"
+#include "session/worker/rollback_jobs.h"
 
 enum { INTENT_VERSION = 1 };
 
@@ -30,19 +30,19 @@ static void takeback_free(struct takeback *t)
 #define AUTO_TAKEBACK __attribute__((cleanup(takeback_free)))
 
 /* `options` is {paths, keep_git}. t->plan.temporary is set already. */
-static int plan_takeback(struct engine *g, struct takeback *t, const json_t *target,
+static int plan_takeback(struct worker *w, struct takeback *t, const json_t *target,
 			 const json_t *options, bool everything, struct err *e)
 {
-	t->log = engine_log_since(g, target);
-	t->plan.view = &g->view;
+	t->log = worker_log_since(w, target);
+	t->plan.view = &w->view;
 	t->plan.target = history_root(target);
-	t->plan.log = &g->writer;
+	t->plan.log = &w->writer;
 	js_to_strv(json_object_get(options, "paths"), &t->plan.paths);
 	if (changelog_load(&t->log, e) < 0)
 		return -1;
 	t->past = (struct past){ .log = &t->log,
-				 .store = g->store,
-				 .root = g->file_index.dir,
+				 .store = w->store,
+				 .root = w->file_index.dir,
 				 .aim = everything ? PAST_EVERYTHING : PAST_KEEP_OTHERS,
 				 .paths = &t->plan.paths,
 				 .keep_git = js_bool(options, "keep_git") };
@@ -50,30 +50,30 @@ static int plan_takeback(struct engine *g, struct takeback *t, const json_t *tar
 	return takeback_plan(&t->plan, &t->past, e);
 }
 
-void rollback_recover_by_log(struct engine *g)
+void rollback_recover_by_log(struct worker *w)
 {
 	struct err e = { 0 };
 
-	if (g->log_dir < 0 || faccessat(g->log_dir, ENGINE_LOG_INTENT, F_OK, 0) < 0)
+	if (w->log_dir < 0 || faccessat(w->log_dir, WORKER_LOG_INTENT, F_OK, 0) < 0)
 		return;
-	AUTO_JSON json_t *intent = js_load(g->log_dir, ENGINE_LOG_INTENT, INTENT_VERSION, &e);
+	AUTO_JSON json_t *intent = js_load(w->log_dir, WORKER_LOG_INTENT, INTENT_VERSION, &e);
 	const json_t *saved = json_object_get(intent, "from");
 	char temporary[32];
 	AUTO_TAKEBACK struct takeback t = { .plan.temporary = temporary };
 	size_t failed = 0;
 
 	rollback_name_temporary(temporary);
-	if (!intent || engine_update(g, &e) < 0 ||
-	    plan_takeback(g, &t, json_object_get(intent, "to"), saved, false, &e) < 0 ||
+	if (!intent || worker_update(w, &e) < 0 ||
+	    plan_takeback(w, &t, json_object_get(intent, "to"), saved, false, &e) < 0 ||
 	    apply_plan(&t.plan, &failed, &e) < 0)
-		engine_notice(g, "a rollback was cut short, and cannot be finished: %s", e.text);
+		worker_notice(w, "a rollback was cut short, and cannot be finished: %s", e.text);
 	else
-		engine_notice(g,
+		worker_notice(w,
 			      "finished a rollback that was cut short%s; the state before it is "
 			      "checkpoint %" PRId64,
 			      failed ? ", but for some files" : "", js_int(saved, "id", 0));
 	/* Later it would take back what the agent does next as well. */
-	unlinkat(g->log_dir, ENGINE_LOG_INTENT, 0);
+	unlinkat(w->log_dir, WORKER_LOG_INTENT, 0);
 }
 
 static bool changes_git(const struct plan *p)
@@ -88,25 +88,25 @@ static bool changes_git(const struct plan *p)
  */
 static void note_branches(struct rollback *r, struct takeback *t)
 {
-	struct engine *g = r->engine;
-	AUTO_PLAN struct plan p = { .view = &g->view, .workspace = g->root };
+	struct worker *w = r->worker;
+	AUTO_PLAN struct plan p = { .view = &w->view, .workspace = w->root };
 	struct err e = { 0 };
 
-	if (changes_git(&t->plan) && engine_gather(g, &e) == 0 &&
-	    past_store_tree(&t->past, &g->file_index, &p.target, &e) == 0 &&
-	    store_commit(g->store, false, &e) == 0 && plan_make(&p, &e) == 0 && p.notes.count)
+	if (changes_git(&t->plan) && worker_gather(w, &e) == 0 &&
+	    past_store_tree(&t->past, &w->file_index, &p.target, &e) == 0 &&
+	    store_commit(w->store, false, &e) == 0 && plan_make(&p, &e) == 0 && p.notes.count)
 		strv_add_all(&t->plan.notes, p.notes.items);
 }
 
 /* Lists the user's files: as kept, or under `everything` as marked. */
 static int find_users_files(struct rollback *r, struct strv *out, struct err *e)
 {
-	struct engine *g = r->engine;
-	AUTO_AUTHORS struct authors authors = engine_authors(g, r->target, NULL);
+	struct worker *w = r->worker;
+	AUTO_AUTHORS struct authors authors = worker_authors(w, r->target, NULL);
 	const char *path;
 	json_t *number;
 
-	if (authors_want_all(&authors, &r->plan.target, &g->file_index.top->entry, e) < 0 ||
+	if (authors_want_all(&authors, &r->plan.target, &w->file_index.top->entry, e) < 0 ||
 	    authors_find(&authors, e) < 0)
 		return -1;
 	json_object_clear(r->outside);
@@ -140,7 +140,7 @@ static void add_left_out(struct plan *listed, const struct plan *p)
 
 static bool checkpoint_settles(const struct rollback *r, const char *path)
 {
-	const struct node *seen = node_find(r->engine->file_index.top, path);
+	const struct node *seen = node_find(r->worker->file_index.top, path);
 
 	return log_in_git(path) || plan_touches(&r->plan, path) ||
 	       (seen && seen->entry.kind == ENTRY_DIR);
@@ -172,16 +172,16 @@ static json_t *make_report(struct rollback *r, struct takeback *t, struct err *e
 
 static int look(struct rollback *r, bool dry, struct err *e)
 {
-	struct engine *g = r->engine;
+	struct worker *w = r->worker;
 
 	if (r->everything)
 		return rollback_plan(r, dry, e);
 	if (dry)
-		return engine_update(g, e);
-	if (engine_open_file_index(g, e) < 0)
+		return worker_update(w, e);
+	if (worker_open_file_index(w, e) < 0)
 		return -1;
-	apply_grant_access(g->file_index.dir, "");
-	return engine_gather(g, e);
+	apply_grant_access(w->file_index.dir, "");
+	return worker_gather(w, e);
 }
 
 static int write_intent(const struct rollback *r, struct err *e)
@@ -189,7 +189,7 @@ static int write_intent(const struct rollback *r, struct err *e)
 	AUTO_JSON json_t *intent = json_pack("{si sO sO}", "version", INTENT_VERSION, "from",
 					     r->record, "to", r->target);
 
-	return js_save(r->engine->log_dir, ENGINE_LOG_INTENT, intent, true, e);
+	return js_save(r->worker->log_dir, WORKER_LOG_INTENT, intent, true, e);
 }
 
 static int apply_noting(struct rollback *r, struct plan *p, json_t *report, size_t *failed,
@@ -205,19 +205,19 @@ static int apply_noting(struct rollback *r, struct plan *p, json_t *report, size
 /* Under `everything`, the checkpoint then takes back what is left: the user's own changes. */
 static int carry_out(struct rollback *r, struct takeback *t, json_t *report, struct err *e)
 {
-	struct engine *g = r->engine;
+	struct worker *w = r->worker;
 	size_t failed = 0;
 
 	if (rollback_save_present(r, r->everything, e) < 0 || write_intent(r, e) < 0)
 		return -1;
 	int result = apply_noting(r, &t->plan, report, &failed, e);
 
-	unlinkat(g->log_dir, ENGINE_LOG_INTENT, 0);
+	unlinkat(w->log_dir, WORKER_LOG_INTENT, 0);
 	if (result < 0 || (r->everything && (rollback_plan(r, false, e) < 0 ||
 					     apply_noting(r, &r->plan, report, &failed, e) < 0)))
 		return -1;
 	if (r->everything)
-		unlinkat(g->store->dir, g->intent, 0);
+		unlinkat(w->store->dir, w->intent, 0);
 	rollback_conclude(r, report, failed);
 	return 0;
 }
@@ -228,7 +228,7 @@ json_t *rollback_by_log(struct rollback *r, struct err *e)
 	bool dry = js_bool(r->args, "dry_run");
 
 	if (look(r, dry, e) < 0 ||
-	    plan_takeback(r->engine, &t, r->target, r->record, r->everything, e) < 0 ||
+	    plan_takeback(r->worker, &t, r->target, r->record, r->everything, e) < 0 ||
 	    rollback_check_paths(r, &t.past, e) < 0)
 		return NULL;
 	AUTO_JSON json_t *report = make_report(r, &t, e);

@@ -13,14 +13,14 @@
 #include "session/worker/past/authors.h"
 #include "session/worker/store/history.h"
 
-#define ENGINE_LOG_INTENT "rollback.json" /* In the change log, while one is unfinished. */
+#define WORKER_LOG_INTENT "rollback.json" /* In the change log, while one is unfinished. */
 
 /* Takes {event, ...}: notice, shared, checkpoint, checkpoints, changes. */
-typedef void engine_emit_fn(void *arg, json_t *event);
+typedef void worker_emit_fn(void *arg, json_t *event);
 
-struct engine {
+struct worker {
 	json_t *config;
-	engine_emit_fn *emit;
+	worker_emit_fn *emit;
 	void *arg;
 
 	int session; /* Its directory. */
@@ -39,76 +39,76 @@ struct engine {
 	int64_t pruned; /* How many checkpoints had expired when the log was last pruned. */
 
 	int64_t gathering_since; /* When the checkpoint in the making began to look, or 0. */
-	bool untidy;             /* There is housework for engine_tidy. */
+	bool untidy;             /* There is housework for worker_tidy. */
 	git_oid settled;         /* The tree after the last checkpoint or rollback. */
 	int64_t from, to;        /* What the changes topic was told to compare, or -1. */
 	json_t *counted, *shown;
 	int reply_fd; /* A descriptor that goes with the last reply, or -1. */
 };
 
-struct engine *engine_open(json_t *config, engine_emit_fn *emit, void *arg, struct err *e);
-void engine_close(struct engine *g); /* Accepts NULL. */
+struct worker *worker_open(json_t *config, worker_emit_fn *emit, void *arg, struct err *e);
+void worker_close(struct worker *w); /* Accepts NULL. */
 
 /* Runs the job that args names in "op". */
-json_t *engine_run(struct engine *g, const json_t *args, struct err *e);
+json_t *worker_run_job(struct worker *w, const json_t *args, struct err *e);
 
 /* Saves the stat cache, merges packs and expires checkpoints. For when nobody is waiting. */
-void engine_tidy(struct engine *g);
+void worker_tidy(struct worker *w);
 
 /* Scans, and emits `changes` if they differ. Returns 1 if lines remain to be counted. */
-int engine_refresh(struct engine *g, struct err *e);
+int worker_refresh(struct worker *w, struct err *e);
 
 /* Whether files have changed since the last checkpoint or rollback, as of the last scan. */
-bool engine_has_news(struct engine *g);
+bool worker_has_news(struct worker *w);
 
-/* The rest is for the engine's own files. */
-typedef json_t *job_fn(struct engine *g, const json_t *args, struct err *e);
+/* The rest is for the worker's own files. */
+typedef json_t *job_fn(struct worker *w, const json_t *args, struct err *e);
 job_fn job_changes, job_hunks, job_diff, job_base, job_timeline, job_finish;
 job_fn job_rollback, job_undo, job_revert;
 job_fn job_stage, job_apply, job_discard, job_unapplied;
 
-PRINTF(2, 3) void engine_notice(struct engine *g, const char *fmt, ...);
-void engine_announce(struct engine *g); /* Emits the list of checkpoints. */
-int engine_open_file_index(struct engine *g, struct err *e);
-int engine_update(struct engine *g, struct err *e);
+PRINTF(2, 3) void worker_notice(struct worker *w, const char *fmt, ...);
+void worker_announce(struct worker *w); /* Emits the list of checkpoints. */
+int worker_open_file_index(struct worker *w, struct err *e);
+int worker_update(struct worker *w, struct err *e);
 
 /* Takes the store's lock, and puts what is new into it. */
-int engine_gather(struct engine *g, struct err *e);
+int worker_gather(struct worker *w, struct err *e);
 /* Makes a checkpoint of what was just gathered, and completes its record. */
-int engine_commit(struct engine *g, json_t *record, bool durable, struct err *e);
-int engine_commit_tree(struct engine *g, const struct entry *root, json_t *record, bool durable,
+int worker_commit(struct worker *w, json_t *record, bool durable, struct err *e);
+int worker_commit_tree(struct worker *w, const struct entry *root, json_t *record, bool durable,
 		       struct err *e);
 
 /* Both steps. The checkpoint is of the record's epoch, or else of now, whatever the agent does. */
-int engine_checkpoint(struct engine *g, json_t *record, struct err *e);
+int worker_checkpoint(struct worker *w, json_t *record, struct err *e);
 
 /* Makes checkpoint 0, if the agent was started without it. */
-int engine_ensure_first(struct engine *g, struct err *e);
+int worker_ensure_first(struct worker *w, struct err *e);
 
-int engine_open_log(struct engine *g, struct err *e);
-int engine_set_epoch(struct engine *g, json_t *record, struct err *e); /* Unless it has one. */
+int worker_open_log(struct worker *w, struct err *e);
+int worker_set_epoch(struct worker *w, json_t *record, struct err *e); /* Unless it has one. */
 
 /* Whether the log has all that the session did since a checkpoint. */
-bool engine_knows_authors(const struct engine *g, const json_t *since);
-struct changelog engine_log_since(const struct engine *g, const json_t *checkpoint);
-struct authors engine_authors(const struct engine *g, const json_t *from, const json_t *to);
+bool worker_knows_authors(const struct worker *w, const json_t *since);
+struct changelog worker_log_since(const struct worker *w, const json_t *checkpoint);
+struct authors worker_authors(const struct worker *w, const json_t *from, const json_t *to);
 
 /* The left-out paths that the session has changed since a checkpoint, as uncovered.h gives them. */
-json_t *engine_left_out_since(const struct engine *g, const json_t *checkpoint, struct err *e);
+json_t *worker_left_out_since(const struct worker *w, const json_t *checkpoint, struct err *e);
 
 /* The checkpoint that args names in "from", or else the one that the changes topic starts from. */
-const json_t *engine_base(const struct engine *g, const json_t *args, struct err *e);
+const json_t *worker_base(const struct worker *w, const json_t *args, struct err *e);
 
 /* The checkpoint that holds the state before the last rollback that was not undone, or NULL. */
-const json_t *engine_undoable(const struct engine *g);
+const json_t *worker_undoable(const struct worker *w);
 
 /* What a staged copy's changes are counted from: how it began, with all that has been applied. */
-const json_t *engine_staged_base(const struct engine *g);
+const json_t *worker_staged_base(const struct worker *w);
 
 /*
  * Turns what was just gathered into a tree of the store, as a rollback would. Returns the report.
  */
-json_t *engine_transform(struct engine *g, const struct entry *tree, bool dry_run, struct err *e);
+json_t *worker_transform(struct worker *w, const struct entry *tree, bool dry_run, struct err *e);
 
 /* Finishes a rollback that was cut short, if there is one, and says so. */
-void engine_recover(struct engine *g);
+void worker_recover(struct worker *w);

@@ -1,43 +1,43 @@
-/* The engine's jobs that show what changed. */
+/* The worker's jobs that show what changed. */
 #include <fcntl.h>
 #include <stdio.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "session/worker/jobs/engine.h"
 #include "session/worker/review/changes.h"
 #include "session/worker/review/delta.h"
 #include "session/worker/review/patch.h"
 #include "session/worker/review/timeline.h"
 #include "session/worker/review/uncovered.h"
+#include "session/worker/worker.h"
 
 enum { LIVE_PATIENCE_MS = 30, ASKED_PATIENCE_MS = 1000, SUMMARY_FILES = 100 };
 
 /* The last prompt or start; or the checkpoint before it that the workspace was rolled back to. */
-static const json_t *default_base(const struct engine *g)
+static const json_t *default_base(const struct worker *w)
 {
-	const json_t *undoable = engine_undoable(g), *base = json_array_get(g->history.records, 0);
+	const json_t *undoable = worker_undoable(w), *base = json_array_get(w->history.records, 0);
 	json_t *record;
 	size_t i;
 
-	json_array_foreach (g->history.records, i, record)
+	json_array_foreach (w->history.records, i, record)
 		if (js_is(record, "kind", "prompt") || js_is(record, "kind", "start"))
 			base = record;
 	int64_t id = js_int(base, "id", 0), to = js_int(undoable, "to", id);
-	const json_t *target = history_find(&g->history, to, &(struct err){ 0 });
+	const json_t *target = history_find(&w->history, to, &(struct err){ 0 });
 	bool whole = !json_array_size(json_object_get(undoable, "paths"));
 
 	return target && whole && js_int(undoable, "id", 0) > id && to < id ? target : base;
 }
 
-const json_t *engine_base(const struct engine *g, const json_t *args, struct err *e)
+const json_t *worker_base(const struct worker *w, const json_t *args, struct err *e)
 {
-	const json_t *pinned = history_find(&g->history, g->from, e);
+	const json_t *pinned = history_find(&w->history, w->from, e);
 
 	if (json_object_get(args, "from"))
-		return history_find(&g->history, js_int(args, "from", -1), e);
-	return pinned ? pinned : g->staged ? engine_staged_base(g) : default_base(g);
+		return history_find(&w->history, js_int(args, "from", -1), e);
+	return pinned ? pinned : w->staged ? worker_staged_base(w) : default_base(w);
 }
 
 struct range {
@@ -46,43 +46,43 @@ struct range {
 	const struct entry *after;
 };
 
-static int choose(struct engine *g, const json_t *args, struct range *r, struct err *e)
+static int choose(struct worker *w, const json_t *args, struct range *r, struct err *e)
 {
 	bool asked = json_object_get(args, "from") || json_object_get(args, "to");
-	int64_t to = asked ? js_int(args, "to", -1) : g->to;
+	int64_t to = asked ? js_int(args, "to", -1) : w->to;
 
-	r->from = engine_base(g, args, e);
-	r->to = to < 0 ? NULL : history_find(&g->history, to, e);
+	r->from = worker_base(w, args, e);
+	r->to = to < 0 ? NULL : history_find(&w->history, to, e);
 	if (!r->from || (asked && to >= 0 && !r->to))
 		return -1;
-	if ((!r->to || !args) && engine_update(g, e) < 0)
+	if ((!r->to || !args) && worker_update(w, e) < 0)
 		return -1;
 	r->before = history_root(r->from);
 	r->stored = history_root(r->to);
-	r->after = r->to ? &r->stored : &g->file_index.top->entry;
+	r->after = r->to ? &r->stored : &w->file_index.top->entry;
 	return 0;
 }
 
 /* A range that runs backwards has no authors. */
-static bool has_authors(const struct engine *g, const struct range *r)
+static bool has_authors(const struct worker *w, const struct range *r)
 {
-	return engine_knows_authors(g, r->from) &&
+	return worker_knows_authors(w, r->from) &&
 	       (!r->to || js_int(r->to, "epoch", 0) >= js_int(r->from, "epoch", 0));
 }
 
-static json_t *list_changes(struct engine *g, const json_t *args, int patience_ms, struct err *e)
+static json_t *list_changes(struct worker *w, const json_t *args, int patience_ms, struct err *e)
 {
 	struct range r;
 
-	if (choose(g, args, &r, e) < 0)
+	if (choose(w, args, &r, e) < 0)
 		return NULL;
-	AUTO_AUTHORS struct authors authors = engine_authors(g, r.from, r.to);
+	AUTO_AUTHORS struct authors authors = worker_authors(w, r.from, r.to);
 	struct changes_request request = { .before = &r.before,
 					   .after = r.after,
 					   .patience_ms = patience_ms,
-					   .counted = &g->counted,
-					   .authors = has_authors(g, &r) ? &authors : NULL };
-	json_t *out = changes_list(&g->view, &request, e);
+					   .counted = &w->counted,
+					   .authors = has_authors(w, &r) ? &authors : NULL };
+	json_t *out = changes_list(&w->view, &request, e);
 
 	if (!out)
 		return NULL;
@@ -93,49 +93,49 @@ static json_t *list_changes(struct engine *g, const json_t *args, int patience_m
 				      "time", json_object_get(r.from, "time"), "label",
 				      json_object_get(r.from, "label"), "kind",
 				      json_object_get(r.from, "kind")));
-	js_set_bool(out, "pinned", g->from >= 0);
-	if (g->staged) {
+	js_set_bool(out, "pinned", w->from >= 0);
+	if (w->staged) {
 		js_set_bool(out, "staged", true);
-		js_set_text(out, "view", g->root);
+		js_set_text(out, "view", w->root);
 	}
 	if (!r.to)
-		json_object_set_new(out, "left_out", uncovered_list(&g->file_index));
-	if (g->file_index.watcher.blind && js_bool(g->config, "watch"))
-		js_set_text(out, "scanning", g->file_index.watcher.blind);
+		json_object_set_new(out, "left_out", uncovered_list(&w->file_index));
+	if (w->file_index.watcher.blind && js_bool(w->config, "watch"))
+		js_set_text(out, "scanning", w->file_index.watcher.blind);
 	return out;
 }
 
-int engine_refresh(struct engine *g, struct err *e)
+int worker_refresh(struct worker *w, struct err *e)
 {
-	AUTO_JSON json_t *changes = list_changes(g, NULL, LIVE_PATIENCE_MS, e);
+	AUTO_JSON json_t *changes = list_changes(w, NULL, LIVE_PATIENCE_MS, e);
 
 	if (!changes)
 		return -1;
-	if (js_str(changes, "scanning", NULL) && !js_str(g->shown, "scanning", NULL))
-		engine_notice(g, "scanning the workspace for changes, because %s",
-			      g->file_index.watcher.blind);
-	if (!json_equal(changes, g->shown))
-		g->emit(g->arg, json_pack("{ss sO}", "event", "changes", "data", changes));
-	json_decref(g->shown);
-	g->shown = json_incref(changes);
+	if (js_str(changes, "scanning", NULL) && !js_str(w->shown, "scanning", NULL))
+		worker_notice(w, "scanning the workspace for changes, because %s",
+			      w->file_index.watcher.blind);
+	if (!json_equal(changes, w->shown))
+		w->emit(w->arg, json_pack("{ss sO}", "event", "changes", "data", changes));
+	json_decref(w->shown);
+	w->shown = json_incref(changes);
 	return js_bool(changes, "partial");
 }
 
-json_t *job_changes(struct engine *g, const json_t *args, struct err *e)
+json_t *job_changes(struct worker *w, const json_t *args, struct err *e)
 {
-	return list_changes(g, args, ASKED_PATIENCE_MS, e);
+	return list_changes(w, args, ASKED_PATIENCE_MS, e);
 }
 
-json_t *job_base(struct engine *g, const json_t *args, struct err *e)
+json_t *job_base(struct worker *w, const json_t *args, struct err *e)
 {
 	int64_t to = js_int(args, "to", -1), from = js_int(args, "from", to < 0 ? -1 : 0);
 
-	if ((from >= 0 && !history_find(&g->history, from, e)) ||
-	    (to >= 0 && !history_find(&g->history, to, e)))
+	if ((from >= 0 && !history_find(&w->history, from, e)) ||
+	    (to >= 0 && !history_find(&w->history, to, e)))
 		return NULL;
-	g->from = from;
-	g->to = to;
-	return engine_refresh(g, e) < 0 ? NULL : json_object();
+	w->from = from;
+	w->to = to;
+	return worker_refresh(w, e) < 0 ? NULL : json_object();
 }
 
 static json_t *only_note(json_t *note)
@@ -143,29 +143,29 @@ static json_t *only_note(json_t *note)
 	return json_pack("{s[] so}", "hunks", "note", note);
 }
 
-json_t *job_hunks(struct engine *g, const json_t *args, struct err *e)
+json_t *job_hunks(struct worker *w, const json_t *args, struct err *e)
 {
 	AUTO_FREE char *path = js_bytes(json_object_get(args, "path"));
 	AUTO_FREE char *old_path = js_bytes(json_object_get(args, "old_path"));
 	AUTO_DELTA struct delta d = { 0 };
-	struct held before, after;
+	struct entry_ref before, after;
 	struct range r;
 
 	if (!path) {
 		err_set(e, 0, "hunks needs a path");
 		return NULL;
 	}
-	if (choose(g, args, &r, e) < 0 ||
-	    tree_view_find(&g->view, &r.before, old_path ? old_path : path, &before, e) < 0 ||
-	    tree_view_find(&g->view, r.after, path, &after, e) < 0)
+	if (choose(w, args, &r, e) < 0 ||
+	    tree_view_find(&w->view, &r.before, old_path ? old_path : path, &before, e) < 0 ||
+	    tree_view_find(&w->view, r.after, path, &after, e) < 0)
 		return NULL;
 	const struct entry *out = after.copy.kind == ENTRY_OUT ? &after.copy : &before.copy;
 
 	if (out->kind == ENTRY_OUT)
 		return only_note(json_sprintf("not shown: left out of checkpoints (%s)",
 					      out_reason_word(out->mode)));
-	if (delta_load(&d, &g->view, held_entry(&before), held_entry(&after), DELTA_SHOWN_MAX, 0,
-		       e) == 0)
+	if (delta_load(&d, &w->view, entry_ref_get(&before), entry_ref_get(&after), DELTA_SHOWN_MAX,
+		       0, e) == 0)
 		return delta_hunks(&d);
 	if (e->code != EFBIG)
 		return NULL;
@@ -187,19 +187,19 @@ static int open_unnamed(int dir, struct err *e)
 	return fd;
 }
 
-json_t *job_diff(struct engine *g, const json_t *args, struct err *e)
+json_t *job_diff(struct worker *w, const json_t *args, struct err *e)
 {
 	AUTO_JSON json_t *omitted = json_array();
-	AUTO_FD int fd = open_unnamed(g->session, e);
+	AUTO_FD int fd = open_unnamed(w->session, e);
 	struct range r;
 
-	if (fd < 0 || choose(g, args, &r, e) < 0)
+	if (fd < 0 || choose(w, args, &r, e) < 0)
 		return NULL;
-	AUTO_AUTHORS struct authors authors = engine_authors(g, r.from, r.to);
-	struct patching patch = { .view = &g->view,
+	AUTO_AUTHORS struct authors authors = worker_authors(w, r.from, r.to);
+	struct patching patch = { .view = &w->view,
 				  .fd = fd,
 				  .omitted = omitted,
-				  .authors = has_authors(g, &r) ? &authors : NULL,
+				  .authors = has_authors(w, &r) ? &authors : NULL,
 				  .only = js_is(args, "by", "agent")  ? BY_AGENT
 					  : js_is(args, "by", "user") ? BY_USER
 								      : BY_BOTH };
@@ -213,13 +213,13 @@ json_t *job_diff(struct engine *g, const json_t *args, struct err *e)
 	if (patch_write(&patch, &r.before, r.after, e) < 0)
 		return NULL;
 	lseek(fd, 0, SEEK_SET);
-	g->reply_fd = fd_take(&fd);
+	w->reply_fd = fd_take(&fd);
 	return json_pack("{sO}", "left_out", omitted);
 }
 
-json_t *job_timeline(struct engine *g, UNUSED const json_t *args, struct err *e)
+json_t *job_timeline(struct worker *w, UNUSED const json_t *args, struct err *e)
 {
-	return json_pack("{so}", "entries", timeline_list(g->session, e));
+	return json_pack("{so}", "entries", timeline_list(w->session, e));
 }
 
 /* Every flagged file, and the first of the others. */
@@ -237,28 +237,28 @@ static json_t *summarise_files(const json_t *files)
 	return out;
 }
 
-static void take_last_checkpoint(struct engine *g)
+static void take_last_checkpoint(struct worker *w)
 {
 	AUTO_JSON json_t *record = json_pack("{ss ss}", "kind", "end", "label", "end of session");
-	struct entry last = history_root(history_last(&g->history));
+	struct entry last = history_root(history_last(&w->history));
 	struct err e = { 0 };
 
-	if (entry_same(&last, &g->file_index.top->entry) && !g->file_index.watcher.doubt)
+	if (entry_same(&last, &w->file_index.top->entry) && !w->file_index.watcher.doubt)
 		return;
-	if (engine_gather(g, &e) < 0 || engine_commit(g, record, false, &e) < 0)
-		engine_notice(g, "the last checkpoint failed: %s", e.text);
-	store_end(g->store);
+	if (worker_gather(w, &e) < 0 || worker_commit(w, record, false, &e) < 0)
+		worker_notice(w, "the last checkpoint failed: %s", e.text);
+	store_end(w->store);
 }
 
-json_t *job_finish(struct engine *g, UNUSED const json_t *args, struct err *e)
+json_t *job_finish(struct worker *w, UNUSED const json_t *args, struct err *e)
 {
-	const json_t *first = engine_staged_base(g); /* Checkpoint 0, unless some is applied. */
+	const json_t *first = worker_staged_base(w); /* Checkpoint 0, unless some is applied. */
 	AUTO_JSON json_t *range = json_pack("{sI}", "from", (json_int_t)js_int(first, "id", 0));
 
-	if (engine_update(g, e) < 0)
+	if (worker_update(w, e) < 0)
 		return NULL;
-	AUTO_JSON json_t *changes = list_changes(g, range, ASKED_PATIENCE_MS, e);
-	AUTO_JSON json_t *uncovered = changes ? engine_left_out_since(g, first, e) : NULL;
+	AUTO_JSON json_t *changes = list_changes(w, range, ASKED_PATIENCE_MS, e);
+	AUTO_JSON json_t *uncovered = changes ? worker_left_out_since(w, first, e) : NULL;
 	json_t *item, *left_out = uncovered ? json_array() : NULL;
 	size_t i;
 
@@ -266,10 +266,10 @@ json_t *job_finish(struct engine *g, UNUSED const json_t *args, struct err *e)
 		return NULL;
 	json_array_foreach (uncovered, i, item)
 		json_array_append(left_out, json_object_get(item, "path"));
-	take_last_checkpoint(g);
-	engine_tidy(g);
+	take_last_checkpoint(w);
+	worker_tidy(w);
 	return json_pack("{so sO so sO}", "files",
 			 summarise_files(json_object_get(changes, "files")), "file_count",
 			 json_object_get(changes, "file_count"), "left_out", left_out, "checkpoint",
-			 json_object_get(history_last(&g->history), "id"));
+			 json_object_get(history_last(&w->history), "id"));
 }

@@ -20,16 +20,16 @@ int tree_view_read(const struct tree_view *v, const struct entry *entry, uint64_
 		   struct buf *out, struct err *e);
 
 /* An entry that outlasts its listing. Zero is nothing. */
-struct held {
+struct entry_ref {
 	struct entry copy;
 	const struct entry *live;
 };
-struct held held_of(const struct entry *entry);
-const struct entry *held_entry(const struct held *h); /* NULL for nothing. */
+struct entry_ref entry_ref_of(const struct entry *entry);
+const struct entry *entry_ref_get(const struct entry_ref *h); /* NULL for nothing. */
 
 /* It is no error if nothing is there. */
 int tree_view_find(const struct tree_view *v, const struct entry *top, const char *path,
-		   struct held *out, struct err *e);
+		   struct entry_ref *out, struct err *e);
 
 /* One name in two trees that differ there. Any entry may be NULL. */
 struct pair {

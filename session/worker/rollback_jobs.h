@@ -1,12 +1,12 @@
-/* What the engine's two ways of rolling back share. */
+/* What the worker's two ways of rolling back share. */
 #pragma once
 
-#include "session/worker/jobs/engine.h"
 #include "session/worker/past/past.h"
 #include "session/worker/restore/plan.h"
+#include "session/worker/worker.h"
 
 struct rollback {
-	struct engine *engine;
+	struct worker *worker;
 	const json_t *args;
 	const json_t *target;
 	json_t *record;  /* Of the checkpoint that saves the present: {to, paths, keep_git, ...}. */
@@ -34,4 +34,4 @@ void rollback_conclude(const struct rollback *r, json_t *report, size_t failed);
 
 /* Takes back what the change log says that the session did. Returns the report. */
 json_t *rollback_by_log(struct rollback *r, struct err *e);
-void rollback_recover_by_log(struct engine *g);
+void rollback_recover_by_log(struct worker *w);

@@ -1,4 +1,4 @@
-#include "session/worker/restore/site.h"
+#include "session/worker/restore/step_dir.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 
-int site_begin(const struct plan *p, struct file_change *change, struct err *e)
+int step_begin(const struct plan *p, struct file_change *change, struct err *e)
 {
 	struct log_writer *log = p->log;
 
@@ -24,7 +24,7 @@ int site_begin(const struct plan *p, struct file_change *change, struct err *e)
 	return error ? err_set(e, error, "save it") : 0;
 }
 
-int site_end(const struct plan *p, const struct file_change *change, int result)
+int step_end(const struct plan *p, const struct file_change *change, int result)
 {
 	int error = errno;
 
@@ -35,7 +35,7 @@ int site_end(const struct plan *p, const struct file_change *change, int result)
 }
 
 /* By descriptor, because its name could be swapped for a link. */
-int site_set_mode(const struct plan *p, const char *path, mode_t mode, struct err *e)
+int step_set_mode(const struct plan *p, const char *path, mode_t mode, struct err *e)
 {
 	struct file_change change = { CHANGE_MODE, .at.path = path };
 	int top = p->view->file_index->dir;
@@ -47,24 +47,24 @@ int site_set_mode(const struct plan *p, const char *path, mode_t mode, struct er
 	if (*path && fd < 0)
 		return err_set(e, errno, "open it");
 	snprintf(self, sizeof self, "/proc/self/fd/%d", *path ? fd : top);
-	if (site_begin(p, &change, e) < 0)
+	if (step_begin(p, &change, e) < 0)
 		return -1;
-	return site_end(p, &change, chmod(self, mode)) < 0 ? err_set(e, errno, "set its mode") : 0;
+	return step_end(p, &change, chmod(self, mode)) < 0 ? err_set(e, errno, "set its mode") : 0;
 }
 
-void site_leave(struct site *s)
+void step_dir_leave(struct step_dir *s)
 {
 	mode_t mode = s->status.st_mode & 07777;
 
 	/* Even if there is no room to log it. */
-	if (s->loosened && site_set_mode(s->plan, s->path, mode, &(struct err){ 0 }) < 0)
+	if (s->loosened && step_set_mode(s->plan, s->path, mode, &(struct err){ 0 }) < 0)
 		fchmod(s->dir, mode);
 	s->loosened = false;
 	fd_drop(&s->dir);
 	free(mem_take(&s->path));
 }
 
-int site_enter(struct site *s, const char *path, const char **name, struct err *e)
+int step_dir_enter(struct step_dir *s, const char *path, const char **name, struct err *e)
 {
 	const char *slash = strrchr(path, '/');
 	AUTO_FREE char *parent = xstrndup(path, slash ? (size_t)(slash - path) : 0);
@@ -72,7 +72,7 @@ int site_enter(struct site *s, const char *path, const char **name, struct err *
 	*name = slash ? slash + 1 : path;
 	if (s->path && strcmp(s->path, parent) == 0)
 		return 0;
-	site_leave(s);
+	step_dir_leave(s);
 	s->dir = dir_open_beneath(s->plan->view->file_index->dir, parent);
 	if (s->dir < 0 || fstat(s->dir, &s->status) < 0)
 		return err_set(e, errno, "open its directory");
@@ -80,9 +80,9 @@ int site_enter(struct site *s, const char *path, const char **name, struct err *
 	if ((s->status.st_mode & S_IRWXU) == S_IRWXU || geteuid() == 0)
 		return 0;
 	s->loosened =
-		site_set_mode(s->plan, s->path, (s->status.st_mode & 07777) | S_IRWXU, e) == 0;
+		step_set_mode(s->plan, s->path, (s->status.st_mode & 07777) | S_IRWXU, e) == 0;
 	if (s->loosened || (e->code != ENOSPC && e->code != EDQUOT))
 		return 0;
-	site_leave(s);
+	step_dir_leave(s);
 	return -1;
 }

@@ -1,4 +1,4 @@
-#include "session/worker/review/tree_view.h"
+#include "session/worker/index/tree_view.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -52,9 +52,9 @@ int tree_view_read(const struct tree_view *v, const struct entry *entry, uint64_
 			   : store_read(v->store, &entry->oid, max, out, e);
 }
 
-struct held held_of(const struct entry *entry)
+struct entry_ref entry_ref_of(const struct entry *entry)
 {
-	struct held h = { .live = entry && entry->live ? entry : NULL };
+	struct entry_ref h = { .live = entry && entry->live ? entry : NULL };
 
 	if (entry)
 		h.copy = *entry;
@@ -62,24 +62,24 @@ struct held held_of(const struct entry *entry)
 	return h;
 }
 
-const struct entry *held_entry(const struct held *h)
+const struct entry *entry_ref_get(const struct entry_ref *h)
 {
 	return h->live ? h->live : h->copy.kind == ENTRY_NONE ? NULL : &h->copy;
 }
 
 int tree_view_find(const struct tree_view *v, const struct entry *top, const char *path,
-		   struct held *out, struct err *e)
+		   struct entry_ref *out, struct err *e)
 {
 	AUTO_STRV struct strv parts = { 0 };
 
 	strv_split(&parts, path, "/");
-	*out = held_of(top);
+	*out = entry_ref_of(top);
 	for (size_t i = 0; i < parts.count; i++) {
 		AUTO_LISTING struct listing l = { 0 };
 
-		if (tree_view_list(v, held_entry(out), &l, e) < 0)
+		if (tree_view_list(v, entry_ref_get(out), &l, e) < 0)
 			return -1;
-		*out = held_of(listing_find(&l, parts.items[i]));
+		*out = entry_ref_of(listing_find(&l, parts.items[i]));
 	}
 	return 0;
 }

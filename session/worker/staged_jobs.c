@@ -1,65 +1,65 @@
 /*
- * The engine's jobs for --staged, where its tree is a copy. The real tree gets an engine of its own
+ * The worker's jobs for --staged, where its tree is a copy. The real tree gets a worker of its own
  * for as long as a job takes, so that it is changed with all of a rollback's care.
  */
 #include <fcntl.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/worker/jobs/engine.h"
 #include "session/worker/restore/copy.h"
 #include "session/worker/restore/merge.h"
 #include "session/worker/review/caution.h"
 #include "session/worker/review/changes.h"
 #include "session/worker/review/delta.h"
 #include "session/worker/store/sealing.h"
+#include "session/worker/worker.h"
 
-json_t *job_stage(struct engine *g, UNUSED const json_t *args, struct err *e)
+json_t *job_stage(struct worker *w, UNUSED const json_t *args, struct err *e)
 {
-	AUTO_FREE char *path = js_bytes(json_object_get(g->config, "real"));
+	AUTO_FREE char *path = js_bytes(json_object_get(w->config, "real"));
 	AUTO_FD int real = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	if (real < 0) {
 		err_set(e, errno, "open %s", path);
 		return NULL;
 	}
-	return engine_open_file_index(g, e) < 0 || copy_tree(real, &g->file_index, e) < 0
+	return worker_open_file_index(w, e) < 0 || copy_tree(real, &w->file_index, e) < 0
 		       ? NULL
 		       : json_object();
 }
 
-const json_t *engine_staged_base(const struct engine *g)
+const json_t *worker_staged_base(const struct worker *w)
 {
-	for (size_t i = json_array_size(g->history.records); i--;)
-		if (js_is(json_array_get(g->history.records, i), "kind", "applied"))
-			return json_array_get(g->history.records, i);
-	return json_array_get(g->history.records, 0);
+	for (size_t i = json_array_size(w->history.records); i--;)
+		if (js_is(json_array_get(w->history.records, i), "kind", "applied"))
+			return json_array_get(w->history.records, i);
+	return json_array_get(w->history.records, 0);
 }
 
 static void pass_on_notices(void *arg, json_t *event)
 {
-	struct engine *g = arg;
+	struct worker *w = arg;
 
 	if (js_is(event, "event", "notice"))
-		g->emit(g->arg, json_incref(event));
+		w->emit(w->arg, json_incref(event));
 	json_decref(event);
 }
 
-static struct engine *open_real(struct engine *g, struct err *e)
+static struct worker *open_real(struct worker *w, struct err *e)
 {
-	AUTO_JSON json_t *config = json_copy(g->config);
+	AUTO_JSON json_t *config = json_copy(w->config);
 
 	json_object_set(config, "root", json_object_get(config, "real"));
 	json_object_del(config, "real");
-	json_object_set_new(config, "key", json_sprintf("%s" HISTORY_REAL, g->history.key));
+	json_object_set_new(config, "key", json_sprintf("%s" HISTORY_REAL, w->history.key));
 	js_set_bool(config, "watch", false);
 	js_set_bool(config, "logged", false);
-	return engine_open(config, pass_on_notices, g, e);
+	return worker_open(config, pass_on_notices, w, e);
 }
 
-static void engine_drop(struct engine **g)
+static void worker_drop(struct worker **w)
 {
-	engine_close(*g);
+	worker_close(*w);
 }
 
 /* Stores the base's version of a file with one hunk, and commits it so that it can be read. */
@@ -69,12 +69,12 @@ static int store_hunk(struct merge *m, const json_t *args, struct err *e)
 	struct store *s = m->view->store;
 	AUTO_DELTA struct delta d = { 0 };
 	AUTO_BUF struct buf bytes = { 0 };
-	struct held base, staged;
+	struct entry_ref base, staged;
 
 	if (tree_view_find(m->view, &m->base, m->paths.items[m->paths.count - 1], &base, e) < 0 ||
 	    tree_view_find(m->view, &m->staged, path, &staged, e) < 0 ||
-	    delta_load(&d, m->view, held_entry(&base), held_entry(&staged), DELTA_SHOWN_MAX, 0, e) <
-		    0 ||
+	    delta_load(&d, m->view, entry_ref_get(&base), entry_ref_get(&staged), DELTA_SHOWN_MAX,
+		       0, e) < 0 ||
 	    delta_splice(&d, args, false, &bytes, e) < 0)
 		return err_wrap(e, "%s", path);
 	if (m->paths.count > 1)
@@ -89,12 +89,12 @@ static int store_hunk(struct merge *m, const json_t *args, struct err *e)
 static int check_paths(const struct merge *m, struct err *e)
 {
 	for (size_t i = 0; i < m->paths.count; i++) {
-		struct held base, staged;
+		struct entry_ref base, staged;
 
 		if (tree_view_find(m->view, &m->base, m->paths.items[i], &base, e) < 0 ||
 		    tree_view_find(m->view, &m->staged, m->paths.items[i], &staged, e) < 0)
 			return -1;
-		if (!held_entry(&base) && !held_entry(&staged))
+		if (!entry_ref_get(&base) && !entry_ref_get(&staged))
 			return err_set(e, 0, "%s is not among the staged files", m->paths.items[i]);
 	}
 	return 0;
@@ -106,7 +106,7 @@ static bool has_commits(const struct tree_view *v, const struct entry *base,
 {
 	static const char *const places[] = { ".git/refs/heads", ".git/refs/stash",
 					      ".git/packed-refs", ".git/reftable", ".git/HEAD" };
-	struct held then, now;
+	struct entry_ref then, now;
 	struct err e = { 0 };
 
 	for (size_t i = 0; i < COUNT(places); i++)
@@ -117,20 +117,20 @@ static bool has_commits(const struct tree_view *v, const struct entry *base,
 	return false;
 }
 
-static void note_commits(const struct engine *g, struct merge *m)
+static void note_commits(const struct worker *w, struct merge *m)
 {
 	AUTO_FREE char *text =
-		xasprintf("commits are not applied; to have them: git fetch %s", g->root);
+		xasprintf("commits are not applied; to have them: git fetch %s", w->root);
 
 	if (!m->paths.count && has_commits(m->view, &m->base, &m->staged))
 		json_array_append_new(m->notes, js_text(text));
 }
 
 /* What can be made again is no work. */
-static json_int_t count_left_out(const struct engine *g, const json_t *since)
+static json_int_t count_left_out(const struct worker *w, const json_t *since)
 {
 	AUTO_JSON json_t *changed =
-		since ? engine_left_out_since(g, since, &(struct err){ 0 }) : NULL;
+		since ? worker_left_out_since(w, since, &(struct err){ 0 }) : NULL;
 	json_int_t count = 0;
 	json_t *item;
 	size_t i;
@@ -140,27 +140,27 @@ static json_int_t count_left_out(const struct engine *g, const json_t *since)
 	return count;
 }
 
-json_t *job_unapplied(struct engine *g, UNUSED const json_t *args, struct err *e)
+json_t *job_unapplied(struct worker *w, UNUSED const json_t *args, struct err *e)
 {
-	const json_t *first = g->staged ? engine_staged_base(g) : NULL;
+	const json_t *first = w->staged ? worker_staged_base(w) : NULL;
 	struct entry base = history_root(first);
 	int64_t count = 0;
 
 	if (first &&
-	    (engine_update(g, e) < 0 ||
-	     changes_count(&g->view, &base, &g->file_index.top->entry, NULL, 0, &count, e) < 0))
+	    (worker_update(w, e) < 0 ||
+	     changes_count(&w->view, &base, &w->file_index.top->entry, NULL, 0, &count, e) < 0))
 		return NULL;
 	return json_pack("{sI sI sb}", "files", (json_int_t)count, "left_out",
-			 count_left_out(g, first), "commits",
-			 first && has_commits(&g->view, &base, &g->file_index.top->entry));
+			 count_left_out(w, first), "commits",
+			 first && has_commits(&w->view, &base, &w->file_index.top->entry));
 }
 
-static int plan_merge(struct engine *g, struct engine *real, const json_t *args, struct merge *m,
+static int plan_merge(struct worker *w, struct worker *real, const json_t *args, struct merge *m,
 		      struct err *e)
 {
 	*m = (struct merge){ .view = &real->view,
-			     .base = history_root(engine_staged_base(g)),
-			     .staged = g->file_index.top->entry,
+			     .base = history_root(worker_staged_base(w)),
+			     .staged = w->file_index.top->entry,
 			     .real = real->file_index.top->entry,
 			     .markers = js_bool(args, "markers"),
 			     .conflicts = json_array(),
@@ -172,34 +172,34 @@ static int plan_merge(struct engine *g, struct engine *real, const json_t *args,
 	if (check_paths(m, e) < 0 ||
 	    (json_object_get(args, "hunk") && store_hunk(m, args, e) < 0) || merge_run(m, e) < 0)
 		return -1;
-	note_commits(g, m);
+	note_commits(w, m);
 	return store_commit(real->store, false, e);
 }
 
-/* Both trees go into the store through the real engine's handle, which holds the lock. */
-static int gather_both(struct engine *g, struct engine *real, struct err *e)
+/* Both trees go into the store through the real worker's handle, which holds the lock. */
+static int gather_both(struct worker *w, struct worker *real, struct err *e)
 {
-	engine_recover(real);
-	if (engine_open_file_index(g, e) < 0 || engine_gather(real, e) < 0 ||
-	    file_index_capture(&g->file_index, real->store, e) < 0 ||
-	    history_load(&g->history, e) < 0)
+	worker_recover(real);
+	if (worker_open_file_index(w, e) < 0 || worker_gather(real, e) < 0 ||
+	    file_index_capture(&w->file_index, real->store, e) < 0 ||
+	    history_load(&w->history, e) < 0)
 		return -1;
 	return store_commit(real->store, false, e);
 }
 
-static int record_base(struct engine *g, struct engine *real, const struct merge *m, struct err *e)
+static int record_base(struct worker *w, struct worker *real, const struct merge *m, struct err *e)
 {
 	AUTO_JSON json_t *record = json_pack("{ss ss si sI}", "kind", "applied", "label",
 					     "what has been applied", "files", 0, "clock",
-					     (json_int_t)js_int(engine_staged_base(g), "clock", 0));
+					     (json_int_t)js_int(worker_staged_base(w), "clock", 0));
 
 	if (entry_same(&m->base, &m->new_base))
 		return 0;
-	g->history.store = real->store;
-	int result = history_add(&g->history, &m->new_base, record, true, e);
+	w->history.store = real->store;
+	int result = history_add(&w->history, &m->new_base, record, true, e);
 
-	g->history.store = g->store;
-	engine_announce(g);
+	w->history.store = w->store;
+	worker_announce(w);
 	return result;
 }
 
@@ -217,19 +217,19 @@ static void reword(json_t *report)
 	}
 }
 
-json_t *job_apply(struct engine *g, const json_t *args, struct err *e)
+json_t *job_apply(struct worker *w, const json_t *args, struct err *e)
 {
-	store_end(g->store);
-	__attribute__((cleanup(engine_drop))) struct engine *real = open_real(g, e);
+	store_end(w->store);
+	__attribute__((cleanup(worker_drop))) struct worker *real = open_real(w, e);
 	AUTO_MERGE struct merge m = { 0 };
 
-	if (!real || gather_both(g, real, e) < 0 || plan_merge(g, real, args, &m, e) < 0)
+	if (!real || gather_both(w, real, e) < 0 || plan_merge(w, real, args, &m, e) < 0)
 		return NULL;
 	bool dry = js_bool(args, "dry_run");
-	AUTO_JSON json_t *report = engine_transform(real, &m.new_real, dry, e);
+	AUTO_JSON json_t *report = worker_transform(real, &m.new_real, dry, e);
 
 	/* What could not be written stays staged, and what could will merge cleanly next time. */
-	if (!report || (!dry && !js_int(report, "failed", 0) && record_base(g, real, &m, e) < 0))
+	if (!report || (!dry && !js_int(report, "failed", 0) && record_base(w, real, &m, e) < 0))
 		return NULL;
 	reword(report);
 	json_array_extend(json_object_get(report, "notes"), m.notes);
@@ -238,11 +238,11 @@ json_t *job_apply(struct engine *g, const json_t *args, struct err *e)
 	return json_incref(report);
 }
 
-json_t *job_discard(struct engine *g, const json_t *args, struct err *e)
+json_t *job_discard(struct worker *w, const json_t *args, struct err *e)
 {
 	AUTO_JSON json_t *rollback = json_copy((json_t *)args);
 
-	js_set_int(rollback, "id", js_int(engine_staged_base(g), "id", 0));
+	js_set_int(rollback, "id", js_int(worker_staged_base(w), "id", 0));
 	js_set_bool(rollback, "everything", true);
-	return job_rollback(g, rollback, e);
+	return job_rollback(w, rollback, e);
 }
