@@ -19,7 +19,7 @@
 #define RECORD "session.json"
 #define LOCK "lock"
 
-enum { VERSION = 2, NAME_LENGTH = 64, STEM_LENGTH = 40, RECHECK_MS = 20 };
+enum { VERSION = 2, NAME_LENGTH = 64, STEM_LENGTH = 40, RECHECK_MS = 20, HELD_MS = 5000 };
 
 static bool is_name_character(char c)
 {
@@ -73,27 +73,41 @@ static bool is_locked(const char *path)
 	return fd >= 0 && fcntl(fd, F_OFD_GETLK, &test) == 0 && test.l_type != F_UNLCK;
 }
 
-static int take_lock(const char *path)
+static int take_lock(const char *path, short type)
 {
 	AUTO_FREE char *file = xasprintf("%s/" LOCK, path);
 	AUTO_FD int fd = open(file, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
-	if (fd < 0 || fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = F_WRLCK }) < 0)
+	if (fd < 0 || fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = type }) < 0)
 		return -1;
 	return fd_take(&fd);
 }
 
-int registry_lock(const char *name, struct err *e)
+static int lock_within(const char *name, int timeout_ms, struct err *e)
 {
 	AUTO_FREE char *path = registry_path(name, e);
-	int lock = path ? take_lock(path) : -1;
+	int64_t deadline = clock_ms() + timeout_ms;
 
-	if (lock >= 0 || !path)
-		return lock;
-	if (errno == EAGAIN)
-		return err_set(e, 0, "session %s is running; end it with: bellglass stop %s", name,
-			       name);
-	return err_set(e, errno, "lock session %s", name);
+	while (path) {
+		int lock = take_lock(path, F_WRLCK);
+
+		if (lock >= 0 || errno != EAGAIN)
+			return lock >= 0 ? lock : err_set(e, errno, "lock session %s", name);
+		if (is_locked(path))
+			return err_set(e, 0,
+				       "session %s is running; end it with: bellglass stop %s",
+				       name, name);
+		if (!clock_left(deadline))
+			return err_set(e, 0, "another command is at work on session %s; try again",
+				       name);
+		poll(NULL, 0, RECHECK_MS);
+	}
+	return -1;
+}
+
+int registry_lock(const char *name, struct err *e)
+{
+	return lock_within(name, HELD_MS, e);
 }
 
 static json_t *load(const char *name, struct err *e)
@@ -113,6 +127,25 @@ static json_t *load(const char *name, struct err *e)
 	js_set_text(record, "state", running ? "running" : "ended");
 	whereabouts_follow(record, path);
 	return record;
+}
+
+int registry_hold(const json_t *record, struct err *e)
+{
+	const char *name = js_str(record, "name", "");
+	AUTO_FREE char *path = registry_path(name, e);
+	AUTO_FD int lock = path ? take_lock(path, F_RDLCK) : -1;
+
+	if (lock < 0 && (!path || errno != EAGAIN))
+		return path ? err_set(e, errno, "lock session %s", name) : -1;
+	AUTO_JSON json_t *now = lock < 0 ? NULL : load(name, e);
+
+	if (!js_is(now, "started", js_str(record, "started", "")))
+		return err_set(
+			e, 0,
+			"nothing was changed, because session %s has been resumed meanwhile; "
+			"give the command again",
+			name);
+	return fd_take(&lock);
 }
 
 static int by_start(const void *a, const void *b)
@@ -272,7 +305,7 @@ static int claim(const char *sessions, const char *name)
 
 	if (mkdir(path, 0700) < 0 && errno != EEXIST)
 		return -1;
-	AUTO_FD int lock = take_lock(path);
+	AUTO_FD int lock = take_lock(path, F_WRLCK);
 	if (lock < 0 ? errno == EAGAIN : access(record, F_OK) == 0) {
 		errno = EEXIST;
 		return -1;
@@ -319,7 +352,7 @@ int registry_save(int dir, json_t *record, struct err *e)
 /* Reads an ended session's record again under its lock, and saves it in the present version. */
 static int amend(const char *name, const json_t *adopted, struct err *e)
 {
-	AUTO_FD int lock = registry_lock(name, e);
+	AUTO_FD int lock = lock_within(name, 0, e);
 	AUTO_FREE char *path = lock < 0 ? NULL : registry_path(name, e);
 	AUTO_JSON json_t *record = path ? load(name, e) : NULL;
 

@@ -28,8 +28,14 @@ int registry_check_name(const char *name, struct err *e);
 /* Makes a session's directory, named `wanted` or else after the workspace, and takes its lock. */
 char *registry_create(const char *wanted, const char *workspace, int *lock, struct err *e);
 
-/* Takes the lock of a session that has ended. */
+/* Takes the lock of a session that has ended. Waits a few seconds for a hold to end. */
 int registry_lock(const char *name, struct err *e);
+
+/*
+ * Keeps an ended session from being resumed or removed until the result is closed. Fails if it has
+ * run since `record` was read.
+ */
+int registry_hold(const json_t *record, struct err *e);
 
 int registry_save(int dir, json_t *record, struct err *e);
 

@@ -87,6 +87,12 @@ static int review(struct session *s, const char *name, struct err *e)
 
 	if (!record || whereabouts_check(record, e) < 0)
 		return -1;
+	/* Opening it may finish a rollback that was cut short. */
+	AUTO_FD int hold = registry_hold(record, e);
+
+	if (hold < 0)
+		return -1;
+	js_set_text(record, "state", "ended");
 	s->name = xstrdup(name);
 	s->workspace = js_bytes(json_object_get(record, "workspace"));
 	s->project = js_bytes(json_object_get(record, "project"));
@@ -370,6 +376,7 @@ pid_t supervisor_fork(const struct start *start, int *sock, struct err *e)
 		.loop = event_base_new(),
 		.modules = supervisor_modules,
 		.dir = -1,
+		.hold = -1,
 		.hooks = { .lost = on_lost, .notice = on_notice, .arg = s },
 		.notices = json_array(),
 		.progress_due = clock_ms() + PROGRESS_GAP_MS,

@@ -327,6 +327,8 @@ json_t *worker_transform(struct worker *w, const struct entry *tree, bool dry_ru
 		return NULL;
 	json_t *report = carry_out(&r, report_plan(&r.plan, NULL, NULL), e);
 
+	if (report && dry_run)
+		report_contents(report, &r.plan);
 	json_object_del(report, "saved");
 	return report;
 }

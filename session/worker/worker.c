@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "session/worker/index/stat_cache.h"
 #include "session/worker/past/prune.h"
+#include "session/worker/restore/report.h"
 #include "session/worker/review/changes.h"
 #include "session/worker/store/repack.h"
 #include "session/worker/store/retention.h"
@@ -354,8 +355,26 @@ static const struct {
 	{ "unapplied", job_unapplied },
 };
 
+/* The sandbox is frozen by now, so what a second preview shows is what the job will do. */
+static int check_preview(struct worker *w, const json_t *args, struct err *e)
+{
+	AUTO_JSON json_t *dry = json_copy((json_t *)args);
+
+	js_set_bool(dry, "dry_run", true);
+	AUTO_JSON json_t *now = worker_run_job(w, dry, e);
+
+	if (now && !js_is(now, "preview", js_str(args, "preview", "")))
+		return err_set(e, 0,
+			       "nothing was changed, because the files have changed since the "
+			       "preview; give the command again");
+	return now ? 0 : -1;
+}
+
 json_t *worker_run_job(struct worker *w, const json_t *args, struct err *e)
 {
+	if (json_object_get(args, "preview") && !js_bool(args, "dry_run") &&
+	    check_preview(w, args, e) < 0)
+		return NULL;
 	for (size_t i = 0; i < COUNT(jobs); i++) {
 		if (!js_is(args, "op", jobs[i].name))
 			continue;
@@ -368,6 +387,8 @@ json_t *worker_run_job(struct worker *w, const json_t *args, struct err *e)
 		/* What was gathered waits, under the lock, for the checkpoint that follows. */
 		if (!reply || jobs[i].run != job_gather)
 			store_end(w->store);
+		if (reply && js_bool(args, "dry_run"))
+			report_name_preview(reply);
 		return reply;
 	}
 	err_set(e, 0, "unknown job %s", js_str(args, "op", ""));

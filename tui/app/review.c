@@ -9,6 +9,7 @@
 #include "base/paths.h"
 #include "tui/app/attachment.h"
 #include "tui/app/bar.h"
+#include "tui/app/keys.h"
 #include "tui/app/messages.h"
 #include "tui/app/prompt.h"
 #include "tui/dialogs/dialogs.h"
@@ -84,38 +85,67 @@ static void on_discarded(struct app *app, UNUSED json_t *args, UNUSED json_t *re
 	messages_say(app, "Discarded the staged changes");
 }
 
-static void confirm(struct app *app, bool applies, bool hunk)
+static bool has_flag(const json_t *report)
 {
-	json_t *args = applies && !is_staged(app) ? NULL : target(app, hunk);
+	const json_t *files = json_object_get(report, "files");
 
-	if (!args)
-		return;
+	for (int i = 0; i < count_of(files); i++)
+		if (js_str(item_at(files, i), "flag", NULL))
+			return true;
+	return false;
+}
 
+static void ask(struct app *app, json_t *args, const char *op, const json_t *preview)
+{
 	AUTO_FREE char *what = describe(args);
+	bool flagged = has_flag(preview) || has_flag(app->topics[TOPIC_CHANGES]);
 
-	if (applies)
+	json_object_del(args, "dry_run");
+	json_object_set(args, "preview", json_object_get(preview, "preview"));
+	if (strcmp(op, "revert") == 0)
+		prompt_confirm(app, "revert", args, on_reverted, "Revert %s?", what);
+	else if (strcmp(op, "discard") == 0)
+		prompt_confirm(app, "discard", args, on_discarded, "Discard all staged changes?");
+	else if (json_object_get(args, "path"))
 		prompt_confirm(app, "apply", args, on_applied, "Apply %s to the real tree?", what);
 	else
-		prompt_confirm(app, "revert", args, on_reverted, "Revert %s?", what);
+		prompt_confirm(app, "apply", args, on_applied,
+			       "Apply all staged changes%s to the real tree?",
+			       flagged ? ", flagged ones too," : "");
+}
+
+static void on_previewed(struct app *app, json_t *args, json_t *preview)
+{
+	AUTO_FREE char *error = js_bytes(json_object_get(preview, "error"));
+
+	if (error)
+		messages_fail(app, "%s", error);
+	else
+		ask(app, json_incref(args), json_string_value(rpc_note(args)), preview);
+	keys_release(app);
+}
+
+/* A dry run comes first, so that a yes covers nothing that happens while the question is open. */
+static void confirm(struct app *app, const char *op, json_t *args)
+{
+	if (!args)
+		return;
+	js_set_bool(args, "dry_run", true);
+	rpc_annotate(args, json_string(op));
+	keys_hold(app);
+	rpc_try(app, op, args, -1, on_previewed);
 }
 
 void review_apply_all(struct app *app, UNUSED const char *argument)
 {
-	const json_t *files = json_object_get(app->topics[TOPIC_CHANGES], "files");
-	int flagged = 0;
-
-	for (int i = 0; i < count_of(files); i++)
-		flagged += js_str(item_at(files, i), "flag", NULL) != NULL;
 	if (is_staged(app))
-		prompt_confirm(app, "apply", NULL, on_applied,
-			       "Apply all staged changes%s to the real tree?",
-			       flagged ? ", flagged ones too," : "");
+		confirm(app, "apply", json_object());
 }
 
 void review_discard_all(struct app *app, UNUSED const char *argument)
 {
 	if (is_staged(app))
-		prompt_confirm(app, "discard", NULL, on_discarded, "Discard all staged changes?");
+		confirm(app, "discard", json_object());
 }
 
 /* The editor runs on the host, so a link of the agent's must not choose what it opens. */
@@ -199,8 +229,9 @@ bool review_act(struct app *app, enum action action, const char *argument)
 		messages_fail(app, "No file has changed");
 	else if (action == ACTION_EDIT)
 		edit(app);
-	else
-		confirm(app, action == ACTION_APPLY_HUNK || action == ACTION_APPLY_FILE,
-			action == ACTION_APPLY_HUNK || action == ACTION_REVERT_HUNK);
+	else if (action == ACTION_REVERT_HUNK || action == ACTION_REVERT_FILE)
+		confirm(app, "revert", target(app, action == ACTION_REVERT_HUNK));
+	else if (is_staged(app))
+		confirm(app, "apply", target(app, action == ACTION_APPLY_HUNK));
 	return true;
 }

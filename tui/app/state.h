@@ -64,6 +64,7 @@ struct app {
 	json_t *ending;
 	bool lost;
 	int64_t usage_asked;
+	int rollback_refusals; /* In a row. */
 
 	/* Each belongs to the file of its name. */
 	struct changes *changes;

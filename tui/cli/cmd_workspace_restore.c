@@ -143,6 +143,7 @@ static int ask_and_do(const struct args *args, struct client *client, json_t *re
 			print_json(preview);
 		if (dry || print_confirm(wording_of(args)->question, e) != 0)
 			return dry ? 0 : -1;
+		json_object_set(request, "preview", json_object_get(preview, "preview"));
 	}
 	AUTO_JSON json_t *report = call(args, client, request, false, e);
 	int64_t failed = js_int(report, "failed", 0);

@@ -21,6 +21,7 @@ struct dialog *dialog_open(struct app *app, const struct dialog_kind *kind)
 	dialog_close(app);
 	s->kind = kind;
 	s->notes = json_object();
+	s->own = xcalloc(1, kind->own_size + 1);
 	s->page.list.cursorless = !kind->key;
 	s->detail.list.cursorless = true;
 	app->dialog = s;
@@ -43,6 +44,7 @@ void dialog_close(struct app *app)
 	clear_pages(s);
 	json_decref(s->chosen);
 	json_decref(s->notes);
+	free(s->own);
 	app->search_shown = false;
 	draw_soon(app);
 }

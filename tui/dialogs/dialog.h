@@ -13,6 +13,7 @@ struct dialog_kind {
 	const struct hint *hints;
 	const char *topic; /* One to watch for as long as it is open. */
 	const char *key; /* The member that tells its items apart. Without one it has no cursor. */
+	size_t own_size;
 
 	/* Writes s->page from the present state. */
 	void (*build)(struct app *app, struct dialog *s);
@@ -33,7 +34,7 @@ struct dialog {
 	struct line summary; /* For the top border. */
 	json_t *chosen;      /* The key of the item that the cursor keeps to, or NULL. */
 	json_t *notes;       /* An object for the kind's own use. */
-	void *own;           /* Likewise, and the kind's to free. */
+	void *own;           /* The kind's state: own_size bytes, which start as zero. */
 };
 
 extern const struct panel dialog_panel;

@@ -9,7 +9,20 @@
 #include "tui/app/rpc.h"
 #include "tui/dialogs/dialogs.h"
 
-enum { ACTION_COLS = 9 };
+/* An agent that never stops making files would otherwise be beyond rolling back. */
+enum { ACTION_COLS = 9, REFUSALS_MAX = 2 };
+
+struct choice {
+	int64_t id;
+	bool keep_git, keep_outside, everything;
+};
+
+struct picker {
+	struct choice chosen, asked, previewed;
+	json_t *preview; /* Of `previewed`, or NULL. */
+	bool asking, stale;
+	bool confirmed; /* A yes to `chosen` has come before its preview. */
+};
 
 static const struct dialog_kind picker;
 
@@ -139,7 +152,13 @@ static void on_rolled_back(struct app *app, UNUSED json_t *args, json_t *report)
 {
 	long long count = number_of(report, "file_count");
 	AUTO_FREE char *tally = outcome_tally(report);
+	AUTO_FREE char *error = js_bytes(json_object_get(report, "error"));
 
+	app->rollback_refusals = error ? app->rollback_refusals + 1 : 0;
+	if (error) {
+		messages_fail(app, "%s", error);
+		return;
+	}
 	show_trouble(app, report);
 	messages_say(app, "Rolled back %lld file%s to checkpoint %lld; %s%s%s takes it back", count,
 		     units_plural(count), number_of(report, "id"), tally, *tally ? "; " : "",
@@ -159,53 +178,70 @@ void rollback_undo(struct app *app, UNUSED const char *argument)
 	rpc_send(app, "undo", NULL, on_undone);
 }
 
-static json_t *arguments(const struct dialog *s, const json_t *checkpoint, bool dry_run)
+static json_t *arguments(struct choice c, bool dry_run)
 {
-	return json_pack("{sIsbsbsbsb}", "id", number_of(checkpoint, "id"), "keep_git",
-			 js_bool(s->notes, "keep_git"), "keep_outside",
-			 js_bool(s->notes, "keep_outside"), "everything",
-			 js_bool(s->notes, "everything"), "dry_run", dry_run);
+	return json_pack("{sIsbsbsbsb}", "id", (json_int_t)c.id, "keep_git", c.keep_git,
+			 "keep_outside", c.keep_outside, "everything", c.everything, "dry_run",
+			 dry_run);
 }
 
-static void roll_back(struct app *app, struct dialog *s)
+static bool is_previewed(const struct picker *p)
 {
-	rpc_send(app, "rollback", arguments(s, page_item(&s->page), false), on_rolled_back);
+	return p->preview && p->chosen.id == p->previewed.id &&
+	       p->chosen.keep_git == p->previewed.keep_git &&
+	       p->chosen.keep_outside == p->previewed.keep_outside &&
+	       p->chosen.everything == p->previewed.everything;
+}
+
+static void roll_back(struct app *app, const struct picker *p)
+{
+	if (js_str(p->preview, "error", NULL)) {
+		messages_fail(app, "%s", js_str(p->preview, "error", ""));
+		return;
+	}
+
+	json_t *args = arguments(p->previewed, false);
+
+	if (app->rollback_refusals < REFUSALS_MAX)
+		json_object_set(args, "preview", json_object_get(p->preview, "preview"));
+	rpc_try(app, "rollback", args, -1, on_rolled_back);
 	dialog_close(app);
 }
 
 static void on_preview(struct app *app, json_t *args, json_t *report)
 {
 	struct dialog *s = dialog_of(app, &picker);
+	struct picker *p = s ? s->own : NULL;
+	AUTO_JSON json_t *wanted = p && p->asking ? arguments(p->asked, true) : NULL;
 
-	if (!s)
+	if (!wanted || !json_equal(args, wanted))
 		return;
-	json_object_del(s->notes, "asking");
-	json_object_set(s->notes, "previewed", args);
-	json_object_set(s->notes, "preview", report);
-	if (!json_equal(args, json_object_get(s->notes, "confirmed")))
+	p->asking = false;
+	p->previewed = p->asked;
+	json_decref(p->preview);
+	p->preview = json_incref(report);
+	if (!p->confirmed || !is_previewed(p))
 		return;
 	/* A yes that came before the preview stands, unless the preview has a surprise in it. */
-	AUTO_JSON json_t *chosen = arguments(s, page_item(&s->page), true);
-
-	json_object_del(s->notes, "confirmed");
+	p->confirmed = false;
 	if (outcome_surprises(report))
 		messages_fail(app, "Not rolled back: read the warnings, and confirm again");
-	else if (json_equal(args, chosen))
-		roll_back(app, s);
+	else
+		roll_back(app, p);
 }
 
 /* The preview for the checkpoint and options that are chosen, or NULL while it is being fetched. */
-static const json_t *preview_of(struct app *app, struct dialog *s, const json_t *checkpoint)
+static const json_t *preview_of(struct app *app, struct picker *p, const json_t *checkpoint)
 {
-	AUTO_JSON json_t *args = arguments(s, checkpoint, true);
-	bool matches = json_equal(args, json_object_get(s->notes, "previewed"));
-
-	if ((!matches || js_bool(s->notes, "stale")) && !js_bool(s->notes, "asking")) {
-		js_set_bool(s->notes, "asking", true);
-		js_set_bool(s->notes, "stale", false);
-		rpc_try(app, "rollback", json_incref(args), -1, on_preview);
+	p->confirmed &= p->chosen.id == number_of(checkpoint, "id");
+	p->chosen.id = number_of(checkpoint, "id");
+	if ((!is_previewed(p) || p->stale) && !p->asking) {
+		p->asking = true;
+		p->stale = false;
+		p->asked = p->chosen;
+		rpc_try(app, "rollback", arguments(p->asked, true), -1, on_preview);
 	}
-	return matches ? json_object_get(s->notes, "preview") : NULL;
+	return is_previewed(p) ? p->preview : NULL;
 }
 
 static void write_headline(const json_t *report, long long id, struct page *page)
@@ -222,7 +258,8 @@ static void write_headline(const json_t *report, long long id, struct page *page
 
 static void describe(struct app *app, struct dialog *s, json_t *checkpoint)
 {
-	const json_t *report = preview_of(app, s, checkpoint);
+	struct picker *p = s->own;
+	const json_t *report = preview_of(app, p, checkpoint);
 
 	if (!report || js_str(report, "error", NULL)) {
 		page_say(&s->detail, report ? TONE_BAD : TONE_DIM, "%s",
@@ -230,44 +267,46 @@ static void describe(struct app *app, struct dialog *s, json_t *checkpoint)
 		return;
 	}
 	write_headline(report, number_of(checkpoint, "id"), &s->detail);
-	if (js_bool(s->notes, "everything"))
+	if (app->rollback_refusals >= REFUSALS_MAX)
+		page_say(&s->detail, TONE_WARN,
+			 "! Files keep changing, so what changes after this preview goes back too");
+	if (p->chosen.everything)
 		page_say(&s->detail, TONE_ALARM, "!Taking back everything, your own edits too");
 	else if (!js_bool(report, "authors") && number_of(report, "file_count"))
 		page_say(&s->detail, TONE_WARN,
 			 "! Who changed what is not known, so your edits go too");
-	if (!js_bool(report, "authors") && js_bool(s->notes, "keep_outside"))
+	if (!js_bool(report, "authors") && p->chosen.keep_outside)
 		page_say(&s->detail, TONE_ACCENT,
 			 "Keeping files known to be changed outside the sandbox");
-	if (js_bool(s->notes, "keep_git"))
+	if (p->chosen.keep_git)
 		page_say(&s->detail, TONE_ACCENT, "Keeping .git as it is");
 	write_report(report, &s->detail);
 }
 
-static bool choose(struct dialog *s, enum action action)
+static bool act(struct app *app, struct dialog *s, enum action action, json_t *checkpoint)
 {
+	struct picker *p = s->own;
+	struct choice *c = &p->chosen;
+
+	p->confirmed = false;
 	if (action == ACTION_KEEP_GIT) {
-		js_set_bool(s->notes, "keep_git", !js_bool(s->notes, "keep_git"));
+		c->keep_git = !c->keep_git;
 	} else if (action == ACTION_EVERYTHING || action == ACTION_KEEP_OUTSIDE) {
-		js_set_bool(s->notes, "everything",
-			    action == ACTION_EVERYTHING && !js_bool(s->notes, "everything"));
-		js_set_bool(s->notes, "keep_outside",
-			    action == ACTION_KEEP_OUTSIDE && !js_bool(s->notes, "keep_outside"));
-	} else {
+		c->everything = action == ACTION_EVERYTHING && !c->everything;
+		c->keep_outside = action == ACTION_KEEP_OUTSIDE && !c->keep_outside;
+	} else if (action != ACTION_CONFIRM || !checkpoint) {
 		return false;
+	} else if (preview_of(app, p, checkpoint)) {
+		roll_back(app, p);
+	} else {
+		p->confirmed = true;
 	}
 	return true;
 }
 
-static bool act(struct app *app, struct dialog *s, enum action action, json_t *checkpoint)
+static void close_picker(struct dialog *s)
 {
-	json_object_del(s->notes, "confirmed");
-	if (action != ACTION_CONFIRM || !checkpoint)
-		return choose(s, action);
-	if (preview_of(app, s, checkpoint))
-		roll_back(app, s);
-	else
-		json_object_set_new(s->notes, "confirmed", arguments(s, checkpoint, true));
-	return true;
+	json_decref(((struct picker *)s->own)->preview);
 }
 
 static void build(struct app *app, struct dialog *s)
@@ -278,7 +317,7 @@ static void build(struct app *app, struct dialog *s)
 static void notify(struct app *app, enum topic_id topic)
 {
 	if (topic == TOPIC_CHANGES)
-		js_set_bool(app->dialog->notes, "stale", true);
+		((struct picker *)app->dialog->own)->stale = true;
 }
 
 static const struct hint hints[] = {
@@ -300,6 +339,8 @@ static const struct dialog_kind picker = {
 	.describe = describe,
 	.act = act,
 	.notify = notify,
+	.close = close_picker,
+	.own_size = sizeof(struct picker),
 };
 
 void rollback_pick_at(struct app *app, int64_t id)

@@ -102,7 +102,7 @@ static void add_peer(struct app *app, struct peers *p, json_t *record)
 
 static void close_peers(struct dialog *s)
 {
-	AUTO_FREE struct peers *p = s->own;
+	struct peers *p = s->own;
 
 	for (size_t i = 0; i < p->count; i++) {
 		client_close(p->at[i].client);
@@ -173,6 +173,7 @@ static const struct dialog_kind kind = {
 	.build = build,
 	.act = act,
 	.close = close_peers,
+	.own_size = sizeof(struct peers),
 };
 
 /* Running sessions come first, then those that ended last. */
@@ -187,7 +188,7 @@ static void open_dialog(struct app *app, bool jumping)
 	}
 
 	struct dialog *s = dialog_open(app, &kind);
-	struct peers *p = s->own = xcalloc(1, sizeof *p);
+	struct peers *p = s->own;
 	AUTO_JSON json_t *ended = json_array();
 
 	p->at = xcalloc(json_array_size(records) + 1, sizeof *p->at);

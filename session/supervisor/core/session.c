@@ -77,13 +77,21 @@ void session_stop(struct session *s)
 	task_signal(s->agent, SIGCONT);
 }
 
+int session_hold(struct session *s, struct err *e)
+{
+	if (s->hold < 0 && js_is(s->record, "state", "ended"))
+		return (s->hold = registry_hold(s->record, e)) < 0 ? -1 : 0;
+	return 0;
+}
+
 int session_confirm_workspace(struct session *s, struct err *e)
 {
 	json_t *record = s->record;
 
-	if (whereabouts_check(record, e) < 0)
+	if (whereabouts_check(record, e) < 0 ||
+	    (!s->box && whereabouts_replaced(record) && registry_adopt(record, e) < 0))
 		return -1;
-	return !s->box && whereabouts_replaced(record) ? registry_adopt(record, e) : 0;
+	return session_hold(s, e);
 }
 
 static void op_stop(struct session *s, struct call *call, UNUSED json_t *args)

@@ -37,6 +37,7 @@ struct session {
 		hooks; /* A module sets its own while it prepares. `arg` is the session. */
 
 	json_t *record; /* As in session/records/registry.h. */
+	int hold;       /* See session_hold. */
 	json_t *notices;
 	int64_t progress_due;
 	struct event *grace; /* Runs out if the agent does not end when asked. */
@@ -132,8 +133,14 @@ void session_stop(struct session *s);
 void session_end(struct session *s, int status);
 
 /*
+ * A supervisor that reviews an ended session calls this before it changes anything. It refuses if
+ * the session has been resumed, and keeps that from happening afterwards. Others it lets pass.
+ */
+int session_hold(struct session *s, struct err *e);
+
+/*
  * Call it before the workspace is opened by its path to be changed. It refuses if another folder is
- * there now. An empty one becomes the workspace of an ended session.
+ * there now, or session_hold does. An empty one becomes the workspace of an ended session.
  */
 int session_confirm_workspace(struct session *s, struct err *e);
 

@@ -1,5 +1,6 @@
 #include "session/worker/restore/report.h"
 
+#include <git2/odb.h>
 #include <string.h>
 
 #include "base/mem.h"
@@ -174,4 +175,35 @@ json_t *report_plan(const struct plan *p, const json_t *outside, const json_t *u
 	}
 	note_names(notes, "changed, but not in checkpoints, so left alone", &names);
 	return report;
+}
+
+static json_t *digest(const void *bytes, size_t size)
+{
+	git_oid oid = { 0 };
+
+	git_odb_hash(&oid, bytes, size, GIT_OBJECT_BLOB);
+	return json_string(oid_show(&oid).text);
+}
+
+void report_contents(json_t *report, const struct plan *p)
+{
+	AUTO_BUF struct buf all = { 0 };
+
+	for (size_t i = 0; i < p->count; i++)
+		if (p->steps[i].kind == STEP_WRITE)
+			buf_printf(&all, "%o %s\n", p->steps[i].want.mode,
+				   oid_show(&p->steps[i].want.oid).text);
+	json_object_set_new(report, "preview", digest(buf_text(&all), all.len));
+}
+
+void report_name_preview(json_t *report)
+{
+	static const char *const shown[] = { "id", "files", "file_count", "preview" };
+	AUTO_JSON json_t *parts = json_object();
+	AUTO_BUF struct buf text = { 0 };
+
+	for (size_t i = 0; i < COUNT(shown); i++)
+		json_object_set(parts, shown[i], json_object_get(report, shown[i]));
+	js_line(&text, parts);
+	json_object_set_new(report, "preview", digest(text.data, text.len));
 }

@@ -202,10 +202,14 @@ static void op_checkpoint(struct session *s, struct call *call, json_t *args)
 {
 	AUTO_FREE char *label = js_bytes(json_object_get(args, "label"));
 	struct operation *operation = checkpoint_operation(s, call, "manual", label ? label : "");
+	struct err e = { 0 };
 
 	/* A save can be refused, which must not leave the worker waiting with the store locked. */
 	js_set_bool(operation->args, "memory", js_bool(args, "memory"));
-	(js_bool(args, "memory") ? cut : gather_then_cut)(operation);
+	if (session_hold(s, &e) < 0)
+		operation_fail(operation, &e);
+	else
+		(js_bool(args, "memory") ? cut : gather_then_cut)(operation);
 }
 
 static void on_relisted(void *arg, struct jsonl_message *reply)
@@ -227,7 +231,7 @@ static json_t *checked_args(const json_t *args, struct err *e)
 	static const char *const numbers[] = { "id", "from", "to", "hunk" };
 	static const char *const others[] = { "path",       "old_path", "version",      "paths",
 					      "dry_run",    "keep_git", "keep_outside", "markers",
-					      "everything", "by" };
+					      "everything", "by",       "preview" };
 	AUTO_JSON json_t *out = json_object();
 
 	for (size_t i = 0; i < COUNT(numbers); i++) {
