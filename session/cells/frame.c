@@ -135,7 +135,7 @@ void frame_write(struct shared_frame *shared, const struct emulator *em, int64_t
 {
 	struct writer w = { .shared = shared, .symbols = &em->symbols };
 	AUTO_FREE struct row *scratch = row_new(em->cols);
-	struct place cursor = emulator_cursor(em);
+	struct point cursor = emulator_cursor(em);
 	int64_t live = scrollback_end(&em->history);
 
 	top = top < 0 ? live : MIN(MAX(top, em->history.first), live);

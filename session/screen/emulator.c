@@ -1,7 +1,7 @@
 #include <sys/param.h>
 
 #include "base/mem.h"
-#include "session/screen/emulator_state.h"
+#include "session/screen/emulator_private.h"
 
 static int bounded(int value, int most)
 {
@@ -24,15 +24,15 @@ struct emulator *emulator_new(int rows, int cols, size_t scrollback)
 
 void emulator_free(struct emulator *em)
 {
-	machine_stop(em);
-	grid_free(&em->pages[0].grid);
-	grid_free(&em->pages[1].grid);
+	vt_stop(em);
+	grid_free(&em->buffers[0].grid);
+	grid_free(&em->buffers[1].grid);
 	scrollback_clear(&em->history);
 	symbols_free(&em->symbols);
 	lexer_free(&em->lexer);
 	buf_free(&em->replies);
-	for (size_t i = 0; i < SIGNAL_KINDS; i++)
-		free(em->signals[i].text);
+	for (size_t i = 0; i < EFFECT_KINDS; i++)
+		free(em->effects[i].text);
 	free(em->pushed_title);
 	free(em);
 }
@@ -41,15 +41,15 @@ void emulator_free(struct emulator *em)
 static void forward(struct emulator *em, const char *bytes, size_t size)
 {
 	if (em->next_col == em->cols && bytes[0] != '\t' && (bytes[0] != '\r' || em->last.col == 0))
-		machine_csi(em, 'G', em->cols, -1);
-	machine_write(em, bytes, size);
+		vt_csi(em, 'G', em->cols, -1);
+	vt_write(em, bytes, size);
 	em->next_col = -1;
 }
 
 static void shift(struct emulator *em, int set)
 {
 	em->charsets.shifted = set;
-	machine_sync_charsets(em);
+	vt_sync_charsets(em);
 }
 
 static void control(struct emulator *em, uint32_t c)
@@ -57,19 +57,19 @@ static void control(struct emulator *em, uint32_t c)
 	if (c >= '\b' && c <= '\r')
 		forward(em, (char[]){ (char)c }, 1);
 	else if (c == '\a')
-		osc_signal(em, SIGNAL_BELL, "", 0);
+		osc_effect(em, EFFECT_BELL, "", 0);
 	else if (c == 016 || c == 017)
 		shift(em, c == 016);
 }
 
 static void alignment_pattern(struct emulator *em)
 {
-	machine_csi(em, 'r', -1, -1);
+	vt_csi(em, 'r', -1, -1);
 	em->top = 0;
 	em->bottom = em->rows;
 	for (int row = 0; row < em->rows; row++)
 		for (int col = 0; col < em->cols; col++)
-			row_put(em->page->grid.at[row], col, 'E', &(struct style){ 0 });
+			row_put(em->buffer->grid.at[row], col, 'E', &(struct style){ 0 });
 }
 
 static void escape(struct emulator *em, uint32_t code)
@@ -79,7 +79,7 @@ static void escape(struct emulator *em, uint32_t code)
 
 	if (middle >= '(' && middle <= '+') {
 		em->charsets.sets[middle - '('] = final == '0' || final == 'A' ? final : 'B';
-		machine_sync_charsets(em);
+		vt_sync_charsets(em);
 	} else if (code == 'D' || code == 'E' || code == 'H' || code == 'M') {
 		forward(em, (char[]){ ESC, final }, 2);
 	} else if (code == 'n' || code == 'o') {
@@ -106,9 +106,9 @@ static void move_vertically(struct emulator *em, char final, int count)
 	if (!up && row < em->bottom)
 		count = MIN(count, em->bottom - 1 - row);
 	if (count)
-		machine_csi(em, final, count, -1);
+		vt_csi(em, final, count, -1);
 	else
-		machine_csi(em, 'G', final >= 'E' ? 1 : emulator_cursor(em).col + 1, -1);
+		vt_csi(em, 'G', final >= 'E' ? 1 : emulator_cursor(em).col + 1, -1);
 }
 
 static void set_region(struct emulator *em, int first, int last)
@@ -118,17 +118,17 @@ static void set_region(struct emulator *em, int first, int last)
 		return;
 	em->top = first - 1;
 	em->bottom = last;
-	machine_csi(em, 'r', first, last);
-	machine_csi(em, 'H', -1, -1);
+	vt_csi(em, 'r', first, last);
+	vt_csi(em, 'H', -1, -1);
 }
 
 /* An erase leaves the cursor where it is, but ends a pending wrap. */
 static void edit(struct emulator *em, char final, int param)
 {
 	if (em->next_col == em->cols)
-		machine_csi(em, 'G', em->cols, -1);
+		vt_csi(em, 'G', em->cols, -1);
 	em->deleting = final == 'M';
-	machine_csi(em, final, param, -1);
+	vt_csi(em, final, param, -1);
 	em->deleting = false;
 }
 
@@ -150,7 +150,7 @@ static void csi(struct emulator *em, const struct token *t)
 	if (t->code == 'm')
 		style_apply(&em->pen, t);
 	else if (t->code == 'H' || t->code == 'f')
-		machine_csi(em, 'H', token_count(t, 0), token_count(t, 1));
+		vt_csi(em, 'H', token_count(t, 0), token_count(t, 1));
 	else if (t->code == 'J' && first == 3)
 		scrollback_clear(&em->history);
 	else if (is_edit(t))
@@ -158,9 +158,9 @@ static void csi(struct emulator *em, const struct token *t)
 	else if (plain && strchr("ABEF", final))
 		move_vertically(em, final, token_count(t, 0));
 	else if (plain && strchr("CDGIZ`adeg", final))
-		machine_csi(em, final, final == 'g' ? first : token_count(t, 0), -1);
+		vt_csi(em, final, final == 'g' ? first : token_count(t, 0), -1);
 	else if (t->code == 'b')
-		write_again(em, token_count(t, 0));
+		glyphs_again(em, token_count(t, 0));
 	else if (t->code == 'r')
 		set_region(em, token_count(t, 0), token_param(t, 1, 0));
 	else if (!modes_csi(em, t))
@@ -174,10 +174,10 @@ void emulator_feed(struct emulator *em, const void *bytes, size_t size)
 	for (const struct token *t; (t = lexer_next(&em->lexer, &in));) {
 		switch (t->kind) {
 		case TOKEN_ASCII:
-			write_ascii(em, t->text, t->size);
+			glyphs_ascii(em, t->text, t->size);
 			break;
 		case TOKEN_CHAR:
-			write_char(em, t->code);
+			glyphs_char(em, t->code);
 			break;
 		case TOKEN_CONTROL:
 			control(em, t->code);
@@ -203,39 +203,39 @@ void emulator_feed(struct emulator *em, const void *bytes, size_t size)
 /* Only writing the last glyph of a full line again can tell libvterm that a wrap is pending. */
 static void rewrite_last_glyph(struct emulator *em, int row)
 {
-	const struct cell *cells = em->page->grid.at[row]->cells;
+	const struct cell *cells = em->buffer->grid.at[row]->cells;
 	int col = em->cols - (cells[em->cols - 1].glyph & CELL_TAIL ? 2 : 1);
 	struct style pen = em->pen;
 
 	em->pen = cells[col].style;
-	machine_move(em, (struct place){ row, col });
-	write_glyph(em, cells[col].glyph ? cells[col].glyph & ~(uint32_t)CELL_WIDE : ' ',
-		    em->cols - col);
+	vt_move(em, (struct point){ row, col });
+	glyphs_put(em, cells[col].glyph ? cells[col].glyph & ~(uint32_t)CELL_WIDE : ' ',
+		   em->cols - col);
 	em->pen = pen;
 }
 
 void emulator_resize(struct emulator *em, int rows, int cols)
 {
-	struct place at = emulator_cursor(em);
-	bool alternate = em->page != em->pages;
+	struct point at = emulator_cursor(em);
+	bool alternate = em->buffer != em->buffers;
 
 	rows = bounded(rows, SCREEN_ROWS_MAX);
 	cols = bounded(cols, SCREEN_COLS_MAX);
 	if (rows == em->rows && cols == em->cols)
 		return;
 	if (alternate) {
-		reflow(&em->pages[0].grid, &em->history, rows, cols, &em->main_at);
-		em->pages[0].saved.at = em->main_at;
-		grid_crop(&em->page->grid, rows, cols);
+		reflow(&em->buffers[0].grid, &em->history, rows, cols, &em->main_at);
+		em->buffers[0].saved.at = em->main_at;
+		grid_crop(&em->buffer->grid, rows, cols);
 	} else {
 		if (em->next_col == em->cols)
 			at.col = em->cols;
-		reflow(&em->page->grid, &em->history, rows, cols, &at);
+		reflow(&em->buffer->grid, &em->history, rows, cols, &at);
 	}
 	em->rows = rows;
 	em->cols = cols;
 	em->epoch++;
-	machine_start(em, at);
+	vt_start(em, at);
 	if (!alternate && at.col == cols)
 		rewrite_last_glyph(em, at.row);
 }
@@ -247,7 +247,7 @@ const struct row *emulator_row(const struct emulator *em, int64_t number, struct
 	if (number < em->history.first || number >= end + em->rows)
 		return NULL;
 	if (number >= end)
-		return em->page->grid.at[number - end];
+		return em->buffer->grid.at[number - end];
 	scrollback_get(&em->history, number, scratch, em->cols);
 	return scratch;
 }

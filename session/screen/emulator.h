@@ -8,16 +8,16 @@
 
 #include "session/cells/lexer.h"
 #include "session/cells/modes.h"
-#include "session/cells/symbols.h"
 #include "session/screen/reflow.h"
+#include "session/screen/symbols.h"
 
 /* The palette comes first, so that its entries have their own numbers. */
 enum { COLOUR_FOREGROUND = 256, COLOUR_BACKGROUND, COLOUR_CURSOR, COLOUR_SLOTS };
 enum { KITTY_DEPTH = 8 };
 
 /* Something to pass on to the user. Only the latest of each kind is kept. */
-enum signal_kind { SIGNAL_BELL, SIGNAL_TITLE, SIGNAL_NOTIFY, SIGNAL_CLIPBOARD, SIGNAL_KINDS };
-struct signal {
+enum effect_kind { EFFECT_BELL, EFFECT_TITLE, EFFECT_NOTIFY, EFFECT_CLIPBOARD, EFFECT_KINDS };
+struct effect {
 	unsigned serial;
 	char *text; /* Hostile; base64 for the clipboard. */
 };
@@ -28,14 +28,14 @@ struct charsets {
 };
 
 struct saved_cursor {
-	struct place at;
+	struct point at;
 	struct style pen;
 	struct charsets charsets;
 	bool origin;
 };
 
 /* One for the main screen, one for the alternate. */
-struct page {
+struct buffer {
 	struct grid grid;
 	struct saved_cursor saved;
 	uint8_t kitty[KITTY_DEPTH]; /* The flags that were pushed down, latest first. */
@@ -44,12 +44,12 @@ struct page {
 
 struct emulator {
 	int rows, cols;
-	struct page pages[2], *page;
+	struct buffer buffers[2], *buffer;
 	struct scrollback history;
 	struct symbols symbols;
 	struct modes modes;
 	unsigned epoch; /* Goes up when rows are numbered anew. */
-	struct signal signals[SIGNAL_KINDS];
+	struct effect effects[EFFECT_KINDS];
 	uint32_t colours[COLOUR_SLOTS]; /* For answers: the owner sets those that it knows. */
 	struct buf replies;             /* For the task: the owner empties it. */
 
@@ -57,15 +57,15 @@ struct emulator {
 	void (*settled)(void *arg);
 	void *arg;
 
-	/* The rest is for the files behind machine.h. */
+	/* The rest is for the files behind emulator_private.h. */
 	struct VTerm *vterm;
 	struct VTermState *state;
 	struct lexer lexer;
 	struct style pen;
 	struct charsets charsets;
 	int top, bottom;      /* The scrolling region; bottom is one past it. */
-	struct place main_at; /* Where the cursor left the main screen. */
-	struct place last;    /* Where the latest glyph went. */
+	struct point main_at; /* Where the cursor left the main screen. */
+	struct point last;    /* Where the latest glyph went. */
 	int next_col;         /* Just past it; -1 once the cursor has been moved. */
 	uint32_t glyph;       /* What libvterm's next glyph stands for, or 0 for itself. */
 	bool deleting;        /* Rows that leave the top now are not for the scrollback. */
@@ -78,7 +78,7 @@ void emulator_free(struct emulator *em);
 
 void emulator_feed(struct emulator *em, const void *bytes, size_t size);
 void emulator_resize(struct emulator *em, int rows, int cols);
-struct place emulator_cursor(const struct emulator *em);
+struct point emulator_cursor(const struct emulator *em);
 
 /* The row of that number, from the screen or else unpacked into scratch; NULL if there is none. */
 const struct row *emulator_row(const struct emulator *em, int64_t number, struct row *scratch);

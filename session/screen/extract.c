@@ -28,7 +28,8 @@ static void add_cells(const struct emulator *em, const struct row *row, int from
 	}
 }
 
-bool extract_text(const struct emulator *em, struct spot from, struct spot to, struct buf *out)
+bool extract_text(const struct emulator *em, struct position from, struct position to,
+		  struct buf *out)
 {
 	AUTO_FREE struct row *scratch = row_new(em->cols);
 	int64_t last = MIN(to.row, last_row(em));
@@ -68,8 +69,8 @@ static bool cell_matches(const struct search *s, const struct cell *cell, size_t
 	return true;
 }
 
-static bool matches_at(const struct search *s, const struct row *row, struct spot at,
-		       struct spot *end)
+static bool matches_at(const struct search *s, const struct row *row, struct position at,
+		       struct position *end)
 {
 	for (size_t matched = 0; matched < s->length; at.col++) {
 		while (row && row->wrapped && at.col >= row->used) {
@@ -89,7 +90,7 @@ static bool matches_at(const struct search *s, const struct row *row, struct spo
 }
 
 /* Tries the columns from at->col on, in the direction of step. */
-static bool search_row(const struct search *s, int step, struct spot *at, struct spot *end)
+static bool search_row(const struct search *s, int step, struct position *at, struct position *end)
 {
 	const struct row *row = emulator_row(s->em, at->row, s->scratch);
 
@@ -112,16 +113,16 @@ static void read_needle(struct search *s, const char *text)
 	}
 }
 
-bool extract_search(const struct emulator *em, const char *text, bool backward, struct spot *at,
-		    struct spot *end)
+bool extract_search(const struct emulator *em, const char *text, bool backward, struct position *at,
+		    struct position *end)
 {
 	AUTO_FREE struct row *scratch = row_new(em->cols);
 	AUTO_FREE struct row *ahead = row_new(em->cols);
 	struct search s = { .em = em, .scratch = scratch, .ahead = ahead };
 	int64_t first = em->history.first, last = last_row(em);
 	int step = backward ? -1 : 1;
-	struct spot next = { MIN(MAX(at->row, first), last),
-			     MIN(MAX(at->col, 0), em->cols) + step };
+	struct position next = { MIN(MAX(at->row, first), last),
+				 MIN(MAX(at->col, 0), em->cols) + step };
 
 	read_needle(&s, text);
 	for (int64_t tried = 0; s.length && tried <= last - first + 1; tried++) {
@@ -129,7 +130,7 @@ bool extract_search(const struct emulator *em, const char *text, bool backward, 
 			*at = next;
 			return true;
 		}
-		next = (struct spot){ next.row + step, backward ? em->cols : 0 };
+		next = (struct position){ next.row + step, backward ? em->cols : 0 };
 		if (next.row < first || next.row > last)
 			next.row = backward ? last : first;
 	}

@@ -4,7 +4,7 @@
  */
 #include <sys/param.h>
 
-#include "session/screen/emulator_state.h"
+#include "session/screen/emulator_private.h"
 
 #define NARROW_STAND_IN "\xc3\xa9"
 #define WIDE_STAND_IN "\xe6\x97\xa5"
@@ -16,13 +16,13 @@ static void note_column(struct emulator *em)
 		em->next_col = emulator_cursor(em).col;
 }
 
-void write_ascii(struct emulator *em, const char *text, size_t size)
+void glyphs_ascii(struct emulator *em, const char *text, size_t size)
 {
 	note_column(em);
-	machine_write(em, text, size);
+	vt_write(em, text, size);
 }
 
-void write_glyph(struct emulator *em, uint32_t glyph, int width)
+void glyphs_put(struct emulator *em, uint32_t glyph, int width)
 {
 	bool wide = width == 2 && em->cols > 1;
 	const char *stand_in = wide ? WIDE_STAND_IN : NARROW_STAND_IN;
@@ -32,17 +32,17 @@ void write_glyph(struct emulator *em, uint32_t glyph, int width)
 		return;
 	/* libvterm makes room for one column, whatever the width. */
 	if (wide && em->modes.on & MODE_INSERT && em->next_col < em->cols)
-		machine_csi(em, '@', 1, -1);
+		vt_csi(em, '@', 1, -1);
 	note_column(em);
 	em->glyph = glyph | (wide ? CELL_WIDE : 0);
-	machine_write(em, stand_in, strlen(stand_in));
+	vt_write(em, stand_in, strlen(stand_in));
 	em->glyph = 0;
 }
 
 /* The cell that was just written, unless the cursor has moved since. */
 static struct cell *latest(struct emulator *em)
 {
-	return em->next_col > 0 ? &em->page->grid.at[em->last.row]->cells[em->last.col] : NULL;
+	return em->next_col > 0 ? &em->buffer->grid.at[em->last.row]->cells[em->last.col] : NULL;
 }
 
 static bool join(struct emulator *em, uint32_t c)
@@ -67,14 +67,14 @@ static bool join(struct emulator *em, uint32_t c)
 	}
 	/* It has grown, and may no longer fit the line: take it back and write it again. */
 	cell->glyph = 0;
-	machine_csi(em, 'G', em->last.col + 1, -1);
+	vt_csi(em, 'G', em->last.col + 1, -1);
 	if (em->modes.on & MODE_INSERT)
-		machine_csi(em, 'P', 1, -1);
-	write_glyph(em, glyph, 2);
+		vt_csi(em, 'P', 1, -1);
+	glyphs_put(em, glyph, 2);
 	return true;
 }
 
-void write_char(struct emulator *em, uint32_t c)
+void glyphs_char(struct emulator *em, uint32_t c)
 {
 	if (!cell_allows(c) || join(em, c))
 		return;
@@ -82,14 +82,14 @@ void write_char(struct emulator *em, uint32_t c)
 	int width = cell_width(c);
 
 	if (width)
-		write_glyph(em, c, width);
+		glyphs_put(em, c, width);
 }
 
-void write_again(struct emulator *em, int count)
+void glyphs_again(struct emulator *em, int count)
 {
 	const struct cell *cell = latest(em);
 	uint32_t glyph = cell ? cell->glyph : 0;
 
 	for (int i = 0; glyph & ~(uint32_t)CELL_WIDE && i < MIN(count, em->cols); i++)
-		write_glyph(em, glyph & ~(uint32_t)CELL_WIDE, glyph & CELL_WIDE ? 2 : 1);
+		glyphs_put(em, glyph & ~(uint32_t)CELL_WIDE, glyph & CELL_WIDE ? 2 : 1);
 }

@@ -3,28 +3,28 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/screen/emulator_state.h"
+#include "session/screen/emulator_private.h"
 
 enum { TITLE_MAX = 256, NOTIFY_MAX = 512 };
 
-void osc_signal(struct emulator *em, enum signal_kind kind, const char *text, size_t most)
+void osc_effect(struct emulator *em, enum effect_kind kind, const char *text, size_t most)
 {
-	struct signal *signal = &em->signals[kind];
+	struct effect *effect = &em->effects[kind];
 
-	free(signal->text);
-	signal->text = xstrndup(text, most);
-	signal->serial++;
+	free(effect->text);
+	effect->text = xstrndup(text, most);
+	effect->serial++;
 }
 
 void osc_stack_title(struct emulator *em, bool push)
 {
 	AUTO_FREE char *pushed = mem_take(&em->pushed_title);
-	const char *title = em->signals[SIGNAL_TITLE].text;
+	const char *title = em->effects[EFFECT_TITLE].text;
 
 	if (push)
 		em->pushed_title = xstrdup(title ? title : "");
 	else if (pushed)
-		osc_signal(em, SIGNAL_TITLE, pushed, TITLE_MAX);
+		osc_effect(em, EFFECT_TITLE, pushed, TITLE_MAX);
 }
 
 static const char *after_field(const char *text)
@@ -48,7 +48,7 @@ static void notify(struct emulator *em, int command, const char *rest)
 	if (between)
 		*between = ' ';
 	if (*text)
-		osc_signal(em, SIGNAL_NOTIFY, text, NOTIFY_MAX);
+		osc_effect(em, EFFECT_NOTIFY, text, NOTIFY_MAX);
 }
 
 void osc_run(struct emulator *em, const struct token *t)
@@ -57,7 +57,7 @@ void osc_run(struct emulator *em, const struct token *t)
 	long command = isdigit((unsigned char)t->text[0]) ? strtol(t->text, NULL, 10) : -1;
 
 	if (command == 0 || command == 2)
-		osc_signal(em, SIGNAL_TITLE, rest, TITLE_MAX);
+		osc_effect(em, EFFECT_TITLE, rest, TITLE_MAX);
 	else if (command == 4 || (command >= 10 && command <= 12))
 		queries_colour(em, (int)command, rest, t);
 	else if (command == 8)
@@ -65,5 +65,5 @@ void osc_run(struct emulator *em, const struct token *t)
 	else if (command == 9 || command == 99 || command == 777)
 		notify(em, (int)command, rest);
 	else if (command == 52 && *last && *last != '?')
-		osc_signal(em, SIGNAL_CLIPBOARD, last, TOKEN_STRING_MAX);
+		osc_effect(em, EFFECT_CLIPBOARD, last, TOKEN_STRING_MAX);
 }

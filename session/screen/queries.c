@@ -6,7 +6,7 @@
 #include "base/mem.h"
 #include "base/strv.h"
 #include "base/text.h"
-#include "session/screen/emulator_state.h"
+#include "session/screen/emulator_private.h"
 
 /* A cell's size in pixels is not known; these have the usual proportions. */
 enum { CELL_HEIGHT = 16, CELL_WIDTH = 8, REPLIES_MAX = 64 << 10, LIST_MAX = 4096 };
@@ -27,7 +27,7 @@ void queries_reply(struct emulator *em, const char *fmt, ...)
 
 static void status(struct emulator *em, const char *leader, int what)
 {
-	struct place at = emulator_cursor(em);
+	struct point at = emulator_cursor(em);
 
 	if (what == 5)
 		queries_reply(em, "\033[0n");

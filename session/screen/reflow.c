@@ -94,7 +94,7 @@ static void refill(struct grid *g, struct scrollback *h, int64_t top, int rows, 
 	scrollback_trim(h);
 }
 
-void reflow(struct grid *g, struct scrollback *h, int rows, int cols, struct place *cursor)
+void reflow(struct grid *g, struct scrollback *h, int rows, int cols, struct point *cursor)
 {
 	AUTO_FREE struct row *filling = row_new(cols);
 	struct flow f = { .to = h, .row = filling, .cols = cols };
@@ -116,5 +116,5 @@ void reflow(struct grid *g, struct scrollback *h, int rows, int cols, struct pla
 	int64_t top = MIN(MAX(scrollback_end(h) - rows, earliest), f.cursor_row);
 
 	refill(g, h, top, rows, cols);
-	*cursor = (struct place){ (int)(f.cursor_row - top), f.cursor_col };
+	*cursor = (struct point){ (int)(f.cursor_row - top), f.cursor_col };
 }

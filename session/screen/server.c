@@ -207,10 +207,10 @@ static void send_text(struct process *p, const json_t *request)
 	}
 
 	int64_t top = scrollback_end(&em->history);
-	struct spot from = { js_bool(request, "history") ? em->history.first : top, 0 };
+	struct position from = { js_bool(request, "history") ? em->history.first : top, 0 };
 
 	/* If it is too much, the newest part is the one that is wanted. */
-	while (!extract_text(em, from, (struct spot){ top + em->rows, 0 }, &text) &&
+	while (!extract_text(em, from, (struct position){ top + em->rows, 0 }, &text) &&
 	       from.row < top) {
 		from.row += (top - from.row + 3) / 4;
 		buf_resize(&text, 0);

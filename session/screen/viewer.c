@@ -23,20 +23,20 @@ struct viewer {
 	int rows, cols; /* Its pane's; 0 until it has said. */
 	int hurry;
 	bool ready, stale;
-	unsigned serials[SIGNAL_KINDS];
+	unsigned serials[EFFECT_KINDS];
 };
 
 static json_t *announcement(struct viewer *v)
 {
-	static const char *const names[SIGNAL_KINDS] = { "bell", "title", "notify", "clipboard" };
+	static const char *const names[EFFECT_KINDS] = { "bell", "title", "notify", "clipboard" };
 	json_t *message = json_pack("{ss}", "op", "frame");
 
-	for (size_t i = 0; i < SIGNAL_KINDS; i++) {
-		const struct signal *signal = &v->stage->em->signals[i];
+	for (size_t i = 0; i < EFFECT_KINDS; i++) {
+		const struct effect *effect = &v->stage->em->effects[i];
 
-		if (v->serials[i] != signal->serial)
-			js_set_text(message, names[i], signal->text);
-		v->serials[i] = signal->serial;
+		if (v->serials[i] != effect->serial)
+			js_set_text(message, names[i], effect->text);
+		v->serials[i] = effect->serial;
 	}
 	return message;
 }
@@ -104,7 +104,7 @@ static void take_colours(struct viewer *v, const json_t *colours)
 
 static void search(struct viewer *v, const json_t *body)
 {
-	struct spot at = { js_int(body, "row", 0), number(body, "col") }, end;
+	struct position at = { js_int(body, "row", 0), number(body, "col") }, end;
 	json_t *reply = json_pack("{ss}", "op", "found");
 
 	if (extract_search(v->stage->em, js_str(body, "text", ""), js_bool(body, "backward"), &at,
@@ -120,8 +120,8 @@ static void search(struct viewer *v, const json_t *body)
 static void copy(struct viewer *v, const json_t *body)
 {
 	AUTO_BUF struct buf text = { 0 };
-	struct spot from = { js_int(body, "row", 0), number(body, "col") };
-	struct spot to = { js_int(body, "end_row", 0), number(body, "end_col") };
+	struct position from = { js_int(body, "row", 0), number(body, "col") };
+	struct position to = { js_int(body, "end_row", 0), number(body, "end_col") };
 	bool whole = extract_text(v->stage->em, from, to, &text);
 
 	jsonl_send(v->channel,
@@ -187,7 +187,7 @@ void viewer_add(struct stage *stage, int sock, int memory)
 	v->channel = jsonl_new(stage->loop, sock, &handlers, v);
 	v->pace = evtimer_new(stage->loop, on_pace, v);
 	/* The title stands; bells and the like were for whoever was there. */
-	for (size_t i = 0; i < SIGNAL_KINDS; i++)
-		v->serials[i] = i == SIGNAL_TITLE ? 0 : stage->em->signals[i].serial;
+	for (size_t i = 0; i < EFFECT_KINDS; i++)
+		v->serials[i] = i == EFFECT_TITLE ? 0 : stage->em->effects[i].serial;
 	LIST_INSERT_HEAD(&stage->viewers, v, entry);
 }

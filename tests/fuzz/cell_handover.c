@@ -45,7 +45,7 @@ static void emulate(struct shared_frame *shared, struct reader r)
 {
 	struct emulator *em = emulator_new(6, 24, 20);
 	AUTO_BUF struct buf text = { 0 };
-	struct spot at = { 0, 0 }, end;
+	struct position at = { 0, 0 }, end;
 
 	while (r.left && !r.bad) {
 		const uint8_t *mark = memchr(r.at, RESIZE, r.left);
@@ -59,7 +59,7 @@ static void emulate(struct shared_frame *shared, struct reader r)
 
 		emulator_resize(em, rows, reader_u8(&r) % 40);
 	}
-	extract_text(em, at, (struct spot){ INT64_MAX, 0 }, &text);
+	extract_text(em, at, (struct position){ INT64_MAX, 0 }, &text);
 	extract_search(em, "a日", text.len % 2, &at, &end);
 	emulator_free(em);
 }

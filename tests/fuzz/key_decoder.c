@@ -4,7 +4,7 @@
 #include "base/mem.h"
 #include "tui/term/decode.h"
 #include "tui/term/encode.h"
-#include "tui/term/typed.h"
+#include "tui/viewer/typed.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -2,8 +2,8 @@
 #include <assert.h>
 
 #include "base/text.h"
-#include "session/cells/sanitize.h"
 #include "session/screen/emulator.h"
+#include "tui/term/sanitize.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -41,7 +41,7 @@ static void feed_lines(struct emulator *em, int count)
 
 static void add_row(const struct emulator *em, int64_t row, struct buf *out)
 {
-	extract_text(em, (struct spot){ row, 0 }, (struct spot){ row, em->cols }, out);
+	extract_text(em, (struct position){ row, 0 }, (struct position){ row, em->cols }, out);
 }
 
 /* The screen's rows, joined by bars. */
@@ -60,7 +60,7 @@ static char *everything(const struct emulator *em)
 {
 	struct buf text = { 0 };
 
-	extract_text(em, (struct spot){ 0, 0 }, (struct spot){ INT64_MAX, 0 }, &text);
+	extract_text(em, (struct position){ 0, 0 }, (struct position){ INT64_MAX, 0 }, &text);
 	while (text.len && text.data[text.len - 1] == '\n')
 		buf_resize(&text, text.len - 1);
 	return buf_take(&text);
@@ -234,7 +234,7 @@ static void a_resize_keeps_the_cursor_with_its_text(UNUSED void **state)
 static void search_finds_text_across_rows_and_goes_round(UNUSED void **state)
 {
 	AUTO_EMULATOR em = fed(2, 6, "one\r\nxxxxNeedle\r\ntwo\r\nneedle\r\n");
-	struct spot at = { 5, 0 }, end;
+	struct position at = { 5, 0 }, end;
 
 	assert_true(extract_search(em, "needle", true, &at, &end));
 	assert_int_equal(at.row, 4);

@@ -10,11 +10,11 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "tui/app/held.h"
-#include "tui/app/layout.h"
-#include "tui/app/outcome.h"
+#include "tui/core/layout.h"
+#include "tui/core/outcome.h"
 #include "tui/panes/diff.h"
 #include "tui/panes/file_list.h"
+#include "tui/requests/held_write.h"
 #include "tui/widgets/field.h"
 
 /* Compares and frees. Changed words stand in brackets, and trailing spaces do not count. */
@@ -190,7 +190,7 @@ static bool brief_is_whole(const char *diff, int width)
 {
 	AUTO_JSON json_t *request = json_pack("{so}", "diff", js_text(diff));
 	AUTO_LINE struct line l = { 0 };
-	bool whole = held_add_brief(request, width, &l);
+	bool whole = held_write_brief(request, width, &l);
 
 	assert_in_range(l.width, 0, width);
 	return whole;
@@ -203,7 +203,7 @@ static void a_held_write_counts_as_shown_only_if_all_of_it_fits(UNUSED void **st
 			  "--- a/h\n+++ b/h\nnew mode 755\n@@ -1 +1 @@\n same\n--- x\n+++\ty");
 	struct line l = { 0 };
 
-	assert_true(held_add_brief(request, 40, &l));
+	assert_true(held_write_brief(request, 40, &l));
 	assert_line(&l, "--- x │ +++\\ty │ new mode 755");
 	assert_true(brief_is_whole("@@\n+123456789\n", 10));
 	assert_false(brief_is_whole("@@\n+1234567890\n", 10));
@@ -218,7 +218,7 @@ static void a_held_write_loses_nothing_of_a_huge_line(UNUSED void **state)
 	AUTO_JSON json_t *request = json_pack("{ss}", "diff", diff);
 	struct page page = { .width = 101 };
 
-	held_write(request, &page);
+	held_write_page(request, &page);
 	assert_int_equal(page.count, 2002);
 	for (size_t i = 0; i < page.count; i++)
 		assert_in_range(page.rows[i].line.width, 1, page.width);

@@ -7,7 +7,7 @@
 #include <cmocka.h>
 
 #include "base/mem.h"
-#include "session/cells/sanitize.h"
+#include "tui/term/sanitize.h"
 
 static void assert_filtered(enum sanitize_level level, const char *input, const char *expected)
 {

@@ -11,7 +11,7 @@
 #include "tui/term/decode.h"
 #include "tui/term/encode.h"
 #include "tui/term/palette.h"
-#include "tui/term/typed.h"
+#include "tui/viewer/typed.h"
 
 /* Input on its way through: decoded, then encoded for a program with these modes. */
 struct relay {

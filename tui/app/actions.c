@@ -4,13 +4,13 @@
 
 #include "base/text.h"
 #include "tui/app/attachment.h"
-#include "tui/app/messages.h"
-#include "tui/app/panes.h"
-#include "tui/app/pending.h"
-#include "tui/app/prompt.h"
-#include "tui/app/review.h"
+#include "tui/core/feedback.h"
+#include "tui/core/prompt.h"
 #include "tui/dialogs/dialogs.h"
+#include "tui/panes/panes.h"
+#include "tui/panes/review.h"
 #include "tui/panes/terminal_pane.h"
+#include "tui/requests/pending.h"
 #include "tui/term/term.h"
 
 static void on_command(struct app *app, const char *text, UNUSED json_t *about)
@@ -26,9 +26,9 @@ static void on_command(struct app *app, const char *text, UNUSED json_t *about)
 	enum action action = action_find(name, &e);
 
 	if (action == ACTION_NONE)
-		messages_fail(app, "%s", e.text);
+		feedback_fail(app, "%s", e.text);
 	else if (*rest && !action_spec(action)->argument)
-		messages_fail(app, "%s takes nothing after it", action_spec(action)->name);
+		feedback_fail(app, "%s takes nothing after it", action_spec(action)->name);
 	else
 		actions_run(app, action, *rest ? rest : NULL);
 }
@@ -42,7 +42,7 @@ static void toggle_mouse(struct app *app, UNUSED const char *argument)
 {
 	app->mouse = !app->mouse;
 	term_mouse(app->paint.term, app->mouse);
-	messages_say(app, "The mouse now belongs to %s", app->mouse ? "bellglass" : "the terminal");
+	feedback_say(app, "The mouse now belongs to %s", app->mouse ? "bellglass" : "the terminal");
 }
 
 static void repaint(struct app *app, UNUSED const char *argument)
@@ -62,7 +62,7 @@ static void detach(struct app *app, UNUSED const char *argument)
 
 static void on_stopping(struct app *app, UNUSED json_t *args, UNUSED json_t *reply)
 {
-	messages_say(app, "Stopping…");
+	feedback_say(app, "Stopping…");
 }
 
 static void stop(struct app *app, UNUSED const char *argument)
@@ -77,7 +77,7 @@ static void search_again(struct app *app, bool reverse)
 	if (app->search)
 		panes_active(app)->search(app, app->search_backward != reverse);
 	else
-		messages_fail(app, "Nothing has been searched for yet");
+		feedback_fail(app, "Nothing has been searched for yet");
 }
 
 static void on_search(struct app *app, const char *text, UNUSED json_t *about)
@@ -143,6 +143,6 @@ void actions_run(struct app *app, enum action action, const char *argument)
 	if (spec->context == CONTEXT_CHANGES)
 		panes_focus(app, PANE_CHANGES);
 	if (!offer(app, action, argument))
-		messages_fail(app, "%s means nothing here; the help says where it works",
+		feedback_fail(app, "%s means nothing here; the help says where it works",
 			      spec->name);
 }

@@ -1,7 +1,7 @@
 /* Runs the actions of keymaps/action.h. */
 #pragma once
 
-#include "tui/app/state.h"
+#include "tui/core/state.h"
 
 /* Runs any action, in the pane that it belongs to. argument may be NULL. */
 void actions_run(struct app *app, enum action action, const char *argument);

@@ -6,12 +6,12 @@
 
 #include "session/records/registry.h"
 #include "tui/app/attachment.h"
-#include "tui/app/draw.h"
 #include "tui/app/keys.h"
-#include "tui/app/matrix_job.h"
-#include "tui/app/messages.h"
 #include "tui/app/pointer.h"
-#include "tui/app/prompt.h"
+#include "tui/core/draw.h"
+#include "tui/core/feedback.h"
+#include "tui/core/prompt.h"
+#include "tui/dialogs/matrix_job.h"
 #include "tui/term/term.h"
 
 static const struct setting *strongest(const struct settings *s, const char *key)
@@ -79,7 +79,7 @@ static void run(struct app *app, struct client *client)
 	term_mouse(app->paint.term, app->mouse);
 	draw_open(app);
 	keys_open(app);
-	messages_open(app);
+	feedback_open(app);
 	pointer_open(app);
 	prompt_open(app);
 	attachment_join(app, client);
@@ -89,7 +89,7 @@ static void run(struct app *app, struct client *client)
 	attachment_part(app);
 	prompt_close(app);
 	pointer_close(app);
-	messages_close(app);
+	feedback_close(app);
 	keys_close(app);
 	draw_close(app);
 	free(app->search);

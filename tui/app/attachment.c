@@ -6,26 +6,26 @@
 #include "base/child.h"
 #include "base/clock.h"
 #include "session/records/registry.h"
-#include "tui/app/draw.h"
 #include "tui/app/keys.h"
-#include "tui/app/messages.h"
-#include "tui/app/passphrase_prompt.h"
-#include "tui/app/pending.h"
-#include "tui/app/prompt.h"
-#include "tui/app/rpc.h"
+#include "tui/core/draw.h"
+#include "tui/core/feedback.h"
+#include "tui/core/prompt.h"
+#include "tui/core/rpc.h"
 #include "tui/dialogs/dialog.h"
 #include "tui/panes/changes_pane.h"
 #include "tui/panes/egress_pane.h"
 #include "tui/panes/terminal_pane.h"
+#include "tui/requests/passphrase_prompt.h"
+#include "tui/requests/pending.h"
 
-enum { STIR_MS = 2000 };
+enum { SAMPLE_MS = 2000 };
 
 static const struct {
 	const char *name;
 	void (*changed)(struct app *app);
 } topics[TOPICS] = {
 	[TOPIC_SESSION] = { "session", NULL },
-	[TOPIC_NOTICES] = { "notices", messages_notices },
+	[TOPIC_NOTICES] = { "notices", feedback_notices },
 	[TOPIC_ISOLATION] = { "isolation", NULL },
 	[TOPIC_USAGE] = { "usage", NULL },
 	[TOPIC_PENDING] = { "pending", pending_changed },
@@ -96,7 +96,7 @@ void attachment_part(struct app *app)
 	client_listen(app->client, NULL, NULL, NULL);
 	keys_forget(app);
 	prompt_cancel(app);
-	unlock_close(app);
+	passphrase_prompt_close(app);
 	dialog_close(app);
 	terminals_close(app);
 	egress_pane_close(app);
@@ -131,7 +131,7 @@ void attachment_switch(struct app *app, const char *name)
 	struct client *next = open_running(app, name, &e);
 
 	if (!next) {
-		messages_fail(app, "%s", e.text);
+		feedback_fail(app, "%s", e.text);
 		return;
 	}
 	attachment_part(app);
@@ -139,15 +139,15 @@ void attachment_switch(struct app *app, const char *name)
 	app->layout.focus = PANE_AGENT;
 	app->layout.hidden[PANE_AGENT] = app->layout.zoomed = false;
 	attachment_join(app, next);
-	messages_say(app, "Now in %s", client_name(next));
+	feedback_say(app, "Now in %s", client_name(next));
 }
 
 /*
  * Asking starts the supervisor's sampling, which stops by itself, and the figures come as events.
  */
-void attachment_stir(struct app *app)
+void attachment_sample_usage(struct app *app)
 {
-	if (clock_ms() - app->usage_asked < STIR_MS)
+	if (clock_ms() - app->usage_asked < SAMPLE_MS)
 		return;
 	app->usage_asked = clock_ms();
 	client_send(app->client, "get", json_pack("{ss}", "topic", "usage"), NULL, NULL);

@@ -1,7 +1,7 @@
 /* The TUI's tie to one session: its topics, and the state that goes when the session does. */
 #pragma once
 
-#include "tui/app/state.h"
+#include "tui/core/state.h"
 
 void attachment_join(struct app *app, struct client *client);
 void attachment_part(struct app *app); /* Leaves app->client open. */
@@ -10,7 +10,7 @@ void attachment_part(struct app *app); /* Leaves app->client open. */
 void attachment_switch(struct app *app, const char *name);
 
 /* The sandbox has shown signs of life, so its usage is worth sampling again. */
-void attachment_stir(struct app *app);
+void attachment_sample_usage(struct app *app);
 
 /* The environment for a host program, whose PATH leaves out what this session's agent can write. */
 void attachment_environment(const struct app *app, struct strv *env);

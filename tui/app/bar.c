@@ -1,10 +1,10 @@
 #include "tui/app/bar.h"
 
 #include "tui/app/keys.h"
-#include "tui/app/messages.h"
-#include "tui/app/panes.h"
-#include "tui/app/pending.h"
-#include "tui/app/prompt.h"
+#include "tui/core/feedback.h"
+#include "tui/core/prompt.h"
+#include "tui/panes/panes.h"
+#include "tui/requests/pending.h"
 #include "tui/term/term.h"
 #include "tui/widgets/page.h"
 
@@ -137,7 +137,7 @@ static bool draw_request(struct app *app, struct rect bar, struct line *message)
 	else if (!r.keys.count && !message->count &&
 		 panes_active(app)->context(app) != CONTEXT_PREFIX)
 		bar_hints(app, panes_active(app)->hints(app), width, message);
-	paint_caption(&app->paint, bar, &r.above, &r.place);
+	paint_caption(&app->paint, bar, &r.above, &r.queue);
 	paint_row(&app->paint, rect_inside(bar), 0, &r.question, false);
 	paint_caption(&app->paint, bottom_border(bar), &(struct line){ 0 }, &r.keys);
 	paint_caption(&app->paint, bottom_border(bar), message, NULL);
@@ -185,9 +185,9 @@ bool bar_draw(struct app *app)
 	struct rect bar = app->layout.bar;
 
 	pending_hide(app);
-	if (app->unlock)
+	if (app->passphrase_prompt)
 		return false;
-	messages_current(app, &message);
+	feedback_current(app, &message);
 	if (app->layout.cramped)
 		return draw_cramped(app, &message);
 	if (prompt_active(app)) {

@@ -1,7 +1,7 @@
 /* The bar at the bottom: a question, the request that waits, a message, or the keys to press. */
 #pragma once
 
-#include "tui/app/state.h"
+#include "tui/core/state.h"
 
 enum { MESSAGE_ROWS_MAX = 5 }; /* A long message grows upward, over the panes. */
 

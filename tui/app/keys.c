@@ -4,13 +4,13 @@
 
 #include "base/clock.h"
 #include "tui/app/actions.h"
-#include "tui/app/draw.h"
-#include "tui/app/messages.h"
-#include "tui/app/panes.h"
-#include "tui/app/passphrase_prompt.h"
-#include "tui/app/pending.h"
-#include "tui/app/prompt.h"
+#include "tui/core/draw.h"
+#include "tui/core/feedback.h"
+#include "tui/core/prompt.h"
+#include "tui/panes/panes.h"
 #include "tui/panes/terminal_pane.h"
+#include "tui/requests/passphrase_prompt.h"
+#include "tui/requests/pending.h"
 
 enum { HELD_MAX = 1024, REPEAT_MS = 600 };
 
@@ -43,7 +43,7 @@ static void keep_back(struct app *app, struct input in)
 	struct keys *k = app->keys;
 
 	if (k->held_count == HELD_MAX) {
-		messages_fail(app, "The session is not answering, and keys are being lost");
+		feedback_fail(app, "The session is not answering, and keys are being lost");
 		return;
 	}
 	in.text = in.kind == INPUT_PASTE && in.size ? xmemdup(in.text, in.size) : NULL;
@@ -89,7 +89,7 @@ static void run_prefixed(struct app *app, struct key key)
 	if (action != ACTION_NONE)
 		actions_run(app, action, NULL);
 	else if (key.code != KEYCODE_ESCAPE)
-		messages_fail(app, "%s %s does nothing", key_short(app->keymap.prefix).text,
+		feedback_fail(app, "%s %s does nothing", key_short(app->keymap.prefix).text,
 			      key_long(key).text);
 	draw_soon(app);
 }
@@ -110,7 +110,7 @@ static bool run_own(struct app *app, struct key key)
 	if (!k->prefixed && direct == ACTION_NONE)
 		return false;
 	pending_aim(app);
-	messages_dismiss(app, true);
+	feedback_dismiss(app, true);
 	if (!k->prefixed)
 		actions_run(app, direct, NULL);
 	draw_soon(app);
@@ -123,7 +123,7 @@ static void run_in_panel(struct app *app, enum context context, struct key key)
 
 	if (action == ACTION_NONE)
 		action = keymap_find(&app->keymap, CONTEXT_MOVE, key);
-	messages_dismiss(app, true);
+	feedback_dismiss(app, true);
 	if (action != ACTION_NONE)
 		actions_press(app, action);
 	draw_soon(app);
@@ -138,19 +138,19 @@ static void deliver(struct app *app, const struct input *in)
 	} else if (context != CONTEXT_PREFIX && in->kind == INPUT_KEY) {
 		run_in_panel(app, context, in->key);
 	} else if (context != CONTEXT_PREFIX) {
-		messages_fail(app, "The paste was dropped: the keys are not with the agent");
+		feedback_fail(app, "The paste was dropped: the keys are not with the agent");
 	} else {
-		messages_dismiss(app, false);
+		feedback_dismiss(app, false);
 		terminals_input(app, in);
 	}
 }
 
 static bool give_to_prompt(struct app *app, const struct input *in)
 {
-	bool asking = app->unlock || prompt_active(app);
+	bool asking = app->passphrase_prompt || prompt_active(app);
 
 	if (asking)
-		(app->unlock ? unlock_input : prompt_input)(app, in);
+		(app->passphrase_prompt ? passphrase_prompt_input : prompt_input)(app, in);
 	return asking;
 }
 
@@ -191,7 +191,7 @@ void keys_input(struct app *app, const struct input *in)
 		return;
 	}
 	if (in->kind == INPUT_PASTE_REFUSED) {
-		messages_fail(app, "The paste was dropped: it is over %d MB",
+		feedback_fail(app, "The paste was dropped: it is over %d MB",
 			      INPUT_PASTE_MAX >> 20);
 		return;
 	}

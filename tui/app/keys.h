@@ -1,7 +1,7 @@
 /* Where each key goes: to a prompt, to an action, or to the program in the focused pane. */
 #pragma once
 
-#include "tui/app/state.h"
+#include "tui/core/state.h"
 
 void keys_open(struct app *app);
 void keys_close(struct app *app);

@@ -1,10 +1,10 @@
 #include "tui/app/pointer.h"
 
 #include "base/clock.h"
-#include "tui/app/draw.h"
-#include "tui/app/panes.h"
-#include "tui/app/prompt.h"
+#include "tui/core/draw.h"
+#include "tui/core/prompt.h"
 #include "tui/dialogs/dialog.h"
+#include "tui/panes/panes.h"
 
 enum { DOUBLE_CLICK_MS = 400 };
 
@@ -95,7 +95,7 @@ void pointer_input(struct app *app, const struct input *in)
 	const struct mouse *m = &in->mouse;
 	enum pane under = layout_pane_at(&app->layout, m->row, m->col);
 
-	if (app->unlock || prompt_active(app))
+	if (app->passphrase_prompt || prompt_active(app))
 		return;
 	if (app->dialog)
 		dialog_panel.mouse(app, m);

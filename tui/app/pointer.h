@@ -3,7 +3,7 @@
  */
 #pragma once
 
-#include "tui/app/state.h"
+#include "tui/core/state.h"
 
 void pointer_open(struct app *app);
 void pointer_close(struct app *app);

@@ -6,9 +6,9 @@
 #include "base/paths.h"
 #include "base/units.h"
 #include "session/protocol/client.h"
-#include "tui/app/outcome.h"
 #include "tui/cli/cmd_workspace.h"
 #include "tui/cli/print.h"
+#include "tui/core/outcome.h"
 
 enum { PREVIEW_FILES = 40 };
 

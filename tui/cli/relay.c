@@ -10,7 +10,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/cells/sanitize.h"
+#include "tui/term/sanitize.h"
 
 enum {
 	CHUNK = 65536,

@@ -1,7 +1,7 @@
 /* Choosing what the changes pane compares: a checkpoint with the present, or with another. */
 #include "base/units.h"
-#include "tui/app/messages.h"
-#include "tui/app/rpc.h"
+#include "tui/core/feedback.h"
+#include "tui/core/rpc.h"
 #include "tui/dialogs/dialogs.h"
 
 enum { AUTOMATIC = -1 };
@@ -63,7 +63,7 @@ static void compare_named(struct app *app, const char *numbers)
 	for (size_t i = 0; i < words.count && result == 0; i++)
 		result = units_number(words.items[i], 0, INT32_MAX, &ids[i], &e);
 	if (result < 0)
-		messages_fail(app, "%s", e.text);
+		feedback_fail(app, "%s", e.text);
 	else
 		compare(app, ids[0], ids[1]);
 }

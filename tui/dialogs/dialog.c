@@ -1,8 +1,8 @@
 #include "tui/dialogs/dialog.h"
 
-#include "tui/app/draw.h"
-#include "tui/app/messages.h"
-#include "tui/app/rpc.h"
+#include "tui/core/draw.h"
+#include "tui/core/feedback.h"
+#include "tui/core/rpc.h"
 
 enum { BESIDE_COLS_MIN = 130 };
 
@@ -135,7 +135,7 @@ static struct rect compose(struct app *app, struct dialog *s, struct rect frame)
 	area.top += headed;
 	area.rows -= headed;
 	restore_cursor(s);
-	list_place(&s->page.list, area, (int)s->page.count);
+	list_fit(&s->page.list, area, (int)s->page.count);
 	keep_cursor(s);
 	return rest;
 }
@@ -148,7 +148,7 @@ static void draw_detail(struct app *app, struct dialog *s, struct rect frame)
 	s->detail.width = paint_row_width(rect_inside(frame));
 	if (item)
 		s->kind->describe(app, s, item);
-	list_place(&s->detail.list, rect_inside(frame), (int)s->detail.count);
+	list_fit(&s->detail.list, rect_inside(frame), (int)s->detail.count);
 	list_draw(&s->detail.list, &app->paint, false, NULL, page_render, &s->detail);
 	list_describe(&s->detail.list, &more);
 	paint_caption(&app->paint, frame, &(struct line){ 0 }, &more);
@@ -228,7 +228,7 @@ static void search(struct app *app, bool backward)
 	struct dialog *s = composed(app);
 
 	if (!list_search(&s->page.list, app->search, backward, page_render, &s->page))
-		messages_fail(app, "Not found: %s", app->search);
+		feedback_fail(app, "Not found: %s", app->search);
 	keep_cursor(s);
 }
 

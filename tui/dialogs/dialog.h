@@ -1,7 +1,7 @@
 /* A view that covers the panes: a page to read or pick from, and maybe a second about the pick. */
 #pragma once
 
-#include "tui/app/state.h"
+#include "tui/core/state.h"
 #include "tui/widgets/page.h"
 
 struct dialog;

@@ -1,6 +1,6 @@
 /* The rules in force, and adding, editing and revoking them. */
-#include "tui/app/messages.h"
-#include "tui/app/prompt.h"
+#include "tui/core/feedback.h"
+#include "tui/core/prompt.h"
 #include "tui/dialogs/dialogs.h"
 
 static void write_grant(json_t *grant, struct page *page)
@@ -35,13 +35,13 @@ static void build(struct app *app, struct dialog *s)
 
 static void on_granted(struct app *app, json_t *args, UNUSED json_t *reply)
 {
-	messages_say(app, "%s %s", js_is(args, "verdict", "deny") ? "Denied" : "Allowed",
+	feedback_say(app, "%s %s", js_is(args, "verdict", "deny") ? "Denied" : "Allowed",
 		     js_str(args, "rule", ""));
 }
 
 static void on_revoked(struct app *app, json_t *args, UNUSED json_t *reply)
 {
-	messages_say(app, "Revoked %s", js_str(rpc_note(args), "rule", ""));
+	feedback_say(app, "Revoked %s", js_str(rpc_note(args), "rule", ""));
 }
 
 static void on_rule(struct app *app, const char *rule, json_t *args)

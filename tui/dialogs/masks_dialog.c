@@ -1,7 +1,7 @@
 /* The secrets in the workspace that the agent reads as placeholders, and revealing one. */
 #include "tui/app/attachment.h"
-#include "tui/app/messages.h"
-#include "tui/app/prompt.h"
+#include "tui/core/feedback.h"
+#include "tui/core/prompt.h"
 #include "tui/dialogs/dialogs.h"
 
 enum { STATE_COLS = 11, NAME_COLS_MAX = 32 };
@@ -73,7 +73,7 @@ static void describe(UNUSED struct app *app, struct dialog *s, json_t *mask)
 
 static void on_revealed(struct app *app, json_t *args, UNUSED json_t *reply)
 {
-	messages_say(app, "Revealed %s to the agent for this session",
+	feedback_say(app, "Revealed %s to the agent for this session",
 		     js_str(rpc_note(args), "name", ""));
 }
 
@@ -82,7 +82,7 @@ static bool act(struct app *app, UNUSED struct dialog *s, enum action action, js
 	if (action != ACTION_REVEAL || !mask)
 		return false;
 	if (js_bool(mask, "revealed")) {
-		messages_fail(app, "That is revealed already");
+		feedback_fail(app, "That is revealed already");
 		return true;
 	}
 

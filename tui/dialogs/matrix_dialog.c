@@ -1,6 +1,6 @@
 /* What the probe measured inside this session's sandbox and inside each row, with the evidence. */
-#include "tui/app/matrix_job.h"
 #include "tui/dialogs/dialogs.h"
+#include "tui/dialogs/matrix_job.h"
 
 enum { NAME_COLS = 15, CELL_COLS = 11, TRANSPORT_COLS = 5 };
 

@@ -4,9 +4,9 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "tui/app/bar.h"
-#include "tui/app/messages.h"
-#include "tui/app/outcome.h"
-#include "tui/app/rpc.h"
+#include "tui/core/feedback.h"
+#include "tui/core/outcome.h"
+#include "tui/core/rpc.h"
 #include "tui/dialogs/dialogs.h"
 
 /* An agent that never stops making files would otherwise be beyond rolling back. */
@@ -28,7 +28,7 @@ static const struct dialog_kind picker;
 
 static void on_saved(struct app *app, UNUSED json_t *args, json_t *reply)
 {
-	messages_say(app, "Saved checkpoint %lld", number_of(reply, "id"));
+	feedback_say(app, "Saved checkpoint %lld", number_of(reply, "id"));
 }
 
 void rollback_checkpoint(struct app *app, const char *label)
@@ -156,11 +156,11 @@ static void on_rolled_back(struct app *app, UNUSED json_t *args, json_t *report)
 
 	app->rollback_refusals = error ? app->rollback_refusals + 1 : 0;
 	if (error) {
-		messages_fail(app, "%s", error);
+		feedback_fail(app, "%s", error);
 		return;
 	}
 	show_trouble(app, report);
-	messages_say(app, "Rolled back %lld file%s to checkpoint %lld; %s%s%s takes it back", count,
+	feedback_say(app, "Rolled back %lld file%s to checkpoint %lld; %s%s%s takes it back", count,
 		     units_plural(count), number_of(report, "id"), tally, *tally ? "; " : "",
 		     bar_sequence(app, ACTION_UNDO).text);
 }
@@ -170,7 +170,7 @@ static void on_undone(struct app *app, UNUSED json_t *args, json_t *report)
 	long long count = number_of(report, "file_count");
 
 	show_trouble(app, report);
-	messages_say(app, "Undid the rollback: %lld file%s put back", count, units_plural(count));
+	feedback_say(app, "Undid the rollback: %lld file%s put back", count, units_plural(count));
 }
 
 void rollback_undo(struct app *app, UNUSED const char *argument)
@@ -196,7 +196,7 @@ static bool is_previewed(const struct picker *p)
 static void roll_back(struct app *app, const struct picker *p)
 {
 	if (js_str(p->preview, "error", NULL)) {
-		messages_fail(app, "%s", js_str(p->preview, "error", ""));
+		feedback_fail(app, "%s", js_str(p->preview, "error", ""));
 		return;
 	}
 
@@ -225,7 +225,7 @@ static void on_preview(struct app *app, json_t *args, json_t *report)
 	/* A yes that came before the preview stands, unless the preview has a surprise in it. */
 	p->confirmed = false;
 	if (outcome_surprises(report))
-		messages_fail(app, "Not rolled back: read the warnings, and confirm again");
+		feedback_fail(app, "Not rolled back: read the warnings, and confirm again");
 	else
 		roll_back(app, p);
 }
@@ -346,9 +346,9 @@ static const struct dialog_kind picker = {
 void rollback_pick_at(struct app *app, int64_t id)
 {
 	if (!count_of(checkpoints_of(app)))
-		messages_fail(app, "The first checkpoint is still being taken");
+		feedback_fail(app, "The first checkpoint is still being taken");
 	else if (index_of(checkpoints_of(app), id) < 0)
-		messages_fail(app, "There is no checkpoint %lld", (long long)id);
+		feedback_fail(app, "There is no checkpoint %lld", (long long)id);
 	else
 		dialog_open(app, &picker)->chosen = json_integer(id);
 }
@@ -374,7 +374,7 @@ void rollback_pick(struct app *app, const char *number)
 	struct err e;
 
 	if (number && units_number(number, 0, INT32_MAX, &id, &e) < 0)
-		messages_fail(app, "%s", e.text);
+		feedback_fail(app, "%s", e.text);
 	else
 		rollback_pick_at(app, id);
 }

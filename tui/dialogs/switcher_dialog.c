@@ -6,8 +6,8 @@
 #include "base/units.h"
 #include "session/records/registry.h"
 #include "tui/app/attachment.h"
-#include "tui/app/draw.h"
-#include "tui/app/messages.h"
+#include "tui/core/draw.h"
+#include "tui/core/feedback.h"
 #include "tui/dialogs/dialogs.h"
 
 enum { ENDED_MAX = 20, NAME_COLS_MAX = 24 };
@@ -62,7 +62,7 @@ static void jump(struct app *app)
 		}
 	}
 	dialog_close(app);
-	messages_say(app, "No other session has a request waiting");
+	feedback_say(app, "No other session has a request waiting");
 }
 
 static void on_event(void *arg, const char *name, json_t *data)
@@ -141,16 +141,16 @@ static void build(struct app *app, struct dialog *s)
 			      NAME_COLS_MAX);
 	for (size_t i = 0; i < p->count; i++) {
 		json_t *record = p->at[i].record;
-		struct line l = { 0 }, place = { 0 };
+		struct line l = { 0 }, folder = { 0 };
 
 		line_add(&l, TONE_ACCENT, is_current(app, record) ? "● " : "  ");
 		line_add_member(&l, is_running(record) ? TONE_BOLD : TONE_DIM, record, "name");
 		line_fit(&l, names + 2);
 		line_addf(&l, TONE_ACCENT, "  %-13s ", js_str(record, "row", ""));
 		add_state(record, &l);
-		line_add_member(&place, TONE_DIM, record, "workspace");
-		line_clip_start(&place, MAX(s->page.width - l.width - 2, 0));
-		line_spread(&l, &place, s->page.width);
+		line_add_member(&folder, TONE_DIM, record, "workspace");
+		line_clip_start(&folder, MAX(s->page.width - l.width - 2, 0));
+		line_spread(&l, &folder, s->page.width);
 		page_add(&s->page, &l, record);
 	}
 }
@@ -183,7 +183,7 @@ static void open_dialog(struct app *app, bool jumping)
 	AUTO_JSON json_t *records = registry_list(&e);
 
 	if (!records) {
-		messages_fail(app, "%s", e.text);
+		feedback_fail(app, "%s", e.text);
 		return;
 	}
 

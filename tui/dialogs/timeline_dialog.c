@@ -1,5 +1,5 @@
 /* Checkpoints, edits, connections and uses of secrets in one list, with rollback from any entry. */
-#include "tui/app/messages.h"
+#include "tui/core/feedback.h"
 #include "tui/dialogs/dialogs.h"
 
 static void write_entry(json_t *entry, struct page *page)
@@ -38,7 +38,7 @@ static bool act(struct app *app, UNUSED struct dialog *s, enum action action, js
 	if (json_is_integer(json_object_get(entry, "checkpoint")))
 		rollback_pick_at(app, number_of(entry, "checkpoint"));
 	else
-		messages_fail(app, "No checkpoint is kept from before that");
+		feedback_fail(app, "No checkpoint is kept from before that");
 	return true;
 }
 

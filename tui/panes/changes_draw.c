@@ -106,7 +106,7 @@ static int draw_files(struct app *app, struct rect area, int most, bool focused)
 
 	list.rows = clamp(most - note_rows, 0, (int)c->files.count);
 	list.rows = MIN(list.rows, (int)c->files.count);
-	list_place(&c->file_list, list, (int)c->files.count);
+	list_fit(&c->file_list, list, (int)c->files.count);
 	list_draw(&c->file_list, &app->paint, focused || c->files.count > 1,
 		  focused && app->search_shown ? app->search : NULL, file_list_render, &c->files);
 	for (int i = 0; i < note_rows; i++)
@@ -162,9 +162,9 @@ static void draw_hunks(struct app *app, struct rect area, bool focused)
 	for (int i = 1; i < used; i++)
 		paint_row(&app->paint, area, i, &notes.rows[i - 1].line, false);
 	page_clear(&notes);
-	list_place(&c->diff_list,
-		   (struct rect){ area.top + used, area.left, MAX(area.rows - used, 0), area.cols },
-		   (int)c->diff.count);
+	list_fit(&c->diff_list,
+		 (struct rect){ area.top + used, area.left, MAX(area.rows - used, 0), area.cols },
+		 (int)c->diff.count);
 	list_draw(&c->diff_list, &app->paint, focused && c->in_diff,
 		  focused && app->search_shown ? app->search : NULL, diff_render, &c->diff);
 	draw_rule(app, area);

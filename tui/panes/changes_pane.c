@@ -1,10 +1,10 @@
 #include "tui/panes/changes_pane.h"
 
-#include "tui/app/draw.h"
-#include "tui/app/messages.h"
-#include "tui/app/panes.h"
-#include "tui/app/review.h"
-#include "tui/app/rpc.h"
+#include "tui/core/draw.h"
+#include "tui/core/feedback.h"
+#include "tui/core/rpc.h"
+#include "tui/panes/panes.h"
+#include "tui/panes/review.h"
 
 enum { SHIFT_COLS = 8, SHIFT_MAX = 2000 };
 
@@ -64,7 +64,7 @@ bool changes_up_to_date(const struct app *app)
 static void go_to_row(struct changes *c, int row)
 {
 	c->diff_list.cursor = c->diff_list.top = MAX(row, 0);
-	list_place(&c->diff_list, c->diff_list.area, (int)c->diff.count);
+	list_fit(&c->diff_list, c->diff_list.area, (int)c->diff.count);
 }
 
 /* Puts the cursor on a row, with as much of what leads up to it as half of the pane holds. */
@@ -85,7 +85,7 @@ static void on_hunks(struct app *app, json_t *args, json_t *reply)
 		json_decref(c->shown);
 		c->shown = json_incref(args);
 		diff_load(&c->diff, reply, c->diff.side_by_side);
-		list_place(&c->diff_list, c->diff_list.area, (int)c->diff.count);
+		list_fit(&c->diff_list, c->diff_list.area, (int)c->diff.count);
 
 		int news = diff_first_news(&c->diff, earlier);
 
@@ -117,7 +117,7 @@ static void select_file(struct app *app, int file)
 
 	c->file = path ? file : -1;
 	c->file_list.cursor = file_list_row_of(&c->files, file);
-	list_place(&c->file_list, c->file_list.area, (int)c->files.count);
+	list_fit(&c->file_list, c->file_list.area, (int)c->files.count);
 	if (!json_equal(path, c->path)) {
 		json_decref(c->path);
 		c->path = json_incref(path);
@@ -219,7 +219,7 @@ static void search_on(struct app *app, int from)
 		if (!c->shown)
 			return;
 	}
-	messages_fail(app, "Not found: %s", app->search);
+	feedback_fail(app, "Not found: %s", app->search);
 }
 
 static void search(struct app *app, bool backward)
@@ -286,7 +286,7 @@ static bool toggle(struct app *app, enum action action)
 		c->follow = !c->follow || c->held;
 		c->held = false;
 		changes_changed(app);
-		messages_say(app, "%s the latest edit", c->follow ? "Following" : "Not following");
+		feedback_say(app, "%s the latest edit", c->follow ? "Following" : "Not following");
 	} else if (action == ACTION_AUTHOR) {
 		c->files.author = (c->files.author + 1) % FILE_LIST_AUTHORS;
 		changes_changed(app);

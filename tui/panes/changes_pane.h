@@ -1,7 +1,7 @@
 /* The changes pane: the list of changed files, and the hunks of one of them. */
 #pragma once
 
-#include "tui/app/state.h"
+#include "tui/core/state.h"
 #include "tui/panes/diff.h"
 #include "tui/panes/file_list.h"
 #include "tui/widgets/list.h"

@@ -3,16 +3,16 @@
 #include <string.h>
 
 #include "base/units.h"
-#include "tui/app/draw.h"
-#include "tui/app/messages.h"
-#include "tui/app/panes.h"
-#include "tui/app/pending.h"
+#include "tui/core/draw.h"
+#include "tui/core/feedback.h"
 #include "tui/dialogs/dialogs.h"
+#include "tui/panes/panes.h"
+#include "tui/requests/pending.h"
 #include "tui/widgets/list.h"
 
 enum { NO_ROW = -1, NOTE_COLS_MIN = 3, KEY_COLS = 14, BYTES_FROM_COLS = 76 };
 
-struct traffic {
+struct egress_pane {
 	struct list list;
 	int64_t chosen; /* The row that the cursor keeps to while others arrive. */
 	int subject_cols;
@@ -20,13 +20,13 @@ struct traffic {
 
 void egress_pane_open(struct app *app)
 {
-	app->traffic = xcalloc(1, sizeof *app->traffic);
-	app->traffic->chosen = NO_ROW;
+	app->egress_pane = xcalloc(1, sizeof *app->egress_pane);
+	app->egress_pane->chosen = NO_ROW;
 }
 
 void egress_pane_close(struct app *app)
 {
-	mem_drop(&app->traffic);
+	mem_drop(&app->egress_pane);
 }
 
 static const json_t *rows_of(const struct app *app)
@@ -36,24 +36,24 @@ static const json_t *rows_of(const struct app *app)
 
 static void choose(struct app *app)
 {
-	app->traffic->chosen =
-		js_int(item_at(rows_of(app), app->traffic->list.cursor), "id", NO_ROW);
+	app->egress_pane->chosen =
+		js_int(item_at(rows_of(app), app->egress_pane->list.cursor), "id", NO_ROW);
 }
 
 void egress_pane_changed(struct app *app)
 {
-	struct traffic *t = app->traffic;
+	struct egress_pane *t = app->egress_pane;
 	int count = count_of(rows_of(app)), index = index_of(rows_of(app), t->chosen);
 
 	/* If the chosen row has gone, nothing is chosen until the user moves. */
 	if (t->chosen == NO_ROW || index >= 0)
 		t->list.cursor = index >= 0 ? index : count - 1;
-	list_place(&t->list, t->list.area, count);
+	list_fit(&t->list, t->list.area, count);
 }
 
 void egress_pane_release(struct app *app)
 {
-	app->traffic->chosen = NO_ROW;
+	app->egress_pane->chosen = NO_ROW;
 	egress_pane_changed(app);
 	if (app->layout.focus == PANE_EGRESS)
 		choose(app);
@@ -108,7 +108,8 @@ static void render(const void *arg, int index, int width, struct line *out)
 			  units_show_size(number_of(row, "sent")).text,
 			  units_show_size(number_of(row, "received")).text);
 	/* Its note is all that tells a secret's row from its host's, so the count gives way. */
-	bool tight = js_str(row, "secret", NULL) && width < app->traffic->subject_cols + KEY_COLS;
+	bool tight =
+		js_str(row, "secret", NULL) && width < app->egress_pane->subject_cols + KEY_COLS;
 
 	if (number_of(row, "count") > 1 && !tight)
 		line_addf(&right, TONE_DIM, "×%lld", number_of(row, "count"));
@@ -117,7 +118,8 @@ static void render(const void *arg, int index, int width, struct line *out)
 
 	pending_add_subject(out, tone == TONE_DIM ? TONE_DIM : TONE_PLAIN, row, room - out->width);
 	add_note(row, &note);
-	line_fill(out, TONE_PLAIN, ' ', MIN(2 + app->traffic->subject_cols, room - note.width - 1));
+	line_fill(out, TONE_PLAIN, ' ',
+		  MIN(2 + app->egress_pane->subject_cols, room - note.width - 1));
 	if (room - out->width > NOTE_COLS_MIN) {
 		line_add(out, TONE_PLAIN, " ");
 		line_join(out, &note);
@@ -145,7 +147,7 @@ static void add_totals(const json_t *egress, bool brief, struct line *out)
 
 static int widest_subject(const struct app *app)
 {
-	const struct list *l = &app->traffic->list;
+	const struct list *l = &app->egress_pane->list;
 	size_t widest = 0;
 
 	for (int i = l->top; i < l->top + l->area.rows; i++)
@@ -157,7 +159,7 @@ static void draw(struct app *app, struct rect frame, bool focused)
 {
 	const json_t *network = json_object_get(app->topics[TOPIC_ISOLATION], "network");
 	const char *title = js_bool(network, "weak") ? "egress (advice only)" : "egress";
-	struct traffic *t = app->traffic;
+	struct egress_pane *t = app->egress_pane;
 	struct line totals = { 0 };
 
 	add_totals(app->topics[TOPIC_EGRESS], false, &totals);
@@ -166,7 +168,7 @@ static void draw(struct app *app, struct rect frame, bool focused)
 		add_totals(app->topics[TOPIC_EGRESS], true, &totals);
 	}
 	paint_title(&app->paint, frame, title, &totals, app->layout.focus == PANE_EGRESS);
-	list_place(&t->list, rect_inside(frame), count_of(rows_of(app)));
+	list_fit(&t->list, rect_inside(frame), count_of(rows_of(app)));
 	t->subject_cols = widest_subject(app);
 	list_draw(&t->list, &app->paint, index_of(rows_of(app), t->chosen) >= 0,
 		  focused && app->search_shown ? app->search : NULL, render, app);
@@ -196,17 +198,17 @@ static const struct hint *hints(UNUSED const struct app *app)
 
 static bool act(struct app *app, enum action action, UNUSED const char *argument)
 {
-	const json_t *row = item_at(rows_of(app), index_of(rows_of(app), app->traffic->chosen));
+	const json_t *row = item_at(rows_of(app), index_of(rows_of(app), app->egress_pane->chosen));
 	bool answers = action >= ACTION_ROW_ALLOW && action <= ACTION_ROW_DENY;
 
-	if (list_move(&app->traffic->list, action))
+	if (list_move(&app->egress_pane->list, action))
 		choose(app);
 	else if (action == ACTION_CLOSE)
 		panes_return(app);
 	else if (!answers && action != ACTION_OPEN)
 		return false;
 	else if (!row)
-		messages_fail(app, "Move to a row first");
+		feedback_fail(app, "Move to a row first");
 	else if (answers)
 		pending_answer(app, row, ACTION_ALLOW + (action - ACTION_ROW_ALLOW), NULL);
 	else
@@ -216,18 +218,18 @@ static bool act(struct app *app, enum action action, UNUSED const char *argument
 
 static void search(struct app *app, bool backward)
 {
-	if (list_search(&app->traffic->list, app->search, backward, render, app))
+	if (list_search(&app->egress_pane->list, app->search, backward, render, app))
 		choose(app);
 	else
-		messages_fail(app, "Not found: %s", app->search);
+		feedback_fail(app, "Not found: %s", app->search);
 }
 
 static void mouse(struct app *app, const struct mouse *m)
 {
-	if (!list_mouse(&app->traffic->list, m))
+	if (!list_mouse(&app->egress_pane->list, m))
 		return;
 	choose(app);
 	draw_soon(app);
 }
 
-const struct panel traffic_panel = { draw, context, hints, act, search, mouse };
+const struct panel egress_panel = { draw, context, hints, act, search, mouse };

@@ -1,9 +1,9 @@
 /* The egress pane: every host that the sandbox has tried, and what came of it. */
 #pragma once
 
-#include "tui/app/state.h"
+#include "tui/core/state.h"
 
-extern const struct panel traffic_panel;
+extern const struct panel egress_panel;
 
 void egress_pane_open(struct app *app);
 void egress_pane_close(struct app *app);

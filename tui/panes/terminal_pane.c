@@ -4,11 +4,11 @@
 
 #include "base/paths.h"
 #include "tui/app/attachment.h"
-#include "tui/app/draw.h"
-#include "tui/app/messages.h"
-#include "tui/app/panes.h"
-#include "tui/app/rpc.h"
-#include "tui/term/terminal_view.h"
+#include "tui/core/draw.h"
+#include "tui/core/feedback.h"
+#include "tui/core/rpc.h"
+#include "tui/panes/panes.h"
+#include "tui/viewer/terminal_view.h"
 
 struct terminal {
 	struct app *app;
@@ -35,7 +35,7 @@ static void on_changed(void *arg)
 {
 	struct terminal *t = arg;
 
-	attachment_stir(t->app);
+	attachment_sample_usage(t->app);
 	if (t->captioned || terminal_view_position(t->view).back)
 		draw_soon(t->app);
 	else
@@ -44,7 +44,7 @@ static void on_changed(void *arg)
 
 static void on_message(void *arg, const char *text)
 {
-	messages_say(((struct terminal *)arg)->app, "%s", text);
+	feedback_say(((struct terminal *)arg)->app, "%s", text);
 }
 
 static void drop_shell(struct app *app)
@@ -123,7 +123,7 @@ static void on_shell(struct app *app, UNUSED json_t *args, json_t *reply)
 {
 	app->terminals->starting = false;
 	if (!json_object_get(reply, "task")) {
-		messages_fail(app, "No shell: %s",
+		feedback_fail(app, "No shell: %s",
 			      js_str(reply, "error", js_str(reply, "why", "")));
 		return;
 	}

@@ -1,7 +1,7 @@
 /* The two panes that hold a program: the agent's, and a shell in the same sandbox. */
 #pragma once
 
-#include "tui/app/state.h"
+#include "tui/core/state.h"
 
 extern const struct panel agent_panel, shell_panel;
 

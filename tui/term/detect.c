@@ -6,20 +6,20 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "tui/term/outer.h"
+#include "tui/term/private.h"
 
 enum { ANSWER_MS = 2000 };
 
 #define JOINED_EMOJI "\U0001f469\u200d\U0001f4bb"
 #define TONED_EMOJI "\U0001f44d\U0001f3fd"
 
-void probe_ask(struct term *t, bool everything)
+void detect_ask(struct term *t, bool everything)
 {
 	AUTO_BUF struct buf out = { 0 };
 	struct timeval wait = clock_timeval(ANSWER_MS);
 
 	if (t->info.modest) {
-		t->probe.serial++;
+		t->detected.serial++;
 		return;
 	}
 	buf_puts(&out, "\033]10;?\033\\\033]11;?\033\\");
@@ -32,25 +32,25 @@ void probe_ask(struct term *t, bool everything)
 			       "\033[6n\033[0m\r\033[K");
 	buf_puts(&out, "\033[c");
 	term_write(t, out.data, out.len);
-	t->probe.awaited++;
+	t->detected.awaited++;
 	evtimer_add(t->unanswered, &wait);
 }
 
 static void end_round(struct term *t)
 {
-	if (t->probe.awaited && --t->probe.awaited == 0)
+	if (t->detected.awaited && --t->detected.awaited == 0)
 		evtimer_del(t->unanswered);
-	t->probe.serial++;
+	t->detected.serial++;
 	t->on.changed(t->arg);
 }
 
-void probe_give_up(struct term *t)
+void detect_give_up(struct term *t)
 {
-	t->probe.awaited = 0;
+	t->detected.awaited = 0;
 	end_round(t);
 }
 
-static void take_colour(struct probe *p, const char *text)
+static void take_colour(struct detected *p, const char *text)
 {
 	char *rest;
 	long command = strtol(text, &rest, 10), slot = COLOUR_FOREGROUND + (command == 11);
@@ -64,9 +64,9 @@ static void take_colour(struct probe *p, const char *text)
 	p->colours[COLOUR_CURSOR] = p->colours[COLOUR_FOREGROUND];
 }
 
-bool probe_answer(struct term *t, const struct token *token)
+bool detect_answer(struct term *t, const struct token *token)
 {
-	struct probe *p = &t->probe;
+	struct detected *p = &t->detected;
 
 	if (token->kind == TOKEN_OSC) {
 		take_colour(p, token->text);
@@ -79,7 +79,7 @@ bool probe_answer(struct term *t, const struct token *token)
 		p->widths = 2;
 		end_round(t);
 	} else if (token->code == SEQUENCE('?', 0, 'n') && token_param(token, 0, 0) == 997) {
-		probe_ask(t, false); /* It has changed between light and dark. */
+		detect_ask(t, false); /* It has changed between light and dark. */
 	} else {
 		return false;
 	}

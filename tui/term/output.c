@@ -5,8 +5,8 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "tui/term/outer.h"
 #include "tui/term/palette.h"
+#include "tui/term/private.h"
 
 void term_write(struct term *t, const char *bytes, size_t size)
 {
@@ -36,8 +36,8 @@ bool term_light(const struct term *t)
 {
 	const char *hint = getenv("COLORFGBG"), *background = hint ? strrchr(hint, ';') : NULL;
 
-	if (t->probe.colours[COLOUR_BACKGROUND])
-		return style_is_light(t->probe.colours[COLOUR_BACKGROUND]);
+	if (t->detected.colours[COLOUR_BACKGROUND])
+		return style_is_light(t->detected.colours[COLOUR_BACKGROUND]);
 	return background && (!strcmp(background, ";7") || !strcmp(background, ";15"));
 }
 
@@ -46,7 +46,7 @@ int term_colours(const struct term *t)
 	if (t->no_colour || COLORS < 8)
 		return 0;
 	if (COLORS > DIRECT_RGB)
-		return t->info.truecolour || t->probe.truecolour ? TRUECOLOUR : 256;
+		return t->info.truecolour || t->detected.truecolour ? TRUECOLOUR : 256;
 	/* A direct-colour entry of the database has only eight colours by number. */
 	return COLORS > 256 || COLORS < 16 ? 8 : COLORS < 256 ? 16 : 256;
 }
@@ -68,15 +68,15 @@ void term_cursor(struct term *t, int row, int col, int shape)
 /* What ncurses has to say, and then the cells that it cannot. */
 static void draw_cells(struct term *t, struct buf *out)
 {
-	bool touched = overprint_settle(&t->touches);
+	bool overprinted = overprint_settle(&t->overprints);
 
 	leaveok(newscr, !t->cursor.shown);
 	if (t->cursor.shown)
 		wmove(newscr, t->cursor.row, t->cursor.col);
 	doupdate();
 	term_take_drawn(t, out);
-	if (touched || out->len)
-		buf_puts(out, buf_text(&t->touches.output));
+	if (overprinted || out->len)
+		buf_puts(out, buf_text(&t->overprints.output));
 }
 
 static void record(struct term *t, const struct buf *frame)

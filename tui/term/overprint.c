@@ -7,17 +7,17 @@
 
 #define LINK_END "\033]8;;\033\\"
 
-void overprint_add(struct touches *all, struct overprint touch, const char *link)
+void overprint_add(struct overprints *all, struct overprint cell, const char *link)
 {
 	size_t last = all->count ? all->at[all->count - 1].link : 0;
 
-	touch.link = last;
+	cell.link = last;
 	if (link && (!all->links.len || strcmp(all->links.data + last, link) != 0)) {
-		touch.link = all->links.len;
+		cell.link = all->links.len;
 		buf_add(&all->links, link, strlen(link) + 1);
 	}
 	all->at = xgrow(all->at, &all->room, all->count, sizeof *all->at);
-	all->at[all->count++] = touch;
+	all->at[all->count++] = cell;
 }
 
 struct reading {
@@ -26,22 +26,22 @@ struct reading {
 	short pair;
 };
 
-static struct reading read_cell(const cchar_t *cell)
+static struct reading read_cell(const cchar_t *there)
 {
 	struct reading r = { 0 };
 
-	getcchar(cell, r.chars, &r.attrs, &r.pair, NULL);
+	getcchar(there, r.chars, &r.attrs, &r.pair, NULL);
 	return r;
 }
 
-static bool is_uncovered(const struct overprint *touch)
+static bool is_uncovered(const struct overprint *cell)
 {
 	cchar_t there;
 
-	if (mvwin_wch(newscr, touch->row, touch->col, &there) == ERR)
+	if (mvwin_wch(newscr, cell->row, cell->col, &there) == ERR)
 		return false;
 
-	struct reading a = read_cell(&there), b = read_cell(&touch->stand_in);
+	struct reading a = read_cell(&there), b = read_cell(&cell->stand_in);
 
 	return a.chars[0] == b.chars[0] && a.pair == b.pair &&
 	       (a.attrs & ~A_COLOR) == (b.attrs & ~A_COLOR);
@@ -57,41 +57,41 @@ static void open_link(const char *uri, struct buf *out)
 	buf_printf(out, "\033]8;id=%x;%s\033\\", id, uri);
 }
 
-static void write_touch(const struct touches *all, const struct overprint *touch,
-			const struct overprint *last, struct buf *out)
+static void write_cell(const struct overprints *all, const struct overprint *cell,
+		       const struct overprint *last, struct buf *out)
 {
 	/* How far a cluster moves the cursor is the terminal's own opinion. */
-	if (!last || last->row != touch->row || last->col + last->width != touch->col ||
+	if (!last || last->row != cell->row || last->col + last->width != cell->col ||
 	    last->cluster.count > 1 || last->width > 1)
-		buf_printf(out, "\033[%d;%dH", touch->row + 1, touch->col + 1);
-	if (!last || !style_equal(&last->style, &touch->style) || last->link != touch->link) {
+		buf_printf(out, "\033[%d;%dH", cell->row + 1, cell->col + 1);
+	if (!last || !style_equal(&last->style, &cell->style) || last->link != cell->link) {
 		buf_puts(out, last && last->style.link ? LINK_END "\033[" : "\033[");
-		style_describe(&touch->style, out);
+		style_describe(&cell->style, out);
 		buf_putc(out, 'm');
-		if (touch->style.link)
-			open_link(all->links.data + touch->link, out);
+		if (cell->style.link)
+			open_link(all->links.data + cell->link, out);
 	}
-	for (size_t i = 0; i < touch->cluster.count; i++)
-		text_encode(out, touch->cluster.chars[i]);
+	for (size_t i = 0; i < cell->cluster.count; i++)
+		text_encode(out, cell->cluster.chars[i]);
 }
 
-bool overprint_settle(struct touches *all)
+bool overprint_settle(struct overprints *all)
 {
 	struct buf out = { 0 };
 	const struct overprint *last = NULL;
 	int first_row = LINES, end_row = 0;
 
 	for (size_t i = 0; i < all->count; i++) {
-		const struct overprint *touch = &all->at[i];
+		const struct overprint *cell = &all->at[i];
 
-		if (!is_uncovered(touch))
+		if (!is_uncovered(cell))
 			continue;
 		/* Saving the cursor keeps ncurses' idea of it, and of the style, true. */
 		buf_puts(&out, last ? "" : "\0337");
-		write_touch(all, touch, last, &out);
-		first_row = MIN(first_row, touch->row);
-		end_row = MAX(end_row, touch->row + 1);
-		last = touch;
+		write_cell(all, cell, last, &out);
+		first_row = MIN(first_row, cell->row);
+		end_row = MAX(end_row, cell->row + 1);
+		last = cell;
 	}
 	if (last)
 		buf_puts(&out, last->style.link ? LINK_END "\033[0m\0338" : "\033[0m\0338");
@@ -109,7 +109,7 @@ bool overprint_settle(struct touches *all)
 	return differs;
 }
 
-void overprint_free(struct touches *all)
+void overprint_free(struct overprints *all)
 {
 	free(all->at);
 	buf_free(&all->links);

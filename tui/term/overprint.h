@@ -18,7 +18,7 @@ struct overprint {
 };
 
 /* Zero is empty. */
-struct touches {
+struct overprints {
 	struct overprint *at;
 	size_t count, room;
 	struct buf links;
@@ -26,11 +26,11 @@ struct touches {
 	int first_row, end_row;
 };
 
-void overprint_add(struct touches *all, struct overprint touch, const char *link);
+void overprint_add(struct overprints *all, struct overprint cell, const char *link);
 
 /*
  * Before doupdate: turns those that no window has covered into `output`, and has ncurses redraw the
  * rows where others were. Returns true if they differ from the last frame's.
  */
-bool overprint_settle(struct touches *all);
-void overprint_free(struct touches *all);
+bool overprint_settle(struct overprints *all);
+void overprint_free(struct overprints *all);

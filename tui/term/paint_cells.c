@@ -4,8 +4,8 @@
 #include <wchar.h>
 
 #include "base/mem.h"
-#include "tui/term/outer.h"
 #include "tui/term/palette.h"
+#include "tui/term/private.h"
 
 struct brush {
 	struct term *t;
@@ -71,8 +71,8 @@ static bool fit(const struct term *t, struct cluster *c, int width)
 	if (!t->utf8 || !cell_width(c->chars[0]) || cluster_width(c) > width)
 		*c = (struct cluster){ 1, { t->utf8 ? REPLACEMENT : in_ascii(c->chars[0]) } };
 	for (uint32_t i = 1; i < c->count; i++) {
-		if ((c->chars[i] == JOINER && !t->probe.joins_emoji) ||
-		    (cell_is_skin_tone(c->chars[i]) && !t->probe.joins_tones))
+		if ((c->chars[i] == JOINER && !t->detected.joins_emoji) ||
+		    (cell_is_skin_tone(c->chars[i]) && !t->detected.joins_tones))
 			c->count = i;
 		else
 			simple &= !cell_width(c->chars[i]) && c->chars[i] != JOINER &&
@@ -97,7 +97,7 @@ static void add_glyph(struct brush *b, uint32_t glyph, int row, int col)
 	if (width == 2 && wcwidth(text[0]) == 1)
 		b->line[b->length++] = b->blank;
 	if (b->fancy || (!simple && !b->t->info.modest))
-		overprint_add(&b->t->touches,
+		overprint_add(&b->t->overprints,
 			      (struct overprint){ getbegy(b->p->win) + row,
 						  getbegx(b->p->win) + col, width, *cell, b->style,
 						  cluster, 0 },

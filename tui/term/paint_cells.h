@@ -13,9 +13,9 @@ struct painting {
 	const struct frame *frame;
 	WINDOW *win;
 	struct area area;  /* In win. */
-	struct place skip; /* Rows and columns of the frame that lie above and left of it. */
+	struct point skip; /* Rows and columns of the frame that lie above and left of it. */
 	bool marked;       /* Whether the cells from `from` to `to` are shown reversed. */
-	struct spot from, to;
+	struct position from, to;
 };
 
 void paint_frame(struct term *t, const struct painting *p);

@@ -12,7 +12,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "tui/term/outer.h"
+#include "tui/term/private.h"
 #include "tui/term/tty.h"
 
 /* The title is saved; pastes, focus and theme changes are reported; keys are told apart. */
@@ -40,7 +40,7 @@ static void on_input(void *arg, const struct input *in)
 
 static bool on_answer(void *arg, const struct token *token)
 {
-	return probe_answer(arg, token);
+	return detect_answer(arg, token);
 }
 
 static void on_readable(int fd, UNUSED short what, void *arg)
@@ -57,13 +57,14 @@ static void on_readable(int fd, UNUSED short what, void *arg)
 	evtimer_del(t->patience);
 
 	enum decode_wait left = decode_feed(&t->decoder, bytes, (size_t)size);
-	struct timeval wait = clock_timeval(left == DECODE_PASTING                       ? PASTE_MS
-					    : t->probe.awaited && left == DECODE_PARTIAL ? ANSWER_MS
-											 : KEY_MS);
+	struct timeval wait =
+		clock_timeval(left == DECODE_PASTING                          ? PASTE_MS
+			      : t->detected.awaited && left == DECODE_PARTIAL ? ANSWER_MS
+									      : KEY_MS);
 
 	explicit_bzero(bytes, (size_t)size);
 	/* Only a long burst, or answers, are likely to have been cut just after an ESC. */
-	if (left == DECODE_ESCAPE && size < TYPED_MAX && !t->probe.awaited)
+	if (left == DECODE_ESCAPE && size < TYPED_MAX && !t->detected.awaited)
 		decode_flush(&t->decoder);
 	else if (left != DECODE_DONE)
 		evtimer_add(t->patience, &wait);
@@ -79,7 +80,7 @@ static void on_patience(UNUSED int fd, UNUSED short what, void *arg)
 
 static void on_unanswered(UNUSED int fd, UNUSED short what, void *arg)
 {
-	probe_give_up(arg);
+	detect_give_up(arg);
 }
 
 static void measure(struct term *t)
@@ -116,7 +117,7 @@ static bool await_attributes(void *arg, const struct token *token)
 {
 	struct term *t = arg;
 
-	t->probe.awaited -= token->kind == TOKEN_CSI && token->code == SEQUENCE('?', 0, 'c');
+	t->detected.awaited -= token->kind == TOKEN_CSI && token->code == SEQUENCE('?', 0, 'c');
 	return true;
 }
 
@@ -131,7 +132,7 @@ static void leave(struct term *t)
 	int64_t deadline = clock_ms() + ANSWER_MS;
 	char bytes[1024];
 
-	while (t->probe.awaited > 0 && !t->gone && clock_left(deadline) &&
+	while (t->detected.awaited > 0 && !t->gone && clock_left(deadline) &&
 	       fd_wait(STDIN_FILENO, POLLIN, clock_left(deadline)) > 0) {
 		ssize_t size = read(STDIN_FILENO, bytes, sizeof bytes);
 
@@ -140,7 +141,7 @@ static void leave(struct term *t)
 		decode_feed(&late, bytes, (size_t)size);
 	}
 	decode_free(&late);
-	t->probe.awaited = 0;
+	t->detected.awaited = 0;
 	tty_leave();
 }
 
@@ -274,7 +275,7 @@ struct term *term_open(struct event_base *loop, const struct term_handlers *on, 
 		term_close(t);
 		return NULL;
 	}
-	probe_ask(t, true);
+	detect_ask(t, true);
 	return t;
 }
 
@@ -295,7 +296,7 @@ void term_close(struct term *t)
 	event_free(t->patience);
 	event_free(t->unanswered);
 	decode_free(&t->decoder);
-	overprint_free(&t->touches);
+	overprint_free(&t->overprints);
 	terminfo_free(&t->info);
 	free(t->title);
 	free(t);

@@ -12,7 +12,7 @@ static void settle(struct list *l)
 	l->top = clamp(l->top, 0, l->count - rows);
 }
 
-void list_place(struct list *l, struct rect area, int count)
+void list_fit(struct list *l, struct rect area, int count)
 {
 	l->area = area;
 	l->count = count;

@@ -15,7 +15,7 @@ struct list {
 typedef void list_row_fn(const void *arg, int index, int width, struct line *out);
 
 /* Takes a new place and length, and brings the cursor into view. */
-void list_place(struct list *l, struct rect area, int count);
+void list_fit(struct list *l, struct rect area, int count);
 
 /* False unless the action is a vertical motion. */
 bool list_move(struct list *l, enum action action);

@@ -1,8 +1,8 @@
 /* Puts lines and borders on the screen, in whatever colours and characters the terminal has. */
 #pragma once
 
+#include "tui/term/rect.h"
 #include "tui/widgets/line.h"
-#include "tui/widgets/rect.h"
 
 struct term;
 

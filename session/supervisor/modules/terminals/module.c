@@ -15,7 +15,7 @@
 enum { SEND_MAX = 1 << 20 };
 
 struct screens {
-	LIST_HEAD(, screen_process) screen_processs;
+	LIST_HEAD(, screen_process) processes;
 	int recording; /* Clients write it; -1 for none. */
 	int64_t recording_since;
 };
@@ -25,7 +25,7 @@ static struct screen_process *find(const struct session *s, int64_t id)
 	struct screen_process *k = NULL;
 
 	if (s->screens)
-		LIST_FOREACH (k, &s->screens->screen_processs, entry)
+		LIST_FOREACH (k, &s->screens->processes, entry)
 			if (k->id == id)
 				break;
 	return k;
@@ -50,7 +50,7 @@ int screen_add(struct session *s, int task_id, struct task *task, int terminal_f
 
 	if (!k)
 		return -1;
-	LIST_INSERT_HEAD(&s->screens->screen_processs, k, entry);
+	LIST_INSERT_HEAD(&s->screens->processes, k, entry);
 	return 0;
 }
 
@@ -188,8 +188,7 @@ static void close_screens(struct session *s)
 {
 	if (!s->screens)
 		return;
-	for (struct screen_process *k = LIST_FIRST(&s->screens->screen_processs), *next; k;
-	     k = next) {
+	for (struct screen_process *k = LIST_FIRST(&s->screens->processes), *next; k; k = next) {
 		next = LIST_NEXT(k, entry);
 		screen_process_free(k);
 	}

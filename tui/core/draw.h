@@ -1,0 +1,22 @@
+/* Frames. Nothing is drawn, and no timer runs, unless something has changed. */
+#pragma once
+
+#include "tui/core/state.h"
+
+void draw_open(struct app *app);
+void draw_close(struct app *app);
+
+/* Draws everything before the loop next waits. */
+void draw_soon(struct app *app);
+
+/* The same for news that may come in floods: at most sixty times a second. */
+void draw_paced(struct app *app);
+
+/* Draws just the agent and the shell. */
+void draw_terminals(struct app *app);
+
+/* Runs fn before the next frame, outside of every other callback. */
+void draw_after(struct app *app, void (*fn)(struct app *app));
+
+/* Brings app->layout up to date with the window and the user's choices. */
+void draw_plan(struct app *app);

@@ -1,0 +1,84 @@
+/* What the parts of the TUI share. */
+#pragma once
+
+#include "base/mem.h"
+#include "keymaps/keymap.h"
+#include "session/config/settings.h"
+#include "session/protocol/client.h"
+#include "tui/core/layout.h"
+#include "tui/term/input.h"
+#include "tui/widgets/items.h"
+#include "tui/widgets/paint.h"
+
+struct app;
+
+enum topic_id {
+	TOPIC_SESSION,
+	TOPIC_NOTICES,
+	TOPIC_ISOLATION,
+	TOPIC_USAGE,
+	TOPIC_PENDING,
+	TOPIC_EGRESS,
+	TOPIC_GRANTS,
+	TOPIC_HOST,
+	TOPIC_CHANGES,
+	TOPIC_CHECKPOINTS,
+	TOPIC_MASKS,
+	TOPIC_ACTIVITY, /* From here on, costly to keep up: watched only while a dialog is open. */
+	TOPIC_READS,
+	TOPICS,
+};
+
+/* A key that the bar suggests. Tables of these end with ACTION_NONE. */
+struct hint {
+	enum action action;
+	const char *label;
+};
+
+/* Something that can have the keys: a pane, or the dialog that covers them all. */
+struct panel {
+	/* The borders are drawn already. */
+	void (*draw)(struct app *app, struct rect frame, bool focused);
+	/* Which keys it answers to just now. CONTEXT_PREFIX: none, for they go to a program. */
+	enum context (*context)(const struct app *app);
+	const struct hint *(*hints)(const struct app *app);
+	/* False if the action means nothing here. */
+	bool (*act)(struct app *app, enum action action, const char *argument);
+	/* Looks for app->search. */
+	void (*search)(struct app *app, bool backward);
+	void (*mouse)(struct app *app, const struct mouse *m);
+};
+
+struct app {
+	struct event_base *loop;
+	const struct settings *settings;
+	struct keymap keymap;
+	struct paint paint;
+	struct layout layout;
+	bool mouse;
+	char *search; /* The last text that was searched for, or NULL. */
+	bool search_backward, search_shown;
+
+	struct client *client;
+	json_t *topics[TOPICS]; /* NULL until the session has described them. */
+	json_t *ending;
+	bool lost;
+	int64_t usage_asked;
+	int rollback_refusals; /* In a row. */
+
+	/* Each belongs to the file of its name. */
+	struct changes *changes;
+	struct draw *draw;
+	struct keys *keys;
+	struct feedback *feedback;
+	struct pointer *pointer;
+	struct prompt *prompt;
+	struct pending *pending;
+	struct rpc *rpc;
+	struct dialog *dialog;         /* NULL unless one is open. */
+	struct matrix_job *matrix_job; /* NULL until the matrix is first shown. */
+	struct terminals *terminals;
+	struct egress_pane *egress_pane;
+	struct passphrase_prompt
+		*passphrase_prompt; /* NULL unless the passphrase is being asked. */
+};

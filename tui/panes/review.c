@@ -1,0 +1,237 @@
+#include "tui/panes/review.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/paths.h"
+#include "tui/app/attachment.h"
+#include "tui/app/bar.h"
+#include "tui/app/keys.h"
+#include "tui/core/feedback.h"
+#include "tui/core/prompt.h"
+#include "tui/dialogs/dialogs.h"
+#include "tui/panes/changes_pane.h"
+#include "tui/term/term.h"
+
+static bool is_staged(struct app *app)
+{
+	bool staged = js_bool(app->topics[TOPIC_CHANGES], "staged");
+
+	if (!staged)
+		feedback_fail(app,
+			      "Nothing is staged: the agent works on the real tree unless it is "
+			      "started with --staged");
+	return staged;
+}
+
+/* Names the selected file, or the hunk under the cursor in the version that is on the screen. */
+static json_t *target(struct app *app, bool hunk)
+{
+	const struct changes *c = app->changes;
+
+	if (json_is_integer(json_object_get(app->topics[TOPIC_CHANGES], "to"))) {
+		feedback_fail(app,
+			      "Two checkpoints are being compared; choose a base for the present");
+		return NULL;
+	}
+	if (hunk && (!c->diff.count || !changes_up_to_date(app))) {
+		feedback_fail(app, "There is no hunk here");
+		return NULL;
+	}
+
+	json_t *args = changes_arguments(app);
+
+	json_object_del(args, "version");
+	if (hunk) {
+		app->changes->in_diff = true;
+		js_set_int(args, "hunk", c->diff.rows[c->diff_list.cursor].hunk);
+		json_object_set(args, "version", json_object_get(c->diff.reply, "version"));
+	}
+	return args;
+}
+
+static char *describe(const json_t *args)
+{
+	AUTO_FREE char *path = js_bytes(json_object_get(args, "path"));
+
+	if (json_object_get(args, "hunk"))
+		return xasprintf("hunk %lld of %s", number_of(args, "hunk") + 1, path);
+	return xstrdup(path ? path : "everything");
+}
+
+static void on_reverted(struct app *app, json_t *args, UNUSED json_t *reply)
+{
+	AUTO_FREE char *what = describe(args);
+
+	feedback_say(app, "Reverted %s; %s takes it back", what,
+		     bar_sequence(app, ACTION_UNDO).text);
+}
+
+static void on_applied(struct app *app, json_t *args, json_t *reply)
+{
+	AUTO_FREE char *what = describe(args);
+
+	if (count_of(json_object_get(reply, "conflicts")) || number_of(reply, "failed"))
+		rollback_show_report(app, reply, "not everything was applied");
+	else
+		feedback_say(app, "Applied %s to the real tree", what);
+}
+
+static void on_discarded(struct app *app, UNUSED json_t *args, UNUSED json_t *reply)
+{
+	feedback_say(app, "Discarded the staged changes");
+}
+
+static bool has_flag(const json_t *report)
+{
+	const json_t *files = json_object_get(report, "files");
+
+	for (int i = 0; i < count_of(files); i++)
+		if (js_str(item_at(files, i), "flag", NULL))
+			return true;
+	return false;
+}
+
+static void ask(struct app *app, json_t *args, const char *op, const json_t *preview)
+{
+	AUTO_FREE char *what = describe(args);
+	bool flagged = has_flag(preview) || has_flag(app->topics[TOPIC_CHANGES]);
+
+	json_object_del(args, "dry_run");
+	json_object_set(args, "preview", json_object_get(preview, "preview"));
+	if (strcmp(op, "revert") == 0)
+		prompt_confirm(app, "revert", args, on_reverted, "Revert %s?", what);
+	else if (strcmp(op, "discard") == 0)
+		prompt_confirm(app, "discard", args, on_discarded, "Discard all staged changes?");
+	else if (json_object_get(args, "path"))
+		prompt_confirm(app, "apply", args, on_applied, "Apply %s to the real tree?", what);
+	else
+		prompt_confirm(app, "apply", args, on_applied,
+			       "Apply all staged changes%s to the real tree?",
+			       flagged ? ", flagged ones too," : "");
+}
+
+static void on_previewed(struct app *app, json_t *args, json_t *preview)
+{
+	AUTO_FREE char *error = js_bytes(json_object_get(preview, "error"));
+
+	if (error)
+		feedback_fail(app, "%s", error);
+	else
+		ask(app, json_incref(args), json_string_value(rpc_note(args)), preview);
+	keys_release(app);
+}
+
+/* A dry run comes first, so that a yes covers nothing that happens while the question is open. */
+static void confirm(struct app *app, const char *op, json_t *args)
+{
+	if (!args)
+		return;
+	js_set_bool(args, "dry_run", true);
+	rpc_annotate(args, json_string(op));
+	keys_hold(app);
+	rpc_try(app, op, args, -1, on_previewed);
+}
+
+void review_apply_all(struct app *app, UNUSED const char *argument)
+{
+	if (is_staged(app))
+		confirm(app, "apply", json_object());
+}
+
+void review_discard_all(struct app *app, UNUSED const char *argument)
+{
+	if (is_staged(app))
+		confirm(app, "discard", json_object());
+}
+
+/* The editor runs on the host, so a link of the agent's must not choose what it opens. */
+static char *plain_file(const char *folder, const char *path, struct err *e)
+{
+	AUTO_FD int dir = folder ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	AUTO_FD int fd = dir < 0 ? -1 : file_open_beneath(dir, path, O_RDONLY, 0);
+	struct stat st;
+
+	if (fd < 0 && errno != ELOOP) {
+		err_set(e, errno, "cannot edit %s", path);
+		return NULL;
+	}
+	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode)) {
+		err_set(e, 0, "cannot edit %s: it is a link, or no plain file", path);
+		return NULL;
+	}
+	return xasprintf("%s/%s", folder, path);
+}
+
+static const char *editor(void)
+{
+	const char *visual = getenv("VISUAL"), *plain = getenv("EDITOR");
+
+	return visual && *visual ? visual : plain && *plain ? plain : "vi";
+}
+
+static bool takes_line_number(const char *command)
+{
+	static const char *const known[] = { "vi",          "vim",   "nvim", "nano", "emacs",
+					     "emacsclient", "micro", "kak",  "joe",  "mg" };
+	AUTO_FREE char *program = xstrndup(command, strcspn(command, " "));
+
+	for (size_t i = 0; i < COUNT(known); i++)
+		if (strcmp(paths_last(program), known[i]) == 0)
+			return true;
+	return false;
+}
+
+static int run_editor(struct app *app, char *file, struct err *e)
+{
+	const struct changes *c = app->changes;
+	AUTO_BUF struct buf script = { 0 };
+	AUTO_STRV struct strv env = { 0 };
+
+	attachment_environment(app, &env);
+	buf_puts(&script, editor());
+	if (takes_line_number(editor()))
+		buf_printf(&script, " +%d", diff_line_number(&c->diff, c->diff_list.cursor));
+	buf_puts(&script, " \"$1\"");
+
+	int status =
+		term_run(app->paint.term, "/bin/sh",
+			 (char *[]){ "sh", "-c", script.data, "sh", file, NULL }, env.items, e);
+
+	return status > 0
+		       ? err_set(e, 0, "%s ended with status %d; check $EDITOR", editor(), status)
+		       : status;
+}
+
+static void edit(struct app *app)
+{
+	const json_t *view = json_object_get(app->topics[TOPIC_CHANGES], "view");
+	AUTO_FREE char *folder =
+		js_bytes(view ? view : json_object_get(app->topics[TOPIC_SESSION], "workspace"));
+	AUTO_FREE char *path = js_bytes(app->changes->path);
+	struct err e;
+	AUTO_FREE char *file = plain_file(folder, path, &e);
+
+	if (!file || run_editor(app, file, &e) < 0)
+		feedback_fail(app, "%s", e.text);
+}
+
+bool review_act(struct app *app, enum action action, const char *argument)
+{
+	if (action == ACTION_BASE)
+		base_pick(app, argument);
+	else if (action < ACTION_EDIT || action > ACTION_APPLY_FILE)
+		return false;
+	else if (!changes_file(app))
+		feedback_fail(app, "No file has changed");
+	else if (action == ACTION_EDIT)
+		edit(app);
+	else if (action == ACTION_REVERT_HUNK || action == ACTION_REVERT_FILE)
+		confirm(app, "revert", target(app, action == ACTION_REVERT_HUNK));
+	else if (is_staged(app))
+		confirm(app, "apply", target(app, action == ACTION_APPLY_HUNK));
+	return true;
+}

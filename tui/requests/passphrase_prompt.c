@@ -1,0 +1,206 @@
+#include "tui/requests/passphrase_prompt.h"
+
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/text.h"
+#include "secrets/passphrase.h"
+#include "tui/app/keys.h"
+#include "tui/core/draw.h"
+#include "tui/core/feedback.h"
+#include "tui/core/prompt.h"
+#include "tui/core/rpc.h"
+#include "tui/term/term.h"
+#include "tui/widgets/field.h"
+#include "tui/widgets/page.h"
+
+enum { DIALOG_COLS = 60 };
+
+struct passphrase_prompt {
+	json_t *args; /* Of the call to repeat. */
+	struct passphrase *typed;
+	char *complaint;
+	bool checking;
+};
+
+void passphrase_prompt_close(struct app *app)
+{
+	AUTO_FREE struct passphrase_prompt *u = mem_take(&app->passphrase_prompt);
+
+	if (!u)
+		return;
+	json_decref(u->args);
+	passphrase_free(u->typed);
+	free(u->complaint);
+	term_private(app->paint.term, false);
+	draw_soon(app);
+}
+
+static void report(struct app *app, const json_t *args, const json_t *reply)
+{
+	if (js_str(reply, "error", NULL))
+		feedback_fail(app, "%s", js_str(reply, "error", ""));
+	else
+		feedback_say(app, "%s", js_str(rpc_note(args), "outcome", ""));
+}
+
+static void submit(struct app *app, struct passphrase_prompt *u);
+
+static void complain(struct passphrase_prompt *u, const char *text)
+{
+	free(u->complaint);
+	u->complaint = xstrdup(text);
+}
+
+static void begin(struct app *app, json_t *args)
+{
+	struct passphrase_prompt *u = app->passphrase_prompt = xcalloc(1, sizeof *u);
+	struct err e;
+
+	prompt_cancel(app);
+	term_private(app->paint.term, true);
+	u->args = json_incref(args);
+	if (passphrase_file() && (u->typed = passphrase_load(passphrase_file(), &e))) {
+		submit(app, u);
+		return;
+	}
+	if (passphrase_file())
+		complain(u, e.text);
+	u->typed = passphrase_new();
+}
+
+static void on_answer(struct app *app, json_t *args, json_t *reply)
+{
+	if (!js_is(reply, "need", "passphrase"))
+		report(app, args, reply);
+	else if (!app->passphrase_prompt)
+		begin(app, args);
+	keys_release(app);
+}
+
+void passphrase_prompt_call(struct app *app, const char *op, json_t *args, const json_t *row,
+			    const char *outcome)
+{
+	rpc_annotate(args, json_pack("{sssoso}", "op", op, "row", json_deep_copy(row), "outcome",
+				     js_text(outcome)));
+	keys_hold(app);
+	rpc_try(app, op, args, -1, on_answer);
+}
+
+static void on_checked(struct app *app, json_t *args, json_t *reply)
+{
+	struct passphrase_prompt *u = app->passphrase_prompt;
+	bool ours = u && u->args == args;
+
+	if (ours && js_is(reply, "need", "passphrase")) {
+		u->checking = false;
+		complain(u, js_str(reply, "error", "wrong passphrase"));
+		return;
+	}
+	if (ours)
+		passphrase_prompt_close(app);
+	report(app, args, reply);
+}
+
+static void submit(struct app *app, struct passphrase_prompt *u)
+{
+	struct err e;
+	AUTO_FD int fd = passphrase_pipe(u->typed, &e);
+
+	passphrase_clear(u->typed);
+	if (fd < 0) {
+		complain(u, e.text);
+		return;
+	}
+	u->checking = true;
+	rpc_try(app, js_str(rpc_note(u->args), "op", ""), json_incref(u->args), fd, on_checked);
+}
+
+static void add(struct passphrase_prompt *u, const char *bytes, size_t size)
+{
+	while (size && (bytes[size - 1] == '\n' || bytes[size - 1] == '\r'))
+		size--;
+	if (size && !passphrase_add(u->typed, bytes, size))
+		complain(u, "that is too long for a passphrase");
+}
+
+static void edit(struct passphrase_prompt *u, struct key key)
+{
+	AUTO_BUF struct buf bytes = { 0 };
+
+	if (key.code == KEYCODE_BACKSPACE || key_equal(key, (struct key){ 'h', KEYMOD_CTRL })) {
+		passphrase_erase(u->typed);
+	} else if (key_equal(key, (struct key){ 'u', KEYMOD_CTRL })) {
+		passphrase_clear(u->typed);
+	} else if (key_character(key)) {
+		text_encode(&bytes, key_character(key));
+		add(u, bytes.data, bytes.len);
+		explicit_bzero(bytes.data, bytes.len);
+	}
+}
+
+void passphrase_prompt_input(struct app *app, const struct input *in)
+{
+	struct passphrase_prompt *u = app->passphrase_prompt;
+
+	draw_soon(app);
+	if (in->kind == INPUT_PASTE) {
+		add(u, in->text, in->size);
+	} else if (field_cancels(in->key)) {
+		passphrase_prompt_close(app);
+		feedback_say(app, "Not unlocked; the request still waits");
+	} else if (in->key.code != KEYCODE_ENTER) {
+		edit(u, in->key);
+	} else if (!u->checking && passphrase_size(u->typed)) {
+		submit(app, u);
+	}
+}
+
+/* Shows nothing that the agent chose but the host, which the user has just approved. */
+static int write_dialog(const struct passphrase_prompt *u, struct page *page)
+{
+	const json_t *row = json_object_get(rpc_note(u->args), "row");
+	struct line l = { 0 };
+
+	line_add(&l, TONE_PLAIN, "Unlock the vault to use ");
+	line_add(&l, TONE_BOLD, js_str(row, "secret", "a secret"));
+	if (js_str(row, "host", NULL)) {
+		line_add(&l, TONE_PLAIN, " on ");
+		line_add_member(&l, TONE_BOLD, row, "host");
+	}
+	page_wrap(page, &l, 0);
+	page_gap(page);
+
+	int field = (int)page->count;
+
+	page_say(page, TONE_BOLD, "Passphrase: ");
+	page_gap(page);
+	if (u->checking)
+		page_say(page, TONE_DIM, "Unlocking…");
+	else if (u->complaint)
+		page_say(page, TONE_BAD, "✗ %s", u->complaint);
+	else
+		page_say(page, TONE_DIM, "The agent is hidden, and gets none of these keys.");
+	return field;
+}
+
+void passphrase_prompt_draw(struct app *app, struct rect frame)
+{
+	struct rect in = rect_inside(frame);
+	struct page page = { .width = clamp(in.cols - 2, 1, DIALOG_COLS) };
+	int field = write_dialog(app->passphrase_prompt, &page);
+	int top = in.top + MAX((in.rows - 5) / 2, 0), left = in.left + (in.cols - page.width) / 2;
+	struct line keys = { 0 };
+
+	paint_title(&app->paint, frame, "vault", NULL, true);
+	if (top + field < in.top + in.rows)
+		term_cursor(app->paint.term, top + field, left + page.rows[field].line.width, 0);
+	for (int i = 0; i < (int)page.count && top + i < in.top + in.rows; i++)
+		paint_line(&app->paint, top + i, left, page.width, &page.rows[i].line);
+	page_clear(&page);
+	line_add(&keys, TONE_KEY, "Enter");
+	line_add(&keys, TONE_PLAIN, " unlock  ");
+	line_add(&keys, TONE_KEY, "Esc");
+	line_add(&keys, TONE_PLAIN, " cancel");
+	paint_row(&app->paint, rect_inside(app->layout.bar), 0, &keys, false);
+}

@@ -1,0 +1,43 @@
+/*
+ * The request in the bar, and answers. An answer goes to the request that was on the screen when
+ * the user began to give it, or to none.
+ */
+#pragma once
+
+#include "tui/core/state.h"
+
+struct request_lines {
+	struct line above, queue; /* For the upper border: who asks or a warning, and "1 of 3". */
+	struct line question;
+	struct line keys; /* Empty if they fitted beside the question. */
+};
+
+void pending_open(struct app *app);
+void pending_close(struct app *app);
+void pending_changed(struct app *app);
+
+/* The one that the bar is for, or NULL. */
+json_t *pending_current(const struct app *app);
+
+/* Writes it out, which counts as showing it until pending_hide. */
+void pending_render(struct app *app, int width, struct request_lines *out);
+void pending_hide(struct app *app);
+
+/* The user has begun a key sequence that may answer what is shown. */
+void pending_aim(struct app *app);
+
+/* The user is at the keyboard, so the next new request deserves an alert again. */
+void pending_attended(struct app *app);
+
+/* False unless the action answers the request or moves on to the next. */
+bool pending_act(struct app *app, enum action action, const char *argument);
+
+/*
+ * Gives a row of the egress pane one of the answers ACTION_ALLOW to ACTION_DENY_ALWAYS. A held
+ * write is shown first, except by pending_send, which is for a caller that has shown it.
+ */
+void pending_answer(struct app *app, const json_t *row, enum action answer, const char *limits);
+void pending_send(struct app *app, const json_t *row, enum action answer, const char *limits);
+
+/* Appends a row's subject within `width`, losing the start of a host rather than its domain. */
+void pending_add_subject(struct line *out, enum tone tone, const json_t *row, int width);

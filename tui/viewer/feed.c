@@ -1,0 +1,173 @@
+/* The way from the user's keys and mouse to a task. */
+#include <event2/event.h>
+#include <sys/param.h>
+
+#include "base/base64.h"
+#include "base/clock.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "tui/term/encode.h"
+#include "tui/term/private.h"
+#include "tui/viewer/private.h"
+
+/* The longest that a prompt's Enter waits for its text to show, and for the sandbox to pause. */
+enum { ECHO_MS = 80, PAUSE_MS = 1000 };
+enum { CHUNK_SIZE = 1 << 20, WHEEL_KEYS = 3 };
+
+/* Passive input, such as the mouse passing over, does not make this client the one in use. */
+static void send_bytes(struct terminal_view *v, const struct buf *bytes, bool passive)
+{
+	for (size_t at = 0; at < bytes->len; at += CHUNK_SIZE) {
+		AUTO_BUF struct buf data = { 0 };
+
+		base64_encode(&data, bytes->data + at, MIN(bytes->len - at, CHUNK_SIZE));
+		view_send(v, "input", json_pack("{sssb}", "data", data.data, "passive", passive));
+	}
+}
+
+static void send_held(struct terminal_view *v)
+{
+	if (!v->channel)
+		return;
+	send_bytes(v, &v->held, false);
+	buf_free(&v->held);
+}
+
+static void end_wait(struct terminal_view *v)
+{
+	evtimer_del(v->patience);
+	v->waiting = ENTER_FREE;
+	send_held(v);
+}
+
+/* The reply comes once the sandbox is frozen, so nothing that Enter starts is in the checkpoint. */
+static void on_paused(void *arg, UNUSED struct jsonl_message *reply)
+{
+	struct terminal_view *v = arg;
+
+	if (v->waiting == ENTER_FOR_PAUSE)
+		end_wait(v);
+}
+
+static void wait_for(struct terminal_view *v, enum enter_wait what, int ms)
+{
+	struct timeval most = clock_timeval(ms);
+
+	v->waiting = what;
+	evtimer_add(v->patience, &most);
+}
+
+static void submit(struct terminal_view *v, bool overdue)
+{
+	AUTO_BUF struct buf label = { 0 };
+
+	if (!typed_label(&v->prompt, &v->frame, &label) && !overdue)
+		return;
+	explicit_bzero(&v->prompt, sizeof v->prompt);
+	wait_for(v, ENTER_FOR_PAUSE, PAUSE_MS);
+	client_send(v->client, "screen-prompted",
+		    json_pack("{ss}", "text", label.len ? text_trim(label.data) : ""), on_paused,
+		    v);
+}
+
+static void on_overdue(UNUSED int fd, UNUSED short what, void *arg)
+{
+	struct terminal_view *v = arg;
+
+	if (v->waiting == ENTER_FOR_ECHO)
+		submit(v, true);
+	else
+		end_wait(v);
+}
+
+void feed_init(struct terminal_view *v)
+{
+	v->patience = evtimer_new(v->term->loop, on_overdue, v);
+}
+
+void feed_close(struct terminal_view *v)
+{
+	end_wait(v);
+	event_free(v->patience);
+}
+
+void feed_release(struct terminal_view *v)
+{
+	if (v->waiting == ENTER_FOR_ECHO)
+		submit(v, false);
+	else if (v->waiting == ENTER_FREE)
+		send_held(v);
+}
+
+static void follow_prompt(struct terminal_view *v, const struct input *in)
+{
+	if (v->task != 0 || !typed_follow(&v->typed, in))
+		return;
+	if (v->waiting == ENTER_FREE) {
+		v->prompt = v->typed;
+		wait_for(v, ENTER_FOR_ECHO, ECHO_MS);
+	}
+	explicit_bzero(&v->typed, sizeof v->typed);
+}
+
+static void type(struct terminal_view *v, const struct input *in)
+{
+	terminal_view_follow(v);
+	follow_prompt(v, in);
+	encode_input(in, &v->frame.head.modes, &v->held);
+	if (v->waiting == ENTER_FREE || (in->kind == INPUT_KEY && in->key.code == KEYCODE_ENTER))
+		feed_release(v);
+}
+
+static void report(struct terminal_view *v, const struct input *in, int times, bool passive)
+{
+	AUTO_BUF struct buf bytes = { 0 };
+
+	for (int i = 0; i < times; i++)
+		encode_input(in, &v->frame.head.modes, &bytes);
+	send_bytes(v, &bytes, passive);
+}
+
+static void point(struct terminal_view *v, struct mouse m)
+{
+	const struct frame_head *head = &v->frame.head;
+	const uint32_t wheel_keys = MODE_ALTERNATE | MODE_WHEEL_KEYS;
+	struct input in = { .kind = INPUT_KEY };
+
+	m.row += v->skip.row - v->area.top;
+	m.col += v->skip.col - v->area.left;
+	if (!v->browse.on && head->modes.on & MODE_MOUSE) {
+		m.row = MAX(MIN(m.row, head->rows - 1), 0);
+		m.col = MAX(MIN(m.col, head->cols - 1), 0);
+		report(v, &(struct input){ .kind = INPUT_MOUSE, .mouse = m }, 1,
+		       m.action == MOUSE_MOVE);
+	} else if (!v->browse.on && (head->modes.on & wheel_keys) == wheel_keys &&
+		   m.action == MOUSE_WHEEL && m.button <= WHEEL_DOWN) {
+		in.key.code = m.button == WHEEL_UP ? KEYCODE_UP : KEYCODE_DOWN;
+		report(v, &in, WHEEL_KEYS, false);
+	} else if (v->frame.cells) {
+		browse_mouse(v, &m);
+	}
+}
+
+void terminal_view_input(struct terminal_view *v, const struct input *in)
+{
+	switch (in->kind) {
+	case INPUT_KEY:
+	case INPUT_PASTE:
+		type(v, in);
+		break;
+	case INPUT_PASTE_REFUSED:
+		view_say(v,
+			 "nothing was pasted: the limit is %s; save it to a file in the workspace",
+			 units_show_size(INPUT_PASTE_MAX).text);
+		break;
+	case INPUT_MOUSE:
+		point(v, in->mouse);
+		break;
+	case INPUT_FOCUS:
+		report(v, in, 1, !in->focused);
+		break;
+	}
+}

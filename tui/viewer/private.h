@@ -1,0 +1,63 @@
+/* What terminal_view.c, browse.c and feed.c share. */
+#pragma once
+
+#include "tui/term/paint_cells.h"
+#include "tui/viewer/terminal_view.h"
+#include "tui/viewer/typed.h"
+
+struct browse {
+	bool on;
+	bool by_mouse;     /* Then it has no cursor, and ends at the bottom. */
+	int64_t top, back; /* back: how far that was from the screen's, in the last frame. */
+	struct position cursor, anchor; /* The anchor is the other end of a selection or a match. */
+	bool selecting, matched, dragging;
+	int64_t click_until; /* When a second click would no longer be a double one. */
+	char *needle;
+	int copies; /* That were asked for, and have yet to come. */
+};
+
+enum enter_wait { ENTER_FREE, ENTER_FOR_ECHO, ENTER_FOR_PAUSE };
+
+struct terminal_view {
+	struct term *term;
+	struct client *client;
+	int task;
+	struct terminal_view_handlers on;
+	void *arg;
+
+	bool clipboard;
+	struct jsonl *channel; /* NULL while it is not attached. */
+	struct shared_frame *shared;
+	struct frame frame;
+	struct area area; /* On the terminal. */
+	struct point skip;
+	unsigned colours_sent;
+	char *title;
+	int64_t quiet_until[EFFECT_KINDS];
+
+	struct browse browse;
+	struct typed typed, prompt; /* What is being typed, and what has just been submitted. */
+	struct buf held; /* Input that waits: for the screen, or behind a prompt's Enter. */
+	enum enter_wait waiting;
+	struct event *patience; /* Ends that wait. */
+};
+
+/* terminal_view.c */
+void view_send(struct terminal_view *v, const char *op, json_t *args); /* Takes args. */
+PRINTF(2, 3) void view_say(struct terminal_view *v, const char *fmt, ...);
+
+/* Copies text without its controls. Returns how many bytes that left. */
+size_t view_to_clipboard(struct terminal_view *v, const char *text, size_t size);
+
+/* feed.c */
+void feed_init(struct terminal_view *v);
+void feed_close(struct terminal_view *v); /* Sends what is still held. */
+void feed_release(
+	struct terminal_view *v); /* After a frame or an attach: sends what need wait no more. */
+
+/* browse.c. The mouse's place is within the pane. */
+void browse_mouse(struct terminal_view *v, const struct mouse *m);
+void browse_frame(struct terminal_view *v, bool renumbered);
+void browse_found(struct terminal_view *v, const json_t *message);
+void browse_copied(struct terminal_view *v, const json_t *message);
+void browse_mark(const struct terminal_view *v, struct painting *p);

@@ -1,0 +1,282 @@
+/* The connection to a screen process, and drawing what comes over it. */
+#include <event2/event.h>
+#include <sys/param.h>
+
+#include "base/base64.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/text.h"
+#include "base/units.h"
+#include "tui/term/private.h"
+#include "tui/viewer/private.h"
+
+enum { TEXT_MAX = 512, BELL_MS = 200, NOTIFY_MS = 2000 };
+
+static void attach(struct terminal_view *v);
+
+void view_send(struct terminal_view *v, const char *op, json_t *args)
+{
+	AUTO_JSON json_t *message = args ? args : json_object();
+
+	js_set_text(message, "op", op);
+	if (v->channel)
+		jsonl_send(v->channel, json_incref(message));
+}
+
+void view_say(struct terminal_view *v, const char *fmt, ...)
+{
+	va_list args;
+
+	va_start(args, fmt);
+
+	AUTO_FREE char *text = xvasprintf(fmt, args);
+
+	va_end(args);
+
+	AUTO_FREE char *safe = text_escaped(text);
+
+	v->on.message(v->arg, safe);
+}
+
+/* Appends the printable characters of text, and with `layout` its tabs, newlines and joiners. */
+static void keep_printable(struct buf *out, const char *text, size_t left, bool layout)
+{
+	for (size_t size; left; text += size, left -= size) {
+		uint32_t c = 0;
+
+		size = text_decode(text, left, &c);
+		if (size && (layout ? cell_allows(c) || c == '\n' || c == '\t' : text_printable(c)))
+			buf_add(out, text, size);
+		size = MAX(size, 1);
+	}
+}
+
+static char *short_text(const char *text)
+{
+	struct buf out = { 0 };
+
+	keep_printable(&out, text, strnlen(text, TEXT_MAX), false);
+	return buf_take(&out);
+}
+
+/* A control could end a bracketed paste, and run the rest in the user's shell. */
+size_t view_to_clipboard(struct terminal_view *v, const char *text, size_t size)
+{
+	AUTO_BUF struct buf kept = { 0 };
+
+	keep_printable(&kept, text, size, true);
+	term_copy(v->term, buf_text(&kept), kept.len);
+	return kept.len;
+}
+
+static void take_clipboard(struct terminal_view *v, const char *base64)
+{
+	AUTO_BUF struct buf given = { 0 };
+
+	if (!v->clipboard) {
+		view_say(v, "the agent tried to write to the clipboard; terminal.clipboard is off");
+	} else if (base64_decode(&given, base64)) {
+		size_t size = view_to_clipboard(v, buf_text(&given), given.len);
+
+		view_say(v, "the agent copied %s to the clipboard",
+			 units_show_size((int64_t)size).text);
+	}
+}
+
+static bool is_due(struct terminal_view *v, enum effect_kind kind, int interval_ms)
+{
+	if (clock_left(v->quiet_until[kind]))
+		return false;
+	v->quiet_until[kind] = clock_ms() + interval_ms;
+	return true;
+}
+
+static void take_effects(struct terminal_view *v, const json_t *message)
+{
+	const char *title = js_str(message, "title", NULL);
+	const char *notice = js_str(message, "notify", NULL);
+	const char *clipboard = js_str(message, "clipboard", NULL);
+
+	if (title) {
+		free(v->title);
+		v->title = short_text(title);
+	}
+	if (json_object_get(message, "bell") && is_due(v, EFFECT_BELL, BELL_MS))
+		term_bell(v->term);
+	if (notice && is_due(v, EFFECT_NOTIFY, NOTIFY_MS)) {
+		AUTO_FREE char *said = short_text(notice);
+		AUTO_FREE char *text = xasprintf("the agent says: %s", said);
+
+		term_notify(v->term, text);
+	}
+	if (clipboard)
+		take_clipboard(v, clipboard);
+}
+
+static void report_recording(struct terminal_view *v)
+{
+	struct err *failure = &v->term->recording_failure;
+
+	if (failure->text[0])
+		view_say(v, "%s; it has stopped", failure->text);
+	failure->text[0] = '\0';
+}
+
+static void on_message(void *arg, struct jsonl_message *m)
+{
+	struct terminal_view *v = arg;
+	uint32_t epoch = v->frame.head.epoch;
+
+	if (js_is(m->body, "op", "frame")) {
+		frame_read(&v->frame, v->shared);
+		take_effects(v, m->body);
+		browse_frame(v, epoch != v->frame.head.epoch);
+		feed_release(v);
+		report_recording(v);
+		v->on.changed(v->arg);
+		view_send(v, "next", NULL);
+	} else if (js_is(m->body, "op", "found")) {
+		browse_found(v, m->body);
+	} else if (js_is(m->body, "op", "copied")) {
+		browse_copied(v, m->body);
+	}
+}
+
+static void detach(struct terminal_view *v)
+{
+	jsonl_free(mem_take(&v->channel));
+	frame_unmap(mem_take(&v->shared));
+}
+
+static void on_closed(void *arg)
+{
+	struct terminal_view *v = arg;
+
+	detach(v);
+	terminal_view_follow(v);
+	attach(v);
+}
+
+static void send_size(struct terminal_view *v)
+{
+	if (v->area.rows > 0 && v->area.cols > 0)
+		view_send(v, "size",
+			  json_pack("{sisi}", "rows", v->area.rows, "cols", v->area.cols));
+}
+
+static void send_colours(struct terminal_view *v)
+{
+	const struct detected *detected = &v->term->detected;
+
+	if (!v->channel || v->colours_sent == detected->serial)
+		return;
+
+	json_t *colours = json_array();
+
+	for (size_t i = 0; i < COLOUR_SLOTS; i++) {
+		uint32_t colour = detected->colours[i];
+
+		if (!colour && i >= COLOUR_FOREGROUND && term_light(v->term))
+			colour = COLOUR_RGB(i == COLOUR_BACKGROUND ? COLOUR_VALUE : 0);
+		json_array_append_new(colours,
+				      colour ? json_integer(colour & COLOUR_VALUE) : json_null());
+	}
+	view_send(v, "colours", json_pack("{so}", "colours", colours));
+	v->colours_sent = detected->serial;
+}
+
+static void on_attached(void *arg, struct jsonl_message *reply)
+{
+	static const struct jsonl_handlers handlers = { on_message, on_closed, NULL };
+	struct terminal_view *v = arg;
+
+	v->shared = reply->fds[1] < 0 ? NULL : frame_map(reply->fds[1], false);
+	if (!v->shared) {
+		v->on.ended(v->arg);
+		return;
+	}
+	v->clipboard = js_bool(reply->body, "clipboard");
+	v->channel = jsonl_new(v->term->loop, fd_take(&reply->fds[0]), &handlers, v);
+	v->colours_sent = 0;
+	if (reply->fds[2] >= 0) {
+		asciicast_close(v->term->recording);
+		v->term->recording =
+			asciicast_open(fd_take(&reply->fds[2]), js_int(reply->body, "since", 0));
+	}
+	send_size(v);
+	send_colours(v);
+	view_send(v, "next", NULL);
+}
+
+static void attach(struct terminal_view *v)
+{
+	client_send(v->client, "screen-attach", json_pack("{si}", "task", v->task), on_attached, v);
+}
+
+struct terminal_view *terminal_view_open(struct term *t, struct client *c, int task,
+					 const struct terminal_view_handlers *on, void *arg)
+{
+	struct terminal_view *v = xcalloc(1, sizeof *v);
+
+	*v = (struct terminal_view){ .term = t, .client = c, .task = task, .on = *on, .arg = arg };
+	feed_init(v);
+	attach(v);
+	return v;
+}
+
+void terminal_view_close(struct terminal_view *v)
+{
+	if (!v)
+		return;
+	feed_close(v);
+	client_cancel(v->client, v);
+	detach(v);
+	if (v->task == 0)
+		asciicast_close(mem_take(&v->term->recording));
+	frame_free(&v->frame);
+	buf_free(&v->held);
+	free(v->browse.needle);
+	free(v->title);
+	free(v);
+}
+
+/* Where the cursor is in the frame. Returns whether it should be shown. */
+static bool find_cursor(const struct terminal_view *v, struct point *at)
+{
+	const struct frame_head *head = &v->frame.head;
+	const struct browse *b = &v->browse;
+	int64_t row = b->on ? b->cursor.row : head->live + head->cursor_row;
+
+	*at = (struct point){ (int)MAX(MIN(row - head->top, head->rows - 1), 0),
+			      b->on ? b->cursor.col : head->cursor_col };
+	return v->frame.cells && (b->on ? !b->by_mouse : head->modes.on & MODE_CURSOR);
+}
+
+void terminal_view_draw(struct terminal_view *v, WINDOW *win, int top, int left, int rows, int cols,
+			bool focused)
+{
+	struct painting p = { .frame = &v->frame, .win = win, .area = { top, left, rows, cols } };
+	bool resized = rows != v->area.rows || cols != v->area.cols;
+	struct point at;
+	bool shown = find_cursor(v, &at);
+
+	v->area = (struct area){ getbegy(win) + top, getbegx(win) + left, rows, cols };
+	if (resized)
+		send_size(v);
+	send_colours(v);
+	/* While another client has made the screen larger, this is the part around the cursor. */
+	v->skip = p.skip = (struct point){ MAX(at.row - rows + 1, 0), MAX(at.col - cols + 1, 0) };
+	browse_mark(v, &p);
+	paint_frame(v->term, &p);
+	v->term->motion |= (v->frame.head.modes.on & MODE_MOUSE_MOVE) != 0;
+	if (focused && shown && rows > 0 && cols > 0)
+		term_cursor(v->term, v->area.top + at.row - p.skip.row,
+			    v->area.left + at.col - p.skip.col,
+			    v->browse.on ? 0 : v->frame.head.modes.shape);
+}
+
+const char *terminal_view_title(const struct terminal_view *v)
+{
+	return v->title ? v->title : "";
+}
