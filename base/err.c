@@ -61,3 +61,8 @@ int err_hint(struct err *e, const char *fmt, ...)
 	*e = made;
 	return -1;
 }
+
+int err_install(struct err *e, const char *package)
+{
+	return err_hint(e, "install it, on Debian or Ubuntu with: sudo apt install %s", package);
+}

@@ -20,3 +20,6 @@ PRINTF(2, 3) int err_wrap(struct err *e, const char *fmt, ...);
 
 /* Appends "; advice" and keeps the code. Returns -1. */
 PRINTF(2, 3) int err_hint(struct err *e, const char *fmt, ...);
+
+/* Appends, as the fix, how to install a package. It has the name that Debian gives it. */
+int err_install(struct err *e, const char *package);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/buf.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -99,6 +100,8 @@ static char *beside_program(const char *const places[], const char *name, struct
 		return NULL;
 	}
 	AUTO_FREE char *folder = paths_parent(self);
+	if (text_ends(folder, "/libexec/bellglass")) /* Looks from where the client is. */
+		folder[strlen(folder) - strlen("/bellglass")] = '\0';
 	for (size_t i = 0; places[i]; i++) {
 		AUTO_FREE char *path = xasprintf("%s/%s/%s", folder, places[i], name);
 		char *found = realpath(path, NULL);
@@ -161,4 +164,16 @@ char *paths_parent(const char *path)
 	if (!slash)
 		return xstrdup(".");
 	return xstrndup(path, slash == path ? 1 : (size_t)(slash - path));
+}
+
+char *paths_tidy(const char *path)
+{
+	AUTO_STRV struct strv parts = { 0 };
+	AUTO_BUF struct buf out = { 0 };
+
+	strv_split(&parts, path, "/");
+	for (size_t i = 0; i < parts.count; i++)
+		if (strcmp(parts.items[i], ".") != 0)
+			buf_printf(&out, "/%s", parts.items[i]);
+	return out.len && !strv_has(&parts, "..") ? buf_take(&out) : NULL;
 }

@@ -28,3 +28,6 @@ bool paths_within(const char *path, const char *dir);
 bool paths_within_any(const char *path, const struct strv *dirs); /* dirs may be NULL. */
 const char *paths_last(const char *path);
 char *paths_parent(const char *path);
+
+/* The path without doubled slashes and dots. NULL if it has "..", which links make ambiguous. */
+char *paths_tidy(const char *path);

@@ -151,38 +151,10 @@ void text_quote(struct buf *out, const char *word)
 	buf_putc(out, '\'');
 }
 
-static uint32_t utf16_unit(const struct buf *in, size_t at)
-{
-	const uint8_t *bytes = (const uint8_t *)in->data;
-	size_t high = bytes[0] == 0xff; /* The BOM gives the byte order. */
-
-	return at + 1 < in->len ? (uint32_t)bytes[at + high] << 8 | bytes[at + !high] : 0;
-}
-
-static void from_utf16(struct buf *contents)
-{
-	struct buf out = { 0 };
-
-	for (size_t at = 2; at + 1 < contents->len; at += 2) {
-		uint32_t c = utf16_unit(contents, at), next = utf16_unit(contents, at + 2);
-
-		if ((c & 0xfc00) == 0xd800 && (next & 0xfc00) == 0xdc00) {
-			c = 0x10000 + ((c & 0x3ff) << 10 | (next & 0x3ff));
-			at += 2;
-		}
-		text_encode(&out, c);
-	}
-	buf_free(contents);
-	*contents = out;
-}
-
 void text_normalise(struct buf *contents)
 {
 	size_t kept = 0;
 
-	if (text_starts(buf_text(contents), "\xff\xfe") ||
-	    text_starts(buf_text(contents), "\xfe\xff"))
-		from_utf16(contents);
 	if (text_starts(buf_text(contents), "\xef\xbb\xbf"))
 		buf_consume(contents, 3);
 	for (size_t at = 0; at < contents->len; at++) {
@@ -192,6 +164,22 @@ void text_normalise(struct buf *contents)
 			contents->data[kept++] = '\n';
 	}
 	buf_resize(contents, kept);
+}
+
+int text_check_encoding(const char *name, const void *bytes, size_t size, struct err *e)
+{
+	if (memchr(bytes, 0, size))
+		return err_set(e, 0,
+			       "%s is not a text file in UTF-8; if it is UTF-16, convert it with "
+			       "`iconv -f UTF-16 -t UTF-8`",
+			       name);
+	return 0;
+}
+
+int text_accept(const char *name, struct buf *contents, struct err *e)
+{
+	text_normalise(contents);
+	return text_check_encoding(name, buf_text(contents), contents->len, e);
 }
 
 static bool same_letter(char a, char b)

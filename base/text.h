@@ -33,8 +33,12 @@ char *text_escaped(const char *text);
 /* Appends word so that a POSIX shell reads it back as one word. */
 void text_quote(struct buf *out, const char *word);
 
-/* Rewrites a file's contents as UTF-8 with \n: drops a BOM, converts UTF-16, CRLF and CR. */
+/* Drops a BOM from a file's contents, and turns CRLF and CR into \n. */
 void text_normalise(struct buf *contents);
+
+/* Refuses a file that has a NUL, as one in UTF-16 has. text_accept also normalises it. */
+int text_check_encoding(const char *name, const void *bytes, size_t size, struct err *e);
+int text_accept(const char *name, struct buf *contents, struct err *e);
 
 /* Finds the likeliest meaning of a mistyped word: set typed, offer each choice, read best. */
 struct text_guess {

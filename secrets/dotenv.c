@@ -10,26 +10,12 @@
 struct secret *dotenv_read(int fd, const char *what, struct err *e)
 {
 	AUTO_SECRET struct secret *raw = secret_read(fd, what, DOTENV_SIZE_MAX, e);
-	AUTO_BUF struct buf wide = { 0 };
 
-	if (!raw)
+	if (!raw || text_check_encoding(what, raw->bytes, raw->size, e) < 0)
 		return NULL;
-	if (!memchr(raw->bytes, 0, raw->size)) {
-		size_t bom = text_starts(secret_text(raw), "\xef\xbb\xbf") ? 3 : 0;
+	size_t bom = text_starts(secret_text(raw), "\xef\xbb\xbf") ? 3 : 0;
 
-		return secret_new(raw->bytes + bom, raw->size - bom);
-	}
-	buf_add(&wide, raw->bytes, raw->size);
-	text_normalise(&wide);
-
-	struct secret *text =
-		strlen(buf_text(&wide)) == wide.len ? secret_new(wide.data, wide.len) : NULL;
-
-	if (wide.data)
-		explicit_bzero(wide.data, wide.room);
-	if (!text)
-		err_set(e, 0, "%s is not a text file", what);
-	return text;
+	return secret_new(raw->bytes + bom, raw->size - bom);
 }
 
 static size_t skip(const char *text, size_t at, const char *bytes)

@@ -40,3 +40,10 @@ json_t *image_list(struct err *e);
 
 /* Takes a name or the start of an id. Refuses an image that a session is using. */
 int image_remove(const char *name, struct err *e);
+
+/*
+ * What `given` means: a path made absolute, or else a name or reference as it is.
+ * Relative paths start from `base`. A bare word is a path only if `bare` and no image has that
+ * name.
+ */
+char *image_source(const char *given, const char *base, bool bare);

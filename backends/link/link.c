@@ -78,7 +78,7 @@ void link_free(struct link *link)
 {
 	if (!link)
 		return;
-	stream_close_all(link);
+	link_stream_close_all(link);
 	detach(link);
 	fd_drop(&link->epoll);
 	free(link);
@@ -165,7 +165,7 @@ uint32_t link_send_fds(struct link *link, enum frame_type type, uint32_t id, con
 		if (link->passes)
 			link->fds_out.fds[link->fds_out.count++] = fds[i];
 		else
-			stream_offer(link, ++link->last_stream, fds[i]);
+			link_stream_offer(link, ++link->last_stream, fds[i]);
 	}
 	flush(link);
 	return link->passes ? 0 : first;
@@ -182,7 +182,7 @@ static void take_fds(struct link *link, struct frame *frame, size_t count)
 		uint32_t first = reader_u32(&frame->body);
 
 		for (uint32_t i = 0; i < count; i++)
-			frame->fds[i] = stream_accept(link, first + i);
+			frame->fds[i] = link_stream_accept(link, first + i);
 	}
 }
 
@@ -202,7 +202,7 @@ static bool dispatch(struct link *link, struct reader *r)
 		return false;
 	take_fds(link, &frame, count);
 	if (frame.type <= FRAME_STOP)
-		stream_frame(link, &frame);
+		link_stream_frame(link, &frame);
 	else
 		link->handler(link->arg, &frame);
 	for (size_t i = 0; i < FRAME_FDS; i++)
@@ -254,7 +254,7 @@ int link_work(struct link *link)
 
 	for (int i = 0; i < count && !link->broken; i++) {
 		if (events[i].data.u32) {
-			stream_ready(link, events[i].data.u32);
+			link_stream_ready(link, events[i].data.u32);
 		} else {
 			flush(link);
 			receive(link);

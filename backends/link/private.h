@@ -39,11 +39,11 @@ void link_frame(struct link *link, enum frame_type type, uint32_t id, const void
 		size_t size);
 
 /* Takes fd. Called after the frame that names the stream has been queued. */
-void stream_offer(struct link *link, uint32_t id, int fd);
+void link_stream_offer(struct link *link, uint32_t id, int fd);
 
 /* Returns the socket that stands for the peer's descriptor, or -1. */
-int stream_accept(struct link *link, uint32_t id);
+int link_stream_accept(struct link *link, uint32_t id);
 
-void stream_ready(struct link *link, uint32_t id);
-void stream_frame(struct link *link, struct frame *frame);
-void stream_close_all(struct link *link);
+void link_stream_ready(struct link *link, uint32_t id);
+void link_stream_frame(struct link *link, struct frame *frame);
+void link_stream_close_all(struct link *link);

@@ -135,7 +135,7 @@ static struct stream *create(struct link *link, uint32_t id, int fd)
 	return s;
 }
 
-void stream_offer(struct link *link, uint32_t id, int fd)
+void link_stream_offer(struct link *link, uint32_t id, int fd)
 {
 	struct stream *s = create(link, id, fd);
 	int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
@@ -147,7 +147,7 @@ void stream_offer(struct link *link, uint32_t id, int fd)
 	settle(link, s);
 }
 
-int stream_accept(struct link *link, uint32_t id)
+int link_stream_accept(struct link *link, uint32_t id)
 {
 	int pair[2];
 
@@ -166,7 +166,7 @@ int stream_accept(struct link *link, uint32_t id)
 	return pair[1];
 }
 
-void stream_ready(struct link *link, uint32_t id)
+void link_stream_ready(struct link *link, uint32_t id)
 {
 	struct stream *s = find(link, id);
 
@@ -199,7 +199,7 @@ void link_sift(struct link *link, link_sifter *sift)
 	link->sift = sift;
 }
 
-void stream_frame(struct link *link, struct frame *frame)
+void link_stream_frame(struct link *link, struct frame *frame)
 {
 	struct stream *s = find(link, frame->id);
 
@@ -220,7 +220,7 @@ void stream_frame(struct link *link, struct frame *frame)
 	settle(link, s);
 }
 
-void stream_close_all(struct link *link)
+void link_stream_close_all(struct link *link)
 {
 	for (struct stream *s = LIST_FIRST(&link->streams), *next; s; s = next) {
 		next = LIST_NEXT(s, entry);

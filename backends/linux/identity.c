@@ -208,15 +208,12 @@ static bool sysctl_is(const char *name, const char *value)
 
 int identity_explain_refusal(struct err *e)
 {
-	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-
 	if (geteuid() != 0 && sysctl_is("kernel/apparmor_restrict_unprivileged_userns", "1"))
 		return err_hint(
-			e,
-			"AppArmor restricts user namespaces here. Allow them for %s alone, with "
-			"a profile that grants it `userns`: `make apparmor` in the source tree "
-			"installs one",
-			self ? self : "bellglass");
+			e, "AppArmor restricts user namespaces here. Allow them for bellglass "
+			   "alone, with "
+			   "a profile that grants it `userns`: `make apparmor` in the source tree "
+			   "installs one");
 	if (sysctl_is("user/max_user_namespaces", "0"))
 		return err_hint(e, "user namespaces are turned off; run `sudo sysctl "
 				   "user.max_user_namespaces=15000`");

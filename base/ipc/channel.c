@@ -367,7 +367,8 @@ int channel_pump(struct channel *c, int timeout_ms)
 		calls_expire(c);
 	if (c->broken.code && !c->closed) {
 		shut(c);
-		c->owner->closed(c->arg, &c->broken);
+		if (c->owner->closed)
+			c->owner->closed(c->arg, &c->broken);
 	}
 	if (c->closed) {
 		channel_watch(c, &c->timer, 0, 0);

@@ -2,51 +2,45 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/options.h"
 #include "base/text.h"
 #include "session/config/settings.h"
 
-static const struct setting_spec *find_option(const struct settings *s, const char *name)
-{
-	const struct setting_spec *spec;
+enum { FIRST_SPEC = 256 }; /* Above what getopt_long returns for itself. */
 
-	for (size_t i = 0; (spec = settings_spec_at(s, i)); i++)
-		if (spec->option && strcmp(spec->option, name) == 0)
-			break;
-	return spec;
-}
-
-static int unknown_option(const struct settings *s, const char *word, struct err *e)
-{
-	AUTO_FREE char *typed = xstrndup(word, strcspn(word, "="));
-	struct text_guess guess = { .typed = typed + strspn(typed, "-") };
-	const struct setting_spec *spec;
-
-	for (size_t i = 0; guess.typed[0] && guess.typed[1] && (spec = settings_spec_at(s, i)); i++)
-		if (spec->option && spec->option[1])
-			text_guess_offer(&guess, spec->option);
-	err_set(e, 0, "unknown option %.200s", typed);
-	if (guess.best)
-		return err_hint(e, "did you mean --%s?", guess.best);
-	return err_hint(e, "`bellglass --help` lists them, and a command's own go after its name");
-}
-
-/* Reads --name, --name=VALUE, --name VALUE, -XVALUE or -X VALUE. Returns the words used. */
+/* Returns how many words it used. */
 static int parse_option(struct settings *s, char *const words[], struct err *e)
 {
-	bool is_long = words[0][1] == '-';
-	const char *start = words[0] + (is_long ? 2 : 1);
-	size_t size = is_long ? strcspn(start, "=") : 1;
-	AUTO_FREE char *name = xstrndup(start, size);
-	AUTO_FREE char *origin = xasprintf("%s%s", is_long ? "--" : "-", name);
-	const struct setting_spec *spec = find_option(s, name);
-	const char *value = start[size] ? start + size + is_long : NULL;
-	int used = 1;
+	AUTO_FREE struct option *known = NULL;
+	const struct setting_spec *spec;
+	size_t count = 0, room = 0;
 
-	if (!spec)
-		return unknown_option(s, words[0], e);
-	if (!value && spec->type != SETTING_BOOL && words[1] && !text_starts(words[1], "--"))
-		value = words[used++];
-	return settings_add(s, spec->key, value, FROM_OPTION, origin, e) < 0 ? -1 : used;
+	for (int i = 0; (spec = settings_spec_at(s, (size_t)i)); i++) {
+		known = xgrow(known, &room, count + 1, sizeof *known);
+		if (spec->option)
+			known[count++] =
+				(struct option){ spec->option,
+						 spec->type == SETTING_BOOL ? optional_argument
+									    : required_argument,
+						 NULL, FIRST_SPEC + i };
+		known[count] = (struct option){ 0 };
+	}
+	/* What looks like the next option is taken for no value. */
+	char *next = words[1] && !text_starts(words[1], "--") ? words[1] : NULL;
+	struct option_found found = options_read(known, (char *[]){ words[0], next });
+
+	if (found.index < 0) {
+		err_set(e, 0, "unknown option %.*s", (int)strcspn(words[0], "="), words[0]);
+		if (found.guess)
+			return err_hint(e, "did you mean --%s?", found.guess);
+		return err_hint(
+			e, "`bellglass --help` lists them, and a command's own go after its name");
+	}
+	spec = settings_spec_at(s, (size_t)(known[found.index].val - FIRST_SPEC));
+
+	AUTO_FREE char *origin = xasprintf("%s%s", spec->option[1] ? "--" : "-", spec->option);
+	return settings_add(s, spec->key, found.value, FROM_OPTION, origin, e) < 0 ? -1
+										   : found.words;
 }
 
 int settings_parse_options(struct settings *s, char *const argv[], struct err *e)

@@ -112,16 +112,6 @@ static json_t *list_restrictions(const struct settings *s, const char *workspace
 	return list;
 }
 
-/* A record from an older bellglass lists fewer kinds of them. */
-static void renew_restrictions(const char *path, json_t *record, json_t *list)
-{
-	bool same = json_equal(list, json_object_get(record, "restrictions"));
-
-	json_object_set_new(record, "restrictions", list);
-	if (!same)
-		js_save(AT_FDCWD, path, record, true, &(struct err){ 0 });
-}
-
 int trust_apply(struct settings *s, const char *workspace, struct err *e)
 {
 	AUTO_FREE char *file = xasprintf("%s/" TRUST_FILE, workspace);
@@ -138,12 +128,9 @@ int trust_apply(struct settings *s, const char *workspace, struct err *e)
 	if (trust_read(workspace, &bytes, &unreadable) < 0 ||
 	    !js_is(record, "sha256", digest_of(&bytes).text))
 		return s && add_restrictions(s, record, file, e) < 0 ? -1 : TRUST_OUTDATED;
-	if (!s)
-		return TRUST_GIVEN;
-	if (settings_add_file(s, file, &bytes, FROM_WORKSPACE, workspace, e) < 0)
-		return -1;
-	renew_restrictions(path, record, list_restrictions(s, workspace));
-	return TRUST_GIVEN;
+	return s && settings_add_file(s, file, &bytes, FROM_WORKSPACE, workspace, e) < 0
+		       ? -1
+		       : TRUST_GIVEN;
 }
 
 int trust_give(const char *workspace, const struct buf *bytes, const struct settings *parsed,

@@ -188,7 +188,7 @@ static const struct row *row_for(const char *key)
 	return NULL;
 }
 
-enum hold_setting hold_settings_judge(const struct hold_entry *entry)
+enum hold_setting hold_settings_judge(const struct gitconfig_entry *entry)
 {
 	const char *value = entry->value ? entry->value : "";
 	const struct row *row = row_for(entry->key);
@@ -202,7 +202,7 @@ enum hold_setting hold_settings_judge(const struct hold_entry *entry)
 	return entry->continued && verdict < HOLD_INCLUDE ? HOLD_RUNS : verdict;
 }
 
-static void put_lead(void *arg, const struct hold_entry *entry)
+static void put_lead(void *arg, const struct gitconfig_entry *entry)
 {
 	enum hold_setting kind = hold_settings_judge(entry);
 	const char *key = kind == HOLD_INCLUDE ? "include.path" : entry->key;
@@ -223,6 +223,6 @@ char *hold_settings_leads(const char *bytes, size_t size)
 {
 	AUTO_BUF struct buf out = { 0 };
 
-	hold_syntax_parse(bytes, size, put_lead, &out);
+	gitconfig_parse_exact(bytes, size, put_lead, &out);
 	return buf_take(&out);
 }

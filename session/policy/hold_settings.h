@@ -1,7 +1,7 @@
 /* What a git setting can make the host do. Whatever is not known to be harmless is held. */
 #pragma once
 
-#include "session/policy/hold_syntax.h"
+#include "base/gitconfig.h"
 
 enum hold_setting {
 	HOLD_RUNS, /* It may name a program, or loosen a protection. */
@@ -17,7 +17,7 @@ enum hold_setting {
 	HOLD_MONITOR,
 };
 
-enum hold_setting hold_settings_judge(const struct hold_entry *entry);
+enum hold_setting hold_settings_judge(const struct gitconfig_entry *entry);
 
 /* The path that a remote's URL names on this machine, to be freed; or NULL. */
 char *hold_settings_local_path(const char *url);

@@ -1,16 +1,22 @@
 #include "session/protocol/client.h"
 
+#include <fcntl.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/queue.h>
 
 #include "base/child.h"
 #include "base/fd.h"
+#include "base/ipc/jailed.h"
 #include "base/mem.h"
+#include "base/paths.h"
 #include "base/unix.h"
+#include "session/protocol/start.h"
 #include "session/records/registry.h"
-#include "session/supervisor/supervisor.h"
 
-enum { ENDING_MS = 60000, REVIEW_EXIT_MS = 2000 };
+#define SUPERVISOR "bellglass-supervisor"
+
+enum { START_MS = 60000, ENDING_MS = 60000, REVIEW_EXIT_MS = 2000 };
 
 struct expected {
 	TAILQ_ENTRY(expected) link;
@@ -173,15 +179,59 @@ json_t *client_get(struct client *c, const char *topic, struct err *e)
 	return json_incref(json_object_get(reply, "data"));
 }
 
-struct client *client_start(const struct start *start, struct event_base *loop, struct err *e)
+/* It has the caller's environment and directory, from which it plans the agent's. */
+static pid_t spawn_supervisor(int sock, struct err *e)
 {
-	int sock;
-	pid_t pid = supervisor_fork(start, &sock, e);
+	AUTO_FREE char *program = paths_program(SUPERVISOR, e);
+	pid_t pid = program ? child_fork(SUPERVISOR, &sock, 1, e) : -1;
+
+	if (pid != 0)
+		return pid;
+	if (dup2(sock, JAILED_SOCKET) >= 0 && fcntl(JAILED_SOCKET, F_SETFD, 0) == 0)
+		execv(program, (char *[]){ SUPERVISOR, NULL });
+	perror(program);
+	_exit(127);
+}
+
+/* If it does not arrive, the control connection closes, which is how the caller hears of it. */
+static void send_start(int sock, struct start start, const struct settings *settings)
+{
+	static const struct channel_owner owner = { 0 };
+	struct channel *channel = channel_new(sock, &owner, NULL);
+	AUTO_FREE struct start_setting *list = NULL;
+	size_t room = 0;
+
+	for (const struct setting *it = NULL;
+	     settings && (it = settings_next(settings, NULL, it));) {
+		list = xgrow(list, &room, start.setting_count, sizeof *list);
+		list[start.setting_count++] =
+			(struct start_setting){ it->key, it->value, it->origin, it->source };
+	}
+	start.settings = list;
+	channel_send(channel, MESSAGE_AT(start, &start));
+	channel_flush(channel, START_MS);
+	channel_free(channel);
+}
+
+struct client *client_start(struct start start, const struct settings *settings,
+			    struct event_base *loop, struct err *e)
+{
+	AUTO_FD int ours = -1, theirs = -1, control = -1, served = -1;
+
+	if (fd_pair(&ours, &theirs) < 0 || fd_pair(&control, &served) < 0) {
+		err_set(e, errno, "make a socket pair");
+		return NULL;
+	}
+	pid_t pid = spawn_supervisor(theirs, e);
 
 	if (pid < 0)
 		return NULL;
-	struct client *c = client_new(start->name, sock, loop);
-	c->reviewer = start->mode == START_REVIEW ? pid : 0;
+	fd_drop(&theirs);
+	start.control.fd = served;
+	send_start(fd_take(&ours), start, settings);
+
+	struct client *c = client_new(start.name, fd_take(&control), loop);
+	c->reviewer = start.mode == START_REVIEW ? pid : 0;
 	return c;
 }
 
@@ -202,8 +252,8 @@ int client_started(struct client *c, struct jsonl_message *reply, struct err *e)
 
 static struct client *open_ended(const char *name, struct event_base *loop, struct err *e)
 {
-	AUTO_CLIENT struct client *c =
-		client_start(&(struct start){ .mode = START_REVIEW, .name = name }, loop, e);
+	struct start start = { .mode = START_REVIEW, .name = name, .vault_key = { -1 } };
+	AUTO_CLIENT struct client *c = client_start(start, NULL, loop, e);
 	struct jsonl_message reply;
 
 	if (!c)

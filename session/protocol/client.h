@@ -4,6 +4,7 @@
 #include "base/jsonl.h"
 
 struct client;
+struct settings;
 struct start;
 
 /*
@@ -13,7 +14,8 @@ struct start;
  */
 struct client *client_open(const char *name, struct event_base *loop, struct err *e);
 /* Starts a session. Its first reply is the one to client_started. */
-struct client *client_start(const struct start *start, struct event_base *loop, struct err *e);
+struct client *client_start(struct start start, const struct settings *settings,
+			    struct event_base *loop, struct err *e);
 
 /* Waits for {name} and, if headless, the agent's three pipes; or for {status, why}. */
 int client_started(struct client *c, struct jsonl_message *reply, struct err *e);

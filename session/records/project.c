@@ -61,13 +61,12 @@ static char *linked_common_dir(const char *git_dir, const char *dot_git)
 	return has(common, "objects") && has(common, "HEAD") ? mem_take(&common) : NULL;
 }
 
-static int note_worktree(void *arg, const struct gitconfig_entry *entry, UNUSED struct err *e)
+static void note_worktree(void *arg, const struct gitconfig_entry *entry)
 {
 	char **worktree = arg;
 
 	if (!*worktree && entry->value && strcmp(entry->key, "core.worktree") == 0)
 		*worktree = xstrdup(entry->value);
-	return 0;
 }
 
 /* A submodule's git directory points back with core.worktree. */
@@ -75,11 +74,10 @@ static bool is_submodule(const char *git_dir, const char *top)
 {
 	AUTO_BUF struct buf config = { 0 };
 	AUTO_FREE char *worktree = NULL;
-	struct err ignored;
 
 	if (!has(git_dir, "objects") || !read_below(git_dir, "config", GITCONFIG_SIZE_MAX, &config))
 		return false;
-	gitconfig_parse("config", config.data, config.len, note_worktree, &worktree, &ignored);
+	gitconfig_parse_exact(buf_text(&config), config.len, note_worktree, &worktree);
 
 	AUTO_FREE char *back = worktree ? resolve_from(git_dir, worktree) : NULL;
 

@@ -7,7 +7,6 @@
 #include <string.h>
 #include <sys/prctl.h>
 
-#include "base/child.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
@@ -104,7 +103,6 @@ static int review(struct session *s, const char *name, struct err *e)
 			"the record of session %s is damaged; remove it with: bellglass rm %s",
 			name, name);
 	s->row = backend_find(js_str(record, "row", ""), e);
-	s->settings = session_settings();
 	if (!s->row || enter_directory(s, e) < 0 ||
 	    saved_options_load(s->settings, record, e) < 0 ||
 	    settings_load(s->settings, s->workspace, s->command.items[0], e) < 0)
@@ -132,20 +130,25 @@ static int take_over(struct session *s, const char *name, struct err *e)
 
 static int claim(struct session *s, const struct start *start, struct err *e)
 {
-	s->settings = start->settings;
+	for (size_t i = 0; i < start->setting_count; i++) {
+		const struct start_setting *it = &start->settings[i];
+
+		if (settings_add(s->settings, it->key, it->value, it->source, it->origin, e) < 0)
+			return -1;
+	}
 	s->workspace = xstrdup(start->workspace);
-	strv_add_all(&s->command, start->command);
+	strv_add_all(&s->command, start->command.items);
 	s->headless = start->headless;
 	s->terminal = start->terminal;
 	s->resumed = start->mode == START_RESUME;
-	s->vault_key = start->vault_key;
 	s->rows = start->rows;
 	s->cols = start->cols;
 	s->row = backend_find(settings_text(s->settings, "sandbox.row"), e);
 	if (!s->row)
 		return -1;
 	if (!s->resumed)
-		s->name = registry_create(start->name, s->workspace, &top(s)->lock, e);
+		s->name = registry_create(*start->name ? start->name : NULL, s->workspace,
+					  &top(s)->lock, e);
 	else if ((top(s)->lock = registry_lock(start->name, e)) >= 0)
 		take_over(s, start->name, e);
 	if (!s->name)
@@ -357,38 +360,30 @@ static void run_review(struct session *s, const char *name, struct call *starter
 	close_modules(s);
 }
 
-pid_t supervisor_fork(const struct start *start, int *sock, struct err *e)
+int supervisor_run(struct start *start)
 {
-	AUTO_FD int ours = -1, theirs = -1;
-
-	if (fd_pair(&ours, &theirs) < 0)
-		return err_set(e, errno, "make a socket pair");
-	pid_t pid = child_fork("bellglass-super", (int[]){ theirs, start->vault_key }, 2, e);
-	if (pid != 0) {
-		*sock = pid < 0 ? -1 : fd_take(&ours);
-		return pid;
-	}
-
 	struct supervisor self = { .lock = -1 };
 	struct session *s = &self.session;
 
 	*s = (struct session){
 		.loop = event_base_new(),
 		.modules = supervisor_modules,
+		.settings = session_settings(),
 		.dir = -1,
 		.hold = -1,
+		.vault_key = fd_take(&start->vault_key.fd),
 		.hooks = { .lost = on_lost, .notice = on_notice, .arg = s },
 		.notices = json_array(),
 		.progress_due = clock_ms() + PROGRESS_GAP_MS,
 		.status = SESSION_FAILED,
 	};
 	if (!s->loop || setsid() < 0)
-		_exit(SESSION_FAILED);
-	struct call *starter = control_open(s, theirs);
+		return SESSION_FAILED;
+	struct call *starter = control_open(s, fd_take(&start->control.fd));
 	if (start->mode == START_REVIEW)
 		run_review(s, start->name, starter);
 	else
 		run_session(s, start, starter);
 	control_close(s);
-	_exit(0);
+	return 0;
 }

@@ -244,6 +244,8 @@ def test_the_control_socket_is_the_owners_and_survives_bad_calls(world):
     assert all("needs a path" in control.call(op)["error"] for op in ("hunks", "revert"))
     assert "no topic" in control.call("get", topic="weather")["error"]
     assert "array" in control.call("watch", topics="session")["error"]
+    assert "no topic 'sesion'" in control.call("watch", topics=["sesion"])["error"]
+    assert "error" not in control.call("unwatch", topics=["session", "journal"])
     assert control.get("session")["name"] == session.name
     control.socket.sendall(b"nonsense\n")
     assert control.lines.readline() == b""

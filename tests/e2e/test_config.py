@@ -79,15 +79,6 @@ def test_an_agent_cannot_shed_its_row_or_limits_and_keeps_no_opening(world):
             assert values(world, key) == ([value] if settings is kept else [])
 
 
-def test_a_record_that_lists_too_few_restrictions_gains_them_at_the_next_start(world):
-    world.write(".bellglass", "[sandbox]\nnetwork = none\n")
-    world.run("trust")
-    [record] = (world.state / "trusted").iterdir()
-    record.write_text(json.dumps({**json.loads(record.read_text()), "restrictions": []}))
-    world.sh("rm .bellglass", "--deny", "option.test")
-    assert (values(world, "sandbox.network"), values(world, "egress.deny")) == (["none"], [])
-
-
 def test_trust_is_for_one_folder_and_no_link_or_include(world):
     world.write(".bellglass", "[sandbox]\nenv = A=1\n")
     world.run("trust")

@@ -1,4 +1,4 @@
-/* The config reader, whose line numbering must agree with libgit2 and never let an include by. */
+/* The config reader, which must number each entry and never let an include by. */
 #include <stdint.h>
 #include <string.h>
 

@@ -54,9 +54,6 @@ static void files_as_people_save_them_read_the_same(UNUSED void **state)
 	       "A=1\r\nB='x\r\ny'\r\nC=3\r\n",
 	       "1 A=1|2 B=x\ny|4 C=3|");
 	expect("A=1\rB=2\r", "1 A=1|2 B=2|");
-	expect_bytes("\xff\xfe"
-		     "A\0=\0x\0",
-		     8, "1 A=x|");
 	assert_null(load("A=\0\1\2", 5));
 }
 

@@ -54,13 +54,20 @@ static void continued_values_are_left_whole(UNUSED void **state)
 
 static void files_as_people_save_them_read_the_same(UNUSED void **state)
 {
-	static const char utf16[] = "\xff\xfe[\0a\0]\0\r\0\n\0x\0=\0v\0";
-
 	expect("\xef\xbb\xbf[a]\r\nx = v\r\n", "2 a.x=v|");
 	expect("[a]\rx = v\r", "2 a.x=v|");
 	expect("  [ A ]  \n \t X\t=  v  \n\n\n", "2 a.x=v|");
-	expect_bytes(utf16, sizeof utf16 - 1, "2 a.x=v|");
+	expect("[ a  \"B\" ]\nx ; why\ny = 1 \\  \n2\n\f\n", "2 a.B.x=(none)|3 a.B.y=1 2|");
 	expect("", "");
+}
+
+static void another_encoding_is_refused_with_the_fix(UNUSED void **state)
+{
+	static const char utf16[] = "\xff\xfe[\0a\0]\0\r\0\n\0x\0=\0v\0";
+	struct err e;
+
+	assert_int_equal(gitconfig_parse("f", utf16, sizeof utf16 - 1, collect, NULL, &e), -1);
+	assert_non_null(strstr(e.text, "iconv -f UTF-16"));
 }
 
 static void errors_name_the_file_and_line(UNUSED void **state)
@@ -101,6 +108,7 @@ int main(void)
 		cmocka_unit_test(entries_come_in_order_with_their_lines),
 		cmocka_unit_test(continued_values_are_left_whole),
 		cmocka_unit_test(files_as_people_save_them_read_the_same),
+		cmocka_unit_test(another_encoding_is_refused_with_the_fix),
 		cmocka_unit_test(errors_name_the_file_and_line),
 		cmocka_unit_test(includes_are_refused),
 		cmocka_unit_test(a_newer_version_is_refused_before_anything_else),

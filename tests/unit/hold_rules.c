@@ -16,7 +16,7 @@
 #include "session/policy/hold_files.h"
 #include "session/policy/hold_settings.h"
 
-static void list_entry(void *arg, const struct hold_entry *entry)
+static void list_entry(void *arg, const struct gitconfig_entry *entry)
 {
 	buf_printf(arg, "%s%s%s\n", entry->key, entry->value ? "=" : "",
 		   entry->value ? entry->value : "");
@@ -40,7 +40,7 @@ static void assert_read_as_by_git(const char *text)
 	assert_int_equal(fd_write_all(file, text, strlen(text)), 0);
 
 	FILE *git = popen(command, "r"); /* NOLINT(cert-env33-c) */
-	bool good = hold_syntax_parse(text, strlen(text), list_entry, &ours);
+	bool good = gitconfig_parse_exact(text, strlen(text), list_entry, &ours);
 
 	assert_int_equal(file_slurp(fileno(git), "git", 1 << 20, &gits, &e), 0);
 	level_blanks(&ours);
@@ -101,13 +101,13 @@ static void a_nul_that_cuts_a_key_is_a_fault(UNUSED void **state)
 	static const char text[] = "[core \"pager\0\"]name = x";
 	AUTO_BUF struct buf entries = { 0 };
 
-	assert_false(hold_syntax_parse(text, sizeof text - 1, list_entry, &entries));
+	assert_false(gitconfig_parse_exact(text, sizeof text - 1, list_entry, &entries));
 	assert_string_equal(entries.data, "core.pager=x\n");
 }
 
 static enum hold_setting judge(const char *key, const char *value)
 {
-	return hold_settings_judge(&(struct hold_entry){ key, value, false });
+	return hold_settings_judge(&(struct gitconfig_entry){ .key = key, .value = value });
 }
 
 static void settings_are_judged_by_key_and_value(UNUSED void **state)
@@ -138,7 +138,7 @@ static void settings_are_judged_by_key_and_value(UNUSED void **state)
 	for (size_t i = 0; i < COUNT(cases); i++)
 		if (judge(cases[i].key, cases[i].value) != cases[i].verdict)
 			fail_msg("%s = %s", cases[i].key, cases[i].value);
-	assert_int_equal(hold_settings_judge(&(struct hold_entry){ "user.name", "x", true }),
+	assert_int_equal(hold_settings_judge(&(struct gitconfig_entry){ "user.name", "x", .continued = true }),
 			 HOLD_RUNS);
 }
 

@@ -66,6 +66,8 @@ static void wrong_options_say_what_was_meant(void **state)
 {
 	static const char *const cases[][2] = {
 		{ "--alow x", "unknown option --alow; did you mean --allow?" },
+		{ "--allo x", "unknown option --allo; did you mean --allow?" },
+		{ "-C", "-C: needs a value (DIR)" },
 		{ "-quiet", "unknown option -quiet; did you mean --quiet?" },
 		{ "--allow", "--allow: needs a value (RULE)" },
 		{ "--allow -- cmd", "--allow: needs a value (RULE)" },

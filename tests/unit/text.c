@@ -72,9 +72,6 @@ static void files_read_the_same_however_they_were_saved(UNUSED void **state)
 	ASSERT_NORMALISES("a\n\xf0\x9f\x94\x94\n");
 	ASSERT_NORMALISES("\xef\xbb\xbf"
 			  "a\r\n\xf0\x9f\x94\x94\r");
-	ASSERT_NORMALISES("\xff\xfe"
-			  "a\0\r\0\n\0\x3d\xd8\x14\xdd\n\0");
-	ASSERT_NORMALISES("\xfe\xff\0a\0\n\xd8\x3d\xdd\x14\0\n");
 }
 
 static void a_quoted_word_stays_one_word(UNUSED void **state)

@@ -5,18 +5,17 @@
 #include <unistd.h>
 
 #include "base/child.h"
-#include "base/distro.h"
+#include "base/dir.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "secrets/vault.h"
 #include "session/config/schema.h"
 #include "session/config/transport.h"
-#include "session/supervisor/modules/mounts/listing.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
-enum { WATCHES_LEAST = 65536, PROFILES_MAX = 256 };
+enum { WATCHES_LEAST = 65536 };
 
 /* A check that is not `needed` can fail while sessions on the chosen row still work. */
 static void record(json_t *checks, const char *name, bool needed, int result, const char *detail)
@@ -27,7 +26,8 @@ static void record(json_t *checks, const char *name, bool needed, int result, co
 
 static int check_installation(struct err *e)
 {
-	AUTO_FREE char *init = paths_program("bellglass-init", e);
+	AUTO_FREE char *supervisor = paths_program("bellglass-supervisor", e);
+	AUTO_FREE char *init = supervisor ? paths_program("bellglass-init", e) : NULL;
 	AUTO_FREE char *image = init ? paths_program("bellglass-image", e) : NULL;
 	AUTO_FREE char *profiles = image ? paths_shipped("share/profiles", e) : NULL;
 
@@ -55,7 +55,7 @@ static int check_profiles(struct err *e)
 	int result = folder ? 0 : -1;
 
 	if (folder)
-		listing_add(folder, DT_UNKNOWN, PROFILES_MAX, &files);
+		dir_list_path(folder, &files);
 	for (size_t i = 0; result == 0 && i < files.count; i++) {
 		AUTO_SETTINGS struct settings *settings = session_settings();
 
@@ -83,7 +83,7 @@ static int check_skopeo(struct err *e)
 	if (skopeo)
 		return 0;
 	err_set(e, 0, "only images from a registry need it");
-	return distro_hint(e, "skopeo");
+	return err_install(e, "skopeo");
 }
 
 static int check_watches(struct err *e)

@@ -149,7 +149,6 @@ static int cmd_deny(const struct args *args, struct err *e)
 	return answer(args, "deny", e);
 }
 
-static const struct flag json_flags[] = { { "json", NULL, "Print JSON" }, { 0 } };
 static const struct flag approve_flags[] = {
 	{ "once", NULL, "For those who wait now, or else for the next attempt" },
 	{ "always", NULL, "In every session of this project" },

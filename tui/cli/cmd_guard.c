@@ -117,7 +117,6 @@ static int cmd_reads(const struct args *args, struct err *e)
 	return 0;
 }
 
-static const struct flag json_flags[] = { { "json", NULL, "Print JSON" }, { 0 } };
 static const struct flag reveal_flags[] = { { "yes", NULL, "Do not ask" }, { 0 } };
 
 const struct command guard_commands[] = {

@@ -3,10 +3,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "backends/image/image.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/units.h"
-#include "session/supervisor/modules/mounts/rootfs.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
@@ -23,7 +23,7 @@ static char *source_here(const char *given, bool bare, struct err *e)
 
 	if (!here)
 		err_set(e, errno, "find the current directory");
-	return here ? rootfs_source(given, here, bare) : NULL;
+	return here ? image_source(given, here, bare) : NULL;
 }
 
 static int cmd_import(const struct args *args, struct err *e)
@@ -104,7 +104,7 @@ const struct command image_commands[] = {
 		.usage = "",
 		.help = "List the imported images",
 		.example = "bellglass image ls",
-		.flags = (const struct flag[]){ { "json", NULL, "Print JSON" }, { 0 } },
+		.flags = json_flags,
 		.run = cmd_ls,
 	},
 	{

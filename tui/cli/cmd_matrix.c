@@ -4,8 +4,8 @@
 
 #include "base/mem.h"
 #include "session/config/schema.h"
-#include "session/supervisor/modules/isolation/matrix.h"
 #include "tui/cli/command.h"
+#include "tui/cli/matrix.h"
 #include "tui/cli/matrix_table.h"
 #include "tui/cli/print.h"
 
@@ -73,14 +73,13 @@ static int run_matrix(const struct args *args, struct err *e)
 {
 	AUTO_STRV struct strv names = { 0 };
 	AUTO_SETTINGS struct settings *settings = session_settings();
-	const char *from = args_value(args, "from"), *transport = args_value(args, "transport");
+	const char *from = args_value(args, "from");
 	unsigned weaken = 0;
 	int misuse = read_choices(args, &names, &weaken, e);
 
 	if (misuse)
 		return misuse;
-	if (transport && settings_add(settings, "sandbox.transport", transport, FROM_OPTION,
-				      "--transport", e) < 0)
+	if (args_setting(args, "transport", settings, "sandbox.transport", e) < 0)
 		return EXIT_USAGE;
 	AUTO_JSON json_t *rows =
 		from ? recall(from, &names, e) : measure(settings, &names, weaken, e);

@@ -70,14 +70,12 @@ static int cmd_ports(const struct args *args, struct err *e)
 	return 0;
 }
 
-static const struct flag list_flags[] = { { "json", NULL, "Print JSON" }, { 0 } };
-
 const struct command port_commands[] = {
 	{ .name = "ports",
 	  .usage = "[S]",
 	  .help = "List forwarded ports, and those that listen inside",
 	  .example = "bellglass ports",
-	  .flags = list_flags,
+	  .flags = json_flags,
 	  .most = 1,
 	  .run = cmd_ports },
 	{ .name = "publish",

@@ -8,9 +8,9 @@
 #include "base/mem.h"
 #include "session/config/saved_options.h"
 #include "session/config/schema.h"
+#include "session/protocol/start.h"
 #include "session/records/registry.h"
 #include "session/records/writable.h"
-#include "session/supervisor/supervisor.h"
 #include "tui/app/app.h"
 #include "tui/cli/cmd_vault.h"
 #include "tui/cli/command.h"
@@ -137,11 +137,10 @@ static int start_and_stay(struct visit *v, struct start start, struct err *e)
 	AUTO_FD int vault_key = -1;
 	bool detach = settings_bool(v->settings, "session.detach");
 
-	if (!workspace || settings_load(v->settings, workspace, start.command[0], e) < 0)
+	if (!workspace || settings_load(v->settings, workspace, start.command.items[0], e) < 0)
 		return -1;
 	writable_note(workspace);
 	start.workspace = workspace;
-	start.settings = v->settings;
 	start.headless =
 		settings_bool(v->settings, "session.headless") || (!detach && !has_terminal());
 	start.terminal = detach || !start.headless;
@@ -151,8 +150,8 @@ static int start_and_stay(struct visit *v, struct start start, struct err *e)
 		return -1;
 	if (vault_before_start(v->settings, &vault_key, e) < 0)
 		return -1;
-	start.vault_key = vault_key;
-	if (!(v->client = client_start(&start, v->loop, e)))
+	start.vault_key.fd = vault_key;
+	if (!(v->client = client_start(start, v->settings, v->loop, e)))
 		return -1;
 	fd_drop(&vault_key);
 	client_listen(v->client, on_event, on_lost, v);
@@ -177,6 +176,7 @@ static int or_failed(int status)
 static int cmd_run(const struct args *args, struct err *e)
 {
 	AUTO_VISIT struct visit v = visit_new();
+	AUTO_STRV struct strv command = { 0 };
 	char *shell[] = { getenv("SHELL"), NULL };
 	char *const *words = args->words.count > 0 ? args->words.items : shell + 1;
 	int first = settings_parse_options(v.settings, words, e);
@@ -185,16 +185,18 @@ static int cmd_run(const struct args *args, struct err *e)
 		return EXIT_BELLGLASS;
 	if (!shell[0] || !*shell[0])
 		shell[0] = "/bin/sh";
+	strv_add_all(&command, words[first] ? words + first : shell);
 
 	const char *workspace = settings_text(v.settings, "session.workspace");
 	struct start start = {
 		.name = settings_text(v.settings, "session.name"),
 		.workspace = workspace ? workspace : ".",
-		.command = words[first] ? words + first : shell,
+		.command = command,
 	};
 	int status = start_and_stay(&v, start, e);
-	AUTO_FREE char *meant =
-		status == 127 && first == 0 && e->text[0] ? command_guess(start.command[0]) : NULL;
+	AUTO_FREE char *meant = status == 127 && first == 0 && e->text[0]
+					? command_guess(start.command.items[0])
+					: NULL;
 	if (meant)
 		err_hint(e, "did you mean `bellglass %s`?", meant);
 	return or_failed(status);
@@ -228,7 +230,7 @@ static int cmd_resume(const struct args *args, struct err *e)
 		.mode = START_RESUME,
 		.name = js_str(record, "name", ""),
 		.workspace = workspace,
-		.command = command.items,
+		.command = command,
 	};
 	return or_failed(start_and_stay(&v, start, e));
 }
@@ -252,14 +254,9 @@ static int cmd_attach(const struct args *args, struct err *e)
 			       "attach needs a terminal; a script can use exec, pending and log");
 	if (saved_options_load(v.settings, record, e) < 0)
 		return -1;
-	for (const struct flag *flag = args->command->flags; flag->name; flag++) {
-		AUTO_FREE char *key = xasprintf("ui.%s", flag->name);
-		AUTO_FREE char *origin = xasprintf("--%s", flag->name);
-		const char *value = args_value(args, flag->name);
-
-		if (value && settings_add(v.settings, key, value, FROM_OPTION, origin, e) < 0)
-			return EXIT_USAGE;
-	}
+	if (args_setting(args, "prefix", v.settings, "ui.prefix", e) < 0 ||
+	    args_setting(args, "keymap", v.settings, "ui.keymap", e) < 0)
+		return EXIT_USAGE;
 	if (settings_load(v.settings, workspace, NULL, e) < 0 ||
 	    app_check(v.settings, &rows, &cols, e) < 0 ||
 	    !(v.client = client_open(name, v.loop, e)))

@@ -180,7 +180,6 @@ static int cmd_log(const struct args *args, struct err *e)
 	return 0;
 }
 
-static const struct flag ls_flags[] = { { "json", NULL, "Print an array of objects" }, { 0 } };
 static const struct flag rm_flags[] = {
 	{ "ended", NULL, "Remove every session that has ended" },
 	{ "yes", NULL, "Do not ask before dropping work that has not reached the workspace" },
@@ -193,7 +192,7 @@ static const struct flag log_flags[] = {
 };
 
 const struct command session_commands[] = {
-	{ "ls", "", "List sessions", "bellglass ls --json", ls_flags, .run = cmd_ls },
+	{ "ls", "", "List sessions", "bellglass ls --json", json_flags, .run = cmd_ls },
 	{ "stop", "[S]", "End a session", "bellglass stop shop-api", .most = 1, .run = cmd_stop },
 	{ "wait", "[S]", "Wait for a session to end, and exit with its command's status",
 	  "bellglass wait shop-api", .most = 1, .run = cmd_wait },

@@ -343,7 +343,6 @@ static const struct flag add_flags[] = {
 	{ "replace", NULL, "Overwrite an entry of that name" },
 	{ 0 },
 };
-static const struct flag ls_flags[] = { { "json", NULL, "Print an array of objects" }, { 0 } };
 static const struct flag passwd_flags[] = {
 	{ "new-passphrase-file", "FILE", "Read the new passphrase from FILE" }, { 0 }
 };
@@ -355,7 +354,7 @@ const struct command vault_commands[] = {
 	  "bellglass vault add gh --env GH_TOKEN --host github.com --host api.github.com",
 	  add_flags, .least = 1, .most = SIZE_MAX, .run = cmd_add },
 	{ "vault ls", "", "List the vault's entries, without their values", "bellglass vault ls",
-	  ls_flags, .run = cmd_ls },
+	  json_flags, .run = cmd_ls },
 	{ "vault rm", "NAME", "Remove an entry", "bellglass vault rm gh", .least = 1, .most = 1,
 	  .run = cmd_rm },
 	{ "vault passwd", "", "Change the vault's passphrase", "bellglass vault passwd",

@@ -156,20 +156,11 @@ static int print_collected(const json_t *results, bool quiet, struct err *e)
 	return status;
 }
 
-static int take_limit(const struct args *args, struct settings *settings, const char *flag,
-		      const char *key, struct err *e)
-{
-	AUTO_FREE char *origin = xasprintf("--%s", flag);
-	const char *value = args_value(args, flag);
-
-	return value ? settings_add(settings, key, value, FROM_OPTION, origin, e) : 0;
-}
-
 static int cmd_gc(const struct args *args, struct err *e)
 {
 	AUTO_SETTINGS struct settings *settings = session_settings();
-	bool misused = take_limit(args, settings, "keep", "checkpoint.keep", e) < 0 ||
-		       take_limit(args, settings, "max-size", "checkpoint.max-store", e) < 0;
+	bool misused = args_setting(args, "keep", settings, "checkpoint.keep", e) < 0 ||
+		       args_setting(args, "max-size", settings, "checkpoint.max-store", e) < 0;
 	AUTO_JSON json_t *results = NULL;
 
 	if (!misused && settings_load(settings, NULL, NULL, e) == 0)
@@ -191,7 +182,6 @@ static const struct flag checkpoint_flags[] = {
 	{ "memory", NULL, "Save the running processes too, on a row that can" },
 	{ 0 },
 };
-static const struct flag list_flags[] = { { "json", NULL, "Print an array of objects" }, { 0 } };
 static const struct flag rollback_flags[] = {
 	{ "keep-git", NULL, "Leave .git alone, so that no branch moves" },
 	{ "everything", NULL, "Take back your own edits too" },
@@ -222,7 +212,7 @@ const struct command workspace_commands[] = {
 	  "bellglass checkpoint -m 'tests pass'", checkpoint_flags, .most = 1,
 	  .run = cmd_checkpoint },
 	{ "checkpoints", "[S]", "List a session's checkpoints", "bellglass checkpoints shop-api",
-	  list_flags, .most = 1, .run = cmd_checkpoints },
+	  json_flags, .most = 1, .run = cmd_checkpoints },
 	{ "rollback", "[S] N [-- PATH...]", "Take back the agent's changes since checkpoint N",
 	  "bellglass rollback shop-api 0 -- src/login.ts", rollback_flags, .least = 1, .most = 2,
 	  .takes_rest = true, .run = workspace_rollback },

@@ -3,8 +3,14 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/options.h"
 #include "base/text.h"
+#include "session/config/settings.h"
 #include "tui/cli/cmd_help.h"
+
+enum { FLAGS_MAX = 16 };
+
+const struct flag json_flags[] = { { "json", NULL, "Print JSON" }, { 0 } };
 
 const struct command *command_at(size_t index)
 {
@@ -85,42 +91,33 @@ int args_misuse(const struct args *args, struct err *e, const char *fmt, ...)
 	return EXIT_USAGE;
 }
 
-static int unknown_flag(const struct args *args, const char *word, const char *name, struct err *e)
-{
-	struct text_guess guess = { .typed = name };
-
-	for (const struct flag *flag = args->command->flags; flag && flag->name; flag++)
-		if (flag->name[1])
-			text_guess_offer(&guess, flag->name);
-	if (guess.best)
-		return args_misuse(args, e, "unknown option %s; did you mean --%s?", word,
-				   guess.best);
-	return args_misuse(args, e, "unknown option %s", word);
-}
-
 /* Reads the flag at **words and its value, and leaves *words at the last word that it used. */
 static int parse_flag(struct args *args, char *const **words, struct err *e)
 {
+	const struct flag *flags = args->command->flags;
+	struct option known[FLAGS_MAX + 1] = { 0 };
 	const char *word = **words;
-	bool is_long = word[1] == '-';
-	const char *start = word + (is_long ? 2 : 1);
-	AUTO_FREE char *name = xstrndup(start, is_long ? strcspn(start, "=") : 1);
-	const char *value = start[strlen(name)] ? start + strlen(name) + is_long : NULL;
-	const struct flag *flag = args->command->flags;
 
-	while (flag && flag->name && strcmp(flag->name, name) != 0)
-		flag++;
-	if (!flag || !flag->name)
-		return unknown_flag(args, word, is_long ? name : start, e);
-	if (value && !flag->value)
+	for (size_t i = 0; flags && flags[i].name && i < FLAGS_MAX; i++)
+		known[i] = (struct option){ .name = flags[i].name,
+					    .has_arg = flags[i].value ? required_argument
+								      : optional_argument };
+
+	struct option_found found = options_read(known, *words);
+	if (found.index < 0 && found.guess)
+		return args_misuse(args, e, "unknown option %s; did you mean --%s?", word,
+				   found.guess);
+	if (found.index < 0 || !flags)
+		return args_misuse(args, e, "unknown option %s", word);
+
+	const struct flag *flag = &flags[found.index];
+	if (found.value && !flag->value)
 		return args_misuse(args, e, "%s: that option takes no value", word);
-	if (flag->value && !value && !(value = *++*words))
+	if (flag->value && !found.value)
 		return args_misuse(args, e, "%s needs %s after it", word, flag->value);
-	if (!json_object_get(args->flags, name))
-		json_object_set_new(args->flags, name, json_array());
-	/* Unchecked, so that args_value gives back the very bytes. */
-	json_array_append_new(json_object_get(args->flags, name),
-			      json_string_nocheck(value ? value : ""));
+	strv_add(&args->flags, flag->name);
+	strv_add(&args->values, found.value ? found.value : "");
+	*words += found.words - 1;
 	return 0;
 }
 
@@ -161,33 +158,43 @@ static int parse_and_run(struct args *args, char *const *words, struct err *e)
 
 int command_run(const struct command *command, char *const words[], struct err *e)
 {
-	struct args args = { .command = command, .flags = json_object() };
+	struct args args = { .command = command };
 	int status = parse_and_run(&args, words, e);
 
 	strv_free(&args.words);
 	strv_free(&args.rest);
-	json_decref(args.flags);
+	strv_free(&args.flags);
+	strv_free(&args.values);
 	return status < 0 ? EXIT_FAILURE : status;
 }
 
 bool args_has(const struct args *args, const char *flag)
 {
-	return json_object_get(args->flags, flag) != NULL;
+	return strv_has(&args->flags, flag);
 }
 
 const char *args_value(const struct args *args, const char *flag)
 {
-	const json_t *values = json_object_get(args->flags, flag);
-
-	return json_string_value(json_array_get(values, json_array_size(values) - 1));
+	for (size_t i = args->flags.count; i-- > 0;)
+		if (strcmp(args->flags.items[i], flag) == 0)
+			return args->values.items[i];
+	return NULL;
 }
 
 void args_values(const struct args *args, const char *flag, struct strv *out)
 {
-	const json_t *values = json_object_get(args->flags, flag);
+	for (size_t i = 0; i < args->flags.count; i++)
+		if (strcmp(args->flags.items[i], flag) == 0)
+			strv_add(out, args->values.items[i]);
+}
 
-	for (size_t i = 0; i < json_array_size(values); i++)
-		strv_add(out, json_string_value(json_array_get(values, i)));
+int args_setting(const struct args *args, const char *flag, struct settings *settings,
+		 const char *key, struct err *e)
+{
+	AUTO_FREE char *origin = xasprintf("--%s", flag);
+	const char *value = args_value(args, flag);
+
+	return value ? settings_add(settings, key, value, FROM_OPTION, origin, e) : 0;
 }
 
 const char *args_word(const struct args *args, size_t index)

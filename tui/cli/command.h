@@ -14,12 +14,14 @@ struct flag {
 	const char *help;
 };
 
+extern const struct flag json_flags[]; /* --json alone. */
+
 /* A parsed command line. Flags may stand anywhere before "--". */
 struct args {
 	const struct command *command;
-	struct strv words; /* What is no flag. */
-	struct strv rest;  /* What follows "--". */
-	json_t *flags;
+	struct strv words;         /* What is no flag. */
+	struct strv rest;          /* What follows "--". */
+	struct strv flags, values; /* In step, as they were given. */
 };
 
 struct command {
@@ -61,6 +63,11 @@ bool args_has(const struct args *args, const char *flag);
 const char *args_value(const struct args *args, const char *flag); /* The last given, or NULL. */
 void args_values(const struct args *args, const char *flag, struct strv *out);
 const char *args_word(const struct args *args, size_t index); /* NULL past the end. */
+
+/* If the flag was given, adds its value to the settings as `key`. */
+struct settings;
+int args_setting(const struct args *args, const char *flag, struct settings *settings,
+		 const char *key, struct err *e);
 
 /* Fills e, with the command's usage after it, and returns EXIT_USAGE. */
 PRINTF(3, 4) int args_misuse(const struct args *args, struct err *e, const char *fmt, ...);

@@ -2,9 +2,9 @@
 
 #include <event2/event.h>
 
+#include "backends/sandbox/sandbox.h"
 #include "base/child.h"
 #include "base/fd.h"
-#include "session/supervisor/modules/isolation/matrix.h"
 #include "tui/app/attachment.h"
 #include "tui/core/draw.h"
 

@@ -15,7 +15,6 @@
 #include "backends/sandbox/guest_channel.h"
 #include "base/child.h"
 #include "base/clock.h"
-#include "base/distro.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
@@ -45,7 +44,7 @@ static int find_parts(struct kata *k, const struct launch *plan, struct err *e)
 	k->ctr = launch_find_program(plan, "ctr");
 	if (!k->containerd || !k->ctr) {
 		err_set(e, 0, "containerd and its ctr are not installed");
-		return distro_hint(e, "containerd");
+		return err_install(e, "containerd");
 	}
 	if (geteuid() != 0)
 		return err_set(e, 0,

@@ -49,9 +49,8 @@ static int merge(json_t *all, const char *path, struct err *e)
 {
 	AUTO_BUF struct buf text = { 0 };
 
-	if (file_read(AT_FDCWD, path, SIZE_MOST, &text, e) < 0)
+	if (file_read(AT_FDCWD, path, SIZE_MOST, &text, e) < 0 || text_accept(path, &text, e) < 0)
 		return -1;
-	text_normalise(&text);
 	AUTO_JSON json_t *more = toml_parse(buf_text(&text), e);
 
 	return more ? json_object_update_recursive(all, more) : err_wrap(e, "%s", path);

@@ -10,7 +10,6 @@
 #include "backends/rows/oci/spec.h"
 #include "backends/sandbox/guest_channel.h"
 #include "backends/sandbox/query.h"
-#include "base/distro.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -38,7 +37,7 @@ static char *find_engine(const struct launch *plan, struct err *e)
 
 	if (!engine) {
 		err_set(e, 0, "runsc is not installed");
-		distro_hint(e, "runsc");
+		err_install(e, "runsc");
 	}
 	return engine;
 }

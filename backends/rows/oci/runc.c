@@ -8,7 +8,6 @@
 #include "backends/rows/oci/oci_jail.h"
 #include "backends/rows/oci/spec.h"
 #include "backends/sandbox/guest_channel.h"
-#include "base/distro.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
@@ -20,7 +19,7 @@ static char *find_engine(const struct launch *plan, struct err *e)
 	if (engine || (engine = launch_find_program(plan, "crun")))
 		return engine;
 	err_set(e, 0, "neither runc nor crun is installed");
-	distro_hint(e, "runc");
+	err_install(e, "runc");
 	return NULL;
 }
 

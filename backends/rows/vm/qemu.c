@@ -9,7 +9,6 @@
 #include "backends/rows/vm/share.h"
 #include "backends/rows/vm/vm.h"
 #include "base/clock.h"
-#include "base/distro.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -238,7 +237,7 @@ static int available(const struct launch *plan, bool disks, struct err *e)
 	if (program)
 		return vm_available(plan, disks, e);
 	err_set(e, 0, PROGRAM " is not installed");
-	return distro_hint(e, "qemu-system-x86");
+	return err_install(e, "qemu-system-x86");
 }
 
 static int virtiofs_available(const struct launch *plan, struct err *e)

@@ -7,7 +7,6 @@
 
 #include "backends/rows/vm/engine_jail.h"
 #include "base/child.h"
-#include "base/distro.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/unix.h"
@@ -33,7 +32,7 @@ char *share_program(const struct launch *plan, struct err *e)
 		path = realpath(packaged[i], NULL);
 	if (!path) {
 		err_set(e, 0, "virtiofsd is not installed");
-		distro_hint(e, "virtiofsd");
+		err_install(e, "virtiofsd");
 	}
 	return path;
 }

@@ -24,7 +24,7 @@ static char *expand(const struct hold_repository *r, const char *base, const cha
 
 static void read_file(struct hold_repository *r, const char *path, int depth);
 
-static void take_entry(void *arg, const struct hold_entry *entry)
+static void take_entry(void *arg, const struct gitconfig_entry *entry)
 {
 	const struct reading *from = arg;
 	struct hold_repository *r = from->repository;
@@ -64,7 +64,7 @@ static void read_file(struct hold_repository *r, const char *path, int depth)
 	if (S_ISREG(file.st.st_mode))
 		json_object_set_nocheck(r->scan->settings, file.path,
 					json_object_get(r->lookup->stamps, file.path));
-	if (!hold_syntax_parse(text.data, text.len, take_entry, &reading))
+	if (!gitconfig_parse_exact(text.data, text.len, take_entry, &reading))
 		hold_repository_note(r, file.path, "syntax", &text, "is not valid git config");
 }
 
@@ -223,7 +223,7 @@ static void note_command(struct hold_repository *r, const char *path, const char
 			     "has a command that git runs on --continue");
 }
 
-static void take_option(void *arg, const struct hold_entry *entry)
+static void take_option(void *arg, const struct gitconfig_entry *entry)
 {
 	if (!strcmp(entry->key, "options.strategy") && entry->value)
 		strv_add(arg, entry->value);
@@ -242,7 +242,7 @@ void hold_config_sequencer(struct hold_repository *r)
 		note_command(r, todo_path, commands.items[i]);
 	if (strategy.len && !hold_settings_own_strategy(text_trim(strategy.data)))
 		note_command(r, strategy_path, strategy.data);
-	hold_syntax_parse(options.data, options.len, take_option, &strategies);
+	gitconfig_parse_exact(options.data, options.len, take_option, &strategies);
 	for (size_t i = 0; i < strategies.count; i++)
 		if (!hold_settings_own_strategy(strategies.items[i]))
 			note_command(r, options_path, strategies.items[i]);

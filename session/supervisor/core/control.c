@@ -132,8 +132,13 @@ static const struct topic *find_topic(const struct session *s, const char *name)
 	FOREACH_MODULE (module, s)
 		for (const struct topic *topic = module->topics; topic && topic->name; topic++)
 			if (strcmp(topic->name, name) == 0)
-				return s->box || topic->when_ended ? topic : NULL;
+				return topic;
 	return NULL;
+}
+
+static bool is_served(const struct session *s, const struct topic *topic)
+{
+	return topic && (s->box || topic->when_ended);
 }
 
 static void send_event(struct peer *peer, const char *name, json_t *data)
@@ -149,7 +154,7 @@ static void send_stale(struct peer *peer, json_t *described)
 	for (size_t i = 0; i < stale.count; i++) {
 		const struct topic *topic = find_topic(peer->session, stale.items[i]);
 
-		if (!topic)
+		if (!is_served(peer->session, topic))
 			continue;
 		if (!json_object_get(described, topic->name))
 			json_object_set_new(described, topic->name, topic->describe(peer->session));
@@ -219,7 +224,7 @@ static void op_get(struct session *s, struct call *call, json_t *args)
 	const char *name = js_str(args, "topic", "");
 	const struct topic *topic = find_topic(s, name);
 
-	if (topic)
+	if (is_served(s, topic))
 		call_reply(call, json_pack("{so?}", "data", topic->describe(s)));
 	else if (s->box)
 		call_refuse(call, "there is no topic '%.80s'", name);
@@ -227,12 +232,22 @@ static void op_get(struct session *s, struct call *call, json_t *args)
 		call_refuse(call, "session %s has ended, and has no '%.80s'", s->name, name);
 }
 
-/* A topic that does not exist is silent, so that a newer client works with an older supervisor. */
-static void op_watch(UNUSED struct session *s, struct call *call, json_t *args)
+static bool can_watch(const struct session *s, const char *name)
+{
+	static const char *const events[] = { "exit", "journal", "notice", "progress" };
+
+	for (size_t i = 0; i < COUNT(events); i++)
+		if (strcmp(name, events[i]) == 0)
+			return true;
+	return find_topic(s, name) != NULL;
+}
+
+/* The topics that exist are watched, even if the call fails for one that does not. */
+static void op_watch(struct session *s, struct call *call, json_t *args)
 {
 	const json_t *topics = json_object_get(args, "topics");
 	struct peer *peer = call->peer;
-	bool stopping = js_is(args, "op", "unwatch");
+	const char *unknown = NULL;
 
 	if (!peer || !json_is_array(topics) || json_array_size(topics) > 64) {
 		call_refuse(call, "`topics` must be an array of at most 64 names");
@@ -241,15 +256,22 @@ static void op_watch(UNUSED struct session *s, struct call *call, json_t *args)
 	for (size_t i = 0; i < json_array_size(topics); i++) {
 		const char *name = json_string_value(json_array_get(topics, i));
 
-		for (size_t at = peer->watched.count; name && at-- > 0;)
+		if (!name || !can_watch(s, name)) {
+			unknown = name ? name : "";
+			continue;
+		}
+		for (size_t at = peer->watched.count; at-- > 0;)
 			if (strcmp(peer->watched.items[at], name) == 0)
 				strv_remove(&peer->watched, at);
-		if (name && !stopping) {
+		if (js_is(args, "op", "watch")) {
 			strv_add(&peer->watched, name);
 			mark_stale(peer, name);
 		}
 	}
-	call_reply(call, NULL);
+	if (unknown)
+		call_refuse(call, "there is no topic '%.80s'", unknown);
+	else
+		call_reply(call, NULL);
 }
 
 static const struct op *find_in(const struct op *ops, const char *name)

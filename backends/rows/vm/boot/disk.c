@@ -9,7 +9,6 @@
 #include "backends/rows/vm/boot/boot_cache.h"
 #include "backends/rows/vm/boot/tools.h"
 #include "base/child.h"
-#include "base/distro.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -35,7 +34,7 @@ char *disk_formatter(const struct launch *plan, struct err *e)
 
 	if (!path) {
 		err_set(e, 0, "mke2fs is not installed");
-		distro_hint(e, "e2fsprogs");
+		err_install(e, "e2fsprogs");
 	}
 	return path;
 }

@@ -7,7 +7,6 @@
 #include "backends/plan/vm_options.h"
 #include "backends/rows/vm/boot/boot_cache.h"
 #include "base/child.h"
-#include "base/distro.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -44,7 +43,7 @@ static char *find_installed(struct err *e)
 			found.gl_pathv[0]);
 	} else if (!best) {
 		err_set(e, 0, "no kernel for the guest in /boot; name one with --kernel");
-		distro_hint(e, "linux-image-cloud-amd64");
+		err_install(e, "linux-image-cloud-amd64");
 	}
 	globfree(&found);
 	return path;

@@ -12,11 +12,11 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/gitconfig.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "session/inside/gitfilter/messages.h"
-#include "session/policy/hold_syntax.h"
 #include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
 
@@ -246,7 +246,7 @@ static void show_ignores(struct mount_plan *v, const char *path, struct buf *con
 
 /* The name will stand in a command line. LFS has a process of its own, which ours would displace.
  */
-static void add_driver(void *arg, const struct hold_entry *entry)
+static void add_driver(void *arg, const struct gitconfig_entry *entry)
 {
 	if (fnmatch("filter.+([A-Za-z0-9_-]).required", entry->key, FNM_EXTMATCH) != 0 ||
 	    (entry->value && strcasecmp(entry->value, "true") != 0))
@@ -270,7 +270,7 @@ static void list_drivers(const struct mount_plan *v, struct strv *out)
 
 	strv_split(out, "git-crypt crypt git-agecrypt sops", " ");
 	if (dir >= 0 && file_read_beneath(dir, "config", CONFIG_MAX, &text, &ignored) == 0)
-		hold_syntax_parse(buf_text(&text), text.len, add_driver, out);
+		gitconfig_parse_exact(buf_text(&text), text.len, add_driver, out);
 }
 
 /*

@@ -91,7 +91,7 @@ int home_plan(struct mount_plan *v, struct err *e)
 	launch_mount(v->plan, MOUNT_RW, ROLE_HOME, path, v->home);
 
 	/* PATH and scripts spell the home as $HOME does, which may be by way of a link. */
-	AUTO_FREE char *alias = spelled && *spelled == '/' ? mount_plan_tidy(spelled) : NULL;
+	AUTO_FREE char *alias = spelled && *spelled == '/' ? paths_tidy(spelled) : NULL;
 	const struct mount *over = alias ? mount_plan_mount_over(v, alias) : NULL;
 
 	if (alias && !paths_within(v->home, alias) && (!over || over->kind == MOUNT_TMPFS))

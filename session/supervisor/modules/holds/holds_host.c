@@ -43,7 +43,7 @@ struct gathering {
 	const char *dir;
 };
 
-static void add_include(void *arg, const struct hold_entry *entry)
+static void add_include(void *arg, const struct gitconfig_entry *entry)
 {
 	struct gathering *g = arg;
 	AUTO_FREE char *path = NULL;
@@ -76,7 +76,7 @@ static json_t *gather(struct gathering *g)
 		js_set_int(file, "stamp", hold_host_stamp(&st));
 		json_array_append_new(files, file);
 		g->dir = dir;
-		hold_syntax_parse(text, strlen(text), add_include, g);
+		gitconfig_parse_exact(text, strlen(text), add_include, g);
 	}
 	return files;
 }

@@ -137,22 +137,10 @@ bool mount_plan_shows(const struct mount_plan *v, const char *path)
 	return m && m->source && strcmp(m->source, m->target) == 0;
 }
 
-char *mount_plan_tidy(const char *path)
-{
-	AUTO_STRV struct strv parts = { 0 };
-	AUTO_BUF struct buf out = { 0 };
-
-	strv_split(&parts, path, "/");
-	for (size_t i = 0; i < parts.count; i++)
-		if (strcmp(parts.items[i], ".") != 0)
-			buf_printf(&out, "/%s", parts.items[i]);
-	return out.len && !strv_has(&parts, "..") ? buf_take(&out) : NULL;
-}
-
 static void bind_alias(struct mount_plan *v, enum mount_kind kind, enum mount_role role,
 		       const char *real, const char *spelled)
 {
-	AUTO_FREE char *alias = mount_plan_tidy(spelled);
+	AUTO_FREE char *alias = paths_tidy(spelled);
 	const struct mount *over = alias ? mount_plan_mount_over(v, alias) : NULL;
 
 	if (!alias || strcmp(alias, real) == 0)

@@ -25,9 +25,6 @@ struct mount_plan {
  */
 char *mount_plan_resolve(const struct mount_plan *v, const char *path, struct err *e);
 
-/* The path without doubled slashes and dots. NULL if it has "..", which links make ambiguous. */
-char *mount_plan_tidy(const char *path);
-
 /* The mount that decides what is at `path` inside, or NULL. */
 const struct mount *mount_plan_mount_over(const struct mount_plan *v, const char *path);
 

@@ -1,35 +1,11 @@
-#include "session/supervisor/modules/mounts/rootfs.h"
-
+/* The image that a session runs in. */
 #include <string.h>
 #include <unistd.h>
 
 #include "backends/image/image.h"
 #include "base/mem.h"
 #include "base/paths.h"
-#include "base/text.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
-
-static bool looks_like_path(const char *given)
-{
-	return strchr("/.~", *given) || text_ends(given, ".tar") || strstr(given, ".tar.") ||
-	       text_ends(given, ".tgz");
-}
-
-char *rootfs_source(const char *given, const char *base, bool bare)
-{
-	struct err ignored;
-	AUTO_FREE char *home = text_starts(given, "~/") ? paths_home(&ignored) : NULL;
-	AUTO_FREE char *path = home            ? xasprintf("%s%s", home, given + 1)
-			       : *given == '/' ? xstrdup(given)
-					       : xasprintf("%s/%s", base, given);
-
-	if (!looks_like_path(given) && (!bare || !image_path_length(path) || image_ready(given)))
-		return xstrdup(given);
-
-	char *tidy = mount_plan_tidy(path);
-
-	return tidy ? tidy : mem_take(&path);
-}
 
 static void show_progress(void *s, const char *what, int64_t done, int64_t total)
 {
@@ -55,7 +31,7 @@ static int check_path(const struct mount_plan *v, const char *source, struct err
 int rootfs_plan(struct mount_plan *v, struct image *image, struct err *e)
 {
 	const char *given = settings_text(v->session->settings, "sandbox.image");
-	AUTO_FREE char *source = given ? rootfs_source(given, v->plan->workspace, false) : NULL;
+	AUTO_FREE char *source = given ? image_source(given, v->plan->workspace, false) : NULL;
 	const struct image_request request = { source, NULL, &v->writable, show_progress,
 					       v->session };
 

@@ -1,4 +1,4 @@
-#include "session/supervisor/modules/isolation/matrix.h"
+#include "tui/cli/matrix.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -11,9 +11,9 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/config/schema.h"
 #include "session/records/journal_reader.h"
 #include "session/records/writable.h"
-#include "session/supervisor/modules/isolation/isolation.h"
 
 enum { SESSION_MS = 10 * 60 * 1000, SAVED_MAX = 4 << 20 };
 
@@ -201,9 +201,8 @@ json_t *matrix_load(const char *path, struct err *e)
 	AUTO_BUF struct buf text = { 0 };
 	json_error_t fault;
 
-	if (file_read(AT_FDCWD, path, SAVED_MAX, &text, e) < 0)
+	if (file_read(AT_FDCWD, path, SAVED_MAX, &text, e) < 0 || text_accept(path, &text, e) < 0)
 		return NULL;
-	text_normalise(&text);
 	AUTO_JSON json_t *rows = json_loadb(buf_text(&text), text.len, 0, &fault);
 
 	if (!rows)
