@@ -1,4 +1,4 @@
-/* Subcommands that start a session or stay with one: run, resume, attach and exec. */
+/* Subcommands that start a session or join one: run, resume, attach and exec. */
 #include <event2/event.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -18,8 +18,8 @@
 #include "tui/cli/relay.h"
 #include "tui/cli/summary.h"
 
-/* This process's stay with a session. */
-struct visit {
+/* A session or a task that this process waits for in the foreground. */
+struct foreground {
 	struct event_base *loop;
 	struct settings *settings;
 	struct client *client;
@@ -28,86 +28,86 @@ struct visit {
 	json_t *ending; /* The `exit` event's data, or an exec's status. */
 };
 
-static struct visit visit_new(void)
+static struct foreground foreground_new(void)
 {
-	struct visit v = { .loop = event_base_new(), .settings = session_settings() };
+	struct foreground fg = { .loop = event_base_new(), .settings = session_settings() };
 
-	jsonl_message_init(&v.started);
-	return v;
+	jsonl_message_init(&fg.started);
+	return fg;
 }
 
-static void visit_free(struct visit *v)
+static void foreground_free(struct foreground *fg)
 {
-	client_close(v->client);
-	jsonl_message_free(&v->started);
-	json_decref(v->ending);
-	settings_free(v->settings);
-	event_base_free(v->loop);
+	client_close(fg->client);
+	jsonl_message_free(&fg->started);
+	json_decref(fg->ending);
+	settings_free(fg->settings);
+	event_base_free(fg->loop);
 }
-#define AUTO_VISIT __attribute__((cleanup(visit_free)))
+#define AUTO_FOREGROUND __attribute__((cleanup(foreground_free)))
 
-static void end_visit(struct visit *v, json_t *ending)
+static void end_foreground(struct foreground *fg, json_t *ending)
 {
-	if (!v->ending)
-		v->ending = json_incref(ending);
-	event_base_loopbreak(v->loop);
+	if (!fg->ending)
+		fg->ending = json_incref(ending);
+	event_base_loopbreak(fg->loop);
 }
 
-static void erase_progress(struct visit *v)
+static void erase_progress(struct foreground *fg)
 {
-	if (v->progress_shown)
+	if (fg->progress_shown)
 		print_progress(NULL, 0, 0);
-	v->progress_shown = false;
+	fg->progress_shown = false;
 }
 
 static void on_event(void *arg, const char *name, json_t *data)
 {
-	struct visit *v = arg;
+	struct foreground *fg = arg;
 
-	if (strcmp(name, "progress") == 0 && !v->started.body) {
-		v->progress_shown = true;
+	if (strcmp(name, "progress") == 0 && !fg->started.body) {
+		fg->progress_shown = true;
 		print_progress(js_str(data, "what", ""), js_int(data, "done", 0),
 			       js_int(data, "total", 0));
 	} else if (strcmp(name, "notice") == 0) {
-		erase_progress(v);
+		erase_progress(fg);
 		print_notice("%s", js_str(data, "text", ""));
 	} else if (strcmp(name, "exit") == 0) {
-		end_visit(v, data);
+		end_foreground(fg, data);
 	}
 }
 
-static void on_lost(void *v)
+static void on_lost(void *fg)
 {
 	AUTO_JSON json_t *ending = json_pack(
 		"{ss}", "error", "the session's supervisor has gone, and its sandbox with it");
 
-	end_visit(v, ending);
+	end_foreground(fg, ending);
 }
 
-static int relay_to_end(struct visit *v, struct err *e)
+static int relay_to_end(struct foreground *fg, struct err *e)
 {
-	struct relay *relay = relay_start(v->client, v->loop, &v->started, e);
+	struct relay *relay = relay_start(fg->client, fg->loop, &fg->started, e);
 
-	while (relay && !v->ending)
-		event_base_dispatch(v->loop);
+	while (relay && !fg->ending)
+		event_base_dispatch(fg->loop);
 	relay_finish(relay);
 	return relay ? 0 : -1;
 }
 
-static int conclude(const struct visit *v, bool brief)
+static int conclude(const struct foreground *fg, bool brief)
 {
-	summary_print(client_name(v->client), v->ending, brief);
-	return (int)js_int(v->ending, "status", EXIT_BELLGLASS);
+	summary_print(client_name(fg->client), fg->ending, brief);
+	return (int)js_int(fg->ending, "status", EXIT_BELLGLASS);
 }
 
-static int show(struct visit *v, struct err *e)
+static int show(struct foreground *fg, struct err *e)
 {
-	client_listen(v->client, NULL, NULL, NULL);
-	if (!v->ending && app_run(&v->client, v->loop, v->settings, &v->ending, e) < 0)
+	client_listen(fg->client, NULL, NULL, NULL);
+	if (!fg->ending && app_run(&fg->client, fg->loop, fg->settings, &fg->ending, e) < 0)
 		return -1;
-	if (v->ending)
-		return conclude(v, false);
-	print_notice("detached; return with: bellglass attach %s", client_name(v->client));
+	if (fg->ending)
+		return conclude(fg, false);
+	print_notice("detached; return with: bellglass attach %s", client_name(fg->client));
 	return 0;
 }
 
@@ -131,41 +131,41 @@ static bool has_terminal(void)
 }
 
 /* Returns the status to exit with, or -1 if bellglass failed. */
-static int start_and_stay(struct visit *v, struct start start, struct err *e)
+static int start_and_wait(struct foreground *fg, struct start start, struct err *e)
 {
 	AUTO_FREE char *workspace = find_workspace(start.workspace, e);
 	AUTO_FD int vault_key = -1;
-	bool detach = settings_bool(v->settings, "session.detach");
+	bool detach = settings_bool(fg->settings, "session.detach");
 
-	if (!workspace || settings_load(v->settings, workspace, start.command.items[0], e) < 0)
+	if (!workspace || settings_load(fg->settings, workspace, start.command.items[0], e) < 0)
 		return -1;
 	writable_note(workspace);
 	start.workspace = workspace;
 	start.headless =
-		settings_bool(v->settings, "session.headless") || (!detach && !has_terminal());
+		settings_bool(fg->settings, "session.headless") || (!detach && !has_terminal());
 	start.terminal = detach || !start.headless;
 	start.rows = 24;
 	start.cols = 80;
-	if (!detach && start.terminal && app_check(v->settings, &start.rows, &start.cols, e) < 0)
+	if (!detach && start.terminal && app_check(fg->settings, &start.rows, &start.cols, e) < 0)
 		return -1;
-	if (vault_before_start(v->settings, &vault_key, e) < 0)
+	if (vault_before_start(fg->settings, &vault_key, e) < 0)
 		return -1;
 	start.vault_key.fd = vault_key;
-	if (!(v->client = client_start(start, v->settings, v->loop, e)))
+	if (!(fg->client = client_start(start, fg->settings, fg->loop, e)))
 		return -1;
 	fd_drop(&vault_key);
-	client_listen(v->client, on_event, on_lost, v);
-	bool failed = client_started(v->client, &v->started, e) < 0;
-	erase_progress(v);
+	client_listen(fg->client, on_event, on_lost, fg);
+	bool failed = client_started(fg->client, &fg->started, e) < 0;
+	erase_progress(fg);
 	if (failed)
-		return (int)js_int(v->started.body, "status", -1);
+		return (int)js_int(fg->started.body, "status", -1);
 	if (detach) {
-		print_line("%s", client_name(v->client));
+		print_line("%s", client_name(fg->client));
 		return 0;
 	}
 	if (start.terminal)
-		return show(v, e);
-	return relay_to_end(v, e) < 0 ? -1 : conclude(v, true);
+		return show(fg, e);
+	return relay_to_end(fg, e) < 0 ? -1 : conclude(fg, true);
 }
 
 static int or_failed(int status)
@@ -175,11 +175,11 @@ static int or_failed(int status)
 
 static int cmd_run(const struct args *args, struct err *e)
 {
-	AUTO_VISIT struct visit v = visit_new();
+	AUTO_FOREGROUND struct foreground fg = foreground_new();
 	AUTO_STRV struct strv command = { 0 };
 	char *shell[] = { getenv("SHELL"), NULL };
 	char *const *words = args->words.count > 0 ? args->words.items : shell + 1;
-	int first = settings_parse_options(v.settings, words, e);
+	int first = settings_parse_options(fg.settings, words, e);
 
 	if (first < 0)
 		return EXIT_BELLGLASS;
@@ -187,13 +187,13 @@ static int cmd_run(const struct args *args, struct err *e)
 		shell[0] = "/bin/sh";
 	strv_add_all(&command, words[first] ? words + first : shell);
 
-	const char *workspace = settings_text(v.settings, "session.workspace");
+	const char *workspace = settings_text(fg.settings, "session.workspace");
 	struct start start = {
-		.name = settings_text(v.settings, "session.name"),
+		.name = settings_text(fg.settings, "session.name"),
 		.workspace = workspace ? workspace : ".",
 		.command = command,
 	};
-	int status = start_and_stay(&v, start, e);
+	int status = start_and_wait(&fg, start, e);
 	AUTO_FREE char *meant = status == 127 && first == 0 && e->text[0]
 					? command_guess(start.command.items[0])
 					: NULL;
@@ -204,20 +204,20 @@ static int cmd_run(const struct args *args, struct err *e)
 
 static int cmd_resume(const struct args *args, struct err *e)
 {
-	AUTO_VISIT struct visit v = visit_new();
+	AUTO_FOREGROUND struct foreground fg = foreground_new();
 	AUTO_STRV struct strv command = { 0 };
 	bool named = args->words.count > 0 && args->words.items[0][0] != '-';
 	AUTO_JSON json_t *record = registry_find(named ? args->words.items[0] : NULL, e);
 	char *const *words = args->words.count > 0 ? args->words.items + named : (char *[]){ NULL };
 
 	/* The earlier options come first, so that those given now win. */
-	if (!record || saved_options_load(v.settings, record, e) < 0)
+	if (!record || saved_options_load(fg.settings, record, e) < 0)
 		return EXIT_BELLGLASS;
-	int first = settings_parse_options(v.settings, words, e);
+	int first = settings_parse_options(fg.settings, words, e);
 	if (first < 0)
 		return EXIT_BELLGLASS;
-	if (settings_text(v.settings, "session.name") ||
-	    settings_text(v.settings, "session.workspace"))
+	if (settings_text(fg.settings, "session.name") ||
+	    settings_text(fg.settings, "session.workspace"))
 		return args_misuse(args, e, "a session keeps its name and its workspace");
 	strv_add_all(&command, words + first);
 	if (command.count == 0)
@@ -232,12 +232,12 @@ static int cmd_resume(const struct args *args, struct err *e)
 		.workspace = workspace,
 		.command = command,
 	};
-	return or_failed(start_and_stay(&v, start, e));
+	return or_failed(start_and_wait(&fg, start, e));
 }
 
 static int cmd_attach(const struct args *args, struct err *e)
 {
-	AUTO_VISIT struct visit v = visit_new();
+	AUTO_FOREGROUND struct foreground fg = foreground_new();
 	unsigned short rows, cols;
 
 	AUTO_JSON json_t *record = registry_find(args_word(args, 0), e);
@@ -252,50 +252,50 @@ static int cmd_attach(const struct args *args, struct err *e)
 	if (!has_terminal())
 		return err_set(e, 0,
 			       "attach needs a terminal; a script can use exec, pending and log");
-	if (saved_options_load(v.settings, record, e) < 0)
+	if (saved_options_load(fg.settings, record, e) < 0)
 		return -1;
-	if (args_setting(args, "prefix", v.settings, "ui.prefix", e) < 0 ||
-	    args_setting(args, "keymap", v.settings, "ui.keymap", e) < 0)
+	if (args_setting(args, "prefix", fg.settings, "ui.prefix", e) < 0 ||
+	    args_setting(args, "keymap", fg.settings, "ui.keymap", e) < 0)
 		return EXIT_USAGE;
-	if (settings_load(v.settings, workspace, NULL, e) < 0 ||
-	    app_check(v.settings, &rows, &cols, e) < 0 ||
-	    !(v.client = client_open(name, v.loop, e)))
+	if (settings_load(fg.settings, workspace, NULL, e) < 0 ||
+	    app_check(fg.settings, &rows, &cols, e) < 0 ||
+	    !(fg.client = client_open(name, fg.loop, e)))
 		return -1;
-	return show(&v, e);
+	return show(&fg, e);
 }
 
-static void on_exec_ended(void *v, struct jsonl_message *reply)
+static void on_exec_ended(void *fg, struct jsonl_message *reply)
 {
-	end_visit(v, reply->body);
+	end_foreground(fg, reply->body);
 }
 
 static int cmd_exec(const struct args *args, struct err *e)
 {
-	AUTO_VISIT struct visit v = visit_new();
+	AUTO_FOREGROUND struct foreground fg = foreground_new();
 	struct winsize size = { 0 };
 
 	if (args->rest.count == 0)
 		return args_misuse(args, e, "name the command after --");
-	if (!(v.client = client_open(args_word(args, 0), v.loop, e)))
+	if (!(fg.client = client_open(args_word(args, 0), fg.loop, e)))
 		return -1;
 	bool terminal = has_terminal() && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
 	json_t *wanted = json_pack("{so sb si si}", "argv", js_texts(args->rest.items), "terminal",
 				   terminal, "rows", size.ws_row, "cols", size.ws_col);
-	if (client_call_fd(v.client, "exec", wanted, -1, &v.started, e) < 0)
+	if (client_call_fd(fg.client, "exec", wanted, -1, &fg.started, e) < 0)
 		return -1;
-	if (json_object_get(v.started.body, "why")) {
-		err_set(e, 0, "%s", js_str(v.started.body, "why", ""));
-		return (int)js_int(v.started.body, "status", EXIT_BELLGLASS);
+	if (json_object_get(fg.started.body, "why")) {
+		err_set(e, 0, "%s", js_str(fg.started.body, "why", ""));
+		return (int)js_int(fg.started.body, "status", EXIT_BELLGLASS);
 	}
-	client_send(v.client, "task-wait",
-		    json_pack("{sO sb}", "task", json_object_get(v.started.body, "task"), "hangup",
+	client_send(fg.client, "task-wait",
+		    json_pack("{sO sb}", "task", json_object_get(fg.started.body, "task"), "hangup",
 			      true),
-		    on_exec_ended, &v);
-	if (relay_to_end(&v, e) < 0)
+		    on_exec_ended, &fg);
+	if (relay_to_end(&fg, e) < 0)
 		return EXIT_BELLGLASS;
-	if (json_object_get(v.ending, "error"))
-		err_set(e, 0, "%s", js_str(v.ending, "error", ""));
-	return (int)js_int(v.ending, "status", EXIT_BELLGLASS);
+	if (json_object_get(fg.ending, "error"))
+		err_set(e, 0, "%s", js_str(fg.ending, "error", ""));
+	return (int)js_int(fg.ending, "status", EXIT_BELLGLASS);
 }
 
 static const struct flag attach_flags[] = {
