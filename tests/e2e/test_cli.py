@@ -1,5 +1,6 @@
 """The command line: usage, exit statuses, headless relaying and the list of sessions."""
 
+import fcntl
 import json
 import os
 import random
@@ -316,3 +317,18 @@ def test_resume_keeps_options_home_and_checkpoints(world):
     assert [(s["name"], s["row"]) for s in world.json("ls")] == [("project", "process")]
     world.run("rollback", "project", "0", "--yes")
     assert not (world.workspace / "runs").exists()
+
+
+def test_a_journal_that_another_writer_has_locked_holds_nothing_up(world):
+    session = world.start()
+    with open(world.state / "sessions" / session.name / "journal.jsonl") as journal:
+        fcntl.flock(journal, fcntl.LOCK_EX)
+        session.run("stop")
+    assert len(session.journal("exit")) == 1
+
+
+def test_a_start_larger_than_a_socket_holds_arrives_whole(world):
+    words = [f"{n:0>100}" for n in range(5000)]
+    variables = [f"--env=V{n}={n}" for n in range(500)]
+    done = world.run(*variables, "--", "sh", "-c", 'echo $# "${5000}" $V499', "", *words)
+    assert done.stdout.split() == ["5000", words[-1], "499"]

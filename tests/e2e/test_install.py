@@ -70,3 +70,9 @@ def test_tab_completes_in_each_shell(world, shell, setup):
     terminal.wait("\n42\n")
     terminal.type("bellglass --row conf\t")
     terminal.wait("bellglass --row confined")
+
+
+def test_a_client_without_its_supervisor_names_what_is_missing(world):
+    world.program = shutil.copy(world.program, world.root / "alone")
+    assert "bellglass-supervisor is missing" in world.run("true", status=125).stderr
+    assert world.sessions() == []

@@ -1,6 +1,7 @@
 #include "session/supervisor/core/journal.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/file.h>
 
@@ -10,13 +11,13 @@
 #include "session/records/journal_reader.h"
 #include "session/supervisor/core/control.h"
 
-enum { SIZE_LIMIT = 1 << 30 };
+enum { SIZE_LIMIT = 1 << 30, LOCK_MS = 100 };
 
 struct journal {
 	int fd;
 	int64_t seq; /* The last entry's. */
 	off_t size;  /* As this process left it. An ended session's can have several writers. */
-	bool failing;
+	bool failing, contended;
 };
 
 static bool first_only(UNUSED void *arg, UNUSED json_t *entry)
@@ -66,13 +67,25 @@ static void catch_up(struct journal *j, struct buf *line)
 	j->size = size;
 }
 
+/*
+ * Another writer holds the lock for one write, unless it was stopped just then. Going on without
+ * the lock loses no entry, though two may get the same seq.
+ */
+static void lock_briefly(struct journal *j)
+{
+	int64_t deadline = clock_ms() + (j->contended ? 0 : LOCK_MS);
+
+	while ((j->contended = flock(j->fd, LOCK_EX | LOCK_NB) < 0) && clock_left(deadline))
+		poll(NULL, 0, 1);
+}
+
 /* Returns 0, or an errno value. */
 static int append(struct journal *j, json_t *entry)
 {
 	AUTO_BUF struct buf line = { 0 };
 	int failure = 0;
 
-	flock(j->fd, LOCK_EX);
+	lock_briefly(j);
 	catch_up(j, &line);
 	js_set_int(entry, "seq", ++j->seq);
 	js_line(&line, entry);
