@@ -5,6 +5,7 @@ PREFIX ?= /usr/local
 ROOT = $(DESTDIR)$(PREFIX)
 SHIPPED = $(shell find share -type f ! -path 'share/packaging/*' ! -path 'share/completions/*' \
 	! -name '*.pyc')
+MANUAL = README.md CHANGELOG.md $(shell find docs -type f)
 # Each is a source and where it goes under share/.
 PLACED = $(BUILD)/bellglass.1:man/man1/bellglass.1 \
 	$(BUILD)/bellglass-config.5:man/man5/bellglass-config.5 \
@@ -26,8 +27,8 @@ install: $(BUILD)/bellglass.1 $(BUILD)/bellglass-config.5
 		install -D -m $$([ -x $$file ] && echo 755 || echo 644) $$file \
 			'$(ROOT)/share/bellglass/'$${file#share/} || exit; done
 	$(Q)for pair in $(PLACED); do install -D -m 644 $${pair%:*} '$(ROOT)/share/'$${pair#*:} || exit; done
-	$(Q)install -D -m 644 -t '$(ROOT)/share/doc/bellglass' README.md CHANGELOG.md
-	$(Q)install -D -m 644 -t '$(ROOT)/share/doc/bellglass/docs' docs/*
+	$(Q)rm -rf '$(ROOT)/share/doc/bellglass/docs'
+	$(Q)for file in $(MANUAL); do install -D -m 644 $$file '$(ROOT)/share/doc/bellglass/'$$file || exit; done
 
 uninstall:
 	$(Q)rm -rf '$(ROOT)/bin/bellglass' '$(ROOT)/libexec/bellglass' '$(ROOT)/share/bellglass' \

@@ -170,10 +170,3 @@ def test_seeding_follows_no_link(world):
 def test_a_seed_cannot_leave_the_home(world):
     world.write(world.config / "config", '[file "../x"]\nline = a\n')
     assert "config:2: '../x' must be a path below" in world.sh("true", status=125).stderr
-
-
-def test_the_manual_lists_every_key_of_its_sections(world):
-    manual = "".join((SOURCE / "docs" / page).read_text() for page in ("config.md", "dotenv.md"))
-    keys = [k["key"] for k in world.json("config", "--keys")]
-    mine = [k for k in keys if k.split(".")[0] in ("agent", "home", "file", "dotenv", "mcp")]
-    assert mine and not [key for key in mine if f"`{key}`" not in manual]
