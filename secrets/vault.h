@@ -4,8 +4,8 @@
  * again and replace it in one step.
  *
  * An entry is described by a JSON object, {name, env, hosts, placeholder} and optionally {kind,
- * header, in, set}, as docs/secrets.md explains. Its box holds that description with the value, so
- * an entry whose hosts were edited does not open.
+ * header, in, set}, as docs/reference/secrets.md explains. Its box holds that description with the
+ * value, so an entry whose hosts were edited does not open.
  */
 #pragma once
 

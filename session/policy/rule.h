@@ -1,4 +1,4 @@
-/* Rules: [METHOD ]HOST[:PORT][/PATH], as docs/egress.md describes them. */
+/* Rules: [METHOD ]HOST[:PORT][/PATH], as docs/reference/egress.md describes them. */
 #pragma once
 
 #include "base/err.h"

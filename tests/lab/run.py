@@ -56,7 +56,10 @@ def in_lab(world: World, engines: list[Path], arguments: list[str]) -> int:
 def main() -> int:
     engines = [Path(found).resolve() for name in ENGINES if (found := shutil.which(name))]
     if not engines:
-        print(f"None of {', '.join(ENGINES)} is on PATH; see docs/vm.md.", file=sys.stderr)
+        print(
+            f"None of {', '.join(ENGINES)} is on PATH; see docs/internals/testing.md.",
+            file=sys.stderr,
+        )
         return 1
     if glob.glob(KVM) and os.access("/dev/kvm", os.R_OK | os.W_OK):
         return subprocess.run(pytest_command(sys.argv[1:]), check=False).returncode

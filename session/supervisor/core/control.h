@@ -1,4 +1,4 @@
-/* The supervisor's side of the control protocol, which docs/scripting.md describes. */
+/* The supervisor's side of the control protocol, which docs/reference/protocol.md describes. */
 #pragma once
 
 #include "session/supervisor/core/session.h"

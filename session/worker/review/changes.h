@@ -13,7 +13,7 @@ struct changes_request {
 	struct authors *authors; /* With no files yet; NULL if they are not known. */
 };
 
-/* {files, file_count, added, removed, git, warning, partial}, as docs/checkpoints.md describes. */
+/* {files, file_count, added, removed, git, warning, partial}: see docs/reference/protocol.md. */
 json_t *changes_list(const struct tree_view *v, const struct changes_request *request,
 		     struct err *e);
 

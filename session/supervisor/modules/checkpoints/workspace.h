@@ -1,4 +1,4 @@
-/* What the rest of bellglass asks of checkpoints. docs/checkpoints.md has the operations. */
+/* What the rest of bellglass asks of checkpoints. docs/reference/protocol.md has the operations. */
 #pragma once
 
 #include "session/supervisor/core/session.h"

@@ -1,4 +1,4 @@
-/* The supervisor's side of the network and of secrets: docs/egress.md and docs/secrets.md. */
+/* The supervisor's side of the network and of secrets, as docs/reference/egress.md describes. */
 #pragma once
 
 #include "session/supervisor/core/session.h"
