@@ -23,7 +23,7 @@ accepts = $(shell $(CC) -Werror $(1) -fsyntax-only -x c /dev/null 2>/dev/null &&
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 
 PACKAGES := ncursesw vterm libseccomp libgit2 libsodium openssl libevent_core libevent_extra \
-	libnghttp2 jansson libmnl libnftnl zlib fuse3 libmd
+	libnghttp2 jansson libmnl libnftnl zlib fuse3 libmd libpsl
 LIB_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(PACKAGES) 2>/dev/null))
 LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lhttp_parser -pthread
 

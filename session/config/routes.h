@@ -1,6 +1,4 @@
-/*
- * How the gate reaches the network: --connect-to, the upstream proxy and the roots that it trusts.
- */
+/* How the gate reaches the network: --connect-to and the upstream proxy. */
 #pragma once
 
 #include "session/config/settings.h"
@@ -14,26 +12,19 @@ struct route {
 struct proxy {
 	struct endpoint at; /* No host: none. */
 	char *credentials;  /* For Basic authentication, encoded. May be NULL. */
-	char *fault;        /* Why the proxy that the environment names cannot be used, or NULL. */
+	struct err fault;   /* Why the proxy that the environment names cannot be used, if so. */
 };
 
 struct routes {
 	struct route *routes;
-	size_t route_count, route_room;
+	size_t route_count;
 	struct proxy secure_proxy, plain_proxy;
 	struct strv no_proxy;
-	struct buf roots; /* PEM. */
 };
 
 int routes_check_route(const char *value, struct err *e);
 int routes_check_proxy(const char *value, struct err *e);
 
-/* Reads the settings, the caller's environment and the files that they name. */
+/* Reads the settings and the caller's environment. */
 int routes_load(struct routes *o, const struct settings *settings, struct err *e);
 void routes_free(struct routes *o);
-
-/* Where --connect-to sends a destination. False if no route matches. */
-bool routes_redirect(const struct routes *o, const struct endpoint *wanted, struct endpoint *out);
-
-/* The proxy that a destination is reached through, or NULL. */
-const struct proxy *routes_proxy(const struct routes *o, const struct endpoint *wanted);

@@ -131,22 +131,10 @@ struct ca *ca_new(const unsigned char key[32])
 	    set_point(ca->certificate, point) &&
 	    sign(ca->certificate, ca->certificate, ca->key, extensions))
 		return ca;
-	ca_free(ca);
-	return NULL;
-}
-
-void ca_free(struct ca *ca)
-{
-	if (!ca)
-		return;
-	for (size_t i = 0; i < CACHED; i++) {
-		free(ca->cache[i].host);
-		X509_free(ca->cache[i].certificate);
-	}
 	X509_free(ca->certificate);
 	EVP_PKEY_free(ca->key);
-	EVP_PKEY_free(ca->leaf_key);
 	free(ca);
+	return NULL;
 }
 
 void ca_pem(const struct ca *ca, struct buf *out)

@@ -9,7 +9,6 @@ struct ca;
 
 /* The same key gives the same authority: what one signs, another's certificate verifies. */
 struct ca *ca_new(const unsigned char key[32]);
-void ca_free(struct ca *ca); /* Accepts NULL. */
 
 void ca_pem(const struct ca *ca, struct buf *out);
 

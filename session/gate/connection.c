@@ -29,29 +29,22 @@ void connection_enter(struct connection *c, enum connection_state state)
 	bufsock_wake(c->turn);
 }
 
-json_t *connection_describe(const struct connection *c)
+void connection_complain(const struct connection *c, enum report report, const char *reason)
 {
-	json_t *body = json_pack("{sssi}", "host", c->wanted.host, "port", c->wanted.port);
+	struct gate_refused refused = { c->id, c->wanted,
+					.unreachable = report == REPORT_UNREACHABLE };
 
+	if (report == REPORT_NOTHING)
+		return;
+	text_copy(refused.reason, sizeof refused.reason, reason);
 	if (c->id)
-		js_set_int(body, "connection", c->id);
-	return body;
-}
-
-void connection_complain(const struct connection *c, const char *why, const char *reason)
-{
-	json_t *body = connection_describe(c);
-
-	js_set_text(body, "why", why);
-	js_set_text(body, "reason", reason);
-	if (c->id)
-		server_tell(c->server, "refused", body);
+		channel_send(c->server->channel, MESSAGE_AT(gate_refused, &refused));
 	else
-		server_mention(c->server, reason, "refused", body);
+		server_mention(c->server, reason, MESSAGE_AT(gate_refused, &refused));
 }
 
 /* What has left for the server and come from it: a refusal counts as nothing. */
-static void tell_totals(struct connection *c, const char *type)
+static void tell_totals(struct connection *c, bool closed)
 {
 	int64_t sent, received;
 
@@ -60,9 +53,7 @@ static void tell_totals(struct connection *c, const char *type)
 	if (c->unreported)
 		LIST_REMOVE(c, moved);
 	c->unreported = false;
-	server_tell(c->server, type,
-		    json_pack("{sIsIsI}", "connection", (json_int_t)c->id, "sent", (json_int_t)sent,
-			      "received", (json_int_t)received));
+	channel_send(c->server->channel, MESSAGE(gate_traffic, c->id, sent, received, closed));
 }
 
 void connection_report(UNUSED evutil_socket_t fd, UNUSED short what, void *server)
@@ -73,7 +64,7 @@ void connection_report(UNUSED evutil_socket_t fd, UNUSED short what, void *serve
 	if (LIST_EMPTY(&s->unreported))
 		malloc_trim(0);
 	while (!LIST_EMPTY(&s->unreported))
-		tell_totals(LIST_FIRST(&s->unreported), "traffic");
+		tell_totals(LIST_FIRST(&s->unreported), false);
 }
 
 static void note_traffic(struct connection *c)
@@ -97,7 +88,7 @@ static void destroy(struct connection *c)
 	server_forget(c->server, &c->question);
 	upstream_drop(c, c->state == CONNECTION_BROKEN);
 	if (c->id)
-		tell_totals(c, "closed");
+		tell_totals(c, true);
 	if (c->state == CONNECTION_BROKEN)
 		bufsock_reset(c->client);
 	else
@@ -191,7 +182,7 @@ static void turn_away(struct connection *c)
 					   "connections; close some and try again",
 					   s->connection_max);
 
-	connection_complain(c, "limit", reason);
+	connection_complain(c, REPORT_REFUSED, reason);
 	refusal_begin(c, STATUS_UNAVAILABLE, reason);
 	if (s->connection_count > s->connection_max + REFUSALS_MAX)
 		connection_abort(c);
@@ -209,9 +200,8 @@ void connection_open(struct server *s, int fd, const union address *from, const 
 		abort();
 	c->client = bufsock_new(fd, c->turn);
 	LIST_INSERT_HEAD(&s->connections, c, all);
-	if (to && !synthetic_find(&s->names, to, c->wanted.host))
-		text_copy(c->wanted.host, HOST_SIZE, address_show(to).text);
-	c->wanted.port = to ? address_port(to) : 0;
+	if (to)
+		c->wanted = server_destination(s, to);
 	if (++s->connection_count > s->connection_max)
 		turn_away(c);
 	else if (!to)

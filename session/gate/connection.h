@@ -71,11 +71,9 @@ void connection_wait(struct connection *c, int ms);
 /* Moves on to a state, which gets a turn of its own. */
 void connection_enter(struct connection *c, enum connection_state state);
 
-/* {connection, host, port}, as messages about it begin. */
-json_t *connection_describe(const struct connection *c);
-
-/* Tells the supervisor of the gate's own refusal. */
-void connection_complain(const struct connection *c, const char *why, const char *reason);
+/* What the supervisor is told of a failure. It knows of those that are its own answer. */
+enum report { REPORT_NOTHING, REPORT_REFUSED, REPORT_UNREACHABLE };
+void connection_complain(const struct connection *c, enum report report, const char *reason);
 
 /* The callback of the server's report_timer. */
 void connection_report(evutil_socket_t fd, short what, void *server);

@@ -34,18 +34,18 @@ void exchange_free(struct exchange *x)
 	free_message(&x->request);
 	free_message(&x->arriving);
 	free_message(&x->response);
+	message_free(x->terms);
 	strv_free(&x->secrets);
 	echoes_free(&x->echoes);
 	body_filter_free(x->filter);
 	free(x);
 }
 
-void exchange_refuse(struct exchange *x, const char *why, int status, const char *reason)
+void exchange_refuse(struct exchange *x, enum report report, int status, const char *reason)
 {
 	if (x->state >= EXCHANGE_SETTLED)
 		return;
-	if (why)
-		connection_complain(x->connection, why, reason);
+	connection_complain(x->connection, report, reason);
 	reply_refuse(x, status, reason);
 	server_forget(x->connection->server, &x->question);
 	bufsock_wake(x->connection->turn);
@@ -82,18 +82,18 @@ static bool check_host(struct exchange *x)
 	const char *host = head_get(h, "Host"), *authority = head_get(h, ":authority");
 
 	if (!h->target || strcmp(h->method, "CONNECT") == 0) {
-		exchange_refuse(x, "protocol", STATUS_FORBIDDEN,
+		exchange_refuse(x, REPORT_REFUSED, STATUS_FORBIDDEN,
 				"CONNECT would open a tunnel to a host that was not approved");
 	} else if (head_count(h, "Host") > 1 || (!host && !authority && !h->old)) {
-		exchange_refuse(x, "host", STATUS_BAD_REQUEST,
+		exchange_refuse(x, REPORT_REFUSED, STATUS_BAD_REQUEST,
 				"a request needs exactly one Host header");
 	} else if (!names_host(x, host) || !names_host(x, authority)) {
 		AUTO_FREE char *reason = xasprintf("the request's Host names another host, %.255s",
 						   names_host(x, host) ? authority : host);
 
-		exchange_refuse(x, "host", STATUS_FORBIDDEN, reason);
+		exchange_refuse(x, REPORT_REFUSED, STATUS_FORBIDDEN, reason);
 	} else if (!shorten_target(x)) {
-		exchange_refuse(x, "host", STATUS_FORBIDDEN,
+		exchange_refuse(x, REPORT_REFUSED, STATUS_FORBIDDEN,
 				"the request's URL names another host");
 	}
 	return x->state != EXCHANGE_SETTLED;
@@ -130,7 +130,7 @@ static void ask(struct exchange *x)
 {
 	struct connection *c = x->connection;
 	const struct keyring *keys = &c->server->keys;
-	json_t *body = connection_describe(c), *stray = json_array();
+	AUTO_STRV struct strv stray = { 0 };
 	struct swap swap = swap_of(x);
 
 	for (size_t i = 0; i < keys->count; i++) {
@@ -139,16 +139,16 @@ static void ask(struct exchange *x)
 		if (may_use(x, k) && swap_finds(&swap, k))
 			strv_add(&x->secrets, k->name);
 		else if (swap_glimpses(swap.head, k))
-			json_array_append_new(stray, json_string(k->name));
+			strv_add(&stray, k->name);
 	}
-	head_describe(body, swap.head->method, swap.head->target);
-	if (overrides_itself(swap.head))
-		js_set_bool(body, "ambiguous", true);
-	js_set_bool(body, "tls", c->client->ssl);
-	json_object_set_new(body, "secrets", js_texts(x->secrets.items));
-	json_object_set_new(body, "stray", stray);
-	server_ask(c->server, &x->question, c->turn, "request", body);
-	x->asked = x->question.id;
+	x->asked = ++c->server->last_id;
+	struct gate_request request = { x->asked, c->id,
+					head_describe(swap.head->method, swap.head->target),
+					x->secrets, stray };
+
+	request.line.ambiguous |= overrides_itself(swap.head);
+	server_ask(c->server, &x->question, x->asked, c->turn, MESSAGE_AT(gate_request, &request));
+	free(request.line.path);
 	x->state = EXCHANGE_ASKING;
 }
 
@@ -172,7 +172,7 @@ void exchange_begin(struct exchange *x, int64_t length)
 	x->whole = length == 0;
 	x->bodiless = strcmp(h->method, "HEAD") == 0;
 	if (c->refusal) {
-		exchange_refuse(x, NULL, c->refusal_status, c->refusal);
+		exchange_refuse(x, REPORT_NOTHING, c->refusal_status, c->refusal);
 	} else if (!check_host(x)) {
 		return;
 	} else if (length == 0 || length > EXCHANGE_HELD_MAX || !needs_body(x)) {
@@ -210,20 +210,17 @@ static void name_alias(struct head *h, const struct endpoint *alias)
 static void take_verdict(struct exchange *x)
 {
 	const struct connection *c = x->connection;
-	const json_t *respond = json_object_get(x->question.answer, "respond");
 	struct swap swap = swap_of(x);
 	struct err e;
 
-	if (server_objection(&x->question)) {
-		exchange_refuse(x, NULL, STATUS_FORBIDDEN, server_objection(&x->question));
-	} else if (respond) {
-		reply_with(x, (int)js_int(respond, "status", 200), "application/json",
-			   js_str(respond, "body", ""));
+	if (!x->question.answer->allow) {
+		exchange_refuse(x, REPORT_NOTHING, STATUS_FORBIDDEN, x->question.answer->reason);
 	} else if (swap_apply(&swap, &c->server->keys, &x->secrets, &e) < 0) {
-		exchange_refuse(x, "protocol", STATUS_FORBIDDEN, e.text);
+		exchange_refuse(x, REPORT_REFUSED, STATUS_FORBIDDEN, e.text);
 	} else {
 		x->state = EXCHANGE_CLEARED;
-		x->capture = js_bool(x->question.answer, "capture");
+		x->terms = mem_take(&x->question.answer);
+		x->capture = *x->terms->login;
 		if (x->capture || (c->confidential && c->secrets.count > 0))
 			limit_encodings(swap.head);
 		if (c->upstream.alias.host[0])

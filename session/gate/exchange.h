@@ -32,11 +32,12 @@ struct exchange {
 	struct http_message request, arriving, response;
 	bool bodiless;      /* The response has no body, whatever its head says. */
 	bool owes_continue; /* The codec is to send a 100 itself, and clear this. */
-	bool whole,
-		capture; /* The request's body is all here; the response is for the supervisor. */
+	bool whole;         /* The request's body is all here. */
+	bool capture;       /* The response is a login's, whose tokens are for the supervisor. */
 
 	struct question question;
 	int64_t asked;
+	struct gate_answer *terms; /* Once it is cleared. */
 	struct strv secrets;
 	struct echoes echoes;
 	struct body_filter *filter;
@@ -55,5 +56,5 @@ void exchange_step(struct exchange *x);
 bool exchange_wants_request(const struct exchange *x);
 bool exchange_wants_response(const struct exchange *x);
 
-/* Settles it with a refusal, or breaks it if a response has begun. A `why` is reported too. */
-void exchange_refuse(struct exchange *x, const char *why, int status, const char *reason);
+/* Settles it with a refusal, or breaks it if a response has begun. */
+void exchange_refuse(struct exchange *x, enum report report, int status, const char *reason);

@@ -3,9 +3,8 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "session/policy/url_path.h"
-
-enum { QUERY_SHOWN = 1024 };
 
 bool head_add(struct head *h, const char *name, size_t name_size, const char *value, size_t size)
 {
@@ -128,17 +127,12 @@ char *head_authority(const struct endpoint *e)
 				    : xasprintf("%s:%d", e->host, e->port);
 }
 
-void head_describe(json_t *message, const char *method, const char *target)
+struct request_line head_describe(const char *method, const char *target)
 {
 	const char *query = strchr(target, '?');
-	bool ambiguous;
-	AUTO_FREE char *path = url_path_normalise(target, &ambiguous);
+	struct request_line line = { .method = method };
 
-	js_set_text(message, "method", method);
-	js_set_text(message, "path", path);
-	json_object_set_new(message, "query",
-			    query ? js_textn(query + 1, strnlen(query + 1, QUERY_SHOWN))
-				  : json_string(""));
-	if (ambiguous)
-		js_set_bool(message, "ambiguous", true);
+	line.path = url_path_normalise(target, &line.ambiguous);
+	text_copy(line.query, sizeof line.query, query ? query + 1 : "");
+	return line;
 }

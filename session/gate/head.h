@@ -1,8 +1,7 @@
 /* The head or the trailers of an HTTP message, in any version. Order and letter case are kept. */
 #pragma once
 
-#include "base/js.h"
-#include "session/policy/address.h"
+#include "session/gate/messages.h"
 
 enum { HEAD_MAX = 64 << 10, HEAD_FIELDS_MAX = 256 };
 
@@ -45,5 +44,5 @@ const char *head_split_url(const char *url, struct endpoint *out);
 
 char *head_authority(const struct endpoint *e); /* HOST:PORT, to be freed. */
 
-/* Adds method, path, query and ambiguous to a message for the supervisor. */
-void head_describe(json_t *message, const char *method, const char *target);
+/* For the supervisor. It borrows the method, and its path is to be freed. */
+struct request_line head_describe(const char *method, const char *target);

@@ -121,10 +121,7 @@ static void read_request(struct http1 *h)
 		AUTO_FREE char *reason = xasprintf("the request is malformed: %s", p->error);
 		bool gone = client->ended && evbuffer_get_length(client->in) == 0;
 
-		exchange_refuse(x,
-				gone           ? NULL
-				: p->too_large ? "limit"
-					       : "protocol",
+		exchange_refuse(x, gone ? REPORT_NOTHING : REPORT_REFUSED,
 				p->too_large ? STATUS_TOO_LARGE : STATUS_BAD_REQUEST, reason);
 		return;
 	}
@@ -154,7 +151,7 @@ static void write_request(struct http1 *h)
 		enum upstream_state state = upstream_step(c);
 
 		if (state == UPSTREAM_FAILED)
-			exchange_refuse(x, NULL, c->upstream.status, c->upstream.failure);
+			exchange_refuse(x, REPORT_NOTHING, c->upstream.status, c->upstream.failure);
 		if (state != UPSTREAM_READY)
 			return;
 		put_head(c->upstream.socket->out, &x->request.head);
@@ -178,7 +175,7 @@ static void fail_response(struct http1 *h, const char *error)
 		connection_enter(h->connection,
 				 h->answered.begun ? CONNECTION_BROKEN : CONNECTION_CLOSING);
 	else
-		exchange_refuse(h->exchange, "unreachable", STATUS_BAD_GATEWAY, reason);
+		exchange_refuse(h->exchange, REPORT_UNREACHABLE, STATUS_BAD_GATEWAY, reason);
 }
 
 static bool pass_interim(struct http1 *h)
@@ -320,8 +317,7 @@ static struct http1 *http1_new(struct connection *c)
 
 static bool is_abandoned(const struct connection *c, const struct exchange *x)
 {
-	bool held =
-		x && x->state < EXCHANGE_SETTLED && (x->question.held || c->upstream.question.held);
+	bool held = x && x->state < EXCHANGE_SETTLED && x->question.held;
 
 	return c->client->broken || c->client->deaf || (held && bufsock_abandoned(c->client));
 }

@@ -162,7 +162,8 @@ static void take_headers(struct http2 *h, struct stream *s, struct leg *leg, boo
 	struct exchange *x = s->exchange;
 
 	if (leg->too_large) {
-		exchange_refuse(x, "limit", leg == &s->near ? STATUS_TOO_LARGE : STATUS_BAD_GATEWAY,
+		exchange_refuse(x, REPORT_REFUSED,
+				leg == &s->near ? STATUS_TOO_LARGE : STATUS_BAD_GATEWAY,
 				"the headers pass the limit of 64 KB or 256 fields");
 	} else if (leg->in->begun) {
 		leg->in->trailers = head_take(&leg->head);
@@ -314,7 +315,7 @@ static bool reach_server(struct http2 *h, struct exchange *x)
 	enum upstream_state state = upstream_step(c);
 
 	if (state == UPSTREAM_FAILED)
-		exchange_refuse(x, NULL, c->upstream.status, c->upstream.failure);
+		exchange_refuse(x, REPORT_NOTHING, c->upstream.status, c->upstream.failure);
 	if (state == UPSTREAM_READY && !h->far)
 		h->far = new_session(h, false);
 	return state == UPSTREAM_READY;
@@ -373,7 +374,7 @@ static void notice_loss(struct http2 *h, struct stream *s)
 	if (x->arriving.ended)
 		return;
 	if (s->error == NGHTTP2_CONNECT_ERROR && !x->response.begun)
-		exchange_refuse(x, "unreachable", STATUS_BAD_GATEWAY,
+		exchange_refuse(x, REPORT_UNREACHABLE, STATUS_BAD_GATEWAY,
 				"the server closed the connection");
 	else
 		reset_near(h, s, s->error ? s->error : NGHTTP2_INTERNAL_ERROR);

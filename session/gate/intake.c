@@ -19,7 +19,7 @@ struct intake {
 	LIST_ENTRY(intake) all;
 };
 
-static bool answer(struct server *s, const uint8_t *query, size_t size, const char *protocol,
+static bool answer(struct server *s, const uint8_t *query, size_t size, bool tcp,
 		   const union address *from, struct dns_reply *reply)
 {
 	if (!dns_answer(&s->names, s->ipv6, query, size, reply))
@@ -27,9 +27,12 @@ static bool answer(struct server *s, const uint8_t *query, size_t size, const ch
 	if (!reply->name[0])
 		return true;
 	AUTO_FREE char *subject = xasprintf("%s %s", reply->record, reply->name);
-	server_mention(s, subject, "lookup",
-		       json_pack("{ssssssso}", "name", reply->name, "record", reply->record,
-				 "protocol", protocol, "from", server_address(from)));
+	struct gate_lookup lookup = { .origin.from = address_as_endpoint(from),
+				      .record = reply->record,
+				      .tcp = tcp };
+
+	text_copy(lookup.name.host, HOST_SIZE, reply->name);
+	server_mention(s, subject, MESSAGE_AT(gate_lookup, &lookup));
 	return true;
 }
 
@@ -46,7 +49,7 @@ void intake_answer_stream(struct server *s, struct bufsock *w, const union addre
 		if (evbuffer_get_length(w->in) < 2 + size && !w->ended)
 			return;
 		const uint8_t *query = evbuffer_pullup(w->in, (ssize_t)(2 + size));
-		if (!query || !answer(s, query + 2, size, "tcp", from, &reply))
+		if (!query || !answer(s, query + 2, size, true, from, &reply))
 			break;
 		evbuffer_drain(w->in, 2 + size);
 		evbuffer_add(w->out, &(uint16_t){ htons((uint16_t)reply.size) }, 2);
@@ -70,7 +73,7 @@ static bool take_query(struct intake *in)
 	if (got < 0)
 		return false;
 	address_unmap(&from);
-	if (answer(in->server, query, (size_t)got, "udp", &from, &reply))
+	if (answer(in->server, query, (size_t)got, false, &from, &reply))
 		sendto(in->fd, reply.bytes, reply.size, MSG_DONTWAIT, &sender.any, size);
 	return true;
 }
@@ -79,18 +82,16 @@ static bool take_notice(struct intake *in)
 {
 	struct sockaddr_storage source, target;
 	union address from, to;
-	char host[HOST_SIZE];
 
 	if (!listener_refused(in->fd, &source, &target))
 		return false;
 	memcpy(&from, &source, sizeof from);
 	memcpy(&to, &target, sizeof to);
-	if (!synthetic_find(&in->server->names, &to, host))
-		text_copy(host, sizeof host, address_show(&to).text);
-	AUTO_FREE char *subject = xasprintf("%s %d", host, address_port(&to));
-	server_mention(in->server, subject, "udp",
-		       json_pack("{sssisoso}", "host", host, "port", address_port(&to), "from",
-				 server_address(&from), "to", server_address(&to)));
+	struct gate_udp udp = { server_destination(in->server, &to),
+				{ address_as_endpoint(&from), address_as_endpoint(&to) } };
+	AUTO_FREE char *subject = xasprintf("%s %d", udp.wanted.host, udp.wanted.port);
+
+	server_mention(in->server, subject, MESSAGE_AT(gate_udp, &udp));
 	return true;
 }
 

@@ -3,7 +3,6 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "base/text.h"
 #include "session/gate/head.h"
 #include "session/gate/refusal.h"
 
@@ -39,21 +38,16 @@ bool opening_is_web(const struct connection *c)
 
 void opening_ask(struct connection *c, const union address *to)
 {
-	json_t *body = connection_describe(c);
-	union address literal;
-	bool is_literal = address_parse(c->wanted.host, 0, &literal);
-	const char *kind = is_literal ? address_private(&literal) : NULL;
+	struct gate_connect ask = {
+		.id = c->id = ++c->server->last_id,
+		.wanted = c->wanted,
+		.origin.from = address_as_endpoint(&c->from),
+		.proxied = routing_proxy(&c->server->setup->routes, &c->wanted),
+	};
 
-	json_object_set_new(body, "from", server_address(&c->from));
 	if (to)
-		json_object_set_new(body, "to", server_address(to));
-	js_set_bool(body, "literal", is_literal);
-	if (kind)
-		js_set_text(body, "private", kind);
-	if (routes_proxy(c->server->plan.options, &c->wanted))
-		js_set_bool(body, "proxied", true);
-	server_ask(c->server, &c->question, c->turn, "connect", body);
-	c->id = c->question.id;
+		ask.origin.to = address_as_endpoint(to);
+	server_ask(c->server, &c->question, c->id, c->turn, MESSAGE_AT(gate_connect, &ask));
 	connection_enter(c, CONNECTION_ASKING);
 }
 
@@ -102,34 +96,29 @@ void opening_preamble(struct connection *c)
 
 static void announce(struct connection *c)
 {
-	json_t *body = connection_describe(c);
+	struct gate_seen seen = { c->id, .sent = (int64_t)evbuffer_get_length(c->client->in) };
+	AUTO_FREE char *method = NULL;
 
 	c->announced = true;
-	js_set_text(body, "protocol", sniff_name(c->sniff.protocol));
-	js_set_int(body, "sent", (int64_t)evbuffer_get_length(c->client->in));
 	if (c->sniff.protocol == PROTOCOL_HTTP1) {
 		const char *bytes = first_bytes(c);
-		AUTO_FREE char *method = xstrndup(bytes + c->sniff.method_at, c->sniff.method_size);
 		AUTO_FREE char *target = xstrndup(bytes + c->sniff.target_at, c->sniff.target_size);
 		struct endpoint named;
 		const char *path = head_split_url(target, &named);
 
-		head_describe(body, method, path ? path : target);
+		method = xstrndup(bytes + c->sniff.method_at, c->sniff.method_size);
+		seen.line = head_describe(method, path ? path : target);
 	}
-	server_tell(c->server, "seen", body);
+	channel_send(c->server->channel, MESSAGE_AT(gate_seen, &seen));
+	free(seen.line.path);
 }
 
-static void accept_terms(struct connection *c, const json_t *answer)
+static void accept_terms(struct connection *c, const struct gate_answer *answer)
 {
-	const json_t *alias = json_object_get(answer, "alias");
-
-	c->http_only = js_bool(answer, "http_only");
-	c->terminate = js_bool(answer, "terminate") || c->http_only || alias;
-	js_to_strv(json_object_get(answer, "secrets"), &c->secrets);
-	if (alias) {
-		text_copy(c->upstream.alias.host, HOST_SIZE, js_str(alias, "host", ""));
-		c->upstream.alias.port = (uint16_t)js_int(alias, "port", c->wanted.port);
-	}
+	c->http_only = answer->http_only;
+	c->terminate = answer->terminate || c->http_only || *answer->alias.host;
+	c->upstream.alias = answer->alias;
+	strv_add_all(&c->secrets, answer->secrets.items);
 	if (c->entrance == ENTERED_BY_CONNECT) {
 		evbuffer_add_printf(c->client->out, "HTTP/1.1 200 Connection established\r\n\r\n");
 		c->entrance = ENTERED_DIRECTLY;
@@ -151,21 +140,21 @@ void opening_await(struct connection *c)
 	}
 	if (!q->answer)
 		return;
-	if (server_objection(q))
-		refusal_begin(c, STATUS_FORBIDDEN, server_objection(q));
+	if (!q->answer->allow)
+		refusal_begin(c, STATUS_FORBIDDEN, q->answer->reason);
 	else
 		accept_terms(c, q->answer);
 	server_forget(c->server, q);
 }
 
-PRINTF(3, 4) static void object(struct connection *c, const char *why, const char *fmt, ...)
+PRINTF(2, 3) static void object(struct connection *c, const char *fmt, ...)
 {
 	va_list args;
 
 	va_start(args, fmt);
 	AUTO_FREE char *reason = xvasprintf(fmt, args);
 	va_end(args);
-	connection_complain(c, why, reason);
+	connection_complain(c, REPORT_REFUSED, reason);
 	refusal_begin(c, STATUS_FORBIDDEN, reason);
 }
 
@@ -182,7 +171,7 @@ static bool reach(struct connection *c)
 static void open_relay(struct connection *c)
 {
 	if (c->http_only) {
-		object(c, "protocol", "its rules name methods or paths, and this is not HTTP");
+		object(c, "its rules name methods or paths, and this is not HTTP");
 	} else if (reach(c)) {
 		evbuffer_drain(c->client->in, c->forwarded);
 		connection_enter(c, CONNECTION_RELAY);
@@ -212,9 +201,9 @@ static void open_tls(struct connection *c)
 	const struct sniff *hello = &c->sniff;
 
 	if (hello->malformed)
-		object(c, "protocol", "its TLS ClientHello cannot be read");
+		object(c, "its TLS ClientHello cannot be read");
 	else if (hello->sni[0] && strcmp(hello->sni, c->wanted.host) != 0)
-		object(c, "sni", "its TLS handshake names another host, %s", hello->sni);
+		object(c, "its TLS handshake names another host, %s", hello->sni);
 	else if (c->terminate && hello->alpn != ALPN_OTHER)
 		open_terminated(c);
 	else
@@ -224,7 +213,7 @@ static void open_tls(struct connection *c)
 static void open_plain_http(struct connection *c)
 {
 	if (c->forwarded > 0) {
-		object(c, "protocol", "its HTTP request line came too slowly to be checked");
+		object(c, "its HTTP request line came too slowly to be checked");
 		return;
 	}
 	c->confidential = upstream_is_local(&c->upstream);
@@ -260,7 +249,7 @@ static void open_unknown(struct connection *c)
 
 void opening_step(struct connection *c)
 {
-	if (c->client->broken || (c->upstream.question.held && bufsock_abandoned(c->client)))
+	if (c->client->broken)
 		c->state = CONNECTION_BROKEN;
 	else if (!opening_sniff(c))
 		open_unknown(c);

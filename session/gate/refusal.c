@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "session/gate/head.h"
 #include "session/gate/opening.h"
 
 enum { TEXT_MAX = 900, WEB_PATIENCE_MS = 3000, PATIENCE_MS = 300, SSH_DISCONNECT = 1 };
@@ -10,12 +11,9 @@ enum { TEXT_MAX = 900, WEB_PATIENCE_MS = 3000, PATIENCE_MS = 300, SSH_DISCONNECT
 char *refusal_text(const struct connection *c, int status, const char *reason)
 {
 	const char *verb = status == STATUS_BAD_GATEWAY ? "could not reach" : "refused";
-	const char *host = c->wanted.host;
-	char *text = !*host ? xasprintf("bellglass refused this: %.*s", TEXT_MAX, reason)
-		     : strchr(host, ':') ? xasprintf("bellglass %s [%s]:%d: %.*s", verb, host,
-						     c->wanted.port, TEXT_MAX, reason)
-					 : xasprintf("bellglass %s %s:%d: %.*s", verb, host,
-						     c->wanted.port, TEXT_MAX, reason);
+	AUTO_FREE char *where = *c->wanted.host ? head_authority(&c->wanted) : NULL;
+	char *text = xasprintf("bellglass %s %s: %.*s", where ? verb : "refused",
+			       where ? where : "this", TEXT_MAX, reason);
 
 	for (char *at = text; *at; at++)
 		if (*at < ' ' || *at > '~')
@@ -101,7 +99,7 @@ static void say_in_tls(struct connection *c)
 	const char *name = hello->sni[0] ? hello->sni : c->wanted.host;
 	bool http2 = hello->alpn & ALPN_HTTP2 && !(hello->alpn & ALPN_HTTP1);
 
-	if (c->server->plan.trusted && !hello->malformed && hello->alpn != ALPN_OTHER &&
+	if (!hello->malformed && hello->alpn != ALPN_OTHER &&
 	    tls_accept(&c->server->tls, c->client, name, http2 ? ALPN_HTTP2 : ALPN_HTTP1)) {
 		connection_enter(c, http2 ? CONNECTION_HTTP2 : CONNECTION_HTTP1);
 		return;

@@ -5,7 +5,9 @@
 
 #include "base/mem.h"
 #include "base/percent.h"
+#include "secrets/seal.h"
 #include "session/gate/refusal.h"
+#include "session/gate/tokens.h"
 
 #define AUTO_SET __attribute__((cleanup(echo_set_free)))
 
@@ -18,14 +20,10 @@ static void set_length(struct http_message *f)
 	head_set(&f->head, "content-length", length);
 }
 
-void reply_with(struct exchange *x, int status, const char *type, const char *body)
+static void reply_with(struct exchange *x, int status, const char *type, const char *body)
 {
 	struct http_message *f = &x->response;
 
-	if (f->begun) {
-		x->state = EXCHANGE_BROKEN;
-		return;
-	}
 	x->state = EXCHANGE_SETTLED;
 	head_free(&f->head);
 	bufsock_discard(f->body);
@@ -133,7 +131,7 @@ static void begin(struct exchange *x, const struct echo_set *set)
 	x->capture &= !x->bodiless && h->status != 101;
 	if (!x->bodiless && (set->count > 0 || x->capture)) {
 		if (!choose_filter(x, &kind)) {
-			exchange_refuse(x, "protocol", STATUS_BAD_GATEWAY,
+			exchange_refuse(x, REPORT_REFUSED, STATUS_BAD_GATEWAY,
 					"its response is packed in a way that could hide a secret");
 			return;
 		}
@@ -157,37 +155,50 @@ static enum body_filter_result pass(struct exchange *x, const struct echo_set *s
 	return from->ended ? BODY_FILTER_DONE : BODY_FILTER_MORE;
 }
 
+static char *seal(const struct server *s, const struct secret *token)
+{
+	AUTO_FREE char *key = seal_public(s->seal_pair);
+
+	return token ? seal_close(key, token) : NULL;
+}
+
+/* Puts placeholders in a login's response, which then waits until its tokens are stored. */
 static void hand_over(struct exchange *x)
 {
 	struct connection *c = x->connection;
 	struct evbuffer *text = x->response.body;
-	json_t *body = connection_describe(c);
 	size_t size = evbuffer_get_length(text);
+	AUTO_TOKENS struct tokens found = { 0 };
+	struct err e;
 
-	js_set_int(body, "request", x->asked);
-	js_set_int(body, "status", x->response.head.status);
-	json_object_set_new(body, "sealed",
-			    session_keys_seal(c->server->plan.identity,
-					      size ? (const char *)evbuffer_pullup(text, -1) : "",
-					      size));
-	server_ask(c->server, &x->question, c->turn, "response", body);
+	if (x->response.head.status < STATUS_BAD_REQUEST &&
+	    tokens_disguise(size ? (const char *)evbuffer_pullup(text, -1) : "", size,
+			    x->terms->login, x->terms->refresh_placeholder, &found, &e) < 0) {
+		exchange_refuse(x, REPORT_REFUSED, STATUS_FORBIDDEN, e.text);
+		return;
+	}
+	if (found.body) {
+		bufsock_discard(text);
+		evbuffer_add(text, found.body, strlen(found.body));
+	}
+	AUTO_FREE char *access = seal(c->server, found.access);
+	AUTO_FREE char *refresh = seal(c->server, found.refresh);
+
+	server_ask(c->server, &x->question, 0, c->turn,
+		   MESSAGE(gate_tokens, c->id, x->asked, access, refresh, found.access_placeholder,
+			   found.refresh_placeholder, found.account));
 }
 
-/* The supervisor's text is searched too, so that a token it has just stored cannot get through. */
+/* It is searched once more, so that a token that has just been stored cannot get through. */
 static void release(struct exchange *x, const struct echo_set *set)
 {
 	struct http_message *f = &x->response;
-	const char *text = js_str(x->question.answer, "body", NULL);
 
-	if (server_objection(&x->question)) {
-		exchange_refuse(x, NULL, STATUS_FORBIDDEN, server_objection(&x->question));
+	if (!x->question.answer->allow) {
+		exchange_refuse(x, REPORT_NOTHING, STATUS_FORBIDDEN, x->question.answer->reason);
 		return;
 	}
 	bufsock_discard(x->arriving.body);
-	if (text) {
-		bufsock_discard(f->body);
-		evbuffer_add(f->body, text, strlen(text));
-	}
 	evbuffer_add_buffer(x->arriving.body, f->body);
 	echo_swap(set, x->arriving.body, f->body, ECHO_LAST);
 	clean(set, &f->head);
@@ -200,12 +211,12 @@ static void capture(struct exchange *x, const struct echo_set *set)
 {
 	if (x->question.answer)
 		release(x, set);
-	if (x->question.id || x->state != EXCHANGE_CLEARED)
+	if (x->question.owner || x->state != EXCHANGE_CLEARED)
 		return;
 	enum body_filter_result result = pass(x, &(struct echo_set){ 0 }, EXCHANGE_HELD_MAX);
 	if (result == BODY_FILTER_CORRUPT ||
 	    evbuffer_get_length(x->response.body) >= EXCHANGE_HELD_MAX)
-		exchange_refuse(x, "protocol", STATUS_BAD_GATEWAY,
+		exchange_refuse(x, REPORT_REFUSED, STATUS_BAD_GATEWAY,
 				"its response to a login is damaged or over 1 MB");
 	else if (result == BODY_FILTER_DONE)
 		hand_over(x);
@@ -225,7 +236,7 @@ void reply_step(struct exchange *x)
 	}
 	enum body_filter_result result = pass(x, &set, BUFSOCK_FULL);
 	if (result == BODY_FILTER_CORRUPT) {
-		exchange_refuse(x, "protocol", STATUS_BAD_GATEWAY, "its response is damaged");
+		exchange_refuse(x, REPORT_REFUSED, STATUS_BAD_GATEWAY, "its response is damaged");
 	} else if (result == BODY_FILTER_DONE) {
 		x->response.trailers = head_take(&x->arriving.trailers);
 		clean(&set, &x->response.trailers);

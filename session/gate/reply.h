@@ -9,6 +9,5 @@ void reply_step(struct exchange *x);
 /* Swaps echoes back in a head that does not pass through `arriving`, such as a 103's. */
 void reply_clean(const struct exchange *x, struct head *h);
 
-/* These settle the exchange, or break it if a response has begun. */
-void reply_with(struct exchange *x, int status, const char *type, const char *body);
+/* Settles the exchange, or breaks it if a response has begun. */
 void reply_refuse(struct exchange *x, int status, const char *reason);

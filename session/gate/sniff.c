@@ -176,14 +176,3 @@ void sniff_bytes(const uint8_t *bytes, size_t size, struct sniff *out)
 	else
 		out->protocol = sniff_text(bytes, size, out);
 }
-
-const char *sniff_name(enum protocol protocol)
-{
-	static const char *const names[] = {
-		[PROTOCOL_UNKNOWN] = "tcp",       [PROTOCOL_OTHER] = "tcp",  [PROTOCOL_TLS] = "tls",
-		[PROTOCOL_HTTP1] = "http",        [PROTOCOL_HTTP2] = "http", [PROTOCOL_SSH] = "ssh",
-		[PROTOCOL_POSTGRES] = "postgres",
-	};
-
-	return names[protocol];
-}

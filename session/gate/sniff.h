@@ -30,4 +30,3 @@ struct sniff {
 };
 
 void sniff_bytes(const uint8_t *bytes, size_t size, struct sniff *out);
-const char *sniff_name(enum protocol protocol);

@@ -1,49 +1,48 @@
 #include "session/gate/synthetic.h"
 
+#include <search.h>
 #include <string.h>
 
-#include "base/js.h"
+#include "base/mem.h"
 #include "base/text.h"
 
 /* In 198.18.0.0/15, which is set aside for benchmarks, and clear of its first addresses. */
 static const uint32_t first_address = 0xc6120101;
 static const uint8_t prefix6[12] = { 0xfd, 0x62, 0x65, 0x6c, 0x6c, 0, 0, 1 };
 
-static bool read_slot(const struct synthetic *n, size_t slot, char out[HOST_SIZE])
+/* The last gate may have left anything in a slot. */
+static int compare(const void *a, const void *b)
 {
-	const char *name = n->table->slots[slot];
+	return strncmp(a, b, HOST_SIZE);
+}
 
-	return address_host(name, strnlen(name, HOST_SIZE), out);
+static void keep(UNUSED void *slot)
+{
 }
 
 void synthetic_open(struct synthetic *n, struct name_table *table)
 {
-	char name[HOST_SIZE];
-
-	*n = (struct synthetic){ table, json_object() };
+	*n = (struct synthetic){ table, NULL };
 	for (size_t slot = 0; slot < SYNTHETIC_MAX && slot < table->issued; slot++)
-		if (read_slot(n, slot, name))
-			js_set_int(n->index, name, (int64_t)slot);
+		tsearch(table->slots[slot], &n->index, compare);
 }
 
 void synthetic_close(struct synthetic *n)
 {
-	js_drop(&n->index);
+	tdestroy(mem_take(&n->index), keep);
 }
 
 static uint32_t slot_of(struct synthetic *n, const char *name)
 {
-	int64_t known = js_int(n->index, name, -1);
+	char(**known)[HOST_SIZE] = tfind(name, &n->index, compare);
 	uint32_t slot = n->table->issued % SYNTHETIC_MAX;
-	char old[HOST_SIZE];
 
-	if (known >= 0)
-		return (uint32_t)known;
-	if (read_slot(n, slot, old))
-		json_object_del(n->index, old);
+	if (known)
+		return (uint32_t)(*known - n->table->slots);
+	tdelete(n->table->slots[slot], &n->index, compare);
 	text_copy(n->table->slots[slot], HOST_SIZE, name);
 	n->table->issued++;
-	js_set_int(n->index, name, slot);
+	tsearch(n->table->slots[slot], &n->index, compare);
 	return slot;
 }
 
@@ -71,5 +70,6 @@ bool synthetic_find(const struct synthetic *n, const union address *a, char out[
 		memcpy(&number, a->v6.sin6_addr.s6_addr + sizeof prefix6, sizeof number);
 	}
 	uint32_t slot = ntohl(number) - first_address;
-	return slot < SYNTHETIC_MAX && slot < n->table->issued && read_slot(n, slot, out);
+	return slot < SYNTHETIC_MAX && slot < n->table->issued &&
+	       address_host(n->table->slots[slot], strnlen(n->table->slots[slot], HOST_SIZE), out);
 }

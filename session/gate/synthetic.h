@@ -1,7 +1,6 @@
 /* The synthetic address of each name that the sandbox has looked up. */
 #pragma once
 
-#include <jansson.h>
 #include <stdint.h>
 
 #include "session/policy/address.h"
@@ -16,7 +15,7 @@ struct name_table {
 
 struct synthetic {
 	struct name_table *table;
-	json_t *index;
+	void *index; /* A tsearch tree of the slots that are in use. */
 };
 
 void synthetic_open(struct synthetic *n, struct name_table *table);

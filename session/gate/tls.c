@@ -126,13 +126,6 @@ void tls_init(void)
 	OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG | OPENSSL_INIT_NO_ATEXIT, NULL);
 }
 
-struct ca *tls_ca(struct tls *t)
-{
-	if (!t->ca)
-		t->ca = ca_new(t->ca_key);
-	return t->ca;
-}
-
 static SSL_CTX *new_context(struct tls *t, const SSL_METHOD *method)
 {
 	SSL_CTX *context = SSL_CTX_new(method);
@@ -217,7 +210,7 @@ static bool give_up(SSL *ssl)
 bool tls_accept(struct tls *t, struct bufsock *w, const char *host, unsigned alpn)
 {
 	EVP_PKEY *key = NULL;
-	X509 *leaf = tls_ca(t) ? ca_issue(t->ca, host, &key) : NULL;
+	X509 *leaf = ca_issue(t->ca, host, &key);
 	SSL *ssl = leaf && server_context(t) ? SSL_new(t->server) : NULL;
 
 	if (!ssl || !SSL_use_certificate(ssl, leaf) || !SSL_use_PrivateKey(ssl, key))

@@ -7,7 +7,6 @@
 #include "session/sockets/bufsock.h"
 
 struct tls {
-	const unsigned char *ca_key;
 	const char *roots; /* PEM, beside the system's. */
 	struct ca *ca;
 	SSL_CTX *server, *client;
@@ -20,8 +19,6 @@ void tls_init(void);
 
 /* The paths that the system's roots are read from, NULL-ended. */
 extern const char *const tls_root_paths[];
-
-struct ca *tls_ca(struct tls *t);
 
 /* Answers a client's handshake as host. `alpn` is the one ALPN_ value to agree to. */
 bool tls_accept(struct tls *t, struct bufsock *w, const char *host, unsigned alpn);

@@ -5,13 +5,14 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "secrets/seal.h"
 #include "session/gate/head.h"
 #include "session/gate/refusal.h"
 #include "session/sockets/dial.h"
 
 enum { REACH_MS = 60000, PROXY_REPLY_MAX = 16 << 10 };
 
-PRINTF(3, 4) static void fail(struct connection *c, const char *why, const char *fmt, ...)
+PRINTF(3, 4) static void fail(struct connection *c, enum report report, const char *fmt, ...)
 {
 	struct upstream *u = &c->upstream;
 	va_list args;
@@ -20,17 +21,16 @@ PRINTF(3, 4) static void fail(struct connection *c, const char *why, const char 
 	va_start(args, fmt);
 	u->failure = xvasprintf(fmt, args);
 	va_end(args);
-	u->status = why ? STATUS_BAD_GATEWAY : STATUS_FORBIDDEN;
+	u->status = report ? STATUS_BAD_GATEWAY : STATUS_FORBIDDEN;
 	u->state = UPSTREAM_FAILED;
-	if (why)
-		connection_complain(c, why, u->failure);
+	connection_complain(c, report, u->failure);
 }
 
 static void on_deadline(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
 	struct connection *c = arg;
 
-	fail(c, "unreachable", "no answer in %d seconds", REACH_MS / 1000);
+	fail(c, REPORT_UNREACHABLE, "no answer in %d seconds", REACH_MS / 1000);
 	bufsock_wake(c->turn);
 }
 
@@ -67,18 +67,18 @@ bool upstream_is_local(const struct upstream *u)
 
 static void begin(struct connection *c)
 {
-	const struct routes *options = c->server->plan.options;
+	const struct routes *routes = &c->server->setup->routes;
 	struct upstream *u = &c->upstream;
 	struct endpoint to = *server_of(c);
 	union address literal;
 
-	u->proxy = routes_proxy(options, server_of(c));
-	if (u->proxy && u->proxy->fault) {
-		fail(c, "unreachable", "%s", u->proxy->fault);
+	u->proxy = routing_proxy(routes, server_of(c));
+	if (u->proxy && *u->proxy->fault.text) {
+		fail(c, REPORT_UNREACHABLE, "%s", u->proxy->fault.text);
 		return;
 	}
 	/* A literal address was judged, with its kind, when the connection was. */
-	u->chosen = routes_redirect(options, server_of(c), &to) || u->proxy || u->alias.host[0] ||
+	u->chosen = routing_redirect(routes, server_of(c), &to) || u->proxy || u->alias.host[0] ||
 		    address_parse(to.host, 0, &literal);
 	u->resolution =
 		resolver_start(&c->server->resolver, u->proxy ? &u->proxy->at : &to, c->turn);
@@ -97,11 +97,9 @@ static void ask_about_next(struct connection *c)
 {
 	struct upstream *u = &c->upstream;
 	const union address *a = &u->resolution->addresses[u->next++];
-	json_t *body = connection_describe(c);
 
-	js_set_text(body, "address", address_show(a).text);
-	js_set_text(body, "private", address_private(a));
-	server_ask(c->server, &u->question, c->turn, "address", body);
+	server_ask(c->server, &u->question, 0, c->turn,
+		   MESSAGE(gate_address, c->id, address_as_endpoint(a)));
 	u->state = UPSTREAM_ASKING;
 }
 
@@ -115,7 +113,7 @@ static void check_addresses(struct connection *c)
 	if (!found->done)
 		return;
 	if (found->error) {
-		fail(c, "unreachable", "%s name does not resolve (%s)",
+		fail(c, REPORT_UNREACHABLE, "%s name does not resolve (%s)",
 		     u->proxy ? "the upstream proxy's" : "the", found->error);
 		return;
 	}
@@ -134,14 +132,14 @@ static void take_verdict(struct connection *c)
 
 	if (!u->question.answer)
 		return;
-	if (!server_objection(&u->question)) {
+	if (u->question.answer->allow) {
 		dial(c, &u->resolution->addresses[u->next - 1], 1);
 	} else if (u->next < u->resolution->count) {
 		ask_about_next(c);
 	} else {
-		AUTO_FREE char *reason = xstrdup(server_objection(&u->question));
+		AUTO_FREE char *reason = xstrdup(u->question.answer->reason);
 
-		fail(c, NULL, "%s", reason);
+		fail(c, REPORT_NOTHING, "%s", reason);
 	}
 }
 
@@ -149,11 +147,13 @@ static void ask_for_tunnel(struct connection *c)
 {
 	const struct upstream *u = &c->upstream;
 	AUTO_FREE char *to = head_authority(server_of(c));
+	AUTO_SECRET struct secret *credentials =
+		seal_open(c->server->seal_pair, u->proxy->credentials);
 
 	evbuffer_add_printf(u->socket->out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", to, to);
-	if (u->proxy->credentials)
+	if (credentials)
 		evbuffer_add_printf(u->socket->out, "Proxy-Authorization: Basic %s\r\n",
-				    u->proxy->credentials);
+				    secret_text(credentials));
 	evbuffer_add(u->socket->out, "\r\n", 2);
 }
 
@@ -165,7 +165,7 @@ static void take_socket(struct connection *c)
 	if (fd == DIAL_WAITING)
 		return;
 	if (fd < 0) {
-		fail(c, "unreachable", "%s%s", u->proxy ? "the upstream proxy: " : "",
+		fail(c, REPORT_UNREACHABLE, "%s%s", u->proxy ? "the upstream proxy: " : "",
 		     strerror(errno));
 		return;
 	}
@@ -193,13 +193,13 @@ static void take_tunnel(struct connection *c)
 		evbuffer_drain(w->in, (size_t)end.pos + 4);
 		c->upstream.state = UPSTREAM_READY;
 	} else if (status == 407) {
-		fail(c, "unreachable",
+		fail(c, REPORT_UNREACHABLE,
 		     "the upstream proxy wants a name and password (407); put them "
 		     "in its URL, as http://USER:PASSWORD@HOST:PORT");
 	} else if (status > 0) {
-		fail(c, "unreachable", "the upstream proxy answered with status %ld", status);
+		fail(c, REPORT_UNREACHABLE, "the upstream proxy answered with status %ld", status);
 	} else {
-		fail(c, "unreachable", "the upstream proxy did not answer in HTTP");
+		fail(c, REPORT_UNREACHABLE, "the upstream proxy did not answer in HTTP");
 	}
 }
 
@@ -213,7 +213,7 @@ static void secure(struct connection *c)
 	u->state = UPSTREAM_SECURING;
 	u->had_bundle = c->server->tls.has_bundle;
 	if (!tls_connect(&c->server->tls, u->socket, server_of(c)->host, u->alpn))
-		fail(c, "unreachable", "OpenSSL could not be set up");
+		fail(c, REPORT_UNREACHABLE, "OpenSSL could not be set up");
 }
 
 static void take_handshake(struct connection *c)
@@ -234,12 +234,12 @@ static void take_handshake(struct connection *c)
 		return;
 	}
 	if (certificate)
-		fail(c, "certificate",
+		fail(c, REPORT_REFUSED,
 		     "its certificate does not verify (%s); if a CA of your own "
 		     "signed it, pass that with --upstream-ca FILE",
 		     cause);
 	else
-		fail(c, "unreachable", "the TLS handshake failed (%s)", cause);
+		fail(c, REPORT_UNREACHABLE, "the TLS handshake failed (%s)", cause);
 }
 
 enum upstream_state upstream_step(struct connection *c)

@@ -86,6 +86,14 @@ struct address_text address_show(const union address *a)
 	return shown;
 }
 
+struct endpoint address_as_endpoint(const union address *a)
+{
+	struct endpoint out = { .port = address_port(a) };
+
+	memcpy(out.host, address_show(a).text, sizeof(struct address_text));
+	return out;
+}
+
 int address_port(const union address *a)
 {
 	return ntohs(a->any.sa_family == AF_INET ? a->v4.sin_port : a->v6.sin6_port);

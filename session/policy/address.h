@@ -26,6 +26,7 @@ struct endpoint {
 bool address_parse(const char *text, int port, union address *out);
 void address_unmap(union address *a);
 struct address_text address_show(const union address *a);
+struct endpoint address_as_endpoint(const union address *a);
 int address_port(const union address *a);
 socklen_t address_size(const union address *a);
 bool address_is_loopback(const union address *a);

@@ -308,6 +308,25 @@ def test_a_new_gate_keeps_the_ca_and_the_addresses(each_world, serve):
     assert server.requests[0].headers["authorization"] == REAL
 
 
+def test_a_gate_that_hangs_lets_nothing_by_and_is_replaced(world, serve):
+    server = serve(tls=False)
+    session = world.start(*server.options, "--allow", "mock.test")
+    address = session.sh("getent ahostsv4 mock.test").stdout.split()[0]
+    old = gate_pid(session)
+    os.kill(old, signal.SIGSTOP)
+    client = session.spawn(f"curl -fsS --resolve mock.test:80:{address} {server.url}")
+
+    def replaced():
+        reached = server.connections
+        gone = gate_pid(session) not in (None, old)
+        assert gone or not reached
+        return gone
+
+    wait_until(replaced, "another gate")
+    assert client.communicate(timeout=30)[0] == "hello from mock.test\n"
+    assert "the gate hung and was restarted" in session.run("log").stdout
+
+
 def test_a_reset_by_the_server_reaches_the_client(world):
     def talk(peer):
         peer.recv(9)

@@ -373,7 +373,9 @@ def test_only_the_supervisor_holds_an_unapproved_key(world):
     }
     # AddressSanitizer reads the environment into memory of its own before main.
     spare = b"__asan_init" in world.program.read_bytes()
-    assert {name: n - spare for name, n in copies.items() if n > spare} == {"bellglass-super": 1}
+    assert {name: n - spare for name, n in copies.items() if n > spare} == {
+        "bellglass-supervisor": 1
+    }
 
 
 def test_a_command_gives_the_value_once_approved(world, vault, serve):

@@ -2,7 +2,9 @@
 
 import os
 import pwd
+import signal
 import socket
+from pathlib import Path
 
 import pytest
 from harness import wait_until
@@ -58,6 +60,39 @@ def test_each_commit_signature_is_a_request(world, agent):
         assert client.wait(timeout=30) == status
     signers = world.write(world.home / "signers", f"test@example.test {key}\n")
     world.host(f"git -c gpg.ssh.allowedSignersFile={signers} verify-commit HEAD")
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
+def test_the_filter_is_jailed_and_replaced(world, agent, blow):
+    def filters():
+        return {pid for pid, name in session.processes().items() if name == "bellglass-sshfilter"}
+
+    session = world.start("--ssh-agent", env=agent)
+    session.sh("ssh-add -l")
+    (old,) = filters()
+    assert "Seccomp:\t2" in Path(f"/proc/{old}/status").read_text()
+    os.kill(old, blow)
+    session.sh("ssh-add -l || true")
+    wait_until(lambda: filters() - {old}, "another filter")
+    assert fingerprint(world) in session.sh("ssh-add -l").stdout
+
+
+def test_one_answer_signs_one_message(world, agent):
+    script = """import base64, os, socket, sys
+def field(data): return len(data).to_bytes(4, "big") + data
+key = base64.b64decode(sys.argv[1])
+def sign(data): return field(b"\\15" + field(key) + field(data) + bytes(4))
+s = socket.socket(socket.AF_UNIX); s.connect(os.environ["SSH_AUTH_SOCK"])
+s.sendall(sign(b"one") + sign(b"two")); f = s.makefile("rb")
+print(*(f.read(int.from_bytes(f.read(4), "big"))[0] for _ in range(2)))"""
+    key = world.read(world.home / ".ssh/key.pub").split()[1]
+    session = world.start("--ssh-agent", env=agent)
+    client = session.spawn(f"python3 {world.write('sign.py', script)} {key}")
+    for answer in "approve", "deny":
+        (request,) = session.wait_pending()
+        assert "sign unknown data" in request["text"] and "any server" in request["warning"]
+        session.run(answer, request["id"])
+    assert client.communicate(timeout=30)[0].split() == ["14", "5"]
 
 
 def test_an_oversized_message_ends_its_connection(world, agent):

@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "session/policy/url.h"
-#include "session/supervisor/modules/egress/hints.h"
+#include "session/supervisor/modules/approvals/hints.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 

@@ -1,21 +1,21 @@
-/* OAuth token responses. What comes out is two lines of tokens and one of JSON, or nothing. */
+/* OAuth token responses. Each token that comes out is one line, and has a placeholder. */
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "session/supervisor/modules/broker/tokens.h"
+#include "session/gate/tokens.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	AUTO_BUF struct buf out = { 0 };
-	size_t lines = 0;
+	AUTO_TOKENS struct tokens t = { 0 };
 	struct err e;
-	int status = tokens_disguise((const char *)data, size, "fuzz", NULL, &out, &e);
 
-	for (size_t i = 0; i < out.len; i++)
-		lines += out.data[i] == '\n';
-	if (lines != (status < 0 ? 0 : 3))
+	if (tokens_disguise((const char *)data, size, "fuzz", "", &t, &e) < 0 || !t.access)
+		return 0;
+	if (!secret_is_line(t.access) || (t.refresh && !secret_is_line(t.refresh)) ||
+	    !t.access_placeholder || !t.refresh != !t.refresh_placeholder)
 		abort();
 	return 0;
 }

@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 #include <openssl/ssl.h>
+#include <sodium.h>
 #include <zlib.h>
 
 #include "base/mem.h"

@@ -10,6 +10,7 @@
 #include "session/config/routes.h"
 #include "session/config/schema.h"
 #include "session/gate/dns.h"
+#include "session/gate/routing.h"
 #include "session/policy/url_path.h"
 
 static const char *kind_of(const char *text)
@@ -210,10 +211,10 @@ static void routes_read_as_in_curl(UNUSED void **state)
 	struct err e;
 
 	load(&o, " :443:[::1]: ");
-	assert_true(routes_redirect(&o, &(struct endpoint){ "any.test", 443 }, &to));
+	assert_true(routing_redirect(&o, &(struct endpoint){ "any.test", 443 }, &to));
 	assert_string_equal(to.host, "::1");
 	assert_int_equal(to.port, 443);
-	assert_false(routes_redirect(&o, &(struct endpoint){ "any.test", 80 }, &to));
+	assert_false(routing_redirect(&o, &(struct endpoint){ "any.test", 80 }, &to));
 	routes_free(&o);
 	assert_int_equal(routes_check_route("a:1:b", &e), -1);
 	assert_int_equal(routes_check_route("a:1:b:2:3", &e), -1);
@@ -225,7 +226,7 @@ static bool proxied(const struct routes *o, const char *host, int port)
 	struct endpoint e = { .port = port };
 
 	memcpy(e.host, host, strlen(host) + 1);
-	return routes_proxy(o, &e);
+	return routing_proxy(o, &e);
 }
 
 static void no_proxy_exempts_whole_labels_and_ranges(UNUSED void **state)

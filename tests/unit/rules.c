@@ -13,7 +13,7 @@
 #include "base/paths.h"
 #include "session/grants/edits.h"
 #include "session/grants/policy.h"
-#include "session/supervisor/modules/egress/hints.h"
+#include "session/supervisor/modules/approvals/hints.h"
 
 struct scene {
 	char folder[32];
@@ -309,6 +309,9 @@ static void look_alikes_are_pointed_out(void **state)
 	assert_false(warns(g, "unrelated.test"));
 	assert_string_equal(hints_domain("a.b.example.co.uk"), "example.co.uk");
 	assert_string_equal(hints_domain("a.someone.github.io"), "someone.github.io");
+	assert_string_equal(hints_domain("a.someone.readthedocs.io"), "someone.readthedocs.io");
+	assert_string_equal(hints_domain("a.example.ltd.uk"), "example.ltd.uk");
+	assert_string_equal(hints_domain("localhost"), "localhost");
 	assert_string_equal(hints_domain("10.0.0.1"), "10.0.0.1");
 }
 

@@ -8,7 +8,7 @@
 
 struct asker {
 	struct asker *next;
-	struct egress *g;
+	struct approvals *ap;
 	struct item *item;
 	struct waiter *waiter;
 	struct attempt attempt;
@@ -20,7 +20,7 @@ struct asker {
 
 static void release(struct asker *asker)
 {
-	struct asker **link = &asker->g->askers;
+	struct asker **link = &asker->ap->askers;
 
 	while (*link != asker)
 		link = &(*link)->next;
@@ -34,9 +34,9 @@ static void conclude(void *arg, const struct ask_answer *answer)
 	struct asker was = *(struct asker *)arg;
 
 	release(arg);
-	egress_log_record(was.g, was.item, &(struct attempt){ was.attempt.query, &was.by, NULL },
+	egress_log_record(was.ap, was.item, &(struct attempt){ was.attempt.query, &was.by, NULL },
 			  answer->allowed ? OUTCOME_ALLOWED : OUTCOME_DENIED, answer->why);
-	requests_prune(was.g, was.item);
+	requests_prune(was.ap, was.item);
 	was.answered(was.arg, answer);
 }
 
@@ -49,18 +49,18 @@ static void conclude_by_grant(struct asker *asker, const struct grant *by)
 
 	if (by->scope == SCOPE_ONCE)
 		answer.scope = ASK_ONCE;
-	answers_use(asker->g, by);
+	answers_use(asker->ap, by);
 	conclude(asker, &answer);
 }
 
 static void hold(struct asker *asker, const struct ask *ask)
 {
-	struct egress *g = asker->g;
+	struct approvals *ap = asker->ap;
 	struct item *item = asker->item;
-	const char *obstacle = requests_obstacle(g, item);
+	const char *obstacle = requests_obstacle(ap, item);
 
-	if (obstacle && g->s->headless)
-		egress_log_announce(g, item, "denied %s: %s%s%s%s",
+	if (obstacle && ap->s->headless)
+		egress_log_announce(ap, item, "denied %s: %s%s%s%s",
 				    ask->action ? ask->action : item->subject, obstacle,
 				    ask->flag ? "; " : "", ask->flag ? ask->flag : "",
 				    ask->flag ? " would allow it" : "");
@@ -72,12 +72,12 @@ static void hold(struct asker *asker, const struct ask *ask)
 		egress_log_set(&item->text, ask->text);
 	if (item->state != ITEM_PENDING || ask->warning)
 		egress_log_set(&item->warning, ask->warning);
-	asker->waiter = requests_hold(g, item, &asker->attempt, conclude, asker);
+	asker->waiter = requests_hold(ap, item, &asker->attempt, conclude, asker);
 }
 
 void ask_user(struct session *s, const struct ask *ask)
 {
-	struct egress *g = s->egress;
+	struct approvals *ap = s->approvals;
 	struct attempt attempt = {
 		.query = { ask->kind,
 			   ask->id ? ask->id : ask->subject,
@@ -87,16 +87,16 @@ void ask_user(struct session *s, const struct ask *ask)
 		.by = ask->by,
 	};
 
-	answers_refresh(g);
+	answers_refresh(ap);
 	struct asker *asker = xcalloc(1, sizeof *asker);
-	*asker = (struct asker){ .next = g->askers,
-				 .g = g,
-				 .item = egress_log_item(g, &attempt),
+	*asker = (struct asker){ .next = ap->askers,
+				 .ap = ap,
+				 .item = egress_log_item(ap, &attempt),
 				 .by = ask->by ? *ask->by : (struct sandbox_program){ 0 },
 				 .diff = ask->diff ? xstrdup(ask->diff) : NULL,
 				 .answered = ask->answered,
 				 .arg = ask->arg };
-	g->askers = asker;
+	ap->askers = asker;
 	/* The item has its key by now, and the id is for nothing else. */
 	if (ask->id && strcmp(asker->item->subject, ask->subject) != 0) {
 		egress_log_set(&asker->item->subject, ask->subject);
@@ -107,16 +107,16 @@ void ask_user(struct session *s, const struct ask *ask)
 		asker->attempt.query.target.path = asker->item->subject;
 	asker->item->remember = ask->remember;
 	asker->item->count++;
-	struct decision d = grants_decide(g->grants, &asker->attempt.query);
+	struct decision d = grants_decide(ap->grants, &asker->attempt.query);
 	if (d.by)
 		conclude_by_grant(asker, d.by);
 	else
 		hold(asker, ask);
 }
 
-void ask_describe(const struct egress *g, const struct item *item, json_t *request)
+void ask_describe(const struct approvals *ap, const struct item *item, json_t *request)
 {
-	const struct asker *asker = g->askers;
+	const struct asker *asker = ap->askers;
 
 	while (asker && asker->item != item)
 		asker = asker->next;
@@ -126,14 +126,14 @@ void ask_describe(const struct egress *g, const struct item *item, json_t *reque
 
 void ask_withdraw(struct session *s, void *arg)
 {
-	for (struct asker *asker = s->egress ? s->egress->askers : NULL, *next; asker;
+	for (struct asker *asker = s->approvals ? s->approvals->askers : NULL, *next; asker;
 	     asker = next) {
 		next = asker->next;
 		if (arg && asker->arg != arg)
 			continue;
-		egress_log_record(asker->g, asker->item, &asker->attempt, OUTCOME_MISSED, NULL);
-		requests_withdraw(asker->g, asker->waiter);
-		requests_prune(asker->g, asker->item);
+		egress_log_record(asker->ap, asker->item, &asker->attempt, OUTCOME_MISSED, NULL);
+		requests_withdraw(asker->ap, asker->waiter);
+		requests_prune(asker->ap, asker->item);
 		release(asker);
 	}
 }

@@ -7,8 +7,7 @@
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
-#include "session/supervisor/modules/broker/offers.h"
-#include "session/supervisor/modules/egress/hints.h"
+#include "session/supervisor/modules/approvals/hints.h"
 
 /* No one program or domain can fill the queue, and secrets are never crowded out by hosts. */
 enum { PER_KIND_MAX = 128, PER_PROGRAM_MAX = 64, PER_DOMAIN_MAX = 16 };
@@ -16,7 +15,7 @@ enum { PER_KIND_MAX = 128, PER_PROGRAM_MAX = 64, PER_DOMAIN_MAX = 16 };
 struct waiter {
 	TAILQ_ENTRY(waiter) link;
 	struct waiters *list; /* Its item's, or once it is decided the ready ones. */
-	struct egress *g;
+	struct approvals *ap;
 	struct item *item;
 	const struct query *query;
 	struct event *patience;
@@ -26,36 +25,13 @@ struct waiter {
 	char *why;
 };
 
-struct requests {
-	TAILQ_HEAD(, item) queue;
-	size_t count;
-	struct waiters ready;
-};
-
-void requests_open(struct egress *g)
-{
-	g->requests = xcalloc(1, sizeof *g->requests);
-	TAILQ_INIT(&g->requests->queue);
-	TAILQ_INIT(&g->requests->ready);
-}
-
-void requests_close(struct egress *g)
-{
-	free(mem_take(&g->requests));
-}
-
-size_t requests_count(const struct egress *g)
-{
-	return g->requests->count;
-}
-
-static bool is_crowded(const struct requests *r, const struct item *item)
+static bool is_crowded(const struct approvals *ap, const struct item *item)
 {
 	const char *host = item->query.target.host, *domain = host ? hints_domain(host) : NULL;
 	size_t kind = 0, program = 0, neighbours = 0;
 	const struct item *other;
 
-	TAILQ_FOREACH (other, &r->queue, queue) {
+	TAILQ_FOREACH (other, &ap->queue, queue) {
 		if (strcmp(other->query.kind, item->query.kind) != 0)
 			continue;
 		host = other->query.target.host;
@@ -66,21 +42,21 @@ static bool is_crowded(const struct requests *r, const struct item *item)
 	return kind >= PER_KIND_MAX || program >= PER_PROGRAM_MAX || neighbours >= PER_DOMAIN_MAX;
 }
 
-const char *requests_unanswered(const struct egress *g)
+const char *requests_unanswered(const struct approvals *ap)
 {
-	const char *chosen = settings_text(g->s->settings, "egress.unanswered");
+	const char *chosen = settings_text(ap->s->settings, "egress.unanswered");
 
 	if (chosen)
 		return chosen;
-	return g->s->headless && !settings_text(g->s->settings, "egress.hold-for") ? "deny"
-										   : "hold";
+	return ap->s->headless && !settings_text(ap->s->settings, "egress.hold-for") ? "deny"
+										     : "hold";
 }
 
-const char *requests_obstacle(const struct egress *g, const struct item *item)
+const char *requests_obstacle(const struct approvals *ap, const struct item *item)
 {
-	if (strcmp(requests_unanswered(g), "hold") != 0)
+	if (strcmp(requests_unanswered(ap), "hold") != 0)
 		return "no rule allows it, and this session does not ask";
-	if (item->state != ITEM_PENDING && is_crowded(g->requests, item))
+	if (item->state != ITEM_PENDING && is_crowded(ap, item))
 		return "too many requests are waiting for an answer";
 	return NULL;
 }
@@ -95,39 +71,37 @@ static char *question_of(const struct item *item)
 	return xasprintf("%s wants %s", item->action ? item->action : who, item->subject);
 }
 
-static void enqueue(struct egress *g, struct item *item, const struct attempt *a)
+static void enqueue(struct approvals *ap, struct item *item, const struct attempt *a)
 {
-	json_t *fields = egress_log_fields(g, a);
+	json_t *fields = egress_log_fields(ap, a);
 
 	if (!item->text)
 		item->text = question_of(item);
-	const char *text = offers_screen(g, item->text);
+	const char *text = approvals_screen(ap, item->text);
 	item->state = ITEM_PENDING;
 	egress_log_set(&item->reason, NULL);
-	TAILQ_INSERT_TAIL(&g->requests->queue, item, queue);
-	g->requests->count++;
+	TAILQ_INSERT_TAIL(&ap->queue, item, queue);
 	js_set_int(fields, "id", item->id);
 	js_set_text(fields, "kind", item->query.kind);
 	js_set_text(fields, "text", text ? text : "a request waits");
-	journal_add(g->s, "request", fields);
-	if (g->s->headless)
-		session_notice(g->s, "%s; answer with `bellglass approve %s %lld`, or deny",
-			       text ? text : "a request waits", g->s->name, (long long)item->id);
-	control_changed(g->s, "pending");
+	journal_add(ap->s, "request", fields);
+	if (ap->s->headless)
+		session_notice(ap->s, "%s; answer with `bellglass approve %s %lld`, or deny",
+			       text ? text : "a request waits", ap->s->name, (long long)item->id);
+	control_changed(ap->s, "pending");
 }
 
-static void dequeue(struct egress *g, struct item *item, bool allowed, const char *reason)
+static void dequeue(struct approvals *ap, struct item *item, bool allowed, const char *reason)
 {
-	TAILQ_REMOVE(&g->requests->queue, item, queue);
-	g->requests->count--;
+	TAILQ_REMOVE(&ap->queue, item, queue);
 	item->state = allowed ? ITEM_ALLOWED : ITEM_DENIED;
 	egress_log_set(&item->text, NULL);
 	egress_log_set(&item->reason, reason);
-	control_changed(g->s, "pending");
-	egress_log_changed(g);
+	control_changed(ap->s, "pending");
+	egress_log_changed(ap);
 }
 
-void requests_withdraw(struct egress *g, struct waiter *w)
+void requests_withdraw(struct approvals *ap, struct waiter *w)
 {
 	TAILQ_REMOVE(w->list, w, link);
 	w->item->users--;
@@ -135,29 +109,29 @@ void requests_withdraw(struct egress *g, struct waiter *w)
 		event_free(w->patience);
 	free(w->why);
 	free(w);
-	egress_log_changed(g);
+	egress_log_changed(ap);
 }
 
 /* Callbacks may hold and withdraw, so they run only after every list has been walked. */
 static void decide(struct waiter *w, const char *denial, enum ask_scope scope)
 {
 	TAILQ_REMOVE(w->list, w, link);
-	w->list = &w->g->requests->ready;
+	w->list = &w->ap->ready;
 	TAILQ_INSERT_TAIL(w->list, w, link);
 	w->why = denial ? xstrdup(denial) : NULL;
 	w->answer = (struct ask_answer){ .allowed = !denial, .scope = scope, .why = w->why };
 }
 
-static void deliver(struct egress *g)
+static void deliver(struct approvals *ap)
 {
 	struct waiter *w;
 
 	/* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): withdrawing takes it off the list. */
-	while ((w = TAILQ_FIRST(&g->requests->ready))) {
+	while ((w = TAILQ_FIRST(&ap->ready))) {
 		struct waiter was = *w;
 		AUTO_FREE char *why = mem_take(&w->why);
 
-		requests_withdraw(g, w);
+		requests_withdraw(ap, w);
 		was.answer.why = why;
 		was.answered(was.arg, &was.answer);
 	}
@@ -169,18 +143,18 @@ static void on_impatient(evutil_socket_t fd UNUSED, short what UNUSED, void *arg
 
 	decide(w, "nobody answered in time; the request is still listed", ASK_ONCE);
 	w->answer.unanswered = true;
-	deliver(w->g);
+	deliver(w->ap);
 }
 
-struct waiter *requests_hold(struct egress *g, struct item *item, const struct attempt *a,
+struct waiter *requests_hold(struct approvals *ap, struct item *item, const struct attempt *a,
 			     void (*answered)(void *arg, const struct ask_answer *answer),
 			     void *arg)
 {
 	struct waiter *w = xcalloc(1, sizeof *w);
-	int64_t limit = settings_number(g->s->settings, "egress.hold-for");
+	int64_t limit = settings_number(ap->s->settings, "egress.hold-for");
 
 	*w = (struct waiter){ .list = &item->waiters,
-			      .g = g,
+			      .ap = ap,
 			      .item = item,
 			      .query = &a->query,
 			      .answered = answered,
@@ -188,30 +162,30 @@ struct waiter *requests_hold(struct egress *g, struct item *item, const struct a
 	TAILQ_INSERT_TAIL(w->list, w, link);
 	item->users++;
 	if (item->state != ITEM_PENDING)
-		enqueue(g, item, a);
-	if (settings_text(g->s->settings, "egress.hold-for")) {
+		enqueue(ap, item, a);
+	if (settings_text(ap->s->settings, "egress.hold-for")) {
 		struct timeval patience = clock_timeval(limit);
 
-		w->patience = evtimer_new(g->s->loop, on_impatient, w);
+		w->patience = evtimer_new(ap->s->loop, on_impatient, w);
 		evtimer_add(w->patience, &patience);
 	}
 	return w;
 }
 
-void requests_settle(struct egress *g, struct item *item, bool allowed)
+void requests_settle(struct approvals *ap, struct item *item, bool allowed)
 {
 	const char *denial = allowed ? NULL : "the user denied it";
 
 	while (!TAILQ_EMPTY(&item->waiters))
 		decide(TAILQ_FIRST(&item->waiters), denial, ASK_ONCE);
-	dequeue(g, item, allowed, allowed ? "allowed once" : denial);
-	deliver(g);
+	dequeue(ap, item, allowed, allowed ? "allowed once" : denial);
+	deliver(ap);
 }
 
-void requests_prune(struct egress *g, struct item *item)
+void requests_prune(struct approvals *ap, struct item *item)
 {
 	if (item->state == ITEM_PENDING && !item->remember && TAILQ_EMPTY(&item->waiters))
-		dequeue(g, item, false, "it ended before the answer");
+		dequeue(ap, item, false, "it ended before the answer");
 }
 
 char *requests_denial(const struct grant *by)
@@ -223,23 +197,23 @@ char *requests_denial(const struct grant *by)
 	return xasprintf("the rule %s denies it", cited);
 }
 
-static const struct grant *deciding(struct egress *g, const struct item *item,
+static const struct grant *deciding(struct approvals *ap, const struct item *item,
 				    const struct query *q)
 {
-	struct decision d = grants_decide(g->grants, q);
+	struct decision d = grants_decide(ap->grants, q);
 
-	if (!item->remember || (d.verdict == VERDICT_ALLOW && offers_locked(g, q)))
+	if (!item->remember || (d.verdict == VERDICT_ALLOW && ap->secrets->locked(ap->s, q)))
 		return NULL;
 	return d.by;
 }
 
-static void review(struct egress *g, struct item *item)
+static void review(struct approvals *ap, struct item *item)
 {
-	const struct grant *by = deciding(g, item, &item->query);
+	const struct grant *by = deciding(ap, item, &item->query);
 
 	for (struct waiter *w = TAILQ_FIRST(&item->waiters), *next; w; w = next) {
 		next = TAILQ_NEXT(w, link);
-		by = deciding(g, item, w->query);
+		by = deciding(ap, item, w->query);
 		AUTO_FREE char *denial =
 			by && by->verdict != VERDICT_ALLOW ? requests_denial(by) : NULL;
 		if (by)
@@ -248,25 +222,25 @@ static void review(struct egress *g, struct item *item)
 	if (by && TAILQ_EMPTY(&item->waiters)) {
 		AUTO_FREE char *cited = grant_cite(by);
 
-		dequeue(g, item, by->verdict == VERDICT_ALLOW, cited);
+		dequeue(ap, item, by->verdict == VERDICT_ALLOW, cited);
 	}
 }
 
-void requests_review(struct egress *g)
+void requests_review(struct approvals *ap)
 {
-	for (struct item *item = TAILQ_FIRST(&g->requests->queue), *next; item; item = next) {
+	for (struct item *item = TAILQ_FIRST(&ap->queue), *next; item; item = next) {
 		next = TAILQ_NEXT(item, queue);
-		review(g, item);
+		review(ap, item);
 	}
-	deliver(g);
+	deliver(ap);
 }
 
 /* What has gone to the host so far bears on a request for a secret or a path there. */
-static void add_host_totals(const struct egress *g, const struct item *item, json_t *request)
+static void add_host_totals(const struct approvals *ap, const struct item *item, json_t *request)
 {
 	const struct target *t = &item->query.target;
 	const struct item *host = egress_log_lookup(
-		g, &(struct query){ "net", NULL, { .host = t->host, .port = t->port } });
+		ap, &(struct query){ "net", NULL, { .host = t->host, .port = t->port } });
 
 	if (!host)
 		return;
@@ -274,12 +248,12 @@ static void add_host_totals(const struct egress *g, const struct item *item, jso
 	js_set_int(request, "received", host->received);
 }
 
-json_t *requests_describe(const struct egress *g)
+json_t *requests_describe(const struct approvals *ap)
 {
 	json_t *list = json_array();
 	const struct item *item;
 
-	TAILQ_FOREACH (item, &g->requests->queue, queue) {
+	TAILQ_FOREACH (item, &ap->queue, queue) {
 		json_t *request = egress_log_describe_item(item);
 		const struct waiter *w;
 		int64_t waiting = 0;
@@ -288,8 +262,8 @@ json_t *requests_describe(const struct egress *g)
 			waiting++;
 		js_set_int(request, "waiting", waiting);
 		js_set_int(request, "offered", item->offered);
-		add_host_totals(g, item, request);
-		ask_describe(g, item, request);
+		add_host_totals(ap, item, request);
+		ask_describe(ap, item, request);
 		js_set_text(request, "text", item->text);
 		json_object_set_new(request, "scopes",
 				    item->remember ? json_pack("[sss]", "once", "session", "always")

@@ -2,40 +2,36 @@
 #pragma once
 
 #include "session/supervisor/modules/approvals/ask.h"
-#include "session/supervisor/modules/egress/egress_log.h"
-
-void requests_open(struct egress *g);
-void requests_close(struct egress *g);
+#include "session/supervisor/modules/approvals/egress_log.h"
 
 /* "hold", "deny" or "allow". */
-const char *requests_unanswered(const struct egress *g);
+const char *requests_unanswered(const struct approvals *ap);
 
 /* Why the user cannot be asked about an item now, as a static sentence. NULL if they can. */
-const char *requests_obstacle(const struct egress *g, const struct item *item);
+const char *requests_obstacle(const struct approvals *ap, const struct item *item);
 
 /*
  * Makes item a request, if it is not one. `answered` is called once, later, with a denial, with
  * leave for this once, or to say that a grant now allows a->query, which must last until then.
  */
-struct waiter *requests_hold(struct egress *g, struct item *item, const struct attempt *a,
+struct waiter *requests_hold(struct approvals *ap, struct item *item, const struct attempt *a,
 			     void (*answered)(void *arg, const struct ask_answer *answer),
 			     void *arg);
-void requests_withdraw(struct egress *g, struct waiter *w); /* The request stays listed. */
+void requests_withdraw(struct approvals *ap, struct waiter *w); /* The request stays listed. */
 
 /* Ends a request, answering those who wait on it for this once. */
-void requests_settle(struct egress *g, struct item *item, bool allowed);
+void requests_settle(struct approvals *ap, struct item *item, bool allowed);
 
 /* Takes a request off the list if nobody waits on it and no answer could outlast them. */
-void requests_prune(struct egress *g, struct item *item);
+void requests_prune(struct approvals *ap, struct item *item);
 
 /* Answers whatever the grants now decide. */
-void requests_review(struct egress *g);
+void requests_review(struct approvals *ap);
 
 /* The sentence that tells a client which grant refused it. The caller frees it. */
 char *requests_denial(const struct grant *by);
 
 /* In ask.c: adds to a request what only those who asked know of it. */
-void ask_describe(const struct egress *g, const struct item *item, json_t *request);
+void ask_describe(const struct approvals *ap, const struct item *item, json_t *request);
 
-size_t requests_count(const struct egress *g);
-json_t *requests_describe(const struct egress *g);
+json_t *requests_describe(const struct approvals *ap);

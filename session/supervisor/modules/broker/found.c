@@ -10,10 +10,10 @@
 #include "session/supervisor/modules/broker/offers.h"
 
 /* The agent can write files full of made-up secrets. */
-enum { FOUND_MAX = 512, PLACEHOLDER_MAX = 8192, NAME_SHOWN = 80, PATH_SHOWN = 160 };
+enum { FOUND_MAX = 512, NAME_SHOWN = 80, PATH_SHOWN = 160 };
 
 struct sighting {
-	struct egress *g;
+	struct broker *broker;
 	const char *placeholder;
 	const struct secret *value;
 	char *name; /* PATH:NAME, which no vault entry can have, so no answer about one covers it.
@@ -56,14 +56,14 @@ static bool has_placeholder(const struct offer *o, const char *placeholder)
 	return strcmp(o->placeholder, placeholder) == 0 || strv_has(&o->also, placeholder);
 }
 
-static bool below_limit(struct egress *g)
+static bool below_limit(struct broker *b)
 {
-	if (g->offers->found++ == FOUND_MAX)
-		session_notice(g->s,
+	if (b->found++ == FOUND_MAX)
+		session_notice(b->s,
 			       "the workspace has over %d secrets with a host; the placeholders of "
 			       "further ones are not swapped",
 			       FOUND_MAX);
-	return g->offers->found <= FOUND_MAX;
+	return b->found <= FOUND_MAX;
 }
 
 static void add_placeholder(struct offer *o, const char *placeholder)
@@ -71,15 +71,15 @@ static void add_placeholder(struct offer *o, const char *placeholder)
 	/* A short one would be met in a query or a body by chance. */
 	if (has_placeholder(o, placeholder) ||
 	    ((o->in_query || o->in_body) && strlen(placeholder) < PLACEHOLDER_MIN) ||
-	    !below_limit(o->g))
+	    !below_limit(o->broker))
 		return;
 	strv_add(&o->also, placeholder);
 	offer_update(o);
 }
 
-static struct offer *brokered_as(const struct egress *g, const char *variable)
+static struct offer *brokered_as(const struct broker *b, const char *variable)
 {
-	struct offer *o = g->offers->first;
+	struct offer *o = b->offers;
 
 	while (o && (o->revealed || !strv_has(&o->variables, variable)))
 		o = o->next;
@@ -98,7 +98,7 @@ static void take_named_host(struct sighting *x, const char *host)
 /* Returns false if the placeholder stands for a secret that the session brokers already. */
 static bool take_issuer(struct sighting *x, const char *variable)
 {
-	struct offer *o = brokered_as(x->g, variable);
+	struct offer *o = brokered_as(x->broker, variable);
 	const struct service *service = services_find(variable);
 
 	/* The agent's own key, which a profile brokers unasked, is not the project's. */
@@ -120,11 +120,11 @@ static void add_offer(const struct sighting *x)
 {
 	AUTO_FREE char *name = xstrdup(x->name);
 
-	for (int n = 2; offers_find(x->g, name); n++) {
+	for (int n = 2; offers_find(x->broker, name); n++) {
 		free(name);
 		name = xasprintf("%s#%d", x->name, n);
 	}
-	struct offer *o = offers_add(x->g, name);
+	struct offer *o = offers_add(x->broker, name);
 
 	o->found = true;
 	o->placeholder = xstrdup(x->placeholder);
@@ -143,7 +143,7 @@ static void settle_clash(struct offer *o, const struct sighting *x)
 		return;
 	}
 	if (!o->ambiguous)
-		session_notice(x->g->s,
+		session_notice(x->broker->s,
 			       "%s and %s have the same placeholder, so neither is swapped",
 			       o->name, x->name);
 	o->ambiguous = true;
@@ -153,7 +153,7 @@ static void offer(const struct sighting *x)
 {
 	struct offer *twin = NULL;
 
-	for (struct offer *o = x->g->offers->first; o; o = o->next) {
+	for (struct offer *o = x->broker->offers; o; o = o->next) {
 		if (!o->found || !has_hosts(o, &x->hosts))
 			continue;
 		bool same = has_value(o, x->value);
@@ -167,26 +167,17 @@ static void offer(const struct sighting *x)
 	}
 	if (twin)
 		add_placeholder(twin, x->placeholder);
-	else if (below_limit(x->g))
+	else if (below_limit(x->broker))
 		add_offer(x);
-}
-
-static bool is_credential(const char *placeholder, const struct secret *value)
-{
-	size_t length = 0;
-
-	while (placeholder[length] > ' ' && placeholder[length] < 0x7f)
-		length++;
-	return length && length <= PLACEHOLDER_MAX && !placeholder[length] && value->size &&
-	       value->size <= PLACEHOLDER_MAX && secret_is_line(value);
 }
 
 void found_offer(struct session *s, const char *name, const char *path, const char *host,
 		 const char *placeholder, const struct secret *value)
 {
-	if (!s->egress || !name || !path || !placeholder || !is_credential(placeholder, value))
+	if (!s->broker || !name || !path || !placeholder ||
+	    !offer_is_credential(placeholder, value))
 		return;
-	__attribute__((cleanup(sighting_free))) struct sighting x = { s->egress, placeholder, value,
+	__attribute__((cleanup(sighting_free))) struct sighting x = { s->broker, placeholder, value,
 								      .name = name_of(path, name) };
 
 	if (host && *host)

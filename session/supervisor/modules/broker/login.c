@@ -9,33 +9,21 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
-#include "base/file_stamp.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "secrets/placeholder.h"
-#include "secrets/secret_job.h"
 #include "secrets/vault.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/ask.h"
-#include "session/supervisor/modules/broker/tokens.h"
-#include "session/supervisor/modules/egress/gate.h"
-#include "session/supervisor/modules/egress/net.h"
 
-enum { RETRY_MS = 50, REFRESH_MS = 60000, RESPONSE_MAX = 24 << 10 };
-
-struct capture {
-	LIST_ENTRY(capture) link;
-	struct login *login;
-	int64_t id, request;
-	struct secret_job *job;
-};
+enum { RETRY_MS = 50, REFRESH_MS = 60000 };
 
 struct login {
 	struct login *next;
-	struct egress *g;
+	struct broker *broker;
 	char *name;
-	struct strv hosts,
-		endpoints; /* As configured. Stored tokens keep those that they came with. */
+	/* As configured. Stored tokens keep those that they came with. */
+	struct strv hosts, endpoints;
 	struct offer *access, *refresh; /* NULL without a vault. */
 	json_t *entry; /* Describes the tokens in use, and is the vault's own unless they are apart.
 			*/
@@ -45,13 +33,6 @@ struct login {
 	int lock;
 	int64_t refreshing; /* The request that holds the lock, or 0. */
 	struct event *retry, *overdue;
-	LIST_HEAD(, capture) captures;
-};
-
-struct logins {
-	struct login *first;
-	struct secret *key;
-	struct file_stamp seen; /* The vault, as last read. */
 };
 
 static void set_hosts(struct offer *o, const json_t *rules)
@@ -83,9 +64,13 @@ static void adopt(struct login *l, json_t *entry)
 	set_placeholder(l->refresh, js_str(entry, "refresh", NULL));
 }
 
-/* `lines` starts with the access token and the refresh token. Returns what follows them. */
-static const char *take_values(struct login *l, const char *lines)
+/* A stored login is the access token and the refresh token, each on a line. */
+static int open_stored(struct login *l, struct err *e)
 {
+	const struct secret *key = l->broker->vault_key;
+	AUTO_SECRET struct secret *stored = key ? vault_open(l->entry, key, e) : NULL;
+	const char *lines = stored ? secret_text(stored) : "";
+
 	for (struct offer *o = l->access; o; o = o == l->access ? l->refresh : NULL) {
 		size_t size = strcspn(lines, "\n");
 
@@ -93,17 +78,7 @@ static const char *take_values(struct login *l, const char *lines)
 			offer_set_value(o, secret_new(lines, size));
 		lines += size + (lines[size] == '\n');
 	}
-	return lines;
-}
-
-static int open_stored(struct login *l, struct err *e)
-{
-	const struct secret *key = l->g->logins->key;
-	AUTO_SECRET struct secret *lines = key ? vault_open(l->entry, key, e) : NULL;
-
-	if (lines)
-		take_values(l, secret_text(lines));
-	return key && !lines ? -1 : 0;
+	return key && !stored ? -1 : 0;
 }
 
 static json_t *find_stored(const struct login *l, const json_t *vault)
@@ -129,31 +104,28 @@ static void follow_vault(struct login *l)
 		set_placeholder(l->access, js_str(stored, "placeholder", NULL));
 	adopt(l, json_incref(stored));
 	open_stored(l, &e);
-	offers_introduce(l->g);
+	offers_introduce(l->broker);
 }
 
-void logins_refresh(struct egress *g)
+void logins_refresh(struct broker *b)
 {
-	struct logins *all = g->logins;
 	struct err e;
-	AUTO_FREE char *path = all->first ? vault_path(&e) : NULL;
+	AUTO_FREE char *path = b->logins ? vault_path(&e) : NULL;
 
-	if (!path || !file_stamp_update(&all->seen, path))
+	if (!path || !file_stamp_update(&b->vault_seen, path))
 		return;
 	/* Tokens that may still work are better than newer ones that are locked. */
-	for (struct login *l = all->first; l; l = l->next)
-		if (l->access && (all->key || !l->access->value))
+	for (struct login *l = b->logins; l; l = l->next)
+		if (l->access && (b->vault_key || !l->access->value))
 			follow_vault(l);
 }
 
-int logins_unlock(struct egress *g, const struct secret *key, struct err *e)
+int logins_unlock(struct broker *b, const struct secret *key, struct err *e)
 {
-	struct logins *all = g->logins;
-
-	if (all->first && !all->key)
-		all->key = secret_new(key->bytes, key->size);
-	all->seen = (struct file_stamp){ 0 };
-	for (struct login *l = all->first; l; l = l->next)
+	if (b->logins && !b->vault_key)
+		b->vault_key = secret_new(key->bytes, key->size);
+	b->vault_seen = (struct file_stamp){ 0 };
+	for (struct login *l = b->logins; l; l = l->next)
 		if (l->entry && !l->access->value && open_stored(l, e) < 0)
 			return -1;
 	return 0;
@@ -172,9 +144,9 @@ static bool any_rule_matches(const struct strv *rules, const struct target *t)
 	return false;
 }
 
-struct login *logins_at(const struct egress *g, const struct target *t)
+struct login *logins_at(const struct broker *b, const struct target *t)
 {
-	struct login *l = g->logins->first;
+	struct login *l = b->logins;
 
 	while (l && !(l->refresh && (any_rule_matches(&l->endpoints, t) ||
 				     any_rule_matches(&l->refresh->hosts, t))))
@@ -182,13 +154,13 @@ struct login *logins_at(const struct egress *g, const struct target *t)
 	return l;
 }
 
-void logins_notice(struct egress *g, const struct target *t)
+void logins_notice(struct broker *b, const struct target *t)
 {
-	for (struct login *l = g->logins->first; l; l = l->next) {
+	for (struct login *l = b->logins; l; l = l->next) {
 		if (l->access || l->noticed || !any_rule_matches(&l->endpoints, t))
 			continue;
 		l->noticed = true;
-		session_notice(g->s,
+		session_notice(b->s,
 			       "there is no vault, so a %s login would stay in the sandbox; "
 			       "after `bellglass vault init` new sessions keep it outside",
 			       l->name);
@@ -199,7 +171,7 @@ static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
 	struct login *l = arg;
 
-	net_resume(l->g, l->refresh->name, NULL);
+	l->broker->ready(l->broker->s, l->refresh->name, NULL);
 }
 
 static void let_go(struct login *l)
@@ -216,12 +188,6 @@ static void on_overdue(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 
 void login_end_refresh(struct login *l, int64_t request)
 {
-	const struct capture *c;
-
-	/* Its tokens may have arrived, and be on their way to the vault. */
-	LIST_FOREACH (c, &l->captures, link)
-		if (c->request == request)
-			return;
 	if (l->refreshing == request)
 		let_go(l);
 }
@@ -262,7 +228,7 @@ static void store(struct login *l)
 		memcpy(lines->bytes + access->size + 1, refresh->bytes, refresh->size);
 	l->apart = vault_put(l->entry, lines, true, &e) < 0;
 	if (l->apart)
-		session_notice(l->g->s, "the %s login will end with this session: %s", l->name,
+		session_notice(l->broker->s, "the %s login will end with this session: %s", l->name,
 			       e.text);
 }
 
@@ -284,10 +250,10 @@ static void keep_new_login(struct login *l)
 		xasprintf("keep this new %s login in place of the stored one?", l->name);
 
 	offer_grant(l->access, "login", &e);
-	ask_withdraw(l->g->s, l);
+	ask_withdraw(l->broker->s, l);
 	l->apart = true;
 	if (vault && vault_find(vault, l->access->name, &e)) {
-		ask_user(l->g->s,
+		ask_user(l->broker->s,
 			 &(struct ask){ .kind = "login",
 					.subject = subject,
 					.text = text,
@@ -299,138 +265,70 @@ static void keep_new_login(struct login *l)
 	}
 	store(l);
 	if (!l->apart)
-		session_notice(l->g->s,
+		session_notice(l->broker->s,
 			       "the %s login is in the vault, and the agent has placeholders",
 			       l->name);
 }
 
-static json_t *describe(const struct login *l, const json_t *facts, bool renewed)
+static json_t *describe(const struct login *l, const struct login_tokens *t, bool renewed)
 {
 	json_t *entry = renewed ? vault_describe(l->entry)
 				: json_pack("{sssssoso}", "name", l->access->name, "kind", "login",
 					    "hosts", js_texts(l->hosts.items), "endpoints",
 					    js_texts(l->endpoints.items));
-	static const char *const kept[] = { "refresh", "account" };
 
-	for (size_t i = 0; i < COUNT(kept); i++)
-		if (js_str(facts, kept[i], NULL))
-			json_object_set(entry, kept[i], json_object_get(facts, kept[i]));
-	js_set_text(entry, "placeholder", js_str(facts, "access", ""));
+	if (t->refresh)
+		js_set_text(entry, "refresh", t->refresh_placeholder);
+	if (*t->account)
+		js_set_text(entry, "account", t->account);
+	js_set_text(entry, "placeholder", t->access_placeholder);
 	json_object_set_new(
 		entry, "stamp",
 		json_sprintf("%s %08x", clock_stamp(clock_wall_ms()).text, randombytes_random()));
 	return entry;
 }
 
-static void take_tokens(struct login *l, const struct capture *c, const char *lines,
-			const json_t *facts)
+bool login_capture(struct login *l, int64_t request, const struct login_tokens *t)
 {
-	const char *before = js_str(l->entry, "account", NULL),
-		   *now = js_str(facts, "account", NULL);
-	bool renewed = l->entry && l->refreshing == c->request &&
-		       (!before || !now || !strcmp(before, now));
+	const char *before = js_str(l->entry, "account", NULL);
+	bool renewed = l->entry && l->refreshing == request &&
+		       (!before || !*t->account || !strcmp(before, t->account));
+
+	if (!offer_is_credential(t->access_placeholder, t->access) ||
+	    (t->refresh && !offer_is_credential(t->refresh_placeholder, t->refresh)))
+		return false;
 	/* A server need not send a new refresh token. */
 	struct secret *old_refresh = renewed ? mem_take(&l->refresh->value) : NULL;
 
-	adopt(l, describe(l, facts, renewed));
+	adopt(l, describe(l, t, renewed));
 	l->refresh->value = old_refresh;
-	set_placeholder(l->access, js_str(facts, "access", NULL));
-	take_values(l, lines);
-	journal_add(l->g->s, "login",
+	set_placeholder(l->access, t->access_placeholder);
+	offer_set_value(l->access, secret_new(t->access->bytes, t->access->size));
+	if (t->refresh)
+		offer_set_value(l->refresh, secret_new(t->refresh->bytes, t->refresh->size));
+	journal_add(l->broker->s, "login",
 		    json_pack("{sssb}", "secret", l->access->name, "refreshed", renewed));
 	if (!renewed)
 		keep_new_login(l);
 	else if (!l->apart)
 		store(l);
+	return true;
 }
 
-static void release_capture(struct capture *c)
+const char *login_name(const struct login *l)
 {
-	LIST_REMOVE(c, link);
-	login_end_refresh(c->login, c->request);
-	free(c);
+	return l->name;
 }
 
-static void refuse(struct capture *c, const char *why)
+const char *login_refresh_placeholder(const struct login *l)
 {
-	gate_answer(c->login->g->gate, c->id,
-		    json_pack("{sbso}", "allow", false, "reason", js_text(why)));
-	release_capture(c);
-}
-
-static void on_disguised(void *arg, struct secret *result, const struct err *e)
-{
-	AUTO_SECRET struct secret *lines = result;
-	const char *third = lines ? strstr(secret_text(lines), "\n{\"account\"") : NULL;
-	AUTO_JSON json_t *facts = third ? json_loads(third, 0, NULL) : NULL;
-	struct capture *c = arg;
-
-	if (!facts) {
-		refuse(c, e->text);
-		return;
-	}
-	if (js_str(facts, "access", NULL))
-		take_tokens(c->login, c, secret_text(lines), facts);
-	gate_answer(c->login->g->gate, c->id,
-		    json_pack("{sbss}", "allow", true, "body", js_str(facts, "body", "")));
-	release_capture(c);
-}
-
-static int disguise_in_child(void *input, int out, struct err *e)
-{
-	const struct login *l = input;
-	AUTO_SECRET struct secret *response =
-		secret_read(STDIN_FILENO, "the response", RESPONSE_MAX, e);
-	AUTO_BUF struct buf lines = { 0 };
-
-	if (!response || tokens_disguise(secret_text(response), response->size, l->name,
-					 js_str(l->entry, "refresh", NULL), &lines, e) < 0)
-		return -1;
-	return fd_write_all(out, lines.data, lines.len);
-}
-
-static int start_disguise(struct capture *c, const json_t *sealed, struct err *e)
-{
-	size_t size = 0;
-	char *body = gate_unseal(c->login->g->gate, sealed, &size);
-	AUTO_SECRET struct secret *response = body ? secret_new(body, size) : NULL;
-
-	sodium_free(body);
-	if (!response || size > RESPONSE_MAX)
-		return err_set(e, 0, "the login's response is over %d bytes", RESPONSE_MAX);
-	AUTO_FD int in = secret_pipe(response, e);
-	struct secret_job_spec spec = { .name = "bellglass-login",
-					.fd = in,
-					.timeout_ms = REFRESH_MS,
-					.work = disguise_in_child,
-					.input = c->login,
-					.done = on_disguised,
-					.arg = c };
-	c->job = in < 0 ? NULL : secret_job_start(c->login->g->s->loop, &spec, e);
-	return c->job ? 0 : -1;
-}
-
-void login_capture(struct login *l, const json_t *question)
-{
-	struct capture *c = xcalloc(1, sizeof *c);
-	struct err e;
-
-	*c = (struct capture){ .login = l,
-			       .id = js_int(question, "id", 0),
-			       .request = js_int(question, "request", 0) };
-	LIST_INSERT_HEAD(&l->captures, c, link);
-	if (js_int(question, "status", 0) >= 400) {
-		gate_answer(l->g->gate, c->id, json_pack("{sb}", "allow", true));
-		release_capture(c);
-	} else if (start_disguise(c, json_object_get(question, "sealed"), &e) < 0) {
-		refuse(c, e.text);
-	}
+	return js_str(l->entry, "refresh", NULL);
 }
 
 static struct offer *add_offer(struct login *l, const char *suffix, const struct strv *hosts)
 {
 	AUTO_FREE char *name = xasprintf("%s-%s", l->name, suffix);
-	struct offer *o = offers_add(l->g, name);
+	struct offer *o = offers_add(l->broker, name);
 
 	o->login = l;
 	o->placeholder = placeholder_make(name, "", 0);
@@ -451,27 +349,27 @@ static int offer(struct login *l, const json_t *vault, const struct setting *fir
 		adopt(l, stored);
 		set_placeholder(l->access, js_str(stored, "placeholder", NULL));
 	}
-	if (first->source == FROM_PROFILE && l->g->s->headless &&
+	if (first->source == FROM_PROFILE && l->broker->s->headless &&
 	    offer_grant(l->access, first->origin, e) < 0)
 		return -1;
 	return offer_grant(l->refresh, first->origin, e);
 }
 
-static int open_login(struct egress *g, const struct setting *first, struct err *e)
+static int open_login(struct broker *b, const struct setting *first, struct err *e)
 {
 	struct login *l = xcalloc(1, sizeof *l);
 
 	*l = (struct login){
-		.next = g->logins->first, .g = g, .name = xstrdup(first->subsection), .lock = -1
+		.next = b->logins, .broker = b, .name = xstrdup(first->subsection), .lock = -1
 	};
-	g->logins->first = l;
-	l->retry = evtimer_new(g->s->loop, on_retry, l);
-	l->overdue = evtimer_new(g->s->loop, on_overdue, l);
+	b->logins = l;
+	l->retry = evtimer_new(b->s->loop, on_retry, l);
+	l->overdue = evtimer_new(b->s->loop, on_overdue, l);
 	for (const struct setting *s = NULL;
-	     (s = settings_next(g->s->settings, "login.*.host", s));)
+	     (s = settings_next(b->s->settings, "login.*.host", s));)
 		if (!strcmp(s->subsection, l->name))
 			strv_add(&l->hosts, s->value);
-	for (const struct setting *s = first; s; s = settings_next(g->s->settings, first->key, s))
+	for (const struct setting *s = first; s; s = settings_next(b->s->settings, first->key, s))
 		strv_add(&l->endpoints, s->value);
 	if (!l->hosts.count)
 		return err_set(e, 0, "the login %s needs a host for its token to go to", l->name);
@@ -481,13 +379,12 @@ static int open_login(struct egress *g, const struct setting *first, struct err 
 	return offer(l, vault, first, e);
 }
 
-int logins_open(struct egress *g, struct err *e)
+int logins_open(struct broker *b, struct err *e)
 {
-	const struct settings *settings = g->s->settings;
+	const struct settings *settings = b->s->settings;
 
-	g->logins = xcalloc(1, sizeof *g->logins);
 	for (const struct setting *s = NULL; (s = settings_next(settings, "login.*.token-url", s));)
-		if (s == settings_next(settings, s->key, NULL) && open_login(g, s, e) < 0)
+		if (s == settings_next(settings, s->key, NULL) && open_login(b, s, e) < 0)
 			return err_wrap(e, "%s", s->origin);
 	*e = (struct err){ 0 };
 	return 0;
@@ -495,11 +392,6 @@ int logins_open(struct egress *g, struct err *e)
 
 static void close_login(struct login *l)
 {
-	for (struct capture *c = LIST_FIRST(&l->captures), *next; c; c = next) {
-		next = LIST_NEXT(c, link);
-		secret_job_cancel(c->job);
-		free(c);
-	}
 	fd_drop(&l->lock);
 	event_free(l->retry);
 	event_free(l->overdue);
@@ -510,12 +402,11 @@ static void close_login(struct login *l)
 	free(l);
 }
 
-void logins_close(struct egress *g)
+void logins_close(struct broker *b)
 {
-	for (struct login *l = g->logins->first, *next; l; l = next) {
+	for (struct login *l = b->logins, *next; l; l = next) {
 		next = l->next;
 		close_login(l);
 	}
-	secret_free(g->logins->key);
-	free(mem_take(&g->logins));
+	secret_free(b->vault_key);
 }

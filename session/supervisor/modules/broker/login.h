@@ -8,24 +8,24 @@
 #include "session/supervisor/modules/broker/offers.h"
 
 /* Offers each configured login, as NAME-login and NAME-refresh. Without a vault, none. */
-int logins_open(struct egress *g, struct err *e);
-void logins_close(struct egress *g);
+int logins_open(struct broker *b, struct err *e);
+void logins_close(struct broker *b);
 
 /* Keeps a copy of the vault's key, to read what other sessions store. */
-int logins_unlock(struct egress *g, const struct secret *key, struct err *e);
+int logins_unlock(struct broker *b, const struct secret *key, struct err *e);
 
 /* Takes in what other sessions have stored. */
-void logins_refresh(struct egress *g);
+void logins_refresh(struct broker *b);
 
 /* Says once that a login at this host will not be brokered, if that is so. */
-void logins_notice(struct egress *g, const struct target *t);
+void logins_notice(struct broker *b, const struct target *t);
 
 /* The login whose token endpoint a request may be for. */
-struct login *logins_at(const struct egress *g, const struct target *t);
+struct login *logins_at(const struct broker *b, const struct target *t);
 
 enum login_turn {
 	LOGIN_GO,
-	LOGIN_WAIT,   /* Someone else is refreshing: net_resume follows. */
+	LOGIN_WAIT,   /* Someone else is refreshing: the hook `ready` follows. */
 	LOGIN_LOCKED, /* Someone else has refreshed, and the vault is needed to go on. */
 };
 enum login_turn login_begin_refresh(struct login *l, int64_t request);
@@ -33,5 +33,14 @@ enum login_turn login_begin_refresh(struct login *l, int64_t request);
 /* That request has ended, however it went. */
 void login_end_refresh(struct login *l, int64_t request);
 
-/* Answers the gate's `response`. */
-void login_capture(struct login *l, const json_t *question);
+/* What the gate needs to put placeholders in a response. The second may be NULL. */
+const char *login_name(const struct login *l);
+const char *login_refresh_placeholder(const struct login *l);
+
+struct login_tokens {
+	const struct secret *access, *refresh; /* The second may be NULL. */
+	const char *access_placeholder, *refresh_placeholder, *account;
+};
+
+/* Keeps the tokens of a request's response, which are the gate's word. False if they are unfit. */
+bool login_capture(struct login *l, int64_t request, const struct login_tokens *t);

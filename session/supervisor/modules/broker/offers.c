@@ -8,20 +8,12 @@
 #include "secrets/secret_job.h"
 #include "secrets/unlock.h"
 #include "session/supervisor/modules/broker/login.h"
-#include "session/supervisor/modules/egress/gate.h"
-#include "session/supervisor/modules/egress/net.h"
 
-enum { COMMAND_MS = 100000 };
+enum { COMMAND_MS = 100000, PLACEHOLDER_MAX = 8192 };
 
-void offers_open(struct egress *g)
+void offers_close(struct broker *b)
 {
-	g->offers = xcalloc(1, sizeof *g->offers);
-	g->offers->aliases = json_object();
-}
-
-void offers_close(struct egress *g)
-{
-	for (struct offer *o = g->offers->first, *next; o; o = next) {
+	for (struct offer *o = b->offers, *next; o; o = next) {
 		next = o->next;
 		secret_job_cancel(o->job);
 		secret_free(o->value);
@@ -35,25 +27,23 @@ void offers_close(struct egress *g)
 		free(o->header);
 		free(o);
 	}
-	json_decref(g->offers->aliases);
-	free(mem_take(&g->offers));
 }
 
-struct offer *offers_add(struct egress *g, const char *name)
+struct offer *offers_add(struct broker *b, const char *name)
 {
-	struct offer **end = &g->offers->first;
+	struct offer **end = &b->offers;
 
 	while (*end)
 		end = &(*end)->next;
 	*end = xcalloc(1, sizeof **end);
-	(*end)->g = g;
+	(*end)->broker = b;
 	(*end)->name = xstrdup(name);
 	return *end;
 }
 
-struct offer *offers_find(const struct egress *g, const char *name)
+struct offer *offers_find(const struct broker *b, const char *name)
 {
-	struct offer *o = g->offers->first;
+	struct offer *o = b->offers;
 
 	while (o && strcmp(o->name, name) != 0)
 		o = o->next;
@@ -61,9 +51,9 @@ struct offer *offers_find(const struct egress *g, const char *name)
 }
 
 /* A revealed value could be there in any encoding. Another could have come from a file. */
-const char *offers_screen(const struct egress *g, const char *text)
+const char *offers_screen(const struct session *s, const char *text)
 {
-	for (const struct offer *o = g->offers->first; text && o; o = o->next)
+	for (const struct offer *o = s->broker->offers; text && o; o = o->next)
 		if (o->revealed || (o->value && o->value->size >= PLACEHOLDER_MIN &&
 				    strstr(text, secret_text(o->value))))
 			return NULL;
@@ -85,14 +75,26 @@ bool offer_covers(const struct offer *o, const struct target *t)
 	return false;
 }
 
+bool offer_is_credential(const char *placeholder, const struct secret *value)
+{
+	size_t length = 0;
+
+	while (placeholder[length] > ' ' && placeholder[length] < 0x7f)
+		length++;
+	return length && length <= PLACEHOLDER_MAX && !placeholder[length] && value->size &&
+	       value->size <= PLACEHOLDER_MAX && secret_is_line(value);
+}
+
 static bool is_locked(const struct offer *o)
 {
 	return o && o->entry && !o->value && !o->command;
 }
 
-int offers_unlock(struct egress *g, const struct secret *key, struct err *e)
+int offers_unlock(struct session *s, const struct secret *key, struct err *e)
 {
-	for (struct offer *o = g->offers->first; o; o = o->next) {
+	struct broker *b = s->broker;
+
+	for (struct offer *o = b->offers; o; o = o->next) {
 		if (!is_locked(o) || o->login)
 			continue;
 		struct secret *opened = vault_open(o->entry, key, e);
@@ -100,19 +102,20 @@ int offers_unlock(struct egress *g, const struct secret *key, struct err *e)
 			return -1;
 		*(js_is(o->entry, "kind", "command") ? &o->command : &o->value) = opened;
 	}
-	return logins_unlock(g, key, e);
+	return logins_unlock(b, key, e);
 }
 
-bool offers_locked(struct egress *g, const struct query *q)
+bool offers_locked(struct session *s, const struct query *q)
 {
-	struct offer *o = strcmp(q->kind, "secret") ? NULL : offers_find(g, q->subject);
+	struct broker *b = s->broker;
+	struct offer *o = strcmp(q->kind, "secret") ? NULL : offers_find(b, q->subject);
 	struct err e;
 
 	if (!is_locked(o))
 		return false;
 	AUTO_SECRET struct secret *key = unlock_cached();
 	if (key)
-		offers_unlock(g, key, &e);
+		offers_unlock(s, key, &e);
 	return is_locked(o);
 }
 
@@ -122,7 +125,7 @@ int offer_grant_at(const struct offer *o, const char *rule, const char *origin, 
 		.verdict = VERDICT_ALLOW, .kind = "secret", .subject = o->name, .origin = origin
 	};
 
-	return grants_configure(o->g->grants, model, rule, e);
+	return grants_configure(o->broker->s->approvals->grants, model, rule, e);
 }
 
 int offer_grant(const struct offer *o, const char *origin, struct err *e)
@@ -141,25 +144,10 @@ const char *offer_header(const struct offer *o)
 							    : "Authorization";
 }
 
-static void tell_gate(const struct offer *o)
-{
-	json_t *body = json_pack("{ssss}", "name", o->name, "placeholder", o->placeholder);
-
-	json_object_set_new(body, "also", js_texts(o->also.items));
-	js_set_text(body, "header", offer_header(o));
-	js_set_bool(body, "query", o->in_query);
-	js_set_bool(body, "body", o->in_body);
-	js_set_bool(body, "sigv4", strv_has(&o->variables, "AWS_SECRET_ACCESS_KEY"));
-	if (o->delivered && o->value)
-		json_object_set_new(body, "sealed",
-				    gate_seal(o->g->gate, o->value->bytes, o->value->size));
-	gate_send(o->g->gate, "secret", body);
-}
-
 void offer_update(const struct offer *o)
 {
-	if (o->g->gate)
-		tell_gate(o);
+	if (o->broker->changed && !o->revealed)
+		o->broker->changed(o->broker->s, o);
 }
 
 void offer_set_value(struct offer *o, struct secret *value)
@@ -169,11 +157,10 @@ void offer_set_value(struct offer *o, struct secret *value)
 	offer_update(o);
 }
 
-void offers_introduce(struct egress *g)
+void offers_introduce(struct broker *b)
 {
-	for (struct offer *o = g->offers->first; o; o = o->next)
-		if (!o->revealed)
-			tell_gate(o);
+	for (struct offer *o = b->offers; o; o = o->next)
+		offer_update(o);
 }
 
 static int run_in_child(void *input, int out, struct err *e)
@@ -182,7 +169,9 @@ static int run_in_child(void *input, int out, struct err *e)
 	AUTO_SECRET struct secret *command =
 		secret_read(STDIN_FILENO, "the command", SECRET_MAX, e);
 	AUTO_SECRET struct secret *value =
-		command ? unlock_command(secret_text(command), &o->g->writable, e) : NULL;
+		command ? unlock_command(secret_text(command), &o->broker->s->approvals->writable,
+					 e)
+			: NULL;
 
 	return value ? fd_write_all(out, value->bytes, value->size) : -1;
 }
@@ -193,7 +182,7 @@ static void on_value(void *arg, struct secret *value, const struct err *e)
 
 	o->job = NULL;
 	o->value = value;
-	net_resume(o->g, o->name, value ? NULL : e->text);
+	o->broker->ready(o->broker->s, o->name, value ? NULL : e->text);
 }
 
 static int fetch(struct offer *o, struct err *e)
@@ -207,7 +196,7 @@ static int fetch(struct offer *o, struct err *e)
 					.done = on_value,
 					.arg = o };
 
-	o->job = command < 0 ? NULL : secret_job_start(o->g->s->loop, &spec, e);
+	o->job = command < 0 ? NULL : secret_job_start(o->broker->s->loop, &spec, e);
 	return o->job ? 0 : -1;
 }
 
@@ -223,7 +212,7 @@ int offer_deliver(struct offer *o, struct err *e)
 			       "its value holds a control character, which no header can carry");
 	if (!o->delivered) {
 		o->delivered = true;
-		tell_gate(o);
+		offer_update(o);
 	}
 	return 1;
 }

@@ -5,11 +5,11 @@
 #pragma once
 
 #include "secrets/secret.h"
-#include "session/supervisor/modules/egress/state.h"
+#include "session/supervisor/modules/broker/state.h"
 
 struct offer {
 	struct offer *next;
-	struct egress *g;
+	struct broker *broker;
 	char *name, *placeholder;
 	char *header;          /* NULL for the usual one. */
 	struct strv also;      /* Further placeholders, from the workspace's files. */
@@ -28,19 +28,15 @@ struct offer {
 	bool delivered; /* The gate has the value. */
 };
 
-struct offers {
-	struct offer *first;
-	size_t found;    /* How many placeholders of files were offered. */
-	json_t *aliases; /* For each port of HOST_ALIAS, the {host, port} that it stands for. */
-};
-
-void offers_open(struct egress *g);
-void offers_close(struct egress *g);
-struct offer *offers_add(struct egress *g, const char *name);
-struct offer *offers_find(const struct egress *g, const char *name);
+void offers_close(struct broker *b);
+struct offer *offers_add(struct broker *b, const char *name);
+struct offer *offers_find(const struct broker *b, const char *name);
 
 /* The sandbox's text, or NULL if it could hold a secret's value. Accepts NULL. */
-const char *offers_screen(const struct egress *g, const char *text);
+const char *offers_screen(const struct session *s, const char *text);
+
+/* Whether a jail's placeholder and value are fit for a header: one line each, and not too long. */
+bool offer_is_credential(const char *placeholder, const struct secret *value);
 
 const char *offer_header(const struct offer *o);
 
@@ -48,10 +44,10 @@ const char *offer_header(const struct offer *o);
 bool offer_covers(const struct offer *o, const struct target *t);
 
 /* Whether q is about a secret that the locked vault holds. Tries the keyring. */
-bool offers_locked(struct egress *g, const struct query *q);
+bool offers_locked(struct session *s, const struct query *q);
 
 /* Opens every offered entry. */
-int offers_unlock(struct egress *g, const struct secret *key, struct err *e);
+int offers_unlock(struct session *s, const struct secret *key, struct err *e);
 
 /* Allows its use at one of its hosts, or at them all, for this session. */
 int offer_grant_at(const struct offer *o, const char *rule, const char *origin, struct err *e);
@@ -64,7 +60,8 @@ void offer_set_value(struct offer *o, struct secret *value);
 void offer_update(const struct offer *o);
 
 /* Tells a new gate process the placeholders, and the values that the last one had. */
-void offers_introduce(struct egress *g);
+void offers_introduce(struct broker *b);
 
-/* Gives the gate a value. Returns 1, or 0 if a command runs first: net_resume follows then. */
+/* Gives the gate a value. Returns 1, or 0 if a command runs first: the hook `ready` follows then.
+ */
 int offer_deliver(struct offer *o, struct err *e);

@@ -14,7 +14,7 @@
 #include "session/supervisor/modules/broker/offers.h"
 
 struct provision {
-	struct egress *g;
+	struct broker *broker;
 	const struct settings *settings;
 	struct strv *env;
 	json_t *vault; /* Read when first needed. */
@@ -30,7 +30,7 @@ static bool is_listed(const struct provision *p, const char *key, const char *na
 
 static struct offer *offer_in(const struct provision *p, const char *variable)
 {
-	struct offer *o = p->g->offers->first;
+	struct offer *o = p->broker->offers;
 
 	while (o && !strv_has(&o->variables, variable))
 		o = o->next;
@@ -55,16 +55,16 @@ static struct secret *take_variable(const struct provision *p, const char *name)
 	return value;
 }
 
-static int allow_host(struct egress *g, const char *rule, const char *origin, struct err *e)
+static int allow_host(struct broker *b, const char *rule, const char *origin, struct err *e)
 {
 	struct grant model = { .verdict = VERDICT_ALLOW, .kind = "net", .origin = origin };
 
-	return grants_configure(g->grants, model, rule, e);
+	return grants_configure(b->s->approvals->grants, model, rule, e);
 }
 
 static int grant_host(const struct offer *o, const char *rule, const char *origin, struct err *e)
 {
-	if (allow_host(o->g, rule, origin, e) < 0)
+	if (allow_host(o->broker, rule, origin, e) < 0)
 		return -1;
 	return o->revealed ? 0 : offer_grant_at(o, rule, origin, e);
 }
@@ -99,7 +99,7 @@ static int check_entry(const struct provision *p, const json_t *entry, struct er
 static struct offer *offer_entry(struct provision *p, const char *name, struct err *e)
 {
 	AUTO_STRV struct strv places = { 0 };
-	struct offer *o = offers_find(p->g, name);
+	struct offer *o = offers_find(p->broker, name);
 
 	if (o && !(o->login && is_listed(p, "egress.reveal", name)))
 		return o;
@@ -110,7 +110,7 @@ static struct offer *offer_entry(struct provision *p, const char *name, struct e
 		return NULL;
 	const char *header = js_str(entry, "header", NULL);
 	js_to_strv(json_object_get(entry, "in"), &places);
-	o = offers_add(p->g, name);
+	o = offers_add(p->broker, name);
 	o->entry = json_incref(entry);
 	o->placeholder = xstrdup(js_str(entry, "placeholder", ""));
 	o->header = header ? xstrdup(header) : NULL;
@@ -145,8 +145,9 @@ static struct offer *offer_value(const struct provision *p, const char *name, st
 {
 	AUTO_FREE char *label = xasprintf("variable %s", name);
 	/* A vault entry may have the name already. */
-	AUTO_FREE char *unique = xasprintf("%s%s", name, offers_find(p->g, name) ? "-env" : "");
-	struct offer *o = offers_add(p->g, unique);
+	AUTO_FREE char *unique =
+		xasprintf("%s%s", name, offers_find(p->broker, name) ? "-env" : "");
+	struct offer *o = offers_add(p->broker, unique);
 
 	o->value = value;
 	o->placeholder = placeholder_make(label, secret_text(value), value->size);
@@ -164,12 +165,12 @@ static bool is_loopback(const char *host)
 /* The sandbox's loopback is not the host's, and clients take no proxy to it, so it gets a name. */
 static void alias_loopback(const struct provision *p, const char *variable, struct url *url)
 {
-	AUTO_FREE char *port = xasprintf("%d", url->at.port);
-	AUTO_FREE char *inside =
-		xasprintf("%s://" HOST_ALIAS ":%s%s", url->tls ? "https" : "http", port, url->rest);
+	struct broker *b = p->broker;
+	AUTO_FREE char *inside = xasprintf("%s://" HOST_ALIAS ":%d%s", url->tls ? "https" : "http",
+					   url->at.port, url->rest);
 
-	json_object_set_new(p->g->offers->aliases, port,
-			    json_pack("{sssi}", "host", url->at.host, "port", url->at.port));
+	b->aliases = xreallocarray(b->aliases, b->alias_count + 1, sizeof *b->aliases);
+	b->aliases[b->alias_count++] = url->at;
 	strv_setenv(p->env, variable, inside);
 	text_copy(url->at.host, sizeof url->at.host, HOST_ALIAS);
 }
@@ -194,12 +195,12 @@ static int follow_url(const struct provision *p, const char *variable, bool keye
 	if (is_loopback(url.at.host))
 		alias_loopback(p, variable, &url);
 	else if (keyed && !url.tls)
-		session_notice(p->g->s,
+		session_notice(p->broker->s,
 			       "%s gets only the placeholder: a key is sent over https:// or to "
 			       "the loopback",
 			       variable);
 	strv_add(hosts, rule_endpoint(url.at.host, url.at.port).text);
-	return allow_host(p->g, hosts->items[hosts->count - 1], variable, e);
+	return allow_host(p->broker, hosts->items[hosts->count - 1], variable, e);
 }
 
 static void section_values(const struct provision *p, const char *name, const char *member,
@@ -259,7 +260,7 @@ static int offer_section(const struct provision *p, const struct setting *first,
 		section_values(p, name, "host", &hosts);
 	if (o)
 		take_header(p, name, o);
-	bool own = first->source == FROM_PROFILE && p->g->s->headless;
+	bool own = first->source == FROM_PROFILE && p->broker->s->headless;
 	for (size_t i = 0; o && !o->entry && i < hosts.count; i++) {
 		strv_add(&o->hosts, hosts.items[i]);
 		if (own && grant_host(o, hosts.items[i], first->origin, e) < 0)
@@ -311,10 +312,11 @@ static int grant_variables(const struct provision *p, struct err *e)
 }
 
 /* An "always" answer should not stop a script that has the passphrase. */
-static bool has_standing_use(const struct egress *g)
+static bool has_standing_use(const struct broker *b)
 {
-	for (const struct grant *grant = NULL; (grant = grants_next(g->grants, grant));) {
-		const struct offer *o = grant->subject ? offers_find(g, grant->subject) : NULL;
+	for (const struct grant *grant = NULL;
+	     (grant = grants_next(b->s->approvals->grants, grant));) {
+		const struct offer *o = grant->subject ? offers_find(b, grant->subject) : NULL;
 
 		if (o && o->entry && grant->verdict == VERDICT_ALLOW)
 			return true;
@@ -325,18 +327,18 @@ static bool has_standing_use(const struct egress *g)
 /* The client has asked for the passphrase if an entry is granted, and hands over the key. */
 static int unlock_at_start(const struct provision *p, struct err *e)
 {
-	struct session *s = p->g->s;
+	struct session *s = p->broker->s;
 	AUTO_SECRET struct secret *key = NULL;
 
 	if (s->vault_key > 0) {
 		key = secret_read(s->vault_key, "the vault's key", SEAL_PAIR_SIZE, e);
 		fd_drop(&s->vault_key);
-	} else if (passphrase_file() && has_standing_use(p->g)) {
+	} else if (passphrase_file() && has_standing_use(p->broker)) {
 		key = unlock_by_asking(settings_number(p->settings, "vault.cache"), e);
 	} else {
 		return 0;
 	}
-	return key ? offers_unlock(p->g, key, e) : err_wrap(e, "unlock the vault");
+	return key ? offers_unlock(s, key, e) : err_wrap(e, "unlock the vault");
 }
 
 static int reveal(struct offer *o, struct err *e)
@@ -344,12 +346,13 @@ static int reveal(struct offer *o, struct err *e)
 	if (!o->value && !o->command)
 		return err_set(e, 0, "cannot reveal %s: the vault is locked", o->name);
 	if (!o->value)
-		o->value = unlock_command(secret_text(o->command), &o->g->writable, e);
+		o->value = unlock_command(secret_text(o->command),
+					  &o->broker->s->approvals->writable, e);
 	if (!o->value)
 		return err_wrap(e, "reveal %s", o->name);
-	journal_add(o->g->s, "reveal",
+	journal_add(o->broker->s, "reveal",
 		    json_pack("{ssss}", "secret", o->name, "env", o->variables.items[0]));
-	session_notice(o->g->s, "the secret %s is exposed: the sandbox has its real value",
+	session_notice(o->broker->s, "the secret %s is exposed: the sandbox has its real value",
 		       o->name);
 	return 0;
 }
@@ -387,7 +390,7 @@ static void teach_git(struct strv *env, const struct offer *o)
 
 static int fill_environment(const struct provision *p, struct err *e)
 {
-	for (struct offer *o = p->g->offers->first; o; o = o->next) {
+	for (struct offer *o = p->broker->offers; o; o = o->next) {
 		if (o->revealed && reveal(o, e) < 0)
 			return -1;
 		for (size_t i = 0; i < o->variables.count; i++)
@@ -410,9 +413,9 @@ static void hide_passphrase(struct launch *plan)
 		launch_mount(plan, MOUNT_HIDE, ROLE_HIDDEN, NULL, path);
 }
 
-int provision_secrets(struct egress *g, struct err *e)
+int provision_secrets(struct broker *b, struct err *e)
 {
-	struct provision p = { .g = g, .settings = g->s->settings, .env = &g->s->plan.env };
+	struct provision p = { .broker = b, .settings = b->s->settings, .env = &b->s->plan.env };
 	bool failed = offer_entries(&p, "egress.grant", e) < 0 ||
 		      offer_entries(&p, "egress.secret", e) < 0 ||
 		      offer_entries(&p, "egress.reveal", e) < 0 || offer_sections(&p, e) < 0 ||
@@ -420,6 +423,6 @@ int provision_secrets(struct egress *g, struct err *e)
 		      fill_environment(&p, e) < 0;
 
 	json_decref(p.vault);
-	hide_passphrase(&g->s->plan);
+	hide_passphrase(&b->s->plan);
 	return failed ? -1 : 0;
 }

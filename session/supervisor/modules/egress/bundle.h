@@ -5,6 +5,9 @@
 
 #include "session/supervisor/core/session.h"
 
+/* Appends the PEM text of every --upstream-ca and of the caller's own CA variables. */
+int bundle_extra_roots(const struct settings *settings, struct buf *roots, struct err *e);
+
 /* Writes the files, and plans their mounts and the variables that name them. */
 int bundle_plan(struct session *s, const char *extra_roots, struct err *e);
 

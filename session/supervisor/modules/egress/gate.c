@@ -1,210 +1,171 @@
 #include "session/supervisor/modules/egress/gate.h"
 
+#include <fcntl.h>
+#include <sodium.h>
 #include <string.h>
 #include <sys/mman.h>
 
-#include "base/child.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/jsonl.h"
+#include "base/ipc/helper.h"
 #include "base/mem.h"
-#include "base/text.h"
-#include "session/gate/server.h"
+#include "secrets/seal.h"
+#include "session/supervisor/modules/egress/net.h"
 
-enum { STOP_MS = 2000, REAP_MS = 200 };
+enum { CA_WAIT_MS = 30000, STOP_MS = 2000, DEATHS_MAX = 20 };
 
-struct gate {
-	struct event_base *loop;
-	struct gate_handlers on;
-	void *arg;
-	struct routes options;
-	struct session_keys *identity;
-	struct legacy *legacy;
-	const struct listener *listeners;
-	size_t listener_count;
-	bool trusted, stopping;
-
-	pid_t pid;
-	struct jsonl *channel;
-	char why[256]; /* What the process gave as its reason to end. */
-};
-
-struct gate *gate_new(struct event_base *loop, const struct settings *settings,
-		      const struct gate_handlers *on, void *arg, struct err *e)
+void gate_send(struct egress *g, struct message m)
 {
-	struct gate *g = xcalloc(1, sizeof *g);
-
-	*g = (struct gate){ .loop = loop, .on = *on, .arg = arg };
-	void *shared = mmap(NULL, sizeof *g->legacy, PROT_READ | PROT_WRITE,
-			    MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-	if (shared == MAP_FAILED)
-		err_set(e, errno, "map the gate's table of names");
-	else
-		g->legacy = shared;
-	if (!g->legacy || routes_load(&g->options, settings, e) < 0 ||
-	    !(g->identity = session_keys_new(e))) {
-		gate_free(g);
-		return NULL;
-	}
-	/* The supervisor's other children have no use for it. gate_start lifts this. */
-	madvise(g->legacy, sizeof *g->legacy, MADV_DONTFORK);
-	return g;
+	channel_send(helper_channel(g->gate), m);
 }
 
-static void end_process(struct gate *g)
+void gate_answer(struct egress *g, uint32_t call, struct gate_answer answer)
 {
-	jsonl_free(g->channel);
-	g->channel = NULL;
-	child_kill(g->pid);
-	g->pid = 0;
+	channel_reply(helper_channel(g->gate), call, MESSAGE_AT(gate_answer, &answer));
 }
 
-static void on_message(void *arg, struct jsonl_message *m)
+static char *seal(const struct egress *g, const struct secret *value)
 {
-	struct gate *g = arg;
+	AUTO_FREE char *key = seal_public(g->seal_pair);
 
-	if (js_is(m->body, "type", "fatal"))
-		text_copy(g->why, sizeof g->why, js_str(m->body, "why", ""));
-	else
-		g->on.message(g->arg, js_str(m->body, "type", ""), m->body);
+	return seal_close(key, value);
 }
 
-static void on_closed(void *arg)
+void gate_tell_secret(struct session *s, const struct offer *o)
 {
-	struct gate *g = arg;
-	int status = child_wait(g->pid, REAP_MS);
+	struct egress *g = s->egress;
 
-	if (status >= 0)
-		g->pid = 0;
-	end_process(g);
-	if (g->stopping)
+	if (!g || !g->gate || !*o->placeholder)
 		return;
-	AUTO_FREE char *why = g->why[0]      ? xstrdup(g->why)
-			      : status > 128 ? xstrdup(strsignal(status - 128))
-					     : xstrdup("it stopped answering");
-	g->on.died(g->arg, why);
+	AUTO_FREE char *sealed = o->delivered && o->value ? seal(g, o->value) : NULL;
+	bool sigv4 = strv_has(&o->variables, "AWS_SECRET_ACCESS_KEY");
+
+	gate_send(g, MESSAGE(gate_secret, o->name, o->placeholder, offer_header(o), o->also,
+			     o->in_query, o->in_body, sigv4, sealed));
 }
 
-static void send_listeners(struct gate *g)
+static void send_listeners(struct egress *g)
 {
-	for (size_t i = 0; g->channel && i < g->listener_count; i++)
-		jsonl_send_fds(g->channel,
-			       json_pack("{sssi}", "type", "listen", "kind", g->listeners[i].kind),
-			       &g->listeners[i].fd, 1);
+	for (const struct listener *l = g->listeners; l < g->listeners + g->listener_count; l++)
+		gate_send(g, MESSAGE(gate_listen, l->kind, { l->fd }));
 }
 
-int gate_start(struct gate *g, struct err *e)
+static int on_started(void *arg, struct err *e)
 {
-	static const struct jsonl_handlers handlers = { .message = on_message,
-							.closed = on_closed };
-	const struct server_plan plan = { &g->options, g->identity, g->legacy, g->trusted };
-	int pair[2];
+	struct egress *g = arg;
+	AUTO_FD int seal_pair = secret_pipe(g->seal_pair, e);
+	AUTO_FD int ca_key = secret_pipe(g->ca_key, e);
 
-	end_process(g);
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
-		return err_set(e, errno, "make the gate's channel");
-	AUTO_FD int ours = pair[0], theirs = pair[1];
-	madvise(g->legacy, sizeof *g->legacy, MADV_DOFORK);
-	pid_t pid = child_fork("bellglass-gate", &theirs, 1, e);
-	if (pid == 0)
-		server_run(&plan, theirs);
-	madvise(g->legacy, sizeof *g->legacy, MADV_DONTFORK);
-	if (pid < 0)
+	if (seal_pair < 0 || ca_key < 0)
 		return -1;
-	g->pid = pid;
-	g->why[0] = '\0';
-	g->stopping = false;
-	g->channel = jsonl_new(g->loop, fd_take(&ours), &handlers, g);
+	gate_send(g, MESSAGE(gate_setup, { seal_pair }, { ca_key }, { g->names }, g->routes,
+			     buf_text(&g->roots)));
+	offers_introduce(g->broker);
 	send_listeners(g);
+	if (g->ca)
+		session_notice(g->s, "the gate %s and was restarted; its connections were cut",
+			       g->lost);
 	return 0;
 }
 
-void gate_listen(struct gate *g, const struct listener *listeners, size_t count)
+static void on_lost(void *arg, const char *why)
 {
-	g->listeners = listeners;
-	g->listener_count = count;
-	send_listeners(g);
+	struct egress *g = arg;
+
+	g->lost = why;
+	net_reset(g);
 }
 
-void gate_send(struct gate *g, const char *type, json_t *body)
+static void on_failed(void *arg, const struct err *why)
 {
-	if (!g->channel) {
-		json_decref(body);
-		return;
+	struct egress *g = arg;
+
+	g->failure = *why;
+	if (g->ca)
+		session_notice(g->s, "the sandbox has no network: %s", why->text);
+}
+
+static void seal_credentials(const struct egress *g, struct proxy *p)
+{
+	AUTO_FREE char *plain = mem_take(&p->credentials);
+	AUTO_SECRET struct secret *secret = plain ? secret_new(plain, strlen(plain)) : NULL;
+
+	if (secret)
+		p->credentials = seal(g, secret);
+}
+
+int gate_open(struct egress *g, struct err *e)
+{
+	static const struct helper_spec spec = { "bellglass-gate",      "the gate",
+						 net_handlers,          DEATHS_MAX,
+						 .started = on_started, .lost = on_lost,
+						 .failed = on_failed };
+
+	if (routes_load(&g->routes, g->s->settings, e) < 0)
+		return -1;
+	/* Its size is sealed, or one gate could make the next one fault. */
+	g->names = memfd_create("names", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+	if (g->names < 0 || ftruncate(g->names, GATE_NAMES_SIZE) < 0 ||
+	    fcntl(g->names, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
+		return err_set(e, errno, "make the gate's table of names");
+	g->ca_key = secret_new(NULL, GATE_CA_KEY_SIZE);
+	randombytes_buf(g->ca_key->bytes, g->ca_key->size);
+	g->ca_key->bytes[0] &= 0x7f; /* Below the curve's order. */
+	g->seal_pair = seal_pair_new();
+	seal_credentials(g, &g->routes.secure_proxy);
+	seal_credentials(g, &g->routes.plain_proxy);
+	return helper_start(&g->gate, g->s->loop, &spec, g, e);
+}
+
+int gate_serve(struct egress *g, struct err *e)
+{
+	int64_t deadline = clock_ms() + CA_WAIT_MS;
+	const struct listener *listeners;
+	size_t count = sandbox_listeners(g->s->box, &listeners);
+
+	/* Copies, since the sandbox closes its own before the gate has drained them. */
+	for (size_t i = 0; i < count && i < LISTENERS_MAX; i++) {
+		int fd = fcntl(listeners[i].fd, F_DUPFD_CLOEXEC, 0);
+
+		if (fd < 0)
+			return err_set(e, errno, "keep the sandbox's listeners");
+		g->listeners[g->listener_count++] = (struct listener){ listeners[i].kind, fd };
+		helper_watch(g->gate, fd);
 	}
-	body = body ? body : json_object();
-	g->trusted |= strcmp(type, "ca") == 0;
-	js_set_text(body, "type", type);
-	jsonl_send(g->channel, body);
+	send_listeners(g);
+	while (!g->ca && helper_pump(g->gate, clock_left(deadline)) == 0)
+		continue;
+	if (g->ca)
+		return 0;
+	return err_set(e, 0, "%s",
+		       *g->failure.text ? g->failure.text : "the gate did not start in time");
 }
 
-void gate_answer(struct gate *g, int64_t id, json_t *body)
+static void on_stopped(void *arg, UNUSED struct message *reply, UNUSED const struct err *why)
 {
-	body = body ? body : json_object();
-	js_set_int(body, "id", id);
-	gate_send(g, "answer", body);
+	((struct egress *)arg)->stopping = false;
 }
 
-int gate_pump(struct gate *g, int timeout_ms)
+void gate_stop(struct egress *g)
 {
-	return g->channel ? jsonl_pump(g->channel, timeout_ms) : -1;
-}
-
-void gate_stop(struct gate *g)
-{
-	int64_t deadline = clock_ms() + STOP_MS;
-
 	g->stopping = true;
-	gate_send(g, "stop", NULL);
-	while (g->channel && clock_left(deadline) > 0)
-		gate_pump(g, clock_left(deadline));
-	end_process(g);
+	helper_retire(g->gate);
+	channel_call(helper_channel(g->gate), MESSAGE(gate_stop, 0), done_layout, STOP_MS,
+		     on_stopped, g);
+	while (g->stopping && helper_pump(g->gate, -1) == 0)
+		continue;
+	helper_free(mem_take(&g->gate));
 }
 
-void gate_free(struct gate *g)
+void gate_free(struct egress *g)
 {
-	if (!g)
-		return;
-	end_process(g);
-	if (g->legacy)
-		munmap(g->legacy, sizeof *g->legacy);
-	routes_free(&g->options);
-	sodium_free(g->identity);
-	free(g);
-}
-
-json_t *gate_seal(const struct gate *g, const void *value, size_t size)
-{
-	return session_keys_seal(g->identity, value, size);
-}
-
-char *gate_unseal(const struct gate *g, const json_t *sealed, size_t *size)
-{
-	return session_keys_unseal(g->identity, sealed, size);
-}
-
-static bool read_address(const json_t *object, struct sockaddr_storage *out)
-{
-	union address a;
-
-	if (!address_parse(js_str(object, "address", ""), (uint16_t)js_int(object, "port", 0), &a))
-		return false;
-	memset(out, 0, sizeof *out);
-	memcpy(out, &a, sizeof a);
-	return true;
-}
-
-bool gate_from(const json_t *body, struct sockaddr_storage *out)
-{
-	return read_address(json_object_get(body, "from"), out);
-}
-
-bool gate_to(const json_t *body, struct sockaddr_storage *out)
-{
-	return read_address(json_object_get(body, "to"), out);
-}
-
-const char *gate_extra_roots(const struct gate *g)
-{
-	return buf_text(&g->options.roots);
+	helper_free(mem_take(&g->gate));
+	for (size_t i = 0; i < g->listener_count; i++)
+		close(g->listeners[i].fd);
+	fd_drop(&g->names);
+	secret_free(g->seal_pair);
+	secret_free(g->ca_key);
+	routes_free(&g->routes);
+	buf_free(&g->roots);
+	free(g->ca);
 }

@@ -1,11 +1,8 @@
-/* SHA-1 is the format's checksum. The EVP way to it would set OpenSSL up during start-up. */
-#define OPENSSL_SUPPRESS_DEPRECATED
-
 #include "session/supervisor/modules/egress/java.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <openssl/sha.h>
+#include <sha1.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -61,14 +58,9 @@ int java_plan(struct session *s, struct err *e)
 	return plan_store(s, bin, "../lib/security/cacerts", e);
 }
 
-static void put_number(struct buf *out, size_t number)
-{
-	buf_add(out, &(uint32_t){ htonl((uint32_t)number) }, 4);
-}
-
 static void put_text(struct buf *out, const char *text)
 {
-	buf_add(out, &(uint16_t){ htons((uint16_t)strlen(text)) }, 2);
+	buf_number(out, strlen(text), 2);
 	buf_puts(out, text);
 }
 
@@ -80,11 +72,11 @@ static void add_certificate(struct buf *store, const struct buf *der)
 	AUTO_FREE char *alias = xasprintf("bellglass-%u", ntohl(count));
 	count = htonl(ntohl(count) + 1);
 	memcpy(store->data + COUNT_AT, &count, sizeof count);
-	put_number(store, TRUSTED_ENTRY);
+	buf_number(store, TRUSTED_ENTRY, 4);
 	put_text(store, alias);
-	buf_add(store, (char[8]){ 0 }, 8); /* When it was added. */
+	buf_number(store, 0, 8); /* When it was added. */
 	put_text(store, "X.509");
-	put_number(store, der->len);
+	buf_number(store, der->len, 4);
 	buf_add(store, der->data, der->len);
 }
 
@@ -113,14 +105,14 @@ static int add_file(struct buf *store, const char *path, struct err *e)
 /* The digest starts from every trust store's password, in UTF-16, and a fixed phrase. */
 static void add_digest(struct buf *store)
 {
-	static const char salt[] = "\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite";
-	unsigned char digest[SHA_DIGEST_LENGTH];
-	SHA_CTX state;
+	static const uint8_t salt[] = "\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite";
+	unsigned char digest[SHA1_DIGEST_LENGTH];
+	SHA1_CTX state;
 
-	SHA1_Init(&state);
-	SHA1_Update(&state, salt, sizeof salt - 1);
-	SHA1_Update(&state, store->data, store->len);
-	SHA1_Final(digest, &state);
+	SHA1Init(&state);
+	SHA1Update(&state, salt, sizeof salt - 1);
+	SHA1Update(&state, (const uint8_t *)store->data, store->len);
+	SHA1Final(digest, &state);
 	buf_add(store, digest, sizeof digest);
 }
 
@@ -131,9 +123,9 @@ static int fill_store(const struct mount *m, const char *whole, const char *extr
 
 	if (file_read(AT_FDCWD, m->target, STORE_MAX, &store, e) < 0)
 		return -1;
-	bool kept = store.len >= HEADER + SHA_DIGEST_LENGTH &&
+	bool kept = store.len >= HEADER + SHA1_DIGEST_LENGTH &&
 		    memcmp(store.data, empty_store, COUNT_AT) == 0;
-	buf_resize(&store, kept ? store.len - SHA_DIGEST_LENGTH : 0);
+	buf_resize(&store, kept ? store.len - SHA1_DIGEST_LENGTH : 0);
 	if (!kept)
 		buf_add(&store, empty_store, HEADER);
 	if (add_file(&store, kept ? extra : whole, e) < 0)

@@ -3,47 +3,30 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "secrets/seal.h"
 #include "session/supervisor/modules/approvals/answers.h"
-#include "session/supervisor/modules/broker/login.h"
-#include "session/supervisor/modules/egress/egress.h"
+#include "session/supervisor/modules/approvals/hints.h"
 #include "session/supervisor/modules/egress/gate.h"
-#include "session/supervisor/modules/egress/hints.h"
 #include "session/supervisor/modules/egress/verdicts.h"
-
-void net_open(struct egress *g)
-{
-	g->net = xcalloc(1, sizeof *g->net);
-}
-
-void net_close(struct egress *g)
-{
-	net_reset(g);
-	free(mem_take(&g->net));
-}
 
 static size_t bucket_of(int64_t id)
 {
-	return (size_t)id % CONNECTION_BUCKETS;
+	return (size_t)id % FLOW_BUCKETS;
 }
 
 static struct flow *find_connection(const struct egress *g, int64_t id)
 {
 	struct flow *c;
 
-	LIST_FOREACH (c, &g->net->connections[bucket_of(id)], link)
+	LIST_FOREACH (c, &g->flows[bucket_of(id)], link)
 		if (c->id == id)
 			break;
 	return c;
 }
 
-static struct flow *connection_of(const struct egress *g, const json_t *body)
-{
-	return find_connection(g, js_int(body, "connection", 0));
-}
-
 static void forget_connection(struct egress *g, struct flow *c)
 {
-	for (struct question *q = LIST_FIRST(&g->net->questions), *next; q; q = next) {
+	for (struct question *q = LIST_FIRST(&g->questions), *next; q; q = next) {
 		next = LIST_NEXT(q, link);
 		if (q->connection == c)
 			verdicts_drop(q);
@@ -57,8 +40,8 @@ static void forget_connection(struct egress *g, struct flow *c)
 
 void net_reset(struct egress *g)
 {
-	for (size_t i = 0; i < CONNECTION_BUCKETS; i++) {
-		for (struct flow *c = LIST_FIRST(&g->net->connections[i]), *next; c; c = next) {
+	for (size_t i = 0; i < FLOW_BUCKETS; i++) {
+		for (struct flow *c = LIST_FIRST(&g->flows[i]), *next; c; c = next) {
 			next = LIST_NEXT(c, link);
 			forget_connection(g, c);
 		}
@@ -67,34 +50,37 @@ void net_reset(struct egress *g)
 
 static bool still_allowed(const struct egress *g, const struct flow *c)
 {
-	struct decision d = grants_decide(g->grants, &c->query);
+	struct decision d = grants_decide(g->approvals->grants, &c->query);
 
 	for (size_t i = 0; i < COUNT(c->relies_on); i++)
-		if (*c->relies_on[i].text && !grants_find(g->grants, c->relies_on[i].text))
+		if (*c->relies_on[i].text &&
+		    !grants_find(g->approvals->grants, c->relies_on[i].text))
 			return false;
 	if (d.verdict == VERDICT_DENY || (d.inspect && !c->inspected))
 		return false;
 	return d.verdict == VERDICT_ALLOW || c->excused;
 }
 
-void net_review(struct egress *g)
+void net_review(struct session *s)
 {
+	struct egress *g = s->egress;
 	struct flow *c;
 
-	for (size_t i = 0; i < CONNECTION_BUCKETS; i++) {
-		LIST_FOREACH (c, &g->net->connections[i], link) {
+	for (size_t i = 0; i < FLOW_BUCKETS; i++) {
+		LIST_FOREACH (c, &g->flows[i], link) {
 			if (!c->admitted || still_allowed(g, c))
 				continue;
 			c->admitted = false;
-			gate_send(g->gate, "close",
-				  json_pack("{sI}", "connection", (json_int_t)c->id));
+			gate_send(g, MESSAGE(gate_close, c->id));
 		}
 	}
 }
 
-void net_resume(struct egress *g, const char *secret, const char *failure)
+void net_resume(struct session *s, const char *secret, const char *failure)
 {
-	for (struct question *q = LIST_FIRST(&g->net->questions), *next; q; q = next) {
+	struct egress *g = s->egress;
+
+	for (struct question *q = LIST_FIRST(&g->questions), *next; q; q = next) {
 		next = LIST_NEXT(q, link);
 		if (!q->fetching || strcmp(q->attempt.query.subject, secret) != 0)
 			continue;
@@ -105,91 +91,92 @@ void net_resume(struct egress *g, const char *secret, const char *failure)
 	}
 }
 
-static void identify(const struct egress *g, int protocol, const json_t *body,
+static void identify(const struct egress *g, int protocol, const struct gate_origin *origin,
 		     struct sandbox_program *by)
 {
-	struct sockaddr_storage from, to;
-	const struct sockaddr *aim = gate_to(body, &to) ? (struct sockaddr *)&to : NULL;
+	union address from, to;
+	bool aimed = address_parse(origin->to.host, origin->to.port, &to);
 
-	if (!g->s->box || !gate_from(body, &from) ||
-	    !sandbox_who(g->s->box, protocol, (struct sockaddr *)&from, aim, by))
+	if (!g->s->box || !address_parse(origin->from.host, origin->from.port, &from) ||
+	    !sandbox_who(g->s->box, protocol, &from.any, aimed ? &to.any : NULL, by))
 		*by = (struct sandbox_program){ 0 };
 }
 
 /* The gate is not trusted, and a host ends up in rules: "*" must not pass for one. */
-static bool read_target(const json_t *body, const char *key, struct endpoint *at, struct target *t)
+static bool read_target(const struct endpoint *given, struct endpoint *at, struct target *t)
 {
-	const char *host = js_str(body, key, "");
-	int64_t port = js_int(body, "port", 0);
-
-	if (port < 0 || port > 65535 || !address_host(host, strlen(host), at->host))
+	if (given->port < 0 || given->port > 65535 ||
+	    !address_host(given->host, strlen(given->host), at->host))
 		return false;
-	*t = (struct target){ .host = at->host, .port = (int)port };
-	t->is_private =
-		json_is_string(json_object_get(body, "private")) || rule_host_is_private(at->host);
+	*t = (struct target){ at->host, given->port, .is_private = rule_host_is_private(at->host) };
 	return true;
 }
 
-static void reject(struct egress *g, const json_t *body)
+static void reject(struct egress *g, uint32_t call)
 {
-	gate_answer(g->gate, js_int(body, "id", 0),
-		    json_pack("{sbss}", "allow", false, "reason",
-			      "the destination is not valid, or no longer allowed"));
+	gate_answer(g, call,
+		    (struct gate_answer){
+			    .reason = "the destination is not valid, or no longer allowed" });
 }
 
-static struct question *pose(struct egress *g, struct flow *c, json_t *body)
+static struct question *pose(struct egress *g, struct flow *c, int64_t id, uint32_t call)
 {
 	struct question *q = xcalloc(1, sizeof *q);
 
 	*q = (struct question){ .g = g,
-				.id = js_int(body, "id", 0),
-				.body = json_incref(body),
+				.id = id,
+				.call = call,
 				.connection = c,
 				.attempt = { c->query, &c->by, c->action } };
-	LIST_INSERT_HEAD(&g->net->questions, q, link);
+	LIST_INSERT_HEAD(&g->questions, q, link);
 	return q;
 }
 
-static void on_connect(struct egress *g, json_t *body)
+static void on_connect(void *arg, struct message *m)
 {
+	const struct gate_connect *body = m->body;
+	struct egress *g = arg;
 	struct sandbox_program by;
 	struct attempt a = { .query.kind = "net", .by = &by };
-	int64_t id = js_int(body, "id", 0);
+	int64_t id = body->id;
 	struct endpoint at;
 
-	if (!read_target(body, "host", &at, &a.query.target) || !a.query.target.port ||
+	if (!read_target(&body->wanted, &at, &a.query.target) || !a.query.target.port ||
 	    find_connection(g, id)) {
-		reject(g, body);
+		reject(g, m->call);
 		return;
 	}
-	answers_refresh(g);
-	logins_refresh(g);
-	identify(g, IPPROTO_TCP, body, &by);
+	answers_refresh(g->approvals);
+	logins_refresh(g->broker);
+	identify(g, IPPROTO_TCP, &body->origin, &by);
 	a.action = hints_action(NULL, NULL, by.command);
-	egress_log_forget(
-		g, egress_log_lookup(g, &(struct query){ "dns", NULL, { .host = at.host } }));
+	egress_log_forget(g->approvals,
+			  egress_log_lookup(g->approvals,
+					    &(struct query){ "dns", NULL, { .host = at.host } }));
 	struct flow *c = xcalloc(1, sizeof *c);
 	*c = (struct flow){
-		.id = id, .item = egress_log_item(g, &a), .by = by, .action = a.action
+		.id = id, .item = egress_log_item(g->approvals, &a), .by = by, .action = a.action
 	};
 	c->query = c->item->query;
 	c->item->users++;
-	LIST_INSERT_HEAD(&g->net->connections[bucket_of(id)], c, link);
-	if (js_bool(body, "proxied") && !c->item->warning)
+	LIST_INSERT_HEAD(&g->flows[bucket_of(id)], c, link);
+	if (body->proxied && !c->item->warning)
 		egress_log_set(&c->item->warning,
 			       "through the upstream proxy, which checks the address");
-	verdicts_pursue(pose(g, c, body));
+	verdicts_pursue(pose(g, c, id, m->call));
 }
 
-static void on_address(struct egress *g, json_t *body)
+static void on_address(void *arg, struct message *m)
 {
-	struct flow *c = connection_of(g, body);
+	const struct gate_address *body = m->body;
+	struct egress *g = arg;
+	struct flow *c = find_connection(g, body->connection);
 	union address address;
 
-	if (c && c->admitted && address_parse(js_str(body, "address", ""), 0, &address))
-		verdicts_address(g, c, body);
+	if (c && c->admitted && address_parse(body->address.host, 0, &address))
+		verdicts_address(g, c, m->call, &address);
 	else
-		reject(g, body);
+		reject(g, m->call);
 }
 
 static void flag_stray(struct egress *g, const struct attempt *request, const struct offer *o)
@@ -204,138 +191,157 @@ static void flag_stray(struct egress *g, const struct attempt *request, const st
 
 	a.query.kind = "stray";
 	a.query.subject = o->name;
-	struct item *item = egress_log_item(g, &a);
+	struct item *item = egress_log_item(g->approvals, &a);
 	item->count++;
 	egress_log_set(&item->warning, "its placeholder was sent, and not swapped");
-	egress_log_announce(g, item, "the placeholder of %s went to %s unswapped: %s", o->name,
-			    item->subject, why);
-	egress_log_record(g, item, &a, OUTCOME_DENIED, why);
+	egress_log_announce(g->approvals, item, "the placeholder of %s went to %s unswapped: %s",
+			    o->name, item->subject, why);
+	egress_log_record(g->approvals, item, &a, OUTCOME_DENIED, why);
 }
 
-static void on_request(struct egress *g, json_t *body)
+static void on_request(void *arg, struct message *m)
 {
-	struct flow *c = connection_of(g, body);
-	AUTO_STRV struct strv stray = { 0 };
+	const struct gate_request *body = m->body;
+	struct egress *g = arg;
+	struct flow *c = find_connection(g, body->connection);
 
-	answers_refresh(g);
-	logins_refresh(g);
+	answers_refresh(g->approvals);
+	logins_refresh(g->broker);
 	if (!c || !c->admitted) {
-		reject(g, body);
+		reject(g, m->call);
 		return;
 	}
-	struct question *q = pose(g, c, body);
+	struct question *q = pose(g, c, body->id, m->call);
 	struct target *t = &q->attempt.query.target;
-	q->is_request = true;
-	t->method = js_str(body, "method", "");
-	t->path = js_str(body, "path", "");
-	t->ambiguous = js_bool(body, "ambiguous");
-	q->attempt.action = hints_action(t->path, js_str(body, "query", NULL), NULL);
-	egress_log_show(g, c->item, &q->attempt);
-	js_to_strv(json_object_get(body, "stray"), &stray);
-	for (const struct offer *o = g->offers->first; o; o = o->next)
-		if (strv_has(&stray, o->name))
+	q->request = mem_take(&m->body);
+	t->method = body->line.method;
+	t->path = body->line.path;
+	t->ambiguous = body->line.ambiguous;
+	q->attempt.action = hints_action(t->path, body->line.query, NULL);
+	egress_log_show(g->approvals, c->item, &q->attempt);
+	for (const struct offer *o = g->broker->offers; o; o = o->next)
+		if (strv_has(&body->stray, o->name))
 			flag_stray(g, &q->attempt, o);
 	verdicts_pursue(q);
 }
 
-static void on_response(struct egress *g, json_t *body)
+static void on_tokens(void *arg, struct message *m)
 {
-	struct flow *c = connection_of(g, body);
+	const struct gate_tokens *body = m->body;
+	struct egress *g = arg;
+	struct flow *c = find_connection(g, body->connection);
+	AUTO_SECRET struct secret *access = seal_open(g->seal_pair, body->sealed_access);
+	AUTO_SECRET struct secret *refresh = seal_open(g->seal_pair, body->sealed_refresh);
+	struct login_tokens tokens = { access, refresh, body->access_placeholder,
+				       body->refresh_placeholder, body->account };
+	bool kept = c && c->login && (!access || login_capture(c->login, body->request, &tokens));
 
 	if (c && c->login)
-		login_capture(c->login, body);
-	else
-		reject(g, body);
+		login_end_refresh(c->login, body->request);
+	gate_answer(
+		g, m->call,
+		(struct gate_answer){ kept, .reason = "the login's tokens cannot be brokered" });
 }
 
-static void on_lookup(struct egress *g, json_t *body)
+static void on_lookup(void *arg, struct message *m)
 {
+	const struct gate_lookup *body = m->body;
+	struct egress *g = arg;
 	struct sandbox_program by;
 	struct attempt a = { .query.kind = "dns", .by = &by };
 	struct endpoint at;
 
-	identify(g, js_is(body, "protocol", "tcp") ? IPPROTO_TCP : IPPROTO_UDP, body, &by);
-	if (!read_target(body, "name", &at, &a.query.target))
+	identify(g, body->tcp ? IPPROTO_TCP : IPPROTO_UDP, &body->origin, &by);
+	if (!read_target(&body->name, &at, &a.query.target))
 		return;
-	json_t *fields = egress_log_fields(g, &a);
-	json_object_set(fields, "record", json_object_get(body, "record"));
-	egress_log_journal(g, "dns", fields);
-	if (!egress_log_knows_host(g, at.host))
-		egress_log_item(g, &a)->count++;
+	json_t *fields = egress_log_fields(g->approvals, &a);
+	js_set_text(fields, "record", body->record);
+	egress_log_journal(g->approvals, "dns", fields);
+	if (!egress_log_knows_host(g->approvals, at.host))
+		egress_log_item(g->approvals, &a)->count++;
 }
 
-static void on_udp(struct egress *g, json_t *body)
+static void on_udp(void *arg, struct message *m)
 {
+	const struct gate_udp *body = m->body;
+	struct egress *g = arg;
 	struct sandbox_program by;
 	struct attempt a = { .query.kind = "udp", .by = &by };
 	struct endpoint at;
 
-	if (!read_target(body, "host", &at, &a.query.target))
+	if (!read_target(&body->wanted, &at, &a.query.target))
 		return;
-	identify(g, IPPROTO_UDP, body, &by);
-	struct item *item = egress_log_item(g, &a);
+	identify(g, IPPROTO_UDP, &body->origin, &by);
+	struct item *item = egress_log_item(g->approvals, &a);
 	item->count++;
 	/* Clients try QUIC, and fall back to TCP. */
 	item->quiet = a.query.target.port == 443;
 	if (g->s->headless && !item->quiet)
-		egress_log_announce(g, item, "denied UDP to %s: only TCP leaves the sandbox",
-				    item->subject);
-	egress_log_record(g, item, &a, OUTCOME_DENIED, "only TCP leaves the sandbox");
+		egress_log_announce(g->approvals, item,
+				    "denied UDP to %s: only TCP leaves the sandbox", item->subject);
+	egress_log_record(g->approvals, item, &a, OUTCOME_DENIED, "only TCP leaves the sandbox");
 }
 
-static void on_seen(struct egress *g, json_t *body)
+static void on_seen(void *arg, struct message *m)
 {
-	struct flow *c = connection_of(g, body);
-	const char *path = js_str(body, "path", NULL);
+	const struct gate_seen *body = m->body;
+	struct egress *g = arg;
+	struct flow *c = find_connection(g, body->connection);
+	const char *path = body->line.path;
 
 	if (!c || c->item->state != ITEM_PENDING)
 		return;
-	c->item->offered = js_int(body, "sent", 0);
-	egress_log_changed(g);
-	if (c->item->method || !path)
+	c->item->offered = body->sent;
+	egress_log_changed(g->approvals);
+	if (c->item->method || !*path)
 		return;
-	egress_log_set(&c->item->method, js_str(body, "method", NULL));
+	egress_log_set(&c->item->method, body->line.method);
 	egress_log_set(&c->item->path, path);
-	c->item->action = hints_action(path, js_str(body, "query", NULL), NULL);
+	c->item->action = hints_action(path, body->line.query, NULL);
 }
 
-static void on_missed(struct egress *g, json_t *body)
+static void on_missed(void *arg, struct message *m)
 {
-	int64_t id = js_int(body, "id", 0);
+	const struct gate_missed *body = m->body;
+	struct egress *g = arg;
+	int64_t id = body->id;
 	struct question *q;
 
-	LIST_FOREACH (q, &g->net->questions, link)
+	LIST_FOREACH (q, &g->questions, link)
 		if (q->id == id)
 			break;
 	if (q)
 		verdicts_drop(q);
 }
 
-static void on_refused(struct egress *g, json_t *body)
+static void on_refused(void *arg, struct message *m)
 {
-	struct flow *c = connection_of(g, body);
+	const struct gate_refused *body = m->body;
+	struct egress *g = arg;
+	struct flow *c = find_connection(g, body->connection);
 	struct attempt a = { .query.kind = "refused", .by = c ? &c->by : NULL };
-	AUTO_FREE char *reason = xstrndup(js_str(body, "reason", "the gate refused it"), 512);
+	const char *reason = body->reason;
 	struct endpoint at;
 
-	if (!read_target(body, "host", &at, &a.query.target))
+	if (!read_target(&body->wanted, &at, &a.query.target))
 		a.query.target.host = "unknown";
 	if (c && c->refreshing)
 		login_end_refresh(c->login, c->refreshing);
 	/* Nothing was denied: the host is down, as it would be without bellglass. */
-	if (c && js_is(body, "why", "unreachable")) {
-		json_t *fields = egress_log_fields(g, &a);
+	if (c && body->unreachable) {
+		json_t *fields = egress_log_fields(g->approvals, &a);
 
 		js_set_text(fields, "reason", reason);
-		egress_log_journal(g, "unreachable", fields);
+		egress_log_journal(g->approvals, "unreachable", fields);
 		egress_log_set(&c->item->warning, reason);
-		egress_log_announce(g, c->item, "could not reach %s: %s", c->item->subject, reason);
+		egress_log_announce(g->approvals, c->item, "could not reach %s: %s",
+				    c->item->subject, reason);
 		return;
 	}
-	struct item *item = egress_log_item(g, &a);
+	struct item *item = egress_log_item(g->approvals, &a);
 	item->count++;
-	egress_log_announce(g, item, "denied %s: %s", item->subject, reason);
-	egress_log_record(g, item, &a, OUTCOME_DENIED, reason);
+	egress_log_announce(g->approvals, item, "denied %s: %s", item->subject, reason);
+	egress_log_record(g->approvals, item, &a, OUTCOME_DENIED, reason);
 }
 
 static void count_bytes(int64_t *total, int64_t *so_far, int64_t now)
@@ -344,45 +350,42 @@ static void count_bytes(int64_t *total, int64_t *so_far, int64_t now)
 		*so_far = now;
 }
 
-static void on_traffic(struct egress *g, json_t *body)
+static void on_traffic(void *arg, struct message *m)
 {
-	struct flow *c = connection_of(g, body);
+	const struct gate_traffic *body = m->body;
+	struct egress *g = arg;
+	struct flow *c = find_connection(g, body->connection);
 
 	if (!c)
 		return;
-	count_bytes(&c->item->sent, &c->sent, js_int(body, "sent", 0));
-	count_bytes(&c->item->received, &c->received, js_int(body, "received", 0));
-	egress_log_changed(g);
-}
-
-static void on_closed(struct egress *g, json_t *body)
-{
-	struct flow *c = connection_of(g, body);
-
-	on_traffic(g, body);
-	if (c)
+	count_bytes(&c->item->sent, &c->sent, body->sent);
+	count_bytes(&c->item->received, &c->received, body->received);
+	egress_log_changed(g->approvals);
+	if (body->closed)
 		forget_connection(g, c);
 }
 
-void net_message(struct egress *g, const char *type, json_t *body)
+/* Only the first gate's counts, since the sandbox has had no chance to talk to that one. */
+static void on_ca(void *arg, struct message *m)
 {
-	static const struct {
-		const char *type;
-		void (*handle)(struct egress *g, json_t *body);
-	} handlers[] = {
-		{ "request", on_request }, { "connect", on_connect },   { "closed", on_closed },
-		{ "traffic", on_traffic }, { "lookup", on_lookup },     { "address", on_address },
-		{ "seen", on_seen },       { "missed", on_missed },     { "refused", on_refused },
-		{ "udp", on_udp },         { "response", on_response },
-	};
+	const struct gate_ca *body = m->body;
+	struct egress *g = arg;
 
-	for (size_t i = 0; i < COUNT(handlers); i++)
-		if (!strcmp(handlers[i].type, type))
-			handlers[i].handle(g, body);
+	if (!g->ca)
+		g->ca = xstrdup(body->pem);
 }
 
-void egress_bypassed(void *session, int protocol, const struct sockaddr *to,
-		     const struct sandbox_program *by)
+const struct handler net_handlers[] = {
+	{ gate_request_layout, on_request }, { gate_connect_layout, on_connect },
+	{ gate_traffic_layout, on_traffic }, { gate_lookup_layout, on_lookup },
+	{ gate_address_layout, on_address }, { gate_seen_layout, on_seen },
+	{ gate_missed_layout, on_missed },   { gate_refused_layout, on_refused },
+	{ gate_udp_layout, on_udp },         { gate_tokens_layout, on_tokens },
+	{ gate_ca_layout, on_ca },           { 0 },
+};
+
+void net_bypassed(void *session, int protocol, const struct sockaddr *to,
+		  const struct sandbox_program *by)
 {
 	struct session *s = session;
 	union address address = { 0 };
@@ -395,14 +398,14 @@ void egress_bypassed(void *session, int protocol, const struct sockaddr *to,
 	struct attempt a = {
 		{ "bypass", NULL, { .host = host.text, .port = address_port(&address) } }, by, NULL
 	};
-	struct item *item = egress_log_item(s->egress, &a);
+	struct item *item = egress_log_item(s->approvals, &a);
 	item->count++;
 	item->state = ITEM_BYPASSED;
 	egress_log_set(&item->reason, protocol == IPPROTO_UDP ? "UDP went around the gate"
 							      : "it went around the gate");
 	if (s->headless && !address_is_loopback(&address))
-		egress_log_announce(s->egress, item,
+		egress_log_announce(s->approvals, item,
 				    "%s reached for %s around the gate, which this row cannot stop",
 				    *item->by.name ? item->by.name : "a program", item->subject);
-	egress_log_record(s->egress, item, &a, OUTCOME_MISSED, item->reason);
+	egress_log_record(s->approvals, item, &a, OUTCOME_MISSED, item->reason);
 }

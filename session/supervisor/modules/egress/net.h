@@ -3,17 +3,18 @@
 
 #include "session/supervisor/modules/egress/state.h"
 
-void net_open(struct egress *g);
-void net_close(struct egress *g);
-
-/* A question or an event, as gate/gate.h lists them. */
-void net_message(struct egress *g, const char *type, json_t *body);
+/* For what the gate says. Their argument is the struct egress. */
+extern const struct handler net_handlers[];
 
 /* The gate has gone, and its connections with it. */
 void net_reset(struct egress *g);
 
 /* Closes each connection that the grants no longer allow. */
-void net_review(struct egress *g);
+void net_review(struct session *s);
 
 /* Goes on with the requests that waited for a secret's value, or refuses them with `failure`. */
-void net_resume(struct egress *g, const char *secret, const char *failure);
+void net_resume(struct session *s, const char *secret, const char *failure);
+
+/* Records a connection that went around the gate, on a row with no boundary. */
+void net_bypassed(void *session, int protocol, const struct sockaddr *to,
+		  const struct sandbox_program *by);

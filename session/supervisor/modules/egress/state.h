@@ -1,24 +1,29 @@
-/* What the files of this folder share. Each member belongs to the file of its name. */
+/* The egress module: it runs the gate, and answers its questions from approvals and the broker. */
 #pragma once
 
-#include "session/grants/grants.h"
-#include "session/supervisor/core/session.h"
+#include "session/gate/messages.h"
+#include "session/supervisor/modules/broker/login.h"
+
+enum { FLOW_BUCKETS = 1024, LISTENERS_MAX = 8 };
 
 struct egress {
 	struct session *s;
-	struct strv writable; /* Host paths that the sandbox can change. */
-	struct grants *grants;
-	struct gate *gate; /* NULL with no network, and for an ended session. */
-	struct egress_log *egress_log;
-	struct requests *requests;
-	struct offers *offers;
-	struct net *net;
-	struct answers *answers;
-	struct logins *logins;
-	struct ssh_broker *ssh;  /* sshagent.c's. */
-	struct asker *askers;    /* ask.c's. */
-	char *ca;                /* The session's certificate, from when the gate has made it. */
-	struct err gate_failure; /* Why it ended before that. */
-	int64_t gate_started;
-	int gate_deaths; /* In quick succession. */
+	struct approvals *approvals;
+	struct broker *broker;
+	LIST_HEAD(, flow) flows[FLOW_BUCKETS];
+	LIST_HEAD(, question) questions;
+
+	struct helper *gate; /* NULL with no network. */
+	const char *lost;    /* What became of the last one. */
+	struct err failure;  /* Why there will be no other. */
+	bool stopping;
+
+	/* What outlasts a gate. */
+	struct secret *seal_pair, *ca_key;
+	char *ca; /* The session's certificate, from when the first gate has made it. */
+	int names;
+	struct routes routes;
+	struct buf roots;
+	struct listener listeners[LISTENERS_MAX];
+	size_t listener_count;
 };

@@ -5,10 +5,9 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/supervisor/modules/approvals/answers.h"
+#include "session/supervisor/modules/approvals/hints.h"
 #include "session/supervisor/modules/approvals/requests.h"
-#include "session/supervisor/modules/broker/login.h"
 #include "session/supervisor/modules/egress/gate.h"
-#include "session/supervisor/modules/egress/hints.h"
 
 enum step { STEP_PASSED, STEP_STOPPED };
 
@@ -25,7 +24,7 @@ static void release(struct question *q)
 {
 	set_item(q, NULL);
 	LIST_REMOVE(q, link);
-	json_decref(q->body);
+	message_free(q->request);
 	free(q);
 }
 
@@ -33,7 +32,7 @@ static void release(struct question *q)
 static struct item *item_of(struct question *q)
 {
 	if (!q->item)
-		set_item(q, egress_log_item(q->g, &q->attempt));
+		set_item(q, egress_log_item(q->g->approvals, &q->attempt));
 	q->item->count += !q->counted;
 	q->counted = true;
 	return q->item;
@@ -42,33 +41,31 @@ static struct item *item_of(struct question *q)
 void verdicts_drop(struct question *q)
 {
 	if (q->waiter)
-		requests_withdraw(q->g, q->waiter);
-	egress_log_record(q->g, item_of(q), &q->attempt, OUTCOME_MISSED,
+		requests_withdraw(q->g->approvals, q->waiter);
+	egress_log_record(q->g->approvals, item_of(q), &q->attempt, OUTCOME_MISSED,
 			  "it ended before the answer");
 	release(q);
 }
 
-static void deny(struct egress *g, int64_t id, const struct item *item, const char *why)
+static void deny(struct egress *g, uint32_t call, const struct item *item, const char *why)
 {
 	const char *secret = item->query.subject;
 	AUTO_FREE char *sentence =
 		secret ? xasprintf("the secret %s: %s", secret, why) : xstrdup(why);
-	json_t *body = json_pack("{sb}", "allow", false);
 
-	js_set_text(body, "reason", sentence);
-	gate_answer(g->gate, id, body);
+	gate_answer(g, call, (struct gate_answer){ .reason = sentence });
 }
 
 static void announce(struct egress *g, struct item *item, const char *why)
 {
 	const struct query *q = &item->query;
 	struct rule_text host = rule_endpoint(q->target.host, q->target.port);
-	const char *where = offers_screen(g, item->subject) ? item->subject : host.text;
+	const char *where = offers_screen(g->s, item->subject) ? item->subject : host.text;
 	AUTO_FREE char *what =
 		q->subject ? xasprintf("the secret %s at %s", q->subject, where) : xstrdup(where);
 
-	egress_log_announce(g, item, "denied %s%s%s: %s", what, *item->by.name ? " to " : "",
-			    item->by.name, why);
+	egress_log_announce(g->approvals, item, "denied %s%s%s: %s", what,
+			    *item->by.name ? " to " : "", item->by.name, why);
 }
 
 void verdicts_refuse(struct question *q, const char *why)
@@ -77,8 +74,8 @@ void verdicts_refuse(struct question *q, const char *why)
 
 	if (!item->quiet && (q->g->s->headless || q->fetching))
 		announce(q->g, item, why);
-	egress_log_record(q->g, item, &q->attempt, OUTCOME_DENIED, why);
-	deny(q->g, q->id, item, why);
+	egress_log_record(q->g->approvals, item, &q->attempt, OUTCOME_DENIED, why);
+	deny(q->g, q->call, item, why);
 	release(q);
 }
 
@@ -87,7 +84,7 @@ static void add_flag(struct buf *out, const struct question *q, const struct off
 	struct target t = q->item->query.target;
 	struct rule rule;
 
-	if (t.path && !offers_screen(q->g, t.path))
+	if (t.path && !offers_screen(q->g->s, t.path))
 		t.path = "/";
 	rule_of(&t, &rule);
 	rule.exact = rule.exact && t.ambiguous;
@@ -108,7 +105,7 @@ static void add_flag(struct buf *out, const struct question *q, const struct off
 static void refuse_with_flag(struct question *q, const char *why)
 {
 	const char *secret = q->attempt.query.subject;
-	const struct offer *o = secret ? offers_find(q->g, secret) : NULL;
+	const struct offer *o = secret ? offers_find(q->g->broker, secret) : NULL;
 	AUTO_BUF struct buf text = { 0 };
 
 	buf_printf(&text, "%s; ", why);
@@ -124,8 +121,9 @@ static void refuse_with_flag(struct question *q, const char *why)
 
 static void pass(struct question *q, const char *reason)
 {
-	if (q->item || !q->is_request || q->passed)
-		egress_log_record(q->g, item_of(q), &q->attempt, OUTCOME_ALLOWED, reason);
+	if (q->item || !q->request || q->passed)
+		egress_log_record(q->g->approvals, item_of(q), &q->attempt, OUTCOME_ALLOWED,
+				  reason);
 	set_item(q, NULL);
 	q->counted = false;
 	q->passed++;
@@ -141,7 +139,7 @@ static void on_answer(void *arg, const struct ask_answer *answer)
 		return;
 	}
 	if (answer->scope == ASK_ONCE) {
-		q->connection->excused |= !q->is_request;
+		q->connection->excused |= !q->request;
 		pass(q, "allowed once");
 	}
 	verdicts_pursue(q);
@@ -150,18 +148,18 @@ static void on_answer(void *arg, const struct ask_answer *answer)
 static enum step hold(struct question *q)
 {
 	struct item *item = item_of(q);
-	const char *obstacle = requests_obstacle(q->g, item);
+	const char *obstacle = requests_obstacle(q->g->approvals, item);
 
 	if (obstacle) {
 		refuse_with_flag(q, obstacle);
 		return STEP_STOPPED;
 	}
-	if (item->state != ITEM_PENDING && !q->is_request) {
+	if (item->state != ITEM_PENDING && !q->request) {
 		free(item->warning);
-		item->warning = hints_warning(item->query.target.host, q->g->grants);
+		item->warning = hints_warning(item->query.target.host, q->g->approvals->grants);
 	}
-	q->waiter = requests_hold(q->g, item, &q->attempt, on_answer, q);
-	gate_send(q->g->gate, "hold", json_pack("{sI}", "id", (json_int_t)q->id));
+	q->waiter = requests_hold(q->g->approvals, item, &q->attempt, on_answer, q);
+	gate_send(q->g, MESSAGE(gate_hold, q->id));
 	return STEP_STOPPED;
 }
 
@@ -170,10 +168,10 @@ static enum step follow(struct question *q, const struct grant *by, struct grant
 	if (by->verdict == VERDICT_ALLOW) {
 		AUTO_FREE char *cited = grant_cite(by);
 
-		q->connection->excused |= !q->is_request && by->scope == SCOPE_ONCE;
+		q->connection->excused |= !q->request && by->scope == SCOPE_ONCE;
 		if (reliance)
 			*reliance = by->scope == SCOPE_ONCE ? (struct grant_id){ 0 } : by->id;
-		answers_use(q->g, by);
+		answers_use(q->g->approvals, by);
 		pass(q, cited);
 		return STEP_PASSED;
 	}
@@ -188,13 +186,14 @@ static enum step follow(struct question *q, const struct grant *by, struct grant
 
 static bool passes_unasked(const struct question *q)
 {
-	return !q->attempt.query.target.is_private && !strcmp(requests_unanswered(q->g), "allow");
+	return !q->attempt.query.target.is_private &&
+	       !strcmp(requests_unanswered(q->g->approvals), "allow");
 }
 
 static enum step check_connection(struct question *q)
 {
 	struct flow *c = q->connection;
-	struct decision d = grants_decide(q->g->grants, &q->attempt.query);
+	struct decision d = grants_decide(q->g->approvals->grants, &q->attempt.query);
 
 	/* A grant for one request is used up by that request, not by its connection. */
 	if (d.verdict == VERDICT_ALLOW && rule_is_narrow(&d.by->rule)) {
@@ -213,7 +212,7 @@ static enum step check_connection(struct question *q)
 static enum step check_request(struct question *q)
 {
 	struct flow *c = q->connection;
-	struct decision d = grants_decide(q->g->grants, &q->attempt.query);
+	struct decision d = grants_decide(q->g->approvals->grants, &q->attempt.query);
 
 	if (d.by && (d.verdict == VERDICT_DENY || !c->excused))
 		return follow(q, d.by, c->inspected ? &c->relies_on[FOR_REQUEST] : NULL);
@@ -226,46 +225,43 @@ static enum step check_request(struct question *q)
 static enum step check_secret(struct question *q)
 {
 	const struct query *asked = &q->attempt.query;
-	const struct offer *o = offers_find(q->g, asked->subject);
-	struct decision d = grants_decide(q->g->grants, asked);
+	const struct offer *o = offers_find(q->g->broker, asked->subject);
+	struct decision d = grants_decide(q->g->approvals->grants, asked);
 
 	if (!o || !offer_covers(o, &asked->target)) {
 		verdicts_refuse(q, "the secret is limited to other methods or paths");
 		return STEP_STOPPED;
 	}
-	if (!d.by || (d.verdict == VERDICT_ALLOW && offers_locked(q->g, asked)))
+	if (!d.by || (d.verdict == VERDICT_ALLOW && offers_locked(q->g->s, asked)))
 		return hold(q);
 	return follow(q, d.by, &q->connection->relies_on[FOR_SECRET]);
 }
 
-static json_t *connection_terms(struct question *q)
+static void admit_connection(struct question *q)
 {
 	struct flow *c = q->connection;
-	const struct offers *offers = q->g->offers;
-	AUTO_FREE char *port = xasprintf("%d", c->query.target.port);
-	json_t *terms = json_object(), *secrets = json_array();
+	const struct target *t = &c->query.target;
+	const struct broker *b = q->g->broker;
+	struct gate_answer terms = { .allow = true };
 
-	for (const struct offer *o = offers->first; o; o = o->next)
-		if (offer_covers(o, &c->query.target))
-			json_array_append_new(secrets, json_string(o->name));
+	for (const struct offer *o = b->offers; o; o = o->next)
+		if (offer_covers(o, t))
+			strv_add(&terms.secrets, o->name);
+	for (size_t i = 0; i < b->alias_count; i++)
+		if (b->aliases[i].port == t->port && !strcmp(t->host, HOST_ALIAS))
+			terms.alias = b->aliases[i];
 	c->admitted = true;
-	c->inspected = grants_decide(q->g->grants, &c->query).inspect;
-	logins_notice(q->g, &c->query.target);
-	js_set_bool(terms, "terminate",
-		    c->inspected || json_array_size(secrets) || logins_at(q->g, &c->query.target));
-	js_set_bool(terms, "http_only", c->inspected);
-	json_object_set_new(terms, "secrets", secrets);
-	json_t *alias = json_object_get(offers->aliases, port);
-	if (alias && !strcmp(c->query.target.host, HOST_ALIAS))
-		json_object_set(terms, "alias", alias);
-	return terms;
+	terms.http_only = c->inspected = grants_decide(q->g->approvals->grants, &c->query).inspect;
+	terms.terminate = c->inspected || terms.secrets.count || logins_at(b, t);
+	logins_notice(q->g->broker, t);
+	gate_answer(q->g, q->call, terms);
+	strv_free(&terms.secrets);
 }
 
 static const char *secret_at(const struct question *q, size_t index)
 {
-	const json_t *names = q->is_request ? json_object_get(q->body, "secrets") : NULL;
-
-	return json_string_value(json_array_get(names, index));
+	return q->request && index < q->request->secrets.count ? q->request->secrets.items[index]
+							       : NULL;
 }
 
 /* Values go to the gate only once every check has passed. */
@@ -274,7 +270,7 @@ static enum step deliver_secrets(struct question *q)
 	struct err e;
 
 	for (size_t i = 0; secret_at(q, i); i++) {
-		int ready = offer_deliver(offers_find(q->g, secret_at(q, i)), &e);
+		int ready = offer_deliver(offers_find(q->g->broker, secret_at(q, i)), &e);
 
 		q->attempt.query.subject = secret_at(q, i);
 		q->fetching = ready <= 0;
@@ -301,7 +297,7 @@ static enum step check_secrets(struct question *q)
 static enum login_turn take_turn(struct question *q)
 {
 	for (size_t i = 0; secret_at(q, i); i++) {
-		const struct offer *o = offers_find(q->g, secret_at(q, i));
+		const struct offer *o = offers_find(q->g->broker, secret_at(q, i));
 
 		if (!o->login || !o->in_body || q->connection->refreshing == q->id)
 			continue;
@@ -318,22 +314,27 @@ static enum login_turn take_turn(struct question *q)
 	return LOGIN_GO;
 }
 
-static json_t *request_terms(struct question *q)
+static void admit_request(struct question *q)
 {
-	struct login *login = logins_at(q->g, &q->attempt.query.target);
+	struct login *login = logins_at(q->g->broker, &q->attempt.query.target);
+	struct gate_answer terms = { .allow = true };
 
 	if (!secret_at(q, 0))
-		egress_log_journal(q->g, "http", egress_log_fields(q->g, &q->attempt));
-	if (login)
+		egress_log_journal(q->g->approvals, "http",
+				   egress_log_fields(q->g->approvals, &q->attempt));
+	if (login) {
 		q->connection->login = login;
-	return json_pack("{sb}", "capture", login != NULL);
+		terms.login = login_name(login);
+		terms.refresh_placeholder = login_refresh_placeholder(login);
+	}
+	gate_answer(q->g, q->call, terms);
 }
 
 void verdicts_pursue(struct question *q)
 {
 	enum login_turn turn;
 
-	if (!q->passed && (q->is_request ? check_request : check_connection)(q) == STEP_STOPPED)
+	if (!q->passed && (q->request ? check_request : check_connection)(q) == STEP_STOPPED)
 		return;
 	do {
 		if (check_secrets(q) == STEP_STOPPED)
@@ -342,30 +343,25 @@ void verdicts_pursue(struct question *q)
 	} while (turn == LOGIN_LOCKED);
 	if (turn == LOGIN_WAIT || deliver_secrets(q) == STEP_STOPPED)
 		return;
-	json_t *body = q->is_request ? request_terms(q) : connection_terms(q);
-	js_set_bool(body, "allow", true);
-	gate_answer(q->g->gate, q->id, body);
+	(q->request ? admit_request : admit_connection)(q);
 	release(q);
 }
 
-static bool counts_as_public(const struct egress *g, const char *text)
+static bool counts_as_public(const struct egress *g, const union address *address)
 {
-	const struct setting *s = NULL;
-	union address address;
-
-	while (address_parse(text, 0, &address) &&
-	       (s = settings_next(g->s->settings, "egress.public-range", s)))
-		if (address_within(&address, s->value))
+	for (const struct setting *s = NULL;
+	     (s = settings_next(g->s->settings, "egress.public-range", s));)
+		if (address_within(address, s->value))
 			return true;
 	return false;
 }
 
-static void refuse_address(struct egress *g, int64_t id, const struct flow *c,
+static void refuse_address(struct egress *g, uint32_t call, const struct flow *c,
 			   const struct attempt *a, const char *kind)
 {
-	struct item *item = egress_log_item(g, a);
+	struct item *item = egress_log_item(g->approvals, a);
 	AUTO_FREE char *warning =
-		xasprintf("%s resolves to this %.32s address", c->query.target.host, kind);
+		xasprintf("%s resolves to this %s address", c->query.target.host, kind);
 	AUTO_FREE char *why =
 		xasprintf("%s; --allow %s would allow it, and egress.public-range in the "
 			  "config allows the range of a VPN",
@@ -375,31 +371,31 @@ static void refuse_address(struct egress *g, int64_t id, const struct flow *c,
 	if (item->state != ITEM_PENDING)
 		egress_log_set(&item->warning, warning);
 	announce(g, item, why);
-	egress_log_record(g, item, &(struct attempt){ c->query, &c->by, c->action }, OUTCOME_DENIED,
-			  why);
-	deny(g, id, item, why);
+	egress_log_record(g->approvals, item, &(struct attempt){ c->query, &c->by, c->action },
+			  OUTCOME_DENIED, why);
+	deny(g, call, item, why);
 }
 
-void verdicts_address(struct egress *g, struct flow *c, const json_t *body)
+void verdicts_address(struct egress *g, struct flow *c, uint32_t call, const union address *address)
 {
-	const char *address = js_str(body, "address", "");
+	struct address_text host = address_show(address);
+	const char *kind = address_private(address);
 	struct attempt a = { c->query, &c->by, NULL };
-	int64_t id = js_int(body, "id", 0);
 
-	a.query.target.host = address;
+	a.query.target.host = host.text;
 	a.query.target.is_private = true;
-	struct decision d = grants_decide(g->grants, &a.query);
+	struct decision d = grants_decide(g->approvals->grants, &a.query);
 	bool named = d.verdict == VERDICT_ALLOW && !d.inspect;
 	/* That name can mean nothing else, so a rule for it names the address too. */
 	bool evident =
-		!strcmp(c->query.target.host, "localhost") && js_is(body, "private", "loopback");
+		!strcmp(c->query.target.host, "localhost") && kind && !strcmp(kind, "loopback");
 	if (!named && (d.verdict == VERDICT_DENY || !(evident || counts_as_public(g, address)))) {
-		refuse_address(g, id, c, &a, js_str(body, "private", "private"));
+		refuse_address(g, call, c, &a, kind ? kind : "private");
 		return;
 	}
 	if (named && d.by->scope != SCOPE_ONCE)
 		c->relies_on[FOR_ADDRESS] = d.by->id;
 	if (named)
-		answers_use(g, d.by);
-	gate_answer(g->gate, id, json_pack("{sb}", "allow", true));
+		answers_use(g->approvals, d.by);
+	gate_answer(g, call, (struct gate_answer){ .allow = true });
 }

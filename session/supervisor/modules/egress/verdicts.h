@@ -1,9 +1,8 @@
 /* How a connection, a request and each secret in it come to be allowed, denied or held. */
 #pragma once
 
-#include "session/supervisor/modules/egress/egress_log.h"
-
-enum { CONNECTION_BUCKETS = 1024 };
+#include "session/supervisor/modules/approvals/egress_log.h"
+#include "session/supervisor/modules/egress/state.h"
 
 /* One of the gate's connections. */
 struct flow {
@@ -23,14 +22,14 @@ struct flow {
 };
 enum { FOR_ADDRESS, FOR_REQUEST, FOR_SECRET };
 
-/* A `connect` or a `request`, on its way through its checks. */
+/* A gate_connect or a gate_request, on its way through its checks. */
 struct question {
 	LIST_ENTRY(question) link;
 	struct egress *g;
 	int64_t id;
-	json_t *body;
+	uint32_t call;
 	struct flow *connection;
-	bool is_request;
+	struct gate_request *request; /* NULL for a connection. */
 	size_t passed;          /* Checks so far: the host or the path, and then each secret. */
 	bool counted;           /* This check is in its item's count. */
 	struct attempt attempt; /* The present check. */
@@ -39,13 +38,9 @@ struct question {
 	bool fetching;          /* While a secret's command runs, or another refreshes a login. */
 };
 
-struct net {
-	LIST_HEAD(, flow) connections[CONNECTION_BUCKETS];
-	LIST_HEAD(, question) questions;
-};
-
 /* Takes a question as far as it goes. It is answered and freed in the end. */
 void verdicts_pursue(struct question *q);
 void verdicts_refuse(struct question *q, const char *why);
 void verdicts_drop(struct question *q); /* Its client has gone. */
-void verdicts_address(struct egress *g, struct flow *c, const json_t *body);
+void verdicts_address(struct egress *g, struct flow *c, uint32_t call,
+		      const union address *address);

@@ -1,43 +1,17 @@
-#include "session/supervisor/modules/egress/hints.h"
+#include "session/supervisor/modules/approvals/hints.h"
 
+#include <libpsl.h>
 #include <string.h>
 
 #include "base/mem.h"
 #include "base/text.h"
 
-/* Anyone can have a name below these. */
-static const char *const shared[] = {
-	"github.io",   "gitlab.io",      "pages.dev",      "workers.dev",       "vercel.app",
-	"netlify.app", "web.app",        "herokuapp.com",  "appspot.com",       "fly.dev",
-	"ngrok.io",    "ngrok-free.app", "cloudfront.net", "trycloudflare.com", "azurewebsites.net",
-};
-
-/* Second-level labels under which countries register names, as in example.co.uk. */
-static const char *const sectors[] = { "co.",  "com.", "org.", "net.", "ac.",
-				       "edu.", "gov.", "or.",  "ne.",  "go." };
-
-static const char *last_labels(const char *host, int count)
-{
-	for (const char *c = host + strlen(host); c > host; c--)
-		if (c[-1] == '.' && --count == 0)
-			return c;
-	return host;
-}
-
 const char *hints_domain(const char *host)
 {
-	const char *two = last_labels(host, 2);
+	const char *domain = psl_registrable_domain(psl_builtin(), host);
 	union address address;
 
-	if (address_parse(host, 0, &address))
-		return host;
-	for (size_t i = 0; i < COUNT(shared); i++)
-		if (!strcmp(two, shared[i]))
-			return last_labels(host, 3);
-	for (size_t i = 0; i < COUNT(sectors); i++)
-		if (text_starts(two, sectors[i]) && strlen(last_labels(host, 1)) == 2)
-			return last_labels(host, 3);
-	return two;
+	return !domain || address_parse(host, 0, &address) ? host : domain;
 }
 
 static bool resembles(const char *host, const char *known)

@@ -1,10 +1,12 @@
-#include "session/supervisor/modules/broker/tokens.h"
+#include "session/gate/tokens.h"
 
 #include <sodium.h>
 #include <string.h>
 
+#include "base/js.h"
 #include "base/mem.h"
 #include "secrets/placeholder.h"
+#include "session/gate/messages.h"
 
 enum { TOKEN_MAX = 8192 };
 
@@ -42,33 +44,43 @@ static bool is_token(const json_t *value)
 	return text && *text && strlen(text) < TOKEN_MAX;
 }
 
-static void note_account(json_t *facts, const json_t *response)
+static char *account_of(const json_t *response)
 {
 	AUTO_JSON json_t *identity = claims_of(js_str(response, "id_token", NULL));
 	AUTO_JSON json_t *access = claims_of(js_str(response, "access_token", NULL));
-	const char *uuid = js_str(json_object_get(response, "account"), "uuid", NULL);
+	const char *uuid = js_str(json_object_get(response, "account"), "uuid", "");
 
-	js_set_text(facts, "account", js_str(access, "sub", js_str(identity, "sub", uuid)));
+	return xstrdup(js_str(access, "sub", js_str(identity, "sub", uuid)));
 }
 
-/* Puts a placeholder in a member's place, and returns it. `fixed` may be NULL. */
-static json_t *replace(json_t *response, const char *member, const char *label, const char *fixed)
+static struct secret *token_of(const json_t *response, const char *member)
+{
+	const char *token = js_str(response, member, NULL);
+
+	return token ? secret_new(token, strlen(token)) : NULL;
+}
+
+/* Puts a placeholder in a member's place, and returns it. `fixed` may be empty. */
+static char *replace(json_t *response, const char *member, const char *label, const char *fixed)
 {
 	const char *token = js_str(response, member, NULL);
 
 	if (!token)
-		return json_null();
-	AUTO_FREE char *made = disguise(label, member, token, strcmp(member, "refresh_token") != 0);
-	js_set_text(response, member, fixed ? fixed : made);
-	return json_incref(json_object_get(response, member));
+		return NULL;
+	char *made = *fixed ? xstrdup(fixed)
+			    : disguise(label, member, token, strcmp(member, "refresh_token") != 0);
+	js_set_text(response, member, made);
+	return made;
 }
 
 int tokens_disguise(const char *response, size_t size, const char *label,
-		    const char *refresh_placeholder, struct buf *out, struct err *e)
+		    const char *refresh_placeholder, struct tokens *out, struct err *e)
 {
 	static const char *const members[] = { "access_token", "refresh_token", "id_token" };
+
+	if (size > GATE_TOKENS_MAX)
+		return err_set(e, 0, "the login's response is over %d bytes", GATE_TOKENS_MAX);
 	AUTO_JSON json_t *parsed = json_loadb(response, size, 0, NULL);
-	AUTO_JSON json_t *facts = json_object();
 
 	if (!json_is_object(parsed))
 		return err_set(e, 0,
@@ -81,14 +93,22 @@ int tokens_disguise(const char *response, size_t size, const char *label,
 			return err_set(e, 0, "the login's %s is not one that can be brokered",
 				       members[i]);
 	}
-	buf_printf(out, "%s\n%s\n", js_str(parsed, members[0], ""), js_str(parsed, members[1], ""));
-	note_account(facts, parsed);
-	json_object_set_new(facts, "access", replace(parsed, members[0], label, NULL));
-	json_object_set_new(facts, "refresh",
-			    replace(parsed, members[1], label, refresh_placeholder));
-	json_decref(replace(parsed, members[2], label, NULL));
-	AUTO_FREE char *body = json_dumps(parsed, JSON_COMPACT);
-	js_set_text(facts, "body", body);
-	js_line(out, facts);
-	return 0;
+	out->account = account_of(parsed);
+	out->access = token_of(parsed, members[0]);
+	out->refresh = token_of(parsed, members[1]);
+	out->access_placeholder = replace(parsed, members[0], label, "");
+	out->refresh_placeholder = replace(parsed, members[1], label, refresh_placeholder);
+	free(replace(parsed, members[2], label, ""));
+	out->body = json_dumps(parsed, JSON_COMPACT);
+	return out->body ? 0 : err_set(e, 0, "the login's response cannot be rewritten");
+}
+
+void tokens_free(struct tokens *t)
+{
+	secret_free(t->access);
+	secret_free(t->refresh);
+	free(t->access_placeholder);
+	free(t->refresh_placeholder);
+	free(t->account);
+	free(t->body);
 }

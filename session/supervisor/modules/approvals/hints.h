@@ -3,7 +3,7 @@
 
 #include "session/grants/grants.h"
 
-/* The end of host that says whose it is, by common suffixes: an aid to display, never to policy. */
+/* The end of host that says whose it is, by the Public Suffix List. No rule depends on it. */
 const char *hints_domain(const char *host);
 
 /* A caution, to be freed, if host is easily taken for another or for one that is allowed. */

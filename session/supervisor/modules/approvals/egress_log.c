@@ -1,4 +1,4 @@
-#include "session/supervisor/modules/egress/egress_log.h"
+#include "session/supervisor/modules/approvals/egress_log.h"
 
 #include <event2/event.h>
 #include <string.h>
@@ -7,9 +7,7 @@
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
-#include "session/supervisor/modules/approvals/requests.h"
-#include "session/supervisor/modules/broker/offers.h"
-#include "session/supervisor/modules/egress/hints.h"
+#include "session/supervisor/modules/approvals/hints.h"
 
 enum {
 	ITEMS_MAX = 1000,
@@ -17,18 +15,6 @@ enum {
 	PATH_SHOWN = 512,
 	BEAT_MS = 100,      /* Clients hear of changes no more often than this. */
 	BEAT_ENTRIES = 200, /* And this many journal entries fit in one beat. */
-};
-
-struct egress_log {
-	TAILQ_HEAD(, item) items;
-	size_t count;
-	int64_t last_id;
-	unsigned notices;
-
-	struct event *beat; /* Pending only just after a change. */
-	bool changed;
-	unsigned entries;
-	int64_t dropped;
 };
 
 static const char *const states[] = { "seen", "pending", "allowed", "denied", "bypassed" };
@@ -65,19 +51,19 @@ static void put_text(json_t *out, const char *key, const char *text)
 		json_object_set_new(out, key, js_textn(text, strnlen(text, PATH_SHOWN)));
 }
 
-json_t *egress_log_fields(const struct egress *g, const struct attempt *a)
+json_t *egress_log_fields(const struct approvals *ap, const struct attempt *a)
 {
 	json_t *out = json_object();
 
 	put_query(out, &a->query);
 	put_text(out, names_secret(&a->query) ? "secret" : "subject", a->query.subject);
 	put_text(out, "method", a->query.target.method);
-	put_text(out, "path", offers_screen(g, a->query.target.path));
+	put_text(out, "path", approvals_screen(ap, a->query.target.path));
 	put_text(out, "action", a->action);
 	if (a->by && *a->by->name) {
 		js_set_text(out, "program", a->by->name);
 		js_set_int(out, "pid", a->by->pid);
-		put_text(out, "command", offers_screen(g, a->by->command));
+		put_text(out, "command", approvals_screen(ap, a->by->command));
 	}
 	if (is_kind(&a->query, "bypass"))
 		js_set_bool(out, "bypassed", true);
@@ -87,74 +73,72 @@ json_t *egress_log_fields(const struct egress *g, const struct attempt *a)
 }
 
 /* What came too fast for an entry of its own is counted in one. */
-static void journal_backlog(struct egress *g)
+static void journal_backlog(struct approvals *ap)
 {
-	struct egress_log *l = g->egress_log;
 	struct item *item;
 
-	TAILQ_FOREACH (item, &l->items, link) {
+	TAILQ_FOREACH (item, &ap->items, link) {
 		for (size_t how = 0; how < OUTCOMES; how++) {
 			if (!item->unlogged[how])
 				continue;
 			json_t *fields = egress_log_fields(
-				g, &(struct attempt){ item->query, &item->by, NULL });
+				ap, &(struct attempt){ item->query, &item->by, NULL });
 			js_set_text(fields, "verdict", outcomes[how]);
 			js_set_int(fields, "count", item->unlogged[how]);
-			journal_add(g->s, journal_type(&item->query), fields);
-			l->dropped -= item->unlogged[how];
+			journal_add(ap->s, journal_type(&item->query), fields);
+			ap->dropped -= item->unlogged[how];
 			item->unlogged[how] = 0;
 		}
 	}
-	if (l->dropped)
-		journal_add(g->s, "flood", json_pack("{sI}", "count", (json_int_t)l->dropped));
-	l->dropped = 0;
+	if (ap->dropped)
+		journal_add(ap->s, "flood", json_pack("{sI}", "count", (json_int_t)ap->dropped));
+	ap->dropped = 0;
 }
 
 static void on_beat(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
-	struct egress *g = arg;
+	struct approvals *ap = arg;
 
-	g->egress_log->entries = 0;
-	if (g->egress_log->dropped)
-		journal_backlog(g);
-	if (g->egress_log->changed)
-		egress_log_changed(g);
+	ap->entries = 0;
+	if (ap->dropped)
+		journal_backlog(ap);
+	if (ap->changed)
+		egress_log_changed(ap);
 }
 
-void egress_log_changed(struct egress *g)
+void egress_log_changed(struct approvals *ap)
 {
 	struct timeval beat = clock_timeval(BEAT_MS);
 
-	g->egress_log->changed = evtimer_pending(g->egress_log->beat, NULL);
-	if (g->egress_log->changed)
+	ap->changed = evtimer_pending(ap->beat, NULL);
+	if (ap->changed)
 		return;
-	control_changed(g->s, "egress");
-	if (requests_count(g))
-		control_changed(g->s, "pending");
-	evtimer_add(g->egress_log->beat, &beat);
+	control_changed(ap->s, "egress");
+	if (!TAILQ_EMPTY(&ap->queue))
+		control_changed(ap->s, "pending");
+	evtimer_add(ap->beat, &beat);
 }
 
-bool egress_log_journal(struct egress *g, const char *type, json_t *fields)
+bool egress_log_journal(struct approvals *ap, const char *type, json_t *fields)
 {
-	bool fits = g->egress_log->entries++ < BEAT_ENTRIES;
+	bool fits = ap->entries++ < BEAT_ENTRIES;
 
 	if (fits)
-		journal_add(g->s, type, fields);
+		journal_add(ap->s, type, fields);
 	else
 		json_decref(fields);
-	g->egress_log->dropped += !fits;
-	egress_log_changed(g);
+	ap->dropped += !fits;
+	egress_log_changed(ap);
 	return fits;
 }
 
-void egress_log_open(struct egress *g)
+void egress_log_open(struct approvals *ap)
 {
-	g->egress_log = xcalloc(1, sizeof *g->egress_log);
-	TAILQ_INIT(&g->egress_log->items);
-	g->egress_log->beat = evtimer_new(g->s->loop, on_beat, g);
+	TAILQ_INIT(&ap->items);
+	ap->beat = evtimer_new(ap->s->loop, on_beat, ap);
 }
 
-static void discard(struct egress_log *l, struct item *item)
+static void discard(struct approvals *ap, struct item *item)
 {
 	const struct query *q = &item->query;
 	const char *owned[] = { item->key,  item->subject,  item->method,     item->path,
@@ -163,19 +147,18 @@ static void discard(struct egress_log *l, struct item *item)
 
 	for (size_t i = 0; i < COUNT(owned); i++)
 		free((char *)owned[i]);
-	TAILQ_REMOVE(&l->items, item, link);
-	l->count--;
+	TAILQ_REMOVE(&ap->items, item, link);
+	ap->item_count--;
 	free(item);
 }
 
-void egress_log_close(struct egress *g)
+void egress_log_close(struct approvals *ap)
 {
-	for (struct item *item = TAILQ_FIRST(&g->egress_log->items), *next; item; item = next) {
+	for (struct item *item = TAILQ_FIRST(&ap->items), *next; item; item = next) {
 		next = TAILQ_NEXT(item, link);
-		discard(g->egress_log, item);
+		discard(ap, item);
 	}
-	event_free(g->egress_log->beat);
-	free(mem_take(&g->egress_log));
+	event_free(ap->beat);
 }
 
 static bool is_idle(const struct item *item)
@@ -183,10 +166,10 @@ static bool is_idle(const struct item *item)
 	return !item->users && item->state != ITEM_PENDING;
 }
 
-void egress_log_forget(struct egress *g, struct item *item)
+void egress_log_forget(struct approvals *ap, struct item *item)
 {
 	if (item && is_idle(item))
-		discard(g->egress_log, item);
+		discard(ap, item);
 }
 
 /* What was reached outlasts what was denied, which outlasts what was only looked up. */
@@ -195,16 +178,16 @@ static int worth(const struct item *item)
 	return item->outcomes[OUTCOME_ALLOWED] ? 2 : item->state != ITEM_SEEN;
 }
 
-static void evict_one(struct egress *g)
+static void evict_one(struct approvals *ap)
 {
 	struct item *item, *least = NULL;
 
-	if (g->egress_log->count < ITEMS_MAX)
+	if (ap->item_count < ITEMS_MAX)
 		return;
-	TAILQ_FOREACH (item, &g->egress_log->items, link)
+	TAILQ_FOREACH (item, &ap->items, link)
 		if (is_idle(item) && (!least || worth(item) < worth(least)))
 			least = item;
-	egress_log_forget(g, least);
+	egress_log_forget(ap, least);
 }
 
 /* A secret is asked for once for each host, but a path that no rule covers is asked for by itself.
@@ -231,32 +214,32 @@ static char *key_of(const struct query *q)
 			 or_empty(t.path), or_empty(q->subject));
 }
 
-struct item *egress_log_lookup(const struct egress *g, const struct query *q)
+struct item *egress_log_lookup(const struct approvals *ap, const struct query *q)
 {
 	AUTO_FREE char *key = key_of(q);
 	struct item *item;
 
-	TAILQ_FOREACH (item, &g->egress_log->items, link)
+	TAILQ_FOREACH (item, &ap->items, link)
 		if (!strcmp(item->key, key))
 			break;
 	return item;
 }
 
-bool egress_log_knows_host(const struct egress *g, const char *host)
+bool egress_log_knows_host(const struct approvals *ap, const char *host)
 {
 	const struct item *item;
 
-	TAILQ_FOREACH (item, &g->egress_log->items, link)
+	TAILQ_FOREACH (item, &ap->items, link)
 		if (is_kind(&item->query, "net") && !strcmp(item->query.target.host, host))
 			return true;
 	return false;
 }
 
-struct item *egress_log_find(const struct egress *g, int64_t id)
+struct item *egress_log_find(const struct approvals *ap, int64_t id)
 {
 	struct item *item;
 
-	TAILQ_FOREACH (item, &g->egress_log->items, link)
+	TAILQ_FOREACH (item, &ap->items, link)
 		if (item->id == id)
 			break;
 	return item;
@@ -279,13 +262,13 @@ static char *subject_of(const struct query *q)
 	return xstrdup(where.text);
 }
 
-static struct item *make(struct egress *g, const struct query *asked)
+static struct item *make(struct approvals *ap, const struct query *asked)
 {
 	struct item *item = xcalloc(1, sizeof *item);
 	struct query q = identity_of(asked);
 
-	evict_one(g);
-	item->id = ++g->egress_log->last_id;
+	evict_one(ap);
+	item->id = ++ap->last_id;
 	item->key = key_of(&q);
 	item->subject = subject_of(&q);
 	item->query = q;
@@ -296,8 +279,8 @@ static struct item *make(struct egress *g, const struct query *asked)
 	item->query.target.path = copy(q.target.path);
 	item->remember = is_kind(&q, "net") || is_kind(&q, "secret") || is_kind(&q, "dns");
 	TAILQ_INIT(&item->waiters);
-	TAILQ_INSERT_TAIL(&g->egress_log->items, item, link);
-	g->egress_log->count++;
+	TAILQ_INSERT_TAIL(&ap->items, item, link);
+	ap->item_count++;
 	return item;
 }
 
@@ -309,10 +292,10 @@ void egress_log_set(char **member, const char *text)
 	*member = fresh;
 }
 
-void egress_log_show(struct egress *g, struct item *item, const struct attempt *a)
+void egress_log_show(struct approvals *ap, struct item *item, const struct attempt *a)
 {
 	item->time = clock_wall_ms();
-	egress_log_changed(g);
+	egress_log_changed(ap);
 	/* What the user is reading must not change under them. */
 	if (item->state == ITEM_PENDING)
 		return;
@@ -322,20 +305,20 @@ void egress_log_show(struct egress *g, struct item *item, const struct attempt *
 	egress_log_set(&item->path, a->query.target.path);
 }
 
-struct item *egress_log_item(struct egress *g, const struct attempt *a)
+struct item *egress_log_item(struct approvals *ap, const struct attempt *a)
 {
-	struct item *item = egress_log_lookup(g, &a->query);
+	struct item *item = egress_log_lookup(ap, &a->query);
 
 	if (!item)
-		item = make(g, &a->query);
-	egress_log_show(g, item, a);
+		item = make(ap, &a->query);
+	egress_log_show(ap, item, a);
 	return item;
 }
 
-void egress_log_record(struct egress *g, struct item *item, const struct attempt *a,
+void egress_log_record(struct approvals *ap, struct item *item, const struct attempt *a,
 		       enum outcome how, const char *reason)
 {
-	json_t *fields = egress_log_fields(g, a);
+	json_t *fields = egress_log_fields(ap, a);
 
 	item->outcomes[how]++;
 	if (item->state != ITEM_PENDING && how != OUTCOME_MISSED) {
@@ -343,25 +326,26 @@ void egress_log_record(struct egress *g, struct item *item, const struct attempt
 		egress_log_set(&item->reason, reason);
 	}
 	js_set_text(fields, "verdict", outcomes[how]);
-	put_text(fields, "reason", a->query.target.path ? offers_screen(g, reason) : reason);
-	item->unlogged[how] += !egress_log_journal(g, journal_type(&a->query), fields);
+	put_text(fields, "reason", a->query.target.path ? approvals_screen(ap, reason) : reason);
+	item->unlogged[how] += !egress_log_journal(ap, journal_type(&a->query), fields);
 }
 
-void egress_log_announce(struct egress *g, struct item *item, const char *fmt, ...)
+void egress_log_announce(struct approvals *ap, struct item *item, const char *fmt, ...)
 {
 	va_list args;
 
-	if (item->announced || g->egress_log->notices > NOTICES_MAX)
+	if (item->announced || ap->notices > NOTICES_MAX)
 		return;
 	item->announced = true;
-	if (g->egress_log->notices++ == NOTICES_MAX) {
-		session_notice(g->s, "further denials are in `bellglass log %s` alone", g->s->name);
+	if (ap->notices++ == NOTICES_MAX) {
+		session_notice(ap->s, "further denials are in `bellglass log %s` alone",
+			       ap->s->name);
 		return;
 	}
 	va_start(args, fmt);
 	AUTO_FREE char *text = xvasprintf(fmt, args);
 	va_end(args);
-	session_notice(g->s, "%s", text);
+	session_notice(ap->s, "%s", text);
 }
 
 json_t *egress_log_describe_item(const struct item *item)
@@ -392,13 +376,13 @@ json_t *egress_log_describe_item(const struct item *item)
 	return out;
 }
 
-json_t *egress_log_describe(const struct egress *g)
+json_t *egress_log_describe(const struct approvals *ap)
 {
 	json_t *out = json_object(), *rows = json_array();
 	int64_t counts[COUNT(states)] = { 0 };
 	const struct item *item;
 
-	TAILQ_FOREACH (item, &g->egress_log->items, link) {
+	TAILQ_FOREACH (item, &ap->items, link) {
 		json_array_append_new(rows, egress_log_describe_item(item));
 		counts[item->state]++;
 	}
@@ -421,15 +405,15 @@ static void tally(json_t *totals, const struct query *q, const char *verdict, in
 	js_set_int(total, "count", js_int(total, "count", 0) + count);
 }
 
-void egress_log_summarise(struct egress *g, json_t *summary)
+void egress_log_summarise(struct approvals *ap, json_t *summary)
 {
 	AUTO_JSON json_t *totals = json_object();
 	json_t *hosts = json_array(), *secrets = json_array(), *total;
 	const struct item *item;
 	const char *key;
 
-	journal_backlog(g);
-	TAILQ_FOREACH (item, &g->egress_log->items, link) {
+	journal_backlog(ap);
+	TAILQ_FOREACH (item, &ap->items, link) {
 		const struct query *q = &item->query;
 		json_int_t uses = item->outcomes[OUTCOME_ALLOWED];
 
