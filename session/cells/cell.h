@@ -1,4 +1,4 @@
-/* One place on a screen, and the rules for what can share it. */
+/* A screen's cells, and the rules for which characters can share one. */
 #pragma once
 
 #include <stddef.h>
@@ -26,7 +26,27 @@ struct cluster {
 	uint32_t chars[CLUSTER_MAX];
 };
 
+/* A cell of the screen, and one of the screen or the scrollback, whose rows are numbered on. */
+struct point {
+	int row, col;
+};
+struct position {
+	int64_t row;
+	int col;
+};
+
+/* What a task's output can do besides drawing cells. */
+enum effect_kind { EFFECT_BELL, EFFECT_TITLE, EFFECT_NOTIFY, EFFECT_CLIPBOARD, EFFECT_KINDS };
+
 enum { JOINER = 0x200d, EMOJI_STYLE = 0xfe0f };
+
+/* The characters of a glyph, given the table that numbers the clusters. An empty one is a space. */
+static inline struct cluster cell_cluster(const struct cluster *table, uint32_t glyph)
+{
+	uint32_t code = glyph & CELL_CODE;
+
+	return glyph & CELL_CLUSTER ? table[code] : (struct cluster){ 1, { code ? code : ' ' } };
+}
 
 /* False for controls, and for what would reorder the text around it. */
 bool cell_allows(uint32_t c);

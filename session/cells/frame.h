@@ -8,8 +8,6 @@
 #include "session/cells/cell.h"
 #include "session/cells/modes.h"
 
-struct emulator;
-
 enum { FRAME_CLUSTERS = 8192, FRAME_LINKS = 512 };
 
 struct frame_head {
@@ -43,11 +41,6 @@ int frame_create(struct err *e);
 struct shared_frame *frame_map(int fd, bool writable); /* NULL on failure. */
 void frame_unmap(struct shared_frame *shared);         /* Accepts NULL. */
 
-/* Writes the rows from `top` on, or with a negative top the screen. */
-void frame_write(struct shared_frame *shared, const struct emulator *em, int64_t top);
-
 /* Replaces *f, which starts as zero, whatever the shared memory holds or comes to hold. */
 void frame_read(struct frame *f, const struct shared_frame *shared);
 void frame_free(struct frame *f);
-
-struct cluster frame_cluster(const struct frame *f, uint32_t glyph);

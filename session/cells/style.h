@@ -13,6 +13,9 @@ enum { COLOUR_IS_INDEX = 1 << 24, COLOUR_IS_RGB = 2 << 24, COLOUR_VALUE = 0xffff
 #define COLOUR_INDEX(n) ((uint32_t)COLOUR_IS_INDEX | (uint32_t)(n))
 #define COLOUR_RGB(rrggbb) ((uint32_t)COLOUR_IS_RGB | (uint32_t)(rrggbb))
 
+/* The colours that a terminal can be asked for. The palette's have their own numbers. */
+enum { COLOUR_FOREGROUND = 256, COLOUR_BACKGROUND, COLOUR_CURSOR, COLOUR_SLOTS };
+
 enum {
 	STYLE_BOLD = 1 << 0,
 	STYLE_FAINT = 1 << 1,

@@ -11,12 +11,9 @@
 #include "session/screen/reflow.h"
 #include "session/screen/symbols.h"
 
-/* The palette comes first, so that its entries have their own numbers. */
-enum { COLOUR_FOREGROUND = 256, COLOUR_BACKGROUND, COLOUR_CURSOR, COLOUR_SLOTS };
 enum { KITTY_DEPTH = 8 };
 
 /* Something to pass on to the user. Only the latest of each kind is kept. */
-enum effect_kind { EFFECT_BELL, EFFECT_TITLE, EFFECT_NOTIFY, EFFECT_CLIPBOARD, EFFECT_KINDS };
 struct effect {
 	unsigned serial;
 	char *text; /* Hostile; base64 for the clipboard. */
@@ -85,3 +82,7 @@ const struct row *emulator_row(const struct emulator *em, int64_t number, struct
 
 /* Appends output that would give a new emulator this one's modes for input. */
 void emulator_describe_modes(const struct emulator *em, struct buf *out);
+
+/* Writes the rows from `top` on, or with a negative top the screen. */
+struct shared_frame;
+void emulator_write_frame(const struct emulator *em, int64_t top, struct shared_frame *shared);

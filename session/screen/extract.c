@@ -5,6 +5,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "session/screen/messages.h"
 
 enum { NEEDLE_MAX = 256 };
 
@@ -21,7 +22,7 @@ static void add_cells(const struct emulator *em, const struct row *row, int from
 	       (!row->cells[to].glyph || (row->cells[to].glyph == ' ' && !row->wrapped)))
 		to--;
 	for (int col = from; col <= to; col++) {
-		struct cluster cluster = symbols_cluster(&em->symbols, row->cells[col].glyph);
+		struct cluster cluster = cell_cluster(em->symbols.clusters, row->cells[col].glyph);
 
 		for (size_t i = 0; i < cluster.count && !(row->cells[col].glyph & CELL_TAIL); i++)
 			text_encode(out, cluster.chars[i]);
@@ -37,7 +38,7 @@ bool extract_text(const struct emulator *em, struct position from, struct positi
 	for (int64_t number = MAX(from.row, em->history.first); number <= last; number++) {
 		const struct row *row = emulator_row(em, number, scratch);
 
-		if (out->len > EXTRACT_MAX)
+		if (out->len > SCREEN_TEXT_MAX)
 			return false;
 		add_cells(em, row, number == from.row ? MAX(from.col, 0) : 0,
 			  number == to.row ? to.col : em->cols, out);
@@ -58,7 +59,7 @@ struct search {
 /* Takes as much of the needle as the cell holds. */
 static bool cell_matches(const struct search *s, const struct cell *cell, size_t *matched)
 {
-	struct cluster cluster = symbols_cluster(&s->em->symbols, cell->glyph);
+	struct cluster cluster = cell_cluster(s->em->symbols.clusters, cell->glyph);
 
 	for (size_t i = 0; i < cluster.count && *matched < s->length; i++) {
 		uint32_t c = s->exact ? cluster.chars[i] : towlower(cluster.chars[i]);

@@ -52,7 +52,7 @@ static bool join(struct emulator *em, uint32_t c)
 	if (!cell)
 		return false;
 
-	struct cluster cluster = symbols_cluster(&em->symbols, cell->glyph);
+	struct cluster cluster = cell_cluster(em->symbols.clusters, cell->glyph);
 
 	if (!cluster_takes(&cluster, c))
 		return false;

@@ -4,8 +4,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/screen/emulator_private.h"
-
-enum { TITLE_MAX = 256, NOTIFY_MAX = 512 };
+#include "session/screen/messages.h"
 
 void osc_effect(struct emulator *em, enum effect_kind kind, const char *text, size_t most)
 {
@@ -24,7 +23,7 @@ void osc_stack_title(struct emulator *em, bool push)
 	if (push)
 		em->pushed_title = xstrdup(title ? title : "");
 	else if (pushed)
-		osc_effect(em, EFFECT_TITLE, pushed, TITLE_MAX);
+		osc_effect(em, EFFECT_TITLE, pushed, SCREEN_TITLE_MAX);
 }
 
 static const char *after_field(const char *text)
@@ -42,13 +41,13 @@ static void notify(struct emulator *em, int command, const char *rest)
 	if (command == 777 && !text_starts(rest, "notify;"))
 		return;
 
-	AUTO_FREE char *text = xstrndup(command == 9 ? rest : after_field(rest), NOTIFY_MAX);
+	AUTO_FREE char *text = xstrndup(command == 9 ? rest : after_field(rest), SCREEN_NOTIFY_MAX);
 	char *between = command == 777 ? strchr(text, ';') : NULL;
 
 	if (between)
 		*between = ' ';
 	if (*text)
-		osc_effect(em, EFFECT_NOTIFY, text, NOTIFY_MAX);
+		osc_effect(em, EFFECT_NOTIFY, text, SCREEN_NOTIFY_MAX);
 }
 
 void osc_run(struct emulator *em, const struct token *t)
@@ -57,7 +56,7 @@ void osc_run(struct emulator *em, const struct token *t)
 	long command = isdigit((unsigned char)t->text[0]) ? strtol(t->text, NULL, 10) : -1;
 
 	if (command == 0 || command == 2)
-		osc_effect(em, EFFECT_TITLE, rest, TITLE_MAX);
+		osc_effect(em, EFFECT_TITLE, rest, SCREEN_TITLE_MAX);
 	else if (command == 4 || (command >= 10 && command <= 12))
 		queries_colour(em, (int)command, rest, t);
 	else if (command == 8)

@@ -3,9 +3,5 @@
 
 #include "session/screen/scrollback.h"
 
-struct point {
-	int row, col;
-};
-
 /* The cursor stays with its text. It may be just past the last column, before and after. */
 void reflow(struct grid *g, struct scrollback *h, int rows, int cols, struct point *cursor);

@@ -40,15 +40,6 @@ uint32_t symbols_glyph(struct symbols *s, const struct cluster *cluster)
 	return CELL_CLUSTER | (*slot - 1U);
 }
 
-struct cluster symbols_cluster(const struct symbols *s, uint32_t glyph)
-{
-	uint32_t code = glyph & CELL_CODE;
-
-	if (glyph & CELL_CLUSTER)
-		return s->clusters[code];
-	return (struct cluster){ .count = 1, .chars = { code ? code : ' ' } };
-}
-
 uint16_t symbols_link(struct symbols *s, const char *uri)
 {
 	if (!s->links)

@@ -15,7 +15,6 @@ struct symbols {
 
 /* The glyph for a cluster, without its width. Once the table is full, its first character. */
 uint32_t symbols_glyph(struct symbols *s, const struct cluster *cluster);
-struct cluster symbols_cluster(const struct symbols *s, uint32_t glyph);
 
 /* Only the latest links are kept: symbols_uri gives NULL for the others. */
 uint16_t symbols_link(struct symbols *s, const char *uri);

@@ -65,7 +65,7 @@ def echo_ms(pty: Pty) -> float:
 
 def resident_mb(world: World, pty: Pty) -> float:
     session = next(s for s in world.sessions() if s.record()["state"] == "running")
-    pids = [pid for pid, name in session.processes().items() if name == "bellglass-term"]
+    pids = [pid for pid, name in session.processes().items() if name == "bellglass-screen"]
     statm = [Path(f"/proc/{pid}/statm").read_text() for pid in [*pids, pty.process.pid]]
     return sum(int(text.split()[1]) for text in statm) * 4096 / 1e6
 

@@ -17,7 +17,7 @@ HOLD = "; exec sleep infinity"
 
 
 def screen_process(session):
-    return next((p for p, name in session.processes().items() if name == "bellglass-term"), None)
+    return next((p for p, name in session.processes().items() if name == "bellglass-screen"), None)
 
 
 def test_the_screen_process_is_jailed(each_world):
@@ -65,6 +65,32 @@ def test_a_killed_screen_restarts_with_its_modes_and_the_agent_runs_on(world):
     pty.send(b"\x1b[200~still here\x1b[201~")
     wait_file(world, "keys", lambda keys: keys == b"\x1b[200~still here\x1b[201~")
     assert "restarted" in session.journal("notice")[-1]["text"]
+
+
+@pytest.mark.parametrize("work", ["output", "a key"])
+def test_a_screen_that_hangs_is_replaced_and_the_agent_runs_on(world, work):
+    script = "trap 'printf REDRAWN' WINCH; stty raw -echo; mkfifo /tmp/go; cat /tmp/go & "
+    pty = open_tui(world, script + "printf READY; cat </dev/tty >keys & while :; do wait; done")
+    seen = pty.wait(b"READY")
+    [session] = world.sessions()
+    hung = screen_process(session)
+    os.kill(hung, signal.SIGSTOP)
+    if work == "output":
+        session.sh("(seq 100000; echo FINISHED) >/tmp/go")
+        pty.wait(b"FINISHED", seen)
+    else:
+        pty.send(b"x")
+        pty.wait(b"DRAWN", seen)
+    pty.send(b"still here")
+    wait_file(world, "keys", lambda keys: keys.endswith(b"still here"))
+    assert not alive(hung)
+    assert "hung" in session.journal("notice")[-1]["text"]
+
+
+def test_only_the_screen_loads_libvterm(world):
+    for program in "bellglass", "bellglass-screen":
+        loaded = world.call(["ldd", world.program.with_name(program)]).stdout
+        assert ("libvterm" in loaded) == (program == "bellglass-screen")
 
 
 def test_no_sequence_of_the_agents_reaches_the_terminal(world):

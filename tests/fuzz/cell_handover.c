@@ -18,7 +18,7 @@ static void check(const struct frame *f)
 {
 	for (int i = 0; i < f->head.rows * f->head.cols; i++) {
 		const struct cell *cell = &f->cells[i];
-		struct cluster cluster = frame_cluster(f, cell->glyph);
+		struct cluster cluster = cell_cluster(f->clusters, cell->glyph);
 
 		for (size_t n = 0; n < cluster.count; n++)
 			assert(cell_allows(cluster.chars[n]));
@@ -33,7 +33,7 @@ static void hand_over(struct shared_frame *shared, const struct emulator *em, in
 {
 	struct frame f = { 0 };
 
-	frame_write(shared, em, top);
+	emulator_write_frame(em, top, shared);
 	frame_read(&f, shared);
 	check(&f);
 	for (int i = 0; i < em->rows * em->cols; i++)

@@ -23,7 +23,7 @@ from servers import Authority, Server  # noqa: E402
 
 KEY = "made-up-key-0123456789abcdef"
 AGENT = "while read -r line; do seq 2000; echo heard $line; done"
-VICTIMS = ("bellglass-gate", "bellglass-term")
+VICTIMS = ("bellglass-gate", "bellglass-screen")
 SLACK_DESCRIPTORS, SLACK_MB, OPEN_PACKS_MAX = 2, 8, 64
 
 

@@ -68,7 +68,7 @@ static char *everything(const struct emulator *em)
 
 static const struct cell *cell_at(const struct emulator *em, int row, int col)
 {
-	return &em->page->grid.at[row]->cells[col];
+	return &em->buffer->grid.at[row]->cells[col];
 }
 
 static void output_gives_the_same_screen_however_it_is_cut(UNUSED void **state)
@@ -311,11 +311,11 @@ static void a_frame_carries_clusters_and_links(UNUSED void **state)
 	AUTO_FREE struct shared_frame *shared = xcalloc(1, sizeof *shared);
 	struct frame f = { 0 };
 
-	frame_write(shared, em, -1);
+	emulator_write_frame(em, -1, shared);
 	frame_read(&f, shared);
-	assert_int_equal(frame_cluster(&f, f.cells[9].glyph).count, 3);
+	assert_int_equal(cell_cluster(f.clusters, f.cells[9].glyph).count, 3);
 	assert_string_equal(f.links[f.cells[9].style.link - 1], "https://x.test/");
-	frame_write(shared, em, 0);
+	emulator_write_frame(em, 0, shared);
 	frame_read(&f, shared);
 	assert_int_equal(f.cells[0].glyph, 'o');
 	frame_free(&f);
@@ -329,7 +329,7 @@ static void an_address_that_wraps_becomes_a_link(UNUSED void **state)
 	AUTO_FREE struct shared_frame *shared = xcalloc(1, sizeof *shared);
 	struct frame f = { 0 };
 
-	frame_write(shared, em, 0);
+	emulator_write_frame(em, 0, shared);
 	frame_read(&f, shared);
 	assert_int_equal(f.head.links, 1);
 	assert_string_equal(f.links[0], "https://x.test/long");
@@ -357,7 +357,7 @@ static void a_forged_frame_gets_no_control_through(UNUSED void **state)
 	assert_true(f.head.rows == 1 && f.head.cursor_col == 4 && f.head.top == 0);
 	assert_int_equal(f.cells[0].glyph, REPLACEMENT);
 	assert_int_equal(f.cells[1].glyph, REPLACEMENT);
-	assert_int_equal(frame_cluster(&f, f.cells[2].glyph).count, 1);
+	assert_int_equal(cell_cluster(f.clusters, f.cells[2].glyph).count, 1);
 	assert_int_equal(f.cells[3].glyph, REPLACEMENT);
 	assert_int_equal(f.cells[3].style.link, 0);
 	assert_false(f.cells[4].glyph & CELL_WIDE);

@@ -175,7 +175,7 @@ static void assert_label(const char *keys, const char *screen, const char *expec
 	bool submitted = false;
 
 	emulator_feed(em, screen, strlen(screen));
-	frame_write(shared, em, -1);
+	emulator_write_frame(em, -1, shared);
 	frame_read(&frame, shared);
 	for (; *keys; keys++)
 		submitted = typed_follow(

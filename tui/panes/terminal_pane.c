@@ -172,7 +172,7 @@ bool terminals_act(struct app *app, enum action action, UNUSED const char *argum
 
 	t->browsing = action == ACTION_SCROLL;
 	if (t->browsing)
-		terminal_view_move(t->view, TERMINAL_VIEW_STAY);
+		terminal_view_move(t->view, ACTION_SCROLL);
 	else
 		terminal_view_input(
 			t->view, &(struct input){ .kind = INPUT_KEY, .key = app->keymap.prefix });
@@ -188,7 +188,7 @@ static void draw_terminal(struct app *app, enum pane pane, const char *title, st
 
 	if (!t->view || !in.rows)
 		return;
-	terminal_view_draw(t->view, stdscr, in.top, in.left, in.rows, in.cols, focused);
+	terminal_view_draw(t->view, in, focused);
 
 	struct terminal_view_position at = terminal_view_position(t->view);
 
@@ -242,35 +242,16 @@ static const struct hint *hints(const struct app *app)
 
 static bool act(struct app *app, enum action action, UNUSED const char *argument)
 {
-	static const enum terminal_view_motion motions[ACTIONS] = {
-		[ACTION_UP] = TERMINAL_VIEW_UP,
-		[ACTION_DOWN] = TERMINAL_VIEW_DOWN,
-		[ACTION_LEFT] = TERMINAL_VIEW_LEFT,
-		[ACTION_RIGHT] = TERMINAL_VIEW_RIGHT,
-		[ACTION_WORD_BACK] = TERMINAL_VIEW_WORD_BACK,
-		[ACTION_WORD_NEXT] = TERMINAL_VIEW_WORD_NEXT,
-		[ACTION_LINE_START] = TERMINAL_VIEW_LINE_START,
-		[ACTION_LINE_END] = TERMINAL_VIEW_LINE_END,
-		[ACTION_HALF_UP] = TERMINAL_VIEW_HALF_UP,
-		[ACTION_HALF_DOWN] = TERMINAL_VIEW_HALF_DOWN,
-		[ACTION_PAGE_UP] = TERMINAL_VIEW_PAGE_UP,
-		[ACTION_PAGE_DOWN] = TERMINAL_VIEW_PAGE_DOWN,
-		[ACTION_TOP] = TERMINAL_VIEW_TOP,
-		[ACTION_BOTTOM] = TERMINAL_VIEW_BOTTOM,
-	};
 	struct terminal *t = focused_terminal(app);
 	bool copies = action == ACTION_COPY || action == ACTION_OPEN;
 
-	if (!t ||
-	    (!motions[action] && !copies && action != ACTION_SELECT && action != ACTION_CLOSE))
+	if (t && copies)
+		terminal_view_copy(t->view);
+	else if (t && action == ACTION_SELECT)
+		terminal_view_select(t->view);
+	else if (!t || (action != ACTION_CLOSE && !terminal_view_move(t->view, action)))
 		return false;
 	t->browsing = !copies && action != ACTION_CLOSE;
-	if (motions[action])
-		terminal_view_move(t->view, motions[action]);
-	if (action == ACTION_SELECT)
-		terminal_view_select(t->view);
-	if (copies)
-		terminal_view_copy(t->view);
 	if (!t->browsing)
 		terminal_view_follow(t->view);
 	return true;

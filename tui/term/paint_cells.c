@@ -83,7 +83,7 @@ static bool fit(const struct term *t, struct cluster *c, int width)
 
 static void add_glyph(struct brush *b, uint32_t glyph, int row, int col)
 {
-	struct cluster cluster = frame_cluster(b->p->frame, glyph);
+	struct cluster cluster = cell_cluster(b->p->frame->clusters, glyph);
 	int width = glyph & CELL_WIDE ? 2 : 1;
 	bool simple = glyph < 0x80 || fit(b->t, &cluster, width);
 	wchar_t text[CCHARW_MAX + 1] = { 0 };
@@ -98,9 +98,7 @@ static void add_glyph(struct brush *b, uint32_t glyph, int row, int col)
 		b->line[b->length++] = b->blank;
 	if (b->fancy || (!simple && !b->t->info.modest))
 		overprint_add(&b->t->overprints,
-			      (struct overprint){ getbegy(b->p->win) + row,
-						  getbegx(b->p->win) + col, width, *cell, b->style,
-						  cluster, 0 },
+			      (struct overprint){ row, col, width, *cell, b->style, cluster, 0 },
 			      b->style.link ? b->p->frame->links[b->style.link - 1] : NULL);
 }
 
@@ -136,7 +134,7 @@ static void paint_row(struct brush *b, int row)
 			b->line[b->length++] = b->blank;
 		col += cell.glyph & CELL_WIDE ? 1 : 0;
 	}
-	mvwadd_wchnstr(p->win, p->area.top + row, p->area.left, b->line, b->length);
+	mvwadd_wchnstr(stdscr, p->area.top + row, p->area.left, b->line, b->length);
 }
 
 void paint_frame(struct term *t, const struct painting *p)
@@ -146,7 +144,7 @@ void paint_frame(struct term *t, const struct painting *p)
 	b->t = t;
 	b->p = p;
 	dip(b, &(struct style){ 0 });
-	wattr_set(p->win, A_NORMAL, 0, NULL);
+	wattr_set(stdscr, A_NORMAL, 0, NULL);
 	for (int row = 0; row < p->area.rows; row++)
 		paint_row(b, row);
 }

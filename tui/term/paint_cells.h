@@ -2,17 +2,12 @@
 #pragma once
 
 #include "session/cells/frame.h"
-#include "session/screen/extract.h"
+#include "tui/term/rect.h"
 #include "tui/term/term.h"
-
-struct area {
-	int top, left, rows, cols;
-};
 
 struct painting {
 	const struct frame *frame;
-	WINDOW *win;
-	struct area area;  /* In win. */
+	struct rect area;
 	struct point skip; /* Rows and columns of the frame that lie above and left of it. */
 	bool marked;       /* Whether the cells from `from` to `to` are shown reversed. */
 	struct position from, to;

@@ -1,7 +1,6 @@
 /* What the files of this folder share about the user's terminal. */
 #pragma once
 
-#include "session/screen/emulator.h"
 #include "tui/term/asciicast.h"
 #include "tui/term/decode.h"
 #include "tui/term/overprint.h"

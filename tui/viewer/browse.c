@@ -1,4 +1,5 @@
 /* Looking back through a task's output: scrolling, searching, selecting and copying. */
+#include <errno.h>
 #include <sys/param.h>
 
 #include "base/clock.h"
@@ -24,7 +25,7 @@ static bool begin(struct terminal_view *v, bool by_mouse)
 		b->top = head->live;
 		b->cursor = (struct position){ head->live + head->cursor_row, head->cursor_col };
 		b->by_mouse = by_mouse;
-		view_send(v, "top", json_pack("{sI}", "row", (json_int_t)b->top));
+		view_send(v, MESSAGE(screen_scroll, b->top));
 	}
 	b->by_mouse &= by_mouse;
 	b->on = true;
@@ -36,8 +37,8 @@ void terminal_view_follow(struct terminal_view *v)
 	struct browse *b = &v->browse;
 
 	if (b->on)
-		view_send(v, "top", json_pack("{si}", "row", -1));
-	*b = (struct browse){ .needle = b->needle, .copies = b->copies };
+		view_send(v, MESSAGE(screen_scroll, -1));
+	*b = (struct browse){ .needle = b->needle };
 }
 
 /* Scrolls to `top`, and keeps the cursor in sight. */
@@ -48,7 +49,7 @@ static void scroll_to(struct terminal_view *v, int64_t top)
 
 	top = within(top, head->first, head->live);
 	if (top != b->top)
-		view_send(v, "top", json_pack("{sI}", "row", (json_int_t)top));
+		view_send(v, MESSAGE(screen_scroll, top));
 	b->top = top;
 	b->cursor.row = within(b->cursor.row, top, top + head->rows - 1);
 	b->cursor.col = (int)within(b->cursor.col, 0, head->cols - 1);
@@ -107,52 +108,85 @@ static struct position word_from(const struct terminal_view *v, struct position 
 	return at;
 }
 
-static struct position destination(const struct terminal_view *v, enum terminal_view_motion motion)
+static struct position destination(const struct terminal_view *v, enum action motion)
 {
 	const struct frame_head *head = &v->frame.head;
 	struct position at = v->browse.cursor;
 
 	switch (motion) {
-	case TERMINAL_VIEW_UP:
-	case TERMINAL_VIEW_DOWN:
-		return (struct position){ at.row + (motion == TERMINAL_VIEW_UP ? -1 : 1), at.col };
-	case TERMINAL_VIEW_LEFT:
-	case TERMINAL_VIEW_RIGHT:
+	case ACTION_UP:
+	case ACTION_DOWN:
+		return (struct position){ at.row + (motion == ACTION_UP ? -1 : 1), at.col };
+	case ACTION_LEFT:
+	case ACTION_RIGHT:
+		return (struct position){ at.row, at.col + (motion == ACTION_LEFT ? -1 : 1) };
+	case ACTION_WORD_BACK:
+	case ACTION_WORD_NEXT:
+		return word_from(v, at, motion == ACTION_WORD_BACK ? -1 : 1);
+	case ACTION_LINE_START:
+	case ACTION_LINE_END:
 		return (struct position){ at.row,
-					  at.col + (motion == TERMINAL_VIEW_LEFT ? -1 : 1) };
-	case TERMINAL_VIEW_WORD_BACK:
-	case TERMINAL_VIEW_WORD_NEXT:
-		return word_from(v, at, motion == TERMINAL_VIEW_WORD_BACK ? -1 : 1);
-	case TERMINAL_VIEW_LINE_START:
-	case TERMINAL_VIEW_LINE_END:
-		return (struct position){ at.row, motion == TERMINAL_VIEW_LINE_END
-							  ? line_end(v, at.row)
-							  : 0 };
-	case TERMINAL_VIEW_TOP:
+					  motion == ACTION_LINE_END ? line_end(v, at.row) : 0 };
+	case ACTION_TOP:
 		return (struct position){ head->first, 0 };
-	case TERMINAL_VIEW_BOTTOM:
+	case ACTION_BOTTOM:
 		return (struct position){ head->live + head->rows - 1, 0 };
 	default:
 		return at;
 	}
 }
 
-void terminal_view_move(struct terminal_view *v, enum terminal_view_motion motion)
+bool terminal_view_move(struct terminal_view *v, enum action motion)
 {
 	struct browse *b = &v->browse;
 	int page = MAX(v->frame.head.rows - 1, 1), half = MAX(page / 2, 1);
-	int rows = motion == TERMINAL_VIEW_PAGE_UP     ? -page
-		   : motion == TERMINAL_VIEW_PAGE_DOWN ? page
-		   : motion == TERMINAL_VIEW_HALF_UP   ? -half
-		   : motion == TERMINAL_VIEW_HALF_DOWN ? half
-						       : 0;
+	int rows = motion == ACTION_PAGE_UP     ? -page
+		   : motion == ACTION_PAGE_DOWN ? page
+		   : motion == ACTION_HALF_UP   ? -half
+		   : motion == ACTION_HALF_DOWN ? half
+						: 0;
 
+	if (motion != ACTION_SCROLL && (motion < ACTION_UP || motion > ACTION_BOTTOM) &&
+	    (motion < ACTION_WORD_BACK || motion > ACTION_LINE_END))
+		return false;
 	if (!begin(v, false))
-		return;
+		return true;
 	b->matched = false;
 	b->cursor.row += rows;
 	scroll_to(v, b->top + rows);
 	go_to(v, destination(v, motion));
+	v->on.changed(v->arg);
+	return true;
+}
+
+static struct position checked(const struct terminal_view *v, struct position at)
+{
+	const struct frame_head *head = &v->frame.head;
+
+	return (struct position){ within(at.row, head->first, head->live + head->rows - 1),
+				  clamp(at.col, 0, head->cols - 1) };
+}
+
+static void on_found(void *arg, struct message *reply, const struct err *why)
+{
+	struct terminal_view *v = arg;
+	struct browse *b = &v->browse;
+	int rows = v->frame.head.rows;
+
+	if (b->on && !reply && why->code == ENOENT)
+		view_say(v, "not found: %.*s", QUOTE_MAX, b->needle);
+	if (!b->on || !reply)
+		return;
+
+	const struct screen_range *match = reply->body;
+	struct position at = checked(v, match->from);
+
+	if (at.row < b->top || at.row >= b->top + rows)
+		scroll_to(v, at.row - rows / 2);
+	go_to(v, at);
+	b->matched = !b->selecting;
+	if (b->matched)
+		b->anchor = checked(v, match->to);
 	v->on.changed(v->arg);
 }
 
@@ -160,51 +194,11 @@ void terminal_view_search(struct terminal_view *v, const char *text, bool backwa
 {
 	struct browse *b = &v->browse;
 
-	if (text && *text) {
-		char *needle = xstrdup(text);
-
-		free(b->needle);
-		b->needle = needle;
-	}
-	if (!b->needle)
-		view_say(v, "nothing has been searched for yet");
-	else if (begin(v, false))
-		view_send(v, "search",
-			  json_pack("{sosbsIsi}", "text", js_text(b->needle), "backward", backward,
-				    "row", (json_int_t)b->cursor.row, "col", b->cursor.col));
-}
-
-static struct position read_position(const struct terminal_view *v, const json_t *m,
-				     const char *row, const char *col)
-{
-	const struct frame_head *head = &v->frame.head;
-
-	return (struct position){ within(js_int(m, row, 0), head->first,
-					 head->live + head->rows - 1),
-				  (int)within(js_int(m, col, 0), 0, head->cols - 1) };
-}
-
-void browse_found(struct terminal_view *v, const json_t *message)
-{
-	struct browse *b = &v->browse;
-	int rows = v->frame.head.rows;
-
-	if (!b->on || !b->needle)
-		return;
-	if (!json_object_get(message, "row")) {
-		view_say(v, "not found: %.*s", QUOTE_MAX, b->needle);
-		return;
-	}
-
-	struct position at = read_position(v, message, "row", "col");
-
-	if (at.row < b->top || at.row >= b->top + rows)
-		scroll_to(v, at.row - rows / 2);
-	go_to(v, at);
-	b->matched = !b->selecting;
-	if (b->matched)
-		b->anchor = read_position(v, message, "end_row", "end_col");
-	v->on.changed(v->arg);
+	free(b->needle);
+	b->needle = xstrdup(text);
+	if (begin(v, false) && v->channel)
+		channel_call(v->channel, MESSAGE(screen_search, text, backward, b->cursor),
+			     screen_range_layout, -1, on_found, v);
 }
 
 void terminal_view_select(struct terminal_view *v)
@@ -230,6 +224,18 @@ void browse_mark(const struct terminal_view *v, struct painting *p)
 	p->to = forward ? b->cursor : b->anchor;
 }
 
+static void on_copied(void *v, struct message *reply, UNUSED const struct err *why)
+{
+	if (!reply)
+		return;
+
+	const struct screen_text *copied = reply->body;
+	size_t size = view_to_clipboard(v, copied->text, strlen(copied->text));
+
+	view_say(v, "copied %s%s", copied->whole ? "" : "only the first ",
+		 units_show_size((int64_t)size).text);
+}
+
 void terminal_view_copy(struct terminal_view *v)
 {
 	struct browse *b = &v->browse;
@@ -242,25 +248,10 @@ void terminal_view_copy(struct terminal_view *v)
 		p.from = (struct position){ b->cursor.row, 0 };
 		p.to = (struct position){ b->cursor.row, SCREEN_COLS_MAX };
 	}
-	view_send(v, "copy",
-		  json_pack("{sIsisIsi}", "row", (json_int_t)p.from.row, "col", p.from.col,
-			    "end_row", (json_int_t)p.to.row, "end_col", p.to.col));
-	b->copies++;
+	if (v->channel)
+		channel_call(v->channel, MESSAGE(screen_range, p.from, p.to), screen_text_layout,
+			     -1, on_copied, v);
 	b->selecting = false;
-}
-
-void browse_copied(struct terminal_view *v, const json_t *message)
-{
-	const char *text = js_str(message, "text", "");
-
-	if (!v->browse.copies)
-		return;
-	v->browse.copies--;
-
-	size_t size = view_to_clipboard(v, text, strlen(text));
-
-	view_say(v, "copied %s%s", js_bool(message, "whole") ? "" : "only the first ",
-		 units_show_size((int64_t)size).text);
 }
 
 static void drag(struct terminal_view *v, struct position at)

@@ -2,28 +2,35 @@
 #include <event2/event.h>
 #include <sys/param.h>
 
-#include "base/base64.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "tui/term/encode.h"
 #include "tui/term/private.h"
 #include "tui/viewer/private.h"
 
 /* The longest that a prompt's Enter waits for its text to show, and for the sandbox to pause. */
 enum { ECHO_MS = 80, PAUSE_MS = 1000 };
-enum { CHUNK_SIZE = 1 << 20, WHEEL_KEYS = 3 };
+enum { CHUNK_SIZE = 1 << 20, WHEEL_KEYS = 3, SILENCE_MS = 1000 };
 
-/* Passive input, such as the mouse passing over, does not make this client the one in use. */
 static void send_bytes(struct terminal_view *v, const struct buf *bytes, bool passive)
 {
-	for (size_t at = 0; at < bytes->len; at += CHUNK_SIZE) {
-		AUTO_BUF struct buf data = { 0 };
+	struct timeval wait = clock_timeval(SILENCE_MS);
 
-		base64_encode(&data, bytes->data + at, MIN(bytes->len - at, CHUNK_SIZE));
-		view_send(v, "input", json_pack("{sssb}", "data", data.data, "passive", passive));
-	}
+	for (size_t at = 0; at < bytes->len; at += CHUNK_SIZE)
+		view_send(v,
+			  MESSAGE(screen_input,
+				  { bytes->data + at, MIN(bytes->len - at, CHUNK_SIZE) }, passive));
+	if (bytes->len && !evtimer_pending(v->silence, NULL))
+		evtimer_add(v->silence, &wait);
+}
+
+/* Keys do not pass the supervisor, which needs work for the screen to notice that it hangs. */
+static void on_silence(UNUSED int fd, UNUSED short what, void *arg)
+{
+	struct terminal_view *v = arg;
+
+	client_send(v->client, "screen-text", json_pack("{si}", "task", v->task), NULL, NULL);
 }
 
 static void send_held(struct terminal_view *v)
@@ -84,12 +91,14 @@ static void on_overdue(UNUSED int fd, UNUSED short what, void *arg)
 void feed_init(struct terminal_view *v)
 {
 	v->patience = evtimer_new(v->term->loop, on_overdue, v);
+	v->silence = evtimer_new(v->term->loop, on_silence, v);
 }
 
 void feed_close(struct terminal_view *v)
 {
 	end_wait(v);
 	event_free(v->patience);
+	event_free(v->silence);
 }
 
 void feed_release(struct terminal_view *v)
@@ -153,21 +162,10 @@ static void point(struct terminal_view *v, struct mouse m)
 
 void terminal_view_input(struct terminal_view *v, const struct input *in)
 {
-	switch (in->kind) {
-	case INPUT_KEY:
-	case INPUT_PASTE:
-		type(v, in);
-		break;
-	case INPUT_PASTE_REFUSED:
-		view_say(v,
-			 "nothing was pasted: the limit is %s; save it to a file in the workspace",
-			 units_show_size(INPUT_PASTE_MAX).text);
-		break;
-	case INPUT_MOUSE:
+	if (in->kind == INPUT_MOUSE)
 		point(v, in->mouse);
-		break;
-	case INPUT_FOCUS:
+	else if (in->kind == INPUT_FOCUS)
 		report(v, in, 1, !in->focused);
-		break;
-	}
+	else
+		type(v, in);
 }

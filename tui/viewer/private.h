@@ -1,6 +1,7 @@
 /* What terminal_view.c, browse.c and feed.c share. */
 #pragma once
 
+#include "session/screen/messages.h"
 #include "tui/term/paint_cells.h"
 #include "tui/viewer/terminal_view.h"
 #include "tui/viewer/typed.h"
@@ -13,7 +14,6 @@ struct browse {
 	bool selecting, matched, dragging;
 	int64_t click_until; /* When a second click would no longer be a double one. */
 	char *needle;
-	int copies; /* That were asked for, and have yet to come. */
 };
 
 enum enter_wait { ENTER_FREE, ENTER_FOR_ECHO, ENTER_FOR_PAUSE };
@@ -26,10 +26,10 @@ struct terminal_view {
 	void *arg;
 
 	bool clipboard;
-	struct jsonl *channel; /* NULL while it is not attached. */
+	struct channel *channel; /* NULL while it is not attached. */
 	struct shared_frame *shared;
 	struct frame frame;
-	struct area area; /* On the terminal. */
+	struct rect area;
 	struct point skip;
 	unsigned colours_sent;
 	char *title;
@@ -40,10 +40,11 @@ struct terminal_view {
 	struct buf held; /* Input that waits: for the screen, or behind a prompt's Enter. */
 	enum enter_wait waiting;
 	struct event *patience; /* Ends that wait. */
+	struct event *silence;  /* Runs from a key until the next frame. */
 };
 
 /* terminal_view.c */
-void view_send(struct terminal_view *v, const char *op, json_t *args); /* Takes args. */
+void view_send(struct terminal_view *v, struct message m); /* If it is attached. */
 PRINTF(2, 3) void view_say(struct terminal_view *v, const char *fmt, ...);
 
 /* Copies text without its controls. Returns how many bytes that left. */
@@ -51,13 +52,10 @@ size_t view_to_clipboard(struct terminal_view *v, const char *text, size_t size)
 
 /* feed.c */
 void feed_init(struct terminal_view *v);
-void feed_close(struct terminal_view *v); /* Sends what is still held. */
-void feed_release(
-	struct terminal_view *v); /* After a frame or an attach: sends what need wait no more. */
+void feed_close(struct terminal_view *v);   /* Sends what is still held. */
+void feed_release(struct terminal_view *v); /* After a frame: sends what need wait no more. */
 
 /* browse.c. The mouse's place is within the pane. */
 void browse_mouse(struct terminal_view *v, const struct mouse *m);
 void browse_frame(struct terminal_view *v, bool renumbered);
-void browse_found(struct terminal_view *v, const json_t *message);
-void browse_copied(struct terminal_view *v, const json_t *message);
 void browse_mark(const struct terminal_view *v, struct painting *p);

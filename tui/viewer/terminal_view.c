@@ -11,17 +11,14 @@
 #include "tui/term/private.h"
 #include "tui/viewer/private.h"
 
-enum { TEXT_MAX = 512, BELL_MS = 200, NOTIFY_MS = 2000 };
+enum { BELL_MS = 200, NOTIFY_MS = 2000 };
 
 static void attach(struct terminal_view *v);
 
-void view_send(struct terminal_view *v, const char *op, json_t *args)
+void view_send(struct terminal_view *v, struct message m)
 {
-	AUTO_JSON json_t *message = args ? args : json_object();
-
-	js_set_text(message, "op", op);
 	if (v->channel)
-		jsonl_send(v->channel, json_incref(message));
+		channel_send(v->channel, m);
 }
 
 void view_say(struct terminal_view *v, const char *fmt, ...)
@@ -29,14 +26,9 @@ void view_say(struct terminal_view *v, const char *fmt, ...)
 	va_list args;
 
 	va_start(args, fmt);
-
 	AUTO_FREE char *text = xvasprintf(fmt, args);
-
 	va_end(args);
-
-	AUTO_FREE char *safe = text_escaped(text);
-
-	v->on.message(v->arg, safe);
+	v->on.message(v->arg, text);
 }
 
 /* Appends the printable characters of text, and with `layout` its tabs, newlines and joiners. */
@@ -52,11 +44,11 @@ static void keep_printable(struct buf *out, const char *text, size_t left, bool 
 	}
 }
 
-static char *short_text(const char *text)
+static char *printable(const char *text)
 {
 	struct buf out = { 0 };
 
-	keep_printable(&out, text, strnlen(text, TEXT_MAX), false);
+	keep_printable(&out, text, strlen(text), false);
 	return buf_take(&out);
 }
 
@@ -92,26 +84,22 @@ static bool is_due(struct terminal_view *v, enum effect_kind kind, int interval_
 	return true;
 }
 
-static void take_effects(struct terminal_view *v, const json_t *message)
+static void take_effects(struct terminal_view *v, const struct screen_frame *frame)
 {
-	const char *title = js_str(message, "title", NULL);
-	const char *notice = js_str(message, "notify", NULL);
-	const char *clipboard = js_str(message, "clipboard", NULL);
-
-	if (title) {
+	if (frame->effects & 1 << EFFECT_TITLE) {
 		free(v->title);
-		v->title = short_text(title);
+		v->title = printable(frame->title);
 	}
-	if (json_object_get(message, "bell") && is_due(v, EFFECT_BELL, BELL_MS))
+	if (frame->effects & 1 << EFFECT_BELL && is_due(v, EFFECT_BELL, BELL_MS))
 		term_bell(v->term);
-	if (notice && is_due(v, EFFECT_NOTIFY, NOTIFY_MS)) {
-		AUTO_FREE char *said = short_text(notice);
+	if (frame->effects & 1 << EFFECT_NOTIFY && is_due(v, EFFECT_NOTIFY, NOTIFY_MS)) {
+		AUTO_FREE char *said = printable(frame->notify);
 		AUTO_FREE char *text = xasprintf("the agent says: %s", said);
 
 		term_notify(v->term, text);
 	}
-	if (clipboard)
-		take_clipboard(v, clipboard);
+	if (frame->effects & 1 << EFFECT_CLIPBOARD)
+		take_clipboard(v, frame->clipboard);
 }
 
 static void report_recording(struct terminal_view *v)
@@ -123,33 +111,28 @@ static void report_recording(struct terminal_view *v)
 	failure->text[0] = '\0';
 }
 
-static void on_message(void *arg, struct jsonl_message *m)
+static void on_frame(void *arg, struct message *m)
 {
 	struct terminal_view *v = arg;
 	uint32_t epoch = v->frame.head.epoch;
 
-	if (js_is(m->body, "op", "frame")) {
-		frame_read(&v->frame, v->shared);
-		take_effects(v, m->body);
-		browse_frame(v, epoch != v->frame.head.epoch);
-		feed_release(v);
-		report_recording(v);
-		v->on.changed(v->arg);
-		view_send(v, "next", NULL);
-	} else if (js_is(m->body, "op", "found")) {
-		browse_found(v, m->body);
-	} else if (js_is(m->body, "op", "copied")) {
-		browse_copied(v, m->body);
-	}
+	evtimer_del(v->silence);
+	frame_read(&v->frame, v->shared);
+	take_effects(v, m->body);
+	browse_frame(v, epoch != v->frame.head.epoch);
+	feed_release(v);
+	report_recording(v);
+	v->on.changed(v->arg);
+	view_send(v, MESSAGE(screen_next, 0));
 }
 
 static void detach(struct terminal_view *v)
 {
-	jsonl_free(mem_take(&v->channel));
+	channel_free(mem_take(&v->channel));
 	frame_unmap(mem_take(&v->shared));
 }
 
-static void on_closed(void *arg)
+static void on_closed(void *arg, UNUSED const struct err *why)
 {
 	struct terminal_view *v = arg;
 
@@ -161,34 +144,28 @@ static void on_closed(void *arg)
 static void send_size(struct terminal_view *v)
 {
 	if (v->area.rows > 0 && v->area.cols > 0)
-		view_send(v, "size",
-			  json_pack("{sisi}", "rows", v->area.rows, "cols", v->area.cols));
+		view_send(v, MESSAGE(screen_size, v->area.rows, v->area.cols));
 }
 
 static void send_colours(struct terminal_view *v)
 {
 	const struct detected *detected = &v->term->detected;
+	uint32_t slots[COLOUR_SLOTS];
 
 	if (!v->channel || v->colours_sent == detected->serial)
 		return;
-
-	json_t *colours = json_array();
-
-	for (size_t i = 0; i < COLOUR_SLOTS; i++) {
-		uint32_t colour = detected->colours[i];
-
-		if (!colour && i >= COLOUR_FOREGROUND && term_light(v->term))
-			colour = COLOUR_RGB(i == COLOUR_BACKGROUND ? COLOUR_VALUE : 0);
-		json_array_append_new(colours,
-				      colour ? json_integer(colour & COLOUR_VALUE) : json_null());
-	}
-	view_send(v, "colours", json_pack("{so}", "colours", colours));
+	memcpy(slots, detected->colours, sizeof slots);
+	for (size_t i = COLOUR_FOREGROUND; i < COLOUR_SLOTS; i++)
+		if (!slots[i] && term_light(v->term))
+			slots[i] = COLOUR_RGB(i == COLOUR_BACKGROUND ? COLOUR_VALUE : 0);
+	view_send(v, MESSAGE(screen_colours, { slots, sizeof slots }));
 	v->colours_sent = detected->serial;
 }
 
 static void on_attached(void *arg, struct jsonl_message *reply)
 {
-	static const struct jsonl_handlers handlers = { on_message, on_closed, NULL };
+	static const struct handler handlers[] = { { screen_frame_layout, on_frame }, { 0 } };
+	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
 	struct terminal_view *v = arg;
 
 	v->shared = reply->fds[1] < 0 ? NULL : frame_map(reply->fds[1], false);
@@ -197,7 +174,8 @@ static void on_attached(void *arg, struct jsonl_message *reply)
 		return;
 	}
 	v->clipboard = js_bool(reply->body, "clipboard");
-	v->channel = jsonl_new(v->term->loop, fd_take(&reply->fds[0]), &handlers, v);
+	v->channel = channel_new(fd_take(&reply->fds[0]), &owner, v);
+	channel_attach(v->channel, v->term->loop);
 	v->colours_sent = 0;
 	if (reply->fds[2] >= 0) {
 		asciicast_close(v->term->recording);
@@ -206,7 +184,7 @@ static void on_attached(void *arg, struct jsonl_message *reply)
 	}
 	send_size(v);
 	send_colours(v);
-	view_send(v, "next", NULL);
+	view_send(v, MESSAGE(screen_next, 0));
 }
 
 static void attach(struct terminal_view *v)
@@ -253,26 +231,26 @@ static bool find_cursor(const struct terminal_view *v, struct point *at)
 	return v->frame.cells && (b->on ? !b->by_mouse : head->modes.on & MODE_CURSOR);
 }
 
-void terminal_view_draw(struct terminal_view *v, WINDOW *win, int top, int left, int rows, int cols,
-			bool focused)
+void terminal_view_draw(struct terminal_view *v, struct rect area, bool focused)
 {
-	struct painting p = { .frame = &v->frame, .win = win, .area = { top, left, rows, cols } };
-	bool resized = rows != v->area.rows || cols != v->area.cols;
+	struct painting p = { .frame = &v->frame, .area = area };
+	bool resized = area.rows != v->area.rows || area.cols != v->area.cols;
 	struct point at;
 	bool shown = find_cursor(v, &at);
 
-	v->area = (struct area){ getbegy(win) + top, getbegx(win) + left, rows, cols };
+	v->area = area;
 	if (resized)
 		send_size(v);
 	send_colours(v);
 	/* While another client has made the screen larger, this is the part around the cursor. */
-	v->skip = p.skip = (struct point){ MAX(at.row - rows + 1, 0), MAX(at.col - cols + 1, 0) };
+	v->skip = p.skip =
+		(struct point){ MAX(at.row - area.rows + 1, 0), MAX(at.col - area.cols + 1, 0) };
 	browse_mark(v, &p);
 	paint_frame(v->term, &p);
 	v->term->motion |= (v->frame.head.modes.on & MODE_MOUSE_MOVE) != 0;
-	if (focused && shown && rows > 0 && cols > 0)
-		term_cursor(v->term, v->area.top + at.row - p.skip.row,
-			    v->area.left + at.col - p.skip.col,
+	if (focused && shown && area.rows > 0 && area.cols > 0)
+		term_cursor(v->term, area.top + at.row - p.skip.row,
+			    area.left + at.col - p.skip.col,
 			    v->browse.on ? 0 : v->frame.head.modes.shape);
 }
 

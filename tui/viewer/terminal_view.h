@@ -1,7 +1,9 @@
 /* A task's screen in a pane: its cells and scrollback, and the way in for keys and the mouse. */
 #pragma once
 
+#include "keymaps/action.h"
 #include "session/protocol/client.h"
+#include "tui/term/rect.h"
 #include "tui/term/term.h"
 
 struct terminal_view;
@@ -9,22 +11,19 @@ struct terminal_view;
 /* No handler may close the view. The task's bells and notifications go to the terminal unasked. */
 struct terminal_view_handlers {
 	void (*changed)(void *arg); /* Draw it again, at once: frames are already paced. */
-	void (*message)(void *arg, const char *text); /* For the message line; safe to show. */
+	void (*message)(void *arg, const char *text); /* For the message line. */
 	void (*ended)(void *arg);                     /* The task has no screen, or no longer. */
 };
 
 /* Attaches in the background, and again if the screen restarts. Task 0 is the agent. */
 struct terminal_view *terminal_view_open(struct term *t, struct client *c, int task,
 					 const struct terminal_view_handlers *on, void *arg);
-void terminal_view_close(
-	struct terminal_view *v); /* Accepts NULL. Close it before the terminal and the client. */
 
-/*
- * Fills a rectangle of win, whose size becomes the task's. If focused, the cursor is placed too.
- * Windows that are refreshed later may cover it.
- */
-void terminal_view_draw(struct terminal_view *v, WINDOW *win, int top, int left, int rows, int cols,
-			bool focused);
+/* Accepts NULL. Close it before the terminal and the client. */
+void terminal_view_close(struct terminal_view *v);
+
+/* Fills an area, whose size becomes the task's. If focused, the cursor is placed too. */
+void terminal_view_draw(struct terminal_view *v, struct rect area, bool focused);
 
 /*
  * Keys, pastes and focus changes are encoded as the task has asked, and end scrolling. The mouse
@@ -33,38 +32,20 @@ void terminal_view_draw(struct terminal_view *v, WINDOW *win, int top, int left,
  */
 void terminal_view_input(struct terminal_view *v, const struct input *in);
 
-const char *
-terminal_view_title(const struct terminal_view *v); /* The task's own, safe to show; or "". */
+/* The task's own, safe to show; or "". */
+const char *terminal_view_title(const struct terminal_view *v);
 
 /*
- * Browsing holds the text still and gives it a cursor of its own. Any motion or search begins it.
+ * Browsing holds the text still and gives it a cursor of its own. Any motion or search begins it,
+ * as does ACTION_SCROLL. Returns false if the action is no motion.
  */
-enum terminal_view_motion {
-	TERMINAL_VIEW_STAY,
-	TERMINAL_VIEW_UP,
-	TERMINAL_VIEW_DOWN,
-	TERMINAL_VIEW_LEFT,
-	TERMINAL_VIEW_RIGHT,
-	TERMINAL_VIEW_WORD_BACK,
-	TERMINAL_VIEW_WORD_NEXT,
-	TERMINAL_VIEW_LINE_START,
-	TERMINAL_VIEW_LINE_END,
-	TERMINAL_VIEW_HALF_UP,
-	TERMINAL_VIEW_HALF_DOWN,
-	TERMINAL_VIEW_PAGE_UP,
-	TERMINAL_VIEW_PAGE_DOWN,
-	TERMINAL_VIEW_TOP,
-	TERMINAL_VIEW_BOTTOM,
-};
-void terminal_view_move(struct terminal_view *v, enum terminal_view_motion motion);
+bool terminal_view_move(struct terminal_view *v, enum action motion);
 
-/* Goes to the next match; NULL repeats the last text. Case counts only if text has a capital. */
+/* Goes to the next match. Case counts only if text has a capital. */
 void terminal_view_search(struct terminal_view *v, const char *text, bool backward);
 
-void terminal_view_select(
-	struct terminal_view *v); /* Starts a selection at the cursor, or drops it. */
-void terminal_view_copy(
-	struct terminal_view *v); /* The selection, or else the cursor's line, to the clipboard. */
+void terminal_view_select(struct terminal_view *v); /* Starts a selection, or drops it. */
+void terminal_view_copy(struct terminal_view *v);   /* The selection, or the cursor's line. */
 void terminal_view_follow(struct terminal_view *v); /* Ends browsing. */
 
 /* How many lines back the pane is, of how many. */

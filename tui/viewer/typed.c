@@ -54,7 +54,7 @@ static size_t read_frame(const struct frame *f, uint32_t *out)
 	size_t count = 0;
 
 	for (int i = 0; i < f->head.rows * f->head.cols; i++) {
-		uint32_t c = frame_cluster(f, f->cells[i].glyph).chars[0];
+		uint32_t c = cell_cluster(f->clusters, f->cells[i].glyph).chars[0];
 
 		if (c != ' ' && c != 0xa0 && !(c >= 0x2500 && c < 0x2580))
 			out[count++] = c;

@@ -1,4 +1,4 @@
-/* The screens' settings and control operations. */
+/* The screens' control operations. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -6,13 +6,13 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "base/units.h"
+#include "session/cells/frame.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/checkpoints/workspace.h"
 #include "session/supervisor/modules/terminals/screen_process.h"
 #include "session/supervisor/modules/terminals/terminals.h"
 
-enum { SEND_MAX = 1 << 20 };
+enum { SEND_MAX = 1 << 20, TEXT_MS = 30000, LAST_WORDS_MS = 2000 };
 
 struct screens {
 	LIST_HEAD(, screen_process) processes;
@@ -76,7 +76,7 @@ static struct screen_process *named(struct session *s, struct call *call, const 
 	int64_t id = js_int(args, "task", 0);
 	struct screen_process *k = find(s, id);
 
-	if (k && k->channel)
+	if (k && helper_running(k->helper))
 		return k;
 	if (id == 0 && !s->terminal)
 		call_refuse(call, "this session is headless, so it has no screen");
@@ -88,31 +88,32 @@ static struct screen_process *named(struct session *s, struct call *call, const 
 static void op_attach(struct session *s, struct call *call, json_t *args)
 {
 	struct screen_process *k = named(s, call, args);
+	AUTO_FD int ours = -1, theirs = -1, frame = -1;
 	struct err e = { 0 };
-	int fds[3] = { -1, -1, k && k->id == 0 ? s->screens->recording : -1 };
 
 	if (!k)
 		return;
-	if (screen_process_attach(k, fds, &e) < 0) {
+	if ((frame = frame_create(&e)) < 0 ||
+	    (fd_pair(&ours, &theirs) < 0 && err_set(&e, errno, "make a socket for the screen"))) {
 		call_fail(call, &e);
 		return;
 	}
 
+	int fds[] = { theirs, frame, k->id == 0 ? s->screens->recording : -1 };
 	json_t *reply = json_object();
 
+	channel_send(helper_channel(k->helper), MESSAGE(screen_attach, { ours }, { frame }));
 	js_set_bool(reply, "clipboard", settings_bool(s->settings, "terminal.clipboard"));
 	js_set_int(reply, "since", s->screens->recording_since);
 	call_reply_fds(call, reply, fds, fds[2] < 0 ? 2 : 3);
-	close(fds[0]);
-	close(fds[1]);
 }
 
-static void reply_with_lines(void *arg, json_t *lines)
+static void on_text(void *call, struct message *reply, UNUSED const struct err *why)
 {
-	if (lines)
-		call_reply(arg, json_pack("{sO}", "lines", lines));
+	if (reply)
+		call_reply(call, json_pack("{so}", "lines", screen_process_lines(reply)));
 	else
-		call_refuse(arg, "the screen process ended before it answered; try again");
+		call_refuse(call, "the screen process ended before it answered; try again");
 }
 
 static void op_text(struct session *s, struct call *call, json_t *args)
@@ -120,7 +121,9 @@ static void op_text(struct session *s, struct call *call, json_t *args)
 	struct screen_process *k = named(s, call, args);
 
 	if (k)
-		screen_process_text(k, js_bool(args, "history"), reply_with_lines, call);
+		channel_call(helper_channel(k->helper),
+			     MESSAGE(screen_read, .history = js_bool(args, "history")),
+			     screen_text_layout, TEXT_MS, on_text, call);
 }
 
 static void op_send(struct session *s, struct call *call, json_t *args)
@@ -135,7 +138,8 @@ static void op_send(struct session *s, struct call *call, json_t *args)
 	struct screen_process *k = named(s, call, args);
 
 	if (k) {
-		screen_process_input(k, text, strlen(text));
+		channel_send(helper_channel(k->helper),
+			     MESSAGE(screen_input, .bytes = { text, strlen(text) }));
 		call_reply(call, NULL);
 	}
 }
@@ -175,13 +179,27 @@ static int prepare(struct session *s, struct err *e)
 	return path && open_recording(s, path, e) < 0 ? err_wrap(e, "--record") : 0;
 }
 
+static void on_last_words(void *summary, struct message *reply, UNUSED const struct err *why)
+{
+	if (reply)
+		json_object_set_new(summary, "screen", screen_process_lines(reply));
+}
+
 static void finish(struct session *s, json_t *summary)
 {
 	struct screen_process *k = find(s, 0);
-	json_t *lines = k ? screen_process_last_words(k) : NULL;
 
-	if (lines)
-		json_object_set_new(summary, "screen", lines);
+	if (!k)
+		return;
+	k->task = NULL;
+	helper_retire(k->helper);
+
+	struct channel *c = helper_channel(k->helper);
+
+	channel_call(c, MESSAGE(screen_read, .drain = true), screen_text_layout, LAST_WORDS_MS,
+		     on_last_words, summary);
+	while (channel_has_calls(c) && channel_pump(c, -1) == 0)
+		continue;
 }
 
 static void close_screens(struct session *s)

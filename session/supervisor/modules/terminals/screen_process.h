@@ -3,10 +3,9 @@
 
 #include <sys/queue.h>
 
+#include "base/ipc/helper.h"
+#include "session/screen/messages.h"
 #include "session/supervisor/core/session.h"
-
-/* lines is an array of strings without controls, borrowed; NULL if the process died first. */
-typedef void screen_process_text_fn(void *arg, json_t *lines);
 
 struct screen_process {
 	LIST_ENTRY(screen_process) entry;
@@ -16,14 +15,10 @@ struct screen_process {
 	int terminal;
 	unsigned short rows, cols;
 
-	pid_t pid;
-	struct jsonl *channel;
-	bool ready, restarted, ending;
-	int false_starts;
-	int64_t started;
+	struct helper *helper;
 	char *modes;
 	struct event *nudge;
-	STAILQ_HEAD(, text_request) requests;
+	int64_t quiet_until; /* One notice does for a run of losses. */
 };
 
 /* Takes terminal. */
@@ -31,13 +26,5 @@ struct screen_process *screen_process_start(struct session *s, int id, struct ta
 					    int terminal, struct err *e);
 void screen_process_free(struct screen_process *k);
 
-/* Fills fds with a client's socket and frame, which are the caller's to close. */
-int screen_process_attach(struct screen_process *k, int fds[2], struct err *e);
-void screen_process_input(struct screen_process *k, const char *bytes, size_t size);
-void screen_process_text(struct screen_process *k, bool history, screen_process_text_fn *done,
-			 void *arg);
-
-/*
- * Waits for what the task wrote last, and returns the screen's lines or NULL. No restart follows.
- */
-json_t *screen_process_last_words(struct screen_process *k);
+/* The lines of a screen_text, as an array of strings without controls. */
+json_t *screen_process_lines(const struct message *reply);

@@ -1,0 +1,33 @@
+/* What main.c and viewer.c share. */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "session/screen/emulator.h"
+#include "session/screen/messages.h"
+
+struct screen {
+	struct event_base *loop;
+	struct channel *supervisor;
+	struct emulator *em;
+	LIST_HEAD(, viewer) viewers; /* The one that was used last comes first. */
+	bool synchronizing;          /* The task is in the midst of a synchronized update. */
+
+	int terminal;
+	struct event *readable, *writable, *resume, *overdue;
+	struct evbuffer *queue; /* For the task. */
+	size_t unread_replies;
+	int64_t colours_until;
+	struct buf waiting; /* Output that asks for colours. */
+	struct buf modes;   /* As last reported. */
+};
+
+void screen_type(struct screen *s, struct bytes bytes);
+void screen_resize(struct screen *s, int rows, int cols);
+void screen_knows_colours(struct screen *s);
+
+/* The viewer frees itself when its client goes. */
+void viewer_add(struct screen *s, struct screen_attach *attach);
+
+/* The emulator has changed: each viewer gets a frame when it is due. */
+void viewers_update(struct screen *s);
