@@ -173,7 +173,7 @@ struct sandbox_usage {
 };
 struct sandbox_usage sandbox_usage(const struct sandbox *box);
 
-/* {processes, commands, blocked}, without what the row cannot see. docs/rows.md has the members. */
+/* The topic `activity` of docs/reference/protocol.md, without what the row cannot see. */
 json_t *sandbox_activity(struct sandbox *box);
 
 struct task_spec {

@@ -82,6 +82,20 @@ def test_the_reference_has_every_operation_topic_and_journal_type():
     assert "start" in types and types <= first_column("protocol.md", "The journal")
 
 
+def test_every_page_that_the_source_names_exists():
+    folders = ["backends", "base", "keymaps", "mk", "scripts", "secrets", "session", "share", "tui"]
+    files = [file for top in [*folders, "tests/lab"] for file in (SOURCE / top).rglob("*")]
+    text = "".join(file.read_text(errors="replace") for file in files if file.is_file())
+    named = re.findall(r"docs/[\w/-]+\.md", text)
+    assert named and [page for page in named if not (SOURCE / page).exists()] == []
+
+
+def test_the_architecture_has_every_process():
+    folders = (SOURCE / "scripts/check-folders").read_text().split('PROCESSES = """')[1]
+    page = (SOURCE / "docs/internals/architecture.md").read_text()
+    assert [f for f in folders.partition('"')[0].split() if f"| `{f}/` |" not in page] == []
+
+
 def test_every_link_leads_somewhere():
     broken = [
         f"{page.name}: {target.name}#{anchor}"
