@@ -28,9 +28,9 @@ void notice_unwatch(struct sync *s, struct record *r)
 	r->watch = 0;
 }
 
-bool notice_watch(struct sync *s, struct record *r, const struct spot *spot)
+bool notice_watch(struct sync *s, struct record *r, const struct location *location)
 {
-	int watch = inotify_add_watch(s->inotify, spot->path, EVENTS);
+	int watch = inotify_add_watch(s->inotify, location->path, EVENTS);
 
 	if (watch == r->watch)
 		return false;

@@ -44,26 +44,26 @@ struct sync {
 };
 
 /* Where a path is on this side. */
-struct spot {
-	const struct place *place;
+struct location {
+	const struct vm_mount *mount;
 	char *path; /* NULL if it is not synced. */
 	const char *name;
 	int dir;
 };
-void spot_free(struct spot *spot);
-#define AUTO_SPOT __attribute__((cleanup(spot_free)))
+void location_free(struct location *location);
+#define AUTO_LOCATION __attribute__((cleanup(location_free)))
 
-struct spot spot_of(const struct sync *s, const char *path);
-bool spot_is_top(const struct spot *spot);
+struct location location_of(const struct sync *s, const char *path);
+bool location_is_top(const struct location *location);
 
 /* Opens its directory, making that and its parents if asked to. Fails with errno. */
-int spot_open(struct spot *spot, bool make);
+int location_open(struct location *location, bool make);
 
 /* What is there, which may be nothing. Fails with errno if that cannot be told. */
-int spot_look(struct spot *spot, struct sight *out);
+int location_look(struct location *location, struct sync_stat *out);
 
 /* Gives what root has made there to the directory's owner. */
-void spot_adopt(const struct spot *spot, int dir, const char *name);
+void location_adopt(const struct location *location, int dir, const char *name);
 
 void sync_mark(struct sync *s, struct record *r);
 void sync_force(struct sync *s, struct record *r);
@@ -71,7 +71,7 @@ void sync_postpone(struct sync *s, struct record *r);
 void sync_tell(const struct sync *s, enum sync_news what, const char *path, int error);
 
 /* Watches a record's file. True if what was there before may have changed unseen. */
-bool notice_watch(struct sync *s, struct record *r, const struct spot *spot);
+bool notice_watch(struct sync *s, struct record *r, const struct location *location);
 void notice_unwatch(struct sync *s, struct record *r);
 void notice_events(struct sync *s);
 

@@ -18,14 +18,16 @@ struct change {
 	struct sync *s;
 	const struct item *item;
 	struct record *r;
-	struct spot spot;
-	struct sight now;
+	struct location location;
+	struct sync_stat now;
 	bool crossed; /* This side has a change that the other had not seen. */
 };
 
-static bool permitted(const struct sync *s, const struct spot *spot, const struct item *item)
+static bool permitted(const struct sync *s, const struct location *location,
+		      const struct item *item)
 {
-	return spot->path && (!s->with.host || places_open_to_guest(s->with.places, item->path));
+	return location->path &&
+	       (!s->with.host || vm_mounts_open_to_guest(s->with.mounts, item->path));
 }
 
 static char *temporary_name(void)
@@ -36,10 +38,10 @@ static char *temporary_name(void)
 void apply_abandon(struct sync *s)
 {
 	if (s->in.name) {
-		AUTO_SPOT struct spot spot = spot_of(s, s->in.item.path);
+		AUTO_LOCATION struct location location = location_of(s, s->in.item.path);
 
-		if (spot_open(&spot, false) == 0)
-			unlinkat(spot.dir, s->in.name, 0);
+		if (location_open(&location, false) == 0)
+			unlinkat(location.dir, s->in.name, 0);
 	}
 	fd_drop(&s->in.fd);
 	free(mem_take(&s->in.name));
@@ -50,18 +52,18 @@ void apply_abandon(struct sync *s)
 
 void apply_begin(struct sync *s)
 {
-	AUTO_SPOT struct spot spot = spot_of(s, s->in.item.path);
+	AUTO_LOCATION struct location location = location_of(s, s->in.item.path);
 
-	if (!permitted(s, &spot, &s->in.item))
+	if (!permitted(s, &location, &s->in.item))
 		return;
-	if (spot_is_top(&spot)) {
+	if (location_is_top(&location)) {
 		/* Its directory may be none of the sandbox's. */
 		s->in.fd = memfd_create("incoming", MFD_CLOEXEC);
-	} else if (spot_open(&spot, true) == 0) {
-		s->in.fd = openat(spot.dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	} else if (location_open(&location, true) == 0) {
+		s->in.fd = openat(location.dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
 		if (s->in.fd < 0 && errno == EOPNOTSUPP) {
 			s->in.name = temporary_name();
-			s->in.fd = openat(spot.dir, s->in.name,
+			s->in.fd = openat(location.dir, s->in.name,
 					  O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 		}
 	}
@@ -70,7 +72,7 @@ void apply_begin(struct sync *s)
 
 static int open_present(const struct change *c, int flags)
 {
-	return openat(c->spot.dir, c->spot.name,
+	return openat(c->location.dir, c->location.name,
 		      flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
 }
 
@@ -81,7 +83,7 @@ static bool already_there(const struct change *c)
 	if ((c->now.mode & S_IFMT) != (c->item->mode & S_IFMT))
 		return false;
 	if (S_ISLNK(c->now.mode))
-		return readlinkat(c->spot.dir, c->spot.name, text, sizeof text - 1) > 0 &&
+		return readlinkat(c->location.dir, c->location.name, text, sizeof text - 1) > 0 &&
 		       strcmp(text, c->item->text) == 0;
 	if (S_ISDIR(c->now.mode))
 		return true;
@@ -111,7 +113,7 @@ static void dress(const struct change *c, int fd)
 static int make(const struct change *c, const char *name)
 {
 	struct sync *s = c->s;
-	int dir = c->spot.dir;
+	int dir = c->location.dir;
 
 	if (S_ISLNK(c->item->mode))
 		return symlinkat(c->item->text, dir, name);
@@ -133,19 +135,19 @@ static int create(const struct change *c, const char *name)
 	if (make(c, name) < 0)
 		return -1;
 	if (c->s->with.host)
-		spot_adopt(&c->spot, c->spot.dir, name);
+		location_adopt(&c->location, c->location.dir, name);
 	return 0;
 }
 
 static int replace(const struct change *c)
 {
 	AUTO_FREE char *name = xasprintf(SYNC_TEMPORARY "%d-new", getpid());
-	int dir = c->spot.dir;
+	int dir = c->location.dir;
 
 	unlinkat(dir, name, 0);
 	if (create(c, name) < 0)
 		return -1;
-	if (renameat(dir, name, dir, c->spot.name) == 0)
+	if (renameat(dir, name, dir, c->location.name) == 0)
 		return 0;
 	int cause = errno;
 
@@ -154,10 +156,11 @@ static int replace(const struct change *c)
 	return -1;
 }
 
-/* A file that is a place by itself is a mount point, which a rename would undo. */
+/* A file that is a mount by itself is a mount point, which a rename would undo. */
 static int overwrite(struct change *c)
 {
-	AUTO_FD int fd = spot_open(&c->spot, false) < 0 ? -1 : open_present(c, O_WRONLY | O_CREAT);
+	AUTO_FD int fd =
+		location_open(&c->location, false) < 0 ? -1 : open_present(c, O_WRONLY | O_CREAT);
 	int in = c->s->in.fd;
 	/* Old bytes must not show through a hole, so they go from the first one on. */
 	off_t solid = c->item->size ? lseek(in, 0, SEEK_HOLE) : 0;
@@ -175,13 +178,13 @@ static int keep_both(const struct change *c)
 	for (int i = 1; i <= CONFLICTS_MAX; i++) {
 		AUTO_FREE char *name =
 			xasprintf(i > 1 ? "%.*s" SYNC_CONFLICT "-%d" : "%.*s" SYNC_CONFLICT,
-				  STEM_MAX, c->spot.name, i);
+				  STEM_MAX, c->location.name, i);
 		AUTO_FREE char *path = xasprintf("%s/%s", c->r->parent->path, name);
-		int dir = c->spot.dir;
+		int dir = c->location.dir;
 
-		if ((c->s->with.host
-			     ? create(c, name)
-			     : renameat2(dir, c->spot.name, dir, name, RENAME_NOREPLACE)) == 0) {
+		if ((c->s->with.host ? create(c, name)
+				     : renameat2(dir, c->location.name, dir, name,
+						 RENAME_NOREPLACE)) == 0) {
 			sync_tell(c->s, SYNC_KEPT_BOTH, path, 0);
 			return 0;
 		}
@@ -193,7 +196,7 @@ static int keep_both(const struct change *c)
 
 static void agree(struct change *c)
 {
-	spot_look(&c->spot, &c->r->agreed);
+	location_look(&c->location, &c->r->agreed);
 	c->r->era = c->s->era;
 	c->r->forced = false;
 	if (S_ISDIR(c->r->agreed.mode))
@@ -208,14 +211,15 @@ static int remove_present(struct change *c)
 		sync_force(c->s, c->r);
 		return 0;
 	}
-	if (c->now.mode && unlinkat(c->spot.dir, c->spot.name, directory ? AT_REMOVEDIR : 0) < 0) {
+	if (c->now.mode &&
+	    unlinkat(c->location.dir, c->location.name, directory ? AT_REMOVEDIR : 0) < 0) {
 		if (errno != ENOTEMPTY && errno != EEXIST)
 			return -1;
 		sync_force(c->s, c->r);
 		return 0;
 	}
 	notice_unwatch(c->s, c->r);
-	c->r->agreed = (struct sight){ 0 };
+	c->r->agreed = (struct sync_stat){ 0 };
 	c->r->era = c->s->era;
 	c->r->forced = false;
 	return 0;
@@ -235,7 +239,7 @@ static int write_item(struct change *c)
 			dress(c, present);
 		return 0;
 	}
-	if (spot_is_top(&c->spot) && S_ISREG(item->mode))
+	if (location_is_top(&c->location) && S_ISREG(item->mode))
 		return c->crossed && c->s->with.host ? 1 : overwrite(c);
 	if (c->now.mode && (c->crossed || S_ISDIR(c->now.mode) || S_ISDIR(item->mode))) {
 		/* A guest moves its own directory aside when it hears of the host's file. */
@@ -245,9 +249,9 @@ static int write_item(struct change *c)
 			return -1;
 		c->now.mode = 0;
 	}
-	if (spot_open(&c->spot, true) < 0)
+	if (location_open(&c->location, true) < 0)
 		return -1;
-	return c->now.mode ? replace(c) : create(c, c->spot.name);
+	return c->now.mode ? replace(c) : create(c, c->location.name);
 }
 
 static int change(struct change *c)
@@ -255,13 +259,13 @@ static int change(struct change *c)
 	struct sync *s = c->s;
 	bool overtaken = s->with.host && c->r->sent > c->item->number;
 
-	if (s->in.error || spot_look(&c->spot, &c->now) < 0) {
+	if (s->in.error || location_look(&c->location, &c->now) < 0) {
 		errno = s->in.error ? s->in.error : errno;
 		return -1;
 	}
-	c->crossed = c->spot.place->kind == PLACE_SHARED &&
-		     (overtaken || c->r->forced || !sight_same(&c->now, &c->r->agreed));
-	if (s->with.host && spot_is_top(&c->spot) &&
+	c->crossed = c->location.mount->kind == VM_MOUNT_SHARED &&
+		     (overtaken || c->r->forced || !sync_stat_same(&c->now, &c->r->agreed));
+	if (s->with.host && location_is_top(&c->location) &&
 	    (c->now.mode ? (c->now.mode ^ c->item->mode) & S_IFMT : S_ISLNK(c->item->mode))) {
 		errno = EBUSY;
 		return -1;
@@ -310,9 +314,9 @@ static void fail(struct change *c, int error)
 
 void apply_item(struct sync *s, const struct item *item)
 {
-	struct change c = { .s = s, .item = item, .spot = spot_of(s, item->path) };
+	struct change c = { .s = s, .item = item, .location = location_of(s, item->path) };
 
-	if (permitted(s, &c.spot, item)) {
+	if (permitted(s, &c.location, item)) {
 		/* A write may show in nothing but its event. */
 		c.r = sync_index_get(&s->sync_index, item->path);
 		if (S_ISREG(c.r->agreed.mode))
@@ -322,5 +326,5 @@ void apply_item(struct sync *s, const struct item *item)
 	} else {
 		sync_tell(s, SYNC_PROTECTED, item->path, 0);
 	}
-	spot_free(&c.spot);
+	location_free(&c.location);
 }

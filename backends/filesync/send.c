@@ -10,7 +10,8 @@
 #include "base/sparse.h"
 #include "base/text.h"
 
-static void announce(struct sync *s, struct record *r, const struct sight *now, const char *text)
+static void announce(struct sync *s, struct record *r, const struct sync_stat *now,
+		     const char *text)
 {
 	AUTO_BUF struct buf body = { 0 };
 
@@ -28,33 +29,35 @@ static void announce(struct sync *s, struct record *r, const struct sight *now, 
 	r->forced = false;
 }
 
-static bool sendable(const struct sync *s, const struct spot *spot)
+static bool sendable(const struct sync *s, const struct location *location)
 {
-	return spot->path && (s->with.host || spot->place->kind == PLACE_SHARED);
+	return location->path && (s->with.host || location->mount->kind == VM_MOUNT_SHARED);
 }
 
 /* Children first, since only an empty directory is ever removed. */
 static void announce_gone(struct sync *s, struct record *r)
 {
 	struct record *child;
-	struct sight now;
+	struct sync_stat now;
 
 	LIST_FOREACH (child, &r->children, sibling) {
-		AUTO_SPOT struct spot spot = spot_of(s, child->path);
+		AUTO_LOCATION struct location location = location_of(s, child->path);
 
 		if ((!child->agreed.mode && !(child->forced && s->with.host)) ||
-		    !sendable(s, &spot))
+		    !sendable(s, &location))
 			continue;
-		if (!spot_is_top(&spot) || (spot_look(&spot, &now) == 0 && !now.mode))
+		if (!location_is_top(&location) ||
+		    (location_look(&location, &now) == 0 && !now.mode))
 			announce_gone(s, child);
 	}
 	notice_unwatch(s, r);
-	announce(s, r, &(struct sight){ 0 }, "");
+	announce(s, r, &(struct sync_stat){ 0 }, "");
 }
 
-static void list(struct sync *s, struct record *r, const struct spot *spot, bool forced)
+static void list(struct sync *s, struct record *r, const struct location *location, bool forced)
 {
-	int fd = openat(spot->dir, spot->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	int fd = openat(location->dir, location->name,
+			O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
 	struct record *child;
 
@@ -84,20 +87,20 @@ static void list(struct sync *s, struct record *r, const struct spot *spot, bool
 }
 
 /* The watch comes before the listing, so that nothing falls between the two. */
-static void visit_directory(struct sync *s, struct record *r, const struct spot *spot,
-			    const struct sight *now)
+static void visit_directory(struct sync *s, struct record *r, const struct location *location,
+			    const struct sync_stat *now)
 {
 	bool forced = r->forced;
 
-	if (forced || !sight_same(now, &r->agreed))
+	if (forced || !sync_stat_same(now, &r->agreed))
 		announce(s, r, now, "");
-	if (notice_watch(s, r, spot) || forced || r->relist)
-		list(s, r, spot, forced);
+	if (notice_watch(s, r, location) || forced || r->relist)
+		list(s, r, location, forced);
 }
 
-static int start_file(struct sync *s, struct record *r, const struct spot *spot)
+static int start_file(struct sync *s, struct record *r, const struct location *location)
 {
-	AUTO_FD int fd = openat(spot->dir, spot->name,
+	AUTO_FD int fd = openat(location->dir, location->name,
 				O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	struct stat st;
 
@@ -105,7 +108,7 @@ static int start_file(struct sync *s, struct record *r, const struct spot *spot)
 		return errno == ENOENT || errno == ELOOP ? 0 : -1;
 	if (!S_ISREG(st.st_mode))
 		return 0; /* It has just been replaced, and an event will say so. */
-	struct sight now = sight_of(&st);
+	struct sync_stat now = sync_stat_of(&st);
 
 	announce(s, r, &now, "");
 	s->out.fd = fd_take(&fd);
@@ -114,22 +117,22 @@ static int start_file(struct sync *s, struct record *r, const struct spot *spot)
 	return 0;
 }
 
-static int send_link(struct sync *s, struct record *r, const struct spot *spot,
-		     const struct sight *now)
+static int send_link(struct sync *s, struct record *r, const struct location *location,
+		     const struct sync_stat *now)
 {
 	char text[PATH_MAX] = "";
 
-	if (readlinkat(spot->dir, spot->name, text, sizeof text - 1) < 0)
+	if (readlinkat(location->dir, location->name, text, sizeof text - 1) < 0)
 		return errno == ENOENT || errno == EINVAL ? 0 : -1;
 	announce(s, r, now, text);
 	return 0;
 }
 
-static int visit(struct sync *s, struct record *r, struct spot *spot, bool last)
+static int visit(struct sync *s, struct record *r, struct location *location, bool last)
 {
-	struct sight now;
+	struct sync_stat now;
 
-	if (spot_look(spot, &now) < 0)
+	if (location_look(location, &now) < 0)
 		return -1;
 	if (!S_ISDIR(now.mode) && !S_ISREG(now.mode) && !S_ISLNK(now.mode)) {
 		/* Forced, the host tells a guest that it does not have what the guest thinks. */
@@ -141,7 +144,7 @@ static int visit(struct sync *s, struct record *r, struct spot *spot, bool last)
 		return 0;
 	}
 	/* Its directory goes first, to move aside whatever the other side has by that name. */
-	if (!spot_is_top(spot) && !S_ISDIR(r->parent->agreed.mode)) {
+	if (!location_is_top(location) && !S_ISDIR(r->parent->agreed.mode)) {
 		send_visit(s, r->parent, last);
 		sync_mark(s, r);
 		return 0;
@@ -149,25 +152,25 @@ static int visit(struct sync *s, struct record *r, struct spot *spot, bool last)
 	if (r->agreed.mode && S_ISDIR(r->agreed.mode) != S_ISDIR(now.mode))
 		announce_gone(s, r);
 	if (S_ISDIR(now.mode)) {
-		visit_directory(s, r, spot, &now);
+		visit_directory(s, r, location, &now);
 		return 0;
 	}
-	if (spot_is_top(spot))
-		notice_watch(s, r, spot);
-	if (!r->forced && sight_same(&now, &r->agreed))
+	if (location_is_top(location))
+		notice_watch(s, r, location);
+	if (!r->forced && sync_stat_same(&now, &r->agreed))
 		return 0;
-	return S_ISREG(now.mode) ? start_file(s, r, spot) : send_link(s, r, spot, &now);
+	return S_ISREG(now.mode) ? start_file(s, r, location) : send_link(s, r, location, &now);
 }
 
 void send_visit(struct sync *s, struct record *r, bool last)
 {
-	AUTO_SPOT struct spot spot = spot_of(s, r->path);
+	AUTO_LOCATION struct location location = location_of(s, r->path);
 
-	if (!sendable(s, &spot))
+	if (!sendable(s, &location))
 		r->forced = false;
 	else if (strlen(r->path) >= PATH_MAX)
 		sync_tell(s, SYNC_UNREAD, r->path, ENAMETOOLONG);
-	else if (visit(s, r, &spot, last) < 0)
+	else if (visit(s, r, &location, last) < 0)
 		sync_tell(s, SYNC_UNREAD, r->path, errno);
 }
 

@@ -4,21 +4,22 @@
 
 #include "base/mem.h"
 
-void places_add(struct places *places, enum place_kind kind, const char *target, const char *source)
+void vm_mounts_add(struct vm_mounts *mounts, enum vm_mount_kind kind, const char *target,
+		   const char *source)
 {
-	places->items = xgrow(places->items, &places->room, places->count, sizeof *places->items);
-	places->items[places->count++] =
-		(struct place){ kind, xstrdup(target), xstrdup(source ? source : "") };
+	mounts->items = xgrow(mounts->items, &mounts->room, mounts->count, sizeof *mounts->items);
+	mounts->items[mounts->count++] =
+		(struct vm_mount){ kind, xstrdup(target), xstrdup(source ? source : "") };
 }
 
-static const struct place *find(const struct places *places, const char *path,
-				int (*compare)(const char *, const char *, size_t))
+static const struct vm_mount *find(const struct vm_mounts *mounts, const char *path,
+				   int (*compare)(const char *, const char *, size_t))
 {
-	const struct place *best = NULL;
+	const struct vm_mount *best = NULL;
 	size_t longest = 0;
 
-	for (size_t i = 0; i < places->count; i++) {
-		const struct place *p = &places->items[i];
+	for (size_t i = 0; i < mounts->count; i++) {
+		const struct vm_mount *p = &mounts->items[i];
 		size_t size = strlen(p->target);
 
 		if (size >= longest && compare(path, p->target, size) == 0 &&
@@ -30,17 +31,17 @@ static const struct place *find(const struct places *places, const char *path,
 	return best;
 }
 
-const struct place *places_find(const struct places *places, const char *path)
+const struct vm_mount *vm_mounts_find(const struct vm_mounts *mounts, const char *path)
 {
-	return find(places, path, strncmp);
+	return find(mounts, path, strncmp);
 }
 
-bool places_open_to_guest(const struct places *places, const char *path)
+bool vm_mounts_open_to_guest(const struct vm_mounts *mounts, const char *path)
 {
-	const struct place *exact = find(places, path, strncmp);
+	const struct vm_mount *exact = find(mounts, path, strncmp);
 
-	return exact && exact->kind == PLACE_SHARED &&
-	       find(places, path, strncasecmp)->kind == PLACE_SHARED;
+	return exact && exact->kind == VM_MOUNT_SHARED &&
+	       find(mounts, path, strncasecmp)->kind == VM_MOUNT_SHARED;
 }
 
 void setup_write(const struct machine_setup *setup, struct buf *out)
@@ -50,12 +51,12 @@ void setup_write(const struct machine_setup *setup, struct buf *out)
 	wire_text(out, setup->hostname);
 	for (size_t i = 0; i < COUNT(setup->routers); i++)
 		wire_text(out, setup->routers[i]);
-	for (size_t i = 0; i < setup->places.count; i++) {
-		const struct place *p = &setup->places.items[i];
+	for (size_t i = 0; i < setup->mounts.count; i++) {
+		const struct vm_mount *p = &setup->mounts.items[i];
 
 		wire_number(out, p->kind);
 		wire_text(out, p->target);
-		wire_text(out, p->kind == PLACE_LINK ? p->source : "");
+		wire_text(out, p->kind == VM_MOUNT_LINK ? p->source : "");
 	}
 }
 
@@ -67,22 +68,22 @@ bool setup_read(struct machine_setup *setup, struct reader *r)
 	for (size_t i = 0; i < COUNT(setup->routers); i++)
 		setup->routers[i] = wire_take_text(r);
 	while (r->left && !r->bad) {
-		enum place_kind kind = reader_u32(r);
+		enum vm_mount_kind kind = reader_u32(r);
 		AUTO_FREE char *target = wire_take_text(r);
 		AUTO_FREE char *source = wire_take_text(r);
 
-		places_add(&setup->places, kind, target, source);
+		vm_mounts_add(&setup->mounts, kind, target, source);
 	}
 	return !r->bad;
 }
 
 void setup_free(struct machine_setup *setup)
 {
-	for (size_t i = 0; i < setup->places.count; i++) {
-		free(setup->places.items[i].target);
-		free(setup->places.items[i].source);
+	for (size_t i = 0; i < setup->mounts.count; i++) {
+		free(setup->mounts.items[i].target);
+		free(setup->mounts.items[i].source);
 	}
-	free(setup->places.items);
+	free(setup->mounts.items);
 	free(setup->hostname);
 	free(setup->routers[0]);
 	free(setup->routers[1]);

@@ -48,14 +48,14 @@ void sync_postpone(struct sync *s, struct record *r)
 		record_queue(r, &s->late);
 }
 
-/* No watched directory need hold the top of a place. */
-static void mark_places(struct sync *s)
+/* No watched directory need hold the top of a mount. */
+static void mark_mounts(struct sync *s)
 {
-	const struct places *places = s->with.places;
+	const struct vm_mounts *mounts = s->with.mounts;
 
-	for (size_t i = 0; s->with.host && i < places->count; i++)
-		if (places->items[i].kind <= PLACE_SHOWN)
-			sync_mark(s, sync_index_get(&s->sync_index, places->items[i].target));
+	for (size_t i = 0; s->with.host && i < mounts->count; i++)
+		if (mounts->items[i].kind <= VM_MOUNT_SHOWN)
+			sync_mark(s, sync_index_get(&s->sync_index, mounts->items[i].target));
 }
 
 struct sync *sync_new(const struct sync_options *options)
@@ -68,8 +68,8 @@ struct sync *sync_new(const struct sync_options *options)
 	TAILQ_INIT(&s->gone);
 	TAILQ_INIT(&s->late);
 	/* Without one, every directory is scanned. */
-	s->inotify = options->places->count ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
-	mark_places(s);
+	s->inotify = options->mounts->count ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
+	mark_mounts(s);
 	return s;
 }
 
@@ -156,7 +156,7 @@ void sync_flush(struct sync *s)
 {
 	notice_events(s);
 	hurry_late(s);
-	mark_places(s);
+	mark_mounts(s);
 	s->flushing = true;
 }
 

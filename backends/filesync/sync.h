@@ -25,7 +25,7 @@ enum sync_news {
 
 struct sync_options {
 	bool host;
-	const struct places *places;
+	const struct vm_mounts *mounts;
 	struct line *line;
 	void (*news)(void *arg, enum sync_news what, const char *path, int error);
 	void *arg;

@@ -10,16 +10,16 @@ static int64_t nanoseconds(struct timespec at)
 	return (int64_t)((uint64_t)at.tv_sec * 1000000000 + (uint64_t)at.tv_nsec);
 }
 
-struct sight sight_of(const struct stat *st)
+struct sync_stat sync_stat_of(const struct stat *st)
 {
 	/* A directory's entries have records of their own. */
 	if (S_ISDIR(st->st_mode))
-		return (struct sight){ .mode = st->st_mode };
-	return (struct sight){ st->st_mode, st->st_ino, st->st_size, nanoseconds(st->st_mtim),
-			       nanoseconds(st->st_ctim) };
+		return (struct sync_stat){ .mode = st->st_mode };
+	return (struct sync_stat){ st->st_mode, st->st_ino, st->st_size, nanoseconds(st->st_mtim),
+				   nanoseconds(st->st_ctim) };
 }
 
-bool sight_same(const struct sight *a, const struct sight *b)
+bool sync_stat_same(const struct sync_stat *a, const struct sync_stat *b)
 {
 	return a->mode == b->mode && a->inode == b->inode && a->size == b->size &&
 	       a->written == b->written && a->changed == b->changed;

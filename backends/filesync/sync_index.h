@@ -8,14 +8,14 @@
 #include <sys/stat.h>
 
 /* Enough of a stat to tell that a file has changed. A mode of 0 is nothing there. */
-struct sight {
+struct sync_stat {
 	mode_t mode;
 	ino_t inode;
 	int64_t size, written, changed;
 };
 
-struct sight sight_of(const struct stat *st);
-bool sight_same(const struct sight *a, const struct sight *b);
+struct sync_stat sync_stat_of(const struct stat *st);
+bool sync_stat_same(const struct sync_stat *a, const struct sync_stat *b);
 
 TAILQ_HEAD(queue, record);
 
@@ -29,10 +29,10 @@ struct record {
 	int watch; /* 0 for none. */
 	struct record *next_watcher;
 
-	struct sight agreed; /* This side's file, as it was when last sent or received. */
-	uint32_t sent;       /* The number of the host's last item about it. */
-	uint32_t era;        /* When it last changed. */
-	bool forced;         /* To be sent whatever a stat says. */
+	struct sync_stat agreed; /* This side's file, as it was when last sent or received. */
+	uint32_t sent;           /* The number of the host's last item about it. */
+	uint32_t era;            /* When it last changed. */
+	bool forced;             /* To be sent whatever a stat says. */
 	bool relist;
 	char path[];
 };

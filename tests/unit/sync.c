@@ -41,18 +41,18 @@ static void on_news(void *arg, enum sync_news what, UNUSED const char *path, UNU
 static void open_side(struct pair *p, struct side *side, int sock)
 {
 	bool host = side == &p->host;
-	struct places *places = &side->setup.places;
+	struct vm_mounts *mounts = &side->setup.mounts;
 
 	side->dir = xasprintf("%s/%s", p->top, host ? "host" : "guest");
 	AUTO_FREE char *guarded = xasprintf("%s/guarded", side->dir);
 
 	assert_int_equal(mkdir(side->dir, 0755), 0);
-	places_add(places, PLACE_SHARED, "/w", side->dir);
-	places_add(places, PLACE_SHOWN, "/w/guarded", guarded);
-	places_add(places, PLACE_APART, "/w/hidden", NULL);
+	vm_mounts_add(mounts, VM_MOUNT_SHARED, "/w", side->dir);
+	vm_mounts_add(mounts, VM_MOUNT_SHOWN, "/w/guarded", guarded);
+	vm_mounts_add(mounts, VM_MOUNT_APART, "/w/hidden", NULL);
 	side->line.fd = -1;
 	line_attach(&side->line, sock);
-	side->sync = sync_new(&(struct sync_options){ host, places, &side->line, on_news, side });
+	side->sync = sync_new(&(struct sync_options){ host, mounts, &side->line, on_news, side });
 }
 
 /* Takes what has come, or fails with -1. Returns whether anything had. */

@@ -190,15 +190,15 @@ static void turn(struct errand *r)
 	line_write(&r->line);
 }
 
-static int enter_jail(const struct places *places, struct err *e)
+static int enter_jail(const struct vm_mounts *mounts, struct err *e)
 {
 	AUTO_STRV struct strv read = { 0 }, write = { 0 };
 
-	for (const struct place *p = places->items; p < places->items + places->count; p++)
-		if (p->kind <= PLACE_SHOWN)
-			strv_add(p->kind == PLACE_SHARED ? &write : &read, p->source);
+	for (const struct vm_mount *p = mounts->items; p < mounts->items + mounts->count; p++)
+		if (p->kind <= VM_MOUNT_SHOWN)
+			strv_add(p->kind == VM_MOUNT_SHARED ? &write : &read, p->source);
 	jail_forget_environment();
-	return jail_enter(&(struct jail){ .grants = places->count ? JAIL_KEEP_USER : 0,
+	return jail_enter(&(struct jail){ .grants = mounts->count ? JAIL_KEEP_USER : 0,
 					  .read = (const char *const *)read.items,
 					  .write = (const char *const *)write.items },
 			  e);
@@ -208,14 +208,14 @@ _Noreturn void errand_run(const struct machine_setup *setup, const char *workspa
 			  int line)
 {
 	struct errand r = { .workspace = workspace, .orders = orders, .line.fd = -1 };
-	const struct places *copied = setup->disks ? &setup->places : &(struct places){ 0 };
+	const struct vm_mounts *copied = setup->disks ? &setup->mounts : &(struct vm_mounts){ 0 };
 	struct buf body = { 0 };
 	struct err e;
 
 	umask(0);
 	line_attach(&r.line, line);
 	r.sync = sync_new(&(struct sync_options){
-		.host = true, .places = copied, .line = &r.line, .news = on_news, .arg = &r });
+		.host = true, .mounts = copied, .line = &r.line, .news = on_news, .arg = &r });
 	if (enter_jail(copied, &e) < 0)
 		say(&r, REPORT_FAILED, "%.600s", e.text);
 	setup_write(setup, &body);

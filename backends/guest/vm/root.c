@@ -25,11 +25,11 @@ static int attach_disks(const struct machine_setup *setup, struct err *e)
 	if (boot_mount("ext4", "/dev/vda", AT_BASE, MS_RDONLY, NULL, e) < 0 ||
 	    boot_mount("ext4", "/dev/vdb", AT_LAYER, MS_NOATIME, "noinit_itable,nobarrier", e) < 0)
 		return -1;
-	for (size_t i = 0; i < setup->places.count; i++) {
-		const struct place *p = &setup->places.items[i];
+	for (size_t i = 0; i < setup->mounts.count; i++) {
+		const struct vm_mount *p = &setup->mounts.items[i];
 		AUTO_FREE char *path = xasprintf(AT_FILES "%s", p->target);
 
-		if (p->kind <= PLACE_SHOWN && make_parents(path, e) < 0)
+		if (p->kind <= VM_MOUNT_SHOWN && make_parents(path, e) < 0)
 			return -1;
 	}
 	return 0;
@@ -67,7 +67,7 @@ static int link_to(const char *text, const char *target, struct err *e)
 							    : 0;
 }
 
-static int bind_from(int from, const struct place *p, struct err *e)
+static int bind_from(int from, const struct vm_mount *p, struct err *e)
 {
 	AUTO_FD int tree = open_tree(from, p->target + 1,
 				     OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_SYMLINK_NOFOLLOW);
@@ -86,19 +86,20 @@ static int bind_from(int from, const struct place *p, struct err *e)
 		return -1;
 	if (move_mount(tree, "", AT_FDCWD, p->target,
 		       MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_SYMLINKS) < 0 ||
-	    (p->kind != PLACE_SHARED &&
+	    (p->kind != VM_MOUNT_SHARED &&
 	     mount(NULL, p->target, NULL, MS_REMOUNT | MS_BIND | MS_RDONLY | MS_NOSUID, NULL) < 0))
 		return err_set(e, errno, "mount %s", p->target);
 	return 0;
 }
 
-static int place(const struct place *p, int base, int files, struct err *e)
+static int attach(const struct vm_mount *p, int base, int files, struct err *e)
 {
-	if (p->kind == PLACE_TMPFS)
+	if (p->kind == VM_MOUNT_TMPFS)
 		return boot_mount("tmpfs", "tmpfs", p->target, 0, "mode=1777", e);
-	if (p->kind == PLACE_LINK)
+	if (p->kind == VM_MOUNT_LINK)
 		return link_to(p->source, p->target, e);
-	return p->kind == PLACE_APART ? 0 : bind_from(p->kind == PLACE_BASE ? base : files, p, e);
+	return p->kind == VM_MOUNT_APART ? 0
+					 : bind_from(p->kind == VM_MOUNT_BASE ? base : files, p, e);
 }
 
 static int mount_kernel_files(struct err *e)
@@ -161,8 +162,8 @@ int root_enter(const struct machine_setup *setup, struct err *e)
 
 	if (switch_root(setup->disks, e) < 0 || mount_kernel_files(e) < 0)
 		return -1;
-	for (size_t i = 0; i < setup->places.count; i++)
-		if (place(&setup->places.items[i], base, files, e) < 0)
+	for (size_t i = 0; i < setup->mounts.count; i++)
+		if (attach(&setup->mounts.items[i], base, files, e) < 0)
 			return -1;
 	return 0;
 }

@@ -22,7 +22,7 @@ struct vm_init {
 	enum transport by;
 	struct line line;
 	struct machine_setup setup;
-	struct places copied;
+	struct vm_mounts copied;
 	struct sync *sync;
 	bool started, full;
 
@@ -57,14 +57,14 @@ static int take_setup(struct vm_init *s, struct reader *body, struct err *e)
 {
 	if (s->sync || !setup_read(&s->setup, body))
 		return err_set(e, 0, "bellglass-init is from another version; reinstall bellglass");
-	for (size_t i = 0; s->setup.disks && i < s->setup.places.count; i++) {
-		const struct place *p = &s->setup.places.items[i];
+	for (size_t i = 0; s->setup.disks && i < s->setup.mounts.count; i++) {
+		const struct vm_mount *p = &s->setup.mounts.items[i];
 		AUTO_FREE char *copy = xasprintf(AT_FILES "%s", p->target);
 
-		places_add(&s->copied, p->kind, p->target, copy);
+		vm_mounts_add(&s->copied, p->kind, p->target, copy);
 	}
 	s->sync = sync_new(&(struct sync_options){
-		.places = &s->copied, .line = &s->line, .news = on_news, .arg = s });
+		.mounts = &s->copied, .line = &s->line, .news = on_news, .arg = s });
 	return network_join(&s->setup, e) < 0 ? -1 : root_attach(&s->setup, e);
 }
 

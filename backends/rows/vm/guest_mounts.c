@@ -1,4 +1,4 @@
-/* Turns the plan's mounts into a guest's places. */
+/* Turns the plan's mounts into a guest's mounts. */
 #include <sys/utsname.h>
 
 #include "backends/linux/tree_mount.h"
@@ -11,19 +11,20 @@ static bool left_out(const struct vm *m, const struct tree_mount *p)
 	return p->role == ROLE_SYSTEM ? p->kind == PIECE_RO : p->role == ROLE_HIDDEN && !m->disks;
 }
 
-static enum place_kind kind_of(const struct vm *m, const struct tree_mount *p)
+static enum vm_mount_kind kind_of(const struct vm *m, const struct tree_mount *p)
 {
 	switch (p->kind) {
 	case PIECE_RW:
-		return PLACE_SHARED;
+		return VM_MOUNT_SHARED;
 	case PIECE_RO:
-		return p->role == ROLE_TOOLCHAIN && !m->box->plan->image ? PLACE_BASE : PLACE_SHOWN;
+		return p->role == ROLE_TOOLCHAIN && !m->box->plan->image ? VM_MOUNT_BASE
+									 : VM_MOUNT_SHOWN;
 	case PIECE_TMPFS:
-		return PLACE_TMPFS;
+		return VM_MOUNT_TMPFS;
 	case PIECE_LINK:
-		return PLACE_LINK;
+		return VM_MOUNT_LINK;
 	default:
-		return PLACE_APART;
+		return VM_MOUNT_APART;
 	}
 }
 
@@ -43,5 +44,5 @@ void layout_guest(const struct vm *m, struct machine_setup *out)
 	tree_sort(&tree);
 	for (const struct tree_mount *p = tree.pieces; p < tree.pieces + tree.count; p++)
 		if (!left_out(m, p))
-			places_add(&out->places, kind_of(m, p), p->target, p->source);
+			vm_mounts_add(&out->mounts, kind_of(m, p), p->target, p->source);
 }

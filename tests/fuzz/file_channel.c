@@ -21,10 +21,10 @@ static void apply(const char *dir, const uint8_t *data, size_t size)
 	enum line_type type;
 	struct reader body;
 
-	places_add(&setup.places, PLACE_SHARED, "/w", dir);
-	places_add(&setup.places, PLACE_APART, "/w/h", NULL);
+	vm_mounts_add(&setup.mounts, VM_MOUNT_SHARED, "/w", dir);
+	vm_mounts_add(&setup.mounts, VM_MOUNT_APART, "/w/h", NULL);
 	struct sync *s =
-		sync_new(&(struct sync_options){ true, &setup.places, &line, ignore, NULL });
+		sync_new(&(struct sync_options){ true, &setup.mounts, &line, ignore, NULL });
 
 	buf_add(&line.in, data, size);
 	while (line_next(&line, &type, &body) > 0 && sync_receive(s, type, &body) == 0)
