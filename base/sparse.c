@@ -40,11 +40,11 @@ int sparse_copy(int in, int out, off_t size)
 	return 0;
 }
 
-bool sparse_same(int one, int other, off_t size)
+bool sparse_same_range(int one, int other, off_t at, off_t size)
 {
 	char a[32 << 10], b[sizeof a];
 
-	for (off_t at = 0;;) {
+	for (;;) {
 		off_t ours = sparse_next(one, at, size), theirs = sparse_next(other, at, size);
 
 		at = MIN(ours, theirs);
@@ -56,4 +56,9 @@ bool sparse_same(int one, int other, off_t size)
 			return false;
 		at += n;
 	}
+}
+
+bool sparse_same(int one, int other, off_t size)
+{
+	return sparse_same_range(one, other, 0, size);
 }

@@ -16,3 +16,4 @@ int sparse_copy(int in, int out, off_t size);
 
 /* Whether two files of that size read the same. One that cannot be read does not. */
 bool sparse_same(int one, int other, off_t size);
+bool sparse_same_range(int one, int other, off_t at, off_t size); /* From `at` up to `size`. */

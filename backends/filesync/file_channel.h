@@ -1,36 +1,15 @@
 /*
- * The line: a machine's second byte stream, between the disk sync on the host and the VM init in
- * the guest. Numbers and fields are as in backends/link/protocol.h; a long is two numbers, high
- * first. Nothing here blocks. The host trusts none of it.
+ * The messages of a machine's file channel: its second byte stream, between the disk sync on the
+ * host and the VM init in the guest. The guest first sends a pong, once it has booted. The host
+ * first sends a machine_setup. The host trusts none of what it gets.
  */
 #pragma once
 
-#include "backends/link/link.h"
+#include <limits.h>
 
-enum { LINE_CHUNK = 64 << 10, LINE_BODY_MAX = 1 << 20, LINE_SEED = 32 };
+#include "base/ipc/channel.h"
 
-enum line_type {
-	LINE_READY = 1, /* From the guest: it has booted, and has seen nothing of a session yet. */
-	LINE_SETUP,     /* From the host, once: see backends/filesync/setup.h. */
-	/*
-	 * From the host, after its changes: an id, a barrier_kind, the time in milliseconds (long)
-	 * and a field of entropy. The guest sends its own changes and then the id.
-	 */
-	LINE_BARRIER,
-	LINE_FAILED,    /* From the guest: a field that says why it cannot go on. */
-	LINE_FULL,      /* From the guest: its disk has filled. */
-	LINE_KEPT_BOTH, /* From the guest: a field with the new path of its version of a file. */
-
-	/*
-	 * What is now at a path. The host numbers its items, and the guest's carry the last number
-	 * that it has applied. Then a mode (0: nothing), size and mtime in nanoseconds (longs), and
-	 * fields with the path and a link's text. A file goes on with LINE_DATA and LINE_DONE.
-	 */
-	LINE_ITEM,
-	LINE_DATA,  /* An offset (long), then bytes. */
-	LINE_DONE,  /* Whether the whole file could be read. */
-	LINE_RETRY, /* From the host: a field with a path that it could not store. */
-};
+enum { FILE_CHUNK = 64 << 10, FILE_PATH_MAX = 2 * PATH_MAX, BARRIER_SEED = 32 };
 
 enum barrier_kind {
 	BARRIER_SETTLE,
@@ -38,24 +17,58 @@ enum barrier_kind {
 	BARRIER_THAW, /* Sets the clock, reseeds, and lets tasks run. The first starts the init. */
 };
 
-struct line {
-	int fd;
-	struct buf in, out;
-	size_t taken; /* How much of `in` line_next has given out. */
+/* From the host, after its changes. The guest sends its own changes and then barrier_passed. */
+struct barrier {
+	uint32_t number;
+	enum barrier_kind kind;
+	int64_t now_ms;
+	uint8_t seed[BARRIER_SEED];
 };
+LAYOUT(barrier, FIELD(number), FIELD(kind), FIELD(now_ms), FIELD(seed))
 
-/* Takes fd, or -1, and drops what was under way. */
-void line_attach(struct line *line, int fd);
+/* It stands for the barriers before it too. */
+struct barrier_passed {
+	uint32_t number;
+};
+LAYOUT(barrier_passed, FIELD(number))
 
-void line_send(struct line *line, enum line_type type, const struct buf *body);
-short line_events(const struct line *line); /* For poll. */
+struct guest_failed {
+	const char *why;
+};
+LAYOUT(guest_failed, FIELD_MAX(why, PATH_MAX))
 
-/* Each moves what it can. line_read fails once the other side has gone. */
-void line_write(struct line *line);
-int line_read(struct line *line);
+LAYOUT_EMPTY(guest_disk_full)
 
-/* 1 with a message, which lasts until line_read; 0 with none; -1 for nonsense. */
-int line_next(struct line *line, enum line_type *type, struct reader *body);
+/* The new path of the guest's version of a file. */
+struct guest_kept_both {
+	const char *path;
+};
+LAYOUT(guest_kept_both, FIELD_MAX(path, FILE_PATH_MAX))
 
-void line_long(struct buf *out, int64_t number);
-int64_t line_take_long(struct reader *r);
+/* What is now at a path. A regular file goes on with file_data and file_done. */
+struct file_item {
+	/* The host numbers its items. The guest's carry the last number that it has applied. */
+	uint32_t number;
+	uint32_t mode;           /* 0: nothing. */
+	int64_t size, written;   /* The time is in nanoseconds. */
+	const char *path, *text; /* The text is a link's. */
+};
+LAYOUT(file_item, FIELD(number), FIELD(mode), FIELD(size), FIELD(written),
+       FIELD_MAX(path, FILE_PATH_MAX), FIELD_MAX(text, PATH_MAX))
+
+struct file_data {
+	int64_t offset;
+	struct bytes bytes;
+};
+LAYOUT(file_data, FIELD(offset), FIELD_MAX(bytes, FILE_CHUNK))
+
+struct file_done {
+	bool whole; /* All of it could be read. */
+};
+LAYOUT(file_done, FIELD(whole))
+
+/* From the host: it could not store this. */
+struct file_retry {
+	const char *path;
+};
+LAYOUT(file_retry, FIELD_MAX(path, FILE_PATH_MAX))

@@ -1,14 +1,8 @@
-/* What the files of a sync share: sync.c schedules, notice.c watches, send.c and apply.c copy. */
+/* What the files of a sync share: sync.c schedules, notice.c watches, send.c and receive.c copy. */
 #pragma once
 
 #include "backends/filesync/sync.h"
-
-struct item {
-	uint32_t number;
-	mode_t mode;
-	int64_t size, written;
-	char *path, *text;
-};
+#include "base/watches.h"
 
 struct sync {
 	struct sync_options with;
@@ -16,9 +10,8 @@ struct sync {
 	size_t swept; /* The sync index's size after the last sweep. */
 	int64_t visits, waiting;
 
-	int inotify;
-	struct record **watchers; /* By watch; one directory can be shown at several paths. */
-	size_t watcher_room;
+	/* Each owner is the first of a list: one directory can be shown at several paths. */
+	struct watches watches;
 
 	/*
 	 * Deletions wait for the rest, so that a rename is never seen as a loss. Files that are big
@@ -37,7 +30,7 @@ struct sync {
 		int64_t at, size;
 	} out;
 	struct {
-		struct item item; /* Its path is NULL between files. */
+		struct file_item *item; /* NULL between files. */
 		int fd, error;
 		char *name; /* The file's, if it could not be made without one. */
 	} in;
@@ -79,6 +72,6 @@ void notice_events(struct sync *s);
 void send_visit(struct sync *s, struct record *r, bool last);
 void send_more(struct sync *s);
 
-void apply_item(struct sync *s, const struct item *item);
+void apply_item(struct sync *s, const struct file_item *item);
 void apply_begin(struct sync *s);
 void apply_abandon(struct sync *s);

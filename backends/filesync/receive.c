@@ -6,17 +6,23 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 
 #include "backends/filesync/private.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/sparse.h"
 
-enum { CONFLICTS_MAX = 1000, STEM_MAX = 200, RETRY_BACKLOG_MAX = 8 << 20 };
+enum {
+	CONFLICTS_MAX = 1000,
+	STEM_MAX = 200,
+	RETRY_BACKLOG_MAX = 8 << 20,
+	COMPARED_AT_ONCE = 16 << 20
+};
 
 struct change {
 	struct sync *s;
-	const struct item *item;
+	const struct file_item *item;
 	struct record *r;
 	struct location location;
 	struct sync_stat now;
@@ -24,7 +30,7 @@ struct change {
 };
 
 static bool permitted(const struct sync *s, const struct location *location,
-		      const struct item *item)
+		      const struct file_item *item)
 {
 	return location->path &&
 	       (!s->with.host || vm_mounts_open_to_guest(s->with.mounts, item->path));
@@ -38,23 +44,22 @@ static char *temporary_name(void)
 void apply_abandon(struct sync *s)
 {
 	if (s->in.name) {
-		AUTO_LOCATION struct location location = location_of(s, s->in.item.path);
+		AUTO_LOCATION struct location location = location_of(s, s->in.item->path);
 
 		if (location_open(&location, false) == 0)
 			unlinkat(location.dir, s->in.name, 0);
 	}
 	fd_drop(&s->in.fd);
 	free(mem_take(&s->in.name));
-	free(mem_take(&s->in.item.path));
-	free(mem_take(&s->in.item.text));
+	message_free(mem_take(&s->in.item));
 	s->in.error = 0;
 }
 
 void apply_begin(struct sync *s)
 {
-	AUTO_LOCATION struct location location = location_of(s, s->in.item.path);
+	AUTO_LOCATION struct location location = location_of(s, s->in.item->path);
 
-	if (!permitted(s, &location, &s->in.item))
+	if (!permitted(s, &location, s->in.item))
 		return;
 	if (location_is_top(&location)) {
 		/* Its directory may be none of the sandbox's. */
@@ -76,6 +81,19 @@ static int open_present(const struct change *c, int flags)
 		      flags | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC, 0600);
 }
 
+static bool has_incoming_bytes(const struct sync *s, int fd, off_t size)
+{
+	for (off_t at = 0, end; at < size; at = end) {
+		at = MIN(sparse_next(fd, at, size), sparse_next(s->in.fd, at, size));
+		end = at + MIN(size - at, COMPARED_AT_ONCE);
+		if (!sparse_same_range(fd, s->in.fd, at, end))
+			return false;
+		if (s->with.busy)
+			s->with.busy(s->with.arg);
+	}
+	return true;
+}
+
 static bool already_there(const struct change *c)
 {
 	char text[PATH_MAX] = "";
@@ -89,13 +107,13 @@ static bool already_there(const struct change *c)
 		return true;
 	AUTO_FD int present = c->now.size == c->item->size ? open_present(c, O_RDONLY) : -1;
 
-	return present >= 0 && sparse_same(present, c->s->in.fd, c->item->size);
+	return present >= 0 && has_incoming_bytes(c->s, present, c->item->size);
 }
 
 /* No set-id bit is ever set, and a directory stays open to its owner so that it can be filled. */
 static void dress(const struct change *c, int fd)
 {
-	const struct item *item = c->item;
+	const struct file_item *item = c->item;
 	int64_t rest = (item->written % 1000000000 + 1000000000) % 1000000000;
 	struct timespec times[2] = { { .tv_nsec = UTIME_NOW },
 				     { item->written / 1000000000 - (item->written < 0 && rest),
@@ -227,7 +245,7 @@ static int remove_present(struct change *c)
 
 static int write_item(struct change *c)
 {
-	const struct item *item = c->item;
+	const struct file_item *item = c->item;
 
 	if (already_there(c)) {
 		/* This side's own change, such as of the mode, is still to be sent. */
@@ -286,11 +304,8 @@ static int change(struct change *c)
 
 static void ask_again(struct sync *s, const char *path)
 {
-	AUTO_BUF struct buf body = { 0 };
-
-	wire_text(&body, path);
-	if (s->with.line->out.len < RETRY_BACKLOG_MAX)
-		line_send(s->with.line, LINE_RETRY, &body);
+	if (channel_backlog(s->with.channel) < RETRY_BACKLOG_MAX)
+		channel_send(s->with.channel, MESSAGE(file_retry, path));
 }
 
 static void fail(struct change *c, int error)
@@ -312,7 +327,7 @@ static void fail(struct change *c, int error)
 		ask_again(s, c->item->path);
 }
 
-void apply_item(struct sync *s, const struct item *item)
+void apply_item(struct sync *s, const struct file_item *item)
 {
 	struct change c = { .s = s, .item = item, .location = location_of(s, item->path) };
 

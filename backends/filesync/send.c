@@ -13,17 +13,10 @@
 static void announce(struct sync *s, struct record *r, const struct sync_stat *now,
 		     const char *text)
 {
-	AUTO_BUF struct buf body = { 0 };
-
 	if (s->with.host)
 		r->sent = ++s->number;
-	wire_number(&body, s->number);
-	wire_number(&body, now->mode);
-	line_long(&body, now->size);
-	line_long(&body, now->written);
-	wire_text(&body, r->path);
-	wire_text(&body, text);
-	line_send(s->with.line, LINE_ITEM, &body);
+	channel_send(s->with.channel, MESSAGE(file_item, s->number, now->mode, now->size,
+					      now->written, r->path, text));
 	r->agreed = *now;
 	r->era = s->era;
 	r->forced = false;
@@ -176,26 +169,22 @@ void send_visit(struct sync *s, struct record *r, bool last)
 
 void send_more(struct sync *s)
 {
-	AUTO_BUF struct buf body = { 0 };
+	AUTO_BUF struct buf chunk = { 0 };
 
-	if (s->out.size > LINE_CHUNK)
+	if (s->out.size > FILE_CHUNK)
 		s->out.at = sparse_next(s->out.fd, s->out.at, s->out.size);
 	int64_t left = s->out.size - s->out.at;
-	size_t size = left < LINE_CHUNK ? (size_t)left : LINE_CHUNK;
-
-	line_long(&body, s->out.at);
-	ssize_t n = size ? pread(s->out.fd, buf_reserve(&body, size), size, s->out.at) : 0;
+	size_t size = left < FILE_CHUNK ? (size_t)left : FILE_CHUNK;
+	ssize_t n = size ? pread(s->out.fd, buf_reserve(&chunk, size), size, s->out.at) : 0;
 
 	if (n > 0) {
-		buf_resize(&body, body.len + (size_t)n);
-		line_send(s->with.line, LINE_DATA, &body);
+		channel_send(s->with.channel,
+			     MESSAGE(file_data, s->out.at, { chunk.data, (size_t)n }));
 		s->out.at += n;
 		if (s->out.at < s->out.size)
 			return;
 	}
 	/* A file that has shrunk meanwhile is dropped: the event of that brings it again. */
-	buf_resize(&body, 0);
-	wire_number(&body, s->out.at == s->out.size);
-	line_send(s->with.line, LINE_DONE, &body);
+	channel_send(s->with.channel, MESSAGE(file_done, s->out.at == s->out.size));
 	fd_drop(&s->out.fd);
 }

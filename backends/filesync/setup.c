@@ -7,7 +7,7 @@
 void vm_mounts_add(struct vm_mounts *mounts, enum vm_mount_kind kind, const char *target,
 		   const char *source)
 {
-	mounts->items = xgrow(mounts->items, &mounts->room, mounts->count, sizeof *mounts->items);
+	mounts->items = xreallocarray(mounts->items, mounts->count + 1, sizeof *mounts->items);
 	mounts->items[mounts->count++] =
 		(struct vm_mount){ kind, xstrdup(target), xstrdup(source ? source : "") };
 }
@@ -42,39 +42,6 @@ bool vm_mounts_open_to_guest(const struct vm_mounts *mounts, const char *path)
 
 	return exact && exact->kind == VM_MOUNT_SHARED &&
 	       find(mounts, path, strncasecmp)->kind == VM_MOUNT_SHARED;
-}
-
-void setup_write(const struct machine_setup *setup, struct buf *out)
-{
-	wire_number(out, setup->disks);
-	wire_number(out, setup->pids);
-	wire_text(out, setup->hostname);
-	for (size_t i = 0; i < COUNT(setup->routers); i++)
-		wire_text(out, setup->routers[i]);
-	for (size_t i = 0; i < setup->mounts.count; i++) {
-		const struct vm_mount *p = &setup->mounts.items[i];
-
-		wire_number(out, p->kind);
-		wire_text(out, p->target);
-		wire_text(out, p->kind == VM_MOUNT_LINK ? p->source : "");
-	}
-}
-
-bool setup_read(struct machine_setup *setup, struct reader *r)
-{
-	setup->disks = reader_u32(r);
-	setup->pids = reader_u32(r);
-	setup->hostname = wire_take_text(r);
-	for (size_t i = 0; i < COUNT(setup->routers); i++)
-		setup->routers[i] = wire_take_text(r);
-	while (r->left && !r->bad) {
-		enum vm_mount_kind kind = reader_u32(r);
-		AUTO_FREE char *target = wire_take_text(r);
-		AUTO_FREE char *source = wire_take_text(r);
-
-		vm_mounts_add(&setup->mounts, kind, target, source);
-	}
-	return !r->bad;
 }
 
 void setup_free(struct machine_setup *setup)

@@ -1,7 +1,7 @@
 /* What a freshly booted guest is told of its session. */
 #pragma once
 
-#include "backends/link/link.h"
+#include "base/ipc/message.h"
 
 enum vm_mount_kind {
 	VM_MOUNT_SHARED, /* The host's files; changes go both ways. */
@@ -18,12 +18,14 @@ struct vm_mount {
 	char *target;
 	char *source; /* Where this side keeps it. The guest is told only a link's. */
 };
+LAYOUT(vm_mount, FIELD(kind), FIELD(target), FIELD(source))
 
 /* Zero is empty. Parents come first. */
 struct vm_mounts {
 	struct vm_mount *items;
-	size_t count, room;
+	size_t count;
 };
+LAYOUT(vm_mounts, FIELD_LIST(items, vm_mount, 1 << 16))
 
 void vm_mounts_add(struct vm_mounts *mounts, enum vm_mount_kind kind, const char *target,
 		   const char *source);
@@ -41,7 +43,7 @@ struct machine_setup {
 	char *routers[2]; /* For IPv4 and IPv6; both empty with no network. */
 	struct vm_mounts mounts;
 };
+LAYOUT(machine_setup, FIELD(disks), FIELD(pids), FIELD(hostname), FIELD(routers[0]),
+       FIELD(routers[1]), FIELD_STRUCT(mounts, vm_mounts))
 
-void setup_write(const struct machine_setup *setup, struct buf *out);
-bool setup_read(struct machine_setup *setup, struct reader *r);
 void setup_free(struct machine_setup *setup);

@@ -1,6 +1,5 @@
 #include <limits.h>
 #include <string.h>
-#include <sys/inotify.h>
 
 #include "backends/filesync/private.h"
 #include "base/clock.h"
@@ -68,7 +67,9 @@ struct sync *sync_new(const struct sync_options *options)
 	TAILQ_INIT(&s->gone);
 	TAILQ_INIT(&s->late);
 	/* Without one, every directory is scanned. */
-	s->inotify = options->mounts->count ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1;
+	s->watches.fd = -1;
+	if (options->mounts->count)
+		watches_open(&s->watches);
 	mark_mounts(s);
 	return s;
 }
@@ -77,21 +78,20 @@ void sync_free(struct sync *s)
 {
 	apply_abandon(s);
 	fd_drop(&s->out.fd);
-	fd_drop(&s->inotify);
+	watches_close(&s->watches);
 	sync_index_free(&s->sync_index);
-	free(s->watchers);
 	free(s);
 }
 
 /* A flush must end, so it takes no more events. */
 int sync_fd(const struct sync *s)
 {
-	return s->flushing ? -1 : s->inotify;
+	return s->flushing ? -1 : s->watches.fd;
 }
 
 int sync_timeout(const struct sync *s)
 {
-	if (s->with.line->out.len >= BACKLOG)
+	if (channel_backlog(s->with.channel) >= BACKLOG)
 		return -1;
 	if (s->out.fd >= 0)
 		return 0;
@@ -142,8 +142,10 @@ void sync_work(struct sync *s)
 		notice_events(s);
 	if (!s->flushing && !TAILQ_EMPTY(&s->late) && !clock_left(s->late_at))
 		hurry_late(s);
-	for (int i = 0; i < STEPS && s->with.line->out.len < BACKLOG && step(s); i++)
+	channel_cork(s->with.channel, true);
+	for (int i = 0; i < STEPS && channel_backlog(s->with.channel) < BACKLOG && step(s); i++)
 		;
+	channel_cork(s->with.channel, false);
 	if (!busy(s) && s->out.fd < 0)
 		s->flushing = false;
 	if (s->sync_index.count > 2 * s->swept + 4096) {
@@ -230,7 +232,7 @@ static bool tidy(const char *path)
 
 static void finish_item(struct sync *s, bool whole)
 {
-	const struct item *item = &s->in.item;
+	const struct file_item *item = s->in.item;
 
 	if (s->in.fd >= 0 && !s->in.error && ftruncate(s->in.fd, item->size) < 0)
 		s->in.error = errno;
@@ -240,21 +242,14 @@ static void finish_item(struct sync *s, bool whole)
 	apply_abandon(s);
 }
 
-static bool take_item(struct sync *s, struct reader *body)
+static bool take_item(struct sync *s, struct message *m)
 {
-	struct item *item = &s->in.item;
+	const struct file_item *item = m->body;
 
-	if (item->path)
-		return false;
-	item->number = reader_u32(body);
-	item->mode = reader_u32(body);
-	item->size = line_take_long(body);
-	item->written = line_take_long(body);
-	item->path = wire_take_text(body);
-	item->text = wire_take_text(body);
-	if (body->bad || item->size < 0 || !tidy(item->path) ||
+	if (s->in.item || item->size < 0 || !tidy(item->path) ||
 	    (item->mode && !S_ISREG(item->mode) && !S_ISDIR(item->mode) && !S_ISLNK(item->mode)))
 		return false;
+	s->in.item = mem_take(&m->body);
 	if (S_ISREG(item->mode))
 		apply_begin(s);
 	else
@@ -262,49 +257,54 @@ static bool take_item(struct sync *s, struct reader *body)
 	return true;
 }
 
-static bool take_data(struct sync *s, struct reader *body)
+static bool take_data(struct sync *s, const struct file_data *data)
 {
-	int64_t at = line_take_long(body);
-
-	if (!s->in.item.path || body->bad || at < 0 || (int64_t)body->left > s->in.item.size - at)
+	if (!s->in.item || data->offset < 0 ||
+	    (int64_t)data->bytes.size > s->in.item->size - data->offset)
 		return false;
-	while (s->in.fd >= 0 && !s->in.error && body->left) {
-		ssize_t n = pwrite(s->in.fd, body->at, body->left, at);
+	for (size_t done = 0; s->in.fd >= 0 && !s->in.error && done < data->bytes.size;) {
+		ssize_t n = pwrite(s->in.fd, (const char *)data->bytes.data + done,
+				   data->bytes.size - done, data->offset + (int64_t)done);
 
 		if (n <= 0)
 			s->in.error = n < 0 ? errno : EIO;
-		else if (reader_take(body, (size_t)n))
-			at += n;
+		else
+			done += (size_t)n;
 	}
 	return true;
 }
 
-static bool take_retry(struct sync *s, struct reader *body)
+static bool take_retry(struct sync *s, const struct file_retry *retry)
 {
-	AUTO_FREE char *path = wire_take_text(body);
-
-	if (s->with.host || !tidy(path))
+	if (s->with.host || !tidy(retry->path))
 		return false;
-	struct record *r = sync_index_get(&s->sync_index, path);
+	struct record *r = sync_index_get(&s->sync_index, retry->path);
 
 	r->forced = true;
 	sync_postpone(s, r);
 	return true;
 }
 
-int sync_receive(struct sync *s, enum line_type type, struct reader *body)
+static bool take(struct sync *s, struct message *m)
 {
-	errno = E2BIG;
-	if (s->sync_index.count > PATHS_MAX)
-		return -1;
-	if (type == LINE_DONE && s->in.item.path) {
-		finish_item(s, reader_u32(body));
-		return 0;
-	}
-	bool sense = type == LINE_ITEM   ? take_item(s, body)
-		     : type == LINE_DATA ? take_data(s, body)
-					 : type == LINE_RETRY && take_retry(s, body);
+	if (strcmp(m->layout->name, "file_item") == 0)
+		return take_item(s, m);
+	if (strcmp(m->layout->name, "file_data") == 0)
+		return take_data(s, m->body);
+	if (strcmp(m->layout->name, "file_retry") == 0)
+		return take_retry(s, m->body);
+	if (!s->in.item)
+		return false;
+	finish_item(s, ((struct file_done *)m->body)->whole);
+	return true;
+}
 
-	errno = EPROTO;
-	return sense ? 0 : -1;
+int sync_receive(struct sync *s, struct message *m)
+{
+	bool room = s->sync_index.count <= PATHS_MAX;
+
+	if (room && take(s, m))
+		return 0;
+	errno = room ? EPROTO : E2BIG;
+	return -1;
 }

@@ -26,26 +26,32 @@ enum sync_news {
 struct sync_options {
 	bool host;
 	const struct vm_mounts *mounts;
-	struct line *line;
+	struct channel *channel;
 	void (*news)(void *arg, enum sync_news what, const char *path, int error);
 	void *arg;
+	void (*busy)(void *arg); /* Called now and then in long work. May be NULL. */
 };
 
 /* What the options point to must outlive it. */
 struct sync *sync_new(const struct sync_options *options);
 void sync_free(struct sync *s);
 
-/*
- * For poll: a descriptor, or -1, and a timeout. Call sync_work after either, and after line_write.
- */
+/* For poll: a descriptor, or -1, and a timeout. Call sync_work after either, and after a pump. */
 int sync_fd(const struct sync *s);
 int sync_timeout(const struct sync *s);
 void sync_work(struct sync *s);
 
-/* Takes LINE_ITEM and those after it. Fails with EPROTO for nonsense, E2BIG for too many paths. */
-int sync_receive(struct sync *s, enum line_type type, struct reader *body);
+/* For the channel's table of handlers: the messages that `run` passes to sync_receive. */
+/* clang-format off */
+#define SYNC_HANDLERS(run) \
+	{ file_item_layout, run }, { file_data_layout, run }, \
+	{ file_done_layout, run }, { file_retry_layout, run }
+/* clang-format on */
 
-/* Sends every change made so far without delay; sync_flushed says when all are on the line. */
+/* Fails with EPROTO for nonsense, E2BIG for too many paths. */
+int sync_receive(struct sync *s, struct message *m);
+
+/* Sends every change made so far without delay; sync_flushed says when all are sent. */
 void sync_flush(struct sync *s);
 bool sync_flushed(const struct sync *s);
 

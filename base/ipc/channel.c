@@ -211,7 +211,7 @@ static void flush(struct channel *c)
 static void put_frame(struct channel *c, enum frame_kind kind, size_t fds, uint32_t id,
 		      const void *body, size_t size)
 {
-	bool waiting = channel_backlog(c) > 0;
+	bool waiting = c->corked || channel_backlog(c) > 0;
 
 	if (channel_backlog(c) > BACKLOG_MAX)
 		channel_break(c, EPROTO, "it has stopped reading");
@@ -254,6 +254,13 @@ void channel_message(struct channel *c, enum frame_kind kind, uint32_t id, struc
 	put_frame(c, kind, fds.count, id, body.data, body.len);
 	for (size_t i = 0; i < fds.count && !passes_fds(c); i++)
 		stream_offer(c, ++c->last_stream, fds.fds[i]);
+}
+
+void channel_cork(struct channel *c, bool corked)
+{
+	c->corked = corked;
+	if (!corked && !c->closed)
+		flush(c);
 }
 
 void channel_ping(struct channel *c)

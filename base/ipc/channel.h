@@ -63,6 +63,9 @@ bool channel_has_input(const struct channel *c);
 
 void channel_send(struct channel *c, struct message m);
 
+/* While corked, what is sent joins the backlog, so that many small messages take one write. */
+void channel_cork(struct channel *c, bool corked);
+
 /*
  * Called once for each call, with the reply (lent, as to a handler) or else with why there is
  * none. why->code is the peer's own if it refused, ETIMEDOUT, EPIPE, or ECANCELED by channel_free.

@@ -53,7 +53,7 @@ struct channel {
 	size_t taken, sent; /* How much of those is done with. */
 	struct fd_queue fds_in, fds_out;
 	struct err broken; /* Its code is not 0 if so. */
-	bool closed, freed;
+	bool closed, corked, freed;
 	int64_t busy_until; /* For jailed_busy. */
 	unsigned depth;     /* Of calls that have yet to return. The last one frees. */
 

@@ -125,24 +125,41 @@ def test_a_vast_sparse_file_does_not_hold_up_later_changes(disks):
     assert (found.st_size, found.st_blocks) == (1 << 40, 0)
 
 
+def disk_sync_of(session):
+    (pid,) = [pid for pid, name in session.processes().items() if name == "bellglass-disksync"]
+    return pid
+
+
+@pytest.mark.parametrize(("harm", "word"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "hung")])
+def test_a_lost_disk_sync_ends_the_session_and_changes_are_kept(qemu_disk, harm, word):
+    session = qemu_disk.start(*qemu_disk.row)
+    monitor, disk_sync = monitor_of(session), disk_sync_of(session)
+    session.sh("echo saved > early")
+    os.kill(disk_sync, harm)
+    session.run("checkpoint", status=None)
+    assert f"the guest's files has {word}" in session.run("wait", status=125).stderr
+    assert qemu_disk.read("early") == "saved\n"
+    wait_until(lambda: not alive(monitor) and not alive(disk_sync), "its processes to end")
+
+
 def test_files_flow_both_ways_unasked_and_a_conflict_keeps_both(disks):
     disks.write("f", "base\n")
     script = """echo up > ready; until [ -e go ]; do sleep 0.1; done; seq 300000 > big
         echo kept > ~/note; echo theirs > f; exec sleep infinity"""
     session = disks.start(*disks.row, command=("sh", "-c", script))
     wait_until((disks.workspace / "ready").exists, "the guest's file")
-    (courier,) = [pid for pid, name in session.processes().items() if name == "bg-courier"]
+    disk_sync = disk_sync_of(session)
     disks.write("go", "")
     wait_until(lambda: disks.read("f") == "theirs\n", "the guest's edit")
     assert disks.read("big").endswith("\n300000\n")
 
     writer = session.spawn("echo up; read go; echo guest > f; echo done; read end")
     assert writer.stdout.readline() == "up\n"
-    os.kill(courier, signal.SIGSTOP)
+    os.kill(disk_sync, signal.SIGSTOP)
     disks.write("f", "host\n")
     print(file=writer.stdin, flush=True)
     assert writer.stdout.readline() == "done\n"
-    os.kill(courier, signal.SIGCONT)
+    os.kill(disk_sync, signal.SIGCONT)
     wait_until(lambda: "f.guest-conflict" in notices(session), "the conflict's notice")
     assert session.sh("cat f f.guest-conflict").stdout == "host\nguest\n"
     assert (disks.read("f"), disks.read("f.guest-conflict")) == ("host\n", "guest\n")

@@ -1,9 +1,8 @@
-/* What a guest sends down its line, applied to a temporary directory; and the ELF reader. */
+/* What a guest sends as files, applied to a temporary directory. */
 #include <fcntl.h>
 #include <string.h>
 
 #include "backends/filesync/sync.h"
-#include "backends/rows/vm/boot/elf.h"
 #include "base/file.h"
 #include "base/mem.h"
 
@@ -14,35 +13,45 @@ static void ignore(UNUSED void *arg, UNUSED enum sync_news what, UNUSED const ch
 {
 }
 
+/* Each message is a byte for its type, two for its length, and its members. */
+static bool take_message(struct sync *s, struct reader *input)
+{
+	static const struct handler types[] = { SYNC_HANDLERS(NULL) };
+	struct message m = { .layout = types[reader_u8(input) % COUNT(types)].layout() };
+
+	m.body = message_decode(m.layout, reader_field(input, 2, SIZE_MAX),
+				&(struct message_fds){ 0 });
+	bool taken = m.body && sync_receive(s, &m) == 0;
+
+	message_free(m.body);
+	return taken;
+}
+
 static void apply(const char *dir, const uint8_t *data, size_t size)
 {
+	struct channel *closed = channel_new(-1, &(struct channel_owner){ 0 }, NULL);
+	struct reader input = { .at = data, .left = size };
 	struct machine_setup setup = { 0 };
-	struct line line = { .fd = -1 };
-	enum line_type type;
-	struct reader body;
 
+	channel_close(closed);
 	vm_mounts_add(&setup.mounts, VM_MOUNT_SHARED, "/w", dir);
 	vm_mounts_add(&setup.mounts, VM_MOUNT_APART, "/w/h", NULL);
 	struct sync *s =
-		sync_new(&(struct sync_options){ true, &setup.mounts, &line, ignore, NULL });
+		sync_new(&(struct sync_options){ true, &setup.mounts, closed, ignore, NULL, NULL });
 
-	buf_add(&line.in, data, size);
-	while (line_next(&line, &type, &body) > 0 && sync_receive(s, type, &body) == 0)
-		;
+	while (take_message(s, &input))
+		continue;
 	sync_free(s);
-	line_attach(&line, -1);
+	channel_free(closed);
 	setup_free(&setup);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	AUTO_STRV struct strv needs = { 0 }, paths = { 0 };
 	char dir[] = "/tmp/bg-line-XXXXXX";
 	struct err e;
 	struct stat st;
 
-	elf_needs(data, size, &needs, &paths);
-	elf_has_pvh(data, size);
 	if (!mkdtemp(dir))
 		abort();
 	AUTO_FREE char *hidden = xasprintf("%s/h", dir);

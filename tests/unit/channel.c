@@ -216,6 +216,18 @@ static void paused_streams_hold_their_bytes(void **state)
 	assert_int_equal(read(outside, &byte, 1), 1);
 }
 
+static void corked_messages_wait_and_then_arrive(void **state)
+{
+	struct rig *r = *state;
+
+	channel_cork(r->guest, true);
+	channel_send(r->guest, MESSAGE(done, 0));
+	assert_false(channel_has_input(r->host));
+	channel_cork(r->guest, false);
+	settle(r);
+	assert_null(r->host);
+}
+
 static void expect_nonsense(struct rig *r, const void *bytes, size_t size)
 {
 	assert_int_equal(write(r->raw, bytes, size), size);
@@ -361,6 +373,7 @@ int main(void)
 		STREAMING(a_closed_reader_breaks_the_writers_pipe),
 		PASSING(a_closed_reader_breaks_the_writers_pipe),
 		STREAMING(paused_streams_hold_their_bytes),
+		STREAMING(corked_messages_wait_and_then_arrive),
 		STREAMING(an_unknown_frame_closes_it),
 		STREAMING(an_oversized_frame_is_refused_from_its_head),
 		STREAMING(a_peer_that_ignores_its_window_closes_it),

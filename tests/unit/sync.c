@@ -15,7 +15,8 @@
 struct side {
 	char *dir;
 	struct machine_setup setup;
-	struct line line;
+	struct channel *channel;
+	int heard; /* 1 if a message has come, -1 if nonsense has. */
 	struct sync *sync;
 	unsigned news[SYNC_UNWATCHED + 1];
 };
@@ -38,8 +39,22 @@ static void on_news(void *arg, enum sync_news what, UNUSED const char *path, UNU
 	((struct side *)arg)->news[what]++;
 }
 
+static void on_file(void *arg, struct message *m)
+{
+	struct side *side = arg;
+
+	side->heard = side->heard < 0 || sync_receive(side->sync, m) < 0 ? -1 : 1;
+}
+
+static void on_closed(void *side, UNUSED const struct err *why)
+{
+	((struct side *)side)->heard = -1;
+}
+
 static void open_side(struct pair *p, struct side *side, int sock)
 {
+	static const struct handler handlers[] = { SYNC_HANDLERS(on_file), { 0 } };
+	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
 	bool host = side == &p->host;
 	struct vm_mounts *mounts = &side->setup.mounts;
 
@@ -50,23 +65,18 @@ static void open_side(struct pair *p, struct side *side, int sock)
 	vm_mounts_add(mounts, VM_MOUNT_SHARED, "/w", side->dir);
 	vm_mounts_add(mounts, VM_MOUNT_SHOWN, "/w/guarded", guarded);
 	vm_mounts_add(mounts, VM_MOUNT_APART, "/w/hidden", NULL);
-	side->line.fd = -1;
-	line_attach(&side->line, sock);
-	side->sync = sync_new(&(struct sync_options){ host, mounts, &side->line, on_news, side });
+	side->channel = channel_over(sock, dup(sock), &owner, side);
+	side->sync = sync_new(
+		&(struct sync_options){ host, mounts, side->channel, on_news, side, NULL });
 }
 
 /* Takes what has come, or fails with -1. Returns whether anything had. */
 static int receive(struct side *side)
 {
-	enum line_type type;
-	struct reader body;
-	int more, any = 0;
-
-	line_read(&side->line);
-	for (; (more = line_next(&side->line, &type, &body)); any = 1)
-		if (more < 0 || sync_receive(side->sync, type, &body) < 0)
-			return -1;
-	return any;
+	side->heard = 0;
+	while (channel_pump(side->channel, 0) == 0)
+		continue;
+	return side->heard;
 }
 
 static void send_some(struct side *side)
@@ -74,12 +84,11 @@ static void send_some(struct side *side)
 	if (sync_flushed(side->sync))
 		sync_flush(side->sync);
 	sync_work(side->sync);
-	line_write(&side->line);
 }
 
 static bool idle(const struct side *side)
 {
-	return sync_flushed(side->sync) && !side->line.out.len;
+	return sync_flushed(side->sync) && !channel_backlog(side->channel);
 }
 
 static void settle(struct pair *p)
@@ -125,7 +134,7 @@ static int tear_down(void **state)
 
 	for (size_t i = 0; i < COUNT(sides); i++) {
 		sync_free(sides[i]->sync);
-		line_attach(&sides[i]->line, -1);
+		channel_free(sides[i]->channel);
 		setup_free(&sides[i]->setup);
 		free(sides[i]->dir);
 	}
@@ -205,7 +214,7 @@ static void a_conflict_that_the_guest_sees_keeps_both(void **state)
 	assert_int_equal(p->guest.news[SYNC_KEPT_BOTH], 1);
 }
 
-static void changes_that_cross_on_the_line_keep_both(void **state)
+static void changes_that_cross_on_the_way_keep_both(void **state)
 {
 	struct pair *p = *state;
 
@@ -264,19 +273,9 @@ static void a_file_and_a_directory_of_one_name_are_both_kept(void **state)
 /* As a guest kernel that has been taken over would send it. */
 static int forge(struct pair *p, const char *path, mode_t mode, const char *text)
 {
-	AUTO_BUF struct buf item = { 0 }, done = { 0 };
-
-	wire_number(&item, UINT32_MAX);
-	wire_number(&item, mode);
-	line_long(&item, 0);
-	line_long(&item, 0);
-	wire_text(&item, path);
-	wire_text(&item, text);
-	wire_number(&done, true);
-	line_send(&p->guest.line, LINE_ITEM, &item);
+	channel_send(p->guest.channel, MESSAGE(file_item, UINT32_MAX, mode, 0, 0, path, text));
 	if (S_ISREG(mode))
-		line_send(&p->guest.line, LINE_DONE, &done);
-	line_write(&p->guest.line);
+		channel_send(p->guest.channel, MESSAGE(file_done, true));
 	return receive(&p->host);
 }
 
@@ -377,7 +376,7 @@ int main(void)
 		TEST(a_vast_sparse_file_is_compared_by_its_data),
 		TEST(a_hidden_file_is_never_sent),
 		TEST(a_conflict_that_the_guest_sees_keeps_both),
-		TEST(changes_that_cross_on_the_line_keep_both),
+		TEST(changes_that_cross_on_the_way_keep_both),
 		TEST(an_unsent_host_edit_is_not_overwritten),
 		TEST(the_same_change_on_both_sides_is_no_conflict),
 		TEST(a_change_outlives_a_deletion),

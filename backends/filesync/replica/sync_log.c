@@ -1,6 +1,6 @@
 /*
  * The journal: a header, then a record for each change to what the two sides agree on. Numbers and
- * fields are as in backends/filesync/file_channel.h. A record is written after its change is made.
+ * lengths are big-endian. A record is written after its change is made.
  * If it is lost, both sides seem to have changed, and they are compared.
  */
 #include <fcntl.h>
@@ -8,7 +8,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/filesync/file_channel.h"
 #include "backends/filesync/replica/private.h"
 #include "base/fd.h"
 #include "base/file.h"
@@ -19,14 +18,27 @@ enum { VERSION = 1, FLUSH_SIZE = 256 << 10 };
 enum kind { AGREED = 1, FORGOTTEN, MOVED };
 enum { IS_DATABASE = 1, HOST_TORN = 2, COPY_TORN = 4 };
 
+static void put_text(struct buf *out, const char *text)
+{
+	buf_number(out, strlen(text), 4);
+	buf_puts(out, text);
+}
+
+static char *take_text(struct reader *in)
+{
+	struct reader field = reader_field(in, 4, SIZE_MAX);
+
+	return xstrndup(field.left ? (const char *)field.at : "", field.left);
+}
+
 static void put_stamp(struct buf *out, const struct stamp *s)
 {
 	const int64_t longs[] = { (int64_t)s->inode, (int64_t)s->device, s->born, s->size,
 				  s->written,        s->changed,         s->log };
 
-	wire_number(out, s->mode);
+	buf_number(out, s->mode, 4);
 	for (size_t i = 0; i < COUNT(longs); i++)
-		line_long(out, longs[i]);
+		buf_number(out, (uint64_t)longs[i], 8);
 }
 
 static struct stamp take_stamp(struct reader *in)
@@ -38,7 +50,7 @@ static struct stamp take_stamp(struct reader *in)
 	int64_t *longs[] = { &s.born, &s.size, &s.written, &s.changed, &s.log };
 
 	for (size_t i = 0; i < COUNT(longs); i++)
-		*longs[i] = line_take_long(in);
+		*longs[i] = (int64_t)reader_number(in, 8);
 	return s;
 }
 
@@ -46,7 +58,7 @@ static void put_path(struct buf *out, const struct pair *p)
 {
 	AUTO_FREE char *path = pair_path(p);
 
-	wire_text(out, path);
+	put_text(out, path);
 }
 
 static void put_agreed(struct buf *out, const struct pair *p)
@@ -55,7 +67,7 @@ static void put_agreed(struct buf *out, const struct pair *p)
 	put_path(out, p);
 	buf_putc(out, (char)((p->database ? IS_DATABASE : 0) | (p->torn[HOST] ? HOST_TORN : 0) |
 			     (p->torn[COPY] ? COPY_TORN : 0)));
-	line_long(out, (int64_t)p->digest);
+	buf_number(out, p->digest, 8);
 	put_stamp(out, &p->agreed[HOST]);
 	put_stamp(out, &p->agreed[COPY]);
 }
@@ -125,8 +137,8 @@ int journal_rewrite(struct replica *r)
 	AUTO_FD int fd = openat(own, NEXT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	AUTO_BUF struct buf out = { 0 };
 
-	wire_number(&out, VERSION);
-	wire_text(&out, r->with.boot);
+	buf_number(&out, VERSION, 4);
+	put_text(&out, r->with.boot);
 	if (fd < 0 || write_pairs(r, fd, &out, pair_root(r)) < 0 ||
 	    fd_write_all(fd, out.data, out.len) < 0 ||
 	    renameat(own, NEXT, own, REPLICA_JOURNAL) < 0)
@@ -139,7 +151,7 @@ int journal_rewrite(struct replica *r)
 
 static struct pair *take_pair(struct replica *r, struct reader *in)
 {
-	AUTO_FREE char *path = wire_take_text(in);
+	AUTO_FREE char *path = take_text(in);
 
 	in->bad |= strlen(path) > 2 * (size_t)PATH_MAX;
 	return in->bad ? NULL : pair_at(r, path, true);
@@ -199,7 +211,7 @@ int journal_load(struct replica *r, struct err *e)
 		return -1;
 	struct reader in = { .at = (const uint8_t *)buf_text(&all), .left = all.len };
 	uint32_t version = reader_u32(&in);
-	AUTO_FREE char *boot = wire_take_text(&in);
+	AUTO_FREE char *boot = take_text(&in);
 
 	if (!in.bad && version > VERSION)
 		return err_set(e, 0, "a newer bellglass made its copy; resume it with that one");

@@ -1,151 +1,206 @@
-#include <event2/event.h>
-#include <poll.h>
+#include "backends/rows/vm/disk_sync.h"
 
-#include "backends/filesync/host/disk_sync_process.h"
+#include <sys/param.h>
+#include <sys/queue.h>
+
 #include "backends/plan/vm_options.h"
 #include "backends/sandbox/guest_channel.h"
-#include "base/child.h"
 #include "base/clock.h"
+#include "base/coroutine.h"
 #include "base/fd.h"
+#include "base/ipc/helper.h"
 #include "base/mem.h"
 #include "base/units.h"
 
-struct disk_sync {
-	struct sandbox *box;
-	pid_t pid;
-	int sock;
-	struct event *readable;
-	uint32_t barrier, era;
-	bool failed;
-	struct err why;
+/* Someone who waits for a barrier. */
+struct waiter {
+	LIST_ENTRY(waiter) entry;
+	struct coroutine *coroutine;
+	uint32_t barrier;
+	int stall_ms;
+	int64_t since, most_ms;
 };
 
-static void fail(struct disk_sync *c, const char *why)
+struct disk_sync {
+	struct sandbox *box;
+	struct helper *helper;
+	uint32_t sent, passed, gone; /* Barriers. */
+	bool frozen;                 /* The last that was sent is a freeze. */
+	uint32_t era;
+	int64_t moved_at;
+	const char *what; /* For the progress bar, or NULL. */
+	LIST_HEAD(, waiter) waiters;
+	struct err failure;
+};
+
+static void wake_waiters(struct disk_sync *d)
 {
-	c->failed = true;
-	err_set(&c->why, 0, "%s", why);
-	event_del(c->readable);
-	if (c->box->guest_channel)
-		guest_channel_fail(c->box, &c->why);
+	struct waiter *w;
+
+	LIST_FOREACH (w, &d->waiters, entry)
+		coroutine_wake(w->coroutine);
 }
 
-/* Deals with all but the reports on barriers. */
-static void hear(struct disk_sync *c, struct report *report)
+static void fail(struct disk_sync *d, const char *why)
 {
-	const struct sandbox_hooks *hooks = &c->box->hooks;
-
-	if (read(c->sock, report, sizeof *report) != sizeof *report)
-		*report = (struct report){
-			.what = REPORT_FAILED,
-			.text = "the process that copies the guest's files has died"
-		};
-	report->text[sizeof report->text - 1] = '\0';
-	if (report->what == REPORT_FAILED)
-		fail(c, report->text);
-	else if (report->what == REPORT_NOTICE && hooks->notice)
-		hooks->notice(hooks->arg, report->text);
+	if (d->failure.text[0])
+		return;
+	err_set(&d->failure, 0, "%s", why);
+	wake_waiters(d);
+	if (d->box->guest_channel)
+		guest_channel_fail(d->box, &d->failure);
 }
 
-/* A wait may have taken the report since the loop saw it. */
-static void on_readable(UNUSED int fd, UNUSED short what, void *arg)
+static void on_passed(void *arg, struct message *m)
 {
-	struct disk_sync *c = arg;
-	struct report report;
+	struct disk_sync *d = arg;
 
-	if (fd_wait(c->sock, POLLIN, 0) > 0)
-		hear(c, &report);
+	d->passed = ((struct barrier_passed *)m->body)->number;
+	wake_waiters(d);
 }
 
-struct disk_sync *disk_sync_start(struct sandbox *box, const struct machine_setup *setup, int line,
+static void on_gone(void *arg, struct message *m)
+{
+	struct disk_sync *d = arg;
+
+	d->gone = ((struct disk_sync_gone *)m->body)->number;
+	wake_waiters(d);
+}
+
+static void on_progress(void *arg, struct message *m)
+{
+	const struct disk_sync_progress *progress = m->body;
+	struct disk_sync *d = arg;
+
+	d->moved_at = clock_ms();
+	if (d->what)
+		vm_options_progress(d->box->plan, d->what, progress->done, progress->total);
+}
+
+static void on_notice(void *arg, struct message *m)
+{
+	const struct disk_sync_notice *notice = m->body;
+	struct disk_sync *d = arg;
+
+	if (notice->fatal)
+		fail(d, notice->text);
+	else if (d->box->hooks.notice)
+		d->box->hooks.notice(d->box->hooks.arg, notice->text);
+}
+
+/* Only this process knows what the two sides last agreed on, so no other can take its place. */
+static int on_started(void *arg, UNUSED struct err *e)
+{
+	helper_retire(((struct disk_sync *)arg)->helper);
+	return 0;
+}
+
+static void on_lost(void *d, const char *why)
+{
+	AUTO_FREE char *text = xasprintf("the process that copies the guest's files has %s", why);
+
+	fail(d, text);
+}
+
+struct disk_sync *disk_sync_start(struct sandbox *box, const struct machine_setup *setup, int guest,
 				  struct err *e)
 {
-	AUTO_FD int taken = line;
-	int pair[2];
+	static const struct handler handlers[] = {
+		{ barrier_passed_layout, on_passed },
+		{ disk_sync_gone_layout, on_gone },
+		{ disk_sync_progress_layout, on_progress },
+		{ disk_sync_notice_layout, on_notice },
+		{ 0 },
+	};
+	static const struct helper_spec spec = { .program = "bellglass-disksync",
+						 .title = "the disk sync",
+						 .handlers = handlers,
+						 .started = on_started,
+						 .lost = on_lost };
+	AUTO_FREE struct disk_sync *d = xcalloc(1, sizeof *d);
+	AUTO_FD int taken = guest;
 
-	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0) {
-		err_set(e, errno, "make a socket pair");
+	d->box = box;
+	if (helper_start(&d->helper, box->loop, &spec, d, e) < 0)
 		return NULL;
-	}
-	AUTO_FD int ours = pair[0], theirs = pair[1];
-	pid_t pid = child_fork("bg-courier", (int[]){ theirs, taken }, 2, e);
-
-	if (pid == 0)
-		errand_run(setup, box->plan->workspace, theirs, taken);
-	if (pid < 0)
-		return NULL;
-	struct disk_sync *c = xcalloc(1, sizeof *c);
-
-	*c = (struct disk_sync){ .box = box, .pid = pid, .sock = fd_take(&ours) };
-	fd_nonblock(c->sock);
-	c->readable = event_new(box->loop, c->sock, EV_READ | EV_PERSIST, on_readable, c);
-	event_add(c->readable, NULL);
-	return c;
+	channel_send(helper_channel(d->helper),
+		     MESSAGE(disk_sync_setup, *setup, box->plan->workspace, { taken }));
+	return mem_take(&d);
 }
 
-void disk_sync_stop(struct disk_sync *c)
+void disk_sync_stop(struct disk_sync *d)
 {
-	if (!c)
+	if (!d)
 		return;
-	event_free(c->readable);
-	child_kill(c->pid);
-	close(c->sock);
-	free(c);
+	helper_free(d->helper);
+	free(d);
 }
 
-static void order(struct disk_sync *c, struct order what, int fd)
+/* A freeze lasts until the thaw, and stands for each barrier in between. */
+void disk_sync_send(struct disk_sync *d, enum barrier_kind kind)
 {
-	if (!c->failed && fd_send(c->sock, &what, sizeof what, &fd, fd >= 0) < 0 && errno == EAGAIN)
-		fail(c, "the guest has stopped taking files");
+	if (d->frozen && kind != BARRIER_THAW)
+		return;
+	d->frozen = kind == BARRIER_FREEZE;
+	d->sent++;
+	channel_send(helper_channel(d->helper), MESSAGE(disk_sync_order, kind));
 }
 
-void disk_sync_send(struct disk_sync *c, enum barrier_kind kind)
+/* Returns 0 once the barrier is passed, -1 if it never will be, and else the time left to wait. */
+static int check(const struct disk_sync *d, const struct waiter *w, struct err *e)
 {
-	order(c, (struct order){ ORDER_BARRIER, kind, ++c->barrier }, -1);
-}
+	int stall = clock_left(MAX(w->since, d->moved_at) + w->stall_ms);
+	int left = clock_left(w->since + w->most_ms);
 
-static int time_out(const char *what, int64_t ms, struct err *e)
-{
-	err_set(e, 0, "the guest %s %s", what, units_show_time(ms).text);
+	if (d->failure.text[0]) {
+		*e = d->failure;
+		return -1;
+	}
+	if (d->passed >= w->barrier)
+		return 0;
+	if (d->gone >= w->barrier) {
+		*e = (struct err){ EPIPE, "the guest has stopped" };
+		return -1;
+	}
+	if (stall && left)
+		return MIN(stall, left);
+	err_set(e, 0, "the guest %s %s",
+		stall ? "is still sending files after" : "did not answer within",
+		units_show_time(stall ? w->most_ms : w->stall_ms).text);
 	e->code = ETIMEDOUT;
 	return -1;
 }
 
-int disk_sync_wait(struct disk_sync *c, int stall_ms, int64_t most_ms, const char *what,
+int disk_sync_wait(struct disk_sync *d, int stall_ms, int64_t most_ms, const char *what,
 		   struct err *e)
 {
-	int64_t end = clock_ms() + most_ms, stall = clock_ms() + stall_ms;
-	struct report report;
+	struct waiter w = {
+		.barrier = d->sent, .stall_ms = stall_ms, .since = clock_ms(), .most_ms = most_ms
+	};
+	int left;
 
-	while (!c->failed) {
-		if (!clock_left(end))
-			return time_out("is still sending files after", most_ms, e);
-		if (fd_wait(c->sock, POLLIN, clock_left(stall)) <= 0)
-			return time_out("did not answer within", stall_ms, e);
-		hear(c, &report);
-		if (report.what == REPORT_PROGRESS)
-			stall = clock_ms() + stall_ms;
-		if (report.what == REPORT_PROGRESS && what)
-			vm_options_progress(c->box->plan, what, report.done, report.total);
-		if (report.what == REPORT_PASSED && report.barrier == c->barrier)
-			return 0;
-		if (report.what == REPORT_GONE && report.barrier == c->barrier) {
-			err_set(e, 0, "the guest has stopped");
-			e->code = EPIPE;
-			return -1;
-		}
+	d->what = what;
+	LIST_INSERT_HEAD(&d->waiters, &w, entry);
+	while ((left = check(d, &w, e)) > 0) {
+		w.coroutine = coroutine_self();
+		if (w.coroutine)
+			coroutine_sleep(left);
+		else
+			helper_pump(d->helper, left);
 	}
-	*e = c->why;
-	return -1;
+	LIST_REMOVE(&w, entry);
+	d->what = NULL;
+	return left;
 }
 
-uint32_t disk_sync_remember(struct disk_sync *c)
+uint32_t disk_sync_remember(struct disk_sync *d)
 {
-	order(c, (struct order){ .what = ORDER_REMEMBER }, -1);
-	return ++c->era;
+	channel_send(helper_channel(d->helper), MESSAGE(disk_sync_era, 0));
+	return ++d->era;
 }
 
-void disk_sync_move(struct disk_sync *c, int line, uint32_t back_to)
+void disk_sync_move(struct disk_sync *d, int guest, uint32_t back_to)
 {
-	order(c, (struct order){ .what = ORDER_MOVE, .number = back_to }, line);
-	close(line);
+	channel_send(helper_channel(d->helper), MESSAGE(disk_sync_moved, { guest }, back_to));
+	close(guest);
 }

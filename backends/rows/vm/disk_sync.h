@@ -1,29 +1,30 @@
 /*
- * The disk sync is the jailed process at the host's end of a machine's line. It sets the guest up
- * and, on the disk rows, keeps the files in step. This is the supervisor's side of it.
+ * The disk sync is the jailed program at the host's end of a machine's file channel. It sets the
+ * guest up and, on the disk rows, keeps the files in step. This is the supervisor's side of it.
  */
 #pragma once
 
-#include "backends/filesync/file_channel.h"
-#include "backends/filesync/setup.h"
+#include "backends/filesync/host/messages.h"
 #include "backends/rows/backend.h"
 
-/* Takes line. What goes wrong later ends the sandbox, through its guest channel. */
-struct disk_sync *disk_sync_start(struct sandbox *box, const struct machine_setup *setup, int line,
+/* Takes the guest's stream. If it dies, hangs or fails later, that ends the sandbox. */
+struct disk_sync *disk_sync_start(struct sandbox *box, const struct machine_setup *setup, int guest,
 				  struct err *e);
-void disk_sync_stop(struct disk_sync *c); /* Accepts NULL. */
+void disk_sync_stop(struct disk_sync *d); /* Accepts NULL. */
 
 /* Sends a barrier behind all of the host's changes. */
-void disk_sync_send(struct disk_sync *c, enum barrier_kind kind);
+void disk_sync_send(struct disk_sync *d, enum barrier_kind kind);
 
 /*
- * Waits until the guest has passed the last barrier: for stall_ms while nothing moves, and for
- * most_ms in all. `what` names the wait for a progress bar, or is NULL.
+ * Waits, as a coroutine may, until the guest has passed the last barrier: for stall_ms while
+ * nothing moves, and for most_ms in all. `what` names the wait for a progress bar, or is NULL.
  */
-int disk_sync_wait(struct disk_sync *c, int stall_ms, int64_t most_ms, const char *what,
+int disk_sync_wait(struct disk_sync *d, int stall_ms, int64_t most_ms, const char *what,
 		   struct err *e);
 
-/* While frozen. disk_sync_remember names the present, and disk_sync_move takes a new line. */
-uint32_t disk_sync_remember(struct disk_sync *c);
-void disk_sync_move(struct disk_sync *c, int line,
-		    uint32_t back_to); /* 0: the guest is the same. */
+/*
+ * While frozen. disk_sync_remember names the present. disk_sync_move takes a new stream, to a guest
+ * that has gone back to such a name, or with 0 to the same guest.
+ */
+uint32_t disk_sync_remember(struct disk_sync *d);
+void disk_sync_move(struct disk_sync *d, int guest, uint32_t back_to);

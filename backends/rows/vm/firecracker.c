@@ -15,7 +15,7 @@
 #include "base/unix.h"
 
 /* Firecracker passes a guest's connection to port N on to the socket PATH_N. */
-static int listen_for(struct vm *m, enum channel which, struct err *e)
+static int listen_for(struct vm *m, enum vm_channel which, struct err *e)
 {
 	AUTO_FREE char *name = xasprintf(FIRECRACKER_VSOCK "_%d", which);
 	AUTO_FREE char *path = xasprintf("%s/%s", m->path, name);
@@ -93,7 +93,7 @@ static int hold(struct vm *m, bool paused, struct err *e)
 }
 
 /* Firecracker says nothing unasked, so any sign from its API is its end. */
-static int accept_channel(struct vm *m, enum channel which, struct err *e)
+static int accept_channel(struct vm *m, enum vm_channel which, struct err *e)
 {
 	struct pollfd fds[] = { { m->channels[which], POLLIN, 0 }, { m->control, POLLIN, 0 } };
 	int ready;

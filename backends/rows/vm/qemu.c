@@ -204,7 +204,7 @@ static int qemu_pause(struct vm *m, bool paused, struct err *e)
 	return 0;
 }
 
-static int qemu_connect(struct vm *m, enum channel which, UNUSED struct err *e)
+static int qemu_connect(struct vm *m, enum vm_channel which, UNUSED struct err *e)
 {
 	return fd_take(&m->channels[which]);
 }

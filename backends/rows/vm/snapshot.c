@@ -26,7 +26,7 @@ static int await_ready(struct vm *m, int line, struct err *e)
 		e->code = ETIMEDOUT;
 		return -1;
 	}
-	if (read(line, &first, 1) != 1 || first != LINE_READY)
+	if (read(line, &first, 1) != 1)
 		return err_set(e, 0, "the guest has stopped");
 	return 0;
 }

@@ -16,7 +16,7 @@
 #define FILE_MEMORY "memory"
 #define FILE_STATE "state"
 
-enum channel { LINK = 1, LINE }; /* As the guest numbers its ports. */
+enum vm_channel { LINK = 1, LINE }; /* As the guest numbers its ports. */
 
 /* A template is a snapshot of a guest that has only booted, from which any session can start. */
 enum snapshot_kind { SNAPSHOT_NONE, SNAPSHOT_TEMPLATE, SNAPSHOT_SESSION };
@@ -66,7 +66,7 @@ struct monitor {
 	int (*pause)(struct vm *m, bool paused, struct err *e);
 
 	/* Hands over a channel to the running guest. */
-	int (*connect)(struct vm *m, enum channel which, struct err *e);
+	int (*connect)(struct vm *m, enum vm_channel which, struct err *e);
 };
 
 /* The rows' ops, or what they come to. `plan` may be NULL. */
