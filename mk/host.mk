@@ -1,7 +1,7 @@
 # What a sandbox runs to ask for a host command. Static, like the guest init and by its rule.
 
-HOST_SOURCES := session/inside/hostexec/main.c session/inside/hostexec/messages.c \
-	$(addprefix base/,buf.c clock.c fd.c mem.c reader.c strv.c)
+HOST_SOURCES := session/inside/hostexec/main.c $(addprefix base/ipc/,calls.c channel.c message.c stream.c) \
+	$(addprefix base/,buf.c clock.c err.c fd.c mem.c reader.c strv.c)
 
 PROGRAMS += $(BUILD)/bellglass-host
 APART += session/inside/hostexec/main.c

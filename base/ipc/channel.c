@@ -153,6 +153,11 @@ void channel_free(struct channel *c)
 	leave(c);
 }
 
+void channel_limit(struct channel *c, size_t bytes)
+{
+	c->limit = bytes;
+}
+
 int channel_fd(const struct channel *c)
 {
 	return c->epoll;
@@ -295,8 +300,8 @@ static bool take_frame(struct channel *c)
 
 	frame.id = reader_u32(&r);
 	frame.body.left = reader_u32(&r);
-	if (frame.kind < FRAME_DATA || frame.kind > FRAME_PONG || count > MESSAGE_FDS ||
-	    frame.body.left > CHANNEL_FRAME_MAX)
+	if (frame.kind < FRAME_DATA || frame.kind > FRAME_PONG ||
+	    count > (c->limit ? 0 : MESSAGE_FDS) || frame.body.left > CHANNEL_FRAME_MAX)
 		channel_break(c, EPROTO, "it sent nonsense");
 	frame.body.at = reader_take(&r, frame.body.left);
 	if (c->broken.code || r.bad)
@@ -330,6 +335,9 @@ static void receive(struct channel *c)
 	if (n <= 0)
 		return;
 	q->count += count;
+	c->heard += (size_t)n;
+	if (c->limit && c->heard > c->limit)
+		channel_break(c, EPROTO, "it sent too much");
 	buf_resize(&c->received, c->received.len + (size_t)n);
 	if (c->owner->heard)
 		c->owner->heard(c->arg);

@@ -39,6 +39,9 @@ struct channel *channel_new(int sock, const struct channel_owner *owner, void *a
  */
 struct channel *channel_over(int in, int out, const struct channel_owner *owner, void *arg);
 
+/* For a peer that has little to say: more bytes than this in all, or a descriptor, is nonsense. */
+void channel_limit(struct channel *c, size_t bytes);
+
 /* Hangs up without calling `closed`. The calls that are open fail when it is next pumped. */
 void channel_close(struct channel *c);
 

@@ -52,7 +52,8 @@ struct channel {
 	struct buf received, unsent;
 	size_t taken, sent; /* How much of those is done with. */
 	struct fd_queue fds_in, fds_out;
-	struct err broken; /* Its code is not 0 if so. */
+	struct err broken;   /* Its code is not 0 if so. */
+	size_t limit, heard; /* Bytes from the peer. A limit of 0 is none. */
 	bool closed, corked, freed;
 	int64_t busy_until; /* For jailed_busy. */
 	unsigned depth;     /* Of calls that have yet to return. The last one frees. */

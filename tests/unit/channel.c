@@ -228,6 +228,34 @@ static void corked_messages_wait_and_then_arrive(void **state)
 	assert_null(r->host);
 }
 
+static void a_limited_peer_may_say_that_much_and_no_more(void **state)
+{
+	struct rig *r = *state;
+
+	channel_limit(r->host, 100);
+	channel_send(r->guest, MESSAGE(offer, { -1 }));
+	settle(r);
+	assert_int_equal(r->closed, 0);
+	for (int i = 0; i < 10; i++)
+		channel_ping(r->guest);
+	settle(r);
+	assert_int_equal(r->closed, EPROTO);
+}
+
+static void a_limited_peer_may_send_no_descriptor(void **state)
+{
+	struct rig *r = *state;
+	int inside, offered;
+
+	assert_int_equal(fd_pair(&inside, &offered), 0);
+	channel_limit(r->host, 100);
+	channel_send(r->guest, MESSAGE(offer, { offered }));
+	close(inside);
+	close(offered);
+	settle(r);
+	assert_int_equal(r->closed, EPROTO);
+}
+
 static void expect_nonsense(struct rig *r, const void *bytes, size_t size)
 {
 	assert_int_equal(write(r->raw, bytes, size), size);
@@ -374,6 +402,8 @@ int main(void)
 		PASSING(a_closed_reader_breaks_the_writers_pipe),
 		STREAMING(paused_streams_hold_their_bytes),
 		STREAMING(corked_messages_wait_and_then_arrive),
+		STREAMING(a_limited_peer_may_say_that_much_and_no_more),
+		STREAMING(a_limited_peer_may_send_no_descriptor),
 		STREAMING(an_unknown_frame_closes_it),
 		STREAMING(an_oversized_frame_is_refused_from_its_head),
 		STREAMING(a_peer_that_ignores_its_window_closes_it),

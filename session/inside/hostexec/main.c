@@ -3,13 +3,16 @@
  * it. Linked under a program's name, it asks for that program, and if those arguments are not on
  * offer it runs the sandbox's own.
  */
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/eventfd.h>
 
-#include "base/buf.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/strv.h"
@@ -19,11 +22,27 @@
 
 enum { FAILED = 125, NOT_FOUND = 127 };
 
-/* Starts the request with the token. */
-static int dial(const char *self, struct buf *request)
+/* The caller's streams may be files, and must stay blocking, so each gets a thread. */
+struct copier {
+	int from, to;
+	struct client *client; /* For an output. */
+};
+
+struct client {
+	const char *self, *name;
+	char **argv;
+	bool standing_in;
+	struct copier copiers[3];
+	_Atomic int writing; /* Outputs that have not ended. */
+	int ended;           /* An eventfd, written as each does. */
+	int status;          /* -1 until it is known. */
+};
+
+/* Fills in the token. */
+static int dial(const char *self, struct host_request *request)
 {
 	AUTO_FREE char *path =
-		xasprintf("%.*s/" FRAME_ADDRESS_FILE, (int)(strrchr(self, '/') - self), self);
+		xasprintf("%.*s/" HOST_ADDRESS_FILE, (int)(strrchr(self, '/') - self), self);
 	FILE *file = fopen(path, "re");
 	char line[128] = "", *token;
 
@@ -41,17 +60,25 @@ static int dial(const char *self, struct buf *request)
 	if (!got || *token != ' ' || connect(sock, (struct sockaddr *)&address, sizeof address) < 0)
 		return -1;
 	setsockopt(sock, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
-	buf_add(request, token + 1, strlen(token + 1) + 1);
+	snprintf(request->token, sizeof request->token, "%s", token + 1);
 	return fd_take(&sock);
 }
 
-static void *send_input(void *arg)
+static void *copy(void *arg)
 {
-	int sock = *(int *)arg;
+	const struct copier *c = arg;
+	char chunk[32 << 10];
 
-	while (frame_forward(STDIN_FILENO, sock, FRAME_INPUT))
-		continue;
-	frame_send(sock, FRAME_INPUT, "", 0);
+	for (ssize_t n; (n = TEMP_FAILURE_RETRY(read(c->from, chunk, sizeof chunk))) > 0;)
+		if (fd_write_all(c->to, chunk, (size_t)n) < 0)
+			break;
+	if (!c->client) {
+		shutdown(c->to, SHUT_WR);
+		return NULL;
+	}
+	close(c->from);
+	c->client->writing--;
+	eventfd_write(c->client->ended, 1);
 	return NULL;
 }
 
@@ -75,35 +102,91 @@ static void run_own(const char *self, const char *name, char *const argv[])
 	}
 }
 
-int main(int argc, char *argv[])
+static void on_refused(void *arg, struct message *m)
 {
-	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
-	const char *name = program_invocation_short_name;
-	bool standing_in = strcmp(name, SELF) != 0;
-	AUTO_BUF struct buf request = { 0 };
-	int sock = self ? dial(self, &request) : -1;
-	struct frame frame;
-	pthread_t input;
+	const struct host_refused *refusal = m->body;
+	const struct client *c = arg;
 
-	for (int i = !standing_in; i < argc; i++)
-		buf_add(&request, i == 0 ? name : argv[i], strlen(i == 0 ? name : argv[i]) + 1);
-	/* Words too long for a frame are on no offer, and the token alone gets the list. */
-	if (request.len > FRAME_BODY_MAX)
-		buf_resize(&request, strlen(request.data) + 1);
-	for (bool sent = sock >= 0 && frame_send(sock, FRAME_RUN, request.data, request.len);
-	     sent && frame_receive(sock, &frame);) {
-		if (frame.type == FRAME_STATUS)
-			_exit((uint8_t)frame.body[0]);
-		if (frame.type == FRAME_UNKNOWN && standing_in)
-			run_own(self, name, argv);
-		if (frame.type == FRAME_GO)
-			pthread_create(&input, NULL, send_input, &sock);
-		else
-			fd_write_all(frame.type == FRAME_OUTPUT ? STDOUT_FILENO : STDERR_FILENO,
-				     frame.body, frame.size);
-		if (frame.type == FRAME_UNKNOWN)
-			return NOT_FOUND;
-	}
+	signal(SIGPIPE, SIG_DFL);
+	if (refusal->unknown && c->standing_in)
+		run_own(c->self, c->name, c->argv);
+	fputs(refusal->text, stderr);
+	_exit(refusal->status);
+}
+
+static void on_started(void *arg, struct message *m)
+{
+	struct host_started *streams = m->body;
+	struct client *c = arg;
+	pthread_t thread;
+
+	c->copiers[0] = (struct copier){ STDIN_FILENO, fd_take(&streams->in.fd), NULL };
+	c->copiers[1] = (struct copier){ fd_take(&streams->out.fd), STDOUT_FILENO, c };
+	c->copiers[2] = (struct copier){ fd_take(&streams->errors.fd), STDERR_FILENO, c };
+	for (size_t i = 0; i < COUNT(c->copiers); i++)
+		if (c->copiers[i].to >= 0 &&
+		    pthread_create(&thread, NULL, copy, &c->copiers[i]) != 0)
+			_exit(FAILED);
+}
+
+static void on_ended(void *c, struct message *m)
+{
+	((struct client *)c)->status = ((struct host_ended *)m->body)->status;
+}
+
+static _Noreturn void on_closed(UNUSED void *c, UNUSED const struct err *why)
+{
 	fputs("bellglass: the host cannot be reached from this sandbox\n", stderr);
-	return FAILED;
+	_exit(FAILED);
+}
+
+/* Words that are too long are on no offer, and none at all get the list. */
+static void add_words(const struct client *c, struct strv *words)
+{
+	size_t size = 0;
+
+	if (c->standing_in)
+		strv_add(words, c->name);
+	strv_add_all(words, c->argv + 1);
+	for (size_t i = 0; i < words->count; i++)
+		size += strlen(words->items[i]) + 1;
+	if (size > HOST_WORDS_SIZE)
+		strv_free(words);
+}
+
+int main(UNUSED int argc, char *argv[])
+{
+	static const struct handler handlers[] = {
+		{ host_refused_layout, on_refused },
+		{ host_started_layout, on_started },
+		{ host_ended_layout, on_ended },
+		{ 0 },
+	};
+	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
+	struct client c = { .self = realpath("/proc/self/exe", NULL),
+			    .name = program_invocation_short_name,
+			    .argv = argv,
+			    .standing_in = strcmp(program_invocation_short_name, SELF) != 0,
+			    .writing = 2,
+			    .ended = eventfd(0, EFD_CLOEXEC),
+			    .status = -1 };
+	struct host_request request = { 0 };
+	int sock = c.self ? dial(c.self, &request) : -1;
+
+	if (sock < 0)
+		on_closed(&c, NULL);
+	struct channel *host = channel_over(sock, fcntl(sock, F_DUPFD_CLOEXEC, 3), &owner, &c);
+	struct pollfd fds[] = { { channel_fd(host), POLLIN, 0 }, { c.ended, POLLIN, 0 } };
+
+	signal(SIGPIPE, SIG_IGN);
+	add_words(&c, &request.words);
+	channel_send(host, MESSAGE_AT(host_request, &request));
+	while (c.status < 0 || c.writing) {
+		if (poll(fds, COUNT(fds), -1) > 0 && fds[1].revents)
+			eventfd_read(c.ended, &(eventfd_t){ 0 });
+		channel_pump(host, 0);
+	}
+	channel_send(host, MESSAGE(done, 0));
+	channel_flush(host, -1);
+	_exit(c.status);
 }

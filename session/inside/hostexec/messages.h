@@ -1,37 +1,35 @@
-/* What bellglass-host, inside, and the supervisor say to each other: a type, a length, a body. */
+/* What bellglass-host, inside, and the host say to each other, over a TCP connection. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
-enum frame_type {
-	FRAME_RUN = 'R',     /* From inside: the token, then the words, each ended by NUL. */
-	FRAME_UNKNOWN = 'U', /* Nothing like it is offered. The body says what is. */
-	FRAME_GO = 'G',    /* It runs, and wants input. Nothing is sent from inside before this. */
-	FRAME_INPUT = '0', /* An empty one ends the input. */
-	FRAME_OUTPUT = '1',
-	FRAME_ERRORS = '2',
-	FRAME_STATUS = 'S', /* One byte, and the last frame. */
-};
-
-enum { FRAME_HEAD = 3, FRAME_BODY_MAX = 32768 };
+#include "base/ipc/channel.h"
 
 /* In the folder of bellglass-host: the port, a space, and the token. */
-#define FRAME_ADDRESS_FILE "address"
+#define HOST_ADDRESS_FILE "address"
 
-struct frame {
-	uint8_t type;
-	size_t size;
-	char body[FRAME_BODY_MAX];
+enum { HOST_WORDS_SIZE = 32768 };
+
+/* From inside. Nothing more is sent before the answer. */
+struct host_request {
+	char token[33];
+	struct strv words;
 };
+LAYOUT(host_request, FIELD(token), FIELD_MAX(words, HOST_WORDS_SIZE))
 
-/* The body's size, from the first FRAME_HEAD bytes. */
-size_t frame_size(const uint8_t *head);
+struct host_refused {
+	int status;
+	bool unknown; /* No such command is offered. */
+	const char *text;
+};
+LAYOUT(host_refused, FIELD(status), FIELD(unknown), FIELD(text))
 
-/* These block, and fail once the peer has gone. */
-bool frame_send(int sock, enum frame_type type, const void *body, size_t size);
-bool frame_receive(int sock, struct frame *frame);
+/* The program's standard streams. It may have no input. */
+struct host_started {
+	struct descriptor in, out, errors;
+};
+LAYOUT(host_started, FIELD(in), FIELD(out), FIELD(errors))
 
-/* Sends one read's worth of fd. False at its end. */
-bool frame_forward(int fd, int sock, enum frame_type type);
+/* Answered by `done` once all output is copied. A hang-up before that kills the program. */
+struct host_ended {
+	int status;
+};
+LAYOUT(host_ended, FIELD(status))

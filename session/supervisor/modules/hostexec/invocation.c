@@ -1,5 +1,6 @@
 /* One run of a host program: the sandbox's words, the user's answer, the runner, the status. */
 #include <event2/event.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sodium.h>
 #include <string.h>
@@ -17,6 +18,7 @@
 
 enum {
 	RUNS_MAX = 32,
+	REQUEST_MAX = 6 * HOST_WORDS_SIZE, /* A word takes four more bytes in a message. */
 	WORDS_MS = 10000,
 	NAMED_MAX = 4,
 	REFUSED = 126,
@@ -28,8 +30,8 @@ struct run {
 	LIST_ENTRY(run) link;
 	struct session *session;
 	int sock;
-	struct event *readable;
-	struct buf request;
+	struct channel *channel; /* Until the runner takes the socket over. */
+	struct event *patience;
 	const struct offer *offer;
 	char *shown;   /* The flagged files, with their versions, as the request had them. */
 	bool checking; /* A call for the changes is out, and owns the run. */
@@ -40,15 +42,15 @@ struct run {
 
 static void run_free(struct run *run)
 {
-	if (run->readable)
-		event_free(mem_take(&run->readable));
+	if (run->patience)
+		event_free(mem_take(&run->patience));
+	channel_free(mem_take(&run->channel));
 	fd_drop(&run->sock);
 	if (run->checking)
 		return;
 	ask_withdraw(run->session, run);
 	LIST_REMOVE(run, link);
 	run->session->host_commands->run_count--;
-	buf_free(&run->request);
 	free(run->shown);
 	free(run);
 }
@@ -58,9 +60,7 @@ static void finish(struct run *run, int status, const char *why)
 {
 	AUTO_FREE char *line = why ? xasprintf("bellglass: %s\n", why) : NULL;
 
-	if (line)
-		frame_send(run->sock, FRAME_ERRORS, line, strlen(line));
-	frame_send(run->sock, FRAME_STATUS, &(char){ (char)status }, 1);
+	channel_send(run->channel, MESSAGE(host_refused, status, false, line));
 	run_free(run);
 }
 
@@ -99,14 +99,15 @@ static void execute(struct run *run)
 		strv_setenv(&env, variable, NULL);
 		strv_add(&env, item);
 	}
-	event_del(run->readable);
 
 	struct child_job job = { .argv = argv.items, .env = env.items, .dir = run->offer->dir };
 	run->pid = runner_start(&job, !run->offer->ask, run->sock, &e);
 	if (run->pid < 0 || !(run->runner = child_watch(s->loop, run->pid, on_ran, run, &e))) {
 		child_kill(run->pid);
 		finish(run, REFUSED, e.text);
+		return;
 	}
+	channel_free(mem_take(&run->channel));
 }
 
 static void check_changes(struct run *run);
@@ -182,13 +183,13 @@ static void check_changes(struct run *run)
 	control_call(run->session, "changes", json_pack("{si}", "from", 0), on_changes, run);
 }
 
-static bool same_words(const struct strv *words, const char *bytes, size_t size)
+static bool same_words(const struct strv *one, const struct strv *other)
 {
-	AUTO_BUF struct buf packed = { 0 };
+	size_t i = 0;
 
-	for (size_t i = 0; i < words->count; i++)
-		buf_add(&packed, words->items[i], strlen(words->items[i]) + 1);
-	return packed.len == size && memcmp(buf_text(&packed), bytes, size) == 0;
+	while (i < one->count && i < other->count && strcmp(one->items[i], other->items[i]) == 0)
+		i++;
+	return i == one->count && i == other->count;
 }
 
 static void refuse_unknown(struct run *run)
@@ -203,75 +204,67 @@ static void refuse_unknown(struct run *run)
 		if (h->offers[i].ask)
 			buf_printf(&text, "  bellglass-host %s\n", line);
 	}
-	frame_send(run->sock, FRAME_UNKNOWN, text.data, text.len);
+	channel_send(run->channel, MESSAGE(host_refused, NOT_FOUND, true, text.data));
 	run_free(run);
 }
 
-static void consider(struct run *run, const char *body, size_t size)
+static void on_request(void *arg, struct message *m)
 {
+	const struct host_request *request = m->body;
+	struct run *run = arg;
 	const struct host_commands *h = run->session->host_commands;
 
-	if (size < sizeof h->token || sodium_memcmp(body, h->token, sizeof h->token) != 0) {
+	if (run->offer || sodium_memcmp(request->token, h->token, sizeof h->token) != 0) {
 		run_free(run);
 		return;
 	}
 	size_t i = 0;
 
-	while (i < h->count &&
-	       !same_words(&h->offers[i].words, body + sizeof h->token, size - sizeof h->token))
+	while (i < h->count && !same_words(&h->offers[i].words, &request->words))
 		i++;
 	if (i == h->count) {
 		refuse_unknown(run);
 		return;
 	}
 	run->offer = &h->offers[i];
-	/* From now on, the socket is readable only if the program inside has given up. */
-	event_remove_timer(run->readable);
+	event_del(run->patience);
 	if (run->offer->ask)
 		check_changes(run);
 	else
 		execute(run);
 }
 
-static void on_readable(int sock, short what, void *arg)
+static void on_closed(void *run, UNUSED const struct err *why)
 {
-	struct run *run = arg;
-	char chunk[4096];
-	ssize_t n = what & EV_READ ? read(sock, chunk, sizeof chunk) : 0;
+	run_free(run);
+}
 
-	if (n < 0 && errno == EAGAIN)
-		return;
-	if (n <= 0 || run->offer) {
-		run_free(run);
-		return;
-	}
-	buf_add(&run->request, chunk, (size_t)n);
-	if (run->request.len < FRAME_HEAD)
-		return;
-
-	size_t size = frame_size((const uint8_t *)run->request.data);
-	if (run->request.data[0] != FRAME_RUN)
-		run_free(run);
-	else if (run->request.len >= FRAME_HEAD + size)
-		consider(run, run->request.data + FRAME_HEAD, size);
+static void on_silence(UNUSED int fd, UNUSED short what, void *run)
+{
+	run_free(run);
 }
 
 void host_accept(void *session, int sock)
 {
+	static const struct handler handlers[] = { { host_request_layout, on_request }, { 0 } };
+	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
 	struct session *s = session;
 	struct run *run = xcalloc(1, sizeof *run);
 	struct timeval patience = clock_timeval(WORDS_MS);
 
 	*run = (struct run){ .session = s, .sock = sock };
 	LIST_INSERT_HEAD(&s->host_commands->runs, run, link);
-	fd_nonblock(sock);
+	run->channel = channel_over(fcntl(sock, F_DUPFD_CLOEXEC, 3),
+				    fcntl(sock, F_DUPFD_CLOEXEC, 3), &owner, run);
+	channel_limit(run->channel, REQUEST_MAX);
 	if (++s->host_commands->run_count > RUNS_MAX) {
 		finish(run, REFUSED,
 		       "too many host commands are running or waiting; try again later");
 		return;
 	}
-	run->readable = event_new(s->loop, sock, EV_READ | EV_PERSIST, on_readable, run);
-	event_add(run->readable, &patience);
+	channel_attach(run->channel, s->loop);
+	run->patience = evtimer_new(s->loop, on_silence, run);
+	evtimer_add(run->patience, &patience);
 }
 
 void host_end_runs(struct host_commands *h)

@@ -52,7 +52,7 @@ static int choose_address(struct host_commands *h, struct err *e)
 	sodium_bin2hex(h->token, sizeof h->token, random, sizeof random);
 	h->port = (unsigned short)(PORT_FIRST + randombytes_uniform(PORT_COUNT));
 	buf_printf(&address, "%u %s", h->port, h->token);
-	return put(h, FRAME_ADDRESS_FILE, &address, e);
+	return put(h, HOST_ADDRESS_FILE, &address, e);
 }
 
 static int open_folder(struct session *s, struct err *e)

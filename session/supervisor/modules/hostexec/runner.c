@@ -1,8 +1,9 @@
 #include "session/supervisor/modules/hostexec/runner.h"
 
+#include <fcntl.h>
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 
 #include "base/fd.h"
@@ -12,77 +13,64 @@
 
 enum { FAILED = 125 };
 
-struct runner {
-	int sock;
-	int in[2], out[2], errors[2];
-	_Atomic bool ended;
-};
-
 /* The runner leads the group, so this ends it too. */
 static void kill_group(UNUSED int signo)
 {
 	kill(0, SIGKILL);
 }
 
-static void *take_input(void *arg)
+/* *status is -1 while the program runs. */
+static void on_done(void *status, UNUSED struct message *m)
 {
-	struct runner *r = arg;
-	struct frame frame;
-
-	while (frame_receive(r->sock, &frame) && frame.type == FRAME_INPUT)
-		if (frame.size == 0 || fd_write_all(r->in[1], frame.body, frame.size) < 0)
-			fd_drop(&r->in[1]);
-	if (!r->ended)
+	if (*(int *)status < 0)
 		kill_group(0);
-	return NULL;
+	_exit(*(int *)status);
 }
 
-static pid_t start_program(const struct child_job *job, struct runner *r, struct err *e)
+static void on_closed(UNUSED void *status, UNUSED const struct err *why)
 {
-	int stdio[] = { r->in[0], r->out[1], r->errors[1] };
-	pid_t pid = child_fork(paths_last(job->argv[0]), stdio, COUNT(stdio), e);
+	kill_group(0);
+}
+
+static pid_t start_program(const struct child_job *job, bool input, struct channel *inside)
+{
+	AUTO_FD int in = -1, out = -1, errors = -1, its_in = -1, its_out = -1, its_errors = -1;
+
+	if (fd_pipe(&its_in, &in) < 0 || fd_pipe(&out, &its_out) < 0 ||
+	    fd_pipe(&errors, &its_errors) < 0)
+		return -1;
+	int stdio[] = { its_in, its_out, its_errors };
+	pid_t pid = child_fork(paths_last(job->argv[0]), stdio, COUNT(stdio), &(struct err){ 0 });
 
 	if (pid == 0)
 		child_become(job, stdio);
-	for (size_t i = 0; i < COUNT(stdio); i++)
-		close(stdio[i]);
+	channel_send(inside, MESSAGE(host_started, { input ? in : -1 }, { out }, { errors }));
 	return pid;
 }
 
-static void send_output(struct runner *r)
+static _Noreturn void relay(const struct child_job *job, bool input, int sock)
 {
-	struct pollfd fds[] = { { r->out[0], POLLIN, 0 }, { r->errors[0], POLLIN, 0 } };
-
-	while ((fds[0].fd >= 0 || fds[1].fd >= 0) && poll(fds, COUNT(fds), -1) > 0)
-		for (size_t i = 0; i < COUNT(fds); i++)
-			if (fds[i].revents && !frame_forward(fds[i].fd, r->sock,
-							     i == 0 ? FRAME_OUTPUT : FRAME_ERRORS))
-				fds[i].fd = -1;
-}
-
-static int relay(const struct child_job *job, bool input, struct runner *r)
-{
-	pthread_t thread;
-	struct err e;
+	static const struct handler handlers[] = { { done_layout, on_done }, { 0 } };
+	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
+	int status = -1;
 
 	if (setsid() < 0 || signal(SIGTERM, kill_group) == SIG_ERR ||
-	    prctl(PR_SET_PDEATHSIG, SIGTERM) < 0 || fd_pipe(&r->in[0], &r->in[1]) < 0 ||
-	    fd_pipe(&r->out[0], &r->out[1]) < 0 || fd_pipe(&r->errors[0], &r->errors[1]) < 0)
-		return FAILED;
-	pid_t pid = start_program(job, r, &e);
-	if (input)
-		frame_send(r->sock, FRAME_GO, "", 0);
-	else
-		fd_drop(&r->in[1]);
-	if (pid < 0 || pthread_create(&thread, NULL, take_input, r) != 0)
-		return FAILED;
-	send_output(r);
+	    prctl(PR_SET_PDEATHSIG, SIGTERM) < 0)
+		_exit(FAILED);
+	struct channel *inside =
+		channel_over(sock, fcntl(sock, F_DUPFD_CLOEXEC, 3), &owner, &status);
+	pid_t pid = start_program(job, input, inside);
+	struct pollfd fds[] = { { channel_fd(inside), POLLIN, 0 },
+				{ pidfd_open(pid, 0), POLLIN, 0 } };
 
-	int status = child_wait(pid, -1);
-	/* The peer hangs up when it has the status, which is then no reason to kill. */
-	r->ended = true;
-	frame_send(r->sock, FRAME_STATUS, &(char){ (char)status }, 1);
-	return status;
+	if (fds[1].fd < 0)
+		kill_group(0);
+	while (poll(fds, COUNT(fds), -1) < 0 || !fds[1].revents)
+		channel_pump(inside, 0);
+	status = child_wait(pid, -1);
+	channel_send(inside, MESSAGE(host_ended, status));
+	for (;;)
+		channel_pump(inside, -1);
 }
 
 pid_t runner_start(const struct child_job *job, bool input, int sock, struct err *e)
@@ -90,6 +78,6 @@ pid_t runner_start(const struct child_job *job, bool input, int sock, struct err
 	pid_t pid = child_fork("bellglass-host", &sock, 1, e);
 
 	if (pid == 0)
-		_exit(relay(job, input, &(struct runner){ .sock = sock }));
+		relay(job, input, sock);
 	return pid;
 }

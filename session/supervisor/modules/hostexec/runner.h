@@ -1,4 +1,4 @@
-/* The child of the supervisor that runs one host program, and relays it over a socket of frames. */
+/* The child of the supervisor that runs one host program, and relays it over a channel. */
 #pragma once
 
 #include <stdbool.h>
