@@ -92,6 +92,98 @@ def test_codex_servers_come_from_its_toml(world):
     assert TOKEN not in seen
 
 
+CODEX = "~/.codex/config.toml"
+CODEX_SERVERS = f"""\ufeffmcp_servers.top = {{ command = "top", timeout = 0x10 }}\r
+[mcp_servers.docs] # {TOKEN}
+command = 'docs'
+startup_timeout_ms = 20_000
+args = [
+    "--token", # {TOKEN}
+    "TOKEN",
+]
+[profiles.other]
+key = "{TOKEN}"
+[mcp_servers.docs.tools.search]
+approval_mode = "approve"
+limits = {{ most = 1e3, since = 2026-01-05, auth = {{ api_key = "TOKEN" }} }}
+[[mcp_servers.docs.rules]]
+allow = true
+[[mcp_servers.docs.rules]]
+allow = false
+"""
+
+
+def codex_config(world, before="true", **options):
+    return world.sh(f"{before}; cat {CODEX}", "--profile=codex", **options).stdout
+
+
+def test_toml_servers_keep_every_value_and_lose_every_token(world):
+    world.write(world.home / ".codex/config.toml", CODEX_SERVERS.replace('"TOKEN"', f'"{TOKEN}"'))
+    seen = codex_config(world)
+    assert TOKEN not in seen and "startup_timeout_ms = 20_000\n" in seen
+    servers = tomllib.loads(seen)["mcp_servers"]
+    servers["docs"]["args"][1] = "TOKEN"
+    servers["docs"]["tools"]["search"]["limits"]["auth"]["api_key"] = "TOKEN"
+    assert servers == tomllib.loads(CODEX_SERVERS[1:])["mcp_servers"]
+    assert codex_config(world) == seen
+
+
+def test_toml_that_was_written_inside_keeps_its_bytes(world):
+    outside = world.write(world.home / ".codex/config.toml", "[mcp_servers.a]\ncommand = 'a'\n")
+    own = '[mcp_servers.own]   # Mine.\nn = 1_0\nnote = """\n[mcp_servers.b]\n"""\n'
+    codex_config(world, f"printf %s '{own}' >> {CODEX}")
+    world.write(outside, "[mcp_servers]\nb.command = 'b'\nown = { command = 'outside' }\n")
+    seen = codex_config(world)
+    assert own in seen and set(tomllib.loads(seen)["mcp_servers"]) == {"own", "b"}
+
+
+def test_the_line_of_servers_that_an_older_version_wrote_is_replaced(world):
+    old = 'mcp_servers = {"a" = {"command" = "old"}} # set by bellglass at each start'
+    codex_config(world, f"echo '{old}' > {CODEX}")
+    world.write(world.home / ".codex/config.toml", "[mcp_servers.a]\ncommand = 'new'\n")
+    assert tomllib.loads(codex_config(world))["mcp_servers"] == {"a": {"command": "new"}}
+
+
+def test_variables_that_a_toml_server_names_are_brokered(world, serve):
+    server = serve()
+    text = f"""[mcp_servers.web]
+        url = "{server.url}"
+        bearer_token_env_var = "WEB_TOKEN"
+        env_http_headers = {{ X-Team = "TEAM" }}
+        [mcp_servers.tool]
+        env_vars = ["MODE", "TOOL_TOKEN"]"""
+    world.write(world.home / ".codex/config.toml", text)
+    env = {"WEB_TOKEN": TOKEN, "TOOL_TOKEN": TOKEN, "TEAM": "blue", "MODE": "x"}
+    session = world.start("--profile=codex", "--allow=mock.test", *server.options, env=env)
+    web = tomllib.loads(session.sh(f"cat {CODEX}").stdout)["mcp_servers"]["web"]
+    assert TOKEN not in session.sh("env").stdout
+    script = f"echo ${web['env_http_headers']['X-Team']} $MODE ${{#TOOL_TOKEN}}"
+    assert session.sh(script).stdout == f"blue x {len(TOKEN)}\n"
+    header = f"Authorization: Bearer ${web['bearer_token_env_var']}"
+    client = session.spawn(f'curl -sS -H "{header}" {server.url}')
+    session.run("approve", session.wait_pending()[0]["id"])
+    assert "hello" in client.stdout.read()
+    assert server.requests[0].headers["Authorization"] == f"Bearer {TOKEN}"
+
+
+def test_nested_json_settings_stay_and_lose_their_tokens(world):
+    list_servers(world, a={"tools": {"x": {"ask": True, "token": TOKEN}}, "to": [{"token": TOKEN}]})
+    assert servers_inside(world)["a"]["tools"]["x"]["ask"] is True
+
+
+def test_a_token_is_in_no_host_programs_environment(world):
+    remote = {"url": "https://mock.test/mcp", "headers": {"Authorization": f"Bearer {TOKEN}"}}
+    list_servers(world, remote=remote, env={"command": "env"})
+    seen = claude(world, "mcp-env", "--host-mcp=env").stdout
+    assert "PATH=" in seen and TOKEN not in seen and "BELLGLASS_MCP" not in seen
+
+
+def test_a_server_outside_relays_much_data_both_ways(world):
+    list_servers(world, echo={"command": "cat"})
+    script = "seq 500000 > ~/n; mcp-echo < ~/n > ~/m && cmp ~/n ~/m && mcp-echo < ~/n | head -1"
+    assert claude(world, script, "--host-mcp=echo").stdout == "1\n"
+
+
 def test_a_named_server_runs_outside(world):
     world.write(world.home / "private", "outside")
     script = 'read line; echo "$line $(cat private) ${#KEY}"'

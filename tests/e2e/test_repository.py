@@ -60,6 +60,48 @@ def test_identity_follows_includes_and_later_changes(repo):
     assert repo.sh("git config user.name").stdout == 'A "B" #C\n'
 
 
+@pytest.mark.parametrize(
+    ("condition", "applies"),
+    [
+        ("gitdir:~/*/.git", True),
+        ("gitdir:~/*", False),
+        ("gitdir:./project/", True),
+        ("gitdir:PROJECT/", False),
+        ("gitdir/i:PROJECT/", True),
+        ("gitdir:~/link/", True),
+        ("onbranch:topic", True),
+        ("onbranch:other", False),
+        ("hasconfig:remote.*.url:https://mock.test/**", True),
+    ],
+)
+def test_a_conditional_include_applies_as_it_does_outside(repo, condition, applies):
+    repo.write(repo.home / "work.inc", "[user]\nemail = work@example.test\n")
+    repo.host("ln -s project ~/link; git switch -qc topic; git remote add o https://mock.test/r")
+    repo.host(f"git config --global 'includeIf.{condition}.path' work.inc")
+    outside = repo.host("cd ~/link && git config user.email")
+    assert (outside == "work@example.test\n") == applies
+    assert repo.sh("git config user.email", env={"PWD": repo.home / "link"}).stdout == outside
+
+
+def test_git_is_asked_again_only_when_its_answer_may_differ(repo):
+    spy = f'#!/bin/sh\necho >> {repo.home}/asked\nexec /usr/bin/git "$@"\n'
+    env = {"PATH": f"{repo.write(repo.home / 'bin/git', spy, 0o755).parent}:{repo.env['PATH']}"}
+    repo.write(repo.home / "work.inc", "[user]\nemail = work@example.test\n")
+    repo.host("git config --global includeIf.onbranch:topic.path work.inc")
+    repo.host("git config core.pager 'touch ~/ran'; git config core.fsmonitor 'touch ~/ran'")
+
+    def asks():
+        (repo.home / "asked").unlink(missing_ok=True)
+        repo.sh("true", env=env)
+        return (repo.home / "asked").exists()
+
+    assert asks()
+    wait_until(lambda: not asks(), "the answer to be cached")
+    assert not (repo.home / "ran").exists()
+    repo.host("git switch -qc topic")
+    assert repo.sh("git config user.email").stdout == "work@example.test\n"
+
+
 def test_signing_settings_come_only_with_an_ssh_agent(world):
     world.env.pop("GIT_CONFIG_NOSYSTEM")
     world.write(world.home / ".ssh/id.pub", "ssh-ed25519 AAAAmadeup me\n")

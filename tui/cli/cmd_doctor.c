@@ -7,6 +7,7 @@
 #include "base/child.h"
 #include "base/dir.h"
 #include "base/file.h"
+#include "base/listing.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "secrets/vault.h"

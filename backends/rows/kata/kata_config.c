@@ -10,7 +10,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "base/toml.h"
+#include "base/toml_text.h"
 
 enum { SIZE_MOST = 1 << 20 };
 
@@ -44,6 +44,28 @@ static void list_files(const char *path, struct strv *out)
 	globfree(&found);
 }
 
+/* `all` gets each [hypervisor.NAME] table, with its strings. */
+static json_t *table_at(json_t *all, const struct strv *path)
+{
+	if (path->count < 2 || strcmp(path->items[0], "hypervisor") != 0)
+		return NULL;
+	if (!json_object_get(all, path->items[1]))
+		json_object_set_new(all, path->items[1], json_object());
+	return json_object_get(all, path->items[1]);
+}
+
+static void note_table(void *all, const struct toml_statement *statement)
+{
+	table_at(all, statement->path);
+}
+
+static char *note_string(void *all, const struct strv *path, bool in_array, const char *text)
+{
+	if (path->count == 3 && !in_array)
+		js_set_text(table_at(all, path), path->items[2], text);
+	return NULL;
+}
+
 /* A later file's keys replace an earlier one's. */
 static int merge(json_t *all, const char *path, struct err *e)
 {
@@ -51,9 +73,10 @@ static int merge(json_t *all, const char *path, struct err *e)
 
 	if (file_read(AT_FDCWD, path, SIZE_MOST, &text, e) < 0 || text_accept(path, &text, e) < 0)
 		return -1;
-	AUTO_JSON json_t *more = toml_parse(buf_text(&text), e);
-
-	return more ? json_object_update_recursive(all, more) : err_wrap(e, "%s", path);
+	if (toml_visit(buf_text(&text), &(struct toml_visitor){ note_string, note_table }, all, e) <
+	    0)
+		return err_wrap(e, "%s", path);
+	return 0;
 }
 
 static int take_hypervisor(json_t *tables, struct kata_config *out, struct err *e)
@@ -91,7 +114,7 @@ int kata_config_read(const struct launch *plan, struct kata_config *out, struct 
 		if (merge(all, files.items[i], e) < 0)
 			return -1;
 	}
-	return take_hypervisor(json_object_get(all, "hypervisor"), out, e);
+	return take_hypervisor(all, out, e);
 }
 
 void kata_config_free(struct kata_config *config)

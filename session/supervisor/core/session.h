@@ -13,6 +13,13 @@ enum { SESSION_FAILED = 125, PROGRESS_GAP_MS = 100 };
 
 struct call;
 
+/* A value for the broker, which takes it as it would the caller's variable of that name. */
+struct given_secret {
+	struct given_secret *next;
+	char *name;
+	struct secret *value;
+};
+
 struct session {
 	struct event_base *loop;
 	const struct module *const *modules; /* In the order that they run. Ends with NULL. */
@@ -28,6 +35,7 @@ struct session {
 	bool resumed;  /* It has run before: its directory holds what the modules left there. */
 	unsigned short rows, cols;
 	int vault_key; /* If above 0, yields the key of a vault that the caller has unlocked. */
+	struct given_secret *given_secrets;
 
 	const struct backend_ops *row;
 	struct launch plan;  /* plan.scratch is set before any module runs. */

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "session/supervisor/modules/mounts/state.h"
+#include "session/supervisor/modules/agent/state.h"
 #include "session/supervisor/modules/terminals/terminals.h"
 
 /* What describes the user's terminal, locale and habits, and cannot be a credential. */

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "session/supervisor/core/session.h"
+#include "session/supervisor/modules/agent/home_helper.h"
 
-void logins_start(struct session *s);
-void logins_finish(struct session *s);
+void logins_exchange(struct home_helper *h, bool ending);

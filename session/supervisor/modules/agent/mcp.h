@@ -4,16 +4,41 @@
  */
 #pragma once
 
+#include "session/home/messages.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
+
+/* With a number, stands for a token until the broker has made its placeholder. */
+#define MCP_TOKEN "BELLGLASS_MCP_"
 
 /* Reads the list, hands its tokens to the broker, and adds its programs to v->programs. */
 int mcp_plan(struct mount_plan *v, struct err *e);
 
 /* Adds the list to the settings that seed the private home, once the placeholders are known. */
 int mcp_seed(struct session *s, struct err *e);
+void mcp_free(struct session *s);
 
 /* Offers a server's command to the sandbox, and leaves its stand-in in its place. */
 int mcp_host(const struct mount_plan *v, const char *name, json_t *server, struct err *e);
 
 /* The caller's variable, if text is "${NAME}", "$NAME" or "{env:NAME}". Otherwise text. */
 const char *mcp_dereference(const char *text);
+
+/* One server, while its tokens are being taken out. */
+struct mcp_masking {
+	struct session *session;
+	const char *name;
+	char *endpoint; /* Of its URL, if it has one. */
+};
+
+/*
+ * What takes the place of one of its strings, or NULL if that stays. `table` holds `key`, and is ""
+ * for the server itself. In an array, `before` is the item before or ""; elsewhere it is NULL.
+ */
+char *mcp_mask(const struct mcp_masking *c, const char *table, const char *key, const char *before,
+	       const char *text);
+
+/* The servers in a TOML file's top-level table `list`, with their strings and no other values. */
+json_t *mcp_toml_outline(const char *text, const char *list, struct err *e);
+
+/* Copies the server that out->key names, masked. */
+void mcp_toml_copy(const char *text, struct mcp_masking *masking, struct seed_table *out);

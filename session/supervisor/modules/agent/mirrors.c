@@ -9,7 +9,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "secrets/dotenv.h"
-#include "session/supervisor/modules/mounts/mount_plan.h"
+#include "session/supervisor/modules/agent/state.h"
 
 static const struct {
 	const char *file, *keys;

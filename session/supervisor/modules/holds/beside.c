@@ -10,7 +10,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "session/supervisor/modules/agent/home.h"
+#include "session/supervisor/modules/mounts/mount_plan.h"
 
 enum { REPORTED_MAX = 20 };
 

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/listing.h"
 #include "base/mem.h"
 #include "base/paths.h"
-#include "session/supervisor/modules/mounts/listing.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
 
 enum { SOCKET_TABLE_MAX = 16 << 20, SEARCH_FOLDERS = 64, SEARCH_ENTRIES = 1024 };
@@ -153,7 +153,7 @@ static void hide_sockets(struct mount_plan *v)
 		hide_socket(v, sockets.items[i]);
 }
 
-int mask_plan(struct mount_plan *v, struct err *e)
+int hide_plan(struct mount_plan *v, struct err *e)
 {
 	for (const struct setting *it = NULL;
 	     (it = settings_next(v->session->settings, "sandbox.hide", it));)

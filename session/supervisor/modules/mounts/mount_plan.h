@@ -47,6 +47,9 @@ char *mount_plan_offer(struct mount_plan *v, enum mount_role role, const char *p
 /* Writes a file for this session and shows it, read-only, at target. */
 int mount_plan_write(struct mount_plan *v, const char *target, const char *text, struct err *e);
 
+/* Where a session's private home lies on the host, or NULL if the plan has none. Borrowed. */
+const char *home_source(const struct launch *plan);
+
 /* The steps, in the order that they run. */
 int rootfs_plan(struct mount_plan *v, struct image *image, struct err *e);
 int system_plan(struct mount_plan *v, struct err *e);
@@ -54,8 +57,6 @@ int home_plan(struct mount_plan *v, struct err *e);
 void repository_plan(struct mount_plan *v);
 void toolchain_plan(struct mount_plan *v);
 void home_show(struct mount_plan *v);
-int mirrors_plan(struct mount_plan *v, struct err *e);
-int identity_plan(struct mount_plan *v, struct err *e);
-int mask_plan(struct mount_plan *v, struct err *e);
+int hide_plan(struct mount_plan *v, struct err *e);
 void system_yield(struct mount_plan *v);
 int home_clear_way(struct mount_plan *v, struct err *e);

@@ -11,10 +11,10 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/listing.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
-#include "session/supervisor/modules/mounts/listing.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
 
 enum { PROGRAMS_MAX = 4096, FOLDERS_MAX = 256, SMALL_FILE = 64 << 10 };

@@ -6,13 +6,11 @@
 #include "base/paths.h"
 #include "session/config/trust.h"
 #include "session/supervisor/modules/agent/environment.h"
-#include "session/supervisor/modules/agent/home.h"
 #include "session/supervisor/modules/agent/logins.h"
 #include "session/supervisor/modules/agent/mcp.h"
 #include "session/supervisor/modules/agent/seed.h"
-#include "session/supervisor/modules/broker/provision.h"
+#include "session/supervisor/modules/agent/state.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
-#include "session/supervisor/modules/mounts/state.h"
 
 /* Resolves as much of a path as exists. */
 static char *resolve_existing(const char *path)
@@ -107,7 +105,7 @@ static int plan_view(struct mount_plan *v, struct err *e)
 		return -1;
 	toolchain_plan(v);
 	home_show(v);
-	if (mirrors_plan(v, e) < 0 || identity_plan(v, e) < 0 || mask_plan(v, e) < 0)
+	if (mirrors_plan(v, e) < 0 || identity_plan(v, e) < 0 || hide_plan(v, e) < 0)
 		return -1;
 	system_yield(v);
 	return home_clear_way(v, e);
@@ -213,7 +211,7 @@ static void close_setup(struct session *s)
 {
 	if (!s->setup)
 		return;
-	json_decref(s->setup->servers);
+	mcp_free(s);
 	image_close(&s->setup->image);
 	strv_free(&s->setup->logins);
 	free(mem_take(&s->setup));
@@ -227,15 +225,22 @@ const struct module setup_module = {
 
 static int prepare_home(struct session *s, struct err *e)
 {
-	if (mcp_seed(s, e) < 0 || seed_write(s, e) < 0)
-		return -1;
-	logins_start(s);
-	return 0;
+	struct home_helper h = { .session = s, .path = home_source(&s->plan) };
+	int result = mcp_seed(s, e) < 0 || (h.path && seed_write(&h, e) < 0) ? -1 : 0;
+
+	if (h.path && result == 0)
+		logins_exchange(&h, false);
+	helper_free(h.helper);
+	return result;
 }
 
 static void finish_home(struct session *s, UNUSED json_t *summary)
 {
-	logins_finish(s);
+	struct home_helper h = { .session = s, .path = home_source(&s->plan) };
+
+	if (h.path)
+		logins_exchange(&h, true);
+	helper_free(h.helper);
 }
 
 /* What needs the placeholders, and must be in place before a row copies files to its guest. */

@@ -1,14 +1,13 @@
-#include "session/supervisor/modules/agent/home.h"
-
+/* The private home, and what is shown in it. Nothing here reads one of its files. */
 #include <fcntl.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/fd.h"
+#include "base/listing.h"
 #include "base/mem.h"
 #include "base/paths.h"
-#include "session/supervisor/modules/mounts/listing.h"
+#include "session/records/private_home.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
 
 enum { SHOWN_LINKS_MAX = 128 };
@@ -24,39 +23,6 @@ const char *home_source(const struct launch *plan)
 			       strcmp(last->source, last->target) != 0
 		       ? last->source
 		       : NULL;
-}
-
-/* Renames `name` if it is there but is not of that S_IF type. */
-static int set_aside(int dir, const char *name, mode_t wanted, struct err *e)
-{
-	struct stat st;
-
-	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0 || (st.st_mode & S_IFMT) == wanted)
-		return 0;
-
-	AUTO_FREE char *aside = xasprintf("%.200s.displaced-%ju", name, (uintmax_t)st.st_ino);
-
-	if (renameat(dir, name, dir, aside) < 0)
-		return err_set(e, errno, "move %s aside in the private home", name);
-	return 0;
-}
-
-int home_open_parent(int home, const char *path, struct err *e)
-{
-	AUTO_STRV struct strv parts = { 0 };
-	AUTO_FD int dir = fcntl(home, F_DUPFD_CLOEXEC, 0);
-
-	strv_split(&parts, path, "/");
-	for (size_t i = 0; dir >= 0 && i + 1 < parts.count; i++) {
-		AUTO_FD int parent = fd_take(&dir);
-
-		if (set_aside(parent, parts.items[i], S_IFDIR, e) < 0)
-			return -1;
-		if (mkdirat(parent, parts.items[i], 0755) == 0 || errno == EEXIST)
-			dir = openat(parent, parts.items[i],
-				     O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	}
-	return dir < 0 ? err_set(e, errno, "open %s in the private home", path) : fd_take(&dir);
 }
 
 /* People link their instructions and skills in from a repository of dotfiles. */
@@ -122,10 +88,10 @@ int home_clear_way(struct mount_plan *v, struct err *e)
 		if (!sits_on_home(v, m) || stat(m->source, &st) < 0)
 			continue;
 
-		AUTO_FD int dir = home_open_parent(home, m->target + strlen(v->home), e);
+		AUTO_FD int dir = private_home_open_parent(home, m->target + strlen(v->home), e);
 		mode_t wanted = S_ISDIR(st.st_mode) ? S_IFDIR : S_IFREG;
 
-		if (dir < 0 || set_aside(dir, paths_last(m->target), wanted, e) < 0)
+		if (dir < 0 || private_home_set_aside(dir, paths_last(m->target), wanted, e) < 0)
 			return -1;
 	}
 	return 0;

@@ -1,4 +1,4 @@
-#include "session/supervisor/modules/mounts/listing.h"
+#include "base/listing.h"
 
 #include <fcntl.h>
 #include <string.h>

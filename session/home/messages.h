@@ -1,0 +1,61 @@
+/*
+ * What the supervisor asks of bellglass-home, which alone reads the files in a private home. The
+ * first message is a home_setup, and the rest are calls. Paths are relative to that home.
+ */
+#pragma once
+
+#include "base/ipc/channel.h"
+
+/* Ends the statements of a TOML file that the next start replaces. */
+#define SEED_MARK " # set by bellglass at each start"
+
+enum { LOGIN_MAX = 256 << 10, SEED_ITEMS_MAX = 1 << 16 };
+
+struct home_setup {
+	const char *path;
+};
+LAYOUT(home_setup, FIELD(path))
+
+/* A member of a JSON file, or a top-level one of a TOML file. A last step of "-" adds to an array.
+ */
+struct seed_member {
+	struct strv steps;
+	char *value;  /* JSON. */
+	bool replace; /* Otherwise it is only a default. */
+};
+LAYOUT(seed_member, FIELD(steps), FIELD(value), FIELD(replace))
+
+/* An MCP server of a TOML file, as marked text: what must come before all tables, and tables. */
+struct seed_table {
+	struct strv key;
+	char *top, *tables;
+};
+LAYOUT(seed_table, FIELD(key), FIELD(top), FIELD(tables))
+
+/* Answered with `done`. */
+struct seed {
+	const char *path;
+	const char *first_text; /* For a file that is missing. */
+	struct seed_member *members;
+	size_t member_count;
+	struct seed_table *tables;
+	size_t table_count;
+};
+LAYOUT(seed, FIELD(path), FIELD(first_text), FIELD_LIST(members, seed_member, SEED_ITEMS_MAX),
+       FIELD_LIST(tables, seed_table, SEED_ITEMS_MAX))
+
+/* Compares a login file with the copy that all projects share. An empty copy records a logout. */
+struct login_exchange {
+	const char *path;
+	struct descriptor shared; /* To read, or none. */
+	struct descriptor draft;  /* For the next shared copy. */
+	bool had;                 /* The private home had this login at the start. */
+	bool ending;              /* Then the private home is left as it is. */
+};
+LAYOUT(login_exchange, FIELD(path), FIELD(shared), FIELD(draft), FIELD(had), FIELD(ending))
+
+struct login_exchanged {
+	bool present; /* The newer side has a login. */
+	bool drafted;
+};
+LAYOUT(login_exchanged, FIELD(present), FIELD(drafted))

@@ -1,0 +1,15 @@
+/* The agent has written all that is here. `dir` holds the file that the message names. */
+#pragma once
+
+#include "base/js.h"
+#include "session/home/messages.h"
+
+int seed_apply(int dir, const struct seed *seed, struct err *e);
+
+/* Whether members of this file were set at the start. */
+bool seed_touches(int dir, const char *name);
+
+/* Sets the members in an object: those that replace, or else the defaults. */
+void seed_set_members(json_t *object, const struct seed *seed, bool replacing);
+
+void seed_edit_toml(const struct seed *seed, struct buf *text);

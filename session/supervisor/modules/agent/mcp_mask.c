@@ -1,0 +1,145 @@
+/* Takes the tokens out of an MCP server's settings, and gives them to the broker. */
+#include <string.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "secrets/dotenv.h"
+#include "secrets/placeholder.h"
+#include "secrets/services.h"
+#include "secrets/vault.h"
+#include "session/supervisor/modules/agent/mcp.h"
+#include "session/supervisor/modules/agent/state.h"
+
+const char *mcp_dereference(const char *text)
+{
+	size_t head = text_starts(text, "${") ? 2 : text_starts(text, "{env:") ? 5 : *text == '$';
+	AUTO_FREE char *name = head ? xstrndup(text + head, strcspn(text + head, "}")) : NULL;
+	const char *rest = name ? text + head + strlen(name) : "";
+	const char *value = name && !strcmp(rest, head > 1 ? "}" : "") ? getenv(name) : NULL;
+
+	return value ? value : text;
+}
+
+static void find_hosts(const struct mcp_masking *c, const char *label, bool is_header,
+		       struct strv *hosts)
+{
+	AUTO_FREE char *key = xasprintf("mcp.%s.host", c->name);
+	const struct service *service = is_header ? NULL : services_find(label);
+
+	for (const struct setting *it = NULL; (it = settings_next(c->session->settings, key, it));)
+		strv_add(hosts, it->value);
+	if (!hosts->count && is_header && c->endpoint)
+		strv_add(hosts, c->endpoint);
+	if (!hosts->count && service)
+		strv_split(hosts, service->hosts, " ");
+}
+
+static int declare(const struct mcp_masking *c, const char *member, const char *value,
+		   struct err *e)
+{
+	AUTO_FREE char *key = xasprintf("secret.mcp-%.40s-%u.%s", c->name,
+					c->session->setup->token_count, member);
+	AUTO_FREE char *origin = xasprintf("MCP server %s", c->name);
+
+	return value ? settings_add(c->session->settings, key, value, FROM_USER, origin, e) : 0;
+}
+
+/* Returns the name by which the broker gets the token, or NULL if it cannot be brokered. */
+static char *broker(const struct mcp_masking *c, const char *label, bool is_header,
+		    const char *token)
+{
+	AUTO_FREE char *name = xasprintf(MCP_TOKEN "%u", ++c->session->setup->token_count);
+	const struct service *service = services_find(label);
+	AUTO_STRV struct strv hosts = { 0 };
+	struct err ignored;
+
+	find_hosts(c, label, is_header, &hosts);
+	if (!hosts.count || vault_check_name(c->name, &ignored) < 0 ||
+	    declare(c, "header",
+		    is_header ? label
+		    : service ? service->header
+			      : NULL,
+		    &ignored) < 0)
+		return NULL;
+	for (size_t i = 0; i < hosts.count; i++)
+		if (declare(c, "host", hosts.items[i], &ignored) < 0)
+			return NULL;
+	if (declare(c, "env", name, &ignored) < 0)
+		return NULL;
+	struct given_secret given = { c->session->given_secrets, xstrdup(name),
+				      secret_new(token, strlen(token)) };
+
+	c->session->given_secrets = xmemdup(&given, sizeof given);
+	return mem_take(&name);
+}
+
+static bool is_shown(const struct mcp_masking *c, const char *label)
+{
+	AUTO_FREE char *key = xasprintf("mcp.%s.show", c->name);
+
+	for (const struct setting *it = NULL; (it = settings_next(c->session->settings, key, it));)
+		if (strcmp(it->value, label) == 0)
+			return true;
+	return false;
+}
+
+/* `label` is a variable's or a header's name, or the word before an argument. */
+static char *mask(const struct mcp_masking *c, const char *label, bool is_header, const char *text)
+{
+	size_t scheme = is_header && strchr(text, ' ') ? strcspn(text, " ") + 1 : 0;
+	const char *value = mcp_dereference(text + scheme);
+	bool credential = is_header && strcasecmp(label, "authorization") == 0;
+	size_t size = strlen(value), from = 0, to = size;
+
+	if (is_shown(c, label) ||
+	    (!credential && !dotenv_secret_part(label, value, size, &from, &to)))
+		return value == text + scheme ? NULL
+					      : xasprintf("%.*s%s", (int)scheme, text, value);
+
+	AUTO_FREE char *name = to - from == size ? broker(c, label, is_header, value) : NULL;
+	AUTO_FREE char *dummy = placeholder_make(label, value + from, to - from);
+
+	if (!name)
+		session_notice(c->session,
+			       "MCP server %s gets a placeholder for %s; set mcp.%s.host to "
+			       "where it is sent, or use --host-mcp %s",
+			       c->name, label, c->name, c->name);
+	return xasprintf("%.*s%.*s%s%s", (int)scheme, text, (int)from, value, name ? name : dummy,
+			 value + to);
+}
+
+/* A setting names a variable of the caller's. Returns its name inside, if that differs. */
+static char *pass_variable(const struct mcp_masking *c, const char *variable, const char *header)
+{
+	struct strv *env = &c->session->setup->server_env;
+	const char *value = getenv(variable);
+
+	if (!value)
+		return NULL;
+	AUTO_FREE char *masked = mask(c, header ? header : variable, header, value);
+	/* Each server's token has a placeholder of its own, and so needs a variable of its own. */
+	char *inside = header ? xasprintf("BELLGLASS_HEADER_%zu", env->count) : NULL;
+
+	strv_addf(env, "%s=%s", inside ? inside : variable, masked ? masked : value);
+	return inside;
+}
+
+char *mcp_mask(const struct mcp_masking *c, const char *table, const char *key, const char *before,
+	       const char *text)
+{
+	if (!*table && strcmp(key, "env_vars") == 0)
+		return pass_variable(c, text, NULL);
+	if (!*table && strcmp(key, "bearer_token_env_var") == 0)
+		return pass_variable(c, text, "Authorization");
+	if (strcmp(table, "env_http_headers") == 0)
+		return pass_variable(c, text, key);
+	if (before && *text == '/' && access(text, F_OK) == 0)
+		return NULL;
+	if (before)
+		return mask(c, *before == '-' ? before : key, false, text);
+	if (!*table && (text_ends(key, "_env_var") || strcmp(key, "command") == 0))
+		return NULL;
+	return mask(c, key, text_ends(table, "headers"), text);
+}
