@@ -43,7 +43,7 @@ static struct secret *take_variable(const struct provision *p, const char *name)
 	char *planned = (char *)strv_getenv(p->env, name);
 	struct secret *value = secret_from_environment(name);
 
-	for (struct given_secret *given = p->g->s->given_secrets; given; given = given->next)
+	for (struct given_secret *given = p->broker->s->given_secrets; given; given = given->next)
 		if (!value && strcmp(given->name, name) == 0)
 			value = mem_take(&given->value);
 	if (planned && *planned) {
