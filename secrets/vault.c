@@ -325,12 +325,12 @@ static int seal_entry(const json_t *vault, json_t *entry, const struct secret *v
 	return 0;
 }
 
-static int lock(struct err *e)
+static int lock(int how, struct err *e)
 {
 	AUTO_FREE char *dir = paths_make(PATHS_DATA, NULL, e);
 	AUTO_FREE char *path = dir ? xasprintf("%s/vault.lock", dir) : NULL;
 
-	return path ? file_lock(AT_FDCWD, path, LOCK_EX, e) : -1;
+	return path ? file_lock(AT_FDCWD, path, how, e) : -1;
 }
 
 static int save(const json_t *vault, struct err *e)
@@ -354,7 +354,7 @@ int vault_check_absent(struct err *e)
 
 int vault_create(const struct passphrase *p, struct err *e)
 {
-	AUTO_FD int held = lock(e);
+	AUTO_FD int held = lock(LOCK_EX, e);
 
 	if (held < 0 || vault_check_absent(e) < 0)
 		return -1;
@@ -370,7 +370,7 @@ int vault_create(const struct passphrase *p, struct err *e)
 int vault_rewrap(const struct secret *key, const struct passphrase *p, struct err *e)
 {
 	AUTO_JSON json_t *wrapped = wrap(key, p, e);
-	AUTO_FD int held = wrapped ? lock(e) : -1;
+	AUTO_FD int held = wrapped ? lock(LOCK_EX, e) : -1;
 	AUTO_JSON json_t *vault = held < 0 ? NULL : vault_load(e);
 
 	if (!vault)
@@ -388,7 +388,7 @@ void vault_shape(json_t *entry, const struct secret *like)
 	set_owned(entry, "placeholder", placeholder_make(label, secret_text(like), like->size));
 }
 
-int vault_put(json_t *entry, const struct secret *value, bool replace, struct err *e)
+static int put(json_t *entry, const struct secret *value, bool replace, int how, struct err *e)
 {
 	AUTO_JSON json_t *made = vault_describe(entry);
 	const char *name = js_str(made, "name", "");
@@ -399,7 +399,7 @@ int vault_put(json_t *entry, const struct secret *value, bool replace, struct er
 		return -1;
 	if (!value->size)
 		return err_set(e, 0, "the value of '%s' is empty", name);
-	AUTO_FD int held = lock(e);
+	AUTO_FD int held = lock(how, e);
 	AUTO_JSON json_t *vault = held < 0 ? NULL : vault_load(e);
 	if (!vault || (!replace && vault_check_unused(vault, name, e) < 0) ||
 	    seal_entry(vault, made, value, e) < 0)
@@ -409,9 +409,19 @@ int vault_put(json_t *entry, const struct secret *value, bool replace, struct er
 	return save(vault, e);
 }
 
+int vault_put(json_t *entry, const struct secret *value, bool replace, struct err *e)
+{
+	return put(entry, value, replace, LOCK_EX, e);
+}
+
+int vault_try_replace(json_t *entry, const struct secret *value, struct err *e)
+{
+	return put(entry, value, true, LOCK_EX | LOCK_NB, e);
+}
+
 int vault_remove(const char *name, struct err *e)
 {
-	AUTO_FD int held = lock(e);
+	AUTO_FD int held = lock(LOCK_EX, e);
 	AUTO_JSON json_t *vault = held < 0 ? NULL : load(check_key, e);
 
 	if (!vault || !vault_find(vault, name, e))

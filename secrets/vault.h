@@ -48,6 +48,8 @@ void vault_shape(json_t *entry, const struct secret *like);
 
 /* Borrows entry, and makes its placeholder if it has none. A name in use needs `replace`. */
 int vault_put(json_t *entry, const struct secret *value, bool replace, struct err *e);
+/* Never waits: e->code is EWOULDBLOCK while another process is writing. */
+int vault_try_replace(json_t *entry, const struct secret *value, struct err *e);
 int vault_remove(const char *name, struct err *e);
 
 /* Checks for the parts of a description. */

@@ -26,6 +26,7 @@ struct grants {
 	TAILQ_HEAD(, grant) list;
 	struct grant_file files[SCOPE_CONFIG + 1];
 	struct file_stamp seen; /* The project's file, as last read. */
+	bool never_waits;
 };
 
 static const char *const scopes[] = { "once", "session", "always", "config" };
@@ -227,7 +228,8 @@ static int begin_change(struct grants *g, enum scope scope, int *lock, struct er
 		return 0;
 	AUTO_FREE char *dir = paths_make(PATHS_STATE, "grants", e);
 	AUTO_FREE char *path = dir ? xasprintf("%s/lock", dir) : NULL;
-	*lock = path ? file_lock(AT_FDCWD, path, LOCK_EX, e) : -1;
+	*lock = path ? file_lock(AT_FDCWD, path, g->never_waits ? LOCK_EX | LOCK_NB : LOCK_EX, e)
+		     : -1;
 	return *lock < 0 ? -1 : load(g, scope, e);
 }
 
@@ -324,6 +326,11 @@ struct grants *grants_open(const char *project, int session_dir, struct err *e)
 		return NULL;
 	expire(g);
 	return mem_take(&g);
+}
+
+void grants_never_wait(struct grants *g)
+{
+	g->never_waits = true;
 }
 
 void grants_free(struct grants *g)

@@ -54,6 +54,9 @@ struct grants;
 struct grants *grants_open(const char *project, int session_dir, struct err *e);
 void grants_free(struct grants *g); /* Accepts NULL. */
 
+/* From now on, a change fails with EWOULDBLOCK while another process is storing one. */
+void grants_never_wait(struct grants *g);
+
 static inline void grants_drop(struct grants **g)
 {
 	grants_free(*g);

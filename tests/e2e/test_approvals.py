@@ -1,5 +1,6 @@
 """Requests, answers and grants."""
 
+import fcntl
 import json
 import os
 import signal
@@ -402,3 +403,14 @@ def test_each_package_tool_is_read(world, preset, files, hosts):
         world.write(world.home / path, f"#!/bin/sh\n{text}" if "bin/" in path else text, 0o755)
     world.run("grants", "add", "--always", preset, env={"PATH": world.home / "bin"})
     assert sorted(grant["rule"] for grant in world.json("grants")) == hosts
+
+
+def test_locked_grants_hold_up_one_edit_and_not_the_session(world):
+    session = world.start()
+    session.run("grants add", "one.test", "--always")
+    with next(world.state.rglob("grants/lock")).open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        assert "locked" in session.run("grants add", "two.test", "--always", status=1).stderr
+        session.run("grants add", "three.test")
+    session.run("grants add", "two.test", "--always")
+    assert "two.test" in session.run("grants").stdout

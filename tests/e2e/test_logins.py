@@ -1,6 +1,7 @@
 """OAuth logins, against a provider whose refresh tokens are good for one use."""
 
 import base64
+import fcntl
 import json
 import secrets
 import threading
@@ -117,6 +118,19 @@ def test_a_session_that_logged_in_needs_the_vault_only_after_another_refreshes(w
     session.run("approve", session.wait_pending()[0]["id"], env=vault.open)
     assert "access_token" in client.communicate(timeout=30)[0]
     assert session.sh(provider.call(tokens)).stdout == "welcome ann"
+
+
+def test_a_login_waits_for_a_busy_vault_and_the_session_does_not(world, provider):
+    vault = Vault(world)
+    session = world.start(*provider.options)
+    with world.write(vault.path.with_name("vault.lock"), "").open() as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        tokens = json.loads(session.sh(provider.post(code="ann")).stdout)
+        assert session.sh(provider.call(tokens)).stdout == "welcome ann"
+        assert "demo-login" not in world.run("vault", "ls").stdout
+    wait_until(lambda: "demo-login" in world.run("vault", "ls").stdout, "the login in the vault")
+    options = [*provider.options, "--grant", "demo-login"]
+    assert world.sh(provider.call(tokens), *options, env=vault.open).stdout == "welcome ann"
 
 
 def test_a_stored_login_is_not_handed_out_as_a_secret(world, provider):

@@ -312,6 +312,7 @@ void control_call(struct session *s, const char *op, json_t *args,
 	struct call *call = call_new(s->control, NULL, NULL);
 
 	call->request.body = args ? args : json_object();
+	js_set_text(call->request.body, "op", op);
 	call->done = done;
 	call->arg = arg;
 	dispatch(s, call, op);

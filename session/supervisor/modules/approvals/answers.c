@@ -14,15 +14,19 @@
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/requests.h"
 
-enum { JOB_MS = 60000 };
+enum { JOB_MS = 60000, LOCK_MS = 5000, RETRY_MS = 20 };
 
-/* A call that waits for a job. */
-struct deferred {
-	LIST_ENTRY(deferred) link;
+/* A call that changes the grants. It may wait for a job, and for the project's lock. */
+struct change {
+	LIST_ENTRY(change) link;
 	struct approvals *ap;
 	struct call *call;
 	json_t *args;
+	struct strv rules; /* What a grant's rule expands to. */
+	json_t *(*make)(struct change *c, struct err *e);
 	struct secret_job *job;
+	struct event *retry;
+	int tries;
 };
 
 static void watch_expiry(struct approvals *ap)
@@ -73,47 +77,83 @@ void answers_open(struct approvals *ap)
 	watch_expiry(ap);
 }
 
-static void release(struct deferred *d)
-{
-	LIST_REMOVE(d, link);
-	json_decref(d->args);
-	free(d);
-}
-
-void answers_close(struct approvals *ap)
-{
-	for (struct deferred *d = LIST_FIRST(&ap->deferred), *next; d; d = next) {
-		next = LIST_NEXT(d, link);
-		secret_job_cancel(d->job);
-		call_refuse(d->call, "the session has ended");
-		release(d);
-	}
-	event_free(ap->expiry);
-}
-
-static void defer(struct approvals *ap, struct call *call, json_t *args,
-		  struct secret_job_spec spec)
-{
-	struct deferred *d = xcalloc(1, sizeof *d);
-	struct err e;
-
-	*d = (struct deferred){ .ap = ap, .call = call, .args = json_incref(args) };
-	LIST_INSERT_HEAD(&ap->deferred, d, link);
-	spec.input = spec.arg = d;
-	spec.timeout_ms = JOB_MS;
-	d->job = secret_job_start(ap->s->loop, &spec, &e);
-	if (d->job)
-		return;
-	call_fail(call, &e);
-	release(d);
-}
-
 static void finish_call(struct call *call, json_t *result, const struct err *e)
 {
 	if (result)
 		call_reply(call, result);
 	else
 		call_fail(call, e);
+}
+
+static void release(struct change *c)
+{
+	LIST_REMOVE(c, link);
+	event_free(c->retry);
+	json_decref(c->args);
+	strv_free(&c->rules);
+	free(c);
+}
+
+static void fail(struct change *c, const struct err *e)
+{
+	call_fail(c->call, e);
+	release(c);
+}
+
+void answers_close(struct approvals *ap)
+{
+	for (struct change *c = LIST_FIRST(&ap->changes), *next; c; c = next) {
+		next = LIST_NEXT(c, link);
+		secret_job_cancel(c->job);
+		fail(c, &(struct err){ 0, "the session has ended" });
+	}
+	event_free(ap->expiry);
+}
+
+static void try_change(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
+{
+	struct timeval pause = clock_timeval(RETRY_MS);
+	struct change *c = arg;
+	struct err e = { 0 };
+
+	answers_refresh(c->ap);
+	json_t *result = c->make(c, &e);
+	bool busy = !result && e.code == EWOULDBLOCK;
+
+	apply_changes(c->ap);
+	if (busy && ++c->tries < LOCK_MS / RETRY_MS) {
+		evtimer_add(c->retry, &pause);
+		return;
+	}
+	if (busy)
+		err_set(&e, 0,
+			"another bellglass has the stored grants locked; let it go on, and try "
+			"again");
+	finish_call(c->call, result, &e);
+	release(c);
+}
+
+static struct change *change_new(struct session *s, struct call *call, json_t *args,
+				 json_t *(*make)(struct change *c, struct err *e))
+{
+	struct change *c = xcalloc(1, sizeof *c);
+
+	*c = (struct change){
+		.ap = s->approvals, .call = call, .args = json_incref(args), .make = make
+	};
+	c->retry = evtimer_new(s->loop, try_change, c);
+	LIST_INSERT_HEAD(&c->ap->changes, c, link);
+	return c;
+}
+
+static void start_job(struct change *c, struct secret_job_spec spec)
+{
+	struct err e;
+
+	spec.input = spec.arg = c;
+	spec.timeout_ms = JOB_MS;
+	if (!(c->job = secret_job_start(c->ap->s->loop, &spec, &e)))
+		fail(c, &e);
 }
 
 static struct item *find_answerable(struct approvals *ap, const json_t *args,
@@ -206,8 +246,11 @@ static void journal_answer(struct approvals *ap, const struct item *item, const 
 	journal_add(ap->s, "answer", fields);
 }
 
-static json_t *answer(struct approvals *ap, const json_t *args, enum verdict verdict, struct err *e)
+static json_t *answer(struct change *c, struct err *e)
 {
+	struct approvals *ap = c->ap;
+	const json_t *args = c->args;
+	enum verdict verdict = js_is(args, "op", "approve") ? VERDICT_ALLOW : VERDICT_DENY;
 	struct grant model = { .verdict = verdict, .origin = "answer" };
 	struct item *item =
 		edits_terms(args, &model, e) < 0 ? NULL : find_answerable(ap, args, &model, e);
@@ -229,16 +272,15 @@ static json_t *answer(struct approvals *ap, const json_t *args, enum verdict ver
 	journal_answer(ap, item, &model);
 	if (direct)
 		requests_settle(ap, item, verdict == VERDICT_ALLOW);
-	apply_changes(ap);
 	return json_object();
 }
 
 static int unlock_in_child(void *input, int out, struct err *e)
 {
-	const struct deferred *d = input;
+	const struct change *c = input;
 	AUTO_PASSPHRASE struct passphrase *p = passphrase_read(STDIN_FILENO, e);
 	AUTO_SECRET struct secret *key =
-		p ? unlock_with(p, settings_number(d->ap->s->settings, "vault.cache"), e) : NULL;
+		p ? unlock_with(p, settings_number(c->ap->s->settings, "vault.cache"), e) : NULL;
 
 	return key ? fd_write_all(out, key->bytes, key->size) : -1;
 }
@@ -246,26 +288,28 @@ static int unlock_in_child(void *input, int out, struct err *e)
 static void on_unlocked(void *arg, struct secret *result, const struct err *failure)
 {
 	AUTO_SECRET struct secret *key = result;
-	struct deferred *d = arg;
+	struct change *c = arg;
 	struct err e = *failure;
 
-	if (!key && e.code == EKEYREJECTED)
-		call_need(d->call, "passphrase", &e);
-	else if (!key || d->ap->secrets->unlock(d->ap->s, key, &e) < 0)
-		call_fail(d->call, &e);
-	else
-		finish_call(d->call, answer(d->ap, d->args, VERDICT_ALLOW, &e), &e);
-	release(d);
+	c->job = NULL;
+	if (!key && e.code == EKEYREJECTED) {
+		call_need(c->call, "passphrase", &e);
+		release(c);
+	} else if (!key || c->ap->secrets->unlock(c->ap->s, key, &e) < 0) {
+		fail(c, &e);
+	} else {
+		try_change(-1, 0, c);
+	}
 }
 
-static void op_approve(struct session *s, struct call *call, json_t *args)
+static void op_answer(struct session *s, struct call *call, json_t *args)
 {
-	struct approvals *ap = s->approvals;
-	struct item *item = egress_log_find(ap, js_int(args, "id", 0));
+	struct item *item = egress_log_find(s->approvals, js_int(args, "id", 0));
 	struct err e;
 
-	if (!item || !ap->secrets->locked(ap->s, &item->query)) {
-		finish_call(call, answer(ap, args, VERDICT_ALLOW, &e), &e);
+	if (!item || !js_is(args, "op", "approve") ||
+	    !s->approvals->secrets->locked(s, &item->query)) {
+		try_change(-1, 0, change_new(s, call, args, answer));
 		return;
 	}
 	AUTO_FD int fd = call_take_fd(call, 0);
@@ -275,35 +319,28 @@ static void op_approve(struct session *s, struct call *call, json_t *args)
 		call_need(call, "passphrase", &e);
 		return;
 	}
-	defer(ap, call, args,
-	      (struct secret_job_spec){ .name = "bellglass-vault",
-					.fd = fd,
-					.work = unlock_in_child,
-					.done = on_unlocked });
+	start_job(change_new(s, call, args, answer),
+		  (struct secret_job_spec){ "bellglass-vault", fd, .work = unlock_in_child,
+					    .done = on_unlocked });
 }
 
-static void op_deny(struct session *s, struct call *call, json_t *args)
+static json_t *edit(struct change *c, struct err *e)
 {
-	struct err e;
+	json_t *result = js_is(c->args, "op", "grant")
+				 ? edits_grant(c->ap->grants, c->args, &c->rules, e)
+				 : edits_revoke(c->ap->grants, js_str(c->args, "id", ""), e);
 
-	finish_call(call, answer(s->approvals, args, VERDICT_DENY, &e), &e);
-}
-
-static void finish_edit(struct approvals *ap, struct call *call, const char *type, json_t *result,
-			const struct err *e)
-{
 	if (result)
-		journal_add(ap->s, type, json_deep_copy(result));
-	apply_changes(ap);
-	finish_call(call, result, e);
+		journal_add(c->ap->s, js_str(c->args, "op", ""), json_deep_copy(result));
+	return result;
 }
 
 static int expand_in_child(void *input, int out, struct err *e)
 {
-	const struct deferred *d = input;
+	const struct change *c = input;
 	AUTO_STRV struct strv rules = { 0 };
 
-	if (policy_expand(d->ap->s->settings, &d->ap->writable, js_str(d->args, "rule", ""), &rules,
+	if (policy_expand(c->ap->s->settings, &c->ap->writable, js_str(c->args, "rule", ""), &rules,
 			  e) < 0)
 		return -1;
 	AUTO_FREE char *lines = strv_join(&rules, "\n");
@@ -313,42 +350,30 @@ static int expand_in_child(void *input, int out, struct err *e)
 static void on_expanded(void *arg, struct secret *result, const struct err *failure)
 {
 	AUTO_SECRET struct secret *lines = result;
-	AUTO_STRV struct strv rules = { 0 };
-	struct deferred *d = arg;
-	struct err e = *failure;
+	struct change *c = arg;
 
-	if (lines)
-		strv_split(&rules, secret_text(lines), "\n");
-	finish_edit(d->ap, d->call, "grant",
-		    lines ? edits_grant(d->ap->grants, d->args, &rules, &e) : NULL, &e);
-	release(d);
-}
-
-static void op_grant(struct session *s, struct call *call, json_t *args)
-{
-	AUTO_STRV struct strv rules = { 0 };
-	struct err e;
-
-	strv_add(&rules, js_str(args, "rule", ""));
-	if (*rules.items[0] != '@') {
-		finish_edit(s->approvals, call, "grant",
-			    edits_grant(s->approvals->grants, args, &rules, &e), &e);
+	c->job = NULL;
+	if (!lines) {
+		fail(c, failure);
 		return;
 	}
-	defer(s->approvals, call, args,
-	      (struct secret_job_spec){ .name = "bellglass-rules",
-					.fd = -1,
-					.work = expand_in_child,
-					.done = on_expanded });
+	strv_split(&c->rules, secret_text(lines), "\n");
+	try_change(-1, 0, c);
 }
 
-static void op_revoke(struct session *s, struct call *call, json_t *args)
+static void op_edit(struct session *s, struct call *call, json_t *args)
 {
-	struct err e;
+	struct change *c = change_new(s, call, args, edit);
+	const char *rule = js_str(args, "rule", "");
 
-	answers_refresh(s->approvals);
-	finish_edit(s->approvals, call, "revoke",
-		    edits_revoke(s->approvals->grants, js_str(args, "id", ""), &e), &e);
+	if (*rule == '@') {
+		start_job(c,
+			  (struct secret_job_spec){ "bellglass-rules", -1, .work = expand_in_child,
+						    .done = on_expanded });
+		return;
+	}
+	strv_add(&c->rules, rule);
+	try_change(-1, 0, c);
 }
 
 static void op_check(struct session *s, struct call *call, json_t *args)
@@ -363,7 +388,7 @@ static void op_check(struct session *s, struct call *call, json_t *args)
 }
 
 const struct op answers_ops[] = {
-	{ "approve", op_approve, false },    { "deny", op_deny, false },
-	{ "grant", op_grant, false },        { "revoke", op_revoke, false },
+	{ "approve", op_answer, false },     { "deny", op_answer, false },
+	{ "grant", op_edit, false },         { "revoke", op_edit, false },
 	{ "policy-check", op_check, false }, { 0 },
 };

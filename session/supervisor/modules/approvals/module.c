@@ -44,6 +44,7 @@ static int prepare(struct session *s, struct err *e)
 
 	ap->s = s;
 	ap->grants = grants;
+	grants_never_wait(grants);
 	TAILQ_INIT(&ap->queue);
 	TAILQ_INIT(&ap->ready);
 	launch_writable(&s->plan, &ap->writable);

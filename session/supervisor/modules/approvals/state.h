@@ -42,7 +42,7 @@ struct approvals {
 
 	/* answers.c */
 	struct event *expiry;
-	LIST_HEAD(, deferred) deferred;
+	LIST_HEAD(, change) changes;
 };
 
 /* Without the broker, nothing can be told from a secret. */

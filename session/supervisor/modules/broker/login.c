@@ -28,6 +28,7 @@ struct login {
 	json_t *entry; /* Describes the tokens in use, and is the vault's own unless they are apart.
 			*/
 	bool apart;    /* They are this session's alone. */
+	bool unstored; /* They wait for another process to finish writing the vault. */
 	bool noticed;
 	unsigned count; /* Of new logins in this session. */
 	int lock;
@@ -93,7 +94,7 @@ static json_t *find_stored(const struct login *l, const json_t *vault)
 static void follow_vault(struct login *l)
 {
 	struct err e;
-	AUTO_JSON json_t *vault = l->apart ? NULL : vault_load(&e);
+	AUTO_JSON json_t *vault = l->apart || l->unstored ? NULL : vault_load(&e);
 	AUTO_JSON json_t *stored = find_stored(l, vault);
 
 	/* What the user has removed from the vault must not come back with the next refresh. */
@@ -167,18 +168,49 @@ void logins_notice(struct broker *b, const struct target *t)
 	}
 }
 
+/* Not while the vault has a refresh token that this session has used up. */
+static void let_go(struct login *l)
+{
+	if (l->unstored)
+		return;
+	l->refreshing = 0;
+	fd_drop(&l->lock);
+	evtimer_del(l->overdue);
+}
+
+static void store(struct login *l, bool may_wait)
+{
+	const struct secret *access = l->access->value, *refresh = l->refresh->value;
+	AUTO_SECRET struct secret *lines =
+		secret_new(NULL, access->size + 1 + (refresh ? refresh->size : 0));
+	struct timeval retry = clock_timeval(RETRY_MS);
+	struct err e;
+
+	memcpy(lines->bytes, access->bytes, access->size);
+	lines->bytes[access->size] = '\n';
+	if (refresh)
+		memcpy(lines->bytes + access->size + 1, refresh->bytes, refresh->size);
+	int status = may_wait ? vault_put(l->entry, lines, true, &e)
+			      : vault_try_replace(l->entry, lines, &e);
+
+	l->unstored = status < 0 && e.code == EWOULDBLOCK;
+	l->apart = status < 0 && !l->unstored;
+	if (l->unstored)
+		evtimer_add(l->retry, &retry);
+	if (l->apart)
+		session_notice(l->broker->s, "the %s login will end with this session: %s", l->name,
+			       e.text);
+}
+
 static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 {
 	struct login *l = arg;
 
+	if (l->unstored) {
+		store(l, false);
+		let_go(l);
+	}
 	l->broker->ready(l->broker->s, l->refresh->name, NULL);
-}
-
-static void let_go(struct login *l)
-{
-	l->refreshing = 0;
-	fd_drop(&l->lock);
-	evtimer_del(l->overdue);
 }
 
 static void on_overdue(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
@@ -197,11 +229,12 @@ enum login_turn login_begin_refresh(struct login *l, int64_t request)
 	struct timeval retry = clock_timeval(RETRY_MS), limit = clock_timeval(REFRESH_MS);
 	struct err e = { .code = EWOULDBLOCK };
 	AUTO_FREE char *below = xasprintf("%s.lock", l->access->name);
-	AUTO_FREE char *path = l->refreshing ? NULL : paths_of(PATHS_DATA, below, &e);
+	bool busy = l->refreshing || l->unstored;
+	AUTO_FREE char *path = busy ? NULL : paths_of(PATHS_DATA, below, &e);
 
 	if (path)
 		l->lock = file_lock(AT_FDCWD, path, LOCK_EX | LOCK_NB, &e);
-	if (l->refreshing || (l->lock < 0 && e.code == EWOULDBLOCK)) {
+	if (busy || (l->lock < 0 && e.code == EWOULDBLOCK)) {
 		evtimer_add(l->retry, &retry);
 		return LOGIN_WAIT;
 	}
@@ -215,27 +248,10 @@ enum login_turn login_begin_refresh(struct login *l, int64_t request)
 	return LOGIN_GO;
 }
 
-static void store(struct login *l)
-{
-	const struct secret *access = l->access->value, *refresh = l->refresh->value;
-	AUTO_SECRET struct secret *lines =
-		secret_new(NULL, access->size + 1 + (refresh ? refresh->size : 0));
-	struct err e;
-
-	memcpy(lines->bytes, access->bytes, access->size);
-	lines->bytes[access->size] = '\n';
-	if (refresh)
-		memcpy(lines->bytes + access->size + 1, refresh->bytes, refresh->size);
-	l->apart = vault_put(l->entry, lines, true, &e) < 0;
-	if (l->apart)
-		session_notice(l->broker->s, "the %s login will end with this session: %s", l->name,
-			       e.text);
-}
-
 static void on_replace_answered(void *arg, const struct ask_answer *answer)
 {
 	if (answer->allowed)
-		store(arg);
+		store(arg, false);
 }
 
 /* An agent can log in to any account, so it does not get to choose the one that others use. */
@@ -251,6 +267,10 @@ static void keep_new_login(struct login *l)
 
 	offer_grant(l->access, "login", &e);
 	ask_withdraw(l->broker->s, l);
+	if (l->unstored) {
+		l->unstored = false;
+		let_go(l);
+	}
 	l->apart = true;
 	if (vault && vault_find(vault, l->access->name, &e)) {
 		ask_user(l->broker->s,
@@ -263,8 +283,8 @@ static void keep_new_login(struct login *l)
 					.arg = l });
 		return;
 	}
-	store(l);
-	if (!l->apart)
+	store(l, false);
+	if (!l->apart && !l->unstored)
 		session_notice(l->broker->s,
 			       "the %s login is in the vault, and the agent has placeholders",
 			       l->name);
@@ -311,7 +331,7 @@ bool login_capture(struct login *l, int64_t request, const struct login_tokens *
 	if (!renewed)
 		keep_new_login(l);
 	else if (!l->apart)
-		store(l);
+		store(l, false);
 	return true;
 }
 
@@ -392,6 +412,8 @@ int logins_open(struct broker *b, struct err *e)
 
 static void close_login(struct login *l)
 {
+	if (l->unstored)
+		store(l, true);
 	fd_drop(&l->lock);
 	event_free(l->retry);
 	event_free(l->overdue);
