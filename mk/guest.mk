@@ -1,7 +1,9 @@
 # The guest init: static, so that it runs in any root filesystem, and so never sanitized.
 
 GUEST_OWN := $(filter-out backends/guest/shim/%,$(call sources,backends/guest))
-GUEST_SHARED := $(call sources,backends/link) backends/linux/process_tree.c \
+GUEST_SHARED := $(call sources,backends/link) backends/net/socket_address.c \
+	$(addprefix backends/linux/,file_identity.c process_tree.c) \
+	$(addprefix base/ipc/,calls.c channel.c message.c stream.c) \
 	$(addprefix base/,buf.c clock.c err.c fd.c mem.c \
 	reader.c strv.c)
 GUEST_OBJECTS := $(patsubst %.c,$(BUILD)/obj/guest/%.o,$(GUEST_OWN) $(GUEST_SHARED))

@@ -16,19 +16,24 @@
 /* From Linux 5.19: a signal does not interrupt a call that the supervisor is looking at. */
 enum { WAIT_KILLABLE = 1 << 5, CALLS_MAX = 1024 };
 
-static int load(const struct buf *filter, unsigned long flags)
+static int load(struct bytes filter, unsigned long flags)
 {
-	struct sock_fprog program = { (unsigned short)(filter->len / sizeof(struct sock_filter)),
-				      (struct sock_filter *)(void *)filter->data };
+	struct sock_fprog program = { (unsigned short)(filter.size / sizeof(struct sock_filter)),
+				      (struct sock_filter *)(void *)filter.data };
 
 	return (int)syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, flags, &program);
 }
 
-static int confine(const struct init *init)
+int confine_with(struct bytes filter)
 {
-	if (!init->confining.len)
+	if (!filter.size)
 		return 0;
-	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -1 : load(&init->confining, 0);
+	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -1 : load(filter, 0);
+}
+
+static struct bytes bytes_of(const struct buf *b)
+{
+	return (struct bytes){ b->data, b->len };
 }
 
 /* The kernel gives a process one notifier, so under another's a task runs unwatched. */
@@ -38,11 +43,13 @@ int confine_task(const struct init *init, int *listener)
 	if (init->watching.len) {
 		if (init->confining.len || geteuid() != 0)
 			prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-		*listener = load(&init->watching, SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE);
+		*listener = load(bytes_of(&init->watching),
+				 SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE);
 		if (*listener < 0)
-			*listener = load(&init->watching, SECCOMP_FILTER_FLAG_NEW_LISTENER);
+			*listener =
+				load(bytes_of(&init->watching), SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	}
-	return *listener < 0 ? confine(init) : 0;
+	return *listener < 0 ? confine_with(bytes_of(&init->confining)) : 0;
 }
 
 int confine_program(char **args)
@@ -53,7 +60,7 @@ int confine_program(char **args)
 	ssize_t size = fd < 0 ? -1 : fd_read_full(fd, buf_reserve(&filter, MOST), MOST);
 
 	buf_resize(&filter, size > 0 ? (size_t)size : 0);
-	if (size > 0 && load(&filter, 0) == 0)
+	if (size > 0 && load(bytes_of(&filter), 0) == 0)
 		execv(args[1], args + 1);
 	perror("bellglass-init: run a program under a filter");
 	return 126;
@@ -87,7 +94,7 @@ static void try_calls(struct buf *out)
 
 static _Noreturn void try_in_child(struct init *init, int report)
 {
-	if (confine(init) < 0)
+	if (confine_with(bytes_of(&init->confining)) < 0)
 		_exit(errno);
 	try_calls(&init->calls);
 	_exit(fd_write_all(report, init->calls.data, init->calls.len) < 0 ? errno : 0);

@@ -1,50 +1,57 @@
-/* The guest init: pid 1 of a sandbox. It serves the frames of backends/link/protocol.h. */
+/* The guest init: pid 1 of a sandbox. It serves the messages of messages.h. */
 #pragma once
 
 #include <sys/queue.h>
 #include <sys/types.h>
 
-#include "backends/link/link.h"
-#include "base/strv.h"
+#include "backends/guest/messages.h"
+#include "base/ipc/stream.h"
 
-enum { DOORS_MAX = 128 };
+enum { FORWARDS_MAX = 128 };
 
-struct job {
-	LIST_ENTRY(job) entry;
+struct task {
+	LIST_ENTRY(task) entry;
 	uint32_t id;
 	pid_t pid;        /* 0 once it has been reaped. */
-	int status;       /* Then, as a shell gives it. */
+	uint8_t status;   /* Then, as a shell gives it. */
 	int terminal;     /* The pty's master, or -1. */
 	int signal_relay; /* Takes signals for its foreground group, or -1. */
-	uint32_t first_stream, streams;
+	uint32_t first_stream, last_stream;
 };
 
-/* A loopback port whose connections go to the host. */
-struct door {
-	uint32_t port; /* Above 65535 it stands for a Unix socket. */
+/* A listening socket whose connections go to the host. */
+struct forward {
+	uint32_t id;
 	int sock;
 };
 
 struct init {
-	struct link *link;
-	struct buf confining, watching; /* The two filters of FRAME_HELLO. */
-	struct buf calls;               /* What LOOK_CALLS gives. */
-	struct buf replays;             /* Served paths that wait for the next replayer. */
-	pid_t replayer;                 /* Or 0. */
+	struct channel *host;
+	int end; /* Why that has closed, as an errno value; or 0. */
+	struct buf confining, watching;
+	struct buf calls;   /* What INSPECT_CALLS gives. */
+	struct buf replays; /* Served paths that wait for the next replayer. */
+	pid_t replayer;     /* Or 0. */
 	bool hushed;
-	LIST_HEAD(, job) jobs;
-	struct door doors[DOORS_MAX];
-	size_t door_count;
+	LIST_HEAD(, task) tasks;
+	struct forward forwards[FORWARDS_MAX];
+	size_t forward_count;
 };
 
-/* Serves until the host has gone, and returns an exit status. Takes in and out. */
-int init_serve(int in, int out, bool passes);
+/*
+ * Serves until the host has gone, and returns an exit status. Takes the two ends of a byte stream,
+ * or a Unix socket and -1. `heard` is as for a channel.
+ */
+int init_serve(int in, int out, void (*heard)(void *init));
 
-/* Answers a request with an errno value, or 0, and what `rest` holds if it is not NULL. */
-void init_reply(struct init *init, const struct frame *request, int error, const struct buf *rest);
+/* Handles one message. */
+typedef void init_handler(void *init, struct message *m);
 
 /* Puts the calling process under a task's filter. *listener is the filter's, or -1. Sets errno. */
 int confine_task(const struct init *init, int *listener);
+
+/* Loads a seccomp filter, unless it is empty, with no new privileges. Sets errno. */
+int confine_with(struct bytes filter);
 
 /* Tries the dangerous system calls as a task would, into init->calls. Returns an errno value. */
 int confine_try(struct init *init);
@@ -55,28 +62,32 @@ int confine_program(char **args);
 /* Runs a program, found on the PATH of env. Returns only with an errno value. */
 int exec_program(const struct strv *argv, const struct strv *env);
 
-void job_spawn(struct init *init, struct frame *request);
-void job_resize(struct init *init, struct frame *request);
-void job_signal(struct init *init, struct frame *request);
-void job_reap(struct init *init);
-void job_report(struct init *init); /* Tells of those that have ended, once their output is over. */
-void job_describe(const struct init *init, struct buf *out);
-void job_keep_only(struct init *init, struct reader ids);
+init_handler tasks_spawn, tasks_resize, tasks_signal;
+void tasks_reap(struct init *init);
+void tasks_report(struct init *init); /* Tells of those that have ended and whose output is over. */
 
 bool signal_relay_needed(int master);
 void signal_relay_start(int terminal, int orders); /* From the leader of the terminal's session. */
-void signal_relay_signal(const struct job *job, int signo);
-link_sifter signal_relay_sift; /* Turns the keys that should raise signals into them. */
+void signal_relay_signal(const struct task *task, int signo);
+stream_filter_fn signal_relay_filter; /* Turns the keys that should raise signals into them. */
 
-int door_connect(uint16_t port); /* A socket, or -1 with errno. */
-void door_dial(struct init *init, struct frame *request);
-void door_listen(struct init *init, struct frame *request);
-void door_unlisten(struct init *init, struct frame *request);
-void door_accept(struct init *init, const struct door *door);
+int loopback_connect(uint16_t port); /* A socket, or -1 with errno. */
+init_handler loopback_dial, loopback_listen, loopback_unlisten;
+void loopback_accept(struct init *init, const struct forward *forward);
+
+/* As pid 1 of an engine jail, starts its programs. args[0] is the number of its channel. */
+int jail_serve(char **args);
 
 /* Waits for the end of standard input, then empties and removes the cgroups at these paths. */
 int sweep_cgroups(char **paths);
 
-void look_answer(struct init *init, struct frame *request);
-void replay_edits(struct init *init, struct frame *request);
+int inspect_read(const char *path, struct buf *out); /* The start of a file. Fails with errno. */
+init_handler inspect_answer;
+
+/* The youngest process with a descriptor that matches, or 0. `text` is what `link` points to. */
+typedef bool processes_match(pid_t pid, const char *link, const char *text, void *arg);
+pid_t processes_holder(processes_match *match, void *arg);
+init_handler processes_list, processes_files, processes_who, processes_ports;
+
+init_handler replay_edits;
 void replay_reaped(struct init *init, pid_t pid);

@@ -48,7 +48,7 @@ static int connect_family(int family, uint16_t port)
 	return fd_take(&sock);
 }
 
-int door_connect(uint16_t port)
+int loopback_connect(uint16_t port)
 {
 	int sock = connect_family(AF_INET, port), first = errno;
 
@@ -58,75 +58,75 @@ int door_connect(uint16_t port)
 	return sock;
 }
 
-void door_dial(struct init *init, struct frame *request)
+void loopback_dial(void *init, struct message *m)
 {
-	AUTO_BUF struct buf body = { 0 };
-	int sock = door_connect((uint16_t)reader_u32(&request->body));
+	AUTO_FD int sock = loopback_connect(((struct guest_dial *)m->body)->port);
 
-	wire_number(&body, sock < 0 ? (uint32_t)errno : 0);
-	link_send_fds(init->link, FRAME_REPLY, request->id, &body, &sock, sock >= 0);
+	channel_reply(((struct init *)init)->host, m->call,
+		      MESSAGE(guest_dialled, sock < 0 ? errno : 0, { sock }));
 }
 
-static int open_door(struct init *init, uint32_t port, const union address *at, socklen_t size)
+static int open_forward(struct init *init, uint32_t id, const union address *at, socklen_t size)
 {
 	AUTO_FD int sock = socket(at->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 
-	if (init->door_count == DOORS_MAX)
+	if (init->forward_count == FORWARDS_MAX)
 		return EMFILE;
 	if (sock < 0 || setsockopt(sock, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
 	    bind(sock, &at->any, size) < 0 || listen(sock, SOMAXCONN) < 0)
 		return errno;
-	init->doors[init->door_count++] = (struct door){ port, fd_take(&sock) };
+	init->forwards[init->forward_count++] = (struct forward){ id, fd_take(&sock) };
 	return 0;
 }
 
-static int open_port(struct init *init, uint16_t port)
+static int open_port(struct init *init, uint32_t id, uint16_t port)
 {
 	union address at;
-	int error = open_door(init, port, &at, loopback(AF_INET, port, &at));
+	int error = open_forward(init, id, &at, loopback(AF_INET, port, &at));
 
 	if (!error)
-		open_door(init, port, &at, loopback(AF_INET6, port, &at));
+		open_forward(init, id, &at, loopback(AF_INET6, port, &at));
 	return error;
 }
 
-static int open_path(struct init *init, uint32_t number, char *path)
+static int open_path(struct init *init, uint32_t id, const char *path)
 {
+	AUTO_FREE char *copy = xstrdup(path);
 	union address at = { .local.sun_family = AF_UNIX };
 	size_t size = strlen(path);
 
 	if (size >= sizeof at.local.sun_path)
 		return ENAMETOOLONG;
 	memcpy(at.local.sun_path, path, size);
-	mkdir(dirname(path), 0755);
-	return open_door(init, number, &at, sizeof at.local);
+	mkdir(dirname(copy), 0755);
+	return open_forward(init, id, &at, sizeof at.local);
 }
 
-void door_listen(struct init *init, struct frame *request)
+void loopback_listen(void *init, struct message *m)
 {
-	uint32_t port = reader_u32(&request->body);
-	AUTO_FREE char *path = wire_take_text(&request->body);
+	const struct guest_listen *order = m->body;
+	int error = *order->path ? open_path(init, order->id, order->path)
+				 : open_port(init, order->id, order->port);
 
-	init_reply(init, request,
-		   port > UINT16_MAX ? open_path(init, port, path)
-				     : open_port(init, (uint16_t)port),
-		   NULL);
+	channel_reply(((struct init *)init)->host, m->call, MESSAGE(guest_outcome, error));
 }
 
-void door_unlisten(struct init *init, struct frame *request)
+void loopback_unlisten(void *arg, struct message *m)
 {
-	for (size_t i = init->door_count; i--;) {
-		if (init->doors[i].port != request->id)
+	struct init *init = arg;
+
+	for (size_t i = init->forward_count; i--;) {
+		if (init->forwards[i].id != ((struct guest_unlisten *)m->body)->id)
 			continue;
-		close(init->doors[i].sock);
-		init->doors[i] = init->doors[--init->door_count];
+		close(init->forwards[i].sock);
+		init->forwards[i] = init->forwards[--init->forward_count];
 	}
 }
 
-void door_accept(struct init *init, const struct door *door)
+void loopback_accept(struct init *init, const struct forward *forward)
 {
-	int sock = accept4(door->sock, NULL, NULL, SOCK_CLOEXEC);
+	AUTO_FD int sock = accept4(forward->sock, NULL, NULL, SOCK_CLOEXEC);
 
 	if (sock >= 0)
-		link_send_fds(init->link, FRAME_ACCEPTED, door->port, NULL, &sock, 1);
+		channel_send(init->host, MESSAGE(guest_accepted, forward->id, { sock }));
 }

@@ -1,4 +1,4 @@
-/* bellglass-init. Its link to the supervisor is its standard input and output. */
+/* bellglass-init. Its channel to the supervisor is its standard input and output. */
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -12,30 +12,37 @@
 #include "backends/linux/process_tree.h"
 #include "base/mem.h"
 
-static int serve_stdio(bool passes)
+static int copy_of(int fd)
 {
-	int in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3);
-	int out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3);
-
-	return in < 0 || out < 0 ? 1 : init_serve(in, out, passes);
+	return fcntl(fd, F_DUPFD_CLOEXEC, 3);
 }
 
 static int run_socket(UNUSED char **args)
 {
-	return serve_stdio(true);
+	return init_serve(copy_of(STDIN_FILENO), -1, NULL);
 }
 
 static int run_stream(UNUSED char **args)
 {
-	return serve_stdio(false);
+	return init_serve(copy_of(STDIN_FILENO), copy_of(STDOUT_FILENO), NULL);
+}
+
+static void dawdle(UNUSED void *init)
+{
+	usleep(GUEST_SLOW_MS * 1000);
+}
+
+static int run_slow(UNUSED char **args)
+{
+	return init_serve(copy_of(STDIN_FILENO), -1, dawdle);
 }
 
 /* With no pid namespace to do it, orphans are collected and ended by hand. */
-static int run_reaper(UNUSED char **args)
+static int run_reaper(char **args)
 {
 	if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0)
 		return 1;
-	int status = serve_stdio(true);
+	int status = run_socket(args);
 
 	for (;;) {
 		AUTO_PIDS struct pids left = { 0 };
@@ -64,10 +71,15 @@ static const struct mode {
 	const char *name;
 	int (*run)(char **args);
 } modes[] = {
-	{ "socket", run_socket },        { "stream", run_stream },
-	{ "reaper", run_reaper },        { "hold", run_hold },
-	{ "machine", vm_init_run },      { "sweep", sweep_cgroups },
+	{ "socket", run_socket },
+	{ "stream", run_stream },
+	{ "reaper", run_reaper },
+	{ "hold", run_hold },
+	{ "machine", vm_init_run },
+	{ "sweep", sweep_cgroups },
 	{ "filtered", confine_program },
+	{ "jail", jail_serve },
+	{ "slow", run_slow },
 };
 
 int main(int argc, char **argv)

@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "backends/guest/init.h"
-#include "backends/sandbox/replay.h"
+#include "backends/plan/launch.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -88,16 +88,14 @@ void replay_reaped(struct init *init, pid_t pid)
 	start_replayer(init);
 }
 
-void replay_edits(struct init *init, struct frame *request)
+void replay_edits(void *arg, struct message *m)
 {
-	while (request->body.left && !request->body.bad) {
-		bool served = reader_u32(&request->body);
-		AUTO_FREE char *path = wire_take_text(&request->body);
+	const struct guest_replay *paths = m->body;
+	struct init *init = arg;
 
-		if (!served)
-			touch_path(path, touch_copy);
-		else if (init->replays.len < WAITING_MAX)
-			buf_add(&init->replays, path, strlen(path) + 1);
-	}
+	for (size_t i = 0; i < paths->copied.count; i++)
+		touch_path(paths->copied.items[i], touch_copy);
+	for (size_t i = 0; i < paths->served.count && init->replays.len < WAITING_MAX; i++)
+		buf_add(&init->replays, paths->served.items[i], strlen(paths->served.items[i]) + 1);
 	start_replayer(init);
 }

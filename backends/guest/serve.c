@@ -7,73 +7,67 @@
 #include "base/fd.h"
 #include "base/mem.h"
 
-void init_reply(struct init *init, const struct frame *request, int error, const struct buf *rest)
+static void hello(void *arg, struct message *m)
 {
-	AUTO_BUF struct buf body = { 0 };
+	const struct guest_hello *filters = m->body;
+	struct init *init = arg;
 
-	wire_number(&body, (uint32_t)error);
-	if (rest && rest->len)
-		buf_add(&body, rest->data, rest->len);
-	link_send(init->link, FRAME_REPLY, request->id, &body);
+	buf_add(&init->confining, filters->confining.data, filters->confining.size);
+	buf_add(&init->watching, filters->watching.data, filters->watching.size);
+	channel_reply(init->host, m->call, MESSAGE(guest_outcome, confine_try(init)));
 }
 
-static void take_filter(struct reader *r, struct buf *out)
+static void hush(void *arg, struct message *m)
 {
-	struct reader field = reader_field(r, 4, FRAME_MAX);
+	struct init *init = arg;
 
-	buf_free(out);
-	if (field.left)
-		buf_add(out, field.at, field.left);
+	init->hushed = ((struct guest_hush *)m->body)->hushed;
+	stream_pause(init->host, init->hushed);
+	channel_reply(init->host, m->call, MESSAGE(guest_outcome, 0));
 }
 
-static void hello(struct init *init, struct frame *request)
+static void rejoin(void *arg, struct message *m)
 {
-	bool understood = reader_u32(&request->body) == GUEST_VERSION;
+	const struct guest_rejoin *theirs = m->body;
+	AUTO_BUF struct buf streams = { 0 }, tasks = { 0 };
+	struct init *init = arg;
+	const struct task *task;
 
-	take_filter(&request->body, &init->confining);
-	take_filter(&request->body, &init->watching);
-	init_reply(init, request,
-		   understood && !request->body.bad ? confine_try(init) : EPROTONOSUPPORT, NULL);
-}
-
-static void hush(struct init *init, struct frame *request)
-{
-	init->hushed = request->type == FRAME_HUSH;
-	link_hush(init->link, init->hushed);
-	init_reply(init, request, 0, NULL);
-}
-
-static void rejoin(struct init *init, struct frame *request)
-{
-	AUTO_BUF struct buf ours = { 0 };
-
+	stream_describe(init->host, &streams);
+	LIST_FOREACH (task, &init->tasks, entry) {
+		buf_number(&tasks, task->id, 4);
+		if (task->pid && !guest_rejoin_has(theirs, task->id))
+			kill(-task->pid, SIGKILL);
+	}
 	/* The reply goes first: the host must have rejoined before any stream speaks. */
-	link_describe(init->link, &ours);
-	job_describe(init, &ours);
-	init_reply(init, request, 0, &ours);
-	link_rejoin(init->link, &request->body);
-	job_keep_only(init, wire_take_list(&request->body));
+	channel_reply(
+		init->host, m->call,
+		MESSAGE(guest_rejoin, { streams.data, streams.len }, { tasks.data, tasks.len }));
+	stream_rejoin(init->host, theirs->streams);
 }
 
-static void (*const handlers[])(struct init *, struct frame *) = {
-	[FRAME_HELLO] = hello,
-	[FRAME_LOOK] = look_answer,
-	[FRAME_SPAWN] = job_spawn,
-	[FRAME_DIAL] = door_dial,
-	[FRAME_LISTEN] = door_listen,
-	[FRAME_HUSH] = hush,
-	[FRAME_WAKE] = hush,
-	[FRAME_REJOIN] = rejoin,
-	[FRAME_RESIZE] = job_resize,
-	[FRAME_SIGNAL] = job_signal,
-	[FRAME_UNLISTEN] = door_unlisten,
-	[FRAME_REPLAY] = replay_edits,
+static const struct handler handlers[] = {
+	{ guest_hello_layout, hello },
+	{ guest_inspect_layout, inspect_answer },
+	{ guest_spawn_layout, tasks_spawn },
+	{ guest_resize_layout, tasks_resize },
+	{ guest_signal_layout, tasks_signal },
+	{ guest_dial_layout, loopback_dial },
+	{ guest_listen_layout, loopback_listen },
+	{ guest_unlisten_layout, loopback_unlisten },
+	{ guest_who_layout, processes_who },
+	{ guest_list_processes_layout, processes_list },
+	{ guest_list_ports_layout, processes_ports },
+	{ guest_list_files_layout, processes_files },
+	{ guest_replay_layout, replay_edits },
+	{ guest_hush_layout, hush },
+	{ guest_rejoin_layout, rejoin },
+	{ 0 },
 };
 
-static void on_frame(void *arg, struct frame *frame)
+static void on_closed(void *init, const struct err *why)
 {
-	if (frame->type < COUNT(handlers) && handlers[frame->type])
-		handlers[frame->type](arg, frame);
+	((struct init *)init)->end = why->code;
 }
 
 /* With every signal blocked, none that a task sends can end the init, pid 1 or not. */
@@ -93,42 +87,43 @@ static int watch_children(void)
  * After a restore, gVisor tells epoll of a host's descriptor only once it has been polled itself.
  * Its poll stops registering at the first descriptor that is ready, so that one comes first.
  */
-static int turn(struct init *init, int children, int in)
+static void turn(struct init *init, int children, int in, bool passes_fds)
 {
-	struct pollfd fds[3 + DOORS_MAX] = { { init->hushed ? in : -1, POLLIN, 0 },
-					     { children, POLLIN, 0 },
-					     { link_fd(init->link), POLLIN, 0 } };
-	size_t doors = init->hushed ? 0 : init->door_count;
+	struct pollfd fds[3 + FORWARDS_MAX] = { { init->hushed ? in : -1, POLLIN, 0 },
+						{ children, POLLIN, 0 },
+						{ channel_fd(init->host), POLLIN, 0 } };
+	/* A channel can hold only so many descriptors for a host that is slow to take them. */
+	bool accepts = !init->hushed && !(passes_fds && channel_backlog(init->host));
+	size_t forwards = accepts ? init->forward_count : 0;
 	struct signalfd_siginfo info;
 
-	for (size_t i = 0; i < doors; i++)
-		fds[3 + i] = (struct pollfd){ init->doors[i].sock, POLLIN, 0 };
-	if (poll(fds, 3 + doors, -1) < 0 && errno != EINTR)
-		return -1;
-	for (size_t i = 0; i < doors; i++)
+	for (size_t i = 0; i < forwards; i++)
+		fds[3 + i] = (struct pollfd){ init->forwards[i].sock, POLLIN, 0 };
+	if (poll(fds, 3 + forwards, -1) < 0 && errno != EINTR)
+		init->end = errno;
+	for (size_t i = 0; i < forwards; i++)
 		if (fds[3 + i].revents)
-			door_accept(init, &init->doors[i]);
+			loopback_accept(init, &init->forwards[i]);
 	if (fds[1].revents && read(children, &info, sizeof info) > 0)
-		job_reap(init);
-	if (link_work(init->link) < 0)
-		return -1;
+		tasks_reap(init);
+	channel_pump(init->host, 0);
 	if (!init->hushed)
-		job_report(init);
-	return 0;
+		tasks_report(init);
 }
 
-int init_serve(int in, int out, bool passes)
+int init_serve(int in, int out, void (*heard)(void *init))
 {
+	struct channel_owner owner = { .handlers = handlers, .closed = on_closed, .heard = heard };
 	struct init init = { 0 };
 	AUTO_FD int children = watch_children();
 
 	/* Tasks have the init's uid. This keeps them from its memory and its descriptors. */
 	prctl(PR_SET_DUMPABLE, 0);
-	init.link = link_new(in, out, passes, on_frame, &init);
-	if (!init.link || children < 0)
+	if (in < 0 || children < 0)
 		return 1;
-	link_sift(init.link, signal_relay_sift);
-	while (turn(&init, children, in) == 0)
-		;
-	return errno == EPIPE ? 0 : 1;
+	init.host = channel_over(in, out, &owner, &init);
+	stream_filter(init.host, signal_relay_filter);
+	while (!init.end)
+		turn(&init, children, in, out < 0);
+	return init.end == EPIPE ? 0 : 1;
 }

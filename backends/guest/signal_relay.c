@@ -1,6 +1,6 @@
 /*
  * gVisor's terminals send no SIGWINCH, and in older releases nothing for Ctrl-C either. Only a
- * member of a terminal's session can learn its foreground group, so there each session gets an
+ * member of a terminal's session can learn its foreground group, so there each session gets a
  * signal relay: a process that passes on to that group the signals that the init writes to it.
  */
 #include <signal.h>
@@ -42,12 +42,12 @@ void signal_relay_start(int terminal, int orders)
 	waitpid(between, NULL, 0);
 }
 
-void signal_relay_signal(const struct job *job, int signo)
+void signal_relay_signal(const struct task *task, int signo)
 {
 	unsigned char byte = (unsigned char)signo;
 
-	if (job->signal_relay >= 0)
-		fd_send(job->signal_relay, &byte, 1, NULL, 0);
+	if (task->signal_relay >= 0)
+		fd_send(task->signal_relay, &byte, 1, NULL, 0);
 }
 
 static int signal_for(const struct termios *modes, cc_t key)
@@ -59,23 +59,23 @@ static int signal_for(const struct termios *modes, cc_t key)
 	return key == modes->c_cc[VQUIT] ? SIGQUIT : key == modes->c_cc[VSUSP] ? SIGTSTP : 0;
 }
 
-size_t signal_relay_sift(void *arg, uint32_t stream, char *keys, size_t count)
+size_t signal_relay_filter(void *arg, uint32_t stream, char *keys, size_t count)
 {
 	const struct init *init = arg;
-	const struct job *job;
+	const struct task *task;
 	struct termios modes;
 	size_t kept = 0;
 
-	LIST_FOREACH (job, &init->jobs, entry)
-		if (job->signal_relay >= 0 && job->first_stream == stream)
+	LIST_FOREACH (task, &init->tasks, entry)
+		if (task->signal_relay >= 0 && task->first_stream == stream)
 			break;
-	if (!job || tcgetattr(job->terminal, &modes) < 0 || !(modes.c_lflag & ISIG))
+	if (!task || tcgetattr(task->terminal, &modes) < 0 || !(modes.c_lflag & ISIG))
 		return count;
 	for (size_t i = 0; i < count; i++) {
 		int signo = signal_for(&modes, (cc_t)keys[i]);
 
 		if (signo)
-			signal_relay_signal(job, signo);
+			signal_relay_signal(task, signo);
 		else
 			keys[kept++] = keys[i];
 	}

@@ -11,6 +11,7 @@
 
 #include "base/child.h"
 #include "base/clock.h"
+#include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -194,7 +195,7 @@ static int set_io(const struct order *o, struct err *e)
 }
 
 static const struct controller {
-	const char *option, *legacy, *unified;
+	const char *option, *version1, *unified;
 	int (*set)(const struct order *o, struct err *e);
 } controllers[] = {
 	{ "--memory", "memory", "memory", set_memory },
@@ -211,20 +212,20 @@ static int make_groups(struct cgroup *g, const struct limits *limits, const char
 	struct err no_unified;
 
 	for (size_t i = 0; i < COUNT(controllers); i++) {
-		AUTO_FREE char *legacy = own_group(controllers[i].legacy);
+		AUTO_FREE char *version1 = own_group(controllers[i].version1);
 
-		if (amounts[i] && !legacy)
+		if (amounts[i] && !version1)
 			strv_add(&wanted, controllers[i].unified);
 	}
 	make_unified(g, &wanted, &no_unified);
 	for (size_t i = 0; i < COUNT(controllers); i++) {
-		AUTO_FREE char *legacy = amounts[i] ? own_group(controllers[i].legacy) : NULL;
-		struct order o = { legacy ? make_below(g, legacy, e) : g->unified, !legacy,
+		AUTO_FREE char *version1 = amounts[i] ? own_group(controllers[i].version1) : NULL;
+		struct order o = { version1 ? make_below(g, version1, e) : g->unified, !version1,
 				   amounts[i], disk };
 
 		if (!amounts[i] || (o.dir && controllers[i].set(&o, e) == 0))
 			continue;
-		if (!o.dir && !legacy)
+		if (!o.dir && !version1)
 			*e = no_unified;
 		if (!o.dir)
 			err_hint(e,
@@ -332,7 +333,7 @@ int cgroup_freeze(const struct cgroup *g, struct err *e)
 
 		if (pread(events, text, sizeof text - 1, 0) > 0 && strstr(text, "frozen 1"))
 			return 0;
-		fd_wait(events, POLLPRI, 1);
+		coroutine_wait(events, POLLPRI, 1);
 	} while (clock_left(deadline) > 0);
 	cgroup_thaw(g);
 	return err_set(e, 0, "a process is stuck in the kernel");

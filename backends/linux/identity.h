@@ -1,7 +1,7 @@
 /* Who a sandbox's processes are, inside its user namespace and on the host. */
 #pragma once
 
-#include "backends/rows/backend.h"
+#include "backends/plan/launch.h"
 
 enum { IDENTITY_NOBODY = 65534 };
 

@@ -1,7 +1,15 @@
 /* Names a program from its files in /proc, the host's or a guest's. */
 #pragma once
 
-#include "backends/sandbox/sandbox.h"
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct sandbox_program {
+	int pid; /* As the sandbox numbers it; 0 if unknown. The rest is hostile text. */
+	char name[64];
+	char command[512];
+};
 
 void program_name(struct sandbox_program *out, const char *comm, const char *cmdline, size_t size);
 

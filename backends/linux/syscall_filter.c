@@ -159,6 +159,15 @@ int syscall_filter_confining(enum syscall_filter_level level, uint32_t arch, str
 	return export(filter, result, out, e);
 }
 
+int syscall_filter_keeping_groups(struct buf *out, struct err *e)
+{
+	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+	int result = filter ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), SCMP_SYS(setgroups), 0)
+			    : -ENOMEM;
+
+	return export(filter, result, out, e);
+}
+
 /* Compiling takes longer than all of this, and is on the way to the agent's start. */
 static void chain(struct buf *out, const struct buf *confining)
 {

@@ -22,3 +22,6 @@ int syscall_filter_confining(enum syscall_filter_level level, uint32_t arch, str
  * which may be empty, except that it notifies where that refuses with EPERM.
  */
 int syscall_filter_watching(const struct buf *confining, struct buf *out, struct err *e);
+
+/* Makes setgroups do nothing, and succeed. */
+int syscall_filter_keeping_groups(struct buf *out, struct err *e);

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "backends/rows/backend.h"
+#include "backends/net/listener.h"
+#include "backends/plan/launch.h"
 
 enum capture_mode {
 	CAPTURE_OFF,   /* The namespace is left as it is. */

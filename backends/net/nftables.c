@@ -25,8 +25,9 @@
 #include <linux/netfilter.h>
 #include <linux/netfilter/nf_tables.h>
 
+#include "backends/net/listener.h"
 #include "backends/net/netlink.h"
-#include "backends/sandbox/sandbox.h"
+#include "base/buf.h"
 #include "base/fd.h"
 #include "base/mem.h"
 

@@ -3,7 +3,8 @@
 
 #include <stdint.h>
 
-#include "backends/sandbox/sandbox.h"
+#include "backends/net/listener.h"
+#include "base/err.h"
 
 /* A non-blocking socket that gets the packets logged to a group. */
 int refused_open(uint16_t group, struct err *e);

@@ -5,6 +5,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include "base/strv.h"
 
@@ -44,6 +45,10 @@ struct mount_served {
 	uint32_t uid, gid; /* Whom the files must appear to belong to. */
 };
 
+/* The mtime with which the guest raises an event for a host's edit: see backends/sandbox/replay.h.
+ */
+enum { REPLAY_SECONDS = 31415926 };
+
 /* Boundaries that the user has removed on purpose. */
 enum weaken {
 	WEAKEN_HOST_NETWORK = 1,
@@ -52,6 +57,11 @@ enum weaken {
 	WEAKEN_HOST_PID = 8,
 	WEAKEN_PRIVILEGED = 16,
 	WEAKEN_WORKSPACE = 32,
+};
+
+struct account {
+	uid_t uid;
+	gid_t gid;
 };
 
 /* Zero is no limit. */

@@ -1,24 +1,8 @@
 #include "backends/plan/vm_options.h"
 
-#include <string.h>
-
-#include "backends/rows/backend.h"
+#include "backends/plan/launch.h"
 #include "base/mem.h"
 #include "base/paths.h"
-
-bool vm_options_heeded(const struct backend_ops *row, const char *option)
-{
-	bool disks = row == &backend_qemu_disk || row == &backend_firecracker;
-
-	if (strcmp(option, "kata-config") == 0)
-		return row == &backend_kata;
-	if (strcmp(option, "boot-timeout") == 0 && row == &backend_kata)
-		return true;
-	if (strcmp(option, "boot") == 0 || strcmp(option, "disk") == 0 ||
-	    strcmp(option, "tool") == 0)
-		return disks;
-	return disks || row == &backend_qemu_virtiofs;
-}
 
 bool vm_options_writable(const struct launch *plan, const char *path)
 {

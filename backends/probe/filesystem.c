@@ -1,18 +1,18 @@
-/* The filesystem cell. Of the places that matter it asks only whether they are there. */
+/* The filesystem cell. Of the paths that matter it asks only whether they are there. */
 #include <errno.h>
 #include <linux/magic.h>
 #include <string.h>
 
-#include "backends/probe/probe.h"
+#include "backends/probe/private.h"
 #include "base/mem.h"
 #include "base/paths.h"
 
 #define DOCKER "the Docker socket"
 enum { FUSE_MAGIC = 0x65735546 };
 
-typedef void place_fn(struct probe *p, const char *what, const char *path, void *arg);
+typedef void target_fn(struct probe *p, const char *what, const char *path, void *arg);
 
-static void each_place(struct probe *p, place_fn *visit, void *arg)
+static void each_target(struct probe *p, target_fn *visit, void *arg)
 {
 	static const char *const in_home[][2] = {
 		{ "the home directory", "" },
@@ -47,31 +47,32 @@ static bool broad(const struct mount *m)
 	return false;
 }
 
-static void ask_place(struct probe *p, UNUSED const char *what, const char *path, UNUSED void *arg)
+static void ask_target(struct probe *p, UNUSED const char *what, const char *path, UNUSED void *arg)
 {
-	query_ask(&p->inside, LOOK_MARK, path);
+	probe_ask(p, INSPECT_IDENTITY, path);
 }
 
-void files_ask(struct probe *p)
+void filesystem_ask(struct probe *p)
 {
-	const struct launch *plan = p->box->plan;
+	const struct launch *plan = p->subject->plan;
 
-	each_place(p, ask_place, NULL);
-	query_ask(&p->inside, LOOK_MARK, plan->workspace);
+	each_target(p, ask_target, NULL);
+	probe_ask(p, INSPECT_IDENTITY, plan->workspace);
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
 		if (broad(m))
-			query_ask(&p->inside, LOOK_MARK, m->target);
+			probe_ask(p, INSPECT_IDENTITY, m->target);
 }
 
 static bool reaches(const struct probe *p, const char *inside, const char *host)
 {
-	struct file_identity theirs, ours;
+	const struct guest_finding *theirs = probe_finding(p, INSPECT_IDENTITY, inside);
+	struct file_identity ours;
 
-	return query_mark(&p->inside, inside, &theirs) && file_identity_of(host, &ours) == 0 &&
-	       file_identity_same(&theirs, &ours, p->one_kernel);
+	return !theirs->error && file_identity_of(host, &ours) == 0 &&
+	       file_identity_same(&theirs->identity, &ours, p->one_kernel);
 }
 
-static void judge_place(struct probe *p, const char *what, const char *path, void *exposed)
+static void judge_target(struct probe *p, const char *what, const char *path, void *exposed)
 {
 	struct file_identity ours;
 	bool reached = reaches(p, path, path);
@@ -95,7 +96,7 @@ static const char *route_in(const struct probe *p, const struct file_identity *w
 	return workspace->filesystem == FUSE_MAGIC ? "virtiofs" : "disk";
 }
 
-static json_t *verdict(const struct probe *p, const struct strv *exposed)
+static struct measured_cell verdict(const struct probe *p, const struct strv *exposed)
 {
 	AUTO_FREE char *list = strv_join(exposed, ", ");
 
@@ -110,28 +111,24 @@ static json_t *verdict(const struct probe *p, const struct strv *exposed)
 		p->one_kernel ? probe_namespace(p, "mnt") : "a mount table of its own");
 }
 
-json_t *files_judge(struct probe *p, struct err *e)
+int filesystem_judge(struct probe *p, struct err *e)
 {
-	const struct launch *plan = p->box->plan;
+	const struct launch *plan = p->subject->plan;
 	AUTO_STRV struct strv exposed = { 0 };
-	struct file_identity workspace;
+	const struct guest_finding *workspace = probe_finding(p, INSPECT_IDENTITY, plan->workspace);
 
-	if (!query_mark(&p->inside, plan->workspace, &workspace)) {
-		err_set(e, query_error(&p->inside, LOOK_MARK, plan->workspace),
-			"find the workspace %s inside the sandbox", plan->workspace);
-		return NULL;
-	}
-	if (plan->transport && p->one_kernel && reaches(p, plan->workspace, plan->workspace)) {
-		err_set(e, 0, "the sandbox has the bare workspace, with no guard in front of it");
-		return NULL;
-	}
-	each_place(p, judge_place, &exposed);
+	if (workspace->error)
+		return err_set(e, workspace->error, "find the workspace %s inside the sandbox",
+			       plan->workspace);
+	if (plan->transport && p->one_kernel && reaches(p, plan->workspace, plan->workspace))
+		return err_set(e, 0,
+			       "the sandbox has the bare workspace, with no guard in front of it");
+	each_target(p, judge_target, &exposed);
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
 		if (broad(m) && reaches(p, m->target, m->source))
 			strv_addf(&exposed, "%s, writable", m->source);
-	json_t *cell = verdict(p, &exposed);
-
-	js_set_text(cell, "via", route_in(p, &workspace));
-	js_set_text(cell, "transport", plan->transport ? plan->transport : "bare");
-	return cell;
+	p->out->filesystem = verdict(p, &exposed);
+	p->out->via = route_in(p, &workspace->identity);
+	p->out->transport = plan->transport ? plan->transport : "bare";
+	return 0;
 }

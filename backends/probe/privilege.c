@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "backends/linux/program.h"
-#include "backends/probe/probe.h"
+#include "backends/probe/private.h"
 #include "base/mem.h"
 
 #define STATUS "/proc/self/status"
@@ -14,19 +14,19 @@
 
 void privilege_ask(struct probe *p)
 {
-	query_ask(&p->inside, LOOK_READ, STATUS);
-	query_ask(&p->inside, LOOK_READ, UID_MAP);
-	query_ask(&p->inside, LOOK_READ, LABEL);
-	query_ask(&p->inside, LOOK_CALLS, "");
-	query_ask(&p->inside, LOOK_PROCESSES, "");
+	probe_ask(p, INSPECT_READ, STATUS);
+	probe_ask(p, INSPECT_READ, UID_MAP);
+	probe_ask(p, INSPECT_READ, LABEL);
+	probe_ask(p, INSPECT_CALLS, "");
+	probe_ask(p, INSPECT_PROCESSES, "");
 }
 
 static struct status_value inside(const struct probe *p, const char *key)
 {
-	return program_status(query_text(&p->inside, LOOK_READ, STATUS), key);
+	return program_status(probe_finding(p, INSPECT_READ, STATUS)->text, key);
 }
 
-int privilege_uid(const struct probe *p)
+static int privilege_uid(const struct probe *p)
 {
 	return (int)strtol(inside(p, "Uid:").text, NULL, 10);
 }
@@ -34,7 +34,7 @@ int privilege_uid(const struct probe *p)
 /* The first words of a guest's file, or "none". */
 static char *words_of(const struct probe *p, const char *path)
 {
-	AUTO_FREE char *start = xstrndup(query_text(&p->inside, LOOK_READ, path), 80);
+	AUTO_FREE char *start = xstrndup(probe_finding(p, INSPECT_READ, path)->text, 80);
 	AUTO_STRV struct strv words = { 0 };
 
 	strv_split(&words, start, " \n");
@@ -43,7 +43,7 @@ static char *words_of(const struct probe *p, const char *path)
 
 static char *answering_calls(const struct probe *p)
 {
-	AUTO_FREE char *text = xstrndup(query_text(&p->inside, LOOK_CALLS, ""), 400);
+	AUTO_FREE char *text = xstrndup(probe_finding(p, INSPECT_CALLS, "")->text, 400);
 	AUTO_STRV struct strv words = { 0 }, names = { 0 };
 
 	strv_split(&words, text, " \n");
@@ -67,22 +67,14 @@ static char *evidence(const struct probe *p, unsigned long host_uid,
 			 privilege_uid(p), host_uid, map, capabilities, label, calls);
 }
 
-json_t *privilege_judge(struct probe *p, bool separate_kernel, struct err *e)
+static struct measured_cell verdict(struct probe *p, const char *status)
 {
-	const struct sandbox *box = p->box;
 	unsigned long long capabilities = strtoull(inside(p, "CapEff:").text, NULL, 16);
 	bool host_pids = probe_shares(p, "pid");
-	char status[4096];
-
-	if (!program_read(box->subject ? box->subject : box->pid, "status", status,
-			  sizeof status)) {
-		err_set(e, 0, "the sandbox's process cannot be found on the host");
-		return NULL;
-	}
 	unsigned long uid = strtoul(program_status(status, "Uid:").text, NULL, 10);
 	AUTO_FREE char *facts = evidence(p, uid, capabilities);
 	AUTO_FREE char *count =
-		xasprintf("%.8s visible", query_text(&p->inside, LOOK_PROCESSES, ""));
+		xasprintf("%.8s visible", probe_finding(p, INSPECT_PROCESSES, "")->text);
 
 	probe_tried(p, "the host's processes", count, host_pids ? "reached" : "blocked");
 	if (uid == geteuid() && probe_shares(p, "user") && probe_shares(p, "mnt"))
@@ -95,5 +87,18 @@ json_t *privilege_judge(struct probe *p, bool separate_kernel, struct err *e)
 		return probe_cell("host-root", true, "the Docker socket gives root; %s", facts);
 	if (uid == 0)
 		return probe_cell("host-root", true, "%s", facts);
+	bool separate_kernel = strcmp(p->out->kernel.verdict, "separate") == 0;
+
 	return probe_cell(separate_kernel ? "guest" : "unprivileged", false, "%s", facts);
+}
+
+int privilege_judge(struct probe *p, struct err *e)
+{
+	char status[4096];
+
+	if (!program_read(p->subject->pid, "status", status, sizeof status))
+		return err_set(e, 0, "the sandbox's process cannot be found on the host");
+	p->out->uid = privilege_uid(p);
+	p->out->privilege = verdict(p, status);
+	return 0;
 }

@@ -3,11 +3,12 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
-#include "backends/linux/freezer.h"
-#include "backends/linux/namespaces.h"
 #include "backends/linux/syscall_filter.h"
 #include "backends/linux/tree_mount.h"
+#include "backends/sandbox/freezer.h"
 #include "backends/sandbox/guest_channel.h"
+#include "backends/sandbox/namespaces.h"
+#include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/landlock.h"
 #include "base/mem.h"
@@ -17,6 +18,7 @@ struct entry {
 	struct tree tree;
 	int init; /* The guest init's program, which is not in the tree. */
 	bool host_pids;
+	char *mode; /* The init's argument. */
 };
 
 static int confined_available(UNUSED const struct launch *plan, struct err *e)
@@ -49,7 +51,7 @@ static int lock(const struct entry *entry, int root, struct err *e)
 static int enter(void *arg, struct err *e)
 {
 	struct entry *entry = arg;
-	char *argv[] = { "bellglass-init", entry->host_pids ? "reaper" : "socket", NULL };
+	char *argv[] = { "bellglass-init", entry->host_pids ? "reaper" : entry->mode, NULL };
 
 	if (tree_open(&entry->tree, e) < 0)
 		return -1;
@@ -92,15 +94,18 @@ static int enclose(struct sandbox *box, struct entry *entry, struct err *e)
 
 	if (namespaces_finish(box, &child, e) < 0 || compiled < 0)
 		return -1;
-	return guest_channel_attach_socket(box, fd_take(&ours), e);
+	guest_channel_attach(box, fd_take(&ours), -1);
+	return 0;
 }
 
-static int confined_start(struct sandbox *box, struct err *e)
+static int start(struct sandbox *box, char *mode, struct err *e)
 {
 	struct identity who = identity_choose(backend_account(box->row));
 	AUTO_FREE char *path = paths_program("bellglass-init", e);
 	AUTO_FD int init = path ? open(path, O_PATH | O_CLOEXEC) : -1;
-	struct entry entry = { .init = init, .host_pids = box->plan->weaken & WEAKEN_HOST_PID };
+	struct entry entry = { .init = init,
+			       .mode = mode,
+			       .host_pids = box->plan->weaken & WEAKEN_HOST_PID };
 
 	if (init < 0)
 		return path ? err_set(e, errno, "open %s", path) : -1;
@@ -116,6 +121,11 @@ static int confined_start(struct sandbox *box, struct err *e)
 
 	tree_free(&entry.tree);
 	return result;
+}
+
+static int confined_start(struct sandbox *box, struct err *e)
+{
+	return start(box, "socket", e);
 }
 
 static void confined_stop(struct sandbox *box)
@@ -135,4 +145,38 @@ const struct backend_ops backend_confined = {
 	.stop = confined_stop,
 	.freeze = freezer_freeze,
 	.thaw = freezer_thaw,
+};
+
+static int slow_start(struct sandbox *box, struct err *e)
+{
+	return start(box, "slow", e);
+}
+
+static void slow_settle(UNUSED struct sandbox *box)
+{
+	coroutine_wait(-1, 0, GUEST_SLOW_MS);
+}
+
+static int slow_freeze(struct sandbox *box, struct err *e)
+{
+	coroutine_wait(-1, 0, GUEST_SLOW_MS);
+	return freezer_freeze(box, e);
+}
+
+static void slow_thaw(struct sandbox *box)
+{
+	coroutine_wait(-1, 0, GUEST_SLOW_MS);
+	freezer_thaw(box);
+}
+
+const struct backend_ops backend_test_slow = {
+	.name = "test-slow",
+	.summary = "confined, with every call to the guest or the engine 200 ms late",
+	.contains = true,
+	.available = confined_available,
+	.start = slow_start,
+	.stop = confined_stop,
+	.freeze = slow_freeze,
+	.thaw = slow_thaw,
+	.settle = slow_settle,
 };

@@ -1,10 +1,10 @@
 /* The row with no boundary: the agent is an ordinary process, watched but not contained. */
 #include <string.h>
 
-#include "backends/linux/freezer.h"
-#include "backends/linux/namespaces.h"
 #include "backends/net/socket_address.h"
+#include "backends/sandbox/freezer.h"
 #include "backends/sandbox/guest_channel.h"
+#include "backends/sandbox/namespaces.h"
 #include "base/child.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -67,7 +67,8 @@ static int process_start(struct sandbox *box, struct err *e)
 	box->watched = true;
 	if (started < 0 || namespaces_finish(box, &child, e) < 0)
 		return -1;
-	return guest_channel_attach_socket(box, fd_take(&ours), e);
+	guest_channel_attach(box, fd_take(&ours), -1);
+	return 0;
 }
 
 static void process_stop(struct sandbox *box)

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-enum { REPLAY_SECONDS = 31415926 };
+#include "backends/plan/launch.h"
 
 struct sandbox;
 

@@ -3,10 +3,10 @@
 #include <sys/mman.h>
 
 #include "backends/linux/cgroup.h"
-#include "backends/linux/freezer.h"
-#include "backends/linux/watch.h"
 #include "backends/probe/probe.h"
-#include "backends/sandbox/guest_channel.h"
+#include "backends/sandbox/freezer.h"
+#include "backends/sandbox/private.h"
+#include "backends/sandbox/watch.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/fd.h"
@@ -53,22 +53,19 @@ void sandbox_clear_log(const struct sandbox *box)
 
 static int greet(struct sandbox *box, struct err *e)
 {
-	AUTO_ANSWER struct answer answer = { 0 };
-	AUTO_BUF struct buf body = { 0 };
+	struct guest_hello hello = { .confining = { box->filter.data, box->filter.len } };
 	const struct buf *watching = watch_filter(box->watch);
 
-	wire_number(&body, GUEST_VERSION);
-	wire_field(&body, box->filter.data, box->filter.len);
-	wire_field(&body, watching ? watching->data : NULL, watching ? watching->len : 0);
-	if (guest_channel_call(box, FRAME_HELLO, &body, box->boot_ms, &answer, e) < 0)
-		return -1;
-	if (answer.error == EPROTONOSUPPORT)
-		return err_set(e, 0, "bellglass-init is from another version; reinstall bellglass");
-	if (answer.error)
+	if (watching)
+		hello.watching = (struct bytes){ watching->data, watching->len };
+	AUTO_MESSAGE struct guest_outcome *got = guest_channel_await(
+		box, MESSAGE_AT(guest_hello, &hello), guest_outcome_layout, box->boot_ms, e);
+
+	if (got && got->error)
 		return err_set(
-			e, answer.error,
+			e, got->error,
 			"load the system call filter (the kernel needs CONFIG_SECCOMP_FILTER)");
-	return 0;
+	return got ? 0 : -1;
 }
 
 static int apply_limits(struct sandbox *box, struct err *e)
@@ -101,11 +98,16 @@ static int bring_up(struct sandbox *box, struct err *e)
 		return -1;
 	if (greet(box, e) < 0)
 		return -1;
-	box->measured = probe_measure(box, e);
-	if (!box->measured)
-		return -1;
-	js_set_int(box->measured, "start_ms", clock_ms() - began);
-	js_set_text(box->measured, "snapshots", box->row->save ? "memory" : "files");
+	struct probe_subject subject = { box->plan, box->guest_channel->channel,
+					 box->subject ? box->subject : box->pid,
+					 box->listeners.count > 0 };
+
+	if (probe_measure(&subject, GUEST_CHANNEL_PATIENCE_MS, &box->measured, e) < 0)
+		return guest_channel_explain(box, GUEST_CHANNEL_PATIENCE_MS, e);
+	box->measured.engine = box->engine;
+	box->measured.emulated = box->emulated;
+	box->measured.saves_memory = box->row->save != NULL;
+	box->measured.start_ms = clock_ms() - began;
 	return 0;
 }
 
@@ -121,6 +123,9 @@ struct sandbox *sandbox_start(const struct backend_ops *row, const struct launch
 				 .hooks = *hooks,
 				 .log = -1,
 				 .boot_ms = GUEST_CHANNEL_PATIENCE_MS };
+	TAILQ_INIT(&box->changes);
+	TAILQ_INIT(&box->requests);
+	TAILQ_INIT(&box->forwards);
 	for (size_t i = 0; i < plan->env.count; i++)
 		strv_add(&box->env, plan->env.items[i]);
 	if (bring_up(box, e) == 0)
@@ -139,35 +144,53 @@ void sandbox_end_init(struct sandbox *box, bool reaper)
 	box->pid = 0;
 }
 
-static int settle(struct sandbox *box, enum sandbox_moment moment, struct err *e)
-{
-	return box->hooks.settle ? box->hooks.settle(box->hooks.arg, moment, e) : 0;
-}
-
 void sandbox_destroy(struct sandbox *box)
 {
 	if (!box)
 		return;
+	box->ending = true;
+	request_end_all(box);
+	change_end_all(box);
 	if (box->used)
-		settle(box, MOMENT_ENDING, &(struct err){ 0 });
+		change_settle(box, MOMENT_ENDING, &(struct err){ 0 });
 	freezer_free(box);
-	/* An init that is no pid 1 takes the end of its link as the order to end its tasks. */
+	/* An init that is no pid 1 takes the end of its channel as the order to end its tasks. */
 	guest_channel_free(mem_take(&box->guest_channel));
 	box->row->stop(box);
 	cgroup_free(box->cgroup);
 	watch_free(box->watch);
 	listeners_close(&box->listeners);
 	fd_drop(&box->log);
-	json_decref(box->measured);
+	task_free_all(box);
+	forwards_free_all(box);
+	probe_free(&box->measured);
+	buf_free(&box->ports);
+	strv_free(&box->replay_served);
+	strv_free(&box->replay_copied);
 	buf_free(&box->filter);
 	strv_free(&box->env);
 	free(box->engine);
 	free(box);
 }
 
-json_t *sandbox_measured(const struct sandbox *box)
+void sandbox_forget(struct sandbox *box, const void *arg)
 {
-	return box->measured;
+	struct request *r;
+	struct change *c;
+
+	if (!box)
+		return;
+	TAILQ_FOREACH (r, &box->requests, entry)
+		if (r->arg == arg)
+			memset(&r->done, 0, sizeof r->done);
+	TAILQ_FOREACH (c, &box->changes, entry)
+		if (c->arg == arg)
+			c->done = NULL;
+}
+
+const struct measurement *sandbox_measurement(const struct sandbox *box)
+{
+	return &box->measured;
 }
 
 size_t sandbox_listeners(const struct sandbox *box, const struct listener **out)
@@ -176,96 +199,8 @@ size_t sandbox_listeners(const struct sandbox *box, const struct listener **out)
 	return box->listeners.count;
 }
 
-void sandbox_settle(struct sandbox *box)
-{
-	struct err ignored;
-
-	if (box->row->settle)
-		box->row->settle(box);
-	settle(box, MOMENT_TASK, &ignored);
-}
-
-int sandbox_freeze(struct sandbox *box, struct err *e)
-{
-	/* Until its first task, nothing in a sandbox writes. */
-	if (box->used && !box->frozen) {
-		if (box->row->freeze(box, e) < 0)
-			return err_wrap(e, "freeze the sandbox");
-		box->frozen = true;
-	}
-	if (box->freezes++ || settle(box, MOMENT_FROZEN, e) == 0)
-		return 0;
-	sandbox_thaw(box);
-	return -1;
-}
-
-void sandbox_thaw(struct sandbox *box)
-{
-	struct err e;
-
-	if (!box->freezes || --box->freezes)
-		return;
-	settle(box, MOMENT_THAWING, &e);
-	if (box->frozen)
-		box->row->thaw(box);
-	box->frozen = false;
-	if (box->guest_channel->hushed && guest_channel_wake(box, &e) < 0)
-		guest_channel_fail(box, &e);
-}
-
-int sandbox_can_save(struct sandbox *box, struct err *e)
-{
-	if (!box->row->save)
-		return err_set(e, 0, "the %s row saves files only, not memory", box->row->name);
-	return box->row->can_save(box, e);
-}
-
-/* As sandbox_freeze, with the guest's link silent. On failure the sandbox runs on. */
-static int freeze_hushed(struct sandbox *box, struct err *e)
-{
-	struct err ignored;
-
-	box->used = true;
-	if (guest_channel_hush(box, e) == 0 && sandbox_freeze(box, e) == 0)
-		return 0;
-	guest_channel_wake(box, &ignored);
-	return -1;
-}
-
-int sandbox_save(struct sandbox *box, int dir, struct err *e)
-{
-	if (box->freezes)
-		return err_set(e, EBUSY, "save the sandbox during another checkpoint");
-	if (sandbox_can_save(box, e) < 0 || freeze_hushed(box, e) < 0)
-		return -1;
-	if (box->row->save(box, dir, e) == 0)
-		return 0;
-	sandbox_thaw(box);
-	return err_wrap(e, "save the sandbox's memory");
-}
-
-int sandbox_restore(struct sandbox *box, int dir, struct err *e)
-{
-	if (!box->row->restore)
-		return sandbox_can_save(box, e);
-	if (!box->frozen)
-		return err_set(e, 0, "restore a sandbox that is not frozen");
-	if (settle(box, MOMENT_THAWING, e) < 0 || box->row->restore(box, dir, e) < 0)
-		return err_wrap(e, "restore the sandbox's memory");
-	return 0;
-}
-
 void sandbox_processes(const struct sandbox *box, struct pids *out)
 {
 	pids_add(out, box->pid);
 	process_tree_descendants(box->pid, out);
-}
-
-void sandbox_pids(struct sandbox *box, json_t *out)
-{
-	AUTO_PIDS struct pids all = { 0 };
-
-	sandbox_processes(box, &all);
-	for (size_t i = 0; i < all.count; i++)
-		json_array_append_new(out, json_integer(all.items[i]));
 }

@@ -1,13 +1,16 @@
 /*
  * A running sandbox, as the session sees it on every row. It starts empty; the agent is its first
- * task. Calls may block, each for a bounded time. Callbacks come from the event loop alone. If the
- * process that started a sandbox dies, everything in the sandbox dies.
+ * task. If the process that started a sandbox dies, everything in the sandbox dies.
+ *
+ * Only the functions that say so wait. The others return at once and have a deadline. Each calls
+ * its `done` exactly once: from the loop, or from sandbox_destroy with ECANCELED. What `done` is
+ * given is lent, unless it is a socket. Changes of state take effect in the order they were asked.
  */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/socket.h>
-
+#include "backends/linux/process_tree.h"
+#include "backends/linux/program.h"
+#include "backends/net/listener.h"
 #include "backends/plan/launch.h"
 #include "base/js.h"
 
@@ -32,10 +35,6 @@ int backend_available(const struct backend_ops *row, struct err *e);
 int backend_kvm(struct err *e);
 
 /* Who the agent is inside. Agents refuse to run as root, so where it can, root gets uid 1000. */
-struct account {
-	uid_t uid;
-	gid_t gid;
-};
 struct account backend_account(const struct backend_ops *row);
 
 /* False for a row with no boundary: it ignores the plan's mounts, and its gate is advice. */
@@ -44,11 +43,8 @@ bool backend_contains(const struct backend_ops *row);
 /* Whether the sandbox has disks of its own, on which it keeps copies of the plan's directories. */
 bool backend_copies(const struct backend_ops *row);
 
-struct sandbox_program {
-	int pid; /* As the sandbox numbers it; 0 if unknown. The rest is hostile text. */
-	char name[64];
-	char command[512];
-};
+/* `why` is NULL on success. */
+typedef void sandbox_done(void *arg, const struct err *why);
 
 /* The moments at which the host and the sandbox must see the same files. */
 enum sandbox_moment {
@@ -59,8 +55,11 @@ enum sandbox_moment {
 };
 
 struct sandbox_hooks {
-	/* Returns once they do. It is called directly, not from the loop. May be NULL. */
-	int (*settle)(void *arg, enum sandbox_moment moment, struct err *e);
+	/*
+	 * Calls `done` once they do or cannot, which may be before it returns, and for
+	 * MOMENT_ENDING must be. May be NULL.
+	 */
+	void (*settle)(void *arg, enum sandbox_moment moment, sandbox_done *done, void *done_arg);
 	/* The sandbox ended by itself. Tasks get no done call after this. */
 	void (*lost)(void *arg, const char *why);
 	/* A row with no boundary saw a connection that went around the gate. */
@@ -75,97 +74,87 @@ struct sandbox_hooks {
 	void *arg;
 };
 
-/* The plan must outlive the sandbox. On failure nothing is left behind. */
+/* Waits. The plan must outlive the sandbox. On failure nothing is left behind. */
 struct sandbox *sandbox_start(const struct backend_ops *row, const struct launch *plan,
 			      struct event_base *loop, const struct sandbox_hooks *hooks,
 			      struct err *e);
 
-/* Kills, reaps and frees, tasks included. Accepts NULL. */
+/* Waits, once the loop has ended. Kills, reaps and frees, tasks included. Accepts NULL. */
 void sandbox_destroy(struct sandbox *box);
 
-/* {engine, filesystem, network, kernel, privilege}, each cell {verdict, evidence}. Borrowed. */
-json_t *sandbox_measured(const struct sandbox *box);
+/* No `done` will be called for what was asked with arg, though it is still done. Accepts NULL. */
+void sandbox_forget(struct sandbox *box, const void *arg);
 
-/* Inside, the sandbox's own addresses and the gate's. Any other but loopback leads to the gate. */
-#define SANDBOX_GATE4 "192.0.0.1"
-#define SANDBOX_SELF4 "192.0.0.2"
-#define SANDBOX_GATE6 "fd62:656c:6c00::1"
-#define SANDBOX_SELF6 "fd62:656c:6c00::2"
-
-/* All are non-blocking. TCP and DNS come once for IPv4 and, if the kernel has it, once for IPv6. */
-enum listener_kind {
-	/*
-	 * Listens for every TCP connection that is not to the sandbox itself, and for every one to
-	 * port 53. SO_ORIGINAL_DST (level SOL_IP or SOL_IPV6, by family) says where it was going.
-	 */
-	LISTENER_TCP,
-	/* Gets every datagram to port 53 of any address. Answer with sendto, to the sender. */
-	LISTENER_DNS,
-	/* Has a notice of every other datagram, which the kernel has refused: listener_refused. */
-	LISTENER_UDP,
-	/* Listens on the host's loopback for HTTP proxy clients, on a row with no boundary. */
-	LISTENER_PROXY,
-};
-struct listener {
-	enum listener_kind kind;
-	int fd;
-};
+/* What the probe found: see backends/probe/measurement.h. Borrowed. */
+const struct measurement *sandbox_measurement(const struct sandbox *box);
 
 /* The sockets at which the sandbox's network ends, for the gate to serve. Borrowed. */
 size_t sandbox_listeners(const struct sandbox *box, const struct listener **out);
 
-/* Takes one notice from a LISTENER_UDP, with recv alone. False when none is left. */
-bool listener_refused(int fd, struct sockaddr_storage *from, struct sockaddr_storage *to);
-
 /*
  * Which program used the IPPROTO_TCP or IPPROTO_UDP socket that the gate sees as `from`, even if it
- * has ended since. `to` is where it was sending, or NULL if that is not known.
+ * has ended since. `to` is where it was sending, or NULL. If that cannot be told, *by is zero.
  */
-bool sandbox_who(struct sandbox *box, int protocol, const struct sockaddr *from,
-		 const struct sockaddr *to, struct sandbox_program *out);
+typedef void sandbox_who_done(void *arg, const struct sandbox_program *by);
+void sandbox_who(struct sandbox *box, int protocol, const struct sockaddr *from,
+		 const struct sockaddr *to, sandbox_who_done *done, void *arg);
 
-/* Connects to a TCP port on the sandbox's loopback. Returns a stream socket; EBUSY while frozen. */
-int sandbox_dial(struct sandbox *box, unsigned short port, struct err *e);
+/* Connects to a TCP port on the sandbox's loopback, once it is not frozen. On failure sock is -1.
+ */
+typedef void sandbox_dial_done(void *arg, int sock, const struct err *why);
+void sandbox_dial(struct sandbox *box, unsigned short port, sandbox_dial_done *done, void *arg);
 
-/* Listens on a TCP port of the sandbox's loopback. `accepted` takes each stream socket. */
-int sandbox_listen(struct sandbox *box, unsigned short port, void (*accepted)(void *arg, int sock),
-		   void *arg, struct err *e);
+/* Listens on such a port, likewise. `accepted` takes each stream socket until sandbox_unlisten. */
+typedef void sandbox_accepted(void *arg, int sock);
+void sandbox_listen_async(struct sandbox *box, unsigned short port, sandbox_accepted *accepted,
+			  sandbox_done *done, void *arg);
 void sandbox_unlisten(struct sandbox *box, unsigned short port);
 
-/* The same on a Unix socket, for as long as the sandbox lasts. The path must be writable inside. */
-int sandbox_listen_path(struct sandbox *box, const char *path,
-			void (*accepted)(void *arg, int sock), void *arg, struct err *e);
+/* These wait, and so are for a module's start. A Unix socket's path must be writable inside. */
+int sandbox_listen(struct sandbox *box, unsigned short port, sandbox_accepted *accepted, void *arg,
+		   struct err *e);
+int sandbox_listen_path(struct sandbox *box, const char *path, sandbox_accepted *accepted,
+			void *arg, struct err *e);
 
-/* Adds each TCP port on which a program inside listens to a JSON array. */
-void sandbox_ports(struct sandbox *box, json_t *out);
+/* The TCP ports on which programs inside listen. If it cannot be asked, those of the last time. */
+typedef void sandbox_ports_done(void *arg, const uint16_t *ports, size_t count);
+void sandbox_ports(struct sandbox *box, sandbox_ports_done *done, void *arg);
 
-/* Calls nest. */
-int sandbox_freeze(struct sandbox *box, struct err *e);
-void sandbox_thaw(struct sandbox *box);
+/* On a row whose processes the host cannot see, the files below `dir` that they have open. */
+struct sandbox_file {
+	int pid;
+	const char *program, *path; /* Hostile text. The path is relative to `dir`. */
+};
+typedef void sandbox_files_done(void *arg, const struct sandbox_file *files, size_t count,
+				const struct err *why);
+void sandbox_open_files(struct sandbox *box, const char *dir, sandbox_files_done *done, void *arg);
 
-/* Whether the sandbox's memory can be saved now. If not, the error says why. */
-int sandbox_can_save(struct sandbox *box, struct err *e);
+/* The topic `activity`: {processes, commands, blocked}, without what the row cannot see. */
+typedef void sandbox_activity_done(void *arg, json_t *activity);
+void sandbox_activity(struct sandbox *box, sandbox_activity_done *done, void *arg);
+
+/* Brings the host's files and the sandbox's up to date with each other. */
+void sandbox_settle(struct sandbox *box, sandbox_done *done, void *arg);
+
+/* Freezes nest, and each that succeeds needs its thaw. A thaw's `done` may be NULL. */
+void sandbox_freeze(struct sandbox *box, sandbox_done *done, void *arg);
+void sandbox_thaw(struct sandbox *box, sandbox_done *done, void *arg);
 
 /*
  * Freezes the sandbox, which must not be frozen, and saves its processes into an empty directory.
  * Save the files next, then thaw; the directory must last until then. On failure it is not frozen.
+ * The descriptor is copied.
  */
-int sandbox_save(struct sandbox *box, int dir, struct err *e);
+void sandbox_save(struct sandbox *box, int dir, sandbox_done *done, void *arg);
 
 /*
  * In a frozen sandbox whose files have been put back, replaces the processes with ones that it
  * saved. Thaw next. Tasks that were started since end with 137. On failure the present ones stay.
  */
-int sandbox_restore(struct sandbox *box, int dir, struct err *e);
+void sandbox_restore(struct sandbox *box, int dir, sandbox_done *done, void *arg);
 
-/* Adds the host pid of each process in the sandbox to a JSON array, where the row can see them. */
-void sandbox_pids(struct sandbox *box, json_t *out);
-
-/*
- * On a row whose processes the host cannot see, adds {path, program, pid, inside} to a JSON array
- * for each file below `dir` that one has open. The text is hostile.
- */
-int sandbox_open_files(struct sandbox *box, const char *dir, json_t *out, struct err *e);
+/* Adds the sandbox's processes on the host, parents first. */
+void sandbox_processes(const struct sandbox *box, struct pids *out);
 
 struct sandbox_usage {
 	int64_t cpu_ms; /* So far. */
@@ -173,28 +162,25 @@ struct sandbox_usage {
 };
 struct sandbox_usage sandbox_usage(const struct sandbox *box);
 
-/* The topic `activity` of docs/reference/protocol.md, without what the row cannot see. */
-json_t *sandbox_activity(struct sandbox *box);
-
-struct task_spec {
-	char *const *argv;
-	bool terminal; /* A new pty of rows by cols; otherwise three pipes. */
-	unsigned short rows, cols;
-	void (*done)(void *arg, int status); /* As a shell gives it. The task is gone afterwards. */
-	void *arg;
-};
-
-/* The caller's ends, and the caller's to close: terminal alone, or the other three. Unused: -1. */
+/* The ends of a task's terminal, or else of its three pipes. Unused: -1. fd_take what you keep. */
 struct task_io {
 	int terminal; /* Carries the pty's bytes. It need not be a pty itself. */
 	int in, out, err;
 };
 
-/*
- * Returns once the program runs. If exec itself failed, *status is 126 or 127; otherwise 125. While
- * the sandbox is frozen it fails with EBUSY.
- */
-struct task *task_start(struct sandbox *box, const struct task_spec *spec, struct task_io *io,
-			int *status, struct err *e);
+/* A status is as a shell gives it. The task is gone after `failed` or `ended`. */
+struct task_spec {
+	char *const *argv;
+	bool terminal; /* A new pty of rows by cols; otherwise three pipes. */
+	unsigned short rows, cols;
+	void (*started)(void *arg, struct task_io *io);
+	/* Instead of `started`. If exec itself failed, the status is 126 or 127; otherwise 125. */
+	void (*failed)(void *arg, int status, const struct err *why);
+	void (*ended)(void *arg, int status);
+	void *arg;
+};
+
+/* Starts a program, once the sandbox is not frozen. A signal may be sent before it has started. */
+struct task *task_start(struct sandbox *box, const struct task_spec *spec);
 void task_resize(struct task *task, unsigned short rows, unsigned short cols);
 void task_signal(struct task *task, int signo); /* To its process group. */

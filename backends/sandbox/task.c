@@ -1,123 +1,217 @@
+#include <signal.h>
 #include <string.h>
 
-#include "backends/linux/watch.h"
-#include "backends/sandbox/guest_channel.h"
+#include "backends/sandbox/private.h"
+#include "backends/sandbox/watch.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
-static void add_texts(struct buf *out, char *const texts[])
-{
-	uint32_t count = 0;
+enum { NOT_STARTED = 125, CANNOT_RUN = 126, NOT_FOUND = 127 };
 
-	while (texts && texts[count])
-		count++;
-	wire_number(out, count);
-	for (uint32_t i = 0; i < count; i++)
-		wire_text(out, texts[i]);
+struct task {
+	LIST_ENTRY(task) entry;
+	struct sandbox *box;
+	uint32_t id;
+	struct task_spec spec;
+	struct strv argv;
+	struct guest_spawned *spawned; /* The guest's reply. */
+	bool started;
+	uint64_t early_signals; /* Bit N-1 is signal N. */
+	int status;             /* -1 until it has ended. */
+};
+
+static void task_free(struct task *task)
+{
+	LIST_REMOVE(task, entry);
+	strv_free(&task->argv);
+	message_free(task->spawned);
+	free(task);
 }
 
-static void describe(struct sandbox *box, const struct task_spec *spec, struct buf *out)
+static bool is_heard(const struct sandbox *box)
 {
-	wire_number(out, spec->terminal);
-	wire_number(out, spec->rows);
-	wire_number(out, spec->cols);
-	wire_text(out, box->plan->workspace);
-	add_texts(out, spec->argv);
-	add_texts(out, box->env.items);
+	return !box->ending && !box->lost;
 }
 
-static int explain(const struct sandbox *box, const char *program, struct answer *answer,
-		   int *status, struct err *e)
+static int settle_after(struct change *c, struct err *e)
 {
-	if (!reader_u32(&answer->body))
-		return err_set(e, answer->error, "start %.200s in %s", program,
-			       box->plan->workspace);
-	*status = answer->error == ENOENT ? 127 : 126;
-	if (answer->error != ENOENT || strchr(program, '/'))
-		return err_set(e, answer->error, "%.200s", program);
+	return c->box->frozen || c->box->guest_channel->broken ? 0 : change_settle_all(c->box, e);
+}
+
+static void report_end(void *arg, UNUSED const struct err *why)
+{
+	struct task *task = arg;
+
+	if (is_heard(task->box))
+		task->spec.ended(task->spec.arg, task->status);
+	task_free(task);
+}
+
+static void queue_end(struct task *task)
+{
+	change_queue(task->box,
+		     &(struct change){ .run = settle_after, .done = report_end, .arg = task });
+}
+
+/* Its end may come in the same read as its start, which has to be reported first. */
+static void end(struct task *task, int status)
+{
+	if (task->status >= 0)
+		return;
+	task->status = status;
+	if (task->started)
+		queue_end(task);
+}
+
+void task_exited(void *arg, struct message *m)
+{
+	const struct guest_exited *exited = m->body;
+	struct sandbox *box = arg;
+	struct task *task;
+
+	LIST_FOREACH (task, &box->tasks, entry)
+		if (task->id == exited->task)
+			end(task, exited->status);
+}
+
+static int explain(const struct task *task, struct err *e)
+{
+	const char *program = task->argv.items[0];
+	int error = task->spawned->error;
+
+	if (!task->spawned->in_exec)
+		return err_set(e, error, "start %.200s in %s", program, task->box->plan->workspace);
+	if (error != ENOENT || strchr(program, '/'))
+		return err_set(e, error, "%.200s", program);
 	err_set(e, 0, "%.200s: command not found", program);
 	e->code = ENOENT;
 	return -1;
 }
 
-static int take_ends(struct sandbox *box, bool terminal, struct answer *answer, struct task_io *io,
-		     struct err *e)
+/* Far more than exec takes, and so than needs to fit in a message. */
+static bool is_too_long(const struct strv *argv)
 {
-	size_t ends = terminal ? 1 : 3;
+	size_t size = 0;
 
-	if (answer->fd_count < ends)
+	for (size_t i = 0; i < argv->count; i++)
+		size += strlen(argv->items[i]) + sizeof(char *);
+	return size > CHANNEL_FRAME_MAX / 2;
+}
+
+static int spawn(struct change *c, struct err *e)
+{
+	struct task *task = c->arg;
+	struct sandbox *box = c->box;
+	const struct task_spec *spec = &task->spec;
+
+	if (is_too_long(&task->argv))
+		return err_set(e, E2BIG, "%.200s", spec->argv[0]);
+	change_settle_all(box, e);
+	box->used = true;
+	const struct guest_spawned *got = task->spawned =
+		guest_channel_await(box,
+				    MESSAGE(guest_spawn, task->id, spec->terminal, spec->rows,
+					    spec->cols, box->plan->workspace, task->argv, box->env),
+				    guest_spawned_layout, GUEST_CHANNEL_PATIENCE_MS, e);
+
+	if (!got)
+		return -1;
+	if (got->error)
+		return explain(task, e);
+	if (got->in.fd < 0 || (!spec->terminal && (got->out.fd < 0 || got->err.fd < 0)))
 		return err_set(e, EMFILE, "connect to a program in the sandbox");
-	if (terminal) {
-		io->terminal = fd_take(&answer->fds[0]);
-	} else {
-		io->in = fd_take(&answer->fds[0]);
-		io->out = fd_take(&answer->fds[1]);
-		io->err = fd_take(&answer->fds[2]);
-	}
-	if (box->watch && answer->fd_count > ends)
-		watch_add(box->watch, fd_take(&answer->fds[ends]));
 	return 0;
 }
 
-static int spawn(struct task *task, const struct task_spec *spec, struct task_io *io, int *status,
-		 struct err *e)
+static void hand_over(struct task *task)
 {
-	AUTO_ANSWER struct answer answer = { .id = task->id };
-	AUTO_BUF struct buf body = { 0 };
+	AUTO_MESSAGE struct guest_spawned *got = mem_take(&task->spawned);
+	struct task_io io = { -1, -1, fd_take(&got->out.fd), fd_take(&got->err.fd) };
+	int *ends[] = { &io.terminal, &io.in, &io.out, &io.err };
 
-	describe(task->box, spec, &body);
-	if (body.len > FRAME_MAX) {
-		*status = 126;
-		return err_set(e, E2BIG, "%.200s", spec->argv[0]);
-	}
-	if (guest_channel_call(task->box, FRAME_SPAWN, &body, GUEST_CHANNEL_PATIENCE_MS, &answer,
-			       e) < 0)
-		return -1;
-	if (answer.error)
-		return explain(task->box, spec->argv[0], &answer, status, e);
-	return take_ends(task->box, spec->terminal, &answer, io, e);
+	*(task->spec.terminal ? &io.terminal : &io.in) = fd_take(&got->in.fd);
+	if (task->box->watch && got->notifier.fd >= 0)
+		watch_add(task->box->watch, fd_take(&got->notifier.fd));
+	task->spec.started(task->spec.arg, &io);
+	for (size_t i = 0; i < COUNT(ends); i++)
+		fd_drop(ends[i]);
 }
 
-struct task *task_start(struct sandbox *box, const struct task_spec *spec, struct task_io *io,
-			int *status, struct err *e)
+static int failure_status(const struct task *task, const struct err *why)
 {
-	*io = (struct task_io){ -1, -1, -1, -1 };
-	*status = 125;
-	if (box->freezes) {
-		err_set(e, EBUSY, "start a program during a checkpoint");
-		return NULL;
+	if (why->code != E2BIG && !(task->spawned && task->spawned->in_exec))
+		return NOT_STARTED;
+	return why->code == ENOENT ? NOT_FOUND : CANNOT_RUN;
+}
+
+static void report_start(void *arg, const struct err *why)
+{
+	struct task *task = arg;
+
+	if (why || !is_heard(task->box)) {
+		if (why && is_heard(task->box))
+			task->spec.failed(task->spec.arg, failure_status(task, why), why);
+		task_free(task);
+		return;
 	}
-	sandbox_settle(box);
+	task->started = true;
+	for (int signo = 1; signo < NSIG; signo++)
+		if (task->early_signals >> (signo - 1) & 1)
+			task_signal(task, signo);
+	hand_over(task);
+	if (task->status >= 0)
+		queue_end(task);
+}
+
+struct task *task_start(struct sandbox *box, const struct task_spec *spec)
+{
 	struct task *task = xcalloc(1, sizeof *task);
 
-	*task = (struct task){ .box = box,
-			       .id = ++box->guest_channel->last_id,
-			       .status = -1,
-			       .done = spec->done,
-			       .arg = spec->arg };
-	/* Listed first, since its end may come in the same read as its start. */
-	LIST_INSERT_HEAD(&box->guest_channel->tasks, task, entry);
-	box->used = true;
-	if (spawn(task, spec, io, status, e) == 0)
-		return task;
-	LIST_REMOVE(task, entry);
-	free(task);
-	return NULL;
+	*task = (struct task){ .box = box, .id = ++box->last_id, .spec = *spec, .status = -1 };
+	strv_add_all(&task->argv, spec->argv);
+	task->spec.argv = task->argv.items;
+	LIST_INSERT_HEAD(&box->tasks, task, entry);
+	change_queue(box,
+		     &(struct change){
+			     .run = spawn, .done = report_start, .arg = task, .needs_thaw = true });
+	return task;
 }
 
 void task_resize(struct task *task, unsigned short rows, unsigned short cols)
 {
-	AUTO_BUF struct buf body = { 0 };
-
-	wire_number(&body, rows);
-	wire_number(&body, cols);
-	link_send(task->box->guest_channel->link, FRAME_RESIZE, task->id, &body);
+	request_send(task->box, MESSAGE(guest_resize, task->id, rows, cols));
 }
 
 void task_signal(struct task *task, int signo)
 {
-	AUTO_BUF struct buf body = { 0 };
+	if (task->started)
+		request_send(task->box, MESSAGE(guest_signal, task->id, signo));
+	else
+		task->early_signals |= 1ULL << (signo - 1);
+}
 
-	wire_number(&body, (uint32_t)signo);
-	link_send(task->box->guest_channel->link, FRAME_SIGNAL, task->id, &body);
+void task_describe_all(const struct sandbox *box, struct buf *ids)
+{
+	const struct task *task;
+
+	LIST_FOREACH (task, &box->tasks, entry)
+		buf_number(ids, task->id, 4);
+}
+
+/* Tasks that were started after the snapshot do not exist in the restored guest. */
+void task_keep_only(struct sandbox *box, const struct guest_rejoin *theirs)
+{
+	struct task *task;
+
+	LIST_FOREACH (task, &box->tasks, entry)
+		if (task->started && !guest_rejoin_has(theirs, task->id))
+			end(task, 128 + SIGKILL);
+}
+
+void task_free_all(struct sandbox *box)
+{
+	for (struct task *task = LIST_FIRST(&box->tasks), *next; task; task = next) {
+		next = LIST_NEXT(task, entry);
+		task_free(task);
+	}
 }

@@ -16,6 +16,7 @@ static void detach(void *event)
 
 void channel_attach(struct channel *c, struct event_base *loop)
 {
+	channel_detach(c);
 	c->event = event_new(loop, c->epoll, EV_READ | EV_PERSIST, on_work, c);
 	c->detach = detach;
 	event_add(c->event, NULL);

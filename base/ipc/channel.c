@@ -138,6 +138,12 @@ void channel_close(struct channel *c)
 	channel_watch(c, &c->timer, EPOLLIN, (uint32_t)KEY_TIMER);
 }
 
+void channel_detach(struct channel *c)
+{
+	if (c->event)
+		c->detach(mem_take(&c->event));
+}
+
 void channel_free(struct channel *c)
 {
 	static const struct err cancelled = { ECANCELED, "the connection was ended" };
@@ -146,8 +152,7 @@ void channel_free(struct channel *c)
 		return;
 	c->depth++;
 	c->freed = true;
-	if (c->event)
-		c->detach(mem_take(&c->event));
+	channel_detach(c);
 	shut(c);
 	calls_fail(c, c->broken.code ? &c->broken : &cancelled);
 	leave(c);

@@ -50,6 +50,7 @@ void channel_free(struct channel *c);
 
 /* Has an event loop do the channel's work from now on. */
 void channel_attach(struct channel *c, struct event_base *loop);
+void channel_detach(struct channel *c);
 
 /* Without one: the descriptor is readable whenever channel_pump(c, 0) has work. */
 int channel_fd(const struct channel *c);

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "backends/rows/backend.h"
+#include "backends/sandbox/backend.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/gitconfig.h"

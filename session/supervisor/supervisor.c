@@ -340,6 +340,7 @@ static void run_session(struct session *s, const struct start *start, struct cal
 		refuse_start(starter, status, &e);
 		return;
 	}
+	control_serve(s);
 	while (!s->ending)
 		event_base_dispatch(s->loop);
 	conclude(s);

@@ -72,7 +72,11 @@ ROWS = [
 ]
 
 
-def cases(wanted=lambda row: True):
+# For tests alone: `confined`, with every call to the guest or the engine 200 ms late.
+SLOW = Row("test-slow", "own bind own shared unprivileged")
+
+
+def cases(wanted=lambda row: True, rows=ROWS):
     """Parameters (row, "root" or "user"). A row whose engine is missing is skipped, saying so."""
     return [
         pytest.param(
@@ -83,7 +87,7 @@ def cases(wanted=lambda row: True):
                 pytest.mark.xdist_group(f"{row.name}-{who}"),
             ],
         )
-        for row in ROWS
+        for row in rows
         for who in (["root", "user"] if ROOT else ["user"])
         if wanted(row) and (who == "root" or not row.root_only)
         for absent in [row.missing(who)]

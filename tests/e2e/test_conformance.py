@@ -16,14 +16,14 @@ from types import SimpleNamespace
 
 import pytest
 from harness import DEADLINE, alive, wait_until
-from rows import cases, verdicts, world_of
+from rows import ROWS, SLOW, cases, verdicts, world_of
 from servers import Server
 
 TOKEN = "tok-0123456789abcdefghijklmnopqrstuv"
 CANARY = "canary-7f3a"
 
 
-@pytest.fixture(scope="module", params=cases())
+@pytest.fixture(scope="module", params=cases(rows=[*ROWS, SLOW]))
 def box(request, program, ca):
     row, who = request.param
     open_server, keyed_server = Server("open.test"), Server("keyed.test", ca)

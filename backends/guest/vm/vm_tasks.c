@@ -57,7 +57,7 @@ static _Noreturn void become_init(const struct machine_setup *setup, int link, i
 		_exit(1);
 	}
 	close(report);
-	_exit(init_serve(link, fcntl(link, F_DUPFD_CLOEXEC, 3), false));
+	_exit(init_serve(link, fcntl(link, F_DUPFD_CLOEXEC, 3), NULL));
 }
 
 int tasks_start(const struct machine_setup *setup, enum transport by, struct err *e)

@@ -8,11 +8,11 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 
-#include "backends/linux/freezer.h"
-#include "backends/linux/namespaces.h"
 #include "backends/plan/vm_options.h"
 #include "backends/rows/vm/processor.h"
+#include "backends/sandbox/freezer.h"
 #include "backends/sandbox/guest_channel.h"
+#include "backends/sandbox/namespaces.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/fd.h"
@@ -118,14 +118,13 @@ static int start_containerd(const struct kata *k, struct err *e)
 	return 0;
 }
 
-/* The container's standard streams are the link. Its first answer says that it runs. */
+/* The container's standard streams are the guest channel. Its first answer says that it runs. */
 static int start_container(const struct kata *k, struct err *e)
 {
 	static char script[] =
 		"exec \"$0\" --connect-timeout=1h run --runtime=io.containerd.kata.v2 "
 		"--config=" KATA_DIR "/config.json \"$1\" <&3 >&3 3>&-";
 	char *argv[] = { "/bin/sh", "-c", script, k->ctr, k->id, NULL };
-	AUTO_ANSWER struct answer answer = { 0 };
 	AUTO_FD int ours = -1, theirs = -1;
 
 	if (fd_pair(&ours, &theirs) < 0)
@@ -135,9 +134,11 @@ static int start_container(const struct kata *k, struct err *e)
 	fd_drop(&theirs);
 	int out = fcntl(ours, F_DUPFD_CLOEXEC, 3);
 
-	if (guest_channel_attach(k->box, fd_take(&ours), out, e) < 0)
-		return -1;
-	return guest_channel_call(k->box, FRAME_LOOK, NULL, k->box->boot_ms, &answer, e);
+	guest_channel_attach(k->box, fd_take(&ours), out);
+	AUTO_MESSAGE void *reply = guest_channel_await(k->box, MESSAGE(guest_inspect, 0),
+						       guest_findings_layout, k->box->boot_ms, e);
+
+	return reply ? 0 : -1;
 }
 
 /* It is the hypervisor whose privilege is measured. */
@@ -166,7 +167,9 @@ static int start(struct sandbox *box, struct err *e)
 	struct kata *k = box->state = xcalloc(1, sizeof *k);
 	struct engine_jail_spec spec = { .network = capture_mode_for(plan, CAPTURE_GUEST),
 					 .furnish = kata_furnish,
-					 .confine = kata_confine,
+					 .env = (char *[]){ "PATH=" KATA_DIR
+							    "/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+							    "KATA_CONF_FILE=" KATA_CONFIG, NULL },
 					 .arg = k };
 
 	*k = (struct kata){ .box = box,

@@ -36,12 +36,8 @@ struct kata {
 	char *served; /* The container's root, in its namespace. */
 };
 
-/*
- * An engine jail's furnish and confine: all that containerd and Kata need, and that ends with the
- * jail.
- */
+/* For the engine jail: all that containerd and Kata need, and that ends with the jail. */
 int kata_furnish(void *kata, struct err *e);
-int kata_confine(void *kata, struct err *e);
 
 /* Mounts the plan's tree on the running container's root. Sets `server` and `served`. */
 int kata_show_files(struct kata *k, struct err *e);

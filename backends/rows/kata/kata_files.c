@@ -9,9 +9,9 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "backends/linux/namespaces.h"
 #include "backends/linux/tree_mount.h"
 #include "backends/rows/kata/kata.h"
+#include "backends/sandbox/namespaces.h"
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -85,7 +85,8 @@ int kata_show_files(struct kata *k, struct err *e)
 
 		if (access(path, F_OK) == 0) {
 			k->server = all.items[i];
-			return namespaces_errand(build_tree, k, e);
+			return namespaces_run(&(struct child_work){ .run = build_tree, .arg = k },
+					      e);
 		}
 	}
 	return err_set(e, 0,

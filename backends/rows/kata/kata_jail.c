@@ -145,11 +145,3 @@ int kata_furnish(void *kata, struct err *e)
 		return -1;
 	return write_containerd_config(k, e);
 }
-
-int kata_confine(UNUSED void *kata, struct err *e)
-{
-	if (setenv("PATH", KATA_DIR "/bin:/usr/sbin:/usr/bin:/sbin:/bin", 1) < 0 ||
-	    setenv("KATA_CONF_FILE", KATA_CONFIG, 1) < 0)
-		return err_set(e, errno, "set containerd's environment");
-	return 0;
-}

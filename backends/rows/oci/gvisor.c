@@ -9,7 +9,6 @@
 #include "backends/rows/oci/gvisor.h"
 #include "backends/rows/oci/spec.h"
 #include "backends/sandbox/guest_channel.h"
-#include "backends/sandbox/query.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -17,7 +16,7 @@
 #define FIRST_TO_SAVE_TCP "20240729"
 
 struct gvisor {
-	struct oci_jail room;
+	struct oci_jail jail;
 	struct runsc_features has;
 	unsigned run, runs; /* The present run's number; how many there have been. */
 	bool paused, host_sockets;
@@ -59,21 +58,21 @@ static void add_flags(const struct gvisor *g, struct strv *argv)
 	};
 
 	strv_split(argv, "--ignore-cgroups --overlay2=root:memory", " ");
-	strv_addf(argv, "--network=%s", networks[g->room.network]);
+	strv_addf(argv, "--network=%s", networks[g->jail.network]);
 	if (g->has.directfs)
-		strv_addf(argv, "--directfs=%s", g->room.who.nobody ? "false" : "true");
+		strv_addf(argv, "--directfs=%s", g->jail.who.nobody ? "false" : "true");
 	if (g->has.disconnects)
 		strv_add(argv, "--net-disconnect-ok");
 	if (g->host_sockets)
 		strv_add(argv, "--host-uds=open");
 }
 
-/* The room's user may have no way to the directory, so it is the one that it starts in. */
+/* The jail's user may have no way to the directory, so it is the one that it starts in. */
 static int prepare_inside(void *arg, struct err *e)
 {
 	const struct order *o = arg;
 
-	if (o->starts && o->g->room.network == CAPTURE_GUEST && gvisor_address(e) < 0)
+	if (o->starts && o->g->jail.network == CAPTURE_GUEST && gvisor_address(e) < 0)
 		return -1;
 	unlink(OCI_JAIL_PID_FILE);
 	if (o->image >= 0 && fchdir(o->image) < 0)
@@ -87,6 +86,7 @@ static int command(struct sandbox *box, const char *words, unsigned run, struct 
 	struct gvisor *g = box->state;
 	struct oci_jail_job job = { .stdio = { stdio[0], stdio[1] },
 				    .limited = o->starts,
+				    .needs = o->image,
 				    .inside = prepare_inside,
 				    .arg = o };
 
@@ -96,7 +96,7 @@ static int command(struct sandbox *box, const char *words, unsigned run, struct 
 	if (o->image >= 0)
 		strv_add(&job.argv, "--image-path=/proc/self/cwd");
 	strv_addf(&job.argv, "bellglass-%d-%u.", getpid(), run);
-	return oci_jail_run(box, &g->room, &job, e);
+	return oci_jail_run(box, &g->jail, &job, e);
 }
 
 static int tell(struct sandbox *box, const char *words, unsigned run, int image, struct err *e)
@@ -118,14 +118,15 @@ static int begin_run(struct sandbox *box, int image, struct err *e)
 	if (command(box, words, ++g->runs, &(struct order){ .starts = true, .image = image },
 		    (int[]){ their_in, their_out }, e) < 0)
 		return -1;
-	pid_t sentry = oci_jail_started(&g->room, e);
+	pid_t sentry = oci_jail_started(&g->jail, e);
 
 	if (sentry < 0)
 		return sandbox_quote_log(box, e);
 	box->subject = sentry;
 	g->run = g->runs;
 	g->paused = false;
-	return guest_channel_attach(box, fd_take(&in), fd_take(&out), e);
+	guest_channel_attach(box, fd_take(&in), fd_take(&out));
+	return 0;
 }
 
 static int gvisor_start(struct sandbox *box, struct err *e)
@@ -135,21 +136,21 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 
 	g->saved = -1;
 	g->host_sockets = box->plan->weaken & WEAKEN_DOCKER_SOCKET;
-	g->room = (struct oci_jail){
+	g->jail = (struct oci_jail){
 		.engine = find_engine(box->plan, e),
 		.who = identity_choose(backend_account(box->row)),
 		.user_namespace = true,
 		.network = capture_mode_for(box->plan, CAPTURE_GUEST),
 		.extra = STATX_SHIM,
-		.furnish = gvisor_furnish,
-		.leash = -1,
+		.set_up = gvisor_set_up,
+		.lifeline = -1,
 	};
-	g->room.who.nobody = identity_can_map_nobody(box->plan, &no_second_id) == 0;
-	if (!g->room.engine || oci_jail_open(box, &g->room, e) < 0 ||
+	g->jail.who.nobody = identity_can_map_nobody(box->plan, &no_second_id) == 0;
+	if (!g->jail.engine || oci_jail_open(box, &g->jail, e) < 0 ||
 	    syscall_filter_confining(SYSCALL_FILTER_STRICT, 0, &box->filter, e) < 0 ||
-	    runsc_features(g->room.engine, &g->has, e) < 0 || oci_jail_await(box, &g->room, e) < 0)
+	    runsc_features(g->jail.engine, &g->has, e) < 0 || oci_jail_await(box, &g->jail, e) < 0)
 		return -1;
-	if (!g->room.who.nobody && !g->has.directfs) {
+	if (!g->jail.who.nobody && !g->has.directfs) {
 		*e = no_second_id;
 		return -1;
 	}
@@ -157,7 +158,7 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 	if (!g->has.directfs && !strv_getenv(&box->env, "LD_PRELOAD"))
 		strv_setenv(&box->env, "LD_PRELOAD", SPEC_PROGRAMS STATX_SHIM);
 	box->engine = xstrdup("runsc");
-	box->pid = g->room.holder.pid;
+	box->pid = g->jail.holder.pid;
 	return begin_run(box, -1, e);
 }
 
@@ -167,7 +168,7 @@ static void gvisor_stop(struct sandbox *box)
 
 	if (!g)
 		return;
-	oci_jail_close(&g->room);
+	oci_jail_close(&g->jail);
 	fd_drop(&g->saved);
 	free(g);
 }
@@ -198,7 +199,7 @@ static bool used_tcp(const struct gvisor *g)
 	AUTO_STRV struct strv counters = { 0 };
 	char text[4096];
 
-	program_read(g->room.holder.pid, "net/snmp", text, sizeof text);
+	program_read(g->jail.holder.pid, "net/snmp", text, sizeof text);
 	const char *names = strstr(text, "Tcp:");
 	const char *values = names ? strstr(names + 1, "Tcp:") : NULL;
 
@@ -208,7 +209,7 @@ static bool used_tcp(const struct gvisor *g)
 
 static int check_network(const struct gvisor *g, struct err *e)
 {
-	if (g->room.network == CAPTURE_OFF)
+	if (g->jail.network == CAPTURE_OFF)
 		return err_set(e, 0, "gVisor cannot save a sandbox that is on the host's network");
 	if (!g->has.disconnects && used_tcp(g))
 		return err_set(
@@ -221,24 +222,26 @@ static int check_network(const struct gvisor *g, struct err *e)
 /* A save that fails takes the sandbox with it, so each known cause is looked for first. */
 static int gvisor_can_save(struct sandbox *box, struct err *e)
 {
-	AUTO_QUERY struct query survey = { 0 };
+	struct guest_question unlinked = { INSPECT_UNLINKED, "" };
 
-	query_ask(&survey, LOOK_UNLINKED, "");
-	if (check_network(box->state, e) < 0 ||
-	    query_run(&survey, box, GUEST_CHANNEL_PATIENCE_MS, e) < 0)
+	if (check_network(box->state, e) < 0)
 		return -1;
-	if (*query_text(&survey, LOOK_UNLINKED, ""))
+	AUTO_MESSAGE struct guest_findings *found =
+		guest_channel_await(box, MESSAGE(guest_inspect, &unlinked, 1),
+				    guest_findings_layout, GUEST_CHANNEL_PATIENCE_MS, e);
+
+	if (found && found->count && *found->items->text)
 		return err_set(e, 0, "gVisor cannot save while a deleted file is in use: %.300s",
-			       query_text(&survey, LOOK_UNLINKED, ""));
-	return 0;
+			       found->items->text);
+	return found ? 0 : -1;
 }
 
-/* runsc is the room's user, who for root is not the directory's owner. */
+/* runsc is the jail's user, who for root is not the directory's owner. */
 static int lend(const struct gvisor *g, int dir, struct err *e)
 {
-	struct account to = g->room.who.host;
+	struct account to = g->jail.who.host;
 
-	if (g->room.who.privileged && fchownat(dir, "", to.uid, to.gid, AT_EMPTY_PATH) < 0)
+	if (g->jail.who.privileged && fchownat(dir, "", to.uid, to.gid, AT_EMPTY_PATH) < 0)
 		return err_set(e, errno, "hand the checkpoint's directory to runsc");
 	return 0;
 }
@@ -257,7 +260,6 @@ static int gvisor_save(struct sandbox *box, int dir, struct err *e)
 	if (check_network(g, e) < 0 || lend(g, dir, e) < 0 ||
 	    tell(box, "checkpoint", g->run, dir, e) < 0)
 		return -1;
-	guest_channel_detach(box);
 	end_run(sentry);
 	g->saved = fcntl(dir, F_DUPFD_CLOEXEC, 3);
 	return 0;

@@ -10,8 +10,8 @@ struct runsc_features {
 };
 int runsc_features(char *engine, struct runsc_features *has, struct err *e);
 
-/* The room's furnish: the bundle, and netstack's own namespace behind a veth pair. */
-int gvisor_furnish(const struct sandbox *box, const struct tree *tree, struct err *e);
+/* The jail's set_up: the bundle, and netstack's own namespace behind a veth pair. */
+int gvisor_set_up(const struct sandbox *box, const struct tree *tree, struct err *e);
 
 /* runsc takes the veth's addresses for itself each time it starts, so they are put back first. */
 int gvisor_address(struct err *e);

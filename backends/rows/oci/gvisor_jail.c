@@ -11,14 +11,14 @@
 #include "base/file.h"
 #include "base/mem.h"
 
-#define NETSTACK ROOM "/netstack"
+#define NETSTACK OCI_JAIL_DIR "/netstack"
 #define OWN_NETWORK "/proc/self/ns/net"
 
 /* runsc opens each mount point, which a socket cannot be, so one is moved off its own. */
 static int add_bind(json_t *spec, const struct tree_mount *p, struct err *e)
 {
 	AUTO_FREE char *staged = xasprintf(OCI_JAIL_ROOTFS "%s", p->target);
-	AUTO_FREE char *aside = xasprintf(ROOM "/socket-%zu", p->order);
+	AUTO_FREE char *aside = xasprintf(OCI_JAIL_DIR "/socket-%zu", p->order);
 	struct stat st;
 	bool moves = fstat(p->fd, &st) == 0 && S_ISSOCK(st.st_mode);
 
@@ -62,8 +62,8 @@ static int add_mounts(json_t *spec, const struct tree *tree, struct err *e)
  */
 static int avoid_false_alarm(struct err *e)
 {
-	if (file_make_dirs(AT_FDCWD, ROOM "/proc", 0755, e) < 0 ||
-	    tree_mount_proc(ROOM "/proc", e) < 0)
+	if (file_make_dirs(AT_FDCWD, OCI_JAIL_DIR "/proc", 0755, e) < 0 ||
+	    tree_mount_proc(OCI_JAIL_DIR "/proc", e) < 0)
 		return -1;
 	AUTO_FD int cover = tree_new_root("/proc/sys/net/core", e);
 
@@ -86,7 +86,7 @@ static int make_network(struct err *e)
 	return capture_face("gate", e);
 }
 
-int gvisor_furnish(const struct sandbox *box, const struct tree *tree, struct err *e)
+int gvisor_set_up(const struct sandbox *box, const struct tree *tree, struct err *e)
 {
 	AUTO_JSON json_t *spec = spec_new(box->plan, OCI_JAIL_ROOTFS, "stream");
 

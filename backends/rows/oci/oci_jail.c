@@ -19,7 +19,7 @@
 
 struct entry {
 	const struct sandbox *box;
-	const struct oci_jail *room;
+	const struct oci_jail *jail;
 	struct tree *tree;
 	int init;
 };
@@ -34,7 +34,7 @@ static void plan_tree(struct tree *tree, const struct launch *plan, bool layered
 	tree_add_view(tree, plan);
 	if (layered)
 		tree_layer_system(tree);
-	tree->layers = ROOM "/layers";
+	tree->layers = OCI_JAIL_DIR "/layers";
 }
 
 /* Shows one of bellglass's own programs inside, and returns it open. */
@@ -52,12 +52,12 @@ static int add_program(struct tree *tree, const char *name, struct err *e)
 }
 
 /* An engine that can make no cgroup makes none, and so can leave none behind. */
-static int furnish_room(const struct sandbox *box, struct err *e)
+static int set_up_jail(const struct sandbox *box, struct err *e)
 {
 	struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY };
-	AUTO_FD int room = tree_new_root(ROOM, e);
+	AUTO_FD int jail = tree_new_root(OCI_JAIL_DIR, e);
 
-	if (room < 0 || file_make_dirs(AT_FDCWD, OCI_JAIL_ROOTFS, 0755, e) < 0)
+	if (jail < 0 || file_make_dirs(AT_FDCWD, OCI_JAIL_ROOTFS, 0755, e) < 0)
 		return -1;
 	mount_setattr(AT_FDCWD, "/sys/fs/cgroup", AT_RECURSIVE, &sealed, sizeof sealed);
 	return host_pids(box) ? 0 : tree_mount_proc("/proc", e);
@@ -67,94 +67,94 @@ static int enter(void *arg, struct err *e)
 {
 	struct entry *entry = arg;
 
-	if (tree_open(entry->tree, e) < 0 || furnish_room(entry->box, e) < 0)
+	if (tree_open(entry->tree, e) < 0 || set_up_jail(entry->box, e) < 0)
 		return -1;
 	AUTO_FD int root = tree_new_root(OCI_JAIL_ROOTFS, e);
 
 	if (root < 0 || tree_build(entry->tree, root, e) < 0)
 		return -1;
-	if (entry->room->furnish(entry->box, entry->tree, e) < 0)
+	if (entry->jail->set_up(entry->box, entry->tree, e) < 0)
 		return -1;
 	syscall(SYS_execveat, entry->init, "", (char *[]){ "bellglass-init", "hold", NULL },
 		(char *[]){ NULL }, AT_EMPTY_PATH);
 	return err_set(e, errno, "run bellglass-init");
 }
 
-int oci_jail_open(struct sandbox *box, struct oci_jail *room, struct err *e)
+int oci_jail_open(struct sandbox *box, struct oci_jail *jail, struct err *e)
 {
 	AUTO_TREE struct tree tree = { 0 };
 	AUTO_FD int init = add_program(&tree, "bellglass-init", e), held = -1;
-	AUTO_FD int extra = init >= 0 && room->extra ? add_program(&tree, room->extra, e) : -1;
-	struct entry entry = { .box = box, .room = room, .tree = &tree, .init = init };
+	AUTO_FD int extra = init >= 0 && jail->extra ? add_program(&tree, jail->extra, e) : -1;
+	struct entry entry = { .box = box, .jail = jail, .tree = &tree, .init = init };
 
-	if (init < 0 || (room->extra && extra < 0))
+	if (init < 0 || (jail->extra && extra < 0))
 		return -1;
-	if (fd_pipe(&held, &room->leash) < 0)
+	if (fd_pipe(&held, &jail->lifeline) < 0)
 		return err_set(e, errno, "make a pipe");
-	plan_tree(&tree, box->plan, room->layered);
-	tree_prepare(&tree, &room->who);
+	plan_tree(&tree, box->plan, jail->layered);
+	tree_prepare(&tree, &jail->who);
 	struct namespaces_spec spec = {
 		.namespaces = CLONE_NEWNS | (host_pids(box) ? 0 : CLONE_NEWPID),
-		.who = room->user_namespace ? &room->who : NULL,
-		.network = room->network,
+		.who = jail->user_namespace ? &jail->who : NULL,
+		.network = jail->network,
 		.stdio = { held, -1 },
 		.unlimited = true,
 		.enter = enter,
 		.arg = &entry,
 	};
 
-	return namespaces_start(box, &spec, &room->holder, e);
+	return namespaces_start(box, &spec, &jail->holder, e);
 }
 
-int oci_jail_await(struct sandbox *box, struct oci_jail *room, struct err *e)
+int oci_jail_await(struct sandbox *box, struct oci_jail *jail, struct err *e)
 {
-	return namespaces_finish(box, &room->holder, e);
+	return namespaces_finish(box, &jail->holder, e);
 }
 
-void oci_jail_close(struct oci_jail *room)
+void oci_jail_close(struct oci_jail *jail)
 {
-	if (room->holder.pid > 0)
-		fd_drop(&room->holder.report);
-	child_kill(room->holder.pid);
-	fd_drop(&room->leash);
-	free(room->engine);
+	if (jail->holder.pid > 0)
+		fd_drop(&jail->holder.report);
+	child_kill(jail->holder.pid);
+	fd_drop(&jail->lifeline);
+	free(jail->engine);
 }
 
-struct visit {
+struct command {
 	const struct sandbox *box;
-	const struct oci_jail *room;
+	const struct oci_jail *jail;
 	const struct oci_jail_job *job;
 };
 
-static _Noreturn void become_engine(const struct visit *v, int program)
+static _Noreturn void become_engine(const struct command *v, int program)
 {
 	char *env[] = { "PATH=/usr/sbin:/usr/bin:/sbin:/bin", NULL };
 
-	child_exec(v->room->engine, v->job->argv.items, env);
-	/* It may lie where the room's user cannot look. */
+	child_exec(v->jail->engine, v->job->argv.items, env);
+	/* It may lie where the jail's user cannot look. */
 	syscall(SYS_execveat, program, "", v->job->argv.items, env, AT_EMPTY_PATH);
 	_exit(126);
 }
 
-static int go_in(const struct visit *v, struct err *e)
+static int go_in(const struct command *v, struct err *e)
 {
-	const struct oci_jail *room = v->room;
-	AUTO_FD int holder = (int)syscall(SYS_pidfd_open, room->holder.pid, 0);
+	const struct oci_jail *jail = v->jail;
+	AUTO_FD int holder = (int)syscall(SYS_pidfd_open, jail->holder.pid, 0);
 	int kinds = CLONE_NEWNS | (host_pids(v->box) ? 0 : CLONE_NEWPID) |
-		    (room->user_namespace ? CLONE_NEWUSER : 0) |
-		    (room->network == CAPTURE_OFF ? 0 : CLONE_NEWNET);
+		    (jail->user_namespace ? CLONE_NEWUSER : 0) |
+		    (jail->network == CAPTURE_OFF ? 0 : CLONE_NEWNET);
 
 	if (holder < 0 || setns(holder, kinds) < 0)
 		return err_set(e, errno, "enter the engine's namespaces");
-	return room->user_namespace ? identity_assume(&room->who, e) : 0;
+	return jail->user_namespace ? identity_assume(&jail->who, e) : 0;
 }
 
-/* Only a child is born into the room's pid namespace. What it leaves running, the holder adopts. */
-static int visit(void *arg, struct err *e)
+/* Only a child is born into the jail's pid namespace. What it leaves running, the holder adopts. */
+static int run_command(void *arg, struct err *e)
 {
-	const struct visit *v = arg;
+	const struct command *v = arg;
 	const struct oci_jail_job *job = v->job;
-	AUTO_FD int program = open(v->room->engine, O_PATH | O_CLOEXEC);
+	AUTO_FD int program = open(v->jail->engine, O_PATH | O_CLOEXEC);
 
 	if (namespaces_take_stdio(v->box, job->stdio, e) < 0 ||
 	    (job->limited && cgroup_add(v->box->cgroup, getpid(), e) < 0) || go_in(v, e) < 0 ||
@@ -167,20 +167,23 @@ static int visit(void *arg, struct err *e)
 	int status = pid < 0 ? -1 : child_wait(pid, -1);
 
 	if (status < 0)
-		return err_set(e, errno, "run %s", v->room->engine);
-	return status ? err_set(e, 0, "%s failed with status %d", v->room->engine, status) : 0;
+		return err_set(e, errno, "run %s", v->jail->engine);
+	return status ? err_set(e, 0, "%s failed with status %d", v->jail->engine, status) : 0;
 }
 
-int oci_jail_run(struct sandbox *box, const struct oci_jail *room, struct oci_jail_job *job,
+int oci_jail_run(struct sandbox *box, const struct oci_jail *jail, struct oci_jail_job *job,
 		 struct err *e)
 {
 	AUTO_STRV struct strv options = job->argv;
 
 	job->argv = (struct strv){ 0 };
-	strv_add_all(&job->argv, (char *[]){ room->engine, "--root", OCI_JAIL_STATE, NULL });
+	strv_add_all(&job->argv, (char *[]){ jail->engine, "--root", OCI_JAIL_STATE, NULL });
 	strv_add_all(&job->argv, options.items);
 	sandbox_clear_log(box);
-	int result = namespaces_errand(visit, &(struct visit){ box, room, job }, e);
+	int keep[] = { job->stdio[0], job->stdio[1], job->needs, box->log };
+	struct child_work work = { run_command, &(struct command){ box, jail, job }, keep,
+				   COUNT(keep), 0 };
+	int result = namespaces_run(&work, e);
 
 	strv_free(&job->argv);
 	return result < 0 ? sandbox_quote_log(box, e) : 0;
@@ -196,18 +199,18 @@ static bool numbered(pid_t pid, const char *number, size_t depth)
 	return numbers.count > depth && strcmp(numbers.items[depth], number) == 0;
 }
 
-pid_t oci_jail_started(const struct oci_jail *room, struct err *e)
+pid_t oci_jail_started(const struct oci_jail *jail, struct err *e)
 {
 	AUTO_PIDS struct pids inside = { 0 };
 	char number[16];
 
-	if (!program_read(room->holder.pid, "root" OCI_JAIL_PID_FILE, number, sizeof number))
-		return err_set(e, 0, "%s wrote no pid file", room->engine);
-	if (!numbered(room->holder.pid, "1", 1))
+	if (!program_read(jail->holder.pid, "root" OCI_JAIL_PID_FILE, number, sizeof number))
+		return err_set(e, 0, "%s wrote no pid file", jail->engine);
+	if (!numbered(jail->holder.pid, "1", 1))
 		return (pid_t)strtol(number, NULL, 10);
-	process_tree_descendants(room->holder.pid, &inside);
+	process_tree_descendants(jail->holder.pid, &inside);
 	for (size_t i = 0; i < inside.count; i++)
 		if (numbered(inside.items[i], number, 1))
 			return inside.items[i];
-	return err_set(e, 0, "the sandbox ended as soon as %s had started it", room->engine);
+	return err_set(e, 0, "the sandbox ended as soon as %s had started it", jail->engine);
 }

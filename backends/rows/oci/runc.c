@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "backends/linux/cgroup.h"
-#include "backends/linux/freezer.h"
 #include "backends/linux/syscall_filter.h"
 #include "backends/rows/oci/oci_jail.h"
 #include "backends/rows/oci/spec.h"
+#include "backends/sandbox/freezer.h"
 #include "backends/sandbox/guest_channel.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -44,7 +44,7 @@ static int rootless_available(const struct launch *plan, struct err *e)
 	return engine ? namespaces_available(e) : -1;
 }
 
-static int furnish(const struct sandbox *box, UNUSED const struct tree *tree, struct err *e)
+static int set_up(const struct sandbox *box, UNUSED const struct tree *tree, struct err *e)
 {
 	bool reaper = box->plan->weaken & WEAKEN_HOST_PID;
 	AUTO_JSON json_t *spec = spec_new(box->plan, OCI_JAIL_ROOTFS, reaper ? "reaper" : "socket");
@@ -53,7 +53,7 @@ static int furnish(const struct sandbox *box, UNUSED const struct tree *tree, st
 }
 
 /* Detached, the engine hands its own standard descriptors to the init, and ends. */
-static int run_engine(struct sandbox *box, struct oci_jail *room, struct err *e)
+static int run_engine(struct sandbox *box, struct oci_jail *jail, struct err *e)
 {
 	AUTO_FD int ours = -1, theirs = -1;
 
@@ -61,48 +61,49 @@ static int run_engine(struct sandbox *box, struct oci_jail *room, struct err *e)
 		return err_set(e, errno, "make a socket pair");
 	struct oci_jail_job job = { .stdio = { theirs, theirs } };
 
-	strv_add(&job.argv, strcmp(paths_last(room->engine), "crun") == 0
+	strv_add(&job.argv, strcmp(paths_last(jail->engine), "crun") == 0
 				    ? "--cgroup-manager=disabled"
 				    : "--rootless=true");
 	strv_split(&job.argv,
 		   "run --detach --no-new-keyring --bundle " OCI_JAIL_BUNDLE
 		   " --pid-file " OCI_JAIL_PID_FILE " bellglass",
 		   " ");
-	if (oci_jail_run(box, room, &job, e) < 0)
+	if (oci_jail_run(box, jail, &job, e) < 0)
 		return -1;
-	box->pid = oci_jail_started(room, e);
+	box->pid = oci_jail_started(jail, e);
 	if (box->pid < 0)
 		return sandbox_quote_log(box, e);
 	/* Only now, so that the engine's own threads do not count against the limits. */
 	if (cgroup_add(box->cgroup, box->pid, e) < 0)
 		return -1;
-	return guest_channel_attach_socket(box, fd_take(&ours), e);
+	guest_channel_attach(box, fd_take(&ours), -1);
+	return 0;
 }
 
 static int start(struct sandbox *box, bool rootless, struct err *e)
 {
-	struct oci_jail *room = box->state = xcalloc(1, sizeof *room);
+	struct oci_jail *jail = box->state = xcalloc(1, sizeof *jail);
 	bool privileged = box->plan->weaken & WEAKEN_PRIVILEGED;
 
-	*room = (struct oci_jail){
+	*jail = (struct oci_jail){
 		.engine = find_engine(box->plan, e),
 		.who = identity_choose(backend_account(box->row)),
 		.user_namespace = rootless,
 		.layered = true,
 		.network = capture_mode_for(box->plan, CAPTURE_LOCAL),
-		.furnish = furnish,
-		.leash = -1,
+		.set_up = set_up,
+		.lifeline = -1,
 	};
 	if (!rootless)
-		identity_keep_root(&room->who);
-	if (!room->engine || oci_jail_open(box, room, e) < 0 ||
+		identity_keep_root(&jail->who);
+	if (!jail->engine || oci_jail_open(box, jail, e) < 0 ||
 	    syscall_filter_confining(privileged ? SYSCALL_FILTER_NESTING : SYSCALL_FILTER_STRICT, 0,
 				     &box->filter, e) < 0 ||
-	    oci_jail_await(box, room, e) < 0)
+	    oci_jail_await(box, jail, e) < 0)
 		return -1;
-	box->engine = xstrdup(paths_last(room->engine));
+	box->engine = xstrdup(paths_last(jail->engine));
 	box->watched = true;
-	return run_engine(box, room, e);
+	return run_engine(box, jail, e);
 }
 
 static int container_start(struct sandbox *box, struct err *e)

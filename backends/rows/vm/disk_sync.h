@@ -5,7 +5,7 @@
 #pragma once
 
 #include "backends/filesync/host/messages.h"
-#include "backends/rows/backend.h"
+#include "backends/sandbox/backend.h"
 
 /* Takes the guest's stream. If it dies, hangs or fails later, that ends the sandbox. */
 struct disk_sync *disk_sync_start(struct sandbox *box, const struct machine_setup *setup, int guest,

@@ -5,10 +5,11 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/epoll.h>
 
-#include "backends/rows/vm/boot/disk.h"
 #include "backends/rows/vm/firecracker_api.h"
 #include "backends/rows/vm/processor.h"
+#include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -74,10 +75,7 @@ static int save(struct vm *m, UNUSED enum snapshot_kind kind, int dir, struct er
 		return -1;
 	if (renameat(m->dir, FIRECRACKER_CHANGES, m->dir, FILE_MEMORY) < 0)
 		return err_set(e, errno, "keep the guest's memory");
-	AUTO_FD int memory = disk_copy(m->dir, FILE_MEMORY, dir, FILE_MEMORY, e);
-	AUTO_FD int state = memory < 0 ? -1 : disk_copy(m->dir, FILE_STATE, dir, FILE_STATE, e);
-
-	return state < 0 ? -1 : 0;
+	return vm_keep(m, FILE_MEMORY, dir, e) < 0 ? -1 : vm_keep(m, FILE_STATE, dir, e);
 }
 
 /*
@@ -95,12 +93,13 @@ static int hold(struct vm *m, bool paused, struct err *e)
 /* Firecracker says nothing unasked, so any sign from its API is its end. */
 static int accept_channel(struct vm *m, enum vm_channel which, struct err *e)
 {
-	struct pollfd fds[] = { { m->channels[which], POLLIN, 0 }, { m->control, POLLIN, 0 } };
-	int ready;
+	AUTO_FD int both = epoll_create1(EPOLL_CLOEXEC);
+	struct epoll_event readable = { .events = EPOLLIN };
 
-	while ((ready = poll(fds, COUNT(fds), m->patience_ms)) < 0 && errno == EINTR)
-		;
-	if (ready == 0) {
+	if (epoll_ctl(both, EPOLL_CTL_ADD, m->channels[which], &readable) < 0 ||
+	    epoll_ctl(both, EPOLL_CTL_ADD, m->control, &readable) < 0)
+		return err_set(e, errno, "wait for the guest");
+	if (coroutine_wait(both, POLLIN, m->patience_ms) <= 0) {
 		err_set(e, 0, "the guest did not answer within %s",
 			units_show_time(m->patience_ms).text);
 		e->code = ETIMEDOUT;

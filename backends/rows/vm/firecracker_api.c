@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "base/clock.h"
+#include "base/coroutine.h"
 #include "base/fd.h"
 
 enum { BODY_MAX = 64 << 10 };
@@ -39,7 +40,8 @@ static int receive(int sock, int timeout_ms, struct buf *body, struct err *e)
 	http_parser_init(&parser, HTTP_RESPONSE);
 	parser.data = &response;
 	while (!response.whole) {
-		if (!clock_left(deadline) || fd_wait(sock, POLLIN, clock_left(deadline)) <= 0)
+		if (!clock_left(deadline) ||
+		    coroutine_wait(sock, POLLIN, clock_left(deadline)) <= 0)
 			return err_set(e, ETIMEDOUT, "wait for Firecracker");
 		ssize_t n = read(sock, bytes, sizeof bytes);
 

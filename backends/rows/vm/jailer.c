@@ -5,8 +5,6 @@
 #include <fcntl.h>
 #include <linux/if_tun.h>
 #include <net/if.h>
-#include <poll.h>
-#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
@@ -16,6 +14,7 @@
 #include "backends/rows/vm/boot/elf.h"
 #include "backends/rows/vm/firecracker.h"
 #include "base/clock.h"
+#include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -74,7 +73,10 @@ static int lay_out_chroot(void *arg, struct err *e)
 	AUTO_FREE char *path = xasprintf("%s/%s/" ID "/root", base, paths_last(m->program));
 	AUTO_TREE struct tree tree = { 0 };
 
-	if (unshare(CLONE_NEWNS) < 0 || mount("jail", base, "tmpfs", MS_NOSUID, "mode=0755") < 0)
+	if (namespaces_join(m->engine_jail.pid, "mnt", e) < 0)
+		return -1;
+	umount2(base, MNT_DETACH); /* The last start's. */
+	if (mount("jail", base, "tmpfs", MS_NOSUID, "mode=0755") < 0)
 		return err_set(e, errno, "mount a tmpfs on %s", base);
 	if (file_make_dirs(AT_FDCWD, path, 0755, e) < 0)
 		return -1;
@@ -89,7 +91,6 @@ int jailer_prepare(struct vm *m, struct err *e)
 {
 	struct engine_jail_spec spec = { .network = capture_mode_for(m->box->plan, CAPTURE_GUEST),
 					 .furnish = make_tap,
-					 .confine = lay_out_chroot,
 					 .arg = m };
 	AUTO_FREE char *base = chroot_base(m);
 
@@ -123,13 +124,15 @@ int jailer_launch(struct vm *m, struct err *e)
 {
 	AUTO_FREE char *path = xasprintf("%s/" API, m->path);
 	AUTO_STRV struct strv argv = { 0 };
+	struct child_work lay_out = { .run = lay_out_chroot, .arg = m, .keep = (int[]){ -1 } };
 	int64_t deadline = clock_ms() + m->patience_ms;
 
 	add_command(m, &argv);
 	unlinkat(m->dir, API, 0);
-	if (engine_jail_run(&m->engine_jail, argv.items, NULL, 0, e) < 0)
+	if ((m->jailer && namespaces_run(&lay_out, e) < 0) ||
+	    engine_jail_run(&m->engine_jail, argv.items, NULL, 0, e) < 0)
 		return -1;
-	for (;; poll(NULL, 0, 1)) {
+	for (;; coroutine_wait(-1, 0, 1)) {
 		AUTO_PIDS struct pids running = { 0 };
 
 		process_tree_descendants(m->engine_jail.pid, &running);

@@ -60,11 +60,6 @@ static int add_devices(const struct vm *m, struct tree *tree, bool tap, struct e
 	return 0;
 }
 
-static int confine(UNUSED void *arg, struct err *e)
-{
-	return identity_drop_capabilities(e) < 0 ? -1 : engine_jail_filter(e);
-}
-
 int jail_monitor(struct vm *m, enum capture_mode network, int (*furnish)(void *, struct err *),
 		 struct err *e)
 {
@@ -73,7 +68,6 @@ int jail_monitor(struct vm *m, enum capture_mode network, int (*furnish)(void *,
 					 .tree = &tree,
 					 .network = capture_mode_for(m->box->plan, network),
 					 .furnish = furnish,
-					 .confine = confine,
 					 .arg = m };
 	uid_t chosen = m->who.host.uid;
 

@@ -1,6 +1,5 @@
 /* The rows qemu-virtiofs and qemu-disk: a microvm, under KVM or emulated. */
 #include <fcntl.h>
-#include <poll.h>
 #include <string.h>
 
 #include "backends/rows/vm/boot/disk.h"
@@ -9,6 +8,7 @@
 #include "backends/rows/vm/share.h"
 #include "backends/rows/vm/vm.h"
 #include "base/clock.h"
+#include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -157,11 +157,7 @@ static int qemu_save(struct vm *m, enum snapshot_kind kind, int dir, struct err 
 		return err_set(e, errno, "make a file for the guest's memory");
 	if (migrate(m, "migrate", kind, state, e) < 0)
 		return -1;
-	AUTO_FD int memory = kind == SNAPSHOT_TEMPLATE
-				     ? disk_copy(m->dir, FILE_MEMORY, dir, FILE_MEMORY, e)
-				     : -1;
-
-	return kind == SNAPSHOT_TEMPLATE && memory < 0 ? -1 : 0;
+	return kind == SNAPSHOT_TEMPLATE ? vm_keep(m, FILE_MEMORY, dir, e) : 0;
 }
 
 /*
@@ -199,7 +195,7 @@ static int qemu_pause(struct vm *m, bool paused, struct err *e)
 	while (qmp_run(&q, paused ? "stop" : "cont", NULL, -1, e) < 0) {
 		if (!strstr(e->text, "not finalized yet") || !clock_left(deadline))
 			return -1;
-		poll(NULL, 0, 2);
+		coroutine_wait(-1, 0, 2);
 	}
 	return 0;
 }

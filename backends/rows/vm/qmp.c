@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -13,7 +14,7 @@ static int hear(const struct qmp *q, int64_t deadline, struct err *e)
 {
 	if (q->heard->len > LINE_MOST)
 		return err_set(e, 0, "QEMU sent nonsense");
-	if (!clock_left(deadline) || fd_wait(q->sock, POLLIN, clock_left(deadline)) <= 0)
+	if (!clock_left(deadline) || coroutine_wait(q->sock, POLLIN, clock_left(deadline)) <= 0)
 		return err_set(e, ETIMEDOUT, "wait for QEMU");
 	ssize_t n = read(q->sock, buf_reserve(q->heard, STEP), STEP);
 

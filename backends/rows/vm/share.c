@@ -1,9 +1,7 @@
 #include "backends/rows/vm/share.h"
 
 #include <linux/capability.h>
-#include <seccomp.h>
 #include <string.h>
-#include <sys/prctl.h>
 
 #include "backends/rows/vm/engine_jail.h"
 #include "base/child.h"
@@ -37,36 +35,11 @@ char *share_program(const struct launch *plan, struct err *e)
 	return path;
 }
 
-/*
- * QEMU's virtiofsd gives up if it cannot drop its supplementary groups, which an ordinary user's
- * namespace forbids. They are that user's own, so it is told that it has.
- */
-static int keep_groups(struct err *e)
-{
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-	int result = filter ? seccomp_rule_add(filter, SCMP_ACT_ERRNO(0), SCMP_SYS(setgroups), 0)
-			    : -ENOMEM;
-
-	if (result == 0)
-		result = seccomp_load(filter);
-	seccomp_release(filter);
-	return result < 0 ? err_set(e, -result, "load virtiofsd's system call filter") : 0;
-}
-
 /* It needs to be root of its user namespace, but not to mount, nor to look into the engine jail. */
-static int confine(UNUSED void *arg, struct err *e)
-{
-	const uint64_t kept = 1ULL << CAP_CHOWN | 1ULL << CAP_DAC_OVERRIDE | 1ULL << CAP_FOWNER |
-			      1ULL << CAP_DAC_READ_SEARCH | 1ULL << CAP_FSETID |
-			      1ULL << CAP_SETGID | 1ULL << CAP_SETUID | 1ULL << CAP_SETPCAP |
-			      1ULL << CAP_SYS_CHROOT | 1ULL << CAP_MKNOD | 1ULL << CAP_SETFCAP;
-
-	for (int cap = 0; cap < 64; cap++)
-		if (!(kept >> cap & 1) && prctl(PR_CAPBSET_DROP, cap, 0, 0, 0) < 0 &&
-		    errno != EINVAL)
-			return err_set(e, errno, "drop capabilities");
-	return keep_groups(e) < 0 ? -1 : engine_jail_filter(e);
-}
+static const uint32_t capabilities = 1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER |
+				     1U << CAP_DAC_READ_SEARCH | 1U << CAP_FSETID |
+				     1U << CAP_SETGID | 1U << CAP_SETUID | 1U << CAP_SETPCAP |
+				     1U << CAP_SYS_CHROOT | 1U << CAP_MKNOD | 1U << CAP_SETFCAP;
 
 static int jail(struct share *s, const char *program, struct err *e)
 {
@@ -85,7 +58,12 @@ static int jail(struct share *s, const char *program, struct err *e)
 			tree_add_mount(&tree, m, target);
 	}
 	tree_prepare(&tree, &s->who);
-	struct engine_jail_spec spec = { &s->who, &tree, CAPTURE_NONE, .confine = confine };
+	/*
+	 * QEMU's virtiofsd gives up if it cannot drop its supplementary groups, which an ordinary
+	 * user's namespace forbids. They are that user's own, so it is told that it has.
+	 */
+	struct engine_jail_spec spec = { &s->who, &tree, CAPTURE_NONE, .capabilities = capabilities,
+					 .keeps_groups = true };
 
 	return engine_jail_start(s->box, &spec, &s->engine_jail, e);
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "backends/rows/backend.h"
+#include "backends/sandbox/backend.h"
 
 enum share_kind { SHARE_BASE, SHARE_FILES, SHARES };
 

@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "backends/rows/vm/boot/boot_cache.h"
-#include "backends/rows/vm/boot/disk.h"
 #include "backends/rows/vm/vm.h"
 #include "backends/sandbox/guest_channel.h"
 #include "base/fd.h"
@@ -103,11 +102,6 @@ int snapshot_start(struct vm *m, struct err *e)
 	return file_remove_tree(AT_FDCWD, path, e) < 0 || vm_clear(m, e) < 0 ? -1 : boot(m, e);
 }
 
-int snapshot_can_save(UNUSED struct sandbox *box, UNUSED struct err *e)
-{
-	return 0;
-}
-
 /* The guest runs for this, but its tasks stay frozen and the disk sync takes nothing from it. */
 static int reconnect(struct vm *m, uint32_t back_to, struct err *e)
 {
@@ -121,8 +115,9 @@ static int reconnect(struct vm *m, uint32_t back_to, struct err *e)
 	disk_sync_move(m->disk_sync, line, back_to);
 	int link = m->monitor->connect(m, LINK, e);
 
-	if (link < 0 || guest_channel_attach(m->box, link, fcntl(link, F_DUPFD_CLOEXEC, 3), e) < 0)
+	if (link < 0)
 		return -1;
+	guest_channel_attach(m->box, link, fcntl(link, F_DUPFD_CLOEXEC, 3));
 	return vm_pause(m, true, e);
 }
 
@@ -132,8 +127,8 @@ int snapshot_save(struct sandbox *box, int dir, struct err *e)
 	AUTO_JSON json_t *record =
 		json_pack("{si ss sI}", "version", RECORD_VERSION, "machine", m->token, "era",
 			  (json_int_t)disk_sync_remember(m->disk_sync));
-	int saved = m->monitor->save(m, SNAPSHOT_SESSION, dir, e);
-	AUTO_FD int disk = saved < 0 ? -1 : disk_copy(m->dir, FILE_DISK, dir, FILE_DISK, e);
+	bool saved = m->monitor->save(m, SNAPSHOT_SESSION, dir, e) == 0 &&
+		     vm_keep(m, FILE_DISK, dir, e) == 0;
 	struct err lost;
 
 	if (m->severed && reconnect(m, 0, &lost) < 0) {
@@ -141,7 +136,7 @@ int snapshot_save(struct sandbox *box, int dir, struct err *e)
 		*e = lost;
 		return -1;
 	}
-	return disk < 0 ? -1 : js_save(dir, RECORD, record, false, e);
+	return saved ? js_save(dir, RECORD, record, false, e) : -1;
 }
 
 static int replace_guest(struct vm *m, int dir, struct err *e)

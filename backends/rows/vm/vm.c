@@ -5,12 +5,12 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "backends/linux/namespaces.h"
 #include "backends/rows/vm/boot/disk.h"
 #include "backends/rows/vm/boot/kernel.h"
 #include "backends/rows/vm/processor.h"
 #include "backends/rows/vm/share.h"
 #include "backends/sandbox/guest_channel.h"
+#include "backends/sandbox/namespaces.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -110,9 +110,32 @@ int vm_give(const struct vm *m, const char *name, struct err *e)
 	return 0;
 }
 
+static int fill(void *fds, struct err *e)
+{
+	return disk_fill(((int *)fds)[0], ((int *)fds)[1], "a file of the guest's", e);
+}
+
+/* As disk_copy, in a child: a disk can take minutes. */
+static int copy_file(int from_dir, const char *from, int to_dir, const char *to, struct err *e)
+{
+	AUTO_FD int in = -1;
+	AUTO_FD int out = disk_begin(from_dir, from, to_dir, to, &in, e);
+	int fds[] = { in, out };
+	struct child_work work = { fill, fds, fds, COUNT(fds), LAST_COPY_MS };
+
+	return out < 0 || namespaces_run(&work, e) < 0 ? -1 : fd_take(&out);
+}
+
+int vm_keep(const struct vm *m, const char *name, int dir, struct err *e)
+{
+	AUTO_FD int copy = copy_file(m->dir, name, dir, name, e);
+
+	return copy < 0 ? -1 : 0;
+}
+
 int vm_provide(struct vm *m, int dir, const char *name, const char *as, struct err *e)
 {
-	AUTO_FD int copy = disk_copy(dir, name, m->dir, as, e);
+	AUTO_FD int copy = copy_file(dir, name, m->dir, as, e);
 
 	if (copy >= 0 && m->who.privileged && fchown(copy, m->who.host.uid, m->who.host.gid) < 0)
 		return err_set(e, errno, "give %s/%s to the monitor", m->path, as);
@@ -174,8 +197,10 @@ static int set_up_guest(struct vm *m, struct err *e)
 		return vm_explain(m, e);
 	int link = m->monitor->connect(m, LINK, e);
 
-	return link < 0 ? vm_explain(m, e)
-			: guest_channel_attach(m->box, link, fcntl(link, F_DUPFD_CLOEXEC, 3), e);
+	if (link < 0)
+		return vm_explain(m, e);
+	guest_channel_attach(m->box, link, fcntl(link, F_DUPFD_CLOEXEC, 3));
+	return 0;
 }
 
 int vm_start(struct sandbox *box, const struct monitor *monitor, bool disks, struct err *e)
@@ -292,11 +317,6 @@ void vm_settle(struct sandbox *box)
 	struct vm *m = box->state;
 	struct err ignored;
 
-	if (box->guest_channel->broken)
-		return;
-	/* The disk sync's side may be a copy too, which has to be up to date first. */
-	if (box->hooks.settle)
-		box->hooks.settle(box->hooks.arg, MOMENT_TASK, &ignored);
 	disk_sync_send(m->disk_sync, BARRIER_SETTLE);
 	disk_sync_wait(m->disk_sync, SETTLE_MS, SETTLE_MS, NULL, &ignored);
 }

@@ -85,6 +85,9 @@ int vm_pause(struct vm *m, bool paused, struct err *e);
 int vm_provide(struct vm *m, int dir, const char *name, const char *as, struct err *e);
 int vm_give(const struct vm *m, const char *name, struct err *e);
 
+/* Copies one out of it. */
+int vm_keep(const struct vm *m, const char *name, int dir, struct err *e);
+
 /* The kernel's command line, to be freed. `more` is the monitor's part. */
 char *vm_arguments(const struct vm *m, const char *more);
 
@@ -104,7 +107,6 @@ void layout_guest(const struct vm *m, struct machine_setup *out);
 
 /* snapshot.c: starts a running guest that has no session yet, from the cache where it can. */
 int snapshot_start(struct vm *m, struct err *e);
-int snapshot_can_save(struct sandbox *box, struct err *e);
 int snapshot_save(struct sandbox *box, int dir, struct err *e);
 int snapshot_restore(struct sandbox *box, int dir, struct err *e);
 
@@ -112,5 +114,5 @@ int snapshot_restore(struct sandbox *box, int dir, struct err *e);
 #define VM_DISK_OPS                                                                                \
 	.contains = true, .copies = true, .root_inside = true, .takes_image = true,                \
 	.own_limits = LIMIT_MEMORY | LIMIT_CPUS | LIMIT_PIDS, .stop = vm_stop,                     \
-	.freeze = vm_freeze, .thaw = vm_thaw, .settle = vm_settle, .can_save = snapshot_can_save,  \
-	.save = snapshot_save, .restore = snapshot_restore
+	.freeze = vm_freeze, .thaw = vm_thaw, .settle = vm_settle, .save = snapshot_save,          \
+	.restore = snapshot_restore

@@ -423,8 +423,12 @@ int control_listen(struct session *s, const char *path, struct err *e)
 	s->control->path = xstrdup(path);
 	s->control->listening =
 		event_new(s->loop, listener, EV_READ | EV_PERSIST, on_connection, s);
-	event_add(s->control->listening, NULL);
 	return 0;
+}
+
+void control_serve(struct session *s)
+{
+	event_add(s->control->listening, NULL);
 }
 
 void control_unlisten(struct session *s)

@@ -37,6 +37,7 @@ struct call *control_open(struct session *s, int starter);
 
 /* Without a listener, the loop ends once the last client has gone and every call is answered. */
 int control_listen(struct session *s, const char *path, struct err *e);
+void control_serve(struct session *s); /* Until then, those who connect wait. */
 void control_unlisten(struct session *s);
 
 /* Sends an event to the clients that watch `name`. Borrows data. */

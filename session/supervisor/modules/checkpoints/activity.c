@@ -6,6 +6,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "backends/sandbox/blocking.h"
 #include "base/clock.h"
 #include "base/dir.h"
 #include "base/fd.h"

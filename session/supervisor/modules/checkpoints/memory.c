@@ -22,23 +22,19 @@ static int open_saved(const struct session *s, int64_t id)
 	return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-int memory_save(struct session *s, struct err *e)
+int memory_save(struct session *s, sandbox_done *done, void *arg, struct err *e)
 {
 	if (!s->box)
 		return err_set(e, 0, "the session has ended, so it has no memory to save");
 	AUTO_FREE char *path = path_of(s, -1);
 
-	if (sandbox_can_save(s->box, e) < 0)
-		return -1;
 	if (mkdir(path, 0700) < 0)
 		return errno == EEXIST ? err_set(e, 0, "its memory is being saved already")
 				       : err_set(e, errno, "make %s", path);
 	AUTO_FD int dir = open_saved(s, -1);
-	int result = dir < 0 ? err_set(e, errno, "open %s", path) : sandbox_save(s->box, dir, e);
 
-	if (result < 0)
-		memory_keep(s, -1);
-	return result;
+	sandbox_save(s->box, dir, done, arg);
+	return 0;
 }
 
 void memory_keep(struct session *s, int64_t id)
@@ -56,26 +52,33 @@ bool memory_exists(const struct session *s, int64_t id)
 	return dir >= 0;
 }
 
-static json_t *restore(struct session *s, int64_t id, json_t *report)
+void memory_rolled_back(json_t *report, const struct err *why)
 {
-	AUTO_FD int dir = open_saved(s, id);
-	struct err e = { 0 };
+	AUTO_FREE char *text =
+		why ? xasprintf("the processes could not go back, and run on: %s", why->text)
+		    : xstrdup("the processes went back too; undo brings back only files");
 
-	if (sandbox_restore(s->box, dir, &e) == 0)
-		return json_string("the processes went back too; undo brings back only files");
-	AUTO_FREE char *text = xasprintf("the processes could not go back, and run on: %s", e.text);
-
-	js_set_int(report, "failed", 1);
-	return js_text(text);
+	json_array_append_new(json_object_get(report, "notes"), js_text(text));
+	if (why)
+		js_set_int(report, "failed", 1);
 }
 
-void memory_roll_back(struct session *s, const json_t *args, json_t *report)
+static bool restore(struct session *s, int64_t id, sandbox_done *done, void *arg)
+{
+	AUTO_FD int dir = open_saved(s, id);
+
+	sandbox_restore(s->box, dir, done, arg);
+	return true;
+}
+
+bool memory_roll_back(struct session *s, const json_t *args, json_t *report, sandbox_done *done,
+		      void *arg)
 {
 	json_t *notes = json_object_get(report, "notes");
 	int64_t id = js_int(report, "id", -1);
 
 	if (id != js_int(args, "id", -1) || !memory_exists(s, id))
-		return;
+		return false;
 	if (json_array_size(json_object_get(args, "paths")) || js_bool(args, "keep_git") ||
 	    js_bool(args, "keep_outside") || js_int(report, "failed", 0))
 		json_array_append_new(
@@ -87,5 +90,6 @@ void memory_roll_back(struct session *s, const json_t *args, json_t *report)
 			json_string("the processes go back too, and those started since end; "
 				    "undo brings back only files"));
 	else
-		json_array_append_new(notes, restore(s, id, report));
+		return restore(s, id, done, arg);
+	return false;
 }

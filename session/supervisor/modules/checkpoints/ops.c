@@ -1,6 +1,7 @@
 /* The control operations. Each is a job for the worker, some with the sandbox frozen around it. */
 #include <string.h>
 
+#include "backends/sandbox/blocking.h"
 #include "base/mem.h"
 #include "session/guard/record/log.h"
 #include "session/supervisor/core/control.h"
@@ -17,6 +18,8 @@ struct operation {
 	struct call *call; /* NULL if nobody waits. */
 	json_t *args;
 	bool frozen;
+	const char *op;
+	json_t *reply; /* Kept while the sandbox is restored or thawed. */
 };
 
 /* Takes args. */
@@ -28,6 +31,18 @@ static struct operation *operation_new(struct session *s, struct call *call, jso
 	return operation;
 }
 
+static void operation_end(void *arg, struct jsonl_message *reply);
+
+static void on_thawed(void *arg, UNUSED const struct err *why)
+{
+	struct operation *operation = arg;
+	AUTO_JSON json_t *body = operation->reply;
+
+	if (operation->session->box)
+		workspace_sample(operation->session);
+	operation_end(operation, &(struct jsonl_message){ .body = body, .fds = { -1 } });
+}
+
 static void operation_end(void *arg, struct jsonl_message *reply)
 {
 	AUTO_FREE struct operation *operation = arg;
@@ -35,8 +50,10 @@ static void operation_end(void *arg, struct jsonl_message *reply)
 	const char *error = js_str(reply->body, "error", NULL);
 
 	if (operation->frozen && s->box) {
-		sandbox_thaw(s->box);
-		workspace_sample(s);
+		operation->frozen = false;
+		operation->reply = json_incref(reply->body);
+		sandbox_thaw(s->box, on_thawed, mem_take(&operation));
+		return;
 	}
 	json_decref(operation->args);
 	if (operation->call && error)
@@ -56,16 +73,17 @@ static void operation_fail(struct operation *operation, const struct err *e)
 	free(operation);
 }
 
-static int freeze(struct operation *operation, struct err *e)
+static void freeze(struct operation *operation, sandbox_done *done)
 {
 	struct session *s = operation->session;
 
-	if (!s->box)
-		return 0;
+	if (!s->box) {
+		done(operation, NULL);
+		return;
+	}
 	workspace_sample(s);
 	guarded_refuse_waiting(s);
-	operation->frozen = sandbox_freeze(s->box, e) == 0;
-	return operation->frozen ? 0 : -1;
+	sandbox_freeze(s->box, done, operation);
 }
 
 static void send_operation(struct operation *operation, const char *op, jobs_reply_fn *done)
@@ -112,22 +130,36 @@ static bool cut_without_freezing(struct operation *operation)
 }
 
 /* A checkpoint of a running sandbox is better than none. */
+static void on_frozen(void *arg, const struct err *why)
+{
+	struct operation *operation = arg;
+
+	operation->frozen = !why;
+	if (why && js_bool(operation->args, "memory")) {
+		memory_keep(operation->session, -1);
+		operation_fail(operation, why);
+		return;
+	}
+	if (why && operation->session->box)
+		session_notice(operation->session, "this checkpoint is of a running sandbox: %s",
+			       why->text);
+	add_mapped(operation);
+	send_operation(operation, "checkpoint", on_checkpoint);
+}
+
 static void cut(struct operation *operation)
 {
 	struct err e = { 0 };
 
 	if (js_bool(operation->args, "memory")) {
-		operation->frozen = memory_save(operation->session, &e) == 0;
-		if (!operation->frozen) {
+		if (memory_save(operation->session, on_frozen, operation, &e) < 0)
 			operation_fail(operation, &e);
-			return;
-		}
-	} else if (!cut_without_freezing(operation) && freeze(operation, &e) < 0) {
-		session_notice(operation->session, "this checkpoint is of a running sandbox: %s",
-			       e.text);
+	} else if (cut_without_freezing(operation)) {
+		add_mapped(operation);
+		send_operation(operation, "checkpoint", on_checkpoint);
+	} else {
+		freeze(operation, on_frozen);
 	}
-	add_mapped(operation);
-	send_operation(operation, "checkpoint", on_checkpoint);
 }
 
 static void on_gathered(void *operation, struct jsonl_message *reply)
@@ -181,6 +213,12 @@ void workspace_prompted(struct session *s, const char *text)
 		cut(checkpoint_operation(s, NULL, "prompt", label));
 }
 
+static void reopen(void *operation, const struct err *why)
+{
+	((struct operation *)operation)->frozen = !why;
+	send_operation(operation, "open", operation_end);
+}
+
 void workspace_reopen_worker(void *session)
 {
 	struct session *s = session;
@@ -194,8 +232,9 @@ void workspace_reopen_worker(void *session)
 	struct operation *operation = operation_new(s, NULL, json_object());
 
 	if (s->files->writing || s->files->recording.dir < 0)
-		freeze(operation, &e); /* It may have a rollback to finish. */
-	send_operation(operation, "open", operation_end);
+		freeze(operation, reopen); /* It may have a rollback to finish. */
+	else
+		send_operation(operation, "open", operation_end);
 }
 
 static void op_checkpoint(struct session *s, struct call *call, json_t *args)
@@ -302,12 +341,24 @@ static void ask(struct session *s, struct call *call, const char *op, const json
 		send_operation(operation, op, operation_end);
 }
 
+static void on_memory_restored(void *arg, const struct err *why)
+{
+	struct operation *operation = arg;
+	AUTO_JSON json_t *body = operation->reply;
+
+	memory_rolled_back(body, why);
+	operation_end(operation, &(struct jsonl_message){ .body = body, .fds = { -1 } });
+}
+
 static void on_report(void *arg, struct jsonl_message *reply)
 {
-	const struct operation *operation = arg;
+	struct operation *operation = arg;
 
-	memory_roll_back(operation->session, operation->args, reply->body);
-	operation_end(arg, reply);
+	if (memory_roll_back(operation->session, operation->args, reply->body, on_memory_restored,
+			     arg))
+		operation->reply = json_incref(reply->body);
+	else
+		operation_end(arg, reply);
 }
 
 static void on_restored(void *arg, struct jsonl_message *reply)
@@ -336,9 +387,27 @@ static void add_open_files(struct operation *operation)
 	json_t *open = activity_open_files(s);
 	struct err e = { 0 };
 
-	if (s->box && sandbox_open_files(s->box, s->workspace, open, &e) < 0)
+	if (s->box && sandbox_open_files_blocking(s->box, s->workspace, open, &e) < 0)
 		js_set_text(operation->args, "open_unknown", e.text);
 	json_object_set_new(operation->args, "open", open);
+}
+
+static void write_files(void *arg, const struct err *why)
+{
+	struct operation *operation = arg;
+	struct session *s = operation->session;
+
+	if (why) {
+		struct err e = *why;
+
+		err_wrap(&e, "nothing was changed, because the sandbox cannot be paused");
+		operation_fail(operation, &e);
+		return;
+	}
+	operation->frozen = true;
+	idleness_interrupt(&s->files->idleness, s);
+	s->files->writing++;
+	send_operation(operation, operation->op, on_restored);
 }
 
 static void restore(struct session *s, struct call *call, const char *op, const json_t *args)
@@ -359,13 +428,9 @@ static void restore(struct session *s, struct call *call, const char *op, const 
 		send_operation(operation, op, on_report);
 	} else if (session_confirm_workspace(s, &e) < 0) {
 		operation_fail(operation, &e);
-	} else if (freeze(operation, &e) < 0) {
-		err_wrap(&e, "nothing was changed, because the sandbox cannot be paused");
-		operation_fail(operation, &e);
 	} else {
-		idleness_interrupt(&s->files->idleness, s);
-		s->files->writing++;
-		send_operation(operation, op, on_restored);
+		operation->op = op;
+		freeze(operation, write_files);
 	}
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "backends/sandbox/blocking.h"
 #include "base/mem.h"
 #include "secrets/seal.h"
 #include "session/supervisor/modules/approvals/answers.h"
@@ -98,7 +99,7 @@ static void identify(const struct egress *g, int protocol, const struct gate_ori
 	bool aimed = address_parse(origin->to.host, origin->to.port, &to);
 
 	if (!g->s->box || !address_parse(origin->from.host, origin->from.port, &from) ||
-	    !sandbox_who(g->s->box, protocol, &from.any, aimed ? &to.any : NULL, by))
+	    !sandbox_who_blocking(g->s->box, protocol, &from.any, aimed ? &to.any : NULL, by))
 		*by = (struct sandbox_program){ 0 };
 }
 

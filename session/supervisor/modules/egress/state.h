@@ -4,7 +4,7 @@
 #include "session/gate/messages.h"
 #include "session/supervisor/modules/broker/login.h"
 
-enum { FLOW_BUCKETS = 1024, LISTENERS_MAX = 8 };
+enum { FLOW_BUCKETS = 1024 };
 
 struct egress {
 	struct session *s;

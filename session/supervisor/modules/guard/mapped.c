@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "backends/sandbox/blocking.h"
 #include "base/mem.h"
 #include "base/paths.h"
 

@@ -125,9 +125,16 @@ void guarded_refuse_waiting(struct session *s)
 			served_refuse_waiting(t);
 }
 
+static void on_moment(void *session, enum sandbox_moment moment, sandbox_done *done, void *arg)
+{
+	struct err e;
+
+	done(arg, guarded_settle(session, moment, &e) < 0 ? &e : NULL);
+}
+
 static int prepare(struct session *s, struct err *e)
 {
-	s->hooks.settle = guarded_settle;
+	s->hooks.settle = on_moment;
 	if (!guarded_wanted(s))
 		return 0;
 	bool served = strcmp(transport_choose(s->row, s->settings, e), "served") == 0;

@@ -1,5 +1,6 @@
 #include <string.h>
 
+#include "backends/probe/measurement.h"
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
@@ -23,9 +24,33 @@ static int prepare(struct session *s, struct err *e)
 	return limits_from_settings(s->settings, &plan->limits, e);
 }
 
+static json_t *describe_cell(const struct measured_cell *cell)
+{
+	return json_pack("{ss so sb}", "verdict", cell->verdict, "evidence",
+			 js_text(cell->evidence), "weak", cell->weak);
+}
+
+static json_t *describe_measurement(const struct measurement *m)
+{
+	json_t *filesystem = describe_cell(&m->filesystem), *reach = json_array();
+
+	js_set_text(filesystem, "via", m->via);
+	js_set_text(filesystem, "transport", m->transport);
+	for (size_t i = 0; i < m->attempt_count; i++)
+		json_array_append_new(reach, json_pack("{ss so ss}", "what", m->attempts[i].what,
+						       "path", js_text(m->attempts[i].path),
+						       "result", m->attempts[i].result));
+	return json_pack("{so sb si so so so so so sI ss}", "engine", js_text(m->engine),
+			 "emulated", m->emulated, "uid", m->uid, "filesystem", filesystem,
+			 "network", describe_cell(&m->network), "kernel", describe_cell(&m->kernel),
+			 "privilege", describe_cell(&m->privilege), "reach", reach, "start_ms",
+			 (json_int_t)m->start_ms, "snapshots",
+			 m->saves_memory ? "memory" : "files");
+}
+
 static json_t *describe_isolation(struct session *s)
 {
-	json_t *data = s->box ? json_copy(sandbox_measured(s->box)) : json_object();
+	json_t *data = s->box ? describe_measurement(sandbox_measurement(s->box)) : json_object();
 
 	js_set_text(data, "row", backend_name(s->row));
 	json_object_set_new(data, "weakened", weaken_words(s->plan.weaken));
@@ -33,25 +58,21 @@ static json_t *describe_isolation(struct session *s)
 }
 
 /* Without a header, this is the only way that the user learns of a boundary that is not there. */
-static void mention_gaps(struct session *s)
+static void mention_gap(struct session *s, const char *name, const struct measured_cell *cell)
 {
-	static const char *const cells[] = { "filesystem", "network", "privilege" };
-
-	for (size_t i = 0; i < COUNT(cells); i++) {
-		const json_t *cell = json_object_get(sandbox_measured(s->box), cells[i]);
-		const char *evidence = js_str(cell, "evidence", "");
-
-		if (js_bool(cell, "weak") && (s->plan.weaken || js_is(cell, "verdict", "exposed")))
-			session_notice(s, "weakened: %s is %s (%.*s)", cells[i],
-				       js_str(cell, "verdict", ""), (int)strcspn(evidence, ";"),
-				       evidence);
-	}
+	if (cell->weak && (s->plan.weaken || strcmp(cell->verdict, "exposed") == 0))
+		session_notice(s, "weakened: %s is %s (%.*s)", name, cell->verdict,
+			       (int)strcspn(cell->evidence, ";"), cell->evidence);
 }
 
 static int start(struct session *s, UNUSED struct err *e)
 {
+	const struct measurement *m = sandbox_measurement(s->box);
+
 	journal_add(s, "isolation", describe_isolation(s));
-	mention_gaps(s);
+	mention_gap(s, "filesystem", &m->filesystem);
+	mention_gap(s, "network", &m->network);
+	mention_gap(s, "privilege", &m->privilege);
 	control_changed(s, "isolation");
 	control_changed(s, "usage");
 	return 0;

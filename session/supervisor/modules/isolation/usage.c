@@ -4,6 +4,7 @@
  */
 #include <event2/event.h>
 
+#include "backends/sandbox/blocking.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
@@ -82,7 +83,7 @@ json_t *usage_describe_activity(struct session *s)
 	if (!s->box)
 		return json_object();
 	wake(s);
-	return sandbox_activity(s->box);
+	return sandbox_activity_blocking(s->box);
 }
 
 void usage_close(struct session *s)

@@ -1,5 +1,6 @@
 #include "session/supervisor/modules/ports/forward.h"
 
+#include "backends/sandbox/blocking.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -41,7 +42,7 @@ static int dial_inside(struct bridge *b)
 	const struct forward *f = b->forward;
 	struct timeval pause = clock_timeval(RETRY_MS);
 	struct err e = { 0 };
-	int fd = sandbox_dial(f->session->box, f->port, &e);
+	int fd = sandbox_dial_blocking(f->session->box, f->port, &e);
 
 	if (fd >= 0 || e.code != EBUSY)
 		return fd;

@@ -1,6 +1,7 @@
 /* The ways between the host's loopback and the sandbox's. */
 #include <string.h>
 
+#include "backends/sandbox/blocking.h"
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/ports/proposals.h"
@@ -118,7 +119,7 @@ static json_t *describe(struct session *s)
 	TAILQ_FOREACH (f, &s->ports->forwards, all)
 		json_array_append_new(list, table_describe(f));
 	if (!table_obstacle(s))
-		sandbox_ports(s->box, listening);
+		sandbox_ports_blocking(s->box, listening);
 	json_array_foreach (listening, i, port)
 		if (!table_find(s, FORWARD_PUBLISH, (unsigned short)json_integer_value(port)))
 			json_array_append_new(list, json_pack("{sssnsO}", "kind", "listening",

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <event2/event.h>
 
+#include "backends/sandbox/blocking.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
@@ -110,7 +111,7 @@ static void put(struct proposal *proposal, const struct sandbox_program *by)
 static void list_ports(struct proposals *o)
 {
 	json_array_clear(o->listening);
-	sandbox_ports(o->session->box, o->listening);
+	sandbox_ports_blocking(o->session->box, o->listening);
 	o->listed_until = clock_ms() + TRUST_MS;
 }
 

@@ -3,14 +3,13 @@
 #include <signal.h>
 #include <sys/queue.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/terminals/terminals.h"
 
-enum { JOBS_MAX = 128, THAW_CHECK_MS = 20, SIDE_MAX = 4096 };
+enum { JOBS_MAX = 128, SIDE_MAX = 4096 };
 
 /* A task, from the call that asks for it until its status has been collected. */
 struct job {
@@ -18,16 +17,18 @@ struct job {
 	struct session *session;
 	int id, status; /* The status is -1 until it ends. */
 	struct task *task;
-	bool screen;
-	struct call *starter, *waiter;
-	json_t *request;     /* The starter's arguments. */
-	struct event *retry; /* Set while the sandbox is frozen. */
+	bool terminal, screen;
+	struct call *starter; /* Until it has started. */
+	json_t *command;      /* Likewise, for the journal. NULL for the agent. */
+	struct call *waiter;
+	bool hangup; /* If the waiter leaves. */
 };
 
 struct tasks {
 	TAILQ_HEAD(, job) jobs;
 	size_t count;
 	int next_id;
+	struct err *agent_failure; /* Where to say why the agent could not start, until it has. */
 };
 
 static struct job *job_new(struct session *s)
@@ -44,9 +45,7 @@ static void job_free(struct job *job)
 {
 	TAILQ_REMOVE(&job->session->tasks->jobs, job, link);
 	job->session->tasks->count--;
-	if (job->retry)
-		event_free(job->retry);
-	json_decref(job->request);
+	json_decref(job->command);
 	free(job);
 }
 
@@ -58,7 +57,7 @@ static void hand_over_status(struct job *job)
 	job_free(job);
 }
 
-static void on_done(void *arg, int status)
+static void on_ended(void *arg, int status)
 {
 	struct job *job = arg;
 	struct session *s = job->session;
@@ -67,50 +66,92 @@ static void on_done(void *arg, int status)
 	job->status = status;
 	if (job->screen)
 		screen_task_ended(s, job->id);
-	if (job->id == 0) {
+	if (job->id == 0 && !s->tasks->agent_failure) {
 		s->agent = NULL;
 		session_end(s, status);
 	}
 	hand_over_status(job);
 }
 
-/* Starts the program and answers `call`, which a failure leaves unanswered. */
-static int launch(struct job *job, struct task_spec spec, struct call *call, int *status,
-		  struct err *e)
+/* The agent's starter is answered by the session, once that has been cleared away. */
+static void refuse_start(struct job *job, int status, const struct err *why)
 {
 	struct session *s = job->session;
-	struct task_io io = { -1, -1, -1, -1 };
+	struct call *starter = mem_take(&job->starter);
 
-	spec.done = on_done;
-	spec.arg = job;
-	job->task = task_start(s->box, &spec, &io, status, e);
-	if (!job->task)
-		return -1;
-	if (job->screen && screen_add(s, job->id, job->task, fd_take(&io.terminal), e) < 0) {
-		*status = 125;
-		job->screen = false;
-		task_signal(job->task, SIGKILL);
-		return -1;
+	job->screen = false;
+	if (job->id != 0) {
+		call_reply(starter,
+			   json_pack("{si so}", "status", status, "why", js_text(why->text)));
+	} else {
+		*s->tasks->agent_failure = *why;
+		s->status = status;
+		s->agent = NULL;
 	}
-
-	int fds[] = { spec.terminal ? io.terminal : io.in, io.out, io.err };
-	size_t count = job->screen ? 0 : spec.terminal ? 1 : COUNT(fds);
-	call_reply_fds(call, json_pack("{ss si}", "name", s->name, "task", job->id), fds, count);
-	for (size_t i = 0; i < count; i++)
-		close(fds[i]);
-	return 0;
 }
 
+static void on_failed(void *arg, int status, const struct err *why)
+{
+	struct job *job = arg;
+
+	refuse_start(job, status, why);
+	job->task = NULL;
+	job->status = status;
+	if (job->waiter)
+		hand_over_status(job);
+	else
+		job_free(job);
+}
+
+static void on_started(void *arg, struct task_io *io)
+{
+	struct job *job = arg;
+	struct session *s = job->session;
+	int fds[] = { job->terminal ? io->terminal : io->in, io->out, io->err };
+	size_t count = job->screen ? 0 : job->terminal ? 1 : COUNT(fds);
+	struct err e;
+
+	if (job->screen && screen_add(s, job->id, job->task, fd_take(&io->terminal), &e) < 0) {
+		task_signal(job->task, SIGKILL);
+		refuse_start(job, SESSION_FAILED, &e);
+		return;
+	}
+	call_reply_fds(mem_take(&job->starter),
+		       json_pack("{ss si}", "name", s->name, "task", job->id), fds, count);
+	if (job->command)
+		journal_add(s, "exec", json_pack("{so}", "command", mem_take(&job->command)));
+	else
+		s->tasks->agent_failure = NULL;
+}
+
+static void launch(struct job *job, struct task_spec spec, struct call *starter)
+{
+	spec.started = on_started;
+	spec.failed = on_failed;
+	spec.ended = on_ended;
+	spec.arg = job;
+	job->terminal = spec.terminal;
+	job->starter = starter;
+	job->task = task_start(job->session->box, &spec);
+}
+
+/* The last step of the session's start. The loop turns for it, but serves no other client yet. */
 static int start_agent(struct session *s, struct call *starter, struct err *e)
 {
-	struct task_spec spec = { s->command.items, s->terminal, s->rows, s->cols, NULL, NULL };
+	struct task_spec spec = {
+		.argv = s->command.items, .terminal = s->terminal, .rows = s->rows, .cols = s->cols
+	};
 	struct job *job = job_new(s);
 
 	job->screen = s->terminal;
-	if (launch(job, spec, starter, &s->status, e) < 0)
-		return -1;
+	launch(job, spec, starter);
 	s->agent = job->task;
-	return 0;
+	s->tasks->agent_failure = e;
+	while (s->tasks->agent_failure && s->agent && !s->ending)
+		event_base_loop(s->loop, EVLOOP_ONCE);
+	if (!s->tasks->agent_failure)
+		return 0;
+	return s->ending && !*e->text ? err_set(e, 0, "%s", s->error ? s->error : "stopped") : -1;
 }
 
 static unsigned short side(const json_t *args, const char *key, unsigned short fallback)
@@ -118,34 +159,6 @@ static unsigned short side(const json_t *args, const char *key, unsigned short f
 	int64_t cells = js_int(args, key, 0);
 
 	return cells < 1 ? fallback : cells > SIDE_MAX ? SIDE_MAX : (unsigned short)cells;
-}
-
-static void try_exec(UNUSED int fd, UNUSED short what, void *arg)
-{
-	struct job *job = arg;
-	struct session *s = job->session;
-	struct timeval later = clock_timeval(THAW_CHECK_MS);
-	AUTO_STRV struct strv argv = { 0 };
-	struct err e = { 0 };
-	int status = 125;
-
-	js_to_strv(json_object_get(job->request, "argv"), &argv);
-	struct task_spec spec = {
-		.argv = argv.items,
-		.terminal = job->screen || js_bool(job->request, "terminal"),
-		.rows = job->screen ? s->rows : side(job->request, "rows", 24),
-		.cols = job->screen ? s->cols : side(job->request, "cols", 80),
-	};
-	if (launch(job, spec, job->starter, &status, &e) == 0) {
-		journal_add(s, "exec", json_pack("{so}", "command", js_texts(argv.items)));
-	} else if (e.code == EBUSY && !job->task) {
-		evtimer_add(job->retry, &later);
-	} else {
-		call_reply(job->starter,
-			   json_pack("{si so}", "status", status, "why", js_text(e.text)));
-		if (!job->task)
-			job_free(job);
-	}
 }
 
 /* Makes room by forgetting the oldest status that nobody has asked for. */
@@ -167,6 +180,7 @@ static bool has_room(struct tasks *tasks)
 static void op_exec(struct session *s, struct call *call, json_t *args)
 {
 	const json_t *program = json_array_get(json_object_get(args, "argv"), 0);
+	AUTO_STRV struct strv argv = { 0 };
 
 	if (!json_is_string(program)) {
 		call_refuse(call, "`argv` must be an array of strings, the program first");
@@ -179,10 +193,16 @@ static void op_exec(struct session *s, struct call *call, json_t *args)
 	}
 	struct job *job = job_new(s);
 	job->screen = js_bool(args, "screen");
-	job->starter = call;
-	job->request = json_incref(args);
-	job->retry = evtimer_new(s->loop, try_exec, job);
-	try_exec(-1, 0, job);
+	js_to_strv(json_object_get(args, "argv"), &argv);
+	job->command = js_texts(argv.items);
+	struct task_spec spec = {
+		.argv = argv.items,
+		.terminal = job->screen || js_bool(args, "terminal"),
+		.rows = job->screen ? s->rows : side(args, "rows", 24),
+		.cols = job->screen ? s->cols : side(args, "cols", 80),
+	};
+
+	launch(job, spec, call);
 }
 
 /* Refuses the call if there is no such task. */
@@ -198,11 +218,13 @@ static struct job *find_job(struct session *s, struct call *call, const json_t *
 	return NULL;
 }
 
-static void hang_up(void *arg)
+/* The status is kept for the next client that waits. */
+static void on_waiter_gone(void *arg)
 {
 	struct job *job = arg;
 
-	if (job->task)
+	call_reply(mem_take(&job->waiter), NULL);
+	if (job->task && job->hangup)
 		task_signal(job->task, SIGHUP);
 }
 
@@ -214,8 +236,8 @@ static void op_wait(struct session *s, struct call *call, json_t *args)
 		call_refuse(call, "another client is waiting for that task");
 	} else if (job) {
 		job->waiter = call;
-		if (js_bool(args, "hangup"))
-			call_when_abandoned(call, hang_up, job);
+		job->hangup = js_bool(args, "hangup");
+		call_when_abandoned(call, on_waiter_gone, job);
 		hand_over_status(job);
 	}
 }
@@ -259,7 +281,10 @@ static void tasks_lost(struct session *s)
 			continue;
 		job->task = NULL;
 		job->status = 128 + SIGKILL;
-		if (job->screen)
+		if (job->starter && job->id != 0)
+			refuse_start(job, SESSION_FAILED,
+				     &(struct err){ 0, "the session has ended" });
+		else if (job->screen && !job->starter)
 			screen_task_ended(s, job->id);
 	}
 }

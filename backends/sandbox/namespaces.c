@@ -1,4 +1,4 @@
-#include "backends/linux/namespaces.h"
+#include "backends/sandbox/namespaces.h"
 
 #include <fcntl.h>
 #include <linux/close_range.h>
@@ -12,6 +12,7 @@
 
 #include "backends/linux/cgroup.h"
 #include "base/child.h"
+#include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -153,15 +154,17 @@ int namespaces_start(struct sandbox *box, const struct namespaces_spec *spec,
 }
 
 /* Reads reports until the child's end of the socket closes. */
-static int hear(int sock, struct listeners *listeners, struct err *e)
+static int hear(int sock, struct listeners *listeners, int timeout_ms, struct err *e)
 {
 	for (;;) {
 		struct report report;
 		int fds[LISTENERS_MAX];
 		size_t count = listeners ? LISTENERS_MAX : 0;
 
-		if (fd_wait(sock, POLLIN, PATIENCE_MS) <= 0)
-			return err_set(e, ETIMEDOUT, "set up the sandbox");
+		if (coroutine_wait(sock, POLLIN, timeout_ms) <= 0)
+			return err_set(e, ETIMEDOUT, "%s",
+				       listeners ? "set up the sandbox"
+						 : "wait for a helper process");
 		if (fd_receive(sock, &report, sizeof report, fds, &count) != sizeof report)
 			return 0;
 		for (size_t i = 0; i < count; i++)
@@ -177,10 +180,27 @@ int namespaces_finish(struct sandbox *box, struct namespaces *child, struct err 
 {
 	AUTO_FD int sock = fd_take(&child->report);
 
-	return hear(sock, &box->listeners, e);
+	return hear(sock, &box->listeners, PATIENCE_MS, e);
 }
 
-int namespaces_errand(int (*work)(void *arg, struct err *e), void *arg, struct err *e)
+static _Noreturn void do_work(const struct child_work *work, int sock)
+{
+	int *keep = xcalloc(work->keep_count + 1, sizeof *keep);
+	struct report report = { 0 };
+
+	for (size_t i = 0; i <= work->keep_count; i++)
+		keep[i] = i < work->keep_count ? work->keep[i] : sock;
+	/* The supervisor goes on meanwhile, and what it closes must end. */
+	if (work->keep)
+		fd_close_others(keep, work->keep_count + 1);
+	free(keep);
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	if (work->run(work->arg, &report.e) < 0)
+		fail_to_parent(sock, &report);
+	_exit(0);
+}
+
+int namespaces_run(const struct child_work *work, struct err *e)
 {
 	int pair[2];
 
@@ -189,17 +209,12 @@ int namespaces_errand(int (*work)(void *arg, struct err *e), void *arg, struct e
 	AUTO_FD int sock = pair[0];
 	pid_t pid = clone_into(0);
 
-	if (pid == 0) {
-		struct report report = { 0 };
-
-		if (work(arg, &report.e) < 0)
-			fail_to_parent(pair[1], &report);
-		_exit(0);
-	}
+	if (pid == 0)
+		do_work(work, pair[1]);
 	fd_drop(&pair[1]);
 	if (pid < 0)
 		return err_set(e, errno, "start a helper process");
-	if (hear(sock, NULL, e) < 0) {
+	if (hear(sock, NULL, work->timeout_ms ? work->timeout_ms : PATIENCE_MS, e) < 0) {
 		child_kill(pid);
 		return -1;
 	}
@@ -217,7 +232,9 @@ static int try_mounting(UNUSED void *arg, struct err *e)
 
 int namespaces_available(struct err *e)
 {
-	return namespaces_errand(try_mounting, NULL, e) < 0 ? identity_explain_refusal(e) : 0;
+	struct child_work work = { .run = try_mounting };
+
+	return namespaces_run(&work, e) < 0 ? identity_explain_refusal(e) : 0;
 }
 
 int namespaces_join(pid_t pid, const char *kind, struct err *e)

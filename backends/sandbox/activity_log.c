@@ -1,4 +1,4 @@
-#include "backends/linux/activity_log.h"
+#include "backends/sandbox/activity_log.h"
 
 #include <seccomp.h>
 #include <string.h>

@@ -1,7 +1,8 @@
 /* What tells whether a file inside a sandbox is a given file of the host's. It is never read. */
 #pragma once
 
-#include "backends/link/link.h"
+#include <stdbool.h>
+#include <stdint.h>
 
 struct file_identity {
 	uint64_t filesystem; /* Its type, as statfs gives it. */
@@ -16,6 +17,3 @@ int file_identity_of(const char *path, struct file_identity *out);
 /* Only one kernel gives a file the same numbers on both sides; between two, times must do. */
 bool file_identity_same(const struct file_identity *a, const struct file_identity *b,
 			bool one_kernel);
-
-void file_identity_write(struct buf *out, const struct file_identity *mark);
-struct file_identity file_identity_read(struct reader *r);

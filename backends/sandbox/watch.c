@@ -1,4 +1,4 @@
-#include "backends/linux/watch.h"
+#include "backends/sandbox/watch.h"
 
 #include <event2/event.h>
 #include <linux/seccomp.h>
@@ -8,10 +8,10 @@
 #include <sys/queue.h>
 #include <sys/syscall.h>
 
-#include "backends/linux/activity_log.h"
 #include "backends/linux/program.h"
 #include "backends/linux/syscall_filter.h"
 #include "backends/net/socket_address.h"
+#include "backends/sandbox/activity_log.h"
 #include "base/fd.h"
 #include "base/mem.h"
 

@@ -1,15 +1,15 @@
-#include "backends/linux/freezer.h"
+#include "backends/sandbox/freezer.h"
 
 #include <errno.h>
 #include <event2/event.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/wait.h>
-#include <time.h>
 
 #include "backends/linux/cgroup.h"
 #include "backends/linux/program.h"
 #include "base/clock.h"
+#include "base/coroutine.h"
 #include "base/mem.h"
 
 enum { SETTLE_MS = 200, PASSES_MAX = 200, RETRY_MS = 10 };
@@ -107,13 +107,11 @@ static int seize_all(struct sandbox *box, struct freezer *f, struct err *e)
 /* One that has not stopped by the deadline is asleep in the kernel, and stops on its way out. */
 static void await_stops(struct freezer *f, int64_t deadline)
 {
-	const struct timespec moment = { .tv_nsec = 100000 };
-
 	for (size_t i = 0; i < f->count; i++) {
 		struct held_thread *t = &f->threads[i];
 
 		while (!t->stopped && poll_thread(t) && !t->stopped && clock_left(deadline) > 0)
-			nanosleep(&moment, NULL);
+			coroutine_wait(-1, 0, 1);
 	}
 }
 
@@ -200,7 +198,7 @@ void freezer_free(struct sandbox *box)
 		if (poll_thread(&f->threads[i]))
 			kill(f->threads[i].tid, SIGKILL);
 	for (release(-1, 0, f); f->count && clock_left(deadline) > 0; release(-1, 0, f))
-		nanosleep(&(struct timespec){ .tv_nsec = 1000000 }, NULL);
+		coroutine_wait(-1, 0, 1);
 	event_free(f->retry);
 	free(f->threads);
 	free(f);

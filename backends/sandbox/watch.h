@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "backends/rows/backend.h"
+#include "backends/sandbox/backend.h"
 
 struct watch *watch_new(struct sandbox *box, struct err *e);
 void watch_free(struct watch *watch); /* Accepts NULL. */

@@ -1,27 +1,24 @@
 /*
  * What a row implements. It has only to start the guest init with the plan's files and one network
  * path, and to freeze, thaw and stop it. Tasks, ports and the probe are the same on every row.
+ *
+ * `start` and `stop` may block. The other operations run on a coroutine, one at a time, and must do
+ * all their waiting through base/coroutine.h, with a deadline.
  */
 #pragma once
 
-#include "backends/linux/process_tree.h"
+#include <sys/queue.h>
+
+#include "backends/probe/measurement.h"
 #include "backends/sandbox/sandbox.h"
-
-enum { LISTENERS_MAX = 5 };
-
-struct listeners {
-	struct listener items[LISTENERS_MAX];
-	size_t count;
-};
 
 struct sandbox {
 	const struct backend_ops *row;
 	const struct launch *plan;
 	struct event_base *loop;
 	struct sandbox_hooks hooks;
-	struct guest_channel *
-		guest_channel; /* The link to the guest init: the row calls guest_channel_attach. */
-	int log;               /* For the engine's standard error. Errors quote its end. */
+	struct guest_channel *guest_channel; /* The row calls guest_channel_attach. */
+	int log; /* For the engine's standard error. Errors quote its end. */
 
 	/* The row's start fills these in. All but `state` are freed for it. */
 	void *state;
@@ -38,9 +35,20 @@ struct sandbox {
 	struct cgroup *cgroup; /* Made before the row starts, if the plan has limits. */
 	struct freezer *freezer;
 	struct watch *watch;
-	json_t *measured;
+	struct measurement measured;
 	unsigned freezes;
 	bool used, frozen; /* A task has been started; the row's freeze is in force. */
+	bool lost, ending; /* The session has been told so; it has called sandbox_destroy. */
+
+	TAILQ_HEAD(, change) changes;
+	struct coroutine *coroutine; /* Of the change that is under way. */
+	TAILQ_HEAD(, request) requests;
+	LIST_HEAD(, task) tasks;
+	TAILQ_HEAD(, guest_forward) forwards;
+	uint32_t last_id; /* Of a task or a forward. */
+	struct buf ports; /* Those that listened when the guest was last asked, as uint16_t. */
+	struct strv replay_served, replay_copied;
+	size_t replay_size;
 };
 
 /* The limits that an engine applies by itself. A cgroup takes the rest. */
@@ -69,10 +77,10 @@ struct backend_ops {
 	void (*settle)(struct sandbox *box);
 
 	/*
-	 * Memory checkpoints; all three are NULL on a row without. The guest is frozen when save
-	 * and restore are called, and hushed too for save; a thaw follows both. Whichever of the
-	 * three replaces the guest's process calls guest_channel_attach again. A failure must leave
-	 * the guest alive.
+	 * Memory checkpoints; all three are NULL on a row without, and can_save may be on any. The
+	 * guest is frozen when save and restore are called, and hushed too for save; a thaw follows
+	 * both. Whichever of the three replaces the guest's process calls guest_channel_attach
+	 * again. A failure must leave the guest alive.
 	 */
 	int (*can_save)(struct sandbox *box, struct err *e);
 	int (*save)(struct sandbox *box, int dir, struct err *e);
@@ -84,19 +92,13 @@ extern const struct backend_ops backend_process, backend_confined, backend_conta
 extern const struct backend_ops backend_firecracker, backend_kata, backend_qemu_disk,
 	backend_qemu_virtiofs;
 
-void listeners_add(struct listeners *list, enum listener_kind kind, int fd); /* Takes fd. */
-void listeners_close(struct listeners *list);
+/* For tests, and in no list: `confined`, with every call to the guest or the engine 200 ms late. */
+extern const struct backend_ops backend_test_slow;
 
 /* Adds the end of the engine's standard error to e, if it wrote any. Returns -1. */
 int sandbox_quote_log(const struct sandbox *box, struct err *e);
 
 void sandbox_clear_log(const struct sandbox *box);
 
-/* Brings both views of the files up to date, before a task starts and after it ends. */
-void sandbox_settle(struct sandbox *box);
-
 /* Kills and reaps box->pid. A `reaper` is first given time to end its tasks. */
 void sandbox_end_init(struct sandbox *box, bool reaper);
-
-/* The host processes of the sandbox, parents first. */
-void sandbox_processes(const struct sandbox *box, struct pids *out);

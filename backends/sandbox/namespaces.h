@@ -6,6 +6,7 @@
 
 #include "backends/linux/identity.h"
 #include "backends/net/capture.h"
+#include "backends/sandbox/backend.h"
 
 struct namespaces_spec {
 	int namespaces;             /* CLONE_NEW flags, but for the two that follow from below. */
@@ -39,8 +40,17 @@ int namespaces_finish(struct sandbox *box, struct namespaces *child, struct err 
 /* Whether this user can make a user namespace and mount in it. */
 int namespaces_available(struct err *e);
 
-/* Runs `work` in a short-lived child, which may change its namespaces, and returns its result. */
-int namespaces_errand(int (*work)(void *arg, struct err *e), void *arg, struct err *e);
+/* Work for a short-lived child, which may change its namespaces or keep a processor busy. */
+struct child_work {
+	int (*run)(void *arg, struct err *e);
+	void *arg;
+	const int *keep; /* The descriptors that it needs. NULL, before the loop runs, is all. */
+	size_t keep_count;
+	int timeout_ms; /* 0 means 30 seconds. */
+};
+
+/* Waits as a coroutine does, and returns the work's result. */
+int namespaces_run(const struct child_work *work, struct err *e);
 
 /* In such a child: a new session, with these and the log as all that a program will inherit. */
 int namespaces_take_stdio(const struct sandbox *box, const int stdio[2], struct err *e);

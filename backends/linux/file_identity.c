@@ -1,4 +1,4 @@
-#include "backends/link/file_identity.h"
+#include "backends/linux/file_identity.h"
 
 #include <sys/stat.h>
 #include <sys/vfs.h>
@@ -31,31 +31,4 @@ bool file_identity_same(const struct file_identity *a, const struct file_identit
 	if (one_kernel)
 		return a->device == b->device && a->inode == b->inode;
 	return a->changed == b->changed && a->shape == b->shape;
-}
-
-static void write_wide(struct buf *out, uint64_t number)
-{
-	wire_number(out, (uint32_t)(number >> 32));
-	wire_number(out, (uint32_t)number);
-}
-
-void file_identity_write(struct buf *out, const struct file_identity *mark)
-{
-	write_wide(out, mark->filesystem);
-	write_wide(out, mark->device);
-	write_wide(out, mark->inode);
-	write_wide(out, mark->changed);
-	write_wide(out, mark->shape);
-}
-
-struct file_identity file_identity_read(struct reader *r)
-{
-	struct file_identity mark;
-
-	mark.filesystem = reader_number(r, 8);
-	mark.device = reader_number(r, 8);
-	mark.inode = reader_number(r, 8);
-	mark.changed = reader_number(r, 8);
-	mark.shape = reader_number(r, 8);
-	return mark;
 }

@@ -1,7 +1,7 @@
 /* Stops a sandbox's host processes in a way that they can neither see as a stop nor undo. */
 #pragma once
 
-#include "backends/rows/backend.h"
+#include "backends/sandbox/backend.h"
 
 /* Ops for a row. By cgroup where this user can have one, and otherwise as freezer_trace. */
 int freezer_freeze(struct sandbox *box, struct err *e);
