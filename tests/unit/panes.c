@@ -228,18 +228,20 @@ static void a_held_write_loses_nothing_of_a_huge_line(UNUSED void **state)
 	page_clear(&page);
 }
 
+static void list_row(void *text, struct outcome_row row)
+{
+	buf_printf(text, "%s %s; ", row.action, row.path);
+}
+
 static void a_report_names_each_file_once_with_the_worst_first(UNUSED void **state)
 {
 	AUTO_JSON json_t *report = json_pack(
 		"{s[{ssss}{ssss}] s[s] s[s] s[{ssss}] s[{sssssi}]}", "files", "path", "a", "action",
 		"delete", "path", "b", "action", "restore", "merged", "b", "kept", "c", "conflicts",
 		"path", "c", "why", "binary", "holders", "path", "a", "program", "db", "pid", 7);
-	AUTO_JSON json_t *rows = outcome_rows(report);
 	AUTO_BUF struct buf text = { 0 };
 
-	for (size_t i = 0; i < json_array_size(rows); i++)
-		buf_printf(&text, "%s %s; ", js_str(json_array_get(rows, i), "action", ""),
-			   js_str(json_array_get(rows, i), "path", ""));
+	outcome_rows(report, list_row, &text);
 	assert_string_equal(buf_text(&text), "in use a; conflict c; merge b; delete a; ");
 	assert_true(outcome_surprises(report));
 }

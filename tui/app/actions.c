@@ -60,15 +60,10 @@ static void detach(struct app *app, UNUSED const char *argument)
 	attachment_leave(app);
 }
 
-static void on_stopping(struct app *app, UNUSED json_t *args, UNUSED json_t *reply)
-{
-	feedback_say(app, "Stopping…");
-}
-
 static void stop(struct app *app, UNUSED const char *argument)
 {
-	prompt_confirm(app, "stop", NULL, on_stopping, "Stop %s and everything in it?",
-		       client_name(app->client));
+	prompt_confirm(app, RPC("stop", .success = xstrdup("Stopping…")),
+		       "Stop %s and everything in it?", client_name(app->client));
 }
 
 static void search_again(struct app *app, bool reverse)

@@ -8,6 +8,7 @@
 #include "tui/app/attachment.h"
 #include "tui/app/keys.h"
 #include "tui/app/pointer.h"
+#include "tui/app/window.h"
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
@@ -77,7 +78,8 @@ static void run(struct app *app, struct client *client)
 {
 	app->mouse = settings_bool(app->settings, "ui.mouse");
 	term_mouse(app->paint.term, app->mouse);
-	draw_open(app);
+	app->switch_to = attachment_switch;
+	draw_open(app, window_draw);
 	keys_open(app);
 	feedback_open(app);
 	pointer_open(app);

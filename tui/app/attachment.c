@@ -3,22 +3,17 @@
 #include <event2/event.h>
 #include <string.h>
 
-#include "base/child.h"
-#include "base/clock.h"
 #include "session/records/registry.h"
 #include "tui/app/keys.h"
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
-#include "tui/core/rpc.h"
 #include "tui/dialogs/dialog.h"
 #include "tui/panes/changes_pane.h"
 #include "tui/panes/egress_pane.h"
 #include "tui/panes/terminal_pane.h"
 #include "tui/requests/passphrase_prompt.h"
 #include "tui/requests/pending.h"
-
-enum { SAMPLE_MS = 2000 };
 
 static const struct {
 	const char *name;
@@ -70,20 +65,15 @@ static void on_lost(void *arg)
 	attachment_leave(app);
 }
 
-/* One call each, so that a topic which an older supervisor lacks costs only its own part. */
-static void watch(struct app *app, const char *topic)
-{
-	client_send(app->client, "watch", json_pack("{s[s]}", "topics", topic), NULL, NULL);
-}
-
 void attachment_join(struct app *app, struct client *client)
 {
+	json_t *names = json_pack("[s]", "exit");
+
+	for (enum topic_id id = 0; id < TOPIC_ACTIVITY; id++)
+		json_array_append_new(names, json_string(topics[id].name));
 	app->client = client;
 	client_listen(client, on_event, on_lost, app);
-	watch(app, "exit");
-	for (enum topic_id id = 0; id < TOPIC_ACTIVITY; id++)
-		watch(app, topics[id].name);
-	rpc_open(app);
+	rpc_send(app, RPC("watch", .args = json_pack("{so}", "topics", names)));
 	pending_open(app);
 	changes_open(app);
 	egress_pane_open(app);
@@ -102,7 +92,7 @@ void attachment_part(struct app *app)
 	egress_pane_close(app);
 	changes_close(app);
 	pending_close(app);
-	rpc_close(app);
+	rpc_forget(app);
 	for (enum topic_id id = 0; id < TOPICS; id++)
 		js_drop(&app->topics[id]);
 }
@@ -140,35 +130,6 @@ void attachment_switch(struct app *app, const char *name)
 	app->layout.hidden[PANE_AGENT] = app->layout.zoomed = false;
 	attachment_join(app, next);
 	feedback_say(app, "Now in %s", client_name(next));
-}
-
-/*
- * Asking starts the supervisor's sampling, which stops by itself, and the figures come as events.
- */
-void attachment_sample_usage(struct app *app)
-{
-	if (clock_ms() - app->usage_asked < SAMPLE_MS)
-		return;
-	app->usage_asked = clock_ms();
-	client_send(app->client, "get", json_pack("{ss}", "topic", "usage"), NULL, NULL);
-}
-
-void attachment_environment(const struct app *app, struct strv *env)
-{
-	const json_t *session = app->topics[TOPIC_SESSION];
-	AUTO_FREE char *workspace = js_bytes(json_object_get(session, "workspace"));
-	AUTO_STRV struct strv writable = { 0 };
-
-	/* Until the supervisor has spoken, nothing is safe. */
-	strv_add(&writable, workspace ? workspace : "/");
-	js_to_strv(json_object_get(session, "writable"), &writable);
-	child_environment(&writable, env);
-}
-
-bool attachment_is_bare(const struct app *app)
-{
-	return js_is(json_object_get(app->topics[TOPIC_ISOLATION], "filesystem"), "transport",
-		     "bare");
 }
 
 void attachment_leave(struct app *app)

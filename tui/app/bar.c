@@ -1,7 +1,7 @@
 #include "tui/app/bar.h"
 
-#include "tui/app/keys.h"
 #include "tui/core/feedback.h"
+#include "tui/core/hints.h"
 #include "tui/core/prompt.h"
 #include "tui/panes/panes.h"
 #include "tui/requests/pending.h"
@@ -20,57 +20,6 @@ static const struct hint after_prefix[] = {
 	{ ACTION_MASKS, "masks" },        { ACTION_READS, "reads" },
 	{ ACTION_ACTIVITY, "activity" },  { 0 },
 };
-
-const struct hint *bar_hints(const struct app *app, const struct hint *hints, int width,
-			     struct line *out)
-{
-	const char *gap = "";
-
-	for (; hints->action; hints++) {
-		struct key key = keymap_key(&app->keymap, hints->action);
-		AUTO_LINE struct line one = { 0 };
-
-		if (key.code == KEYCODE_NONE)
-			continue;
-		line_add(&one, TONE_PLAIN, gap);
-		line_add(&one, TONE_KEY, key_short(key).text);
-		line_addf(&one, TONE_PLAIN, " %s", hints->label);
-		if (out->width + one.width > width)
-			break;
-		line_join(out, &one);
-		gap = "  ";
-	}
-	return hints;
-}
-
-void bar_prefix(const struct app *app, struct line *out)
-{
-	if (keys_prefixed(app)) {
-		line_addf(out, TONE_BADGE, "%s then", key_short(app->keymap.prefix).text);
-		line_add(out, TONE_PLAIN, "  ");
-	} else {
-		line_add(out, TONE_KEY, key_short(app->keymap.prefix).text);
-		line_add(out, TONE_DIM, " then  ");
-	}
-}
-
-struct bar_text bar_sequence(const struct app *app, enum action action)
-{
-	struct key key = keymap_key(&app->keymap, action);
-	struct bar_text out;
-
-	if (key.code == KEYCODE_NONE)
-		snprintf(out.text, sizeof out.text, ":%s", action_spec(action)->name);
-	else
-		snprintf(out.text, sizeof out.text, "%s %s", key_short(app->keymap.prefix).text,
-			 key_short(key).text);
-	return out;
-}
-
-bool bar_has_keys(const struct app *app)
-{
-	return prompt_active(app);
-}
 
 static struct rect bottom_border(struct rect bar)
 {
@@ -132,11 +81,11 @@ static bool draw_request(struct app *app, struct rect bar, struct line *message)
 
 	if (raised)
 		draw_message(app, (struct rect){ bar.top - 2, bar.left, 3, bar.cols }, message);
-	if (!r.keys.count && !message->count && keys_prefixed(app))
-		bar_hints(app, after_prefix, width, message);
+	if (!r.keys.count && !message->count && app->prefixed)
+		hints_add(app, after_prefix, width, message);
 	else if (!r.keys.count && !message->count &&
 		 panes_active(app)->context(app) != CONTEXT_PREFIX)
-		bar_hints(app, panes_active(app)->hints(app), width, message);
+		hints_add(app, panes_active(app)->hints(app), width, message);
 	paint_caption(&app->paint, bar, &r.above, &r.queue);
 	paint_row(&app->paint, rect_inside(bar), 0, &r.question, false);
 	paint_caption(&app->paint, bottom_border(bar), &(struct line){ 0 }, &r.keys);
@@ -150,14 +99,14 @@ static void draw_hints(struct app *app, struct rect bar)
 	int width = paint_row_width(rect_inside(bar));
 	struct line main = { 0 }, below = { 0 };
 
-	if (keys_prefixed(app) || panel->context(app) == CONTEXT_PREFIX)
-		bar_prefix(app, &main);
+	if (app->prefixed || panel->context(app) == CONTEXT_PREFIX)
+		hints_prefix(app, &main);
 
 	const struct hint *rest =
-		bar_hints(app, keys_prefixed(app) ? after_prefix : panel->hints(app), width, &main);
+		hints_add(app, app->prefixed ? after_prefix : panel->hints(app), width, &main);
 
-	if (keys_prefixed(app) || panel->context(app) != CONTEXT_PREFIX)
-		bar_hints(app, rest, width, &below);
+	if (app->prefixed || panel->context(app) != CONTEXT_PREFIX)
+		hints_add(app, rest, width, &below);
 	finish(app, bar, &main, &below);
 }
 

@@ -15,9 +15,7 @@
 enum { HELD_MAX = 1024, REPEAT_MS = 600 };
 
 struct keys {
-	bool prefixed;
-	int64_t repeat_until; /* Until when the resizing keys need no new prefix. */
-	int holds, released;
+	int64_t repeat_until;        /* Until when the resizing keys need no new prefix. */
 	struct input held[HELD_MAX]; /* A paste's text is owned. */
 	size_t held_first, held_count;
 };
@@ -31,11 +29,6 @@ void keys_close(struct app *app)
 {
 	keys_forget(app);
 	mem_drop(&app->keys);
-}
-
-bool keys_prefixed(const struct app *app)
-{
-	return app->keys->prefixed;
 }
 
 static void keep_back(struct app *app, struct input in)
@@ -67,12 +60,6 @@ void keys_forget(struct app *app)
 	while (k->held_first < k->held_count)
 		wipe(&k->held[k->held_first++]);
 	k->held_first = k->held_count = 0;
-	k->holds = k->released = 0;
-}
-
-void keys_hold(struct app *app)
-{
-	app->keys->holds++;
 }
 
 static bool repeats(enum action action)
@@ -84,7 +71,7 @@ static void run_prefixed(struct app *app, struct key key)
 {
 	enum action action = keymap_find(&app->keymap, CONTEXT_PREFIX, key);
 
-	app->keys->prefixed = false;
+	app->prefixed = false;
 	app->keys->repeat_until = repeats(action) ? clock_ms() + REPEAT_MS : 0;
 	if (action != ACTION_NONE)
 		actions_run(app, action, NULL);
@@ -100,18 +87,18 @@ static bool run_own(struct app *app, struct key key)
 	struct keys *k = app->keys;
 	enum action direct = keymap_find_direct(&app->keymap, key);
 
-	if (k->prefixed || (clock_ms() < k->repeat_until &&
-			    repeats(keymap_find(&app->keymap, CONTEXT_PREFIX, key)))) {
+	if (app->prefixed || (clock_ms() < k->repeat_until &&
+			      repeats(keymap_find(&app->keymap, CONTEXT_PREFIX, key)))) {
 		run_prefixed(app, key);
 		return true;
 	}
 	k->repeat_until = 0;
-	k->prefixed = key_equal(key, app->keymap.prefix);
-	if (!k->prefixed && direct == ACTION_NONE)
+	app->prefixed = key_equal(key, app->keymap.prefix);
+	if (!app->prefixed && direct == ACTION_NONE)
 		return false;
 	pending_aim(app);
 	feedback_dismiss(app, true);
-	if (!k->prefixed)
+	if (!app->prefixed)
 		actions_run(app, direct, NULL);
 	draw_soon(app);
 	return true;
@@ -133,7 +120,7 @@ static void deliver(struct app *app, const struct input *in)
 {
 	enum context context = panes_active(app)->context(app);
 
-	if (app->keys->holds) {
+	if (rpc_holds_keys(app)) {
 		keep_back(app, *in);
 	} else if (context != CONTEXT_PREFIX && in->kind == INPUT_KEY) {
 		run_in_panel(app, context, in->key);
@@ -154,11 +141,11 @@ static bool give_to_prompt(struct app *app, const struct input *in)
 	return asking;
 }
 
-static void replay(struct app *app)
+void keys_replay(struct app *app)
 {
 	struct keys *k = app->keys;
 
-	while (!k->holds && k->held_first < k->held_count) {
+	while (!rpc_holds_keys(app) && k->held_first < k->held_count) {
 		struct input in = k->held[k->held_first];
 
 		explicit_bzero(&k->held[k->held_first++], sizeof in);
@@ -168,20 +155,6 @@ static void replay(struct app *app)
 	}
 	if (k->held_first == k->held_count)
 		k->held_first = k->held_count = 0;
-}
-
-/* A held key may switch sessions, which cannot be done from within the reply's callback. */
-static void release(struct app *app)
-{
-	app->keys->holds -= app->keys->released;
-	app->keys->released = 0;
-	replay(app);
-}
-
-void keys_release(struct app *app)
-{
-	app->keys->released++;
-	draw_after(app, release);
 }
 
 void keys_input(struct app *app, const struct input *in)
@@ -196,12 +169,11 @@ void keys_input(struct app *app, const struct input *in)
 		return;
 	}
 	pending_attended(app);
-	if (in->kind == INPUT_PASTE && app->keys->prefixed) {
-		app->keys->prefixed = false;
+	if (in->kind == INPUT_PASTE && app->prefixed) {
+		app->prefixed = false;
 		draw_soon(app);
 	}
-	if (app->keys->released)
-		release(app);
+	keys_replay(app);
 	if (!give_to_prompt(app, in) && (in->kind != INPUT_KEY || !run_own(app, in->key)))
 		deliver(app, in);
 }

@@ -39,33 +39,33 @@ static void print_notes(const json_t *report)
 		print_line("note: %s", json_string_value(json_array_get(notes, i)));
 }
 
-static void print_row(const json_t *row)
-{
-	const char *note = js_str(row, "note", "");
+struct listing {
+	size_t room;
+	bool plain_too; /* Also the rows that say nothing but their action. */
+	int64_t left_out;
+};
 
-	print_line("  %-8s  %s%s%s", js_str(row, "action", ""), js_str(row, "path", ""),
-		   js_bool(row, "warns") ? "  ! "
-		   : *note               ? "  - "
-					 : "",
-		   note);
+/* A row that warns is printed however many come before it. */
+static void print_row(void *arg, struct outcome_row row)
+{
+	struct listing *l = arg;
+	const char *sign = row.warns ? "  ! " : *row.note ? "  - " : "";
+
+	if (row.warns || (l->room && (l->plain_too || *row.note)))
+		print_line("  %-8s  %s%s%s", row.action, row.path, sign, row.note);
+	else
+		l->left_out++;
+	l->room -= l->room > 0;
 }
 
-/* A row that warns is printed however many come before it. Returns how many were left out. */
+/* Returns how many were left out. */
 static int64_t print_rows(const json_t *report, size_t most, bool plain_too)
 {
-	AUTO_JSON json_t *rows = outcome_rows(report);
-	int64_t left_out = js_int(report, "file_count", 0) -
-			   (int64_t)json_array_size(json_object_get(report, "files"));
-	const json_t *row;
-	size_t i;
+	int64_t listed = (int64_t)json_array_size(json_object_get(report, "files"));
+	struct listing l = { most, plain_too, js_int(report, "file_count", 0) - listed };
 
-	json_array_foreach (rows, i, row) {
-		if (js_bool(row, "warns") || (i < most && (plain_too || !js_bool(row, "plain"))))
-			print_row(row);
-		else
-			left_out++;
-	}
-	return left_out;
+	outcome_rows(report, print_row, &l);
+	return l.left_out;
 }
 
 static void print_headline(const struct args *args, const json_t *report, const char *verb)

@@ -3,7 +3,10 @@
 
 #include "tui/core/state.h"
 
-void draw_open(struct app *app);
+/* Draws everything, or only the terminals. Returns true if something lies over a terminal. */
+typedef bool draw_fn(struct app *app, bool everything);
+
+void draw_open(struct app *app, draw_fn *window);
 void draw_close(struct app *app);
 
 /* Draws everything before the loop next waits. */

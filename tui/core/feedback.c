@@ -1,16 +1,23 @@
 #include "tui/core/feedback.h"
 
+#include <string.h>
+
 #include "base/clock.h"
-#include "tui/app/bar.h"
 #include "tui/core/draw.h"
-#include "tui/dialogs/dialog.h"
+#include "tui/core/hints.h"
 
 enum { MESSAGES_MAX = 200, READING_MS = 3000 };
 
+struct remark {
+	int64_t time;
+	enum tone tone;
+	char *text;
+};
+
 struct feedback {
-	json_t *kept; /* Of {time, text, tone}, newest first. */
-	json_t *notices;
-	int unread; /* Notices in a row, of which only the last shows. */
+	struct remark kept[MESSAGES_MAX]; /* Newest first. */
+	json_t *notices;                  /* The topic, as it last was. */
+	int unread;                       /* Notices in a row, of which only the last shows. */
 	bool showing;
 	int64_t since;
 };
@@ -18,49 +25,30 @@ struct feedback {
 void feedback_open(struct app *app)
 {
 	app->feedback = xcalloc(1, sizeof *app->feedback);
-	app->feedback->kept = json_array();
 }
 
 void feedback_close(struct app *app)
 {
-	json_decref(app->feedback->kept);
+	for (size_t i = 0; i < MESSAGES_MAX; i++)
+		free(app->feedback->kept[i].text);
 	json_decref(app->feedback->notices);
 	mem_drop(&app->feedback);
 }
 
-static void add(struct app *app, enum tone tone, const char *text, const char *time)
+void feedback_add(struct app *app, enum tone tone, const char *fmt, ...)
 {
 	struct feedback *m = app->feedback;
+	va_list args;
 
-	json_array_insert_new(m->kept, 0,
-			      json_pack("{sssosi}", "time",
-					time ? time : clock_stamp(clock_wall_ms()).text, "text",
-					js_text(text), "tone", (int)tone));
-	json_array_remove(m->kept, MESSAGES_MAX);
+	free(m->kept[MESSAGES_MAX - 1].text);
+	memmove(m->kept + 1, m->kept, sizeof m->kept - sizeof *m->kept);
+	va_start(args, fmt);
+	m->kept[0] = (struct remark){ clock_wall_ms(), tone, xvasprintf(fmt, args) };
+	va_end(args);
 	m->showing = true;
 	m->unread = 0;
 	m->since = clock_ms();
 	draw_paced(app);
-}
-
-void feedback_say(struct app *app, const char *fmt, ...)
-{
-	va_list args;
-
-	va_start(args, fmt);
-	AUTO_FREE char *text = xvasprintf(fmt, args);
-	va_end(args);
-	add(app, TONE_PLAIN, text, NULL);
-}
-
-void feedback_fail(struct app *app, const char *fmt, ...)
-{
-	va_list args;
-
-	va_start(args, fmt);
-	AUTO_FREE char *text = xvasprintf(fmt, args);
-	va_end(args);
-	add(app, TONE_BAD, text, NULL);
 }
 
 static bool was_said(const struct feedback *m, const json_t *notice)
@@ -83,7 +71,8 @@ void feedback_notices(struct app *app)
 
 		if (!text || was_said(m, notice))
 			continue;
-		add(app, TONE_WARN, text, js_str(notice, "time", NULL));
+		feedback_add(app, TONE_WARN, "%s", text);
+		m->kept[0].time = clock_parse(js_str(notice, "time", ""));
 		m->unread = unread + 1;
 	}
 	json_decref(m->notices);
@@ -100,12 +89,10 @@ void feedback_dismiss(struct app *app, bool at_once)
 	}
 }
 
-static void render(const json_t *message, struct line *out)
+static void render(const struct remark *r, struct line *out)
 {
-	enum tone tone = (enum tone)number_of(message, "tone");
-
-	line_add(out, tone, tone == TONE_BAD ? "✗ " : tone == TONE_WARN ? "! " : "");
-	line_add_member(out, tone, message, "text");
+	line_add(out, r->tone, r->tone == TONE_BAD ? "✗ " : r->tone == TONE_WARN ? "! " : "");
+	line_add(out, r->tone, r->text);
 }
 
 void feedback_current(const struct app *app, struct line *out)
@@ -113,34 +100,27 @@ void feedback_current(const struct app *app, struct line *out)
 	const struct feedback *m = app->feedback;
 
 	if (m->showing)
-		render(item_at(m->kept, 0), out);
+		render(m->kept, out);
 	if (m->showing && m->unread > 1)
 		line_addf(out, TONE_DIM, " (%s shows %d more)",
-			  bar_sequence(app, ACTION_MESSAGES).text, m->unread - 1);
+			  hints_sequence(app, ACTION_MESSAGES).text, m->unread - 1);
 }
 
-static void build(struct app *app, struct dialog *s)
+void feedback_write(const struct app *app, struct page *page)
 {
-	const json_t *kept = app->feedback->kept;
+	const struct remark *kept = app->feedback->kept;
 
-	for (int i = 0; i < count_of(kept); i++) {
+	for (size_t i = 0; i < MESSAGES_MAX && kept[i].text; i++) {
 		struct line l = { 0 };
 
-		line_add_time(&l, TONE_DIM, js_str(item_at(kept, i), "time", NULL));
+		line_add_time(&l, TONE_DIM, clock_stamp(kept[i].time).text);
 		line_add(&l, TONE_PLAIN, "  ");
 
 		int indent = l.width;
 
-		render(item_at(kept, i), &l);
-		page_wrap(&s->page, &l, indent);
+		render(&kept[i], &l);
+		page_wrap(page, &l, indent);
 	}
-	if (!count_of(kept))
-		page_say(&s->page, TONE_DIM, "Nothing has been said yet.");
-}
-
-void messages_show(struct app *app, UNUSED const char *argument)
-{
-	static const struct dialog_kind kind = { .title = "messages", .build = build };
-
-	dialog_open(app, &kind);
+	if (!kept[0].text)
+		page_say(page, TONE_DIM, "Nothing has been said yet.");
 }

@@ -4,12 +4,16 @@
 #pragma once
 
 #include "tui/core/state.h"
+#include "tui/widgets/page.h"
+
+enum { MESSAGE_ROWS_MAX = 5 }; /* A long message grows upward, over the panes. */
 
 void feedback_open(struct app *app);
 void feedback_close(struct app *app);
 
-PRINTF(2, 3) void feedback_say(struct app *app, const char *fmt, ...);
-PRINTF(2, 3) void feedback_fail(struct app *app, const char *fmt, ...);
+PRINTF(3, 4) void feedback_add(struct app *app, enum tone tone, const char *fmt, ...);
+#define feedback_say(app, ...) feedback_add(app, TONE_PLAIN, __VA_ARGS__)
+#define feedback_fail(app, ...) feedback_add(app, TONE_BAD, __VA_ARGS__)
 void feedback_notices(struct app *app); /* Says those of the session's that are new. */
 
 /* Withdraws the message: at once, or only if it has been there for a while. */
@@ -18,5 +22,5 @@ void feedback_dismiss(struct app *app, bool at_once);
 /* Appends the message to show, if there is one. */
 void feedback_current(const struct app *app, struct line *out);
 
-/* Opens the dialog of earlier ones. */
-void messages_show(struct app *app, const char *argument);
+/* Adds those that are kept, newest first. */
+void feedback_write(const struct app *app, struct page *page);

@@ -3,70 +3,51 @@
 #include "base/mem.h"
 #include "tui/widgets/items.h"
 
-static json_t *add_row(json_t *rows, const char *action, json_t *path, const char *note, bool warns)
+void outcome_rows(const json_t *report, void (*each)(void *arg, struct outcome_row row), void *arg)
 {
-	json_t *row = json_pack("{ss sO? ss sb}", "action", action, "path", path, "note", note,
-				"warns", warns);
-
-	json_array_append_new(rows, row);
-	return row;
-}
-
-static void add_holders(json_t *rows, const json_t *holders)
-{
-	for (int i = 0; i < count_of(holders); i++) {
-		const json_t *holder = item_at(holders, i);
-		AUTO_FREE char *note = xasprintf(
-			"%s (pid %lld%s) has it open", js_str(holder, "program", "a program"),
-			number_of(holder, "pid"), js_bool(holder, "inside") ? " inside" : "");
-
-		add_row(rows, "in use", json_object_get(holder, "path"), note, true);
-	}
-}
-
-/* An item is a path, or for a rollback's conflict {path, why}. */
-static void add_group(json_t *rows, json_t *listed, const json_t *items, const char *action,
-		      const char *note, bool warns)
-{
-	for (int i = 0; i < count_of(items); i++) {
-		json_t *item = item_at(items, i);
-		json_t *path = json_is_object(item) ? json_object_get(item, "path") : item;
-
-		if (!json_is_string(path) || json_object_get(listed, json_string_value(path)))
-			continue;
-		json_object_set_new(listed, json_string_value(path), json_true());
-		AUTO_FREE char *why = js_str(item, "why", NULL) ? xasprintf("left as it is: %s",
-									    js_str(item, "why", ""))
-								: xstrdup(note);
-
-		add_row(rows, action, path, why, warns);
-	}
-}
-
-json_t *outcome_rows(const json_t *report)
-{
-	const json_t *files = json_object_get(report, "files");
-	AUTO_JSON json_t *listed = json_object();
+	static const struct {
+		const char *key;
+		struct outcome_row row;
+	} groups[] = {
+		{ "conflicts", { "conflict", NULL, "you both changed it", true } },
+		{ "merged", { "merge", NULL, "your lines stay", false } },
+		{ "kept", { "keep", NULL, "your edit stays", false } },
+	};
 	const char *outside =
 		js_bool(report, "authors") ? "your edit goes" : "changed outside the sandbox";
-	json_t *rows = json_array();
+	AUTO_JSON json_t *listed = json_object(); /* A set of paths. */
+	const json_t *item;
+	size_t i;
 
-	add_holders(rows, json_object_get(report, "holders"));
-	add_group(rows, listed, json_object_get(report, "conflicts"), "conflict",
-		  "you both changed it", true);
-	add_group(rows, listed, json_object_get(report, "merged"), "merge", "your lines stay",
-		  false);
-	add_group(rows, listed, json_object_get(report, "kept"), "keep", "your edit stays", false);
-	for (int i = 0; i < count_of(files); i++) {
-		const json_t *file = item_at(files, i);
-		const char *note = js_bool(file, "outside") ? outside : js_str(file, "flag", "");
+	json_array_foreach (json_object_get(report, "holders"), i, item) {
+		AUTO_FREE char *note = xasprintf(
+			"%s (pid %lld%s) has it open", js_str(item, "program", "a program"),
+			number_of(item, "pid"), js_bool(item, "inside") ? " inside" : "");
 
-		if (!json_object_get(listed, js_str(file, "path", "")))
-			js_set_bool(add_row(rows, js_str(file, "action", ""),
-					    json_object_get(file, "path"), note, *note),
-				    "plain", !*note);
+		each(arg, (struct outcome_row){ "in use", js_str(item, "path", ""), note, true });
 	}
-	return rows;
+	for (size_t g = 0; g < COUNT(groups); g++) {
+		/* An item is a path, or for a rollback's conflict {path, why}. */
+		json_array_foreach (json_object_get(report, groups[g].key), i, item) {
+			AUTO_FREE char *why =
+				xasprintf("left as it is: %s", js_str(item, "why", ""));
+			struct outcome_row row = groups[g].row;
+
+			row.path = js_str(item, "path", json_string_value(item));
+			row.note = js_str(item, "why", NULL) ? why : row.note;
+			if (row.path && !json_object_get(listed, row.path))
+				each(arg, row);
+			json_object_set_new(listed, row.path, json_true());
+		}
+	}
+	json_array_foreach (json_object_get(report, "files"), i, item) {
+		const char *note = js_bool(item, "outside") ? outside : js_str(item, "flag", "");
+		const char *path = js_str(item, "path", "");
+
+		if (!json_object_get(listed, path))
+			each(arg,
+			     (struct outcome_row){ js_str(item, "action", ""), path, note, *note });
+	}
 }
 
 bool outcome_surprises(const json_t *report)

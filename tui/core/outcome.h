@@ -3,12 +3,14 @@
 
 #include "base/js.h"
 
-/*
- * A report's files as an array of {action, path, note, warns}, with what needs a look first: files
- * in use, conflicts, merges, and what is kept. `plain` marks a row that says nothing but its
- * action.
- */
-json_t *outcome_rows(const json_t *report);
+/* Its texts are lent. */
+struct outcome_row {
+	const char *action, *path, *note;
+	bool warns;
+};
+
+/* Gives each of a report's files once: those in use, conflicts, merges, what is kept, the rest. */
+void outcome_rows(const json_t *report, void (*each)(void *arg, struct outcome_row row), void *arg);
 
 /* Whether the user should see the report before it is acted on, and after. */
 bool outcome_surprises(const json_t *report);

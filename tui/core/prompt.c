@@ -4,8 +4,9 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "tui/app/bar.h"
 #include "tui/core/draw.h"
+#include "tui/core/hints.h"
+#include "tui/core/rpc.h"
 #include "tui/widgets/field.h"
 
 enum { HISTORY_MAX = 100 };
@@ -22,9 +23,7 @@ struct prompt {
 	size_t recalled;
 	char *stem; /* What was typed before Tab began to offer completions. */
 
-	/* For yes or no. */
-	const char *op;
-	rpc_done_fn *reply;
+	struct rpc confirmed; /* For yes or no: the call to make. */
 };
 
 void prompt_open(struct app *app)
@@ -40,7 +39,7 @@ void prompt_cancel(struct app *app)
 	free(mem_take(&p->stem));
 	js_drop(&p->about);
 	buf_free(&p->field.text);
-	p->op = NULL;
+	rpc_free(&p->confirmed);
 }
 
 void prompt_close(struct app *app)
@@ -70,8 +69,7 @@ void prompt_ask(struct app *app, enum prompt_kind kind, const char *label, const
 	field_set(&p->field, initial);
 }
 
-void prompt_confirm(struct app *app, const char *op, json_t *args, rpc_done_fn *done,
-		    const char *fmt, ...)
+void prompt_confirm(struct app *app, struct rpc call, const char *fmt, ...)
 {
 	struct prompt *p = app->prompt;
 	va_list list;
@@ -80,9 +78,7 @@ void prompt_confirm(struct app *app, const char *op, json_t *args, rpc_done_fn *
 	va_start(list, fmt);
 	p->label = xvasprintf(fmt, list);
 	va_end(list);
-	p->about = args;
-	p->op = op;
-	p->reply = done;
+	p->confirmed = call;
 }
 
 static void answer(struct app *app, const struct input *in)
@@ -91,7 +87,7 @@ static void answer(struct app *app, const struct input *in)
 
 	if (in->kind == INPUT_KEY &&
 	    keymap_find(&app->keymap, CONTEXT_CONFIRM, in->key) == ACTION_CONFIRM)
-		rpc_send(app, p->op, json_incref(p->about), p->reply);
+		rpc_send(app, rpc_copy(&p->confirmed));
 	prompt_cancel(app);
 }
 
@@ -154,7 +150,7 @@ void prompt_input(struct app *app, const struct input *in)
 	draw_soon(app);
 	if (key.code != KEYCODE_TAB)
 		free(mem_take(&p->stem));
-	if (p->op)
+	if (p->confirmed.op)
 		answer(app, in);
 	else if (field_cancels(key))
 		prompt_cancel(app);
@@ -201,11 +197,11 @@ int prompt_render(const struct app *app, int width, struct line *out, struct lin
 	const char *text = buf_text(&p->field.text);
 
 	line_add(out, TONE_BOLD, p->label);
-	if (p->op) {
+	if (p->confirmed.op) {
 		struct line keys = { 0 };
 
 		line_add(&keys, TONE_PLAIN, "  ");
-		bar_hints(app, choices, width, &keys);
+		hints_add(app, choices, width, &keys);
 		line_clip(out, width - keys.width);
 		line_join(out, &keys);
 		return -1;

@@ -16,10 +16,8 @@ void prompt_close(struct app *app);
 void prompt_ask(struct app *app, enum prompt_kind kind, const char *label, const char *initial,
 		prompt_done_fn *done, json_t *about);
 
-/* Asks, and on yes makes the call. Takes args; op must last. */
-PRINTF(5, 6)
-void prompt_confirm(struct app *app, const char *op, json_t *args, rpc_done_fn *done,
-		    const char *fmt, ...);
+/* Asks, and on yes makes the call, which it takes. */
+PRINTF(3, 4) void prompt_confirm(struct app *app, struct rpc call, const char *fmt, ...);
 
 void prompt_cancel(struct app *app);
 bool prompt_active(const struct app *app);

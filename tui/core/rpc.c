@@ -1,87 +1,75 @@
 #include "tui/core/rpc.h"
 
-#include <sys/queue.h>
-
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 
-#define NOTE "client-note"
-
-struct errand {
-	LIST_ENTRY(errand) link;
+struct open_rpc {
+	LIST_ENTRY(open_rpc) entry;
 	struct app *app;
-	json_t *args;
-	rpc_done_fn *done;
-	bool sees_failure;
+	struct rpc call;
 };
 
-struct rpc {
-	LIST_HEAD(, errand) errands;
-};
-
-void rpc_open(struct app *app)
+struct rpc rpc_copy(const struct rpc *call)
 {
-	app->rpc = xcalloc(1, sizeof *app->rpc);
+	struct rpc copy = *call;
+
+	json_incref(copy.args);
+	json_incref(copy.about);
+	copy.success = call->success ? xstrdup(call->success) : NULL;
+	return copy;
 }
 
-void rpc_close(struct app *app)
+void rpc_free(struct rpc *call)
 {
-	for (struct errand *errand = LIST_FIRST(&app->rpc->errands), *next; errand; errand = next) {
-		next = LIST_NEXT(errand, link);
-		json_decref(errand->args);
-		free(errand);
+	json_decref(call->args);
+	json_decref(call->about);
+	free(call->success);
+	*call = (struct rpc){ 0 };
+}
+
+void rpc_forget(struct app *app)
+{
+	for (struct open_rpc *open = LIST_FIRST(&app->calls), *next; open; open = next) {
+		next = LIST_NEXT(open, entry);
+		rpc_free(&open->call);
+		free(open);
 	}
-	mem_drop(&app->rpc);
+	LIST_INIT(&app->calls);
+}
+
+bool rpc_holds_keys(const struct app *app)
+{
+	const struct open_rpc *open;
+
+	LIST_FOREACH (open, &app->calls, entry)
+		if (open->call.holds_keys)
+			return true;
+	return false;
 }
 
 static void on_reply(void *arg, struct jsonl_message *reply)
 {
-	AUTO_FREE struct errand *errand = arg;
-	AUTO_JSON json_t *args = errand->args;
-	struct app *app = errand->app;
-
-	LIST_REMOVE(errand, link);
-
 	AUTO_FREE char *error = js_bytes(json_object_get(reply->body, "error"));
+	AUTO_FREE struct open_rpc *open = arg;
+	struct rpc *call = &open->call;
 
-	if (error && !errand->sees_failure)
-		feedback_fail(app, "%s", error);
-	else if (errand->done)
-		errand->done(app, args, reply->body);
-	draw_soon(app);
+	LIST_REMOVE(open, entry);
+	if (!error && call->success)
+		feedback_say(open->app, "%s", call->success);
+	if (error && !call->sees_failure)
+		feedback_fail(open->app, "%s", error);
+	else if (call->done)
+		call->done(open->app, call, reply->body);
+	draw_soon(open->app);
+	rpc_free(call);
 }
 
-static void dispatch(struct app *app, const char *op, struct errand plan, int fd)
+void rpc_send(struct app *app, struct rpc call)
 {
-	struct errand *errand = xmemdup(&plan, sizeof plan);
+	struct open_rpc *open = xcalloc(1, sizeof *open);
 
-	errand->app = app;
-	if (!errand->args)
-		errand->args = json_object();
-	LIST_INSERT_HEAD(&app->rpc->errands, errand, link);
-
-	json_t *sent = json_copy(errand->args);
-
-	json_object_del(sent, NOTE);
-	client_send_fd(app->client, op, sent, fd, on_reply, errand);
-}
-
-void rpc_send(struct app *app, const char *op, json_t *args, rpc_done_fn *done)
-{
-	dispatch(app, op, (struct errand){ .args = args, .done = done }, -1);
-}
-
-void rpc_try(struct app *app, const char *op, json_t *args, int fd, rpc_done_fn *done)
-{
-	dispatch(app, op, (struct errand){ .args = args, .done = done, .sees_failure = true }, fd);
-}
-
-void rpc_annotate(json_t *args, json_t *note)
-{
-	json_object_set_new(args, NOTE, note);
-}
-
-json_t *rpc_note(const json_t *args)
-{
-	return json_object_get(args, NOTE);
+	*open = (struct open_rpc){ .app = app, .call = call };
+	LIST_INSERT_HEAD(&app->calls, open, entry);
+	client_send_fd(app->client, call.op, json_copy(call.args), call.fd ? call.fd : -1, on_reply,
+		       open);
 }

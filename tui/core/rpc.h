@@ -3,20 +3,26 @@
 
 #include "tui/core/state.h"
 
-/* Gets the call's own arguments too, so that it can tell an answer that is no longer wanted. */
-typedef void rpc_done_fn(struct app *app, json_t *args, json_t *reply);
+/* A call owns what it points to, but for op. Any other member may be zero. */
+struct rpc {
+	const char *op;
+	json_t *args;
+	int fd;        /* Copied and sent along. */
+	char *success; /* What to say if it works. */
 
-void rpc_open(struct app *app);
-void rpc_close(struct app *app); /* The client must be closed before its loop runs again. */
+	void (*done)(struct app *app, const struct rpc *call, json_t *reply);
+	json_t *about;     /* The item of a topic that it concerns, for done. */
+	bool sees_failure; /* done gets a failure too, which otherwise goes to the message line. */
+	/* done may open a prompt, so what is typed meanwhile is held back for that. */
+	bool holds_keys;
+};
+#define RPC(...) ((struct rpc){ .op = __VA_ARGS__ })
 
-/* Takes args. A failure goes to the message line instead of `done`, which may be NULL. */
-void rpc_send(struct app *app, const char *op, json_t *args, rpc_done_fn *done);
+void rpc_send(struct app *app, struct rpc call); /* Takes the call. */
+struct rpc rpc_copy(const struct rpc *call);
+void rpc_free(struct rpc *call);
 
-/* The same, but `done` gets failures too. fd is copied and sent along, unless it is -1. */
-void rpc_try(struct app *app, const char *op, json_t *args, int fd, rpc_done_fn *done);
+bool rpc_holds_keys(const struct app *app);
 
-/*
- * Attaches a note to a call's arguments. It is not sent, and is there again for `done`. Takes it.
- */
-void rpc_annotate(json_t *args, json_t *note);
-json_t *rpc_note(const json_t *args);
+/* Drops the calls that are open. The client must be closed before its loop runs again. */
+void rpc_forget(struct app *app);

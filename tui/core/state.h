@@ -1,5 +1,10 @@
-/* What the parts of the TUI share. */
+/*
+ * What the parts of the TUI share. Its folders use each other one way: app, panes, requests,
+ * dialogs, core, widgets, term. The panes that hold a program also use viewer, which uses term.
+ */
 #pragma once
+
+#include <sys/queue.h>
 
 #include "base/mem.h"
 #include "keymaps/keymap.h"
@@ -56,10 +61,14 @@ struct app {
 	struct paint paint;
 	struct layout layout;
 	bool mouse;
-	char *search; /* The last text that was searched for, or NULL. */
+	bool prefixed; /* The prefix was the last key. */
+	char *search;  /* The last text that was searched for, or NULL. */
 	bool search_backward, search_shown;
 
+	/* Goes to another running session, or says why not. Not from within a client's callback. */
+	void (*switch_to)(struct app *app, const char *name);
 	struct client *client;
+	LIST_HEAD(, open_rpc) calls;
 	json_t *topics[TOPICS]; /* NULL until the session has described them. */
 	json_t *ending;
 	bool lost;
@@ -74,7 +83,6 @@ struct app {
 	struct pointer *pointer;
 	struct prompt *prompt;
 	struct pending *pending;
-	struct rpc *rpc;
 	struct dialog *dialog;         /* NULL unless one is open. */
 	struct matrix_job *matrix_job; /* NULL until the matrix is first shown. */
 	struct terminals *terminals;

@@ -8,18 +8,18 @@ enum { AUTOMATIC = -1 };
 
 static void build(struct app *app, struct dialog *s)
 {
-	const json_t *from = json_object_get(s->notes, "from");
-	AUTO_JSON json_t *usual = json_pack("{si}", "id", AUTOMATIC);
+	const int64_t *marked = s->own;
 	struct line l = { 0 };
 
-	if (from)
+	if (*marked != AUTOMATIC)
 		line_addf(&s->heading, TONE_BOLD, "Compare checkpoint %lld with",
-			  json_integer_value(from));
+			  (long long)*marked);
 	else
 		line_add(&s->heading, TONE_BOLD, "Show the changes since");
 	line_addf(&l, TONE_PLAIN, "     %s",
-		  from ? "the workspace as it is" : "my last prompt, whichever that is");
-	page_add(&s->page, &l, usual);
+		  *marked != AUTOMATIC ? "the workspace as it is"
+				       : "my last prompt, whichever that is");
+	page_add(&s->page, &l, json_null());
 	rollback_list(app, s);
 }
 
@@ -31,16 +31,16 @@ static void compare(struct app *app, int64_t from, int64_t to)
 		js_set_int(args, "from", from);
 	if (to != AUTOMATIC)
 		js_set_int(args, "to", to);
-	rpc_send(app, "base", args, NULL);
+	rpc_send(app, RPC("base", .args = args));
 	dialog_close(app);
 }
 
 static bool act(struct app *app, struct dialog *s, enum action action, json_t *item)
 {
-	int64_t id = js_int(item, "id", AUTOMATIC), from = js_int(s->notes, "from", AUTOMATIC);
+	int64_t id = js_int(item, "id", AUTOMATIC), from = *(int64_t *)s->own;
 
 	if (action == ACTION_SELECT && id != AUTOMATIC)
-		js_set_int(s->notes, "from", id);
+		*(int64_t *)s->own = id;
 	else if (action != ACTION_OPEN)
 		return false;
 	else if (from == AUTOMATIC || id == AUTOMATIC)
@@ -81,7 +81,8 @@ void base_pick(struct app *app, const char *argument)
 		.title = "base",
 		.context = CONTEXT_SCROLLBACK,
 		.hints = hints,
-		.key = "id",
+		.key = { "id" },
+		.own_size = sizeof(int64_t), /* The checkpoint that is marked. */
 		.build = build,
 		.act = act,
 	};
@@ -89,5 +90,5 @@ void base_pick(struct app *app, const char *argument)
 	if (argument)
 		compare_named(app, argument);
 	else
-		dialog_open(app, &kind);
+		*(int64_t *)dialog_open(app, &kind)->own = AUTOMATIC;
 }

@@ -20,13 +20,12 @@ struct dialog *dialog_open(struct app *app, const struct dialog_kind *kind)
 
 	dialog_close(app);
 	s->kind = kind;
-	s->notes = json_object();
 	s->own = xcalloc(1, kind->own_size + 1);
-	s->page.list.cursorless = !kind->key;
+	s->page.list.cursorless = !kind->key[0];
 	s->detail.list.cursorless = true;
 	app->dialog = s;
 	if (kind->topic)
-		rpc_send(app, "watch", json_pack("{s[s]}", "topics", kind->topic), NULL);
+		rpc_send(app, RPC("watch", .args = json_pack("{s[s]}", "topics", kind->topic)));
 	draw_soon(app);
 	return s;
 }
@@ -38,12 +37,12 @@ void dialog_close(struct app *app)
 	if (!s)
 		return;
 	if (s->kind->topic)
-		rpc_send(app, "unwatch", json_pack("{s[s]}", "topics", s->kind->topic), NULL);
+		rpc_send(app,
+			 RPC("unwatch", .args = json_pack("{s[s]}", "topics", s->kind->topic)));
 	if (s->kind->close)
 		s->kind->close(s);
 	clear_pages(s);
 	json_decref(s->chosen);
-	json_decref(s->notes);
 	free(s->own);
 	app->search_shown = false;
 	draw_soon(app);
@@ -60,53 +59,34 @@ void dialog_notify(struct app *app, enum topic_id topic)
 		app->dialog->kind->notify(app, topic);
 }
 
-static void on_fetched(struct app *app, json_t *args, json_t *reply)
+static bool is_chosen(const struct dialog *s, const json_t *item)
 {
-	if (!app->dialog || rpc_note(args) != json_object_get(app->dialog->notes, "asking"))
-		return;
-	json_object_del(app->dialog->notes, "asking");
-	json_object_set(app->dialog->notes, "fetched", reply);
-}
+	for (size_t i = 0; i < COUNT(s->kind->key) && s->kind->key[i]; i++) {
+		const json_t *a = json_object_get(item, s->kind->key[i]);
+		const json_t *b = json_object_get(s->chosen, s->kind->key[i]);
 
-const json_t *dialog_fetched(struct app *app, struct dialog *s, const char *op)
-{
-	const json_t *reply = json_object_get(s->notes, "fetched");
-
-	if (!js_bool(s->notes, "fresh") && !json_object_get(s->notes, "asking")) {
-		json_t *args = json_object();
-
-		rpc_annotate(args, json_object());
-		json_object_set(s->notes, "asking", rpc_note(args));
-		js_set_bool(s->notes, "fresh", true);
-		rpc_try(app, op, args, -1, on_fetched);
+		if (a != b && !json_equal(a, b))
+			return false;
 	}
-	if (reply && !js_str(reply, "error", NULL))
-		return reply;
-	page_say(&s->page, reply ? TONE_BAD : TONE_DIM, "%s", js_str(reply, "error", "Looking…"));
-	return NULL;
-}
-
-void dialog_outdate(struct dialog *s)
-{
-	js_set_bool(s->notes, "fresh", false);
+	return item && s->chosen;
 }
 
 static void keep_cursor(struct dialog *s)
 {
-	json_t *key = s->kind->key ? json_object_get(page_item(&s->page), s->kind->key) : NULL;
+	json_t *item = page_item(&s->page);
 
-	if (!key || json_equal(key, s->chosen))
+	if (!item || is_chosen(s, item))
 		return;
 	json_decref(s->chosen);
-	s->chosen = json_incref(key);
+	s->chosen = json_incref(item);
 	s->detail.list.top = 0;
 }
 
 /* Items come and go while the user looks, and the cursor stays on the one that it was on. */
 static void restore_cursor(struct dialog *s)
 {
-	for (size_t i = 0; s->chosen && i < s->page.count; i++)
-		if (json_equal(json_object_get(s->page.rows[i].item, s->kind->key), s->chosen))
+	for (size_t i = 0; i < s->page.count && !is_chosen(s, page_item(&s->page)); i++)
+		if (is_chosen(s, s->page.rows[i].item))
 			s->page.list.cursor = (int)i;
 }
 

@@ -12,7 +12,8 @@ struct dialog_kind {
 	enum context context; /* Of its own keys. */
 	const struct hint *hints;
 	const char *topic; /* One to watch for as long as it is open. */
-	const char *key; /* The member that tells its items apart. Without one it has no cursor. */
+	/* The members that tell its items apart. Without any, it has no cursor. */
+	const char *key[3];
 	size_t own_size;
 
 	/* Writes s->page from the present state. */
@@ -32,8 +33,7 @@ struct dialog {
 	struct page page, detail;
 	struct line heading; /* Stays above the page. */
 	struct line summary; /* For the top border. */
-	json_t *chosen;      /* The key of the item that the cursor keeps to, or NULL. */
-	json_t *notes;       /* An object for the kind's own use. */
+	json_t *chosen;      /* The item that the cursor keeps to, or NULL. */
 	void *own;           /* The kind's state: own_size bytes, which start as zero. */
 };
 
@@ -47,10 +47,3 @@ void dialog_close(struct app *app);
 struct dialog *dialog_of(const struct app *app, const struct dialog_kind *kind);
 
 void dialog_notify(struct app *app, enum topic_id topic);
-
-/*
- * For build: the latest reply to an operation without arguments, or NULL with a line on the page
- * that says why. It is asked for at first, and again after dialog_outdate.
- */
-const json_t *dialog_fetched(struct app *app, struct dialog *s, const char *op);
-void dialog_outdate(struct dialog *s);

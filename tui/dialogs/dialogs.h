@@ -15,12 +15,11 @@ void grants_deny(struct app *app, const char *rule);
 
 void help_show(struct app *app, const char *argument);
 
-void inspect_request(struct app *app, const char *argument); /* The one in the bar. */
-void inspect_row(struct app *app, int64_t id);
-
 void matrix_show(struct app *app, const char *argument);
 
 void masks_show(struct app *app, const char *argument);
+
+void messages_show(struct app *app, const char *argument);
 
 void reads_show(struct app *app, const char *argument);
 
@@ -28,7 +27,7 @@ void rollback_checkpoint(struct app *app, const char *label);
 void rollback_pick(struct app *app, const char *number);
 void rollback_pick_at(struct app *app, int64_t id);
 void rollback_undo(struct app *app, const char *argument);
-void rollback_show_report(struct app *app, json_t *report, const char *heading);
+void rollback_show_report(struct app *app, json_t *report, const char *heading); /* A literal. */
 
 /* Adds the checkpoints, newest first, with the store's size in the border. */
 void rollback_list(const struct app *app, struct dialog *s);
@@ -37,8 +36,3 @@ void switcher_show(struct app *app, const char *name);
 void switcher_next_waiting(struct app *app, const char *argument);
 
 void timeline_show(struct app *app, const char *argument);
-
-/* A held write, by its request's id. write_allow shows it first, and allows it once it was seen. */
-void write_show(struct app *app, int64_t id);
-bool write_is_shown(const struct app *app, int64_t id);
-void write_allow(struct app *app, int64_t id);

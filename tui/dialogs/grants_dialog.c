@@ -1,5 +1,4 @@
 /* The rules in force, and adding, editing and revoking them. */
-#include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
 #include "tui/dialogs/dialogs.h"
 
@@ -33,21 +32,13 @@ static void build(struct app *app, struct dialog *s)
 		page_say(&s->page, TONE_DIM, "No rules yet, so every connection is a request.");
 }
 
-static void on_granted(struct app *app, json_t *args, UNUSED json_t *reply)
-{
-	feedback_say(app, "%s %s", js_is(args, "verdict", "deny") ? "Denied" : "Allowed",
-		     js_str(args, "rule", ""));
-}
-
-static void on_revoked(struct app *app, json_t *args, UNUSED json_t *reply)
-{
-	feedback_say(app, "Revoked %s", js_str(rpc_note(args), "rule", ""));
-}
-
 static void on_rule(struct app *app, const char *rule, json_t *args)
 {
 	js_set_text(args, "rule", rule);
-	rpc_send(app, "grant", json_incref(args), on_granted);
+	rpc_send(app, RPC("grant", .args = json_incref(args),
+			  .success = xasprintf(
+				  "%s %s", js_is(args, "verdict", "deny") ? "Denied" : "Allowed",
+				  rule)));
 }
 
 static void add(struct app *app, const char *verdict, const char *label, const char *rule)
@@ -82,11 +73,11 @@ static bool act(struct app *app, UNUSED struct dialog *s, enum action action, js
 				     js_str(grant, "verdict", ""), "scope",
 				     js_str(grant, "scope", "")));
 	} else if (id && action == ACTION_GRANT_REVOKE) {
-		json_t *args = json_pack("{sO}", "id", id);
+		struct rpc revoke = RPC("revoke", .args = json_pack("{sO}", "id", id));
 
-		rpc_annotate(args, json_incref(grant));
-		prompt_confirm(app, "revoke", args, on_revoked, "Revoke \"%s %s\"?",
-			       js_str(grant, "verdict", ""), js_str(grant, "rule", ""));
+		revoke.success = xasprintf("Revoked %s", js_str(grant, "rule", ""));
+		prompt_confirm(app, revoke, "Revoke \"%s %s\"?", js_str(grant, "verdict", ""),
+			       js_str(grant, "rule", ""));
 	} else {
 		return false;
 	}
@@ -104,7 +95,7 @@ void grants_show(struct app *app, UNUSED const char *argument)
 		.title = "grants",
 		.context = CONTEXT_GRANTS,
 		.hints = hints,
-		.key = "id",
+		.key = { "id" },
 		.build = build,
 		.act = act,
 	};

@@ -1,7 +1,7 @@
 /* The secrets in the workspace that the agent reads as placeholders, and revealing one. */
-#include "tui/app/attachment.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
+#include "tui/core/topics.h"
 #include "tui/dialogs/dialogs.h"
 
 enum { STATE_COLS = 11, NAME_COLS_MAX = 32 };
@@ -34,14 +34,7 @@ static void write_mask(json_t *mask, int name_cols, struct page *page)
 	line_add_member(&path, TONE_PLAIN, mask, "path");
 	line_clip_start(&path, page->width - l.width);
 	line_join(&l, &path);
-	/* One value, with one id, may be in many files. */
-	AUTO_JSON json_t *item = json_copy(mask);
-
-	json_object_set_new(item, "key",
-			    json_pack("[O?O?O?]", json_object_get(mask, "id"),
-				      json_object_get(mask, "path"),
-				      json_object_get(mask, "name")));
-	page_add(page, &l, item);
+	page_add(page, &l, mask);
 }
 
 static void build(struct app *app, struct dialog *s)
@@ -53,7 +46,7 @@ static void build(struct app *app, struct dialog *s)
 		write_mask(item_at(masks, i), name_cols, &s->page);
 	if (count_of(masks))
 		return;
-	if (attachment_is_bare(app))
+	if (topics_workspace_is_bare(app))
 		page_say(&s->page, TONE_BAD, "Nothing is masked: the workspace has no guard.");
 	else
 		page_say(&s->page, TONE_DIM, "%s",
@@ -71,12 +64,6 @@ static void describe(UNUSED struct app *app, struct dialog *s, json_t *mask)
 		page_member(&s->detail, "agent reads", TONE_PLAIN, mask, "placeholder");
 }
 
-static void on_revealed(struct app *app, json_t *args, UNUSED json_t *reply)
-{
-	feedback_say(app, "Revealed %s to the agent for this session",
-		     js_str(rpc_note(args), "name", ""));
-}
-
 static bool act(struct app *app, UNUSED struct dialog *s, enum action action, json_t *mask)
 {
 	if (action != ACTION_REVEAL || !mask)
@@ -86,11 +73,12 @@ static bool act(struct app *app, UNUSED struct dialog *s, enum action action, js
 		return true;
 	}
 
-	json_t *args = json_pack("{sO}", "id", json_object_get(mask, "id"));
+	struct rpc reveal =
+		RPC("reveal", .args = json_pack("{sO}", "id", json_object_get(mask, "id")));
+	const char *name = js_str(mask, "name", "");
 
-	rpc_annotate(args, json_incref(mask));
-	prompt_confirm(app, "reveal", args, on_revealed, "Let the agent read the real %s?",
-		       js_str(mask, "name", ""));
+	reveal.success = xasprintf("Revealed %s to the agent for this session", name);
+	prompt_confirm(app, reveal, "Let the agent read the real %s?", name);
 	return true;
 }
 
@@ -107,7 +95,7 @@ void masks_show(struct app *app, UNUSED const char *argument)
 		.title = "masked secrets",
 		.context = CONTEXT_MASKS,
 		.hints = hints,
-		.key = "key",
+		.key = { "id", "path", "name" }, /* One value may be in many files. */
 		.build = build,
 		.describe = describe,
 		.act = act,

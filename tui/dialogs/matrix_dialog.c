@@ -29,7 +29,6 @@ static void start_column(struct line *l, size_t column)
 
 static void write_row(const char *name, json_t *measured, struct page *page)
 {
-	AUTO_JSON json_t *item = json_pack("{sssO?}", "name", name, "measured", measured);
 	struct line l = { 0 }, right = { 0 };
 
 	line_add(&l, TONE_ACCENT, name);
@@ -50,7 +49,7 @@ static void write_row(const char *name, json_t *measured, struct page *page)
 	if (number_of(measured, "start_ms"))
 		line_addf(&right, TONE_DIM, "%lld ms", number_of(measured, "start_ms"));
 	line_spread(&l, &right, page->width);
-	page_add(page, &l, item);
+	page_add(page, &l, measured ? measured : json_null());
 }
 
 static void build(struct app *app, struct dialog *s)
@@ -95,10 +94,8 @@ static void write_reach(const json_t *tries, const char *result, enum tone tone,
 	page_field(page, result, &l);
 }
 
-static void describe(UNUSED struct app *app, struct dialog *s, json_t *item)
+static void describe(UNUSED struct app *app, struct dialog *s, json_t *measured)
 {
-	const json_t *measured = json_object_get(item, "measured");
-
 	page_member(&s->detail, js_str(measured, "row", ""), TONE_PLAIN, measured,
 		    js_str(measured, "engine", NULL) ? "engine" : "summary");
 	page_member(&s->detail, "unavailable", TONE_WARN, measured, "reason");
@@ -128,7 +125,7 @@ void matrix_show(struct app *app, UNUSED const char *argument)
 	static const struct dialog_kind kind = {
 		.title = "matrix",
 		.hints = hints,
-		.key = "name",
+		.key = { "row" },
 		.build = build,
 		.describe = describe,
 		.act = act,

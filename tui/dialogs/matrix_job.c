@@ -5,8 +5,8 @@
 #include "backends/sandbox/sandbox.h"
 #include "base/child.h"
 #include "base/fd.h"
-#include "tui/app/attachment.h"
 #include "tui/core/draw.h"
+#include "tui/core/topics.h"
 
 enum { OUTPUT_MAX = 1 << 20, EXIT_MS = 1000, LEAVING_MS = 5000 };
 
@@ -65,7 +65,7 @@ static int measure(struct app *app, struct matrix_job *s, struct err *e)
 	AUTO_STRV struct strv env = { 0 };
 	AUTO_FD int reading = -1, writing = -1;
 
-	attachment_environment(app, &env);
+	topics_host_environment(app, &env);
 
 	struct child_job job = { .argv = (char *[]){ self, "matrix", "--json", "--row", row,
 						     transport, NULL },

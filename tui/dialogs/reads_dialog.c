@@ -1,6 +1,6 @@
 /* The files of the workspace that the agent has read. */
 #include "base/units.h"
-#include "tui/app/attachment.h"
+#include "tui/core/topics.h"
 #include "tui/dialogs/dialogs.h"
 
 static void write_file(const json_t *file, struct page *page)
@@ -27,7 +27,7 @@ static void build(struct app *app, struct dialog *s)
 	if (count)
 		line_addf(&s->summary, TONE_DIM, "%lld file%s, newest first", count,
 			  units_plural(count));
-	else if (attachment_is_bare(app))
+	else if (topics_workspace_is_bare(app))
 		page_say(&s->page, TONE_BAD, "Reads are not seen: the workspace has no guard.");
 	else
 		page_say(&s->page, TONE_DIM, "%s",

@@ -3,8 +3,8 @@
 
 #include "base/text.h"
 #include "base/units.h"
-#include "tui/app/bar.h"
 #include "tui/core/feedback.h"
+#include "tui/core/hints.h"
 #include "tui/core/outcome.h"
 #include "tui/core/rpc.h"
 #include "tui/dialogs/dialogs.h"
@@ -26,7 +26,7 @@ struct picker {
 
 static const struct dialog_kind picker;
 
-static void on_saved(struct app *app, UNUSED json_t *args, json_t *reply)
+static void on_saved(struct app *app, UNUSED const struct rpc *call, json_t *reply)
 {
 	feedback_say(app, "Saved checkpoint %lld", number_of(reply, "id"));
 }
@@ -42,7 +42,7 @@ void rollback_checkpoint(struct app *app, const char *label)
 	}
 	if (label && *label)
 		js_set_text(args, "label", label);
-	rpc_send(app, "checkpoint", args, on_saved);
+	rpc_send(app, RPC("checkpoint", .args = args, .done = on_saved));
 }
 
 static const json_t *checkpoints_of(const struct app *app)
@@ -75,20 +75,18 @@ void rollback_list(const struct app *app, struct dialog *s)
 		  units_show_size(number_of(app->topics[TOPIC_CHECKPOINTS], "size")).text);
 }
 
-static void write_row(const json_t *row, struct page *page)
+static void write_row(struct outcome_row row, struct page *page)
 {
-	bool warns = js_bool(row, "warns");
-	enum tone tone = js_is(row, "action", "delete")   ? TONE_BAD
-			 : js_is(row, "action", "create") ? TONE_GOOD
-			 : warns                          ? TONE_WARN
-							  : TONE_ACCENT;
+	enum tone tone = strcmp(row.action, "delete") == 0   ? TONE_BAD
+			 : strcmp(row.action, "create") == 0 ? TONE_GOOD
+			 : row.warns                         ? TONE_WARN
+							     : TONE_ACCENT;
 	struct line l = { 0 }, note = { 0 };
 
-	line_addf(&l, tone, "%-*s", ACTION_COLS, js_str(row, "action", ""));
-	line_add_member(&l, TONE_PLAIN, row, "path");
-	line_add(&note, TONE_WARN, warns ? "! " : "");
-	line_add_member(&note, warns ? TONE_WARN : TONE_DIM, row, "note");
-	if (warns && l.width + 1 + note.width > page->width) {
+	line_addf(&l, tone, "%-*s", ACTION_COLS, row.action);
+	line_add(&l, TONE_PLAIN, row.path);
+	line_addf(&note, row.warns ? TONE_WARN : TONE_DIM, "%s%s", row.warns ? "! " : "", row.note);
+	if (row.warns && l.width + 1 + note.width > page->width) {
 		line_add(&l, TONE_PLAIN, "  ");
 		line_join(&l, &note);
 		page_wrap(page, &l, ACTION_COLS);
@@ -98,11 +96,16 @@ static void write_row(const json_t *row, struct page *page)
 	}
 }
 
-static void write_rows(const json_t *rows, bool warning, struct page *page)
+static void write_if_warning(void *page, struct outcome_row row)
 {
-	for (int i = 0; i < count_of(rows); i++)
-		if (js_bool(item_at(rows, i), "warns") == warning)
-			write_row(item_at(rows, i), page);
+	if (row.warns)
+		write_row(row, page);
+}
+
+static void write_unless_warning(void *page, struct outcome_row row)
+{
+	if (!row.warns)
+		write_row(row, page);
 }
 
 static void write_report(const json_t *report, struct page *page)
@@ -110,9 +113,8 @@ static void write_report(const json_t *report, struct page *page)
 	const json_t *notes = json_object_get(report, "notes");
 	long long unlisted =
 		number_of(report, "file_count") - count_of(json_object_get(report, "files"));
-	AUTO_JSON json_t *rows = outcome_rows(report);
 
-	write_rows(rows, true, page);
+	outcome_rows(report, write_if_warning, page);
 	for (int i = 0; i < count_of(notes); i++) {
 		struct line l = { 0 };
 
@@ -120,24 +122,38 @@ static void write_report(const json_t *report, struct page *page)
 		line_add_json(&l, TONE_WARN, item_at(notes, i));
 		page_wrap(page, &l, 2);
 	}
-	write_rows(rows, false, page);
+	outcome_rows(report, write_unless_warning, page);
 	if (unlisted > 0)
 		page_say(page, TONE_DIM, "and %lld more", unlisted);
 }
 
+struct shown_report {
+	json_t *report;
+	const char *heading;
+};
+
 static void build_report(UNUSED struct app *app, struct dialog *s)
 {
-	line_add_member(&s->heading, TONE_BAD, s->notes, "heading");
-	write_report(json_object_get(s->notes, "report"), &s->page);
+	const struct shown_report *shown = s->own;
+
+	line_add(&s->heading, TONE_BAD, shown->heading);
+	write_report(shown->report, &s->page);
+}
+
+static void close_report(struct dialog *s)
+{
+	json_decref(((struct shown_report *)s->own)->report);
 }
 
 void rollback_show_report(struct app *app, json_t *report, const char *heading)
 {
-	static const struct dialog_kind kind = { .title = "report", .build = build_report };
-	struct dialog *s = dialog_open(app, &kind);
+	static const struct dialog_kind kind = { .title = "report",
+						 .own_size = sizeof(struct shown_report),
+						 .build = build_report,
+						 .close = close_report };
+	struct shown_report *shown = dialog_open(app, &kind)->own;
 
-	json_object_set(s->notes, "report", report);
-	js_set_text(s->notes, "heading", heading);
+	*shown = (struct shown_report){ json_incref(report), heading };
 }
 
 static void show_trouble(struct app *app, json_t *report)
@@ -148,7 +164,7 @@ static void show_trouble(struct app *app, json_t *report)
 		rollback_show_report(app, report, "Some files need a look");
 }
 
-static void on_rolled_back(struct app *app, UNUSED json_t *args, json_t *report)
+static void on_rolled_back(struct app *app, UNUSED const struct rpc *call, json_t *report)
 {
 	long long count = number_of(report, "file_count");
 	AUTO_FREE char *tally = outcome_tally(report);
@@ -162,10 +178,10 @@ static void on_rolled_back(struct app *app, UNUSED json_t *args, json_t *report)
 	show_trouble(app, report);
 	feedback_say(app, "Rolled back %lld file%s to checkpoint %lld; %s%s%s takes it back", count,
 		     units_plural(count), number_of(report, "id"), tally, *tally ? "; " : "",
-		     bar_sequence(app, ACTION_UNDO).text);
+		     hints_sequence(app, ACTION_UNDO).text);
 }
 
-static void on_undone(struct app *app, UNUSED json_t *args, json_t *report)
+static void on_undone(struct app *app, UNUSED const struct rpc *call, json_t *report)
 {
 	long long count = number_of(report, "file_count");
 
@@ -175,7 +191,7 @@ static void on_undone(struct app *app, UNUSED json_t *args, json_t *report)
 
 void rollback_undo(struct app *app, UNUSED const char *argument)
 {
-	rpc_send(app, "undo", NULL, on_undone);
+	rpc_send(app, RPC("undo", .done = on_undone));
 }
 
 static json_t *arguments(struct choice c, bool dry_run)
@@ -204,17 +220,17 @@ static void roll_back(struct app *app, const struct picker *p)
 
 	if (app->rollback_refusals < REFUSALS_MAX)
 		json_object_set(args, "preview", json_object_get(p->preview, "preview"));
-	rpc_try(app, "rollback", args, -1, on_rolled_back);
+	rpc_send(app, RPC("rollback", .args = args, .done = on_rolled_back, .sees_failure = true));
 	dialog_close(app);
 }
 
-static void on_preview(struct app *app, json_t *args, json_t *report)
+static void on_preview(struct app *app, const struct rpc *call, json_t *report)
 {
 	struct dialog *s = dialog_of(app, &picker);
 	struct picker *p = s ? s->own : NULL;
 	AUTO_JSON json_t *wanted = p && p->asking ? arguments(p->asked, true) : NULL;
 
-	if (!wanted || !json_equal(args, wanted))
+	if (!wanted || !json_equal(call->args, wanted))
 		return;
 	p->asking = false;
 	p->previewed = p->asked;
@@ -239,7 +255,8 @@ static const json_t *preview_of(struct app *app, struct picker *p, const json_t 
 		p->asking = true;
 		p->stale = false;
 		p->asked = p->chosen;
-		rpc_try(app, "rollback", arguments(p->asked, true), -1, on_preview);
+		rpc_send(app, RPC("rollback", .args = arguments(p->asked, true), .done = on_preview,
+				  .sees_failure = true));
 	}
 	return is_previewed(p) ? p->preview : NULL;
 }
@@ -334,7 +351,7 @@ static const struct dialog_kind picker = {
 	.title = "roll back",
 	.context = CONTEXT_CONFIRM,
 	.hints = hints,
-	.key = "id",
+	.key = { "id" },
 	.build = build,
 	.describe = describe,
 	.act = act,
@@ -350,7 +367,8 @@ void rollback_pick_at(struct app *app, int64_t id)
 	else if (index_of(checkpoints_of(app), id) < 0)
 		feedback_fail(app, "There is no checkpoint %lld", (long long)id);
 	else
-		dialog_open(app, &picker)->chosen = json_integer(id);
+		dialog_open(app, &picker)->chosen = json_incref(
+			item_at(checkpoints_of(app), index_of(checkpoints_of(app), id)));
 }
 
 /* The base of the changes on show; if there are none, where the last changes began. */

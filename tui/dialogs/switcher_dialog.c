@@ -5,7 +5,6 @@
 
 #include "base/units.h"
 #include "session/records/registry.h"
-#include "tui/app/attachment.h"
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/dialogs/dialogs.h"
@@ -14,8 +13,9 @@ enum { ENDED_MAX = 20, NAME_COLS_MAX = 24 };
 
 struct peer {
 	struct app *app;
-	json_t *record;        /* The registry's, with the topics that have come as members. */
-	struct client *client; /* NULL for an ended session. */
+	json_t *record;            /* The registry's. */
+	json_t *pending, *changes; /* Its topics, once they have come. */
+	struct client *client;     /* NULL for an ended session. */
 };
 
 struct peers {
@@ -48,7 +48,7 @@ static void jump(struct app *app)
 		here++;
 	for (size_t n = 1; n <= p->count; n++) {
 		const json_t *record = p->at[(here + n) % p->count].record;
-		const json_t *pending = json_object_get(record, "pending");
+		const json_t *pending = p->at[(here + n) % p->count].pending;
 
 		if (!is_running(record) || is_current(app, record))
 			continue;
@@ -57,7 +57,7 @@ static void jump(struct app *app)
 		if (count_of(pending)) {
 			AUTO_FREE char *name = xstrdup(js_str(record, "name", ""));
 
-			attachment_switch(app, name);
+			app->switch_to(app, name);
 			return;
 		}
 	}
@@ -68,8 +68,10 @@ static void jump(struct app *app)
 static void on_event(void *arg, const char *name, json_t *data)
 {
 	struct peer *peer = arg;
+	json_t **topic = strcmp(name, "pending") == 0 ? &peer->pending : &peer->changes;
 
-	json_object_set(peer->record, name, data);
+	json_decref(*topic);
+	*topic = json_incref(data);
 	draw_after(peer->app, jump);
 }
 
@@ -78,7 +80,6 @@ static void on_lost(void *arg)
 	struct peer *peer = arg;
 
 	js_set_text(peer->record, "state", "ended");
-	json_object_del(peer->record, "pending");
 	draw_after(peer->app, jump);
 }
 
@@ -87,7 +88,7 @@ static void add_peer(struct app *app, struct peers *p, json_t *record)
 	struct peer *peer = &p->at[p->count++];
 	struct err e;
 
-	*peer = (struct peer){ app, json_incref(record), NULL };
+	*peer = (struct peer){ .app = app, .record = json_incref(record) };
 	if (!is_running(record))
 		return;
 	peer->client = client_open(js_str(record, "name", ""), app->loop, &e);
@@ -107,14 +108,16 @@ static void close_peers(struct dialog *s)
 	for (size_t i = 0; i < p->count; i++) {
 		client_close(p->at[i].client);
 		json_decref(p->at[i].record);
+		json_decref(p->at[i].pending);
+		json_decref(p->at[i].changes);
 	}
 	free(p->at);
 }
 
-static void add_state(const json_t *record, struct line *out)
+static void add_state(const struct peer *peer, struct line *out)
 {
-	const json_t *changes = json_object_get(record, "changes");
-	int waiting = count_of(json_object_get(record, "pending"));
+	const json_t *record = peer->record, *changes = peer->changes;
+	int waiting = count_of(peer->pending);
 	long long files = number_of(changes, "file_count");
 
 	if (!is_running(record)) {
@@ -147,7 +150,7 @@ static void build(struct app *app, struct dialog *s)
 		line_add_member(&l, is_running(record) ? TONE_BOLD : TONE_DIM, record, "name");
 		line_fit(&l, names + 2);
 		line_addf(&l, TONE_ACCENT, "  %-13s ", js_str(record, "row", ""));
-		add_state(record, &l);
+		add_state(&p->at[i], &l);
 		line_add_member(&folder, TONE_DIM, record, "workspace");
 		line_clip_start(&folder, MAX(s->page.width - l.width - 2, 0));
 		line_spread(&l, &folder, s->page.width);
@@ -158,7 +161,7 @@ static void build(struct app *app, struct dialog *s)
 static bool act(struct app *app, UNUSED struct dialog *s, enum action action, json_t *record)
 {
 	if (action == ACTION_OPEN && record)
-		attachment_switch(app, js_str(record, "name", ""));
+		app->switch_to(app, js_str(record, "name", ""));
 	return action == ACTION_OPEN;
 }
 
@@ -169,7 +172,7 @@ static const struct hint hints[] = {
 static const struct dialog_kind kind = {
 	.title = "sessions",
 	.hints = hints,
-	.key = "name",
+	.key = { "name" },
 	.build = build,
 	.act = act,
 	.close = close_peers,
@@ -193,8 +196,9 @@ static void open_dialog(struct app *app, bool jumping)
 
 	p->at = xcalloc(json_array_size(records) + 1, sizeof *p->at);
 	p->jumping = jumping;
-	s->chosen = json_string(client_name(app->client));
 	for (int i = 0; i < count_of(records); i++) {
+		if (is_current(app, item_at(records, i)))
+			s->chosen = json_incref(item_at(records, i));
 		if (is_running(item_at(records, i)))
 			add_peer(app, p, item_at(records, i));
 		else
@@ -208,7 +212,7 @@ static void open_dialog(struct app *app, bool jumping)
 void switcher_show(struct app *app, const char *name)
 {
 	if (name)
-		attachment_switch(app, name);
+		app->switch_to(app, name);
 	else
 		open_dialog(app, false);
 }

@@ -1,6 +1,14 @@
 /* Checkpoints, edits, connections and uses of secrets in one list, with rollback from any entry. */
 #include "tui/core/feedback.h"
+#include "tui/core/rpc.h"
 #include "tui/dialogs/dialogs.h"
+
+struct timeline {
+	json_t *reply; /* The latest, or NULL. */
+	bool asking, fresh;
+};
+
+static const struct dialog_kind kind;
 
 static void write_entry(json_t *entry, struct page *page)
 {
@@ -9,7 +17,6 @@ static void write_entry(json_t *entry, struct page *page)
 		enum tone tone;
 	} tones[] = { { "checkpoint", TONE_KEY }, { "rollback", TONE_BAD }, { "secret", TONE_WARN },
 		      { "net", TONE_ACCENT },     { "files", TONE_GOOD },   { "", TONE_PLAIN } };
-	AUTO_JSON json_t *item = json_copy(entry);
 	struct line l = { 0 };
 	size_t i = 0;
 
@@ -18,14 +25,32 @@ static void write_entry(json_t *entry, struct page *page)
 	line_add_time(&l, TONE_DIM, js_str(entry, "time", NULL));
 	line_addf(&l, tones[i].tone, "  %-10s  ", js_str(entry, "type", ""));
 	line_add_member(&l, i == 0 ? TONE_BOLD : TONE_PLAIN, entry, "text");
-	json_object_set(item, "key", entry);
-	page_add(page, &l, item);
+	page_add(page, &l, entry);
+}
+
+static void on_fetched(struct app *app, UNUSED const struct rpc *call, json_t *reply)
+{
+	struct timeline *t = dialog_of(app, &kind) ? app->dialog->own : NULL;
+
+	if (!t)
+		return;
+	json_decref(t->reply);
+	t->reply = json_incref(reply);
+	t->asking = false;
 }
 
 static void build(struct app *app, struct dialog *s)
 {
-	const json_t *entries = json_object_get(dialog_fetched(app, s, "timeline"), "entries");
+	struct timeline *t = s->own;
+	const json_t *entries = json_object_get(t->reply, "entries");
 
+	if (!t->fresh && !t->asking) {
+		t->fresh = t->asking = true;
+		rpc_send(app, RPC("timeline", .done = on_fetched, .sees_failure = true));
+	}
+	if (!entries)
+		page_say(&s->page, t->reply ? TONE_BAD : TONE_DIM, "%s",
+			 js_str(t->reply, "error", "Looking…"));
 	for (int i = count_of(entries) - 1; i >= 0; i--)
 		write_entry(item_at(entries, i), &s->page);
 	line_add(&s->summary, TONE_DIM, "newest first");
@@ -45,25 +70,33 @@ static bool act(struct app *app, UNUSED struct dialog *s, enum action action, js
 static void notify(struct app *app, enum topic_id topic)
 {
 	if (topic == TOPIC_CHECKPOINTS || topic == TOPIC_CHANGES || topic == TOPIC_EGRESS)
-		dialog_outdate(app->dialog);
+		((struct timeline *)app->dialog->own)->fresh = false;
 }
+
+static void close_timeline(struct dialog *s)
+{
+	json_decref(((struct timeline *)s->own)->reply);
+}
+
+static const struct hint hints[] = {
+	{ ACTION_CLOSE, "back" },
+	{ ACTION_OPEN, "preview a rollback to here" },
+	{ ACTION_SEARCH, "search" },
+	{ 0 },
+};
+
+static const struct dialog_kind kind = {
+	.title = "timeline",
+	.hints = hints,
+	.key = { "time", "type", "text" },
+	.own_size = sizeof(struct timeline),
+	.build = build,
+	.act = act,
+	.notify = notify,
+	.close = close_timeline,
+};
 
 void timeline_show(struct app *app, UNUSED const char *argument)
 {
-	static const struct hint hints[] = {
-		{ ACTION_CLOSE, "back" },
-		{ ACTION_OPEN, "preview a rollback to here" },
-		{ ACTION_SEARCH, "search" },
-		{ 0 },
-	};
-	static const struct dialog_kind kind = {
-		.title = "timeline",
-		.hints = hints,
-		.key = "key",
-		.build = build,
-		.act = act,
-		.notify = notify,
-	};
-
 	dialog_open(app, &kind);
 }

@@ -75,15 +75,15 @@ static void reveal(struct changes *c, int row)
 	c->diff_list.cursor = row;
 }
 
-static void on_hunks(struct app *app, json_t *args, json_t *reply)
+static void on_hunks(struct app *app, const struct rpc *call, json_t *reply)
 {
 	struct changes *c = app->changes;
 	AUTO_JSON json_t *earlier = json_incref(c->diff.reply);
 
 	c->asking = false;
-	if (json_equal(json_object_get(args, "path"), c->path)) {
+	if (json_equal(json_object_get(call->args, "path"), c->path)) {
 		json_decref(c->shown);
-		c->shown = json_incref(args);
+		c->shown = json_incref(call->args);
 		diff_load(&c->diff, reply, c->diff.side_by_side);
 		list_fit(&c->diff_list, c->diff_list.area, (int)c->diff.count);
 
@@ -107,7 +107,8 @@ static void fetch(struct app *app)
 	if (app->changes->asking || !changes_file(app) || changes_up_to_date(app))
 		return;
 	app->changes->asking = true;
-	rpc_try(app, "hunks", changes_arguments(app), -1, on_hunks);
+	rpc_send(app, RPC("hunks", .args = changes_arguments(app), .done = on_hunks,
+			  .sees_failure = true));
 }
 
 static void select_file(struct app *app, int file)

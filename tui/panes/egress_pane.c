@@ -5,7 +5,6 @@
 #include "base/units.h"
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
-#include "tui/dialogs/dialogs.h"
 #include "tui/panes/panes.h"
 #include "tui/requests/pending.h"
 #include "tui/widgets/list.h"
@@ -59,28 +58,6 @@ void egress_pane_release(struct app *app)
 		choose(app);
 }
 
-enum tone egress_pane_add_verdict(struct line *out, const json_t *row)
-{
-	static const struct {
-		const char *verdict, *sign;
-		enum tone tone;
-	} signs[] = {
-		{ "allowed", "✓", TONE_GOOD }, { "denied", "✗", TONE_BAD },
-		{ "pending", "?", TONE_WARN }, { "bypassed", "!", TONE_ALARM },
-		{ "", "·", TONE_DIM },
-	};
-	size_t i = 0;
-
-	while (i < COUNT(signs) - 1 && !js_is(row, "verdict", signs[i].verdict))
-		i++;
-
-	enum tone tone = js_bool(row, "quiet") ? TONE_DIM : signs[i].tone;
-
-	line_add(out, tone, signs[i].sign);
-	line_add(out, TONE_PLAIN, " ");
-	return tone;
-}
-
 static void add_note(const json_t *row, struct line *out)
 {
 	if (js_str(row, "warning", NULL))
@@ -101,7 +78,7 @@ static void render(const void *arg, int index, int width, struct line *out)
 	const struct app *app = arg;
 	const json_t *row = item_at(rows_of(app), index);
 	AUTO_LINE struct line right = { 0 }, note = { 0 };
-	enum tone tone = egress_pane_add_verdict(out, row);
+	enum tone tone = pending_add_verdict(out, row);
 
 	if (width >= BYTES_FROM_COLS && number_of(row, "sent") + number_of(row, "received"))
 		line_addf(&right, TONE_DIM, "↑%s ↓%s  ",

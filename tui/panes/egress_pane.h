@@ -11,6 +11,3 @@ void egress_pane_changed(struct app *app);
 
 /* The focus has moved, so the pane follows the newest rows again. */
 void egress_pane_release(struct app *app);
-
-/* Appends a verdict's sign, and returns its tone. */
-enum tone egress_pane_add_verdict(struct line *out, const json_t *row);

@@ -7,11 +7,10 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/paths.h"
-#include "tui/app/attachment.h"
-#include "tui/app/bar.h"
-#include "tui/app/keys.h"
 #include "tui/core/feedback.h"
+#include "tui/core/hints.h"
 #include "tui/core/prompt.h"
+#include "tui/core/topics.h"
 #include "tui/dialogs/dialogs.h"
 #include "tui/panes/changes_pane.h"
 #include "tui/term/term.h"
@@ -62,27 +61,14 @@ static char *describe(const json_t *args)
 	return xstrdup(path ? path : "everything");
 }
 
-static void on_reverted(struct app *app, json_t *args, UNUSED json_t *reply)
+static void on_applied(struct app *app, const struct rpc *call, json_t *reply)
 {
-	AUTO_FREE char *what = describe(args);
-
-	feedback_say(app, "Reverted %s; %s takes it back", what,
-		     bar_sequence(app, ACTION_UNDO).text);
-}
-
-static void on_applied(struct app *app, json_t *args, json_t *reply)
-{
-	AUTO_FREE char *what = describe(args);
+	AUTO_FREE char *what = describe(call->args);
 
 	if (count_of(json_object_get(reply, "conflicts")) || number_of(reply, "failed"))
 		rollback_show_report(app, reply, "not everything was applied");
 	else
 		feedback_say(app, "Applied %s to the real tree", what);
-}
-
-static void on_discarded(struct app *app, UNUSED json_t *args, UNUSED json_t *reply)
-{
-	feedback_say(app, "Discarded the staged changes");
 }
 
 static bool has_flag(const json_t *report)
@@ -95,34 +81,28 @@ static bool has_flag(const json_t *report)
 	return false;
 }
 
-static void ask(struct app *app, json_t *args, const char *op, const json_t *preview)
+static void on_previewed(struct app *app, const struct rpc *dry, json_t *preview)
 {
-	AUTO_FREE char *what = describe(args);
+	struct rpc call = RPC(dry->op, .args = json_copy(dry->args));
 	bool flagged = has_flag(preview) || has_flag(app->topics[TOPIC_CHANGES]);
+	AUTO_FREE char *what = describe(call.args);
 
-	json_object_del(args, "dry_run");
-	json_object_set(args, "preview", json_object_get(preview, "preview"));
-	if (strcmp(op, "revert") == 0)
-		prompt_confirm(app, "revert", args, on_reverted, "Revert %s?", what);
-	else if (strcmp(op, "discard") == 0)
-		prompt_confirm(app, "discard", args, on_discarded, "Discard all staged changes?");
-	else if (json_object_get(args, "path"))
-		prompt_confirm(app, "apply", args, on_applied, "Apply %s to the real tree?", what);
-	else
-		prompt_confirm(app, "apply", args, on_applied,
-			       "Apply all staged changes%s to the real tree?",
-			       flagged ? ", flagged ones too," : "");
-}
-
-static void on_previewed(struct app *app, json_t *args, json_t *preview)
-{
-	AUTO_FREE char *error = js_bytes(json_object_get(preview, "error"));
-
-	if (error)
-		feedback_fail(app, "%s", error);
-	else
-		ask(app, json_incref(args), json_string_value(rpc_note(args)), preview);
-	keys_release(app);
+	json_object_del(call.args, "dry_run");
+	json_object_set(call.args, "preview", json_object_get(preview, "preview"));
+	if (strcmp(call.op, "revert") == 0) {
+		call.success = xasprintf("Reverted %s; %s takes it back", what,
+					 hints_sequence(app, ACTION_UNDO).text);
+		prompt_confirm(app, call, "Revert %s?", what);
+	} else if (strcmp(call.op, "discard") == 0) {
+		call.success = xstrdup("Discarded the staged changes");
+		prompt_confirm(app, call, "Discard all staged changes?");
+	} else {
+		call.done = on_applied;
+		prompt_confirm(app, call, "Apply %s to the real tree?",
+			       json_object_get(call.args, "path") ? what
+			       : flagged ? "all staged changes, flagged ones too,"
+					 : "all staged changes");
+	}
 }
 
 /* A dry run comes first, so that a yes covers nothing that happens while the question is open. */
@@ -131,9 +111,7 @@ static void confirm(struct app *app, const char *op, json_t *args)
 	if (!args)
 		return;
 	js_set_bool(args, "dry_run", true);
-	rpc_annotate(args, json_string(op));
-	keys_hold(app);
-	rpc_try(app, op, args, -1, on_previewed);
+	rpc_send(app, RPC(op, .args = args, .done = on_previewed, .holds_keys = true));
 }
 
 void review_apply_all(struct app *app, UNUSED const char *argument)
@@ -191,7 +169,7 @@ static int run_editor(struct app *app, char *file, struct err *e)
 	AUTO_BUF struct buf script = { 0 };
 	AUTO_STRV struct strv env = { 0 };
 
-	attachment_environment(app, &env);
+	topics_host_environment(app, &env);
 	buf_puts(&script, editor());
 	if (takes_line_number(editor()))
 		buf_printf(&script, " +%d", diff_line_number(&c->diff, c->diff_list.cursor));

@@ -3,10 +3,10 @@
 #include <signal.h>
 
 #include "base/paths.h"
-#include "tui/app/attachment.h"
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/rpc.h"
+#include "tui/core/topics.h"
 #include "tui/panes/panes.h"
 #include "tui/viewer/terminal_view.h"
 
@@ -35,7 +35,7 @@ static void on_changed(void *arg)
 {
 	struct terminal *t = arg;
 
-	attachment_sample_usage(t->app);
+	topics_sample_usage(t->app);
 	if (t->captioned || terminal_view_position(t->view).back)
 		draw_soon(t->app);
 	else
@@ -89,8 +89,8 @@ void terminals_close(struct app *app)
 	struct terminal *shell = &app->terminals->of[PANE_SHELL];
 
 	if (shell->view)
-		rpc_send(app, "task-signal",
-			 json_pack("{sisi}", "task", shell->task, "signal", SIGHUP), NULL);
+		rpc_send(app, RPC("task-signal", .args = json_pack("{sisi}", "task", shell->task,
+								   "signal", SIGHUP)));
 	terminal_view_close(shell->view);
 	terminal_view_close(app->terminals->of[PANE_AGENT].view);
 	mem_drop(&app->terminals);
@@ -119,7 +119,7 @@ const char *terminals_title(const struct app *app)
 	return terminal_view_title(app->terminals->of[PANE_AGENT].view);
 }
 
-static void on_shell(struct app *app, UNUSED json_t *args, json_t *reply)
+static void on_shell(struct app *app, UNUSED const struct rpc *call, json_t *reply)
 {
 	app->terminals->starting = false;
 	if (!json_object_get(reply, "task")) {
@@ -152,10 +152,11 @@ static void open_shell(struct app *app)
 	struct rect size = rect_inside(with.frames[PANE_SHELL]);
 
 	app->terminals->starting = true;
-	rpc_try(app, "exec",
-		json_pack("{s[sss]sbsbsisi}", "argv", "/bin/sh", "-c", choose, "terminal", true,
-			  "screen", true, "rows", size.rows, "cols", size.cols),
-		-1, on_shell);
+	rpc_send(app, RPC("exec",
+			  .args = json_pack("{s[sss]sbsbsisi}", "argv", "/bin/sh", "-c", choose,
+					    "terminal", true, "screen", true, "rows", size.rows,
+					    "cols", size.cols),
+			  .done = on_shell, .sees_failure = true));
 }
 
 bool terminals_act(struct app *app, enum action action, UNUSED const char *argument)

@@ -1,8 +1,7 @@
 /* Everything that is known about one request or row of the egress pane, with nothing cut short. */
 #include "base/units.h"
 #include "tui/core/feedback.h"
-#include "tui/dialogs/dialogs.h"
-#include "tui/panes/egress_pane.h"
+#include "tui/dialogs/dialog.h"
 #include "tui/requests/held_write.h"
 #include "tui/requests/pending.h"
 
@@ -10,9 +9,9 @@ static const json_t *row_of(const struct app *app, const struct dialog *s)
 {
 	const json_t *pending = app->topics[TOPIC_PENDING];
 	const json_t *rows = json_object_get(app->topics[TOPIC_EGRESS], "rows");
-	const json_t *request = item_at(pending, index_of(pending, number_of(s->notes, "id")));
+	const json_t *request = item_at(pending, index_of(pending, *(int64_t *)s->own));
 
-	return request ? request : item_at(rows, index_of(rows, number_of(s->notes, "id")));
+	return request ? request : item_at(rows, index_of(rows, *(int64_t *)s->own));
 }
 
 static void write_counts(const json_t *row, struct page *page)
@@ -47,7 +46,7 @@ static void build(struct app *app, struct dialog *s)
 	page_member(&s->page, "request", TONE_PLAIN, row, "text");
 	page_member(&s->page, "for", TONE_BOLD, row, "subject");
 	page_member(&s->page, "! warning", TONE_WARN, row, "warning");
-	line_add_member(&l, egress_pane_add_verdict(&l, row), row, "verdict");
+	line_add_member(&l, pending_add_verdict(&l, row), row, "verdict");
 	page_field(&s->page, "verdict", &l);
 	for (size_t i = 0; i < COUNT(members); i++)
 		page_member(&s->page, members[i], TONE_PLAIN, row, members[i]);
@@ -76,6 +75,7 @@ void inspect_row(struct app *app, int64_t id)
 		.title = "details",
 		.context = CONTEXT_EGRESS,
 		.hints = hints,
+		.own_size = sizeof(int64_t), /* The row's id. */
 		.build = build,
 		.act = act,
 	};
@@ -84,7 +84,7 @@ void inspect_row(struct app *app, int64_t id)
 	if (held_write_is(item_at(pending, index_of(pending, id))))
 		write_show(app, id);
 	else
-		js_set_int(dialog_open(app, &kind)->notes, "id", id);
+		*(int64_t *)dialog_open(app, &kind)->own = id;
 }
 
 void inspect_request(struct app *app, UNUSED const char *argument)

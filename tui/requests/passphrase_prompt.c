@@ -5,11 +5,9 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "secrets/passphrase.h"
-#include "tui/app/keys.h"
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
-#include "tui/core/rpc.h"
 #include "tui/term/term.h"
 #include "tui/widgets/field.h"
 #include "tui/widgets/page.h"
@@ -17,7 +15,7 @@
 enum { DIALOG_COLS = 60 };
 
 struct passphrase_prompt {
-	json_t *args; /* Of the call to repeat. */
+	struct rpc call; /* To repeat. */
 	struct passphrase *typed;
 	char *complaint;
 	bool checking;
@@ -29,19 +27,11 @@ void passphrase_prompt_close(struct app *app)
 
 	if (!u)
 		return;
-	json_decref(u->args);
+	rpc_free(&u->call);
 	passphrase_free(u->typed);
 	free(u->complaint);
 	term_private(app->paint.term, false);
 	draw_soon(app);
-}
-
-static void report(struct app *app, const json_t *args, const json_t *reply)
-{
-	if (js_str(reply, "error", NULL))
-		feedback_fail(app, "%s", js_str(reply, "error", ""));
-	else
-		feedback_say(app, "%s", js_str(rpc_note(args), "outcome", ""));
 }
 
 static void submit(struct app *app, struct passphrase_prompt *u);
@@ -52,14 +42,15 @@ static void complain(struct passphrase_prompt *u, const char *text)
 	u->complaint = xstrdup(text);
 }
 
-static void begin(struct app *app, json_t *args)
+static void begin(struct app *app, const struct rpc *call)
 {
 	struct passphrase_prompt *u = app->passphrase_prompt = xcalloc(1, sizeof *u);
 	struct err e;
 
 	prompt_cancel(app);
 	term_private(app->paint.term, true);
-	u->args = json_incref(args);
+	u->call = rpc_copy(call);
+	u->call.holds_keys = false;
 	if (passphrase_file() && (u->typed = passphrase_load(passphrase_file(), &e))) {
 		submit(app, u);
 		return;
@@ -69,28 +60,25 @@ static void begin(struct app *app, json_t *args)
 	u->typed = passphrase_new();
 }
 
-static void on_answer(struct app *app, json_t *args, json_t *reply)
+static void on_answer(struct app *app, const struct rpc *call, json_t *reply)
 {
-	if (!js_is(reply, "need", "passphrase"))
-		report(app, args, reply);
-	else if (!app->passphrase_prompt)
-		begin(app, args);
-	keys_release(app);
+	if (js_is(reply, "need", "passphrase") && !app->passphrase_prompt)
+		begin(app, call);
+	else if (!js_is(reply, "need", "passphrase") && js_str(reply, "error", NULL))
+		feedback_fail(app, "%s", js_str(reply, "error", ""));
 }
 
-void passphrase_prompt_call(struct app *app, const char *op, json_t *args, const json_t *row,
-			    const char *outcome)
+void passphrase_prompt_call(struct app *app, struct rpc call)
 {
-	rpc_annotate(args, json_pack("{sssoso}", "op", op, "row", json_deep_copy(row), "outcome",
-				     js_text(outcome)));
-	keys_hold(app);
-	rpc_try(app, op, args, -1, on_answer);
+	call.done = on_answer;
+	call.sees_failure = call.holds_keys = true;
+	rpc_send(app, call);
 }
 
-static void on_checked(struct app *app, json_t *args, json_t *reply)
+static void on_checked(struct app *app, const struct rpc *call, json_t *reply)
 {
 	struct passphrase_prompt *u = app->passphrase_prompt;
-	bool ours = u && u->args == args;
+	bool ours = u && u->call.args == call->args;
 
 	if (ours && js_is(reply, "need", "passphrase")) {
 		u->checking = false;
@@ -99,7 +87,8 @@ static void on_checked(struct app *app, json_t *args, json_t *reply)
 	}
 	if (ours)
 		passphrase_prompt_close(app);
-	report(app, args, reply);
+	if (js_str(reply, "error", NULL))
+		feedback_fail(app, "%s", js_str(reply, "error", ""));
 }
 
 static void submit(struct app *app, struct passphrase_prompt *u)
@@ -113,7 +102,9 @@ static void submit(struct app *app, struct passphrase_prompt *u)
 		return;
 	}
 	u->checking = true;
-	rpc_try(app, js_str(rpc_note(u->args), "op", ""), json_incref(u->args), fd, on_checked);
+	u->call.fd = fd;
+	u->call.done = on_checked;
+	rpc_send(app, rpc_copy(&u->call));
 }
 
 static void add(struct passphrase_prompt *u, const char *bytes, size_t size)
@@ -159,7 +150,7 @@ void passphrase_prompt_input(struct app *app, const struct input *in)
 /* Shows nothing that the agent chose but the host, which the user has just approved. */
 static int write_dialog(const struct passphrase_prompt *u, struct page *page)
 {
-	const json_t *row = json_object_get(rpc_note(u->args), "row");
+	const json_t *row = u->call.about;
 	struct line l = { 0 };
 
 	line_add(&l, TONE_PLAIN, "Unlock the vault to use ");

@@ -4,11 +4,10 @@
  */
 #pragma once
 
-#include "tui/core/state.h"
+#include "tui/core/rpc.h"
 
-/* Answers `row` with a call, taking args, and says `outcome` once that has worked. */
-void passphrase_prompt_call(struct app *app, const char *op, json_t *args, const json_t *row,
-			    const char *outcome);
+/* Makes a call that answers the request in call.about, and asks for the passphrase if need be. */
+void passphrase_prompt_call(struct app *app, struct rpc call);
 
 void passphrase_prompt_close(struct app *app);
 void passphrase_prompt_input(struct app *app, const struct input *in);

@@ -5,10 +5,8 @@
 
 #include "base/clock.h"
 #include "base/units.h"
-#include "tui/app/bar.h"
-#include "tui/app/keys.h"
 #include "tui/core/feedback.h"
-#include "tui/dialogs/dialogs.h"
+#include "tui/core/hints.h"
 #include "tui/requests/held_write.h"
 #include "tui/requests/passphrase_prompt.h"
 #include "tui/term/term.h"
@@ -141,6 +139,28 @@ void pending_add_subject(struct line *out, enum tone tone, const json_t *row, in
 	line_join(out, &subject);
 }
 
+enum tone pending_add_verdict(struct line *out, const json_t *row)
+{
+	static const struct {
+		const char *verdict, *sign;
+		enum tone tone;
+	} signs[] = {
+		{ "allowed", "✓", TONE_GOOD }, { "denied", "✗", TONE_BAD },
+		{ "pending", "?", TONE_WARN }, { "bypassed", "!", TONE_ALARM },
+		{ "", "·", TONE_DIM },
+	};
+	size_t i = 0;
+
+	while (i < COUNT(signs) - 1 && !js_is(row, "verdict", signs[i].verdict))
+		i++;
+
+	enum tone tone = js_bool(row, "quiet") ? TONE_DIM : signs[i].tone;
+
+	line_add(out, tone, signs[i].sign);
+	line_add(out, TONE_PLAIN, " ");
+	return tone;
+}
+
 static void add_keys(const struct app *app, const json_t *request, bool brief, struct line *out)
 {
 	struct hint hints[COUNT(answers) + 1] = { 0 };
@@ -155,8 +175,8 @@ static void add_keys(const struct app *app, const json_t *request, bool brief, s
 	    !write_is_shown(app, number_of(request, "id")))
 		hints[0] = (struct hint){ ACTION_INSPECT, brief ? "read" : "read the change" };
 	if (!brief)
-		bar_prefix(app, out);
-	bar_hints(app, hints, INT_MAX, out);
+		hints_prefix(app, out);
+	hints_add(app, hints, INT_MAX, out);
 }
 
 /* The text gives way before the subject does, and the subject gives way from its start. */
@@ -238,9 +258,9 @@ static void add_queue(const struct app *app, struct line *out)
 	if (count > 1)
 		line_addf(out, TONE_WARN, "%d of %d%s",
 			  index_in_queue(app, app->pending->current) + 1, count,
-			  keys_prefixed(app) ? "  " : "");
-	if (keys_prefixed(app))
-		bar_hints(app, count > 1 ? next : more, INT_MAX, out);
+			  app->prefixed ? "  " : "");
+	if (app->prefixed)
+		hints_add(app, count > 1 ? next : more, INT_MAX, out);
 }
 
 /* The room is the same whether or not the prefix is down, which adds a hint to the border. */
@@ -326,11 +346,10 @@ void pending_send(struct app *app, const json_t *row, enum action answer, const 
 		feedback_fail(app, "%s", e.text);
 		return;
 	}
-
-	AUTO_FREE char *outcome = outcome_of(row, a, limits);
-
 	app->pending->answered = number_of(row, "id");
-	passphrase_prompt_call(app, a->op, json_incref(args), row, outcome);
+	passphrase_prompt_call(app,
+			       RPC(a->op, .args = json_incref(args), .about = json_deep_copy(row),
+				   .success = outcome_of(row, a, limits)));
 }
 
 static bool allows_write(const json_t *row, enum action answer)

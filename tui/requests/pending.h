@@ -41,3 +41,15 @@ void pending_send(struct app *app, const json_t *row, enum action answer, const 
 
 /* Appends a row's subject within `width`, losing the start of a host rather than its domain. */
 void pending_add_subject(struct line *out, enum tone tone, const json_t *row, int width);
+
+/* Appends a verdict's sign, and returns its tone. */
+enum tone pending_add_verdict(struct line *out, const json_t *row);
+
+/* inspect_dialog.c and write_dialog.c */
+void inspect_request(struct app *app, const char *argument); /* The one in the bar. */
+void inspect_row(struct app *app, int64_t id);
+
+/* A held write, by its request's id. write_allow shows it first, and allows it once it was seen. */
+void write_show(struct app *app, int64_t id);
+bool write_is_shown(const struct app *app, int64_t id);
+void write_allow(struct app *app, int64_t id);

@@ -1,15 +1,20 @@
 /* A held write in full. It can be allowed once every line of it has been on the screen. */
-#include "tui/app/bar.h"
 #include "tui/core/feedback.h"
-#include "tui/dialogs/dialogs.h"
+#include "tui/dialogs/dialog.h"
 #include "tui/requests/held_write.h"
 #include "tui/requests/pending.h"
+
+struct reading {
+	int64_t id;
+	int seen; /* Rows from the top, with no gap. At another width they are other rows. */
+	int width;
+};
 
 static const json_t *request_of(const struct app *app, const struct dialog *s)
 {
 	const json_t *pending = app->topics[TOPIC_PENDING];
 
-	return item_at(pending, index_of(pending, number_of(s->notes, "id")));
+	return item_at(pending, index_of(pending, ((struct reading *)s->own)->id));
 }
 
 static void build(struct app *app, struct dialog *s)
@@ -36,18 +41,17 @@ static int uncovered_rows(struct app *app, const struct list *l)
 	return l->area.rows - (message.count ? MESSAGE_ROWS_MAX + 1 : 0);
 }
 
-/* `seen` counts rows from the top, with no gap. At another width they are other rows. */
 static void drawn(struct app *app, struct dialog *s)
 {
 	const struct list *l = &s->page.list;
-	long long seen =
-		number_of(s->notes, "width") == s->page.width ? number_of(s->notes, "seen") : 0;
+	struct reading *r = s->own;
 
-	if (l->top <= seen && !app->layout.cramped)
-		seen = MAX(seen, MIN(l->top + uncovered_rows(app, l), l->count));
-	js_set_int(s->notes, "seen", seen);
-	js_set_int(s->notes, "width", s->page.width);
-	if (seen < l->count)
+	if (r->width != s->page.width)
+		r->seen = 0;
+	r->width = s->page.width;
+	if (l->top <= r->seen && !app->layout.cramped)
+		r->seen = MAX(r->seen, MIN(l->top + uncovered_rows(app, l), l->count));
+	if (r->seen < l->count)
 		line_add(&s->summary, TONE_WARN, "read it all to allow it");
 }
 
@@ -55,7 +59,7 @@ static void drawn(struct app *app, struct dialog *s)
 static bool has_been_seen(struct dialog *s)
 {
 	struct list *l = &s->page.list;
-	int seen = (int)number_of(s->notes, "seen");
+	int seen = ((struct reading *)s->own)->seen;
 
 	if (seen && seen >= l->count)
 		return true;
@@ -89,6 +93,7 @@ static const struct dialog_kind kind = {
 	.title = "held write",
 	.context = CONTEXT_EGRESS,
 	.hints = hints,
+	.own_size = sizeof(struct reading),
 	.build = build,
 	.drawn = drawn,
 	.act = act,
@@ -96,14 +101,14 @@ static const struct dialog_kind kind = {
 
 void write_show(struct app *app, int64_t id)
 {
-	js_set_int(dialog_open(app, &kind)->notes, "id", id);
+	((struct reading *)dialog_open(app, &kind)->own)->id = id;
 }
 
 bool write_is_shown(const struct app *app, int64_t id)
 {
 	const struct dialog *s = dialog_of(app, &kind);
 
-	return s && number_of(s->notes, "id") == id;
+	return s && ((struct reading *)s->own)->id == id;
 }
 
 void write_allow(struct app *app, int64_t id)

@@ -1,0 +1,75 @@
+#include "tui/app/window.h"
+
+#include <string.h>
+
+#include "tui/app/bar.h"
+#include "tui/app/header.h"
+#include "tui/app/keys.h"
+#include "tui/core/draw.h"
+#include "tui/core/prompt.h"
+#include "tui/dialogs/dialog.h"
+#include "tui/panes/panes.h"
+#include "tui/panes/terminal_pane.h"
+#include "tui/requests/passphrase_prompt.h"
+#include "tui/term/term.h"
+
+static void draw_panes(struct app *app, enum pane end, bool have_keys)
+{
+	const struct layout *l = &app->layout;
+
+	for (enum pane p = 0; p < end; p++)
+		if (l->frames[p].rows)
+			panes_at(p)->draw(app, l->frames[p], have_keys && p == l->focus);
+}
+
+static void draw_borders(struct app *app)
+{
+	const struct layout *l = &app->layout;
+	struct rect frames[PANES + 1] = { l->bar, l->body };
+
+	if (!app->passphrase_prompt && !app->dialog)
+		memcpy(frames + 1, l->frames, sizeof l->frames);
+	paint_frames(&app->paint, frames, COUNT(frames));
+}
+
+static bool draw_everything(struct app *app)
+{
+	const char *theme = settings_text(app->settings, "ui.theme");
+
+	app->paint.light = strcmp(theme, "auto") == 0 ? term_light(app->paint.term)
+						      : strcmp(theme, "light") == 0;
+	draw_plan(app);
+	paint_clear(&app->paint);
+	if (!app->layout.cramped) {
+		header_draw(app, COLS);
+		draw_borders(app);
+	}
+	if (app->passphrase_prompt)
+		passphrase_prompt_draw(app, app->layout.body);
+	else if (app->dialog)
+		dialog_panel.draw(app, app->layout.body, true);
+	else
+		draw_panes(app, PANES, !prompt_active(app));
+	return bar_draw(app) || app->passphrase_prompt || app->dialog;
+}
+
+bool window_draw(struct app *app, bool everything)
+{
+	bool overlaid = false;
+
+	keys_replay(app);
+	if (everything)
+		overlaid = draw_everything(app);
+	else
+		draw_panes(app, PANE_CHANGES, true);
+
+	const char *own = terminals_title(app);
+	AUTO_FREE char *title =
+		xasprintf("%s%s: %s", count_of(app->topics[TOPIC_PENDING]) ? "[?] " : "",
+			  client_name(app->client), *own ? own : "bellglass");
+
+	term_title(app->paint.term, title);
+	wnoutrefresh(stdscr);
+	term_flush(app->paint.term);
+	return overlaid;
+}
