@@ -22,7 +22,7 @@ say = $(if $(V),,@printf '  %-4s %s\n' $(1) $(2))
 accepts = $(shell $(CC) -Werror $(1) -fsyntax-only -x c /dev/null 2>/dev/null && echo $(1))
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 
-PACKAGES := ncursesw vterm libseccomp libgit2 libsodium openssl libevent_core libevent_extra \
+PACKAGES := ncursesw unibilium vterm libseccomp libgit2 libsodium openssl libevent_core libevent_extra \
 	libnghttp2 jansson libmnl libnftnl zlib fuse3 libmd libpsl
 LIB_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(PACKAGES) 2>/dev/null))
 LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lhttp_parser -pthread

@@ -40,39 +40,15 @@ static uint32_t number_key(int number)
 
 static uint32_t kitty_key(int number)
 {
-	static const uint32_t keypad[] = {
-		'0',
-		'1',
-		'2',
-		'3',
-		'4',
-		'5',
-		'6',
-		'7',
-		'8',
-		'9',
-		'.',
-		'/',
-		'*',
-		'-',
-		'+',
-		KEYCODE_ENTER,
-		'=',
-		',',
-		KEYCODE_LEFT,
-		KEYCODE_RIGHT,
-		KEYCODE_UP,
-		KEYCODE_DOWN,
-		KEYCODE_PAGE_UP,
-		KEYCODE_PAGE_DOWN,
-		KEYCODE_HOME,
-		KEYCODE_END,
-		KEYCODE_INSERT,
-		KEYCODE_DELETE,
+	static const char keypad[] = "0123456789./*-+\r=,";
+	static const uint32_t keypad_moves[] = {
+		KEYCODE_LEFT,      KEYCODE_RIGHT, KEYCODE_UP,  KEYCODE_DOWN,   KEYCODE_PAGE_UP,
+		KEYCODE_PAGE_DOWN, KEYCODE_HOME,  KEYCODE_END, KEYCODE_INSERT, KEYCODE_DELETE,
 	};
+	int at = number - KITTY_KEYPAD, typing = (int)strlen(keypad);
 
-	if (number >= KITTY_KEYPAD && number < KITTY_KEYPAD + (int)COUNT(keypad))
-		return keypad[number - KITTY_KEYPAD];
+	if (at >= 0 && at < typing + (int)COUNT(keypad_moves))
+		return at < typing ? (uint32_t)keypad[at] : keypad_moves[at - typing];
 	if (number >= KITTY_F13 && number < KITTY_F13 + 12)
 		return (uint32_t)(KEYCODE_F1 + 12 + number - KITTY_F13);
 	if ((number >= KITTY_FIRST && number <= KITTY_LAST) || number > 0x10ffff ||

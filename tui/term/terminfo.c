@@ -1,8 +1,10 @@
 #include "tui/term/terminfo.h"
 
+#include <limits.h>
 #include <string.h>
 #include <sys/param.h>
 #include <term.h>
+#include <unibilium.h>
 #include <unistd.h>
 
 #include "base/base64.h"
@@ -11,14 +13,14 @@
 
 /*
  * The database's own direct-colour entries are rarely installed, and give up the palette beyond its
- * first eight colours. So one is compiled here, in the format of term(5), from the user's own.
+ * first eight colours. So one is compiled here from the user's own.
  */
 #define DIRECT_NAME "bellglass-direct"
 #define SET_COLOUR(dim, bright)                                                                    \
 	"\033[%?%p1%{8}%<%t" dim "%p1%d%e%p1%{16}%<%t" bright "%p1%{8}%-%d%e%p1%{256}%<%t" dim     \
 	"8;5;%p1%d%e" dim "8;2;%p1%{65536}%/%{255}%&%d;%p1%{256}%/%{255}%&%d;%p1%{255}%&%d%;m"
 
-enum { MAGIC_32_BIT = 01036, PAIRS = 32767 };
+enum { ENTRY_MAX = 32768 };
 
 static const char *string_of(const char *name)
 {
@@ -32,81 +34,32 @@ static const char *or_empty(const char *text)
 	return text ? text : "";
 }
 
-static void put_number(struct buf *out, long value, int bytes)
+static void compile(const char *name, struct buf *out)
 {
-	for (int i = 0; i < bytes; i++)
-		buf_putc(out, (char)((unsigned long)value >> 8 * i & 0xff));
-}
+	unibi_term *entry = unibi_from_term(name);
 
-static void put_shorts(struct buf *out, const size_t *values, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		put_number(out, (long)values[i], 2);
-}
+	if (!entry)
+		return;
+	unibi_set_aliases(entry, (const char *[]){ DIRECT_NAME, NULL });
+	unibi_set_num(entry, unibi_max_colors, 2 * DIRECT_RGB);
+	unibi_set_num(entry, unibi_max_pairs, SHRT_MAX);
+	unibi_set_str(entry, unibi_set_a_foreground, SET_COLOUR("3", "9"));
+	unibi_set_str(entry, unibi_set_a_background, SET_COLOUR("4", "10"));
+	/* Many terminals that call themselves xterm cannot repeat a character. */
+	unibi_set_str(entry, unibi_repeat_char, NULL);
+	while (unibi_count_ext_bool(entry))
+		unibi_del_ext_bool(entry, 0);
+	while (unibi_count_ext_num(entry))
+		unibi_del_ext_num(entry, 0);
+	while (unibi_count_ext_str(entry))
+		unibi_del_ext_str(entry, 0);
+	unibi_add_ext_bool(entry, "AX", 1);  /* It has default colours. */
+	unibi_add_ext_bool(entry, "RGB", 1); /* So that ncurses keeps no table of colours. */
 
-static void align(struct buf *out)
-{
-	if (out->len % 2)
-		buf_putc(out, 0);
-}
+	size_t size = unibi_dump(entry, buf_reserve(out, ENTRY_MAX), ENTRY_MAX);
 
-static long direct_number(const char *name)
-{
-	if (!strcmp(name, "colors"))
-		return 2L * DIRECT_RGB;
-	return !strcmp(name, "pairs") ? PAIRS : MAX(tigetnum(name), -1);
-}
-
-static const char *direct_string(const char *name)
-{
-	if (!strcmp(name, "setaf"))
-		return SET_COLOUR("3", "9");
-	if (!strcmp(name, "setab"))
-		return SET_COLOUR("4", "10");
-	/*
-	 * Many terminals that call themselves xterm cannot repeat a character. Keys are not needed.
-	 */
-	return !strcmp(name, "rep") || name[0] == 'k' ? NULL : string_of(name);
-}
-
-/* Two extended flags: AX for default colours, and RGB so that ncurses keeps no table of colours. */
-static void put_extension(struct buf *out)
-{
-	static const char names[] = "AX\0RGB";
-
-	align(out);
-	put_shorts(out, (const size_t[]){ 2, 0, 0, 2, sizeof names }, 5);
-	buf_add(out, "\1\1", 2);
-	put_shorts(out, (const size_t[]){ 0, sizeof "AX" }, 2);
-	buf_add(out, names, sizeof names);
-}
-
-static void compile(struct buf *out)
-{
-	AUTO_BUF struct buf body = { 0 };
-	AUTO_BUF struct buf table = { 0 };
-	size_t flags = 0, numbers = 0, strings = 0;
-
-	buf_add(&body, DIRECT_NAME, sizeof DIRECT_NAME);
-	for (; boolnames[flags]; flags++)
-		buf_putc(&body, (char)(tigetflag(boolnames[flags]) > 0));
-	align(&body);
-	for (; numnames[numbers]; numbers++)
-		put_number(&body, direct_number(numnames[numbers]), 4);
-	for (; strnames[strings]; strings++) {
-		const char *value = direct_string(strnames[strings]);
-
-		put_number(&body, value ? (long)table.len : -1, 2);
-		if (value)
-			buf_add(&table, value, strlen(value) + 1);
-	}
-	put_shorts(out,
-		   (const size_t[]){ MAGIC_32_BIT, sizeof DIRECT_NAME, flags, numbers, strings,
-				     table.len },
-		   6);
-	buf_add(out, body.data, body.len);
-	buf_add(out, table.data, table.len);
-	put_extension(out);
+	buf_resize(out, size <= ENTRY_MAX ? size : 0);
+	unibi_destroy(entry);
 }
 
 static bool has_truecolour(const char *name)
@@ -135,7 +88,7 @@ static void describe(struct terminfo *info, const char *name)
 	info->show_cursor = xstrdup(string_of("cnorm") ? "\033[?25h" : "");
 	info->hide_cursor = xstrdup(string_of("cnorm") ? "\033[?25l" : "");
 	if (info->colours == 256 || info->truecolour)
-		compile(&info->direct);
+		compile(name, &info->direct);
 }
 
 int terminfo_load(struct terminfo *info, struct err *e)
