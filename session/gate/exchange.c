@@ -7,6 +7,7 @@
 #include "session/gate/refusal.h"
 #include "session/gate/reply.h"
 #include "session/gate/swap.h"
+#include "session/policy/rule.h"
 
 struct exchange *exchange_new(struct connection *c)
 {
@@ -199,12 +200,12 @@ static void limit_encodings(struct head *h)
 
 static void name_alias(struct head *h, const struct endpoint *alias)
 {
-	AUTO_FREE char *authority = head_authority(alias);
+	struct rule_text authority = rule_endpoint(alias->host, alias->port);
 
 	if (head_get(h, "Host"))
-		head_set(h, "Host", authority);
+		head_set(h, "Host", authority.text);
 	if (head_get(h, ":authority"))
-		head_set(h, ":authority", authority);
+		head_set(h, ":authority", authority.text);
 }
 
 static void take_verdict(struct exchange *x)

@@ -121,12 +121,6 @@ const char *head_split_url(const char *url, struct endpoint *out)
 	return address_endpoint(host, size, out) ? host + size : NULL;
 }
 
-char *head_authority(const struct endpoint *e)
-{
-	return strchr(e->host, ':') ? xasprintf("[%s]:%d", e->host, e->port)
-				    : xasprintf("%s:%d", e->host, e->port);
-}
-
 struct request_line head_describe(const char *method, const char *target)
 {
 	const char *query = strchr(target, '?');

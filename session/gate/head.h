@@ -42,7 +42,5 @@ void head_free(struct head *h);
 /* Reads the host of an http:// or https:// URL. Returns what follows it, or NULL. */
 const char *head_split_url(const char *url, struct endpoint *out);
 
-char *head_authority(const struct endpoint *e); /* HOST:PORT, to be freed. */
-
 /* For the supervisor. It borrows the method, and its path is to be freed. */
 struct request_line head_describe(const char *method, const char *target);

@@ -216,7 +216,7 @@ static void open_plain_http(struct connection *c)
 		object(c, "its HTTP request line came too slowly to be checked");
 		return;
 	}
-	c->confidential = upstream_is_local(&c->upstream);
+	c->confidential = address_names_loopback(c->upstream.alias.host);
 	connection_enter(c,
 			 c->sniff.protocol == PROTOCOL_HTTP2 ? CONNECTION_HTTP2 : CONNECTION_HTTP1);
 }

@@ -3,17 +3,18 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "session/gate/head.h"
 #include "session/gate/opening.h"
+#include "session/policy/rule.h"
 
 enum { TEXT_MAX = 900, WEB_PATIENCE_MS = 3000, PATIENCE_MS = 300, SSH_DISCONNECT = 1 };
 
 char *refusal_text(const struct connection *c, int status, const char *reason)
 {
 	const char *verb = status == STATUS_BAD_GATEWAY ? "could not reach" : "refused";
-	AUTO_FREE char *where = *c->wanted.host ? head_authority(&c->wanted) : NULL;
-	char *text = xasprintf("bellglass %s %s: %.*s", where ? verb : "refused",
-			       where ? where : "this", TEXT_MAX, reason);
+	const struct endpoint *to = &c->wanted;
+	char *text = *to->host ? xasprintf("bellglass %s %s: %.*s", verb,
+					   rule_endpoint(to->host, to->port).text, TEXT_MAX, reason)
+			       : xasprintf("bellglass refused this: %.*s", TEXT_MAX, reason);
 
 	for (char *at = text; *at; at++)
 		if (*at < ' ' || *at > '~')

@@ -41,12 +41,9 @@ const struct proxy *routing_proxy(const struct routes *o, const struct endpoint 
 {
 	const struct proxy *p = wanted->port == 80 ? &o->plain_proxy : &o->secure_proxy;
 	struct endpoint routed;
-	union address literal;
 
-	if ((!p->at.host[0] && !*p->fault.text) || routing_redirect(o, wanted, &routed))
-		return NULL;
-	if (strcmp(wanted->host, "localhost") == 0 ||
-	    (address_parse(wanted->host, 0, &literal) && address_is_loopback(&literal)))
+	if ((!p->at.host[0] && !*p->fault.text) || routing_redirect(o, wanted, &routed) ||
+	    address_names_loopback(wanted->host))
 		return NULL;
 	for (size_t i = 0; i < o->no_proxy.count; i++)
 		if (is_exempt(o->no_proxy.items[i], wanted))

@@ -6,8 +6,8 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "secrets/seal.h"
-#include "session/gate/head.h"
 #include "session/gate/refusal.h"
+#include "session/policy/rule.h"
 #include "session/sockets/dial.h"
 
 enum { REACH_MS = 60000, PROXY_REPLY_MAX = 16 << 10 };
@@ -55,14 +55,6 @@ static void start_clock(struct connection *c)
 static const struct endpoint *server_of(const struct connection *c)
 {
 	return c->upstream.alias.host[0] ? &c->upstream.alias : &c->wanted;
-}
-
-bool upstream_is_local(const struct upstream *u)
-{
-	union address literal;
-
-	return strcmp(u->alias.host, "localhost") == 0 ||
-	       (address_parse(u->alias.host, 0, &literal) && address_is_loopback(&literal));
 }
 
 static void begin(struct connection *c)
@@ -146,11 +138,12 @@ static void take_verdict(struct connection *c)
 static void ask_for_tunnel(struct connection *c)
 {
 	const struct upstream *u = &c->upstream;
-	AUTO_FREE char *to = head_authority(server_of(c));
+	struct rule_text to = rule_endpoint(server_of(c)->host, server_of(c)->port);
 	AUTO_SECRET struct secret *credentials =
 		seal_open(c->server->seal_pair, u->proxy->credentials);
 
-	evbuffer_add_printf(u->socket->out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", to, to);
+	evbuffer_add_printf(u->socket->out, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n", to.text,
+			    to.text);
 	if (credentials)
 		evbuffer_add_printf(u->socket->out, "Proxy-Authorization: Basic %s\r\n",
 				    secret_text(credentials));

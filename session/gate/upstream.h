@@ -44,7 +44,4 @@ enum upstream_state upstream_step(struct connection *c);
 /* Back to UPSTREAM_IDLE, with a reset if abrupt. */
 void upstream_drop(struct connection *c, bool abrupt);
 
-/* Whether it is an alias of a server on the host's loopback. */
-bool upstream_is_local(const struct upstream *u);
-
 void upstream_totals(const struct upstream *u, int64_t *sent, int64_t *received);

@@ -110,6 +110,14 @@ bool address_is_loopback(const union address *a)
 					   : IN6_IS_ADDR_LOOPBACK(&a->v6.sin6_addr);
 }
 
+bool address_names_loopback(const char *host)
+{
+	union address address;
+
+	return !strcmp(host, "localhost") ||
+	       (address_parse(host, 0, &address) && address_is_loopback(&address));
+}
+
 static bool same_prefix(const union address *a, const union address *b, size_t bits)
 {
 	if (a->any.sa_family != b->any.sa_family || memcmp(bytes_of(a), bytes_of(b), bits / 8) != 0)

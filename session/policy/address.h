@@ -30,6 +30,7 @@ struct endpoint address_as_endpoint(const union address *a);
 int address_port(const union address *a);
 socklen_t address_size(const union address *a);
 bool address_is_loopback(const union address *a);
+bool address_names_loopback(const char *host); /* "localhost", or such an address. */
 
 /* Whether a lies in "10.0.0.0/8" or "fc00::/7", or is that single address. */
 bool address_within(const union address *a, const char *range);

@@ -11,7 +11,7 @@
 #include "secrets/keycache.h"
 #include "secrets/unlock.h"
 #include "session/config/schema.h"
-#include "session/supervisor/modules/broker/provision.h"
+#include "session/policy/rule.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 

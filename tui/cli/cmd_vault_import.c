@@ -9,7 +9,6 @@
 #include "secrets/services.h"
 #include "secrets/vault.h"
 #include "session/config/schema.h"
-#include "session/supervisor/modules/broker/provision.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 

@@ -157,14 +157,6 @@ static struct offer *offer_value(const struct provision *p, const char *name, st
 	return o;
 }
 
-static bool is_loopback(const char *host)
-{
-	union address address;
-
-	return !strcmp(host, "localhost") ||
-	       (address_parse(host, 0, &address) && address_is_loopback(&address));
-}
-
 /* The sandbox's loopback is not the host's, and clients take no proxy to it, so it gets a name. */
 static void alias_loopback(const struct provision *p, const char *variable, struct url *url)
 {
@@ -195,7 +187,7 @@ static int follow_url(const struct provision *p, const char *variable, bool keye
 		return err_set(e, 0,
 			       "the URL holds a login, which would enter the sandbox; remove it");
 	strv_setenv(p->env, variable, text);
-	if (is_loopback(url.at.host))
+	if (address_names_loopback(url.at.host))
 		alias_loopback(p, variable, &url);
 	else if (keyed && !url.tls)
 		session_notice(p->broker->s,
