@@ -1,7 +1,7 @@
 #include "tui/app/bar.h"
 
 #include "tui/core/feedback.h"
-#include "tui/core/hints.h"
+#include "tui/core/key_hints.h"
 #include "tui/core/prompt.h"
 #include "tui/panes/panes.h"
 #include "tui/requests/pending.h"
@@ -82,10 +82,10 @@ static bool draw_request(struct app *app, struct rect bar, struct line *message)
 	if (raised)
 		draw_message(app, (struct rect){ bar.top - 2, bar.left, 3, bar.cols }, message);
 	if (!r.keys.count && !message->count && app->prefixed)
-		hints_add(app, after_prefix, width, message);
+		key_hints_add(app, after_prefix, width, message);
 	else if (!r.keys.count && !message->count &&
 		 panes_active(app)->context(app) != CONTEXT_PREFIX)
-		hints_add(app, panes_active(app)->hints(app), width, message);
+		key_hints_add(app, panes_active(app)->hints(app), width, message);
 	paint_caption(&app->paint, bar, &r.above, &r.queue);
 	paint_row(&app->paint, rect_inside(bar), 0, &r.question, false);
 	paint_caption(&app->paint, bottom_border(bar), &(struct line){ 0 }, &r.keys);
@@ -100,13 +100,13 @@ static void draw_hints(struct app *app, struct rect bar)
 	struct line main = { 0 }, below = { 0 };
 
 	if (app->prefixed || panel->context(app) == CONTEXT_PREFIX)
-		hints_prefix(app, &main);
+		key_hints_prefix(app, &main);
 
 	const struct hint *rest =
-		hints_add(app, app->prefixed ? after_prefix : panel->hints(app), width, &main);
+		key_hints_add(app, app->prefixed ? after_prefix : panel->hints(app), width, &main);
 
 	if (app->prefixed || panel->context(app) != CONTEXT_PREFIX)
-		hints_add(app, rest, width, &below);
+		key_hints_add(app, rest, width, &below);
 	finish(app, bar, &main, &below);
 }
 

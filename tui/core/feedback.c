@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "tui/core/draw.h"
-#include "tui/core/hints.h"
+#include "tui/core/key_hints.h"
 
 enum { MESSAGES_MAX = 200, READING_MS = 3000 };
 
@@ -103,7 +103,7 @@ void feedback_current(const struct app *app, struct line *out)
 		render(m->kept, out);
 	if (m->showing && m->unread > 1)
 		line_addf(out, TONE_DIM, " (%s shows %d more)",
-			  hints_sequence(app, ACTION_MESSAGES).text, m->unread - 1);
+			  key_hints_sequence(app, ACTION_MESSAGES).text, m->unread - 1);
 }
 
 void feedback_write(const struct app *app, struct page *page)

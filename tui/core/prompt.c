@@ -5,7 +5,7 @@
 
 #include "base/text.h"
 #include "tui/core/draw.h"
-#include "tui/core/hints.h"
+#include "tui/core/key_hints.h"
 #include "tui/core/rpc.h"
 #include "tui/widgets/field.h"
 
@@ -201,7 +201,7 @@ int prompt_render(const struct app *app, int width, struct line *out, struct lin
 		struct line keys = { 0 };
 
 		line_add(&keys, TONE_PLAIN, "  ");
-		hints_add(app, choices, width, &keys);
+		key_hints_add(app, choices, width, &keys);
 		line_clip(out, width - keys.width);
 		line_join(out, &keys);
 		return -1;

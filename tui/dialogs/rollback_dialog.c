@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "base/units.h"
 #include "tui/core/feedback.h"
-#include "tui/core/hints.h"
+#include "tui/core/key_hints.h"
 #include "tui/core/outcome.h"
 #include "tui/core/rpc.h"
 #include "tui/dialogs/dialogs.h"
@@ -178,7 +178,7 @@ static void on_rolled_back(struct app *app, UNUSED const struct rpc *call, json_
 	show_trouble(app, report);
 	feedback_say(app, "Rolled back %lld file%s to checkpoint %lld; %s%s%s takes it back", count,
 		     units_plural(count), number_of(report, "id"), tally, *tally ? "; " : "",
-		     hints_sequence(app, ACTION_UNDO).text);
+		     key_hints_sequence(app, ACTION_UNDO).text);
 }
 
 static void on_undone(struct app *app, UNUSED const struct rpc *call, json_t *report)

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/paths.h"
 #include "tui/core/feedback.h"
-#include "tui/core/hints.h"
+#include "tui/core/key_hints.h"
 #include "tui/core/prompt.h"
 #include "tui/core/topics.h"
 #include "tui/dialogs/dialogs.h"
@@ -91,7 +91,7 @@ static void on_previewed(struct app *app, const struct rpc *dry, json_t *preview
 	json_object_set(call.args, "preview", json_object_get(preview, "preview"));
 	if (strcmp(call.op, "revert") == 0) {
 		call.success = xasprintf("Reverted %s; %s takes it back", what,
-					 hints_sequence(app, ACTION_UNDO).text);
+					 key_hints_sequence(app, ACTION_UNDO).text);
 		prompt_confirm(app, call, "Revert %s?", what);
 	} else if (strcmp(call.op, "discard") == 0) {
 		call.success = xstrdup("Discarded the staged changes");

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/units.h"
 #include "tui/core/feedback.h"
-#include "tui/core/hints.h"
+#include "tui/core/key_hints.h"
 #include "tui/requests/held_write.h"
 #include "tui/requests/passphrase_prompt.h"
 #include "tui/term/term.h"
@@ -175,8 +175,8 @@ static void add_keys(const struct app *app, const json_t *request, bool brief, s
 	    !write_is_shown(app, number_of(request, "id")))
 		hints[0] = (struct hint){ ACTION_INSPECT, brief ? "read" : "read the change" };
 	if (!brief)
-		hints_prefix(app, out);
-	hints_add(app, hints, INT_MAX, out);
+		key_hints_prefix(app, out);
+	key_hints_add(app, hints, INT_MAX, out);
 }
 
 /* The text gives way before the subject does, and the subject gives way from its start. */
@@ -260,7 +260,7 @@ static void add_queue(const struct app *app, struct line *out)
 			  index_in_queue(app, app->pending->current) + 1, count,
 			  app->prefixed ? "  " : "");
 	if (app->prefixed)
-		hints_add(app, count > 1 ? next : more, INT_MAX, out);
+		key_hints_add(app, count > 1 ? next : more, INT_MAX, out);
 }
 
 /* The room is the same whether or not the prefix is down, which adds a hint to the border. */

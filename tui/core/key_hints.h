@@ -4,14 +4,14 @@
 #include "tui/core/state.h"
 
 /* Appends hints while out stays within `width`. Returns the first that did not fit. */
-const struct hint *hints_add(const struct app *app, const struct hint *hints, int width,
-			     struct line *out);
+const struct hint *key_hints_add(const struct app *app, const struct hint *hints, int width,
+				 struct line *out);
 
 /* Appends "^] then  ", unless the prefix has been pressed. */
-void hints_prefix(const struct app *app, struct line *out);
+void key_hints_prefix(const struct app *app, struct line *out);
 
 /* What to type for an action that follows the prefix: "^] u", or ":undo" if it has no key. */
-struct hints_text {
+struct key_hints_text {
 	char text[96];
 };
-struct hints_text hints_sequence(const struct app *app, enum action action);
+struct key_hints_text key_hints_sequence(const struct app *app, enum action action);

@@ -1,7 +1,7 @@
-#include "tui/core/hints.h"
+#include "tui/core/key_hints.h"
 
-const struct hint *hints_add(const struct app *app, const struct hint *hints, int width,
-			     struct line *out)
+const struct hint *key_hints_add(const struct app *app, const struct hint *hints, int width,
+				 struct line *out)
 {
 	const char *gap = "";
 
@@ -22,7 +22,7 @@ const struct hint *hints_add(const struct app *app, const struct hint *hints, in
 	return hints;
 }
 
-void hints_prefix(const struct app *app, struct line *out)
+void key_hints_prefix(const struct app *app, struct line *out)
 {
 	if (app->prefixed) {
 		line_addf(out, TONE_BADGE, "%s then", key_short(app->keymap.prefix).text);
@@ -33,10 +33,10 @@ void hints_prefix(const struct app *app, struct line *out)
 	}
 }
 
-struct hints_text hints_sequence(const struct app *app, enum action action)
+struct key_hints_text key_hints_sequence(const struct app *app, enum action action)
 {
 	struct key key = keymap_key(&app->keymap, action);
-	struct hints_text out;
+	struct key_hints_text out;
 
 	if (key.code == KEYCODE_NONE)
 		snprintf(out.text, sizeof out.text, ":%s", action_spec(action)->name);
