@@ -328,12 +328,14 @@ static bool take_frame(struct channel *c)
 static void receive(struct channel *c)
 {
 	struct fd_queue *q = &c->fds_in;
-	size_t count = passes_fds(c) ? MIN(QUEUE_FDS - q->count, FD_PASS_MAX) : 0;
+	/* To close a descriptor of the agent's choice could block, so none is let in. */
+	bool takes_fds = passes_fds(c) && !c->limit;
+	size_t count = takes_fds ? MIN(QUEUE_FDS - q->count, FD_PASS_MAX) : 0;
 
 	consume(&c->received, &c->taken);
 	char *to = buf_reserve(&c->received, READ_SIZE);
-	ssize_t n = passes_fds(c) ? fd_receive(c->in.fd, to, READ_SIZE, q->fds + q->count, &count)
-				  : read(c->in.fd, to, READ_SIZE);
+	ssize_t n = takes_fds ? fd_receive(c->in.fd, to, READ_SIZE, q->fds + q->count, &count)
+			      : read(c->in.fd, to, READ_SIZE);
 
 	if (n == 0 || (n < 0 && errno != EAGAIN && errno != EINTR))
 		channel_break(c, EPIPE, "the connection has closed");

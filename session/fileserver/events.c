@@ -1,15 +1,11 @@
 #include "session/fileserver/events.h"
 
 #include <dirent.h>
-#include <linux/magic.h>
-#include <search.h>
-#include <string.h>
-#include <sys/inotify.h>
-#include <sys/vfs.h>
 
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/watches.h"
 #include "session/fileserver/files.h"
 #include "session/fileserver/kernel_cache.h"
 
@@ -17,30 +13,28 @@ enum {
 	NAME_EVENTS = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO,
 	FILE_EVENTS = IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE,
 	CHANGED_MAX = 256, /* A watcher inside needs no more to know that much has changed. */
-	READS_MAX = 64,
 };
 
 struct events {
 	struct server *server;
-	int fd;
+	struct watches watches; /* Their owners are nodes. */
 	uint32_t round;
-	void *by_watch;      /* A tsearch tree of nodes. */
+	uint32_t run;        /* The masks so far of a run of events for one name. */
 	struct strv changed; /* By the host, since the last report. */
 	uint64_t listed;     /* The directory whose listing was last dropped in this round. */
 };
 
 struct events *events_new(struct server *s)
 {
-	struct events w = { .server = s,
-			    .fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC),
-			    .round = 1 };
+	struct events w = { .server = s, .round = 1 };
 
+	watches_open(&w.watches);
 	return xmemdup(&w, sizeof w);
 }
 
 int events_fd(const struct events *w)
 {
-	return w->fd;
+	return w->watches.fd;
 }
 
 uint32_t events_round(const struct events *w)
@@ -48,58 +42,28 @@ uint32_t events_round(const struct events *w)
 	return w->round;
 }
 
-static int by_watch(const void *one, const void *other)
-{
-	return ((const struct inode *)one)->watch - ((const struct inode *)other)->watch;
-}
-
-static struct inode *node_of(const struct events *w, int watch)
-{
-	struct inode **found = tfind(&(struct inode){ .watch = watch }, &w->by_watch, by_watch);
-
-	return found ? *found : NULL;
-}
-
-/* On these another machine can change a file, and inotify does not hear of it. */
-static bool is_remote(int fd)
-{
-	static const unsigned long kinds[] = { NFS_SUPER_MAGIC,       V9FS_MAGIC,
-					       0x65735546 /* FUSE */, 0xff534d42 /* CIFS */,
-					       0xfe534d42 /* SMB2 */, 0x00c36400 /* Ceph */ };
-	struct statfs fs;
-
-	for (size_t i = fstatfs(fd, &fs) < 0 ? COUNT(kinds) : 0; i < COUNT(kinds); i++)
-		if ((unsigned long)fs.f_type == kinds[i])
-			return true;
-	return false;
-}
-
 void events_watch(struct events *w, struct found *f)
 {
 	AUTO_FD int dir = openat(f->name ? f->dir : f->file.fd, f->name ? f->name : ".",
 				 O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	int watch = dir < 0 || is_remote(dir)
-			    ? -1
-			    : inotify_add_watch(w->fd, find_fd_path(dir).text,
-						NAME_EVENTS | FILE_EVENTS | IN_EXCL_UNLINK);
+	int watch =
+		dir < 0 || watches_miss_changes(dir)
+			? -1
+			: watches_add(&w->watches, dir, NAME_EVENTS | FILE_EVENTS | IN_EXCL_UNLINK);
 	struct stat st;
 	uint64_t id;
 
-	if (watch <= 0 || node_of(w, watch) || find_stat(w->server, dir, "", &st, &id) != 0 ||
-	    id != f->node->id)
+	if (watch <= 0 || watches_owner(&w->watches, watch) ||
+	    find_stat(w->server, dir, "", &st, &id) != 0 || id != f->node->id)
 		return;
 	f->file.st = st;
 	f->node->watch = watch;
-	if (!tsearch(f->node, &w->by_watch, by_watch))
-		abort();
+	watches_set_owner(&w->watches, watch, f->node);
 }
 
 void events_unwatch(struct events *w, const struct inode *node)
 {
-	if (!node->watch)
-		return;
-	tdelete(node, &w->by_watch, by_watch);
-	inotify_rm_watch(w->fd, node->watch);
+	watches_remove(&w->watches, node->watch);
 }
 
 static void note_change(struct events *w, const char *path)
@@ -168,51 +132,27 @@ static void on_name(struct events *w, struct inode *dir, const char *name, uint3
 	}
 }
 
-static void on_event(struct events *w, const struct inotify_event *event, uint32_t what)
-{
-	struct inode *dir = node_of(w, event->wd);
-
-	if (what & IN_Q_OVERFLOW)
-		events_rescan(w);
-	if (!dir)
-		return;
-	if (what & IN_IGNORED) {
-		tdelete(dir, &w->by_watch, by_watch);
-		dir->watch = 0;
-	}
-	if (event->len)
-		on_name(w, dir, event->name, what);
-	else
-		fuse_lowlevel_notify_inval_inode(w->server->fuse, dir->id, -1, 0);
-}
-
-static bool same_name(const struct inotify_event *a, const struct inotify_event *b)
-{
-	return a->wd == b->wd && a->len && b->len && strcmp(a->name, b->name) == 0;
-}
-
 /* Events for one name come in runs, and a run needs only one look at the file. */
-static void on_events(struct events *w, const char *at, const char *end)
+static void on_event(void *arg, const struct watch_event *event)
 {
-	for (uint32_t what = 0; at < end;) {
-		const struct inotify_event *event = (const void *)at;
+	struct events *w = arg;
+	struct inode *dir = event->owner;
+	uint32_t what = w->run | event->mask;
 
-		at += sizeof *event + event->len;
-		what |= event->mask;
-		if (at < end && same_name(event, (const void *)at))
-			continue;
-		on_event(w, event, what);
-		what = 0;
-	}
+	w->run = event->repeats ? what : 0;
+	if (dir && what & IN_IGNORED)
+		dir->watch = 0;
+	if (!dir)
+		events_rescan(w);
+	else if (!event->name)
+		fuse_lowlevel_notify_inval_inode(w->server->fuse, dir->id, -1, 0);
+	else if (!event->repeats)
+		on_name(w, dir, event->name, what);
 }
 
 void events_drain(struct events *w)
 {
-	static _Alignas(struct inotify_event) char events[65536];
-	ssize_t size;
-
-	for (int i = 0; i < READS_MAX && (size = read(w->fd, events, sizeof events)) > 0; i++)
-		on_events(w, events, events + size);
+	watches_drain(&w->watches, on_event, w);
 	w->round += w->round == UINT32_MAX ? 2 : 1;
 	w->listed = 0;
 }
@@ -225,8 +165,7 @@ bool events_has_news(const struct events *w)
 void events_report(struct events *w)
 {
 	if (w->changed.count)
-		server_send(w->server, json_pack("{ss so}", "event", "changed", "paths",
-						 js_texts(w->changed.items)));
+		channel_send(w->server->channel, MESSAGE(guard_changed, w->changed));
 	strv_free(&w->changed);
 }
 
@@ -281,7 +220,7 @@ void events_rescan(struct events *w)
 		if (!dir.node->watch)
 			events_watch(w, &dir);
 		dir_list(dir.own, &names);
-		guard_busy(s->guard);
+		jailed_busy(s->channel);
 		for (size_t i = 0; i < names.count; i++) {
 			AUTO_FOUND struct found f = FOUND_NONE;
 

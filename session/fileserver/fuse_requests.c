@@ -85,7 +85,7 @@ static void report_waiting(struct server *s)
 	size_t count = requests_waiting(s, WAIT_USER);
 
 	if (count != s->requests->told)
-		server_send(s, json_pack("{ss si}", "event", "waiting", "count", (int)count));
+		channel_send(s->channel, MESSAGE(fileserver_waiting, count));
 	s->requests->told = count;
 }
 

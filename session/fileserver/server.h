@@ -6,18 +6,21 @@
 #include <sys/queue.h>
 
 #include "backends/plan/launch.h"
-#include "base/jsonl.h"
+#include "base/ipc/jailed.h"
 #include "session/fileserver/inodes.h"
+#include "session/fileserver/messages.h"
 #include "session/guard/guard.h"
 
 enum { TRANSFER_MAX = 1 << 20 };
 
 struct server {
 	struct guard *guard;
-	struct jsonl *channel;
+	struct channel *channel;
+	const struct fileserver_setup *setup;
 	struct fuse_session *fuse;
 	int device, root, drafts;
-	bool walking, active, closed;
+	bool walking, closed;
+	bool active; /* It has sent guard_active since it last heard from the supervisor. */
 	bool answered, unlocked; /* What waits for the user, or for a lock, should try again. */
 
 	struct mount_served shown; /* The owner that files have inside. */
@@ -38,16 +41,13 @@ struct server {
 	struct requests *requests;
 	struct events *events;
 	struct threads *threads;
-	json_t *settling; /* A call that is answered once the kernel has dropped what is stale. */
+	uint32_t settling; /* A call that is answered once the kernel has dropped what is stale. */
 };
 
 static inline struct server *server_of(fuse_req_t req)
 {
 	return fuse_req_userdata(req);
 }
-
-/* Takes a message for the supervisor. */
-void server_send(struct server *s, json_t *message);
 
 /* Each of these adds its handlers. */
 void directories_serve(struct fuse_lowlevel_ops *ops);

@@ -1,59 +1,92 @@
 #include "session/guard/guard.h"
 
 #include <fcntl.h>
-#include <stdio.h>
+#include <sched.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
-#include "base/jail.h"
+#include "base/ipc/jailed.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/guard/holds/holds.h"
 #include "session/guard/masks/masks.h"
 #include "session/guard/recorder.h"
-#include "session/guard/rule/walk.h"
-
-enum { BUSY_MS = 500 };
 
 struct guard {
 	struct guard_context context;
-	struct guard_hooks hooks;
-	bool writable, walked;
-	struct strv hidden, read_only; /* Paths below the root. */
+	const struct guard_tree *tree;
+	struct masks_setup *masks_setup;
+	struct holds_setup *holds_setup;
+	struct record_setup *record_setup; /* NULL for a tree that is not recorded. */
 	struct walk walk;
 	struct holds *holds;
 	struct recorder *recorder;
-	int64_t busy_at;
 };
 
-static void add_existing(const json_t *paths, struct strv *out)
+struct guard *guard_new(struct channel *supervisor, const struct guard_hooks *hooks)
 {
-	AUTO_STRV struct strv all = { 0 };
+	struct guard *g = xcalloc(1, sizeof *g);
 
-	js_to_strv(paths, &all);
-	for (size_t i = 0; i < all.count; i++)
-		if (access(all.items[i], F_OK) == 0)
-			strv_add(out, all.items[i]);
+	g->context =
+		(struct guard_context){ .channel = supervisor, .hooks = *hooks, .walk = &g->walk };
+	return g;
 }
 
-int guard_enter_jail(const json_t *config, char *const write[], struct err *e)
+void guard_receive(struct guard *g, struct message *m)
 {
-	AUTO_STRV struct strv reads = { 0 }, writes = { 0 };
-	AUTO_FREE char *root = js_bytes(json_object_get(config, "root"));
+	const char *name = m->layout->name;
 
-	strv_add(js_bool(config, "writable") ? &writes : &reads, root);
-	add_existing(json_object_get(config, "may_read"), &reads);
-	add_existing(json_object_get(config, "may_write"), &writes);
-	if (write)
-		strv_add_all(&writes, write);
-	jail_forget_environment();
-	return jail_enter(
-		&(struct jail){ .grants = JAIL_THREADS | JAIL_KEEP_USER | JAIL_FILE_SERVER,
-				.read = (const char *const *)reads.items,
-				.write = (const char *const *)writes.items },
-		e);
+	if (strcmp(name, "masks_setup") == 0)
+		g->masks_setup = mem_take(&m->body);
+	else if (strcmp(name, "holds_setup") == 0)
+		g->holds_setup = mem_take(&m->body);
+	else if (strcmp(name, "record_setup") == 0)
+		g->record_setup = mem_take(&m->body);
+	else if (strcmp(name, "masks_reveal") == 0)
+		masks_reveal(g->context.masks, m);
+	else if (strcmp(name, "filter_question") == 0)
+		masks_clean(g->context.masks, m);
+	else if (strcmp(name, "hold_host_file") == 0)
+		holds_learn(g->holds, m->body);
+	else if (strcmp(name, "hold_answer") == 0)
+		holds_answer(g->holds, m->body);
+	else if (strcmp(name, "record_seen") == 0)
+		recorder_seen(g->recorder);
+	else
+		recorder_answer(g->recorder, strcmp(name, "record_answer") == 0 ? m->body : NULL);
+}
+
+int guard_own_users_files(struct err *e)
+{
+	AUTO_FREE char *user = xasprintf("%u %u 1", geteuid(), geteuid());
+	AUTO_FREE char *group = xasprintf("%u %u 1", getegid(), getegid());
+
+	if (geteuid() == 0)
+		return 0;
+	if (unshare(CLONE_NEWUSER) < 0)
+		return err_set(e, errno, "make a user namespace");
+	if (file_poke(AT_FDCWD, "/proc/self/setgroups", "deny", e) < 0 ||
+	    file_poke(AT_FDCWD, "/proc/self/uid_map", user, e) < 0)
+		return -1;
+	return file_poke(AT_FDCWD, "/proc/self/gid_map", group, e);
+}
+
+static void enter_jail(const struct guard *g, const char *own)
+{
+	const char *reads[3] = { 0 }, **read = reads;
+	const char *writes[6] = { own, g->masks_setup->marks, g->masks_setup->kept };
+	const char **write = writes + 3;
+
+	*(g->tree->writable ? write++ : read++) = g->tree->root;
+	if (access(g->holds_setup->readable, F_OK) == 0)
+		*read = g->holds_setup->readable;
+	if (g->record_setup)
+		*write = g->record_setup->dir;
+	jailed_enter(g->context.channel,
+		     &(struct jail){ .grants = JAIL_THREADS | JAIL_KEEP_USER | JAIL_FILE_SERVER,
+				     .read = reads,
+				     .write = writes });
 }
 
 static bool visit(void *arg, const char *path, unsigned char type)
@@ -64,44 +97,25 @@ static bool visit(void *arg, const char *path, unsigned char type)
 	return true;
 }
 
-struct guard *guard_new(const json_t *config, const struct guard_hooks *hooks, struct err *e)
+int guard_start(struct guard *g, const struct guard_tree *tree, const char *own, struct err *e)
 {
-	struct guard *g = xcalloc(1, sizeof *g);
 	struct guard_context *c = &g->context;
 
-	*c = (struct guard_context){ .guard = g,
-				     .config = config,
-				     .root_path = js_bytes(json_object_get(config, "root")),
-				     .target = js_bytes(json_object_get(config, "target")) };
-	g->hooks = *hooks;
-	g->writable = js_bool(config, "writable");
-	js_to_strv(json_object_get(config, "hidden"), &g->hidden);
-	js_to_strv(json_object_get(config, "read_only"), &g->read_only);
-	c->root = open(c->root_path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	walk_begin(&g->walk, c->root, visit, g);
+	if (!g->masks_setup || !g->holds_setup)
+		return err_set(e, 0, "it was not told its rules");
+	g->tree = tree;
+	enter_jail(g, own);
+	c->root_path = tree->root;
+	c->target = tree->target;
+	c->root = open(tree->root, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (c->root < 0)
-		err_set(e, errno, "open %s", c->root_path);
-	else if ((c->masks = masks_new(c, e)) && (g->holds = holds_new(c, e)) &&
-		 (g->recorder = recorder_new(c, e)))
-		return g;
-	guard_free(g);
-	return NULL;
-}
-
-void guard_free(struct guard *g)
-{
-	if (!g)
-		return;
-	recorder_free(g->recorder);
-	holds_free(g->holds);
-	masks_free(g->context.masks);
-	walk_free(&g->walk);
-	strv_free(&g->hidden);
-	strv_free(&g->read_only);
-	fd_drop(&g->context.root);
-	free(g->context.root_path);
-	free(g->context.target);
-	free(g);
+		return err_set(e, errno, "open %s", tree->root);
+	walk_begin(&g->walk, c->root, visit, g);
+	if (!(c->masks = masks_new(c, g->masks_setup, e)))
+		return -1;
+	g->holds = holds_new(c, g->holds_setup);
+	g->recorder = recorder_new(c, g->record_setup, e);
+	return g->recorder ? 0 : -1;
 }
 
 int guard_root(const struct guard *g)
@@ -109,36 +123,20 @@ int guard_root(const struct guard *g)
 	return g->context.root;
 }
 
-void guard_receive(struct guard *g, const json_t *message)
-{
-	if (js_is(message, "rule", "masks"))
-		masks_receive(g->context.masks, message);
-	else if (js_is(message, "rule", "holds"))
-		holds_receive(g->holds, message);
-	else if (js_is(message, "rule", "record"))
-		recorder_receive(g->recorder, message);
-}
-
 bool guard_step(struct guard *g)
 {
-	g->walked = g->walked || !walk_step(&g->walk);
-	return !g->walked;
-}
-
-void guard_busy(struct guard *g)
-{
-	context_busy(&g->context);
+	return walk_step(&g->walk);
 }
 
 bool guard_hides(const struct guard *g, const char *path)
 {
-	return paths_within_any(path, &g->hidden);
+	return paths_within_any(path, &g->tree->hidden);
 }
 
 void guard_meet(struct guard *g, const char *path, unsigned char type)
 {
 	masks_meet(g->context.masks, path, type);
-	if (g->writable)
+	if (g->tree->writable)
 		holds_meet(g->holds, path, type);
 }
 
@@ -168,9 +166,9 @@ enum guard_writing guard_writing(struct guard *g, const struct file_ref *file)
 
 int guard_may_change(const struct guard *g, const char *path)
 {
-	bool fixed = path && (guard_hides(g, path) || paths_within_any(path, &g->read_only));
+	bool fixed = path && (guard_hides(g, path) || paths_within_any(path, &g->tree->read_only));
 
-	return g->writable && !fixed ? GUARD_GO : EROFS;
+	return g->tree->writable && !fixed ? GUARD_GO : EROFS;
 }
 
 static bool lies_above(const char *path, const struct strv *others)
@@ -186,7 +184,7 @@ static int check_path(const struct guard *g, const char *path, bool moves)
 {
 	if (guard_may_change(g, path) != GUARD_GO)
 		return EROFS;
-	if (moves && (lies_above(path, &g->hidden) || lies_above(path, &g->read_only)))
+	if (moves && (lies_above(path, &g->tree->hidden) || lies_above(path, &g->tree->read_only)))
 		return EBUSY;
 	return GUARD_GO;
 }
@@ -225,55 +223,4 @@ void guard_end(struct guard *g, struct file_change *change, int error)
 	holds_end(g->holds, change, error);
 	recorder_end(g->recorder, change, error);
 	forget_real(change);
-}
-
-void context_send(const struct guard_context *c, const char *rule, json_t *body)
-{
-	js_set_text(body, "rule", rule);
-	c->guard->hooks.send(c->guard->hooks.arg, body);
-}
-
-void context_retry(const struct guard_context *c)
-{
-	c->guard->hooks.retry(c->guard->hooks.arg);
-}
-
-void context_stale(const struct guard_context *c, const char *path)
-{
-	c->guard->hooks.stale(c->guard->hooks.arg, path);
-}
-
-void context_busy(const struct guard_context *c)
-{
-	struct guard *g = c->guard;
-
-	if (clock_ms() < g->busy_at)
-		return;
-	g->busy_at = clock_ms() + BUSY_MS;
-	g->hooks.send(g->hooks.arg, json_pack("{ss}", "event", "busy"));
-}
-
-void context_finish_walk(const struct guard_context *c)
-{
-	while (guard_step(c->guard))
-		context_busy(c);
-}
-
-bool context_walked(const struct guard_context *c)
-{
-	return c->guard->walked;
-}
-
-int context_open(const struct guard_context *c, const struct file_ref *file)
-{
-	char link[32];
-
-	if (!S_ISREG(file->st.st_mode) || (file->fd < 0 && !file->path)) {
-		errno = EINVAL;
-		return -1;
-	}
-	if (file->fd < 0)
-		return file_open_beneath(c->root, file->path, O_RDONLY, 0);
-	snprintf(link, sizeof link, "/proc/self/fd/%d", file->fd);
-	return open(link, O_RDONLY | O_CLOEXEC);
 }

@@ -5,31 +5,31 @@
  */
 #pragma once
 
+#include "session/guard/messages.h"
 #include "session/guard/rule/context.h"
 
-struct guard_hooks {
-	void (*send)(void *arg, json_t *message);   /* To the supervisor. Takes it. */
-	void (*retry)(void *arg);                   /* Only take note, and ask again afterwards. */
-	void (*stale)(void *arg, const char *path); /* Likewise. */
-	void *arg;
-};
+/* It lasts as long as the process. */
+struct guard *guard_new(struct channel *supervisor, const struct guard_hooks *hooks);
 
-/* Enters the jail that config calls for. `write` adds NULL-ended paths, or is NULL. */
-int guard_enter_jail(const json_t *config, char *const write[], struct err *e);
+/* The rows of a transport's handlers for the rules' messages. `run` calls guard_receive. */
+/* clang-format off */
+#define GUARD_HANDLERS(run) \
+	{ masks_setup_layout, run }, { masks_reveal_layout, run }, { filter_question_layout, run }, \
+	{ holds_setup_layout, run }, { hold_host_file_layout, run }, { hold_answer_layout, run }, \
+	{ record_setup_layout, run }, { record_seen_layout, run }, { record_retry_layout, run }, \
+	{ record_answer_layout, run }
+/* clang-format on */
+void guard_receive(struct guard *g, struct message *m);
 
-/* Borrows config. */
-struct guard *guard_new(const json_t *config, const struct guard_hooks *hooks, struct err *e);
-void guard_free(struct guard *g); /* Accepts NULL. */
+/* Before the start: takes root's power over the user's files and no others, in a user namespace. */
+int guard_own_users_files(struct err *e);
+
+/* Enters the jail, in which it can also write to the directory `own`. Borrows tree. */
+int guard_start(struct guard *g, const struct guard_tree *tree, const char *own, struct err *e);
 int guard_root(const struct guard *g);
-
-/* Takes any message of the supervisor's that has "rule". */
-void guard_receive(struct guard *g, const json_t *message);
 
 /* Does a little of the first walk. Call it while there is nothing else to do, until it is false. */
 bool guard_step(struct guard *g);
-
-/* For long work of the transport's own: as context_busy. */
-void guard_busy(struct guard *g);
 
 /* Whether a path, with all below it, must not be seen inside. */
 bool guard_hides(const struct guard *g, const char *path);

@@ -1,8 +1,3 @@
-/*
- * Its config is {dir, key, unsaved}. It sends {read} when there is news in the list of reads, and
- * not again before it gets {seen}. It sends {stuck, size, error} each time that a change has to
- * wait because it cannot be saved, and gets {retry}, or {allowed, always} for all that wait.
- */
 #include "session/guard/recorder.h"
 
 #include <fcntl.h>
@@ -33,60 +28,47 @@ static void keep_alive(void *arg)
 	context_busy(((struct recorder *)arg)->context);
 }
 
-struct recorder *recorder_new(const struct guard_context *c, struct err *e)
+struct recorder *recorder_new(const struct guard_context *c, struct record_setup *setup,
+			      struct err *e)
 {
-	const json_t *config = json_object_get(c->config, "record");
-	AUTO_FREE char *path = js_bytes(json_object_get(config, "dir"));
-	struct recorder *r = xcalloc(1, sizeof *r);
+	AUTO_FREE struct recorder *r = xcalloc(1, sizeof *r);
 
 	r->context = c;
-	r->writer.dir = -1;
-	if (!path)
-		return r;
-	r->key = local_key_import(json_object_get(config, "key"), e);
+	if (!setup)
+		return mem_take(&r);
+	AUTO_FD int key = fd_take(&setup->key.fd);
+
+	r->reads.dir = open(setup->dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (r->reads.dir < 0)
+		err_set(e, errno, "open %s", setup->dir);
+	if (r->reads.dir < 0 || !(r->key = secret_read(key, "the local key", SECRET_MAX, e)))
+		return NULL;
+	r->unsaved = setup->unsaved;
+	r->answers = json_object();
 	r->writer = (struct log_writer){ .root = c->root,
-					 .dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+					 .dir = r->reads.dir,
 					 .key = r->key,
 					 .is_secret = is_secret,
 					 .busy = keep_alive,
 					 .arg = r };
-	r->reads.dir = r->writer.dir;
-	r->unsaved = js_bool(config, "unsaved");
-	r->answers = json_object();
-	if (r->writer.dir < 0)
-		err_set(e, errno, "open %s", path);
-	else if (r->key)
-		return r;
-	recorder_free(r);
-	return NULL;
+	return mem_take(&r);
 }
 
-void recorder_free(struct recorder *r)
+void recorder_seen(struct recorder *r)
 {
-	if (!r)
-		return;
-	log_writer_free(&r->writer);
-	reads_free(&r->reads);
-	fd_drop(&r->writer.dir);
-	secret_free(r->key);
-	json_decref(r->answers);
-	free(r);
+	r->told = false;
 }
 
-void recorder_receive(struct recorder *r, const json_t *message)
+void recorder_answer(struct recorder *r, const struct record_answer *given)
 {
-	json_t *allowed = json_object_get(message, "allowed"), *answer;
 	const char *path;
+	json_t *answer;
 
-	if (js_bool(message, "seen")) {
-		r->told = false;
-		return;
-	}
-	r->unsaved |= js_bool(message, "always");
+	r->unsaved |= given && given->always;
 	json_object_foreach (r->answers, path, answer)
-		if (allowed && json_is_null(answer))
-			json_object_set_nocheck(r->answers, path, allowed);
-	context_retry(r->context);
+		if (given && json_is_null(answer))
+			json_object_set_nocheck(r->answers, path, json_boolean(given->allowed));
+	r->context->hooks.retry(r->context->hooks.arg);
 }
 
 static int ask(struct recorder *r, const char *path, const struct file_change *change, int error)
@@ -94,10 +76,9 @@ static int ask(struct recorder *r, const char *path, const struct file_change *c
 	const struct file_ref *lost = change->at.st.st_mode ? &change->at : &change->from;
 
 	json_object_set_new_nocheck(r->answers, path, json_null());
-	context_send(r->context, "record",
-		     json_pack("{so sI si}", "stuck", js_text(path), "size",
-			       (json_int_t)(S_ISREG(lost->st.st_mode) ? lost->st.st_size : 0),
-			       "error", error));
+	channel_send(r->context->channel,
+		     MESSAGE(record_stuck, path, S_ISREG(lost->st.st_mode) ? lost->st.st_size : 0,
+			     error));
 	return GUARD_WAIT;
 }
 
@@ -129,5 +110,5 @@ void recorder_opened(struct recorder *r, const char *path)
 	if (!r->key || !reads_add(&r->reads, path) || r->told)
 		return;
 	r->told = true;
-	context_send(r->context, "record", json_pack("{sb}", "read", true));
+	channel_send(r->context->channel, MESSAGE(record_read, 0));
 }

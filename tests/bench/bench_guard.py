@@ -136,7 +136,7 @@ def plant_empty(world, name, count):
 def at_scale(world):
     session = world.start("-C", plant_empty(world, "large", 100_000))
     session.sh("find . -type f -exec cat {} +", timeout=600)
-    server = next(p for p, name in session.processes().items() if name == "bellglass-serve")
+    server = next(p for p, name in session.processes().items() if name == "bellglass-fileserver")
     peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server}/status").read_text())[1])
     yield Figure("The file server's peak memory, 100,000 files", peak / 1024, "MB", at_most=100)
     session.run("stop", timeout=600)

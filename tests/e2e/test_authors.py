@@ -339,7 +339,9 @@ def test_a_program_under_another_kernel_is_named_too(program, case):
 
 
 def server_of(session):
-    return next((p for p, name in session.processes().items() if name == "bellglass-serve"), None)
+    return next(
+        (p for p, name in session.processes().items() if name == "bellglass-fileserver"), None
+    )
 
 
 def test_killing_the_file_server_loses_nothing(world):

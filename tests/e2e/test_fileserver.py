@@ -58,7 +58,7 @@ def session(world):
 
 def server_of(session):
     def find():
-        found = [pid for pid, name in session.processes().items() if name == "bellglass-serve"]
+        found = [pid for pid, name in session.processes().items() if name == "bellglass-fileserver"]
         return len(found) == 1 and found[0]
 
     return wait_until(find, "one file server")
@@ -276,6 +276,19 @@ def test_a_program_whose_lock_died_with_the_server_cannot_write(world, session):
     os.kill(server_of(session), signal.SIGKILL)
     assert inside("f.write(b'x')") == "ESTALE"
     assert inside("open('db', 'wb', 0).write(b'x')") == "1"
+
+
+def test_the_supervisor_answers_while_a_reveal_waits_for_a_hung_server(world, session):
+    world.write(".env", "API_TOKEN=canary-0123456789abcdefghij\n")
+    assert "canary" not in session.sh("cat .env").stdout
+    revealer, other = session.connect(), session.connect()
+    (value,) = other.get("masks")
+    os.kill(hung := server_of(session), signal.SIGSTOP)
+    revealer.socket.sendall(b'{"call": 1, "op": "reveal", "id": "%s"}\n' % value["id"].encode())
+    wait_until(lambda: other.get("masks")[0]["revealed"], "the reveal to be taken up")
+    assert server_of(session) == hung and not session.journal("file-server")
+    assert "error" not in revealer.receive()
+    assert "canary" in session.sh("cat .env").stdout
 
 
 def test_a_session_stops_though_its_server_hangs(world, session):

@@ -308,7 +308,7 @@ def test_an_answer_outlasts_the_writer_and_the_server(repo, answer):
     for _ in range(2):
         assert (session.sh(change, status=None).returncode == 0) == (answer == "approve")
         session.sh("git config --unset alias.st || :")
-        (pid,) = (p for p, name in session.processes().items() if name == "bellglass-serve")
+        (pid,) = (p for p, name in session.processes().items() if name == "bellglass-fileserver")
         os.kill(pid, signal.SIGKILL)
         wait_until(lambda pid=pid: pid not in session.processes())
     assert session.json("pending") == []

@@ -47,7 +47,7 @@ def notices(session):
 
 def restart_server(session):
     def servers():
-        return [pid for pid, name in session.processes().items() if name == "bellglass-serve"]
+        return [pid for pid, name in session.processes().items() if name == "bellglass-fileserver"]
 
     (old,) = servers()
     os.kill(old, signal.SIGKILL)

@@ -25,7 +25,9 @@ def copied(request, program):
 
 
 def syncer(session):
-    (pid,) = [p for p, name in session.processes().items() if name == "bellglass-sync" and alive(p)]
+    (pid,) = [
+        p for p, name in session.processes().items() if name == "bellglass-filesync" and alive(p)
+    ]
     return pid
 
 
@@ -105,6 +107,20 @@ def test_a_process_that_fails_is_replaced_and_no_work_is_lost(world, harm):
     wait_until(lambda: not (world.workspace / "removed").exists(), "the removal")
     assert session.sh("ls; cat users").stdout == "edited\nusers\nmine\n"
     assert world.read("edited") == "work\n" and not alive(first)
+
+
+def test_a_hang_is_noticed_from_an_edit_alone_and_leaves_no_temporary_file(world):
+    world.write("d/.bellglass-sync-notes", "the user's\n")
+    session = world.start(*SYNCED)
+    (copy,) = [path / "files" for path in world.state.glob("sessions/*/copies/*")]
+    os.kill(first := syncer(session), signal.SIGSTOP)
+    for top in world.workspace, copy:
+        world.write(top / f"d/.bellglass-sync-{first}", "half")
+    world.write("new", "")
+    wait_until((copy / "new").exists, "another process to take over")
+    assert session.sh("ls -A d").stdout == ""
+    assert os.listdir(world.workspace / "d") == [".bellglass-sync-notes"]
+    assert [entry["why"] for entry in session.journal("file-sync")] == ["hung"]
 
 
 def crash(session, script, with_syncer):

@@ -412,6 +412,7 @@ int main(void)
 		PASSING(a_text_past_its_limit_closes_it),
 		PASSING(a_list_past_its_limit_closes_it),
 		PASSING(a_message_without_a_handler_closes_it),
+		PASSING(a_limited_peer_may_send_no_descriptor),
 		PASSING(a_call_is_answered_refused_or_forgotten),
 		PASSING(a_call_times_out_and_a_late_reply_does_no_harm),
 		PASSING(calls_fail_when_a_handler_frees_the_other_end),

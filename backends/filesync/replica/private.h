@@ -1,6 +1,7 @@
 /*
  * What the files of a replica share. replica.c schedules, observe.c notices, visit.c decides, and
- * carry.c and write.c change one side. Unless they say otherwise, functions fail with -1 and errno.
+ * carry.c and transfer.c change one side. Unless they say otherwise, functions fail with -1 and
+ * errno.
  */
 #pragma once
 
@@ -10,6 +11,7 @@
 #include "backends/filesync/replica/replica.h"
 #include "backends/filesync/sync.h"
 #include "base/buf.h"
+#include "base/watches.h"
 
 enum { CHUNK_SIZE = 128 << 10 };
 
@@ -71,9 +73,8 @@ struct replica {
 	int journal;
 	size_t records;
 
-	int inotify, reads;
-	void *watches, *read_watches; /* For tsearch. */
-	int64_t events_at, reads_at;  /* Until then, more may gather. */
+	struct watches changes, reads; /* Their owners are pairs. */
+	int64_t events_at, reads_at;   /* Until then, more may gather. */
 
 	/*
 	 * A pass works through `batch` and then `last`, which has removals and what refers to other
@@ -151,7 +152,7 @@ bool visit_has(const struct visit *v, enum side side, const char *suffix, struct
 bool visit_edited(const struct visit *v, enum side side);
 int visit_unchanged(const struct visit *v, enum side side); /* Since the look, or RACED. */
 
-/* journal.c. journal_load gives 1 if it can be trusted, and 0 if it only names what was copied. */
+/* sync_log.c. journal_load gives 1 if it can be trusted, and 0 if it only names what was copied. */
 int journal_load(struct replica *r, struct err *e);
 int journal_rewrite(struct replica *r);
 void journal_agreed(struct replica *r, const struct pair *p);
@@ -177,7 +178,7 @@ void visit_pair(struct replica *r, struct pair *p);
 void visit_arrival(struct replica *r, struct pair *p); /* Only carries a rename, if it was one. */
 bool visit_passes_over(const struct visit *v, enum side side);
 
-/* outcome.c */
+/* conflicts.c */
 int outcome_keep_both(struct visit *v);
 void outcome_failed(struct visit *v, int error);
 
@@ -198,7 +199,7 @@ void carry_owner(const struct visit *v, enum side to, int dir, const char *name)
 void carry_set_times(int dir, const char *name, int64_t written); /* NULL for dir itself. */
 char *carry_temporary(void);
 
-/* write.c. With `unless_different` it changes no content, and gives 1 if that differs. */
+/* transfer.c. With `unless_different` it changes no content, and gives 1 if that differs. */
 int write_file(struct visit *v, enum side to, bool unless_different);
 bool write_is_plain(const struct visit *v); /* As the rules say of the host's file. */
 

@@ -122,8 +122,13 @@ static int until_next_pass(const struct replica *r)
 /* Neither is polled while its next look is set, or each of the agent's calls would wake us. */
 void replica_fds(const struct replica *r, int out[2])
 {
-	out[0] = TAILQ_EMPTY(&r->soon) && !clock_left(r->events_at) ? r->inotify : -1;
-	out[1] = clock_left(r->reads_at) ? -1 : r->reads;
+	out[0] = TAILQ_EMPTY(&r->soon) && !clock_left(r->events_at) ? r->changes.fd : -1;
+	out[1] = clock_left(r->reads_at) ? -1 : r->reads.fd;
+}
+
+int replica_changes_fd(const struct replica *r)
+{
+	return r->changes.fd;
 }
 
 int replica_timeout(const struct replica *r)

@@ -104,6 +104,7 @@ void replica_cancel(struct replica *r); /* From `busy`: gives up making the copy
 void replica_fds(const struct replica *r, int out[2]);
 int replica_timeout(const struct replica *r);
 void replica_work(struct replica *r);
+int replica_changes_fd(const struct replica *r); /* The first of the two, even while it rests. */
 
 /* Carries every change made so far that need not wait. `still`: nothing runs inside. */
 void replica_flush(struct replica *r, bool still);

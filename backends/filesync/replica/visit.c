@@ -26,6 +26,16 @@ static void meet(const struct visit *v, const char *name, int dir, unsigned char
 		with->rules->meet(with->arg, path, type);
 }
 
+/* A process that was killed has left it. If another's is in use after all, that one tries again. */
+static void remove_temporary(const struct replica *r, enum side side, int dir, const char *name)
+{
+	const char *pid = name + strlen(SYNC_TEMPORARY);
+
+	if ((r->filling || r->resuming) && (side == HOST || !r->with.relayed) && *pid &&
+	    !pid[strspn(pid, "0123456789")])
+		unlinkat(dir, name, 0);
+}
+
 /* The watch comes before the listing, so that nothing falls between the two. */
 static int list(struct visit *v, enum side side, bool watched)
 {
@@ -40,8 +50,11 @@ static int list(struct visit *v, enum side side, bool watched)
 	if (watched)
 		observe_directory(v, side, fd);
 	for (const struct dirent *it; (errno = 0, it = readdir(dir));) {
-		if (strcmp(it->d_name, ".") == 0 || strcmp(it->d_name, "..") == 0 ||
-		    text_starts(it->d_name, SYNC_TEMPORARY))
+		bool temporary = text_starts(it->d_name, SYNC_TEMPORARY);
+
+		if (temporary)
+			remove_temporary(v->r, side, fd, it->d_name);
+		if (temporary || strcmp(it->d_name, ".") == 0 || strcmp(it->d_name, "..") == 0)
 			continue;
 		pair_add(v->r, v->p, it->d_name)->on_host |= side == HOST;
 		if (side == HOST)

@@ -19,7 +19,8 @@ struct reading {
 
 static char *expand(const struct hold_repository *r, const char *base, const char *path)
 {
-	return hold_host_expand(r->lookup->host->home, r->lookup->host->user, base, path);
+	return hold_host_expand(r->lookup->host->setup->home, r->lookup->host->setup->user, base,
+				path);
 }
 
 static void read_file(struct hold_repository *r, const char *path, int depth);
@@ -79,7 +80,7 @@ static bool is_fair_worktree(struct hold_repository *r, const json_t *entry, con
 	AUTO_FREE char *path =
 		*value == '/' ? xstrdup(value) : xasprintf("%s/%s", r->git_dir, value);
 	AUTO_HOLD_FILE struct hold_file tree = hold_lookup_find(r->lookup, path, NULL);
-	const char *workspace = r->lookup->host->workspace;
+	const char *workspace = r->lookup->host->setup->workspace;
 	AUTO_STRV struct strv names = { 0 };
 	AUTO_BUF struct buf folded = { 0 };
 
@@ -115,7 +116,7 @@ static bool is_fair_remote(struct hold_repository *r, const char *url)
 
 		AUTO_HOLD_FILE struct hold_file place = hold_lookup_find(r->lookup, path, NULL);
 
-		if (paths_within_any(place.path, &host->unguarded))
+		if (paths_within_any(place.path, &host->setup->unguarded))
 			return false;
 	}
 	if (local)

@@ -5,48 +5,6 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-static char *text_of(const json_t *config, const char *key)
-{
-	char *text = js_bytes(json_object_get(config, key));
-
-	return text ? text : xstrdup("");
-}
-
-void hold_host_open(struct hold_host *host, const struct guard_context *c)
-{
-	const json_t *config = json_object_get(c->config, "holds"), *file;
-	size_t i;
-
-	*host = (struct hold_host){ .context = c,
-				    .home = text_of(config, "home"),
-				    .user = text_of(config, "user"),
-				    .workspace = text_of(config, "workspace"),
-				    .beside = text_of(config, "beside"),
-				    .git_dir = text_of(config, "git_dir"),
-				    .started = js_int(config, "started", 0),
-				    .files = json_object() };
-	js_to_strv(json_object_get(config, "configs"), &host->configs);
-	js_to_strv(json_object_get(config, "guarded"), &host->guarded);
-	js_to_strv(json_object_get(config, "writable"), &host->writable);
-	js_to_strv(json_object_get(config, "unguarded"), &host->unguarded);
-	json_array_foreach (json_object_get(config, "files"), i, file)
-		hold_host_learn(host, file);
-}
-
-void hold_host_close(struct hold_host *host)
-{
-	free(host->home);
-	free(host->user);
-	free(host->workspace);
-	free(host->beside);
-	free(host->git_dir);
-	strv_free(&host->configs);
-	strv_free(&host->guarded);
-	strv_free(&host->writable);
-	strv_free(&host->unguarded);
-	json_decref(host->files);
-}
-
 bool hold_host_read(struct hold_host *host, const char *path, const struct stat *st,
 		    struct buf *out)
 {
@@ -78,20 +36,18 @@ bool hold_host_ask(struct hold_host *host)
 		if (!host->unsent || js_bool(file, "sent"))
 			continue;
 		js_set_bool(file, "sent", true);
-		context_send(host->context, "holds",
-			     json_pack("{ss so sO}", "event", "read", "path", js_text(path),
-				       "stamp", json_object_get(file, "stamp")));
+		channel_send(host->context->channel,
+			     MESSAGE(hold_read, path, js_int(file, "stamp", 0)));
 	}
 	host->unsent = false;
 	return open;
 }
 
-void hold_host_learn(struct hold_host *host, const json_t *file)
+void hold_host_learn(struct hold_host *host, const struct hold_host_file *file)
 {
-	AUTO_FREE char *path = js_bytes(json_object_get(file, "path"));
-
-	if (path)
-		json_object_set_new_nocheck(host->files, path, json_deep_copy(file));
+	json_object_set_new_nocheck(host->files, file->path,
+				    json_pack("{sI so}", "stamp", (json_int_t)file->stamp, "text",
+					      js_text(file->text)));
 }
 
 int64_t hold_host_stamp(const struct stat *st)

@@ -27,20 +27,6 @@ void hold_index_open(struct hold_index *x, struct hold_host *host)
 	hold_index_mark(x, HOLD_GLOBALS);
 }
 
-void hold_index_close(struct hold_index *x)
-{
-	json_decref(x->sites);
-	json_decref(x->watches);
-	json_decref(x->dirty);
-	json_decref(x->known);
-	json_decref(x->texts);
-	hold_recent_close(&x->recent);
-	strv_free(&x->outer);
-	strv_free(&x->hooks_paths);
-	buf_free(&x->folded);
-	buf_free(&x->probed);
-}
-
 void hold_index_mark(struct hold_index *x, const char *site)
 {
 	json_object_set_new_nocheck(x->dirty, site, json_null());
@@ -134,7 +120,7 @@ void hold_index_scan(const struct hold_index *x, const char *site, struct hold_s
 /* What is in the tree is the user's, or was approved. The supervisor keeps it for a new guard. */
 static void take_findings(struct hold_index *x, json_t *findings)
 {
-	AUTO_JSON json_t *fresh = json_array();
+	AUTO_STRV struct strv fresh = { 0 };
 	const char *digest;
 	json_t *finding;
 
@@ -142,11 +128,10 @@ static void take_findings(struct hold_index *x, json_t *findings)
 		if (json_object_get(x->known, digest))
 			continue;
 		json_object_set_new(x->known, digest, json_null());
-		json_array_append_new(fresh, json_string(digest));
+		strv_add(&fresh, digest);
 	}
-	if (json_array_size(fresh))
-		context_send(x->host->context, "holds",
-			     json_pack("{ss sO}", "event", "known", "findings", fresh));
+	if (fresh.count)
+		channel_send(x->host->context->channel, MESSAGE(hold_known, fresh));
 }
 
 static void take_hooks_paths(struct hold_index *x, struct strv *paths)
@@ -263,8 +248,8 @@ static void sweep(struct hold_index *x)
 	json_object_foreach (x->sites, site, state)
 		stamps += check(x, site, state);
 	probe_outside(x, host->context->target);
-	if (strcmp(host->workspace, host->context->target) != 0)
-		probe_outside(x, host->workspace);
+	if (strcmp(host->setup->workspace, host->context->target) != 0)
+		probe_outside(x, host->setup->workspace);
 	x->sweep_due = next_due(stamps) + PROBE_MS;
 }
 

@@ -34,7 +34,6 @@ struct hold_coverage {
 };
 
 void hold_index_open(struct hold_index *x, struct hold_host *host);
-void hold_index_close(struct hold_index *x);
 
 /* Has a site scanned at the next refresh. */
 void hold_index_mark(struct hold_index *x, const char *site);

@@ -13,13 +13,6 @@ void hold_recent_open(struct hold_recent *r)
 	*r = (struct hold_recent){ json_object(), json_object(), json_object(), 0 };
 }
 
-void hold_recent_close(struct hold_recent *r)
-{
-	json_decref(r->files);
-	json_decref(r->nameless);
-	json_decref(r->sites);
-}
-
 static void extend(json_t *times, const char *key, int64_t until)
 {
 	if (until > js_int(times, key, 0))

@@ -15,7 +15,6 @@ struct hold_recent {
 };
 
 void hold_recent_open(struct hold_recent *r);
-void hold_recent_close(struct hold_recent *r);
 
 /*
  * A version of a file has ceased to be git's, or may at any time. Only if the agent has `displaced`

@@ -80,9 +80,9 @@ static void note_exposed(struct hold_repository *r, const struct hold_file *file
 	const struct hold_host *host = r->lookup->host;
 	AUTO_FREE char *why = NULL;
 
-	if (paths_within_any(file->path, &host->guarded) ||
-	    (!paths_within_any(file->path, &host->unguarded) &&
-	     !paths_within_any(file->path, &host->writable)))
+	if (paths_within_any(file->path, &host->setup->guarded) ||
+	    (!paths_within_any(file->path, &host->setup->unguarded) &&
+	     !paths_within_any(file->path, &host->setup->writable)))
 		return;
 	why = xasprintf("is led to %s, which nothing guards", file->path);
 	note_fact(r, r->git_dir ? r->git_dir : file->path, role, why);
@@ -249,8 +249,9 @@ void hold_repository_owner(struct hold_repository *r, const struct hold_file *tr
 	AUTO_FREE char *path = xstrdup(r->git_dir);
 
 	/* One that the agent has made in its own /tmp is new, and is not there for the host. */
-	if (paths_within_any(tree->path, &host->writable) || paths_within(host->git_dir, path) ||
-	    (!tree->st.st_mode && (!written || written >= host->started)))
+	if (paths_within_any(tree->path, &host->setup->writable) ||
+	    paths_within(host->setup->git_dir, path) ||
+	    (!tree->st.st_mode && (!written || written >= host->setup->started)))
 		return;
 	hold_lookup_watch(r->lookup, path, WATCH_FOREIGN);
 	for (char *slash; (slash = strrchr(path, '/'));) {

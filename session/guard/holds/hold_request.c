@@ -1,11 +1,11 @@
 #include "session/guard/holds/hold_request.h"
 
-#include <git2.h>
 #include <sodium.h>
 #include <string.h>
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "session/guard/holds/line_diff.h"
 
 struct showing {
 	struct hold_index *index;
@@ -43,24 +43,13 @@ static bool read_version(struct showing *s, const struct file_change *change, co
 static int add_patch(struct showing *s, const char *name, const struct buf *old,
 		     const struct buf *now, struct err *e)
 {
-	git_diff_options options = { .version = GIT_DIFF_OPTIONS_VERSION,
-				     .flags = GIT_DIFF_FORCE_TEXT,
-				     .context_lines = 3 };
-	git_patch *patch = NULL;
-	git_buf text = { 0 };
+	AUTO_FREE char *safe = text_escaped(name);
 
-	/* Never shut down: starting costs milliseconds, and the next request needs it too. */
-	bool made = git_libgit2_init() >= 0 &&
-		    git_patch_from_buffers(&patch, old->data, old->len, name, buf_text(now),
-					   now->len, name, &options) == 0 &&
-		    git_patch_to_buf(&text, patch) == 0;
-	const char *start = made && text.size ? strstr(text.ptr, "\n--- ") : NULL;
-
-	if (start)
-		buf_add(&s->diff, start + 1, text.size - (size_t)(start + 1 - text.ptr));
-	git_buf_dispose(&text);
-	git_patch_free(patch);
-	return made ? 0 : err_set(e, 0, "the change to %s cannot be shown", name);
+	buf_printf(&s->diff, "--- %s%s\n+++ b/%s\n", old->data ? "a/" : "/dev/null",
+		   old->data ? safe : "", safe);
+	return line_diff(old, now, &s->diff)
+		       ? 0
+		       : err_set(e, 0, "%s is too long to be shown for approval", name);
 }
 
 /* What git did not read before is new to the user as well, so it is shown whole. */
@@ -114,28 +103,26 @@ static void describe(const struct showing *s, json_t *findings, bool minor, stru
 	}
 }
 
-static json_t *digests_of(json_t *findings)
+static void list_digests(json_t *findings, struct strv *out)
 {
-	json_t *list = json_array(), *finding;
 	const char *digest;
+	json_t *finding;
 
 	json_object_foreach (findings, digest, finding) {
-		json_array_append_new(list, json_string(digest));
-		if (json_object_get(finding, "also"))
-			json_array_append(list, json_object_get(finding, "also"));
+		strv_add(out, digest);
+		if (js_str(finding, "also", NULL))
+			strv_add(out, js_str(finding, "also", NULL));
 	}
-	return list;
 }
 
-static void set_id(json_t *request)
+static void set_id(struct hold_request *request)
 {
-	unsigned char sum[crypto_generichash_BYTES];
-	char hex[2 * sizeof sum + 1];
-	AUTO_BUF struct buf text = { 0 };
+	unsigned char sum[HOLD_DIGEST_LENGTH / 2];
+	AUTO_BUF struct buf all = { 0 };
 
-	js_line(&text, request);
-	crypto_generichash(sum, sizeof sum, (const void *)text.data, text.len, NULL, 0);
-	js_set_text(request, "id", sodium_bin2hex(hex, sizeof hex, sum, sizeof sum));
+	message_encode(&all, &(struct message_fds){ 0 }, MESSAGE_AT(hold_request, request));
+	crypto_generichash(sum, sizeof sum, (const void *)all.data, all.len, NULL, 0);
+	sodium_bin2hex(request->id, sizeof request->id, sum, sizeof sum);
 }
 
 static int write_diff(struct showing *s, const struct strv *sentences, const struct strv *paths,
@@ -159,32 +146,37 @@ static int write_diff(struct showing *s, const struct strv *sentences, const str
 	return 0;
 }
 
-json_t *hold_request_make(struct hold_index *x, const struct file_change *change, bool folding,
-			  json_t *findings, struct err *e)
+int hold_request_make(struct hold_index *x, const struct file_change *change,
+		      const struct hold_judgement *judged, struct hold_request *out, struct err *e)
 {
 	enum { FINDINGS_MAX = 500 };
-	struct showing s = { x, change, folding, { 0 } };
+	struct showing s = { x, change, judged->folding, { 0 } };
 	AUTO_STRV struct strv sentences = { 0 }, paths = { 0 };
-	bool few = json_object_size(findings) <= FINDINGS_MAX;
-	json_t *request = NULL;
+	bool few = json_object_size(judged->findings) <= FINDINGS_MAX;
 
 	if (few)
-		describe(&s, findings, false, &sentences, &paths);
+		describe(&s, judged->findings, false, &sentences, &paths);
 	if (few && !paths.count)
-		describe(&s, findings, true, &sentences, &paths);
+		describe(&s, judged->findings, true, &sentences, &paths);
 
 	int result = write_diff(&s, &sentences, &paths, e);
 
-	if (result == 0 && (!paths.count || s.diff.len > HOLD_DIFF_MAX))
-		result = err_set(e, 0, "the change is too long to be shown for approval");
-	else if (result == 0) {
-		request = json_pack(
-			"{ss so so so so}", "event", "ask", "path",
-			js_text(change->at.path ? change->at.path : shown(&s, paths.items[0])),
-			"why", js_text(sentences.items[0]), "diff", js_text(s.diff.data),
-			"findings", digests_of(findings));
-		set_id(request);
-	}
-	buf_free(&s.diff);
-	return request;
+	out->diff = s.diff.data;
+	if (result < 0)
+		return -1;
+	if (!paths.count || s.diff.len > HOLD_DIFF_MAX)
+		return err_set(e, 0, "the change is too long to be shown for approval");
+	out->path = xstrdup(change->at.path ? change->at.path : shown(&s, paths.items[0]));
+	out->why = xstrdup(sentences.items[0]);
+	list_digests(judged->findings, &out->findings);
+	set_id(out);
+	return 0;
+}
+
+void hold_request_free(struct hold_request *request)
+{
+	free(request->path);
+	free(request->why);
+	free(request->diff);
+	strv_free(&request->findings);
 }

@@ -1,14 +1,11 @@
 /* What the user is shown of a held change. */
 #pragma once
 
-#include "session/guard/holds/hold_index.h"
+#include "session/guard/holds/hold_judge.h"
 
-enum { HOLD_DIFF_MAX = 64 << 10 };
+/* Fills a zeroed request for a change that has findings. Fails if that cannot be shown whole. */
+int hold_request_make(struct hold_index *x, const struct file_change *change,
+		      const struct hold_judgement *judged, struct hold_request *out, struct err *e);
 
-/*
- * Makes {id, path, why, diff, findings} for a change and the findings that it would add. The id
- * stands for all the rest, and `findings` lists the digests that an approval covers. Fails if the
- * change cannot be shown whole.
- */
-json_t *hold_request_make(struct hold_index *x, const struct file_change *change, bool folding,
-			  json_t *findings, struct err *e);
+void hold_request_free(struct hold_request *request);
+#define AUTO_HOLD_REQUEST __attribute__((cleanup(hold_request_free)))

@@ -147,9 +147,9 @@ static void scan_git_dir(struct hold_scan *s, const struct hold_file *git_dir, c
 /* Whether a .git file or link leads to where no guard would see a repository being changed. */
 static bool is_astray(const struct hold_host *host, const struct hold_file *git_dir)
 {
-	return !paths_within_any(git_dir->path, &host->guarded) &&
-	       (git_dir->st.st_mode || paths_within_any(git_dir->path, &host->writable) ||
-		paths_within_any(git_dir->path, &host->unguarded));
+	return !paths_within_any(git_dir->path, &host->setup->guarded) &&
+	       (git_dir->st.st_mode || paths_within_any(git_dir->path, &host->setup->writable) ||
+		paths_within_any(git_dir->path, &host->setup->unguarded));
 }
 
 /* Less than git asks for: it also looks at what HEAD says. */
@@ -253,7 +253,7 @@ void hold_scan_leads(struct hold_scan *s, json_t *leads)
 void hold_scan_globals(struct hold_scan *s)
 {
 	AUTO_REPOSITORY struct hold_repository r = repository_for(s);
-	const struct strv *configs = &s->lookup.host->configs;
+	const struct strv *configs = &s->lookup.host->setup->configs;
 
 	for (size_t i = 0; i < configs->count; i++)
 		hold_config_read(&r, configs->items[i]);

@@ -22,59 +22,53 @@ struct holds {
 	struct hold_host host;
 	struct hold_index index;
 	struct hold_judgement judged; /* The change that is being made. */
-	json_t *requests;             /* By id: "open", "allowed", "denied" or "unanswered". */
+	json_t *requests;             /* By id: an enum hold_state. */
 	json_t *growing;              /* By path: the request about a file that is not whole yet. */
 	json_t *saves;
 	char *refusal; /* The last that was told. */
 	bool started;
 };
 
-struct holds *holds_new(const struct guard_context *c, UNUSED struct err *e)
+static void add_known(struct holds *h, const struct strv *findings)
 {
-	const json_t *config = json_object_get(c->config, "holds");
+	for (size_t i = 0; i < findings->count; i++)
+		json_object_set_new(h->index.known, findings->items[i], json_null());
+}
+
+struct holds *holds_new(const struct guard_context *c, const struct holds_setup *setup)
+{
 	struct holds *h = xcalloc(1, sizeof *h);
 
 	*h = (struct holds){ .context = c,
+			     .host = { .context = c, .setup = setup, .files = json_object() },
 			     .requests = json_object(),
 			     .growing = json_object(),
 			     .saves = json_object() };
-	hold_host_open(&h->host, c);
+	for (size_t i = 0; i < setup->file_count; i++)
+		hold_host_learn(&h->host, &setup->files[i]);
 	hold_index_open(&h->index, &h->host);
-	json_object_update(h->index.known, json_object_get(config, "known"));
-	json_object_update(h->requests, json_object_get(config, "answers"));
+	add_known(h, &setup->known);
+	for (size_t i = 0; i < setup->allowed.count; i++)
+		js_set_int(h->requests, setup->allowed.items[i], HOLD_ALLOWED);
+	for (size_t i = 0; i < setup->denied.count; i++)
+		js_set_int(h->requests, setup->denied.items[i], HOLD_DENIED);
 	return h;
 }
 
-void holds_free(struct holds *h)
+void holds_learn(struct holds *h, const struct hold_host_file *file)
 {
-	if (!h)
-		return;
-	hold_judgement_free(&h->judged);
-	hold_index_close(&h->index);
-	hold_host_close(&h->host);
-	json_decref(h->requests);
-	json_decref(h->growing);
-	json_decref(h->saves);
-	free(h->refusal);
-	free(h);
+	hold_host_learn(&h->host, file);
+	hold_index_mark_all(&h->index);
+	hold_index_refresh(&h->index, NULL);
+	hold_host_ask(&h->host);
+	h->context->hooks.retry(h->context->hooks.arg);
 }
 
-void holds_receive(struct holds *h, const json_t *message)
+void holds_answer(struct holds *h, const struct hold_answer *answer)
 {
-	const json_t *digest;
-	size_t i;
-
-	if (js_is(message, "event", "file")) {
-		hold_host_learn(&h->host, message);
-		hold_index_mark_all(&h->index);
-		hold_index_refresh(&h->index, NULL);
-		hold_host_ask(&h->host);
-	} else {
-		js_set_text(h->requests, js_str(message, "id", ""), js_str(message, "answer", ""));
-		json_array_foreach (json_object_get(message, "findings"), i, digest)
-			json_object_set_new(h->index.known, json_string_value(digest), json_null());
-	}
-	context_retry(h->context);
+	js_set_int(h->requests, answer->id, answer->state);
+	add_known(h, &answer->findings);
+	h->context->hooks.retry(h->context->hooks.arg);
 }
 
 void holds_meet(struct holds *h, const char *path, UNUSED unsigned char type)
@@ -135,9 +129,7 @@ static int refuse(struct holds *h, const struct file_change *change, int code, c
 		return code;
 	free(h->refusal);
 	h->refusal = mem_take(&refusal);
-	context_send(h->context, "holds",
-		     json_pack("{ss so so}", "event", "refused", "path", js_text(path), "why",
-			       js_text(why)));
+	channel_send(h->context->channel, MESSAGE(hold_refusal, path, why));
 	return code;
 }
 
@@ -167,13 +159,15 @@ static bool strands_worktree(struct holds *h, const struct file_change *change)
 	hold_lookup_begin(&l, &h->host, NULL);
 
 	AUTO_HOLD_FILE struct hold_file tree = hold_lookup_find(&l, path ? path : dir, NULL);
-	bool in_home = paths_within(tree.path, host->home);
-	bool hidden = in_home && text_starts(tree.path + strlen(host->home), "/.");
-	bool beside = strcmp(host->beside, "/") != 0 && strcmp(host->beside, host->home) != 0 &&
-		      paths_within(tree.path, host->beside);
+	bool in_home = paths_within(tree.path, host->setup->home);
+	bool hidden = in_home && text_starts(tree.path + strlen(host->setup->home), "/.");
+	bool beside = strcmp(host->setup->beside, "/") != 0 &&
+		      strcmp(host->setup->beside, host->setup->home) != 0 &&
+		      paths_within(tree.path, host->setup->beside);
 
 	hold_lookup_end(&l);
-	return !paths_within_any(tree.path, &host->writable) && (beside || (in_home && !hidden));
+	return !paths_within_any(tree.path, &host->setup->writable) &&
+	       (beside || (in_home && !hidden));
 }
 
 static bool is_foreign(const struct hold_coverage *coverage, bool moves)
@@ -243,7 +237,7 @@ static bool expects_more(struct holds *h, const struct file_change *change)
 	const char *text;
 	json_t *unused;
 
-	if (change->size % BLOCK == 0 || js_is(h->requests, id, "allowed"))
+	if (change->size % BLOCK == 0 || js_int(h->requests, id, 0) == HOLD_ALLOWED)
 		return true;
 	if (!read_content(change, PEEK_MAX, &start))
 		return false;
@@ -256,25 +250,22 @@ static bool expects_more(struct holds *h, const struct file_change *change)
 static int ask(struct holds *h, const struct file_change *change)
 {
 	struct err e;
-	AUTO_JSON json_t *request =
-		hold_request_make(&h->index, change, h->judged.folding, h->judged.findings, &e);
+	AUTO_HOLD_REQUEST struct hold_request request = { 0 };
 
-	if (!request)
+	if (hold_request_make(&h->index, change, &h->judged, &request, &e) < 0)
 		return refuse(h, change, EACCES, e.text);
 
-	const char *id = js_str(request, "id", "");
+	int64_t state = js_int(h->requests, request.id, HOLD_UNASKED);
 
-	if (js_is(h->requests, id, "denied"))
+	if (state == HOLD_UNANSWERED)
+		json_object_del(h->requests, request.id);
+	if (state == HOLD_DENIED || state == HOLD_UNANSWERED)
 		return EACCES;
-	if (js_is(h->requests, id, "unanswered")) {
-		json_object_del(h->requests, id);
-		return EACCES;
-	}
 	if (change->partial && change->at.path)
-		json_object_set_new_nocheck(h->growing, change->at.path, json_string(id));
-	if (!js_is(h->requests, id, "open")) {
-		js_set_text(h->requests, id, "open");
-		context_send(h->context, "holds", json_incref(request));
+		json_object_set_new_nocheck(h->growing, change->at.path, json_string(request.id));
+	if (state != HOLD_OPEN) {
+		js_set_int(h->requests, request.id, HOLD_OPEN);
+		channel_send(h->context->channel, MESSAGE_AT(hold_request, &request));
 	}
 	return GUARD_WAIT;
 }

@@ -51,7 +51,7 @@ static int replace(struct masks *m, struct file_change *c)
 	if (error || (!old.hidden && reach < MASK_SIZE_MAX && c->size > (off_t)reach))
 		return error;
 	if (c->size > GUARD_WHOLE_MAX)
-		return old.hidden ? masks_refuse(m, c->at.path, "large", NULL) : GUARD_GO;
+		return old.hidden ? masks_refuse(m, c->at.path, REFUSED_LARGE, NULL) : GUARD_GO;
 	now.bytes = xcalloc(now.size + 1, 1);
 	if (pread(c->content, now.bytes, now.size, 0) != c->size)
 		return EIO;
@@ -123,7 +123,7 @@ static int write_part(struct masks *m, const struct file_change *c)
 	if (error || (!old.hidden && (old.cut || end > (off_t)reach)))
 		return error;
 	if (end > MASK_SIZE_MAX || (old.cut && end))
-		return masks_refuse(m, c->at.path, "large", NULL);
+		return masks_refuse(m, c->at.path, REFUSED_LARGE, NULL);
 	now.size = (size_t)end;
 	apply(c, &old, &now);
 	m->stays_plain = !old.formats && reach < MASK_SIZE_MAX && is_dull(now.bytes, now.size);
@@ -173,7 +173,7 @@ int masks_begin(struct masks *m, struct file_change *change)
 	if (verdict == GUARD_GO)
 		verdict = m->marks.error;
 	if (verdict == ENOSPC || verdict == EDQUOT)
-		masks_refuse(m, change->at.path, "full", NULL);
+		masks_refuse(m, change->at.path, REFUSED_FULL, NULL);
 	return verdict;
 }
 

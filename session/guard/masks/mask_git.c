@@ -4,12 +4,10 @@
  */
 #include <string.h>
 
-#include "base/base64.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/guard/masks/private.h"
-#include "session/inside/gitfilter/messages.h"
 
 struct cleaning {
 	struct masks *masks;
@@ -28,10 +26,10 @@ static void match_span(struct cleaning *c, const struct masked *blob, const stru
 	}
 }
 
-static void match_blob(struct cleaning *c, struct reader bytes)
+static void match_blob(struct cleaning *c, struct bytes bytes)
 {
-	AUTO_MASKED struct masked blob = { .bytes = xmemdup(bytes.at, bytes.left),
-					   .size = bytes.left };
+	AUTO_MASKED struct masked blob = { .bytes = xmemdup(bytes.data, bytes.size),
+					   .size = bytes.size };
 
 	masked_scan(c->masks, &blob, c->merge.formats);
 	for (size_t i = 0; i < blob.found.span_count; i++)
@@ -59,8 +57,9 @@ static void withhold(struct cleaning *c, struct buf *missing)
 }
 
 /* The real file says how to read it. With synced copies it may not be there yet. */
-static void clean(struct cleaning *c, const char *path, struct reader *blobs, struct buf *missing)
+static void clean(struct cleaning *c, const struct filter_question *q, struct buf *missing)
 {
+	const char *path = q->path;
 	struct masks *m = c->masks;
 	const char *top = m->context->target;
 	const char *below =
@@ -77,42 +76,24 @@ static void clean(struct cleaning *c, const char *path, struct reader *blobs, st
 		c->merge.formats |= masks_remembered(m, &file) | MASK_KEYS;
 	masks_merge(m, &real, &c->merge, c->content.data, c->content.len, &known);
 	c->committed = xcalloc(c->merge.swap_count + 1, sizeof *c->committed);
-	while (blobs->left && c->merge.swap_count) {
-		struct reader blob = filter_field(blobs, MASK_SIZE_MAX);
-
-		if (blob.bad)
-			break;
-		if (blob.left)
-			match_blob(c, blob);
-	}
+	for (size_t i = 0; i < q->blob_count && c->merge.swap_count; i++)
+		if (q->blobs[i].content.size)
+			match_blob(c, q->blobs[i].content);
 	withhold(c, missing);
 }
 
-void masks_clean(struct masks *m, const json_t *message)
+void masks_clean(struct masks *m, const struct message *call)
 {
-	AUTO_BUF struct buf request = { 0 }, missing = { 0 }, answer = { 0 }, text = { 0 };
+	const struct filter_question *q = call->body;
+	AUTO_BUF struct buf missing = { 0 };
 	struct cleaning c = { .masks = m };
 
-	base64_decode(&request, js_str(message, "request", ""));
-
-	struct reader r = { .at = (const uint8_t *)buf_text(&request), .left = request.len };
-	struct reader path = filter_field(&r, FILTER_PATH_MAX),
-		      content = filter_field(&r, MASK_SIZE_MAX);
-
-	if (!r.bad && content.left) {
-		AUTO_FREE char *name = xstrndup((const char *)path.at, path.left);
-
-		buf_add(&c.content, content.at, content.left);
-		marks_refresh(&m->marks);
-		clean(&c, name, &r, &missing);
-		filter_add(&answer, missing.data, missing.len);
-		filter_add(&answer, c.content.data, c.content.len);
-	}
-	base64_encode(&text, buf_text(&answer), answer.len);
-	context_send(m->context, "masks",
-		     json_pack("{ss sI ss}", "event", "cleaned", "caller",
-			       (json_int_t)js_int(message, "caller", 0), "answer",
-			       buf_text(&text)));
+	buf_add(&c.content, q->content.data, q->content.size);
+	marks_refresh(&m->marks);
+	if (c.content.len)
+		clean(&c, q, &missing);
+	channel_reply(m->context->channel, call->call,
+		      MESSAGE(filter_answer, missing.data, { c.content.data, c.content.len }));
 	buf_free(&c.content);
 	mask_merge_free(&c.merge);
 	free(c.committed);

@@ -115,6 +115,6 @@ char *masks_follow(struct masks *m, const char *path, unsigned formats)
 		json_object_del(m->links, path);
 	index_targets(m);
 	if (target)
-		context_stale(m->context, target);
+		m->context->hooks.stale(m->context->hooks.arg, target);
 	return target;
 }

@@ -81,7 +81,7 @@ static int move_file(struct masks *m, const struct file_ref *from, const struct 
 	if (error || (error = masked_load(m, to, &old)))
 		return error;
 	if (masks_skip(m, to->path) && (source.hidden || (link && masks_named(m, from->path))))
-		return masks_refuse(m, to->path, "skipped", NULL);
+		return masks_refuse(m, to->path, REFUSED_SKIPPED, NULL);
 	masked_remember(m, &old, 0);
 	masked_mark(m, &source, MARK_LASTING);
 	if (source.cut && source.hidden)
@@ -92,7 +92,7 @@ static int move_file(struct masks *m, const struct file_ref *from, const struct 
 	if ((error = read_whole(m, &source, secret, &now)))
 		return error;
 	if (old.hidden && now.size > GUARD_WHOLE_MAX)
-		return masks_refuse(m, to->path, "large", NULL);
+		return masks_refuse(m, to->path, REFUSED_LARGE, NULL);
 
 	struct rewrite r = { .old = &old, .source = &source, .now = &now, .formats = formats };
 	int verdict = masks_rewrite(m, &r);

@@ -12,12 +12,9 @@
  */
 enum { GUESSABLE_MAX = 24, GUESSES_MAX = 8192 };
 
-int masks_refuse(struct masks *m, const char *path, const char *why, const char *name)
+int masks_refuse(struct masks *m, const char *path, enum masks_reason why, const char *name)
 {
-	context_send(m->context, "masks",
-		     json_pack("{ss so ss so}", "event", "refused", "path",
-			       js_text(path ? path : ""), "why", why, "name",
-			       js_text(name ? name : "")));
+	channel_send(m->context->channel, MESSAGE(masks_refusal, path, name, why));
 	return EPERM;
 }
 
@@ -127,7 +124,8 @@ static int swap(struct masks *m, struct rewrite *r, unsigned formats, bool *real
 		mask_merge_loss(&merge, now->bytes, r->old->bytes, r->old->size);
 
 	if (lost)
-		return masks_refuse(m, now->file->path, "lost", name_of_value(r->old, lost->known));
+		return masks_refuse(m, now->file->path, REFUSED_LOST,
+				    name_of_value(r->old, lost->known));
 	for (size_t i = 0; i < merge.swap_count; i++) {
 		real[merge.swaps[i].at] = merge.swaps[i].made;
 		r->swapped |= merge.swaps[i].made;
@@ -155,9 +153,9 @@ static int check_source(struct masks *m, const struct rewrite *r, bool *real)
 		if (!is || is->to < was->to || (r->in_place && is->to != was->to) ||
 		    memcmp(source->bytes + was->from, now->bytes + was->from,
 			   was->to - was->from) != 0)
-			return masks_refuse(m, now->file->path, "bared", name);
+			return masks_refuse(m, now->file->path, REFUSED_BARED, name);
 		if (!stays_with_host(m, now->bytes, &now->found, is->value))
-			return masks_refuse(m, now->file->path, "lost", name);
+			return masks_refuse(m, now->file->path, REFUSED_LOST, name);
 		real[is->from] = true;
 	}
 	return GUARD_GO;
@@ -178,7 +176,7 @@ static int settle_owners(struct masks *m, struct masked *now, const bool *real)
 {
 	for (size_t i = 0; i < now->found.count; i++)
 		if (!has_real(now, i, real) && !masks_may_guess(m, now, i))
-			return masks_refuse(m, now->file->path, "guesses", NULL);
+			return masks_refuse(m, now->file->path, REFUSED_GUESSES, NULL);
 	for (size_t i = 0; i < now->found.count; i++) {
 		const struct mask_value *v = &now->found.values[i];
 		struct value_state *state = &now->states[i];
@@ -262,7 +260,7 @@ int masks_rewrite(struct masks *m, struct rewrite *r)
 	int verdict = GUARD_GO;
 
 	if (formats && !masks_skip(m, path) && mask_has_filler(now->bytes, now->size))
-		return masks_refuse(m, path, "large", NULL);
+		return masks_refuse(m, path, REFUSED_LARGE, NULL);
 	if (formats && !r->in_place && !masks_skip(m, path))
 		verdict = swap(m, r, formats, real = xcalloc(now->size + 1, sizeof *real));
 	if (verdict != GUARD_GO)

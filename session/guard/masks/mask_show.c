@@ -6,7 +6,7 @@
 #include "secrets/placeholder.h"
 #include "session/guard/masks/private.h"
 
-enum { REPORTED_MAX = 4096, VALUES_REPORTED_MAX = 256, REPORTED_SIZE_MAX = 8192, RANDOM_MIN = 12 };
+enum { REPORTED_MAX = 4096, REPORTED_SIZE_MAX = 8192, RANDOM_MIN = 12 };
 
 /* A comment, so that whatever reads the file passes over it. */
 static void label_as_hidden(char *placeholder, size_t size)
@@ -122,33 +122,31 @@ static const char *name_of(const struct mask_value *v)
 }
 
 /* Only the user's own pairing of a value with a name and a host may lead to a secret request. */
-static json_t *describe_value(struct masks *m, const struct masked *f, size_t index)
+static struct masks_value describe_value(struct masks *m, const struct masked *f, size_t index)
 {
 	const struct mask_value *v = &f->found.values[index];
 	const struct mask_span *p = &f->found.spans[v->first_span];
 	size_t size = p->to - p->from;
-	AUTO_FREE char *placeholder = xcalloc(size + 1, 1);
-	char id[2 * MASK_ID_SIZE + 1];
+	struct masks_value out = { .name = name_of(v), .placeholder = xcalloc(size + 1, 1) };
 
-	masked_placeholder(f, v->first_span, placeholder);
-	sodium_bin2hex(id, sizeof id, f->states[index].digest, MASK_ID_SIZE);
+	masked_placeholder(f, v->first_span, out.placeholder);
+	sodium_bin2hex(out.id, sizeof out.id, f->states[index].digest, MASK_ID_SIZE);
 
-	size_t length = squeeze(placeholder, size, placeholder);
-	json_t *out = json_pack(
-		"{ss so so}", "id", id, "name", js_text(name_of(v)), "placeholder",
-		js_textn(placeholder, length < REPORTED_SIZE_MAX ? length : REPORTED_SIZE_MAX));
+	size_t length = squeeze(out.placeholder, size, out.placeholder);
 
+	out.placeholder[length < REPORTED_SIZE_MAX ? length : REPORTED_SIZE_MAX] = '\0';
 	if (v->kind != MASK_TEXT || v->span_count > 1 || length != size ||
 	    size > REPORTED_SIZE_MAX || masks_pairing(m, MARK_MOVED, v, f->states[index].digest, 0))
 		return out;
 
 	AUTO_BUF struct buf value = { 0 };
+	struct buf sealed = { 0 };
 
 	mask_unescape(f->bytes, v, &value);
-	json_object_set_new(out, "value", js_text(value.data));
+	local_key_seal(m->key, value.data, strlen(buf_text(&value)), &sealed);
 	explicit_bzero(value.data, value.len);
-	if (v->host[0])
-		js_set_text(out, "host", v->host);
+	out.sealed = (struct bytes){ sealed.data, sealed.len };
+	out.host = v->host;
 	return out;
 }
 
@@ -186,14 +184,18 @@ static void report(struct masks *m, const struct masked *f)
 	else
 		json_object_del(m->reported, path);
 
-	json_t *values = json_array();
+	AUTO_FREE struct masks_value *values = xcalloc(MASKS_REPORTED_MAX, sizeof *values);
+	size_t count = 0;
 
-	for (size_t i = 0; i < f->found.count && json_array_size(values) < VALUES_REPORTED_MAX; i++)
+	for (size_t i = 0; i < f->found.count && count < MASKS_REPORTED_MAX; i++)
 		if (!f->states[i].own)
-			json_array_append_new(values, describe_value(m, f, i));
-	context_send(m->context, "masks",
-		     json_pack("{ss so so sb}", "event", "file", "path", js_text(path), "values",
-			       values, "large", f->cut && f->hidden));
+			values[count++] = describe_value(m, f, i);
+	channel_send(m->context->channel,
+		     MESSAGE(masks_report, path, f->cut && f->hidden, values, count));
+	while (count--) {
+		free(values[count].placeholder);
+		free((void *)values[count].sealed.data);
+	}
 }
 
 void masked_remember(struct masks *m, const struct masked *f, unsigned lasting)

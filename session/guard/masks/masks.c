@@ -8,78 +8,40 @@
 #include "base/mem.h"
 #include "session/guard/masks/private.h"
 
-static int open_stores(struct masks *m, const json_t *config, struct err *e)
+struct masks *masks_new(const struct guard_context *c, struct masks_setup *setup, struct err *e)
 {
-	AUTO_FREE char *marks = js_bytes(json_object_get(config, "marks"));
-	AUTO_FREE char *kept = js_bytes(json_object_get(config, "kept"));
-
-	if (!marks || !kept)
-		return err_set(e, 0, "the guard was not told where masks are remembered");
-	m->key = local_key_import(json_object_get(config, "key"), e);
-	if (!m->key || marks_open(&m->marks, marks, m->key, e) < 0)
-		return -1;
-	return values_open(&m->values, kept, m->key, e);
-}
-
-struct masks *masks_new(const struct guard_context *c, struct err *e)
-{
-	const json_t *config = json_object_get(c->config, "masks");
-	const json_t *revealed = json_object_get(config, "revealed");
-	struct masks *m = xcalloc(1, sizeof *m);
+	AUTO_FD int key = fd_take(&setup->key.fd);
+	AUTO_FREE struct masks *m = xcalloc(1, sizeof *m);
 
 	*m = (struct masks){ .context = c,
-			     .marks.fd = -1,
-			     .values.fd = -1,
-			     .is_git_dir = js_bool(config, "git_dir"),
+			     .config = setup->config,
+			     .policy = mask_config_policy(&setup->config),
+			     .key = secret_read(key, "the project's key", SECRET_MAX, e),
+			     .is_git_dir = setup->git_dir,
 			     .links = json_object(),
 			     .linked = json_object(),
 			     .reported = json_object(),
-			     .revealed = revealed ? json_deep_copy(revealed) : json_object(),
+			     .revealed = json_object(),
 			     .copies = json_object() };
-	mask_config_read(&m->config, config);
-	m->policy = mask_config_policy(&m->config);
-	if (open_stores(m, config, e) == 0)
-		return m;
-	masks_free(m);
-	return NULL;
+	if (!m->key || marks_open(&m->marks, setup->marks, m->key, e) < 0 ||
+	    values_open(&m->values, setup->kept, m->key, e) < 0)
+		return NULL;
+	for (size_t i = 0; i < setup->revealed.count; i++)
+		json_object_set_new(m->revealed, setup->revealed.items[i], json_true());
+	return mem_take(&m);
 }
 
-void masks_free(struct masks *m)
+void masks_reveal(struct masks *m, const struct message *call)
 {
-	if (!m)
-		return;
-	mask_config_free(&m->config);
-	marks_close(&m->marks);
-	values_close(&m->values);
-	secret_free(m->key);
-	json_decref(m->links);
-	json_decref(m->linked);
-	json_decref(m->reported);
-	json_decref(m->revealed);
-	json_decref(m->copies);
-	free(m);
-}
-
-static void reveal(struct masks *m, const char *id)
-{
+	const struct guard_context *c = m->context;
 	const char *path;
 	json_t *value;
 
-	context_finish_walk(m->context);
-	json_object_set_new(m->revealed, id, json_true());
+	context_finish_walk(c);
+	json_object_set_new(m->revealed, ((struct masks_reveal *)call->body)->id, json_true());
 	json_object_foreach (m->reported, path, value)
-		context_stale(m->context, path);
-}
-
-void masks_receive(struct masks *m, const json_t *message)
-{
-	if (js_is(message, "do", "clean"))
-		masks_clean(m, message);
-	if (!js_is(message, "do", "reveal"))
-		return;
-	reveal(m, js_str(message, "id", ""));
-	context_send(m->context, "masks",
-		     json_pack("{sI}", "reply", (json_int_t)js_int(message, "call", 0)));
+		c->hooks.stale(c->hooks.arg, path);
+	channel_reply(c->channel, call->call, MESSAGE(done, 0));
 }
 
 static void meet_file(struct masks *m, const char *path)
@@ -129,7 +91,7 @@ static bool needs_walk(const struct masks *m, const struct masked *f)
 {
 	AUTO_MASK_FOUND struct mask_found found = { 0 };
 
-	if (f->formats || f->cut || context_walked(m->context) || memchr(f->bytes, 0, f->size))
+	if (f->formats || f->cut || m->context->walk->done || memchr(f->bytes, 0, f->size))
 		return false;
 
 	unsigned shape = mask_format_by_shape(f->bytes, f->size);

@@ -1,11 +1,16 @@
 /* The rule that shows secrets as placeholders, and keeps the real values in the real files. */
 #pragma once
 
+#include "session/guard/masks/messages.h"
 #include "session/guard/rule/context.h"
 
-struct masks *masks_new(const struct guard_context *c, struct err *e);
-void masks_free(struct masks *m); /* Accepts NULL. */
-void masks_receive(struct masks *m, const json_t *message);
+/* Borrows setup. */
+struct masks *masks_new(const struct guard_context *c, struct masks_setup *setup, struct err *e);
+
+/* These answer a masks_reveal and a filter_question. */
+void masks_reveal(struct masks *m, const struct message *call);
+void masks_clean(struct masks *m, const struct message *call);
+
 void masks_meet(struct masks *m, const char *path, unsigned char type);
 
 /* Tells it of every regular file that is opened, which may have lost its name by the first read. */

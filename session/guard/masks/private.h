@@ -36,8 +36,6 @@ struct masks {
 	bool stays_plain; /* The verdict on the write in progress. */
 };
 
-enum { MASK_ID_SIZE = 8 };
-
 struct value_state {
 	unsigned char digest[LOCAL_KEY_HASH_SIZE];
 	bool own;
@@ -120,8 +118,8 @@ char *masks_follow(struct masks *m, const char *path, unsigned formats);
 
 /* mask_rewrite.c: new content for a file. Each verdict is as in context.h. */
 
-/* Why a change is refused. The supervisor has the words. */
-int masks_refuse(struct masks *m, const char *path, const char *why, const char *name);
+/* Tells the supervisor, and returns the verdict. */
+int masks_refuse(struct masks *m, const char *path, enum masks_reason why, const char *name);
 
 /* Finds the placeholders in `bytes`, and swaps those that may be. The caller frees *known. */
 void masks_merge(struct masks *m, const struct masked *old, struct mask_merge *merge, char *bytes,
@@ -151,6 +149,3 @@ int masks_move(struct masks *m, const struct file_ref *from, const struct file_r
 /* Notes a new file that has what a masked file shows. It gets the real values if that goes. */
 void masks_note_copy(struct masks *m, const struct masked *copy);
 int masks_remove(struct masks *m, const struct file_ref *file);
-
-/* mask_git.c: answers the filter. */
-void masks_clean(struct masks *m, const json_t *message);

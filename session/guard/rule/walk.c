@@ -60,7 +60,8 @@ bool walk_step(struct walk *w)
 		w->level = w->below;
 		w->below = (struct strv){ 0 };
 	}
-	if (!w->level.count)
+	w->done = !w->level.count;
+	if (w->done)
 		return false;
 	AUTO_FREE char *dir = mem_take(&w->level.items[--w->level.count]);
 

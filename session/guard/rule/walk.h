@@ -11,6 +11,7 @@ struct walk {
 	walk_fn *visit;
 	void *arg;
 	struct strv level, below; /* The directories that are left, at this depth and the next. */
+	bool done;
 };
 
 void walk_begin(struct walk *w, int root, walk_fn *visit, void *arg);

@@ -6,62 +6,52 @@
 #include <time.h>
 
 #include "base/fd.h"
+#include "base/ipc/channel.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/inside/gitfilter/messages.h"
 #include "session/inside/gitfilter/private.h"
 #include "session/policy/mask.h"
 
-enum { TRIES = 40, PAUSE_NS = 250000000, NAMESAKES_MAX = 32 };
+enum { TRIES = 40, PAUSE_NS = 250000000 };
 
-static bool exchange(int sock, const struct buf *request, struct buf *answer)
+static void on_reply(void *body, struct message *reply, UNUSED const struct err *why)
 {
-	AUTO_BUF struct buf message = { 0 };
-	uint32_t length;
-
-	filter_add(&message, request->data, request->len);
-	if (fd_write_all(sock, message.data, message.len) < 0 ||
-	    fd_read_full(sock, &length, sizeof length) != sizeof length)
-		return false;
-	length = be32toh(length);
-	if (length > FILTER_MESSAGE_MAX ||
-	    fd_read_full(sock, buf_reserve(answer, length), length) != (ssize_t)length)
-		return false;
-	buf_resize(answer, length);
-	return true;
+	*(void **)body = reply ? mem_take(&reply->body) : NULL;
 }
 
 /* The supervisor hangs up while it is busy, or while the guard is being started again. */
-static bool ask(const struct buf *request, struct buf *answer)
+static void *ask(struct message question, layout_fn *reply)
 {
+	static const struct channel_owner owner;
 	const struct sockaddr_un address = { AF_UNIX, FILTER_SOCKET };
+	void *body = NULL;
 
-	for (int i = 0; i < TRIES; i++) {
+	for (int i = 0; i < TRIES && !body; i++) {
 		AUTO_FD int sock = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
+		if (i)
+			nanosleep(&(struct timespec){ .tv_nsec = PAUSE_NS }, NULL);
 		if (sock < 0 ||
 		    connect(sock, (const struct sockaddr *)&address, sizeof address) < 0)
-			return false;
-		if (exchange(sock, request, answer))
-			return true;
-		nanosleep(&(struct timespec){ .tv_nsec = PAUSE_NS }, NULL);
+			return NULL;
+		struct channel *c = channel_new(fd_take(&sock), &owner, NULL);
+
+		channel_call(c, question, reply, -1, on_reply, &body);
+		while (channel_has_calls(c))
+			channel_pump(c, -1);
+		channel_free(c);
 	}
-	return false;
+	return body;
 }
 
 static void list_masked(struct filter *f)
 {
-	AUTO_BUF struct buf answer = { 0 };
+	AUTO_MESSAGE struct filter_paths *list = ask(MESSAGE(filter_list, 0), filter_paths_layout);
 
 	f->asked = true;
-	ask(&(struct buf){ 0 }, &answer);
-	for (struct reader r = { .at = (uint8_t *)answer.data, .left = answer.len }; r.left;) {
-		struct reader path = filter_field(&r, FILTER_PATH_MAX);
-
-		if (r.bad)
-			break;
-		strv_addf(&f->masked, "%.*s", (int)path.left, path.at);
-	}
+	if (list)
+		strv_add_all(&f->masked, list->paths.items);
 }
 
 /* The list lacks a file that this very git is the first to read. */
@@ -111,63 +101,63 @@ static void elsewhere(const char *path, struct strv *names)
 
 	filter_run(GIT("ls-tree", "-rz", "--name-only", "HEAD"), NULL, &out, true);
 	filter_split(&out, &paths);
-	for (size_t i = 0; i < paths.count && names->count < NAMESAKES_MAX; i++)
+	for (size_t i = 0; i < paths.count && names->count < FILTER_BLOBS_MAX; i++)
 		if (strcmp(paths.items[i], path) != 0 &&
 		    (strcmp(basename(paths.items[i]), basename(path)) == 0 ||
 		     access(paths.items[i], F_OK) < 0))
 			strv_addf(names, "HEAD:%s", paths.items[i]);
 }
 
-static void add_blobs(const struct filter *f, const char *path, name_blobs *source,
-		      struct buf *request)
+static size_t read_blobs(const struct filter *f, const char *path, name_blobs *source,
+			 struct filter_blob out[FILTER_BLOBS_MAX])
 {
 	AUTO_STRV struct strv names = { 0 };
+	size_t count = 0, size = 0;
 
 	source(path, &names);
-	for (size_t i = 0; i < names.count; i++) {
+	for (size_t i = 0; i < names.count && count < FILTER_BLOBS_MAX; i++) {
 		AUTO_BUF struct buf blob = { 0 };
 
-		if (read_blob(f, names.items[i], &blob) && blob.len <= MASK_SIZE_MAX &&
-		    request->len + 2 * (size_t)MASK_SIZE_MAX < FILTER_MESSAGE_MAX)
-			filter_add(request, blob.data, blob.len);
+		if (!read_blob(f, names.items[i], &blob) || blob.len > MASK_SIZE_MAX ||
+		    size + 3 * (size_t)MASK_SIZE_MAX > FILTER_MESSAGE_MAX)
+			continue;
+		size += out[count].content.size = blob.len;
+		out[count++].content.data = buf_take(&blob);
 	}
+	return count;
 }
 
-static bool take_answer(const struct buf *request, struct buf *content, struct buf *missing)
+/* Puts back into `content` the values that the blobs have. */
+static bool put_back(const char *whole, const struct filter_blob *blobs, size_t count,
+		     struct buf *content, struct buf *missing)
 {
-	AUTO_BUF struct buf answer = { 0 };
+	AUTO_MESSAGE struct filter_answer *answer =
+		ask(MESSAGE(filter_question, whole, { content->data, content->len }, blobs, count),
+		    filter_answer_layout);
 
-	if (!ask(request, &answer))
+	if (!answer || answer->content.size != content->len)
 		return false;
-
-	struct reader r = { .at = (uint8_t *)answer.data, .left = answer.len };
-	struct reader name = filter_field(&r, MASK_NAME_MAX),
-		      bytes = filter_field(&r, MASK_SIZE_MAX);
-
-	if (r.bad || bytes.left != content->len)
-		return false;
-	memcpy(content->data, bytes.at, bytes.left);
+	memcpy(content->data, answer->content.data, content->len);
 	buf_free(missing);
-	text_escape(missing, (const char *)name.at, name.left);
+	text_escape(missing, answer->missing, strlen(answer->missing));
 	return true;
 }
 
 static bool unmask(const struct filter *f, const char *path, const char *whole, struct buf *content,
 		   struct buf *missing)
 {
-	static name_blobs *const sources[] = { NULL, in_index, in_history, elsewhere };
+	static name_blobs *const sources[] = { in_index, in_history, elsewhere };
+	bool answered = put_back(whole, NULL, 0, content, missing);
 
-	for (size_t i = 0; i < COUNT(sources) && (i == 0 || missing->len); i++) {
-		AUTO_BUF struct buf request = { 0 };
+	for (size_t i = 0; i < COUNT(sources) && answered && missing->len; i++) {
+		struct filter_blob blobs[FILTER_BLOBS_MAX];
+		size_t count = read_blobs(f, path, sources[i], blobs);
 
-		filter_add(&request, whole, strlen(whole));
-		filter_add(&request, content->data, content->len);
-		if (sources[i])
-			add_blobs(f, path, sources[i], &request);
-		if (!take_answer(&request, content, missing))
-			return false;
+		answered = put_back(whole, blobs, count, content, missing);
+		while (count)
+			free((void *)blobs[--count].content.data);
 	}
-	return true;
+	return answered;
 }
 
 /* Only its size can tell whether a file that is hidden whole has changed. */
@@ -243,14 +233,12 @@ bool filter_clean(struct filter *f, const char *path, struct buf *content)
 static bool has_placeholder(struct filter *f, const char *path, const struct buf *content)
 {
 	AUTO_FREE char *whole = whole_path(f, path);
-	AUTO_BUF struct buf request = { 0 }, copy = { 0 }, missing = { 0 };
+	AUTO_BUF struct buf copy = { 0 }, missing = { 0 };
 
 	if (!may_be_masked(f, path, whole, content))
 		return false;
-	filter_add(&request, whole, strlen(whole));
-	filter_add(&request, content->data, content->len);
 	buf_add(&copy, content->data, content->len);
-	return take_answer(&request, &copy, &missing) && missing.len;
+	return put_back(whole, NULL, 0, &copy, &missing) && missing.len;
 }
 
 bool filter_smudge(struct filter *f, const char *path, const char *blob, struct buf *content)

@@ -1,34 +1,39 @@
-/*
- * What git's filter inside asks the supervisor, on one connection for each question. A request and
- * its answer are each one field, which holds more fields. A field is four bytes of length,
- * big-endian, and then its bytes.
- *
- *   request                          answer
- *   nothing                          the path of each masked file
- *   path, content, any blobs         the name of a value that no blob has, or nothing; content
- */
+/* What git's filter inside asks the supervisor. Each call has a connection of its own. */
 #pragma once
 
-#include <endian.h>
-
-#include "base/buf.h"
-#include "base/reader.h"
+#include "base/ipc/message.h"
+#include "session/policy/mask.h"
 
 #define FILTER_SOCKET "/run/bellglass/git-filter.sock"
 #define FILTER_PROGRAM "/run/bellglass/git-filter"
 
-enum { FILTER_PATH_MAX = 8192, FILTER_MESSAGE_MAX = 8 << 20 };
+enum { FILTER_BLOBS_MAX = 32, FILTER_MESSAGE_MAX = 8 << 20 };
 
-static inline void filter_add(struct buf *out, const void *bytes, size_t size)
-{
-	uint32_t length = htobe32((uint32_t)size);
+LAYOUT_EMPTY(filter_list)
 
-	buf_add(out, &length, sizeof length);
-	if (size)
-		buf_add(out, bytes, size);
-}
+/* Its reply: each masked file. */
+struct filter_paths {
+	struct strv paths;
+};
+LAYOUT(filter_paths, FIELD(paths))
 
-static inline struct reader filter_field(struct reader *r, size_t max)
-{
-	return reader_field(r, 4, max);
-}
+struct filter_blob {
+	struct bytes content;
+};
+LAYOUT(filter_blob, FIELD_MAX(content, MASK_SIZE_MAX))
+
+/* Asks for the content with each placeholder's value put back, if one of the blobs has that. */
+struct filter_question {
+	const char *path;
+	struct bytes content;
+	const struct filter_blob *blobs;
+	size_t blob_count;
+};
+LAYOUT(filter_question, FIELD_MAX(path, 8192), FIELD_MAX(content, MASK_SIZE_MAX),
+       FIELD_LIST(blobs, filter_blob, FILTER_BLOBS_MAX))
+
+struct filter_answer {
+	const char *missing; /* The name of a value that no blob has, or "". */
+	struct bytes content;
+};
+LAYOUT(filter_answer, FIELD_MAX(missing, MASK_NAME_MAX), FIELD_MAX(content, MASK_SIZE_MAX))

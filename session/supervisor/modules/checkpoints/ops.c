@@ -410,28 +410,36 @@ static void write_files(void *arg, const struct err *why)
 	send_operation(operation, operation->op, on_restored);
 }
 
-static void restore(struct session *s, struct call *call, const char *op, const json_t *args)
+static void restore_settled(void *arg, UNUSED const struct err *why)
 {
-	struct operation *operation = operation_for(s, call, args);
+	struct operation *operation = arg;
+	struct session *s = operation->session;
 	struct err e = { 0 };
 
-	if (!operation)
-		return;
-	/* A preview freezes nothing, so the latest writes may still be in a synced copy. */
-	if (s->box && js_bool(args, "dry_run"))
-		guarded_settle(s, MOMENT_TASK, &e);
 	workspace_sample(s);
 	add_mapped(operation);
 	json_object_set(operation->args, "idle", s->files->idleness.spans);
 	add_open_files(operation);
-	if (js_bool(args, "dry_run")) {
-		send_operation(operation, op, on_report);
-	} else if (session_confirm_workspace(s, &e) < 0) {
+	if (js_bool(operation->args, "dry_run"))
+		send_operation(operation, operation->op, on_report);
+	else if (session_confirm_workspace(s, &e) < 0)
 		operation_fail(operation, &e);
-	} else {
-		operation->op = op;
+	else
 		freeze(operation, write_files);
-	}
+}
+
+static void restore(struct session *s, struct call *call, const char *op, const json_t *args)
+{
+	struct operation *operation = operation_for(s, call, args);
+
+	if (!operation)
+		return;
+	operation->op = op;
+	/* A preview freezes nothing, so the latest writes may still be in a synced copy. */
+	if (s->box && js_bool(args, "dry_run"))
+		sandbox_settle(s->box, restore_settled, operation);
+	else
+		restore_settled(operation, NULL);
 }
 
 static void op_rollback(struct session *s, struct call *call, json_t *args)

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "secrets/local_key.h"
 #include "session/guard/record/log.h"
 #include "session/guard/record/reads.h"
 #include "session/supervisor/core/control.h"
@@ -19,14 +20,10 @@
 
 enum { READS_SHOWN = 1000, SEEN_MS = 250, RETRY_MS = 500, QUIET_RETRIES = 2, PATH_SHOWN = 300 };
 
-static void tell(struct recording *r, json_t *body)
+static void tell(struct recording *r, struct message m)
 {
-	struct guarded_tree *t = guarded_at(r->session, 0);
-
-	if (t)
-		guarded_send(t, "record", body);
-	else
-		json_decref(body);
+	if (guarded_at(r->session, 0))
+		guarded_send(guarded_at(r->session, 0), m);
 }
 
 static void after(struct event *timer, int ms)
@@ -41,7 +38,7 @@ static void on_seen(UNUSED int fd, UNUSED short what, void *arg)
 {
 	struct recording *r = arg;
 
-	tell(r, json_pack("{sb}", "seen", true));
+	tell(r, MESSAGE(record_seen, 0));
 	control_changed(r->session, "reads");
 }
 
@@ -54,7 +51,7 @@ static void on_retry(UNUSED int fd, UNUSED short what, void *arg)
 		recording_stop(r);
 	if (!r->asking)
 		return;
-	tell(r, json_pack("{sb}", "retry", true));
+	tell(r, MESSAGE(record_retry, 0));
 	after(r->retry, RETRY_MS);
 }
 
@@ -64,16 +61,22 @@ static void on_answered(void *arg, const struct ask_answer *answer)
 
 	r->asking = false;
 	r->unsaved |= answer->allowed && answer->scope != ASK_ONCE;
-	tell(r, json_pack("{sb sb}", "allowed", answer->allowed, "always", r->unsaved));
+	tell(r, MESSAGE(record_answer, answer->allowed, r->unsaved));
 }
 
-static void on_stuck(struct recording *r, const json_t *body)
+static void on_stuck(void *arg, struct message *m)
 {
+	const struct guarded_tree *t = arg;
+	struct recording *r = &t->session->files->recording;
+	const struct record_stuck *stuck = m->body;
+
+	if (!t->workspace)
+		return;
 	r->quiet_retries = 0;
 	if (r->asking)
 		return;
-	AUTO_FREE char *path = js_bytes(json_object_get(body, "stuck"));
-	int64_t size = js_int(body, "size", 0), error = js_int(body, "error", 0) & 0xfff;
+	const char *path = stuck->path;
+	int64_t size = stuck->size, error = stuck->error & 0xfff;
 	bool full = error == ENOSPC || error == EDQUOT;
 	AUTO_FREE char *subject = xasprintf("to change %.*s unsaved", PATH_SHOWN, path);
 	AUTO_FREE char *text =
@@ -98,35 +101,29 @@ static void on_stuck(struct recording *r, const json_t *body)
 			       PATH_SHOWN, path, r->session->path, strerror((int)error));
 }
 
-static void on_message(struct guarded_tree *t, json_t *body)
+static void on_read(void *t, UNUSED struct message *m)
 {
-	struct recording *r = &t->session->files->recording;
-
-	if (!t->workspace || r->dir < 0)
-		return;
-	if (js_str(body, "stuck", NULL))
-		on_stuck(r, body);
-	else
-		after(r->seen, SEEN_MS);
+	after(((struct guarded_tree *)t)->session->files->recording.seen, SEEN_MS);
 }
 
-static int configure(struct guarded_tree *t, json_t *config, UNUSED struct err *e)
+static int set_up(struct guarded_tree *t, struct err *e)
 {
-	const struct workspace *w = t->session->files;
-
-	if (!t->workspace || !t->writable || w->recording.dir < 0)
+	if (!t->workspace || !t->writable)
 		return 0;
 	AUTO_FREE char *dir = xasprintf("%s/" LOG_DIRECTORY, t->session->path);
+	AUTO_SECRET struct secret *key = local_key_load(e);
+	AUTO_FD int pipe = key ? secret_pipe(key, e) : -1;
 
-	json_array_append_new(json_object_get(config, "may_write"), js_text(dir));
-	json_object_set_new(config, "record",
-			    json_pack("{so sO sb}", "dir", js_text(dir), "key",
-				      json_object_get(json_object_get(w->config, "sealing"), "key"),
-				      "unsaved", w->recording.unsaved));
+	if (pipe < 0)
+		return -1;
+	guarded_send(t, MESSAGE(record_setup, dir, { pipe }, t->session->files->recording.unsaved));
 	return 0;
 }
 
-const struct guard_rule record_rule = { "record", configure, on_message };
+static const struct handler handlers[] = { { record_read_layout, on_read },
+					   { record_stuck_layout, on_stuck },
+					   { 0 } };
+static const struct guard_rule rule = { set_up, handlers };
 
 int recording_open(struct recording *r, struct session *s, bool starting, bool first, struct err *e)
 {
@@ -137,6 +134,8 @@ int recording_open(struct recording *r, struct session *s, bool starting, bool f
 				 .retry = evtimer_new(s->loop, on_retry, r) };
 	if (starting && !guarded_wanted(s))
 		return 0;
+	if (starting)
+		guarded_add_rule(s, &rule);
 	if (starting && file_make_dirs(s->dir, LOG_DIRECTORY, 0700, e) < 0)
 		return -1;
 	r->dir = openat(s->dir, LOG_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -3,7 +3,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/sandbox/blocking.h"
 #include "base/mem.h"
 #include "base/paths.h"
 
@@ -44,10 +43,10 @@ void mapped_add(const char *root, long long pid, bool writable, struct strv *out
 
 void mapped_add_inside(struct session *s, const char *root, bool writable, struct strv *out)
 {
-	AUTO_JSON json_t *pids = json_array();
+	AUTO_PIDS struct pids pids = { 0 };
 
 	if (s->box)
-		sandbox_pids(s->box, pids);
-	for (size_t i = 0; i < json_array_size(pids); i++)
-		mapped_add(root, json_integer_value(json_array_get(pids, i)), writable, out);
+		sandbox_processes(s->box, &pids);
+	for (size_t i = 0; i < pids.count; i++)
+		mapped_add(root, pids.items[i], writable, out);
 }

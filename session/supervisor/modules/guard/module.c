@@ -1,18 +1,36 @@
-/* The module that puts a guard in front of each tree, and talks to the processes that run them. */
+/* The module that puts a guard in front of each tree. */
+#include <assert.h>
 #include <string.h>
 #include <strings.h>
 
-#include "base/fd.h"
 #include "base/mem.h"
 #include "session/config/transport.h"
-#include "session/supervisor/modules/guard/served.h"
-#include "session/supervisor/modules/guard/trees.h"
+#include "session/fileserver/messages.h"
+#include "session/supervisor/modules/guard/private.h"
 
-static const struct guard_rule *const rules[] = { &masks_rule, &holds_rule, &record_rule };
+/* One moment, for all the trees. */
+struct barrier {
+	size_t left;
+	struct err failure;
+	sandbox_done *done;
+	void *arg;
+};
 
 bool guarded_wanted(const struct session *s)
 {
 	return s->row && backend_contains(s->row) && !(s->plan.weaken & WEAKEN_WORKSPACE);
+}
+
+void guarded_add_rule(struct session *s, const struct guard_rule *rule)
+{
+	size_t count = 0;
+
+	if (!s->guarded)
+		s->guarded = xcalloc(1, sizeof *s->guarded);
+	while (s->guarded->rules[count])
+		count++;
+	assert(count < GUARD_RULES_MAX);
+	s->guarded->rules[count] = rule;
 }
 
 struct guarded_tree *guarded_at(const struct session *s, size_t index)
@@ -20,90 +38,39 @@ struct guarded_tree *guarded_at(const struct session *s, size_t index)
 	return s->guarded && index < s->guarded->count ? &s->guarded->trees[index] : NULL;
 }
 
-json_t *guarded_config(struct guarded_tree *t, struct err *e)
+char *guarded_path(const struct guarded_tree *t, const char *below)
 {
-	AUTO_JSON json_t *config =
-		json_pack("{so so sb sb so so s[] s[]}", "root", js_text(t->root), "target",
-			  js_text(t->target), "writable", t->writable, "workspace", t->workspace,
-			  "hidden", js_texts(t->hidden.items), "read_only",
-			  js_texts(t->read_only.items), "may_read", "may_write");
-
-	for (size_t i = 0; i < COUNT(rules); i++)
-		if (rules[i]->configure(t, config, e) < 0)
-			return NULL;
-	return json_incref(config);
+	return t->workspace ? xstrdup(below) : xasprintf("%s/%s", t->target, below);
 }
 
-static void on_message(void *arg, struct jsonl_message *m)
+static void on_tree_settled(void *arg, const struct err *why)
 {
-	struct guarded_tree *t = arg;
+	struct barrier *b = arg;
 
-	if (json_object_get(m->body, "reply")) {
-		if (js_int(m->body, "reply", 0) == t->last_call && !t->reply)
-			t->reply = json_incref(m->body);
+	if (why)
+		b->failure = *why;
+	if (--b->left)
 		return;
+	b->done(b->arg, *b->failure.text ? &b->failure : NULL);
+	free(b);
+}
+
+static void settle(void *session, enum sandbox_moment moment, sandbox_done *done, void *arg)
+{
+	struct barrier *b =
+		xmemdup(&(struct barrier){ .left = 1, .done = done, .arg = arg }, sizeof *b);
+	struct guarded_tree *t;
+
+	for (size_t i = 0; (t = guarded_at(session, i)); i++) {
+		if (!t->process || (moment == MOMENT_ENDING && t->process->transport->ends_late))
+			continue;
+		b->left++;
+		guard_process_settle(t, moment, on_tree_settled, b);
+		/* The event loop has ended by then. */
+		while (moment == MOMENT_ENDING && !STAILQ_EMPTY(&t->process->settlings))
+			helper_pump(t->process->helper, -1);
 	}
-	for (size_t i = 0; i < COUNT(rules); i++)
-		if (js_is(m->body, "rule", rules[i]->name))
-			rules[i]->message(t, m->body);
-	if (!json_object_get(m->body, "rule"))
-		t->transport->message(t, m->body);
-}
-
-static void on_closed(void *arg)
-{
-	struct guarded_tree *t = arg;
-
-	jsonl_free(mem_take(&t->channel));
-	t->last_call++; /* Nobody will answer the last one. */
-	t->transport->lost(t);
-}
-
-void guarded_attach(struct guarded_tree *t, int sock)
-{
-	static const struct jsonl_handlers handlers = { .message = on_message,
-							.closed = on_closed };
-
-	jsonl_free(t->channel);
-	t->channel = jsonl_new(t->session->loop, sock, &handlers, t);
-}
-
-void guarded_send(struct guarded_tree *t, const char *rule, json_t *body)
-{
-	if (rule)
-		js_set_text(body, "rule", rule);
-	if (t->channel)
-		jsonl_send(t->channel, body);
-	else
-		json_decref(body);
-}
-
-json_t *guarded_call(struct guarded_tree *t, const char *rule, json_t *body, int patience_ms,
-		     struct err *e)
-{
-	int64_t call = ++t->last_call;
-
-	js_set_int(body, "call", call);
-	guarded_send(t, rule, body);
-	while (!t->reply && t->channel && t->last_call == call)
-		if (jsonl_pump(t->channel, patience_ms) < 0)
-			break;
-	if (t->reply)
-		return mem_take(&t->reply);
-	t->last_call++;
-	err_set(e, 0, "the process that guards %s did not answer", t->target);
-	return NULL;
-}
-
-int guarded_settle(void *session, enum sandbox_moment moment, struct err *e)
-{
-	const struct guarded *all = ((struct session *)session)->guarded;
-	int result = 0;
-
-	for (size_t i = 0; all && i < all->opened; i++)
-		if (all->trees[i].transport->settle(&all->trees[i], moment, e) < 0)
-			result = -1;
-	return result;
+	on_tree_settled(b, NULL);
 }
 
 bool guarded_waiting(const struct session *s)
@@ -111,7 +78,7 @@ bool guarded_waiting(const struct session *s)
 	const struct guarded_tree *t;
 
 	for (size_t i = 0; (t = guarded_at(s, i)); i++)
-		if (served_waiting(t))
+		if (t->process && t->process->waiting)
 			return true;
 	return false;
 }
@@ -121,20 +88,15 @@ void guarded_refuse_waiting(struct session *s)
 	struct guarded_tree *t;
 
 	for (size_t i = 0; (t = guarded_at(s, i)); i++)
-		if (served_waiting(t))
-			served_refuse_waiting(t);
-}
-
-static void on_moment(void *session, enum sandbox_moment moment, sandbox_done *done, void *arg)
-{
-	struct err e;
-
-	done(arg, guarded_settle(session, moment, &e) < 0 ? &e : NULL);
+		if (t->process && t->process->waiting && t->process->transport == &served_transport)
+			guarded_send(t, MESSAGE(fileserver_refuse, 0));
 }
 
 static int prepare(struct session *s, struct err *e)
 {
-	s->hooks.settle = on_moment;
+	struct guarded_tree *t;
+
+	s->hooks.settle = settle;
 	if (!guarded_wanted(s))
 		return 0;
 	bool served = strcmp(transport_choose(s->row, s->settings, e), "served") == 0;
@@ -142,15 +104,12 @@ static int prepare(struct session *s, struct err *e)
 
 	if (!served && !strcasecmp(settings_text(s->settings, "sandbox.transport"), "served"))
 		return err_wrap(e, "the workspace cannot be served");
-	struct guarded *all = s->guarded = xcalloc(1, sizeof *all);
-
 	s->plan.transport = transport->name;
-	trees_plan(s, all);
-	while (all->opened < all->count) {
-		struct guarded_tree *t = &all->trees[all->opened++];
-
-		t->transport = transport;
-		if (t->transport->open(t, trees_mount(t), e) < 0)
+	trees_plan(s, s->guarded);
+	for (size_t i = 0; (t = guarded_at(s, i)); i++) {
+		t->process = xcalloc(1, sizeof *t->process);
+		t->process->transport = transport;
+		if (transport->open(t, trees_mount(t), e) < 0)
 			return err_wrap(e, "guard %s", t->target);
 	}
 	return 0;
@@ -161,18 +120,19 @@ static int start(struct session *s, struct err *e)
 	struct guarded_tree *t;
 
 	for (size_t i = 0; (t = guarded_at(s, i)); i++)
-		if (t->transport->start(t, e) < 0)
+		if (t->process->transport->start && t->process->transport->start(t, e) < 0)
 			return err_wrap(e, "guard %s", t->target);
 	return 0;
 }
 
-static void guarded_stop(struct session *s)
+static void stop(struct session *s)
 {
-	while (s->guarded && s->guarded->opened) {
-		struct guarded_tree *t = &s->guarded->trees[--s->guarded->opened];
+	for (size_t i = s->guarded ? s->guarded->count : 0; i-- > 0;) {
+		struct guarded_tree *t = guarded_at(s, i);
 
-		t->transport->close(t);
-		jsonl_free(mem_take(&t->channel));
+		if (t->process)
+			t->process->transport->close(t);
+		free(mem_take(&t->process));
 	}
 }
 
@@ -180,13 +140,12 @@ static void close_module(struct session *s)
 {
 	struct guarded_tree *t;
 
-	guarded_stop(s);
+	stop(s);
 	for (size_t i = 0; (t = guarded_at(s, i)); i++) {
 		free(t->root);
 		free(t->target);
 		strv_free(&t->hidden);
 		strv_free(&t->read_only);
-		json_decref(t->reply);
 	}
 	if (s->guarded)
 		free(s->guarded->trees);
@@ -197,6 +156,6 @@ const struct module guard_module = {
 	.name = "guard",
 	.prepare = prepare,
 	.start = start,
-	.sandbox_gone = guarded_stop,
+	.sandbox_gone = stop,
 	.close = close_module,
 };

@@ -1,176 +1,85 @@
 /* The transport that gives the sandbox a copy, which a jailed process keeps in step. */
-#include <event2/event.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <sodium.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "backends/filesync/replica/replica.h"
-#include "backends/sandbox/replay.h"
-#include "base/child.h"
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
-#include "session/filesync/filesync.h"
+#include "session/filesync/messages.h"
 #include "session/records/copies.h"
-#include "session/supervisor/core/journal.h"
-#include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/guard/mapped.h"
+#include "session/supervisor/modules/guard/private.h"
 
-enum {
-	PING_MS = 2000,
-	PINGS_MISSED_MAX = 4,
-	HANG_MS = PING_MS * (PINGS_MISSED_MAX + 1),
-	START_MS = 60000, /* It may have to wait for the one before it. */
-	DEATHS_MAX = 8,
-	DEATHS_WINDOW_MS = 5000,
-	ROUNDS_MAX = 8,
-	/* It cannot be listed, so an `rm -r` from above spares the work in it. */
-	MODE_IN_USE = 0300,
-};
+/* It cannot be listed, so an `rm -r` from above spares the work in it. */
+enum { MODE_IN_USE = 0300 };
 
 struct synced {
 	char *own;
 	struct strv apart;
-	pid_t pid;
-	struct event *timer;
-	int missed, deaths;
-	int64_t last_death;
-	bool made, frozen, failed, deleted;
+	int changes; /* From filesync_ready. */
+	bool made, deleted;
+	bool closed, discarded;
 };
 
-static int spawn(struct guarded_tree *t, struct err *e)
+static int set_up(struct guarded_tree *t, struct guard_tree tree, UNUSED struct err *e)
 {
-	struct synced *v = t->state;
-	const struct backend_ops *row = t->session->row;
-	AUTO_JSON json_t *config = guarded_config(t, e);
-	AUTO_FD int ours = -1, theirs = -1;
+	const struct synced *v = t->process->state;
+	struct account inside = backend_account(t->session->row);
 
-	if (!config)
-		return -1;
-	if (fd_pair(&ours, &theirs) < 0)
-		return err_set(e, errno, "make a socket pair");
-	v->pid = child_fork("bellglass-sync", &theirs, 1, e);
-	if (v->pid == 0)
-		_exit(filesync_run(&(struct filesync_plan){
-			config, theirs, v->own, &v->apart, backend_account(row),
-			backend_copies(row), v->made, v->frozen }));
-	if (v->pid < 0)
-		return -1;
-	guarded_attach(t, fd_take(&ours));
+	guarded_send(t, MESSAGE(filesync_setup, tree, v->own, t->process->frozen, v->apart,
+				inside.uid, inside.gid, backend_copies(t->session->row), v->made));
 	return 0;
 }
 
-static void on_reaped(UNUSED void *arg, UNUSED int status)
+static void on_progress(void *arg, struct message *m)
 {
+	const struct guarded_tree *t = arg;
+
+	if (!((struct synced *)t->process->state)->made)
+		session_progress(t->session, "copying files",
+				 ((struct filesync_progress *)m->body)->paths, 0);
 }
 
-/* It is not waited for: the kernel takes many milliseconds over closing an inotify descriptor. */
-static void dismiss(struct guarded_tree *t)
+/* A process that is stopped would not tell of a change. */
+static void on_ready(void *arg, struct message *m)
 {
-	struct synced *v = t->state;
+	const struct guarded_tree *t = arg;
+	struct synced *v = t->process->state;
 
-	if (v->pid > 0 && kill(v->pid, SIGKILL) == 0)
-		child_watch(t->session->loop, v->pid, on_reaped, NULL, &(struct err){ 0 });
-	v->pid = v->missed = 0;
-	jsonl_free(mem_take(&t->channel));
+	helper_watch(t->process->helper, -1);
+	fd_drop(&v->changes);
+	v->changes = fd_take(&((struct filesync_ready *)m->body)->changes.fd);
+	helper_watch(t->process->helper, v->changes);
+	v->made = true;
 }
 
-static void give_up(struct guarded_tree *t, struct err *e)
+static void abandon_copy(struct guarded_tree *t)
 {
-	((struct synced *)t->state)->failed = true;
-	dismiss(t);
-	err_wrap(e, "%s cannot be kept in step with its copy", t->target);
-	session_abort(t->session, e->text);
+	AUTO_FREE char *text = xasprintf("the sandbox's copy of %s is being deleted from outside; "
+					 "your own files are left as they are",
+					 t->target);
+
+	((struct synced *)t->process->state)->deleted = true;
+	guard_process_retire(t);
+	session_abort(t->session, text);
 }
 
-static void replace(struct guarded_tree *t, const char *why)
-{
-	struct synced *v = t->state;
-	struct err e;
-
-	dismiss(t);
-	if (!v->made || v->failed)
-		return;
-	v->deaths = clock_ms() - v->last_death < DEATHS_WINDOW_MS ? v->deaths + 1 : 1;
-	v->last_death = clock_ms();
-	journal_add(t->session, "file-sync",
-		    json_pack("{so ss}", "path", js_text(t->target), "why", why));
-	err_set(&e, 0, "its process keeps dying");
-	if (v->deaths > DEATHS_MAX || spawn(t, &e) < 0)
-		give_up(t, &e);
-}
-
-static void lost(struct guarded_tree *t)
-{
-	replace(t, "died");
-}
-
-/* Pings are counted, not seconds, since it may be the supervisor that was slow. */
-static void on_timer(UNUSED int fd, UNUSED short what, void *arg)
+static void on_news(void *arg, struct message *m)
 {
 	struct guarded_tree *t = arg;
-
-	if (((struct synced *)t->state)->missed++ == PINGS_MISSED_MAX)
-		replace(t, "hung");
-	else
-		guarded_send(t, NULL, json_pack("{ss}", "op", "ping"));
-}
-
-/* Returns how many changes wait for the guard. */
-static int64_t call(struct guarded_tree *t, const char *op, int moment, struct err *e)
-{
-	struct synced *v = t->state;
-
-	err_set(e, 0, "%s is no longer kept in step", t->target);
-	for (int tries = 0; tries < 2 && t->channel; tries++) {
-		pid_t asked = v->pid;
-		AUTO_JSON json_t *reply =
-			guarded_call(t, NULL, json_pack("{ss si}", "op", op, "moment", moment),
-				     v->made ? HANG_MS : START_MS, e);
-
-		if (reply && !json_object_get(reply, "error"))
-			return js_int(reply, "waiting", 0) > 0 ? js_int(reply, "waiting", 0) : 0;
-		if (reply) {
-			err_set(e, 0, "%.600s", js_str(reply, "error", ""));
-			if (v->made)
-				give_up(t, e);
-			return -1;
-		}
-		if (v->pid == asked)
-			replace(t, "hung");
-	}
-	return -1;
-}
-
-/* A rule may wait only for the supervisor's own answer, which has been sent by now. */
-static int call_until_steady(struct guarded_tree *t, const char *op, int moment, struct err *e)
-{
-	int64_t waiting = call(t, op, moment, e);
-
-	for (int64_t round = 0, before = 0; waiting > 0 && round < ROUNDS_MAX; round++) {
-		if (waiting == before && round > 1)
-			break;
-		before = waiting;
-		waiting = call(t, op, moment, e);
-	}
-	return waiting < 0 ? -1 : 0;
-}
-
-static void tell(struct guarded_tree *t, const json_t *news)
-{
 	struct session *s = t->session;
-	const struct synced *v = t->state;
-	AUTO_FREE char *below = js_bytes(json_object_get(news, "path"));
-	AUTO_FREE char *path = xasprintf("%s%s%.400s", t->workspace ? "" : t->target,
-					 t->workspace ? "" : "/", below ? below : "");
-	int64_t what = js_int(news, "what", -1);
-	const char *why = strerror((int)js_int(news, "error", 0));
+	const struct synced *v = t->process->state;
+	const struct filesync_news *news = m->body;
+	AUTO_FREE char *below = xstrndup(news->path, 400), *path = guarded_path(t, below);
+	enum replica_news what = news->what;
+	const char *why = strerror(news->error);
 
-	if (what == REPLICA_KEPT_BOTH)
+	if (what == REPLICA_DELETED)
+		abandon_copy(t);
+	else if (what == REPLICA_KEPT_BOTH)
 		session_notice(s, "a file changed on both sides; the agent's version is %s", path);
 	else if (what == REPLICA_PUT_BACK)
 		session_notice(s, "the agent's change to %s was refused, and is undone inside: %s",
@@ -183,46 +92,10 @@ static void tell(struct guarded_tree *t, const json_t *news)
 	else if (what == REPLICA_UNWATCHED)
 		session_notice(s, "some directories cannot be watched, so edits there take two "
 				  "seconds to cross; raise fs.inotify.max_user_watches");
-	else if (what == REPLICA_LEFT_OVER && below)
+	else if (what == REPLICA_LEFT_OVER)
 		session_notice(s,
 			       "some of the agent's files never reached %s; they are in %s/%.40s",
 			       t->target, v->own, paths_last(below));
-}
-
-static void replay(const struct guarded_tree *t, const json_t *paths)
-{
-	AUTO_STRV struct strv below = { 0 }, inside = { 0 };
-
-	js_to_strv(paths, &below);
-	for (size_t i = 0; i < below.count; i++)
-		strv_addf(&inside, "%s/%s", t->target, below.items[i]);
-	sandbox_replay(t->session->box, inside.items);
-}
-
-static void abandon_copy(struct guarded_tree *t)
-{
-	struct synced *v = t->state;
-	AUTO_FREE char *text = xasprintf("the sandbox's copy of %s is being deleted from outside; "
-					 "your own files are left as they are",
-					 t->target);
-
-	v->failed = v->deleted = true;
-	session_abort(t->session, text);
-}
-
-static void message(struct guarded_tree *t, json_t *body)
-{
-	struct synced *v = t->state;
-
-	v->missed = 0;
-	if (js_is(body, "event", "news") && js_int(body, "what", -1) == REPLICA_DELETED)
-		abandon_copy(t);
-	else if (js_is(body, "event", "news"))
-		tell(t, body);
-	else if (js_is(body, "event", "changed"))
-		replay(t, json_object_get(body, "paths"));
-	else if (js_is(body, "event", "busy") && !v->made)
-		session_progress(t->session, "copying files", js_int(body, "paths", 0), 0);
 }
 
 /* The same in each run of a session, which so finds what an earlier one has left. */
@@ -262,79 +135,89 @@ static void mount_read_only(struct guarded_tree *t, const char *copy)
 
 static int open_tree(struct guarded_tree *t, struct mount *mount, struct err *e)
 {
-	struct synced *v = t->state = xcalloc(1, sizeof *v);
+	struct synced *v = t->process->state = xcalloc(1, sizeof *v);
 
-	v->own = own_directory(t);
-	v->timer = event_new(t->session->loop, -1, EV_PERSIST, on_timer, t);
+	*v = (struct synced){ .own = own_directory(t), .changes = -1 };
 	find_apart(t, &v->apart);
 	if (file_make_dirs(AT_FDCWD, v->own, 0700, e) < 0)
 		return -1;
 	chmod(v->own, MODE_IN_USE);
-	if (spawn(t, e) < 0 || call(t, "ready", 0, e) < 0)
+	if (guard_process_start(t, e) < 0)
 		return -1;
-	v->made = true;
+	guard_process_wait(t, &v->made);
+	if (!v->made) {
+		*e = t->process->failure;
+		return -1;
+	}
 	free(mount->source);
 	mount->source = xasprintf("%s/" REPLICA_FILES, v->own);
 	mount_read_only(t, mount->source);
 	return 0;
 }
 
-static int start(struct guarded_tree *t, UNUSED struct err *e)
+static void settling(struct guarded_tree *t, enum sandbox_moment moment)
 {
-	struct timeval every = clock_timeval(PING_MS);
-
-	return evtimer_add(((struct synced *)t->state)->timer, &every);
-}
-
-static int settle(struct guarded_tree *t, enum sandbox_moment moment, struct err *e)
-{
-	struct synced *v = t->state;
-
-	/* Closing does that, once nothing can write any more. */
-	if (moment == MOMENT_ENDING)
-		return 0;
 	AUTO_STRV struct strv mapped = { 0 };
 
-	if (moment == MOMENT_FROZEN && !v->frozen && t->writable)
+	if (moment == MOMENT_FROZEN && !t->process->frozen && t->writable)
 		mapped_add_inside(t->session, t->target, true, &mapped);
 	if (mapped.count)
-		guarded_send(t, NULL,
-			     json_pack("{ss so}", "op", "mapped", "paths", js_texts(mapped.items)));
-	v->frozen &= moment != MOMENT_THAWING;
-	int result = call_until_steady(t, "settle", (int)moment, e);
+		guarded_send(t, MESSAGE(filesync_mapped, mapped));
+}
 
-	v->frozen |= moment == MOMENT_FROZEN;
-	return result;
+static void on_discarded(void *arg, struct message *reply, UNUSED const struct err *why)
+{
+	struct synced *v = ((struct guarded_tree *)arg)->process->state;
+
+	v->closed = true;
+	v->discarded = reply != NULL;
+}
+
+/* It is retired by now: if it died in the middle, there would be no copy for another. */
+static void on_drained(void *t, const struct err *why)
+{
+	if (why)
+		on_discarded(t, NULL, why);
+	else
+		guarded_call(t, MESSAGE(filesync_discard, 0), done_layout, on_discarded, t);
 }
 
 static void close_tree(struct guarded_tree *t)
 {
-	struct synced *v = t->state;
-	struct err e;
-	bool drained = v->made && call_until_steady(t, "drain", 0, &e) == 0;
+	struct synced *v = t->process->state;
 
-	/* If it dies now, there is no copy for another to take over. */
-	v->failed = true;
-	if (v->made && (!drained || call(t, "discard", 0, &e) < 0) && t->writable && !v->deleted)
+	if (v->made) {
+		guard_process_settle(t, MOMENT_ENDING, on_drained, t);
+		guard_process_wait(t, &v->closed);
+	}
+	guard_process_stop(t);
+	if (v->made && !v->discarded && t->writable && !v->deleted)
 		session_notice(
 			t->session,
 			"the agent's last changes to %s may be only in %s; `bellglass resume "
 			"%s` delivers them",
 			t->target, v->own, t->session->name);
-	dismiss(t);
 	chmod(v->own, 0700);
-	event_free(v->timer);
+	fd_drop(&v->changes);
 	strv_free(&v->apart);
 	free(v->own);
-	free(mem_take(&t->state));
+	free(v);
 }
+
+static const struct handler handlers[] = { { filesync_progress_layout, on_progress },
+					   { filesync_ready_layout, on_ready },
+					   { filesync_news_layout, on_news },
+					   { 0 } };
 
 const struct transport synced_transport = {
 	.name = "synced",
+	.program = "bellglass-filesync",
+	.title = "the file sync",
+	.journal_kind = "file-sync",
+	.handlers = handlers,
 	.open = open_tree,
-	.start = start,
-	.settle = settle,
-	.message = message,
-	.lost = lost,
+	.set_up = set_up,
+	.settling = settling,
 	.close = close_tree,
+	.ends_late = true,
 };

@@ -1,4 +1,5 @@
-#include "session/supervisor/modules/guard/trees.h"
+/* Which directories of the plan get a guard. */
+#include "session/supervisor/modules/guard/private.h"
 
 #include <string.h>
 #include <sys/stat.h>

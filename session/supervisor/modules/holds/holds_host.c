@@ -16,12 +16,11 @@
 
 enum { CONFIG_MAX = 4 << 20, FILES_MAX = 64 };
 
-json_t *holds_host_file(const char *path)
+char *holds_host_read(const char *path)
 {
 	AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
 	const char *name = paths_last(path);
 	AUTO_BUF struct buf bytes = { 0 };
-	AUTO_FREE char *text = NULL;
 	struct err ignored;
 	struct stat st;
 
@@ -30,10 +29,8 @@ json_t *holds_host_file(const char *path)
 		file_read_beneath(root, path + 1, CONFIG_MAX, &bytes, &ignored);
 	if (!strcmp(name, "commondir") || !strcmp(name, "gitdir") ||
 	    text_starts(buf_text(&bytes), "gitdir:"))
-		text = xstrndup(buf_text(&bytes), PATH_MAX);
-	else
-		text = hold_settings_leads(buf_text(&bytes), bytes.len);
-	return json_pack("{so so}", "path", js_text(path), "text", js_text(text));
+		return xstrndup(buf_text(&bytes), PATH_MAX);
+	return hold_settings_leads(buf_text(&bytes), bytes.len);
 }
 
 struct gathering {
@@ -54,13 +51,12 @@ static void add_include(void *arg, const struct gitconfig_entry *entry)
 		strv_add(&g->paths, path);
 }
 
-/* What the guard is sure to ask for. It is told beforehand, so that no first write has to wait. */
-static json_t *gather(struct gathering *g)
+static size_t gather(struct gathering *g, struct hold_host_file files[FILES_MAX])
 {
-	json_t *files = json_array();
+	size_t count = 0;
 	struct stat st;
 
-	for (size_t i = 0; i < g->paths.count; i++) {
+	for (size_t i = 0; i < g->paths.count && count < FILES_MAX; i++) {
 		if (stat(g->paths.items[i], &st) < 0 || !S_ISREG(st.st_mode))
 			continue;
 
@@ -70,15 +66,14 @@ static json_t *gather(struct gathering *g)
 		if (!real || paths_within(real, g->tree->target))
 			continue;
 
-		json_t *file = holds_host_file(real);
-		AUTO_FREE char *text = js_bytes(json_object_get(file, "text"));
+		char *text = holds_host_read(real);
 
-		js_set_int(file, "stamp", hold_host_stamp(&st));
-		json_array_append_new(files, file);
+		files[count++] =
+			(struct hold_host_file){ mem_take(&real), hold_host_stamp(&st), text };
 		g->dir = dir;
 		gitconfig_parse_exact(text, strlen(text), add_include, g);
 	}
-	return files;
+	return count;
 }
 
 /* The usual places too, whatever the variables say: the user's git may not have those. */
@@ -111,14 +106,7 @@ static void add_repositories_above(const char *workspace, struct strv *out)
 	}
 }
 
-static void add_path(json_t *config, const char *list, const char *path)
-{
-	if (!json_object_get(config, list))
-		json_object_set_new(config, list, json_array());
-	json_array_append_new(json_object_get(config, list), js_text(path));
-}
-
-static void describe_reach(const struct session *s, json_t *config)
+static void describe_reach(const struct session *s, struct holds_setup *setup)
 {
 	const struct launch *plan = &s->plan;
 	const struct guarded_tree *t;
@@ -126,48 +114,60 @@ static void describe_reach(const struct session *s, json_t *config)
 
 	for (size_t i = 0; (t = guarded_at(s, i)); i++)
 		if (t->writable)
-			add_path(config, "guarded", t->target);
-	add_path(config, "writable", s->workspace);
+			strv_add(&setup->guarded, t->target);
+	strv_add(&setup->writable, s->workspace);
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
 		if (m->kind == MOUNT_RW && strcmp(m->source, m->target) == 0)
-			add_path(config, "writable", m->target);
+			strv_add(&setup->writable, m->target);
 
 	/* /proc leads into every sandbox. */
-	add_path(config, "unguarded", "/proc");
-	add_path(config, "unguarded", plan->scratch);
+	strv_add(&setup->unguarded, "/proc");
+	strv_add(&setup->unguarded, plan->scratch);
 	for (int kind = 0; kind < PATHS_KINDS; kind++) {
 		AUTO_FREE char *dir = paths_of((enum paths_kind)kind, NULL, &ignored);
 		AUTO_FREE char *real = dir ? realpath(dir, NULL) : NULL;
 
 		if (real)
-			add_path(config, "unguarded", real);
+			strv_add(&setup->unguarded, real);
 	}
 }
 
-json_t *holds_host_describe(const struct guarded_tree *t, json_t *may_read)
+void holds_host_set_up(struct guarded_tree *t, struct holds_setup setup)
 {
 	const struct session *s = t->session;
 	const struct passwd *account = getpwuid(getuid());
 	AUTO_FREE char *user = xstrdup(account ? account->pw_name : "");
 	struct gathering g = { .tree = t, .user = user };
+	struct hold_host_file files[FILES_MAX];
 	AUTO_PROJECT struct project p = { 0 };
 
 	project_find(s->workspace, &p);
-	add_configs(s->plan.home, &g.paths);
-
 	AUTO_FREE char *beside = paths_parent(p.top ? p.top : s->workspace);
-	json_t *config = json_pack("{so so so so so so}", "home", js_text(s->plan.home), "user",
-				   js_text(user), "workspace", js_text(s->workspace), "beside",
-				   js_text(beside), "git_dir", js_text(p.git_dir), "configs",
-				   js_texts(g.paths.items));
 
-	describe_reach(s, config);
-	add_repositories_above(s->workspace, &g.paths);
+	setup.home = s->plan.home;
+	setup.user = user;
+	setup.workspace = s->workspace;
+	setup.beside = beside;
+	setup.git_dir = p.git_dir;
 	/* The agent sees this one anyway, and its files change too often to be asked for. */
 	for (size_t i = 0; p.top && guarded_at(s, i); i++)
 		if (strcmp(guarded_at(s, i)->root, p.common_dir) == 0)
-			json_array_append_new(may_read, js_text(p.common_dir));
-	json_object_set_new(config, "files", gather(&g));
+			setup.readable = p.common_dir;
+	describe_reach(s, &setup);
+	add_configs(s->plan.home, &setup.configs);
+	strv_add_all(&g.paths, setup.configs.items);
+	add_repositories_above(s->workspace, &g.paths);
+	setup.files = files;
+	setup.file_count = gather(&g, files);
+	guarded_send(t, MESSAGE_AT(holds_setup, &setup));
+
+	for (size_t i = 0; i < setup.file_count; i++) {
+		free(files[i].path);
+		free(files[i].text);
+	}
 	strv_free(&g.paths);
-	return config;
+	strv_free(&setup.configs);
+	strv_free(&setup.guarded);
+	strv_free(&setup.writable);
+	strv_free(&setup.unguarded);
 }

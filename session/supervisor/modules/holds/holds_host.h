@@ -3,11 +3,8 @@
 
 #include "session/supervisor/modules/guard/guarded.h"
 
-/* Makes the rule's config for a tree, and adds to the paths that its jail may read. */
-json_t *holds_host_describe(const struct guarded_tree *t, json_t *may_read);
+/* Sends a setup, to which it adds what the host is like. */
+void holds_host_set_up(struct guarded_tree *t, struct holds_setup setup);
 
-/*
- * {path, text} for any path: of a config file only the settings that lead to other files, and of
- * git's one-line files the line. The text is empty if it cannot be read.
- */
-json_t *holds_host_file(const char *path);
+/* The text for a hold_host_file of any path, to be freed. It is empty if that cannot be read. */
+char *holds_host_read(const char *path);

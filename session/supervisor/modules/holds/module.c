@@ -5,115 +5,91 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/guard/holds/hold_request.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/holds/beside.h"
 #include "session/supervisor/modules/holds/holds_host.h"
 
-enum {
-	OPEN_MAX = 16,
-	REMEMBERED_MAX = 50000,
-	REFUSALS_MAX = 100,
-	DIGEST_LENGTH = 64,
-	TEXT_MAX = 1024
-};
+enum { OPEN_MAX = 16, REMEMBERED_MAX = 50000, REFUSALS_MAX = 100, TEXT_MAX = 1024 };
 
 struct question {
 	LIST_ENTRY(question) link;
 	struct guarded_tree *tree;
-	json_t *body;
+	struct hold_request *request;
 };
 
 struct holding {
 	LIST_HEAD(, question) open;
-	json_t *known, *answers; /* As the guard has them. */
-	json_t *refusals;        /* Those that the user has been told of. */
+	json_t *known;               /* The findings, as keys. */
+	struct strv allowed, denied; /* The ids of requests. */
+	struct strv refusals;        /* Those that the user has been told of. */
 	int64_t started;
 	struct beside beside;
 };
 
-static int configure(struct guarded_tree *t, json_t *config, UNUSED struct err *e)
+static int set_up(struct guarded_tree *t, UNUSED struct err *e)
 {
 	const struct holding *h = t->session->holding;
-	json_t *own = t->writable ? holds_host_describe(t, json_object_get(config, "may_read"))
-				  : json_object();
+	AUTO_STRV struct strv known = { 0 };
+	const char *digest;
+	json_t *unused;
 
-	js_set_int(own, "started", h->started);
-	json_object_set(own, "known", h->known);
-	json_object_set(own, "answers", h->answers);
-	json_object_set_new(config, "holds", own);
+	json_object_foreach (h->known, digest, unused)
+		strv_add(&known, digest);
+	if (t->writable)
+		holds_host_set_up(t, (struct holds_setup){ .started = h->started,
+							   .known = known,
+							   .allowed = h->allowed,
+							   .denied = h->denied });
+	else
+		guarded_send(t, MESSAGE(holds_setup, 0));
 	return 0;
 }
 
-static void remember(json_t *set, const char *digest, const char *value)
+static void remember_findings(struct holding *h, const struct strv *findings)
 {
-	if (digest && strlen(digest) == DIGEST_LENGTH && json_object_size(set) < REMEMBERED_MAX)
-		js_set_text(set, digest, value);
-}
-
-static void remember_findings(struct holding *h, const json_t *body)
-{
-	const json_t *digest;
-	size_t i;
-
-	json_array_foreach (json_object_get(body, "findings"), i, digest)
-		remember(h->known, json_string_value(digest), NULL);
-}
-
-static void reply(struct guarded_tree *t, const json_t *body, const struct ask_answer *answer)
-{
-	struct holding *h = t->session->holding;
-	const char *id = js_str(body, "id", "");
-	const char *word = answer->unanswered ? "unanswered"
-			   : answer->allowed  ? "allowed"
-					      : "denied";
-	json_t *message = json_pack("{ss ss ss}", "event", "answer", "id", id, "answer", word);
-
-	if (!answer->unanswered)
-		remember(h->answers, id, word);
-	if (answer->allowed) {
-		remember_findings(h, body);
-		json_object_set(message, "findings", json_object_get(body, "findings"));
-	}
-	guarded_send(t, "holds", message);
+	for (size_t i = 0; i < findings->count && json_object_size(h->known) < REMEMBERED_MAX; i++)
+		if (strlen(findings->items[i]) == HOLD_DIGEST_LENGTH)
+			json_object_set_new_nocheck(h->known, findings->items[i], json_null());
 }
 
 static void release(struct question *q)
 {
 	LIST_REMOVE(q, link);
-	json_decref(q->body);
+	message_free(q->request);
 	free(q);
 }
 
-static void on_answer(void *arg, const struct ask_answer *answer)
+static void on_answer(void *arg, const struct ask_answer *given)
 {
 	struct question *q = arg;
+	struct holding *h = q->tree->session->holding;
+	struct strv *answered = given->allowed ? &h->allowed : &h->denied;
+	struct hold_answer answer = { .id = q->request->id, .state = HOLD_UNANSWERED };
 
-	reply(q->tree, q->body, answer);
+	if (!given->unanswered)
+		answer.state = given->allowed ? HOLD_ALLOWED : HOLD_DENIED;
+	if (!given->unanswered && answered->count < REMEMBERED_MAX)
+		strv_add(answered, answer.id);
+	if (given->allowed)
+		answer.findings = q->request->findings;
+	remember_findings(h, &answer.findings);
+	guarded_send(q->tree, MESSAGE_AT(hold_answer, &answer));
 	release(q);
 }
 
-static char *capped(const json_t *body, const char *key)
+static char *path_of(const struct guarded_tree *t, const char *given)
 {
-	AUTO_FREE char *text = js_bytes(json_object_get(body, key));
+	AUTO_FREE char *path = xstrndup(given, TEXT_MAX);
 
-	return xstrndup(text ? text : "", TEXT_MAX);
+	return guarded_path(t, path);
 }
 
-/* From the workspace if it is that tree's, else in full. */
-static char *path_of(const struct guarded_tree *t, const json_t *body)
+static void ask(struct question *q)
 {
-	AUTO_FREE char *path = capped(body, "path");
-
-	return t->workspace ? mem_take(&path) : xasprintf("%s/%s", t->target, path);
-}
-
-static void ask(struct question *q, const char *diff)
-{
-	AUTO_FREE char *path = path_of(q->tree, q->body), *shown = text_escaped(path);
-	AUTO_FREE char *why = capped(q->body, "why");
+	AUTO_FREE char *path = path_of(q->tree, q->request->path), *shown = text_escaped(path);
+	AUTO_FREE char *why = xstrndup(q->request->why, TEXT_MAX);
 	AUTO_FREE char *action = xasprintf(
 		"the write to %s, which could make git run code on your host (%s)", shown, why);
 	AUTO_FREE char *text = xasprintf(
@@ -122,87 +98,82 @@ static void ask(struct question *q, const char *diff)
 
 	ask_user(q->tree->session, &(struct ask){ .kind = "write",
 						  .subject = path,
-						  .id = js_str(q->body, "id", ""),
+						  .id = q->request->id,
 						  .text = text,
 						  .action = action,
-						  .diff = diff,
+						  .diff = q->request->diff,
 						  .flag = "an approval, with --unanswered hold,",
 						  .answered = on_answer,
 						  .arg = q });
 }
 
-static void on_ask(struct guarded_tree *t, json_t *body)
+static void on_request(void *arg, struct message *m)
 {
+	struct guarded_tree *t = arg;
 	struct holding *h = t->session->holding;
-	AUTO_FREE char *diff = js_bytes(json_object_get(body, "diff"));
-	const char *id = js_str(body, "id", "");
+	const char *id = ((struct hold_request *)m->body)->id;
 	struct question *q;
 	size_t open = 0;
 
 	/* A guard that has restarted asks again. */
 	LIST_FOREACH (q, &h->open, link) {
-		if (q->tree == t && js_is(q->body, "id", id))
+		if (q->tree == t && strcmp(q->request->id, id) == 0)
 			return;
 		open++;
 	}
-	if (open >= OPEN_MAX || !diff || strlen(diff) > HOLD_DIFF_MAX ||
-	    strlen(id) != DIGEST_LENGTH) {
-		reply(t, body, &(struct ask_answer){ .unanswered = true });
+	if (open >= OPEN_MAX || strlen(id) != HOLD_DIGEST_LENGTH) {
+		guarded_send(t, MESSAGE(hold_answer, .id = id, .state = HOLD_UNANSWERED));
 		return;
 	}
-	q = xmemdup(&(struct question){ .tree = t, .body = json_incref(body) }, sizeof *q);
+	q = xmemdup(&(struct question){ .tree = t, .request = mem_take(&m->body) }, sizeof *q);
 	LIST_INSERT_HEAD(&h->open, q, link);
-	ask(q, diff);
+	ask(q);
 }
 
-static void on_refused(struct guarded_tree *t, const json_t *body)
+static void on_known(void *t, struct message *m)
 {
-	json_t *told = t->session->holding->refusals;
-	AUTO_FREE char *path = path_of(t, body), *why = capped(body, "why");
+	remember_findings(((struct guarded_tree *)t)->session->holding,
+			  &((struct hold_known *)m->body)->findings);
+}
+
+static void on_refusal(void *arg, struct message *m)
+{
+	const struct guarded_tree *t = arg;
+	const struct hold_refusal *refusal = m->body;
+	struct strv *told = &t->session->holding->refusals;
+	AUTO_FREE char *path = path_of(t, refusal->path), *why = xstrndup(refusal->why, TEXT_MAX);
 	AUTO_FREE char *sentence = xasprintf("refused the write to %s: %s", path, why);
 	AUTO_FREE char *shown = text_escaped(sentence);
 
-	if (json_object_get(told, shown) || json_object_size(told) >= REFUSALS_MAX)
+	if (told->count >= REFUSALS_MAX || strv_has(told, shown))
 		return;
-	json_object_set_new_nocheck(told, shown, json_null());
+	strv_add(told, shown);
 	journal_add(t->session, "write",
 		    json_pack("{so ss so}", "path", js_text(path), "verdict", "denied", "reason",
 			      js_text(why)));
 	session_notice(t->session, "%s", shown);
 }
 
-static void on_read(struct guarded_tree *t, const json_t *body)
+static void on_read(void *t, struct message *m)
 {
-	AUTO_FREE char *path = js_bytes(json_object_get(body, "path"));
-	json_t *file = holds_host_file(path ? path : "");
+	const struct hold_read *read = m->body;
+	AUTO_FREE char *text = holds_host_read(read->path);
 
-	js_set_text(file, "event", "file");
-	js_set_int(file, "stamp", js_int(body, "stamp", 0));
-	guarded_send(t, "holds", file);
+	guarded_send(t, MESSAGE(hold_host_file, (char *)read->path, read->stamp, text));
 }
-
-static void on_message(struct guarded_tree *t, json_t *body)
-{
-	if (js_is(body, "event", "ask"))
-		on_ask(t, body);
-	else if (js_is(body, "event", "known"))
-		remember_findings(t->session->holding, body);
-	else if (js_is(body, "event", "refused"))
-		on_refused(t, body);
-	else if (js_is(body, "event", "read"))
-		on_read(t, body);
-}
-
-const struct guard_rule holds_rule = { "holds", configure, on_message };
 
 static int prepare(struct session *s, struct err *e)
 {
+	static const struct handler handlers[] = { { hold_request_layout, on_request },
+						   { hold_known_layout, on_known },
+						   { hold_refusal_layout, on_refusal },
+						   { hold_read_layout, on_read },
+						   { 0 } };
+	static const struct guard_rule rule = { set_up, handlers };
 	struct holding *h = s->holding = xcalloc(1, sizeof *h);
 
-	*h = (struct holding){ .known = json_object(),
-			       .answers = json_object(),
-			       .refusals = json_object(),
-			       .started = clock_wall_ms() };
+	*h = (struct holding){ .known = json_object(), .started = clock_wall_ms() };
+	guarded_add_rule(s, &rule);
 	return backend_contains(s->row) ? beside_plan(s, &h->beside, e) : 0;
 }
 
@@ -229,8 +200,9 @@ static void close_module(struct session *s)
 		return;
 	withdraw_all(s);
 	json_decref(s->holding->known);
-	json_decref(s->holding->answers);
-	json_decref(s->holding->refusals);
+	strv_free(&s->holding->allowed);
+	strv_free(&s->holding->denied);
+	strv_free(&s->holding->refusals);
 	beside_free(&s->holding->beside);
 	free(mem_take(&s->holding));
 }

@@ -1,92 +1,99 @@
-/* Carries the questions of git's filter to a guard, which is jailed and so may read them. */
-#include <event2/buffer.h>
-#include <event2/bufferevent.h>
+/* Carries the questions of git's filter to a guard, which is jailed and so may read the files. */
 #include <event2/event.h>
-#include <string.h>
+#include <unistd.h>
 
-#include "base/base64.h"
-#include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
-#include "session/inside/gitfilter/messages.h"
 #include "session/supervisor/modules/masks/private.h"
 
-enum { CALLERS_MAX = 32, PATIENCE_SECONDS = 60, LENGTH_SIZE = 4 };
+enum { CALLERS_MAX = 32, ASKED_MAX = 4, PATIENCE_SECONDS = 60 };
 
 struct filter_caller {
 	LIST_ENTRY(filter_caller) link;
 	struct session *session;
-	struct bufferevent *stream;
-	int64_t number;
-	const struct guarded_tree *asked; /* NULL unless it waits for one. */
-	bool heard;
+	struct channel *channel; /* NULL if it is hung up on, while a guard has yet to answer. */
+	struct event *patience;
+	uint32_t call;
+	bool heard, asked;
 };
 
 static void hang_up(struct filter_caller *c)
 {
+	channel_free(mem_take(&c->channel));
+	if (c->asked)
+		return;
 	LIST_REMOVE(c, link);
-	c->session->masking->caller_count--;
-	bufferevent_free(c->stream);
+	event_free(c->patience);
 	free(c);
 }
 
-void masks_hang_up(struct masking *m, const struct guarded_tree *t)
+void masks_hang_up(struct masking *m)
 {
 	for (struct filter_caller *c = LIST_FIRST(&m->callers), *next; c; c = next) {
 		next = LIST_NEXT(c, link);
-		if (!t || c->asked == t)
-			hang_up(c);
+		hang_up(c);
 	}
 }
 
-static void on_event(UNUSED struct bufferevent *stream, UNUSED short what, void *arg)
+static size_t count_callers(const struct masking *m, bool asked)
 {
-	hang_up(arg);
+	const struct filter_caller *c;
+	size_t count = 0;
+
+	LIST_FOREACH (c, &m->callers, link)
+		count += c->asked || !asked;
+	return count;
 }
 
-static void on_written(UNUSED struct bufferevent *stream, void *arg)
+static void on_closed(void *c, UNUSED const struct err *why)
 {
-	hang_up(arg);
+	hang_up(c);
 }
 
-static void answer(struct filter_caller *c, const struct buf *body)
+static void on_patience_over(UNUSED int fd, UNUSED short what, void *c)
 {
-	AUTO_BUF struct buf message = { 0 };
-
-	c->asked = NULL;
-	filter_add(&message, body->data, body->len);
-	bufferevent_setcb(c->stream, NULL, on_written, on_event, c);
-	bufferevent_write(c->stream, message.data, message.len);
+	hang_up(c);
 }
 
-void masks_answer(struct guarded_tree *t, const json_t *body)
+static bool is_first_call(struct filter_caller *c, const struct message *m)
 {
-	AUTO_BUF struct buf bytes = { 0 };
-	struct filter_caller *c;
-
-	LIST_FOREACH (c, &t->session->masking->callers, link)
-		if (c->asked == t && c->number == js_int(body, "caller", 0))
-			break;
-	if (c && base64_decode(&bytes, js_str(body, "answer", "")))
-		answer(c, &bytes);
+	if (c->heard) {
+		hang_up(c);
+		return false;
+	}
+	c->call = m->call;
+	return c->heard = true;
 }
 
-static void list_paths(struct filter_caller *c)
+static void on_list(void *arg, struct message *m)
 {
-	AUTO_BUF struct buf paths = { 0 };
+	struct filter_caller *c = arg;
+	AUTO_STRV struct strv paths = { 0 };
 	const char *path;
 	json_t *file;
 
+	if (!is_first_call(c, m))
+		return;
 	json_object_foreach (c->session->masking->files, path, file)
-		filter_add(&paths, path, strlen(path));
-	answer(c, &paths);
+		strv_add(&paths, path);
+	channel_reply(c->channel, c->call, MESSAGE(filter_paths, paths));
+}
+
+/* If the guard is replaced, the filter asks again. */
+static void on_answer(void *arg, struct message *reply, UNUSED const struct err *why)
+{
+	struct filter_caller *c = arg;
+
+	c->asked = false;
+	if (reply && c->channel)
+		channel_reply(c->channel, c->call, *reply);
+	else
+		hang_up(c);
 }
 
 /* The innermost tree that holds the path. Any other path is the workspace's to judge. */
-static struct guarded_tree *tree_for(const struct session *s, struct reader request)
+static struct guarded_tree *tree_for(const struct session *s, const char *path)
 {
-	struct reader field = filter_field(&request, FILTER_PATH_MAX);
-	AUTO_FREE char *path = xstrndup(field.bad ? "" : (const char *)field.at, field.left);
 	struct guarded_tree *t, *best = NULL;
 
 	for (size_t i = 0; (t = guarded_at(s, i)); i++)
@@ -96,66 +103,42 @@ static struct guarded_tree *tree_for(const struct session *s, struct reader requ
 	return best ? best : guarded_at(s, 0);
 }
 
-static void pass_on(struct filter_caller *c, struct reader request)
-{
-	struct guarded_tree *t = tree_for(c->session, request);
-	AUTO_BUF struct buf text = { 0 };
-
-	if (!t || !t->channel || jsonl_backlog(t->channel) > FILTER_MESSAGE_MAX) {
-		hang_up(c);
-		return;
-	}
-	c->asked = t;
-	base64_encode(&text, request.at, request.left);
-	guarded_send(t, "masks",
-		     json_pack("{ss sI ss}", "do", "clean", "caller", (json_int_t)c->number,
-			       "request", buf_text(&text)));
-}
-
-static void on_read(struct bufferevent *stream, void *arg)
+/* Few are passed on at once, so that they cannot fill the guard's channel. */
+static void on_question(void *arg, struct message *m)
 {
 	struct filter_caller *c = arg;
-	struct evbuffer *input = bufferevent_get_input(stream);
-	uint32_t length;
+	struct guarded_tree *t = tree_for(c->session, ((struct filter_question *)m->body)->path);
 
-	if (evbuffer_copyout(input, &length, LENGTH_SIZE) < LENGTH_SIZE)
+	if (!is_first_call(c, m))
 		return;
-	length = be32toh(length);
-	if (c->heard || length > FILTER_MESSAGE_MAX) {
-		hang_up(c);
-		return;
-	}
-	if (evbuffer_get_length(input) < (size_t)LENGTH_SIZE + length)
-		return;
-	c->heard = true;
-	if (length == 0)
-		list_paths(c);
+	c->asked = t && count_callers(c->session->masking, true) < ASKED_MAX;
+	if (c->asked)
+		guarded_call(t, *m, filter_answer_layout, on_answer, c);
 	else
-		pass_on(c, (struct reader){ .at = evbuffer_pullup(input, -1) + LENGTH_SIZE,
-					    .left = length });
+		hang_up(c);
 }
 
 static void on_accepted(void *arg, int sock)
 {
-	static const struct timeval patience = { .tv_sec = PATIENCE_SECONDS };
+	static const struct handler handlers[] = { { filter_list_layout, on_list },
+						   { filter_question_layout, on_question },
+						   { 0 } };
+	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
 	struct session *s = arg;
-	struct masking *m = s->masking;
-	struct bufferevent *stream = NULL;
 
-	if (m->caller_count < CALLERS_MAX && fd_nonblock(sock) == 0)
-		stream = bufferevent_socket_new(s->loop, sock, BEV_OPT_CLOSE_ON_FREE);
-	if (!stream) {
+	if (count_callers(s->masking, false) >= CALLERS_MAX) {
 		close(sock);
 		return;
 	}
 	struct filter_caller *c = xcalloc(1, sizeof *c);
 
-	*c = (struct filter_caller){ .session = s, .stream = stream, .number = ++m->last_caller };
-	LIST_INSERT_HEAD(&m->callers, c, link);
-	m->caller_count++;
-	bufferevent_setcb(stream, on_read, NULL, on_event, c);
-	bufferevent_set_timeouts(stream, &patience, &patience);
-	bufferevent_enable(stream, EV_READ);
+	*c = (struct filter_caller){ .session = s,
+				     .channel = channel_new(sock, &owner, c),
+				     .patience = evtimer_new(s->loop, on_patience_over, c) };
+	LIST_INSERT_HEAD(&s->masking->callers, c, link);
+	channel_limit(c->channel, FILTER_MESSAGE_MAX);
+	channel_attach(c->channel, s->loop);
+	evtimer_add(c->patience, &(struct timeval){ .tv_sec = PATIENCE_SECONDS });
 }
 
 int masks_listen(struct session *s, struct err *e)

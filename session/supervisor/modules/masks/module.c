@@ -14,26 +14,28 @@
 
 enum {
 	FILES_MAX = 4096,
-	VALUES_MAX = 256, /* For each file. */
 	LISTED_MAX = 4096,
 	TOLD_MAX = 1024,
 	PATH_SIZE_MAX = 4096,
 	TEXT_MAX = 128,
-	ID_SIZE = 16,
-	PATIENCE_MS = 10000,
+	ID_SIZE = 2 * MASK_ID_SIZE,
 };
 
-static const struct {
-	const char *why, *text;
-} refusals[] = {
-	{ "lost", "a placeholder would have replaced the real value of %s; it must stay the whole "
-		  "value of a setting that is masked, with the same host" },
-	{ "bared", "it would have uncovered or damaged %s; write the file anew instead" },
-	{ "large", "the file is too large to mask, and so to change; name it in dotenv.skip" },
-	{ "skipped", "a masked file cannot get a name that dotenv.skip leaves alone" },
-	{ "full",
-	  "there is no room to remember its secrets; free some in bellglass's state directory" },
-	{ "guesses", "the agent has tried too many short secrets; start a new session" },
+/* A reveal that the guards have yet to confirm. */
+struct revealing {
+	struct call *call;
+	size_t left;
+};
+
+static const char *const refusals[] = {
+	[REFUSED_LOST] = "a placeholder would have replaced the real value of %s; it must stay the "
+			 "whole value of a setting that is masked, with the same host",
+	[REFUSED_BARED] = "it would have uncovered or damaged %s; write the file anew instead",
+	[REFUSED_LARGE] = "the file is too large to mask, and so to change; name it in dotenv.skip",
+	[REFUSED_SKIPPED] = "a masked file cannot get a name that dotenv.skip leaves alone",
+	[REFUSED_FULL] = "there is no room to remember its secrets; free some in bellglass's state "
+			 "directory",
+	[REFUSED_GUESSES] = "the agent has tried too many short secrets; start a new session",
 };
 
 static const char *below(const char *path, const char *top)
@@ -109,24 +111,23 @@ static bool exists(const char *dir, const char *name)
 	return lstat(path, &st) == 0;
 }
 
-static int configure(struct guarded_tree *t, json_t *config, UNUSED struct err *e)
+static int set_up(struct guarded_tree *t, struct err *e)
 {
 	struct masking *m = t->session->masking;
-	json_t *own = masks_settings(t->session, t->target, false);
-	static const char *const stores[] = { "marks", "kept" };
+	AUTO_FREE char *marks = xasprintf("%s/marks", m->folder);
+	AUTO_FREE char *kept = xasprintf("%s/kept", m->folder);
+	AUTO_FD int key = secret_pipe(m->key, e);
+	struct masks_setup setup = {
+		.marks = marks, .kept = kept, .key = { key }, .revealed = m->revealed
+	};
 
-	for (size_t i = 0; i < COUNT(stores); i++) {
-		AUTO_FREE char *path = xasprintf("%s/%s", m->folder, stores[i]);
-
-		js_set_text(own, stores[i], path);
-		json_array_append_new(json_object_get(config, "may_write"), js_text(path));
-	}
-	json_object_set(own, "revealed", m->revealed);
-	js_set_bool(own, "git_dir",
-		    strstr(t->root, "/.git/") || text_ends(t->root, ".git") ||
-			    (exists(t->root, "HEAD") && exists(t->root, "objects")));
-	json_object_set_new(config, "masks", own);
-	masks_hang_up(m, t);
+	if (key < 0)
+		return -1;
+	setup.git_dir = strstr(t->root, "/.git/") || text_ends(t->root, ".git") ||
+			(exists(t->root, "HEAD") && exists(t->root, "objects"));
+	read_settings(t->session, t->target, &setup.config);
+	guarded_send(t, MESSAGE_AT(masks_setup, &setup));
+	mask_config_free(&setup.config);
 	return 0;
 }
 
@@ -138,45 +139,39 @@ static bool is_news(struct masking *m, const char *text)
 	return json_object_set_new_nocheck(m->told, text, json_true()) == 0;
 }
 
-static char *short_text(const json_t *object, const char *key)
+static void offer(struct session *s, const char *path, const char *name,
+		  const struct masks_value *value)
 {
-	AUTO_FREE char *text = js_bytes(json_object_get(object, key));
+	AUTO_FREE char *host = xstrndup(value->host, TEXT_MAX);
+	AUTO_BUF struct buf text = { 0 };
 
-	return xstrndup(text ? text : "", TEXT_MAX);
-}
-
-static void offer(struct session *s, const char *path, const json_t *value)
-{
-	AUTO_FREE char *name = short_text(value, "name"), *host = short_text(value, "host");
-	AUTO_FREE char *placeholder = js_bytes(json_object_get(value, "placeholder"));
-	AUTO_FREE char *text = js_bytes(json_object_get(value, "value"));
-
-	if (!text || !placeholder || !*text || strlen(text) > SECRET_MAX)
+	if (value->sealed.size > SECRET_MAX ||
+	    local_key_open(s->masking->key, value->sealed.data, value->sealed.size, &text,
+			   &(struct err){ 0 }) < 0)
 		return;
 
-	AUTO_SECRET struct secret *secret = secret_new(text, strlen(text));
+	AUTO_SECRET struct secret *secret = secret_new(text.data, strlen(text.data));
 
-	explicit_bzero(text, secret->size);
-	found_offer(s, name, path, *host ? host : NULL, placeholder, secret);
+	explicit_bzero(text.data, text.len);
+	if (secret->size)
+		found_offer(s, name, path, *host ? host : NULL, value->placeholder, secret);
 }
 
-static json_t *take_values(struct session *s, const char *shown, const json_t *given)
+static json_t *take_values(struct session *s, const char *shown, const struct masks_report *report)
 {
-	json_t *values = json_array(), *value;
-	size_t i;
+	json_t *values = json_array();
 
-	json_array_foreach (given, i, value) {
-		const char *id = js_str(value, "id", "");
-		AUTO_FREE char *name = short_text(value, "name");
-		AUTO_FREE char *placeholder = short_text(value, "placeholder");
+	for (const struct masks_value *v = report->values; v < report->values + report->count;
+	     v++) {
+		AUTO_FREE char *name = xstrndup(v->name, TEXT_MAX);
+		AUTO_FREE char *placeholder = xstrndup(v->placeholder, TEXT_MAX);
 
-		if (i >= VALUES_MAX || strlen(id) != ID_SIZE ||
-		    strspn(id, "0123456789abcdef") != ID_SIZE)
+		if (strspn(v->id, "0123456789abcdef") != ID_SIZE)
 			break;
 		json_array_append_new(values,
-				      json_pack("{ss so so}", "id", id, "name", js_text(name),
+				      json_pack("{ss so so}", "id", v->id, "name", js_text(name),
 						"placeholder", js_text(placeholder)));
-		offer(s, shown, value);
+		offer(s, shown, name, v);
 	}
 	return values;
 }
@@ -204,14 +199,20 @@ static void announce(struct session *s, const char *shown, const json_t *values,
 	m->noticed |= !large;
 }
 
-static void take_file(struct guarded_tree *t, const char *path, const char *shown, json_t *body)
+static void on_report(void *arg, struct message *m)
 {
+	const struct guarded_tree *t = arg;
+	const struct masks_report *report = m->body;
 	struct session *s = t->session;
 	json_t *files = s->masking->files;
-	AUTO_FREE char *inside = xasprintf("%s/%s", t->target, path);
-	AUTO_FREE char *source = xasprintf("%s/%s", t->root, path);
-	AUTO_JSON json_t *values = take_values(s, shown, json_object_get(body, "values"));
-	bool large = js_bool(body, "large");
+
+	if (strlen(report->path) > PATH_SIZE_MAX)
+		return;
+	AUTO_FREE char *shown = guarded_path(t, report->path);
+	AUTO_FREE char *inside = xasprintf("%s/%s", t->target, report->path);
+	AUTO_FREE char *source = xasprintf("%s/%s", t->root, report->path);
+	AUTO_JSON json_t *values = take_values(s, shown, report);
+	bool large = report->large;
 
 	json_object_del(files, inside);
 	control_changed(s, "masks");
@@ -223,18 +224,18 @@ static void take_file(struct guarded_tree *t, const char *path, const char *show
 	announce(s, shown, values, large);
 }
 
-static void take_refusal(struct session *s, const char *shown, const json_t *body)
+static void on_refusal(void *arg, struct message *m)
 {
-	AUTO_FREE char *name = short_text(body, "name");
-	AUTO_BUF struct buf text = { 0 };
-	size_t i = 0;
+	const struct guarded_tree *t = arg;
+	const struct masks_refusal *refusal = m->body;
+	struct session *s = t->session;
 
-	while (i < COUNT(refusals) && !js_is(body, "why", refusals[i].why))
-		i++;
-	if (i == COUNT(refusals))
+	if (refusal->why >= COUNT(refusals) || strlen(refusal->path) > PATH_SIZE_MAX)
 		return;
-
-	const char *reason = refusals[i].text, *gap = strstr(reason, "%s");
+	AUTO_FREE char *shown = guarded_path(t, refusal->path);
+	AUTO_FREE char *name = xstrndup(refusal->name, TEXT_MAX);
+	AUTO_BUF struct buf text = { 0 };
+	const char *reason = refusals[refusal->why], *gap = strstr(reason, "%s");
 
 	buf_printf(&text, "a change to %s was refused: ", shown);
 	if (gap)
@@ -245,23 +246,6 @@ static void take_refusal(struct session *s, const char *shown, const json_t *bod
 
 	if (is_news(s->masking, safe))
 		session_notice(s, "%s", safe);
-}
-
-static void on_message(struct guarded_tree *t, json_t *body)
-{
-	AUTO_FREE char *path = js_bytes(json_object_get(body, "path"));
-
-	if (js_is(body, "event", "cleaned"))
-		masks_answer(t, body);
-	if (!path || strlen(path) > PATH_SIZE_MAX)
-		return;
-
-	AUTO_FREE char *shown = t->workspace ? xstrdup(path) : xasprintf("%s/%s", t->target, path);
-
-	if (js_is(body, "event", "file"))
-		take_file(t, path, shown, body);
-	else if (js_is(body, "event", "refused"))
-		take_refusal(t->session, shown, body);
 }
 
 /* A guard is not told when the host removes a file. */
@@ -282,8 +266,7 @@ static void list_file(const struct masking *m, const json_t *file, json_t *list)
 		json_t *entry = json_copy(value);
 
 		json_object_set(entry, "path", json_object_get(file, "shown"));
-		js_set_bool(entry, "revealed",
-			    json_object_get(m->revealed, js_str(value, "id", "")));
+		js_set_bool(entry, "revealed", strv_has(&m->revealed, js_str(value, "id", "")));
 		json_array_append_new(list, entry);
 	}
 }
@@ -303,6 +286,17 @@ static json_t *describe(struct session *s)
 	return list;
 }
 
+/* A guard that does not answer is started again, and is told then. */
+static void on_revealed(void *arg, UNUSED struct message *reply, UNUSED const struct err *why)
+{
+	struct revealing *r = arg;
+
+	if (--r->left)
+		return;
+	call_reply(r->call, NULL);
+	free(r);
+}
+
 /* It is answered once every guard has heard, so that the next read inside has the value. */
 static void reveal(struct session *s, struct call *call, json_t *args)
 {
@@ -310,7 +304,6 @@ static void reveal(struct session *s, struct call *call, json_t *args)
 	const char *id = js_str(args, "id", "");
 	json_t *entry = NULL;
 	struct guarded_tree *t;
-	struct err e;
 
 	for (size_t i = 0; (entry = json_array_get(list, i)) && !js_is(entry, "id", id);)
 		i++;
@@ -318,27 +311,34 @@ static void reveal(struct session *s, struct call *call, json_t *args)
 		call_refuse(call, "no masked value has that id; the topic masks lists them");
 		return;
 	}
-	json_object_set_new(s->masking->revealed, id, json_true());
+	if (!strv_has(&s->masking->revealed, id))
+		strv_add(&s->masking->revealed, id);
 	journal_add(s, "revealed",
 		    json_pack("{sO sO}", "path", json_object_get(entry, "path"), "name",
 			      json_object_get(entry, "name")));
 	control_changed(s, "masks");
 
-	/* One that does not answer is started again, and is told then. */
-	for (size_t i = 0; (t = guarded_at(s, i)); i++)
-		json_decref(guarded_call(t, "masks", json_pack("{ss ss}", "do", "reveal", "id", id),
-					 PATIENCE_MS, &e));
-	call_reply(call, NULL);
+	struct revealing *r = xmemdup(&(struct revealing){ call, 1 }, sizeof *r);
+
+	for (size_t i = 0; (t = guarded_at(s, i)); i++) {
+		r->left++;
+		guarded_call(t, MESSAGE(masks_reveal, id), done_layout, on_revealed, r);
+	}
+	on_revealed(r, NULL, NULL);
 }
 
 static int prepare(struct session *s, struct err *e)
 {
+	static const struct handler handlers[] = { { masks_report_layout, on_report },
+						   { masks_refusal_layout, on_refusal },
+						   { 0 } };
+	static const struct guard_rule rule = { set_up, handlers };
+
 	if (!guarded_wanted(s))
 		return 0;
 	s->masking = xcalloc(1, sizeof *s->masking);
-	*s->masking = (struct masking){
-		.lock = -1, .files = json_object(), .revealed = json_object(), .told = json_object()
-	};
+	*s->masking = (struct masking){ .lock = -1, .files = json_object(), .told = json_object() };
+	guarded_add_rule(s, &rule);
 	return masks_open_store(s, s->masking, e);
 }
 
@@ -353,12 +353,12 @@ static void close_module(struct session *s)
 
 	if (!m)
 		return;
-	masks_hang_up(m, NULL);
+	masks_hang_up(m);
 	fd_drop(&m->lock);
 	free(m->folder);
 	secret_free(m->key);
 	json_decref(m->files);
-	json_decref(m->revealed);
+	strv_free(&m->revealed);
 	json_decref(m->told);
 	free(mem_take(&s->masking));
 }
@@ -366,7 +366,6 @@ static void close_module(struct session *s)
 static const struct op ops[] = { { "reveal", reveal, false }, { 0 } };
 static const struct topic topics[] = { { "masks", describe, false }, { 0 } };
 
-const struct guard_rule masks_rule = { "masks", configure, on_message };
 const struct module masks_module = { .name = "masks",
 				     .ops = ops,
 				     .topics = topics,

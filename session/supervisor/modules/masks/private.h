@@ -10,22 +10,17 @@ struct masking {
 	int lock;     /* Held shared while the session runs. */
 	struct secret *key;
 
-	json_t *files;    /* By path inside: {source, shown, values: [{id, name, placeholder}]}. */
-	json_t *revealed; /* By id. */
-	json_t *told;     /* What the journal has about refusals, and each masked path. */
+	json_t *files; /* By path inside: {source, shown, values: [{id, name, placeholder}]}. */
+	struct strv revealed; /* Ids. */
+	json_t *told;         /* What the journal has about refusals, and each masked path. */
 	bool noticed;
 
 	LIST_HEAD(, filter_caller) callers;
-	size_t caller_count;
-	int64_t last_caller;
 };
 
 /* masks_store.c: makes the folder, takes its lock and derives the project's key. */
 int masks_open_store(struct session *s, struct masking *m, struct err *e);
 
-/* masks_filter.c: passes the git filter's questions to a guard. */
+/* git_filter.c: passes the git filter's questions to a guard. */
 int masks_listen(struct session *s, struct err *e);
-void masks_answer(struct guarded_tree *t, const json_t *body);
-
-/* Hangs up on those that wait for this tree's guard, or with NULL on all. They ask again. */
-void masks_hang_up(struct masking *m, const struct guarded_tree *t);
+void masks_hang_up(struct masking *m); /* Once the guards are stopped. */

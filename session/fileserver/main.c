@@ -1,21 +1,15 @@
 /* The file server's start, its loop, and what the supervisor asks of it. */
-#include "session/fileserver/server.h"
-
 #include <poll.h>
-#include <sched.h>
 #include <string.h>
 #include <sys/eventfd.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "backends/sandbox/sandbox.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/mem.h"
 #include "session/fileserver/events.h"
 #include "session/fileserver/files.h"
-#include "session/fileserver/fileserver.h"
 #include "session/fileserver/fuse_requests.h"
 #include "session/fileserver/kernel_cache.h"
 #include "session/fileserver/threads.h"
@@ -27,17 +21,6 @@ enum {
 	LOCK_POLL_MS = 10,  /* Nothing tells of a lock that the host has let go. */
 	WALK_SLICE_MS = 2,
 };
-
-void server_send(struct server *s, json_t *message)
-{
-	jsonl_send(s->channel, message);
-	jsonl_flush(s->channel, 0);
-}
-
-static void on_send(void *s, json_t *message)
-{
-	server_send(s, message);
-}
 
 static void on_retry(void *s)
 {
@@ -61,52 +44,6 @@ static void on_freeing(void *arg, struct inode *node)
 	events_unwatch(((struct server *)arg)->events, node);
 }
 
-static void reply(struct server *s, const json_t *call)
-{
-	server_send(s, json_pack("{sI}", "reply", (json_int_t)js_int(call, "call", 0)));
-}
-
-static void settle(struct server *s, json_t *call)
-{
-	enum sandbox_moment moment = (enum sandbox_moment)js_int(call, "moment", MOMENT_TASK);
-
-	if (moment == MOMENT_ENDING)
-		requests_stop_waiting(s);
-	/* A program does not wait for the server when it closes a file. */
-	for (int i = 0; i < BACKLOG_MAX && requests_take(s); i++)
-		continue;
-	events_drain(s->events);
-	if (moment == MOMENT_FROZEN)
-		files_freeze(s);
-	if (moment == MOMENT_THAWING)
-		files_thaw(s);
-	json_decref(s->settling);
-	s->settling = json_incref(call);
-}
-
-static void on_message(void *arg, struct jsonl_message *m)
-{
-	struct server *s = arg;
-
-	if (json_object_get(m->body, "rule")) {
-		guard_receive(s->guard, m->body);
-	} else if (js_is(m->body, "op", "ping")) {
-		s->active = false;
-		server_send(s, json_pack("{ss}", "event", "pong"));
-	} else if (s->fuse && js_is(m->body, "op", "settle")) {
-		settle(s, m->body);
-	} else {
-		if (s->fuse && js_is(m->body, "op", "refuse"))
-			requests_fail(s, WAIT_USER, EPERM);
-		reply(s, m->body);
-	}
-}
-
-static void on_closed(void *s)
-{
-	((struct server *)s)->closed = true;
-}
-
 static void on_init(UNUSED void *arg, struct fuse_conn_info *c)
 {
 	c->want = c->capable &
@@ -121,6 +58,10 @@ static int start_fuse(struct server *s, struct err *e)
 {
 	struct fuse_lowlevel_ops ops = { .init = on_init };
 	struct fuse_args args = FUSE_ARGS_INIT(1, ((char *[]){ "bellglass", NULL }));
+
+	s->device = launch_peek_served(s->setup->mounted.fd, &s->shown);
+	if (s->device < 0)
+		return err_set(e, errno, "receive the mounted filesystem");
 	AUTO_FREE char *mounted = xasprintf("/dev/fd/%d", s->device);
 
 	directories_serve(&ops);
@@ -153,38 +94,30 @@ static bool walk_a_while(struct server *s)
 	return s->walking;
 }
 
-static int await_mount(struct server *s, const struct fileserver_plan *plan, struct err *e)
+static bool mount_if_sent(struct server *s)
 {
-	struct pollfd fds[] = { { plan->mounted, POLLIN, 0 }, { plan->channel, POLLIN, 0 } };
+	struct err e;
 
-	while (!s->closed && !fds[0].revents) {
-		poll(fds, COUNT(fds), s->walking ? 0 : -1);
-		if (fds[1].revents)
-			jsonl_pump(s->channel, 0);
-		else if (!fds[0].revents)
+	if (!s->fuse && fd_wait(s->setup->mounted.fd, POLLIN, 0) > 0 && start_fuse(s, &e) < 0)
+		jailed_fail(s->channel, &e);
+	return s->fuse != NULL;
+}
+
+static void await_mount(struct server *s)
+{
+	struct pollfd fds[] = { { s->setup->mounted.fd, POLLIN, 0 },
+				{ channel_fd(s->channel), POLLIN, 0 } };
+
+	while (!s->closed && !mount_if_sent(s)) {
+		if (poll(fds, COUNT(fds), s->walking ? 0 : -1) == 0)
 			walk_a_while(s);
+		if (fds[1].revents)
+			channel_pump(s->channel, 0);
 	}
-	s->device = launch_peek_served(plan->mounted, &s->shown);
-	return s->device < 0 ? err_set(e, errno, "receive the mounted filesystem") : 0;
 }
 
-/* Root inside may do anything to its own files, and so may the owner of a user namespace. */
-static int gain_power_over_own_files(struct err *e)
+static int start(struct server *s, const struct fileserver_setup *setup, struct err *e)
 {
-	AUTO_FREE char *user = xasprintf("%u %u 1", geteuid(), geteuid());
-	AUTO_FREE char *group = xasprintf("%u %u 1", getegid(), getegid());
-
-	if (prctl(PR_SET_DUMPABLE, 1) < 0 || unshare(CLONE_NEWUSER) < 0)
-		return err_set(e, errno, "make a user namespace");
-	if (file_poke(AT_FDCWD, "/proc/self/setgroups", "deny", e) < 0 ||
-	    file_poke(AT_FDCWD, "/proc/self/uid_map", user, e) < 0)
-		return -1;
-	return file_poke(AT_FDCWD, "/proc/self/gid_map", group, e);
-}
-
-static int start(struct server *s, const struct fileserver_plan *plan, struct err *e)
-{
-	const struct guard_hooks hooks = { on_send, on_retry, on_stale, s };
 	struct rlimit files;
 	uint64_t top_id;
 
@@ -193,13 +126,14 @@ static int start(struct server *s, const struct fileserver_plan *plan, struct er
 	files.rlim_cur = files.rlim_max;
 	setrlimit(RLIMIT_NOFILE, &files);
 	s->privileged = geteuid() == 0;
-	s->drafts = open(plan->drafts, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	s->drafts = open(setup->drafts, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (s->drafts < 0)
-		return err_set(e, errno, "open %s", plan->drafts);
-	if (plan->root_inside && !s->privileged && gain_power_over_own_files(e) < 0)
+		return err_set(e, errno, "open %s", setup->drafts);
+	/* Root inside may do anything to its own files. */
+	if (setup->root_inside && guard_own_users_files(e) < 0)
 		return -1;
-	if (guard_enter_jail(plan->config, (char *[]){ (char *)plan->drafts, NULL }, e) < 0 ||
-	    !requests_new(s, plan->memory, e) || !(s->guard = guard_new(plan->config, &hooks, e)))
+	if (guard_start(s->guard, &setup->tree, setup->drafts, e) < 0 ||
+	    !requests_new(s, setup->memory.fd, e))
 		return -1;
 	s->root = guard_root(s->guard);
 	errno = find_stat(s, s->root, "", &s->top, &top_id);
@@ -208,7 +142,63 @@ static int start(struct server *s, const struct fileserver_plan *plan, struct er
 	s->top_id = top_id;
 	s->events = events_new(s);
 	inodes_init(&s->inodes, on_freeing, s);
-	return await_mount(s, plan, e) < 0 ? -1 : start_fuse(s, e);
+	return 0;
+}
+
+/* A server that replaces another finds the mount there, and must not answer a call without it. */
+static void on_setup(void *arg, struct message *m)
+{
+	struct server *s = arg;
+	struct err e;
+
+	s->setup = mem_take(&m->body);
+	if (start(s, s->setup, &e) < 0)
+		jailed_fail(s->channel, &e);
+	jailed_begin(s->channel);
+	s->walking = true;
+	mount_if_sent(s);
+}
+
+static void on_rule(void *s, struct message *m)
+{
+	guard_receive(((struct server *)s)->guard, m);
+}
+
+static void on_settle(void *arg, struct message *m)
+{
+	struct server *s = arg;
+	enum sandbox_moment moment = ((struct guard_settle *)m->body)->moment;
+
+	if (!mount_if_sent(s)) {
+		channel_reply(s->channel, m->call, MESSAGE(guard_settled, 0));
+		return;
+	}
+	if (moment == MOMENT_ENDING)
+		requests_stop_waiting(s);
+	/* A program does not wait for the server when it closes a file. */
+	for (int i = 0; i < BACKLOG_MAX && requests_take(s); i++)
+		continue;
+	events_drain(s->events);
+	if (moment == MOMENT_FROZEN)
+		files_freeze(s);
+	if (moment == MOMENT_THAWING)
+		files_thaw(s);
+	s->settling = m->call;
+}
+
+static void on_refuse(void *s, UNUSED struct message *m)
+{
+	requests_fail(s, WAIT_USER, EPERM);
+}
+
+static void on_heard(void *s)
+{
+	((struct server *)s)->active = false;
+}
+
+static void on_closed(void *s, UNUSED const struct err *why)
+{
+	((struct server *)s)->closed = true;
 }
 
 /* Goes on with whatever was waiting for something that has now happened. */
@@ -229,31 +219,30 @@ static void resume(struct server *s)
 	events_report(s->events);
 	requests_retry(s, WAIT_CACHE);
 	if (s->settling)
-		reply(s, s->settling);
-	js_drop(&s->settling);
+		channel_reply(s->channel, s->settling, MESSAGE(guard_settled, 0));
+	s->settling = 0;
 }
 
 static void take_requests(struct server *s)
 {
 	if (!s->active)
-		server_send(s, json_pack("{ss}", "event", "active"));
+		channel_send(s->channel, MESSAGE(guard_active, 0));
 	s->active = true;
 	for (int i = 0; i < BURST && !s->unlocked && requests_take(s); i++)
 		continue;
 }
 
-static void serve(struct server *s, int channel)
+static void serve(struct server *s)
 {
 	enum { DEVICE, CHANNEL, EVENTS, THREADS };
 	int64_t rest_until = 0, poll_at = 0;
 
-	while (!s->closed) {
+	for (resume(s); !s->closed; resume(s)) {
 		int resting = clock_left(rest_until);
 		bool polling = requests_waiting(s, WAIT_LOCK);
 		struct pollfd fds[] = {
 			[DEVICE] = { s->device, POLLIN, 0 },
-			[CHANNEL] = { channel,
-				      jsonl_backlog(s->channel) ? POLLIN | POLLOUT : POLLIN, 0 },
+			[CHANNEL] = { channel_fd(s->channel), POLLIN, 0 },
 			[EVENTS] = { resting ? -1 : events_fd(s->events), POLLIN, 0 },
 			[THREADS] = { threads_fd(s->threads), POLLIN, 0 },
 		};
@@ -268,29 +257,34 @@ static void serve(struct server *s, int channel)
 		if (fds[DEVICE].revents)
 			take_requests(s);
 		if (fds[CHANNEL].revents)
-			jsonl_pump(s->channel, 0);
+			channel_pump(s->channel, 0);
 		if (fds[THREADS].revents)
 			eventfd_read(fds[THREADS].fd, &(eventfd_t){ 0 });
 		if (polling && !clock_left(poll_at)) {
 			s->unlocked = true;
 			poll_at = clock_ms() + LOCK_POLL_MS;
 		}
-		resume(s);
 	}
 }
 
-int fileserver_run(const struct fileserver_plan *plan)
+/* It ends once the filesystem is unmounted or the supervisor has gone. */
+int main(UNUSED int argc, char *argv[])
 {
-	static const struct jsonl_handlers handlers = { .message = on_message,
-							.closed = on_closed };
-	static struct server s = { .walking = true };
-	struct err e;
+	static const struct handler handlers[] = { GUARD_HANDLERS(on_rule),
+						   { fileserver_setup_layout, on_setup },
+						   { guard_settle_layout, on_settle },
+						   { fileserver_refuse_layout, on_refuse },
+						   { 0 } };
+	static const struct channel_owner owner = { handlers, on_closed, NULL, on_heard };
+	static struct server s;
 
-	s.channel = jsonl_new(NULL, plan->channel, &handlers, &s);
-	if (start(&s, plan, &e) < 0) {
-		server_send(&s, json_pack("{ss so}", "event", "failed", "error", js_text(e.text)));
-		return 1;
-	}
-	serve(&s, plan->channel);
-	return 0;
+	s.channel = jailed_connect(argv, &owner, &s);
+	s.guard = guard_new(s.channel, &(struct guard_hooks){ on_retry, on_stale, &s });
+	while (!s.setup && !s.closed)
+		channel_pump(s.channel, -1);
+	if (!s.closed)
+		await_mount(&s);
+	if (!s.closed)
+		serve(&s);
+	_exit(0);
 }
