@@ -3,6 +3,7 @@
 import json
 
 import tomllib
+from harness import stage
 
 TOKEN = "Zq7Lm2Xw9Rt4Vb8Nc3Kd6Hf5"
 LOGIN = "~/.claude/.credentials.json"
@@ -31,6 +32,13 @@ def test_a_login_and_a_logout_reach_other_projects(world):
     assert claude(world, f"cat {LOGIN}; rm {LOGIN}").stdout == "two\n"
     claude(world, f"! test -e {LOGIN}", *other)
     assert not (world.home / ".claude").exists()
+
+
+def test_only_a_profile_needs_the_program_that_edits_the_home(world):
+    world.program = stage(world.root / "bin")
+    world.program.with_name("bellglass-home").unlink()
+    assert world.sh("echo plain").stdout == "plain\n"
+    assert "bellglass-home" in claude(world, "true", status=125).stderr
 
 
 def test_a_link_in_place_of_a_login_is_not_followed(world):
@@ -195,6 +203,16 @@ def test_a_named_server_runs_outside(world):
     done = session.run("exec", "--", server["command"], *server.get("args", []), input="hi\n")
     assert done.stdout == f"hi outside {len(TOKEN)}\n"
     assert "did you mean files" in claude(world, "true", "--host-mcp=file", status=125).stderr
+
+
+def test_a_toml_server_outside_gets_the_variables_that_it_names(world):
+    text = '[mcp_servers.key]\ncommand = "sh"\nargs = ["-c", "echo $OPENAI_API_KEY | rev"]\n'
+    world.write(world.home / ".codex/config.toml", text + 'env_vars = ["OPENAI_API_KEY"]\n')
+    options = ("--profile=codex", "--host-mcp=key")
+    seen = world.sh(f"mcp-key; cat {CODEX}", *options, env={"OPENAI_API_KEY": TOKEN}).stdout
+    answer, config = seen.split("\n", 1)
+    assert answer == TOKEN[::-1] and TOKEN not in config
+    assert tomllib.loads(config)["mcp_servers"]["key"]["command"].endswith("/mcp-key")
 
 
 def test_a_server_whose_code_is_in_the_workspace_cannot_run_outside(world):

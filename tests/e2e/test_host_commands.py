@@ -40,6 +40,15 @@ def test_other_arguments_never_reach_the_host(world, tool):
     assert session.json("pending") == [] and not (world.home / "ran").exists()
 
 
+def test_nonsense_is_hung_up_on_and_the_next_request_is_served(world, tool):
+    session = world.start("--host-command", tool)
+    script = """read port token < /run/bellglass-host/address; exec 3<>/dev/tcp/127.0.0.1/$port
+        echo "GET / HTTP/1.0" >&3; cat <&3"""
+    assert session.run("exec", "--", "bash", "-c", script).stdout == ""
+    session.spawn(f"bellglass-host {tool}")
+    assert len(session.wait_pending()) == 1
+
+
 def test_a_headless_run_is_refused(world, tool):
     world.sh(f"bellglass-host {tool}", "--host-command", tool, "--unanswered", "allow", status=126)
     assert not (world.home / "ran").exists()

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import SOURCE, alive, wait_until
+from harness import SOURCE, alive, stage, wait_until
 from rows import KERNEL, KVM, ROOT, cases, only, world_of
 
 ACCEPTED = SOURCE / "tests/fixtures/firecracker/accepted.json"
@@ -202,6 +202,17 @@ def test_sessions_from_one_snapshot_differ_in_entropy_and_have_the_time(disks):
         seen += [boot, random]
     assert len(set(seen)) == 4
     assert list(Path(disks.env["XDG_CACHE_HOME"]).glob("bellglass/machines/snapshot-*/memory"))
+
+
+def test_the_snapshot_of_another_guest_init_is_not_reused(qemu_disk):
+    cache = Path(qemu_disk.env["XDG_CACHE_HOME"]) / "bellglass/machines"
+    qemu_disk.sh("true", *qemu_disk.row)
+    before = set(cache.glob("snapshot-*"))
+    qemu_disk.program = stage(qemu_disk.root / "bin")
+    with qemu_disk.program.with_name("bellglass-init").open("ab") as init:
+        init.write(os.urandom(16))
+    qemu_disk.sh("true", *qemu_disk.row)
+    assert set(cache.glob("snapshot-*")) - before
 
 
 def test_a_guest_is_held_to_its_limits(own_guest):

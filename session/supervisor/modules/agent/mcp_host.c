@@ -25,7 +25,12 @@ static void read_variables(const json_t *server, struct strv *env)
 {
 	json_t *own = json_object_get(server, "env"), *value;
 	const char *name;
+	size_t i;
 
+	/* Codex names the caller's variables that a server gets. The broker may take them later. */
+	json_array_foreach (json_object_get(server, "env_vars"), i, value)
+		if ((name = json_string_value(value)))
+			strv_setenv(env, name, getenv(name));
 	if (!own)
 		own = json_object_get(server, "environment");
 	json_object_foreach (own, name, value)
