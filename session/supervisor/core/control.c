@@ -224,7 +224,9 @@ static void op_get(struct session *s, struct call *call, json_t *args)
 	const char *name = js_str(args, "topic", "");
 	const struct topic *topic = find_topic(s, name);
 
-	if (is_served(s, topic))
+	if (is_served(s, topic) && topic->get)
+		topic->get(s, call);
+	else if (is_served(s, topic))
 		call_reply(call, json_pack("{so?}", "data", topic->describe(s)));
 	else if (s->box)
 		call_refuse(call, "there is no topic '%.80s'", name);

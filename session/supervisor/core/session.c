@@ -120,8 +120,8 @@ static json_t *describe_notices(struct session *s)
 
 static const struct op ops[] = { { "stop", op_stop, true }, { 0 } };
 static const struct topic topics[] = {
-	{ "session", describe_session, true },
-	{ "notices", describe_notices, true },
+	{ "session", describe_session, .when_ended = true },
+	{ "notices", describe_notices, .when_ended = true },
 	{ 0 },
 };
 

@@ -85,6 +85,8 @@ struct topic {
 	const char *name;
 	json_t *(*describe)(struct session *s);
 	bool when_ended;
+	/* If it has to ask the sandbox first: answers the operation `get` with {data}, later. */
+	void (*get)(struct session *s, struct call *call);
 };
 
 /* Any member but name may be NULL. Each step runs for every module in turn; a failure ends it all.

@@ -17,8 +17,8 @@ static json_t *describe_grants(struct session *s)
 }
 
 static const struct topic topics[] = {
-	{ "pending", describe_pending, true },
-	{ "grants", describe_grants, false },
+	{ "pending", describe_pending, .when_ended = true },
+	{ "grants", describe_grants, .when_ended = false },
 	{ 0 },
 };
 

@@ -344,9 +344,9 @@ json_t *workspace_checkpoints(struct session *s)
 }
 
 static const struct topic topics[] = {
-	{ "changes", describe_changes, false },
-	{ "checkpoints", workspace_checkpoints, true },
-	{ "reads", describe_reads, true },
+	{ "changes", describe_changes, .when_ended = false },
+	{ "checkpoints", workspace_checkpoints, .when_ended = true },
+	{ "reads", describe_reads, .when_ended = true },
 	{ 0 },
 };
 

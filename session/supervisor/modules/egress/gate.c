@@ -16,12 +16,14 @@ enum { CA_WAIT_MS = 30000, STOP_MS = 2000, DEATHS_MAX = 20 };
 
 void gate_send(struct egress *g, struct message m)
 {
-	channel_send(helper_channel(g->gate), m);
+	if (g->gate)
+		channel_send(helper_channel(g->gate), m);
 }
 
 void gate_answer(struct egress *g, uint32_t call, struct gate_answer answer)
 {
-	channel_reply(helper_channel(g->gate), call, MESSAGE_AT(gate_answer, &answer));
+	if (g->gate)
+		channel_reply(helper_channel(g->gate), call, MESSAGE_AT(gate_answer, &answer));
 }
 
 static char *seal(const struct egress *g, const struct secret *value)

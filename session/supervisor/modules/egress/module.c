@@ -18,7 +18,7 @@ static json_t *describe(struct session *s)
 	return out;
 }
 
-static const struct topic topics[] = { { "egress", describe, false }, { 0 } };
+static const struct topic topics[] = { { "egress", describe, .when_ended = false }, { 0 } };
 
 static int prepare(struct session *s, struct err *e)
 {

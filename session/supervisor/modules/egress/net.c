@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#include "backends/sandbox/blocking.h"
 #include "base/mem.h"
 #include "secrets/seal.h"
 #include "session/supervisor/modules/approvals/answers.h"
 #include "session/supervisor/modules/approvals/hints.h"
 #include "session/supervisor/modules/egress/gate.h"
+#include "session/supervisor/modules/egress/identify.h"
 #include "session/supervisor/modules/egress/verdicts.h"
 
 static size_t bucket_of(int64_t id)
@@ -41,6 +41,7 @@ static void forget_connection(struct egress *g, struct flow *c)
 
 void net_reset(struct egress *g)
 {
+	identify_give_up(g, 0);
 	for (size_t i = 0; i < FLOW_BUCKETS; i++) {
 		for (struct flow *c = LIST_FIRST(&g->flows[i]), *next; c; c = next) {
 			next = LIST_NEXT(c, link);
@@ -92,17 +93,6 @@ void net_resume(struct session *s, const char *secret, const char *failure)
 	}
 }
 
-static void identify(const struct egress *g, int protocol, const struct gate_origin *origin,
-		     struct sandbox_program *by)
-{
-	union address from, to;
-	bool aimed = address_parse(origin->to.host, origin->to.port, &to);
-
-	if (!g->s->box || !address_parse(origin->from.host, origin->from.port, &from) ||
-	    !sandbox_who_blocking(g->s->box, protocol, &from.any, aimed ? &to.any : NULL, by))
-		*by = (struct sandbox_program){ 0 };
-}
-
 /* The gate is not trusted, and a host ends up in rules: "*" must not pass for one. */
 static bool read_target(const struct endpoint *given, struct endpoint *at, struct target *t)
 {
@@ -133,12 +123,10 @@ static struct question *pose(struct egress *g, struct flow *c, int64_t id, uint3
 	return q;
 }
 
-static void on_connect(void *arg, struct message *m)
+static void take_connect(struct egress *g, struct message *m, const struct sandbox_program *by)
 {
 	const struct gate_connect *body = m->body;
-	struct egress *g = arg;
-	struct sandbox_program by;
-	struct attempt a = { .query.kind = "net", .by = &by };
+	struct attempt a = { .query.kind = "net", .by = by };
 	int64_t id = body->id;
 	struct endpoint at;
 
@@ -149,14 +137,13 @@ static void on_connect(void *arg, struct message *m)
 	}
 	answers_refresh(g->approvals);
 	logins_refresh(g->broker);
-	identify(g, IPPROTO_TCP, &body->origin, &by);
-	a.action = hints_action(NULL, NULL, by.command);
+	a.action = hints_action(NULL, NULL, by->command);
 	egress_log_forget(g->approvals,
 			  egress_log_lookup(g->approvals,
 					    &(struct query){ "dns", NULL, { .host = at.host } }));
 	struct flow *c = xcalloc(1, sizeof *c);
 	*c = (struct flow){
-		.id = id, .item = egress_log_item(g->approvals, &a), .by = by, .action = a.action
+		.id = id, .item = egress_log_item(g->approvals, &a), .by = *by, .action = a.action
 	};
 	c->query = c->item->query;
 	c->item->users++;
@@ -165,6 +152,13 @@ static void on_connect(void *arg, struct message *m)
 		egress_log_set(&c->item->warning,
 			       "through the upstream proxy, which checks the address");
 	verdicts_pursue(pose(g, c, id, m->call));
+}
+
+static void on_connect(void *g, struct message *m)
+{
+	const struct gate_connect *body = m->body;
+
+	identify(g, m, body->id, IPPROTO_TCP, &body->origin, take_connect);
 }
 
 static void on_address(void *arg, struct message *m)
@@ -244,15 +238,12 @@ static void on_tokens(void *arg, struct message *m)
 		(struct gate_answer){ kept, .reason = "the login's tokens cannot be brokered" });
 }
 
-static void on_lookup(void *arg, struct message *m)
+static void take_lookup(struct egress *g, struct message *m, const struct sandbox_program *by)
 {
 	const struct gate_lookup *body = m->body;
-	struct egress *g = arg;
-	struct sandbox_program by;
-	struct attempt a = { .query.kind = "dns", .by = &by };
+	struct attempt a = { .query.kind = "dns", .by = by };
 	struct endpoint at;
 
-	identify(g, body->tcp ? IPPROTO_TCP : IPPROTO_UDP, &body->origin, &by);
 	if (!read_target(&body->name, &at, &a.query.target))
 		return;
 	json_t *fields = egress_log_fields(g->approvals, &a);
@@ -262,17 +253,21 @@ static void on_lookup(void *arg, struct message *m)
 		egress_log_item(g->approvals, &a)->count++;
 }
 
-static void on_udp(void *arg, struct message *m)
+static void on_lookup(void *g, struct message *m)
+{
+	const struct gate_lookup *body = m->body;
+
+	identify(g, m, 0, body->tcp ? IPPROTO_TCP : IPPROTO_UDP, &body->origin, take_lookup);
+}
+
+static void take_udp(struct egress *g, struct message *m, const struct sandbox_program *by)
 {
 	const struct gate_udp *body = m->body;
-	struct egress *g = arg;
-	struct sandbox_program by;
-	struct attempt a = { .query.kind = "udp", .by = &by };
+	struct attempt a = { .query.kind = "udp", .by = by };
 	struct endpoint at;
 
 	if (!read_target(&body->wanted, &at, &a.query.target))
 		return;
-	identify(g, IPPROTO_UDP, &body->origin, &by);
 	struct item *item = egress_log_item(g->approvals, &a);
 	item->count++;
 	/* Clients try QUIC, and fall back to TCP. */
@@ -281,6 +276,13 @@ static void on_udp(void *arg, struct message *m)
 		egress_log_announce(g->approvals, item,
 				    "denied UDP to %s: only TCP leaves the sandbox", item->subject);
 	egress_log_record(g->approvals, item, &a, OUTCOME_DENIED, "only TCP leaves the sandbox");
+}
+
+static void on_udp(void *g, struct message *m)
+{
+	const struct gate_udp *body = m->body;
+
+	identify(g, m, 0, IPPROTO_UDP, &body->origin, take_udp);
 }
 
 static void on_seen(void *arg, struct message *m)
@@ -308,6 +310,8 @@ static void on_missed(void *arg, struct message *m)
 	int64_t id = body->id;
 	struct question *q;
 
+	if (id)
+		identify_give_up(g, id);
 	LIST_FOREACH (q, &g->questions, link)
 		if (q->id == id)
 			break;

@@ -12,6 +12,8 @@ struct egress {
 	struct broker *broker;
 	LIST_HEAD(, flow) flows[FLOW_BUCKETS];
 	LIST_HEAD(, question) questions;
+	LIST_HEAD(, unidentified) unidentified;
+	size_t unidentified_count;
 
 	struct helper *gate; /* NULL with no network. */
 	const char *lost;    /* What became of the last one. */

@@ -162,7 +162,7 @@ static json_t *describe(struct session *s)
 	return list;
 }
 
-static const struct topic topics[] = { { "host", describe, false }, { 0 } };
+static const struct topic topics[] = { { "host", describe, .when_ended = false }, { 0 } };
 
 const struct module host_module = {
 	.name = "host", .topics = topics, .prepare = prepare, .start = start, .close = close_host

@@ -364,7 +364,7 @@ static void close_module(struct session *s)
 }
 
 static const struct op ops[] = { { "reveal", reveal, false }, { 0 } };
-static const struct topic topics[] = { { "masks", describe, false }, { 0 } };
+static const struct topic topics[] = { { "masks", describe, .when_ended = false }, { 0 } };
 
 const struct module masks_module = { .name = "masks",
 				     .ops = ops,

@@ -1,6 +1,5 @@
 #include "session/supervisor/modules/ports/forward.h"
 
-#include "backends/sandbox/blocking.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -29,6 +28,7 @@ static void end_bridge(struct bridge *b, bool abrupt)
 {
 	(abrupt ? bufsock_reset : bufsock_free)(b->near);
 	(abrupt ? bufsock_reset : bufsock_free)(b->far);
+	sandbox_forget(b->forward->session->box, b);
 	dial_free(b->dial);
 	event_free(b->turn);
 	LIST_REMOVE(b, all);
@@ -36,62 +36,51 @@ static void end_bridge(struct bridge *b, bool abrupt)
 	free(b);
 }
 
-/* Returns a socket, DIAL_WAITING or -1. */
-static int dial_inside(struct bridge *b)
+static void on_dialled(void *arg, int sock, UNUSED const struct err *why)
 {
-	const struct forward *f = b->forward;
-	struct timeval pause = clock_timeval(RETRY_MS);
-	struct err e = { 0 };
-	int fd = sandbox_dial_blocking(f->session->box, f->port, &e);
+	struct bridge *b = arg;
 
-	if (fd >= 0 || e.code != EBUSY)
-		return fd;
-	evtimer_add(b->turn, &pause); /* The sandbox is frozen for a checkpoint. */
-	return DIAL_WAITING;
+	if (sock < 0) {
+		end_bridge(b, true);
+		return;
+	}
+	dial_free(mem_take(&b->dial));
+	fd_nonblock(sock);
+	b->far = bufsock_new(sock, b->turn);
+	bufsock_wake(b->turn);
 }
 
-static int dial_host(struct bridge *b)
+static void dial_host(struct bridge *b)
 {
 	union address addresses[COUNT(loopbacks)];
 
-	if (!b->dial) {
-		for (size_t i = 0; i < COUNT(loopbacks); i++)
-			address_parse(loopbacks[i], b->forward->host_port, &addresses[i]);
-		b->dial = dial_start(addresses, COUNT(addresses), b->turn);
-	}
-	return dial_result(b->dial);
+	for (size_t i = 0; i < COUNT(loopbacks); i++)
+		address_parse(loopbacks[i], b->forward->host_port, &addresses[i]);
+	b->dial = dial_start(addresses, COUNT(addresses), b->turn);
 }
 
 static void on_turn(UNUSED evutil_socket_t unused, UNUSED short what, void *arg)
 {
 	struct bridge *b = arg;
+	int sock = b->dial ? dial_result(b->dial) : DIAL_WAITING;
 
-	if (!b->far) {
-		int fd = b->forward->kind == FORWARD_PUBLISH ? dial_inside(b) : dial_host(b);
-
-		if (fd == DIAL_WAITING) {
-			bufsock_sync(b->near);
-			return;
-		}
-		if (fd < 0) {
-			end_bridge(b, true);
-			return;
-		}
-		dial_free(mem_take(&b->dial));
-		fd_nonblock(fd);
-		b->far = bufsock_new(fd, b->turn);
-	}
-	bufsock_pass(b->near, b->far);
-	bufsock_pass(b->far, b->near);
-	if (bufsock_spent(b->near, b->far)) {
-		end_bridge(b, b->near->broken || b->far->broken);
+	if (sock != DIAL_WAITING) {
+		on_dialled(b, sock, NULL);
 		return;
 	}
-	bufsock_sync(b->far);
+	if (b->far) {
+		bufsock_pass(b->near, b->far);
+		bufsock_pass(b->far, b->near);
+		if (bufsock_spent(b->near, b->far)) {
+			end_bridge(b, b->near->broken || b->far->broken);
+			return;
+		}
+		bufsock_sync(b->far);
+	}
 	bufsock_sync(b->near);
 }
 
-static void on_accepted(void *arg, int sock)
+void forward_accepted(void *arg, int sock)
 {
 	struct forward *f = arg;
 
@@ -114,7 +103,10 @@ static void on_accepted(void *arg, int sock)
 	b->near = bufsock_new(sock, b->turn);
 	LIST_INSERT_HEAD(&f->bridges, b, all);
 	(*f->bridge_count)++;
-	bufsock_wake(b->turn);
+	if (f->kind == FORWARD_PUBLISH)
+		sandbox_dial(f->session->box, f->port, on_dialled, b);
+	else
+		dial_host(b);
 }
 
 static void watch_listeners(struct forward *f, bool wanted)
@@ -139,7 +131,7 @@ static void on_listener(evutil_socket_t fd, UNUSED short what, void *arg)
 	int sock = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
 
 	if (sock >= 0) {
-		on_accepted(f, sock);
+		forward_accepted(f, sock);
 	} else if (errno == EMFILE || errno == ENFILE) {
 		watch_listeners(f, false);
 		evtimer_add(f->resume, &pause);
@@ -214,11 +206,8 @@ struct forward *forward_open(struct session *s, size_t *bridge_count, enum forwa
 	f->resume = evtimer_new(s->loop, on_resume, f);
 	if (!f->resume)
 		abort();
-	if (kind == FORWARD_PUBLISH ? listen_on_host(f, e) == 0
-				    : sandbox_listen(s->box, port, on_accepted, f, e) == 0)
+	if (kind == FORWARD_HOST_PORT || listen_on_host(f, e) == 0)
 		return f;
-	if (kind == FORWARD_HOST_PORT && (e->code == EADDRINUSE || e->code == EACCES))
-		err_hint(e, "choose another with %u:PORT", host_port);
 	release(f);
 	return NULL;
 }
@@ -229,7 +218,7 @@ void forward_close(struct forward *f)
 		next = LIST_NEXT(b, all);
 		end_bridge(b, true);
 	}
-	if (f->kind == FORWARD_HOST_PORT && f->session->box)
+	if (f->kind == FORWARD_HOST_PORT && f->open && f->session->box)
 		sandbox_unlisten(f->session->box, f->port);
 	release(f);
 }

@@ -10,9 +10,17 @@ enum forward_kind {
 	FORWARD_HOST_PORT, /* From the sandbox's loopback out to the host's. */
 };
 
+struct forward;
+
+/* f is NULL after a failure. */
+typedef void forward_done(void *arg, const struct forward *f, const struct err *why);
+
 struct forward {
 	enum forward_kind kind;
 	unsigned short host_port, port;
+	bool open;          /* False while the sandbox has yet to listen. */
+	forward_done *done; /* Who waits for that. */
+	void *arg;
 
 	struct session *session;
 	struct event *listeners[2];
@@ -26,6 +34,9 @@ struct forward {
 /* To publish on any free port, give a host_port of 0. All forwards share *bridge_count. */
 struct forward *forward_open(struct session *s, size_t *bridge_count, enum forward_kind kind,
 			     unsigned short host_port, unsigned short port, struct err *e);
+
+/* A host port's listener is the sandbox's, and brings its connections here. */
+void forward_accepted(void *arg, int sock);
 
 /* Ends its connections too. */
 void forward_close(struct forward *f);

@@ -1,7 +1,6 @@
 /* The ways between the host's loopback and the sandbox's. */
 #include <string.h>
 
-#include "backends/sandbox/blocking.h"
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/ports/proposals.h"
@@ -11,16 +10,24 @@ static const char *const keys[] = {
 	[FORWARD_PUBLISH] = "ports.publish", [FORWARD_HOST_PORT] = "ports.host"
 };
 
-static struct forward *add_from_text(struct session *s, enum forward_kind kind, const char *text,
-				     struct err *e)
+static void add_from_text(struct session *s, enum forward_kind kind, const char *text,
+			  bool may_wait, forward_done *done, void *arg)
 {
 	unsigned short host_port, port;
+	struct err e;
 
-	return port_pair_parse(text, &host_port, &port, e) < 0
-		       ? NULL
-		       : table_add(s, kind, host_port, port, e);
+	if (port_pair_parse(text, &host_port, &port, &e) < 0)
+		done(arg, NULL, &e);
+	else
+		table_add(s, kind, host_port, port, may_wait, done, arg);
 }
 
+static void note_failure(void *e, const struct forward *f, const struct err *why)
+{
+	*(struct err *)e = f ? (struct err){ 0 } : *why;
+}
+
+/* A port from a config file must not keep a second session, or another row, from starting. */
 static int start(struct session *s, struct err *e)
 {
 	s->ports = xcalloc(1, sizeof *s->ports);
@@ -28,7 +35,8 @@ static int start(struct session *s, struct err *e)
 	for (enum forward_kind kind = 0; kind < COUNT(keys); kind++) {
 		for (const struct setting *at = NULL;
 		     (at = settings_next(s->settings, keys[kind], at));) {
-			if (add_from_text(s, kind, at->value, e))
+			add_from_text(s, kind, at->value, true, note_failure, e);
+			if (!*e->text)
 				continue;
 			if (at->source == FROM_OPTION)
 				return err_wrap(e, "%s %s", at->origin, at->value);
@@ -50,6 +58,7 @@ static void close_ports(struct session *s)
 		next = TAILQ_NEXT(f, all);
 		forward_close(f);
 	}
+	free(s->ports->listening);
 	free(mem_take(&s->ports));
 }
 
@@ -74,16 +83,19 @@ static void on_bound(void *session, const struct sandbox_program *by)
 		proposals_bound(s->ports->proposals, by);
 }
 
-static void op_forward(struct session *s, struct call *call, json_t *args)
+static void on_forwarded(void *call, const struct forward *f, const struct err *why)
 {
-	enum forward_kind kind = js_is(args, "op", "publish") ? FORWARD_PUBLISH : FORWARD_HOST_PORT;
-	struct err e;
-	const struct forward *f = add_from_text(s, kind, js_str(args, "ports", ""), &e);
-
 	if (f)
 		call_reply(call, table_describe(f));
 	else
-		call_fail(call, &e);
+		call_fail(call, why);
+}
+
+static void op_forward(struct session *s, struct call *call, json_t *args)
+{
+	enum forward_kind kind = js_is(args, "op", "publish") ? FORWARD_PUBLISH : FORWARD_HOST_PORT;
+
+	add_from_text(s, kind, js_str(args, "ports", ""), false, on_forwarded, call);
 }
 
 static void op_close(struct session *s, struct call *call, json_t *args)
@@ -93,7 +105,7 @@ static void op_close(struct session *s, struct call *call, json_t *args)
 
 	for (struct forward *f = TAILQ_FIRST(&s->ports->forwards), *next; f; f = next) {
 		next = TAILQ_NEXT(f, all);
-		if (f->port == port) {
+		if (f->open && f->port == port) {
 			table_remove(s, f);
 			found = true;
 		}
@@ -107,24 +119,54 @@ static void op_close(struct session *s, struct call *call, json_t *args)
 			    (int)port);
 }
 
-static json_t *describe(struct session *s)
+static json_t *list_ports(struct session *s)
 {
-	AUTO_JSON json_t *listening = json_array();
-	json_t *list = json_array(), *port;
+	json_t *list = json_array();
 	const struct forward *f;
-	size_t i;
 
 	if (!s->ports || !s->box)
 		return list;
 	TAILQ_FOREACH (f, &s->ports->forwards, all)
-		json_array_append_new(list, table_describe(f));
-	if (!table_obstacle(s))
-		sandbox_ports_blocking(s->box, listening);
-	json_array_foreach (listening, i, port)
-		if (!table_find(s, FORWARD_PUBLISH, (unsigned short)json_integer_value(port)))
-			json_array_append_new(list, json_pack("{sssnsO}", "kind", "listening",
-							      "host_port", "port", port));
+		if (f->open)
+			json_array_append_new(list, table_describe(f));
+	for (size_t i = 0; i < s->ports->listening_count; i++)
+		if (!table_find(s, FORWARD_PUBLISH, s->ports->listening[i]))
+			json_array_append_new(list, json_pack("{sssnsi}", "kind", "listening",
+							      "host_port", "port",
+							      s->ports->listening[i]));
 	return list;
+}
+
+struct listing {
+	struct session *s;
+	struct call *call; /* NULL for the watchers. */
+};
+
+static void on_listed(void *arg, const uint16_t *ports, size_t count)
+{
+	AUTO_FREE struct listing *l = arg;
+
+	table_set_listening(l->s, ports, count);
+	if (l->call)
+		call_reply(l->call, json_pack("{so}", "data", list_ports(l->s)));
+}
+
+static void get(struct session *s, struct call *call)
+{
+	struct listing *l = xmemdup(&(struct listing){ s, call }, sizeof *l);
+
+	if (table_obstacle(s))
+		on_listed(l, NULL, 0);
+	else
+		sandbox_ports(s->box, on_listed, l);
+}
+
+/* Watchers get what was last known, and then any change. */
+static json_t *describe(struct session *s)
+{
+	if (s->ports && s->box)
+		get(s, NULL);
+	return list_ports(s);
 }
 
 static const struct op ops[] = {
@@ -134,7 +176,8 @@ static const struct op ops[] = {
 	{ 0 },
 };
 
-static const struct topic topics[] = { { .name = "ports", .describe = describe }, { 0 } };
+static const struct topic topics[] = { { .name = "ports", .describe = describe, .get = get },
+				       { 0 } };
 
 /* A port from a config file must not keep a second session, or another row, from starting. */
 static int prepare(struct session *s, UNUSED struct err *e)

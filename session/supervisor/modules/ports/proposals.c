@@ -3,10 +3,8 @@
 #include <errno.h>
 #include <event2/event.h>
 
-#include "backends/sandbox/blocking.h"
 #include "base/clock.h"
 #include "base/mem.h"
-#include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/ports/table.h"
 
@@ -21,6 +19,7 @@ struct proposal {
 	enum proposal_state state;
 	enum forward_kind kind;
 	unsigned short port;
+	struct sandbox_program by; /* That tried a host port. */
 };
 
 struct proposals {
@@ -29,7 +28,6 @@ struct proposals {
 	struct proposal items[PROPOSALS_MAX];
 	struct sandbox_program binder;
 	int binders; /* 0, 1 or many since the last look. With many, none can be named. */
-	json_t *listening;
 	int64_t listed_until;
 };
 
@@ -45,7 +43,7 @@ static struct proposal *add(struct proposals *o, enum forward_kind kind, unsigne
 {
 	for (struct proposal *at = o->items; at < o->items + PROPOSALS_MAX; at++) {
 		if (at->state == PROPOSAL_FREE) {
-			*at = (struct proposal){ o, PROPOSAL_NOTICED, kind, port };
+			*at = (struct proposal){ o, PROPOSAL_NOTICED, kind, .port = port };
 			return at;
 		}
 	}
@@ -61,25 +59,37 @@ static size_t count_open(const struct proposals *o, enum forward_kind kind)
 	return count;
 }
 
-static void on_answer(void *arg, const struct ask_answer *answer)
+static void on_forwarded(void *arg, const struct forward *f, const struct err *why)
 {
-	struct proposal *proposal = arg;
-	struct session *s = proposal->owner->session;
-	struct err e = { 0 };
+	struct session *s = ((struct proposal *)arg)->owner->session;
 
-	proposal->state = PROPOSAL_ANSWERED;
-	if (!answer->allowed || !s->box)
-		return;
-	const struct forward *f = table_add(s, proposal->kind, proposal->port, proposal->port, &e);
-	if (!f && proposal->kind == FORWARD_PUBLISH && (e.code == EADDRINUSE || e.code == EACCES))
-		f = table_add(s, proposal->kind, 0, proposal->port, &e);
 	if (!f)
-		session_notice(s, "%s", e.text);
+		session_notice(s, "%s", why->text);
 	else if (f->kind == FORWARD_PUBLISH)
 		session_notice(s, "port %u is at http://localhost:%u", f->port, f->host_port);
 	else
 		session_notice(s, "port %u of this machine can now be reached from inside",
 			       f->port);
+}
+
+/* If this machine's port of the same number is taken, any other will do. */
+static void on_first_try(void *arg, const struct forward *f, const struct err *why)
+{
+	struct proposal *p = arg;
+
+	if (!f && p->kind == FORWARD_PUBLISH && (why->code == EADDRINUSE || why->code == EACCES))
+		table_add(p->owner->session, p->kind, 0, p->port, false, on_forwarded, p);
+	else
+		on_forwarded(p, f, why);
+}
+
+static void on_answer(void *arg, const struct ask_answer *answer)
+{
+	struct proposal *p = arg;
+
+	p->state = PROPOSAL_ANSWERED;
+	if (answer->allowed && p->owner->session->box)
+		table_add(p->owner->session, p->kind, p->port, p->port, false, on_first_try, p);
 }
 
 static void put(struct proposal *proposal, const struct sandbox_program *by)
@@ -108,19 +118,10 @@ static void put(struct proposal *proposal, const struct sandbox_program *by)
 		 });
 }
 
-static void list_ports(struct proposals *o)
+static void remember(struct proposals *o, const uint16_t *ports, size_t count)
 {
-	json_array_clear(o->listening);
-	sandbox_ports_blocking(o->session->box, o->listening);
+	table_set_listening(o->session, ports, count);
 	o->listed_until = clock_ms() + TRUST_MS;
-}
-
-static bool is_listed(const struct proposals *o, unsigned short port)
-{
-	for (size_t i = 0; i < json_array_size(o->listening); i++)
-		if (json_integer_value(json_array_get(o->listening, i)) == port)
-			return true;
-	return false;
 }
 
 static void look_soon(struct proposals *o)
@@ -136,7 +137,7 @@ static void review(struct proposals *o, struct proposal *proposal)
 	if (proposal->kind != FORWARD_PUBLISH || proposal->state == PROPOSAL_FREE ||
 	    proposal->state == PROPOSAL_ANSWERED)
 		return;
-	if (!is_listed(o, proposal->port) ||
+	if (!table_is_listening(o->session, proposal->port) ||
 	    table_find(o->session, proposal->kind, proposal->port)) {
 		ask_withdraw(o->session, proposal);
 		proposal->state = PROPOSAL_FREE;
@@ -146,19 +147,17 @@ static void review(struct proposals *o, struct proposal *proposal)
 	}
 }
 
-static void on_look(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
+static void on_looked(void *arg, const uint16_t *ports, size_t count)
 {
 	struct proposals *o = arg;
 
 	if (!o->session->box)
 		return;
-	list_ports(o);
-	control_changed(o->session, "ports");
+	remember(o, ports, count);
 	for (size_t i = 0; i < PROPOSALS_MAX; i++)
 		review(o, &o->items[i]);
-	for (size_t i = 0; i < json_array_size(o->listening); i++) {
-		unsigned short port =
-			(unsigned short)json_integer_value(json_array_get(o->listening, i));
+	for (size_t i = 0; i < count; i++) {
+		unsigned short port = ports[i];
 
 		if (port >= FIRST_RANDOM_PORT &&
 		    !settings_bool(o->session->settings, "ports.offer-random"))
@@ -169,6 +168,14 @@ static void on_look(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 	}
 	if (!evtimer_pending(o->look, NULL))
 		o->binders = 0;
+}
+
+static void on_look(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
+{
+	struct proposals *o = arg;
+
+	if (o->session->box)
+		sandbox_ports(o->session->box, on_looked, o);
 }
 
 void proposals_bound(struct proposals *o, const struct sandbox_program *by)
@@ -182,6 +189,24 @@ void proposals_bound(struct proposals *o, const struct sandbox_program *by)
 	look_soon(o);
 }
 
+/* A program that dials a port on which something inside listens does not want the host's. */
+static void settle_dialled(struct proposal *p)
+{
+	if (table_is_listening(p->owner->session, p->port) ||
+	    count_open(p->owner, p->kind) >= OPEN_PROPOSALS_MAX)
+		p->state = PROPOSAL_FREE;
+	else
+		put(p, &p->by);
+}
+
+static void on_listed(void *arg, const uint16_t *ports, size_t count)
+{
+	struct proposal *p = arg;
+
+	remember(p->owner, ports, count);
+	settle_dialled(p);
+}
+
 /* It runs for every connection within the sandbox, so the cheap tests come first. */
 void proposals_dialled(struct proposals *o, unsigned short port, const struct sandbox_program *by)
 {
@@ -193,11 +218,15 @@ void proposals_dialled(struct proposals *o, unsigned short port, const struct sa
 	if (find(o, FORWARD_HOST_PORT, port) ||
 	    count_open(o, FORWARD_HOST_PORT) >= OPEN_PROPOSALS_MAX || !forward_host_listens(port))
 		return;
-	if (clock_left(o->listed_until) == 0)
-		list_ports(o);
-	struct proposal *proposal = is_listed(o, port) ? NULL : add(o, FORWARD_HOST_PORT, port);
-	if (proposal)
-		put(proposal, by);
+	struct proposal *p = add(o, FORWARD_HOST_PORT, port);
+
+	if (!p)
+		return;
+	p->by = *by;
+	if (clock_left(o->listed_until) || !o->session->box)
+		settle_dialled(p);
+	else
+		sandbox_ports(o->session->box, on_listed, p);
 }
 
 struct proposals *proposals_new(struct session *s)
@@ -205,7 +234,6 @@ struct proposals *proposals_new(struct session *s)
 	struct proposals *o = xcalloc(1, sizeof *o);
 
 	o->session = s;
-	o->listening = json_array();
 	o->look = evtimer_new(s->loop, on_look, o);
 	if (!o->look)
 		abort();
@@ -220,6 +248,5 @@ void proposals_free(struct proposals *o)
 		if (o->items[i].state == PROPOSAL_OPEN)
 			ask_withdraw(o->session, &o->items[i]);
 	event_free(o->look);
-	json_decref(o->listening);
 	free(o);
 }

@@ -1,5 +1,9 @@
 #include "session/supervisor/modules/ports/table.h"
 
+#include <errno.h>
+#include <string.h>
+
+#include "base/mem.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
 
@@ -18,6 +22,25 @@ struct forward *table_find(const struct session *s, enum forward_kind kind, unsi
 		if (f->kind == kind && f->port == port)
 			return f;
 	return NULL;
+}
+
+void table_set_listening(struct session *s, const uint16_t *ports, size_t count)
+{
+	if (count == s->ports->listening_count &&
+	    (!count || !memcmp(ports, s->ports->listening, count * sizeof *ports)))
+		return;
+	control_changed(s, "ports");
+	free(s->ports->listening);
+	s->ports->listening = count ? xmemdup(ports, count * sizeof *ports) : NULL;
+	s->ports->listening_count = count;
+}
+
+bool table_is_listening(const struct session *s, unsigned short port)
+{
+	for (size_t i = 0; i < s->ports->listening_count; i++)
+		if (s->ports->listening[i] == port)
+			return true;
+	return false;
 }
 
 json_t *table_describe(const struct forward *f)
@@ -47,8 +70,9 @@ static bool closes_a_loop(const struct session *s, enum forward_kind kind, unsig
 	return false;
 }
 
-struct forward *table_add(struct session *s, enum forward_kind kind, unsigned short host_port,
-			  unsigned short port, struct err *e)
+/* A forward that is there already, or else a new one that is not open yet. */
+static struct forward *begin(struct session *s, enum forward_kind kind, unsigned short host_port,
+			     unsigned short port, struct err *e)
 {
 	struct forward *f;
 
@@ -58,7 +82,11 @@ struct forward *table_add(struct session *s, enum forward_kind kind, unsigned sh
 	}
 	TAILQ_FOREACH (f, &s->ports->forwards, all)
 		if (f->kind == kind && f->port == port && f->host_port == host_port)
-			return f;
+			break;
+	if (f) {
+		err_set(e, 0, "port %u is being opened already", port);
+		return f->open ? f : NULL;
+	}
 	if (closes_a_loop(s, kind, host_port, port)) {
 		err_set(e, 0, "one of those ports is forwarded the other way already");
 		return NULL;
@@ -66,8 +94,45 @@ struct forward *table_add(struct session *s, enum forward_kind kind, unsigned sh
 	if (!(f = forward_open(s, &s->ports->bridge_count, kind, host_port, port, e)))
 		return NULL;
 	TAILQ_INSERT_TAIL(&s->ports->forwards, f, all);
-	record(s, f, "open");
 	return f;
+}
+
+static void on_listening(void *arg, const struct err *why)
+{
+	struct forward *f = arg, was = *f;
+	struct err e = why ? *why : (struct err){ 0 };
+
+	if (e.code == EADDRINUSE || e.code == EACCES)
+		err_hint(&e, "choose another with %u:PORT", f->host_port);
+	if (why) {
+		TAILQ_REMOVE(&f->session->ports->forwards, f, all);
+		forward_close(f);
+	} else {
+		f->open = true;
+		record(f->session, f, "open");
+	}
+	was.done(was.arg, why ? NULL : f, &e);
+}
+
+void table_add(struct session *s, enum forward_kind kind, unsigned short host_port,
+	       unsigned short port, bool may_wait, forward_done *done, void *arg)
+{
+	struct err e;
+	struct forward *f = begin(s, kind, host_port, port, &e);
+
+	if (!f || f->open) {
+		done(arg, f, &e);
+		return;
+	}
+	f->done = done;
+	f->arg = arg;
+	if (kind == FORWARD_PUBLISH)
+		on_listening(f, NULL);
+	else if (may_wait)
+		on_listening(f,
+			     sandbox_listen(s->box, port, forward_accepted, f, &e) < 0 ? &e : NULL);
+	else
+		sandbox_listen_async(s->box, port, forward_accepted, on_listening, f);
 }
 
 void table_remove(struct session *s, struct forward *f)
