@@ -1,5 +1,6 @@
 """A yes covers what its preview showed, and nothing that happened while the question was open."""
 
+import fcntl
 import os
 import signal
 
@@ -46,6 +47,16 @@ def test_nor_once_it_has_run_and_ended_again(world):
     terminal.type("y\r")
     terminal.wait("has been resumed", "[exit 1]")
     assert (world.workspace / "made").exists()
+
+
+def test_a_session_is_not_resumed_in_the_midst_of_a_rollback(world):
+    world.sh("touch made", "--name", "held")
+    session = Session(world, "held")
+    with (world.state / "sessions/held/lock").open() as lock:
+        fcntl.lockf(lock, fcntl.LOCK_SH)  # As the command that rolls back does.
+        assert session.record()["state"] == "ended"
+        assert "another command" in session.run("resume", "--", "true", status=125).stderr
+    session.run("resume", "--", "true")
 
 
 @pytest.mark.parametrize(

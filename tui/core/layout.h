@@ -18,11 +18,10 @@ struct layout {
 	bool hidden[PANES];
 	bool zoomed;
 	enum pane focus;
-	int share[DIVIDERS]
-		 [2]; /* Thousandths before each divider, level and upright; 0 is usual. */
+	/* Thousandths before each divider, level and upright; 0 is usual. */
+	int share[DIVIDERS][2];
 
-	/* What layout_plan makes of it. Frames include their borders; one that is not shown is
-	 * empty. */
+	/* What layout_plan makes of it. A frame includes its borders, and is empty if not shown. */
 	bool cramped; /* The window is too small for anything but the focused terminal. */
 	struct rect body, bar, frames[PANES];
 	struct split splits[DIVIDERS];

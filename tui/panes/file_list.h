@@ -38,5 +38,5 @@ int file_list_latest(const struct file_list *f); /* The one written last, or -1.
 /* Returns whether the file now counts as seen. */
 bool file_list_toggle_seen(struct file_list *f, const json_t *file);
 
-void file_list_render(const void *files, int index, int width,
-		      struct line *out); /* A list_row_fn. */
+/* A list_row_fn. */
+void file_list_render(const void *files, int index, int width, struct line *out);

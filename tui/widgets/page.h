@@ -17,8 +17,7 @@ struct page {
 
 /* These empty l. item is kept, and may be NULL. */
 void page_add(struct page *p, struct line *l, json_t *item);
-void page_wrap(struct page *p, struct line *l,
-	       int indent); /* Lines after the first are indented. */
+void page_wrap(struct page *p, struct line *l, int indent); /* Indents all but the first line. */
 
 PRINTF(3, 4) void page_say(struct page *p, enum tone tone, const char *fmt, ...);
 void page_gap(struct page *p);
