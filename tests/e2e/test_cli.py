@@ -332,3 +332,10 @@ def test_a_start_larger_than_a_socket_holds_arrives_whole(world):
     variables = [f"--env=V{n}={n}" for n in range(500)]
     done = world.run(*variables, "--", "sh", "-c", 'echo $# "${5000}" $V499', "", *words)
     assert done.stdout.split() == ["5000", words[-1], "499"]
+
+
+def test_the_first_activity_that_a_watcher_gets_lists_the_agent(world):
+    control = world.start().connect()
+    control.call("watch", topics=["activity"])
+    listed = control.wait_event("activity")["processes"]
+    assert "sleep infinity" in [process["command"] for process in listed]

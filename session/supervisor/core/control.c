@@ -158,7 +158,10 @@ static void send_stale(struct peer *peer, json_t *described)
 			continue;
 		if (!json_object_get(described, topic->name))
 			json_object_set_new(described, topic->name, topic->describe(peer->session));
-		send_event(peer, topic->name, json_object_get(described, topic->name));
+		/* One that has to ask the sandbox may know nothing yet, and changes when it does.
+		 */
+		if (json_object_get(described, topic->name) || !topic->get)
+			send_event(peer, topic->name, json_object_get(described, topic->name));
 	}
 }
 

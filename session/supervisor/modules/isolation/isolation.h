@@ -6,4 +6,5 @@
 /* The topics `usage` and `activity`. */
 json_t *usage_describe(struct session *s);
 json_t *usage_describe_activity(struct session *s);
+void usage_get_activity(struct session *s, struct call *call);
 void usage_close(struct session *s);

@@ -81,7 +81,7 @@ static int start(struct session *s, UNUSED struct err *e)
 static const struct topic topics[] = {
 	{ .name = "isolation", .describe = describe_isolation },
 	{ .name = "usage", .describe = usage_describe },
-	{ .name = "activity", .describe = usage_describe_activity },
+	{ .name = "activity", .describe = usage_describe_activity, .get = usage_get_activity },
 	{ 0 },
 };
 

@@ -4,7 +4,6 @@
  */
 #include <event2/event.h>
 
-#include "backends/sandbox/blocking.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
@@ -18,6 +17,8 @@ struct isolation {
 	int64_t sampled; /* When. */
 	struct sandbox_usage last;
 	int64_t percent;
+	json_t *activity; /* The last answer, while someone watches. */
+	bool asking;
 };
 
 static void schedule(struct isolation *u)
@@ -26,6 +27,24 @@ static void schedule(struct isolation *u)
 
 	u->ticking = true;
 	event_add(u->tick, &interval);
+}
+
+static void on_activity(void *arg, json_t *activity)
+{
+	struct session *s = arg;
+
+	s->isolation->asking = false;
+	json_decref(s->isolation->activity);
+	s->isolation->activity = control_watched(s, "activity") ? json_incref(activity) : NULL;
+	control_changed(s, "activity");
+}
+
+static void ask_activity(struct session *s)
+{
+	if (s->isolation->asking)
+		return;
+	s->isolation->asking = true;
+	sandbox_activity(s->box, on_activity, s);
 }
 
 static void on_tick(UNUSED int fd, UNUSED short what, void *arg)
@@ -46,7 +65,10 @@ static void on_tick(UNUSED int fd, UNUSED short what, void *arg)
 	    control_watched(s, "activity"))
 		schedule(u);
 	control_changed(s, "usage");
-	control_changed(s, "activity");
+	if (control_watched(s, "activity"))
+		ask_activity(s);
+	else
+		js_drop(&u->activity);
 }
 
 static const struct isolation *wake(struct session *s)
@@ -82,13 +104,26 @@ json_t *usage_describe_activity(struct session *s)
 {
 	if (!s->box)
 		return json_object();
-	wake(s);
-	return sandbox_activity_blocking(s->box);
+	if (!wake(s)->activity)
+		ask_activity(s);
+	return json_incref(s->isolation->activity);
+}
+
+static void reply_activity(void *call, json_t *activity)
+{
+	call_reply(call, json_pack("{sO}", "data", activity));
+}
+
+void usage_get_activity(struct session *s, struct call *call)
+{
+	sandbox_activity(s->box, reply_activity, call);
 }
 
 void usage_close(struct session *s)
 {
-	if (s->isolation)
-		event_free(s->isolation->tick);
-	free(s->isolation);
+	if (!s->isolation)
+		return;
+	event_free(s->isolation->tick);
+	json_decref(s->isolation->activity);
+	free(mem_take(&s->isolation));
 }
