@@ -7,11 +7,8 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
-#include "secrets/local_key.h"
 #include "session/worker/past/past_tree.h"
-#include "session/worker/past/prune.h"
 #include "session/worker/review/uncovered.h"
-#include "session/worker/store/sealing.h"
 #include "session/worker/worker.h"
 
 enum {
@@ -29,16 +26,13 @@ static bool is_secret(void *arg, const struct file_ref *file)
 	return sealing_applies(w->store, &known, (uint64_t)file->st.st_size);
 }
 
-int worker_open_log(struct worker *w, struct err *e)
+int worker_open_log(struct worker *w, const struct secret *key, struct err *e)
 {
-	if (!js_bool(w->config, "logged"))
+	if (!w->setup->logged)
 		return 0;
-	w->key = local_key_import(json_object_get(json_object_get(w->config, "sealing"), "key"), e);
-	if (!w->key)
-		return -1;
 	w->log_dir = openat(w->session, LOG_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	w->writer = (struct log_writer){
-		.dir = w->log_dir, .key = w->key, .is_secret = is_secret, .arg = w
+		.dir = w->log_dir, .key = key, .is_secret = is_secret, .arg = w
 	};
 	return w->log_dir < 0 ? err_set(e, errno, "open the change log") : 0;
 }
@@ -59,7 +53,7 @@ bool worker_knows_authors(const struct worker *w, const json_t *since)
 struct changelog worker_log_since(const struct worker *w, const json_t *checkpoint)
 {
 	return (struct changelog){ .dir = w->log_dir,
-				   .key = w->key,
+				   .key = w->writer.key,
 				   .after = js_int(checkpoint, "epoch", 0) };
 }
 
@@ -147,7 +141,7 @@ int worker_checkpoint(struct worker *w, json_t *record, struct err *e)
 
 int worker_ensure_first(struct worker *w, struct err *e)
 {
-	if (w->log_dir < 0 || faccessat(w->log_dir, PRUNE_FIRST_PENDING, F_OK, 0) < 0)
+	if (w->log_dir < 0 || faccessat(w->log_dir, LOG_FIRST_PENDING, F_OK, 0) < 0)
 		return 0;
 	AUTO_JSON json_t *record =
 		json_pack("{ss ss si}", "kind", "start", "label", "start of session", "epoch", 0);
@@ -156,6 +150,6 @@ int worker_ensure_first(struct worker *w, struct err *e)
 		js_set_bool(record, "staged", true);
 	if (!w->history.next && worker_checkpoint(w, record, e) < 0)
 		return -1;
-	unlinkat(w->log_dir, PRUNE_FIRST_PENDING, 0);
+	unlinkat(w->log_dir, LOG_FIRST_PENDING, 0);
 	return 0;
 }

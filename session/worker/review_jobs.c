@@ -31,12 +31,12 @@ static const json_t *default_base(const struct worker *w)
 	return target && whole && js_int(undoable, "id", 0) > id && to < id ? target : base;
 }
 
-const json_t *worker_base(const struct worker *w, const json_t *args, struct err *e)
+const json_t *worker_base(const struct worker *w, int64_t from, struct err *e)
 {
 	const json_t *pinned = history_find(&w->history, w->from, e);
 
-	if (json_object_get(args, "from"))
-		return history_find(&w->history, js_int(args, "from", -1), e);
+	if (from >= 0)
+		return history_find(&w->history, from, e);
 	return pinned ? pinned : w->staged ? worker_staged_base(w) : default_base(w);
 }
 
@@ -46,16 +46,17 @@ struct range {
 	const struct entry *after;
 };
 
-static int choose(struct worker *w, const json_t *args, struct range *r, struct err *e)
+/* Without a job, it is what the changes topic compares. */
+static int choose(struct worker *w, const struct job *job, struct range *r, struct err *e)
 {
-	bool asked = json_object_get(args, "from") || json_object_get(args, "to");
-	int64_t to = asked ? js_int(args, "to", -1) : w->to;
+	bool asked = job && (job->from >= 0 || job->to >= 0);
+	int64_t to = asked ? job->to : w->to;
 
-	r->from = worker_base(w, args, e);
+	r->from = worker_base(w, job ? job->from : -1, e);
 	r->to = to < 0 ? NULL : history_find(&w->history, to, e);
 	if (!r->from || (asked && to >= 0 && !r->to))
 		return -1;
-	if ((!r->to || !args) && worker_update(w, e) < 0)
+	if ((!r->to || !job) && worker_update(w, e) < 0)
 		return -1;
 	r->before = history_root(r->from);
 	r->stored = history_root(r->to);
@@ -70,11 +71,11 @@ static bool has_authors(const struct worker *w, const struct range *r)
 	       (!r->to || js_int(r->to, "epoch", 0) >= js_int(r->from, "epoch", 0));
 }
 
-static json_t *list_changes(struct worker *w, const json_t *args, int patience_ms, struct err *e)
+static json_t *list_changes(struct worker *w, const struct job *job, int patience_ms, struct err *e)
 {
 	struct range r;
 
-	if (choose(w, args, &r, e) < 0)
+	if (choose(w, job, &r, e) < 0)
 		return NULL;
 	AUTO_AUTHORS struct authors authors = worker_authors(w, r.from, r.to);
 	struct changes_request request = { .before = &r.before,
@@ -96,11 +97,11 @@ static json_t *list_changes(struct worker *w, const json_t *args, int patience_m
 	js_set_bool(out, "pinned", w->from >= 0);
 	if (w->staged) {
 		js_set_bool(out, "staged", true);
-		js_set_text(out, "view", w->root);
+		js_set_text(out, "view", w->setup->root);
 	}
 	if (!r.to)
 		json_object_set_new(out, "left_out", uncovered_list(&w->file_index));
-	if (w->file_index.watcher.blind && js_bool(w->config, "watch"))
+	if (w->file_index.watcher.blind && w->setup->watch)
 		js_set_text(out, "scanning", w->file_index.watcher.blind);
 	return out;
 }
@@ -115,20 +116,20 @@ int worker_refresh(struct worker *w, struct err *e)
 		worker_notice(w, "scanning the workspace for changes, because %s",
 			      w->file_index.watcher.blind);
 	if (!json_equal(changes, w->shown))
-		w->emit(w->arg, json_pack("{ss sO}", "event", "changes", "data", changes));
+		worker_emit_json(w, WORKER_CHANGES, changes);
 	json_decref(w->shown);
 	w->shown = json_incref(changes);
 	return js_bool(changes, "partial");
 }
 
-json_t *job_changes(struct worker *w, const json_t *args, struct err *e)
+json_t *job_changes(struct worker *w, const struct job *job, struct err *e)
 {
-	return list_changes(w, args, ASKED_PATIENCE_MS, e);
+	return list_changes(w, job, ASKED_PATIENCE_MS, e);
 }
 
-json_t *job_base(struct worker *w, const json_t *args, struct err *e)
+json_t *job_base(struct worker *w, const struct job *job, struct err *e)
 {
-	int64_t to = js_int(args, "to", -1), from = js_int(args, "from", to < 0 ? -1 : 0);
+	int64_t to = job->to, from = job->from < 0 && to >= 0 ? 0 : job->from;
 
 	if ((from >= 0 && !history_find(&w->history, from, e)) ||
 	    (to >= 0 && !history_find(&w->history, to, e)))
@@ -143,21 +144,16 @@ static json_t *only_note(json_t *note)
 	return json_pack("{s[] so}", "hunks", "note", note);
 }
 
-json_t *job_hunks(struct worker *w, const json_t *args, struct err *e)
+json_t *job_hunks(struct worker *w, const struct job *job, struct err *e)
 {
-	AUTO_FREE char *path = js_bytes(json_object_get(args, "path"));
-	AUTO_FREE char *old_path = js_bytes(json_object_get(args, "old_path"));
+	const char *old_path = *job->old_path ? job->old_path : job->path;
 	AUTO_DELTA struct delta d = { 0 };
 	struct entry_ref before, after;
 	struct range r;
 
-	if (!path) {
-		err_set(e, 0, "hunks needs a path");
-		return NULL;
-	}
-	if (choose(w, args, &r, e) < 0 ||
-	    tree_view_find(&w->view, &r.before, old_path ? old_path : path, &before, e) < 0 ||
-	    tree_view_find(&w->view, r.after, path, &after, e) < 0)
+	if (choose(w, job, &r, e) < 0 ||
+	    tree_view_find(&w->view, &r.before, old_path, &before, e) < 0 ||
+	    tree_view_find(&w->view, r.after, job->path, &after, e) < 0)
 		return NULL;
 	const struct entry *out = after.copy.kind == ENTRY_OUT ? &after.copy : &before.copy;
 
@@ -187,22 +183,22 @@ static int open_unnamed(int dir, struct err *e)
 	return fd;
 }
 
-json_t *job_diff(struct worker *w, const json_t *args, struct err *e)
+json_t *job_diff(struct worker *w, const struct job *job, struct err *e)
 {
 	AUTO_JSON json_t *omitted = json_array();
-	AUTO_FD int fd = open_unnamed(w->session, e);
+	AUTO_FD int fd = open_unnamed(w->store->scratch, e);
 	struct range r;
 
-	if (fd < 0 || choose(w, args, &r, e) < 0)
+	if (fd < 0 || choose(w, job, &r, e) < 0)
 		return NULL;
 	AUTO_AUTHORS struct authors authors = worker_authors(w, r.from, r.to);
 	struct patching patch = { .view = &w->view,
 				  .fd = fd,
 				  .omitted = omitted,
 				  .authors = has_authors(w, &r) ? &authors : NULL,
-				  .only = js_is(args, "by", "agent")  ? BY_AGENT
-					  : js_is(args, "by", "user") ? BY_USER
-								      : BY_BOTH };
+				  .only = job->only_agent  ? BY_AGENT
+					  : job->only_user ? BY_USER
+							   : BY_BOTH };
 
 	if (patch.only != BY_BOTH && !patch.authors) {
 		err_set(e, 0,
@@ -217,7 +213,7 @@ json_t *job_diff(struct worker *w, const json_t *args, struct err *e)
 	return json_pack("{sO}", "left_out", omitted);
 }
 
-json_t *job_timeline(struct worker *w, UNUSED const json_t *args, struct err *e)
+json_t *job_timeline(struct worker *w, UNUSED const struct job *job, struct err *e)
 {
 	return json_pack("{so}", "entries", timeline_list(w->session, e));
 }
@@ -250,14 +246,13 @@ static void take_last_checkpoint(struct worker *w)
 	store_end(w->store);
 }
 
-json_t *job_finish(struct worker *w, UNUSED const json_t *args, struct err *e)
+json_t *job_finish(struct worker *w, UNUSED const struct job *job, struct err *e)
 {
 	const json_t *first = worker_staged_base(w); /* Checkpoint 0, unless some is applied. */
-	AUTO_JSON json_t *range = json_pack("{sI}", "from", (json_int_t)js_int(first, "id", 0));
+	struct job range = job_of(JOB_CHANGES);
 
-	if (worker_update(w, e) < 0)
-		return NULL;
-	AUTO_JSON json_t *changes = list_changes(w, range, ASKED_PATIENCE_MS, e);
+	range.from = js_int(first, "id", 0);
+	AUTO_JSON json_t *changes = list_changes(w, &range, ASKED_PATIENCE_MS, e);
 	AUTO_JSON json_t *uncovered = changes ? worker_left_out_since(w, first, e) : NULL;
 	json_t *item, *left_out = uncovered ? json_array() : NULL;
 	size_t i;
@@ -268,7 +263,7 @@ json_t *job_finish(struct worker *w, UNUSED const json_t *args, struct err *e)
 		json_array_append(left_out, json_object_get(item, "path"));
 	take_last_checkpoint(w);
 	worker_tidy(w);
-	return json_pack("{so sO so sO}", "files",
+	return json_pack("{sb so sO so sO}", "authors", worker_knows_authors(w, first), "files",
 			 summarise_files(json_object_get(changes, "files")), "file_count",
 			 json_object_get(changes, "file_count"), "left_out", left_out, "checkpoint",
 			 json_object_get(history_last(&w->history), "id"));

@@ -54,9 +54,9 @@ void rollback_recover_by_log(struct worker *w)
 {
 	struct err e = { 0 };
 
-	if (w->log_dir < 0 || faccessat(w->log_dir, WORKER_LOG_INTENT, F_OK, 0) < 0)
+	if (w->log_dir < 0 || faccessat(w->log_dir, LOG_INTENT, F_OK, 0) < 0)
 		return;
-	AUTO_JSON json_t *intent = js_load(w->log_dir, WORKER_LOG_INTENT, INTENT_VERSION, &e);
+	AUTO_JSON json_t *intent = js_load(w->log_dir, LOG_INTENT, INTENT_VERSION, &e);
 	const json_t *saved = json_object_get(intent, "from");
 	char temporary[32];
 	AUTO_TAKEBACK struct takeback t = { .plan.temporary = temporary };
@@ -73,7 +73,7 @@ void rollback_recover_by_log(struct worker *w)
 			      "checkpoint %" PRId64,
 			      failed ? ", but for some files" : "", js_int(saved, "id", 0));
 	/* Later it would take back what the agent does next as well. */
-	unlinkat(w->log_dir, WORKER_LOG_INTENT, 0);
+	unlinkat(w->log_dir, LOG_INTENT, 0);
 }
 
 static bool changes_git(const struct plan *p)
@@ -89,7 +89,7 @@ static bool changes_git(const struct plan *p)
 static void note_branches(struct rollback *r, struct takeback *t)
 {
 	struct worker *w = r->worker;
-	AUTO_PLAN struct plan p = { .view = &w->view, .workspace = w->root };
+	AUTO_PLAN struct plan p = { .view = &w->view, .workspace = w->setup->root };
 	struct err e = { 0 };
 
 	if (changes_git(&t->plan) && worker_gather(w, &e) == 0 &&
@@ -113,7 +113,7 @@ static int find_users_files(struct rollback *r, struct strv *out, struct err *e)
 	json_object_foreach (authors.index, path, number) {
 		enum author by = authors_of(&authors, path);
 
-		if (plan_scope(&r->plan.paths, path) != SCOPE_INSIDE)
+		if (scope_of(&r->plan.paths, path) != SCOPE_INSIDE)
 			continue;
 		if (r->everything && by & BY_USER)
 			json_object_set_new_nocheck(r->outside, path, json_true());
@@ -189,7 +189,7 @@ static int write_intent(const struct rollback *r, struct err *e)
 	AUTO_JSON json_t *intent = json_pack("{si sO sO}", "version", INTENT_VERSION, "from",
 					     r->record, "to", r->target);
 
-	return js_save(r->worker->log_dir, WORKER_LOG_INTENT, intent, true, e);
+	return js_save(r->worker->log_dir, LOG_INTENT, intent, true, e);
 }
 
 static int apply_noting(struct rollback *r, struct plan *p, json_t *report, size_t *failed,
@@ -212,7 +212,7 @@ static int carry_out(struct rollback *r, struct takeback *t, json_t *report, str
 		return -1;
 	int result = apply_noting(r, &t->plan, report, &failed, e);
 
-	unlinkat(w->log_dir, WORKER_LOG_INTENT, 0);
+	unlinkat(w->log_dir, LOG_INTENT, 0);
 	if (result < 0 || (r->everything && (rollback_plan(r, false, e) < 0 ||
 					     apply_noting(r, &r->plan, report, &failed, e) < 0)))
 		return -1;
@@ -225,7 +225,7 @@ static int carry_out(struct rollback *r, struct takeback *t, json_t *report, str
 json_t *rollback_by_log(struct rollback *r, struct err *e)
 {
 	AUTO_TAKEBACK struct takeback t = { .plan.temporary = r->temporary };
-	bool dry = js_bool(r->args, "dry_run");
+	bool dry = r->job->dry_run;
 
 	if (look(r, dry, e) < 0 ||
 	    plan_takeback(r->worker, &t, r->target, r->record, r->everything, e) < 0 ||

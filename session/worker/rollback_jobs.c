@@ -20,7 +20,7 @@
 #include "session/worker/review/timeline.h"
 #include "session/worker/review/uncovered.h"
 
-enum { INTENT_VERSION = 1, UNBLOCK_ROUNDS = 16 };
+enum { INTENT_VERSION = 1, UNBLOCK_ROUNDS = 16, HOLDERS_MAX = 500 };
 
 static void rollback_free(struct rollback *r)
 {
@@ -51,7 +51,7 @@ static void begin_plan(struct worker *w, struct plan *p, const json_t *target,
 		       const json_t *options)
 {
 	*p = (struct plan){ .view = &w->view,
-			    .workspace = w->root,
+			    .workspace = w->setup->root,
 			    .target = history_root(target),
 			    .keep_git = js_bool(options, "keep_git"),
 			    .log = w->log_dir < 0 ? NULL : &w->writer };
@@ -105,9 +105,9 @@ static int write_intent(const struct rollback *r, struct err *e)
 {
 	struct worker *w = r->worker;
 	AUTO_JSON json_t *intent = json_pack(
-		"{si ss ss sO sO sO* sb s[]}", "version", INTENT_VERSION, "session",
-		js_str(w->config, "name", ""), "temporary", r->temporary, "from", r->record, "to",
-		json_object_get(r->args, "hunk") && !r->outside ? r->record : r->target, "paths",
+		"{si ss ss sO sO sO* sb s[]}", "version", INTENT_VERSION, "session", w->setup->name,
+		"temporary", r->temporary, "from", r->record, "to",
+		r->job->hunk >= 0 && !r->outside ? r->record : r->target, "paths",
 		json_object_get(r->record, "paths"), "keep_git", r->plan.keep_git, "kept");
 	AUTO_BUF struct buf text = { 0 };
 	const char *path;
@@ -119,15 +119,12 @@ static int write_intent(const struct rollback *r, struct err *e)
 	return store_write_file(w->store, w->intent, text.data, text.len, true, e);
 }
 
-/* "idle" holds [from, until] pairs of times in which nothing in the sandbox ran. */
 static bool came_from_outside(const struct rollback *r, const struct step *step)
 {
-	const json_t *idle = json_object_get(r->args, "idle");
 	int64_t changed = node_of(step->have)->stamp.changed;
 
-	for (size_t i = 0; i < json_array_size(idle); i++)
-		if (changed > json_integer_value(json_array_get(json_array_get(idle, i), 0)) &&
-		    changed < json_integer_value(json_array_get(json_array_get(idle, i), 1)))
+	for (size_t i = 0; i < r->job->idle_count; i++)
+		if (changed > r->job->idle[i].from && changed < r->job->idle[i].until)
 			return true;
 	return false;
 }
@@ -144,7 +141,7 @@ static int make_plan(struct rollback *r, struct err *e)
 		if (entry_is_blob(p->steps[i].have) && came_from_outside(r, &p->steps[i]) &&
 		    (!log_in_git(p->steps[i].path) || caution_host_runs(p->steps[i].path)))
 			json_object_set_new_nocheck(r->outside, p->steps[i].path, json_true());
-	if (!js_bool(r->args, "keep_outside") || r->everything || !json_object_size(r->outside))
+	if (!r->job->keep_outside || r->everything || !json_object_size(r->outside))
 		return 0;
 	p->kept = r->outside;
 	return plan_make(p, e);
@@ -198,7 +195,7 @@ void rollback_name_temporary(char name[32])
 	uint64_t random = (uint64_t)log_now();
 	UNUSED ssize_t got = getrandom(&random, sizeof random, 0);
 
-	snprintf(name, 32, PLAN_TEMPORARY "%016" PRIx64, random);
+	snprintf(name, 32, LOG_TEMPORARY "%016" PRIx64, random);
 }
 
 int rollback_save_present(struct rollback *r, bool intent, struct err *e)
@@ -219,6 +216,24 @@ int rollback_apply(const struct rollback *r, struct plan *p, size_t *failed, str
 			js_int(r->record, "id", 0));
 }
 
+/* The programs that have open a file which the plan would replace or remove. */
+static json_t *list_holders(const struct plan *p, const struct job *job)
+{
+	AUTO_JSON json_t *paths = job->open_count ? report_replaced(p) : NULL;
+	json_t *holders = json_array();
+
+	for (size_t i = 0; i < job->open_count && json_array_size(holders) < HOLDERS_MAX; i++) {
+		const struct open_file *f = &job->open[i];
+
+		if (json_object_get(paths, f->path))
+			json_array_append_new(
+				holders, json_pack("{so so si so*}", "path", js_text(f->path),
+						   "program", js_text(f->program), "pid", f->pid,
+						   "inside", f->inside ? json_true() : NULL));
+	}
+	return holders;
+}
+
 json_t *rollback_report(const struct rollback *r, struct plan *p, const struct past *past,
 			struct err *e)
 {
@@ -232,9 +247,9 @@ json_t *rollback_report(const struct rollback *r, struct plan *p, const struct p
 		return NULL;
 	if (beyond)
 		strv_add(&p->notes, beyond);
-	if (p->count && js_str(r->args, "open_unknown", NULL))
+	if (p->count && *r->job->open_unknown)
 		strv_addf(&p->notes, "a program inside may have these files open: %s",
-			  js_str(r->args, "open_unknown", ""));
+			  r->job->open_unknown);
 	for (size_t i = json_array_size(uncovered); past && i--;) {
 		AUTO_FREE char *path =
 			js_bytes(json_object_get(json_array_get(uncovered, i), "path"));
@@ -244,7 +259,7 @@ json_t *rollback_report(const struct rollback *r, struct plan *p, const struct p
 	}
 	json_t *report = report_plan(p, r->outside, uncovered);
 
-	report_holders(report, p, json_object_get(r->args, "open"));
+	json_object_set_new(report, "holders", list_holders(p, r->job));
 	json_object_set(report, "id", json_object_get(r->target, "id"));
 	return report;
 }
@@ -255,7 +270,7 @@ void rollback_conclude(const struct rollback *r, json_t *report, size_t failed)
 
 	json_object_set(report, "saved", json_object_get(r->record, "id"));
 	js_set_int(report, "failed", (int64_t)failed);
-	if (js_bool(w->config, "watch") && worker_refresh(w, &(struct err){ 0 }) >= 0)
+	if (w->setup->watch && worker_refresh(w, &(struct err){ 0 }) >= 0)
 		w->settled = w->file_index.top->entry.oid;
 }
 
@@ -265,7 +280,7 @@ static json_t *carry_out(struct rollback *r, json_t *preview, struct err *e)
 	AUTO_JSON json_t *report = preview;
 	size_t failed = 0;
 
-	if (!report || js_bool(r->args, "dry_run"))
+	if (!report || r->job->dry_run)
 		return json_incref(report);
 	strv_free(&r->plan.notes);
 	rollback_name_temporary(r->temporary);
@@ -308,18 +323,17 @@ static json_t *roll_back(struct rollback *r, struct err *e)
 	rollback_name_temporary(r->temporary);
 	if (worker_knows_authors(r->worker, r->target))
 		return rollback_by_log(r, e);
-	if (rollback_plan(r, js_bool(r->args, "dry_run"), e) < 0 ||
-	    rollback_check_paths(r, NULL, e) < 0)
+	if (rollback_plan(r, r->job->dry_run, e) < 0 || rollback_check_paths(r, NULL, e) < 0)
 		return NULL;
 	return carry_out(r, rollback_report(r, &r->plan, NULL, e), e);
 }
 
 json_t *worker_transform(struct worker *w, const struct entry *tree, bool dry_run, struct err *e)
 {
-	AUTO_JSON json_t *args = json_pack("{sb}", "dry_run", dry_run);
+	struct job job = { .hunk = -1, .dry_run = dry_run };
 	AUTO_JSON json_t *target =
 		json_pack("{ss si}", "tree", oid_show(&tree->oid).text, "mode", tree->mode);
-	AUTO_ROLLBACK struct rollback r = { .worker = w, .args = args, .target = target };
+	AUTO_ROLLBACK struct rollback r = { .worker = w, .job = &job, .target = target };
 
 	r.record = json_pack("{ss ss}", "kind", "rollback", "label", "before an apply");
 	begin_plan(w, &r.plan, target, NULL);
@@ -333,40 +347,40 @@ json_t *worker_transform(struct worker *w, const struct entry *tree, bool dry_ru
 	return report;
 }
 
-/* Takes label. */
-static json_t *new_record(const char *kind, json_t *label, const json_t *target,
-			  const json_t *options)
+/* Takes label and paths, which may be NULL. */
+static json_t *new_record(const char *kind, json_t *label, const json_t *target, json_t *paths,
+			  bool keep_git)
 {
-	return json_pack("{ss so sO sO* sb}", "kind", kind, "label", label, "to",
-			 json_object_get(target, "id"), "paths", json_object_get(options, "paths"),
-			 "keep_git", js_bool(options, "keep_git"));
+	return json_pack("{ss so sO so* sb}", "kind", kind, "label", label, "to",
+			 json_object_get(target, "id"), "paths", paths, "keep_git", keep_git);
 }
 
-json_t *job_rollback(struct worker *w, const json_t *args, struct err *e)
+json_t *job_rollback(struct worker *w, const struct job *job, struct err *e)
 {
-	int64_t id = js_int(args, "id", -1);
-	AUTO_ROLLBACK struct rollback r = { .worker = w, .args = args };
+	AUTO_ROLLBACK struct rollback r = { .worker = w,
+					    .job = job,
+					    .everything = job->everything };
 
-	r.everything = js_bool(args, "everything");
-	r.target = history_find(&w->history, id, e);
+	r.target = history_find(&w->history, job->id, e);
 	if (!r.target)
 		return NULL;
-	r.record = new_record("rollback", json_sprintf("before the rollback to %" PRId64, id),
-			      r.target, args);
+	r.record = new_record("rollback", json_sprintf("before the rollback to %" PRId64, job->id),
+			      r.target, job->paths.count ? js_texts(job->paths.items) : NULL,
+			      job->keep_git);
 	return roll_back(&r, e);
 }
 
-json_t *job_undo(struct worker *w, const json_t *args, struct err *e)
+json_t *job_undo(struct worker *w, const struct job *job, struct err *e)
 {
-	AUTO_ROLLBACK struct rollback r = { .worker = w,
-					    .args = args,
-					    .target = worker_undoable(w) };
+	AUTO_ROLLBACK struct rollback r = { .worker = w, .job = job, .target = worker_undoable(w) };
 
 	if (!r.target) {
 		err_set(e, 0, "there is no rollback to undo");
 		return NULL;
 	}
-	r.record = new_record("undo", json_string("before an undo"), r.target, r.target);
+	r.record = new_record("undo", json_string("before an undo"), r.target,
+			      json_incref(json_object_get(r.target, "paths")),
+			      js_bool(r.target, "keep_git"));
 	return roll_back(&r, e);
 }
 
@@ -386,7 +400,7 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 	    tree_view_find(&w->view, &w->file_index.top->entry, path, &now, e) < 0 ||
 	    delta_load(&d, &w->view, entry_ref_get(&before), now.live, DELTA_SHOWN_MAX, 0, e) < 0)
 		return NULL;
-	if (delta_splice(&d, r->args, true, &bytes, e) < 0) {
+	if (delta_splice(&d, r->job->version, (size_t)r->job->hunk, true, &bytes, e) < 0) {
 		err_wrap(e, "%s", path);
 		return NULL;
 	}
@@ -402,26 +416,17 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 	return carry_out(r, report, e);
 }
 
-json_t *job_revert(struct worker *w, const json_t *args, struct err *e)
+json_t *job_revert(struct worker *w, const struct job *job, struct err *e)
 {
-	json_t *name = json_object_get(args, "path"), *old_name = json_object_get(args, "old_path");
-	AUTO_FREE char *path = js_bytes(name), *old_path = js_bytes(old_name);
-	AUTO_JSON json_t *options =
-		json_pack("{s[O*O*]}", "paths", name, old_path ? old_name : NULL);
-	AUTO_ROLLBACK struct rollback r = { .worker = w, .args = args };
+	/* It takes back what the user was shown, whoever made it. */
+	AUTO_ROLLBACK struct rollback r = { .worker = w, .job = job, .everything = true };
+	char *paths[] = { job->path, *job->old_path ? job->old_path : NULL, NULL };
+	AUTO_FREE char *label = xasprintf("before reverting %s", job->path);
 
-	if (!path || !*path) {
-		err_set(e, 0, "revert needs a path");
-		return NULL;
-	}
-	r.everything = true; /* It takes back what the user was shown, whoever made it. */
-	r.target = worker_base(w, args, e);
+	r.target = worker_base(w, job->from, e);
 	if (!r.target)
 		return NULL;
-	r.record =
-		new_record("rollback", json_sprintf("before reverting %s", json_string_value(name)),
-			   r.target, options);
-	if (!json_object_get(args, "hunk"))
-		return roll_back(&r, e);
-	return revert_hunk(&r, path, old_path ? old_path : path, e);
+	r.record = new_record("rollback", js_text(label), r.target, js_texts(paths), false);
+	return job->hunk < 0 ? roll_back(&r, e)
+			     : revert_hunk(&r, job->path, paths[1] ? paths[1] : job->path, e);
 }

@@ -7,7 +7,7 @@
 
 struct rollback {
 	struct worker *worker;
-	const json_t *args;
+	const struct job *job;
 	const json_t *target;
 	json_t *record;  /* Of the checkpoint that saves the present: {to, paths, keep_git, ...}. */
 	json_t *outside; /* The paths that were changed from outside the sandbox, as keys. */

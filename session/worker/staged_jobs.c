@@ -11,12 +11,11 @@
 #include "session/worker/review/caution.h"
 #include "session/worker/review/changes.h"
 #include "session/worker/review/delta.h"
-#include "session/worker/store/sealing.h"
 #include "session/worker/worker.h"
 
-json_t *job_stage(struct worker *w, UNUSED const json_t *args, struct err *e)
+json_t *job_stage(struct worker *w, UNUSED const struct job *job, struct err *e)
 {
-	AUTO_FREE char *path = js_bytes(json_object_get(w->config, "real"));
+	const char *path = w->setup->real;
 	AUTO_FD int real = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	if (real < 0) {
@@ -36,34 +35,16 @@ const json_t *worker_staged_base(const struct worker *w)
 	return json_array_get(w->history.records, 0);
 }
 
-static void pass_on_notices(void *arg, json_t *event)
+static void pass_on_notices(void *arg, enum worker_event_kind kind, const char *text)
 {
 	struct worker *w = arg;
 
-	if (js_is(event, "event", "notice"))
-		w->emit(w->arg, json_incref(event));
-	json_decref(event);
-}
-
-static struct worker *open_real(struct worker *w, struct err *e)
-{
-	AUTO_JSON json_t *config = json_copy(w->config);
-
-	json_object_set(config, "root", json_object_get(config, "real"));
-	json_object_del(config, "real");
-	json_object_set_new(config, "key", json_sprintf("%s" HISTORY_REAL, w->history.key));
-	js_set_bool(config, "watch", false);
-	js_set_bool(config, "logged", false);
-	return worker_open(config, pass_on_notices, w, e);
-}
-
-static void worker_drop(struct worker **w)
-{
-	worker_close(*w);
+	if (kind == WORKER_NOTICE)
+		w->emit(w->arg, kind, text);
 }
 
 /* Stores the base's version of a file with one hunk, and commits it so that it can be read. */
-static int store_hunk(struct merge *m, const json_t *args, struct err *e)
+static int store_hunk(struct merge *m, const struct job *job, struct err *e)
 {
 	const char *path = m->paths.items[0];
 	struct store *s = m->view->store;
@@ -75,7 +56,7 @@ static int store_hunk(struct merge *m, const json_t *args, struct err *e)
 	    tree_view_find(m->view, &m->staged, path, &staged, e) < 0 ||
 	    delta_load(&d, m->view, entry_ref_get(&base), entry_ref_get(&staged), DELTA_SHOWN_MAX,
 		       0, e) < 0 ||
-	    delta_splice(&d, args, false, &bytes, e) < 0)
+	    delta_splice(&d, job->version, (size_t)job->hunk, false, &bytes, e) < 0)
 		return err_wrap(e, "%s", path);
 	if (m->paths.count > 1)
 		return err_set(e, 0, "%s was renamed, so apply the whole file", path);
@@ -120,7 +101,7 @@ static bool has_commits(const struct tree_view *v, const struct entry *base,
 static void note_commits(const struct worker *w, struct merge *m)
 {
 	AUTO_FREE char *text =
-		xasprintf("commits are not applied; to have them: git fetch %s", w->root);
+		xasprintf("commits are not applied; to have them: git fetch %s", w->setup->root);
 
 	if (!m->paths.count && has_commits(m->view, &m->base, &m->staged))
 		json_array_append_new(m->notes, js_text(text));
@@ -140,7 +121,7 @@ static json_int_t count_left_out(const struct worker *w, const json_t *since)
 	return count;
 }
 
-json_t *job_unapplied(struct worker *w, UNUSED const json_t *args, struct err *e)
+json_t *job_unapplied(struct worker *w, UNUSED const struct job *job, struct err *e)
 {
 	const json_t *first = w->staged ? worker_staged_base(w) : NULL;
 	struct entry base = history_root(first);
@@ -155,28 +136,27 @@ json_t *job_unapplied(struct worker *w, UNUSED const json_t *args, struct err *e
 			 first && has_commits(&w->view, &base, &w->file_index.top->entry));
 }
 
-static int plan_merge(struct worker *w, struct worker *real, const json_t *args, struct merge *m,
+static int plan_merge(struct worker *w, struct worker *real, const struct job *job, struct merge *m,
 		      struct err *e)
 {
 	*m = (struct merge){ .view = &real->view,
 			     .base = history_root(worker_staged_base(w)),
 			     .staged = w->file_index.top->entry,
 			     .real = real->file_index.top->entry,
-			     .markers = js_bool(args, "markers"),
+			     .markers = job->markers,
 			     .conflicts = json_array(),
 			     .notes = json_array() };
 	m->staged.live = m->real.live = false; /* Both are read from the store. */
-	js_to_strv(json_object_get(args, "paths"), &m->paths);
-	if (json_object_get(args, "hunk") && !m->paths.count)
+	strv_add_all(&m->paths, job->paths.items);
+	if (job->hunk >= 0 && !m->paths.count)
 		return err_set(e, 0, "a hunk needs a path");
-	if (check_paths(m, e) < 0 ||
-	    (json_object_get(args, "hunk") && store_hunk(m, args, e) < 0) || merge_run(m, e) < 0)
+	if (check_paths(m, e) < 0 || (job->hunk >= 0 && store_hunk(m, job, e) < 0) ||
+	    merge_run(m, e) < 0)
 		return -1;
 	note_commits(w, m);
 	return store_commit(real->store, false, e);
 }
 
-/* Both trees go into the store through the real worker's handle, which holds the lock. */
 static int gather_both(struct worker *w, struct worker *real, struct err *e)
 {
 	worker_recover(real);
@@ -187,7 +167,7 @@ static int gather_both(struct worker *w, struct worker *real, struct err *e)
 	return store_commit(real->store, false, e);
 }
 
-static int record_base(struct worker *w, struct worker *real, const struct merge *m, struct err *e)
+static int record_base(struct worker *w, const struct merge *m, struct err *e)
 {
 	AUTO_JSON json_t *record = json_pack("{ss ss si sI}", "kind", "applied", "label",
 					     "what has been applied", "files", 0, "clock",
@@ -195,10 +175,8 @@ static int record_base(struct worker *w, struct worker *real, const struct merge
 
 	if (entry_same(&m->base, &m->new_base))
 		return 0;
-	w->history.store = real->store;
 	int result = history_add(&w->history, &m->new_base, record, true, e);
 
-	w->history.store = w->store;
 	worker_announce(w);
 	return result;
 }
@@ -217,19 +195,27 @@ static void reword(json_t *report)
 	}
 }
 
-json_t *job_apply(struct worker *w, const json_t *args, struct err *e)
+json_t *job_apply(struct worker *w, const struct job *job, struct err *e)
 {
-	store_end(w->store);
-	__attribute__((cleanup(worker_drop))) struct worker *real = open_real(w, e);
+	AUTO_FREE char *key = xasprintf("%s" HISTORY_REAL, w->history.key);
+	struct worker_setup setup = *w->setup;
+	__attribute__((cleanup(worker_free))) struct worker real;
 	AUTO_MERGE struct merge m = { 0 };
 
-	if (!real || gather_both(w, real, e) < 0 || plan_merge(w, real, args, &m, e) < 0)
+	setup.root = setup.real;
+	setup.real = "";
+	setup.history = key;
+	setup.watch = false;
+	worker_init(&real, &setup, w->store);
+	real.emit = pass_on_notices;
+	real.arg = w;
+	if (gather_both(w, &real, e) < 0 || plan_merge(w, &real, job, &m, e) < 0)
 		return NULL;
-	bool dry = js_bool(args, "dry_run");
-	AUTO_JSON json_t *report = worker_transform(real, &m.new_real, dry, e);
+	bool dry = job->dry_run;
+	AUTO_JSON json_t *report = worker_transform(&real, &m.new_real, dry, e);
 
 	/* What could not be written stays staged, and what could will merge cleanly next time. */
-	if (!report || (!dry && !js_int(report, "failed", 0) && record_base(w, real, &m, e) < 0))
+	if (!report || (!dry && !js_int(report, "failed", 0) && record_base(w, &m, e) < 0))
 		return NULL;
 	reword(report);
 	json_array_extend(json_object_get(report, "notes"), m.notes);
@@ -238,11 +224,11 @@ json_t *job_apply(struct worker *w, const json_t *args, struct err *e)
 	return json_incref(report);
 }
 
-json_t *job_discard(struct worker *w, const json_t *args, struct err *e)
+json_t *job_discard(struct worker *w, const struct job *job, struct err *e)
 {
-	AUTO_JSON json_t *rollback = json_copy((json_t *)args);
+	struct job rollback = *job;
 
-	js_set_int(rollback, "id", js_int(worker_staged_base(w), "id", 0));
-	js_set_bool(rollback, "everything", true);
-	return job_rollback(w, rollback, e);
+	rollback.id = js_int(worker_staged_base(w), "id", 0);
+	rollback.everything = true;
+	return job_rollback(w, &rollback, e);
 }

@@ -12,79 +12,79 @@
 #include "session/worker/review/changes.h"
 #include "session/worker/store/repack.h"
 #include "session/worker/store/retention.h"
-#include "session/worker/store/sealing.h"
 #include "session/worker/store/upgrade.h"
 
 enum { CHANGED_NAMED = 5 };
 
-static char *config_path(const struct worker *w, const char *key)
+void worker_init(struct worker *w, const struct worker_setup *setup, struct store *store)
 {
-	return js_bytes(json_object_get(w->config, key));
-}
-
-static int unlock_store(struct worker *w, struct err *e)
-{
-	struct err why = { 0 };
-
-	if (sealing_open(w->store, json_object_get(w->config, "sealing"), e) < 0)
-		return -1;
-	if (upgrade_store(w->store, &why) < 0)
-		worker_notice(w, "%s", why.text);
-	return 0;
-}
-
-struct worker *worker_open(json_t *config, worker_emit_fn *emit, void *arg, struct err *e)
-{
-	struct worker *w = xcalloc(1, sizeof *w);
-
-	*w = (struct worker){ .config = json_incref(config),
-			      .emit = emit,
-			      .arg = arg,
-			      .in_use = -1,
+	*w = (struct worker){ .setup = setup,
+			      .session = -1,
+			      .store = store,
+			      .history = { .store = store, .key = setup->history },
+			      .view = { store, &w->file_index },
+			      .staged = *setup->real,
 			      .log_dir = -1,
 			      .from = -1,
 			      .to = -1,
 			      .reply_fd = -1 };
-	AUTO_FREE char *store = config_path(w, "store"), *session = config_path(w, "session");
-
-	w->root = config_path(w, "root");
-	w->staged = json_object_get(config, "real");
-	w->intent = w->staged ? xasprintf("rollback-%s.json", js_str(config, "key", ""))
+	w->intent = w->staged ? xasprintf("rollback-%s.json", setup->history)
 			      : xstrdup("rollback.json");
-	w->session = open(session, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	if (w->session < 0)
-		err_set(e, errno, "open %s", session);
-	else
-		w->store = store_open(store, e);
-	if (!w->store || unlock_store(w, e) < 0 || worker_open_log(w, e) < 0) {
-		worker_close(w);
+	w->in_use = history_lock(&w->history, LOCK_SH);
+}
+
+void worker_free(struct worker *w)
+{
+	log_writer_free(&w->writer);
+	fd_drop(&w->log_dir);
+	file_index_close(&w->file_index);
+	history_free(&w->history);
+	fd_drop(&w->session);
+	fd_drop(&w->in_use);
+	fd_drop(&w->reply_fd);
+	json_decref(w->counted);
+	json_decref(w->shown);
+	free(w->intent);
+}
+
+struct worker *worker_open(const struct worker_setup *setup, const struct sealing_config *sealing,
+			   worker_emit_fn *emit, void *arg, struct err *e)
+{
+	struct store *store = store_open(setup->store, e);
+
+	if (!store || sealing_open(store, sealing, e) < 0) {
+		store_close(store);
 		return NULL;
 	}
-	w->history = (struct history){ .store = w->store, .key = js_str(config, "key", "") };
-	w->view = (struct tree_view){ .store = w->store, .file_index = &w->file_index };
-	w->in_use = history_lock(&w->history, LOCK_SH);
-	return w;
+	if (upgrade_store(store, e) < 0)
+		emit(arg, WORKER_NOTICE, e->text);
+	struct worker *w = xcalloc(1, sizeof *w);
+
+	worker_init(w, setup, store);
+	w->emit = emit;
+	w->arg = arg;
+	w->session = open(setup->session, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (worker_open_log(w, sealing->key, e) == 0)
+		return w;
+	worker_close(w);
+	return NULL;
 }
 
 void worker_close(struct worker *w)
 {
 	if (!w)
 		return;
-	log_writer_free(&w->writer);
-	secret_free(w->key);
-	fd_drop(&w->log_dir);
-	file_index_close(&w->file_index);
-	history_free(&w->history);
+	worker_free(w);
 	store_close(w->store);
-	fd_drop(&w->session);
-	fd_drop(&w->in_use);
-	fd_drop(&w->reply_fd);
-	json_decref(w->counted);
-	json_decref(w->shown);
-	json_decref(w->config);
-	free(w->root);
-	free(w->intent);
 	free(w);
+}
+
+void worker_emit_json(struct worker *w, enum worker_event_kind kind, const json_t *data)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	js_line(&text, data);
+	w->emit(w->arg, kind, text.data);
 }
 
 void worker_notice(struct worker *w, const char *fmt, ...)
@@ -95,16 +95,7 @@ void worker_notice(struct worker *w, const char *fmt, ...)
 	AUTO_FREE char *text = xvasprintf(fmt, args);
 
 	va_end(args);
-	w->emit(w->arg, json_pack("{ss so}", "event", "notice", "text", js_text(text)));
-}
-
-static void add_globs(struct strv *globs, const json_t *array)
-{
-	AUTO_STRV struct strv given = { 0 };
-
-	js_to_strv(array, &given);
-	for (size_t i = 0; i < given.count; i++)
-		coverage_add(globs, given.items[i]);
+	w->emit(w->arg, WORKER_NOTICE, text);
 }
 
 int worker_open_file_index(struct worker *w, struct err *e)
@@ -113,16 +104,18 @@ int worker_open_file_index(struct worker *w, struct err *e)
 
 	if (m->top)
 		return 0;
-	if (file_index_open(m, w->root, js_bool(w->config, "watch"), e) < 0)
+	if (file_index_open(m, w->setup->root, w->setup->watch, e) < 0)
 		return e->code == ENOENT ? err_hint(e, "make it again, empty, and roll back into "
 						       "it with --everything")
 					 : -1;
 	m->store = w->store;
 	w->writer.root = m->dir;
-	add_globs(&m->rules.skip, json_object_get(w->config, "skip"));
-	add_globs(&m->rules.cover, json_object_get(w->config, "cover"));
-	js_to_strv(json_object_get(w->config, "own"), &m->rules.own);
-	m->rules.max_size = (uint64_t)js_int(w->config, "max_size", 0);
+	for (size_t i = 0; i < w->setup->skip.count; i++)
+		coverage_add(&m->rules.skip, w->setup->skip.items[i]);
+	for (size_t i = 0; i < w->setup->cover.count; i++)
+		coverage_add(&m->rules.cover, w->setup->cover.items[i]);
+	strv_add_all(&m->rules.own, w->setup->own.items);
+	m->rules.max_size = w->setup->max_file;
 	if (!w->staged) /* The stat cache is the real tree's. */
 		stat_cache_load(m, w->store);
 	return 0;
@@ -142,7 +135,7 @@ int worker_gather(struct worker *w, struct err *e)
 	return file_index_capture(&w->file_index, w->store, e);
 }
 
-static json_t *describe_history(const struct worker *w)
+void worker_announce(struct worker *w)
 {
 	static const char *const shown[] = { "id", "time", "label", "kind", "files" };
 	json_t *list = json_array(), *record;
@@ -155,17 +148,15 @@ static json_t *describe_history(const struct worker *w)
 			json_object_set(item, shown[k], json_object_get(record, shown[k]));
 		json_array_append_new(list, item);
 	}
-	return json_pack("{so sI sb}", "checkpoints", list, "size",
-			 (json_int_t)store_size(w->store), "undo", worker_undoable(w) != NULL);
-}
+	AUTO_JSON json_t *topic =
+		json_pack("{so sI sb}", "checkpoints", list, "size",
+			  (json_int_t)store_size(w->store), "undo", worker_undoable(w) != NULL);
 
-void worker_announce(struct worker *w)
-{
-	w->emit(w->arg, json_pack("{ss so}", "event", "checkpoints", "data", describe_history(w)));
+	worker_emit_json(w, WORKER_CHECKPOINTS, topic);
 }
 
 /* `gc` can remove checkpoints behind a session's back. */
-static json_t *job_relist(struct worker *w, UNUSED const json_t *args, struct err *e)
+static json_t *job_checkpoints(struct worker *w, UNUSED const struct job *job, struct err *e)
 {
 	if (store_reload(w->store, e) < 0)
 		return NULL;
@@ -209,11 +200,12 @@ int worker_commit_tree(struct worker *w, const struct entry *root, json_t *recor
 	w->untidy = true;
 	if (w->in_use < 0)
 		w->in_use = history_lock(&w->history, LOCK_SH);
-	w->emit(w->arg,
-		json_pack("{ss s{sO sO sO sO sO}}", "event", "checkpoint", "data", "id",
-			  json_object_get(record, "id"), "label", json_object_get(record, "label"),
-			  "kind", json_object_get(record, "kind"), "files",
-			  json_object_get(record, "files"), "changed", changed));
+	AUTO_JSON json_t *entry =
+		json_pack("{sO sO sO sO sO}", "id", json_object_get(record, "id"), "label",
+			  json_object_get(record, "label"), "kind", json_object_get(record, "kind"),
+			  "files", json_object_get(record, "files"), "changed", changed);
+
+	worker_emit_json(w, WORKER_CHECKPOINT, entry);
 	worker_announce(w);
 	return 0;
 }
@@ -234,17 +226,15 @@ static int prune(struct worker *w, uint64_t max_size, struct err *e)
 
 void worker_tidy(struct worker *w)
 {
-	struct retention limits = { .keep_ms = js_int(w->config, "keep", 0),
-				    .max_size = (uint64_t)js_int(w->config, "store_size", 0) };
+	struct retention limits = { w->setup->keep_ms, w->setup->max_store };
 	uint64_t size = store_size(w->store);
 	int64_t pruned = w->pruned;
 	struct err e = { 0 };
 
-	if (!w->untidy || w->store->locked)
+	w->store->patience_ms = 0; /* A job must not wait behind this. It is done after the next. */
+	if (!w->untidy || w->store->locked || store_begin(w->store, &e) < 0)
 		return;
 	w->untidy = false;
-	if (store_begin(w->store, &e) < 0)
-		return;
 	if (!w->staged)
 		stat_cache_save(&w->file_index, w->store);
 	if (repack_small(w->store, &e) < 0 || retention_apply_if_due(w->store, &limits, &e) < 0 ||
@@ -266,31 +256,23 @@ bool worker_has_news(struct worker *w)
 	       count > 0;
 }
 
-/* Files that are mapped shared and writable change without an event or a new time. */
-static void suspect_mapped(struct worker *w, const json_t *args)
+static json_t *job_lock(struct worker *w, const struct job *job, struct err *e)
 {
-	AUTO_STRV struct strv paths = { 0 };
-
-	js_to_strv(json_object_get(args, "mapped"), &paths);
-	for (size_t i = 0; i < paths.count && w->file_index.top; i++)
-		file_index_suspect(&w->file_index, paths.items[i]);
+	if (job->kind == JOB_LOCK && store_begin(w->store, e) < 0)
+		return NULL;
+	return job->kind == JOB_GATHER && worker_gather(w, e) < 0 ? NULL : json_object();
 }
 
-static json_t *job_gather(struct worker *w, UNUSED const json_t *args, struct err *e)
+static json_t *job_checkpoint(struct worker *w, const struct job *job, struct err *e)
 {
-	return worker_gather(w, e) < 0 ? NULL : json_object();
-}
-
-static json_t *job_checkpoint(struct worker *w, const json_t *args, struct err *e)
-{
-	AUTO_JSON json_t *record = json_pack("{ss ss}", "kind", js_str(args, "kind", "manual"),
-					     "label", js_str(args, "label", ""));
+	AUTO_JSON json_t *record = json_pack("{ss ss}", "kind", job->reason, "label", job->label);
 
 	if (w->staged)
 		js_set_bool(record, "staged", true);
 	if (js_is(record, "kind", "manual"))
 		worker_recover(w);
-	json_object_set(record, "epoch", json_object_get(args, "epoch"));
+	if (job->epoch >= 0)
+		js_set_int(record, "epoch", job->epoch);
 	if (worker_checkpoint(w, record, e) < 0)
 		return NULL;
 	return json_pack("{sO}", "id", json_object_get(record, "id"));
@@ -312,85 +294,80 @@ static bool is_store_shared(const struct worker *w)
 	return false;
 }
 
-/* The first job. With a "kind" it also takes that checkpoint; "starting" is for a session that is.
- */
-static json_t *job_open(struct worker *w, const json_t *args, struct err *e)
+static json_t *job_open(struct worker *w, const struct job *job, struct err *e)
 {
 	AUTO_JSON json_t *taken = NULL;
 
-	if (w->log_dir >= 0 && !js_bool(w->config, "watch"))
-		prune_mend_counter(w->log_dir, js_int(history_last(&w->history), "epoch", 0));
+	if (w->log_dir >= 0 && !w->setup->watch)
+		log_mend_counter(w->log_dir, js_int(history_last(&w->history), "epoch", 0));
 	worker_recover(w);
-	if (json_object_get(args, "kind") && !(taken = job_checkpoint(w, args, e)))
+	if (*job->reason && !(taken = job_checkpoint(w, job, e)))
 		return NULL;
 	if (!taken)
 		worker_announce(w);
-	if (!js_bool(w->config, "watch"))
+	if (!w->setup->watch)
 		return json_object();
-	if (js_bool(args, "starting") && !w->staged && is_store_shared(w))
-		w->emit(w->arg, json_pack("{ss}", "event", "shared"));
+	if (job->starting && !w->staged && is_store_shared(w))
+		w->emit(w->arg, WORKER_SHARED, NULL);
 	return worker_refresh(w, e) < 0 ? NULL : json_object();
 }
 
-static const struct {
-	const char *name;
-	job_fn *run;
-} jobs[] = {
-	{ "open", job_open },
-	{ "gather", job_gather },
-	{ "checkpoint", job_checkpoint },
-	{ "rollback", job_rollback },
-	{ "undo", job_undo },
-	{ "revert", job_revert },
-	{ "changes", job_changes },
-	{ "hunks", job_hunks },
-	{ "diff", job_diff },
-	{ "base", job_base },
-	{ "timeline", job_timeline },
-	{ "finish", job_finish },
-	{ "relist", job_relist },
-	{ "stage", job_stage },
-	{ "apply", job_apply },
-	{ "discard", job_discard },
-	{ "unapplied", job_unapplied },
-};
+static json_t *run(struct worker *w, const struct job *job, struct err *e)
+{
+	static job_fn *const jobs[] = {
+		[JOB_STAGE] = job_stage,
+		[JOB_OPEN] = job_open,
+		[JOB_FINISH] = job_finish,
+		[JOB_LOCK] = job_lock,
+		[JOB_GATHER] = job_lock,
+		[JOB_UNLOCK] = job_lock,
+		[JOB_CHECKPOINT] = job_checkpoint,
+		[JOB_CHECKPOINTS] = job_checkpoints,
+		[JOB_CHANGES] = job_changes,
+		[JOB_HUNKS] = job_hunks,
+		[JOB_DIFF] = job_diff,
+		[JOB_BASE] = job_base,
+		[JOB_TIMELINE] = job_timeline,
+		[JOB_UNAPPLIED] = job_unapplied,
+		[JOB_ROLLBACK] = job_rollback,
+		[JOB_UNDO] = job_undo,
+		[JOB_REVERT] = job_revert,
+		[JOB_APPLY] = job_apply,
+		[JOB_DISCARD] = job_discard,
+	};
+	json_t *reply = jobs[job->kind](w, job, e);
+
+	if (reply && job->dry_run)
+		report_name_preview(reply);
+	return reply;
+}
 
 /* The sandbox is frozen by now, so what a second preview shows is what the job will do. */
-static int check_preview(struct worker *w, const json_t *args, struct err *e)
+static int check_preview(struct worker *w, struct job job, struct err *e)
 {
-	AUTO_JSON json_t *dry = json_copy((json_t *)args);
+	if (!*job.preview || job.dry_run)
+		return 0;
+	job.dry_run = true;
+	AUTO_JSON json_t *now = run(w, &job, e);
 
-	js_set_bool(dry, "dry_run", true);
-	AUTO_JSON json_t *now = worker_run_job(w, dry, e);
-
-	if (now && !js_is(now, "preview", js_str(args, "preview", "")))
+	if (now && !js_is(now, "preview", job.preview))
 		return err_set(e, 0,
 			       "nothing was changed, because the files have changed since the "
 			       "preview; give the command again");
 	return now ? 0 : -1;
 }
 
-json_t *worker_run_job(struct worker *w, const json_t *args, struct err *e)
+json_t *worker_run_job(struct worker *w, const struct job *job, struct err *e)
 {
-	if (json_object_get(args, "preview") && !js_bool(args, "dry_run") &&
-	    check_preview(w, args, e) < 0)
-		return NULL;
-	for (size_t i = 0; i < COUNT(jobs); i++) {
-		if (!js_is(args, "op", jobs[i].name))
-			continue;
-		fd_drop(&w->reply_fd);
-		suspect_mapped(w, args);
-		bool ready = history_load(&w->history, e) == 0 &&
-			     (jobs[i].run == job_stage || worker_ensure_first(w, e) == 0);
-		json_t *reply = ready ? jobs[i].run(w, args, e) : NULL;
+	fd_drop(&w->reply_fd);
+	w->store->patience_ms = job->starting ? -1 : w->setup->timeout_ms;
+	for (size_t i = 0; i < job->mapped.count && w->file_index.top; i++)
+		file_index_suspect(&w->file_index, job->mapped.items[i]);
+	bool ready = history_load(&w->history, e) == 0 &&
+		     (job->kind == JOB_STAGE || worker_ensure_first(w, e) == 0);
+	json_t *reply = ready && check_preview(w, *job, e) == 0 ? run(w, job, e) : NULL;
 
-		/* What was gathered waits, under the lock, for the checkpoint that follows. */
-		if (!reply || jobs[i].run != job_gather)
-			store_end(w->store);
-		if (reply && js_bool(args, "dry_run"))
-			report_name_preview(reply);
-		return reply;
-	}
-	err_set(e, 0, "unknown job %s", js_str(args, "op", ""));
-	return NULL;
+	if (!reply || (job->kind != JOB_LOCK && job->kind != JOB_GATHER))
+		store_end(w->store);
+	return reply;
 }

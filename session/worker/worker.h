@@ -1,25 +1,16 @@
-/*
- * All the work on one session's workspace, as jobs that take and give JSON. It blocks, so the
- * supervisor runs it in the worker process. It knows nothing of the sandbox.
- *
- * The config is {name, root, real, store, key, session, skip, cover, own, max_size, keep,
- * store_size, watch, sealing, logged}. `root` is the tree that is checkpointed; with `real`, it is
- * a staged copy of that one. With `logged`, the session has a change log, and each checkpoint an
- * epoch.
- */
+/* All the work on one session's workspace, as jobs. It knows nothing of the sandbox. */
 #pragma once
 
 #include "session/guard/record/log_writer.h"
+#include "session/worker/messages.h"
 #include "session/worker/past/authors.h"
 #include "session/worker/store/history.h"
+#include "session/worker/store/sealing.h"
 
-#define WORKER_LOG_INTENT "rollback.json" /* In the change log, while one is unfinished. */
-
-/* Takes {event, ...}: notice, shared, checkpoint, checkpoints, changes. */
-typedef void worker_emit_fn(void *arg, json_t *event);
+typedef void worker_emit_fn(void *arg, enum worker_event_kind kind, const char *text);
 
 struct worker {
-	json_t *config;
+	const struct worker_setup *setup;
 	worker_emit_fn *emit;
 	void *arg;
 
@@ -29,12 +20,10 @@ struct worker {
 	struct history history;
 	struct file_index file_index; /* Opened by the first job that needs it. */
 	struct tree_view view;
-	char *root;
 	bool staged;
 	char *intent; /* The file in the store that says what a rollback of root is doing. */
 
 	int log_dir; /* The change log, or -1. */
-	struct secret *key;
 	struct log_writer writer;
 	int64_t pruned; /* How many checkpoints had expired when the log was last pruned. */
 
@@ -46,11 +35,13 @@ struct worker {
 	int reply_fd; /* A descriptor that goes with the last reply, or -1. */
 };
 
-struct worker *worker_open(json_t *config, worker_emit_fn *emit, void *arg, struct err *e);
+/* Borrows setup and sealing. */
+struct worker *worker_open(const struct worker_setup *setup, const struct sealing_config *sealing,
+			   worker_emit_fn *emit, void *arg, struct err *e);
 void worker_close(struct worker *w); /* Accepts NULL. */
 
-/* Runs the job that args names in "op". */
-json_t *worker_run_job(struct worker *w, const json_t *args, struct err *e);
+/* Returns the operation's reply. No text in the job may be NULL. */
+json_t *worker_run_job(struct worker *w, const struct job *job, struct err *e);
 
 /* Saves the stat cache, merges packs and expires checkpoints. For when nobody is waiting. */
 void worker_tidy(struct worker *w);
@@ -62,11 +53,16 @@ int worker_refresh(struct worker *w, struct err *e);
 bool worker_has_news(struct worker *w);
 
 /* The rest is for the worker's own files. */
-typedef json_t *job_fn(struct worker *w, const json_t *args, struct err *e);
+typedef json_t *job_fn(struct worker *w, const struct job *job, struct err *e);
 job_fn job_changes, job_hunks, job_diff, job_base, job_timeline, job_finish;
 job_fn job_rollback, job_undo, job_revert;
 job_fn job_stage, job_apply, job_discard, job_unapplied;
 
+/* Sets up a worker on a store that is open, and frees all of it but that store. */
+void worker_init(struct worker *w, const struct worker_setup *setup, struct store *store);
+void worker_free(struct worker *w);
+
+void worker_emit_json(struct worker *w, enum worker_event_kind kind, const json_t *data);
 PRINTF(2, 3) void worker_notice(struct worker *w, const char *fmt, ...);
 void worker_announce(struct worker *w); /* Emits the list of checkpoints. */
 int worker_open_file_index(struct worker *w, struct err *e);
@@ -85,7 +81,7 @@ int worker_checkpoint(struct worker *w, json_t *record, struct err *e);
 /* Makes checkpoint 0, if the agent was started without it. */
 int worker_ensure_first(struct worker *w, struct err *e);
 
-int worker_open_log(struct worker *w, struct err *e);
+int worker_open_log(struct worker *w, const struct secret *key, struct err *e);
 int worker_set_epoch(struct worker *w, json_t *record, struct err *e); /* Unless it has one. */
 
 /* Whether the log has all that the session did since a checkpoint. */
@@ -96,8 +92,8 @@ struct authors worker_authors(const struct worker *w, const json_t *from, const 
 /* The left-out paths that the session has changed since a checkpoint, as uncovered.h gives them. */
 json_t *worker_left_out_since(const struct worker *w, const json_t *checkpoint, struct err *e);
 
-/* The checkpoint that args names in "from", or else the one that the changes topic starts from. */
-const json_t *worker_base(const struct worker *w, const json_t *args, struct err *e);
+/* Checkpoint `from`, or for -1 the one that the changes topic starts from. */
+const json_t *worker_base(const struct worker *w, int64_t from, struct err *e);
 
 /* The checkpoint that holds the state before the last rollback that was not undone, or NULL. */
 const json_t *worker_undoable(const struct worker *w);

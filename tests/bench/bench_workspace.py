@@ -37,7 +37,7 @@ def plant(top, count):
 
 
 def peak_mb(session):
-    worker = next(p for p, name in session.processes().items() if name == "bellglass-files")
+    worker = next(p for p, name in session.processes().items() if name == "bellglass-worker")
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker}/status").read_text())[1]) / 1024
 
 

@@ -45,7 +45,7 @@ def fsck(world):
 
 
 def worker_of(session):
-    return next(pid for pid, name in session.processes().items() if name == "bellglass-files")
+    return next(pid for pid, name in session.processes().items() if name == "bellglass-worker")
 
 
 def checkpoint(session, *args):

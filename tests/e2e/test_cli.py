@@ -256,7 +256,7 @@ def test_the_control_socket_is_the_owners_and_survives_bad_calls(world):
 def test_calls_past_the_limit_are_refused_and_the_rest_answered(world):
     session = world.start()
     control = session.connect()
-    (worker,) = [pid for pid, name in session.processes().items() if name == "bellglass-files"]
+    (worker,) = [pid for pid, name in session.processes().items() if name == "bellglass-worker"]
     os.kill(worker, signal.SIGSTOP)
     try:
         control.socket.sendall(b'{"call": 2, "op": "changes"}\n' * 1025)

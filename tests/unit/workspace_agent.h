@@ -2,7 +2,6 @@
 #pragma once
 
 #include "secrets/local_key.h"
-#include "session/worker/past/prune.h"
 #include "tests/unit/workspace_rig.h"
 
 struct agent {
@@ -31,8 +30,8 @@ static inline void agent_restart(struct agent *a)
 /* Gives the rig's session a log, with checkpoint 0 still to come. */
 static inline void agent_make(struct agent *a, struct rig *r)
 {
-	rig_shell("mkdir -p ../" LOG_DIRECTORY "; : > ../" LOG_DIRECTORY "/" PRUNE_FIRST_PENDING);
-	js_set_bool(r->config, "logged", true);
+	rig_shell("mkdir -p ../" LOG_DIRECTORY "; : > ../" LOG_DIRECTORY "/" LOG_FIRST_PENDING);
+	r->setup.logged = true;
 	*a = (struct agent){ .key = local_key_load(&(struct err){ 0 }) };
 	a->writer.root = open(".", O_PATH | O_CLOEXEC);
 	a->writer.dir = open("../" LOG_DIRECTORY, O_RDONLY | O_CLOEXEC);

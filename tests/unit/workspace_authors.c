@@ -153,14 +153,14 @@ static void find_paths(struct world *w)
 }
 
 /* Takes args. */
-static int64_t roll_back_cleanly(struct world *w, const char *op, json_t *args)
+static int64_t roll_back_cleanly(struct world *w, enum job_kind kind, json_t *args)
 {
 	struct err e = { 0 };
-	AUTO_JSON json_t *report = rig_try(&w->rig, op, args, &e);
+	AUTO_JSON json_t *report = rig_try(&w->rig, kind, args, &e);
 
 	if (!js_bool(report, "authors") || js_int(report, "failed", 0) ||
 	    js_int(report, "conflict_count", 0))
-		fail_msg("%s: %s", op, report ? json_dumps(report, 0) : e.text);
+		fail_msg("job %d: %s", kind, report ? json_dumps(report, 0) : e.text);
 	return js_int(report, "saved", -1);
 }
 
@@ -171,7 +171,7 @@ static void roll_back(struct world *w, bool undo)
 			     : (json_int_t)pick(w, json_array_size(w->records));
 	json_t *before = rig_record();
 	int64_t saved =
-		roll_back_cleanly(w, undo ? "undo" : "rollback",
+		roll_back_cleanly(w, undo ? JOB_UNDO : JOB_ROLLBACK,
 				  json_pack("{sI sb}", "id", id, "everything", !pick(w, 3)));
 
 	remember(w, saved, before);
@@ -185,9 +185,10 @@ static void roll_back(struct world *w, bool undo)
 
 static void expect_only_the_agent(struct world *w)
 {
-	AUTO_JSON json_t *changes = rig_try(
-		&w->rig, "changes", json_pack("{si}", "from", (int)json_array_size(w->records) - 1),
-		&(struct err){ 0 });
+	AUTO_JSON json_t *changes =
+		rig_try(&w->rig, JOB_CHANGES,
+			json_pack("{si}", "from", (int)json_array_size(w->records) - 1),
+			&(struct err){ 0 });
 	json_t *file;
 	size_t i;
 
@@ -199,7 +200,7 @@ static void expect_only_the_agent(struct world *w)
 
 static void agent_alone(struct world *w)
 {
-	remember(w, rig_run(&w->rig, "changes", NULL, "from"), rig_record());
+	remember(w, rig_run(&w->rig, JOB_CHANGES, NULL, "from"), rig_record());
 	for (int i = 0; i < STEPS; i++) {
 		size_t roll = pick(w, 1000);
 
@@ -233,7 +234,7 @@ static void for_each_seed(void (*run)(struct world *))
 
 		print_message("seed %lu\n", seed);
 		rig_make(&w.rig);
-		js_set_int(w.rig.config, "max_size", 50000);
+		w.rig.setup.max_file = 50000;
 		agent_make(&w.agent, &w.rig);
 		run(&w);
 		rig_fsck();
@@ -261,10 +262,10 @@ static void late_scans(struct world *w)
 		for (int i = 0; i < 40; i++)
 			edit(w);
 		rig_close(&w->rig);
-		int64_t late = rig_run(&w->rig, "checkpoint",
+		int64_t late = rig_run(&w->rig, JOB_CHECKPOINT,
 				       json_pack("{sI}", "epoch", (json_int_t)epoch), "id");
 		AUTO_JSON json_t *changes = rig_try(
-			&w->rig, "changes",
+			&w->rig, JOB_CHANGES,
 			json_pack("{sI sI}", "from", (json_int_t)at_once, "to", (json_int_t)late),
 			&(struct err){ 0 });
 		json_t *file;
@@ -344,7 +345,7 @@ static void expect_authors(struct world *w, const struct texts *then, const stru
 			   int id)
 {
 	AUTO_JSON json_t *changes =
-		rig_try(&w->rig, "changes", json_pack("{si}", "from", id), &(struct err){ 0 });
+		rig_try(&w->rig, JOB_CHANGES, json_pack("{si}", "from", id), &(struct err){ 0 });
 	json_t *file;
 	size_t i;
 
@@ -371,7 +372,7 @@ static void side_by_side(struct world *w)
 
 		user_saves(w, shared[f], text);
 	}
-	rig_run(&w->rig, "open", NULL, "");
+	rig_run(&w->rig, JOB_OPEN, NULL, "");
 	for (int step = 1; step < (int)COUNT(saved); step++) {
 		size_t roll = pick(w, 100), f = pick(w, FILES), slot = pick(w, SLOTS);
 		int id = (int)pick(w, (size_t)count);
@@ -381,7 +382,7 @@ static void side_by_side(struct world *w)
 			saved[count++] = now;
 		} else if (roll < 18) {
 			assert_int_equal(
-				roll_back_cleanly(w, "rollback", json_pack("{si}", "id", id)),
+				roll_back_cleanly(w, JOB_ROLLBACK, json_pack("{si}", "id", id)),
 				count);
 			saved[count++] = now;
 			for (size_t i = 0; i < (size_t)FILES * SLOTS; i += 2)
@@ -408,7 +409,7 @@ static void the_agents_lines_go_back_and_the_users_stay(void **state)
 /* The writer dies after some changes, before it can note how they ended. */
 static void dying(struct world *w)
 {
-	remember(w, rig_run(&w->rig, "changes", NULL, "from"), rig_record());
+	remember(w, rig_run(&w->rig, JOB_CHANGES, NULL, "from"), rig_record());
 	for (int round = 0; round < 10; round++) {
 		for (int i = 0; i < 40; i++) {
 			w->agent.dies = !pick(w, 4);

@@ -118,7 +118,7 @@ static void set_logged_scene(struct scene *s)
 	struct agent a;
 
 	agent_make(&a, &s->rig);
-	rig_run(&s->rig, "open", NULL, "");
+	rig_run(&s->rig, JOB_OPEN, NULL, "");
 	s->first = rig_record();
 	rig_close(&s->rig);
 	edit_as_agent(&a);
@@ -129,7 +129,7 @@ static void set_logged_scene(struct scene *s)
 static void set_scene(struct scene *s)
 {
 	rig_make(&s->rig);
-	js_set_bool(s->rig.config, "watch", false); /* Closing an inotify descriptor is slow. */
+	s->rig.setup.watch = false; /* Closing an inotify descriptor is slow. */
 	rig_shell(
 		"mkdir -p kept gone/deep to-file locked; seq 3000 > edited; echo 1 > gone/deep/f; "
 		"echo 2 > to-dir; echo 3 > to-file/f; echo 4 > locked/f; ln -s edited link; "
@@ -198,7 +198,7 @@ static void at_every_call(enum fault fault, bool (*act)(struct rig *),
 
 static bool take_checkpoint(struct rig *r)
 {
-	return rig_try(r, "checkpoint", NULL, &(struct err){ 0 });
+	return rig_try(r, JOB_CHECKPOINT, NULL, &(struct err){ 0 });
 }
 
 static void verify_checkpoint(struct scene *s, bool succeeded)
@@ -224,18 +224,18 @@ static void a_checkpoint_is_whole_or_absent(void **state)
 
 static bool roll_back(struct rig *r)
 {
-	return rig_try(r, "rollback", json_pack("{si}", "id", 0), &(struct err){ 0 });
+	return rig_try(r, JOB_ROLLBACK, json_pack("{si}", "id", 0), &(struct err){ 0 });
 }
 
 static void verify_rollback(struct scene *s, bool succeeded)
 {
-	rig_run(&s->rig, "open", NULL, "");
+	rig_run(&s->rig, JOB_OPEN, NULL, "");
 	AUTO_JSON json_t *found = rig_record();
 
 	if (!succeeded && json_equal(found, s->second))
 		return;
 	rig_expect(s->first);
-	rig_run(&s->rig, "undo", NULL, "");
+	rig_run(&s->rig, JOB_UNDO, NULL, "");
 	rig_expect(s->second);
 }
 
@@ -247,7 +247,7 @@ static void a_rollback_is_finished_or_never_began(void **state)
 /* After a full disk it is the user who asks again. */
 static void verify_logged_rollback(struct scene *s, bool succeeded)
 {
-	rig_run(&s->rig, "open", NULL, "");
+	rig_run(&s->rig, JOB_OPEN, NULL, "");
 	AUTO_JSON json_t *found = rig_record();
 
 	if (!succeeded && json_equal(found, s->second))
@@ -270,7 +270,7 @@ static void a_rollback_by_the_log_is_finished_or_never_began(void **state)
 static void verify_later_work(struct scene *s, UNUSED bool succeeded)
 {
 	rig_shell("echo mine > edited; echo mine > newer");
-	rig_run(&s->rig, "open", NULL, "");
+	rig_run(&s->rig, JOB_OPEN, NULL, "");
 	rig_shell("grep -qx mine edited; grep -qx mine newer; ! find . | grep bellglass-");
 }
 
@@ -282,7 +282,7 @@ static void finishing_spares_what_was_written_since(void **state)
 static void verify_edit(struct scene *s, UNUSED bool succeeded)
 {
 	rig_shell("grep -lsx mine edited kept/new > ../spared || true");
-	rig_run(&s->rig, "undo", NULL, "");
+	rig_run(&s->rig, JOB_UNDO, NULL, "");
 	rig_shell("grep -lsx mine edited kept/new >> ../spared || true; "
 		  "test ! -e ../struck || test $(sort -u ../spared | wc -l) = 2");
 }
@@ -329,7 +329,7 @@ static void a_torn_pack_is_not_trusted(void **state)
 	rig_shell("truncate -s -30 ../store/objects/pack/*.pack");
 	int64_t id = rig_checkpoint(&s.rig);
 
-	assert_null(rig_try(&s.rig, "rollback", json_pack("{si}", "id", 0), &(struct err){ 0 }));
+	assert_null(rig_try(&s.rig, JOB_ROLLBACK, json_pack("{si}", "id", 0), &(struct err){ 0 }));
 	rig_expect(s.second);
 	rig_shell("chmod -R u+w .; rm -r ./*");
 	rig_rollback(&s.rig, id);
@@ -346,7 +346,7 @@ static void a_damaged_object_replaces_nothing(void **state)
 	rig_shell("printf xxxxxxxx | dd of=$(ls ../store/objects/pack/*.pack) bs=1 seek=2000 "
 		  "conv=notrunc status=none");
 	AUTO_JSON json_t *report =
-		rig_try(&s.rig, "rollback", json_pack("{si}", "id", 0), &(struct err){ 0 });
+		rig_try(&s.rig, JOB_ROLLBACK, json_pack("{si}", "id", 0), &(struct err){ 0 });
 
 	assert_int_equal(js_int(report, "failed", 0), 1);
 	rig_shell("seq 9 5000 | cmp - edited; grep -qx 2 to-dir");

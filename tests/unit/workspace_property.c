@@ -185,7 +185,7 @@ static void roll_back(struct world *w)
 
 	if (partial)
 		json_object_set_new(args, "paths", json_pack("[o]", js_text(name)));
-	remember(w, rig_run(&w->rig, "rollback", args, "saved"), before);
+	remember(w, rig_run(&w->rig, JOB_ROLLBACK, args, "saved"), before);
 	expect_blend(before, json_array_get(w->records, id), scope);
 	json_array_append_new(w->undoable, json_pack("[OO]", before, scope));
 }
@@ -196,12 +196,12 @@ static void undo(struct world *w)
 	json_t *last = json_array_get(w->undoable, top);
 
 	if (!last) {
-		assert_null(rig_try(&w->rig, "undo", NULL, &(struct err){ 0 }));
+		assert_null(rig_try(&w->rig, JOB_UNDO, NULL, &(struct err){ 0 }));
 		return;
 	}
 	json_t *before = rig_record();
 
-	remember(w, rig_run(&w->rig, "undo", NULL, "saved"), before);
+	remember(w, rig_run(&w->rig, JOB_UNDO, NULL, "saved"), before);
 	expect_blend(before, json_array_get(last, 0), json_array_get(last, 1));
 	json_array_remove(w->undoable, top);
 }
@@ -217,7 +217,7 @@ static void step(struct world *w)
 	else if (roll < 80)
 		undo(w);
 	else if (roll < 120)
-		rig_run(&w->rig, "changes", NULL, "file_count");
+		rig_run(&w->rig, JOB_CHANGES, NULL, "file_count");
 	else if (roll < 125)
 		rig_close(&w->rig); /* The next job starts from the stat cache. */
 	else
@@ -266,7 +266,7 @@ static void edit_and_apply(struct world *w)
 {
 	w->names = COUNT(names) - 1; /* .git is not applied. */
 	assert_int_equal(mkdir("../real", 0755), 0);
-	json_object_set_new(w->rig.config, "real", json_sprintf("%s/real", w->rig.top));
+	snprintf(w->rig.real, sizeof w->rig.real, "%s/real", w->rig.top);
 	rig_checkpoint(&w->rig);
 	for (int round = 0; round < 25; round++) {
 		for (int i = 0; i < 20; i++)
@@ -275,10 +275,10 @@ static void edit_and_apply(struct world *w)
 		AUTO_JSON json_t *staged = rig_record();
 
 		if (is_type(part, 0))
-			rig_run(&w->rig, "apply", json_pack("{s[o]}", "paths", js_text(part + 2)),
+			rig_run(&w->rig, JOB_APPLY, json_pack("{s[o]}", "paths", js_text(part)),
 				"");
-		rig_run(&w->rig, "apply", NULL, "");
-		assert_int_equal(rig_run(&w->rig, "changes", NULL, "file_count"), 0);
+		rig_run(&w->rig, JOB_APPLY, NULL, "");
+		assert_int_equal(rig_run(&w->rig, JOB_CHANGES, NULL, "file_count"), 0);
 		assert_int_equal(chdir("../real"), 0);
 		rig_expect(staged);
 		assert_int_equal(chdir("../work"), 0);
@@ -293,10 +293,8 @@ static void applying_in_parts_makes_the_real_tree_the_staged_one(void **state)
 
 static uint64_t files_read_by_a_checkpoint(struct rig *r)
 {
-	if (!r->worker)
-		r->worker = worker_open(r->config, rig_ignore, NULL, &(struct err){ 0 });
-	r->worker->file_index.effort = 0;
-	rig_run(r, "gather", NULL, "");
+	rig_open(r, &(struct err){ 0 })->file_index.effort = 0;
+	rig_run(r, JOB_GATHER, NULL, "");
 	uint64_t read = r->worker->file_index.effort;
 
 	rig_checkpoint(r);

@@ -17,12 +17,15 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
-#include "session/worker/store/sealing.h"
+#include "secrets/local_key.h"
+#include "session/supervisor/modules/checkpoints/arguments.h"
 #include "session/worker/worker.h"
 
 struct rig {
 	char top[32];
-	json_t *config;
+	char root[40], store[40], real[40];
+	struct worker_setup setup;
+	struct sealing_config sealing;
 	struct worker *worker;
 };
 
@@ -34,9 +37,9 @@ static inline void rig_give_up_root(void)
 	prctl(PR_SET_DUMPABLE, 1); /* The leak checker needs it. */
 }
 
-static inline void rig_ignore(UNUSED void *arg, json_t *event)
+static inline void rig_ignore(UNUSED void *arg, UNUSED enum worker_event_kind kind,
+			      UNUSED const char *text)
 {
-	json_decref(event);
 }
 
 /* Makes the directories, and enters the workspace. */
@@ -46,12 +49,20 @@ static inline void rig_make(struct rig *r)
 	assert_non_null(mkdtemp(r->top));
 	assert_int_equal(chdir(r->top) | mkdir("work", 0755) | mkdir("store", 0700) | chdir("work"),
 			 0);
-	r->config =
-		json_pack("{ss+ ss+ ss ss sb si sI sI}", "root", r->top, "/work", "store", r->top,
-			  "/store", "session", r->top, "key", "one", "watch", true, "max_size",
-			  8 << 20, "keep", (json_int_t)1 << 40, "store_size", (json_int_t)1 << 40);
+	snprintf(r->root, sizeof r->root, "%s/work", r->top);
+	snprintf(r->store, sizeof r->store, "%s/store", r->top);
+	r->setup = (struct worker_setup){ "rig",
+					  r->top,
+					  r->root,
+					  r->real,
+					  r->store,
+					  "one",
+					  .watch = true,
+					  .max_file = 8 << 20,
+					  .max_store = INT64_MAX,
+					  .keep_ms = INT64_C(1) << 40 };
 	setenv("XDG_DATA_HOME", r->top, 1);
-	json_object_set_new(r->config, "sealing", sealing_config(&(struct err){ 0 }));
+	r->sealing.key = local_key_load(&(struct err){ 0 });
 }
 
 static inline void rig_close(struct rig *r)
@@ -62,19 +73,34 @@ static inline void rig_close(struct rig *r)
 static inline void rig_remove(struct rig *r)
 {
 	rig_close(r);
-	js_drop(&r->config);
+	secret_free((struct secret *)r->sealing.key);
 	assert_int_equal(chdir("/") | file_remove_tree(AT_FDCWD, r->top, &(struct err){ 0 }), 0);
 }
 
-/* Takes args. */
-static inline json_t *rig_try(struct rig *r, const char *op, json_t *args, struct err *e)
+static inline struct worker *rig_open(struct rig *r, struct err *e)
 {
-	AUTO_JSON json_t *job = args ? args : json_object();
-
 	if (!r->worker)
-		r->worker = worker_open(r->config, rig_ignore, NULL, e);
-	js_set_text(job, "op", op);
-	json_t *reply = r->worker ? worker_run_job(r->worker, job, e) : NULL;
+		r->worker = worker_open(&r->setup, &r->sealing, rig_ignore, NULL, e);
+	return r->worker;
+}
+
+/* Takes args, which go the way that a client's do. They may also have an "epoch". */
+static inline json_t *rig_try(struct rig *r, enum job_kind kind, json_t *args, struct err *e)
+{
+	__attribute__((cleanup(arguments_free))) struct job job = job_of(kind);
+	AUTO_BUF struct buf sent = { 0 };
+	struct message_fds none = { 0 };
+
+	assert_int_equal(arguments_read(args, &job, e), 0);
+	job.reason = kind == JOB_CHECKPOINT ? "manual" : NULL;
+	job.epoch = js_int(args, "epoch", -1);
+	json_decref(args);
+	message_encode(&sent, &none, MESSAGE_AT(job, &job));
+	struct reader bytes = { (uint8_t *)sent.data, sent.len, false };
+
+	message_name(&bytes);
+	AUTO_MESSAGE struct job *received = message_decode(job_layout(), bytes, &none);
+	json_t *reply = rig_open(r, e) ? worker_run_job(r->worker, received, e) : NULL;
 
 	if (r->worker)
 		worker_tidy(r->worker);
@@ -82,24 +108,24 @@ static inline json_t *rig_try(struct rig *r, const char *op, json_t *args, struc
 }
 
 /* Runs a job that must succeed, and returns a number from its reply. */
-static inline int64_t rig_run(struct rig *r, const char *op, json_t *args, const char *wanted)
+static inline int64_t rig_run(struct rig *r, enum job_kind kind, json_t *args, const char *wanted)
 {
 	struct err e = { 0 };
-	AUTO_JSON json_t *reply = rig_try(r, op, args, &e);
+	AUTO_JSON json_t *reply = rig_try(r, kind, args, &e);
 
 	if (!reply || js_int(reply, "failed", 0))
-		fail_msg("%s: %s", op, reply ? json_dumps(reply, 0) : e.text);
+		fail_msg("job %d: %s", kind, reply ? json_dumps(reply, 0) : e.text);
 	return js_int(reply, wanted, -1);
 }
 
 static inline int64_t rig_checkpoint(struct rig *r)
 {
-	return rig_run(r, "checkpoint", NULL, "id");
+	return rig_run(r, JOB_CHECKPOINT, NULL, "id");
 }
 
 static inline int64_t rig_rollback(struct rig *r, int64_t id)
 {
-	return rig_run(r, "rollback", json_pack("{sI}", "id", (json_int_t)id), "saved");
+	return rig_run(r, JOB_ROLLBACK, json_pack("{sI}", "id", (json_int_t)id), "saved");
 }
 
 /* Spawned, because a fork is slow under the sanitizers. */

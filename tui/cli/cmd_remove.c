@@ -1,23 +1,19 @@
 #include "tui/cli/cmd_remove.h"
 
-#include <fcntl.h>
-
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/units.h"
 #include "session/protocol/client.h"
 #include "session/records/copies.h"
 #include "session/records/registry.h"
-#include "session/supervisor/modules/checkpoints/state.h"
-#include "session/supervisor/modules/checkpoints/workspace.h"
+#include "session/records/store_record.h"
+#include "session/upkeep/upkeep.h"
 #include "tui/cli/print.h"
 
 static bool may_be_staged(const char *name)
 {
 	struct err e = { 0 };
-	AUTO_FREE char *path = registry_path(name, &e);
-	AUTO_FD int dir = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-	AUTO_JSON json_t *saved = dir < 0 ? NULL : workspace_load(dir, &e);
+	AUTO_JSON json_t *saved = store_record_load(name, &e);
 
 	return saved ? js_bool(saved, "staged") : e.code != ENOENT;
 }
@@ -87,7 +83,7 @@ static int remove_session(const struct args *args, const json_t *record, struct 
 	if (!js_is(record, "state", "ended") ||
 	    !js_is(now, "started", js_str(record, "started", "")))
 		return err_set(e, 0, "session %s has just run, so it was kept; try again", name);
-	return workspace_forget(record, e) < 0 ? -1 : registry_remove(name, e);
+	return upkeep_forget(name, e) < 0 ? -1 : registry_remove(name, e);
 }
 
 static int remove_ended(const struct args *args, struct strv *kept, struct err *e)

@@ -9,7 +9,7 @@
 #include "session/config/schema.h"
 #include "session/protocol/client.h"
 #include "session/records/registry.h"
-#include "session/supervisor/modules/checkpoints/workspace.h"
+#include "session/upkeep/upkeep.h"
 #include "tui/cli/cmd_workspace.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
@@ -164,8 +164,8 @@ static int cmd_gc(const struct args *args, struct err *e)
 	AUTO_JSON json_t *results = NULL;
 
 	if (!misused && settings_load(settings, NULL, NULL, e) == 0)
-		results = workspace_collect(settings_number(settings, "checkpoint.keep"),
-					    settings_number(settings, "checkpoint.max-store"), e);
+		results = upkeep_collect(settings_number(settings, "checkpoint.keep"),
+					 settings_number(settings, "checkpoint.max-store"), e);
 	if (!results)
 		return misused ? EXIT_USAGE : -1;
 	if (args_has(args, "json"))

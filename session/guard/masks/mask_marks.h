@@ -50,6 +50,8 @@ struct marks {
 };
 
 int marks_open(struct marks *marks, const char *path, const struct secret *key, struct err *e);
+int marks_open_as(struct marks *marks, const char *path, int flags, const struct secret *key,
+		  struct err *e);
 void marks_close(struct marks *marks);
 
 /* Takes in what other guards have added. */

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
@@ -66,25 +67,18 @@ bool log_in_git(const char *path)
 	return false;
 }
 
-static void put(struct buf *out, uint64_t number, size_t width)
-{
-	uint64_t bytes = htobe64(number);
-
-	buf_add(out, (const char *)&bytes + sizeof bytes - width, width);
-}
-
 static void put_status(struct buf *out, const struct status *s)
 {
-	put(out, s->mode, 4);
-	put(out, s->inode, 8);
-	put(out, s->size, 8);
-	put(out, (uint64_t)s->modified, 8);
+	buf_number(out, s->mode, 4);
+	buf_number(out, s->inode, 8);
+	buf_number(out, s->size, 8);
+	buf_number(out, (uint64_t)s->modified, 8);
 }
 
 static size_t begin_record(struct buf *out, uint8_t type)
 {
-	put(out, 0, 4);
-	put(out, type, 1);
+	buf_number(out, 0, 4);
+	buf_number(out, type, 1);
 	return out->len - 1;
 }
 
@@ -99,10 +93,10 @@ static void end_record(struct buf *out, size_t start, const char *data, size_t s
 
 void log_encode_after(const struct log_after *after, struct buf *out)
 {
-	put(out, after->state, 1);
-	put(out, (uint64_t)after->time, 8);
+	buf_number(out, after->state, 1);
+	buf_number(out, (uint64_t)after->time, 8);
 	put_status(out, &after->status);
-	put(out, after->edits, 8);
+	buf_number(out, after->edits, 8);
 }
 
 void log_encode_entry(const struct log_entry *entry, struct buf *out)
@@ -110,10 +104,10 @@ void log_encode_entry(const struct log_entry *entry, struct buf *out)
 	size_t start = begin_record(out, entry->type), length = strlen(entry->path) + 1;
 
 	log_encode_after(&entry->after, out);
-	put(out, (uint64_t)entry->time, 8);
+	buf_number(out, (uint64_t)entry->time, 8);
 	put_status(out, &entry->before);
-	put(out, entry->image, 1);
-	put(out, length, 4);
+	buf_number(out, entry->image, 1);
+	buf_number(out, length, 4);
 	buf_add(out, entry->path, length);
 	end_record(out, start, entry->data, entry->size);
 }
@@ -122,10 +116,10 @@ void log_encode_edit(const struct log_edit *edit, struct buf *out)
 {
 	size_t start = begin_record(out, LOG_EDIT);
 
-	put(out, edit->earlier, 8);
-	put(out, edit->length, 8);
-	put(out, edit->at, 8);
-	put(out, edit->sealed, 1);
+	buf_number(out, edit->earlier, 8);
+	buf_number(out, edit->length, 8);
+	buf_number(out, edit->at, 8);
+	buf_number(out, edit->sealed, 1);
 	end_record(out, start, edit->data, edit->size);
 }
 
@@ -156,6 +150,31 @@ int64_t log_take_number(int dir, int64_t floor)
 
 	bytes = htobe64((uint64_t)number);
 	return pwrite(fd, &bytes, sizeof bytes, 0) < 0 ? -1 : number;
+}
+
+/* The highest number that a file is named after, or 0. */
+static int64_t last_named(int dir)
+{
+	AUTO_FD int fd = dir_open_beneath(dir, "");
+	AUTO_STRV struct strv names = { 0 };
+	int64_t last = 0;
+
+	dir_list(fd, &names);
+	for (size_t i = 0; i < names.count; i++)
+		last = MAX(last, strtol(names.items[i], NULL, 10) & INT32_MAX);
+	return last;
+}
+
+int64_t log_mend_counter(int dir, int64_t floor)
+{
+	int64_t last = last_named(dir);
+
+	return log_take_number(dir, MAX(last, floor));
+}
+
+bool log_is_empty(int dir)
+{
+	return !last_named(dir);
 }
 
 static struct status take_status(struct reader *r)

@@ -16,6 +16,11 @@
 
 #define LOG_DIRECTORY "changes" /* In the session's directory. */
 #define LOG_COUNTER "counter"   /* The last number that was taken, in 8 bytes. */
+#define LOG_FIRST_PENDING                                                                          \
+	"unscanned"                /* There while checkpoint 0 is still to be made from the log. */
+#define LOG_INTENT "rollback.json" /* There while a rollback is unfinished. */
+#define LOG_TEMPORARY                                                                              \
+	".bellglass-" /* Begins the name of a file that a rollback is still writing. */
 #define LOG_MAGIC "bellglass change log 1\n"
 
 enum {
@@ -99,6 +104,11 @@ struct log_name log_image_name(uint64_t number, uint64_t offset);
 
 /* Takes the next number, which is above `floor` too. Fails with -1 and errno. */
 int64_t log_take_number(int dir, int64_t floor);
+
+/* The same, but the number is new also if the counter lost writes with the power. */
+int64_t log_mend_counter(int dir, int64_t floor);
+
+bool log_is_empty(int dir);
 
 struct log_segment {
 	uint64_t number;

@@ -27,7 +27,7 @@ void file_index_close(struct file_index *m)
 {
 	if (!m->top)
 		return;
-	watcher_close(&m->watcher);
+	watches_close(&m->watcher.watches);
 	file_index_drop(m, mem_take(&m->top));
 	fd_drop(&m->dir);
 	coverage_free(&m->rules);

@@ -7,6 +7,7 @@
 
 #include "base/dir.h"
 #include "base/mem.h"
+#include "session/worker/store/progress.h"
 
 #define SECOND INT64_C(1000000000)
 
@@ -76,6 +77,7 @@ void node_mark(struct node *node, uint32_t flags)
 
 int stamp_read(int dir, const char *name, struct statx *st)
 {
+	progress_note();
 	return statx(dir, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_EMPTY_PATH,
 		     STATX_BASIC_STATS, st);
 }

@@ -1,75 +1,32 @@
 #include "session/worker/index/watcher.h"
 
-#include <linux/magic.h>
-#include <stdalign.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/vfs.h>
-
-#include "base/fd.h"
-#include "base/mem.h"
+#include <errno.h>
 
 enum {
 	NAMING = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO,
 	WRITING = IN_MODIFY | IN_CLOSE_WRITE,
 	EVENTS = NAMING | WRITING | IN_ATTRIB | IN_EXCL_UNLINK,
-	DRAIN_STEP = 32768,
-	DRAIN_ROUNDS = 256, /* A writer that never rests must not keep the caller here. */
 };
-
-static bool is_shared_filesystem(int top)
-{
-	static const uint32_t shared[] = { NFS_SUPER_MAGIC,  SMB2_SUPER_MAGIC, CIFS_SUPER_MAGIC,
-					   FUSE_SUPER_MAGIC, V9FS_MAGIC,       CEPH_SUPER_MAGIC,
-					   AFS_FS_MAGIC };
-	struct statfs fs;
-
-	for (size_t i = 0; i < COUNT(shared) && (i || fstatfs(top, &fs) == 0); i++)
-		if ((uint32_t)fs.f_type == shared[i])
-			return true;
-	return false;
-}
 
 void watcher_open(struct watcher *w, int top, bool wanted)
 {
-	*w = (struct watcher){ .fd = wanted ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1 };
+	*w = (struct watcher){ .watches.fd = -1 };
+	if (wanted)
+		watches_open(&w->watches);
 	pthread_mutex_init(&w->lock, NULL);
 	if (!wanted)
 		w->blind = "the session has ended";
-	else if (w->fd < 0)
+	else if (w->watches.fd < 0)
 		w->blind = "the limit fs.inotify.max_user_instances is reached";
-	else if (is_shared_filesystem(top))
+	else if (watches_miss_changes(top))
 		w->blind = "its filesystem does not report every change";
-}
-
-void watcher_close(struct watcher *w)
-{
-	fd_drop(&w->fd);
-	free(mem_take(&w->dirs));
-	w->room = 0;
-}
-
-static int add_watch(const struct watcher *w, int fd)
-{
-	char path[32];
-
-	/* By its descriptor, because its name could be swapped for a link. */
-	snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-	return inotify_add_watch(w->fd, path, EVENTS | IN_ONLYDIR);
-}
-
-static struct node *directory_of(const struct watcher *w, int watch)
-{
-	return watch > 0 && (size_t)watch < w->room ? w->dirs[watch] : NULL;
 }
 
 /* A directory that was renamed keeps its watch, which its new node may have claimed already. */
 static void release(struct watcher *w, struct node *dir)
 {
-	if (directory_of(w, dir->watch) == dir) {
-		inotify_rm_watch(w->fd, dir->watch);
-		w->dirs[dir->watch] = NULL;
-	}
+	if (watches_owner(&w->watches, dir->watch) == dir)
+		watches_remove(&w->watches, dir->watch);
 	dir->watch = 0;
 }
 
@@ -77,23 +34,16 @@ static void claim(struct watcher *w, struct node *dir, int watch)
 {
 	if (watch != dir->watch)
 		release(w, dir);
-	if ((size_t)watch >= w->room) {
-		size_t room = 2 * (size_t)watch;
-
-		w->dirs = xreallocarray(w->dirs, room, sizeof(void *));
-		memset(w->dirs + w->room, 0, (room - w->room) * sizeof(void *));
-		w->room = room;
-	}
-	w->dirs[watch] = dir;
+	watches_set_owner(&w->watches, watch, dir);
 	dir->watch = watch;
 }
 
 void watcher_add(struct watcher *w, struct node *dir, int fd)
 {
-	if (w->fd < 0)
+	if (w->watches.fd < 0)
 		return;
 	pthread_mutex_lock(&w->lock);
-	int watch = add_watch(w, fd);
+	int watch = watches_add(&w->watches, fd, EVENTS | IN_ONLYDIR);
 
 	if (watch > 0)
 		claim(w, dir, watch);
@@ -112,7 +62,7 @@ void watcher_remove(struct watcher *w, struct node *dir)
 	pthread_mutex_unlock(&w->lock);
 }
 
-static void note_name(struct watcher *w, struct node *dir, const struct inotify_event *event)
+static void note_name(struct watcher *w, struct node *dir, const struct watch_event *event)
 {
 	struct node *node = node_child(dir, event->name);
 
@@ -130,41 +80,30 @@ static void note_name(struct watcher *w, struct node *dir, const struct inotify_
 		node->flags |= NODE_SWEEP;
 }
 
-static bool note(struct watcher *w, struct node *top, const struct inotify_event *event)
-{
-	struct node *dir = directory_of(w, event->wd);
+struct drain {
+	struct watcher *watcher;
+	struct node *top;
+	bool any;
+};
 
-	if (event->mask & IN_Q_OVERFLOW)
-		node_mark(top, NODE_SWEEP);
-	else if (!dir)
-		return false;
-	else if (event->len)
-		note_name(w, dir, event);
+static void note(void *arg, const struct watch_event *event)
+{
+	struct drain *d = arg;
+
+	d->any = true;
+	if (!event->owner)
+		node_mark(d->top, NODE_SWEEP);
+	else if (event->name)
+		note_name(d->watcher, event->owner, event);
 	else
-		node_mark(dir, NODE_CHECK);
-	return true;
+		node_mark(event->owner, NODE_CHECK);
 }
 
 bool watcher_drain(struct watcher *w, struct node *top)
 {
-	alignas(struct inotify_event) char events[DRAIN_STEP];
-	bool any = false;
+	struct drain d = { w, top, false };
 
-	for (int round = 0; w->fd >= 0; round++) {
-		ssize_t got = read(w->fd, events, sizeof events);
-
-		if (got <= 0)
-			break;
-		for (ssize_t at = 0; at < got;) {
-			const struct inotify_event *event = (void *)(events + at);
-
-			any |= note(w, top, event);
-			at += (ssize_t)(sizeof *event + event->len);
-		}
-		if (round == DRAIN_ROUNDS) {
-			node_mark(top, NODE_SWEEP);
-			return true;
-		}
-	}
-	return any;
+	if (watches_drain(&w->watches, note, &d) == WATCHES_FLOODED)
+		node_mark(top, NODE_SWEEP);
+	return d.any;
 }

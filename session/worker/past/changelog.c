@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "secrets/local_key.h"
+#include "session/worker/store/progress.h"
 
 enum { NUMBERS_MAX = 10000000 };
 
@@ -83,18 +84,11 @@ int changelog_load(struct changelog *c, struct err *e)
 	return 0;
 }
 
-bool changelog_is_empty(const struct changelog *c)
-{
-	for (int64_t number = last_number(c); number > c->after; number--)
-		if (faccessat(c->dir, log_segment_name((uint64_t)number).text, F_OK, 0) == 0)
-			return false;
-	return true;
-}
-
 struct log_entry changelog_entry(struct log_position at)
 {
 	struct log_entry entry;
 
+	progress_note();
 	if (!log_next(at.segment, &at.offset, &entry))
 		entry = (struct log_entry){ .type = LOG_CHANGE,
 					    .after.state = LOG_FAILED,

@@ -27,9 +27,6 @@ int changelog_load(struct changelog *c, struct err *e);
 void changelog_free(struct changelog *c);
 #define AUTO_CHANGELOG __attribute__((cleanup(changelog_free)))
 
-/* Whether nothing was logged. It reads no segment, and needs no load. */
-bool changelog_is_empty(const struct changelog *c);
-
 struct log_entry changelog_entry(struct log_position at);
 
 /* Opens an IMAGE_COPY or IMAGE_LINK. */

@@ -11,7 +11,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "session/worker/index/coverage.h"
-#include "session/worker/restore/plan.h"
+#include "session/worker/index/scope.h"
 
 #define SQLITE_MAGIC "SQLite format 3"
 
@@ -94,7 +94,7 @@ static bool cut_off(const struct past_node *database, const struct span *s, bool
 	AUTO_FREE char *home = past_node_home(database), *path = past_node_path(database);
 
 	if (s->last_kept <= s->first_undone || s->last_kept <= js_int(p->databases, home, 0) ||
-	    plan_scope(&p->scope, path) != SCOPE_INSIDE)
+	    scope_of(&p->scope, path) != SCOPE_INSIDE)
 		return false;
 	json_object_set_new_nocheck(p->databases, home,
 				    json_integer(last ? INT64_MAX : s->last_kept));

@@ -5,9 +5,9 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/worker/index/scope.h"
 #include "session/worker/past/databases.h"
 #include "session/worker/past/repositories.h"
-#include "session/worker/restore/plan.h"
 
 enum { TRIES = 8, SCOPE_MAX = 4096, DEPTH_MAX = 4096 };
 
@@ -26,7 +26,7 @@ static bool add_other_names(struct strv *scope, const char *from, const char *to
 					: !*path || paths_within(from, path) ? xstrdup(to)
 									     : NULL;
 
-		if (other && plan_scope(scope, other) != SCOPE_INSIDE)
+		if (other && scope_of(scope, other) != SCOPE_INSIDE)
 			strv_add(scope, other);
 	}
 	return scope->count > count;
@@ -68,14 +68,14 @@ static bool is_forced(const struct past *p, const struct log_entry *entry)
 	if (p->aim == PAST_OF_A_SCAN || (p->aim == PAST_EVERYTHING && !log_in_git(entry->path)))
 		return true;
 	/* The file that a rollback was writing when it died. */
-	if (entry->after.state == LOG_BUSY && text_starts(paths_last(entry->path), PLAN_TEMPORARY))
+	if (entry->after.state == LOG_BUSY && text_starts(paths_last(entry->path), LOG_TEMPORARY))
 		return true;
 	return repositories_force(p, entry);
 }
 
 static void undo_change(struct past *p, const struct log_entry *entry)
 {
-	if (plan_scope(&p->scope, entry->path) != SCOPE_INSIDE)
+	if (scope_of(&p->scope, entry->path) != SCOPE_INSIDE)
 		return;
 	struct past_node *node = past_node_at(p, entry->path);
 
@@ -146,7 +146,7 @@ static void undo_renames(struct past *p, const struct log_entry *entry)
 {
 	if (paths_within(entry->path, entry->data) || paths_within(entry->data, entry->path))
 		return;
-	enum scope scope = plan_scope(&p->scope, entry->path);
+	enum scope scope = scope_of(&p->scope, entry->path);
 
 	if (scope == SCOPE_INSIDE)
 		undo_rename(p, entry, entry->data, entry->path);
@@ -154,7 +154,7 @@ static void undo_renames(struct past *p, const struct log_entry *entry)
 		const char *to = p->scope.items[i];
 		AUTO_FREE char *above = paths_parent(to);
 
-		if (!paths_within(to, entry->path) || plan_scope(&p->scope, above) == SCOPE_INSIDE)
+		if (!paths_within(to, entry->path) || scope_of(&p->scope, above) == SCOPE_INSIDE)
 			continue;
 		AUTO_FREE char *from = respelled(to, entry->path, entry->data);
 

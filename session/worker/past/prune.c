@@ -64,21 +64,15 @@ static uint64_t prune_between(int dir, int64_t after, int64_t until, bool dry)
 	return freed;
 }
 
-static int list(int dir, struct strv *names)
-{
-	AUTO_FD int fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	return fd < 0 ? -1 : dir_list(fd, names);
-}
-
 static uint64_t prune_all(int dir)
 {
+	AUTO_FD int fd = dir_open_beneath(dir, "");
 	AUTO_STRV struct strv names = { 0 };
 	uint64_t freed = 0;
 
-	if (faccessat(dir, PRUNE_FIRST_PENDING, F_OK, 0) == 0)
+	if (faccessat(dir, LOG_FIRST_PENDING, F_OK, 0) == 0)
 		return 0;
-	list(dir, &names);
+	dir_list(fd, &names);
 	for (size_t i = 0; i < names.count; i++)
 		if (isdigit((unsigned char)*names.items[i]))
 			freed += drop(dir, names.items[i], false);
@@ -161,15 +155,4 @@ int prune_to_size(int dir, struct history *h, uint64_t max_size, struct err *e)
 		prune_log(dir, h);
 	}
 	return 0;
-}
-
-int64_t prune_mend_counter(int dir, int64_t floor)
-{
-	AUTO_STRV struct strv names = { 0 };
-	int64_t last = floor;
-
-	list(dir, &names);
-	for (size_t i = 0; i < names.count; i++)
-		last = MAX(last, strtol(names.items[i], NULL, 10) & INT32_MAX);
-	return log_take_number(dir, last);
 }

@@ -4,9 +4,6 @@
 
 #include "session/worker/store/history.h"
 
-/* There while checkpoint 0 is still to be made from the log. */
-#define PRUNE_FIRST_PENDING "unscanned"
-
 /* Returns the bytes that were freed. */
 uint64_t prune_log(int dir, const struct history *h);
 
@@ -16,6 +13,3 @@ uint64_t prune_log(int dir, const struct history *h);
  * copy.
  */
 int prune_to_size(int dir, struct history *h, uint64_t max_size, struct err *e);
-
-/* As log_take_number, but the number is new also if the counter lost writes with the power. */
-int64_t prune_mend_counter(int dir, int64_t floor);

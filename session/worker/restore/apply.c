@@ -14,6 +14,7 @@
 #include "base/sparse.h"
 #include "session/worker/past/past.h"
 #include "session/worker/restore/step_dir.h"
+#include "session/worker/store/progress.h"
 #include "session/worker/store/sealing.h"
 
 enum { FAILURES_NOTED = 20 };
@@ -297,6 +298,7 @@ int apply_plan(struct plan *p, size_t *failed, struct err *e)
 	AUTO_STEP_DIR struct step_dir dir = { .plan = p, .dir = -1 };
 
 	for (size_t i = 0; i < p->count; i++) {
+		progress_note();
 		if (take_step(&dir, &p->steps[i], e) == 0)
 			continue;
 		if (e->code == ENOSPC || e->code == EDQUOT || e->code == EIO)

@@ -172,7 +172,7 @@ static int draft_store(const struct merge *m, const struct draft *d, uint16_t mo
 static int settle(const struct merge *m, const struct meeting *x, const struct entry *old,
 		  const struct draft *d, struct entry *out, struct err *e)
 {
-	bool asked = plan_scope(&m->paths, x->path) == SCOPE_INSIDE, was = old->kind == ENTRY_DIR;
+	bool asked = scope_of(&m->paths, x->path) == SCOPE_INSIDE, was = old->kind == ENTRY_DIR;
 	bool staged = x->staged.kind == ENTRY_DIR, added = staged && x->base.kind != ENTRY_DIR;
 	uint16_t mode = was && !(asked && staged && old->mode == x->base.mode) ? old->mode
 			: staged                                               ? x->staged.mode
@@ -238,7 +238,7 @@ static int merge_directory(struct merge *m, struct meeting *x, struct err *e)
 
 static int merge_name(struct merge *m, struct meeting *x, struct err *e)
 {
-	enum scope scope = plan_scope(&m->paths, x->path);
+	enum scope scope = scope_of(&m->paths, x->path);
 
 	x->new_base = x->base;
 	x->new_real = x->real;

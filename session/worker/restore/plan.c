@@ -3,35 +3,10 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/paths.h"
 #include "session/worker/restore/branches.h"
 
 /* In a pair, `before` is what the workspace has and `after` is what is wanted. */
-
-static bool is_within(const char *path, const char *dir)
-{
-	size_t length = strlen(dir);
-
-	return !length ||
-	       (strncmp(path, dir, length) == 0 && (!path[length] || path[length] == '/'));
-}
-
-static enum scope scope_of(const struct strv *paths, const char *path)
-{
-	enum scope scope = SCOPE_OUTSIDE;
-
-	for (size_t i = 0; i < paths->count; i++) {
-		if (is_within(path, paths->items[i]))
-			return SCOPE_INSIDE;
-		if (is_within(paths->items[i], path))
-			scope = SCOPE_ABOVE;
-	}
-	return scope;
-}
-
-enum scope plan_scope(const struct strv *paths, const char *path)
-{
-	return paths->count ? scope_of(paths, path) : SCOPE_INSIDE;
-}
 
 void plan_add(struct plan *p, enum step_kind kind, const char *path, const struct entry *have,
 	      const struct entry *want)
@@ -75,7 +50,7 @@ static bool is_object_directory(const struct pair *pair)
 /* objects/info holds no objects, but it can name a place to borrow them from. */
 static bool is_object(const struct plan *p, const struct pair *pair)
 {
-	return p->objects && !is_within(pair->path + strlen(p->objects->path) + 1, "info");
+	return p->objects && !paths_within(pair->path + strlen(p->objects->path) + 1, "info");
 }
 
 static bool is_kept(const struct plan *p, const struct pair *pair)
@@ -84,7 +59,8 @@ static bool is_kept(const struct plan *p, const struct pair *pair)
 		return true;
 	if (!pair->after && is_object(p, pair))
 		return true;
-	if (!both_directories(pair) && scope_of(&p->foreign, pair->path) == SCOPE_INSIDE)
+	if (!both_directories(pair) && p->foreign.count &&
+	    scope_of(&p->foreign, pair->path) == SCOPE_INSIDE)
 		return pair->before || !strstr(pair->path, "/worktrees/");
 	return json_object_get(p->kept, pair->path);
 }
@@ -127,7 +103,7 @@ static int enter(void *arg, const struct pair *pair, struct err *e)
 {
 	struct plan *p = arg;
 	const struct entry *have = pair->before, *want = pair->after;
-	enum scope scope = plan_scope(&p->paths, pair->path);
+	enum scope scope = scope_of(&p->paths, pair->path);
 
 	if (p->from && !want && entry_is_blob(have) && strcmp(pair->name, p->temporary) == 0) {
 		plan_add(p, STEP_REMOVE, pair->path, have, NULL);
@@ -159,7 +135,7 @@ static void leave(void *arg, const struct pair *pair)
 {
 	struct plan *p = arg;
 	const struct entry *have = pair->before, *want = pair->after;
-	bool inside = plan_scope(&p->paths, pair->path) == SCOPE_INSIDE;
+	bool inside = scope_of(&p->paths, pair->path) == SCOPE_INSIDE;
 
 	if (p->objects == pair)
 		p->objects = NULL;

@@ -3,9 +3,8 @@
 
 #include "base/js.h"
 #include "session/guard/record/log_writer.h"
+#include "session/worker/index/scope.h"
 #include "session/worker/index/tree_view.h"
-
-#define PLAN_TEMPORARY ".bellglass-"
 
 enum step_kind {
 	STEP_WRITE,
@@ -56,10 +55,6 @@ struct plan {
 
 	const struct pair *objects; /* While inside a directory of git objects. */
 };
-
-/* Where a path lies with respect to the paths that were asked for. None means all. */
-enum scope { SCOPE_OUTSIDE, SCOPE_ABOVE, SCOPE_INSIDE };
-enum scope plan_scope(const struct strv *paths, const char *path);
 
 /* May be called again, after a scan. */
 int plan_make(struct plan *p, struct err *e);

@@ -132,27 +132,17 @@ void report_authors(json_t *report, const struct plan *p, const struct strv *kep
 			    json_pack("{so sO}", "path", tree_view_brief(path), "why", why));
 }
 
-void report_holders(json_t *report, const struct plan *p, const json_t *open)
+json_t *report_replaced(const struct plan *p)
 {
-	AUTO_JSON json_t *paths = json_object();
-	json_t *holders = json_array(), *holder;
-	size_t i;
+	json_t *paths = json_object();
 
-	for (i = 0; i < p->count && json_array_size(open); i++)
-		if (p->steps[i].kind == STEP_WRITE || p->steps[i].kind == STEP_REMOVE) {
-			AUTO_FREE char *home =
-				p->steps[i].past ? past_node_home(p->steps[i].past) : NULL;
+	for (const struct step *step = p->steps; step && step < p->steps + p->count; step++)
+		if (step->kind == STEP_WRITE || step->kind == STEP_REMOVE) {
+			AUTO_FREE char *home = step->past ? past_node_home(step->past) : NULL;
 
-			json_object_set_new_nocheck(paths, home ? home : p->steps[i].path,
-						    json_true());
+			json_object_set_new_nocheck(paths, home ? home : step->path, json_true());
 		}
-	json_array_foreach (open, i, holder) {
-		AUTO_FREE char *path = js_bytes(json_object_get(holder, "path"));
-
-		if (path && json_object_get(paths, path) && json_array_size(holders) < AUTHORS_MAX)
-			json_array_append(holders, holder);
-	}
-	json_object_set_new(report, "holders", holders);
+	return paths;
 }
 
 json_t *report_plan(const struct plan *p, const json_t *outside, const json_t *uncovered)

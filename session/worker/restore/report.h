@@ -15,12 +15,11 @@ void report_notes(json_t *report, const struct plan *p); /* Adds the plan's. */
 void report_authors(json_t *report, const struct plan *p, const struct strv *kept,
 		    json_t *conflicts);
 
-/* Adds `holders`: those of an array of {path, program, pid} whose file the plan would replace. */
-void report_holders(json_t *report, const struct plan *p, const json_t *open);
-
 /*
  * Sets `preview` to a digest of what a dry run's report says will be done, by which a client can
  * confirm just that. After report_contents, it also covers the bytes that will be written.
  */
 void report_contents(json_t *report, const struct plan *p);
 void report_name_preview(json_t *report);
+/* An object whose keys are the present paths of the files that the plan replaces or removes. */
+json_t *report_replaced(const struct plan *p);

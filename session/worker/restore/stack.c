@@ -121,7 +121,7 @@ int stack_spare(struct plan *p, const struct pair *git, const struct strv *spare
 	AUTO_REFTABLE struct reftable now = { 0 }, then = { 0 }, wanted = { 0 };
 	AUTO_FREE char *path = xasprintf("%s/" STACK, git->path);
 
-	if (!spared->count || plan_scope(&p->paths, path) != SCOPE_INSIDE ||
+	if (!spared->count || scope_of(&p->paths, path) != SCOPE_INSIDE ||
 	    !stack_read(p->view, git->before, &now) || !stack_read(p->view, git->after, &then) ||
 	    now.id_size != then.id_size)
 		return 0;

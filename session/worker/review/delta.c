@@ -160,14 +160,13 @@ static struct span span_of(const struct buf *text, int first, int count)
 	return (struct span){ start, skip_lines(text, start, count) };
 }
 
-int delta_splice(const struct delta *d, const json_t *request, bool reverse, struct buf *out,
-		 struct err *e)
+int delta_splice(const struct delta *d, const char *shown, size_t hunk, bool reverse,
+		 struct buf *out, struct err *e)
 {
 	AUTO_FREE char *version = delta_version(d);
-	size_t hunk = (size_t)js_int(request, "hunk", -1);
 	const git_diff_hunk *h;
 
-	if (!js_is(request, "version", version))
+	if (strcmp(shown, version) != 0)
 		return err_set(e, 0, "it has changed since that hunk was shown; look at it again");
 	if (hunk >= git_patch_num_hunks(d->patch) ||
 	    git_patch_get_hunk(&h, NULL, d->patch, hunk) < 0)

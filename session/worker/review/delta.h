@@ -29,8 +29,8 @@ json_t *delta_measure(const struct delta *d);
 json_t *delta_hunks(const struct delta *d);
 
 /*
- * Appends `after` without a hunk, if reverse, or else `before` with it. The request's "hunk" is its
- * index, and its "version" must be the one that delta_hunks gave.
+ * Appends `after` without a hunk, if reverse, or else `before` with it. `shown` must be the version
+ * that delta_hunks gave.
  */
-int delta_splice(const struct delta *d, const json_t *request, bool reverse, struct buf *out,
-		 struct err *e);
+int delta_splice(const struct delta *d, const char *shown, size_t hunk, bool reverse,
+		 struct buf *out, struct err *e);

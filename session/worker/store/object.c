@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "session/worker/store/progress.h"
 
 struct oid_text oid_show(const git_oid *oid)
 {
@@ -28,6 +29,7 @@ void object_hash_begin(SHA_CTX *hash, git_object_t type, uint64_t size)
 	char head[48];
 	int len = snprintf(head, sizeof head, "%s %" PRIu64, git_object_type2string(type), size);
 
+	progress_note();
 	SHA1_Init(hash);
 	SHA1_Update(hash, head, (size_t)len + 1);
 }
@@ -55,6 +57,7 @@ int object_hash_file(int fd, uint64_t size, object_sink *sink, void *arg, git_oi
 
 		if (got <= 0)
 			return err_set(e, got < 0 ? errno : EAGAIN, "read");
+		progress_note();
 		SHA1_Update(&hash, chunk, (size_t)got);
 		if (sink && sink(arg, chunk, (size_t)got, e) < 0)
 			return -1;

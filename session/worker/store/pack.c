@@ -10,6 +10,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/reader.h"
+#include "session/worker/store/progress.h"
 
 enum {
 	FANOUT_AT = 8,
@@ -180,6 +181,7 @@ int pack_stream(const struct pack *p, const struct pack_object *object, const gi
 		}
 		z.next_out = out;
 		z.avail_out = (uInt)room;
+		progress_note();
 		state = inflate(&z, Z_NO_FLUSH);
 		SHA1_Update(&hash, out, room - z.avail_out);
 		if (sink(arg, out, room - z.avail_out, e) < 0)

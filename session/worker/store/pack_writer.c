@@ -11,6 +11,7 @@
 #include "base/buf.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "session/worker/store/progress.h"
 
 #define NEW_PACK "new.pack"
 #define NEW_INDEX "new.idx"
@@ -125,6 +126,7 @@ static int flush_pending(struct pack_writer *w, struct err *e)
 		w->fd = openat(w->scratch, NEW_PACK, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 	if (w->fd < 0 || fd_write_all(w->fd, w->pending.data, w->pending.len) < 0)
 		return err_set(e, errno, "write to the checkpoint store");
+	progress_note();
 	w->written += w->pending.len;
 	buf_resize(&w->pending, 0);
 	return 0;
@@ -256,8 +258,10 @@ static int seal_pack(struct pack_writer *w, git_oid *sum, struct err *e)
 	if (pwrite(w->fd, &count, sizeof count, PACK_HEAD - sizeof count) != sizeof count)
 		return err_set(e, errno, "write to the checkpoint store");
 	SHA1_Init(&hash);
-	for (off_t at = 0; (got = pread(w->fd, chunk, OBJECT_CHUNK, at)) > 0; at += got)
+	for (off_t at = 0; (got = pread(w->fd, chunk, OBJECT_CHUNK, at)) > 0; at += got) {
 		SHA1_Update(&hash, chunk, (size_t)got);
+		progress_note();
+	}
 	if (got < 0)
 		return err_set(e, errno, "read the checkpoint store");
 	SHA1_Final(sum->id, &hash);

@@ -1,55 +1,31 @@
 #include "session/worker/store/sealing.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
 #include "secrets/local_key.h"
-#include "session/policy/mask_config.h"
+#include "session/guard/masks/mask_marks.h"
 #include "session/worker/store/lineage.h"
 #include "session/worker/store/marker.h"
-#include "session/worker/store/masked.h"
 
 struct sealing {
-	struct secret *key;
-	struct mask_config masks;
-	git_oid fingerprint;
+	const struct sealing_config *config;
 	pthread_mutex_t lock; /* Over what follows. */
 	struct lineage lineage;
-	struct masked_files masked;
+	struct marks marks;
 };
 
-json_t *sealing_config(struct err *e)
+int sealing_open(struct store *s, const struct sealing_config *config, struct err *e)
 {
-	AUTO_SECRET struct secret *key = local_key_load(e);
-
-	return key ? json_pack("{so}", "key", local_key_export(key)) : NULL;
-}
-
-static git_oid fingerprint_of(const json_t *config)
-{
-	const json_t *masks = json_object_get(config, "masks");
-	AUTO_JSON json_t *deciding =
-		json_pack("[O O* O*]", json_object_get(config, "key"),
-			  json_object_get(masks, "choices"), json_object_get(masks, "files"));
-	AUTO_BUF struct buf text = { 0 };
-
-	js_line(&text, deciding);
-	return object_hash(GIT_OBJECT_BLOB, text.data, text.len);
-}
-
-int sealing_open(struct store *s, const json_t *config, struct err *e)
-{
-	AUTO_SECRET struct secret *key = local_key_import(json_object_get(config, "key"), e);
-
-	if (!key || marker_upgrade(s, e) < 0)
+	if (marker_upgrade(s, e) < 0)
 		return -1;
 	s->sealing = xcalloc(1, sizeof *s->sealing);
-	s->sealing->key = mem_take(&key);
-	mask_config_read(&s->sealing->masks, json_object_get(config, "masks"));
-	masked_files_init(&s->sealing->masked, json_object_get(config, "masks"));
-	s->sealing->fingerprint = fingerprint_of(config);
+	s->sealing->config = config;
+	s->sealing->marks.fd = -1;
 	pthread_mutex_init(&s->sealing->lock, NULL);
 	lineage_load(&s->sealing->lineage, s);
 	return 0;
@@ -57,7 +33,14 @@ int sealing_open(struct store *s, const json_t *config, struct err *e)
 
 git_oid sealing_fingerprint(const struct store *s)
 {
-	return s->sealing ? s->sealing->fingerprint : (git_oid){ 0 };
+	const struct sealing_config *config = s->sealing->config;
+	AUTO_FREE char *choices = strv_join(&config->masks.choices, "\n");
+	AUTO_FREE char *files = strv_join(&config->masks.files, "\n");
+	AUTO_FREE char *both = xasprintf("%s\n\n%s", choices, files);
+	unsigned char hash[LOCAL_KEY_HASH_SIZE];
+
+	local_key_hash(config->key, "stat cache", both, strlen(both), hash);
+	return object_hash(GIT_OBJECT_BLOB, hash, sizeof hash);
 }
 
 void sealing_save(struct store *s)
@@ -70,9 +53,7 @@ void sealing_close(struct store *s)
 {
 	if (!s->sealing)
 		return;
-	secret_free(s->sealing->key);
-	mask_config_free(&s->sealing->masks);
-	masked_files_free(&s->sealing->masked);
+	marks_close(&s->sealing->marks);
 	lineage_free(&s->sealing->lineage);
 	pthread_mutex_destroy(&s->sealing->lock);
 	free(mem_take(&s->sealing));
@@ -85,20 +66,21 @@ static bool can_seal(const struct store *s, uint64_t size)
 
 bool sealing_suspects(const struct store *s, const char *path, uint64_t size)
 {
-	return can_seal(s, size) && mask_config_may_hold(&s->sealing->masks, path, (off_t)size);
+	return can_seal(s, size) &&
+	       mask_config_may_hold(&s->sealing->config->masks, path, (off_t)size);
 }
 
 bool sealing_holds_secrets(const struct store *s, const char *path, const void *bytes, size_t size)
 {
 	return sealing_suspects(s, path, size) &&
-	       mask_config_holds_secrets(&s->sealing->masks, path, bytes, size);
+	       mask_config_holds_secrets(&s->sealing->config->masks, path, bytes, size);
 }
 
 static git_oid seal(const struct store *s, const void *bytes, size_t size, struct buf *sealed)
 {
 	buf_resize(sealed, 0);
 	buf_add(sealed, s->marker.mark, sizeof s->marker.mark);
-	local_key_seal(s->sealing->key, bytes, size, sealed);
+	local_key_seal(s->sealing->config->key, bytes, size, sealed);
 	return object_hash(GIT_OBJECT_BLOB, sealed->data, sealed->len);
 }
 
@@ -121,7 +103,7 @@ int sealing_unseal(const struct store *s, const struct buf *sealed, struct buf *
 {
 	if (!s->sealing)
 		return err_set(e, 0, "it is sealed, and the store was opened without the key");
-	return local_key_open(s->sealing->key, sealed->data + sizeof s->marker.mark,
+	return local_key_open(s->sealing->config->key, sealed->data + sizeof s->marker.mark,
 			      sealed->len - sizeof s->marker.mark, out, e);
 }
 
@@ -134,12 +116,28 @@ static bool was_sealed(struct sealing *g, const git_oid *oid)
 	return known;
 }
 
+/* The formats in which the guard reads a file as of now, or 0. */
+static unsigned masked_formats(struct sealing *g, const struct sealing_file *file)
+{
+	struct stat st;
+
+	/* A session that starts replaces the file with a compact one. */
+	if (g->marks.fd >= 0 && fstat(g->marks.fd, &st) == 0 && !st.st_nlink)
+		marks_close(&g->marks);
+	if (g->marks.fd >= 0)
+		marks_refresh(&g->marks);
+	else if (g->config->marks)
+		marks_open_as(&g->marks, g->config->marks, O_RDONLY, g->config->marks_key,
+			      &(struct err){ 0 });
+	return g->marks.fd < 0 ? 0 : marks_of_file(&g->marks, file->path, file->fd, file->inode);
+}
+
 enum kinship { UNRELATED, SAME_SIZE, SAME_FILE };
 
 /* A file is also marked for its name alone. Without its bytes, that has to do. */
 static bool is_masked(const struct sealing *g, unsigned formats, const void *bytes, size_t size)
 {
-	struct mask_policy policy = mask_config_policy(&g->masks);
+	struct mask_policy policy = mask_config_policy(&g->config->masks);
 	AUTO_MASK_FOUND struct mask_found found = { 0 };
 
 	if (!formats || !bytes || size > MASK_SIZE_MAX)
@@ -152,7 +150,7 @@ static enum kinship kinship_of(struct sealing *g, const struct sealing_file *fil
 			       const void *bytes, size_t size)
 {
 	pthread_mutex_lock(&g->lock);
-	unsigned formats = masked_files_formats(&g->masked, file->path, file->fd, file->inode);
+	unsigned formats = masked_formats(g, file);
 	enum kinship kinship = lineage_may_have_size(&g->lineage, size) ? SAME_SIZE : UNRELATED;
 
 	if ((file->was && lineage_has_blob(&g->lineage, file->was)) ||

@@ -7,17 +7,26 @@
  */
 #pragma once
 
-#include "base/js.h"
+#include "secrets/secret.h"
+#include "session/policy/mask_config.h"
 #include "session/worker/store/store.h"
 
 /* A larger file is never sealed. */
-enum { SEALING_SIZE_MAX = 32 << 20 };
+enum { SEALING_SIZE_MAX = 32 << 20, SEALING_KEY_MAX = 64 };
 
-/* What sealing_open needs, made outside the jail. Add "masks" for mask_config_read. */
-json_t *sealing_config(struct err *e);
+struct sealing_config {
+	const struct secret *key; /* The local key. */
+	struct mask_config masks;
+	/*
+	 * The file, which need not exist yet, in which the guard marks what it masks before it lets
+	 * that be renamed. A scan may meet it only under its new name. Both may be NULL.
+	 */
+	const char *marks;
+	const struct secret *marks_key;
+};
 
-/* Must come before any file is read from the store or hashed for it. */
-int sealing_open(struct store *s, const json_t *config, struct err *e);
+/* Must come before any file is read from the store or hashed for it. Borrows config. */
+int sealing_open(struct store *s, const struct sealing_config *config, struct err *e);
 
 /* Differs when the same files could get other names: with another key or other settings. */
 git_oid sealing_fingerprint(const struct store *s);

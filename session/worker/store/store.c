@@ -8,18 +8,23 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "base/clock.h"
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "secrets/local_key.h"
 #include "session/worker/store/marker.h"
+#include "session/worker/store/progress.h"
 #include "session/worker/store/sealing.h"
 
 #define PACKS "objects/pack"
 #define SCRATCH "scratch"
+
+enum { LOCK_RETRY_US = 5000 };
 
 /* The settings keep a curious `git gc` from making deltas or packing the refs. */
 static const char config_text[] = "[core]\n\trepositoryformatversion = 0\n\tbare = true\n"
@@ -27,11 +32,20 @@ static const char config_text[] = "[core]\n\trepositoryformatversion = 0\n\tbare
 				  "[pack]\n\twindow = 0\n[repack]\n\twriteBitmaps = false\n";
 static const char head_text[] = "ref: refs/heads/none\n";
 
-static int lock(const struct store *s, struct err *e)
+/* flock has no deadline, so it is tried again and again. Waiting for another is no hang. */
+static int lock(const struct store *s, int fd, int how, struct err *e)
 {
-	while (flock(s->dir, LOCK_EX) < 0)
-		if (errno != EINTR)
+	for (int64_t start = clock_ms(); flock(fd, how | LOCK_NB) < 0; usleep(LOCK_RETRY_US)) {
+		if (errno != EWOULDBLOCK)
 			return err_set(e, errno, "lock %s", s->path);
+		if (s->patience_ms >= 0 && clock_ms() - start >= s->patience_ms)
+			return err_set(
+				e, 0,
+				"the checkpoint store is busy: another session or `bellglass gc` "
+				"has held it for %s; try again, or raise checkpoint.timeout",
+				units_show_time(s->patience_ms).text);
+		progress_note();
+	}
 	return 0;
 }
 
@@ -57,7 +71,8 @@ static int create(struct store *s, struct err *e)
 
 static int create_once(struct store *s, struct err *e)
 {
-	if (lock(s, e) < 0 || (marker_load(s, e) < 0 && (e->code != ENOENT || create(s, e) < 0)))
+	if (lock(s, s->dir, LOCK_EX, e) < 0 ||
+	    (marker_load(s, e) < 0 && (e->code != ENOENT || create(s, e) < 0)))
 		return -1;
 	flock(s->dir, LOCK_UN);
 	return 0;
@@ -73,16 +88,16 @@ static int attach(struct store *s, struct err *e)
 	if (file_make_dirs(s->dir, SCRATCH, 0700, e) < 0 || open_directories(s, e) < 0)
 		return -1;
 	/* For store_is_alone. It waits for whoever counts on being so. */
-	if (TEMP_FAILURE_RETRY(flock(s->pack_dir, LOCK_SH)) < 0)
-		return err_set(e, errno, "lock its packs");
-	return store_reload(s, e);
+	return lock(s, s->pack_dir, LOCK_SH, e) < 0 ? -1 : store_reload(s, e);
 }
 
 struct store *store_open(const char *path, struct err *e)
 {
 	struct store *s = xcalloc(1, sizeof *s);
 
-	*s = (struct store){ .path = xstrdup(path), .dir = -1, .pack_dir = -1, .scratch = -1 };
+	*s = (struct store){
+		.path = xstrdup(path), .dir = -1, .pack_dir = -1, .scratch = -1, .patience_ms = -1
+	};
 	if (attach(s, e) == 0)
 		return s;
 	err_wrap(e, "the checkpoint store %s", path);
@@ -208,7 +223,7 @@ int store_begin(struct store *s, struct err *e)
 {
 	if (s->locked)
 		return 0;
-	if (lock(s, e) < 0)
+	if (lock(s, s->dir, LOCK_EX, e) < 0)
 		return -1;
 	s->locked = true;
 	if (recover(s, e) < 0) {

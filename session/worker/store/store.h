@@ -25,6 +25,7 @@ struct store {
 	int dir, pack_dir, scratch;
 	struct pack *packs;
 	size_t pack_count, pack_room;
+	int64_t patience_ms; /* How long the lock is waited for. At first -1, which is for ever. */
 	bool locked, alone;
 	struct pack_writer *writer; /* Set while locked. */
 	struct deflater *deflater;

@@ -6,7 +6,6 @@
 #include <string.h>
 #include <time.h>
 
-#include "backends/sandbox/blocking.h"
 #include "base/clock.h"
 #include "base/dir.h"
 #include "base/fd.h"
@@ -17,43 +16,32 @@
 #include "session/supervisor/modules/checkpoints/staged.h"
 #include "session/supervisor/modules/guard/mapped.h"
 
-enum {
-	HOST_SEARCH_MS = 3,
-	SPANS_MAX = 256,
-	OPEN_FILES_MAX = 4096,
-	OPEN_EACH_MAX = 512,
-	OPEN_SEARCH_MS = 500
-};
+enum { HOST_SEARCH_MS = 3, OPEN_FILES_MAX = 4096, OPEN_EACH_MAX = 512, OPEN_SEARCH_MS = 500 };
 
-json_t *activity_mapped(struct session *s)
+void activity_mapped(struct session *s, struct strv *out)
 {
-	AUTO_STRV struct strv paths = { 0 }, others = { 0 };
+	AUTO_PIDS struct pids all = { 0 };
 
-	mapped_add_inside(s, s->workspace, false, &paths);
+	mapped_add_inside(s, s->workspace, false, out);
 	int64_t deadline = clock_ms() + HOST_SEARCH_MS;
 
-	dir_list_path("/proc", &others);
-	for (size_t i = others.count; i-- && clock_ms() <= deadline;) {
-		long long pid = strtoll(others.items[i], NULL, 10);
-
-		if (pid > 0)
-			mapped_add(s->workspace, pid, false, &paths);
-	}
-	return js_texts(paths.items);
+	process_tree_all(&all);
+	for (size_t i = all.count; i-- && clock_ms() <= deadline;)
+		mapped_add(s->workspace, all.items[i], false, out);
 }
 
-static char *program_of(const char *pid)
+static char *program_of(pid_t pid)
 {
-	AUTO_FREE char *path = xasprintf("/proc/%s/comm", pid);
+	AUTO_FREE char *path = xasprintf("/proc/%d/comm", pid);
 	AUTO_BUF struct buf name = { 0 };
 
 	file_read(AT_FDCWD, path, 64, &name, &(struct err){ 0 });
 	return xstrndup(buf_text(&name), strcspn(buf_text(&name), "\n"));
 }
 
-static void list_open(const char *root, const char *pid, struct strv *out)
+static void list_open(const char *root, pid_t pid, struct strv *out)
 {
-	AUTO_FREE char *folder = xasprintf("/proc/%s/fd", pid);
+	AUTO_FREE char *folder = xasprintf("/proc/%d/fd", pid);
 	AUTO_STRV struct strv fds = { 0 };
 	char path[PATH_MAX];
 
@@ -69,7 +57,15 @@ static void list_open(const char *root, const char *pid, struct strv *out)
 	}
 }
 
-static void add_open(const char *root, const char *pid, json_t *out)
+static void add_file(struct job *job, const struct sandbox_file *file, bool inside)
+{
+	if (job->open_count < OPEN_FILES_MAX)
+		job->open[job->open_count++] =
+			(struct open_file){ xstrdup(file->path), xstrdup(file->program), file->pid,
+					    inside };
+}
+
+static void add_open(const char *root, pid_t pid, struct job *job)
 {
 	AUTO_STRV struct strv paths = { 0 };
 
@@ -78,32 +74,30 @@ static void add_open(const char *root, const char *pid, json_t *out)
 
 	/* bellglass's own hold a file only for a program inside, which is listed itself. */
 	for (size_t i = 0; i < paths.count && !text_starts(program, "bellglass"); i++)
-		json_array_append_new(out, json_pack("{so so sI}", "path", js_text(paths.items[i]),
-						     "program", js_text(program), "pid",
-						     (json_int_t)strtoll(pid, NULL, 10)));
+		add_file(job,
+			 &(struct sandbox_file){
+				 .pid = pid, .program = program, .path = paths.items[i] },
+			 false);
 }
 
-json_t *activity_open_files(struct session *s)
+void activity_open_files(struct session *s, const struct sandbox_file *inside, size_t count,
+			 struct job *job)
 {
-	AUTO_JSON json_t *inside = json_array();
-	AUTO_STRV struct strv pids = { 0 }, all = { 0 };
-	int64_t deadline = clock_ms() + OPEN_SEARCH_MS;
-	json_t *out = json_array();
-
-	if (s->box)
-		sandbox_pids(s->box, inside);
-	for (size_t i = 0; i < json_array_size(inside); i++)
-		strv_addf(&pids, "%lld", (long long)json_integer_value(json_array_get(inside, i)));
-	for (size_t i = 0; i < pids.count && json_array_size(out) < OPEN_FILES_MAX; i++)
-		add_open(s->workspace, pids.items[i], out);
+	AUTO_PIDS struct pids own = { 0 }, all = { 0 };
 	AUTO_FREE char *root = staged_host_path(s, s->workspace);
+	int64_t deadline = clock_ms() + OPEN_SEARCH_MS;
 
-	dir_list_path("/proc", &all);
-	for (size_t i = all.count;
-	     i-- && clock_ms() <= deadline && json_array_size(out) < OPEN_FILES_MAX;)
-		if (strtoll(all.items[i], NULL, 10) > 0 && !strv_has(&pids, all.items[i]))
-			add_open(root, all.items[i], out);
-	return out;
+	job->open = xcalloc(OPEN_FILES_MAX, sizeof *job->open);
+	for (size_t i = 0; i < count; i++)
+		add_file(job, &inside[i], true);
+	if (s->box)
+		sandbox_processes(s->box, &own);
+	for (size_t i = 0; i < own.count; i++)
+		add_open(s->workspace, own.items[i], job);
+	process_tree_all(&all);
+	for (size_t i = all.count; i-- && clock_ms() <= deadline;)
+		if (!pids_has(&own, all.items[i]))
+			add_open(root, all.items[i], job);
 }
 
 static int64_t read_clock(clockid_t clock)
@@ -117,15 +111,15 @@ static int64_t read_clock(clockid_t clock)
 /* Changes whenever any process of the sandbox has run. 0 if that cannot be known. */
 static uint64_t hash_clocks(struct session *s)
 {
-	AUTO_JSON json_t *pids = json_array();
+	AUTO_PIDS struct pids pids = { 0 };
 	uint64_t clocks = 0;
 
 	if (!s->box)
 		return 1;
 	if (backend_contains(s->row))
-		sandbox_pids(s->box, pids);
-	for (size_t i = 0; i < json_array_size(pids); i++) {
-		pid_t pid = (pid_t)json_integer_value(json_array_get(pids, i));
+		sandbox_processes(s->box, &pids);
+	for (size_t i = 0; i < pids.count; i++) {
+		pid_t pid = pids.items[i];
 		clockid_t clock;
 
 		if (clock_getcpuclockid(pid, &clock) != 0)
@@ -135,17 +129,36 @@ static uint64_t hash_clocks(struct session *s)
 	return clocks;
 }
 
-static void extend(struct idleness *i, int64_t until)
+static void add_span(struct idleness *i, int64_t from, int64_t until)
 {
-	json_t *last = json_array_get(i->spans, json_array_size(i->spans) - 1);
+	if (i->count && i->spans[i->count - 1].from == from)
+		i->count--;
+	if (i->count == IDLE_SPANS_MAX)
+		memmove(i->spans, i->spans + 1, --i->count * sizeof *i->spans);
+	i->spans[i->count++] = (struct idle_span){ from, until };
+}
 
-	if (json_integer_value(json_array_get(last, 0)) == i->since) {
-		json_array_set_new(last, 1, json_integer(until));
-		return;
-	}
-	if (json_array_size(i->spans) >= SPANS_MAX)
-		json_array_remove(i->spans, 0);
-	json_array_append_new(i->spans, json_pack("[II]", (json_int_t)i->since, (json_int_t)until));
+void idleness_load(struct idleness *i, const json_t *stored)
+{
+	json_int_t from, until;
+	json_t *span;
+	size_t at;
+
+	*i = (struct idleness){ .since = js_int(stored, "idle_since", 0), .clocks = 1 };
+	json_array_foreach (json_object_get(stored, "idle"), at, span)
+		if (json_unpack(span, "[II]", &from, &until) == 0)
+			add_span(i, from, until);
+}
+
+void idleness_save(const struct idleness *i, const struct session *s, json_t *stored)
+{
+	json_t *spans = json_array();
+
+	for (const struct idle_span *span = i->spans; span < i->spans + i->count; span++)
+		json_array_append_new(
+			spans, json_pack("[II]", (json_int_t)span->from, (json_int_t)span->until));
+	json_object_set_new(stored, "idle", spans);
+	js_set_int(stored, "idle_since", s->box ? 0 : i->since);
 }
 
 /*
@@ -157,7 +170,7 @@ void idleness_sample(struct idleness *i, struct session *s)
 	uint64_t clocks = hash_clocks(s);
 
 	if (i->since && clocks && clocks == i->clocks)
-		extend(i, until);
+		add_span(i, i->since, until);
 	else
 		i->since = read_clock(CLOCK_REALTIME);
 	i->clocks = clocks;

@@ -2,25 +2,34 @@
 #pragma once
 
 #include "session/supervisor/core/session.h"
+#include "session/worker/messages.h"
+
+enum { IDLE_SPANS_MAX = 256 };
 
 /*
- * The workspace's files that are mapped shared and writable, as an array of paths. Every process of
- * the sandbox is asked, and then for a few milliseconds the host's, newest first.
+ * Adds the workspace's files that are mapped shared. Every process of the sandbox is asked, and
+ * then for a few milliseconds the host's, newest first.
  */
-json_t *activity_mapped(struct session *s);
+void activity_mapped(struct session *s, struct strv *out);
 
-/* An array of {path, program, pid} for the workspace's files that programs have open. */
-json_t *activity_open_files(struct session *s);
+/* Lists in job->open the files that the host's processes have open, and those of a guest's. */
+void activity_open_files(struct session *s, const struct sandbox_file *inside, size_t count,
+			 struct job *job);
 
 /*
  * The times in which nothing in the sandbox ran, so that a file that changed then was changed from
  * outside. inotify does not say who wrote; the processes' CPU clocks can say who did not.
  */
 struct idleness {
-	json_t *spans;   /* [from, until] in nanoseconds, oldest first. */
+	struct idle_span spans[IDLE_SPANS_MAX]; /* Oldest first. */
+	size_t count;
 	int64_t since;   /* When the present span began, or 0 if there is none. */
 	uint64_t clocks; /* Of the CPU clocks at that time. */
 };
+
+/* As the members "idle" and "idle_since" of a stored object. */
+void idleness_load(struct idleness *i, const json_t *stored);
+void idleness_save(const struct idleness *i, const struct session *s, json_t *stored);
 
 /* Looks at the clocks. Without a sandbox, all time is idle. */
 void idleness_sample(struct idleness *i, struct session *s);

@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "session/supervisor/modules/checkpoints/state.h"
 
 /* -1 names the one that waits for its checkpoint. */
 static char *path_of(const struct session *s, int64_t id)
@@ -22,27 +23,50 @@ static int open_saved(const struct session *s, int64_t id)
 	return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-int memory_save(struct session *s, sandbox_done *done, void *arg, struct err *e)
+static void drop_unkept(const struct session *s)
 {
-	if (!s->box)
-		return err_set(e, 0, "the session has ended, so it has no memory to save");
 	AUTO_FREE char *path = path_of(s, -1);
 
-	if (mkdir(path, 0700) < 0)
-		return errno == EEXIST ? err_set(e, 0, "its memory is being saved already")
-				       : err_set(e, errno, "make %s", path);
-	AUTO_FD int dir = open_saved(s, -1);
-
-	sandbox_save(s->box, dir, done, arg);
-	return 0;
+	file_remove_tree(AT_FDCWD, path, &(struct err){ 0 });
 }
 
-void memory_keep(struct session *s, int64_t id)
+static void on_saved(void *op, const struct err *why)
 {
-	AUTO_FREE char *from = path_of(s, -1), *to = path_of(s, id);
+	if (why)
+		drop_unkept(((struct operation *)op)->session);
+	operation_frozen(op, why);
+}
 
-	if (id < 0 || rename(from, to) < 0)
-		file_remove_tree(AT_FDCWD, from, &(struct err){ 0 });
+void memory_save(struct operation *op, operation_step *next)
+{
+	struct session *s = op->session;
+	AUTO_FREE char *path = s->box ? path_of(s, -1) : NULL;
+	AUTO_FD int dir = path && mkdir(path, 0700) == 0 ? open_saved(s, -1) : -1;
+
+	op->next = next;
+	if (dir >= 0) {
+		sandbox_save(s->box, dir, on_saved, op);
+		return;
+	}
+	if (path)
+		err_set(&op->error, errno, "make %s", path);
+	else
+		err_set(&op->error, 0, "the session has ended, so it has no memory to save");
+	next(op);
+}
+
+void memory_keep(struct operation *op)
+{
+	struct session *s = op->session;
+	AUTO_FREE char *from = path_of(s, -1), *to = path_of(s, js_int(op->reply, "id", 0));
+
+	if (!operation_failed(op) && !s->files->frozen)
+		err_set(&op->error, 0,
+			"it has the files but not the processes, which had to run "
+			"again first; raise checkpoint.timeout");
+	if (!operation_failed(op) && rename(from, to) < 0)
+		err_set(&op->error, errno, "keep the processes");
+	drop_unkept(s);
 }
 
 bool memory_exists(const struct session *s, int64_t id)
@@ -52,44 +76,42 @@ bool memory_exists(const struct session *s, int64_t id)
 	return dir >= 0;
 }
 
-void memory_rolled_back(json_t *report, const struct err *why)
+static void end_with_note(struct operation *op, const char *note)
 {
-	AUTO_FREE char *text =
+	json_array_append_new(json_object_get(op->reply, "notes"), js_text(note));
+	operation_end(op);
+}
+
+static void on_restored(void *arg, const struct err *why)
+{
+	struct operation *op = arg;
+	AUTO_FREE char *failure =
 		why ? xasprintf("the processes could not go back, and run on: %s", why->text)
-		    : xstrdup("the processes went back too; undo brings back only files");
+		    : NULL;
 
-	json_array_append_new(json_object_get(report, "notes"), js_text(text));
 	if (why)
-		js_set_int(report, "failed", 1);
+		js_set_int(op->reply, "failed", 1);
+	end_with_note(op,
+		      why ? failure : "the processes went back too; undo brings back only files");
 }
 
-static bool restore(struct session *s, int64_t id, sandbox_done *done, void *arg)
+void memory_roll_back(struct operation *op)
 {
-	AUTO_FD int dir = open_saved(s, id);
+	struct session *s = op->session;
+	const struct job *job = &op->job;
+	AUTO_FD int dir = s->box && job->kind == JOB_ROLLBACK ? open_saved(s, job->id) : -1;
 
-	sandbox_restore(s->box, dir, done, arg);
-	return true;
-}
-
-bool memory_roll_back(struct session *s, const json_t *args, json_t *report, sandbox_done *done,
-		      void *arg)
-{
-	json_t *notes = json_object_get(report, "notes");
-	int64_t id = js_int(report, "id", -1);
-
-	if (id != js_int(args, "id", -1) || !memory_exists(s, id))
-		return false;
-	if (json_array_size(json_object_get(args, "paths")) || js_bool(args, "keep_git") ||
-	    js_bool(args, "keep_outside") || js_int(report, "failed", 0))
-		json_array_append_new(
-			notes,
-			json_string("the processes run on, because not every file goes back"));
-	else if (js_bool(args, "dry_run"))
-		json_array_append_new(
-			notes,
-			json_string("the processes go back too, and those started since end; "
-				    "undo brings back only files"));
+	if (operation_failed(op) || dir < 0)
+		operation_end(op);
+	else if (job->paths.count || job->keep_git || job->keep_outside ||
+		 js_int(op->reply, "failed", 0))
+		end_with_note(op, "the processes run on, because not every file goes back");
+	else if (job->dry_run)
+		end_with_note(op, "the processes go back too, and those started since end; "
+				  "undo brings back only files");
+	else if (!s->files->frozen)
+		on_restored(op,
+			    &(struct err){ 0, "the files took longer than checkpoint.timeout" });
 	else
-		return restore(s, id, done, arg);
-	return false;
+		sandbox_restore(s->box, dir, on_restored, op);
 }

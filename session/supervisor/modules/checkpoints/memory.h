@@ -3,16 +3,14 @@
  */
 #pragma once
 
-#include "session/supervisor/core/session.h"
+#include "session/supervisor/modules/checkpoints/operation.h"
 
-/* Saves them and leaves the sandbox frozen, or fails and leaves it running. */
-int memory_save(struct session *s, sandbox_done *done, void *arg, struct err *e);
+/* As operation_freeze, but it saves them too. */
+void memory_save(struct operation *op, operation_step *next);
 
-/* Files what was saved last under a checkpoint's number; with -1, drops it. */
-void memory_keep(struct session *s, int64_t id);
+/* Files what was saved under the new checkpoint's number. If it cannot, the operation fails. */
+void memory_keep(struct operation *op);
 bool memory_exists(const struct session *s, int64_t id);
 
-/* After a rollback's files, with the sandbox still frozen; or after its preview. Adds a note. */
-bool memory_roll_back(struct session *s, const json_t *args, json_t *report, sandbox_done *done,
-		      void *arg);
-void memory_rolled_back(json_t *report, const struct err *why);
+/* The last step of a rollback or its preview. Adds a note. */
+void memory_roll_back(struct operation *op);

@@ -16,7 +16,6 @@
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/guard/guarded.h"
-#include "session/worker/past/prune.h"
 
 enum { READS_SHOWN = 1000, SEEN_MS = 250, RETRY_MS = 500, QUIET_RETRIES = 2, PATH_SHOWN = 300 };
 
@@ -142,7 +141,7 @@ int recording_open(struct recording *r, struct session *s, bool starting, bool f
 	if (r->dir < 0)
 		return starting ? err_set(e, errno, "open the change log") : 0;
 	AUTO_FD int mark =
-		first ? openat(r->dir, PRUNE_FIRST_PENDING, O_WRONLY | O_CREAT | O_CLOEXEC, 0600)
+		first ? openat(r->dir, LOG_FIRST_PENDING, O_WRONLY | O_CREAT | O_CLOEXEC, 0600)
 		      : -1;
 
 	return first && mark < 0 ? err_set(e, errno, "begin the change log") : 0;

@@ -10,20 +10,11 @@
 
 #define STAGED "staged"
 
-char *staged_root(const struct session *s)
-{
-	if (!js_bool(s->files->saved, "staged"))
-		return NULL;
-	AUTO_FREE char *real = realpath(s->path, NULL);
-
-	return xasprintf("%s/" STAGED, real ? real : s->path);
-}
-
 char *staged_host_path(const struct session *s, const char *path)
 {
-	AUTO_FREE char *root = paths_within(path, s->workspace) ? staged_root(s) : NULL;
-
-	return root ? xasprintf("%s%s", root, path + strlen(s->workspace)) : xstrdup(path);
+	if (!js_bool(s->files->saved, "staged") || !paths_within(path, s->workspace))
+		return xstrdup(path);
+	return xasprintf("%s/" STAGED "%s", s->path, path + strlen(s->workspace));
 }
 
 int staged_plan(struct session *s, struct err *e)

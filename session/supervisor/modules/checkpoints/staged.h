@@ -3,9 +3,6 @@
 
 #include "session/supervisor/core/session.h"
 
-/* The copy's directory, to be freed. NULL if the session is not staged. */
-char *staged_root(const struct session *s);
-
 /* Where on the host a path that the sandbox sees really is, to be freed. */
 char *staged_host_path(const struct session *s, const char *path);
 

@@ -1,0 +1,210 @@
+/* The supervisor's end of the worker: its set-up, its events and its replacement. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/fd.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "secrets/local_key.h"
+#include "session/records/registry.h"
+#include "session/records/store_record.h"
+#include "session/supervisor/core/control.h"
+#include "session/supervisor/core/journal.h"
+#include "session/supervisor/modules/checkpoints/staged.h"
+#include "session/supervisor/modules/checkpoints/state.h"
+#include "session/supervisor/modules/masks/module.h"
+
+enum { REOPENS_MAX = 3, TIMEOUT_MIN_MS = 1000 };
+
+static void warn_of_neighbours(struct session *s)
+{
+	AUTO_JSON json_t *records = registry_list(&(struct err){ 0 }),
+			 *here = js_text(s->workspace);
+	json_t *record;
+	size_t i;
+
+	json_array_foreach (records, i, record)
+		if (js_is(record, "state", "running") && !js_is(record, "name", s->name) &&
+		    json_equal(json_object_get(record, "workspace"), here))
+			session_notice(
+				s, "session %s is running in this directory too: %s",
+				js_str(record, "name", ""),
+				s->files->recording.dir < 0
+					? "each will see, and can roll back, the other's edits"
+					: "its edits will count as yours");
+}
+
+static void set_topic(struct session *s, const char *topic, json_t **kept, const char *json)
+{
+	json_decref(*kept);
+	*kept = json_loads(json, 0, NULL);
+	control_changed(s, topic);
+}
+
+static void on_event(void *arg, struct message *m)
+{
+	struct session *s = arg;
+	const struct worker_event *event = m->body;
+
+	if (event->kind == WORKER_NOTICE)
+		session_notice(s, "%s", event->text);
+	else if (event->kind == WORKER_CHANGES)
+		set_topic(s, "changes", &s->files->changes, event->text);
+	else if (event->kind == WORKER_CHECKPOINTS)
+		set_topic(s, "checkpoints", &s->files->checkpoints, event->text);
+	else if (event->kind == WORKER_CHECKPOINT)
+		journal_add(s, "checkpoint", json_loads(event->text, 0, NULL));
+	else if (event->kind == WORKER_PROGRESS && !s->files->unheeded)
+		session_progress(s, "reading the workspace", event->done, event->total);
+	else if (event->kind == WORKER_SLOW)
+		s->files->slow = true;
+	else if (event->kind == WORKER_SHARED)
+		warn_of_neighbours(s);
+	else if (event->kind == WORKER_EDITED && s->box)
+		workspace_sample(s);
+	else if (event->kind == WORKER_QUIET && s->box)
+		workspace_went_quiet(s);
+}
+
+static void reopen_frozen(struct operation *op)
+{
+	operation_run(op, operation_end);
+}
+
+static void reopen_locked(struct operation *op)
+{
+	if (operation_failed(op))
+		operation_end(op);
+	else
+		operation_freeze(op, reopen_frozen);
+}
+
+/* Without a change log, it may find any session's rollback to finish. */
+static void reopen(struct operation *op)
+{
+	struct session *s = op->session;
+
+	if (session_confirm_workspace(s, &op->error) < 0) {
+		operation_end(op);
+		return;
+	}
+	op->error = (struct err){ 0 };
+	if (s->box && s->files->recording.dir < 0)
+		operation_ask(op, JOB_LOCK, reopen_locked);
+	else
+		operation_run(op, operation_end);
+}
+
+static int on_started(void *arg, struct err *e)
+{
+	struct session *s = arg;
+	struct workspace *w = s->files;
+	struct worker_setup setup = w->setup;
+	AUTO_SECRET struct secret *local = local_key_load(e);
+	AUTO_SECRET struct secret *marks = local ? masks_key(s, e) : NULL;
+	AUTO_FD int one = setup.local_key.fd = marks ? secret_pipe(local, e) : -1;
+	AUTO_FD int other = setup.marks_key.fd = one < 0 ? -1 : secret_pipe(marks, e);
+
+	if (other < 0)
+		return -1;
+	channel_send(helper_channel(w->worker), MESSAGE_AT(worker_setup, &setup));
+	/* If opening is what kills them, the next job has to do without. */
+	if (w->restarts && w->restarts <= REOPENS_MAX)
+		operation_queue(operation_new(s, NULL, JOB_OPEN), reopen, true);
+	return 0;
+}
+
+static void on_lost(void *arg, const char *why)
+{
+	struct session *s = arg;
+	struct operation *op = STAILQ_FIRST(&s->files->operations);
+
+	s->files->restarts++;
+	if (op && op->asking && !operation_failed(op))
+		err_set(&op->error, 0, "the checkpoint worker %s; try again", why);
+	session_notice(s, "the checkpoint worker %s, and was started again", why);
+}
+
+static void on_failed(void *arg, const struct err *why)
+{
+	struct session *s = arg;
+	struct operation *op = STAILQ_FIRST(&s->files->operations);
+
+	s->files->gone = *why;
+	if (op && op->asking)
+		op->error = *why;
+}
+
+/* A glob may also be given as an absolute path, as a shell completes it. */
+static void add_globs(const struct session *s, const char *key, struct strv *out)
+{
+	for (const struct setting *at = NULL; (at = settings_next(s->settings, key, at));)
+		strv_add(out,
+			 at->value + (paths_within(at->value, s->workspace) ? strlen(s->workspace)
+									    : 0));
+}
+
+static void add_if_below(const struct session *s, const char *path, struct strv *out)
+{
+	if (path && paths_within(path, s->workspace) && path[strlen(s->workspace)])
+		strv_add(out, path + strlen(s->workspace) + 1);
+}
+
+/* A store that held itself would grow with every checkpoint, and a recording with every frame. */
+static void add_own_paths(const struct session *s, struct strv *out)
+{
+	for (int kind = 0; kind < PATHS_KINDS; kind++) {
+		AUTO_FREE char *path = paths_of((enum paths_kind)kind, NULL, &(struct err){ 0 });
+		AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
+
+		add_if_below(s, real, out);
+	}
+	add_if_below(s, settings_text(s->settings, "terminal.record"), out);
+}
+
+int workspace_start_worker(struct session *s, bool running, struct err *e)
+{
+	static const struct handler handlers[] = { { worker_event_layout, on_event }, { 0 } };
+	static const struct helper_spec spec = { "bellglass-worker", "the checkpoint worker",
+						 handlers,           .started = on_started,
+						 .lost = on_lost,    .failed = on_failed };
+	struct workspace *w = s->files;
+	int64_t timeout = settings_number(s->settings, "checkpoint.timeout");
+
+	w->setup = (struct worker_setup){
+		.name = s->name,
+		.session = s->path,
+		.root = staged_host_path(s, s->workspace),
+		.real = js_bool(w->saved, "staged") ? s->workspace : NULL,
+		.store = store_record_path(w->saved, e),
+		.history = js_str(w->saved, "key", ""),
+		.logged = w->recording.dir >= 0,
+		.watch = running,
+		.max_file = (uint64_t)settings_number(s->settings, "checkpoint.max-file"),
+		.max_store = (uint64_t)settings_number(s->settings, "checkpoint.max-store"),
+		.keep_ms = settings_number(s->settings, "checkpoint.keep"),
+		.quiet_ms = settings_number(s->settings, "checkpoint.quiet"),
+		.timeout_ms = MAX(timeout, TIMEOUT_MIN_MS),
+		.marks = masks_marks_path(s),
+	};
+	add_globs(s, "checkpoint.skip", &w->setup.skip);
+	add_globs(s, "checkpoint.cover", &w->setup.cover);
+	add_own_paths(s, &w->setup.own);
+	masks_config(s, &w->setup.masks);
+	return w->setup.store ? helper_start(&w->worker, s->loop, &spec, s, e) : -1;
+}
+
+void workspace_stop_worker(struct session *s)
+{
+	struct workspace *w = s->files;
+
+	err_set(&w->gone, 0, "the session is ending");
+	helper_free(mem_take(&w->worker));
+	free(w->setup.root);
+	free(w->setup.store);
+	free(w->setup.marks);
+	strv_free(&w->setup.skip);
+	strv_free(&w->setup.cover);
+	strv_free(&w->setup.own);
+	mask_config_free(&w->setup.masks);
+}
