@@ -54,6 +54,7 @@ struct changelog worker_log_since(const struct worker *w, const json_t *checkpoi
 {
 	return (struct changelog){ .dir = w->log_dir,
 				   .key = w->writer.key,
+				   .history = &w->history,
 				   .after = js_int(checkpoint, "epoch", 0) };
 }
 

@@ -202,17 +202,50 @@ static int apply_noting(struct rollback *r, struct plan *p, json_t *report, size
 	return result;
 }
 
+static bool overrules_the_user(const struct past *past)
+{
+	for (const struct past_node *node = past->all; node; node = node->next)
+		if (node->rewind.overruled)
+			return true;
+	return false;
+}
+
+static int apply_afresh(struct rollback *r, bool everything, json_t *report, size_t *failed,
+			struct err *e)
+{
+	AUTO_TAKEBACK struct takeback t = { .plan.temporary = r->temporary };
+
+	if (plan_takeback(r->worker, &t, r->target, r->record, everything, e) < 0)
+		return -1;
+	return apply_noting(r, &t.plan, report, failed, e);
+}
+
+/* The session's changes go first and the user's after them, so that the log tells the two apart. */
+static int apply_log(struct rollback *r, struct takeback *t, json_t *report, size_t *failed,
+		     struct err *e)
+{
+	if (!r->everything || !overrules_the_user(&t->past))
+		return apply_noting(r, &t->plan, report, failed, e);
+	if (apply_afresh(r, false, NULL, &(size_t){ 0 }, e) < 0)
+		return -1;
+	log_set_discards(&r->worker->writer, true);
+	return apply_afresh(r, true, report, failed, e);
+}
+
 /* Under `everything`, the checkpoint then takes back what is left: the user's own changes. */
 static int carry_out(struct rollback *r, struct takeback *t, json_t *report, struct err *e)
 {
 	struct worker *w = r->worker;
 	size_t failed = 0;
 
+	if (r->everything)
+		json_object_set(r->record, "to_epoch", json_object_get(r->target, "epoch"));
 	if (rollback_save_present(r, r->everything, e) < 0 || write_intent(r, e) < 0)
 		return -1;
-	int result = apply_noting(r, &t->plan, report, &failed, e);
+	int result = apply_log(r, t, report, &failed, e);
 
 	unlinkat(w->log_dir, LOG_INTENT, 0);
+	log_set_discards(&w->writer, r->everything);
 	if (result < 0 || (r->everything && (rollback_plan(r, false, e) < 0 ||
 					     apply_noting(r, &r->plan, report, &failed, e) < 0)))
 		return -1;

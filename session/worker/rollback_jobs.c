@@ -72,6 +72,7 @@ static int finish_intent(struct worker *w, const json_t *intent, struct err *e)
 		json_object_set_new_nocheck(kept, kept_paths.items[i], json_true());
 	p.kept = kept;
 	p.from = &from;
+	log_set_discards(&w->writer, json_object_get(json_object_get(intent, "from"), "to_epoch"));
 	p.temporary = js_str(intent, "temporary", "");
 	if (worker_update(w, e) < 0 || plan_make(&p, e) < 0 || apply_plan(&p, &failed, e) < 0)
 		return -1;
@@ -384,6 +385,16 @@ json_t *job_undo(struct worker *w, const struct job *job, struct err *e)
 	return roll_back(&r, e);
 }
 
+static bool has_users_edits(struct worker *w, const json_t *since, const char *path,
+			    const struct entry *before, const struct entry *now)
+{
+	AUTO_AUTHORS struct authors authors = worker_authors(w, since, NULL);
+
+	authors_want(&authors, path, before, now);
+	return worker_knows_authors(w, since) && authors_find(&authors, &(struct err){ 0 }) == 0 &&
+	       authors_of(&authors, path) & BY_USER;
+}
+
 static json_t *revert_hunk(struct rollback *r, const char *path, const char *old_path,
 			   struct err *e)
 {
@@ -409,6 +420,8 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 		plan_free(&r->plan);
 		return roll_back(r, e);
 	}
+	log_set_discards(&w->writer,
+			 has_users_edits(w, r->target, path, entry_ref_get(&before), now.live));
 	plan_add_bytes(&r->plan, path, now.live, now.live, &bytes);
 	json_t *report = report_plan(&r->plan, NULL, NULL);
 

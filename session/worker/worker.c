@@ -367,6 +367,7 @@ json_t *worker_run_job(struct worker *w, const struct job *job, struct err *e)
 		     (job->kind == JOB_STAGE || worker_ensure_first(w, e) == 0);
 	json_t *reply = ready && check_preview(w, *job, e) == 0 ? run(w, job, e) : NULL;
 
+	log_set_discards(&w->writer, false);
 	if (!reply || (job->kind != JOB_LOCK && job->kind != JOB_GATHER))
 		store_end(w->store);
 	return reply;

@@ -68,6 +68,72 @@ def test_everything_takes_back_the_users_edits_too(world):
     assert authors(session, **{"from": 0})["mine"] == "user"
 
 
+def files_of(world):
+    return {name: world.read(name) for name in os.listdir(world.workspace)}
+
+
+@pytest.mark.parametrize("how", ["everything", "revert"])
+def test_discarded_edits_stay_discarded(world, how):
+    for name in ["overwritten", "deleted", "binary"]:
+        world.write(name, LINES)
+    session = edit_side_by_side(world)
+    world.host("echo mine | tee overwritten new; rm deleted")
+    session.sh("echo agent > overwritten; printf 'a\\0' > binary")
+    middle = checkpoint(session)
+    world.host("printf 'b\\0' > binary; echo later >> mine")
+    if how == "everything":
+        roll_back(session, 0, "--everything")
+    for path in authors(session) if how == "revert" else []:
+        assert session.connect().call("revert", path=path)["failed"] == 0
+    start = files_of(world)
+    assert set(start.values()) == {LINES} and len(start) == 7
+    session.sh("echo again | tee -a mine shared binary")
+    assert authors(session, **{"from": 0}) == dict.fromkeys(["mine", "shared", "binary"], "agent")
+    assert session.json("rollback", 0, "--yes")["conflicts"] == []
+    assert files_of(world) == start
+    roll_back(session, middle)
+    assert world.read("shared") == LINES.replace("line 0", "line 0 agent")
+    assert world.read("mine") == LINES
+
+
+@pytest.mark.parametrize("back", [["undo"], ["rollback", 1]], ids=["undo", "rollback"])
+def test_discarded_edits_that_were_brought_back_are_the_users_again(world, back):
+    session = edit_side_by_side(world)
+    before = files_of(world)
+    roll_back(session, 0, "--everything")
+    session.run(*back, "--yes")
+    assert files_of(world) == before
+    roll_back(session)
+    assert world.read("mine") == world.read("shared") == LINES.replace("39", "39 mine")
+    assert world.read("agents") == LINES
+
+
+def test_discarding_some_edits_keeps_the_others(world):
+    world.write("f", LINES)
+    session = world.start()
+    world.host("sed -i '1s/$/ early/' f")
+    session.sh("sed -i '10s/$/ agent/' f")
+    base = checkpoint(session)
+    world.host("sed -i '20s/$/ dropped/' f")
+    roll_back(session, base, "--everything")
+    world.host("sed -i '30s/$/ hunk/; 40s/$/ kept/' f")
+    control, bounds = session.connect(), {"path": "f", "from": base}
+    version = control.call("hunks", **bounds)["version"]
+    assert control.call("revert", hunk=0, version=version, **bounds)["failed"] == 0
+    assert session.json("rollback", 0, "--yes")["conflicts"] == []
+    assert world.read("f") == LINES.replace("line 0", "line 0 early").replace("39", "39 kept")
+
+
+@pytest.mark.parametrize(
+    ("how", "words"), [((), "but a rollback covers them"), (BARE, "no rollback can restore them")]
+)
+def test_the_summary_says_whether_left_out_paths_can_go_back(world, how, words):
+    world.write("node_modules/a", "old\n")
+    said = world.run(*how, "--headless", "sh", "-c", "echo new > node_modules/a").stderr
+    assert f"{words}: node_modules" in said
+    assert ("to roll back" in said) == (not how)
+
+
 def test_a_patch_names_its_authors_and_can_be_split(world):
     world.write("shared", LINES)
     world.host("cp -a . ../copy")

@@ -130,6 +130,7 @@ void summary_print(const char *name, const json_t *ending, bool brief)
 	const json_t *hosts = json_object_get(summary, "hosts");
 	const json_t *secrets = json_object_get(summary, "secrets");
 	struct strv left_out = { 0 };
+	bool staged = js_bool(summary, "staged"), undoable = !staged && js_bool(summary, "authors");
 	bool changed = js_int(summary, "file_count", 0) > 0;
 
 	js_to_strv(json_object_get(summary, "left_out"), &left_out);
@@ -141,7 +142,11 @@ void summary_print(const char *name, const json_t *ending, bool brief)
 		return;
 	print_notice("session %s ended with status %" PRId64, name, js_int(ending, "status", 0));
 	print_files(summary);
-	print_list("changed, but in no checkpoint", &left_out);
+	changed |= undoable && left_out.count;
+	print_list(staged     ? "also changed, but never applied"
+		   : undoable ? "also changed, not in the diff, but a rollback covers them"
+			      : "also changed, and no rollback can restore them",
+		   &left_out);
 	if (!brief) /* Without a screen, a notice has said so. */
 		print_beside(json_object_get(summary, "beside"));
 	print_hosts(hosts, "hosts reached", "allowed");
@@ -150,5 +155,5 @@ void summary_print(const char *name, const json_t *ending, bool brief)
 	print_hosts(hosts, "never answered", "missed");
 	print_secrets(secrets);
 	if (changed)
-		print_next_steps(name, js_bool(summary, "staged"));
+		print_next_steps(name, staged);
 }

@@ -14,6 +14,8 @@
 #include "base/fd.h"
 #include "base/reader.h"
 
+enum { DISCARDS = 0x80 };
+
 /* Wraps around for the absurd times that anyone can give a file. */
 static int64_t nanoseconds(const struct timespec *time)
 {
@@ -106,7 +108,7 @@ void log_encode_entry(const struct log_entry *entry, struct buf *out)
 	log_encode_after(&entry->after, out);
 	buf_number(out, (uint64_t)entry->time, 8);
 	put_status(out, &entry->before);
-	buf_number(out, entry->image, 1);
+	buf_number(out, entry->image | (entry->discards ? DISCARDS : 0), 1);
 	buf_number(out, length, 4);
 	buf_add(out, entry->path, length);
 	end_record(out, start, entry->data, entry->size);
@@ -213,6 +215,8 @@ static bool take_entry(struct reader *r, struct log_entry *out)
 	out->time = (int64_t)reader_number(r, 8);
 	out->before = take_status(r);
 	out->image = reader_u8(r);
+	out->discards = out->image & DISCARDS;
+	out->image &= DISCARDS - 1;
 	struct reader path = reader_field(r, 4, UINT32_MAX);
 
 	out->path = (const char *)path.at;

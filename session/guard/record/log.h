@@ -73,6 +73,7 @@ struct log_entry {
 	int64_t time;
 	struct status before; /* For a rename, of what moves. */
 	uint8_t image;
+	bool discards;    /* In the top bit of that: a rollback takes back the user's own edit. */
 	const char *path; /* With a 32-bit length and its NUL. */
 	const char *data; /* The rest of the record. */
 	size_t size;

@@ -55,6 +55,7 @@ static int append_entry(struct log_writer *w, const struct file_ref *file, enum 
 	struct log_entry entry = { .type = LOG_CHANGE,
 				   .time = log_now(),
 				   .before = status_of(&file->st),
+				   .discards = w->discards,
 				   .path = file->path };
 	bool has_contents = S_ISREG(file->st.st_mode) || S_ISLNK(file->st.st_mode);
 	uint64_t offset = w->end;

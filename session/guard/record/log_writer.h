@@ -23,7 +23,7 @@ struct log_writer {
 	uint64_t number, end;    /* Of the segment. With an end of 0 there is none. */
 	int fd;
 	struct pathmap paths;
-	bool moved, unsaved;
+	bool moved, unsaved, discards;
 	bool noted;             /* The last change is in the log, saved or not. */
 	uint64_t edit_bytes[2]; /* Spent on new files, and on those that existed. */
 	uint64_t move;          /* The entry of the rename that has begun, or 0. */
@@ -43,5 +43,8 @@ int log_begin(struct log_writer *w, const struct file_change *change, bool unsav
 
 /* Call it after the change, and before the next one begins. `error` is 0 or why it failed. */
 void log_end(struct log_writer *w, const struct file_change *change, int error);
+
+/* Sets `discards` in the entries that follow. */
+void log_set_discards(struct log_writer *w, bool discards);
 
 void log_writer_free(struct log_writer *w);

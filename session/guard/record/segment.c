@@ -105,6 +105,13 @@ struct log_name segment_inode_key(ino_t inode)
 	return key;
 }
 
+void log_set_discards(struct log_writer *w, bool discards)
+{
+	if (discards != w->discards)
+		segment_close(w); /* So that no change joins an entry of the other kind. */
+	w->discards = discards;
+}
+
 void log_writer_free(struct log_writer *w)
 {
 	segment_close(w);

@@ -13,7 +13,8 @@ struct log_position {
 struct changelog {
 	int dir;
 	const struct secret *key;
-	int64_t after, until; /* Epochs. An `until` of 0 is the present. */
+	const struct history *history; /* May be NULL. Tells which rollbacks still stand. */
+	int64_t after, until;          /* Epochs. An `until` of 0 is the present. */
 
 	struct log_segment *segments;
 	size_t segment_count;

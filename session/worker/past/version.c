@@ -6,7 +6,7 @@
 #include <sys/param.h>
 
 #include "base/mem.h"
-#include "session/worker/store/store.h"
+#include "session/worker/store/history.h"
 
 /* A change that was never finished can have gone on for about this long. */
 #define UNFINISHED_NS INT64_C(5000000000)
@@ -202,11 +202,35 @@ void rewind_settle(const struct rewinder *w, struct rewind *r)
 		r->conflict = merge_out(w, r, then);
 }
 
+/*
+ * What the user has discarded comes back only if that very rollback is taken back. Otherwise the
+ * discarding is an edit of theirs, and it left the file as it was at the rollback's target.
+ */
+static bool is_discarded(const struct rewinder *w, struct rewind *r, const struct log_entry *entry)
+{
+	bool opened = S_ISDIR(entry->before.mode) && entry->before.mode == entry->after.status.mode;
+
+	if (r->void_from && entry->segment->number >= r->void_from)
+		return true;
+	if (!entry->discards || opened || !w->log->history)
+		return false;
+	const json_t *rollback =
+		history_rollback_at(w->log->history, (int64_t)entry->segment->number);
+
+	if (js_int(rollback, "epoch", 0) <= w->log->after)
+		return false;
+	if (js_int(rollback, "to_epoch", -1) >= w->log->after)
+		r->void_from = (uint64_t)js_int(rollback, "to_epoch", 0) + 1;
+	return true;
+}
+
 void rewind_step(const struct rewinder *w, struct rewind *r, const struct log_entry *entry,
 		 bool force)
 {
 	const struct status *after = &entry->after.status;
 
+	if (is_discarded(w, r, entry))
+		return;
 	/* Changes with nobody else's in between are merged out as one. */
 	if (r->before && follows(r->before, entry)) {
 		step_back(r->before, entry, mode_after(r->before, entry));
@@ -219,6 +243,8 @@ void rewind_step(const struct rewinder *w, struct rewind *r, const struct log_en
 			  (entry->after.state != LOG_DONE || entry->before.size == after->size ||
 			   !S_ISREG(after->mode));
 
+	r->overruled |= force && (!follows(&r->now, entry) ||
+				  r->now.status.mode != mode_after(&r->now, entry));
 	if (follows(&r->now, entry) || (force && entry->image != IMAGE_PREFIX)) {
 		step_back(&r->now, entry, force ? r->now.status.mode : mode_after(&r->now, entry));
 		r->since = entry->time;

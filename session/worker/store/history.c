@@ -141,6 +141,28 @@ json_t *history_find(const struct history *h, int64_t id, struct err *e)
 	return NULL;
 }
 
+const json_t *history_rollback_at(const struct history *h, int64_t segment)
+{
+	size_t count = json_array_size(h->records), at = count;
+	const json_t *found = NULL;
+
+	while (at && js_int(found, "epoch", segment) >= segment)
+		found = json_array_get(h->records, --at);
+	int64_t id = js_int(found, "id", 0), below = INT64_MAX;
+
+	while (count-- > at + 1) {
+		const json_t *later = json_array_get(h->records, count);
+
+		if (js_int(later, "id", 0) >= below)
+			continue; /* It was undone. */
+		if (js_int(later, "to", -1) == id)
+			return NULL;
+		if (js_is(later, "kind", "undo"))
+			below = js_int(later, "to", 0);
+	}
+	return js_is(found, "kind", "rollback") && id < below ? found : NULL;
+}
+
 struct entry history_root(const json_t *record)
 {
 	struct entry root = { .name = "", .kind = ENTRY_DIR };

@@ -29,6 +29,12 @@ void history_free(struct history *h);
 json_t *history_find(const struct history *h, int64_t id, struct err *e);
 json_t *history_last(const struct history *h);
 
+/*
+ * The checkpoint before the rollback that wrote a segment of the change log. NULL if that rollback
+ * has been taken back since, by an undo or by a rollback to this checkpoint.
+ */
+const json_t *history_rollback_at(const struct history *h, int64_t segment);
+
 /* A checkpoint's top directory. */
 struct entry history_root(const json_t *record);
 
