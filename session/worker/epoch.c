@@ -127,14 +127,14 @@ int worker_checkpoint(struct worker *w, json_t *record, struct err *e)
 		return -1;
 	if (!log.count)
 		return worker_commit(w, record, false, e);
-	AUTO_PAST struct past past = {
-		.log = &log, .store = w->store, .root = w->file_index.dir, .aim = PAST_OF_A_SCAN
-	};
+	AUTO_PAST struct past past = { .log = &log,
+				       .root = w->file_index.dir,
+				       .aim = PAST_OF_A_SCAN };
 	struct entry root;
 
 	w->gathering_since = MIN(began, changelog_entry(log.entries[0]).time);
 	past_make(&past);
-	if (past_store_tree(&past, &w->file_index, &root, e) < 0 ||
+	if (past_store_tree(&past, &w->file_index, w->store, &root, e) < 0 ||
 	    store_commit(w->store, false, e) < 0)
 		return -1;
 	return worker_commit_tree(w, &root, record, false, e);

@@ -160,8 +160,7 @@ json_t *job_hunks(struct worker *w, const struct job *job, struct err *e)
 	if (out->kind == ENTRY_OUT)
 		return only_note(json_sprintf("not shown: left out of checkpoints (%s)",
 					      out_reason_word(out->mode)));
-	if (delta_load(&d, &w->view, entry_ref_get(&before), entry_ref_get(&after), DELTA_SHOWN_MAX,
-		       0, e) == 0)
+	if (delta_load(&d, &w->view, entry_ref_get(&before), entry_ref_get(&after), e) == 0)
 		return delta_hunks(&d);
 	if (e->code != EFBIG)
 		return NULL;

@@ -41,7 +41,6 @@ static int plan_takeback(struct worker *w, struct takeback *t, const json_t *tar
 	if (changelog_load(&t->log, e) < 0)
 		return -1;
 	t->past = (struct past){ .log = &t->log,
-				 .store = w->store,
 				 .root = w->file_index.dir,
 				 .aim = everything ? PAST_EVERYTHING : PAST_KEEP_OTHERS,
 				 .paths = &t->plan.paths,
@@ -93,7 +92,7 @@ static void note_branches(struct rollback *r, struct takeback *t)
 	struct err e = { 0 };
 
 	if (changes_git(&t->plan) && worker_gather(w, &e) == 0 &&
-	    past_store_tree(&t->past, &w->file_index, &p.target, &e) == 0 &&
+	    past_store_tree(&t->past, &w->file_index, w->store, &p.target, &e) == 0 &&
 	    store_commit(w->store, false, &e) == 0 && plan_make(&p, &e) == 0 && p.notes.count)
 		strv_add_all(&t->plan.notes, p.notes.items);
 }

@@ -409,7 +409,7 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 	if (worker_gather(w, e) < 0 ||
 	    tree_view_find(&w->view, &r->plan.target, old_path, &before, e) < 0 ||
 	    tree_view_find(&w->view, &w->file_index.top->entry, path, &now, e) < 0 ||
-	    delta_load(&d, &w->view, entry_ref_get(&before), now.live, DELTA_SHOWN_MAX, 0, e) < 0)
+	    delta_load(&d, &w->view, entry_ref_get(&before), now.live, e) < 0)
 		return NULL;
 	if (delta_splice(&d, r->job->version, (size_t)r->job->hunk, true, &bytes, e) < 0) {
 		err_wrap(e, "%s", path);

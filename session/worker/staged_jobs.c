@@ -54,8 +54,7 @@ static int store_hunk(struct merge *m, const struct job *job, struct err *e)
 
 	if (tree_view_find(m->view, &m->base, m->paths.items[m->paths.count - 1], &base, e) < 0 ||
 	    tree_view_find(m->view, &m->staged, path, &staged, e) < 0 ||
-	    delta_load(&d, m->view, entry_ref_get(&base), entry_ref_get(&staged), DELTA_SHOWN_MAX,
-		       0, e) < 0 ||
+	    delta_load(&d, m->view, entry_ref_get(&base), entry_ref_get(&staged), e) < 0 ||
 	    delta_splice(&d, job->version, (size_t)job->hunk, false, &bytes, e) < 0)
 		return err_wrap(e, "%s", path);
 	if (m->paths.count > 1)

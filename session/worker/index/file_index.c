@@ -85,19 +85,6 @@ int file_index_missed(struct file_index *m, struct node *node, struct err *e)
 	return err_set(e, code, "read %s", path.len ? path.data : "the workspace");
 }
 
-/* Sets a directory's oid from its children, and puts the tree into the store if there is one. */
-static int hash_tree(struct node *dir, struct store *s, struct err *e)
-{
-	AUTO_BUF struct buf tree = { 0 };
-	struct listing l = node_listing(dir);
-
-	tree_encode(&l, &tree);
-	dir->entry.oid = object_hash(GIT_OBJECT_TREE, buf_text(&tree), tree.len);
-	return s ? store_put(s, s->deflater, GIT_OBJECT_TREE, &dir->entry.oid, buf_text(&tree),
-			     tree.len, e)
-		 : 0;
-}
-
 /* Removes the children that have gone, and takes over what holds for the rest. */
 static void sum_up(struct file_index *m, struct node *dir)
 {
@@ -132,7 +119,9 @@ static int hash_trees(struct file_index *m, struct node *dir, struct store *s, s
 	sum_up(m, dir);
 	bool wanted = s && dir->flags & NODE_UNSTORED && !store_has(s, &dir->entry.oid);
 
-	return wanted || dir->flags & NODE_CHANGED ? hash_tree(dir, s, e) : 0;
+	return wanted || dir->flags & NODE_CHANGED
+		       ? store_put_tree(s, node_listing(dir), &dir->entry.oid, e)
+		       : 0;
 }
 
 static int scan(struct file_index *m, struct store *s, struct err *e)

@@ -195,7 +195,7 @@ int authors_find(struct authors *a, struct err *e)
 
 	if (a->count && changelog_load(&a->log, e) < 0)
 		return -1;
-	a->rewinder = (struct rewinder){ &a->log, a->view->store, read_present };
+	a->rewinder = (struct rewinder){ &a->log, read_present };
 	for (size_t i = a->log.count; i--;) {
 		struct log_entry entry = changelog_entry(a->log.entries[i]);
 		struct authored *file = file_at(a, entry.path);

@@ -207,7 +207,7 @@ static bool review(struct past *p, bool last)
 
 void past_make(struct past *p)
 {
-	p->rewinder = (struct rewinder){ p->log, p->store, past_node_read_present };
+	p->rewinder = (struct rewinder){ p->log, past_node_read_present };
 	p->repositories = json_object();
 	p->databases = json_object();
 	p->conflicts = json_object();

@@ -39,7 +39,6 @@ enum past_aim {
 /* The caller fills the first members. The rest starts as zero. */
 struct past {
 	const struct changelog *log;
-	struct store *store;
 	int root;
 	enum past_aim aim;
 	const struct strv *paths; /* If there are any, only these and what is below them. */

@@ -12,6 +12,7 @@ enum { RULES_FLAGS = NODE_KEPT | NODE_COVERED | NODE_IN_GIT | NODE_PARTIAL };
 struct building {
 	const struct past *past;
 	const struct file_index *file_index;
+	struct store *store;
 };
 
 static const struct node *seen_at(const struct building *b, const struct past_node *node,
@@ -65,7 +66,7 @@ static int store_file(const struct building *b, const struct past_node *node, st
 		      struct err *e)
 {
 	const struct version *v = &node->rewind.now;
-	struct store *s = b->past->store;
+	struct store *s = b->store;
 	bool hidden = false;
 	const struct node *seen = seen_at(b, node, &hidden);
 	AUTO_BUF struct buf bytes = { 0 };
@@ -87,9 +88,7 @@ static int store_file(const struct building *b, const struct past_node *node, st
 	if (made->entry.kind == ENTRY_FILE)
 		return sealing_put(s, path, seen ? &seen->entry.oid : NULL, bytes.data, bytes.len,
 				   &made->entry.oid, e);
-	made->entry.oid = object_hash(GIT_OBJECT_BLOB, bytes.data, bytes.len);
-	return store_put(s, s->deflater, GIT_OBJECT_BLOB, &made->entry.oid, bytes.data, bytes.len,
-			 e);
+	return store_put(s, GIT_OBJECT_BLOB, bytes.data, bytes.len, &made->entry.oid, e);
 }
 
 static int by_name(const void *a, const void *b)
@@ -147,20 +146,13 @@ static int complete(const struct building *b, const struct past_node *node, stru
 static int store_children(const struct building *b, const struct past_node *dir, struct node *made,
 			  struct err *e)
 {
-	struct store *s = b->past->store;
-	struct listing l = node_listing(made);
-	AUTO_BUF struct buf tree = { 0 };
-
 	for (size_t i = 0; i < made->count; i++) {
 		const struct past_node *node = past_node_find(dir, made->children[i]->name);
 
 		if (node && complete(b, node, made->children[i], e) < 0)
 			return -1;
 	}
-	tree_encode(&l, &tree);
-	made->entry.oid = object_hash(GIT_OBJECT_TREE, buf_text(&tree), tree.len);
-	return store_put(s, s->deflater, GIT_OBJECT_TREE, &made->entry.oid, buf_text(&tree),
-			 tree.len, e);
+	return store_put_tree(b->store, node_listing(made), &made->entry.oid, e);
 }
 
 static int store_directory(const struct building *b, const struct past_node *dir, struct node *made,
@@ -178,10 +170,10 @@ static int store_directory(const struct building *b, const struct past_node *dir
 	return result;
 }
 
-int past_store_tree(const struct past *p, const struct file_index *m, struct entry *out,
-		    struct err *e)
+int past_store_tree(const struct past *p, const struct file_index *m, struct store *s,
+		    struct entry *out, struct err *e)
 {
-	struct building b = { p, m };
+	struct building b = { p, m, s };
 	AUTO_FREE struct node *top = node_new(NULL, "", 0);
 
 	sketch(&b, p->top, top);

@@ -4,6 +4,6 @@
 #include "session/worker/index/file_index.h"
 #include "session/worker/past/past.h"
 
-/* The file index has just been captured into p->store, which has begun. */
-int past_store_tree(const struct past *p, const struct file_index *m, struct entry *out,
-		    struct err *e);
+/* The file index has just been captured into the store, which has begun. */
+int past_store_tree(const struct past *p, const struct file_index *m, struct store *s,
+		    struct entry *out, struct err *e);

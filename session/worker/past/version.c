@@ -132,13 +132,13 @@ static git_merge_file_input input_of(const struct side *s)
 				       .size = s->bytes.len };
 }
 
-static bool merge_texts(const struct rewinder *w, struct version *v, const struct side *base,
-			const struct side *ours, const struct side *theirs)
+static bool merge_texts(struct version *v, const struct side *base, const struct side *ours,
+			const struct side *theirs)
 {
 	git_merge_file_input inputs[] = { input_of(base), input_of(ours), input_of(theirs) };
 	__attribute__((cleanup(git_merge_file_result_free))) git_merge_file_result result = { 0 };
 
-	store_need_libgit2(w->store);
+	object_need_libgit2();
 	if (git_merge_file(&result, &inputs[0], &inputs[1], &inputs[2], NULL) < 0 ||
 	    !result.automergeable)
 		return false;
@@ -186,7 +186,7 @@ static const char *merge_out(const struct rewinder *w, struct rewind *r, struct 
 	if (!are_same(&after, &before) && !are_same(&now, &before)) {
 		const char *why = why_not_merged(&entry, &after, &now, &before);
 
-		if (why || !merge_texts(w, &r->now, &after, &now, &before))
+		if (why || !merge_texts(&r->now, &after, &now, &before))
 			return why ? why : "you changed the same lines";
 	}
 	if (now.type == after.type && now.type == before.type)

@@ -6,8 +6,6 @@
 
 #include "session/worker/past/changelog.h"
 
-struct store;
-
 enum version_source { FROM_PRESENT, FROM_IMAGE, FROM_MERGE, FROM_NOWHERE };
 
 /* A file or a link holds the first status.size bytes of its source. */
@@ -20,7 +18,6 @@ struct version {
 
 struct rewinder {
 	const struct changelog *log;
-	struct store *store; /* For its libgit2. */
 	/* Appends what a path holds now. `path` is the rewind's own member `arg`. */
 	int (*read_present)(const void *path, struct buf *out, struct err *e);
 };

@@ -10,7 +10,7 @@
 enum { MERGE_MAX = 32 << 20, NOTES_MAX = 50 };
 
 /* One name in the three trees, and what it becomes in two of them. ENTRY_NONE is nothing. */
-struct meeting {
+struct three_way {
 	const char *path;
 	struct entry base, staged, real;
 	struct entry new_base, new_real;
@@ -31,16 +31,7 @@ static void conflict(struct merge *m, const char *path, const char *why)
 	note(m, path, why);
 }
 
-static int put(const struct merge *m, git_object_t type, const char *bytes, size_t size,
-	       git_oid *oid, struct err *e)
-{
-	struct store *s = m->view->store;
-
-	*oid = object_hash(type, bytes, size);
-	return store_put(s, s->deflater, type, oid, bytes, size, e);
-}
-
-static uint16_t merge_mode(const struct meeting *x)
+static uint16_t merge_mode(const struct three_way *x)
 {
 	return x->real.kind == x->staged.kind && x->real.mode != x->base.mode ? x->real.mode
 									      : x->staged.mode;
@@ -60,7 +51,7 @@ static void texts_free(struct texts *t)
 }
 
 /* Returns 0 for files that are not text, or too large. */
-static int merge_texts(const struct merge *m, const struct meeting *x, struct texts *t,
+static int merge_texts(const struct merge *m, const struct three_way *x, struct texts *t,
 		       struct err *e)
 {
 	const struct entry *sides[] = { &x->base, &x->real, &x->staged };
@@ -79,13 +70,13 @@ static int merge_texts(const struct merge *m, const struct meeting *x, struct te
 						       .ptr = b->data,
 						       .size = b->len };
 	}
-	store_need_libgit2(m->view->store);
+	object_need_libgit2();
 	if (git_merge_file(&t->result, &t->inputs[0], &t->inputs[1], &t->inputs[2], &options) < 0)
 		return err_set(e, 0, "merge %s", x->path);
 	return 1;
 }
 
-static int merge_contents(struct merge *m, struct meeting *x, struct err *e)
+static int merge_contents(struct merge *m, struct three_way *x, struct err *e)
 {
 	__attribute__((cleanup(texts_free))) struct texts t = { 0 };
 	struct entry merged = { .kind = ENTRY_FILE, .mode = merge_mode(x), .oid = x->real.oid };
@@ -115,7 +106,7 @@ static int merge_contents(struct merge *m, struct meeting *x, struct err *e)
 	return 0;
 }
 
-static int merge_leaf(struct merge *m, struct meeting *x, struct err *e)
+static int merge_leaf(struct merge *m, struct three_way *x, struct err *e)
 {
 	if (entry_same(&x->real, &x->base) || entry_same(&x->real, &x->staged)) {
 		x->new_real = x->new_base = x->staged;
@@ -159,17 +150,16 @@ static int draft_store(const struct merge *m, const struct draft *d, uint16_t mo
 		       struct entry *out, struct err *e)
 {
 	AUTO_FREE const struct entry **items = xcalloc(d->count + 1, sizeof(void *));
-	AUTO_BUF struct buf tree = { 0 };
 
 	for (size_t i = 0; i < d->count; i++)
 		items[i] = &d->entries[i];
-	tree_encode(&(struct listing){ .items = items, .count = d->count }, &tree);
 	*out = (struct entry){ .name = "", .kind = ENTRY_DIR, .mode = mode };
-	return put(m, GIT_OBJECT_TREE, buf_text(&tree), tree.len, &out->oid, e);
+	return store_put_tree(m->view->store, (struct listing){ .items = items, .count = d->count },
+			      &out->oid, e);
 }
 
 /* Settles one tree's directory, given what is left in it. A directory that holds anything stays. */
-static int settle(const struct merge *m, const struct meeting *x, const struct entry *old,
+static int settle(const struct merge *m, const struct three_way *x, const struct entry *old,
 		  const struct draft *d, struct entry *out, struct err *e)
 {
 	bool asked = scope_of(&m->paths, x->path) == SCOPE_INSIDE, was = old->kind == ENTRY_DIR;
@@ -185,10 +175,11 @@ static int settle(const struct merge *m, const struct meeting *x, const struct e
 	return 0;
 }
 
-static int merge_name(struct merge *m, struct meeting *x, struct err *e);
+static int merge_name(struct merge *m, struct three_way *x, struct err *e);
 
-static int merge_children(struct merge *m, const struct meeting *dir, const struct listing sides[3],
-			  struct draft *base, struct draft *real, struct err *e)
+static int merge_children(struct merge *m, const struct three_way *dir,
+			  const struct listing sides[3], struct draft *base, struct draft *real,
+			  struct err *e)
 {
 	for (size_t side = 0; side < 3; side++)
 		for (size_t i = 0; i < sides[side].count; i++) {
@@ -199,10 +190,10 @@ static int merge_children(struct merge *m, const struct meeting *dir, const stru
 				continue;
 			AUTO_FREE char *path =
 				xasprintf("%s%s%s", dir->path, *dir->path ? "/" : "", name);
-			struct meeting x = { .path = path,
-					     .base = entry_named(&sides[0], name),
-					     .staged = entry_named(&sides[1], name),
-					     .real = entry_named(&sides[2], name) };
+			struct three_way x = { .path = path,
+					       .base = entry_named(&sides[0], name),
+					       .staged = entry_named(&sides[1], name),
+					       .real = entry_named(&sides[2], name) };
 
 			if (merge_name(m, &x, e) < 0)
 				return -1;
@@ -212,7 +203,7 @@ static int merge_children(struct merge *m, const struct meeting *dir, const stru
 	return 0;
 }
 
-static int merge_directory(struct merge *m, struct meeting *x, struct err *e)
+static int merge_directory(struct merge *m, struct three_way *x, struct err *e)
 {
 	AUTO_LISTING struct listing base = { 0 }, staged = { 0 }, real = { 0 };
 	__attribute__((cleanup(draft_free))) struct draft new_base = { 0 }, new_real = { 0 };
@@ -236,7 +227,7 @@ static int merge_directory(struct merge *m, struct meeting *x, struct err *e)
 	return settle(m, x, &x->real, &new_real, &x->new_real, e);
 }
 
-static int merge_name(struct merge *m, struct meeting *x, struct err *e)
+static int merge_name(struct merge *m, struct three_way *x, struct err *e)
 {
 	enum scope scope = scope_of(&m->paths, x->path);
 
@@ -257,7 +248,9 @@ static int merge_name(struct merge *m, struct meeting *x, struct err *e)
 
 int merge_run(struct merge *m, struct err *e)
 {
-	struct meeting top = { .path = "", .base = m->base, .staged = m->staged, .real = m->real };
+	struct three_way top = {
+		.path = "", .base = m->base, .staged = m->staged, .real = m->real
+	};
 
 	if (merge_name(m, &top, e) < 0)
 		return -1;

@@ -1,6 +1,5 @@
 #include "session/worker/restore/report.h"
 
-#include <git2/odb.h>
 #include <string.h>
 
 #include "base/mem.h"
@@ -169,9 +168,8 @@ json_t *report_plan(const struct plan *p, const json_t *outside, const json_t *u
 
 static json_t *digest(const void *bytes, size_t size)
 {
-	git_oid oid = { 0 };
+	git_oid oid = object_hash(GIT_OBJECT_BLOB, bytes, size);
 
-	git_odb_hash(&oid, bytes, size, GIT_OBJECT_BLOB);
 	return json_string(oid_show(&oid).text);
 }
 

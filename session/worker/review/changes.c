@@ -117,7 +117,7 @@ static git_hashsig *signature_of(const struct tree_view *v, struct change *c)
 	AUTO_BUF struct buf bytes = { 0 };
 	struct err ignored = { 0 };
 
-	store_need_libgit2(v->store);
+	object_need_libgit2();
 	if (tree_view_read(v, entry_ref_get(is_addition(c) ? &c->after : &c->before), SIMILAR_SIZE,
 			   &bytes, &ignored) == 0)
 		git_hashsig_create(&c->signature, bytes.data, bytes.len,
@@ -173,7 +173,7 @@ static json_t *count_afresh(const struct tree_view *v, const struct change *c, b
 	struct err e = { .code = EFBIG };
 
 	if (entry_is(before, ENTRY_OUT) || entry_is(after, ENTRY_OUT) ||
-	    delta_load(&d, v, before, after, DELTA_SHOWN_MAX, 0, &e) < 0) {
+	    delta_load(&d, v, before, after, &e) < 0) {
 		*lasting = false;
 		return json_pack("{sb}", "large", e.code == EFBIG);
 	}

@@ -11,21 +11,21 @@
 enum { LINES_SHOWN = 5000, LINE_SHOWN = 2000, BYTES_SHOWN = 1 << 20 };
 
 int delta_load(struct delta *d, const struct tree_view *v, const struct entry *before,
-	       const struct entry *after, uint64_t max, uint32_t flags, struct err *e)
+	       const struct entry *after, struct err *e)
 {
-	if (tree_view_read(v, before, max, &d->before, e) < 0 ||
-	    tree_view_read(v, after, max, &d->after, e) < 0)
+	if (tree_view_read(v, before, DELTA_SHOWN_MAX, &d->before, e) < 0 ||
+	    tree_view_read(v, after, DELTA_SHOWN_MAX, &d->after, e) < 0)
 		return -1;
-	return delta_compare(d, v, flags, e);
+	return delta_compare(d, 0, e);
 }
 
-int delta_compare(struct delta *d, const struct tree_view *v, uint32_t flags, struct err *e)
+int delta_compare(struct delta *d, uint32_t flags, struct err *e)
 {
 	git_diff_options options = { .version = GIT_DIFF_OPTIONS_VERSION, .context_lines = 3 };
 
 	options.flags = flags | GIT_DIFF_INDENT_HEURISTIC;
 	options.max_size = -1;
-	store_need_libgit2(v->store);
+	object_need_libgit2();
 	if (git_patch_from_buffers(&d->patch, d->before.data, d->before.len, "file", d->after.data,
 				   d->after.len, "file", &options) < 0)
 		return err_set(e, 0, "compare two versions: %s",

@@ -14,11 +14,11 @@ struct delta {
 	bool binary;
 };
 
-/* Either entry may be NULL. EFBIG if one is over max bytes. `flags` are git_diff_option_t's. */
+/* Either entry may be NULL. EFBIG if one is over DELTA_SHOWN_MAX. */
 int delta_load(struct delta *d, const struct tree_view *v, const struct entry *before,
-	       const struct entry *after, uint64_t max, uint32_t flags, struct err *e);
-/* The same for a delta whose two buffers are filled already. */
-int delta_compare(struct delta *d, const struct tree_view *v, uint32_t flags, struct err *e);
+	       const struct entry *after, struct err *e);
+/* The same for a delta whose two buffers are filled already. `flags` are git_diff_option_t's. */
+int delta_compare(struct delta *d, uint32_t flags, struct err *e);
 void delta_free(struct delta *d);
 #define AUTO_DELTA __attribute__((cleanup(delta_free)))
 

@@ -106,7 +106,7 @@ static int write_file(const struct patching *w, const char *path, struct side ol
 	__attribute__((cleanup(git_buf_dispose))) git_buf text = { 0 };
 
 	if (read_side(w, old, &d.before, e) < 0 || read_side(w, new, &d.after, e) < 0 ||
-	    delta_compare(&d, w->view, GIT_DIFF_SHOW_BINARY, e) < 0)
+	    delta_compare(&d, GIT_DIFF_SHOW_BINARY, e) < 0)
 		return e->code == ENOKEY ? omit(w, path) : err_wrap(e, "%s", path);
 	if (git_patch_to_buf(&text, d.patch) < 0)
 		return err_set(e, 0, "make the patch for %s", path);

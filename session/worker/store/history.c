@@ -203,16 +203,14 @@ int history_add(struct history *h, const struct entry *root, json_t *record, boo
 	struct store *s = h->store;
 	AUTO_BUF struct buf text = { 0 };
 	int64_t now = clock_wall_ms();
-	git_oid filler = tree_filler();
+	git_oid filler, commit;
 
 	js_set_int(record, "id", h->next);
 	js_set_text(record, "time", clock_stamp(now).text);
 	js_set_int(record, "mode", root->mode);
 	write_commit(&root->oid, record, now, &text);
-	git_oid commit = object_hash(GIT_OBJECT_COMMIT, text.data, text.len);
-
-	if (store_put(s, s->deflater, GIT_OBJECT_BLOB, &filler, "", 0, e) < 0 ||
-	    store_put(s, s->deflater, GIT_OBJECT_COMMIT, &commit, text.data, text.len, e) < 0 ||
+	if (store_put(s, GIT_OBJECT_BLOB, "", 0, &filler, e) < 0 ||
+	    store_put(s, GIT_OBJECT_COMMIT, text.data, text.len, &commit, e) < 0 ||
 	    store_commit(s, false, e) < 0 || (durable && store_sync(s, e) < 0) ||
 	    write_ref(h, &commit, durable, e) < 0)
 		return -1;

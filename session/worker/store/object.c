@@ -1,5 +1,6 @@
 #include "session/worker/store/object.h"
 
+#include <git2/global.h>
 #include <git2/object.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -22,6 +23,13 @@ bool oid_parse(const char *text, git_oid *out)
 {
 	return text && strspn(text, "0123456789abcdef") >= OID_DIGITS &&
 	       git_oid_fromstrn(out, text, OID_DIGITS) == 0;
+}
+
+void object_need_libgit2(void)
+{
+	static bool started;
+
+	started = started || git_libgit2_init() > 0;
 }
 
 void object_hash_begin(SHA_CTX *hash, git_object_t type, uint64_t size)

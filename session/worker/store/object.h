@@ -20,6 +20,9 @@ struct oid_text oid_show(const git_oid *oid);
 /* Reads the 40 digits that text starts with. Accepts NULL. */
 bool oid_parse(const char *text, git_oid *out);
 
+/* Starts libgit2, which takes longer than a small checkpoint, the first time that it is needed. */
+void object_need_libgit2(void);
+
 void object_hash_begin(SHA_CTX *hash, git_object_t type, uint64_t size);
 git_oid object_hash(git_object_t type, const void *bytes, size_t size);
 

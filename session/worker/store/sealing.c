@@ -239,10 +239,8 @@ int sealing_put(struct store *s, const char *path, const git_oid *was, const voi
 {
 	struct sealing_file file = { .path = path, .was = was, .fd = -1 };
 	AUTO_BUF struct buf sealed = { 0 };
-	git_oid found; /* `oid` may be `was`. */
-	bool is_sealed = sealing_hash(s, &file, bytes, size, &found, &sealed);
+	bool is_sealed = sealing_hash(s, &file, bytes, size, &(git_oid){ 0 }, &sealed);
 
-	*oid = found;
-	return store_put(s, s->deflater, GIT_OBJECT_BLOB, oid, is_sealed ? sealed.data : bytes,
-			 is_sealed ? sealed.len : size, e);
+	return store_put(s, GIT_OBJECT_BLOB, is_sealed ? sealed.data : bytes,
+			 is_sealed ? sealed.len : size, oid, e);
 }

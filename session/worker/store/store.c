@@ -113,8 +113,6 @@ void store_close(struct store *s)
 	sealing_close(s);
 	for (size_t i = 0; i < s->pack_count; i++)
 		pack_close(&s->packs[i]);
-	if (s->libgit2_ready)
-		git_libgit2_shutdown();
 	fd_drop(&s->dir);
 	fd_drop(&s->pack_dir);
 	fd_drop(&s->scratch);
@@ -322,16 +320,21 @@ bool store_has(const struct store *s, const git_oid *oid)
 	return find(s, oid, NULL) || (s->writer && pack_writer_has(s->writer, oid));
 }
 
-int store_put(struct store *s, struct deflater *d, git_object_t type, const git_oid *oid,
-	      const void *bytes, size_t size, struct err *e)
+int store_put(struct store *s, git_object_t type, const void *bytes, size_t size, git_oid *oid,
+	      struct err *e)
 {
-	return store_has(s, oid) ? 0 : pack_writer_add(s->writer, d, type, oid, bytes, size, e);
+	*oid = object_hash(type, bytes, size);
+	return !s || store_has(s, oid)
+		       ? 0
+		       : pack_writer_add(s->writer, s->deflater, type, oid, bytes, size, e);
 }
 
-void store_need_libgit2(struct store *s)
+int store_put_tree(struct store *s, struct listing l, git_oid *oid, struct err *e)
 {
-	if (!s->libgit2_ready)
-		s->libgit2_ready = git_libgit2_init() > 0;
+	AUTO_BUF struct buf tree = { 0 };
+
+	tree_encode(&l, &tree);
+	return store_put(s, GIT_OBJECT_TREE, buf_text(&tree), tree.len, oid, e);
 }
 
 /* For the deltas and loose objects of a store that git itself has repacked. */
@@ -343,7 +346,7 @@ static int read_with_libgit2(struct store *s, const git_oid *oid, object_sink *s
 	git_odb *odb = NULL;
 	int result;
 
-	store_need_libgit2(s);
+	object_need_libgit2();
 	if (git_odb_open(&odb, path) == 0 && git_odb_read(&object, odb, oid) == 0)
 		result = sink(arg, git_odb_object_data(object), git_odb_object_size(object), e);
 	else

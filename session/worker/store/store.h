@@ -29,7 +29,6 @@ struct store {
 	bool locked, alone;
 	struct pack_writer *writer; /* Set while locked. */
 	struct deflater *deflater;
-	bool libgit2_ready;
 	struct marker marker;
 	struct sealing *sealing; /* From sealing_open on. */
 };
@@ -55,10 +54,13 @@ int store_sync(struct store *s, struct err *e);
 void store_remove_pack(const struct store *s, const char *name);
 uint64_t store_size(const struct store *s);
 
-/* These two may be called from many threads. store_has also knows what was put. */
+/* Also knows what was put. May be called from many threads. */
 bool store_has(const struct store *s, const git_oid *oid);
-int store_put(struct store *s, struct deflater *d, git_object_t type, const git_oid *oid,
-	      const void *bytes, size_t size, struct err *e);
+
+/* These name an object, and add it unless it is there. Without a store, they only name it. */
+int store_put(struct store *s, git_object_t type, const void *bytes, size_t size, git_oid *oid,
+	      struct err *e);
+int store_put_tree(struct store *s, struct listing l, git_oid *oid, struct err *e);
 
 /* As it is stored, or UINT64_MAX if only reading it would tell. */
 uint64_t store_object_size(const struct store *s, const git_oid *oid);
@@ -74,6 +76,3 @@ int store_write_file(struct store *s, const char *name, const void *bytes, size_
 		     bool durable, struct err *e);
 /* Adds the names in one of the store's directories. */
 int store_list(const struct store *s, const char *dir, struct strv *out, struct err *e);
-
-/* Starts libgit2, which takes longer than a small checkpoint, the first time that it is needed. */
-void store_need_libgit2(struct store *s);

@@ -61,7 +61,7 @@ static int seal_blob(struct upgrade *u, const git_oid *oid, const char *path, st
 
 	sealing_seal(s, bytes.data, bytes.len, &sealed_oid, &sealed);
 	rename_object(u, &plain, &sealed_oid);
-	return store_put(s, s->deflater, GIT_OBJECT_BLOB, &sealed_oid, sealed.data, sealed.len, e);
+	return store_put(s, GIT_OBJECT_BLOB, sealed.data, sealed.len, &sealed_oid, e);
 }
 
 static int seal_below(struct upgrade *u, const git_oid *tree, const char *path, struct err *e)
@@ -88,7 +88,6 @@ static int rewrite_tree(struct upgrade *u, git_oid *oid, struct err *e)
 {
 	struct store *s = u->store;
 	AUTO_LISTING struct listing l = { 0 };
-	AUTO_BUF struct buf bytes = { 0 };
 	git_oid old = *oid;
 
 	if (find_renamed(u, oid) || store_read_tree(s, oid, &l, &(struct err){ 0 }) < 0)
@@ -101,10 +100,10 @@ static int rewrite_tree(struct upgrade *u, git_oid *oid, struct err *e)
 		if (entry->kind == ENTRY_DIR && rewrite_tree(u, &entry->oid, e) < 0)
 			return -1;
 	}
-	tree_encode(&l, &bytes);
-	*oid = object_hash(GIT_OBJECT_TREE, buf_text(&bytes), bytes.len);
+	int result = store_put_tree(s, l, oid, e);
+
 	rename_object(u, &old, oid);
-	return store_put(s, s->deflater, GIT_OBJECT_TREE, oid, buf_text(&bytes), bytes.len, e);
+	return result;
 }
 
 static int seal_checkpoint(struct upgrade *u, UNUSED const struct history *h, const json_t *record,
@@ -131,9 +130,10 @@ static int rewrite_checkpoint(struct upgrade *u, const struct history *h, const 
 	if (store_read(s, &commit, UINT64_MAX, &text, e) < 0)
 		return -1;
 	memcpy(text.data + strlen("tree "), oid_show(&tree).text, OID_DIGITS);
-	commit = object_hash(GIT_OBJECT_COMMIT, text.data, text.len);
+	int result = store_put(s, GIT_OBJECT_COMMIT, text.data, text.len, &commit, e);
+
 	json_object_set_new_nocheck(u->moves, ref, json_sprintf("%s\n", oid_show(&commit).text));
-	return store_put(s, s->deflater, GIT_OBJECT_COMMIT, &commit, text.data, text.len, e);
+	return result;
 }
 
 static int each_checkpoint(struct upgrade *u, const struct strv *keys,
