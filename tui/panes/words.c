@@ -1,12 +1,14 @@
 #include "tui/panes/words.h"
 
 #include <ctype.h>
-#include <git2.h>
+#include <stdint.h>
 #include <string.h>
+#include <sys/param.h>
 
-#include "base/buf.h"
+#include "base/mem.h"
 
-/* libgit2 compares lines, so each word becomes a line. */
+/* Of the pairs of words that are compared. With more, all between the common ends has changed. */
+enum { PAIRS_MAX = 1 << 16 };
 
 static int class_of(char c)
 {
@@ -26,56 +28,64 @@ static size_t word_length(const char *text)
 	return n;
 }
 
-static void spread(const char *text, struct buf *out)
-{
-	for (size_t n; *text; text += n) {
-		n = word_length(text);
-		buf_add(out, *text == '\n' ? "\r" : text, n);
-		buf_putc(out, '\n');
-	}
-}
-
-struct marker {
+struct word {
 	const char *text;
-	bool *changed;
-	size_t at, marked;
-	int word; /* The number, from 1, of the one at `at`. */
+	size_t length;
 };
 
-static int mark_hunk(const git_diff_delta *delta, const git_diff_hunk *hunk, void *arg)
+static struct word *split(const char *text, size_t *count)
 {
-	struct marker *m = arg;
+	struct word *words = xcalloc(strlen(text) + 1, sizeof *words);
 
-	(void)delta;
-	for (; m->text[m->at] && m->word < hunk->new_start + hunk->new_lines; m->word++) {
-		size_t n = word_length(m->text + m->at);
+	for (*count = 0; *text; text += words[(*count)++].length)
+		words[*count] = (struct word){ text, word_length(text) };
+	return words;
+}
 
-		if (m->word >= hunk->new_start) {
-			memset(m->changed + m->at, true, n);
-			m->marked += n;
+static bool same(const struct word *a, const struct word *b)
+{
+	return a->length == b->length && memcmp(a->text, b->text, a->length) == 0;
+}
+
+/* Marks those of a's words that are not in a longest common subsequence with b. */
+static size_t mark(const struct word *a, size_t rows, const struct word *b, size_t columns,
+		   const char *text, bool *changed)
+{
+	size_t width = (rows * columns > PAIRS_MAX ? 0 : columns) + 1, marked = 0;
+	AUTO_FREE uint16_t *longest = xcalloc((rows + 1) * width, sizeof *longest);
+
+	for (size_t i = rows; i--;)
+		for (size_t j = width - 1; j--;) {
+			uint16_t *at = &longest[i * width + j];
+
+			*at = same(&a[i], &b[j]) ? at[width + 1] + 1 : MAX(at[1], at[width]);
 		}
-		m->at += n;
+	for (size_t i = 0, j = 0; i < rows; i++) {
+		const uint16_t *row = &longest[i * width];
+
+		while (j + 1 < width && !same(&a[i], &b[j]) && row[j + 1] > row[j + width])
+			j++;
+		if (j + 1 < width && same(&a[i], &b[j])) {
+			j++;
+		} else {
+			memset(changed + (a[i].text - text), true, a[i].length);
+			marked += a[i].length;
+		}
 	}
-	return 0;
+	return marked;
 }
 
 void words_compare(const char *text, const char *other, bool *changed)
 {
-	AUTO_BUF struct buf old = { 0 }, new = { 0 };
-	struct marker m = { .text = text, .changed = changed, .word = 1 };
-	size_t size = strlen(text), indent = strspn(text, " \t");
-	git_diff_options options;
+	size_t size = strlen(text), indent = strspn(text, " \t"), rows, columns, start = 0;
+	AUTO_FREE struct word *a = split(text, &rows), *b = split(other, &columns);
 
+	while (start < MIN(rows, columns) && same(&a[start], &b[start]))
+		start++;
+	for (; start < MIN(rows, columns) && same(&a[rows - 1], &b[columns - 1]); rows--)
+		columns--;
 	memset(changed, false, size);
-	if (git_libgit2_init() < 0)
-		return;
-	spread(other, &old);
-	spread(text, &new);
-	git_diff_options_init(&options, GIT_DIFF_OPTIONS_VERSION);
-	options.context_lines = 0;
-	options.flags = GIT_DIFF_FORCE_TEXT;
-	git_diff_buffers(old.data, old.len, NULL, new.data, new.len, NULL, &options, NULL, NULL,
-			 mark_hunk, NULL, &m);
-	if (m.marked * 4 > (size - indent) * 3)
+	if (mark(a + start, rows - start, b + start, columns - start, text, changed) * 4 >
+	    (size - indent) * 3)
 		memset(changed, false, size);
 }
