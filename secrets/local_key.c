@@ -26,14 +26,14 @@ static const char mark[LOCAL_KEY_MARK_SIZE] = "\0bellglass sealed 1";
 _Static_assert(LOCAL_KEY_OVERHEAD == sizeof(struct header) + crypto_secretbox_MACBYTES,
 	       "a header, then a box");
 
-json_t *local_key_export(const struct secret *key)
+static json_t *encode(const struct secret *key)
 {
 	AUTO_FREE char *text = seal_encode(key->bytes, key->size);
 
 	return json_string(text);
 }
 
-struct secret *local_key_import(const json_t *exported, struct err *e)
+static struct secret *decode(const json_t *exported, struct err *e)
 {
 	AUTO_SECRET struct secret *key = secret_new(NULL, KEY_SIZE);
 
@@ -58,7 +58,7 @@ static json_t *load_or_make(const char *path, struct err *e)
 
 	AUTO_SECRET struct secret *key = secret_new(NULL, KEY_SIZE);
 	randombytes_buf(key->bytes, key->size);
-	stored = json_pack("{s:i,s:o}", "version", KEY_VERSION, "key", local_key_export(key));
+	stored = json_pack("{s:i,s:o}", "version", KEY_VERSION, "key", encode(key));
 	return js_save(AT_FDCWD, path, stored, true, e) < 0 ? NULL : mem_take(&stored);
 }
 
@@ -71,7 +71,7 @@ struct secret *local_key_load(struct err *e)
 	AUTO_JSON json_t *stored = js_load(AT_FDCWD, path, KEY_VERSION, e);
 	if (!stored && e->code == ENOENT && !(stored = load_or_make(path, e)))
 		return NULL;
-	struct secret *key = stored ? local_key_import(json_object_get(stored, "key"), e) : NULL;
+	struct secret *key = stored ? decode(json_object_get(stored, "key"), e) : NULL;
 	if (!key)
 		err_hint(e, "restore %s from a backup, or remove it to give up what it sealed",
 			 path);

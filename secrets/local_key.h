@@ -16,10 +16,6 @@ enum {
 /* Makes the key if there is none. Call it before entering a jail. */
 struct secret *local_key_load(struct err *e);
 
-/* A string for a helper's config, since a forked child cannot use its parent's secrets. */
-json_t *local_key_export(const struct secret *key);
-struct secret *local_key_import(const json_t *exported, struct err *e);
-
 /* Appends the sealed bytes. The same key and bytes always give the same result. */
 void local_key_seal(const struct secret *key, const void *bytes, size_t size, struct buf *out);
 

@@ -4,14 +4,6 @@
 
 #include "base/mem.h"
 
-void mask_config_read(struct mask_config *config, const json_t *object)
-{
-	*config = (struct mask_config){ .target = js_bytes(json_object_get(object, "target")) };
-	js_to_strv(json_object_get(object, "choices"), &config->choices);
-	js_to_strv(json_object_get(object, "files"), &config->files);
-	js_to_strv(json_object_get(object, "skip"), &config->skip);
-}
-
 void mask_config_free(struct mask_config *config)
 {
 	strv_free(&config->choices);

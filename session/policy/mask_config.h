@@ -2,7 +2,6 @@
 #pragma once
 
 #include "base/ipc/message.h"
-#include "base/js.h"
 #include "session/policy/mask.h"
 
 struct mask_config {
@@ -13,8 +12,6 @@ struct mask_config {
 };
 LAYOUT(mask_config, FIELD(choices), FIELD(files), FIELD(skip), FIELD(target))
 
-/* From an object with those four members, any of which may be missing. Accepts NULL. */
-void mask_config_read(struct mask_config *config, const json_t *object);
 void mask_config_free(struct mask_config *config);
 
 /* As mask_formats_by_name, with the user's files. Ask mask_config_skips too. */

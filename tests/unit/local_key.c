@@ -53,25 +53,11 @@ static void another_key_and_any_damage_are_refused(void **state)
 	assert_int_equal(opened.len, 0);
 }
 
-static void a_key_survives_a_config(void **state)
-{
-	(void)state;
-	KEY(key, "a");
-	AUTO_JSON json_t *exported = local_key_export(key), *cut = json_string("AAAA");
-	struct err e;
-	AUTO_SECRET struct secret *back = local_key_import(exported, &e);
-
-	assert_memory_equal(back->bytes, key->bytes, 32);
-	assert_null(local_key_import(cut, &e));
-	assert_null(local_key_import(NULL, &e));
-}
-
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(sealed_bytes_open_and_are_the_same_each_time),
 		cmocka_unit_test(another_key_and_any_damage_are_refused),
-		cmocka_unit_test(a_key_survives_a_config),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

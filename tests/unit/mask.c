@@ -215,15 +215,15 @@ static bool holds(const char *path, const char *text)
 static void a_store_can_tell_what_to_seal(UNUSED void **state)
 {
 	static const char key[] = BEGIN "\n" LINE "\n" END "\n";
-	AUTO_JSON json_t *given = json_pack("{s[s]s[s]}", "choices", "+PORT", "files", "a/conf");
-	struct mask_config config;
+	struct mask_config config = { 0 };
 
 	assert_true(holds(".env", "A_KEY=x1\n") && holds("deploy", key) && holds(NULL, key));
 	assert_true(holds("renamed", "A_KEY=x1\n") && mask_holds_secrets(".env.swp", "b0\0x", 4));
 	assert_false(holds(".env", "PORT=1\n") || holds("node_modules/a/key.pem", key));
 	assert_false(holds("a.py", "import os\npassword = read()\n"));
 	assert_false(mask_may_hold("big", MASK_SNIFF_MAX + 1));
-	mask_config_read(&config, given);
+	strv_add(&config.choices, "+PORT");
+	strv_add(&config.files, "a/conf");
 	assert_true(mask_config_holds_secrets(&config, ".env", "PORT=1\n", 7));
 	assert_true(mask_config_holds_secrets(&config, "a/conf", "x", 1));
 	assert_false(mask_config_holds_secrets(&config, "conf", "x", 1));
@@ -245,10 +245,9 @@ static void utf16_is_read_and_other_binary_is_hidden_whole(UNUSED void **state)
 
 static void the_users_choices_win(UNUSED void **state)
 {
-	AUTO_JSON json_t *given = json_pack("{s[sss]}", "choices", "+P*", "-PATH", "-D*");
-	struct mask_config config;
+	struct mask_config config = { 0 };
 
-	mask_config_read(&config, given);
+	strv_split(&config.choices, "+P* -PATH -D*", " ");
 
 	struct mask_policy policy = mask_config_policy(&config);
 

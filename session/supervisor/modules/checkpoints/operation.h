@@ -16,9 +16,10 @@ typedef void operation_step(struct operation *op);
 struct operation {
 	STAILQ_ENTRY(operation) queued;
 	struct session *session;
-	struct call *call; /* NULL if nobody waits: an error is then a notice. */
-	struct job job;    /* As arguments_free takes it. */
-	bool memory;       /* The processes are saved too. */
+	struct call *call;   /* NULL if nobody waits: an error is then a notice. */
+	struct call *prompt; /* One that is answered as soon as the sandbox is frozen. */
+	struct job job;      /* As arguments_free takes it. */
+	bool memory;         /* The processes are saved too. */
 
 	operation_step *next;
 	bool asking, locked; /* The worker has a job of its; or holds the store's lock for it. */

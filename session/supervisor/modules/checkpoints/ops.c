@@ -10,7 +10,6 @@
 #include "session/supervisor/modules/checkpoints/arguments.h"
 #include "session/supervisor/modules/checkpoints/memory.h"
 #include "session/supervisor/modules/checkpoints/state.h"
-#include "session/supervisor/modules/checkpoints/workspace.h"
 #include "session/supervisor/modules/guard/guarded.h"
 
 static void run_with_mapped(struct operation *op, operation_step *next)
@@ -40,6 +39,8 @@ static void checkpoint_done(struct operation *op)
 /* A checkpoint of a running sandbox is better than none, unless it is to have the processes. */
 static void checkpoint_cut(struct operation *op)
 {
+	if (op->prompt)
+		call_reply(mem_take(&op->prompt), NULL);
 	if (operation_failed(op) && op->memory) {
 		operation_end(op);
 		return;
@@ -122,20 +123,27 @@ static bool can_freeze_now(const struct session *s)
 	       flock(store, LOCK_SH | LOCK_NB) == 0;
 }
 
-/* The agent is about to get the prompt, so the moment cannot wait for the worker. */
-void workspace_prompted(struct session *s, const char *text)
+/* The client keeps the prompt from the agent until this is answered, so it waits for no worker. */
+static void op_prompted(struct session *s, struct call *call, json_t *args)
 {
-	if (!s->files || !s->box || !settings_bool(s->settings, "checkpoint.prompts"))
+	const char *text = js_str(args, "text", "");
+
+	if (!s->box || !settings_bool(s->settings, "checkpoint.prompts")) {
+		call_reply(call, NULL);
 		return;
+	}
 	AUTO_FREE char *label = *text ? xasprintf("before: %s", text) : xstrdup("before a prompt");
 	struct operation *op = operation_new(s, NULL, JOB_CHECKPOINT);
 
 	op->job.reason = "prompt";
 	op->job.label = arguments_label(label);
-	if (can_freeze_now(s))
+	if (can_freeze_now(s)) {
+		op->prompt = call;
 		operation_queue(op, checkpoint_freeze, false);
-	else
+	} else {
 		operation_queue(op, take_epoch(op) ? checkpoint_cut : checkpoint_gather, false);
+		call_reply(call, NULL);
+	}
 }
 
 static void restore_done(struct operation *op)
@@ -285,6 +293,7 @@ OP(unapplied, JOB_UNAPPLIED)
 
 const struct op workspace_ops[] = {
 	{ "checkpoint", op_checkpoint, true },
+	{ "screen-prompted", op_prompted, false },
 	{ "checkpoints", op_checkpoints, true },
 	{ "rollback", op_rollback, true },
 	{ "undo", op_undo, true },

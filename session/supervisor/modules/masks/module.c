@@ -81,28 +81,6 @@ void masks_config(const struct session *s, struct mask_config *out)
 			strv_add(&out->files, below(path, s->workspace));
 }
 
-json_t *masks_settings(const struct session *s, const char *target, bool seen)
-{
-	struct mask_config c;
-
-	if (seen)
-		masks_config(s, &c);
-	else
-		read_settings(s, target, &c);
-	json_t *settings = json_pack("{so so so so}", "target", js_text(target), "choices",
-				     js_texts(c.choices.items), "files", js_texts(c.files.items),
-				     "skip", js_texts(c.skip.items));
-	AUTO_FREE char *marks = seen ? masks_marks_path(s) : NULL;
-	AUTO_SECRET struct secret *key = masks_key(s, &(struct err){ 0 });
-
-	if (marks)
-		js_set_text(settings, "marks", marks);
-	if (key)
-		json_object_set_new(settings, "key", local_key_export(key));
-	mask_config_free(&c);
-	return settings;
-}
-
 static bool exists(const char *dir, const char *name)
 {
 	AUTO_FREE char *path = xasprintf("%s/%s", dir, name);

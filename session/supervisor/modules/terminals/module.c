@@ -8,7 +8,6 @@
 #include "base/mem.h"
 #include "session/cells/frame.h"
 #include "session/supervisor/core/control.h"
-#include "session/supervisor/modules/checkpoints/workspace.h"
 #include "session/supervisor/modules/terminals/screen_process.h"
 #include "session/supervisor/modules/terminals/terminals.h"
 
@@ -144,12 +143,6 @@ static void op_send(struct session *s, struct call *call, json_t *args)
 	}
 }
 
-static void op_prompted(struct session *s, struct call *call, json_t *args)
-{
-	workspace_prompted(s, js_str(args, "text", ""));
-	call_reply(call, NULL);
-}
-
 static int open_recording(struct session *s, const char *path, struct err *e)
 {
 	const int flags = O_WRONLY | O_APPEND | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
@@ -218,7 +211,6 @@ static const struct op ops[] = {
 	{ .name = "screen-attach", .run = op_attach },
 	{ .name = "screen-text", .run = op_text },
 	{ .name = "screen-send", .run = op_send },
-	{ .name = "screen-prompted", .run = op_prompted },
 	{ 0 },
 };
 
