@@ -1,12 +1,12 @@
 #include "backends/image/import.h"
 
+#include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
-#include <sys/socket.h>
 
+#include "backends/image/unpack/messages.h"
 #include "base/child.h"
 #include "base/fd.h"
-#include "base/jsonl.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
@@ -15,81 +15,92 @@ enum { FETCH_MS = 3600 * 1000, EXIT_MS = 5000, ID_BYTES = 16 };
 
 struct unpacking {
 	const struct image_request *request;
-	json_t *result;
+	const char *program;
+	struct unpack_result *result;
+	struct err failure;
 };
 
-static void on_message(void *arg, struct jsonl_message *m)
+static void on_progress(void *arg, struct message *m)
+{
+	const struct image_request *request = ((struct unpacking *)arg)->request;
+	const struct unpack_progress *p = m->body;
+
+	request->progress(request->arg, "unpacking the image", p->done, p->total);
+}
+
+static void on_result(void *arg, struct message *m)
 {
 	struct unpacking *u = arg;
 
-	if (!json_object_get(m->body, "done") && !u->result)
-		u->result = json_incref(m->body);
-	else
-		u->request->progress(u->request->arg, "unpacking the image",
-				     js_int(m->body, "done", 0), js_int(m->body, "total", 0));
+	message_free(u->result);
+	u->result = mem_take(&m->body);
 }
 
-static void on_closed(UNUSED void *arg)
+static void on_failure(void *u, struct message *m)
 {
+	((struct unpacking *)u)->failure = *(struct err *)m->body;
 }
 
-/* Runs the unpacker, and keeps its last word. Returns its status. */
-static int converse(struct unpacking *u, char *const argv[], struct err *e)
+/* Runs the unpacker to its end, and returns its status. */
+static int run_unpacker(struct unpacking *u, char *const argv[], struct err *e)
 {
-	static const struct jsonl_handlers handlers = { on_message, on_closed, NULL };
-	int ends[2];
+	static const struct handler handlers[] = { { unpack_progress_layout, on_progress },
+						   { unpack_result_layout, on_result },
+						   { err_layout, on_failure },
+						   { 0 } };
+	static const struct channel_owner owner = { .handlers = handlers };
+	AUTO_FD int ours = -1, theirs = -1;
 
-	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
+	pid_t pid = child_fork("bellglass-image", &theirs, 1, e);
 
-	pid_t pid = child_fork("bellglass-image", &ends[1], 1, e);
-
+	if (pid < 0)
+		return -1;
 	if (pid == 0) {
-		dup2(ends[1], STDOUT_FILENO);
-		_exit(child_exec(argv[0], argv, (char *[]){ NULL }));
+		if (dup2(theirs, JAILED_SOCKET) >= 0 && fcntl(JAILED_SOCKET, F_SETFD, 0) == 0)
+			execve(u->program, argv, (char *[]){ NULL });
+		_exit(127);
 	}
-	close(ends[1]);
+	fd_drop(&theirs);
 
-	struct jsonl *channel = jsonl_new(NULL, ends[0], &handlers, u);
+	struct channel *channel = channel_new(fd_take(&ours), &owner, u);
 
-	while (pid > 0 && jsonl_pump(channel, -1) == 0)
-		;
-	jsonl_free(channel);
+	while (channel_pump(channel, -1) == 0)
+		continue;
+	channel_free(channel);
 
-	int status = pid < 0 ? -1 : child_wait(pid, EXIT_MS);
+	int status = child_wait(pid, EXIT_MS);
 
-	if (pid > 0 && status < 0) {
-		child_kill(pid);
-		err_set(e, 0, "the unpacker hangs");
-	}
-	return status;
+	if (status >= 0)
+		return status;
+	child_kill(pid);
+	return err_set(e, 0, "the unpacker hangs");
 }
 
-static json_t *describe(const json_t *result)
+static json_t *describe(const struct unpack_result *result)
 {
-	const char *identity = js_str(result, "identity", "");
 	unsigned char sum[crypto_hash_sha256_BYTES];
 	char id[2 * ID_BYTES + 1];
 
-	crypto_hash_sha256(sum, (const unsigned char *)identity, strlen(identity));
-	return json_pack("{ss,sO?,sI}", "id", sodium_bin2hex(id, sizeof id, sum, ID_BYTES), "env",
-			 json_object_get(result, "env"), "size",
-			 (json_int_t)js_int(result, "size", 0));
+	crypto_hash_sha256(sum, (const unsigned char *)result->identity, strlen(result->identity));
+	return json_pack("{ss,so,sI}", "id", sodium_bin2hex(id, sizeof id, sum, ID_BYTES), "env",
+			 js_texts(result->env.items), "size", (json_int_t)result->size);
 }
 
 static json_t *unpack(const struct image_request *request, const char *path, const char *tag,
 		      const char *folder, struct err *e)
 {
 	AUTO_FREE char *program = paths_program("bellglass-image", e);
-	char *const argv[] = { program, (char *)path, (char *)folder, (char *)tag, NULL };
-	struct unpacking u = { .request = request };
-	int status = program ? converse(&u, argv, e) : -1;
-	AUTO_JSON json_t *result = u.result;
+	char *const argv[] = { "bellglass-image", (char *)path, (char *)folder, (char *)tag, NULL };
+	struct unpacking u = { .request = request, .program = program };
+	int status = program ? run_unpacker(&u, argv, e) : -1;
+	AUTO_MESSAGE struct unpack_result *result = u.result;
 
-	if (status == 0 && json_object_get(result, "identity"))
+	if (status == 0 && result)
 		return describe(result);
-	if (json_object_get(result, "error"))
-		err_set(e, 0, "%s", js_str(result, "error", ""));
+	if (u.failure.text[0])
+		err_set(e, 0, "%s", u.failure.text);
 	else if (status >= 0)
 		err_set(e, 0, "the unpacker ended with status %d", status);
 	return NULL;

@@ -1,36 +1,23 @@
-/*
- * bellglass-image SOURCE FOLDER [TAG] makes FOLDER/rootfs. Its output is JSON Lines: any number of
- * {done, total}, then {identity, env, size} or {error}.
- */
+/* bellglass-image SOURCE FOLDER [TAG] makes FOLDER/rootfs, in a jail. */
 #include <fcntl.h>
 #include <locale.h>
 #include <openssl/crypto.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "backends/image/unpack/messages.h"
 #include "backends/image/unpack/private.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/jail.h"
 
-enum { REPORT_MS = 100 };
-
-static void report(json_t *message)
-{
-	AUTO_BUF struct buf line = { 0 };
-
-	js_line(&line, message);
-	json_decref(message);
-	fd_write_all(STDOUT_FILENO, line.data, line.len);
-}
+enum { REPORT_MS = 100, FLUSH_MS = 60000 };
 
 void unpack_progress(struct unpack *u, int64_t more)
 {
 	if (clock_ms() - u->reported_at < REPORT_MS)
 		return;
 	u->reported_at = clock_ms();
-	report(json_pack("{sI,sI}", "done", (json_int_t)u->done + more, "total",
-			 (json_int_t)u->total));
+	channel_send(u->channel, MESSAGE(unpack_progress, u->done + more, u->total));
 }
 
 static int make_folder(int dir, const char *name, struct err *e)
@@ -98,22 +85,26 @@ static json_t *unpack(struct unpack *u, char *const argv[], struct err *e)
 
 int main(int argc, char *argv[])
 {
-	struct unpack u = { .reported_at = clock_ms() };
+	static const struct channel_owner owner = { 0 };
+	struct unpack u = { .channel = jailed_connect(argv, &owner, NULL),
+			    .reported_at = clock_ms() };
+	struct unpack_result result = { 0 };
 	struct err e = { 0 };
 
-	if (argc != 3 && argc != 4) {
-		fputs("bellglass-image is run by `bellglass image import`\n", stderr);
+	if (argc != 3 && argc != 4)
 		return 2;
-	}
 	umask(0);
 	setlocale(LC_CTYPE, "C.UTF-8");
 	OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
 
 	json_t *facts = unpack(&u, argv, &e);
 
-	if (facts)
-		js_set_int(facts, "size", u.size);
-	report(facts ? facts : json_pack("{so}", "error", js_text(e.text)));
+	if (!facts)
+		jailed_fail(u.channel, &e);
+	result.identity = js_str(facts, "identity", "");
+	result.size = u.size;
+	js_to_strv(json_object_get(facts, "env"), &result.env);
+	channel_send(u.channel, MESSAGE_AT(unpack_result, &result));
 	/* The jail would refuse what exit handlers do. */
-	_exit(facts ? 0 : 1);
+	_exit(channel_flush(u.channel, FLUSH_MS) < 0);
 }

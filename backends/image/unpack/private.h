@@ -6,6 +6,7 @@
 #include "base/js.h"
 
 struct unpack {
+	struct channel *channel;
 	int64_t done, total; /* Of the input's bytes, for progress. */
 	int64_t reported_at;
 	int64_t size, entries; /* Of what has been written. */

@@ -41,8 +41,8 @@ struct session {
 	struct launch plan;  /* plan.scratch is set before any module runs. */
 	struct sandbox *box; /* NULL before the start step, and once the session has ended. */
 	struct task *agent;  /* NULL unless the command is running. */
-	struct sandbox_hooks
-		hooks; /* A module sets its own while it prepares. `arg` is the session. */
+	/* A module sets its own while it prepares. `arg` is the session. */
+	struct sandbox_hooks hooks;
 
 	json_t *record; /* As in session/records/registry.h. */
 	int hold;       /* See session_hold. */

@@ -217,8 +217,8 @@ static void close_setup(struct session *s)
 	free(mem_take(&s->setup));
 }
 
-const struct module setup_module = {
-	.name = "setup",
+const struct module agent_module = {
+	.name = "agent",
 	.prepare = prepare,
 	.close = close_setup,
 };

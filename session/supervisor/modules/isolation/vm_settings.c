@@ -55,8 +55,8 @@ static void close_module(struct session *s)
 		strv_free(&w->tools);
 }
 
-const struct module machine_module = {
-	.name = "machine",
+const struct module vm_module = {
+	.name = "vm",
 	.prepare = prepare,
 	.close = close_module,
 };

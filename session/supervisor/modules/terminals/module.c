@@ -214,8 +214,8 @@ static const struct op ops[] = {
 	{ 0 },
 };
 
-const struct module screen_module = {
-	.name = "screen",
+const struct module terminals_module = {
+	.name = "terminals",
 	.ops = ops,
 	.prepare = prepare,
 	.finish = finish,
