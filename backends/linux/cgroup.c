@@ -26,7 +26,7 @@ struct cgroup {
 	struct strv dirs;
 	const char *unified; /* One of dirs, or NULL. */
 	pid_t sweeper;
-	int leash; /* The sweeper sets to work when this closes. */
+	int lifeline; /* The sweeper sets to work when this closes. */
 };
 
 static bool has_word(const char *list, const char *word)
@@ -247,7 +247,7 @@ static int start_sweeper(struct cgroup *g, struct err *e)
 
 	if (!init)
 		return -1;
-	if (fd_pipe(&end, &g->leash) < 0)
+	if (fd_pipe(&end, &g->lifeline) < 0)
 		return err_set(e, errno, "make a pipe");
 	strv_add_all(&argv, (char *[]){ "bellglass-init", "sweep", NULL });
 	strv_add_all(&argv, g->dirs.items);
@@ -265,7 +265,7 @@ struct cgroup *cgroup_new(const struct limits *limits, const char *disk, struct 
 {
 	struct cgroup *g = xcalloc(1, sizeof *g);
 
-	g->leash = -1;
+	g->lifeline = -1;
 	snprintf(g->name, sizeof g->name, "bellglass-%d-%x", getpid(), (unsigned)clock_ms());
 	if (make_groups(g, limits, disk, e) == 0 && start_sweeper(g, e) == 0)
 		return g;
@@ -277,12 +277,12 @@ void cgroup_free(struct cgroup *g)
 {
 	if (!g)
 		return;
-	/* A byte as well as the end: a forked child may hold a copy of the leash. */
-	if (g->sweeper > 0 && fd_write_all(g->leash, "", 1) == 0)
+	/* A byte as well as the end: a forked child may hold a copy of the lifeline. */
+	if (g->sweeper > 0 && fd_write_all(g->lifeline, "", 1) == 0)
 		child_wait(g->sweeper, -1);
 	else
 		child_kill(g->sweeper);
-	fd_drop(&g->leash);
+	fd_drop(&g->lifeline);
 	for (size_t i = 0; i < g->dirs.count; i++)
 		rmdir(g->dirs.items[i]);
 	strv_free(&g->dirs);

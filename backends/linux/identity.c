@@ -179,10 +179,10 @@ __attribute__((no_sanitize("address"))) static int end_at_once(UNUSED void *arg)
 }
 
 /* Until it is reaped, a process that has ended still has its namespace and its maps. */
-int identity_lens(struct account owner, struct account as, struct err *e)
+int identity_idmap(struct account owner, struct account as, struct err *e)
 {
 	_Alignas(16) char stack[16384];
-	struct identity lens = { .inside = owner, .host = as, .privileged = true };
+	struct identity idmap = { .inside = owner, .host = as, .privileged = true };
 	pid_t pid = clone(end_at_once, stack + sizeof stack,
 			  CLONE_NEWUSER | CLONE_VM | CLONE_FILES | CLONE_VFORK | SIGCHLD, NULL);
 
@@ -191,7 +191,7 @@ int identity_lens(struct account owner, struct account as, struct err *e)
 	AUTO_FREE char *path = xasprintf("/proc/%d/ns/user", pid);
 	int fd = -1;
 
-	if (identity_map(&lens, pid, NULL, e) == 0 && (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+	if (identity_map(&idmap, pid, NULL, e) == 0 && (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
 		err_set(e, errno, "open %s", path);
 	child_wait(pid, -1);
 	return fd;

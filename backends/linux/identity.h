@@ -30,7 +30,7 @@ int identity_assume(const struct identity *who, struct err *e);
 int identity_drop_capabilities(struct err *e);
 
 /* A user namespace that makes a mount show files of `owner` as files of `as`. For root alone. */
-int identity_lens(struct account owner, struct account as, struct err *e);
+int identity_idmap(struct account owner, struct account as, struct err *e);
 
 /* Adds why this host may refuse a user namespace, and the fix. Returns -1. */
 int identity_explain_refusal(struct err *e);

@@ -55,7 +55,7 @@ int tree_mount_add_layer(const struct tree *tree, struct tree_mount *p)
 	if (p->fd >= 0 || p->role != ROLE_SYSTEM)
 		return p->fd;
 	/* Overlayfs refuses some directories, such as a container's /etc. Those stay read-only. */
-	p->kind = PIECE_RO;
+	p->kind = TREE_RO;
 	p->fd = open_tree(below, "",
 			  OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH | AT_RECURSIVE);
 	return p->fd;

@@ -1,4 +1,4 @@
-/* A piece that a file server stands in for. */
+/* A mount that a file server stands in for. */
 #include <fcntl.h>
 #include <sys/mount.h>
 
@@ -36,7 +36,7 @@ int tree_mount_serve(const struct tree *tree, struct tree_mount *p, struct accou
 
 	p->fd = tree_mount_new_filesystem("fuse", options,
 					  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
-						  (p->kind == PIECE_RW ? 0 : MOUNT_ATTR_RDONLY));
+						  (p->kind == TREE_RW ? 0 : MOUNT_ATTR_RDONLY));
 	if (p->fd < 0 || fd_send(p->server, &shown, sizeof shown, &device, 1) < 0) {
 		fd_drop(&p->fd);
 		err_set(e, errno, "mount the file server for %s", p->source);

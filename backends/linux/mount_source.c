@@ -11,7 +11,7 @@
 #include "base/mem.h"
 
 /* Most sources have one owner, so the last user namespace is kept. */
-struct lens {
+struct idmap {
 	struct account owner;
 	int fd;
 };
@@ -27,20 +27,20 @@ int tree_mount_reach(int root, const char *path)
 }
 
 /*
- * The host file that a piece mounts, to be freed; NULL if it has none. A system's secret refuses to
+ * The host file that a mount mounts, to be freed; NULL if it has none. A system's secret refuses to
  * be read. Any other hidden file is empty, which upsets fewer tools.
  */
 static char *source_of(const struct tree *tree, const struct tree_mount *p)
 {
-	if (p->kind == PIECE_HIDE)
+	if (p->kind == TREE_HIDE)
 		return xasprintf("%s/mask-%s", tree->scratch,
 				 p->role == ROLE_SYSTEM ? "shut" : "empty");
-	return p->source && p->kind != PIECE_LINK ? xstrdup(p->source) : NULL;
+	return p->source && p->kind != TREE_LINK ? xstrdup(p->source) : NULL;
 }
 
 static int reach_source(const struct tree_mount *p, const char *path)
 {
-	if (p->kind != PIECE_HIDE)
+	if (p->kind != TREE_HIDE)
 		return tree_mount_reach(AT_FDCWD, path);
 	int fd = open(path, O_PATH | O_CLOEXEC);
 
@@ -53,36 +53,36 @@ static int reach_source(const struct tree_mount *p, const char *path)
 }
 
 static int shift(const struct tree_mount *p, const struct stat *st, struct account as,
-		 struct lens *lens, struct err *e)
+		 struct idmap *idmap, struct err *e)
 {
 	struct account owner = { st->st_uid, st->st_gid };
 
-	if (p->role == ROLE_SYSTEM || p->kind == PIECE_HIDE ||
+	if (p->role == ROLE_SYSTEM || p->kind == TREE_HIDE ||
 	    (owner.uid == as.uid && owner.gid == as.gid))
 		return 0;
-	if (lens->fd < 0 || lens->owner.uid != owner.uid || lens->owner.gid != owner.gid) {
-		fd_drop(&lens->fd);
-		*lens = (struct lens){ owner, identity_lens(owner, as, e) };
+	if (idmap->fd < 0 || idmap->owner.uid != owner.uid || idmap->owner.gid != owner.gid) {
+		fd_drop(&idmap->fd);
+		*idmap = (struct idmap){ owner, identity_idmap(owner, as, e) };
 	}
-	struct mount_attr attr = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)lens->fd };
+	struct mount_attr attr = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = (unsigned)idmap->fd };
 
-	if (lens->fd >= 0 &&
+	if (idmap->fd >= 0 &&
 	    mount_setattr(p->fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &attr, sizeof attr) == 0)
 		return 0;
 	/* Only the workspace and the home cannot do without. */
-	if (p->kind != PIECE_RW || (p->role != ROLE_WORKSPACE && p->role != ROLE_HOME))
+	if (p->kind != TREE_RW || (p->role != ROLE_WORKSPACE && p->role != ROLE_HOME))
 		return 0;
 	return err_set(e, errno, "id-map %s", p->source);
 }
 
 static int open_source(const struct tree *tree, struct tree_mount *p, const struct account *as,
-		       struct lens *lens, struct err *e)
+		       struct idmap *idmap, struct err *e)
 {
 	AUTO_FREE char *path = p->fd < 0 && p->server < 0 ? source_of(tree, p) : NULL;
 	AUTO_FD int source = path ? reach_source(p, path) : -1;
 	struct mount_attr attr = {
-		.attr_set = MOUNT_ATTR_NOSUID | (p->kind == PIECE_DEVICE ? 0 : MOUNT_ATTR_NODEV) |
-			    (p->kind == PIECE_RW ? 0 : MOUNT_ATTR_RDONLY),
+		.attr_set = MOUNT_ATTR_NOSUID | (p->kind == TREE_DEVICE ? 0 : MOUNT_ATTR_NODEV) |
+			    (p->kind == TREE_RW ? 0 : MOUNT_ATTR_RDONLY),
 		.propagation =
 			MS_PRIVATE, /* Or what is mounted below it would appear on the host. */
 	};
@@ -99,24 +99,24 @@ static int open_source(const struct tree *tree, struct tree_mount *p, const stru
 	if (p->fd < 0 ||
 	    mount_setattr(p->fd, "", AT_EMPTY_PATH | AT_RECURSIVE, &attr, sizeof attr) < 0)
 		return err_set(e, errno, "bind %s", path);
-	return as ? shift(p, &st, *as, lens, e) : 0;
+	return as ? shift(p, &st, *as, idmap, e) : 0;
 }
 
 int tree_open_sources(struct tree *tree, const struct account *as, struct err *e)
 {
-	struct lens lens = { .fd = -1 };
+	struct idmap idmap = { .fd = -1 };
 	int result = 0;
 
 	for (size_t i = 0; i < tree->count && result == 0; i++)
-		result = open_source(tree, &tree->pieces[i], as, &lens, e);
-	fd_drop(&lens.fd);
+		result = open_source(tree, &tree->items[i], as, &idmap, e);
+	fd_drop(&idmap.fd);
 	return result;
 }
 
 /* Comes after the other sources, since a server takes only one mount. */
 static int open_served(struct tree *tree, struct account owner, struct err *e)
 {
-	for (struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count; p++)
+	for (struct tree_mount *p = tree->items; p < tree->items + tree->count; p++)
 		if (p->server >= 0 && p->fd < 0 && tree_mount_serve(tree, p, owner, e) < 0)
 			return -1;
 	return 0;
@@ -124,7 +124,7 @@ static int open_served(struct tree *tree, struct account owner, struct err *e)
 
 static bool shows_hosts_etc(const struct tree *tree)
 {
-	for (const struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count; p++)
+	for (const struct tree_mount *p = tree->items; p < tree->items + tree->count; p++)
 		if (p->role == ROLE_SYSTEM && p->source && strcmp(p->source, "/etc") == 0)
 			return true;
 	return false;
@@ -141,7 +141,7 @@ void tree_prepare(struct tree *tree, struct identity *who)
 	} else if (who->privileged) {
 		/* An error of another kind comes again, in tree_open. */
 		for (size_t i = 0; i < tree->count; i++)
-			fd_drop(&tree->pieces[i].fd);
+			fd_drop(&tree->items[i].fd);
 		identity_keep_root(who);
 	}
 	if (who->host.uid == 0 && shows_hosts_etc(tree)) {

@@ -44,7 +44,7 @@ static mode_t type_of(int fd)
 
 const struct tree_mount *tree_mount_holder(const struct tree *tree, const char *path)
 {
-	for (const struct tree_mount *p = tree->pieces + tree->count; p-- > tree->pieces;)
+	for (const struct tree_mount *p = tree->items + tree->count; p-- > tree->items;)
 		if (p->placed && strcmp(p->target, path) != 0 && paths_within(path, p->target))
 			return p;
 	return NULL;
@@ -52,9 +52,9 @@ const struct tree_mount *tree_mount_holder(const struct tree *tree, const char *
 
 static bool may_make(const struct tree_mount *holder)
 {
-	return !holder || holder->kind == PIECE_TMPFS || holder->kind == PIECE_HIDE ||
-	       holder->kind == PIECE_LAYER ||
-	       (holder->kind == PIECE_RW &&
+	return !holder || holder->kind == TREE_TMPFS || holder->kind == TREE_HIDE ||
+	       holder->kind == TREE_LAYER ||
+	       (holder->kind == TREE_RW &&
 		(holder->role == ROLE_HOME || holder->role == ROLE_SESSION));
 }
 
@@ -67,7 +67,7 @@ static int refuse_obstacle(const struct tree *tree, const char *path, int found,
 		type == S_IFLNK   ? "symbolic link"
 		: type == S_IFDIR ? "directory"
 				  : "file");
-	if (holder && holder->kind == PIECE_RW)
+	if (holder && holder->kind == TREE_RW)
 		err_hint(e, "move %s%s out of the way", holder->source,
 			 path + strlen(holder->target));
 	return -1;
@@ -130,24 +130,24 @@ static int new_seal(int target)
 	return fd;
 }
 
-/* Gives a piece its mount, if opening its source did not. */
-static int furnish(const struct tree *tree, struct tree_mount *p, int target)
+/* Gives a mount its mount, if opening its source did not. */
+static int set_up(const struct tree *tree, struct tree_mount *p, int target)
 {
 	static const char *const pts[] = { "ptmxmode", "0666", "mode", "0620", NULL };
 
-	if (p->kind == PIECE_HIDE && type_of(target) == S_IFDIR) {
+	if (p->kind == TREE_HIDE && type_of(target) == S_IFDIR) {
 		fd_drop(&p->fd);
 		p->fd = new_tmpfs("0755");
-	} else if (p->kind == PIECE_TMPFS) {
+	} else if (p->kind == TREE_TMPFS) {
 		p->fd = new_tmpfs(p->role == ROLE_SYSTEM ? "0755" : "1777");
-	} else if (p->kind == PIECE_PROC) {
+	} else if (p->kind == TREE_PROC) {
 		p->fd = tree_mount_new_filesystem("proc", NULL, PLAIN | MOUNT_ATTR_NOEXEC);
-	} else if (p->kind == PIECE_PTS) {
+	} else if (p->kind == TREE_PTS) {
 		p->fd = tree_mount_new_filesystem("devpts", pts,
 						  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
-	} else if (p->kind == PIECE_SEAL) {
+	} else if (p->kind == TREE_SEAL) {
 		p->fd = new_seal(target);
-	} else if (p->kind == PIECE_LAYER && !p->layered) {
+	} else if (p->kind == TREE_LAYER && !p->layered) {
 		tree_mount_add_layer(tree, p);
 	}
 	return p->fd;
@@ -155,9 +155,9 @@ static int furnish(const struct tree *tree, struct tree_mount *p, int target)
 
 static int attach(const struct tree *tree, struct tree_mount *p, int target, struct err *e)
 {
-	if (furnish(tree, p, target) < 0) {
+	if (set_up(tree, p, target) < 0) {
 		err_set(e, errno, "make the filesystem");
-		if (p->kind == PIECE_PROC && e->code == EPERM)
+		if (p->kind == TREE_PROC && e->code == EPERM)
 			err_hint(e,
 				 "part of this machine's /proc is masked, as in a container; start "
 				 "the container with `--security-opt systempaths=unconfined`");
@@ -175,9 +175,9 @@ static int attach(const struct tree *tree, struct tree_mount *p, int target, str
 
 static int place(struct tree *tree, struct tree_mount *p, int root, struct err *e)
 {
-	bool binds = p->kind == PIECE_RO || p->kind == PIECE_RW || p->kind == PIECE_DEVICE;
-	bool optional = p->kind == PIECE_HIDE || p->kind == PIECE_SEAL;
-	mode_t type = p->kind == PIECE_LINK ? S_IFLNK : binds ? type_of(p->fd) : S_IFDIR;
+	bool binds = p->kind == TREE_RO || p->kind == TREE_RW || p->kind == TREE_DEVICE;
+	bool optional = p->kind == TREE_HIDE || p->kind == TREE_SEAL;
+	mode_t type = p->kind == TREE_LINK ? S_IFLNK : binds ? type_of(p->fd) : S_IFDIR;
 
 	AUTO_FD int target = tree_mount_reach(root, p->target);
 
@@ -188,7 +188,7 @@ static int place(struct tree *tree, struct tree_mount *p, int root, struct err *
 	}
 	if (target < 0 && (target = make_target(tree, p, root, type, e)) < 0)
 		return -1;
-	if (p->kind != PIECE_LINK && attach(tree, p, target, e) < 0)
+	if (p->kind != TREE_LINK && attach(tree, p, target, e) < 0)
 		return -1;
 	if (p->placed && !p->target[1] && dup3(p->fd, root, O_CLOEXEC) < 0)
 		return err_set(e, errno, "make it the root");

@@ -9,7 +9,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 
-static void piece_free(struct tree_mount *p)
+static void item_free(struct tree_mount *p)
 {
 	free(p->source);
 	free(p->target);
@@ -19,16 +19,16 @@ static void piece_free(struct tree_mount *p)
 void tree_free(struct tree *tree)
 {
 	for (size_t i = 0; i < tree->count; i++)
-		piece_free(&tree->pieces[i]);
-	free(tree->pieces);
+		item_free(&tree->items[i]);
+	free(tree->items);
 	*tree = (struct tree){ 0 };
 }
 
-void tree_add(struct tree *tree, enum piece_kind kind, enum mount_role role, const char *source,
+void tree_add(struct tree *tree, enum tree_kind kind, enum mount_role role, const char *source,
 	      const char *target)
 {
-	tree->pieces = xgrow(tree->pieces, &tree->room, tree->count, sizeof *tree->pieces);
-	tree->pieces[tree->count] = (struct tree_mount){
+	tree->items = xgrow(tree->items, &tree->room, tree->count, sizeof *tree->items);
+	tree->items[tree->count] = (struct tree_mount){
 		.kind = kind,
 		.role = role,
 		.source = source ? xstrdup(source) : NULL,
@@ -42,8 +42,8 @@ void tree_add(struct tree *tree, enum piece_kind kind, enum mount_role role, con
 
 void tree_add_mount(struct tree *tree, const struct mount *m, const char *target)
 {
-	tree_add(tree, (enum piece_kind)m->kind, m->role, m->source, target);
-	tree->pieces[tree->count - 1].server = m->server;
+	tree_add(tree, (enum tree_kind)m->kind, m->role, m->source, target);
+	tree->items[tree->count - 1].server = m->server;
 }
 
 void tree_add_plan(struct tree *tree, const struct launch *plan, unsigned without)
@@ -58,15 +58,15 @@ void tree_add_view(struct tree *tree, const struct launch *plan)
 {
 	/* An image's files are the user's, and so are id-mapped as a toolchain's are. */
 	if (plan->image)
-		tree_add(tree, PIECE_LAYER, ROLE_TOOLCHAIN, plan->image, "/");
+		tree_add(tree, TREE_LAYER, ROLE_TOOLCHAIN, plan->image, "/");
 	tree_add_plan(tree, plan, plan->image ? 1U << ROLE_SYSTEM : 0);
 }
 
 void tree_layer_system(struct tree *tree)
 {
-	for (struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count; p++)
-		if (p->role == ROLE_SYSTEM && p->kind == PIECE_RO)
-			p->kind = PIECE_LAYER;
+	for (struct tree_mount *p = tree->items; p < tree->items + tree->count; p++)
+		if (p->role == ROLE_SYSTEM && p->kind == TREE_RO)
+			p->kind = TREE_LAYER;
 }
 
 void tree_add_devices(struct tree *tree)
@@ -79,13 +79,13 @@ void tree_add_devices(struct tree *tree)
 		{ "/proc/self/fd/2", "/dev/stderr" },
 	};
 
-	tree_add(tree, PIECE_TMPFS, ROLE_SYSTEM, NULL, "/dev");
-	tree_add(tree, PIECE_TMPFS, ROLE_SESSION, NULL, "/dev/shm");
-	tree_add(tree, PIECE_PTS, ROLE_SYSTEM, NULL, "/dev/pts");
+	tree_add(tree, TREE_TMPFS, ROLE_SYSTEM, NULL, "/dev");
+	tree_add(tree, TREE_TMPFS, ROLE_SESSION, NULL, "/dev/shm");
+	tree_add(tree, TREE_PTS, ROLE_SYSTEM, NULL, "/dev/pts");
 	for (size_t i = 0; i < COUNT(nodes); i++)
-		tree_add(tree, PIECE_DEVICE, ROLE_SYSTEM, nodes[i], nodes[i]);
+		tree_add(tree, TREE_DEVICE, ROLE_SYSTEM, nodes[i], nodes[i]);
 	for (size_t i = 0; i < COUNT(links); i++)
-		tree_add(tree, PIECE_LINK, ROLE_SYSTEM, links[i][0], links[i][1]);
+		tree_add(tree, TREE_LINK, ROLE_SYSTEM, links[i][0], links[i][1]);
 }
 
 void tree_add_proc(struct tree *tree, bool hosts)
@@ -95,11 +95,11 @@ void tree_add_proc(struct tree *tree, bool hosts)
 	static const char *const private[] = { "/proc/keys", "/proc/kcore", "/proc/timer_list",
 					       "/proc/acpi", "/proc/scsi" };
 
-	tree_add(tree, hosts ? PIECE_RW : PIECE_PROC, ROLE_SYSTEM, hosts ? "/proc" : NULL, "/proc");
+	tree_add(tree, hosts ? TREE_RW : TREE_PROC, ROLE_SYSTEM, hosts ? "/proc" : NULL, "/proc");
 	for (size_t i = 0; i < COUNT(controls); i++)
-		tree_add(tree, PIECE_SEAL, ROLE_SYSTEM, NULL, controls[i]);
+		tree_add(tree, TREE_SEAL, ROLE_SYSTEM, NULL, controls[i]);
 	for (size_t i = 0; i < COUNT(private); i++)
-		tree_add(tree, PIECE_HIDE, ROLE_SYSTEM, NULL, private[i]);
+		tree_add(tree, TREE_HIDE, ROLE_SYSTEM, NULL, private[i]);
 }
 
 static void hide_private_in(struct tree *tree, const char *path, struct strv *below)
@@ -116,7 +116,7 @@ static void hide_private_in(struct tree *tree, const char *path, struct strv *be
 		AUTO_FREE char *child = xasprintf("%s/%s", path, name);
 
 		if (!(st.st_mode & S_IROTH))
-			tree_add(tree, PIECE_HIDE, ROLE_SYSTEM, NULL, child);
+			tree_add(tree, TREE_HIDE, ROLE_SYSTEM, NULL, child);
 		else if (S_ISDIR(st.st_mode))
 			strv_add(below, child);
 	}
@@ -147,16 +147,16 @@ void tree_sort(struct tree *tree)
 	size_t kept = 0;
 
 	if (tree->count)
-		qsort(tree->pieces, tree->count, sizeof *tree->pieces, compare);
+		qsort(tree->items, tree->count, sizeof *tree->items, compare);
 	for (size_t i = 0; i < tree->count; i++) {
-		struct tree_mount *p = &tree->pieces[i];
+		struct tree_mount *p = &tree->items[i];
 
 		if (i + 1 < tree->count && strcmp(p->target, p[1].target) == 0) {
-			piece_free(p);
+			item_free(p);
 			continue;
 		}
 		p->order = kept;
-		tree->pieces[kept++] = *p;
+		tree->items[kept++] = *p;
 	}
 	tree->count = kept;
 }
@@ -167,12 +167,12 @@ int tree_build(struct tree *tree, int root, struct err *e)
 	int result = 0;
 
 	for (size_t i = 0; i < tree->count && result == 0; i++)
-		result = tree_mount_place(tree, &tree->pieces[i], root, e);
+		result = tree_mount_place(tree, &tree->items[i], root, e);
 	umask(mask);
 	/* A hidden directory stays writable until what is shown inside it has its mount points. */
-	for (const struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count && !result;
+	for (const struct tree_mount *p = tree->items; p < tree->items + tree->count && !result;
 	     p++)
-		if (p->placed && p->kind == PIECE_HIDE)
+		if (p->placed && p->kind == TREE_HIDE)
 			result = tree_mount_seal(p->fd, e);
 	return result;
 }
@@ -182,7 +182,7 @@ int tree_mount_proc(const char *at, struct err *e)
 	AUTO_FD int root = open("/", O_PATH | O_CLOEXEC);
 	AUTO_TREE struct tree tree = { 0 };
 
-	tree_add(&tree, PIECE_PROC, ROLE_SYSTEM, NULL, at);
+	tree_add(&tree, TREE_PROC, ROLE_SYSTEM, NULL, at);
 	return tree_build(&tree, root, e);
 }
 

@@ -6,21 +6,21 @@
 
 #include "backends/linux/identity.h"
 
-enum piece_kind {
-	PIECE_RO = MOUNT_RO,
-	PIECE_RW = MOUNT_RW,
-	PIECE_TMPFS = MOUNT_TMPFS,
-	PIECE_HIDE = MOUNT_HIDE,
-	PIECE_LINK = MOUNT_LINK,
-	PIECE_DEVICE, /* A device node of the host's. */
-	PIECE_PROC,
-	PIECE_PTS,
-	PIECE_SEAL,  /* Makes what is at target read-only, if anything is. */
-	PIECE_LAYER, /* source, under a writable layer that ends with the session. */
+enum tree_kind {
+	TREE_RO = MOUNT_RO,
+	TREE_RW = MOUNT_RW,
+	TREE_TMPFS = MOUNT_TMPFS,
+	TREE_HIDE = MOUNT_HIDE,
+	TREE_LINK = MOUNT_LINK,
+	TREE_DEVICE, /* A device node of the host's. */
+	TREE_PROC,
+	TREE_PTS,
+	TREE_SEAL,  /* Makes what is at target read-only, if anything is. */
+	TREE_LAYER, /* source, under a writable layer that ends with the session. */
 };
 
 struct tree_mount {
-	enum piece_kind kind;
+	enum tree_kind kind;
 	enum mount_role role;
 	char *source, *target;
 	size_t order;
@@ -31,18 +31,18 @@ struct tree_mount {
 
 /* Zero is empty. */
 struct tree {
-	struct tree_mount *pieces;
+	struct tree_mount *items;
 	size_t count, room;
 	const char *scratch;
 	bool for_root;      /* Root has started the session. */
 	bool opened;        /* tree_prepare has opened every source. */
-	const char *layers; /* For PIECE_LAYER, a directory on a tmpfs of the namespace. */
+	const char *layers; /* For TREE_LAYER, a directory on a tmpfs of the namespace. */
 };
 void tree_free(struct tree *tree);
 #define AUTO_TREE __attribute__((cleanup(tree_free)))
 
-/* Pieces can be added in any order; at one target the last wins. */
-void tree_add(struct tree *tree, enum piece_kind kind, enum mount_role role, const char *source,
+/* Mounts can be added in any order; at one target the last wins. */
+void tree_add(struct tree *tree, enum tree_kind kind, enum mount_role role, const char *source,
 	      const char *target);
 
 /* Adds one of the plan's mounts, at a target of the caller's choice. */
@@ -73,7 +73,7 @@ void tree_prepare(struct tree *tree, struct identity *who);
 /* In the sandbox's mount namespace: opens the remaining sources, before anything covers them. */
 int tree_open(struct tree *tree, struct err *e);
 
-/* Then mounts all below root, an attached and writable directory. A piece at "/" replaces it. */
+/* Then mounts all below root, an attached and writable directory. A mount at "/" replaces it. */
 int tree_build(struct tree *tree, int root, struct err *e);
 
 /* A new tmpfs mounted on a directory, and making such a mount the root of the namespace. */

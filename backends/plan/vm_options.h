@@ -25,7 +25,7 @@ struct vm_options {
 struct launch;
 struct backend_ops;
 
-/* Whether a row has a use for the wish that is made with this option, such as "kernel". */
+/* Whether a row has a use for this option, such as "kernel". */
 bool vm_options_heeded(const struct backend_ops *row, const char *option);
 
 /* Whether a file that the user has named lies where an agent can write. plan may be NULL. */

@@ -37,9 +37,8 @@ static int lock(const struct entry *entry, int root, struct err *e)
 	if (ruleset < 0 || landlock_allow_fd(ruleset, root, LANDLOCK_RUN, e) < 0 ||
 	    landlock_allow_fd(ruleset, entry->init, LANDLOCK_RUN, e) < 0)
 		return -1;
-	for (const struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count; p++) {
-		bool writable =
-			p->kind != PIECE_RO && p->kind != PIECE_HIDE && p->kind != PIECE_SEAL;
+	for (const struct tree_mount *p = tree->items; p < tree->items + tree->count; p++) {
+		bool writable = p->kind != TREE_RO && p->kind != TREE_HIDE && p->kind != TREE_SEAL;
 
 		if (p->placed && writable &&
 		    landlock_allow_fd(ruleset, p->fd, LANDLOCK_WRITE, e) < 0)

@@ -124,7 +124,7 @@ int boot_connect(enum transport by, enum channel_number which, struct err *e)
 	}
 }
 
-/* Neither end of a link ever stops reading for long, so a write may block. */
+/* Neither end of a channel ever stops reading for long, so a write may block. */
 static bool pass(const struct pollfd *from, int to)
 {
 	char bytes[32 << 10];
@@ -142,7 +142,7 @@ void boot_relay(int sock)
 {
 	struct err e;
 
-	for (int host; (host = boot_connect(BY_VSOCK, CHANNEL_LINK, &e)) >= 0; close(host)) {
+	for (int host; (host = boot_connect(BY_VSOCK, PORT_GUEST_CHANNEL, &e)) >= 0; close(host)) {
 		struct pollfd ends[] = { { host, POLLIN, 0 }, { sock, POLLIN, 0 } };
 
 		while (poll(ends, COUNT(ends), -1) > 0 && pass(&ends[0], sock))

@@ -152,7 +152,7 @@ static int connect_host(struct vm_init *s, struct err *e)
 		{ 0 },
 	};
 	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
-	int fd = boot_connect(s->by, CHANNEL_LINE, e);
+	int fd = boot_connect(s->by, PORT_FILE_CHANNEL, e);
 
 	if (fd < 0)
 		return -1;

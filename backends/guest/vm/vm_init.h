@@ -13,7 +13,7 @@
 #define AT_FILES "/layer/files"
 
 enum transport { BY_SERIAL, BY_VSOCK };
-enum channel_number { CHANNEL_LINK = 1, CHANNEL_LINE };
+enum channel_number { PORT_GUEST_CHANNEL = 1, PORT_FILE_CHANNEL };
 
 /* args[0] is "serial" or "vsock". */
 int vm_init_run(char **args);
@@ -24,7 +24,7 @@ int boot_kernel(struct err *e);
 /* A stream to the host. A vsock breaks at each snapshot, and is then opened again. */
 int boot_connect(enum transport by, enum channel_number which, struct err *e);
 
-/* Copies between sock and the host's link, across snapshots, until sock ends. */
+/* Copies between sock and the guest channel, across snapshots, until sock ends. */
 void boot_relay(int sock);
 
 /* For absolute paths. base/file.h would bring the password database into a static program. */

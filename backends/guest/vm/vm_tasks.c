@@ -29,12 +29,12 @@ static int make_group(uint32_t pids, struct err *e)
 	return 0;
 }
 
-static int open_link(enum transport by, struct err *e)
+static int open_channel(enum transport by, struct err *e)
 {
 	AUTO_FD int ours = -1, theirs = -1;
 
 	if (by == BY_SERIAL)
-		return boot_connect(by, CHANNEL_LINK, e);
+		return boot_connect(by, PORT_GUEST_CHANNEL, e);
 	pid_t relay = fd_pair(&ours, &theirs) < 0 ? -1 : fork();
 
 	if (relay == 0) {
@@ -45,11 +45,11 @@ static int open_link(enum transport by, struct err *e)
 	return relay < 0 ? err_set(e, errno, "start its relay") : fd_take(&ours);
 }
 
-static _Noreturn void become_init(const struct machine_setup *setup, int link, int report)
+static _Noreturn void become_init(const struct machine_setup *setup, int host, int report)
 {
 	struct err e;
 
-	fd_close_others((int[]){ link, report }, 2);
+	fd_close_others((int[]){ host, report }, 2);
 	umask(022);
 	setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 1 << 16, 1 << 19 });
 	if (boot_write(GROUP "/cgroup.procs", "0", &e) < 0 || root_enter(setup, &e) < 0) {
@@ -57,15 +57,15 @@ static _Noreturn void become_init(const struct machine_setup *setup, int link, i
 		_exit(1);
 	}
 	close(report);
-	_exit(init_serve(link, fcntl(link, F_DUPFD_CLOEXEC, 3), NULL));
+	_exit(init_serve(host, fcntl(host, F_DUPFD_CLOEXEC, 3), NULL));
 }
 
 int tasks_start(const struct machine_setup *setup, enum transport by, struct err *e)
 {
-	AUTO_FD int link = make_group(setup->pids, e) < 0 ? -1 : open_link(by, e);
+	AUTO_FD int host = make_group(setup->pids, e) < 0 ? -1 : open_channel(by, e);
 	AUTO_FD int heard = -1, said = -1;
 
-	if (link < 0)
+	if (host < 0)
 		return -1;
 	long pid =
 		fd_pipe(&heard, &said) < 0
@@ -73,7 +73,7 @@ int tasks_start(const struct machine_setup *setup, enum transport by, struct err
 			: syscall(SYS_clone, CLONE_NEWNS | CLONE_NEWPID | SIGCHLD, 0L, 0L, 0L, 0L);
 
 	if (pid == 0)
-		become_init(setup, link, said);
+		become_init(setup, host, said);
 	if (pid < 0)
 		return err_set(e, errno, "start its init");
 	fd_drop(&said);

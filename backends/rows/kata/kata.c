@@ -84,7 +84,7 @@ static int start_sweeper(struct kata *k, struct err *e)
 	AUTO_FD int held = -1;
 	struct namespaces child = { 0 };
 
-	if (fd_pipe(&held, &k->leash) < 0)
+	if (fd_pipe(&held, &k->lifeline) < 0)
 		return err_set(e, errno, "make a pipe");
 	struct namespaces_spec spec = { .stdio = { held, -1 },
 					.outlives = true,
@@ -166,7 +166,7 @@ static int start(struct sandbox *box, struct err *e)
 	const struct launch *plan = box->plan;
 	struct kata *k = box->state = xcalloc(1, sizeof *k);
 	struct engine_jail_spec spec = { .network = capture_mode_for(plan, CAPTURE_GUEST),
-					 .furnish = kata_furnish,
+					 .set_up = kata_set_up,
 					 .env = (char *[]){ "PATH=" KATA_DIR
 							    "/bin:/usr/sbin:/usr/bin:/sbin:/bin",
 							    "KATA_CONF_FILE=" KATA_CONFIG, NULL },
@@ -174,7 +174,7 @@ static int start(struct sandbox *box, struct err *e)
 
 	*k = (struct kata){ .box = box,
 			    .who = identity_choose((struct account){ 0 }),
-			    .leash = -1,
+			    .lifeline = -1,
 			    .syslog = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0),
 			    .id = xasprintf("bellglass-%d-%x", getpid(), (unsigned)clock_ms()) };
 	box->boot_ms = vm_options_of(plan)->boot_ms ? (int)vm_options_of(plan)->boot_ms : BOOT_MS;
@@ -201,7 +201,7 @@ static void stop(struct sandbox *box)
 	if (!k)
 		return;
 	engine_jail_stop(&k->engine_jail);
-	fd_drop(&k->leash);
+	fd_drop(&k->lifeline);
 	if (k->sweeper > 0 && child_wait(k->sweeper, SWEEP_MS) < 0)
 		child_kill(k->sweeper);
 	fd_drop(&k->syslog);

@@ -31,13 +31,13 @@ struct kata {
 	struct engine_jail engine_jail;
 	pid_t sweeper;
 	int syslog;   /* Bound in the jail. */
-	int leash;    /* Its end sets the sweeper to work. */
+	int lifeline; /* Its end sets the sweeper to work. */
 	pid_t server; /* virtiofsd. */
 	char *served; /* The container's root, in its namespace. */
 };
 
 /* For the engine jail: all that containerd and Kata need, and that ends with the jail. */
-int kata_furnish(void *kata, struct err *e);
+int kata_set_up(void *kata, struct err *e);
 
 /* Mounts the plan's tree on the running container's root. Sets `server` and `served`. */
 int kata_show_files(struct kata *k, struct err *e);

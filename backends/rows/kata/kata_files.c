@@ -31,9 +31,9 @@ static void add_image(struct tree *tree, const char *image)
 		if (strv_has(&the_guests, names.items[i]))
 			continue;
 		if (readlink(source, text, sizeof text - 1) > 0)
-			tree_add(tree, PIECE_LINK, ROLE_SYSTEM, text, source + strlen(image));
+			tree_add(tree, TREE_LINK, ROLE_SYSTEM, text, source + strlen(image));
 		else if (lstat(source, &st) == 0)
-			tree_add(tree, S_ISDIR(st.st_mode) ? PIECE_LAYER : PIECE_RO, ROLE_SYSTEM,
+			tree_add(tree, S_ISDIR(st.st_mode) ? TREE_LAYER : TREE_RO, ROLE_SYSTEM,
 				 source, source + strlen(image));
 	}
 }
@@ -64,8 +64,8 @@ static int build_tree(void *arg, struct err *e)
 	plan_tree(k, &tree);
 	if (tree_open(&tree, e) < 0 || namespaces_join(k->engine_jail.pid, "mnt", e) < 0)
 		return -1;
-	for (struct tree_mount *p = tree.pieces; p < tree.pieces + tree.count; p++)
-		if (p->kind == PIECE_LAYER && tree_mount_add_layer(&tree, p) < 0)
+	for (struct tree_mount *p = tree.items; p < tree.items + tree.count; p++)
+		if (p->kind == TREE_LAYER && tree_mount_add_layer(&tree, p) < 0)
 			return err_set(e, errno, "put a layer over %s", p->target);
 	if (setns(served, CLONE_NEWNS) < 0)
 		return err_set(e, errno, "enter virtiofsd's namespace");

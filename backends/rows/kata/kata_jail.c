@@ -99,7 +99,7 @@ static int make_network(const struct launch *plan, struct err *e)
 	return plan->network ? capture_face("gate", e) : 0;
 }
 
-/* The container starts with the init and nothing else: see files.c. */
+/* The container starts with the init and nothing else: see kata_files.c. */
 static int write_bundle(const struct kata *k, struct err *e)
 {
 	const struct launch *plan = k->box->plan;
@@ -131,7 +131,7 @@ static int write_containerd_config(const struct kata *k, struct err *e)
 	return put(KATA_DIR "/containerd.toml", config, sizeof config - 1, 0644, e);
 }
 
-int kata_furnish(void *kata, struct err *e)
+int kata_set_up(void *kata, struct err *e)
 {
 	const struct kata *k = kata;
 

@@ -37,17 +37,16 @@ static int add_bind(json_t *spec, const struct tree_mount *p, struct err *e)
  */
 static int add_mounts(json_t *spec, const struct tree *tree, struct err *e)
 {
-	for (const struct tree_mount *p = tree->pieces; p < tree->pieces + tree->count; p++) {
+	for (const struct tree_mount *p = tree->items; p < tree->items + tree->count; p++) {
 		const struct tree_mount *holder = tree_mount_holder(tree, p->target);
-		bool served = holder && holder->role != ROLE_SYSTEM &&
-			      holder->kind != PIECE_TMPFS && holder->kind != PIECE_LAYER;
-		bool masked_below =
-			p->kind == PIECE_HIDE && !(holder && holder->kind == PIECE_TMPFS);
+		bool served = holder && holder->role != ROLE_SYSTEM && holder->kind != TREE_TMPFS &&
+			      holder->kind != TREE_LAYER;
+		bool masked_below = p->kind == TREE_HIDE && !(holder && holder->kind == TREE_TMPFS);
 
-		if (!p->placed || p->role == ROLE_SYSTEM || p->kind == PIECE_LAYER || served ||
+		if (!p->placed || p->role == ROLE_SYSTEM || p->kind == TREE_LAYER || served ||
 		    masked_below)
 			continue;
-		if (p->kind == PIECE_TMPFS)
+		if (p->kind == TREE_TMPFS)
 			spec_add_mount(spec, "tmpfs", "tmpfs", p->target, "nosuid,nodev,mode=1777");
 		else if (add_bind(spec, p, e) < 0)
 			return -1;

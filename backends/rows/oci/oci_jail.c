@@ -47,7 +47,7 @@ static int add_program(struct tree *tree, const char *name, struct err *e)
 
 	if (fd < 0)
 		return found ? err_set(e, errno, "open %s", found) : -1;
-	tree_add(tree, PIECE_RO, ROLE_SESSION, path, target);
+	tree_add(tree, TREE_RO, ROLE_SESSION, path, target);
 	return fd;
 }
 

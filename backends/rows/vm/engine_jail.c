@@ -40,7 +40,7 @@ static int enter(void *arg, struct err *e)
 	char number[16];
 
 	if ((spec->tree && enter_tree(spec->tree, e) < 0) ||
-	    (spec->furnish && spec->furnish(spec->arg, e) < 0))
+	    (spec->set_up && spec->set_up(spec->arg, e) < 0))
 		return -1;
 	snprintf(number, sizeof number, "%d", entry->sock);
 	fcntl(entry->sock, F_SETFD, 0);
@@ -139,9 +139,9 @@ static void add_if_there(struct tree *tree, const char *path)
 	AUTO_FREE char *real = realpath(path, NULL);
 
 	if (real && strcmp(real, path) != 0 && paths_within(real, "/usr"))
-		tree_add(tree, PIECE_LINK, ROLE_SYSTEM, real, path);
+		tree_add(tree, TREE_LINK, ROLE_SYSTEM, real, path);
 	else if (real)
-		tree_add(tree, PIECE_RO, ROLE_SYSTEM, real, path);
+		tree_add(tree, TREE_RO, ROLE_SYSTEM, real, path);
 }
 
 void engine_jail_add_system(struct tree *tree, const char *program)
@@ -152,8 +152,8 @@ void engine_jail_add_system(struct tree *tree, const char *program)
 	static const char *const beside[] = { "lib", "lib64", "share/qemu" };
 	AUTO_FREE char *bin = paths_parent(program), *prefix = paths_parent(bin);
 
-	tree_add(tree, PIECE_DEVICE, ROLE_SYSTEM, "/dev/null", "/dev/null");
-	tree_add(tree, PIECE_DEVICE, ROLE_SYSTEM, "/dev/urandom", "/dev/urandom");
+	tree_add(tree, TREE_DEVICE, ROLE_SYSTEM, "/dev/null", "/dev/null");
+	tree_add(tree, TREE_DEVICE, ROLE_SYSTEM, "/dev/urandom", "/dev/urandom");
 	for (size_t i = 0; i < COUNT(system); i++)
 		add_if_there(tree, system[i]);
 	if (paths_within(program, "/usr") || paths_within(program, "/nix/store"))

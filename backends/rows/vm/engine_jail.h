@@ -14,7 +14,7 @@ struct engine_jail_spec {
 	struct tree *tree;          /* Prepared. It becomes the root; NULL leaves the host's. */
 	enum capture_mode network;
 
-	int (*furnish)(void *arg, struct err *e); /* Runs once, inside. May be NULL. */
+	int (*set_up)(void *arg, struct err *e); /* Runs once, inside. May be NULL. */
 	void *arg;
 
 	/* For its programs. With `who`, they also get the system call filter of the confined row.

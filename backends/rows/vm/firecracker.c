@@ -31,7 +31,8 @@ static int launch(struct vm *m, struct err *e)
 	AUTO_JSON json_t *about = NULL;
 
 	unlinkat(m->dir, FIRECRACKER_VSOCK, 0);
-	if (listen_for(m, LINK, e) < 0 || listen_for(m, LINE, e) < 0 || jailer_launch(m, e) < 0 ||
+	if (listen_for(m, GUEST_CHANNEL, e) < 0 || listen_for(m, FILE_CHANNEL, e) < 0 ||
+	    jailer_launch(m, e) < 0 ||
 	    firecracker_api_call(m->control, "GET", "/version", NULL, m->patience_ms, &about, e) <
 		    0)
 		return -1;

@@ -17,6 +17,6 @@ int firecracker_load(struct vm *m, struct err *e);
 /* Writes the pages that have changed since the boot, or the last load or snapshot. */
 int firecracker_snapshot(struct vm *m, struct err *e);
 
-/* jailer.c: starts m->engine jail, and then a Firecracker that has yet to be configured. */
+/* jailer.c: starts m->engine_jail, and then a Firecracker that has yet to be configured. */
 int jailer_prepare(struct vm *m, struct err *e);
 int jailer_launch(struct vm *m, struct err *e);

@@ -8,20 +8,20 @@
 /* The system is in the root filesystem, and through virtio-fs the host's own guards show. */
 static bool left_out(const struct vm *m, const struct tree_mount *p)
 {
-	return p->role == ROLE_SYSTEM ? p->kind == PIECE_RO : p->role == ROLE_HIDDEN && !m->disks;
+	return p->role == ROLE_SYSTEM ? p->kind == TREE_RO : p->role == ROLE_HIDDEN && !m->disks;
 }
 
 static enum vm_mount_kind kind_of(const struct vm *m, const struct tree_mount *p)
 {
 	switch (p->kind) {
-	case PIECE_RW:
+	case TREE_RW:
 		return VM_MOUNT_SHARED;
-	case PIECE_RO:
+	case TREE_RO:
 		return p->role == ROLE_TOOLCHAIN && !m->box->plan->image ? VM_MOUNT_BASE
 									 : VM_MOUNT_SHOWN;
-	case PIECE_TMPFS:
+	case TREE_TMPFS:
 		return VM_MOUNT_TMPFS;
-	case PIECE_LINK:
+	case TREE_LINK:
 		return VM_MOUNT_LINK;
 	default:
 		return VM_MOUNT_APART;
@@ -42,7 +42,7 @@ void layout_guest(const struct vm *m, struct machine_setup *out)
 		out->routers[i] = xstrdup(plan->network ? m->monitor->routers[i] : "");
 	tree_add_plan(&tree, plan, 0);
 	tree_sort(&tree);
-	for (const struct tree_mount *p = tree.pieces; p < tree.pieces + tree.count; p++)
+	for (const struct tree_mount *p = tree.items; p < tree.items + tree.count; p++)
 		if (!left_out(m, p))
 			vm_mounts_add(&out->mounts, kind_of(m, p), p->target, p->source);
 }

@@ -90,7 +90,7 @@ static int lay_out_chroot(void *arg, struct err *e)
 int jailer_prepare(struct vm *m, struct err *e)
 {
 	struct engine_jail_spec spec = { .network = capture_mode_for(m->box->plan, CAPTURE_GUEST),
-					 .furnish = make_tap,
+					 .set_up = make_tap,
 					 .arg = m };
 	AUTO_FREE char *base = chroot_base(m);
 

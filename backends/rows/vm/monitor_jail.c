@@ -15,11 +15,11 @@
 
 void jail_add_files(const struct vm *m, struct tree *tree)
 {
-	tree_add(tree, PIECE_RO, ROLE_SYSTEM, m->kernel, JAILED_KERNEL);
-	tree_add(tree, PIECE_RO, ROLE_SYSTEM, m->initrd, JAILED_INITRD);
+	tree_add(tree, TREE_RO, ROLE_SYSTEM, m->kernel, JAILED_KERNEL);
+	tree_add(tree, TREE_RO, ROLE_SYSTEM, m->initrd, JAILED_INITRD);
 	if (m->root)
-		tree_add(tree, PIECE_RO, ROLE_SYSTEM, m->root, JAILED_ROOT);
-	tree_add(tree, PIECE_RW, ROLE_SYSTEM, m->path, JAILED_DIR);
+		tree_add(tree, TREE_RO, ROLE_SYSTEM, m->root, JAILED_ROOT);
+	tree_add(tree, TREE_RW, ROLE_SYSTEM, m->path, JAILED_DIR);
 }
 
 /* The host's own nodes are not for the user that root becomes, so that user gets copies. */
@@ -41,8 +41,8 @@ static int add_copied_devices(const struct vm *m, struct tree *tree, const struc
 		    fchownat(dev, name, m->who.host.uid, m->who.host.gid, 0) < 0)
 			return err_set(e, errno, "give the monitor %s", paths->items[i]);
 	}
-	tree_add(tree, PIECE_DEVICE, ROLE_SYSTEM, "/dev", "/dev");
-	tree->pieces[tree->count - 1].fd = fd_take(&dev);
+	tree_add(tree, TREE_DEVICE, ROLE_SYSTEM, "/dev", "/dev");
+	tree->items[tree->count - 1].fd = fd_take(&dev);
 	return 0;
 }
 
@@ -56,18 +56,18 @@ static int add_devices(const struct vm *m, struct tree *tree, bool tap, struct e
 		return add_copied_devices(m, tree, &paths, e);
 	}
 	for (size_t i = 0; i < paths.count; i++)
-		tree_add(tree, PIECE_DEVICE, ROLE_SYSTEM, paths.items[i], paths.items[i]);
+		tree_add(tree, TREE_DEVICE, ROLE_SYSTEM, paths.items[i], paths.items[i]);
 	return 0;
 }
 
-int jail_monitor(struct vm *m, enum capture_mode network, int (*furnish)(void *, struct err *),
+int jail_monitor(struct vm *m, enum capture_mode network, int (*set_up)(void *, struct err *),
 		 struct err *e)
 {
 	AUTO_TREE struct tree tree = { 0 };
 	struct engine_jail_spec spec = { .who = &m->who,
 					 .tree = &tree,
 					 .network = capture_mode_for(m->box->plan, network),
-					 .furnish = furnish,
+					 .set_up = set_up,
 					 .arg = m };
 	uid_t chosen = m->who.host.uid;
 

@@ -18,7 +18,14 @@
 #define ROUTER6 "fd62:656c:6c00::6"
 
 /* QEMU's descriptors, which are numbered from 3. None of its sockets has a name. */
-enum { AT_CONTROL, AT_LINK = LINK, AT_LINE = LINE, AT_BASE, AT_FILES, ENDS };
+enum {
+	AT_CONTROL,
+	AT_GUEST_CHANNEL = GUEST_CHANNEL,
+	AT_FILE_CHANNEL = FILE_CHANNEL,
+	AT_BASE,
+	AT_FILES,
+	ENDS
+};
 
 static void add_words(struct strv *argv, const char *words)
 {
@@ -48,8 +55,8 @@ static void add_devices(const struct vm *m, struct strv *argv)
 {
 	add_words(argv,
 		  "-global virtio-mmio.force-legacy=false -device virtio-serial-device,max_ports=3 "
-		  "-chardev socket,id=link,fd=4 -device virtserialport,chardev=link,nr=1 "
-		  "-chardev socket,id=line,fd=5 -device virtserialport,chardev=line,nr=2");
+		  "-chardev socket,id=guest,fd=4 -device virtserialport,chardev=guest,nr=1 "
+		  "-chardev socket,id=sync,fd=5 -device virtserialport,chardev=sync,nr=2");
 	if (m->share)
 		add_words(argv, "-chardev socket,id=base,fd=6 -chardev socket,id=files,fd=7 "
 				"-device vhost-user-fs-device,chardev=base,tag=base "
@@ -106,8 +113,8 @@ static int spawn(struct vm *m, enum snapshot_kind kind, bool loading, struct err
 		ends[AT_FILES] = share_take(m->share, SHARE_FILES);
 	}
 	if (fd_pair(&m->control, &ends[AT_CONTROL]) < 0 ||
-	    fd_pair(&m->channels[LINK], &ends[AT_LINK]) < 0 ||
-	    fd_pair(&m->channels[LINE], &ends[AT_LINE]) < 0)
+	    fd_pair(&m->channels[GUEST_CHANNEL], &ends[AT_GUEST_CHANNEL]) < 0 ||
+	    fd_pair(&m->channels[FILE_CHANNEL], &ends[AT_FILE_CHANNEL]) < 0)
 		result = err_set(e, errno, "make a socket pair");
 	else
 		result = engine_jail_run(&m->engine_jail, argv.items, ends,

@@ -47,9 +47,9 @@ static int jail(struct share *s, const char *program, struct err *e)
 	AUTO_TREE struct tree tree = { .scratch = plan->scratch };
 
 	engine_jail_add_system(&tree, program);
-	tree_add(&tree, PIECE_PROC, ROLE_SYSTEM, NULL, "/proc");
+	tree_add(&tree, TREE_PROC, ROLE_SYSTEM, NULL, "/proc");
 	if (plan->image)
-		tree_add(&tree, PIECE_RO, ROLE_TOOLCHAIN, plan->image, IMAGE);
+		tree_add(&tree, TREE_RO, ROLE_TOOLCHAIN, plan->image, IMAGE);
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++) {
 		AUTO_FREE char *target = xasprintf(TREE "%s", m->target);
 

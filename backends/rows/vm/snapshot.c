@@ -15,17 +15,17 @@
 #define NEXT_DISK "next-disk"
 enum { RECORD_VERSION = 1 };
 
-static int await_ready(struct vm *m, int line, struct err *e)
+static int await_ready(struct vm *m, int files, struct err *e)
 {
 	char first = 0;
 
-	if (fd_wait(line, POLLIN, m->patience_ms) <= 0) {
+	if (fd_wait(files, POLLIN, m->patience_ms) <= 0) {
 		err_set(e, 0, "the guest did not answer within %s",
 			units_show_time(m->patience_ms).text);
 		e->code = ETIMEDOUT;
 		return -1;
 	}
-	if (read(line, &first, 1) != 1)
+	if (read(files, &first, 1) != 1)
 		return err_set(e, 0, "the guest has stopped");
 	return 0;
 }
@@ -40,9 +40,9 @@ static int make_template(void *arg, const char *path, struct err *e)
 	    m->monitor->boot(m, SNAPSHOT_TEMPLATE, e) < 0)
 		return -1;
 	AUTO_FD int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	AUTO_FD int line = m->monitor->connect(m, LINE, e);
+	AUTO_FD int files = m->monitor->connect(m, FILE_CHANNEL, e);
 
-	if (line < 0 || await_ready(m, line, e) < 0 || vm_pause(m, true, e) < 0 ||
+	if (files < 0 || await_ready(m, files, e) < 0 || vm_pause(m, true, e) < 0 ||
 	    m->monitor->save(m, SNAPSHOT_TEMPLATE, dir, e) < 0)
 		return -1;
 	return vm_clear(m, e);
@@ -108,16 +108,16 @@ static int reconnect(struct vm *m, uint32_t back_to, struct err *e)
 	if (m->severed && vm_pause(m, false, e) < 0)
 		return -1;
 	m->severed = false;
-	int line = m->monitor->connect(m, LINE, e);
+	int files = m->monitor->connect(m, FILE_CHANNEL, e);
 
-	if (line < 0)
+	if (files < 0)
 		return -1;
-	disk_sync_move(m->disk_sync, line, back_to);
-	int link = m->monitor->connect(m, LINK, e);
+	disk_sync_move(m->disk_sync, files, back_to);
+	int guest = m->monitor->connect(m, GUEST_CHANNEL, e);
 
-	if (link < 0)
+	if (guest < 0)
 		return -1;
-	guest_channel_attach(m->box, link, fcntl(link, F_DUPFD_CLOEXEC, 3));
+	guest_channel_attach(m->box, guest, fcntl(guest, F_DUPFD_CLOEXEC, 3));
 	return vm_pause(m, true, e);
 }
 

@@ -159,7 +159,7 @@ static int make_directory(struct vm *m, struct err *e)
 
 char *vm_arguments(const struct vm *m, const char *more)
 {
-	const char *wished = vm_options_of(m->box->plan)->kernel_arguments;
+	const char *extra = vm_options_of(m->box->plan)->kernel_arguments;
 	/* An emulated guest cannot time its own clock on a busy host, and hangs trying. */
 	AUTO_FREE char *clock =
 		m->kvm ? xstrdup("") : xasprintf("tsc_early_khz=%ld tsc=reliable", processor_khz());
@@ -168,7 +168,7 @@ char *vm_arguments(const struct vm *m, const char *more)
 		"console=ttyS0 loglevel=2 panic=-1 oops=panic pci=off no_timer_check nosoftlockup "
 		"rcupdate.rcu_expedited=1 rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests "
 		"audit=0 lsm=landlock,yama %s %s %s -- machine %s",
-		clock, more, wished ? wished : "", m->monitor->transport);
+		clock, more, extra ? extra : "", m->monitor->transport);
 }
 
 int vm_explain(const struct vm *m, struct err *e)
@@ -182,12 +182,12 @@ int vm_explain(const struct vm *m, struct err *e)
 static int set_up_guest(struct vm *m, struct err *e)
 {
 	struct machine_setup setup = { 0 };
-	int line = m->monitor->connect(m, LINE, e);
+	int files = m->monitor->connect(m, FILE_CHANNEL, e);
 
-	if (line < 0)
+	if (files < 0)
 		return vm_explain(m, e);
 	layout_guest(m, &setup);
-	m->disk_sync = disk_sync_start(m->box, &setup, line, e);
+	m->disk_sync = disk_sync_start(m->box, &setup, files, e);
 	setup_free(&setup);
 	if (!m->disk_sync)
 		return -1;
@@ -195,11 +195,11 @@ static int set_up_guest(struct vm *m, struct err *e)
 	if (disk_sync_wait(m->disk_sync, m->patience_ms, DAY_MS,
 			   m->disks ? "copying files into the guest" : NULL, e) < 0)
 		return vm_explain(m, e);
-	int link = m->monitor->connect(m, LINK, e);
+	int guest = m->monitor->connect(m, GUEST_CHANNEL, e);
 
-	if (link < 0)
+	if (guest < 0)
 		return vm_explain(m, e);
-	guest_channel_attach(m->box, link, fcntl(link, F_DUPFD_CLOEXEC, 3));
+	guest_channel_attach(m->box, guest, fcntl(guest, F_DUPFD_CLOEXEC, 3));
 	return 0;
 }
 

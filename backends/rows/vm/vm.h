@@ -16,7 +16,7 @@
 #define FILE_MEMORY "memory"
 #define FILE_STATE "state"
 
-enum vm_channel { LINK = 1, LINE }; /* As the guest numbers its ports. */
+enum vm_channel { GUEST_CHANNEL = 1, FILE_CHANNEL }; /* As the guest numbers its ports. */
 
 /* A template is a snapshot of a guest that has only booted, from which any session can start. */
 enum snapshot_kind { SNAPSHOT_NONE, SNAPSHOT_TEMPLATE, SNAPSHOT_SESSION };
@@ -42,7 +42,7 @@ struct vm {
 	/* The monitor's to use. */
 	int control; /* QMP, or Firecracker's API. */
 	struct buf heard;
-	int channels[LINE + 1];
+	int channels[FILE_CHANNEL + 1];
 	bool severed; /* The guest will open its channels again as soon as it runs. */
 	char *jailer;
 };
@@ -54,7 +54,7 @@ struct monitor {
 	const char *routers[2]; /* The guest's, for IPv4 and IPv6. */
 	bool pvh;               /* It enters a kernel that way. */
 
-	int (*jail)(struct vm *m, struct err *e); /* Starts m->engine jail. */
+	int (*jail)(struct vm *m, struct err *e); /* Starts m->engine_jail. */
 
 	/* Each starts a monitor: on a running guest that is to be saved as `kind`, or on a paused
 	 * one. */
@@ -94,15 +94,16 @@ char *vm_arguments(const struct vm *m, const char *more);
 /* Adds to e why a guest may not have come up, and what the monitor or the kernel said. */
 int vm_explain(const struct vm *m, struct err *e);
 
-/* jail.c: a jail of bellglass's own. `furnish` is as for an engine jail, and is given the machine.
+/* monitor_jail.c: a jail of bellglass's own. `set_up` is as for an engine jail, and is given the
+ * machine.
  */
-int jail_monitor(struct vm *m, enum capture_mode network, int (*furnish)(void *, struct err *),
+int jail_monitor(struct vm *m, enum capture_mode network, int (*set_up)(void *, struct err *),
 		 struct err *e);
 
 /* Adds the boot files and the monitor's directory. */
 void jail_add_files(const struct vm *m, struct tree *tree);
 
-/* layout.c: what the guest is told of the plan. */
+/* guest_mounts.c: what the guest is told of the plan. */
 void layout_guest(const struct vm *m, struct machine_setup *out);
 
 /* snapshot.c: starts a running guest that has no session yet, from the cache where it can. */
