@@ -42,8 +42,12 @@ static void arrive(void *fake_stack, struct context *from)
 		__sanitizer_finish_switch_fiber(fake_stack, &from->stack, &from->size);
 }
 
-/* As swapcontext, about which AddressSanitizer prints a warning. */
-static void switch_to(struct context *to, struct context *from, bool for_good)
+/*
+ * As swapcontext, about which AddressSanitizer prints a warning. It would also put these variables
+ * on a stack of its own, which a switch for good destroys.
+ */
+__attribute__((no_sanitize("address"))) static void switch_to(struct context *to,
+							      struct context *from, bool for_good)
 {
 	volatile bool back = false;
 	void *fake_stack = NULL;

@@ -22,9 +22,19 @@ static int run_socket(UNUSED char **args)
 	return init_serve(copy_of(STDIN_FILENO), -1, NULL);
 }
 
+static int serve_stream(int in, int out)
+{
+	return init_serve(in, out, NULL);
+}
+
 static int run_stream(UNUSED char **args)
 {
-	return init_serve(copy_of(STDIN_FILENO), copy_of(STDOUT_FILENO), NULL);
+	return serve_stream(copy_of(STDIN_FILENO), copy_of(STDOUT_FILENO));
+}
+
+static int run_machine(char **args)
+{
+	return vm_init_run(args, serve_stream);
 }
 
 static void dawdle(UNUSED void *init)
@@ -75,7 +85,7 @@ static const struct mode {
 	{ "stream", run_stream },
 	{ "reaper", run_reaper },
 	{ "hold", run_hold },
-	{ "machine", vm_init_run },
+	{ "machine", run_machine },
 	{ "sweep", sweep_cgroups },
 	{ "filtered", confine_program },
 	{ "jail", jail_serve },

@@ -13,6 +13,8 @@
  *		udp sport 53 accept
  *		udp log group 1 drop (or reject)
  *	}
+ *
+ * libnftables would take that text, but loading and running it adds 1.2 ms to every start.
  */
 #include "backends/net/nftables.h"
 

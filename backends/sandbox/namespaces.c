@@ -195,6 +195,11 @@ static _Noreturn void do_work(const struct child_work *work, int sock)
 		fd_close_others(keep, work->keep_count + 1);
 	free(keep);
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	/*
+	 * It has the supervisor's memory, and may join an engine's namespaces. Reading that memory
+	 * then takes CAP_SYS_PTRACE over the host, which no user namespace gives.
+	 */
+	prctl(PR_SET_DUMPABLE, 0);
 	if (work->run(work->arg, &report.e) < 0)
 		fail_to_parent(sock, &report);
 	_exit(0);

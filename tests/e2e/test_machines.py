@@ -215,6 +215,27 @@ def test_the_snapshot_of_another_guest_init_is_not_reused(qemu_disk):
     assert set(cache.glob("snapshot-*")) - before
 
 
+def memory_of(pid):
+    found = bytearray()
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        for line in Path(f"/proc/{pid}/maps").read_text().splitlines():
+            span, modes, *_ = line.split()
+            start, end = (int(number, 16) for number in span.split("-"))
+            if modes.startswith("rw"):
+                found += os.pread(memory.fileno(), end - start, start)
+    return found
+
+
+def test_an_engine_jail_has_nothing_of_the_supervisors_memory(virtiofs):
+    canary = "canary-5be1d0"
+    session = virtiofs.start(*virtiofs.row, "--env", "PASSED", env={"PASSED": canary})
+    assert session.sh("echo $PASSED").stdout == f"{canary}\n"
+    jails = [pid for pid, name in session.processes().items() if name == "bellglass-jail"]
+    assert len(jails) == 2
+    for memory in map(memory_of, jails):
+        assert b"bellglass-init" in memory and canary.encode() not in memory
+
+
 def test_a_guest_is_held_to_its_limits(own_guest):
     script = "head -1 /proc/meminfo; for i in $(seq 30); do sleep 99 & done"
     done = own_guest.sh(script, *own_guest.row, "--memory", "256M", "--pids", "20", status=2)

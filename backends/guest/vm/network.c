@@ -8,7 +8,7 @@
 #include <linux/ipv6.h>
 
 #include "backends/guest/vm/vm_init.h"
-#include "backends/sandbox/sandbox.h"
+#include "backends/net/listener.h"
 #include "base/fd.h"
 #include "base/text.h"
 

@@ -20,6 +20,7 @@ enum { NEARLY_NOTHING = 1 << 20, READS_MAX = 32 };
 
 struct vm_init {
 	enum transport by;
+	vm_serve *serve;
 	struct channel *host;
 	bool connected;
 	struct machine_setup *setup;
@@ -89,7 +90,7 @@ static int thaw(struct vm_init *s, struct err *e)
 	if (s->started)
 		return tasks_freeze(false, e);
 	s->started = true;
-	return tasks_start(s->setup, s->by, e);
+	return tasks_start(s->setup, s->by, s->serve, e);
 }
 
 static void on_barrier(void *arg, struct message *m)
@@ -198,12 +199,13 @@ static void give_up(struct vm_init *s)
 		channel_pump(s->host, -1);
 }
 
-int vm_init_run(char **args)
+int vm_init_run(char **args, vm_serve *serve)
 {
 	struct vm_init s = { 0 };
 
 	if (getpid() != 1 || !args[0] || access("/modules", F_OK) < 0)
 		return 2;
+	s.serve = serve;
 	s.by = strcmp(args[0], "vsock") == 0 ? BY_VSOCK : BY_SERIAL;
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_IGN);

@@ -15,8 +15,11 @@
 enum transport { BY_SERIAL, BY_VSOCK };
 enum channel_number { PORT_GUEST_CHANNEL = 1, PORT_FILE_CHANNEL };
 
+/* The guest init proper, on the two ends of a byte stream. Returns an exit status. */
+typedef int vm_serve(int in, int out);
+
 /* args[0] is "serial" or "vsock". */
-int vm_init_run(char **args);
+int vm_init_run(char **args, vm_serve *serve);
 
 /* Mounts /dev, /proc and /sys, and loads /modules. */
 int boot_kernel(struct err *e);
@@ -44,5 +47,6 @@ int root_attach(const struct machine_setup *setup, struct err *e);
 int root_enter(const struct machine_setup *setup, struct err *e);
 
 /* Starts the guest init, and returns once it has its root. */
-int tasks_start(const struct machine_setup *setup, enum transport by, struct err *e);
+int tasks_start(const struct machine_setup *setup, enum transport by, vm_serve *serve,
+		struct err *e);
 int tasks_freeze(bool frozen, struct err *e);

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "backends/guest/init.h"
 #include "backends/guest/vm/vm_init.h"
 #include "base/clock.h"
 #include "base/fd.h"
@@ -45,7 +44,8 @@ static int open_channel(enum transport by, struct err *e)
 	return relay < 0 ? err_set(e, errno, "start its relay") : fd_take(&ours);
 }
 
-static _Noreturn void become_init(const struct machine_setup *setup, int host, int report)
+static _Noreturn void become_init(const struct machine_setup *setup, vm_serve *serve, int host,
+				  int report)
 {
 	struct err e;
 
@@ -57,10 +57,11 @@ static _Noreturn void become_init(const struct machine_setup *setup, int host, i
 		_exit(1);
 	}
 	close(report);
-	_exit(init_serve(host, fcntl(host, F_DUPFD_CLOEXEC, 3), NULL));
+	_exit(serve(host, fcntl(host, F_DUPFD_CLOEXEC, 3)));
 }
 
-int tasks_start(const struct machine_setup *setup, enum transport by, struct err *e)
+int tasks_start(const struct machine_setup *setup, enum transport by, vm_serve *serve,
+		struct err *e)
 {
 	AUTO_FD int host = make_group(setup->pids, e) < 0 ? -1 : open_channel(by, e);
 	AUTO_FD int heard = -1, said = -1;
@@ -73,7 +74,7 @@ int tasks_start(const struct machine_setup *setup, enum transport by, struct err
 			: syscall(SYS_clone, CLONE_NEWNS | CLONE_NEWPID | SIGCHLD, 0L, 0L, 0L, 0L);
 
 	if (pid == 0)
-		become_init(setup, host, said);
+		become_init(setup, serve, host, said);
 	if (pid < 0)
 		return err_set(e, errno, "start its init");
 	fd_drop(&said);
