@@ -131,3 +131,17 @@ def test_what_cannot_be_forwarded_is_refused_with_the_reason(world, serve):
     assert "the other way" in refusal("--publish", port, "--host-port", port)
     world.write(world.config / "config", f"[ports]\npublish = {taken}\n")
     assert "Address already in use" in world.sh("true").stderr
+
+
+def test_ports_and_the_gate_work_when_the_sandbox_answers_late(world, serve):
+    server, port = serve(tls=False), free_port()
+    session = world.start("--row", "test-slow", *server.options, "--allow", "mock.test")
+    shout_inside(session)
+    assert session.json("ports") == [{"kind": "listening", "host_port": None, "port": 3000}]
+    assert "choose another" in session.run("host-port", f"{server.port}:3000", status=1).stderr
+    session.run("publish", f"{port}:3000")
+    assert call(port) == b"HELLO"
+    session.run("host-port", f"{server.port}:5432")
+    done = session.sh(f"curl -s localhost:5432 {server.url}")
+    assert done.stdout == "hello from localhost:5432\nhello from mock.test\n"
+    assert [entry["program"] for entry in session.journal("net")] == ["curl"]

@@ -1,4 +1,5 @@
 /* DNS queries: whatever is answered with an address must be found again by that address. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "session/gate/dns.h"

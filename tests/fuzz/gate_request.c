@@ -21,7 +21,9 @@ static void check_path(const char *target)
 
 static void swap(struct head *h, struct evbuffer *body)
 {
-	struct credential c = { "key",    "fake", "Authorization", true, true, .value = "r/\"al",
+	struct credential c = { "key",           "fake",
+				"Authorization", .in_query = true,
+				.in_body = true, .value = "r/\"al",
 				.size = 5 };
 	struct echoes echoes = { 0 };
 	struct swap s = { h, body, &echoes };
