@@ -2,29 +2,29 @@
 #include "session/supervisor/supervisor.h"
 
 extern const struct module weaken_module, agent_module, isolation_module, vm_module,
-	workspace_module, approvals_module, broker_module, sshagent_module, egress_module,
+	checkpoints_module, approvals_module, broker_module, sshagent_module, egress_module,
 	ports_module, home_module, hostexec_module, masks_module, holds_module, guard_module,
 	terminals_module, tasks_module, unattended_module;
 
 const struct module *const supervisor_modules[] = {
-	&session_module,    /* The record, and stopping. */
-	&weaken_module,     /* --weaken, which the plan has to know of. */
-	&agent_module,      /* Plans the files and variables, which later modules add to. */
-	&isolation_module,  /* The row, its limits, and what the probe measured. */
-	&vm_module,         /* The options of the rows with a guest kernel. */
-	&workspace_module,  /* Checkpoints and diffs. */
-	&approvals_module,  /* Grants, and requests to the user. */
-	&broker_module,     /* Takes keys out of the environment, before any user's tool runs. */
-	&sshagent_module,   /* --ssh-agent. */
-	&egress_module,     /* The gate, and the answers to its questions. */
-	&ports_module,      /* Loopback ports, in and out. */
-	&home_module,       /* Seeds the private home with the placeholders of the broker. */
-	&hostexec_module,   /* Host commands. */
-	&masks_module,      /* What is masked, and revealing it. */
-	&holds_module,      /* Requests for the writes that are held. */
-	&guard_module,      /* Puts the guard in front of the workspace, once the plan is whole. */
-	&terminals_module,  /* The terminals, and the screen process that emulates them. */
-	&tasks_module,      /* The agent's command, and each exec. */
-	&unattended_module, /* --timeout and --notify. */
+	&session_module,     /* The record, and stopping. */
+	&weaken_module,      /* --weaken, which the plan has to know of. */
+	&agent_module,       /* Plans the files and variables, which later modules add to. */
+	&isolation_module,   /* The row, its limits, and what the probe measured. */
+	&vm_module,          /* The options of the rows with a guest kernel. */
+	&checkpoints_module, /* Checkpoints and diffs. */
+	&approvals_module,   /* Grants, and requests to the user. */
+	&broker_module,      /* Takes keys out of the environment, before any user's tool runs. */
+	&sshagent_module,    /* --ssh-agent. */
+	&egress_module,      /* The gate, and the answers to its questions. */
+	&ports_module,       /* Loopback ports, in and out. */
+	&home_module,        /* Seeds the private home with the placeholders of the broker. */
+	&hostexec_module,    /* Host commands. */
+	&masks_module,       /* What is masked, and revealing it. */
+	&holds_module,       /* Requests for the writes that are held. */
+	&guard_module,       /* Puts the guard in front of the workspace, once the plan is whole. */
+	&terminals_module,   /* The terminals, and the screen process that emulates them. */
+	&tasks_module,       /* The agent's command, and each exec. */
+	&unattended_module,  /* --timeout and --notify. */
 	NULL,
 };

@@ -56,7 +56,7 @@ struct session {
 	/* Each belongs to the module of its name. */
 	struct setup *setup;
 	struct isolation *isolation;
-	struct workspace *files;
+	struct checkpoints *checkpoints;
 	struct guarded *guarded;
 	struct masking *masking;
 	struct holding *holding;

@@ -60,7 +60,7 @@ void memory_keep(struct operation *op)
 	struct session *s = op->session;
 	AUTO_FREE char *from = path_of(s, -1), *to = path_of(s, js_int(op->reply, "id", 0));
 
-	if (!operation_failed(op) && !s->files->frozen)
+	if (!operation_failed(op) && !s->checkpoints->frozen)
 		err_set(&op->error, 0,
 			"it has the files but not the processes, which had to run "
 			"again first; raise checkpoint.timeout");
@@ -109,7 +109,7 @@ void memory_roll_back(struct operation *op)
 	else if (job->dry_run)
 		end_with_note(op, "the processes go back too, and those started since end; "
 				  "undo brings back only files");
-	else if (!s->files->frozen)
+	else if (!s->checkpoints->frozen)
 		on_restored(op,
 			    &(struct err){ 0, "the files took longer than checkpoint.timeout" });
 	else

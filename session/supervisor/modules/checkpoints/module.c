@@ -17,41 +17,41 @@ enum { RESAMPLE_MS = 200, FIRST_SCAN_PATIENCE_MS = 1000, LAST_SCAN_PATIENCE_MS =
 
 static int save(struct session *s, struct err *e)
 {
-	idleness_save(&s->files->idleness, s, s->files->saved);
-	return js_save(s->dir, STORE_RECORD_FILE, s->files->saved, false, e);
+	idleness_save(&s->checkpoints->idleness, s, s->checkpoints->saved);
+	return js_save(s->dir, STORE_RECORD_FILE, s->checkpoints->saved, false, e);
 }
 
 static void on_resample(UNUSED int fd, UNUSED short what, void *arg)
 {
 	struct session *s = arg;
 
-	if (!s->files->writing && (s->files->recording.dir < 0 || !s->box))
-		idleness_sample(&s->files->idleness, s);
+	if (!s->checkpoints->writing && (s->checkpoints->recording.dir < 0 || !s->box))
+		idleness_sample(&s->checkpoints->idleness, s);
 }
 
-void workspace_sample(struct session *s)
+void checkpoints_sample(struct session *s)
 {
 	struct timeval later = clock_timeval(RESAMPLE_MS);
 
 	on_resample(-1, 0, s);
-	if (s->box && s->files->recording.dir < 0)
-		evtimer_add(s->files->resample, &later);
+	if (s->box && s->checkpoints->recording.dir < 0)
+		evtimer_add(s->checkpoints->resample, &later);
 }
 
 static void on_opened(struct operation *op)
 {
 	struct session *s = op->session;
-	struct workspace *w = s->files;
+	struct checkpoints *c = s->checkpoints;
 
-	w->opening = false;
+	c->opening = false;
 	if (operation_failed(op)) {
-		free(w->error);
-		w->error = xstrdup(op->error.text);
+		free(c->error);
+		c->error = xstrdup(op->error.text);
 		control_changed(s, "checkpoints");
 		err_wrap(&op->error,
 			 "the first checkpoint failed, and is tried again with the next");
 	}
-	if (!w->unheeded || !s->box)
+	if (!c->unheeded || !s->box)
 		op->error = (struct err){ 0 }; /* Whoever waits for it says so. */
 	operation_end(op);
 }
@@ -63,30 +63,30 @@ static void run_opening(struct operation *op)
 
 static void open_with(struct operation *op)
 {
-	op->session->files->opening = true;
+	op->session->checkpoints->opening = true;
 	operation_queue(op, run_opening, false);
 }
 
 /* These wait, and so are for before the loop runs, or after. */
 static int await_opening(struct session *s, struct err *e)
 {
-	while (s->files->opening)
-		helper_pump(s->files->worker, -1);
-	return s->files->error ? err_set(e, 0, "%s", s->files->error) : 0;
+	while (s->checkpoints->opening)
+		helper_pump(s->checkpoints->worker, -1);
+	return s->checkpoints->error ? err_set(e, 0, "%s", s->checkpoints->error) : 0;
 }
 
-static void await_opening_briefly(struct workspace *w, bool unless_slow, int timeout_ms)
+static void await_opening_briefly(struct checkpoints *c, bool unless_slow, int timeout_ms)
 {
 	int64_t deadline = clock_ms() + timeout_ms;
 
-	while (w->opening && !(unless_slow && w->slow) && clock_left(deadline))
-		helper_pump(w->worker, clock_left(deadline));
+	while (c->opening && !(unless_slow && c->slow) && clock_left(deadline))
+		helper_pump(c->worker, clock_left(deadline));
 }
 
-static void await_all(struct workspace *w)
+static void await_all(struct checkpoints *c)
 {
-	while (!STAILQ_EMPTY(&w->operations))
-		helper_pump(w->worker, -1);
+	while (!STAILQ_EMPTY(&c->operations))
+		helper_pump(c->worker, -1);
 }
 
 /* Takes `saved`, which is NULL after a failure. */
@@ -94,28 +94,28 @@ static int begin(struct session *s, json_t *saved, bool running, struct err *e)
 {
 	if (!saved)
 		return -1;
-	struct workspace *w = s->files = xcalloc(1, sizeof *w);
+	struct checkpoints *c = s->checkpoints = xcalloc(1, sizeof *c);
 
-	w->saved = saved;
-	w->resample = evtimer_new(s->loop, on_resample, s);
-	w->freeze_timer = evtimer_new(s->loop, operation_overdue, s);
-	STAILQ_INIT(&w->operations);
-	idleness_load(&w->idleness, saved);
-	if (recording_open(&w->recording, s, running, running && !s->resumed, e) < 0 ||
+	c->saved = saved;
+	c->resample = evtimer_new(s->loop, on_resample, s);
+	c->freeze_timer = evtimer_new(s->loop, operation_overdue, s);
+	STAILQ_INIT(&c->operations);
+	idleness_load(&c->idleness, saved);
+	if (recording_open(&c->recording, s, running, running && !s->resumed, e) < 0 ||
 	    (running && js_bool(saved, "staged") && staged_plan(s, e) < 0))
 		return -1;
-	return workspace_start_worker(s, running, e);
+	return checkpoints_start_worker(s, running, e);
 }
 
 /* With a log, the worker makes checkpoint 0 by itself, and a later start is at the log's end. */
 static int take_first_checkpoint(struct session *s, struct err *e)
 {
-	int log = s->files->recording.dir;
+	int log = s->checkpoints->recording.dir;
 
 	/* What is left of a rollback must be done before the agent runs, and before that moment. */
 	if (log >= 0 && faccessat(log, LOG_INTENT, F_OK, 0) == 0) {
 		open_with(operation_new(s, NULL, JOB_OPEN));
-		await_all(s->files);
+		await_all(s->checkpoints);
 	}
 	int64_t epoch = log >= 0 && s->resumed ? log_mend_counter(log, 0) : -1;
 
@@ -127,7 +127,7 @@ static int take_first_checkpoint(struct session *s, struct err *e)
 	op->job.label = xstrdup(s->resumed ? "session resumed" : "start of session");
 	op->job.epoch = epoch;
 	op->job.starting = true;
-	s->files->slow = false;
+	s->checkpoints->slow = false;
 	open_with(op);
 	return 0;
 }
@@ -149,23 +149,23 @@ static int prepare(struct session *s, struct err *e)
 	}
 	if (take_first_checkpoint(s, e) < 0)
 		return -1;
-	idleness_interrupt(&s->files->idleness, s);
+	idleness_interrupt(&s->checkpoints->idleness, s);
 	return save(s, e);
 }
 
 /* With a log, a slow first scan is corrected afterwards for all that the agent does meanwhile. */
 static int start(struct session *s, struct err *e)
 {
-	struct workspace *w = s->files;
+	struct checkpoints *c = s->checkpoints;
 
-	if (w->recording.dir >= 0) {
-		await_opening_briefly(w, true, FIRST_SCAN_PATIENCE_MS);
-		w->unheeded = w->opening;
+	if (c->recording.dir >= 0) {
+		await_opening_briefly(c, true, FIRST_SCAN_PATIENCE_MS);
+		c->unheeded = c->opening;
 	}
-	if (!w->unheeded && await_opening(s, e) < 0)
+	if (!c->unheeded && await_opening(s, e) < 0)
 		return err_wrap(e, "the first checkpoint failed, so the command was not started");
 	if (s->terminal)
-		workspace_sample(s);
+		checkpoints_sample(s);
 	return 0;
 }
 
@@ -179,7 +179,7 @@ static int reopen(struct session *s, struct err *e)
 
 static void on_finished(struct operation *op)
 {
-	op->session->files->summary = json_incref(op->reply);
+	op->session->checkpoints->summary = json_incref(op->reply);
 	if (operation_failed(op))
 		err_wrap(&op->error, "the changes cannot be listed");
 	operation_end(op);
@@ -187,76 +187,76 @@ static void on_finished(struct operation *op)
 
 static void run_finish(struct operation *op)
 {
-	idleness_sample(&op->session->files->idleness, op->session);
+	idleness_sample(&op->session->checkpoints->idleness, op->session);
 	operation_run(op, on_finished);
 }
 
 /* If the agent changed nothing, a long first scan is left to whichever command first needs it. */
 static bool leaves_first_scan(struct session *s)
 {
-	struct workspace *w = s->files;
+	struct checkpoints *c = s->checkpoints;
 
-	if (w->recording.dir < 0 || s->resumed)
+	if (c->recording.dir < 0 || s->resumed)
 		return false;
-	await_opening_briefly(w, false, LAST_SCAN_PATIENCE_MS);
-	return w->opening && log_is_empty(w->recording.dir);
+	await_opening_briefly(c, false, LAST_SCAN_PATIENCE_MS);
+	return c->opening && log_is_empty(c->recording.dir);
 }
 
 static void finish(struct session *s, json_t *summary)
 {
-	struct workspace *w = s->files;
+	struct checkpoints *c = s->checkpoints;
 
-	recording_stop(&w->recording);
-	w->unheeded = false;
+	recording_stop(&c->recording);
+	c->unheeded = false;
 	if (leaves_first_scan(s)) {
 		json_object_update_new(
 			summary, json_pack("{s[] si s[]}", "files", "file_count", 0, "left_out"));
 		return;
 	}
 	operation_queue(operation_new(s, NULL, JOB_FINISH), run_finish, false);
-	await_all(w);
-	json_object_update_new(summary, mem_take(&w->summary));
-	if (w->setup.real)
+	await_all(c);
+	json_object_update_new(summary, mem_take(&c->summary));
+	if (c->setup.real)
 		js_set_bool(summary, "staged", true);
 	save(s, &(struct err){ 0 });
 }
 
 static void close_module(struct session *s)
 {
-	struct workspace *w = s->files;
+	struct checkpoints *c = s->checkpoints;
 
-	if (!w)
+	if (!c)
 		return;
-	workspace_stop_worker(s);
-	if (w->rolled_back && !w->setup.watch)
+	checkpoints_stop_worker(s);
+	if (c->rolled_back && !c->setup.watch)
 		save(s, &(struct err){ 0 });
-	recording_close(&w->recording);
-	event_free(w->resample);
-	event_free(w->freeze_timer);
-	json_decref(w->saved);
-	json_decref(w->changes);
-	json_decref(w->checkpoints);
-	free(w->error);
-	free(mem_take(&s->files));
+	recording_close(&c->recording);
+	event_free(c->resample);
+	event_free(c->freeze_timer);
+	json_decref(c->saved);
+	json_decref(c->changes);
+	json_decref(c->list);
+	free(c->error);
+	free(mem_take(&s->checkpoints));
 }
 
 static json_t *describe_changes(struct session *s)
 {
-	if (s->files->changes)
-		return json_incref(s->files->changes);
+	if (s->checkpoints->changes)
+		return json_incref(s->checkpoints->changes);
 	return json_pack("{si s[] si si si sb sb}", "from", 0, "files", "file_count", 0, "added", 0,
 			 "removed", 0, "partial", true, "starting", true);
 }
 
 static json_t *describe_reads(struct session *s)
 {
-	return recording_reads(&s->files->recording);
+	return recording_reads(&s->checkpoints->recording);
 }
 
-json_t *workspace_checkpoints(struct session *s)
+json_t *checkpoints_list(struct session *s)
 {
-	json_t *data = s->files->checkpoints
-			       ? json_deep_copy(s->files->checkpoints)
+	json_t *data = s->checkpoints->list
+			       ? json_deep_copy(s->checkpoints->list)
 			       : json_pack("{s[] si sb}", "checkpoints", "size", 0, "undo", false),
 	       *item;
 	size_t i;
@@ -264,14 +264,14 @@ json_t *workspace_checkpoints(struct session *s)
 	json_array_foreach (json_object_get(data, "checkpoints"), i, item)
 		if (memory_exists(s, js_int(item, "id", -1)))
 			js_set_bool(item, "memory", true);
-	if (s->files->error)
-		json_object_set_new(data, "error", js_text(s->files->error));
+	if (s->checkpoints->error)
+		json_object_set_new(data, "error", js_text(s->checkpoints->error));
 	return data;
 }
 
 static const struct topic topics[] = {
 	{ "changes", describe_changes, .when_ended = false },
-	{ "checkpoints", workspace_checkpoints, .when_ended = true },
+	{ "checkpoints", checkpoints_list, .when_ended = true },
 	{ "reads", describe_reads, .when_ended = true },
 	{ 0 },
 };
@@ -281,9 +281,9 @@ static void discard(struct session *s)
 	upkeep_forget(s->name, &(struct err){ 0 });
 }
 
-const struct module workspace_module = {
-	.name = "workspace",
-	.ops = workspace_ops,
+const struct module checkpoints_module = {
+	.name = "checkpoints",
+	.ops = checkpoints_ops,
 	.topics = topics,
 	.prepare = prepare,
 	.start = start,

@@ -32,14 +32,14 @@ void operation_free(struct operation *op)
 
 void operation_queue(struct operation *op, operation_step *first, bool urgent)
 {
-	struct workspace *w = op->session->files;
-	struct operation *running = STAILQ_FIRST(&w->operations);
+	struct checkpoints *c = op->session->checkpoints;
+	struct operation *running = STAILQ_FIRST(&c->operations);
 
 	op->next = first;
 	if (running && urgent)
-		STAILQ_INSERT_AFTER(&w->operations, running, op, queued);
+		STAILQ_INSERT_AFTER(&c->operations, running, op, queued);
 	else
-		STAILQ_INSERT_TAIL(&w->operations, op, queued);
+		STAILQ_INSERT_TAIL(&c->operations, op, queued);
 	if (!running)
 		first(op);
 }
@@ -65,7 +65,7 @@ static void on_result(void *arg, struct message *reply, const struct err *why)
 	if (result) {
 		op->reply = json_loads(result->json, 0, NULL);
 		op->patch = fd_take(&result->patch.fd);
-		op->session->files->restarts = 0;
+		op->session->checkpoints->restarts = 0;
 	}
 	op->locked &= result != NULL;
 	operation_continue(op, json_is_object(op->reply) ? NULL
@@ -75,17 +75,17 @@ static void on_result(void *arg, struct message *reply, const struct err *why)
 
 void operation_ask(struct operation *op, enum job_kind kind, operation_step *next)
 {
-	struct workspace *w = op->session->files;
+	struct checkpoints *c = op->session->checkpoints;
 	struct job job = kind == op->job.kind ? op->job : job_of(kind);
 
 	op->next = next;
 	op->locked = kind == JOB_LOCK || kind == JOB_GATHER;
-	if (w->gone.text[0]) {
-		on_result(op, NULL, &w->gone);
+	if (c->gone.text[0]) {
+		on_result(op, NULL, &c->gone);
 		return;
 	}
 	op->asking = true;
-	channel_call(helper_channel(w->worker), MESSAGE_AT(job, &job), job_result_layout, -1,
+	channel_call(helper_channel(c->worker), MESSAGE_AT(job, &job), job_result_layout, -1,
 		     on_result, op);
 }
 
@@ -97,14 +97,14 @@ void operation_run(struct operation *op, operation_step *next)
 void operation_frozen(void *arg, const struct err *why)
 {
 	struct operation *op = arg;
-	struct workspace *w = op->session->files;
+	struct checkpoints *c = op->session->checkpoints;
 	bool brief = op->job.kind == JOB_CHECKPOINT && !op->memory;
-	struct timeval limit = clock_timeval(brief ? MIN(w->setup.timeout_ms, CHECKPOINT_FREEZE_MS)
-						   : w->setup.timeout_ms);
+	struct timeval limit = clock_timeval(brief ? MIN(c->setup.timeout_ms, CHECKPOINT_FREEZE_MS)
+						   : c->setup.timeout_ms);
 
-	w->frozen = !why;
-	if (w->frozen)
-		evtimer_add(w->freeze_timer, &limit);
+	c->frozen = !why;
+	if (c->frozen)
+		evtimer_add(c->freeze_timer, &limit);
 	operation_continue(op, why);
 }
 
@@ -113,11 +113,11 @@ void operation_freeze(struct operation *op, operation_step *next)
 	struct session *s = op->session;
 
 	op->next = next;
-	if (!s->box || s->files->frozen) {
+	if (!s->box || s->checkpoints->frozen) {
 		next(op);
 		return;
 	}
-	workspace_sample(s);
+	checkpoints_sample(s);
 	guarded_refuse_waiting(s);
 	sandbox_freeze(s->box, operation_frozen, op);
 }
@@ -125,10 +125,10 @@ void operation_freeze(struct operation *op, operation_step *next)
 /* Returns whether `done` will be called. */
 static bool thaw(struct session *s, sandbox_done *done, void *arg)
 {
-	bool needed = s->files->frozen && s->box;
+	bool needed = s->checkpoints->frozen && s->box;
 
-	s->files->frozen = false;
-	event_del(s->files->freeze_timer);
+	s->checkpoints->frozen = false;
+	event_del(s->checkpoints->freeze_timer);
 	if (needed)
 		sandbox_thaw(s->box, done, arg);
 	return needed;
@@ -138,7 +138,7 @@ static bool thaw(struct session *s, sandbox_done *done, void *arg)
 void operation_overdue(UNUSED int fd, UNUSED short what, void *session)
 {
 	struct session *s = session;
-	const struct operation *op = STAILQ_FIRST(&s->files->operations);
+	const struct operation *op = STAILQ_FIRST(&s->checkpoints->operations);
 
 	thaw(s, NULL, NULL);
 	session_notice(s, "this %s is taking too long, so the agent runs again meanwhile",
@@ -147,7 +147,7 @@ void operation_overdue(UNUSED int fd, UNUSED short what, void *session)
 
 static void on_thawed(void *op, UNUSED const struct err *why)
 {
-	workspace_sample(((struct operation *)op)->session);
+	checkpoints_sample(((struct operation *)op)->session);
 	operation_end(op);
 }
 
@@ -170,8 +170,8 @@ void operation_end(struct operation *op)
 		call_reply_fds(op->call, json_incref(op->reply), &op->patch, op->patch >= 0);
 	else if (operation_failed(op))
 		session_notice(s, "%s", op->error.text);
-	STAILQ_REMOVE_HEAD(&s->files->operations, queued);
+	STAILQ_REMOVE_HEAD(&s->checkpoints->operations, queued);
 	operation_free(op);
-	if ((next = STAILQ_FIRST(&s->files->operations)))
+	if ((next = STAILQ_FIRST(&s->checkpoints->operations)))
 		next->next(next);
 }

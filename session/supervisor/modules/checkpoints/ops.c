@@ -25,12 +25,12 @@ static void checkpoint_done(struct operation *op)
 
 	if (op->memory)
 		memory_keep(op);
-	free(mem_take(&s->files->error));
+	free(mem_take(&s->checkpoints->error));
 	if (operation_failed(op)) {
 		journal_add(s, "checkpoint-failed",
 			    json_pack("{so}", "error", js_text(op->error.text)));
 		err_wrap(&op->error, "the checkpoint failed");
-		s->files->error = xstrdup(op->error.text);
+		s->checkpoints->error = xstrdup(op->error.text);
 	}
 	control_changed(s, "checkpoints");
 	operation_end(op);
@@ -55,7 +55,7 @@ static void checkpoint_cut(struct operation *op)
 /* A program whose write waits for the user cannot be frozen. The change log makes up for that. */
 static bool must_not_freeze(const struct session *s)
 {
-	return s->files->recording.dir >= 0 && guarded_waiting(s);
+	return s->checkpoints->recording.dir >= 0 && guarded_waiting(s);
 }
 
 static void checkpoint_freeze(struct operation *op)
@@ -85,29 +85,29 @@ static void checkpoint_gather(struct operation *op)
  */
 static bool take_epoch(struct operation *op)
 {
-	struct workspace *w = op->session->files;
+	struct checkpoints *c = op->session->checkpoints;
 	const struct operation *earlier;
 
-	if (w->recording.dir < 0 || !op->session->box || op->memory)
+	if (c->recording.dir < 0 || !op->session->box || op->memory)
 		return false;
-	STAILQ_FOREACH (earlier, &w->operations, queued)
+	STAILQ_FOREACH (earlier, &c->operations, queued)
 		if (earlier->job.kind == JOB_CHECKPOINT
 			    ? earlier->job.epoch < 0
 			    : earlier->job.kind >= JOB_ROLLBACK && !earlier->job.dry_run)
 			return false;
-	op->job.epoch = log_take_number(w->recording.dir, 0);
+	op->job.epoch = log_take_number(c->recording.dir, 0);
 	return op->job.epoch >= 0;
 }
 
 static void queue_checkpoint(struct operation *op, const char *reason)
 {
-	bool taken = op->session->files->opening && take_epoch(op);
+	bool taken = op->session->checkpoints->opening && take_epoch(op);
 
 	op->job.reason = reason;
 	operation_queue(op, taken ? checkpoint_cut : checkpoint_gather, false);
 }
 
-void workspace_went_quiet(struct session *s)
+void checkpoints_went_quiet(struct session *s)
 {
 	struct operation *op = operation_new(s, NULL, JOB_CHECKPOINT);
 
@@ -117,9 +117,9 @@ void workspace_went_quiet(struct session *s)
 
 static bool can_freeze_now(const struct session *s)
 {
-	AUTO_FD int store = open(s->files->setup.store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_FD int store = open(s->checkpoints->setup.store, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-	return STAILQ_EMPTY(&s->files->operations) && !must_not_freeze(s) &&
+	return STAILQ_EMPTY(&s->checkpoints->operations) && !must_not_freeze(s) &&
 	       flock(store, LOCK_SH | LOCK_NB) == 0;
 }
 
@@ -151,8 +151,8 @@ static void restore_done(struct operation *op)
 	struct session *s = op->session;
 	const json_t *report = op->reply;
 
-	s->files->writing = false;
-	s->files->rolled_back = true;
+	s->checkpoints->writing = false;
+	s->checkpoints->rolled_back = true;
 	if (json_object_get(report, "saved"))
 		journal_add(s, "rollback",
 			    json_pack("{sO sO sO}", "id", json_object_get(report, "id"), "saved",
@@ -162,25 +162,25 @@ static void restore_done(struct operation *op)
 		journal_add(s, "apply",
 			    json_pack("{sO sO}", "files", json_object_get(report, "file_count"),
 				      "failed", json_object_get(report, "failed")));
-	workspace_sample(s);
+	checkpoints_sample(s);
 	memory_roll_back(op);
 }
 
 static void restore_run(struct operation *op)
 {
 	struct session *s = op->session;
-	struct workspace *w = s->files;
+	struct checkpoints *c = s->checkpoints;
 
 	if (operation_failed(op)) {
 		err_wrap(&op->error, "nothing was changed");
 		operation_end(op);
 		return;
 	}
-	w->writing = !op->job.dry_run;
-	(w->writing ? idleness_interrupt : idleness_sample)(&w->idleness, s);
-	op->job.idle = w->idleness.spans;
-	op->job.idle_count = w->idleness.count;
-	run_with_mapped(op, w->writing ? restore_done : memory_roll_back);
+	c->writing = !op->job.dry_run;
+	(c->writing ? idleness_interrupt : idleness_sample)(&c->idleness, s);
+	op->job.idle = c->idleness.spans;
+	op->job.idle_count = c->idleness.count;
+	run_with_mapped(op, c->writing ? restore_done : memory_roll_back);
 }
 
 static void restore_freeze(struct operation *op)
@@ -231,7 +231,7 @@ static void restore_begin(struct operation *op)
 
 static void add_topic(struct operation *op)
 {
-	json_object_set_new(op->reply, "data", workspace_checkpoints(op->session));
+	json_object_set_new(op->reply, "data", checkpoints_list(op->session));
 	operation_end(op);
 }
 
@@ -248,7 +248,7 @@ static int check(struct operation *op, const json_t *args, struct err *e)
 	struct session *s = op->session;
 	enum job_kind kind = op->job.kind;
 
-	if ((kind == JOB_APPLY || kind == JOB_DISCARD) && !s->files->setup.real)
+	if ((kind == JOB_APPLY || kind == JOB_DISCARD) && !s->checkpoints->setup.real)
 		return err_set(e, 0, "nothing is staged: session %s was not started with --staged",
 			       s->name);
 	op->memory = kind == JOB_CHECKPOINT && js_bool(args, "memory");
@@ -291,7 +291,7 @@ OP(base, JOB_BASE)
 OP(timeline, JOB_TIMELINE)
 OP(unapplied, JOB_UNAPPLIED)
 
-const struct op workspace_ops[] = {
+const struct op checkpoints_ops[] = {
 	{ "checkpoint", op_checkpoint, true },
 	{ "screen-prompted", op_prompted, false },
 	{ "checkpoints", op_checkpoints, true },

@@ -66,7 +66,7 @@ static void on_answered(void *arg, const struct ask_answer *answer)
 static void on_stuck(void *arg, struct message *m)
 {
 	const struct guarded_tree *t = arg;
-	struct recording *r = &t->session->files->recording;
+	struct recording *r = &t->session->checkpoints->recording;
 	const struct record_stuck *stuck = m->body;
 
 	if (!t->workspace)
@@ -102,7 +102,7 @@ static void on_stuck(void *arg, struct message *m)
 
 static void on_read(void *t, UNUSED struct message *m)
 {
-	after(((struct guarded_tree *)t)->session->files->recording.seen, SEEN_MS);
+	after(((struct guarded_tree *)t)->session->checkpoints->recording.seen, SEEN_MS);
 }
 
 static int set_up(struct guarded_tree *t, struct err *e)
@@ -115,7 +115,8 @@ static int set_up(struct guarded_tree *t, struct err *e)
 
 	if (pipe < 0)
 		return -1;
-	guarded_send(t, MESSAGE(record_setup, dir, { pipe }, t->session->files->recording.unsaved));
+	guarded_send(t, MESSAGE(record_setup, dir, { pipe },
+				t->session->checkpoints->recording.unsaved));
 	return 0;
 }
 

@@ -12,7 +12,7 @@
 
 char *staged_host_path(const struct session *s, const char *path)
 {
-	if (!js_bool(s->files->saved, "staged") || !paths_within(path, s->workspace))
+	if (!js_bool(s->checkpoints->saved, "staged") || !paths_within(path, s->workspace))
 		return xstrdup(path);
 	return xasprintf("%s/" STAGED "%s", s->path, path + strlen(s->workspace));
 }

@@ -6,7 +6,7 @@
 #include "session/supervisor/modules/checkpoints/operation.h"
 #include "session/supervisor/modules/checkpoints/recording.h"
 
-struct workspace {
+struct checkpoints {
 	json_t *saved; /* See session/records/store_record.h. */
 	struct worker_setup setup;
 	struct helper *worker;
@@ -26,21 +26,21 @@ struct workspace {
 	bool writing;  /* A job is changing the workspace. */
 	bool rolled_back;
 
-	json_t *changes, *checkpoints; /* The topics. */
+	json_t *changes, *list; /* The topics. */
 	json_t *summary;
 	char *error; /* Why the last checkpoint failed, or NULL. */
 };
 
-extern const struct op workspace_ops[];
+extern const struct op checkpoints_ops[];
 
-/* Starts the worker, and keeps one running. workspace_stop_worker fails what is left to do. */
-int workspace_start_worker(struct session *s, bool running, struct err *e);
-void workspace_stop_worker(struct session *s);
+/* Starts the worker, and keeps one running. checkpoints_stop_worker fails what is left to do. */
+int checkpoints_start_worker(struct session *s, bool running, struct err *e);
+void checkpoints_stop_worker(struct session *s);
 
 /* Takes a checkpoint because files have rested after edits. */
-void workspace_went_quiet(struct session *s);
+void checkpoints_went_quiet(struct session *s);
 
-json_t *workspace_checkpoints(struct session *s); /* The topic. */
+json_t *checkpoints_list(struct session *s); /* The topic. */
 
 /* Looks at whether the sandbox is idle: now, and once more when things have settled. */
-void workspace_sample(struct session *s);
+void checkpoints_sample(struct session *s);

@@ -29,7 +29,7 @@ static void warn_of_neighbours(struct session *s)
 			session_notice(
 				s, "session %s is running in this directory too: %s",
 				js_str(record, "name", ""),
-				s->files->recording.dir < 0
+				s->checkpoints->recording.dir < 0
 					? "each will see, and can roll back, the other's edits"
 					: "its edits will count as yours");
 }
@@ -49,21 +49,21 @@ static void on_event(void *arg, struct message *m)
 	if (event->kind == WORKER_NOTICE)
 		session_notice(s, "%s", event->text);
 	else if (event->kind == WORKER_CHANGES)
-		set_topic(s, "changes", &s->files->changes, event->text);
+		set_topic(s, "changes", &s->checkpoints->changes, event->text);
 	else if (event->kind == WORKER_CHECKPOINTS)
-		set_topic(s, "checkpoints", &s->files->checkpoints, event->text);
+		set_topic(s, "checkpoints", &s->checkpoints->list, event->text);
 	else if (event->kind == WORKER_CHECKPOINT)
 		journal_add(s, "checkpoint", json_loads(event->text, 0, NULL));
-	else if (event->kind == WORKER_PROGRESS && !s->files->unheeded)
+	else if (event->kind == WORKER_PROGRESS && !s->checkpoints->unheeded)
 		session_progress(s, "reading the workspace", event->done, event->total);
 	else if (event->kind == WORKER_SLOW)
-		s->files->slow = true;
+		s->checkpoints->slow = true;
 	else if (event->kind == WORKER_SHARED)
 		warn_of_neighbours(s);
 	else if (event->kind == WORKER_EDITED && s->box)
-		workspace_sample(s);
+		checkpoints_sample(s);
 	else if (event->kind == WORKER_QUIET && s->box)
-		workspace_went_quiet(s);
+		checkpoints_went_quiet(s);
 }
 
 static void reopen_frozen(struct operation *op)
@@ -89,7 +89,7 @@ static void reopen(struct operation *op)
 		return;
 	}
 	op->error = (struct err){ 0 };
-	if (s->box && s->files->recording.dir < 0)
+	if (s->box && s->checkpoints->recording.dir < 0)
 		operation_ask(op, JOB_LOCK, reopen_locked);
 	else
 		operation_run(op, operation_end);
@@ -98,8 +98,8 @@ static void reopen(struct operation *op)
 static int on_started(void *arg, struct err *e)
 {
 	struct session *s = arg;
-	struct workspace *w = s->files;
-	struct worker_setup setup = w->setup;
+	struct checkpoints *c = s->checkpoints;
+	struct worker_setup setup = c->setup;
 	AUTO_SECRET struct secret *local = local_key_load(e);
 	AUTO_SECRET struct secret *marks = local ? masks_key(s, e) : NULL;
 	AUTO_FD int one = setup.local_key.fd = marks ? secret_pipe(local, e) : -1;
@@ -107,9 +107,9 @@ static int on_started(void *arg, struct err *e)
 
 	if (other < 0)
 		return -1;
-	channel_send(helper_channel(w->worker), MESSAGE_AT(worker_setup, &setup));
+	channel_send(helper_channel(c->worker), MESSAGE_AT(worker_setup, &setup));
 	/* If opening is what kills them, the next job has to do without. */
-	if (w->restarts && w->restarts <= REOPENS_MAX)
+	if (c->restarts && c->restarts <= REOPENS_MAX)
 		operation_queue(operation_new(s, NULL, JOB_OPEN), reopen, true);
 	return 0;
 }
@@ -117,9 +117,9 @@ static int on_started(void *arg, struct err *e)
 static void on_lost(void *arg, const char *why)
 {
 	struct session *s = arg;
-	struct operation *op = STAILQ_FIRST(&s->files->operations);
+	struct operation *op = STAILQ_FIRST(&s->checkpoints->operations);
 
-	s->files->restarts++;
+	s->checkpoints->restarts++;
 	if (op && op->asking && !operation_failed(op))
 		err_set(&op->error, 0, "the checkpoint worker %s; try again", why);
 	session_notice(s, "the checkpoint worker %s, and was started again", why);
@@ -128,9 +128,9 @@ static void on_lost(void *arg, const char *why)
 static void on_failed(void *arg, const struct err *why)
 {
 	struct session *s = arg;
-	struct operation *op = STAILQ_FIRST(&s->files->operations);
+	struct operation *op = STAILQ_FIRST(&s->checkpoints->operations);
 
-	s->files->gone = *why;
+	s->checkpoints->gone = *why;
 	if (op && op->asking)
 		op->error = *why;
 }
@@ -162,23 +162,23 @@ static void add_own_paths(const struct session *s, struct strv *out)
 	add_if_below(s, settings_text(s->settings, "terminal.record"), out);
 }
 
-int workspace_start_worker(struct session *s, bool running, struct err *e)
+int checkpoints_start_worker(struct session *s, bool running, struct err *e)
 {
 	static const struct handler handlers[] = { { worker_event_layout, on_event }, { 0 } };
 	static const struct helper_spec spec = { "bellglass-worker", "the checkpoint worker",
 						 handlers,           .started = on_started,
 						 .lost = on_lost,    .failed = on_failed };
-	struct workspace *w = s->files;
+	struct checkpoints *c = s->checkpoints;
 	int64_t timeout = settings_number(s->settings, "checkpoint.timeout");
 
-	w->setup = (struct worker_setup){
+	c->setup = (struct worker_setup){
 		.name = s->name,
 		.session = s->path,
 		.root = staged_host_path(s, s->workspace),
-		.real = js_bool(w->saved, "staged") ? s->workspace : NULL,
-		.store = store_record_path(w->saved, e),
-		.history = js_str(w->saved, "key", ""),
-		.logged = w->recording.dir >= 0,
+		.real = js_bool(c->saved, "staged") ? s->workspace : NULL,
+		.store = store_record_path(c->saved, e),
+		.history = js_str(c->saved, "key", ""),
+		.logged = c->recording.dir >= 0,
 		.watch = running,
 		.max_file = (uint64_t)settings_number(s->settings, "checkpoint.max-file"),
 		.max_store = (uint64_t)settings_number(s->settings, "checkpoint.max-store"),
@@ -187,24 +187,24 @@ int workspace_start_worker(struct session *s, bool running, struct err *e)
 		.timeout_ms = MAX(timeout, TIMEOUT_MIN_MS),
 		.marks = masks_marks_path(s),
 	};
-	add_globs(s, "checkpoint.skip", &w->setup.skip);
-	add_globs(s, "checkpoint.cover", &w->setup.cover);
-	add_own_paths(s, &w->setup.own);
-	masks_config(s, &w->setup.masks);
-	return w->setup.store ? helper_start(&w->worker, s->loop, &spec, s, e) : -1;
+	add_globs(s, "checkpoint.skip", &c->setup.skip);
+	add_globs(s, "checkpoint.cover", &c->setup.cover);
+	add_own_paths(s, &c->setup.own);
+	masks_config(s, &c->setup.masks);
+	return c->setup.store ? helper_start(&c->worker, s->loop, &spec, s, e) : -1;
 }
 
-void workspace_stop_worker(struct session *s)
+void checkpoints_stop_worker(struct session *s)
 {
-	struct workspace *w = s->files;
+	struct checkpoints *c = s->checkpoints;
 
-	err_set(&w->gone, 0, "the session is ending");
-	helper_free(mem_take(&w->worker));
-	free(w->setup.root);
-	free(w->setup.store);
-	free(w->setup.marks);
-	strv_free(&w->setup.skip);
-	strv_free(&w->setup.cover);
-	strv_free(&w->setup.own);
-	mask_config_free(&w->setup.masks);
+	err_set(&c->gone, 0, "the session is ending");
+	helper_free(mem_take(&c->worker));
+	free(c->setup.root);
+	free(c->setup.store);
+	free(c->setup.marks);
+	strv_free(&c->setup.skip);
+	strv_free(&c->setup.cover);
+	strv_free(&c->setup.own);
+	mask_config_free(&c->setup.masks);
 }
