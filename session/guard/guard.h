@@ -55,7 +55,6 @@ enum guard_writing {
 	WRITING_WHOLE, /* Only by CHANGE_REPLACE, with at most GUARD_WHOLE_MAX bytes. */
 	WRITING_HELD,  /* The same, and it must not be made before that change goes. */
 };
-enum { GUARD_WHOLE_MAX = 16 << 20 };
 enum guard_writing guard_writing(struct guard *g, const struct file_ref *file);
 
 /* GUARD_GO, or EROFS for a path that can never be changed. */

@@ -9,13 +9,15 @@
 #include "session/guard/record/log_writer.h"
 #include "session/guard/record/reads.h"
 
+enum answer { UNASKED, ASKED, ALLOWED, REFUSED };
+
 struct recorder {
 	const struct guard_context *context;
 	struct secret *key; /* NULL for a tree that is not recorded. */
 	struct log_writer writer;
 	struct reads reads;
 	bool told, unsaved;
-	json_t *answers; /* By path: null while it waits, then whether it may go on unsaved. */
+	struct dict answers; /* By path: whether it may be changed unsaved. */
 };
 
 static bool is_secret(void *arg, const struct file_ref *file)
@@ -44,7 +46,6 @@ struct recorder *recorder_new(const struct guard_context *c, struct record_setup
 	if (r->reads.dir < 0 || !(r->key = secret_read(key, "the local key", SECRET_MAX, e)))
 		return NULL;
 	r->unsaved = setup->unsaved;
-	r->answers = json_object();
 	r->writer = (struct log_writer){ .root = c->root,
 					 .dir = r->reads.dir,
 					 .key = r->key,
@@ -61,13 +62,10 @@ void recorder_seen(struct recorder *r)
 
 void recorder_answer(struct recorder *r, const struct record_answer *given)
 {
-	const char *path;
-	json_t *answer;
-
 	r->unsaved |= given && given->always;
-	json_object_foreach (r->answers, path, answer)
-		if (given && json_is_null(answer))
-			json_object_set_nocheck(r->answers, path, json_boolean(given->allowed));
+	DICT_FOREACH (answer, &r->answers)
+		if (given && answer->number == ASKED)
+			answer->number = given->allowed ? ALLOWED : REFUSED;
 	r->context->hooks.retry(r->context->hooks.arg);
 }
 
@@ -75,7 +73,7 @@ static int ask(struct recorder *r, const char *path, const struct file_change *c
 {
 	const struct file_ref *lost = change->at.st.st_mode ? &change->at : &change->from;
 
-	json_object_set_new_nocheck(r->answers, path, json_null());
+	dict_add(&r->answers, path)->number = ASKED;
 	channel_send(r->context->channel,
 		     MESSAGE(record_stuck, path, S_ISREG(lost->st.st_mode) ? lost->st.st_size : 0,
 			     error));
@@ -87,13 +85,13 @@ int recorder_begin(struct recorder *r, const struct file_change *change)
 	if (!r->key)
 		return GUARD_GO;
 	const char *path = change->at.path ? change->at.path : "a removed file";
-	const json_t *answer = json_object_get(r->answers, path);
-	bool refused = json_is_false(answer), allowed = json_is_true(answer);
+	int64_t answer = dict_number(&r->answers, path);
+	bool refused = answer == REFUSED, allowed = answer == ALLOWED;
 	int error = log_begin(&r->writer, change, r->unsaved || allowed);
 
 	/* Where not even the log has room, the leave lasts, or each write would ask again. */
 	if (answer && (!allowed || r->writer.noted))
-		json_object_del(r->answers, path);
+		dict_remove(&r->answers, path);
 	if (!error)
 		return GUARD_GO;
 	return refused ? error : ask(r, path, change, error);

@@ -10,6 +10,19 @@
 
 enum { INCLUDE_DEPTH_MAX = 10 };
 
+/* One of a key's values that is not harmless. */
+struct assignment {
+	enum hold_setting kind;
+	char *value; /* NULL if the key stands alone. */
+	char *path;
+	int64_t written; /* The file's time, in milliseconds. */
+};
+
+struct assignments {
+	struct assignment *items;
+	size_t count, room;
+};
+
 struct reading {
 	struct hold_repository *repository;
 	const char *spelled; /* Git takes an include from here, not from where a link leads. */
@@ -25,6 +38,17 @@ static char *expand(const struct hold_repository *r, const char *base, const cha
 
 static void read_file(struct hold_repository *r, const char *path, int depth);
 
+static void assignments_free(void *arg)
+{
+	AUTO_FREE struct assignments *all = arg;
+
+	for (size_t i = 0; i < all->count; i++) {
+		free(all->items[i].value);
+		free(all->items[i].path);
+	}
+	free(all->items);
+}
+
 static void take_entry(void *arg, const struct gitconfig_entry *entry)
 {
 	const struct reading *from = arg;
@@ -34,16 +58,17 @@ static void take_entry(void *arg, const struct gitconfig_entry *entry)
 		return;
 
 	enum hold_setting kind = hold_settings_judge(entry);
-	json_t *all = json_object_get(r->values, entry->key);
+	struct assignments *all = dict_value(&r->values, entry->key);
 
 	if (kind == HOLD_HARMLESS)
 		return;
 	if (!all)
-		json_object_set_new_nocheck(r->values, entry->key, all = json_array());
-	json_array_append_new(all,
-			      json_pack("{si so so sI}", "kind", (int)kind, "value",
-					js_text(entry->value), "path", js_text(from->file->path),
-					"time", (json_int_t)from->file->st.st_ctim.tv_sec));
+		dict_put(&r->values, entry->key, all = xcalloc(1, sizeof *all), assignments_free);
+	all->items = xgrow(all->items, &all->room, all->count, sizeof *all->items);
+	all->items[all->count++] =
+		(struct assignment){ kind, entry->value ? xstrdup(entry->value) : NULL,
+				     xstrdup(from->file->path),
+				     from->file->st.st_ctim.tv_sec * 1000 };
 	if (kind != HOLD_INCLUDE || !entry->value || from->depth >= INCLUDE_DEPTH_MAX)
 		return;
 
@@ -60,11 +85,11 @@ static void read_file(struct hold_repository *r, const char *path, int depth)
 	AUTO_BUF struct buf text = { 0 };
 	struct reading reading = { r, path, &file, depth };
 
-	hold_repository_lead(r, "config", path, "");
+	hold_repository_lead(r, LEAD_CONFIG, path, "");
 	hold_repository_read_settings(r, &file, "config", &text);
 	if (S_ISREG(file.st.st_mode))
-		json_object_set_nocheck(r->scan->settings, file.path,
-					json_object_get(r->lookup->stamps, file.path));
+		dict_add(&r->scan->settings, file.path)->number =
+			dict_number(&r->lookup->stamps, file.path);
 	if (!gitconfig_parse_exact(text.data, text.len, take_entry, &reading))
 		hold_repository_note(r, file.path, "syntax", &text, "is not valid git config");
 }
@@ -75,7 +100,7 @@ void hold_config_read(struct hold_repository *r, const char *path)
 }
 
 /* A checkout writes wherever this says, so it must be the agent's own ground, and not git's. */
-static bool is_fair_worktree(struct hold_repository *r, const json_t *entry, const char *value)
+static bool is_fair_worktree(struct hold_repository *r, const char *value, int64_t written)
 {
 	AUTO_FREE char *path =
 		*value == '/' ? xstrdup(value) : xasprintf("%s/%s", r->git_dir, value);
@@ -86,7 +111,7 @@ static bool is_fair_worktree(struct hold_repository *r, const json_t *entry, con
 
 	strv_add(&r->bases, tree.path);
 	if (!r->linked)
-		hold_repository_owner(r, &tree, js_int(entry, "time", 0) * 1000);
+		hold_repository_owner(r, &tree, written);
 	if (!paths_within(tree.path, workspace) || paths_within(tree.path, r->git_dir))
 		return false;
 	hold_files_fold(tree.path + strlen(workspace), &folded);
@@ -141,7 +166,7 @@ static void follow_program(struct hold_repository *r, enum hold_setting kind, co
 		AUTO_FREE char *path = expand(r, relative ? r->bases.items[i] : NULL, named);
 
 		if (path && kind == HOLD_MONITOR) {
-			hold_repository_lead(r, "hook", path, role);
+			hold_repository_lead(r, LEAD_HOOK, path, role);
 			hold_repository_hook(r, path, role);
 		} else if (path) {
 			hold_repository_hooks(r, path, role);
@@ -149,13 +174,13 @@ static void follow_program(struct hold_repository *r, enum hold_setting kind, co
 	}
 }
 
-static bool is_harmless(struct hold_repository *r, const json_t *entry)
+static bool is_harmless(struct hold_repository *r, const struct assignment *entry)
 {
-	enum hold_setting kind = (enum hold_setting)js_int(entry, "kind", HOLD_RUNS);
-	AUTO_FREE char *value = js_bytes(json_object_get(entry, "value"));
+	enum hold_setting kind = entry->kind;
+	const char *value = entry->value;
 
 	if (value && kind == HOLD_WORKTREE)
-		return r->git_dir && is_fair_worktree(r, entry, value);
+		return r->git_dir && is_fair_worktree(r, value, entry->written);
 	if (value && kind == HOLD_REMOTE)
 		return is_fair_remote(r, value);
 	if (value && kind > HOLD_INCLUDE)
@@ -166,41 +191,37 @@ static bool is_harmless(struct hold_repository *r, const json_t *entry)
 }
 
 /* The last value of a key often wins, so the finding is about them all, in their order. */
-static void judge_key(struct hold_repository *r, const char *key, const json_t *all)
+static void judge_key(struct hold_repository *r, const char *key)
 {
-	const json_t *entry, *held = NULL;
+	const struct assignments *all = dict_value(&r->values, key);
+	const struct assignment *held = NULL;
 	AUTO_BUF struct buf values = { 0 };
-	size_t i;
 
-	json_array_foreach (all, i, entry)
-		if (!is_harmless(r, entry))
-			held = entry;
-	if (!held)
-		return;
-	json_array_foreach (all, i, entry) {
-		AUTO_FREE char *value = js_bytes(json_object_get(entry, "value"));
+	for (size_t i = 0; all && i < all->count; i++) {
+		const char *value = all->items[i].value;
 
+		if (!is_harmless(r, &all->items[i]))
+			held = &all->items[i];
 		buf_printf(&values, "%s%s", value ? "=" : "", value ? value : "");
 		buf_putc(&values, 0);
 	}
+	if (!held)
+		return;
 
-	AUTO_FREE char *path = js_bytes(json_object_get(held, "path"));
 	AUTO_FREE char *role = xasprintf("key %s", key), *why = xasprintf("sets %.100s", key);
 
-	hold_repository_note(r, path, role, &values, why);
+	hold_repository_note(r, held->path, role, &values, why);
 }
 
 void hold_config_judge(struct hold_repository *r)
 {
 	const struct strv *inherited = &r->scan->hooks_paths;
-	const char *key;
-	json_t *all;
 
 	/* First, because it adds to the bases. */
-	judge_key(r, "core.worktree", json_object_get(r->values, "core.worktree"));
-	json_object_del(r->values, "core.worktree");
-	json_object_foreach (r->values, key, all)
-		judge_key(r, key, all);
+	judge_key(r, "core.worktree");
+	dict_remove(&r->values, "core.worktree");
+	DICT_FOREACH (entry, &r->values)
+		judge_key(r, entry->key);
 	for (size_t i = 0; r->git_dir && i < inherited->count; i++)
 		if (!strchr("/~", *inherited->items[i]))
 			follow_program(r, HOLD_HOOKS, inherited->items[i]);

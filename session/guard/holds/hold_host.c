@@ -8,46 +8,27 @@
 bool hold_host_read(struct hold_host *host, const char *path, const struct stat *st,
 		    struct buf *out)
 {
-	const json_t *file = json_object_get(host->files, path);
-	AUTO_FREE char *text = js_bytes(json_object_get(file, "text"));
-	json_int_t stamp = hold_host_stamp(st);
+	const struct dict_entry *file = dict_get(&host->files, path);
+	int64_t stamp = hold_host_stamp(st);
 
-	if (text && js_int(file, "stamp", 0) == stamp) {
-		buf_puts(out, text);
+	if (file && file->value && file->number == stamp) {
+		buf_puts(out, file->value);
 		return true;
 	}
-	if (!file || text) {
-		json_object_set_new_nocheck(host->files, path, json_pack("{sI}", "stamp", stamp));
-		host->unsent = true;
+	if (!file || file->value) {
+		dict_put(&host->files, path, NULL, free);
+		host->unanswered++;
+		channel_send(host->context->channel, MESSAGE(hold_read, path, stamp));
 	}
 	return false;
 }
 
-bool hold_host_ask(struct hold_host *host)
-{
-	bool open = false;
-	const char *path;
-	json_t *file;
-
-	json_object_foreach (host->files, path, file) {
-		if (json_object_get(file, "text"))
-			continue;
-		open = true;
-		if (!host->unsent || js_bool(file, "sent"))
-			continue;
-		js_set_bool(file, "sent", true);
-		channel_send(host->context->channel,
-			     MESSAGE(hold_read, path, js_int(file, "stamp", 0)));
-	}
-	host->unsent = false;
-	return open;
-}
-
 void hold_host_learn(struct hold_host *host, const struct hold_host_file *file)
 {
-	json_object_set_new_nocheck(host->files, file->path,
-				    json_pack("{sI so}", "stamp", (json_int_t)file->stamp, "text",
-					      js_text(file->text)));
+	const struct dict_entry *known = dict_get(&host->files, file->path);
+
+	host->unanswered -= known && !known->value;
+	dict_put(&host->files, file->path, xstrdup(file->text), free)->number = file->stamp;
 }
 
 int64_t hold_host_stamp(const struct stat *st)

@@ -4,23 +4,19 @@
  */
 #pragma once
 
-#include "base/js.h"
 #include "session/guard/holds/messages.h"
 #include "session/guard/rule/context.h"
 
 struct hold_host {
 	const struct guard_context *context;
 	const struct holds_setup *setup;
-	json_t *files; /* By path: {stamp, text}. Without text, it is being asked for. */
-	bool unsent;
+	struct dict files; /* By path: its stamp, and its text unless that is being asked for. */
+	size_t unanswered;
 };
 
 /* Appends what the supervisor has told of a file in that state. If it has not, fails and asks. */
 bool hold_host_read(struct hold_host *host, const char *path, const struct stat *st,
 		    struct buf *out);
-
-/* Sends the questions that have come up. Returns whether any is unanswered. */
-bool hold_host_ask(struct hold_host *host);
 
 void hold_host_learn(struct hold_host *host, const struct hold_host_file *file);
 

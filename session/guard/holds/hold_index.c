@@ -15,32 +15,6 @@ enum {
 	PROBE_MS = 8,      /* For how long a directory is taken to have stayed no repository. */
 };
 
-void hold_index_open(struct hold_index *x, struct hold_host *host)
-{
-	*x = (struct hold_index){ .host = host,
-				  .sites = json_object(),
-				  .watches = json_object(),
-				  .dirty = json_object(),
-				  .known = json_object(),
-				  .texts = json_object() };
-	hold_recent_open(&x->recent);
-	hold_index_mark(x, HOLD_GLOBALS);
-}
-
-void hold_index_mark(struct hold_index *x, const char *site)
-{
-	json_object_set_new_nocheck(x->dirty, site, json_null());
-}
-
-void hold_index_mark_all(struct hold_index *x)
-{
-	const char *site;
-	json_t *unused;
-
-	json_object_foreach (x->sites, site, unused)
-		hold_index_mark(x, site);
-}
-
 char *hold_index_site_of(const struct hold_index *x, const char *path)
 {
 	char *site = xasprintf("%s/%s", x->host->context->target, path);
@@ -62,44 +36,35 @@ static bool is_displaced(const struct hold_index *x, const char *version)
 		     strcmp(version, hold_lookup_version(&c->at.st).key) != 0);
 }
 
-static void count_watches(struct hold_index *x, json_t *watches, int step)
+static void count_watches(struct hold_index *x, const struct dict *watches, int step)
 {
-	const char *key;
-	json_t *why;
+	DICT_FOREACH (watch, watches) {
+		struct dict_entry *all = dict_get(&x->watches, watch->key);
 
-	json_object_foreach (watches, key, why) {
-		json_t *counts = json_object_get(x->watches, key);
-		json_int_t left = 0;
+		if (!all)
+			all = dict_put(&x->watches, watch->key, xcalloc(WATCH_BITS, sizeof(int)),
+				       free);
+		int *counts = all->value;
 
-		if (!counts)
-			json_object_set_new_nocheck(x->watches, key, counts = json_array());
-		for (size_t bit = 0; bit < WATCH_BITS; bit++) {
-			if (bit == json_array_size(counts))
-				json_array_append_new(counts, json_integer(0));
-
-			json_t *count = json_array_get(counts, bit);
-
-			if (json_integer_value(why) >> bit & 1)
-				json_integer_set(count, json_integer_value(count) + step);
-			left += json_integer_value(count);
+		all->number = 0;
+		for (int bit = 0; bit < WATCH_BITS; bit++) {
+			counts[bit] += watch->number >> bit & 1 ? step : 0;
+			all->number |= counts[bit] ? 1 << bit : 0;
 		}
-		if (!left)
-			json_object_del(x->watches, key);
-		if (!left && text_starts(key, "//"))
-			hold_recent_add_file(&x->recent, key,
-					     json_integer_value(why) & WATCH_PROGRAM,
-					     is_displaced(x, key));
+		if (all->number)
+			continue;
+		dict_remove(&x->watches, watch->key);
+		if (text_starts(watch->key, "//"))
+			hold_recent_add_file(&x->recent, watch->key, watch->number & WATCH_PROGRAM,
+					     is_displaced(x, watch->key));
 	}
 }
 
 unsigned hold_index_watched(const struct hold_index *x, const char *key, size_t length)
 {
-	const json_t *counts = json_object_getn(x->watches, key, length);
-	unsigned why = 0;
+	const struct dict_entry *all = dict_getn(&x->watches, key, length);
 
-	for (size_t bit = 0; counts && bit < WATCH_BITS; bit++)
-		why |= json_integer_value(json_array_get(counts, bit)) ? 1U << bit : 0;
-	return why;
+	return all ? (unsigned)all->number : 0;
 }
 
 void hold_index_scan(const struct hold_index *x, const char *site, struct hold_scan *s)
@@ -109,7 +74,9 @@ void hold_index_scan(const struct hold_index *x, const char *site, struct hold_s
 		return;
 	}
 	if (hold_recent_is_site(site)) {
-		hold_scan_leads(s, hold_recent_leads(&x->recent, site));
+		if (hold_recent_leads(&x->recent, site))
+			hold_scan_leads(s, hold_recent_leads(&x->recent, site),
+					&(struct dict){ 0 });
 		return;
 	}
 	for (size_t i = 0; i < x->hooks_paths.count; i++)
@@ -118,18 +85,13 @@ void hold_index_scan(const struct hold_index *x, const char *site, struct hold_s
 }
 
 /* What is in the tree is the user's, or was approved. The supervisor keeps it for a new guard. */
-static void take_findings(struct hold_index *x, json_t *findings)
+static void take_findings(struct hold_index *x, const struct dict *findings)
 {
 	AUTO_STRV struct strv fresh = { 0 };
-	const char *digest;
-	json_t *finding;
 
-	json_object_foreach (findings, digest, finding) {
-		if (json_object_get(x->known, digest))
-			continue;
-		json_object_set_new(x->known, digest, json_null());
-		strv_add(&fresh, digest);
-	}
+	DICT_FOREACH (finding, findings)
+		if (!dict_get(&x->known, finding->key))
+			strv_add(&fresh, dict_add(&x->known, finding->key)->key);
 	if (fresh.count)
 		channel_send(x->host->context->channel, MESSAGE(hold_known, fresh));
 }
@@ -142,7 +104,7 @@ static void take_hooks_paths(struct hold_index *x, struct strv *paths)
 	x->hooks_paths = *paths;
 	*paths = old;
 	if (strcmp(before, now) != 0)
-		hold_index_mark_all(x);
+		dict_add_keys(&x->dirty, &x->sites);
 }
 
 static int64_t next_due(size_t stamps)
@@ -150,81 +112,79 @@ static int64_t next_due(size_t stamps)
 	return clock_ms() + 1 + (int64_t)stamps / STAMPS_PER_MS;
 }
 
-static void keep_lost_leads(struct hold_index *x, const char *site, const json_t *leads)
+static void site_free(void *arg)
 {
-	json_t *before = json_object_get(json_object_get(x->sites, site), "leads");
-	AUTO_FREE char *own = hold_recent_add_leads(&x->recent, site, before, leads);
+	AUTO_FREE struct hold_site *site = arg;
 
-	if (own)
-		hold_index_mark(x, own);
+	dict_free(&site->leads);
+	dict_free(&site->watches);
+	dict_free(&site->stamps);
+	dict_free(&site->settings);
 }
 
 static void scan(struct hold_index *x, const char *site)
 {
-	AUTO_SCAN struct hold_scan s;
-	json_t *before = json_object_get(json_object_get(x->sites, site), "watches");
-	AUTO_JSON json_t *leads = json_object();
+	struct hold_site *before = dict_value(&x->sites, site), *now = xcalloc(1, sizeof *now);
+	AUTO_SCAN struct hold_scan s = { .lookup.host = x->host,
+					 .texts = &x->texts,
+					 .leads = hold_recent_is_site(site) ? NULL : &now->leads };
 
-	hold_scan_begin(&s, x->host, NULL);
-	s.texts = x->texts;
-	s.leads = hold_recent_is_site(site) ? NULL : leads;
 	hold_index_scan(x, site, &s);
-	if (x->landed)
-		keep_lost_leads(x, site, leads);
-	take_findings(x, s.findings);
+	if (x->landed && before)
+		hold_recent_add_leads(&x->recent, site, &before->leads, &now->leads, &x->dirty);
+	take_findings(x, &s.findings);
 	if (strcmp(site, HOLD_GLOBALS) == 0)
 		take_hooks_paths(x, &s.hooks_paths);
 	/* What could not be seen this time may still be there. */
-	if (s.lookup.blind && before)
-		json_object_update_missing(s.lookup.watches, before);
-	else if (!s.repository)
-		json_object_clear(s.lookup.watches);
-	count_watches(x, s.lookup.watches, 1);
-	count_watches(x, before, -1);
-	if (!s.repository && !(s.lookup.blind && before)) {
-		json_object_del(x->sites, site);
-		return;
+	if (s.lookup.blind && before) {
+		DICT_FOREACH (watch, &before->watches)
+			if (!dict_get(&s.lookup.watches, watch->key))
+				dict_add(&s.lookup.watches, watch->key)->number = watch->number;
+		s.repository = true;
 	}
-	if (!hold_lookup_below(x->host, site) && !hold_recent_is_site(site) &&
-	    !strv_has(&x->outer, site))
+	if (s.repository)
+		count_watches(x, &s.lookup.watches, 1);
+	if (before)
+		count_watches(x, &before->watches, -1);
+	now->watches = dict_take(&s.lookup.watches);
+	now->stamps = dict_take(&s.lookup.stamps);
+	now->settings = dict_take(&s.settings);
+	now->due = next_due(now->stamps.count);
+	dict_put(&x->sites, site, now, site_free);
+	if (!s.repository)
+		dict_remove(&x->sites, site);
+	else if (!hold_lookup_below(x->host, site) && !hold_recent_is_site(site) &&
+		 !strv_has(&x->outer, site))
 		strv_add(&x->outer, site);
-	json_object_set_new_nocheck(
-		x->sites, site,
-		json_pack("{sO sO sO sO sI}", "leads", leads, "watches", s.lookup.watches, "stamps",
-			  s.lookup.stamps, "settings", s.settings, "due",
-			  (json_int_t)next_due(json_object_size(s.lookup.stamps))));
 }
 
 static void scan_dirty(struct hold_index *x)
 {
-	while (json_object_size(x->dirty)) {
-		bool globals = json_object_get(x->dirty, HOLD_GLOBALS) != NULL;
-		AUTO_FREE char *site = xstrdup(
-			globals ? HOLD_GLOBALS : json_object_iter_key(json_object_iter(x->dirty)));
+	while (x->dirty.count) {
+		bool globals = dict_get(&x->dirty, HOLD_GLOBALS) != NULL;
+		AUTO_FREE char *site = xstrdup(globals ? HOLD_GLOBALS : x->dirty.first->key);
 
-		json_object_del(x->dirty, site);
+		dict_remove(&x->dirty, site);
 		scan(x, site);
-		if (json_object_size(x->dirty) > 100)
+		if (x->dirty.count > 100)
 			context_busy(x->host->context);
 	}
 }
 
 /* Returns the number of stamps. */
-static size_t check(struct hold_index *x, const char *site, json_t *state)
+static size_t check(struct hold_index *x, const char *site, struct hold_site *state)
 {
-	const json_t *stamps = json_object_get(state, "stamps");
-
-	if (hold_lookup_outdated(x->host, stamps))
-		hold_index_mark(x, site);
-	js_set_int(state, "due", next_due(json_object_size(stamps)));
-	return json_object_size(stamps);
+	if (hold_lookup_outdated(x->host, &state->stamps))
+		dict_add(&x->dirty, site);
+	state->due = next_due(state->stamps.count);
+	return state->stamps.count;
 }
 
 static void probe(struct hold_index *x, const char *dir)
 {
 	if (hold_lookup_exists(x->host, dir, ".git") ||
 	    (strcmp(paths_last(dir), ".git") != 0 && hold_lookup_exists(x->host, dir, "HEAD")))
-		hold_index_mark(x, dir);
+		dict_add(&x->dirty, dir);
 }
 
 static void probe_outside(struct hold_index *x, const char *start)
@@ -233,7 +193,7 @@ static void probe_outside(struct hold_index *x, const char *start)
 
 	for (char *slash = dir + strlen(dir); slash; slash = strrchr(dir, '/')) {
 		*slash = 0;
-		if (!json_object_get(x->sites, dir))
+		if (!dict_get(&x->sites, dir))
 			probe(x, dir);
 	}
 }
@@ -242,11 +202,9 @@ static void sweep(struct hold_index *x)
 {
 	const struct hold_host *host = x->host;
 	size_t stamps = 0;
-	const char *site;
-	json_t *state;
 
-	json_object_foreach (x->sites, site, state)
-		stamps += check(x, site, state);
+	DICT_FOREACH (site, &x->sites)
+		stamps += check(x, site->key, site->value);
 	probe_outside(x, host->context->target);
 	if (strcmp(host->setup->workspace, host->context->target) != 0)
 		probe_outside(x, host->setup->workspace);
@@ -255,10 +213,10 @@ static void sweep(struct hold_index *x)
 
 static void check_settings(struct hold_index *x, const char *site)
 {
-	const json_t *state = json_object_get(x->sites, site);
+	const struct hold_site *state = dict_value(&x->sites, site);
 
-	if (hold_lookup_outdated(x->host, json_object_get(state, "settings")))
-		hold_index_mark(x, site);
+	if (state && hold_lookup_outdated(x->host, &state->settings))
+		dict_add(&x->dirty, site);
 }
 
 static void check_above(struct hold_index *x, const struct file_ref *file, int64_t now)
@@ -280,12 +238,13 @@ static void check_above(struct hold_index *x, const struct file_ref *file, int64
 	for (char *slash = path.data + strlen(target); slash; slash = strchr(slash + 1, '/')) {
 		size_t length = (size_t)(slash - path.data);
 		bool probed = strncmp(buf_text(&x->probed), path.data, length + 1) == 0;
-		json_t *state = json_object_getn(x->sites, path.data, length);
 
 		*slash = 0;
+		struct hold_site *state = dict_value(&x->sites, path.data);
+
 		if (!state && !probed)
 			probe(x, path.data);
-		else if (state && now >= js_int(state, "due", 0))
+		else if (state && now >= state->due)
 			check(x, path.data, state);
 		else if (state && !(probed && now == x->probed_at))
 			check_settings(x, path.data);
@@ -302,7 +261,7 @@ void hold_index_refresh(struct hold_index *x, const struct file_ref *file)
 
 	if (now >= x->sweep_due)
 		sweep(x);
-	hold_recent_prune(&x->recent, now, x->dirty);
+	hold_recent_prune(&x->recent, now, &x->dirty);
 	if (file && file->path)
 		check_above(x, file, now);
 	scan_dirty(x);
@@ -310,20 +269,21 @@ void hold_index_refresh(struct hold_index *x, const struct file_ref *file)
 
 void hold_index_verify(struct hold_index *x, const char *site)
 {
-	json_t *state = site ? json_object_get(x->sites, site) : NULL;
+	struct hold_site *state = dict_value(&x->sites, site);
 
 	if (state)
 		check(x, site, state);
 	else if (site)
-		hold_index_mark(x, site);
+		dict_add(&x->dirty, site);
 	else
 		sweep(x);
 	scan_dirty(x);
 }
 
-void hold_index_follow(struct hold_index *x, const struct file_change *change, json_t *sites)
+void hold_index_follow(struct hold_index *x, const struct file_change *change,
+		       const struct dict *sites)
 {
-	json_object_update(x->dirty, sites);
+	dict_add_keys(&x->dirty, sites);
 	x->landed = change;
 	scan_dirty(x);
 	x->landed = NULL;
@@ -355,31 +315,31 @@ struct hold_coverage hold_index_coverage(struct hold_index *x, const struct file
 	return coverage;
 }
 
-static bool watches_path(const json_t *watches, const char *key)
+static bool watches_path(const struct dict *watches, const char *key)
 {
-	for (const char *slash = key; (slash = strchr(slash, '/')); slash++)
-		if (json_integer_value(json_object_getn(watches, key, (size_t)(slash - key))) &
-		    WATCH_BELOW)
+	for (const char *slash = key; (slash = strchr(slash, '/')); slash++) {
+		const struct dict_entry *above = dict_getn(watches, key, (size_t)(slash - key));
+
+		if (above && above->number & WATCH_BELOW)
 			return true;
-	return json_object_get(watches, key) != NULL;
+	}
+	return dict_get(watches, key) != NULL;
 }
 
-void hold_index_concerned(struct hold_index *x, const struct file_ref *file, json_t *sites)
+void hold_index_concerned(struct hold_index *x, const struct file_ref *file, struct dict *sites)
 {
 	struct hold_coverage coverage = hold_index_coverage(x, file);
-	const char *site;
-	json_t *state;
 
 	if (!coverage.here && !(coverage.above & WATCH_BELOW))
 		return;
 
 	struct hold_inode inode = hold_lookup_inode(&file->st);
 
-	json_object_foreach (x->sites, site, state) {
-		const json_t *watches = json_object_get(state, "watches");
+	DICT_FOREACH (site, &x->sites) {
+		const struct dict *watches = &((struct hold_site *)site->value)->watches;
 
-		if (json_object_get(watches, inode.key) ||
+		if (dict_get(watches, inode.key) ||
 		    (file->path && watches_path(watches, coverage.key)))
-			json_object_set_new_nocheck(sites, site, json_null());
+			dict_add(sites, site->key);
 	}
 }

@@ -10,13 +10,21 @@
 
 #define HOLD_GLOBALS "globals"
 
+/* What the last scan of a site found. The tables are as in struct hold_scan and its lookup. */
+struct hold_site {
+	struct dict leads, watches, stamps, settings;
+	int64_t due; /* To check its stamps. */
+};
+
 struct hold_index {
 	struct hold_host *host;
-	json_t *sites;   /* By site: {leads, watches, stamps, settings, due}. */
-	json_t *watches; /* By key: for each bit of enum hold_watch, how many sites have it. */
-	json_t *dirty;   /* The sites, or directories that may be, that need a scan. */
-	json_t *known;   /* The findings that have been in the tree, or were approved. */
-	json_t *texts;   /* As in struct hold_scan. */
+	struct dict sites; /* Each a struct hold_site. */
+	struct dict
+		watches; /* By key: its bits of enum hold_watch, and how many sites have each. */
+	struct dict
+		dirty; /* The sites, or directories that may be, for the next refresh to scan. */
+	struct dict known; /* The findings that have been in the tree, or were approved. */
+	struct dict texts; /* As in struct hold_scan. */
 	struct hold_recent recent;
 	const struct file_change *landed; /* During hold_index_follow. */
 	struct strv outer;                /* The sites that are not in the tree. */
@@ -33,12 +41,6 @@ struct hold_coverage {
 	const char *key; /* The folded path, until the next call; "" if it has none. */
 };
 
-void hold_index_open(struct hold_index *x, struct hold_host *host);
-
-/* Has a site scanned at the next refresh. */
-void hold_index_mark(struct hold_index *x, const char *site);
-void hold_index_mark_all(struct hold_index *x);
-
 /* The site of which `path`, a name in the tree such as "a/.git" or "a/HEAD", is a sign. */
 char *hold_index_site_of(const struct hold_index *x, const char *path);
 
@@ -52,13 +54,14 @@ void hold_index_refresh(struct hold_index *x, const struct file_ref *file);
 void hold_index_verify(struct hold_index *x, const char *site);
 
 /* Catches up with a change of the agent's, which bore on `sites`. */
-void hold_index_follow(struct hold_index *x, const struct file_change *change, json_t *sites);
+void hold_index_follow(struct hold_index *x, const struct file_change *change,
+		       const struct dict *sites);
 
 struct hold_coverage hold_index_coverage(struct hold_index *x, const struct file_ref *file);
 unsigned hold_index_watched(const struct hold_index *x, const char *key, size_t length);
 
 /* Adds the sites whose scans depend on the file, as keys. */
-void hold_index_concerned(struct hold_index *x, const struct file_ref *file, json_t *sites);
+void hold_index_concerned(struct hold_index *x, const struct file_ref *file, struct dict *sites);
 
 /* Runs a scan that has begun. */
 void hold_index_scan(const struct hold_index *x, const char *site, struct hold_scan *s);

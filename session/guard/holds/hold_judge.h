@@ -4,11 +4,11 @@
 #include "session/guard/holds/hold_index.h"
 
 struct hold_judgement {
-	json_t *sites;    /* As keys, those that it bears on. NULL if there is none. */
-	json_t *findings; /* Those that are not known. */
-	bool folding;     /* They are there if the filesystem ignores case. */
-	char *blind;      /* As in struct hold_lookup. */
-	bool locked;      /* As in struct hold_scan. */
+	struct dict sites;    /* As keys, those that it bears on. */
+	struct dict findings; /* Those that are not known. */
+	bool folding;         /* They are there if the filesystem ignores case. */
+	char *blind;          /* As in struct hold_lookup. */
+	bool locked;          /* As in struct hold_scan. */
 };
 
 /* The index must have been refreshed for the change's paths. */

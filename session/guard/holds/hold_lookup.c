@@ -10,7 +10,6 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
-#include "session/guard/guard.h"
 #include "session/guard/masks/masks.h"
 #include "session/policy/hold_files.h"
 
@@ -20,19 +19,11 @@ enum {
 	TICK_MS = 12,     /* Within one tick of the kernel's clock, two changes get one time. */
 };
 
-void hold_lookup_begin(struct hold_lookup *l, struct hold_host *host,
-		       const struct file_change *change)
-{
-	*l = (struct hold_lookup){
-		.host = host, .change = change, .watches = json_object(), .stamps = json_object()
-	};
-}
-
 void hold_lookup_end(struct hold_lookup *l)
 {
 	free(mem_take(&l->blind));
-	js_drop(&l->watches);
-	js_drop(&l->stamps);
+	dict_free(&l->watches);
+	dict_free(&l->stamps);
 }
 
 void hold_file_free(struct hold_file *file)
@@ -79,12 +70,6 @@ struct hold_inode hold_lookup_version(const struct stat *st)
 	return version;
 }
 
-static void add_watch(struct hold_lookup *l, const char *key, unsigned why)
-{
-	json_object_set_new_nocheck(l->watches, key,
-				    json_integer(js_int(l->watches, key, 0) | why));
-}
-
 void hold_lookup_watch(struct hold_lookup *l, const char *path, unsigned why)
 {
 	const char *below = hold_lookup_below(l->host, path);
@@ -93,16 +78,16 @@ void hold_lookup_watch(struct hold_lookup *l, const char *path, unsigned why)
 	if (!below)
 		return;
 	hold_files_fold(below, &key);
-	add_watch(l, key.data, why);
+	dict_add(&l->watches, key.data)->number |= why;
 }
 
 void hold_lookup_watch_file(struct hold_lookup *l, const struct hold_file *file, unsigned why)
 {
 	hold_lookup_watch(l, file->path, why);
 	if (S_ISREG(file->st.st_mode))
-		add_watch(l, hold_lookup_inode(&file->st).key, WATCH_FILE);
+		dict_add(&l->watches, hold_lookup_inode(&file->st).key)->number |= WATCH_FILE;
 	if (S_ISREG(file->st.st_mode) && file->st.st_size)
-		add_watch(l, hold_lookup_version(&file->st).key, why);
+		dict_add(&l->watches, hold_lookup_version(&file->st).key)->number |= why;
 }
 
 static void go_blind(struct hold_lookup *l, const char *path)
@@ -261,21 +246,16 @@ void hold_lookup_stamp(struct hold_lookup *l, const struct hold_file *file)
 	int64_t age = clock_wall_ms() - time->tv_sec * 1000 - time->tv_nsec / 1000000;
 	bool unsettled = age > -TICK_MS && age < TICK_MS;
 
-	json_object_set_new_nocheck(l->stamps, file->path,
-				    json_integer(hold_host_stamp(&file->st) ^ unsettled));
+	dict_add(&l->stamps, file->path)->number = hold_host_stamp(&file->st) ^ unsettled;
 }
 
-bool hold_lookup_outdated(const struct hold_host *host, const json_t *stamps)
+bool hold_lookup_outdated(const struct hold_host *host, const struct dict *stamps)
 {
-	const char *path;
-	json_t *value;
 	struct stat st;
 
-	json_object_foreach ((json_t *)stamps, path, value) {
-		int64_t was = json_integer_value(value);
-
-		look(host, path, &st);
-		if (was != (was < 0 ? name_stamp(&st) : hold_host_stamp(&st)))
+	DICT_FOREACH (was, stamps) {
+		look(host, was->key, &st);
+		if (was->number != (was->number < 0 ? name_stamp(&st) : hold_host_stamp(&st)))
 			return true;
 	}
 	return false;
@@ -307,9 +287,8 @@ static char *step(struct hold_lookup *l, struct buf *done, const char *name, str
 	AUTO_HOLD_FILE struct hold_file file = examine(l, done->data);
 
 	hold_lookup_watch(l, file.path, WATCH_NAME);
-	if (!json_object_get(l->stamps, file.path))
-		json_object_set_new_nocheck(l->stamps, file.path,
-					    json_integer(name_stamp(&file.st)));
+	if (!dict_get(&l->stamps, file.path))
+		dict_add(&l->stamps, file.path)->number = name_stamp(&file.st);
 	if (!S_ISLNK(file.st.st_mode))
 		return NULL;
 

@@ -18,15 +18,16 @@ enum hold_watch {
 	WATCH_PROGRAM = 128, /* A WATCH_FILE that is run. */
 };
 
+/* Set the first three, and zero the rest. */
 struct hold_lookup {
 	struct hold_host *host;
 	const struct file_change *change; /* May be NULL. */
 	bool folding;                     /* Take the filesystem to ignore case. */
 
-	bool fold_matters; /* With `folding`, the outcome could differ. */
-	char *blind;       /* A path in the tree that could not be examined, or NULL. */
-	json_t *watches;   /* By folded path below the root, or by a key from below: why. */
-	json_t *stamps;    /* By path: what was there. */
+	bool fold_matters;   /* With `folding`, the outcome could differ. */
+	char *blind;         /* A path in the tree that could not be examined, or NULL. */
+	struct dict watches; /* By folded path below the root, or by a key from below: why. */
+	struct dict stamps;  /* By path: what was there. */
 	size_t work;
 };
 
@@ -36,8 +37,6 @@ struct hold_file {
 	struct stat st; /* st_mode is 0 if nothing is there. */
 };
 
-void hold_lookup_begin(struct hold_lookup *l, struct hold_host *host,
-		       const struct file_change *change);
 void hold_lookup_end(struct hold_lookup *l);
 void hold_file_free(struct hold_file *file);
 #define AUTO_HOLD_FILE __attribute__((cleanup(hold_file_free)))
@@ -71,7 +70,7 @@ void hold_lookup_watch_file(struct hold_lookup *l, const struct hold_file *file,
 
 /* Makes the lookup outdated by any change to a file, or to the names in a directory. */
 void hold_lookup_stamp(struct hold_lookup *l, const struct hold_file *file);
-bool hold_lookup_outdated(const struct hold_host *host, const json_t *stamps);
+bool hold_lookup_outdated(const struct hold_host *host, const struct dict *stamps);
 
 struct hold_inode {
 	char key[80];

@@ -8,13 +8,11 @@
 #include "session/guard/holds/hold_lookup.h"
 
 struct hold_recent {
-	json_t *files;    /* By hold_lookup_version: until when no write to it is allowed. */
-	json_t *nameless; /* The same, for once it has been deleted. */
-	json_t *sites;    /* By a made-up site: {until, leads}. */
+	struct dict files;    /* By hold_lookup_version: until when no write to it is allowed. */
+	struct dict nameless; /* The same, for once it has been deleted. */
+	struct dict sites;    /* By a made-up site: until when, and its table of leads. */
 	int64_t prune_due;
 };
-
-void hold_recent_open(struct hold_recent *r);
 
 /*
  * A version of a file has ceased to be git's, or may at any time. Only if the agent has `displaced`
@@ -23,11 +21,12 @@ void hold_recent_open(struct hold_recent *r);
 void hold_recent_add_file(struct hold_recent *r, const char *version, bool program, bool displaced);
 bool hold_recent_has_file(const struct hold_recent *r, const struct stat *st);
 
-/* Keeps the leads that a site has lost. Returns their made-up site, to be freed, or NULL. */
-char *hold_recent_add_leads(struct hold_recent *r, const char *site, json_t *before,
-			    const json_t *now);
+/* Takes from `before` the leads that a site has lost. Adds their made-up site to `dirty`. */
+void hold_recent_add_leads(struct hold_recent *r, const char *site, struct dict *before,
+			   const struct dict *now, struct dict *dirty);
 bool hold_recent_is_site(const char *site);
-json_t *hold_recent_leads(const struct hold_recent *r, const char *site); /* May be NULL. */
+const struct dict *hold_recent_leads(const struct hold_recent *r,
+				     const char *site); /* May be NULL. */
 
 /* Forgets what is old, and adds the made-up sites that thereby end to `ended`, as keys. */
-void hold_recent_prune(struct hold_recent *r, int64_t now, json_t *ended);
+void hold_recent_prune(struct hold_recent *r, int64_t now, struct dict *ended);

@@ -9,10 +9,10 @@
 
 enum { TEXT_KEPT_MAX = 256 << 10, TEXTS_MAX = 256 };
 
-static char *digest_of(const struct hold_repository *r, const char *role, const struct buf *what)
+static void make_digest(const struct hold_repository *r, const char *role, const struct buf *what,
+			char out[HOLD_DIGEST_LENGTH + 1])
 {
-	unsigned char sum[crypto_generichash_BYTES];
-	char hex[2 * sizeof sum + 1];
+	unsigned char sum[HOLD_DIGEST_LENGTH / 2];
 	crypto_generichash_state state;
 
 	crypto_generichash_init(&state, NULL, 0, sizeof sum);
@@ -20,33 +20,52 @@ static char *digest_of(const struct hold_repository *r, const char *role, const 
 	crypto_generichash_update(&state, (const void *)role, strlen(role) + 1);
 	crypto_generichash_update(&state, (const void *)buf_text(what), what->len);
 	crypto_generichash_final(&state, sum, sizeof sum);
-	return xstrdup(sodium_bin2hex(hex, sizeof hex, sum, sizeof sum));
+	sodium_bin2hex(out, HOLD_DIGEST_LENGTH + 1, sum, sizeof sum);
 }
 
-json_t *hold_repository_note(struct hold_repository *r, const char *path, const char *role,
-			     const struct buf *what, const char *why)
+static void finding_free(void *arg)
 {
-	AUTO_FREE char *digest = digest_of(r, role, what);
-	json_t *finding = json_pack("{so so}", "path", js_text(path), "why", js_text(why));
+	AUTO_FREE struct hold_finding *finding = arg;
 
-	json_object_set_new(r->scan->findings, digest, finding);
-	r->findings++;
-	return finding;
+	free(finding->path);
+	free(finding->why);
 }
 
-void hold_repository_lead(struct hold_repository *r, const char *kind, const char *path,
+struct hold_finding *hold_repository_note(struct hold_repository *r, const char *path,
+					  const char *role, const struct buf *what, const char *why)
+{
+	struct hold_finding finding = { .path = xstrdup(path), .why = xstrdup(why) };
+	char digest[HOLD_DIGEST_LENGTH + 1];
+
+	make_digest(r, role, what, digest);
+	r->findings++;
+	return dict_put(&r->scan->findings, digest, xmemdup(&finding, sizeof finding), finding_free)
+		->value;
+}
+
+static void lead_free(void *arg)
+{
+	AUTO_FREE struct hold_lead *lead = arg;
+
+	free(lead->path);
+	free(lead->role);
+	free(lead->git_dir);
+	strv_free(&lead->bases);
+}
+
+void hold_repository_lead(struct hold_repository *r, enum hold_lead_kind kind, const char *path,
 			  const char *role)
 {
 	if (!r->scan->leads)
 		return;
 
-	AUTO_FREE char *key = xasprintf("%s %s %s\n%s", kind, r->id.key, role, path);
+	AUTO_FREE char *key = xasprintf("%d %s %s\n%s", (int)kind, r->id.key, role, path);
+	struct hold_lead lead = { kind, xstrdup(path), xstrdup(role), .id = r->id,
+				  .git_dir = r->git_dir ? xstrdup(r->git_dir) : NULL };
 
-	json_object_set_new_nocheck(r->scan->leads, key,
-				    json_pack("{ss ss so so so so}", "kind", kind, "id", r->id.key,
-					      "path", js_text(path), "role", js_text(role),
-					      "git_dir", js_text(r->git_dir), "bases",
-					      js_texts(r->bases.items)));
+	for (size_t i = 0; i < r->bases.count; i++)
+		strv_add(&lead.bases, r->bases.items[i]);
+	dict_put(r->scan->leads, key, xmemdup(&lead, sizeof lead), lead_free);
 }
 
 /* A finding that is told from others by its words alone. */
@@ -92,7 +111,7 @@ void hold_repository_read(struct hold_repository *r, const struct hold_file *fil
 			  struct buf *out)
 {
 	mode_t mode = file->st.st_mode;
-	json_t *texts = r->scan->texts;
+	struct dict *texts = r->scan->texts;
 
 	hold_lookup_watch_file(r->lookup, file, WATCH_FILE);
 	if (S_ISREG(mode))
@@ -105,8 +124,8 @@ void hold_repository_read(struct hold_repository *r, const struct hold_file *fil
 	/* A later session might not come upon this name, and so not know of the other. */
 	if (S_ISREG(mode) && file->st.st_nlink > 1)
 		note_fact(r, file->path, role, "has a second name");
-	if (texts && out->len && out->len <= TEXT_KEPT_MAX && json_object_size(texts) < TEXTS_MAX)
-		json_object_set_new_nocheck(texts, out->data, json_null());
+	if (texts && out->len && out->len <= TEXT_KEPT_MAX && texts->count < TEXTS_MAX)
+		dict_add(texts, out->data);
 }
 
 void hold_repository_read_settings(struct hold_repository *r, const struct hold_file *file,
@@ -141,10 +160,8 @@ static void judge_hook(struct hold_repository *r, const struct hold_file *file, 
 		return;
 
 	/* It counts without leave to execute it, because a hook may source it or pass it to sh. */
-	json_t *finding = hold_repository_note(r, file->path, plain, &text, "is run by git");
-	AUTO_FREE char *also = digest_of(r, armed, &text);
-
-	js_set_text(finding, "also", also);
+	make_digest(r, armed, &text,
+		    hold_repository_note(r, file->path, plain, &text, "is run by git")->also);
 	if (file->st.st_mode & 0111)
 		hold_repository_note(r, file->path, armed, &text, "is run by git");
 }
@@ -229,7 +246,7 @@ void hold_repository_hooks(struct hold_repository *r, const char *path, const ch
 {
 	AUTO_HOLD_FILE struct hold_file dir = hold_repository_follow(r, path, role);
 
-	hold_repository_lead(r, "hooks", path, role);
+	hold_repository_lead(r, LEAD_HOOKS, path, role);
 	note_exposed(r, &dir, role);
 	judge_directory(r, &dir, role);
 	if (strcmp(paths_last(path), "_") != 0 && strcmp(paths_last(dir.path), "_") != 0)

@@ -11,16 +11,28 @@ struct hold_repository {
 	struct hold_inode id;
 	struct strv bases;   /* Where git may be when it follows a relative path. */
 	struct strv remotes; /* Those on this machine that have been found harmless. */
-	json_t *values;      /* By key: its entries, each {kind, value, path, time}. */
+	struct dict values;  /* By key: what the config files set it to. */
 	size_t findings;
 };
 
-/* `role` and `what` make the digest. `why` follows the path in a sentence. Returns the finding. */
-json_t *hold_repository_note(struct hold_repository *r, const char *path, const char *role,
-			     const struct buf *what, const char *why);
+enum hold_lead_kind { LEAD_CONFIG, LEAD_HOOK, LEAD_HOOKS };
 
-/* Adds to the scan's leads. `kind` is "config", "hook" or "hooks". */
-void hold_repository_lead(struct hold_repository *r, const char *kind, const char *path,
+/* A file or directory that a scan was led to, with as much of the repository as it takes to go on.
+ */
+struct hold_lead {
+	enum hold_lead_kind kind;
+	char *path, *role, *git_dir;
+	struct hold_inode id;
+	struct strv bases;
+};
+
+/* `role` and `what` make the digest. `why` follows the path in a sentence. Returns the finding. */
+struct hold_finding *hold_repository_note(struct hold_repository *r, const char *path,
+					  const char *role, const struct buf *what,
+					  const char *why);
+
+/* Adds to the scan's leads. */
+void hold_repository_lead(struct hold_repository *r, enum hold_lead_kind kind, const char *path,
 			  const char *role);
 
 /* hold_lookup_find, with a finding for each link on the way. */

@@ -25,11 +25,7 @@ static const char *shown(const struct showing *s, const char *path)
 static bool read_version(struct showing *s, const struct file_change *change, const char *path,
 			 struct buf *out)
 {
-	struct hold_lookup l;
-
-	hold_lookup_begin(&l, s->index->host, change);
-	l.folding = s->folding;
-
+	struct hold_lookup l = { .host = s->index->host, .change = change, .folding = s->folding };
 	AUTO_HOLD_FILE struct hold_file file = hold_lookup_find(&l, path, NULL);
 	bool found = S_ISREG(file.st.st_mode) && !strcmp(file.path, path) &&
 		     hold_lookup_below(l.host, path);
@@ -75,43 +71,32 @@ static int add_file(struct showing *s, const char *path, bool even_unchanged, st
 	return add_patch(s, ref.path, &old, &now, e);
 }
 
-static char *sentence_of(const struct showing *s, const json_t *finding, const char *path)
+/* A minor finding is mentioned only if there are no others. */
+static void describe(const struct showing *s, const struct dict *findings, bool minor,
+		     struct strv *sentences, struct strv *paths)
 {
-	AUTO_FREE char *why = js_bytes(json_object_get(finding, "why"));
-	AUTO_FREE char *sentence = xasprintf("%s %s", shown(s, path), why);
+	DICT_FOREACH (entry, findings) {
+		const struct hold_finding *finding = entry->value;
+		AUTO_FREE char *raw = xasprintf("%s %s", shown(s, finding->path), finding->why);
+		AUTO_FREE char *sentence = text_escaped(raw);
 
-	return text_escaped(sentence);
-}
-
-/* A minor finding follows from the others, and is mentioned only if there are none. */
-static void describe(const struct showing *s, json_t *findings, bool minor, struct strv *sentences,
-		     struct strv *paths)
-{
-	const char *digest;
-	json_t *finding;
-
-	json_object_foreach (findings, digest, finding) {
-		AUTO_FREE char *path = js_bytes(json_object_get(finding, "path"));
-		AUTO_FREE char *sentence = sentence_of(s, finding, path);
-
-		if (js_bool(finding, "minor") != minor)
+		if (finding->minor != minor)
 			continue;
 		if (!strv_has(sentences, sentence))
 			strv_add(sentences, sentence);
-		if (!strv_has(paths, path))
-			strv_add(paths, path);
+		if (!strv_has(paths, finding->path))
+			strv_add(paths, finding->path);
 	}
 }
 
-static void list_digests(json_t *findings, struct strv *out)
+static void list_digests(const struct dict *findings, struct strv *out)
 {
-	const char *digest;
-	json_t *finding;
+	DICT_FOREACH (entry, findings) {
+		const struct hold_finding *finding = entry->value;
 
-	json_object_foreach (findings, digest, finding) {
-		strv_add(out, digest);
-		if (js_str(finding, "also", NULL))
-			strv_add(out, js_str(finding, "also", NULL));
+		strv_add(out, entry->key);
+		if (*finding->also)
+			strv_add(out, finding->also);
 	}
 }
 
@@ -152,12 +137,12 @@ int hold_request_make(struct hold_index *x, const struct file_change *change,
 	enum { FINDINGS_MAX = 500 };
 	struct showing s = { x, change, judged->folding, { 0 } };
 	AUTO_STRV struct strv sentences = { 0 }, paths = { 0 };
-	bool few = json_object_size(judged->findings) <= FINDINGS_MAX;
+	bool few = judged->findings.count <= FINDINGS_MAX;
 
 	if (few)
-		describe(&s, judged->findings, false, &sentences, &paths);
+		describe(&s, &judged->findings, false, &sentences, &paths);
 	if (few && !paths.count)
-		describe(&s, judged->findings, true, &sentences, &paths);
+		describe(&s, &judged->findings, true, &sentences, &paths);
 
 	int result = write_diff(&s, &sentences, &paths, e);
 
@@ -168,7 +153,7 @@ int hold_request_make(struct hold_index *x, const struct file_change *change,
 		return err_set(e, 0, "the change is too long to be shown for approval");
 	out->path = xstrdup(change->at.path ? change->at.path : shown(&s, paths.items[0]));
 	out->why = xstrdup(sentences.items[0]);
-	list_digests(judged->findings, &out->findings);
+	list_digests(&judged->findings, &out->findings);
 	set_id(out);
 	return 0;
 }

@@ -6,8 +6,9 @@
 
 #include "session/guard/holds/hold_index.h"
 
-/* `own` is a JSON object that the caller keeps for these two. */
-bool hold_saves_disturbs(struct hold_index *x, const json_t *own, const struct file_change *change);
+/* `own` is a table that the caller keeps for these two. */
+bool hold_saves_disturbs(struct hold_index *x, const struct dict *own,
+			 const struct file_change *change);
 
 /* After a change that has been made. */
-void hold_saves_note(struct hold_index *x, json_t *own, const struct file_change *change);
+void hold_saves_note(struct hold_index *x, struct dict *own, const struct file_change *change);

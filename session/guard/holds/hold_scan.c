@@ -8,17 +8,11 @@
 #include "base/text.h"
 #include "session/guard/holds/hold_repository.h"
 
-void hold_scan_begin(struct hold_scan *s, struct hold_host *host, const struct file_change *change)
-{
-	*s = (struct hold_scan){ .findings = json_object(), .settings = json_object() };
-	hold_lookup_begin(&s->lookup, host, change);
-}
-
 void hold_scan_end(struct hold_scan *s)
 {
 	hold_lookup_end(&s->lookup);
-	js_drop(&s->findings);
-	js_drop(&s->settings);
+	dict_free(&s->findings);
+	dict_free(&s->settings);
 	strv_free(&s->hooks_paths);
 }
 
@@ -26,13 +20,13 @@ static void repository_free(struct hold_repository *r)
 {
 	strv_free(&r->bases);
 	strv_free(&r->remotes);
-	json_decref(r->values);
+	dict_free(&r->values);
 }
 #define AUTO_REPOSITORY __attribute__((cleanup(repository_free)))
 
 static struct hold_repository repository_for(struct hold_scan *s)
 {
-	return (struct hold_repository){ .scan = s, .lookup = &s->lookup, .values = json_object() };
+	return (struct hold_repository){ .scan = s, .lookup = &s->lookup };
 }
 
 /*
@@ -131,11 +125,12 @@ static void scan_git_dir(struct hold_scan *s, const struct hold_file *git_dir, c
 
 	scan_scripts(&r, common.path, "hooks");
 	/* The user's hooks may be there only because another directory stands in for them. */
-	if (r.findings > before && !json_object_get(r.values, "core.hookspath"))
-		json_object_set_new(hold_repository_note(&r, config, "own hooks",
-							 &(struct buf){ 0 },
-							 "puts the repository's own hooks to use"),
-				    "minor", json_true());
+	if (r.findings > before && !dict_get(&r.values, "core.hookspath")) {
+		const char *why = "puts the repository's own hooks to use";
+
+		hold_repository_note(&r, config, "own hooks", &(struct buf){ 0 }, why)->minor =
+			true;
+	}
 	if (!hold_lookup_below(s->lookup.host, r.git_dir))
 		return;
 	/* An old way to name a remote's URL. */
@@ -219,35 +214,31 @@ void hold_scan_directory(struct hold_scan *s, const char *dir)
 	}
 }
 
-static void scan_lead(struct hold_scan *s, const json_t *lead)
+static void scan_lead(struct hold_scan *s, const struct hold_lead *lead)
 {
 	AUTO_REPOSITORY struct hold_repository r = repository_for(s);
-	AUTO_FREE char *path = js_bytes(json_object_get(lead, "path"));
-	AUTO_FREE char *role = js_bytes(json_object_get(lead, "role"));
-	AUTO_FREE char *git_dir = js_bytes(json_object_get(lead, "git_dir"));
 
-	r.git_dir = git_dir;
+	r.git_dir = lead->git_dir;
 	r.linked = true; /* So that core.worktree makes nothing foreign. */
-	text_copy(r.id.key, sizeof r.id.key, js_str(lead, "id", ""));
-	js_to_strv(json_object_get(lead, "bases"), &r.bases);
-	if (js_is(lead, "kind", "hooks")) {
-		hold_repository_hooks(&r, path, role);
-	} else if (js_is(lead, "kind", "hook")) {
-		hold_repository_hook(&r, path, role);
+	r.id = lead->id;
+	for (size_t i = 0; i < lead->bases.count; i++)
+		strv_add(&r.bases, lead->bases.items[i]);
+	if (lead->kind == LEAD_HOOKS) {
+		hold_repository_hooks(&r, lead->path, lead->role);
+	} else if (lead->kind == LEAD_HOOK) {
+		hold_repository_hook(&r, lead->path, lead->role);
 	} else {
-		hold_config_read(&r, path);
+		hold_config_read(&r, lead->path);
 		hold_config_judge(&r);
 	}
 }
 
-void hold_scan_leads(struct hold_scan *s, json_t *leads)
+void hold_scan_leads(struct hold_scan *s, const struct dict *leads, const struct dict *met)
 {
-	const char *key;
-	json_t *lead;
-
-	json_object_foreach (leads, key, lead)
-		scan_lead(s, lead);
-	s->repository = leads != NULL;
+	DICT_FOREACH (lead, leads)
+		if (!dict_get(met, lead->key))
+			scan_lead(s, lead->value);
+	s->repository = leads->count > 0;
 }
 
 void hold_scan_globals(struct hold_scan *s)

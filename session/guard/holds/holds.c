@@ -22,9 +22,9 @@ struct holds {
 	struct hold_host host;
 	struct hold_index index;
 	struct hold_judgement judged; /* The change that is being made. */
-	json_t *requests;             /* By id: an enum hold_state. */
-	json_t *growing;              /* By path: the request about a file that is not whole yet. */
-	json_t *saves;
+	struct dict requests;         /* By id: an enum hold_state. */
+	struct dict growing;          /* By path: the request about a file that is not whole yet. */
+	struct dict saves;
 	char *refusal; /* The last that was told. */
 	bool started;
 };
@@ -32,7 +32,7 @@ struct holds {
 static void add_known(struct holds *h, const struct strv *findings)
 {
 	for (size_t i = 0; i < findings->count; i++)
-		json_object_set_new(h->index.known, findings->items[i], json_null());
+		dict_add(&h->index.known, findings->items[i]);
 }
 
 struct holds *holds_new(const struct guard_context *c, const struct holds_setup *setup)
@@ -40,33 +40,30 @@ struct holds *holds_new(const struct guard_context *c, const struct holds_setup 
 	struct holds *h = xcalloc(1, sizeof *h);
 
 	*h = (struct holds){ .context = c,
-			     .host = { .context = c, .setup = setup, .files = json_object() },
-			     .requests = json_object(),
-			     .growing = json_object(),
-			     .saves = json_object() };
+			     .host = { .context = c, .setup = setup },
+			     .index.host = &h->host };
 	for (size_t i = 0; i < setup->file_count; i++)
 		hold_host_learn(&h->host, &setup->files[i]);
-	hold_index_open(&h->index, &h->host);
+	dict_add(&h->index.dirty, HOLD_GLOBALS);
 	add_known(h, &setup->known);
 	for (size_t i = 0; i < setup->allowed.count; i++)
-		js_set_int(h->requests, setup->allowed.items[i], HOLD_ALLOWED);
+		dict_add(&h->requests, setup->allowed.items[i])->number = HOLD_ALLOWED;
 	for (size_t i = 0; i < setup->denied.count; i++)
-		js_set_int(h->requests, setup->denied.items[i], HOLD_DENIED);
+		dict_add(&h->requests, setup->denied.items[i])->number = HOLD_DENIED;
 	return h;
 }
 
 void holds_learn(struct holds *h, const struct hold_host_file *file)
 {
 	hold_host_learn(&h->host, file);
-	hold_index_mark_all(&h->index);
+	dict_add_keys(&h->index.dirty, &h->index.sites);
 	hold_index_refresh(&h->index, NULL);
-	hold_host_ask(&h->host);
 	h->context->hooks.retry(h->context->hooks.arg);
 }
 
 void holds_answer(struct holds *h, const struct hold_answer *answer)
 {
-	js_set_int(h->requests, answer->id, answer->state);
+	dict_add(&h->requests, answer->id)->number = answer->state;
 	add_known(h, &answer->findings);
 	h->context->hooks.retry(h->context->hooks.arg);
 }
@@ -79,12 +76,11 @@ void holds_meet(struct holds *h, const char *path, UNUSED unsigned char type)
 	if (!h->started) {
 		h->started = true;
 		hold_index_refresh(&h->index, NULL);
-		hold_host_ask(&h->host);
 	}
 	if (strcasecmp(name, ".git") == 0 || strcasecmp(name, "HEAD") == 0) {
 		AUTO_FREE char *site = hold_index_site_of(&h->index, path);
 
-		hold_index_mark(&h->index, site);
+		dict_add(&h->index.dirty, site);
 	}
 }
 
@@ -148,15 +144,13 @@ static bool strands_worktree(struct holds *h, const struct file_change *change)
 {
 	const struct hold_host *host = &h->host;
 	AUTO_BUF struct buf text = { 0 };
-	struct hold_lookup l;
+	struct hold_lookup l = { .host = &h->host };
 
 	if (!read_content(change, PATH_MAX, &text))
 		return false;
 
 	AUTO_FREE char *dir = hold_index_site_of(&h->index, change->at.path);
 	AUTO_FREE char *path = hold_host_expand("", "", dir, text_trim(text.data));
-
-	hold_lookup_begin(&l, &h->host, NULL);
 
 	AUTO_HOLD_FILE struct hold_file tree = hold_lookup_find(&l, path ? path : dir, NULL);
 	bool in_home = paths_within(tree.path, host->setup->home);
@@ -217,7 +211,7 @@ static int check_limits(struct holds *h, const struct file_change *change, bool 
 		return refuse(h, change, ETXTBSY,
 			      "git on the host may still be reading it; change a copy");
 	if ((at.parent | from.parent) & WATCH_BESIDE &&
-	    hold_saves_disturbs(&h->index, h->saves, change))
+	    hold_saves_disturbs(&h->index, &h->saves, change))
 		return refuse(h, change, EPERM, "the host may be saving git's config through it");
 	if (back_pointer && strands_worktree(h, change))
 		return refuse(h, change, EACCES,
@@ -232,17 +226,15 @@ static int check_limits(struct holds *h, const struct file_change *change, bool 
  */
 static bool expects_more(struct holds *h, const struct file_change *change)
 {
-	const char *id = change->at.path ? js_str(h->growing, change->at.path, "") : "";
+	const char *id = dict_value(&h->growing, change->at.path);
 	AUTO_BUF struct buf start = { 0 };
-	const char *text;
-	json_t *unused;
 
-	if (change->size % BLOCK == 0 || js_int(h->requests, id, 0) == HOLD_ALLOWED)
+	if (change->size % BLOCK == 0 || dict_number(&h->requests, id) == HOLD_ALLOWED)
 		return true;
 	if (!read_content(change, PEEK_MAX, &start))
 		return false;
-	json_object_foreach (h->index.texts, text, unused)
-		if (strlen(start.data) == start.len && text_starts(text, start.data))
+	DICT_FOREACH (text, &h->index.texts)
+		if (strlen(start.data) == start.len && text_starts(text->key, start.data))
 			return true;
 	return false;
 }
@@ -255,16 +247,16 @@ static int ask(struct holds *h, const struct file_change *change)
 	if (hold_request_make(&h->index, change, &h->judged, &request, &e) < 0)
 		return refuse(h, change, EACCES, e.text);
 
-	int64_t state = js_int(h->requests, request.id, HOLD_UNASKED);
+	int64_t state = dict_number(&h->requests, request.id);
 
 	if (state == HOLD_UNANSWERED)
-		json_object_del(h->requests, request.id);
+		dict_remove(&h->requests, request.id);
 	if (state == HOLD_DENIED || state == HOLD_UNANSWERED)
 		return EACCES;
 	if (change->partial && change->at.path)
-		json_object_set_new_nocheck(h->growing, change->at.path, json_string(request.id));
+		dict_put(&h->growing, change->at.path, xstrdup(request.id), free);
 	if (state != HOLD_OPEN) {
-		js_set_int(h->requests, request.id, HOLD_OPEN);
+		dict_add(&h->requests, request.id)->number = HOLD_OPEN;
 		channel_send(h->context->channel, MESSAGE_AT(hold_request, &request));
 	}
 	return GUARD_WAIT;
@@ -278,7 +270,7 @@ static int judge(struct holds *h, const struct file_change *change)
 						: change->kind != CHANGE_REMOVE;
 
 	hold_judge(&h->index, change, &h->judged);
-	if (hold_host_ask(&h->host))
+	if (h->host.unanswered)
 		return GUARD_WAIT;
 	if (j->blind && arms) {
 		AUTO_FREE char *why = xasprintf(
@@ -292,7 +284,7 @@ static int judge(struct holds *h, const struct file_change *change)
 	    (S_ISDIR(change->from.st.st_mode) || S_ISDIR(change->at.st.st_mode)))
 		return refuse(h, change, EBUSY,
 			      "a repository there has a lock file for its config");
-	return json_object_size(j->findings) ? ask(h, change) : GUARD_GO;
+	return j->findings.count ? ask(h, change) : GUARD_GO;
 }
 
 static void catch_up(struct holds *h, const struct file_change *change)
@@ -314,7 +306,7 @@ int holds_begin(struct holds *h, const struct file_change *change)
 
 	hold_judgement_free(&h->judged);
 	catch_up(h, change);
-	if (hold_host_ask(&h->host))
+	if (h->host.unanswered)
 		return GUARD_WAIT;
 
 	int verdict = check_limits(h, change, &covered);
@@ -334,15 +326,15 @@ int holds_begin(struct holds *h, const struct file_change *change)
 	if (change->partial && (!covered || expects_more(h, change)))
 		return GUARD_GO;
 	if (change->kind == CHANGE_REPLACE && !change->partial && change->at.path)
-		json_object_del(h->growing, change->at.path);
+		dict_remove(&h->growing, change->at.path);
 	return judge(h, change);
 }
 
 void holds_end(struct holds *h, const struct file_change *change, int error)
 {
 	if (!error && change->kind != CHANGE_WRITE)
-		hold_saves_note(&h->index, h->saves, change);
-	if (h->judged.sites)
-		hold_index_follow(&h->index, change, h->judged.sites);
+		hold_saves_note(&h->index, &h->saves, change);
+	if (h->judged.sites.count)
+		hold_index_follow(&h->index, change, &h->judged.sites);
 	hold_judgement_free(&h->judged);
 }

@@ -4,7 +4,6 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/guard/guard.h"
 #include "session/guard/masks/private.h"
 
 /* Past this, a file's first lines have settled that it is no list of settings. */
@@ -189,15 +188,13 @@ static void note_plain(struct masks *m, const struct file_ref *file)
 static void meet_moved(struct masks *m, const char *from, const char *to)
 {
 	AUTO_STRV struct strv paths = { 0 };
-	json_t *const lists[] = { m->reported, m->links };
+	const struct dict *lists[] = { &m->reported, &m->links };
 	size_t stem = strlen(from);
-	const char *path;
-	json_t *value;
 
 	for (size_t i = 0; i < COUNT(lists); i++)
-		json_object_foreach (lists[i], path, value)
-			if (strncmp(path, from, stem) == 0 && path[stem] == '/')
-				strv_add(&paths, path);
+		DICT_FOREACH (file, lists[i])
+			if (strncmp(file->key, from, stem) == 0 && file->key[stem] == '/')
+				strv_add(&paths, file->key);
 	for (size_t i = 0; i < paths.count; i++) {
 		AUTO_FREE char *moved = xasprintf("%s%s", to, paths.items[i] + stem);
 

@@ -30,8 +30,7 @@ unsigned masks_named(const struct masks *m, const char *path)
 
 		formats |= mask_formats_by_name(whole);
 	}
-	if (json_object_size(m->linked))
-		formats |= (unsigned)js_int(m->linked, path, 0);
+	formats |= (unsigned)dict_number(&m->linked, path);
 	return formats && !masks_skip(m, path) ? formats : 0;
 }
 
@@ -143,7 +142,7 @@ void masked_scan(const struct masks *m, struct masked *f, unsigned formats)
 		masks_digest(m, f->bytes, &f->found, i, state->digest);
 		sodium_bin2hex(id, sizeof id, state->digest, MASK_ID_SIZE);
 		state->own = marks_get(&m->marks, MARK_OWN, state->digest, sizeof state->digest);
-		state->hidden = !state->own && !json_object_get(m->revealed, id);
+		state->hidden = !state->own && !dict_get(&m->revealed, id);
 		f->hidden += state->hidden;
 	}
 }

@@ -86,33 +86,23 @@ static char *resolve(const struct guard_context *c, const char *path)
 
 static void index_targets(struct masks *m)
 {
-	const char *link;
-	json_t *entry;
-
-	json_object_clear(m->linked);
-	json_object_foreach (m->links, link, entry) {
-		AUTO_FREE char *target = js_bytes(json_object_get(entry, "target"));
-		int64_t formats = js_int(m->linked, target, 0) | js_int(entry, "formats", 0);
-
-		json_object_set_new_nocheck(m->linked, target, json_integer(formats));
-	}
+	dict_free(&m->linked);
+	DICT_FOREACH (link, &m->links)
+		dict_add(&m->linked, link->value)->number |= link->number;
 }
 
 char *masks_follow(struct masks *m, const char *path, unsigned formats)
 {
 	char *target = formats ? resolve(m->context, path) : NULL;
-	const json_t *before = json_object_get(m->links, path);
-	AUTO_JSON json_t *now = target ? json_pack("{so sI}", "target", js_text(target), "formats",
-						   (json_int_t)formats)
-				       : NULL;
+	const struct dict_entry *before = dict_get(&m->links, path);
 
-	if (now ? json_equal(before, now) || (!before && json_object_size(m->links) >= LINKS_MAX)
-		: !before)
+	if (before ? target && before->number == formats && strcmp(before->value, target) == 0
+		   : !target || m->links.count >= LINKS_MAX)
 		return target;
-	if (now)
-		json_object_set_nocheck(m->links, path, now);
+	if (target)
+		dict_put(&m->links, path, xstrdup(target), free)->number = formats;
 	else
-		json_object_del(m->links, path);
+		dict_remove(&m->links, path);
 	index_targets(m);
 	if (target)
 		m->context->hooks.stale(m->context->hooks.arg, target);

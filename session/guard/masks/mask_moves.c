@@ -8,7 +8,6 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/guard/guard.h"
 #include "session/guard/masks/private.h"
 #include "session/guard/rule/walk.h"
 
@@ -239,10 +238,10 @@ void masks_note_copy(struct masks *m, const struct masked *copy)
 	if (!marks_get(&m->marks, MARK_SHOWN_SIZE, &copy->size, sizeof copy->size) ||
 	    !marks_get(&m->marks, MARK_SHOWN, copy->bytes, copy->size))
 		return;
-	if (json_object_size(m->copies) == COPIES_MAX)
-		json_object_clear(m->copies);
+	if (m->copies.count == COPIES_MAX)
+		dict_free(&m->copies);
 	name_shown(copy, name);
-	js_set_text(m->copies, name, copy->file->path);
+	dict_put(&m->copies, name, copy->file->path ? xstrdup(copy->file->path) : NULL, free);
 }
 
 /* A transport that compares copies sees a rename as a new file, and then a removal. */
@@ -254,10 +253,11 @@ static int finish_rename(struct masks *m, struct masked *gone)
 	masked_hide(gone);
 	name_shown(gone, name);
 
-	AUTO_FREE char *path = js_bytes(json_object_get(m->copies, name));
+	AUTO_FREE char *path =
+		dict_value(&m->copies, name) ? xstrdup(dict_value(&m->copies, name)) : NULL;
 	AUTO_FD int fd = path ? masks_find(m, path, &copy) : -1;
 
-	json_object_del(m->copies, name);
+	dict_remove(&m->copies, name);
 	if (fd < 0 || !S_ISREG(copy.st.st_mode) || copy.st.st_size != (off_t)gone->size)
 		return GUARD_GO;
 	return move_file(m, &copy, &(struct file_ref){ .path = path, .fd = -1 }, gone->formats,
@@ -281,6 +281,5 @@ int masks_remove(struct masks *m, const struct file_ref *file)
 
 	int error = masks_keep(m, &old, NULL);
 
-	return error || !old.hidden || !json_object_size(m->copies) ? error
-								    : finish_rename(m, &old);
+	return error || !old.hidden || !m->copies.count ? error : finish_rename(m, &old);
 }

@@ -175,14 +175,14 @@ static int64_t report_hash(const struct masked *f)
 static void report(struct masks *m, const struct masked *f)
 {
 	const char *path = f->file->path;
-	int64_t before = js_int(m->reported, path, 0), now = f->formats ? report_hash(f) : 0;
+	int64_t before = dict_number(&m->reported, path), now = f->formats ? report_hash(f) : 0;
 
-	if (now == before || (!before && json_object_size(m->reported) >= REPORTED_MAX))
+	if (now == before || (!before && m->reported.count >= REPORTED_MAX))
 		return;
 	if (now)
-		json_object_set_new_nocheck(m->reported, path, json_integer(now));
+		dict_add(&m->reported, path)->number = now;
 	else
-		json_object_del(m->reported, path);
+		dict_remove(&m->reported, path);
 
 	AUTO_FREE struct masks_value *values = xcalloc(MASKS_REPORTED_MAX, sizeof *values);
 	size_t count = 0;

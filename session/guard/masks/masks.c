@@ -17,30 +17,23 @@ struct masks *masks_new(const struct guard_context *c, struct masks_setup *setup
 			     .config = setup->config,
 			     .policy = mask_config_policy(&setup->config),
 			     .key = secret_read(key, "the project's key", SECRET_MAX, e),
-			     .is_git_dir = setup->git_dir,
-			     .links = json_object(),
-			     .linked = json_object(),
-			     .reported = json_object(),
-			     .revealed = json_object(),
-			     .copies = json_object() };
+			     .is_git_dir = setup->git_dir };
 	if (!m->key || marks_open(&m->marks, setup->marks, m->key, e) < 0 ||
 	    values_open(&m->values, setup->kept, m->key, e) < 0)
 		return NULL;
 	for (size_t i = 0; i < setup->revealed.count; i++)
-		json_object_set_new(m->revealed, setup->revealed.items[i], json_true());
+		dict_add(&m->revealed, setup->revealed.items[i]);
 	return mem_take(&m);
 }
 
 void masks_reveal(struct masks *m, const struct message *call)
 {
 	const struct guard_context *c = m->context;
-	const char *path;
-	json_t *value;
 
 	context_finish_walk(c);
-	json_object_set_new(m->revealed, ((struct masks_reveal *)call->body)->id, json_true());
-	json_object_foreach (m->reported, path, value)
-		c->hooks.stale(c->hooks.arg, path);
+	dict_add(&m->revealed, ((struct masks_reveal *)call->body)->id);
+	DICT_FOREACH (file, &m->reported)
+		c->hooks.stale(c->hooks.arg, file->key);
 	channel_reply(c->channel, call->call, MESSAGE(done, 0));
 }
 
@@ -66,9 +59,8 @@ void masks_meet(struct masks *m, const char *path, unsigned char type)
 		return;
 
 	/* A regular file needs no following, unless it has just taken the place of a link. */
-	AUTO_FREE char *target = type == DT_REG && !json_object_get(m->links, path)
-					 ? NULL
-					 : masks_follow(m, path, named);
+	AUTO_FREE char *target =
+		type == DT_REG && !dict_get(&m->links, path) ? NULL : masks_follow(m, path, named);
 
 	meet_file(m, path);
 	if (target)

@@ -23,12 +23,12 @@ struct masks {
 	struct known_values values;
 	bool is_git_dir; /* The root is one. */
 
-	/* Objects, by path in the tree unless said. */
-	json_t *links;    /* Of each link with a secret name: {target, formats}. */
-	json_t *linked;   /* The formats of those targets. */
-	json_t *reported; /* A hash of what the supervisor was last told. */
-	json_t *revealed; /* By a value's id. */
-	json_t *copies;   /* By the hash of a file as shown: a new file that has exactly that. */
+	/* By path in the tree unless said. */
+	struct dict links;    /* Of each link with a secret name: its target and formats. */
+	struct dict linked;   /* The formats of those targets. */
+	struct dict reported; /* A hash of what the supervisor was last told. */
+	struct dict revealed; /* By a value's id. */
+	struct dict copies; /* By the hash of a file as shown: a new file that has exactly that. */
 
 	size_t guesses;
 	struct plain_file plain[16];

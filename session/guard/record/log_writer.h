@@ -9,7 +9,7 @@
 #include "secrets/secret.h"
 #include "session/guard/record/log.h"
 #include "session/guard/record/pathmap.h"
-#include "session/guard/rule/change.h"
+#include "session/guard/rule/file_change.h"
 
 /* The caller fills the first members, which are borrowed, and leaves the rest zero. */
 struct log_writer {

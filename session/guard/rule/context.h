@@ -1,8 +1,9 @@
 /* What the guard gives each of its rules: masks.h, holds.h and recorder.h. */
 #pragma once
 
+#include "base/dict.h"
 #include "base/ipc/channel.h"
-#include "session/guard/rule/change.h"
+#include "session/guard/rule/file_change.h"
 #include "session/guard/rule/walk.h"
 
 /* A rule's verdict is GUARD_GO, GUARD_WAIT, or the errno value with which it refuses. */

@@ -3,6 +3,7 @@
 #include <sys/queue.h>
 
 #include "base/clock.h"
+#include "base/dict.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/supervisor/core/journal.h"
@@ -21,7 +22,7 @@ struct question {
 
 struct holding {
 	LIST_HEAD(, question) open;
-	json_t *known;               /* The findings, as keys. */
+	struct dict known;           /* The findings, as keys. */
 	struct strv allowed, denied; /* The ids of requests. */
 	struct strv refusals;        /* Those that the user has been told of. */
 	int64_t started;
@@ -32,11 +33,9 @@ static int set_up(struct guarded_tree *t, UNUSED struct err *e)
 {
 	const struct holding *h = t->session->holding;
 	AUTO_STRV struct strv known = { 0 };
-	const char *digest;
-	json_t *unused;
 
-	json_object_foreach (h->known, digest, unused)
-		strv_add(&known, digest);
+	DICT_FOREACH (digest, &h->known)
+		strv_add(&known, digest->key);
 	if (t->writable)
 		holds_host_set_up(t, (struct holds_setup){ .started = h->started,
 							   .known = known,
@@ -49,9 +48,9 @@ static int set_up(struct guarded_tree *t, UNUSED struct err *e)
 
 static void remember_findings(struct holding *h, const struct strv *findings)
 {
-	for (size_t i = 0; i < findings->count && json_object_size(h->known) < REMEMBERED_MAX; i++)
+	for (size_t i = 0; i < findings->count && h->known.count < REMEMBERED_MAX; i++)
 		if (strlen(findings->items[i]) == HOLD_DIGEST_LENGTH)
-			json_object_set_new_nocheck(h->known, findings->items[i], json_null());
+			dict_add(&h->known, findings->items[i]);
 }
 
 static void release(struct question *q)
@@ -172,7 +171,7 @@ static int prepare(struct session *s, struct err *e)
 	static const struct guard_rule rule = { set_up, handlers };
 	struct holding *h = s->holding = xcalloc(1, sizeof *h);
 
-	*h = (struct holding){ .known = json_object(), .started = clock_wall_ms() };
+	h->started = clock_wall_ms();
 	guarded_add_rule(s, &rule);
 	return backend_contains(s->row) ? beside_plan(s, &h->beside, e) : 0;
 }
@@ -199,7 +198,7 @@ static void close_module(struct session *s)
 	if (!s->holding)
 		return;
 	withdraw_all(s);
-	json_decref(s->holding->known);
+	dict_free(&s->holding->known);
 	strv_free(&s->holding->allowed);
 	strv_free(&s->holding->denied);
 	strv_free(&s->holding->refusals);

@@ -69,13 +69,11 @@ static void on_list(void *arg, struct message *m)
 {
 	struct filter_caller *c = arg;
 	AUTO_STRV struct strv paths = { 0 };
-	const char *path;
-	json_t *file;
 
 	if (!is_first_call(c, m))
 		return;
-	json_object_foreach (c->session->masking->files, path, file)
-		strv_add(&paths, path);
+	DICT_FOREACH (file, &c->session->masking->files)
+		strv_add(&paths, file->key);
 	channel_reply(c->channel, c->call, MESSAGE(filter_paths, paths));
 }
 

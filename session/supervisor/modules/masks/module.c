@@ -21,6 +21,11 @@ enum {
 	ID_SIZE = 2 * MASK_ID_SIZE,
 };
 
+struct masked_file {
+	char *source;   /* On the host. */
+	json_t *values; /* As the topic lists them, but for "revealed". */
+};
+
 /* A reveal that the guards have yet to confirm. */
 struct revealing {
 	struct call *call;
@@ -72,13 +77,12 @@ static void read_settings(const struct session *s, const char *target, struct ma
 
 void masks_config(const struct session *s, struct mask_config *out)
 {
-	const char *path;
-	json_t *file;
-
 	read_settings(s, s->workspace, out);
-	json_object_foreach (s->masking ? s->masking->files : NULL, path, file)
-		if (below(path, s->workspace))
-			strv_add(&out->files, below(path, s->workspace));
+	if (!s->masking)
+		return;
+	DICT_FOREACH (file, &s->masking->files)
+		if (below(file->key, s->workspace))
+			strv_add(&out->files, below(file->key, s->workspace));
 }
 
 static bool exists(const char *dir, const char *name)
@@ -112,9 +116,7 @@ static int set_up(struct guarded_tree *t, struct err *e)
 /* True once for each text, while there is room to remember it. */
 static bool is_news(struct masking *m, const char *text)
 {
-	if (json_object_get(m->told, text) || json_object_size(m->told) >= TOLD_MAX)
-		return false;
-	return json_object_set_new_nocheck(m->told, text, json_true()) == 0;
+	return m->told.count < TOLD_MAX && !dict_add(&m->told, text)->number++;
 }
 
 static void offer(struct session *s, const char *path, const char *name,
@@ -147,8 +149,9 @@ static json_t *take_values(struct session *s, const char *shown, const struct ma
 		if (strspn(v->id, "0123456789abcdef") != ID_SIZE)
 			break;
 		json_array_append_new(values,
-				      json_pack("{ss so so}", "id", v->id, "name", js_text(name),
-						"placeholder", js_text(placeholder)));
+				      json_pack("{ss so so so}", "id", v->id, "name", js_text(name),
+						"placeholder", js_text(placeholder), "path",
+						js_text(shown)));
 		offer(s, shown, name, v);
 	}
 	return values;
@@ -177,29 +180,36 @@ static void announce(struct session *s, const char *shown, const json_t *values,
 	m->noticed |= !large;
 }
 
+static void masked_file_free(void *arg)
+{
+	AUTO_FREE struct masked_file *file = arg;
+
+	free(file->source);
+	json_decref(file->values);
+}
+
 static void on_report(void *arg, struct message *m)
 {
 	const struct guarded_tree *t = arg;
 	const struct masks_report *report = m->body;
 	struct session *s = t->session;
-	json_t *files = s->masking->files;
+	struct dict *files = &s->masking->files;
 
 	if (strlen(report->path) > PATH_SIZE_MAX)
 		return;
 	AUTO_FREE char *shown = guarded_path(t, report->path);
 	AUTO_FREE char *inside = xasprintf("%s/%s", t->target, report->path);
-	AUTO_FREE char *source = xasprintf("%s/%s", t->root, report->path);
 	AUTO_JSON json_t *values = take_values(s, shown, report);
-	bool large = report->large;
 
-	json_object_del(files, inside);
+	dict_remove(files, inside);
 	control_changed(s, "masks");
-	if ((!json_array_size(values) && !large) || json_object_size(files) >= FILES_MAX)
+	if ((!json_array_size(values) && !report->large) || files->count >= FILES_MAX)
 		return;
-	json_object_set_new_nocheck(files, inside,
-				    json_pack("{so so sO}", "source", js_text(source), "shown",
-					      js_text(shown), "values", values));
-	announce(s, shown, values, large);
+	struct masked_file file = { xasprintf("%s/%s", t->root, report->path),
+				    json_incref(values) };
+
+	dict_put(files, inside, xmemdup(&file, sizeof file), masked_file_free);
+	announce(s, shown, values, report->large);
 }
 
 static void on_refusal(void *arg, struct message *m)
@@ -226,24 +236,18 @@ static void on_refusal(void *arg, struct message *m)
 		session_notice(s, "%s", safe);
 }
 
-/* A guard is not told when the host removes a file. */
-static bool is_there(const json_t *file)
+static void list_file(const struct masking *m, const struct masked_file *file, json_t *list)
 {
-	AUTO_FREE char *source = js_bytes(json_object_get(file, "source"));
 	struct stat st;
-
-	return lstat(source, &st) == 0;
-}
-
-static void list_file(const struct masking *m, const json_t *file, json_t *list)
-{
 	json_t *value;
 	size_t i;
 
-	json_array_foreach (json_object_get(file, "values"), i, value) {
+	/* A guard is not told when the host removes a file. */
+	if (lstat(file->source, &st) < 0)
+		return;
+	json_array_foreach (file->values, i, value) {
 		json_t *entry = json_copy(value);
 
-		json_object_set(entry, "path", json_object_get(file, "shown"));
 		js_set_bool(entry, "revealed", strv_has(&m->revealed, js_str(value, "id", "")));
 		json_array_append_new(list, entry);
 	}
@@ -252,15 +256,15 @@ static void list_file(const struct masking *m, const json_t *file, json_t *list)
 static json_t *describe(struct session *s)
 {
 	AUTO_STRV struct strv paths = { 0 };
-	json_t *files = s->masking ? s->masking->files : NULL, *list = json_array(), *file;
-	const char *path;
+	json_t *list = json_array();
 
-	json_object_foreach (files, path, file)
-		if (is_there(file))
-			strv_add(&paths, path);
+	if (!s->masking)
+		return list;
+	DICT_FOREACH (file, &s->masking->files)
+		strv_add(&paths, file->key);
 	strv_sort(&paths);
 	for (size_t i = 0; i < paths.count && json_array_size(list) < LISTED_MAX; i++)
-		list_file(s->masking, json_object_get(files, paths.items[i]), list);
+		list_file(s->masking, dict_value(&s->masking->files, paths.items[i]), list);
 	return list;
 }
 
@@ -315,7 +319,7 @@ static int prepare(struct session *s, struct err *e)
 	if (!guarded_wanted(s))
 		return 0;
 	s->masking = xcalloc(1, sizeof *s->masking);
-	*s->masking = (struct masking){ .lock = -1, .files = json_object(), .told = json_object() };
+	s->masking->lock = -1;
 	guarded_add_rule(s, &rule);
 	return masks_open_store(s, s->masking, e);
 }
@@ -335,9 +339,9 @@ static void close_module(struct session *s)
 	fd_drop(&m->lock);
 	free(m->folder);
 	secret_free(m->key);
-	json_decref(m->files);
+	dict_free(&m->files);
 	strv_free(&m->revealed);
-	json_decref(m->told);
+	dict_free(&m->told);
 	free(mem_take(&s->masking));
 }
 

@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "base/dict.h"
 #include "session/supervisor/modules/masks/module.h"
 
 struct masking {
@@ -10,9 +11,9 @@ struct masking {
 	int lock;     /* Held shared while the session runs. */
 	struct secret *key;
 
-	json_t *files; /* By path inside: {source, shown, values: [{id, name, placeholder}]}. */
+	struct dict files;    /* By path inside. */
 	struct strv revealed; /* Ids. */
-	json_t *told;         /* What the journal has about refusals, and each masked path. */
+	struct dict told;     /* What the journal has about refusals, and each masked path. */
 	bool noticed;
 
 	LIST_HEAD(, filter_caller) callers;

@@ -13,6 +13,8 @@ struct file_ref {
 	int fd;           /* The file, open for reading, writing or as O_PATH; or -1. */
 };
 
+enum { GUARD_WHOLE_MAX = 16 << 20 }; /* The largest CHANGE_REPLACE of a masked or held file. */
+
 enum change_kind {
 	CHANGE_CREATE,   /* An empty file of `mode`, where nothing is. */
 	CHANGE_WRITE,    /* `size` bytes at `offset`. With NULL `bytes`, a hole or zeros. */
