@@ -16,7 +16,7 @@ enum { DRAFTS_MAX = 128 };
 struct draft {
 	int fd;
 	bool written;    /* Not only emptied, as a shell does before it hands the file on. */
-	bool offered;    /* The guard has told it to wait. */
+	bool waiting;    /* The guard has told it to wait. */
 	bool incomplete; /* A write to it has yet to be answered, or was interrupted. */
 	bool abandoned;  /* Closing it no longer waits. */
 	int refused; /* Why a write to it failed. What is left must not be mistaken for the whole.
@@ -69,7 +69,7 @@ static void discard(struct server *s, struct inode *node)
 	files_unpin(s, node);
 }
 
-static int copy_view(struct server *s, const struct found *f, int to)
+static int copy_shown(struct server *s, const struct found *f, int to)
 {
 	struct file_ref file = f->file;
 	AUTO_FD int real = file.fd = open(find_fd_path(file.fd).text, O_RDONLY | O_CLOEXEC);
@@ -100,7 +100,7 @@ int drafts_open(struct server *s, struct found *f, bool emptied, int *fd)
 		return error;
 	AUTO_FD int made = openat(s->drafts, "new", O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
 
-	if (made < 0 || (!emptied && (error = copy_view(s, f, made))) ||
+	if (made < 0 || (!emptied && (error = copy_shown(s, f, made))) ||
 	    renameat(s->drafts, "new", s->drafts, name_of(f->node).text) < 0)
 		return error ? error : errno;
 	*fd = fd_take(&made);
@@ -181,18 +181,18 @@ static int put(const struct found *f, const struct file_change *c, bool held)
 
 static int give_name(struct server *s, const struct found *f)
 {
-	AUTO_FOUND struct found place = FOUND_NONE;
+	AUTO_FOUND struct found target = FOUND_NONE;
 	const struct dentry *entry = f->node->names;
-	int error = entry ? find_name(s, entry->parent->id, entry->name, &place) : ESTALE;
+	int error = entry ? find_name(s, entry->parent->id, entry->name, &target) : ESTALE;
 
-	if (error || linkat(AT_FDCWD, find_fd_path(f->file.fd).text, place.dir, place.name,
+	if (error || linkat(AT_FDCWD, find_fd_path(f->file.fd).text, target.dir, target.name,
 			    AT_SYMLINK_FOLLOW) < 0)
 		return error ? error : errno;
 	f->node->open->unborn = false;
 	return 0;
 }
 
-static int offer(struct server *s, struct inode *node)
+static int submit(struct server *s, struct inode *node)
 {
 	AUTO_FOUND struct found f = FOUND_NONE;
 	int error = files_find_writer(s, node->id, UINT64_MAX, &f);
@@ -220,9 +220,9 @@ int drafts_commit(struct server *s, struct inode *node)
 	int verdict = draft_of(node)->incomplete ? EIO : draft_of(node)->refused;
 
 	if (!verdict)
-		verdict = offer(s, node);
+		verdict = submit(s, node);
 
-	draft_of(node)->offered = true;
+	draft_of(node)->waiting = true;
 	if (verdict != GUARD_WAIT)
 		discard(s, node);
 	return verdict;
@@ -251,7 +251,7 @@ void drafts_retry(struct server *s)
 {
 	for (struct open_file *file = LIST_FIRST(&s->open_files), *next; file; file = next) {
 		next = LIST_NEXT(file, link);
-		if (file->draft && !file->writers && file->draft->offered)
+		if (file->draft && !file->writers && file->draft->waiting)
 			drafts_commit(s, file->node);
 	}
 }
