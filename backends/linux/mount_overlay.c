@@ -3,7 +3,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "backends/linux/tree_mount.h"
+#include "backends/linux/mount_tree.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -14,15 +14,15 @@
  */
 static void open_up(const char *lower, const char *upper)
 {
-	static const char *const places[] = {
+	static const char *const dirs[] = {
 		"bin",       "sbin",       "lib",       "include",       "share",       "local",
 		"local/bin", "local/sbin", "local/lib", "local/include", "local/share", "local/etc",
 	};
 	struct stat st;
 
-	for (size_t i = 0; i < COUNT(places); i++) {
-		AUTO_FREE char *theirs = xasprintf("%s/%s", lower, places[i]);
-		AUTO_FREE char *ours = xasprintf("%s/%s", upper, places[i]);
+	for (size_t i = 0; i < COUNT(dirs); i++) {
+		AUTO_FREE char *theirs = xasprintf("%s/%s", lower, dirs[i]);
+		AUTO_FREE char *ours = xasprintf("%s/%s", upper, dirs[i]);
 
 		if (lstat(theirs, &st) == 0 && S_ISDIR(st.st_mode) && st.st_uid != geteuid())
 			mkdir(ours, 0755);

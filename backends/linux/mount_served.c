@@ -2,7 +2,7 @@
 #include <fcntl.h>
 #include <sys/mount.h>
 
-#include "backends/linux/tree_mount.h"
+#include "backends/linux/mount_tree.h"
 #include "base/fd.h"
 #include "base/mem.h"
 

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "backends/linux/tree_mount.h"
+#include "backends/linux/mount_tree.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -27,7 +27,7 @@ int tree_mount_reach(int root, const char *path)
 }
 
 /*
- * The host file that a mount mounts, to be freed; NULL if it has none. A system's secret refuses to
+ * The host file behind a mount, to be freed; NULL if it has none. A system's secret refuses to
  * be read. Any other hidden file is empty, which upsets fewer tools.
  */
 static char *source_of(const struct tree *tree, const struct tree_mount *p)
@@ -102,7 +102,8 @@ static int open_source(const struct tree *tree, struct tree_mount *p, const stru
 	return as ? shift(p, &st, *as, idmap, e) : 0;
 }
 
-int tree_open_sources(struct tree *tree, const struct account *as, struct err *e)
+/* `as` is whom to show their owners as, or NULL. */
+static int open_sources(struct tree *tree, const struct account *as, struct err *e)
 {
 	struct idmap idmap = { .fd = -1 };
 	int result = 0;
@@ -136,7 +137,7 @@ void tree_prepare(struct tree *tree, struct identity *who)
 
 	tree_sort(tree);
 	tree->for_root = geteuid() == 0;
-	if (who->privileged && tree_open_sources(tree, &who->host, &ignored) == 0) {
+	if (who->privileged && open_sources(tree, &who->host, &ignored) == 0) {
 		tree->opened = open_served(tree, who->host, &ignored) == 0 && who->host.uid != 0;
 	} else if (who->privileged) {
 		/* An error of another kind comes again, in tree_open. */
@@ -154,7 +155,7 @@ int tree_open(struct tree *tree, struct err *e)
 {
 	if (tree->opened)
 		return 0;
-	if (tree_open_sources(tree, NULL, e) < 0)
+	if (open_sources(tree, NULL, e) < 0)
 		return -1;
 	return open_served(tree, (struct account){ geteuid(), getegid() }, e);
 }

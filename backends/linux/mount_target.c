@@ -4,7 +4,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "backends/linux/tree_mount.h"
+#include "backends/linux/mount_tree.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
@@ -130,7 +130,7 @@ static int new_seal(int target)
 	return fd;
 }
 
-/* Gives a mount its mount, if opening its source did not. */
+/* Makes the filesystem, if opening its source did not. */
 static int set_up(const struct tree *tree, struct tree_mount *p, int target)
 {
 	static const char *const pts[] = { "ptmxmode", "0666", "mode", "0620", NULL };

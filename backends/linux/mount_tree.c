@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "backends/linux/tree_mount.h"
+#include "backends/linux/mount_tree.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -54,7 +54,7 @@ void tree_add_plan(struct tree *tree, const struct launch *plan, unsigned withou
 			tree_add_mount(tree, m, m->target);
 }
 
-void tree_add_view(struct tree *tree, const struct launch *plan)
+void tree_add_all(struct tree *tree, const struct launch *plan)
 {
 	/* An image's files are the user's, and so are id-mapped as a toolchain's are. */
 	if (plan->image)

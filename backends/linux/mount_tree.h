@@ -52,7 +52,7 @@ void tree_add_mount(struct tree *tree, const struct mount *m, const char *target
 void tree_add_plan(struct tree *tree, const struct launch *plan, unsigned without);
 
 /* Adds all of them, on the plan's image under a layer if it has one. */
-void tree_add_view(struct tree *tree, const struct launch *plan);
+void tree_add_all(struct tree *tree, const struct launch *plan);
 
 /* Puts the system's read-only directories, as added so far, under writable layers. */
 void tree_layer_system(struct tree *tree);
@@ -82,3 +82,27 @@ int tree_pivot(int root, struct err *e);
 
 /* Mounts the /proc of the caller's pid namespace on a directory. */
 int tree_mount_proc(const char *at, struct err *e);
+
+/* The steps of those, for a row that builds a tree in its own way. */
+
+/* Orders parents first, and drops what a later mount at the same target replaces. */
+void tree_sort(struct tree *tree);
+
+/* Opens a path with no link before its last part, and not following that. Fails with errno. */
+int tree_mount_reach(int root, const char *path);
+
+/* The placed mount in which a path's last name lies, or NULL for the root. */
+const struct tree_mount *tree_mount_holder(const struct tree *tree, const char *path);
+
+/* Puts a writable layer on a mount. Fails with errno. */
+int tree_mount_add_layer(const struct tree *tree, struct tree_mount *item);
+
+/* Makes a FUSE mount whose files belong to `owner`, and gives its server the device. */
+int tree_mount_serve(const struct tree *tree, struct tree_mount *item, struct account owner,
+		     struct err *e);
+
+int tree_mount_place(struct tree *tree, struct tree_mount *item, int root, struct err *e);
+int tree_mount_seal(int mount, struct err *e);
+
+/* A detached mount of a new filesystem. Options are NULL-ended pairs. Fails with errno. */
+int tree_mount_new_filesystem(const char *type, const char *const options[], unsigned attributes);

@@ -3,8 +3,8 @@
 #include <sched.h>
 #include <sys/syscall.h>
 
+#include "backends/linux/mount_tree.h"
 #include "backends/linux/syscall_filter.h"
-#include "backends/linux/tree_mount.h"
 #include "backends/sandbox/freezer.h"
 #include "backends/sandbox/guest_channel.h"
 #include "backends/sandbox/namespaces.h"
@@ -110,7 +110,7 @@ static int start(struct sandbox *box, char *mode, struct err *e)
 		return path ? err_set(e, errno, "open %s", path) : -1;
 	tree_add_devices(&entry.tree);
 	tree_add_proc(&entry.tree, entry.host_pids);
-	tree_add_view(&entry.tree, box->plan);
+	tree_add_all(&entry.tree, box->plan);
 	entry.tree.layers = box->plan->image ? "/tmp" : NULL;
 	tree_prepare(&entry.tree, &who);
 	box->state = xmemdup(&who, sizeof who);

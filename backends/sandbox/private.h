@@ -59,13 +59,12 @@ void request_send(struct sandbox *box, struct message m);
 
 /* Finishes a request from the loop, with neither a reply nor an error. */
 void request_skip(struct sandbox *box, const struct request *request);
-void request_finish(struct request *r, void *reply, const struct err *why);
 void request_release_held(struct sandbox *box);
 void request_end_all(struct sandbox *box);
 
-/* Handlers of the guest's messages. */
-void task_exited(void *box, struct message *m);
-void forwards_accepted(void *box, struct message *m);
+/* Handlers of the guest's messages. Here and below, arg is the sandbox. */
+void task_exited(void *arg, struct message *m);
+void forwards_accepted(void *arg, struct message *m);
 
 void task_describe_all(const struct sandbox *box, struct buf *ids);
 void task_keep_only(struct sandbox *box, const struct guest_rejoin *theirs);
@@ -74,4 +73,4 @@ void task_free_all(struct sandbox *box);
 bool forwards_has(const struct sandbox *box, uint16_t port);
 void forwards_free_all(struct sandbox *box);
 
-void replay_send(void *box); /* What has had to wait, if it need not any more. */
+void replay_send(void *arg); /* What has had to wait, if it need not any more. */

@@ -15,7 +15,7 @@ static struct request *add(struct sandbox *box, const struct request *request)
 	return r;
 }
 
-void request_finish(struct request *r, void *reply, const struct err *why)
+static void request_finish(struct request *r, void *reply, const struct err *why)
 {
 	TAILQ_REMOVE(&r->box->requests, r, entry);
 	if (r->finish)

@@ -9,7 +9,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "backends/linux/tree_mount.h"
 #include "backends/rows/kata/kata.h"
 #include "backends/sandbox/namespaces.h"
 #include "base/dir.h"

@@ -3,7 +3,6 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "backends/linux/tree_mount.h"
 #include "backends/net/netlink.h"
 #include "backends/rows/oci/gvisor.h"
 #include "backends/rows/oci/spec.h"

@@ -31,7 +31,7 @@ static bool host_pids(const struct sandbox *box)
 
 static void plan_tree(struct tree *tree, const struct launch *plan, bool layered)
 {
-	tree_add_view(tree, plan);
+	tree_add_all(tree, plan);
 	if (layered)
 		tree_layer_system(tree);
 	tree->layers = OCI_JAIL_DIR "/layers";

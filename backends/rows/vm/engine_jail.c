@@ -8,7 +8,6 @@
 
 #include "backends/guest/messages.h"
 #include "backends/linux/syscall_filter.h"
-#include "backends/linux/tree_mount.h"
 #include "base/child.h"
 #include "base/fd.h"
 #include "base/ipc/await.h"

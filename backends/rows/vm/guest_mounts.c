@@ -1,7 +1,6 @@
 /* Turns the plan's mounts into a guest's mounts. */
 #include <sys/utsname.h>
 
-#include "backends/linux/tree_mount.h"
 #include "backends/rows/vm/vm.h"
 #include "base/mem.h"
 

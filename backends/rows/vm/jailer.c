@@ -10,7 +10,6 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "backends/linux/tree_mount.h"
 #include "backends/rows/vm/boot/elf.h"
 #include "backends/rows/vm/firecracker.h"
 #include "base/clock.h"

@@ -8,7 +8,6 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 
-#include "backends/linux/tree_mount.h"
 #include "backends/rows/vm/vm.h"
 #include "base/fd.h"
 #include "base/mem.h"
