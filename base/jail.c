@@ -289,10 +289,3 @@ int jail_enter(const struct jail *jail, struct err *e)
 		return -1;
 	return limit_user(jail, e) < 0 ? -1 : limit_calls(jail, e);
 }
-
-void jail_forget_environment(void)
-{
-	for (char **item = environ; item && *item; item++)
-		explicit_bzero(*item, strlen(*item));
-	clearenv();
-}

@@ -22,6 +22,3 @@ struct jail {
 };
 
 int jail_enter(const struct jail *jail, struct err *e);
-
-/* Overwrites and empties this process's copy of the environment, which may hold keys. */
-void jail_forget_environment(void);

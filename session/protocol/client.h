@@ -1,7 +1,7 @@
 /* A connection to a session's supervisor. The TUI and every subcommand go through it. */
 #pragma once
 
-#include "base/jsonl.h"
+#include "session/protocol/jsonl.h"
 
 struct client;
 struct settings;

@@ -91,9 +91,10 @@ def test_every_page_that_the_source_names_exists():
 
 
 def test_the_architecture_has_every_process():
-    folders = (SOURCE / "scripts/check-folders").read_text().split('PROCESSES = """')[1]
+    tops = [SOURCE / top for top in ("tui", "session", "backends")]
+    folders = [main.parent.relative_to(SOURCE) for top in tops for main in top.rglob("main.c")]
     page = (SOURCE / "docs/internals/architecture.md").read_text()
-    assert [f for f in folders.partition('"')[0].split() if f"| `{f}/` |" not in page] == []
+    assert [f for f in folders if f"| `{f}/` |" not in page] == []
 
 
 def test_every_link_leads_somewhere():

@@ -76,3 +76,12 @@ def test_a_client_without_its_supervisor_names_what_is_missing(world):
     world.program = shutil.copy(world.program, world.root / "alone")
     assert "bellglass-supervisor is missing" in world.run("true", status=125).stderr
     assert world.sessions() == []
+
+
+@pytest.mark.parametrize("program", ["bellglass", "bellglass-supervisor"])
+def test_the_libraries_of_the_helpers_are_not_loaded_by_their_starters(program):
+    """Each would add milliseconds to every start, and parsers to a process that has no jail."""
+    loaded = subprocess.check_output(["ldd", BUILD / program], text=True)
+    theirs = ["git2", "ssl", "crypto", "vterm", "fuse3", "nghttp2", "archive"]
+    assert "libjansson." in loaded
+    assert [name for name in theirs if f"lib{name}." in loaded] == []

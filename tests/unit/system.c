@@ -14,9 +14,9 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/jail.h"
-#include "base/jsonl.h"
 #include "base/mem.h"
 #include "base/unix.h"
+#include "session/protocol/jsonl.h"
 
 static void put(const char *path, const char *text)
 {

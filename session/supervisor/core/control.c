@@ -6,9 +6,9 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/jsonl.h"
 #include "base/mem.h"
 #include "base/unix.h"
+#include "session/protocol/jsonl.h"
 
 enum {
 	PEERS_MAX = 256,

@@ -125,4 +125,4 @@ static const struct topic topics[] = {
 	{ 0 },
 };
 
-const struct module session_module = { .name = "session", .ops = ops, .topics = topics };
+const struct module session_module = { .ops = ops, .topics = topics };

@@ -89,10 +89,8 @@ struct topic {
 	void (*get)(struct session *s, struct call *call);
 };
 
-/* Any member but name may be NULL. Each step runs for every module in turn; a failure ends it all.
- */
+/* Any member may be NULL. Each step runs for every module in turn; a failure ends it all. */
 struct module {
-	const char *name;
 	const struct op *ops;       /* Ends with a NULL name. */
 	const struct topic *topics; /* Likewise. */
 

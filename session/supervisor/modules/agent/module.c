@@ -218,7 +218,6 @@ static void close_setup(struct session *s)
 }
 
 const struct module agent_module = {
-	.name = "agent",
 	.prepare = prepare,
 	.close = close_setup,
 };
@@ -245,7 +244,6 @@ static void finish_home(struct session *s, UNUSED json_t *summary)
 
 /* What needs the placeholders, and must be in place before a row copies files to its guest. */
 const struct module home_module = {
-	.name = "home",
 	.prepare = prepare_home,
 	.finish = finish_home,
 };

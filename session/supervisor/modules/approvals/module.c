@@ -68,7 +68,6 @@ static void close_module(struct session *s)
 }
 
 const struct module approvals_module = {
-	.name = "approvals",
 	.ops = answers_ops,
 	.topics = topics,
 	.prepare = prepare,

@@ -25,4 +25,4 @@ static void close_module(struct session *s)
 	free(mem_take(&s->broker));
 }
 
-const struct module broker_module = { .name = "broker", .prepare = prepare, .close = close_module };
+const struct module broker_module = { .prepare = prepare, .close = close_module };

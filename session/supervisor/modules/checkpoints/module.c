@@ -282,7 +282,6 @@ static void discard(struct session *s)
 }
 
 const struct module checkpoints_module = {
-	.name = "checkpoints",
 	.ops = checkpoints_ops,
 	.topics = topics,
 	.prepare = prepare,

@@ -68,7 +68,6 @@ static void close_module(struct session *s)
 }
 
 const struct module egress_module = {
-	.name = "egress",
 	.topics = topics,
 	.prepare = prepare,
 	.start = start,

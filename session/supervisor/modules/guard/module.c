@@ -153,7 +153,6 @@ static void close_module(struct session *s)
 }
 
 const struct module guard_module = {
-	.name = "guard",
 	.prepare = prepare,
 	.start = start,
 	.sandbox_gone = stop,

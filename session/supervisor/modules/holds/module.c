@@ -207,7 +207,6 @@ static void close_module(struct session *s)
 }
 
 const struct module holds_module = {
-	.name = "holds",
 	.prepare = prepare,
 	.finish = finish,
 	.close = close_module,

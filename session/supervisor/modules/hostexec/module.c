@@ -164,8 +164,6 @@ static json_t *describe(struct session *s)
 
 static const struct topic topics[] = { { "host", describe, .when_ended = false }, { 0 } };
 
-const struct module hostexec_module = { .name = "hostexec",
-					.topics = topics,
-					.prepare = prepare,
-					.start = start,
-					.close = close_host };
+const struct module hostexec_module = {
+	.topics = topics, .prepare = prepare, .start = start, .close = close_host
+};

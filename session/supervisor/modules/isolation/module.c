@@ -86,7 +86,6 @@ static const struct topic topics[] = {
 };
 
 const struct module isolation_module = {
-	.name = "isolation",
 	.topics = topics,
 	.prepare = prepare,
 	.start = start,

@@ -56,7 +56,6 @@ static void close_module(struct session *s)
 }
 
 const struct module vm_module = {
-	.name = "vm",
 	.prepare = prepare,
 	.close = close_module,
 };

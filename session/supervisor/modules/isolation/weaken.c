@@ -46,4 +46,4 @@ static int prepare(struct session *s, struct err *e)
 	return 0;
 }
 
-const struct module weaken_module = { .name = "weaken", .prepare = prepare };
+const struct module weaken_module = { .prepare = prepare };

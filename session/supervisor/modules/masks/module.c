@@ -348,9 +348,6 @@ static void close_module(struct session *s)
 static const struct op ops[] = { { "reveal", reveal, false }, { 0 } };
 static const struct topic topics[] = { { "masks", describe, .when_ended = false }, { 0 } };
 
-const struct module masks_module = { .name = "masks",
-				     .ops = ops,
-				     .topics = topics,
-				     .prepare = prepare,
-				     .start = start,
-				     .close = close_module };
+const struct module masks_module = {
+	.ops = ops, .topics = topics, .prepare = prepare, .start = start, .close = close_module
+};

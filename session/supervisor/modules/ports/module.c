@@ -188,7 +188,6 @@ static int prepare(struct session *s, UNUSED struct err *e)
 }
 
 const struct module ports_module = {
-	.name = "ports",
 	.ops = ops,
 	.topics = topics,
 	.prepare = prepare,

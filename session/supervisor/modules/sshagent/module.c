@@ -320,7 +320,6 @@ static void close_module(struct session *s)
 }
 
 const struct module sshagent_module = {
-	.name = "sshagent",
 	.prepare = prepare,
 	.start = start,
 	.close = close_module,

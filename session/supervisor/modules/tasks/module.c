@@ -319,7 +319,6 @@ static const struct op ops[] = {
 };
 
 const struct module tasks_module = {
-	.name = "tasks",
 	.ops = ops,
 	.prepare = prepare,
 	.launch = start_agent,

@@ -215,7 +215,6 @@ static const struct op ops[] = {
 };
 
 const struct module terminals_module = {
-	.name = "terminals",
 	.ops = ops,
 	.prepare = prepare,
 	.finish = finish,

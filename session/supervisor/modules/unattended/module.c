@@ -163,7 +163,6 @@ static void close_unattended(struct session *s)
 }
 
 const struct module unattended_module = {
-	.name = "unattended",
 	.start = start,
 	.close = close_unattended,
 	.journalled = on_entry,

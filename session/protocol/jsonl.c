@@ -1,4 +1,4 @@
-#include "base/jsonl.h"
+#include "session/protocol/jsonl.h"
 
 #include <event2/event.h>
 #include <fcntl.h>
