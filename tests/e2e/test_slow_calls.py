@@ -124,6 +124,19 @@ def test_a_session_that_ends_during_a_call_answers_it(world):
     assert wait_until(lambda: session.record().get("status"), "the session's end") == 125
 
 
+def test_a_stop_during_a_call_answers_it_and_those_queued_behind(world):
+    session = start(world, SLOW.name)
+    (init,) = with_word(session, "slow")
+    with stopped(init):
+        first = ask(session, "exec", argv=["true"])
+        wait_until(lambda: unread(init, 0), "the call to reach the guest")
+        queued = [ask(session, "exec", argv=["true"]), ask(session, "checkpoint")]
+        session.connect().call("stop")
+        assert first.receive()["why"] == queued[0].receive()["why"] == "the session has ended"
+    assert "call" in queued[1].receive()
+    assert wait_until(lambda: session.record().get("status"), "the session's end") == 137
+
+
 def test_a_task_can_be_waited_for_after_its_first_waiter_has_left(world):
     session = world.start("--row", "confined")
     control = session.connect()
