@@ -183,7 +183,7 @@ static void one_that_hangs_is_replaced_and_one_that_works_is_not(void **state)
 }
 
 /* Kept to the end, with what it has yet to reap. */
-static struct event_base *loop;
+static struct event_base *volatile loop;
 
 static int make_loop(void **state)
 {
