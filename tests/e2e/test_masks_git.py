@@ -27,6 +27,19 @@ def test_git_sees_no_change_that_nobody_made(repo):
     assert repo.host("git status --porcelain") == ""
 
 
+def test_the_filters_socket_hangs_up_on_nonsense_and_serves_many_gits(repo):
+    nonsense = """if 1:
+        import socket
+        s = socket.socket(socket.AF_UNIX)
+        s.connect("/run/bellglass/git-filter.sock")
+        s.sendall(b"no frame of any kind")
+        assert s.recv(1) == b""
+    """
+    hashes = "for i in $(seq 12); do git hash-object app/.env & done | sort -u"
+    seen = inside(repo, f"python3 -c '{nonsense}'; {hashes}").stdout
+    assert seen == repo.host("git rev-parse HEAD:app/.env")
+
+
 def test_a_commit_gets_the_real_values(repo):
     script = "echo A=1 >> app/.env; echo note >> certs/server; git commit -qam edit; cat app/.env"
     assert safe(inside(repo, script).stdout)

@@ -1,4 +1,5 @@
 /* The helper that guards a tree, whichever its transport. */
+#include <assert.h>
 #include <errno.h>
 #include <string.h>
 
@@ -19,17 +20,26 @@ struct settling {
 	void *arg;
 };
 
+static struct channel *channel_of(struct guarded_tree *t)
+{
+	return t->process && t->process->helper ? helper_channel(t->process->helper) : NULL;
+}
+
+size_t guarded_backlog(struct guarded_tree *t)
+{
+	return channel_of(t) ? channel_backlog(channel_of(t)) : 0;
+}
+
 void guarded_send(struct guarded_tree *t, struct message m)
 {
-	if (t->process && t->process->helper)
-		channel_send(helper_channel(t->process->helper), m);
+	if (channel_of(t))
+		channel_send(channel_of(t), m);
 }
 
 void guarded_call(struct guarded_tree *t, struct message m, layout_fn *reply, channel_done *done,
 		  void *arg)
 {
-	struct channel *c =
-		t->process && t->process->helper ? helper_channel(t->process->helper) : NULL;
+	struct channel *c = channel_of(t);
 
 	if (c)
 		channel_call(c, m, reply, -1, done, arg);
@@ -170,6 +180,7 @@ int guard_process_start(struct guarded_tree *t, struct err *e)
 	*next++ = (struct handler){ guard_changed_layout, on_changed };
 	for (const struct guard_rule **rule = t->session->guarded->rules; *rule; rule++)
 		next = add_handlers(next, (*rule)->handlers);
+	assert(next <= p->handlers + GUARD_HANDLERS_MAX);
 	p->spec = (struct helper_spec){ .program = p->transport->program,
 					.title = p->transport->title,
 					.handlers = p->handlers,

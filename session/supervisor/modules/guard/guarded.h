@@ -4,10 +4,9 @@
  */
 #pragma once
 
+#include "base/ipc/channel.h"
 #include "session/guard/messages.h"
 #include "session/supervisor/core/session.h"
-
-#include "base/ipc/channel.h"
 
 struct guarded_tree {
 	struct session *session;
@@ -39,6 +38,7 @@ struct guarded_tree *guarded_at(const struct session *s, size_t index);
 char *guarded_path(const struct guarded_tree *t, const char *below);
 
 /* As for a channel. A call fails if the process is replaced, and at once if it is stopped. */
+size_t guarded_backlog(struct guarded_tree *t);
 void guarded_send(struct guarded_tree *t, struct message m);
 void guarded_call(struct guarded_tree *t, struct message m, layout_fn *reply, channel_done *done,
 		  void *arg);

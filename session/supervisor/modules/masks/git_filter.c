@@ -6,7 +6,7 @@
 #include "base/paths.h"
 #include "session/supervisor/modules/masks/private.h"
 
-enum { CALLERS_MAX = 32, ASKED_MAX = 4, PATIENCE_SECONDS = 60 };
+enum { CALLERS_MAX = 32, PATIENCE_SECONDS = 60 };
 
 struct filter_caller {
 	LIST_ENTRY(filter_caller) link;
@@ -23,6 +23,7 @@ static void hang_up(struct filter_caller *c)
 	if (c->asked)
 		return;
 	LIST_REMOVE(c, link);
+	c->session->masking->caller_count--;
 	event_free(c->patience);
 	free(c);
 }
@@ -33,16 +34,6 @@ void masks_hang_up(struct masking *m)
 		next = LIST_NEXT(c, link);
 		hang_up(c);
 	}
-}
-
-static size_t count_callers(const struct masking *m, bool asked)
-{
-	const struct filter_caller *c;
-	size_t count = 0;
-
-	LIST_FOREACH (c, &m->callers, link)
-		count += c->asked || !asked;
-	return count;
 }
 
 static void on_closed(void *c, UNUSED const struct err *why)
@@ -101,7 +92,6 @@ static struct guarded_tree *tree_for(const struct session *s, const char *path)
 	return best ? best : guarded_at(s, 0);
 }
 
-/* Few are passed on at once, so that they cannot fill the guard's channel. */
 static void on_question(void *arg, struct message *m)
 {
 	struct filter_caller *c = arg;
@@ -109,7 +99,7 @@ static void on_question(void *arg, struct message *m)
 
 	if (!is_first_call(c, m))
 		return;
-	c->asked = t && count_callers(c->session->masking, true) < ASKED_MAX;
+	c->asked = t && guarded_backlog(t) <= FILTER_MESSAGE_MAX;
 	if (c->asked)
 		guarded_call(t, *m, filter_answer_layout, on_answer, c);
 	else
@@ -124,7 +114,7 @@ static void on_accepted(void *arg, int sock)
 	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
 	struct session *s = arg;
 
-	if (count_callers(s->masking, false) >= CALLERS_MAX) {
+	if (s->masking->caller_count >= CALLERS_MAX) {
 		close(sock);
 		return;
 	}
@@ -134,6 +124,7 @@ static void on_accepted(void *arg, int sock)
 				     .channel = channel_new(sock, &owner, c),
 				     .patience = evtimer_new(s->loop, on_patience_over, c) };
 	LIST_INSERT_HEAD(&s->masking->callers, c, link);
+	s->masking->caller_count++;
 	channel_limit(c->channel, FILTER_MESSAGE_MAX);
 	channel_attach(c->channel, s->loop);
 	evtimer_add(c->patience, &(struct timeval){ .tv_sec = PATIENCE_SECONDS });

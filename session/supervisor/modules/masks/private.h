@@ -17,6 +17,7 @@ struct masking {
 	bool noticed;
 
 	LIST_HEAD(, filter_caller) callers;
+	size_t caller_count;
 };
 
 /* masks_store.c: makes the folder, takes its lock and derives the project's key. */
