@@ -102,20 +102,19 @@ static int find_users_files(struct rollback *r, struct strv *out, struct err *e)
 {
 	struct worker *w = r->worker;
 	AUTO_AUTHORS struct authors authors = worker_authors(w, r->target, NULL);
-	const char *path;
-	json_t *number;
 
 	if (authors_want_all(&authors, &r->plan.target, &w->file_index.top->entry, e) < 0 ||
 	    authors_find(&authors, e) < 0)
 		return -1;
-	json_object_clear(r->outside);
-	json_object_foreach (authors.index, path, number) {
+	dict_free(&r->outside);
+	DICT_FOREACH (file, &authors.files) {
+		const char *path = file->key;
 		enum author by = authors_of(&authors, path);
 
 		if (scope_of(&r->plan.paths, path) != SCOPE_INSIDE)
 			continue;
 		if (r->everything && by & BY_USER)
-			json_object_set_new_nocheck(r->outside, path, json_true());
+			dict_add(&r->outside, path);
 		else if (by == BY_USER)
 			strv_add(out, path);
 	}
@@ -148,15 +147,13 @@ static bool checkpoint_settles(const struct rollback *r, const char *path)
 static json_t *make_report(struct rollback *r, struct takeback *t, struct err *e)
 {
 	AUTO_STRV struct strv kept = { 0 };
-	json_t *conflicts = t->past.conflicts, *why;
-	const char *path;
-	void *next;
+	struct dict *conflicts = &t->past.conflicts;
 
 	if (r->everything) {
 		add_left_out(&r->plan, &t->plan);
-		json_object_foreach_safe (conflicts, next, path, why)
-			if (checkpoint_settles(r, path))
-				json_object_del(conflicts, path);
+		DICT_FOREACH (conflict, conflicts)
+			if (checkpoint_settles(r, conflict->key))
+				dict_remove(conflicts, conflict->key);
 	} else {
 		note_branches(r, t);
 	}

@@ -26,7 +26,7 @@ static void rollback_free(struct rollback *r)
 {
 	plan_free(&r->plan);
 	json_decref(r->record);
-	json_decref(r->outside);
+	dict_free(&r->outside);
 }
 #define AUTO_ROLLBACK __attribute__((cleanup(rollback_free)))
 
@@ -61,7 +61,7 @@ static void begin_plan(struct worker *w, struct plan *p, const json_t *target,
 static int finish_intent(struct worker *w, const json_t *intent, struct err *e)
 {
 	struct entry from = history_root(json_object_get(intent, "from"));
-	AUTO_JSON json_t *kept = json_object();
+	AUTO_DICT struct dict kept = { 0 };
 	AUTO_STRV struct strv kept_paths = { 0 };
 	AUTO_PLAN struct plan p;
 	size_t failed = 0;
@@ -69,8 +69,8 @@ static int finish_intent(struct worker *w, const json_t *intent, struct err *e)
 	begin_plan(w, &p, json_object_get(intent, "to"), intent);
 	js_to_strv(json_object_get(intent, "kept"), &kept_paths);
 	for (size_t i = 0; i < kept_paths.count; i++)
-		json_object_set_new_nocheck(kept, kept_paths.items[i], json_true());
-	p.kept = kept;
+		dict_add(&kept, kept_paths.items[i]);
+	p.kept = &kept;
 	p.from = &from;
 	log_set_discards(&w->writer, json_object_get(json_object_get(intent, "from"), "to_epoch"));
 	p.temporary = js_str(intent, "temporary", "");
@@ -108,14 +108,13 @@ static int write_intent(const struct rollback *r, struct err *e)
 	AUTO_JSON json_t *intent = json_pack(
 		"{si ss ss sO sO sO* sb s[]}", "version", INTENT_VERSION, "session", w->setup->name,
 		"temporary", r->temporary, "from", r->record, "to",
-		r->job->hunk >= 0 && !r->outside ? r->record : r->target, "paths",
-		json_object_get(r->record, "paths"), "keep_git", r->plan.keep_git, "kept");
+		r->one_hunk ? r->record : r->target, "paths", json_object_get(r->record, "paths"),
+		"keep_git", r->plan.keep_git, "kept");
 	AUTO_BUF struct buf text = { 0 };
-	const char *path;
-	json_t *value;
 
-	json_object_foreach ((json_t *)r->plan.kept, path, value)
-		json_array_append_new(json_object_get(intent, "kept"), js_text(path));
+	for (const struct dict_entry *path = r->plan.kept ? r->plan.kept->first : NULL; path;
+	     path = path->next)
+		json_array_append_new(json_object_get(intent, "kept"), js_text(path->key));
 	js_line(&text, intent);
 	return store_write_file(w->store, w->intent, text.data, text.len, true, e);
 }
@@ -135,16 +134,16 @@ static int make_plan(struct rollback *r, struct err *e)
 	struct plan *p = &r->plan;
 
 	p->kept = NULL;
-	json_object_clear(r->outside);
+	dict_free(&r->outside);
 	if (plan_make(p, e) < 0)
 		return -1;
 	for (size_t i = 0; i < p->count; i++)
 		if (entry_is_blob(p->steps[i].have) && came_from_outside(r, &p->steps[i]) &&
 		    (!log_in_git(p->steps[i].path) || caution_host_runs(p->steps[i].path)))
-			json_object_set_new_nocheck(r->outside, p->steps[i].path, json_true());
-	if (!r->job->keep_outside || r->everything || !json_object_size(r->outside))
+			dict_add(&r->outside, p->steps[i].path);
+	if (!r->job->keep_outside || r->everything || !r->outside.count)
 		return 0;
-	p->kept = r->outside;
+	p->kept = &r->outside;
 	return plan_make(p, e);
 }
 
@@ -220,13 +219,13 @@ int rollback_apply(const struct rollback *r, struct plan *p, size_t *failed, str
 /* The programs that have open a file which the plan would replace or remove. */
 static json_t *list_holders(const struct plan *p, const struct job *job)
 {
-	AUTO_JSON json_t *paths = job->open_count ? report_replaced(p) : NULL;
+	AUTO_DICT struct dict paths = job->open_count ? report_replaced(p) : (struct dict){ 0 };
 	json_t *holders = json_array();
 
 	for (size_t i = 0; i < job->open_count && json_array_size(holders) < HOLDERS_MAX; i++) {
 		const struct open_file *f = &job->open[i];
 
-		if (json_object_get(paths, f->path))
+		if (dict_get(&paths, f->path))
 			json_array_append_new(
 				holders, json_pack("{so so si so*}", "path", js_text(f->path),
 						   "program", js_text(f->program), "pid", f->pid,
@@ -258,7 +257,7 @@ json_t *rollback_report(const struct rollback *r, struct plan *p, const struct p
 		if (past_touches(past, path))
 			json_array_remove(uncovered, i);
 	}
-	json_t *report = report_plan(p, r->outside, uncovered);
+	json_t *report = report_plan(p, &r->outside, uncovered);
 
 	json_object_set_new(report, "holders", list_holders(p, r->job));
 	json_object_set(report, "id", json_object_get(r->target, "id"));
@@ -319,7 +318,6 @@ int rollback_plan(struct rollback *r, bool dry, struct err *e)
 
 static json_t *roll_back(struct rollback *r, struct err *e)
 {
-	r->outside = json_object();
 	begin_plan(r->worker, &r->plan, r->target, r->record);
 	rollback_name_temporary(r->temporary);
 	if (worker_knows_authors(r->worker, r->target))
@@ -331,7 +329,7 @@ static json_t *roll_back(struct rollback *r, struct err *e)
 
 json_t *worker_transform(struct worker *w, const struct entry *tree, bool dry_run, struct err *e)
 {
-	struct job job = { .hunk = -1, .dry_run = dry_run };
+	struct job job = { .dry_run = dry_run };
 	AUTO_JSON json_t *target =
 		json_pack("{ss si}", "tree", oid_show(&tree->oid).text, "mode", tree->mode);
 	AUTO_ROLLBACK struct rollback r = { .worker = w, .job = &job, .target = target };
@@ -422,6 +420,7 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 	}
 	log_set_discards(&w->writer,
 			 has_users_edits(w, r->target, path, entry_ref_get(&before), now.live));
+	r->one_hunk = true;
 	plan_add_bytes(&r->plan, path, now.live, now.live, &bytes);
 	json_t *report = report_plan(&r->plan, NULL, NULL);
 

@@ -9,10 +9,10 @@ struct rollback {
 	struct worker *worker;
 	const struct job *job;
 	const json_t *target;
-	json_t *record;  /* Of the checkpoint that saves the present: {to, paths, keep_git, ...}. */
-	json_t *outside; /* The paths that were changed from outside the sandbox, as keys. */
-	struct plan plan; /* From the workspace to the checkpoint. */
-	bool everything;
+	json_t *record; /* Of the checkpoint that saves the present: {to, paths, keep_git, ...}. */
+	struct dict outside; /* The paths that were changed from outside the sandbox. */
+	struct plan plan;    /* From the workspace to the checkpoint. */
+	bool everything, one_hunk;
 	char temporary[32];
 };
 

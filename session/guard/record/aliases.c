@@ -2,18 +2,23 @@
 #include <dirent.h>
 #include <string.h>
 
+#include "base/mem.h"
 #include "session/guard/record/segment.h"
 #include "session/guard/rule/walk.h"
+
+static void drop_paths(void *paths)
+{
+	dict_free(paths);
+	free(paths);
+}
 
 void aliases_add(struct log_writer *w, ino_t inode, const char *path)
 {
 	struct log_name key = segment_inode_key(inode);
 
-	if (!w->names)
-		w->names = json_object();
-	if (!json_object_get(w->names, key.text))
-		json_object_set_new(w->names, key.text, json_object());
-	json_object_set_new_nocheck(json_object_get(w->names, key.text), path, json_true());
+	if (!dict_get(&w->names, key.text))
+		dict_put(&w->names, key.text, xcalloc(1, sizeof(struct dict)), drop_paths);
+	dict_add(dict_value(&w->names, key.text), path);
 }
 
 struct search {
@@ -47,16 +52,15 @@ static void search_tree(struct log_writer *w, ino_t inode)
 
 static void take_known(struct log_writer *w, const struct file_ref *file)
 {
-	json_t *known = json_object_get(w->names, segment_inode_key(file->st.st_ino).text), *value;
-	const char *path;
+	const struct dict *known = dict_value(&w->names, segment_inode_key(file->st.st_ino).text);
 	struct stat st;
 
 	strv_free(&w->aliases);
-	json_object_foreach (known, path, value)
-		if ((!file->path || strcmp(path, file->path) != 0) &&
-		    status_read(w->root, path, &st) == 0 && st.st_mode &&
+	for (const struct dict_entry *path = known ? known->first : NULL; path; path = path->next)
+		if ((!file->path || strcmp(path->key, file->path) != 0) &&
+		    status_read(w->root, path->key, &st) == 0 && st.st_mode &&
 		    st.st_ino == file->st.st_ino && st.st_dev == file->st.st_dev)
-			strv_add(&w->aliases, path);
+			strv_add(&w->aliases, path->key);
 }
 
 void aliases_find(struct log_writer *w, const struct file_ref *file, bool search)

@@ -150,7 +150,7 @@ static int begin_aliases(struct log_writer *w, const struct file_change *change)
 	if (!S_ISREG(at->st.st_mode) || at->st.st_nlink <= (at->path != NULL) ||
 	    (!changes_in_place(change) && change->kind != CHANGE_REPLACE))
 		return 0;
-	if (!at->path && json_object_get(w->links, segment_inode_key(at->st.st_ino).text)) {
+	if (!at->path && dict_get(&w->links, segment_inode_key(at->st.st_ino).text)) {
 		error = image_detach(w, at);
 		return w->unsaved ? 0 : error;
 	}

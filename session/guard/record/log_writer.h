@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "base/js.h"
+#include "base/dict.h"
 #include "base/strv.h"
 #include "secrets/secret.h"
 #include "session/guard/record/log.h"
@@ -29,9 +29,9 @@ struct log_writer {
 	uint64_t move;          /* The entry of the rename that has begun, or 0. */
 	struct buf record, bytes;
 
-	json_t *names;       /* By inode, the paths of files that have several. */
+	struct dict names;   /* By inode, a dict of the paths of files that have several. */
 	bool searched;       /* The whole tree was searched for those. */
-	json_t *links;       /* By inode, the name of each IMAGE_LINK. */
+	struct dict links;   /* By inode, the name of each IMAGE_LINK. */
 	struct strv aliases; /* The other names of the file whose change has begun. */
 };
 

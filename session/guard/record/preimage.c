@@ -12,6 +12,7 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/mem.h"
 #include "base/sparse.h"
 #include "base/text.h"
 #include "secrets/local_key.h"
@@ -172,9 +173,7 @@ static bool save_link(struct log_writer *w, const struct file_ref *file, const c
 
 	if (parent < 0 || linkat(parent, last, w->dir, name, 0) < 0)
 		return false;
-	if (!w->links)
-		w->links = json_object();
-	json_object_set_new(w->links, segment_inode_key(file->st.st_ino).text, json_string(name));
+	dict_put(&w->links, segment_inode_key(file->st.st_ino).text, xstrdup(name), free);
 	return true;
 }
 
@@ -221,7 +220,7 @@ void image_drop(struct log_writer *w, uint64_t entry)
 int image_detach(struct log_writer *w, const struct file_ref *file)
 {
 	struct log_name key = segment_inode_key(file->st.st_ino);
-	const char *name = js_str(w->links, key.text, NULL);
+	const char *name = dict_value(&w->links, key.text);
 	struct stat st;
 
 	if (!name || fstatat(w->dir, name, &st, AT_SYMLINK_NOFOLLOW) < 0 ||
@@ -230,7 +229,7 @@ int image_detach(struct log_writer *w, const struct file_ref *file)
 	int error = save_copy(w, file, name);
 
 	if (!error)
-		json_object_del(w->links, key.text);
+		dict_remove(&w->links, key.text);
 	return error;
 }
 

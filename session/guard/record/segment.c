@@ -66,8 +66,8 @@ void segment_close(struct log_writer *w)
 	w->end = w->edit_bytes[0] = w->edit_bytes[1] = 0;
 	w->moved = w->searched = false;
 	pathmap_clear(&w->paths);
-	if (json_object_size(w->names) > NAMES_KEPT)
-		js_drop(&w->names);
+	if (w->names.count > NAMES_KEPT)
+		dict_free(&w->names);
 }
 
 int segment_append(struct log_writer *w)
@@ -119,7 +119,7 @@ void log_writer_free(struct log_writer *w)
 		munmap((void *)mem_take(&w->counter), sizeof *w->counter);
 	buf_free(&w->record);
 	buf_free(&w->bytes);
-	js_drop(&w->links);
-	js_drop(&w->names);
+	dict_free(&w->links);
+	dict_free(&w->names);
 	strv_free(&w->aliases);
 }

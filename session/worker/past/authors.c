@@ -20,22 +20,16 @@ const char *author_word(enum author by)
 	return by == BY_AGENT ? "agent" : by == BY_USER ? "user" : "both";
 }
 
-void authors_free(struct authors *a)
+static void drop_file(void *file)
 {
-	for (size_t i = 0; i < a->count; i++) {
-		rewind_free(&a->files[i]->rewind);
-		free(a->files[i]);
-	}
-	free(a->files);
-	json_decref(a->index);
-	changelog_free(&a->log);
+	rewind_free(&((struct authored *)file)->rewind);
+	free(file);
 }
 
-static struct authored *file_at(const struct authors *a, const char *path)
+void authors_free(struct authors *a)
 {
-	const json_t *number = json_object_get(a->index, path);
-
-	return number ? a->files[json_integer_value(number)] : NULL;
+	dict_free(&a->files);
+	changelog_free(&a->log);
 }
 
 static struct status status_of_entry(const struct entry *entry)
@@ -59,9 +53,7 @@ static struct status status_of_entry(const struct entry *entry)
 void authors_want(struct authors *a, const char *path, const struct entry *before,
 		  const struct entry *after)
 {
-	if (!a->index)
-		a->index = json_object();
-	if (file_at(a, path))
+	if (dict_value(&a->files, path))
 		return;
 	struct authored *file = xcalloc(1, sizeof *file);
 
@@ -70,9 +62,7 @@ void authors_want(struct authors *a, const char *path, const struct entry *befor
 				   .after = entry_ref_of(after),
 				   .present = status_of_entry(after),
 				   .rewind.arg = file };
-	json_object_set_new_nocheck(a->index, path, json_integer((json_int_t)a->count));
-	a->files = xgrow(a->files, &a->room, a->count, sizeof(void *));
-	a->files[a->count++] = file;
+	dict_put(&a->files, path, file, drop_file);
 }
 
 static int want_pair(void *arg, const struct pair *p, UNUSED struct err *e)
@@ -156,14 +146,14 @@ static char *key_of(const struct status *s)
 }
 
 /* Whether a file was written since the older tree, and not by the session under any name. */
-static bool is_news(const struct authors *a, const struct status *s, const json_t *written)
+static bool is_news(const struct authors *a, const struct status *s, const struct dict *written)
 {
 	AUTO_FREE char *key = key_of(s);
 
-	return s->modified > a->clock && !json_object_get(written, key);
+	return s->modified > a->clock && !dict_get(written, key);
 }
 
-static enum author judge(const struct authors *a, struct authored *file, const json_t *written)
+static enum author judge(const struct authors *a, struct authored *file, const struct dict *written)
 {
 	rewind_settle(&a->rewinder, &file->rewind);
 	if (file->rewind.conflict || (file->renamed && file->rewind.now.source == FROM_MERGE))
@@ -177,11 +167,11 @@ static enum author judge(const struct authors *a, struct authored *file, const j
 	return is_entry(a, file, entry_ref_get(&file->after)) ? BY_USER : BY_BOTH;
 }
 
-static bool is_below_any(const json_t *paths, const char *path)
+static bool is_below_any(const struct dict *paths, const char *path)
 {
 	for (size_t length = 0; path[length];) {
 		length += 1 + strcspn(path + length + 1, "/");
-		if (json_object_getn(paths, path, length))
+		if (dict_getn(paths, path, length))
 			return true;
 	}
 	return false;
@@ -189,25 +179,22 @@ static bool is_below_any(const json_t *paths, const char *path)
 
 int authors_find(struct authors *a, struct err *e)
 {
-	AUTO_JSON json_t *renamed = json_object(), *written = json_object();
-	const char *path;
-	json_t *number;
+	AUTO_DICT struct dict renamed = { 0 }, written = { 0 };
 
-	if (a->count && changelog_load(&a->log, e) < 0)
+	if (a->files.count && changelog_load(&a->log, e) < 0)
 		return -1;
 	a->rewinder = (struct rewinder){ &a->log, read_present };
 	for (size_t i = a->log.count; i--;) {
 		struct log_entry entry = changelog_entry(a->log.entries[i]);
-		struct authored *file = file_at(a, entry.path);
-		AUTO_FREE char *key =
-			json_object_size(renamed) ? key_of(&entry.after.status) : NULL;
+		struct authored *file = dict_value(&a->files, entry.path);
+		AUTO_FREE char *key = renamed.count ? key_of(&entry.after.status) : NULL;
 
 		if (key)
-			json_object_set_new_nocheck(written, key, json_true());
+			dict_add(&written, key);
 		if (entry.type != LOG_CHANGE) {
-			json_object_set_new_nocheck(renamed, entry.path, json_true());
-			json_object_set_new_nocheck(renamed, entry.data, json_true());
-		} else if (file && !(key && is_below_any(renamed, entry.path))) {
+			dict_add(&renamed, entry.path);
+			dict_add(&renamed, entry.data);
+		} else if (file && !(key && is_below_any(&renamed, entry.path))) {
 			if (!file->touched)
 				begin(file, &entry);
 			rewind_step(&a->rewinder, &file->rewind, &entry, false);
@@ -215,18 +202,18 @@ int authors_find(struct authors *a, struct err *e)
 			file->touched = true;
 		}
 	}
-	json_object_foreach (a->index, path, number) {
-		struct authored *file = file_at(a, path);
+	DICT_FOREACH (each, &a->files) {
+		struct authored *file = each->value;
 
-		file->renamed = is_below_any(renamed, path);
-		file->by = judge(a, file, written);
+		file->renamed = is_below_any(&renamed, each->key);
+		file->by = judge(a, file, &written);
 	}
 	return 0;
 }
 
 enum author authors_of(const struct authors *a, const char *path)
 {
-	const struct authored *file = file_at(a, path);
+	const struct authored *file = dict_value(&a->files, path);
 
 	return file ? file->by : BY_NOBODY;
 }
@@ -234,7 +221,7 @@ enum author authors_of(const struct authors *a, const char *path)
 bool authors_users_version(const struct authors *a, const char *path, struct entry *entry,
 			   struct buf *bytes)
 {
-	const struct authored *file = file_at(a, path);
+	const struct authored *file = dict_value(&a->files, path);
 
 	if (!file || file->renamed || file->rewind.conflict)
 		return false;

@@ -1,6 +1,7 @@
 /* Who changed each of the files that differ between two trees. */
 #pragma once
 
+#include "base/dict.h"
 #include "session/worker/index/tree_view.h"
 #include "session/worker/past/version.h"
 
@@ -14,9 +15,7 @@ struct authors {
 	int64_t clock;        /* When the older tree was read. */
 
 	struct rewinder rewinder;
-	json_t *index; /* By path. */
-	struct authored **files;
-	size_t count, room;
+	struct dict files; /* By path. */
 };
 void authors_free(struct authors *a);
 #define AUTO_AUTHORS __attribute__((cleanup(authors_free)))

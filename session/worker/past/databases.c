@@ -51,18 +51,16 @@ void databases_widen_scope(struct past *p)
 
 bool databases_keep(struct past *p, const struct log_entry *entry)
 {
-	if (!json_object_size(p->databases))
+	if (!p->databases.count)
 		return false;
 	AUTO_FREE char *home = past_node_home(past_node_at(p, entry->path));
 	AUTO_FREE char *file = without_journal(home);
-	const char *path;
-	json_t *cutoff;
 
 	/* A rename of the whole database does it no harm. */
-	json_object_foreach (p->databases, path, cutoff)
-		if (entry->time <= json_integer_value(cutoff) &&
-		    (paths_within(home, path) || strcmp(file, path) == 0) &&
-		    (entry->type == LOG_CHANGE || strcmp(home, path) != 0))
+	DICT_FOREACH (cutoff, &p->databases)
+		if (entry->time <= cutoff->number &&
+		    (paths_within(home, cutoff->key) || strcmp(file, cutoff->key) == 0) &&
+		    (entry->type == LOG_CHANGE || strcmp(home, cutoff->key) != 0))
 			return true;
 	return false;
 }
@@ -93,11 +91,10 @@ static bool cut_off(const struct past_node *database, const struct span *s, bool
 	struct past *p = database->past;
 	AUTO_FREE char *home = past_node_home(database), *path = past_node_path(database);
 
-	if (s->last_kept <= s->first_undone || s->last_kept <= js_int(p->databases, home, 0) ||
+	if (s->last_kept <= s->first_undone || s->last_kept <= dict_number(&p->databases, home) ||
 	    scope_of(&p->scope, path) != SCOPE_INSIDE)
 		return false;
-	json_object_set_new_nocheck(p->databases, home,
-				    json_integer(last ? INT64_MAX : s->last_kept));
+	dict_add(&p->databases, home)->number = last ? INT64_MAX : s->last_kept;
 	return true;
 }
 
@@ -154,13 +151,10 @@ static bool review(struct past_node *node, bool last)
 bool databases_review(struct past *p, bool last)
 {
 	bool again = p->aim != PAST_OF_A_SCAN && review(p->top, last);
-	const char *path;
-	json_t *cutoff;
 
-	json_object_foreach (p->databases, path, cutoff)
-		json_object_set_new_nocheck(
-			p->conflicts, path,
-			json_string("you have used this database since the agent did, so it goes "
-				    "back only to your last write"));
+	DICT_FOREACH (cutoff, &p->databases)
+		past_conflict_at(p, cutoff->key,
+				 "you have used this database since the agent did, so it goes "
+				 "back only to your last write");
 	return again;
 }

@@ -63,7 +63,7 @@ static void believe(struct past_node *node, const struct status *status)
 	node->touched = true;
 }
 
-static bool is_forced(const struct past *p, const struct log_entry *entry)
+static bool is_forced(struct past *p, const struct log_entry *entry)
 {
 	if (p->aim == PAST_OF_A_SCAN || (p->aim == PAST_EVERYTHING && !log_in_git(entry->path)))
 		return true;
@@ -186,7 +186,7 @@ static bool is_left(struct past *p, const struct log_entry *entry)
 static void try(struct past *p)
 {
 	past_node_free_all(p);
-	json_object_clear(p->conflicts);
+	dict_free(&p->conflicts);
 	p->top = past_node_top(p);
 	for (size_t i = p->log->count; i--;) {
 		struct log_entry entry = changelog_entry(p->log->entries[i]);
@@ -208,9 +208,6 @@ static bool review(struct past *p, bool last)
 void past_make(struct past *p)
 {
 	p->rewinder = (struct rewinder){ p->log, past_node_read_present };
-	p->repositories = json_object();
-	p->databases = json_object();
-	p->conflicts = json_object();
 	widen_scope(p);
 	try(p);
 	for (int left = TRIES; review(p, left == 1) && left; left--)
@@ -221,9 +218,9 @@ void past_free(struct past *p)
 {
 	past_node_free_all(p);
 	strv_free(&p->scope);
-	js_drop(&p->repositories);
-	js_drop(&p->databases);
-	js_drop(&p->conflicts);
+	dict_free(&p->repositories);
+	dict_free(&p->databases);
+	dict_free(&p->conflicts);
 }
 
 bool past_touches(const struct past *p, const char *path)

@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "base/js.h"
+#include "base/dict.h"
+#include "base/strv.h"
 #include "session/worker/past/version.h"
 
 /* Stands for what is at one path now. Taking back a rename moves it, with all below it. */
@@ -46,10 +47,10 @@ struct past {
 
 	struct rewinder rewinder;
 	struct past_node *top, *all;
-	struct strv scope;    /* `paths`, with the other names that they have had. */
-	json_t *repositories; /* By the path of a .git: see repositories.h. */
-	json_t *databases;    /* By path now, a time: see databases.h. */
-	json_t *conflicts;    /* By path, why. */
+	struct strv scope;        /* `paths`, with the other names that they have had. */
+	struct dict repositories; /* By the path of a .git: see repositories.h. */
+	struct dict databases;    /* By path now, a time: see databases.h. */
+	struct dict conflicts;    /* By path, why. */
 };
 
 void past_make(struct past *p);
@@ -86,4 +87,5 @@ bool past_node_rewritten(const struct past_node *node);
  * stays. Returns whether anything is left there.
  */
 bool past_settle(struct past_node *node, bool last);
+void past_conflict_at(struct past *p, const char *path, const char *why);
 void past_conflict(const struct past_node *node, const char *why);

@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "base/dict.h"
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -39,7 +40,7 @@ static bool has_large_image(const struct log_entry *entry)
 static uint64_t prune_between(int dir, int64_t after, int64_t until, bool dry)
 {
 	AUTO_CHANGELOG struct changelog log = { .dir = dir, .after = after, .until = until };
-	AUTO_JSON json_t *passing = json_object();
+	AUTO_DICT struct dict passing = { 0 };
 	uint64_t freed = 0;
 
 	if (changelog_load(&log, &(struct err){ 0 }) < 0)
@@ -52,14 +53,15 @@ static uint64_t prune_between(int dir, int64_t after, int64_t until, bool dry)
 			continue;
 		AUTO_FREE char *before = key_of(entry.path, &entry.before);
 		AUTO_FREE char *left = key_of(entry.path, &entry.after.status);
-		bool follows = json_object_del(passing, before) == 0;
+		bool follows = dict_get(&passing, before);
 
+		dict_remove(&passing, before);
 		if (follows && has_large_image(&entry))
 			freed += drop(dir, log_image_name(entry.segment->number, entry.offset).text,
 				      dry);
 		if (entry.after.state == LOG_DONE &&
 		    (follows || (entry.image != IMAGE_PREFIX && entry.image != IMAGE_LOST)))
-			json_object_set_new_nocheck(passing, left, json_true());
+			dict_add(&passing, left);
 	}
 	return freed;
 }

@@ -17,18 +17,26 @@ static const char *below_git(const char *path)
 	return nested ? nested + strlen("/.git/") : log_in_git(path) ? "" : NULL;
 }
 
-/* {cutoff, index_forced} last from try to try; {wanted, refs_move, index_differs} are a try's. */
-static json_t *repository_of(const struct past *p, const char *path, bool make)
+struct repository {
+	int64_t cutoff;
+	bool index_forced, made;
+	/* What the present try has found. */
+	int64_t wanted;
+	bool refs_move, index_differs;
+};
+
+/* NULL if nothing is noted of the one that holds `path`, unless `make` is set. */
+static struct repository *repository_of(struct past *p, const char *path, bool make)
 {
 	const char *below = below_git(path);
 
-	if (!below || (!make && !json_object_size(p->repositories)))
+	if (!below || (!make && !p->repositories.count))
 		return NULL;
 	AUTO_FREE char *top = xstrndup(path, strlen(path) - (*below ? strlen(below) + 1 : 0));
 
-	if (make && !json_object_get(p->repositories, top))
-		json_object_set_new_nocheck(p->repositories, top, json_object());
-	return json_object_get(p->repositories, top);
+	if (make && !dict_get(&p->repositories, top))
+		dict_put(&p->repositories, top, xcalloc(1, sizeof(struct repository)), free);
+	return dict_value(&p->repositories, top);
 }
 
 /* Submodules and linked worktrees have the same names further down. */
@@ -61,22 +69,22 @@ static bool is_setting(const char *below)
 	       (text_starts(paths_last(below), "config") || has_part(below, "hooks/"));
 }
 
-bool repositories_keep(const struct past *p, const struct log_entry *entry)
+bool repositories_keep(struct past *p, const struct log_entry *entry)
 {
-	const json_t *repository = repository_of(p, entry->path, false);
+	const struct repository *repository = repository_of(p, entry->path, false);
 
 	if (!repository && entry->type != LOG_CHANGE)
 		repository = repository_of(p, entry->data, false);
-	if (!repository || entry->time > js_int(repository, "cutoff", 0))
+	if (!repository || entry->time > repository->cutoff)
 		return false;
-	return entry->type != LOG_CHANGE || !is_setting(below_git(entry->path)) ||
-	       js_bool(repository, "made");
+	return entry->type != LOG_CHANGE || !is_setting(below_git(entry->path)) || repository->made;
 }
 
-bool repositories_force(const struct past *p, const struct log_entry *entry)
+bool repositories_force(struct past *p, const struct log_entry *entry)
 {
-	return js_bool(repository_of(p, entry->path, false), "index_forced") &&
-	       is_index(below_git(entry->path));
+	const struct repository *repository = repository_of(p, entry->path, false);
+
+	return repository && repository->index_forced && is_index(below_git(entry->path));
 }
 
 static void spare(struct past_node *node)
@@ -106,9 +114,9 @@ void repositories_spare_objects(struct past_node *node)
 			spare(children.items[i]);
 }
 
-static void want_cutoff(json_t *repository, int64_t time)
+static void want_cutoff(struct repository *repository, int64_t time)
 {
-	js_set_int(repository, "wanted", MAX(js_int(repository, "wanted", 0), time));
+	repository->wanted = MAX(repository->wanted, time);
 }
 
 static int64_t newest_below(const struct past_node *node)
@@ -131,9 +139,9 @@ void repositories_note_survivor(const struct past_node *node)
 	if (strcmp(node->name, ".git") != 0 || !node->touched)
 		return;
 	AUTO_FREE char *path = past_node_path(node);
-	json_t *repository = repository_of(node->past, path, true);
+	struct repository *repository = repository_of(node->past, path, true);
 
-	js_set_bool(repository, "made", true);
+	repository->made = true;
 	want_cutoff(repository, MAX(newest_below(node), node->rewind.since));
 }
 
@@ -148,11 +156,11 @@ bool repositories_note(const struct past_node *node)
 
 	if (!below || !*below || is_setting(below) || (r->conflict && !r->latest.segment))
 		return false;
-	json_t *repository = repository_of(node->past, path, true);
+	struct repository *repository = repository_of(node->past, path, true);
 
 	if (!r->conflict) {
 		if (is_ref(below) && !S_ISDIR(r->now.status.mode | node->found.mode))
-			js_set_bool(repository, "refs_move", true);
+			repository->refs_move = true;
 		return false;
 	}
 	struct log_entry entry = changelog_entry(r->latest);
@@ -162,7 +170,7 @@ bool repositories_note(const struct past_node *node)
 		want_cutoff(repository,
 			    MAX(entry.time, r->now.status.mode ? r->now.status.modified : deleted));
 	if (is_index(below))
-		js_set_bool(repository, "index_differs", true);
+		repository->index_differs = true;
 	return true;
 }
 
@@ -170,38 +178,28 @@ bool repositories_note(const struct past_node *node)
  * Any `git status` writes the index again. If the refs go back it must go with them, or it would
  * stage all that was taken back.
  */
-static bool review(json_t *repository, bool last)
+static bool review(struct repository *r, bool last)
 {
-	int64_t cutoff = js_int(repository, "cutoff", 0), wanted = js_int(repository, "wanted", 0);
-	bool index = js_bool(repository, "refs_move") && js_bool(repository, "index_differs") &&
-		     !js_bool(repository, "index_forced");
+	bool later = r->wanted > r->cutoff;
+	bool index = r->refs_move && r->index_differs && !r->index_forced;
 
-	json_object_del(repository, "wanted");
-	json_object_del(repository, "refs_move");
-	json_object_del(repository, "index_differs");
-	if (wanted > cutoff) {
-		js_set_int(repository, "cutoff", last ? INT64_MAX : wanted);
-		json_object_del(repository, "index_forced");
-	} else if (index) {
-		js_set_bool(repository, "index_forced", true);
-	}
-	return wanted > cutoff || index;
+	if (later)
+		r->cutoff = last ? INT64_MAX : r->wanted;
+	*r = (struct repository){ r->cutoff, !later && (index || r->index_forced),
+				  .made = r->made };
+	return later || index;
 }
 
 bool repositories_review(struct past *p, bool last)
 {
-	const char *path;
-	json_t *repository;
 	bool again = false;
 
-	json_object_foreach (p->repositories, path, repository) {
-		again |= review(repository, last);
-		if (js_int(repository, "cutoff", 0))
-			json_object_set_new_nocheck(
-				p->conflicts, path,
-				json_string(
-					"you have used git since the agent did, so the repository "
-					"goes back only to your last change"));
+	DICT_FOREACH (each, &p->repositories) {
+		again |= review(each->value, last);
+		if (((struct repository *)each->value)->cutoff)
+			past_conflict_at(p, each->key,
+					 "you have used git since the agent did, so the repository "
+					 "goes back only to your last change");
 	}
 	return again;
 }

@@ -11,8 +11,8 @@
 #include "session/worker/past/past.h"
 
 /* Whether an entry is left as it is; and whether it goes back whatever others have done. */
-bool repositories_keep(const struct past *p, const struct log_entry *entry);
-bool repositories_force(const struct past *p, const struct log_entry *entry);
+bool repositories_keep(struct past *p, const struct log_entry *entry);
+bool repositories_force(struct past *p, const struct log_entry *entry);
 
 /* For past_settle. repositories_note returns whether the node's conflict is dealt with. */
 void repositories_spare_objects(struct past_node *node);

@@ -10,11 +10,16 @@
 #include "session/worker/past/past.h"
 #include "session/worker/past/repositories.h"
 
+void past_conflict_at(struct past *p, const char *path, const char *why)
+{
+	dict_put(&p->conflicts, path, xstrdup(why), free);
+}
+
 void past_conflict(const struct past_node *node, const char *why)
 {
 	AUTO_FREE char *path = past_node_path(node);
 
-	json_object_set_new_nocheck(node->past->conflicts, path, json_string(why));
+	past_conflict_at(node->past, path, why);
 }
 
 static bool holds_it_already(const struct past_node *node)

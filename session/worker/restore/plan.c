@@ -62,7 +62,7 @@ static bool is_kept(const struct plan *p, const struct pair *pair)
 	if (!both_directories(pair) && p->foreign.count &&
 	    scope_of(&p->foreign, pair->path) == SCOPE_INSIDE)
 		return pair->before || !strstr(pair->path, "/worktrees/");
-	return json_object_get(p->kept, pair->path);
+	return p->kept && dict_get(p->kept, pair->path);
 }
 
 /* A directory's mode may have been loosened for the work. */

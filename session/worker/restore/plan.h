@@ -38,7 +38,7 @@ struct plan {
 	struct entry target;
 	struct strv paths; /* If there are any, only these and what is below them. */
 	bool keep_git;
-	const json_t *kept; /* An object whose keys are paths to leave alone, or NULL. */
+	const struct dict *kept; /* The paths to leave alone, or NULL. */
 	const struct entry
 		*from;          /* To finish a rollback: touch only what is still as it was here. */
 	const char *temporary;  /* The name that files have while they are being written. */

@@ -52,21 +52,21 @@ static char *shown_path(const struct step *step, bool outside)
 	return xasprintf("%s%s", *step->path ? step->path : ".", directory ? "/" : "");
 }
 
-static void list_files(const struct plan *p, const json_t *outside, json_t *report)
+static void list_files(const struct plan *p, const struct dict *outside, json_t *report)
 {
-	AUTO_JSON json_t *listed = json_object();
+	AUTO_DICT struct dict listed = { 0 };
 	json_t *files = json_array();
 	size_t count = 0, bytes = 0;
 
 	for (size_t i = 0; i < p->count; i++) {
 		const struct step *step = &p->steps[i];
 		const char *action = action_of(step, i + 1 < p->count ? step + 1 : NULL);
-		bool marked = json_object_get(outside, step->path);
+		bool marked = outside && dict_get(outside, step->path);
 		AUTO_FREE char *path = shown_path(step, marked);
 
-		if (!action || json_object_get(listed, path))
+		if (!action || dict_get(&listed, path))
 			continue;
-		json_object_set_new_nocheck(listed, path, json_true());
+		dict_add(&listed, path);
 		if (strlen(path) < strlen(step->path) && text_ends(path, ".git/"))
 			action = "restore";
 		bytes += strlen(path);
@@ -111,50 +111,49 @@ static void add_counted(json_t *report, const char *list, const char *count, jso
 }
 
 void report_authors(json_t *report, const struct plan *p, const struct strv *kept,
-		    json_t *conflicts)
+		    const struct dict *conflicts)
 {
 	AUTO_JSON json_t *empty =
 		json_pack("{sb s[] s[] s[] si si si}", "authors", true, "kept", "merged",
 			  "conflicts", "kept_count", 0, "merged_count", 0, "conflict_count", 0);
-	const char *path;
-	json_t *why;
 
 	json_object_update(report, empty);
 	for (size_t i = 0; i < kept->count; i++)
-		if (!json_object_get(conflicts, kept->items[i]))
+		if (!dict_get(conflicts, kept->items[i]))
 			add_counted(report, "kept", "kept_count", tree_view_brief(kept->items[i]));
 	for (const struct step *step = p->steps; step && step < p->steps + p->count; step++)
 		if (step->kind == STEP_WRITE && step->past->rewind.now.source == FROM_MERGE)
 			add_counted(report, "merged", "merged_count", tree_view_brief(step->path));
-	json_object_foreach (conflicts, path, why)
+	DICT_FOREACH (conflict, conflicts)
 		add_counted(report, "conflicts", "conflict_count",
-			    json_pack("{so sO}", "path", tree_view_brief(path), "why", why));
+			    json_pack("{so ss}", "path", tree_view_brief(conflict->key), "why",
+				      conflict->value));
 }
 
-json_t *report_replaced(const struct plan *p)
+struct dict report_replaced(const struct plan *p)
 {
-	json_t *paths = json_object();
+	struct dict paths = { 0 };
 
 	for (const struct step *step = p->steps; step && step < p->steps + p->count; step++)
 		if (step->kind == STEP_WRITE || step->kind == STEP_REMOVE) {
 			AUTO_FREE char *home = step->past ? past_node_home(step->past) : NULL;
 
-			json_object_set_new_nocheck(paths, home ? home : step->path, json_true());
+			dict_add(&paths, home ? home : step->path);
 		}
 	return paths;
 }
 
-json_t *report_plan(const struct plan *p, const json_t *outside, const json_t *uncovered)
+json_t *report_plan(const struct plan *p, const struct dict *outside, const json_t *uncovered)
 {
 	json_t *notes = json_array(), *report = json_pack("{so}", "notes", notes), *item;
 	struct strv names = { 0 };
-	const char *kept;
 	size_t i;
 
 	list_files(p, outside, report);
 	report_notes(report, p);
-	json_object_foreach ((json_t *)p->kept, kept, item)
-		strv_add(&names, kept);
+	for (const struct dict_entry *kept = p->kept ? p->kept->first : NULL; kept;
+	     kept = kept->next)
+		strv_add(&names, kept->key);
 	note_names(notes, "kept, because they were changed from outside the sandbox", &names);
 	json_array_foreach (uncovered, i, item) {
 		AUTO_FREE char *path = js_bytes(json_object_get(item, "path"));

@@ -4,16 +4,16 @@
 #include "session/worker/restore/plan.h"
 
 /*
- * {files, file_count, notes}. `outside` is an object whose keys are the paths to mark, and
+ * {files, file_count, notes}. `outside` is NULL or the paths to mark, and
  * `uncovered` is what uncovered_changed gave.
  */
-json_t *report_plan(const struct plan *p, const json_t *outside, const json_t *uncovered);
+json_t *report_plan(const struct plan *p, const struct dict *outside, const json_t *uncovered);
 
 void report_notes(json_t *report, const struct plan *p); /* Adds the plan's. */
 
 /* Adds what became of the user's work. `p` is from the change log, and `conflicts` its past's. */
 void report_authors(json_t *report, const struct plan *p, const struct strv *kept,
-		    json_t *conflicts);
+		    const struct dict *conflicts);
 
 /*
  * Sets `preview` to a digest of what a dry run's report says will be done, by which a client can
@@ -21,5 +21,5 @@ void report_authors(json_t *report, const struct plan *p, const struct strv *kep
  */
 void report_contents(json_t *report, const struct plan *p);
 void report_name_preview(json_t *report);
-/* An object whose keys are the present paths of the files that the plan replaces or removes. */
-json_t *report_replaced(const struct plan *p);
+/* The present paths of the files that the plan replaces or removes. */
+struct dict report_replaced(const struct plan *p);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/clock.h"
+#include "base/dict.h"
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -121,7 +122,7 @@ json_t *uncovered_changed(const struct tree_view *v, const json_t *checkpoint, s
 	return json_incref(changed);
 }
 
-static void add_holder(const struct file_index *m, const char *path, json_t *seen, json_t *out)
+static void add_holder(const struct file_index *m, const char *path, struct dict *seen, json_t *out)
 {
 	AUTO_FREE char *copy = xstrdup(path);
 	const struct node *node = m->top;
@@ -133,12 +134,12 @@ static void add_holder(const struct file_index *m, const char *path, json_t *see
 		return;
 	AUTO_FREE char *top = xstrndup(path, rest ? (size_t)(rest - copy) - 1 : strlen(path));
 
-	if (json_object_get(seen, top))
+	if (dict_get(seen, top))
 		return;
 	AUTO_JSON json_t *item = json_pack("{so ss}", "path", tree_view_brief(top), "why",
 					   out_reason_word(node->entry.mode));
 
-	json_object_set_new_nocheck(seen, top, json_true());
+	dict_add(seen, top);
 	if (!is_listed(out, item))
 		json_array_append(out, item);
 }
@@ -146,13 +147,14 @@ static void add_holder(const struct file_index *m, const char *path, json_t *see
 json_t *uncovered_logged(const struct tree_view *v, const json_t *checkpoint,
 			 const struct changelog *log, struct err *e)
 {
-	AUTO_JSON json_t *changed = json_array(), *seen = json_object();
+	AUTO_JSON json_t *changed = json_array();
+	AUTO_DICT struct dict seen = { 0 };
 	struct comparison differences = { .enter = note_difference, .arg = changed };
 	struct entry then = history_root(checkpoint);
 
 	if (tree_view_compare(v, &then, &v->file_index->top->entry, NULL, &differences, e) < 0)
 		return NULL;
 	for (size_t i = 0; i < log->count && json_array_size(changed) < LISTED_MAX; i++)
-		add_holder(v->file_index, changelog_entry(log->entries[i]).path, seen, changed);
+		add_holder(v->file_index, changelog_entry(log->entries[i]).path, &seen, changed);
 	return json_incref(changed);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/file.h>
 
+#include "base/dict.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -15,26 +16,26 @@
 struct upgrade {
 	struct store *store;
 	struct oidset seen; /* Hashes of an object's name with its path. */
-	json_t *renamed; /* For each blob that is sealed and each tree that is done, its new name.
-			  */
-	json_t *moves;   /* For each ref, its new commit. */
+	struct dict
+		renamed; /* The new name of each blob that is sealed and each tree that is done. */
+	struct dict moves; /* For each ref, the line that names its new commit. */
 };
 
 static void upgrade_free(struct upgrade *u)
 {
 	oidset_free(&u->seen);
-	json_decref(u->renamed);
-	json_decref(u->moves);
+	dict_free(&u->renamed);
+	dict_free(&u->moves);
 }
 
 static void rename_object(struct upgrade *u, const git_oid *from, const git_oid *to)
 {
-	js_set_text(u->renamed, oid_show(from).text, oid_show(to).text);
+	dict_put(&u->renamed, oid_show(from).text, xstrdup(oid_show(to).text), free);
 }
 
 static bool find_renamed(const struct upgrade *u, git_oid *oid)
 {
-	return oid_parse(js_str(u->renamed, oid_show(oid).text, NULL), oid);
+	return oid_parse(dict_value(&u->renamed, oid_show(oid).text), oid);
 }
 
 static bool is_new_at(struct upgrade *u, const git_oid *oid, const char *path)
@@ -132,7 +133,7 @@ static int rewrite_checkpoint(struct upgrade *u, const struct history *h, const 
 	memcpy(text.data + strlen("tree "), oid_show(&tree).text, OID_DIGITS);
 	int result = store_put(s, GIT_OBJECT_COMMIT, text.data, text.len, &commit, e);
 
-	json_object_set_new_nocheck(u->moves, ref, json_sprintf("%s\n", oid_show(&commit).text));
+	dict_put(&u->moves, ref, xasprintf("%s\n", oid_show(&commit).text), free);
 	return result;
 }
 
@@ -156,20 +157,17 @@ static int each_checkpoint(struct upgrade *u, const struct strv *keys,
 /* New objects are on the disk before a ref names them, and refs before the old objects go. */
 static int rewrite(struct upgrade *u, const struct strv *keys, struct err *e)
 {
-	const char *ref;
-	json_t *line;
-
 	if (each_checkpoint(u, keys, seal_checkpoint, e) < 0)
 		return -1;
-	if (!json_object_size(u->renamed))
+	if (!u->renamed.count)
 		return 0;
 	unlinkat(u->store->dir, STORE_STAT_CACHE, 0);
 	if (each_checkpoint(u, keys, rewrite_checkpoint, e) < 0 ||
 	    store_commit(u->store, true, e) < 0)
 		return -1;
-	json_object_foreach (u->moves, ref, line)
-		if (store_write_file(u->store, ref, json_string_value(line),
-				     json_string_length(line), true, e) < 0)
+	DICT_FOREACH (ref, &u->moves)
+		if (store_write_file(u->store, ref->key, ref->value, strlen(ref->value), true, e) <
+		    0)
 			return -1;
 	return 0;
 }
@@ -196,9 +194,7 @@ static bool is_in_use(struct store *s, const struct strv *keys)
 
 static int upgrade_locked(struct store *s, struct err *e)
 {
-	__attribute__((cleanup(upgrade_free))) struct upgrade u = { .store = s,
-								    .renamed = json_object(),
-								    .moves = json_object() };
+	__attribute__((cleanup(upgrade_free))) struct upgrade u = { .store = s };
 	AUTO_STRV struct strv keys = { 0 };
 
 	if (history_keys(s, &keys, e) < 0)
