@@ -149,7 +149,7 @@ int hold_request_make(struct hold_index *x, const struct file_change *change,
 	out->diff = s.diff.data;
 	if (result < 0)
 		return -1;
-	if (!paths.count || s.diff.len > HOLD_DIFF_MAX)
+	if (!paths.count || !sentences.count || s.diff.len > HOLD_DIFF_MAX)
 		return err_set(e, 0, "the change is too long to be shown for approval");
 	out->path = xstrdup(change->at.path ? change->at.path : shown(&s, paths.items[0]));
 	out->why = xstrdup(sentences.items[0]);
