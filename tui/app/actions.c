@@ -33,34 +33,29 @@ static void on_command(struct app *app, const char *text, UNUSED json_t *about)
 		actions_run(app, action, *rest ? rest : NULL);
 }
 
-static void ask_command(struct app *app, UNUSED const char *argument)
+static void ask_command(struct app *app)
 {
 	prompt_ask(app, PROMPT_COMMAND, ":", "", on_command, NULL);
 }
 
-static void toggle_mouse(struct app *app, UNUSED const char *argument)
+static void toggle_mouse(struct app *app)
 {
 	app->mouse = !app->mouse;
 	term_mouse(app->paint.term, app->mouse);
 	feedback_say(app, "The mouse now belongs to %s", app->mouse ? "bellglass" : "the terminal");
 }
 
-static void repaint(struct app *app, UNUSED const char *argument)
+static void repaint(struct app *app)
 {
 	term_repaint(app->paint.term);
 }
 
-static void suspend(struct app *app, UNUSED const char *argument)
+static void suspend(struct app *app)
 {
 	term_suspend(app->paint.term);
 }
 
-static void detach(struct app *app, UNUSED const char *argument)
-{
-	attachment_leave(app);
-}
-
-static void stop(struct app *app, UNUSED const char *argument)
+static void stop(struct app *app)
 {
 	prompt_confirm(app, RPC("stop", .success = xstrdup("Stopping…")),
 		       "Stop %s and everything in it?", client_name(app->client));
@@ -100,35 +95,51 @@ static bool search(struct app *app, enum action action, const char *argument)
 	return true;
 }
 
-static void (*const handlers[ACTIONS])(struct app *app, const char *argument) = {
-	[ACTION_INSPECT] = inspect_request, [ACTION_CHECKPOINT] = rollback_checkpoint,
-	[ACTION_ROLLBACK] = rollback_pick,  [ACTION_UNDO] = rollback_undo,
-	[ACTION_MATRIX] = matrix_show,      [ACTION_TIMELINE] = timeline_show,
-	[ACTION_ACTIVITY] = activity_show,  [ACTION_GRANTS] = grants_show,
-	[ACTION_GRANT] = grants_allow,      [ACTION_BLOCK] = grants_deny,
-	[ACTION_APPLY] = review_apply_all,  [ACTION_DISCARD] = review_discard_all,
-	[ACTION_SESSIONS] = switcher_show,  [ACTION_NEXT_WAITING] = switcher_next_waiting,
-	[ACTION_MESSAGES] = messages_show,  [ACTION_PROMPT] = ask_command,
-	[ACTION_HELP] = help_show,          [ACTION_MOUSE] = toggle_mouse,
-	[ACTION_REDRAW] = repaint,          [ACTION_SUSPEND] = suspend,
-	[ACTION_DETACH] = detach,           [ACTION_STOP] = stop,
-	[ACTION_MASKS] = masks_show,        [ACTION_READS] = reads_show,
+/* What the actions do that are the same in every pane. */
+static const struct {
+	const struct dialog_kind *opens;
+	void (*run)(struct app *app);
+	void (*run_with)(struct app *app, const char *argument);
+} handlers[ACTIONS] = {
+	[ACTION_ACTIVITY].opens = &activity_dialog,
+	[ACTION_GRANTS].opens = &grants_dialog,
+	[ACTION_HELP].opens = &help_dialog,
+	[ACTION_MASKS].opens = &masks_dialog,
+	[ACTION_MATRIX].opens = &matrix_dialog,
+	[ACTION_MESSAGES].opens = &messages_dialog,
+	[ACTION_READS].opens = &reads_dialog,
+	[ACTION_TIMELINE].opens = &timeline_dialog,
+	[ACTION_APPLY].run = review_apply_all,
+	[ACTION_DETACH].run = attachment_leave,
+	[ACTION_DISCARD].run = review_discard_all,
+	[ACTION_INSPECT].run = inspect_request,
+	[ACTION_MOUSE].run = toggle_mouse,
+	[ACTION_NEXT_WAITING].run = switcher_next_waiting,
+	[ACTION_PROMPT].run = ask_command,
+	[ACTION_REDRAW].run = repaint,
+	[ACTION_STOP].run = stop,
+	[ACTION_SUSPEND].run = suspend,
+	[ACTION_UNDO].run = rollback_undo,
+	[ACTION_BLOCK].run_with = grants_deny,
+	[ACTION_CHECKPOINT].run_with = rollback_checkpoint,
+	[ACTION_GRANT].run_with = grants_allow,
+	[ACTION_ROLLBACK].run_with = rollback_pick,
+	[ACTION_SESSIONS].run_with = switcher_show,
 };
 
-static bool offer(struct app *app, enum action action, const char *argument)
+bool actions_offer(struct app *app, enum action action, const char *argument)
 {
-	if (handlers[action]) {
-		handlers[action](app, argument);
-		return true;
-	}
-	return pending_act(app, action, argument) || panes_act(app, action, argument) ||
-	       terminals_act(app, action, argument) || search(app, action, argument) ||
-	       panes_active(app)->act(app, action, argument);
-}
-
-void actions_press(struct app *app, enum action action)
-{
-	offer(app, action, NULL);
+	if (handlers[action].opens)
+		dialog_open(app, handlers[action].opens);
+	else if (handlers[action].run)
+		handlers[action].run(app);
+	else if (handlers[action].run_with)
+		handlers[action].run_with(app, argument);
+	else
+		return pending_act(app, action, argument) || panes_act(app, action) ||
+		       terminals_act(app, action) || search(app, action, argument) ||
+		       panes_active(app)->act(app, action, argument);
+	return true;
 }
 
 void actions_run(struct app *app, enum action action, const char *argument)
@@ -137,7 +148,7 @@ void actions_run(struct app *app, enum action action, const char *argument)
 
 	if (spec->context == CONTEXT_CHANGES)
 		panes_focus(app, PANE_CHANGES);
-	if (!offer(app, action, argument))
+	if (!actions_offer(app, action, argument))
 		feedback_fail(app, "%s means nothing here; the help says where it works",
 			      spec->name);
 }

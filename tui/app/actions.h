@@ -6,5 +6,5 @@
 /* Runs any action, in the pane that it belongs to. argument may be NULL. */
 void actions_run(struct app *app, enum action action, const char *argument);
 
-/* The same for a key pressed in the active panel, which is silent if it means nothing there. */
-void actions_press(struct app *app, enum action action);
+/* The same in the active panel. False, and silent, if it means nothing there. */
+bool actions_offer(struct app *app, enum action action, const char *argument);

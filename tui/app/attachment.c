@@ -36,11 +36,11 @@ static const struct {
 
 static void on_topic(struct app *app, enum topic_id id, json_t *data)
 {
-	json_decref(app->topics[id]);
-	app->topics[id] = json_incref(data);
+	item_keep(&app->topics[id], data);
 	if (topics[id].changed)
 		topics[id].changed(app);
-	dialog_notify(app, id);
+	if (app->dialog && app->dialog->kind->stale_on & 1U << id)
+		app->dialog->stale = true;
 	draw_paced(app);
 }
 

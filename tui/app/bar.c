@@ -1,4 +1,4 @@
-#include "tui/app/bar.h"
+#include "tui/app/window.h"
 
 #include "tui/core/feedback.h"
 #include "tui/core/key_hints.h"
@@ -71,6 +71,7 @@ static int draw_message(struct app *app, struct rect box, struct line *message)
 /* The lower border has the keys, a message or hints. True if the message had to go above. */
 static bool draw_request(struct app *app, struct rect bar, struct line *message)
 {
+	struct panel_keys keys = panes_active(app)->keys(app);
 	struct request_lines r = { 0 };
 	int width = paint_row_width(rect_inside(bar));
 
@@ -81,11 +82,8 @@ static bool draw_request(struct app *app, struct rect bar, struct line *message)
 
 	if (raised)
 		draw_message(app, (struct rect){ bar.top - 2, bar.left, 3, bar.cols }, message);
-	if (!r.keys.count && !message->count && app->prefixed)
-		key_hints_add(app, after_prefix, width, message);
-	else if (!r.keys.count && !message->count &&
-		 panes_active(app)->context(app) != CONTEXT_PREFIX)
-		key_hints_add(app, panes_active(app)->hints(app), width, message);
+	if (!r.keys.count && !message->count && (app->prefixed || keys.context != CONTEXT_PREFIX))
+		key_hints_add(app, app->prefixed ? after_prefix : keys.hints, width, message);
 	paint_caption(&app->paint, bar, &r.above, &r.queue);
 	paint_row(&app->paint, rect_inside(bar), 0, &r.question, false);
 	paint_caption(&app->paint, bottom_border(bar), &(struct line){ 0 }, &r.keys);
@@ -95,17 +93,17 @@ static bool draw_request(struct app *app, struct rect bar, struct line *message)
 
 static void draw_hints(struct app *app, struct rect bar)
 {
-	const struct panel *panel = panes_active(app);
+	struct panel_keys keys = panes_active(app)->keys(app);
 	int width = paint_row_width(rect_inside(bar));
 	struct line main = { 0 }, below = { 0 };
 
-	if (app->prefixed || panel->context(app) == CONTEXT_PREFIX)
+	if (app->prefixed || keys.context == CONTEXT_PREFIX)
 		key_hints_prefix(app, &main);
 
 	const struct hint *rest =
-		key_hints_add(app, app->prefixed ? after_prefix : panel->hints(app), width, &main);
+		key_hints_add(app, app->prefixed ? after_prefix : keys.hints, width, &main);
 
-	if (app->prefixed || panel->context(app) != CONTEXT_PREFIX)
+	if (app->prefixed || keys.context != CONTEXT_PREFIX)
 		key_hints_add(app, rest, width, &below);
 	finish(app, bar, &main, &below);
 }

@@ -1,4 +1,4 @@
-#include "tui/app/header.h"
+#include "tui/app/window.h"
 
 #include <string.h>
 

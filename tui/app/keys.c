@@ -112,13 +112,13 @@ static void run_in_panel(struct app *app, enum context context, struct key key)
 		action = keymap_find(&app->keymap, CONTEXT_MOVE, key);
 	feedback_dismiss(app, true);
 	if (action != ACTION_NONE)
-		actions_press(app, action);
+		actions_offer(app, action, NULL);
 	draw_soon(app);
 }
 
 static void deliver(struct app *app, const struct input *in)
 {
-	enum context context = panes_active(app)->context(app);
+	enum context context = panes_active(app)->keys(app).context;
 
 	if (rpc_holds_keys(app)) {
 		keep_back(app, *in);

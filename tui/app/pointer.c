@@ -55,7 +55,7 @@ static void press(struct app *app, const struct mouse *m)
 	if (m->row != app->layout.frames[pane].top) {
 		p->pane = pane;
 		panes_focus(app, pane);
-		panes_at(pane)->mouse(app, m);
+		panes_at(pane)->mouse(app, pane, m);
 	} else if (p->divider == DIVIDERS) {
 		press_title(app, pane, m->button);
 	}
@@ -76,7 +76,7 @@ static void follow(struct app *app, const struct mouse *m)
 
 	if (p->divider == DIVIDERS) {
 		if (p->pane != PANES)
-			panes_at(p->pane)->mouse(app, m);
+			panes_at(p->pane)->mouse(app, p->pane, m);
 	} else if (m->action == MOUSE_DRAG) {
 		layout_drag(&app->layout, p->divider, m->row, m->col);
 		p->pane = app->layout.focus;
@@ -98,11 +98,11 @@ void pointer_input(struct app *app, const struct input *in)
 	if (app->passphrase_prompt || prompt_active(app))
 		return;
 	if (app->dialog)
-		dialog_panel.mouse(app, m);
+		dialog_mouse(app, m);
 	else if (m->action == MOUSE_PRESS)
 		press(app, m);
 	else if (m->action == MOUSE_DRAG || m->action == MOUSE_RELEASE)
 		follow(app, m);
 	else if (under != PANES && m->row != app->layout.frames[under].top)
-		panes_at(under)->mouse(app, m);
+		panes_at(under)->mouse(app, under, m);
 }

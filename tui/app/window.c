@@ -2,12 +2,10 @@
 
 #include <string.h>
 
-#include "tui/app/bar.h"
-#include "tui/app/header.h"
 #include "tui/app/keys.h"
 #include "tui/core/draw.h"
 #include "tui/core/prompt.h"
-#include "tui/dialogs/dialog.h"
+#include "tui/dialogs/dialogs.h"
 #include "tui/panes/panes.h"
 #include "tui/panes/terminal_pane.h"
 #include "tui/requests/passphrase_prompt.h"
@@ -19,7 +17,7 @@ static void draw_panes(struct app *app, enum pane end, bool have_keys)
 
 	for (enum pane p = 0; p < end; p++)
 		if (l->frames[p].rows)
-			panes_at(p)->draw(app, l->frames[p], have_keys && p == l->focus);
+			panes_at(p)->draw(app, p, have_keys && p == l->focus);
 }
 
 static void draw_borders(struct app *app)
@@ -47,7 +45,7 @@ static bool draw_everything(struct app *app)
 	if (app->passphrase_prompt)
 		passphrase_prompt_draw(app, app->layout.body);
 	else if (app->dialog)
-		dialog_panel.draw(app, app->layout.body, true);
+		dialog_draw(app);
 	else
 		draw_panes(app, PANES, !prompt_active(app));
 	return bar_draw(app) || app->passphrase_prompt || app->dialog;
@@ -57,6 +55,9 @@ bool window_draw(struct app *app, bool everything)
 {
 	bool overlaid = false;
 
+	/* These may close a view or a client, which no callback of theirs may do. */
+	terminals_drop_ended(app);
+	switcher_jump(app);
 	keys_replay(app);
 	if (everything)
 		overlaid = draw_everything(app);

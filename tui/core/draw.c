@@ -5,35 +5,20 @@
 #include "base/clock.h"
 #include "tui/term/term.h"
 
-enum { FRAME_MS = 16, JOBS_MAX = 4 };
+enum { FRAME_MS = 16 };
 
 struct draw {
 	struct event *now, *later;
 	bool everything;
 	bool overlaid;
 	int64_t last;
-	void (*jobs[JOBS_MAX])(struct app *app);
 	draw_fn *window;
 };
-
-static void run_jobs(struct app *app)
-{
-	for (size_t i = 0; i < JOBS_MAX; i++) {
-		void (*job)(struct app *) = app->draw->jobs[i];
-
-		app->draw->jobs[i] = NULL;
-		if (job)
-			job(app);
-	}
-}
 
 static void on_frame(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
 	struct app *app = arg;
 	struct draw *d = app->draw;
-
-	run_jobs(app);
-
 	bool everything = d->everything || d->overlaid;
 
 	d->everything = false;
@@ -84,16 +69,6 @@ void draw_paced(struct app *app)
 		draw_soon(app);
 	else if (!evtimer_pending(app->draw->later, NULL))
 		evtimer_add(app->draw->later, &wait);
-}
-
-void draw_after(struct app *app, void (*fn)(struct app *app))
-{
-	size_t i = 0;
-
-	while (i < JOBS_MAX - 1 && app->draw->jobs[i] && app->draw->jobs[i] != fn)
-		i++;
-	app->draw->jobs[i] = fn;
-	draw_soon(app);
 }
 
 void draw_plan(struct app *app)

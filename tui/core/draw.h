@@ -18,8 +18,5 @@ void draw_paced(struct app *app);
 /* Draws just the agent and the shell. */
 void draw_terminals(struct app *app);
 
-/* Runs fn before the next frame, outside of every other callback. */
-void draw_after(struct app *app, void (*fn)(struct app *app));
-
 /* Brings app->layout up to date with the window and the user's choices. */
 void draw_plan(struct app *app);

@@ -75,8 +75,7 @@ void feedback_notices(struct app *app)
 		m->kept[0].time = clock_parse(js_str(notice, "time", ""));
 		m->unread = unread + 1;
 	}
-	json_decref(m->notices);
-	m->notices = json_incref(notices);
+	item_keep(&m->notices, notices);
 }
 
 void feedback_dismiss(struct app *app, bool at_once)

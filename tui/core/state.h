@@ -40,18 +40,22 @@ struct hint {
 	const char *label;
 };
 
+struct panel_keys {
+	enum context context; /* CONTEXT_PREFIX: none, for they go to a program. */
+	const struct hint *hints;
+};
+
 /* Something that can have the keys: a pane, or the dialog that covers them all. */
 struct panel {
-	/* The borders are drawn already. */
-	void (*draw)(struct app *app, struct rect frame, bool focused);
-	/* Which keys it answers to just now. CONTEXT_PREFIX: none, for they go to a program. */
-	enum context (*context)(const struct app *app);
-	const struct hint *(*hints)(const struct app *app);
+	struct panel_keys (*keys)(const struct app *app); /* Those that it answers to just now. */
 	/* False if the action means nothing here. */
 	bool (*act)(struct app *app, enum action action, const char *argument);
 	/* Looks for app->search. */
 	void (*search)(struct app *app, bool backward);
-	void (*mouse)(struct app *app, const struct mouse *m);
+
+	/* Only panes have these. The borders are drawn already. */
+	void (*draw)(struct app *app, enum pane pane, bool focused);
+	void (*mouse)(struct app *app, enum pane pane, const struct mouse *m);
 };
 
 struct app {
@@ -87,6 +91,5 @@ struct app {
 	struct matrix_job *matrix_job; /* NULL until the matrix is first shown. */
 	struct terminals *terminals;
 	struct egress_pane *egress_pane;
-	struct passphrase_prompt
-		*passphrase_prompt; /* NULL unless the passphrase is being asked. */
+	struct passphrase_prompt *passphrase_prompt; /* NULL unless it is being asked. */
 };

@@ -95,11 +95,6 @@ static void build(struct app *app, struct dialog *s)
 	}
 }
 
-void activity_show(struct app *app, UNUSED const char *argument)
-{
-	static const struct dialog_kind kind = { .title = "activity",
-						 .topic = "activity",
-						 .build = build };
-
-	dialog_open(app, &kind);
-}
+const struct dialog_kind activity_dialog = { .title = "activity",
+					     .topic = "activity",
+					     .build = build };

@@ -8,17 +8,15 @@ enum { AUTOMATIC = -1 };
 
 static void build(struct app *app, struct dialog *s)
 {
-	const int64_t *marked = s->own;
 	struct line l = { 0 };
 
-	if (*marked != AUTOMATIC)
-		line_addf(&s->heading, TONE_BOLD, "Compare checkpoint %lld with",
-			  (long long)*marked);
+	if (s->id != AUTOMATIC)
+		line_addf(&s->heading, TONE_BOLD, "Compare checkpoint %lld with", (long long)s->id);
 	else
 		line_add(&s->heading, TONE_BOLD, "Show the changes since");
 	line_addf(&l, TONE_PLAIN, "     %s",
-		  *marked != AUTOMATIC ? "the workspace as it is"
-				       : "my last prompt, whichever that is");
+		  s->id != AUTOMATIC ? "the workspace as it is"
+				     : "my last prompt, whichever that is");
 	page_add(&s->page, &l, json_null());
 	rollback_list(app, s);
 }
@@ -37,10 +35,10 @@ static void compare(struct app *app, int64_t from, int64_t to)
 
 static bool act(struct app *app, struct dialog *s, enum action action, json_t *item)
 {
-	int64_t id = js_int(item, "id", AUTOMATIC), from = *(int64_t *)s->own;
+	int64_t id = js_int(item, "id", AUTOMATIC), from = s->id;
 
 	if (action == ACTION_SELECT && id != AUTOMATIC)
-		*(int64_t *)s->own = id;
+		s->id = id;
 	else if (action != ACTION_OPEN)
 		return false;
 	else if (from == AUTOMATIC || id == AUTOMATIC)
@@ -82,7 +80,6 @@ void base_pick(struct app *app, const char *argument)
 		.context = CONTEXT_SCROLLBACK,
 		.hints = hints,
 		.key = { "id" },
-		.own_size = sizeof(int64_t), /* The checkpoint that is marked. */
 		.build = build,
 		.act = act,
 	};
@@ -90,5 +87,5 @@ void base_pick(struct app *app, const char *argument)
 	if (argument)
 		compare_named(app, argument);
 	else
-		*(int64_t *)dialog_open(app, &kind)->own = AUTOMATIC;
+		dialog_open(app, &kind)->id = AUTOMATIC; /* Until a checkpoint is marked. */
 }

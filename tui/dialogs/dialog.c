@@ -43,6 +43,7 @@ void dialog_close(struct app *app)
 		s->kind->close(s);
 	clear_pages(s);
 	json_decref(s->chosen);
+	json_decref(s->reply);
 	free(s->own);
 	app->search_shown = false;
 	draw_soon(app);
@@ -51,12 +52,6 @@ void dialog_close(struct app *app)
 struct dialog *dialog_of(const struct app *app, const struct dialog_kind *kind)
 {
 	return app->dialog && app->dialog->kind == kind ? app->dialog : NULL;
-}
-
-void dialog_notify(struct app *app, enum topic_id topic)
-{
-	if (app->dialog && app->dialog->kind->notify)
-		app->dialog->kind->notify(app, topic);
 }
 
 static bool is_chosen(const struct dialog *s, const json_t *item)
@@ -77,8 +72,7 @@ static void keep_cursor(struct dialog *s)
 
 	if (!item || is_chosen(s, item))
 		return;
-	json_decref(s->chosen);
-	s->chosen = json_incref(item);
+	item_keep(&s->chosen, item);
 	s->detail.list.top = 0;
 }
 
@@ -134,8 +128,9 @@ static void draw_detail(struct app *app, struct dialog *s, struct rect frame)
 	paint_caption(&app->paint, frame, &(struct line){ 0 }, &more);
 }
 
-static void draw(struct app *app, struct rect frame, bool focused)
+void dialog_draw(struct app *app)
 {
+	struct rect frame = app->layout.body;
 	struct dialog *s = app->dialog;
 	struct rect rest = compose(app, s, frame), area = s->page.list.area;
 
@@ -152,17 +147,10 @@ static void draw(struct app *app, struct rect frame, bool focused)
 	if (s->kind->drawn)
 		s->kind->drawn(app, s);
 	list_describe(&s->page.list, &s->summary);
-	paint_title(&app->paint, frame, s->kind->title, &s->summary, focused);
+	paint_title(&app->paint, frame, s->kind->title, &s->summary, true);
 }
 
-static enum context context(const struct app *app)
-{
-	enum context own = app->dialog->kind->context;
-
-	return own == CONTEXT_PREFIX ? CONTEXT_MOVE : own;
-}
-
-static const struct hint *hints(const struct app *app)
+static struct panel_keys keys(const struct app *app)
 {
 	static const struct hint reading[] = {
 		{ ACTION_CLOSE, "back" },
@@ -171,8 +159,10 @@ static const struct hint *hints(const struct app *app)
 		{ ACTION_SEARCH, "search" },
 		{ 0 },
 	};
+	const struct dialog_kind *kind = app->dialog->kind;
 
-	return app->dialog->kind->hints ? app->dialog->kind->hints : reading;
+	return (struct panel_keys){ kind->context ? kind->context : CONTEXT_MOVE,
+				    kind->hints ? kind->hints : reading };
 }
 
 /* Keys can come faster than frames, so a dialog that was never drawn is written first. */
@@ -212,7 +202,7 @@ static void search(struct app *app, bool backward)
 	keep_cursor(s);
 }
 
-static void mouse(struct app *app, const struct mouse *m)
+void dialog_mouse(struct app *app, const struct mouse *m)
 {
 	struct dialog *s = composed(app);
 
@@ -222,4 +212,4 @@ static void mouse(struct app *app, const struct mouse *m)
 	}
 }
 
-const struct panel dialog_panel = { draw, context, hints, act, search, mouse };
+const struct panel dialog_panel = { .keys = keys, .act = act, .search = search };

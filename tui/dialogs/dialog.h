@@ -14,6 +14,7 @@ struct dialog_kind {
 	const char *topic; /* One to watch for as long as it is open. */
 	/* The members that tell its items apart. Without any, it has no cursor. */
 	const char *key[3];
+	unsigned stale_on; /* A bit for each topic whose change makes the dialog stale. */
 	size_t own_size;
 
 	/* Writes s->page from the present state. */
@@ -24,7 +25,6 @@ struct dialog_kind {
 	bool (*act)(struct app *app, struct dialog *s, enum action action, json_t *item);
 	/* The page is on the screen, as s->page.list has it. May still add to the summary. */
 	void (*drawn)(struct app *app, struct dialog *s);
-	void (*notify)(struct app *app, enum topic_id topic);
 	void (*close)(struct dialog *s);
 };
 
@@ -34,10 +34,17 @@ struct dialog {
 	struct line heading; /* Stays above the page. */
 	struct line summary; /* For the top border. */
 	json_t *chosen;      /* The item that the cursor keeps to, or NULL. */
-	void *own;           /* The kind's state: own_size bytes, which start as zero. */
+
+	/* The rest is the kind's, and starts as zero. */
+	int64_t id;    /* Of what it is about. */
+	json_t *reply; /* What it has fetched. Released with the dialog. */
+	bool asking, stale;
+	void *own; /* own_size bytes. */
 };
 
 extern const struct panel dialog_panel;
+void dialog_draw(struct app *app);
+void dialog_mouse(struct app *app, const struct mouse *m);
 
 /* Replaces the one that is open. */
 struct dialog *dialog_open(struct app *app, const struct dialog_kind *kind);
@@ -45,5 +52,3 @@ void dialog_close(struct app *app);
 
 /* The open dialog if it is of that kind, for replies that may come late. */
 struct dialog *dialog_of(const struct app *app, const struct dialog_kind *kind);
-
-void dialog_notify(struct app *app, enum topic_id topic);

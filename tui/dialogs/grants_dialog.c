@@ -84,21 +84,17 @@ static bool act(struct app *app, UNUSED struct dialog *s, enum action action, js
 	return true;
 }
 
-void grants_show(struct app *app, UNUSED const char *argument)
-{
-	static const struct hint hints[] = {
-		{ ACTION_CLOSE, "back" },      { ACTION_GRANT_ADD, "add" },
-		{ ACTION_GRANT_EDIT, "edit" }, { ACTION_GRANT_REVOKE, "revoke" },
-		{ ACTION_SEARCH, "search" },   { 0 },
-	};
-	static const struct dialog_kind kind = {
-		.title = "grants",
-		.context = CONTEXT_GRANTS,
-		.hints = hints,
-		.key = { "id" },
-		.build = build,
-		.act = act,
-	};
+static const struct hint hints[] = {
+	{ ACTION_CLOSE, "back" },      { ACTION_GRANT_ADD, "add" },
+	{ ACTION_GRANT_EDIT, "edit" }, { ACTION_GRANT_REVOKE, "revoke" },
+	{ ACTION_SEARCH, "search" },   { 0 },
+};
 
-	dialog_open(app, &kind);
-}
+const struct dialog_kind grants_dialog = {
+	.title = "grants",
+	.context = CONTEXT_GRANTS,
+	.hints = hints,
+	.key = { "id" },
+	.build = build,
+	.act = act,
+};

@@ -57,9 +57,4 @@ static void build(struct app *app, struct dialog *s)
 	page_clear(&all);
 }
 
-void help_show(struct app *app, UNUSED const char *argument)
-{
-	static const struct dialog_kind kind = { .title = "help", .build = build };
-
-	dialog_open(app, &kind);
-}
+const struct dialog_kind help_dialog = { .title = "help", .build = build };

@@ -82,24 +82,20 @@ static bool act(struct app *app, UNUSED struct dialog *s, enum action action, js
 	return true;
 }
 
-void masks_show(struct app *app, UNUSED const char *argument)
-{
-	static const struct hint hints[] = {
-		{ ACTION_CLOSE, "back" },
-		{ ACTION_REVEAL, "reveal to the agent" },
-		{ ACTION_DOWN, "next" },
-		{ ACTION_SEARCH, "search" },
-		{ 0 },
-	};
-	static const struct dialog_kind kind = {
-		.title = "masked secrets",
-		.context = CONTEXT_MASKS,
-		.hints = hints,
-		.key = { "id", "path", "name" }, /* One value may be in many files. */
-		.build = build,
-		.describe = describe,
-		.act = act,
-	};
+static const struct hint hints[] = {
+	{ ACTION_CLOSE, "back" },
+	{ ACTION_REVEAL, "reveal to the agent" },
+	{ ACTION_DOWN, "next" },
+	{ ACTION_SEARCH, "search" },
+	{ 0 },
+};
 
-	dialog_open(app, &kind);
-}
+const struct dialog_kind masks_dialog = {
+	.title = "masked secrets",
+	.context = CONTEXT_MASKS,
+	.hints = hints,
+	.key = { "id", "path", "name" }, /* One value may be in many files. */
+	.build = build,
+	.describe = describe,
+	.act = act,
+};

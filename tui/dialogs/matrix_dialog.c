@@ -113,23 +113,19 @@ static bool act(struct app *app, UNUSED struct dialog *s, enum action action, UN
 	return action == ACTION_OPEN;
 }
 
-void matrix_show(struct app *app, UNUSED const char *argument)
-{
-	static const struct hint hints[] = {
-		{ ACTION_CLOSE, "back" },
-		{ ACTION_DOWN, "next row" },
-		{ ACTION_PAGE_DOWN, "more evidence" },
-		{ ACTION_OPEN, "measure again" },
-		{ 0 },
-	};
-	static const struct dialog_kind kind = {
-		.title = "matrix",
-		.hints = hints,
-		.key = { "row" },
-		.build = build,
-		.describe = describe,
-		.act = act,
-	};
+static const struct hint hints[] = {
+	{ ACTION_CLOSE, "back" },
+	{ ACTION_DOWN, "next row" },
+	{ ACTION_PAGE_DOWN, "more evidence" },
+	{ ACTION_OPEN, "measure again" },
+	{ 0 },
+};
 
-	dialog_open(app, &kind);
-}
+const struct dialog_kind matrix_dialog = {
+	.title = "matrix",
+	.hints = hints,
+	.key = { "row" },
+	.build = build,
+	.describe = describe,
+	.act = act,
+};

@@ -7,9 +7,4 @@ static void build(struct app *app, struct dialog *s)
 	feedback_write(app, &s->page);
 }
 
-void messages_show(struct app *app, UNUSED const char *argument)
-{
-	static const struct dialog_kind kind = { .title = "messages", .build = build };
-
-	dialog_open(app, &kind);
-}
+const struct dialog_kind messages_dialog = { .title = "messages", .build = build };

@@ -34,11 +34,6 @@ static void build(struct app *app, struct dialog *s)
 			 reads ? "The agent has read no file of the workspace." : "Looking…");
 }
 
-void reads_show(struct app *app, UNUSED const char *argument)
-{
-	static const struct dialog_kind kind = { .title = "read by the agent",
-						 .topic = "reads",
-						 .build = build };
-
-	dialog_open(app, &kind);
-}
+const struct dialog_kind reads_dialog = { .title = "read by the agent",
+					  .topic = "reads",
+					  .build = build };

@@ -18,10 +18,9 @@ struct choice {
 };
 
 struct picker {
-	struct choice chosen, asked, previewed;
-	json_t *preview; /* Of `previewed`, or NULL. */
-	bool asking, stale;
-	bool confirmed; /* A yes to `chosen` has come before its preview. */
+	struct choice chosen, asked;
+	struct choice previewed; /* What the dialog's reply is about. */
+	bool confirmed;          /* A yes to `chosen` has come before its preview. */
 };
 
 static const struct dialog_kind picker;
@@ -50,7 +49,7 @@ static const json_t *checkpoints_of(const struct app *app)
 	return json_object_get(app->topics[TOPIC_CHECKPOINTS], "checkpoints");
 }
 
-void rollback_list(const struct app *app, struct dialog *s)
+void rollback_list(struct app *app, struct dialog *s)
 {
 	const json_t *all = checkpoints_of(app);
 
@@ -127,33 +126,17 @@ static void write_report(const json_t *report, struct page *page)
 		page_say(page, TONE_DIM, "and %lld more", unlisted);
 }
 
-struct shown_report {
-	json_t *report;
-	const char *heading;
-};
-
 static void build_report(UNUSED struct app *app, struct dialog *s)
 {
-	const struct shown_report *shown = s->own;
-
-	line_add(&s->heading, TONE_BAD, shown->heading);
-	write_report(shown->report, &s->page);
-}
-
-static void close_report(struct dialog *s)
-{
-	json_decref(((struct shown_report *)s->own)->report);
+	line_add_member(&s->heading, TONE_BAD, s->reply, "heading");
+	write_report(json_object_get(s->reply, "report"), &s->page);
 }
 
 void rollback_show_report(struct app *app, json_t *report, const char *heading)
 {
-	static const struct dialog_kind kind = { .title = "report",
-						 .own_size = sizeof(struct shown_report),
-						 .build = build_report,
-						 .close = close_report };
-	struct shown_report *shown = dialog_open(app, &kind)->own;
+	static const struct dialog_kind kind = { .title = "report", .build = build_report };
 
-	*shown = (struct shown_report){ json_incref(report), heading };
+	dialog_open(app, &kind)->reply = json_pack("{sOss}", "report", report, "heading", heading);
 }
 
 static void show_trouble(struct app *app, json_t *report)
@@ -189,7 +172,7 @@ static void on_undone(struct app *app, UNUSED const struct rpc *call, json_t *re
 	feedback_say(app, "Undid the rollback: %lld file%s put back", count, units_plural(count));
 }
 
-void rollback_undo(struct app *app, UNUSED const char *argument)
+void rollback_undo(struct app *app)
 {
 	rpc_send(app, RPC("undo", .done = on_undone));
 }
@@ -201,25 +184,29 @@ static json_t *arguments(struct choice c, bool dry_run)
 			 dry_run);
 }
 
-static bool is_previewed(const struct picker *p)
+static bool is_previewed(const struct dialog *s)
 {
-	return p->preview && p->chosen.id == p->previewed.id &&
+	const struct picker *p = s->own;
+
+	return s->reply && p->chosen.id == p->previewed.id &&
 	       p->chosen.keep_git == p->previewed.keep_git &&
 	       p->chosen.keep_outside == p->previewed.keep_outside &&
 	       p->chosen.everything == p->previewed.everything;
 }
 
-static void roll_back(struct app *app, const struct picker *p)
+static void roll_back(struct app *app, const struct dialog *s)
 {
-	if (js_str(p->preview, "error", NULL)) {
-		feedback_fail(app, "%s", js_str(p->preview, "error", ""));
+	const struct picker *p = s->own;
+
+	if (js_str(s->reply, "error", NULL)) {
+		feedback_fail(app, "%s", js_str(s->reply, "error", ""));
 		return;
 	}
 
 	json_t *args = arguments(p->previewed, false);
 
 	if (app->rollback_refusals < REFUSALS_MAX)
-		json_object_set(args, "preview", json_object_get(p->preview, "preview"));
+		json_object_set(args, "preview", json_object_get(s->reply, "preview"));
 	rpc_send(app, RPC("rollback", .args = args, .done = on_rolled_back, .sees_failure = true));
 	dialog_close(app);
 }
@@ -228,37 +215,38 @@ static void on_preview(struct app *app, const struct rpc *call, json_t *report)
 {
 	struct dialog *s = dialog_of(app, &picker);
 	struct picker *p = s ? s->own : NULL;
-	AUTO_JSON json_t *wanted = p && p->asking ? arguments(p->asked, true) : NULL;
+	AUTO_JSON json_t *wanted = p && s->asking ? arguments(p->asked, true) : NULL;
 
 	if (!wanted || !json_equal(call->args, wanted))
 		return;
-	p->asking = false;
+	s->asking = false;
 	p->previewed = p->asked;
-	json_decref(p->preview);
-	p->preview = json_incref(report);
-	if (!p->confirmed || !is_previewed(p))
+	item_keep(&s->reply, report);
+	if (!p->confirmed || !is_previewed(s))
 		return;
 	/* A yes that came before the preview stands, unless the preview has a surprise in it. */
 	p->confirmed = false;
 	if (outcome_surprises(report))
 		feedback_fail(app, "Not rolled back: read the warnings, and confirm again");
 	else
-		roll_back(app, p);
+		roll_back(app, s);
 }
 
 /* The preview for the checkpoint and options that are chosen, or NULL while it is being fetched. */
-static const json_t *preview_of(struct app *app, struct picker *p, const json_t *checkpoint)
+static const json_t *preview_of(struct app *app, struct dialog *s, const json_t *checkpoint)
 {
+	struct picker *p = s->own;
+
 	p->confirmed &= p->chosen.id == number_of(checkpoint, "id");
 	p->chosen.id = number_of(checkpoint, "id");
-	if ((!is_previewed(p) || p->stale) && !p->asking) {
-		p->asking = true;
-		p->stale = false;
+	if ((!is_previewed(s) || s->stale) && !s->asking) {
+		s->asking = true;
+		s->stale = false;
 		p->asked = p->chosen;
 		rpc_send(app, RPC("rollback", .args = arguments(p->asked, true), .done = on_preview,
 				  .sees_failure = true));
 	}
-	return is_previewed(p) ? p->preview : NULL;
+	return is_previewed(s) ? s->reply : NULL;
 }
 
 static void write_headline(const json_t *report, long long id, struct page *page)
@@ -276,7 +264,7 @@ static void write_headline(const json_t *report, long long id, struct page *page
 static void describe(struct app *app, struct dialog *s, json_t *checkpoint)
 {
 	struct picker *p = s->own;
-	const json_t *report = preview_of(app, p, checkpoint);
+	const json_t *report = preview_of(app, s, checkpoint);
 
 	if (!report || js_str(report, "error", NULL)) {
 		page_say(&s->detail, report ? TONE_BAD : TONE_DIM, "%s",
@@ -313,28 +301,12 @@ static bool act(struct app *app, struct dialog *s, enum action action, json_t *c
 		c->keep_outside = action == ACTION_KEEP_OUTSIDE && !c->keep_outside;
 	} else if (action != ACTION_CONFIRM || !checkpoint) {
 		return false;
-	} else if (preview_of(app, p, checkpoint)) {
-		roll_back(app, p);
+	} else if (preview_of(app, s, checkpoint)) {
+		roll_back(app, s);
 	} else {
 		p->confirmed = true;
 	}
 	return true;
-}
-
-static void close_picker(struct dialog *s)
-{
-	json_decref(((struct picker *)s->own)->preview);
-}
-
-static void build(struct app *app, struct dialog *s)
-{
-	rollback_list(app, s);
-}
-
-static void notify(struct app *app, enum topic_id topic)
-{
-	if (topic == TOPIC_CHANGES)
-		((struct picker *)app->dialog->own)->stale = true;
 }
 
 static const struct hint hints[] = {
@@ -352,23 +324,23 @@ static const struct dialog_kind picker = {
 	.context = CONTEXT_CONFIRM,
 	.hints = hints,
 	.key = { "id" },
-	.build = build,
+	.stale_on = 1U << TOPIC_CHANGES,
+	.build = rollback_list,
 	.describe = describe,
 	.act = act,
-	.notify = notify,
-	.close = close_picker,
 	.own_size = sizeof(struct picker),
 };
 
 void rollback_pick_at(struct app *app, int64_t id)
 {
+	json_t *checkpoint = item_by_id(checkpoints_of(app), id);
+
 	if (!count_of(checkpoints_of(app)))
 		feedback_fail(app, "The first checkpoint is still being taken");
-	else if (index_of(checkpoints_of(app), id) < 0)
+	else if (!checkpoint)
 		feedback_fail(app, "There is no checkpoint %lld", (long long)id);
 	else
-		dialog_open(app, &picker)->chosen = json_incref(
-			item_at(checkpoints_of(app), index_of(checkpoints_of(app), id)));
+		dialog_open(app, &picker)->chosen = json_incref(checkpoint);
 }
 
 /* The base of the changes on show; if there are none, where the last changes began. */

@@ -36,7 +36,7 @@ static bool is_running(const json_t *record)
 	return js_is(record, "state", "running");
 }
 
-static void jump(struct app *app)
+void switcher_jump(struct app *app)
 {
 	const struct dialog *s = dialog_of(app, &kind);
 	const struct peers *p = s ? s->own : NULL;
@@ -70,9 +70,8 @@ static void on_event(void *arg, const char *name, json_t *data)
 	struct peer *peer = arg;
 	json_t **topic = strcmp(name, "pending") == 0 ? &peer->pending : &peer->changes;
 
-	json_decref(*topic);
-	*topic = json_incref(data);
-	draw_after(peer->app, jump);
+	item_keep(topic, data);
+	draw_soon(peer->app);
 }
 
 static void on_lost(void *arg)
@@ -80,7 +79,7 @@ static void on_lost(void *arg)
 	struct peer *peer = arg;
 
 	js_set_text(peer->record, "state", "ended");
-	draw_after(peer->app, jump);
+	draw_soon(peer->app);
 }
 
 static void add_peer(struct app *app, struct peers *p, json_t *record)
@@ -206,7 +205,6 @@ static void open_dialog(struct app *app, bool jumping)
 	}
 	for (int i = 0; i < MIN(count_of(ended), ENDED_MAX); i++)
 		add_peer(app, p, item_at(ended, i));
-	draw_after(app, jump);
 }
 
 void switcher_show(struct app *app, const char *name)
@@ -217,7 +215,7 @@ void switcher_show(struct app *app, const char *name)
 		open_dialog(app, false);
 }
 
-void switcher_next_waiting(struct app *app, UNUSED const char *argument)
+void switcher_next_waiting(struct app *app)
 {
 	open_dialog(app, true);
 }

@@ -3,13 +3,6 @@
 #include "tui/core/rpc.h"
 #include "tui/dialogs/dialogs.h"
 
-struct timeline {
-	json_t *reply; /* The latest, or NULL. */
-	bool asking, fresh;
-};
-
-static const struct dialog_kind kind;
-
 static void write_entry(json_t *entry, struct page *page)
 {
 	static const struct {
@@ -30,27 +23,26 @@ static void write_entry(json_t *entry, struct page *page)
 
 static void on_fetched(struct app *app, UNUSED const struct rpc *call, json_t *reply)
 {
-	struct timeline *t = dialog_of(app, &kind) ? app->dialog->own : NULL;
+	struct dialog *s = dialog_of(app, &timeline_dialog);
 
-	if (!t)
+	if (!s)
 		return;
-	json_decref(t->reply);
-	t->reply = json_incref(reply);
-	t->asking = false;
+	item_keep(&s->reply, reply);
+	s->asking = false;
 }
 
 static void build(struct app *app, struct dialog *s)
 {
-	struct timeline *t = s->own;
-	const json_t *entries = json_object_get(t->reply, "entries");
+	const json_t *entries = json_object_get(s->reply, "entries");
 
-	if (!t->fresh && !t->asking) {
-		t->fresh = t->asking = true;
+	if ((!s->reply || s->stale) && !s->asking) {
+		s->asking = true;
+		s->stale = false;
 		rpc_send(app, RPC("timeline", .done = on_fetched, .sees_failure = true));
 	}
 	if (!entries)
-		page_say(&s->page, t->reply ? TONE_BAD : TONE_DIM, "%s",
-			 js_str(t->reply, "error", "Looking…"));
+		page_say(&s->page, s->reply ? TONE_BAD : TONE_DIM, "%s",
+			 js_str(s->reply, "error", "Looking…"));
 	for (int i = count_of(entries) - 1; i >= 0; i--)
 		write_entry(item_at(entries, i), &s->page);
 	line_add(&s->summary, TONE_DIM, "newest first");
@@ -67,17 +59,6 @@ static bool act(struct app *app, UNUSED struct dialog *s, enum action action, js
 	return true;
 }
 
-static void notify(struct app *app, enum topic_id topic)
-{
-	if (topic == TOPIC_CHECKPOINTS || topic == TOPIC_CHANGES || topic == TOPIC_EGRESS)
-		((struct timeline *)app->dialog->own)->fresh = false;
-}
-
-static void close_timeline(struct dialog *s)
-{
-	json_decref(((struct timeline *)s->own)->reply);
-}
-
 static const struct hint hints[] = {
 	{ ACTION_CLOSE, "back" },
 	{ ACTION_OPEN, "preview a rollback to here" },
@@ -85,18 +66,11 @@ static const struct hint hints[] = {
 	{ 0 },
 };
 
-static const struct dialog_kind kind = {
+const struct dialog_kind timeline_dialog = {
 	.title = "timeline",
 	.hints = hints,
 	.key = { "time", "type", "text" },
-	.own_size = sizeof(struct timeline),
+	.stale_on = 1U << TOPIC_CHECKPOINTS | 1U << TOPIC_CHANGES | 1U << TOPIC_EGRESS,
 	.build = build,
 	.act = act,
-	.notify = notify,
-	.close = close_timeline,
 };
-
-void timeline_show(struct app *app, UNUSED const char *argument)
-{
-	dialog_open(app, &kind);
-}

@@ -180,9 +180,9 @@ static void draw_upright_rule(struct app *app, struct rect area)
 	}
 }
 
-void changes_draw(struct app *app, struct rect frame, bool focused)
+void changes_draw(struct app *app, enum pane pane, bool focused)
 {
-	struct rect list = rect_inside(frame), rest = list;
+	struct rect frame = app->layout.frames[pane], list = rect_inside(frame), rest = list;
 	bool has_file = changes_file(app) != NULL;
 
 	focused |= app->layout.focus == PANE_CHANGES;

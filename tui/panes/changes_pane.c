@@ -82,8 +82,7 @@ static void on_hunks(struct app *app, const struct rpc *call, json_t *reply)
 
 	c->asking = false;
 	if (json_equal(json_object_get(call->args, "path"), c->path)) {
-		json_decref(c->shown);
-		c->shown = json_incref(call->args);
+		item_keep(&c->shown, call->args);
 		diff_load(&c->diff, reply, c->diff.side_by_side);
 		list_fit(&c->diff_list, c->diff_list.area, (int)c->diff.count);
 
@@ -120,8 +119,7 @@ static void select_file(struct app *app, int file)
 	c->file_list.cursor = file_list_row_of(&c->files, file);
 	list_fit(&c->file_list, c->file_list.area, (int)c->files.count);
 	if (!json_equal(path, c->path)) {
-		json_decref(c->path);
-		c->path = json_incref(path);
+		item_keep(&c->path, path);
 		js_drop(&c->shown);
 		diff_load(&c->diff, NULL, c->diff.side_by_side);
 		c->diff.shift = 0;
@@ -314,7 +312,7 @@ static bool act(struct app *app, enum action action, const char *argument)
 	return action == ACTION_CLOSE || review_act(app, action, argument);
 }
 
-static void mouse(struct app *app, const struct mouse *m)
+static void mouse(struct app *app, enum pane pane, const struct mouse *m)
 {
 	struct changes *c = app->changes;
 
@@ -326,18 +324,13 @@ static void mouse(struct app *app, const struct mouse *m)
 	} else {
 		return;
 	}
-	c->held = app->layout.focus == PANE_CHANGES;
+	c->held = app->layout.focus == pane;
 	draw_soon(app);
 }
 
-static enum context context(UNUSED const struct app *app)
+static struct panel_keys keys(const struct app *app)
 {
-	return CONTEXT_CHANGES;
-}
-
-static const struct hint *hints(const struct app *app)
-{
-	static const struct hint keys[] = {
+	static const struct hint hints[] = {
 		{ ACTION_APPLY_FILE, "apply file" },
 		{ ACTION_APPLY_HUNK, "apply hunk" },
 		{ ACTION_CLOSE, "back" },
@@ -356,8 +349,9 @@ static const struct hint *hints(const struct app *app)
 		{ ACTION_FOLLOW, "follow" },
 		{ 0 },
 	};
+	bool staged = js_bool(app->topics[TOPIC_CHANGES], "staged");
 
-	return js_bool(app->topics[TOPIC_CHANGES], "staged") ? keys : keys + 2;
+	return (struct panel_keys){ CONTEXT_CHANGES, staged ? hints : hints + 2 };
 }
 
-const struct panel changes_panel = { changes_draw, context, hints, act, search, mouse };
+const struct panel changes_panel = { keys, act, search, changes_draw, mouse };

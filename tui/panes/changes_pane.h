@@ -45,4 +45,4 @@ json_t *changes_arguments(const struct app *app);
 void changes_arrange(struct changes *c, bool side_by_side);
 
 /* In changes_draw.c. */
-void changes_draw(struct app *app, struct rect frame, bool focused);
+void changes_draw(struct app *app, enum pane pane, bool focused);

@@ -99,9 +99,7 @@ static void add_hunk(struct diff *d, int index)
 
 void diff_load(struct diff *d, json_t *reply, bool side_by_side)
 {
-	json_incref(reply);
-	json_decref(d->reply);
-	d->reply = reply;
+	item_keep(&d->reply, reply);
 	d->side_by_side = side_by_side;
 	d->count = 0;
 	d->digits = 0;

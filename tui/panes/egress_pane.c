@@ -132,8 +132,9 @@ static int widest_subject(const struct app *app)
 	return (int)MIN(widest + 1, 48);
 }
 
-static void draw(struct app *app, struct rect frame, bool focused)
+static void draw(struct app *app, enum pane pane, bool focused)
 {
+	struct rect frame = app->layout.frames[pane];
 	const json_t *network = json_object_get(app->topics[TOPIC_ISOLATION], "network");
 	const char *title = js_bool(network, "weak") ? "egress (advice only)" : "egress";
 	struct egress_pane *t = app->egress_pane;
@@ -156,26 +157,21 @@ static void draw(struct app *app, struct rect frame, bool focused)
 	}
 }
 
-static enum context context(UNUSED const struct app *app)
+static struct panel_keys keys(UNUSED const struct app *app)
 {
-	return CONTEXT_EGRESS;
-}
-
-static const struct hint *hints(UNUSED const struct app *app)
-{
-	static const struct hint keys[] = {
+	static const struct hint hints[] = {
 		{ ACTION_CLOSE, "back" },          { ACTION_ROW_ALLOW, "allow row" },
 		{ ACTION_ROW_ALLOW_ONCE, "once" }, { ACTION_ROW_ALLOW_ALWAYS, "always" },
 		{ ACTION_ROW_DENY, "deny" },       { ACTION_OPEN, "details" },
 		{ ACTION_SEARCH, "search" },       { 0 },
 	};
 
-	return keys;
+	return (struct panel_keys){ CONTEXT_EGRESS, hints };
 }
 
 static bool act(struct app *app, enum action action, UNUSED const char *argument)
 {
-	const json_t *row = item_at(rows_of(app), index_of(rows_of(app), app->egress_pane->chosen));
+	const json_t *row = item_by_id(rows_of(app), app->egress_pane->chosen);
 	bool answers = action >= ACTION_ROW_ALLOW && action <= ACTION_ROW_DENY;
 
 	if (list_move(&app->egress_pane->list, action))
@@ -201,7 +197,7 @@ static void search(struct app *app, bool backward)
 		feedback_fail(app, "Not found: %s", app->search);
 }
 
-static void mouse(struct app *app, const struct mouse *m)
+static void mouse(struct app *app, UNUSED enum pane pane, const struct mouse *m)
 {
 	if (!list_mouse(&app->egress_pane->list, m))
 		return;
@@ -209,4 +205,4 @@ static void mouse(struct app *app, const struct mouse *m)
 	draw_soon(app);
 }
 
-const struct panel egress_panel = { draw, context, hints, act, search, mouse };
+const struct panel egress_panel = { keys, act, search, draw, mouse };

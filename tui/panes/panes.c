@@ -13,7 +13,7 @@ enum { NUDGE_COLS = 4, NUDGE_ROWS = 1 };
 
 const struct panel *panes_at(enum pane pane)
 {
-	static const struct panel *const panels[PANES] = { &agent_panel, &shell_panel,
+	static const struct panel *const panels[PANES] = { &terminal_panel, &terminal_panel,
 							   &changes_panel, &egress_panel };
 
 	return panels[pane];
@@ -70,7 +70,7 @@ static void reset(struct app *app)
 	app->layout.hidden[PANE_SHELL] = !terminals_has_shell(app);
 }
 
-static bool nudge(struct app *app, enum action action)
+static void nudge(struct app *app, enum action action)
 {
 	bool upright = action == ACTION_RESIZE_LEFT || action == ACTION_RESIZE_RIGHT;
 	bool back = action == ACTION_RESIZE_LEFT || action == ACTION_RESIZE_UP;
@@ -79,10 +79,9 @@ static bool nudge(struct app *app, enum action action)
 	if (!layout_nudge(&app->layout, upright,
 			  (back ? -1 : 1) * (upright ? NUDGE_COLS : NUDGE_ROWS)))
 		feedback_fail(app, "There is no divider to move that way");
-	return true;
 }
 
-bool panes_act(struct app *app, enum action action, UNUSED const char *argument)
+bool panes_act(struct app *app, enum action action)
 {
 	struct layout *l = &app->layout;
 
@@ -112,7 +111,8 @@ bool panes_act(struct app *app, enum action action, UNUSED const char *argument)
 	case ACTION_RESIZE_RIGHT:
 	case ACTION_RESIZE_UP:
 	case ACTION_RESIZE_DOWN:
-		return nudge(app, action);
+		nudge(app, action);
+		return true;
 	default:
 		return false;
 	}

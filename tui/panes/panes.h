@@ -17,4 +17,4 @@ void panes_return(struct app *app);
 void panes_hide(struct app *app, enum pane pane);
 
 /* False unless the action is about the layout. */
-bool panes_act(struct app *app, enum action action, const char *argument);
+bool panes_act(struct app *app, enum action action);

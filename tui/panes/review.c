@@ -114,13 +114,13 @@ static void confirm(struct app *app, const char *op, json_t *args)
 	rpc_send(app, RPC(op, .args = args, .done = on_previewed, .holds_keys = true));
 }
 
-void review_apply_all(struct app *app, UNUSED const char *argument)
+void review_apply_all(struct app *app)
 {
 	if (is_staged(app))
 		confirm(app, "apply", json_object());
 }
 
-void review_discard_all(struct app *app, UNUSED const char *argument)
+void review_discard_all(struct app *app)
 {
 	if (is_staged(app))
 		confirm(app, "discard", json_object());

@@ -47,7 +47,7 @@ static void on_message(void *arg, const char *text)
 	feedback_say(((struct terminal *)arg)->app, "%s", text);
 }
 
-static void drop_shell(struct app *app)
+void terminals_drop_ended(struct app *app)
 {
 	struct terminal *shell = &app->terminals->of[PANE_SHELL];
 
@@ -65,7 +65,7 @@ static void on_ended(void *arg)
 	struct terminal *t = arg;
 
 	t->ended = true;
-	draw_after(t->app, drop_shell);
+	draw_soon(t->app);
 }
 
 static void attach(struct app *app, enum pane pane, int task)
@@ -159,7 +159,7 @@ static void open_shell(struct app *app)
 			  .done = on_shell, .sees_failure = true));
 }
 
-bool terminals_act(struct app *app, enum action action, UNUSED const char *argument)
+bool terminals_act(struct app *app, enum action action)
 {
 	if (action == ACTION_SHELL) {
 		open_shell(app);
@@ -180,11 +180,14 @@ bool terminals_act(struct app *app, enum action action, UNUSED const char *argum
 	return true;
 }
 
-static void draw_terminal(struct app *app, enum pane pane, const char *title, struct rect frame,
-			  bool focused)
+static void draw(struct app *app, enum pane pane, bool focused)
 {
+	AUTO_FREE char *program =
+		js_bytes(item_at(json_object_get(app->topics[TOPIC_SESSION], "command"), 0));
+	const char *title =
+		pane == PANE_SHELL ? "shell in the sandbox" : paths_last(program ? program : "");
 	struct terminal *t = &app->terminals->of[pane];
-	struct rect in = rect_inside(frame);
+	struct rect frame = app->layout.frames[pane], in = rect_inside(frame);
 	struct line right = { 0 };
 
 	if (!t->view || !in.rows)
@@ -205,27 +208,7 @@ static void draw_terminal(struct app *app, enum pane pane, const char *title, st
 	}
 }
 
-static void draw_agent(struct app *app, struct rect frame, bool focused)
-{
-	AUTO_FREE char *program =
-		js_bytes(item_at(json_object_get(app->topics[TOPIC_SESSION], "command"), 0));
-
-	draw_terminal(app, PANE_AGENT, program ? paths_last(program) : "", frame, focused);
-}
-
-static void draw_shell(struct app *app, struct rect frame, bool focused)
-{
-	draw_terminal(app, PANE_SHELL, "shell in the sandbox", frame, focused);
-}
-
-static enum context context(const struct app *app)
-{
-	const struct terminal *t = focused_terminal(app);
-
-	return t && t->browsing ? CONTEXT_SCROLLBACK : CONTEXT_PREFIX;
-}
-
-static const struct hint *hints(const struct app *app)
+static struct panel_keys keys(const struct app *app)
 {
 	static const struct hint browsing[] = {
 		{ ACTION_CLOSE, "back" },         { ACTION_PAGE_UP, "up" },
@@ -237,8 +220,10 @@ static const struct hint *hints(const struct app *app)
 		{ ACTION_ROLLBACK, "roll back" }, { ACTION_REVIEW, "review" },
 		{ ACTION_DETACH, "detach" },      { 0 },
 	};
+	const struct terminal *t = focused_terminal(app);
 
-	return context(app) == CONTEXT_SCROLLBACK ? browsing : typing;
+	return t && t->browsing ? (struct panel_keys){ CONTEXT_SCROLLBACK, browsing }
+				: (struct panel_keys){ CONTEXT_PREFIX, typing };
 }
 
 static bool act(struct app *app, enum action action, UNUSED const char *argument)
@@ -268,7 +253,7 @@ static void search(struct app *app, bool backward)
 	terminal_view_search(t->view, app->search, backward);
 }
 
-static void send_mouse(struct app *app, enum pane pane, const struct mouse *m)
+static void mouse(struct app *app, enum pane pane, const struct mouse *m)
 {
 	struct terminal_view *view = app->terminals->of[pane].view;
 
@@ -276,15 +261,4 @@ static void send_mouse(struct app *app, enum pane pane, const struct mouse *m)
 		terminal_view_input(view, &(struct input){ .kind = INPUT_MOUSE, .mouse = *m });
 }
 
-static void mouse_agent(struct app *app, const struct mouse *m)
-{
-	send_mouse(app, PANE_AGENT, m);
-}
-
-static void mouse_shell(struct app *app, const struct mouse *m)
-{
-	send_mouse(app, PANE_SHELL, m);
-}
-
-const struct panel agent_panel = { draw_agent, context, hints, act, search, mouse_agent };
-const struct panel shell_panel = { draw_shell, context, hints, act, search, mouse_shell };
+const struct panel terminal_panel = { keys, act, search, draw, mouse };

@@ -3,10 +3,11 @@
 
 #include "tui/core/state.h"
 
-extern const struct panel agent_panel, shell_panel;
+extern const struct panel terminal_panel;
 
 void terminals_open(struct app *app);
-void terminals_close(struct app *app); /* Hangs up on the shell. */
+void terminals_close(struct app *app);      /* Hangs up on the shell. */
+void terminals_drop_ended(struct app *app); /* Closes the shell's pane if its program has ended. */
 
 /* To the focused pane, if it is one of these. */
 void terminals_input(struct app *app, const struct input *in);
@@ -16,4 +17,4 @@ bool terminals_has_shell(const struct app *app);
 const char *terminals_title(const struct app *app); /* The one that the agent set, or "". */
 
 /* False unless the action is scroll, shell or send-prefix. */
-bool terminals_act(struct app *app, enum action action, const char *argument);
+bool terminals_act(struct app *app, enum action action);

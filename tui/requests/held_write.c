@@ -8,28 +8,17 @@
 enum { TAB_COLS = 4 };
 
 struct cursor {
-	char *text;
-	const char *at; /* The line, without its end. */
-	size_t length, next;
+	const char *next; /* NULL if there is no change. */
+	const char *at;   /* The line, without its end. */
+	size_t length;
 	bool in_hunk;
 };
 
-static void cursor_free(struct cursor *c)
-{
-	free(c->text);
-}
-#define AUTO_CURSOR __attribute__((cleanup(cursor_free)))
-
-static struct cursor cursor_of(const json_t *request)
-{
-	return (struct cursor){ .text = js_bytes(json_object_get(request, "diff")) };
-}
-
 static bool advance(struct cursor *c)
 {
-	if (!c->text || !c->text[c->next])
+	if (!c->next || !*c->next)
 		return false;
-	c->at = c->text + c->next;
+	c->at = c->next;
 	c->length = strcspn(c->at, "\n");
 	c->next += c->length + (c->at[c->length] == '\n');
 	/* Every line of a hunk starts with a mark, so none can pass for a heading. */
@@ -64,7 +53,8 @@ static bool goes_without_saying(const struct cursor *c)
 
 static void add_lines(const json_t *request, bool of_hunks, int width, struct line *out)
 {
-	AUTO_CURSOR struct cursor c = cursor_of(request);
+	AUTO_FREE char *diff = js_bytes(json_object_get(request, "diff"));
+	struct cursor c = { .next = diff };
 
 	while (out->width <= width && advance(&c)) {
 		if (c.in_hunk != of_hunks || goes_without_saying(&c))
@@ -118,7 +108,8 @@ static void write_line(const struct cursor *c, struct page *page)
 
 void held_write_page(const json_t *request, struct page *page)
 {
-	AUTO_CURSOR struct cursor c = cursor_of(request);
+	AUTO_FREE char *diff = js_bytes(json_object_get(request, "diff"));
+	struct cursor c = { .next = diff };
 
 	while (advance(&c))
 		write_line(&c, page);

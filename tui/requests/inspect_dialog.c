@@ -7,11 +7,10 @@
 
 static const json_t *row_of(const struct app *app, const struct dialog *s)
 {
-	const json_t *pending = app->topics[TOPIC_PENDING];
 	const json_t *rows = json_object_get(app->topics[TOPIC_EGRESS], "rows");
-	const json_t *request = item_at(pending, index_of(pending, *(int64_t *)s->own));
+	const json_t *request = item_by_id(app->topics[TOPIC_PENDING], s->id);
 
-	return request ? request : item_at(rows, index_of(rows, *(int64_t *)s->own));
+	return request ? request : item_by_id(rows, s->id);
 }
 
 static void write_counts(const json_t *row, struct page *page)
@@ -75,19 +74,17 @@ void inspect_row(struct app *app, int64_t id)
 		.title = "details",
 		.context = CONTEXT_EGRESS,
 		.hints = hints,
-		.own_size = sizeof(int64_t), /* The row's id. */
 		.build = build,
 		.act = act,
 	};
-	const json_t *pending = app->topics[TOPIC_PENDING];
 
-	if (held_write_is(item_at(pending, index_of(pending, id))))
+	if (held_write_is(item_by_id(app->topics[TOPIC_PENDING], id)))
 		write_show(app, id);
 	else
-		*(int64_t *)dialog_open(app, &kind)->own = id;
+		dialog_open(app, &kind)->id = id;
 }
 
-void inspect_request(struct app *app, UNUSED const char *argument)
+void inspect_request(struct app *app)
 {
 	if (pending_current(app))
 		inspect_row(app, number_of(pending_current(app), "id"));

@@ -53,14 +53,9 @@ void pending_close(struct app *app)
 	mem_drop(&app->pending);
 }
 
-static int index_in_queue(const struct app *app, int64_t id)
-{
-	return index_of(app->topics[TOPIC_PENDING], id);
-}
-
 json_t *pending_current(const struct app *app)
 {
-	return item_at(app->topics[TOPIC_PENDING], index_in_queue(app, app->pending->current));
+	return item_by_id(app->topics[TOPIC_PENDING], app->pending->current);
 }
 
 static void alert(struct app *app, const json_t *request)
@@ -76,7 +71,7 @@ static void alert(struct app *app, const json_t *request)
 void pending_changed(struct app *app)
 {
 	struct pending *r = app->pending;
-	const json_t *pending = app->topics[TOPIC_PENDING];
+	json_t *pending = app->topics[TOPIC_PENDING];
 
 	if (!pending_current(app)) {
 		if (r->current != NO_REQUEST && r->current != r->answered)
@@ -88,8 +83,7 @@ void pending_changed(struct app *app)
 	for (int i = 0; i < count_of(pending) && !r->alerted; i++)
 		if (index_of(r->known, number_of(item_at(pending, i), "id")) < 0)
 			alert(app, item_at(pending, i));
-	json_decref(r->known);
-	r->known = json_incref(app->topics[TOPIC_PENDING]);
+	item_keep(&r->known, pending);
 }
 
 void pending_attended(struct app *app)
@@ -257,7 +251,7 @@ static void add_queue(const struct app *app, struct line *out)
 
 	if (count > 1)
 		line_addf(out, TONE_WARN, "%d of %d%s",
-			  index_in_queue(app, app->pending->current) + 1, count,
+			  index_of(app->topics[TOPIC_PENDING], app->pending->current) + 1, count,
 			  app->prefixed ? "  " : "");
 	if (app->prefixed)
 		key_hints_add(app, count > 1 ? next : more, INT_MAX, out);
@@ -361,7 +355,7 @@ void pending_answer(struct app *app, const json_t *row, enum action answer, cons
 {
 	if (!allows_write(row, answer))
 		pending_send(app, row, answer, limits);
-	else if (index_in_queue(app, number_of(row, "id")) < 0)
+	else if (index_of(app->topics[TOPIC_PENDING], number_of(row, "id")) < 0)
 		feedback_fail(app, "That write no longer waits; the agent has to make it again");
 	else
 		write_allow(app, number_of(row, "id"));
@@ -390,7 +384,7 @@ static void show_next(struct app *app)
 		return;
 	}
 	r->current = number_of(
-		item_at(pending, (index_in_queue(app, r->current) + 1) % count_of(pending)), "id");
+		item_at(pending, (index_of(pending, r->current) + 1) % count_of(pending)), "id");
 }
 
 bool pending_act(struct app *app, enum action action, const char *argument)

@@ -46,7 +46,7 @@ void pending_add_subject(struct line *out, enum tone tone, const json_t *row, in
 enum tone pending_add_verdict(struct line *out, const json_t *row);
 
 /* inspect_dialog.c and write_dialog.c */
-void inspect_request(struct app *app, const char *argument); /* The one in the bar. */
+void inspect_request(struct app *app); /* The one in the bar. */
 void inspect_row(struct app *app, int64_t id);
 
 /* A held write, by its request's id. write_allow shows it first, and allows it once it was seen. */

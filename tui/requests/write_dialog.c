@@ -5,21 +5,13 @@
 #include "tui/requests/pending.h"
 
 struct reading {
-	int64_t id;
 	int seen; /* Rows from the top, with no gap. At another width they are other rows. */
 	int width;
 };
 
-static const json_t *request_of(const struct app *app, const struct dialog *s)
-{
-	const json_t *pending = app->topics[TOPIC_PENDING];
-
-	return item_at(pending, index_of(pending, ((struct reading *)s->own)->id));
-}
-
 static void build(struct app *app, struct dialog *s)
 {
-	const json_t *request = request_of(app, s);
+	const json_t *request = item_by_id(app->topics[TOPIC_PENDING], s->id);
 
 	if (!request) {
 		page_say(&s->page, TONE_DIM, "It no longer waits.");
@@ -70,7 +62,7 @@ static bool has_been_seen(struct dialog *s)
 
 static bool act(struct app *app, struct dialog *s, enum action action, UNUSED json_t *item)
 {
-	const json_t *request = request_of(app, s);
+	const json_t *request = item_by_id(app->topics[TOPIC_PENDING], s->id);
 	bool allows = action == ACTION_ROW_ALLOW || action == ACTION_ROW_ALLOW_ONCE;
 
 	if (!request || action < ACTION_ROW_ALLOW || action > ACTION_ROW_DENY)
@@ -101,14 +93,14 @@ static const struct dialog_kind kind = {
 
 void write_show(struct app *app, int64_t id)
 {
-	((struct reading *)dialog_open(app, &kind)->own)->id = id;
+	dialog_open(app, &kind)->id = id;
 }
 
 bool write_is_shown(const struct app *app, int64_t id)
 {
 	const struct dialog *s = dialog_of(app, &kind);
 
-	return s && ((struct reading *)s->own)->id == id;
+	return s && s->id == id;
 }
 
 void write_allow(struct app *app, int64_t id)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/clock.h"
+#include "base/mem.h"
 #include "base/text.h"
 #include "tui/term/private.h"
 
@@ -44,8 +45,10 @@ static void end_round(struct term *t)
 	t->on.changed(t->arg);
 }
 
-void detect_give_up(struct term *t)
+void detect_give_up(UNUSED int fd, UNUSED short what, void *term)
 {
+	struct term *t = term;
+
 	t->detected.awaited = 0;
 	end_round(t);
 }
@@ -64,8 +67,9 @@ static void take_colour(struct detected *p, const char *text)
 	p->colours[COLOUR_CURSOR] = p->colours[COLOUR_FOREGROUND];
 }
 
-bool detect_answer(struct term *t, const struct token *token)
+bool detect_answer(void *term, const struct token *token)
 {
+	struct term *t = term;
 	struct detected *p = &t->detected;
 
 	if (token->kind == TOKEN_OSC) {

@@ -54,5 +54,5 @@ void term_take_drawn(struct term *t, struct buf *out);
 
 /* detect.c. detect_answer returns false for a sequence that is no answer. */
 void detect_ask(struct term *t, bool everything);
-bool detect_answer(struct term *t, const struct token *token);
-void detect_give_up(struct term *t);
+bool detect_answer(void *term, const struct token *token);
+void detect_give_up(int fd, short what, void *term); /* For the timer `unanswered`. */

@@ -38,11 +38,6 @@ static void on_input(void *arg, const struct input *in)
 	t->on.input(t->arg, in);
 }
 
-static bool on_answer(void *arg, const struct token *token)
-{
-	return detect_answer(arg, token);
-}
-
 static void on_readable(int fd, UNUSED short what, void *arg)
 {
 	struct term *t = arg;
@@ -76,11 +71,6 @@ static void on_patience(UNUSED int fd, UNUSED short what, void *arg)
 
 	if (fd_wait(STDIN_FILENO, POLLIN, 0) <= 0)
 		decode_flush(&t->decoder);
-}
-
-static void on_unanswered(UNUSED int fd, UNUSED short what, void *arg)
-{
-	detect_give_up(arg);
 }
 
 static void measure(struct term *t)
@@ -223,9 +213,9 @@ static void listen_for_events(struct term *t)
 		t->signals[i] = evsignal_new(t->loop, signals[i], on_signal, t);
 		event_add(t->signals[i], NULL);
 	}
-	t->decoder = (struct decoder){ .input = on_input, .answer = on_answer, .arg = t };
+	t->decoder = (struct decoder){ .input = on_input, .answer = detect_answer, .arg = t };
 	t->patience = evtimer_new(t->loop, on_patience, t);
-	t->unanswered = evtimer_new(t->loop, on_unanswered, t);
+	t->unanswered = evtimer_new(t->loop, detect_give_up, t);
 	t->readable = event_new(t->loop, STDIN_FILENO, EV_READ | EV_PERSIST, on_readable, t);
 	event_add(t->readable, NULL);
 }

@@ -78,16 +78,17 @@ static bool has_truecolour(const char *name)
 
 static void describe(struct terminfo *info, const char *name)
 {
-	info->colours = MIN(MAX(tigetnum("colors"), 0), 256);
+	int colours = tigetnum("colors");
+
 	info->modest = text_starts(name, "linux") || text_starts(name, "vt") ||
 		       text_starts(name, "ansi") || text_starts(name, "cons");
-	info->truecolour = info->colours && !info->modest && has_truecolour(name);
+	info->truecolour = colours > 0 && !info->modest && has_truecolour(name);
 	info->enter = xasprintf("%s%s", or_empty(string_of("smcup")),
 				info->modest ? "" : or_empty(string_of("enacs")));
 	info->leave = xstrdup(string_of("rmcup") ? string_of("rmcup") : "\033[H\033[J");
-	info->show_cursor = xstrdup(string_of("cnorm") ? "\033[?25h" : "");
-	info->hide_cursor = xstrdup(string_of("cnorm") ? "\033[?25l" : "");
-	if (info->colours == 256 || info->truecolour)
+	info->show_cursor = string_of("cnorm") ? "\033[?25h" : "";
+	info->hide_cursor = string_of("cnorm") ? "\033[?25l" : "";
+	if (colours >= 256 || info->truecolour)
 		compile(name, &info->direct);
 }
 
@@ -122,8 +123,6 @@ void terminfo_free(struct terminfo *info)
 {
 	free(info->enter);
 	free(info->leave);
-	free(info->show_cursor);
-	free(info->hide_cursor);
 	buf_free(&info->direct);
 }
 

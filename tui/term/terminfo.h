@@ -6,10 +6,10 @@
 #include "base/buf.h"
 
 struct terminfo {
-	int colours;     /* Up to 256. */
 	bool truecolour; /* As far as its name and the environment tell. */
 	bool modest;     /* A console or a VT, which would print what it does not know. */
-	char *enter, *leave, *show_cursor, *hide_cursor;
+	char *enter, *leave;
+	const char *show_cursor, *hide_cursor;
 	struct buf direct; /* Its description with 24-bit colour added, compiled; or empty. */
 };
 

@@ -26,3 +26,16 @@ static inline int index_of(const json_t *array, int64_t id)
 			return i;
 	return -1;
 }
+
+static inline json_t *item_by_id(const json_t *array, int64_t id)
+{
+	return item_at(array, index_of(array, id));
+}
+
+/* Releases what *place holds, and keeps a reference to value there. */
+static inline void item_keep(json_t **place, json_t *value)
+{
+	json_incref(value);
+	json_decref(*place);
+	*place = value;
+}

@@ -53,20 +53,16 @@ int screen_add(struct session *s, int task_id, struct task *task, int terminal_f
 	return 0;
 }
 
-static void drop(struct screen_process *k)
-{
-	LIST_REMOVE(k, entry);
-	screen_process_free(k);
-}
-
 void screen_task_ended(struct session *s, int task_id)
 {
 	struct screen_process *k = find(s, task_id);
 
 	if (k)
 		k->task = NULL;
-	if (k && task_id != 0)
-		drop(k);
+	if (k && task_id != 0) {
+		LIST_REMOVE(k, entry);
+		screen_process_free(k);
+	}
 }
 
 /* The screen that a call names. Without one, the call has been refused. */
