@@ -25,6 +25,7 @@ static void layer_free(struct layer *layer)
 	free(layer->extends);
 	free(layer->extends_origin);
 }
+#define AUTO_LAYER __attribute__((cleanup(layer_free)))
 
 static bool is_typed(struct key key)
 {
@@ -177,48 +178,37 @@ static char *locate(const char *name, const struct strv *reading, struct err *e)
 	return NULL;
 }
 
-/* Reads one file into layer, and notes its path in `reading`. */
-static int read_layer(struct layer *layer, const char *name, struct strv *reading, struct err *e)
+/*
+ * Lays a file over what it extends, which is the default if it names nothing. `origin` is the line
+ * that asked for it, or NULL.
+ */
+static int load(struct keymap *map, const char *name, const char *origin, struct strv *reading,
+		struct err *e)
 {
+	if (reading->count == EXTENDS_MAX)
+		return err_set(e, 0,
+			       "%s: keymaps extend each other in a circle, or more than %d deep",
+			       reading->items[0], EXTENDS_MAX);
+
+	AUTO_LAYER struct layer layer = { 0 };
 	AUTO_FREE char *path = locate(name, reading, e);
 
-	if (!path)
-		return -1;
+	if (!path || gitconfig_read(path, read_entry, &layer, e) < 0)
+		return origin ? err_wrap(e, "%s", origin) : -1;
 	strv_add(reading, path);
-	return gitconfig_read(path, read_entry, layer, e);
-}
-
-/* Reads name, then what it extends, and so on. A file that names nothing extends the default. */
-static int read_chain(struct layer *layers, size_t *count, const char *name, struct err *e)
-{
-	AUTO_STRV struct strv reading = { 0 };
-
-	for (const char *origin = NULL; *count < EXTENDS_MAX;) {
-		struct layer *layer = &layers[(*count)++];
-
-		if (read_layer(layer, name, &reading, e) < 0)
-			return origin ? err_wrap(e, "%s", origin) : -1;
-		name = layer->extends ? layer->extends : "default";
-		origin = layer->extends_origin;
-		if (strcmp(name, "none") == 0)
-			return 0;
-	}
-	return err_set(e, 0, "%s: keymaps extend each other in a circle, or more than %d deep",
-		       reading.items[0], EXTENDS_MAX);
+	name = layer.extends ? layer.extends : "default";
+	if (strcmp(name, "none") != 0 && load(map, name, layer.extends_origin, reading, e) < 0)
+		return -1;
+	lay_over(map, &layer);
+	return 0;
 }
 
 int keymap_load(struct keymap *map, const char *name, struct err *e)
 {
-	AUTO_FREE struct layer *layers = xcalloc(EXTENDS_MAX, sizeof *layers);
-	size_t count = 0;
-	int result = read_chain(layers, &count, name, e);
+	AUTO_STRV struct strv reading = { 0 };
 
 	*map = (struct keymap){ .prefix = { ']', KEYMOD_CTRL } };
-	while (count--) {
-		lay_over(map, &layers[count]);
-		layer_free(&layers[count]);
-	}
-	return result;
+	return load(map, name, NULL, &reading, e);
 }
 
 void keymap_free(struct keymap *map)
