@@ -41,6 +41,20 @@ def test_a_short_held_write_shows_in_the_bar_and_is_allowed_there(world, size):
     wait_file(world, HOOK, "#!/bin/sh\nmake lint\n")
 
 
+@pytest.mark.parametrize(
+    ("cols", "danger"),
+    [(60, "Git could run code")]
+    + [(cols, "It could make git run code on your host") for cols in (80, 160)],
+)
+def test_the_question_for_a_held_write_is_whole_and_names_the_path_once(world, cols, danger):
+    world.git_init()
+    terminal, session = start(world, size=(cols, 24))
+    hold(world, session, "make lint\n")
+    shown = wait_bar(terminal, f"Write {HOOK}? {danger}")
+    (question,) = [line for line in shown.splitlines() if danger in line]
+    assert question.count(HOOK) == 1 and "…" not in question
+
+
 def test_a_long_held_write_is_allowed_only_once_all_of_it_was_shown(world, size):
     world.git_init()
     terminal, session = start(world, size=size)

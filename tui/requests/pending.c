@@ -182,7 +182,7 @@ static void add_question(const json_t *request, int width, struct line *out)
 	const char *at = NULL;
 
 	for (const char *p = text; p && subject && *subject && (p = strstr(p, subject)); p++)
-		at = at && held_write_is(request) ? at : p;
+		at = p;
 	if (at) {
 		line_addn(&lead, TONE_PLAIN, text, (size_t)(at - text));
 		line_add(&tail, TONE_PLAIN, at + strlen(subject));
@@ -208,6 +208,19 @@ static void add_question(const json_t *request, int width, struct line *out)
 	line_join(out, &lead);
 	line_join(out, &middle);
 	line_join(out, &tail);
+}
+
+/* The request's own text is too long for the bar. The border above says what the write does. */
+static void add_write_question(const json_t *request, int width, struct line *out)
+{
+	static const char danger[] = "? It could make git run code on your host";
+	static const char brief[] = "? Git could run code";
+	int end = out->width + width;
+
+	line_add(out, TONE_PLAIN, "Write ");
+	pending_add_subject(out, TONE_BOLD, request,
+			    MAX(end - out->width - (int)strlen(brief), width / 2));
+	line_add(out, TONE_PLAIN, out->width + (int)strlen(danger) <= end ? danger : brief);
 }
 
 static void add_fact(struct line *out, enum tone tone, const json_t *request, const char *key)
@@ -281,7 +294,8 @@ void pending_render(struct app *app, int width, struct request_lines *out)
 		add_facts(request, &out->above);
 	line_add(&out->question, TONE_ASK, " ? ");
 	line_add(&out->question, TONE_PLAIN, " ");
-	add_question(request, width - out->question.width, &out->question);
+	(held_write_is(request) ? add_write_question : add_question)(
+		request, width - out->question.width, &out->question);
 	add_keys(app, request, false, &out->keys);
 	if (out->question.width + 2 + out->keys.width <= width) {
 		line_spread(&out->question, &out->keys, width);
