@@ -65,6 +65,8 @@ static int jail(struct share *s, const char *program, struct err *e)
 	struct engine_jail_spec spec = { &s->who, &tree, CAPTURE_NONE, .capabilities = capabilities,
 					 .keeps_groups = true };
 
+	/* Else glibc counts the CPUs at its ninth thread, and virtiofsd's own filter kills it. */
+	spec.env = (char *[]){ "MALLOC_ARENA_MAX=8", NULL };
 	return engine_jail_start(s->box, &spec, &s->engine_jail, e);
 }
 
