@@ -45,13 +45,23 @@ int unix_listen(const char *path)
 	return fd_take(&sock);
 }
 
-int unix_connect(const char *path)
+static int connect_with(const char *path, int flags)
 {
 	struct sockaddr_un address = { 0 };
 	AUTO_FD int dir = address_of(path, &address);
-	AUTO_FD int sock = dir < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	AUTO_FD int sock = dir < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | flags, 0);
 
 	if (sock < 0 || connect(sock, (struct sockaddr *)&address, sizeof address) < 0)
 		return -1;
 	return fd_take(&sock);
+}
+
+int unix_connect(const char *path)
+{
+	return connect_with(path, 0);
+}
+
+int unix_try_connect(const char *path)
+{
+	return connect_with(path, SOCK_NONBLOCK);
 }

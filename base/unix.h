@@ -4,3 +4,5 @@
 /* The socket is non-blocking and its owner's alone. Whatever was at path is replaced. */
 int unix_listen(const char *path);
 int unix_connect(const char *path);
+/* Never waits, nor does its socket. Fails with EAGAIN while the listener's queue is full. */
+int unix_try_connect(const char *path);

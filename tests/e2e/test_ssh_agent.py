@@ -103,6 +103,20 @@ s.sendall(b"\\0\\0\\0\\1\\15"); print(s.recv(9)); s.sendall(b"\\177\\0\\0\\0"); 
     assert done.stdout.split() == [repr(b"\0\0\0\1\5"), repr(b"")]
 
 
+def test_an_agent_that_takes_no_connection_does_not_hold_up_the_session(world):
+    script = """import os, socket
+held = [socket.socket(socket.AF_UNIX) for _ in range(8)]
+for s in held: s.connect(os.environ["SSH_AUTH_SOCK"])
+print(held[-1].recv(1))"""
+    env = {"SSH_AUTH_SOCK": world.home / "agent"}
+    with socket.socket(socket.AF_UNIX) as busy:
+        busy.bind(str(env["SSH_AUTH_SOCK"]))
+        os.chown(env["SSH_AUTH_SOCK"], world.uid, -1)
+        busy.listen(2)
+        done = world.run("--headless", "--ssh-agent", "python3", "-c", script, env=env)
+    assert done.stdout.split() == [repr(b"")]
+
+
 @pytest.mark.skipif(not os.path.exists("/usr/sbin/sshd"), reason="sshd is not installed")
 @pytest.mark.parametrize("hashing", ["true", "ssh-keygen -Hf ~/.ssh/known_hosts"])
 def test_git_pushes_over_ssh(world, agent, hashing):

@@ -216,15 +216,14 @@ static void on_accepted(void *arg, int sock)
 	AUTO_FD int inside = sock;
 	struct session *s = arg;
 	struct sshagent *b = s->sshagent;
-	int agent =
-		b->count < CALLERS_MAX && helper_running(b->filter) ? unix_connect(b->agent) : -1;
+	int agent = b->count < CALLERS_MAX && helper_running(b->filter) ? unix_try_connect(b->agent)
+									: -1;
 
 	if (agent < 0)
 		return;
 	struct caller *c = xcalloc(1, sizeof *c);
 
 	*c = (struct caller){ .s = s, .id = ++b->last_caller };
-	fd_nonblock(agent);
 	c->agent = bufferevent_socket_new(s->loop, agent, BEV_OPT_CLOSE_ON_FREE);
 	bufferevent_setcb(c->agent, on_reply, NULL, hang_up, c);
 	bufferevent_enable(c->agent, EV_READ);
@@ -286,7 +285,7 @@ static int prepare(struct session *s, struct err *e)
 		return err_set(e, 0,
 			       "--ssh-agent: SSH_AUTH_SOCK is not set; start an agent with "
 			       "`eval $(ssh-agent)`, and give it a key with `ssh-add`");
-	AUTO_FD int trial = unix_connect(agent);
+	AUTO_FD int trial = unix_try_connect(agent);
 	if (trial < 0)
 		return err_set(e, errno, "--ssh-agent: reach the agent at %s", agent);
 	struct sshagent *b = s->sshagent = xcalloc(1, sizeof *b);
