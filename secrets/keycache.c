@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/js.h"
 #include "base/mem.h"
 #include "secrets/seal.h"
 #include "secrets/vault.h"
@@ -44,16 +45,15 @@ int keycache_store(const struct secret *key, int64_t ms, struct err *e)
 	return 0;
 }
 
-struct secret *keycache_fetch(const json_t *vault)
+struct secret *keycache_fetch(void)
 {
 	struct err e;
 	AUTO_FREE char *name = key_name(&e);
 	long id = name ? find(name) : -1;
+	AUTO_JSON json_t *vault = id < 0 ? NULL : vault_load(&e);
+	AUTO_SECRET struct secret *key = vault ? secret_new(NULL, SEAL_PAIR_SIZE) : NULL;
 
-	if (id < 0)
-		return NULL;
-	AUTO_SECRET struct secret *key = secret_new(NULL, SEAL_PAIR_SIZE);
-	if (syscall(SYS_keyctl, KEYCTL_READ, id, key->bytes, key->size) != SEAL_PAIR_SIZE)
+	if (!key || syscall(SYS_keyctl, KEYCTL_READ, id, key->bytes, key->size) != SEAL_PAIR_SIZE)
 		return NULL;
 	return vault_fits(vault, key) ? mem_take(&key) : NULL;
 }

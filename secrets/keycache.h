@@ -9,7 +9,6 @@
 
 int keycache_store(const struct secret *key, int64_t ms, struct err *e);
 
-/* That vault's key, or NULL if it is not there. */
-struct secret *keycache_fetch(const json_t *vault);
+struct secret *keycache_fetch(void); /* NULL if it is not there, or is another vault's. */
 
 int keycache_forget(struct err *e); /* It is no error if there is nothing to forget. */

@@ -7,65 +7,33 @@
 #include "base/mem.h"
 #include "secrets/secret.h"
 
-struct passphrase {
-	struct secret *text; /* With room for PASSPHRASE_MAX bytes, whatever its size says. */
-};
-
-struct passphrase *passphrase_new(void)
+struct secret *passphrase_new(void)
 {
-	struct passphrase *p = xcalloc(1, sizeof *p);
+	struct secret *p = secret_new(NULL, PASSPHRASE_MAX);
 
-	p->text = secret_new(NULL, PASSPHRASE_MAX);
-	p->text->size = 0;
+	p->size = 0;
 	return p;
 }
 
-void passphrase_free(struct passphrase *p)
+bool passphrase_add(struct secret *p, const char *bytes, size_t size)
 {
-	if (p)
-		secret_free(p->text);
-	free(p);
-}
-
-bool passphrase_add(struct passphrase *p, const char *bytes, size_t size)
-{
-	if (size > PASSPHRASE_MAX - p->text->size)
+	if (size > PASSPHRASE_MAX - p->size)
 		return false;
-	memcpy(p->text->bytes + p->text->size, bytes, size);
-	p->text->size += size;
+	memcpy(p->bytes + p->size, bytes, size);
+	p->size += size;
 	return true;
 }
 
-void passphrase_erase(struct passphrase *p)
+void passphrase_erase(struct secret *p)
 {
-	size_t size = p->text->size;
+	size_t size = p->size;
 
-	while (size && (p->text->bytes[--size] & 0xc0) == 0x80)
+	while (size && (p->bytes[--size] & 0xc0) == 0x80)
 		continue;
-	secret_cut(p->text, 0, size);
+	secret_cut(p, 0, size);
 }
 
-void passphrase_clear(struct passphrase *p)
-{
-	secret_cut(p->text, 0, 0);
-}
-
-size_t passphrase_size(const struct passphrase *p)
-{
-	return p->text->size;
-}
-
-const char *passphrase_bytes(const struct passphrase *p)
-{
-	return secret_text(p->text);
-}
-
-int passphrase_pipe(const struct passphrase *p, struct err *e)
-{
-	return secret_pipe(p->text, e);
-}
-
-struct passphrase *passphrase_read(int fd, struct err *e)
+struct secret *passphrase_read(int fd, struct err *e)
 {
 	AUTO_SECRET struct secret *all = secret_read(fd, "the passphrase", SECRET_MAX, e);
 
@@ -78,7 +46,7 @@ struct passphrase *passphrase_read(int fd, struct err *e)
 		err_set(e, 0, "the passphrase holds a NUL byte; save it as UTF-8 text");
 		return NULL;
 	}
-	AUTO_PASSPHRASE struct passphrase *p = passphrase_new();
+	AUTO_SECRET struct secret *p = passphrase_new();
 	if (!passphrase_add(p, line, strcspn(line, "\r\n"))) {
 		err_set(e, 0, "the passphrase is longer than %d bytes", PASSPHRASE_MAX);
 		return NULL;
@@ -93,7 +61,7 @@ const char *passphrase_file(void)
 	return path && *path ? path : NULL;
 }
 
-struct passphrase *passphrase_load(const char *path, struct err *e)
+struct secret *passphrase_load(const char *path, struct err *e)
 {
 	AUTO_FD int fd = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
 
@@ -103,22 +71,11 @@ struct passphrase *passphrase_load(const char *path, struct err *e)
 	return NULL;
 }
 
-struct passphrase *passphrase_ask(const char *prompt, struct err *e)
-{
-	AUTO_SECRET struct secret *typed = secret_prompt(prompt, PASSPHRASE_MAX, e);
-
-	if (!typed)
-		return NULL;
-	struct passphrase *p = passphrase_new();
-	passphrase_add(p, secret_text(typed), typed->size);
-	return p;
-}
-
-struct passphrase *passphrase_obtain(const char *prompt, struct err *e)
+struct secret *passphrase_obtain(const char *prompt, struct err *e)
 {
 	if (passphrase_file())
 		return passphrase_load(passphrase_file(), e);
-	struct passphrase *p = passphrase_ask(prompt, e);
+	struct secret *p = secret_prompt(prompt, PASSPHRASE_MAX, e);
 	if (!p && e->code == ENOTTY)
 		err_hint(e, "name a file with the vault's passphrase in BELLGLASS_PASSPHRASE_FILE");
 	return p;

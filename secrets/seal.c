@@ -54,6 +54,13 @@ char *seal_close(const char *public_key, const struct secret *contents)
 	return seal_encode(box, size);
 }
 
+char *seal_close_for(const struct secret *pair, const struct secret *contents)
+{
+	AUTO_FREE char *key = seal_public(pair);
+
+	return contents ? seal_close(key, contents) : NULL;
+}
+
 struct secret *seal_open(const struct secret *pair, const char *box)
 {
 	size_t room = box ? strlen(box) : 0, size;

@@ -12,6 +12,9 @@ char *seal_public(const struct secret *pair);
 char *seal_close(const char *public_key, const struct secret *contents); /* NULL for a bad key. */
 struct secret *seal_open(const struct secret *pair, const char *box);    /* NULL for a bad box. */
 
+/* For the pair's own public key. NULL contents give NULL. */
+char *seal_close_for(const struct secret *pair, const struct secret *contents);
+
 char *seal_encode(const void *bytes, size_t size);
 
 /* Decodes base64 text of exactly size bytes. Accepts NULL text. */

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <fcntl.h>
 #include <sodium.h>
-#include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <termios.h>
@@ -53,6 +52,11 @@ void secret_trim(struct secret *s)
 	while (to > from && isspace(s->bytes[to - 1]))
 		to--;
 	secret_cut(s, from, to);
+}
+
+bool secret_same(const struct secret *a, const struct secret *b)
+{
+	return a && b && a->size == b->size && sodium_memcmp(a->bytes, b->bytes, a->size) == 0;
 }
 
 bool secret_is_line(const struct secret *s)

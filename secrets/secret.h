@@ -38,7 +38,7 @@ struct secret *secret_read(int fd, const char *what, size_t max, struct err *e);
 /* Returns a descriptor that yields the secret once: the way to hand one to a child. */
 int secret_pipe(const struct secret *s, struct err *e);
 
-/* Asks for one line on the controlling terminal, without echo. */
+/* Asks for one line on the terminal, without echo. e->code is ENOTTY if there is none. */
 struct secret *secret_prompt(const char *prompt, size_t max, struct err *e);
 
 /* Removes the bytes outside [from, to). */
@@ -47,6 +47,7 @@ void secret_cut(struct secret *s, size_t from, size_t to);
 /* Removes a byte order mark, and white space from both ends. */
 void secret_trim(struct secret *s);
 
+bool secret_same(const struct secret *a, const struct secret *b); /* False if either is NULL. */
 bool secret_is_line(const struct secret *s); /* Whether it is free of control characters. */
 
 /* Moves a variable's value out of the environment, wiping it there. NULL if unset or empty. */

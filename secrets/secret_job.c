@@ -3,7 +3,6 @@
 #include <event2/event.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <string.h>
 
 #include "base/child.h"
 #include "base/clock.h"

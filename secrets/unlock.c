@@ -6,10 +6,11 @@
 #include "base/child.h"
 #include "base/mem.h"
 #include "secrets/keycache.h"
+#include "secrets/passphrase.h"
 
 enum { TRIES = 3, COMMAND_MS = 90000 };
 
-struct secret *unlock_with(const struct passphrase *p, int64_t keep_ms, struct err *e)
+struct secret *unlock_with(const struct secret *p, int64_t keep_ms, struct err *e)
 {
 	AUTO_JSON json_t *vault = vault_load(e);
 	struct secret *key = vault ? vault_unlock(vault, p, e) : NULL;
@@ -20,18 +21,10 @@ struct secret *unlock_with(const struct passphrase *p, int64_t keep_ms, struct e
 	return key;
 }
 
-struct secret *unlock_cached(void)
-{
-	struct err e;
-	AUTO_JSON json_t *vault = vault_load(&e);
-
-	return vault ? keycache_fetch(vault) : NULL;
-}
-
 struct secret *unlock_by_asking(int64_t keep_ms, struct err *e)
 {
 	for (int i = 0;; i++) {
-		AUTO_PASSPHRASE struct passphrase *p =
+		AUTO_SECRET struct secret *p =
 			passphrase_obtain(i ? PASSPHRASE_AGAIN : PASSPHRASE_PROMPT, e);
 		struct secret *key = p ? unlock_with(p, keep_ms, e) : NULL;
 

@@ -4,10 +4,7 @@
 #include "secrets/vault.h"
 
 /* Slow. Keeps the key in the kernel keyring for keep_ms, if the kernel lets it. */
-struct secret *unlock_with(const struct passphrase *p, int64_t keep_ms, struct err *e);
-
-/* From the keyring, or NULL. */
-struct secret *unlock_cached(void);
+struct secret *unlock_with(const struct secret *p, int64_t keep_ms, struct err *e);
 
 /* From BELLGLASS_PASSPHRASE_FILE, or else by asking on the terminal, up to three times. */
 struct secret *unlock_by_asking(int64_t keep_ms, struct err *e);

@@ -216,16 +216,16 @@ json_t *vault_describe(const json_t *entry)
 	return copy;
 }
 
-static struct secret *derive(const json_t *key, const struct passphrase *p, struct err *e)
+static struct secret *derive(const json_t *key, const struct secret *p, struct err *e)
 {
 	AUTO_SECRET struct secret *wrapping = secret_new(NULL, crypto_secretbox_KEYBYTES);
 	unsigned char salt[crypto_pwhash_SALTBYTES];
 
 	if (!seal_decode(js_str(key, "salt", NULL), salt, sizeof salt))
 		err_set(e, 0, "the vault is damaged: its key has no salt");
-	else if (crypto_pwhash(wrapping->bytes, wrapping->size, passphrase_bytes(p),
-			       passphrase_size(p), salt, (uint64_t)js_int(key, "passes", 0),
-			       (size_t)js_int(key, "memory", 0), crypto_pwhash_ALG_ARGON2ID13) < 0)
+	else if (crypto_pwhash(wrapping->bytes, wrapping->size, secret_text(p), p->size, salt,
+			       (uint64_t)js_int(key, "passes", 0), (size_t)js_int(key, "memory", 0),
+			       crypto_pwhash_ALG_ARGON2ID13) < 0)
 		err_set(e, ENOMEM, "derive the vault's key");
 	else
 		return mem_take(&wrapping);
@@ -244,7 +244,7 @@ bool vault_fits(const json_t *vault, const struct secret *key)
 	return own && !strcmp(own, public_key(vault));
 }
 
-struct secret *vault_unlock(const json_t *vault, const struct passphrase *p, struct err *e)
+struct secret *vault_unlock(const json_t *vault, const struct secret *p, struct err *e)
 {
 	const json_t *key = json_object_get(vault, "key");
 	unsigned char nonce[crypto_secretbox_NONCEBYTES], wrapped[WRAPPED_SIZE];
@@ -270,14 +270,14 @@ struct secret *vault_unlock(const json_t *vault, const struct passphrase *p, str
 	return NULL;
 }
 
-static json_t *wrap(const struct secret *pair, const struct passphrase *p, struct err *e)
+static json_t *wrap(const struct secret *pair, const struct secret *p, struct err *e)
 {
 	unsigned char salt[crypto_pwhash_SALTBYTES], nonce[crypto_secretbox_NONCEBYTES];
 	unsigned char wrapped[WRAPPED_SIZE];
 	AUTO_JSON json_t *key =
 		json_pack("{sssisi}", "kdf", "argon2id13", "passes", PASSES, "memory", MEMORY);
 
-	if (!passphrase_size(p)) {
+	if (!p->size) {
 		err_set(e, 0, "the passphrase is empty; the vault needs one");
 		return NULL;
 	}
@@ -352,7 +352,7 @@ int vault_check_absent(struct err *e)
 	return path ? 0 : -1;
 }
 
-int vault_create(const struct passphrase *p, struct err *e)
+int vault_create(const struct secret *p, struct err *e)
 {
 	AUTO_FD int held = lock(LOCK_EX, e);
 
@@ -367,7 +367,7 @@ int vault_create(const struct passphrase *p, struct err *e)
 	return save(vault, e);
 }
 
-int vault_rewrap(const struct secret *key, const struct passphrase *p, struct err *e)
+int vault_rewrap(const struct secret *key, const struct secret *p, struct err *e)
 {
 	AUTO_JSON json_t *wrapped = wrap(key, p, e);
 	AUTO_FD int held = wrapped ? lock(LOCK_EX, e) : -1;
@@ -388,7 +388,7 @@ void vault_shape(json_t *entry, const struct secret *like)
 	set_owned(entry, "placeholder", placeholder_make(label, secret_text(like), like->size));
 }
 
-static int put(json_t *entry, const struct secret *value, bool replace, int how, struct err *e)
+int vault_put(json_t *entry, const struct secret *value, unsigned flags, struct err *e)
 {
 	AUTO_JSON json_t *made = vault_describe(entry);
 	const char *name = js_str(made, "name", "");
@@ -399,24 +399,15 @@ static int put(json_t *entry, const struct secret *value, bool replace, int how,
 		return -1;
 	if (!value->size)
 		return err_set(e, 0, "the value of '%s' is empty", name);
-	AUTO_FD int held = lock(how, e);
+	AUTO_FD int held = lock(flags & VAULT_NO_WAIT ? LOCK_EX | LOCK_NB : LOCK_EX, e);
 	AUTO_JSON json_t *vault = held < 0 ? NULL : vault_load(e);
-	if (!vault || (!replace && vault_check_unused(vault, name, e) < 0) ||
+
+	if (!vault || (!(flags & VAULT_REPLACE) && vault_check_unused(vault, name, e) < 0) ||
 	    seal_entry(vault, made, value, e) < 0)
 		return -1;
 	if (json_array_set(vault_entries(vault), index_of(vault, name), made) < 0)
 		json_array_append(vault_entries(vault), made);
 	return save(vault, e);
-}
-
-int vault_put(json_t *entry, const struct secret *value, bool replace, struct err *e)
-{
-	return put(entry, value, replace, LOCK_EX, e);
-}
-
-int vault_try_replace(json_t *entry, const struct secret *value, struct err *e)
-{
-	return put(entry, value, true, LOCK_EX | LOCK_NB, e);
 }
 
 int vault_remove(const char *name, struct err *e)

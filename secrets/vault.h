@@ -10,7 +10,6 @@
 #pragma once
 
 #include "base/js.h"
-#include "secrets/passphrase.h"
 #include "secrets/secret.h"
 
 enum { VAULT_VERSION = 1 };
@@ -33,23 +32,25 @@ int vault_check_unused(const json_t *vault, const char *name, struct err *e);
 json_t *vault_describe(const json_t *entry);
 
 /* The vault's key. Slow on purpose. e->code is EKEYREJECTED for a wrong passphrase. */
-struct secret *vault_unlock(const json_t *vault, const struct passphrase *p, struct err *e);
+struct secret *vault_unlock(const json_t *vault, const struct secret *p, struct err *e);
 bool vault_fits(const json_t *vault, const struct secret *key);
 
 /* An entry's value. */
 struct secret *vault_open(const json_t *entry, const struct secret *key, struct err *e);
 
 int vault_check_absent(struct err *e);
-int vault_create(const struct passphrase *p, struct err *e);
-int vault_rewrap(const struct secret *key, const struct passphrase *p, struct err *e);
+int vault_create(const struct secret *p, struct err *e);
+int vault_rewrap(const struct secret *key, const struct secret *p, struct err *e);
 
 /* Gives an entry a placeholder that is shaped like a value. */
 void vault_shape(json_t *entry, const struct secret *like);
 
-/* Borrows entry, and makes its placeholder if it has none. A name in use needs `replace`. */
-int vault_put(json_t *entry, const struct secret *value, bool replace, struct err *e);
-/* Never waits: e->code is EWOULDBLOCK while another process is writing. */
-int vault_try_replace(json_t *entry, const struct secret *value, struct err *e);
+enum {
+	VAULT_REPLACE = 1, /* The name may be in use. */
+	VAULT_NO_WAIT = 2, /* e->code is EWOULDBLOCK while another process is writing. */
+};
+/* Borrows entry, and makes its placeholder if it has none. */
+int vault_put(json_t *entry, const struct secret *value, unsigned flags, struct err *e);
 int vault_remove(const char *name, struct err *e);
 
 /* Checks for the parts of a description. */

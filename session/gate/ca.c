@@ -8,6 +8,7 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "base/dict.h"
 #include "base/mem.h"
 #include "session/policy/address.h"
 
@@ -16,11 +17,7 @@ enum { CACHED = 64, POINT_SIZE = 65, DAY = 86400, CA_DAYS = 3650, LEAF_DAYS = 39
 struct ca {
 	EVP_PKEY *key, *leaf_key;
 	X509 *certificate;
-	struct {
-		char *host;
-		X509 *certificate;
-	} cache[CACHED];
-	size_t issued;
+	struct dict leaves; /* By host. */
 };
 
 struct extension {
@@ -152,9 +149,8 @@ void ca_pem(const struct ca *ca, struct buf *out)
 
 static X509 *make_leaf(struct ca *ca, const char *host)
 {
-	union address literal;
 	AUTO_FREE char *alternative =
-		xasprintf("%s:%s", address_parse(host, 0, &literal) ? "IP" : "DNS", host);
+		xasprintf("%s:%s", address_is_literal(host) ? "IP" : "DNS", host);
 	const struct extension extensions[] = {
 		{ NID_basic_constraints, "critical,CA:FALSE" },
 		{ NID_key_usage, "critical,digitalSignature" },
@@ -178,17 +174,14 @@ X509 *ca_issue(struct ca *ca, const char *host, EVP_PKEY **key)
 	if (!ca->leaf_key && !(ca->leaf_key = EVP_EC_gen("P-256")))
 		return NULL;
 	*key = ca->leaf_key;
-	for (size_t i = 0; i < CACHED; i++)
-		if (ca->cache[i].host && strcmp(ca->cache[i].host, host) == 0)
-			return ca->cache[i].certificate;
+	X509 *leaf = dict_value(&ca->leaves, host);
 
-	X509 *leaf = make_leaf(ca, host);
-	if (!leaf)
-		return NULL;
-	size_t slot = ca->issued++ % CACHED;
-	free(ca->cache[slot].host);
-	X509_free(ca->cache[slot].certificate);
-	ca->cache[slot].host = xstrdup(host);
-	ca->cache[slot].certificate = leaf;
+	if (leaf || !(leaf = make_leaf(ca, host)))
+		return leaf;
+	if (ca->leaves.count == CACHED) {
+		X509_free(ca->leaves.first->value);
+		dict_remove(&ca->leaves, ca->leaves.first->key);
+	}
+	dict_add(&ca->leaves, host)->value = leaf;
 	return leaf;
 }

@@ -131,7 +131,7 @@ static void step_closing(struct connection *c)
 {
 	upstream_drop(c, false);
 	bufsock_discard(c->client->in);
-	bufsock_finish(c->client);
+	c->client->finishing = true;
 	if (c->client->finished && (c->client->ended || c->late)) {
 		c->state = CONNECTION_GONE;
 	} else if (c->client->finished && !c->lingering) {
@@ -196,8 +196,6 @@ void connection_open(struct server *s, int fd, const union address *from, const 
 	c->from = *from;
 	c->turn = evtimer_new(s->loop, on_turn, c);
 	c->timer = evtimer_new(s->loop, on_timer, c);
-	if (!c->turn || !c->timer)
-		abort();
 	c->client = bufsock_new(fd, c->turn);
 	LIST_INSERT_HEAD(&s->connections, c, all);
 	if (to)

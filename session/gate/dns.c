@@ -87,7 +87,6 @@ bool dns_answer(struct synthetic *names, bool ipv6, const uint8_t *query, size_t
 	struct reader r = { .at = query, .left = size };
 	uint16_t id = reader_u16(&r), flags = reader_u16(&r), questions = reader_u16(&r);
 	char host[HOST_SIZE];
-	union address literal;
 
 	*out = (struct dns_reply){ 0 };
 	if (!reader_take(&r, 6) || flags & FLAG_REPLY)
@@ -104,7 +103,7 @@ bool dns_answer(struct synthetic *names, bool ipv6, const uint8_t *query, size_t
 		return true;
 	}
 	bool exists = class == ns_c_in && address_host(out->name, strlen(out->name), host) &&
-		      !address_parse(host, 0, &literal) && !text_ends(host, ".arpa");
+		      !address_is_literal(host) && !text_ends(host, ".arpa");
 	bool answers = exists && (type == ns_t_a || (type == ns_t_aaaa && ipv6));
 
 	reply |= FLAG_AUTHORITATIVE | (exists ? ns_r_noerror : ns_r_nxdomain);

@@ -1,6 +1,5 @@
 #include "session/gate/exchange.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/mem.h"
@@ -50,6 +49,15 @@ void exchange_refuse(struct exchange *x, enum report report, int status, const c
 	reply_refuse(x, status, reason);
 	server_forget(x->connection->server, &x->question);
 	bufsock_wake(x->connection->turn);
+}
+
+bool exchange_reach(struct exchange *x)
+{
+	const struct upstream *u = &x->connection->upstream;
+
+	if (upstream_step(x->connection) == UPSTREAM_FAILED)
+		exchange_refuse(x, REPORT_NOTHING, u->status, u->failure);
+	return u->state == UPSTREAM_READY;
 }
 
 static bool names_host(const struct exchange *x, const char *authority)

@@ -49,6 +49,8 @@ void exchange_free(struct exchange *x); /* Accepts NULL. */
 /* Call it once request.head is whole. `length` is the body's: -1 if that is not known. */
 void exchange_begin(struct exchange *x, int64_t length);
 
+/* Dials if need be. True once the server is there. A failure settles the exchange. */
+bool exchange_reach(struct exchange *x);
 /* Goes as far as it can. */
 void exchange_step(struct exchange *x);
 

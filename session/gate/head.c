@@ -4,7 +4,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/policy/url_path.h"
+#include "session/policy/url.h"
 
 bool head_add(struct head *h, const char *name, size_t name_size, const char *value, size_t size)
 {

@@ -148,11 +148,7 @@ static void write_request(struct http1 *h)
 	struct exchange *x = h->exchange;
 
 	if (!h->asked.begun) {
-		enum upstream_state state = upstream_step(c);
-
-		if (state == UPSTREAM_FAILED)
-			exchange_refuse(x, REPORT_NOTHING, c->upstream.status, c->upstream.failure);
-		if (state != UPSTREAM_READY)
+		if (!exchange_reach(x))
 			return;
 		put_head(c->upstream.socket->out, &x->request.head);
 		h->asked = (struct progress){ .begun = true, .chunked = h->from_client.chunked };
@@ -162,7 +158,7 @@ static void write_request(struct http1 *h)
 	/* Whether it is a half-close or a client that has left, the server is the one to judge. */
 	if (h->asked.ended && c->client->ended && evbuffer_get_length(c->client->in) == 0 &&
 	    !h->upgraded)
-		bufsock_finish(c->upstream.socket);
+		c->upstream.socket->finishing = true;
 }
 
 static void fail_response(struct http1 *h, const char *error)
@@ -274,7 +270,7 @@ static void write_response(struct http1 *h)
 		begin_response(h);
 	put_body(client, &x->response, &h->answered);
 	if (h->answered.ended && h->upgraded)
-		bufsock_finish(client);
+		client->finishing = true;
 	else if (h->answered.ended)
 		finish(h);
 }

@@ -309,26 +309,16 @@ static void cancel_far(struct http2 *h, struct stream *s)
 	s->far.open = false;
 }
 
-static bool reach_server(struct http2 *h, struct exchange *x)
-{
-	struct connection *c = h->connection;
-	enum upstream_state state = upstream_step(c);
-
-	if (state == UPSTREAM_FAILED)
-		exchange_refuse(x, REPORT_NOTHING, c->upstream.status, c->upstream.failure);
-	if (state == UPSTREAM_READY && !h->far)
-		h->far = new_session(h, false);
-	return state == UPSTREAM_READY;
-}
-
 static void send_request(struct http2 *h, struct stream *s)
 {
 	struct http_message *request = &s->exchange->request;
 	char status[12];
 	size_t count;
 
-	if (!reach_server(h, s->exchange))
+	if (!exchange_reach(s->exchange))
 		return;
+	if (!h->far)
+		h->far = new_session(h, false);
 	/* The server is leaving. The client knows to try such a stream on a new connection. */
 	if (!nghttp2_session_check_request_allowed(h->far)) {
 		reset_near(h, s, NGHTTP2_REFUSED_STREAM);

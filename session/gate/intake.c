@@ -57,7 +57,7 @@ void intake_answer_stream(struct server *s, struct bufsock *w, const union addre
 	}
 	if (!bufsock_full(w) && (w->ended || evbuffer_get_length(w->in) >= 2)) {
 		bufsock_discard(w->in);
-		bufsock_finish(w);
+		w->finishing = true;
 	}
 }
 
@@ -156,8 +156,6 @@ void intake_open(struct server *s, enum listener_kind kind, int fd)
 	*in = (struct intake){ .server = s, .kind = kind, .fd = fd };
 	in->ready = event_new(s->loop, fd, EV_READ | EV_PERSIST, on_ready, in);
 	in->retry = evtimer_new(s->loop, on_retry, in);
-	if (!in->ready || !in->retry)
-		abort();
 	getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){ sizeof family });
 	s->ipv6 |= kind == LISTENER_TCP && family == AF_INET6;
 	event_add(in->ready, NULL);

@@ -1,6 +1,5 @@
 #include "session/gate/keyring.h"
 
-#include <sodium.h>
 #include <string.h>
 
 #include "base/mem.h"
@@ -17,10 +16,7 @@ const struct credential *keyring_find(const struct keyring *k, const char *name)
 /* A value that is withdrawn is still swapped back. */
 static void set_value(struct credential *c, struct secret *secret)
 {
-	bool same = secret && c->value && secret->size == c->size &&
-		    sodium_memcmp(secret->bytes, c->value, c->size) == 0;
-
-	if (c->value && !same) {
+	if (c->secret && !secret_same(c->secret, secret)) {
 		echoes_free(&c->retired);
 		c->retired = c->echoes;
 		c->echoes = (struct echoes){ 0 };

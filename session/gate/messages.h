@@ -108,7 +108,7 @@ LAYOUT(gate_address, FIELD(connection), FIELD_STRUCT(address, endpoint))
 
 struct request_line {
 	const char *method;
-	char *path;                 /* Normalised: see session/policy/url_path.h. */
+	char *path;                 /* Normalised: see session/policy/url.h. */
 	char query[GATE_QUERY_MAX]; /* Its start. It may hold the agent's own tokens. */
 	bool ambiguous;             /* Servers differ on which method or path is meant. */
 };

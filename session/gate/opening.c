@@ -181,15 +181,13 @@ static void open_relay(struct connection *c)
 /* The server chooses among the client's protocols, so that none has to be translated. */
 static void open_terminated(struct connection *c)
 {
-	union address literal;
-
 	c->upstream.secure = true;
 	c->upstream.alpn = c->sniff.alpn & (ALPN_HTTP1 | ALPN_HTTP2);
 	if (!reach(c))
 		return;
 	bool http2 = tls_speaks_http2(c->upstream.socket);
 	c->upstream.alpn &= http2 ? ALPN_HTTP2 : ALPN_HTTP1;
-	c->confidential = c->sniff.sni[0] || address_parse(c->wanted.host, 0, &literal);
+	c->confidential = c->sniff.sni[0] || address_is_literal(c->wanted.host);
 	if (tls_accept(&c->server->tls, c->client, c->wanted.host, http2 ? ALPN_HTTP2 : ALPN_HTTP1))
 		connection_enter(c, http2 ? CONNECTION_HTTP2 : CONNECTION_HTTP1);
 	else

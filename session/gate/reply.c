@@ -155,13 +155,6 @@ static enum body_filter_result pass(struct exchange *x, const struct echo_set *s
 	return from->ended ? BODY_FILTER_DONE : BODY_FILTER_MORE;
 }
 
-static char *seal(const struct server *s, const struct secret *token)
-{
-	AUTO_FREE char *key = seal_public(s->seal_pair);
-
-	return token ? seal_close(key, token) : NULL;
-}
-
 /* Puts placeholders in a login's response, which then waits until its tokens are stored. */
 static void hand_over(struct exchange *x)
 {
@@ -181,8 +174,8 @@ static void hand_over(struct exchange *x)
 		bufsock_discard(text);
 		evbuffer_add(text, found.body, strlen(found.body));
 	}
-	AUTO_FREE char *access = seal(c->server, found.access);
-	AUTO_FREE char *refresh = seal(c->server, found.refresh);
+	AUTO_FREE char *access = seal_close_for(c->server->seal_pair, found.access);
+	AUTO_FREE char *refresh = seal_close_for(c->server->seal_pair, found.refresh);
 
 	server_ask(c->server, &x->question, 0, c->turn,
 		   MESSAGE(gate_tokens, c->id, x->asked, access, refresh, found.access_placeholder,

@@ -39,7 +39,7 @@ static struct resolver_config *new_config(struct event_base *loop)
 	config->users = 1;
 	config->dns = evdns_base_new(loop, 0);
 	config->reaper = evtimer_new(loop, reap, config);
-	if (!config->dns || !config->reaper)
+	if (!config->dns)
 		abort();
 	/* Some company resolvers do not repeat a name's letter case. */
 	evdns_base_set_option(config->dns, "randomize-case", "0");
@@ -51,14 +51,8 @@ static void refresh(struct resolver *r)
 {
 	bool stale = !r->config;
 
-	for (size_t i = 0; i < COUNT(files); i++) {
-		struct stat st = { 0 };
-
-		stat(files[i], &st);
-		stale |= st.st_ctim.tv_sec != r->changed[i].tv_sec ||
-			 st.st_ctim.tv_nsec != r->changed[i].tv_nsec;
-		r->changed[i] = st.st_ctim;
-	}
+	for (size_t i = 0; i < COUNT(files); i++)
+		stale |= file_stamp_update(&r->seen[i], files[i]);
 	if (stale) {
 		release(r->config);
 		r->config = new_config(r->loop);

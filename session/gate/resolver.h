@@ -2,14 +2,14 @@
 #pragma once
 
 #include <event2/event.h>
-#include <sys/stat.h>
 
+#include "base/file_stamp.h"
 #include "session/sockets/dial.h"
 
 struct resolver {
 	struct event_base *loop;
 	struct resolver_config *config;
-	struct timespec changed[2];
+	struct file_stamp seen[2];
 };
 
 struct resolution {

@@ -1,11 +1,9 @@
 #include "session/gate/server.h"
 
-#include <string.h>
-
 #include "base/clock.h"
 #include "base/mem.h"
 
-enum { BACKLOG_MAX = 4 << 20, NOTICE_GAP_MS = 1000 };
+enum { BACKLOG_MAX = 4 << 20, NOTICE_GAP_MS = 1000, RECENT_NOTICES = 32 };
 
 bool server_congested(const struct server *s)
 {
@@ -16,15 +14,12 @@ void server_mention(struct server *s, const char *subject, struct message m)
 {
 	int64_t now = clock_ms();
 
-	if (server_congested(s))
+	if (server_congested(s) || dict_number(&s->quiet_until, subject) > now)
 		return;
-	for (size_t i = 0; i < RECENT_NOTICES; i++)
-		if (s->recent[i].until > now && strcmp(s->recent[i].subject, subject) == 0)
-			return;
-	size_t slot = s->notices++ % RECENT_NOTICES;
-	free(s->recent[slot].subject);
-	s->recent[slot].subject = xstrdup(subject);
-	s->recent[slot].until = now + NOTICE_GAP_MS;
+	dict_remove(&s->quiet_until, subject);
+	if (s->quiet_until.count == RECENT_NOTICES)
+		dict_remove(&s->quiet_until, s->quiet_until.first->key);
+	dict_add(&s->quiet_until, subject)->number = now + NOTICE_GAP_MS;
 	channel_send(s->channel, m);
 }
 

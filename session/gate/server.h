@@ -3,13 +3,12 @@
 
 #include <sys/queue.h>
 
+#include "base/dict.h"
 #include "session/gate/keyring.h"
 #include "session/gate/resolver.h"
 #include "session/gate/routing.h"
 #include "session/gate/synthetic.h"
 #include "session/gate/tls.h"
-
-enum { RECENT_NOTICES = 32 };
 
 /* Zero is unasked. */
 struct question {
@@ -39,11 +38,7 @@ struct server {
 	size_t connection_count, connection_max;
 	struct event *report_timer;
 
-	struct {
-		char *subject;
-		int64_t until;
-	} recent[RECENT_NOTICES];
-	size_t notices;
+	struct dict quiet_until; /* For each subject that was mentioned lately. */
 };
 
 /* Wakes owner when q is held, and when it has its answer. */

@@ -224,9 +224,7 @@ bool tls_accept(struct tls *t, struct bufsock *w, const char *host, unsigned alp
 
 static bool expect_host(SSL *ssl, const char *host)
 {
-	union address literal;
-
-	if (address_parse(host, 0, &literal))
+	if (address_is_literal(host))
 		return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), host);
 	SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
 	return SSL_set1_host(ssl, host) && SSL_set_tlsext_host_name(ssl, host);

@@ -47,8 +47,6 @@ static void start_clock(struct connection *c)
 
 	stop_clock(&c->upstream);
 	c->upstream.deadline = evtimer_new(c->server->loop, on_deadline, c);
-	if (!c->upstream.deadline)
-		abort();
 	evtimer_add(c->upstream.deadline, &delay);
 }
 
@@ -62,7 +60,6 @@ static void begin(struct connection *c)
 	const struct routes *routes = &c->server->setup->routes;
 	struct upstream *u = &c->upstream;
 	struct endpoint to = *server_of(c);
-	union address literal;
 
 	u->proxy = routing_proxy(routes, server_of(c));
 	if (u->proxy && *u->proxy->fault.text) {
@@ -71,7 +68,7 @@ static void begin(struct connection *c)
 	}
 	/* A literal address was judged, with its kind, when the connection was. */
 	u->chosen = routing_redirect(routes, server_of(c), &to) || u->proxy || u->alias.host[0] ||
-		    address_parse(to.host, 0, &literal);
+		    address_is_literal(to.host);
 	u->resolution =
 		resolver_start(&c->server->resolver, u->proxy ? &u->proxy->at : &to, c->turn);
 	u->next = 0;

@@ -277,11 +277,6 @@ int grants_remove(struct grants *g, const char *id, struct err *e)
 	return end_change(g, like.scope, e);
 }
 
-static bool project_file_changed(struct grants *g)
-{
-	return file_stamp_update(&g->seen, g->files[SCOPE_ALWAYS].name);
-}
-
 static bool expire(struct grants *g)
 {
 	const struct grant now = { .expires = clock_wall_ms() };
@@ -292,7 +287,8 @@ static bool expire(struct grants *g)
 bool grants_refresh(struct grants *g)
 {
 	struct err ignored;
-	bool reread = project_file_changed(g) && load(g, SCOPE_ALWAYS, &ignored) == 0;
+	bool reread = file_stamp_update(&g->seen, g->files[SCOPE_ALWAYS].name) &&
+		      load(g, SCOPE_ALWAYS, &ignored) == 0;
 
 	return expire(g) || reread;
 }
@@ -321,7 +317,7 @@ struct grants *grants_open(const char *project, int session_dir, struct err *e)
 		(struct grant_file){ AT_FDCWD, paths_of(PATHS_STATE, below, e), 0 };
 	if (!g->files[SCOPE_ALWAYS].name)
 		return NULL;
-	project_file_changed(g);
+	file_stamp_update(&g->seen, g->files[SCOPE_ALWAYS].name);
 	if (load(g, SCOPE_ALWAYS, e) < 0 || load(g, SCOPE_SESSION, e) < 0)
 		return NULL;
 	expire(g);

@@ -6,7 +6,6 @@
 #include "base/text.h"
 #include "session/grants/registries.h"
 #include "session/policy/url.h"
-#include "session/policy/url_path.h"
 
 enum { NESTING_MAX = 8, EXPANSION_MAX = 4096 };
 

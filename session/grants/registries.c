@@ -66,8 +66,7 @@ static void add_settings(const struct search *s, const char *text, const char *w
 /* What a tool prints, or nothing if it is missing or fails. */
 static char *ask(const struct search *s, const char *command)
 {
-	AUTO_STRV struct strv argv = { 0 };
-	AUTO_STRV struct strv env = { 0 };
+	AUTO_STRV struct strv argv = { 0 }, env = { 0 };
 	AUTO_BUF struct buf out = { 0 };
 	struct err e;
 

@@ -78,6 +78,11 @@ bool address_parse(const char *text, int port, union address *out)
 	return true;
 }
 
+bool address_is_literal(const char *host)
+{
+	return address_parse(host, 0, &(union address){ 0 });
+}
+
 struct address_text address_show(const union address *a)
 {
 	struct address_text shown = { "" };

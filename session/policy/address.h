@@ -29,6 +29,7 @@ struct address_text address_show(const union address *a);
 struct endpoint address_as_endpoint(const union address *a);
 int address_port(const union address *a);
 socklen_t address_size(const union address *a);
+bool address_is_literal(const char *host); /* An address, and not a name. */
 bool address_is_loopback(const union address *a);
 bool address_names_loopback(const char *host); /* "localhost", or such an address. */
 

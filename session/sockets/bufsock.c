@@ -185,11 +185,6 @@ void bufsock_sync(struct bufsock *w)
 				   evbuffer_get_length(queue) < (size_t)16 * GULP);
 }
 
-void bufsock_finish(struct bufsock *w)
-{
-	w->finishing = true;
-}
-
 bool bufsock_full(const struct bufsock *w)
 {
 	return evbuffer_get_length(w->out) + (w->cipher ? evbuffer_get_length(w->sealed_out) : 0) >=
@@ -207,7 +202,7 @@ void bufsock_pass(struct bufsock *from, struct bufsock *to)
 		return;
 	evbuffer_add_buffer(to->out, from->in);
 	if (from->ended && !from->broken)
-		bufsock_finish(to);
+		to->finishing = true;
 }
 
 /* One that has gone for good is done with once its last words have been written to the other. */

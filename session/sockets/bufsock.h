@@ -14,17 +14,18 @@ enum { BUFSOCK_FULL = 64 << 10 };
 
 struct bufsock {
 	struct evbuffer *in, *out;
-	bool ended;           /* Nothing more will be added to `in`. */
-	bool broken;          /* And not because the peer had finished. */
-	bool deaf;            /* The peer takes no more, so `out` is thrown away. */
-	bool finished;        /* Everything is written, and the sending half is closed. */
-	int64_t taken, given; /* Bytes on the socket. */
+	bool ended;     /* Nothing more will be added to `in`. */
+	bool broken;    /* And not because the peer had finished. */
+	bool deaf;      /* The peer takes no more, so `out` is thrown away. */
+	bool finishing; /* The owner sets it to close the sending half once `out` is written. */
+	bool finished;  /* Everything is written, and the sending half is closed. */
+	int64_t taken, given;                /* Bytes on the socket. */
 	const struct bufsock_cipher *cipher; /* NULL without TLS. */
 	struct ssl_st *ssl;                  /* The cipher's own, as is its error. */
 	unsigned long tls_error;
 
 	int fd;
-	bool finishing, streaming;
+	bool streaming;
 	struct evbuffer *sealed_in, *sealed_out;
 	struct event *readable, *writable, *owner;
 };
@@ -44,9 +45,6 @@ struct bufsock_cipher {
 void bufsock_secure(struct bufsock *w, const struct bufsock_cipher *cipher);
 
 void bufsock_sync(struct bufsock *w);
-
-/* Closes the sending half once `out` is written. */
-void bufsock_finish(struct bufsock *w);
 
 /* Whether enough is waiting to be written that the owner should add no more. */
 bool bufsock_full(const struct bufsock *w);

@@ -5,7 +5,7 @@
 #include "session/gate/parser.h"
 #include "session/gate/sigv4.h"
 #include "session/gate/swap.h"
-#include "session/policy/url_path.h"
+#include "session/policy/url.h"
 #include "session/sockets/bufsock.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);

@@ -11,7 +11,7 @@
 #include "session/config/schema.h"
 #include "session/gate/dns.h"
 #include "session/gate/routing.h"
-#include "session/policy/url_path.h"
+#include "session/policy/url.h"
 
 static const char *kind_of(const char *text)
 {

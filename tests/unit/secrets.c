@@ -9,6 +9,7 @@
 #include "base/child.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "secrets/passphrase.h"
 #include "secrets/placeholder.h"
 #include "secrets/seal.h"
 #include "secrets/vault.h"
@@ -65,7 +66,7 @@ static void a_variable_is_wiped_where_it_stood(UNUSED void **state)
 	assert_null(memchr(pair, 'v', sizeof pair));
 }
 
-static struct passphrase *passphrase_from(const char *bytes, size_t size, struct err *e)
+static struct secret *passphrase_from(const char *bytes, size_t size, struct err *e)
 {
 	AUTO_SECRET struct secret *file = secret_new(bytes, size);
 	AUTO_FD int fd = secret_pipe(file, e);
@@ -78,12 +79,12 @@ static void a_passphrase_file_reads_however_it_was_saved(UNUSED void **state)
 	static const char saved[] = "\xef\xbb\xbfopen s\xc3\xa9same\r\n\r\n";
 	char huge[PASSPHRASE_MAX + 1];
 	struct err e;
-	AUTO_PASSPHRASE struct passphrase *p = passphrase_from(saved, sizeof saved - 1, &e);
+	AUTO_SECRET struct secret *p = passphrase_from(saved, sizeof saved - 1, &e);
 
-	assert_string_equal(passphrase_bytes(p), "open s\xc3\xa9same");
+	assert_string_equal(secret_text(p), "open s\xc3\xa9same");
 	for (int i = 0; i < 5; i++)
 		passphrase_erase(p);
-	assert_string_equal(passphrase_bytes(p), "open s");
+	assert_string_equal(secret_text(p), "open s");
 	memset(huge, 'x', sizeof huge);
 	assert_null(passphrase_from(huge, sizeof huge, &e));
 	assert_non_null(strstr(e.text, "longer"));
@@ -107,7 +108,7 @@ static void version_one_opens_and_an_edited_entry_does_not(UNUSED void **state)
 {
 	struct err e;
 	AUTO_JSON json_t *vault = js_load(AT_FDCWD, "tests/fixtures/vault/1", VAULT_VERSION, &e);
-	AUTO_PASSPHRASE struct passphrase *p = passphrase_from("fixture", 7, &e);
+	AUTO_SECRET struct secret *p = passphrase_from("fixture", 7, &e);
 
 	assert_int_equal(vault_check(vault, &e), 0);
 	AUTO_SECRET struct secret *key = vault_unlock(vault, p, &e);

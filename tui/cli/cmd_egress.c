@@ -91,9 +91,9 @@ static int call_unlocking(struct client *client, const char *op, json_t *fields,
 	int status = try_call(client, op, fields, -1, e);
 
 	for (int i = 0; status > 0 && i < (passphrase_file() ? 1 : PASSPHRASE_TRIES); i++) {
-		AUTO_PASSPHRASE struct passphrase *p =
+		AUTO_SECRET struct secret *p =
 			passphrase_obtain(i ? PASSPHRASE_AGAIN : PASSPHRASE_PROMPT, e);
-		AUTO_FD int fd = p ? passphrase_pipe(p, e) : -1;
+		AUTO_FD int fd = p ? secret_pipe(p, e) : -1;
 
 		status = fd < 0 ? err_wrap(e, "unlock the vault")
 				: try_call(client, op, fields, fd, e);

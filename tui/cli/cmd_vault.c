@@ -9,6 +9,7 @@
 #include "base/mem.h"
 #include "base/units.h"
 #include "secrets/keycache.h"
+#include "secrets/passphrase.h"
 #include "secrets/unlock.h"
 #include "session/config/schema.h"
 #include "session/policy/rule.h"
@@ -67,23 +68,25 @@ int vault_before_start(struct settings *settings, int *key, struct err *e)
 			return -1;
 	if (!is_granted(settings, NULL))
 		return 0;
-	AUTO_SECRET struct secret *pair = unlock_cached();
+	AUTO_SECRET struct secret *pair = keycache_fetch();
 	if (!pair && !(pair = unlock_by_asking(settings_number(settings, "vault.cache"), e)))
 		return err_wrap(e, "unlock the vault");
 	*key = secret_pipe(pair, e);
 	return *key < 0 ? -1 : 0;
 }
 
-static struct passphrase *choose_passphrase(const char *file, struct err *e)
+static struct secret *choose_passphrase(const char *file, struct err *e)
 {
 	if (file)
 		return passphrase_load(file, e);
-	AUTO_PASSPHRASE struct passphrase *first = passphrase_ask("New vault passphrase: ", e);
-	AUTO_PASSPHRASE struct passphrase *second = first ? passphrase_ask("Once more: ", e) : NULL;
+	AUTO_SECRET struct secret *first =
+		secret_prompt("New vault passphrase: ", PASSPHRASE_MAX, e);
+	AUTO_SECRET struct secret *second =
+		first ? secret_prompt("Once more: ", PASSPHRASE_MAX, e) : NULL;
 
 	if (!second)
 		return NULL;
-	if (!strcmp(passphrase_bytes(first), passphrase_bytes(second)))
+	if (!strcmp(secret_text(first), secret_text(second)))
 		return mem_take(&first);
 	err_set(e, 0, "the two passphrases differ, so nothing was changed");
 	return NULL;
@@ -93,7 +96,7 @@ static int cmd_init(const struct args *args UNUSED, struct err *e)
 {
 	if (vault_check_absent(e) < 0)
 		return -1;
-	AUTO_PASSPHRASE struct passphrase *p = choose_passphrase(passphrase_file(), e);
+	AUTO_SECRET struct secret *p = choose_passphrase(passphrase_file(), e);
 	if (!p && e->code == ENOTTY)
 		return err_hint(e, "name a file with the passphrase in BELLGLASS_PASSPHRASE_FILE");
 	if (!p || vault_create(p, e) < 0)
@@ -117,9 +120,9 @@ static int cmd_passwd(const struct args *args, struct err *e)
 
 	if (!key)
 		return -1;
-	AUTO_PASSPHRASE struct passphrase *p = file || isatty(STDIN_FILENO)
-						       ? choose_passphrase(file, e)
-						       : passphrase_read(STDIN_FILENO, e);
+	AUTO_SECRET struct secret *p = file || isatty(STDIN_FILENO)
+					       ? choose_passphrase(file, e)
+					       : passphrase_read(STDIN_FILENO, e);
 	if (!p || vault_rewrap(key, p, e) < 0)
 		return err_wrap(e, "set the new passphrase");
 	print_notice("changed the vault's passphrase");
@@ -278,7 +281,7 @@ static int cmd_add(const struct args *args, struct err *e)
 	prctl(PR_SET_DUMPABLE, 0);
 	AUTO_SECRET struct secret *value =
 		command ? read_command(command, entry, e) : read_value(args, e);
-	if (!value || vault_put(entry, value, args_has(args, "replace"), e) < 0)
+	if (!value || vault_put(entry, value, args_has(args, "replace") ? VAULT_REPLACE : 0, e) < 0)
 		return -1;
 	print_notice("added %s; a session gets it with %s %s", name,
 		     args_has(args, "reveal-only") ? "--reveal" : "--secret", name);

@@ -138,7 +138,7 @@ static int import_line(const struct import *im, const struct dotenv_line *line, 
 
 	if (!can_store(im, name, value, &hosts))
 		return 0;
-	if (vault_put(entry, value, args_has(im->args, "replace"), e) < 0)
+	if (vault_put(entry, value, args_has(im->args, "replace") ? VAULT_REPLACE : 0, e) < 0)
 		return err_wrap(e, "%s:%u", im->file, line->number);
 	print_line("%s  %s", name, list);
 	return 1;

@@ -16,7 +16,7 @@ enum { DIALOG_COLS = 60 };
 
 struct passphrase_prompt {
 	struct rpc call; /* To repeat. */
-	struct passphrase *typed;
+	struct secret *typed;
 	char *complaint;
 	bool checking;
 };
@@ -28,7 +28,7 @@ void passphrase_prompt_close(struct app *app)
 	if (!u)
 		return;
 	rpc_free(&u->call);
-	passphrase_free(u->typed);
+	secret_free(u->typed);
 	free(u->complaint);
 	term_private(app->paint.term, false);
 	draw_soon(app);
@@ -94,9 +94,9 @@ static void on_checked(struct app *app, const struct rpc *call, json_t *reply)
 static void submit(struct app *app, struct passphrase_prompt *u)
 {
 	struct err e;
-	AUTO_FD int fd = passphrase_pipe(u->typed, &e);
+	AUTO_FD int fd = secret_pipe(u->typed, &e);
 
-	passphrase_clear(u->typed);
+	secret_cut(u->typed, 0, 0);
 	if (fd < 0) {
 		complain(u, e.text);
 		return;
@@ -122,7 +122,7 @@ static void edit(struct passphrase_prompt *u, struct key key)
 	if (key.code == KEYCODE_BACKSPACE || key_equal(key, (struct key){ 'h', KEYMOD_CTRL })) {
 		passphrase_erase(u->typed);
 	} else if (key_equal(key, (struct key){ 'u', KEYMOD_CTRL })) {
-		passphrase_clear(u->typed);
+		secret_cut(u->typed, 0, 0);
 	} else if (key_character(key)) {
 		text_encode(&bytes, key_character(key));
 		add(u, bytes.data, bytes.len);
@@ -142,7 +142,7 @@ void passphrase_prompt_input(struct app *app, const struct input *in)
 		feedback_say(app, "Not unlocked; the request still waits");
 	} else if (in->key.code != KEYCODE_ENTER) {
 		edit(u, in->key);
-	} else if (!u->checking && passphrase_size(u->typed)) {
+	} else if (!u->checking && u->typed->size) {
 		submit(app, u);
 	}
 }

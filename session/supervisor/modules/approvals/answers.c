@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "secrets/passphrase.h"
 #include "secrets/secret_job.h"
 #include "secrets/unlock.h"
 #include "session/grants/edits.h"
@@ -278,7 +279,7 @@ static json_t *answer(struct change *c, struct err *e)
 static int unlock_in_child(void *input, int out, struct err *e)
 {
 	const struct change *c = input;
-	AUTO_PASSPHRASE struct passphrase *p = passphrase_read(STDIN_FILENO, e);
+	AUTO_SECRET struct secret *p = passphrase_read(STDIN_FILENO, e);
 	AUTO_SECRET struct secret *key =
 		p ? unlock_with(p, settings_number(c->ap->s->settings, "vault.cache"), e) : NULL;
 

@@ -7,7 +7,7 @@
 #include "session/supervisor/modules/approvals/requests.h"
 
 struct asker {
-	struct asker *next;
+	LIST_ENTRY(asker) link;
 	struct approvals *ap;
 	struct item *item;
 	struct waiter *waiter;
@@ -20,11 +20,7 @@ struct asker {
 
 static void release(struct asker *asker)
 {
-	struct asker **link = &asker->ap->askers;
-
-	while (*link != asker)
-		link = &(*link)->next;
-	*link = asker->next;
+	LIST_REMOVE(asker, link);
 	free(asker->diff);
 	free(asker);
 }
@@ -44,11 +40,8 @@ static void conclude_by_grant(struct asker *asker, const struct grant *by)
 {
 	bool allowed = by->verdict == VERDICT_ALLOW;
 	AUTO_FREE char *why = allowed ? NULL : requests_denial(by);
-	struct ask_answer answer = { allowed, by->scope == SCOPE_ALWAYS ? ASK_ALWAYS : ASK_SESSION,
-				     why, false };
+	struct ask_answer answer = { allowed, by->scope != SCOPE_ONCE, why, false };
 
-	if (by->scope == SCOPE_ONCE)
-		answer.scope = ASK_ONCE;
 	answers_use(asker->ap, by);
 	conclude(asker, &answer);
 }
@@ -89,14 +82,13 @@ void ask_user(struct session *s, const struct ask *ask)
 
 	answers_refresh(ap);
 	struct asker *asker = xcalloc(1, sizeof *asker);
-	*asker = (struct asker){ .next = ap->askers,
-				 .ap = ap,
+	*asker = (struct asker){ .ap = ap,
 				 .item = egress_log_item(ap, &attempt),
 				 .by = ask->by ? *ask->by : (struct sandbox_program){ 0 },
 				 .diff = ask->diff ? xstrdup(ask->diff) : NULL,
 				 .answered = ask->answered,
 				 .arg = ask->arg };
-	ap->askers = asker;
+	LIST_INSERT_HEAD(&ap->askers, asker, link);
 	/* The item has its key by now, and the id is for nothing else. */
 	if (ask->id && strcmp(asker->item->subject, ask->subject) != 0) {
 		egress_log_set(&asker->item->subject, ask->subject);
@@ -116,19 +108,19 @@ void ask_user(struct session *s, const struct ask *ask)
 
 void ask_describe(const struct approvals *ap, const struct item *item, json_t *request)
 {
-	const struct asker *asker = ap->askers;
+	const struct asker *asker = LIST_FIRST(&ap->askers);
 
 	while (asker && asker->item != item)
-		asker = asker->next;
+		asker = LIST_NEXT(asker, link);
 	if (asker && asker->diff)
 		js_set_text(request, "diff", asker->diff);
 }
 
 void ask_withdraw(struct session *s, void *arg)
 {
-	for (struct asker *asker = s->approvals ? s->approvals->askers : NULL, *next; asker;
-	     asker = next) {
-		next = asker->next;
+	for (struct asker *asker = s->approvals ? LIST_FIRST(&s->approvals->askers) : NULL, *next;
+	     asker; asker = next) {
+		next = LIST_NEXT(asker, link);
 		if (arg && asker->arg != arg)
 			continue;
 		egress_log_record(asker->ap, asker->item, &asker->attempt, OUTCOME_MISSED, NULL);

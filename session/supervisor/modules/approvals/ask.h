@@ -7,11 +7,9 @@
 
 #include "session/supervisor/core/session.h"
 
-enum ask_scope { ASK_ONCE, ASK_SESSION, ASK_ALWAYS };
-
 struct ask_answer {
 	bool allowed;
-	enum ask_scope scope;
+	bool lasting;    /* It holds for the session or for always, and not only for this once. */
 	const char *why; /* For a denial: who refused, as a sentence for the sandbox's program. */
 	bool unanswered; /* It is denied only because the user has not answered, or was not asked.
 			  */

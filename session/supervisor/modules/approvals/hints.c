@@ -9,9 +9,8 @@
 const char *hints_domain(const char *host)
 {
 	const char *domain = psl_registrable_domain(psl_builtin(), host);
-	union address address;
 
-	return !domain || address_parse(host, 0, &address) ? host : domain;
+	return !domain || address_is_literal(host) ? host : domain;
 }
 
 static bool resembles(const char *host, const char *known)

@@ -113,13 +113,13 @@ void requests_withdraw(struct approvals *ap, struct waiter *w)
 }
 
 /* Callbacks may hold and withdraw, so they run only after every list has been walked. */
-static void decide(struct waiter *w, const char *denial, enum ask_scope scope)
+static void decide(struct waiter *w, const char *denial, bool lasting)
 {
 	TAILQ_REMOVE(w->list, w, link);
 	w->list = &w->ap->ready;
 	TAILQ_INSERT_TAIL(w->list, w, link);
 	w->why = denial ? xstrdup(denial) : NULL;
-	w->answer = (struct ask_answer){ .allowed = !denial, .scope = scope, .why = w->why };
+	w->answer = (struct ask_answer){ .allowed = !denial, .lasting = lasting, .why = w->why };
 }
 
 static void deliver(struct approvals *ap)
@@ -141,7 +141,7 @@ static void on_impatient(evutil_socket_t fd UNUSED, short what UNUSED, void *arg
 {
 	struct waiter *w = arg;
 
-	decide(w, "nobody answered in time; the request is still listed", ASK_ONCE);
+	decide(w, "nobody answered in time; the request is still listed", false);
 	w->answer.unanswered = true;
 	deliver(w->ap);
 }
@@ -177,7 +177,7 @@ void requests_settle(struct approvals *ap, struct item *item, bool allowed)
 	const char *denial = allowed ? NULL : "the user denied it";
 
 	while (!TAILQ_EMPTY(&item->waiters))
-		decide(TAILQ_FIRST(&item->waiters), denial, ASK_ONCE);
+		decide(TAILQ_FIRST(&item->waiters), denial, false);
 	dequeue(ap, item, allowed, allowed ? "allowed once" : denial);
 	deliver(ap);
 }
@@ -217,7 +217,7 @@ static void review(struct approvals *ap, struct item *item)
 		AUTO_FREE char *denial =
 			by && by->verdict != VERDICT_ALLOW ? requests_denial(by) : NULL;
 		if (by)
-			decide(w, denial, by->scope == SCOPE_ALWAYS ? ASK_ALWAYS : ASK_SESSION);
+			decide(w, denial, true);
 	}
 	if (by && TAILQ_EMPTY(&item->waiters)) {
 		AUTO_FREE char *cited = grant_cite(by);

@@ -38,7 +38,7 @@ struct approvals {
 	/* requests.c and ask.c */
 	TAILQ_HEAD(, item) queue;
 	struct waiters ready;
-	struct asker *askers;
+	LIST_HEAD(, asker) askers;
 
 	/* answers.c */
 	struct event *expiry;

@@ -1,6 +1,5 @@
 #include "session/supervisor/modules/broker/found.h"
 
-#include <sodium.h>
 #include <string.h>
 
 #include "base/mem.h"
@@ -35,12 +34,6 @@ static char *name_of(const char *path, const char *name)
 		xasprintf("%s%s:%.*s", cut ? "..." : "", path + cut, NAME_SHOWN, name);
 
 	return text_escaped(raw);
-}
-
-static bool has_value(const struct offer *o, const struct secret *value)
-{
-	return o->value && o->value->size == value->size &&
-	       sodium_memcmp(o->value->bytes, value->bytes, value->size) == 0;
 }
 
 static bool has_hosts(const struct offer *o, const struct strv *hosts)
@@ -102,7 +95,8 @@ static bool take_issuer(struct sighting *x, const char *variable)
 	const struct service *service = services_find(variable);
 
 	/* The agent's own key, which a profile brokers unasked, is not the project's. */
-	if (o && (o->entry || strv_has(&o->variables, o->name) || has_value(o, x->value))) {
+	if (o &&
+	    (o->entry || strv_has(&o->variables, o->name) || secret_same(o->value, x->value))) {
 		add_placeholder(o, x->placeholder);
 		return false;
 	}
@@ -156,7 +150,7 @@ static void offer(const struct sighting *x)
 	for (struct offer *o = x->broker->offers; o; o = o->next) {
 		if (!o->found || !has_hosts(o, &x->hosts))
 			continue;
-		bool same = has_value(o, x->value);
+		bool same = secret_same(o->value, x->value);
 
 		if (has_placeholder(o, x->placeholder)) {
 			if (!same)

@@ -190,8 +190,7 @@ static void store(struct login *l, bool may_wait)
 	lines->bytes[access->size] = '\n';
 	if (refresh)
 		memcpy(lines->bytes + access->size + 1, refresh->bytes, refresh->size);
-	int status = may_wait ? vault_put(l->entry, lines, true, &e)
-			      : vault_try_replace(l->entry, lines, &e);
+	int status = vault_put(l->entry, lines, VAULT_REPLACE | (may_wait ? 0 : VAULT_NO_WAIT), &e);
 
 	l->unstored = status < 0 && e.code == EWOULDBLOCK;
 	l->apart = status < 0 && !l->unstored;

@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "secrets/keycache.h"
 #include "secrets/placeholder.h"
 #include "secrets/secret_job.h"
 #include "secrets/unlock.h"
@@ -113,7 +114,7 @@ bool offers_locked(struct session *s, const struct query *q)
 
 	if (!is_locked(o))
 		return false;
-	AUTO_SECRET struct secret *key = unlock_cached();
+	AUTO_SECRET struct secret *key = keycache_fetch();
 	if (key)
 		offers_unlock(s, key, &e);
 	return is_locked(o);

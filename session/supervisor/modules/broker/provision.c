@@ -6,6 +6,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "secrets/passphrase.h"
 #include "secrets/placeholder.h"
 #include "secrets/seal.h"
 #include "secrets/unlock.h"

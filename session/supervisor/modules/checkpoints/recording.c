@@ -59,7 +59,7 @@ static void on_answered(void *arg, const struct ask_answer *answer)
 	struct recording *r = arg;
 
 	r->asking = false;
-	r->unsaved |= answer->allowed && answer->scope != ASK_ONCE;
+	r->unsaved |= answer->allowed && answer->lasting;
 	tell(r, MESSAGE(record_answer, answer->allowed, r->unsaved));
 }
 

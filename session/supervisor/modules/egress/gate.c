@@ -26,20 +26,13 @@ void gate_answer(struct egress *g, uint32_t call, struct gate_answer answer)
 		channel_reply(helper_channel(g->gate), call, MESSAGE_AT(gate_answer, &answer));
 }
 
-static char *seal(const struct egress *g, const struct secret *value)
-{
-	AUTO_FREE char *key = seal_public(g->seal_pair);
-
-	return seal_close(key, value);
-}
-
 void gate_tell_secret(struct session *s, const struct offer *o)
 {
 	struct egress *g = s->egress;
 
 	if (!g || !g->gate || !*o->placeholder)
 		return;
-	AUTO_FREE char *sealed = o->delivered && o->value ? seal(g, o->value) : NULL;
+	AUTO_FREE char *sealed = o->delivered ? seal_close_for(g->seal_pair, o->value) : NULL;
 	bool sigv4 = strv_has(&o->variables, "AWS_SECRET_ACCESS_KEY");
 
 	gate_send(g, MESSAGE(gate_secret, o->name, o->placeholder, offer_header(o), o->also,
@@ -92,8 +85,7 @@ static void seal_credentials(const struct egress *g, struct proxy *p)
 	AUTO_FREE char *plain = mem_take(&p->credentials);
 	AUTO_SECRET struct secret *secret = plain ? secret_new(plain, strlen(plain)) : NULL;
 
-	if (secret)
-		p->credentials = seal(g, secret);
+	p->credentials = seal_close_for(g->seal_pair, secret);
 }
 
 int gate_open(struct egress *g, struct err *e)

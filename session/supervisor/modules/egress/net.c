@@ -1,5 +1,6 @@
 #include "session/supervisor/modules/egress/net.h"
 
+#include <search.h>
 #include <string.h>
 
 #include "base/mem.h"
@@ -10,19 +11,17 @@
 #include "session/supervisor/modules/egress/identify.h"
 #include "session/supervisor/modules/egress/verdicts.h"
 
-static size_t bucket_of(int64_t id)
+static int compare_ids(const void *a, const void *b)
 {
-	return (size_t)id % FLOW_BUCKETS;
+	return memcmp(&((const struct flow *)a)->id, &((const struct flow *)b)->id,
+		      sizeof(int64_t));
 }
 
 static struct flow *find_connection(const struct egress *g, int64_t id)
 {
-	struct flow *c;
+	struct flow **found = tfind(&(struct flow){ .id = id }, &g->flows_by_id, compare_ids);
 
-	LIST_FOREACH (c, &g->flows[bucket_of(id)], link)
-		if (c->id == id)
-			break;
-	return c;
+	return found ? *found : NULL;
 }
 
 static void forget_connection(struct egress *g, struct flow *c)
@@ -35,6 +34,7 @@ static void forget_connection(struct egress *g, struct flow *c)
 	if (c->refreshing)
 		login_end_refresh(c->login, c->refreshing);
 	c->item->users--;
+	tdelete(c, &g->flows_by_id, compare_ids);
 	LIST_REMOVE(c, link);
 	free(c);
 }
@@ -42,11 +42,9 @@ static void forget_connection(struct egress *g, struct flow *c)
 void net_reset(struct egress *g)
 {
 	identify_give_up(g, 0);
-	for (size_t i = 0; i < FLOW_BUCKETS; i++) {
-		for (struct flow *c = LIST_FIRST(&g->flows[i]), *next; c; c = next) {
-			next = LIST_NEXT(c, link);
-			forget_connection(g, c);
-		}
+	for (struct flow *c = LIST_FIRST(&g->flows), *next; c; c = next) {
+		next = LIST_NEXT(c, link);
+		forget_connection(g, c);
 	}
 }
 
@@ -68,13 +66,11 @@ void net_review(struct session *s)
 	struct egress *g = s->egress;
 	struct flow *c;
 
-	for (size_t i = 0; i < FLOW_BUCKETS; i++) {
-		LIST_FOREACH (c, &g->flows[i], link) {
-			if (!c->admitted || still_allowed(g, c))
-				continue;
-			c->admitted = false;
-			gate_send(g, MESSAGE(gate_close, c->id));
-		}
+	LIST_FOREACH (c, &g->flows, link) {
+		if (!c->admitted || still_allowed(g, c))
+			continue;
+		c->admitted = false;
+		gate_send(g, MESSAGE(gate_close, c->id));
 	}
 }
 
@@ -147,7 +143,8 @@ static void take_connect(struct egress *g, struct message *m, const struct sandb
 	};
 	c->query = c->item->query;
 	c->item->users++;
-	LIST_INSERT_HEAD(&g->flows[bucket_of(id)], c, link);
+	LIST_INSERT_HEAD(&g->flows, c, link);
+	tsearch(c, &g->flows_by_id, compare_ids);
 	if (body->proxied && !c->item->warning)
 		egress_log_set(&c->item->warning,
 			       "through the upstream proxy, which checks the address");

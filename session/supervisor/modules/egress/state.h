@@ -4,13 +4,12 @@
 #include "session/gate/messages.h"
 #include "session/supervisor/modules/broker/login.h"
 
-enum { FLOW_BUCKETS = 1024 };
-
 struct egress {
 	struct session *s;
 	struct approvals *approvals;
 	struct broker *broker;
-	LIST_HEAD(, flow) flows[FLOW_BUCKETS];
+	LIST_HEAD(, flow) flows;
+	void *flows_by_id; /* A tsearch tree. */
 	LIST_HEAD(, question) questions;
 	LIST_HEAD(, unidentified) unidentified;
 	size_t unidentified_count;

@@ -50,10 +50,9 @@ void verdicts_drop(struct question *q)
 static void deny(struct egress *g, uint32_t call, const struct item *item, const char *why)
 {
 	const char *secret = item->query.subject;
-	AUTO_FREE char *sentence =
-		secret ? xasprintf("the secret %s: %s", secret, why) : xstrdup(why);
+	AUTO_FREE char *named = secret ? xasprintf("the secret %s: %s", secret, why) : NULL;
 
-	gate_answer(g, call, (struct gate_answer){ .reason = sentence });
+	gate_answer(g, call, (struct gate_answer){ .reason = named ? named : why });
 }
 
 static void announce(struct egress *g, struct item *item, const char *why)
@@ -138,7 +137,7 @@ static void on_answer(void *arg, const struct ask_answer *answer)
 		verdicts_refuse(q, answer->why);
 		return;
 	}
-	if (answer->scope == ASK_ONCE) {
+	if (!answer->lasting) {
 		q->connection->excused |= !q->request;
 		pass(q, "allowed once");
 	}

@@ -183,27 +183,15 @@ static void check_changes(struct run *run)
 	control_call(run->session, "changes", json_pack("{si}", "from", 0), on_changes, run);
 }
 
-static bool same_words(const struct strv *one, const struct strv *other)
-{
-	size_t i = 0;
-
-	while (i < one->count && i < other->count && strcmp(one->items[i], other->items[i]) == 0)
-		i++;
-	return i == one->count && i == other->count;
-}
-
 static void refuse_unknown(struct run *run)
 {
 	const struct host_commands *h = run->session->host_commands;
 	AUTO_BUF struct buf text = { 0 };
 
 	buf_puts(&text, "bellglass: the host runs only these commands, exactly as they stand:\n");
-	for (size_t i = 0; i < h->count; i++) {
-		AUTO_FREE char *line = host_spell(&h->offers[i].words);
-
+	for (size_t i = 0; i < h->count; i++)
 		if (h->offers[i].ask)
-			buf_printf(&text, "  bellglass-host %s\n", line);
-	}
+			buf_printf(&text, "  bellglass-host %s\n", h->offers[i].line);
 	channel_send(run->channel, MESSAGE(host_refused, NOT_FOUND, true, text.data));
 	run_free(run);
 }
@@ -218,9 +206,10 @@ static void on_request(void *arg, struct message *m)
 		run_free(run);
 		return;
 	}
+	AUTO_FREE char *line = host_spell(&request->words);
 	size_t i = 0;
 
-	while (i < h->count && !same_words(&h->offers[i].words, &request->words))
+	while (i < h->count && strcmp(h->offers[i].line, line) != 0)
 		i++;
 	if (i == h->count) {
 		refuse_unknown(run);

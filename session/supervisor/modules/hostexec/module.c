@@ -1,11 +1,11 @@
 /* What is on offer, and the folder of stand-ins through which the sandbox asks for it. */
-#include <ctype.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
-#include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
@@ -80,14 +80,16 @@ static int open_folder(struct session *s, struct err *e)
 char *host_offer(struct session *s, const struct host_offer *given, struct err *e)
 {
 	const char *name = given->name ? given->name : given->argv[0];
+	AUTO_STRV struct strv words = { 0 };
 
 	if (!s->host_commands && open_folder(s, e) < 0)
 		return NULL;
 	struct host_commands *h = s->host_commands;
 	h->offers = xgrow(h->offers, &h->room, h->count, sizeof *h->offers);
 	struct offer *offer = &h->offers[h->count++];
-	strv_add(&offer->words, name);
-	strv_add_all(&offer->words, given->name ? NULL : given->argv + 1);
+	strv_add(&words, name);
+	strv_add_all(&words, given->name ? NULL : given->argv + 1);
+	offer->line = host_spell(&words);
 	strv_add_all(&offer->argv, given->argv);
 	strv_add_all(&offer->env, given->env);
 	offer->dir = xstrdup(given->dir ? given->dir : s->workspace);
@@ -137,7 +139,7 @@ static void close_host(struct session *s)
 		return;
 	host_end_runs(h);
 	for (size_t i = 0; i < h->count; i++) {
-		strv_free(&h->offers[i].words);
+		free(h->offers[i].line);
 		strv_free(&h->offers[i].argv);
 		strv_free(&h->offers[i].env);
 		free(h->offers[i].dir);
@@ -153,12 +155,9 @@ static json_t *describe(struct session *s)
 	const struct host_commands *h = s->host_commands;
 	json_t *list = json_array();
 
-	for (size_t i = 0; h && i < h->count; i++) {
-		AUTO_FREE char *name = host_spell(&h->offers[i].words);
-
-		json_array_append_new(
-			list, json_pack("{so sb}", "name", js_text(name), "ask", h->offers[i].ask));
-	}
+	for (size_t i = 0; h && i < h->count; i++)
+		json_array_append_new(list, json_pack("{so sb}", "name", js_text(h->offers[i].line),
+						      "ask", h->offers[i].ask));
 	return list;
 }
 

@@ -6,7 +6,7 @@
 #include "session/supervisor/modules/hostexec/hostexec.h"
 
 struct offer {
-	struct strv words; /* What the sandbox must say. */
+	char *line; /* What the sandbox must say, as host_spell gives it. */
 	struct strv argv, env;
 	char *dir;
 	bool ask;
@@ -15,8 +15,8 @@ struct offer {
 struct host_commands {
 	struct offer *offers;
 	size_t count, room;
-	char *folder,
-		*inside; /* Holds bellglass-host and its links: on the host, and in the sandbox. */
+	/* Holds bellglass-host and its links: on the host, and in the sandbox. */
+	char *folder, *inside;
 	unsigned short port;
 	char token[33];
 	LIST_HEAD(, run) runs;

@@ -183,19 +183,6 @@ static int listen_on_host(struct forward *f, struct err *e)
 	return 0;
 }
 
-static void release(struct forward *f)
-{
-	for (size_t i = 0; i < COUNT(f->listeners); i++) {
-		if (!f->listeners[i])
-			continue;
-		int fd = event_get_fd(f->listeners[i]);
-		event_free(f->listeners[i]);
-		close(fd);
-	}
-	event_free(f->resume);
-	free(f);
-}
-
 struct forward *forward_open(struct session *s, size_t *bridge_count, enum forward_kind kind,
 			     unsigned short host_port, unsigned short port, struct err *e)
 {
@@ -208,7 +195,7 @@ struct forward *forward_open(struct session *s, size_t *bridge_count, enum forwa
 		abort();
 	if (kind == FORWARD_HOST_PORT || listen_on_host(f, e) == 0)
 		return f;
-	release(f);
+	forward_close(f);
 	return NULL;
 }
 
@@ -220,5 +207,14 @@ void forward_close(struct forward *f)
 	}
 	if (f->kind == FORWARD_HOST_PORT && f->open && f->session->box)
 		sandbox_unlisten(f->session->box, f->port);
-	release(f);
+	for (size_t i = 0; i < COUNT(f->listeners); i++) {
+		if (!f->listeners[i])
+			continue;
+		int fd = event_get_fd(f->listeners[i]);
+
+		event_free(f->listeners[i]);
+		close(fd);
+	}
+	event_free(f->resume);
+	free(f);
 }

@@ -1,5 +1,4 @@
 /* The ways between the host's loopback and the sandbox's. */
-#include <string.h>
 
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
@@ -65,22 +64,6 @@ static void close_ports(struct session *s)
 static void finish(struct session *s, UNUSED json_t *summary)
 {
 	close_ports(s);
-}
-
-static void on_dialled(void *session, unsigned short port, const struct sandbox_program *by)
-{
-	const struct session *s = session;
-
-	if (s->ports && s->ports->proposals)
-		proposals_dialled(s->ports->proposals, port, by);
-}
-
-static void on_bound(void *session, const struct sandbox_program *by)
-{
-	const struct session *s = session;
-
-	if (s->ports && s->ports->proposals)
-		proposals_bound(s->ports->proposals, by);
 }
 
 static void on_forwarded(void *call, const struct forward *f, const struct err *why)
@@ -179,11 +162,10 @@ static const struct op ops[] = {
 static const struct topic topics[] = { { .name = "ports", .describe = describe, .get = get },
 				       { 0 } };
 
-/* A port from a config file must not keep a second session, or another row, from starting. */
 static int prepare(struct session *s, UNUSED struct err *e)
 {
-	s->hooks.dialled = on_dialled;
-	s->hooks.bound = on_bound;
+	s->hooks.dialled = proposals_dialled;
+	s->hooks.bound = proposals_bound;
 	return 0;
 }
 

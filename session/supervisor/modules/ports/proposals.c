@@ -178,8 +178,17 @@ static void on_look(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 		sandbox_ports(o->session->box, on_looked, o);
 }
 
-void proposals_bound(struct proposals *o, const struct sandbox_program *by)
+static struct proposals *proposals_of(const struct session *s)
 {
+	return s->ports ? s->ports->proposals : NULL;
+}
+
+void proposals_bound(void *session, const struct sandbox_program *by)
+{
+	struct proposals *o = proposals_of(session);
+
+	if (!o)
+		return;
 	o->listed_until = 0;
 	if (o->session->headless)
 		return;
@@ -208,10 +217,13 @@ static void on_listed(void *arg, const uint16_t *ports, size_t count)
 }
 
 /* It runs for every connection within the sandbox, so the cheap tests come first. */
-void proposals_dialled(struct proposals *o, unsigned short port, const struct sandbox_program *by)
+void proposals_dialled(void *session, unsigned short port, const struct sandbox_program *by)
 {
+	struct proposals *o = proposals_of(session);
 	const struct forward *f;
 
+	if (!o)
+		return;
 	TAILQ_FOREACH (f, &o->session->ports->forwards, all)
 		if (f->port == port || (f->kind == FORWARD_PUBLISH && f->host_port == port))
 			return;

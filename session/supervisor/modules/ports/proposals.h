@@ -8,5 +8,6 @@
 struct proposals *proposals_new(struct session *s);
 void proposals_free(struct proposals *o); /* Accepts NULL. */
 
-void proposals_dialled(struct proposals *o, unsigned short port, const struct sandbox_program *by);
-void proposals_bound(struct proposals *o, const struct sandbox_program *by);
+/* The sandbox's hooks. */
+void proposals_dialled(void *session, unsigned short port, const struct sandbox_program *by);
+void proposals_bound(void *session, const struct sandbox_program *by);
