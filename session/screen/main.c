@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/ipc/jailed.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "session/screen/extract.h"
 #include "session/screen/private.h"
 
@@ -21,13 +22,6 @@ enum {
 	/* How long after the start a question about colours waits for a client that knows them. */
 	COLOURS_MS = 400,
 };
-
-static void after(struct event *timer, int64_t ms)
-{
-	struct timeval wait = clock_timeval(ms);
-
-	evtimer_add(timer, &wait);
-}
 
 static void on_writable(UNUSED int fd, UNUSED short what, void *arg)
 {
@@ -93,7 +87,7 @@ static void feed(struct screen *s, const char *bytes, size_t size)
 	}
 	s->synchronizing = em->modes.on & MODE_SYNCHRONIZED;
 	if (s->synchronizing && !evtimer_pending(s->overdue, NULL))
-		after(s->overdue, SYNCHRONIZED_MS);
+		timer_start(s->overdue, SYNCHRONIZED_MS);
 	viewers_update(s);
 }
 
@@ -125,7 +119,7 @@ static void read_task(struct screen *s, size_t most)
 		if (must_wait_for_colours(s, bytes, (size_t)size)) {
 			buf_add(&s->waiting, bytes, (size_t)size);
 			event_del(s->readable);
-			after(s->resume, clock_left(s->colours_until));
+			timer_start(s->resume, clock_left(s->colours_until));
 			break;
 		}
 		feed(s, bytes, (size_t)size);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "session/cells/frame.h"
 #include "session/screen/extract.h"
 #include "session/screen/private.h"
@@ -51,10 +52,8 @@ static void offer(struct viewer *v)
 	int64_t now = clock_ms();
 
 	if (now < v->due && !v->hurry) {
-		struct timeval wait = clock_timeval(v->due - now);
-
 		if (!evtimer_pending(v->pace, NULL))
-			evtimer_add(v->pace, &wait);
+			timer_start(v->pace, v->due - now);
 		return;
 	}
 	emulator_write_frame(v->screen->em, v->top, v->shared);

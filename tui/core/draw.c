@@ -3,6 +3,7 @@
 #include <event2/event.h>
 
 #include "base/clock.h"
+#include "base/timer.h"
 #include "tui/term/term.h"
 
 enum { FRAME_MS = 16 };
@@ -63,12 +64,12 @@ void draw_soon(struct app *app)
 
 void draw_paced(struct app *app)
 {
-	struct timeval wait = clock_timeval(clock_left(app->draw->last + FRAME_MS));
+	int wait = clock_left(app->draw->last + FRAME_MS);
 
-	if (!timerisset(&wait))
+	if (!wait)
 		draw_soon(app);
 	else if (!evtimer_pending(app->draw->later, NULL))
-		evtimer_add(app->draw->later, &wait);
+		timer_start(app->draw->later, wait);
 }
 
 void draw_plan(struct app *app)

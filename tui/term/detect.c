@@ -4,9 +4,9 @@
 #include <event2/event.h>
 #include <stdlib.h>
 
-#include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "tui/term/private.h"
 
 enum { ANSWER_MS = 2000 };
@@ -17,7 +17,6 @@ enum { ANSWER_MS = 2000 };
 void detect_ask(struct term *t, bool everything)
 {
 	AUTO_BUF struct buf out = { 0 };
-	struct timeval wait = clock_timeval(ANSWER_MS);
 
 	if (t->info.modest) {
 		t->detected.serial++;
@@ -34,7 +33,7 @@ void detect_ask(struct term *t, bool everything)
 	buf_puts(&out, "\033[c");
 	term_write(t, out.data, out.len);
 	t->detected.awaited++;
-	evtimer_add(t->unanswered, &wait);
+	timer_start(t->unanswered, ANSWER_MS);
 }
 
 static void end_round(struct term *t)

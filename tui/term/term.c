@@ -12,6 +12,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "tui/term/private.h"
 #include "tui/term/tty.h"
 
@@ -52,17 +53,14 @@ static void on_readable(int fd, UNUSED short what, void *arg)
 	evtimer_del(t->patience);
 
 	enum decode_wait left = decode_feed(&t->decoder, bytes, (size_t)size);
-	struct timeval wait =
-		clock_timeval(left == DECODE_PASTING                          ? PASTE_MS
-			      : t->detected.awaited && left == DECODE_PARTIAL ? ANSWER_MS
-									      : KEY_MS);
+	int key_ms = t->detected.awaited && left == DECODE_PARTIAL ? ANSWER_MS : KEY_MS;
 
 	explicit_bzero(bytes, (size_t)size);
 	/* Only a long burst, or answers, are likely to have been cut just after an ESC. */
 	if (left == DECODE_ESCAPE && size < TYPED_MAX && !t->detected.awaited)
 		decode_flush(&t->decoder);
 	else if (left != DECODE_DONE)
-		evtimer_add(t->patience, &wait);
+		timer_start(t->patience, left == DECODE_PASTING ? PASTE_MS : key_ms);
 }
 
 static void on_patience(UNUSED int fd, UNUSED short what, void *arg)

@@ -2,9 +2,9 @@
 #include <event2/event.h>
 #include <sys/param.h>
 
-#include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "tui/term/encode.h"
 #include "tui/term/private.h"
 #include "tui/viewer/private.h"
@@ -15,14 +15,12 @@ enum { CHUNK_SIZE = 1 << 20, WHEEL_KEYS = 3, SILENCE_MS = 1000 };
 
 static void send_bytes(struct terminal_view *v, const struct buf *bytes, bool passive)
 {
-	struct timeval wait = clock_timeval(SILENCE_MS);
-
 	for (size_t at = 0; at < bytes->len; at += CHUNK_SIZE)
 		view_send(v,
 			  MESSAGE(screen_input,
 				  { bytes->data + at, MIN(bytes->len - at, CHUNK_SIZE) }, passive));
 	if (bytes->len && !evtimer_pending(v->silence, NULL))
-		evtimer_add(v->silence, &wait);
+		timer_start(v->silence, SILENCE_MS);
 }
 
 /* Keys do not pass the supervisor, which needs work for the screen to notice that it hangs. */
@@ -59,10 +57,8 @@ static void on_paused(void *arg, UNUSED struct jsonl_message *reply)
 
 static void wait_for(struct terminal_view *v, enum enter_wait what, int ms)
 {
-	struct timeval most = clock_timeval(ms);
-
 	v->waiting = what;
-	evtimer_add(v->patience, &most);
+	timer_start(v->patience, ms);
 }
 
 static void submit(struct terminal_view *v, bool overdue)

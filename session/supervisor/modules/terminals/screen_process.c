@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "session/cells/lexer.h"
 
 enum { NUDGE_MS = 100, QUIET_MS = 1000 };
@@ -73,7 +74,6 @@ static int on_started(void *arg, UNUSED struct err *e)
 
 static void on_lost(void *arg, const char *why)
 {
-	struct timeval wait = clock_timeval(NUDGE_MS);
 	struct screen_process *k = arg;
 
 	if (!k->task)
@@ -86,7 +86,7 @@ static void on_lost(void *arg, const char *why)
 	/* A change of size, and back, is the one thing that makes every program draw itself again.
 	 */
 	task_resize(k->task, k->rows, k->cols > 1 ? k->cols - 1 : 2);
-	evtimer_add(k->nudge, &wait);
+	timer_start(k->nudge, NUDGE_MS);
 }
 
 static void on_failed(void *k, const struct err *why)
