@@ -3,6 +3,9 @@
  * process can compute, wait, and use the descriptors that it has or is sent. Every other system
  * call fails with EPERM. It holds no capability, leaves no core dump and cannot be traced, and root
  * becomes nobody.
+ *
+ * Landlock does not cover attributes: any jail can stat any path, and one that may write can change
+ * the mode, owner and times of any file, as far as its user may.
  */
 #pragma once
 
