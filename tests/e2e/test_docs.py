@@ -1,6 +1,8 @@
 """The manual: its links lead somewhere, its reference is whole, and its claims name real tests."""
 
 import re
+import subprocess
+import textwrap
 
 from harness import SOURCE
 
@@ -95,6 +97,22 @@ def test_the_architecture_has_every_process():
     folders = [main.parent.relative_to(SOURCE) for top in tops for main in top.rglob("main.c")]
     page = (SOURCE / "docs/internals/architecture.md").read_text()
     assert [f for f in folders if f"| `{f}/` |" not in page] == []
+
+
+def test_the_contributing_pages_examples_compile(tmp_path):
+    page = (SOURCE / "docs/internals/contributing.md").read_text()
+    blocks = map(textwrap.dedent, re.findall(r"```c\n(.*?) *```", page, re.DOTALL))
+    files = {block.split()[1]: block for block in blocks}  # Each begins with its path.
+    session = "session/supervisor/core/session.h"
+    member = "struct session { struct helper *counter;"
+    files[session] = (SOURCE / session).read_text().replace("struct session {", member)
+    for path, text in files.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(text)
+    sources = [path for path in files if path.endswith(".c")]
+    options = ["-std=c11", "-D_GNU_SOURCE", "-Wall", "-Werror", "-fsyntax-only"]
+    assert sources
+    subprocess.run(["cc", *options, "-I.", f"-I{SOURCE}", *sources], cwd=tmp_path, check=True)
 
 
 def test_every_link_leads_somewhere():
