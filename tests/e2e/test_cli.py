@@ -319,12 +319,17 @@ def test_resume_keeps_options_home_and_checkpoints(world):
     assert not (world.workspace / "runs").exists()
 
 
-def test_a_journal_that_another_writer_has_locked_holds_nothing_up(world):
+def test_a_stopped_writer_of_the_journal_holds_nothing_up_and_keeps_its_seq(world):
     session = world.start()
-    with open(world.state / "sessions" / session.name / "journal.jsonl") as journal:
-        fcntl.flock(journal, fcntl.LOCK_EX)
+    with open(world.state / "sessions" / session.name / "journal.jsonl", "a") as journal:
+        claimed = session.journal()[-1]["seq"] + 1
+        fcntl.lockf(journal, fcntl.LOCK_EX, 1, claimed)
         session.run("stop")
+        # The stopped writer goes on.
+        journal.write(json.dumps({"seq": claimed, "type": "notice", "text": "late"}) + "\n")
     assert len(session.journal("exit")) == 1
+    logged = [json.loads(line)["seq"] for line in session.run("log", "--json").stdout.splitlines()]
+    assert logged[-1] == claimed and sorted(logged) == list(range(1, len(logged) + 1))
 
 
 def test_a_start_larger_than_a_socket_holds_arrives_whole(world):

@@ -1,9 +1,8 @@
 #include "session/supervisor/core/journal.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <string.h>
-#include <sys/file.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -11,13 +10,13 @@
 #include "session/records/journal_reader.h"
 #include "session/supervisor/core/control.h"
 
-enum { SIZE_LIMIT = 1 << 30, LOCK_MS = 100 };
+enum { SIZE_LIMIT = 1 << 30, WRITERS_MAX = 64 };
 
 struct journal {
 	int fd;
-	int64_t seq; /* The last entry's. */
-	off_t size;  /* As this process left it. An ended session's can have several writers. */
-	bool failing, contended;
+	int64_t seq; /* The highest that is known. */
+	off_t size;  /* How much is known. An ended session's can have several writers. */
+	bool failing;
 };
 
 static bool first_only(UNUSED void *arg, UNUSED json_t *entry)
@@ -46,37 +45,43 @@ void journal_close(struct session *s)
 	free(mem_take(&s->journal));
 }
 
-static bool note_seq(void *journal, json_t *entry)
+static bool note_seq(void *arg, json_t *entry)
 {
-	((struct journal *)journal)->seq = js_int(entry, "seq", 0);
+	struct journal *j = arg;
+
+	j->seq = MAX(j->seq, js_int(entry, "seq", 0));
 	return true;
 }
 
-/* Learns what other processes have written, and ends a line that one of them left open. */
-static void catch_up(struct journal *j, struct buf *line)
+/* Learns what other processes have written. Returns false if the last line has no end. */
+static bool catch_up(struct journal *j)
 {
 	off_t size = lseek(j->fd, 0, SEEK_END);
 	char last;
 
 	if (size <= 0 || size == j->size)
-		return;
+		return true;
 	lseek(j->fd, j->size, SEEK_SET);
 	journal_read_fd(fcntl(j->fd, F_DUPFD_CLOEXEC, 3), note_seq, j, &(struct err){ 0 });
 	if (pread(j->fd, &last, 1, size - 1) == 1 && last != '\n')
-		buf_putc(line, '\n');
+		return false;
 	j->size = size;
+	return true;
 }
 
 /*
- * Another writer holds the lock for one write, unless it was stopped just then. Going on without
- * the lock loses no entry, though two may get the same seq.
+ * A writer claims seq N by locking byte N until its entry is written. A number that is claimed is
+ * passed over, so nobody waits for a writer that was stopped.
  */
-static void lock_briefly(struct journal *j)
+static int64_t claim_seq(const struct journal *j)
 {
-	int64_t deadline = clock_ms() + (j->contended ? 0 : LOCK_MS);
+	for (int64_t seq = j->seq + 1; seq <= j->seq + WRITERS_MAX; seq++) {
+		struct flock byte = { .l_type = F_WRLCK, .l_start = seq, .l_len = 1 };
 
-	while ((j->contended = flock(j->fd, LOCK_EX | LOCK_NB) < 0) && clock_left(deadline))
-		poll(NULL, 0, 1);
+		if (fcntl(j->fd, F_OFD_SETLK, &byte) == 0)
+			return seq;
+	}
+	return j->seq + 1; /* The filesystem has no locks. */
 }
 
 /* Returns 0, or an errno value. */
@@ -84,18 +89,25 @@ static int append(struct journal *j, json_t *entry)
 {
 	AUTO_BUF struct buf line = { 0 };
 	int failure = 0;
+	int64_t seq;
+	bool whole;
 
-	lock_briefly(j);
-	catch_up(j, &line);
-	js_set_int(entry, "seq", ++j->seq);
+	/* The number may have been used before it was claimed. */
+	do {
+		seq = claim_seq(j);
+		whole = catch_up(j);
+	} while (j->seq >= seq);
+	j->seq = seq;
+	js_set_int(entry, "seq", seq);
+	buf_puts(&line, whole ? "" : "\n");
 	js_line(&line, entry);
 	if (j->size >= SIZE_LIMIT && !js_is(entry, "type", "exit"))
 		failure = EFBIG;
 	else if (fd_write_all(j->fd, line.data, line.len) < 0)
 		failure = errno;
-	else
+	else if (lseek(j->fd, 0, SEEK_CUR) == j->size + (off_t)line.len)
 		j->size += (off_t)line.len;
-	flock(j->fd, LOCK_UN);
+	fcntl(j->fd, F_OFD_SETLK, &(struct flock){ .l_type = F_UNLCK });
 	return failure;
 }
 
