@@ -32,7 +32,8 @@ static char *resolve_from(const char *dir, const char *path)
 	return realpath(whole, NULL);
 }
 
-char *project_read_pointer(const char *dir, const char *name, const char *prefix)
+/* The path in one of git's one-line files, after `prefix`: resolved, or NULL. */
+static char *read_pointer(const char *dir, const char *name, const char *prefix)
 {
 	AUTO_BUF struct buf text = { 0 };
 
@@ -52,7 +53,7 @@ static bool has(const char *dir, const char *name)
 /* The repository of a linked worktree. Its place says which: `commondir` could say anything. */
 static char *linked_common_dir(const char *git_dir, const char *dot_git)
 {
-	AUTO_FREE char *back = project_read_pointer(git_dir, "gitdir", "");
+	AUTO_FREE char *back = read_pointer(git_dir, "gitdir", "");
 	AUTO_FREE char *list = paths_parent(git_dir);
 	AUTO_FREE char *common = paths_parent(list);
 
@@ -86,7 +87,7 @@ static bool is_submodule(const char *git_dir, const char *top)
 
 static void follow_git_file(const char *top, const char *dot_git, struct project *out)
 {
-	AUTO_FREE char *git_dir = project_read_pointer(top, ".git", "gitdir:");
+	AUTO_FREE char *git_dir = read_pointer(top, ".git", "gitdir:");
 
 	/* One inside the tree could be the agent's own work, pointer and all. */
 	if (git_dir && !paths_within(git_dir, top) && !paths_within(top, git_dir)) {

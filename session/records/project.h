@@ -28,6 +28,3 @@ char *project_register(const char *workspace);
 
 /* A file name that stands for exactly this path: its last part and a hash. */
 char *project_name_for(const char *path);
-
-/* The path in one of git's one-line files, dir/name, after `prefix`: resolved, or NULL. */
-char *project_read_pointer(const char *dir, const char *name, const char *prefix);
