@@ -78,6 +78,14 @@ def test_a_client_without_its_supervisor_names_what_is_missing(world):
     assert world.sessions() == []
 
 
+def test_doctor_misses_a_helper_program(world):
+    world.program = shutil.copy(world.program, world.root / "bellglass")
+    for helper in BUILD.glob("bellglass-*"):
+        if helper.name != "bellglass-gate":
+            (world.root / helper.name).symlink_to(helper)
+    assert "bellglass-gate is missing" in world.run("doctor", status=1).stdout
+
+
 @pytest.mark.parametrize("program", ["bellglass", "bellglass-supervisor"])
 def test_the_libraries_of_the_helpers_are_not_loaded_by_their_starters(program):
     """Each would add milliseconds to every start, and parsers to a process that has no jail."""

@@ -7,7 +7,6 @@
 #include "base/child.h"
 #include "base/dir.h"
 #include "base/file.h"
-#include "base/listing.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "secrets/vault.h"
@@ -27,10 +26,18 @@ static void record(json_t *checks, const char *name, bool needed, int result, co
 
 static int check_installation(struct err *e)
 {
-	AUTO_FREE char *supervisor = paths_program("bellglass-supervisor", e);
-	AUTO_FREE char *init = supervisor ? paths_program("bellglass-init", e) : NULL;
-	AUTO_FREE char *image = init ? paths_program("bellglass-image", e) : NULL;
-	AUTO_FREE char *profiles = image ? paths_shipped("share/profiles", e) : NULL;
+	static const char *const programs[] = { "supervisor", "init",      "image",      "gate",
+						"screen",     "worker",    "fileserver", "filesync",
+						"home",       "git-filter" };
+
+	for (size_t i = 0; i < COUNT(programs); i++) {
+		AUTO_FREE char *name = xasprintf("bellglass-%s", programs[i]);
+		AUTO_FREE char *path = paths_program(name, e);
+
+		if (!path)
+			return -1;
+	}
+	AUTO_FREE char *profiles = paths_shipped("share/profiles", e);
 
 	return profiles ? 0 : -1;
 }
