@@ -15,6 +15,7 @@
 #include "base/ipc/jailed.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/timer.h"
 
 enum {
 	PING_MS = 1000,
@@ -50,10 +51,8 @@ struct helper {
 
 static void set_due(struct helper *h, int ms)
 {
-	struct timeval later = clock_timeval(ms);
-
 	h->due = clock_ms() + ms;
-	evtimer_add(h->timer, &later);
+	timer_start(h->timer, ms);
 }
 
 static void expect_work(struct helper *h)

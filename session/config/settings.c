@@ -268,6 +268,20 @@ const struct setting *settings_next(const struct settings *s, const char *key,
 	return NULL;
 }
 
+bool settings_has(const struct settings *s, const char *key, const char *value)
+{
+	for (const struct setting *it = NULL; (it = settings_next(s, key, it));)
+		if (strcmp(it->value, value) == 0)
+			return true;
+	return false;
+}
+
+void settings_values(const struct settings *s, const char *key, struct strv *out)
+{
+	for (const struct setting *it = NULL; (it = settings_next(s, key, it));)
+		strv_add(out, it->value);
+}
+
 const char *settings_text(const struct settings *s, const char *key)
 {
 	const struct setting_spec *spec = find_spec(s, key);

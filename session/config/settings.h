@@ -9,6 +9,7 @@
 #include <stdint.h>
 
 #include "base/js.h"
+#include "base/strv.h"
 
 enum setting_type {
 	SETTING_TEXT,
@@ -80,6 +81,10 @@ int64_t settings_number(const struct settings *s, const char *key); /* Bytes, ms
  */
 const struct setting *settings_next(const struct settings *s, const char *key,
 				    const struct setting *previous);
+
+/* For a key whose values add up: whether this is one, and all of them. */
+bool settings_has(const struct settings *s, const char *key, const char *value);
+void settings_values(const struct settings *s, const char *key, struct strv *out);
 
 /* Every declared key in order, for help and the manual. NULL past the end. */
 const struct setting_spec *settings_spec_at(const struct settings *s, size_t index);

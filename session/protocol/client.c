@@ -284,6 +284,21 @@ struct client *client_open(const char *name, struct event_base *loop, struct err
 	return open_ended(name, loop, e);
 }
 
+json_t *client_call_once(const char *name, const char *op, json_t *args, struct err *e)
+{
+	AUTO_JSON json_t *given = args;
+	AUTO_CLIENT struct client *c = client_open(name, NULL, e);
+
+	return c ? client_call(c, op, mem_take(&given), e) : NULL;
+}
+
+json_t *client_get_once(const char *name, const char *topic, struct err *e)
+{
+	AUTO_CLIENT struct client *c = client_open(name, NULL, e);
+
+	return c ? client_get(c, topic, e) : NULL;
+}
+
 void client_close(struct client *c)
 {
 	if (!c)

@@ -56,5 +56,9 @@ int client_call_fd(struct client *c, const char *op, json_t *args, int fd,
 /* A topic's present value. */
 json_t *client_get(struct client *c, const char *topic, struct err *e);
 
+/* Both connect as client_open does, for this one call or topic. */
+json_t *client_call_once(const char *name, const char *op, json_t *args, struct err *e);
+json_t *client_get_once(const char *name, const char *topic, struct err *e);
+
 /* Waits for the socket once and runs callbacks. Returns -1 once the supervisor has gone. */
 int client_wait(struct client *c);

@@ -49,6 +49,14 @@ char *registry_path(const char *name, struct err *e)
 	return registry_check_name(name, e) < 0 ? NULL : paths_of(PATHS_STATE, below, e);
 }
 
+int registry_open(const json_t *record, struct err *e)
+{
+	AUTO_FREE char *path = record ? registry_path(js_str(record, "name", ""), e) : NULL;
+	int dir = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+
+	return dir < 0 && path ? err_set(e, errno, "open %s", path) : dir;
+}
+
 static int list_names(struct strv *names, struct err *e)
 {
 	AUTO_FREE char *path = paths_of(PATHS_STATE, "sessions", e);
@@ -355,13 +363,10 @@ static int amend(const char *name, const json_t *adopted, struct err *e)
 	AUTO_FD int lock = lock_within(name, 0, e);
 	AUTO_FREE char *path = lock < 0 ? NULL : registry_path(name, e);
 	AUTO_JSON json_t *record = path ? load(name, e) : NULL;
+	AUTO_FD int dir = registry_open(record, e);
 
-	if (!record || options_seal(json_object_get(record, "options"), e) < 0)
+	if (dir < 0 || options_seal(json_object_get(record, "options"), e) < 0)
 		return -1;
-	AUTO_FD int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	if (dir < 0)
-		return err_set(e, errno, "open %s", path);
 	if (adopted) {
 		json_object_set(record, "workspace", json_object_get(adopted, "workspace"));
 		whereabouts_note(record, path);

@@ -22,6 +22,7 @@ json_t *registry_wait(const char *name, int timeout_ms, struct err *e);
 
 /* A session's directory. */
 char *registry_path(const char *name, struct err *e);
+int registry_open(const json_t *record, struct err *e); /* With a NULL record, e is kept. */
 
 int registry_check_name(const char *name, struct err *e);
 

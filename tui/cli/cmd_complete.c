@@ -70,8 +70,9 @@ static const char *value_after(const struct settings *settings, const char *word
 	return NULL;
 }
 
-static void complete_options(struct completion *c, const struct settings *settings, size_t at)
+static void complete_options(struct completion *c, size_t at)
 {
+	AUTO_SETTINGS struct settings *settings = session_settings();
 	const struct setting_spec *spec;
 
 	for (; at < c->count; at++) {
@@ -93,13 +94,6 @@ static void complete_options(struct completion *c, const struct settings *settin
 			offer_flag(c, spec->option);
 }
 
-static void complete_run(struct completion *c, size_t at)
-{
-	AUTO_SETTINGS struct settings *settings = session_settings();
-
-	complete_options(c, settings, at);
-}
-
 static void complete_subcommand(struct completion *c, const struct command *command, size_t at)
 {
 	const char *usage = command->usage ? command->usage : "";
@@ -110,8 +104,8 @@ static void complete_subcommand(struct completion *c, const struct command *comm
 		return;
 	}
 	if (command->raw) {
-		complete_run(c, at + (text_starts(usage, "[S") && at < c->count &&
-				      c->before[at][0] != '-'));
+		complete_options(c, at + (text_starts(usage, "[S") && at < c->count &&
+					  c->before[at][0] != '-'));
 		return;
 	}
 	for (const struct flag *flag = command->flags; flag && flag->name; flag++) {
@@ -139,7 +133,7 @@ static void complete(struct completion *c)
 	if (command)
 		complete_subcommand(c, command, used);
 	else if (members.count == 0)
-		complete_run(c, 0);
+		complete_options(c, 0);
 	for (size_t i = 0; c->count == 0 && (command = command_at(i)); i++) {
 		AUTO_FREE char *first = xstrndup(command->name, strcspn(command->name, " "));
 

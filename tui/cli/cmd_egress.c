@@ -37,40 +37,24 @@ static int print_write(const json_t *request, struct err *e)
 	return workspace_print_held(request, e);
 }
 
-static int print_requests(const json_t *list, struct err *e)
+static int cmd_pending(const struct args *args, struct err *e)
 {
-	AUTO_STRV struct strv cells = { 0 };
+	static const struct list_format format = { "ID KIND WAITING REQUEST DETAIL", add_request,
+						   "no request is waiting" };
+	AUTO_JSON json_t *list = client_get_once(args_session(args), "pending", e);
 	const json_t *request;
 	size_t i;
 
-	strv_split(&cells, "ID KIND WAITING REQUEST DETAIL", " ");
-	size_t columns = cells.count;
-	json_array_foreach (list, i, request)
-		add_request(&cells, request);
-	print_table(&cells, columns);
+	if (!list)
+		return -1;
+	print_list(list, &format, args_has(args, "json"));
 	json_array_foreach (list, i, request) {
-		if (!js_is(request, "kind", "write"))
+		if (args_has(args, "json") || !js_is(request, "kind", "write"))
 			continue;
 		print_line("%s", "");
 		if (print_write(request, e) < 0)
 			return -1;
 	}
-	return 0;
-}
-
-static int cmd_pending(const struct args *args, struct err *e)
-{
-	AUTO_CLIENT struct client *client = client_open(args_word(args, 0), NULL, e);
-	AUTO_JSON json_t *list = client ? client_get(client, "pending", e) : NULL;
-
-	if (!list)
-		return -1;
-	if (args_has(args, "json"))
-		print_json(list);
-	else if (json_array_size(list))
-		return print_requests(list, e);
-	else
-		print_notice("no request is waiting");
 	return 0;
 }
 
@@ -115,10 +99,11 @@ static int confirm_write(struct client *client, int64_t id, struct err *e)
 	return list ? 0 : -1;
 }
 
-static int answer(const struct args *args, const char *op, struct err *e)
+/* approve and deny. The operation has the subcommand's name. */
+static int cmd_answer(const struct args *args, struct err *e)
 {
 	AUTO_JSON json_t *fields = json_object();
-	const char *word = args_word(args, args->words.count - 1);
+	const char *op = args->command->name, *word = args_last(args);
 	int64_t id;
 
 	if (units_number(word, 0, INT64_MAX, &id, e) < 0)
@@ -129,24 +114,13 @@ static int answer(const struct args *args, const char *op, struct err *e)
 	js_set_int(fields, "id", id);
 	if (args_has(args, "only"))
 		js_set_text(fields, "only", args_value(args, "only"));
-	AUTO_CLIENT struct client *client =
-		client_open(args->words.count > 1 ? args_word(args, 0) : NULL, NULL, e);
+	AUTO_CLIENT struct client *client = client_open(args_session(args), NULL, e);
 	bool asks = strcmp(op, "approve") == 0 && !args_has(args, "yes") && isatty(STDIN_FILENO) &&
 		    isatty(STDOUT_FILENO);
 
 	if (!client || (asks && confirm_write(client, id, e) < 0))
 		return -1;
 	return call_unlocking(client, op, fields, e);
-}
-
-static int cmd_approve(const struct args *args, struct err *e)
-{
-	return answer(args, "approve", e);
-}
-
-static int cmd_deny(const struct args *args, struct err *e)
-{
-	return answer(args, "deny", e);
 }
 
 static const struct flag approve_flags[] = {
@@ -183,16 +157,16 @@ const struct command egress_commands[] = {
 	  "bellglass pending shop-api", json_flags, .most = 1, .run = cmd_pending },
 	{ "approve", "[S] ID", "Allow a request, by default for the session",
 	  "bellglass approve shop-api 3 --for 10m", approve_flags, .least = 1, .most = 2,
-	  .run = cmd_approve },
+	  .run = cmd_answer },
 	{ "deny", "[S] ID", "Deny a request, by default for the session",
-	  "bellglass deny shop-api 3", deny_flags, .least = 1, .most = 2, .run = cmd_deny },
+	  "bellglass deny shop-api 3", deny_flags, .least = 1, .most = 2, .run = cmd_answer },
 	{ "grants", "[S]", "List the rules and answers that are in force", "bellglass grants",
 	  json_flags, .most = 1, .run = egress_grants_list },
 	{ "grants add", "[S] RULE", "Add a rule", "bellglass grants add --always @npm", grant_flags,
 	  .least = 1, .most = 2, .run = egress_grants_add },
 	{ "grants edit", "[S] ID RULE", "Put a rule in a grant's place",
 	  "bellglass grants edit a2 'GET example.org/docs'", grant_flags, .least = 2, .most = 3,
-	  .run = egress_grants_edit },
+	  .run = egress_grants_add },
 	{ "grants revoke", "[S] ID|RULE",
 	  "Remove a grant, and close the connections that it allowed", "bellglass grants revoke a2",
 	  .least = 1, .most = 2, .run = egress_grants_revoke },

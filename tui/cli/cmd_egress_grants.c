@@ -38,14 +38,6 @@ static void venue_close(struct venue *v)
 }
 #define AUTO_VENUE __attribute__((cleanup(venue_close)))
 
-static int open_session_dir(const json_t *record, struct err *e)
-{
-	AUTO_FREE char *path = record ? registry_path(js_str(record, "name", ""), e) : NULL;
-	int dir = path ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
-
-	return dir < 0 && path ? err_set(e, errno, "open %s", path) : dir;
-}
-
 /* With a record, the rules that the session would resume with; else those of a new one here. */
 static int read_rules(struct venue *v, const json_t *record, struct err *e)
 {
@@ -58,7 +50,7 @@ static int read_rules(struct venue *v, const json_t *record, struct err *e)
 	strv_add(&v->writable, workspace);
 	v->project = project_id(workspace);
 	v->settings = session_settings();
-	if (record && ((v->dir = open_session_dir(record, e)) < 0 ||
+	if (record && ((v->dir = registry_open(record, e)) < 0 ||
 		       saved_options_load(v->settings, record, e) < 0))
 		return -1;
 	if (settings_load(v->settings, workspace, command, e) < 0)
@@ -67,10 +59,9 @@ static int read_rules(struct venue *v, const json_t *record, struct err *e)
 	return v->grants ? policy_load(v->grants, v->settings, &v->writable, e) : -1;
 }
 
-/* The session is the first word, if there are more than the command's own. */
 static int venue_open(struct venue *v, const struct args *args, struct err *e)
 {
-	const char *name = args->words.count > args->command->least ? args_word(args, 0) : NULL;
+	const char *name = args_session(args);
 	struct err none;
 	AUTO_JSON json_t *record = registry_find(name, name ? e : &none);
 
@@ -91,14 +82,9 @@ static void tell_running_sessions(const char *project)
 	const json_t *record;
 	size_t i;
 
-	json_array_foreach (records, i, record) {
-		if (!js_is(record, "state", "running") || !js_is(record, "project", project))
-			continue;
-		AUTO_CLIENT struct client *client =
-			client_open(js_str(record, "name", ""), NULL, &e);
-		if (client)
-			json_decref(client_get(client, "grants", &e));
-	}
+	json_array_foreach (records, i, record)
+		if (js_is(record, "state", "running") && js_is(record, "project", project))
+			json_decref(client_get_once(js_str(record, "name", ""), "grants", &e));
 }
 
 int egress_read_terms(const struct args *args, json_t *fields, struct err *e)
@@ -133,19 +119,8 @@ static void add_grant(struct strv *cells, const json_t *grant)
 	strv_add(cells, js_str(grant, "origin", ""));
 }
 
-static void print_grants(const json_t *list)
-{
-	AUTO_STRV struct strv cells = { 0 };
-
-	strv_split(&cells, "ID VERDICT RULE SCOPE FROM", " ");
-	size_t columns = cells.count;
-	for (size_t i = 0; i < json_array_size(list); i++)
-		add_grant(&cells, json_array_get(list, i));
-	if (json_array_size(list))
-		print_table(&cells, columns);
-	else
-		print_notice("there are no rules, so every host is asked for");
-}
+static const struct list_format grant_format = { "ID VERDICT RULE SCOPE FROM", add_grant,
+						 "there are no rules, so every host is asked for" };
 
 int egress_grants_list(const struct args *args, struct err *e)
 {
@@ -156,13 +131,8 @@ int egress_grants_list(const struct args *args, struct err *e)
 	AUTO_JSON json_t *list =
 		v.client ? client_get(v.client, "grants", e) : grants_describe(v.grants);
 	if (list)
-		(args_has(args, "json") ? print_json : print_grants)(list);
+		print_list(list, &grant_format, args_has(args, "json"));
 	return list ? 0 : -1;
-}
-
-static const char *last_word(const struct args *args, size_t before)
-{
-	return args_word(args, args->words.count - 1 - before);
 }
 
 static int refuse_config(const json_t *grant, struct err *e)
@@ -189,18 +159,18 @@ static json_t *grant_offline(struct venue *v, json_t *fields, struct err *e)
 	return NULL;
 }
 
-static int grant(const struct args *args, const char *replaces, struct err *e)
+int egress_grants_add(const struct args *args, struct err *e)
 {
 	AUTO_VENUE struct venue v = { .dir = -1 };
 	AUTO_JSON json_t *fields = json_object();
 
 	if (args_has(args, "allow") && args_has(args, "deny"))
 		return args_misuse(args, e, "choose --allow or --deny");
-	if (egress_read_terms(args, fields, e) != 0 || schema_check_rule(last_word(args, 0), e) < 0)
+	if (egress_read_terms(args, fields, e) != 0 || schema_check_rule(args_last(args), e) < 0)
 		return EXIT_USAGE;
-	js_set_text(fields, "rule", last_word(args, 0));
-	if (replaces)
-		js_set_text(fields, "replaces", replaces);
+	js_set_text(fields, "rule", args_last(args));
+	if (strcmp(args->command->name, "grants edit") == 0)
+		js_set_text(fields, "replaces", args_word(args, args->words.count - 2));
 	if (args_has(args, "allow") || args_has(args, "deny"))
 		js_set_text(fields, "verdict", args_has(args, "deny") ? "deny" : "allow");
 	if (venue_open(&v, args, e) < 0)
@@ -210,31 +180,21 @@ static int grant(const struct args *args, const char *replaces, struct err *e)
 	if (!done)
 		return -1;
 	tell_running_sessions(v.project);
-	print_grants(json_object_get(done, "grants"));
+	print_list(json_object_get(done, "grants"), &grant_format, false);
 	return 0;
-}
-
-int egress_grants_add(const struct args *args, struct err *e)
-{
-	return grant(args, NULL, e);
-}
-
-int egress_grants_edit(const struct args *args, struct err *e)
-{
-	return grant(args, last_word(args, 1), e);
 }
 
 int egress_grants_revoke(const struct args *args, struct err *e)
 {
 	AUTO_VENUE struct venue v = { .dir = -1 };
-	AUTO_JSON json_t *fields = json_pack("{so}", "id", js_text(last_word(args, 0)));
+	AUTO_JSON json_t *fields = json_pack("{so}", "id", js_text(args_last(args)));
 	const json_t *removed;
 	size_t i;
 
 	if (venue_open(&v, args, e) < 0)
 		return -1;
 	AUTO_JSON json_t *done = v.client ? client_call(v.client, "revoke", json_copy(fields), e)
-					  : edits_revoke(v.grants, last_word(args, 0), e);
+					  : edits_revoke(v.grants, args_last(args), e);
 	if (!done)
 		return -1;
 	tell_running_sessions(v.project);
@@ -272,7 +232,7 @@ static int add_trial_rules(struct venue *v, const struct args *args, const char 
 static json_t *check(const struct args *args, struct err *e)
 {
 	AUTO_VENUE struct venue v = { .dir = -1 };
-	const char *url = last_word(args, 0);
+	const char *url = args_last(args);
 	const char *method = args_has(args, "method") ? args_value(args, "method") : "GET";
 	bool trial = args_has(args, "allow") || args_has(args, "deny");
 
@@ -297,7 +257,6 @@ int egress_policy_check(const struct args *args, struct err *e)
 
 	if (!found)
 		return -1;
-	json_object_del(found, "call");
 	if (args_has(args, "json"))
 		print_json(found);
 	else if (js_is(found, "verdict", "ask"))
@@ -325,7 +284,7 @@ static void print_draft(const json_t *draft)
 int egress_policy_suggest(const struct args *args, struct err *e)
 {
 	AUTO_JSON json_t *record = registry_find(args_word(args, 0), e);
-	AUTO_FD int dir = open_session_dir(record, e);
+	AUTO_FD int dir = registry_open(record, e);
 	AUTO_JSON json_t *drafts = dir < 0 ? NULL : suggest_rules(dir, e);
 
 	if (!drafts)

@@ -1,41 +1,26 @@
 /* Subcommands about what the agent sees of the workspace: masks, reveal and reads. */
-#include "base/clock.h"
 #include "base/mem.h"
-#include "base/units.h"
 #include "session/protocol/client.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
-static json_t *fetch(const struct args *args, const char *topic, struct err *e)
+static void add_mask(struct strv *cells, const json_t *mask)
 {
-	AUTO_CLIENT struct client *client = client_open(args_word(args, 0), NULL, e);
-
-	return client ? client_get(client, topic, e) : NULL;
+	strv_add(cells, js_str(mask, "id", ""));
+	strv_add(cells, js_bool(mask, "revealed") ? "REVEALED" : "masked");
+	strv_add(cells, js_str(mask, "name", ""));
+	strv_add(cells, js_str(mask, "path", ""));
 }
 
 static int cmd_masks(const struct args *args, struct err *e)
 {
-	AUTO_JSON json_t *masks = fetch(args, "masks", e);
-	AUTO_STRV struct strv cells = { 0 };
-	const json_t *mask;
-	size_t i;
+	static const struct list_format format = { "ID STATE NAME FILE", add_mask,
+						   "nothing is masked" };
+	AUTO_JSON json_t *list = client_get_once(args_session(args), "masks", e);
 
-	if (!masks)
+	if (!list)
 		return -1;
-	strv_split(&cells, "ID STATE NAME FILE", " ");
-	size_t columns = cells.count;
-	json_array_foreach (masks, i, mask) {
-		strv_add(&cells, js_str(mask, "id", ""));
-		strv_add(&cells, js_bool(mask, "revealed") ? "REVEALED" : "masked");
-		strv_add(&cells, js_str(mask, "name", ""));
-		strv_add(&cells, js_str(mask, "path", ""));
-	}
-	if (args_has(args, "json"))
-		print_json(masks);
-	else if (json_array_size(masks))
-		print_table(&cells, columns);
-	else
-		print_notice("nothing is masked");
+	print_list(list, &format, args_has(args, "json"));
 	return 0;
 }
 
@@ -67,11 +52,9 @@ static const json_t *find_mask(const json_t *masks, const char *word, struct err
 
 static int cmd_reveal(const struct args *args, struct err *e)
 {
-	AUTO_CLIENT struct client *client =
-		client_open(args->words.count > 1 ? args_word(args, 0) : NULL, NULL, e);
+	AUTO_CLIENT struct client *client = client_open(args_session(args), NULL, e);
 	AUTO_JSON json_t *masks = client ? client_get(client, "masks", e) : NULL;
-	const json_t *mask =
-		masks ? find_mask(masks, args_word(args, args->words.count - 1), e) : NULL;
+	const json_t *mask = masks ? find_mask(masks, args_last(args), e) : NULL;
 
 	if (!mask)
 		return -1;
@@ -87,13 +70,18 @@ static int cmd_reveal(const struct args *args, struct err *e)
 	return reply ? 0 : -1;
 }
 
+static void add_read(struct strv *cells, const json_t *file)
+{
+	strv_add(cells, print_age(file, "time").text);
+	strv_add(cells, js_str(file, "path", ""));
+}
+
 static int cmd_reads(const struct args *args, struct err *e)
 {
-	AUTO_JSON json_t *reads = fetch(args, "reads", e);
-	const json_t *files = json_object_get(reads, "files"), *file;
+	static const struct list_format format = { "AGE FILE", add_read, "no read was recorded" };
+	AUTO_JSON json_t *reads = client_get_once(args_session(args), "reads", e);
+	const json_t *files = json_object_get(reads, "files");
 	long long unlisted = js_int(reads, "count", 0) - (int64_t)json_array_size(files);
-	AUTO_STRV struct strv cells = { 0 };
-	size_t i;
 
 	if (!reads)
 		return -1;
@@ -101,17 +89,7 @@ static int cmd_reads(const struct args *args, struct err *e)
 		print_json(reads);
 		return 0;
 	}
-	strv_split(&cells, "AGE FILE", " ");
-	json_array_foreach (files, i, file) {
-		int64_t age = clock_wall_ms() - clock_parse(js_str(file, "time", NULL));
-
-		strv_add(&cells, units_show_time(age).text);
-		strv_add(&cells, js_str(file, "path", ""));
-	}
-	if (json_array_size(files))
-		print_table(&cells, 2);
-	else
-		print_notice("no read was recorded");
+	print_list(files, &format, false);
 	if (unlisted > 0)
 		print_notice("and %lld earlier", unlisted);
 	return 0;

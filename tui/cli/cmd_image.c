@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "backends/image/image.h"
-#include "base/clock.h"
 #include "base/mem.h"
 #include "base/units.h"
 #include "tui/cli/command.h"
@@ -17,13 +16,13 @@ static void show_progress(UNUSED void *arg, const char *what, int64_t done, int6
 	print_progress(what, done, total);
 }
 
-static char *source_here(const char *given, bool bare, struct err *e)
+static char *source_here(const char *given, struct err *e)
 {
 	AUTO_FREE char *here = getcwd(NULL, 0);
 
 	if (!here)
 		err_set(e, errno, "find the current directory");
-	return here ? image_source(given, here, bare) : NULL;
+	return here ? image_source(given, here, true) : NULL;
 }
 
 static int cmd_import(const struct args *args, struct err *e)
@@ -37,7 +36,7 @@ static int cmd_import(const struct args *args, struct err *e)
 				   "a name starts with a letter or digit, and has at most %d bytes",
 				   NAME_MAX_BYTES);
 
-	AUTO_FREE char *source = source_here(args_word(args, 0), true, e);
+	AUTO_FREE char *source = source_here(args_word(args, 0), e);
 	const struct image_request request = { .source = source,
 					       .name = name,
 					       .progress = show_progress };
@@ -50,36 +49,29 @@ static int cmd_import(const struct args *args, struct err *e)
 	return 0;
 }
 
+static void add_image(struct strv *cells, const json_t *image)
+{
+	strv_add(cells, js_str(image, "name", ""));
+	strv_addf(cells, "%.12s", js_str(image, "id", ""));
+	strv_add(cells, units_show_size(js_int(image, "size", 0)).text);
+	strv_addf(cells, "%s ago", print_age(image, "imported").text);
+}
+
 static int cmd_ls(const struct args *args, struct err *e)
 {
-	AUTO_JSON json_t *images = image_list(e);
-	AUTO_STRV struct strv cells = { 0 };
-	json_t *image;
-	size_t i;
+	static const struct list_format format = { "NAME ID SIZE IMPORTED", add_image, NULL };
+	AUTO_JSON json_t *list = image_list(e);
 
-	if (!images)
+	if (!list)
 		return -1;
-	if (args_has(args, "json")) {
-		print_json(images);
-		return 0;
-	}
-	strv_add_all(&cells, (char *[]){ "NAME", "ID", "SIZE", "IMPORTED", NULL });
-	json_array_foreach (images, i, image) {
-		int64_t age = clock_wall_ms() - clock_parse(js_str(image, "imported", NULL));
-
-		strv_add(&cells, js_str(image, "name", ""));
-		strv_addf(&cells, "%.12s", js_str(image, "id", ""));
-		strv_add(&cells, units_show_size(js_int(image, "size", 0)).text);
-		strv_addf(&cells, "%s ago", units_show_time(age).text);
-	}
-	print_table(&cells, 4);
+	print_list(list, &format, args_has(args, "json"));
 	return 0;
 }
 
 static int cmd_rm(const struct args *args, struct err *e)
 {
 	for (size_t i = 0; i < args->words.count; i++) {
-		AUTO_FREE char *name = source_here(args->words.items[i], true, e);
+		AUTO_FREE char *name = source_here(args->words.items[i], e);
 
 		if (!name || image_remove(name, e) < 0)
 			return -1;

@@ -5,18 +5,6 @@
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
-static int load_keymap(const struct args *args, struct settings *s, struct keymap *map,
-		       struct err *e)
-{
-	const char *keymap = args_value(args, "keymap"), *prefix = args_value(args, "prefix");
-
-	if ((keymap && settings_add(s, "ui.keymap", keymap, FROM_OPTION, "--keymap", e) < 0) ||
-	    (prefix && settings_add(s, "ui.prefix", prefix, FROM_OPTION, "--prefix", e) < 0) ||
-	    settings_load(s, NULL, NULL, e) < 0)
-		return -1;
-	return app_keymap(s, map, e);
-}
-
 static json_t *key_list(const struct keymap *map, enum action action, bool direct)
 {
 	AUTO_FREE char *keys = keymap_keys(map, action, direct);
@@ -65,7 +53,9 @@ static int run_keys(const struct args *args, struct err *e)
 	AUTO_KEYMAP struct keymap map = { 0 };
 	AUTO_SETTINGS struct settings *s = session_settings();
 
-	if (load_keymap(args, s, &map, e) < 0)
+	if (args_setting(args, "keymap", s, "ui.keymap", e) < 0 ||
+	    args_setting(args, "prefix", s, "ui.prefix", e) < 0 ||
+	    settings_load(s, NULL, NULL, e) < 0 || app_keymap(s, &map, e) < 0)
 		return -1;
 	if (args_has(args, "json")) {
 		print_as_json(&map);

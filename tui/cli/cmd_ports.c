@@ -6,24 +6,11 @@
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
-/* The ports are the last word, so that the session can be left out. */
-static const char *session_of(const struct args *args)
-{
-	return args->words.count > 1 ? args_word(args, 0) : NULL;
-}
-
-static const char *ports_of(const struct args *args)
-{
-	return args_word(args, args->words.count - 1);
-}
-
 static int cmd_forward(const struct args *args, struct err *e)
 {
-	AUTO_CLIENT struct client *client = client_open(session_of(args), NULL, e);
+	json_t *request = json_pack("{so}", "ports", js_text(args_last(args)));
 	AUTO_JSON json_t *reply =
-		client ? client_call(client, args->command->name,
-				     json_pack("{so}", "ports", js_text(ports_of(args))), e)
-		       : NULL;
+		client_call_once(args_session(args), args->command->name, request, e);
 
 	return reply ? 0 : -1;
 }
@@ -32,41 +19,34 @@ static int cmd_close(const struct args *args, struct err *e)
 {
 	int64_t port;
 
-	if (units_number(ports_of(args), 1, UINT16_MAX, &port, e) < 0)
+	if (units_number(args_last(args), 1, UINT16_MAX, &port, e) < 0)
 		return EXIT_USAGE;
-	AUTO_CLIENT struct client *client = client_open(session_of(args), NULL, e);
-	AUTO_JSON json_t *reply =
-		client ? client_call(client, "close-port", json_pack("{si}", "port", (int)port), e)
-		       : NULL;
+	AUTO_JSON json_t *reply = client_call_once(args_session(args), "close-port",
+						   json_pack("{si}", "port", (int)port), e);
+
 	return reply ? 0 : -1;
+}
+
+static void add_port(struct strv *cells, const json_t *port)
+{
+	strv_add(cells, js_str(port, "kind", ""));
+	if (js_int(port, "host_port", 0))
+		strv_addf(cells, "%d", (int)js_int(port, "host_port", 0));
+	else
+		strv_add(cells, "-");
+	strv_addf(cells, "%d", (int)js_int(port, "port", 0));
 }
 
 static int cmd_ports(const struct args *args, struct err *e)
 {
-	AUTO_CLIENT struct client *client = client_open(args_word(args, 0), NULL, e);
-	AUTO_JSON json_t *list = client ? client_get(client, "ports", e) : NULL;
-	AUTO_STRV struct strv cells = { 0 };
-	const json_t *item;
-	size_t i;
+	static const struct list_format format = {
+		"KIND HOST SANDBOX", add_port, "no port is forwarded, and nothing listens inside"
+	};
+	AUTO_JSON json_t *list = client_get_once(args_session(args), "ports", e);
 
 	if (!list)
 		return -1;
-	strv_split(&cells, "KIND HOST SANDBOX", " ");
-	size_t columns = cells.count;
-	json_array_foreach (list, i, item) {
-		strv_add(&cells, js_str(item, "kind", ""));
-		if (js_int(item, "host_port", 0))
-			strv_addf(&cells, "%d", (int)js_int(item, "host_port", 0));
-		else
-			strv_add(&cells, "-");
-		strv_addf(&cells, "%d", (int)js_int(item, "port", 0));
-	}
-	if (args_has(args, "json"))
-		print_json(list);
-	else if (json_array_size(list) > 0)
-		print_table(&cells, columns);
-	else
-		print_notice("no port is forwarded, and nothing listens inside");
+	print_list(list, &format, args_has(args, "json"));
 	return 0;
 }
 

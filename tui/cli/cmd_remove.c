@@ -25,8 +25,7 @@ static char *describe_staged(const char *name)
 
 	if (!may_be_staged(name))
 		return NULL;
-	AUTO_CLIENT struct client *client = client_open(name, NULL, &why);
-	AUTO_JSON json_t *work = client ? client_call(client, "unapplied", NULL, &why) : NULL;
+	AUTO_JSON json_t *work = client_call_once(name, "unapplied", NULL, &why);
 	long long files = js_int(work, "files", 0) + js_int(work, "left_out", 0);
 
 	if (!work)

@@ -1,15 +1,14 @@
 /* Subcommands about sessions as a whole: ls, stop, wait, rm and log. */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 #include <time.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "base/units.h"
 #include "session/protocol/client.h"
 #include "session/records/journal_reader.h"
 #include "session/records/registry.h"
@@ -20,7 +19,6 @@
 static void add_row(struct strv *cells, const json_t *record)
 {
 	const json_t *program = json_array_get(json_object_get(record, "command"), 0);
-	int64_t age = clock_wall_ms() - clock_parse(js_str(record, "started", NULL));
 
 	strv_add(cells, js_str(record, "name", ""));
 	strv_add(cells, js_str(record, "row", ""));
@@ -28,15 +26,19 @@ static void add_row(struct strv *cells, const json_t *record)
 		strv_addf(cells, "ended (%" PRId64 ")", js_int(record, "status", 0));
 	else
 		strv_add(cells, js_str(record, "state", ""));
-	strv_addf(cells, "%s ago", units_show_time(age).text);
+	strv_addf(cells, "%s ago", print_age(record, "started").text);
 	strv_add(cells, json_is_string(program) ? json_string_value(program) : "");
 	strv_add(cells, js_str(record, "workspace", ""));
 }
 
 static int cmd_ls(const struct args *args, struct err *e)
 {
+	static const struct list_format format = {
+		"NAME ROW STATE STARTED COMMAND WORKSPACE", add_row,
+		"no sessions yet; start one with: bellglass claude"
+	};
 	AUTO_JSON json_t *list = registry_list(e);
-	AUTO_STRV struct strv cells = { 0 }, unreadable = { 0 };
+	AUTO_STRV struct strv unreadable = { 0 };
 	json_t *record;
 	size_t i;
 
@@ -45,8 +47,6 @@ static int cmd_ls(const struct args *args, struct err *e)
 	registry_unreadable(&unreadable);
 	for (i = 0; i < unreadable.count; i++)
 		print_notice("%s", unreadable.items[i]);
-	strv_split(&cells, "NAME ROW STATE STARTED COMMAND WORKSPACE", " ");
-	size_t columns = cells.count;
 	json_array_foreach (list, i, record) {
 		json_object_del(record, "options");
 		json_object_del(record, "identity");
@@ -54,14 +54,9 @@ static int cmd_ls(const struct args *args, struct err *e)
 			json_object_del(record, "socket");
 			json_object_del(record, "pid");
 		}
-		add_row(&cells, record);
 	}
-	if (args_has(args, "json"))
-		print_json(list);
-	else if (json_array_size(list) > 0)
-		print_table(&cells, columns);
-	else if (unreadable.count == 0)
-		print_notice("no sessions yet; start one with: bellglass claude");
+	if (args_has(args, "json") || json_array_size(list) || !unreadable.count)
+		print_list(list, &format, args_has(args, "json"));
 	return 0;
 }
 
@@ -97,7 +92,7 @@ static int cmd_wait(const struct args *args, struct err *e)
 
 struct log_reader {
 	bool json, ended;
-	int64_t seq; /* The last that was printed. */
+	int64_t seq; /* The highest that was printed. */
 };
 
 static void add_member(struct buf *line, const char *key, const json_t *value)
@@ -137,9 +132,7 @@ static bool print_entry(void *arg, json_t *entry)
 {
 	struct log_reader *reader = arg;
 
-	if (js_int(entry, "seq", 0) <= reader->seq)
-		return true;
-	reader->seq = js_int(entry, "seq", 0);
+	reader->seq = MAX(reader->seq, js_int(entry, "seq", 0));
 	if (reader->json)
 		print_json(entry);
 	else
@@ -147,9 +140,11 @@ static bool print_entry(void *arg, json_t *entry)
 	return !ferror(stdout);
 }
 
-static void on_entry(void *reader, const char *name, json_t *entry)
+static void on_entry(void *arg, const char *name, json_t *entry)
 {
-	if (strcmp(name, "journal") == 0)
+	struct log_reader *reader = arg;
+
+	if (strcmp(name, "journal") == 0 && js_int(entry, "seq", 0) > reader->seq)
 		print_entry(reader, entry);
 }
 
@@ -157,12 +152,11 @@ static int cmd_log(const struct args *args, struct err *e)
 {
 	struct log_reader reader = { .json = args_has(args, "json") };
 	AUTO_JSON json_t *record = registry_find(args_word(args, 0), e);
-	AUTO_FREE char *path = record ? registry_path(js_str(record, "name", ""), e) : NULL;
-	AUTO_FD int dir = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	AUTO_FD int dir = registry_open(record, e);
 	AUTO_CLIENT struct client *client = NULL;
 
 	if (dir < 0)
-		return path ? err_set(e, errno, "open %s", path) : -1;
+		return -1;
 	/* Watch first, so that no entry falls between the file and the events. */
 	if (args_has(args, "follow") && js_is(record, "state", "running")) {
 		if (!(client = client_open(js_str(record, "name", ""), NULL, e)))

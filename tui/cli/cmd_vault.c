@@ -61,8 +61,7 @@ int vault_before_start(struct settings *settings, int *key, struct err *e)
 	if (check_names(settings, "egress.grant", e) < 0 ||
 	    check_names(settings, "egress.reveal", e) < 0)
 		return -1;
-	for (const struct setting *s = NULL; (s = settings_next(settings, "egress.reveal", s));)
-		strv_add(&revealed, s->value);
+	settings_values(settings, "egress.reveal", &revealed);
 	for (size_t i = 0; i < revealed.count; i++)
 		if (confirm_reveal(settings, revealed.items[i], e) < 0)
 			return -1;
@@ -307,26 +306,20 @@ static void add_entry(struct strv *cells, const json_t *entry)
 
 static int cmd_ls(const struct args *args, struct err *e)
 {
-	AUTO_JSON json_t *vault = vault_load(e);
-	AUTO_JSON json_t *list = json_array();
-	AUTO_STRV struct strv cells = { 0 };
+	static const struct list_format format = {
+		"NAME KIND VARIABLE IN HOSTS", add_entry,
+		"the vault is empty; `bellglass vault add` fills it"
+	};
+	AUTO_JSON json_t *vault = vault_load(e), *list = json_array();
 	const json_t *entry;
 	size_t i;
 
 	if (!vault)
 		return -1;
-	strv_split(&cells, "NAME KIND VARIABLE IN HOSTS", " ");
-	size_t columns = cells.count;
-	json_array_foreach (vault_entries(vault), i, entry) {
+	json_array_foreach (vault_entries(vault), i, entry)
 		json_array_append_new(list, vault_describe(entry));
-		add_entry(&cells, entry);
-	}
-	if (args_has(args, "json"))
-		print_json(list);
-	else if (json_array_size(list))
-		print_table(&cells, columns);
-	else
-		print_notice("the vault is empty; `bellglass vault add` fills it");
+	print_list(args_has(args, "json") ? list : vault_entries(vault), &format,
+		   args_has(args, "json"));
 	return 0;
 }
 

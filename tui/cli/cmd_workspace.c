@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/units.h"
@@ -82,11 +81,9 @@ static int cmd_diff(const struct args *args, struct err *e)
 
 static int cmd_checkpoint(const struct args *args, struct err *e)
 {
-	AUTO_CLIENT struct client *client = client_open(args_word(args, 0), NULL, e);
-	AUTO_JSON json_t *request = json_pack("{so sb}", "label", js_text(args_value(args, "m")),
-					      "memory", args_has(args, "memory"));
-	AUTO_JSON json_t *reply =
-		client ? client_call(client, "checkpoint", json_incref(request), e) : NULL;
+	json_t *request = json_pack("{so sb}", "label", js_text(args_value(args, "m")), "memory",
+				    args_has(args, "memory"));
+	AUTO_JSON json_t *reply = client_call_once(args_session(args), "checkpoint", request, e);
 
 	if (!reply)
 		return -1;
@@ -94,42 +91,31 @@ static int cmd_checkpoint(const struct args *args, struct err *e)
 	return 0;
 }
 
-static void print_checkpoints(const json_t *data)
+static void add_checkpoint(struct strv *cells, const json_t *item)
 {
-	const json_t *list = json_object_get(data, "checkpoints");
-	AUTO_STRV struct strv cells = { 0 };
-
-	strv_split(&cells, "N AGE KIND FILES LABEL", " ");
-	for (size_t i = 0; i < json_array_size(list); i++) {
-		const json_t *item = json_array_get(list, i);
-		int64_t age = clock_wall_ms() - clock_parse(js_str(item, "time", NULL));
-
-		strv_addf(&cells, "%" PRId64, js_int(item, "id", 0));
-		strv_add(&cells, units_show_time(age).text);
-		strv_addf(&cells, "%s%s", js_str(item, "kind", ""),
-			  json_object_get(item, "memory") ? "+memory" : "");
-		strv_addf(&cells, "%" PRId64, js_int(item, "files", 0));
-		strv_add(&cells, js_str(item, "label", ""));
-	}
-	print_table(&cells, 5);
-	print_line("This workspace's store takes %s.",
-		   units_show_size(js_int(data, "size", 0)).text);
-	if (js_str(data, "error", NULL))
-		print_notice("%s", js_str(data, "error", ""));
+	strv_addf(cells, "%" PRId64, js_int(item, "id", 0));
+	strv_add(cells, print_age(item, "time").text);
+	strv_addf(cells, "%s%s", js_str(item, "kind", ""),
+		  json_object_get(item, "memory") ? "+memory" : "");
+	strv_addf(cells, "%" PRId64, js_int(item, "files", 0));
+	strv_add(cells, js_str(item, "label", ""));
 }
 
 static int cmd_checkpoints(const struct args *args, struct err *e)
 {
-	AUTO_CLIENT struct client *client = client_open(args_word(args, 0), NULL, e);
-	AUTO_JSON json_t *reply = client ? client_call(client, "checkpoints", NULL, e) : NULL;
+	static const struct list_format format = { "N AGE KIND FILES LABEL", add_checkpoint, NULL };
+	AUTO_JSON json_t *reply = client_call_once(args_session(args), "checkpoints", NULL, e);
 	const json_t *data = json_object_get(reply, "data");
 
 	if (!data)
 		return -1;
+	print_list(json_object_get(data, "checkpoints"), &format, args_has(args, "json"));
 	if (args_has(args, "json"))
-		print_json(json_object_get(data, "checkpoints"));
-	else
-		print_checkpoints(data);
+		return 0;
+	print_line("This workspace's store takes %s.",
+		   units_show_size(js_int(data, "size", 0)).text);
+	if (js_str(data, "error", NULL))
+		print_notice("%s", js_str(data, "error", ""));
 	return 0;
 }
 

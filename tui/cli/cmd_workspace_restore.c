@@ -211,7 +211,7 @@ static int run_on(const struct args *args, const char *name, json_t *request, st
 
 int workspace_rollback(const struct args *args, struct err *e)
 {
-	const char *name = args->words.count > 1 ? args_word(args, 0) : NULL;
+	const char *name = args_session(args);
 	AUTO_JSON json_t *request = json_pack("{sb sb sb}", "keep_git", args_has(args, "keep-git"),
 					      "everything", args_has(args, "everything"),
 					      "keep_outside", args_has(args, "keep-outside"));

@@ -201,3 +201,13 @@ const char *args_word(const struct args *args, size_t index)
 {
 	return index < args->words.count ? args->words.items[index] : NULL;
 }
+
+const char *args_last(const struct args *args)
+{
+	return args_word(args, args->words.count - 1);
+}
+
+const char *args_session(const struct args *args)
+{
+	return args->words.count > args->command->least ? args_word(args, 0) : NULL;
+}

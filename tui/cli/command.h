@@ -63,6 +63,10 @@ bool args_has(const struct args *args, const char *flag);
 const char *args_value(const struct args *args, const char *flag); /* The last given, or NULL. */
 void args_values(const struct args *args, const char *flag, struct strv *out);
 const char *args_word(const struct args *args, size_t index); /* NULL past the end. */
+const char *args_last(const struct args *args);
+
+/* The session that a first word names, if there are more words than the command needs; or NULL. */
+const char *args_session(const struct args *args);
 
 /* If the flag was given, adds its value to the settings as `key`. */
 struct settings;

@@ -2,9 +2,10 @@
 
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 #include <wchar.h>
 
-#include "base/fd.h"
+#include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
 
@@ -109,6 +110,28 @@ void print_table(const struct strv *cells, size_t columns)
 			gap = 0;
 		}
 	}
+}
+
+void print_list(const json_t *list, const struct list_format *format, bool json)
+{
+	AUTO_STRV struct strv cells = { 0 };
+
+	strv_split(&cells, format->heading, " ");
+	size_t columns = cells.count;
+
+	for (size_t i = 0; !json && i < json_array_size(list); i++)
+		format->add_row(&cells, json_array_get(list, i));
+	if (json)
+		print_json(list);
+	else if (json_array_size(list) || !format->if_empty)
+		print_table(&cells, columns);
+	else
+		print_notice("%s", format->if_empty);
+}
+
+struct units_text print_age(const json_t *object, const char *key)
+{
+	return units_show_time(clock_wall_ms() - clock_parse(js_str(object, key, NULL)));
 }
 
 int print_confirm(const char *question, struct err *e)

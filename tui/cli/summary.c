@@ -54,7 +54,7 @@ static void print_files(const json_t *summary)
 		print_aside("    and %" PRId64 " more", count - shown);
 }
 
-static void print_list(const char *title, struct strv *items)
+static void print_items(const char *title, struct strv *items)
 {
 	size_t count = items->count;
 
@@ -80,7 +80,7 @@ static void print_hosts(const json_t *hosts, const char *title, const char *verd
 			strv_addf(&items, "%s:%" PRId64 " x%" PRId64, js_str(host, "host", ""),
 				  js_int(host, "port", 0), js_int(host, "count", 1));
 	}
-	print_list(title, &items);
+	print_items(title, &items);
 }
 
 static void print_secrets(const json_t *secrets)
@@ -93,7 +93,7 @@ static void print_secrets(const json_t *secrets)
 		strv_addf(&items, "%s at %s x%" PRId64, js_str(use, "name", ""),
 			  js_str(use, "host", ""), js_int(use, "count", 1));
 	}
-	print_list("secrets used", &items);
+	print_items("secrets used", &items);
 }
 
 static void print_beside(const json_t *list)
@@ -143,10 +143,10 @@ void summary_print(const char *name, const json_t *ending, bool brief)
 	print_notice("session %s ended with status %" PRId64, name, js_int(ending, "status", 0));
 	print_files(summary);
 	changed |= undoable && left_out.count;
-	print_list(staged     ? "also changed, but never applied"
-		   : undoable ? "also changed, not in the diff, but a rollback covers them"
-			      : "also changed, and no rollback can restore them",
-		   &left_out);
+	print_items(staged     ? "also changed, but never applied"
+		    : undoable ? "also changed, not in the diff, but a rollback covers them"
+			       : "also changed, and no rollback can restore them",
+		    &left_out);
 	if (!brief) /* Without a screen, a notice has said so. */
 		print_beside(json_object_get(summary, "beside"));
 	print_hosts(hosts, "hosts reached", "allowed");

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "base/unix.h"
 #include "session/protocol/jsonl.h"
 
@@ -179,10 +180,8 @@ static void publish(UNUSED int fd, UNUSED short what, void *arg)
 
 static void publish_soon(struct control *c)
 {
-	struct timeval wait = clock_timeval(clock_left(c->published + PUBLISH_GAP_MS));
-
 	if (!evtimer_pending(c->publishing, NULL))
-		evtimer_add(c->publishing, &wait);
+		timer_start(c->publishing, clock_left(c->published + PUBLISH_GAP_MS));
 }
 
 static void mark_stale(struct peer *peer, const char *topic)

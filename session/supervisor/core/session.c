@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "session/records/registry.h"
 #include "session/records/whereabouts.h"
 #include "session/supervisor/core/control.h"
@@ -64,12 +65,10 @@ static void on_grace_over(UNUSED int fd, UNUSED short what, void *s)
 
 void session_stop(struct session *s)
 {
-	struct timeval grace = clock_timeval(STOP_GRACE_MS);
-
 	if (s->grace || !s->agent)
 		return;
 	s->grace = evtimer_new(s->loop, on_grace_over, s);
-	evtimer_add(s->grace, &grace);
+	timer_start(s->grace, STOP_GRACE_MS);
 	task_signal(s->agent, SIGTERM);
 	/* An interactive shell ignores SIGTERM, and a stopped job acts on nothing. */
 	if (s->terminal)

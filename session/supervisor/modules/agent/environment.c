@@ -1,10 +1,9 @@
-#include "session/supervisor/modules/agent/environment.h"
-
+/* The variables that the agent gets. */
 #include <string.h>
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "session/supervisor/modules/agent/state.h"
+#include "session/supervisor/modules/agent/private.h"
 #include "session/supervisor/modules/terminals/terminals.h"
 
 /* What describes the user's terminal, locale and habits, and cannot be a credential. */

@@ -13,8 +13,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "session/inside/gitfilter/messages.h"
-#include "session/supervisor/modules/agent/git_settings.h"
-#include "session/supervisor/modules/agent/state.h"
+#include "session/supervisor/modules/agent/private.h"
 #include "session/supervisor/modules/guard/guarded.h"
 
 #define SHOWN_CONFIG "/run/bellglass/gitconfig"
@@ -148,10 +147,7 @@ static int show_filter(struct mount_plan *v, json_t *values, struct buf *config,
 
 static bool masks_anything(const struct session *s)
 {
-	for (const struct setting *it = NULL; (it = settings_next(s->settings, "dotenv.skip", it));)
-		if (strcmp(it->value, "*") == 0)
-			return false;
-	return guarded_wanted(s);
+	return !settings_has(s->settings, "dotenv.skip", "*") && guarded_wanted(s);
 }
 
 /* The user's own attributes come last, and so win. */

@@ -2,8 +2,6 @@
  * Git is asked, since only it knows which includes apply. `git config` runs no program that a
  * config names. It takes milliseconds, so the answer is cached until one of its files changes.
  */
-#include "session/supervisor/modules/agent/git_settings.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
@@ -15,6 +13,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/supervisor/modules/agent/private.h"
 
 #define KEYS                                                                                       \
 	"^((user|author|committer)\\.(name|email|signingkey)|init\\.defaultbranch|pull\\.rebase|"  \

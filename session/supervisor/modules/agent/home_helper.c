@@ -1,6 +1,6 @@
-#include "session/supervisor/modules/agent/home_helper.h"
 
 #include "base/mem.h"
+#include "session/supervisor/modules/agent/private.h"
 
 enum { CALL_MS = 60000 };
 

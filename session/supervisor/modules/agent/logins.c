@@ -1,5 +1,7 @@
-#include "session/supervisor/modules/agent/logins.h"
-
+/*
+ * An agent's login files, shared by all the projects that use its profile. Agents replace them by
+ * rename, which a mount would not survive, so the newer side is copied at the start and the end.
+ */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,7 +12,7 @@
 #include "base/paths.h"
 #include "secrets/secret.h"
 #include "session/records/project.h"
-#include "session/supervisor/modules/agent/state.h"
+#include "session/supervisor/modules/agent/private.h"
 
 static char *shared_path(const struct session *s, const char *path, struct err *e)
 {

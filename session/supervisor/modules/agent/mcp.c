@@ -11,8 +11,7 @@
 #include "secrets/secret.h"
 #include "session/policy/rule.h"
 #include "session/policy/url.h"
-#include "session/supervisor/modules/agent/seed.h"
-#include "session/supervisor/modules/agent/state.h"
+#include "session/supervisor/modules/agent/private.h"
 
 enum { CONFIG_MAX = 32 << 20, SERVERS_MAX = 256 };
 
@@ -177,14 +176,6 @@ static void add_masked(struct mount_plan *v, const char *name, const json_t *fou
 	free(c.endpoint);
 }
 
-static bool is_hosted(const struct session *s, const char *name)
-{
-	for (const struct setting *it = NULL; (it = settings_next(s->settings, "mcp.outside", it));)
-		if (strcmp(it->value, name) == 0)
-			return true;
-	return false;
-}
-
 static int check_hosted(const struct session *s, json_t *servers, struct err *e)
 {
 	for (const struct setting *it = NULL;
@@ -227,7 +218,7 @@ static int take_servers(struct mount_plan *v, struct err *e)
 	json_object_foreach (servers, name, found) {
 		json_t *server = json_object_get(found, "settings");
 
-		if (!is_hosted(s, name))
+		if (!settings_has(s->settings, "mcp.outside", name))
 			add_masked(v, name, found);
 		else if (mcp_host(v, name, server, e) == 0)
 			add_server(s, name, server);

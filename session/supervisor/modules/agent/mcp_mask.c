@@ -10,7 +10,7 @@
 #include "secrets/services.h"
 #include "secrets/vault.h"
 #include "session/supervisor/modules/agent/mcp.h"
-#include "session/supervisor/modules/agent/state.h"
+#include "session/supervisor/modules/agent/private.h"
 
 const char *mcp_dereference(const char *text)
 {
@@ -28,8 +28,7 @@ static void find_hosts(const struct mcp_masking *c, const char *label, bool is_h
 	AUTO_FREE char *key = xasprintf("mcp.%s.host", c->name);
 	const struct service *service = is_header ? NULL : services_find(label);
 
-	for (const struct setting *it = NULL; (it = settings_next(c->session->settings, key, it));)
-		strv_add(hosts, it->value);
+	settings_values(c->session->settings, key, hosts);
 	if (!hosts->count && is_header && c->endpoint)
 		strv_add(hosts, c->endpoint);
 	if (!hosts->count && service)
@@ -79,10 +78,7 @@ static bool is_shown(const struct mcp_masking *c, const char *label)
 {
 	AUTO_FREE char *key = xasprintf("mcp.%s.show", c->name);
 
-	for (const struct setting *it = NULL; (it = settings_next(c->session->settings, key, it));)
-		if (strcmp(it->value, label) == 0)
-			return true;
-	return false;
+	return settings_has(c->session->settings, key, label);
 }
 
 /* `label` is a variable's or a header's name, or the word before an argument. */

@@ -9,7 +9,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "secrets/dotenv.h"
-#include "session/supervisor/modules/agent/state.h"
+#include "session/supervisor/modules/agent/private.h"
 
 static const struct {
 	const char *file, *keys;

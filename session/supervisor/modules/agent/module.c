@@ -5,11 +5,8 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/config/trust.h"
-#include "session/supervisor/modules/agent/environment.h"
-#include "session/supervisor/modules/agent/logins.h"
 #include "session/supervisor/modules/agent/mcp.h"
-#include "session/supervisor/modules/agent/seed.h"
-#include "session/supervisor/modules/agent/state.h"
+#include "session/supervisor/modules/agent/private.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
 
 /* Resolves as much of a path as exists. */

@@ -1,10 +1,9 @@
-#include "session/supervisor/modules/agent/seed.h"
-
+/* The files that a profile puts in the private home, so that its agent starts without questions. */
 #include <string.h>
 
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/supervisor/modules/agent/state.h"
+#include "session/supervisor/modules/agent/private.h"
 
 /* NAME, or NAME:-N for the last N bytes. NULL if the sandbox has no such variable. */
 static const char *variable(const struct strv *env, const char *text, size_t size)

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/isolation/isolation.h"
 
@@ -13,21 +14,12 @@ enum { TICK_MS = 1000, BUSY_PERCENT = 3 };
 
 struct isolation {
 	struct event *tick;
-	bool ticking;
 	int64_t sampled; /* When. */
 	struct sandbox_usage last;
 	int64_t percent;
 	json_t *activity; /* The last answer, while someone watches. */
 	bool asking;
 };
-
-static void schedule(struct isolation *u)
-{
-	struct timeval interval = clock_timeval(TICK_MS);
-
-	u->ticking = true;
-	event_add(u->tick, &interval);
-}
 
 static void on_activity(void *arg, json_t *activity)
 {
@@ -52,7 +44,6 @@ static void on_tick(UNUSED int fd, UNUSED short what, void *arg)
 	struct session *s = arg;
 	struct isolation *u = s->isolation;
 
-	u->ticking = false;
 	if (!s->box)
 		return;
 	struct sandbox_usage now = sandbox_usage(s->box);
@@ -63,7 +54,7 @@ static void on_tick(UNUSED int fd, UNUSED short what, void *arg)
 	u->sampled = time;
 	if ((u->percent >= BUSY_PERCENT && control_watched(s, "usage")) ||
 	    control_watched(s, "activity"))
-		schedule(u);
+		timer_start(u->tick, TICK_MS);
 	control_changed(s, "usage");
 	if (control_watched(s, "activity"))
 		ask_activity(s);
@@ -80,12 +71,12 @@ static const struct isolation *wake(struct session *s)
 		u->tick = evtimer_new(s->loop, on_tick, s);
 	}
 	/* A sample from just now is the last tick's, on its way to those who watch. */
-	if (!u->ticking &&
+	if (!evtimer_pending(u->tick, NULL) &&
 	    (clock_ms() - u->sampled > TICK_MS / 2 || control_watched(s, "activity"))) {
 		u->last = sandbox_usage(s->box);
 		u->sampled = clock_ms();
 		u->percent = 0;
-		schedule(u);
+		timer_start(u->tick, TICK_MS);
 	}
 	return u;
 }

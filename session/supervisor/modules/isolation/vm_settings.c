@@ -42,8 +42,7 @@ static int prepare(struct session *s, struct err *e)
 	};
 	s->plan.machine = w;
 	strv_add(&w->tools, s->command.count ? s->command.items[0] : "sh");
-	for (const struct setting *it = NULL; (it = settings_next(s->settings, "vm.tool", it));)
-		strv_add(&w->tools, it->value);
+	settings_values(s->settings, "vm.tool", &w->tools);
 	return refuse_idle_options(s, e);
 }
 

@@ -30,9 +30,7 @@ static int prepare(struct session *s, struct err *e)
 {
 	AUTO_STRV struct strv asked = { 0 };
 
-	for (const struct setting *it = NULL;
-	     (it = settings_next(s->settings, "sandbox.weaken", it));)
-		strv_add(&asked, it->value);
+	settings_values(s->settings, "sandbox.weaken", &asked);
 	for (size_t i = 0; i < asked.count; i++) {
 		unsigned value = weaken_named(asked.items[i]);
 

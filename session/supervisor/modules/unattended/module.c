@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/timer.h"
 #include "base/units.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
@@ -19,7 +20,6 @@ struct unattended {
 	/* One notifier runs at a time, so a flood of requests is no flood of host processes. */
 	struct strv queue;
 	struct child_watch *notifier;
-	pid_t pid;
 	struct event *overdue;
 };
 
@@ -93,18 +93,18 @@ static void on_overdue(UNUSED int fd, UNUSED short what, void *arg)
 
 static void notify_next(struct unattended *u)
 {
-	struct timeval limit = clock_timeval(NOTIFY_MS);
 	struct err e;
 
 	if (u->notifier || u->queue.count == 0)
 		return;
-	u->pid = spawn_notifier(u, &e);
-	u->notifier = u->pid < 0 ? NULL : child_watch(u->session->loop, u->pid, on_notified, u, &e);
+	pid_t pid = spawn_notifier(u, &e);
+
+	u->notifier = pid < 0 ? NULL : child_watch(u->session->loop, pid, on_notified, u, &e);
 	if (u->notifier) {
-		evtimer_add(u->overdue, &limit);
+		timer_start(u->overdue, NOTIFY_MS);
 		return;
 	}
-	child_kill(u->pid);
+	child_kill(pid);
 	session_notice(u->session, "--notify: %s", e.text);
 }
 
@@ -128,13 +128,12 @@ static int start(struct session *s, UNUSED struct err *e)
 {
 	struct unattended *u = s->unattended = xcalloc(1, sizeof *u);
 	int64_t ms = settings_number(s->settings, "session.timeout");
-	struct timeval limit = clock_timeval(ms);
 
 	u->session = s;
 	u->overdue = evtimer_new(s->loop, on_overdue, u);
 	u->timeout = evtimer_new(s->loop, on_timeout, s);
 	if (ms > 0)
-		evtimer_add(u->timeout, &limit);
+		timer_start(u->timeout, ms);
 	return 0;
 }
 

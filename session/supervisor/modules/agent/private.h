@@ -1,0 +1,55 @@
+/* What the files of the agent module share. */
+#pragma once
+
+#include "backends/image/image.h"
+#include "base/ipc/helper.h"
+#include "session/home/messages.h"
+#include "session/supervisor/modules/mounts/mount_plan.h"
+
+struct setup {
+	struct image image;
+	struct strv logins; /* The login files that the private home had at the start. */
+
+	/* MCP servers as the agent will get them: by name for a JSON file, or as text for TOML. */
+	char *server_file;
+	json_t *servers;
+	struct seed_table *tables;
+	size_t table_count;
+	struct strv server_env; /* The variables that they name. */
+	unsigned token_count;
+};
+
+/* Steps of the mount plan. */
+int mirrors_plan(struct mount_plan *v, struct err *e);
+int identity_plan(struct mount_plan *v, struct err *e);
+
+/* Fills s->plan.env: from the allow-list if the row contains, else with all of the caller's. */
+void environment_plan(struct session *s);
+
+/*
+ * By key: the user's own identity and habits, with paths made absolute, and each filter.*.required
+ * of the repository's. `folder` is git's in the XDG directory. NULL if git cannot tell.
+ */
+json_t *git_settings(const struct mount_plan *v, const char *folder);
+
+/* bellglass-home, from the first call to the end of a step. So a plain shell never runs it. */
+struct home_helper {
+	struct session *session;
+	const char *path; /* Of the private home. Without one, there is nothing to ask. */
+	struct helper *helper;
+	struct err failure;
+};
+
+/* Waits, so it is for before the loop runs, and after. Returns the reply, for message_free. */
+void *home_helper_call(struct home_helper *h, struct message m, layout_fn *reply, struct err *e);
+
+/* Refuses a [file] section whose name is no path below the home. */
+int seed_check(const struct settings *settings, struct err *e);
+
+/* Runs once the plan's environment, placeholders and all, is complete. */
+int seed_write(struct home_helper *h, struct err *e);
+
+/* Appends text as it would stand between double quotes in JSON, TOML or YAML. */
+void seed_put_escaped(struct buf *out, const char *text);
+
+void logins_exchange(struct home_helper *h, bool ending);
