@@ -5,9 +5,9 @@
 #include <signal.h>
 
 #include "base/child.h"
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "base/units.h"
 
 struct secret_job {
@@ -99,7 +99,6 @@ struct secret_job *secret_job_start(struct event_base *loop, const struct secret
 	AUTO_FD int result_end = result[1];
 	AUTO_FD int failure_end = failure[1];
 	struct secret_job *job = xcalloc(1, sizeof *job);
-	struct timeval limit = clock_timeval(spec->timeout_ms);
 
 	*job = (struct secret_job){ .spec = *spec, .result = result[0], .failure = failure[0] };
 	job->pid = piped ? spawn(spec, result_end, failure_end, e)
@@ -116,6 +115,6 @@ struct secret_job *secret_job_start(struct event_base *loop, const struct secret
 		return NULL;
 	}
 	job->deadline = evtimer_new(loop, on_deadline, job);
-	evtimer_add(job->deadline, &limit);
+	timer_start(job->deadline, spec->timeout_ms);
 	return job;
 }

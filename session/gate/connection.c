@@ -2,9 +2,9 @@
 
 #include <malloc.h>
 
-#include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "session/gate/http1.h"
 #include "session/gate/http2.h"
 #include "session/gate/intake.h"
@@ -15,10 +15,8 @@ enum { DNS_PORT = 53, LINGER_MS = 2000, REPORT_MS = 500, REFUSALS_MAX = 64, CONG
 
 void connection_wait(struct connection *c, int ms)
 {
-	struct timeval delay = clock_timeval(ms);
-
 	c->late = false;
-	evtimer_add(c->timer, &delay);
+	timer_start(c->timer, ms);
 }
 
 void connection_enter(struct connection *c, enum connection_state state)
@@ -69,7 +67,6 @@ void connection_report(UNUSED evutil_socket_t fd, UNUSED short what, void *serve
 
 static void note_traffic(struct connection *c)
 {
-	struct timeval delay = clock_timeval(REPORT_MS);
 	int64_t sent, received;
 
 	upstream_totals(&c->upstream, &sent, &received);
@@ -78,7 +75,7 @@ static void note_traffic(struct connection *c)
 	c->unreported = true;
 	LIST_INSERT_HEAD(&c->server->unreported, c, moved);
 	if (!evtimer_pending(c->server->report_timer, NULL))
-		evtimer_add(c->server->report_timer, &delay);
+		timer_start(c->server->report_timer, REPORT_MS);
 }
 
 static void destroy(struct connection *c)
@@ -150,10 +147,9 @@ static void on_turn(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 		[CONNECTION_CLOSING] = step_closing,
 	};
 	struct connection *c = arg;
-	struct timeval pause = clock_timeval(CONGESTED_MS);
 
 	if (c->state != CONNECTION_RELAY && server_congested(c->server))
-		evtimer_add(c->turn, &pause);
+		timer_start(c->turn, CONGESTED_MS);
 	else if (c->state < CONNECTION_BROKEN)
 		steps[c->state](c);
 	if (c->state >= CONNECTION_BROKEN) {

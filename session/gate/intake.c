@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "base/timer.h"
 #include "session/gate/connection.h"
 #include "session/gate/dns.h"
 
@@ -114,10 +114,8 @@ static bool take_connection(struct intake *in)
 				 SOCK_NONBLOCK | SOCK_CLOEXEC);
 
 	if (fd < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM)) {
-		struct timeval pause = clock_timeval(STARVED_MS);
-
 		event_del(in->ready);
-		evtimer_add(in->retry, &pause);
+		timer_start(in->retry, STARVED_MS);
 	}
 	if (fd < 0)
 		return false;

@@ -12,11 +12,11 @@
 #include "session/sockets/bufsock.h"
 
 /* Where a placeholder stands in some text. */
-struct place {
+struct span {
 	size_t at, size;
 };
 
-static void put_in(struct buf *out, const char *text, size_t size, struct place p, const char *with,
+static void put_in(struct buf *out, const char *text, size_t size, struct span p, const char *with,
 		   size_t with_size)
 {
 	buf_add(out, text, p.at);
@@ -39,7 +39,7 @@ static bool is_basic(const char *value, struct buf *decoded)
 	return strncasecmp(value, "Basic ", 6) == 0 && base64_decode(decoded, past_scheme(value));
 }
 
-static bool find_whole(const char *value, const char *placeholder, struct place *p)
+static bool find_whole(const char *value, const char *placeholder, struct span *p)
 {
 	const char *key = sigv4_access_key(value);
 
@@ -53,11 +53,11 @@ static bool find_whole(const char *value, const char *placeholder, struct place 
 }
 
 /* As the whole name or the whole password, or as both when the value has the colon. */
-static bool find_in_basic(const struct buf *pair, const char *placeholder, struct place *p)
+static bool find_in_basic(const struct buf *pair, const char *placeholder, struct span *p)
 {
 	const char *text = buf_text(pair), *colon = strchr(text, ':');
 
-	*p = (struct place){ 0, strlen(placeholder) };
+	*p = (struct span){ 0, strlen(placeholder) };
 	if (strlen(text) != pair->len)
 		return false;
 	if (text_starts(text, placeholder) && (text + p->size == colon || p->size == pair->len))
@@ -69,7 +69,7 @@ static bool find_in_basic(const struct buf *pair, const char *placeholder, struc
 static bool in_field(const struct header *f, const struct credential *c)
 {
 	AUTO_WIPED struct buf pair = { 0 };
-	struct place p;
+	struct span p;
 
 	return strcasecmp(f->name, c->header) == 0 &&
 	       (find_whole(f->value, c->placeholder, &p) ||
@@ -77,7 +77,7 @@ static bool in_field(const struct header *f, const struct credential *c)
 }
 
 /* As the whole value of a parameter. */
-static bool find_in_query(const char *target, const char *placeholder, struct place *p)
+static bool find_in_query(const char *target, const char *placeholder, struct span *p)
 {
 	for (const char *at = strchr(target, '?'); at; at = strchr(at, '&')) {
 		AUTO_WIPED struct buf decoded = { 0 };
@@ -85,7 +85,7 @@ static bool find_in_query(const char *target, const char *placeholder, struct pl
 		at += 1 + strcspn(at + 1, "=&");
 		if (*at != '=')
 			continue;
-		*p = (struct place){ (size_t)(at + 1 - target), strcspn(at + 1, "&") };
+		*p = (struct span){ (size_t)(at + 1 - target), strcspn(at + 1, "&") };
 		percent_decode(&decoded, at + 1, p->size);
 		if (decoded.len == strlen(placeholder) && strcmp(decoded.data, placeholder) == 0)
 			return true;
@@ -136,7 +136,7 @@ static bool with_placeholder(const struct credential *c, size_t number, struct c
 
 static bool finds(const struct swap *s, const struct credential *c)
 {
-	struct place p;
+	struct span p;
 
 	if (c->sigv4)
 		return sigv4_signed_with(s->head, s->body, c->placeholder) != SIGV4_NO;
@@ -183,7 +183,7 @@ bool swap_glimpses(const struct head *h, const struct credential *c)
 static void swap_field(struct swap *s, struct header *f, const struct credential *c)
 {
 	AUTO_WIPED struct buf pair = { 0 }, swapped = { 0 }, value = { 0 };
-	struct place p;
+	struct span p;
 
 	if (find_whole(f->value, c->placeholder, &p)) {
 		put_in(&value, f->value, strlen(f->value), p, c->value, c->size);
@@ -203,7 +203,7 @@ static void swap_field(struct swap *s, struct header *f, const struct credential
 static void swap_query(struct swap *s, const struct credential *c)
 {
 	AUTO_WIPED struct buf value = { 0 }, target = { 0 };
-	struct place p;
+	struct span p;
 
 	if (!c->in_query || !find_in_query(s->head->target, c->placeholder, &p))
 		return;

@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "secrets/seal.h"
 #include "session/gate/refusal.h"
 #include "session/policy/rule.h"
@@ -43,11 +43,9 @@ static void stop_clock(struct upstream *u)
 
 static void start_clock(struct connection *c)
 {
-	struct timeval delay = clock_timeval(REACH_MS);
-
 	stop_clock(&c->upstream);
 	c->upstream.deadline = evtimer_new(c->server->loop, on_deadline, c);
-	evtimer_add(c->upstream.deadline, &delay);
+	timer_start(c->upstream.deadline, REACH_MS);
 }
 
 static const struct endpoint *server_of(const struct connection *c)

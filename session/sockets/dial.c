@@ -2,9 +2,9 @@
 
 #include <netinet/tcp.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "session/sockets/bufsock.h"
 
 enum { STAGGER_MS = 250, KEEPALIVE_SECONDS = 60 };
@@ -66,7 +66,6 @@ static int open_socket(const union address *to)
 static void try_next(UNUSED evutil_socket_t unused, UNUSED short what, void *arg)
 {
 	struct dial *d = arg;
-	struct timeval stagger = clock_timeval(STAGGER_MS);
 
 	while (d->fd < 0 && d->tried < d->count) {
 		size_t i = d->tried++;
@@ -82,7 +81,7 @@ static void try_next(UNUSED evutil_socket_t unused, UNUSED short what, void *arg
 		event_add(d->attempts[i], NULL);
 		d->waiting++;
 		if (d->tried < d->count)
-			evtimer_add(d->timer, &stagger);
+			timer_start(d->timer, STAGGER_MS);
 		return;
 	}
 	bufsock_wake(d->owner);

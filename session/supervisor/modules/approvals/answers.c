@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "secrets/passphrase.h"
 #include "secrets/secret_job.h"
 #include "secrets/unlock.h"
@@ -33,10 +34,9 @@ struct change {
 static void watch_expiry(struct approvals *ap)
 {
 	int64_t at = grants_next_expiry(ap->grants), now = clock_wall_ms();
-	struct timeval left = clock_timeval(at > now ? at - now + 1 : 1);
 
 	if (at)
-		evtimer_add(ap->expiry, &left);
+		timer_start(ap->expiry, at > now ? at - now + 1 : 1);
 	else
 		evtimer_del(ap->expiry);
 }
@@ -113,7 +113,6 @@ void answers_close(struct approvals *ap)
 
 static void try_change(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
-	struct timeval pause = clock_timeval(RETRY_MS);
 	struct change *c = arg;
 	struct err e = { 0 };
 
@@ -123,7 +122,7 @@ static void try_change(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 
 	apply_changes(c->ap);
 	if (busy && ++c->tries < LOCK_MS / RETRY_MS) {
-		evtimer_add(c->retry, &pause);
+		timer_start(c->retry, RETRY_MS);
 		return;
 	}
 	if (busy)

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/hints.h"
@@ -108,15 +109,13 @@ static void on_beat(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
 
 void egress_log_changed(struct approvals *ap)
 {
-	struct timeval beat = clock_timeval(BEAT_MS);
-
 	ap->changed = evtimer_pending(ap->beat, NULL);
 	if (ap->changed)
 		return;
 	control_changed(ap->s, "egress");
 	if (!TAILQ_EMPTY(&ap->queue))
 		control_changed(ap->s, "pending");
-	evtimer_add(ap->beat, &beat);
+	timer_start(ap->beat, BEAT_MS);
 }
 
 bool egress_log_journal(struct approvals *ap, const char *type, json_t *fields)

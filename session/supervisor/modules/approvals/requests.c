@@ -3,8 +3,8 @@
 #include <event2/event.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/hints.h"
@@ -151,7 +151,6 @@ struct waiter *requests_hold(struct approvals *ap, struct item *item, const stru
 			     void *arg)
 {
 	struct waiter *w = xcalloc(1, sizeof *w);
-	int64_t limit = settings_number(ap->s->settings, "egress.hold-for");
 
 	*w = (struct waiter){ .list = &item->waiters,
 			      .ap = ap,
@@ -164,10 +163,8 @@ struct waiter *requests_hold(struct approvals *ap, struct item *item, const stru
 	if (item->state != ITEM_PENDING)
 		enqueue(ap, item, a);
 	if (settings_text(ap->s->settings, "egress.hold-for")) {
-		struct timeval patience = clock_timeval(limit);
-
 		w->patience = evtimer_new(ap->s->loop, on_impatient, w);
-		evtimer_add(w->patience, &patience);
+		timer_start(w->patience, settings_number(ap->s->settings, "egress.hold-for"));
 	}
 	return w;
 }

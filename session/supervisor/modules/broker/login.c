@@ -11,6 +11,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/timer.h"
 #include "secrets/placeholder.h"
 #include "secrets/vault.h"
 #include "session/supervisor/core/journal.h"
@@ -183,7 +184,6 @@ static void store(struct login *l, bool may_wait)
 	const struct secret *access = l->access->value, *refresh = l->refresh->value;
 	AUTO_SECRET struct secret *lines =
 		secret_new(NULL, access->size + 1 + (refresh ? refresh->size : 0));
-	struct timeval retry = clock_timeval(RETRY_MS);
 	struct err e;
 
 	memcpy(lines->bytes, access->bytes, access->size);
@@ -195,7 +195,7 @@ static void store(struct login *l, bool may_wait)
 	l->unstored = status < 0 && e.code == EWOULDBLOCK;
 	l->apart = status < 0 && !l->unstored;
 	if (l->unstored)
-		evtimer_add(l->retry, &retry);
+		timer_start(l->retry, RETRY_MS);
 	if (l->apart)
 		session_notice(l->broker->s, "the %s login will end with this session: %s", l->name,
 			       e.text);
@@ -225,7 +225,6 @@ void login_end_refresh(struct login *l, int64_t request)
 
 enum login_turn login_begin_refresh(struct login *l, int64_t request)
 {
-	struct timeval retry = clock_timeval(RETRY_MS), limit = clock_timeval(REFRESH_MS);
 	struct err e = { .code = EWOULDBLOCK };
 	AUTO_FREE char *below = xasprintf("%s.lock", l->access->name);
 	bool busy = l->refreshing || l->unstored;
@@ -234,7 +233,7 @@ enum login_turn login_begin_refresh(struct login *l, int64_t request)
 	if (path)
 		l->lock = file_lock(AT_FDCWD, path, LOCK_EX | LOCK_NB, &e);
 	if (busy || (l->lock < 0 && e.code == EWOULDBLOCK)) {
-		evtimer_add(l->retry, &retry);
+		timer_start(l->retry, RETRY_MS);
 		return LOGIN_WAIT;
 	}
 	follow_vault(l);
@@ -243,7 +242,7 @@ enum login_turn login_begin_refresh(struct login *l, int64_t request)
 		return LOGIN_LOCKED;
 	}
 	l->refreshing = request;
-	evtimer_add(l->overdue, &limit);
+	timer_start(l->overdue, REFRESH_MS);
 	return LOGIN_GO;
 }
 

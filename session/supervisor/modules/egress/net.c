@@ -17,14 +17,14 @@ static int compare_ids(const void *a, const void *b)
 		      sizeof(int64_t));
 }
 
-static struct flow *find_connection(const struct egress *g, int64_t id)
+static struct flow *find_flow(const struct egress *g, int64_t id)
 {
 	struct flow **found = tfind(&(struct flow){ .id = id }, &g->flows_by_id, compare_ids);
 
 	return found ? *found : NULL;
 }
 
-static void forget_connection(struct egress *g, struct flow *c)
+static void forget_flow(struct egress *g, struct flow *c)
 {
 	for (struct question *q = LIST_FIRST(&g->questions), *next; q; q = next) {
 		next = LIST_NEXT(q, link);
@@ -44,7 +44,7 @@ void net_reset(struct egress *g)
 	identify_give_up(g, 0);
 	for (struct flow *c = LIST_FIRST(&g->flows), *next; c; c = next) {
 		next = LIST_NEXT(c, link);
-		forget_connection(g, c);
+		forget_flow(g, c);
 	}
 }
 
@@ -127,7 +127,7 @@ static void take_connect(struct egress *g, struct message *m, const struct sandb
 	struct endpoint at;
 
 	if (!read_target(&body->wanted, &at, &a.query.target) || !a.query.target.port ||
-	    find_connection(g, id)) {
+	    find_flow(g, id)) {
 		reject(g, m->call);
 		return;
 	}
@@ -162,7 +162,7 @@ static void on_address(void *arg, struct message *m)
 {
 	const struct gate_address *body = m->body;
 	struct egress *g = arg;
-	struct flow *c = find_connection(g, body->connection);
+	struct flow *c = find_flow(g, body->connection);
 	union address address;
 
 	if (c && c->admitted && address_parse(body->address.host, 0, &address))
@@ -195,7 +195,7 @@ static void on_request(void *arg, struct message *m)
 {
 	const struct gate_request *body = m->body;
 	struct egress *g = arg;
-	struct flow *c = find_connection(g, body->connection);
+	struct flow *c = find_flow(g, body->connection);
 
 	answers_refresh(g->approvals);
 	logins_refresh(g->broker);
@@ -221,7 +221,7 @@ static void on_tokens(void *arg, struct message *m)
 {
 	const struct gate_tokens *body = m->body;
 	struct egress *g = arg;
-	struct flow *c = find_connection(g, body->connection);
+	struct flow *c = find_flow(g, body->connection);
 	AUTO_SECRET struct secret *access = seal_open(g->seal_pair, body->sealed_access);
 	AUTO_SECRET struct secret *refresh = seal_open(g->seal_pair, body->sealed_refresh);
 	struct login_tokens tokens = { access, refresh, body->access_placeholder,
@@ -286,7 +286,7 @@ static void on_seen(void *arg, struct message *m)
 {
 	const struct gate_seen *body = m->body;
 	struct egress *g = arg;
-	struct flow *c = find_connection(g, body->connection);
+	struct flow *c = find_flow(g, body->connection);
 	const char *path = body->line.path;
 
 	if (!c || c->item->state != ITEM_PENDING)
@@ -320,7 +320,7 @@ static void on_refused(void *arg, struct message *m)
 {
 	const struct gate_refused *body = m->body;
 	struct egress *g = arg;
-	struct flow *c = find_connection(g, body->connection);
+	struct flow *c = find_flow(g, body->connection);
 	struct attempt a = { .query.kind = "refused", .by = c ? &c->by : NULL };
 	const char *reason = body->reason;
 	struct endpoint at;
@@ -356,7 +356,7 @@ static void on_traffic(void *arg, struct message *m)
 {
 	const struct gate_traffic *body = m->body;
 	struct egress *g = arg;
-	struct flow *c = find_connection(g, body->connection);
+	struct flow *c = find_flow(g, body->connection);
 
 	if (!c)
 		return;
@@ -364,7 +364,7 @@ static void on_traffic(void *arg, struct message *m)
 	count_bytes(&c->item->received, &c->received, body->received);
 	egress_log_changed(g->approvals);
 	if (body->closed)
-		forget_connection(g, c);
+		forget_flow(g, c);
 }
 
 /* Only the first gate's counts, since the sandbox has had no chance to talk to that one. */

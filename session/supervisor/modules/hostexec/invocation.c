@@ -5,10 +5,10 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/timer.h"
 #include "session/inside/hostexec/messages.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
@@ -239,7 +239,6 @@ void host_accept(void *session, int sock)
 	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
 	struct session *s = session;
 	struct run *run = xcalloc(1, sizeof *run);
-	struct timeval patience = clock_timeval(WORDS_MS);
 
 	*run = (struct run){ .session = s, .sock = sock };
 	LIST_INSERT_HEAD(&s->host_commands->runs, run, link);
@@ -253,7 +252,7 @@ void host_accept(void *session, int sock)
 	}
 	channel_attach(run->channel, s->loop);
 	run->patience = evtimer_new(s->loop, on_silence, run);
-	evtimer_add(run->patience, &patience);
+	timer_start(run->patience, WORDS_MS);
 }
 
 void host_end_runs(struct host_commands *h)

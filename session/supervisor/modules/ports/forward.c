@@ -1,8 +1,8 @@
 #include "session/supervisor/modules/ports/forward.h"
 
-#include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "session/sockets/bufsock.h"
 #include "session/sockets/dial.h"
 
@@ -127,14 +127,13 @@ static void on_resume(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 static void on_listener(evutil_socket_t fd, UNUSED short what, void *arg)
 {
 	struct forward *f = arg;
-	struct timeval pause = clock_timeval(RETRY_MS);
 	int sock = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
 
 	if (sock >= 0) {
 		forward_accepted(f, sock);
 	} else if (errno == EMFILE || errno == ENFILE) {
 		watch_listeners(f, false);
-		evtimer_add(f->resume, &pause);
+		timer_start(f->resume, RETRY_MS);
 	}
 }
 

@@ -1,5 +1,4 @@
 /* The ways between the host's loopback and the sandbox's. */
-
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/ports/proposals.h"

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/ports/table.h"
 
@@ -126,10 +127,8 @@ static void remember(struct proposals *o, const uint16_t *ports, size_t count)
 
 static void look_soon(struct proposals *o)
 {
-	struct timeval delay = clock_timeval(LOOK_MS);
-
 	if (!evtimer_pending(o->look, NULL))
-		evtimer_add(o->look, &delay);
+		timer_start(o->look, LOOK_MS);
 }
 
 static void review(struct proposals *o, struct proposal *proposal)
