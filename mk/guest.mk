@@ -1,7 +1,7 @@
 # The guest init: static, so that it runs in any root filesystem, and so never sanitized.
 
 GUEST_OWN := $(filter-out backends/guest/shim/%,$(call sources,backends/guest))
-GUEST_SHARED := backends/net/socket_address.c \
+GUEST_SHARED := backends/linux/program.c backends/net/socket_address.c \
 	$(addprefix backends/linux/,file_identity.c process_tree.c) \
 	$(addprefix base/ipc/,calls.c channel.c message.c stream.c) \
 	$(addprefix base/,buf.c clock.c err.c fd.c mem.c \

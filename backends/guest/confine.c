@@ -31,36 +31,28 @@ int confine_with(struct bytes filter)
 	return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ? -1 : load(filter, 0);
 }
 
-static struct bytes bytes_of(const struct buf *b)
-{
-	return (struct bytes){ b->data, b->len };
-}
-
 /* The kernel gives a process one notifier, so under another's a task runs unwatched. */
 int confine_task(const struct init *init, int *listener)
 {
 	*listener = -1;
-	if (init->watching.len) {
-		if (init->confining.len || geteuid() != 0)
+	if (init->filters->watching.size) {
+		if (init->filters->confining.size || geteuid() != 0)
 			prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-		*listener = load(bytes_of(&init->watching),
+		*listener = load(init->filters->watching,
 				 SECCOMP_FILTER_FLAG_NEW_LISTENER | WAIT_KILLABLE);
 		if (*listener < 0)
-			*listener =
-				load(bytes_of(&init->watching), SECCOMP_FILTER_FLAG_NEW_LISTENER);
+			*listener = load(init->filters->watching, SECCOMP_FILTER_FLAG_NEW_LISTENER);
 	}
-	return *listener < 0 ? confine_with(bytes_of(&init->confining)) : 0;
+	return *listener < 0 ? confine_with(init->filters->confining) : 0;
 }
 
 int confine_program(char **args)
 {
-	enum { MOST = BPF_MAXINSNS * sizeof(struct sock_filter) };
-	AUTO_BUF struct buf filter = { 0 };
+	struct sock_filter code[BPF_MAXINSNS];
 	AUTO_FD int fd = args[0] && args[1] ? open(args[0], O_RDONLY | O_CLOEXEC) : -1;
-	ssize_t size = fd < 0 ? -1 : fd_read_full(fd, buf_reserve(&filter, MOST), MOST);
+	ssize_t size = fd < 0 ? -1 : fd_read_full(fd, code, sizeof code);
 
-	buf_resize(&filter, size > 0 ? (size_t)size : 0);
-	if (size > 0 && load(bytes_of(&filter), 0) == 0)
+	if (size > 0 && load((struct bytes){ code, (size_t)size }, 0) == 0)
 		execv(args[1], args + 1);
 	perror("bellglass-init: run a program under a filter");
 	return 126;
@@ -94,7 +86,7 @@ static void try_calls(struct buf *out)
 
 static _Noreturn void try_in_child(struct init *init, int report)
 {
-	if (confine_with(bytes_of(&init->confining)) < 0)
+	if (confine_with(init->filters->confining) < 0)
 		_exit(errno);
 	try_calls(&init->calls);
 	_exit(fd_write_all(report, init->calls.data, init->calls.len) < 0 ? errno : 0);

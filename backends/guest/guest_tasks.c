@@ -8,7 +8,6 @@
 #include "backends/guest/init.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "base/strv.h"
 
 struct spawn {
 	const struct guest_spawn *order;

@@ -28,7 +28,7 @@ struct forward {
 struct init {
 	struct channel *host;
 	int end; /* Why that has closed, as an errno value; or 0. */
-	struct buf confining, watching;
+	const struct guest_hello *filters;
 	struct buf calls;   /* What INSPECT_CALLS gives. */
 	struct buf replays; /* Served paths that wait for the next replayer. */
 	pid_t replayer;     /* Or 0. */

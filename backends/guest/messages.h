@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/linux/file_identity.h"
+#include "backends/linux/program.h"
 #include "base/ipc/channel.h"
 
 enum {
@@ -102,13 +103,14 @@ LAYOUT(guest_accepted, FIELD(id), FIELD(sock))
 
 /* Questions about what runs inside. */
 
+LAYOUT(sandbox_program, FIELD(pid), FIELD(name), FIELD(command))
+
 struct guest_process {
-	int pid, parent;
+	struct sandbox_program program;
+	int parent;
 	uint32_t memory_kb;
-	char name[64];
-	struct bytes words; /* Each ends with a NUL. */
 };
-LAYOUT(guest_process, FIELD(pid), FIELD(parent), FIELD(memory_kb), FIELD(name), FIELD(words))
+LAYOUT(guest_process, FIELD_STRUCT(program, sandbox_program), FIELD(parent), FIELD(memory_kb))
 
 /* Who holds the socket with that port, or failing that, one that is connected to that address. */
 struct guest_who {

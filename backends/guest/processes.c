@@ -3,60 +3,35 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "backends/guest/init.h"
 #include "backends/linux/process_tree.h"
 #include "backends/net/socket_address.h"
-#include "base/fd.h"
 #include "base/mem.h"
 
-enum { WORDS_MAX = 512, STATE_LISTEN = 10 };
-
-static bool read_proc(pid_t pid, const char *name, struct buf *out)
-{
-	AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
-
-	return inspect_read(path, out) == 0 && out->len;
-}
-
-static void read_name(pid_t pid, char name[64])
-{
-	AUTO_BUF struct buf comm = { 0 };
-
-	read_proc(pid, "comm", &comm);
-	snprintf(name, 64, "%.*s", (int)strcspn(buf_text(&comm), "\n"), buf_text(&comm));
-}
-
-static int status_number(const struct buf *status, const char *key)
-{
-	const char *line = strstr(buf_text(status), key);
-
-	return line ? (int)strtol(line + strlen(key), NULL, 10) : 0;
-}
+enum { STATE_LISTEN = 10 };
 
 static void reply_processes(struct init *init, uint32_t call, const pid_t *pids, size_t count)
 {
-	struct guest_processes all = { xcalloc(count + 1, sizeof *all.items), 0 };
+	AUTO_FREE struct guest_process *items = xcalloc(count + 1, sizeof *items);
+	size_t found = 0;
 
-	for (size_t i = 0; i < count && all.count < GUEST_PROCESSES_MAX; i++) {
-		AUTO_BUF struct buf status = { 0 }, words = { 0 };
-		struct guest_process *p = &all.items[all.count];
+	for (size_t i = 0; i < count && found < GUEST_PROCESSES_MAX; i++) {
+		struct guest_process *p = &items[found];
+		char status[4096];
 
-		if (pids[i] <= 1 || !read_proc(pids[i], "status", &status) ||
-		    !read_proc(pids[i], "cmdline", &words))
+		if (pids[i] <= 1 || !program_read(pids[i], "status", status, sizeof status))
 			continue;
-		p->pid = pids[i];
-		p->parent = status_number(&status, "\nPPid:");
-		p->memory_kb = (uint32_t)status_number(&status, "\nVmRSS:");
-		p->words.size = words.len < WORDS_MAX ? words.len : WORDS_MAX;
-		p->words.data = xmemdup(words.data, p->words.size);
-		read_name(p->pid, p->name);
-		all.count++;
+		p->program.pid = pids[i];
+		program_describe(pids[i], &p->program);
+		p->parent = (int)strtol(program_status(status, "PPid:").text, NULL, 10);
+		p->memory_kb = (uint32_t)strtoul(program_status(status, "VmRSS:").text, NULL, 10);
+		/* A zombie has no command, and nor has a thread of the kernel's. */
+		if (*p->program.command)
+			found++;
 	}
-	channel_reply(init->host, call, MESSAGE_AT(guest_processes, &all));
-	while (all.count)
-		free((void *)all.items[--all.count].words.data);
-	free(all.items);
+	channel_reply(init->host, call, MESSAGE(guest_processes, items, found));
 }
 
 void processes_list(void *init, struct message *m)
@@ -117,7 +92,8 @@ static bool add_file(pid_t pid, UNUSED const char *link, const char *text, void 
 
 	file->pid = pid;
 	file->path = xstrdup(text + length + 1);
-	read_name(pid, file->program);
+	program_read(pid, "comm", file->program, sizeof file->program);
+	file->program[strcspn(file->program, "\n")] = '\0';
 	return o->found.count == GUEST_FILES_MAX;
 }
 

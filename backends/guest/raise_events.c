@@ -6,7 +6,6 @@
 #include "backends/guest/init.h"
 #include "backends/plan/launch.h"
 #include "base/fd.h"
-#include "base/mem.h"
 
 enum { WAITING_MAX = 1 << 20 };
 

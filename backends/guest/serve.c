@@ -9,11 +9,9 @@
 
 static void hello(void *arg, struct message *m)
 {
-	const struct guest_hello *filters = m->body;
 	struct init *init = arg;
 
-	buf_add(&init->confining, filters->confining.data, filters->confining.size);
-	buf_add(&init->watching, filters->watching.data, filters->watching.size);
+	init->filters = mem_take(&m->body);
 	channel_reply(init->host, m->call, MESSAGE(guest_outcome, confine_try(init)));
 }
 

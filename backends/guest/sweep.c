@@ -1,10 +1,10 @@
 /* Runs on the host and outlives the supervisor, so that even kill -9 leaves no cgroup behind. */
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 
 #include "backends/guest/init.h"
+#include "backends/linux/process_tree.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -12,18 +12,11 @@
 static void kill_members(const char *path)
 {
 	AUTO_FREE char *name = xasprintf("%s/cgroup.procs", path);
-	FILE *file = fopen(name, "re");
-	char word[16];
+	AUTO_PIDS struct pids members = { 0 };
 
-	if (!file)
-		return;
-	while (fscanf(file, "%15s", word) == 1) {
-		pid_t pid = (pid_t)strtol(word, NULL, 10);
-
-		if (pid > 0)
-			kill(pid, SIGKILL);
-	}
-	fclose(file);
+	pids_read(&members, name);
+	for (size_t i = 0; i < members.count; i++)
+		kill(members.items[i], SIGKILL);
 }
 
 int sweep_cgroups(char **paths)

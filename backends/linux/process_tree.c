@@ -33,6 +33,18 @@ static void add_number(struct pids *out, const char *text)
 		pids_add(out, (pid_t)pid);
 }
 
+void pids_read(struct pids *list, const char *path)
+{
+	FILE *file = fopen(path, "re");
+	char word[16];
+
+	if (!file)
+		return;
+	while (fscanf(file, "%15s", word) == 1)
+		add_number(list, word);
+	fclose(file);
+}
+
 static void add_entries(const char *path, struct pids *out)
 {
 	DIR *dir = opendir(path);
@@ -64,14 +76,8 @@ static void add_children(pid_t pid, struct pids *out)
 	for (size_t i = 0; i < threads.count; i++) {
 		AUTO_FREE char *path =
 			xasprintf("/proc/%d/task/%d/children", pid, threads.items[i]);
-		FILE *file = fopen(path, "re");
-		char word[16];
 
-		if (!file)
-			continue;
-		while (fscanf(file, "%15s", word) == 1)
-			add_number(out, word);
-		fclose(file);
+		pids_read(out, path);
 	}
 }
 

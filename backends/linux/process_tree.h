@@ -12,6 +12,7 @@ struct pids {
 };
 
 void pids_add(struct pids *list, pid_t pid);
+void pids_read(struct pids *list, const char *path); /* Adds those that a file lists. */
 bool pids_has(const struct pids *list, pid_t pid);
 void pids_free(struct pids *list);
 #define AUTO_PIDS __attribute__((cleanup(pids_free)))

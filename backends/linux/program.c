@@ -6,32 +6,22 @@
 #include <sys/uio.h>
 
 #include "base/fd.h"
-#include "base/paths.h"
 #include "base/text.h"
 
-void program_name(struct sandbox_program *out, const char *comm, const char *cmdline, size_t size)
+void program_describe(pid_t pid, struct sandbox_program *out)
 {
-	size = size < sizeof out->command ? size : sizeof out->command - 1;
-	while (size && !cmdline[size - 1])
-		size--;
-	memcpy(out->command, cmdline, size);
-	out->command[size] = '\0';
+	size_t size = program_read(pid, "cmdline", out->command, sizeof out->command);
 
+	while (size && !out->command[size - 1])
+		size--;
+	program_read(pid, "comm", out->name, sizeof out->name);
 	/* Node names its first thread, and so its process, after the thread's job. */
-	text_copy(out->name, sizeof out->name,
-		  strstr(comm, "MainThread") && size ? paths_last(out->command) : comm);
+	if (size && strstr(out->name, "MainThread"))
+		text_copy(out->name, sizeof out->name, basename(out->command));
 	out->name[strcspn(out->name, "\n")] = '\0';
 	for (size_t i = 0; i < size; i++)
 		if (!out->command[i])
 			out->command[i] = ' ';
-}
-
-void program_describe(pid_t pid, struct sandbox_program *out)
-{
-	char comm[64], cmdline[sizeof out->command];
-
-	program_read(pid, "comm", comm, sizeof comm);
-	program_name(out, comm, cmdline, program_read(pid, "cmdline", cmdline, sizeof cmdline));
 }
 
 bool program_peek(pid_t pid, uint64_t address, void *to, size_t size)

@@ -11,9 +11,7 @@ struct sandbox_program {
 	char command[512];
 };
 
-void program_name(struct sandbox_program *out, const char *comm, const char *cmdline, size_t size);
-
-/* Fills in the name and command of a host process. */
+/* Fills in the name and command of a process. */
 void program_describe(pid_t pid, struct sandbox_program *out);
 
 /* Copies what there is at an address of a host process. False if nothing is. */
@@ -25,5 +23,6 @@ struct status_value {
 };
 struct status_value program_status(const char *status, const char *key);
 
-/* The start of a host file in /proc, as a string. Returns its length; 0 if it cannot be read. */
+/* The start of a process's file in /proc, as a string. Returns its length; 0 if it cannot be read.
+ */
 size_t program_read(pid_t pid, const char *name, char *text, size_t room);

@@ -26,24 +26,15 @@ struct rule {
 	uint32_t mask, value; /* With a mask, the rule holds if (argument & mask) == value. */
 };
 
-#define REFUSE(name)                                                                               \
-	{                                                                                          \
-		SCMP_SYS(name), EPERM, 0, 0, 0                                                     \
-	}
-#define ABSENT(name)                                                                               \
-	{                                                                                          \
-		SCMP_SYS(name), ENOSYS, 0, 0, 0                                                    \
-	}
-#define REFUSE_IF(name, arg, mask, value)                                                          \
-	{                                                                                          \
-		SCMP_SYS(name), EPERM, arg, mask, value                                            \
-	}
+/* clang-format off */
+#define REFUSE(name) { SCMP_SYS(name), EPERM, 0, 0, 0 }
+#define ABSENT(name) { SCMP_SYS(name), ENOSYS, 0, 0, 0 }
+#define REFUSE_IF(name, arg, mask, value) { SCMP_SYS(name), EPERM, arg, mask, value }
 #define REFUSE_BIT(name, arg, bit) REFUSE_IF(name, arg, bit, bit)
 #define REFUSE_SETID(name, arg) REFUSE_BIT(name, arg, S_ISUID), REFUSE_BIT(name, arg, S_ISGID)
 #define REFUSE_DEVICE(name, arg)                                                                   \
 	REFUSE_IF(name, arg, S_IFMT, S_IFCHR), REFUSE_IF(name, arg, S_IFMT, S_IFBLK)
 
-/* clang-format off */
 static const struct rule always[] = {
 	/* The kernel takes an ioctl's number as 32 bits, so the upper ones must not count. */
 	REFUSE_IF(ioctl, 1, UINT32_MAX, TIOCSTI), REFUSE_IF(ioctl, 1, UINT32_MAX, TIOCLINUX),

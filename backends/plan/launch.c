@@ -5,6 +5,7 @@
 #include "base/child.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/paths.h"
 #include "base/text.h"
 
 void launch_mount(struct launch *plan, enum mount_kind kind, enum mount_role role,
@@ -28,6 +29,17 @@ void launch_unmount(struct launch *plan, size_t index)
 	free(m->source);
 	free(m->target);
 	memmove(m, m + 1, (--plan->mount_count - index) * sizeof *m);
+}
+
+const struct mount *launch_mount_over(const struct launch *plan, const char *path)
+{
+	const struct mount *best = NULL;
+
+	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
+		if (paths_within(path, m->target) &&
+		    (!best || paths_within(m->target, best->target)))
+			best = m;
+	return best;
 }
 
 int launch_peek_served(int sock, struct mount_served *out)
@@ -63,6 +75,34 @@ char *launch_find_program(const struct launch *plan, const char *name)
 
 	launch_writable(plan, &writable);
 	return child_find(name, &writable);
+}
+
+char *launch_need_program(const struct launch *plan, const char *name, const char *package,
+			  struct err *e)
+{
+	char *path = launch_find_program(plan, name);
+
+	if (!path) {
+		err_set(e, 0, "%s is not installed", name);
+		err_install(e, package);
+	}
+	return path;
+}
+
+char *launch_find_command(const struct launch *plan, const char *name, const char *search)
+{
+	AUTO_STRV struct strv dirs = { 0 };
+
+	if (strchr(name, '/'))
+		return *name == '/' ? xstrdup(name) : xasprintf("%s/%s", plan->workspace, name);
+	strv_split(&dirs, search, ":");
+	for (size_t i = 0; i < dirs.count; i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", dirs.items[i], name);
+
+		if (*path == '/' && access(path, X_OK) == 0)
+			return mem_take(&path);
+	}
+	return NULL;
 }
 
 char *launch_docker_socket(void)

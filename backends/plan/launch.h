@@ -95,6 +95,8 @@ struct launch {
 void launch_mount(struct launch *plan, enum mount_kind kind, enum mount_role role,
 		  const char *source, const char *target);
 void launch_unmount(struct launch *plan, size_t index);
+/* The mount that decides what is at `path` inside, or NULL. */
+const struct mount *launch_mount_over(const struct launch *plan, const char *path);
 
 /* The device that a row has sent to a file server, which stays in the queue. Fails with errno. */
 int launch_peek_served(int sock, struct mount_served *out);
@@ -104,6 +106,11 @@ void launch_writable(const struct launch *plan, struct strv *out);
 
 /* A host program that no sandbox of this plan could have written, or NULL. plan may be NULL. */
 char *launch_find_program(const struct launch *plan, const char *name);
+/* The same, with an error that names the Debian package to install. */
+char *launch_need_program(const struct launch *plan, const char *name, const char *package,
+			  struct err *e);
+/* The host's file that a task's command stands for with that PATH, or NULL. It is never run. */
+char *launch_find_command(const struct launch *plan, const char *name, const char *search);
 
 /* The path, free of links if it exists, at which the caller's Docker listens. To be freed. */
 char *launch_docker_socket(void);

@@ -12,14 +12,6 @@
 #include "base/fd.h"
 #include "base/landlock.h"
 #include "base/mem.h"
-#include "base/paths.h"
-
-struct entry {
-	struct tree tree;
-	int init; /* The guest init's program, which is not in the tree. */
-	bool host_pids;
-	char *mode; /* The init's argument. */
-};
 
 static int confined_available(UNUSED const struct launch *plan, struct err *e)
 {
@@ -29,13 +21,12 @@ static int confined_available(UNUSED const struct launch *plan, struct err *e)
 }
 
 /* The mounts again, in a second mechanism. It also shuts what /proc/PID/fd could lead to. */
-static int lock(const struct entry *entry, int root, struct err *e)
+static int lock(const struct tree *tree, int root, int init, struct err *e)
 {
 	AUTO_FD int ruleset = landlock_begin(e);
-	const struct tree *tree = &entry->tree;
 
 	if (ruleset < 0 || landlock_allow_fd(ruleset, root, LANDLOCK_RUN, e) < 0 ||
-	    landlock_allow_fd(ruleset, entry->init, LANDLOCK_RUN, e) < 0)
+	    landlock_allow_fd(ruleset, init, LANDLOCK_RUN, e) < 0)
 		return -1;
 	for (const struct tree_mount *p = tree->items; p < tree->items + tree->count; p++) {
 		bool writable = p->kind != TREE_RO && p->kind != TREE_HIDE && p->kind != TREE_SEAL;
@@ -47,45 +38,53 @@ static int lock(const struct entry *entry, int root, struct err *e)
 	return landlock_enforce(ruleset, e);
 }
 
-static int enter(void *arg, struct err *e)
+static int enter(void *arg, int init, struct err *e)
 {
-	struct entry *entry = arg;
-	char *argv[] = { "bellglass-init", entry->host_pids ? "reaper" : entry->mode, NULL };
+	struct tree *tree = arg;
 
-	if (tree_open(&entry->tree, e) < 0)
+	if (tree_open(tree, e) < 0)
 		return -1;
-	const char *layers = entry->tree.layers;
-	AUTO_FD int spare = layers ? tree_new_root(layers, e) : -1;
-	AUTO_FD int root = layers && spare < 0 ? -1 : tree_new_root("/", e);
+	AUTO_FD int spare = tree->layers ? tree_new_root(tree->layers, e) : -1;
+	AUTO_FD int root = tree->layers && spare < 0 ? -1 : tree_new_root("/", e);
 
-	if (root < 0 || tree_build(&entry->tree, root, e) < 0 ||
-	    (!layers && tree_mount_seal(root, e) < 0) || tree_pivot(root, e) < 0 ||
-	    lock(entry, root, e) < 0 || identity_drop_capabilities(e) < 0)
+	if (root < 0 || tree_build(tree, root, e) < 0 ||
+	    (!tree->layers && tree_mount_seal(root, e) < 0) || tree_pivot(root, e) < 0 ||
+	    lock(tree, root, init, e) < 0)
 		return -1;
-	syscall(SYS_execveat, entry->init, "", argv, (char *[]){ NULL }, AT_EMPTY_PATH);
-	return err_set(e, errno, "run bellglass-init");
+	return identity_drop_capabilities(e);
 }
 
-static int enclose(struct sandbox *box, struct entry *entry, struct err *e)
+static int confined_start(struct sandbox *box, struct err *e)
 {
+	struct identity who = identity_choose(backend_account(box->row));
+	bool host_pids = box->plan->weaken & WEAKEN_HOST_PID;
+	char *mode = host_pids ? "reaper" : box->row == &backend_test_slow ? "slow" : "socket";
+	AUTO_TREE struct tree tree = { .layers = box->plan->image ? "/tmp" : NULL };
 	AUTO_FD int ours = -1, theirs = -1;
 	struct namespaces child;
 
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
+	tree_add_devices(&tree);
+	tree_add_proc(&tree, host_pids);
+	tree_add_all(&tree, box->plan);
+	tree_prepare(&tree, &who);
 	struct namespaces_spec spec = {
 		.namespaces = CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP |
-			      (entry->host_pids ? 0 : CLONE_NEWPID),
-		.who = box->state,
+			      (host_pids ? 0 : CLONE_NEWPID),
+		.who = &who,
 		.network = capture_mode_for(box->plan, CAPTURE_LOCAL),
 		.stdio = { theirs, theirs },
-		.outlives = entry->host_pids,
+		.outlives = host_pids,
+		.argv = (char *[]){ "bellglass-init", mode, NULL },
 		.enter = enter,
-		.arg = entry,
+		.arg = &tree,
 	};
 	int started = namespaces_start(box, &spec, &child, e);
 
 	box->pid = child.pid;
+	box->engine = xasprintf("namespaces, Landlock %d, seccomp", landlock_abi());
+	box->watched = true;
 	if (started < 0)
 		return -1;
 	/* Compiled while the child mounts. */
@@ -97,40 +96,9 @@ static int enclose(struct sandbox *box, struct entry *entry, struct err *e)
 	return 0;
 }
 
-static int start(struct sandbox *box, char *mode, struct err *e)
-{
-	struct identity who = identity_choose(backend_account(box->row));
-	AUTO_FREE char *path = paths_program("bellglass-init", e);
-	AUTO_FD int init = path ? open(path, O_PATH | O_CLOEXEC) : -1;
-	struct entry entry = { .init = init,
-			       .mode = mode,
-			       .host_pids = box->plan->weaken & WEAKEN_HOST_PID };
-
-	if (init < 0)
-		return path ? err_set(e, errno, "open %s", path) : -1;
-	tree_add_devices(&entry.tree);
-	tree_add_proc(&entry.tree, entry.host_pids);
-	tree_add_all(&entry.tree, box->plan);
-	entry.tree.layers = box->plan->image ? "/tmp" : NULL;
-	tree_prepare(&entry.tree, &who);
-	box->state = xmemdup(&who, sizeof who);
-	box->engine = xasprintf("namespaces, Landlock %d, seccomp", landlock_abi());
-	box->watched = true;
-	int result = enclose(box, &entry, e);
-
-	tree_free(&entry.tree);
-	return result;
-}
-
-static int confined_start(struct sandbox *box, struct err *e)
-{
-	return start(box, "socket", e);
-}
-
 static void confined_stop(struct sandbox *box)
 {
 	sandbox_end_init(box, box->plan->weaken & WEAKEN_HOST_PID);
-	free(box->state);
 }
 
 const struct backend_ops backend_confined = {
@@ -145,11 +113,6 @@ const struct backend_ops backend_confined = {
 	.freeze = freezer_freeze,
 	.thaw = freezer_thaw,
 };
-
-static int slow_start(struct sandbox *box, struct err *e)
-{
-	return start(box, "slow", e);
-}
 
 static void slow_settle(UNUSED struct sandbox *box)
 {
@@ -173,7 +136,7 @@ const struct backend_ops backend_test_slow = {
 	.summary = "confined, with every call to the guest or the engine 200 ms late",
 	.contains = true,
 	.available = confined_available,
-	.start = slow_start,
+	.start = confined_start,
 	.stop = confined_stop,
 	.freeze = slow_freeze,
 	.thaw = slow_thaw,

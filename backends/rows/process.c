@@ -5,7 +5,6 @@
 #include "backends/sandbox/freezer.h"
 #include "backends/sandbox/guest_channel.h"
 #include "backends/sandbox/namespaces.h"
-#include "base/child.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
@@ -37,15 +36,8 @@ static int offer_proxy(struct sandbox *box, struct err *e)
 	return 0;
 }
 
-static int enter(void *init, struct err *e)
-{
-	child_exec(init, (char *[]){ "bellglass-init", "reaper", NULL }, (char *[]){ NULL });
-	return err_set(e, errno, "run %s", (char *)init);
-}
-
 static int process_start(struct sandbox *box, struct err *e)
 {
-	AUTO_FREE char *init = paths_program("bellglass-init", e);
 	AUTO_FD int ours = -1, theirs = -1;
 	struct namespaces child;
 
@@ -53,13 +45,13 @@ static int process_start(struct sandbox *box, struct err *e)
 		return err_set(e, 0,
 			       "it has no boundary, so it cannot enforce --network none; use "
 			       "--row confined");
-	if (!init || offer_proxy(box, e) < 0)
+	if (offer_proxy(box, e) < 0)
 		return -1;
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
-	struct namespaces_spec spec = {
-		.stdio = { theirs, theirs }, .outlives = true, .enter = enter, .arg = init
-	};
+	struct namespaces_spec spec = { .stdio = { theirs, theirs },
+					.outlives = true,
+					.argv = (char *[]){ "bellglass-init", "reaper", NULL } };
 	int started = namespaces_start(box, &spec, &child, e);
 
 	box->pid = child.pid;

@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/coroutine.h"
 #include "base/mem.h"
+#include "base/timer.h"
 
 enum { SETTLE_MS = 200, PASSES_MAX = 200, RETRY_MS = 10 };
 
@@ -44,7 +45,6 @@ static bool poll_thread(struct held_thread *t)
 static void release(UNUSED int fd, UNUSED short what, void *arg)
 {
 	struct freezer *f = arg;
-	struct timeval soon = clock_timeval(RETRY_MS);
 
 	for (size_t i = f->count; i--;) {
 		struct held_thread *t = &f->threads[i];
@@ -54,7 +54,7 @@ static void release(UNUSED int fd, UNUSED short what, void *arg)
 			*t = f->threads[--f->count];
 	}
 	if (f->count)
-		event_add(f->retry, &soon);
+		timer_start(f->retry, RETRY_MS);
 }
 
 static struct freezer *freezer_of(struct sandbox *box)

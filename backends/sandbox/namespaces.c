@@ -15,6 +15,7 @@
 #include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/paths.h"
 
 enum { PATIENCE_MS = 30000 };
 
@@ -76,8 +77,8 @@ int namespaces_take_stdio(const struct sandbox *box, const int stdio[2], struct 
 	return 0;
 }
 
-static int inhabit(const struct sandbox *box, const struct namespaces_spec *spec, int sock,
-		   struct err *e)
+static int inhabit(const struct sandbox *box, const struct namespaces_spec *spec, int init,
+		   int sock, struct err *e)
 {
 	char go;
 
@@ -96,7 +97,12 @@ static int inhabit(const struct sandbox *box, const struct namespaces_spec *spec
 		err_set(e, errno, "mount in a new namespace");
 		return spec->who ? identity_explain_refusal(e) : -1;
 	}
-	return send_listeners(spec->network, sock, e) < 0 ? -1 : spec->enter(spec->arg, e);
+	if (send_listeners(spec->network, sock, e) < 0 ||
+	    (spec->enter && spec->enter(spec->arg, init, e) < 0))
+		return -1;
+	/* By descriptor, since its path need not lead anywhere in here. */
+	syscall(SYS_execveat, init, "", spec->argv, (char *[]){ NULL }, AT_EMPTY_PATH);
+	return err_set(e, errno, "run bellglass-init");
 }
 
 static _Noreturn void fail_to_parent(int sock, struct report *report)
@@ -126,9 +132,13 @@ int namespaces_start(struct sandbox *box, const struct namespaces_spec *spec,
 {
 	int namespaces = spec->namespaces | (spec->who ? CLONE_NEWUSER : 0) |
 			 (spec->network != CAPTURE_OFF ? CLONE_NEWNET : 0);
+	AUTO_FREE char *path = paths_program("bellglass-init", e);
+	AUTO_FD int init = path ? open(path, O_PATH | O_CLOEXEC) : -1;
 	int pair[2];
 
 	*out = (struct namespaces){ .report = -1 };
+	if (init < 0)
+		return path ? err_set(e, errno, "open %s", path) : -1;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return err_set(e, errno, "make a socket pair");
 	pid_t pid = clone_into(namespaces);
@@ -137,7 +147,7 @@ int namespaces_start(struct sandbox *box, const struct namespaces_spec *spec,
 		struct report report = { 0 };
 
 		close(pair[0]);
-		inhabit(box, spec, pair[1], &report.e);
+		inhabit(box, spec, init, pair[1], &report.e);
 		fail_to_parent(pair[1], &report);
 	}
 	*out = (struct namespaces){ .pid = pid, .report = pair[0] };

@@ -1,6 +1,6 @@
 /*
- * A child process in namespaces of its own, which prepares them and then runs a program. It dies
- * with its parent, and with a pid namespace so does everything that it starts.
+ * A child process in namespaces of its own, which prepares them and then becomes bellglass-init.
+ * It dies with its parent, and with a pid namespace so does everything that it starts.
  */
 #pragma once
 
@@ -16,12 +16,13 @@ struct namespaces_spec {
 	bool outlives;              /* It will notice its parent's death, and must not be killed. */
 	bool unlimited;             /* It stays out of box->cgroup. */
 
+	char *const *argv; /* For bellglass-init. */
 	/*
-	 * Runs in the child, as `who` with every capability of its user namespace, with mounts that
-	 * do not reach the host. Ends in exec, or returns -1. The supervisor's descriptors stay
-	 * open until then; standard error is box->log.
+	 * May be NULL. Runs in the child first, as `who` with every capability of its user
+	 * namespace, with mounts that do not reach the host. `init` is the program, and the
+	 * supervisor's descriptors are still open; standard error is box->log.
 	 */
-	int (*enter)(void *arg, struct err *e);
+	int (*enter)(void *arg, int init, struct err *e);
 	void *arg;
 };
 

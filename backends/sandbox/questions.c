@@ -19,21 +19,12 @@ static void ask(struct sandbox *box, struct request *r, bool needed, struct mess
 		request_skip(box, r);
 }
 
-static struct sandbox_program program_of(const struct guest_process *p)
-{
-	struct sandbox_program program = { .pid = p->pid };
-
-	program_name(&program, p->name, p->words.data, p->words.size);
-	return program;
-}
-
 static void finish_who(const struct request *r, void *reply, UNUSED const struct err *why)
 {
 	const struct guest_processes *got = reply;
-	struct sandbox_program by = got && got->count ? program_of(got->items) : r->known;
 
 	if (r->done.who)
-		r->done.who(r->arg, &by);
+		r->done.who(r->arg, got && got->count ? &got->items->program : &r->known);
 }
 
 void sandbox_who(struct sandbox *box, int protocol, const struct sockaddr *from,
@@ -110,12 +101,11 @@ static void finish_activity(const struct request *r, void *reply, UNUSED const s
 
 	for (size_t i = 0; got && i < got->count; i++) {
 		const struct guest_process *p = &got->items[i];
-		struct sandbox_program program = program_of(p);
 
-		json_array_append_new(list,
-				      json_pack("{si si sI so}", "pid", p->pid, "parent", p->parent,
-						"memory", (json_int_t)p->memory_kb * 1024,
-						"command", js_text(program.command)));
+		json_array_append_new(list, json_pack("{si si sI so}", "pid", p->program.pid,
+						      "parent", p->parent, "memory",
+						      (json_int_t)p->memory_kb * 1024, "command",
+						      js_text(p->program.command)));
 	}
 	if (got)
 		json_object_set(activity, "processes", list);

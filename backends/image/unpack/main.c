@@ -9,6 +9,7 @@
 #include "backends/image/unpack/private.h"
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/mem.h"
 
 enum { REPORT_MS = 100, FLUSH_MS = 60000 };
 
@@ -27,42 +28,42 @@ static int make_folder(int dir, const char *name, struct err *e)
 	return fd < 0 ? err_set(e, errno, "make %s", name) : fd;
 }
 
-static json_t *from_layout(struct unpack *u, int layout, const char *tag, int folder, struct err *e)
+static int from_layout(struct unpack *u, int layout, const char *tag, int folder, struct err *e)
 {
 	AUTO_FD int root = make_folder(folder, "rootfs", e);
 
 	u->size = u->entries = 0;
-	return root < 0 ? NULL : manifest_apply(u, layout, tag, root, e);
+	return root < 0 ? -1 : manifest_apply(u, layout, tag, root, e);
 }
 
 /* An archive with no manifest is a root filesystem as it stands, as from `docker export`. */
-static json_t *from_plain(int source, int contents, int folder, struct err *e)
+static int from_plain(struct unpack *u, int source, int contents, int folder, struct err *e)
 {
 	struct digest digest;
 
 	if (faccessat(contents, "bin", F_OK, AT_SYMLINK_NOFOLLOW) < 0 &&
 	    faccessat(contents, "usr", F_OK, AT_SYMLINK_NOFOLLOW) < 0)
-		err_set(e, 0, "it holds neither an image's manifest nor a root filesystem");
-	else if (renameat(folder, "contents", folder, "rootfs") < 0)
-		err_set(e, errno, "rename the unpacked files");
-	else if (digest_of(source, "sha256:", false, &digest, e) == 0)
-		return json_pack("{ss}", "identity", digest.text);
-	return NULL;
+		return err_set(e, 0, "it holds neither an image's manifest nor a root filesystem");
+	if (renameat(folder, "contents", folder, "rootfs") < 0)
+		return err_set(e, errno, "rename the unpacked files");
+	if (digest_of(source, "sha256:", false, &digest, e) < 0)
+		return -1;
+	u->identity = xstrdup(digest.text);
+	return 0;
 }
 
-static json_t *from_archive(struct unpack *u, int source, const char *tag, int folder,
-			    struct err *e)
+static int from_archive(struct unpack *u, int source, const char *tag, int folder, struct err *e)
 {
 	AUTO_FD int contents = make_folder(folder, "contents", e);
 
 	if (contents < 0 || layer_apply(u, source, contents, e) < 0)
-		return NULL;
+		return -1;
 	if (manifest_present(contents))
 		return from_layout(u, contents, tag, folder, e);
-	return from_plain(source, contents, folder, e);
+	return from_plain(u, source, contents, folder, e);
 }
 
-static json_t *unpack(struct unpack *u, char *const argv[], struct err *e)
+static int unpack(struct unpack *u, char *const argv[], struct err *e)
 {
 	AUTO_FD int source = open(argv[1], O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	AUTO_FD int folder = source < 0 ? -1 : open(argv[2], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -70,12 +71,10 @@ static json_t *unpack(struct unpack *u, char *const argv[], struct err *e)
 				   (const char *[]){ argv[2], NULL } };
 	struct stat st;
 
-	if (folder < 0 || fstat(source, &st) < 0) {
-		err_set(e, errno, "open");
-		return NULL;
-	}
+	if (folder < 0 || fstat(source, &st) < 0)
+		return err_set(e, errno, "open");
 	if (jail_enter(&jail, e) < 0)
-		return NULL;
+		return -1;
 	if (S_ISDIR(st.st_mode))
 		return from_layout(u, source, argv[3], folder, e);
 	/* An archive is read once to open it, and about as much again for its layers. */
@@ -88,7 +87,6 @@ int main(int argc, char *argv[])
 	static const struct channel_owner owner = { 0 };
 	struct unpack u = { .channel = jailed_connect(argv, &owner, NULL),
 			    .reported_at = clock_ms() };
-	struct unpack_result result = { 0 };
 	struct err e = { 0 };
 
 	if (argc != 3 && argc != 4)
@@ -97,14 +95,9 @@ int main(int argc, char *argv[])
 	setlocale(LC_CTYPE, "C.UTF-8");
 	OPENSSL_init_crypto(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
 
-	json_t *facts = unpack(&u, argv, &e);
-
-	if (!facts)
+	if (unpack(&u, argv, &e) < 0)
 		jailed_fail(u.channel, &e);
-	result.identity = js_str(facts, "identity", "");
-	result.size = u.size;
-	js_to_strv(json_object_get(facts, "env"), &result.env);
-	channel_send(u.channel, MESSAGE_AT(unpack_result, &result));
+	channel_send(u.channel, MESSAGE(unpack_result, u.identity, u.env, u.size));
 	/* The jail would refuse what exit handlers do. */
 	_exit(channel_flush(u.channel, FLUSH_MS) < 0);
 }

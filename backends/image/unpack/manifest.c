@@ -215,25 +215,24 @@ static int apply_layers(struct unpack *u, const struct recipe *r, int root, stru
  * The config names the image, but nothing ties an OCI config's claims to the layers that were
  * checked. So the id covers both, and no image can take another's place in the cache.
  */
-static json_t *describe(const struct recipe *r)
+static void describe(const struct recipe *r, struct unpack *u)
 {
 	AUTO_FREE char *layers = strv_join(&r->digests, " ");
-	json_t *env = json_object_get(json_object_get(r->config, "config"), "Env");
 
-	return json_pack("{s:s++,s:O?}", "identity", r->id.text, " ", layers, "env", env);
+	u->identity = xasprintf("%s %s", r->id.text, layers);
+	js_to_strv(json_object_get(json_object_get(r->config, "config"), "Env"), &u->env);
 }
 
-json_t *manifest_apply(struct unpack *u, int dir, const char *tag, int root, struct err *e)
+int manifest_apply(struct unpack *u, int dir, const char *tag, int root, struct err *e)
 {
 	struct recipe r = { .dir = dir };
 	bool saved = faccessat(dir, "manifest.json", F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-	json_t *facts = NULL;
 
 	if ((saved ? read_saved(&r, tag, e) : read_oci(&r, tag, e)) == 0 &&
 	    apply_layers(u, &r, root, e) == 0)
-		facts = describe(&r);
+		describe(&r, u);
 	json_decref(r.config);
 	strv_free(&r.files);
 	strv_free(&r.digests);
-	return facts;
+	return u->identity ? 0 : -1;
 }

@@ -10,6 +10,8 @@ struct unpack {
 	int64_t done, total; /* Of the input's bytes, for progress. */
 	int64_t reported_at;
 	int64_t size, entries; /* Of what has been written. */
+	char *identity;        /* These two are as in unpack_result. */
+	struct strv env;
 };
 
 /* Tells the parent how far it is, now and then. `more` is on top of u->done. */
@@ -34,5 +36,5 @@ int digest_of(int fd, const char *like, bool decompress, struct digest *out, str
 /* Whether the directory is an OCI layout or an unpacked `docker save`. */
 bool manifest_present(int dir);
 
-/* Applies such a directory's layers to root. Returns {identity, env}. `tag` may be NULL. */
-json_t *manifest_apply(struct unpack *u, int dir, const char *tag, int root, struct err *e);
+/* Applies such a directory's layers to root. Sets identity and env. `tag` may be NULL. */
+int manifest_apply(struct unpack *u, int dir, const char *tag, int root, struct err *e);

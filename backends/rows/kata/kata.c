@@ -61,36 +61,33 @@ static int available(const struct launch *plan, struct err *e)
 	return find_parts(&k, plan, e);
 }
 
-static int become_sweeper(void *arg, struct err *e)
+static void list_cgroups(const struct kata *k, struct strv *out)
 {
-	const struct kata *k = arg;
-	AUTO_STRV struct strv argv = { 0 };
 	glob_t found = { 0 };
 
-	strv_split(&argv, "bellglass-init sweep", " ");
 	glob("/sys/fs/cgroup/{,*/}cgroup.procs", GLOB_BRACE, NULL, &found);
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		AUTO_FREE char *top = paths_parent(found.gl_pathv[i]);
 
-		strv_addf(&argv, "%s/kata_%s", top, k->id);
+		strv_addf(out, "%s/kata_%s", top, k->id);
 	}
-	execve(k->init, argv.items, (char *[]){ NULL });
-	return err_set(e, errno, "run %s", k->init);
+	globfree(&found);
 }
 
 /* Kata makes cgroups, and removes them only if it is stopped in good order. */
 static int start_sweeper(struct kata *k, struct err *e)
 {
+	AUTO_STRV struct strv argv = { 0 };
 	AUTO_FD int held = -1;
 	struct namespaces child = { 0 };
 
 	if (fd_pipe(&held, &k->lifeline) < 0)
 		return err_set(e, errno, "make a pipe");
-	struct namespaces_spec spec = { .stdio = { held, -1 },
-					.outlives = true,
-					.unlimited = true,
-					.enter = become_sweeper,
-					.arg = k };
+	strv_split(&argv, "bellglass-init sweep", " ");
+	list_cgroups(k, &argv);
+	struct namespaces_spec spec = {
+		.stdio = { held, -1 }, .outlives = true, .unlimited = true, .argv = argv.items
+	};
 	int started = namespaces_start(k->box, &spec, &child, e);
 
 	k->sweeper = child.pid;

@@ -30,20 +30,9 @@ struct order {
 	int image; /* A checkpoint's directory, or -1. */
 };
 
-static char *find_engine(const struct launch *plan, struct err *e)
-{
-	char *engine = launch_find_program(plan, "runsc");
-
-	if (!engine) {
-		err_set(e, 0, "runsc is not installed");
-		err_install(e, "runsc");
-	}
-	return engine;
-}
-
 static int gvisor_available(const struct launch *plan, struct err *e)
 {
-	AUTO_FREE char *engine = find_engine(plan, e);
+	AUTO_FREE char *engine = launch_need_program(plan, "runsc", "runsc", e);
 	struct runsc_features has = { 0 };
 
 	if (!engine || namespaces_available(e) < 0 || runsc_features(engine, &has, e) < 0)
@@ -137,7 +126,7 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 	g->saved = -1;
 	g->host_sockets = box->plan->weaken & WEAKEN_DOCKER_SOCKET;
 	g->jail = (struct oci_jail){
-		.engine = find_engine(box->plan, e),
+		.engine = launch_need_program(box->plan, "runsc", "runsc", e),
 		.who = identity_choose(backend_account(box->row)),
 		.user_namespace = true,
 		.network = capture_mode_for(box->plan, CAPTURE_GUEST),
@@ -148,7 +137,8 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 	g->jail.who.nobody = identity_can_map_nobody(box->plan, &no_second_id) == 0;
 	if (!g->jail.engine || oci_jail_open(box, &g->jail, e) < 0 ||
 	    syscall_filter_confining(SYSCALL_FILTER_STRICT, 0, &box->filter, e) < 0 ||
-	    runsc_features(g->jail.engine, &g->has, e) < 0 || oci_jail_await(box, &g->jail, e) < 0)
+	    runsc_features(g->jail.engine, &g->has, e) < 0 ||
+	    namespaces_finish(box, &g->jail.holder, e) < 0)
 		return -1;
 	if (!g->jail.who.nobody && !g->has.directfs) {
 		*e = no_second_id;

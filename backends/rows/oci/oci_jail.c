@@ -21,7 +21,6 @@ struct entry {
 	const struct sandbox *box;
 	const struct oci_jail *jail;
 	struct tree *tree;
-	int init;
 };
 
 static bool host_pids(const struct sandbox *box)
@@ -29,26 +28,17 @@ static bool host_pids(const struct sandbox *box)
 	return box->plan->weaken & WEAKEN_HOST_PID;
 }
 
-static void plan_tree(struct tree *tree, const struct launch *plan, bool layered)
-{
-	tree_add_all(tree, plan);
-	if (layered)
-		tree_layer_system(tree);
-	tree->layers = OCI_JAIL_DIR "/layers";
-}
-
-/* Shows one of bellglass's own programs inside, and returns it open. */
+/* Shows one of bellglass's own programs inside. */
 static int add_program(struct tree *tree, const char *name, struct err *e)
 {
 	AUTO_FREE char *found = paths_program(name, e);
 	AUTO_FREE char *path = found ? realpath(found, NULL) : NULL;
 	AUTO_FREE char *target = xasprintf(SPEC_PROGRAMS "%s", name);
-	int fd = path ? open(path, O_PATH | O_CLOEXEC) : -1;
 
-	if (fd < 0)
+	if (!path)
 		return found ? err_set(e, errno, "open %s", found) : -1;
 	tree_add(tree, TREE_RO, ROLE_SESSION, path, target);
-	return fd;
+	return 0;
 }
 
 /* An engine that can make no cgroup makes none, and so can leave none behind. */
@@ -63,7 +53,7 @@ static int set_up_jail(const struct sandbox *box, struct err *e)
 	return host_pids(box) ? 0 : tree_mount_proc("/proc", e);
 }
 
-static int enter(void *arg, struct err *e)
+static int enter(void *arg, UNUSED int init, struct err *e)
 {
 	struct entry *entry = arg;
 
@@ -73,25 +63,22 @@ static int enter(void *arg, struct err *e)
 
 	if (root < 0 || tree_build(entry->tree, root, e) < 0)
 		return -1;
-	if (entry->jail->set_up(entry->box, entry->tree, e) < 0)
-		return -1;
-	syscall(SYS_execveat, entry->init, "", (char *[]){ "bellglass-init", "hold", NULL },
-		(char *[]){ NULL }, AT_EMPTY_PATH);
-	return err_set(e, errno, "run bellglass-init");
+	return entry->jail->set_up(entry->box, entry->tree, e);
 }
 
 int oci_jail_open(struct sandbox *box, struct oci_jail *jail, struct err *e)
 {
-	AUTO_TREE struct tree tree = { 0 };
-	AUTO_FD int init = add_program(&tree, "bellglass-init", e), held = -1;
-	AUTO_FD int extra = init >= 0 && jail->extra ? add_program(&tree, jail->extra, e) : -1;
-	struct entry entry = { .box = box, .jail = jail, .tree = &tree, .init = init };
+	AUTO_TREE struct tree tree = { .layers = OCI_JAIL_DIR "/layers" };
+	AUTO_FD int held = -1;
 
-	if (init < 0 || (jail->extra && extra < 0))
+	if (add_program(&tree, "bellglass-init", e) < 0 ||
+	    (jail->extra && add_program(&tree, jail->extra, e) < 0))
 		return -1;
 	if (fd_pipe(&held, &jail->lifeline) < 0)
 		return err_set(e, errno, "make a pipe");
-	plan_tree(&tree, box->plan, jail->layered);
+	tree_add_all(&tree, box->plan);
+	if (jail->layered)
+		tree_layer_system(&tree);
 	tree_prepare(&tree, &jail->who);
 	struct namespaces_spec spec = {
 		.namespaces = CLONE_NEWNS | (host_pids(box) ? 0 : CLONE_NEWPID),
@@ -99,16 +86,12 @@ int oci_jail_open(struct sandbox *box, struct oci_jail *jail, struct err *e)
 		.network = jail->network,
 		.stdio = { held, -1 },
 		.unlimited = true,
+		.argv = (char *[]){ "bellglass-init", "hold", NULL },
 		.enter = enter,
-		.arg = &entry,
+		.arg = &(struct entry){ box, jail, &tree },
 	};
 
 	return namespaces_start(box, &spec, &jail->holder, e);
-}
-
-int oci_jail_await(struct sandbox *box, struct oci_jail *jail, struct err *e)
-{
-	return namespaces_finish(box, &jail->holder, e);
 }
 
 void oci_jail_close(struct oci_jail *jail)

@@ -30,9 +30,8 @@ struct oci_jail {
 	int lifeline;
 };
 
-/* Returns while the jail is being made, so that the row can do other work before oci_jail_await. */
+/* Returns while the jail is being made, so the row can work until it calls namespaces_finish. */
 int oci_jail_open(struct sandbox *box, struct oci_jail *jail, struct err *e);
-int oci_jail_await(struct sandbox *box, struct oci_jail *jail, struct err *e);
 void oci_jail_close(struct oci_jail *jail);
 
 struct oci_jail_job {

@@ -1,5 +1,4 @@
 /* The rows that runc or crun starts: as the host's root, or as root of a user namespace. */
-#include <signal.h>
 #include <string.h>
 
 #include "backends/linux/cgroup.h"
@@ -80,8 +79,12 @@ static int run_engine(struct sandbox *box, struct oci_jail *jail, struct err *e)
 	return 0;
 }
 
-static int start(struct sandbox *box, bool rootless, struct err *e)
+static int start(struct sandbox *box, struct err *e)
 {
+	bool rootless = box->row == &backend_rootless;
+
+	if (!rootless && need_root(e) < 0)
+		return -1;
 	struct oci_jail *jail = box->state = xcalloc(1, sizeof *jail);
 	bool privileged = box->plan->weaken & WEAKEN_PRIVILEGED;
 
@@ -99,21 +102,11 @@ static int start(struct sandbox *box, bool rootless, struct err *e)
 	if (!jail->engine || oci_jail_open(box, jail, e) < 0 ||
 	    syscall_filter_confining(privileged ? SYSCALL_FILTER_NESTING : SYSCALL_FILTER_STRICT, 0,
 				     &box->filter, e) < 0 ||
-	    oci_jail_await(box, jail, e) < 0)
+	    namespaces_finish(box, &jail->holder, e) < 0)
 		return -1;
 	box->engine = xstrdup(paths_last(jail->engine));
 	box->watched = true;
 	return run_engine(box, jail, e);
-}
-
-static int container_start(struct sandbox *box, struct err *e)
-{
-	return need_root(e) < 0 ? -1 : start(box, false, e);
-}
-
-static int rootless_start(struct sandbox *box, struct err *e)
-{
-	return start(box, true, e);
 }
 
 static void stop(struct sandbox *box)
@@ -136,7 +129,7 @@ const struct backend_ops backend_container = {
 	.takes_image = true,
 	.weakens = WEAKENS,
 	.available = container_available,
-	.start = container_start,
+	.start = start,
 	.stop = stop,
 	.freeze = freezer_freeze,
 	.thaw = freezer_thaw,
@@ -150,7 +143,7 @@ const struct backend_ops backend_rootless = {
 	.takes_image = true,
 	.weakens = WEAKENS,
 	.available = rootless_available,
-	.start = rootless_start,
+	.start = start,
 	.stop = stop,
 	.freeze = freezer_freeze,
 	.thaw = freezer_thaw,

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sched.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 
@@ -18,7 +17,7 @@ enum { PATIENCE_MS = 60000 };
 
 struct entry {
 	const struct engine_jail_spec *spec;
-	int init, sock; /* The program, which is not in the tree, and its end of the channel. */
+	int sock; /* Its end of the channel. */
 };
 
 static int enter_tree(struct tree *tree, struct err *e)
@@ -32,25 +31,16 @@ static int enter_tree(struct tree *tree, struct err *e)
 	return tree_pivot(root, e);
 }
 
-static int enter(void *arg, struct err *e)
+static int enter(void *arg, UNUSED int init, struct err *e)
 {
 	const struct entry *entry = arg;
 	const struct engine_jail_spec *spec = entry->spec;
-	char number[16];
 
 	if ((spec->tree && enter_tree(spec->tree, e) < 0) ||
 	    (spec->set_up && spec->set_up(spec->arg, e) < 0))
 		return -1;
-	snprintf(number, sizeof number, "%d", entry->sock);
 	fcntl(entry->sock, F_SETFD, 0);
-	syscall(SYS_execveat, entry->init, "", (char *[]){ "bellglass-init", "jail", number, NULL },
-		(char *[]){ NULL }, AT_EMPTY_PATH);
-	return err_set(e, errno, "run bellglass-init");
-}
-
-/* Its end fails the next call, and the guest's end is noticed by itself. */
-static void on_closed(UNUSED void *arg, UNUSED const struct err *why)
-{
+	return 0;
 }
 
 static int choose_limits(const struct engine_jail_spec *spec, struct engine_jail *jail,
@@ -68,20 +58,22 @@ static int choose_limits(const struct engine_jail_spec *spec, struct engine_jail
 int engine_jail_start(struct sandbox *box, const struct engine_jail_spec *spec,
 		      struct engine_jail *out, struct err *e)
 {
-	static const struct channel_owner owner = { .closed = on_closed };
-	AUTO_FREE char *path = paths_program("bellglass-init", e);
-	AUTO_FD int init = path ? open(path, O_PATH | O_CLOEXEC) : -1, ours = -1, theirs = -1;
+	/* Its end fails the next call, and the guest's end is noticed by itself. */
+	static const struct channel_owner owner = { 0 };
+	AUTO_FD int ours = -1, theirs = -1;
 	struct namespaces child;
 
-	if (init < 0 || fd_pair(&ours, &theirs) < 0)
-		return path ? err_set(e, errno, "start %s", path) : -1;
+	if (fd_pair(&ours, &theirs) < 0)
+		return err_set(e, errno, "make a socket pair");
+	AUTO_FREE char *number = xasprintf("%d", theirs);
 	struct namespaces_spec namespaces = {
 		.namespaces = CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS,
 		.who = spec->who,
 		.network = spec->network,
 		.stdio = { -1, box->log },
+		.argv = (char *[]){ "bellglass-init", "jail", number, NULL },
 		.enter = enter,
-		.arg = &(struct entry){ spec, init, theirs },
+		.arg = &(struct entry){ spec, theirs },
 	};
 	int started = namespaces_start(box, &namespaces, &child, e);
 

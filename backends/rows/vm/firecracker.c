@@ -9,10 +9,8 @@
 
 #include "backends/rows/vm/firecracker_api.h"
 #include "backends/rows/vm/processor.h"
-#include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/mem.h"
-#include "base/units.h"
 #include "base/unix.h"
 
 /* Firecracker passes a guest's connection to port N on to the socket PATH_N. */
@@ -100,12 +98,8 @@ static int accept_channel(struct vm *m, enum vm_channel which, struct err *e)
 	if (epoll_ctl(both, EPOLL_CTL_ADD, m->channels[which], &readable) < 0 ||
 	    epoll_ctl(both, EPOLL_CTL_ADD, m->control, &readable) < 0)
 		return err_set(e, errno, "wait for the guest");
-	if (coroutine_wait(both, POLLIN, m->patience_ms) <= 0) {
-		err_set(e, 0, "the guest did not answer within %s",
-			units_show_time(m->patience_ms).text);
-		e->code = ETIMEDOUT;
+	if (vm_await(m, both, e) < 0)
 		return -1;
-	}
 	int sock = accept4(m->channels[which], NULL, NULL, SOCK_CLOEXEC);
 
 	return sock < 0 ? err_set(e, 0, "the guest has stopped") : sock;
@@ -148,7 +142,7 @@ static int available(const struct launch *plan, struct err *e)
 
 static int start(struct sandbox *box, struct err *e)
 {
-	return vm_start(box, &firecracker_monitor, true, e);
+	return vm_start(box, &firecracker_monitor, e);
 }
 
 const struct backend_ops backend_firecracker = {

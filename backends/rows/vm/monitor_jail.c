@@ -3,14 +3,12 @@
  * libraries, the boot files and one directory. It sees neither the workspace nor the host's
  * network.
  */
-#include <fcntl.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 
 #include "backends/rows/vm/vm.h"
 #include "base/fd.h"
-#include "base/mem.h"
 
 void jail_add_files(const struct vm *m, struct tree *tree)
 {

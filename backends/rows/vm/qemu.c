@@ -97,11 +97,6 @@ static void add_machine(const struct vm *m, enum snapshot_kind kind, bool loadin
 		add_words(argv, "-S -incoming defer");
 }
 
-static struct qmp qmp_of(struct vm *m)
-{
-	return (struct qmp){ m->control, &m->heard, m->patience_ms };
-}
-
 static int spawn(struct vm *m, enum snapshot_kind kind, bool loading, struct err *e)
 {
 	AUTO_STRV struct strv argv = { 0 };
@@ -126,8 +121,7 @@ static int spawn(struct vm *m, enum snapshot_kind kind, bool loading, struct err
 
 static int greet(struct vm *m, struct err *e)
 {
-	struct qmp q = qmp_of(m);
-	AUTO_FREE char *version = qmp_greet(&q, e);
+	AUTO_FREE char *version = qmp_greet(m, e);
 
 	if (version && !m->box->engine)
 		m->box->engine = xasprintf("QEMU %s microvm, %s", version,
@@ -143,17 +137,16 @@ static int qemu_boot(struct vm *m, enum snapshot_kind kind, struct err *e)
 static int migrate(struct vm *m, const char *command, enum snapshot_kind kind, int state,
 		   struct err *e)
 {
-	struct qmp q = qmp_of(m);
 	json_t *capabilities = json_pack("{s[{ss sb} {ss sb}]}", "capabilities", "capability",
 					 "events", "state", true, "capability", "x-ignore-shared",
 					 "state", kind == SNAPSHOT_TEMPLATE);
 
-	if (qmp_run(&q, "migrate-set-capabilities", capabilities, -1, e) < 0 ||
-	    qmp_run(&q, "migrate-set-parameters", json_pack("{sI}", "max-bandwidth", 1LL << 40), -1,
+	if (qmp_run(m, "migrate-set-capabilities", capabilities, -1, e) < 0 ||
+	    qmp_run(m, "migrate-set-parameters", json_pack("{sI}", "max-bandwidth", 1LL << 40), -1,
 		    e) < 0 ||
-	    qmp_run(&q, "getfd", json_pack("{ss}", "fdname", "state"), state, e) < 0)
+	    qmp_run(m, "getfd", json_pack("{ss}", "fdname", "state"), state, e) < 0)
 		return -1;
-	return qmp_migrate(&q, command, "fd:state", e);
+	return qmp_migrate(m, command, "fd:state", e);
 }
 
 static int qemu_save(struct vm *m, enum snapshot_kind kind, int dir, struct err *e)
@@ -195,11 +188,10 @@ static int qemu_load(struct vm *m, enum snapshot_kind kind, int dir, struct err 
 
 static int qemu_pause(struct vm *m, bool paused, struct err *e)
 {
-	struct qmp q = qmp_of(m);
 	int64_t deadline = clock_ms() + m->patience_ms;
 
 	/* QEMU reports a save as completed a moment before it will let the guest go on. */
-	while (qmp_run(&q, paused ? "stop" : "cont", NULL, -1, e) < 0) {
+	while (qmp_run(m, paused ? "stop" : "cont", NULL, -1, e) < 0) {
 		if (!strstr(e->text, "not finalized yet") || !clock_left(deadline))
 			return -1;
 		coroutine_wait(-1, 0, 2);
@@ -233,14 +225,9 @@ static const struct monitor qemu = {
 
 static int available(const struct launch *plan, bool disks, struct err *e)
 {
-	AUTO_FREE char *program = launch_find_program(plan, PROGRAM);
+	AUTO_FREE char *program = launch_need_program(plan, PROGRAM, "qemu-system-x86", e);
 
-	if (processor_supported(e) < 0)
-		return -1;
-	if (program)
-		return vm_available(plan, disks, e);
-	err_set(e, 0, PROGRAM " is not installed");
-	return err_install(e, "qemu-system-x86");
+	return processor_supported(e) < 0 || !program ? -1 : vm_available(plan, disks, e);
 }
 
 static int virtiofs_available(const struct launch *plan, struct err *e)
@@ -248,19 +235,14 @@ static int virtiofs_available(const struct launch *plan, struct err *e)
 	return available(plan, false, e);
 }
 
-static int virtiofs_start(struct sandbox *box, struct err *e)
-{
-	return vm_start(box, &qemu, false, e);
-}
-
 static int disk_available(const struct launch *plan, struct err *e)
 {
 	return available(plan, true, e);
 }
 
-static int disk_start(struct sandbox *box, struct err *e)
+static int start(struct sandbox *box, struct err *e)
 {
-	return vm_start(box, &qemu, true, e);
+	return vm_start(box, &qemu, e);
 }
 
 const struct backend_ops backend_qemu_virtiofs = {
@@ -272,7 +254,7 @@ const struct backend_ops backend_qemu_virtiofs = {
 	.weakens = WEAKEN_HOME,
 	.own_limits = LIMIT_MEMORY | LIMIT_CPUS | LIMIT_PIDS,
 	.available = virtiofs_available,
-	.start = virtiofs_start,
+	.start = start,
 	.stop = vm_stop,
 	.freeze = vm_freeze,
 	.thaw = vm_thaw,
@@ -283,5 +265,5 @@ const struct backend_ops backend_qemu_disk = {
 	.summary = "a guest kernel under QEMU, with disks and no host directory",
 	VM_DISK_OPS,
 	.available = disk_available,
-	.start = disk_start,
+	.start = start,
 };

@@ -1,6 +1,5 @@
 /* Whole machines, saved: the cached template that sessions start from, and memory checkpoints. */
 #include <fcntl.h>
-#include <poll.h>
 #include <stdio.h>
 
 #include "backends/rows/vm/boot/boot_cache.h"
@@ -9,7 +8,6 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
-#include "base/units.h"
 
 #define RECORD "machine.json"
 #define NEXT_DISK "next-disk"
@@ -17,17 +15,11 @@ enum { RECORD_VERSION = 1 };
 
 static int await_ready(struct vm *m, int files, struct err *e)
 {
-	char first = 0;
+	char first;
 
-	if (fd_wait(files, POLLIN, m->patience_ms) <= 0) {
-		err_set(e, 0, "the guest did not answer within %s",
-			units_show_time(m->patience_ms).text);
-		e->code = ETIMEDOUT;
+	if (vm_await(m, files, e) < 0)
 		return -1;
-	}
-	if (read(files, &first, 1) != 1)
-		return err_set(e, 0, "the guest has stopped");
-	return 0;
+	return read(files, &first, 1) == 1 ? 0 : err_set(e, 0, "the guest has stopped");
 }
 
 /* Nothing of a session has reached this guest, so nothing of one can reach the next through it. */

@@ -1,6 +1,7 @@
 #include "backends/rows/vm/vm.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sodium.h>
 #include <string.h>
@@ -11,9 +12,11 @@
 #include "backends/rows/vm/share.h"
 #include "backends/sandbox/guest_channel.h"
 #include "backends/sandbox/namespaces.h"
+#include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/units.h"
 
 enum {
 	MEMORY_MIB = 2048,
@@ -32,7 +35,7 @@ int vm_available(const struct launch *plan, bool disks, struct err *e)
 {
 	AUTO_FREE char *kernel = kernel_find(plan, e);
 	AUTO_FREE char *helper = !kernel ? NULL
-				 : disks ? disk_formatter(plan, e)
+				 : disks ? launch_need_program(plan, "mke2fs", "e2fsprogs", e)
 					 : share_program(plan, e);
 
 	return helper ? namespaces_available(e) : -1;
@@ -171,6 +174,15 @@ char *vm_arguments(const struct vm *m, const char *more)
 		clock, more, extra ? extra : "", m->monitor->transport);
 }
 
+int vm_await(const struct vm *m, int fd, struct err *e)
+{
+	if (coroutine_wait(fd, POLLIN, m->patience_ms) > 0)
+		return 0;
+	err_set(e, 0, "the guest did not answer within %s", units_show_time(m->patience_ms).text);
+	e->code = ETIMEDOUT;
+	return -1;
+}
+
 int vm_explain(const struct vm *m, struct err *e)
 {
 	if (e->code == ETIMEDOUT)
@@ -203,14 +215,14 @@ static int set_up_guest(struct vm *m, struct err *e)
 	return 0;
 }
 
-int vm_start(struct sandbox *box, const struct monitor *monitor, bool disks, struct err *e)
+int vm_start(struct sandbox *box, const struct monitor *monitor, struct err *e)
 {
 	struct vm *m = xcalloc(1, sizeof *m);
 	unsigned char token[sizeof m->token / 2];
 
 	*m = (struct vm){ .box = box,
 			  .monitor = monitor,
-			  .disks = disks,
+			  .disks = box->row->copies,
 			  .dir = -1,
 			  .control = -1,
 			  .channels = { -1, -1, -1 },
@@ -220,7 +232,7 @@ int vm_start(struct sandbox *box, const struct monitor *monitor, bool disks, str
 	sodium_bin2hex(m->token, sizeof m->token, token, sizeof token);
 	if (box->row->available(box->plan, e) < 0 || choose_hardware(m, e) < 0 ||
 	    gather_files(m, e) < 0 || make_directory(m, e) < 0 ||
-	    (!disks && !(m->share = share_start(box, e))) || monitor->jail(m, e) < 0)
+	    (!m->disks && !(m->share = share_start(box, e))) || monitor->jail(m, e) < 0)
 		return -1;
 	box->pid = m->engine_jail.pid;
 	if (snapshot_start(m, e) < 0 || set_up_guest(m, e) < 0)

@@ -40,8 +40,8 @@ struct vm {
 	bool paused;
 
 	/* The monitor's to use. */
-	int control; /* QMP, or Firecracker's API. */
-	struct buf heard;
+	int control;      /* QMP, or Firecracker's API. */
+	struct buf heard; /* What has come on it and is not yet a whole line. */
 	int channels[FILE_CHANNEL + 1];
 	bool severed; /* The guest will open its channels again as soon as it runs. */
 	char *jailer;
@@ -71,7 +71,7 @@ struct monitor {
 
 /* The rows' ops, or what they come to. `plan` may be NULL. */
 int vm_available(const struct launch *plan, bool disks, struct err *e);
-int vm_start(struct sandbox *box, const struct monitor *monitor, bool disks, struct err *e);
+int vm_start(struct sandbox *box, const struct monitor *monitor, struct err *e);
 void vm_stop(struct sandbox *box);
 int vm_freeze(struct sandbox *box, struct err *e);
 void vm_thaw(struct sandbox *box);
@@ -91,6 +91,8 @@ int vm_keep(const struct vm *m, const char *name, int dir, struct err *e);
 /* The kernel's command line, to be freed. `more` is the monitor's part. */
 char *vm_arguments(const struct vm *m, const char *more);
 
+/* Waits until fd is readable, for as long as a guest may take. */
+int vm_await(const struct vm *m, int fd, struct err *e);
 /* Adds to e why a guest may not have come up, and what the monitor or the kernel said. */
 int vm_explain(const struct vm *m, struct err *e);
 

@@ -28,17 +28,6 @@ struct image {
 	int64_t size, files;
 };
 
-char *disk_formatter(const struct launch *plan, struct err *e)
-{
-	char *path = launch_find_program(plan, "mke2fs");
-
-	if (!path) {
-		err_set(e, 0, "mke2fs is not installed");
-		err_install(e, "e2fsprogs");
-	}
-	return path;
-}
-
 int disk_begin(int from_dir, const char *from, int to_dir, const char *to, int *in, struct err *e)
 {
 	AUTO_FD int out = -1;
@@ -74,7 +63,7 @@ int disk_copy(int from_dir, const char *from, int to_dir, const char *to, struct
 /* With no journal and no backups: a guest's disk does not outlive the guest. */
 static int format(const struct image *image, const char *path, const char *source, struct err *e)
 {
-	AUTO_FREE char *program = disk_formatter(image->plan, e);
+	AUTO_FREE char *program = launch_need_program(image->plan, "mke2fs", "e2fsprogs", e);
 	AUTO_FD int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	AUTO_STRV struct strv argv = { 0 };
 	AUTO_BUF struct buf said = { 0 };

@@ -7,9 +7,6 @@
 
 #include "backends/plan/launch.h"
 
-/* The path of mke2fs, to be freed. plan may be NULL. */
-char *disk_formatter(const struct launch *plan, struct err *e);
-
 /* Paths in the cache, to be freed: the plan's root filesystem, and an empty one of that size. */
 char *disk_root(const struct launch *plan, struct err *e);
 char *disk_blank(const struct launch *plan, int64_t size, struct err *e);

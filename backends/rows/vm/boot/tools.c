@@ -56,21 +56,10 @@ static bool first_time(struct chooser *c, char kind, const char *text)
 	       json_object_set_new_nocheck(c->seen, key, json_true()) == 0;
 }
 
-static const struct mount *mount_over(const struct launch *plan, const char *path)
-{
-	const struct mount *best = NULL;
-
-	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
-		if (paths_within(path, m->target) &&
-		    (!best || paths_within(m->target, best->target)))
-			best = m;
-	return best;
-}
-
 /* Root can read more of the system than a sandbox of root's may. */
 static bool shown(const struct chooser *c, const char *path, const struct stat *st)
 {
-	const struct mount *m = mount_over(c->plan, path);
+	const struct mount *m = launch_mount_over(c->plan, path);
 
 	return m && m->kind == MOUNT_RO && strcmp(m->source, m->target) == 0 &&
 	       (m->role == ROLE_TOOLCHAIN || (m->role == ROLE_SYSTEM && st->st_mode & S_IROTH));
@@ -216,7 +205,7 @@ static void choose(struct chooser *c, const char *path, bool whole)
 static char *installation_of(const struct chooser *c, const char *real)
 {
 	static const char modules[] = "/node_modules/";
-	const struct mount *m = mount_over(c->plan, real);
+	const struct mount *m = launch_mount_over(c->plan, real);
 	const char *name = strstr(real, modules);
 
 	if (name) {
@@ -230,25 +219,9 @@ static char *installation_of(const struct chooser *c, const char *real)
 	return name ? xstrndup(real, (size_t)(name - real) + strcspn(name, "/")) : NULL;
 }
 
-static char *look_up(const struct chooser *c, const char *name, const char *search)
-{
-	AUTO_STRV struct strv dirs = { 0 };
-
-	if (strchr(name, '/'))
-		return *name == '/' ? xstrdup(name) : xasprintf("%s/%s", c->plan->workspace, name);
-	strv_split(&dirs, search ? search : SYSTEM_PATH, ":");
-	for (size_t i = 0; i < dirs.count; i++) {
-		AUTO_FREE char *path = xasprintf("%s/%s", dirs.items[i], name);
-
-		if (*path == '/' && access(path, X_OK) == 0)
-			return mem_take(&path);
-	}
-	return NULL;
-}
-
 static bool choose_program(struct chooser *c, const char *name, const char *search)
 {
-	AUTO_FREE char *path = look_up(c, name, search);
+	AUTO_FREE char *path = launch_find_command(c->plan, name, search ? search : SYSTEM_PATH);
 	AUTO_FREE char *real = path ? realpath(path, NULL) : NULL;
 
 	if (!real)

@@ -28,7 +28,7 @@ static char *seen_at(const struct mount_plan *v, size_t index, const char *path)
 
 	AUTO_FREE char *target = xasprintf("%s%s", m->target, path + strlen(m->source));
 
-	return mount_plan_mount_over(v, target) == m ? mem_take(&target) : NULL;
+	return launch_mount_over(v->plan, target) == m ? mem_take(&target) : NULL;
 }
 
 /* Hides path wherever it would be seen. */

@@ -58,7 +58,7 @@ int home_plan(struct mount_plan *v, struct err *e)
 
 	/* PATH and scripts spell the home as $HOME does, which may be by way of a link. */
 	AUTO_FREE char *alias = spelled && *spelled == '/' ? paths_tidy(spelled) : NULL;
-	const struct mount *over = alias ? mount_plan_mount_over(v, alias) : NULL;
+	const struct mount *over = alias ? launch_mount_over(v->plan, alias) : NULL;
 
 	if (alias && !paths_within(v->home, alias) && (!over || over->kind == MOUNT_TMPFS))
 		launch_mount(v->plan, MOUNT_LINK, ROLE_HOME, v->home, alias);
@@ -68,7 +68,7 @@ int home_plan(struct mount_plan *v, struct err *e)
 static bool sits_on_home(const struct mount_plan *v, const struct mount *m)
 {
 	AUTO_FREE char *parent = paths_parent(m->target);
-	const struct mount *under = mount_plan_mount_over(v, parent);
+	const struct mount *under = launch_mount_over(v->plan, parent);
 
 	return (m->kind == MOUNT_RO || m->kind == MOUNT_RW) && under &&
 	       strcmp(under->target, v->home) == 0;

@@ -116,23 +116,9 @@ char *mount_plan_resolve(const struct mount_plan *v, const char *path, struct er
 	return xstrdup(done.len ? done.data : "/");
 }
 
-const struct mount *mount_plan_mount_over(const struct mount_plan *v, const char *path)
-{
-	const struct mount *best = NULL;
-
-	for (size_t i = 0; i < v->plan->mount_count; i++) {
-		const struct mount *m = &v->plan->mounts[i];
-
-		if (paths_within(path, m->target) &&
-		    (!best || paths_within(m->target, best->target)))
-			best = m;
-	}
-	return best;
-}
-
 bool mount_plan_shows(const struct mount_plan *v, const char *path)
 {
-	const struct mount *m = mount_plan_mount_over(v, path);
+	const struct mount *m = launch_mount_over(v->plan, path);
 
 	return m && m->source && strcmp(m->source, m->target) == 0;
 }
@@ -141,7 +127,7 @@ static void bind_alias(struct mount_plan *v, enum mount_kind kind, enum mount_ro
 		       const char *real, const char *spelled)
 {
 	AUTO_FREE char *alias = paths_tidy(spelled);
-	const struct mount *over = alias ? mount_plan_mount_over(v, alias) : NULL;
+	const struct mount *over = alias ? launch_mount_over(v->plan, alias) : NULL;
 
 	if (!alias || strcmp(alias, real) == 0)
 		return;

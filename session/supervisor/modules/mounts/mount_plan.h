@@ -25,9 +25,6 @@ struct mount_plan {
  */
 char *mount_plan_resolve(const struct mount_plan *v, const char *path, struct err *e);
 
-/* The mount that decides what is at `path` inside, or NULL. */
-const struct mount *mount_plan_mount_over(const struct mount_plan *v, const char *path);
-
 /* Whether `path` inside is the host's file of that name. */
 bool mount_plan_shows(const struct mount_plan *v, const char *path);
 

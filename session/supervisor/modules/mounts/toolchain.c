@@ -165,7 +165,7 @@ static void follow_links(struct mount_plan *v, const char *dir, struct strv *tod
 
 static bool is_system(const struct mount_plan *v, const char *path)
 {
-	const struct mount *over = mount_plan_mount_over(v, path);
+	const struct mount *over = launch_mount_over(v->plan, path);
 
 	return over && over->role == ROLE_SYSTEM;
 }
@@ -191,22 +191,6 @@ static void show_folder(struct mount_plan *v, const char *dir, struct strv *todo
 	show_prefix(v, dir, todo);
 	show_managers(v, dir);
 	follow_links(v, dir, todo);
-}
-
-/* The file that the command's name stands for, or NULL. */
-static char *find_command(const struct mount_plan *v, const struct strv *search)
-{
-	const char *name = v->session->command.count ? v->session->command.items[0] : "";
-
-	if (strchr(name, '/'))
-		return *name == '/' ? xstrdup(name) : xasprintf("%s/%s", v->plan->workspace, name);
-	for (size_t i = 0; i < search->count; i++) {
-		AUTO_FREE char *path = xasprintf("%s/%s", search->items[i], name);
-
-		if (*path == '/' && access(path, X_OK) == 0)
-			return mem_take(&path);
-	}
-	return NULL;
 }
 
 /* A script may name an interpreter that is on nobody's PATH, as a virtual environment's do. */
@@ -272,9 +256,12 @@ void toolchain_plan(struct mount_plan *v)
 	const char *search = v->plan->image ? getenv("PATH") : strv_getenv(&v->plan->env, "PATH");
 
 	strv_split(&todo, search ? search : "", ":");
+	const char *name = v->session->command.count ? v->session->command.items[0] : "";
 
 	AUTO_FREE char *command =
-		v->plan->image && image_has_command(v) ? NULL : find_command(v, &todo);
+		v->plan->image && image_has_command(v)
+			? NULL
+			: launch_find_command(v->plan, name, search ? search : "");
 
 	if (v->plan->image)
 		keep_command_alone(v, command, &todo);
