@@ -63,9 +63,9 @@ static void a_pointer_counts_only_if_it_is_answered(UNUSED void **state)
 
 static void a_damaged_pointer_is_not_followed(UNUSED void **state)
 {
-	static const char *const others[] = { "gitdir: /",      "gitdir: ..",
-					      "gitdir: .git",   "gitdir: ../main/.git",
-					      POINTER "\nmore", "\xff" POINTER };
+	static const char *const others[] = { "gitdir: /",        "gitdir: ..",
+					      "gitdir: .git",     "gitdir: ../main/.git",
+					      (POINTER "\nmore"), ("\xff" POINTER) };
 
 	for (size_t size = 0; size < strlen(POINTER); size++) {
 		AUTO_FREE char *cut = xstrndup(POINTER, size);

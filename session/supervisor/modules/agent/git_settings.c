@@ -15,10 +15,10 @@
 #include "base/text.h"
 #include "session/supervisor/modules/agent/private.h"
 
-#define KEYS                                                                                       \
-	"^((user|author|committer)\\.(name|email|signingkey)|init\\.defaultbranch|pull\\.rebase|"  \
-	"core\\.(autocrlf|excludesfile|attributesfile)|push\\.default|gpg\\.format|"               \
-	"(commit|tag)\\.gpgsign|filter\\..*\\.required|include(if\\..*)?\\.path)$"
+static const char wanted_keys[] =
+	"^((user|author|committer)\\.(name|email|signingkey)|init\\.defaultbranch|pull\\.rebase|"
+	"core\\.(autocrlf|excludesfile|attributesfile)|push\\.default|gpg\\.format|"
+	"(commit|tag)\\.gpgsign|filter\\..*\\.required|include(if\\..*)?\\.path)$";
 
 enum { CACHE_VERSION = 3, TIMEOUT_MS = 5000, TICK_MS = 20 };
 
@@ -119,7 +119,7 @@ static int ask_git(struct reading *r, struct err *e)
 			 "--show-scope",
 			 "--show-origin",
 			 "--get-regexp",
-			 KEYS,
+			 (char *)wanted_keys,
 			 NULL };
 	AUTO_BUF struct buf out = { 0 }, errors = { 0 };
 	AUTO_STRV struct strv env = { 0 };
