@@ -236,6 +236,8 @@ static int carry_out(struct rollback *r, struct takeback *t, json_t *report, str
 
 	if (r->everything)
 		json_object_set(r->record, "to_epoch", json_object_get(r->target, "epoch"));
+	if (plan_changes_nothing(&t->plan) && plan_changes_nothing(&r->plan))
+		js_set_bool(r->record, "unchanged", true);
 	if (rollback_save_present(r, r->everything, e) < 0 || write_intent(r, e) < 0)
 		return -1;
 	int result = apply_log(r, t, report, &failed, e);

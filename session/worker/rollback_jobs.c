@@ -39,7 +39,7 @@ const json_t *worker_undoable(const struct worker *w)
 
 		if (js_int(record, "id", 0) >= below)
 			continue;
-		if (js_is(record, "kind", "rollback"))
+		if (js_is(record, "kind", "rollback") && !js_bool(record, "unchanged"))
 			return record;
 		if (js_is(record, "kind", "undo"))
 			below = js_int(record, "to", 0);
@@ -284,6 +284,8 @@ static json_t *carry_out(struct rollback *r, json_t *preview, struct err *e)
 		return json_incref(report);
 	strv_free(&r->plan.notes);
 	rollback_name_temporary(r->temporary);
+	if (plan_changes_nothing(&r->plan))
+		js_set_bool(r->record, "unchanged", true);
 	if (rollback_save_present(r, true, e) < 0 || rollback_apply(r, &r->plan, &failed, e) < 0)
 		return NULL;
 	unlinkat(r->worker->store->dir, r->worker->intent, 0);

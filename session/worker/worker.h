@@ -95,7 +95,7 @@ json_t *worker_left_out_since(const struct worker *w, const json_t *checkpoint, 
 /* Checkpoint `from`, or for -1 the one that the changes topic starts from. */
 const json_t *worker_base(const struct worker *w, int64_t from, struct err *e);
 
-/* The checkpoint that holds the state before the last rollback that was not undone, or NULL. */
+/* The checkpoint before the last rollback that changed something and was not undone, or NULL. */
 const json_t *worker_undoable(const struct worker *w);
 
 /* What a staged copy's changes are counted from: how it began, with all that has been applied. */

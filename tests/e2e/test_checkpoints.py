@@ -84,6 +84,19 @@ def test_shell_edits_in_a_plain_folder_are_reversed_and_undone(each_world, how):
     fsck(world)
 
 
+@pytest.mark.parametrize("how", [(), BARE], ids=["guarded", "bare"])
+def test_undo_passes_over_a_rollback_that_changed_nothing(world, how):
+    session = world.start(*how)
+    roll_back(session)
+    assert "no rollback to undo" in session.run("undo", "--yes", status=1).stderr
+    session.sh("echo work > made")
+    assert "bellglass undo" in roll_back(session)
+    assert "bellglass undo" not in roll_back(session)
+    assert "bellglass undo" not in roll_back(session, 0, "--everything")
+    session.run("undo", "--yes")
+    assert world.read("made") == "work\n"
+
+
 def test_a_rollback_happens_only_on_yes(world):
     world.sh("touch made")
     for answer, status in ("\r", 1), ("no\r", 1), ("Y\r", 0):

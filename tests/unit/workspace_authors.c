@@ -178,7 +178,7 @@ static void roll_back(struct world *w, bool undo)
 	rig_expect(json_array_get(w->records, (size_t)id));
 	if (undo)
 		json_array_remove(w->undoable, top);
-	else
+	else if (!json_equal(before, json_array_get(w->records, (size_t)id)))
 		json_array_append_new(w->undoable, json_integer(saved));
 	find_paths(w);
 }

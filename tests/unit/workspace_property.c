@@ -187,7 +187,10 @@ static void roll_back(struct world *w)
 		json_object_set_new(args, "paths", json_pack("[o]", js_text(name)));
 	remember(w, rig_run(&w->rig, JOB_ROLLBACK, args, "saved"), before);
 	expect_blend(before, json_array_get(w->records, id), scope);
-	json_array_append_new(w->undoable, json_pack("[OO]", before, scope));
+	AUTO_JSON json_t *after = rig_record();
+
+	if (!json_equal(before, after))
+		json_array_append_new(w->undoable, json_pack("[OO]", before, scope));
 }
 
 static void undo(struct world *w)

@@ -115,7 +115,7 @@ static void print_outcome(const struct args *args, const struct client *client,
 	if (json_object_get(report, "saved"))
 		print_line("The state before is checkpoint %" PRId64 ".",
 			   js_int(report, "saved", 0));
-	if (wording_of(args)->undoable)
+	if (wording_of(args)->undoable && js_int(report, "file_count", 0))
 		print_line("To take this back: bellglass undo %s", client_name(client));
 }
 

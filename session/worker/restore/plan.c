@@ -33,6 +33,15 @@ bool plan_touches(const struct plan *p, const char *path)
 	return false;
 }
 
+/* A directory that is shut is opened to look inside, and shut again. */
+bool plan_changes_nothing(const struct plan *p)
+{
+	for (size_t i = 0; i < p->count; i++)
+		if (p->steps[i].kind != STEP_SET_MODE || !p->steps[i].past || p->steps[i].action)
+			return false;
+	return true;
+}
+
 static bool both_directories(const struct pair *pair)
 {
 	return entry_is(pair->before, ENTRY_DIR) && entry_is(pair->after, ENTRY_DIR);

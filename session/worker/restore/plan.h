@@ -67,5 +67,6 @@ void plan_add_bytes(struct plan *p, const char *path, const struct entry *have,
 
 /* Whether there is a step for that very path. */
 bool plan_touches(const struct plan *p, const char *path);
+bool plan_changes_nothing(const struct plan *p);
 void plan_free(struct plan *p);
 #define AUTO_PLAN __attribute__((cleanup(plan_free)))
