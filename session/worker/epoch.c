@@ -6,7 +6,6 @@
 
 #include "base/fd.h"
 #include "base/file.h"
-#include "base/mem.h"
 #include "session/worker/past/past_tree.h"
 #include "session/worker/review/uncovered.h"
 #include "session/worker/worker.h"

@@ -2,7 +2,6 @@
  * A rollback that takes back the session's own changes, as its log has them. It is logged in turn,
  * so an undo is just a rollback to the checkpoint before it, and doing it twice does no harm.
  */
-#include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
@@ -103,10 +102,9 @@ static int find_users_files(struct rollback *r, struct strv *out, struct err *e)
 	struct worker *w = r->worker;
 	AUTO_AUTHORS struct authors authors = worker_authors(w, r->target, NULL);
 
-	if (authors_want_all(&authors, &r->plan.target, &w->file_index.top->entry, e) < 0 ||
-	    authors_find(&authors, e) < 0)
+	if (authors_find_all(&authors, &r->plan.target, &w->file_index.top->entry, e) < 0)
 		return -1;
-	dict_free(&r->outside);
+	dict_free(&r->plan.outside);
 	DICT_FOREACH (file, &authors.files) {
 		const char *path = file->key;
 		enum author by = authors_of(&authors, path);
@@ -114,7 +112,7 @@ static int find_users_files(struct rollback *r, struct strv *out, struct err *e)
 		if (scope_of(&r->plan.paths, path) != SCOPE_INSIDE)
 			continue;
 		if (r->everything && by & BY_USER)
-			dict_add(&r->outside, path);
+			dict_add(&r->plan.outside, path);
 		else if (by == BY_USER)
 			strv_add(out, path);
 	}
@@ -188,16 +186,6 @@ static int write_intent(const struct rollback *r, struct err *e)
 	return js_save(r->worker->log_dir, LOG_INTENT, intent, true, e);
 }
 
-static int apply_noting(struct rollback *r, struct plan *p, json_t *report, size_t *failed,
-			struct err *e)
-{
-	strv_free(&p->notes);
-	int result = rollback_apply(r, p, failed, e);
-
-	report_notes(report, p);
-	return result;
-}
-
 static bool overrules_the_user(const struct past *past)
 {
 	for (const struct past_node *node = past->all; node; node = node->next)
@@ -206,33 +194,30 @@ static bool overrules_the_user(const struct past *past)
 	return false;
 }
 
-static int apply_afresh(struct rollback *r, bool everything, json_t *report, size_t *failed,
-			struct err *e)
+static int apply_afresh(struct rollback *r, bool everything, json_t *report, struct err *e)
 {
 	AUTO_TAKEBACK struct takeback t = { .plan.temporary = r->temporary };
 
 	if (plan_takeback(r->worker, &t, r->target, r->record, everything, e) < 0)
 		return -1;
-	return apply_noting(r, &t.plan, report, failed, e);
+	return rollback_apply(r, &t.plan, report, e);
 }
 
 /* The session's changes go first and the user's after them, so that the log tells the two apart. */
-static int apply_log(struct rollback *r, struct takeback *t, json_t *report, size_t *failed,
-		     struct err *e)
+static int apply_log(struct rollback *r, struct takeback *t, json_t *report, struct err *e)
 {
 	if (!r->everything || !overrules_the_user(&t->past))
-		return apply_noting(r, &t->plan, report, failed, e);
-	if (apply_afresh(r, false, NULL, &(size_t){ 0 }, e) < 0)
+		return rollback_apply(r, &t->plan, report, e);
+	if (apply_afresh(r, false, NULL, e) < 0)
 		return -1;
 	log_set_discards(&r->worker->writer, true);
-	return apply_afresh(r, true, report, failed, e);
+	return apply_afresh(r, true, report, e);
 }
 
 /* Under `everything`, the checkpoint then takes back what is left: the user's own changes. */
 static int carry_out(struct rollback *r, struct takeback *t, json_t *report, struct err *e)
 {
 	struct worker *w = r->worker;
-	size_t failed = 0;
 
 	if (r->everything)
 		json_object_set(r->record, "to_epoch", json_object_get(r->target, "epoch"));
@@ -240,16 +225,16 @@ static int carry_out(struct rollback *r, struct takeback *t, json_t *report, str
 		js_set_bool(r->record, "unchanged", true);
 	if (rollback_save_present(r, r->everything, e) < 0 || write_intent(r, e) < 0)
 		return -1;
-	int result = apply_log(r, t, report, &failed, e);
+	int result = apply_log(r, t, report, e);
 
 	unlinkat(w->log_dir, LOG_INTENT, 0);
 	log_set_discards(&w->writer, r->everything);
 	if (result < 0 || (r->everything && (rollback_plan(r, false, e) < 0 ||
-					     apply_noting(r, &r->plan, report, &failed, e) < 0)))
+					     rollback_apply(r, &r->plan, report, e) < 0)))
 		return -1;
 	if (r->everything)
 		unlinkat(w->store->dir, w->intent, 0);
-	rollback_conclude(r, report, failed);
+	rollback_conclude(r, report);
 	return 0;
 }
 

@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/random.h>
 
 #include "base/fd.h"
@@ -26,7 +25,6 @@ static void rollback_free(struct rollback *r)
 {
 	plan_free(&r->plan);
 	json_decref(r->record);
-	dict_free(&r->outside);
 }
 #define AUTO_ROLLBACK __attribute__((cleanup(rollback_free)))
 
@@ -61,7 +59,6 @@ static void begin_plan(struct worker *w, struct plan *p, const json_t *target,
 static int finish_intent(struct worker *w, const json_t *intent, struct err *e)
 {
 	struct entry from = history_root(json_object_get(intent, "from"));
-	AUTO_DICT struct dict kept = { 0 };
 	AUTO_STRV struct strv kept_paths = { 0 };
 	AUTO_PLAN struct plan p;
 	size_t failed = 0;
@@ -69,8 +66,7 @@ static int finish_intent(struct worker *w, const json_t *intent, struct err *e)
 	begin_plan(w, &p, json_object_get(intent, "to"), intent);
 	js_to_strv(json_object_get(intent, "kept"), &kept_paths);
 	for (size_t i = 0; i < kept_paths.count; i++)
-		dict_add(&kept, kept_paths.items[i]);
-	p.kept = &kept;
+		dict_add(&p.kept, kept_paths.items[i]);
 	p.from = &from;
 	log_set_discards(&w->writer, json_object_get(json_object_get(intent, "from"), "to_epoch"));
 	p.temporary = js_str(intent, "temporary", "");
@@ -112,8 +108,7 @@ static int write_intent(const struct rollback *r, struct err *e)
 		"keep_git", r->plan.keep_git, "kept");
 	AUTO_BUF struct buf text = { 0 };
 
-	for (const struct dict_entry *path = r->plan.kept ? r->plan.kept->first : NULL; path;
-	     path = path->next)
+	DICT_FOREACH (path, &r->plan.kept)
 		json_array_append_new(json_object_get(intent, "kept"), js_text(path->key));
 	js_line(&text, intent);
 	return store_write_file(w->store, w->intent, text.data, text.len, true, e);
@@ -133,17 +128,17 @@ static int make_plan(struct rollback *r, struct err *e)
 {
 	struct plan *p = &r->plan;
 
-	p->kept = NULL;
-	dict_free(&r->outside);
+	dict_free(&p->kept);
+	dict_free(&p->outside);
 	if (plan_make(p, e) < 0)
 		return -1;
 	for (size_t i = 0; i < p->count; i++)
 		if (entry_is_blob(p->steps[i].have) && came_from_outside(r, &p->steps[i]) &&
 		    (!log_in_git(p->steps[i].path) || caution_host_runs(p->steps[i].path)))
-			dict_add(&r->outside, p->steps[i].path);
-	if (!r->job->keep_outside || r->everything || !r->outside.count)
+			dict_add(&p->outside, p->steps[i].path);
+	if (!r->job->keep_outside || r->everything || !p->outside.count)
 		return 0;
-	p->kept = &r->outside;
+	dict_add_keys(&p->kept, &p->outside);
 	return plan_make(p, e);
 }
 
@@ -205,10 +200,17 @@ int rollback_save_present(struct rollback *r, bool intent, struct err *e)
 	return 0;
 }
 
-int rollback_apply(const struct rollback *r, struct plan *p, size_t *failed, struct err *e)
+int rollback_apply(const struct rollback *r, struct plan *p, json_t *report, struct err *e)
 {
+	size_t failed = 0;
+
 	p->temporary = r->temporary;
-	if (apply_plan(p, failed, e) == 0)
+	strv_free(&p->notes);
+	int result = apply_plan(p, &failed, e);
+
+	report_notes(report, p);
+	js_set_int(report, "failed", js_int(report, "failed", 0) + (int64_t)failed);
+	if (result == 0)
 		return 0;
 	return err_hint(e,
 			"nothing is lost: once there is room, roll back again to finish, or "
@@ -219,13 +221,20 @@ int rollback_apply(const struct rollback *r, struct plan *p, size_t *failed, str
 /* The programs that have open a file which the plan would replace or remove. */
 static json_t *list_holders(const struct plan *p, const struct job *job)
 {
-	AUTO_DICT struct dict paths = job->open_count ? report_replaced(p) : (struct dict){ 0 };
+	AUTO_DICT struct dict replaced = { 0 };
 	json_t *holders = json_array();
 
+	for (size_t i = 0; job->open_count && i < p->count; i++) {
+		const struct step *step = &p->steps[i];
+		AUTO_FREE char *home = step->past ? past_node_home(step->past) : NULL;
+
+		if (step->kind == STEP_WRITE || step->kind == STEP_REMOVE)
+			dict_add(&replaced, home ? home : step->path);
+	}
 	for (size_t i = 0; i < job->open_count && json_array_size(holders) < HOLDERS_MAX; i++) {
 		const struct open_file *f = &job->open[i];
 
-		if (dict_get(&paths, f->path))
+		if (dict_get(&replaced, f->path))
 			json_array_append_new(
 				holders, json_pack("{so so si so*}", "path", js_text(f->path),
 						   "program", js_text(f->program), "pid", f->pid,
@@ -257,19 +266,18 @@ json_t *rollback_report(const struct rollback *r, struct plan *p, const struct p
 		if (past_touches(past, path))
 			json_array_remove(uncovered, i);
 	}
-	json_t *report = report_plan(p, &r->outside, uncovered);
+	json_t *report = report_plan(p, uncovered);
 
 	json_object_set_new(report, "holders", list_holders(p, r->job));
 	json_object_set(report, "id", json_object_get(r->target, "id"));
 	return report;
 }
 
-void rollback_conclude(const struct rollback *r, json_t *report, size_t failed)
+void rollback_conclude(const struct rollback *r, json_t *report)
 {
 	struct worker *w = r->worker;
 
 	json_object_set(report, "saved", json_object_get(r->record, "id"));
-	js_set_int(report, "failed", (int64_t)failed);
 	if (w->setup->watch && worker_refresh(w, &(struct err){ 0 }) >= 0)
 		w->settled = w->file_index.top->entry.oid;
 }
@@ -278,19 +286,16 @@ void rollback_conclude(const struct rollback *r, json_t *report, size_t failed)
 static json_t *carry_out(struct rollback *r, json_t *preview, struct err *e)
 {
 	AUTO_JSON json_t *report = preview;
-	size_t failed = 0;
 
 	if (!report || r->job->dry_run)
 		return json_incref(report);
-	strv_free(&r->plan.notes);
 	rollback_name_temporary(r->temporary);
 	if (plan_changes_nothing(&r->plan))
 		js_set_bool(r->record, "unchanged", true);
-	if (rollback_save_present(r, true, e) < 0 || rollback_apply(r, &r->plan, &failed, e) < 0)
+	if (rollback_save_present(r, true, e) < 0 || rollback_apply(r, &r->plan, report, e) < 0)
 		return NULL;
 	unlinkat(r->worker->store->dir, r->worker->intent, 0);
-	report_notes(report, &r->plan);
-	rollback_conclude(r, report, failed);
+	rollback_conclude(r, report);
 	return json_incref(report);
 }
 
@@ -340,7 +345,7 @@ json_t *worker_transform(struct worker *w, const struct entry *tree, bool dry_ru
 	begin_plan(w, &r.plan, target, NULL);
 	if (plan_make(&r.plan, e) < 0)
 		return NULL;
-	json_t *report = carry_out(&r, report_plan(&r.plan, NULL, NULL), e);
+	json_t *report = carry_out(&r, report_plan(&r.plan, NULL), e);
 
 	if (report && dry_run)
 		report_contents(report, &r.plan);
@@ -424,7 +429,7 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 			 has_users_edits(w, r->target, path, entry_ref_get(&before), now.live));
 	r->one_hunk = true;
 	plan_add_bytes(&r->plan, path, now.live, now.live, &bytes);
-	json_t *report = report_plan(&r->plan, NULL, NULL);
+	json_t *report = report_plan(&r->plan, NULL);
 
 	json_object_set(report, "id", json_object_get(r->target, "id"));
 	return carry_out(r, report, e);

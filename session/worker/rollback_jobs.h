@@ -10,9 +10,9 @@ struct rollback {
 	const struct job *job;
 	const json_t *target;
 	json_t *record; /* Of the checkpoint that saves the present: {to, paths, keep_git, ...}. */
-	struct dict outside; /* The paths that were changed from outside the sandbox. */
-	struct plan plan;    /* From the workspace to the checkpoint. */
-	bool everything, one_hunk;
+	struct plan plan; /* From the workspace to the checkpoint. */
+	bool everything;
+	bool one_hunk; /* No checkpoint holds the result, so a crash takes it back. */
 	char temporary[32];
 };
 
@@ -24,13 +24,15 @@ int rollback_check_paths(const struct rollback *r, const struct past *known, str
 
 /* Makes the checkpoint of what was gathered. With `intent`, says that r->plan comes next. */
 int rollback_save_present(struct rollback *r, bool intent, struct err *e);
-int rollback_apply(const struct rollback *r, struct plan *p, size_t *failed, struct err *e);
+
+/* Adds its failures to the report, which may be NULL. */
+int rollback_apply(const struct rollback *r, struct plan *p, json_t *report, struct err *e);
 void rollback_name_temporary(char name[32]);
 
 /* The report on a plan that is still to be applied, and what is added to it afterwards. */
 json_t *rollback_report(const struct rollback *r, struct plan *p, const struct past *past,
 			struct err *e);
-void rollback_conclude(const struct rollback *r, json_t *report, size_t failed);
+void rollback_conclude(const struct rollback *r, json_t *report);
 
 /* Takes back what the change log says that the session did. Returns the report. */
 json_t *rollback_by_log(struct rollback *r, struct err *e);

@@ -86,13 +86,9 @@ static bool has_commits(const struct tree_view *v, const struct entry *base,
 {
 	static const char *const places[] = { ".git/refs/heads", ".git/refs/stash",
 					      ".git/packed-refs", ".git/reftable", ".git/HEAD" };
-	struct entry_ref then, now;
-	struct err e = { 0 };
 
 	for (size_t i = 0; i < COUNT(places); i++)
-		if (tree_view_find(v, base, places[i], &then, &e) < 0 ||
-		    tree_view_find(v, staged, places[i], &now, &e) < 0 ||
-		    !entry_same(&then.copy, &now.copy))
+		if (!tree_view_same_at(v, base, staged, places[i]))
 			return true;
 	return false;
 }
@@ -128,7 +124,7 @@ json_t *job_unapplied(struct worker *w, UNUSED const struct job *job, struct err
 
 	if (first &&
 	    (worker_update(w, e) < 0 ||
-	     changes_count(&w->view, &base, &w->file_index.top->entry, NULL, 0, &count, e) < 0))
+	     (count = changes_count(&w->view, &base, &w->file_index.top->entry, NULL, 0, e)) < 0))
 		return NULL;
 	return json_pack("{sI sI sb}", "files", (json_int_t)count, "left_out",
 			 count_left_out(w, first), "commits",

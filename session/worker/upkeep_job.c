@@ -44,7 +44,6 @@ int upkeep_job_run(const struct upkeep *u, struct upkeep_result *out, struct err
 	AUTO_SECRET struct secret *key = NULL;
 	struct sealing_config sealing = { 0 };
 	__attribute__((cleanup(store_drop))) struct store *store = store_open(u->store, e);
-	struct retention limits = { u->keep_ms, u->max_store };
 	size_t removed = 0;
 
 	if (!store || *u->forget)
@@ -55,7 +54,8 @@ int upkeep_job_run(const struct upkeep *u, struct upkeep_result *out, struct err
 		return -1;
 	int64_t before = (int64_t)store_size(store);
 
-	if (retention_apply(store, &limits, &removed, e) < 0 || repack_small(store, e) < 0)
+	if (retention_apply(store, u->keep_ms, u->max_store, &removed, e) < 0 ||
+	    repack_small(store, e) < 0)
 		return -1;
 	out->removed = (int64_t)removed;
 	out->size = (int64_t)store_size(store);

@@ -1,7 +1,6 @@
 #include "session/worker/worker.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/file.h>
 
 #include "base/fd.h"
@@ -164,19 +163,6 @@ static json_t *job_checkpoints(struct worker *w, UNUSED const struct job *job, s
 	return json_object();
 }
 
-/* A checkpoint is worth having even if the one before it is too damaged to compare with. */
-static void count_changes(struct worker *w, const struct entry *root, json_t *record,
-			  json_t *changed)
-{
-	struct entry last = history_root(history_last(&w->history));
-	int64_t count = 0;
-
-	if (history_last(&w->history))
-		changes_count(&w->view, &last, root, changed, CHANGED_NAMED, &count,
-			      &(struct err){ 0 });
-	js_set_int(record, "files", count);
-}
-
 int worker_commit(struct worker *w, json_t *record, bool durable, struct err *e)
 {
 	return worker_commit_tree(w, &w->file_index.top->entry, record, durable, e);
@@ -186,8 +172,13 @@ int worker_commit_tree(struct worker *w, const struct entry *root, json_t *recor
 		       struct err *e)
 {
 	AUTO_JSON json_t *changed = json_array();
+	struct entry last = history_root(history_last(&w->history));
+	int64_t count = history_last(&w->history)
+				? changes_count(&w->view, &last, root, changed, CHANGED_NAMED, e)
+				: 0;
 
-	count_changes(w, root, record, changed);
+	/* A checkpoint is worth having even if the one before it is too damaged to compare with. */
+	js_set_int(record, "files", count < 0 ? 0 : count);
 	js_set_int(record, "clock", w->gathering_since);
 	if (worker_set_epoch(w, record, e) < 0 ||
 	    history_add(&w->history, root, record, durable, e) < 0)
@@ -210,11 +201,11 @@ int worker_commit_tree(struct worker *w, const struct entry *root, json_t *recor
 	return 0;
 }
 
-static int prune(struct worker *w, uint64_t max_size, struct err *e)
+static int prune(struct worker *w, struct err *e)
 {
 	if (w->log_dir < 0)
 		return 0;
-	if (prune_to_size(w->log_dir, &w->history, max_size, e) < 0)
+	if (prune_to_size(w->log_dir, &w->history, w->setup->max_store, e) < 0)
 		return -1;
 	int64_t expired = w->history.next - (int64_t)json_array_size(w->history.records);
 
@@ -226,7 +217,6 @@ static int prune(struct worker *w, uint64_t max_size, struct err *e)
 
 void worker_tidy(struct worker *w)
 {
-	struct retention limits = { w->setup->keep_ms, w->setup->max_store };
 	uint64_t size = store_size(w->store);
 	int64_t pruned = w->pruned;
 	struct err e = { 0 };
@@ -237,8 +227,9 @@ void worker_tidy(struct worker *w)
 	w->untidy = false;
 	if (!w->staged)
 		stat_cache_save(&w->file_index, w->store);
-	if (repack_small(w->store, &e) < 0 || retention_apply_if_due(w->store, &limits, &e) < 0 ||
-	    history_load(&w->history, &e) < 0 || prune(w, limits.max_size, &e) < 0)
+	if (repack_small(w->store, &e) < 0 ||
+	    retention_apply_if_due(w->store, w->setup->keep_ms, w->setup->max_store, &e) < 0 ||
+	    history_load(&w->history, &e) < 0 || prune(w, &e) < 0)
 		worker_notice(w, "the checkpoint store was not tidied: %s", e.text);
 	store_end(w->store);
 	if (size != store_size(w->store) || pruned != w->pruned)
@@ -248,12 +239,10 @@ void worker_tidy(struct worker *w)
 bool worker_has_news(struct worker *w)
 {
 	struct entry last = history_root(history_last(&w->history));
-	int64_t count = 0;
 
 	return !git_oid_equal(&w->settled, &w->file_index.top->entry.oid) &&
-	       changes_count(&w->view, &last, &w->file_index.top->entry, NULL, 0, &count,
-			     &(struct err){ 0 }) == 0 &&
-	       count > 0;
+	       changes_count(&w->view, &last, &w->file_index.top->entry, NULL, 0,
+			     &(struct err){ 0 }) > 0;
 }
 
 static json_t *job_lock(struct worker *w, const struct job *job, struct err *e)
@@ -278,22 +267,6 @@ static json_t *job_checkpoint(struct worker *w, const struct job *job, struct er
 	return json_pack("{sO}", "id", json_object_get(record, "id"));
 }
 
-/* Cheaper than reading every session's record, which the supervisor does only if this says so. */
-static bool is_store_shared(const struct worker *w)
-{
-	AUTO_STRV struct strv keys = { 0 };
-
-	history_keys(w->store, &keys, &(struct err){ 0 });
-	for (size_t i = 0; i < keys.count; i++) {
-		struct history other = { .store = w->store, .key = keys.items[i] };
-		AUTO_FD int idle = history_lock(&other, LOCK_EX | LOCK_NB);
-
-		if (idle < 0 && strcmp(other.key, w->history.key) != 0)
-			return true;
-	}
-	return false;
-}
-
 static json_t *job_open(struct worker *w, const struct job *job, struct err *e)
 {
 	AUTO_JSON json_t *taken = NULL;
@@ -307,7 +280,8 @@ static json_t *job_open(struct worker *w, const struct job *job, struct err *e)
 		worker_announce(w);
 	if (!w->setup->watch)
 		return json_object();
-	if (job->starting && !w->staged && is_store_shared(w))
+	/* Cheaper than reading every session's record, which the supervisor does only if told. */
+	if (job->starting && !w->staged && history_any_in_use(w->store, w->history.key))
 		w->emit(w->arg, WORKER_SHARED, NULL);
 	return worker_refresh(w, e) < 0 ? NULL : json_object();
 }

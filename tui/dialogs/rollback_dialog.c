@@ -159,6 +159,11 @@ static void on_rolled_back(struct app *app, UNUSED const struct rpc *call, json_
 		return;
 	}
 	show_trouble(app, report);
+	if (!count) {
+		feedback_say(app, "Rolled back 0 files to checkpoint %lld",
+			     number_of(report, "id"));
+		return;
+	}
 	feedback_say(app, "Rolled back %lld file%s to checkpoint %lld; %s%s%s takes it back", count,
 		     units_plural(count), number_of(report, "id"), tally, *tally ? "; " : "",
 		     key_hints_sequence(app, ACTION_UNDO).text);

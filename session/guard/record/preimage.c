@@ -276,9 +276,8 @@ uint64_t image_note_edit(struct log_writer *w, const struct slot *slot,
 		return slot->edits;
 	if (!edit.length)
 		return EDITS_EMPTY;
-	if (w->edit_bytes[slot->existed] > (slot->existed ? OLD_EDITS_MAX : NEW_EDITS_MAX))
-		return EDITS_UNKNOWN;
-	if (change->kind == CHANGE_CREATE)
+	if (w->edit_bytes[slot->existed] > (slot->existed ? OLD_EDITS_MAX : NEW_EDITS_MAX) ||
+	    change->kind == CHANGE_CREATE)
 		return EDITS_UNKNOWN;
 	if (change->kind != CHANGE_WRITE && change->kind != CHANGE_RESIZE)
 		return note_whole(w, slot, now);

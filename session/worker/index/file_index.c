@@ -1,7 +1,6 @@
 #include "session/worker/index/file_index.h"
 
 #include <fcntl.h>
-#include <string.h>
 
 #include "base/fd.h"
 #include "base/mem.h"

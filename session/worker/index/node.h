@@ -61,8 +61,8 @@ int node_open(int top, const struct node *dir); /* -1 and errno. */
 /* Gives the next scan work. */
 void node_mark(struct node *node, uint32_t flags);
 
-int stamp_read(int dir, const char *name,
-	       struct statx *st); /* name may be "". No link is followed. */
+/* `name` may be "". No link is followed. */
+int stamp_read(int dir, const char *name, struct statx *st);
 struct stamp stamp_of(const struct statx *st);
 bool stamp_same(const struct stamp *a, const struct stamp *b);
 

@@ -8,33 +8,32 @@
 
 struct shared {
 	const struct pool_job *job;
-	atomic_size_t next;
+	atomic_size_t next, helpers;
 	atomic_bool failed;
 	struct err *error;
 };
 
-struct per_thread {
-	struct shared *shared;
-	size_t number;
-	pthread_t thread;
-};
-
-static void *work(void *arg)
+static void work(struct shared *s, size_t thread)
 {
-	const struct per_thread *self = arg;
-	struct shared *s = self->shared;
 	const struct pool_job *job = s->job;
 	struct err e = { 0 };
 	size_t first;
 
 	while (!s->failed && (first = atomic_fetch_add(&s->next, job->step)) < job->count)
 		for (size_t i = first; i < MIN(first + job->step, job->count); i++) {
-			if (job->run(job->arg, self->number, i, &e) == 0)
+			if (job->run(job->arg, thread, i, &e) == 0)
 				continue;
 			if (!atomic_exchange(&s->failed, true))
 				*s->error = e;
 			break;
 		}
+}
+
+static void *help(void *arg)
+{
+	struct shared *s = arg;
+
+	work(s, ++s->helpers);
 	return NULL;
 }
 
@@ -48,21 +47,14 @@ static size_t processors(void)
 int pool_run(const struct pool_job *job, struct err *e)
 {
 	struct shared shared = { .job = job, .error = e };
-	struct per_thread threads[POOL_THREADS] = { { .shared = &shared } };
-	size_t wanted = MIN(job->threads, POOL_THREADS), started = 1;
+	pthread_t threads[POOL_THREADS];
+	size_t available = job->threads > 1 ? processors() : 1, started = 1;
 
-	if (wanted > 1) {
-		size_t available = processors();
-
-		wanted = MIN(wanted, available);
-	}
-	for (; started < wanted; started++) {
-		threads[started] = (struct per_thread){ .shared = &shared, .number = started };
-		if (pthread_create(&threads[started].thread, NULL, work, &threads[started]) != 0)
-			break;
-	}
-	work(&threads[0]);
+	while (started < MIN(job->threads, MIN(available, POOL_THREADS)) &&
+	       pthread_create(&threads[started], NULL, help, &shared) == 0)
+		started++;
+	work(&shared, 0);
 	while (--started)
-		pthread_join(threads[started].thread, NULL);
+		pthread_join(threads[started], NULL);
 	return shared.failed ? -1 : 0;
 }

@@ -1,5 +1,4 @@
 /* A scan's first step: lists directories and checks statuses, a level of the tree at a time. */
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/dir.h"
@@ -174,10 +173,9 @@ static void gather(const struct node *dir, struct nodes *dirs, struct nodes *fil
 
 		if (entry_is_blob(&child->entry) && child->flags & NODE_READ)
 			nodes_add(files, child);
-		if (child->entry.kind != ENTRY_DIR ||
-		    !(child->flags & (NODE_READ | NODE_SWEEP | NODE_BELOW)))
-			continue;
-		nodes_add(dirs, child);
+		if (child->entry.kind == ENTRY_DIR &&
+		    child->flags & (NODE_READ | NODE_SWEEP | NODE_BELOW))
+			nodes_add(dirs, child);
 	}
 }
 

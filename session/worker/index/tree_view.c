@@ -84,6 +84,16 @@ int tree_view_find(const struct tree_view *v, const struct entry *top, const cha
 	return 0;
 }
 
+bool tree_view_same_at(const struct tree_view *v, const struct entry *one,
+		       const struct entry *other, const char *path)
+{
+	struct entry_ref a, b;
+
+	return tree_view_find(v, one, path, &a, &(struct err){ 0 }) == 0 &&
+	       tree_view_find(v, other, path, &b, &(struct err){ 0 }) == 0 &&
+	       entry_same(&a.copy, &b.copy);
+}
+
 static int visit(const struct tree_view *v, const struct pair *p, const struct comparison *c,
 		 struct err *e);
 

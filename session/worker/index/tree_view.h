@@ -31,6 +31,10 @@ const struct entry *entry_ref_get(const struct entry_ref *h); /* NULL for nothin
 int tree_view_find(const struct tree_view *v, const struct entry *top, const char *path,
 		   struct entry_ref *out, struct err *e);
 
+/* False if either cannot be read. */
+bool tree_view_same_at(const struct tree_view *v, const struct entry *one,
+		       const struct entry *other, const char *path);
+
 /* One name in two trees that differ there. Any entry may be NULL. */
 struct pair {
 	const char *path, *name;

@@ -75,11 +75,12 @@ static int want_pair(void *arg, const struct pair *p, UNUSED struct err *e)
 	return TREE_VIEW_DESCEND;
 }
 
-int authors_want_all(struct authors *a, const struct entry *before, const struct entry *after,
+int authors_find_all(struct authors *a, const struct entry *before, const struct entry *after,
 		     struct err *e)
 {
-	return tree_view_compare(a->view, before, after, NULL,
-				 &(struct comparison){ .enter = want_pair, .arg = a }, e);
+	struct comparison c = { .enter = want_pair, .arg = a };
+
+	return tree_view_compare(a->view, before, after, NULL, &c, e) < 0 ? -1 : authors_find(a, e);
 }
 
 static int read_present(const void *arg, struct buf *out, struct err *e)

@@ -187,7 +187,7 @@ static void try(struct past *p)
 {
 	past_node_free_all(p);
 	dict_free(&p->conflicts);
-	p->top = past_node_top(p);
+	p->top = past_node_new(p, NULL, "");
 	for (size_t i = p->log->count; i--;) {
 		struct log_entry entry = changelog_entry(p->log->entries[i]);
 

@@ -61,7 +61,7 @@ void past_free(struct past *p);
 bool past_touches(const struct past *p, const char *path);
 
 /* The tree's own functions. */
-struct past_node *past_node_top(struct past *p);
+struct past_node *past_node_new(struct past *p, struct past_node *dir, const char *name);
 struct past_node *past_node_find(const struct past_node *dir, const char *name);
 struct past_node *past_node_child(struct past_node *dir, const char *name); /* Adds it. */
 struct past_node *past_node_at(struct past *p, const char *path);           /* Likewise. */

@@ -58,7 +58,7 @@ static void look_at(struct past_node *node)
 	}
 }
 
-static struct past_node *node_make(struct past *p, struct past_node *dir, const char *name)
+struct past_node *past_node_new(struct past *p, struct past_node *dir, const char *name)
 {
 	struct past_node *node = xcalloc(1, sizeof *node + strlen(name) + 1);
 
@@ -70,11 +70,6 @@ static struct past_node *node_make(struct past *p, struct past_node *dir, const 
 	rewind_reset(&node->rewind, &node->found);
 	node->directory_mode = S_ISDIR(node->found.mode) ? node->found.mode : 0;
 	return node;
-}
-
-struct past_node *past_node_top(struct past *p)
-{
-	return node_make(p, NULL, "");
 }
 
 static struct past_node **slot_of(const struct past_node *dir, const char *name)
@@ -95,7 +90,7 @@ struct past_node *past_node_child(struct past_node *dir, const char *name)
 
 	if (node)
 		return node;
-	node = node_make(dir->past, dir, name);
+	node = past_node_new(dir->past, dir, name);
 	if (!tsearch(node, &dir->children, by_name))
 		abort();
 	return node;

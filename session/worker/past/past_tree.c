@@ -1,6 +1,5 @@
 #include "session/worker/past/past_tree.h"
 
-#include <errno.h>
 #include <string.h>
 
 #include "base/fd.h"

@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"

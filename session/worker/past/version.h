@@ -29,9 +29,8 @@ struct rewind {
 	struct log_position latest; /* The newest of the changes that are not yet merged out. */
 	struct version *before;     /* What was there before those, or NULL if there are none. */
 	int64_t since;              /* When `now` was changed by the session, or 0 for not yet. */
-	uint64_t
-		void_from; /* Unless 0, a rollback has wiped out what this segment and later did. */
-	bool overruled;    /* `force` has dropped someone else's change. */
+	uint64_t void_from;         /* Unless 0, a rollback wiped out this segment and later. */
+	bool overruled;             /* `force` has dropped someone else's change. */
 };
 
 /* With `force`, whatever others did to the path is dropped too. */

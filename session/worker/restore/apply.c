@@ -4,7 +4,6 @@
 #include <limits.h>
 #include <linux/fs.h>
 #include <stdio.h>
-#include <string.h>
 #include <sys/ioctl.h>
 
 #include "base/fd.h"
@@ -114,7 +113,7 @@ static int write_contents(const struct step_dir *s, const struct step *step, con
 		return write_past(s, step, name, fd, e);
 	if (step->bytes)
 		return write_out(&fd, buf_text(step->bytes), step->bytes->len, e);
-	return store_stream(s->plan->view->store, &step->want.oid, write_out, &fd, e);
+	return store_stream(s->plan->view->store, &step->want.oid, UINT64_MAX, write_out, &fd, e);
 }
 
 static int make_file(const struct step_dir *s, const struct step *step, const char *name,

@@ -14,8 +14,7 @@ struct merge {
 
 	/* What merge_run finds. */
 	struct entry new_real;
-	struct entry
-		new_base; /* base with what was merged, so that only the rest is still staged. */
+	struct entry new_base; /* With what was merged, so that only the rest is staged. */
 	size_t conflict_count;
 	json_t *conflicts, *notes; /* Arrays of the first few. The caller makes them. */
 };

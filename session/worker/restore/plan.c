@@ -71,7 +71,7 @@ static bool is_kept(const struct plan *p, const struct pair *pair)
 	if (!both_directories(pair) && p->foreign.count &&
 	    scope_of(&p->foreign, pair->path) == SCOPE_INSIDE)
 		return pair->before || !strstr(pair->path, "/worktrees/");
-	return p->kept && dict_get(p->kept, pair->path);
+	return dict_get(&p->kept, pair->path);
 }
 
 /* A directory's mode may have been loosened for the work. */
@@ -194,4 +194,6 @@ void plan_free(struct plan *p)
 	free(p->steps);
 	free(p->blocked.items);
 	strv_free(&p->paths);
+	dict_free(&p->kept);
+	dict_free(&p->outside);
 }

@@ -1,6 +1,7 @@
 /* A rollback, planned as data: the steps that turn the workspace into a checkpoint. */
 #pragma once
 
+#include "base/dict.h"
 #include "base/js.h"
 #include "session/guard/record/log_writer.h"
 #include "session/worker/index/scope.h"
@@ -38,19 +39,18 @@ struct plan {
 	struct entry target;
 	struct strv paths; /* If there are any, only these and what is below them. */
 	bool keep_git;
-	const struct dict *kept; /* The paths to leave alone, or NULL. */
-	const struct entry
-		*from;          /* To finish a rollback: touch only what is still as it was here. */
-	const char *temporary;  /* The name that files have while they are being written. */
-	struct log_writer *log; /* Where the steps are logged, or NULL. */
+	struct dict kept;         /* Paths to leave alone. */
+	struct dict outside;      /* Paths that the report marks as changed by the user. */
+	const struct entry *from; /* To finish a rollback: touch only what is still so. */
+	const char *temporary;    /* The name that files have while they are being written. */
+	struct log_writer *log;   /* Where the steps are logged, or NULL. */
 
 	/* What plan_make finds. It holds until the file index is next scanned. */
 	struct step *steps;
 	size_t count, room;
 	struct nodes blocked; /* Not stored, and in the way of something that is. */
 	struct strv foreign;  /* The git directories and branches of other worktrees. */
-	struct strv
-		pins; /* "ID PATH" of each such branch that is only in a changing packed-refs. */
+	struct strv pins;     /* "ID PATH" of each such branch that is only in packed-refs. */
 	struct strv notes;
 
 	const struct pair *objects; /* While inside a directory of git objects. */

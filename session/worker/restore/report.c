@@ -52,7 +52,7 @@ static char *shown_path(const struct step *step, bool outside)
 	return xasprintf("%s%s", *step->path ? step->path : ".", directory ? "/" : "");
 }
 
-static void list_files(const struct plan *p, const struct dict *outside, json_t *report)
+static void list_files(const struct plan *p, json_t *report)
 {
 	AUTO_DICT struct dict listed = { 0 };
 	json_t *files = json_array();
@@ -61,7 +61,7 @@ static void list_files(const struct plan *p, const struct dict *outside, json_t 
 	for (size_t i = 0; i < p->count; i++) {
 		const struct step *step = &p->steps[i];
 		const char *action = action_of(step, i + 1 < p->count ? step + 1 : NULL);
-		bool marked = outside && dict_get(outside, step->path);
+		bool marked = dict_get(&p->outside, step->path);
 		AUTO_FREE char *path = shown_path(step, marked);
 
 		if (!action || dict_get(&listed, path))
@@ -113,11 +113,9 @@ static void add_counted(json_t *report, const char *list, const char *count, jso
 void report_authors(json_t *report, const struct plan *p, const struct strv *kept,
 		    const struct dict *conflicts)
 {
-	AUTO_JSON json_t *empty =
-		json_pack("{sb s[] s[] s[] si si si}", "authors", true, "kept", "merged",
-			  "conflicts", "kept_count", 0, "merged_count", 0, "conflict_count", 0);
-
-	json_object_update(report, empty);
+	json_object_update_new(report, json_pack("{sb s[] s[] s[] si si si}", "authors", true,
+						 "kept", "merged", "conflicts", "kept_count", 0,
+						 "merged_count", 0, "conflict_count", 0));
 	for (size_t i = 0; i < kept->count; i++)
 		if (!dict_get(conflicts, kept->items[i]))
 			add_counted(report, "kept", "kept_count", tree_view_brief(kept->items[i]));
@@ -130,29 +128,15 @@ void report_authors(json_t *report, const struct plan *p, const struct strv *kep
 				      conflict->value));
 }
 
-struct dict report_replaced(const struct plan *p)
-{
-	struct dict paths = { 0 };
-
-	for (const struct step *step = p->steps; step && step < p->steps + p->count; step++)
-		if (step->kind == STEP_WRITE || step->kind == STEP_REMOVE) {
-			AUTO_FREE char *home = step->past ? past_node_home(step->past) : NULL;
-
-			dict_add(&paths, home ? home : step->path);
-		}
-	return paths;
-}
-
-json_t *report_plan(const struct plan *p, const struct dict *outside, const json_t *uncovered)
+json_t *report_plan(const struct plan *p, const json_t *uncovered)
 {
 	json_t *notes = json_array(), *report = json_pack("{so}", "notes", notes), *item;
 	struct strv names = { 0 };
 	size_t i;
 
-	list_files(p, outside, report);
+	list_files(p, report);
 	report_notes(report, p);
-	for (const struct dict_entry *kept = p->kept ? p->kept->first : NULL; kept;
-	     kept = kept->next)
+	DICT_FOREACH (kept, &p->kept)
 		strv_add(&names, kept->key);
 	note_names(notes, "kept, because they were changed from outside the sandbox", &names);
 	json_array_foreach (uncovered, i, item) {

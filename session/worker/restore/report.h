@@ -3,11 +3,8 @@
 
 #include "session/worker/restore/plan.h"
 
-/*
- * {files, file_count, notes}. `outside` is NULL or the paths to mark, and
- * `uncovered` is what uncovered_changed gave.
- */
-json_t *report_plan(const struct plan *p, const struct dict *outside, const json_t *uncovered);
+/* {files, file_count, notes}. `uncovered` is what uncovered_changed gave, or NULL. */
+json_t *report_plan(const struct plan *p, const json_t *uncovered);
 
 void report_notes(json_t *report, const struct plan *p); /* Adds the plan's. */
 
@@ -21,5 +18,3 @@ void report_authors(json_t *report, const struct plan *p, const struct strv *kep
  */
 void report_contents(json_t *report, const struct plan *p);
 void report_name_preview(json_t *report);
-/* The present paths of the files that the plan replaces or removes. */
-struct dict report_replaced(const struct plan *p);

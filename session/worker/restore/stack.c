@@ -105,17 +105,6 @@ static int plan_table(struct plan *p, const struct pair *git, const struct refta
 	return 0;
 }
 
-/* When finishing a rollback: whether nobody, that rollback included, has written the list since. */
-static bool is_unfinished(const struct plan *p, const struct pair *git)
-{
-	struct err ignored = { 0 };
-	struct entry_ref now, left;
-
-	return tree_view_find(p->view, git->before, STACK "/" LIST, &now, &ignored) == 0 &&
-	       tree_view_find(p->view, git->third, STACK "/" LIST, &left, &ignored) == 0 &&
-	       entry_same(entry_ref_get(&now), entry_ref_get(&left));
-}
-
 int stack_spare(struct plan *p, const struct pair *git, const struct strv *spared, struct err *e)
 {
 	AUTO_REFTABLE struct reftable now = { 0 }, then = { 0 }, wanted = { 0 };
@@ -132,7 +121,9 @@ int stack_spare(struct plan *p, const struct pair *git, const struct strv *spare
 		return 0;
 	leave_alone(p, git, git->before);
 	leave_alone(p, git, git->after);
-	if (reftable_same(&wanted, &now) || (p->from && !is_unfinished(p, git)))
+	/* A rollback that was cut short is finished only if nobody has written the list since. */
+	if (reftable_same(&wanted, &now) ||
+	    (p->from && !tree_view_same_at(p->view, git->before, git->third, STACK "/" LIST)))
 		return 0;
 	return plan_table(p, git, &wanted, e);
 }

@@ -1,6 +1,5 @@
 #include "session/worker/restore/takeback.h"
 
-#include <string.h>
 #include <unistd.h>
 
 #include "base/mem.h"

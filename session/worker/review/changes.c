@@ -210,7 +210,7 @@ static const char *letter_of(const struct change *c)
 	return (before == ENTRY_LINK) != (after == ENTRY_LINK) ? "T" : "M";
 }
 
-static json_t *describe(const struct change *c, const json_t *counts)
+static json_t *describe(const struct change *c, const json_t *counts, const struct authors *a)
 {
 	const struct entry *before = &c->before.copy, *after = &c->after.copy;
 	json_t *out = json_pack("{so ss sI sI so}", "path", tree_view_brief(c->path), "status",
@@ -234,6 +234,9 @@ static json_t *describe(const struct change *c, const json_t *counts)
 	if (c->after.live)
 		js_set_text(out, "modified",
 			    clock_stamp(node_of(c->after.live)->stamp.changed / 1000000).text);
+	if (a)
+		js_set_text(out, "by",
+			    author_word(authors_of(a, c->path) | authors_of(a, c->old_path)));
 	return out;
 }
 
@@ -243,14 +246,6 @@ static int find_authors(const struct found *f, struct authors *a, struct err *e)
 		authors_want(a, f->items[i].path, entry_ref_get(&f->items[i].before),
 			     entry_ref_get(&f->items[i].after));
 	return authors_find(a, e);
-}
-
-static void add_author(json_t *file, const struct change *c, const struct authors *a)
-{
-	enum author by =
-		authors_of(a, c->path) | (c->old_path ? authors_of(a, c->old_path) : BY_NOBODY);
-
-	js_set_text(file, "by", author_word(by));
 }
 
 static json_t *describe_all(const struct found *f, struct counting *n, const struct authors *a)
@@ -265,20 +260,10 @@ static json_t *describe_all(const struct found *f, struct counting *n, const str
 
 		added += js_int(counts, "added", 0);
 		removed += js_int(counts, "removed", 0);
-		json_array_append_new(files, describe(&f->items[i], counts));
-		if (a)
-			add_author(json_array_get(files, json_array_size(files) - 1), &f->items[i],
-				   a);
+		json_array_append_new(files, describe(&f->items[i], counts, a));
 	}
 	return json_pack("{so sI sI sI}", "files", files, "file_count", (json_int_t)f->total,
 			 "added", added, "removed", removed);
-}
-
-static int collect(const struct tree_view *v, const struct entry *before, const struct entry *after,
-		   struct found *f, struct err *e)
-{
-	return tree_view_compare(v, before, after, NULL,
-				 &(struct comparison){ .enter = enter, .arg = f }, e);
 }
 
 json_t *changes_list(const struct tree_view *v, const struct changes_request *request,
@@ -287,7 +272,8 @@ json_t *changes_list(const struct tree_view *v, const struct changes_request *re
 	__attribute__((cleanup(found_free))) struct found f = { .most = LISTED_MAX,
 								.extra = FLAGGED_EXTRA };
 
-	if (collect(v, request->before, request->after, &f, e) < 0 ||
+	if (tree_view_compare(v, request->before, request->after, NULL,
+			      &(struct comparison){ .enter = enter, .arg = &f }, e) < 0 ||
 	    (request->authors && find_authors(&f, request->authors, e) < 0))
 		return NULL;
 	if (f.count) {
@@ -312,15 +298,15 @@ json_t *changes_list(const struct tree_view *v, const struct changes_request *re
 	return out;
 }
 
-int changes_count(const struct tree_view *v, const struct entry *before, const struct entry *after,
-		  json_t *paths, size_t most, int64_t *count, struct err *e)
+int64_t changes_count(const struct tree_view *v, const struct entry *before,
+		      const struct entry *after, json_t *paths, size_t most, struct err *e)
 {
 	__attribute__((cleanup(found_free))) struct found f = { .most = most };
 
-	if (collect(v, before, after, &f, e) < 0)
+	if (tree_view_compare(v, before, after, NULL,
+			      &(struct comparison){ .enter = enter, .arg = &f }, e) < 0)
 		return -1;
 	for (size_t i = 0; i < f.count; i++)
 		json_array_append_new(paths, tree_view_brief(f.items[i].path));
-	*count = f.total;
-	return 0;
+	return f.total;
 }

@@ -17,6 +17,6 @@ struct changes_request {
 json_t *changes_list(const struct tree_view *v, const struct changes_request *request,
 		     struct err *e);
 
-/* Only counts the files, and adds the first `most` of their paths to an array. */
-int changes_count(const struct tree_view *v, const struct entry *before, const struct entry *after,
-		  json_t *paths, size_t most, int64_t *count, struct err *e);
+/* Only counts the files, and adds the first `most` of their paths to an array. Or -1. */
+int64_t changes_count(const struct tree_view *v, const struct entry *before,
+		      const struct entry *after, json_t *paths, size_t most, struct err *e);

@@ -181,8 +181,7 @@ static int enter(void *arg, const struct pair *p, struct err *e)
 int patch_write(struct patching *w, const struct entry *before, const struct entry *after,
 		struct err *e)
 {
-	if (w->authors &&
-	    (authors_want_all(w->authors, before, after, e) < 0 || authors_find(w->authors, e) < 0))
+	if (w->authors && authors_find_all(w->authors, before, after, e) < 0)
 		return -1;
 	return tree_view_compare(w->view, before, after, NULL,
 				 &(struct comparison){ .enter = enter, .arg = w }, e);

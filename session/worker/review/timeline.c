@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "base/dict.h"
 #include "base/mem.h"
 #include "session/records/journal_reader.h"
 
@@ -88,15 +89,15 @@ enum { PUSHES, COMMANDS, USES, CONNECTIONS, EFFECT_KINDS };
 
 struct effects {
 	const char *since;
-	json_t *counts[EFFECT_KINDS]; /* By host or name. */
+	struct dict counts[EFFECT_KINDS]; /* By host or name. */
 };
 
-static void count(json_t *counts, const json_t *entry, const char *key)
+static void count(struct dict *counts, const json_t *entry, const char *key)
 {
 	const char *name = js_str(entry, key, "something");
 
-	if (json_object_size(counts) < EFFECTS_MAX || json_object_get(counts, name))
-		js_set_int(counts, name, js_int(counts, name, 0) + js_int(entry, "count", 1));
+	if (counts->count < EFFECTS_MAX || dict_get(counts, name))
+		dict_add(counts, name)->number += js_int(entry, "count", 1);
 }
 
 static bool add_effect(void *arg, json_t *entry)
@@ -106,16 +107,16 @@ static bool add_effect(void *arg, json_t *entry)
 	if (strcmp(js_str(entry, "time", ""), f->since) < 0 || !went_out(entry))
 		return true;
 	if (js_is(entry, "type", "net"))
-		count(f->counts[CONNECTIONS], entry, "host");
+		count(&f->counts[CONNECTIONS], entry, "host");
 	else if (js_is(entry, "type", "secret"))
-		count(f->counts[USES], entry, "secret");
+		count(&f->counts[USES], entry, "secret");
 	else if (js_is(entry, "type", "sign"))
-		count(f->counts[USES], entry, "subject");
+		count(&f->counts[USES], entry, "subject");
 	else if (js_is(entry, "type", "command"))
-		count(f->counts[COMMANDS], entry, "subject");
+		count(&f->counts[COMMANDS], entry, "subject");
 	/* A push is two requests: one asks what the server has, and one sends. */
 	if (js_is(entry, "action", "git push") && !js_is(entry, "method", "GET"))
-		count(f->counts[PUSHES], entry, "host");
+		count(&f->counts[PUSHES], entry, "host");
 	return true;
 }
 
@@ -131,18 +132,13 @@ char *timeline_beyond_undo(int dir, const json_t *checkpoint)
 	AUTO_STRV struct strv parts = { 0 };
 	size_t total = 0;
 
-	for (size_t kind = 0; kind < EFFECT_KINDS; kind++)
-		f.counts[kind] = json_object();
 	journal_read(dir, add_effect, &f, &(struct err){ 0 });
 	for (size_t kind = 0; kind < EFFECT_KINDS; kind++) {
-		const char *name;
-		json_t *times;
-
-		json_object_foreach (f.counts[kind], name, times)
+		DICT_FOREACH (at, &f.counts[kind])
 			if (total++ < EFFECTS_NAMED)
-				strv_addf(&parts, "%lld %s %s", json_integer_value(times),
-					  words[kind][json_integer_value(times) != 1], name);
-		json_decref(f.counts[kind]);
+				strv_addf(&parts, "%" PRId64 " %s %s", at->number,
+					  words[kind][at->number != 1], at->key);
+		dict_free(&f.counts[kind]);
 	}
 	if (total > EFFECTS_NAMED)
 		strv_addf(&parts, "and %zu more", total - EFFECTS_NAMED);

@@ -11,6 +11,12 @@
 
 enum { LISTED_MAX = 200, SEARCH_MS = 150 };
 
+static json_t *describe(const char *path, const struct entry *out)
+{
+	return json_pack("{so ss}", "path", tree_view_brief(path), "why",
+			 out_reason_word(out->mode));
+}
+
 static void gather(const struct node *dir, json_t *out)
 {
 	AUTO_BUF struct buf path = { 0 };
@@ -20,9 +26,7 @@ static void gather(const struct node *dir, json_t *out)
 
 		if (child->entry.kind == ENTRY_OUT) {
 			node_path(child, &path);
-			json_array_append_new(out, json_pack("{so ss}", "path",
-							     tree_view_brief(path.data), "why",
-							     out_reason_word(child->entry.mode)));
+			json_array_append_new(out, describe(path.data, &child->entry));
 		} else if (child->flags & NODE_HAS_OUT) {
 			gather(child, out);
 		}
@@ -84,9 +88,18 @@ static int note_difference(void *arg, const struct pair *p, UNUSED struct err *e
 	if (!entry_is(out, ENTRY_OUT))
 		return TREE_VIEW_DESCEND;
 	if (json_array_size(arg) < LISTED_MAX)
-		json_array_append_new(arg, json_pack("{so ss}", "path", tree_view_brief(p->path),
-						     "why", out_reason_word(out->mode)));
+		json_array_append_new(arg, describe(p->path, out));
 	return TREE_VIEW_SKIP;
+}
+
+/* Lists those that came or went. */
+static int list_differences(const struct tree_view *v, const json_t *checkpoint, json_t *out,
+			    struct err *e)
+{
+	struct comparison c = { .enter = note_difference, .arg = out };
+	struct entry then = history_root(checkpoint);
+
+	return tree_view_compare(v, &then, &v->file_index->top->entry, NULL, &c, e);
 }
 
 static bool is_listed(const json_t *list, const json_t *item)
@@ -100,14 +113,12 @@ static bool is_listed(const json_t *list, const json_t *item)
 json_t *uncovered_changed(const struct tree_view *v, const json_t *checkpoint, struct err *e)
 {
 	AUTO_JSON json_t *changed = json_array(), *present = uncovered_list(v->file_index);
-	struct comparison differences = { .enter = note_difference, .arg = changed };
-	struct entry then = history_root(checkpoint);
 	struct search s = { .top = v->file_index->dir, .since = js_int(checkpoint, "clock", 0) };
 	int64_t end = clock_ms() + SEARCH_MS;
 	json_t *item;
 	size_t i;
 
-	if (tree_view_compare(v, &then, &v->file_index->top->entry, NULL, &differences, e) < 0)
+	if (list_differences(v, checkpoint, changed, e) < 0)
 		return NULL;
 	json_array_foreach (present, i, item) {
 		AUTO_FREE char *path = js_bytes(json_object_get(item, "path"));
@@ -136,8 +147,7 @@ static void add_holder(const struct file_index *m, const char *path, struct dict
 
 	if (dict_get(seen, top))
 		return;
-	AUTO_JSON json_t *item = json_pack("{so ss}", "path", tree_view_brief(top), "why",
-					   out_reason_word(node->entry.mode));
+	AUTO_JSON json_t *item = describe(top, &node->entry);
 
 	dict_add(seen, top);
 	if (!is_listed(out, item))
@@ -149,10 +159,8 @@ json_t *uncovered_logged(const struct tree_view *v, const json_t *checkpoint,
 {
 	AUTO_JSON json_t *changed = json_array();
 	AUTO_DICT struct dict seen = { 0 };
-	struct comparison differences = { .enter = note_difference, .arg = changed };
-	struct entry then = history_root(checkpoint);
 
-	if (tree_view_compare(v, &then, &v->file_index->top->entry, NULL, &differences, e) < 0)
+	if (list_differences(v, checkpoint, changed, e) < 0)
 		return NULL;
 	for (size_t i = 0; i < log->count && json_array_size(changed) < LISTED_MAX; i++)
 		add_holder(v->file_index, changelog_entry(log->entries[i]).path, &seen, changed);

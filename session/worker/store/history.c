@@ -240,7 +240,32 @@ int history_remove_all(struct history *h, struct err *e)
 	return file_remove_tree(h->store->dir, path, e);
 }
 
-int history_keys(const struct store *s, struct strv *out, struct err *e)
+int history_each(struct store *s, history_fn *visit, void *arg, struct err *e)
 {
-	return store_list(s, SESSIONS, out, e);
+	AUTO_STRV struct strv keys = { 0 };
+
+	if (store_list(s, SESSIONS, &keys, e) < 0)
+		return -1;
+	for (size_t i = 0; i < keys.count; i++) {
+		AUTO_HISTORY struct history h = { .store = s, .key = keys.items[i] };
+
+		if (history_load(&h, e) < 0 || visit(arg, &h, e) < 0)
+			return -1;
+	}
+	return 0;
+}
+
+bool history_any_in_use(struct store *s, const char *except_key)
+{
+	AUTO_STRV struct strv keys = { 0 };
+
+	store_list(s, SESSIONS, &keys, &(struct err){ 0 });
+	for (size_t i = 0; i < keys.count; i++) {
+		struct history h = { .store = s, .key = keys.items[i] };
+		AUTO_FD int idle = history_lock(&h, LOCK_EX | LOCK_NB);
+
+		if (idle < 0 && strcmp(h.key, except_key) != 0)
+			return true;
+	}
+	return false;
 }

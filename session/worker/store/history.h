@@ -43,6 +43,7 @@ char *history_ref(const struct history *h, int64_t id);
 
 /* A session that is in use holds a shared lock. Returns its descriptor, or -1. `how` is flock's. */
 int history_lock(const struct history *h, int how);
+bool history_any_in_use(struct store *s, const char *except_key);
 
 /* The rest need the store's lock. */
 
@@ -52,5 +53,6 @@ int history_add(struct history *h, const struct entry *root, json_t *record, boo
 int history_remove(struct history *h, int64_t id, struct err *e);
 int history_remove_all(struct history *h, struct err *e);
 
-/* Adds the key of every session that has checkpoints. */
-int history_keys(const struct store *s, struct strv *out, struct err *e);
+/* Loads the history of each session in turn, until a visit fails. */
+typedef int history_fn(void *arg, struct history *h, struct err *e);
+int history_each(struct store *s, history_fn *visit, void *arg, struct err *e);

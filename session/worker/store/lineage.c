@@ -77,11 +77,6 @@ void lineage_save(struct lineage *l, struct store *s)
 		store_write_file(s, LINEAGE_FILE, out.data, out.len, false, &(struct err){ 0 }) < 0;
 }
 
-void lineage_add_blob(struct lineage *l, const git_oid *oid, uint64_t size)
-{
-	add(l, KIND_BLOB, oid, size);
-}
-
 /* An inode's number is used again at once, so it says little without its birth. */
 static bool identify(int fd, struct pack_entry *out)
 {
@@ -97,10 +92,11 @@ static bool identify(int fd, struct pack_entry *out)
 	return true;
 }
 
-void lineage_add_file(struct lineage *l, int fd)
+void lineage_add(struct lineage *l, const git_oid *blob, uint64_t size, int fd)
 {
 	struct pack_entry file;
 
+	add(l, KIND_BLOB, blob, size);
 	if (identify(fd, &file))
 		add(l, KIND_FILE, &file.oid, file.offset);
 }

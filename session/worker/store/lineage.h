@@ -21,8 +21,8 @@ void lineage_free(struct lineage *l);
 void lineage_load(struct lineage *l, const struct store *s);
 void lineage_save(struct lineage *l, struct store *s); /* Needs the lock. */
 
-void lineage_add_blob(struct lineage *l, const git_oid *oid, uint64_t size);
-void lineage_add_file(struct lineage *l, int fd);
+/* Notes a sealed blob, and the file that it came from unless fd is -1. */
+void lineage_add(struct lineage *l, const git_oid *blob, uint64_t size, int fd);
 
 /* Quick, and seldom true for a size that no sealed file had. */
 bool lineage_may_have_size(const struct lineage *l, uint64_t size);

@@ -37,7 +37,7 @@ static int save(struct store *s, bool durable, struct err *e)
 	return store_write_file(s, MARKER, text.data, text.len, durable, e);
 }
 
-static int add_mark(struct store *s, bool durable, struct err *e)
+int marker_create(struct store *s, bool durable, struct err *e)
 {
 	if (getrandom(s->marker.mark, sizeof s->marker.mark, 0) != sizeof s->marker.mark)
 		return err_set(e, errno, "make a mark for the checkpoint store");
@@ -45,17 +45,12 @@ static int add_mark(struct store *s, bool durable, struct err *e)
 	return s->marker.has_mark ? 0 : -1;
 }
 
-int marker_create(struct store *s, struct err *e)
-{
-	return add_mark(s, false, e);
-}
-
 int marker_upgrade(struct store *s, struct err *e)
 {
 	if (s->marker.has_mark)
 		return 0;
 	bool failed = store_begin(s, e) < 0 || marker_load(s, e) < 0 ||
-		      (!s->marker.has_mark && add_mark(s, true, e) < 0);
+		      (!s->marker.has_mark && marker_create(s, true, e) < 0);
 
 	store_end(s);
 	return failed ? -1 : 0;

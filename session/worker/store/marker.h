@@ -12,5 +12,5 @@ int marker_upgrade(struct store *s, struct err *e);
 int marker_sync(const struct store *s, struct err *e);
 
 /* These need the store's lock. */
-int marker_create(struct store *s, struct err *e);
+int marker_create(struct store *s, bool durable, struct err *e);
 int marker_all_sealed(struct store *s, struct err *e);

@@ -25,6 +25,11 @@ bool oid_parse(const char *text, git_oid *out)
 	       git_oid_fromstrn(out, text, OID_DIGITS) == 0;
 }
 
+int oid_compare(const void *a, const void *b)
+{
+	return memcmp(a, b, OID_BYTES);
+}
+
 void object_need_libgit2(void)
 {
 	static bool started;

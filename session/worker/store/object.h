@@ -17,6 +17,8 @@ struct oid_text {
 };
 struct oid_text oid_show(const git_oid *oid);
 
+int oid_compare(const void *a, const void *b); /* For qsort, of whatever starts with one. */
+
 /* Reads the 40 digits that text starts with. Accepts NULL. */
 bool oid_parse(const char *text, git_oid *out);
 

@@ -113,22 +113,14 @@ bool pack_find(const struct pack *p, const git_oid *oid, struct pack_entry *out)
 	size_t bucket = FANOUT_AT + 4 * (size_t)oid->id[0];
 	uint64_t low = oid->id[0] ? index_number(p, bucket - 4, 4) : 0;
 	uint64_t high = MIN(index_number(p, bucket, 4), p->count);
+	const uint8_t *names = p->index + NAMES_AT;
+	const uint8_t *found = low < high ? bsearch(oid, names + low * OID_BYTES, high - low,
+						    OID_BYTES, oid_compare)
+					  : NULL;
 
-	while (low < high) {
-		uint64_t middle = (low + high) / 2;
-		int order = memcmp(oid->id, p->index + NAMES_AT + middle * OID_BYTES, OID_BYTES);
-
-		if (order == 0) {
-			if (out)
-				*out = pack_at(p, (uint32_t)middle);
-			return true;
-		}
-		if (order < 0)
-			high = middle;
-		else
-			low = middle + 1;
-	}
-	return false;
+	if (found && out)
+		*out = pack_at(p, (uint32_t)((found - names) / OID_BYTES));
+	return found;
 }
 
 int pack_describe(const struct pack *p, uint64_t offset, struct pack_object *out, struct err *e)

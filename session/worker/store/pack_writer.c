@@ -269,18 +269,13 @@ static int seal_pack(struct pack_writer *w, git_oid *sum, struct err *e)
 	return flush_pending(w, e);
 }
 
-static int by_name(const void *a, const void *b)
-{
-	return memcmp(a, b, OID_BYTES);
-}
-
 static void build_index(struct oidset *set, const git_oid *pack_sum, struct buf *out)
 {
 	AUTO_BUF struct buf far = { 0 };
 	git_oid sum;
 	SHA_CTX hash;
 
-	qsort(set->items, set->count, sizeof *set->items, by_name);
+	qsort(set->items, set->count, sizeof *set->items, oid_compare);
 	buf_add(out, PACK_INDEX_MAGIC, sizeof PACK_INDEX_MAGIC - 1);
 	for (size_t first = 0, i = 0; first < PACK_FANOUT; first++) {
 		while (i < set->count && set->items[i].oid.id[0] <= first)

@@ -1,6 +1,5 @@
 #include "session/worker/store/repack.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/fd.h"
@@ -111,27 +110,24 @@ static int mark_tree(struct store *s, const git_oid *oid, struct oidset *live, s
 	return 0;
 }
 
-static int mark_session(struct store *s, const char *key, struct oidset *live, struct err *e)
+static int mark_session(void *live, struct history *h, struct err *e)
 {
-	AUTO_HISTORY struct history h = { .store = s, .key = key };
 	json_t *record;
 	size_t i;
 
-	if (history_load(&h, e) < 0)
-		return -1;
-	if (h.unreadable)
+	if (h->unreadable)
 		return err_set(e, 0,
 			       "a checkpoint of %s cannot be read, so nothing was pruned; "
 			       "`bellglass rm` removes its session",
-			       key);
-	json_array_foreach (h.records, i, record) {
+			       h->key);
+	json_array_foreach (h->records, i, record) {
 		struct entry root = history_root(record);
 		git_oid commit;
 
 		if (oid_parse(js_str(record, "commit", NULL), &commit))
 			mark(live, commit);
 		mark(live, tree_filler());
-		if (mark_tree(s, &root.oid, live, e) < 0)
+		if (mark_tree(h->store, &root.oid, live, e) < 0)
 			return -1;
 	}
 	return 0;
@@ -150,17 +146,14 @@ static bool has_garbage(const struct pack *p, const struct oidset *live)
 
 int repack_prune(struct store *s, struct err *e)
 {
-	AUTO_STRV struct strv keys = { 0 }, old = { 0 };
+	AUTO_STRV struct strv old = { 0 };
 	AUTO_OIDSET struct oidset live = { 0 };
 
 	if (faccessat(s->dir, "packed-refs", F_OK, 0) == 0)
 		return err_set(e, 0, "git has packed the refs of %s, so nothing was pruned",
 			       s->path);
-	if (history_keys(s, &keys, e) < 0)
+	if (history_each(s, mark_session, &live, e) < 0)
 		return -1;
-	for (size_t i = 0; i < keys.count; i++)
-		if (mark_session(s, keys.items[i], &live, e) < 0)
-			return -1;
 	for (size_t i = 0; i < s->pack_count; i++) {
 		if (!has_garbage(&s->packs[i], &live))
 			continue;

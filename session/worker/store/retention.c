@@ -16,8 +16,8 @@ struct sweep {
 	struct store *store;
 	int64_t cutoff; /* What is older goes. */
 	int64_t spared; /* A session whose last checkpoint is this new keeps what the user made. */
-	int64_t oldest,
-		newest_idle; /* Found: of what could still go, and of sessions not in use. */
+	int64_t oldest; /* Found: of what could still go. */
+	int64_t newest_idle; /* Found: of the sessions that are not in use. */
 	size_t removed;
 };
 
@@ -51,42 +51,33 @@ static int expire_automatic(struct sweep *w, struct history *h, struct err *e)
 	return 0;
 }
 
-static int expire_session(struct sweep *w, const char *key, struct err *e)
+static int expire_session(void *arg, struct history *h, struct err *e)
 {
-	AUTO_HISTORY struct history h = { .store = w->store, .key = key };
-	AUTO_FD int idle = history_lock(&h, LOCK_EX | LOCK_NB);
+	struct sweep *w = arg;
+	AUTO_FD int idle = history_lock(h, LOCK_EX | LOCK_NB);
 
-	if (history_load(&h, e) < 0)
-		return -1;
-	if (!history_last(&h))
+	if (!history_last(h))
 		return 0;
-	int64_t last = time_of(history_last(&h));
+	int64_t last = time_of(history_last(h));
 
 	/* Staged work that was never applied has no other home, so only `rm` removes it. */
-	if (js_bool(json_array_get(h.records, 0), "staged"))
+	if (js_bool(json_array_get(h->records, 0), "staged"))
 		fd_drop(&idle);
 	if (idle >= 0 && last < w->cutoff && last < w->spared) {
-		w->removed += json_array_size(h.records);
-		return history_remove_all(&h, e);
+		w->removed += json_array_size(h->records);
+		return history_remove_all(h, e);
 	}
 	if (idle >= 0) {
 		w->oldest = MIN(w->oldest, last);
 		w->newest_idle = MAX(w->newest_idle, last);
 	}
-	return expire_automatic(w, &h, e);
+	return expire_automatic(w, h, e);
 }
 
 static int expire(struct sweep *w, struct err *e)
 {
-	AUTO_STRV struct strv keys = { 0 };
-
 	w->oldest = INT64_MAX;
-	if (history_keys(w->store, &keys, e) < 0)
-		return -1;
-	for (size_t i = 0; i < keys.count; i++)
-		if (expire_session(w, keys.items[i], e) < 0)
-			return -1;
-	return 0;
+	return history_each(w->store, expire_session, w, e);
 }
 
 static int write_stamp(struct store *s, struct err *e)
@@ -100,17 +91,17 @@ static int write_stamp(struct store *s, struct err *e)
 	return store_write_file(s, STAMP, text.data, text.len, false, e);
 }
 
-static int apply(struct store *s, const struct retention *r, bool always_prune, size_t *removed,
-		 struct err *e)
+static int apply(struct store *s, int64_t keep_ms, uint64_t max_size, bool always_prune,
+		 size_t *removed, struct err *e)
 {
 	int64_t now = clock_wall_ms();
-	struct sweep w = { .store = s, .cutoff = now - r->keep_ms, .spared = INT64_MAX };
+	struct sweep w = { .store = s, .cutoff = now - keep_ms, .spared = INT64_MAX };
 
 	if (expire(&w, e) < 0 || ((w.removed || always_prune) && repack_prune(s, e) < 0))
 		return -1;
 	/* For size, the cutoff moves up to the present. The session that ended last is spared. */
 	w.spared = w.newest_idle;
-	for (int left = SHRINK_ROUNDS; left && store_size(s) > r->max_size && w.oldest <= now;
+	for (int left = SHRINK_ROUNDS; left && store_size(s) > max_size && w.oldest <= now;
 	     left--) {
 		size_t before = w.removed;
 
@@ -122,12 +113,13 @@ static int apply(struct store *s, const struct retention *r, bool always_prune, 
 	return write_stamp(s, e);
 }
 
-int retention_apply(struct store *s, const struct retention *r, size_t *removed, struct err *e)
+int retention_apply(struct store *s, int64_t keep_ms, uint64_t max_size, size_t *removed,
+		    struct err *e)
 {
-	return apply(s, r, true, removed, e);
+	return apply(s, keep_ms, max_size, true, removed, e);
 }
 
-int retention_apply_if_due(struct store *s, const struct retention *r, struct err *e)
+int retention_apply_if_due(struct store *s, int64_t keep_ms, uint64_t max_size, struct err *e)
 {
 	AUTO_JSON json_t *stamp = js_load(s->dir, STAMP, STAMP_VERSION, e);
 	uint64_t then = (uint64_t)js_int(stamp, "size", 0);
@@ -136,8 +128,8 @@ int retention_apply_if_due(struct store *s, const struct retention *r, struct er
 	if (!stamp)
 		return write_stamp(s, e);
 	if (clock_wall_ms() - time_of(stamp) < DAY_MS &&
-	    store_size(s) <= MAX(r->max_size, then + then / 4))
+	    store_size(s) <= MAX(max_size, then + then / 4))
 		return 0;
 	/* First, so that a failure is not tried again after every checkpoint. */
-	return write_stamp(s, e) < 0 ? -1 : apply(s, r, false, &removed, e);
+	return write_stamp(s, e) < 0 ? -1 : apply(s, keep_ms, max_size, false, &removed, e);
 }

@@ -84,21 +84,6 @@ static git_oid seal(const struct store *s, const void *bytes, size_t size, struc
 	return object_hash(GIT_OBJECT_BLOB, sealed->data, sealed->len);
 }
 
-static void remember(struct sealing *g, const git_oid *oid, size_t size, int fd)
-{
-	pthread_mutex_lock(&g->lock);
-	lineage_add_blob(&g->lineage, oid, size);
-	lineage_add_file(&g->lineage, fd);
-	pthread_mutex_unlock(&g->lock);
-}
-
-void sealing_seal(const struct store *s, const void *bytes, size_t size, git_oid *oid,
-		  struct buf *sealed)
-{
-	*oid = seal(s, bytes, size, sealed);
-	remember(s->sealing, oid, size, -1);
-}
-
 int sealing_unseal(const struct store *s, const struct buf *sealed, struct buf *out, struct err *e)
 {
 	if (!s->sealing)
@@ -195,7 +180,9 @@ bool sealing_hash(const struct store *s, const struct sealing_file *file, const 
 		if (!can_seal(s, size) || !inherits(s, file, bytes, size, oid, sealed))
 			return false;
 	}
-	remember(s->sealing, oid, size, file->fd);
+	pthread_mutex_lock(&s->sealing->lock);
+	lineage_add(&s->sealing->lineage, oid, size, file->fd);
+	pthread_mutex_unlock(&s->sealing->lock);
 	return true;
 }
 

@@ -63,8 +63,6 @@ int sealing_put(struct store *s, const char *path, const git_oid *was, const voi
 
 /* For the store's own files. */
 bool sealing_holds_secrets(const struct store *s, const char *path, const void *bytes, size_t size);
-void sealing_seal(const struct store *s, const void *bytes, size_t size, git_oid *oid,
-		  struct buf *sealed);
 int sealing_unseal(const struct store *s, const struct buf *sealed, struct buf *out, struct err *e);
 void sealing_save(struct store *s);
 void sealing_close(struct store *s);

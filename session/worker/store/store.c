@@ -66,7 +66,7 @@ static int create(struct store *s, struct err *e)
 	    store_write_file(s, "config", config_text, strlen(config_text), false, e) < 0 ||
 	    store_write_file(s, "HEAD", head_text, strlen(head_text), false, e) < 0)
 		return -1;
-	return marker_create(s, e);
+	return marker_create(s, false, e);
 }
 
 static int create_once(struct store *s, struct err *e)
@@ -404,8 +404,8 @@ static int hold_if_sealed(void *arg, const void *bytes, size_t size, struct err 
 	return u->plain ? pass_on(u, u->held.data, u->held.len, e) : 0;
 }
 
-static int stream(struct store *s, const git_oid *oid, uint64_t max, object_sink *sink, void *arg,
-		  struct err *e)
+int store_stream(struct store *s, const git_oid *oid, uint64_t max, object_sink *sink, void *arg,
+		 struct err *e)
 {
 	struct unsealer u = { &s->marker, sink, arg, .room = max, .plain = !s->marker.has_mark };
 	uint64_t sealed_max = max + STORE_MARK_SIZE + LOCAL_KEY_OVERHEAD;
@@ -420,11 +420,6 @@ static int stream(struct store *s, const git_oid *oid, uint64_t max, object_sink
 							: pass_on(&u, opened.data, opened.len, e);
 }
 
-int store_stream(struct store *s, const git_oid *oid, object_sink *sink, void *arg, struct err *e)
-{
-	return stream(s, oid, UINT64_MAX, sink, arg, e);
-}
-
 static int collect(void *arg, const void *bytes, size_t size, UNUSED struct err *e)
 {
 	buf_add(arg, bytes, size);
@@ -433,7 +428,7 @@ static int collect(void *arg, const void *bytes, size_t size, UNUSED struct err 
 
 int store_read(struct store *s, const git_oid *oid, uint64_t max, struct buf *out, struct err *e)
 {
-	return stream(s, oid, max, collect, out, e);
+	return store_stream(s, oid, max, collect, out, e);
 }
 
 int store_read_tree(struct store *s, const git_oid *oid, struct listing *out, struct err *e)

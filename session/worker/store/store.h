@@ -66,7 +66,8 @@ int store_put_tree(struct store *s, struct listing l, git_oid *oid, struct err *
 uint64_t store_object_size(const struct store *s, const git_oid *oid);
 
 /* These give a sealed blob's plain bytes: see sealing.h. */
-int store_stream(struct store *s, const git_oid *oid, object_sink *sink, void *arg, struct err *e);
+int store_stream(struct store *s, const git_oid *oid, uint64_t max, object_sink *sink, void *arg,
+		 struct err *e);
 /* Appends an object to out. EFBIG if it is over max bytes. */
 int store_read(struct store *s, const git_oid *oid, uint64_t max, struct buf *out, struct err *e);
 int store_read_tree(struct store *s, const git_oid *oid, struct listing *out, struct err *e);

@@ -1,9 +1,9 @@
 #include "session/worker/store/tree.h"
 
-#include <stdio.h>
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/percent.h"
 #include "base/reader.h"
 
 enum { GIT_DIR = 040000, GIT_FILE = 0100644, GIT_PROGRAM = 0100755, GIT_LINK = 0120000 };
@@ -165,12 +165,10 @@ static bool decode_name(char *name, struct entry *entry)
 			decode_suffix(from + 2, entry);
 			break;
 		}
-		if (from[0] == '%' && from[1] && from[2]) {
-			*to++ = (char)strtoul((char[]){ from[1], from[2], '\0' }, NULL, 16);
-			from += 3;
-		} else {
-			*to++ = *from++;
-		}
+		int escaped = percent_byte(from, strnlen(from, 3));
+
+		*to++ = (char)(escaped < 0 ? *from : escaped);
+		from += escaped < 0 ? 1 : 3;
 	}
 	*to = '\0';
 	return *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;

@@ -1,7 +1,6 @@
 #include "session/worker/store/upgrade.h"
 
 #include <string.h>
-#include <sys/file.h>
 
 #include "base/dict.h"
 #include "base/fd.h"
@@ -15,15 +14,14 @@
 /* What cannot be read is passed over: it is no worse off afterwards. */
 struct upgrade {
 	struct store *store;
-	struct oidset seen; /* Hashes of an object's name with its path. */
-	struct dict
-		renamed; /* The new name of each blob that is sealed and each tree that is done. */
-	struct dict moves; /* For each ref, the line that names its new commit. */
+	struct dict seen;    /* An object's name with its path. */
+	struct dict renamed; /* For each sealed blob and finished tree, its new name. */
+	struct dict moves;   /* For each ref, its new text. */
 };
 
 static void upgrade_free(struct upgrade *u)
 {
-	oidset_free(&u->seen);
+	dict_free(&u->seen);
 	dict_free(&u->renamed);
 	dict_free(&u->moves);
 }
@@ -41,15 +39,14 @@ static bool find_renamed(const struct upgrade *u, git_oid *oid)
 static bool is_new_at(struct upgrade *u, const git_oid *oid, const char *path)
 {
 	AUTO_FREE char *both = xasprintf("%s%s", oid_show(oid).text, path);
-	struct pack_entry hash = { .oid = object_hash(GIT_OBJECT_BLOB, both, strlen(both)) };
 
-	return oidset_add(&u->seen, &hash);
+	return !dict_add(&u->seen, both)->number++;
 }
 
 static int seal_blob(struct upgrade *u, const git_oid *oid, const char *path, struct err *e)
 {
 	struct store *s = u->store;
-	AUTO_BUF struct buf bytes = { 0 }, sealed = { 0 };
+	AUTO_BUF struct buf bytes = { 0 };
 	uint64_t size = store_object_size(s, oid);
 	git_oid sealed_oid;
 
@@ -60,9 +57,10 @@ static int seal_blob(struct upgrade *u, const git_oid *oid, const char *path, st
 	/* After a crash it may be sealed already, and its copies not. */
 	git_oid plain = object_hash(GIT_OBJECT_BLOB, bytes.data, bytes.len);
 
-	sealing_seal(s, bytes.data, bytes.len, &sealed_oid, &sealed);
+	if (sealing_put(s, path, NULL, bytes.data, bytes.len, &sealed_oid, e) < 0)
+		return -1;
 	rename_object(u, &plain, &sealed_oid);
-	return store_put(s, GIT_OBJECT_BLOB, sealed.data, sealed.len, &sealed_oid, e);
+	return 0;
 }
 
 static int seal_below(struct upgrade *u, const git_oid *tree, const char *path, struct err *e)
@@ -107,12 +105,15 @@ static int rewrite_tree(struct upgrade *u, git_oid *oid, struct err *e)
 	return result;
 }
 
-static int seal_checkpoint(struct upgrade *u, UNUSED const struct history *h, const json_t *record,
-			   struct err *e)
+static int seal_session(void *u, struct history *h, struct err *e)
 {
-	struct entry root = history_root(record);
+	for (size_t i = 0; i < json_array_size(h->records); i++) {
+		struct entry root = history_root(json_array_get(h->records, i));
 
-	return seal_below(u, &root.oid, "", e);
+		if (seal_below(u, &root.oid, "", e) < 0)
+			return -1;
+	}
+	return 0;
 }
 
 static int rewrite_checkpoint(struct upgrade *u, const struct history *h, const json_t *record,
@@ -137,43 +138,34 @@ static int rewrite_checkpoint(struct upgrade *u, const struct history *h, const 
 	return result;
 }
 
-static int each_checkpoint(struct upgrade *u, const struct strv *keys,
-			   int (*visit)(struct upgrade *u, const struct history *h,
-					const json_t *record, struct err *e),
-			   struct err *e)
+static int rewrite_session(void *u, struct history *h, struct err *e)
 {
-	for (size_t k = 0; k < keys->count; k++) {
-		AUTO_HISTORY struct history h = { .store = u->store, .key = keys->items[k] };
-
-		if (history_load(&h, e) < 0)
+	for (size_t i = 0; i < json_array_size(h->records); i++)
+		if (rewrite_checkpoint(u, h, json_array_get(h->records, i), e) < 0)
 			return -1;
-		for (size_t i = 0; i < json_array_size(h.records); i++)
-			if (visit(u, &h, json_array_get(h.records, i), e) < 0)
-				return -1;
-	}
 	return 0;
 }
 
 /* New objects are on the disk before a ref names them, and refs before the old objects go. */
-static int rewrite(struct upgrade *u, const struct strv *keys, struct err *e)
+static int rewrite(struct store *s, struct err *e)
 {
-	if (each_checkpoint(u, keys, seal_checkpoint, e) < 0)
+	__attribute__((cleanup(upgrade_free))) struct upgrade u = { .store = s };
+
+	if (history_each(s, seal_session, &u, e) < 0)
 		return -1;
-	if (!u->renamed.count)
+	if (!u.renamed.count)
 		return 0;
-	unlinkat(u->store->dir, STORE_STAT_CACHE, 0);
-	if (each_checkpoint(u, keys, rewrite_checkpoint, e) < 0 ||
-	    store_commit(u->store, true, e) < 0)
+	unlinkat(s->dir, STORE_STAT_CACHE, 0);
+	if (history_each(s, rewrite_session, &u, e) < 0 || store_commit(s, true, e) < 0)
 		return -1;
-	DICT_FOREACH (ref, &u->moves)
-		if (store_write_file(u->store, ref->key, ref->value, strlen(ref->value), true, e) <
-		    0)
+	DICT_FOREACH (ref, &u.moves)
+		if (store_write_file(s, ref->key, ref->value, strlen(ref->value), true, e) < 0)
 			return -1;
 	return 0;
 }
 
 /* A running session, and the note of an unfinished rollback, name the objects that would go. */
-static bool is_in_use(struct store *s, const struct strv *keys)
+static bool is_in_use(struct store *s)
 {
 	AUTO_STRV struct strv names = { 0 };
 
@@ -182,26 +174,14 @@ static bool is_in_use(struct store *s, const struct strv *keys)
 	for (size_t i = 0; i < names.count; i++)
 		if (text_starts(names.items[i], "rollback"))
 			return true;
-	for (size_t i = 0; i < keys->count; i++) {
-		struct history h = { .store = s, .key = keys->items[i] };
-		AUTO_FD int idle = history_lock(&h, LOCK_EX | LOCK_NB);
-
-		if (idle < 0)
-			return true;
-	}
-	return false;
+	return history_any_in_use(s, "");
 }
 
 static int upgrade_locked(struct store *s, struct err *e)
 {
-	__attribute__((cleanup(upgrade_free))) struct upgrade u = { .store = s };
-	AUTO_STRV struct strv keys = { 0 };
-
-	if (history_keys(s, &keys, e) < 0)
-		return -1;
-	if (is_in_use(s, &keys))
+	if (is_in_use(s))
 		return 0;
-	if (rewrite(&u, &keys, e) < 0)
+	if (rewrite(s, e) < 0)
 		return -1;
 	/* From here on any pruning finishes the work, so it is not done again. */
 	int pruned = repack_prune(s, e);

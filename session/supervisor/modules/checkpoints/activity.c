@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <stdio.h>
 #include <string.h>
 #include <time.h>
 
@@ -57,12 +56,11 @@ static void list_open(const char *root, pid_t pid, struct strv *out)
 	}
 }
 
-static void add_file(struct job *job, const struct sandbox_file *file, bool inside)
+static void add_file(struct job *job, const char *path, const char *program, pid_t pid, bool inside)
 {
 	if (job->open_count < OPEN_FILES_MAX)
 		job->open[job->open_count++] =
-			(struct open_file){ xstrdup(file->path), xstrdup(file->program), file->pid,
-					    inside };
+			(struct open_file){ xstrdup(path), xstrdup(program), pid, inside };
 }
 
 static void add_open(const char *root, pid_t pid, struct job *job)
@@ -74,10 +72,7 @@ static void add_open(const char *root, pid_t pid, struct job *job)
 
 	/* bellglass's own hold a file only for a program inside, which is listed itself. */
 	for (size_t i = 0; i < paths.count && !text_starts(program, "bellglass"); i++)
-		add_file(job,
-			 &(struct sandbox_file){
-				 .pid = pid, .program = program, .path = paths.items[i] },
-			 false);
+		add_file(job, paths.items[i], program, pid, false);
 }
 
 void activity_open_files(struct session *s, const struct sandbox_file *inside, size_t count,
@@ -89,7 +84,7 @@ void activity_open_files(struct session *s, const struct sandbox_file *inside, s
 
 	job->open = xcalloc(OPEN_FILES_MAX, sizeof *job->open);
 	for (size_t i = 0; i < count; i++)
-		add_file(job, &inside[i], true);
+		add_file(job, inside[i].path, inside[i].program, inside[i].pid, true);
 	if (s->box)
 		sandbox_processes(s->box, &own);
 	for (size_t i = 0; i < own.count; i++)

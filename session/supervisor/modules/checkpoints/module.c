@@ -1,6 +1,5 @@
 /* The module that keeps checkpoints and follows the workspace's changes. */
 #include <event2/event.h>
-#include <fcntl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -204,6 +203,8 @@ static bool leaves_first_scan(struct session *s)
 
 static void finish(struct session *s, json_t *summary)
 {
+	static const char *const members[] = { "authors", "files", "file_count", "left_out",
+					       "checkpoint" };
 	struct checkpoints *c = s->checkpoints;
 
 	recording_stop(&c->recording);
@@ -215,7 +216,10 @@ static void finish(struct session *s, json_t *summary)
 	}
 	operation_queue(operation_new(s, NULL, JOB_FINISH), run_finish, false);
 	await_all(c);
-	json_object_update_new(summary, mem_take(&c->summary));
+	/* The worker reads the agent's files, so it has no say in the rest of the summary. */
+	for (size_t i = 0; i < COUNT(members); i++)
+		json_object_set(summary, members[i], json_object_get(c->summary, members[i]));
+	js_drop(&c->summary);
 	if (c->setup.real)
 		js_set_bool(summary, "staged", true);
 	save(s, &(struct err){ 0 });
