@@ -88,6 +88,48 @@ def test_a_rollback_cannot_keep_the_agent_frozen(world):
     kept.rename(journal)
 
 
+def test_a_rollback_that_loses_its_worker_is_finished_in_the_same_freeze(world):
+    for name in "a", "m", "z":
+        world.write(name, "old\n")
+    session = world.start()
+    checkpoint(session)
+    session.sh("echo new > a; seq 400000 > m; echo new > z")
+    # With a second name, m must be copied before it is replaced, and opening the copy blocks.
+    os.link(world.workspace / "m", world.home / "second")
+    (log,) = world.state.glob("sessions/*/changes")
+    world.call(["mkfifo", log / "unfinished"])
+    agent = session.spawn("echo; until grep -q old a; do :; done; cat m z")
+    agent.stdout.readline()
+    control = begin(session, b'{"call": 9, "op": "rollback", "id": 0}')
+    wait_until(lambda: world.read("a") == "old\n")
+    assert world.read("z") == "new\n"
+    worker = worker_of(session)
+    os.kill(worker, signal.SIGSTOP)
+    (log / "unfinished").unlink()
+    os.kill(worker, signal.SIGKILL)
+    assert "worker died" in control.receive()["error"]
+    assert agent.stdout.read() == "old\nold\n"
+    assert "finished a rollback that was cut short" in notices(session)
+
+
+def test_a_holder_is_found_behind_many_descriptors(world):
+    world.write(
+        "hold.py",
+        "import os, resource\n"
+        "most = min(resource.getrlimit(resource.RLIMIT_NOFILE)[1], 20000)\n"
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))\n"
+        "for _ in range(most - 20): os.dup(0)\n"
+        "held = open('held', 'w'), open('held')\n"
+        "print(flush=True); input()\n",
+    )
+    session = world.start()
+    holder = session.spawn("exec python3 hold.py")
+    holder.stdout.readline()
+    holders = session.json("rollback", 0, "--dry-run")["holders"]
+    assert [(h["path"], h["program"]) for h in holders] == [("held", "python3")]
+    holder.stdin.close()
+
+
 def test_a_worker_that_is_at_work_for_long_is_left_to_it(world):
     configure(world, timeout="1s")
     world.sh("true")

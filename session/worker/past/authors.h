@@ -24,9 +24,9 @@ void authors_free(struct authors *a);
 void authors_want(struct authors *a, const char *path, const struct entry *before,
 		  const struct entry *after);
 int authors_find(struct authors *a, struct err *e);
-int authors_find_all(
-	struct authors *a, const struct entry *before, const struct entry *after,
-	struct err *e); /* Both, for what differs between two trees, but for git's own. */
+/* Those two steps, for each file that differs between two trees, but for git's own. */
+int authors_find_all(struct authors *a, const struct entry *before, const struct entry *after,
+		     struct err *e);
 enum author authors_of(const struct authors *a, const char *path);
 
 /* A file as it would be with only the user's changes. False if that cannot be had. */

@@ -12,10 +12,6 @@ enum { IDLE_SPANS_MAX = 256 };
  */
 void activity_mapped(struct session *s, struct strv *out);
 
-/* Lists in job->open the files that the host's processes have open, and those of a guest's. */
-void activity_open_files(struct session *s, const struct sandbox_file *inside, size_t count,
-			 struct job *job);
-
 /*
  * The times in which nothing in the sandbox ran, so that a file that changed then was changed from
  * outside. inotify does not say who wrote; the processes' CPU clocks can say who did not.

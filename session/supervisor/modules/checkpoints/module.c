@@ -4,10 +4,12 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "session/guard/record/log.h"
 #include "session/records/store_record.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/checkpoints/memory.h"
+#include "session/supervisor/modules/checkpoints/open_files.h"
 #include "session/supervisor/modules/checkpoints/staged.h"
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/upkeep/upkeep.h"
@@ -30,11 +32,10 @@ static void on_resample(UNUSED int fd, UNUSED short what, void *arg)
 
 void checkpoints_sample(struct session *s)
 {
-	struct timeval later = clock_timeval(RESAMPLE_MS);
 
 	on_resample(-1, 0, s);
 	if (s->box && s->checkpoints->recording.dir < 0)
-		evtimer_add(s->checkpoints->resample, &later);
+		timer_start(s->checkpoints->resample, RESAMPLE_MS);
 }
 
 static void on_opened(struct operation *op)
@@ -208,6 +209,7 @@ static void finish(struct session *s, json_t *summary)
 	struct checkpoints *c = s->checkpoints;
 
 	recording_stop(&c->recording);
+	open_files_finish(s);
 	c->unheeded = false;
 	if (leaves_first_scan(s)) {
 		json_object_update_new(

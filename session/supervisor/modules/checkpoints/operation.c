@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/checkpoints/arguments.h"
 #include "session/supervisor/modules/checkpoints/state.h"
@@ -99,12 +100,11 @@ void operation_frozen(void *arg, const struct err *why)
 	struct operation *op = arg;
 	struct checkpoints *c = op->session->checkpoints;
 	bool brief = op->job.kind == JOB_CHECKPOINT && !op->memory;
-	struct timeval limit = clock_timeval(brief ? MIN(c->setup.timeout_ms, CHECKPOINT_FREEZE_MS)
-						   : c->setup.timeout_ms);
+	int64_t limit = c->setup.timeout_ms;
 
 	c->frozen = !why;
 	if (c->frozen)
-		evtimer_add(c->freeze_timer, &limit);
+		timer_start(c->freeze_timer, brief ? MIN(limit, CHECKPOINT_FREEZE_MS) : limit);
 	operation_continue(op, why);
 }
 

@@ -9,6 +9,7 @@
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/checkpoints/arguments.h"
 #include "session/supervisor/modules/checkpoints/memory.h"
+#include "session/supervisor/modules/checkpoints/open_files.h"
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/guard/guarded.h"
 
@@ -191,27 +192,17 @@ static void restore_freeze(struct operation *op)
 		operation_freeze(op, restore_run);
 }
 
-static void on_open_files(void *arg, const struct sandbox_file *files, size_t count,
-			  const struct err *why)
+static void restore_lock(struct operation *op)
 {
-	struct operation *op = arg;
-
-	activity_open_files(op->session, files, count, &op->job);
-	op->job.open_unknown = why ? xstrdup(why->text) : NULL;
 	if (op->session->box && !op->job.dry_run)
 		operation_ask(op, JOB_LOCK, restore_freeze);
 	else
 		restore_freeze(op);
 }
 
-static void restore_look(void *arg, UNUSED const struct err *why)
+static void restore_look(void *op, UNUSED const struct err *why)
 {
-	struct operation *op = arg;
-
-	if (op->session->box)
-		sandbox_open_files(op->session->box, op->session->workspace, on_open_files, op);
-	else
-		on_open_files(op, NULL, 0, NULL);
+	open_files_find(op, restore_lock);
 }
 
 static void restore_begin(struct operation *op)

@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/timer.h"
 #include "base/units.h"
 #include "secrets/local_key.h"
 #include "session/guard/record/log.h"
@@ -27,10 +28,9 @@ static void tell(struct recording *r, struct message m)
 
 static void after(struct event *timer, int ms)
 {
-	struct timeval later = clock_timeval(ms);
 
 	if (!evtimer_pending(timer, NULL))
-		evtimer_add(timer, &later);
+		timer_start(timer, ms);
 }
 
 static void on_seen(UNUSED int fd, UNUSED short what, void *arg)

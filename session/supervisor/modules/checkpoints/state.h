@@ -16,6 +16,7 @@ struct checkpoints {
 	STAILQ_HEAD(, operation) operations; /* The first is running. */
 	struct event *freeze_timer;
 	bool frozen;
+	struct open_search *search; /* The one that the first operation waits for, or NULL. */
 
 	struct idleness idleness;
 	struct recording recording;
