@@ -45,14 +45,14 @@ void operation_run(struct operation *op, operation_step *next);
 void operation_ask(struct operation *op, enum job_kind kind, operation_step *next);
 
 /* For `done` of a call to the sandbox: takes the error, if any, and goes on to op->next. */
-void operation_continue(void *op, const struct err *why);
+void operation_continue(void *arg, const struct err *why);
 
 /*
  * Freezes the sandbox, if there is one, until the operation ends or its time is up, whichever comes
  * first. For a freeze that was made in another way, operation_frozen is the `done`.
  */
 void operation_freeze(struct operation *op, operation_step *next);
-void operation_frozen(void *op, const struct err *why);
+void operation_frozen(void *arg, const struct err *why);
 void operation_overdue(int fd, short what, void *session); /* For the timer. */
 
 /* Unlocks, thaws, answers the call, frees the operation and starts the next. */
