@@ -7,12 +7,12 @@
 
 #include "backends/sandbox/replay.h"
 #include "base/fd.h"
+#include "base/fd_path.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/fileserver/files.h"
 #include "session/fileserver/fuse_requests.h"
 #include "session/fileserver/kernel_cache.h"
-#include "session/fileserver/names.h"
 
 static void getattr(fuse_req_t req, fuse_ino_t id, UNUSED struct fuse_file_info *fi)
 {
@@ -29,19 +29,7 @@ static void getattr(fuse_req_t req, fuse_ino_t id, UNUSED struct fuse_file_info 
 static int begin(struct server *s, const struct found *f, struct file_change *c)
 {
 	c->at = f->file;
-	c->from.fd = -1;
-	return f->node->open && f->node->open->unborn ? 0 : guard_begin(s->guard, c);
-}
-
-/* `result` is a system call's. */
-static int end(struct server *s, struct found *f, struct file_change *c, int result)
-{
-	int error = result < 0 ? errno : 0;
-
-	if (!f->node->open || !f->node->open->unborn)
-		guard_end(s->guard, c, error);
-	cache_changed(s, f);
-	return error;
+	return files_unborn(f->node) ? 0 : guard_begin(s->guard, c);
 }
 
 static int set_mode(struct server *s, struct found *f, mode_t mode)
@@ -55,7 +43,7 @@ static int set_mode(struct server *s, struct found *f, mode_t mode)
 		return EPERM;
 	int error = begin(s, f, &c);
 
-	return error ? error : end(s, f, &c, chmod(find_fd_path(f->file.fd).text, c.mode));
+	return error ? error : files_end_change(s, f, &c, chmod(fd_path(f->file.fd).text, c.mode));
 }
 
 static struct timespec wanted_time(struct timespec given, bool set, bool now)
@@ -82,7 +70,8 @@ static int set_times(struct server *s, struct found *f, const struct stat *to, i
 		return 0;
 	int error = begin(s, f, &c);
 
-	return error ? error : end(s, f, &c, utimensat(f->file.fd, "", times, AT_EMPTY_PATH));
+	return error ? error
+		     : files_end_change(s, f, &c, utimensat(f->file.fd, "", times, AT_EMPTY_PATH));
 }
 
 static int set_size(struct server *s, struct found *f, off_t size, struct fuse_file_info *fi)
@@ -199,8 +188,7 @@ static void get_attribute(fuse_req_t req, fuse_ino_t id, const char *name, size_
 		fuse_reply_err(req, error);
 	else
 		reply_value(req, value,
-			    getxattr(find_fd_path(f.file.fd).text, name, value, sizeof value),
-			    room);
+			    getxattr(fd_path(f.file.fd).text, name, value, sizeof value), room);
 }
 
 static void list_attributes(fuse_req_t req, fuse_ino_t id, size_t room)
@@ -208,7 +196,7 @@ static void list_attributes(fuse_req_t req, fuse_ino_t id, size_t room)
 	static char names[XATTR_LIST_MAX];
 	AUTO_FOUND struct found f = FOUND_NONE;
 	int error = find_node(server_of(req), id, &f);
-	ssize_t size = error ? -1 : listxattr(find_fd_path(f.file.fd).text, names, sizeof names);
+	ssize_t size = error ? -1 : listxattr(fd_path(f.file.fd).text, names, sizeof names);
 	ssize_t kept = size < 0 ? -1 : 0;
 
 	if (error)
@@ -233,12 +221,12 @@ static void set_attribute(fuse_req_t req, fuse_ino_t id, const char *name, const
 	int error = is_shown(name) ? find_node(s, id, &f) : EOPNOTSUPP;
 
 	if (!error && !(error = begin(s, &f, &c))) {
-		struct fd_path path = find_fd_path(f.file.fd);
+		struct fd_path path = fd_path(f.file.fd);
 
 		cache_check(s, f.node, &f.file.st);
-		error = end(s, &f, &c,
-			    value ? setxattr(path.text, name, value, size, flags)
-				  : removexattr(path.text, name));
+		error = files_end_change(s, &f, &c,
+					 value ? setxattr(path.text, name, value, size, flags)
+					       : removexattr(path.text, name));
 	}
 	requests_answer(req, error);
 }

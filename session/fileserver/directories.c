@@ -30,7 +30,7 @@ static void lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 		fuse_reply_err(req, error);
 		return;
 	}
-	if (!f.id && f.node && f.node->open && f.node->open->unborn) {
+	if (!f.id && files_unborn(f.node)) {
 		f.file.fd = files_any(f.node);
 		find_again(s, &f);
 	} else {

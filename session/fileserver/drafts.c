@@ -4,11 +4,12 @@
 
 #include "base/dir.h"
 #include "base/fd.h"
+#include "base/fd_path.h"
 #include "base/file.h"
 #include "base/mem.h"
-#include "base/paths.h"
 #include "session/fileserver/files.h"
 #include "session/fileserver/kernel_cache.h"
+#include "session/fileserver/threads.h"
 
 enum { DRAFTS_MAX = 128 };
 
@@ -60,7 +61,7 @@ static void discard(struct server *s, struct inode *node)
 	free(mem_take(&file->draft));
 	s->draft_count--;
 	if (file->unborn && node->names) {
-		cache_drop_name(s, node->names->parent, node->names->name);
+		threads_drop_name(s->threads, node->names->parent->id, node->names->name);
 		inodes_name(&s->inodes, node->names->parent, node->names->name, NULL);
 		file->revoked = UINT64_MAX;
 	}
@@ -72,7 +73,7 @@ static void discard(struct server *s, struct inode *node)
 static int copy_shown(struct server *s, const struct found *f, int to)
 {
 	struct file_ref file = f->file;
-	AUTO_FD int real = file.fd = open(find_fd_path(file.fd).text, O_RDONLY | O_CLOEXEC);
+	AUTO_FD int real = file.fd = open(fd_path(file.fd).text, O_RDONLY | O_CLOEXEC);
 	size_t size = (size_t)file.st.st_size;
 
 	if (real < 0 || size > GUARD_WHOLE_MAX)
@@ -90,9 +91,7 @@ int drafts_open(struct server *s, struct found *f, bool emptied, int *fd)
 		draft_of(f->node)->refused = emptied ? 0 : draft_of(f->node)->refused;
 		return draft_of(f->node)->refused;
 	}
-	bool unborn = f->node->open && f->node->open->unborn;
-
-	if (!unborn && guard_writing(s->guard, &f->file) == WRITING_DIRECT)
+	if (!files_unborn(f->node) && guard_writing(s->guard, &f->file) == WRITING_DIRECT)
 		return 0;
 	int error = s->draft_count == DRAFTS_MAX ? ENFILE : guard_may_change(s->guard, f->path);
 
@@ -113,7 +112,6 @@ static struct file_change change_of(const struct found *f)
 	int content = drafts_fd(f->node);
 	struct file_change c = { .kind = CHANGE_REPLACE,
 				 .at = f->file,
-				 .from.fd = -1,
 				 .mode = f->file.st.st_mode & 07777,
 				 .content = content,
 				 .size = lseek(content, 0, SEEK_END) };
@@ -185,7 +183,7 @@ static int give_name(struct server *s, const struct found *f)
 	const struct dentry *entry = f->node->names;
 	int error = entry ? find_name(s, entry->parent->id, entry->name, &target) : ESTALE;
 
-	if (error || linkat(AT_FDCWD, find_fd_path(f->file.fd).text, target.dir, target.name,
+	if (error || linkat(AT_FDCWD, fd_path(f->file.fd).text, target.dir, target.name,
 			    AT_SYMLINK_FOLLOW) < 0)
 		return error ? error : errno;
 	f->node->open->unborn = false;
@@ -260,7 +258,7 @@ void drafts_recover(struct server *s)
 {
 	AUTO_STRV struct strv names = { 0 };
 
-	dir_list_path(find_fd_path(s->drafts).text, &names);
+	dir_list_path(fd_path(s->drafts).text, &names);
 	for (size_t i = 0; i < names.count; i++) {
 		struct inode *node = inodes_get(&s->inodes, strtoull(names.items[i], NULL, 16));
 		int fd = node ? openat(s->drafts, names.items[i], O_RDWR | O_CLOEXEC) : -1;

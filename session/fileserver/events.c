@@ -8,6 +8,7 @@
 #include "base/watches.h"
 #include "session/fileserver/files.h"
 #include "session/fileserver/kernel_cache.h"
+#include "session/fileserver/threads.h"
 
 enum {
 	NAME_EVENTS = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO,
@@ -15,61 +16,29 @@ enum {
 	CHANGED_MAX = 256, /* A watcher inside needs no more to know that much has changed. */
 };
 
-struct events {
-	struct server *server;
-	struct watches watches; /* Their owners are nodes. */
-	uint32_t round;
-	uint32_t run;        /* The masks so far of a run of events for one name. */
-	struct strv changed; /* By the host, since the last report. */
-	uint64_t listed;     /* The directory whose listing was last dropped in this round. */
-};
-
-struct events *events_new(struct server *s)
-{
-	struct events w = { .server = s, .round = 1 };
-
-	watches_open(&w.watches);
-	return xmemdup(&w, sizeof w);
-}
-
-int events_fd(const struct events *w)
-{
-	return w->watches.fd;
-}
-
-uint32_t events_round(const struct events *w)
-{
-	return w->round;
-}
-
-void events_watch(struct events *w, struct found *f)
+void events_watch(struct server *s, struct found *f)
 {
 	AUTO_FD int dir = openat(f->name ? f->dir : f->file.fd, f->name ? f->name : ".",
 				 O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	int watch =
-		dir < 0 || watches_miss_changes(dir)
-			? -1
-			: watches_add(&w->watches, dir, NAME_EVENTS | FILE_EVENTS | IN_EXCL_UNLINK);
+	int watch = dir < 0 || watches_miss_changes(dir)
+			    ? -1
+			    : watches_add(&s->events.watches, dir,
+					  NAME_EVENTS | FILE_EVENTS | IN_EXCL_UNLINK);
 	struct stat st;
 	uint64_t id;
 
-	if (watch <= 0 || watches_owner(&w->watches, watch) ||
-	    find_stat(w->server, dir, "", &st, &id) != 0 || id != f->node->id)
+	if (watch <= 0 || watches_owner(&s->events.watches, watch) ||
+	    find_stat(s, dir, "", &st, &id) != 0 || id != f->node->id)
 		return;
 	f->file.st = st;
 	f->node->watch = watch;
-	watches_set_owner(&w->watches, watch, f->node);
+	watches_set_owner(&s->events.watches, watch, f->node);
 }
 
-void events_unwatch(struct events *w, const struct inode *node)
+static void note_change(struct server *s, const char *path)
 {
-	watches_remove(&w->watches, node->watch);
-}
-
-static void note_change(struct events *w, const char *path)
-{
-	if (path && w->changed.count < CHANGED_MAX && !strv_has(&w->changed, path))
-		strv_add(&w->changed, path);
+	if (path && s->events.changed.count < CHANGED_MAX && !strv_has(&s->events.changed, path))
+		strv_add(&s->events.changed, path);
 }
 
 /* Makes the table agree with the directory. Returns false if it did already. */
@@ -79,9 +48,9 @@ static bool correct_name(struct server *s, const struct found *f)
 
 	if (f->node ? f->node == there : !f->id)
 		return false;
-	if (f->node && !f->id && f->node->open && f->node->open->unborn)
+	if (!f->id && files_unborn(f->node))
 		return false;
-	cache_drop_name(s, f->parent, f->name);
+	threads_drop_name(s->threads, f->parent->id, f->name);
 	if (f->node)
 		fuse_lowlevel_notify_inval_inode(s->fuse, f->node->id, -1, 0);
 	inodes_name(&s->inodes, f->parent, f->name, there);
@@ -89,14 +58,13 @@ static bool correct_name(struct server *s, const struct found *f)
 }
 
 /* The agent's own changes raise events too. They are known by having left what the kernel has. */
-static void on_name(struct events *w, struct inode *dir, const char *name, uint32_t what)
+static void on_name(struct server *s, struct inode *dir, const char *name, uint32_t what)
 {
-	struct server *s = w->server;
 	AUTO_FOUND struct found f = FOUND_NONE;
 
-	if (what & NAME_EVENTS && w->listed != dir->id) {
-		w->listed = dir->id;
-		if (dir->changed_in == w->round)
+	if (what & NAME_EVENTS && s->events.listed != dir->id) {
+		s->events.listed = dir->id;
+		if (dir->changed_in == s->events.round)
 			fuse_lowlevel_notify_inval_inode(s->fuse, dir->id, 0, 0);
 		else
 			cache_drop(s, dir);
@@ -107,16 +75,17 @@ static void on_name(struct events *w, struct inode *dir, const char *name, uint3
 		if (f.node)
 			cache_drop(s, f.node);
 		if (what & NAME_EVENTS)
-			cache_drop_name(s, dir, name);
+			threads_drop_name(s->threads, dir->id, name);
 		return;
 	}
 	if (guard_hides(s->guard, f.path))
 		return;
-	bool foreign = correct_name(s, &f) || (what & NAME_EVENTS && dir->changed_in != w->round);
+	bool foreign =
+		correct_name(s, &f) || (what & NAME_EVENTS && dir->changed_in != s->events.round);
 
 	if (f.node && f.node->id == f.id) {
 		cache_check(s, f.node, &f.file.st);
-		if (what & FILE_EVENTS && f.node->changed_in != w->round) {
+		if (what & FILE_EVENTS && f.node->changed_in != s->events.round) {
 			cache_drop(s, f.node);
 			foreign = true;
 		}
@@ -124,49 +93,44 @@ static void on_name(struct events *w, struct inode *dir, const char *name, uint3
 	if (foreign && f.id)
 		guard_meet(s->guard, f.path, (unsigned char)IFTODT(f.file.st.st_mode));
 	if (foreign)
-		note_change(w, f.path);
+		note_change(s, f.path);
 	if (foreign && what & NAME_EVENTS) {
 		AUTO_FREE char *above = inodes_path(&s->inodes, dir, NULL);
 
-		note_change(w, above);
+		note_change(s, above);
 	}
 }
 
 /* Events for one name come in runs, and a run needs only one look at the file. */
 static void on_event(void *arg, const struct watch_event *event)
 {
-	struct events *w = arg;
+	struct server *s = arg;
 	struct inode *dir = event->owner;
-	uint32_t what = w->run | event->mask;
+	uint32_t what = s->events.run | event->mask;
 
-	w->run = event->repeats ? what : 0;
+	s->events.run = event->repeats ? what : 0;
 	if (dir && what & IN_IGNORED)
 		dir->watch = 0;
 	if (!dir)
-		events_rescan(w);
+		events_rescan(s);
 	else if (!event->name)
-		fuse_lowlevel_notify_inval_inode(w->server->fuse, dir->id, -1, 0);
+		fuse_lowlevel_notify_inval_inode(s->fuse, dir->id, -1, 0);
 	else if (!event->repeats)
-		on_name(w, dir, event->name, what);
+		on_name(s, dir, event->name, what);
 }
 
-void events_drain(struct events *w)
+void events_drain(struct server *s)
 {
-	watches_drain(&w->watches, on_event, w);
-	w->round += w->round == UINT32_MAX ? 2 : 1;
-	w->listed = 0;
+	watches_drain(&s->events.watches, on_event, s);
+	s->events.round += s->events.round == UINT32_MAX ? 2 : 1;
+	s->events.listed = 0;
 }
 
-bool events_has_news(const struct events *w)
+void events_report(struct server *s)
 {
-	return w->changed.count > 0;
-}
-
-void events_report(struct events *w)
-{
-	if (w->changed.count)
-		channel_send(w->server->channel, MESSAGE(guard_changed, w->changed));
-	strv_free(&w->changed);
+	if (s->events.changed.count)
+		channel_send(s->channel, MESSAGE(guard_changed, s->events.changed));
+	strv_free(&s->events.changed);
 }
 
 /* Returns the node of a name if the kernel has one, which it says by taking an invalidation. */
@@ -175,7 +139,7 @@ static struct inode *rescan_name(struct server *s, struct found *f)
 	if (!f->id || guard_hides(s->guard, f->path))
 		return NULL;
 	if (fuse_lowlevel_notify_inval_inode(s->fuse, f->id, -1, 0) != 0) {
-		cache_drop_name(s, f->parent, f->name);
+		threads_drop_name(s->threads, f->parent->id, f->name);
 		inodes_name(&s->inodes, f->parent, f->name, NULL);
 		return NULL;
 	}
@@ -183,7 +147,7 @@ static struct inode *rescan_name(struct server *s, struct found *f)
 	if (!inodes_get(&s->inodes, f->id))
 		inodes_add(&s->inodes, f->id)->holds++;
 	else if (!f->node || f->node->id != f->id)
-		cache_drop_name(s, f->parent, f->name);
+		threads_drop_name(s->threads, f->parent->id, f->name);
 	f->node = inodes_get(&s->inodes, f->id);
 	inodes_name(&s->inodes, f->parent, f->name, f->node);
 	cache_drop(s, f->node);
@@ -197,14 +161,14 @@ static void drop_missing(struct server *s)
 			AUTO_FOUND struct found f = FOUND_NONE;
 
 			if (node->names && find_node(s, node->id, &f) == ESTALE)
-				cache_drop_name(s, node->names->parent, node->names->name);
+				threads_drop_name(s->threads, node->names->parent->id,
+						  node->names->name);
 		}
 	}
 }
 
-void events_rescan(struct events *w)
+void events_rescan(struct server *s)
 {
-	struct server *s = w->server;
 	size_t count = 1, room = 0;
 	AUTO_FREE uint64_t *todo = xgrow(NULL, &room, 0, sizeof *todo);
 
@@ -218,7 +182,7 @@ void events_rescan(struct events *w)
 		if (find_open(s, id, O_RDONLY | O_DIRECTORY, &dir) != 0)
 			continue;
 		if (!dir.node->watch)
-			events_watch(w, &dir);
+			events_watch(s, &dir);
 		dir_list(dir.own, &names);
 		jailed_busy(s->channel);
 		for (size_t i = 0; i < names.count; i++) {

@@ -8,7 +8,6 @@
 #include "base/mem.h"
 #include "session/fileserver/fuse_requests.h"
 #include "session/fileserver/kernel_cache.h"
-#include "session/fileserver/names.h"
 #include "session/fileserver/threads.h"
 
 /* A handle is a serial number above these bits. */
@@ -21,7 +20,6 @@ static int begin_write(struct server *s, struct found *f, struct file_change *c)
 	int error = locks_claim(s, f);
 
 	c->at = f->file;
-	c->from.fd = -1;
 	if (error || (error = guard_begin(s->guard, c)))
 		return error;
 	if (s->privileged && mode != names_mode(mode, false))
@@ -29,13 +27,14 @@ static int begin_write(struct server *s, struct found *f, struct file_change *c)
 	return 0;
 }
 
-/* `result` is a system call's. */
-static int end_write(struct server *s, struct found *f, struct file_change *c, ssize_t result)
+int files_end_change(struct server *s, struct found *f, struct file_change *c, ssize_t result)
 {
 	int error = result < 0 ? errno : 0;
 
-	guard_end(s->guard, c, error);
 	cache_changed(s, f);
+	c->after = f->file.st;
+	if (!files_unborn(f->node))
+		guard_end(s->guard, c, error);
 	return error;
 }
 
@@ -49,7 +48,7 @@ int files_resize(struct server *s, struct found *f, off_t size)
 	if (draft >= 0)
 		return size > GUARD_WHOLE_MAX ? EFBIG : ftruncate(draft, size) < 0 ? errno : 0;
 	error = begin_write(s, f, &c);
-	return error ? error : end_write(s, f, &c, ftruncate(f->file.fd, size));
+	return error ? error : files_end_change(s, f, &c, ftruncate(f->file.fd, size));
 }
 
 static int adopt(int *kept, unsigned *count, int *fd, bool last)
@@ -100,7 +99,7 @@ static int open_found(struct server *s, struct found *f, struct fuse_file_info *
 	if (fi->flags & O_TRUNC && (error = files_resize(s, f, 0)))
 		return error;
 	if ((fi->flags & O_ACCMODE) != O_WRONLY && !(fi->flags & O_TRUNC) && f->path)
-		guard_opened(s->guard, f->path);
+		guard_note_read(s->guard, f->path);
 	return make_handle(s, f, fi, writes && guard_writing(s->guard, &f->file) == WRITING_DIRECT);
 }
 
@@ -130,7 +129,7 @@ static void open_file(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *fi)
 /* Makes the file with no name, to be linked in once the guard has accepted what it says. */
 static bool create_unborn(struct server *s, struct found *f, mode_t mode)
 {
-	f->own = openat(f->dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
+	f->file.fd = f->own = openat(f->dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, mode);
 	if (f->own >= 0)
 		names_own(s, f);
 	return f->own >= 0;
@@ -138,17 +137,13 @@ static bool create_unborn(struct server *s, struct found *f, mode_t mode)
 
 static int create_now(struct server *s, struct found *f, mode_t mode)
 {
-	struct file_change c = { CHANGE_CREATE, .at = f->file, .mode = mode, .from.fd = -1 };
+	struct file_change c = { CHANGE_CREATE, .at = f->file, .mode = mode };
 	int error = guard_begin(s->guard, &c);
 
 	if (error)
 		return error;
-	f->own = openat(f->dir, f->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-	error = f->own < 0 ? errno : 0;
-	if (!error)
-		names_own(s, f);
-	guard_end(s->guard, &c, error);
-	return error;
+	f->file.fd = f->own = openat(f->dir, f->name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+	return names_end_making(s, f, &c, f->own);
 }
 
 static int create_found(struct server *s, struct found *f, mode_t mode, int flags,
@@ -160,19 +155,17 @@ static int create_found(struct server *s, struct found *f, mode_t mode, int flag
 		return error;
 	*writing = guard_writing(s->guard, &f->file);
 	if (f->id && requests_repeated(s) && S_ISREG(f->file.st.st_mode) && !f->file.st.st_size) {
-		f->own = openat(f->dir, f->name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
-		error = f->own < 0 ? errno : 0;
+		f->file.fd = f->own =
+			openat(f->dir, f->name, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+		error = f->own < 0 ? errno : find_again(s, f);
 	} else if (f->id) {
 		error = EEXIST;
 	} else {
 		*unborn = *writing == WRITING_HELD && create_unborn(s, f, mode);
-		error = *unborn ? 0 : create_now(s, f, mode);
+		error = *unborn ? find_again(s, f) : create_now(s, f, mode);
 	}
-	f->file.fd = f->own;
 	/* The host has made it since the kernel looked, and it is for an open to deal with. */
-	if (error == EEXIST && !(flags & O_EXCL))
-		return ESTALE;
-	return error ? error : find_again(s, f);
+	return error == EEXIST && !(flags & O_EXCL) ? ESTALE : error;
 }
 
 static void create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode,
@@ -256,7 +249,7 @@ static int write_found(struct server *s, struct found *f, struct file_change *c,
 	if (error)
 		return error;
 	c->size = pwritev2(f->file.fd, &bytes, 1, c->offset, appends ? RWF_APPEND : 0);
-	error = end_write(s, f, c, c->size);
+	error = files_end_change(s, f, c, c->size);
 	if (!error && appends && f->file.st.st_size != believed + c->size)
 		cache_drop(s, f->node);
 	return error;
@@ -304,7 +297,7 @@ static void allocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_
 		c.size = offset < f.file.st.st_size ? f.file.st.st_size - offset : 0;
 	}
 	if (!error && !(error = begin_write(s, &f, &c)))
-		error = end_write(s, &f, &c, fallocate(f.file.fd, mode, offset, size));
+		error = files_end_change(s, &f, &c, fallocate(f.file.fd, mode, offset, size));
 	requests_answer(req, error);
 }
 

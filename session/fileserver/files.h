@@ -19,6 +19,11 @@ struct open_file {
 	struct locks *locks;
 };
 
+static inline bool files_unborn(const struct inode *node)
+{
+	return node && node->open && node->open->unborn;
+}
+
 /* open.c */
 struct open_file *files_of(struct server *s, struct inode *node); /* Made if need be. */
 int files_any(const struct inode *node);               /* One of its descriptors, or -1. */
@@ -39,6 +44,18 @@ void files_thaw(struct server *s);
 
 /* files.c */
 int files_resize(struct server *s, struct found *f, off_t size);
+
+/* After guard_begin and a change to f->node's own file. `result` is the system call's. */
+int files_end_change(struct server *s, struct found *f, struct file_change *c, ssize_t result);
+
+/* names.c. The permissions that the agent may give: nothing that it writes runs as anybody else. */
+mode_t names_mode(mode_t mode, bool directory);
+
+/* Gives what root's server has just made to the tree's owner. */
+void names_own(const struct server *s, const struct found *f);
+
+/* As files_end_change, for a change that makes f's name. f is then what was made. */
+int names_end_making(struct server *s, struct found *f, struct file_change *c, int result);
 
 /*
  * drafts.c. A file that the guard takes only whole is written to a draft, which the sandbox sees

@@ -2,15 +2,15 @@
 
 #include <limits.h>
 #include <linux/openat2.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "base/dir.h"
 #include "base/fd.h"
+#include "base/fd_path.h"
 #include "base/mem.h"
-#include "base/paths.h"
+#include "base/paths_below.h"
 #include "session/fileserver/files.h"
 
 void found_free(struct found *f)
@@ -18,14 +18,6 @@ void found_free(struct found *f)
 	free(f->path);
 	fd_drop(&f->own);
 	*f = (struct found)FOUND_NONE;
-}
-
-struct fd_path find_fd_path(int fd)
-{
-	struct fd_path path;
-
-	snprintf(path.text, sizeof path.text, "/proc/self/fd/%d", fd);
-	return path;
 }
 
 static struct timespec time_of(struct statx_timestamp t)
@@ -133,11 +125,10 @@ static char *moved_to(const struct server *s, int fd)
 {
 	char top[PATH_MAX] = "", path[PATH_MAX] = "";
 
-	if (readlink(find_fd_path(s->root).text, top, sizeof top - 1) < 0 ||
-	    readlink(find_fd_path(fd).text, path, sizeof path - 1) < 0 ||
-	    !paths_within(path, top) || !path[strlen(top)])
+	if (readlink(fd_path(s->root).text, top, sizeof top - 1) < 0 ||
+	    readlink(fd_path(fd).text, path, sizeof path - 1) < 0 || !paths_below(path, top))
 		return NULL;
-	return xstrdup(path + strlen(top) + 1);
+	return xstrdup(paths_below(path, top));
 }
 
 /* The guard judges by path, so the one that the kernel knows is checked first. */
@@ -181,7 +172,7 @@ int find_open(struct server *s, fuse_ino_t id, int flags, struct found *out)
 	error = find_node(s, id, out);
 	if (error)
 		return error;
-	out->file.fd = out->own = open(find_fd_path(out->file.fd).text, flags | O_CLOEXEC);
+	out->file.fd = out->own = open(fd_path(out->file.fd).text, flags | O_CLOEXEC);
 	return out->own < 0 ? errno : 0;
 }
 

@@ -39,9 +39,3 @@ int find_again(struct server *s, struct found *f);
 
 /* As fstatat without following, and gives the file's node id. `name` is "" for dir itself. */
 int find_stat(const struct server *s, int dir, const char *name, struct stat *st, uint64_t *id);
-
-/* A path by which the file behind a descriptor can be opened again, or changed. */
-struct fd_path {
-	char text[32];
-};
-struct fd_path find_fd_path(int fd);

@@ -37,18 +37,17 @@ struct requests {
 	bool impatient;
 };
 
-struct requests *requests_new(struct server *s, int memory, struct err *e)
+int requests_open(struct server *s, int memory, struct err *e)
 {
 	void *shared = ftruncate(memory, sizeof(struct memory)) < 0
 			       ? MAP_FAILED
 			       : mmap(NULL, sizeof(struct memory), PROT_READ | PROT_WRITE,
 				      MAP_SHARED, memory, 0);
 
-	if (shared == MAP_FAILED) {
-		err_set(e, errno, "map the file server's requests");
-		return NULL;
-	}
-	return s->requests = xmemdup(&(struct requests){ .memory = shared }, sizeof *s->requests);
+	if (shared == MAP_FAILED)
+		return err_set(e, errno, "map the file server's requests");
+	s->requests = xmemdup(&(struct requests){ .memory = shared }, sizeof *s->requests);
+	return 0;
 }
 
 struct handover *requests_handover(const struct server *s)

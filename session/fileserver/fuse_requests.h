@@ -16,7 +16,7 @@ struct handover {
 
 enum wait_reason { WAIT_NONE, WAIT_USER, WAIT_LOCK, WAIT_CACHE };
 
-struct requests *requests_new(struct server *s, int memory, struct err *e);
+int requests_open(struct server *s, int memory, struct err *e);
 struct handover *requests_handover(const struct server *s);
 
 /* Whether an earlier server has used this mount. If so, libfuse is now told how it was set up. */

@@ -55,11 +55,6 @@ void cache_drop(struct server *s, struct inode *node)
 		threads_drop_pages(s->threads, node->id);
 }
 
-void cache_drop_name(struct server *s, const struct inode *parent, const char *name)
-{
-	threads_drop_name(s->threads, parent->id, name);
-}
-
 void cache_check(struct server *s, struct inode *node, const struct stat *st)
 {
 	uint64_t before = node->stamp;
@@ -74,7 +69,7 @@ void cache_check(struct server *s, struct inode *node, const struct stat *st)
 
 void cache_note_change(const struct server *s, struct inode *node)
 {
-	node->changed_in = events_round(s->events);
+	node->changed_in = s->events.round;
 }
 
 void cache_changed(struct server *s, struct found *f)
@@ -99,7 +94,7 @@ struct fuse_entry_param cache_entry(struct server *s, struct found *f)
 	else
 		inodes_name(&s->inodes, f->parent, f->name, node);
 	if (S_ISDIR(st->st_mode) && !node->watch)
-		events_watch(s->events, f);
+		events_watch(s, f);
 	cache_check(s, node, st);
 	guard_meet(s->guard, f->path, (unsigned char)IFTODT(st->st_mode));
 	return (struct fuse_entry_param){

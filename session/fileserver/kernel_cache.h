@@ -24,6 +24,5 @@ void cache_changed(struct server *s, struct found *f);
 void cache_note_change(const struct server *s,
 		       struct inode *node); /* An event for it will be ours. */
 
-/* These return before the kernel is done, since it may first need an answer from us. */
+/* It returns before the kernel is done, since it may first need an answer from us. */
 void cache_drop(struct server *s, struct inode *node);
-void cache_drop_name(struct server *s, const struct inode *parent, const char *name);

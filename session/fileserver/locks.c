@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "base/fd.h"
+#include "base/fd_path.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/fileserver/events.h"
@@ -113,7 +114,7 @@ static int reopen(int fd)
 	int made = -1;
 
 	for (size_t i = 0; made < 0 && i < COUNT(accesses); i++)
-		made = open(find_fd_path(fd).text, accesses[i] | O_CLOEXEC);
+		made = open(fd_path(fd).text, accesses[i] | O_CLOEXEC);
 	return made;
 }
 
@@ -164,7 +165,7 @@ static void answer(fuse_req_t req, int error, bool unlocks, bool waits)
 
 	s->unlocked |= unlocks;
 	if (!error && !unlocks)
-		events_drain(s->events);
+		events_drain(s);
 	if (error == EBUSY)
 		error = EAGAIN;
 	if (error == EAGAIN && waits)

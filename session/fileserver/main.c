@@ -41,7 +41,7 @@ static void on_stale(void *arg, const char *path)
 
 static void on_freeing(void *arg, struct inode *node)
 {
-	events_unwatch(((struct server *)arg)->events, node);
+	watches_remove(&((struct server *)arg)->events.watches, node->watch);
 }
 
 static void on_init(UNUSED void *arg, struct fuse_conn_info *c)
@@ -75,7 +75,7 @@ static int start_fuse(struct server *s, struct err *e)
 	s->threads = threads_new(s->fuse);
 	s->inherited = requests_handover(s)->handles;
 	if (requests_resume(s)) {
-		events_rescan(s->events);
+		events_rescan(s);
 		drafts_recover(s);
 		locks_recover(s);
 		requests_finish_old(s);
@@ -83,7 +83,7 @@ static int start_fuse(struct server *s, struct err *e)
 	}
 	struct found root = { .file.fd = s->root, .node = s->inodes.root };
 
-	events_watch(s->events, &root);
+	events_watch(s, &root);
 	return 0;
 }
 
@@ -133,14 +133,15 @@ static int start(struct server *s, const struct fileserver_setup *setup, struct 
 	if (setup->root_inside && guard_own_users_files(e) < 0)
 		return -1;
 	if (guard_start(s->guard, &setup->tree, setup->drafts, e) < 0 ||
-	    !requests_new(s, setup->memory.fd, e))
+	    requests_open(s, setup->memory.fd, e) < 0)
 		return -1;
 	s->root = guard_root(s->guard);
 	errno = find_stat(s, s->root, "", &s->top, &top_id);
 	if (errno)
 		return err_set(e, errno, "look at the directory");
 	s->top_id = top_id;
-	s->events = events_new(s);
+	s->events.round = 1;
+	watches_open(&s->events.watches);
 	inodes_init(&s->inodes, on_freeing, s);
 	return 0;
 }
@@ -178,7 +179,7 @@ static void on_settle(void *arg, struct message *m)
 	/* A program does not wait for the server when it closes a file. */
 	for (int i = 0; i < BACKLOG_MAX && requests_take(s); i++)
 		continue;
-	events_drain(s->events);
+	events_drain(s);
 	if (moment == MOMENT_FROZEN)
 		files_freeze(s);
 	if (moment == MOMENT_THAWING)
@@ -212,11 +213,11 @@ static void resume(struct server *s)
 		if (answered)
 			drafts_retry(s);
 	}
-	bool wanted = s->settling || requests_waiting(s, WAIT_CACHE) || events_has_news(s->events);
+	bool wanted = s->settling || requests_waiting(s, WAIT_CACHE) || s->events.changed.count;
 
 	if (!wanted || requests_cache_busy(s))
 		return;
-	events_report(s->events);
+	events_report(s);
 	requests_retry(s, WAIT_CACHE);
 	if (s->settling)
 		channel_reply(s->channel, s->settling, MESSAGE(guard_settled, 0));
@@ -243,7 +244,7 @@ static void serve(struct server *s)
 		struct pollfd fds[] = {
 			[DEVICE] = { s->device, POLLIN, 0 },
 			[CHANNEL] = { channel_fd(s->channel), POLLIN, 0 },
-			[EVENTS] = { resting ? -1 : events_fd(s->events), POLLIN, 0 },
+			[EVENTS] = { resting ? -1 : s->events.watches.fd, POLLIN, 0 },
 			[THREADS] = { threads_fd(s->threads), POLLIN, 0 },
 		};
 		int patience = s->walking ? 1 : resting ? resting : polling ? LOCK_POLL_MS : -1;
@@ -251,7 +252,7 @@ static void serve(struct server *s)
 		if (poll(fds, COUNT(fds), patience) == 0)
 			walk_a_while(s);
 		if (fds[EVENTS].revents) {
-			events_drain(s->events);
+			events_drain(s);
 			rest_until = clock_ms() + EVENT_REST_MS;
 		}
 		if (fds[DEVICE].revents)

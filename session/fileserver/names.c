@@ -1,14 +1,14 @@
 /* Making, removing and renaming. */
-#include "session/fileserver/names.h"
-
 #include <stdio.h>
 #include <string.h>
 
 #include "base/fd.h"
+#include "base/fd_path.h"
 #include "base/mem.h"
 #include "session/fileserver/files.h"
 #include "session/fileserver/fuse_requests.h"
 #include "session/fileserver/kernel_cache.h"
+#include "session/fileserver/threads.h"
 
 mode_t names_mode(mode_t mode, bool directory)
 {
@@ -28,6 +28,20 @@ void names_own(const struct server *s, const struct found *f)
 		return; /* The filesystem has one owner for all. */
 }
 
+int names_end_making(struct server *s, struct found *f, struct file_change *c, int result)
+{
+	int error = result < 0 ? errno : 0;
+
+	if (!error && c->kind != CHANGE_LINK)
+		names_own(s, f);
+	int unseen = error ? error : find_again(s, f);
+
+	if (!unseen)
+		c->after = f->file.st;
+	guard_end(s->guard, c, error);
+	return unseen;
+}
+
 static int make_file(const struct found *f, const struct file_change *c, mode_t type)
 {
 	switch (c->kind) {
@@ -36,7 +50,7 @@ static int make_file(const struct found *f, const struct file_change *c, mode_t 
 	case CHANGE_SYMLINK:
 		return symlinkat(c->bytes, f->dir, f->name);
 	case CHANGE_LINK:
-		return linkat(AT_FDCWD, find_fd_path(c->from.fd).text, f->dir, f->name,
+		return linkat(AT_FDCWD, fd_path(c->from.fd).text, f->dir, f->name,
 			      AT_SYMLINK_FOLLOW);
 	default:
 		return mknodat(f->dir, f->name, type | c->mode, 0);
@@ -48,19 +62,13 @@ static int make_name(struct server *s, struct found *f, struct file_change *c, m
 	if (f->id && requests_repeated(s) && !guard_hides(s->guard, f->path))
 		return 0;
 	if (f->id) {
-		cache_drop_name(s, f->parent, f->name);
+		threads_drop_name(s->threads, f->parent->id, f->name);
 		return guard_hides(s->guard, f->path) ? EROFS : EEXIST;
 	}
 	c->at = f->file;
 	int error = guard_begin(s->guard, c);
 
-	if (error)
-		return error;
-	error = make_file(f, c, type) < 0 ? errno : 0;
-	if (!error && c->kind != CHANGE_LINK)
-		names_own(s, f);
-	guard_end(s->guard, c, error);
-	return error ? error : find_again(s, f);
+	return error ? error : names_end_making(s, f, c, make_file(f, c, type));
 }
 
 static void make(fuse_req_t req, fuse_ino_t parent, const char *name, struct file_change *c,
@@ -85,8 +93,7 @@ static void make_node(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 		      UNUSED dev_t device)
 {
 	struct file_change c = { .kind = S_ISREG(mode) ? CHANGE_CREATE : CHANGE_SPECIAL,
-				 .mode = names_mode(mode, false),
-				 .from.fd = -1 };
+				 .mode = names_mode(mode, false) };
 
 	if (S_ISREG(mode) || S_ISFIFO(mode) || S_ISSOCK(mode))
 		make(req, parent, name, &c, mode & S_IFMT);
@@ -96,15 +103,14 @@ static void make_node(fuse_req_t req, fuse_ino_t parent, const char *name, mode_
 
 static void make_directory(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t mode)
 {
-	struct file_change c = { CHANGE_MKDIR, .mode = names_mode(mode, true), .from.fd = -1 };
+	struct file_change c = { CHANGE_MKDIR, .mode = names_mode(mode, true) };
 
 	make(req, parent, name, &c, S_IFDIR);
 }
 
 static void make_symlink(fuse_req_t req, const char *text, fuse_ino_t parent, const char *name)
 {
-	struct file_change c = { CHANGE_SYMLINK, .bytes = text, .size = (off_t)strlen(text),
-				 .from.fd = -1 };
+	struct file_change c = { CHANGE_SYMLINK, .bytes = text, .size = (off_t)strlen(text) };
 
 	make(req, parent, name, &c, S_IFLNK);
 }
@@ -144,7 +150,7 @@ static void pin_directory(struct server *s, const struct found *f)
 
 static int remove_name(struct server *s, struct found *f, int flags)
 {
-	struct file_change c = { CHANGE_REMOVE, .at = f->file, .from.fd = -1 };
+	struct file_change c = { CHANGE_REMOVE, .at = f->file };
 	int error = guard_begin(s->guard, &c);
 
 	if (error)
@@ -162,7 +168,7 @@ static void remove_any(fuse_req_t req, fuse_ino_t parent, const char *name, int 
 	struct server *s = server_of(req);
 	AUTO_FOUND struct found f = FOUND_NONE;
 	int error = find_existing(s, parent, name, &f);
-	bool unborn = f.node && f.node->open && f.node->open->unborn;
+	bool unborn = files_unborn(f.node);
 
 	if (!error)
 		error = remove_name(s, &f, flags);

@@ -7,11 +7,21 @@
 
 #include "backends/plan/launch.h"
 #include "base/ipc/jailed.h"
+#include "base/watches.h"
 #include "session/fileserver/inodes.h"
 #include "session/fileserver/messages.h"
 #include "session/guard/guard.h"
 
 enum { TRANSFER_MAX = 1 << 20 };
+
+/* What events.c keeps. */
+struct events {
+	struct watches watches; /* Their owners are nodes. */
+	uint32_t round;         /* Ends whenever the events are drained. Never 0. */
+	uint32_t run;           /* The masks so far of a run of events for one name. */
+	struct strv changed;    /* By the host, since the last report. */
+	uint64_t listed;        /* The directory whose listing was last dropped in this round. */
+};
 
 struct server {
 	struct guard *guard;
@@ -39,7 +49,7 @@ struct server {
 	struct inode *kept; /* What was found there next, kept open so that the second try works. */
 
 	struct requests *requests;
-	struct events *events;
+	struct events events;
 	struct threads *threads;
 	uint32_t settling; /* A call that is answered once the kernel has dropped what is stale. */
 };

@@ -1,4 +1,5 @@
 /* The file sync's start, its loop, and what the supervisor asks of it. */
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
@@ -13,8 +14,8 @@
 #include "base/file.h"
 #include "base/ipc/jailed.h"
 #include "base/mem.h"
-#include "session/filesync/guard_rules.h"
 #include "session/filesync/messages.h"
+#include "session/filesync/replica.h"
 
 enum {
 	BUSY_MS = 100,
@@ -27,7 +28,7 @@ enum {
 };
 
 struct filesync {
-	struct guarded_rules rules; /* First, since the rules share `arg`. */
+	struct guard *guard;
 	struct channel *channel;
 	struct replica *replica;
 	struct strv changed;
@@ -136,7 +137,7 @@ static void on_discard(void *arg, struct message *m)
 
 static void on_rule(void *f, struct message *m)
 {
-	guard_receive(((struct filesync *)f)->rules.guard, m);
+	guard_receive(((struct filesync *)f)->guard, m);
 }
 
 static void on_heard(void *f)
@@ -209,7 +210,6 @@ static int start(struct filesync *f, const struct filesync_setup *setup, struct 
 {
 	AUTO_FD int boot = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
 	int own = open(setup->own, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	struct guard *guard = f->rules.guard;
 
 	if (own < 0)
 		return err_set(e, errno, "open %s", setup->own);
@@ -221,12 +221,12 @@ static int start(struct filesync *f, const struct filesync_setup *setup, struct 
 	 */
 	guard_own_users_files(&(struct err){ 0 });
 	prctl(PR_SET_PDEATHSIG, 0);
-	if (guard_start(guard, &setup->tree, setup->own, e) < 0)
+	if (guard_start(f->guard, &setup->tree, setup->own, e) < 0)
 		return -1;
 	/* A file may be masked for the sake of another of its names, so all are met first. */
-	while (guard_step(guard))
+	while (guard_step(f->guard))
 		on_busy(f, 0);
-	f->replica = replica_new(&(struct replica_options){ .root = guard_root(guard),
+	f->replica = replica_new(&(struct replica_options){ .root = guard_root(f->guard),
 							    .own = own,
 							    .boot = f->boot,
 							    .apart = &setup->apart,
@@ -234,7 +234,7 @@ static int start(struct filesync *f, const struct filesync_setup *setup, struct 
 							    .gid = setup->gid,
 							    .relayed = setup->relayed,
 							    .takes_over = setup->takes_over,
-							    .rules = &rules_of_guard,
+							    .guard = f->guard,
 							    .news = on_news,
 							    .changed = on_changed,
 							    .busy = on_busy,
@@ -282,7 +282,7 @@ int main(UNUSED int argc, char *argv[])
 	signal(SIGIO, SIG_IGN);
 	umask(0);
 	f.channel = jailed_connect(argv, &owner, &f);
-	f.rules.guard = guard_new(f.channel, &(struct guard_hooks){ on_retry, on_stale, &f });
+	f.guard = guard_new(f.channel, &(struct guard_hooks){ on_retry, on_stale, &f });
 	while (!f.alone && !f.done)
 		turn(&f, -1);
 	if (!f.done)

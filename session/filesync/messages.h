@@ -5,7 +5,6 @@
  */
 #pragma once
 
-#include "backends/filesync/replica/replica.h"
 #include "session/guard/messages.h"
 
 struct filesync_setup {
@@ -32,6 +31,16 @@ struct filesync_ready {
 	struct descriptor changes; /* Readable while it has yet to look at a change. */
 };
 LAYOUT(filesync_ready, FIELD(changes))
+
+enum replica_news {
+	REPLICA_KEPT_BOTH, /* The path is the new one of the copy's version. */
+	REPLICA_PUT_BACK,  /* With the errno value of the refusal. */
+	REPLICA_NOT_SAVED, /* On the host, with an errno value. It is tried again. */
+	REPLICA_NOT_COPIED,
+	REPLICA_UNWATCHED, /* A directory is scanned instead. */
+	REPLICA_DELETED,   /* The copy is being removed from outside. Nothing more is carried. */
+	REPLICA_LEFT_OVER, /* The path is the name of a COPIES_UNSAVED directory. */
+};
 
 struct filesync_news {
 	enum replica_news what;

@@ -137,17 +137,17 @@ void guard_meet(struct guard *g, const char *path, unsigned char type)
 {
 	masks_meet(g->context.masks, path, type);
 	if (g->tree->writable)
-		holds_meet(g->holds, path, type);
+		holds_meet(g->holds, path);
 }
 
 void guard_opening(struct guard *g, const struct file_ref *file)
 {
-	masks_opened(g->context.masks, file);
+	masks_opening(g->context.masks, file);
 }
 
-void guard_opened(struct guard *g, const char *path)
+void guard_note_read(struct guard *g, const char *path)
 {
-	recorder_opened(g->recorder, path);
+	recorder_note_read(g->recorder, path);
 }
 
 ssize_t guard_read(struct guard *g, const struct file_ref *file, void *bytes, size_t size,
@@ -199,11 +199,11 @@ static void forget_real(struct file_change *change)
 
 int guard_begin(struct guard *g, struct file_change *change)
 {
-	bool moves = change->kind == CHANGE_RENAME || change->kind == CHANGE_EXCHANGE;
+	bool moves = change_moves(change);
 	int verdict = check_path(g, change->at.path, moves || change->kind == CHANGE_SYMLINK);
 
 	context_finish_walk(&g->context);
-	if (verdict == GUARD_GO && (moves || change->kind == CHANGE_LINK))
+	if (verdict == GUARD_GO && change_has_from(change))
 		verdict = check_path(g, change->from.path, moves);
 	if (verdict == GUARD_GO)
 		verdict = holds_begin(g->holds, change);

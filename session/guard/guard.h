@@ -40,8 +40,8 @@ void guard_meet(struct guard *g, const char *path, unsigned char type);
 /* The agent is opening a regular file, which may lose its name while it is open. */
 void guard_opening(struct guard *g, const struct file_ref *file);
 
-/* The agent has opened a file to read it. */
-void guard_opened(struct guard *g, const char *path);
+/* For the list of what the agent has read. */
+void guard_note_read(struct guard *g, const char *path);
 
 /*
  * As pread on file->fd, but gives what the agent may see. That is always as long as the real file.

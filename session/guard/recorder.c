@@ -4,7 +4,6 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "secrets/local_key.h"
 #include "session/guard/masks/masks.h"
 #include "session/guard/record/log_writer.h"
 #include "session/guard/record/reads.h"
@@ -103,7 +102,7 @@ void recorder_end(struct recorder *r, const struct file_change *change, int erro
 		log_end(&r->writer, change, error);
 }
 
-void recorder_opened(struct recorder *r, const char *path)
+void recorder_note_read(struct recorder *r, const char *path)
 {
 	if (!r->key || !reads_add(&r->reads, path) || r->told)
 		return;

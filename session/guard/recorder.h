@@ -11,6 +11,6 @@ void recorder_seen(struct recorder *r);
 void recorder_answer(struct recorder *r, const struct record_answer *given); /* NULL: retry. */
 
 /* These are as in guard.h. The recorder is asked last, and never about a partial change. */
-void recorder_opened(struct recorder *r, const char *path);
+void recorder_note_read(struct recorder *r, const char *path);
 int recorder_begin(struct recorder *r, const struct file_change *change);
 void recorder_end(struct recorder *r, const struct file_change *change, int error);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/percent.h"
 #include "base/text.h"
 
 /* A list has a space before and after each word. */
@@ -114,12 +115,10 @@ char *hold_settings_local_path(const char *url)
 	if (!text_starts(url, "file://"))
 		return *url && is_local(url) ? xstrdup(url) : NULL;
 	for (url += strlen("file://"); *url; url++) {
-		bool coded = *url == '%' && isxdigit((unsigned char)url[1]) &&
-			     isxdigit((unsigned char)url[2]);
-		long byte = coded ? strtol((char[]){ url[1], url[2], 0 }, NULL, 16) : 0;
+		int byte = percent_byte(url, strnlen(url, 3));
 
-		buf_putc(&path, (char)(byte ? byte : *url));
-		url += byte ? 2 : 0;
+		buf_putc(&path, (char)(byte > 0 ? byte : *url));
+		url += byte > 0 ? 2 : 0;
 	}
 	return buf_take(&path);
 }

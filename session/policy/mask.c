@@ -1,9 +1,9 @@
 #include "session/policy/mask.h"
 
-#include <ctype.h>
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/percent.h"
 #include "session/policy/mask_scan.h"
 
 /* A shorter line that cannot be read is a stray bracket or quote. */
@@ -222,12 +222,11 @@ void mask_unescape(const char *bytes, const struct mask_value *v, struct buf *ou
 	bool quoted = v->from > 0 && bytes[v->from - 1] == '"';
 
 	for (size_t i = v->from; i < v->to; i++) {
+		int coded = v->in_url ? percent_byte(bytes + i, v->to - i) : -1;
 		char c = bytes[i];
 
-		if (v->in_url && c == '%' && i + 2 < v->to &&
-		    isxdigit((unsigned char)bytes[i + 1]) &&
-		    isxdigit((unsigned char)bytes[i + 2])) {
-			c = (char)strtol((char[]){ bytes[i + 1], bytes[i + 2], 0 }, NULL, 16);
+		if (coded >= 0) {
+			c = (char)coded;
 			i += 2;
 		} else if (quoted && c == '\\' && i + 1 < v->to && strchr("\"\\/$", bytes[i + 1])) {
 			c = bytes[++i];

@@ -187,15 +187,16 @@ void mask_merge(struct mask_merge *m, char *bytes, size_t size)
 	}
 }
 
-static bool has_value(const struct mask_merge *m, const char *bytes, const struct mask_known *k)
+const struct mask_value *mask_merge_value(const struct mask_found *found, const char *bytes,
+					  const struct mask_known *k)
 {
-	for (size_t i = 0; i < m->found.span_count; i++) {
-		const struct mask_span *p = &m->found.spans[i];
+	for (size_t i = 0; i < found->span_count; i++) {
+		const struct mask_span *p = &found->spans[i];
 
 		if (p->to - p->from == k->size && memcmp(bytes + p->from, k->value, k->size) == 0)
-			return true;
+			return &found->values[p->value];
 	}
-	return false;
+	return NULL;
 }
 
 static bool has_placeholder(const char *bytes, size_t size, const struct mask_known *k)
@@ -219,7 +220,7 @@ const struct mask_swap *mask_merge_loss(const struct mask_merge *m, const char *
 		if (swap->made || !swap->known->here || checked[which])
 			continue;
 		checked[which] = true;
-		if (!has_value(m, bytes, swap->known) &&
+		if (!mask_merge_value(&m->found, bytes, swap->known) &&
 		    !has_placeholder(before, before_size, swap->known))
 			return swap;
 	}

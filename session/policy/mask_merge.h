@@ -42,5 +42,9 @@ void mask_merge(struct mask_merge *m, char *bytes, size_t size);
 const struct mask_swap *mask_merge_loss(const struct mask_merge *m, const char *bytes,
 					const char *before, size_t before_size);
 
+/* The first value with a span that is k's real value, or NULL. */
+const struct mask_value *mask_merge_value(const struct mask_found *found, const char *bytes,
+					  const struct mask_known *k);
+
 void mask_merge_free(struct mask_merge *m);
 #define AUTO_MERGE __attribute__((cleanup(mask_merge_free)))

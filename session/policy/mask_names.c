@@ -55,16 +55,9 @@ static const char *const harmless_endings[] = {
 	".go", ".rs",  ".c",  ".h",   ".md",  ".rst", ".gpg", ".age", ".html", ".enc", NULL,
 };
 
-static const char *base_of(const char *path)
-{
-	const char *slash = strrchr(path, '/');
-
-	return slash ? slash + 1 : path;
-}
-
 static void lower_base(const char *path, char name[NAME_MAX + 1])
 {
-	const char *base = base_of(path);
+	const char *base = basename(path);
 	size_t size = strnlen(base, NAME_MAX);
 
 	for (size_t i = 0; i < size; i++)
@@ -108,7 +101,7 @@ static bool has_folder(const char *path, const char *folder)
 
 static bool lies_in(const char *path, const char *folder)
 {
-	size_t end = (size_t)(base_of(path) - path), size = strlen(folder);
+	size_t end = (size_t)(basename(path) - path), size = strlen(folder);
 
 	return end > size && memcmp(path + end - 1 - size, folder, size) == 0 &&
 	       (end == size + 1 || path[end - size - 2] == '/');
@@ -158,7 +151,7 @@ static bool is_git_config(const char *path, const char *name)
 
 	if (!git || !text_starts(bare, "config") || isalpha((unsigned char)bare[strlen("config")]))
 		return false;
-	const char *base = base_of(path);
+	const char *base = basename(path);
 
 	if (base - path >= 5 && memcmp(base - 5, ".git/", 5) == 0)
 		return true;
@@ -245,7 +238,7 @@ bool mask_folder_matters(const char *path)
 	if (text_ends(path, ".git") || strstr(path, ".git/"))
 		return true;
 	for (const struct stem *stem = stems; stem < stems + COUNT(stems); stem++)
-		if (stem->folder && strcmp(base_of(path), stem->folder) == 0)
+		if (stem->folder && strcmp(basename(path), stem->folder) == 0)
 			return true;
 	return false;
 }

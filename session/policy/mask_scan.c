@@ -234,7 +234,7 @@ void scan_env(struct mask_scan *s)
 			scan_add(s, line.start, line.end, MASK_UNREADABLE, MASK_GUESSED);
 			continue;
 		}
-		/* A comment may quote a token, and a name may really be a span of one. */
+		/* A comment may quote a token, and a name may really be a piece of one. */
 		scan_tokens(s, line.start, variable ? line.value_start : line.end, SCAN_RANDOM);
 		if (!variable)
 			continue;

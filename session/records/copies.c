@@ -2,22 +2,21 @@
 
 #include <unistd.h>
 
-#include "backends/filesync/replica/replica.h"
 #include "base/dir.h"
 #include "base/mem.h"
 #include "base/text.h"
 
 static char *unsaved_in(const char *own, bool *resumable)
 {
-	AUTO_FREE char *journal = xasprintf("%s/" REPLICA_JOURNAL, own);
+	AUTO_FREE char *journal = xasprintf("%s/" COPIES_JOURNAL, own);
 	AUTO_STRV struct strv names = { 0 };
 
 	*resumable = access(journal, F_OK) == 0;
 	if (*resumable)
-		return xasprintf("%s/" REPLICA_FILES, own);
+		return xasprintf("%s/" COPIES_FILES, own);
 	dir_list_path(own, &names);
 	for (size_t i = 0; i < names.count; i++)
-		if (text_starts(names.items[i], REPLICA_UNSAVED))
+		if (text_starts(names.items[i], COPIES_UNSAVED))
 			return xasprintf("%s/%s", own, names.items[i]);
 	return NULL;
 }

@@ -200,7 +200,8 @@ def test_hidden_and_read_only_paths_stay_so(world):
     world.write("docs/page", "base\n")
     session = world.start(*SYNCED, "--hide", "private", "--ro", "docs")
     assert "Read-only" in session.sh("echo x > docs/page", status=2).stderr
-    session.sh("mkdir private; echo evil > private/key")
+    # The directory may be taken back before the file is written.
+    session.sh("mkdir private && { echo evil > private/key || true; }")
     world.write("docs/page", "edit\n")
     assert session.sh("ls; cat docs/page").stdout == "docs\nedit\n"
     assert world.read("private/key") == "canary" and "refused" in notices(session)

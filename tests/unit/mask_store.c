@@ -66,8 +66,8 @@ static void marks_of_version_1_open_and_are_shared(void **state)
 
 	load(FIXTURES "marks", &stored);
 	put(s, stored.data, stored.len);
-	assert_int_equal(marks_open(&one, s->path, s->key, &e), 0);
-	assert_int_equal(marks_open(&other, s->path, s->key, &e), 0);
+	assert_int_equal(marks_open(&one, s->path, O_RDWR, s->key, &e), 0);
+	assert_int_equal(marks_open(&other, s->path, O_RDWR, s->key, &e), 0);
 	assert_int_equal(marks_get(&one, MARK_PATH, "a", 1), MARK_SET | MASK_ENV);
 	assert_int_equal(marks_get(&one, MARK_OWN, "a", 1), 0);
 	marks_add(&one, MARK_PATH, "a", 1, MASK_GIT);
@@ -87,13 +87,13 @@ static void a_flood_of_marks_spares_those_that_last(void **state)
 	struct err e;
 
 	put(s, MARKS_HEADER, strlen(MARKS_HEADER));
-	assert_int_equal(marks_open(&marks, s->path, s->key, &e), 0);
+	assert_int_equal(marks_open(&marks, s->path, O_RDWR, s->key, &e), 0);
 	marks_add(&marks, MARK_PATH, "a", 1, MARK_LASTING);
 	for (int i = first; i <= last; i++)
 		marks_add(&marks, MARK_INODE, &i, sizeof i, 0);
 	marks_close(&marks);
 	assert_int_equal(marks_compact(AT_FDCWD, s->path, &e), 0);
-	assert_int_equal(marks_open(&marks, s->path, s->key, &e), 0);
+	assert_int_equal(marks_open(&marks, s->path, O_RDWR, s->key, &e), 0);
 	assert_true(marks_get(&marks, MARK_PATH, "a", 1));
 	assert_true(marks_get(&marks, MARK_INODE, &last, sizeof last));
 	assert_false(marks_get(&marks, MARK_INODE, &first, sizeof first));

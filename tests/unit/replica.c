@@ -1,4 +1,4 @@
-/* A replica of a temporary directory, under rules that the tests make up. */
+/* A replica of a temporary directory, under a guard that the tests make up. */
 #include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -8,14 +8,14 @@
 
 #include <cmocka.h>
 
-#include "backends/filesync/replica/private.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/filesync/private.h"
 
-#define INSIDE "../own/" REPLICA_FILES
+#define INSIDE "../own/" COPIES_FILES
 
 struct rig {
 	char top[32];
@@ -39,59 +39,66 @@ static int run(const struct rig *t, const char *dir, const char *script)
 #define host(t, script) assert_int_equal(run(t, ".", script), 0)
 #define inside(t, script) assert_int_equal(run(t, INSIDE, script), 0)
 
-static bool hides(UNUSED void *arg, const char *path)
+bool guard_hides(UNUSED const struct guard *g, const char *path)
 {
 	return paths_within(path, "hidden");
 }
 
-static void meet(UNUSED void *arg, UNUSED const char *path, UNUSED unsigned char type)
+void guard_meet(UNUSED struct guard *g, UNUSED const char *path, UNUSED unsigned char type)
 {
 }
 
-static void opened(void *arg, const char *path)
+void guard_note_read(struct guard *g, const char *path)
 {
-	strv_add(&((struct rig *)arg)->opened, path);
+	strv_add(&((struct rig *)g)->opened, path);
 }
 
-static bool plain(void *arg, const char *path, UNUSED int fd)
+enum guard_writing guard_writing(struct guard *g, const struct file_ref *file)
 {
-	return ((struct rig *)arg)->revealed || !strstr(path, "masked");
+	bool masked = !((struct rig *)g)->revealed && strstr(file->path, "masked");
+
+	return masked ? WRITING_WHOLE : WRITING_DIRECT;
 }
 
 /* In a masked file each digit reads as #. */
-static ssize_t read_masked(void *arg, const char *path, int fd, void *bytes, size_t size, off_t at)
+ssize_t guard_read(struct guard *g, const struct file_ref *file, void *bytes, size_t size,
+		   off_t offset)
 {
-	ssize_t n = pread(fd, bytes, size, at);
+	ssize_t n = pread(file->fd, bytes, size, offset);
 
-	for (char *c = bytes; !plain(arg, path, fd) && c < (char *)bytes + n; c++)
+	for (char *c = bytes; guard_writing(g, file) && c < (char *)bytes + n; c++)
 		if (*c >= '0' && *c <= '9')
 			*c = '#';
 	return n;
 }
 
-static int begin(void *arg, struct replica_change *change)
+int guard_begin(struct guard *g, struct file_change *change)
 {
-	static const char *const acts[] = { "write",   "mode", "times",  "mkdir",
-					    "symlink", "link", "rename", "remove" };
-	static const char merged[] = "key=123\nmerged\n";
-	struct rig *t = arg;
+	static const char *const kinds[] = {
+		[CHANGE_REPLACE] = "write",   [CHANGE_MODE] = "mode",
+		[CHANGE_METADATA] = "times",  [CHANGE_MKDIR] = "mkdir",
+		[CHANGE_SYMLINK] = "symlink", [CHANGE_LINK] = "link",
+		[CHANGE_RENAME] = "rename",   [CHANGE_REMOVE] = "remove",
+	};
+	struct rig *t = (struct rig *)g;
 
-	if (hides(arg, change->at.path))
+	if (guard_hides(g, change->at.path))
 		return EROFS;
 	if (strstr(change->at.path, "held") && t->held)
 		return t->held;
-	if (change->act == ACT_WRITE && !plain(arg, change->at.path, -1)) {
-		change->merged = merged;
-		change->merged_size = strlen(merged);
-	}
-	strv_addf(&t->asked, "%s %s", acts[change->act], change->at.path);
+	change->merged = change->kind == CHANGE_REPLACE && guard_writing(g, &change->at);
+	if (change->merged)
+		buf_puts(&change->real, "key=123\nmerged\n");
+	strv_addf(&t->asked, "%s %s", kinds[change->kind], change->at.path);
 	if (t->meanwhile)
 		host(t, mem_take(&t->meanwhile));
-	return REPLICA_GO;
+	return GUARD_GO;
 }
 
-static void end(UNUSED void *arg, UNUSED int error)
+void guard_end(UNUSED struct guard *g, struct file_change *change, UNUSED int error)
 {
+	buf_free(&change->real);
+	change->merged = false;
 }
 
 static void on_news(void *arg, enum replica_news what, UNUSED const char *path, UNUSED int error)
@@ -146,8 +153,6 @@ static int open_below(const struct rig *t, const char *name)
 
 static int set_up(void **state)
 {
-	static const struct replica_rules rules = { hides, meet,  opened, read_masked,
-						    plain, begin, end };
 	struct rig *t = *state = xcalloc(1, sizeof *t);
 
 	strcpy(t->top, "/tmp/bg-replica-XXXXXX");
@@ -159,7 +164,7 @@ static int set_up(void **state)
 					       .apart = &t->apart,
 					       .uid = getuid(),
 					       .gid = getgid(),
-					       .rules = &rules,
+					       .guard = (struct guard *)t,
 					       .news = on_news,
 					       .changed = on_changed,
 					       .busy = on_busy,
@@ -284,7 +289,7 @@ static void a_change_that_waits_holds_up_no_other(void **state)
 {
 	struct rig *t = *state;
 
-	t->held = REPLICA_WAIT;
+	t->held = GUARD_WAIT;
 	inside(t,
 	       "echo one > held; mkdir held.d; echo in > held.d/x; mv d held.moved; echo edit > f");
 	assert_asked(t, "write f");
@@ -292,7 +297,7 @@ static void a_change_that_waits_holds_up_no_other(void **state)
 	inside(t, "echo two > held; echo edit > held.moved/g");
 	assert_asked(t, "");
 	host(t, "test ! -e held -a $(cat d/g) = deep");
-	t->held = REPLICA_GO;
+	t->held = GUARD_GO;
 	replica_retry(t->replica);
 	assert_alike(t);
 	assert_true(strv_has(&t->asked, "rename held.moved"));
@@ -321,7 +326,7 @@ static void a_refused_change_is_put_back(void **state)
 		inside(t, "test $(cat held) = good -a $(stat -c %a held) = 644 -a -e f -a ! -e "
 			  "hidden");
 	}
-	host(t, "test $(cat hidden) = key; grep -rq evil ../own/" REPLICA_REFUSED);
+	host(t, "test $(cat hidden) = key; grep -rq evil ../own/" COPIES_REFUSED);
 }
 
 static void assert_both_kept(struct rig *t)
@@ -381,7 +386,7 @@ static void another_process_takes_over_from_the_journal(void **state)
 	inside(t, "mv d e; echo 1 > gone; echo 2 > theirs; echo 3 > ours");
 	settle(t);
 	stop(t);
-	host(t, "echo ours > f; echo edit > ours; printf torn >> ../own/" REPLICA_JOURNAL);
+	host(t, "echo ours > f; echo edit > ours; printf torn >> ../own/" COPIES_JOURNAL);
 	inside(t, "echo them > f; rm gone; echo edit > theirs; mv masked e/masked");
 	t->options.takes_over = true;
 	start(t);
@@ -406,7 +411,7 @@ static void after_a_reboot_unsaved_work_is_kept_but_not_applied(void **state)
 static void a_journal_of_version_1_is_read_and_a_newer_one_is_refused(void **state)
 {
 	AUTO_FREE char *fixture = realpath("tests/fixtures/copy/journal-1", NULL);
-	AUTO_FREE char *script = xasprintf("cp %s ../own/" REPLICA_JOURNAL, fixture);
+	AUTO_FREE char *script = xasprintf("cp %s ../own/" COPIES_JOURNAL, fixture);
 	struct rig *t = *state;
 	struct err e;
 
@@ -414,15 +419,14 @@ static void a_journal_of_version_1_is_read_and_a_newer_one_is_refused(void **sta
 	host(t, script);
 	t->replica = replica_new(&t->options);
 	assert_int_equal(journal_load(t->replica, &e), 0); /* It is of another directory. */
-	const struct pair *db = pair_at(t->replica, "e/db", false);
+	const struct pair *db = pair_at(t->replica->root, "e/db", NULL);
 
 	assert_true(db && db->database && db->torn[COPY] && !db->torn[HOST] && db->digest == 7);
 	assert_true(db->agreed[HOST].inode == 4 && db->agreed[COPY].inode == 104);
 	assert_int_equal(db->agreed[COPY].size, 8192);
-	assert_false(pair_at(t->replica, "gone", true)->agreed[HOST].mode);
+	assert_false(pair_at(t->replica->root, "gone", t->replica)->agreed[HOST].mode);
 	stop(t);
-	host(t,
-	     "printf '\\0\\0\\0\\2' | dd of=../own/" REPLICA_JOURNAL " conv=notrunc status=none");
+	host(t, "printf '\\0\\0\\0\\2' | dd of=../own/" COPIES_JOURNAL " conv=notrunc status=none");
 	t->replica = replica_new(&t->options);
 	assert_int_equal(replica_start(t->replica, &e), -1);
 	assert_non_null(strstr(e.text, "newer bellglass"));
@@ -432,7 +436,7 @@ static void at_the_end_only_what_is_unsaved_stays(void **state)
 {
 	struct rig *t = *state;
 
-	t->held = REPLICA_WAIT;
+	t->held = GUARD_WAIT;
 	inside(t, "ln f ../unwatched");
 	settle(t);
 	inside(t, "echo unseen >> ../unwatched; echo work > d/held");
@@ -530,8 +534,8 @@ static void a_removal_from_above_is_not_taken_for_the_agents(void **state)
 	struct rig *t = *state;
 
 	/* As far as `rm -r` has come when it has emptied the copy. */
-	host(t, "cd ../own; rm -f $(ls -U | sed '/^" REPLICA_FILES "$/,$d'); rm -r " REPLICA_FILES
-		"/*");
+	host(t,
+	     "cd ../own; rm -f $(ls -U | sed '/^" COPIES_FILES "$/,$d'); rm -r " COPIES_FILES "/*");
 	assert_asked(t, "");
 	assert_int_equal(t->news[REPLICA_DELETED], 1);
 	stop(t);

@@ -36,8 +36,6 @@ static char *expand(const struct hold_repository *r, const char *base, const cha
 				path);
 }
 
-static void read_file(struct hold_repository *r, const char *path, int depth);
-
 static void assignments_free(void *arg)
 {
 	AUTO_FREE struct assignments *all = arg;
@@ -76,10 +74,10 @@ static void take_entry(void *arg, const struct gitconfig_entry *entry)
 	AUTO_FREE char *path = expand(r, dir, entry->value);
 
 	if (path)
-		read_file(r, path, from->depth + 1);
+		hold_config_read(r, path, from->depth + 1);
 }
 
-static void read_file(struct hold_repository *r, const char *path, int depth)
+void hold_config_read(struct hold_repository *r, const char *path, int depth)
 {
 	AUTO_HOLD_FILE struct hold_file file = hold_repository_follow(r, path, "config");
 	AUTO_BUF struct buf text = { 0 };
@@ -92,11 +90,6 @@ static void read_file(struct hold_repository *r, const char *path, int depth)
 			dict_number(&r->lookup->stamps, file.path);
 	if (!gitconfig_parse_exact(text.data, text.len, take_entry, &reading))
 		hold_repository_note(r, file.path, "syntax", &text, "is not valid git config");
-}
-
-void hold_config_read(struct hold_repository *r, const char *path)
-{
-	read_file(r, path, 0);
 }
 
 /* A checkout writes wherever this says, so it must be the agent's own ground, and not git's. */

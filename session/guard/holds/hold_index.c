@@ -1,6 +1,5 @@
 #include "session/guard/holds/hold_index.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 #include "base/clock.h"
@@ -74,13 +73,11 @@ void hold_index_scan(const struct hold_index *x, const char *site, struct hold_s
 		return;
 	}
 	if (hold_recent_is_site(site)) {
-		if (hold_recent_leads(&x->recent, site))
-			hold_scan_leads(s, hold_recent_leads(&x->recent, site),
-					&(struct dict){ 0 });
+		if (dict_get(&x->recent.sites, site))
+			hold_scan_leads(s, dict_value(&x->recent.sites, site), &(struct dict){ 0 });
 		return;
 	}
-	for (size_t i = 0; i < x->hooks_paths.count; i++)
-		strv_add(&s->hooks_paths, x->hooks_paths.items[i]);
+	strv_add_all(&s->hooks_paths, x->hooks_paths.items);
 	hold_scan_directory(s, site);
 }
 

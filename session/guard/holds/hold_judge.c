@@ -51,9 +51,9 @@ static void add_moved(struct hold_index *x, const struct dict *sites, const stru
 
 static void find_sites(struct hold_index *x, const struct file_change *c, struct dict *sites)
 {
-	bool moves = c->kind == CHANGE_RENAME || c->kind == CHANGE_EXCHANGE, sign, ignored;
+	bool moves = change_moves(c), sign, ignored;
 	bool at = matters(x, &c->at, &sign);
-	bool from = (moves || c->kind == CHANGE_LINK) && matters(x, &c->from, &ignored);
+	bool from = change_has_from(c) && matters(x, &c->from, &ignored);
 
 	if (!at && !from)
 		return;

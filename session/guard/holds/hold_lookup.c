@@ -7,7 +7,6 @@
 #include "base/clock.h"
 #include "base/dir.h"
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/guard/masks/masks.h"
@@ -193,7 +192,7 @@ static void trace(struct hold_lookup *l, struct hold_file *file)
 	const char *target = l->host->context->target;
 	bool in_place =
 		!c || c->kind == CHANGE_MODE || (c->kind == CHANGE_REPLACE && c->at.st.st_mode);
-	bool moves = c && (c->kind == CHANGE_RENAME || c->kind == CHANGE_EXCHANGE);
+	bool moves = c && change_moves(c);
 	const char *at = in_place ? NULL : rest_after(l, below, c->at.path);
 	const char *from = moves && !at ? rest_after(l, below, c->from.path) : NULL;
 

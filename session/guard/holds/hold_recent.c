@@ -58,11 +58,6 @@ bool hold_recent_is_site(const char *site)
 	return text_starts(site, PREFIX);
 }
 
-const struct dict *hold_recent_leads(const struct hold_recent *r, const char *site)
-{
-	return dict_value(&r->sites, site);
-}
-
 static void drop_old(struct dict *all, int64_t now, struct dict *ended)
 {
 	DICT_FOREACH (entry, all) {

@@ -25,8 +25,6 @@ bool hold_recent_has_file(const struct hold_recent *r, const struct stat *st);
 void hold_recent_add_leads(struct hold_recent *r, const char *site, struct dict *before,
 			   const struct dict *now, struct dict *dirty);
 bool hold_recent_is_site(const char *site);
-const struct dict *hold_recent_leads(const struct hold_recent *r,
-				     const char *site); /* May be NULL. */
 
 /* Forgets what is old, and adds the made-up sites that thereby end to `ended`, as keys. */
 void hold_recent_prune(struct hold_recent *r, int64_t now, struct dict *ended);

@@ -63,8 +63,7 @@ void hold_repository_lead(struct hold_repository *r, enum hold_lead_kind kind, c
 	struct hold_lead lead = { kind, xstrdup(path), xstrdup(role), .id = r->id,
 				  .git_dir = r->git_dir ? xstrdup(r->git_dir) : NULL };
 
-	for (size_t i = 0; i < r->bases.count; i++)
-		strv_add(&lead.bases, r->bases.items[i]);
+	strv_add_all(&lead.bases, r->bases.items);
 	dict_put(r->scan->leads, key, xmemdup(&lead, sizeof lead), lead_free);
 }
 

@@ -52,7 +52,7 @@ void hold_repository_hook(struct hold_repository *r, const char *path, const cha
 void hold_repository_hooks(struct hold_repository *r, const char *path, const char *role);
 
 /* In hold_config.c. Takes in a config file with its includes; then scans what they all say. */
-void hold_config_read(struct hold_repository *r, const char *path);
+void hold_config_read(struct hold_repository *r, const char *path, int depth); /* 0 at first. */
 void hold_config_judge(struct hold_repository *r);
 
 /* Scans what a rebase or a cherry-pick that is under way will run when it goes on. */

@@ -52,11 +52,11 @@ static bool is_others(struct hold_index *x, const struct dict *own, const struct
 bool hold_saves_disturbs(struct hold_index *x, const struct dict *own,
 			 const struct file_change *change)
 {
-	bool moves = change->kind == CHANGE_RENAME || change->kind == CHANGE_EXCHANGE;
+	bool moves = change_moves(change);
 
 	if (is_others(x, own, &change->at))
 		return true;
-	if ((moves || change->kind == CHANGE_LINK) && is_others(x, own, &change->from))
+	if (change_has_from(change) && is_others(x, own, &change->from))
 		return true;
 
 	/* A rename replaces a file that appears after this check. Only a backup is made that way.

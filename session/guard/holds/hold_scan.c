@@ -24,11 +24,6 @@ static void repository_free(struct hold_repository *r)
 }
 #define AUTO_REPOSITORY __attribute__((cleanup(repository_free)))
 
-static struct hold_repository repository_for(struct hold_scan *s)
-{
-	return (struct hold_repository){ .scan = s, .lookup = &s->lookup };
-}
-
 /*
  * Where one of git's one-line files leads from dir, or nowhere (a NULL path). A relative path
  * starts at the file's directory, even if the file is a link.
@@ -104,7 +99,7 @@ static void scan_scripts(struct hold_repository *r, const char *common, const ch
 
 static void scan_git_dir(struct hold_scan *s, const struct hold_file *git_dir, const char *tree)
 {
-	AUTO_REPOSITORY struct hold_repository r = repository_for(s);
+	AUTO_REPOSITORY struct hold_repository r = { .scan = s, .lookup = &s->lookup };
 
 	r.git_dir = git_dir->path;
 	r.id = hold_lookup_inode(&git_dir->st);
@@ -117,8 +112,8 @@ static void scan_git_dir(struct hold_scan *s, const struct hold_file *git_dir, c
 	AUTO_FREE char *own_config = xasprintf("%s/config.worktree", r.git_dir);
 
 	r.id = hold_lookup_inode(&common.st);
-	hold_config_read(&r, config);
-	hold_config_read(&r, own_config);
+	hold_config_read(&r, config, 0);
+	hold_config_read(&r, own_config, 0);
 	hold_config_judge(&r);
 
 	size_t before = r.findings;
@@ -169,7 +164,7 @@ static void watch_signs(struct hold_lookup *l, const char *dir)
 
 static void scan_dot_git(struct hold_scan *s, const struct hold_file *dir)
 {
-	AUTO_REPOSITORY struct hold_repository r = repository_for(s);
+	AUTO_REPOSITORY struct hold_repository r = { .scan = s, .lookup = &s->lookup };
 
 	r.id = hold_lookup_inode(&dir->st);
 
@@ -216,19 +211,18 @@ void hold_scan_directory(struct hold_scan *s, const char *dir)
 
 static void scan_lead(struct hold_scan *s, const struct hold_lead *lead)
 {
-	AUTO_REPOSITORY struct hold_repository r = repository_for(s);
+	AUTO_REPOSITORY struct hold_repository r = { .scan = s, .lookup = &s->lookup };
 
 	r.git_dir = lead->git_dir;
 	r.linked = true; /* So that core.worktree makes nothing foreign. */
 	r.id = lead->id;
-	for (size_t i = 0; i < lead->bases.count; i++)
-		strv_add(&r.bases, lead->bases.items[i]);
+	strv_add_all(&r.bases, lead->bases.items);
 	if (lead->kind == LEAD_HOOKS) {
 		hold_repository_hooks(&r, lead->path, lead->role);
 	} else if (lead->kind == LEAD_HOOK) {
 		hold_repository_hook(&r, lead->path, lead->role);
 	} else {
-		hold_config_read(&r, lead->path);
+		hold_config_read(&r, lead->path, 0);
 		hold_config_judge(&r);
 	}
 }
@@ -243,11 +237,11 @@ void hold_scan_leads(struct hold_scan *s, const struct dict *leads, const struct
 
 void hold_scan_globals(struct hold_scan *s)
 {
-	AUTO_REPOSITORY struct hold_repository r = repository_for(s);
+	AUTO_REPOSITORY struct hold_repository r = { .scan = s, .lookup = &s->lookup };
 	const struct strv *configs = &s->lookup.host->setup->configs;
 
 	for (size_t i = 0; i < configs->count; i++)
-		hold_config_read(&r, configs->items[i]);
+		hold_config_read(&r, configs->items[i], 0);
 	hold_config_judge(&r);
 	s->repository = true;
 }

@@ -18,7 +18,6 @@
 enum { BLOCK = 4096, PEEK_MAX = 256 << 10 };
 
 struct holds {
-	const struct guard_context *context;
 	struct hold_host host;
 	struct hold_index index;
 	struct hold_judgement judged; /* The change that is being made. */
@@ -39,9 +38,7 @@ struct holds *holds_new(const struct guard_context *c, const struct holds_setup 
 {
 	struct holds *h = xcalloc(1, sizeof *h);
 
-	*h = (struct holds){ .context = c,
-			     .host = { .context = c, .setup = setup },
-			     .index.host = &h->host };
+	*h = (struct holds){ .host = { .context = c, .setup = setup }, .index.host = &h->host };
 	for (size_t i = 0; i < setup->file_count; i++)
 		hold_host_learn(&h->host, &setup->files[i]);
 	dict_add(&h->index.dirty, HOLD_GLOBALS);
@@ -58,17 +55,17 @@ void holds_learn(struct holds *h, const struct hold_host_file *file)
 	hold_host_learn(&h->host, file);
 	dict_add_keys(&h->index.dirty, &h->index.sites);
 	hold_index_refresh(&h->index, NULL);
-	h->context->hooks.retry(h->context->hooks.arg);
+	h->host.context->hooks.retry(h->host.context->hooks.arg);
 }
 
 void holds_answer(struct holds *h, const struct hold_answer *answer)
 {
 	dict_add(&h->requests, answer->id)->number = answer->state;
 	add_known(h, &answer->findings);
-	h->context->hooks.retry(h->context->hooks.arg);
+	h->host.context->hooks.retry(h->host.context->hooks.arg);
 }
 
-void holds_meet(struct holds *h, const char *path, UNUSED unsigned char type)
+void holds_meet(struct holds *h, const char *path)
 {
 	const char *name = paths_last(path);
 
@@ -125,7 +122,7 @@ static int refuse(struct holds *h, const struct file_change *change, int code, c
 		return code;
 	free(h->refusal);
 	h->refusal = mem_take(&refusal);
-	channel_send(h->context->channel, MESSAGE(hold_refusal, path, why));
+	channel_send(h->host.context->channel, MESSAGE(hold_refusal, path, why));
 	return code;
 }
 
@@ -192,10 +189,10 @@ static bool rewrites(const struct file_change *change)
 /* The refusals that no approval lifts. Sets *covered as holds_cover would. */
 static int check_limits(struct holds *h, const struct file_change *change, bool *covered)
 {
-	bool moves = change->kind == CHANGE_RENAME || change->kind == CHANGE_EXCHANGE;
+	bool moves = change_moves(change);
 	struct hold_coverage from = { 0 };
 
-	if (moves || change->kind == CHANGE_LINK)
+	if (change_has_from(change))
 		from = hold_index_coverage(&h->index, &change->from);
 
 	struct hold_coverage at = hold_index_coverage(&h->index, &change->at);
@@ -257,7 +254,7 @@ static int ask(struct holds *h, const struct file_change *change)
 		dict_put(&h->growing, change->at.path, xstrdup(request.id), free);
 	if (state != HOLD_OPEN) {
 		dict_add(&h->requests, request.id)->number = HOLD_OPEN;
-		channel_send(h->context->channel, MESSAGE_AT(hold_request, &request));
+		channel_send(h->host.context->channel, MESSAGE_AT(hold_request, &request));
 	}
 	return GUARD_WAIT;
 }
@@ -265,7 +262,7 @@ static int ask(struct holds *h, const struct file_change *change)
 static int judge(struct holds *h, const struct file_change *change)
 {
 	const struct hold_judgement *j = &h->judged;
-	bool moves = change->kind == CHANGE_RENAME || change->kind == CHANGE_EXCHANGE;
+	bool moves = change_moves(change);
 	bool arms = change->kind == CHANGE_MODE ? change->mode & ~change->at.st.st_mode & 0111
 						: change->kind != CHANGE_REMOVE;
 
@@ -289,13 +286,12 @@ static int judge(struct holds *h, const struct file_change *change)
 
 static void catch_up(struct holds *h, const struct file_change *change)
 {
-	enum change_kind kind = change->kind;
-	bool frequent = kind == CHANGE_WRITE || kind == CHANGE_METADATA;
+	bool frequent = change->kind == CHANGE_WRITE || change->kind == CHANGE_METADATA;
 
 	/* An open file that the host has renamed could be anywhere. */
 	if (!change->at.path && change->at.st.st_nlink)
 		hold_index_verify(&h->index, NULL);
-	if (kind == CHANGE_RENAME || kind == CHANGE_EXCHANGE || kind == CHANGE_LINK)
+	if (change_has_from(change))
 		hold_index_refresh(&h->index, &change->from);
 	hold_index_refresh(&h->index, frequent ? NULL : &change->at);
 }

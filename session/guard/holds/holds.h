@@ -8,7 +8,7 @@ struct holds *holds_new(const struct guard_context *c,
 			const struct holds_setup *setup); /* Borrows. */
 void holds_learn(struct holds *h, const struct hold_host_file *file);
 void holds_answer(struct holds *h, const struct hold_answer *answer);
-void holds_meet(struct holds *h, const char *path, unsigned char type);
+void holds_meet(struct holds *h, const char *path);
 
 /* Whether what the file says could make the host run code. It need not exist yet. */
 bool holds_cover(struct holds *h, const struct file_ref *file);

@@ -4,6 +4,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/paths_below.h"
 #include "session/guard/masks/private.h"
 
 /* Past this, a file's first lines have settled that it is no list of settings. */
@@ -176,14 +177,6 @@ int masks_begin(struct masks *m, struct file_change *change)
 	return verdict;
 }
 
-static void note_plain(struct masks *m, const struct file_ref *file)
-{
-	struct stat st;
-
-	if (file->fd >= 0 && fstat(file->fd, &st) == 0)
-		*plain_slot(m, &st) = (struct plain_file){ st.st_ino, st.st_size, st.st_ctim };
-}
-
 /* The masked files below a directory are now known by other paths. */
 static void meet_moved(struct masks *m, const char *from, const char *to)
 {
@@ -193,7 +186,7 @@ static void meet_moved(struct masks *m, const char *from, const char *to)
 
 	for (size_t i = 0; i < COUNT(lists); i++)
 		DICT_FOREACH (file, lists[i])
-			if (strncmp(file->key, from, stem) == 0 && file->key[stem] == '/')
+			if (paths_below(file->key, from))
 				strv_add(&paths, file->key);
 	for (size_t i = 0; i < paths.count; i++) {
 		AUTO_FREE char *moved = xasprintf("%s%s", to, paths.items[i] + stem);
@@ -205,14 +198,17 @@ static void meet_moved(struct masks *m, const char *from, const char *to)
 
 void masks_end(struct masks *m, const struct file_change *c, int error)
 {
-	bool moves = c->kind == CHANGE_RENAME || c->kind == CHANGE_EXCHANGE;
+	bool moves = change_moves(c);
 
 	if (error || c->kind == CHANGE_MODE || c->kind == CHANGE_METADATA ||
 	    c->kind == CHANGE_MKDIR)
 		return;
 	if (c->kind == CHANGE_WRITE || c->kind == CHANGE_RESIZE) {
-		if (m->stays_plain)
-			note_plain(m, &c->at);
+		const struct stat *st = &c->after;
+
+		if (m->stays_plain && st->st_mode)
+			*plain_slot(m, st) =
+				(struct plain_file){ st->st_ino, st->st_size, st->st_ctim };
 		return;
 	}
 	if (c->at.path)

@@ -6,7 +6,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "base/paths.h"
+#include "base/paths_below.h"
 #include "session/guard/masks/private.h"
 
 struct cleaning {
@@ -61,9 +61,7 @@ static void clean(struct cleaning *c, const struct filter_question *q, struct bu
 {
 	const char *path = q->path;
 	struct masks *m = c->masks;
-	const char *top = m->context->target;
-	const char *below =
-		paths_within(path, top) && path[strlen(top)] ? path + strlen(top) + 1 : NULL;
+	const char *below = paths_below(path, m->context->target);
 	struct file_ref file = { .fd = -1 };
 	AUTO_FD int fd = below ? masks_find(m, below, &file) : -1;
 	AUTO_MASKED struct masked real = { .file = &file };

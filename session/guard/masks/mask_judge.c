@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/fd.h"
+#include "base/fd_path.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
@@ -163,7 +164,7 @@ static bool has_known(const struct masks *m, const struct masked *f, bool placed
 	return false;
 }
 
-static int evidence_of(const struct masked *f)
+int masked_evidence(const struct masked *f)
 {
 	int best = -1;
 
@@ -182,7 +183,7 @@ static unsigned formats_from_past(const struct masks *m, struct masked *f, unsig
 	if (same & ~formats) {
 		masked_scan(m, f, same);
 		if (f->file->st.st_nlink != 1 || has_known(m, f, false) ||
-		    (!named && (evidence_of(f) >= MASK_NAMED ||
+		    (!named && (masked_evidence(f) >= MASK_NAMED ||
 				(same & mask_format_by_shape(f->bytes, f->size)))))
 			formats |= same;
 	}
@@ -210,7 +211,7 @@ static unsigned formats_from_shape(const struct masks *m, struct masked *f)
 	if (!shape || (path && mask_is_example(path)))
 		return 0;
 	masked_scan(m, f, shape);
-	if (has_known(m, f, true) || (shape != MASK_SETTINGS && evidence_of(f) == MASK_CERTAIN))
+	if (has_known(m, f, true) || (shape != MASK_SETTINGS && masked_evidence(f) == MASK_CERTAIN))
 		return shape;
 	if (shape == MASK_GIT && f->found.count && names_git_config(path))
 		return shape;
@@ -272,31 +273,32 @@ int masked_read(int fd, size_t reach, struct masked *f)
 	return error;
 }
 
-/* The agent could take the right to read away, change or move the file, and give it back. */
-static int open_anyway(const struct masks *m, const struct file_ref *file)
+int masks_reopen(const struct file_ref *file, int flags)
 {
-	struct file_ref own = *file;
-	AUTO_FD int found = file->fd < 0 && file->path ? masks_find(m, file->path, &own) : -1;
-	mode_t mode = own.st.st_mode & 07777;
-	char link[32];
+	struct fd_path self = fd_path(file->fd);
+	mode_t mode = file->st.st_mode & 07777, needed = flags == O_RDONLY ? S_IRUSR : S_IWUSR;
+	bool lent = !(mode & needed) && chmod(self.text, mode | needed) == 0;
+	int fd = open(self.text, flags | O_CLOEXEC), error = errno;
 
-	snprintf(link, sizeof link, "/proc/self/fd/%d", found < 0 ? file->fd : found);
-	if (!S_ISREG(own.st.st_mode) || chmod(link, mode | S_IRUSR) < 0) {
-		errno = EACCES;
-		return -1;
-	}
-	int fd = open(link, O_RDONLY | O_CLOEXEC), error = errno;
-
-	chmod(link, mode);
+	if (lent)
+		chmod(self.text, mode);
 	errno = error;
 	return fd;
 }
 
+/* The agent could take the right to read away, change or move the file, and give it back. */
 int masks_open(const struct masks *m, const struct file_ref *file)
 {
 	int fd = context_open(m->context, file);
+	struct file_ref own = *file;
 
-	return fd < 0 && errno == EACCES && m->changing ? open_anyway(m, file) : fd;
+	if (fd >= 0 || errno != EACCES || !m->changing)
+		return fd;
+	AUTO_FD int found = file->fd < 0 ? masks_find(m, file->path, &own) : -1;
+
+	(void)found;
+	errno = EACCES;
+	return S_ISREG(own.st.st_mode) ? masks_reopen(&own, O_RDONLY) : -1;
 }
 
 int masked_load(const struct masks *m, const struct file_ref *file, struct masked *out)

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/paths_below.h"
 #include "session/guard/masks/private.h"
 
 enum { HOPS_MAX = 40, LINKS_MAX = 4096 };
@@ -24,24 +25,10 @@ int masks_find(const struct masks *m, const char *path, struct file_ref *out)
 	return out->fd;
 }
 
-/* Puts a path's parts in front of those that are left, which are taken from the end. */
-static void push(struct strv *left, const char *path)
-{
-	AUTO_STRV struct strv parts = { 0 };
-
-	strv_split(&parts, path, "/");
-	while (parts.count) {
-		strv_add(left, parts.items[parts.count - 1]);
-		strv_remove(&parts, parts.count - 1);
-	}
-}
-
 /* The rest of an absolute path that lies below the tree, by either of its names. Or NULL. */
 static const char *below_tree(const struct guard_context *c, const char *path)
 {
-	const char *top = paths_within(path, c->target) ? c->target : c->root_path;
-
-	return paths_within(path, top) && path[strlen(top)] ? path + strlen(top) + 1 : NULL;
+	return paths_below(path, paths_within(path, c->target) ? c->target : c->root_path);
 }
 
 static bool read_link(const struct guard_context *c, const char *absolute, char text[PATH_MAX])
@@ -57,29 +44,31 @@ static bool read_link(const struct guard_context *c, const char *absolute, char 
 /* By hand, because the target need not exist yet and nothing outside the tree may be touched. */
 static char *resolve(const struct guard_context *c, const char *path)
 {
-	AUTO_STRV struct strv left = { 0 };
+	AUTO_FREE char *todo = xstrdup(path);
 	AUTO_BUF struct buf at = { 0 };
 	char text[PATH_MAX];
+	int hops = 0;
 
-	push(&left, path);
 	buf_puts(&at, c->target);
-	for (int hops = 0; left.count && hops <= HOPS_MAX;) {
-		AUTO_FREE char *part = mem_take(&left.items[--left.count]);
+	for (char *rest = todo, *name; (name = strsep(&rest, "/"));) {
 		const char *slash = strrchr(buf_text(&at), '/');
 		size_t parent = at.len;
 
-		if (strcmp(part, "..") == 0)
+		if (strcmp(name, "..") == 0)
 			buf_resize(&at, slash ? (size_t)(slash - at.data) : 0);
-		if (strcmp(part, "..") == 0 || strcmp(part, ".") == 0)
+		if (!*name || strcmp(name, "..") == 0 || strcmp(name, ".") == 0)
 			continue;
-		buf_printf(&at, "/%s", part);
+		buf_printf(&at, "/%s", name);
 		if (!read_link(c, at.data, text))
 			continue;
-		hops++;
+		if (++hops > HOPS_MAX)
+			return NULL;
 		buf_resize(&at, *text == '/' ? 0 : parent);
-		push(&left, text);
+		rest = xasprintf("%s/%s", text, rest ? rest : "");
+		free(todo);
+		todo = rest;
 	}
-	const char *below = left.count ? NULL : below_tree(c, buf_text(&at));
+	const char *below = below_tree(c, buf_text(&at));
 
 	return below && strcmp(below, path) != 0 ? xstrdup(below) : NULL;
 }

@@ -71,17 +71,12 @@ void marks_refresh(struct marks *marks)
 	}
 }
 
-int marks_open(struct marks *marks, const char *path, const struct secret *key, struct err *e)
-{
-	return marks_open_as(marks, path, O_RDWR | O_APPEND, key, e);
-}
-
-int marks_open_as(struct marks *marks, const char *path, int flags, const struct secret *key,
-		  struct err *e)
+int marks_open(struct marks *marks, const char *path, int flags, const struct secret *key,
+	       struct err *e)
 {
 	unsigned char hash[LOCAL_KEY_HASH_SIZE];
 
-	*marks = (struct marks){ .fd = open(path, flags | O_CLOEXEC), .loaded = RECORD };
+	*marks = (struct marks){ .fd = open(path, flags | O_APPEND | O_CLOEXEC), .loaded = RECORD };
 	if (marks->fd < 0)
 		return err_set(e, errno, "open %s", path);
 	local_key_hash(key, "marks", "", 0, hash);

@@ -49,9 +49,8 @@ struct marks {
 	int error; /* Why a lasting mark could not be stored, since this was last cleared. */
 };
 
-int marks_open(struct marks *marks, const char *path, const struct secret *key, struct err *e);
-int marks_open_as(struct marks *marks, const char *path, int flags, const struct secret *key,
-		  struct err *e);
+int marks_open(struct marks *marks, const char *path, int flags, const struct secret *key,
+	       struct err *e);
 void marks_close(struct marks *marks);
 
 /* Takes in what other guards have added. */

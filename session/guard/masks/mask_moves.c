@@ -34,20 +34,12 @@ static bool matters(const struct masks *m, const struct file_ref *from, const st
 /* The file reads as it did, so it keeps its time, and it may well be read-only. */
 static int put_values(const struct masked *f)
 {
-	const struct stat *st = &f->file->st;
-	char link[32];
+	AUTO_FD int fd = masks_reopen(f->file, O_WRONLY);
 
-	snprintf(link, sizeof link, "/proc/self/fd/%d", f->file->fd);
-
-	bool locked = !(st->st_mode & S_IWUSR) && chmod(link, (st->st_mode & 07777) | S_IWUSR) == 0;
-	AUTO_FD int fd = open(link, O_WRONLY | O_CLOEXEC);
-	int error = fd < 0 || fd_write_all(fd, f->bytes, f->size) < 0 ? errno : 0;
-
-	if (locked)
-		chmod(link, st->st_mode & 07777);
-	if (!error)
-		futimens(fd, (struct timespec[]){ { .tv_nsec = UTIME_OMIT }, st->st_mtim });
-	return error;
+	if (fd < 0 || fd_write_all(fd, f->bytes, f->size) < 0)
+		return errno;
+	futimens(fd, (struct timespec[]){ { .tv_nsec = UTIME_OMIT }, f->file->st.st_mtim });
+	return 0;
 }
 
 /* Reads a source that is no secret file by its own name, and so may not have been read. */
@@ -132,24 +124,6 @@ struct tree_move {
 	int verdict;
 };
 
-static bool move_entry(void *arg, const char *below, unsigned char type)
-{
-	struct tree_move *t = arg;
-
-	if (t->verdict != GUARD_GO || type == DT_DIR)
-		return t->verdict == GUARD_GO;
-
-	AUTO_FREE char *old = xasprintf("%s/%s", t->from, below);
-	AUTO_FREE char *new = xasprintf("%s/%s", t->to, below);
-	const struct file_ref from = { .path = old, .fd = -1 }, to = { .path = new, .fd = -1 };
-
-	if (type == DT_LNK)
-		pin_target(t->masks, old);
-	else if (type == DT_REG && matters(t->masks, &from, &to))
-		t->verdict = move_named(t->masks, old, &to, false);
-	return true;
-}
-
 static bool is_dependency(const char *folder)
 {
 	AUTO_FREE char *inside = xasprintf("%s/", folder);
@@ -166,17 +140,23 @@ static bool is_locked(int root, const char *path)
 	       faccessat(root, path, R_OK | X_OK, 0) < 0;
 }
 
-static bool enter(void *arg, const char *below, unsigned char type)
+static bool move_entry(void *arg, const char *below, unsigned char type)
 {
 	struct tree_move *t = arg;
 
-	if (type == DT_DIR && t->verdict == GUARD_GO) {
-		AUTO_FREE char *path = xasprintf("%s/%s", t->from, below);
+	if (t->verdict != GUARD_GO)
+		return false;
+	AUTO_FREE char *old = xasprintf("%s/%s", t->from, below);
+	AUTO_FREE char *new = xasprintf("%s/%s", t->to, below);
+	const struct file_ref from = { .path = old, .fd = -1 }, to = { .path = new, .fd = -1 };
 
-		if (t->exposes && is_locked(t->masks->context->root, path))
-			t->verdict = EACCES;
-	}
-	return move_entry(arg, below, type);
+	if (type == DT_DIR && t->exposes && is_locked(t->masks->context->root, old))
+		t->verdict = EACCES;
+	else if (type == DT_LNK)
+		pin_target(t->masks, old);
+	else if (type == DT_REG && matters(t->masks, &from, &to))
+		t->verdict = move_named(t->masks, old, &to, false);
+	return t->verdict == GUARD_GO;
 }
 
 static int move_tree(struct masks *m, const char *from, const char *to)
@@ -200,7 +180,7 @@ static int move_tree(struct masks *m, const char *from, const char *to)
 
 	if (top < 0)
 		return errno == EACCES ? GUARD_GO : errno;
-	walk_begin(&walk, top, enter, &t);
+	walk_begin(&walk, top, move_entry, &t);
 	while (walk_step(&walk))
 		context_busy(m->context);
 	walk_free(&walk);

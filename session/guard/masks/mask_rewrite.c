@@ -97,18 +97,6 @@ void masks_merge(struct masks *m, const struct masked *old, struct mask_merge *m
 	mask_merge(merge, bytes, size);
 }
 
-static const char *name_of_value(const struct masked *f, const struct mask_known *k)
-{
-	for (size_t i = 0; i < f->found.span_count; i++) {
-		const struct mask_span *p = &f->found.spans[i];
-
-		if (p->to - p->from == k->size &&
-		    memcmp(f->bytes + p->from, k->value, k->size) == 0)
-			return f->found.values[p->value].name;
-	}
-	return NULL;
-}
-
 /* `real` gets a mark at the start of each value that is put back. */
 static int swap(struct masks *m, struct rewrite *r, unsigned formats, bool *real)
 {
@@ -123,9 +111,12 @@ static int swap(struct masks *m, struct rewrite *r, unsigned formats, bool *real
 	const struct mask_swap *lost =
 		mask_merge_loss(&merge, now->bytes, r->old->bytes, r->old->size);
 
-	if (lost)
-		return masks_refuse(m, now->file->path, REFUSED_LOST,
-				    name_of_value(r->old, lost->known));
+	if (lost) {
+		const struct mask_value *v =
+			mask_merge_value(&r->old->found, r->old->bytes, lost->known);
+
+		return masks_refuse(m, now->file->path, REFUSED_LOST, v ? v->name : NULL);
+	}
 	for (size_t i = 0; i < merge.swap_count; i++) {
 		real[merge.swaps[i].at] = merge.swaps[i].made;
 		r->swapped |= merge.swaps[i].made;
@@ -241,19 +232,11 @@ int masks_keep(struct masks *m, const struct masked *old, const struct masked *n
 	return error;
 }
 
-static bool has_users_values(const struct masked *f)
-{
-	for (size_t i = 0; f && i < f->found.count; i++)
-		if (!f->states[i].own)
-			return true;
-	return false;
-}
-
 int masks_rewrite(struct masks *m, struct rewrite *r)
 {
 	struct masked *now = r->now;
 	const char *path = now->file->path;
-	bool carried = has_users_values(r->source);
+	bool carried = r->source && masked_evidence(r->source) >= 0;
 	unsigned formats = r->formats | r->old->formats | masks_named(m, path) |
 			   masks_remembered(m, now->file) | (carried ? r->source->formats : 0);
 	AUTO_FREE bool *real = NULL;

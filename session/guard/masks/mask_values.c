@@ -1,6 +1,5 @@
 #include "session/guard/masks/mask_values.h"
 
-#include <endian.h>
 #include <fcntl.h>
 #include <search.h>
 #include <string.h>
@@ -36,12 +35,17 @@ static void wipe(struct known_value *v)
 	free(v);
 }
 
-static void drop(struct known_values *values, struct known_value *v)
+/* Forgets the least recently seen values, down to that weight. */
+static void trim(struct known_values *values, size_t weight)
 {
-	TAILQ_REMOVE(&values->all, v, link);
-	tdelete(v, &values->tree, compare);
-	values->weight -= ENTRY_WEIGHT + 2 * v->size;
-	wipe(v);
+	for (struct known_value *v = TAILQ_FIRST(&values->all), *next; v && values->weight > weight;
+	     v = next) {
+		next = TAILQ_NEXT(v, link);
+		TAILQ_REMOVE(&values->all, v, link);
+		tdelete(v, &values->tree, compare);
+		values->weight -= ENTRY_WEIGHT + 2 * v->size;
+		wipe(v);
+	}
 }
 
 int values_open(struct known_values *values, const char *path, const struct secret *key,
@@ -56,10 +60,7 @@ int values_open(struct known_values *values, const char *path, const struct secr
 
 void values_close(struct known_values *values)
 {
-	for (struct known_value *v = TAILQ_FIRST(&values->all), *next; v; v = next) {
-		next = TAILQ_NEXT(v, link);
-		drop(values, v);
-	}
+	trim(values, 0);
 	fd_drop(&values->fd);
 }
 
@@ -71,11 +72,7 @@ struct known_value *values_add(struct known_values *values, const struct mask_kn
 	fresh->size = known->size;
 	memcpy(fresh->bytes, known->placeholder, known->size);
 	memcpy(fresh->bytes + known->size, known->value, known->size);
-	for (struct known_value *old = TAILQ_FIRST(&values->all), *next;
-	     old && values->weight > WEIGHT_MAX; old = next) {
-		next = TAILQ_NEXT(old, link);
-		drop(values, old);
-	}
+	trim(values, WEIGHT_MAX);
 	struct known_value **node = tsearch(fresh, &values->tree, compare);
 
 	if (!node)
@@ -136,11 +133,10 @@ void values_refresh(struct known_values *values)
 int values_keep(struct known_values *values, struct known_value *value)
 {
 	AUTO_BUF struct buf record = { 0 };
-	uint32_t length = htobe32((uint32_t)(2 * value->size + LOCAL_KEY_OVERHEAD));
 
 	if (value->kept)
 		return 0;
-	buf_add(&record, &length, sizeof length);
+	buf_number(&record, 2 * value->size + LOCAL_KEY_OVERHEAD, 4);
 	local_key_seal(values->key, value->bytes, 2 * value->size, &record);
 
 	off_t end = lseek(values->fd, 0, SEEK_END);

@@ -18,7 +18,7 @@ struct masks *masks_new(const struct guard_context *c, struct masks_setup *setup
 			     .policy = mask_config_policy(&setup->config),
 			     .key = secret_read(key, "the project's key", SECRET_MAX, e),
 			     .is_git_dir = setup->git_dir };
-	if (!m->key || marks_open(&m->marks, setup->marks, m->key, e) < 0 ||
+	if (!m->key || marks_open(&m->marks, setup->marks, O_RDWR, m->key, e) < 0 ||
 	    values_open(&m->values, setup->kept, m->key, e) < 0)
 		return NULL;
 	for (size_t i = 0; i < setup->revealed.count; i++)
@@ -67,7 +67,7 @@ void masks_meet(struct masks *m, const char *path, unsigned char type)
 		meet_file(m, target);
 }
 
-void masks_opened(struct masks *m, const struct file_ref *file)
+void masks_opening(struct masks *m, const struct file_ref *file)
 {
 	unsigned formats = masks_named(m, file->path);
 

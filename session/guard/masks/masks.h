@@ -14,7 +14,7 @@ void masks_clean(struct masks *m, const struct message *call);
 void masks_meet(struct masks *m, const char *path, unsigned char type);
 
 /* Tells it of every regular file that is opened, which may have lost its name by the first read. */
-void masks_opened(struct masks *m, const struct file_ref *file);
+void masks_opening(struct masks *m, const struct file_ref *file);
 
 /* Whether the file has, or is of a kind that has, secrets. It is then only written whole. */
 bool masks_cover(struct masks *m, const struct file_ref *file);

@@ -76,6 +76,7 @@ size_t masks_reach(const struct masks *m, const struct file_ref *file);
 /* Fills in `f`, which has its file and bytes. masked_scan is told the formats. */
 void masked_judge(const struct masks *m, struct masked *f);
 void masked_scan(const struct masks *m, struct masked *f, unsigned formats);
+int masked_evidence(const struct masked *f); /* The best for a value of the user's, or -1. */
 
 /* Reads the file, if it may be masked, and judges it. Returns 0 or an errno value. */
 int masked_load(const struct masks *m, const struct file_ref *file, struct masked *out);
@@ -83,6 +84,9 @@ int masked_read(int fd, size_t reach, struct masked *f); /* Only reads. */
 
 /* As context_open. For a change, also a file that its owner may not read. */
 int masks_open(const struct masks *m, const struct file_ref *file);
+
+/* Opens file->fd anew, O_RDONLY or O_WRONLY, even if its owner has taken that right away. */
+int masks_reopen(const struct file_ref *file, int flags);
 
 void masks_digest(const struct masks *m, const char *bytes, const struct mask_found *found,
 		  size_t value, unsigned char out[LOCAL_KEY_HASH_SIZE]);

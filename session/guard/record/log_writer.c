@@ -263,14 +263,15 @@ static struct slot *begun(struct log_writer *w, const char *path)
 static void end_path(struct log_writer *w, const char *path, const struct file_change *change,
 		     int error)
 {
-	struct file_ref now = { .path = path, .fd = changes_in_place(change) ? change->at.fd : -1 };
+	struct file_ref now = { path, change->after,
+				changes_in_place(change) ? change->at.fd : -1 };
 	struct log_after after = { .state = LOG_DONE };
 	struct slot *slot = begun(w, path);
 	bool gone = !error && (path == change->at.path ? change->kind == CHANGE_REMOVE || w->move
 						       : change->kind == CHANGE_RENAME);
 
-	if (!slot ||
-	    (!gone && (now.fd >= 0 ? fstat(now.fd, &now.st) : status_read(w->root, path, &now.st))))
+	if (!slot || (!gone && !now.st.st_mode &&
+		      (now.fd >= 0 ? fstat(now.fd, &now.st) : status_read(w->root, path, &now.st))))
 		return;
 	uint64_t entry = slot->entry, hash = status_hash(w, &now.st);
 

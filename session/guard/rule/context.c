@@ -2,8 +2,9 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 
+#include "base/fd.h"
+#include "base/fd_path.h"
 #include "base/file.h"
 #include "base/ipc/jailed.h"
 
@@ -20,7 +21,6 @@ void context_finish_walk(const struct guard_context *c)
 
 int context_open(const struct guard_context *c, const struct file_ref *file)
 {
-	char link[32];
 
 	if (!S_ISREG(file->st.st_mode) || (file->fd < 0 && !file->path)) {
 		errno = EINVAL;
@@ -28,6 +28,5 @@ int context_open(const struct guard_context *c, const struct file_ref *file)
 	}
 	if (file->fd < 0)
 		return file_open_beneath(c->root, file->path, O_RDONLY, 0);
-	snprintf(link, sizeof link, "/proc/self/fd/%d", file->fd);
-	return open(link, O_RDONLY | O_CLOEXEC);
+	return open(fd_path(file->fd).text, O_RDONLY | O_CLOEXEC);
 }

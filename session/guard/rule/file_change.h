@@ -43,4 +43,18 @@ struct file_change {
 	bool partial; /* Only a question: more may follow, and nothing will be changed yet. */
 	bool merged;  /* Set by the guard: the file must get `real` in place of `content`. */
 	struct buf real;
+
+	/* For guard_end: `at` as the change has left it, if the transport has looked. Or zero.
+	 */
+	struct stat after;
 };
+
+static inline bool change_moves(const struct file_change *c)
+{
+	return c->kind == CHANGE_RENAME || c->kind == CHANGE_EXCHANGE;
+}
+
+static inline bool change_has_from(const struct file_change *c)
+{
+	return change_moves(c) || c->kind == CHANGE_LINK;
+}

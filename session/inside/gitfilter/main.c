@@ -1,10 +1,10 @@
 /* git's protocol for a filter process, as gitattributes(5) gives it. */
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "base/mem.h"
 #include "base/text.h"
 #include "session/inside/gitfilter/private.h"
 

@@ -112,8 +112,8 @@ static unsigned masked_formats(struct sealing *g, const struct sealing_file *fil
 	if (g->marks.fd >= 0)
 		marks_refresh(&g->marks);
 	else if (g->config->marks)
-		marks_open_as(&g->marks, g->config->marks, O_RDONLY, g->config->marks_key,
-			      &(struct err){ 0 });
+		marks_open(&g->marks, g->config->marks, O_RDONLY, g->config->marks_key,
+			   &(struct err){ 0 });
 	return g->marks.fd < 0 ? 0 : marks_of_file(&g->marks, file->path, file->fd, file->inode);
 }
 

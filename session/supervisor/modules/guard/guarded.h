@@ -34,6 +34,9 @@ void guarded_add_rule(struct session *s, const struct guard_rule *rule);
 /* The trees, with the workspace first. NULL past the end, and before this module has planned. */
 struct guarded_tree *guarded_at(const struct session *s, size_t index);
 
+/* The innermost tree that holds a path inside, or NULL. */
+struct guarded_tree *guarded_over(const struct session *s, const char *target);
+
 /* A path below a tree as the user is told it: from the workspace, or else in full. To be freed. */
 char *guarded_path(const struct guarded_tree *t, const char *below);
 

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
-#include "base/paths.h"
+#include "base/paths_below.h"
 
 enum { MAPPED_MAX = 4096 };
 
@@ -33,9 +33,8 @@ void mapped_add(const char *root, long long pid, bool writable, struct strv *out
 			continue;
 		path[strcspn(path, "\n")] = '\0';
 		restore_newlines(path);
-		if (paths_within(path, root) && path[strlen(root)] &&
-		    !strv_has(out, path + strlen(root) + 1))
-			strv_add(out, path + strlen(root) + 1);
+		if (paths_below(path, root) && !strv_has(out, paths_below(path, root)))
+			strv_add(out, paths_below(path, root));
 	}
 	if (maps)
 		fclose(maps);

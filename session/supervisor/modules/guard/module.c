@@ -88,7 +88,7 @@ void guarded_refuse_waiting(struct session *s)
 	struct guarded_tree *t;
 
 	for (size_t i = 0; (t = guarded_at(s, i)); i++)
-		if (t->process && t->process->waiting && t->process->transport == &served_transport)
+		if (t->process && t->process->waiting)
 			guarded_send(t, MESSAGE(fileserver_refuse, 0));
 }
 
@@ -105,7 +105,7 @@ static int prepare(struct session *s, struct err *e)
 	if (!served && !strcasecmp(settings_text(s->settings, "sandbox.transport"), "served"))
 		return err_wrap(e, "the workspace cannot be served");
 	s->plan.transport = transport->name;
-	trees_plan(s, s->guarded);
+	trees_plan(s);
 	for (size_t i = 0; (t = guarded_at(s, i)); i++) {
 		t->process = xcalloc(1, sizeof *t->process);
 		t->process->transport = transport;

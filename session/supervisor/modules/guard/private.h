@@ -62,5 +62,5 @@ void guard_process_settle(struct guarded_tree *t, enum sandbox_moment moment, sa
 void guard_process_wait(struct guarded_tree *t, const bool *flag);
 
 /* trees.c: finds the trees, and makes the mounts inside them hidden and read-only paths. */
-void trees_plan(struct session *s, struct guarded *all);
+void trees_plan(struct session *s);
 struct mount *trees_mount(const struct guarded_tree *t); /* The plan's mount for it. */

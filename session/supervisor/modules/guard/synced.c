@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/paths_below.h"
 #include "session/filesync/messages.h"
 #include "session/records/copies.h"
 #include "session/supervisor/modules/guard/mapped.h"
@@ -116,8 +117,8 @@ static void find_apart(const struct guarded_tree *t, struct strv *out)
 	const struct launch *plan = &t->session->plan;
 
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
-		if (paths_within(m->target, t->target) && strcmp(m->target, t->target) != 0)
-			strv_add(out, m->target + strlen(t->target) + 1);
+		if (paths_below(m->target, t->target))
+			strv_add(out, paths_below(m->target, t->target));
 }
 
 /* The guard would undo a write to these, but it is kinder to fail it. */
@@ -150,7 +151,7 @@ static int open_tree(struct guarded_tree *t, struct mount *mount, struct err *e)
 		return -1;
 	}
 	free(mount->source);
-	mount->source = xasprintf("%s/" REPLICA_FILES, v->own);
+	mount->source = xasprintf("%s/" COPIES_FILES, v->own);
 	mount_read_only(t, mount->source);
 	return 0;
 }

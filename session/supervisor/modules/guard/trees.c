@@ -19,12 +19,11 @@ static bool is_a(const char *path, mode_t type)
 	return lstat(path, &st) == 0 && (st.st_mode & S_IFMT) == type;
 }
 
-/* The innermost tree that holds a path inside, or NULL. */
-static struct guarded_tree *tree_over(const struct guarded *all, const char *target)
+struct guarded_tree *guarded_over(const struct session *s, const char *target)
 {
-	struct guarded_tree *best = NULL;
+	struct guarded_tree *t, *best = NULL;
 
-	for (struct guarded_tree *t = all->trees; t < all->trees + all->count; t++)
+	for (size_t i = 0; (t = guarded_at(s, i)); i++)
 		if (paths_within(target, t->target) &&
 		    (!best || paths_within(t->target, best->target)))
 			best = t;
@@ -45,9 +44,10 @@ struct mount *trees_mount(const struct guarded_tree *t)
 	return mount_at(&t->session->plan, t->target);
 }
 
-static void add_tree(struct session *s, struct guarded *all, const char *target)
+static void add_tree(struct session *s, const char *target)
 {
-	const struct guarded_tree *over = tree_over(all, target);
+	struct guarded *all = s->guarded;
+	const struct guarded_tree *over = guarded_over(s, target);
 	const struct mount *m = mount_at(&s->plan, target);
 
 	if (!m || !is_bind(m) || !is_a(m->source, S_IFDIR) ||
@@ -77,22 +77,22 @@ static bool needs_rules(const struct session *s, const struct mount *m)
 	return false;
 }
 
-static void find_trees(struct session *s, struct guarded *all)
+static void find_trees(struct session *s)
 {
 	const struct launch *plan = &s->plan;
 
-	add_tree(s, all, s->workspace);
+	add_tree(s, s->workspace);
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
 		if (m->role == ROLE_WORKSPACE)
-			add_tree(s, all, m->target);
+			add_tree(s, m->target);
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++) {
-		const struct guarded_tree *over = tree_over(all, m->target);
+		const struct guarded_tree *over = guarded_over(s, m->target);
 
 		if (m->role != ROLE_USER || !is_bind(m) || strcmp(m->source, m->target) != 0)
 			continue;
 		if (over ? m->kind == MOUNT_RW && !over->writable
 			 : !paths_within(plan->home, m->source) && needs_rules(s, m))
-			add_tree(s, all, m->target);
+			add_tree(s, m->target);
 	}
 }
 
@@ -139,18 +139,18 @@ static bool absorb(struct guarded_tree *t, const struct mount *m)
 	return m->kind == MOUNT_RO || t->writable;
 }
 
-void trees_plan(struct session *s, struct guarded *all)
+void trees_plan(struct session *s)
 {
 	struct launch *plan = &s->plan;
 
-	find_trees(s, all);
+	find_trees(s);
 	for (size_t i = plan->mount_count; i-- > 0;) {
 		struct mount *m = &plan->mounts[i];
-		struct guarded_tree *t = tree_over(all, m->target);
+		struct guarded_tree *t = guarded_over(s, m->target);
 
 		if (t && absorb(t, m))
 			launch_unmount(plan, i);
 		else if (!t && is_bind(m))
-			redirect_alias(all, m);
+			redirect_alias(s->guarded, m);
 	}
 }

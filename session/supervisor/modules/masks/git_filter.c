@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include "base/mem.h"
-#include "base/paths.h"
+#include "base/timer.h"
 #include "session/supervisor/modules/masks/private.h"
 
-enum { CALLERS_MAX = 32, PATIENCE_SECONDS = 60 };
+enum { CALLERS_MAX = 32, PATIENCE_MS = 60000 };
 
 struct filter_caller {
 	LIST_ENTRY(filter_caller) link;
@@ -80,25 +80,16 @@ static void on_answer(void *arg, struct message *reply, UNUSED const struct err 
 		hang_up(c);
 }
 
-/* The innermost tree that holds the path. Any other path is the workspace's to judge. */
-static struct guarded_tree *tree_for(const struct session *s, const char *path)
-{
-	struct guarded_tree *t, *best = NULL;
-
-	for (size_t i = 0; (t = guarded_at(s, i)); i++)
-		if (paths_within(path, t->target) &&
-		    (!best || paths_within(t->target, best->target)))
-			best = t;
-	return best ? best : guarded_at(s, 0);
-}
-
 static void on_question(void *arg, struct message *m)
 {
 	struct filter_caller *c = arg;
-	struct guarded_tree *t = tree_for(c->session, ((struct filter_question *)m->body)->path);
+	struct guarded_tree *t =
+		guarded_over(c->session, ((struct filter_question *)m->body)->path);
 
 	if (!is_first_call(c, m))
 		return;
+	/* A path in no tree is the workspace's to judge. */
+	t = t ? t : guarded_at(c->session, 0);
 	c->asked = t && guarded_backlog(t) <= FILTER_MESSAGE_MAX;
 	if (c->asked)
 		guarded_call(t, *m, filter_answer_layout, on_answer, c);
@@ -127,7 +118,7 @@ static void on_accepted(void *arg, int sock)
 	s->masking->caller_count++;
 	channel_limit(c->channel, FILTER_MESSAGE_MAX);
 	channel_attach(c->channel, s->loop);
-	evtimer_add(c->patience, &(struct timeval){ .tv_sec = PATIENCE_SECONDS });
+	timer_start(c->patience, PATIENCE_MS);
 }
 
 int masks_listen(struct session *s, struct err *e)

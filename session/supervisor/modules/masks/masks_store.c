@@ -6,7 +6,6 @@
 #include <sys/stat.h>
 
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "secrets/local_key.h"

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/paths_below.h"
 #include "base/text.h"
 #include "secrets/local_key.h"
 #include "session/supervisor/core/control.h"
@@ -43,21 +44,16 @@ static const char *const refusals[] = {
 	[REFUSED_GUESSES] = "the agent has tried too many short secrets; start a new session",
 };
 
-static const char *below(const char *path, const char *top)
-{
-	return paths_within(path, top) && path[strlen(top)] ? path + strlen(top) + 1 : NULL;
-}
-
 static void add_file(struct strv *files, const char *path, const char *target)
 {
 	AUTO_FREE char *real = realpath(path, NULL), *parent = paths_parent(path);
 	AUTO_FREE char *folder = realpath(parent, NULL);
 	AUTO_FREE char *named = xasprintf("%s/%s", folder ? folder : parent, paths_last(path));
 
-	if (below(named, target))
-		strv_add(files, below(named, target));
-	if (real && below(real, target) && strcmp(real, named) != 0)
-		strv_add(files, below(real, target));
+	if (paths_below(named, target))
+		strv_add(files, paths_below(named, target));
+	if (real && paths_below(real, target) && strcmp(real, named) != 0)
+		strv_add(files, paths_below(real, target));
 }
 
 static void read_settings(const struct session *s, const char *target, struct mask_config *out)
@@ -81,8 +77,8 @@ void masks_config(const struct session *s, struct mask_config *out)
 	if (!s->masking)
 		return;
 	DICT_FOREACH (file, &s->masking->files)
-		if (below(file->key, s->workspace))
-			strv_add(&out->files, below(file->key, s->workspace));
+		if (paths_below(file->key, s->workspace))
+			strv_add(&out->files, paths_below(file->key, s->workspace));
 }
 
 static bool exists(const char *dir, const char *name)

@@ -3,31 +3,47 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "backends/filesync/replica/private.h"
-#include "base/dir.h"
 #include "base/fd.h"
+#include "base/fd_path.h"
 #include "base/mem.h"
+#include "base/paths.h"
+#include "session/filesync/private.h"
 
-int carry_begin(struct visit *v, enum side to, struct replica_change *change)
+static int describe(const struct visit *v, struct file_ref *out)
 {
+	const int flags = AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH;
+
+	*out = (struct file_ref){ .path = v ? v->path : NULL, .fd = -1 };
+	if (!v || fstatat(v->dir[HOST], paths_last(v->path), &out->st, flags) == 0)
+		return 0;
+	return errno == ENOENT ? 0 : -1;
+}
+
+int carry_begin(struct visit *v, enum side to, struct file_change change, const struct visit *from)
+{
+	struct replica *r = v->r;
+
 	v->to = to;
-	v->act = change->act;
+	v->act = change.kind;
+	r->change = change;
 	if (to == COPY)
 		return 0;
-	if (!sentinel_stands(v->r)) {
+	if (!sentinel_stands(r)) {
 		errno = SUPERSEDED;
 		return -1;
 	}
-	change->at = (struct replica_name){ v->path, v->dir[HOST] };
-	v->verdict = v->r->with.rules->begin(v->r->with.arg, change);
+	if (describe(v, &r->change.at) < 0 || describe(from, &r->change.from) < 0)
+		v->verdict = errno;
+	else
+		v->verdict = guard_begin(r->with.guard, &r->change);
 	errno = EPERM;
-	return v->verdict == REPLICA_GO ? 0 : -1;
+	return v->verdict == GUARD_GO ? 0 : -1;
 }
 
 static void tell_changed(const struct visit *v)
 {
 	const struct replica_options *with = &v->r->with;
-	AUTO_FREE char *parent = v->p->parent && (v->act == ACT_REMOVE || !v->now[COPY].mode)
+	AUTO_FREE char *parent = v->p->parent && (v->act == CHANGE_REMOVE || !v->now[COPY].mode)
 					 ? pair_path(v->p->parent)
 					 : NULL;
 
@@ -41,7 +57,7 @@ int carry_end(struct visit *v, enum side to, int result)
 	int error = result < 0 ? errno : 0;
 
 	if (to == HOST)
-		v->r->with.rules->end(v->r->with.arg, error);
+		guard_end(v->r->with.guard, &v->r->change, error);
 	if (to == HOST && !error)
 		v->p->on_host = true;
 	if (to == COPY && !error && !v->r->filling)
@@ -106,9 +122,9 @@ static int look_and_agree(struct visit *v, enum side to)
 
 int carry_directory(struct visit *v, enum side to)
 {
-	struct replica_change change = { .act = ACT_MKDIR, .mode = v->now[other(to)].mode & 0777 };
+	struct file_change change = { .kind = CHANGE_MKDIR, .mode = v->now[other(to)].mode & 0777 };
 
-	if (carry_begin(v, to, &change) < 0)
+	if (carry_begin(v, to, change, NULL) < 0)
 		return -1;
 	int result = mkdirat(v->dir[to], v->p->name, change.mode);
 
@@ -162,14 +178,15 @@ static int make_symlink(struct visit *v, enum side to, const char *text)
 int carry_symlink(struct visit *v, enum side to)
 {
 	char text[PATH_MAX] = "";
-	struct replica_change change = { .act = ACT_SYMLINK, .text = text };
+	struct file_change change = { .kind = CHANGE_SYMLINK, .bytes = text };
 
 	v->to = to;
-	if (readlinkat(v->dir[other(to)], v->p->name, text, sizeof text - 1) < 0) {
+	change.size = readlinkat(v->dir[other(to)], v->p->name, text, sizeof text - 1);
+	if (change.size < 0) {
 		errno = errno == ENOENT || errno == EINVAL ? RACED : errno;
 		return -1;
 	}
-	if (carry_begin(v, to, &change) < 0 || carry_end(v, to, make_symlink(v, to, text)) < 0)
+	if (carry_begin(v, to, change, NULL) < 0 || carry_end(v, to, make_symlink(v, to, text)) < 0)
 		return -1;
 	return look_and_agree(v, to);
 }
@@ -187,19 +204,18 @@ int carry_mode(struct visit *v)
 		return 0;
 	enum side to = mode_changed(v, HOST) ? COPY : HOST;
 	mode_t old = v->now[to].mode, kept = S_ISDIR(old) ? old & (S_ISGID | S_ISVTX) : 0;
-	struct replica_change change = { .act = ACT_MODE,
-					 .mode = kept | (v->now[other(to)].mode & 0777) };
+	struct file_change change = { .kind = CHANGE_MODE,
+				      .mode = kept | (v->now[other(to)].mode & 0777) };
 	AUTO_FD int fd = visit_open_file(v, to, "", O_PATH);
 	struct stamp now;
-	char self[32];
 
 	if (fd < 0 || stamp_at(fd, "", &now) < 0)
 		return -1;
 	errno = RACED;
-	if (!stamp_same_file(&now, &v->now[to]) || carry_begin(v, to, &change) < 0)
+	if (!stamp_same_file(&now, &v->now[to]) || carry_begin(v, to, change, NULL) < 0)
 		return -1;
-	snprintf(self, sizeof self, "/proc/self/fd/%d", fd);
-	if (carry_end(v, to, chmod(self, change.mode)) < 0 || stamp_at(fd, "", &now) < 0)
+	if (carry_end(v, to, chmod(fd_path(fd).text, change.mode)) < 0 ||
+	    stamp_at(fd, "", &now) < 0)
 		return -1;
 	/* On an overlay that has made it another file. Only an edit must not be taken in. */
 	now.size = v->now[to].size;
@@ -212,12 +228,11 @@ int carry_mode(struct visit *v)
 /* A time is not worth a request, or putting back: it just stays as it is. */
 int carry_times(struct visit *v, enum side to)
 {
-	struct replica_change change = { .act = ACT_TIMES };
 	int64_t written = v->now[other(to)].written;
 
 	if (v->now[to].written == written || v->p->database)
 		return 0;
-	if (carry_begin(v, to, &change) < 0) {
+	if (carry_begin(v, to, (struct file_change){ .kind = CHANGE_METADATA }, NULL) < 0) {
 		v->verdict = 0;
 		return 0;
 	}
@@ -226,14 +241,6 @@ int carry_times(struct visit *v, enum side to)
 	if (result == 0)
 		carry_set_times(v->dir[to], v->p->name, written);
 	return carry_end(v, to, result) < 0 ? -1 : visit_look(v, to);
-}
-
-static bool has_entries(const struct visit *v, enum side side)
-{
-	AUTO_FD int dir = visit_open_file(v, side, "", O_RDONLY | O_DIRECTORY);
-	AUTO_STRV struct strv names = { 0 };
-
-	return dir >= 0 && dir_list(dir, &names) == 0 && names.count;
 }
 
 static int remove_present(struct visit *v, enum side to)
@@ -250,10 +257,11 @@ static int remove_present(struct visit *v, enum side to)
 
 int carry_removal(struct visit *v, enum side to)
 {
-	struct replica_change change = { .act = ACT_REMOVE };
+	struct file_change change = { .kind = CHANGE_REMOVE };
+	AUTO_STRV struct strv names = { 0 };
 
 	v->to = to;
-	if (S_ISDIR(v->now[to].mode) && has_entries(v, to)) {
+	if (S_ISDIR(v->now[to].mode) && visit_list(v, to, &names) == 0 && names.count) {
 		errno = ENOTEMPTY;
 		return -1;
 	}
@@ -261,7 +269,7 @@ int carry_removal(struct visit *v, enum side to)
 		errno = IN_USE;
 		return -1;
 	}
-	if (carry_begin(v, to, &change) < 0 || carry_end(v, to, remove_present(v, to)) < 0)
+	if (carry_begin(v, to, change, NULL) < 0 || carry_end(v, to, remove_present(v, to)) < 0)
 		return -1;
 	if (v->p->database)
 		database_remove_logs(v, to);

@@ -4,12 +4,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/filesync/replica/private.h"
 #include "base/clock.h"
-#include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "session/filesync/private.h"
 
 static bool is_work(const struct visit *v)
 {
@@ -33,10 +32,7 @@ static int look(struct visit *v, struct replica *r, struct pair *p)
 /* Sorted, so that a database comes before the files beside it. */
 static void list(struct visit *v, struct strv *names)
 {
-	AUTO_FD int dir = visit_open_file(v, COPY, "", O_RDONLY | O_DIRECTORY);
-
-	if (dir >= 0)
-		dir_list(dir, names);
+	visit_list(v, COPY, names);
 	strv_sort(names);
 }
 
@@ -58,7 +54,7 @@ static bool mark(struct replica *r, struct pair *p)
 
 bool leftovers_mark(struct replica *r)
 {
-	return mark(r, pair_root(r));
+	return mark(r, r->root);
 }
 
 /* The files beside a database stay or go with it. */
@@ -94,17 +90,17 @@ static void prune(struct replica *r, struct pair *p)
 }
 
 /* It is renamed first, so that no later process can take its emptying for the agent's work. */
-int leftovers_keep(struct replica *r, struct err *e)
+int replica_discard(struct replica *r, struct err *e)
 {
 	int own = r->with.own;
-	AUTO_FREE char *name = xasprintf(REPLICA_UNSAVED "%lld", (long long)clock_wall_ms());
+	AUTO_FREE char *name = xasprintf(COPIES_UNSAVED "%lld", (long long)clock_wall_ms());
 
 	fd_drop(&r->journal);
-	if (renameat(own, REPLICA_FILES, own, name) < 0)
+	if (renameat(own, COPIES_FILES, own, name) < 0)
 		return err_set(e, errno, "put its copy away");
-	unlinkat(own, REPLICA_JOURNAL, 0);
+	unlinkat(own, COPIES_JOURNAL, 0);
 	sentinel_remove(r);
-	prune(r, pair_root(r));
+	prune(r, r->root);
 	if (unlinkat(own, name, AT_REMOVEDIR) < 0)
 		replica_tell(r, REPLICA_LEFT_OVER, name, 0);
 	return 0;

@@ -8,12 +8,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/filesync/replica/private.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "session/filesync/private.h"
 
-#define NEXT REPLICA_JOURNAL ".new"
+#define NEXT COPIES_JOURNAL ".new"
 enum { VERSION = 1, FLUSH_SIZE = 256 << 10 };
 enum kind { AGREED = 1, FORGOTTEN, MOVED };
 enum { IS_DATABASE = 1, HOST_TORN = 2, COPY_TORN = 4 };
@@ -90,33 +90,21 @@ void journal_agreed(struct replica *r, const struct pair *p)
 	append(r, &record);
 }
 
-void journal_forgotten(struct replica *r, const struct pair *p)
-{
-	AUTO_BUF struct buf record = { 0 };
-
-	if (r->journal < 0)
-		return;
-	buf_putc(&record, FORGOTTEN);
-	put_path(&record, p);
-	append(r, &record);
-}
-
 void journal_moved(struct replica *r, const struct pair *from, const struct pair *to)
 {
 	AUTO_BUF struct buf record = { 0 };
 
 	if (r->journal < 0)
 		return;
-	buf_putc(&record, MOVED);
+	buf_putc(&record, to ? MOVED : FORGOTTEN);
 	put_path(&record, from);
-	put_path(&record, to);
+	if (to)
+		put_path(&record, to);
 	append(r, &record);
 }
 
 static int write_pairs(struct replica *r, int fd, struct buf *out, const struct pair *p)
 {
-	const struct pair *child;
-
 	if (p->agreed[HOST].mode)
 		put_agreed(out, p);
 	if (out->len > FLUSH_SIZE) {
@@ -125,8 +113,8 @@ static int write_pairs(struct replica *r, int fd, struct buf *out, const struct 
 		buf_resize(out, 0);
 		r->with.busy(r->with.arg, r->visits);
 	}
-	LIST_FOREACH (child, &p->children, sibling)
-		if (write_pairs(r, fd, out, child) < 0)
+	DICT_FOREACH (child, &p->children)
+		if (write_pairs(r, fd, out, child->value) < 0)
 			return -1;
 	return 0;
 }
@@ -139,9 +127,8 @@ int journal_rewrite(struct replica *r)
 
 	buf_number(&out, VERSION, 4);
 	put_text(&out, r->with.boot);
-	if (fd < 0 || write_pairs(r, fd, &out, pair_root(r)) < 0 ||
-	    fd_write_all(fd, out.data, out.len) < 0 ||
-	    renameat(own, NEXT, own, REPLICA_JOURNAL) < 0)
+	if (fd < 0 || write_pairs(r, fd, &out, r->root) < 0 ||
+	    fd_write_all(fd, out.data, out.len) < 0 || renameat(own, NEXT, own, COPIES_JOURNAL) < 0)
 		return -1;
 	fd_drop(&r->journal);
 	r->journal = fd_take(&fd);
@@ -154,7 +141,7 @@ static struct pair *take_pair(struct replica *r, struct reader *in)
 	AUTO_FREE char *path = take_text(in);
 
 	in->bad |= strlen(path) > 2 * (size_t)PATH_MAX;
-	return in->bad ? NULL : pair_at(r, path, true);
+	return in->bad ? NULL : pair_at(r->root, path, r);
 }
 
 static void take_agreed(struct replica *r, struct pair *p, struct reader *in)
@@ -207,7 +194,7 @@ int journal_load(struct replica *r, struct err *e)
 {
 	AUTO_BUF struct buf all = { 0 };
 
-	if (file_read(r->with.own, REPLICA_JOURNAL, SSIZE_MAX, &all, e) < 0)
+	if (file_read(r->with.own, COPIES_JOURNAL, SSIZE_MAX, &all, e) < 0)
 		return -1;
 	struct reader in = { .at = (const uint8_t *)buf_text(&all), .left = all.len };
 	uint32_t version = reader_u32(&in);
@@ -215,7 +202,6 @@ int journal_load(struct replica *r, struct err *e)
 
 	if (!in.bad && version > VERSION)
 		return err_set(e, 0, "a newer bellglass made its copy; resume it with that one");
-	pair_root(r);
 	while (in.left && !in.bad) {
 		take_record(r, &in);
 		r->with.busy(r->with.arg, 0);

@@ -1,30 +1,18 @@
 /* Compares both sides of a pair with what they last agreed on, and decides what is carried. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <string.h>
 
-#include "backends/filesync/replica/private.h"
+#include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "session/filesync/private.h"
 
 enum { EVENTS_EVERY = 256, TRIES = 3 };
 
 /* What is left to do for a pair. Its visit is closed first, as the tree may be deep. */
 enum next { DONE, AGAIN, DESCEND, EMPTY /* Descend, and then look again. */ };
-
-static void meet(const struct visit *v, const char *name, int dir, unsigned char type)
-{
-	const struct replica_options *with = &v->r->with;
-	AUTO_FREE char *path = xasprintf("%s%s%s", v->path, *v->path ? "/" : "", name);
-	struct stamp now;
-
-	if (type == DT_UNKNOWN && stamp_at(dir, name, &now) == 0)
-		type = (unsigned char)IFTODT(now.mode);
-	if (!with->rules->hides(with->arg, path))
-		with->rules->meet(with->arg, path, type);
-}
 
 /* A process that was killed has left it. If another's is in use after all, that one tries again. */
 static void remove_temporary(const struct replica *r, enum side side, int dir, const char *name)
@@ -39,32 +27,26 @@ static void remove_temporary(const struct replica *r, enum side side, int dir, c
 /* The watch comes before the listing, so that nothing falls between the two. */
 static int list(struct visit *v, enum side side, bool watched)
 {
-	int fd = visit_open_file(v, side, "", O_RDONLY | O_DIRECTORY);
-	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
+	AUTO_FD int dir = visit_open_file(v, side, "", O_RDONLY | O_DIRECTORY);
+	AUTO_STRV struct strv names = { 0 };
 
 	v->to = other(side);
-	if (!dir) {
-		fd_drop(&fd);
+	if (dir >= 0 && watched)
+		observe_directory(v, side, dir);
+	if (dir < 0 || dir_list(dir, &names) < 0)
 		return -1;
-	}
-	if (watched)
-		observe_directory(v, side, fd);
-	for (const struct dirent *it; (errno = 0, it = readdir(dir));) {
-		bool temporary = text_starts(it->d_name, SYNC_TEMPORARY);
-
-		if (temporary)
-			remove_temporary(v->r, side, fd, it->d_name);
-		if (temporary || strcmp(it->d_name, ".") == 0 || strcmp(it->d_name, "..") == 0)
+	for (size_t i = 0; i < names.count; i++) {
+		if (text_starts(names.items[i], SYNC_TEMPORARY)) {
+			remove_temporary(v->r, side, dir, names.items[i]);
 			continue;
-		pair_add(v->r, v->p, it->d_name)->on_host |= side == HOST;
-		if (side == HOST)
-			meet(v, it->d_name, fd, it->d_type);
-	}
-	int cause = errno;
+		}
+		struct pair *p = pair_add(v->r, v->p, names.items[i]);
 
-	closedir(dir);
-	errno = cause;
-	return cause ? -1 : 0;
+		p->on_host |= side == HOST;
+		if (side == HOST)
+			observe_meet(v->r, p);
+	}
+	return 0;
 }
 
 static void agree(struct visit *v)
@@ -102,7 +84,7 @@ static int create(struct visit *v, enum side to)
 	mode_t mode = v->now[other(to)].mode;
 
 	/* The rules refuse what is hidden, and so it is they that say why. */
-	if (v->occupied[to] && !v->r->with.rules->hides(v->r->with.arg, v->path))
+	if (v->occupied[to] && !guard_hides(v->r->with.guard, v->path))
 		return outcome_keep_both(v) < 0 ? -1 : AGAIN;
 	if (carry_parent(v, to) < 0)
 		return -1;
@@ -124,11 +106,12 @@ static bool has_just_moved(struct visit *v)
 
 static bool child_waits(const struct visit *v)
 {
-	const struct pair *child;
+	DICT_FOREACH (entry, &v->p->children) {
+		const struct pair *child = entry->value;
 
-	LIST_FOREACH (child, &v->p->children, sibling)
 		if (child->queue && child->agreed[HOST].mode)
 			return true;
+	}
 	return false;
 }
 
@@ -313,19 +296,17 @@ static bool held_up(const struct replica *r, const struct pair *p)
 	return false;
 }
 
+/* A visit may add children, which are left for the next pass. */
 static void descend(struct replica *r, struct pair *p)
 {
-	AUTO_FREE struct pair **children = NULL;
-	size_t count = 0, room = 0;
-	struct pair *child;
+	AUTO_FREE struct pair **children = xcalloc(p->children.count + 1, sizeof *children);
+	size_t count = 0;
 
-	LIST_FOREACH (child, &p->children, sibling) {
-		children = xgrow(children, &room, count, sizeof *children);
-		children[count++] = child;
-	}
-	while (count--)
-		if (children[count]->queue != &r->waiting)
-			visit_pair(r, children[count]);
+	DICT_FOREACH (child, &p->children)
+		children[count++] = child->value;
+	for (size_t i = 0; i < count; i++)
+		if (children[i]->queue != &r->waiting)
+			visit_pair(r, children[i]);
 }
 
 static void finish_filling(struct replica *r, struct pair *p)

@@ -7,12 +7,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/filesync/replica/private.h"
-#include "backends/filesync/replica/sqlite.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/filesync/private.h"
+#include "session/filesync/sqlite.h"
 
 static const char *const suffixes[] = { "-wal", "-journal", "-shm" };
 
@@ -80,7 +80,6 @@ struct pair *database_of(const struct visit *v, enum side side)
 /* Copies the file beside it, if there is one, and plays that into `out`. */
 static int play(const struct source *in, const char *suffix, int (*apply)(int, int), int out)
 {
-	const struct replica_options *with = &in->v->r->with;
 	AUTO_FREE char *path = xasprintf("%s%s", in->path, suffix);
 	AUTO_FD int fd = visit_open_file(in->v, in->side, suffix, O_RDONLY);
 	struct stamp log;
@@ -88,7 +87,7 @@ static int play(const struct source *in, const char *suffix, int (*apply)(int, i
 	if (fd < 0)
 		return errno == RACED ? 0 : -1;
 	if (stamp_at(fd, "", &log) < 0 || !S_ISREG(log.mode) || !log.size ||
-	    (in->side == HOST && with->rules->hides(with->arg, path)))
+	    (in->side == HOST && guard_hides(in->v->r->with.guard, path)))
 		return 0;
 	AUTO_FD int copy = content_scratch(in->v->r);
 
@@ -145,7 +144,7 @@ int database_copy(const struct source *in, int out, off_t *size)
 		return -1;
 	v->now[in->side].log = visit_log(v, in->side);
 	if (stamp_at(in->fd, "", &now) < 0 || content_copy(in, out, now.size) < 0 ||
-	    play(in, "-journal", sqlite_sync_index_back, out) < 0 ||
+	    play(in, "-journal", sqlite_roll_back, out) < 0 ||
 	    play(in, "-wal", sqlite_play_log, out) < 0 || stamp_at(out, "", &now) < 0)
 		return -1;
 	*size = now.size;
@@ -189,16 +188,16 @@ int database_remove_logs(struct visit *v, enum side side)
 {
 	for (size_t i = 0; i < COUNT(suffixes); i++) {
 		AUTO_FREE char *path = xasprintf("%s%s", v->path, suffixes[i]);
-		struct replica_change change = { .act = ACT_REMOVE };
+		struct file_change change = { .kind = CHANGE_REMOVE };
 		struct visit log = *v;
 		struct stamp there;
 
 		log.path = path;
 		if (!visit_has(v, side, suffixes[i], &there))
 			continue;
-		if (carry_begin(&log, side, &change) < 0) {
+		if (carry_begin(&log, side, change, NULL) < 0) {
 			v->verdict = log.verdict;
-			v->act = ACT_WRITE;
+			v->act = CHANGE_REPLACE;
 			return -1;
 		}
 		int result = unlinkat(v->dir[side], paths_last(path), 0);

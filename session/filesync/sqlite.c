@@ -1,4 +1,4 @@
-#include "backends/filesync/replica/sqlite.h"
+#include "session/filesync/sqlite.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -165,7 +165,7 @@ static int play_record(int journal, off_t at, const struct segment *first, uint3
 		       : 1;
 }
 
-int sqlite_sync_index_back(int journal, int database)
+int sqlite_roll_back(int journal, int database)
 {
 	struct segment first, segment;
 	int going = 1;

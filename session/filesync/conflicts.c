@@ -3,11 +3,11 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/filesync/replica/private.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "session/filesync/private.h"
 
 enum { CONFLICTS_MAX = 100000, STEM_MAX = 200 };
 
@@ -68,10 +68,10 @@ int outcome_keep_both(struct visit *v)
 static void set_aside(const struct visit *v)
 {
 	int own = v->r->with.own;
-	AUTO_FREE char *name = xasprintf(REPLICA_REFUSED "/%.*s.%lld.%lld", STEM_MAX, v->p->name,
+	AUTO_FREE char *name = xasprintf(COPIES_REFUSED "/%.*s.%lld.%lld", STEM_MAX, v->p->name,
 					 (long long)clock_wall_ms(), (long long)v->r->visits);
 
-	mkdirat(own, REPLICA_REFUSED, 0700);
+	mkdirat(own, COPIES_REFUSED, 0700);
 	if (renameat(v->dir[COPY], v->p->name, own, name) < 0 && errno != ENOENT)
 		file_remove_tree(v->dir[COPY], v->p->name, &(struct err){ 0 });
 }
@@ -80,7 +80,7 @@ static void put_back(struct visit *v)
 {
 	struct replica *r = v->r;
 
-	if (v->act == ACT_MODE) {
+	if (v->act == CHANGE_MODE) {
 		AUTO_FD int fd = visit_open_file(v, COPY, "", O_RDONLY);
 
 		fchmod(fd, v->now[HOST].mode & 0777);
@@ -103,8 +103,8 @@ void outcome_failed(struct visit *v, int error)
 {
 	struct replica *r = v->r;
 
-	if (v->verdict == REPLICA_WAIT) {
-		v->p->holds_up = v->act == ACT_MKDIR || v->act == ACT_RENAME;
+	if (v->verdict == GUARD_WAIT) {
+		v->p->holds_up = v->act == CHANGE_MKDIR || v->act == CHANGE_RENAME;
 		pair_queue(v->p, &r->waiting);
 	} else if (v->verdict) {
 		put_back(v);

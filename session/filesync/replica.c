@@ -1,11 +1,11 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "backends/filesync/replica/private.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "session/filesync/private.h"
 
 enum {
 	SOON_MS = 15, /* Lets the steps of one save come together. */
@@ -43,11 +43,9 @@ static void take_up(struct replica *r, struct pairs *queue)
 
 static void relist_all(struct pair *p)
 {
-	struct pair *child;
-
 	p->relist = true;
-	LIST_FOREACH (child, &p->children, sibling)
-		relist_all(child);
+	DICT_FOREACH (child, &p->children)
+		relist_all(child->value);
 }
 
 static void tidy(struct replica *r)
@@ -55,7 +53,7 @@ static void tidy(struct replica *r)
 	if (r->halted)
 		return;
 	if (r->count > 2 * r->swept + SLACK)
-		pair_sweep(r, false);
+		pair_sweep(r);
 	if (r->journal < 0 || r->records > 2 * r->count + SLACK)
 		journal_rewrite(r);
 }
@@ -192,7 +190,7 @@ void replica_retry(struct replica *r)
 
 void replica_stale(struct replica *r, const char *path)
 {
-	struct pair *p = pair_at(r, path, false);
+	struct pair *p = pair_at(r->root, path, NULL);
 
 	if (!p)
 		return;
@@ -203,7 +201,7 @@ void replica_stale(struct replica *r, const char *path)
 
 void replica_mapped(struct replica *r, const char *path)
 {
-	struct pair *p = pair_at(r, path, false);
+	struct pair *p = pair_at(r->root, path, NULL);
 
 	if (!p || p->queue == &r->waiting)
 		return;
@@ -219,15 +217,10 @@ void replica_drain(struct replica *r)
 		replica_flush(r, true);
 }
 
-int replica_discard(struct replica *r, struct err *e)
-{
-	return leftovers_keep(r, e);
-}
-
 static int open_copy(struct replica *r)
 {
 	fd_drop(&r->top[COPY]);
-	r->top[COPY] = openat(r->with.own, REPLICA_FILES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	r->top[COPY] = openat(r->with.own, COPIES_FILES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return r->top[COPY];
 }
 
@@ -236,27 +229,27 @@ static int fill(struct replica *r, struct err *e)
 {
 	int own = r->with.own;
 
-	unlinkat(own, REPLICA_JOURNAL, 0);
-	if (file_remove_tree(own, REPLICA_FILES, e) < 0)
+	unlinkat(own, COPIES_JOURNAL, 0);
+	if (file_remove_tree(own, COPIES_FILES, e) < 0)
 		return -1;
-	if (sentinel_post(r) < 0 || mkdirat(own, REPLICA_FILES, 0700) < 0 || open_copy(r) < 0 ||
+	if (sentinel_post(r) < 0 || mkdirat(own, COPIES_FILES, 0700) < 0 || open_copy(r) < 0 ||
 	    sentinel_post(r) < 0)
 		return err_set(e, errno, "make a copy");
 	r->filling = true;
-	pair_queue(pair_root(r), &r->batch);
+	pair_queue(r->root, &r->batch);
 	pass(r, true);
 	r->filling = false;
 	if (!r->halted && journal_rewrite(r) == 0)
 		return 0;
 	err_set(e, r->halted ? r->halted : errno, "make a copy");
-	file_remove_tree(own, REPLICA_FILES, &(struct err){ 0 });
+	file_remove_tree(own, COPIES_FILES, &(struct err){ 0 });
 	return -1;
 }
 
 /* After a crash of the machine, an empty file in the copy may be one whose data was lost. */
 int replica_start(struct replica *r, struct err *e)
 {
-	if (open_copy(r) < 0 || faccessat(r->with.own, REPLICA_JOURNAL, F_OK, 0) < 0)
+	if (open_copy(r) < 0 || faccessat(r->with.own, COPIES_JOURNAL, F_OK, 0) < 0)
 		return r->with.takes_over ? err_set(e, errno, "open its copy") : fill(r, e);
 	int trusted = journal_load(r, e);
 
@@ -265,7 +258,7 @@ int replica_start(struct replica *r, struct err *e)
 	if (!trusted && r->with.takes_over)
 		return err_set(e, 0, "it is not the directory that the session started in");
 	if (!trusted) {
-		if (leftovers_keep(r, e) < 0)
+		if (replica_discard(r, e) < 0)
 			return -1;
 		pair_forget(r, r->root);
 		return fill(r, e);
@@ -283,6 +276,7 @@ struct replica *replica_new(const struct replica_options *options)
 	struct pairs *queues[] = { &r->soon, &r->late, &r->slow, &r->waiting, &r->batch, &r->last };
 
 	r->with = *options;
+	r->root = xmemdup(&(struct pair){ .name = "" }, sizeof *r->root);
 	r->top[HOST] = options->root;
 	r->top[COPY] = r->journal = -1;
 	for (size_t i = 0; i < COUNT(queues); i++)
@@ -296,8 +290,8 @@ void replica_free(struct replica *r)
 	if (!r)
 		return;
 	observe_close(r);
-	pair_sweep(r, true);
 	fd_drop(&r->journal);
+	pair_free(r->root);
 	fd_drop(&r->top[COPY]);
 	free(r->by_inode[HOST]);
 	free(r->by_inode[COPY]);

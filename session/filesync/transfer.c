@@ -3,12 +3,12 @@
  * is what gets written. That then arrives as the original did: whole, or over the old bytes.
  */
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/mman.h>
 
-#include "backends/filesync/replica/private.h"
 #include "base/fd.h"
+#include "base/fd_path.h"
 #include "base/mem.h"
+#include "session/filesync/private.h"
 
 struct draft {
 	int fd;
@@ -91,10 +91,10 @@ static bool already_there(struct visit *v, enum side to, const struct draft *d)
 }
 
 /* The rules' bytes may be secret, so they touch no disk but the host's. */
-static int draft_in_memory(struct draft *d, const void *bytes, size_t size)
+static int draft_in_memory(struct draft *d, const struct buf *real)
 {
-	*d = (struct draft){ .fd = memfd_create("merged", MFD_CLOEXEC), .size = (off_t)size };
-	return d->fd < 0 ? -1 : fd_write_all(d->fd, bytes, size);
+	*d = (struct draft){ .fd = memfd_create("merged", MFD_CLOEXEC), .size = (off_t)real->len };
+	return d->fd < 0 ? -1 : fd_write_all(d->fd, buf_text(real), real->len);
 }
 
 static int dress(struct visit *v, enum side to, int fd, struct stamp *out)
@@ -110,13 +110,11 @@ static int dress(struct visit *v, enum side to, int fd, struct stamp *out)
 static int give_name(struct visit *v, enum side to, const struct draft *d, const char *name,
 		     struct stamp *out)
 {
-	char self[32];
 
-	snprintf(self, sizeof self, "/proc/self/fd/%d", d->fd);
 	if (d->linkable)
-		return dress(v, to, d->fd, out) < 0
-			       ? -1
-			       : linkat(AT_FDCWD, self, v->dir[to], name, AT_SYMLINK_FOLLOW);
+		return dress(v, to, d->fd, out) < 0 ? -1
+						    : linkat(AT_FDCWD, fd_path(d->fd).text,
+							     v->dir[to], name, AT_SYMLINK_FOLLOW);
 	AUTO_FD int fd = openat(v->dir[to], name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 
 	if (fd < 0)
@@ -185,34 +183,34 @@ static int put(struct visit *v, enum side to, const struct draft *d)
 	return fd < 0 ? put_whole(v, to, d) : overwrite(v, to, d, fd);
 }
 
-bool write_is_plain(const struct visit *v)
+bool write_is_plain(struct visit *v)
 {
 	AUTO_FD int fd = visit_open_file(v, HOST, "", O_RDONLY);
 
-	return fd >= 0 && v->r->with.rules->plain(v->r->with.arg, v->path, fd);
+	return fd >= 0 && content_is_plain(&(struct source){ v, HOST, v->path, fd });
 }
 
 static int commit(struct visit *v, enum side to, struct draft *d)
 {
-	struct replica_change change = { .act = ACT_WRITE,
-					 .mode = v->now[other(to)].mode & 0777,
-					 .content = d->fd,
-					 .size = d->size };
+	struct file_change change = { .kind = CHANGE_REPLACE,
+				      .mode = v->now[other(to)].mode & 0777,
+				      .content = d->fd,
+				      .size = d->size };
 
-	if (carry_begin(v, to, &change) < 0)
+	if (carry_begin(v, to, change, NULL) < 0)
 		return -1;
 	AUTO_DRAFT struct draft merged = { .fd = -1 };
-	int result =
-		change.merged ? draft_in_memory(&merged, change.merged, change.merged_size) : 0;
+	bool merges = v->r->change.merged;
+	int result = merges ? draft_in_memory(&merged, &v->r->change.real) : 0;
 
 	v->overwritten = false;
-	result = carry_end(v, to, result < 0 ? -1 : put(v, to, change.merged ? &merged : d));
+	result = carry_end(v, to, result < 0 ? -1 : put(v, to, merges ? &merged : d));
 	if (v->overwritten)
 		observe_own_write(v, to);
 	if (result < 0)
 		return -1;
 	/* It may read otherwise than it was written. */
-	if (to == HOST && (change.merged || !write_is_plain(v)))
+	if (to == HOST && (merges || !write_is_plain(v)))
 		replica_stale(v->r, v->path);
 	return 0;
 }
@@ -272,9 +270,7 @@ static int link_to_other_name(struct visit *v, enum side to)
 	if (v->now[from].links < 2 || v->now[to].mode || !find_other_name(v, from, &found) ||
 	    found.p->database || (to == COPY && !write_is_plain(v)))
 		return 0;
-	struct replica_change change = { .act = ACT_LINK, .from = { found.path, found.dir[HOST] } };
-
-	if (carry_begin(v, to, &change) < 0)
+	if (carry_begin(v, to, (struct file_change){ .kind = CHANGE_LINK }, &found) < 0)
 		return -1;
 	if (carry_end(v, to, linkat(found.dir[to], found.p->name, v->dir[to], v->p->name, 0)) < 0)
 		return 0;

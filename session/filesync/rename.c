@@ -2,10 +2,9 @@
  * Finds renames in the copy by their inodes, and makes them on the host. A file then keeps what the
  * copy does not have of it: real values, other links, attributes.
  */
-#include <fcntl.h>
 #include <stdio.h>
 
-#include "backends/filesync/replica/private.h"
+#include "session/filesync/private.h"
 
 /* Opens a visit of the name that the file has left, if the host still has it there. */
 static bool find_origin(const struct visit *v, struct visit *from)
@@ -35,10 +34,9 @@ static bool can_move(const struct visit *v)
 
 static int move(struct visit *v, const struct visit *from)
 {
-	struct replica_change change = { .act = ACT_RENAME,
-					 .from = { from->path, from->dir[HOST] } };
 
-	if (carry_parent(v, HOST) < 0 || carry_begin(v, HOST, &change) < 0)
+	if (carry_parent(v, HOST) < 0 ||
+	    carry_begin(v, HOST, (struct file_change){ .kind = CHANGE_RENAME }, from) < 0)
 		return -1;
 	int result = visit_unchanged(v, HOST);
 
@@ -60,7 +58,7 @@ static int undo(struct visit *v, const struct visit *from)
 
 static int stopped(struct visit *v, const struct visit *from)
 {
-	if (v->verdict == REPLICA_WAIT || errno == SUPERSEDED) {
+	if (v->verdict == GUARD_WAIT || errno == SUPERSEDED) {
 		from->p->holds_up = true;
 		if (v->p->parent->queue == &v->r->waiting || v->verdict)
 			pair_queue(from->p, &v->r->waiting);

@@ -6,75 +6,8 @@
  */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
-#include <sys/stat.h>
-#include <sys/types.h>
-
-#include "base/strv.h"
-
-/* In a replica's own directory. */
-#define REPLICA_FILES "files"
-#define REPLICA_JOURNAL "journal"
-#define REPLICA_REFUSED "refused"  /* What the rules did not let through. */
-#define REPLICA_UNSAVED "unsaved-" /* With a number: what never reached the host. */
-
-/* A name on the host. */
-struct replica_name {
-	const char *path; /* Below the root. */
-	int dir;          /* Holds its last part. */
-};
-
-enum replica_act {
-	ACT_WRITE, /* A whole file. One that exists keeps its mode. */
-	ACT_MODE,
-	ACT_TIMES,
-	ACT_MKDIR,
-	ACT_SYMLINK,
-	ACT_LINK,
-	ACT_RENAME,
-	ACT_REMOVE,
-};
-
-struct replica_change {
-	enum replica_act act;
-	struct replica_name at, from; /* `from` is for ACT_LINK and ACT_RENAME. */
-	mode_t mode;
-	const char *text; /* A link's. */
-	int content;      /* For ACT_WRITE, `size` bytes that nobody else can change. */
-	off_t size;
-
-	/* `begin` may set these, to be written instead. They last until `end`. */
-	const void *merged;
-	size_t merged_size;
-};
-
-enum { REPLICA_GO = 0, REPLICA_WAIT = -1 };
-
-/* A replica has no rules of its own. Paths are below the root. */
-struct replica_rules {
-	bool (*hides)(void *arg, const char *path);
-	/* A name of the host's, before it or its neighbours are read. `type` is a DT_ value. */
-	void (*meet)(void *arg, const char *path, unsigned char type);
-	void (*opened)(void *arg, const char *path); /* The agent has read it. */
-	/* As pread. All that goes from a host's file to the copy comes from this... */
-	ssize_t (*read)(void *arg, const char *path, int fd, void *bytes, size_t size, off_t at);
-	/* ...but that a file for which this is true may be reflinked. */
-	bool (*plain)(void *arg, const char *path, int fd);
-	/* REPLICA_GO, and then `end` follows; REPLICA_WAIT; or the errno value of a refusal. */
-	int (*begin)(void *arg, struct replica_change *change);
-	void (*end)(void *arg, int error);
-};
-
-enum replica_news {
-	REPLICA_KEPT_BOTH, /* The path is the new one of the copy's version. */
-	REPLICA_PUT_BACK,  /* With the errno value of the refusal. */
-	REPLICA_NOT_SAVED, /* On the host, with an errno value. It is tried again. */
-	REPLICA_NOT_COPIED,
-	REPLICA_UNWATCHED, /* A directory is scanned instead. */
-	REPLICA_DELETED,   /* The copy is being removed from outside. Nothing more is carried. */
-	REPLICA_LEFT_OVER, /* The path is the name of a REPLICA_UNSAVED directory. */
-};
+#include "session/filesync/messages.h"
+#include "session/guard/guard.h"
 
 struct replica_options {
 	int root, own;            /* The host's directory, and the replica's own. */
@@ -85,7 +18,7 @@ struct replica_options {
 	bool relayed;    /* The agent works in a copy of the copy, so its locks do not show. */
 	bool takes_over; /* From a process that died a moment ago. */
 
-	const struct replica_rules *rules;
+	struct guard *guard; /* It has no rules of its own. */
 	void (*news)(void *arg, enum replica_news what, const char *path, int error);
 	void (*changed)(void *arg, const char *path); /* In the copy, once that is in use. */
 	void (*busy)(void *arg, int64_t paths);       /* Often, during long work. */
@@ -109,7 +42,7 @@ int replica_changes_fd(const struct replica *r); /* The first of the two, even w
 /* Carries every change made so far that need not wait. `still`: nothing runs inside. */
 void replica_flush(struct replica *r, bool still);
 
-/* How many changes got REPLICA_WAIT. */
+/* How many changes got GUARD_WAIT. */
 size_t replica_waiting(const struct replica *r);
 
 /* These two only take note, so a rule may call them. */

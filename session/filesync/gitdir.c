@@ -5,11 +5,10 @@
 #include <fcntl.h>
 #include <string.h>
 
-#include "backends/filesync/replica/gitindex.h"
-#include "backends/filesync/replica/private.h"
 #include "base/fd.h"
-#include "base/mem.h"
 #include "base/text.h"
+#include "session/filesync/gitindex.h"
+#include "session/filesync/private.h"
 
 enum { INDEX_MAX = 512 << 20, SECOND = 1000000000 };
 
@@ -78,19 +77,10 @@ bool gitdir_index_unchanged(struct visit *v, enum side side)
 
 struct crossing {
 	enum side to;
-	const struct pair *work_tree; /* NULL if it is not in this tree. */
+	struct pair *work_tree; /* NULL if it is not in this tree. */
 	uid_t uid;
 	gid_t gid;
 };
-
-static const struct pair *find(const struct pair *p, const char *path)
-{
-	AUTO_FREE char *copy = xstrdup(path);
-
-	for (char *rest = copy, *name; p && (name = strsep(&rest, "/"));)
-		p = pair_child(p, name);
-	return p;
-}
 
 static struct git_stat stat_of(const struct stamp *s, struct git_stat rest)
 {
@@ -107,7 +97,7 @@ static struct git_stat stat_of(const struct stamp *s, struct git_stat rest)
 static bool restat(void *arg, const char *path, struct git_stat *stat)
 {
 	const struct crossing *c = arg;
-	const struct pair *p = find(c->work_tree, path);
+	const struct pair *p = pair_at(c->work_tree, path, NULL);
 
 	if (!p || !p->agreed[HOST].mode || S_ISDIR(p->agreed[HOST].mode) || p->database)
 		return false;

@@ -1,4 +1,4 @@
-#include "backends/filesync/replica/gitindex.h"
+#include "session/filesync/gitindex.h"
 
 #include <endian.h>
 #include <limits.h>

@@ -6,29 +6,22 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "backends/filesync/replica/private.h"
 #include "base/dir.h"
 #include "base/fd.h"
+#include "base/fd_path.h"
 #include "base/text.h"
+#include "session/filesync/private.h"
 
-#define SENTINEL "active-" /* It sorts before REPLICA_FILES, too. */
+#define SENTINEL "active-" /* It sorts before COPIES_FILES, too. */
 enum { TRIES = 1000 };
-
-static void list_own(const struct replica *r, struct strv *out)
-{
-	AUTO_FD int dir = openat(r->with.own, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-
-	if (dir >= 0)
-		dir_list(dir, out);
-}
 
 static bool comes_too_late(const struct replica *r)
 {
 	AUTO_STRV struct strv names = { 0 };
 
-	list_own(r, &names);
+	dir_list_path(fd_path(r->with.own).text, &names);
 	for (size_t i = 0; i < names.count && strcmp(names.items[i], r->sentinel) != 0; i++)
-		if (strcmp(names.items[i], REPLICA_FILES) == 0)
+		if (strcmp(names.items[i], COPIES_FILES) == 0)
 			return true;
 	return false;
 }
@@ -54,7 +47,7 @@ bool sentinel_stands(struct replica *r)
 	if (faccessat(r->with.own, r->sentinel, F_OK, 0) == 0 || errno != ENOENT)
 		return true;
 	r->halted = ENOENT;
-	unlinkat(r->with.own, REPLICA_JOURNAL, 0);
+	unlinkat(r->with.own, COPIES_JOURNAL, 0);
 	replica_tell(r, REPLICA_DELETED, "", 0);
 	return false;
 }
@@ -63,7 +56,7 @@ void sentinel_remove(struct replica *r)
 {
 	AUTO_STRV struct strv names = { 0 };
 
-	list_own(r, &names);
+	dir_list_path(fd_path(r->with.own).text, &names);
 	for (size_t i = 0; i < names.count; i++)
 		if (text_starts(names.items[i], SENTINEL))
 			unlinkat(r->with.own, names.items[i], 0);

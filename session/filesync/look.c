@@ -4,11 +4,12 @@
 #include <string.h>
 #include <sys/sysmacros.h>
 
-#include "backends/filesync/replica/private.h"
 #include "base/dir.h"
 #include "base/fd.h"
+#include "base/fd_path.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "session/filesync/private.h"
 
 static int64_t nanoseconds(struct statx_timestamp at)
 {
@@ -69,10 +70,10 @@ static int open_parent(const struct visit *v, enum side side)
 /* Where letter case is ignored, a name that the agent has made up can lead to any other. */
 static bool spelt_so(const struct visit *v)
 {
-	AUTO_FD int dir = openat(v->dir[HOST], ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	AUTO_STRV struct strv names = { 0 };
 
-	return dir >= 0 && dir_list(dir, &names) == 0 && strv_has(&names, v->p->name);
+	return dir_list_path(fd_path(v->dir[HOST]).text, &names) == 0 &&
+	       strv_has(&names, v->p->name);
 }
 
 static bool carried(const struct visit *v, enum side side)
@@ -84,7 +85,7 @@ static bool carried(const struct visit *v, enum side side)
 		return false;
 	if (side == COPY || !p->parent)
 		return true;
-	if (v->r->with.rules->hides(v->r->with.arg, v->path))
+	if (guard_hides(v->r->with.guard, v->path))
 		return false;
 	p->on_host = p->on_host || p->agreed[HOST].mode || spelt_so(v);
 	return p->on_host;
@@ -150,6 +151,13 @@ int visit_open_file(const struct visit *v, enum side side, const char *suffix, i
 	if (fd < 0 && means_absent(errno))
 		errno = RACED;
 	return fd;
+}
+
+int visit_list(const struct visit *v, enum side side, struct strv *out)
+{
+	AUTO_FD int dir = visit_open_file(v, side, "", O_RDONLY | O_DIRECTORY);
+
+	return dir < 0 ? -1 : dir_list(dir, out);
 }
 
 bool visit_has(const struct visit *v, enum side side, const char *suffix, struct stamp *out)

@@ -8,10 +8,12 @@
 #include <errno.h>
 #include <sys/queue.h>
 
-#include "backends/filesync/replica/replica.h"
 #include "backends/filesync/sync.h"
 #include "base/buf.h"
+#include "base/dict.h"
 #include "base/watches.h"
+#include "session/filesync/replica.h"
+#include "session/records/copies.h"
 
 enum { CHUNK_SIZE = 128 << 10 };
 
@@ -36,11 +38,9 @@ TAILQ_HEAD(pairs, pair);
 
 /* A name on either side, or on both. */
 struct pair {
-	struct pair *parent;        /* NULL for the root. */
-	void *names;                /* Its children, for tsearch... */
-	LIST_HEAD(, pair) children; /* ...and as a list. */
-	LIST_ENTRY(pair) sibling;
-	struct pairs *queue; /* The one that it waits in, or NULL. */
+	struct pair *parent;  /* NULL for the root. */
+	struct dict children; /* By name. */
+	struct pairs *queue;  /* The one that it waits in, or NULL. */
 	TAILQ_ENTRY(pair) turn;
 
 	struct stamp agreed[2]; /* Each side, when they were last alike. */
@@ -69,6 +69,8 @@ struct replica {
 	size_t count, swept;
 	struct pair **by_inode[2];
 	size_t width;
+
+	struct file_change change; /* From carry_begin to carry_end. */
 
 	int journal;
 	size_t records;
@@ -106,7 +108,7 @@ struct visit {
 	bool occupied[2];     /* By something that is never carried, and so counts as nothing. */
 	int verdict;          /* The rules', if they have stopped a change. */
 	bool overwritten;     /* The last write was in place. */
-	enum replica_act act; /* The last that was tried. */
+	enum change_kind act; /* The last that was tried. */
 	enum side to;         /* The side that was last to be changed. */
 };
 void visit_close(struct visit *v);
@@ -120,10 +122,10 @@ enum {
 };
 
 /* pair.c */
-struct pair *pair_root(struct replica *r);
 struct pair *pair_child(const struct pair *parent, const char *name); /* Or NULL. */
 struct pair *pair_add(struct replica *r, struct pair *parent, const char *name);
-struct pair *pair_at(struct replica *r, const char *path, bool add);
+/* The pair at a path below `top`. One that is missing is made, unless `adding` is NULL. */
+struct pair *pair_at(struct pair *top, const char *path, struct replica *adding);
 char *pair_path(const struct pair *p);
 bool pair_within(const struct pair *p, const struct pair *top);
 void pair_queue(struct pair *p, struct pairs *queue); /* At its end. NULL takes it out. */
@@ -137,8 +139,9 @@ void pair_agree(struct replica *r, struct pair *p, const struct stamp both[2]);
 void pair_forget(struct replica *r, struct pair *p);
 void pair_move(struct replica *r, struct pair *from, struct pair *to);
 
-/* Frees the pairs that say nothing, or all of them. Nothing else frees one. */
-void pair_sweep(struct replica *r, bool all);
+/* Frees the pairs that say nothing. No other is freed before the root is, with all below it. */
+void pair_sweep(struct replica *r);
+void pair_free(void *pair);
 
 /* look.c */
 int stamp_at(int dir, const char *name, struct stamp *out); /* "" for dir itself. */
@@ -147,6 +150,7 @@ bool stamp_same_content(const struct stamp *a, const struct stamp *b);
 int visit_open(struct visit *v, struct replica *r, struct pair *p); /* To be closed either way. */
 int64_t visit_log(const struct visit *v, enum side side);
 int visit_look(struct visit *v, enum side side);
+int visit_list(const struct visit *v, enum side side, struct strv *out); /* A directory. */
 int visit_open_file(const struct visit *v, enum side side, const char *suffix, int flags);
 bool visit_has(const struct visit *v, enum side side, const char *suffix, struct stamp *out);
 bool visit_edited(const struct visit *v, enum side side);
@@ -156,13 +160,14 @@ int visit_unchanged(const struct visit *v, enum side side); /* Since the look, o
 int journal_load(struct replica *r, struct err *e);
 int journal_rewrite(struct replica *r);
 void journal_agreed(struct replica *r, const struct pair *p);
-void journal_forgotten(struct replica *r, const struct pair *p);
+/* With a NULL `to`, it is forgotten. */
 void journal_moved(struct replica *r, const struct pair *from, const struct pair *to);
 
 /* observe.c */
 void observe_open(struct replica *r);
 void observe_close(struct replica *r);
 void observe_directory(struct visit *v, enum side side, int dir);
+void observe_meet(struct replica *r, const struct pair *p);
 void observe_forget(struct replica *r, struct pair *p);
 void observe_move(struct replica *r, struct pair *from, struct pair *to);
 bool observe_changes(struct replica *r);                 /* Both say whether there were any. */
@@ -186,7 +191,7 @@ void outcome_failed(struct visit *v, int error);
 int rename_carry(struct visit *v);
 
 /* carry.c: each makes one side like the other, as the visit saw it. */
-int carry_begin(struct visit *v, enum side to, struct replica_change *change);
+int carry_begin(struct visit *v, enum side to, struct file_change change, const struct visit *from);
 int carry_end(struct visit *v, enum side to, int result);
 int carry_parent(struct visit *v, enum side to);
 int carry_directory(struct visit *v, enum side to);
@@ -201,7 +206,7 @@ char *carry_temporary(void);
 
 /* transfer.c. With `unless_different` it changes no content, and gives 1 if that differs. */
 int write_file(struct visit *v, enum side to, bool unless_different);
-bool write_is_plain(const struct visit *v); /* As the rules say of the host's file. */
+bool write_is_plain(struct visit *v); /* As the rules say of the host's file. */
 
 /* content.c: a side's file, as the other side may read it. */
 struct source {
@@ -211,6 +216,7 @@ struct source {
 	int fd;
 };
 int content_copy(const struct source *in, int out, off_t size);
+bool content_is_plain(const struct source *in); /* It reads as it is. */
 bool content_same(const struct source *in, int other_fd, off_t size);
 int content_read(const struct source *in, off_t size, struct buf *out);
 int content_overwrite(struct visit *v, int in, int out, off_t size); /* Only where they differ. */
@@ -240,4 +246,3 @@ void sentinel_remove(struct replica *r);
 
 /* leftovers.c */
 bool leftovers_mark(struct replica *r); /* Marks what in the copy is not as agreed, if anything. */
-int leftovers_keep(struct replica *r, struct err *e);

@@ -1,9 +1,9 @@
 /* Learns of changes on both sides, and of the agent's reads, from inotify. */
 #include <dirent.h>
 
-#include "backends/filesync/replica/private.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "session/filesync/private.h"
 
 enum {
 	NAMING = IN_CREATE | IN_DELETE | IN_MOVE,
@@ -121,13 +121,12 @@ static void note_name(struct replica *r, struct pair *p, enum side side, uint32_
 }
 
 /* The rules hear of a name at once, before any other that may lead to the same file is read. */
-static void meet(struct replica *r, const struct pair *p)
+void observe_meet(struct replica *r, const struct pair *p)
 {
 	AUTO_FREE char *path = pair_path(p);
-	struct stamp now;
 
-	if (!r->with.rules->hides(r->with.arg, path) && stamp_at(r->top[HOST], path, &now) == 0)
-		r->with.rules->meet(r->with.arg, path, (unsigned char)IFTODT(now.mode));
+	if (!guard_hides(r->with.guard, path))
+		guard_meet(r->with.guard, path, DT_UNKNOWN);
 }
 
 static void note(struct replica *r, enum side side, const struct watch_event *event)
@@ -142,7 +141,7 @@ static void note(struct replica *r, enum side side, const struct watch_event *ev
 	if (event->mask & NAMING)
 		note_name(r, p, side, event->mask);
 	if (side == HOST && event->mask & (IN_CREATE | IN_MOVED_TO | IN_CLOSE_WRITE))
-		meet(r, p);
+		observe_meet(r, p);
 	p->closed[side] |= event->mask & IN_CLOSE_WRITE;
 	if (!(event->mask & IN_MODIFY) || event->mask & IN_ISDIR) {
 		replica_mark(r, p, &r->soon);
@@ -182,7 +181,7 @@ static void take_read(void *arg, const struct watch_event *event)
 	AUTO_FREE char *path = pair_path(p);
 
 	p->read = true;
-	reading->r->with.rules->opened(reading->r->with.arg, path);
+	guard_note_read(reading->r->with.guard, path);
 }
 
 bool observe_changes(struct replica *r)

@@ -16,4 +16,4 @@ enum {
  * and fail, with -1 and errno, only if the database cannot be written.
  */
 int sqlite_play_log(int log, int database);
-int sqlite_sync_index_back(int journal, int database);
+int sqlite_roll_back(int journal, int database);

@@ -6,22 +6,24 @@
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
-#include "backends/filesync/replica/private.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/sparse.h"
+#include "session/filesync/private.h"
 
 enum { CLONE_MIN = 32 << 10, SPARSE_MIN = 64 << 10 };
 
 static ssize_t read_chunk(const struct source *in, void *bytes, size_t size, off_t at)
 {
 	const struct replica_options *with = &in->v->r->with;
+	struct file_ref file = { .path = in->path, .fd = in->fd };
+	ssize_t n = -1;
 
 	with->busy(with->arg, in->v->r->visits);
-	ssize_t n = in->side == HOST
-			    ? with->rules->read(with->arg, in->path, in->fd, bytes, size, at)
-			    : pread(in->fd, bytes, size, at);
-
+	if (in->side == COPY)
+		n = pread(in->fd, bytes, size, at);
+	else if (fstat(in->fd, &file.st) == 0)
+		n = guard_read(with->guard, &file, bytes, size, at);
 	if (n == 0)
 		errno = RACED;
 	return n > 0 ? n : -1;
@@ -48,24 +50,25 @@ static off_t next_data(int fd, off_t at, off_t size)
 	return size > SPARSE_MIN && at < size ? sparse_next(fd, at, size) : at;
 }
 
-static bool is_plain(const struct source *in)
+bool content_is_plain(const struct source *in)
 {
-	const struct replica_options *with = &in->v->r->with;
+	struct file_ref file = { .path = in->path, .fd = in->fd };
 
-	return in->side == COPY || with->rules->plain(with->arg, in->path, in->fd);
+	return in->side == COPY || (fstat(in->fd, &file.st) == 0 &&
+				    guard_writing(in->v->r->with.guard, &file) == WRITING_DIRECT);
 }
 
 static int reflink(const struct source *in, int out, off_t size)
 {
 	struct replica *r = in->v->r;
 
-	if (r->cannot_reflink || size < CLONE_MIN || !is_plain(in))
+	if (r->cannot_reflink || size < CLONE_MIN || !content_is_plain(in))
 		return 0;
 	if (ioctl(out, FICLONE, in->fd) < 0) {
 		r->cannot_reflink = errno == EOPNOTSUPP || errno == EXDEV || errno == ENOTTY;
 		return 0;
 	}
-	return is_plain(in) ? 1 : ftruncate(out, 0);
+	return content_is_plain(in) ? 1 : ftruncate(out, 0);
 }
 
 int content_copy(const struct source *in, int out, off_t size)

@@ -1,68 +1,39 @@
 /* The tree of names that a replica knows, and the files that they were. */
-#include <search.h>
 #include <string.h>
 
-#include "backends/filesync/replica/private.h"
 #include "base/mem.h"
+#include "session/filesync/private.h"
 
-static int by_name(const void *a, const void *b)
+void pair_free(void *pair)
 {
-	return strcmp(((const struct pair *)a)->name, ((const struct pair *)b)->name);
-}
-
-static struct pair *make(struct replica *r, const char *name)
-{
-	size_t size = strlen(name) + 1;
-	struct pair *p = xcalloc(1, sizeof *p + size);
-
-	p->name = memcpy(p + 1, name, size);
-	r->count++;
-	return p;
-}
-
-static void adopt(struct pair *parent, struct pair *p)
-{
-	p->parent = parent;
-	LIST_INSERT_HEAD(&parent->children, p, sibling);
-	if (!tsearch(p, &parent->names, by_name))
-		abort();
-}
-
-static void disown(struct pair *p)
-{
-	tdelete(p, &p->parent->names, by_name);
-	LIST_REMOVE(p, sibling);
-}
-
-struct pair *pair_root(struct replica *r)
-{
-	return r->root ? r->root : (r->root = make(r, ""));
+	dict_free(&((struct pair *)pair)->children);
+	free(pair);
 }
 
 struct pair *pair_child(const struct pair *parent, const char *name)
 {
-	struct pair *const *found = tfind(&(struct pair){ .name = name }, &parent->names, by_name);
-
-	return found ? *found : NULL;
+	return dict_value(&parent->children, name);
 }
 
 struct pair *pair_add(struct replica *r, struct pair *parent, const char *name)
 {
 	struct pair *p = pair_child(parent, name);
 
-	if (!p)
-		adopt(parent, p = make(r, name));
+	if (p)
+		return p;
+	p = xmemdup(&(struct pair){ .parent = parent }, sizeof *p);
+	p->name = dict_put(&parent->children, name, p, pair_free)->key;
+	r->count++;
 	return p;
 }
 
-struct pair *pair_at(struct replica *r, const char *path, bool add)
+struct pair *pair_at(struct pair *p, const char *path, struct replica *adding)
 {
 	AUTO_FREE char *copy = xstrdup(path);
-	struct pair *p = pair_root(r);
 
 	for (char *rest = copy, *name; p && (name = strsep(&rest, "/"));)
 		if (*name)
-			p = add ? pair_add(r, p, name) : pair_child(p, name);
+			p = adding ? pair_add(adding, p, name) : pair_child(p, name);
 	return p;
 }
 
@@ -168,10 +139,8 @@ void pair_agree(struct replica *r, struct pair *p, const struct stamp both[2])
 
 static void clear(struct replica *r, struct pair *p)
 {
-	struct pair *child;
-
-	LIST_FOREACH (child, &p->children, sibling)
-		clear(r, child);
+	DICT_FOREACH (child, &p->children)
+		clear(r, child->value);
 	observe_forget(r, p);
 	for (enum side side = HOST; side <= COPY; side++) {
 		set_stamp(r, p, side, (struct stamp){ 0 });
@@ -184,31 +153,21 @@ static void clear(struct replica *r, struct pair *p)
 void pair_forget(struct replica *r, struct pair *p)
 {
 	if (p->agreed[HOST].mode)
-		journal_forgotten(r, p);
+		journal_moved(r, p, NULL);
 	clear(r, p);
 }
 
-static void swap_children(struct pair *one, struct pair *two)
+static void give_children(struct pair *p, struct dict children)
 {
-	struct pair *both[] = { one, two }, *firsts[2], *child;
-	void *names = one->names;
-
-	one->names = two->names;
-	two->names = names;
-	for (size_t i = 0; i < 2; i++)
-		firsts[i] = LIST_FIRST(&both[1 - i]->children);
-	for (size_t i = 0; i < 2; i++) {
-		LIST_INIT(&both[i]->children);
-		for (struct pair *next = firsts[i]; (child = next);) {
-			next = LIST_NEXT(child, sibling);
-			child->parent = both[i];
-			LIST_INSERT_HEAD(&both[i]->children, child, sibling);
-		}
-	}
+	p->children = children;
+	DICT_FOREACH (child, &children)
+		((struct pair *)child->value)->parent = p;
 }
 
 void pair_move(struct replica *r, struct pair *from, struct pair *to)
 {
+	struct dict replaced = to->children;
+
 	journal_moved(r, from, to);
 	clear(r, to);
 	for (enum side side = HOST; side <= COPY; side++) {
@@ -221,29 +180,24 @@ void pair_move(struct replica *r, struct pair *from, struct pair *to)
 	to->database = from->database;
 	to->stale |= from->stale;
 	observe_move(r, from, to);
-	swap_children(from, to);
+	give_children(to, from->children);
+	give_children(from, replaced);
 	clear(r, from);
 }
 
-static void sweep(struct replica *r, struct pair *p, bool all)
+static void sweep(struct replica *r, struct pair *p)
 {
-	for (struct pair *child = LIST_FIRST(&p->children), *next; child; child = next) {
-		next = LIST_NEXT(child, sibling);
-		sweep(r, child, all);
-	}
-	if (!all && (!p->parent || p->agreed[HOST].mode || p->queue || p->watch[HOST] ||
-		     p->watch[COPY] || p->read_watch || !LIST_EMPTY(&p->children)))
+	DICT_FOREACH (child, &p->children)
+		sweep(r, child->value);
+	if (!p->parent || p->agreed[HOST].mode || p->queue || p->watch[HOST] || p->watch[COPY] ||
+	    p->read_watch || p->children.count)
 		return;
-	if (p->parent)
-		disown(p);
+	dict_remove(&p->parent->children, p->name);
 	r->count--;
-	free(p);
 }
 
-void pair_sweep(struct replica *r, bool all)
+void pair_sweep(struct replica *r)
 {
-	sweep(r, pair_root(r), all);
+	sweep(r, r->root);
 	r->swept = r->count;
-	if (all)
-		r->root = NULL;
 }
