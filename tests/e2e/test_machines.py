@@ -153,7 +153,8 @@ def test_files_flow_both_ways_unasked_and_a_conflict_keeps_both(disks):
     wait_until(lambda: disks.read("f") == "theirs\n", "the guest's edit")
     assert disks.read("big").endswith("\n300000\n")
 
-    writer = session.spawn("echo up; read go; echo guest > f; echo done; read end")
+    # In one write, or the emptied file could be kept as a version of its own.
+    writer = session.spawn("echo up; read go; echo inside 1<> f; echo done; read end")
     assert writer.stdout.readline() == "up\n"
     os.kill(disk_sync, signal.SIGSTOP)
     disks.write("f", "host\n")
@@ -161,8 +162,8 @@ def test_files_flow_both_ways_unasked_and_a_conflict_keeps_both(disks):
     assert writer.stdout.readline() == "done\n"
     os.kill(disk_sync, signal.SIGCONT)
     wait_until(lambda: "f.guest-conflict" in notices(session), "the conflict's notice")
-    assert session.sh("cat f f.guest-conflict").stdout == "host\nguest\n"
-    assert (disks.read("f"), disks.read("f.guest-conflict")) == ("host\n", "guest\n")
+    assert session.sh("cat f f.guest-conflict").stdout == "host\ninside\n"
+    assert (disks.read("f"), disks.read("f.guest-conflict")) == ("host\n", "inside\n")
     session.run("stop")
     assert disks.sh("cat ~/note", *disks.row).stdout == "kept\n"
 
