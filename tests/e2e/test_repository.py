@@ -46,7 +46,7 @@ def test_commits_work_but_hooks_and_config_are_held(repo):
     attempts = refused(
         "echo x > .git/hooks/pre-commit",
         "git config core.pager x",
-        "git config github.token",
+        "git config github.token | grep canary",
     )
     assert repo.sh(attempts).stdout == ""
 
@@ -107,7 +107,7 @@ def test_signing_settings_come_only_with_an_ssh_agent(world):
     world.write(world.home / ".ssh/id.pub", "ssh-ed25519 AAAAmadeup me\n")
     config = "[gpg]\nformat = ssh\n[commit]\ngpgsign\n[user]\nsigningkey = ~/.ssh/id\n"
     world.write(world.home / ".gitconfig", config)
-    script = "git config commit.gpgsign; git config user.signingkey; true"
+    script = "git config --bool commit.gpgsign; git config user.signingkey; true"
     assert world.sh(script).stdout == ""
     with socket.socket(socket.AF_UNIX) as agent:
         agent.bind(str(world.home / "agent"))

@@ -84,18 +84,6 @@ def test_toolchains_run_without_their_parents(each_world):
     assert CANARY not in readable_in_home(world, env=env)
 
 
-def test_mirrors_are_known_and_their_tokens_are_not(world):
-    npmrc = f"registry=https://a.test/\r\n//a.test/:_authToken={CANARY}\r\n"
-    world.write(world.home / ".npmrc", npmrc)
-    pip = f"[global]\nindex-url = https://b.test\nextra-index-url = https://u:{CANARY}@c.test\n"
-    world.write(world.home / ".config/pip/pip.conf", pip)
-    env = {"GOPROXY": "https://d.test", "PIP_INDEX_URL": f"https://{CANARY}@e.test"}
-    seen = world.sh("cat ~/.npmrc ~/.config/pip/pip.conf; echo $GOPROXY$PIP_INDEX_URL", env=env)
-    assert seen.stdout == (
-        "registry=https://a.test/\n[global]\nindex-url = https://b.test\nhttps://d.test\n"
-    )
-
-
 def test_a_command_given_by_path_runs_without_its_neighbours(world):
     tool = program(world, "Downloads/agent", "ls ~/Downloads")
     plant(world, "Downloads/taxes")

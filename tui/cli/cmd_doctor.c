@@ -12,6 +12,8 @@
 #include "secrets/vault.h"
 #include "session/config/schema.h"
 #include "session/config/transport.h"
+#include "session/records/carried.h"
+#include "session/records/project.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
@@ -182,6 +184,20 @@ static void check_transport(json_t *checks, const struct backend_ops *row,
 	js_set_text(json_array_get(checks, json_array_size(checks) - 1), "transport", transport);
 }
 
+/* What the latest session in this project could not carry in. */
+static void check_carried(json_t *checks, const char *here)
+{
+	AUTO_FREE char *project = here ? project_id(here) : NULL;
+	struct carried carried = { 0 };
+	struct err why;
+
+	if (project && carried_load(project, &carried, &why) < 0)
+		record(checks, "your set-up", true, -1, why.text);
+	for (size_t i = 0; i < carried.missed.count; i++)
+		record(checks, "your set-up", false, -1, carried.missed.items[i]);
+	carried_free(&carried);
+}
+
 static int run_checks(json_t *checks, const char *row, struct err *e)
 {
 	AUTO_FREE char *here = realpath(".", NULL);
@@ -201,6 +217,7 @@ static int run_checks(json_t *checks, const char *row, struct err *e)
 		record(checks, host_checks[i].name, host_checks[i].needed, result,
 		       result < 0 ? why.text : "");
 	}
+	check_carried(checks, here);
 	return 0;
 }
 

@@ -13,14 +13,11 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/policy/mask.h"
 #include "session/supervisor/modules/agent/private.h"
+#include "session/supervisor/modules/mounts/dotfiles.h"
 
-static const char wanted_keys[] =
-	"^((user|author|committer)\\.(name|email|signingkey)|init\\.defaultbranch|pull\\.rebase|"
-	"core\\.(autocrlf|excludesfile|attributesfile)|push\\.default|gpg\\.format|"
-	"(commit|tag)\\.gpgsign|filter\\..*\\.required|include(if\\..*)?\\.path)$";
-
-enum { CACHE_VERSION = 3, TIMEOUT_MS = 5000, TICK_MS = 20 };
+enum { CACHE_VERSION = 4, TIMEOUT_MS = 5000, TICK_MS = 20 };
 
 struct reading {
 	const struct mount_plan *plan;
@@ -28,7 +25,8 @@ struct reading {
 	json_t *stamps;  /* Each file consulted, present or not. */
 	json_t *values;
 	int64_t began;
-	bool fleeting; /* A file may have changed after git read it. */
+	bool fleeting;   /* A file may have changed after git read it. */
+	struct buf text; /* The values, in git's syntax. */
 };
 
 static json_t *stamp_of(const char *path)
@@ -63,24 +61,66 @@ static char *expand(const struct reading *r, const char *file, const char *path)
 	return *path == '/' ? xstrdup(path) : xasprintf("%s/%s", dir, path);
 }
 
-static void take_entry(struct reading *r, bool users, const char *file, const char *key,
+static void put_escaped(struct buf *out, const char *text, size_t size)
+{
+	for (size_t i = 0; i < size; i++) {
+		if (strchr("\"\\\n", text[i]))
+			buf_putc(out, '\\');
+		buf_putc(out, text[i] == '\n' ? (char)'n' : text[i]);
+	}
+}
+
+void git_settings_put(struct buf *out, const char *key, const char *value)
+{
+	const char *first = strchr(key, '.'), *last = strrchr(key, '.');
+
+	if (!first)
+		return;
+	buf_printf(out, "[%.*s", (int)(first - key), key);
+	if (last > first) {
+		buf_puts(out, " \"");
+		put_escaped(out, first + 1, (size_t)(last - first - 1));
+		buf_putc(out, '"');
+	}
+	buf_printf(out, "]\n\t%s%s", last + 1, value ? " = \"" : "");
+	put_escaped(out, value, value ? strlen(value) : 0);
+	buf_puts(out, value ? "\"\n" : "\n");
+}
+
+static void take_entry(struct reading *r, const char *scope, const char *file, const char *key,
 		       const char *value)
 {
 	const char *git_dir = r->plan->project.git_dir;
-	AUTO_FREE char *path = expand(r, file, value);
+	bool include = text_starts(key, "include") && text_ends(key, ".path") && value;
+	AUTO_FREE char *path = include ? expand(r, file, value) : NULL;
 
 	if (git_dir && text_starts(key, "includeif.onbranch:")) {
 		note_file(r, git_dir, "HEAD");
 		note_file(r, git_dir, "reftable/tables.list");
 	}
-	if (text_starts(key, "include"))
+	if (include)
 		note_file(r, "", path);
-	else if (users == text_starts(key, "filter."))
+	if (strcmp(scope, "global") != 0 && strcmp(scope, "system") != 0 &&
+	    !(text_starts(key, "filter.") && text_ends(key, ".required")))
 		return;
-	else if (text_ends(key, "file") || (text_ends(key, ".signingkey") && !strchr(value, ' ')))
-		js_set_text(r->values, key, path);
-	else
-		js_set_text(r->values, key, value);
+	git_settings_put(&r->text, key, value);
+	json_array_append_new(r->values, json_pack("{ss so so so}", "scope", scope, "origin",
+						   js_text(file), "key", js_text(key), "value",
+						   js_text(include ? path : value)));
+}
+
+/* A public key to sign with has a secret's name. */
+static int judge(UNUSED const void *arg, const char *name)
+{
+	return strcmp(name, "signingkey") == 0 ? -1 : 0;
+}
+
+static bool has_secrets(const struct buf *text)
+{
+	AUTO_MASK_FOUND struct mask_found found = { 0 };
+
+	mask_find(MASK_GIT, text->data, text->len, &(struct mask_policy){ judge, NULL }, &found);
+	return found.count > 0;
 }
 
 /* Each entry is a scope, an origin, and a key with a newline before its value. NULs end them. */
@@ -98,8 +138,7 @@ static void take_entries(struct reading *r, struct buf *out)
 		const char *key = strsep(&value, "\n");
 
 		if (text_starts(fields[1], "file:"))
-			take_entry(r, strcmp(fields[0], "global") == 0, fields[1] + strlen("file:"),
-				   key, value ? value : "true");
+			take_entry(r, fields[0], fields[1] + strlen("file:"), key, value);
 		count = 0;
 	}
 }
@@ -110,17 +149,9 @@ static int ask_git(struct reading *r, struct err *e)
 					     "GIT_CONFIG" };
 	AUTO_FREE char *git = child_find("git", &r->plan->writable);
 	/* Root may run a session in another user's repository. */
-	char *argv[] = { git,
-			 "--no-pager",
-			 "-c",
-			 "safe.directory=*",
-			 "config",
-			 "--null",
-			 "--show-scope",
-			 "--show-origin",
-			 "--get-regexp",
-			 (char *)wanted_keys,
-			 NULL };
+	char *argv[] = { git,      "--no-pager", "-c",           "safe.directory=*",
+			 "config", "--null",     "--show-scope", "--show-origin",
+			 "--list", NULL };
 	AUTO_BUF struct buf out = { 0 }, errors = { 0 };
 	AUTO_STRV struct strv env = { 0 };
 
@@ -129,7 +160,6 @@ static int ask_git(struct reading *r, struct err *e)
 	child_environment(&r->plan->writable, &env);
 	for (size_t i = 0; i < COUNT(unset); i++)
 		strv_setenv(&env, unset[i], NULL);
-	strv_setenv(&env, "GIT_CONFIG_NOSYSTEM", "1");
 	strv_setenv(&env, "PWD", getenv("PWD"));
 	int status = child_run(
 		&(struct child_job){ .argv = argv,
@@ -140,8 +170,7 @@ static int ask_git(struct reading *r, struct err *e)
 				     .timeout_ms = TIMEOUT_MS },
 		e);
 
-	/* 1 says that no key matches. */
-	if (status > 1)
+	if (status > 0)
 		return err_set(e, 0, "%.200s", errors.len ? text_trim(errors.data) : "git failed");
 	take_entries(r, &out);
 	return status < 0 ? -1 : 0;
@@ -180,11 +209,14 @@ static bool list_roots(const struct mount_plan *v, const char *folder, struct st
 	}
 	for (size_t i = 0; i < roots->count; i++)
 		any |= access(roots->items[i], F_OK) == 0;
+	if (!getenv("GIT_CONFIG_NOSYSTEM"))
+		strv_add(roots, getenv("GIT_CONFIG_SYSTEM") ? getenv("GIT_CONFIG_SYSTEM")
+							    : "/etc/gitconfig");
 	return any;
 }
 
-/* The cache is only a saving, so its failures do not count. */
-json_t *git_settings(const struct mount_plan *v, const char *folder)
+/* The cache is only a saving, so its failures do not count. It holds no secret. */
+json_t *git_settings(struct mount_plan *v, const char *folder)
 {
 	AUTO_STRV struct strv files = { 0 };
 
@@ -203,24 +235,25 @@ json_t *git_settings(const struct mount_plan *v, const char *folder)
 	if (js_int(cache, "version", 0) == CACHE_VERSION && still_true(cache, roots))
 		return json_incref(json_object_get(cache, "values"));
 
-	struct reading r = { v,
-			     v->project.top ? v->project.top : "",
-			     json_array(),
-			     json_object(),
-			     clock_wall_ms(),
-			     false };
+	struct reading r = { .plan = v,
+			     .dir = v->project.top ? v->project.top : "",
+			     .stamps = json_array(),
+			     .values = json_array(),
+			     .began = clock_wall_ms() };
 	AUTO_JSON json_t *fresh = json_pack("{si,sO,so,so}", "version", CACHE_VERSION, "roots",
 					    roots, "stamps", r.stamps, "values", r.values);
 
-	if (ask_git(&r, &e) < 0) {
+	int result = ask_git(&r, &e);
+	AUTO_BUF struct buf text = r.text;
+
+	if (result < 0) {
 		if (e.code != ENOENT)
-			session_notice(v->session, "your git settings are not passed in: %s",
-				       e.text);
+			dotfiles_miss(v, "your git settings are not passed in: %s", e.text);
 		return NULL;
 	}
 	for (size_t i = 0; i < files.count; i++)
 		note_file(&r, r.dir, files.items[i]);
-	if (path && !r.fleeting)
+	if (path && !r.fleeting && !has_secrets(&text))
 		js_save(AT_FDCWD, path, fresh, false, &e);
 	return json_incref(r.values);
 }

@@ -7,7 +7,7 @@
 #include "session/config/trust.h"
 #include "session/supervisor/modules/agent/mcp.h"
 #include "session/supervisor/modules/agent/private.h"
-#include "session/supervisor/modules/mounts/mount_plan.h"
+#include "session/supervisor/modules/mounts/dotfiles.h"
 
 /* Resolves as much of a path as exists. */
 static char *resolve_existing(const char *path)
@@ -95,15 +95,18 @@ static int plan_view(struct mount_plan *v, struct err *e)
 	if (find_own(v, e) < 0 || rootfs_plan(v, &v->session->setup->image, e) < 0)
 		return -1;
 	environment_plan(v->session);
-	if (system_plan(v, e) < 0 || home_plan(v, e) < 0)
+	if (system_plan(v, e) < 0 || dotfiles_open(v, e) < 0 || home_plan(v, e) < 0)
 		return -1;
 	repository_plan(v);
 	if (plan_chosen(v, e) < 0 || mcp_plan(v, e) < 0)
 		return -1;
+	if (git_config_plan(v, e) < 0 || ssh_config_plan(v, e) < 0 || package_config_plan(v, e) < 0)
+		return -1;
 	toolchain_plan(v);
 	home_show(v);
-	if (mirrors_plan(v, e) < 0 || identity_plan(v, e) < 0 || hide_plan(v, e) < 0)
+	if (pointers_check(v, e) < 0 || hide_plan(v, e) < 0)
 		return -1;
+	dotfiles_report(v);
 	system_yield(v);
 	return home_clear_way(v, e);
 }
@@ -113,6 +116,8 @@ static int plan_contained(struct session *s, struct err *e)
 	struct mount_plan v = { .session = s, .plan = &s->plan, .home = s->plan.home };
 	int result = plan_view(&v, e);
 
+	s->setup->dotfiles = v.dotfiles;
+	strv_free(&v.environments);
 	free(v.homes);
 	project_free(&v.project);
 	strv_free(&v.writable);
@@ -209,6 +214,7 @@ static void close_setup(struct session *s)
 	if (!s->setup)
 		return;
 	mcp_free(s);
+	dotfiles_free(s->setup->dotfiles);
 	image_close(&s->setup->image);
 	strv_free(&s->setup->logins);
 	free(mem_take(&s->setup));
@@ -230,6 +236,12 @@ static int prepare_home(struct session *s, struct err *e)
 	return result;
 }
 
+static int start_home(struct session *s, UNUSED struct err *e)
+{
+	dotfiles_offer(s->setup->dotfiles);
+	return 0;
+}
+
 static void finish_home(struct session *s, UNUSED json_t *summary)
 {
 	struct home_helper h = { .session = s, .path = home_source(&s->plan) };
@@ -242,5 +254,6 @@ static void finish_home(struct session *s, UNUSED json_t *summary)
 /* What needs the placeholders, and must be in place before a row copies files to its guest. */
 const struct module home_module = {
 	.prepare = prepare_home,
+	.start = start_home,
 	.finish = finish_home,
 };

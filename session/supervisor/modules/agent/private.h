@@ -8,6 +8,7 @@
 
 struct setup {
 	struct image image;
+	struct dotfiles *dotfiles;
 	struct strv logins; /* The login files that the private home had at the start. */
 
 	/* MCP servers as the agent will get them: by name for a JSON file, or as text for TOML. */
@@ -20,17 +21,22 @@ struct setup {
 };
 
 /* Steps of the mount plan. */
-int mirrors_plan(struct mount_plan *v, struct err *e);
-int identity_plan(struct mount_plan *v, struct err *e);
+int package_config_plan(struct mount_plan *v, struct err *e);
+int ssh_config_plan(struct mount_plan *v, struct err *e);
+int git_config_plan(struct mount_plan *v, struct err *e);
 
 /* Fills s->plan.env: from the allow-list if the row contains, else with all of the caller's. */
 void environment_plan(struct session *s);
 
 /*
- * By key: the user's own identity and habits, with paths made absolute, and each filter.*.required
- * of the repository's. `folder` is git's in the XDG directory. NULL if git cannot tell.
+ * Every setting in order, as {scope, origin, key, value}; of the repository's own, only those about
+ * filters. The value is null for a bare key, and absolute for an include. `folder` is git's in the
+ * XDG directory. NULL if git cannot tell.
  */
-json_t *git_settings(const struct mount_plan *v, const char *folder);
+json_t *git_settings(struct mount_plan *v, const char *folder);
+
+/* Appends a setting in git's syntax. `value` may be NULL. */
+void git_settings_put(struct buf *out, const char *key, const char *value);
 
 /* bellglass-home, from the first call to the end of a step. So a plain shell never runs it. */
 struct home_helper {

@@ -24,6 +24,10 @@ static const char *const credential_files[] = {
 	".gemini/oauth_creds.json",
 	".pi/agent/auth.json",
 	".local/share/opencode/auth.json",
+	".cargo/credentials",
+	".config/git/credentials",
+	".npmrc",
+	".pypirc",
 	".netrc",
 	".git-credentials",
 };
@@ -58,6 +62,16 @@ static bool had_session(const struct mount_plan *v, const char *dir)
 	return false;
 }
 
+bool mount_plan_exposed(const struct mount_plan *v, const char *real)
+{
+	return mount_plan_writable(v, real) || had_session(v, real);
+}
+
+bool mount_plan_untouched(const struct mount_plan *v)
+{
+	return !has_home(v, v->session->project) && !had_session(v, v->plan->workspace);
+}
+
 static void drop_last(struct buf *path)
 {
 	const char *slash = strrchr(buf_text(path), '/');
@@ -83,7 +97,7 @@ static int step(const struct mount_plan *v, struct buf *done, const char *name, 
 		return errno == EINVAL ? 0 : err_set(e, errno, "%s", done->data);
 	link[size] = 0;
 	drop_last(done);
-	if (!mount_plan_writable(v, buf_text(done)) && !had_session(v, buf_text(done)))
+	if (!mount_plan_exposed(v, buf_text(done)))
 		return 0;
 	err_set(e, 0, "%s/%s is a link that an agent could have changed; if you mean %s, name that",
 		buf_text(done), name, link);
@@ -142,7 +156,7 @@ void mount_plan_bind(struct mount_plan *v, enum mount_kind kind, enum mount_role
 	launch_mount(v->plan, kind, role, real, real);
 }
 
-static bool could_hold_credentials(const struct mount_plan *v, const char *real)
+bool mount_plan_credential(const struct mount_plan *v, const char *real)
 {
 	if (paths_within(v->home, real) || mount_plan_owns(v, real))
 		return true;
@@ -173,7 +187,7 @@ char *mount_plan_offer(struct mount_plan *v, enum mount_role role, const char *p
 
 	AUTO_FREE char *real = mount_plan_resolve(v, path, &ignored);
 
-	if (!real || could_hold_credentials(v, real) || mount_plan_writable(v, real) ||
+	if (!real || mount_plan_credential(v, real) || mount_plan_writable(v, real) ||
 	    paths_within(v->plan->workspace, real))
 		return NULL;
 	bind_alias(v, MOUNT_RO, role, real, path);

@@ -13,10 +13,12 @@ struct mount_plan {
 	const char *home; /* The user's real home, link-free. The private one takes its place. */
 	char *homes;      /* Holds each project's private home. */
 	struct project project;
-	struct strv writable; /* Host directories that this session's agent can change. */
-	struct strv own;      /* bellglass's directories, link-free. They need not exist. */
-	struct strv programs; /* Beside the command, those that must run inside. */
-	struct strv scanned;  /* Program directories whose links have been followed. */
+	struct strv writable;     /* Host directories that this session's agent can change. */
+	struct strv own;          /* bellglass's directories, link-free. They need not exist. */
+	struct strv programs;     /* Beside the command, those that must run inside. */
+	struct strv scanned;      /* Program directories whose links have been followed. */
+	struct strv environments; /* Python's virtual ones. */
+	struct dotfiles *dotfiles;
 };
 
 /*
@@ -30,6 +32,15 @@ bool mount_plan_shows(const struct mount_plan *v, const char *path);
 
 bool mount_plan_writable(const struct mount_plan *v, const char *path);
 bool mount_plan_owns(const struct mount_plan *v, const char *path);
+
+/* Whether an agent, of this session or an earlier one, could have written a link-free path. */
+bool mount_plan_exposed(const struct mount_plan *v, const char *real);
+
+/* Whether no agent has worked in this project. Ask before home_plan. */
+bool mount_plan_untouched(const struct mount_plan *v);
+
+/* Whether a link-free path is, holds or lies in a place where credentials are kept. */
+bool mount_plan_credential(const struct mount_plan *v, const char *real);
 
 /* Mounts `real` at its own path, and also at `spelled` if that leads there by a link not shown. */
 void mount_plan_bind(struct mount_plan *v, enum mount_kind kind, enum mount_role role,
@@ -53,6 +64,8 @@ int system_plan(struct mount_plan *v, struct err *e);
 int home_plan(struct mount_plan *v, struct err *e);
 void repository_plan(struct mount_plan *v);
 void toolchain_plan(struct mount_plan *v);
+void pointers_plan(struct mount_plan *v, struct strv *folders); /* Adds program directories. */
+int pointers_check(struct mount_plan *v, struct err *e);
 void home_show(struct mount_plan *v);
 int hide_plan(struct mount_plan *v, struct err *e);
 void system_yield(struct mount_plan *v);

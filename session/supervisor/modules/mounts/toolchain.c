@@ -210,6 +210,13 @@ static void add_interpreter(struct mount_plan *v, const char *script)
 		strv_addf(&v->programs, "%.*s", (int)strcspn(name, " \t\n"), name);
 }
 
+static bool is_exposed(const struct mount_plan *v, const char *path)
+{
+	AUTO_FREE char *real = realpath(path, NULL);
+
+	return !real || mount_plan_exposed(v, real);
+}
+
 static void mention_missing(struct mount_plan *v, const char *program)
 {
 	AUTO_FREE char *real = is_program(program) ? realpath(program, NULL) : NULL;
@@ -265,10 +272,12 @@ void toolchain_plan(struct mount_plan *v)
 
 	if (v->plan->image)
 		keep_command_alone(v, command, &todo);
-	if (command) {
+	if (command)
 		strv_add(&v->programs, command);
-		add_interpreter(v, command);
-	}
+	for (size_t i = 0, count = v->programs.count; i < count; i++)
+		if ((command && i + 1 == count) || !is_exposed(v, v->programs.items[i]))
+			add_interpreter(v, v->programs.items[i]);
+	pointers_plan(v, &todo);
 	for (size_t i = 0; i < v->programs.count; i++) {
 		AUTO_FREE char *dir = paths_parent(v->programs.items[i]);
 

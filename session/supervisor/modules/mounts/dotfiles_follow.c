@@ -1,0 +1,62 @@
+/* Showing what the user's configuration points to. */
+#include <fnmatch.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "base/mem.h"
+#include "base/paths.h"
+#include "session/supervisor/modules/mounts/dotfiles.h"
+
+enum { WORDS_MAX = 64 };
+
+/* An agent may have edited the user's dotfiles. Then the name must say what it is. */
+static bool may_follow(const struct mount_plan *v, const char *origin, const char *path)
+{
+	return !mount_plan_exposed(v, origin) ||
+	       fnmatch("*@(ignore|exclude|hooks|message)*", paths_last(path), FNM_EXTMATCH) == 0;
+}
+
+/* A link that is shown may lead to what is not. */
+static bool is_inside(const struct mount_plan *v, const char *path)
+{
+	AUTO_FREE char *real = realpath(path, NULL);
+
+	return !real || strcmp(real, "/dev/null") == 0 ||
+	       (mount_plan_shows(v, real) && mount_plan_shows(v, path));
+}
+
+bool dotfiles_path(struct mount_plan *v, const char *origin, const char *key, const char *value)
+{
+	AUTO_FREE char *path = dotfiles_expand(v, value);
+
+	if (!path || is_inside(v, path))
+		return true;
+
+	AUTO_FREE char *real =
+		may_follow(v, origin, path) ? mount_plan_offer(v, ROLE_TOOLCHAIN, path) : NULL;
+
+	if (!real)
+		dotfiles_miss(v, "%s names %s, which is not shown; if it is safe to, add --ro %s",
+			      key, path, path);
+	return real;
+}
+
+/* Any other argument could be a key. */
+void dotfiles_command(struct mount_plan *v, const char *origin, const char *command)
+{
+	AUTO_STRV struct strv words = { 0 };
+	struct stat st;
+
+	strv_split(&words, command, " \t\n\"'!;|&()<>[],=");
+	for (size_t i = 0; i < words.count && i < WORDS_MAX; i++) {
+		AUTO_FREE char *path = dotfiles_expand(v, words.items[i]);
+
+		if (!path || stat(path, &st) < 0 || !S_ISREG(st.st_mode) || is_inside(v, path))
+			continue;
+		if (!(st.st_mode & S_IXUSR) &&
+		    fnmatch("*.@(sh|py|pl|rb|js|cjs|mjs|jar)", path, FNM_EXTMATCH) != 0)
+			continue;
+		if (dotfiles_path(v, origin, "your configuration", path))
+			strv_add(&v->programs, path);
+	}
+}
