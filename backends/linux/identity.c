@@ -65,6 +65,15 @@ void identity_keep_root(struct identity *who)
 	who->host = (struct account){ geteuid(), getegid() };
 }
 
+int identity_check_nesting(const struct identity *who, const struct launch *plan, struct err *e)
+{
+	if (!(plan->weaken & WEAKEN_NESTING) || who->host.uid != 0)
+		return 0;
+	return err_set(e, 0,
+		       "the agent would be the host's root here, and --weaken nesting would let it "
+		       "out; start bellglass as an ordinary user, or use a virtual machine row");
+}
+
 static int write_map(pid_t pid, const char *file, const char *text, struct err *e)
 {
 	AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, file);
@@ -158,6 +167,26 @@ int identity_assume(const struct identity *who, struct err *e)
 	    syscall(SYS_setresuid, id.uid, id.uid, id.uid) < 0)
 		return err_set(e, errno, "become user %u", id.uid);
 	return 0;
+}
+
+static int step_down(struct account from, struct account to, struct err *e)
+{
+	AUTO_FREE char *uids = xasprintf("%u %u 1\n", to.uid, from.uid);
+	AUTO_FREE char *gids = xasprintf("%u %u 1\n", to.gid, from.gid);
+
+	if (unshare(CLONE_NEWUSER) < 0)
+		return err_set(e, errno, "make a nested user namespace");
+	if (file_poke(AT_FDCWD, "/proc/self/setgroups", "deny", e) < 0 ||
+	    file_poke(AT_FDCWD, "/proc/self/uid_map", uids, e) < 0)
+		return -1;
+	return file_poke(AT_FDCWD, "/proc/self/gid_map", gids, e);
+}
+
+int identity_descend(struct err *e)
+{
+	struct account own = { geteuid(), getegid() }, root = { 0, 0 };
+
+	return step_down(own, root, e) < 0 ? -1 : step_down(root, own, e);
 }
 
 int identity_drop_capabilities(struct err *e)

@@ -23,8 +23,17 @@ int identity_map(const struct identity *who, pid_t pid, const struct launch *pla
 /* Whether identity_map could map nobody. If not, the error says what to set up. */
 int identity_can_map_nobody(const struct launch *plan, struct err *e);
 
+/* Refuses a plan with nesting for the host's root, who could write the kernel's controls. */
+int identity_check_nesting(const struct identity *who, const struct launch *plan, struct err *e);
+
 /* Becomes `inside`, within that namespace. Capabilities there are kept until exec. */
 int identity_assume(const struct identity *who, struct err *e);
+
+/*
+ * Goes two user namespaces down, with the same ids, so that its maps no longer lead from an id to
+ * the same one. Podman 4 would copy such a map for its own namespace, and then find no root in it.
+ */
+int identity_descend(struct err *e);
 
 /* Gives up every capability, for good. */
 int identity_drop_capabilities(struct err *e);

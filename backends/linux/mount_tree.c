@@ -90,12 +90,16 @@ void tree_add_devices(struct tree *tree)
 
 void tree_add_proc(struct tree *tree, bool hosts)
 {
+	tree_add(tree, hosts ? TREE_RW : TREE_PROC, ROLE_SYSTEM, hosts ? "/proc" : NULL, "/proc");
+}
+
+void tree_seal_proc(struct tree *tree)
+{
 	static const char *const controls[] = { "/proc/sys", "/proc/sysrq-trigger", "/proc/irq",
 						"/proc/bus", "/proc/fs" };
 	static const char *const private[] = { "/proc/keys", "/proc/kcore", "/proc/timer_list",
 					       "/proc/acpi", "/proc/scsi" };
 
-	tree_add(tree, hosts ? TREE_RW : TREE_PROC, ROLE_SYSTEM, hosts ? "/proc" : NULL, "/proc");
 	for (size_t i = 0; i < COUNT(controls); i++)
 		tree_add(tree, TREE_SEAL, ROLE_SYSTEM, NULL, controls[i]);
 	for (size_t i = 0; i < COUNT(private); i++)

@@ -57,9 +57,12 @@ void tree_add_all(struct tree *tree, const struct launch *plan);
 /* Puts the system's read-only directories, as added so far, under writable layers. */
 void tree_layer_system(struct tree *tree);
 
-/* Adds /dev, and /proc with the kernel's own controls sealed. */
+/* Adds /dev, and /proc. */
 void tree_add_devices(struct tree *tree);
 void tree_add_proc(struct tree *tree, bool hosts);
+
+/* Seals the kernel's controls in /proc. No nested namespace can then mount a /proc of its own. */
+void tree_seal_proc(struct tree *tree);
 
 /* Hides what in /etc only its owner may read, for a sandbox that runs as the host's root. */
 void tree_hide_private(struct tree *tree);

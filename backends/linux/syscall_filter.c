@@ -40,15 +40,11 @@ static const struct rule always[] = {
 	REFUSE_IF(ioctl, 1, UINT32_MAX, TIOCSTI), REFUSE_IF(ioctl, 1, UINT32_MAX, TIOCLINUX),
 	REFUSE_IF(ioctl, 1, UINT32_MAX, TIOCSETD),
 
-	REFUSE_SETID(chmod, 1), REFUSE_SETID(fchmod, 1), REFUSE_SETID(fchmodat, 2),
-	REFUSE_SETID(creat, 1), REFUSE_SETID(mknod, 1), REFUSE_SETID(mknodat, 2),
-	REFUSE_DEVICE(mknod, 1), REFUSE_DEVICE(mknodat, 2), REFUSE_BIT(renameat2, 4, RENAME_WHITEOUT),
-
 	/* These keep their arguments where no filter sees them. Programs fall back on ENOSYS. */
-	ABSENT(openat2), ABSENT(io_uring_setup), ABSENT(io_uring_enter), ABSENT(io_uring_register),
+	ABSENT(io_uring_setup), ABSENT(io_uring_enter), ABSENT(io_uring_register),
 
-	/* The caller's keyrings are inherited, and no namespace hides them. */
-	REFUSE(add_key), REFUSE(request_key), REFUSE(keyctl),
+	/* The caller's keyrings are inherited, and no namespace hides them. Engines expect ENOSYS. */
+	REFUSE(add_key), REFUSE(request_key), ABSENT(keyctl),
 
 	/* A program's own notifier would be asked before the supervisor's, and could say yes. */
 	{ SCMP_SYS(seccomp), EBUSY, 1, SECCOMP_FILTER_FLAG_NEW_LISTENER,
@@ -63,11 +59,21 @@ static const struct rule always[] = {
 	REFUSE(perf_event_open), REFUSE(userfaultfd),
 };
 
-static const struct rule strict[] = {
+static const struct rule special_files[] = {
+	REFUSE_SETID(chmod, 1), REFUSE_SETID(fchmod, 1), REFUSE_SETID(fchmodat, 2),
+	REFUSE_SETID(creat, 1), REFUSE_SETID(mknod, 1), REFUSE_SETID(mknodat, 2),
+	REFUSE_DEVICE(mknod, 1), REFUSE_DEVICE(mknodat, 2), REFUSE_BIT(renameat2, 4, RENAME_WHITEOUT),
+	ABSENT(openat2), /* No filter sees its mode. */
+};
+
+static const struct rule namespaces[] = {
 	/* In a user namespace of its own a program has every capability, CAP_SETFCAP among them. */
 	REFUSE_BIT(unshare, 0, CLONE_NEWUSER), REFUSE_BIT(clone, 0, CLONE_NEWUSER), ABSENT(clone3),
 	REFUSE(setns), REFUSE(mount), REFUSE(umount2), REFUSE(pivot_root), REFUSE(open_tree),
 	REFUSE(move_mount), REFUSE(fsopen), REFUSE(fspick), REFUSE(mount_setattr),
+};
+
+static const struct rule rarely_needed[] = {
 	REFUSE(quotactl), REFUSE(fanotify_init),
 	{ SCMP_SYS(socket), EAFNOSUPPORT, 0, UINT32_MAX, AF_ALG },
 };
@@ -97,6 +103,15 @@ static int add_open_rules(scmp_filter_ctx filter, int call, unsigned flags)
 			SCMP_CMP(flags, SCMP_CMP_MASKED_EQ, making[i / 2], making[i / 2]),
 			SCMP_CMP(flags + 1, SCMP_CMP_MASKED_EQ, bits[i % 2], bits[i % 2]));
 	return result;
+}
+
+static int add_special_file_rules(scmp_filter_ctx filter)
+{
+	int result = add_rules(filter, special_files, COUNT(special_files));
+
+	if (result == 0)
+		result = add_open_rules(filter, SCMP_SYS(open), 1);
+	return result ? result : add_open_rules(filter, SCMP_SYS(openat), 2);
 }
 
 /* Appends the program and releases the filter. `result` is how making it went. */
@@ -141,11 +156,11 @@ int syscall_filter_confining(enum syscall_filter_level level, uint32_t arch, str
 	if (result == 0)
 		result = add_rules(filter, always, COUNT(always));
 	if (result == 0 && level == SYSCALL_FILTER_STRICT)
-		result = add_rules(filter, strict, COUNT(strict));
-	if (result == 0)
-		result = add_open_rules(filter, SCMP_SYS(open), 1);
-	if (result == 0)
-		result = add_open_rules(filter, SCMP_SYS(openat), 2);
+		result = add_rules(filter, namespaces, COUNT(namespaces));
+	if (result == 0 && level != SYSCALL_FILTER_NESTING)
+		result = add_rules(filter, rarely_needed, COUNT(rarely_needed));
+	if (result == 0 && level != SYSCALL_FILTER_CONTAINERS)
+		result = add_special_file_rules(filter);
 	add_preamble(out);
 	return export(filter, result, out, e);
 }

@@ -8,6 +8,8 @@
 enum syscall_filter_level {
 	SYSCALL_FILTER_STRICT,
 	SYSCALL_FILTER_NESTING, /* Also lets a program make namespaces and mounts of its own. */
+	/* Those, and an image's setuid files and whiteouts. Only for a user namespace. */
+	SYSCALL_FILTER_CONTAINERS,
 };
 
 /*

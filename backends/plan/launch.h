@@ -57,6 +57,7 @@ enum weaken {
 	WEAKEN_HOST_PID = 8,
 	WEAKEN_PRIVILEGED = 16,
 	WEAKEN_WORKSPACE = 32,
+	WEAKEN_NESTING = 64,
 };
 
 struct account {

@@ -8,6 +8,7 @@
 #include "backends/probe/private.h"
 #include "base/mem.h"
 
+#define NESTS "it can make user namespaces"
 #define STATUS "/proc/self/status"
 #define UID_MAP "/proc/self/uid_map"
 #define LABEL "/proc/self/attr/current"
@@ -67,6 +68,14 @@ static char *evidence(const struct probe *p, unsigned long host_uid,
 			 privilege_uid(p), host_uid, map, capabilities, label, calls);
 }
 
+void privilege_add_nesting(struct measured_cell *cell)
+{
+	AUTO_FREE char *before = cell->evidence;
+
+	*cell = cell->weak ? probe_cell(cell->verdict, true, "%s; " NESTS, before)
+			   : probe_cell("nesting", true, NESTS "; %s", before);
+}
+
 static struct measured_cell verdict(struct probe *p, const char *status)
 {
 	unsigned long long capabilities = strtoull(inside(p, "CapEff:").text, NULL, 16);
@@ -100,5 +109,9 @@ int privilege_judge(struct probe *p, struct err *e)
 		return err_set(e, 0, "the sandbox's process cannot be found on the host");
 	p->out->uid = privilege_uid(p);
 	p->out->privilege = verdict(p, status);
+	AUTO_FREE char *calls = answering_calls(p);
+
+	if (p->one_kernel && !p->out->privilege.weak && strstr(calls, "unshare"))
+		privilege_add_nesting(&p->out->privilege);
 	return 0;
 }

@@ -18,3 +18,6 @@ struct probe_subject {
 int probe_measure(const struct probe_subject *subject, int timeout_ms, struct measurement *out,
 		  struct err *e);
 void probe_free(struct measurement *m);
+
+/* Marks a privilege cell as that of a sandbox whose programs can make user namespaces. */
+void privilege_add_nesting(struct measured_cell *cell);

@@ -38,26 +38,39 @@ static int lock(const struct tree *tree, int root, int init, struct err *e)
 	return landlock_enforce(ruleset, e);
 }
 
-static int enter(void *arg, int init, struct err *e)
+static int move_in(struct tree *tree, struct err *e)
 {
-	struct tree *tree = arg;
-
 	if (tree_open(tree, e) < 0)
 		return -1;
 	AUTO_FD int spare = tree->layers ? tree_new_root(tree->layers, e) : -1;
 	AUTO_FD int root = tree->layers && spare < 0 ? -1 : tree_new_root("/", e);
 
 	if (root < 0 || tree_build(tree, root, e) < 0 ||
-	    (!tree->layers && tree_mount_seal(root, e) < 0) || tree_pivot(root, e) < 0 ||
-	    lock(tree, root, init, e) < 0)
+	    (!tree->layers && tree_mount_seal(root, e) < 0) || tree_pivot(root, e) < 0)
 		return -1;
-	return identity_drop_capabilities(e);
+	return fd_take(&root);
+}
+
+static int enter(void *tree, int init, struct err *e)
+{
+	AUTO_FD int root = move_in(tree, e);
+
+	return root < 0 || lock(tree, root, init, e) < 0 ? -1 : identity_drop_capabilities(e);
+}
+
+/* Landlock would forbid every mount, in any namespace. */
+static int enter_for_nesting(void *tree, UNUSED int init, struct err *e)
+{
+	AUTO_FD int root = move_in(tree, e);
+
+	return root < 0 || identity_descend(e) < 0 ? -1 : identity_drop_capabilities(e);
 }
 
 static int confined_start(struct sandbox *box, struct err *e)
 {
 	struct identity who = identity_choose(backend_account(box->row));
 	bool host_pids = box->plan->weaken & WEAKEN_HOST_PID;
+	bool nesting = box->plan->weaken & WEAKEN_NESTING;
 	char *mode = host_pids ? "reaper" : box->row == &backend_test_slow ? "slow" : "socket";
 	AUTO_TREE struct tree tree = { .layers = box->plan->image ? "/tmp" : NULL };
 	AUTO_FD int ours = -1, theirs = -1;
@@ -67,8 +80,12 @@ static int confined_start(struct sandbox *box, struct err *e)
 		return err_set(e, errno, "make a socket pair");
 	tree_add_devices(&tree);
 	tree_add_proc(&tree, host_pids);
+	if (!nesting)
+		tree_seal_proc(&tree);
 	tree_add_all(&tree, box->plan);
 	tree_prepare(&tree, &who);
+	if (identity_check_nesting(&who, box->plan, e) < 0)
+		return -1;
 	struct namespaces_spec spec = {
 		.namespaces = CLONE_NEWNS | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_NEWCGROUP |
 			      (host_pids ? 0 : CLONE_NEWPID),
@@ -77,18 +94,20 @@ static int confined_start(struct sandbox *box, struct err *e)
 		.stdio = { theirs, theirs },
 		.outlives = host_pids,
 		.argv = (char *[]){ "bellglass-init", mode, NULL },
-		.enter = enter,
+		.enter = nesting ? enter_for_nesting : enter,
 		.arg = &tree,
 	};
 	int started = namespaces_start(box, &spec, &child, e);
 
 	box->pid = child.pid;
-	box->engine = xasprintf("namespaces, Landlock %d, seccomp", landlock_abi());
+	box->engine = nesting ? xstrdup("namespaces, seccomp")
+			      : xasprintf("namespaces, Landlock %d, seccomp", landlock_abi());
 	box->watched = true;
 	if (started < 0)
 		return -1;
 	/* Compiled while the child mounts. */
-	int compiled = syscall_filter_confining(SYSCALL_FILTER_STRICT, 0, &box->filter, e);
+	int compiled = syscall_filter_confining(
+		nesting ? SYSCALL_FILTER_CONTAINERS : SYSCALL_FILTER_STRICT, 0, &box->filter, e);
 
 	if (namespaces_finish(box, &child, e) < 0 || compiled < 0)
 		return -1;
@@ -106,7 +125,8 @@ const struct backend_ops backend_confined = {
 	.summary = "namespaces, Landlock and seccomp; needs no root, daemon or image",
 	.contains = true,
 	.takes_image = true,
-	.weakens = WEAKEN_HOST_NETWORK | WEAKEN_HOME | WEAKEN_DOCKER_SOCKET | WEAKEN_HOST_PID,
+	.weakens = WEAKEN_HOST_NETWORK | WEAKEN_HOME | WEAKEN_DOCKER_SOCKET | WEAKEN_HOST_PID |
+		   WEAKEN_NESTING,
 	.available = confined_available,
 	.start = confined_start,
 	.stop = confined_stop,

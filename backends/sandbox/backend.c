@@ -42,3 +42,8 @@ int backend_available(const struct backend_ops *row, struct err *e)
 {
 	return row->available(NULL, e);
 }
+
+bool backend_boots(const struct backend_ops *row)
+{
+	return row->boots;
+}

@@ -35,6 +35,8 @@ struct sandbox {
 	struct cgroup *cgroup; /* Made before the row starts, if the plan has limits. */
 	struct freezer *freezer;
 	struct watch *watch;
+	struct buf nesting_calls; /* Those that wait for sandbox_answer_nesting. */
+	bool nested;
 	struct measurement measured;
 	unsigned freezes;
 	bool used, frozen; /* A task has been started; the row's freeze is in force. */
@@ -60,6 +62,7 @@ struct backend_ops {
 	bool contains;
 	bool copies;      /* It shares no directory with the host. */
 	bool root_inside; /* Tasks run as uid 0 of the sandbox, whoever starts it. */
+	bool boots;       /* Tasks run in a guest that bellglass's VM init has set up. */
 	bool takes_image;
 	unsigned weakens;    /* The enum weaken values that apply. */
 	unsigned own_limits; /* LIMIT_ values. */

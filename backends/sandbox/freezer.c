@@ -22,7 +22,7 @@ struct held_thread {
 };
 
 struct freezer {
-	bool cgroup_tried, by_cgroup;
+	bool cgroup_tried, has_cgroup, by_cgroup;
 	struct held_thread *threads;
 	size_t count, room;
 	struct event *retry; /* A thread can be let go only once it has stopped. */
@@ -172,10 +172,13 @@ static bool try_cgroup(struct sandbox *box)
 int freezer_freeze(struct sandbox *box, struct err *e)
 {
 	struct freezer *f = freezer_of(box);
+	/* A cgroup never gets frozen while one of its calls waits for the user. */
+	bool waiting = box->nesting_calls.len > 0;
 
-	if (!f->cgroup_tried)
-		f->by_cgroup = try_cgroup(box);
-	f->cgroup_tried = true;
+	if (!f->cgroup_tried && !waiting)
+		f->has_cgroup = try_cgroup(box);
+	f->cgroup_tried |= !waiting;
+	f->by_cgroup = f->has_cgroup && !waiting;
 	return f->by_cgroup ? cgroup_freeze(box->cgroup, e) : freezer_trace(box, e);
 }
 

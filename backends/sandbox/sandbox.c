@@ -158,6 +158,7 @@ void sandbox_destroy(struct sandbox *box)
 	guest_channel_free(mem_take(&box->guest_channel));
 	box->row->stop(box);
 	cgroup_free(box->cgroup);
+	sandbox_answer_nesting(box, false);
 	watch_free(box->watch);
 	listeners_close(&box->listeners);
 	fd_drop(&box->log);

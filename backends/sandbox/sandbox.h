@@ -43,6 +43,9 @@ bool backend_contains(const struct backend_ops *row);
 /* Whether the sandbox has disks of its own, on which it keeps copies of the plan's directories. */
 bool backend_copies(const struct backend_ops *row);
 
+/* Whether it is a virtual machine that bellglass boots itself, in which root can do anything. */
+bool backend_boots(const struct backend_ops *row);
+
 /* `why` is NULL on success. */
 typedef void sandbox_done(void *arg, const struct err *why);
 
@@ -71,6 +74,11 @@ struct sandbox_hooks {
 	void (*dialled)(void *arg, unsigned short port, const struct sandbox_program *by);
 	/* A program is binding a TCP socket, so sandbox_ports may soon change. May be NULL. */
 	void (*bound)(void *arg, const struct sandbox_program *by);
+	/*
+	 * A program wants namespaces of its own. If it is `held`, it and any that follow wait for
+	 * sandbox_answer_nesting. If not, it needs WEAKEN_NESTING and is refused. May be NULL.
+	 */
+	void (*nesting)(void *arg, bool held, const struct sandbox_program *by);
 	void *arg;
 };
 
@@ -87,6 +95,10 @@ void sandbox_forget(struct sandbox *box, const void *arg);
 
 /* What the probe found: see backends/probe/measurement.h. Borrowed. */
 const struct measurement *sandbox_measurement(const struct sandbox *box);
+
+/* Ends the wait that the hook `nesting` began. From the first yes on, the sandbox is nested. */
+void sandbox_answer_nesting(struct sandbox *box, bool allowed);
+bool sandbox_nested(const struct sandbox *box); /* Accepts NULL. */
 
 /* The sockets at which the sandbox's network ends, for the gate to serve. Borrowed. */
 size_t sandbox_listeners(const struct sandbox *box, const struct listener **out);

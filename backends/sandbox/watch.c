@@ -12,6 +12,7 @@
 #include "backends/linux/syscall_filter.h"
 #include "backends/net/socket_address.h"
 #include "backends/sandbox/activity_log.h"
+#include "backends/sandbox/nesting.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -159,6 +160,7 @@ static bool note_socket(struct watch *w, int listener, const struct seccomp_noti
 	struct held h = { .call = call };
 	AUTO_FD int sock = read_address(&h) ? inspect(&h) : -1;
 
+	nesting_note_address(w->box, (pid_t)call->pid, &h.address);
 	/* While the call is still held, its pid cannot have passed to another process. */
 	if (sock < 0 || ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
 		return false;
@@ -187,6 +189,8 @@ static void attend(struct watch *w, int listener)
 		verdict.error = 0;
 		verdict.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
 		activity_log_command(&w->activity_log, &call);
+	} else if (nesting_attend(w->box, listener, &call)) {
+		return;
 	} else {
 		activity_log_blocked(&w->activity_log, &call);
 	}

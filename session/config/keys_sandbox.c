@@ -8,15 +8,19 @@
 #include "base/units.h"
 #include "session/config/schema.h"
 
-#define WORDS "host-network|home|docker-socket|host-pid|privileged|workspace"
+#define WORDS "host-network|home|docker-socket|host-pid|privileged|workspace|nesting"
 
 static const struct {
 	const char *word;
 	enum weaken value;
 } weakenings[] = {
-	{ "host-network", WEAKEN_HOST_NETWORK },   { "home", WEAKEN_HOME },
-	{ "docker-socket", WEAKEN_DOCKER_SOCKET }, { "host-pid", WEAKEN_HOST_PID },
-	{ "privileged", WEAKEN_PRIVILEGED },       { "workspace", WEAKEN_WORKSPACE },
+	{ "host-network", WEAKEN_HOST_NETWORK },
+	{ "home", WEAKEN_HOME },
+	{ "docker-socket", WEAKEN_DOCKER_SOCKET },
+	{ "host-pid", WEAKEN_HOST_PID },
+	{ "privileged", WEAKEN_PRIVILEGED },
+	{ "workspace", WEAKEN_WORKSPACE },
+	{ "nesting", WEAKEN_NESTING },
 };
 
 unsigned weaken_named(const char *word)

@@ -78,9 +78,9 @@ def saved(*layers, **facts):
     return {**files, name: text, "manifest.json": json.dumps(manifest).encode()}
 
 
-def shell_layer():
-    """The host's sh and cat, with their libraries."""
-    programs = ["/bin/sh", "/bin/cat"]
+def shell_layer(*others):
+    """The host's sh, cat and other programs, with their libraries."""
+    programs = ["/bin/sh", "/bin/cat", *others]
     words = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=True).stdout
     paths = {*programs, *(w for w in words.split() if w.startswith("/") and not w.endswith(":"))}
     return tar({path[1:]: Path(path).read_bytes() for path in sorted(paths)})

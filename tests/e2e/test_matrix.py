@@ -12,10 +12,11 @@ FLIPS = {
     "docker-socket": {"filesystem": "exposed", "privilege": "host-root"},
     "host-pid": {"privilege": "exposed"},
     "privileged": {"privilege": "exposed"},
+    "nesting": {"privilege": "nesting"},
 }
 APPLY = {
-    "confined": ["host-network", "home", "docker-socket", "host-pid"],
-    "container": list(FLIPS),
+    "confined": ["host-network", "home", "docker-socket", "host-pid", "nesting"],
+    "container": [word for word in FLIPS if word != "nesting"],
     "rootless": list(FLIPS),
     "gvisor": ["host-network", "home", "docker-socket"],
 }

@@ -41,7 +41,7 @@ attempt("setuid", lambda: os.open("setuid", os.O_CREAT, 0o4755))
 attempt("fifo", lambda: os.mkfifo("fifo"))
 attempt("whiteout", lambda: os.mknod("node", 0o020600, 0))
 attempt("caps", lambda: os.setxattr("plain", "security.capability", b"\\0\\0\\0\\2" + bytes(16)))
-attempt("userns", lambda: libc.unshare(0x10000000))
+attempt("userns", lambda: libc.unshare(0x10020000))
 attempt("vsock", lambda: socket.socket(socket.AF_VSOCK))
 """
 

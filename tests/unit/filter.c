@@ -69,7 +69,7 @@ static const struct example {
 	{ "clone3", { 0 }, ENOSYS },
 	{ "openat2", { 0 }, ENOSYS },
 	{ "io_uring_setup", { 0 }, ENOSYS },
-	{ "keyctl", { 0 }, EPERM },
+	{ "keyctl", { 0 }, ENOSYS },
 	{ "landlock_restrict_self", { 0 }, 0 },
 	{ "seccomp", { 0 }, 0 },
 };

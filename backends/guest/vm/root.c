@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <string.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -111,8 +112,12 @@ static int mount_kernel_files(struct err *e)
 		{ "/proc/self/fd/2", "/dev/stderr" },
 	};
 
+	/* A container's cgroup then lies below the tasks', and is frozen with it. */
+	if (unshare(CLONE_NEWCGROUP) < 0)
+		return err_set(e, errno, "make a cgroup namespace");
 	if (boot_mount("proc", "proc", "/proc", 0, NULL, e) < 0 ||
 	    boot_mount("sysfs", "sys", "/sys", 0, NULL, e) < 0 ||
+	    boot_mount("cgroup2", "cgroup", "/sys/fs/cgroup", 0, NULL, e) < 0 ||
 	    boot_mount("devtmpfs", "dev", "/dev", 0, NULL, e) < 0 ||
 	    boot_mount("devpts", "pts", "/dev/pts", 0, "ptmxmode=0666", e) < 0 ||
 	    boot_mount("tmpfs", "shm", "/dev/shm", 0, NULL, e) < 0)

@@ -136,7 +136,7 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 	};
 	g->jail.who.nobody = identity_can_map_nobody(box->plan, &no_second_id) == 0;
 	if (!g->jail.engine || oci_jail_open(box, &g->jail, e) < 0 ||
-	    syscall_filter_confining(SYSCALL_FILTER_STRICT, 0, &box->filter, e) < 0 ||
+	    syscall_filter_confining(SYSCALL_FILTER_NESTING, 0, &box->filter, e) < 0 ||
 	    runsc_features(g->jail.engine, &g->has, e) < 0 ||
 	    namespaces_finish(box, &g->jail.holder, e) < 0)
 		return -1;

@@ -90,6 +90,7 @@ int gvisor_set_up(const struct sandbox *box, const struct tree *tree, struct err
 
 	if (add_mounts(spec, tree, e) < 0)
 		return -1;
+	spec_allow_nesting(spec);
 	if (box->plan->limits.pids)
 		spec_limit_processes(spec, box->plan->limits.pids);
 	if (capture_mode_for(box->plan, CAPTURE_GUEST) == CAPTURE_GUEST) {

@@ -48,6 +48,8 @@ static int set_up(const struct sandbox *box, UNUSED const struct tree *tree, str
 	bool reaper = box->plan->weaken & WEAKEN_HOST_PID;
 	AUTO_JSON json_t *spec = spec_new(box->plan, OCI_JAIL_ROOTFS, reaper ? "reaper" : "socket");
 
+	if (box->plan->weaken & WEAKEN_NESTING)
+		spec_allow_nesting(spec);
 	return spec_write(spec, OCI_JAIL_BUNDLE, e);
 }
 
@@ -86,7 +88,10 @@ static int start(struct sandbox *box, struct err *e)
 	if (!rootless && need_root(e) < 0)
 		return -1;
 	struct oci_jail *jail = box->state = xcalloc(1, sizeof *jail);
-	bool privileged = box->plan->weaken & WEAKEN_PRIVILEGED;
+	unsigned weaken = box->plan->weaken;
+	enum syscall_filter_level level = weaken & WEAKEN_NESTING      ? SYSCALL_FILTER_CONTAINERS
+					  : weaken & WEAKEN_PRIVILEGED ? SYSCALL_FILTER_NESTING
+								       : SYSCALL_FILTER_STRICT;
 
 	*jail = (struct oci_jail){
 		.engine = find_engine(box->plan, e),
@@ -100,8 +105,8 @@ static int start(struct sandbox *box, struct err *e)
 	if (!rootless)
 		identity_keep_root(&jail->who);
 	if (!jail->engine || oci_jail_open(box, jail, e) < 0 ||
-	    syscall_filter_confining(privileged ? SYSCALL_FILTER_NESTING : SYSCALL_FILTER_STRICT, 0,
-				     &box->filter, e) < 0 ||
+	    identity_check_nesting(&jail->who, box->plan, e) < 0 ||
+	    syscall_filter_confining(level, 0, &box->filter, e) < 0 ||
 	    namespaces_finish(box, &jail->holder, e) < 0)
 		return -1;
 	box->engine = xstrdup(paths_last(jail->engine));
@@ -141,7 +146,7 @@ const struct backend_ops backend_rootless = {
 	.contains = true,
 	.root_inside = true,
 	.takes_image = true,
-	.weakens = WEAKENS,
+	.weakens = WEAKENS | WEAKEN_NESTING,
 	.available = rootless_available,
 	.start = start,
 	.stop = stop,

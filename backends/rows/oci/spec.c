@@ -105,6 +105,16 @@ void spec_limit_processes(json_t *spec, int64_t most)
 	add_rlimit(spec, "RLIMIT_NPROC", most, most);
 }
 
+/* Root needs SETFCAP to map itself, and a new /proc needs one that nothing is mounted on. */
+void spec_allow_nesting(json_t *spec)
+{
+	json_t *sets = json_object_get(json_object_get(spec, "process"), "capabilities");
+
+	json_array_append_new(json_object_get(sets, "bounding"), json_string("CAP_SETFCAP"));
+	json_object_del(json_object_get(spec, "linux"), "maskedPaths");
+	json_object_del(json_object_get(spec, "linux"), "readonlyPaths");
+}
+
 int spec_write(const json_t *spec, const char *bundle, struct err *e)
 {
 	AUTO_FREE char *path = xasprintf("%s/config.json", bundle);

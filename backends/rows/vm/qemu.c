@@ -249,6 +249,7 @@ const struct backend_ops backend_qemu_virtiofs = {
 	.name = "qemu-virtiofs",
 	.summary = "a guest kernel under QEMU, with the workspace shared by virtio-fs",
 	.contains = true,
+	.boots = true,
 	.root_inside = true,
 	.takes_image = true,
 	.weakens = WEAKEN_HOME,

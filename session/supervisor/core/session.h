@@ -56,6 +56,7 @@ struct session {
 	/* Each belongs to the module of its name. */
 	struct setup *setup;
 	struct isolation *isolation;
+	struct nesting *nesting;
 	struct checkpoints *checkpoints;
 	struct guarded *guarded;
 	struct masking *masking;

@@ -3,6 +3,9 @@
 
 #include "session/supervisor/core/session.h"
 
+/* Journals what is measured, and tells those who watch. */
+void isolation_announce(struct session *s);
+
 /* The topics `usage` and `activity`. */
 json_t *usage_describe(struct session *s);
 json_t *usage_describe_activity(struct session *s);

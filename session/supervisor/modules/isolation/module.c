@@ -53,7 +53,9 @@ static json_t *describe_isolation(struct session *s)
 	json_t *data = s->box ? describe_measurement(sandbox_measurement(s->box)) : json_object();
 
 	js_set_text(data, "row", backend_name(s->row));
-	json_object_set_new(data, "weakened", weaken_words(s->plan.weaken));
+	json_object_set_new(
+		data, "weakened",
+		weaken_words(s->plan.weaken | (sandbox_nested(s->box) ? WEAKEN_NESTING : 0)));
 	return data;
 }
 
@@ -65,15 +67,20 @@ static void mention_gap(struct session *s, const char *name, const struct measur
 			       (int)strcspn(cell->evidence, ";"), cell->evidence);
 }
 
+void isolation_announce(struct session *s)
+{
+	journal_add(s, "isolation", describe_isolation(s));
+	control_changed(s, "isolation");
+}
+
 static int start(struct session *s, UNUSED struct err *e)
 {
 	const struct measurement *m = sandbox_measurement(s->box);
 
-	journal_add(s, "isolation", describe_isolation(s));
+	isolation_announce(s);
 	mention_gap(s, "filesystem", &m->filesystem);
 	mention_gap(s, "network", &m->network);
 	mention_gap(s, "privilege", &m->privilege);
-	control_changed(s, "isolation");
 	control_changed(s, "usage");
 	return 0;
 }
