@@ -100,6 +100,12 @@ def test_bubblewrap_works(on):
     assert on.sh(f"{BWRAP} readlink /proc/self", *on.row).stdout == "2\n"
 
 
+@on_rows("gvisor")
+def test_gvisor_nests_unasked_unless_that_would_lift_its_limit(on):
+    assert on.sh("unshare -Ur id -u", *on.row).stdout == "0\n"
+    on.sh("unshare -Ur true", *on.row, "--pids", "20", status=1)
+
+
 GUARDED = """
 for path in .env .git private kept ~/shown ~/shown/private "$PWD" /etc/shadow /usr; do
     umount "$path"; umount -l "$path"; mount -o remount,bind,rw "$path"

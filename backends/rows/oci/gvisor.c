@@ -122,6 +122,9 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 {
 	struct gvisor *g = box->state = xcalloc(1, sizeof *g);
 	struct err no_second_id;
+	/* The Sentry exempts the root of any user namespace from the limit on processes. */
+	enum syscall_filter_level level =
+		box->plan->limits.pids ? SYSCALL_FILTER_STRICT : SYSCALL_FILTER_NESTING;
 
 	g->saved = -1;
 	g->host_sockets = box->plan->weaken & WEAKEN_DOCKER_SOCKET;
@@ -136,7 +139,7 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 	};
 	g->jail.who.nobody = identity_can_map_nobody(box->plan, &no_second_id) == 0;
 	if (!g->jail.engine || oci_jail_open(box, &g->jail, e) < 0 ||
-	    syscall_filter_confining(SYSCALL_FILTER_NESTING, 0, &box->filter, e) < 0 ||
+	    syscall_filter_confining(level, 0, &box->filter, e) < 0 ||
 	    runsc_features(g->jail.engine, &g->has, e) < 0 ||
 	    namespaces_finish(box, &g->jail.holder, e) < 0)
 		return -1;
