@@ -5,6 +5,7 @@
 
 #include "base/child.h"
 #include "base/mem.h"
+#include "secrets/desktop_keyring.h"
 #include "secrets/keycache.h"
 #include "secrets/passphrase.h"
 
@@ -18,6 +19,8 @@ struct secret *unlock_with(const struct secret *p, int64_t keep_ms, struct err *
 
 	if (key && keep_ms > 0)
 		keycache_store(key, keep_ms, &ignored);
+	if (key && keep_ms == UNLOCK_KEEP_IN_DESKTOP)
+		desktop_keyring_store(key);
 	return key;
 }
 

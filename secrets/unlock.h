@@ -3,6 +3,8 @@
 
 #include "secrets/vault.h"
 
+enum { UNLOCK_KEEP_IN_DESKTOP = -1 }; /* As keep_ms: in the desktop's keyring, if there is one. */
+
 /* Slow. Keeps the key in the kernel keyring for keep_ms, if the kernel lets it. */
 struct secret *unlock_with(const struct secret *p, int64_t keep_ms, struct err *e);
 

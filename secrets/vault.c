@@ -213,6 +213,7 @@ json_t *vault_describe(const json_t *entry)
 
 	json_object_del(copy, "sealed");
 	json_object_del(copy, "check");
+	json_object_del(copy, "version");
 	return copy;
 }
 

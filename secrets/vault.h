@@ -28,7 +28,7 @@ json_t *vault_find(const json_t *vault, const char *name, struct err *e);
 
 int vault_check_unused(const json_t *vault, const char *name, struct err *e);
 
-/* An entry without its box. */
+/* An entry without its box, and whatever else storing it has added. */
 json_t *vault_describe(const json_t *entry);
 
 /* The vault's key. Slow on purpose. e->code is EKEYREJECTED for a wrong passphrase. */

@@ -114,3 +114,16 @@ char *launch_docker_socket(void)
 
 	return real ? real : xstrdup(path);
 }
+
+const char *home_source(const struct launch *plan)
+{
+	const struct mount *last = NULL;
+
+	for (size_t i = 0; i < plan->mount_count; i++)
+		if (strcmp(plan->mounts[i].target, plan->home) == 0)
+			last = &plan->mounts[i];
+	return last && last->role == ROLE_HOME && last->kind == MOUNT_RW &&
+			       strcmp(last->source, last->target) != 0
+		       ? last->source
+		       : NULL;
+}

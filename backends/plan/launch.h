@@ -115,3 +115,6 @@ char *launch_find_command(const struct launch *plan, const char *name, const cha
 
 /* The path, free of links if it exists, at which the caller's Docker listens. To be freed. */
 char *launch_docker_socket(void);
+
+/* Where a session's private home lies on the host, or NULL if the plan has none. Borrowed. */
+const char *home_source(const struct launch *plan);

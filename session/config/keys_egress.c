@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "secrets/unlock.h"
 #include "secrets/vault.h"
 #include "session/config/routes.h"
 #include "session/config/schema.h"
@@ -58,6 +59,24 @@ static int check_token_url(const char *value, struct err *e)
 		return err_set(e, 0, "'%s' is no token endpoint; give its host and its path",
 			       value);
 	return 0;
+}
+
+static int check_token_file(const char *value, struct err *e)
+{
+	AUTO_STRV struct strv words = { 0 };
+
+	strv_split(&words, value, " \t");
+	if (words.count < 2 || words.count > 4 || *words.items[0] == '/' ||
+	    strstr(words.items[0], ".."))
+		return err_set(e, 0, "'%s' is not a path below the home and one to three members",
+			       value);
+	return 0;
+}
+
+int64_t schema_vault_keep(const struct settings *settings)
+{
+	return settings_text(settings, "vault.cache") ? settings_number(settings, "vault.cache")
+						      : UNLOCK_KEEP_IN_DESKTOP;
 }
 
 const struct setting_spec egress_keys[] = {
@@ -146,6 +165,9 @@ const struct setting_spec egress_keys[] = {
 	  .value = "NAME",
 	  .check = vault_check_header,
 	  .help = "The header that carries it, if not Authorization" },
+	{ .key = "secret.*.parameter",
+	  .value = "NAME",
+	  .help = "A parameter of the query that may carry it too" },
 	{ .key = "secret.*.url-env",
 	  .value = "VAR",
 	  .many = true,
@@ -155,12 +177,24 @@ const struct setting_spec egress_keys[] = {
 	  .value = "HOST/PATH",
 	  .many = true,
 	  .check = check_token_url,
-	  .help = "An OAuth token endpoint, whose tokens are kept in the vault" },
+	  .help = "An OAuth token endpoint, whose tokens are kept outside the sandbox" },
 	{ .key = "login.*.host",
 	  .value = "RULE",
 	  .many = true,
 	  .check = schema_check_secret_host,
 	  .help = "A host that its access token belongs to" },
+	{ .key = "login.*.member",
+	  .value = "NAME",
+	  .help = "The member of the response that has an API key, in place of OAuth tokens" },
+	{ .key = "login.*.header",
+	  .value = "NAME",
+	  .check = vault_check_header,
+	  .help = "The header that carries its token, if not Authorization" },
+	{ .key = "login.*.file",
+	  .value = "PATH MEMBER...",
+	  .many = true,
+	  .check = check_token_file,
+	  .help = "Where the agent keeps its access, refresh and identity tokens" },
 	{ .key = "egress.ssh-agent",
 	  .option = "ssh-agent",
 	  .type = SETTING_BOOL,
@@ -168,6 +202,6 @@ const struct setting_spec egress_keys[] = {
 	{ .key = "vault.cache",
 	  .value = "TIME",
 	  .type = SETTING_TIME,
-	  .help = "Keep the unlocked vault's key in the kernel keyring for TIME" },
+	  .help = "Keep the unlocked vault's key for TIME only, and not in the desktop's keyring" },
 	{ 0 },
 };

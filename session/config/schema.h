@@ -31,3 +31,7 @@ int port_pair_parse(const char *text, unsigned short *host_port, unsigned short 
 
 /* Splits a host.command into its words. */
 int host_command_split(const char *line, struct strv *words, struct err *e);
+
+/* How long an unlocked vault's key is kept, for secrets/unlock.h. */
+struct settings;
+int64_t schema_vault_keep(const struct settings *settings);

@@ -9,6 +9,7 @@
 #include "session/gate/http2.h"
 #include "session/gate/intake.h"
 #include "session/gate/opening.h"
+#include "session/gate/records.h"
 #include "session/gate/refusal.h"
 
 enum { DNS_PORT = 53, LINGER_MS = 2000, REPORT_MS = 500, REFUSALS_MAX = 64, CONGESTED_MS = 50 };
@@ -86,6 +87,7 @@ static void destroy(struct connection *c)
 	upstream_drop(c, c->state == CONNECTION_BROKEN);
 	if (c->id)
 		tell_totals(c, true);
+	records_cancel(c->server, c->client);
 	if (c->state == CONNECTION_BROKEN)
 		bufsock_reset(c->client);
 	else

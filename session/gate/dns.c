@@ -6,16 +6,19 @@
 
 #include "base/mem.h"
 #include "base/reader.h"
+#include "base/strv.h"
 #include "base/text.h"
 
 enum {
 	FLAG_REPLY = 0x8000,
 	FLAG_OPCODE = 0x7800,
 	FLAG_AUTHORITATIVE = 0x0400,
+	FLAG_TRUNCATED = 0x0200,
 	FLAG_RECURSE = 0x0100,
 	FLAG_RECURSIVE = 0x0080,
 	POINTER_TO_QUESTION = 0xc000 | NS_HFIXEDSZ,
 	TTL_SECONDS = 60,
+	SERVICE_MAX = 16, /* With its underscore (RFC 6335). */
 };
 
 static const struct {
@@ -81,6 +84,19 @@ static void put_address(struct dns_reply *out, struct synthetic *names, uint16_t
 	put(out, type == ns_t_a ? (void *)&a.v4.sin_addr : (void *)&a.v6.sin6_addr, size);
 }
 
+/* Nothing may stand before it but a service and its protocol, which leave little room for data. */
+static const char *owner_of(const char *name, uint16_t type)
+{
+	const char *protocol = name + strcspn(name, ".");
+
+	if (type == ns_t_txt || type == ns_t_mx)
+		return name;
+	if (type != ns_t_srv || *name != '_' || protocol - name > SERVICE_MAX ||
+	    !(text_starts(protocol, "._tcp.") || text_starts(protocol, "._udp.")))
+		return "";
+	return protocol + strlen("._tcp.");
+}
+
 bool dns_answer(struct synthetic *names, bool ipv6, const uint8_t *query, size_t size,
 		struct dns_reply *out)
 {
@@ -108,11 +124,77 @@ bool dns_answer(struct synthetic *names, bool ipv6, const uint8_t *query, size_t
 
 	reply |= FLAG_AUTHORITATIVE | (exists ? ns_r_noerror : ns_r_nxdomain);
 	name_record(out, type);
-	if (exists)
+	out->type = type;
+	if (exists) {
 		text_copy(out->name, sizeof out->name, host);
+		text_copy(out->owner, sizeof out->owner, owner_of(host, type));
+	}
 	put_words(out, (uint16_t[]){ id, reply, 1, answers, 0, 0 }, 6);
 	put(out, question.at, question.left - r.left);
 	if (answers)
 		put_address(out, names, type);
 	return true;
+}
+
+void dns_query(const struct dns_reply *local, uint16_t id, struct buf *out)
+{
+	const uint16_t header[] = { id, FLAG_RECURSE, 1, 0, 0, 1 };
+	AUTO_STRV struct strv labels = { 0 };
+
+	for (size_t i = 0; i < COUNT(header); i++)
+		buf_number(out, header[i], 2);
+	strv_split(&labels, local->name, ".");
+	for (size_t i = 0; i < labels.count; i++) {
+		buf_number(out, strlen(labels.items[i]), 1);
+		buf_puts(out, labels.items[i]);
+	}
+	buf_number(out, 0, 1);
+	buf_number(out, local->type, 2);
+	buf_number(out, ns_c_in, 2);
+	/* An OPT record (RFC 6891), so that the answer may be long. */
+	buf_number(out, ns_t_opt, 3);
+	buf_number(out, DNS_UPSTREAM_MAX, 2);
+	buf_number(out, 0, 6);
+}
+
+static void skip_record(struct reader *r)
+{
+	uint8_t label;
+
+	while ((label = reader_u8(r)) > 0 && label <= NS_MAXLABEL)
+		reader_take(r, label);
+	reader_take(r, label ? 1 : 0); /* The rest of a pointer. */
+	reader_take(r, NS_RRFIXEDSZ - 2);
+	reader_field(r, 2, UINT16_MAX);
+}
+
+/* Only the answers are kept: the other sections would give real addresses for made-up ones. */
+size_t dns_relay(const struct dns_reply *local, uint16_t id, uint8_t *response, size_t size,
+		 size_t room)
+{
+	struct reader r = { .at = response, .left = size };
+	uint16_t given = reader_u16(&r), flags = reader_u16(&r), questions = reader_u16(&r);
+	uint16_t answers = reader_u16(&r);
+	struct dns_reply header = { 0 };
+
+	reader_take(&r, local->size - (size - r.left));
+	for (uint16_t i = 0; i < answers && !r.bad; i++)
+		skip_record(&r);
+	if (r.bad || given != id || questions != 1 || !(flags & FLAG_REPLY))
+		return 0;
+	bool fits = size - r.left <= room;
+
+	put(&header, local->bytes, 2);
+	put_words(
+		&header,
+		(uint16_t[]){ fits ? flags : flags | FLAG_TRUNCATED, 1, fits ? answers : 0, 0, 0 },
+		5);
+	memcpy(response, local->bytes, local->size);
+	memcpy(response, header.bytes, header.size);
+	return fits ? size - r.left : local->size;
+}
+
+void dns_fail(struct dns_reply *local)
+{
+	local->bytes[3] |= ns_r_servfail;
 }

@@ -114,7 +114,7 @@ static bool may_use(const struct exchange *x, const struct credential *c)
 
 	return x->connection->confidential && strv_has(&x->connection->secrets, c->name) &&
 	       (head_get(h, "Host") || head_get(h, ":authority")) &&
-	       strcmp(h->method, "TRACE") != 0;
+	       strcmp(h->method, "TRACE") != 0 && strcmp(h->method, "TRACK") != 0;
 }
 
 static struct swap swap_of(struct exchange *x)

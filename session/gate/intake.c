@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "session/gate/connection.h"
-#include "session/gate/dns.h"
+#include "session/gate/records.h"
 
 enum { BATCH = 64, QUERY_MAX = 4096, STARVED_MS = 100, ORIGINAL_DESTINATION = 80 };
 
@@ -52,10 +52,10 @@ void intake_answer_stream(struct server *s, struct bufsock *w, const union addre
 		if (!query || !answer(s, query + 2, size, true, from, &reply))
 			break;
 		evbuffer_drain(w->in, 2 + size);
-		evbuffer_add(w->out, &(uint16_t){ htons((uint16_t)reply.size) }, 2);
-		evbuffer_add(w->out, reply.bytes, reply.size);
+		records_reply(s, &(struct asker){ .stream = w }, &reply);
 	}
-	if (!bufsock_full(w) && (w->ended || evbuffer_get_length(w->in) >= 2)) {
+	if (!bufsock_full(w) && !records_owed(s, w) &&
+	    (w->ended || evbuffer_get_length(w->in) >= 2)) {
 		bufsock_discard(w->in);
 		w->finishing = true;
 	}
@@ -74,7 +74,7 @@ static bool take_query(struct intake *in)
 		return false;
 	address_unmap(&from);
 	if (answer(in->server, query, (size_t)got, false, &from, &reply))
-		sendto(in->fd, reply.bytes, reply.size, MSG_DONTWAIT, &sender.any, size);
+		records_reply(in->server, &(struct asker){ NULL, in->fd, sender, size }, &reply);
 	return true;
 }
 
@@ -171,5 +171,6 @@ void intake_close_all(struct server *s)
 		close(in->fd);
 		free(in);
 	}
+	records_cancel(s, NULL);
 	LIST_INIT(&s->intakes);
 }

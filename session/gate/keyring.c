@@ -45,6 +45,7 @@ void keyring_put(struct keyring *k, const struct secret *seal_pair, struct gate_
 	c->header = m->header;
 	c->also = m->also;
 	c->in_query = m->in_query;
+	c->parameter = m->parameter && *m->parameter ? m->parameter : NULL;
 	c->in_body = m->in_body;
 	c->sigv4 = m->sigv4;
 	set_value(c, seal_open(seal_pair, m->sealed));

@@ -7,7 +7,8 @@
 
 struct credential {
 	const char *name, *placeholder, *header;
-	struct strv also; /* Further placeholders for the same value. */
+	struct strv also;      /* Further placeholders for the same value. */
+	const char *parameter; /* Of the query. NULL for none. */
 	bool in_query, in_body, sigv4;
 	const char *value; /* NULL while it is not approved. */
 	size_t size;

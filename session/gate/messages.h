@@ -8,10 +8,11 @@
 
 #include "backends/sandbox/sandbox.h"
 #include "base/ipc/channel.h"
+#include "secrets/tokens.h"
 #include "session/config/routes.h"
 
 enum { GATE_CA_KEY_SIZE = 32, GATE_NAMES_SIZE = 9 << 20 };
-enum { GATE_PATH_MAX = 256 << 10, GATE_QUERY_MAX = 1024, GATE_TOKENS_MAX = 24 << 10 };
+enum { GATE_PATH_MAX = 256 << 10, GATE_QUERY_MAX = 1024, GATE_TOKENS_MAX = TOKENS_RESPONSE_MAX };
 
 LAYOUT(endpoint, FIELD(host), FIELD(port))
 LAYOUT(route, FIELD_STRUCT(from, endpoint), FIELD_STRUCT(to, endpoint))
@@ -44,9 +45,10 @@ struct gate_secret {
 	bool in_query, in_body; /* It may be swapped there too. */
 	bool sigv4;         /* An AWS key: what was signed with the placeholder is signed again. */
 	const char *sealed; /* The value, once a use of it has been allowed. */
+	const char *parameter; /* If not empty, it may be swapped in that one of the query. */
 };
 LAYOUT(gate_secret, FIELD(name), FIELD(placeholder), FIELD(header), FIELD(also), FIELD(in_query),
-       FIELD(in_body), FIELD(sigv4), FIELD(sealed))
+       FIELD(in_body), FIELD(sigv4), FIELD(sealed), FIELD(parameter))
 
 /* That question waits for the user. From now on, a client that hangs up is missed. */
 struct gate_hold {
@@ -79,10 +81,11 @@ struct gate_answer {
 
 	/* To gate_request. With a login's name, the response's tokens go to gate_tokens. */
 	const char *login;
+	const char *token_member;        /* That has the access token, if not the usual one. */
 	const char *refresh_placeholder; /* The one that the agent has already, if any. */
 };
 LAYOUT(gate_answer, FIELD(allow), FIELD(reason), FIELD(terminate), FIELD(http_only), FIELD(secrets),
-       FIELD_STRUCT(alias, endpoint), FIELD(login), FIELD(refresh_placeholder))
+       FIELD_STRUCT(alias, endpoint), FIELD(login), FIELD(token_member), FIELD(refresh_placeholder))
 
 /* A socket's two addresses, for sandbox_who. `to` is empty if it is not known. */
 struct gate_origin {
@@ -105,6 +108,12 @@ struct gate_address {
 	struct endpoint address;
 };
 LAYOUT(gate_address, FIELD(connection), FIELD_STRUCT(address, endpoint))
+
+/* May a name server be asked for this host's SRV, TXT or MX records? It is never held. */
+struct gate_records {
+	struct endpoint owner;
+};
+LAYOUT(gate_records, FIELD_STRUCT(owner, endpoint))
 
 struct request_line {
 	const char *method;

@@ -9,6 +9,8 @@
 
 enum { SKIP_BODY = 1 };
 
+_Static_assert((int)HEAD_MAX <= (int)BUFSOCK_FULL, "a whole head can wait in a socket's buffer");
+
 static int reject(struct parser *p, const char *error)
 {
 	p->error = error;
@@ -111,7 +113,8 @@ static int on_head(http_parser *state)
 		return -1;
 	p->has_head = true;
 	if (!p->response) {
-		h->method = xstrdup(http_method_str((enum http_method)state->method));
+		h->method = xstrdup(*p->method ? p->method
+					       : http_method_str((enum http_method)state->method));
 		h->target = buf_take(&p->line);
 		return 0;
 	}
@@ -193,10 +196,96 @@ void parser_free(struct parser *p)
 	evbuffer_free(p->body);
 }
 
+static bool is_known_method(const char *name)
+{
+#define NAME_OF(number, symbol, text) #text,
+	static const char *const known[] = { HTTP_METHOD_MAP(NAME_OF) };
+
+	for (size_t i = 0; i < COUNT(known); i++)
+		if (strcmp(known[i], name) == 0)
+			return true;
+	return false;
+}
+
+/* Another method, such as QUERY, is framed as POST is. False while more bytes are needed. */
+static bool prepare_request(struct parser *p, struct evbuffer *in)
+{
+	char start[sizeof p->method] = "";
+	size_t got = (size_t)evbuffer_copyout(in, start, sizeof start - 1);
+	size_t size = strspn(start, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-_");
+
+	if (size == got && got < sizeof start - 1)
+		return false;
+	if (size == 0 || start[size] != ' ')
+		return true;
+	start[size] = '\0';
+	if (!is_known_method(start)) {
+		text_copy(p->method, sizeof p->method, start);
+		evbuffer_drain(in, size);
+		evbuffer_prepend(in, "POST", strlen("POST"));
+	}
+	return true;
+}
+
+/* Leaves out each Content-Length that repeats the first, or that chunking overrides (RFC
+ * 9112, 6.3). */
+static void drop_spare_lengths(struct evbuffer *in, const char *head, size_t size)
+{
+	static const char field[] = "Content-Length:";
+	AUTO_FREE char *text = xstrndup(head, size), *first = NULL;
+	bool chunked = strcasestr(text, "\nTransfer-Encoding:");
+	AUTO_BUF struct buf kept = { 0 };
+
+	if (strlen(text) != size)
+		return;
+	for (const char *line = text, *end; (end = strchr(line, '\n')); line = end + 1) {
+		bool is_length = strncasecmp(line, field, strlen(field)) == 0;
+		AUTO_FREE char *value = is_length ? xstrndup(line + strlen(field),
+							     (size_t)(end - line) - strlen(field))
+						  : NULL;
+		const char *length = value ? text_trim(value) : NULL;
+
+		if (length && (chunked || (first && strcmp(first, length) == 0)))
+			continue;
+		if (length && !first)
+			first = xstrdup(length);
+		buf_add(&kept, line, (size_t)(end + 1 - line));
+	}
+	if (kept.len < size) {
+		evbuffer_drain(in, size);
+		evbuffer_prepend(in, kept.data, kept.len);
+	}
+}
+
+/* The gate frames what it sends on by itself, so a client cannot read it another way. */
+static bool prepare_response(struct parser *p, struct evbuffer *in)
+{
+	size_t size = evbuffer_get_length(in) < HEAD_MAX ? evbuffer_get_length(in) : HEAD_MAX;
+	const char *bytes = (const char *)evbuffer_pullup(in, (ssize_t)size);
+
+	if (bytes[0] != 'H')
+		return true;
+	for (size_t at = p->searched; at < size; at++) {
+		if (at < 2 || bytes[at] != '\n' ||
+		    bytes[at - (bytes[at - 1] == '\r' ? 2 : 1)] != '\n')
+			continue;
+		drop_spare_lengths(in, bytes, at + 1);
+		return true;
+	}
+	p->searched = size;
+	return size == HEAD_MAX;
+}
+
 void parser_feed(struct parser *p, struct evbuffer *in, bool eof)
 {
 	struct evbuffer_iovec piece;
 
+	if (!p->prepared && evbuffer_get_length(in) > 0) {
+		p->begun = true;
+		p->prepared = (p->response ? prepare_response : prepare_request)(p, in) || eof;
+		if (!p->prepared)
+			return;
+	}
 	while (!p->ended && !p->error && evbuffer_get_length(in) > 0) {
 		evbuffer_peek(in, -1, NULL, &piece, 1);
 		p->begun = true;

@@ -17,6 +17,9 @@ struct parser {
 
 	http_parser state;
 	bool response, in_value;
+	bool prepared;   /* What http-parser would wrongly refuse at the start has been seen to. */
+	size_t searched; /* For the end of a response's head. */
+	char method[24]; /* If it is one that http-parser does not know. */
 	struct buf line, name, value;
 };
 

@@ -6,8 +6,8 @@
 #include "base/mem.h"
 #include "base/percent.h"
 #include "secrets/seal.h"
+#include "secrets/tokens.h"
 #include "session/gate/refusal.h"
-#include "session/gate/tokens.h"
 
 #define AUTO_SET __attribute__((cleanup(echo_set_free)))
 
@@ -98,6 +98,26 @@ void reply_clean(const struct exchange *x, struct head *h)
 	clean(&set, h);
 }
 
+static bool is_signed_for_s3(const struct exchange *x)
+{
+	const char *signature = head_get(&x->request.head, "Authorization");
+
+	for (size_t i = 0; signature && i < x->secrets.count; i++)
+		if (keyring_find(&x->connection->server->keys, x->secrets.items[i])->sigv4)
+			return strstr(signature, "/s3/aws4_request");
+	return false;
+}
+
+/* An object store sends what was uploaded, whose encoding is part of it and covered by its sums. */
+static bool is_stored_object(const struct exchange *x)
+{
+	const struct head *h = &x->response.head;
+
+	return !x->capture && (h->status == 200 || h->status == 206) &&
+	       (is_signed_for_s3(x) || head_get(h, "x-amz-request-id") ||
+		head_get(h, "x-goog-stored-content-encoding") || head_get(h, "x-ms-blob-type"));
+}
+
 static bool choose_filter(const struct exchange *x, enum body_filter_kind *kind)
 {
 	const struct head *h = &x->response.head;
@@ -106,6 +126,8 @@ static bool choose_filter(const struct exchange *x, enum body_filter_kind *kind)
 	if (h->status == 101)
 		*kind = head_lists(h, "Upgrade", "websocket") ? BODY_FILTER_WEBSOCKET
 							      : BODY_FILTER_TUNNEL;
+	else if (is_stored_object(x))
+		*kind = BODY_FILTER_PLAIN;
 	else if (!coding || !*coding || strcasecmp(coding, "identity") == 0)
 		*kind = type && (strcmp(type, "application/grpc") == 0 ||
 				 head_begins(h, "Content-Type", "application/grpc+"))
@@ -166,7 +188,8 @@ static void hand_over(struct exchange *x)
 
 	if (x->response.head.status < STATUS_BAD_REQUEST &&
 	    tokens_disguise(size ? (const char *)evbuffer_pullup(text, -1) : "", size,
-			    x->terms->login, x->terms->refresh_placeholder, &found, &e) < 0) {
+			    x->terms->login, x->terms->token_member, x->terms->refresh_placeholder,
+			    &found, &e) < 0) {
 		exchange_refuse(x, REPORT_REFUSED, STATUS_FORBIDDEN, e.text);
 		return;
 	}

@@ -114,3 +114,14 @@ void resolution_free(struct resolution *job)
 	else
 		free(job);
 }
+
+bool resolver_server(struct resolver *r, union address *out)
+{
+	refresh(r);
+	int count = evdns_base_count_nameservers(r->config->dns);
+
+	memset(out, 0, sizeof *out);
+	return count > 0 &&
+	       evdns_base_get_nameserver_addr(r->config->dns, (int)(r->failures % (unsigned)count),
+					      &out->any, sizeof *out) > 0;
+}

@@ -10,6 +10,7 @@ struct resolver {
 	struct event_base *loop;
 	struct resolver_config *config;
 	struct file_stamp seen[2];
+	unsigned failures; /* Of resolver_server's choices. Each moves on to the next server. */
 };
 
 struct resolution {
@@ -26,3 +27,6 @@ struct resolution {
 struct resolution *resolver_start(struct resolver *r, const struct endpoint *name,
 				  struct event *owner);
 void resolution_free(struct resolution *job); /* At any time. Accepts NULL. */
+
+/* One of the name servers. False if there is none. */
+bool resolver_server(struct resolver *r, union address *out);

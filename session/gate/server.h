@@ -32,6 +32,8 @@ struct server {
 
 	int64_t last_id;
 	LIST_HEAD(, question) questions; /* Those that wait. */
+	LIST_HEAD(, record_job) record_jobs;
+	size_t record_job_count;
 	LIST_HEAD(, intake) intakes;
 	LIST_HEAD(, connection) connections;
 	LIST_HEAD(, connection) unreported; /* Those whose byte counts have moved. */

@@ -77,13 +77,20 @@ static bool in_field(const struct header *f, const struct credential *c)
 }
 
 /* As the whole value of a parameter. */
-static bool find_in_query(const char *target, const char *placeholder, struct span *p)
+static bool find_in_query(const char *target, const struct credential *c, struct span *p)
 {
+	const char *placeholder = c->placeholder;
+
+	if (!c->in_query && !c->parameter)
+		return false;
 	for (const char *at = strchr(target, '?'); at; at = strchr(at, '&')) {
 		AUTO_WIPED struct buf decoded = { 0 };
+		const char *name = at + 1;
+		size_t size = strcspn(name, "=&");
 
-		at += 1 + strcspn(at + 1, "=&");
-		if (*at != '=')
+		at = name + size;
+		if (*at != '=' || !(c->in_query || (size == strlen(c->parameter) &&
+						    text_starts(name, c->parameter))))
 			continue;
 		*p = (struct span){ (size_t)(at + 1 - target), strcspn(at + 1, "&") };
 		percent_decode(&decoded, at + 1, p->size);
@@ -143,8 +150,7 @@ static bool finds(const struct swap *s, const struct credential *c)
 	for (size_t i = 0; i < s->head->count; i++)
 		if (in_field(&s->head->fields[i], c))
 			return true;
-	return (c->in_query && find_in_query(s->head->target, c->placeholder, &p)) ||
-	       find_in_body(s, c, &p.size) >= 0;
+	return find_in_query(s->head->target, c, &p) || find_in_body(s, c, &p.size) >= 0;
 }
 
 bool swap_finds(const struct swap *s, const struct credential *c)
@@ -205,7 +211,7 @@ static void swap_query(struct swap *s, const struct credential *c)
 	AUTO_WIPED struct buf value = { 0 }, target = { 0 };
 	struct span p;
 
-	if (!c->in_query || !find_in_query(s->head->target, c->placeholder, &p))
+	if (!find_in_query(s->head->target, c, &p))
 		return;
 	percent_encode(&value, c->value, c->size, "");
 	put_in(&target, s->head->target, strlen(s->head->target), p, value.data, value.len);

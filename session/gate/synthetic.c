@@ -6,9 +6,12 @@
 #include "base/mem.h"
 #include "base/text.h"
 
-/* In 198.18.0.0/15, which is set aside for benchmarks, and clear of its first addresses. */
-static const uint32_t first_address = 0xc6120101;
-static const uint8_t prefix6[12] = { 0xfd, 0x62, 0x65, 0x6c, 0x6c, 0, 0, 1 };
+/*
+ * Some clients refuse a private address, so these count as public, though no server has them:
+ * 28.18.0.0/16 is in a block that is kept off the internet, and 2d00::/8 has not been given out.
+ */
+static const uint32_t first_address = 0x1c120101;
+static const uint8_t prefix6[12] = { 0x2d, 0x62, 0x65, 0x6c, 0x6c, 0, 0, 1 };
 
 /* The last gate may have left anything in a slot. */
 static int compare(const void *a, const void *b)

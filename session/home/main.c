@@ -94,6 +94,24 @@ static void on_login(void *arg, struct message *m)
 		channel_reply(h->supervisor, m->call, MESSAGE_AT(login_exchanged, &result));
 }
 
+static void on_token_file(void *arg, struct message *m)
+{
+	const struct token_file *file = m->body;
+	struct tokens_found found = { 0 };
+	struct home *h = arg;
+	struct err e;
+	AUTO_FD int dir = private_home_open_parent(h->dir, file->path, &e);
+
+	if (dir < 0 || token_file_read(dir, file, &found, &e) < 0)
+		channel_refuse(h->supervisor, m->call, &e);
+	else
+		channel_reply(h->supervisor, m->call, MESSAGE_AT(tokens_found, &found));
+	free(found.access);
+	free(found.refresh);
+	free(found.access_placeholder);
+	free(found.refresh_placeholder);
+}
+
 static void on_closed(UNUSED void *h, UNUSED const struct err *why)
 {
 	_exit(0);
@@ -105,6 +123,7 @@ int main(UNUSED int argc, char *argv[])
 		{ home_setup_layout, on_setup },
 		{ seed_layout, on_seed },
 		{ login_exchange_layout, on_login },
+		{ token_file_layout, on_token_file },
 		{ 0 },
 	};
 	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };

@@ -59,3 +59,21 @@ struct login_exchanged {
 	bool drafted;
 };
 LAYOUT(login_exchanged, FIELD(present), FIELD(drafted))
+
+/* Looks for real tokens in a login file, or puts their placeholders there. */
+struct token_file {
+	const char *login, *path;
+	struct strv members; /* Paths such as a/b, in the order of enum token_kind. */
+	/* If set, the file is read from the first and rewritten to the second. */
+	struct descriptor shared, draft;
+	bool rewrite;
+};
+LAYOUT(token_file, FIELD(login), FIELD(path), FIELD(members), FIELD(shared), FIELD(draft),
+       FIELD(rewrite))
+
+/* Empty for what the file does not hold. */
+struct tokens_found {
+	char *access, *refresh, *access_placeholder, *refresh_placeholder;
+};
+LAYOUT(tokens_found, FIELD_MAX(access, LOGIN_MAX), FIELD_MAX(refresh, LOGIN_MAX),
+       FIELD_MAX(access_placeholder, LOGIN_MAX), FIELD_MAX(refresh_placeholder, LOGIN_MAX))

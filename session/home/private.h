@@ -13,3 +13,6 @@ bool seed_touches(int dir, const char *name);
 void seed_set_members(json_t *object, const struct seed *seed, bool replacing);
 
 void seed_edit_toml(const struct seed *seed, struct buf *text);
+
+/* The caller frees the members of out. */
+int token_file_read(int dir, const struct token_file *f, struct tokens_found *out, struct err *e);

@@ -15,7 +15,7 @@ enum {
 	SSH_AGENTC_SIGN_REQUEST = 13,
 	SSH_AGENTC_EXTENSION = 27
 };
-enum { SSH_MSG_USERAUTH_REQUEST = 50 };
+enum { SSH_AGENT_SUCCESS = 6, SSH_MSG_USERAUTH_REQUEST = 50 };
 
 #define SSH_AGENT_FAILURE "\0\0\0\1\5"
 #define SSH_SESSION_BIND "session-bind@openssh.com"

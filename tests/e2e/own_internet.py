@@ -1,7 +1,8 @@
 """Runs a command beside a made-up internet, from within new user, mount and network namespaces.
 
 The resolver answers rebind.test with a public address once and with loopback after that, and
-NAME.v.test with the address that NAME spells in dashes. Port 80 of every address is served. Prints
+NAME.v.test with the address that NAME spells in dashes. Every name has an SRV record.
+Port 80 of every address is served. Prints
 {output, queries, dialled} as JSON.
 """
 
@@ -36,11 +37,15 @@ def resolve(server):
         if query[at + 2] == 1:
             queries.append(name)
             found = addresses(name)
+        records = [(1, socket.inet_aton(address)) for address in found]
+        if query[at + 2] == 33:
+            queries.append(name)
+            records = [(33, b"\0\0\0\0\x69\x89\5shard\4test\0")] * (40 if "many" in name else 1)
         reply = (
-            query[:2] + bytes([0x81, 0x80, 0, 1, 0, len(found), 0, 0, 0, 0]) + query[12 : at + 5]
+            query[:2] + bytes([0x81, 0x80, 0, 1, 0, len(records), 0, 0, 0, 0]) + query[12 : at + 5]
         )
-        for address in found:
-            reply += b"\xc0\x0c\0\1\0\1\0\0\0\0\0\4" + socket.inet_aton(address)
+        for kind, data in records:
+            reply += b"\xc0\x0c" + bytes([0, kind, 0, 1, 0, 0, 0, 0, 0, len(data)]) + data
         server.sendto(reply, client)
 
 

@@ -271,6 +271,41 @@ def test_the_address_that_was_checked_is_the_one_dialled(world):
     assert seen["queries"] == hosts.split()
 
 
+SRV = """
+import socket, sys
+for name in sys.argv[1:]:
+    labels = b"".join(bytes([len(part)]) + part.encode() for part in name.split("."))
+    query = b"ab\\1\\0\\0\\1\\0\\0\\0\\0\\0\\0" + labels + b"\\0\\0\\41\\0\\1"
+    peer = socket.socket(type=socket.SOCK_DGRAM); peer.settimeout(20)
+    peer.sendto(query, ("203.0.113.53", 53)); reply = peer.recv(4096)
+    if reply[2] & 2:
+        peer = socket.create_connection(("203.0.113.53", 53), 20)
+        peer.sendall(len(query).to_bytes(2, "big") + query); peer.shutdown(socket.SHUT_WR)
+        reply = peer.makefile("rb").read()[2:]
+    assert reply[:2] == b"ab" and labels in reply and reply[7] == reply.count(b"shard")
+    print(reply[7])
+"""
+
+
+def test_an_srv_lookup_leaves_only_for_an_allowed_name(world):
+    allowed = ["_mongodb._tcp.db.test", "_mongodb._tcp.many.test"]
+    others = ["_mongodb._tcp.other.test", "_x._tcp.data.db.test", f"_{'x' * 20}._tcp.db.test"]
+    others += ["_mongodb._tcp.denied.test"]
+    script = f"python3 {world.write('srv.py', SRV)} {' '.join(allowed + others)}"
+    rules = ["--allow", "db.test:27017", "--allow", "many.test"]
+    seen = own_internet(world, script, *rules, "--allow", "denied.test", "--deny", "denied.test")
+    assert seen["output"].split() == ["1", "40", "0", "0", "0", "0"]
+    assert set(seen["queries"]) == set(allowed)
+
+
+def test_made_up_addresses_count_as_public(world):
+    script = """
+import ipaddress, socket
+found = [ipaddress.ip_address(a[4][0]) for a in socket.getaddrinfo("mock.test", 443, flags=0)]
+print({a.is_global and not a.is_reserved for a in found})"""
+    assert world.sh(python(script), "--allow", "mock.test").stdout == "{True}\n"
+
+
 def test_a_rule_that_names_a_private_address_allows_it(world):
     script = "curl -s 10.0.0.5 10-0-0-5.v.test 10.0.0.6"
     seen = own_internet(world, script, "--allow", "*.test", "--allow", "10.0.0.5")

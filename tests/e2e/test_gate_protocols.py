@@ -85,6 +85,50 @@ def test_a_placeholder_of_another_length_still_frames_the_response(world, serve)
     assert server.requests[0].headers["authorization"] == "Bearer Qz7!x"
 
 
+@pytest.mark.parametrize("coding", ["gzip", "br"])
+def test_a_stored_object_arrives_as_it_was_stored(world, serve, coding):
+    stored = gzip.compress(b"an object " * 999, mtime=1234)
+
+    def respond(handler, request):
+        part = request.headers["range"]
+        headers = {"Content-Encoding": coding, "x-amz-request-id": "1"}
+        handler.reply(stored[9:30] if part else stored, 206 if part else 200, headers=headers)
+
+    server = serve(respond=respond)
+    run(world, server, f"{CURL} -o whole {server.url}; {CURL} -r 9-29 -o part {server.url}")
+    assert (world.workspace / "whole").read_bytes() == stored
+    assert (world.workspace / "part").read_bytes() == stored[9:30]
+
+
+@pytest.mark.parametrize(
+    ("rest", "shown"),
+    [
+        ("Content-Length: 4\r\ncontent-length:4\r\n\r\nbody", "body"),
+        ("Content-Length: 9\r\nTransfer-Encoding: chunked\r\n\r\n4\r\nbody\r\n0\r\n\r\n", "body"),
+        ("Content-Length: 4\r\nContent-Length: 2\r\n\r\nbody", "malformed"),
+    ],
+    ids=["twice", "chunked", "conflict"],
+)
+def test_a_spare_length_in_a_response_is_dropped(world, ca, rest, shown):
+    def talk(peer):
+        read_head(peer)
+        peer.sendall(f"HTTP/1.1 200 OK\r\n{rest}".encode())
+
+    with RawServer(talk, 443, ca=ca) as server:
+        head, _, body = run(world, server, f"{CURL} -i https://mock.test").stdout.partition("\n\n")
+    assert shown in body and head.lower().count("\ncontent-length") == ("chunked" not in head)
+
+
+def test_a_query_request_is_passed_on(world, ca):
+    def talk(peer):
+        line = read_head(peer).splitlines()[0].encode()
+        peer.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(line), line))
+
+    with RawServer(talk, 443, ca=ca) as server:
+        done = run(world, server, f"{CURL} -X QUERY https://mock.test/find")
+    assert done.stdout == "QUERY /find HTTP/1.1"
+
+
 def test_a_response_that_could_hide_a_secret_is_refused(world, serve):
     server = serve(respond=lambda h, r: h.reply(REAL[::-1], headers={"Content-Encoding": "br"}))
     assert "could hide a secret" in run(world, server, f"{CURL} {server.url}").stdout

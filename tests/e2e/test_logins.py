@@ -4,12 +4,13 @@ import base64
 import fcntl
 import json
 import secrets
+import shutil
 import threading
 from urllib.parse import parse_qsl
 
 import pytest
-from harness import wait_until
-from test_secrets import CURL, Vault, assert_stored_nowhere
+from harness import SOURCE, wait_until
+from test_secrets import BEARER, CURL, VALUE, Vault, agent, assert_stored_nowhere
 
 CONFIG = """
 [login "demo"]
@@ -74,14 +75,14 @@ def log_in(world, provider, account="ann"):
     return json.loads(world.sh(provider.post(code=account), *provider.options).stdout)
 
 
-@pytest.mark.parametrize("jwt", [False, True])
-def test_two_sessions_stay_logged_in(world, provider, jwt):
-    vault, provider.jwt = Vault(world), jwt
+@pytest.mark.parametrize(("jwt", "vault"), [(False, True), (True, True), (True, False)])
+def test_two_sessions_stay_logged_in(world, provider, jwt, vault):
+    env, provider.jwt = Vault(world).open if vault else {}, jwt
     tokens = log_in(world, provider)
     if jwt:
         assert tokens["access_token"].split(".")[1] == provider.access.split(".")[1]
     options = [*provider.options, "--grant", "demo-login"]
-    one, two = (world.start(*options, env=vault.open) for _ in range(2))
+    one, two = (world.start(*options, env=env) for _ in range(2))
     assert one.sh(provider.call(tokens)).stdout == "welcome ann"
 
     provider.may_answer.clear()
@@ -150,8 +151,10 @@ def test_a_running_session_learns_of_a_login_made_elsewhere(world, provider):
     assert client.communicate(timeout=30)[0] == "welcome ann"
 
 
-def test_replacing_a_stored_login_is_asked(world, provider):
-    Vault(world)
+@pytest.mark.parametrize("vault", [True, False])
+def test_replacing_a_stored_login_is_asked(world, provider, vault):
+    if vault:
+        Vault(world)
     tokens = log_in(world, provider)
 
     def account():
@@ -185,7 +188,142 @@ def test_a_response_that_cannot_be_read_is_withheld(world, provider, response, w
     assert "made-up" not in shown
 
 
-def test_without_a_vault_the_login_works_and_says_so(world, provider):
-    done = world.sh(provider.post(code="ann"), *provider.options)
+def test_a_login_without_a_vault_is_listed_and_removed(world, provider):
+    call = [provider.call(log_in(world, provider)), *provider.options, "--grant", "demo-login"]
+    Vault(world)
+    assert world.sh(*call).stdout == "welcome ann"
+    assert "demo-login" in world.run("vault", "ls").stdout
+    assert "it is a login" in world.sh(*call, "--reveal", "demo-login", status=125).stderr
+    world.run("vault", "rm", "demo-login")
+    assert "demo-login" not in world.run("vault", "ls").stdout
+
+
+@pytest.mark.parametrize("host", ["api.test", "edited.test"])
+def test_the_stored_form_of_a_login_opens_unless_it_was_edited(world, provider, host):
+    fixtures = SOURCE / "tests/fixtures/tokens"
+    stored = (fixtures / "1").read_text().replace("api.test", host)
+    world.write(world.home / ".local/state/bellglass/tokens/demo-login", stored)
+    world.write(
+        world.home / ".local/share/bellglass/local-key.json", (fixtures / "key").read_text()
+    )
+    call = provider.call({"access_token": json.loads(stored)["placeholder"]})
+    world.sh(call, *provider.options, "--grant", "demo-login")
+    sent = provider.api.requests[0].headers["authorization"]
+    assert (sent == "Bearer made-up-access-0123456789") == (host == "api.test")
+
+
+def test_logging_out_does_not_revoke_the_real_token(world, provider):
+    tokens = log_in(world, provider)
+    revoke = provider.post(token=tokens["refresh_token"]) + "/revoke"
+    assert "bellglass refused" in world.sh(revoke, *provider.options).stdout
+    assert len(provider.auth.requests) == 1
+
+
+def test_a_login_in_the_users_own_home_is_left_alone(world, provider):
+    done = world.sh(provider.post(code="ann"), *provider.options, "--row", "process")
     assert json.loads(done.stdout)["access_token"] == provider.access
-    assert "bellglass vault init" in done.stderr
+
+
+ACCESS, REFRESH, KEY = (
+    f"sk-ant-{kind}-MadeUp0123456789abcdefghijklmnop" for kind in ("oat01", "ort01", "api03")
+)
+
+
+def as_claude(world, script, *options):
+    return world.run("--headless", *options, agent(world, script))
+
+
+def test_the_key_that_a_console_login_makes_stays_outside(world, serve):
+    api = serve("api.anthropic.com", respond=lambda h, _: h.reply(json.dumps({"raw_key": KEY})))
+    mint = f"{CURL} -X POST {api.url}/api/oauth/claude_cli/create_api_key"
+    held = json.loads(as_claude(world, mint, *api.options).stdout)["raw_key"]
+    assert held != KEY and held.startswith("sk-ant-api03-")
+    as_claude(world, f"{CURL} -H 'x-api-key: {held}' {api.url}/v1/messages", *api.options)
+    assert api.requests[-1].headers["x-api-key"] == KEY
+    assert_stored_nowhere(world, KEY)
+
+
+def test_tokens_in_an_agents_files_are_moved_out(world, serve):
+    files = "~/.claude/.credentials.json ~/.claude.json"
+    login = {"claudeAiOauth": {"accessToken": ACCESS, "refreshToken": REFRESH, "expiresAt": 7}}
+    world.write("login", json.dumps(login))
+    world.write("settings", json.dumps({"primaryApiKey": KEY}))
+    as_claude(world, "cp login ~/.claude/.credentials.json; cp settings ~/.claude.json")
+    api = serve("mcp-proxy.anthropic.com")
+    for _ in range(2):
+        done = as_claude(world, f"cat {files}")
+        assert "MadeUp" not in done.stdout and "primaryApiKey" in done.stdout
+        assert "denied" not in done.stderr
+    held = json.JSONDecoder().raw_decode(done.stdout)[0]["claudeAiOauth"]
+    assert held["expiresAt"] == 7
+    call = f"{CURL} -H 'Authorization: Bearer {held['accessToken']}' {api.url}"
+    as_claude(world, call, *api.options, "--allow", "mcp-proxy.anthropic.com")
+    assert api.requests[0].headers["authorization"] == f"Bearer {ACCESS}"
+    state = world.home / ".local/state/bellglass"
+    for path in (p for part in ("homes", "logins", "tokens") for p in (state / part).rglob("*")):
+        assert not path.is_file() or b"MadeUp" not in path.read_bytes(), path
+
+
+def test_a_stored_login_gains_a_profiles_hosts_and_no_others(world, provider, serve):
+    tokens = log_in(world, provider)
+    late, other = serve("late.test"), serve("other.test")
+    world.write(world.config / "profiles/claude", '[login "demo"]\nhost = late.test\n')
+    world.write(world.config / "config", CONFIG + '[login "demo"]\nhost = other.test\n')
+    call = f"{CURL} -H 'Authorization: Bearer {tokens['access_token']}' {late.url} {other.url}"
+    options = [*late.options, *other.options, "--allow", "other.test", "--grant", "demo-login"]
+    as_claude(world, call, *options)
+    assert late.requests[0].headers["authorization"] == f"Bearer {provider.access}"
+    assert other.requests[0].headers["authorization"] == f"Bearer {tokens['access_token']}"
+
+
+def test_a_key_is_swapped_in_its_own_parameter_alone(world, serve):
+    api = serve("generativelanguage.googleapis.com")
+    script = f'#!/bin/sh\n{CURL} "{api.url}/?name=$GEMINI_API_KEY&key=$GEMINI_API_KEY"\n'
+    aider = world.write("aider", script, 0o755)
+    world.run("--headless", *api.options, aider, env={"GEMINI_API_KEY": VALUE})
+    assert api.requests[0].path.endswith(f"&key={VALUE}")
+    assert api.requests[0].path.count(VALUE) == 1
+
+
+STAND_IN = """#!/bin/sh
+case $1 in store) cat >~/item ;; lookup) cat ~/item ;; clear) rm ~/item ;; esac
+"""
+
+
+def start_keyring(world, kind):
+    env = {"DBUS_SESSION_BUS_ADDRESS": f"unix:path={world.home}/bus"}
+    if kind == "stand-in":
+        tool = world.write(world.home / "tools/secret-tool", STAND_IN, 0o755)
+        return {**env, "PATH": f"{tool.parent}:{world.env['PATH']}"}
+    if not all(map(shutil.which, ["gnome-keyring-daemon", "secret-tool", "dbus-daemon"])):
+        pytest.skip("gnome-keyring, libsecret-tools or dbus is not installed")
+    address = f"--address={env['DBUS_SESSION_BUS_ADDRESS']}"
+    world.spawn(["dbus-daemon", "--session", "--print-address", address]).stdout.readline()
+    daemon = world.spawn(["gnome-keyring-daemon", "-f", "--unlock", "-c", "secrets"], env=env)
+    daemon.stdin.write("made-up")
+    daemon.stdin.close()
+    daemon.stdin = None
+    names = "dbus-send --print-reply --dest=org.freedesktop.DBus / org.freedesktop.DBus.ListNames"
+    wait_until(lambda: "freedesktop.secrets" in world.host(names, env=env), "the keyring")
+    return env
+
+
+@pytest.mark.parametrize("kind", ["stand-in", pytest.param("gnome", marks=pytest.mark.slow)])
+def test_the_desktops_keyring_unlocks_the_vault(world, serve, kind):
+    vault, server, env = Vault(world), serve(), start_keyring(world, kind)
+    use = [f"{BEARER} {server.url}", *server.options, "--grant", "example"]
+    world.sh(*use, env=env, status=125)
+    world.sh(*use, env={**env, **vault.open})
+    world.sh(*use, env=env)
+    session = world.start(*server.options, "--allow", "mock.test", "--secret", "example", env=env)
+    client = session.spawn(use[0])
+    session.run("approve", session.wait_pending()[0]["id"])
+    assert client.wait(timeout=30) == 0
+    assert [r.headers["authorization"] for r in server.requests] == [f"Bearer {VALUE}"] * 3
+
+    world.run("vault", "lock", env=env)
+    world.sh(*use, env=env, status=125)
+    world.write(world.config / "config", "[vault]\ncache = 0s\n")
+    world.sh(*use, env={**env, **vault.open})
+    world.write(world.config / "config", "")
+    world.sh(*use, env=env, status=125)

@@ -117,6 +117,28 @@ print(held[-1].recv(1))"""
     assert done.stdout.split() == [repr(b"")]
 
 
+@pytest.mark.parametrize("sound", [True, False])
+def test_a_plain_login_is_named_by_a_binding_that_the_agent_accepts(world, agent, sound):
+    script = """import base64, os, socket, sys
+def field(data): return len(data).to_bytes(4, "big") + data
+s = socket.socket(socket.AF_UNIX); s.connect(os.environ["SSH_AUTH_SOCK"]); f = s.makefile("rb")
+def call(data): s.sendall(field(data)); return f.read(int.from_bytes(f.read(4), "big"))
+key, session = base64.b64decode(sys.argv[1]), b"s" * 32
+def sign(data): return call(b"\\15" + field(key) + field(data) + bytes(4))
+proof = sign(session if sys.argv[2] == "True" else b"other")[1:]
+call(b"\\33" + field(b"session-bind@openssh.com") + field(key) + field(session) + proof + b"\\0")
+sign(field(session) + b"2" + field(b"git") + field(b"ssh-connection") + field(b"publickey")
+     + b"\\1" + field(b"ssh-ed25519") + field(key))"""
+    # The user's key plays the server's too.
+    world.host('echo "git.test $(cat ~/.ssh/key.pub)" >~/.ssh/known_hosts')
+    key = world.read(world.home / ".ssh/key.pub").split()[1]
+    session = world.start("--ssh-agent", env=agent)
+    session.spawn(f"python3 {world.write('sign.py', script)} {key} {sound}")
+    session.run("approve", session.wait_pending()[0]["id"])
+    (request,) = session.wait_pending()
+    assert f"log in as git at {'git.test' if sound else 'an unnamed server'}" in request["text"]
+
+
 @pytest.mark.skipif(not os.path.exists("/usr/sbin/sshd"), reason="sshd is not installed")
 @pytest.mark.parametrize("hashing", ["true", "ssh-keygen -Hf ~/.ssh/known_hosts"])
 def test_git_pushes_over_ssh(world, agent, hashing):

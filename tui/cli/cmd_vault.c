@@ -8,7 +8,9 @@
 
 #include "base/mem.h"
 #include "base/units.h"
+#include "secrets/desktop_keyring.h"
 #include "secrets/keycache.h"
+#include "secrets/local_logins.h"
 #include "secrets/passphrase.h"
 #include "secrets/unlock.h"
 #include "session/config/schema.h"
@@ -18,10 +20,19 @@
 
 enum { UNLOCK_MS = 15 * 60 * 1000 };
 
+/* Otherwise it is a variable, or a login that is kept without the vault. */
+static bool names_entry(const char *name)
+{
+	struct err e;
+	AUTO_JSON json_t *local = local_logins_find(name, &e);
+
+	return !local && !strchr(name, '@');
+}
+
 static bool is_granted(const struct settings *settings, const char *name)
 {
 	for (const struct setting *s = NULL; (s = settings_next(settings, "egress.grant", s));)
-		if (name ? !strcmp(s->value, name) : !strchr(s->value, '@'))
+		if (name ? !strcmp(s->value, name) : names_entry(s->value))
 			return true;
 	return false;
 }
@@ -30,7 +41,7 @@ static bool is_granted(const struct settings *settings, const char *name)
 static int check_names(const struct settings *settings, const char *key, struct err *e)
 {
 	for (const struct setting *s = NULL; (s = settings_next(settings, key, s));) {
-		if (strchr(s->value, '@'))
+		if (!names_entry(s->value))
 			continue;
 		AUTO_JSON json_t *vault = vault_load(e);
 		if (!vault || !vault_find(vault, s->value, e))
@@ -65,10 +76,17 @@ int vault_before_start(struct settings *settings, int *key, struct err *e)
 	for (size_t i = 0; i < revealed.count; i++)
 		if (confirm_reveal(settings, revealed.items[i], e) < 0)
 			return -1;
-	if (!is_granted(settings, NULL))
+	bool needed = is_granted(settings, NULL);
+	bool useful = needed || settings_next(settings, "egress.secret", NULL) ||
+		      settings_next(settings, "login.*.token-url", NULL);
+	int64_t keep = schema_vault_keep(settings);
+	AUTO_SECRET struct secret *pair = needed ? keycache_fetch() : NULL;
+
+	if (!pair && useful && keep == UNLOCK_KEEP_IN_DESKTOP)
+		pair = desktop_keyring_fetch();
+	if (!pair && !needed)
 		return 0;
-	AUTO_SECRET struct secret *pair = keycache_fetch();
-	if (!pair && !(pair = unlock_by_asking(settings_number(settings, "vault.cache"), e)))
+	if (!pair && !(pair = unlock_by_asking(keep, e)))
 		return err_wrap(e, "unlock the vault");
 	*key = secret_pipe(pair, e);
 	return *key < 0 ? -1 : 0;
@@ -143,7 +161,7 @@ static int cmd_unlock(const struct args *args, struct err *e)
 
 static int cmd_lock(const struct args *args UNUSED, struct err *e)
 {
-	return keycache_forget(e);
+	return keycache_forget(e) < 0 ? -1 : desktop_keyring_forget(e);
 }
 
 static int describe_hosts(const struct args *args, json_t *entry, struct err *e)
@@ -310,22 +328,25 @@ static int cmd_ls(const struct args *args, struct err *e)
 		"NAME KIND VARIABLE IN HOSTS", add_entry,
 		"the vault is empty; `bellglass vault add` fills it"
 	};
-	AUTO_JSON json_t *vault = vault_load(e), *list = json_array();
+	AUTO_JSON json_t *vault = vault_load(e), *stored = json_array(), *list = json_array();
 	const json_t *entry;
 	size_t i;
 
-	if (!vault)
+	json_array_extend(stored, vault_entries(vault));
+	local_logins_list(stored);
+	if (!vault && (e->code != ENOENT || !json_array_size(stored)))
 		return -1;
-	json_array_foreach (vault_entries(vault), i, entry)
+	json_array_foreach (stored, i, entry)
 		json_array_append_new(list, vault_describe(entry));
-	print_list(args_has(args, "json") ? list : vault_entries(vault), &format,
-		   args_has(args, "json"));
+	print_list(list, &format, args_has(args, "json"));
 	return 0;
 }
 
 static int cmd_rm(const struct args *args, struct err *e)
 {
-	return vault_remove(args_word(args, 0), e);
+	const char *name = args_word(args, 0);
+
+	return local_logins_remove(name) ? 0 : vault_remove(name, e);
 }
 
 static const struct flag add_flags[] = {
@@ -357,7 +378,7 @@ const struct command vault_commands[] = {
 	  passwd_flags, .run = cmd_passwd },
 	{ "vault unlock", "", "Keep the vault unlocked for a while, in the kernel keyring",
 	  "bellglass vault unlock --for 8h", unlock_flags, .run = cmd_unlock },
-	{ "vault lock", "", "Forget the vault's key in the kernel keyring", "bellglass vault lock",
+	{ "vault lock", "", "Forget the vault's key in every keyring", "bellglass vault lock",
 	  .run = cmd_lock },
 	{ 0 },
 };

@@ -14,7 +14,7 @@
 #include "session/records/project.h"
 #include "session/supervisor/modules/agent/private.h"
 
-static char *shared_path(const struct session *s, const char *path, struct err *e)
+char *logins_shared_path(const struct session *s, const char *path, struct err *e)
 {
 	const char *profile = settings_text(s->settings, "agent.profile");
 	AUTO_FREE char *folder = paths_make(PATHS_STATE, "logins", e);
@@ -24,7 +24,7 @@ static char *shared_path(const struct session *s, const char *path, struct err *
 	return folder ? xasprintf("%s/%s", folder, name) : NULL;
 }
 
-static int store(int draft, const char *path, struct err *e)
+int logins_share(int draft, const char *path, struct err *e)
 {
 	AUTO_FREE char *folder = paths_parent(path);
 	AUTO_FD int dir = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -40,7 +40,7 @@ static int store(int draft, const char *path, struct err *e)
 static int exchange(struct home_helper *h, const char *path, bool ending, struct err *e)
 {
 	struct strv *had = &h->session->setup->logins;
-	AUTO_FREE char *stored = shared_path(h->session, path, e);
+	AUTO_FREE char *stored = logins_shared_path(h->session, path, e);
 
 	if (!stored)
 		return -1;
@@ -58,7 +58,7 @@ static int exchange(struct home_helper *h, const char *path, bool ending, struct
 		return -1;
 	if (result->present && !ending)
 		strv_add(had, path);
-	return result->drafted ? store(draft, stored, e) : 0;
+	return result->drafted ? logins_share(draft, stored, e) : 0;
 }
 
 /* A login that does not carry over is a nuisance, not a reason to stop. */

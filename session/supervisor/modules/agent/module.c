@@ -230,8 +230,11 @@ static int prepare_home(struct session *s, struct err *e)
 	struct home_helper h = { .session = s, .path = home_source(&s->plan) };
 	int result = mcp_seed(s, e) < 0 || (h.path && seed_write(&h, e) < 0) ? -1 : 0;
 
-	if (h.path && result == 0)
+	if (h.path && result == 0) {
+		token_files_clean(&h, true);
 		logins_exchange(&h, false);
+		token_files_clean(&h, false);
+	}
 	helper_free(h.helper);
 	return result;
 }

@@ -59,3 +59,10 @@ int seed_write(struct home_helper *h, struct err *e);
 void seed_put_escaped(struct buf *out, const char *text);
 
 void logins_exchange(struct home_helper *h, bool ending);
+
+/* Where the shared copy of a login file is, and replacing it with what a descriptor holds. */
+char *logins_shared_path(const struct session *s, const char *path, struct err *e);
+int logins_share(int draft, const char *path, struct err *e);
+
+/* For each login.*.file: its shared copy, or else the private home's. */
+void token_files_clean(struct home_helper *h, bool shared);

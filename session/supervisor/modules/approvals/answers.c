@@ -10,6 +10,7 @@
 #include "secrets/passphrase.h"
 #include "secrets/secret_job.h"
 #include "secrets/unlock.h"
+#include "session/config/schema.h"
 #include "session/grants/edits.h"
 #include "session/grants/policy.h"
 #include "session/supervisor/core/control.h"
@@ -280,7 +281,7 @@ static int unlock_in_child(void *input, int out, struct err *e)
 	const struct change *c = input;
 	AUTO_SECRET struct secret *p = passphrase_read(STDIN_FILENO, e);
 	AUTO_SECRET struct secret *key =
-		p ? unlock_with(p, settings_number(c->ap->s->settings, "vault.cache"), e) : NULL;
+		p ? unlock_with(p, schema_vault_keep(c->ap->s->settings), e) : NULL;
 
 	return key ? fd_write_all(out, key->bytes, key->size) : -1;
 }

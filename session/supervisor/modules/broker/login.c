@@ -12,6 +12,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/timer.h"
+#include "secrets/local_logins.h"
 #include "secrets/placeholder.h"
 #include "secrets/vault.h"
 #include "session/supervisor/core/journal.h"
@@ -23,14 +24,15 @@ struct login {
 	struct login *next;
 	struct broker *broker;
 	char *name;
-	/* As configured. Stored tokens keep those that they came with. */
-	struct strv hosts, endpoints;
-	struct offer *access, *refresh; /* NULL without a vault. */
-	json_t *entry; /* Describes the tokens in use, and is the vault's own unless they are apart.
-			*/
-	bool apart;    /* They are this session's alone. */
-	bool unstored; /* They wait for another process to finish writing the vault. */
-	bool noticed;
+	/* As configured. Stored tokens keep those that they came with, and gain a profile's. */
+	struct strv hosts, endpoints, profile_hosts;
+	const char *member; /* With one, the endpoint issues a key that is never refreshed. */
+	struct offer *access, *refresh;
+	json_t *entry;  /* Describes the tokens in use, and is the stored one unless they are apart.
+			 */
+	bool local;     /* They are stored under the local key, and not in the vault. */
+	bool apart;     /* They are this session's alone. */
+	bool unstored;  /* They wait for another process to finish writing the vault. */
 	unsigned count; /* Of new logins in this session. */
 	int lock;
 	int64_t refreshing; /* The request that holds the lock, or 0. */
@@ -62,6 +64,9 @@ static void adopt(struct login *l, json_t *entry)
 		secret_drop(&o->value);
 	}
 	set_hosts(l->access, json_object_get(entry, "hosts"));
+	for (size_t i = 0; i < l->profile_hosts.count; i++)
+		if (!strv_has(&l->access->hosts, l->profile_hosts.items[i]))
+			strv_add(&l->access->hosts, l->profile_hosts.items[i]);
 	set_hosts(l->refresh, json_object_get(entry, "endpoints"));
 	set_placeholder(l->refresh, js_str(entry, "refresh", NULL));
 }
@@ -70,7 +75,9 @@ static void adopt(struct login *l, json_t *entry)
 static int open_stored(struct login *l, struct err *e)
 {
 	const struct secret *key = l->broker->vault_key;
-	AUTO_SECRET struct secret *stored = key ? vault_open(l->entry, key, e) : NULL;
+	AUTO_SECRET struct secret *stored = l->local ? local_logins_open(l->entry, e)
+					    : key    ? vault_open(l->entry, key, e)
+						     : NULL;
 	const char *lines = stored ? secret_text(stored) : "";
 
 	for (struct offer *o = l->access; o; o = o == l->access ? l->refresh : NULL) {
@@ -80,46 +87,66 @@ static int open_stored(struct login *l, struct err *e)
 			offer_set_value(o, secret_new(lines, size));
 		lines += size + (lines[size] == '\n');
 	}
-	return key && !stored ? -1 : 0;
+	return (key || l->local) && !stored ? -1 : 0;
 }
 
-static json_t *find_stored(const struct login *l, const json_t *vault)
+/* e->code is ENOENT if there is none. One that the local key cannot open counts as none. */
+static json_t *find_stored(const struct login *l, struct err *e)
 {
-	struct err e;
-	json_t *entry = vault ? vault_find(vault, l->access->name, &e) : NULL;
+	struct err ignored;
+	AUTO_JSON json_t *vault = vault_load(e);
+	json_t *entry = vault ? vault_find(vault, l->access->name, &ignored) : NULL;
 
-	return js_is(entry, "kind", "login") ? json_incref(entry) : NULL;
+	if (js_is(entry, "kind", "login"))
+		return json_incref(entry);
+	if (!vault && e->code != ENOENT)
+		return NULL;
+	AUTO_JSON json_t *local = local_logins_find(l->access->name, e);
+	AUTO_SECRET struct secret *value = local ? local_logins_open(local, e) : NULL;
+
+	if (local && !value)
+		e->code = ENOENT;
+	return value ? mem_take(&local) : NULL;
 }
 
 /* The agent still holds its placeholder, so only the value behind it changes. */
-static void follow_vault(struct login *l)
+static void follow(struct login *l, json_t *stored)
 {
 	struct err e;
-	AUTO_JSON json_t *vault = l->apart || l->unstored ? NULL : vault_load(&e);
-	AUTO_JSON json_t *stored = find_stored(l, vault);
 
-	/* What the user has removed from the vault must not come back with the next refresh. */
-	l->apart |= vault && l->entry && !stored;
-	if (!stored || js_is(l->entry, "stamp", js_str(stored, "stamp", "")))
-		return;
 	if (!l->entry)
 		set_placeholder(l->access, js_str(stored, "placeholder", NULL));
+	l->local = local_logins_has(stored);
 	adopt(l, json_incref(stored));
 	open_stored(l, &e);
+}
+
+static void follow_stored(struct login *l)
+{
+	struct err e = { 0 };
+	AUTO_JSON json_t *stored = l->apart || l->unstored ? NULL : find_stored(l, &e);
+
+	/* What the user has removed must not come back with the next refresh. */
+	l->apart |= l->entry && !stored && e.code == ENOENT;
+	if (!stored || js_is(l->entry, "stamp", js_str(stored, "stamp", "")))
+		return;
+	follow(l, stored);
 	offers_introduce(l->broker);
 }
 
 void logins_refresh(struct broker *b)
 {
 	struct err e;
-	AUTO_FREE char *path = b->logins ? vault_path(&e) : NULL;
+	AUTO_FREE char *vault = b->logins ? vault_path(&e) : NULL;
+	AUTO_FREE char *local = vault ? local_logins_path(NULL, &e) : NULL;
+	bool changed = local && file_stamp_update(&b->local_seen, local);
 
-	if (!path || !file_stamp_update(&b->vault_seen, path))
+	if (!(vault && file_stamp_update(&b->vault_seen, vault)) && !changed)
 		return;
 	/* Tokens that may still work are better than newer ones that are locked. */
 	for (struct login *l = b->logins; l; l = l->next)
-		if (l->access && (b->vault_key || !l->access->value))
-			follow_vault(l);
+		if (b->vault_key || l->local || !l->access->value)
+			follow_stored(l);
 }
 
 int logins_unlock(struct broker *b, const struct secret *key, struct err *e)
@@ -150,23 +177,9 @@ struct login *logins_at(const struct broker *b, const struct target *t)
 {
 	struct login *l = b->logins;
 
-	while (l && !(l->refresh && (any_rule_matches(&l->endpoints, t) ||
-				     any_rule_matches(&l->refresh->hosts, t))))
+	while (l && !any_rule_matches(&l->endpoints, t) && !any_rule_matches(&l->refresh->hosts, t))
 		l = l->next;
 	return l;
-}
-
-void logins_notice(struct broker *b, const struct target *t)
-{
-	for (struct login *l = b->logins; l; l = l->next) {
-		if (l->access || l->noticed || !any_rule_matches(&l->endpoints, t))
-			continue;
-		l->noticed = true;
-		session_notice(b->s,
-			       "there is no vault, so a %s login would stay in the sandbox; "
-			       "after `bellglass vault init` new sessions keep it outside",
-			       l->name);
-	}
 }
 
 /* Not while the vault has a refresh token that this session has used up. */
@@ -190,8 +203,12 @@ static void store(struct login *l, bool may_wait)
 	lines->bytes[access->size] = '\n';
 	if (refresh)
 		memcpy(lines->bytes + access->size + 1, refresh->bytes, refresh->size);
-	int status = vault_put(l->entry, lines, VAULT_REPLACE | (may_wait ? 0 : VAULT_NO_WAIT), &e);
+	int status = l->local ? local_logins_put(l->entry, lines, &e)
+			      : vault_put(l->entry, lines,
+					  VAULT_REPLACE | (may_wait ? 0 : VAULT_NO_WAIT), &e);
 
+	if (status == 0 && !l->local)
+		local_logins_remove(l->access->name);
 	l->unstored = status < 0 && e.code == EWOULDBLOCK;
 	l->apart = status < 0 && !l->unstored;
 	if (l->unstored)
@@ -236,7 +253,7 @@ enum login_turn login_begin_refresh(struct login *l, int64_t request)
 		timer_start(l->retry, RETRY_MS);
 		return LOGIN_WAIT;
 	}
-	follow_vault(l);
+	follow_stored(l);
 	if (!l->access->value && l->entry) {
 		let_go(l);
 		return LOGIN_LOCKED;
@@ -256,13 +273,14 @@ static void on_replace_answered(void *arg, const struct ask_answer *answer)
 static void keep_new_login(struct login *l)
 {
 	struct err e;
-	AUTO_JSON json_t *vault = vault_load(&e);
+	AUTO_JSON json_t *stored = find_stored(l, &e), *vault = vault_load(&e);
 	/* Each login is a request of its own, so that none is kept by an answer to another. */
 	AUTO_FREE char *subject =
 		xasprintf("%s login %u in place of the stored one", l->name, ++l->count);
 	AUTO_FREE char *text =
 		xasprintf("keep this new %s login in place of the stored one?", l->name);
 
+	l->local = !vault && e.code == ENOENT;
 	offer_grant(l->access, "login", &e);
 	ask_withdraw(l->broker->s, l);
 	if (l->unstored) {
@@ -270,7 +288,7 @@ static void keep_new_login(struct login *l)
 		let_go(l);
 	}
 	l->apart = true;
-	if (vault && vault_find(vault, l->access->name, &e)) {
+	if (stored || (vault && vault_find(vault, l->access->name, &e))) {
 		ask_user(l->broker->s,
 			 &(struct ask){ .kind = "login",
 					.subject = subject,
@@ -283,9 +301,8 @@ static void keep_new_login(struct login *l)
 	}
 	store(l, false);
 	if (!l->apart && !l->unstored)
-		session_notice(l->broker->s,
-			       "the %s login is in the vault, and the agent has placeholders",
-			       l->name);
+		session_notice(l->broker->s, "the %s login is %s, and the agent has placeholders",
+			       l->name, l->local ? "kept outside the sandbox" : "in the vault");
 }
 
 static json_t *describe(const struct login *l, const struct login_tokens *t, bool renewed)
@@ -293,7 +310,7 @@ static json_t *describe(const struct login *l, const struct login_tokens *t, boo
 	json_t *entry = renewed ? vault_describe(l->entry)
 				: json_pack("{sssssoso}", "name", l->access->name, "kind", "login",
 					    "hosts", js_texts(l->hosts.items), "endpoints",
-					    js_texts(l->endpoints.items));
+					    js_texts(l->member ? NULL : l->endpoints.items));
 
 	if (t->refresh)
 		js_set_text(entry, "refresh", t->refresh_placeholder);
@@ -333,6 +350,21 @@ bool login_capture(struct login *l, int64_t request, const struct login_tokens *
 	return true;
 }
 
+bool logins_take(struct broker *b, const char *name, const struct login_tokens *t)
+{
+	struct login *l = b->logins;
+
+	while (l && strcmp(l->name, name) != 0)
+		l = l->next;
+	logins_refresh(b);
+	return l && (secret_same(l->access->value, t->access) || login_capture(l, -1, t));
+}
+
+const char *login_token_member(const struct login *l)
+{
+	return l->member;
+}
+
 const char *login_name(const struct login *l)
 {
 	return l->name;
@@ -354,19 +386,31 @@ static struct offer *add_offer(struct login *l, const char *suffix, const struct
 	return o;
 }
 
-/* Refreshing needs no leave, since all that the agent gets from it is placeholders. */
-static int offer(struct login *l, const json_t *vault, const struct setting *first, struct err *e)
+static const char *setting_of(const struct login *l, const char *name)
 {
+	AUTO_FREE char *key = xasprintf("login.%s.%s", l->name, name);
+
+	return settings_text(l->broker->s->settings, key);
+}
+
+/* Refreshing needs no leave, since all that the agent gets from it is placeholders. */
+static int offer(struct login *l, const struct setting *first, struct err *e)
+{
+	const char *header = setting_of(l, "header");
+
+	l->member = setting_of(l, "member");
 	l->access = add_offer(l, "login", &l->hosts);
-	l->refresh = add_offer(l, "refresh", &l->endpoints);
+	l->access->header = header ? xstrdup(header) : NULL;
+	l->refresh = add_offer(l, "refresh", l->member ? &(struct strv){ 0 } : &l->endpoints);
 	l->refresh->in_body = true;
 	if (vault_check_name(l->refresh->name, e) < 0)
 		return -1;
-	json_t *stored = find_stored(l, vault);
-	if (stored) {
-		adopt(l, stored);
-		set_placeholder(l->access, js_str(stored, "placeholder", NULL));
-	}
+	AUTO_JSON json_t *stored = find_stored(l, e);
+
+	if (!stored && e->code != ENOENT)
+		return -1;
+	if (stored)
+		follow(l, stored);
 	if (first->source == FROM_PROFILE && l->broker->s->headless &&
 	    offer_grant(l->access, first->origin, e) < 0)
 		return -1;
@@ -384,23 +428,27 @@ static int open_login(struct broker *b, const struct setting *first, struct err 
 	l->retry = evtimer_new(b->s->loop, on_retry, l);
 	l->overdue = evtimer_new(b->s->loop, on_overdue, l);
 	for (const struct setting *s = NULL;
-	     (s = settings_next(b->s->settings, "login.*.host", s));)
-		if (!strcmp(s->subsection, l->name))
-			strv_add(&l->hosts, s->value);
+	     (s = settings_next(b->s->settings, "login.*.host", s));) {
+		if (strcmp(s->subsection, l->name) != 0)
+			continue;
+		strv_add(&l->hosts, s->value);
+		if (s->source == FROM_PROFILE)
+			strv_add(&l->profile_hosts, s->value);
+	}
 	for (const struct setting *s = first; s; s = settings_next(b->s->settings, first->key, s))
 		strv_add(&l->endpoints, s->value);
 	if (!l->hosts.count)
 		return err_set(e, 0, "the login %s needs a host for its token to go to", l->name);
-	AUTO_JSON json_t *vault = vault_load(e);
-	if (!vault)
-		return e->code == ENOENT ? 0 : -1;
-	return offer(l, vault, first, e);
+	return offer(l, first, e);
 }
 
 int logins_open(struct broker *b, struct err *e)
 {
 	const struct settings *settings = b->s->settings;
 
+	/* In the user's own home, placeholders would take the place of the user's own login. */
+	if (!home_source(&b->s->plan))
+		return 0;
 	for (const struct setting *s = NULL; (s = settings_next(settings, "login.*.token-url", s));)
 		if (s == settings_next(settings, s->key, NULL) && open_login(b, s, e) < 0)
 			return err_wrap(e, "%s", s->origin);
@@ -417,6 +465,7 @@ static void close_login(struct login *l)
 	event_free(l->overdue);
 	json_decref(l->entry);
 	strv_free(&l->hosts);
+	strv_free(&l->profile_hosts);
 	strv_free(&l->endpoints);
 	free(l->name);
 	free(l);

@@ -1,13 +1,14 @@
 /*
- * OAuth logins. A token endpoint's responses are captured: the tokens go to the vault, and the
- * agent gets placeholders. A refresh token may be good for one use, so a session refreshes only
- * while it holds the login's lock, and with the token that is in the vault then.
+ * OAuth logins. A token endpoint's responses are captured: the tokens go to the vault, or without
+ * one are sealed with the local key, and the agent gets placeholders. A refresh token may be good
+ * for one use, so a session refreshes only while it holds the login's lock, and with the token that
+ * is stored then.
  */
 #pragma once
 
 #include "session/supervisor/modules/broker/offers.h"
 
-/* Offers each configured login, as NAME-login and NAME-refresh. Without a vault, none. */
+/* Offers each configured login, as NAME-login and NAME-refresh. */
 int logins_open(struct broker *b, struct err *e);
 void logins_close(struct broker *b);
 
@@ -16,9 +17,6 @@ int logins_unlock(struct broker *b, const struct secret *key, struct err *e);
 
 /* Takes in what other sessions have stored. */
 void logins_refresh(struct broker *b);
-
-/* Says once that a login at this host will not be brokered, if that is so. */
-void logins_notice(struct broker *b, const struct target *t);
 
 /* The login whose token endpoint a request may be for. */
 struct login *logins_at(const struct broker *b, const struct target *t);
@@ -33,8 +31,9 @@ enum login_turn login_begin_refresh(struct login *l, int64_t request);
 /* That request has ended, however it went. */
 void login_end_refresh(struct login *l, int64_t request);
 
-/* What the gate needs to put placeholders in a response. The second may be NULL. */
+/* What the gate needs to put placeholders in a response. All but the first may be NULL. */
 const char *login_name(const struct login *l);
+const char *login_token_member(const struct login *l);
 const char *login_refresh_placeholder(const struct login *l);
 
 struct login_tokens {
@@ -44,3 +43,6 @@ struct login_tokens {
 
 /* Keeps the tokens of a request's response, which are the gate's word. False if they are unfit. */
 bool login_capture(struct login *l, int64_t request, const struct login_tokens *t);
+
+/* The same for tokens that were found in the agent's files. */
+bool logins_take(struct broker *b, const char *name, const struct login_tokens *t);

@@ -64,15 +64,23 @@ const char *offers_screen(const struct session *s, const char *text)
 /* A host without a port owns the secret on every port. Each port is still a request of its own. */
 bool offer_covers(const struct offer *o, const struct target *t)
 {
+	bool refreshes = o->login && o->in_body;
 	struct rule rule;
 	struct err e;
 
-	for (size_t i = 0; !o->revealed && !o->ambiguous && i < o->hosts.count; i++)
-		if (rule_parse(o->hosts.items[i], &rule, &e) == 0 &&
-		    rule_names_host(&rule, t, false) &&
+	for (size_t i = 0; !o->revealed && !o->ambiguous && i < o->hosts.count; i++) {
+		if (rule_parse(o->hosts.items[i], &rule, &e) < 0)
+			continue;
+		/* A whole domain's TLS is not opened for a login that nobody has made. */
+		if (o->login && !o->entry && *rule.host == '*')
+			continue;
+		/* Below a token endpoint may lie one that revokes the token. */
+		rule.exact |= refreshes;
+		if (rule_names_host(&rule, t, false) && !(refreshes && t->ambiguous) &&
 		    (rule.port == RULE_WEB_PORTS || rule_covers_port(&rule, t->port)) &&
 		    (!t->method || rule_covers_request(&rule, t, false)))
 			return true;
+	}
 	return false;
 }
 

@@ -12,6 +12,7 @@ struct offer {
 	struct broker *broker;
 	char *name, *placeholder;
 	char *header;          /* NULL for the usual one. */
+	const char *parameter; /* Of a query, where it is swapped too. From the settings. */
 	struct strv also;      /* Further placeholders, from the workspace's files. */
 	struct strv variables; /* Each gets the placeholder. */
 	struct strv hosts;     /* Rules, as rule_show gives them. */

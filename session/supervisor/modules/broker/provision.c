@@ -107,6 +107,10 @@ static struct offer *offer_entry(struct provision *p, const char *name, struct e
 
 	if (o && !(o->login && is_listed(p, "egress.reveal", name)))
 		return o;
+	if (o) {
+		err_set(e, 0, "it is a login, which only the agent that made it can use");
+		return NULL;
+	}
 	if (!p->vault)
 		p->vault = vault_load(e);
 	json_t *entry = p->vault ? vault_find(p->vault, name, e) : NULL;
@@ -232,8 +236,11 @@ static struct offer *section_offer(const struct provision *p, const char *name)
 static void take_header(const struct provision *p, const char *section, struct offer *o)
 {
 	AUTO_FREE char *key = xasprintf("secret.%s.header", section);
+	AUTO_FREE char *parameter = xasprintf("secret.%s.parameter", section);
 	const char *header = settings_text(p->settings, key);
 
+	if (!o->parameter)
+		o->parameter = settings_text(p->settings, parameter);
 	if (header && !o->header)
 		o->header = xstrdup(header);
 }

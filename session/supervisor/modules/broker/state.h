@@ -17,6 +17,7 @@ struct broker {
 	struct login *logins;
 	struct secret *vault_key; /* Kept only with logins, to read what other sessions store. */
 	struct file_stamp vault_seen; /* The vault, as last read. */
+	struct file_stamp local_seen; /* Likewise, the directory of the logins outside it. */
 
 	/* The gate has to be told of an offer's placeholders, and of its value once delivered. */
 	void (*changed)(struct session *s, const struct offer *o);

@@ -36,7 +36,7 @@ void gate_tell_secret(struct session *s, const struct offer *o)
 	bool sigv4 = strv_has(&o->variables, "AWS_SECRET_ACCESS_KEY");
 
 	gate_send(g, MESSAGE(gate_secret, o->name, o->placeholder, offer_header(o), o->also,
-			     o->in_query, o->in_body, sigv4, sealed));
+			     o->in_query, o->in_body, sigv4, sealed, o->parameter));
 }
 
 static void send_listeners(struct egress *g)

@@ -257,6 +257,19 @@ static void on_lookup(void *g, struct message *m)
 	identify(g, m, 0, body->tcp ? IPPROTO_TCP : IPPROTO_UDP, &body->origin, take_lookup);
 }
 
+static void on_records(void *arg, struct message *m)
+{
+	const struct gate_records *body = m->body;
+	struct egress *g = arg;
+	struct endpoint at;
+	struct target t;
+
+	answers_refresh(g->approvals);
+	bool allow = read_target(&body->owner, &at, &t) && verdicts_allows_name(g, t.host);
+
+	gate_answer(g, m->call, (struct gate_answer){ .allow = allow });
+}
+
 static void take_udp(struct egress *g, struct message *m, const struct sandbox_program *by)
 {
 	const struct gate_udp *body = m->body;
@@ -378,12 +391,19 @@ static void on_ca(void *arg, struct message *m)
 }
 
 const struct handler net_handlers[] = {
-	{ gate_request_layout, on_request }, { gate_connect_layout, on_connect },
-	{ gate_traffic_layout, on_traffic }, { gate_lookup_layout, on_lookup },
-	{ gate_address_layout, on_address }, { gate_seen_layout, on_seen },
-	{ gate_missed_layout, on_missed },   { gate_refused_layout, on_refused },
-	{ gate_udp_layout, on_udp },         { gate_tokens_layout, on_tokens },
-	{ gate_ca_layout, on_ca },           { 0 },
+	{ gate_request_layout, on_request },
+	{ gate_connect_layout, on_connect },
+	{ gate_traffic_layout, on_traffic },
+	{ gate_lookup_layout, on_lookup },
+	{ gate_address_layout, on_address },
+	{ gate_seen_layout, on_seen },
+	{ gate_missed_layout, on_missed },
+	{ gate_refused_layout, on_refused },
+	{ gate_udp_layout, on_udp },
+	{ gate_tokens_layout, on_tokens },
+	{ gate_ca_layout, on_ca },
+	{ gate_records_layout, on_records },
+	{ 0 },
 };
 
 void net_bypassed(void *session, int protocol, const struct sockaddr *to,

@@ -9,6 +9,7 @@
 #include "session/supervisor/modules/approvals/requests.h"
 #include "session/supervisor/modules/egress/gate.h"
 
+enum { HTTPS_PORT = 443 };
 enum step { STEP_PASSED, STEP_STOPPED };
 
 static void set_item(struct question *q, struct item *item)
@@ -252,7 +253,6 @@ static void admit_connection(struct question *q)
 	c->admitted = true;
 	terms.http_only = c->inspected = grants_decide(q->g->approvals->grants, &c->query).inspect;
 	terms.terminate = c->inspected || terms.secrets.count || logins_at(b, t);
-	logins_notice(q->g->broker, t);
 	gate_answer(q->g, q->call, terms);
 	strv_free(&terms.secrets);
 }
@@ -324,6 +324,7 @@ static void admit_request(struct question *q)
 	if (login) {
 		q->connection->login = login;
 		terms.login = login_name(login);
+		terms.token_member = login_token_member(login);
 		terms.refresh_placeholder = login_refresh_placeholder(login);
 	}
 	gate_answer(q->g, q->call, terms);
@@ -397,4 +398,24 @@ void verdicts_address(struct egress *g, struct flow *c, uint32_t call, const uni
 	if (named)
 		answers_use(g->approvals, d.by);
 	gate_answer(g, call, (struct gate_answer){ .allow = true });
+}
+
+static enum verdict verdict_at(const struct egress *g, const char *name, int port)
+{
+	struct query q = { "net",
+			   NULL,
+			   { name, port > 0 ? port : HTTPS_PORT,
+			     .is_private = rule_host_is_private(name) } };
+
+	return grants_decide(g->approvals->grants, &q).verdict;
+}
+
+bool verdicts_allows_name(const struct egress *g, const char *name)
+{
+	for (const struct grant *it = NULL; (it = grants_next(g->approvals->grants, it));)
+		if (rule_names_host(&it->rule, &(struct target){ .host = name }, false) &&
+		    verdict_at(g, name, it->rule.port) == VERDICT_ALLOW)
+			return true;
+	return verdict_at(g, name, 0) == VERDICT_ASK &&
+	       !strcmp(requests_unanswered(g->approvals), "allow");
 }

@@ -44,3 +44,6 @@ void verdicts_refuse(struct question *q, const char *why);
 void verdicts_drop(struct question *q); /* Its client has gone. */
 void verdicts_address(struct egress *g, struct flow *c, uint32_t call,
 		      const union address *address);
+
+/* Whether a connection to that name, on some port, would be allowed with no question. */
+bool verdicts_allows_name(const struct egress *g, const char *name);

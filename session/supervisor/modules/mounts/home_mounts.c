@@ -12,19 +12,6 @@
 
 enum { SHOWN_LINKS_MAX = 128 };
 
-const char *home_source(const struct launch *plan)
-{
-	const struct mount *last = NULL;
-
-	for (size_t i = 0; i < plan->mount_count; i++)
-		if (strcmp(plan->mounts[i].target, plan->home) == 0)
-			last = &plan->mounts[i];
-	return last && last->role == ROLE_HOME && last->kind == MOUNT_RW &&
-			       strcmp(last->source, last->target) != 0
-		       ? last->source
-		       : NULL;
-}
-
 /* People link their instructions and skills in from a repository of dotfiles. */
 static void show(struct mount_plan *v, const char *below)
 {

@@ -55,9 +55,6 @@ char *mount_plan_offer(struct mount_plan *v, enum mount_role role, const char *p
 /* Writes a file for this session and shows it, read-only, at target. */
 int mount_plan_write(struct mount_plan *v, const char *target, const char *text, struct err *e);
 
-/* Where a session's private home lies on the host, or NULL if the plan has none. Borrowed. */
-const char *home_source(const struct launch *plan);
-
 /* The steps, in the order that they run. */
 int rootfs_plan(struct mount_plan *v, struct image *image, struct err *e);
 int system_plan(struct mount_plan *v, struct err *e);

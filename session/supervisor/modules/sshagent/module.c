@@ -37,6 +37,11 @@ struct caller {
 	struct bufferevent *agent;
 	struct buf message; /* For the agent, from its request until its reply. */
 	bool forwarded;
+
+	/* Its latest binding. That counts once the agent, which checks its signature, accepts it.
+	 */
+	struct buf host_key, session_id;
+	bool binding, bound;
 };
 
 struct sshagent {
@@ -63,6 +68,8 @@ static void forget(struct caller *c)
 	ask_withdraw(c->s, c);
 	bufferevent_free(c->agent);
 	buf_free(&c->message);
+	buf_free(&c->host_key);
+	buf_free(&c->session_id);
 	c->s->sshagent->count--;
 	LIST_REMOVE(c, link);
 	free(c);
@@ -141,27 +148,47 @@ static bool has_plain_name(const struct ssh_request *r)
 	return *r->name && r->kind != SSH_SIGN_OTHER;
 }
 
-static char *name_purpose(const struct session *s, const struct ssh_request *r)
+/* A binding for a forwarded agent names a server on the way, and not the one that is logged in to.
+ */
+static void note_binding(struct caller *c, const struct ssh_request *r)
+{
+	buf_free(&c->host_key);
+	buf_free(&c->session_id);
+	buf_add(&c->host_key, r->host_key.data, r->host_key.size);
+	buf_add(&c->session_id, r->data.data, r->data.size);
+	c->binding = !r->flags && r->data.size;
+	c->bound = false;
+}
+
+static struct bytes host_key_of(const struct caller *c, const struct ssh_request *r)
+{
+	if (r->host_key.size || !c->bound || r->data.size != c->session_id.len ||
+	    memcmp(r->data.data, c->session_id.data, r->data.size) != 0)
+		return r->host_key;
+	return (struct bytes){ c->host_key.data, c->host_key.len };
+}
+
+static char *name_purpose(const struct caller *c, const struct ssh_request *r)
 {
 	if (!has_plain_name(r))
 		return xstrdup("sign unknown data");
 	if (r->kind == SSH_SIGN_FILE)
 		return strcmp(r->name, "git") ? xasprintf("sign for '%s'", r->name)
 					      : xstrdup("sign a git commit or tag");
-	AUTO_FREE char *server = name_server(s, r->host_key);
+	AUTO_FREE char *server = name_server(c->s, host_key_of(c, r));
 
 	return xasprintf("log in as %s at %s", r->name, server);
 }
 
 static void ask_to_sign(struct caller *c, const struct ssh_request *r)
 {
-	AUTO_FREE char *purpose = name_purpose(c->s, r);
+	AUTO_FREE char *purpose = name_purpose(c, r);
 	/* Numbered, since requests with one subject would be merged and share an answer. */
 	AUTO_FREE char *subject =
 		xasprintf("signature %lu: %s", ++c->s->sshagent->signatures, purpose);
 	AUTO_FREE char *text = xasprintf("the sandbox wants to %s with your key %s", purpose,
 					 known_hosts_fingerprint(r->key.data, r->key.size).text);
-	bool vague = !has_plain_name(r) || (r->kind == SSH_SIGN_LOGIN && !r->host_key.size);
+	bool vague = !has_plain_name(r) || (r->kind == SSH_SIGN_LOGIN && !host_key_of(c, r).size);
 	const char *warning = vague ? "it could be used at any server that knows this key" : NULL;
 
 	ask_user(c->s, &(struct ask){ .kind = "sign",
@@ -180,6 +207,8 @@ static void on_request(void *s, struct message *m)
 
 	if (!c)
 		return;
+	if (r->kind == SSH_BIND_SESSION)
+		note_binding(c, r);
 	if (c->message.len || !ssh_write(r, &c->message))
 		hang_up(NULL, 0, c);
 	else if (r->kind == SSH_LIST_KEYS || r->kind == SSH_BIND_SESSION)
@@ -207,7 +236,12 @@ static void on_reply(struct bufferevent *agent, void *arg)
 	if (size <= 0)
 		return;
 	bufferevent_set_timeouts(agent, NULL, NULL);
-	conclude(c, evbuffer_pullup(in, size), (size_t)size);
+	const uint8_t *reply = evbuffer_pullup(in, size);
+
+	if (c->binding)
+		c->bound = size > SSH_LENGTH_SIZE && reply[SSH_LENGTH_SIZE] == SSH_AGENT_SUCCESS;
+	c->binding = false;
+	conclude(c, reply, (size_t)size);
 	evbuffer_drain(in, (size_t)size);
 }
 

@@ -3,6 +3,9 @@
 
 #include "secrets/secret.h"
 
+enum { TOKENS_RESPONSE_MAX = 24 << 10 };
+enum token_kind { TOKEN_ACCESS, TOKEN_REFRESH, TOKEN_IDENTITY, TOKEN_KINDS };
+
 /* Members are NULL for what the response does not hold. */
 struct tokens {
 	char *body; /* The response, with placeholders for its tokens. */
@@ -11,11 +14,11 @@ struct tokens {
 	char *account; /* Whose they are. */
 };
 
-/*
- * A JWT keeps its claims, which clients read, and loses its signature. `refresh_placeholder` is
- * used unless it is empty.
- */
-int tokens_disguise(const char *response, size_t size, const char *label,
+/* For the login `label`. A JWT keeps its claims, which clients read, and loses its signature. */
+char *tokens_placeholder(const char *label, enum token_kind kind, const char *token);
+
+/* Unless they are empty, `member` has the access token and `refresh_placeholder` is used. */
+int tokens_disguise(const char *response, size_t size, const char *label, const char *member,
 		    const char *refresh_placeholder, struct tokens *out, struct err *e);
 
 void tokens_free(struct tokens *t);

@@ -1,4 +1,4 @@
-#include "session/gate/tokens.h"
+#include "secrets/tokens.h"
 
 #include <sodium.h>
 #include <string.h>
@@ -6,9 +6,10 @@
 #include "base/js.h"
 #include "base/mem.h"
 #include "secrets/placeholder.h"
-#include "session/gate/messages.h"
 
 enum { TOKEN_MAX = 8192 };
+
+static const char *const usual[TOKEN_KINDS] = { "access_token", "refresh_token", "id_token" };
 
 static json_t *claims_of(const char *token)
 {
@@ -24,10 +25,10 @@ static json_t *claims_of(const char *token)
 	return json_loadb((char *)text, size, 0, NULL);
 }
 
-static char *disguise(const char *label, const char *member, const char *token, bool claims_too)
+char *tokens_placeholder(const char *label, enum token_kind kind, const char *token)
 {
-	AUTO_FREE char *whose = xasprintf("login %s %s", label, member);
-	AUTO_JSON json_t *claims = claims_too ? claims_of(token) : NULL;
+	AUTO_FREE char *whose = xasprintf("login %s %s", label, usual[kind]);
+	AUTO_JSON json_t *claims = kind == TOKEN_REFRESH ? NULL : claims_of(token);
 	const char *hidden = claims ? strrchr(token, '.') + 1 : token;
 	AUTO_FREE char *stand_in = placeholder_make(whose, hidden, strlen(hidden));
 
@@ -61,25 +62,25 @@ static struct secret *token_of(const json_t *response, const char *member)
 }
 
 /* Puts a placeholder in a member's place, and returns it. `fixed` may be empty. */
-static char *replace(json_t *response, const char *member, const char *label, const char *fixed)
+static char *replace(json_t *response, const char *member, enum token_kind kind, const char *label,
+		     const char *fixed)
 {
 	const char *token = js_str(response, member, NULL);
 
 	if (!token)
 		return NULL;
-	char *made = *fixed ? xstrdup(fixed)
-			    : disguise(label, member, token, strcmp(member, "refresh_token") != 0);
+	char *made = *fixed ? xstrdup(fixed) : tokens_placeholder(label, kind, token);
 	js_set_text(response, member, made);
 	return made;
 }
 
-int tokens_disguise(const char *response, size_t size, const char *label,
+int tokens_disguise(const char *response, size_t size, const char *label, const char *member,
 		    const char *refresh_placeholder, struct tokens *out, struct err *e)
 {
-	static const char *const members[] = { "access_token", "refresh_token", "id_token" };
+	const char *const members[] = { *member ? member : usual[0], usual[1], usual[2] };
 
-	if (size > GATE_TOKENS_MAX)
-		return err_set(e, 0, "the login's response is over %d bytes", GATE_TOKENS_MAX);
+	if (size > TOKENS_RESPONSE_MAX)
+		return err_set(e, 0, "the login's response is over %d bytes", TOKENS_RESPONSE_MAX);
 	AUTO_JSON json_t *parsed = json_loadb(response, size, 0, NULL);
 
 	if (!json_is_object(parsed))
@@ -96,9 +97,10 @@ int tokens_disguise(const char *response, size_t size, const char *label,
 	out->account = account_of(parsed);
 	out->access = token_of(parsed, members[0]);
 	out->refresh = token_of(parsed, members[1]);
-	out->access_placeholder = replace(parsed, members[0], label, "");
-	out->refresh_placeholder = replace(parsed, members[1], label, refresh_placeholder);
-	free(replace(parsed, members[2], label, ""));
+	out->access_placeholder = replace(parsed, members[0], TOKEN_ACCESS, label, "");
+	out->refresh_placeholder =
+		replace(parsed, members[1], TOKEN_REFRESH, label, refresh_placeholder);
+	free(replace(parsed, members[2], TOKEN_IDENTITY, label, ""));
 	out->body = json_dumps(parsed, JSON_COMPACT);
 	return out->body ? 0 : err_set(e, 0, "the login's response cannot be rewritten");
 }
