@@ -15,15 +15,15 @@ static const char *const secret_endings[] = {
 	"PASSPHRASE", "APIKEY",     "CREDENTIAL",    "CREDENTIALS", "SECRETKEY",
 	"ACCESSKEY",  "PRIVATEKEY", "AUTHORIZATION", "PASSWORDS",
 };
-static const char *const secret_words[] = { "KEY",  "KEYS", "PASS",   "PWD",    "PW", "PAT",
-					    "AUTH", "SALT", "PEPPER", "COOKIE", "PIN" };
+static const char *const secret_words[] = { "KEY",  "KEYS", "PASS",   "PWD",    "PW",  "PAT",
+					    "AUTH", "SALT", "PEPPER", "COOKIE", "PIN", "SMTPPASS" };
 
 /* A name that ends in one of these describes a secret, and is none. */
 static const char *const describing_words[] = {
 	"URL",     "URI",    "HOST",     "DOMAIN", "ENDPOINT", "FILE",      "PATH",   "DIR",
 	"NAME",    "USER",   "TYPE",     "MODE",   "PROVIDER", "ALGORITHM", "HEADER", "PREFIX",
 	"TTL",     "EXPIRY", "EXPIRES",  "IN",     "TIMEOUT",  "LENGTH",    "LIMIT",  "PORT",
-	"ENABLED", "ROUNDS", "USERNAME", "SIZE",   "SECONDS",
+	"ENABLED", "ROUNDS", "USERNAME", "SIZE",   "SECONDS",  "PROVIDERS",
 };
 static const char *const plain_values[] = { "true", "false", "yes",  "no",
 					    "on",   "off",   "null", "none" };

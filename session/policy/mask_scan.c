@@ -177,6 +177,14 @@ static bool is_checksum(const char *text, size_t at)
 	       (at >= strlen("sha256:") && text_starts(text + at - strlen("sha256:"), "sha256:"));
 }
 
+static bool is_wanted(const char *word, size_t size, unsigned flags)
+{
+	if (flags & SCAN_RANDOM)
+		return scan_is_token(word, size);
+	return size >= TOKEN_MIN && placeholder_has_issuer(word, size) &&
+	       dotenv_looks_random(word, size);
+}
+
 void scan_tokens(struct mask_scan *s, size_t from, size_t to, unsigned flags)
 {
 	const char *text = s->text;
@@ -195,8 +203,7 @@ void scan_tokens(struct mask_scan *s, size_t from, size_t to, unsigned flags)
 
 		while (padded < to && text[padded] == '=')
 			padded++;
-		if ((flags & SCAN_RANDOM) && scan_is_token(text + from, end - from) &&
-		    !is_checksum(text, from))
+		if (is_wanted(text + from, end - from, flags) && !is_checksum(text, from))
 			scan_add(s, from, padded < to && is_token_byte(text[padded]) ? end : padded,
 				 MASK_TEXT, MASK_GUESSED);
 		from = end > from ? end : from + 1 + (text[from] == '\\' && text[from + 1] == 'n');

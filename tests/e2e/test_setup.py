@@ -10,7 +10,7 @@ from rows import ROOT
 from test_found import KEY, allowing, approve_use
 from test_secrets import CURL, credentials
 
-EVERYTHING = "grep -Rs '' ~/.[a-z]* /run/bellglass/config; env"
+EVERYTHING = "grep -Rs '' ~/.[a-z]* /run/bellglass/config /run/bellglass/gitattributes; env"
 
 
 def home(world, path, text, mode=None):
@@ -68,13 +68,14 @@ def test_every_git_setting_arrives_as_it_is(world):
 
 
 def test_hooks_and_filters_run_and_their_keys_stay_out(world):
-    world.write(".gitattributes", "*.up filter=up\n")
+    home(world, "kinds", "*.up filter=up\n")
     world.git_init()
     script(world, "dots/check", "echo no commits; exit 1")
     script(world, "tools/up", "tr a-z A-Z")
     home(world, "tools/key", KEY)
     world.host("""mkdir ~/hooks; ln -s ~/dots/check ~/hooks/pre-commit
         git config --global core.hooksPath '~/hooks'
+        git config --global core.attributesFile '~/kinds'
         git config --global filter.up.clean '~/tools/up ~/tools/key'""")
     done = world.sh("""echo a > f.up; git add f.up; git show :f.up; cat ~/tools/key
         ! touch ~/hooks/x && ! git commit -m x""")
@@ -98,7 +99,8 @@ def test_no_setting_leads_to_a_credential(world, path):
 
 def test_dotfiles_that_an_agent_edited_choose_no_mount(world):
     home(world, "private/notes", "canary\n")
-    edit = "printf '[core]\\nhooksPath = ~/private\\n' > g; ln -s ~/private/notes n"
+    edit = "printf '[core]\\nhooksPath = ~/private\\nattributesFile = ~/private/notes' > g"
+    edit += "; ln -s ~/private/notes n"
     world.sh(f"{edit}; echo 'Include ~/private/notes' > s")
     world.host("""cd; mkdir other .ssh; ln -s project/g .gitconfig; ln -s project/n .npmrc
         ln -s ../project/s .ssh/config""")
@@ -125,15 +127,21 @@ def test_an_include_for_a_nested_repository_applies(world):
 
 
 def test_secrets_are_masked_everywhere_and_the_rest_is_kept(world):
+    tool = script(world, "store/8f3kq0z7x1m9b2v6c4n5l0a8s7d6g3h1/keptB", "true")
     files = {
         ".gitconfig": f'[http "https://a.test"]\nextraHeader = Authorization: Basic {KEY}\n'
-        f'[url "https://u:{KEY}@a.test/"]\ninsteadOf = kept0\n',
+        f'[url "https://u:{KEY}@a.test/"]\ninsteadOf = kept0\n'
+        f"[sendemail]\nsmtpPass = canary\n[hub]\nlogin = ghp_canary1a2B3c4D5e6F7g8H9i0J\n"
+        "[alias]\nauth = kept9\nup = !curl --token canary\n",
         ".npmrc": f"//a.test/:_authToken={KEY}\nregistry=kept1\n",
         ".yarnrc": '"//a.test/:_password" "canary"\nregistry "kept2"\n',
         ".yarnrc.yml": "npmAuthToken: canary\nnodeLinker: kept3\n",
         ".config/pip/pip.conf": "[global]\nindex-url = https://u:canary@kept4.test\n",
-        "rust/config.toml": '[registry]\ntoken = "canary"\ndefault = "kept5"\n',
-        ".ssh/config": "# root's is canary\nHost kept6\nSetEnv API_TOKEN=canary\n",
+        "rust/config.toml": '[registry]\ntoken = "canary"\ndefault = "kept5"\n'
+        'global-credential-providers = ["keptA"]\n'
+        f'[build]\nrustc = "{tool}"\n',
+        ".ssh/config": "# root's is canary\nHost kept6\nSetEnv API_TOKEN=canary\n"
+        "ProxyCommand sshpass -p canary ssh jump\n",
     }
     for path, text in files.items():
         home(world, path, text)
@@ -148,7 +156,7 @@ def test_secrets_are_masked_everywhere_and_the_rest_is_kept(world):
     stored = world.host("grep -rs '' ~/.cache ~/.local; true")
     for secret in (KEY, "canary"):
         assert secret not in done.stdout + done.stderr + stored
-    assert [n for n in range(9) if f"kept{n}" not in done.stdout] == []
+    assert [n for n in "0123456789AB" if f"kept{n}" not in done.stdout] == []
     assert "kept1" not in world.sh(EVERYTHING, "--hide", "~/.npmrc").stdout
 
 

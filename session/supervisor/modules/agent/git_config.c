@@ -49,8 +49,9 @@ static const struct {
 struct copy {
 	struct mount_plan *plan;
 	const char *origin; /* The file that the settings now come from, link-free. */
+	const char *name;   /* Of the file that is copied. */
 	bool can_sign;
-	struct buf text, unmasked;
+	struct buf text, ready; /* What has yet to be masked, and what has not. */
 };
 
 static bool is(const char *pattern, const char *key)
@@ -74,13 +75,23 @@ static char *public_key(struct mount_plan *v, const char *key)
 	return strstr(key, " AAAA") ? xasprintf("key::%s", key) : NULL;
 }
 
+/* Masks the settings so far, so that what needs no masking can follow them in order. */
+static struct buf *flush(struct copy *c)
+{
+	AUTO_FREE char *masked = dotfiles_mask(c->plan, c->name, MASK_GIT, buf_text(&c->text));
+
+	buf_puts(&c->ready, masked);
+	buf_free(&c->text);
+	return &c->ready;
+}
+
 static void take_signing(struct copy *c, const char *key, const char *value)
 {
 	if (strcmp(key, "user.signingkey") == 0) {
 		AUTO_FREE char *literal = c->can_sign && value ? public_key(c->plan, value) : NULL;
 
 		if (literal)
-			git_settings_put(&c->unmasked, key, literal);
+			git_settings_put(flush(c), key, literal);
 	} else if (!text_starts(key, "gpg.") && (c->can_sign || !is_true(value))) {
 		git_settings_put(&c->text, key, value);
 	} else if (is_true(value)) {
@@ -113,7 +124,12 @@ static void take_setting(struct copy *c, const char *key, const char *value)
 		take_signing(c, key, value);
 		return;
 	}
-	git_settings_put(&c->text, key, value);
+	/* An alias may well be called "auth", so its name says nothing of its value. */
+	AUTO_FREE char *alias = value && text_starts(key, "alias.")
+					? dotfiles_mask(c->plan, c->origin, MASK_GIT, value)
+					: NULL;
+
+	git_settings_put(alias ? flush(c) : &c->text, key, alias ? alias : value);
 	if (!value || !strchr(value, '/'))
 		return;
 	if (!is(PATHS, key))
@@ -125,17 +141,6 @@ static void take_setting(struct copy *c, const char *key, const char *value)
 static void on_setting(void *c, const struct gitconfig_entry *entry)
 {
 	take_setting(c, entry->key, entry->value);
-}
-
-/* Masks the text, and ends the copy. */
-static char *finish(struct copy *c, const char *path)
-{
-	AUTO_FREE char *masked = dotfiles_mask(c->plan, path, MASK_GIT, buf_text(&c->text));
-	char *whole = xasprintf("%s%s", masked, buf_text(&c->unmasked));
-
-	buf_free(&c->text);
-	buf_free(&c->unmasked);
-	return whole;
 }
 
 static bool is_origin(const json_t *settings, const char *path)
@@ -151,7 +156,7 @@ static int take_include(struct copy *c, const char *from, const char *key, const
 			size_t number, struct err *e)
 {
 	AUTO_FREE char *real = NULL, *text = dotfiles_read(c->plan, path, &real);
-	struct copy inner = { .plan = c->plan, .origin = real };
+	struct copy inner = { .plan = c->plan, .origin = real, .name = path };
 
 	if (!text || mount_plan_credential(c->plan, real) ||
 	    (mount_plan_exposed(c->plan, c->origin) && !mount_plan_exposed(c->plan, real) &&
@@ -159,7 +164,8 @@ static int take_include(struct copy *c, const char *from, const char *key, const
 		return 0;
 	gitconfig_parse_exact(text, strlen(text), on_setting, &inner);
 
-	AUTO_FREE char *name = xasprintf("git-include-%zu", number), *masked = finish(&inner, path);
+	AUTO_FREE char *name = xasprintf("git-include-%zu", number),
+		       *masked = buf_take(flush(&inner));
 	AUTO_FREE char *inside = dotfiles_put(c->plan, name, masked, e), *dir = paths_parent(from);
 	int head = (int)strcspn(key, ":") + 1;
 	AUTO_FREE char *condition = is("includeif.gitdir?(/i):./*", key)
@@ -225,11 +231,13 @@ static int carry_settings(struct mount_plan *v, const json_t *settings, const js
 			  struct err *e)
 {
 	AUTO_FREE char *key = public_key(v, js_str(last, "user.signingkey", ""));
+	AUTO_FREE char *path = xasprintf("%s/.gitconfig", v->home);
 	struct copy c = { .plan = v,
+			  .name = path,
 			  .can_sign = key && js_is(last, "gpg.format", "ssh") &&
 				      settings_bool(v->session->settings, "egress.ssh-agent") };
 	int result = take_settings(&c, settings, e);
-	AUTO_FREE char *path = xasprintf("%s/.gitconfig", v->home), *text = finish(&c, path);
+	AUTO_FREE char *text = buf_take(flush(&c));
 
 	if (result < 0 || dotfiles_link(v, ".gitconfig", text, e) < 0)
 		return -1;
@@ -324,6 +332,29 @@ static bool masks_anything(const struct session *s)
 	return !settings_has(s->settings, "dotenv.skip", "*") && guarded_wanted(s);
 }
 
+/* If an agent may have edited the config that names the file, its name must say what it is. */
+static bool may_be_attributes(struct mount_plan *v, const json_t *settings, const char *path)
+{
+	bool exposed = false;
+	json_t *setting;
+	size_t i;
+
+	json_array_foreach (settings, i, setting) {
+		if (!js_is(setting, "key", "core.attributesfile"))
+			continue;
+
+		AUTO_FREE char *origin = resolve_origin(v, js_str(setting, "origin", ""));
+
+		exposed = !origin || mount_plan_exposed(v, origin);
+	}
+	if (!mount_plan_credential(v, path) && (!exposed || strstr(paths_last(path), "attributes")))
+		return !dotfiles_hidden(v, path);
+	dotfiles_miss(v,
+		      "git's attributes in %s are left out: keep them in ~/.config/git/attributes",
+		      path);
+	return false;
+}
+
 /* The user's own attributes come last, and so win. */
 static int show_attributes(struct mount_plan *v, json_t *values, const char *path,
 			   struct buf *config, struct err *e)
@@ -333,13 +364,10 @@ static int show_attributes(struct mount_plan *v, json_t *values, const char *pat
 
 	if (masks_anything(v->session) && show_filter(v, values, config, &attributes, e) < 0)
 		return -1;
-	if (path && strstr(paths_last(path), "attributes") &&
-	    file_read(AT_FDCWD, path, ATTRIBUTES_MAX, &users, &ignored) == 0) {
+	if (path && file_read(AT_FDCWD, path, ATTRIBUTES_MAX, &users, &ignored) == 0) {
 		text_normalise(&users);
 		buf_puts(&attributes, buf_text(&users));
 	}
-	if (path && !strstr(paths_last(path), "attributes"))
-		dotfiles_miss(v, "%s is left out: give it a name with \"attributes\" in it", path);
 	if (!attributes.len)
 		return 0;
 	git_settings_put(config, "core.attributesFile", SHOWN_ATTRIBUTES);
@@ -364,6 +392,8 @@ int git_config_plan(struct mount_plan *v, struct err *e)
 	git_settings_put(&config, "gc.reflogExpireUnreachable", "never");
 	git_settings_put(&config, "gc.worktreePruneExpire", "never");
 	show_ignores(v, ignores, &config);
+	if (attributes && !may_be_attributes(v, settings, attributes))
+		free(mem_take(&attributes));
 	if (show_attributes(v, values, attributes, &config, e) < 0 ||
 	    carry_settings(v, settings, values, e) < 0)
 		return -1;

@@ -104,6 +104,8 @@ static void take_entry(struct reading *r, const char *scope, const char *file, c
 	    !(text_starts(key, "filter.") && text_ends(key, ".required")))
 		return;
 	git_settings_put(&r->text, key, value);
+	if (value && text_starts(key, "alias."))
+		buf_printf(&r->text, "%s\n", value);
 	json_array_append_new(r->values, json_pack("{ss so so so}", "scope", scope, "origin",
 						   js_text(file), "key", js_text(key), "value",
 						   js_text(include ? path : value)));

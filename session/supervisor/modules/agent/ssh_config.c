@@ -102,6 +102,10 @@ static int put_line(struct copying *c, const char *origin, const char *line, str
 			      keyword);
 		return 0;
 	}
+	if (fnmatch("*sshpass*[ \t]-p*", rest, 0) == 0) {
+		dotfiles_miss(c->plan, "ssh's %s is left out: it holds a password", keyword);
+		return 0;
+	}
 	/* People note passwords in comments, in no form that masking knows. */
 	if (*keyword && *keyword != '#')
 		buf_printf(out, "%s\n", line);

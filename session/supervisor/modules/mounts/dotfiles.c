@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/fd.h"
 #include "base/file.h"
@@ -153,6 +154,14 @@ static void keep_secret(struct dotfiles *c, const char *path, const char *text,
 	c->secrets = xmemdup(&kept, sizeof kept);
 }
 
+/* A path may look random, as those in Nix's store do. */
+static bool is_path(const char *text, const struct mask_value *value)
+{
+	AUTO_FREE char *word = xstrndup(text + value->from, value->to - value->from);
+
+	return value->evidence == MASK_GUESSED && *word == '/' && access(word, F_OK) == 0;
+}
+
 char *dotfiles_mask(struct mount_plan *v, const char *path, unsigned formats, const char *text)
 {
 	AUTO_MASK_FOUND struct mask_found found = { 0 };
@@ -163,6 +172,10 @@ char *dotfiles_mask(struct mount_plan *v, const char *path, unsigned formats, co
 	for (size_t i = 0; i < found.span_count; i++) {
 		const struct mask_span *span = &found.spans[i];
 		const struct mask_value *value = &found.values[span->value];
+
+		if (is_path(text, value))
+			continue;
+
 		AUTO_FREE char *label =
 			xasprintf("%s %s %s %zu", path, value->host, value->name, i);
 		AUTO_FREE char *placeholder =
