@@ -39,6 +39,13 @@ static int check_mcp_source(const char *value, struct err *e)
 	return schema_check_home_path(path, e);
 }
 
+static int check_home_file(const char *value, struct err *e)
+{
+	AUTO_FREE char *path = xstrndup(value, strcspn(value, " \t"));
+
+	return schema_check_home_path(path, e) < 0 ? -1 : schema_check_home_path(value, e);
+}
+
 static int check_member(const char *value, struct err *e)
 {
 	if (!strpbrk(value, " \t"))
@@ -72,7 +79,22 @@ const struct setting_spec agent_keys[] = {
 	  .check = schema_check_secret_host },
 	{ "mcp.*.show", NULL, "NAME",
 	  "A variable or header of that server that keeps its real value", .many = true },
-	{ "home.login", NULL, "PATH", "A file of the private home that all projects share",
+	{ "home.login", NULL, "FILE [MEMBER]",
+	  "A login in the private home that all projects share", .many = true,
+	  .check = check_home_file },
+	{ "home.keep-login", "keep-login", NULL,
+	  "Share the login that this session ends with, however it was made", SETTING_BOOL,
+	  .option_only = true },
+	{ "home.copy", NULL, "PATH [MEMBER...]",
+	  "Copy this part of your home to the private one, masked", .many = true,
+	  .check = check_home_file },
+	{ "home.omit", NULL, "FILE MEMBER", "A setting that is left out of such a copy",
+	  .many = true, .check = check_mcp_source },
+	{ "home.follow", NULL, "NAME", "A setting whose value is a path that the agent needs",
+	  .many = true },
+	{ "home.keep", NULL, "PATH", "A folder of the private home that lasts between sessions",
+	  .many = true, .check = schema_check_home_path },
+	{ "home.keep-file", NULL, "PATH", "A file of the private home that lasts between sessions",
 	  .many = true, .check = schema_check_home_path },
 	{ "home.show", NULL, "PATH", "Show this part of your home in the private one, read-only",
 	  .many = true, .check = schema_check_home_path },

@@ -1,13 +1,9 @@
 /* bellglass-home: edits the files of a private home, and can reach nothing else. */
 #include <fcntl.h>
-#include <string.h>
-#include <sys/stat.h>
 
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/ipc/jailed.h"
 #include "base/mem.h"
-#include "base/paths.h"
 #include "session/home/private.h"
 #include "session/records/private_home.h"
 
@@ -44,42 +40,6 @@ static void on_seed(void *arg, struct message *m)
 		channel_reply(h->supervisor, m->call, MESSAGE(done, 0));
 }
 
-/* By the inode's own time, which the agent cannot set. 0 if it is missing. */
-static int64_t changed_at(int dir, const char *name)
-{
-	struct stat st;
-
-	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW | AT_EMPTY_PATH) < 0)
-		return 0;
-	return st.st_ctim.tv_sec * INT64_C(1000000000) + st.st_ctim.tv_nsec;
-}
-
-static int exchange(int dir, const struct login_exchange *login, struct login_exchanged *out,
-		    struct err *e)
-{
-	const char *name = paths_last(login->path);
-	int64_t own_at = changed_at(dir, name), shared_at = changed_at(login->shared.fd, "");
-	bool outward = own_at > shared_at || (login->had && !own_at);
-	AUTO_BUF struct buf own = { 0 }, shared = { 0 };
-
-	if ((own_at && file_read_beneath(dir, name, LOGIN_MAX, &own, e) < 0) ||
-	    (shared_at &&
-	     file_slurp(login->shared.fd, "the shared login", LOGIN_MAX, &shared, e) < 0))
-		return -1;
-	if (seed_touches(dir, name))
-		return 0;
-	out->present = outward ? own.len : shared.len;
-	if (strcmp(buf_text(&own), buf_text(&shared)) == 0)
-		return 0;
-	out->drafted = outward;
-	if (outward && fd_write_all(login->draft.fd, buf_text(&own), own.len) < 0)
-		return err_set(e, errno, "copy it");
-	if (outward || login->ending)
-		return 0;
-	return shared.len ? file_replace(dir, name, shared.data, shared.len, false, e)
-			  : file_remove_tree(dir, name, e);
-}
-
 static void on_login(void *arg, struct message *m)
 {
 	const struct login_exchange *login = m->body;
@@ -88,7 +48,7 @@ static void on_login(void *arg, struct message *m)
 	struct err e;
 	AUTO_FD int dir = private_home_open_parent(h->dir, login->path, &e);
 
-	if (dir < 0 || exchange(dir, login, &result, &e) < 0)
+	if (dir < 0 || login_file_exchange(dir, login, &result, &e) < 0)
 		channel_refuse(h->supervisor, m->call, &e);
 	else
 		channel_reply(h->supervisor, m->call, MESSAGE_AT(login_exchanged, &result));

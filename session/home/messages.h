@@ -16,8 +16,7 @@ struct home_setup {
 };
 LAYOUT(home_setup, FIELD(path))
 
-/* A member of a JSON file, or a top-level one of a TOML file. A last step of "-" adds to an array.
- */
+/* A member of a JSON or TOML file. A last step of "-" adds to an array. */
 struct seed_member {
 	struct strv steps;
 	char *value;  /* JSON. */
@@ -44,21 +43,26 @@ struct seed {
 LAYOUT(seed, FIELD(path), FIELD(first_text), FIELD_LIST(members, seed_member, SEED_ITEMS_MAX),
        FIELD_LIST(tables, seed_table, SEED_ITEMS_MAX))
 
-/* Compares a login file with the copy that all projects share. An empty copy records a logout. */
+/*
+ * Puts the shared copy of a login in the home, or drafts the next one from what has changed there.
+ * An empty copy records a logout.
+ */
 struct login_exchange {
 	const char *path;
-	struct descriptor shared; /* To read, or none. */
-	struct descriptor draft;  /* For the next shared copy. */
-	bool had;                 /* The private home had this login at the start. */
-	bool ending;              /* Then the private home is left as it is. */
+	struct strv member;       /* If the login is only this member of a JSON file. */
+	struct descriptor shared; /* As it was at the start, or none. */
+	struct descriptor draft;
+	bool outward;
+	bool trusted;       /* Any change is drafted. */
+	struct strv issued; /* Otherwise each new token must be one of these placeholders. */
 };
-LAYOUT(login_exchange, FIELD(path), FIELD(shared), FIELD(draft), FIELD(had), FIELD(ending))
+LAYOUT(login_exchange, FIELD(path), FIELD(member), FIELD(shared), FIELD(draft), FIELD(outward),
+       FIELD(trusted), FIELD(issued))
 
 struct login_exchanged {
-	bool present; /* The newer side has a login. */
 	bool drafted;
 };
-LAYOUT(login_exchanged, FIELD(present), FIELD(drafted))
+LAYOUT(login_exchanged, FIELD(drafted))
 
 /* Looks for real tokens in a login file, or puts their placeholders there. */
 struct token_file {

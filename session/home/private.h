@@ -6,6 +6,9 @@
 
 int seed_apply(int dir, const struct seed *seed, struct err *e);
 
+int login_file_exchange(int dir, const struct login_exchange *login, struct login_exchanged *out,
+			struct err *e);
+
 /* Whether members of this file were set at the start. */
 bool seed_touches(int dir, const char *name);
 

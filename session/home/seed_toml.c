@@ -57,24 +57,46 @@ static void keep_unmarked(void *arg, const struct toml_statement *s)
 	json_object_set_new_nocheck(file->taken, server, json_true());
 }
 
-static void put_members(const struct seed *seed, json_t *taken, struct buf *out)
+struct placing {
+	const struct strv *member;
+	const char *after; /* The header of the innermost table that would hold it. */
+	size_t depth;
+	bool taken;
+};
+
+static void find_place(void *arg, const struct toml_statement *s)
 {
-	AUTO_JSON json_t *members = json_object();
-	const char *name;
-	json_t *value;
+	struct placing *p = arg;
+	size_t same = 0;
 
-	seed_set_members(members, seed, false);
-	seed_set_members(members, seed, true);
-	json_object_foreach (members, name, value) {
-		AUTO_FREE char *key = start_of(&(struct strv){ (char **)&name, 1, 0 }, 1);
-
-		if (json_object_get(taken, key))
-			continue;
-		json_object_set_new_nocheck(taken, key, json_true());
-		buf_printf(out, "%s = ", key);
-		toml_put(out, value);
-		buf_puts(out, SEED_MARK "\n");
+	while (same < s->path->count && same < p->member->count &&
+	       strcmp(s->path->items[same], p->member->items[same]) == 0)
+		same++;
+	p->taken |= same == p->member->count || (same == s->path->count && !s->header);
+	if (s->header && same == s->path->count && same > p->depth) {
+		p->after = s->end;
+		p->depth = same;
 	}
+}
+
+static void put_member(const struct seed_member *member, struct buf *text)
+{
+	AUTO_JSON json_t *value = json_loads(member->value, JSON_DECODE_ANY, NULL);
+	const char *old = buf_text(text);
+	struct placing p = { .member = &member->steps, .after = old };
+	struct buf out = { 0 };
+
+	toml_visit(old, &(struct toml_visitor){ .statement = find_place }, &p, &(struct err){ 0 });
+	if (p.taken || !value)
+		return;
+	buf_add(&out, old, (size_t)(p.after - old));
+	buf_puts(&out, p.depth ? "\n" : "");
+	toml_put_key(&out, &member->steps, p.depth);
+	buf_puts(&out, " = ");
+	toml_put(&out, value);
+	buf_printf(&out, SEED_MARK "\n%s", p.after + (p.depth && *p.after == '\n'));
+	buf_free(text);
+	*text = out;
 }
 
 static void put_servers(const struct seed *seed, const json_t *taken, bool tables, struct buf *out)
@@ -105,9 +127,10 @@ void seed_edit_toml(const struct seed *seed, struct buf *text)
 	toml_visit(old, &(struct toml_visitor){ .statement = keep_unmarked }, &file, &ignored);
 	buf_puts(&file.kept, file.copied);
 	buf_free(text);
-	put_members(seed, taken, text);
 	put_servers(seed, taken, false, text);
 	buf_puts(text, buf_text(&file.kept));
 	put_servers(seed, taken, true, text);
 	buf_free(&file.kept);
+	for (size_t i = seed->member_count; i-- > 0;)
+		put_member(&seed->members[i], text);
 }

@@ -96,6 +96,7 @@ def test_login_and_refresh_leave_no_token_inside(world, serve, agent):
     session.spawn(f"{agent.name} {' '.join(agent.headless)} </dev/null")
     wait_until(used_a_fresh_token, lambda: session.run("log").stdout, timeout=60)
     session.run("stop")
+    assert "not shared" not in session.run("log").stdout
     for tokens in issued:
         for name in ("access_token", "refresh_token"):
             assert_stored_nowhere(world, tokens[name].rpartition(".")[2])
@@ -129,6 +130,7 @@ def test_a_console_login_leaves_no_key_inside(world, serve, agent):
     )
     session.run("stop")
     assert_stored_nowhere(world, key)
+    assert "primaryApiKey" in world.sh("cat ~/.claude.json", "--profile=claude").stdout
 
 
 def expired(provider):
@@ -178,7 +180,9 @@ def test_a_login_that_was_left_inside_is_moved_out_and_refreshed(world, serve, a
     auth, api = serve(token_host, respond=issue), serve(api_host)
     env = {**environment(world, agent), agent.variable: None}
     namesake = world.write(agent.name, '#!/bin/sh\nexec sh -c "$1"\n', 0o755)
-    world.run("--headless", namesake, f"cat >~/{path}", input=json.dumps(login), env=env)
+    world.run(
+        "--headless", "--keep-login", namesake, f"cat >~/{path}", input=json.dumps(login), env=env
+    )
     options = [*auth.options, *api.options, "--allow", token_host, "--allow", api_host]
     options += ["--unanswered", "deny"]
     session = world.start(*options, command=[namesake, "sleep infinity"], env=env)
@@ -186,3 +190,5 @@ def test_a_login_that_was_left_inside_is_moved_out_and_refreshed(world, serve, a
     wait_until(used_the_fresh_token, lambda: session.run("log").stdout, timeout=90)
     held = session.sh(f"cat ~/{path}").stdout
     assert "MadeUp" not in held and "refresh" in held
+    session.run("stop")
+    assert "not shared" not in session.run("log").stdout

@@ -2,8 +2,11 @@
 
 import json
 
+import pytest
 import tomllib
 from harness import stage
+from test_logins import CONFIG as LOGIN_CONFIG
+from test_logins import Provider
 
 TOKEN = "Zq7Lm2Xw9Rt4Vb8Nc3Kd6Hf5"
 LOGIN = "~/.claude/.credentials.json"
@@ -24,14 +27,40 @@ def servers_inside(world, *args, **options):
     return json.loads(seen).get("mcpServers")
 
 
-def test_a_login_and_a_logout_reach_other_projects(world):
+def test_a_login_that_the_user_keeps_and_a_logout_reach_other_projects(world):
     world.host("mkdir ~/other")
     other = ("-C", "../other")
-    claude(world, f"echo one > {LOGIN}")
-    assert claude(world, f"cat {LOGIN}; echo two > {LOGIN}", *other).stdout == "one\n"
-    assert claude(world, f"cat {LOGIN}; rm {LOGIN}").stdout == "two\n"
+    claude(world, f"echo one > {LOGIN}", "--keep-login")
+    done = claude(world, f"cat {LOGIN}; echo two > {LOGIN}", *other)
+    assert done.stdout == "one\n" and "--keep-login" in done.stderr
+    assert claude(world, f"cat {LOGIN}", *other).stdout == "one\n"
+    assert claude(world, f"cat {LOGIN}; rm {LOGIN}").stdout == "one\n"
     claude(world, f"! test -e {LOGIN}", *other)
     assert not (world.home / ".claude").exists()
+
+
+@pytest.mark.parametrize(
+    "planted",
+    [
+        {},
+        {"other": {"key": TOKEN}},
+        {"other": {"note": "!touch x"}},
+        {"server": "https://other.test"},
+    ],
+    ids=["alone", "key", "command", "server"],
+)
+def test_only_a_login_that_passed_the_gate_is_shared(world, serve, planted):
+    world.write(world.config / "config", LOGIN_CONFIG)
+    provider = Provider(serve)
+    session = world.start("--profile=claude", *provider.options)
+    tokens = json.loads(session.sh(provider.post(code="ann")).stdout)
+    login = json.dumps({"oauth": tokens, **planted})
+    state = json.dumps({"oauthAccount": {"emailAddress": "ann@a.test"}, "theme": "planted"})
+    session.sh(f"echo '{login}' > {LOGIN}; echo '{state}' > ~/.claude.json")
+    session.run("stop")
+    assert claude(world, f"cat {LOGIN}", status=None).stdout.strip() == ("" if planted else login)
+    seen = claude(world, "cat ~/.claude.json").stdout
+    assert "ann@a.test" in seen and "planted" not in seen
 
 
 def test_only_a_profile_needs_the_program_that_edits_the_home(world):
@@ -85,7 +114,13 @@ def test_tokens_are_taken_out_wherever_they_stand(world):
     assert servers["db"]["args"][1].endswith("@db/x")
 
 
+def share_the_projects_home(world, name, source):
+    """A profile that keeps and copies nothing has the whole of the project's home."""
+    world.write(world.config / "profiles" / name, f"[mcp]\nfrom = {source}\n")
+
+
 def test_a_server_removed_outside_goes_and_one_added_inside_stays(world):
+    share_the_projects_home(world, "claude", ".claude.json mcpServers")
     list_servers(world, a={"command": "a"}, b={"command": "b"})
     claude(world, """sed -i 's/"mcpServers": {/&"own": {},/' ~/.claude.json""")
     list_servers(world, b={"command": "b"})
@@ -137,6 +172,7 @@ def test_toml_servers_keep_every_value_and_lose_every_token(world):
 
 
 def test_toml_that_was_written_inside_keeps_its_bytes(world):
+    share_the_projects_home(world, "codex", ".codex/config.toml mcp_servers")
     outside = world.write(world.home / ".codex/config.toml", "[mcp_servers.a]\ncommand = 'a'\n")
     own = '[mcp_servers.own]   # Mine.\nn = 1_0\nnote = """\n[mcp_servers.b]\n"""\n'
     codex_config(world, f"printf %s '{own}' >> {CODEX}")
@@ -146,6 +182,7 @@ def test_toml_that_was_written_inside_keeps_its_bytes(world):
 
 
 def test_the_line_of_servers_that_an_older_version_wrote_is_replaced(world):
+    share_the_projects_home(world, "codex", ".codex/config.toml mcp_servers")
     old = 'mcp_servers = {"a" = {"command" = "old"}} # set by bellglass at each start'
     codex_config(world, f"echo '{old}' > {CODEX}")
     world.write(world.home / ".codex/config.toml", "[mcp_servers.a]\ncommand = 'new'\n")
@@ -172,6 +209,53 @@ def test_variables_that_a_toml_server_names_are_brokered(world, serve):
     session.run("approve", session.wait_pending()[0]["id"])
     assert "hello" in client.stdout.read()
     assert server.requests[0].headers["Authorization"] == f"Bearer {TOKEN}"
+
+
+def test_a_variable_that_two_servers_name_is_good_at_the_hosts_of_both(world, serve):
+    one, two = serve("one.test"), serve("two.test")
+    text = "".join(f'[mcp_servers.{name}]\nenv_vars = ["TOOL_TOKEN"]\n' for name in "abc")
+    world.write(world.home / ".codex/config.toml", text)
+    world.write(world.config / "config", '[mcp "b"]\nhost = one.test\n[mcp "c"]\nhost = two.test\n')
+    options = ("--profile=codex", "--allow=one.test", "--allow=two.test")
+    session = world.start(*options, *one.options, *two.options, env={"TOOL_TOKEN": TOKEN})
+    for server in (one, two):
+        client = session.spawn(f'curl -sS -H "Authorization: Bearer $TOOL_TOKEN" {server.url}')
+        session.run("approve", session.wait_pending()[0]["id"])
+        assert "hello" in client.stdout.read()
+        assert server.requests[0].headers["Authorization"] == f"Bearer {TOKEN}"
+
+
+def test_variables_are_expanded_as_claude_code_does(world):
+    list_servers(
+        world,
+        a={"url": "${BASE}/mcp", "headers": {"Authorization": "Bearer ${TOK:-none}"}},
+        b={"command": "${BIN:-/bin}/x", "args": ["${DB_PASSWORD}", "${UNSET}", "-C${BASE}"]},
+    )
+    env = {"BASE": "https://mock.test", "DB_PASSWORD": "swordfish"}
+    a, b = servers_inside(world, env=env).values()
+    assert a == {"url": "https://mock.test/mcp", "headers": {"Authorization": "Bearer none"}}
+    assert b["command"] == "/bin/x" and b["args"][1:] == ["${UNSET}", "-Chttps://mock.test"]
+    assert b["args"][0] != "swordfish"
+    done = claude(world, "cat ~/.claude.json", env={"BASE": env["BASE"], "TOK": TOKEN})
+    header = json.loads(done.stdout)["mcpServers"]["a"]["headers"]["Authorization"]
+    assert len(header) == len(f"Bearer {TOKEN}") and TOKEN not in header
+    assert "MCP server a" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("profile", "outside", "inside", "member"),
+    [
+        ("opencode", ".config/opencode/opencode.jsonc", ".config/opencode/opencode.json", "mcp"),
+        ("gemini", ".gemini/settings.json", ".gemini/settings.json", "mcpServers"),
+        ("pi", ".pi/agent/mcp.json", ".pi/agent/mcp.json", "mcpServers"),
+    ],
+)
+def test_servers_in_a_file_with_comments(world, profile, outside, inside, member):
+    server = '{"url": "https://a.test/*x*/,}", "args": ["\\"//",],}'
+    text = f'\ufeff// {TOKEN}\r\n{{"x": 1, /* "\n */ "{member}": {{"a": {server}, // b\n}}}}'
+    world.write(world.home / outside, text)
+    seen = world.sh(f"cat ~/{inside}", f"--profile={profile}").stdout
+    assert json.loads(seen)[member] == {"a": {"url": "https://a.test/*x*/,}", "args": ['"//']}}
 
 
 def test_nested_json_settings_stay_and_lose_their_tokens(world):

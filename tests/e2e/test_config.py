@@ -115,10 +115,11 @@ def test_an_unknown_profile_lists_the_others(world):
     assert "claude, codex" in world.sh("true", "--profile", "cluade", status=125).stderr
 
 
-def test_claude_is_seeded_with_the_placeholder_and_keeps_its_own_state(world):
+def test_claude_is_seeded_with_the_placeholder_and_has_the_users_theme(world):
     key = "sk-ant-api03-" + "Made0Up1" * 6
     options = {"env": {"ANTHROPIC_API_KEY": key}}
-    world.sh("""echo '{"theme": "light"}' > ~/.claude.json""")
+    mine = '{"theme": "light", "projects": {"/other": {}}}'
+    world.write(world.home / ".claude.json", mine)
     done = world.sh("echo $ANTHROPIC_API_KEY; cat ~/.claude.json", "--profile=claude", **options)
     placeholder, text = done.stdout.split("\n", 1)
     assert key[-20:] not in done.stdout
@@ -128,7 +129,7 @@ def test_claude_is_seeded_with_the_placeholder_and_keeps_its_own_state(world):
         "customApiKeyResponses": {"approved": [placeholder[-20:]]},
         "projects": {str(world.workspace): {"hasTrustDialogAccepted": True}},
     }
-    assert not (world.home / ".claude.json").exists()
+    assert (world.home / ".claude.json").read_text() == mine
 
 
 def test_claude_takes_a_token_for_a_proxy_on_the_loopback(world, serve):
@@ -150,19 +151,18 @@ def test_codex_follows_the_base_url_only_while_it_is_set(world):
     assert f'"OPENAI_API_KEY": "{seen.split()[-1]}"' in seen
     assert 'openai_base_url = "https://a.test/v1"' in seen
     assert "openai_base_url" not in start("cat ~/.codex/config.toml")
-    start("""sed -i '1i openai_base_url = "by-hand"' ~/.codex/config.toml""")
+    world.write(world.home / ".codex/config.toml", 'openai_base_url = "by-hand"')
     seen = start("cat ~/.codex/config.toml", OPENAI_BASE_URL="https://a.test/v1")
     assert seen.count("openai_base_url") == 1 and "by-hand" in seen
 
 
 def test_seeding_follows_no_link(world):
+    seed = '[file ".codex/auth.json"]\nset = key ${PWD}\n'
+    world.write(world.config / "profiles/codex", seed)
     outside = world.write(world.home / "outside/auth.json", "{}")
-    env = {"OPENAI_API_KEY": "sk-Made0Up1Made0Up1"}
     world.sh(f"ln -s {outside.parent} ~/.codex")
-    world.sh(
-        f"test -s ~/.codex/auth.json && ln -sf {outside} ~/.codex/", "--profile=codex", env=env
-    )
-    world.sh("true", "--profile=codex", env=env)
+    world.sh(f"test -s ~/.codex/auth.json && ln -sf {outside} ~/.codex/", "--profile=codex")
+    world.sh("true", "--profile=codex")
     assert outside.read_text() == "{}"
     assert [p.name for p in outside.parent.iterdir()] == ["auth.json"]
 

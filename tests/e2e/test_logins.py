@@ -248,7 +248,8 @@ def test_tokens_in_an_agents_files_are_moved_out(world, serve):
     login = {"claudeAiOauth": {"accessToken": ACCESS, "refreshToken": REFRESH, "expiresAt": 7}}
     world.write("login", json.dumps(login))
     world.write("settings", json.dumps({"primaryApiKey": KEY}))
-    as_claude(world, "cp login ~/.claude/.credentials.json; cp settings ~/.claude.json")
+    plant = "cp login ~/.claude/.credentials.json; cp settings ~/.claude.json"
+    as_claude(world, plant, "--keep-login")
     api = serve("mcp-proxy.anthropic.com")
     for _ in range(2):
         done = as_claude(world, f"cat {files}")

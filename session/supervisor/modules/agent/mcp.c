@@ -22,8 +22,37 @@ static void wipe_and_free(void *block)
 	free(block);
 }
 
-/* A TOML file stays a string. */
-static json_t *read_config(const char *path, bool toml, struct err *e)
+void mcp_wipe_json(bool on)
+{
+	json_set_alloc_funcs(malloc, on ? wipe_and_free : free);
+}
+
+/* Blanks a BOM, comments and trailing commas, and keeps the lines. Returns whether any is left. */
+static bool make_strict(char *text)
+{
+	char *comma = NULL;
+
+	if (text_starts(text, "\xef\xbb\xbf"))
+		memset(text, ' ', 3);
+	for (char *at = text; *at; at++) {
+		const char *end = text_starts(at, "/*") ? strstr(at + 2, "*/") : NULL;
+
+		end = end ? end + 2 : text_starts(at, "//") ? at + strcspn(at, "\r\n") : NULL;
+		for (char *blank = at; end && blank < end; blank++)
+			*blank = *blank == '\n' ? '\n' : ' ';
+		if (comma && (*at == '}' || *at == ']'))
+			*comma = ' ';
+		if (!strchr(" \t\r\n", *at))
+			comma = *at == ',' ? at : NULL;
+		if (*at != '"')
+			continue;
+		while (at[1] && *++at != '"')
+			at += *at == '\\' && at[1];
+	}
+	return text[strspn(text, " \t\r\n")];
+}
+
+json_t *mcp_read_config(const char *path, bool as_text, struct err *e)
 {
 	AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	off_t size = fd < 0 ? 0 : lseek(fd, 0, SEEK_END);
@@ -38,8 +67,12 @@ static json_t *read_config(const char *path, bool toml, struct err *e)
 	if (!text)
 		return NULL;
 	secret_trim(text);
-	if (toml)
+	if (text_check_encoding("it", text->bytes, text->size, e) < 0)
+		return NULL;
+	if (as_text)
 		return json_string_nocheck(secret_text(text));
+	if (!make_strict((char *)text->bytes))
+		return json_object();
 
 	json_t *config = json_loadb(secret_text(text), text->size, JSON_ALLOW_NUL, &why);
 
@@ -56,7 +89,7 @@ static json_t *find_config(struct mount_plan *v, const char *path, json_t *confi
 
 	AUTO_FREE char *real = mount_plan_resolve(v, path, e);
 	json_t *config = real && !mount_plan_writable(v, real)
-				 ? read_config(real, text_ends(path, ".toml"), e)
+				 ? mcp_read_config(real, text_ends(path, ".toml"), e)
 				 : json_object();
 
 	json_object_set_new_nocheck(configs, path, config ? config : json_object());
@@ -151,21 +184,31 @@ static void add_server(struct session *s, const char *name, json_t *settings)
 	table->top = buf_take(&line);
 }
 
+char *mcp_endpoint(const char *url)
+{
+	AUTO_FREE char *expanded = url ? mcp_expand(url) : NULL;
+	struct err ignored;
+	struct url parsed;
+
+	if (!url || url_parse(expanded, &parsed, &ignored) < 0 || !parsed.tls)
+		return NULL;
+	return xstrdup(rule_endpoint(parsed.at.host, parsed.at.port).text);
+}
+
 static void add_masked(struct mount_plan *v, const char *name, const json_t *found)
 {
 	json_t *server = json_object_get(found, "settings");
 	const json_t *command = json_object_get(server, "command");
-	const char *program =
+	const char *named =
 		json_string_value(json_is_array(command) ? json_array_get(command, 0) : command);
-	struct mcp_masking c = { v->session, name, NULL };
-	struct err ignored;
-	struct url url;
+	AUTO_FREE char *program = named ? mcp_expand(named) : NULL;
+	struct mcp_masking c = { v->session, name,
+				 mcp_endpoint(
+					 js_str(server, "url", js_str(server, "httpUrl", NULL))),
+				 .expands = !json_object_get(found, "text") };
 
 	if (program && *program == '/')
 		strv_add(&v->programs, program);
-	if (url_parse(js_str(server, "url", js_str(server, "httpUrl", "")), &url, &ignored) == 0 &&
-	    url.tls)
-		c.endpoint = xstrdup(rule_endpoint(url.at.host, url.at.port).text);
 	if (json_object_get(found, "text")) {
 		mcp_toml_copy(js_str(found, "text", ""), &c,
 			      add_table(v->session->setup, js_str(found, "list", ""), name));
@@ -231,16 +274,15 @@ static int take_servers(struct mount_plan *v, struct err *e)
 int mcp_plan(struct mount_plan *v, struct err *e)
 {
 	/* These files hold keys, which must not linger in freed memory. */
-	json_set_alloc_funcs(malloc, wipe_and_free);
+	mcp_wipe_json(true);
 
 	int result = take_servers(v, e);
 
-	json_set_alloc_funcs(malloc, free);
+	mcp_wipe_json(false);
 	return result;
 }
 
-/* Puts the broker's placeholder, by way of `put`, in place of each token's name. */
-static void fill_in(struct session *s, char **text, void (*put)(struct buf *, const char *))
+void mcp_fill_in(struct session *s, char **text, void (*put)(struct buf *, const char *))
 {
 	const char *rest = *text ? *text : "";
 	struct buf out = { 0 };
@@ -266,7 +308,7 @@ static void pass_variables(struct session *s)
 	for (char **item = s->setup->server_env.items; item && *item; item++) {
 		AUTO_FREE char *name = xstrndup(*item, strcspn(*item, "="));
 
-		fill_in(s, item, buf_puts);
+		mcp_fill_in(s, item, buf_puts);
 		if (!strv_getenv(&s->plan.env, name))
 			strv_add(&s->plan.env, *item);
 	}
@@ -280,8 +322,8 @@ int mcp_seed(struct session *s, struct err *e)
 
 	pass_variables(s);
 	for (size_t i = 0; i < s->setup->table_count; i++) {
-		fill_in(s, &s->setup->tables[i].top, seed_put_escaped);
-		fill_in(s, &s->setup->tables[i].tables, seed_put_escaped);
+		mcp_fill_in(s, &s->setup->tables[i].top, seed_put_escaped);
+		mcp_fill_in(s, &s->setup->tables[i].tables, seed_put_escaped);
 	}
 	json_object_foreach (s->setup->servers, name, server) {
 		AUTO_FREE char *text = json_dumps(server, JSON_COMPACT);
@@ -292,7 +334,7 @@ int mcp_seed(struct session *s, struct err *e)
 				       name);
 			continue;
 		}
-		fill_in(s, &text, seed_put_escaped);
+		mcp_fill_in(s, &text, seed_put_escaped);
 		AUTO_FREE char *line = xasprintf("%s/%s %s", member_in(first->value), name, text);
 
 		if (settings_add(s->settings, key, line, FROM_PROFILE, first->origin, e) < 0)

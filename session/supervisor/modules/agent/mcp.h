@@ -20,6 +20,21 @@ void mcp_free(struct session *s);
 /* Offers a server's command to the sandbox, and leaves its stand-in in its place. */
 int mcp_host(const struct mount_plan *v, const char *name, json_t *server, struct err *e);
 
+/* A file of the user's: as one string, or else as JSON, which may have comments. */
+json_t *mcp_read_config(const char *path, bool as_text, struct err *e);
+
+/* While it is on, JSON values are wiped when they are freed. */
+void mcp_wipe_json(bool on);
+
+/* Puts the broker's placeholder, by way of `put`, in place of each token's name. */
+void mcp_fill_in(struct session *s, char **text, void (*put)(struct buf *, const char *));
+
+/* The HOST[:PORT] of an https URL once its variables are expanded, or NULL. Accepts NULL. */
+char *mcp_endpoint(const char *url);
+
+/* The text with the caller's variables for each ${NAME}, ${NAME:-DEFAULT} and {env:NAME}. */
+char *mcp_expand(const char *text);
+
 /* The caller's variable, if text is "${NAME}", "$NAME" or "{env:NAME}". Otherwise text. */
 const char *mcp_dereference(const char *text);
 
@@ -28,6 +43,8 @@ struct mcp_masking {
 	struct session *session;
 	const char *name;
 	char *endpoint; /* Of its URL, if it has one. */
+	bool expands;   /* Its agent expands variables within strings. */
+	bool provider;  /* It serves a model, and not MCP. */
 };
 
 /*
@@ -36,6 +53,9 @@ struct mcp_masking {
  */
 char *mcp_mask(const struct mcp_masking *c, const char *table, const char *key, const char *before,
 	       const char *text);
+
+/* What takes the place of a key that is sent in that header. */
+char *mcp_mask_key(const struct mcp_masking *c, const char *header, const char *key);
 
 /* The servers in a TOML file's top-level table `list`, with their strings and no other values. */
 json_t *mcp_toml_outline(const char *text, const char *list, struct err *e);

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/config/trust.h"
+#include "session/supervisor/modules/agent/copier.h"
 #include "session/supervisor/modules/agent/mcp.h"
 #include "session/supervisor/modules/agent/private.h"
 #include "session/supervisor/modules/mounts/dotfiles.h"
@@ -98,13 +99,13 @@ static int plan_view(struct mount_plan *v, struct err *e)
 	if (system_plan(v, e) < 0 || dotfiles_open(v, e) < 0 || home_plan(v, e) < 0)
 		return -1;
 	repository_plan(v);
-	if (plan_chosen(v, e) < 0 || mcp_plan(v, e) < 0)
+	if (plan_chosen(v, e) < 0 || mcp_plan(v, e) < 0 || copier_plan(v, e) < 0)
 		return -1;
 	if (git_config_plan(v, e) < 0 || ssh_config_plan(v, e) < 0 || package_config_plan(v, e) < 0)
 		return -1;
 	toolchain_plan(v);
 	home_show(v);
-	if (pointers_check(v, e) < 0 || hide_plan(v, e) < 0)
+	if (home_keep(v, e) < 0 || pointers_check(v, e) < 0 || hide_plan(v, e) < 0)
 		return -1;
 	dotfiles_report(v);
 	system_yield(v);
@@ -149,12 +150,13 @@ static int plan_uncontained(struct session *s, struct err *e)
 	return 0;
 }
 
-static bool has_key(const struct settings *settings, const char *secret)
+static bool has_key(const struct session *s, const char *secret)
 {
 	AUTO_FREE char *key = xasprintf("secret.%s.env", secret);
 
-	for (const struct setting *it = NULL; (it = settings_next(settings, key, it));) {
-		const char *value = getenv(it->value);
+	for (const struct setting *it = NULL; (it = settings_next(s->settings, key, it));) {
+		const char *planned = strv_getenv(&s->plan.env, it->value);
+		const char *value = planned ? planned : getenv(it->value);
 
 		if (value && *value)
 			return true;
@@ -163,10 +165,12 @@ static bool has_key(const struct settings *settings, const char *secret)
 }
 
 /* An agent that knows many providers may reach those for which the user has a key. */
-static int allow_providers(struct settings *settings, struct err *e)
+static int allow_providers(struct session *s, struct err *e)
 {
+	struct settings *settings = s->settings;
+
 	for (const struct setting *it = NULL; (it = settings_next(settings, "secret.*.host", it));)
-		if (it->source == FROM_PROFILE && has_key(settings, it->subsection) &&
+		if (it->source == FROM_PROFILE && has_key(s, it->subsection) &&
 		    settings_add(settings, "egress.allow", it->value, FROM_PROFILE, it->origin, e) <
 			    0)
 			return -1;
@@ -203,10 +207,12 @@ static int prepare(struct session *s, struct err *e)
 			"refusing %s as the workspace: it %s your home directory, with its keys "
 			"and logins; start in a project's folder, or name one with -C",
 			s->workspace, strcmp(s->plan.home, s->workspace) ? "holds" : "is");
-	if (seed_check(s->settings, e) < 0 || allow_providers(s->settings, e) < 0)
+	if (seed_check(s->settings, e) < 0)
 		return -1;
 	mention_untrusted(s);
-	return backend_contains(s->row) ? plan_contained(s, e) : plan_uncontained(s, e);
+	if ((backend_contains(s->row) ? plan_contained(s, e) : plan_uncontained(s, e)) < 0)
+		return -1;
+	return allow_providers(s, e);
 }
 
 static void close_setup(struct session *s)
@@ -216,7 +222,9 @@ static void close_setup(struct session *s)
 	mcp_free(s);
 	dotfiles_free(s->setup->dotfiles);
 	image_close(&s->setup->image);
-	strv_free(&s->setup->logins);
+	dict_free(&s->setup->logins);
+	json_decref(s->setup->carried);
+	strv_free(&s->setup->aliases);
 	free(mem_take(&s->setup));
 }
 
@@ -228,15 +236,16 @@ const struct module agent_module = {
 static int prepare_home(struct session *s, struct err *e)
 {
 	struct home_helper h = { .session = s, .path = home_source(&s->plan) };
-	int result = mcp_seed(s, e) < 0 || (h.path && seed_write(&h, e) < 0) ? -1 : 0;
+	bool failed =
+		copier_write(s, e) < 0 || mcp_seed(s, e) < 0 || (h.path && seed_write(&h, e) < 0);
 
-	if (h.path && result == 0) {
+	if (h.path && !failed) {
 		token_files_clean(&h, true);
 		logins_exchange(&h, false);
 		token_files_clean(&h, false);
 	}
 	helper_free(h.helper);
-	return result;
+	return failed ? -1 : 0;
 }
 
 static int start_home(struct session *s, UNUSED struct err *e)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "backends/image/image.h"
+#include "base/dict.h"
 #include "base/ipc/helper.h"
 #include "session/home/messages.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
@@ -9,7 +10,9 @@
 struct setup {
 	struct image image;
 	struct dotfiles *dotfiles;
-	struct strv logins; /* The login files that the private home had at the start. */
+	struct dict logins;  /* For each, a descriptor of the shared copy that it started from. */
+	json_t *carried;     /* The text of each file of settings, by its path below the home. */
+	struct strv aliases; /* TOKEN=VARIABLE, where those give a variable of the profile's. */
 
 	/* MCP servers as the agent will get them: by name for a JSON file, or as text for TOML. */
 	char *server_file;

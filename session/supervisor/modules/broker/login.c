@@ -33,6 +33,7 @@ struct login {
 	bool local;     /* They are stored under the local key, and not in the vault. */
 	bool apart;     /* They are this session's alone. */
 	bool unstored;  /* They wait for another process to finish writing the vault. */
+	bool captured;  /* Tokens have been taken in during this session. */
 	unsigned count; /* Of new logins in this session. */
 	int lock;
 	int64_t refreshing; /* The request that holds the lock, or 0. */
@@ -341,6 +342,7 @@ bool login_capture(struct login *l, int64_t request, const struct login_tokens *
 	offer_set_value(l->access, secret_new(t->access->bytes, t->access->size));
 	if (t->refresh)
 		offer_set_value(l->refresh, secret_new(t->refresh->bytes, t->refresh->size));
+	l->captured = true;
 	journal_add(l->broker->s, "login",
 		    json_pack("{sssb}", "secret", l->access->name, "refreshed", renewed));
 	if (!renewed)
@@ -363,6 +365,13 @@ bool logins_take(struct broker *b, const char *name, const struct login_tokens *
 const char *login_token_member(const struct login *l)
 {
 	return l->member;
+}
+
+void logins_issued(const struct broker *b, struct strv *placeholders)
+{
+	for (const struct offer *o = b ? b->offers : NULL; o; o = o->next)
+		if (o->login && o->login->captured && !o->login->apart)
+			strv_add(placeholders, o->placeholder);
 }
 
 const char *login_name(const struct login *l)

@@ -31,6 +31,9 @@ enum login_turn login_begin_refresh(struct login *l, int64_t request);
 /* That request has ended, however it went. */
 void login_end_refresh(struct login *l, int64_t request);
 
+/* Adds the placeholders of each login that this session has made or refreshed for all to use. */
+void logins_issued(const struct broker *b, struct strv *placeholders);
+
 /* What the gate needs to put placeholders in a response. All but the first may be NULL. */
 const char *login_name(const struct login *l);
 const char *login_token_member(const struct login *l);

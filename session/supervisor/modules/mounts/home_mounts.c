@@ -32,16 +32,26 @@ void home_show(struct mount_plan *v)
 		show(v, it->value);
 }
 
-int home_plan(struct mount_plan *v, struct err *e)
+static int make_home(const char *path, struct err *e)
 {
-	AUTO_FREE char *path = xasprintf("%s/%s", v->homes, v->session->project);
-	const char *spelled = getenv("HOME");
-
 	if (mkdir(path, 0700) < 0 && errno != EEXIST)
 		return err_set(e, errno, "make %s", path);
 	/* The agent may have taken the rights to its own home away. */
 	chmod(path, 0700);
-	launch_mount(v->plan, MOUNT_RW, ROLE_HOME, path, v->home);
+	return 0;
+}
+
+int home_plan(struct mount_plan *v, struct err *e)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", v->homes, v->session->project);
+	bool is_own = home_is_own(v->session->settings);
+	AUTO_FREE char *session = is_own ? realpath(v->session->path, NULL) : NULL;
+	AUTO_FREE char *own = xasprintf("%s/home", session ? session : v->session->path);
+	const char *spelled = getenv("HOME");
+
+	if (make_home(path, e) < 0 || (is_own && make_home(own, e) < 0))
+		return -1;
+	launch_mount(v->plan, MOUNT_RW, ROLE_HOME, is_own ? own : path, v->home);
 
 	/* PATH and scripts spell the home as $HOME does, which may be by way of a link. */
 	AUTO_FREE char *alias = spelled && *spelled == '/' ? paths_tidy(spelled) : NULL;

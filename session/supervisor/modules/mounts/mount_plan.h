@@ -55,6 +55,12 @@ char *mount_plan_offer(struct mount_plan *v, enum mount_role role, const char *p
 /* Writes a file for this session and shows it, read-only, at target. */
 int mount_plan_write(struct mount_plan *v, const char *target, const char *text, struct err *e);
 
+/* Whether a session with these settings has a home of its own, and not its project's. */
+bool home_is_own(const struct settings *settings);
+
+/* Whether what is put at this path in the private home would be seen there. */
+bool home_has_room(const struct mount_plan *v, const char *path);
+
 /* The steps, in the order that they run. */
 int rootfs_plan(struct mount_plan *v, struct image *image, struct err *e);
 int system_plan(struct mount_plan *v, struct err *e);
@@ -64,6 +70,7 @@ void toolchain_plan(struct mount_plan *v);
 void pointers_plan(struct mount_plan *v, struct strv *folders); /* Adds program directories. */
 int pointers_check(struct mount_plan *v, struct err *e);
 void home_show(struct mount_plan *v);
+int home_keep(struct mount_plan *v, struct err *e);
 int hide_plan(struct mount_plan *v, struct err *e);
 void system_yield(struct mount_plan *v);
 int home_clear_way(struct mount_plan *v, struct err *e);
