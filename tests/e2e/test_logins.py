@@ -265,6 +265,19 @@ def test_tokens_in_an_agents_files_are_moved_out(world, serve):
         assert not path.is_file() or b"MadeUp" not in path.read_bytes(), path
 
 
+def test_an_earlier_releases_copies_are_cleaned_in_every_project(world, serve):
+    homes = world.home / ".local/state/bellglass/homes"
+    for project in "one", "two":
+        login = {"claudeAiOauth": {"accessToken": ACCESS + project, "refreshToken": REFRESH}}
+        world.write(homes / project / ".claude/.credentials.json", json.dumps(login))
+    world.write(homes / "two/.claude.json", json.dumps({"primaryApiKey": KEY}))
+    assert "denied" not in as_claude(world, "true").stderr
+    for token in ACCESS, REFRESH, KEY:
+        assert_stored_nowhere(world, token)
+    stored = [entry["name"] for entry in world.json("vault", "ls")]
+    assert stored == ["claude-console-login", "claude-login"]
+
+
 def test_a_stored_login_gains_a_profiles_hosts_and_no_others(world, provider, serve):
     tokens = log_in(world, provider)
     late, other = serve("late.test"), serve("other.test")

@@ -433,6 +433,14 @@ def test_the_keyring_unlocks_until_it_is_locked(world, vault, serve):
     wait_until(lambda: world.sh(*run, status=None).returncode == 125, "the key to expire")
 
 
+@pytest.mark.parametrize(("service", "shown"), [("s3", "stored"), ("sts", "could hide a secret")])
+def test_only_s3_may_answer_in_any_encoding(world, serve, service, shown):
+    server = serve(respond=lambda h, _: h.reply("stored", headers={"Content-Encoding": "br"}))
+    script = f"{CURL} --aws-sigv4 aws:amz:here:{service} -u id:$AWS_SECRET_ACCESS_KEY {server.url}/"
+    options = [*server.options, "--grant", "AWS_SECRET_ACCESS_KEY@mock.test"]
+    assert shown in world.sh(script, *options, env={"AWS_SECRET_ACCESS_KEY": OTHER}).stdout
+
+
 def test_aws_requests_are_signed_again(world, vault, serve):
     server = serve("sts.aws.test")
     key_id = ["--set", "AWS_ACCESS_KEY_ID=AKIAMADEUP"]

@@ -21,6 +21,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		if (!synthetic_find(&names, &a, host) || strcmp(host, reply.name) != 0)
 			abort();
 	}
+	/* The same bytes as a name server's response. */
+	if (*reply.owner && size <= DNS_UPSTREAM_MAX) {
+		uint8_t response[DNS_UPSTREAM_MAX];
+
+		memcpy(response, data, size);
+		response[2] |= 0x80;
+		if (dns_relay(&reply, (uint16_t)(data[0] << 8 | data[1]), response, size,
+			      DNS_REPLY_MAX) > DNS_REPLY_MAX)
+			abort();
+	}
 	synthetic_close(&names);
 	return 0;
 }

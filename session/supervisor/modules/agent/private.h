@@ -67,5 +67,5 @@ void logins_exchange(struct home_helper *h, bool ending);
 char *logins_shared_path(const struct session *s, const char *path, struct err *e);
 int logins_share(int draft, const char *path, struct err *e);
 
-/* For each login.*.file: its shared copy, or else the private home's. */
+/* For each login.*.file: its shared copy with those made from it, or else the private home's. */
 void token_files_clean(struct home_helper *h, bool shared);

@@ -1,10 +1,12 @@
 /* Moves real tokens out of an agent's login files, and leaves placeholders, before it starts. */
+#include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/paths.h"
 #include "session/supervisor/modules/agent/private.h"
 #include "session/supervisor/modules/broker/login.h"
 
@@ -17,7 +19,7 @@ static struct secret *take_token(char *text)
 }
 
 /* The file is rewritten only once its tokens are kept. Returns 1 if it was. */
-static int move_tokens(struct home_helper *h, struct token_file *f, struct err *e)
+static int move_tokens(struct home_helper *h, struct token_file *f, bool replace, struct err *e)
 {
 	AUTO_MESSAGE struct tokens_found *found =
 		home_helper_call(h, MESSAGE_AT(token_file, f), tokens_found_layout, e);
@@ -29,7 +31,7 @@ static int move_tokens(struct home_helper *h, struct token_file *f, struct err *
 	struct login_tokens tokens = { access, refresh, found->access_placeholder,
 				       found->refresh_placeholder, "" };
 
-	if (!logins_take(h->session->broker, f->login, &tokens))
+	if (!logins_take(h->session->broker, f->login, &tokens, replace))
 		return err_set(e, 0, "they cannot be brokered");
 	if (f->shared.fd >= 0)
 		lseek(f->shared.fd, 0, SEEK_SET);
@@ -51,9 +53,47 @@ static int clean_shared(struct home_helper *h, struct token_file f, struct err *
 
 	f.shared.fd = shared;
 	f.draft.fd = draft;
-	int moved = move_tokens(h, &f, e);
+	int moved = move_tokens(h, &f, true, e);
 
 	return moved > 0 ? logins_share(draft, path, e) : moved;
+}
+
+static int clean_home(struct session *s, const char *home, struct token_file f, struct err *e)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", home, f.path);
+	struct home_helper h = { .session = s, .path = home };
+	int moved = faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0
+			    ? move_tokens(&h, &f, false, e)
+			    : 0;
+
+	helper_free(h.helper);
+	return moved < 0 ? err_wrap(e, "%s", home) : 0;
+}
+
+/* Sharing left a copy in the home of each project, where any session would find it. Done once. */
+static int clean_every_home(struct session *s, struct token_file f, struct err *e)
+{
+	AUTO_FREE char *label = xasprintf("%s.%s.moved", f.path, f.login);
+	AUTO_FREE char *mark = logins_shared_path(s, label, e);
+
+	if (!mark || access(mark, F_OK) == 0)
+		return mark ? 0 : -1;
+	AUTO_FREE char *homes = paths_of(PATHS_STATE, "homes", e);
+	struct dirent **names = NULL;
+	int count = homes ? scandir(homes, &names, NULL, alphasort) : 0, result = 0;
+
+	for (int i = 0; i < count; i++) {
+		AUTO_FREE struct dirent *name = names[i];
+		AUTO_FREE char *home = xasprintf("%s/%s", homes, name->d_name);
+
+		if (strcmp(name->d_name, ".") != 0 && strcmp(name->d_name, "..") != 0 &&
+		    clean_home(s, home, f, e) < 0)
+			result = -1;
+	}
+	free(names);
+	AUTO_FD int made = result == 0 ? open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+
+	return result;
 }
 
 void token_files_clean(struct home_helper *h, bool shared)
@@ -71,7 +111,8 @@ void token_files_clean(struct home_helper *h, bool shared)
 					.shared.fd = -1,
 					.draft.fd = -1 };
 
-		if ((shared ? clean_shared(h, f, &e) : move_tokens(h, &f, &e)) < 0)
+		if (shared ? clean_shared(h, f, &e) < 0 || clean_every_home(h->session, f, &e) < 0
+			   : move_tokens(h, &f, true, &e) < 0)
 			session_notice(h->session, "~/%s may still hold real tokens: %s", f.path,
 				       e.text);
 	}

@@ -352,14 +352,15 @@ bool login_capture(struct login *l, int64_t request, const struct login_tokens *
 	return true;
 }
 
-bool logins_take(struct broker *b, const char *name, const struct login_tokens *t)
+bool logins_take(struct broker *b, const char *name, const struct login_tokens *t, bool replace)
 {
 	struct login *l = b->logins;
 
 	while (l && strcmp(l->name, name) != 0)
 		l = l->next;
 	logins_refresh(b);
-	return l && (secret_same(l->access->value, t->access) || login_capture(l, -1, t));
+	return l && ((l->entry && !replace) || secret_same(l->access->value, t->access) ||
+		     login_capture(l, -1, t));
 }
 
 const char *login_token_member(const struct login *l)

@@ -47,5 +47,6 @@ struct login_tokens {
 /* Keeps the tokens of a request's response, which are the gate's word. False if they are unfit. */
 bool login_capture(struct login *l, int64_t request, const struct login_tokens *t);
 
-/* The same for tokens that were found in the agent's files. */
-bool logins_take(struct broker *b, const char *name, const struct login_tokens *t);
+/* The same for tokens that were found in the agent's files. Without `replace`, they give way to a
+ * stored login. */
+bool logins_take(struct broker *b, const char *name, const struct login_tokens *t, bool replace);
