@@ -14,13 +14,15 @@ struct spawn {
 	int inner[3];           /* The program's standard descriptors. */
 	int outer[3], notifier; /* What the host gets. */
 	size_t outer_count;
+	pid_t group;
 	int signal_relay, orders; /* The two ends of a socket to a signal relay, or -1. */
 };
 
-/* What the child tells the init before its exec. No error comes with the filter's listener. */
+/* What the child tells the init before its exec. The first has the filter's listener. */
 struct report {
 	int error;
 	int in_exec;
+	pid_t group; /* In the first report. */
 };
 
 static void spawn_free(struct spawn *s)
@@ -72,6 +74,8 @@ static int enter(const struct spawn *s)
 		return -1;
 	if (s->orders >= 0)
 		signal_relay_start(s->inner[0], s->orders);
+	if (s->order->terminal && job_start(s->inner[0]) < 0)
+		return -1;
 	for (int fd = 0; fd < 3; fd++)
 		if (dup2(s->inner[s->order->terminal ? 0 : fd], fd) < 0)
 			return -1;
@@ -88,7 +92,8 @@ static _Noreturn void become(const struct init *init, const struct spawn *s, int
 	int listener = -1;
 
 	if (enter(s) < 0 || confine_task(init, &listener) < 0 ||
-	    (listener >= 0 && fd_send(sock, &report, sizeof report, &listener, 1) < 0))
+	    fd_send(sock, &(struct report){ .group = getpid() }, sizeof report, &listener,
+		    listener >= 0) < 0)
 		report.error = errno;
 	else
 		report = (struct report){ .error = exec_program(&s->order->argv, &s->order->env),
@@ -119,6 +124,7 @@ static pid_t start(const struct init *init, struct spawn *s, struct report *repo
 
 		if (fd_receive(sock, report, sizeof *report, &s->notifier, &count) <= 0)
 			return pid;
+		s->group = report->group;
 	}
 	return -1;
 }
@@ -149,6 +155,7 @@ void tasks_spawn(void *arg, struct message *m)
 
 	*task = (struct task){ .id = s.order->task,
 			       .pid = pid,
+			       .group = s.group ? s.group : pid,
 			       .terminal = s.order->terminal ? fd_take(&s.outer[0]) : -1,
 			       .signal_relay = fd_take(&s.signal_relay),
 			       .first_stream = first_stream,
@@ -182,7 +189,9 @@ void tasks_signal(void *init, struct message *m)
 	struct task *task = find_running(init, order->task);
 
 	if (task)
-		kill(-task->pid, order->number);
+		kill(-task->group, order->number);
+	if (task && order->number == SIGCONT)
+		kill(task->pid, SIGCONT);
 }
 
 void tasks_reap(struct init *init)
@@ -190,14 +199,14 @@ void tasks_reap(struct init *init)
 	struct task *task;
 	int status;
 
+	init->children_changed = true;
 	for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG)) > 0;) {
 		replay_reaped(init, pid);
 		LIST_FOREACH (task, &init->tasks, entry) {
 			if (task->pid != pid)
 				continue;
 			task->pid = 0;
-			task->status = (uint8_t)(WIFEXITED(status) ? WEXITSTATUS(status)
-								   : 128 + WTERMSIG(status));
+			task->status = job_status(status);
 		}
 	}
 }
@@ -213,8 +222,13 @@ static bool drained(struct init *init, const struct task *task)
 
 void tasks_report(struct init *init)
 {
+	bool look = init->children_changed;
+
+	init->children_changed = false;
 	for (struct task *task = LIST_FIRST(&init->tasks), *next; task; task = next) {
 		next = LIST_NEXT(task, entry);
+		if (task->pid && look)
+			job_check(init, task);
 		if (task->pid || !drained(init, task))
 			continue;
 		channel_send(init->host, MESSAGE(guest_exited, task->id, task->status));

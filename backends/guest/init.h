@@ -14,6 +14,8 @@ struct task {
 	uint32_t id;
 	pid_t pid;        /* 0 once it has been reaped. */
 	uint8_t status;   /* Then, as a shell gives it. */
+	pid_t group;      /* The program. With a terminal, `pid` is its session's leader. */
+	bool stopped;     /* As the host was last told. */
 	int terminal;     /* The pty's master, or -1. */
 	int signal_relay; /* Takes signals for its foreground group, or -1. */
 	uint32_t first_stream, last_stream;
@@ -33,6 +35,7 @@ struct init {
 	struct buf replays; /* Served paths that wait for the next replayer. */
 	pid_t replayer;     /* Or 0. */
 	bool hushed;
+	bool children_changed; /* Since tasks_report last ran. */
 	LIST_HEAD(, task) tasks;
 	struct forward forwards[FORWARDS_MAX];
 	size_t forward_count;
@@ -65,6 +68,11 @@ int exec_program(const struct strv *argv, const struct strv *env);
 init_handler tasks_spawn, tasks_resize, tasks_signal;
 void tasks_reap(struct init *init);
 void tasks_report(struct init *init); /* Tells of those that have ended and whose output is over. */
+
+/* From a terminal's session leader, which stays behind. Returns in its job, or -1 with errno. */
+int job_start(int terminal);
+void job_check(struct init *init, struct task *task); /* Tells the host if it stops or goes on. */
+uint8_t job_status(int status);                       /* A wait status, as a shell gives it. */
 
 bool signal_relay_needed(int master);
 void signal_relay_start(int terminal, int orders); /* From the leader of the terminal's session. */

@@ -68,6 +68,22 @@ struct guest_exited {
 };
 LAYOUT(guest_exited, FIELD(task), FIELD(status))
 
+/* From the guest: a signal has stopped the task, or it runs again. */
+struct guest_stopped {
+	uint32_t task;
+	bool stopped;
+};
+LAYOUT(guest_stopped, FIELD(task), FIELD(stopped))
+
+/* Changes the mode of a directory, or fails with ENOTDIR. The path is relative, and may be empty.
+ */
+struct guest_chmod {
+	struct descriptor start;
+	const char *path;
+	uint32_t mode;
+};
+LAYOUT(guest_chmod, FIELD(start), FIELD(path), FIELD(mode))
+
 /* Connections to and from the guest's loopback. */
 
 struct guest_dial {

@@ -34,15 +34,30 @@ static void reply_processes(struct init *init, uint32_t call, const pid_t *pids,
 	channel_reply(init->host, call, MESSAGE(guest_processes, items, found));
 }
 
+/* Of a terminal's session, and so bellglass's own. */
+static bool is_leader(const struct init *init, pid_t pid)
+{
+	const struct task *task;
+
+	LIST_FOREACH (task, &init->tasks, entry)
+		if (task->pid == pid)
+			return task->group != pid;
+	return false;
+}
+
 void processes_list(void *init, struct message *m)
 {
 	AUTO_PIDS struct pids all = { 0 };
+	size_t kept = 0;
 
 	if (getpid() == 1)
 		process_tree_all(&all);
 	else
 		process_tree_descendants(getpid(), &all);
-	reply_processes(init, m->call, all.items, all.count);
+	for (size_t i = 0; i < all.count; i++)
+		if (!is_leader(init, all.items[i]))
+			all.items[kept++] = all.items[i];
+	reply_processes(init, m->call, all.items, kept);
 }
 
 static bool holds(pid_t pid, processes_match *match, void *arg)

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 
 #include "backends/guest/init.h"
 #include "base/fd.h"
@@ -35,7 +36,7 @@ static void rejoin(void *arg, struct message *m)
 	LIST_FOREACH (task, &init->tasks, entry) {
 		buf_number(&tasks, task->id, 4);
 		if (task->pid && !guest_rejoin_has(theirs, task->id))
-			kill(-task->pid, SIGKILL);
+			kill(-task->group, SIGKILL);
 	}
 	/* The reply goes first: the host must have rejoined before any stream speaks. */
 	channel_reply(
@@ -44,12 +45,23 @@ static void rejoin(void *arg, struct message *m)
 	stream_rejoin(init->host, theirs->streams);
 }
 
+/* With a slash at its end, the kernel lets a path lead to nothing but a directory. */
+static void chmod_directory(void *arg, struct message *m)
+{
+	const struct guest_chmod *order = m->body;
+	AUTO_FREE char *path = xasprintf("./%s/", order->path);
+	int error = fchmodat(order->start.fd, path, order->mode, 0) < 0 ? errno : 0;
+
+	channel_reply(((struct init *)arg)->host, m->call, MESSAGE(guest_outcome, error));
+}
+
 static const struct handler handlers[] = {
 	{ guest_hello_layout, hello },
 	{ guest_inspect_layout, inspect_answer },
 	{ guest_spawn_layout, tasks_spawn },
 	{ guest_resize_layout, tasks_resize },
 	{ guest_signal_layout, tasks_signal },
+	{ guest_chmod_layout, chmod_directory },
 	{ guest_dial_layout, loopback_dial },
 	{ guest_listen_layout, loopback_listen },
 	{ guest_unlisten_layout, loopback_unlisten },

@@ -88,6 +88,15 @@ void tree_add_devices(struct tree *tree)
 		tree_add(tree, TREE_LINK, ROLE_SYSTEM, links[i][0], links[i][1]);
 }
 
+void tree_add_processors(struct tree *tree)
+{
+	static const char *const dirs[] = { "/sys/devices/system/cpu", "/sys/devices/system/node" };
+
+	for (size_t i = 0; i < COUNT(dirs); i++)
+		if (access(dirs[i], F_OK) == 0)
+			tree_add(tree, TREE_RO, ROLE_SYSTEM, dirs[i], dirs[i]);
+}
+
 void tree_add_proc(struct tree *tree, bool hosts)
 {
 	tree_add(tree, hosts ? TREE_RW : TREE_PROC, ROLE_SYSTEM, hosts ? "/proc" : NULL, "/proc");

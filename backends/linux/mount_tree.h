@@ -64,6 +64,9 @@ void tree_add_proc(struct tree *tree, bool hosts);
 /* Seals the kernel's controls in /proc. No nested namespace can then mount a /proc of its own. */
 void tree_seal_proc(struct tree *tree);
 
+/* Adds the parts of /sys that describe the processors, for lscpu and for sizing thread pools. */
+void tree_add_processors(struct tree *tree);
+
 /* Hides what in /etc only its owner may read, for a sandbox that runs as the host's root. */
 void tree_hide_private(struct tree *tree);
 

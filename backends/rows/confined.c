@@ -79,6 +79,7 @@ static int confined_start(struct sandbox *box, struct err *e)
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
 	tree_add_devices(&tree);
+	tree_add_processors(&tree);
 	tree_add_proc(&tree, host_pids);
 	if (!nesting)
 		tree_seal_proc(&tree);
@@ -103,6 +104,7 @@ static int confined_start(struct sandbox *box, struct err *e)
 	box->engine = nesting ? xstrdup("namespaces, seccomp")
 			      : xasprintf("namespaces, Landlock %d, seccomp", landlock_abi());
 	box->watched = true;
+	box->who = who;
 	if (started < 0)
 		return -1;
 	/* Compiled while the child mounts. */

@@ -8,6 +8,7 @@
 #include "base/mem.h"
 
 enum { KEPT = 200, WORDS_MAX = 16, WORD_MAX = 120 };
+enum { ARGUMENTS_MAX = 64, ARGUMENT_MAX = 4096 };
 
 void activity_log_free(struct activity_log *activity_log)
 {
@@ -31,39 +32,52 @@ static json_t *add_entry(json_t **list, const char *command)
 	return latest(*list);
 }
 
-void activity_log_command(struct activity_log *activity_log, const struct seccomp_notif *call)
+static void read_arguments(const struct seccomp_notif *call, struct strv *argv)
 {
-	uintptr_t words[WORDS_MAX] = { 0 };
-	AUTO_BUF struct buf command = { 0 };
+	uintptr_t words[ARGUMENTS_MAX] = { 0 };
 
 	program_peek((pid_t)call->pid, call->data.args[1], words, sizeof words);
-	for (size_t i = 0; i < WORDS_MAX && words[i]; i++) {
-		char word[WORD_MAX + 1] = "";
+	for (size_t i = 0; i < ARGUMENTS_MAX && words[i]; i++) {
+		char word[ARGUMENT_MAX + 1] = "";
 
 		program_peek((pid_t)call->pid, words[i], word, WORD_MAX);
-		buf_printf(&command, "%s%s", i ? " " : "", word);
+		if (strlen(word) == WORD_MAX)
+			program_peek((pid_t)call->pid, words[i], word, ARGUMENT_MAX);
+		strv_add(argv, word);
 	}
+}
+
+bool activity_log_command(struct activity_log *activity_log, const struct seccomp_notif *call,
+			  struct strv *argv)
+{
+	AUTO_BUF struct buf command = { 0 };
+
+	read_arguments(call, argv);
+	for (size_t i = 0; i < WORDS_MAX && i < argv->count; i++)
+		buf_printf(&command, "%s%.*s", i ? " " : "", WORD_MAX, argv->items[i]);
 	/* A search of PATH tries the same words in each directory. */
 	if (!command.len || (call->pid == activity_log->last_pid &&
 			     js_is(latest(activity_log->commands), "command", command.data)))
-		return;
+		return false;
 	activity_log->last_pid = call->pid;
 	add_entry(&activity_log->commands, command.data);
+	return true;
 }
 
-void activity_log_blocked(struct activity_log *activity_log, const struct seccomp_notif *call)
+const char *activity_log_blocked(struct activity_log *activity_log,
+				 const struct seccomp_notif *call, struct sandbox_program *by)
 {
 	AUTO_FREE char *known = seccomp_syscall_resolve_num_arch(call->data.arch, call->data.nr);
 	const char *name = known ? known : "unknown";
-	struct sandbox_program by = { 0 };
 	json_t *entry = latest(activity_log->blocked);
 
-	program_describe((pid_t)call->pid, &by);
-	if (!js_is(entry, "call", name) || !js_is(entry, "command", by.command)) {
-		entry = add_entry(&activity_log->blocked, by.command);
+	program_describe((pid_t)call->pid, by);
+	if (!js_is(entry, "call", name) || !js_is(entry, "command", by->command)) {
+		entry = add_entry(&activity_log->blocked, by->command);
 		js_set_text(entry, "call", name);
 	}
 	js_set_int(entry, "count", js_int(entry, "count", 0) + 1);
+	return js_str(entry, "call", "");
 }
 
 void activity_log_describe(const struct activity_log *activity_log, bool confined, json_t *out)

@@ -9,6 +9,7 @@
 
 #include <sys/queue.h>
 
+#include "backends/linux/identity.h"
 #include "backends/probe/measurement.h"
 #include "backends/sandbox/sandbox.h"
 
@@ -31,6 +32,7 @@ struct sandbox {
 	bool emulated;     /* Its processor is emulated. */
 	int boot_ms;       /* How long the guest init may take to answer; it has a default. */
 	struct listeners listeners;
+	struct identity who; /* Of a watched row that contains. */
 
 	struct cgroup *cgroup; /* Made before the row starts, if the plan has limits. */
 	struct freezer *freezer;
@@ -39,6 +41,7 @@ struct sandbox {
 	bool nested;
 	struct measurement measured;
 	unsigned freezes;
+	unsigned chmods;   /* Those that wait: see setgid.h. */
 	bool used, frozen; /* A task has been started; the row's freeze is in force. */
 	bool lost, ending; /* The session has been told so; it has called sandbox_destroy. */
 

@@ -49,6 +49,7 @@ void guest_channel_attach(struct sandbox *box, int in, int out)
 {
 	static const struct handler handlers[] = {
 		{ guest_exited_layout, task_exited },
+		{ guest_stopped_layout, task_stopped },
 		{ guest_accepted_layout, forwards_accepted },
 		{ 0 },
 	};

@@ -64,6 +64,7 @@ void request_end_all(struct sandbox *box);
 
 /* Handlers of the guest's messages. Here and below, arg is the sandbox. */
 void task_exited(void *arg, struct message *m);
+void task_stopped(void *arg, struct message *m);
 void forwards_accepted(void *arg, struct message *m);
 
 void task_describe_all(const struct sandbox *box, struct buf *ids);

@@ -70,6 +70,10 @@ struct sandbox_hooks {
 			 const struct sandbox_program *by);
 	/* Something that the user should know. May be NULL. */
 	void (*notice)(void *arg, const char *text);
+	/* A program is starting. Its `dir` is given if an argument has "../". May be NULL. */
+	void (*ran)(void *arg, const struct strv *argv, const char *dir);
+	/* A program was refused a system call. May be NULL. */
+	void (*refused)(void *arg, const char *call, const struct sandbox_program *by);
 	/* A program is connecting to a TCP port of the sandbox's loopback. May be NULL. */
 	void (*dialled)(void *arg, unsigned short port, const struct sandbox_program *by);
 	/* A program is binding a TCP socket, so sandbox_ports may soon change. May be NULL. */
@@ -145,6 +149,15 @@ void sandbox_open_files(struct sandbox *box, const char *dir, sandbox_files_done
 typedef void sandbox_activity_done(void *arg, json_t *activity);
 void sandbox_activity(struct sandbox *box, sandbox_activity_done *done, void *arg);
 
+/* Whether the row can be given mounts while it runs. */
+bool sandbox_can_show(const struct sandbox *box);
+
+/* On such a row, adds MOUNT_RO mounts, each together with the MOUNT_HIDE ones within it. */
+void sandbox_show(struct sandbox *box, const struct launch *more, sandbox_done *done, void *arg);
+
+/* Whether something is at a path that no guard serves. False on any other row. */
+bool sandbox_has(const struct sandbox *box, const char *path);
+
 /* Brings the host's files and the sandbox's up to date with each other. */
 void sandbox_settle(struct sandbox *box, sandbox_done *done, void *arg);
 
@@ -189,6 +202,7 @@ struct task_spec {
 	/* Instead of `started`. If exec itself failed, the status is 126 or 127; otherwise 125. */
 	void (*failed)(void *arg, int status, const struct err *why);
 	void (*ended)(void *arg, int status);
+	void (*stopped)(void *arg, bool stopped); /* By a signal, or no longer. May be NULL. */
 	void *arg;
 };
 

@@ -15,7 +15,7 @@ struct task {
 	struct task_spec spec;
 	struct strv argv;
 	struct guest_spawned *spawned; /* The guest's reply. */
-	bool started;
+	bool started, stopped;
 	uint64_t early_signals; /* Bit N-1 is signal N. */
 	int status;             /* -1 until it has ended. */
 };
@@ -72,6 +72,21 @@ void task_exited(void *arg, struct message *m)
 	LIST_FOREACH (task, &box->tasks, entry)
 		if (task->id == exited->task)
 			end(task, exited->status);
+}
+
+void task_stopped(void *arg, struct message *m)
+{
+	const struct guest_stopped *news = m->body;
+	struct sandbox *box = arg;
+	struct task *task;
+
+	LIST_FOREACH (task, &box->tasks, entry) {
+		if (task->id != news->task || task->stopped == news->stopped)
+			continue;
+		task->stopped = news->stopped;
+		if (task->started && task->spec.stopped && is_heard(box))
+			task->spec.stopped(task->spec.arg, task->stopped);
+	}
 }
 
 static int explain(const struct task *task, struct err *e)
@@ -159,6 +174,8 @@ static void report_start(void *arg, const struct err *why)
 		if (task->early_signals >> (signo - 1) & 1)
 			task_signal(task, signo);
 	hand_over(task);
+	if (task->stopped && task->spec.stopped)
+		task->spec.stopped(task->spec.arg, true);
 	if (task->status >= 0)
 		queue_end(task);
 }

@@ -1,6 +1,7 @@
 #include "backends/sandbox/watch.h"
 
 #include <event2/event.h>
+#include <limits.h>
 #include <linux/seccomp.h>
 #include <poll.h>
 #include <string.h>
@@ -13,6 +14,7 @@
 #include "backends/net/socket_address.h"
 #include "backends/sandbox/activity_log.h"
 #include "backends/sandbox/nesting.h"
+#include "backends/sandbox/setgid.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -171,6 +173,31 @@ static bool note_socket(struct watch *w, int listener, const struct seccomp_noti
 	return false;
 }
 
+static void note_command(struct watch *w, const struct seccomp_notif *call)
+{
+	const struct sandbox_hooks *hooks = &w->box->hooks;
+	AUTO_STRV struct strv argv = { 0 };
+	char dir[PATH_MAX] = "";
+	bool climbs = false;
+
+	if (!activity_log_command(&w->activity_log, call, &argv) || !hooks->ran)
+		return;
+	for (size_t i = 0; i < argv.count; i++)
+		climbs |= strstr(argv.items[i], "../") != NULL;
+	AUTO_FREE char *link = climbs ? xasprintf("/proc/%u/cwd", call->pid) : NULL;
+
+	hooks->ran(hooks->arg, &argv, link && readlink(link, dir, sizeof dir - 1) > 0 ? dir : NULL);
+}
+
+static void note_refusal(struct watch *w, const struct seccomp_notif *call)
+{
+	struct sandbox_program by = { 0 };
+	const char *name = activity_log_blocked(&w->activity_log, call, &by);
+
+	if (w->box->hooks.refused)
+		w->box->hooks.refused(w->box->hooks.arg, name, &by);
+}
+
 /* Only the call's number decides, which the caller cannot change. All but four are refused. */
 static void attend(struct watch *w, int listener)
 {
@@ -188,11 +215,12 @@ static void attend(struct watch *w, int listener)
 	} else if (number == SYS_execve) {
 		verdict.error = 0;
 		verdict.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
-		activity_log_command(&w->activity_log, &call);
-	} else if (nesting_attend(w->box, listener, &call)) {
+		note_command(w, &call);
+	} else if (nesting_attend(w->box, listener, &call) ||
+		   setgid_attend(w->box, listener, &call, note_refusal)) {
 		return;
 	} else {
-		activity_log_blocked(&w->activity_log, &call);
+		note_refusal(w, &call);
 	}
 	ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &verdict);
 }

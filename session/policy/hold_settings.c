@@ -38,6 +38,12 @@ static bool is_own_update(const char *value)
 	return is_among(value, " checkout rebase merge none ");
 }
 
+/* A mode in octal could let every user of the host write the repository's config. */
+static bool is_named_sharing(const char *value)
+{
+	return is_among(value, " 0 1 2 false true umask group all world everybody ");
+}
+
 static bool is_own_storage(const char *value)
 {
 	return is_among(value, " files reftable ");
@@ -140,6 +146,8 @@ static const struct row {
 	{ " core ", " hookspath ", HOLD_HOOKS, NULL },
 	{ " core ", " fsmonitor ", HOLD_MONITOR, NULL },
 	{ " core ", " worktree ", HOLD_WORKTREE, NULL },
+	{ " core ", " sharedrepository ", HOLD_TAME, is_named_sharing },
+	{ " receive ", " denynonfastforwards ", HOLD_HARMLESS, NULL },
 	{ " core ",
 	  " repositoryformatversion filemode bare logallrefupdates ignorecase symlinks"
 	  " precomposeunicode autocrlf safecrlf eol sparsecheckout sparsecheckoutcone quotepath"

@@ -5,6 +5,7 @@ extern const struct module weaken_module, agent_module, isolation_module, vm_mod
 	checkpoints_module, approvals_module, broker_module, sshagent_module, egress_module,
 	ports_module, home_module, hostexec_module, masks_module, holds_module, guard_module,
 	terminals_module, tasks_module, unattended_module, nesting_module;
+extern const struct module shown_paths_module, refusals_module;
 
 const struct module *const supervisor_modules[] = {
 	&session_module,     /* The record, and stopping. */
@@ -15,6 +16,7 @@ const struct module *const supervisor_modules[] = {
 	&vm_module,          /* The options of the rows with a guest kernel. */
 	&checkpoints_module, /* Checkpoints and diffs. */
 	&approvals_module,   /* Grants, and requests to the user. */
+	&shown_paths_module, /* Adds the paths that the user has granted to the plan. */
 	&broker_module,      /* Takes keys out of the environment, before any user's tool runs. */
 	&sshagent_module,    /* --ssh-agent. */
 	&egress_module,      /* The gate, and the answers to its questions. */
@@ -25,6 +27,7 @@ const struct module *const supervisor_modules[] = {
 	&holds_module,       /* Requests for the writes that are held. */
 	&guard_module,       /* Puts the guard in front of the workspace, once the plan is whole. */
 	&terminals_module,   /* The terminals, and the screen process that emulates them. */
+	&refusals_module,    /* Names the hidden paths and refused calls that programs want. */
 	&tasks_module,       /* The agent's command, and each exec. */
 	&unattended_module,  /* --timeout and --notify. */
 	NULL,

@@ -19,7 +19,8 @@ enum {
 	LINGER_BYTES = 16 << 20,
 };
 
-static const int forwarded[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH };
+static const int forwarded[] = { SIGINT,  SIGTERM, SIGHUP,   SIGQUIT,
+				 SIGUSR1, SIGUSR2, SIGWINCH, SIGCONT };
 
 /* Each has a thread, because the caller's descriptors are shared and must stay blocking. */
 struct stream {

@@ -96,6 +96,22 @@ static void print_secrets(const json_t *secrets)
 	print_items("secrets used", &items);
 }
 
+static void print_refusals(const json_t *summary)
+{
+	const json_t *hidden = json_object_get(summary, "hidden");
+	struct strv fit = { 0 }, credentials = { 0 }, calls = { 0 };
+
+	for (size_t i = 0; i < json_array_size(hidden); i++) {
+		const json_t *it = json_array_get(hidden, i);
+
+		strv_add(js_bool(it, "credentials") ? &credentials : &fit, js_str(it, "path", ""));
+	}
+	js_to_strv(json_object_get(summary, "calls"), &calls);
+	print_items("hidden, unless you start with --ro PATH", &fit);
+	print_items("hidden, and may hold credentials", &credentials);
+	print_items("system calls refused", &calls);
+}
+
 static void print_beside(const json_t *list)
 {
 	for (size_t i = 0; i < json_array_size(list); i++)
@@ -137,7 +153,8 @@ void summary_print(const char *name, const json_t *ending, bool brief)
 	print_last_screen(json_object_get(summary, "screen"));
 	if (js_str(ending, "error", NULL))
 		print_notice("%s", js_str(ending, "error", ""));
-	if (brief && !changed &&
+	if (brief && !changed && !json_object_get(summary, "hidden") &&
+	    !json_object_get(summary, "calls") &&
 	    left_out.count + json_array_size(hosts) + json_array_size(secrets) == 0)
 		return;
 	print_notice("session %s ended with status %" PRId64, name, js_int(ending, "status", 0));
@@ -154,6 +171,7 @@ void summary_print(const char *name, const json_t *ending, bool brief)
 	print_hosts(hosts, "hosts refused", "denied");
 	print_hosts(hosts, "never answered", "missed");
 	print_secrets(secrets);
+	print_refusals(summary);
 	if (changed)
 		print_next_steps(name, staged);
 }

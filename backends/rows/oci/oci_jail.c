@@ -79,6 +79,8 @@ int oci_jail_open(struct sandbox *box, struct oci_jail *jail, struct err *e)
 	tree_add_all(&tree, box->plan);
 	if (jail->layered)
 		tree_layer_system(&tree);
+	if (box->row != &backend_gvisor) /* Which has a /sys of its own. */
+		tree_add_processors(&tree);
 	tree_prepare(&tree, &jail->who);
 	struct namespaces_spec spec = {
 		.namespaces = CLONE_NEWNS | (host_pids(box) ? 0 : CLONE_NEWPID),

@@ -111,6 +111,7 @@ static int start(struct sandbox *box, struct err *e)
 		return -1;
 	box->engine = xstrdup(paths_last(jail->engine));
 	box->watched = true;
+	box->who = jail->who;
 	return run_engine(box, jail, e);
 }
 

@@ -70,6 +70,7 @@ struct session {
 	struct control *control;
 	struct journal *journal;
 	struct ports *ports;
+	struct refusals *refusals;
 	struct host_commands *host_commands;
 	struct unattended *unattended;
 };

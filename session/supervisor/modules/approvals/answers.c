@@ -173,6 +173,9 @@ static struct item *find_answerable(struct approvals *ap, const json_t *args,
 	else if (item->state == (allow ? ITEM_ALLOWED : ITEM_DENIED) &&
 		 answer->scope != SCOPE_ALWAYS)
 		err_set(e, 0, "%s is %s already", item->subject, allow ? "allowed" : "denied");
+	else if (allow && !strcmp(item->query.kind, "path") &&
+		 (answer->scope == SCOPE_ONCE || answer->expires))
+		err_set(e, 0, "a path cannot be taken back, so allow it for the session or always");
 	else if (!item->remember && answer->scope == SCOPE_ALWAYS)
 		err_set(e, 0, "%s can only be answered once each time", item->subject);
 	else if (item->state != ITEM_PENDING && !allow && answer->scope == SCOPE_ONCE)

@@ -245,6 +245,14 @@ static void add_host_totals(const struct approvals *ap, const struct item *item,
 	js_set_int(request, "received", host->received);
 }
 
+static json_t *scopes_of(const struct item *item)
+{
+	if (!strcmp(item->query.kind, "path"))
+		return json_pack("[ss]", "session", "always");
+	return item->remember ? json_pack("[sss]", "once", "session", "always")
+			      : json_pack("[s]", "once");
+}
+
 json_t *requests_describe(const struct approvals *ap)
 {
 	json_t *list = json_array();
@@ -262,9 +270,7 @@ json_t *requests_describe(const struct approvals *ap)
 		add_host_totals(ap, item, request);
 		ask_describe(ap, item, request);
 		js_set_text(request, "text", item->text);
-		json_object_set_new(request, "scopes",
-				    item->remember ? json_pack("[sss]", "once", "session", "always")
-						   : json_pack("[s]", "once"));
+		json_object_set_new(request, "scopes", scopes_of(item));
 		json_array_append_new(list, request);
 	}
 	return list;

@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
+#include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/terminals/terminals.h"
 
 enum { JOBS_MAX = 128, SIDE_MAX = 4096 };
@@ -57,11 +58,52 @@ static void hand_over_status(struct job *job)
 	job_free(job);
 }
 
+static void ask_to_resume(struct job *job);
+
+/* It stays suspended only for as long as somebody can resume it. */
+static void on_resume_answer(void *arg, const struct ask_answer *answer)
+{
+	struct job *job = arg;
+
+	if (job->task && (answer->allowed || answer->unanswered))
+		task_signal(job->task, SIGCONT);
+	else if (job->task)
+		ask_to_resume(job);
+}
+
+static void ask_to_resume(struct job *job)
+{
+	ask_user(job->session, &(struct ask){ .kind = "resume",
+					      .subject = "the agent",
+					      .text = "the agent is suspended; resume it?",
+					      .answered = on_resume_answer,
+					      .arg = job });
+}
+
+/* No shell stands behind a task, to say that it has stopped and to take `fg`. */
+static void on_stopped(void *arg, bool stopped)
+{
+	struct job *job = arg;
+	struct session *s = job->session;
+
+	ask_withdraw(s, job);
+	if (!stopped || !job->task)
+		return;
+	if (job->id == 0 && job->screen)
+		ask_to_resume(job);
+	else if (job->terminal)
+		task_signal(job->task, SIGCONT);
+	else if (job->id == 0)
+		session_notice(s,
+			       "a signal has stopped the command; SIGCONT to bellglass resumes it");
+}
+
 static void on_ended(void *arg, int status)
 {
 	struct job *job = arg;
 	struct session *s = job->session;
 
+	ask_withdraw(s, job);
 	job->task = NULL;
 	job->status = status;
 	if (job->screen)
@@ -129,6 +171,7 @@ static void launch(struct job *job, struct task_spec spec, struct call *starter)
 	spec.started = on_started;
 	spec.failed = on_failed;
 	spec.ended = on_ended;
+	spec.stopped = on_stopped;
 	spec.arg = job;
 	job->terminal = spec.terminal;
 	job->starter = starter;
@@ -279,6 +322,7 @@ static void tasks_lost(struct session *s)
 	TAILQ_FOREACH (job, &s->tasks->jobs, link) {
 		if (!job->task)
 			continue;
+		ask_withdraw(s, job);
 		job->task = NULL;
 		job->status = 128 + SIGKILL;
 		if (job->starter && job->id != 0)

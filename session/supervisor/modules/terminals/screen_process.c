@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "session/cells/lexer.h"
+#include "session/supervisor/modules/refusals/refusals.h"
 
 enum { NUDGE_MS = 100, QUIET_MS = 1000 };
 
@@ -62,6 +63,12 @@ static void on_modes(void *arg, struct message *m)
 	k->modes = xstrdup(((struct screen_modes *)m->body)->text);
 }
 
+static void on_absent(void *k, struct message *m)
+{
+	refusals_absent(((struct screen_process *)k)->session,
+			&((struct screen_absent *)m->body)->mentions);
+}
+
 static int on_started(void *arg, UNUSED struct err *e)
 {
 	struct screen_process *k = arg;
@@ -100,6 +107,7 @@ struct screen_process *screen_process_start(struct session *s, int id, struct ta
 	static const struct handler handlers[] = {
 		{ screen_size_layout, on_size },
 		{ screen_modes_layout, on_modes },
+		{ screen_absent_layout, on_absent },
 		{ 0 },
 	};
 	static const struct helper_spec spec = {

@@ -1,0 +1,199 @@
+/* Showing more of the host to a sandbox that runs, on the rows whose mounts are this kernel's. */
+#include <fcntl.h>
+#include <linux/nsfs.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "backends/linux/mount_tree.h"
+#include "backends/sandbox/namespaces.h"
+#include "backends/sandbox/private.h"
+#include "base/fd.h"
+#include "base/mem.h"
+
+struct showing {
+	struct sandbox *box;
+	struct tree tree;
+	sandbox_done *done;
+	void *arg;
+};
+
+bool sandbox_can_show(const struct sandbox *box)
+{
+	return box->watched && box->row->contains;
+}
+
+bool sandbox_has(const struct sandbox *box, const char *path)
+{
+	AUTO_FREE char *name = xasprintf("/proc/%d/root", box->pid);
+	AUTO_FD int root = sandbox_can_show(box) ? open(name, O_PATH | O_CLOEXEC) : -1;
+	AUTO_FD int fd = root < 0 ? -1 : tree_mount_reach(root, path);
+
+	return root >= 0 && (fd >= 0 || errno != ENOENT);
+}
+
+/* Makes the mount point for `p`, at `below` in a directory that the agent cannot write. */
+static int make_point(int top, const char *below, const struct tree_mount *p, struct err *e)
+{
+	AUTO_STRV struct strv names = { 0 };
+	AUTO_FD int dir = fcntl(top, F_DUPFD_CLOEXEC, 3);
+	struct stat st;
+
+	if (fstat(p->fd, &st) < 0)
+		return err_set(e, errno, "open %s", p->source);
+	strv_split(&names, below, "/");
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO_FD int parent = dir;
+		int made = i + 1 < names.count || S_ISDIR(st.st_mode)
+				   ? mkdirat(parent, names.items[i], 0755)
+				   : mknodat(parent, names.items[i], S_IFREG | 0644, 0);
+
+		dir = made < 0 && errno != EEXIST
+			      ? -1
+			      : openat(parent, names.items[i], O_PATH | O_NOFOLLOW | O_CLOEXEC);
+		if (dir < 0)
+			return err_set(e, errno, "make a mount point at %s", p->target);
+	}
+	return 0;
+}
+
+/*
+ * The root, and the directory around the workspace, are bellglass's own and read-only. A copy of
+ * such a mount is made writable instead, so that the sandbox's never is.
+ */
+static int make_way(const struct launch *plan, int root, const struct tree_mount *p,
+		    const struct stat *meant, struct err *e)
+{
+	const struct mount *over = launch_mount_over(plan, p->target);
+	struct mount_attr writable = { .attr_clr = MOUNT_ATTR_RDONLY };
+	struct statvfs fs;
+
+	if (over && (over->kind != MOUNT_RO || over->role != ROLE_SESSION))
+		return 0;
+	AUTO_FD int top = tree_mount_reach(root, over ? over->target : "/");
+	struct stat found;
+
+	if (top < 0 || fstatvfs(top, &fs) < 0 || fstat(top, &found) < 0)
+		return err_set(e, errno, "find the way to %s", p->target);
+	if (!(fs.f_flag & ST_RDONLY))
+		return 0;
+	/* The agent may have renamed a directory above it, and put another mount in its place. */
+	if (over && (found.st_dev != meant->st_dev || found.st_ino != meant->st_ino))
+		return err_set(e, 0, "%s has been moved", over->target);
+	AUTO_FD int copy = open_tree(top, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+
+	if (copy < 0 || mount_setattr(copy, "", AT_EMPTY_PATH, &writable, sizeof writable) < 0)
+		return err_set(e, errno, "make a mount point at %s", p->target);
+	return make_point(copy, p->target + (over ? strlen(over->target) : 0), p, e);
+}
+
+/* Each mount gets what hides parts of it out of the agent's sight, and so comes in whole. */
+static int assemble(struct tree *tree, struct err *e)
+{
+	if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
+		return err_set(e, errno, "make a mount namespace");
+	AUTO_FD int stage = tree_open(tree, e) < 0 ? -1 : tree_new_root("/", e);
+
+	if (stage < 0 || tree_build(tree, stage, e) < 0)
+		return -1;
+	for (struct tree_mount *p = tree->items; p < tree->items + tree->count; p++) {
+		p->placed = false;
+		if (p->kind != TREE_RO)
+			continue;
+		AUTO_FD int staged = p->fd;
+
+		p->fd = open_tree(staged, "",
+				  OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH |
+					  AT_RECURSIVE);
+		if (p->fd < 0)
+			return err_set(e, errno, "bind %s", p->source);
+	}
+	return 0;
+}
+
+/* The guest init may be in a user namespace below the one that owns its mounts. */
+static int join_owner(int mounts, struct err *e)
+{
+	AUTO_FD int owner = ioctl(mounts, NS_GET_USERNS);
+	struct stat theirs, ours;
+
+	if (owner < 0 || fstat(owner, &theirs) < 0 || stat("/proc/self/ns/user", &ours) < 0 ||
+	    (theirs.st_ino != ours.st_ino && setns(owner, CLONE_NEWUSER) < 0))
+		return err_set(e, errno, "enter the sandbox's user namespace");
+	return 0;
+}
+
+static int enter(struct showing *s, int mounts, const struct stat holders[], struct err *e)
+{
+	struct tree *tree = &s->tree;
+
+	if (join_owner(mounts, e) < 0 || identity_assume(&s->box->who, e) < 0 ||
+	    assemble(tree, e) < 0)
+		return -1;
+	AUTO_FD int root = setns(mounts, CLONE_NEWNS) < 0 ? -1 : open("/", O_PATH | O_CLOEXEC);
+
+	if (root < 0)
+		return err_set(e, errno, "enter the sandbox's mounts");
+	for (size_t i = 0; i < tree->count; i++) {
+		struct tree_mount *p = &tree->items[i];
+
+		if (p->kind == TREE_RO && (make_way(s->box->plan, root, p, &holders[i], e) < 0 ||
+					   tree_mount_place(tree, p, root, e) < 0))
+			return -1;
+	}
+	return 0;
+}
+
+static int mount_in_child(void *arg, struct err *e)
+{
+	struct showing *s = arg;
+	struct identity who = s->box->who;
+	struct tree *tree = &s->tree;
+	AUTO_FREE char *name = xasprintf("/proc/%d/ns/mnt", s->box->pid);
+	AUTO_FD int mounts = open(name, O_RDONLY | O_CLOEXEC);
+
+	if (mounts < 0)
+		return err_set(e, errno, "find the sandbox's mounts");
+	umask(022);
+	tree_prepare(tree, &who);
+	struct stat *holders = xcalloc(tree->count, sizeof *holders);
+
+	for (size_t i = 0; i < tree->count; i++) {
+		const struct mount *over = launch_mount_over(s->box->plan, tree->items[i].target);
+
+		if (over && over->role == ROLE_SESSION && over->source)
+			stat(over->source, &holders[i]);
+	}
+	int result = enter(s, mounts, holders, e);
+
+	free(holders);
+	return result;
+}
+
+static int run(struct change *c, struct err *e)
+{
+	int none = -1;
+
+	return namespaces_run(&(struct child_work){ mount_in_child, c->arg, &none, 1, 0 }, e);
+}
+
+static void on_done(void *arg, const struct err *why)
+{
+	struct showing *s = arg;
+
+	s->done(s->arg, why);
+	tree_free(&s->tree);
+	free(s);
+}
+
+void sandbox_show(struct sandbox *box, const struct launch *more, sandbox_done *done, void *arg)
+{
+	struct showing *s = xcalloc(1, sizeof *s);
+
+	*s = (struct showing){ .box = box, .done = done, .arg = arg };
+	tree_add_plan(&s->tree, more, 0);
+	change_queue(box, &(struct change){ .run = run, .done = on_done, .arg = s });
+}

@@ -1,0 +1,24 @@
+/* Finds the paths that a command or an error message names. Nothing here does I/O. */
+#pragma once
+
+#include "base/strv.h"
+
+enum { MENTIONS_MAX = 64, MENTION_LENGTH_MAX = 1024 };
+
+/*
+ * Adds the words of a text that start with "/", "~/" or "../", until `out` has MENTIONS_MAX.
+ * "$HOME/" becomes "~/". A path that the text only tests for, as in `[ -f PATH ]`, is left out.
+ */
+void mentions_in_text(const char *text, struct strv *out);
+
+/* The same for a program's arguments, each of which may be a path or a script. */
+void mentions_in_command(const struct strv *argv, struct strv *out);
+
+/* Whether output says that a file is missing. */
+bool mentions_absence(const char *bytes, size_t size);
+
+/* Adds the paths in each line that says so or, if it has none, in the line before it. */
+void mentions_in_errors(const char *text, struct strv *out);
+
+/* A mention as an absolute path with no dots, worked out from its text alone. To be freed. */
+char *mentions_absolute(const char *mention, const char *home, const char *dir);

@@ -1,0 +1,46 @@
+/* Tells the supervisor of the paths that error messages on the screen say are missing. */
+#include <string.h>
+#include <sys/param.h>
+
+#include "base/mem.h"
+#include "base/timer.h"
+#include "session/policy/mentions.h"
+#include "session/screen/extract.h"
+#include "session/screen/private.h"
+
+enum { LOOK_MS = 100, ROWS_MAX = 200 };
+
+void absences_report(struct screen *s)
+{
+	AUTO_STRV struct strv paths = { 0 };
+	AUTO_BUF struct buf text = { 0 };
+
+	if (!s->absence_seen)
+		return;
+	int64_t end = scrollback_end(&s->em->history) + s->em->rows;
+	int64_t from = MAX(s->em->history.first, MIN(s->absence_row, end - s->em->rows));
+
+	s->absence_seen = false;
+	extract_text(s->em, (struct position){ from, 0 },
+		     (struct position){ MIN(end, from + s->em->rows + ROWS_MAX), 0 }, &text);
+	mentions_in_errors(buf_text(&text), &paths);
+	if (paths.count && !channel_backlog(s->supervisor))
+		channel_send(s->supervisor, MESSAGE(screen_absent, paths));
+}
+
+static void on_look(UNUSED int fd, UNUSED short what, void *s)
+{
+	absences_report(s);
+}
+
+/* The words are read from the cells, where escape sequences and wrapping no longer split them. */
+void absences_note(struct screen *s, const char *bytes, size_t size)
+{
+	struct timeval wait = clock_timeval(LOOK_MS);
+
+	if (s->absence_seen || !mentions_absence(bytes, size))
+		return;
+	s->absence_seen = true;
+	s->absence_row = scrollback_end(&s->em->history);
+	event_base_once(s->loop, -1, EV_TIMEOUT, on_look, s, &wait);
+}
