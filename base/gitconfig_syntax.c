@@ -12,6 +12,7 @@ struct parser {
 	bool forgiving;
 	unsigned line; /* Of the last character read. */
 	bool mid_line;
+	bool no_break; /* The last character, which read as a space, was a no-break space. */
 	struct err *fault;
 };
 
@@ -20,14 +21,26 @@ static char next(struct parser *p)
 {
 	char c = (char)reader_u8(&p->text);
 	struct reader ahead = p->text;
+	char second = (char)reader_u8(&ahead);
 
-	if (c == '\r' && reader_u8(&ahead) == '\n') {
+	/* Text that is copied from a web page has these. */
+	p->no_break = p->forgiving && c == '\xc2' && second == '\xa0';
+	if (p->no_break || (c == '\r' && second == '\n')) {
 		p->text = ahead;
-		c = '\n';
+		c = p->no_break ? ' ' : '\n';
 	}
 	p->line += !p->mid_line;
 	p->mid_line = c != '\n';
 	return (char)(p->text.bad ? '\n' : c);
+}
+
+/* Appends the last character as it was written, since a name may really have a no-break space. */
+static void keep(const struct parser *p, struct buf *to, char c)
+{
+	if (p->no_break)
+		buf_puts(to, "\xc2\xa0");
+	else
+		buf_putc(to, c);
 }
 
 static bool fail(struct parser *p, const char *why)
@@ -85,7 +98,7 @@ static bool read_subsection(struct parser *p, struct buf *section)
 			c = next(p);
 		if (c == '\n')
 			return false;
-		buf_putc(section, c);
+		keep(p, section, c);
 	}
 	return forgive_blanks(p, next(p)) == ']';
 }
@@ -131,13 +144,13 @@ static bool read_value(struct parser *p, struct buf *value, bool *continued)
 		}
 		if (!quoted && is_blank(c)) {
 			if (value->len)
-				buf_putc(value, c);
+				keep(p, value, c);
 			continue;
 		}
 		if (c == '"')
 			quoted = !quoted;
 		else if (c != '\\')
-			buf_putc(value, c);
+			keep(p, value, c);
 		else if (!read_escape(p, value, continued))
 			return false;
 		solid = value->len;

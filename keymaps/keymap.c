@@ -1,6 +1,8 @@
 #include "keymaps/keymap.h"
 
+#include <ctype.h>
 #include <string.h>
+#include <strings.h>
 #include <unistd.h>
 
 #include "base/gitconfig.h"
@@ -168,9 +170,13 @@ static char *locate(const char *name, const struct strv *reading, struct err *e)
 	if (path)
 		return path;
 
-	AUTO_FREE char *shipped = paths_shipped("keymaps", e);
+	AUTO_FREE char *shipped = paths_shipped("keymaps", e), *lower = xstrdup(name);
 
-	if (!shipped || (path = look_in(shipped, name, reading)))
+	for (char *c = lower; *c; c++)
+		*c = (char)tolower((unsigned char)*c);
+	if (own && (path = look_in(own, lower, reading)))
+		return path;
+	if (!shipped || (path = look_in(shipped, lower, reading)))
 		return path;
 	err_set(e, 0,
 		"there is no keymap \"%s\"%s; use default, tmux or emacs, or write %s/%s.keymap",
@@ -197,7 +203,7 @@ static int load(struct keymap *map, const char *name, const char *origin, struct
 		return origin ? err_wrap(e, "%s", origin) : -1;
 	strv_add(reading, path);
 	name = layer.extends ? layer.extends : "default";
-	if (strcmp(name, "none") != 0 && load(map, name, layer.extends_origin, reading, e) < 0)
+	if (strcasecmp(name, "none") != 0 && load(map, name, layer.extends_origin, reading, e) < 0)
 		return -1;
 	lay_over(map, &layer);
 	return 0;

@@ -58,6 +58,8 @@ static void files_as_people_save_them_read_the_same(UNUSED void **state)
 	expect("[a]\rx = v\r", "2 a.x=v|");
 	expect("  [ A ]  \n \t X\t=  v  \n\n\n", "2 a.x=v|");
 	expect("[ a  \"B\" ]\nx ; why\ny = 1 \\  \n2\n\f\n", "2 a.B.x=(none)|3 a.B.y=1 2|");
+	expect("[a]\n\u00a0x\u00a0=\u00a0v\u00a0w\u00a0\ny = \"\u00a0\"\n",
+	       "2 a.x=v\u00a0w|3 a.y=\u00a0|");
 	expect("", "");
 }
 

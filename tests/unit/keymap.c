@@ -139,6 +139,9 @@ static void an_untidy_file_reads_as_a_clean_one(UNUSED void **state)
 		load_text(&map, "\xef\xbb\xbf[KEYS]\r\n\r\n  Zoom  =  y   ctrl-q \r\n", &e), 0);
 	assert_int_equal(after_prefix(&map, "Ctrl-Q"), ACTION_ZOOM);
 	assert_int_equal(after_prefix(&map, "y"), ACTION_ZOOM);
+	keymap_free(&map);
+	assert_int_equal(load_text(&map, "[keymap]\nextends = TMUX\n", &e), 0);
+	assert_string_equal(key_long(map.prefix).text, "Ctrl-B");
 }
 
 static void mistakes_name_their_line(UNUSED void **state)
