@@ -2,7 +2,9 @@
 #include <fcntl.h>
 #include <pty.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "backends/guest/init.h"
@@ -66,6 +68,14 @@ static int open_pipes(struct spawn *s)
 	return 0;
 }
 
+static void set_soft_limit(int resource, rlim_t soft)
+{
+	struct rlimit limit;
+
+	if (getrlimit(resource, &limit) == 0 && soft <= limit.rlim_max)
+		setrlimit(resource, &(struct rlimit){ soft, limit.rlim_max });
+}
+
 static int enter(const struct spawn *s)
 {
 	sigset_t none;
@@ -83,6 +93,9 @@ static int enter(const struct spawn *s)
 		signal(signo, SIG_DFL);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
+	umask(s->order->umask);
+	set_soft_limit(RLIMIT_STACK, s->order->stack);
+	set_soft_limit(RLIMIT_CORE, s->order->core);
 	return chdir(s->order->dir);
 }
 

@@ -36,9 +36,11 @@ struct guest_spawn {
 	uint16_t rows, cols;
 	const char *dir;
 	struct strv argv, env;
+	uint32_t umask;
+	uint64_t stack, core; /* Soft limits. */
 };
 LAYOUT(guest_spawn, FIELD(task), FIELD(terminal), FIELD(rows), FIELD(cols), FIELD(dir), FIELD(argv),
-       FIELD(env))
+       FIELD(env), FIELD(umask), FIELD(stack), FIELD(core))
 
 struct guest_spawned {
 	int error;

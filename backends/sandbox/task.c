@@ -1,5 +1,7 @@
 #include <signal.h>
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 
 #include "backends/sandbox/private.h"
 #include "backends/sandbox/watch.h"
@@ -113,6 +115,23 @@ static bool is_too_long(const struct strv *argv)
 	return size > CHANNEL_FRAME_MAX / 2;
 }
 
+static mode_t own_umask(void)
+{
+	mode_t mask = umask(077);
+
+	umask(mask);
+	return mask;
+}
+
+static rlim_t soft_limit(int resource)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(resource, &limit);
+	return limit.rlim_cur;
+}
+
+/* An engine starts the guest with a umask and limits of its own, so the user's go with the task. */
 static int spawn(struct change *c, struct err *e)
 {
 	struct task *task = c->arg;
@@ -123,11 +142,12 @@ static int spawn(struct change *c, struct err *e)
 		return err_set(e, E2BIG, "%.200s", spec->argv[0]);
 	change_settle_all(box, e);
 	box->used = true;
-	const struct guest_spawned *got = task->spawned =
-		guest_channel_await(box,
-				    MESSAGE(guest_spawn, task->id, spec->terminal, spec->rows,
-					    spec->cols, box->plan->workspace, task->argv, box->env),
-				    guest_spawned_layout, GUEST_CHANNEL_PATIENCE_MS, e);
+	const struct guest_spawned *got = task->spawned = guest_channel_await(
+		box,
+		MESSAGE(guest_spawn, task->id, spec->terminal, spec->rows, spec->cols,
+			box->plan->workspace, task->argv, box->env, own_umask(),
+			soft_limit(RLIMIT_STACK), soft_limit(RLIMIT_CORE)),
+		guest_spawned_layout, GUEST_CHANNEL_PATIENCE_MS, e);
 
 	if (!got)
 		return -1;

@@ -118,6 +118,16 @@ static int begin_run(struct sandbox *box, int image, struct err *e)
 	return 0;
 }
 
+/* A program built with AddressSanitizer would refuse to start behind a preloaded library. */
+static void preload_shim(struct strv *env)
+{
+	const char *given = strv_getenv(env, "ASAN_OPTIONS");
+	AUTO_FREE char *options = xasprintf("verify_asan_link_order=0:%s", given ? given : "");
+
+	strv_setenv(env, "LD_PRELOAD", SPEC_PROGRAMS STATX_SHIM);
+	strv_setenv(env, "ASAN_OPTIONS", options);
+}
+
 static int gvisor_start(struct sandbox *box, struct err *e)
 {
 	struct gvisor *g = box->state = xcalloc(1, sizeof *g);
@@ -149,7 +159,7 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 	}
 	/* statx was mended in the release before the one that brought directfs. */
 	if (!g->has.directfs && !strv_getenv(&box->env, "LD_PRELOAD"))
-		strv_setenv(&box->env, "LD_PRELOAD", SPEC_PROGRAMS STATX_SHIM);
+		preload_shim(&box->env);
 	box->engine = xstrdup("runsc");
 	box->pid = g->jail.holder.pid;
 	return begin_run(box, -1, e);

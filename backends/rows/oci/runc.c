@@ -109,6 +109,9 @@ static int start(struct sandbox *box, struct err *e)
 	    syscall_filter_confining(level, 0, &box->filter, e) < 0 ||
 	    namespaces_finish(box, &jail->holder, e) < 0)
 		return -1;
+	/* tar takes root for someone who can give files away, and here there is no other id. */
+	if (rootless && !box->plan->image && !strv_getenv(&box->env, "TAR_OPTIONS"))
+		strv_setenv(&box->env, "TAR_OPTIONS", "--no-same-owner");
 	box->engine = xstrdup(paths_last(jail->engine));
 	box->watched = true;
 	box->who = jail->who;

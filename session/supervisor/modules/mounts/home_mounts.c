@@ -27,6 +27,11 @@ static void show(struct mount_plan *v, const char *below)
 
 void home_show(struct mount_plan *v)
 {
+	/* Their formats have no place for a secret. */
+	static const char *const habits[] = { ".editorconfig", ".inputrc", ".terminfo" };
+
+	for (size_t i = 0; i < COUNT(habits); i++)
+		show(v, habits[i]);
 	for (const struct setting *it = NULL;
 	     (it = settings_next(v->session->settings, "home.show", it));)
 		show(v, it->value);

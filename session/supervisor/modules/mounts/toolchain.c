@@ -108,7 +108,7 @@ static void show_prefix(struct mount_plan *v, const char *dir, struct strv *todo
 		free(mount_plan_offer(v, ROLE_TOOLCHAIN, prefix));
 	/* ~/.local/share holds every application's data, wherever it has been moved. */
 	if (strcmp(paths_last(prefix), ".local") == 0) {
-		show_parts(v, prefix, "lib libexec include", NULL);
+		show_parts(v, prefix, "lib libexec include share/man", NULL);
 		return;
 	}
 	for (size_t i = 0; i < COUNT(layouts); i++)
@@ -204,10 +204,11 @@ static void add_interpreter(struct mount_plan *v, const char *script)
 	    read(fd, head, sizeof head - 1) < 0 || !text_starts(head, "#!"))
 		return;
 
-	const char *name = head + 2 + strspn(head + 2, " \t");
+	char *name = head + 2 + strspn(head + 2, " \t");
 
-	if (*name == '/')
-		strv_addf(&v->programs, "%.*s", (int)strcspn(name, " \t\n"), name);
+	name[strcspn(name, " \t\n")] = 0;
+	if (*name == '/' && !strv_has(&v->programs, name))
+		strv_add(&v->programs, name);
 }
 
 static bool is_exposed(const struct mount_plan *v, const char *path)
@@ -215,6 +216,54 @@ static bool is_exposed(const struct mount_plan *v, const char *path)
 	AUTO_FREE char *real = realpath(path, NULL);
 
 	return !real || mount_plan_exposed(v, real);
+}
+
+/* People's own scripts. Other directories are too long to read at each start. */
+static void add_scripts(struct mount_plan *v, const struct strv *search)
+{
+	static const char *const folders[] = { "bin", ".local/bin" };
+	AUTO_STRV struct strv scripts = { 0 };
+
+	for (size_t i = 0; i < COUNT(folders); i++) {
+		AUTO_FREE char *dir = xasprintf("%s/%s", v->home, folders[i]);
+
+		if (strv_has(search, dir) && !is_exposed(v, dir))
+			listing_add(dir, DT_REG, FOLDERS_MAX, &scripts);
+	}
+	for (size_t i = 0; i < scripts.count; i++)
+		add_interpreter(v, scripts.items[i]);
+}
+
+/* Only a directory whose name says what it holds is shown, since a project's may hold secrets. */
+static void show_search_paths(struct mount_plan *v)
+{
+	static const char *const variables[] = {
+		"CPATH",         "C_INCLUDE_PATH",  "CPLUS_INCLUDE_PATH",
+		"LIBRARY_PATH",  "LD_LIBRARY_PATH", "PKG_CONFIG_PATH",
+		"MANPATH",       "LOCPATH",         "TERMINFO",
+		"TERMINFO_DIRS", "TZDIR",           "PERL5LIB",
+	};
+	static const char names[] =
+		"@(include|lib|lib64|pkgconfig|man|?(.)locale?(s)|?(.)terminfo|zoneinfo|perl5)";
+	AUTO_STRV struct strv dirs = { 0 };
+
+	for (size_t i = 0; i < COUNT(variables); i++) {
+		const char *value = strv_getenv(&v->plan->env, variables[i]);
+
+		strv_split(&dirs, value ? value : "", ":");
+	}
+	for (size_t i = 0; i < dirs.count; i++) {
+		AUTO_FREE char *dir = *dirs.items[i] == '/' ? paths_tidy(dirs.items[i]) : NULL;
+
+		if (!dir || is_system(v, dir) || fnmatch(names, paths_last(dir), FNM_EXTMATCH) != 0)
+			continue;
+
+		AUTO_FREE char *parent = paths_parent(dir), *prefix = paths_parent(parent);
+
+		if (text_ends(dir, "/pkgconfig"))
+			show_parts(v, prefix, "lib lib64 include", NULL);
+		free(mount_plan_offer(v, ROLE_TOOLCHAIN, dir));
+	}
 }
 
 static void mention_missing(struct mount_plan *v, const char *program)
@@ -278,6 +327,10 @@ void toolchain_plan(struct mount_plan *v)
 		if ((command && i + 1 == count) || !is_exposed(v, v->programs.items[i]))
 			add_interpreter(v, v->programs.items[i]);
 	pointers_plan(v, &todo);
+	if (!v->plan->image) {
+		add_scripts(v, &todo);
+		show_search_paths(v);
+	}
 	for (size_t i = 0; i < v->programs.count; i++) {
 		AUTO_FREE char *dir = paths_parent(v->programs.items[i]);
 
