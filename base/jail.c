@@ -221,6 +221,10 @@ static int limit_calls(const struct jail *jail, struct err *e)
 		allow_network(&f);
 	if (jail->grants & JAIL_FILE_SERVER)
 		allow_all(&f, for_serving_files, COUNT(for_serving_files));
+	if (jail->grants & JAIL_PARENT) {
+		add_rule(&f, SCMP_ACT_ALLOW, CALL(wait4), 0, NULL);
+		allow_if(&f, CALL(kill), 0, 0);
+	}
 	if (jail->grants & JAIL_THREADS)
 		allow_threads(&f);
 	if (f.failure == 0)

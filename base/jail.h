@@ -16,6 +16,7 @@ enum {
 	JAIL_THREADS = 2,
 	JAIL_KEEP_USER = 4,   /* Stay root, with its power over files, if that is who started it. */
 	JAIL_FILE_SERVER = 8, /* Special files, extended attributes and a choice of CPU. */
+	JAIL_PARENT = 16,     /* Reap its children, and signal its own process group. */
 };
 
 struct jail {

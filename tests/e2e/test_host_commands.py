@@ -1,5 +1,7 @@
 """--host-command: the agent may ask for exactly that command, and each run is a request."""
 
+from pathlib import Path
+
 import pytest
 from harness import alive, wait_until
 
@@ -66,6 +68,19 @@ def test_the_request_warns_of_changed_files_and_is_asked_again_if_they_change(wo
     assert run.poll() is None
     session.run("approve", again["id"])
     assert run.communicate(timeout=30)[0] == "third\n"
+
+
+def test_what_reads_the_caller_is_a_fresh_program_in_a_jail(world):
+    session = world.start("--host-command", "sleep 1000")
+    session.spawn("bellglass-host sleep 1000")
+    session.run("approve", session.wait_pending()[0]["id"])
+
+    def jailed():
+        found = [pid for pid, name in session.processes().items() if "bellglass-runne" in name]
+        return [pid for pid in found if "Seccomp:\t2" in Path(f"/proc/{pid}/status").read_text()]
+
+    [runner] = wait_until(jailed, "the runner's jail")
+    assert b"/bellglass-runner\0" in Path(f"/proc/{runner}/cmdline").read_bytes()
 
 
 def test_the_program_is_not_taken_from_the_workspace(world):

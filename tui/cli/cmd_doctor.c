@@ -28,9 +28,10 @@ static void record(json_t *checks, const char *name, bool needed, int result, co
 
 static int check_installation(struct err *e)
 {
-	static const char *const programs[] = { "supervisor", "init",      "image",      "gate",
-						"screen",     "worker",    "fileserver", "filesync",
-						"home",       "git-filter" };
+	static const char *const programs[] = { "supervisor", "init",     "image",
+						"gate",       "screen",   "worker",
+						"fileserver", "filesync", "home",
+						"git-filter", "runner" };
 
 	for (size_t i = 0; i < COUNT(programs); i++) {
 		AUTO_FREE char *name = xasprintf("bellglass-%s", programs[i]);

@@ -5,6 +5,7 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "base/child.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
@@ -14,7 +15,6 @@
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/hostexec/private.h"
-#include "session/supervisor/modules/hostexec/runner.h"
 
 enum {
 	RUNS_MAX = 32,
@@ -88,7 +88,13 @@ static void execute(struct run *run)
 		       "the host has no such program, outside what the sandbox can write");
 		return;
 	}
-	strv_add(&argv, program);
+	AUTO_FREE char *runner = paths_program("bellglass-runner", &e);
+	if (!runner) {
+		finish(run, REFUSED, e.text);
+		return;
+	}
+	strv_add_all(&argv,
+		     (char *[]){ runner, run->offer->ask ? "no-input" : "input", program, NULL });
 	strv_add_all(&argv, run->offer->argv.items + 1);
 	child_environment(&writable, &env);
 	strv_setenv(&env, "PWD", run->offer->dir);
@@ -101,7 +107,9 @@ static void execute(struct run *run)
 	}
 
 	struct child_job job = { .argv = argv.items, .env = env.items, .dir = run->offer->dir };
-	run->pid = runner_start(&job, !run->offer->ask, run->sock, &e);
+	run->pid = child_fork("bellglass-runner", &run->sock, 1, &e);
+	if (run->pid == 0)
+		child_become(&job, (int[]){ run->sock, -1, STDERR_FILENO });
 	if (run->pid < 0 || !(run->runner = child_watch(s->loop, run->pid, on_ran, run, &e))) {
 		child_kill(run->pid);
 		finish(run, REFUSED, e.text);

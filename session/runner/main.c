@@ -1,12 +1,18 @@
-#include "session/supervisor/modules/hostexec/runner.h"
-
+/*
+ * bellglass-runner input|no-input PROGRAM [ARG...] starts one host command, enters a jail, and
+ * relays the command's streams over the socket that is its standard input. It exits with the
+ * command's status. If the socket closes or it gets SIGTERM, it kills the command's process group.
+ */
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
 
+#include "base/child.h"
 #include "base/fd.h"
+#include "base/jail.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/inside/hostexec/messages.h"
@@ -48,22 +54,24 @@ static pid_t start_program(const struct child_job *job, bool input, struct chann
 	return pid;
 }
 
-static _Noreturn void relay(const struct child_job *job, bool input, int sock)
+int main(int argc, char **argv)
 {
 	static const struct handler handlers[] = { { done_layout, on_done }, { 0 } };
 	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
+	const struct jail jail = { .grants = JAIL_KEEP_USER | JAIL_PARENT };
+	struct child_job job = { .argv = argv + 2, .env = environ, .dir = "." };
 	int status = -1;
 
-	if (setsid() < 0 || signal(SIGTERM, kill_group) == SIG_ERR ||
+	if (argc < 3 || setsid() < 0 || signal(SIGTERM, kill_group) == SIG_ERR ||
 	    prctl(PR_SET_PDEATHSIG, SIGTERM) < 0)
-		_exit(FAILED);
-	struct channel *inside =
-		channel_over(sock, fcntl(sock, F_DUPFD_CLOEXEC, 3), &owner, &status);
-	pid_t pid = start_program(job, input, inside);
+		return FAILED;
+	signal(SIGPIPE, SIG_IGN);
+	struct channel *inside = channel_over(0, fcntl(0, F_DUPFD_CLOEXEC, 3), &owner, &status);
+	pid_t pid = start_program(&job, strcmp(argv[1], "input") == 0, inside);
 	struct pollfd fds[] = { { channel_fd(inside), POLLIN, 0 },
 				{ pidfd_open(pid, 0), POLLIN, 0 } };
 
-	if (fds[1].fd < 0)
+	if (fds[1].fd < 0 || jail_enter(&jail, &(struct err){ 0 }) < 0)
 		kill_group(0);
 	while (poll(fds, COUNT(fds), -1) < 0 || !fds[1].revents)
 		channel_pump(inside, 0);
@@ -71,13 +79,4 @@ static _Noreturn void relay(const struct child_job *job, bool input, int sock)
 	channel_send(inside, MESSAGE(host_ended, status));
 	for (;;)
 		channel_pump(inside, -1);
-}
-
-pid_t runner_start(const struct child_job *job, bool input, int sock, struct err *e)
-{
-	pid_t pid = child_fork("bellglass-host", &sock, 1, e);
-
-	if (pid == 0)
-		relay(job, input, sock);
-	return pid;
 }
