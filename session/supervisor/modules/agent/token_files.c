@@ -91,9 +91,11 @@ static int clean_every_home(struct session *s, struct token_file f, struct err *
 			result = -1;
 	}
 	free(names);
-	AUTO_FD int made = result == 0 ? open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600) : -1;
+	if (result < 0)
+		return -1;
+	AUTO_FD int made = open(mark, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
 
-	return result;
+	return made < 0 ? err_set(e, errno, "make %s", mark) : 0;
 }
 
 void token_files_clean(struct home_helper *h, bool shared)
