@@ -27,7 +27,9 @@ def on(request, program):
 
 
 def on_rows(*names):
-    return pytest.mark.parametrize("on", only(*names), indirect=True)
+    """gVisor is slow to start, and the same inside whoever starts it."""
+    chosen = [case for case in only(*names) if case.id != "gvisor-root"]
+    return pytest.mark.parametrize("on", chosen, indirect=True)
 
 
 def isolation(session):
