@@ -148,6 +148,19 @@ def test_every_guard_holds_in_a_nested_namespace(on, serve):
     assert denied.connections == 0
 
 
+@on_rows("confined", "rootless")
+def test_a_path_shown_later_is_guarded_in_a_nested_namespace_too(on):
+    notes = on.write(on.home / "notes/open", "readable\n").parent
+    on.write(notes / "private/note", "hidden words\n")
+    session = on.start(*on.row, "--hide", notes / "private")
+    session.run("show", notes)
+    script = """umount -l ~/notes/private; mount -o remount,bind,rw ~/notes
+        cat ~/notes/open ~/notes/private/note; touch ~/notes/new"""
+    done = session.run("exec", "--", "unshare", "-Urm", "sh", "-c", script, status=1)
+    assert done.stdout == "readable\n"
+    assert "Read-only file system" in done.stderr
+
+
 def base_image():
     """A shell and curl, with what real images have: a setuid file, and one of another owner."""
     odd = {
