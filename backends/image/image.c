@@ -270,6 +270,7 @@ void image_close(struct image *image)
 	free(image->id);
 	strv_free(&image->env);
 	fd_drop(&image->lock);
+	kept_layer_close(&image->layer);
 	*image = (struct image){ .lock = -1 };
 }
 

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "backends/image/kept_layer.h"
 #include "base/js.h"
 
 struct image {
@@ -12,6 +13,7 @@ struct image {
 	char *id;        /* Stands for its contents. NULL for a plain directory. */
 	struct strv env; /* The variables that the image sets. */
 	int lock;        /* Keeps it from being removed. -1 for a plain directory. */
+	struct kept_layer layer; /* Zero, unless the caller opens one. */
 };
 
 struct image_request {

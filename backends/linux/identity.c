@@ -7,6 +7,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -18,6 +19,9 @@
 
 /* Above the ranges that distributions give to users and containers. */
 enum { SPARE_IDS = 0x70000000 };
+
+/* Root's sessions share one range for their other ids, as a user's do, so that files keep them. */
+enum { ROOTS_RANGE = 0x71000000, OTHERS_MAX = 65535 };
 
 static void read_lines(const char *path, struct strv *out)
 {
@@ -81,8 +85,12 @@ static int write_map(pid_t pid, const char *file, const char *text, struct err *
 	return file_poke(AT_FDCWD, path, text, e);
 }
 
-/* The first id that /etc/subuid or /etc/subgid gives to the caller, or 0. */
-static unsigned long subordinate(const char *path)
+struct id_range {
+	unsigned long first, count;
+};
+
+/* The first range that /etc/subuid or /etc/subgid gives to the caller, or zeros. */
+static struct id_range subordinate(const char *path)
 {
 	const struct passwd *user = getpwuid(geteuid());
 	AUTO_FREE char *by_name = xasprintf("%s:", user ? user->pw_name : "");
@@ -90,10 +98,16 @@ static unsigned long subordinate(const char *path)
 	AUTO_STRV struct strv lines = { 0 };
 
 	read_lines(path, &lines);
-	for (size_t i = 0; i < lines.count; i++)
-		if (text_starts(lines.items[i], by_name) || text_starts(lines.items[i], by_number))
-			return strtoul(lines.items[i] + strcspn(lines.items[i], ":") + 1, NULL, 10);
-	return 0;
+	for (size_t i = 0; i < lines.count; i++) {
+		char *rest = lines.items[i];
+
+		if (!text_starts(rest, by_name) && !text_starts(rest, by_number))
+			continue;
+		unsigned long first = strtoul(rest + strcspn(rest, ":") + 1, &rest, 10);
+
+		return (struct id_range){ first, *rest ? strtoul(rest + 1, NULL, 10) : 0 };
+	}
+	return (struct id_range){ 0 };
 }
 
 int identity_can_map_nobody(const struct launch *plan, struct err *e)
@@ -104,28 +118,39 @@ int identity_can_map_nobody(const struct launch *plan, struct err *e)
 
 	if (!helper)
 		return err_set(e, 0, "newuidmap is not installed; install the package uidmap");
-	if (!subordinate("/etc/subuid") || !subordinate("/etc/subgid"))
+	if (!subordinate("/etc/subuid").count || !subordinate("/etc/subgid").count)
 		return err_set(e, 0,
 			       "this user has no subordinate ids; run `sudo usermod --add-subuids "
 			       "200000-265535 --add-subgids 200000-265535 $USER`");
 	return 0;
 }
 
-/* kind is "uid" or "gid". */
-static int map_by_helper(const char *kind, pid_t pid, unsigned inside, unsigned host,
-			 const struct launch *plan, struct err *e)
+unsigned identity_count_others(const struct launch *plan)
 {
-	AUTO_FREE char *name = xasprintf("new%smap", kind), *ranges = xasprintf("/etc/sub%s", kind);
+	if (geteuid() == 0)
+		return exists(ROOTS_RANGE + OTHERS_MAX) ? OTHERS_MAX : 0;
+	if (identity_can_map_nobody(plan, &(struct err){ 0 }) < 0)
+		return 0;
+	unsigned long users = subordinate("/etc/subuid").count;
+	unsigned long groups = subordinate("/etc/subgid").count;
+
+	return (unsigned)MIN(MIN(users, groups), OTHERS_MAX);
+}
+
+/* kind is "uid" or "gid". */
+static int map_by_helper(const char *kind, pid_t pid, const char *map, const struct launch *plan,
+			 struct err *e)
+{
+	AUTO_FREE char *name = xasprintf("new%smap", kind);
 	AUTO_FREE char *helper = launch_find_program(plan, name);
-	AUTO_FREE char *words = xasprintf("%d %u %u 1 %d %lu 1", pid, inside, host, IDENTITY_NOBODY,
-					  subordinate(ranges));
+	AUTO_FREE char *words = xasprintf("%d %s", pid, map);
 	AUTO_STRV struct strv argv = { 0 };
 	AUTO_BUF struct buf said = { 0 };
 
 	if (!helper)
 		return err_set(e, ENOENT, "run %s", name);
 	strv_add(&argv, helper);
-	strv_split(&argv, words, " ");
+	strv_split(&argv, words, " \n");
 	int status = child_run(&(struct child_job){ .argv = argv.items, .errors = &said }, e);
 
 	return status > 0 ? err_set(e, 0, "%s failed: %.300s", name,
@@ -136,25 +161,66 @@ static int map_by_helper(const char *kind, pid_t pid, unsigned inside, unsigned 
 static int map_one(const struct identity *who, const char *kind, pid_t pid, unsigned inside,
 		   unsigned host, const struct launch *plan, struct err *e)
 {
-	AUTO_FREE char *file = xasprintf("%s_map", kind);
+	AUTO_FREE char *file = xasprintf("%s_map", kind), *ranges = xasprintf("/etc/sub%s", kind);
 	AUTO_BUF struct buf map = { 0 };
+	bool helped = (who->nobody || who->others) && !who->privileged;
+	unsigned long first = helped ? subordinate(ranges).first : ROOTS_RANGE;
+	/* Where the range is too short to reach nobody, its last id stands for nobody. */
+	bool apart = who->nobody && who->others < IDENTITY_NOBODY;
+	unsigned others = who->others - (apart && who->others);
 
-	if (who->nobody && !who->privileged)
-		return map_by_helper(kind, pid, inside, host, plan, e);
 	buf_printf(&map, "%u %u 1\n", inside, host);
-	if (who->nobody)
-		buf_printf(&map, "%d %u 1\n", IDENTITY_NOBODY,
-			   identity_choose(who->inside).host.uid + 1);
-	return write_map(pid, file, buf_text(&map), e);
+	if (others)
+		buf_printf(&map, "1 %lu %u\n", first, others);
+	if (apart)
+		buf_printf(&map, "%d %lu 1\n", IDENTITY_NOBODY,
+			   helped ? first + others : identity_choose(who->inside).host.uid + 1);
+	return helped ? map_by_helper(kind, pid, buf_text(&map), plan, e)
+		      : write_map(pid, file, buf_text(&map), e);
 }
 
 int identity_map(const struct identity *who, pid_t pid, const struct launch *plan, struct err *e)
 {
-	if (!who->privileged && !who->nobody && write_map(pid, "setgroups", "deny", e) < 0)
+	if (!who->privileged && !who->nobody && !who->others &&
+	    write_map(pid, "setgroups", "deny", e) < 0)
 		return -1;
 	if (map_one(who, "uid", pid, who->inside.uid, who->host.uid, plan, e) < 0)
 		return -1;
 	return map_one(who, "gid", pid, who->inside.gid, who->host.gid, plan, e);
+}
+
+static _Noreturn void remove_as_root(const char *path, int sock)
+{
+	struct err e;
+	char go;
+
+	prctl(PR_SET_DUMPABLE, 1);
+	_exit(unshare(CLONE_NEWUSER) < 0 || write(sock, "", 1) != 1 || read(sock, &go, 1) != 1 ||
+	      file_remove_tree(AT_FDCWD, path, &e) < 0);
+}
+
+int identity_remove_tree(const char *path, struct err *e)
+{
+	struct identity who = identity_choose((struct account){ 0 });
+	AUTO_FD int ours = -1, theirs = -1;
+	char ready;
+
+	who.others = geteuid() == 0 ? 0 : identity_count_others(NULL);
+	if (who.others && fd_pair(&ours, &theirs) == 0) {
+		pid_t pid = child_fork("bellglass-rm", &theirs, 1, e);
+
+		if (pid == 0)
+			remove_as_root(path, theirs);
+		fd_drop(&theirs);
+		if (pid > 0 && fd_read_full(ours, &ready, 1) == 1 &&
+		    identity_map(&who, pid, NULL, e) == 0)
+			fd_send(ours, "", 1, NULL, 0);
+		fd_drop(&ours);
+		if (pid > 0)
+			child_wait(pid, -1);
+	}
+	/* If anything is left, this says why. */
+	return file_remove_tree(AT_FDCWD, path, e);
 }
 
 /* Raw calls: libc's would signal every thread that the parent of a raw clone had. */
@@ -207,11 +273,21 @@ __attribute__((no_sanitize("address"))) static int end_at_once(UNUSED void *arg)
 	return 0;
 }
 
+/* The other ids of root's sessions are on the disk as they are. */
+static int write_idmap(pid_t pid, const char *file, unsigned owner, unsigned as, struct err *e)
+{
+	AUTO_BUF struct buf map = { 0 };
+
+	buf_printf(&map, "%u %u 1\n", owner, as);
+	if (owner < ROOTS_RANGE && identity_count_others(NULL))
+		buf_printf(&map, "%d %d %d\n", ROOTS_RANGE, ROOTS_RANGE, OTHERS_MAX);
+	return write_map(pid, file, buf_text(&map), e);
+}
+
 /* Until it is reaped, a process that has ended still has its namespace and its maps. */
 int identity_idmap(struct account owner, struct account as, struct err *e)
 {
 	_Alignas(16) char stack[16384];
-	struct identity idmap = { .inside = owner, .host = as, .privileged = true };
 	pid_t pid = clone(end_at_once, stack + sizeof stack,
 			  CLONE_NEWUSER | CLONE_VM | CLONE_FILES | CLONE_VFORK | SIGCHLD, NULL);
 
@@ -220,7 +296,8 @@ int identity_idmap(struct account owner, struct account as, struct err *e)
 	AUTO_FREE char *path = xasprintf("/proc/%d/ns/user", pid);
 	int fd = -1;
 
-	if (identity_map(&idmap, pid, NULL, e) == 0 && (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+	if (write_idmap(pid, "uid_map", owner.uid, as.uid, e) == 0 &&
+	    write_idmap(pid, "gid_map", owner.gid, as.gid, e) == 0 && (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
 		err_set(e, errno, "open %s", path);
 	child_wait(pid, -1);
 	return fd;

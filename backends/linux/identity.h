@@ -9,6 +9,7 @@ struct identity {
 	struct account inside, host;
 	bool privileged; /* The caller is root, and so can choose `host` and id-map mounts. */
 	bool nobody;     /* Also map IDENTITY_NOBODY, to a second unprivileged host id. */
+	unsigned others; /* Also map the ids from 1 to this. For an `inside` of 0. */
 };
 
 /* The caller's own ids on the host; for root, unprivileged ones that nothing else uses. */
@@ -25,6 +26,12 @@ int identity_can_map_nobody(const struct launch *plan, struct err *e);
 
 /* Refuses a plan with nesting for the host's root, who could write the kernel's controls. */
 int identity_check_nesting(const struct identity *who, const struct launch *plan, struct err *e);
+
+/* The most that `others` can be: 0 for a user without subordinate ids. */
+unsigned identity_count_others(const struct launch *plan);
+
+/* Removes a tree of the caller's, in which those ids may own files. */
+int identity_remove_tree(const char *path, struct err *e);
 
 /* Becomes `inside`, within that namespace. Capabilities there are kept until exec. */
 int identity_assume(const struct identity *who, struct err *e);

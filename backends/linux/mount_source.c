@@ -110,6 +110,8 @@ static int open_sources(struct tree *tree, const struct account *as, struct err 
 
 	for (size_t i = 0; i < tree->count && result == 0; i++)
 		result = open_source(tree, &tree->items[i], as, &idmap, e);
+	if (tree->layer && result == 0)
+		result = open_source(tree, &tree->kept, as, &idmap, e);
 	fd_drop(&idmap.fd);
 	return result;
 }
@@ -143,6 +145,8 @@ void tree_prepare(struct tree *tree, struct identity *who)
 		/* An error of another kind comes again, in tree_open. */
 		for (size_t i = 0; i < tree->count; i++)
 			fd_drop(&tree->items[i].fd);
+		if (tree->layer)
+			fd_drop(&tree->kept.fd);
 		identity_keep_root(who);
 	}
 	if (who->host.uid == 0 && shows_hosts_etc(tree)) {

@@ -21,6 +21,8 @@ void tree_free(struct tree *tree)
 	for (size_t i = 0; i < tree->count; i++)
 		item_free(&tree->items[i]);
 	free(tree->items);
+	if (tree->layer)
+		item_free(&tree->kept);
 	*tree = (struct tree){ 0 };
 }
 
@@ -59,6 +61,10 @@ void tree_add_all(struct tree *tree, const struct launch *plan)
 	/* An image's files are the user's, and so are id-mapped as a toolchain's are. */
 	if (plan->image)
 		tree_add(tree, TREE_LAYER, ROLE_TOOLCHAIN, plan->image, "/");
+	tree->layer = plan->layer;
+	if (plan->layer)
+		tree->kept = (struct tree_mount){ TREE_RW, ROLE_HOME, xstrdup(plan->layer->path),
+						  .fd = -1, .server = -1 };
 	tree_add_plan(tree, plan, plan->image ? 1U << ROLE_SYSTEM : 0);
 }
 

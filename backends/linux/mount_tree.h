@@ -37,6 +37,8 @@ struct tree {
 	bool for_root;      /* Root has started the session. */
 	bool opened;        /* tree_prepare has opened every source. */
 	const char *layers; /* For TREE_LAYER, a directory on a tmpfs of the namespace. */
+	const struct kept_layer *layer; /* Takes their place for the image. May be NULL. */
+	struct tree_mount kept;         /* Its directory. */
 };
 void tree_free(struct tree *tree);
 #define AUTO_TREE __attribute__((cleanup(tree_free)))

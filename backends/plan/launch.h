@@ -73,6 +73,14 @@ struct limits {
 	int64_t io; /* Bytes a second, each way, on the workspace's disk. */
 };
 
+/* A directory on the host in which the writable layer over an image lasts. */
+struct kept_layer {
+	char *path;  /* Holds lower/, upper/ and work/. */
+	int readers; /* A lock on lower/. */
+	int writer;  /* A lock on upper/; or -1, and then this session's writes are not kept. */
+	bool alone;  /* `readers` is exclusive, until upper/ has been merged into lower/. */
+};
+
 struct launch {
 	char *name;      /* The session's. */
 	char *workspace; /* The working directory, at the same path inside. */
@@ -83,6 +91,7 @@ struct launch {
 
 	char *image;    /* A directory with a root filesystem, or NULL for the host's. */
 	char *image_id; /* A digest of it, for caches; NULL for a plain directory. */
+	const struct kept_layer *layer; /* Borrowed. NULL: the layer ends with the session. */
 	const struct vm_options *machine; /* For a row that boots one. Borrowed; may be NULL. */
 	struct limits limits;
 	unsigned weaken;

@@ -127,6 +127,7 @@ const struct backend_ops backend_confined = {
 	.summary = "namespaces, Landlock and seccomp; needs no root, daemon or image",
 	.contains = true,
 	.takes_image = true,
+	.keeps_layer = true,
 	.weakens = WEAKEN_HOST_NETWORK | WEAKEN_HOME | WEAKEN_DOCKER_SOCKET | WEAKEN_HOST_PID |
 		   WEAKEN_NESTING,
 	.available = confined_available,

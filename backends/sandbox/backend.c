@@ -33,6 +33,11 @@ bool backend_copies(const struct backend_ops *row)
 	return row->copies;
 }
 
+bool backend_keeps_layer(const struct backend_ops *row)
+{
+	return row->keeps_layer;
+}
+
 bool backend_contains(const struct backend_ops *row)
 {
 	return row->contains;

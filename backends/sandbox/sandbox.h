@@ -46,6 +46,9 @@ bool backend_copies(const struct backend_ops *row);
 /* Whether it is a virtual machine that bellglass boots itself, in which root can do anything. */
 bool backend_boots(const struct backend_ops *row);
 
+/* Whether what is written over an image can outlast the session. */
+bool backend_keeps_layer(const struct backend_ops *row);
+
 /* `why` is NULL on success. */
 typedef void sandbox_done(void *arg, const struct err *why);
 

@@ -64,6 +64,8 @@ const struct setting_spec agent_keys[] = {
 	{ "sandbox.image", "image", "IMAGE",
 	  "The root filesystem: a path, an imported image or a registry reference",
 	  .type = SETTING_TEXT },
+	{ "sandbox.keep-layer", NULL, NULL, "Keep what is written over the image for the project",
+	  SETTING_BOOL, .fallback = "true" },
 	{ "dotenv.hide", NULL, "GLOB", "Variables of .env files that always get a placeholder",
 	  .many = true },
 	{ "dotenv.show", NULL, "GLOB", "Variables of .env files that keep their real value",

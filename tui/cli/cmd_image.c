@@ -6,6 +6,7 @@
 #include "backends/image/image.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "session/records/project.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
 
@@ -79,6 +80,23 @@ static int cmd_rm(const struct args *args, struct err *e)
 	return 0;
 }
 
+static int cmd_reset(const struct args *args, struct err *e)
+{
+	const char *dir = args->words.count ? args->words.items[0] : ".";
+	AUTO_FREE char *workspace = realpath(dir, NULL);
+
+	if (!workspace)
+		return err_set(e, errno, "%s", dir);
+	AUTO_FREE char *project = project_id(workspace);
+	int count = kept_layer_reset(project, e);
+
+	if (count < 0)
+		return -1;
+	print_line(count ? "The next session in %s starts from the bare image."
+			 : "No layer is kept for %s.", workspace);
+	return 0;
+}
+
 const struct command image_commands[] = {
 	{
 		.name = "image import",
@@ -107,6 +125,14 @@ const struct command image_commands[] = {
 		.least = 1,
 		.most = SIZE_MAX,
 		.run = cmd_rm,
+	},
+	{
+		.name = "image reset",
+		.usage = "[DIR]",
+		.help = "Drop what a project's sessions have installed over their images",
+		.example = "bellglass image reset",
+		.most = 1,
+		.run = cmd_reset,
 	},
 	{ 0 },
 };

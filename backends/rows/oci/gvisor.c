@@ -19,7 +19,7 @@ struct gvisor {
 	struct oci_jail jail;
 	struct runsc_features has;
 	unsigned run, runs; /* The present run's number; how many there have been. */
-	bool paused, host_sockets;
+	bool paused, host_sockets, keeps_layer;
 	int saved; /* While no run is alive, the directory to restore at the thaw; or -1. */
 };
 
@@ -46,7 +46,8 @@ static void add_flags(const struct gvisor *g, struct strv *argv)
 		[CAPTURE_OFF] = "host", [CAPTURE_NONE] = "none", [CAPTURE_GUEST] = "sandbox"
 	};
 
-	strv_split(argv, "--ignore-cgroups --overlay2=root:memory", " ");
+	strv_add(argv, "--ignore-cgroups");
+	strv_addf(argv, "--overlay2=%s", g->keeps_layer ? "none" : "root:memory");
 	strv_addf(argv, "--network=%s", networks[g->jail.network]);
 	if (g->has.directfs)
 		strv_addf(argv, "--directfs=%s", g->jail.who.nobody ? "false" : "true");
@@ -148,6 +149,8 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 		.lifeline = -1,
 	};
 	g->jail.who.nobody = identity_can_map_nobody(box->plan, &no_second_id) == 0;
+	g->keeps_layer = box->plan->layer != NULL;
+	g->jail.who.others = g->keeps_layer ? identity_count_others(box->plan) : 0;
 	if (!g->jail.engine || oci_jail_open(box, &g->jail, e) < 0 ||
 	    syscall_filter_confining(level, 0, &box->filter, e) < 0 ||
 	    runsc_features(g->jail.engine, &g->has, e) < 0 ||
@@ -292,6 +295,7 @@ const struct backend_ops backend_gvisor = {
 	.contains = true,
 	.root_inside = true,
 	.takes_image = true,
+	.keeps_layer = true,
 	.weakens = WEAKEN_HOST_NETWORK | WEAKEN_HOME | WEAKEN_DOCKER_SOCKET,
 	.own_limits = LIMIT_PIDS,
 	.available = gvisor_available,

@@ -104,6 +104,8 @@ static int start(struct sandbox *box, struct err *e)
 	};
 	if (!rootless)
 		identity_keep_root(&jail->who);
+	else if (box->plan->image)
+		jail->who.others = identity_count_others(box->plan);
 	if (!jail->engine || oci_jail_open(box, jail, e) < 0 ||
 	    identity_check_nesting(&jail->who, box->plan, e) < 0 ||
 	    syscall_filter_confining(level, 0, &box->filter, e) < 0 ||
@@ -136,6 +138,7 @@ const struct backend_ops backend_container = {
 	.contains = true,
 	.root_inside = true,
 	.takes_image = true,
+	.keeps_layer = true,
 	.weakens = WEAKENS,
 	.available = container_available,
 	.start = start,
@@ -150,6 +153,7 @@ const struct backend_ops backend_rootless = {
 	.contains = true,
 	.root_inside = true,
 	.takes_image = true,
+	.keeps_layer = true,
 	.weakens = WEAKENS | WEAKEN_NESTING,
 	.available = rootless_available,
 	.start = start,

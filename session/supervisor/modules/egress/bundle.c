@@ -134,8 +134,8 @@ int bundle_plan(struct session *s, const char *extra_roots, struct err *e)
 	if (append(s, WHOLE, buf_text(&roots), e) < 0 || bundle_add(s, extra_roots, e) < 0)
 		return -1;
 	launch_mount(&s->plan, MOUNT_RO, ROLE_SESSION, dir, INSIDE);
-	/* For clients that read no variable, such as wget. */
-	if (system)
+	/* For clients that read no variable, such as wget. A kept layer has a link there. */
+	if (system && !s->plan.layer)
 		launch_mount(&s->plan, MOUNT_RO, ROLE_SESSION, whole, system);
 	for (size_t i = 0; i < COUNT(variables); i++) {
 		AUTO_FREE char *path = xasprintf("%s/%s", backend_contains(s->row) ? INSIDE : dir,

@@ -116,6 +116,8 @@ static int write_accounts(struct mount_plan *v, struct err *e)
 		   field(own ? own->gr_name : NULL, name), inside.gid);
 	strv_setenv(&v->plan->env, "USER", name);
 	strv_setenv(&v->plan->env, "LOGNAME", name);
+	if (v->plan->layer && !inside.uid)
+		return 0; /* The layer has them, and packages add to them. */
 	if (!v->plan->image) {
 		add_system_users(&passwd, inside.uid);
 		add_system_groups(&group, inside.gid);
@@ -187,6 +189,8 @@ static int write_names(struct mount_plan *v, struct err *e)
 	if (replace(v, "/etc/hosts", hosts.data, e) < 0 ||
 	    replace(v, "/etc/resolv.conf", "nameserver " SANDBOX_GATE4 "\n", e) < 0)
 		return -1;
+	if (v->plan->layer)
+		return 0; /* Packages edit the image's own. */
 	return replace(v, "/etc/nsswitch.conf",
 		       "passwd: files\ngroup: files\nhosts: files dns\nnetworks: files\n"
 		       "protocols: files\nservices: files\n",

@@ -1,0 +1,122 @@
+"""The writable layer that a project keeps over an image."""
+
+import functools
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+from harness import SOURCE
+from images import tar
+from rows import only, world_of
+
+PROGRAMS = "sh cat ls rm mkdir chown stat mv"
+APT = "apt-get dpkg dpkg-deb dpkg-split tar diff ldconfig start-stop-daemon /usr/lib/apt/methods/"
+ACCOUNTS = "root:x:0:0::/root:/bin/sh\n_apt:x:42:65534::/:/bin/false\nweb:x:33:33::/:/bin/false\n"
+IDS = Path("/etc/subuid").exists() and shutil.which("newuidmap")
+needs_ids = pytest.mark.skipif(not IDS, reason="needs newuidmap and subordinate ids")
+
+
+@functools.cache
+def root_of(names):
+    """A tar of a root filesystem with the host's programs of these names."""
+    found = [shutil.which(n, path="/usr/bin:/usr/sbin") or n for n in names.split()]
+    programs = [p for n in found for p in (Path(n).glob("[hsc]*") if n.endswith("/") else [n])]
+    words = subprocess.run(["ldd", *programs], capture_output=True, text=True, check=False).stdout
+    paths = {*map(str, programs), *(w for w in words.split() if w[0] == "/" and w[-1] != ":")}
+    files = {path[1:]: Path(path).read_bytes() for path in sorted(paths)}
+    files["bin/sh"] = files["usr/bin/sh"]
+    files |= {"etc/passwd": ACCOUNTS, "srv/old": "old", "srv/tree/old": "old"}
+    if "apt-get" in names:
+        files |= {str(p)[1:]: p.read_bytes() for p in Path("/usr/share/dpkg").glob("*table")}
+        folders = "etc/apt/apt.conf.d etc/apt/preferences.d var/log/apt var/cache/apt"
+        folders += " var/lib/apt/lists var/lib/dpkg/info var/lib/dpkg/updates"
+        files |= {folder: {"type": b"5"} for folder in folders.split()}
+        files["var/lib/dpkg/status"] = ""
+        files["etc/apt/sources.list"] = "deb [trusted=yes] http://mock.test/ ./\n"
+    return tar(files)
+
+
+def image(world, names=PROGRAMS):
+    world.run("image", "import", world.write(world.home / "i.tar", root_of(names)), "--name", "it")
+    return "--image", "it"
+
+
+def repository(world):
+    """{path: bytes} of an apt repository with one package, which adds an account."""
+    control = "Package: greet\nVersion: 1\nArchitecture: all\nMaintainer: T\nDescription: d\n"
+    postinst = """#!/bin/sh -e
+        { cat /etc/passwd; echo greet:x:107:107::/:/bin/false; } >/etc/passwd+
+        mv /etc/passwd+ /etc/passwd; mkdir /var/lib/greet; chown greet /var/lib/greet"""
+    world.write("p/DEBIAN/control", control)
+    world.write("p/DEBIAN/postinst", postinst, 0o755)
+    world.write("p/usr/bin/greet", "#!/bin/sh\necho hello\n", 0o755)
+    digest = world.host("dpkg-deb -Zgzip --root-owner-group -b p p.deb >&2; sha256sum p.deb")[:64]
+    deb = (world.workspace / "p.deb").read_bytes()
+    index = f"{control}Filename: p.deb\nSize: {len(deb)}\nSHA256: {digest}\n"
+    return {"p.deb": deb, "Packages": index.encode()}
+
+
+@needs_ids
+@pytest.mark.parametrize("case", only("rootless", "container", "gvisor"))
+def test_an_installed_package_lasts_until_a_reset(program, serve, case):
+    row, who = case
+    with world_of(program, who) as world:
+        files = repository(world)
+
+        def respond(handler, request):
+            body = files.get(request.path.split("/")[-1])
+            handler.reply(body or b"", 200 if body else 404)
+
+        server = serve(tls=False, respond=respond)
+        options = ("--row", row.name, *image(world, f"{PROGRAMS} {APT}"))
+        install = "apt-get update && apt-get install -y greet && chown web:33 /srv/old"
+        world.sh(install, *options, *server.options, "--allow", "mock.test")
+        done = world.sh("greet; stat -c %u:%g /var/lib/greet /srv/old; echo ~root", *options)
+        assert done.stdout == f"hello\n107:0\n33:33\n{world.home}\n"
+        world.run("image", "reset")
+        assert list(world.state.glob("layers/*")) == []
+        world.sh("greet", *options, status=127)
+
+
+def test_removals_and_replacements_last_too(each_world):
+    options = image(each_world)
+    for script in [
+        "mkdir /new /swap; echo 1 >/new/a; echo 1 >/new/b; echo 1 >/srv/old",
+        "rm -r /new/a /srv/old /srv/tree /swap; mkdir /srv/tree; echo 2 >/swap; echo >/srv/tree/a",
+        "rm /srv/tree/a; echo 3 >/srv/tree/b",
+    ]:
+        each_world.sh(script, "--env", "LC_ALL=C", *options)
+    done = each_world.sh("cat /swap; ls /new /srv /srv/tree", *options)
+    assert done.stdout.split() == "2 /new: b /srv: tree /srv/tree: b".split()
+
+
+def test_a_second_session_reads_the_layer_and_never_writes_it(world):
+    options = image(world)
+    world.sh("echo earlier >/a", *options)
+    first = world.start(*options, command=["cat"])
+    first.sh("echo first >/b")
+    second = world.sh("cat /a; rm /a; ! test -e /b && echo second >/b", *options)
+    assert second.stdout == "earlier\n" and "will not be kept" in second.stderr
+    assert "stop it first" in world.run("image", "reset", status=1).stderr
+    first.run("stop")
+    assert world.sh("cat /a /b", *options).stdout == "earlier\nfirst\n"
+
+
+def test_a_layer_is_one_projects_and_can_be_turned_off(world):
+    options = image(world)
+    world.sh("echo >/mark", *options)
+    other = world.write(world.home / "other/file", "").parent
+    world.sh("test -e /mark", *options, cwd=other, status=1)
+    world.write(world.config / "config", "[sandbox]\nkeep-layer = false\n")
+    world.sh("test -e /mark", *options, status=1)
+
+
+def test_layer_version_1_opens_and_a_newer_one_is_refused(world):
+    options = image(world)
+    world.sh("echo kept >/mark", *options)
+    [record] = world.state.glob("layers/*/*/layer.json")
+    record.write_text((SOURCE / "tests/fixtures/images/layer-v1.json").read_text())
+    assert world.sh("cat /mark", *options).stdout == "kept\n"
+    record.write_text('{"version": 2}')
+    assert "newer" in world.sh("true", *options, status=125).stderr
