@@ -43,6 +43,9 @@ void child_cancel(struct child_watch *watch);
  */
 void child_distrust(void (*list)(struct strv *dirs));
 
+/* Whether an absolute path leads through no distrusted directory. */
+bool child_out_of_reach(const char *path);
+
 /*
  * Finds a host program on PATH, then in the system's directories. Relative entries are passed over,
  * and so is any path that leads through a distrusted directory or one of `writable` (or NULL).

@@ -124,6 +124,13 @@ static bool is_out_of_reach(struct suspects *s, const char *path)
 	return true;
 }
 
+bool child_out_of_reach(const char *path)
+{
+	AUTO_SUSPECTS struct suspects suspects = { 0 };
+
+	return is_out_of_reach(&suspects, path);
+}
+
 static char *search_path(void)
 {
 	const char *path = getenv("PATH");

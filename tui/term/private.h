@@ -28,6 +28,7 @@ struct term {
 	struct terminfo info;
 	struct detected detected;
 	bool utf8, no_colour, gone;
+	char *agents_copy; /* What a task last wrote to the clipboard, or NULL. */
 
 	/* ncurses writes to a file in memory, so that a frame goes out in one piece. */
 	SCREEN *screen;

@@ -287,5 +287,6 @@ void term_close(struct term *t)
 	overprint_free(&t->overprints);
 	terminfo_free(&t->info);
 	free(t->title);
+	free(t->agents_copy);
 	free(t);
 }

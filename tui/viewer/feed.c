@@ -1,5 +1,6 @@
 /* The way from the user's keys and mouse to a task. */
 #include <event2/event.h>
+#include <string.h>
 #include <sys/param.h>
 
 #include "base/mem.h"
@@ -7,11 +8,13 @@
 #include "base/timer.h"
 #include "tui/term/encode.h"
 #include "tui/term/private.h"
+#include "tui/viewer/image_paste.h"
 #include "tui/viewer/private.h"
 
 /* The longest that a prompt's Enter waits for its text to show, and for the sandbox to pause. */
 enum { ECHO_MS = 80, PAUSE_MS = 1000 };
 enum { CHUNK_SIZE = 1 << 20, WHEEL_KEYS = 3, SILENCE_MS = 1000 };
+enum { IMAGE_MS = 20000, PATHS_MAX = 16384 };
 
 static void send_bytes(struct terminal_view *v, const struct buf *bytes, bool passive)
 {
@@ -43,6 +46,9 @@ static void end_wait(struct terminal_view *v)
 {
 	evtimer_del(v->patience);
 	v->waiting = ENTER_FREE;
+	image_paste_free(mem_take(&v->image));
+	send_bytes(v, &v->instead_of, false);
+	buf_free(&v->instead_of);
 	send_held(v);
 }
 
@@ -78,6 +84,8 @@ static void on_overdue(UNUSED int fd, UNUSED short what, void *arg)
 {
 	struct terminal_view *v = arg;
 
+	if (v->waiting == ENTER_FOR_IMAGE)
+		view_say(v, "the image took too long, and was not copied into the sandbox");
 	if (v->waiting == ENTER_FOR_ECHO)
 		submit(v, true);
 	else
@@ -116,10 +124,62 @@ static void follow_prompt(struct terminal_view *v, const struct input *in)
 	explicit_bzero(&v->typed, sizeof v->typed);
 }
 
+static void on_image(void *arg, const char *text)
+{
+	struct terminal_view *v = arg;
+
+	if (text) {
+		buf_free(&v->instead_of);
+		encode_input(
+			&(struct input){ .kind = INPUT_PASTE, .text = text, .size = strlen(text) },
+			&v->frame.head.modes, &v->instead_of);
+	}
+	end_wait(v);
+}
+
+static void on_image_message(void *v, const char *text)
+{
+	view_say(v, "%s", text);
+}
+
+/* The agent can write to the clipboard, and must not choose which of the user's files it gets. */
+static bool is_users_own(const struct terminal_view *v, const struct input *in)
+{
+	AUTO_FREE char *squeezed = view_squeezed(in->text, in->size);
+
+	return !v->term->agents_copy || strcmp(v->term->agents_copy, squeezed) != 0;
+}
+
+static bool begin_image(struct terminal_view *v, const struct input *in)
+{
+	struct image_paste_owner owner = { v->term->loop, v->client, on_image, on_image_message,
+					   v };
+
+	if (v->waiting != ENTER_FREE || !v->channel)
+		return false;
+	if (in->kind == INPUT_KEY && v->paste_key && in->key.mods == KEYMOD_CTRL &&
+	    in->key.code == 'v') {
+		v->image = image_paste_clipboard(&owner);
+	} else if (in->kind == INPUT_PASTE && in->size && in->size < PATHS_MAX &&
+		   is_users_own(v, in)) {
+		AUTO_FREE char *text = xstrndup(in->text, in->size);
+
+		v->image = image_paste_paths(&owner, text);
+	}
+	if (!v->image)
+		return false;
+	send_held(v);
+	encode_input(in, &v->frame.head.modes, &v->instead_of);
+	wait_for(v, ENTER_FOR_IMAGE, IMAGE_MS);
+	return true;
+}
+
 static void type(struct terminal_view *v, const struct input *in)
 {
 	terminal_view_follow(v);
 	follow_prompt(v, in);
+	if (begin_image(v, in))
+		return;
 	encode_input(in, &v->frame.head.modes, &v->held);
 	if (v->waiting == ENTER_FREE || (in->kind == INPUT_KEY && in->key.code == KEYCODE_ENTER))
 		feed_release(v);

@@ -16,7 +16,7 @@ struct browse {
 	char *needle;
 };
 
-enum enter_wait { ENTER_FREE, ENTER_FOR_ECHO, ENTER_FOR_PAUSE };
+enum enter_wait { ENTER_FREE, ENTER_FOR_ECHO, ENTER_FOR_PAUSE, ENTER_FOR_IMAGE };
 
 struct terminal_view {
 	struct term *term;
@@ -26,6 +26,7 @@ struct terminal_view {
 	void *arg;
 
 	bool clipboard;
+	bool paste_key; /* The task is an agent, to which Ctrl-V means the clipboard's image. */
 	struct channel *channel; /* NULL while it is not attached. */
 	struct shared_frame *shared;
 	struct frame frame;
@@ -39,8 +40,10 @@ struct terminal_view {
 	struct typed typed, prompt; /* What is being typed, and what has just been submitted. */
 	struct buf held; /* Input that waits: for the screen, or behind a prompt's Enter. */
 	enum enter_wait waiting;
-	struct event *patience; /* Ends that wait. */
-	struct event *silence;  /* Runs from a key until the next frame. */
+	struct image_paste *image; /* While an image is carried in, */
+	struct buf instead_of;     /* the input that asked for it waits here. */
+	struct event *patience;    /* Ends that wait. */
+	struct event *silence;     /* Runs from a key until the next frame. */
 };
 
 /* terminal_view.c */
@@ -49,6 +52,9 @@ PRINTF(2, 3) void view_say(struct terminal_view *v, const char *fmt, ...);
 
 /* Copies text without its controls. Returns how many bytes that left. */
 size_t view_to_clipboard(struct terminal_view *v, const char *text, size_t size);
+
+/* Text without its spaces and controls, which terminals change in a paste. To be freed. */
+char *view_squeezed(const char *text, size_t size);
 
 /* feed.c */
 void feed_init(struct terminal_view *v);

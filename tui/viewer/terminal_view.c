@@ -52,6 +52,16 @@ static char *printable(const char *text)
 	return buf_take(&out);
 }
 
+char *view_squeezed(const char *text, size_t size)
+{
+	AUTO_BUF struct buf kept = { 0 };
+	AUTO_STRV struct strv words = { 0 };
+
+	keep_printable(&kept, text, size, false);
+	strv_split(&words, buf_text(&kept), " ");
+	return strv_join(&words, "");
+}
+
 /* A control could end a bracketed paste, and run the rest in the user's shell. */
 size_t view_to_clipboard(struct terminal_view *v, const char *text, size_t size)
 {
@@ -71,6 +81,8 @@ static void take_clipboard(struct terminal_view *v, const char *base64)
 	} else if (base64_decode(&given, base64)) {
 		size_t size = view_to_clipboard(v, buf_text(&given), given.len);
 
+		free(v->term->agents_copy);
+		v->term->agents_copy = view_squeezed(buf_text(&given), given.len);
 		view_say(v, "the agent copied %s to the clipboard",
 			 units_show_size((int64_t)size).text);
 	}
@@ -174,6 +186,7 @@ static void on_attached(void *arg, struct jsonl_message *reply)
 		return;
 	}
 	v->clipboard = js_bool(reply->body, "clipboard");
+	v->paste_key = js_bool(reply->body, "paste_key");
 	v->channel = channel_new(fd_take(&reply->fds[0]), &owner, v);
 	channel_attach(v->channel, v->term->loop);
 	v->colours_sent = 0;
