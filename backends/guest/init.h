@@ -39,6 +39,8 @@ struct init {
 	LIST_HEAD(, task) tasks;
 	struct forward forwards[FORWARDS_MAX];
 	size_t forward_count;
+	struct guest_ports ports;  /* As at the last look. */
+	int64_t look_at, look_gap; /* When the next is due, and after how long. No gap: none is. */
 };
 
 /*
@@ -95,6 +97,7 @@ init_handler inspect_answer;
 /* The youngest process with a descriptor that matches, or 0. `text` is what `link` points to. */
 typedef bool processes_match(pid_t pid, const char *link, const char *text, void *arg);
 pid_t processes_holder(processes_match *match, void *arg);
+bool processes_ports_changed(struct init *init); /* Since the last call. */
 init_handler processes_list, processes_files, processes_who, processes_ports;
 
 init_handler replay_edits;

@@ -119,6 +119,9 @@ struct guest_accepted {
 };
 LAYOUT(guest_accepted, FIELD(id), FIELD(sock))
 
+/* From the guest: guest_list_ports would now get another answer. */
+LAYOUT_EMPTY(guest_ports_changed)
+
 /* Questions about what runs inside. */
 
 LAYOUT(sandbox_program, FIELD(pid), FIELD(name), FIELD(command))

@@ -205,7 +205,7 @@ void processes_who(void *init, struct message *m)
 	reply_processes(init, m->call, &holder, 1);
 }
 
-void processes_ports(void *init, struct message *m)
+static struct guest_ports listening(void)
 {
 	AUTO_FREE char *tables = read_tables(true);
 	struct guest_ports ports = { 0 };
@@ -214,5 +214,20 @@ void processes_ports(void *init, struct message *m)
 	for (char *at = tables; next_socket(&at, &line);)
 		if (line.listens && endpoint_loopback(&line.local))
 			ports.bits[line.local.port / 8] |= (uint8_t)(1 << line.local.port % 8);
+	return ports;
+}
+
+void processes_ports(void *init, struct message *m)
+{
+	struct guest_ports ports = listening();
+
 	channel_reply(((struct init *)init)->host, m->call, MESSAGE_AT(guest_ports, &ports));
+}
+
+bool processes_ports_changed(struct init *init)
+{
+	struct guest_ports before = init->ports;
+
+	init->ports = listening();
+	return memcmp(before.bits, init->ports.bits, sizeof before.bits) != 0;
 }

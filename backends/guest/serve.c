@@ -5,8 +5,11 @@
 #include <sys/stat.h>
 
 #include "backends/guest/init.h"
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
+
+enum { FIRST_LOOK_MS = 500, LAST_LOOK_MS = 32000 };
 
 static void hello(void *arg, struct message *m)
 {
@@ -94,6 +97,24 @@ static int watch_children(void)
 }
 
 /*
+ * On another kernel than the host's, nothing tells of a new listener. So the ports are looked at
+ * after whatever stirs the init, such as a task's output, and ever more rarely until it rests.
+ */
+static void look_at_ports(struct init *init, bool stirred)
+{
+	if (stirred && init->look_gap != FIRST_LOOK_MS) {
+		init->look_gap = FIRST_LOOK_MS;
+		init->look_at = clock_ms() + FIRST_LOOK_MS;
+	}
+	if (!init->look_gap || clock_left(init->look_at))
+		return;
+	if (!init->hushed && processes_ports_changed(init))
+		channel_send(init->host, MESSAGE(guest_ports_changed, 0));
+	init->look_gap = init->look_gap < LAST_LOOK_MS ? 2 * init->look_gap : 0;
+	init->look_at = clock_ms() + init->look_gap;
+}
+
+/*
  * After a restore, gVisor tells epoll of a host's descriptor only once it has been polled itself.
  * Its poll stops registering at the first descriptor that is ready, so that one comes first.
  */
@@ -109,7 +130,9 @@ static void turn(struct init *init, int children, int in, bool passes_fds)
 
 	for (size_t i = 0; i < forwards; i++)
 		fds[3 + i] = (struct pollfd){ init->forwards[i].sock, POLLIN, 0 };
-	if (poll(fds, 3 + forwards, -1) < 0 && errno != EINTR)
+	int ready = poll(fds, 3 + forwards, init->look_gap ? (int)clock_left(init->look_at) : -1);
+
+	if (ready < 0 && errno != EINTR)
 		init->end = errno;
 	for (size_t i = 0; i < forwards; i++)
 		if (fds[3 + i].revents)
@@ -119,6 +142,8 @@ static void turn(struct init *init, int children, int in, bool passes_fds)
 	channel_pump(init->host, 0);
 	if (!init->hushed)
 		tasks_report(init);
+	if (init->filters && !init->filters->watching.size)
+		look_at_ports(init, ready > 0);
 }
 
 int init_serve(int in, int out, void (*heard)(void *init))

@@ -67,7 +67,7 @@ struct backend_ops {
 	bool root_inside; /* Tasks run as uid 0 of the sandbox, whoever starts it. */
 	bool boots;       /* Tasks run in a guest that bellglass's VM init has set up. */
 	bool takes_image;
-	bool keeps_layer; /* It applies plan->layer. */
+	bool keeps_layer;    /* It applies plan->layer. */
 	unsigned weakens;    /* The enum weaken values that apply. */
 	unsigned own_limits; /* LIMIT_ values. */
 

@@ -45,12 +45,21 @@ static void on_closed(void *arg, const struct err *cause)
 	guest_channel_fail(box, &why);
 }
 
+static void on_ports_changed(void *arg, UNUSED struct message *m)
+{
+	struct sandbox *box = arg;
+
+	if (box->hooks.bound && !box->ending)
+		box->hooks.bound(box->hooks.arg, &(struct sandbox_program){ 0 });
+}
+
 void guest_channel_attach(struct sandbox *box, int in, int out)
 {
 	static const struct handler handlers[] = {
 		{ guest_exited_layout, task_exited },
 		{ guest_stopped_layout, task_stopped },
 		{ guest_accepted_layout, forwards_accepted },
+		{ guest_ports_changed_layout, on_ports_changed },
 		{ 0 },
 	};
 	static const struct channel_owner owner = { .handlers = handlers,

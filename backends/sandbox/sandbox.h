@@ -79,7 +79,7 @@ struct sandbox_hooks {
 	void (*refused)(void *arg, const char *call, const struct sandbox_program *by);
 	/* A program is connecting to a TCP port of the sandbox's loopback. May be NULL. */
 	void (*dialled)(void *arg, unsigned short port, const struct sandbox_program *by);
-	/* A program is binding a TCP socket, so sandbox_ports may soon change. May be NULL. */
+	/* sandbox_ports may soon change. *by is binding a TCP socket, or is zero. May be NULL. */
 	void (*bound)(void *arg, const struct sandbox_program *by);
 	/*
 	 * A program wants namespaces of its own. If it is `held`, it and any that follow wait for

@@ -1,9 +1,12 @@
 """Forwarded ports: --publish, --host-port, their subcommands and their offers."""
 
+import contextlib
 import socket
 
 import pytest
 from harness import wait_until
+from rows import world_of
+from slow_rows import contained_cases
 from wire_servers import RawServer, python, read_all
 
 SHOUT = """
@@ -105,6 +108,33 @@ def test_a_port_that_listens_inside_is_offered(world):
     assert (request["kind"], request["port"]) == ("publish", 3000)
     session.run("approve", str(request["id"]))
     assert call(session.json("ports")[0]["host_port"]) == b"HELLO"
+
+
+@pytest.mark.parametrize("case", [c for c in contained_cases() if not c.values[0][0].shares_kernel])
+def test_a_port_is_offered_under_another_kernel_too(program, case):
+    row, who = case
+    with world_of(program, who) as world:
+        session = world.start("--row", row.name)
+        shout_inside(session)
+        (request,) = session.wait_pending()
+        assert (request["kind"], request["port"]) == ("publish", 3000)
+        session.run("approve", str(request["id"]))
+        assert call(session.json("ports")[0]["host_port"]) == b"HELLO"
+
+
+def test_offers_go_on_however_many_were_answered(world):
+    with contextlib.ExitStack() as stack:
+        servers = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(70)]
+        session = world.start()
+        control = session.connect()
+        dial = "import socket, sys; H = '127.0.0.1'\n"
+        dial += "for p in sys.stdin: socket.socket().connect_ex((H, int(p)))"
+        dialler = session.spawn(f'exec python3 -c "{dial}"')
+        for port in [server.getsockname()[1] for server in servers]:
+            print(servers[0].getsockname()[1], port, sep="\n", file=dialler.stdin, flush=True)
+            (request,) = wait_until(lambda: control.get("pending"), f"an offer of {port}")
+            assert request["port"] == port
+            assert "error" not in control.call("deny", id=request["id"])
 
 
 @pytest.mark.parametrize("offered", [True, False])

@@ -13,6 +13,7 @@
 enum { LOOK_MS = 500, PROPOSALS_MAX = 64, OPEN_PROPOSALS_MAX = 4, TRUST_MS = 2000 };
 enum { FIRST_RANDOM_PORT = 32768 };
 
+/* An answered one is kept only while its port is being forwarded. */
 enum proposal_state { PROPOSAL_FREE, PROPOSAL_NOTICED, PROPOSAL_OPEN, PROPOSAL_ANSWERED };
 
 struct proposal {
@@ -30,14 +31,15 @@ struct proposals {
 	struct sandbox_program binder;
 	int binders; /* 0, 1 or many since the last look. With many, none can be named. */
 	int64_t listed_until;
+	uint8_t answered[FORWARD_HOST_PORT + 1][(UINT16_MAX + 1) / 8]; /* A bit for each port. */
 };
 
-static struct proposal *find(struct proposals *o, enum forward_kind kind, unsigned short port)
+static bool is_known(const struct proposals *o, enum forward_kind kind, unsigned short port)
 {
-	for (struct proposal *at = o->items; at < o->items + PROPOSALS_MAX; at++)
+	for (const struct proposal *at = o->items; at < o->items + PROPOSALS_MAX; at++)
 		if (at->state != PROPOSAL_FREE && at->kind == kind && at->port == port)
-			return at;
-	return NULL;
+			return true;
+	return o->answered[kind][port / 8] >> port % 8 & 1;
 }
 
 static struct proposal *add(struct proposals *o, enum forward_kind kind, unsigned short port)
@@ -60,10 +62,18 @@ static size_t count_open(const struct proposals *o, enum forward_kind kind)
 	return count;
 }
 
+static void look_soon(struct proposals *o)
+{
+	if (!evtimer_pending(o->look, NULL))
+		timer_start(o->look, LOOK_MS);
+}
+
 static void on_forwarded(void *arg, const struct forward *f, const struct err *why)
 {
-	struct session *s = ((struct proposal *)arg)->owner->session;
+	struct proposal *p = arg;
+	struct session *s = p->owner->session;
 
+	p->state = PROPOSAL_FREE;
 	if (!f)
 		session_notice(s, "%s", why->text);
 	else if (f->kind == FORWARD_PUBLISH)
@@ -87,9 +97,13 @@ static void on_first_try(void *arg, const struct forward *f, const struct err *w
 static void on_answer(void *arg, const struct ask_answer *answer)
 {
 	struct proposal *p = arg;
+	bool forwards = answer->allowed && p->owner->session->box;
 
-	p->state = PROPOSAL_ANSWERED;
-	if (answer->allowed && p->owner->session->box)
+	p->owner->answered[p->kind][p->port / 8] |= (uint8_t)(1 << p->port % 8);
+	p->state = forwards ? PROPOSAL_ANSWERED : PROPOSAL_FREE;
+	if (p->kind == FORWARD_PUBLISH)
+		look_soon(p->owner); /* Others may be waiting for room. */
+	if (forwards)
 		table_add(p->owner->session, p->kind, p->port, p->port, false, on_first_try, p);
 }
 
@@ -125,12 +139,6 @@ static void remember(struct proposals *o, const uint16_t *ports, size_t count)
 	o->listed_until = clock_ms() + TRUST_MS;
 }
 
-static void look_soon(struct proposals *o)
-{
-	if (!evtimer_pending(o->look, NULL))
-		timer_start(o->look, LOOK_MS);
-}
-
 static void review(struct proposals *o, struct proposal *proposal)
 {
 	if (proposal->kind != FORWARD_PUBLISH || proposal->state == PROPOSAL_FREE ||
@@ -142,7 +150,7 @@ static void review(struct proposals *o, struct proposal *proposal)
 		proposal->state = PROPOSAL_FREE;
 	} else if (proposal->state == PROPOSAL_NOTICED &&
 		   count_open(o, proposal->kind) < OPEN_PROPOSALS_MAX) {
-		put(proposal, o->binders == 1 ? &o->binder : NULL);
+		put(proposal, o->binders == 1 && o->binder.pid ? &o->binder : NULL);
 	}
 }
 
@@ -162,7 +170,7 @@ static void on_looked(void *arg, const uint16_t *ports, size_t count)
 		    !settings_bool(o->session->settings, "ports.offer-random"))
 			continue;
 		if (!table_find(o->session, FORWARD_PUBLISH, port) &&
-		    !find(o, FORWARD_PUBLISH, port) && add(o, FORWARD_PUBLISH, port))
+		    !is_known(o, FORWARD_PUBLISH, port) && add(o, FORWARD_PUBLISH, port))
 			look_soon(o);
 	}
 	if (!evtimer_pending(o->look, NULL))
@@ -226,7 +234,7 @@ void proposals_dialled(void *session, unsigned short port, const struct sandbox_
 	TAILQ_FOREACH (f, &o->session->ports->forwards, all)
 		if (f->port == port || (f->kind == FORWARD_PUBLISH && f->host_port == port))
 			return;
-	if (find(o, FORWARD_HOST_PORT, port) ||
+	if (is_known(o, FORWARD_HOST_PORT, port) ||
 	    count_open(o, FORWARD_HOST_PORT) >= OPEN_PROPOSALS_MAX || !forward_host_listens(port))
 		return;
 	struct proposal *p = add(o, FORWARD_HOST_PORT, port);
