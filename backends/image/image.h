@@ -9,10 +9,10 @@
 #include "base/js.h"
 
 struct image {
-	char *root;      /* Link-free. Nothing may write there. */
-	char *id;        /* Stands for its contents. NULL for a plain directory. */
-	struct strv env; /* The variables that the image sets. */
-	int lock;        /* Keeps it from being removed. -1 for a plain directory. */
+	char *root;              /* Link-free. Nothing may write there. */
+	char *id;                /* Stands for its contents. NULL for a plain directory. */
+	struct strv env;         /* The variables that the image sets. */
+	int lock;                /* Keeps it from being removed. -1 for a plain directory. */
 	struct kept_layer layer; /* Zero, unless the caller opens one. */
 };
 
@@ -37,6 +37,9 @@ bool image_ready(const char *source);
 
 /* The length of the part of source that is the path of something, or 0 if none is. */
 size_t image_path_length(const char *source);
+
+/* Whether it names neither a file of the host's nor a transport, such as a local engine. */
+bool image_is_reference(const char *given);
 
 json_t *image_list(struct err *e);
 

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "backends/image/image.h"
+#include "backends/image/import.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
@@ -10,6 +11,11 @@ static bool looks_like_path(const char *given)
 {
 	return strchr("/.~", *given) || text_ends(given, ".tar") || strstr(given, ".tar.") ||
 	       text_ends(given, ".tgz");
+}
+
+bool image_is_reference(const char *given)
+{
+	return !looks_like_path(given) && !import_names_transport(given);
 }
 
 char *image_source(const char *given, const char *base, bool bare)

@@ -106,7 +106,7 @@ static json_t *unpack(const struct image_request *request, const char *path, con
 	return NULL;
 }
 
-static bool names_transport(const char *reference)
+bool import_names_transport(const char *reference)
 {
 	static const char *const transports[] = { "docker://",
 						  "docker-daemon:",
@@ -125,8 +125,9 @@ static bool names_transport(const char *reference)
 static int fetch(const struct image_request *request, const char *layout, struct err *e)
 {
 	AUTO_FREE char *skopeo = child_find("skopeo", request->writable);
-	AUTO_FREE char *from = xasprintf(
-		"%s%s", names_transport(request->source) ? "" : "docker://", request->source);
+	AUTO_FREE char *from =
+		xasprintf("%s%s", import_names_transport(request->source) ? "" : "docker://",
+			  request->source);
 	AUTO_FREE char *to = xasprintf("oci:%s:image", layout);
 	AUTO_BUF struct buf errors = { 0 };
 	AUTO_STRV struct strv env = { 0 };

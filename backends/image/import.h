@@ -5,3 +5,6 @@
 
 /* Makes folder/rootfs, and may leave more beside it. Returns {id, env, size}. */
 json_t *import_run(const struct image_request *request, const char *folder, struct err *e);
+
+/* Whether it starts with one of skopeo's transports. */
+bool import_names_transport(const char *reference);

@@ -297,7 +297,8 @@ int identity_idmap(struct account owner, struct account as, struct err *e)
 	int fd = -1;
 
 	if (write_idmap(pid, "uid_map", owner.uid, as.uid, e) == 0 &&
-	    write_idmap(pid, "gid_map", owner.gid, as.gid, e) == 0 && (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
+	    write_idmap(pid, "gid_map", owner.gid, as.gid, e) == 0 &&
+	    (fd = open(path, O_RDONLY | O_CLOEXEC)) < 0)
 		err_set(e, errno, "open %s", path);
 	child_wait(pid, -1);
 	return fd;

@@ -108,7 +108,8 @@ static int overlay_kept(const struct tree *tree, const char *image, const char *
 {
 	AUTO_FREE char *at = xasprintf("%s/kept", tree->layers);
 	AUTO_FREE char *lowers = xasprintf("%s/lower:%s", at, image);
-	AUTO_FREE char *kept_upper = xasprintf("%s/upper", at), *kept_work = xasprintf("%s/work", at);
+	AUTO_FREE char *kept_upper = xasprintf("%s/upper", at),
+		       *kept_work = xasprintf("%s/work", at);
 
 	if (mkdir(at, 0755) < 0 ||
 	    move_mount(tree->kept.fd, "", AT_FDCWD, at, MOVE_MOUNT_F_EMPTY_PATH) < 0)

@@ -91,7 +91,7 @@ struct launch {
 
 	char *image;    /* A directory with a root filesystem, or NULL for the host's. */
 	char *image_id; /* A digest of it, for caches; NULL for a plain directory. */
-	const struct kept_layer *layer; /* Borrowed. NULL: the layer ends with the session. */
+	const struct kept_layer *layer;   /* Borrowed. NULL: the layer ends with the session. */
 	const struct vm_options *machine; /* For a row that boots one. Borrowed; may be NULL. */
 	struct limits limits;
 	unsigned weaken;

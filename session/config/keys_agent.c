@@ -16,6 +16,11 @@ static int check_variable(const char *value, struct err *e)
 	return 0;
 }
 
+static int check_assignment(const char *value, struct err *e)
+{
+	return *value != '=' && strchr(value, '=') ? 0 : err_set(e, 0, "write NAME=VALUE");
+}
+
 int schema_check_home_path(const char *path, struct err *e)
 {
 	AUTO_STRV struct strv parts = { 0 };
@@ -66,6 +71,11 @@ const struct setting_spec agent_keys[] = {
 	  .type = SETTING_TEXT },
 	{ "sandbox.keep-layer", NULL, NULL, "Keep what is written over the image for the project",
 	  SETTING_BOOL, .fallback = "true" },
+	{ "container.env", NULL, "NAME=VALUE", "Set a variable, on a row that contains",
+	  .many = true, .check = check_assignment },
+	{ "container.create", NULL, "CMD", "Run this inside, before a workspace's first agent",
+	  .many = true },
+	{ "container.start", NULL, "CMD", "Run this inside, before each agent", .many = true },
 	{ "dotenv.hide", NULL, "GLOB", "Variables of .env files that always get a placeholder",
 	  .many = true },
 	{ "dotenv.show", NULL, "GLOB", "Variables of .env files that keep their real value",

@@ -38,8 +38,10 @@ static int load_workspace(struct settings *s, const char *workspace, struct err 
 {
 	AUTO_FREE char *project = settings_project_file(workspace, e);
 
-	return load_file(s, project, FROM_PROJECT, workspace, e) < 0 ? -1
-								     : trust_apply(s, workspace, e);
+	if (trust_apply_devcontainer(s, workspace, e) < 0 ||
+	    load_file(s, project, FROM_PROJECT, workspace, e) < 0)
+		return -1;
+	return trust_apply(s, workspace, e);
 }
 
 static int unknown_profile(const char *name, const struct strv *folders, struct err *e)

@@ -13,9 +13,14 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/config/devcontainer.h"
 #include "session/records/folder.h"
 
 enum { TRUST_VERSION = 1 };
+
+/* Each of a workspace's two files has a record, whose name ends in this. */
+#define OWN ".json"
+#define DEVCONTAINER ".devcontainer"
 
 /* What still counts once the file has changed. A NULL value stands for any. */
 static const struct {
@@ -40,10 +45,10 @@ static struct digest digest_of(const struct buf *bytes)
 	return digest;
 }
 
-static char *record_path(const char *workspace, struct err *e)
+static char *record_path(const char *workspace, const char *ending, struct err *e)
 {
 	AUTO_FREE char *name = folder_name(workspace);
-	AUTO_FREE char *below = xasprintf("trusted/%s.json", name);
+	AUTO_FREE char *below = xasprintf("trusted/%s%s", name, ending);
 
 	return paths_of(PATHS_STATE, below, e);
 }
@@ -60,13 +65,13 @@ static int load_record(const char *path, json_t **record, struct err *e)
 	return 0;
 }
 
-int trust_read(const char *workspace, struct buf *bytes, struct err *e)
+int trust_read(const char *workspace, const char *name, struct buf *bytes, struct err *e)
 {
 	AUTO_FD int dir = open(workspace, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
 	if (dir < 0)
 		return err_set(e, errno, "open %s", workspace);
-	return file_read_beneath(dir, TRUST_FILE, GITCONFIG_SIZE_MAX, bytes, e);
+	return file_read_beneath(dir, name, GITCONFIG_SIZE_MAX, bytes, e);
 }
 
 static int add_restrictions(struct settings *s, const json_t *record, const char *file,
@@ -115,7 +120,7 @@ static json_t *list_restrictions(const struct settings *s, const char *workspace
 int trust_apply(struct settings *s, const char *workspace, struct err *e)
 {
 	AUTO_FREE char *file = xasprintf("%s/" TRUST_FILE, workspace);
-	AUTO_FREE char *path = record_path(workspace, e);
+	AUTO_FREE char *path = record_path(workspace, OWN, e);
 	AUTO_JSON json_t *record = NULL;
 	AUTO_BUF struct buf bytes = { 0 };
 	struct err unreadable;
@@ -125,7 +130,7 @@ int trust_apply(struct settings *s, const char *workspace, struct err *e)
 		return -1;
 	if (!record)
 		return lstat(file, &st) < 0 ? TRUST_NO_FILE : TRUST_NOT_GIVEN;
-	if (trust_read(workspace, &bytes, &unreadable) < 0 ||
+	if (trust_read(workspace, TRUST_FILE, &bytes, &unreadable) < 0 ||
 	    !js_is(record, "sha256", digest_of(&bytes).text))
 		return s && add_restrictions(s, record, file, e) < 0 ? -1 : TRUST_OUTDATED;
 	return s && settings_add_file(s, file, &bytes, FROM_WORKSPACE, workspace, e) < 0
@@ -133,11 +138,34 @@ int trust_apply(struct settings *s, const char *workspace, struct err *e)
 		       : TRUST_GIVEN;
 }
 
-int trust_give(const char *workspace, const struct buf *bytes, const struct settings *parsed,
-	       struct err *e)
+int trust_apply_devcontainer(struct settings *s, const char *workspace, struct err *e)
 {
+	const char *name = devcontainer_find(workspace);
+	AUTO_FREE char *path = name ? record_path(workspace, DEVCONTAINER, e) : NULL;
+	AUTO_JSON json_t *record = NULL;
+	AUTO_BUF struct buf bytes = { 0 };
+	AUTO_STRV struct strv ignored = { 0 };
+	struct err unreadable;
+
+	if (!name)
+		return TRUST_NO_FILE;
+	if (load_record(path, &record, e) < 0)
+		return -1;
+	if (!record)
+		return TRUST_NOT_GIVEN;
+	if (trust_read(workspace, name, &bytes, &unreadable) < 0 ||
+	    !js_is(record, "sha256", digest_of(&bytes).text))
+		return TRUST_OUTDATED;
+	return s && devcontainer_add(s, workspace, name, &bytes, &ignored, e) < 0 ? -1
+										  : TRUST_GIVEN;
+}
+
+int trust_give(const char *workspace, const char *name, const struct buf *bytes,
+	       const struct settings *parsed, struct err *e)
+{
+	const char *ending = strcmp(name, TRUST_FILE) == 0 ? OWN : DEVCONTAINER;
 	AUTO_FREE char *folder = paths_make(PATHS_STATE, "trusted", e);
-	AUTO_FREE char *path = folder ? record_path(workspace, e) : NULL;
+	AUTO_FREE char *path = folder ? record_path(workspace, ending, e) : NULL;
 	AUTO_JSON json_t *old = NULL;
 	AUTO_JSON json_t *record = json_pack("{si,so,ss,so}", "version", TRUST_VERSION, "workspace",
 					     js_text(workspace), "sha256", digest_of(bytes).text,
@@ -148,15 +176,29 @@ int trust_give(const char *workspace, const struct buf *bytes, const struct sett
 	return js_save(AT_FDCWD, path, record, true, e);
 }
 
-int trust_revoke(const char *workspace, struct err *e)
+/* Returns 1 if there was a record, 0 if not. */
+static int forget(const char *workspace, const char *ending, struct err *e)
 {
-	AUTO_FREE char *path = record_path(workspace, e);
+	AUTO_FREE char *path = record_path(workspace, ending, e);
 
 	if (!path)
 		return -1;
 	if (unlink(path) == 0)
-		return 0;
-	if (errno == ENOENT)
-		return err_set(e, 0, "nothing is trusted in %s", workspace);
-	return err_set(e, errno, "remove %s", path);
+		return 1;
+	return errno == ENOENT ? 0 : err_set(e, errno, "remove %s", path);
+}
+
+int trust_revoke_devcontainer(const char *workspace, struct err *e)
+{
+	return forget(workspace, DEVCONTAINER, e) < 0 ? -1 : 0;
+}
+
+int trust_revoke(const char *workspace, struct err *e)
+{
+	int own = forget(workspace, OWN, e);
+	int other = own < 0 ? -1 : forget(workspace, DEVCONTAINER, e);
+
+	if (other < 0)
+		return -1;
+	return own || other ? 0 : err_set(e, 0, "nothing is trusted in %s", workspace);
 }

@@ -1,4 +1,7 @@
-/* A workspace's own config. The agent can write it, so it counts only as the user last saw it. */
+/*
+ * A workspace's own config, and its devcontainer.json. The agent can write both, so each counts
+ * only as the user last saw it.
+ */
 #pragma once
 
 #include "session/config/settings.h"
@@ -7,8 +10,8 @@
 
 enum trust_state { TRUST_NO_FILE, TRUST_NOT_GIVEN, TRUST_OUTDATED, TRUST_GIVEN };
 
-/* Reads the file without following a link. */
-int trust_read(const char *workspace, struct buf *bytes, struct err *e);
+/* Reads one of them without following a link. */
+int trust_read(const char *workspace, const char *name, struct buf *bytes, struct err *e);
 
 /*
  * Returns a trust_state, or -1. Unless `s` is NULL, adds the file's settings if it is trusted. If
@@ -16,7 +19,11 @@ int trust_read(const char *workspace, struct buf *bytes, struct err *e);
  */
 int trust_apply(struct settings *s, const char *workspace, struct err *e);
 
+/* The same for the devcontainer.json, of which nothing counts once it has changed. */
+int trust_apply_devcontainer(struct settings *s, const char *workspace, struct err *e);
+
 /* `parsed` holds the settings in bytes, and no others. */
-int trust_give(const char *workspace, const struct buf *bytes, const struct settings *parsed,
-	       struct err *e);
-int trust_revoke(const char *workspace, struct err *e);
+int trust_give(const char *workspace, const char *name, const struct buf *bytes,
+	       const struct settings *parsed, struct err *e);
+int trust_revoke(const char *workspace, struct err *e); /* Both. */
+int trust_revoke_devcontainer(const char *workspace, struct err *e);

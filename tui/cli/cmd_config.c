@@ -1,9 +1,11 @@
 /* The subcommands for configuration. */
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/mem.h"
 #include "base/paths.h"
+#include "session/config/devcontainer.h"
 #include "session/config/schema.h"
 #include "session/config/trust.h"
 #include "tui/cli/command.h"
@@ -111,25 +113,48 @@ static int run_config(const struct args *args, struct err *e)
 	return 0;
 }
 
+static int trust_file(const char *workspace, const char *name, struct err *e)
+{
+	AUTO_SETTINGS struct settings *s = session_settings();
+	AUTO_BUF struct buf bytes = { 0 };
+	AUTO_STRV struct strv ignored = { 0 };
+
+	if (trust_read(workspace, name, &bytes, e) < 0)
+		return err_wrap(e, "%s", workspace);
+	int read = strcmp(name, TRUST_FILE) == 0
+			   ? settings_add_file(s, name, &bytes, FROM_WORKSPACE, workspace, e)
+			   : devcontainer_add(s, workspace, name, &bytes, &ignored, e);
+
+	if (read < 0 || trust_give(workspace, name, &bytes, s, e) < 0)
+		return -1;
+	print_line("Trusted %s/%s until it changes.", workspace, name);
+	if (settings_next(s, NULL, NULL))
+		print_settings(s, false);
+	AUTO_FREE char *list = strv_join(&ignored, ", ");
+
+	if (ignored.count)
+		print_line("Not supported, and so left out: %s.", list);
+	return 0;
+}
+
 static int run_trust(const struct args *args, struct err *e)
 {
 	AUTO_FREE char *workspace = find_workspace(args_word(args, 0), e);
-	AUTO_SETTINGS struct settings *s = session_settings();
-	AUTO_BUF struct buf bytes = { 0 };
 
 	if (!workspace)
 		return -1;
 	if (args_has(args, "revoke"))
 		return trust_revoke(workspace, e);
-	if (trust_read(workspace, &bytes, e) < 0)
-		return err_wrap(e, "%s", workspace);
-	if (settings_add_file(s, TRUST_FILE, &bytes, FROM_WORKSPACE, workspace, e) < 0 ||
-	    trust_give(workspace, &bytes, s, e) < 0)
+	bool without = args_has(args, "no-devcontainer");
+	const char *devcontainer = without ? NULL : devcontainer_find(workspace);
+	AUTO_FREE char *own = xasprintf("%s/" TRUST_FILE, workspace);
+
+	if (without && trust_revoke_devcontainer(workspace, e) < 0)
 		return -1;
-	print_line("Trusted %s/" TRUST_FILE " until it changes.", workspace);
-	if (settings_next(s, NULL, NULL))
-		print_settings(s, false);
-	return 0;
+	if ((access(own, F_OK) == 0 || (!devcontainer && !without)) &&
+	    trust_file(workspace, TRUST_FILE, e) < 0)
+		return -1;
+	return devcontainer ? trust_file(workspace, devcontainer, e) : 0;
 }
 
 const struct command config_commands[] = {
@@ -150,9 +175,12 @@ const struct command config_commands[] = {
 	{
 		.name = "trust",
 		.usage = "[DIR]",
-		.help = "Let a workspace's .bellglass count, as it is now",
+		.help = "Let a workspace's .bellglass and devcontainer.json count, as they are",
 		.example = "bellglass trust",
-		.flags = (const struct flag[]){ { "revoke", NULL, "Stop trusting it" }, { 0 } },
+		.flags =
+			(const struct flag[]){ { "revoke", NULL, "Stop trusting them" },
+					       { "no-devcontainer", NULL, "Trust only .bellglass" },
+					       { 0 } },
 		.most = 1,
 		.run = run_trust,
 	},

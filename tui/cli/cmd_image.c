@@ -93,7 +93,8 @@ static int cmd_reset(const struct args *args, struct err *e)
 	if (count < 0)
 		return -1;
 	print_line(count ? "The next session in %s starts from the bare image."
-			 : "No layer is kept for %s.", workspace);
+			 : "No layer is kept for %s.",
+		   workspace);
 	return 0;
 }
 

@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/config/trust.h"
+#include "session/supervisor/modules/agent/container.h"
 #include "session/supervisor/modules/agent/copier.h"
 #include "session/supervisor/modules/agent/mcp.h"
 #include "session/supervisor/modules/agent/private.h"
@@ -109,6 +110,7 @@ static int plan_view(struct mount_plan *v, struct err *e)
 		return -1;
 	dotfiles_report(v);
 	system_yield(v);
+	container_environment(v->session);
 	return home_clear_way(v, e);
 }
 
@@ -131,8 +133,9 @@ static int plan_contained(struct session *s, struct err *e)
 /* A config file serves every row, so there a key that needs a boundary gets only a notice. */
 static int plan_uncontained(struct session *s, struct err *e)
 {
-	static const char *const unmet[] = { "sandbox.hide", "sandbox.ro", "sandbox.image",
-					     "mcp.outside" };
+	static const char *const unmet[] = { "sandbox.hide",   "sandbox.ro",    "sandbox.image",
+					     "mcp.outside",    "container.env", "container.create",
+					     "container.start" };
 
 	for (size_t i = 0; i < COUNT(unmet); i++) {
 		for (const struct setting *it = NULL;
@@ -188,6 +191,11 @@ static void mention_untrusted(struct session *s)
 		session_notice(s, TRUST_FILE
 			       " has changed, so only its earlier restrictions count; read it, "
 			       "then run `bellglass trust` or `bellglass trust --revoke`");
+	state = trust_apply_devcontainer(NULL, s->workspace, &ignored);
+	if (state == TRUST_OUTDATED || (state == TRUST_NOT_GIVEN && !s->headless))
+		session_notice(s,
+			       "devcontainer.json %s ignored; read it, then run `bellglass trust`",
+			       state == TRUST_OUTDATED ? "has changed, so it is" : "is");
 }
 
 static int prepare(struct session *s, struct err *e)

@@ -75,7 +75,8 @@ static int seed_layer(const struct mount_plan *v, struct err *e)
 	if (!seed_folder(image, lower, "etc"))
 		return 0;
 	if (seed_folder(image, lower, "etc/ssl") && seed_folder(image, lower, "etc/ssl/certs") &&
-	    symlinkat("/run/bellglass/ca/bundle.pem", lower, "etc/ssl/certs/ca-certificates.crt") < 0)
+	    symlinkat("/run/bellglass/ca/bundle.pem", lower, "etc/ssl/certs/ca-certificates.crt") <
+		    0)
 		return err_set(e, errno, "write %s", path);
 	if (seed_accounts(image, lower, "etc/passwd", root, e) < 0)
 		return -1;

@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
+#include "session/supervisor/modules/agent/container.h"
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/terminals/terminals.h"
 
@@ -181,8 +182,11 @@ static void launch(struct job *job, struct task_spec spec, struct call *starter)
 /* The last step of the session's start. The loop turns for it, but serves no other client yet. */
 static int start_agent(struct session *s, struct call *starter, struct err *e)
 {
+	AUTO_STRV struct strv argv = { 0 };
+
+	container_command(s, &argv);
 	struct task_spec spec = {
-		.argv = s->command.items, .terminal = s->terminal, .rows = s->rows, .cols = s->cols
+		.argv = argv.items, .terminal = s->terminal, .rows = s->rows, .cols = s->cols
 	};
 	struct job *job = job_new(s);
 
