@@ -57,8 +57,12 @@ def repository(world):
     return {"p.deb": deb, "Packages": index.encode()}
 
 
+def slow(case):
+    return pytest.param(*case.values, id=case.id, marks=[*case.marks, pytest.mark.slow])
+
+
 @needs_ids
-@pytest.mark.parametrize("case", only("rootless", "container", "gvisor"))
+@pytest.mark.parametrize("case", [*only("rootless", "container"), *map(slow, only("gvisor"))])
 def test_an_installed_package_lasts_until_a_reset(program, serve, case):
     row, who = case
     with world_of(program, who) as world:
