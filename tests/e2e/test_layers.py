@@ -83,6 +83,15 @@ def test_an_installed_package_lasts_until_a_reset(program, serve, case):
         world.sh("greet", *options, status=127)
 
 
+@needs_ids
+@pytest.mark.parametrize("case", [case for case in only("rootless") if "user" in case.id])
+def test_no_other_id_can_own_a_file_of_a_synced_copy(program, case):
+    with world_of(program, case[1]) as world:
+        options = ("--row", "rootless", "--transport", "synced", *image(world))
+        done = world.sh("echo work >new; chown web new", *options, status=1)
+        assert "--transport served" in done.stderr and world.read("new") == "work\n"
+
+
 def test_removals_and_replacements_last_too(each_world):
     options = image(each_world)
     for script in [

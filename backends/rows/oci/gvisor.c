@@ -150,7 +150,8 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 	};
 	g->jail.who.nobody = identity_can_map_nobody(box->plan, &no_second_id) == 0;
 	g->keeps_layer = box->plan->layer != NULL;
-	g->jail.who.others = g->keeps_layer ? identity_count_others(box->plan) : 0;
+	if (g->keeps_layer)
+		oci_jail_map_others(box, &g->jail);
 	if (!g->jail.engine || oci_jail_open(box, &g->jail, e) < 0 ||
 	    syscall_filter_confining(level, 0, &box->filter, e) < 0 ||
 	    runsc_features(g->jail.engine, &g->has, e) < 0 ||

@@ -66,6 +66,23 @@ static int enter(void *arg, UNUSED int init, struct err *e)
 	return entry->jail->set_up(entry->box, entry->tree, e);
 }
 
+/* A user's file sync could not deliver a file of its copy that another id owned. */
+void oci_jail_map_others(const struct sandbox *box, struct oci_jail *jail)
+{
+	const char *transport = box->plan->transport;
+	struct err why;
+
+	if (geteuid() != 0 && transport && strcmp(transport, "synced") == 0) {
+		err_set(&why, 0, "they need `--transport served`, and so /dev/fuse");
+	} else if (identity_can_map_nobody(box->plan, &why) == 0) {
+		jail->who.others = identity_count_others(box->plan);
+		return;
+	}
+	err_wrap(&why, "`chown` and `apt-get` will fail inside");
+	if (box->hooks.notice)
+		box->hooks.notice(box->hooks.arg, why.text);
+}
+
 int oci_jail_open(struct sandbox *box, struct oci_jail *jail, struct err *e)
 {
 	AUTO_TREE struct tree tree = { .layers = OCI_JAIL_DIR "/layers" };

@@ -30,6 +30,9 @@ struct oci_jail {
 	int lifeline;
 };
 
+/* Gives the jail the other users that an image has, or tells the user why it cannot. */
+void oci_jail_map_others(const struct sandbox *box, struct oci_jail *jail);
+
 /* Returns while the jail is being made, so the row can work until it calls namespaces_finish. */
 int oci_jail_open(struct sandbox *box, struct oci_jail *jail, struct err *e);
 void oci_jail_close(struct oci_jail *jail);

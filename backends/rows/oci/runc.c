@@ -105,7 +105,7 @@ static int start(struct sandbox *box, struct err *e)
 	if (!rootless)
 		identity_keep_root(&jail->who);
 	else if (box->plan->image)
-		jail->who.others = identity_count_others(box->plan);
+		oci_jail_map_others(box, jail);
 	if (!jail->engine || oci_jail_open(box, jail, e) < 0 ||
 	    identity_check_nesting(&jail->who, box->plan, e) < 0 ||
 	    syscall_filter_confining(level, 0, &box->filter, e) < 0 ||

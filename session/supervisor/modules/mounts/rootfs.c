@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "backends/image/image.h"
-#include "backends/linux/identity.h"
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
@@ -88,7 +87,6 @@ static int keep_layer(struct mount_plan *v, struct image *image, struct err *e)
 	struct session *s = v->session;
 	AUTO_FREE char *id = image->id ? xstrdup(image->id) : project_name_for(image->root);
 	AUTO_FREE char *name = xasprintf("%s-%s", backend_name(s->row), id);
-	struct err why;
 
 	if (!backend_keeps_layer(s->row) || !settings_bool(s->settings, "sandbox.keep-layer"))
 		return 0;
@@ -103,11 +101,7 @@ static int keep_layer(struct mount_plan *v, struct image *image, struct err *e)
 	if (image->layer.writer < 0)
 		session_notice(s, "another session is writing this project's layer, so what is "
 				  "installed in this one will not be kept");
-	if (!image->layer.alone)
-		return 0;
-	if (backend_account(s->row).uid == 0 && identity_can_map_nobody(v->plan, &why) < 0)
-		session_notice(s, "`chown` and `apt-get` will fail inside: %s", why.text);
-	return seed_layer(v, e);
+	return image->layer.alone ? seed_layer(v, e) : 0;
 }
 
 int rootfs_plan(struct mount_plan *v, struct image *image, struct err *e)
