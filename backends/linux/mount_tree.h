@@ -103,7 +103,7 @@ int tree_mount_reach(int root, const char *path);
 const struct tree_mount *tree_mount_holder(const struct tree *tree, const char *path);
 
 /* Puts a writable layer on a mount. Fails with errno. */
-int tree_mount_add_layer(const struct tree *tree, struct tree_mount *item);
+int tree_mount_add_layer(const struct tree *tree, struct tree_mount *p);
 
 /* Makes a FUSE mount whose files belong to `owner`, and gives its server the device. */
 int tree_mount_serve(const struct tree *tree, struct tree_mount *item, struct account owner,
