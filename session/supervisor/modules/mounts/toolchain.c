@@ -27,11 +27,11 @@ static const struct layout {
 	{ "*bin", "conda-meta",
 	  "conda-meta condabin envs etc ssl x86_64-conda-linux-gnu "
 	  "aarch64-conda-linux-gnu" },
-	{ "bin", "release", "release conf jmods" },             /* A JDK. */
-	{ "bin", "go.env", "go.env VERSION api misc pkg src" }, /* Go. */
-	{ "bin", "Cellar", "Cellar opt etc" },                  /* Homebrew. */
-	{ "bin", "tools/image", "tools layout.v3 layout.v4" },  /* Volta. */
-	{ "bin", "boot", "boot conf" },                         /* Maven. */
+	{ "bin", "release", "release conf jmods" },               /* A JDK. */
+	{ "bin", "pkg/tool", "go.env VERSION api misc pkg src" }, /* Go. */
+	{ "bin", "Cellar", "Cellar opt etc" },                    /* Homebrew. */
+	{ "bin", "tools/image", "tools layout.v3 layout.v4" },    /* Volta. */
+	{ "bin", "boot", "boot conf" },                           /* Maven. */
 	{ "shims", ".", "bin libexec plugins versions version installs pyenv.d rbenv.d" },
 };
 
