@@ -145,6 +145,8 @@ static int set_up(const struct tree *tree, struct tree_mount *p, int target)
 	} else if (p->kind == TREE_PTS) {
 		p->fd = tree_mount_new_filesystem("devpts", pts,
 						  MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC);
+	} else if (p->kind == TREE_QUEUES) {
+		p->fd = tree_mount_new_filesystem("mqueue", NULL, PLAIN | MOUNT_ATTR_NOEXEC);
 	} else if (p->kind == TREE_SEAL) {
 		p->fd = new_seal(target);
 	} else if (p->kind == TREE_LAYER && !p->layered) {
@@ -156,6 +158,8 @@ static int set_up(const struct tree *tree, struct tree_mount *p, int target)
 static int attach(const struct tree *tree, struct tree_mount *p, int target, struct err *e)
 {
 	if (set_up(tree, p, target) < 0) {
+		if (p->kind == TREE_QUEUES && errno == ENODEV)
+			return 0;
 		err_set(e, errno, "make the filesystem");
 		if (p->kind == TREE_PROC && e->code == EPERM)
 			err_hint(e,

@@ -15,8 +15,9 @@ enum tree_kind {
 	TREE_DEVICE, /* A device node of the host's. */
 	TREE_PROC,
 	TREE_PTS,
-	TREE_SEAL,  /* Makes what is at target read-only, if anything is. */
-	TREE_LAYER, /* source, under a writable layer that ends with the session. */
+	TREE_QUEUES, /* POSIX message queues, if the kernel has them. */
+	TREE_SEAL,   /* Makes what is at target read-only, if anything is. */
+	TREE_LAYER,  /* source, under a writable layer that ends with the session. */
 };
 
 struct tree_mount {

@@ -79,6 +79,8 @@ static int confined_start(struct sandbox *box, struct err *e)
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
 	tree_add_devices(&tree);
+	/* Landlock refuses mq_open unless a rule names this filesystem. */
+	tree_add(&tree, TREE_QUEUES, ROLE_SYSTEM, NULL, "/dev/mqueue");
 	tree_add_processors(&tree);
 	tree_add_proc(&tree, host_pids);
 	if (!nesting)
