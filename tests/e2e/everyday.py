@@ -62,6 +62,8 @@ extraHeader = Authorization: Bearer {TOKENS["git"]}
     "bin/page": "#!/bin/sh\nsed 's/^/paged /'\n",
     "dotfiles/tools/linked": "#!/usr/bin/env bash\necho linked\n",
     ".local/share/man/man1/greet.1": ".TH GREET 1\n.SH NAME\ngreet \\- say hello\n",
+    "go1.20/bin/go": '#!/bin/sh\ncat "${0%/*}/../pkg/tool/compile"\n',
+    "go1.20/pkg/tool/compile": "found\n",
     "sdk/include/answer.h": "int answer(void);\n",
     "sdk/lib/pkgconfig/answer.pc": "Name: answer\nDescription: -\nVersion: 4.2\nLibs: -lanswer\n",
     "project/Makefile": "flags:\n\t@echo $(CC) $(CFLAGS) $(LDFLAGS) $(MAKEFLAGS)\n",
@@ -88,7 +90,7 @@ cd project; git init -q; git add -A; git commit -qm first
 """
 
 VARIABLES = {
-    "PATH": "~/project/.venv/bin:~/bin:~/.local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+    "PATH": "~/project/.venv/bin:~/bin:~/.local/bin:~/go1.20/bin:/usr/sbin:/usr/bin:/sbin:/bin",
     "VIRTUAL_ENV": "~/project/.venv",
     "SHELL": "/bin/bash",
     "EDITOR": "edit",
@@ -144,6 +146,7 @@ grep timeout ~/.config/pip/pip.conf
 grep jobs ~/.cargo/config.toml
 greet
 linked
+go
 tool
 type -a python greet
 python -c 'import installed, app; print(installed.WHERE, app.NAME)'
@@ -157,6 +160,7 @@ python -c 'import socket as s; s.socket(s.AF_UNIX).bind("sock")'; stat -c %F soc
 python -c 'import mmap; f = open("map", "w+b"); f.truncate(4); mmap.mmap(f.fileno(), 4).write(b"abcd")'; cat map
 python -c 'import os, pwd; print(pwd.getpwuid(os.getuid()).pw_uid == os.stat(".").st_uid)'
 python -c 'import ssl; print(ssl.create_default_context().cert_store_stats()["x509_ca"] > 50)'
+python -c 'import ctypes; c = ctypes.CDLL(None); print(c.mq_open(b"/%d" % (n := id(c)), 66, 384, None) > 0, c.mq_unlink(b"/%d" % n))'
 make -s flags
 cc main.c -lanswer && ./a.out; echo $?
 ldd a.out | grep -o 'libanswer[^(]*'
@@ -186,6 +190,7 @@ getent hosts 127.0.0.1 | cut -d " " -f 1
 hostname
 uname -sm
 nproc
+lscpu | grep -E '^(Architecture|CPU\(s\))' | tr -s ' '
 getconf PAGESIZE; getconf _NPROCESSORS_ONLN
 free | grep -c Mem; uptime | grep -c load
 df . /tmp /dev/shm | wc -l
@@ -247,6 +252,8 @@ MEANT = {
     "gVisor is another kernel.": (
         ("gvisor",),
         "uname -r",
+        "git init -q --shared team && git -C team commit -qm one --allow-empty && stat -c %a team/.git",
+        "mkdir shared; chmod g+s shared; cp -a shared shared2; stat -c %a shared2",
         "ss -ltn | grep -c State",
         "truncate -s 9M sparse; du -k sparse; rm sparse",
         """python -c 'import os; print(os.setxattr("main.c", "user.a", b"b"))'""",
