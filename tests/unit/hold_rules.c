@@ -138,7 +138,8 @@ static void settings_are_judged_by_key_and_value(UNUSED void **state)
 	for (size_t i = 0; i < COUNT(cases); i++)
 		if (judge(cases[i].key, cases[i].value) != cases[i].verdict)
 			fail_msg("%s = %s", cases[i].key, cases[i].value);
-	assert_int_equal(hold_settings_judge(&(struct gitconfig_entry){ "user.name", "x", .continued = true }),
+	assert_int_equal(hold_settings_judge(
+				 &(struct gitconfig_entry){ "user.name", "x", .continued = true }),
 			 HOLD_RUNS);
 }
 
