@@ -88,24 +88,27 @@ void mentions_in_command(const struct strv *argv, struct strv *out)
 	}
 }
 
-bool mentions_absence(const char *bytes, size_t size)
+bool mentions_error(enum mentions_error kind, const char *bytes, size_t size)
 {
 	static const char *const phrases[] = { "o such file", "ENOENT", "not exist", "not found",
 					       "Cannot find module" };
+	static const char read_only[] = "ead-only file system";
 
+	if (kind == MENTIONS_READ_ONLY)
+		return memmem(bytes, size, read_only, strlen(read_only));
 	for (size_t i = 0; i < COUNT(phrases); i++)
 		if (memmem(bytes, size, phrases[i], strlen(phrases[i])))
 			return true;
 	return false;
 }
 
-void mentions_in_errors(const char *text, struct strv *out)
+void mentions_in_errors(enum mentions_error kind, const char *text, struct strv *out)
 {
 	AUTO_STRV struct strv lines = { 0 };
 
 	strv_split(&lines, text, "\n");
 	for (size_t i = lines.count; i-- > 0;) {
-		if (!mentions_absence(lines.items[i], strlen(lines.items[i])))
+		if (!mentions_error(kind, lines.items[i], strlen(lines.items[i])))
 			continue;
 		size_t before = out->count;
 

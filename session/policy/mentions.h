@@ -14,11 +14,13 @@ void mentions_in_text(const char *text, struct strv *out);
 /* The same for a program's arguments, each of which may be a path or a script. */
 void mentions_in_command(const struct strv *argv, struct strv *out);
 
-/* Whether output says that a file is missing. */
-bool mentions_absence(const char *bytes, size_t size);
+enum mentions_error { MENTIONS_MISSING, MENTIONS_READ_ONLY };
 
-/* Adds the paths in each line that says so or, if it has none, in the line before it. */
-void mentions_in_errors(const char *text, struct strv *out);
+/* Whether output has the words of such an error. */
+bool mentions_error(enum mentions_error kind, const char *bytes, size_t size);
+
+/* Adds the paths in each line that has them or, if it has none, in the line before it. */
+void mentions_in_errors(enum mentions_error kind, const char *text, struct strv *out);
 
 /* A mention as an absolute path with no dots, worked out from its text alone. To be freed. */
 char *mentions_absolute(const char *mention, const char *home, const char *dir);

@@ -78,7 +78,7 @@ static void feed(struct screen *s, const char *bytes, size_t size)
 {
 	struct emulator *em = s->em;
 
-	absences_note(s, bytes, size);
+	path_errors_note(s, bytes, size);
 	emulator_feed(em, bytes, size);
 	if (em->replies.len) {
 		s->unread_replies += em->replies.len;
@@ -173,7 +173,7 @@ static void on_read(void *arg, struct message *m)
 	if (request->drain) {
 		screen_knows_colours(s);
 		read_task(s, DRAIN_SIZE);
-		absences_report(s);
+		path_errors_report(s);
 	}
 
 	int64_t top = scrollback_end(&s->em->history);

@@ -45,10 +45,10 @@ struct screen_modes {
 LAYOUT(screen_modes, FIELD_MAX(text, 256))
 
 /* To the supervisor: the paths that errors have named, as in session/policy/mentions.h. */
-struct screen_absent {
-	struct strv mentions;
+struct screen_errors {
+	struct strv missing, read_only;
 };
-LAYOUT(screen_absent, FIELD(mentions))
+LAYOUT(screen_errors, FIELD(missing), FIELD(read_only))
 
 /* From a viewer, its pane's size. To the supervisor, the size that the task must now have. */
 struct screen_size {

@@ -20,8 +20,8 @@ struct screen {
 	int64_t colours_until;
 	struct buf waiting; /* Output that asks for colours. */
 	struct buf modes;   /* As last reported. */
-	bool absence_seen;
-	int64_t absence_row; /* The top of the screen at that time. */
+	bool error_seen;
+	int64_t error_row; /* The top of the screen at that time. */
 };
 
 void screen_type(struct screen *s, struct bytes bytes);
@@ -29,8 +29,8 @@ void screen_resize(struct screen *s, int rows, int cols);
 void screen_knows_colours(struct screen *s);
 
 /* Notes output that is about to be drawn. The report follows by itself, unless it is hurried. */
-void absences_note(struct screen *s, const char *bytes, size_t size);
-void absences_report(struct screen *s);
+void path_errors_note(struct screen *s, const char *bytes, size_t size);
+void path_errors_report(struct screen *s);
 
 /* The viewer frees itself when its client goes. */
 void viewer_add(struct screen *s, struct screen_attach *attach);

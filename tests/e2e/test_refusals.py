@@ -35,7 +35,7 @@ def test_one_key_shows_a_hidden_path_and_always_remembers_it(world):
     terminal.prefix("a")
     wait_until(lambda: session.journal("show"), "the mount")
     enter(terminal, "cat ~/notes/plan.txt; echo x >> ~/notes/plan.txt")
-    terminal.wait("the plan", "Read-only file system")
+    terminal.wait("the plan", "Read-only file system", "start with --rw")
     assert world.sh("cat ~/notes/plan.txt").stdout == "the plan\n"
     session.run("grants revoke", "a1")
     terminal.wait("stays in sight")

@@ -15,7 +15,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	strv_split(&argv, text, "\n");
 	mentions_in_command(&argv, &found);
-	mentions_in_errors(text, &found);
+	mentions_in_errors(MENTIONS_MISSING, text, &found);
 	for (size_t i = 0; i < found.count; i++) {
 		AUTO_FREE char *path = mentions_absolute(found.items[i], "/home/a", "/b/c");
 

@@ -101,11 +101,11 @@ static bool judge(struct wanted *w, const struct mount_plan *v)
 	struct err e;
 
 	if (r->reported_count == REPORTED_MAX || find(&r->reported, w->path, true) ||
-	    paths_within_any(w->path, &r->shown))
+	    paths_within_any(w->path, &r->shown) || path_is_inside(s, w->path))
 		return false;
 	enum path_verdict verdict = path_judge(v, w->path, &real, &e);
 
-	if (verdict == PATH_UNFIT || path_is_inside(s, w->path))
+	if (verdict == PATH_UNFIT)
 		return false;
 	if (verdict == PATH_FIT) {
 		AUTO_FREE char *named = w->path;
@@ -117,11 +117,11 @@ static bool judge(struct wanted *w, const struct mount_plan *v)
 	w->credentials = verdict == PATH_CREDENTIALS;
 	LIST_INSERT_HEAD(&r->reported, w, link);
 	r->reported_count++;
-	if (w->credentials)
+	if (wide_real)
+		offer(w, v, wide_real);
+	else
 		session_notice(s, "%s named %s, which stays hidden because it may hold credentials",
 			       *w->by.name ? w->by.name : "a program", w->path);
-	else
-		offer(w, v, wide_real);
 	return true;
 }
 
@@ -198,10 +198,29 @@ static void on_ran(void *session, const struct strv *argv, const char *dir)
 	note(s, &mentions, dir ? dir : s->workspace, &by);
 }
 
-void refusals_absent(struct session *s, const struct strv *mentions)
+/* Only of what the user has chosen to show: the system and the toolchains should stay as they are.
+ */
+static void explain_read_only(struct session *s, const char *mention)
 {
-	if (mentions->count <= MENTIONS_MAX)
-		note(s, mentions, s->workspace, &(struct sandbox_program){ 0 });
+	AUTO_FREE char *path = locate(&s->plan, mention, s->workspace);
+	const struct mount *over = launch_mount_over(&s->plan, path);
+
+	if (!over || over->kind != MOUNT_RO || over->role != ROLE_USER ||
+	    strv_has(&s->refusals->read_only, over->target))
+		return;
+	strv_add(&s->refusals->read_only, over->target);
+	session_notice(s, "%s is shown read-only; to let the agent write there, start with --rw",
+		       over->target);
+}
+
+void refusals_errors(struct session *s, const struct strv *missing, const struct strv *read_only)
+{
+	if (!s->refusals->review || missing->count > MENTIONS_MAX ||
+	    read_only->count > MENTIONS_MAX)
+		return;
+	note(s, missing, s->workspace, &(struct sandbox_program){ 0 });
+	for (size_t i = 0; i < read_only->count; i++)
+		explain_read_only(s, read_only->items[i]);
 }
 
 /*
@@ -314,6 +333,7 @@ static void close_module(struct session *s)
 	free_all(&r->named);
 	free_all(&r->reported);
 	strv_free(&r->calls);
+	strv_free(&r->read_only);
 	event_free(mem_take(&r->review));
 }
 

@@ -19,8 +19,9 @@ struct refusals {
 	struct event *review;
 	struct wanted_list named, reported; /* Not yet judged; and found to be hidden. */
 	size_t named_count, reported_count;
-	struct strv calls; /* The system calls that the user has been told of. */
-	struct strv shown; /* Granted paths that are mounted, or are about to be. */
+	struct strv calls;     /* The system calls that the user has been told of. */
+	struct strv read_only; /* And the mounts. */
+	struct strv shown;     /* Granted paths that are mounted, or are about to be. */
 };
 
 enum path_verdict {

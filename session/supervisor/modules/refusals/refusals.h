@@ -3,5 +3,5 @@
 
 #include "session/supervisor/core/session.h"
 
-/* An error on a task's screen has named these, as in session/policy/mentions.h. Hostile text. */
-void refusals_absent(struct session *s, const struct strv *mentions);
+/* Errors on a task's screen have named these, as in session/policy/mentions.h. Hostile text. */
+void refusals_errors(struct session *s, const struct strv *missing, const struct strv *read_only);

@@ -63,10 +63,11 @@ static void on_modes(void *arg, struct message *m)
 	k->modes = xstrdup(((struct screen_modes *)m->body)->text);
 }
 
-static void on_absent(void *k, struct message *m)
+static void on_errors(void *k, struct message *m)
 {
-	refusals_absent(((struct screen_process *)k)->session,
-			&((struct screen_absent *)m->body)->mentions);
+	const struct screen_errors *named = m->body;
+
+	refusals_errors(((struct screen_process *)k)->session, &named->missing, &named->read_only);
 }
 
 static int on_started(void *arg, UNUSED struct err *e)
@@ -107,7 +108,7 @@ struct screen_process *screen_process_start(struct session *s, int id, struct ta
 	static const struct handler handlers[] = {
 		{ screen_size_layout, on_size },
 		{ screen_modes_layout, on_modes },
-		{ screen_absent_layout, on_absent },
+		{ screen_errors_layout, on_errors },
 		{ 0 },
 	};
 	static const struct helper_spec spec = {
