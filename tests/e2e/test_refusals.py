@@ -52,11 +52,11 @@ def test_a_path_is_shown_live_wherever_it_lies_but_not_what_is_hidden_in_it(on):
     with socket.socket(socket.AF_UNIX) as daemon:
         daemon.bind(str(places[0] / "socket"))
         session = on.start(*on.row, "--hide", places[0] / "private")
-        for place in [*places, "/var/lib/dpkg/status"]:
+        for place in [*places, "/srv"]:
             session.sh(f"test ! -e {place}")
             session.run("show", place)
     files = " ".join(f"{place}/file" for place in places)
-    assert session.sh(f"cat {files}; test -s /var/lib/dpkg/status").stdout == "seen\n" * 3
+    assert session.sh(f"cat {files}; test -d /srv").stdout == "seen\n" * 3
     session.sh("cd ../lib; test ! -S socket && test ! -e private/file && ! touch new ../new")
     assert asked(session) == []
 

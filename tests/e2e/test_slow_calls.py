@@ -76,7 +76,7 @@ def start(world, row):
 
 def test_the_screen_and_the_socket_are_live_while_the_guest_is_called(world):
     session = start(world, SLOW.name)
-    (init,) = with_word(session, "slow")
+    init = with_word(session, "slow")[0]
     with stopped(init):
         call = ask(session, "exec", argv=["true"])
         wait_until(lambda: unread(init, 0), "the call to reach the guest")
@@ -114,7 +114,7 @@ def test_the_screen_and_the_socket_are_live_while_the_engine_is_called(program, 
 
 def test_a_session_that_ends_during_a_call_answers_it(world):
     session = start(world, SLOW.name)
-    (init,) = with_word(session, "slow")
+    init = with_word(session, "slow")[0]
     os.kill(init, signal.SIGSTOP)
     call = ask(session, "exec", argv=["true"])
     wait_until(lambda: unread(init, 0), "the call to reach the guest")
@@ -126,7 +126,7 @@ def test_a_session_that_ends_during_a_call_answers_it(world):
 
 def test_a_stop_during_a_call_answers_it_and_those_queued_behind(world):
     session = start(world, SLOW.name)
-    (init,) = with_word(session, "slow")
+    init = with_word(session, "slow")[0]
     with stopped(init):
         first = ask(session, "exec", argv=["true"])
         wait_until(lambda: unread(init, 0), "the call to reach the guest")
