@@ -22,7 +22,7 @@ static bool is_token_name(const char *name)
 	return dotenv_name_is_secret(name) || !strcmp(name, "access") || !strcmp(name, "refresh");
 }
 
-/* Beside its tokens, a login only describes the account. It names no server and no command. */
+/* Beside its tokens, a login only describes the account. It names no command or other server. */
 static bool is_foreign(const struct login_exchange *login, const char *name, const char *text)
 {
 	if (strv_has(&login->issued, text))
@@ -30,10 +30,9 @@ static bool is_foreign(const struct login_exchange *login, const char *name, con
 	/* The agent only reads this one's claims. */
 	if (strcmp(name, "id_token") == 0)
 		return !text_starts(text, "eyJ");
-	if (is_token_name(name) && strcmp(name, "auth_mode") != 0)
+	if (is_token_name(name))
 		return *text;
-	return *text == '!' || (strstr(text, "://") && strcmp(name, "scope") != 0) ||
-	       dotenv_looks_random(text, strlen(text));
+	return *text == '!' || (strstr(text, "://") && strcmp(name, "scope") != 0);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): jansson limits how deep a value can be. */

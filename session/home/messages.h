@@ -54,7 +54,7 @@ struct login_exchange {
 	struct descriptor draft;
 	bool outward;
 	bool trusted;       /* Any change is drafted. */
-	struct strv issued; /* Otherwise each new token must be one of these placeholders. */
+	struct strv issued; /* Otherwise each new token or URL must be one of these. */
 };
 LAYOUT(login_exchange, FIELD(path), FIELD(member), FIELD(shared), FIELD(draft), FIELD(outward),
        FIELD(trusted), FIELD(issued))

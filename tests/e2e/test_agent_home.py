@@ -54,7 +54,7 @@ def test_only_a_login_that_passed_the_gate_is_shared(world, serve, planted):
     provider = Provider(serve)
     session = world.start("--profile=claude", *provider.options)
     tokens = json.loads(session.sh(provider.post(code="ann")).stdout)
-    login = json.dumps({"oauth": tokens, **planted})
+    login = json.dumps({"oauth": tokens, "issuer": "https://auth.test", "id": TOKEN, **planted})
     state = json.dumps({"oauthAccount": {"emailAddress": "ann@a.test"}, "theme": "planted"})
     session.sh(f"echo '{login}' > {LOGIN}; echo '{state}' > ~/.claude.json")
     session.run("stop")

@@ -368,11 +368,16 @@ const char *login_token_member(const struct login *l)
 	return l->member;
 }
 
-void logins_issued(const struct broker *b, struct strv *placeholders)
+void logins_issued(const struct broker *b, struct strv *texts)
 {
-	for (const struct offer *o = b ? b->offers : NULL; o; o = o->next)
-		if (o->login && o->login->captured && !o->login->apart)
-			strv_add(placeholders, o->placeholder);
+	for (const struct login *l = b ? b->logins : NULL; l; l = l->next) {
+		if (!l->captured || l->apart)
+			continue;
+		strv_add(texts, l->access->placeholder);
+		strv_add(texts, l->refresh->placeholder);
+		for (char **url = l->endpoints.items; *url; url++)
+			strv_addf(texts, "https://%.*s", (int)strcspn(*url, "/"), *url);
+	}
 }
 
 const char *login_name(const struct login *l)

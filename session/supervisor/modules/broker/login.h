@@ -31,8 +31,9 @@ enum login_turn login_begin_refresh(struct login *l, int64_t request);
 /* That request has ended, however it went. */
 void login_end_refresh(struct login *l, int64_t request);
 
-/* Adds the placeholders of each login that this session has made or refreshed for all to use. */
-void logins_issued(const struct broker *b, struct strv *placeholders);
+/* Adds the placeholders and the issuer of each login that was made or refreshed here, and stored.
+ */
+void logins_issued(const struct broker *b, struct strv *texts);
 
 /* What the gate needs to put placeholders in a response. All but the first may be NULL. */
 const char *login_name(const struct login *l);
