@@ -314,6 +314,41 @@ bool cgroup_ran_out(const struct cgroup *g)
 	return kills && !text_starts(kills, "\noom_kill 0");
 }
 
+bool cgroup_refused_fork(const struct cgroup *g)
+{
+	AUTO_BUF struct buf events = { 0 };
+	struct err ignored;
+
+	for (size_t i = 0; g && i < g->dirs.count && !events.len; i++) {
+		AUTO_FREE char *path = xasprintf("%s/pids.events", g->dirs.items[i]);
+
+		file_read(AT_FDCWD, path, 4096, &events, &ignored);
+	}
+	return events.len && !text_starts(events.data, "max 0");
+}
+
+int64_t cgroup_own_memory(int64_t most)
+{
+	AUTO_FREE char *dir = own_group("memory");
+	const char *file = dir ? "memory.limit_in_bytes" : "memory.max";
+
+	if (!dir)
+		dir = own_group("");
+	while (dir && paths_within(dir, CGROUPS)) {
+		AUTO_FREE char *child = dir;
+		AUTO_FREE char *path = xasprintf("%s/%s", dir, file);
+		AUTO_BUF struct buf text = { 0 };
+
+		file_read(AT_FDCWD, path, 64, &text, &(struct err){ 0 });
+		int64_t limit = strtoll(buf_text(&text), NULL, 10);
+
+		if (limit > 0 && limit < most)
+			most = limit;
+		dir = paths_parent(child);
+	}
+	return most;
+}
+
 bool cgroup_can_freeze(const struct cgroup *g)
 {
 	return g->unified != NULL;

@@ -19,6 +19,12 @@ int cgroup_add(const struct cgroup *group, pid_t pid, struct err *e); /* Accepts
 /* Whether the kernel has killed a member for the memory limit. Accepts NULL. */
 bool cgroup_ran_out(const struct cgroup *group);
 
+/* Whether it has refused a member a new process or thread. Accepts NULL. */
+bool cgroup_refused_fork(const struct cgroup *group);
+
+/* The memory limit that this process is under, as in a container; or `most` if that is less. */
+int64_t cgroup_own_memory(int64_t most);
+
 bool cgroup_can_freeze(const struct cgroup *group);
 int cgroup_freeze(const struct cgroup *group, struct err *e); /* Waits until all have stopped. */
 void cgroup_thaw(const struct cgroup *group);

@@ -114,9 +114,12 @@ static int make_target(const struct tree *tree, const struct tree_mount *p, int 
 	return provide(tree, dir, path, type, p->source, e);
 }
 
-static int new_tmpfs(const char *mode)
+static int new_tmpfs(const struct tree *tree, const char *mode)
 {
-	return tree_mount_new_filesystem("tmpfs", (const char *[]){ "mode", mode, NULL }, PLAIN);
+	AUTO_FREE char *size = xasprintf("%lld", (long long)tree->tmpfs_size);
+	const char *options[] = { "mode", mode, tree->tmpfs_size ? "size" : NULL, size, NULL };
+
+	return tree_mount_new_filesystem("tmpfs", options, PLAIN);
 }
 
 static int new_seal(int target)
@@ -137,9 +140,9 @@ static int set_up(const struct tree *tree, struct tree_mount *p, int target)
 
 	if (p->kind == TREE_HIDE && type_of(target) == S_IFDIR) {
 		fd_drop(&p->fd);
-		p->fd = new_tmpfs("0755");
+		p->fd = new_tmpfs(tree, "0755");
 	} else if (p->kind == TREE_TMPFS) {
-		p->fd = new_tmpfs(p->role == ROLE_SYSTEM ? "0755" : "1777");
+		p->fd = new_tmpfs(tree, p->role == ROLE_SYSTEM ? "0755" : "1777");
 	} else if (p->kind == TREE_PROC) {
 		p->fd = tree_mount_new_filesystem("proc", NULL, PLAIN | MOUNT_ATTR_NOEXEC);
 	} else if (p->kind == TREE_PTS) {

@@ -58,6 +58,7 @@ void tree_add_plan(struct tree *tree, const struct launch *plan, unsigned withou
 
 void tree_add_all(struct tree *tree, const struct launch *plan)
 {
+	tree->tmpfs_size = plan->defaults.tmpfs;
 	/* An image's files are the user's, and so are id-mapped as a toolchain's are. */
 	if (plan->image)
 		tree_add(tree, TREE_LAYER, ROLE_TOOLCHAIN, plan->image, "/");

@@ -35,6 +35,7 @@ struct tree {
 	struct tree_mount *items;
 	size_t count, room;
 	const char *scratch;
+	int64_t tmpfs_size; /* Of each; 0 for the kernel's default. */
 	bool for_root;      /* Root has started the session. */
 	bool opened;        /* tree_prepare has opened every source. */
 	const char *layers; /* For TREE_LAYER, a directory on a tmpfs of the namespace. */

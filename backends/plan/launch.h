@@ -81,6 +81,23 @@ struct kept_layer {
 	bool alone;  /* `readers` is exclusive, until upper/ has been merged into lower/. */
 };
 
+/* For what `limits` leaves open. They take no cgroup. Zero is no limit. */
+struct default_limits {
+	int64_t memory, pids;
+	int64_t tmpfs;      /* The size of each. */
+	int64_t disk_floor; /* See launch_disk_floor. */
+};
+
+enum { DISK_FLOOR_BY_SIZE = -1 };
+
+/* How many bytes of a filesystem of this size the sandbox must leave free. */
+static inline int64_t launch_disk_floor(int64_t setting, int64_t size)
+{
+	if (setting != DISK_FLOOR_BY_SIZE)
+		return setting;
+	return size / 50 < 1 << 30 ? size / 50 : 1 << 30;
+}
+
 struct launch {
 	char *name;      /* The session's. */
 	char *workspace; /* The working directory, at the same path inside. */
@@ -94,6 +111,7 @@ struct launch {
 	const struct kept_layer *layer;   /* Borrowed. NULL: the layer ends with the session. */
 	const struct vm_options *machine; /* For a row that boots one. Borrowed; may be NULL. */
 	struct limits limits;
+	struct default_limits defaults;
 	unsigned weaken;
 	const char *transport; /* How the guard carries the workspace; NULL if there is none. */
 

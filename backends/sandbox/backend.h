@@ -35,6 +35,8 @@ struct sandbox {
 	struct identity who; /* Of a watched row that contains. */
 
 	struct cgroup *cgroup; /* Made before the row starts, if the plan has limits. */
+	struct limits limits;  /* Those in force. A row that chooses one by itself sets it. */
+	struct runaway *runaway;
 	struct freezer *freezer;
 	struct watch *watch;
 	struct buf nesting_calls; /* Those that wait for sandbox_answer_nesting. */
@@ -67,9 +69,10 @@ struct backend_ops {
 	bool root_inside; /* Tasks run as uid 0 of the sandbox, whoever starts it. */
 	bool boots;       /* Tasks run in a guest that bellglass's VM init has set up. */
 	bool takes_image;
-	bool keeps_layer;    /* It applies plan->layer. */
-	unsigned weakens;    /* The enum weaken values that apply. */
-	unsigned own_limits; /* LIMIT_ values. */
+	bool keeps_layer;       /* It applies plan->layer. */
+	unsigned weakens;       /* The enum weaken values that apply. */
+	unsigned own_limits;    /* LIMIT_ values. */
+	unsigned cgroup_limits; /* Those whose default nothing but a cgroup can keep. */
 
 	/* Usable by this user on this host? If not, say what to install. plan may be NULL. */
 	int (*available)(const struct launch *plan, struct err *e);

@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 
 #include "backends/linux/cgroup.h"
+#include "backends/linux/machine.h"
 #include "base/child.h"
 #include "base/coroutine.h"
 #include "base/fd.h"
@@ -119,6 +120,7 @@ static int admit(struct sandbox *box, const struct namespaces_spec *spec, struct
 
 	if (fd_read_full(child->report, &ready, 1) != 1)
 		return err_set(e, 0, "the sandbox's first process died");
+	machine_expend(child->pid);
 	if (spec->who && identity_map(spec->who, child->pid, box->plan, e) < 0)
 		return e->code == EPERM || e->code == EACCES ? identity_explain_refusal(e) : -1;
 	if (!spec->unlimited && cgroup_add(box->cgroup, child->pid, e) < 0)

@@ -6,6 +6,7 @@
 #include "backends/probe/probe.h"
 #include "backends/sandbox/freezer.h"
 #include "backends/sandbox/private.h"
+#include "backends/sandbox/runaway.h"
 #include "backends/sandbox/watch.h"
 #include "base/child.h"
 #include "base/clock.h"
@@ -68,6 +69,24 @@ static int greet(struct sandbox *box, struct err *e)
 	return got ? 0 : -1;
 }
 
+/* Where there is no cgroup to be had, the session goes without. */
+static void try_defaults(struct sandbox *box, struct limits rest)
+{
+	const struct default_limits *defaults = &box->plan->defaults;
+	int64_t pids = box->row->cgroup_limits & LIMIT_PIDS && !rest.pids ? defaults->pids : 0;
+	int64_t memory =
+		box->row->cgroup_limits & LIMIT_MEMORY && !rest.memory ? defaults->memory : 0;
+
+	rest.pids += pids;
+	rest.memory += memory;
+	if (pids || memory)
+		box->cgroup = cgroup_new(&rest, box->plan->workspace, &(struct err){ 0 });
+	if (box->cgroup) {
+		box->limits.pids += pids;
+		box->limits.memory += memory;
+	}
+}
+
 static int apply_limits(struct sandbox *box, struct err *e)
 {
 	unsigned own = box->row->own_limits;
@@ -78,11 +97,13 @@ static int apply_limits(struct sandbox *box, struct err *e)
 		.pids = own & LIMIT_PIDS ? 0 : all->pids,
 		.io = own & LIMIT_IO ? 0 : all->io,
 	};
+	bool wanted = rest.memory || rest.millicores || rest.pids || rest.io;
 
-	if (!rest.memory && !rest.millicores && !rest.pids && !rest.io)
-		return 0;
-	box->cgroup = cgroup_new(&rest, box->plan->workspace, e);
-	return box->cgroup ? 0 : -1;
+	box->limits = *all;
+	try_defaults(box, rest);
+	if (wanted && !box->cgroup)
+		box->cgroup = cgroup_new(&rest, box->plan->workspace, e);
+	return wanted && !box->cgroup ? -1 : 0;
 }
 
 static int bring_up(struct sandbox *box, struct err *e)
@@ -108,7 +129,7 @@ static int bring_up(struct sandbox *box, struct err *e)
 	box->measured.emulated = box->emulated;
 	box->measured.saves_memory = box->row->save != NULL;
 	box->measured.start_ms = clock_ms() - began;
-	return 0;
+	return runaway_begin(box, e);
 }
 
 struct sandbox *sandbox_start(const struct backend_ops *row, const struct launch *plan,
@@ -153,6 +174,7 @@ void sandbox_destroy(struct sandbox *box)
 	change_end_all(box);
 	if (box->used)
 		change_settle(box, MOMENT_ENDING, &(struct err){ 0 });
+	runaway_free(mem_take(&box->runaway));
 	freezer_free(box);
 	/* An init that is no pid 1 takes the end of its channel as the order to end its tasks. */
 	guest_channel_free(mem_take(&box->guest_channel));
@@ -192,6 +214,11 @@ void sandbox_forget(struct sandbox *box, const void *arg)
 const struct measurement *sandbox_measurement(const struct sandbox *box)
 {
 	return &box->measured;
+}
+
+const struct limits *sandbox_limits(const struct sandbox *box)
+{
+	return &box->limits;
 }
 
 size_t sandbox_listeners(const struct sandbox *box, const struct listener **out)

@@ -107,6 +107,9 @@ const struct measurement *sandbox_measurement(const struct sandbox *box);
 void sandbox_answer_nesting(struct sandbox *box, bool allowed);
 bool sandbox_nested(const struct sandbox *box); /* Accepts NULL. */
 
+/* The limits that are in force, whether they were asked for or are defaults. Borrowed. */
+const struct limits *sandbox_limits(const struct sandbox *box);
+
 /* The sockets at which the sandbox's network ends, for the gate to serve. Borrowed. */
 size_t sandbox_listeners(const struct sandbox *box, const struct listener **out);
 

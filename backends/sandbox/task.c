@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "backends/sandbox/private.h"
+#include "backends/sandbox/runaway.h"
 #include "backends/sandbox/watch.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -204,6 +205,7 @@ struct task *task_start(struct sandbox *box, const struct task_spec *spec)
 {
 	struct task *task = xcalloc(1, sizeof *task);
 
+	runaway_stir(box->runaway);
 	*task = (struct task){ .box = box, .id = ++box->last_id, .spec = *spec, .status = -1 };
 	strv_add_all(&task->argv, spec->argv);
 	task->spec.argv = task->argv.items;

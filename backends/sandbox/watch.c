@@ -14,6 +14,7 @@
 #include "backends/net/socket_address.h"
 #include "backends/sandbox/activity_log.h"
 #include "backends/sandbox/nesting.h"
+#include "backends/sandbox/runaway.h"
 #include "backends/sandbox/setgid.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -215,6 +216,7 @@ static void attend(struct watch *w, int listener)
 	} else if (number == SYS_execve) {
 		verdict.error = 0;
 		verdict.flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE;
+		runaway_stir(w->box->runaway);
 		note_command(w, &call);
 	} else if (nesting_attend(w->box, listener, &call) ||
 		   setgid_attend(w->box, listener, &call, note_refusal)) {

@@ -93,6 +93,11 @@ static int check_pids(const char *text, struct err *e)
 	return units_number(text, 2, 4 << 20, &(int64_t){ 0 }, e);
 }
 
+static int check_share(const char *text, struct err *e)
+{
+	return units_number(text, 1, 100, &(int64_t){ 0 }, e);
+}
+
 static int parse_rate(const char *text, int64_t *out, struct err *e)
 {
 	AUTO_FREE char *size = xstrndup(text, strlen(text) - (text_ends(text, "/s") ? 2 : 0));
@@ -128,6 +133,11 @@ const struct setting_spec sandbox_keys[] = {
 	  .check = check_pids },
 	{ "limit.io", "io", "RATE", "Limit its bytes a second, each way, on the workspace's disk",
 	  .check = check_rate },
+	{ "limit.share", NULL, "PERCENT",
+	  "Its share of the machine, by default; 100 lifts the limits", SETTING_NUMBER,
+	  .fallback = "75", .check = check_share },
+	{ "limit.disk-floor", NULL, "SIZE", "The room that it must leave on each disk",
+	  .type = SETTING_SIZE },
 	{ "sandbox.weaken", "weaken", WORDS, "Delete a cell of the matrix on purpose",
 	  .many = true },
 	{ "sandbox.transport", "transport", "auto|served|synced",

@@ -2,6 +2,7 @@
 #include "session/fileserver/files.h"
 
 #include <string.h>
+#include <sys/param.h>
 #include <sys/uio.h>
 
 #include "base/fd.h"
@@ -245,8 +246,10 @@ static int write_found(struct server *s, struct found *f, struct file_change *c,
 		return error ? error : write_draft(s, f, draft, c, appends);
 	if (appends)
 		c->offset = f->file.st.st_size;
-	error = begin_write(s, f, c);
-	if (error)
+	/* A write within a file that has no holes takes no room. */
+	if (c->offset + c->size > MIN(f->file.st.st_size, f->file.st.st_blocks * 512))
+		error = guard_may_grow(s->guard, c->size);
+	if (error || (error = begin_write(s, f, c)))
 		return error;
 	c->size = pwritev2(f->file.fd, &bytes, 1, c->offset, appends ? RWF_APPEND : 0);
 	error = files_end_change(s, f, c, c->size);
@@ -288,6 +291,8 @@ static void allocate(fuse_req_t req, fuse_ino_t id, int mode, off_t offset, off_
 
 	if (!error && (drafts_fd(f.node) >= 0 || guard_writing(s->guard, &f.file)))
 		error = EOPNOTSUPP;
+	if (!error && !(mode & FALLOC_FL_PUNCH_HOLE))
+		error = guard_may_grow(s->guard, size);
 	if (!(mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))) {
 		bool grows = !(mode & FALLOC_FL_KEEP_SIZE) && offset + size > f.file.st.st_size;
 

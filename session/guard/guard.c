@@ -3,7 +3,10 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/statfs.h>
 
+#include "backends/plan/launch.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/ipc/jailed.h"
@@ -12,6 +15,9 @@
 #include "session/guard/holds/holds.h"
 #include "session/guard/masks/masks.h"
 #include "session/guard/recorder.h"
+
+/* The most that is written on the word of one look at the disk. */
+enum { CREDIT_MAX = 8 << 20 };
 
 struct guard {
 	struct guard_context context;
@@ -22,6 +28,8 @@ struct guard {
 	struct walk walk;
 	struct holds *holds;
 	struct recorder *recorder;
+	int64_t credit;
+	bool at_floor;
 };
 
 struct guard *guard_new(struct channel *supervisor, const struct guard_hooks *hooks)
@@ -169,6 +177,28 @@ int guard_may_change(const struct guard *g, const char *path)
 	bool fixed = path && (guard_hides(g, path) || paths_within_any(path, &g->tree->read_only));
 
 	return g->tree->writable && !fixed ? GUARD_GO : EROFS;
+}
+
+int guard_may_grow(struct guard *g, off_t bytes)
+{
+	struct statfs fs;
+
+	if (bytes > g->credit && fstatfs(g->context.root, &fs) == 0 && fs.f_blocks) {
+		int64_t floor =
+			launch_disk_floor(g->tree->disk_floor, (int64_t)fs.f_blocks * fs.f_bsize);
+		int64_t room = (int64_t)fs.f_bavail * fs.f_bsize - floor;
+
+		if (floor && bytes > room) {
+			if (!g->at_floor)
+				channel_send(g->context.channel, MESSAGE(guard_at_floor, floor));
+			g->at_floor = true;
+			return ENOSPC;
+		}
+		g->at_floor &= room < CREDIT_MAX;
+		g->credit = MIN(room, CREDIT_MAX);
+	}
+	g->credit = bytes < g->credit ? g->credit - bytes : 0;
+	return GUARD_GO;
 }
 
 static bool lies_above(const char *path, const struct strv *others)

@@ -61,6 +61,12 @@ enum guard_writing guard_writing(struct guard *g, const struct file_ref *file);
 int guard_may_change(const struct guard *g, const char *path);
 
 /*
+ * GUARD_GO, or ENOSPC if that many more bytes would leave less than the disk's floor free. For a
+ * transport that can refuse a write before the agent takes it for done.
+ */
+int guard_may_grow(struct guard *g, off_t bytes);
+
+/*
  * Decides. After GUARD_GO make the change and call guard_end, unless it is partial. After
  * GUARD_WAIT keep the agent waiting, and ask again when `retry` is called.
  */

@@ -12,8 +12,16 @@ struct guard_tree {
 	const char *target; /* Inside, which differs for a staged copy. */
 	bool writable;
 	struct strv hidden, read_only; /* Paths below it. */
+	int64_t disk_floor;            /* As in struct default_limits. */
 };
-LAYOUT(guard_tree, FIELD(root), FIELD(target), FIELD(writable), FIELD(hidden), FIELD(read_only))
+LAYOUT(guard_tree, FIELD(root), FIELD(target), FIELD(writable), FIELD(hidden), FIELD(read_only),
+       FIELD(disk_floor))
+
+/* From the guard: it has begun to refuse writes, to leave this many bytes free. */
+struct guard_at_floor {
+	int64_t bytes;
+};
+LAYOUT(guard_at_floor, FIELD(bytes))
 
 /* A call, answered once the host and the sandbox see the same files. One is open at a time. */
 struct guard_settle {

@@ -1,4 +1,5 @@
 /* What the probe measured inside this session's sandbox and inside each row, with the evidence. */
+#include "base/units.h"
 #include "tui/dialogs/dialogs.h"
 #include "tui/dialogs/matrix_job.h"
 
@@ -94,11 +95,34 @@ static void write_reach(const json_t *tries, const char *result, enum tone tone,
 	page_field(page, result, &l);
 }
 
+static void write_limits(const json_t *limits, struct page *page)
+{
+	struct line l = { 0 };
+
+	if (number_of(limits, "memory"))
+		line_addf(&l, TONE_PLAIN, "%s of memory",
+			  units_show_size(number_of(limits, "memory")).text);
+	if (number_of(limits, "pids"))
+		line_addf(&l, TONE_PLAIN, "%s%lld processes", l.count ? ", " : "",
+			  (long long)number_of(limits, "pids"));
+	if (number_of(limits, "millicores"))
+		line_addf(&l, TONE_PLAIN, "%s%g CPUs", l.count ? ", " : "",
+			  (double)number_of(limits, "millicores") / 1000);
+	if (number_of(limits, "io"))
+		line_addf(&l, TONE_PLAIN, "%s%s/s of I/O", l.count ? ", " : "",
+			  units_show_size(number_of(limits, "io")).text);
+	if (number_of(limits, "disk_floor"))
+		line_addf(&l, TONE_PLAIN, "%sleaves %s of the disk free", l.count ? ", " : "",
+			  units_show_size(number_of(limits, "disk_floor")).text);
+	page_field(page, "limits", &l);
+}
+
 static void describe(UNUSED struct app *app, struct dialog *s, json_t *measured)
 {
 	page_member(&s->detail, js_str(measured, "row", ""), TONE_PLAIN, measured,
 		    js_str(measured, "engine", NULL) ? "engine" : "summary");
 	page_member(&s->detail, "unavailable", TONE_WARN, measured, "reason");
+	write_limits(json_object_get(measured, "limits"), &s->detail);
 	write_reach(json_object_get(measured, "reach"), "reached", TONE_BAD, &s->detail);
 	for (size_t i = 0; i < COUNT(cells); i++)
 		write_cell(json_object_get(measured, cells[i]), cells[i], &s->detail);

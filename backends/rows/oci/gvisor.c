@@ -299,6 +299,7 @@ const struct backend_ops backend_gvisor = {
 	.keeps_layer = true,
 	.weakens = WEAKEN_HOST_NETWORK | WEAKEN_HOME | WEAKEN_DOCKER_SOCKET,
 	.own_limits = LIMIT_PIDS,
+	.cgroup_limits = LIMIT_MEMORY, /* It is in a file, which no process is charged for. */
 	.available = gvisor_available,
 	.start = gvisor_start,
 	.stop = gvisor_stop,

@@ -46,7 +46,7 @@ static int add_mounts(json_t *spec, const struct tree *tree, struct err *e)
 		    masked_below)
 			continue;
 		if (p->kind == TREE_TMPFS)
-			spec_add_mount(spec, "tmpfs", "tmpfs", p->target, "nosuid,nodev,mode=1777");
+			spec_add_tmpfs(spec, p->target, tree->tmpfs_size);
 		else if (add_bind(spec, p, e) < 0)
 			return -1;
 	}

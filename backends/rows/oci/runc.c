@@ -134,6 +134,7 @@ enum {
 
 const struct backend_ops backend_container = {
 	.name = "container",
+	.cgroup_limits = LIMIT_PIDS, /* The host's root is exempt from RLIMIT_NPROC. */
 	.summary = "runc or crun, as root",
 	.contains = true,
 	.root_inside = true,

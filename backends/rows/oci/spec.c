@@ -5,8 +5,11 @@
 #include <sys/resource.h>
 #include <sys/utsname.h>
 
+#include "backends/linux/machine.h"
 #include "base/file.h"
 #include "base/mem.h"
+
+#define TMPFS_OPTIONS "nosuid,nodev,mode=1777"
 
 /* What package managers need. None lets a file leave the sandbox with a power of its own. */
 #define USUAL "SETUID SETGID CHOWN DAC_OVERRIDE FOWNER KILL NET_BIND_SERVICE"
@@ -63,6 +66,8 @@ json_t *spec_new(const struct launch *plan, const char *root, const char *mode)
 				 process_of(plan, mode), "root", "path", js_text(root), "hostname",
 				 js_text(host.nodename), "mounts", "linux", linux_of());
 
+	json_object_set_new(json_object_get(spec, "process"), "oomScoreAdj",
+			    json_integer(machine_expendable_score()));
 	add_rlimit(spec, "RLIMIT_NOFILE", (int64_t)files.rlim_cur, (int64_t)files.rlim_max);
 	spec_add_namespace(spec, "mount", NULL);
 	spec_add_namespace(spec, "ipc", NULL);
@@ -76,7 +81,7 @@ json_t *spec_new(const struct launch *plan, const char *root, const char *mode)
 	spec_add_mount(spec, "tmpfs", "tmpfs", "/dev", "nosuid,mode=755");
 	spec_add_mount(spec, "devpts", "devpts", "/dev/pts",
 		       "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620");
-	spec_add_mount(spec, "tmpfs", "shm", "/dev/shm", "nosuid,nodev,mode=1777");
+	spec_add_tmpfs(spec, "/dev/shm", plan->defaults.tmpfs);
 	return spec;
 }
 
@@ -88,6 +93,13 @@ void spec_add_mount(json_t *spec, const char *type, const char *source, const ch
 			      json_pack("{ss so? so? so}", "type", type, "source",
 					json_string(source), "destination", json_string(target),
 					"options", list_of("", options, ",")));
+}
+
+void spec_add_tmpfs(json_t *spec, const char *target, int64_t size)
+{
+	AUTO_FREE char *sized = xasprintf(TMPFS_OPTIONS ",size=%lld", (long long)size);
+
+	spec_add_mount(spec, "tmpfs", "tmpfs", target, size ? sized : TMPFS_OPTIONS);
 }
 
 void spec_add_namespace(json_t *spec, const char *type, const char *path)

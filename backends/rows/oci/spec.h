@@ -19,6 +19,7 @@ void spec_add_mount(json_t *spec, const char *type, const char *source, const ch
 		    const char *options);
 
 /* `path` is a namespace to join, or NULL for a new one. */
+void spec_add_tmpfs(json_t *spec, const char *target, int64_t size); /* 0: the engine's size. */
 void spec_add_namespace(json_t *spec, const char *type, const char *path);
 
 /* By a limit of the one user's, for an engine whose processes no cgroup can count. */

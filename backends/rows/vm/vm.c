@@ -47,6 +47,7 @@ static int choose_size(struct vm *m, struct err *e)
 	long online = sysconf(_SC_NPROCESSORS_ONLN);
 
 	m->memory = limits->memory ? limits->memory >> 20 : MEMORY_MIB;
+	m->box->limits.memory = (int64_t)m->memory << 20;
 	if (m->memory < MEMORY_LEAST_MIB)
 		return err_set(e, 0, "a guest kernel needs --memory of at least %dM",
 			       MEMORY_LEAST_MIB);

@@ -5,6 +5,7 @@
 
 #include "backends/sandbox/replay.h"
 #include "base/mem.h"
+#include "base/units.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/guard/private.h"
 
@@ -115,6 +116,17 @@ static void on_active(UNUSED void *arg, UNUSED struct message *m)
 {
 }
 
+static void on_at_floor(void *arg, struct message *m)
+{
+	const struct guarded_tree *t = arg;
+
+	session_notice(
+		t->session,
+		"writes to %s are refused, to leave %s of its disk free; make room, or lower "
+		"limit.disk-floor",
+		t->target, units_show_size(((struct guard_at_floor *)m->body)->bytes).text);
+}
+
 static void on_changed(void *arg, struct message *m)
 {
 	const struct guarded_tree *t = arg;
@@ -134,7 +146,9 @@ static void on_changed(void *arg, struct message *m)
 static int on_started(void *arg, struct err *e)
 {
 	struct guarded_tree *t = arg;
-	const struct guard_tree tree = { t->root, t->target, t->writable, t->hidden, t->read_only };
+	const struct guard_tree tree = { t->root,      t->target,
+					 t->writable,  t->hidden,
+					 t->read_only, t->session->plan.defaults.disk_floor };
 
 	for (const struct guard_rule **rule = t->session->guarded->rules; *rule; rule++)
 		if ((*rule)->set_up(t, e) < 0)
@@ -177,6 +191,7 @@ int guard_process_start(struct guarded_tree *t, struct err *e)
 	struct handler *next = add_handlers(p->handlers, p->transport->handlers);
 
 	*next++ = (struct handler){ guard_active_layout, on_active };
+	*next++ = (struct handler){ guard_at_floor_layout, on_at_floor };
 	*next++ = (struct handler){ guard_changed_layout, on_changed };
 	for (const struct guard_rule **rule = t->session->guarded->rules; *rule; rule++)
 		next = add_handlers(next, (*rule)->handlers);

@@ -6,7 +6,7 @@
 #include "base/ipc/helper.h"
 #include "session/supervisor/modules/guard/guarded.h"
 
-enum { GUARD_RULES_MAX = 3, GUARD_HANDLERS_MAX = 16 };
+enum { GUARD_RULES_MAX = 3, GUARD_HANDLERS_MAX = 20 };
 
 struct guarded {
 	const struct guard_rule *rules[GUARD_RULES_MAX + 1];

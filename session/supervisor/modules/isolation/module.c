@@ -21,6 +21,7 @@ static int prepare(struct session *s, struct err *e)
 		if (resolvers)
 			launch_mount(plan, MOUNT_RO, ROLE_SESSION, resolvers, "/etc/resolv.conf");
 	}
+	limits_choose_defaults(s);
 	return limits_from_settings(s->settings, &plan->limits, e);
 }
 
@@ -56,6 +57,8 @@ static json_t *describe_isolation(struct session *s)
 	json_object_set_new(
 		data, "weakened",
 		weaken_words(s->plan.weaken | (sandbox_nested(s->box) ? WEAKEN_NESTING : 0)));
+	if (s->box)
+		json_object_set_new(data, "limits", limits_describe(s));
 	return data;
 }
 
