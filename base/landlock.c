@@ -12,6 +12,7 @@
 /* What kernels newer than the oldest supported headers add, and the ABI that added it. */
 #define FS_REFER (1ULL << 13)          /* 2 */
 #define FS_TRUNCATE (1ULL << 14)       /* 3 */
+#define FS_RESOLVE_UNIX (1ULL << 16)   /* 9 */
 #define SCOPE_SOCKETS_AND_SIGNALS 3ULL /* 6 */
 struct ruleset {
 	uint64_t handled_fs, handled_net, scoped;
@@ -19,7 +20,7 @@ struct ruleset {
 
 #define FS_OF_FILES                                                                                \
 	(LANDLOCK_ACCESS_FS_EXECUTE | LANDLOCK_ACCESS_FS_WRITE_FILE |                              \
-	 LANDLOCK_ACCESS_FS_READ_FILE | FS_TRUNCATE)
+	 LANDLOCK_ACCESS_FS_READ_FILE | FS_TRUNCATE | FS_RESOLVE_UNIX)
 
 int landlock_abi(void)
 {
@@ -30,7 +31,8 @@ int landlock_abi(void)
 
 static uint64_t handled(int abi)
 {
-	return (FS_REFER - 1) | (abi >= 2 ? FS_REFER : 0) | (abi >= 3 ? FS_TRUNCATE : 0);
+	return (FS_REFER - 1) | (abi >= 2 ? FS_REFER : 0) | (abi >= 3 ? FS_TRUNCATE : 0) |
+	       (abi >= 9 ? FS_RESOLVE_UNIX : 0);
 }
 
 static uint64_t rights_of(enum landlock_access access)
@@ -43,7 +45,10 @@ static uint64_t rights_of(enum landlock_access access)
 	case LANDLOCK_RUN:
 		return rights_of(LANDLOCK_READ) | LANDLOCK_ACCESS_FS_EXECUTE;
 	case LANDLOCK_WRITE:
-		return ~(LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK);
+		return ~(LANDLOCK_ACCESS_FS_MAKE_CHAR | LANDLOCK_ACCESS_FS_MAKE_BLOCK |
+			 FS_RESOLVE_UNIX);
+	case LANDLOCK_CONNECT:
+		return FS_RESOLVE_UNIX;
 	}
 	return 0;
 }

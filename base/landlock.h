@@ -4,10 +4,12 @@
 #include "base/err.h"
 
 enum landlock_access {
-	LANDLOCK_LIST,  /* List directories. */
-	LANDLOCK_READ,  /* And read files. */
-	LANDLOCK_RUN,   /* And execute them. */
-	LANDLOCK_WRITE, /* Everything but making device nodes. */
+	LANDLOCK_LIST,    /* List directories. */
+	LANDLOCK_READ,    /* And read files. */
+	LANDLOCK_RUN,     /* And execute them. */
+	LANDLOCK_WRITE,   /* Everything but making device nodes, and the next. */
+	LANDLOCK_CONNECT, /* Reach a socket that was made outside. Before ABI 9 that is never
+			     refused. */
 };
 
 /* The kernel's ABI version; 0 without Landlock. */

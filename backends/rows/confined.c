@@ -1,6 +1,7 @@
 /* The built-in row: namespaces, Landlock and seccomp around chosen host paths. */
 #include <fcntl.h>
 #include <sched.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include "backends/linux/mount_tree.h"
@@ -20,6 +21,17 @@ static int confined_available(UNUSED const struct launch *plan, struct err *e)
 	return ruleset < 0 ? -1 : namespaces_available(e);
 }
 
+/* A socket that was named, or a directory that was given with --rw. */
+static bool lets_sockets_in(const struct tree_mount *p)
+{
+	struct stat st;
+
+	if (p->kind == TREE_RW && p->role == ROLE_USER)
+		return true;
+	return (p->kind == TREE_RO || p->kind == TREE_RW) && fstat(p->fd, &st) == 0 &&
+	       S_ISSOCK(st.st_mode);
+}
+
 /* The mounts again, in a second mechanism. It also shuts what /proc/PID/fd could lead to. */
 static int lock(const struct tree *tree, int root, int init, struct err *e)
 {
@@ -33,6 +45,9 @@ static int lock(const struct tree *tree, int root, int init, struct err *e)
 
 		if (p->placed && writable &&
 		    landlock_allow_fd(ruleset, p->fd, LANDLOCK_WRITE, e) < 0)
+			return -1;
+		if (p->placed && lets_sockets_in(p) &&
+		    landlock_allow_fd(ruleset, p->fd, LANDLOCK_CONNECT, e) < 0)
 			return -1;
 	}
 	return landlock_enforce(ruleset, e);

@@ -1,5 +1,6 @@
 """What the sandbox sees of the host's files and variables."""
 
+import ctypes
 import socket
 
 import pytest
@@ -159,6 +160,18 @@ def test_sockets_are_masked_unless_they_are_named(world):
         world.run(*named, "--", "python3", "-c", connect, status=0 if named else 1)
     for server in servers:
         server.close()
+
+
+@pytest.mark.skipif(ctypes.CDLL(None).syscall(444, 0, 0, 1) < 9, reason="needs Landlock 9")
+@pytest.mark.parametrize("option", ["--ro", "--rw"])
+def test_a_socket_that_appears_later_is_reached_only_with_rw(world, option):
+    world.host("mkdir ~/shown")
+    session, path = world.start(option, "~/shown"), world.home / "shown/s"
+    with socket.create_server(str(path), family=socket.AF_UNIX):
+        path.chmod(0o777)
+        connect = f"import socket; socket.socket(socket.AF_UNIX).connect('{path}')"
+        done = session.run("exec", "--", "python3", "-c", connect, status=int(option == "--ro"))
+    assert ("PermissionError" in done.stderr) == (option == "--ro")
 
 
 def test_a_second_name_for_the_workspace_leads_through_its_guard(world):
