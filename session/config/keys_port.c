@@ -54,5 +54,9 @@ const struct setting_spec port_keys[] = {
 	  .type = SETTING_BOOL,
 	  .fallback = "true",
 	  .help = "Offer to publish ports from 32768 up too, which the kernel picks at random" },
+	{ .key = "ports.other-users",
+	  .type = SETTING_BOOL,
+	  .fallback = "false",
+	  .help = "Let the machine's other users connect to published ports" },
 	{ 0 },
 };

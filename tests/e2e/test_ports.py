@@ -1,7 +1,9 @@
 """Forwarded ports: --publish, --host-port, their subcommands and their offers."""
 
 import contextlib
+import os
 import socket
+import subprocess
 
 import pytest
 from harness import wait_until
@@ -41,6 +43,25 @@ def test_a_published_port_reaches_a_server_inside(each_world, address):
     session = each_world.start("--publish", f"{port}:3000")
     shout_inside(session, address)
     assert call(port, b"a" * 3_000_000, address) == b"A" * 3_000_000
+
+
+@pytest.mark.skipif(os.getuid() != 0, reason="needs root, to be two users")
+@pytest.mark.parametrize("address", ["127.0.0.1", "::1"])
+def test_other_users_cannot_reach_a_published_port(world, address):
+    def answer(uid):
+        script = f"import socket; s = socket.create_connection(('{address}', {port}))"
+        script += "; s.send(b'hi'); s.shutdown(1); print(s.recv(9))"
+        argv = ["/usr/bin/python3", "-c", script]
+        return subprocess.run(argv, user=uid, cwd="/", capture_output=True, check=False).stdout
+
+    for allowed in (False, True):
+        world.write(world.config / "config", f"[ports]\nother-users = {allowed}\n")
+        port = free_port()
+        session = world.start("--publish", f"{port}:3000")
+        shout_inside(session)
+        assert b"HI" in answer(world.uid)
+        assert (b"HI" in answer(4243)) == allowed
+        assert ("ports.other-users" in str(session.journal("notice"))) != allowed
 
 
 def test_a_port_is_published_and_closed_mid_session(world):

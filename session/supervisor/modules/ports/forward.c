@@ -5,6 +5,7 @@
 #include "base/timer.h"
 #include "session/sockets/bufsock.h"
 #include "session/sockets/dial.h"
+#include "session/supervisor/modules/ports/peer.h"
 
 /* Each takes two of the supervisor's descriptors, of which there may be only 1024. */
 enum { BRIDGES_MAX = 256, BACKLOG = 128, RETRY_MS = 50 };
@@ -129,7 +130,16 @@ static void on_listener(evutil_socket_t fd, UNUSED short what, void *arg)
 	struct forward *f = arg;
 	int sock = accept4(fd, NULL, NULL, SOCK_CLOEXEC);
 
-	if (sock >= 0) {
+	if (sock >= 0 && !settings_bool(f->session->settings, "ports.other-users") &&
+	    !peer_is_trusted(sock)) {
+		if (!f->told_of_stranger)
+			session_notice(f->session,
+				       "port %u refused a connection that is not known to be "
+				       "yours; ports.other-users = true lets those in",
+				       f->host_port);
+		f->told_of_stranger = true;
+		close(sock);
+	} else if (sock >= 0) {
 		forward_accepted(f, sock);
 	} else if (errno == EMFILE || errno == ENFILE) {
 		watch_listeners(f, false);

@@ -27,6 +27,7 @@ struct forward {
 	struct event *resume;
 	size_t *bridge_count;
 	bool warned;
+	bool told_of_stranger;
 	LIST_HEAD(, bridge) bridges;
 	TAILQ_ENTRY(forward) all;
 };
