@@ -41,7 +41,7 @@ size_t mask_sniff_limit(const char *path);
 
 /* Where a path stands, which decides whether an ordinary name's content is looked at. */
 bool mask_in_dependency(const char *path); /* Other people's files: nothing is sought. */
-bool mask_is_example(const char *path);    /* Only private keys are. */
+bool mask_is_example(const char *path);    /* Only private keys and tokens are. */
 bool mask_is_temporary(const char *path);  /* It may be any file, in the middle of a save. */
 
 /* Whether a file below this directory may have a format because of the directory's name. */

@@ -199,12 +199,16 @@ bool mask_in_dependency(const char *path)
 	       any(contains, path, LIST(".git/objects/", ".git/lfs/"));
 }
 
-/* A .pem file may have a whole bundle of certificates beside its key. */
+/* These may have a whole bundle of certificates, or much other data, beside a key. */
 size_t mask_sniff_limit(const char *path)
 {
 	if (path && mask_in_dependency(path))
 		return 0;
-	return path && text_ends(path, ".pem") ? MASK_SIZE_MAX / 2 : MASK_SNIFF_MAX;
+	return path && any(text_ends, path,
+			   LIST(".pem", ".key", ".asc", ".crt", ".p12", ".pfx", ".ovpn", ".conf",
+				".json", ".yaml", ".yml", ".tfstate", ".tfstate.backup"))
+		       ? MASK_SIZE_MAX / 2
+		       : MASK_SNIFF_MAX;
 }
 
 bool mask_is_example(const char *path)

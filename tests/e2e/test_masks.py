@@ -77,6 +77,15 @@ def test_each_kind_survives_being_written_back(world):
     assert before == {name: (world.workspace / name).read_bytes() for name in kinds}
 
 
+def test_a_real_secret_is_masked_in_an_example_and_in_a_large_file(world):
+    world.write(".env.example", f"API_TOKEN={TOKEN}\n")
+    world.write("sample.npmrc", f"//example.test/:_authToken={TOKEN}\n")
+    world.write("main.tfstate", json.dumps({"a": "x " * 50000, "private_key_pem": KEY}))
+    seen = world.sh("cat .env.example sample.npmrc main.tfstate; cp .env.example .env").stdout
+    assert "API_TOKEN=" in seen and "BEGIN" in seen and safe(seen)
+    assert world.read(".env") == f"API_TOKEN={TOKEN}\n"
+
+
 def test_what_is_no_secret_is_left_alone(world):
     files = {
         ".env.example": ENV.replace(TOKEN, "your-token"),

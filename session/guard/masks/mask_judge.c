@@ -208,9 +208,12 @@ static unsigned formats_from_shape(const struct masks *m, struct masked *f)
 	const char *path = f->file->path;
 	unsigned shape = mask_format_by_shape(f->bytes, f->size);
 
-	if (!shape || (path && mask_is_example(path)))
+	if (!shape)
 		return 0;
 	masked_scan(m, f, shape);
+	/* An example shares its dummies with the real file, but a token there may well be real. */
+	if (path && mask_is_example(path))
+		return masked_evidence(f) == MASK_CERTAIN ? shape : 0;
 	if (has_known(m, f, true) || (shape != MASK_SETTINGS && masked_evidence(f) == MASK_CERTAIN))
 		return shape;
 	if (shape == MASK_GIT && f->found.count && names_git_config(path))
