@@ -145,6 +145,8 @@ static const int for_serving_files[] = {
 	CALL(listxattr), CALL(removexattr), CALL(sched_setaffinity),
 };
 
+static const int for_attributes[] = { CALL(flistxattr), CALL(fgetxattr), CALL(fsetxattr) };
+
 static const int for_threads[] = { CALL(set_robust_list), CALL(rseq) };
 
 struct filter {
@@ -225,6 +227,8 @@ static int limit_calls(const struct jail *jail, struct err *e)
 		add_rule(&f, SCMP_ACT_ALLOW, CALL(wait4), 0, NULL);
 		allow_if(&f, CALL(kill), 0, 0);
 	}
+	if (jail->grants & JAIL_ATTRIBUTES)
+		allow_all(&f, for_attributes, COUNT(for_attributes));
 	if (jail->grants & JAIL_THREADS)
 		allow_threads(&f);
 	if (f.failure == 0)

@@ -17,6 +17,7 @@ enum {
 	JAIL_KEEP_USER = 4,   /* Stay root, with its power over files, if that is who started it. */
 	JAIL_FILE_SERVER = 8, /* Special files, extended attributes and a choice of CPU. */
 	JAIL_PARENT = 16,     /* Reap its children, and signal its own process group. */
+	JAIL_ATTRIBUTES = 32, /* Extended attributes, of files that it has open. */
 };
 
 struct jail {

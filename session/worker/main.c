@@ -184,8 +184,9 @@ static void wait_for_work(struct server *s)
 /* `read` may be NULL. */
 static void enter_jail(struct server *s, const char *const *read, const char *const *write)
 {
-	jailed_enter(s->heartbeat.channel,
-		     &(struct jail){ JAIL_THREADS | JAIL_KEEP_USER, read, write });
+	jailed_enter(
+		s->heartbeat.channel,
+		&(struct jail){ JAIL_THREADS | JAIL_KEEP_USER | JAIL_ATTRIBUTES, read, write });
 	jailed_begin(s->heartbeat.channel);
 	heartbeat_start(&s->heartbeat, s->setup ? s->setup->timeout_ms : UPKEEP_PATIENCE_MS);
 }

@@ -1,5 +1,6 @@
 """Checkpoints, rollback and undo, through the command line."""
 
+import struct
 import hashlib
 import json
 import os
@@ -580,3 +581,22 @@ def test_a_store_of_version_1_opens_and_a_newer_one_is_refused(world):
         before = snapshot(store_of(world))
         assert f"{file.name} has format version 3" in session.run("checkpoint", status=1).stderr
         assert snapshot(store_of(world)) == before
+
+
+@pytest.mark.parametrize("options", [[], ["--everything"]])
+def test_a_rollback_keeps_a_files_attributes_and_acl(world, options):
+    # Only the owner and user 4243 may read it, though its mode shows a right for the group.
+    entries = ((1, 6, -1), (2, 4, 4243), (4, 0, -1), (16, 4, -1), (32, 0, -1))
+    acl = b"\2\0\0\0" + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+    attributes = {"user.tag": b"red", "system.posix_acl_access": acl}
+    path = world.write("notes", "mine\n")
+    try:
+        for name, value in attributes.items():
+            os.setxattr(path, name, value)
+    except OSError:
+        pytest.skip("this filesystem has no extended attributes")
+    session = world.start()
+    session.sh("echo theirs >notes")
+    session.run("rollback", "0", "--yes", *options)
+    assert world.read("notes") == "mine\n"
+    assert {name: os.getxattr(path, name) for name in attributes} == attributes

@@ -4,17 +4,22 @@
 #include <limits.h>
 #include <linux/fs.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/ioctl.h>
+#include <sys/xattr.h>
 
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/sparse.h"
+#include "base/text.h"
 #include "session/worker/past/past.h"
 #include "session/worker/restore/step_dir.h"
 #include "session/worker/store/progress.h"
 #include "session/worker/store/sealing.h"
+
+#define ACCESS_ACL "system.posix_acl_access"
 
 enum { FAILURES_NOTED = 20 };
 
@@ -84,6 +89,33 @@ static int write_out(void *arg, const void *bytes, size_t size, struct err *e)
 	return fd_write_all(*(int *)arg, bytes, size) < 0 ? err_set(e, errno, "write it") : 0;
 }
 
+static void copy_attribute(int from, int to, const char *name)
+{
+	ssize_t size = fgetxattr(from, name, NULL, 0);
+	AUTO_FREE char *value = size < 0 ? NULL : xcalloc((size_t)size + 1, 1);
+
+	if (value && (size = fgetxattr(from, name, value, (size_t)size + 1)) >= 0)
+		fsetxattr(to, name, value, (size_t)size, 0);
+}
+
+/*
+ * Leaves what vouches for the old contents, such as capabilities. The ACL comes last, because it
+ * may take away the right to write the others.
+ */
+static void copy_attributes(int from, int to)
+{
+	ssize_t size = from < 0 ? 0 : flistxattr(from, NULL, 0);
+	AUTO_FREE char *names = size > 0 ? xcalloc((size_t)size + 1, 1) : NULL;
+
+	if (!names)
+		return;
+	size = flistxattr(from, names, (size_t)size);
+	for (const char *name = names; name - names < size; name += strlen(name) + 1)
+		if (text_starts(name, "user.") || strcmp(name, "security.selinux") == 0)
+			copy_attribute(from, to, name);
+	copy_attribute(from, to, ACCESS_ACL);
+}
+
 static int write_past(const struct step_dir *s, const struct step *step, const char *name, int fd,
 		      struct err *e)
 {
@@ -94,6 +126,8 @@ static int write_past(const struct step_dir *s, const struct step *step, const c
 	AUTO_FD int in =
 		in_place ? file_open_beneath(s->dir, name, O_RDONLY, 0) : past_node_open(node, e);
 
+	/* A deleted file that was kept by a link still has its own. */
+	copy_attributes(in, fd);
 	if (in >= 0)
 		return (ioctl(fd, FICLONE, in) < 0 && sparse_copy(in, fd, size) < 0) ||
 				       ftruncate(fd, size) < 0
@@ -116,6 +150,15 @@ static int write_contents(const struct step_dir *s, const struct step *step, con
 	return store_stream(s->plan->view->store, &step->want.oid, UINT64_MAX, write_out, &fd, e);
 }
 
+static int open_regular(int dir, const char *name)
+{
+	struct stat st;
+
+	return fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && S_ISREG(st.st_mode)
+		       ? file_open_beneath(dir, name, O_RDONLY, 0)
+		       : -1;
+}
+
 static int make_file(const struct step_dir *s, const struct step *step, const char *name,
 		     struct err *e)
 {
@@ -126,6 +169,9 @@ static int make_file(const struct step_dir *s, const struct step *step, const ch
 		return err_set(e, errno, "create it");
 	if (write_contents(s, step, name, fd, e) < 0)
 		return -1;
+	AUTO_FD int old = open_regular(s->dir, name);
+
+	copy_attributes(old, fd);
 	if (give_away(s, temporary, name, step->want.mode) < 0 || fchmod(fd, step->want.mode) < 0 ||
 	    close(fd_take(&fd)) < 0)
 		return err_set(e, errno, "finish it");
