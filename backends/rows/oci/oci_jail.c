@@ -76,6 +76,7 @@ void oci_jail_map_others(const struct sandbox *box, struct oci_jail *jail)
 		err_set(&why, 0, "they need `--transport served`, and so /dev/fuse");
 	} else if (identity_can_map_nobody(box->plan, &why) == 0) {
 		jail->who.others = identity_count_others(box->plan);
+		jail->who.nobody = true; /* apt needs it, however short the range is. */
 		return;
 	}
 	err_wrap(&why, "`chown` and `apt-get` will fail inside");
