@@ -45,6 +45,7 @@ def test_a_dropped_image_reaches_the_agent(program, case):
             assert DIGEST in answer(world, pty, paste(text))
         escaped = shot.replace(" ", "\\ ")
         assert answer(world, pty, paste(f"{escaped} {escaped}")).count(DIGEST) == 2
+        assert world.sessions()[0].json("pending") == []
         seen = world.write("seen.png", PNG)
         assert answer(world, pty, paste(seen)).startswith(f"{seen}\n")
 

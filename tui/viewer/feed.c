@@ -152,10 +152,10 @@ static bool is_users_own(const struct terminal_view *v, const struct input *in)
 
 static bool begin_image(struct terminal_view *v, const struct input *in)
 {
-	struct image_paste_owner owner = { v->term->loop, v->client, on_image, on_image_message,
-					   v };
+	struct image_paste_owner owner = { v->term->loop, v->client,        v->workspace,
+					   on_image,      on_image_message, v };
 
-	if (v->waiting != ENTER_FREE || !v->channel)
+	if (v->waiting != ENTER_FREE || !v->channel || !v->workspace)
 		return false;
 	if (in->kind == INPUT_KEY && v->paste_key && in->key.mods == KEYMOD_CTRL &&
 	    in->key.code == 'v') {

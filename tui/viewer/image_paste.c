@@ -17,11 +17,9 @@
 
 #define FOLDER "/tmp/bellglass-pasted"
 
-enum { IMAGE_MAX = 32 << 20, FILES_MAX = 16, HEAD_SIZE = 12, NOT_NEEDED = 3 };
+enum { IMAGE_MAX = 32 << 20, FILES_MAX = 16, HEAD_SIZE = 12 };
 
-/* A path that can be read inside needs no copy, nor does a task that can reach the display. */
-static const char script[] = "[ -r \"$2\" ] || [ -z \"$2\" -a -n \"$DISPLAY$WAYLAND_DISPLAY\" ] && "
-			     "exit 3; umask 077; mkdir -p " FOLDER " && cat >\"$1\"";
+static const char script[] = "umask 077; mkdir -p " FOLDER " && cat >\"$1\"";
 
 struct image_paste {
 	struct image_paste_owner owner;
@@ -80,28 +78,29 @@ static void fail(struct image_paste *p, const char *why)
 	finish(p);
 }
 
+static void add_word(struct image_paste *p, const char *path)
+{
+	buf_puts(&p->text, p->text.len ? " " : "");
+	text_quote(&p->text, path);
+}
+
 static void carry_next(struct image_paste *p);
 
 static void on_stored(void *arg, struct jsonl_message *reply)
 {
 	struct image_paste *p = arg;
-	int64_t status = js_int(reply->body, "status", -1);
 	const char *path = p->paths.items[p->next++];
+	AUTO_FREE char *text =
+		xasprintf("copied %s into the sandbox", *path ? path : "the clipboard's image");
 
 	child_cancel(mem_take(&p->child));
-	if (status != 0 && status != NOT_NEEDED) {
+	if (js_int(reply->body, "status", -1) != 0) {
 		fail(p, js_str(reply->body, "error", FOLDER " cannot be written"));
 		return;
 	}
-	buf_puts(&p->text, p->text.len ? " " : "");
-	text_quote(&p->text, status == 0 ? p->inside : path);
-	if (status == 0) {
-		AUTO_FREE char *text = xasprintf("copied %s into the sandbox",
-						 *path ? path : "the clipboard's image");
-
-		p->copied = true;
-		p->owner.message(p->owner.arg, text);
-	}
+	add_word(p, p->inside);
+	p->copied = true;
+	p->owner.message(p->owner.arg, text);
 	carry_next(p);
 }
 
@@ -144,9 +143,12 @@ static int load(struct image_paste *p, const char *path, struct err *e)
 
 static void carry_next(struct image_paste *p)
 {
-	char *path = p->paths.items[p->next];
+	const char *path;
 	struct err e;
 
+	for (; (path = p->paths.items[p->next]) && *path && paths_within(path, p->owner.workspace);
+	     p->next++)
+		add_word(p, path);
 	if (path && load(p, path, &e) < 0) {
 		fail(p, e.text);
 		return;
@@ -159,7 +161,7 @@ static void carry_next(struct image_paste *p)
 	}
 	free(p->inside);
 	p->inside = xasprintf(FOLDER "/%08x.%s", randombytes_random(), ending);
-	char *argv[] = { "/bin/sh", "-c", (char *)script, "paste", p->inside, path, NULL };
+	char *argv[] = { "/bin/sh", "-c", (char *)script, "paste", p->inside, NULL };
 
 	client_send(p->owner.client, "exec", json_pack("{so}", "argv", js_texts(argv)), on_receiver,
 		    p);

@@ -11,6 +11,7 @@ struct image_paste;
 struct image_paste_owner {
 	struct event_base *loop;
 	struct client *client;
+	const char *workspace; /* What lies there needs no copy. */
 	/* `text` is to be pasted in place of the input; NULL leaves that as it was. Free it here.
 	 */
 	void (*done)(void *arg, const char *text);

@@ -26,7 +26,9 @@ struct terminal_view {
 	void *arg;
 
 	bool clipboard;
-	bool paste_key; /* The task is an agent, to which Ctrl-V means the clipboard's image. */
+	char *workspace; /* NULL on a row with no boundary, where the task sees all that the user
+			    does. */
+	bool paste_key;  /* The task is an agent, to which Ctrl-V means the clipboard's image. */
 	struct channel *channel; /* NULL while it is not attached. */
 	struct shared_frame *shared;
 	struct frame frame;

@@ -186,6 +186,8 @@ static void on_attached(void *arg, struct jsonl_message *reply)
 		return;
 	}
 	v->clipboard = js_bool(reply->body, "clipboard");
+	if (!v->workspace)
+		v->workspace = js_bytes(json_object_get(reply->body, "workspace"));
 	v->paste_key = js_bool(reply->body, "paste_key");
 	v->channel = channel_new(fd_take(&reply->fds[0]), &owner, v);
 	channel_attach(v->channel, v->term->loop);
@@ -229,6 +231,7 @@ void terminal_view_close(struct terminal_view *v)
 	buf_free(&v->held);
 	free(v->browse.needle);
 	free(v->title);
+	free(v->workspace);
 	free(v);
 }
 

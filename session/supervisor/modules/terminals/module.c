@@ -100,6 +100,7 @@ static void op_attach(struct session *s, struct call *call, json_t *args)
 
 	channel_send(helper_channel(k->helper), MESSAGE(screen_attach, { ours }, { frame }));
 	js_set_bool(reply, "clipboard", settings_bool(s->settings, "terminal.clipboard"));
+	js_set_text(reply, "workspace", backend_contains(s->row) ? s->workspace : NULL);
 	js_set_bool(reply, "paste_key", k->id == 0 && profile && strcmp(profile, "none") != 0);
 	js_set_int(reply, "since", s->screens->recording_since);
 	call_reply_fds(call, reply, fds, fds[2] < 0 ? 2 : 3);
