@@ -68,7 +68,7 @@ static int open_pipes(struct spawn *s)
 	return 0;
 }
 
-static void set_soft_limit(int resource, rlim_t soft)
+static void set_soft_limit(unsigned resource, rlim_t soft)
 {
 	struct rlimit limit;
 

@@ -108,10 +108,10 @@ const struct tree_mount *tree_mount_holder(const struct tree *tree, const char *
 int tree_mount_add_layer(const struct tree *tree, struct tree_mount *p);
 
 /* Makes a FUSE mount whose files belong to `owner`, and gives its server the device. */
-int tree_mount_serve(const struct tree *tree, struct tree_mount *item, struct account owner,
+int tree_mount_serve(const struct tree *tree, struct tree_mount *p, struct account owner,
 		     struct err *e);
 
-int tree_mount_place(struct tree *tree, struct tree_mount *item, int root, struct err *e);
+int tree_mount_place(struct tree *tree, struct tree_mount *p, int root, struct err *e);
 int tree_mount_seal(int mount, struct err *e);
 
 /* A detached mount of a new filesystem. Options are NULL-ended pairs. Fails with errno. */

@@ -124,7 +124,7 @@ static mode_t own_umask(void)
 	return mask;
 }
 
-static rlim_t soft_limit(int resource)
+static rlim_t soft_limit(unsigned resource)
 {
 	struct rlimit limit = { 0 };
 

@@ -91,7 +91,7 @@ static bool list_entry(struct listing *l, const struct dirent64 *d)
 	};
 	struct fuse_entry_param entry = {
 		.attr.st_ino = cache_inode(s, dir->file.st.st_dev, d->d_ino),
-		.attr.st_mode = DTTOIF(d->d_type),
+		.attr.st_mode = DTTOIF((mode_t)d->d_type),
 	};
 
 	if (!dots && (!path || guard_hides(s->guard, path)))

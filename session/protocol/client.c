@@ -295,8 +295,14 @@ json_t *client_call_once(const char *name, const char *op, json_t *args, struct 
 json_t *client_get_once(const char *name, const char *topic, struct err *e)
 {
 	AUTO_CLIENT struct client *c = client_open(name, NULL, e);
+	json_t *data = c ? client_get(c, topic, e) : NULL;
 
-	return c ? client_get(c, topic, e) : NULL;
+	if (data || !c || !c->gone || c->reviewer)
+		return data;
+	/* The session has ended since it was connected to. */
+	AUTO_CLIENT struct client *ended = client_open(c->name, NULL, e);
+
+	return ended ? client_get(ended, topic, e) : NULL;
 }
 
 void client_close(struct client *c)

@@ -6,6 +6,7 @@ import os
 import random
 import re
 import signal
+from pathlib import Path
 
 import pytest
 from harness import Session, alive, wait_until
@@ -264,6 +265,18 @@ def test_calls_past_the_limit_are_refused_and_the_rest_answered(world):
     finally:
         os.kill(worker, signal.SIGCONT)
     assert all("files" in control.receive() for _ in range(1024))
+
+
+def test_a_listing_that_meets_the_sessions_end_still_answers(world):
+    session = world.start()
+    supervisor = session.record()["pid"]
+    os.kill(supervisor, signal.SIGSTOP)
+    asking = world.spawn([world.program, "pending", session.name, "--json"])
+    files = Path(f"/proc/{asking.pid}/net/unix")
+    path = session.record()["socket"].rpartition("/")[2]
+    wait_until(lambda: files.read_text().count(path) > 1, "its connection")
+    os.kill(supervisor, signal.SIGKILL)
+    assert (json.loads(asking.communicate(timeout=30)[0]), asking.returncode) == ([], 0)
 
 
 def test_commands_past_the_limit_are_refused_until_one_ends(world):

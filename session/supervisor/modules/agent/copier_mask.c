@@ -197,7 +197,7 @@ static char *mask_provider(struct copier *c, const struct strv *path, const json
 {
 	const char *name = path->items[1], *key = path->items[path->count - 1];
 	const char *table = path->count > 3 ? path->items[path->count - 2] : "";
-	const char *value = getenv(text) ? getenv(text) : mcp_dereference(text);
+	const char *named = getenv(text), *value = named ? named : mcp_dereference(text);
 	bool is_key = !strcmp(key, "apiKey") || !strcmp(key, "experimental_bearer_token");
 	AUTO_FREE char *endpoint = mcp_endpoint(url_of(provider));
 	const struct mcp_masking m = { c->v->session, name, endpoint, .provider = true };
