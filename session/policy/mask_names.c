@@ -45,8 +45,7 @@ static const struct stem stems[] = {
 };
 
 static const char *const dependency_folders[] = {
-	"node_modules", "site-packages", "dist-packages", "vendor", "target", "bower_components",
-	NULL,
+	"node_modules", "site-packages", "dist-packages", "bower_components", NULL,
 };
 
 /* Endings of programs, prose and encrypted files, whatever stands before them. */
@@ -193,9 +192,22 @@ unsigned mask_formats_by_name(const char *path)
 	return formats;
 }
 
+/* A package has a folder of its own in `vendor`, and Maven copies the user's files to `classes`. */
+static bool is_vendored_or_built(const char *path)
+{
+	for (const char *at = path, *slash; (slash = strchr(at, '/')); at = slash + 1) {
+		if (text_starts(at, "vendor/") && strchr(slash + 1, '/'))
+			return true;
+		if (text_starts(at, "target/") &&
+		    !any(text_starts, slash + 1, LIST("classes/", "test-classes/")))
+			return true;
+	}
+	return false;
+}
+
 bool mask_in_dependency(const char *path)
 {
-	return any(has_folder, path, dependency_folders) ||
+	return any(has_folder, path, dependency_folders) || is_vendored_or_built(path) ||
 	       any(contains, path, LIST(".git/objects/", ".git/lfs/"));
 }
 
@@ -239,7 +251,8 @@ bool mask_is_temporary(const char *path)
 
 bool mask_folder_matters(const char *path)
 {
-	if (text_ends(path, ".git") || strstr(path, ".git/"))
+	if (text_ends(path, ".git") || strstr(path, ".git/") ||
+	    strcmp(basename(path), "target") == 0)
 		return true;
 	for (const struct stem *stem = stems; stem < stems + COUNT(stems); stem++)
 		if (stem->folder && strcmp(basename(path), stem->folder) == 0)

@@ -91,6 +91,8 @@ def test_what_is_no_secret_is_left_alone(world):
         ".env.example": ENV.replace(TOKEN, "your-token"),
         "node_modules/tls/test/key.pem": KEY,
         ".venv/lib/site-packages/a/key.pem": KEY,
+        "vendor/tls/key.pem": KEY,
+        "target/debug/key.pem": KEY,
         "pem.py": 'HEADER = "-----BEGIN PRIVATE KEY-----"\npassword = input()\n',
         "setup.cfg": "[db]\npassword = postgres\n",
     }
@@ -246,6 +248,8 @@ MOVES = {
         "chmod 0 key; mkdir vendor; mv key vendor; chmod 600 vendor/*",
         "vendor/key",
     ),
+    "supplier": ("vendor/key", KEY, "mkdir vendor/a; mv vendor/key vendor/a", "vendor/a/key"),
+    "resource": ("target/classes/key", KEY, "mv target vendor", "vendor/classes/key"),
     "bundle": ("a.pem", KEY + "# certificates\n" * 9000, "mv a.pem x", "x"),
     "grown": ("key", KEY, "yes | head -c 70000 >> key", "key"),
 }

@@ -124,6 +124,13 @@ struct tree_move {
 	int verdict;
 };
 
+static bool holds_dependencies(const char *folder)
+{
+	AUTO_FREE char *inside = xasprintf("%s/package/", folder);
+
+	return mask_in_dependency(inside);
+}
+
 static bool is_dependency(const char *folder)
 {
 	AUTO_FREE char *inside = xasprintf("%s/", folder);
@@ -165,7 +172,8 @@ static int move_tree(struct masks *m, const char *from, const char *to)
 		return GUARD_GO;
 
 	bool special = mask_folder_matters(from) || m->config.skip.count || m->config.files.count;
-	struct tree_move t = { m, from, to, special || (is_dependency(to) && !is_dependency(from)),
+	struct tree_move t = { m, from, to,
+			       special || (holds_dependencies(to) && !is_dependency(from)),
 			       GUARD_GO };
 	struct walk walk;
 
