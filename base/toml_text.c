@@ -127,7 +127,7 @@ static void copy_string(struct scan *s, bool in_array, struct buf *out)
 static void finish(struct scan *s, struct toml_statement statement)
 {
 	if (!statement.inner) {
-		s->bad |= !strchr("#\r\n", s->at[strspn(s->at, " \t")]);
+		s->bad |= !strchr("#\n", s->at[strspn(s->at, " \t\r")]);
 		s->at += strcspn(s->at, "\n");
 	}
 	statement.path = &s->path;

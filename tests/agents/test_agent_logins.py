@@ -149,7 +149,7 @@ LEFT = {
         ".pi/agent/auth.json",
         expired("anthropic"),
         FLOWS["claude"][:3],
-        "pi --provider anthropic -p hello",
+        "pi --model anthropic/claude-sonnet-4-5 -p hello",
     ),
     "opencode": (
         ".local/share/opencode/auth.json",

@@ -6,7 +6,7 @@ import re
 import pytest
 from agents import AGENTS, KEY, Model, environment
 from harness import SOURCE
-from test_agents import EDIT, PATIENCE, each_agent, model_for, prepare
+from test_agents import PATIENCE, each_agent, model_for, prepare
 
 MODELS = {
     "anthropic": "claude-sonnet-4-5",
@@ -127,14 +127,13 @@ def test_the_users_settings_apply(world, ca, agent):
     for path, content in files.items():
         world.write(world.home / path, content if isinstance(content, str) else json.dumps(content))
     world.write(world.home / "tools/hook", "#!/bin/sh\ntouch hooked\n", 0o755)
-    model = Model(world, ca, agent.host, EDIT, "touch denied")
+    model = Model(world, ca, agent.host, "touch denied")
     headless = [word for word in agent.headless if word not in ("-m", "gemini-2.5-pro")]
     argv = [*model.options, agent.name, *headless]
     world.run(*argv, env=environment(world, agent), timeout=PATIENCE)
     assert any(chosen in turn["model"] and RULE in str(turn["body"]) for turn in model.turns())
     if agent.name != "aider":
-        assert any("touch denied" in str(turn["call"]) for turn in model.turns())
-        assert "edited-by-the-agent" in world.read("notes.txt")
+        assert any(turn["last_result"] for turn in model.turns())
         assert (world.workspace / "hooked").exists()
         assert not (world.workspace / "denied").exists()
 

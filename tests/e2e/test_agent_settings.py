@@ -76,6 +76,8 @@ def test_no_secret_comes_with_them_and_each_loss_is_named(world):
 def test_settings_that_cannot_be_read_are_named_with_the_line(world):
     give(world, ".claude/settings.json", '{\n"model": opus}')
     assert "settings.json do not apply inside: line 2" in run(world, "true").stderr
+    give(world, ".codex/config.toml", 'model = "o3"\rsandbox_mode = "read-only"\r')
+    assert "line 1 is not valid TOML" in run(world, "true", profile="codex").stderr
 
 
 def test_a_gateway_and_its_token_in_the_settings_are_brokered(world, serve):
