@@ -15,6 +15,9 @@
 
 enum { GRANTS_VERSION = 1 };
 
+/* Stands for a project's name, which always ends in a hash. */
+#define EVERY_PROJECT "every-project"
+
 /* Where the grants of one scope are stored. */
 struct grant_file {
 	int dir;
@@ -263,6 +266,37 @@ int grants_configure(struct grants *g, struct grant model, const char *rule, str
 	return rule_parse(rule, &model.rule, e) < 0 || !grants_add(g, &model, e) ? -1 : 0;
 }
 
+static struct grants *open_stored(const char *project, int session_dir, struct err *e);
+
+static const struct grant *find_like(const struct grants *g, const struct grant *like)
+{
+	const struct grant *grant;
+
+	TAILQ_FOREACH (grant, &g->list, link)
+		if (grant->scope == SCOPE_ALWAYS && grant_same_target(grant, like))
+			break;
+	return grant;
+}
+
+int grants_set_everywhere(const struct grants *g, const struct grant *model, bool wanted,
+			  struct err *e)
+{
+	AUTO_GRANTS struct grants *all = open_stored(EVERY_PROJECT, -1, e);
+	AUTO_FD int lock = -1;
+
+	if (!all)
+		return -1;
+	all->never_waits = g->never_waits;
+	if (wanted)
+		return grants_add(all, model, e) ? 0 : -1;
+	if (!find_like(all, model))
+		return 0;
+	if (begin_change(all, SCOPE_ALWAYS, &lock, e) < 0)
+		return -1;
+	discard_if(all, grant_same_target, model);
+	return end_change(all, SCOPE_ALWAYS, e);
+}
+
 int grants_remove(struct grants *g, const char *id, struct err *e)
 {
 	const struct grant *found = grants_find(g, id);
@@ -270,6 +304,9 @@ int grants_remove(struct grants *g, const char *id, struct err *e)
 
 	if (!found)
 		return err_set(e, 0, "there is no grant %s; `bellglass grants` lists them", id);
+	if (found->scope >= SCOPE_ALWAYS && found->verdict == VERDICT_ALLOW &&
+	    grants_set_everywhere(g, found, false, e) < 0)
+		return -1;
 	const struct grant like = { .id = found->id, .scope = found->scope };
 	if (begin_change(g, like.scope, &lock, e) < 0)
 		return -1;
@@ -304,7 +341,7 @@ int64_t grants_next_expiry(const struct grants *g)
 	return soonest;
 }
 
-struct grants *grants_open(const char *project, int session_dir, struct err *e)
+static struct grants *open_stored(const char *project, int session_dir, struct err *e)
 {
 	AUTO_GRANTS struct grants *g = xcalloc(1, sizeof *g);
 	AUTO_FREE char *below = xasprintf("grants/%s.json", project);
@@ -321,6 +358,24 @@ struct grants *grants_open(const char *project, int session_dir, struct err *e)
 	if (load(g, SCOPE_ALWAYS, e) < 0 || load(g, SCOPE_SESSION, e) < 0)
 		return NULL;
 	expire(g);
+	return mem_take(&g);
+}
+
+struct grants *grants_open(const char *project, int session_dir, struct err *e)
+{
+	AUTO_GRANTS struct grants *g = open_stored(project, session_dir, e);
+	AUTO_GRANTS struct grants *all = g ? open_stored(EVERY_PROJECT, -1, e) : NULL;
+
+	if (!all)
+		return NULL;
+	for (const struct grant *grant = NULL; (grant = grants_next(all, grant));) {
+		struct grant model = *grant;
+
+		model.scope = SCOPE_CONFIG;
+		model.origin = "every project";
+		if (!find_like(g, grant) && !grants_add(g, &model, e))
+			return NULL;
+	}
 	return mem_take(&g);
 }
 

@@ -69,6 +69,11 @@ const struct grant *grants_add(struct grants *g, const struct grant *model, stru
 /* Adds one that settings give, with its rule as text. */
 int grants_configure(struct grants *g, struct grant model, const char *rule, struct err *e);
 
+/* Stores or takes back an "always" answer for the sessions that any project starts from now on. */
+int grants_set_everywhere(const struct grants *g, const struct grant *model, bool wanted,
+			  struct err *e);
+
+/* Also takes it back from every project. */
 int grants_remove(struct grants *g, const char *id, struct err *e);
 
 /* Drops what has expired and reads what other processes have stored. Says if anything changed. */

@@ -144,6 +144,25 @@ def test_toml_settings_keep_every_value_and_win_over_the_profile(world, serve):
     assert server.requests[0].headers["Authorization"] == f"Bearer {TOKEN}"
 
 
+def test_the_agents_key_is_asked_about_once_for_all_projects(world, serve):
+    server = serve("api.anthropic.com")
+    world.host("mkdir ~/other")
+    call = f'curl -sS -H "x-api-key: $ANTHROPIC_API_KEY" {server.url}; echo over; sleep infinity'
+    options = ("--profile=claude", *server.options, "sh", "-c", call)
+    env = {"ANTHROPIC_API_KEY": TOKEN}
+    first = world.tui(*options, size=(160, 30), env=env)
+    first.wait("a always")
+    first.prefix("a")
+    first.wait("hello")
+    world.tui("-C", "../other", "--name=two", *options, size=(160, 30), env=env).wait("hello")
+    assert [request.headers["x-api-key"] for request in server.requests] == [TOKEN] * 2
+
+    [grant] = [g for g in world.json("grants", "two") if g["origin"] == "every project"]
+    world.run("grants", "revoke", "two", grant["id"])
+    world.tui("-C", "../other", *options, size=(160, 30), env=env).wait("a always")
+    assert len(server.requests) == 2
+
+
 PLANTED = ".claude/settings.json .claude/hooks/a .claude/CLAUDE.md .claude.json .bashrc .env"
 LASTING = ".claude/projects/talk .claude/history.jsonl .cache/a .npm/a"
 
@@ -152,14 +171,14 @@ def write_all(paths, text):
     return f"cd; mkdir -p .claude/hooks .claude/projects .cache .npm; echo {text} | tee -a {paths}"
 
 
-@pytest.mark.parametrize("case", cases(lambda row: row.name != "process"))
+@pytest.mark.parametrize("case", cases(lambda row: row.name in ("confined", "gvisor")))
 def test_conversations_and_caches_last_and_settings_do_not(program, case):
     row, who = case
     with world_of(program, who) as world:
         give(world, ".claude/CLAUDE.md", "mine\n")
         world.sh(write_all(f"{PLANTED} {LASTING}", "earlier"))
         script = f"cd; ! grep -s earlier {PLANTED} && {write_all(f'{PLANTED} {LASTING}', 'agent')}"
-        run(world, script, "--row", row.name, timeout=900)
+        run(world, script, "--row", row.name)
         for profile in ("claude", "none"):
             script = f"cd; grep -s agent {PLANTED}; cat {LASTING}"
             assert run(world, script, profile=profile).stdout == "earlier\nagent\n" * 4

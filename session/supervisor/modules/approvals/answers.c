@@ -216,6 +216,19 @@ static int clear_the_way(struct approvals *ap, const struct grant *model, const 
 	return 0;
 }
 
+/* The key that the user gave the agent itself has nothing to do with one project. */
+static bool is_for_every_project(const struct session *s, const struct grant *model)
+{
+	if (model->scope != SCOPE_ALWAYS || model->verdict != VERDICT_ALLOW || model->expires ||
+	    strcmp(model->kind, "secret") != 0)
+		return false;
+
+	AUTO_FREE char *key = xasprintf("secret.%s.env", model->subject);
+	const struct setting *first = settings_next(s->settings, key, NULL);
+
+	return first && first->source == FROM_PROFILE;
+}
+
 static int store_answer(struct approvals *ap, struct item *item, struct grant *model,
 			const char *only, struct err *e)
 {
@@ -227,6 +240,12 @@ static int store_answer(struct approvals *ap, struct item *item, struct grant *m
 		return err_set(e, 0, "a method or a path does not apply to %s", item->subject);
 	if (only && rule_narrow(&model->rule, only, e) < 0)
 		return -1;
+	if (is_for_every_project(ap->s, model)) {
+		if (grants_set_everywhere(ap->grants, model, true, e) < 0)
+			return -1;
+		session_notice(ap->s, "the agent's %s key is now allowed there in every project",
+			       model->subject);
+	}
 	const struct grant *grant = grants_add(ap->grants, model, e);
 	if (!grant)
 		return -1;
