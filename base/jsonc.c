@@ -20,14 +20,16 @@ static char *skip_string(char *at)
 	return at + (*at != 0);
 }
 
-static void make_plain(char *at)
+void jsonc_make_plain(char *at)
 {
+	if (text_starts(at, "\xef\xbb\xbf"))
+		blank(at, at + 3);
 	for (char *comma = NULL, *end; *at;) {
 		if (text_starts(at, "//")) {
-			at = blank(at, at + strcspn(at, "\n"));
+			at = blank(at, at + strcspn(at, "\r\n"));
 		} else if (text_starts(at, "/*") && (end = strstr(at + 2, "*/"))) {
 			at = blank(at, end + 2);
-		} else if (strchr(" \t\n", *at)) {
+		} else if (strchr(" \t\r\n", *at)) {
 			at++;
 		} else if (text_starts(at, "/*")) {
 			return;
@@ -49,7 +51,7 @@ json_t *jsonc_parse(const char *name, const struct buf *bytes, struct err *e)
 	buf_putc(&text, '\n');
 	if (text_accept(name, &text, e) < 0)
 		return NULL;
-	make_plain(text.data);
+	jsonc_make_plain(text.data);
 	json_t *value = json_loadb(text.data, text.len, 0, &why);
 
 	if (!value)

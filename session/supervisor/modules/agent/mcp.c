@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/fd.h"
+#include "base/jsonc.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/toml_text.h"
@@ -27,31 +28,6 @@ void mcp_wipe_json(bool on)
 	json_set_alloc_funcs(malloc, on ? wipe_and_free : free);
 }
 
-/* Blanks a BOM, comments and trailing commas, and keeps the lines. Returns whether any is left. */
-static bool make_strict(char *text)
-{
-	char *comma = NULL;
-
-	if (text_starts(text, "\xef\xbb\xbf"))
-		memset(text, ' ', 3);
-	for (char *at = text; *at; at++) {
-		const char *end = text_starts(at, "/*") ? strstr(at + 2, "*/") : NULL;
-
-		end = end ? end + 2 : text_starts(at, "//") ? at + strcspn(at, "\r\n") : NULL;
-		for (char *blank = at; end && blank < end; blank++)
-			*blank = *blank == '\n' ? '\n' : ' ';
-		if (comma && (*at == '}' || *at == ']'))
-			*comma = ' ';
-		if (!strchr(" \t\r\n", *at))
-			comma = *at == ',' ? at : NULL;
-		if (*at != '"')
-			continue;
-		while (at[1] && *++at != '"')
-			at += *at == '\\' && at[1];
-	}
-	return text[strspn(text, " \t\r\n")];
-}
-
 json_t *mcp_read_config(const char *path, bool as_text, struct err *e)
 {
 	AUTO_FD int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
@@ -71,7 +47,8 @@ json_t *mcp_read_config(const char *path, bool as_text, struct err *e)
 		return NULL;
 	if (as_text)
 		return json_string_nocheck(secret_text(text));
-	if (!make_strict((char *)text->bytes))
+	jsonc_make_plain((char *)text->bytes);
+	if (strspn(secret_text(text), " \t\r\n") == text->size)
 		return json_object();
 
 	json_t *config = json_loadb(secret_text(text), text->size, JSON_ALLOW_NUL, &why);
