@@ -42,3 +42,6 @@ bool dotenv_is_plain(const char *value, size_t size);
 
 /* A long run of letters and digits that keeps changing between them, as words and dates do not. */
 bool dotenv_looks_random(const char *value, size_t size);
+
+/* The same across "-" and "_", as a UUID needs. For a value whose name or place is a secret's. */
+bool dotenv_looks_random_joined(const char *value, size_t size);

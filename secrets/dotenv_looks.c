@@ -13,7 +13,7 @@ enum { RANDOM_RUN = 20, RANDOM_CHANGES = 6 };
 static const char *const secret_endings[] = {
 	"SECRET",     "SECRETS",    "TOKEN",         "PASSWORD",    "PASSWD",
 	"PASSPHRASE", "APIKEY",     "CREDENTIAL",    "CREDENTIALS", "SECRETKEY",
-	"ACCESSKEY",  "PRIVATEKEY", "AUTHORIZATION", "PASSWORDS",
+	"ACCESSKEY",  "PRIVATEKEY", "AUTHORIZATION", "PASSWORDS",   "AUTHIDENT",
 };
 static const char *const secret_words[] = { "KEY",  "KEYS", "PASS",   "PWD",    "PW",  "PAT",
 					    "AUTH", "SALT", "PEPPER", "COOKIE", "PIN", "SMTPPASS" };
@@ -77,22 +77,35 @@ static int class_of(char c)
 					   : 0;
 }
 
-bool dotenv_looks_random(const char *value, size_t size)
+static bool looks_random(const char *value, size_t size, bool joined)
 {
 	size_t run = 0, changes = 0;
 
 	for (size_t i = 0; i < size; i++) {
+		if (joined && (value[i] == '-' || value[i] == '_'))
+			continue;
 		if (!class_of(value[i])) {
 			run = changes = 0;
 			continue;
 		}
 		/* A capital before small letters is just a word's start. */
-		changes += run++ && class_of(value[i]) != class_of(value[i - 1]) &&
+		changes += run++ && class_of(value[i - 1]) &&
+			   class_of(value[i]) != class_of(value[i - 1]) &&
 			   !(class_of(value[i - 1]) == 3 && class_of(value[i]) == 2);
 		if (run >= RANDOM_RUN && changes >= RANDOM_CHANGES)
 			return true;
 	}
 	return false;
+}
+
+bool dotenv_looks_random(const char *value, size_t size)
+{
+	return looks_random(value, size, false);
+}
+
+bool dotenv_looks_random_joined(const char *value, size_t size)
+{
+	return looks_random(value, size, true);
 }
 
 static bool holds(const char *value, size_t size, const char *part)

@@ -102,6 +102,12 @@ const struct mask_span *mask_span_at(const struct mask_found *found, size_t from
 /* Appends a value of one span as a program would read it: with its escapes undone. */
 void mask_unescape(const char *bytes, const struct mask_value *v, struct buf *out);
 
+/*
+ * Whether a value is a secret even in a script or in prose, where `token = read_token()` is none,
+ * and nor is a checksum. `bytes` is what was searched.
+ */
+bool mask_is_literal(const struct mask_value *v, const char *bytes);
+
 /* The strongest evidence of any value, or -1 if there is none. */
 int mask_best_evidence(const struct mask_found *found);
 

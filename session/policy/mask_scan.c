@@ -128,7 +128,8 @@ static void add_credential(struct mask_scan *s, size_t from, size_t to, bool pas
 
 	s->in_url = true;
 	if (password ? !is_reference(word, to - from) && !text_starts(word, "x-oauth-basic@")
-		     : scan_is_token(word, to - from) || placeholder_has_issuer(word, to - from))
+		     : dotenv_looks_random_joined(word, to - from) ||
+			       placeholder_has_issuer(word, to - from))
 		scan_add(s, from, to, MASK_TEXT, MASK_NAMED);
 	s->in_url = false;
 }

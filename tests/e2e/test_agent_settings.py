@@ -73,6 +73,38 @@ def test_no_secret_comes_with_them_and_each_loss_is_named(world):
     assert "apiKeyHelper" not in run(world, "true").stderr
 
 
+def test_a_hook_keeps_its_code_and_loses_its_secrets(world):
+    secrets = {
+        "curl https://hooks.slack.com/services/T01/B02/{}": TOKEN,
+        "curl 'https://discord.com/api/webhooks/1/{}'": TOKEN,
+        'API_KEY="{}"': "3f2b8c1e-9d4a-4b7e-a6c5-0e1f2a3b4c5d",
+        "psql postgres://admin:{}@db.test": "hunter2",
+        "export DB_PASSWORD={}": "swordfish",
+    }
+    code = f"""curl https://a.test/commit/{TOKEN[::-1]}
+        PASSWORD=$(ask)
+        DB_PASSWORD = settings.password
+        key = DEFAULT_SORT_ORDER_SINCE_2024
+        url = f"postgres://me:{{password1}}@db.test"
+    """
+    lines = "".join(f"{line.format(secret)}\n" for line, secret in secrets.items())
+    give(world, ".claude/hooks/notify", f"#!/bin/sh\nif true; then\n{lines}{code}", 0o755)
+    seen = run(world, "cat ~/.claude/hooks/notify").stdout
+    assert [secret for secret in secrets.values() if secret in seen] == []
+    assert seen.endswith(code)
+
+
+def test_settings_that_an_agent_edited_bring_in_only_their_own_folder(world):
+    give(world, "private/notes.md", TOKEN)
+    give(world, ".pi/agent/mine/a.md", "kept")
+    world.write("settings", json.dumps({"skills": ["~/private", "~/private/notes.md", "mine"]}))
+    world.sh("true")
+    world.host("cd; mkdir other; ln -s ~/project/settings .pi/agent/settings.json")
+    done = run(world, EVERYTHING, "-C", "../other", profile="pi")
+    assert TOKEN not in done.stdout and "kept" in done.stdout
+    assert f"--ro {world.home}/private" in done.stderr
+
+
 def test_settings_that_cannot_be_read_are_named_with_the_line(world):
     give(world, ".claude/settings.json", '{\n"model": opus}')
     assert "settings.json do not apply inside: line 2" in run(world, "true").stderr

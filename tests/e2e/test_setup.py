@@ -97,14 +97,48 @@ def test_no_setting_leads_to_a_credential(world, path):
     assert "core.hookspath names" in done.stderr
 
 
+@pytest.mark.parametrize("path", ["~/.ssh", "~/dots"])
+def test_credentials_that_are_linked_in_are_credentials_too(world, path):
+    home(world, "dots/ssh/id", KEY)
+    home(world, "dots/ssh/config", "Include ~/dots/ssh/more\n")
+    home(world, "dots/ssh/more", "Host kept\n")
+    home(world, ".gitconfig", f"[core]\nhooksPath = {path}\n")
+    world.host("ln -s dots/ssh ~/.ssh")
+    seen = world.sh(f"cat ~/dots/ssh/id; {EVERYTHING}").stdout
+    assert KEY not in seen
+    assert "Host kept" in seen
+
+
+def test_a_command_brings_no_key_and_no_script_that_holds_one(world):
+    world.host("mkdir ~/t; ssh-keygen -qt ed25519 -N '' -f ~/t/id; chmod 700 ~/t/id")
+    home(world, "t/pass", "canary", 0o700)
+    script(world, "t/post", f"API_TOKEN={KEY}1a2B3c4D5e6F7g8H9i0J")
+    script(world, "t/fine", "token=$(echo kept)")
+    for name in ("ask", "pnpm", "cargo"):
+        script(world, f"t/{name}", "echo canary")
+    config = """[core]
+        sshCommand = ssh -i ~/t/id
+        askPass = ~/t/ask
+        [alias]
+        a = !~/t/post ~/t/pass && ~/t/fine
+        b = !sshpass -p canary git push
+    """
+    home(world, ".gitconfig", config)
+    home(world, ".npmrc", f"//a.test/:tokenHelper={world.home}/t/pnpm\n")
+    home(world, ".cargo/config.toml", f'[registry]\ncredential-provider = "{world.home}/t/cargo"\n')
+    assert world.sh("ls ~/t; grep -s canary ~/.gitconfig; true").stdout == "fine\n"
+
+
 def test_dotfiles_that_an_agent_edited_choose_no_mount(world):
     home(world, "private/notes", "canary\n")
     edit = "printf '[core]\\nhooksPath = ~/private\\nattributesFile = ~/private/notes' > g"
-    edit += "; ln -s ~/private/notes n"
+    edit += "; printf '\\nhooksPath = ~/webhooks' >> g; ln -s ~/private/notes n"
+    home(world, "webhooks/notes", "canary\n")
     world.sh(f"{edit}; echo 'Include ~/private/notes' > s")
     world.host("""cd; mkdir other .ssh; ln -s project/g .gitconfig; ln -s project/n .npmrc
         ln -s ../project/s .ssh/config""")
-    assert "canary" not in world.sh(f"cat ~/private/*; {EVERYTHING}", "-C", "../other").stdout
+    look = f"cat ~/private/* ~/webhooks/*; {EVERYTHING}"
+    assert "canary" not in world.sh(look, "-C", "../other").stdout
 
 
 @pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs git-lfs")
@@ -135,12 +169,14 @@ def test_secrets_are_masked_everywhere_and_the_rest_is_kept(world):
         "[alias]\nauth = kept9\nup = !curl --token canary\n",
         ".npmrc": f"//a.test/:_authToken={KEY}\nregistry=kept1\n",
         ".yarnrc": '"//a.test/:_password" "canary"\nregistry "kept2"\n',
-        ".yarnrc.yml": "npmAuthToken: canary\nnodeLinker: kept3\n",
-        ".config/pip/pip.conf": "[global]\nindex-url = https://u:canary@kept4.test\n",
+        ".yarnrc.yml": "npmAuthToken: canary\nnpmAuthIdent: me:canary\nnodeLinker: kept3\n",
+        ".config/pip/pip.conf": "[global]\nindex-url = https://u:canary@kept4.test\n"
+        "extra-index-url = https://1a2B3c-canary4D5e6F7g8H@b.test\n",
         "rust/config.toml": '[registry]\ntoken = "canary"\ndefault = "kept5"\n'
         'global-credential-providers = ["keptA"]\n'
         f'[build]\nrustc = "{tool}"\n',
-        ".ssh/config": "# root's is canary\nHost kept6\nSetEnv API_TOKEN=canary\n"
+        ".ssh/config": "# root's is canary\nHost kept6 # canary\nSetEnv API_TOKEN=canary\n"
+        "RemoteCommand echo 'a #keptC'\n"
         "ProxyCommand sshpass -p canary ssh jump\n",
     }
     for path, text in files.items():
@@ -156,7 +192,7 @@ def test_secrets_are_masked_everywhere_and_the_rest_is_kept(world):
     stored = world.host("grep -rs '' ~/.cache ~/.local; true")
     for secret in (KEY, "canary"):
         assert secret not in done.stdout + done.stderr + stored
-    assert [n for n in "0123456789AB" if f"kept{n}" not in done.stdout] == []
+    assert [n for n in "0123456789ABC" if f"kept{n}" not in done.stdout] == []
     assert "kept1" not in world.sh(EVERYTHING, "--hide", "~/.npmrc").stdout
 
 

@@ -93,12 +93,12 @@ static void copy_file(const struct copier *c, const char *real, const char *path
 		dotfiles_miss(c->v, "%s is left out: %s", path, e.text);
 }
 
-static bool is_script(const char *path, const struct stat *st)
+static bool is_script(const char *name, const char *path)
 {
 	for (size_t i = 0; i < COUNT(script_endings); i++)
-		if (text_ends(path, script_endings[i]))
+		if (text_ends(name, script_endings[i]))
 			return true;
-	return st->st_mode & S_IXUSR;
+	return dotfiles_is_program(path);
 }
 
 /*
@@ -111,7 +111,7 @@ static bool stays_a_link(const struct copier *c, const char *path, int depth)
 	struct stat st;
 
 	if (depth < 2 || readlink(path, text, sizeof text - 1) < 0 ||
-	    (stat(path, &st) == 0 && S_ISREG(st.st_mode) && is_script(text, &st)))
+	    (stat(path, &st) == 0 && S_ISREG(st.st_mode) && is_script(text, path)))
 		return false;
 	link_to(c, path, text);
 	return true;
@@ -201,6 +201,15 @@ static void show(const struct copier *c, const char *real, const char *path, con
 	}
 }
 
+/* An agent may have edited the user's dotfiles, and must not choose what comes in. */
+static bool settings_are_exposed(const struct copier *c)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", c->v->home, c->file);
+	AUTO_FREE char *real = realpath(path, NULL);
+
+	return !real || mount_plan_exposed(c->v, real);
+}
+
 static void follow_path(struct copier *c, const char *path, bool is_command)
 {
 	const char *below = paths_within(path, c->v->home) ? path + strlen(c->v->home) : NULL;
@@ -216,7 +225,7 @@ static void follow_path(struct copier *c, const char *path, bool is_command)
 	if (!real)
 		return;
 	/* A file of data could be a bare password, which nothing tells from other text. */
-	if (is_command && !is_script(path, &st)) {
+	if (is_command && !is_script(path, path)) {
 		dotfiles_miss(
 			c->v,
 			"a command in ~/%s uses %s, which is no script; to show it, add --ro %s",
@@ -225,7 +234,11 @@ static void follow_path(struct copier *c, const char *path, bool is_command)
 	}
 	if (below && *below && copy_from_own_folder(c, below + 1))
 		return;
-	if (below && *below && (S_ISDIR(st.st_mode) || mount_plan_writable(c->v, real)))
+	if (!mount_plan_writable(c->v, real) && settings_are_exposed(c))
+		dotfiles_miss(c->v,
+			      "~/%s names %s, which is not shown; if it is safe to, add --ro %s",
+			      c->file, path, path);
+	else if (below && *below && (S_ISDIR(st.st_mode) || mount_plan_writable(c->v, real)))
 		copier_tree(c, below + 1);
 	else if (!mount_plan_writable(c->v, real))
 		show(c, real, path, &st);

@@ -19,15 +19,9 @@ enum wariness {
 
 static bool is_secret(const struct mask_value *v, const char *bytes, enum wariness wariness)
 {
-	const char *value = bytes + v->from;
-	size_t size = v->to - v->from;
-
-	if (v->kind == MASK_KEY || v->kind == MASK_BINARY || wariness == IN_SECRETS)
+	if (wariness == IN_SETTINGS && v->evidence >= MASK_NAMED && bytes[v->from] != '*')
 		return true;
-	if (wariness == IN_SETTINGS && v->evidence >= MASK_NAMED && *value != '*')
-		return true;
-	return dotenv_looks_random(value, size) &&
-	       (v->evidence >= MASK_NAMED || placeholder_has_issuer(value, size));
+	return wariness == IN_SECRETS || mask_is_literal(v, bytes);
 }
 
 static void blot(const struct mask_found *found, const struct mask_value *v, char *bytes)

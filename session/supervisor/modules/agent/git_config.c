@@ -30,7 +30,8 @@ enum { ATTRIBUTES_MAX = 256 << 10, HOOKS_MAX = 64 };
 static const struct {
 	const char *keys, *what, *why;
 } objections[] = {
-	{ "credential.?(*.)helper", "credential helper", "give a token with --grant" },
+	{ "@(credential.?(*.)helper|core.askpass)", "credential helper",
+	  "give a token with --grant" },
 	{ "http.?(*.)proxy", "proxy", "all traffic goes through the gate" },
 	{ "http.?(*.)sslca@(info|path)", "CA", "give it with --upstream-ca" },
 	{ "http.?(*.)@(sslcert|sslkey|cookiefile)", "client certificate or cookie file",
@@ -116,6 +117,10 @@ static void take_setting(struct copy *c, const char *key, const char *value)
 			continue;
 		dotfiles_miss(c->plan, "git's %s is left out: %s", objections[i].what,
 			      objections[i].why);
+		return;
+	}
+	if (value && is(DOTFILES_SSHPASS, value)) {
+		dotfiles_miss(c->plan, "git's %s is left out: it holds a password", key);
 		return;
 	}
 	if (is(MERGED, key) || text_starts(key, "includeif."))

@@ -122,7 +122,7 @@ static bool has_secrets(const struct buf *text)
 	AUTO_MASK_FOUND struct mask_found found = { 0 };
 
 	mask_find(MASK_GIT, text->data, text->len, &(struct mask_policy){ judge, NULL }, &found);
-	return found.count > 0;
+	return found.count > 0 || strstr(buf_text(text), "sshpass");
 }
 
 /* Each entry is a scope, an origin, and a key with a newline before its value. NULs end them. */

@@ -94,6 +94,7 @@ static int plan_chosen(struct mount_plan *v, struct err *e)
 static int plan_view(struct mount_plan *v, struct err *e)
 {
 	find_writable(v);
+	mount_plan_find_credentials(v);
 	if (find_own(v, e) < 0 || rootfs_plan(v, &v->session->setup->image, e) < 0)
 		return -1;
 	environment_plan(v->session);
@@ -125,6 +126,7 @@ static int plan_contained(struct session *s, struct err *e)
 	project_free(&v.project);
 	strv_free(&v.writable);
 	strv_free(&v.own);
+	strv_free(&v.credentials);
 	strv_free(&v.programs);
 	strv_free(&v.scanned);
 	return result;

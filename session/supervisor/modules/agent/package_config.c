@@ -57,6 +57,8 @@ static const char *objection(const struct mount_plan *v, const char *key, const 
 		return "give that CA with --upstream-ca";
 	if (is(CERTIFICATES, key))
 		return "the gate presents no client certificate";
+	if (is("?(*:)tokenhelper", key))
+		return "give a token with --grant";
 	if (is(WRITTEN, key) && *value == '/' && !can_write(v, value))
 		return "give that directory with --rw";
 	return NULL;
@@ -87,7 +89,7 @@ static bool take_line(struct mount_plan *v, const char *path, const char *real, 
 	}
 	if (is(READ, key))
 		dotfiles_path(v, real, key, value);
-	else
+	else if (!is("*credential-provider*", key))
 		dotfiles_command(v, real, rest);
 	return true;
 }

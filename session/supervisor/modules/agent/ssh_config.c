@@ -44,8 +44,9 @@ static char *next_word(const char **at)
 static bool may_include(const struct copying *c, const char *origin, const char *path)
 {
 	AUTO_FREE char *tidy = paths_tidy(path), *real = realpath(path, NULL);
+	AUTO_FREE char *folder = realpath(c->folder, NULL);
 
-	if (tidy && paths_within(tidy, c->folder))
+	if (tidy && (paths_within(tidy, c->folder) || (folder && paths_within(tidy, folder))))
 		return true;
 	return real && !mount_plan_credential(c->plan, real) &&
 	       !mount_plan_exposed(c->plan, origin);
@@ -86,6 +87,23 @@ static int carry_public_key(struct mount_plan *v, const char *key, struct err *e
 	return dotfiles_link(v, path + strlen(v->home) + 1, text, e);
 }
 
+/* To ssh, and to the shell that runs a command, a comment starts at an unquoted word's "#". */
+static void cut_comment(char *line)
+{
+	char quote = 0;
+
+	for (char *at = line; *at; at++) {
+		if (*at == '\\' && at[1]) {
+			at++;
+		} else if (quote ? *at == quote : *at == '"' || *at == '\'') {
+			quote = quote ? '\0' : *at;
+		} else if (!quote && *at == '#' && (at == line || strchr(" \t", at[-1]))) {
+			*at = 0;
+			return;
+		}
+	}
+}
+
 static int put_line(struct copying *c, const char *origin, const char *line, struct buf *out,
 		    struct err *e)
 {
@@ -102,12 +120,11 @@ static int put_line(struct copying *c, const char *origin, const char *line, str
 			      keyword);
 		return 0;
 	}
-	if (fnmatch("*sshpass*[ \t]-p*", rest, 0) == 0) {
+	if (fnmatch(DOTFILES_SSHPASS, rest, 0) == 0) {
 		dotfiles_miss(c->plan, "ssh's %s is left out: it holds a password", keyword);
 		return 0;
 	}
-	/* People note passwords in comments, in no form that masking knows. */
-	if (*keyword && *keyword != '#')
+	if (*keyword)
 		buf_printf(out, "%s\n", line);
 	if (is("@(*command|match)", keyword))
 		dotfiles_command(c->plan, origin, rest);
@@ -126,9 +143,12 @@ static int copy_file(struct copying *c, size_t index, struct buf *out, struct er
 
 	if (!text || mask_may_have_key(text, strlen(text)))
 		return 0;
-	for (char *rest = text, *line; (line = strsep(&rest, "\n"));)
+	for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+		/* People note passwords in comments, in no form that masking knows. */
+		cut_comment(line);
 		if (put_line(c, real, line, &kept, e) < 0)
 			return -1;
+	}
 
 	/* As git's: a host's name may look as random as a token. */
 	AUTO_FREE char *masked = dotfiles_mask(c->plan, path, MASK_GIT, buf_text(&kept));

@@ -8,6 +8,9 @@
 
 #define DOTFILES_FOLDER "/run/bellglass/config"
 
+/* A command with a password in it that masking does not see, as a pattern for fnmatch. */
+#define DOTFILES_SSHPASS "*sshpass*[ \t]-p*"
+
 /* The first and the last step of planning. dotfiles_open comes before the private home is made. */
 int dotfiles_open(struct mount_plan *v, struct err *e);
 void dotfiles_report(struct mount_plan *v);
@@ -52,3 +55,6 @@ bool dotfiles_predates(struct mount_plan *v, const char *pointer);
  */
 bool dotfiles_path(struct mount_plan *v, const char *origin, const char *key, const char *value);
 void dotfiles_command(struct mount_plan *v, const char *origin, const char *command);
+
+/* Its mode alone does not tell: people make keys 0700, and on a Windows drive all files are. */
+bool dotfiles_is_program(const char *path);

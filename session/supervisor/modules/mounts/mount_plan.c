@@ -156,8 +156,29 @@ void mount_plan_bind(struct mount_plan *v, enum mount_kind kind, enum mount_role
 	launch_mount(v->plan, kind, role, real, real);
 }
 
+static void find_credential(struct mount_plan *v, const char *below)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", v->home, below);
+	AUTO_FREE char *real = access(path, F_OK) == 0 ? realpath(path, NULL) : NULL;
+
+	if (real)
+		strv_add(&v->credentials, real);
+}
+
+void mount_plan_find_credentials(struct mount_plan *v)
+{
+	for (size_t i = 0; i < COUNT(credential_folders); i++)
+		find_credential(v, credential_folders[i]);
+	for (size_t i = 0; i < COUNT(credential_files); i++)
+		find_credential(v, credential_files[i]);
+}
+
 bool mount_plan_credential(const struct mount_plan *v, const char *real)
 {
+	for (size_t i = 0; i < v->credentials.count; i++)
+		if (paths_within(real, v->credentials.items[i]) ||
+		    paths_within(v->credentials.items[i], real))
+			return true;
 	if (paths_within(v->home, real) || mount_plan_owns(v, real))
 		return true;
 	if (!paths_within(real, v->home))

@@ -15,6 +15,7 @@ struct mount_plan {
 	struct project project;
 	struct strv writable;     /* Host directories that this session's agent can change. */
 	struct strv own;          /* bellglass's directories, link-free. They need not exist. */
+	struct strv credentials;  /* Where the places that hold them lead, link-free. */
 	struct strv programs;     /* Beside the command, those that must run inside. */
 	struct strv scanned;      /* Program directories whose links have been followed. */
 	struct strv environments; /* Python's virtual ones. */
@@ -38,6 +39,9 @@ bool mount_plan_exposed(const struct mount_plan *v, const char *real);
 
 /* Whether no agent has worked in this project. Ask before home_plan. */
 bool mount_plan_untouched(const struct mount_plan *v);
+
+/* Fills `credentials`. People link ~/.ssh and the like into their dotfiles, or to another disk. */
+void mount_plan_find_credentials(struct mount_plan *v);
 
 /* Whether a link-free path is, holds or lies in a place where credentials are kept. */
 bool mount_plan_credential(const struct mount_plan *v, const char *real);

@@ -47,6 +47,7 @@ void path_view_open(struct session *s, struct mount_plan *v)
 	*v = (struct mount_plan){ .session = s, .plan = &s->plan, .home = s->plan.home };
 	v->homes = real_or_same(homes ? homes : "/");
 	launch_writable(&s->plan, &v->writable);
+	mount_plan_find_credentials(v);
 	for (int kind = 0; kind < PATHS_KINDS; kind++) {
 		AUTO_FREE char *dir = paths_of((enum paths_kind)kind, NULL, &ignored);
 		AUTO_FREE char *real = real_or_same(dir ? dir : "/");
@@ -60,6 +61,7 @@ void path_view_close(struct mount_plan *v)
 	free(v->homes);
 	strv_free(&v->writable);
 	strv_free(&v->own);
+	strv_free(&v->credentials);
 }
 
 bool path_may_be_hidden(const struct launch *plan, const char *path)
