@@ -43,6 +43,18 @@ void nesting_note_address(struct sandbox *box, pid_t pid, const struct sockaddr_
 	box->hooks.nesting(box->hooks.arg, false, &by);
 }
 
+/*
+ * The root of a new namespace can set a file's capabilities. In a session of root's they count on
+ * the host too, and only the guard would refuse them.
+ */
+static bool could_empower_files(const struct launch *plan)
+{
+	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
+		if (m->kind == MOUNT_RW && m->server < 0 && strcmp(m->source, m->target) == 0)
+			return geteuid() == 0;
+	return false;
+}
+
 /* The flags are in a register, so the caller cannot change them once they have been judged. */
 bool nesting_attend(struct sandbox *box, int listener, const struct seccomp_notif *call)
 {
@@ -54,7 +66,8 @@ bool nesting_attend(struct sandbox *box, int listener, const struct seccomp_noti
 		return false;
 	program_describe((pid_t)call->pid, &by);
 	/* Landlock forbids mounts for good, and root can map itself only with CAP_SETFCAP. */
-	if (!makes || call->data.args[0] & CLONE_NEWNS || box->row->root_inside) {
+	if (!makes || call->data.args[0] & CLONE_NEWNS || box->row->root_inside ||
+	    could_empower_files(box->plan)) {
 		box->hooks.nesting(box->hooks.arg, false, &by);
 		return false;
 	}

@@ -96,6 +96,14 @@ def test_the_hosts_root_is_given_no_nesting(program):
         assert "would be the host's root" in world.call(argv, status=125).stderr
 
 
+def test_root_is_not_asked_where_a_file_could_be_given_capabilities(each_world):
+    out = each_world.write(each_world.home / "out/file", "").parent
+    said = each_world.sh("unshare -Ur true", "--rw", out, status=1).stderr
+    by_root = each_world.host("id -u") == "0\n"
+    assert ("unshare needs --weaken nesting" in said) == by_root
+    assert ("denied a user namespace" in said) != by_root
+
+
 @needs("bwrap")
 @on_rows("confined", "rootless")
 def test_bubblewrap_works(on):
