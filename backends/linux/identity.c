@@ -205,6 +205,8 @@ int identity_remove_tree(const char *path, struct err *e)
 	AUTO_FD int ours = -1, theirs = -1;
 	char ready;
 
+	if (file_remove_tree(AT_FDCWD, path, e) == 0)
+		return 0;
 	who.others = geteuid() == 0 ? 0 : identity_count_others(NULL);
 	if (who.others && fd_pair(&ours, &theirs) == 0) {
 		pid_t pid = child_fork("bellglass-rm", &theirs, 1, e);

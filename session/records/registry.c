@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "backends/linux/identity.h"
 #include "base/clock.h"
 #include "base/dir.h"
 #include "base/fd.h"
@@ -411,5 +412,5 @@ int registry_remove(const char *name, struct err *e)
 
 	if (socket) /* Its supervisor was killed. */
 		unlink(socket);
-	return path ? file_remove_tree(AT_FDCWD, path, e) : -1;
+	return path ? identity_remove_tree(path, e) : -1;
 }

@@ -92,6 +92,19 @@ def test_no_other_id_can_own_a_file_of_a_synced_copy(program, case):
         assert "--transport served" in done.stderr and world.read("new") == "work\n"
 
 
+@needs_ids
+@pytest.mark.parametrize("case", [case for case in only("rootless") if "user" in case.id])
+def test_a_session_is_removed_whoever_owns_the_files_in_its_home(program, case):
+    with world_of(program, case[1]) as world:
+        world.write(world.config / "config", "[home]\nkeep = .kept\n")
+        session = world.start("--row", "rootless", *image(world), command=["cat"])
+        session.sh("mkdir ~/unpacked; echo >~/unpacked/file; chown -R web ~/unpacked")
+        assert list(world.state.glob("sessions/*/home/unpacked"))
+        session.run("stop")
+        session.run("rm")
+        assert list(world.state.glob("sessions/*")) == []
+
+
 def test_removals_and_replacements_last_too(each_world):
     options = image(each_world)
     for script in [

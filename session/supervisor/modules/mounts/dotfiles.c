@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "backends/linux/identity.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -43,7 +44,7 @@ int dotfiles_open(struct mount_plan *v, struct err *e)
 	c->session = v->session;
 	c->first = mount_plan_untouched(v);
 	if (carried_load(v->session->project, &c->record, e) < 0 ||
-	    file_remove_tree(AT_FDCWD, path, e) < 0)
+	    identity_remove_tree(path, e) < 0)
 		return -1;
 	if (mkdir(path, 0700) < 0 || !(c->folder = realpath(path, NULL)))
 		return err_set(e, errno, "make %s", path);
@@ -282,7 +283,7 @@ void dotfiles_free(struct dotfiles *c)
 	if (!c)
 		return;
 	if (c->folder)
-		file_remove_tree(AT_FDCWD, c->folder, &(struct err){ 0 });
+		identity_remove_tree(c->folder, &(struct err){ 0 });
 	drop_secrets(c);
 	carried_free(&c->record);
 	strv_free(&c->missed);
