@@ -55,6 +55,14 @@ def test_it_counts_only_as_it_was_trusted(world):
         assert world.sh("echo $A").stdout == "\n"
 
 
+def test_the_advice_to_trust_names_each_file_that_would_be_trusted(world):
+    world.write(FILE, "{}")
+    assert "devcontainer" not in world.sh("true").stderr
+    world.write(".bellglass", "")
+    said = world.sh("true").stderr
+    assert ".bellglass is ignored" in said and "devcontainer.json is ignored" in said
+
+
 def test_nothing_in_it_runs_on_the_host(world):
     trust(world, {"containerEnv": {"A": "1"}, "postStartCommand": "touch ran"})
     done = world.sh("echo $A", "--row", "process")

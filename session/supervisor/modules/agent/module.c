@@ -193,8 +193,11 @@ static void mention_untrusted(struct session *s)
 		session_notice(s, TRUST_FILE
 			       " has changed, so only its earlier restrictions count; read it, "
 			       "then run `bellglass trust` or `bellglass trust --revoke`");
+	/* Whoever is sent to that command must hear of both the files that it trusts. */
+	bool sent = state == TRUST_NOT_GIVEN || state == TRUST_OUTDATED;
+
 	state = trust_apply_devcontainer(NULL, s->workspace, &ignored);
-	if (state == TRUST_OUTDATED || (state == TRUST_NOT_GIVEN && !s->headless))
+	if (state == TRUST_OUTDATED || (state == TRUST_NOT_GIVEN && (sent || !s->headless)))
 		session_notice(s,
 			       "devcontainer.json %s ignored; read it, then run `bellglass trust`",
 			       state == TRUST_OUTDATED ? "has changed, so it is" : "is");
