@@ -6,7 +6,7 @@ import socket
 import pytest
 from harness import wait_until
 from panes import enter, start, wait_bar
-from rows import only, world_of
+from rows import ROOT, only, world_of
 
 LIVE = only("confined", "rootless", "container")
 SUSPEND = """import os, signal, sys
@@ -112,6 +112,42 @@ def test_credentials_links_and_our_own_files_are_never_offered(world):
     session.sh("test ! -e ~/other")
     session.run("approve", request["id"])
     session.sh("test -e ~/other")
+
+
+def test_credentials_are_known_where_their_usual_place_links_to(world):
+    world.write(world.home / "dotfiles/aws/config", "x\n")
+    world.write(world.home / "dotfiles/vimrc", "seen\n")
+    (world.home / ".aws").symlink_to("dotfiles/aws")
+    session = world.start()
+    for name in (".aws", ".aws/config", "dotfiles/aws/config", "dotfiles"):
+        assert "credentials" in session.run("show", world.home / name, status=1).stderr
+    session.run("show", world.home / "dotfiles/vimrc")
+    assert session.sh("cat ~/dotfiles/vimrc").stdout == "seen\n"
+
+
+def test_the_vaults_passphrase_stays_hidden_in_a_path_that_is_shown_live(world):
+    phrase = world.write(world.home / "notes/phrase", "open sesame\n", 0o600)
+    world.write(world.home / "notes/plan", "seen\n")
+    (world.home / "alias").symlink_to("notes")
+    world.env["BELLGLASS_PASSPHRASE_FILE"] = str(phrase)
+    session = world.start()
+    session.run("show", world.home / "alias", "--always")
+    for place in session, world:
+        assert place.sh("cat ~/notes/* ~/alias/*").stdout == "seen\n" * 2
+
+
+@pytest.mark.skipif(not ROOT, reason="needs root, to mount")
+def test_a_mount_that_hangs_is_named_and_not_looked_at(program):
+    """Nothing reads the FUSE device, so each look at the mount would wait for ever."""
+    script = """exec 9<>/dev/fuse
+        mount -nci -t fuse.sshfs -o fd=9,rootmode=40000,user_id=0,group_id=0 x ~/far/nas &&
+        "$0" --headless -- sh -c 'cat ~/link/file; ls ~/far; true' 9<&-"""
+    with world_of(program, "root") as world:
+        (world.home / "far/nas").mkdir(parents=True)
+        (world.home / "link").symlink_to("far/nas")
+        said = world.call(["unshare", "-m", "sh", "-c", script, program]).stderr
+        assert f"{world.home}/link/file, which is on a network or FUSE mount" in said
+        assert f"--ro {world.home}/far would" in said
 
 
 @pytest.mark.parametrize("on", only("confined", "gvisor")[1::2], indirect=True)

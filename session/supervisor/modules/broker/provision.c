@@ -13,6 +13,7 @@
 #include "session/policy/url.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/broker/offers.h"
+#include "session/supervisor/modules/mounts/mount_plan.h"
 
 struct provision {
 	struct broker *broker;
@@ -412,8 +413,11 @@ static void hide_passphrase(struct launch *plan)
 	struct stat info;
 
 	strv_setenv(&plan->env, "BELLGLASS_PASSPHRASE_FILE", NULL);
-	if (path && stat(path, &info) == 0 && S_ISREG(info.st_mode))
-		launch_mount(plan, MOUNT_HIDE, ROLE_HIDDEN, NULL, path);
+	if (!path || stat(path, &info) < 0 || !S_ISREG(info.st_mode))
+		return;
+	launch_mount(plan, MOUNT_HIDE, ROLE_HIDDEN, NULL, path);
+	/* Its directory may also be shown under the name of a link. */
+	hide_cover(&(struct mount_plan){ .plan = plan }, path);
 }
 
 int provision_secrets(struct broker *b, struct err *e)

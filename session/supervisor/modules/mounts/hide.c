@@ -31,8 +31,7 @@ static char *seen_at(const struct mount_plan *v, size_t index, const char *path)
 	return launch_mount_over(v->plan, target) == m ? mem_take(&target) : NULL;
 }
 
-/* Hides path wherever it would be seen. */
-static void cover(struct mount_plan *v, const char *path)
+void hide_cover(struct mount_plan *v, const char *path)
 {
 	for (size_t i = 0, count = v->plan->mount_count; i < count; i++) {
 		AUTO_FREE char *target = seen_at(v, i, path);
@@ -68,7 +67,7 @@ static int hide_chosen(struct mount_plan *v, const struct setting *it, struct er
 		return err_set(e, 0, "%s: %s holds the workspace; hide something narrower",
 			       it->origin, real);
 	withdraw(v, real);
-	cover(v, real);
+	hide_cover(v, real);
 	return 0;
 }
 
@@ -78,7 +77,7 @@ static int hide_own(struct mount_plan *v, const char *dir, struct err *e)
 	if (mount_plan_writable(v, dir) && file_make_dirs(AT_FDCWD, dir, 0700, e) < 0)
 		return -1;
 	if (access(dir, F_OK) == 0)
-		cover(v, dir);
+		hide_cover(v, dir);
 	return 0;
 }
 

@@ -90,6 +90,8 @@ static int step(const struct mount_plan *v, struct buf *done, const char *name, 
 	if (strcmp(name, "..") == 0 || strcmp(name, ".") == 0 || !*name)
 		return 0;
 	buf_printf(done, "/%s", name);
+	if (paths_within_any(done->data, &v->remote))
+		return err_set(e, EREMOTE, "%s", done->data);
 
 	ssize_t size = readlink(done->data, link, PATH_MAX - 1);
 

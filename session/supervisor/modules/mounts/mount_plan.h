@@ -19,12 +19,14 @@ struct mount_plan {
 	struct strv programs;     /* Beside the command, those that must run inside. */
 	struct strv scanned;      /* Program directories whose links have been followed. */
 	struct strv environments; /* Python's virtual ones. */
+	struct strv remote;       /* Mounts in which nothing may be looked up. */
 	struct dotfiles *dotfiles;
 };
 
 /*
  * Resolves an absolute path, but through no link that an agent could have made: one in a writable
  * directory, or in a project that has had a session. Such a link fails with e->code EPERM.
+ * A path that leads into v->remote fails with EREMOTE.
  */
 char *mount_plan_resolve(const struct mount_plan *v, const char *path, struct err *e);
 
@@ -58,6 +60,9 @@ char *mount_plan_offer(struct mount_plan *v, enum mount_role role, const char *p
 
 /* Writes a file for this session and shows it, read-only, at target. */
 int mount_plan_write(struct mount_plan *v, const char *target, const char *text, struct err *e);
+
+/* Hides a link-free path of the host's wherever it would be seen. */
+void hide_cover(struct mount_plan *v, const char *path);
 
 /* Whether a session with these settings has a home of its own, and not its project's. */
 bool home_is_own(const struct settings *settings);

@@ -120,8 +120,11 @@ static bool judge(struct wanted *w, const struct mount_plan *v)
 	if (wide_real)
 		offer(w, v, wide_real);
 	else
-		session_notice(s, "%s named %s, which stays hidden because it may hold credentials",
-			       *w->by.name ? w->by.name : "a program", w->path);
+		session_notice(s, "%s named %s, which %s", *w->by.name ? w->by.name : "a program",
+			       w->path,
+			       w->credentials ? "stays hidden because it may hold credentials"
+					      : "is on a network or FUSE mount that is hidden; "
+						"`bellglass show` or --ro would show it");
 	return true;
 }
 
@@ -137,6 +140,7 @@ static void review(struct session *s)
 	LIST_INIT(&r->named);
 	r->named_count = 0;
 	path_view_open(s, &v);
+	path_view_avoid_remote(&v);
 	for (struct wanted *w; (w = next);) {
 		next = LIST_NEXT(w, link);
 		if (!judge(w, &v))

@@ -1,6 +1,7 @@
 /* Whether a path is hidden, and whether it may be shown. No link of an agent's is followed. */
 #include <errno.h>
 #include <fcntl.h>
+#include <mntent.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -56,12 +57,32 @@ void path_view_open(struct session *s, struct mount_plan *v)
 	}
 }
 
+/* The supervisor cannot do without the mounts that hold the workspace and its own files. */
+void path_view_avoid_remote(struct mount_plan *v)
+{
+	static const char types[] = " nfs nfs4 cifs smb3 9p ceph afs lustre autofs fuse ";
+	FILE *table = setmntent("/proc/self/mounts", "re");
+
+	if (!table)
+		return;
+	for (const struct mntent *m; (m = getmntent(table));) {
+		AUTO_FREE char *type =
+			xasprintf(" %.*s ", (int)strcspn(m->mnt_type, "."), m->mnt_type);
+
+		if (strstr(types, type) && !paths_within(v->plan->workspace, m->mnt_dir) &&
+		    !paths_within(v->homes, m->mnt_dir))
+			strv_add(&v->remote, m->mnt_dir);
+	}
+	endmntent(table);
+}
+
 void path_view_close(struct mount_plan *v)
 {
 	free(v->homes);
 	strv_free(&v->writable);
 	strv_free(&v->own);
 	strv_free(&v->credentials);
+	strv_free(&v->remote);
 }
 
 bool path_may_be_hidden(const struct launch *plan, const char *path)
@@ -202,7 +223,9 @@ enum path_verdict path_judge(const struct mount_plan *v, const char *path, char 
 {
 	AUTO_FREE char *found = mount_plan_resolve(v, path, e);
 
-	if (!found || check_place(v, path, found, e) < 0)
+	if (!found)
+		return e->code == EREMOTE ? PATH_REMOTE : PATH_UNFIT;
+	if (check_place(v, path, found, e) < 0)
 		return PATH_UNFIT;
 	if (has_credentials(v, found)) {
 		err_set(e, 0, "%s may hold credentials, so only --ro at the start shows it", found);
@@ -235,7 +258,7 @@ static bool may_be_secret(const char *path)
 }
 
 /* Looks through the first directories of a tree, widest first. */
-static char *find_secret_file(const char *top)
+static char *find_secret_file(const struct mount_plan *v, const char *top)
 {
 	AUTO_STRV struct strv dirs = { 0 };
 
@@ -243,6 +266,8 @@ static char *find_secret_file(const char *top)
 	for (size_t i = 0; i < dirs.count && i < SEARCH_FOLDERS; i++) {
 		AUTO_STRV struct strv files = { 0 };
 
+		if (paths_within_any(dirs.items[i], &v->remote))
+			continue;
 		listing_add(dirs.items[i], DT_REG, SEARCH_ENTRIES, &files);
 		for (size_t k = 0; k < files.count; k++)
 			if (may_be_secret(files.items[k]) && is_secret_file(files.items[k]))
@@ -255,7 +280,7 @@ static char *find_secret_file(const char *top)
 
 char *path_warning(const struct mount_plan *v, const char *real)
 {
-	AUTO_FREE char *secret = find_secret_file(real);
+	AUTO_FREE char *secret = find_secret_file(v, real);
 
 	if (secret)
 		return xasprintf("it holds %s, whose secrets would not be masked", secret);

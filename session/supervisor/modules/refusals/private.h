@@ -27,6 +27,7 @@ struct refusals {
 enum path_verdict {
 	PATH_UNFIT,       /* It is missing, or is inside already, or can never be shown. */
 	PATH_CREDENTIALS, /* Only an option at the start shows it. */
+	PATH_REMOTE,      /* It was not looked up: see path_view_avoid_remote. */
 	PATH_FIT,
 };
 
@@ -34,6 +35,9 @@ enum path_verdict {
 void path_view_open(struct session *s, struct mount_plan *v);
 void path_view_close(struct mount_plan *v);
 #define AUTO_PATH_VIEW __attribute__((cleanup(path_view_close)))
+
+/* For paths that the agent names: a server that does not answer would stall the supervisor. */
+void path_view_avoid_remote(struct mount_plan *v);
 
 /* From the plan alone: whether a path lies where the sandbox has files of its own, or none. */
 bool path_may_be_hidden(const struct launch *plan, const char *path);

@@ -44,6 +44,10 @@ static int plan_path(struct session *s, const char *path, struct launch *more, s
 				 .scratch = s->plan.scratch };
 	v.plan = more;
 	mount_plan_bind(&v, MOUNT_RO, ROLE_USER, real, path);
+	/* The new mount would lie over these. */
+	for (const struct mount *m = s->plan.mounts; m < s->plan.mounts + s->plan.mount_count; m++)
+		if (m->kind == MOUNT_HIDE)
+			hide_cover(&v, m->target);
 	if (hide_plan(&v, e) == 0)
 		return 0;
 	clear(more);
