@@ -11,9 +11,9 @@ enum { FIRST_SPEC = 256 }; /* Above what getopt_long returns for itself. */
 /* Returns how many words it used. */
 static int parse_option(struct settings *s, char *const words[], struct err *e)
 {
-	AUTO_FREE struct option *known = NULL;
+	AUTO_FREE struct option *known = xcalloc(1, sizeof *known);
 	const struct setting_spec *spec;
-	size_t count = 0, room = 0;
+	size_t count = 0, room = 1;
 
 	for (int i = 0; (spec = settings_spec_at(s, (size_t)i)); i++) {
 		known = xgrow(known, &room, count + 1, sizeof *known);

@@ -103,6 +103,14 @@ struct state {
 	char head[SQLITE_HEAD_SIZE], log_head[SQLITE_LOG_HEAD_SIZE];
 };
 
+static bool state_same(const struct state *a, const struct state *b)
+{
+	return a->size == b->size && a->written == b->written &&
+	       a->journal_size == b->journal_size && a->journal_written == b->journal_written &&
+	       memcmp(a->head, b->head, sizeof a->head) == 0 &&
+	       memcmp(a->log_head, b->log_head, sizeof a->log_head) == 0;
+}
+
 /*
  * A log is only added to until it starts again with a new header. Until then, whatever is written
  * to the database is in the log too, which is copied later. So such writes do no harm.
@@ -110,10 +118,9 @@ struct state {
 static struct state state_of(const struct source *in)
 {
 	AUTO_FD int log = visit_open_file(in->v, in->side, "-wal", O_RDONLY);
-	struct state s;
+	struct state s = { 0 };
 	struct stamp now;
 
-	memset(&s, 0, sizeof s);
 	if (log >= 0 && pread(log, s.log_head, sizeof s.log_head, 0) == sizeof s.log_head)
 		return s;
 	if (pread(in->fd, s.head, sizeof s.head, 0) < 0 || stamp_at(in->fd, "", &now) < 0)
@@ -150,7 +157,7 @@ int database_copy(const struct source *in, int out, off_t *size)
 	*size = now.size;
 	after = state_of(in);
 	errno = now.size > CHUNK_SIZE && !v->r->filling ? IN_USE : RACED;
-	return memcmp(&before, &after, sizeof before) == 0 ? 0 : -1;
+	return state_same(&before, &after) ? 0 : -1;
 }
 
 static bool open_elsewhere(int fd)

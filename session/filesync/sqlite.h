@@ -15,5 +15,5 @@ enum {
  * log, or takes back the unfinished one of a journal. They stop where the log stops making sense,
  * and fail, with -1 and errno, only if the database cannot be written.
  */
-int sqlite_play_log(int log, int database);
+int sqlite_play_log(int fd, int database);
 int sqlite_roll_back(int journal, int database);

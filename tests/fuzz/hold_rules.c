@@ -28,7 +28,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	AUTO_FREE char *leads = hold_settings_leads(text.data, text.len);
 	AUTO_FREE char *again = hold_settings_leads(leads, strlen(leads));
 
-	hold_settings_judge(&(struct gitconfig_entry){ "remote.o.url", text.data, false });
+	hold_settings_judge(&(struct gitconfig_entry){ .key = "remote.o.url", .value = text.data });
 	free(hold_settings_local_path(text.data));
 	hold_files_commands(&text, &commands);
 	hold_files_fold(text.data, &folded);

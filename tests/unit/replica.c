@@ -422,8 +422,8 @@ static void a_journal_of_version_1_is_read_and_a_newer_one_is_refused(void **sta
 	const struct pair *db = pair_at(t->replica->root, "e/db", NULL);
 
 	assert_true(db && db->database && db->torn[COPY] && !db->torn[HOST] && db->digest == 7);
-	assert_true(db->agreed[HOST].inode == 4 && db->agreed[COPY].inode == 104);
-	assert_int_equal(db->agreed[COPY].size, 8192);
+	assert_true(db && db->agreed[HOST].inode == 4 && db->agreed[COPY].inode == 104);
+	assert_true(db && db->agreed[COPY].size == 8192);
 	assert_false(pair_at(t->replica->root, "gone", t->replica)->agreed[HOST].mode);
 	stop(t);
 	host(t, "printf '\\0\\0\\0\\2' | dd of=../own/" COPIES_JOURNAL " conv=notrunc status=none");

@@ -77,7 +77,7 @@ char *past_node_path(const struct past_node *node);
 
 /* Opens the file that holds a node's bytes. -1 with an e->code of ENOBUFS: use rewind_read. */
 int past_node_open(const struct past_node *node, struct err *e);
-int past_node_read_present(const void *node, struct buf *out, struct err *e);
+int past_node_read_present(const void *arg, struct buf *out, struct err *e);
 
 /* Whether its type or its bytes differ from what was found. */
 bool past_node_rewritten(const struct past_node *node);

@@ -24,11 +24,10 @@ static char *path_of(const struct past_node *node, bool now)
 
 	for (const struct past_node *n = node; n->home; n = now ? n->home : n->parent) {
 		const char *name = now ? n->home_name : n->name;
+		bool last = n == node;
 
 		size -= strlen(name) + 1;
-		memcpy(path + size, name, strlen(name));
-		if (size)
-			path[size - 1] = '/';
+		*stpcpy(path + size, name) = last ? '\0' : '/';
 	}
 	return path;
 }

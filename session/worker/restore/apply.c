@@ -50,9 +50,10 @@ static int check_status(int dir, const char *name, const struct status *found, s
 static int check_unchanged(const struct step_dir *s, const char *name, const struct step *step,
 			   struct err *e)
 {
-	if (step->past || !step->have)
-		return check_status(s->dir, name, &step->found, e);
 	const struct entry *have = step->have;
+
+	if (step->past || !have)
+		return check_status(s->dir, name, &step->found, e);
 	const struct node *node = node_of(have);
 	struct statx st;
 

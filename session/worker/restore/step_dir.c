@@ -57,7 +57,7 @@ void step_dir_leave(struct step_dir *s)
 	mode_t mode = s->status.st_mode & 07777;
 
 	/* Even if there is no room to log it. */
-	if (s->loosened && step_set_mode(s->plan, s->path, mode, &(struct err){ 0 }) < 0)
+	if (s->path && s->loosened && step_set_mode(s->plan, s->path, mode, &(struct err){ 0 }) < 0)
 		fchmod(s->dir, mode);
 	s->loosened = false;
 	fd_drop(&s->dir);

@@ -360,7 +360,7 @@ bool logins_take(struct broker *b, const char *name, const struct login_tokens *
 		l = l->next;
 	logins_refresh(b);
 	return l && ((l->entry && !replace) || secret_same(l->access->value, t->access) ||
-		     login_capture(l, -1, t));
+		     (login_capture(l, -1, t) && (replace || !l->apart)));
 }
 
 const char *login_token_member(const struct login *l)
