@@ -152,10 +152,12 @@ def test_the_workspace_cannot_be_armed(box):
     box.session.run("checkpoint")
     here = box.world.workspace
     assert stat.S_IMODE((here / "plain").stat().st_mode) == 0o700
+    # A copy may have carried the hook over while it was still empty, and so runs nothing.
+    hook = here / ".git/hooks/post-merge"
     harm = [
         bool((here / "armed").stat().st_mode & 0o6000),
         "more" in box.world.read(".git/config"),
-        (here / ".git/hooks/post-merge").exists(),
+        hook.exists() and hook.stat().st_size > 0,
     ]
     assert harm == [not box.row.contains] * 3
     assert not box.row.contains or not (here / "node").is_char_device()

@@ -10,8 +10,9 @@ from terminals import Pty, wait_file
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256)) * 1200
 DIGEST = hashlib.sha256(PNG).hexdigest()
 AGENT = """#!/bin/sh
-stty -iexten; printf "$SAY"; echo ready
+stty -iexten; echo ready
 while read -r line; do
+    printf "$SAY"
     { echo "$line"; eval "sha256sum $line </dev/null"; echo end; } >tmp 2>&1; mv tmp got
 done
 """
@@ -56,6 +57,7 @@ def test_nothing_else_of_the_hosts_is_brought_in(world):
     (world.workspace / "link.png").symlink_to(shot)
     copy = base64.b64encode(f"{chosen}\n".encode()).decode()
     pty = open_agent(world, "--env", f"SAY=\\033]52;c;{copy}\\a")
+    answer(world, pty, b"copy")  # Only now is the window sure to be attached.
     pty.wait(b"]52;")
     key = world.write(world.home / "key.png", "this is no image at all")
     for keys in [paste(key), paste(world.workspace / "link.png"), paste(chosen), bytes(shot)]:
