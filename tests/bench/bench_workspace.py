@@ -66,7 +66,9 @@ def measure_tree(world, count):
 
     plant(top, count)
     git("git init -q; git config gc.auto 0; git config maintenance.auto false")
-    ours, theirs = elapsed_ms(start), elapsed_ms(lambda: git(SHADOW))
+    # The agent does not wait for the first checkpoint, but a second one does.
+    ours = elapsed_ms(start) + elapsed_ms(lambda: sessions[0].run("checkpoint", timeout=3600))
+    theirs = elapsed_ms(lambda: git(SHADOW))
     yield figure("First checkpoint", ours, "ms", "shadow git", theirs, at_most=0.5)
 
     git("git -c user.name=b -c user.email=b@example.test commit -qm first")

@@ -131,8 +131,10 @@ static int fill_store(const struct mount *m, const char *whole, const char *extr
 	if (add_file(&store, kept ? extra : whole, e) < 0)
 		return -1;
 	add_digest(&store);
-	AUTO_FD int fd = open(m->source, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC);
-	if (fd < 0 || fd_write_all(fd, store.data, store.len) < 0)
+	/* Not O_TRUNC, after which ext4 writes the file to the disk at once. */
+	AUTO_FD int fd = open(m->source, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0 || fd_write_all(fd, store.data, store.len) < 0 ||
+	    ftruncate(fd, (off_t)store.len) < 0)
 		return err_set(e, errno, "write %s", m->source);
 	return 0;
 }
