@@ -77,12 +77,10 @@ static void bind_to_section(const struct cursor *c)
 	size_t url =
 		find(c, c->git ? c->section : find(c, c->section, end, "repository"), end, "//");
 
-	if (url < end) {
+	if (url < end)
 		scan_set_host(c->scan, url, end);
-	} else if (text_starts(c->text + c->section, "[pypi]")) {
-		text_copy(c->scan->host, sizeof c->scan->host, "upload.pypi.org");
-		c->scan->bound = true;
-	}
+	else if (text_starts(c->text + c->section, "[pypi]"))
+		c->scan->bound = true; /* To the host that the tool knows by heart. */
 }
 
 static void find_host(const struct cursor *c)
