@@ -42,6 +42,33 @@ const struct mount *launch_mount_over(const struct launch *plan, const char *pat
 	return best;
 }
 
+bool launch_is_bind(const struct mount *m)
+{
+	return m->kind == MOUNT_RO || m->kind == MOUNT_RW;
+}
+
+char *launch_seen_at(const struct launch *plan, size_t index, const char *path)
+{
+	const struct mount *m = &plan->mounts[index];
+
+	if (!launch_is_bind(m) || !paths_within(path, m->source))
+		return NULL;
+
+	AUTO_FREE char *target = xasprintf("%s%s", m->target, path + strlen(m->source));
+
+	return launch_mount_over(plan, target) == m ? mem_take(&target) : NULL;
+}
+
+void launch_hide(struct launch *plan, const char *path)
+{
+	for (size_t i = 0, count = plan->mount_count; i < count; i++) {
+		AUTO_FREE char *target = launch_seen_at(plan, i, path);
+
+		if (target)
+			launch_mount(plan, MOUNT_HIDE, ROLE_HIDDEN, NULL, target);
+	}
+}
+
 int launch_peek_served(int sock, struct mount_served *out)
 {
 	size_t count = 1;

@@ -125,6 +125,11 @@ void launch_mount(struct launch *plan, enum mount_kind kind, enum mount_role rol
 void launch_unmount(struct launch *plan, size_t index);
 /* The mount that decides what is at `path` inside, or NULL. */
 const struct mount *launch_mount_over(const struct launch *plan, const char *path);
+bool launch_is_bind(const struct mount *m);
+/* Where `path` appears inside by way of mount number `index`, or NULL if it does not. */
+char *launch_seen_at(const struct launch *plan, size_t index, const char *path);
+/* Hides a link-free path of the host's wherever it would be seen. */
+void launch_hide(struct launch *plan, const char *path);
 
 /* The device that a row has sent to a file server, which stays in the queue. Fails with errno. */
 int launch_peek_served(int sock, struct mount_served *out);

@@ -13,7 +13,6 @@
 #include "session/policy/url.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/broker/offers.h"
-#include "session/supervisor/modules/mounts/mount_plan.h"
 
 struct provision {
 	struct broker *broker;
@@ -417,7 +416,7 @@ static void hide_passphrase(struct launch *plan)
 		return;
 	launch_mount(plan, MOUNT_HIDE, ROLE_HIDDEN, NULL, path);
 	/* Its directory may also be shown under the name of a link. */
-	hide_cover(&(struct mount_plan){ .plan = plan }, path);
+	launch_hide(plan, path);
 }
 
 int provision_secrets(struct broker *b, struct err *e)

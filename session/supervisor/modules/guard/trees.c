@@ -7,11 +7,6 @@
 #include "base/mem.h"
 #include "base/paths.h"
 
-static bool is_bind(const struct mount *m)
-{
-	return m->kind == MOUNT_RO || m->kind == MOUNT_RW;
-}
-
 static bool is_a(const char *path, mode_t type)
 {
 	struct stat st;
@@ -50,7 +45,7 @@ static void add_tree(struct session *s, const char *target)
 	const struct guarded_tree *over = guarded_over(s, target);
 	const struct mount *m = mount_at(&s->plan, target);
 
-	if (!m || !is_bind(m) || !is_a(m->source, S_IFDIR) ||
+	if (!m || !launch_is_bind(m) || !is_a(m->source, S_IFDIR) ||
 	    (over && strcmp(over->target, target) == 0))
 		return;
 	all->trees = xgrow(all->trees, &all->room, all->count, sizeof *all->trees);
@@ -88,7 +83,7 @@ static void find_trees(struct session *s)
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++) {
 		const struct guarded_tree *over = guarded_over(s, m->target);
 
-		if (m->role != ROLE_USER || !is_bind(m) || strcmp(m->source, m->target) != 0)
+		if (m->role != ROLE_USER || !launch_is_bind(m) || strcmp(m->source, m->target) != 0)
 			continue;
 		if (over ? m->kind == MOUNT_RW && !over->writable
 			 : !paths_within(plan->home, m->source) && needs_rules(s, m))
@@ -132,7 +127,7 @@ static bool absorb(struct guarded_tree *t, const struct mount *m)
 	AUTO_FREE char *own = xasprintf("%s/%s", t->root, below);
 
 	/* A socket that the user has named is meant to be reached. */
-	if (!is_bind(m) || strcmp(m->source, own) != 0 || is_a(own, S_IFSOCK))
+	if (!launch_is_bind(m) || strcmp(m->source, own) != 0 || is_a(own, S_IFSOCK))
 		return false;
 	if (m->kind == MOUNT_RO)
 		strv_add(&t->read_only, below);
@@ -150,7 +145,7 @@ void trees_plan(struct session *s)
 
 		if (t && absorb(t, m))
 			launch_unmount(plan, i);
-		else if (!t && is_bind(m))
+		else if (!t && launch_is_bind(m))
 			redirect_alias(s->guarded, m);
 	}
 }

@@ -13,34 +13,6 @@
 
 enum { SOCKET_TABLE_MAX = 16 << 20, SEARCH_FOLDERS = 64, SEARCH_ENTRIES = 1024 };
 
-static bool is_bind(const struct mount *m)
-{
-	return m->kind == MOUNT_RO || m->kind == MOUNT_RW;
-}
-
-/* Where `path` appears inside by way of mount number `index`, or NULL if it does not. */
-static char *seen_at(const struct mount_plan *v, size_t index, const char *path)
-{
-	const struct mount *m = &v->plan->mounts[index];
-
-	if (!is_bind(m) || !paths_within(path, m->source))
-		return NULL;
-
-	AUTO_FREE char *target = xasprintf("%s%s", m->target, path + strlen(m->source));
-
-	return launch_mount_over(v->plan, target) == m ? mem_take(&target) : NULL;
-}
-
-void hide_cover(struct mount_plan *v, const char *path)
-{
-	for (size_t i = 0, count = v->plan->mount_count; i < count; i++) {
-		AUTO_FREE char *target = seen_at(v, i, path);
-
-		if (target)
-			launch_mount(v->plan, MOUNT_HIDE, ROLE_HIDDEN, NULL, target);
-	}
-}
-
 /* Takes away the mounts of anything within path, which a mask above them would not cover. */
 static void withdraw(struct mount_plan *v, const char *path)
 {
@@ -49,7 +21,7 @@ static void withdraw(struct mount_plan *v, const char *path)
 		bool named_inside =
 			m->role == ROLE_USER && m->source && strcmp(m->source, path) != 0;
 
-		if (is_bind(m) && m->role != ROLE_SESSION && !named_inside &&
+		if (launch_is_bind(m) && m->role != ROLE_SESSION && !named_inside &&
 		    paths_within(m->source, path) && !mount_plan_owns(v, m->source))
 			launch_unmount(v->plan, i);
 	}
@@ -67,7 +39,7 @@ static int hide_chosen(struct mount_plan *v, const struct setting *it, struct er
 		return err_set(e, 0, "%s: %s holds the workspace; hide something narrower",
 			       it->origin, real);
 	withdraw(v, real);
-	hide_cover(v, real);
+	launch_hide(v->plan, real);
 	return 0;
 }
 
@@ -77,7 +49,7 @@ static int hide_own(struct mount_plan *v, const char *dir, struct err *e)
 	if (mount_plan_writable(v, dir) && file_make_dirs(AT_FDCWD, dir, 0700, e) < 0)
 		return -1;
 	if (access(dir, F_OK) == 0)
-		hide_cover(v, dir);
+		launch_hide(v->plan, dir);
 	return 0;
 }
 
@@ -119,7 +91,7 @@ static void hide_socket(struct mount_plan *v, const char *path)
 		return;
 	for (size_t i = 0, count = v->plan->mount_count; i < count; i++) {
 		const struct mount *m = &v->plan->mounts[i];
-		AUTO_FREE char *target = seen_at(v, i, real);
+		AUTO_FREE char *target = launch_seen_at(v->plan, i, real);
 
 		bool meant =
 			m->role == ROLE_USER && (m->kind == MOUNT_RW || !strcmp(m->source, real));

@@ -61,9 +61,6 @@ char *mount_plan_offer(struct mount_plan *v, enum mount_role role, const char *p
 /* Writes a file for this session and shows it, read-only, at target. */
 int mount_plan_write(struct mount_plan *v, const char *target, const char *text, struct err *e);
 
-/* Hides a link-free path of the host's wherever it would be seen. */
-void hide_cover(struct mount_plan *v, const char *path);
-
 /* Whether a session with these settings has a home of its own, and not its project's. */
 bool home_is_own(const struct settings *settings);
 

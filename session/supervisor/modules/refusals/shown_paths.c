@@ -47,7 +47,7 @@ static int plan_path(struct session *s, const char *path, struct launch *more, s
 	/* The new mount would lie over these. */
 	for (const struct mount *m = s->plan.mounts; m < s->plan.mounts + s->plan.mount_count; m++)
 		if (m->kind == MOUNT_HIDE)
-			hide_cover(&v, m->target);
+			launch_hide(more, m->target);
 	if (hide_plan(&v, e) == 0)
 		return 0;
 	clear(more);
