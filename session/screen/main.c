@@ -195,7 +195,7 @@ static void on_attach(void *s, struct message *m)
 
 static void on_input(void *s, struct message *m)
 {
-	screen_type(s, ((struct screen_input *)m->body)->bytes);
+	typing_other(s, ((struct screen_input *)m->body)->bytes);
 }
 
 static void on_setup(void *arg, struct message *m)
@@ -212,7 +212,8 @@ static void on_setup(void *arg, struct message *m)
 	s->resume = evtimer_new(s->loop, on_resume, s);
 	s->overdue = evtimer_new(s->loop, on_overdue, s);
 	s->queue = evbuffer_new();
-	s->colours_until = clock_ms() + COLOURS_MS;
+	s->started = clock_ms();
+	s->colours_until = s->started + COLOURS_MS;
 	feed(s, setup->modes, strlen(setup->modes));
 	jailed_begin(s->supervisor);
 	event_add(s->readable, NULL);
@@ -230,6 +231,8 @@ int main(UNUSED int argc, char *argv[])
 		{ screen_attach_layout, on_attach },
 		{ screen_input_layout, on_input },
 		{ screen_read_layout, on_read },
+		{ screen_message_layout, typing_on_text },
+		{ screen_enter_layout, typing_on_enter },
 		{ 0 },
 	};
 	static const struct channel_owner owner = { handlers, on_closed, report_modes, NULL };

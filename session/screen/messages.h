@@ -64,6 +64,22 @@ struct screen_input {
 };
 LAYOUT(screen_input, FIELD(bytes), FIELD(passive))
 
+/*
+ * From the supervisor: types a message, and answers with screen_typed when Enter may follow. All
+ * other input is held back until screen_enter, which is answered with `done`.
+ */
+struct screen_message {
+	const char *text;
+	bool agent; /* The task is known to have a prompt that takes pastes and shows them. */
+};
+LAYOUT(screen_message, FIELD(text), FIELD(agent))
+
+struct screen_typed {
+	bool echoed;
+};
+LAYOUT(screen_typed, FIELD(echoed))
+LAYOUT_EMPTY(screen_enter)
+
 /* To a viewer: its frame has been written. Each text counts only if its effect's bit is set. */
 struct screen_frame {
 	unsigned effects;

@@ -20,6 +20,8 @@ struct screen {
 	int64_t colours_until;
 	struct buf waiting; /* Output that asks for colours. */
 	struct buf modes;   /* As last reported. */
+	int64_t started;
+	struct typing *typing; /* NULL unless a message is being typed. */
 	bool error_seen;
 	int64_t error_row; /* The top of the screen at that time. */
 };
@@ -27,6 +29,11 @@ struct screen {
 void screen_type(struct screen *s, struct bytes bytes);
 void screen_resize(struct screen *s, int rows, int cols);
 void screen_knows_colours(struct screen *s);
+
+/* The handlers of screen_message and screen_enter, and the way in for all other input. */
+void typing_on_text(void *screen, struct message *m);
+void typing_on_enter(void *screen, struct message *m);
+void typing_other(struct screen *s, struct bytes bytes);
 
 /* Notes output that is about to be drawn. The report follows by itself, unless it is hurried. */
 void path_errors_note(struct screen *s, const char *bytes, size_t size);

@@ -100,7 +100,7 @@ static void on_input(void *arg, struct message *m)
 	const struct screen_input *input = m->body;
 	struct viewer *v = arg;
 
-	screen_type(v->screen, input->bytes);
+	typing_other(v->screen, input->bytes);
 	v->hurry = ECHO_FRAMES;
 	if (!input->passive)
 		lead(v);

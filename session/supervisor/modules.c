@@ -5,7 +5,7 @@ extern const struct module weaken_module, agent_module, isolation_module, vm_mod
 	checkpoints_module, approvals_module, broker_module, sshagent_module, egress_module,
 	ports_module, home_module, hostexec_module, masks_module, holds_module, guard_module,
 	terminals_module, tasks_module, unattended_module, nesting_module;
-extern const struct module shown_paths_module, refusals_module;
+extern const struct module shown_paths_module, refusals_module, review_module;
 
 const struct module *const supervisor_modules[] = {
 	&session_module,     /* The record, and stopping. */
@@ -27,6 +27,7 @@ const struct module *const supervisor_modules[] = {
 	&holds_module,       /* Requests for the writes that are held. */
 	&guard_module,       /* Puts the guard in front of the workspace, once the plan is whole. */
 	&terminals_module,   /* The terminals, and the screen process that emulates them. */
+	&review_module,      /* Messages to the agent, and review comments. */
 	&refusals_module,    /* Names the hidden paths and refused calls that programs want. */
 	&tasks_module,       /* The agent's command, and each exec. */
 	&unattended_module,  /* --timeout and --notify. */

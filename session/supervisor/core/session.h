@@ -66,6 +66,7 @@ struct session {
 	struct sshagent *sshagent;
 	struct egress *egress;
 	struct screens *screens;
+	struct review *review;
 	struct tasks *tasks;
 	struct control *control;
 	struct journal *journal;

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <termios.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
@@ -65,19 +66,51 @@ void screen_task_ended(struct session *s, int task_id)
 	}
 }
 
-/* The screen that a call names. Without one, the call has been refused. */
-static struct screen_process *named(struct session *s, struct call *call, const json_t *args)
+static struct screen_process *find_running(struct session *s, int64_t id, struct err *e)
 {
-	int64_t id = js_int(args, "task", 0);
 	struct screen_process *k = find(s, id);
 
 	if (k && helper_running(k->helper))
 		return k;
 	if (id == 0 && !s->terminal)
-		call_refuse(call, "this session is headless, so it has no screen");
+		err_set(e, 0, "this session is headless, so it has no screen");
 	else
-		call_refuse(call, "task %lld has no screen", (long long)id);
+		err_set(e, 0, "task %lld has no screen", (long long)id);
 	return NULL;
+}
+
+struct channel *screen_of_agent(struct session *s, struct err *e)
+{
+	struct screen_process *k = find_running(s, 0, e);
+
+	return k ? helper_channel(k->helper) : NULL;
+}
+
+bool screen_agent_reads_lines(const struct session *s)
+{
+	const struct screen_process *k = find(s, 0);
+	struct termios modes;
+
+	return k && tcgetattr(k->terminal, &modes) == 0 && modes.c_lflag & ICANON;
+}
+
+void screen_forget_calls(struct session *s, const void *arg)
+{
+	struct screen_process *k = find(s, 0);
+
+	if (k && helper_channel(k->helper))
+		channel_forget(helper_channel(k->helper), arg);
+}
+
+/* The screen that a call names. Without one, the call has been refused. */
+static struct screen_process *named(struct session *s, struct call *call, const json_t *args)
+{
+	struct err e = { 0 };
+	struct screen_process *k = find_running(s, js_int(args, "task", 0), &e);
+
+	if (!k)
+		call_fail(call, &e);
+	return k;
 }
 
 static void op_attach(struct session *s, struct call *call, json_t *args)

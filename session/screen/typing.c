@@ -1,0 +1,253 @@
+/* Types a whole message into a task, as a person would who pastes it, looks, and presses Enter. */
+#include <event2/buffer.h>
+#include <sys/param.h>
+
+#include "base/mem.h"
+#include "base/text.h"
+#include "base/timer.h"
+#include "session/screen/extract.h"
+#include "session/screen/private.h"
+
+enum {
+	LOOK_MS = 20,
+	START_MS = 30000, /* How long an agent may take to come to its first prompt. */
+	READ_MS = 15000,  /* And to take a message and show it. */
+	ECHO_MS = 1000,   /* Other programs need not show it. */
+	/* Agents take an Enter that follows text more closely for a part of that text. */
+	REST_MS = 200,
+	RESTLESS_MS = 1000,
+	SAMPLE_SIZE = 8,
+};
+
+struct typing {
+	enum { AWAIT_PROMPT, AWAIT_ECHO, AWAIT_REST, AWAIT_ENTER } state;
+	uint32_t call;
+	struct event *look;
+	int64_t since, changed; /* When this state began, and when the screen last changed. */
+	char *text;
+	const char *rest; /* What is left to type of it. */
+	char *before, *seen;
+	bool agent, pasted, echoed, entering;
+	struct buf held; /* Other input, which must not get into the message. */
+};
+
+void typing_other(struct screen *s, struct bytes bytes)
+{
+	if (!s->typing)
+		screen_type(s, bytes);
+	else if (s->typing->held.len < CHANNEL_FRAME_MAX)
+		buf_add(&s->typing->held, bytes.data, bytes.size);
+}
+
+static void finish(struct screen *s)
+{
+	AUTO_FREE struct typing *t = mem_take(&s->typing);
+
+	screen_type(s, (struct bytes){ t->held.data, t->held.len });
+	event_free(t->look);
+	buf_free(&t->held);
+	free(t->text);
+	free(t->before);
+	free(t->seen);
+}
+
+static void give_up(struct screen *s, const char *why)
+{
+	struct err e = { 0 };
+
+	err_set(&e, 0, "%s", why);
+	channel_refuse(s->supervisor, s->typing->call, &e);
+	finish(s);
+}
+
+static char *read_screen(const struct screen *s)
+{
+	int64_t top = scrollback_end(&s->em->history);
+	struct buf text = { 0 };
+
+	extract_text(s->em, (struct position){ top, 0 }, (struct position){ top + s->em->rows, 0 },
+		     &text);
+	return buf_take(&text);
+}
+
+/* An escape could end the paste, and outside one even a tab is a key. */
+static void add_text(struct buf *out, const char *text, size_t left, bool pasted)
+{
+	for (size_t size; left; text += size, left -= size) {
+		uint32_t c = 0;
+
+		size = MAX(text_decode(text, left, &c), 1);
+		if (c == '\t')
+			buf_puts(out, pasted ? "\t" : "    ");
+		else if (c == '\n' || cell_allows(c))
+			buf_add(out, text, size);
+		else
+			text_escape(out, text, size);
+	}
+}
+
+static const char *last_word(const char *text)
+{
+	const char *at = text + strlen(text);
+
+	while (at > text && !strchr(" \t\n", at[-1]))
+		at--;
+	return at;
+}
+
+static void enter_state(struct typing *t, int state)
+{
+	t->state = state;
+	t->since = t->changed = clock_ms();
+	timer_start(t->look, LOOK_MS);
+}
+
+static void type_part(struct screen *s, size_t size)
+{
+	struct typing *t = s->typing;
+	AUTO_BUF struct buf out = { 0 };
+
+	buf_puts(&out, t->pasted ? "\033[200~" : "");
+	add_text(&out, t->rest, size, t->pasted);
+	t->rest += size;
+	/* After these an agent's Enter would complete a file's name, or begin a line. */
+	if (t->agent && t->pasted && (*last_word(t->text) == '@' || text_ends(t->text, "\\")))
+		buf_putc(&out, ' ');
+	buf_puts(&out, t->pasted ? "\033[201~" : "");
+	screen_type(s, (struct bytes){ out.data, out.len });
+}
+
+/* Outside a paste, a line's end may set the task going, so that waits for the checkpoint. */
+static void begin(struct screen *s)
+{
+	struct typing *t = s->typing;
+
+	t->pasted = s->em->modes.on & MODE_PASTE;
+	t->before = xstrdup(t->seen);
+	type_part(s, t->pasted ? strlen(t->text) : strcspn(t->text, "\n"));
+	enter_state(t, AWAIT_ECHO);
+}
+
+/* Whether a row has changed to show an end of the message, or a note such as [Pasted text]. */
+static bool shows_message(const struct typing *t)
+{
+	const char *first = t->text + strspn(t->text, " \t\n"), *last = last_word(t->text);
+	size_t first_size = MIN(strcspn(first, " \t\n"), SAMPLE_SIZE);
+	size_t last_size = MIN(strlen(last), SAMPLE_SIZE);
+
+	for (const char *row = t->seen, *old = t->before; *row;) {
+		size_t size = strcspn(row, "\n"), old_size = strcspn(old, "\n");
+
+		if ((size != old_size || memcmp(row, old, size) != 0) &&
+		    (memmem(row, size, first, first_size) || memmem(row, size, last, last_size) ||
+		     memmem(row, size, "aste", 4) || memmem(row, size, "[Image", 6)))
+			return true;
+		row += size + (row[size] != '\0');
+		old += old_size + (old[old_size] != '\0');
+	}
+	return false;
+}
+
+/* An agent that ignores a paste is showing a menu, where Enter would agree to something. */
+static void await_echo(struct screen *s, int64_t waited)
+{
+	struct typing *t = s->typing;
+	bool taken = !evbuffer_get_length(s->queue), must_show = t->agent && t->pasted;
+
+	t->echoed = shows_message(t);
+	if (taken && (t->echoed || (!must_show && waited >= ECHO_MS)))
+		enter_state(t, AWAIT_REST);
+	else if (waited >= READ_MS)
+		give_up(s,
+			taken ? "the agent did not show the text, so Enter was not pressed; "
+				"attach, and see whether it is asking a question"
+			      : "the agent is not reading its terminal, so Enter was not pressed");
+}
+
+static void press_enter(struct screen *s)
+{
+	const struct modes *modes = &s->em->modes;
+	const char *key = modes->kitty & KITTY_ALL_KEYS ? "\033[13u"
+			  : modes->on & MODE_NEWLINE    ? "\r\n"
+							: "\r";
+
+	screen_type(s, (struct bytes){ key, strlen(key) });
+	channel_reply(s->supervisor, s->typing->call, MESSAGE(done, 0));
+	finish(s);
+}
+
+static void rested(struct screen *s)
+{
+	struct typing *t = s->typing;
+
+	if (t->entering) {
+		press_enter(s);
+		return;
+	}
+	t->state = AWAIT_ENTER;
+	evtimer_del(t->look);
+	channel_reply(s->supervisor, t->call, MESSAGE(screen_typed, t->echoed));
+}
+
+/* Bracketed paste is the sign that an agent which has just started is listening. */
+static bool is_starting(const struct screen *s)
+{
+	return s->typing->agent && !(s->em->modes.on & MODE_PASTE) &&
+	       clock_left(s->started + START_MS);
+}
+
+static void on_look(UNUSED int fd, UNUSED short what, void *arg)
+{
+	struct screen *s = arg;
+	struct typing *t = s->typing;
+	AUTO_FREE char *earlier = t->seen;
+	int64_t now = clock_ms();
+
+	t->seen = read_screen(s);
+	if (earlier && strcmp(earlier, t->seen) != 0)
+		t->changed = now;
+	timer_start(t->look, LOOK_MS);
+	if (t->state == AWAIT_ECHO)
+		await_echo(s, now - t->since);
+	else if (t->state == AWAIT_PROMPT && !is_starting(s))
+		begin(s);
+	else if (t->state == AWAIT_REST &&
+		 (now - t->changed >= REST_MS || now - t->since >= RESTLESS_MS))
+		rested(s);
+}
+
+void typing_on_text(void *arg, struct message *m)
+{
+	const struct screen_message *message = m->body;
+	struct screen *s = arg;
+
+	if (s->typing)
+		finish(s);
+	s->typing = xcalloc(1, sizeof *s->typing);
+	s->typing->call = m->call;
+	s->typing->agent = message->agent;
+	s->typing->rest = s->typing->text = xstrdup(message->text);
+	s->typing->look = evtimer_new(s->loop, on_look, s);
+	enter_state(s->typing, AWAIT_PROMPT);
+}
+
+void typing_on_enter(void *arg, struct message *m)
+{
+	struct screen *s = arg;
+	struct typing *t = s->typing;
+
+	if (!t || t->state != AWAIT_ENTER) {
+		channel_refuse(s->supervisor, m->call,
+			       &(struct err){ 0, "the screen process was restarted, so Enter was "
+						 "not pressed" });
+		return;
+	}
+	t->call = m->call;
+	t->entering = true;
+	if (!*t->rest) {
+		press_enter(s);
+		return;
+	}
+	type_part(s, strlen(t->rest));
+	enter_state(t, AWAIT_REST);
+}
