@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "session/gate/refusal.h"
 #include "session/gate/reply.h"
 #include "session/gate/swap.h"
@@ -135,6 +136,14 @@ static bool overrides_itself(const struct head *h)
 	return false;
 }
 
+static const char *conversation_of(const struct head *h, const struct strv *headers)
+{
+	for (size_t i = 0; i < headers->count; i++)
+		if (head_get(h, headers->items[i]))
+			return head_get(h, headers->items[i]);
+	return "";
+}
+
 static void ask(struct exchange *x)
 {
 	struct connection *c = x->connection;
@@ -151,10 +160,13 @@ static void ask(struct exchange *x)
 			strv_add(&stray, k->name);
 	}
 	x->asked = ++c->server->last_id;
-	struct gate_request request = { x->asked, c->id,
-					head_describe(swap.head->method, swap.head->target),
-					x->secrets, stray };
+	struct gate_request request = {
+		x->asked,   c->id, head_describe(swap.head->method, swap.head->target),
+		x->secrets, stray, ""
+	};
 
+	text_copy(request.conversation, sizeof request.conversation,
+		  conversation_of(swap.head, &c->server->setup->conversation_headers));
 	request.line.ambiguous |= overrides_itself(swap.head);
 	server_ask(c->server, &x->question, x->asked, c->turn, MESSAGE_AT(gate_request, &request));
 	free(request.line.path);

@@ -28,9 +28,10 @@ struct gate_setup {
 	struct descriptor names; /* A memfd for the synthetic addresses, which only gates read. */
 	struct routes routes;    /* The proxies' credentials are sealed. */
 	const char *roots;       /* PEM, to trust beside the system's. */
+	struct strv conversation_headers;
 };
 LAYOUT(gate_setup, FIELD(seal_pair), FIELD(ca_key), FIELD(names), FIELD_STRUCT(routes, routes),
-       FIELD(roots))
+       FIELD(roots), FIELD(conversation_headers))
 
 struct gate_listen {
 	enum listener_kind kind;
@@ -130,9 +131,10 @@ struct gate_request {
 	struct request_line line;
 	struct strv secrets; /* Allowing it swaps them all, so their values must be sent first. */
 	struct strv stray;   /* Those whose placeholders were seen, and will not be swapped. */
+	char conversation[128]; /* From the first of gate_setup's headers that it has. */
 };
 LAYOUT(gate_request, FIELD(id), FIELD(connection), FIELD_STRUCT(line, request_line),
-       FIELD_MAX(secrets, 4096), FIELD_MAX(stray, 4096))
+       FIELD_MAX(secrets, 4096), FIELD_MAX(stray, 4096), FIELD(conversation))
 
 /* A login's response waits for the answer. The texts are empty for what it does not hold. */
 struct gate_tokens {

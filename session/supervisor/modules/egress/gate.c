@@ -50,11 +50,13 @@ static int on_started(void *arg, struct err *e)
 	struct egress *g = arg;
 	AUTO_FD int seal_pair = secret_pipe(g->seal_pair, e);
 	AUTO_FD int ca_key = secret_pipe(g->ca_key, e);
+	AUTO_STRV struct strv headers = { 0 };
 
 	if (seal_pair < 0 || ca_key < 0)
 		return -1;
+	settings_values(g->s->settings, "conversation.header", &headers);
 	gate_send(g, MESSAGE(gate_setup, { seal_pair }, { ca_key }, { g->names }, g->routes,
-			     buf_text(&g->roots)));
+			     buf_text(&g->roots), headers));
 	offers_introduce(g->broker);
 	send_listeners(g);
 	if (g->ca)

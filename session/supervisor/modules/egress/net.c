@@ -5,6 +5,8 @@
 
 #include "base/mem.h"
 #include "secrets/seal.h"
+#include "session/config/conversation.h"
+#include "session/records/registry.h"
 #include "session/supervisor/modules/approvals/answers.h"
 #include "session/supervisor/modules/approvals/hints.h"
 #include "session/supervisor/modules/egress/gate.h"
@@ -203,6 +205,8 @@ static void on_request(void *arg, struct message *m)
 		reject(g, m->call);
 		return;
 	}
+	if (conversation_note(g->s->record, body->conversation))
+		registry_save(g->s->dir, g->s->record, &(struct err){ 0 });
 	struct question *q = pose(g, c, body->id, m->call);
 	struct target *t = &q->attempt.query.target;
 	q->request = mem_take(&m->body);
