@@ -7,8 +7,8 @@
 
 #include "base/fd.h"
 #include "base/text.h"
-#include "session/filesync/gitindex.h"
 #include "session/filesync/private.h"
+#include "session/policy/gitindex.h"
 
 enum { INDEX_MAX = 512 << 20, SECOND = 1000000000 };
 

@@ -78,6 +78,8 @@ struct job {
 	char *path, *old_path, *version, *label, *preview;
 	struct strv paths;
 	bool dry_run, keep_git, keep_outside, markers, everything, only_agent, only_user;
+	struct strv except;
+	bool raw, counts, no_ignored;
 
 	/* What the supervisor adds. */
 	const char *reason; /* Why a checkpoint is taken: its record's `kind`. */
@@ -93,9 +95,9 @@ struct job {
 LAYOUT(job, FIELD(kind), FIELD(id), FIELD(from), FIELD(to), FIELD(hunk), FIELD(path),
        FIELD(old_path), FIELD(version), FIELD(label), FIELD(preview), FIELD(paths), FIELD(dry_run),
        FIELD(keep_git), FIELD(keep_outside), FIELD(markers), FIELD(everything), FIELD(only_agent),
-       FIELD(only_user), FIELD(reason), FIELD(epoch), FIELD(starting), FIELD(mapped),
-       FIELD_LIST(idle, idle_span, SIZE_MAX), FIELD_LIST(open, open_file, SIZE_MAX),
-       FIELD(open_unknown))
+       FIELD(only_user), FIELD(except), FIELD(raw), FIELD(counts), FIELD(no_ignored), FIELD(reason),
+       FIELD(epoch), FIELD(starting), FIELD(mapped), FIELD_LIST(idle, idle_span, SIZE_MAX),
+       FIELD_LIST(open, open_file, SIZE_MAX), FIELD(open_unknown))
 
 static inline struct job job_of(enum job_kind kind)
 {

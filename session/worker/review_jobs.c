@@ -71,6 +71,12 @@ static bool has_authors(const struct worker *w, const struct range *r)
 	       (!r->to || js_int(r->to, "epoch", 0) >= js_int(r->from, "epoch", 0));
 }
 
+static void open_folding(struct worker *w, const struct range *r, struct folding *f)
+{
+	fold_open(f, &w->view, history_root(json_array_get(w->history.records, 0)), r->after,
+		  &w->indexes, NULL);
+}
+
 static json_t *list_changes(struct worker *w, const struct job *job, int patience_ms, struct err *e)
 {
 	struct range r;
@@ -78,7 +84,11 @@ static json_t *list_changes(struct worker *w, const struct job *job, int patienc
 	if (choose(w, job, &r, e) < 0)
 		return NULL;
 	AUTO_AUTHORS struct authors authors = worker_authors(w, r.from, r.to);
-	struct changes_request request = { .before = &r.before,
+	AUTO_FOLDING struct folding folding = { 0 };
+
+	open_folding(w, &r, &folding);
+	struct changes_request request = { .folding = &folding,
+					   .before = &r.before,
 					   .after = r.after,
 					   .patience_ms = patience_ms,
 					   .counted = &w->counted,
@@ -144,6 +154,37 @@ static json_t *only_note(json_t *note)
 	return json_pack("{s[] so}", "hunks", "note", note);
 }
 
+/* On the disk, because a patch can be larger than memory. */
+static int open_unnamed(int dir, struct err *e)
+{
+	char name[32];
+
+	snprintf(name, sizeof name, "patch.%d", getpid());
+	int fd = openat(dir, name, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+	if (fd < 0)
+		return err_set(e, errno, "make a file for the patch");
+	unlinkat(dir, name, 0);
+	return fd;
+}
+
+static json_t *hunks_as_text(struct worker *w, const struct delta *d, struct err *e)
+{
+	AUTO_BUF struct buf text = { 0 };
+	AUTO_JSON json_t *reply = delta_text(d, &text);
+	AUTO_FD int fd = open_unnamed(w->store->scratch, e);
+
+	if (fd < 0)
+		return NULL;
+	if (fd_write_all(fd, text.data, text.len) < 0) {
+		err_set(e, errno, "write the hunks");
+		return NULL;
+	}
+	lseek(fd, 0, SEEK_SET);
+	w->reply_fd = fd_take(&fd);
+	return json_incref(reply);
+}
+
 json_t *job_hunks(struct worker *w, const struct job *job, struct err *e)
 {
 	const char *old_path = *job->old_path ? job->old_path : job->path;
@@ -161,37 +202,31 @@ json_t *job_hunks(struct worker *w, const struct job *job, struct err *e)
 		return only_note(json_sprintf("not shown: left out of checkpoints (%s)",
 					      out_reason_word(out->mode)));
 	if (delta_load(&d, &w->view, entry_ref_get(&before), entry_ref_get(&after), e) == 0)
-		return delta_hunks(&d);
+		return job->raw ? hunks_as_text(w, &d, e) : delta_hunks(&d);
 	if (e->code != EFBIG)
 		return NULL;
 	return only_note(json_sprintf("not shown: larger than %s; `bellglass diff` has it",
 				      units_show_size(DELTA_SHOWN_MAX).text));
 }
 
-/* On the disk, because a patch can be larger than memory. */
-static int open_unnamed(int dir, struct err *e)
-{
-	char name[32];
-
-	snprintf(name, sizeof name, "patch.%d", getpid());
-	int fd = openat(dir, name, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
-
-	if (fd < 0)
-		return err_set(e, errno, "make a file for the patch");
-	unlinkat(dir, name, 0);
-	return fd;
-}
-
 json_t *job_diff(struct worker *w, const struct job *job, struct err *e)
 {
-	AUTO_JSON json_t *omitted = json_array();
+	AUTO_JSON json_t *omitted = json_array(), *flagged = json_array();
 	AUTO_FD int fd = open_unnamed(w->store->scratch, e);
 	struct range r;
 
 	if (fd < 0 || choose(w, job, &r, e) < 0)
 		return NULL;
 	AUTO_AUTHORS struct authors authors = worker_authors(w, r.from, r.to);
+	AUTO_FOLDING struct folding folding = { 0 };
+
+	open_folding(w, &r, &folding);
 	struct patching patch = { .view = &w->view,
+				  .paths = &job->paths,
+				  .except = &job->except,
+				  .folding = job->no_ignored ? &folding : NULL,
+				  .ignored_flagged = flagged,
+				  .counts = job->counts,
 				  .fd = fd,
 				  .omitted = omitted,
 				  .authors = has_authors(w, &r) ? &authors : NULL,
@@ -209,7 +244,7 @@ json_t *job_diff(struct worker *w, const struct job *job, struct err *e)
 		return NULL;
 	lseek(fd, 0, SEEK_SET);
 	w->reply_fd = fd_take(&fd);
-	return json_pack("{sO}", "left_out", omitted);
+	return json_pack("{sO sO}", "left_out", omitted, "flagged", flagged);
 }
 
 json_t *job_timeline(struct worker *w, UNUSED const struct job *job, struct err *e)
@@ -217,7 +252,7 @@ json_t *job_timeline(struct worker *w, UNUSED const struct job *job, struct err 
 	return json_pack("{so}", "entries", timeline_list(w->session, e));
 }
 
-/* Every flagged file, and the first of the others. */
+/* Every flagged file, and the first of the others that are not folded. */
 static json_t *summarise_files(const json_t *files)
 {
 	json_t *out = json_array(), *file;
@@ -226,7 +261,8 @@ static json_t *summarise_files(const json_t *files)
 	json_array_foreach (files, i, file) {
 		json_object_del(file, "version");
 		json_object_del(file, "modified");
-		if (i < SUMMARY_FILES || js_str(file, "flag", NULL))
+		if ((json_array_size(out) < SUMMARY_FILES && !js_str(file, "fold", NULL)) ||
+		    js_str(file, "flag", NULL))
 			json_array_append(out, file);
 	}
 	return out;
@@ -262,7 +298,8 @@ json_t *job_finish(struct worker *w, UNUSED const struct job *job, struct err *e
 		json_array_append(left_out, json_object_get(item, "path"));
 	take_last_checkpoint(w);
 	worker_tidy(w);
-	return json_pack("{sb so sO so sO}", "authors", worker_knows_authors(w, first), "files",
+	return json_pack("{sb sO* so sO so sO}", "authors", worker_knows_authors(w, first),
+			 "folded", json_object_get(changes, "folded"), "files",
 			 summarise_files(json_object_get(changes, "files")), "file_count",
 			 json_object_get(changes, "file_count"), "left_out", left_out, "checkpoint",
 			 json_object_get(history_last(&w->history), "id"));

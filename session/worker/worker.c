@@ -42,6 +42,7 @@ void worker_free(struct worker *w)
 	fd_drop(&w->in_use);
 	fd_drop(&w->reply_fd);
 	json_decref(w->counted);
+	dict_free(&w->indexes);
 	json_decref(w->shown);
 	free(w->intent);
 }

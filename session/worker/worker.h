@@ -32,7 +32,8 @@ struct worker {
 	git_oid settled;         /* The tree after the last checkpoint or rollback. */
 	int64_t from, to;        /* What the changes topic was told to compare, or -1. */
 	json_t *counted, *shown;
-	int reply_fd; /* A descriptor that goes with the last reply, or -1. */
+	struct dict indexes; /* For git_rules.h. */
+	int reply_fd;        /* A descriptor that goes with the last reply, or -1. */
 };
 
 /* Borrows setup and sealing. */

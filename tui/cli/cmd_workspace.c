@@ -7,28 +7,10 @@
 #include "base/units.h"
 #include "session/config/schema.h"
 #include "session/protocol/client.h"
-#include "session/records/registry.h"
 #include "session/upkeep/upkeep.h"
 #include "tui/cli/cmd_workspace.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
-
-static bool is_number(const char *word)
-{
-	return *word && !word[strspn(word, "0123456789")];
-}
-
-/* The first word names the session, unless it is a number and no session is called that. */
-static const char *session_word(const struct args *args)
-{
-	const char *word = args_word(args, 0);
-
-	if (!word || !is_number(word))
-		return word;
-	AUTO_JSON json_t *record = registry_find(word, &(struct err){ 0 });
-
-	return record ? word : NULL;
-}
 
 int workspace_set_number(const struct args *args, size_t index, json_t *request, const char *key,
 			 struct err *e)
@@ -44,38 +26,6 @@ int workspace_set_number(const struct args *args, size_t index, json_t *request,
 				   "lists them",
 				   word);
 	js_set_int(request, key, number);
-	return 0;
-}
-
-static int cmd_diff(const struct args *args, struct err *e)
-{
-	const char *name = session_word(args);
-	size_t first = name != NULL;
-	AUTO_JSON json_t *request = json_pack("{si}", "from", 0);
-	__attribute__((cleanup(jsonl_message_free))) struct jsonl_message reply;
-	AUTO_STRV struct strv left_out = { 0 };
-	const char *by = args_value(args, "by");
-
-	jsonl_message_init(&reply);
-	if (by && strcasecmp(by, "agent") != 0 && strcasecmp(by, "user") != 0)
-		return args_misuse(args, e, "--by takes agent or user, not '%s'", by);
-	if (by)
-		js_set_text(request, "by", strcasecmp(by, "user") == 0 ? "user" : "agent");
-	if (args->words.count > first + 2)
-		return args_misuse(args, e, "a diff is between two checkpoints at most");
-	if (workspace_set_number(args, first, request, "from", e) ||
-	    workspace_set_number(args, first + 1, request, "to", e))
-		return EXIT_USAGE;
-	AUTO_CLIENT struct client *client = client_open(name, NULL, e);
-
-	if (!client || client_call_fd(client, "diff", json_incref(request), -1, &reply, e) < 0 ||
-	    workspace_print_patch(reply.fds[0], e) < 0)
-		return -1;
-	js_to_strv(json_object_get(reply.body, "left_out"), &left_out);
-	AUTO_FREE char *names = strv_join(&left_out, ", ");
-
-	if (left_out.count)
-		print_notice("not in the patch, because checkpoints leave them out: %s", names);
 	return 0;
 }
 
@@ -159,10 +109,6 @@ static int cmd_gc(const struct args *args, struct err *e)
 	return print_collected(results, args_has(args, "json"), e);
 }
 
-static const struct flag diff_flags[] = {
-	{ "by", "agent|user", "Only the agent's edits, or only yours" },
-	{ 0 },
-};
 static const struct flag checkpoint_flags[] = {
 	{ "m", "TEXT", "Its label" },
 	{ "memory", NULL, "Save the running processes too, on a row that can" },
@@ -192,8 +138,10 @@ static const struct flag gc_flags[] = {
 };
 
 const struct command workspace_commands[] = {
-	{ "diff", "[S] [N [M]]", "Print a patch from checkpoint N (default 0) to M (default now)",
-	  "bellglass diff shop-api 2 > since-2.patch", diff_flags, .most = 3, .run = cmd_diff },
+	{ "diff", "[S] [N [M]] [-- PATH...]",
+	  "Print a patch from checkpoint N (default 0) to M (default now)",
+	  "bellglass diff shop-api 2 > since-2.patch", workspace_diff_flags, .most = 3,
+	  .takes_rest = true, .run = workspace_diff },
 	{ "checkpoint", "[S]", "Save the workspace as it is, and print the new number",
 	  "bellglass checkpoint -m 'tests pass'", checkpoint_flags, .most = 1,
 	  .run = cmd_checkpoint },

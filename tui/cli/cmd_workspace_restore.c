@@ -177,24 +177,25 @@ static char *absolute(const char *from, const char *path)
 }
 
 /* As in git, paths start from the current directory; from the workspace if that lies outside it. */
-static int add_paths(const struct args *args, struct client *client, json_t *request, struct err *e)
+int workspace_add_paths(struct client *client, const struct strv *paths, json_t *request,
+			const char *key, struct err *e)
 {
-	AUTO_JSON json_t *session = args->rest.count ? client_get(client, "session", e) : NULL;
+	AUTO_JSON json_t *session = paths->count ? client_get(client, "session", e) : NULL;
 	AUTO_FREE char *workspace = js_bytes(json_object_get(session, "workspace"));
 	AUTO_FREE char *here = realpath(".", NULL);
 
 	if (!workspace)
-		return args->rest.count ? -1 : 0;
-	json_object_set_new(request, "paths", json_array());
-	for (size_t i = 0; i < args->rest.count; i++) {
-		const char *given = args->rest.items[i];
+		return paths->count ? -1 : 0;
+	json_object_set_new(request, key, json_array());
+	for (size_t i = 0; i < paths->count; i++) {
+		const char *given = paths->items[i];
 		AUTO_FREE char *path =
 			absolute(here && paths_within(here, workspace) ? here : workspace, given);
 		const char *below = path + strlen(workspace);
 
 		if (!*given || !paths_within(path, workspace))
 			return err_set(e, 0, "'%s' is not in the workspace, %s", given, workspace);
-		json_array_append_new(json_object_get(request, "paths"),
+		json_array_append_new(json_object_get(request, key),
 				      js_text(*below ? below + 1 : "."));
 	}
 	return 0;
@@ -204,7 +205,7 @@ static int run_on(const struct args *args, const char *name, json_t *request, st
 {
 	AUTO_CLIENT struct client *client = client_open(name, NULL, e);
 
-	if (!client || add_paths(args, client, request, e) < 0)
+	if (!client || workspace_add_paths(client, &args->rest, request, "paths", e) < 0)
 		return -1;
 	return ask_and_do(args, client, request, e);
 }

@@ -39,6 +39,7 @@ static void print_files(const json_t *summary)
 {
 	const json_t *files = json_object_get(summary, "files");
 	int64_t count = js_int(summary, "file_count", 0), shown = 0;
+	int64_t folded = js_int(json_object_get(summary, "folded"), "files", 0);
 	size_t users = count_users(summary);
 	AUTO_FREE char *own = users ? xasprintf(", %zu of them by you alone", users) : xstrdup("");
 
@@ -50,8 +51,10 @@ static void print_files(const json_t *summary)
 			shown++;
 		}
 	}
-	if (count > shown)
-		print_aside("    and %" PRId64 " more", count - shown);
+	if (count > shown + folded)
+		print_aside("    and %" PRId64 " more", count - shown - folded);
+	if (folded)
+		print_aside("    and %" PRId64 " ignored, generated or upstream's", folded);
 }
 
 static void print_items(const char *title, struct strv *items)

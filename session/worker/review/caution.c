@@ -23,7 +23,15 @@ static const char host_files[] =
 	"Gemfile build.gradle* gradlew pom.xml mvnw flake.nix shell.nix Dockerfile "
 	"docker-compose.y*ml compose.y*ml Vagrantfile .mcp.json .claude/settings*.json "
 	".claude/hooks/* .claude/commands/* .claude/skills/* .claude/agents/* .codex/* "
-	".gemini/settings.json .cursor/*.json .aider.conf.yml opencode.json";
+	".gemini/settings.json .cursor/*.json .aider.conf.yml opencode.json "
+	".travis.yml .drone.yml .woodpecker* .buildkite/* .gitea/workflows/* .forgejo/workflows/* "
+	".gitlab/ci/* azure-pipelines.yml bitbucket-pipelines.yml cloudbuild.y*ml .lintstagedrc* "
+	"*.config.js *.config.[cm]js *.config.ts *.config.[cm]ts .eslintrc.*js .prettierrc.*js "
+	"gulpfile.* Gruntfile.* binding.gyp deno.json* bunfig.toml pnpm-workspace.yaml "
+	".yarn/releases/* .yarn/plugins/* composer.json *.gemspec setup.cfg pip.conf uv.toml "
+	"usercustomize.py rust-toolchain* .tool-versions settings.gradle* *.csproj *.bzl "
+	"gradle-wrapper.properties configure.ac Makefile.am Containerfile Dockerfile.* Procfile "
+	".vimrc .lazy.lua .helix/* .run/*.xml *.sublime-project .devcontainer.json";
 
 static bool ends_like(const char *path, const char *glob)
 {
@@ -51,6 +59,11 @@ bool caution_host_runs(const char *path)
 			return true;
 	}
 	return false;
+}
+
+bool caution_hides(const char *path)
+{
+	return strcmp(paths_last(path), ".gitignore") == 0;
 }
 
 static bool in_token(char c)

@@ -6,13 +6,17 @@
 
 #include "base/clock.h"
 #include "base/mem.h"
+#include "base/paths.h"
 #include "session/worker/review/caution.h"
 #include "session/worker/review/delta.h"
+#include "session/worker/review/dependencies.h"
+#include "session/worker/review/flag.h"
 #include "session/worker/store/sealing.h"
 
 enum {
 	LISTED_MAX = 2000,
 	LISTED_BYTES = 512 << 10,
+	FOLDED_MAX = 1000,   /* Beside those, so that build output takes no room from the rest. */
 	FLAGGED_EXTRA = 200, /* So that a flood of files cannot bury the ones that matter. */
 	MASS_DELETION = 20,
 	SIMILAR_MAX = 32, /* With more deleted or added files, a rename must be exact. */
@@ -25,13 +29,22 @@ struct change {
 	struct entry_ref before, after;
 	bool merged; /* It is a rename's old half. */
 	git_hashsig *signature;
+	enum fold fold; /* By its path. It is still shown if it turns out to have a flag. */
+	const char *source;
+};
+
+struct quota {
+	size_t files, bytes;
 };
 
 struct found {
 	struct change *items;
-	size_t count, room, most, extra, bytes;
-	int64_t total, deleted;
+	size_t count, room;
+	struct quota plain, folded, flagged; /* What may still be listed. */
+	int64_t total, deleted, flagged_unlisted, folds[FOLDS];
 	bool git;
+	struct folding *folding; /* May be NULL. */
+	struct dict manifests;   /* The names of those that have changed. */
 };
 
 static void found_free(struct found *f)
@@ -42,16 +55,61 @@ static void found_free(struct found *f)
 			git_hashsig_free(f->items[i].signature);
 	}
 	free(f->items);
+	dict_free(&f->manifests);
 }
 
-static bool has_room(struct found *f, const char *path)
+static bool take(struct quota *q, const char *path)
 {
-	if (f->count < f->most && f->bytes < LISTED_BYTES)
-		return true;
-	if (!f->extra || !caution_host_runs(path))
+	if (!q->files || q->bytes < strlen(path))
 		return false;
-	f->extra--;
+	q->files--;
+	q->bytes -= strlen(path);
 	return true;
+}
+
+static bool has_room(struct found *f, const struct change *c)
+{
+	if (take(c->fold ? &f->folded : &f->plain, c->path))
+		return true;
+	if (!f->folding || !flag_is_likely(c->path))
+		return false;
+	if (take(&f->flagged, c->path))
+		return true;
+	f->flagged_unlisted++;
+	return false;
+}
+
+static enum fold fold_of(struct folding *g, struct change *c)
+{
+	if (g->upstream)
+		c->source = g->upstream(g->arg, c->path, entry_ref_get(&c->before),
+					entry_ref_get(&c->after));
+	if (c->source)
+		return FOLD_UPSTREAM;
+	if (fold_is_ignored(g, c->path))
+		return FOLD_IGNORED;
+	return fold_is_generated(g, c->path) ? FOLD_GENERATED : FOLD_NONE;
+}
+
+static void add_change(struct found *f, const char *path, const struct entry *before,
+		       const struct entry *after)
+{
+	struct change c = { .path = xstrdup(path),
+			    .before = entry_ref_of(before),
+			    .after = entry_ref_of(after) };
+
+	c.fold = f->folding ? fold_of(f->folding, &c) : FOLD_NONE;
+	f->total++;
+	f->deleted += !after && c.fold != FOLD_UPSTREAM;
+	if (f->folding && !c.fold && dependencies_is_manifest(path))
+		dict_add(&f->manifests, paths_last(path));
+	if (has_room(f, &c)) {
+		f->items = xgrow(f->items, &f->room, f->count, sizeof c);
+		f->items[f->count++] = c;
+	} else {
+		f->folds[c.fold]++;
+		free(c.path);
+	}
 }
 
 static int enter(void *arg, const struct pair *p, UNUSED struct err *e)
@@ -64,28 +122,21 @@ static int enter(void *arg, const struct pair *p, UNUSED struct err *e)
 	if (tree_view_is_git_bookkeeping(p) || (entry_is(p->before, ENTRY_OUT) && !before) ||
 	    (entry_is(p->after, ENTRY_OUT) && !after))
 		return TREE_VIEW_SKIP;
-	if (!before && !after)
-		return TREE_VIEW_DESCEND;
-	f->total++;
-	f->deleted += !after;
-	if (has_room(f, p->path)) {
-		f->items = xgrow(f->items, &f->room, f->count, sizeof *f->items);
-		f->items[f->count++] = (struct change){ .path = xstrdup(p->path),
-							.before = entry_ref_of(before),
-							.after = entry_ref_of(after) };
-		f->bytes += strlen(p->path);
-	}
+	if (before || after)
+		add_change(f, p->path, before, after);
 	return TREE_VIEW_DESCEND;
 }
 
+/* A folded file is no half of a rename, which would take the other half with it. */
 static bool is_deletion(const struct change *c)
 {
-	return !c->merged && !entry_ref_get(&c->after) && entry_is_blob(entry_ref_get(&c->before));
+	return !c->merged && !c->fold && !entry_ref_get(&c->after) &&
+	       entry_is_blob(entry_ref_get(&c->before));
 }
 
 static bool is_addition(const struct change *c)
 {
-	return !entry_ref_get(&c->before) && entry_is_blob(entry_ref_get(&c->after));
+	return !c->fold && !entry_ref_get(&c->before) && entry_is_blob(entry_ref_get(&c->after));
 }
 
 static void merge(struct found *f, struct change *old, struct change *new)
@@ -179,23 +230,30 @@ static json_t *count_afresh(const struct tree_view *v, const struct change *c, b
 	}
 	/* The file may have changed again since it was hashed. */
 	*lasting = !after || sealing_matches(v->store, d.after.data, d.after.len, &after->oid);
-	return delta_measure(&d);
+
+	json_t *counts = delta_measure(&d);
+
+	/* Under its old name, it may not have been a manifest. */
+	flag_inspect(counts, c->path, c->old_path ? "" : buf_text(&d.before), &d.after);
+	return counts;
 }
 
 static json_t *count_lines(struct counting *n, const struct change *c)
 {
-	AUTO_FREE char *key = xasprintf("%s%s", oid_show(&c->before.copy.oid).text,
-					oid_show(&c->after.copy.oid).text);
+	bool manifest = dependencies_is_manifest(c->path);
+	AUTO_FREE char *key = xasprintf("%s%s%s%s", oid_show(&c->before.copy.oid).text,
+					oid_show(&c->after.copy.oid).text, c->old_path ? "/" : "",
+					manifest ? paths_last(c->path) : "");
 	json_t *counts = json_incref(json_object_get(n->known, key));
 	bool lasting = c->before.copy.kind != ENTRY_OUT && c->after.copy.kind != ENTRY_OUT;
 
-	if (!lasting || (!counts && clock_ms() < n->deadline)) {
+	if (!lasting || (!counts && (manifest || clock_ms() < n->deadline))) {
 		json_decref(counts);
 		counts = count_afresh(n->view, c, &lasting);
 	}
 	n->partial |= !counts;
 	if (counts && lasting)
-		json_object_set(n->used, key, counts);
+		json_object_set_nocheck(n->used, key, counts);
 	return counts;
 }
 
@@ -227,14 +285,14 @@ static json_t *describe(const struct change *c, const json_t *counts, const stru
 		json_object_set_new(out, "old_mode", json_sprintf("%04o", before->mode));
 		json_object_set_new(out, "mode", json_sprintf("%04o", after->mode));
 	}
-	if (after->kind != ENTRY_NONE && caution_host_runs(c->path))
-		js_set_text(out, "flag", CAUTION_HOST_RUNS);
-	else if (js_bool(counts, "credential"))
-		js_set_text(out, "flag", CAUTION_CREDENTIAL);
 	if (c->after.live)
 		js_set_text(out, "modified",
 			    clock_stamp(node_of(c->after.live)->stamp.changed / 1000000).text);
-	if (a)
+	if (c->fold == FOLD_IGNORED)
+		js_set_bool(out, "ignored", true);
+	if (c->source)
+		js_set_text(out, "source", c->source);
+	else if (a)
 		js_set_text(out, "by",
 			    author_word(authors_of(a, c->path) | authors_of(a, c->old_path)));
 	return out;
@@ -248,29 +306,72 @@ static int find_authors(const struct found *f, struct authors *a, struct err *e)
 	return authors_find(a, e);
 }
 
-static json_t *describe_all(const struct found *f, struct counting *n, const struct authors *a)
+/* Gives a file its flag or its fold, and returns the fold. */
+static enum fold judge(const struct found *f, const struct change *c, const json_t *counts,
+		       json_t *file)
+{
+	const char *manifest = c->fold == FOLD_GENERATED ? dependencies_manifest_of(c->path) : NULL;
+	bool deleted = c->after.copy.kind == ENTRY_NONE;
+	bool alone = manifest && !dict_get(&f->manifests, manifest);
+	AUTO_FREE char *flag = flag_of(c->path, deleted, counts);
+
+	if (flag || alone)
+		js_set_text(file, "flag", flag ? flag : CAUTION_LOCK);
+	else if (c->fold)
+		js_set_text(file, "fold", fold_word(c->fold));
+	return flag || alone ? FOLD_NONE : c->fold;
+}
+
+static void add_to(json_t *object, const char *key, int64_t more)
+{
+	js_set_int(object, key, js_int(object, key, 0) + more);
+}
+
+static void add_lines(json_t *totals, const json_t *counts)
+{
+	add_to(totals, "added", js_int(counts, "added", 0));
+	add_to(totals, "removed", js_int(counts, "removed", 0));
+}
+
+static json_t *describe_all(struct found *f, struct counting *n, const struct authors *a)
 {
 	json_t *files = json_array();
-	json_int_t added = 0, removed = 0;
+	json_t *out = json_pack("{so sI si si}", "files", files, "file_count", (json_int_t)f->total,
+				"added", 0, "removed", 0);
+	AUTO_JSON json_t *folded = json_pack("{si si}", "added", 0, "removed", 0);
 
-	for (size_t i = 0; i < f->count; i++) {
-		if (f->items[i].merged)
+	for (const struct change *c = f->items; c < f->items + f->count; c++) {
+		if (c->merged)
 			continue;
-		AUTO_JSON json_t *counts = count_lines(n, &f->items[i]);
+		AUTO_JSON json_t *counts = count_lines(n, c);
+		json_t *file = describe(c, counts, a);
+		enum fold fold = judge(f, c, counts, file);
 
-		added += js_int(counts, "added", 0);
-		removed += js_int(counts, "removed", 0);
-		json_array_append_new(files, describe(&f->items[i], counts, a));
+		f->folds[fold]++;
+		add_lines(out, counts);
+		if (fold)
+			add_lines(folded, counts);
+		json_array_append_new(files, file);
 	}
-	return json_pack("{so sI sI sI}", "files", files, "file_count", (json_int_t)f->total,
-			 "added", added, "removed", removed);
+	for (enum fold fold = FOLD_NONE + 1; fold < FOLDS; fold++) {
+		if (!f->folds[fold])
+			continue;
+		js_set_int(folded, fold_word(fold), f->folds[fold]);
+		add_to(folded, "files", f->folds[fold]);
+		json_object_set(out, "folded", folded);
+	}
+	return out;
 }
 
 json_t *changes_list(const struct tree_view *v, const struct changes_request *request,
 		     struct err *e)
 {
-	__attribute__((cleanup(found_free))) struct found f = { .most = LISTED_MAX,
-								.extra = FLAGGED_EXTRA };
+	__attribute__((cleanup(found_free))) struct found f = {
+		.plain = { LISTED_MAX, LISTED_BYTES },
+		.folded = { FOLDED_MAX, LISTED_BYTES / 2 },
+		.flagged = { FLAGGED_EXTRA, LISTED_BYTES / 2 },
+		.folding = request->folding,
+	};
 
 	if (tree_view_compare(v, request->before, request->after, NULL,
 			      &(struct comparison){ .enter = enter, .arg = &f }, e) < 0 ||
@@ -292,7 +393,12 @@ json_t *changes_list(const struct tree_view *v, const struct changes_request *re
 		js_set_bool(out, "git", true);
 	if (n.partial)
 		js_set_bool(out, "partial", true);
-	if (f.deleted >= MASS_DELETION)
+	if (f.flagged_unlisted)
+		json_object_set_new(
+			out, "warning",
+			json_sprintf("%lld files that may run on your host are not listed",
+				     (long long)f.flagged_unlisted));
+	else if (f.deleted >= MASS_DELETION)
 		json_object_set_new(out, "warning",
 				    json_sprintf("%lld files were deleted", (long long)f.deleted));
 	return out;
@@ -301,7 +407,7 @@ json_t *changes_list(const struct tree_view *v, const struct changes_request *re
 int64_t changes_count(const struct tree_view *v, const struct entry *before,
 		      const struct entry *after, json_t *paths, size_t most, struct err *e)
 {
-	__attribute__((cleanup(found_free))) struct found f = { .most = most };
+	__attribute__((cleanup(found_free))) struct found f = { .plain = { most, LISTED_BYTES } };
 
 	if (tree_view_compare(v, before, after, NULL,
 			      &(struct comparison){ .enter = enter, .arg = &f }, e) < 0)

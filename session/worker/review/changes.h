@@ -3,6 +3,7 @@
 
 #include "base/js.h"
 #include "session/worker/past/authors.h"
+#include "session/worker/review/fold.h"
 
 struct changes_request {
 	const struct entry *before, *after;
@@ -11,9 +12,10 @@ struct changes_request {
 	/* What earlier requests counted: an object, which is replaced with what this one used. */
 	json_t **counted;
 	struct authors *authors; /* With no files yet; NULL if they are not known. */
+	struct folding *folding;
 };
 
-/* {files, file_count, added, removed, git, warning, partial}: see docs/reference/protocol.md. */
+/* A list of changes, without its base: see docs/reference/protocol.md. */
 json_t *changes_list(const struct tree_view *v, const struct changes_request *request,
 		     struct err *e);
 

@@ -8,7 +8,7 @@
 #include "base/mem.h"
 #include "session/worker/review/caution.h"
 
-enum { LINES_SHOWN = 5000, LINE_SHOWN = 2000, BYTES_SHOWN = 1 << 20 };
+enum { LINES_SHOWN = 5000, LINE_SHOWN = 2000, BYTES_SHOWN = 1 << 20, TEXT_LINES_MAX = 250000 };
 
 int delta_load(struct delta *d, const struct tree_view *v, const struct entry *before,
 	       const struct entry *after, struct err *e)
@@ -116,6 +116,13 @@ static void add_hunk(json_t *hunks, git_patch *patch, size_t index, struct allow
 						hunk->new_start, "lines", lines));
 }
 
+static void note_binary(json_t *out, const struct delta *d)
+{
+	json_object_set_new(
+		out, "note",
+		json_sprintf("binary: %zu bytes, was %zu", d->after.len, d->before.len));
+}
+
 json_t *delta_hunks(const struct delta *d)
 {
 	AUTO_FREE char *version = delta_version(d);
@@ -126,15 +133,54 @@ json_t *delta_hunks(const struct delta *d)
 	for (size_t i = 0; i < git_patch_num_hunks(d->patch); i++)
 		add_hunk(hunks, d->patch, i, &a);
 	if (d->binary)
-		json_object_set_new(
-			out, "note",
-			json_sprintf("binary: %zu bytes, was %zu", d->after.len, d->before.len));
+		note_binary(out, d);
 	else if (a.lines_dropped)
 		json_object_set_new(out, "note",
 				    json_sprintf("%zu more lines are not shown", a.lines_dropped));
 	else if (a.lines_cut)
 		json_object_set_new(out, "note",
 				    json_sprintf("lines are cut at %d bytes", LINE_SHOWN));
+	return out;
+}
+
+static void put_line(struct buf *text, const git_diff_line *line)
+{
+	if (!strchr("+- ", line->origin)) {
+		buf_puts(text, "\\No newline at end of file\n");
+		return;
+	}
+	buf_putc(text, line->origin);
+	buf_add(text, line->content, line->content_len);
+	if (text->data[text->len - 1] != '\n')
+		buf_putc(text, '\n');
+}
+
+json_t *delta_text(const struct delta *d, struct buf *text)
+{
+	AUTO_FREE char *version = delta_version(d);
+	json_t *out = json_pack("{ss}", "version", version);
+	size_t lines = 0, count;
+
+	for (size_t h = 0; h < git_patch_num_hunks(d->patch); h++) {
+		const git_diff_hunk *hunk;
+		const git_diff_line *line;
+
+		git_patch_get_hunk(&hunk, &count, d->patch, h);
+		if (lines < TEXT_LINES_MAX)
+			buf_printf(text, "%.*s\n", (int)strcspn(hunk->header, "\n"), hunk->header);
+		for (size_t i = 0; i < count && lines + i < TEXT_LINES_MAX; i++) {
+			git_patch_get_line_in_hunk(&line, d->patch, h, i);
+			put_line(text, line);
+		}
+		lines += count;
+	}
+	if (d->binary)
+		note_binary(out, d);
+	else if (lines > TEXT_LINES_MAX)
+		json_object_set_new(
+			out, "note",
+			json_sprintf("%zu more lines are not shown; `bellglass diff` has them",
+				     lines - TEXT_LINES_MAX));
 	return out;
 }
 

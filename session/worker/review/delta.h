@@ -27,6 +27,8 @@ json_t *delta_measure(const struct delta *d);
 
 /* The reply to the hunks operation. */
 json_t *delta_hunks(const struct delta *d);
+/* The same, but the hunks are appended to `text` in the unified format, with no line cut. */
+json_t *delta_text(const struct delta *d, struct buf *text);
 
 /*
  * Appends `after` without a hunk, if reverse, or else `before` with it. `shown` must be the version

@@ -1,10 +1,13 @@
 #include "session/worker/review/patch.h"
 
+#include <fnmatch.h>
 #include <git2/buffer.h>
 #include <string.h>
 
 #include "base/fd.h"
+#include "session/worker/index/scope.h"
 #include "session/worker/review/delta.h"
+#include "session/worker/review/flag.h"
 
 enum { PATCH_FILE_MAX = 512 << 20, OMITTED_MAX = 100 };
 
@@ -97,6 +100,28 @@ static void add_author(struct buf *out, enum author by)
 					   : "the agent and you");
 }
 
+static int write_counts(const struct patching *w, const char *path, const struct delta *d,
+			struct err *e)
+{
+	AUTO_BUF struct buf line = { 0 };
+	size_t added = d->after.len, removed = d->before.len;
+
+	if (!d->binary)
+		git_patch_line_stats(NULL, &added, &removed, d->patch);
+	buf_printf(&line, "%s %zu %zu ", d->binary ? "bytes" : "lines", added, removed);
+	add_name(&line, "", path);
+	buf_putc(&line, '\n');
+	return fd_write_all(w->fd, line.data, line.len) < 0 ? err_set(e, errno, "write the counts")
+							    : 0;
+}
+
+static bool differ(const struct entry *before, const struct entry *after, const struct delta *d)
+{
+	return !before || !after || entry_git_mode(before) != entry_git_mode(after) ||
+	       d->before.len != d->after.len ||
+	       memcmp(buf_text(&d->before), buf_text(&d->after), d->after.len) != 0;
+}
+
 static int write_file(const struct patching *w, const char *path, struct side old, struct side new,
 		      enum author by, struct err *e)
 {
@@ -106,15 +131,17 @@ static int write_file(const struct patching *w, const char *path, struct side ol
 	__attribute__((cleanup(git_buf_dispose))) git_buf text = { 0 };
 
 	if (read_side(w, old, &d.before, e) < 0 || read_side(w, new, &d.after, e) < 0 ||
-	    delta_compare(&d, GIT_DIFF_SHOW_BINARY, e) < 0)
+	    delta_compare(&d, w->counts ? 0 : GIT_DIFF_SHOW_BINARY, e) < 0)
 		return e->code == ENOKEY ? omit(w, path) : err_wrap(e, "%s", path);
+	if (!differ(before, after, &d))
+		return 0;
+	if (w->counts)
+		return write_counts(w, path, &d, e);
 	if (git_patch_to_buf(&text, d.patch) < 0)
 		return err_set(e, 0, "make the patch for %s", path);
 	const char *body = text.size ? strstr(text.ptr, d.binary ? "\nGIT binary" : "\n@@") : NULL;
 	bool same_mode = before && after && entry_git_mode(before) == entry_git_mode(after);
 
-	if (!body && same_mode)
-		return 0;
 	add_author(&head, by);
 	add_heading(&head, path, before, after);
 	if (body || !before || !after) {
@@ -137,7 +164,7 @@ static int write_file(const struct patching *w, const char *path, struct side ol
 static int write_pair(const struct patching *w, const char *path, struct side old, struct side new,
 		      enum author by, struct err *e)
 {
-	if (old.entry && new.entry && old.entry->kind != new.entry->kind) {
+	if (!w->counts && old.entry && new.entry &&old.entry->kind != new.entry->kind) {
 		if (write_file(w, path, old, (struct side){ 0 }, by, e) < 0)
 			return -1;
 		old = (struct side){ 0 };
@@ -165,6 +192,27 @@ static int write_share(const struct patching *w, const char *path, struct side o
 	return write_pair(w, path, old, new, by, e);
 }
 
+/* As git's pathspecs: a file, a directory, or a glob in which * also matches a slash. */
+static bool is_named(const struct strv *paths, const char *path)
+{
+	for (size_t i = 0; i < paths->count; i++)
+		if (fnmatch(paths->items[i], path, 0) == 0)
+			return true;
+	return paths->count && scope_of(paths, path) == SCOPE_INSIDE;
+}
+
+static bool is_wanted(const struct patching *w, const char *path)
+{
+	if ((w->paths && w->paths->count && !is_named(w->paths, path)) ||
+	    (w->except && is_named(w->except, path)))
+		return false;
+	if (!w->folding || !fold_is_ignored(w->folding, path))
+		return true;
+	if (flag_is_likely(path) && json_array_size(w->ignored_flagged) < OMITTED_MAX)
+		json_array_append_new(w->ignored_flagged, tree_view_brief(path));
+	return false;
+}
+
 static int enter(void *arg, const struct pair *p, struct err *e)
 {
 	const struct patching *w = arg;
@@ -174,7 +222,9 @@ static int enter(void *arg, const struct pair *p, struct err *e)
 	if (strcmp(p->name, ".git") == 0)
 		return TREE_VIEW_SKIP;
 	if (entry_is(p->before, ENTRY_OUT) || entry_is(p->after, ENTRY_OUT))
-		return omit(w, p->path);
+		return is_wanted(w, p->path) ? omit(w, p->path) : TREE_VIEW_SKIP;
+	if ((!old.entry && !new.entry) || !is_wanted(w, p->path))
+		return TREE_VIEW_DESCEND;
 	return write_share(w, p->path, old, new, e) < 0 ? -1 : TREE_VIEW_DESCEND;
 }
 

@@ -36,7 +36,7 @@ static int read_number(const json_t *args, const char *key, int64_t *out, struct
 }
 
 /* Makes the path plain, so that a mistake in it cannot widen a rollback to the whole tree. */
-static int add_path(struct job *job, const json_t *given, struct err *e)
+static int add_path(struct strv *paths, const json_t *given, struct err *e)
 {
 	AUTO_FREE char *path = js_bytes(given);
 	AUTO_STRV struct strv parts = { 0 };
@@ -50,26 +50,34 @@ static int add_path(struct job *job, const json_t *given, struct err *e)
 			strv_remove(&parts, i);
 	AUTO_FREE char *plain = strv_join(&parts, "/");
 
-	strv_add(&job->paths, plain);
+	strv_add(paths, plain);
+	return 0;
+}
+
+static int read_list(const json_t *args, const char *key, struct strv *out, struct err *e)
+{
+	const json_t *paths = json_object_get(args, key);
+
+	if (paths && !json_is_array(paths))
+		return err_set(e, 0, "%s must be an array", key);
+	for (size_t i = 0; i < json_array_size(paths); i++)
+		if (add_path(out, json_array_get(paths, i), e) < 0)
+			return -1;
 	return 0;
 }
 
 static int read_paths(const json_t *args, struct job *job, struct err *e)
 {
-	const json_t *paths = json_object_get(args, "paths");
-
 	/* One path, as revert takes it, is a short way to give `paths`. */
 	if (job->path && (job->kind == JOB_APPLY || job->kind == JOB_DISCARD)) {
-		if (add_path(job, json_object_get(args, "path"), e) < 0)
+		if (add_path(&job->paths, json_object_get(args, "path"), e) < 0)
 			return -1;
-		return job->old_path ? add_path(job, json_object_get(args, "old_path"), e) : 0;
+		return job->old_path ? add_path(&job->paths, json_object_get(args, "old_path"), e)
+				     : 0;
 	}
-	if (paths && !json_is_array(paths))
-		return err_set(e, 0, "paths must be an array");
-	for (size_t i = 0; i < json_array_size(paths); i++)
-		if (add_path(job, json_array_get(paths, i), e) < 0)
-			return -1;
-	return 0;
+	if (job->kind == JOB_DIFF && read_list(args, "except", &job->except, e) < 0)
+		return -1;
+	return read_list(args, "paths", &job->paths, e);
 }
 
 int arguments_read(const json_t *args, struct job *job, struct err *e)
@@ -86,6 +94,9 @@ int arguments_read(const json_t *args, struct job *job, struct err *e)
 	job->keep_outside = js_bool(args, "keep_outside");
 	job->markers = js_bool(args, "markers");
 	job->everything = js_bool(args, "everything");
+	job->raw = js_bool(args, "raw");
+	job->counts = js_bool(args, "counts");
+	job->no_ignored = js_bool(args, "no_ignored");
 	job->only_agent = js_is(args, "by", "agent");
 	job->only_user = js_is(args, "by", "user");
 	if (job->kind == JOB_ROLLBACK && !json_is_integer(json_object_get(args, "id")))
@@ -118,5 +129,6 @@ void arguments_free(struct job *job)
 	}
 	free(job->open);
 	strv_free(&job->paths);
+	strv_free(&job->except);
 	strv_free(&job->mapped);
 }

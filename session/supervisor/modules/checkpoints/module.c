@@ -204,8 +204,8 @@ static bool leaves_first_scan(struct session *s)
 
 static void finish(struct session *s, json_t *summary)
 {
-	static const char *const members[] = { "authors", "files", "file_count", "left_out",
-					       "checkpoint" };
+	static const char *const members[] = { "authors", "files",    "file_count",
+					       "folded",  "left_out", "checkpoint" };
 	struct checkpoints *c = s->checkpoints;
 
 	recording_stop(&c->recording);

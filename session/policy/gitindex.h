@@ -17,6 +17,9 @@ struct git_stat {
 /* Stands for all that it says but its caches. 0 if it is no index. */
 uint64_t gitindex_digest(const struct buf *index);
 
+/* Visits each path. False if it is no index, or keeps some of its paths in another file. */
+bool gitindex_paths(const struct buf *index, void (*each)(void *arg, const char *path), void *arg);
+
 /* Turns the stat of a path into the other side's and returns true, if it knows that. */
 typedef bool gitindex_restat(void *arg, const char *path, struct git_stat *stat);
 

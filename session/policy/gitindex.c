@@ -1,4 +1,4 @@
-#include "session/filesync/gitindex.h"
+#include "session/policy/gitindex.h"
 
 #include <endian.h>
 #include <limits.h>
@@ -152,6 +152,20 @@ uint64_t gitindex_digest(const struct buf *index)
 			crypto_generichash_update(&state, it.at, it.left);
 	crypto_generichash_final(&state, (uint8_t *)digest, sizeof digest);
 	return digest[0] | 1;
+}
+
+bool gitindex_paths(const struct buf *index, void (*each)(void *arg, const char *path), void *arg)
+{
+	struct cursor c;
+
+	if (!begin(&c, index, hash_size_of(index)))
+		return false;
+	while (next(&c))
+		each(arg, c.path);
+	for (struct reader it; c.in.left && (it = next_extension(&c)).left;)
+		if (memcmp(it.at, "link", 4) == 0)
+			return false;
+	return true;
 }
 
 /* Moves `old` on to the same path. git does not trust a stat that is as new as its index. */
