@@ -10,6 +10,7 @@ VERSION := 0.1.0
 BUILD ?= $(if $(SANITIZE),build/sanitize,build)
 CFLAGS ?= -O2 -g
 PKG_CONFIG ?= pkg-config
+HIGHLIGHT_JS ?= /usr/share/javascript/highlight.js/highlight.min.js
 
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
@@ -23,12 +24,12 @@ accepts = $(shell $(CC) -Werror $(1) -fsyntax-only -x c /dev/null 2>/dev/null &&
 sources = $(sort $(shell find $(1) -name '*.c' 2>/dev/null))
 
 PACKAGES := ncursesw unibilium vterm libseccomp libgit2 libsodium openssl libevent_core libevent_extra \
-	libnghttp2 jansson libmnl libnftnl zlib fuse3 libmd libpsl
+	libnghttp2 jansson libmnl libnftnl zlib fuse3 libmd libpsl duktape
 LIB_CFLAGS := $(patsubst -I%,-isystem %,$(shell $(PKG_CONFIG) --cflags-only-I $(PACKAGES) 2>/dev/null))
 LIBS := $(shell $(PKG_CONFIG) --libs $(PACKAGES) 2>/dev/null) -lhttp_parser -pthread
 
 LANGUAGE := -std=c11 -I. -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DNCURSES_WIDECHAR=1 \
-	-DBELLGLASS_VERSION='"$(VERSION)"' $(LIB_CFLAGS)
+	-DBELLGLASS_VERSION='"$(VERSION)"' -DHIGHLIGHT_JS='"$(HIGHLIGHT_JS)"' $(LIB_CFLAGS)
 WARNINGS := -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wvla -Wmissing-prototypes \
 	$(if $(WERROR),-Werror)
 HARDENING := -fstack-protector-strong -fPIE $(call accepts,-fstack-clash-protection) \

@@ -60,7 +60,7 @@ def test_hunks_are_coloured_compared_and_reverted_one_at_a_time(world):
     terminal, _ = start(world)
     world.write("a.txt", EDITED)
     terminal.wait("-line 3", "+line three")
-    assert re.search(r"38;5;114m\+line .*48;5;22mthree", terminal.screen(styles=True))
+    assert re.search(r"48;5;22m\+line .*48;5;28mthree", terminal.screen(styles=True))
     terminal.prefix("v")
     terminal.keys("s")
     terminal.wait(re.compile(r"3 -line 3 +│ +3 \+line three"))

@@ -122,16 +122,12 @@ static void a_narrow_window_stacks_the_panes(UNUSED void **state)
 
 static void assert_diff(bool side_by_side, int width, const char *const *expected, size_t count)
 {
-	AUTO_JSON json_t *reply = json_loads(
-		"{\"hunks\": [{\"header\": \"@@\", \"old_start\": 9, \"new_start\": 9, \"lines\": ["
-		"{\"kind\": \" \", \"text\": \"\\tsame\"}, {\"kind\": \"-\", \"text\": \"f(a, b, "
-		"c);\"},"
-		"{\"kind\": \"+\", \"text\": \"f(x, b, y);\"}, {\"kind\": \"+\", \"text\": "
-		"\"more\"}]}]}",
-		0, NULL);
+	struct buf text = { 0 };
 	struct diff d = { 0 };
 
-	diff_load(&d, reply, side_by_side);
+	buf_puts(&text, "@@ -9 +9 @@\n \tsame\n-f(a, b, c);\n+f(x, b, y);\n+more\n");
+	diff_load(&d, NULL, &text);
+	diff_arrange(&d, side_by_side, width);
 	assert_int_equal(d.count, count);
 	for (size_t i = 0; i < count; i++) {
 		struct line l = { 0 };
@@ -144,14 +140,68 @@ static void assert_diff(bool side_by_side, int width, const char *const *expecte
 
 static void a_diff_marks_the_words_that_changed(UNUSED void **state)
 {
-	static const char *const unified[] = { "@@", " 9      same", "10 -f([a], b, [c]);",
+	static const char *const unified[] = { "@@ -9 +9 @@", " 9      same", "10 -f([a], b, [c]);",
 					       "10 +f([x], b, [y]);", "11 +more" };
-	static const char *const paired[] = { "@@", "     same     │      same",
+	static const char *const paired[] = { "@@ -9 +9 @@", "     same     │      same",
 					      "-f([a], b, [c]);  │ +f([x], b, [y]);",
 					      "              │ +more" };
 
 	assert_diff(false, 60, unified, COUNT(unified));
 	assert_diff(true, 29, paired, COUNT(paired));
+}
+
+static void wrapping_loses_nothing_at_any_width(UNUSED void **state)
+{
+	static const char line[] =
+		"one\ttwo 日本語 e\xcc\x81\x1b[2J\xff\xe2\x80\xae\r0123456789abcdef end";
+
+	for (int width = 11; width < 70; width++) {
+		AUTO_LINE struct line whole = { 0 };
+		struct buf text = { 0 };
+		struct diff d = { 0 };
+
+		buf_printf(&text, "@@ -0,0 +1 @@\n+%s\n", line);
+		diff_load(&d, NULL, &text);
+		diff_arrange(&d, false, width);
+		for (size_t i = 1; i < d.count; i++) {
+			AUTO_LINE struct line row = { 0 };
+
+			diff_render(&d, (int)i, width, &row);
+			assert_int_equal(row.width, width);
+			for (size_t j = (size_t)diff_gutter(&d) + 1; j < row.count; j++)
+				if (row.glyphs[j].c != ' ')
+					line_append(&whole,
+						    &(struct line){ .glyphs = &row.glyphs[j],
+								    .count = 1 });
+		}
+		assert_line(&whole,
+			    "onetwo日本語e\xcc\x81\\x1b[2J\\xff\\u202e\\r0123456789abcdefend");
+		diff_free(&d);
+	}
+}
+
+static void comments_stand_under_their_lines_or_at_the_top(UNUSED void **state)
+{
+	static const char *const expected[] = { "│ lost",       "@@ -1 +1 @@", "-a",
+						"│ #1 why was", "│ this?",     "+b" };
+	AUTO_JSON json_t *comments =
+		json_pack("[{sissssss}{siss}]", "line", 1, "side", "old", "label", "#1", "text",
+			  "why was this?", "line", 9, "text", "lost");
+	struct buf text = { 0 };
+	struct diff d = { 0 };
+
+	buf_puts(&text, "@@ -1 +1 @@\n-a\n+b\n");
+	diff_arrange(&d, false, 14);
+	diff_set_comments(&d, comments);
+	diff_load(&d, NULL, &text);
+	assert_int_equal(d.count, COUNT(expected));
+	for (size_t i = 0; i < d.count; i++) {
+		struct line l = { 0 };
+
+		diff_render(&d, (int)i, 14, &l);
+		assert_line(&l, expected[i]);
+	}
+	diff_free(&d);
 }
 
 static void a_tree_names_each_folder_once(UNUSED void **state)
@@ -161,7 +211,7 @@ static void a_tree_names_each_folder_once(UNUSED void **state)
 					  "path", "a/d", "status", "A", "path", "e", "status", "D");
 	struct file_list f = { .tree = true };
 
-	file_list_load(&f, all);
+	file_list_load(&f, all, NULL);
 	assert_int_equal(f.count, COUNT(expected));
 	for (size_t i = 0; i < f.count; i++) {
 		struct line l = { 0 };
@@ -255,6 +305,8 @@ int main(void)
 		cmocka_unit_test(panes_tile_any_window_however_they_are_arranged),
 		cmocka_unit_test(a_narrow_window_stacks_the_panes),
 		cmocka_unit_test(a_diff_marks_the_words_that_changed),
+		cmocka_unit_test(wrapping_loses_nothing_at_any_width),
+		cmocka_unit_test(comments_stand_under_their_lines_or_at_the_top),
 		cmocka_unit_test(a_tree_names_each_folder_once),
 		cmocka_unit_test(a_field_edits_by_character_and_caps_a_paste),
 		cmocka_unit_test(a_held_write_counts_as_shown_only_if_all_of_it_fits),

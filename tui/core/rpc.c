@@ -54,6 +54,7 @@ static void on_reply(void *arg, struct jsonl_message *reply)
 	struct rpc *call = &open->call;
 
 	LIST_REMOVE(open, entry);
+	call->reply_fd = reply->fds[0];
 	if (!error && call->success)
 		feedback_say(open->app, "%s", call->success);
 	if (error && !call->sees_failure)

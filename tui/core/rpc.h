@@ -11,6 +11,7 @@ struct rpc {
 	char *success; /* What to say if it works. */
 
 	void (*done)(struct app *app, const struct rpc *call, json_t *reply);
+	int reply_fd;      /* The descriptor that came with the reply, lent to done; or -1. */
 	json_t *about;     /* The item of a topic that it concerns, for done. */
 	bool sees_failure; /* done gets a failure too, which otherwise goes to the message line. */
 	/* done may open a prompt, so what is typed meanwhile is held back for that. */

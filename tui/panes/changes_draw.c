@@ -1,5 +1,7 @@
 #include "base/units.h"
 #include "tui/panes/changes_pane.h"
+#include "tui/panes/syntax.h"
+#include "tui/term/term.h"
 #include "tui/widgets/page.h"
 
 enum {
@@ -26,16 +28,23 @@ static char *title_of(const json_t *changes, bool brief)
 		    : xstrdup(brief ? "since start" : "since the start");
 }
 
+/* Without what is folded. */
+static long long total_of(const json_t *changes, const char *key, const char *folded_key)
+{
+	return number_of(changes, key) - number_of(json_object_get(changes, "folded"), folded_key);
+}
+
 static void draw_title(struct app *app, struct rect frame)
 {
 	const json_t *changes = app->topics[TOPIC_CHANGES];
 	AUTO_FREE char *title = title_of(changes, frame.cols < LONG_TITLE_FROM_COLS &&
 							  number_of(changes, "file_count"));
 	AUTO_LINE struct line name = { 0 }, files = { 0 }, counts = { 0 };
-	long long count = number_of(changes, "file_count");
+	long long count = total_of(changes, "file_count", "files");
 
 	line_add(&name, TONE_PLAIN, title);
-	line_add_counts(&counts, number_of(changes, "added"), number_of(changes, "removed"));
+	line_add_counts(&counts, total_of(changes, "added", "added"),
+			total_of(changes, "removed", "removed"));
 	if (js_bool(changes, "partial"))
 		line_add(&counts, TONE_DIM, "…");
 	if (count)
@@ -72,7 +81,7 @@ static void write_notes(const struct app *app, struct page *notes)
 {
 	const json_t *changes = app->topics[TOPIC_CHANGES];
 	long long unlisted =
-		number_of(changes, "file_count") - count_of(json_object_get(changes, "files"));
+		file_list_unlisted(&app->changes->files, number_of(changes, "file_count"));
 	enum file_list_author author = app->changes->files.author;
 
 	if (js_str(changes, "warning", NULL))
@@ -154,7 +163,7 @@ static void draw_hunks(struct app *app, struct rect area, bool focused)
 	struct changes *c = app->changes;
 	struct page notes = { .width = paint_row_width(area) };
 
-	changes_arrange(c, c->side_by_side && area.cols >= SIDE_BY_SIDE_FROM_COLS);
+	changes_arrange(c, c->side_by_side && area.cols >= SIDE_BY_SIDE_FROM_COLS, notes.width);
 	write_file_notes(app, &notes);
 
 	int used = 1 + MIN((int)notes.count, c->diff.count ? area.rows / 3 : area.rows);
@@ -168,6 +177,9 @@ static void draw_hunks(struct app *app, struct rect area, bool focused)
 	list_draw(&c->diff_list, &app->paint, focused && c->in_diff,
 		  focused && app->search_shown ? app->search : NULL, diff_render, &c->diff);
 	draw_rule(app, area);
+	if (term_colours(app->paint.term) >= 256)
+		syntax_colour(c->syntax, json_string_value(c->path), c->diff_list.top,
+			      c->diff_list.area.rows);
 }
 
 static void draw_upright_rule(struct app *app, struct rect area)

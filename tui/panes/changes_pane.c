@@ -1,27 +1,36 @@
 #include "tui/panes/changes_pane.h"
 
+#include "base/file.h"
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/rpc.h"
 #include "tui/panes/panes.h"
 #include "tui/panes/review.h"
-
-enum { SHIFT_COLS = 8, SHIFT_MAX = 2000 };
+#include "tui/panes/syntax.h"
 
 static void fetch(struct app *app);
 static void search_on(struct app *app, int from);
+
+static void on_colours(void *app, const struct err *why)
+{
+	if (why)
+		feedback_fail(app, "No syntax colours: %s", why->text);
+	draw_paced(app);
+}
 
 void changes_open(struct app *app)
 {
 	app->changes = xcalloc(1, sizeof *app->changes);
 	app->changes->file = -1;
 	app->changes->follow = true;
+	app->changes->syntax = syntax_open(app->loop, &app->changes->diff, on_colours, app);
 }
 
 void changes_close(struct app *app)
 {
 	struct changes *c = app->changes;
 
+	syntax_close(c->syntax);
 	file_list_free(&c->files);
 	diff_free(&c->diff);
 	json_decref(c->path);
@@ -51,6 +60,7 @@ json_t *changes_arguments(const struct app *app)
 	copy_member(args, changes_file(app), "version");
 	copy_member(args, app->topics[TOPIC_CHANGES], "from");
 	copy_member(args, app->topics[TOPIC_CHANGES], "to");
+	js_set_bool(args, "raw", true);
 	return args;
 }
 
@@ -75,18 +85,29 @@ static void reveal(struct changes *c, int row)
 	c->diff_list.cursor = row;
 }
 
+static void load_hunks(struct diff *d, json_t *reply, int fd)
+{
+	AUTO_BUF struct buf text = { 0 };
+	struct err e;
+
+	if (fd >= 0 && file_slurp(fd, "the hunks", DIFF_TEXT_MAX, &text, &e) < 0) {
+		js_set_text(reply, "error", e.text);
+		buf_free(&text);
+	}
+	diff_load(d, reply, &text);
+}
+
 static void on_hunks(struct app *app, const struct rpc *call, json_t *reply)
 {
 	struct changes *c = app->changes;
-	AUTO_JSON json_t *earlier = json_incref(c->diff.reply);
 
 	c->asking = false;
 	if (json_equal(json_object_get(call->args, "path"), c->path)) {
 		item_keep(&c->shown, call->args);
-		diff_load(&c->diff, reply, c->diff.side_by_side);
+		load_hunks(&c->diff, reply, call->reply_fd);
 		list_fit(&c->diff_list, c->diff_list.area, (int)c->diff.count);
 
-		int news = diff_first_news(&c->diff, earlier);
+		int news = diff_row_of(&c->diff, c->diff.news);
 
 		if (c->arrival == ARRIVE_SEARCHING) {
 			search_on(app, c->backward ? (int)c->diff.count : -1);
@@ -121,8 +142,7 @@ static void select_file(struct app *app, int file)
 	if (!json_equal(path, c->path)) {
 		item_keep(&c->path, path);
 		js_drop(&c->shown);
-		diff_load(&c->diff, NULL, c->diff.side_by_side);
-		c->diff.shift = 0;
+		diff_load(&c->diff, NULL, NULL);
 		c->in_diff &= path != NULL;
 		go_to_row(c, 0);
 	}
@@ -133,12 +153,15 @@ void changes_changed(struct app *app)
 {
 	struct changes *c = app->changes;
 
-	file_list_load(&c->files, json_object_get(app->topics[TOPIC_CHANGES], "files"));
+	file_list_load(&c->files, json_object_get(app->topics[TOPIC_CHANGES], "files"),
+		       json_object_get(app->topics[TOPIC_CHANGES], "folded"));
 
 	int same = file_list_find(&c->files, c->path);
 
 	if (c->follow && !c->held)
 		select_file(app, file_list_latest(&c->files));
+	else if (c->file < 0 && c->files.fold_row >= 0)
+		select_file(app, -1);
 	else
 		select_file(app, same >= 0 ? same : clamp(c->file, 0, count_of(c->files.all) - 1));
 }
@@ -147,6 +170,17 @@ void changes_release(struct app *app)
 {
 	app->changes->held = app->changes->in_diff = false;
 	app->changes->arrival = ARRIVE_TOP;
+}
+
+static bool is_on_fold(const struct changes *c)
+{
+	return c->file_list.cursor < (int)c->files.count && c->files.rows[c->file_list.cursor].fold;
+}
+
+static void toggle_fold(struct app *app)
+{
+	app->changes->files.open = !app->changes->files.open;
+	changes_changed(app);
 }
 
 /* Takes the file under the list's cursor, or the nearest one if that is on a folder. */
@@ -241,12 +275,10 @@ static bool travel(struct app *app, enum action action)
 		step_file(app, action == ACTION_NEXT_FILE ? 1 : -1);
 	else if (action == ACTION_NEXT_HUNK || action == ACTION_PREVIOUS_HUNK)
 		step_hunk(app, action == ACTION_PREVIOUS_HUNK);
-	else if (action == ACTION_RIGHT && c->in_diff)
-		c->diff.shift = MIN(c->diff.shift + SHIFT_COLS, SHIFT_MAX);
+	else if ((action == ACTION_RIGHT || action == ACTION_OPEN) && is_on_fold(c))
+		toggle_fold(app);
 	else if (action == ACTION_RIGHT || action == ACTION_OPEN)
 		c->in_diff = c->file >= 0;
-	else if (action == ACTION_LEFT && c->diff.shift)
-		c->diff.shift -= SHIFT_COLS;
 	else if (action == ACTION_LEFT || (action == ACTION_CLOSE && c->in_diff))
 		c->in_diff = false;
 	else if (c->in_diff || (pages && c->file_list.count <= c->file_list.area.rows))
@@ -258,17 +290,18 @@ static bool travel(struct app *app, enum action action)
 	return true;
 }
 
-void changes_arrange(struct changes *c, bool side_by_side)
+void changes_arrange(struct changes *c, bool side_by_side, int width)
 {
-	if (side_by_side == c->diff.side_by_side)
+	if (side_by_side == c->diff.side_by_side && width == c->diff.width)
 		return;
 
-	int hunk = c->diff.count ? c->diff.rows[c->diff_list.cursor].hunk : 0, row = -1;
+	int top = diff_line_at(&c->diff, c->diff_list.top);
+	int cursor = diff_line_at(&c->diff, c->diff_list.cursor);
 
-	diff_load(&c->diff, c->diff.reply, side_by_side);
-	while (hunk-- >= 0)
-		row = diff_next_hunk(&c->diff, row, false);
-	go_to_row(c, row);
+	diff_arrange(&c->diff, side_by_side, width);
+	c->diff_list.top = MAX(diff_row_of(&c->diff, top), 0);
+	c->diff_list.cursor = MAX(diff_row_of(&c->diff, cursor), 0);
+	c->diff_list.count = (int)c->diff.count;
 }
 
 static bool toggle(struct app *app, enum action action)
@@ -277,7 +310,7 @@ static bool toggle(struct app *app, enum action action)
 
 	if (action == ACTION_SIDE_BY_SIDE) {
 		c->side_by_side = !c->side_by_side;
-		changes_arrange(c, c->side_by_side);
+		changes_arrange(c, c->side_by_side, c->diff.width);
 	} else if (action == ACTION_TREE) {
 		c->files.tree = !c->files.tree;
 		changes_changed(app);

@@ -9,6 +9,7 @@
 struct changes {
 	struct file_list files;
 	struct diff diff;
+	struct syntax *syntax;
 	struct list file_list, diff_list;
 	int file;      /* The one whose hunks show, or -1. */
 	json_t *path;  /* Its path, which outlasts its place in the list. */
@@ -41,8 +42,8 @@ bool changes_up_to_date(const struct app *app);
 /* The arguments that name the selected file and the comparison in an operation. */
 json_t *changes_arguments(const struct app *app);
 
-/* Lays the hunks out side by side or unified, and stays at the same hunk. */
-void changes_arrange(struct changes *c, bool side_by_side);
+/* Lays the hunks out side by side or unified, for a width, and stays at the same line. */
+void changes_arrange(struct changes *c, bool side_by_side, int width);
 
 /* In changes_draw.c. */
 void changes_draw(struct app *app, enum pane pane, bool focused);

@@ -1,117 +1,156 @@
 #include "tui/panes/diff.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/mem.h"
-#include "tui/panes/words.h"
 #include "tui/widgets/items.h"
 
-enum { TAB_COLS = 4, NUMBERS_FROM_COLS = 56 };
+enum { LINES_MAX = 400000, NUMBER_MAX = 1 << 30 };
 
-static char kind_of(const json_t *line)
-{
-	return js_str(line, "kind", "")[0];
-}
-
-static const json_t *hunks_of(const json_t *reply)
-{
-	return json_object_get(reply, "hunks");
-}
-
-/* Walks a hunk's lines, keeping count of their numbers. */
-struct walk {
-	struct diff *diff;
-	const json_t *lines;
-	int hunk, at, old_number, new_number;
+/* The numbers of the next line. */
+struct position {
+	int hunk, old, new;
 };
 
-static void add_row(struct walk *w, struct diff_side old, struct diff_side new)
+static int number_after(const char *heading, char sign)
 {
-	struct diff *d = w->diff;
+	const char *at = strchr(heading, sign);
+	unsigned long number = at ? strtoul(at + 1, NULL, 10) : 0;
 
-	if (old.line && kind_of(old.line) != '\\')
-		old.number = w->old_number++;
-	if (new.line && kind_of(new.line) != '\\')
-		new.number = w->new_number++;
-	d->rows = xgrow(d->rows, &d->room, d->count, sizeof *d->rows);
-	d->rows[d->count++] = (struct diff_row){ w->hunk, !old.line && !new.line, old, new };
+	return (int)MIN(number, NUMBER_MAX);
 }
 
-static int run_length(const struct walk *w, int from, char kind)
+static struct diff_line read_line(const char *text, size_t size, struct position *p)
 {
-	int n = 0;
+	struct diff_line line = { .text = text, .size = (uint32_t)size, .kind = *text };
 
-	while (kind_of(item_at(w->lines, from + n)) == kind)
+	if (line.kind == '@') {
+		*p = (struct position){ p->hunk + 1, number_after(text, '-'),
+					number_after(text, '+') };
+	} else if (size) {
+		line.text++;
+		line.size--;
+	}
+	if (line.kind == ' ' || line.kind == '-')
+		line.old_number = p->old++;
+	if (line.kind == ' ' || line.kind == '+')
+		line.new_number = p->new ++;
+	line.hunk = MAX(p->hunk, 0);
+	return line;
+}
+
+static void read_lines(struct diff *d)
+{
+	struct position p = { .hunk = -1 };
+	size_t room = 0;
+
+	for (size_t at = 0; at < d->text.len && d->line_count < LINES_MAX;) {
+		char *text = d->text.data + at, *end = memchr(text, '\n', d->text.len - at);
+		size_t size = end ? (size_t)(end - text) : d->text.len - at;
+
+		text[size] = '\0';
+		d->lines = xgrow(d->lines, &room, d->line_count, sizeof *d->lines);
+		d->lines[d->line_count++] = read_line(text, size, &p);
+		at += size + 1;
+	}
+	d->digits = snprintf(NULL, 0, "%d", MAX(p.old, p.new));
+}
+
+static size_t run_length(const struct diff *d, size_t from, char kind)
+{
+	size_t n = 0;
+
+	while (from + n < d->line_count && d->lines[from + n].kind == kind)
 		n++;
 	return n;
 }
 
 /* Removed lines and the added ones that follow them are paired off in order. */
-static void add_change(struct walk *w, int removed, int added)
+static void pair_lines(struct diff *d)
 {
-	int first = w->at, pairs = removed > added ? removed : added;
+	for (size_t at = 1, removed; at < d->line_count; at += MAX(removed, 1)) {
+		removed = run_length(d, at, '-');
 
-	for (int pass = 0; pass < (w->diff->side_by_side ? 1 : 2); pass++) {
-		for (int i = 0; i < pairs; i++) {
-			const json_t *old = i < removed ? item_at(w->lines, first + i) : NULL;
-			const json_t *new =
-				i < added ? item_at(w->lines, first + removed + i) : NULL;
-			struct diff_side left = { old, new, 0 }, right = { new, old, 0 },
-					 none = { 0 };
+		size_t first = at + removed + (removed ? run_length(d, at + removed, '\\') : 0);
+		size_t added = removed ? run_length(d, first, '+') : 0;
 
-			if (w->diff->side_by_side)
-				add_row(w, left, right);
-			else if (pass == 0 && old)
-				add_row(w, left, none);
-			else if (pass == 1 && new)
-				add_row(w, none, right);
+		for (size_t i = 0; i < MIN(removed, added); i++) {
+			d->lines[at + i].partner = (int)(first + i);
+			d->lines[first + i].partner = (int)(at + i);
 		}
 	}
-	w->at += removed + added;
 }
 
-static void add_hunk(struct diff *d, int index)
+/* A heading's counts change with every edit below it, so headings are alike. */
+static bool same_line(const struct diff_line *a, const struct diff_line *b)
 {
-	const json_t *hunk = item_at(hunks_of(d->reply), index);
-	struct walk w = { d, json_object_get(hunk, "lines"),    index,
-			  0, (int)number_of(hunk, "old_start"), (int)number_of(hunk, "new_start") };
-
-	add_row(&w, (struct diff_side){ 0 }, (struct diff_side){ 0 });
-	while (w.at < count_of(w.lines)) {
-		int removed = run_length(&w, w.at, '-'),
-		    added = run_length(&w, w.at + removed, '+');
-		struct diff_side same = { .line = item_at(w.lines, w.at) };
-
-		if (removed || added) {
-			add_change(&w, removed, added);
-		} else {
-			add_row(&w, same, same);
-			w.at++;
-		}
-	}
-
-	int digits =
-		snprintf(NULL, 0, "%d", w.old_number > w.new_number ? w.old_number : w.new_number);
-
-	d->digits = digits > d->digits ? digits : d->digits;
+	return a->kind == b->kind &&
+	       (a->kind == '@' || (a->size == b->size && memcmp(a->text, b->text, a->size) == 0));
 }
 
-void diff_load(struct diff *d, json_t *reply, bool side_by_side)
+static int find_news(const struct diff *d, const struct diff *earlier)
 {
+	size_t i = 0;
+
+	while (i < MIN(d->line_count, earlier->line_count) &&
+	       same_line(&d->lines[i], &earlier->lines[i]))
+		i++;
+	while (i < d->line_count && d->lines[i].kind != '+' && d->lines[i].kind != '-')
+		i++;
+	return i < d->line_count ? (int)i : -1;
+}
+
+static void free_text(struct diff *d)
+{
+	buf_free(&d->text);
+	free(d->marks);
+	free(d->lines);
+}
+
+void diff_load(struct diff *d, json_t *reply, struct buf *text)
+{
+	struct diff earlier = *d;
+
 	item_keep(&d->reply, reply);
-	d->side_by_side = side_by_side;
-	d->count = 0;
-	d->digits = 0;
-	for (int i = 0; i < count_of(hunks_of(reply)); i++)
-		add_hunk(d, i);
+	d->text = text ? *text : (struct buf){ 0 };
+	if (text)
+		*text = (struct buf){ 0 };
+	d->marks = xcalloc(d->text.len + 1, 1);
+	d->lines = NULL;
+	d->line_count = 0;
+	d->serial++;
+	read_lines(d);
+	pair_lines(d);
+	d->news = find_news(d, &earlier);
+	free_text(&earlier);
+	diff_lay_out(d);
 }
 
 void diff_free(struct diff *d)
 {
 	json_decref(d->reply);
+	json_decref(d->comments);
+	free_text(d);
 	free(d->rows);
 	*d = (struct diff){ 0 };
+}
+
+void diff_arrange(struct diff *d, bool side_by_side, int width)
+{
+	d->side_by_side = side_by_side;
+	d->width = width;
+	diff_lay_out(d);
+}
+
+void diff_set_comments(struct diff *d, json_t *comments)
+{
+	if (count_of(comments) ? json_equal(comments, d->comments) : !count_of(d->comments))
+		return;
+	item_keep(&d->comments, comments);
+	diff_lay_out(d);
 }
 
 int diff_next_hunk(const struct diff *d, int from, bool backward)
@@ -124,37 +163,29 @@ int diff_next_hunk(const struct diff *d, int from, bool backward)
 	return -1;
 }
 
-/* The lines of the hunk in `reply` that starts where this one does, or NULL. */
-static const json_t *counterpart(const json_t *reply, const json_t *hunk)
+int diff_line_at(const struct diff *d, int row)
 {
-	for (int i = 0; i < count_of(hunks_of(reply)); i++)
-		if (number_of(item_at(hunks_of(reply), i), "old_start") ==
-		    number_of(hunk, "old_start"))
-			return json_object_get(item_at(hunks_of(reply), i), "lines");
-	return NULL;
+	if (row < 0 || row >= (int)d->count)
+		return -1;
+
+	const struct diff_row *r = &d->rows[row];
+	const struct diff_line *line = r->new.line ? r->new.line : r->old.line;
+
+	return line ? (int)(line - d->lines) : r->heading ? r->part : -1;
 }
 
-static const json_t *first_new_line(const json_t *hunk, const json_t *earlier)
+int diff_row_of(const struct diff *d, int line)
 {
-	const json_t *lines = json_object_get(hunk, "lines"), *before = counterpart(earlier, hunk);
-	int i = 0;
+	const struct diff_line *wanted =
+		line >= 0 && line < (int)d->line_count ? &d->lines[line] : NULL;
 
-	while (i < count_of(lines) && json_equal(item_at(lines, i), item_at(before, i)))
-		i++;
-	while (kind_of(item_at(lines, i)) == ' ')
-		i++;
-	return item_at(lines, i);
-}
+	for (size_t i = 0; wanted && i < d->count; i++) {
+		const struct diff_row *r = &d->rows[i];
 
-int diff_first_news(const struct diff *d, const json_t *earlier)
-{
-	const json_t *line = NULL;
-
-	for (int i = 0; i < count_of(hunks_of(d->reply)) && !line; i++)
-		line = first_new_line(item_at(hunks_of(d->reply), i), earlier);
-	for (size_t i = 0; line && i < d->count; i++)
-		if (d->rows[i].old.line == line || d->rows[i].new.line == line)
+		if (r->old.line == wanted || r->new.line == wanted ||
+		    (r->heading && r->part == line))
 			return (int)i;
+	}
 	return -1;
 }
 
@@ -166,83 +197,34 @@ int diff_line_number(const struct diff *d, int row)
 	return 1;
 }
 
+/* Most rows are told apart by their bytes. line_mark knows the case of other alphabets. */
 static bool side_has(const struct diff_side *side, const char *text)
 {
-	AUTO_LINE struct line l = { 0 };
+	size_t length = strlen(text), plain = 0;
+	bool exact = false;
 
-	line_add_member(&l, TONE_PLAIN, side->line, "text");
-	return line_mark(&l, text);
+	for (; isascii(text[plain]) && text[plain] && text[plain] != '\\'; plain++)
+		exact |= isupper(text[plain]) != 0;
+	if (side->from == side->to)
+		return false;
+	if (plain < length) {
+		AUTO_LINE struct line l = { 0 };
+		size_t end = MIN(side->to + length - 1, side->line->size);
+
+		line_addn(&l, TONE_PLAIN, side->line->text + side->from, end - side->from);
+		return line_mark(&l, text);
+	}
+	for (const char *at = side->line->text + side->from; at < side->line->text + side->to; at++)
+		if ((*at | ' ') == (*text | ' ') &&
+		    (exact ? strncmp(at, text, length) : strncasecmp(at, text, length)) == 0)
+			return true;
+	return false;
 }
 
 bool diff_row_has(const struct diff *d, int row, const char *text)
 {
-	return side_has(&d->rows[row].old, text) || side_has(&d->rows[row].new, text);
-}
+	const struct diff_row *r = &d->rows[row];
 
-static enum tone tone_of(char kind, bool changed)
-{
-	if (kind == '+')
-		return changed ? TONE_ADDED_WORD : TONE_ADDED;
-	if (kind == '-')
-		return changed ? TONE_REMOVED_WORD : TONE_REMOVED;
-	return kind == '\\' ? TONE_DIM : TONE_PLAIN;
-}
-
-static void add_text(const struct diff_side *side, struct line *out)
-{
-	AUTO_FREE char *text = js_bytes(json_object_get(side->line, "text"));
-	AUTO_FREE char *other = js_bytes(json_object_get(side->partner, "text"));
-	size_t size = text ? strlen(text) : 0;
-	AUTO_FREE bool *changed = xcalloc(size + 1, sizeof *changed);
-
-	if (text && other)
-		words_compare(text, other, changed);
-	for (size_t at = 0, n; at < size; at += n) {
-		enum tone tone = tone_of(kind_of(side->line), changed[at]);
-
-		n = 1;
-		if (text[at] == '\t') {
-			line_fill(out, tone, ' ', (out->width / TAB_COLS + 1) * TAB_COLS);
-			continue;
-		}
-		while (at + n < size && text[at + n] != '\t' && changed[at + n] == changed[at])
-			n++;
-		line_addn(out, tone, text + at, n);
-	}
-}
-
-static void add_side(const struct diff *d, const struct diff_side *side, bool numbered, int width,
-		     struct line *out)
-{
-	AUTO_LINE struct line half = { 0 }, text = { 0 };
-	char kind = kind_of(side->line);
-
-	if (numbered && side->number)
-		line_addf(&half, TONE_DIM, "%*d", d->digits, side->number);
-	line_fill(&half, TONE_PLAIN, ' ', numbered ? d->digits + 1 : 0);
-	if (side->line) {
-		line_addf(&half, tone_of(kind, false), "%c", kind);
-		add_text(side, &text);
-		line_skip(&text, d->shift);
-		line_join(&half, &text);
-	}
-	line_fit(&half, width);
-	line_join(out, &half);
-}
-
-void diff_render(const void *diff, int index, int width, struct line *out)
-{
-	const struct diff *d = diff;
-	const struct diff_row *row = &d->rows[index];
-	bool numbered = width >= NUMBERS_FROM_COLS;
-
-	if (row->heading) {
-		line_add_member(out, TONE_ACCENT, item_at(hunks_of(d->reply), row->hunk), "header");
-	} else if (d->side_by_side) {
-		add_side(d, &row->old, numbered, (width - 3) / 2, out);
-		line_add(out, TONE_BORDER, " │ ");
-		add_side(d, &row->new, numbered, width - out->width, out);
-	} else {
-		add_side(d, row->new.line ? &row->new : &row->old, numbered, width, out);
-	}
+	return !r->comment && !r->heading &&
+	       (side_has(&r->new, text) || (r->old.line != r->new.line &&side_has(&r->old, text)));
 }

@@ -1,45 +1,85 @@
-/* One file's hunks as rows to show, unified or side by side, with the changed words marked. */
+/* One file's hunks as rows of the screen: wrapped, unified or side by side, and with comments. */
 #pragma once
 
 #include "base/js.h"
 #include "tui/widgets/line.h"
 
+struct diff_line {
+	const char *text; /* Raw, and ended by a NUL. It may hold NULs too. */
+	uint32_t size;
+	int hunk;
+	int old_number, new_number; /* 0 on a side that lacks it. */
+	int partner; /* The index of the line that it replaces or is replaced by, or 0. */
+	char kind;   /* '+', '-', ' ', '\\', or '@' for a hunk's heading. */
+	bool commented;
+	bool compared, coloured; /* Its marks have DIFF_CHANGED, and their inks. */
+};
+
 struct diff_side {
-	const json_t *line;    /* NULL where the other side has a line and this one has none. */
-	const json_t *partner; /* The line that it replaces or is replaced by, or NULL. */
+	struct diff_line *line; /* NULL where the other side has a line and this one has none. */
 	int number;
+	uint32_t from, to; /* The bytes that this row shows. */
 };
 
 struct diff_row {
 	int hunk;
 	bool heading;
+	int part; /* Which of its line's or its comment's rows it is. A heading has its line's
+		     index. */
+	const json_t *comment; /* If the row is one's. Its sides are then those of the row above. */
 	struct diff_side old, new; /* Unchanged lines are on both. */
 };
+
+enum { DIFF_CHANGED = 0x80, DIFF_TEXT_MAX = 16 << 20 };
 
 /* Zero is empty. */
 struct diff {
 	json_t *reply; /* Of the `hunks` operation. */
+	json_t *comments;
+	struct buf text;
+	uint8_t *marks; /* For each byte of text: an ink, and DIFF_CHANGED in a changed word. */
+	struct diff_line *lines;
+	size_t line_count;
+	unsigned serial; /* Changes with the text. */
+	int news;        /* The first changed line that the text before lacked, or -1. */
+
 	bool side_by_side;
-	int shift; /* Columns scrolled off to the left. */
-	int digits;
+	int width, digits; /* A width of 0 wraps nothing. */
 	struct diff_row *rows;
 	size_t count, room;
 };
 
-/* Keeps reply, which may be NULL or the one that d already has. */
-void diff_load(struct diff *d, json_t *reply, bool side_by_side);
+/* Keeps reply, and takes the hunks in the unified format. Either may be NULL. */
+void diff_load(struct diff *d, json_t *reply, struct buf *text);
 void diff_free(struct diff *d);
+
+void diff_arrange(struct diff *d, bool side_by_side, int width);
+
+/*
+ * Keeps an array of {line, side, label, text}, or NULL. Each is drawn under its line, which is the
+ * new file's unless `side` is "old", or at the top if no hunk has that line.
+ */
+void diff_set_comments(struct diff *d, json_t *comments);
 
 /* The row of the first heading after (or before) `from`, or -1. */
 int diff_next_hunk(const struct diff *d, int from, bool backward);
 
-/* The first changed row that `earlier`, another reply, does not have. -1 if there is none. */
-int diff_first_news(const struct diff *d, const json_t *earlier);
+/* From a row to the index of its line, and back to the line's first row. -1 for none. */
+int diff_line_at(const struct diff *d, int row);
+int diff_row_of(const struct diff *d, int line);
 
 /* The number, in the new file, of the line nearest to a row. */
 int diff_line_number(const struct diff *d, int row);
 
-/* Whether a row holds text, as line_mark reads it. */
+/* Whether text begins in a row. Case counts only if it has a capital. */
 bool diff_row_has(const struct diff *d, int row, const char *text);
 
-void diff_render(const void *diff, int index, int width, struct line *out); /* A list_row_fn. */
+/* In diff_rows.c. */
+void diff_lay_out(struct diff *d);
+int diff_side_width(const struct diff *d, bool right); /* With its number and its sign. */
+int diff_gutter(const struct diff *d);                 /* The columns of a line's number. */
+int diff_text_width(const struct diff *d, int side_width);
+void diff_comment_line(const json_t *comment, struct line *out);
+
+/* In diff_render.c. A list_row_fn, for the width that was arranged. */
+void diff_render(const void *diff, int index, int width, struct line *out);

@@ -19,17 +19,27 @@ static const char *path_at(const struct file_list *f, int file)
 	return js_str(item_at(f->all, file), "path", "");
 }
 
-/* Paths are sorted, so a folder needs a row where the file before is not in it. */
-static void add_file(struct file_list *f, int file)
+enum group { GROUP_FLAGGED, GROUP_PLAIN, GROUP_FOLDED, GROUPS };
+
+static enum group group_of(const json_t *file)
 {
-	const char *path = path_at(f, file), *previous = path_at(f, file - 1);
+	return json_object_get(file, "flag")   ? GROUP_FLAGGED
+	       : json_object_get(file, "fold") ? GROUP_FOLDED
+					       : GROUP_PLAIN;
+}
+
+/* A group's paths are sorted, so a folder needs a row where the file before is not in it. */
+static void add_file(struct file_list *f, int file, bool first)
+{
+	const char *path = path_at(f, file), *previous = first ? "" : path_at(f, file - 1);
 	struct file_list_row row = { .file = file };
 
 	for (const char *slash; f->tree && (slash = strchr(path + row.from, '/')); row.depth++) {
 		size_t end = (size_t)(slash - path) + 1;
 
 		if (strncmp(path, previous, end) != 0 && row.depth < INDENT_MAX)
-			add_row(f, (struct file_list_row){ file, true, row.depth, row.from, end });
+			add_row(f, (struct file_list_row){ file, true, false, row.depth, row.from,
+							   end });
 		if (row.depth == INDENT_MAX)
 			break;
 		row.from = end;
@@ -51,25 +61,57 @@ static bool is_wanted(const struct file_list *f, const json_t *file)
 	return f->author == FILE_LIST_BY_ANYONE || !js_is(file, "by", "user");
 }
 
-void file_list_load(struct file_list *f, const json_t *all)
+static void add_group(struct file_list *f, const json_t *files)
 {
+	for (int i = 0; i < count_of(files); i++) {
+		json_array_append(f->all, item_at(files, i));
+		add_file(f, count_of(f->all) - 1, i == 0);
+	}
+}
+
+void file_list_load(struct file_list *f, const json_t *all, json_t *folded)
+{
+	AUTO_JSON json_t *groups = json_pack("[[][][]]");
+
 	json_decref(f->all);
+	free(mem_take(&f->source));
+	item_keep(&f->folded, folded);
 	f->all = json_array();
 	f->count = 0;
 	f->mixed = false;
+	f->listed = count_of(all);
+	f->listed_folded = 0;
 	for (int i = 0; i < count_of(all); i++) {
-		f->mixed |= is_by_user(item_at(all, i));
-		if (is_wanted(f, item_at(all, i)))
-			json_array_append(f->all, item_at(all, i));
+		json_t *file = item_at(all, i);
+		enum group group = group_of(file);
+
+		f->listed_folded += group == GROUP_FOLDED;
+		f->mixed |= (f->open || group != GROUP_FOLDED) && is_by_user(file);
+		if (!f->source)
+			f->source = js_bytes(json_object_get(file, "source"));
+		if (is_wanted(f, file))
+			json_array_append(item_at(groups, (int)group), file);
 	}
-	for (int i = 0; i < count_of(f->all); i++)
-		add_file(f, i);
+	add_group(f, item_at(groups, GROUP_FLAGGED));
+	add_group(f, item_at(groups, GROUP_PLAIN));
+	f->fold_row = number_of(folded, "files") ? (int)f->count : -1;
+	if (f->fold_row >= 0)
+		add_row(f, (struct file_list_row){ .file = -1, .fold = true });
+	if (f->open)
+		add_group(f, item_at(groups, GROUP_FOLDED));
+}
+
+long long file_list_unlisted(const struct file_list *f, long long total)
+{
+	return total - f->listed - (f->open ? 0 : number_of(f->folded, "files") - f->listed_folded);
 }
 
 void file_list_free(struct file_list *f)
 {
 	json_decref(f->all);
 	json_decref(f->seen);
+	json_decref(f->folded);
+	free(f->source);
 	free(f->rows);
 	*f = (struct file_list){ 0 };
 }
@@ -93,12 +135,15 @@ int file_list_row_of(const struct file_list *f, int file)
 int file_list_latest(const struct file_list *f)
 {
 	const char *latest = "";
-	int found = count_of(f->all) ? 0 : -1;
+	int found = -1;
 
 	for (int i = 0; i < count_of(f->all); i++) {
-		const char *stamp = js_str(item_at(f->all, i), "modified", "");
+		const json_t *file = item_at(f->all, i);
+		const char *stamp = js_str(file, "modified", "");
 
-		if (strcmp(stamp, latest) > 0) {
+		if (json_object_get(file, "fold") || js_bool(file, "ignored"))
+			continue;
+		if (found < 0 || strcmp(stamp, latest) > 0) {
 			latest = stamp;
 			found = i;
 		}
@@ -165,6 +210,25 @@ static void add_name(const json_t *file, const struct file_list_row *row, enum t
 	line_add_json(out, tone, part);
 }
 
+static void add_fold(const struct file_list *f, struct line *out)
+{
+	static const char *const kinds[] = { "ignored", "generated", "upstream" };
+	const char *gap = "";
+
+	line_add(out, TONE_ACCENT, f->open ? "- " : "+ ");
+	for (size_t i = 0; i < COUNT(kinds); i++) {
+		long long count = number_of(f->folded, kinds[i]);
+
+		if (!count)
+			continue;
+		if (f->source && strcmp(kinds[i], "upstream") == 0)
+			line_addf(out, TONE_DIM, "%s%lld as in %s", gap, count, f->source);
+		else
+			line_addf(out, TONE_DIM, "%s%lld %s", gap, count, kinds[i]);
+		gap = ", ";
+	}
+}
+
 /* A flag is never lost: without room for its words, its sign stays. */
 void file_list_render(const void *files, int index, int width, struct line *out)
 {
@@ -174,6 +238,10 @@ void file_list_render(const void *files, int index, int width, struct line *out)
 	AUTO_LINE struct line name = { 0 }, flag = { 0 }, size = { 0 };
 	bool seen = is_seen(f, file);
 
+	if (row->fold) {
+		add_fold(f, out);
+		return;
+	}
 	line_fill(out, TONE_PLAIN, ' ', 2 * row->depth);
 	if (row->folder) {
 		add_name(file, row, TONE_ACCENT, out);

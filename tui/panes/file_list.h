@@ -6,6 +6,7 @@
 struct file_list_row {
 	int file; /* Its index; for a folder, that of the first file in it. */
 	bool folder;
+	bool fold; /* It stands for all the folded files, and its `file` is -1. */
 	int depth;
 	size_t from, to; /* The part of the path that the row names. */
 };
@@ -19,7 +20,13 @@ enum file_list_author {
 
 /* Zero is empty. */
 struct file_list {
-	json_t *all; /* Those `files` of the `changes` topic that `author` lets through. */
+	/* The topic's `files` that `author` lets through: flagged, plain, and if `open` folded. */
+	json_t *all;
+	json_t *folded; /* The topic's totals of those. */
+	char *source;   /* The branch that upstream's files are from. */
+	bool open;
+	int fold_row;              /* Or -1. */
+	int listed, listed_folded; /* By the topic, whatever is let through. */
 	enum file_list_author author;
 	bool mixed;   /* The user has changed some, so each row says who did. */
 	json_t *seen; /* From path to the version that was marked. */
@@ -28,12 +35,17 @@ struct file_list {
 	size_t count, room;
 };
 
-void file_list_load(struct file_list *f, const json_t *all);
+void file_list_load(struct file_list *f, const json_t *all, json_t *folded);
 void file_list_free(struct file_list *f);
 
 int file_list_find(const struct file_list *f, const json_t *path); /* The file's index, or -1. */
-int file_list_row_of(const struct file_list *f, int file);
-int file_list_latest(const struct file_list *f); /* The one written last, or -1. */
+int file_list_row_of(const struct file_list *f, int file);         /* For -1, the fold's. */
+
+/* The one written last, or -1. It is never one that is folded or ignored. */
+int file_list_latest(const struct file_list *f);
+
+/* How many of `total` changed files have neither a row nor a place in the closed fold. */
+long long file_list_unlisted(const struct file_list *f, long long total);
 
 /* Returns whether the file now counts as seen. */
 bool file_list_toggle_seen(struct file_list *f, const json_t *file);

@@ -25,7 +25,7 @@ static void push_character(struct line *l, enum tone tone, uint32_t c)
 	int width = wcwidth((wchar_t)c);
 
 	/* What the locale does not know is drawn as a stand-in of one column. */
-	push(l, (struct glyph){ c, (uint8_t)tone, (uint8_t)(width < 0 ? 1 : width) });
+	push(l, (struct glyph){ c, (uint8_t)tone, (uint8_t)(width < 0 ? 1 : width), 0 });
 }
 
 void line_addn(struct line *l, enum tone tone, const char *bytes, size_t size)
@@ -105,7 +105,7 @@ void line_join(struct line *l, struct line *tail)
 void line_fill(struct line *l, enum tone tone, uint32_t c, int width)
 {
 	for (int missing = width - l->width; missing > 0; missing--)
-		push(l, (struct glyph){ c, (uint8_t)tone, 1 });
+		push(l, (struct glyph){ c, (uint8_t)tone, 1, 0 });
 }
 
 static void drop_first(struct line *l, size_t count)

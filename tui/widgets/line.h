@@ -26,6 +26,8 @@ enum tone {
 	TONE_BORDER,
 	TONE_ADDED,
 	TONE_REMOVED,
+	TONE_ADDED_LINE, /* Of a diff, where code has colours of its own. */
+	TONE_REMOVED_LINE,
 	TONE_ADDED_WORD,
 	TONE_REMOVED_WORD,
 	TONE_MATCH,
@@ -35,6 +37,7 @@ enum tone {
 struct glyph {
 	uint32_t c;
 	uint8_t tone, width;
+	uint8_t ink; /* What it is as code: an enum ink. */
 };
 
 struct line {

@@ -2,6 +2,7 @@
 
 #include <wchar.h>
 
+#include "session/highlight/messages.h"
 #include "tui/term/term.h"
 
 #define C(n) COLOUR_INDEX(n)
@@ -40,18 +41,32 @@ static const struct look {
 	[TONE_BORDER] = { { .fg = C(240) }, { .fg = C(248) }, { .attrs = STYLE_FAINT }, 0 },
 	[TONE_ADDED] = { { .fg = C(114) }, { .fg = C(28) }, { .fg = C(2) }, 0 },
 	[TONE_REMOVED] = { { .fg = C(210) }, { .fg = C(124) }, { .fg = C(1) }, 0 },
-	[TONE_ADDED_WORD] = { { .fg = C(194), .bg = C(22), .attrs = STYLE_BOLD },
-			      { .fg = C(22), .bg = C(157), .attrs = STYLE_BOLD },
+	[TONE_ADDED_LINE] = { { .fg = C(194), .bg = C(22) },
+			      { .fg = C(22), .bg = C(194) },
+			      { .fg = C(2) },
+			      0 },
+	[TONE_REMOVED_LINE] = { { .fg = C(224), .bg = C(52) },
+				{ .fg = C(88), .bg = C(224) },
+				{ .fg = C(1) },
+				0 },
+	[TONE_ADDED_WORD] = { { .fg = C(231), .bg = C(28), .attrs = STYLE_BOLD },
+			      { .fg = C(22), .bg = C(120), .attrs = STYLE_BOLD },
 			      { .fg = C(2), .attrs = STYLE_REVERSE },
 			      STYLE_UNDERLINE },
-	[TONE_REMOVED_WORD] = { { .fg = C(224), .bg = C(88), .attrs = STYLE_BOLD },
-				{ .fg = C(88), .bg = C(224), .attrs = STYLE_BOLD },
+	[TONE_REMOVED_WORD] = { { .fg = C(231), .bg = C(124), .attrs = STYLE_BOLD },
+				{ .fg = C(88), .bg = C(217), .attrs = STYLE_BOLD },
 				{ .fg = C(1), .attrs = STYLE_REVERSE },
 				STYLE_UNDERLINE },
 	[TONE_MATCH] = { { .fg = C(16), .bg = C(228) },
 			 { .fg = C(16), .bg = C(228) },
 			 { .fg = C(0), .bg = C(3) },
 			 STYLE_REVERSE },
+};
+
+/* Dark, then light. Each can be read on an added line too. */
+static const uint8_t inks[INKS][2] = {
+	[INK_KEYWORD] = { 219, 90 }, [INK_STRING] = { 222, 94 }, [INK_COMMENT] = { 249, 241 },
+	[INK_NUMBER] = { 216, 124 }, [INK_NAME] = { 153, 25 },   [INK_TYPE] = { 123, 24 },
 };
 
 static struct style style_of(const struct paint *p, enum tone tone, bool selected)
@@ -76,6 +91,16 @@ static struct style style_of(const struct paint *p, enum tone tone, bool selecte
 	return style;
 }
 
+/* A changed word or a match keeps its own colours. */
+static struct style style_of_glyph(const struct paint *p, const struct glyph *g, bool selected)
+{
+	struct style style = style_of(p, g->tone, selected);
+
+	if (g->ink && (g->tone == TONE_PLAIN || g->tone == TONE_ADDED_LINE))
+		style.fg = C(inks[g->ink][p->light]);
+	return style;
+}
+
 static wchar_t stand_in(const struct paint *p, uint32_t c)
 {
 	static const wchar_t fancy[] = L"─│┌┐└┘├┤┬┴┼✓✗·…×→▌●↑↓", plain[] = L"-|++++++++++x|~x>>*^v";
@@ -90,18 +115,14 @@ static wchar_t stand_in(const struct paint *p, uint32_t c)
 
 static void put(const struct paint *p, int row, int col, const struct line *l, bool selected)
 {
-	enum tone tone = TONES;
-
 	if (wmove(stdscr, row, col) == ERR)
 		return;
 	for (size_t i = 0; i < l->count; i++) {
 		const struct glyph *g = &l->glyphs[i];
 		wchar_t c = stand_in(p, g->c);
 
-		if (g->tone != tone) {
-			tone = g->tone;
-			term_style(p->term, stdscr, style_of(p, tone, selected));
-		}
+		if (!i || g->tone != g[-1].tone || g->ink != g[-1].ink)
+			term_style(p->term, stdscr, style_of_glyph(p, g, selected));
 		/* A leading combining mark would attach itself to the border. */
 		if (g->width || i > 0)
 			waddnwstr(stdscr, &c, 1);
