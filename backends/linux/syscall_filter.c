@@ -59,11 +59,14 @@ static const struct rule always[] = {
 	REFUSE(perf_event_open), REFUSE(userfaultfd),
 };
 
-static const struct rule special_files[] = {
+static const struct rule setid[] = {
 	REFUSE_SETID(chmod, 1), REFUSE_SETID(fchmod, 1), REFUSE_SETID(fchmodat, 2),
 	REFUSE_SETID(creat, 1), REFUSE_SETID(mknod, 1), REFUSE_SETID(mknodat, 2),
-	REFUSE_DEVICE(mknod, 1), REFUSE_DEVICE(mknodat, 2), REFUSE_BIT(renameat2, 4, RENAME_WHITEOUT),
 	ABSENT(openat2), /* No filter sees its mode. */
+};
+
+static const struct rule devices[] = {
+	REFUSE_DEVICE(mknod, 1), REFUSE_DEVICE(mknodat, 2), REFUSE_BIT(renameat2, 4, RENAME_WHITEOUT),
 };
 
 static const struct rule namespaces[] = {
@@ -105,9 +108,9 @@ static int add_open_rules(scmp_filter_ctx filter, int call, unsigned flags)
 	return result;
 }
 
-static int add_special_file_rules(scmp_filter_ctx filter)
+static int add_setid_rules(scmp_filter_ctx filter)
 {
-	int result = add_rules(filter, special_files, COUNT(special_files));
+	int result = add_rules(filter, setid, COUNT(setid));
 
 	if (result == 0)
 		result = add_open_rules(filter, SCMP_SYS(open), 1);
@@ -141,8 +144,7 @@ static void add_preamble(struct buf *out)
 	buf_add(out, code, sizeof code);
 }
 
-int syscall_filter_confining(enum syscall_filter_level level, uint32_t arch, struct buf *out,
-			     struct err *e)
+int syscall_filter_confining(unsigned allowed, uint32_t arch, struct buf *out, struct err *e)
 {
 	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
 	int result = filter ? 0 : -ENOMEM;
@@ -155,12 +157,14 @@ int syscall_filter_confining(enum syscall_filter_level level, uint32_t arch, str
 		result = seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
 	if (result == 0)
 		result = add_rules(filter, always, COUNT(always));
-	if (result == 0 && level == SYSCALL_FILTER_STRICT)
+	if (result == 0 && !(allowed & SYSCALL_FILTER_NESTING))
 		result = add_rules(filter, namespaces, COUNT(namespaces));
-	if (result == 0 && level != SYSCALL_FILTER_NESTING)
+	if (result == 0 && !(allowed & SYSCALL_FILTER_RARE))
 		result = add_rules(filter, rarely_needed, COUNT(rarely_needed));
-	if (result == 0 && level != SYSCALL_FILTER_CONTAINERS)
-		result = add_special_file_rules(filter);
+	if (result == 0 && !(allowed & SYSCALL_FILTER_SETID))
+		result = add_setid_rules(filter);
+	if (result == 0 && !(allowed & SYSCALL_FILTER_DEVICES))
+		result = add_rules(filter, devices, COUNT(devices));
 	add_preamble(out);
 	return export(filter, result, out, e);
 }

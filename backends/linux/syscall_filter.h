@@ -5,19 +5,21 @@
 
 #include "base/buf.h"
 
-enum syscall_filter_level {
-	SYSCALL_FILTER_STRICT,
-	SYSCALL_FILTER_NESTING, /* Also lets a program make namespaces and mounts of its own. */
-	/* Those, and an image's setuid files and whiteouts. Only for a user namespace. */
-	SYSCALL_FILTER_CONTAINERS,
+/* What a filter can let through. With none of these it is at its strictest. */
+enum {
+	SYSCALL_FILTER_NESTING = 1, /* Namespaces and mounts of a program's own. */
+	SYSCALL_FILTER_SETID = 2,   /* Setuid and setgid files, which many packages have. */
+	SYSCALL_FILTER_DEVICES = 4, /* Only for a user namespace, where they are just whiteouts. */
+	SYSCALL_FILTER_RARE = 8,    /* Quotas, fanotify and the kernel's ciphers. */
+	SYSCALL_FILTER_CONTAINERS =
+		SYSCALL_FILTER_NESTING | SYSCALL_FILTER_SETID | SYSCALL_FILTER_DEVICES,
 };
 
 /*
  * Refuses what attacks the kernel or the terminal, and what would leave a setuid file or a device
  * node behind. `arch` is a libseccomp token: SCMP_ARCH_NATIVE, which is 0, but for tests.
  */
-int syscall_filter_confining(enum syscall_filter_level level, uint32_t arch, struct buf *out,
-			     struct err *e);
+int syscall_filter_confining(unsigned allowed, uint32_t arch, struct buf *out, struct err *e);
 
 /*
  * Notifies of execve, connect, bind, and sendto with an address. For the rest it is `confining`,

@@ -96,6 +96,15 @@ void launch_writable(const struct launch *plan, struct strv *out)
 	}
 }
 
+bool launch_writes_unguarded(const struct launch *plan)
+{
+	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
+		if (m->kind == MOUNT_RW && m->server < 0 && m->role != ROLE_SESSION &&
+		    (m->role == ROLE_USER || strcmp(m->source, m->target) == 0))
+			return true;
+	return plan->weaken & (WEAKEN_WORKSPACE | WEAKEN_HOME);
+}
+
 char *launch_find_program(const struct launch *plan, const char *name)
 {
 	AUTO_STRV struct strv writable = { 0 };

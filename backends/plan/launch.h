@@ -137,6 +137,13 @@ int launch_peek_served(int sock, struct mount_served *out);
 /* Adds the host paths that a sandbox of this plan can change. plan may be NULL. */
 void launch_writable(const struct launch *plan, struct strv *out);
 
+/*
+ * Whether the sandbox can write a directory of the user's with no guard in front. If not, no setuid
+ * file or capability of its making is within anyone's reach: the guard drops them, and the private
+ * home and the layer lie in a directory that is closed to others.
+ */
+bool launch_writes_unguarded(const struct launch *plan);
+
 /* A host program that no sandbox of this plan could have written, or NULL. plan may be NULL. */
 char *launch_find_program(const struct launch *plan, const char *name);
 /* The same, with an error that names the Debian package to install. */

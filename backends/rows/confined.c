@@ -125,8 +125,8 @@ static int confined_start(struct sandbox *box, struct err *e)
 	if (started < 0)
 		return -1;
 	/* Compiled while the child mounts. */
-	int compiled = syscall_filter_confining(
-		nesting ? SYSCALL_FILTER_CONTAINERS : SYSCALL_FILTER_STRICT, 0, &box->filter, e);
+	int compiled = syscall_filter_confining(nesting ? SYSCALL_FILTER_CONTAINERS : 0, 0,
+						&box->filter, e);
 
 	if (namespaces_finish(box, &child, e) < 0 || compiled < 0)
 		return -1;

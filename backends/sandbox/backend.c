@@ -48,6 +48,11 @@ int backend_available(const struct backend_ops *row, struct err *e)
 	return row->available(NULL, e);
 }
 
+bool backend_nests(const struct backend_ops *row)
+{
+	return row->nests;
+}
+
 bool backend_boots(const struct backend_ops *row)
 {
 	return row->boots;

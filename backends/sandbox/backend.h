@@ -32,7 +32,9 @@ struct sandbox {
 	bool emulated;     /* Its processor is emulated. */
 	int boot_ms;       /* How long the guest init may take to answer; it has a default. */
 	struct listeners listeners;
-	struct identity who; /* Of a watched row that contains. */
+	struct identity who; /* Of a row that can show more. */
+	/* In the mounts of `pid`, a tree in whose home an engine sees new mounts; or NULL. */
+	const char *served_root;
 
 	struct cgroup *cgroup; /* Made before the row starts, if the plan has limits. */
 	struct limits limits;  /* Those in force. A row that chooses one by itself sets it. */
@@ -68,11 +70,12 @@ struct backend_ops {
 	bool copies;      /* It shares no directory with the host. */
 	bool root_inside; /* Tasks run as uid 0 of the sandbox, whoever starts it. */
 	bool boots;       /* Tasks run in a guest that bellglass's VM init has set up. */
+	bool nests;       /* Its kernel is not Linux, and allows nesting unasked. */
 	bool takes_image;
 	bool keeps_layer;       /* It applies plan->layer. */
 	unsigned weakens;       /* The enum weaken values that apply. */
 	unsigned own_limits;    /* LIMIT_ values. */
-	unsigned cgroup_limits; /* Those whose default nothing but a cgroup can keep. */
+	unsigned cgroup_limits; /* Those whose default a cgroup keeps, where there can be one. */
 
 	/* Usable by this user on this host? If not, say what to install. plan may be NULL. */
 	int (*available)(const struct launch *plan, struct err *e);
@@ -82,6 +85,10 @@ struct backend_ops {
 
 	int (*freeze)(struct sandbox *box, struct err *e);
 	void (*thaw)(struct sandbox *box);
+
+	/* Bytes of the guest's memory, if no process of the host's is charged for it. May be NULL.
+	 */
+	int64_t (*memory_used)(struct sandbox *box);
 
 	/* Brings copied files up to date, before a task starts and after it ends. May be NULL. */
 	void (*settle)(struct sandbox *box);

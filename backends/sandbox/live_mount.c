@@ -1,4 +1,4 @@
-/* Showing more of the host to a sandbox that runs, on the rows whose mounts are this kernel's. */
+/* Showing more of the host to a sandbox that runs, where its mounts are this kernel's. */
 #include <fcntl.h>
 #include <linux/nsfs.h>
 #include <sched.h>
@@ -13,6 +13,7 @@
 #include "backends/sandbox/private.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/paths.h"
 
 struct showing {
 	struct sandbox *box;
@@ -21,15 +22,22 @@ struct showing {
 	void *arg;
 };
 
-bool sandbox_can_show(const struct sandbox *box)
+bool sandbox_can_show(const struct sandbox *box, const char *path)
 {
+	if (box->served_root)
+		return paths_within(path, box->plan->home);
 	return box->watched && box->row->contains;
+}
+
+static const char *root_of(const struct sandbox *box)
+{
+	return box->served_root ? box->served_root : "/";
 }
 
 bool sandbox_has(const struct sandbox *box, const char *path)
 {
-	AUTO_FREE char *name = xasprintf("/proc/%d/root", box->pid);
-	AUTO_FD int root = sandbox_can_show(box) ? open(name, O_PATH | O_CLOEXEC) : -1;
+	AUTO_FREE char *name = xasprintf("/proc/%d/root%s", box->pid, root_of(box));
+	AUTO_FD int root = sandbox_can_show(box, path) ? open(name, O_PATH | O_CLOEXEC) : -1;
 	AUTO_FD int fd = root < 0 ? -1 : tree_mount_reach(root, path);
 
 	return root >= 0 && (fd >= 0 || errno != ENOENT);
@@ -133,7 +141,8 @@ static int enter(struct showing *s, int mounts, const struct stat holders[], str
 	if (join_owner(mounts, e) < 0 || identity_assume(&s->box->who, e) < 0 ||
 	    assemble(tree, e) < 0)
 		return -1;
-	AUTO_FD int root = setns(mounts, CLONE_NEWNS) < 0 ? -1 : open("/", O_PATH | O_CLOEXEC);
+	AUTO_FD int root =
+		setns(mounts, CLONE_NEWNS) < 0 ? -1 : open(root_of(s->box), O_PATH | O_CLOEXEC);
 
 	if (root < 0)
 		return err_set(e, errno, "enter the sandbox's mounts");

@@ -49,10 +49,7 @@ void nesting_note_address(struct sandbox *box, pid_t pid, const struct sockaddr_
  */
 static bool could_empower_files(const struct launch *plan)
 {
-	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
-		if (m->kind == MOUNT_RW && m->server < 0 && strcmp(m->source, m->target) == 0)
-			return geteuid() == 0;
-	return false;
+	return geteuid() == 0 && launch_writes_unguarded(plan);
 }
 
 /* The flags are in a register, so the caller cannot change them once they have been judged. */

@@ -169,6 +169,20 @@ static int64_t keep_memory(const struct runaway *r, struct sample *now, int64_t 
 	return 0;
 }
 
+/* The guest's processes cannot be told apart from here, so all of them end, as under a cgroup. */
+static int64_t keep_guest_memory(const struct runaway *r)
+{
+	int64_t room = r->memory - r->box->row->memory_used(r->box);
+	struct err why;
+
+	if (room >= 0)
+		return room;
+	err_set(&why, 0, "it passed its memory limit of %s; limit.share raises that",
+		units_show_size(r->memory).text);
+	guest_channel_fail(r->box, &why);
+	return 0;
+}
+
 static void keep_floor(const struct runaway *r, const struct sample *now, const struct volume *v)
 {
 	int64_t most = HEAVY_WRITE;
@@ -272,7 +286,9 @@ static void on_tick(UNUSED int fd, UNUSED short what, void *arg)
 	bool armed = tripwire_arm(r->tripwire, &all, TRIP_MS);
 	struct sample now = take_sample(&all);
 	int64_t disk = keep_volumes(r, &now, &in_files);
-	int64_t memory = r->memory ? keep_memory(r, &now, in_files) : INT64_MAX;
+	int64_t memory = !r->memory                 ? INT64_MAX
+			 : r->box->row->memory_used ? keep_guest_memory(r)
+						    : keep_memory(r, &now, in_files);
 	bool steady = at_rest(&now, &r->last);
 
 	keep_pids(r, &now);
@@ -363,7 +379,7 @@ int runaway_begin(struct sandbox *box, struct err *e)
 			       .pause_ms = 2 * SOONEST_MS };
 	if (!r->tripwire)
 		return -1;
-	if (!machine && !(box->row->cgroup_limits & LIMIT_MEMORY) && !box->limits.memory)
+	if (!machine && !box->limits.memory)
 		r->memory = box->limits.memory = defaults->memory;
 	if (!machine && !box->limits.pids)
 		r->pids = box->limits.pids = defaults->pids;

@@ -46,6 +46,10 @@ bool backend_copies(const struct backend_ops *row);
 /* Whether it is a virtual machine that bellglass boots itself, in which root can do anything. */
 bool backend_boots(const struct backend_ops *row);
 
+/* Whether its kernel is an imitation of Linux, which allows nesting unasked but lacks some calls.
+ */
+bool backend_nests(const struct backend_ops *row);
+
 /* Whether what is written over an image can outlast the session. */
 bool backend_keeps_layer(const struct backend_ops *row);
 
@@ -155,8 +159,8 @@ void sandbox_open_files(struct sandbox *box, const char *dir, sandbox_files_done
 typedef void sandbox_activity_done(void *arg, json_t *activity);
 void sandbox_activity(struct sandbox *box, sandbox_activity_done *done, void *arg);
 
-/* Whether the row can be given mounts while it runs. */
-bool sandbox_can_show(const struct sandbox *box);
+/* Whether the row can be given a mount there while it runs. */
+bool sandbox_can_show(const struct sandbox *box, const char *path);
 
 /* On such a row, adds MOUNT_RO mounts, each together with the MOUNT_HIDE ones within it. */
 void sandbox_show(struct sandbox *box, const struct launch *more, sandbox_done *done, void *arg);

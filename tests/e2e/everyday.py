@@ -217,6 +217,8 @@ tar cf - --owner=1234 --group=1234 main.c | tar xvf - -C out
 install -Dm755 main.c out/bin/x; sed -i s/main/x/ out/bin/x; stat -c %a out/bin/x
 d=$(mktemp -d); mv $d moved; ls -d moved
 mkdir -p ~/.cache/tool && echo kept >~/.cache/tool/a && cat ~/.cache/tool/a
+git init -q --shared team && git -C team commit -qm one --allow-empty && stat -c %a team/.git
+mkdir shared; chmod g+s shared; cp -a shared shared2; stat -c %a shared2
 """.strip().splitlines()
 
 # These need large packages.
@@ -252,8 +254,6 @@ MEANT = {
     "gVisor is another kernel.": (
         ("gvisor",),
         "uname -r",
-        "git init -q --shared team && git -C team commit -qm one --allow-empty && stat -c %a team/.git",
-        "mkdir shared; chmod g+s shared; cp -a shared shared2; stat -c %a shared2",
         "ss -ltn | grep -c State",
         "truncate -s 9M sparse; du -k sparse; rm sparse",
         """python -c 'import os; print(os.setxattr("main.c", "user.a", b"b"))'""",

@@ -51,6 +51,7 @@ def repository(world):
     world.write("p/DEBIAN/control", control)
     world.write("p/DEBIAN/postinst", postinst, 0o755)
     world.write("p/usr/bin/greet", "#!/bin/sh\necho hello\n", 0o755)
+    world.write("p/usr/bin/armed", "", 0o4755)
     digest = world.host("dpkg-deb -Zgzip --root-owner-group -b p p.deb >&2; sha256sum p.deb")[:64]
     deb = (world.workspace / "p.deb").read_bytes()
     index = f"{control}Filename: p.deb\nSize: {len(deb)}\nSHA256: {digest}\n"
@@ -78,6 +79,13 @@ def test_an_installed_package_lasts_until_a_reset(program, serve, case):
         world.sh(install, *options, *server.options, "--allow", "mock.test")
         done = world.sh("greet; stat -c %u:%g /var/lib/greet /srv/old; echo ~root", *options)
         assert done.stdout == f"hello\n107:0\n33:33\n{world.home}\n"
+        script = "stat -c %a /usr/bin/armed; cd $0; : >f; chmod 4755 f"
+        out = world.write(world.home / "out/file", "").parent
+        for place, more in (world.workspace, ()), (out, ("--rw", out)):
+            done = world.run(
+                "--headless", *options, *more, "--", "sh", "-c", script, place, status=None
+            )
+            assert done.stdout == "4755\n" and not (place / "f").stat().st_mode & 0o6000
         world.run("image", "reset")
         assert list(world.state.glob("layers/*")) == []
         world.sh("greet", *options, status=127)

@@ -79,13 +79,13 @@ def test_the_program_that_passes_the_memory_limit_is_killed(on):  # noqa: F811
     assert int(session.sh("cat /proc/self/oom_score_adj").stdout) >= 500
 
 
-@needs_root
-@on_rows("gvisor", who="root")
+@on_rows("gvisor")
 def test_gvisor_ends_at_the_memory_limit(on):  # noqa: F811
     configure(on)
     most = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 100
-    said = on.sh(python(HOG.format(most + (20 << 20), "")), *on.row, status=None).stderr
-    assert "--memory" in said
+    hog = f"import time\nheld = b'x' * {most + (20 << 20)}\ntime.sleep(30)"
+    done = on.sh(f"echo runs; {python(hog)}", *on.row, status=None)
+    assert done.stdout == "runs\n" and "memory limit" in done.stderr
 
 
 @on_rows("confined", who="user")

@@ -116,6 +116,13 @@ def test_gvisor_nests_unasked_unless_that_would_lift_its_limit(on):
     on.sh("unshare -Ur true", *on.row, "--pids", "20", status=1)
 
 
+@needs("bwrap")
+@on_rows("gvisor")
+def test_on_gvisor_bubblewrap_works_or_the_way_out_is_named(on):
+    done = on.sh(f"{BWRAP} true", *on.row, status=None)
+    assert (done.returncode != 0) == ("--row confined --weaken nesting" in done.stderr)
+
+
 GUARDED = """
 for path in .env .git private kept ~/shown ~/shown/private "$PWD" /etc/shadow /usr; do
     umount "$path"; umount -l "$path"; mount -o remount,bind,rw "$path"
@@ -182,8 +189,11 @@ def base_image():
 
 @pytest.mark.slow
 @needs("podman", "crun")
-@on_rows("confined", "rootless", "qemu-virtiofs")
+@on_rows("confined", "rootless", "gvisor", "qemu-virtiofs")
 def test_containers_build_and_run_behind_the_gate(on, serve):
+    if "gvisor" in on.row and "-net-disconnect-ok" not in on.host("runsc flags 2>&1"):
+        assert "lacks what podman needs" in on.sh("podman --version", *on.row).stderr
+        pytest.skip("needs runsc 20240729 or later")
     allowed, denied = serve(tls=False), serve("denied.test", tls=False)
     on.write("base.tar", base_image())
     on.write(".env", f"GITHUB_TOKEN={TOKEN}\n")

@@ -156,13 +156,27 @@ def test_an_error_on_the_screen_names_a_path_that_no_command_did(on):
     on.write("load", f"read line < {data}\n")
     terminal, session = start(on, *on.row, size=(160, 36))
     enter(terminal, ". ./load")
-    if "confined" in on.row:
-        wait_bar(terminal, f"cannot see {data}")
-        return
-    terminal.wait(f"--ro {data} would show it")
-    assert "--always" in session.run("show", data, status=1).stderr
-    session.run("show", data, "--always")
-    assert on.sh("cat ~/data.csv", *on.row).stdout == "1\n"
+    wait_bar(terminal, f"cannot see {data}")
+    terminal.prefix("y")
+    wait_until(lambda: session.journal("show"), "the path to be shown")
+    assert session.sh("cat ~/data.csv; ! echo 2 >~/data.csv").stdout == "1\n"
+
+
+@pytest.mark.parametrize("on", only("gvisor"), indirect=True)
+def test_gvisor_is_shown_what_is_in_the_home_at_once_and_the_rest_next_time(on):
+    notes = on.write(on.home / "notes/open", "readable\n").parent
+    on.write(notes / "private/note", "hidden words\n")
+    far = on.write(on.root / "far/file", "far\n")
+    session = on.start(*on.row, "--hide", notes / "private")
+    session.sh("cat ~/notes/open", status=1)
+    session.run("show", notes)
+    script = """umount -l ~/notes/private ~/notes; mount -o remount,bind,rw ~/notes
+        cat ~/notes/open ~/notes/private/note; touch ~/notes/new"""
+    assert session.sh(script, status=1).stdout == "readable\n"
+    assert not (notes / "new").exists()
+    assert "--always" in session.run("show", far, status=1).stderr
+    session.run("show", far, "--always")
+    assert on.sh(f"cat {far}", *on.row).stdout == "far\n"
 
 
 @pytest.mark.parametrize("on", LIVE, indirect=True)

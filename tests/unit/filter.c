@@ -79,7 +79,7 @@ static void check(uint32_t arch, uint32_t foreign)
 	AUTO_BUF struct buf program = { 0 };
 	struct err e;
 
-	assert_int_equal(syscall_filter_confining(SYSCALL_FILTER_STRICT, arch, &program, &e), 0);
+	assert_int_equal(syscall_filter_confining(0, arch, &program, &e), 0);
 	for (const struct example *x = examples; x < examples + COUNT(examples); x++) {
 		struct seccomp_data call = { .nr = seccomp_syscall_resolve_name_arch(arch, x->call),
 					     .arch = arch };

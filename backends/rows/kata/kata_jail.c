@@ -65,7 +65,8 @@ static int wrap_virtiofsd(const struct kata *k, struct err *e)
 	buf_puts(&script, "#!/bin/sh\nexec " ROOTFS SPEC_INIT " filtered " KATA_DIR "/filter ");
 	text_quote(&script, k->config.virtiofsd);
 	buf_puts(&script, " \"$@\"\n");
-	if (syscall_filter_confining(SYSCALL_FILTER_NESTING, 0, &filter, e) < 0 ||
+	if (syscall_filter_confining(SYSCALL_FILTER_NESTING | SYSCALL_FILTER_RARE, 0, &filter, e) <
+		    0 ||
 	    put(KATA_DIR "/filter", filter.data, filter.len, 0644, e) < 0)
 		return -1;
 	return put(KATA_FILTERED, script.data, script.len, 0755, e);

@@ -129,13 +129,19 @@ static void preload_shim(struct strv *env)
 	strv_setenv(env, "ASAN_OPTIONS", options);
 }
 
+static unsigned allowed_calls(const struct launch *plan)
+{
+	unsigned files =
+		launch_writes_unguarded(plan) ? 0 : SYSCALL_FILTER_SETID | SYSCALL_FILTER_DEVICES;
+
+	/* The Sentry exempts the root of any user namespace from the limit on processes. */
+	return files | (plan->limits.pids ? 0 : SYSCALL_FILTER_NESTING);
+}
+
 static int gvisor_start(struct sandbox *box, struct err *e)
 {
 	struct gvisor *g = box->state = xcalloc(1, sizeof *g);
 	struct err no_second_id;
-	/* The Sentry exempts the root of any user namespace from the limit on processes. */
-	enum syscall_filter_level level =
-		box->plan->limits.pids ? SYSCALL_FILTER_STRICT : SYSCALL_FILTER_NESTING;
 
 	g->saved = -1;
 	g->host_sockets = box->plan->weaken & WEAKEN_DOCKER_SOCKET;
@@ -153,7 +159,7 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 	if (g->keeps_layer)
 		oci_jail_map_others(box, &g->jail);
 	if (!g->jail.engine || oci_jail_open(box, &g->jail, e) < 0 ||
-	    syscall_filter_confining(level, 0, &box->filter, e) < 0 ||
+	    syscall_filter_confining(allowed_calls(box->plan), 0, &box->filter, e) < 0 ||
 	    runsc_features(g->jail.engine, &g->has, e) < 0 ||
 	    namespaces_finish(box, &g->jail.holder, e) < 0)
 		return -1;
@@ -166,6 +172,8 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 		preload_shim(&box->env);
 	box->engine = xstrdup("runsc");
 	box->pid = g->jail.holder.pid;
+	box->who = g->jail.who;
+	box->served_root = OCI_JAIL_ROOTFS;
 	return begin_run(box, -1, e);
 }
 
@@ -295,11 +303,13 @@ const struct backend_ops backend_gvisor = {
 	.summary = "runsc: a kernel in user space, with its own network stack",
 	.contains = true,
 	.root_inside = true,
+	.nests = true,
 	.takes_image = true,
 	.keeps_layer = true,
 	.weakens = WEAKEN_HOST_NETWORK | WEAKEN_HOME | WEAKEN_DOCKER_SOCKET,
 	.own_limits = LIMIT_PIDS,
-	.cgroup_limits = LIMIT_MEMORY, /* It is in a file, which no process is charged for. */
+	.cgroup_limits = LIMIT_MEMORY,
+	.memory_used = gvisor_memory_used,
 	.available = gvisor_available,
 	.start = gvisor_start,
 	.stop = gvisor_stop,

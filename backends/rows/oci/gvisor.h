@@ -15,3 +15,5 @@ int gvisor_set_up(const struct sandbox *box, const struct tree *tree, struct err
 
 /* runsc takes the veth's addresses for itself each time it starts, so they are put back first. */
 int gvisor_address(struct err *e);
+
+int64_t gvisor_memory_used(struct sandbox *box);

@@ -25,6 +25,10 @@ static int add_bind(json_t *spec, const struct tree_mount *p, struct err *e)
 	    (mknod(aside, S_IFREG | 0600, 0) < 0 || mount(staged, aside, NULL, MS_BIND, NULL) < 0 ||
 	     umount2(staged, MNT_DETACH) < 0))
 		return err_set(e, errno, "show the socket %s", p->target);
+	/* So that a path which is shown later reaches the gofer, whose mounts are a copy of these.
+	 */
+	if (!moves && mount(NULL, staged, NULL, MS_SHARED | MS_REC, NULL) < 0)
+		return err_set(e, errno, "share the mount %s", p->target);
 	spec_add_mount(spec, "bind", moves ? aside : staged, p->target, "rbind");
 	return 0;
 }
@@ -93,6 +97,8 @@ int gvisor_set_up(const struct sandbox *box, const struct tree *tree, struct err
 	spec_allow_nesting(spec);
 	if (box->plan->limits.pids)
 		spec_limit_processes(spec, box->plan->limits.pids);
+	else
+		spec_allow_containers(spec);
 	if (capture_mode_for(box->plan, CAPTURE_GUEST) == CAPTURE_GUEST) {
 		if (make_network(e) < 0)
 			return -1;

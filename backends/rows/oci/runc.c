@@ -81,6 +81,15 @@ static int run_engine(struct sandbox *box, struct oci_jail *jail, struct err *e)
 	return 0;
 }
 
+static unsigned allowed_calls(const struct launch *plan)
+{
+	if (plan->weaken & WEAKEN_NESTING)
+		return SYSCALL_FILTER_CONTAINERS;
+	if (plan->weaken & WEAKEN_PRIVILEGED)
+		return SYSCALL_FILTER_NESTING | SYSCALL_FILTER_RARE;
+	return plan->image && !launch_writes_unguarded(plan) ? SYSCALL_FILTER_SETID : 0;
+}
+
 static int start(struct sandbox *box, struct err *e)
 {
 	bool rootless = box->row == &backend_rootless;
@@ -88,10 +97,6 @@ static int start(struct sandbox *box, struct err *e)
 	if (!rootless && need_root(e) < 0)
 		return -1;
 	struct oci_jail *jail = box->state = xcalloc(1, sizeof *jail);
-	unsigned weaken = box->plan->weaken;
-	enum syscall_filter_level level = weaken & WEAKEN_NESTING      ? SYSCALL_FILTER_CONTAINERS
-					  : weaken & WEAKEN_PRIVILEGED ? SYSCALL_FILTER_NESTING
-								       : SYSCALL_FILTER_STRICT;
 
 	*jail = (struct oci_jail){
 		.engine = find_engine(box->plan, e),
@@ -108,7 +113,7 @@ static int start(struct sandbox *box, struct err *e)
 		oci_jail_map_others(box, jail);
 	if (!jail->engine || oci_jail_open(box, jail, e) < 0 ||
 	    identity_check_nesting(&jail->who, box->plan, e) < 0 ||
-	    syscall_filter_confining(level, 0, &box->filter, e) < 0 ||
+	    syscall_filter_confining(allowed_calls(box->plan), 0, &box->filter, e) < 0 ||
 	    namespaces_finish(box, &jail->holder, e) < 0)
 		return -1;
 	/* tar takes root for someone who can give files away, and here there is no other id. */

@@ -16,6 +16,7 @@
 #define PRIVILEGED                                                                                 \
 	USUAL " DAC_READ_SEARCH FSETID SETPCAP NET_ADMIN NET_RAW IPC_LOCK SYS_CHROOT SYS_PTRACE "  \
 	      "SYS_ADMIN SYS_NICE MKNOD AUDIT_WRITE SETFCAP"
+#define ENGINE "FSETID SETPCAP SYS_CHROOT SYS_ADMIN SYS_RESOURCE MKNOD AUDIT_WRITE"
 
 static json_t *list_of(const char *prefix, const char *text, const char *separators)
 {
@@ -125,6 +126,16 @@ void spec_allow_nesting(json_t *spec)
 	json_array_append_new(json_object_get(sets, "bounding"), json_string("CAP_SETFCAP"));
 	json_object_del(json_object_get(spec, "linux"), "maskedPaths");
 	json_object_del(json_object_get(spec, "linux"), "readonlyPaths");
+}
+
+/* A container's capabilities come from its engine's, and runc wants cgroups to put it in. */
+void spec_allow_containers(json_t *spec)
+{
+	json_t *sets = json_object_get(json_object_get(spec, "process"), "capabilities");
+	AUTO_JSON json_t *more = list_of("CAP_", ENGINE, " ");
+
+	json_array_extend(json_object_get(sets, "bounding"), more);
+	spec_add_mount(spec, "cgroup", "cgroup", "/sys/fs/cgroup", "nosuid,nodev,noexec");
 }
 
 int spec_write(const json_t *spec, const char *bundle, struct err *e)

@@ -28,5 +28,8 @@ void spec_limit_processes(json_t *spec, int64_t most);
 /* Lets its root make user namespaces, and mount a /proc in them. */
 void spec_allow_nesting(json_t *spec);
 
+/* Lets its root run containers. Only for a kernel that is not the host's. */
+void spec_allow_containers(json_t *spec);
+
 /* Writes config.json into a bundle's directory. Fails if a path in it is not UTF-8. */
 int spec_write(const json_t *spec, const char *bundle, struct err *e);

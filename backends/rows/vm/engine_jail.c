@@ -52,7 +52,7 @@ static int choose_limits(const struct engine_jail_spec *spec, struct engine_jail
 		strv_add_all(&jail->env, spec->env);
 	if (spec->keeps_groups && syscall_filter_keeping_groups(&jail->groups_filter, e) < 0)
 		return -1;
-	return spec->who ? syscall_filter_confining(SYSCALL_FILTER_STRICT, 0, &jail->filter, e) : 0;
+	return spec->who ? syscall_filter_confining(0, 0, &jail->filter, e) : 0;
 }
 
 int engine_jail_start(struct sandbox *box, const struct engine_jail_spec *spec,

@@ -57,7 +57,9 @@ static int prepare(struct session *s, struct err *e)
 {
 	s->nesting = xcalloc(1, sizeof *s->nesting);
 	s->hooks.nesting = wanted;
-	return s->plan.weaken & WEAKEN_NESTING || backend_boots(s->row) ? podman_plan(s, e) : 0;
+	if (s->plan.weaken & WEAKEN_NESTING || backend_boots(s->row) || backend_nests(s->row))
+		return podman_plan(s, e);
+	return 0;
 }
 
 static void close_module(struct session *s)

@@ -4,19 +4,26 @@
 #include <sys/stat.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
 
 #define FOLDER "/run/bellglass/podman"
 
 /* Containers share the sandbox's network, and so its gate, and are under its limits. */
-static const char engine[] = "[containers]\n"
-			     "netns = 'host'\n"
-			     "default_sysctls = []\n"
-			     "pids_limit = 0\n"
-			     "log_driver = 'k8s-file'\n"
-			     "[engine]\n"
-			     "cgroup_manager = 'cgroupfs'\n"
-			     "events_logger = 'file'\n";
+#define ENGINE(more)                                                                               \
+	"[containers]\n"                                                                           \
+	"netns = 'host'\n"                                                                         \
+	"default_sysctls = []\n"                                                                   \
+	"pids_limit = 0\n"                                                                         \
+	"log_driver = 'k8s-file'\n" more "[engine]\n"                                              \
+	"cgroup_manager = 'cgroupfs'\n"                                                            \
+	"events_logger = 'file'\n"
+
+/* gVisor has no raw sockets to give, and no /proc/self/setgroups, which crun reads. */
+#define ENGINE_ON_GVISOR                                                                           \
+	ENGINE("default_capabilities = ['CHOWN', 'DAC_OVERRIDE', 'FOWNER', 'FSETID', 'KILL', "     \
+	       "'NET_BIND_SERVICE', 'SETFCAP', 'SETGID', 'SETPCAP', 'SETUID', 'SYS_CHROOT']\n")    \
+	"runtime = 'runc'\n"
 
 #define STORAGE(place)                                                                             \
 	"[storage]\n"                                                                              \
@@ -35,17 +42,39 @@ static int show_settings(struct mount_plan *v, const char *variable, const char 
 	return mount_plan_write(v, path, text, e);
 }
 
-static int stand_in_for_docker(struct mount_plan *v, struct err *e)
+static int add_command(struct mount_plan *v, const char *name, const char *script, struct err *e)
 {
 	struct launch *plan = v->plan;
-	AUTO_FREE char *path = xasprintf(FOLDER "/bin:%s", strv_getenv(&plan->env, "PATH"));
+	const char *search = strv_getenv(&plan->env, "PATH");
+	AUTO_FREE char *longer = xasprintf(FOLDER "/bin:%s", search);
+	AUTO_FREE char *path = xasprintf(FOLDER "/bin/%s", name);
 
-	if (mount_plan_write(v, FOLDER "/bin/docker", "#!/bin/sh\nexec podman \"$@\"\n", e) < 0)
+	if (mount_plan_write(v, path, script, e) < 0)
 		return -1;
 	if (chmod(plan->mounts[plan->mount_count - 1].source, 0755) < 0)
-		return err_set(e, errno, "make the sandbox's docker command");
-	strv_setenv(&plan->env, "PATH", path);
+		return err_set(e, errno, "make the sandbox's %s command", name);
+	if (!text_starts(search, FOLDER))
+		strv_setenv(&plan->env, "PATH", longer);
 	return 0;
+}
+
+/* Nothing outside sees which call such a kernel lacks, so a script asks, and names the way out. */
+static int explain_failure(struct mount_plan *v, const char *name, const char *trial, struct err *e)
+{
+	AUTO_FREE char *installed = v->plan->image ? NULL : launch_find_program(v->plan, name);
+	AUTO_BUF struct buf script = { 0 };
+
+	if (!installed)
+		return 0;
+	buf_printf(&script, "#!/bin/sh\nreal=");
+	text_quote(&script, installed);
+	buf_printf(&script,
+		   "\n%s >/dev/null 2>&1 || echo 'bellglass: this gVisor lacks what %s needs; it "
+		   "works "
+		   "with --row confined --weaken nesting, and in a virtual machine' >&2\n"
+		   "exec \"$real\" \"$@\"\n",
+		   trial, name);
+	return add_command(v, name, buf_text(&script), e);
 }
 
 static void suit_shared_kernel(struct launch *plan)
@@ -61,19 +90,24 @@ static void suit_shared_kernel(struct launch *plan)
 int podman_plan(struct session *s, struct err *e)
 {
 	struct mount_plan v = { .session = s, .plan = &s->plan };
-	bool guest = backend_boots(s->row);
+	bool gvisor = backend_nests(s->row), guest = gvisor || backend_boots(s->row);
 	AUTO_FREE char *podman = s->plan.image ? NULL : launch_find_program(&s->plan, "podman");
 
 	if (!guest)
 		suit_shared_kernel(&s->plan);
-	if (show_settings(&v, "CONTAINERS_CONF", FOLDER "/containers.conf", engine, e) < 0)
+	if (show_settings(&v, "CONTAINERS_CONF", FOLDER "/containers.conf",
+			  gvisor ? ENGINE_ON_GVISOR : ENGINE(""), e) < 0)
 		return -1;
 	/* A guest's home is shared with the host, or copied to it, and can hold no overlay. */
 	if (show_settings(&v, "CONTAINERS_STORAGE_CONF", FOLDER "/storage.conf",
 			  guest ? STORAGE("/var/tmp") : STORAGE("$HOME/.local/share"), e) < 0)
 		return -1;
+	if (gvisor &&
+	    (explain_failure(&v, "podman", "unshare -m true", e) < 0 ||
+	     explain_failure(&v, "bwrap", "\"$real\" --unshare-all --bind / / true", e) < 0))
+		return -1;
 	if (!podman || s->plan.weaken & WEAKEN_DOCKER_SOCKET ||
 	    strv_getenv(&s->plan.env, "DOCKER_HOST"))
 		return 0;
-	return stand_in_for_docker(&v, e);
+	return add_command(&v, "docker", "#!/bin/sh\nexec podman \"$@\"\n", e);
 }

@@ -102,7 +102,7 @@ void shown_paths_update(struct session *s)
 		struct launch more;
 		struct err e;
 
-		if (!allows_path(grants, g) || !s->box || !sandbox_can_show(s->box) ||
+		if (!allows_path(grants, g) || !s->box || !sandbox_can_show(s->box, g->subject) ||
 		    paths_within_any(g->subject, &s->refusals->shown) ||
 		    !path_may_be_hidden(&s->plan, g->subject))
 			continue;
@@ -134,14 +134,15 @@ static int store(struct session *s, const char *path, enum scope scope, struct e
 static int grant_path(struct session *s, struct call *call, const char *path, enum scope scope,
 		      struct err *e)
 {
-	bool shown = paths_within_any(path, &s->refusals->shown), live = sandbox_can_show(s->box);
+	bool shown = paths_within_any(path, &s->refusals->shown);
+	bool live = sandbox_can_show(s->box, path);
 	struct launch more = { 0 };
 
 	if (!backend_contains(s->row))
 		return err_set(e, 0, "this row hides nothing");
 	if (!live && !shown && scope != SCOPE_ALWAYS)
 		return err_set(e, 0,
-			       "the %s row cannot be shown more while it runs; add --always, and "
+			       "the %s row cannot be shown this while it runs; add --always, and "
 			       "the project's next sessions will have it",
 			       backend_name(s->row));
 	if (!shown && plan_path(s, path, &more, e) < 0)
