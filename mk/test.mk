@@ -39,15 +39,16 @@ bench:
 	$(Q)tests/bench/install-peers
 	$(Q)$(ISOLATED) $(PYTHON) tests/bench/run.py $(B)
 
-# Z names fuzz targets. Each runs for FUZZ_SECONDS, starting from tests/fuzz/seeds/NAME if there.
+# Z names fuzz targets, which start from tests/fuzz/seeds/NAME if there. Unless FUZZ_SECONDS is set,
+# each tries a fixed number of inputs, so that the result does not depend on the machine's speed.
 Z ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
-FUZZ_SECONDS ?= 3
+FUZZ_UNTIL = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-runs=15000)
 FUZZ_CC ?= clang
 
 fuzz:
 	+$(Q)$(AGAIN) BUILD=build/fuzz SANITIZE=1 CC='$(FUZZ_CC)' \
 		CFLAGS='-fsanitize=fuzzer-no-link' $(addprefix build/fuzz/target/,$(Z))
-	$(Q)$(ISOLATED) tests/run-fuzzers $(FUZZ_SECONDS) $(addprefix build/fuzz/target/,$(Z))
+	$(Q)$(ISOLATED) tests/run-fuzzers $(FUZZ_UNTIL) $(addprefix build/fuzz/target/,$(Z))
 
 $(BUILD)/target/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVE)
 	$(call say,LD,$@)

@@ -104,6 +104,7 @@ static bool read_records(struct reftable *t, enum reftable_section section, stru
 		record.key_size = key.len;
 		if (section == REFTABLE_REFS)
 			record.update = first_update + take_varint(&block);
+		block.bad |= record.update > t->last_update;
 		record.value = block.at;
 		skip_value(&block, section, record.type, t->id_size);
 		record.value_size = (size_t)(block.at - record.value);
