@@ -5,7 +5,10 @@
 
 #include "base/js.h"
 #include "base/mem.h"
+#include "base/strv.h"
 #include "secrets/placeholder.h"
+
+#define COPILOT_SERVER "proxy-ep="
 
 enum { TOKEN_MAX = 8192 };
 
@@ -25,9 +28,26 @@ static json_t *claims_of(const char *token)
 	return json_loadb((char *)text, size, 0, NULL);
 }
 
+/* Copilot's token is a list of claims. Clients read one, and the rest change with each renewal. */
+static char *copilot_placeholder(const char *whose, const char *server)
+{
+	static const char shape[] = "0123456789abcdef0123456789abcdef01234567";
+	const char *name = server + strlen(COPILOT_SERVER);
+	AUTO_FREE char *stand_in = placeholder_make(whose, shape, strlen(shape));
+
+	return xasprintf(COPILOT_SERVER "%.*s;%s",
+			 (int)strspn(name, "abcdefghijklmnopqrstuvwxyz0123456789.-"), name,
+			 stand_in);
+}
+
 char *tokens_placeholder(const char *label, enum token_kind kind, const char *token)
 {
 	AUTO_FREE char *whose = xasprintf("login %s %s", label, usual[kind]);
+	const char *server = strstr(token, COPILOT_SERVER);
+
+	if (server)
+		return copilot_placeholder(whose, server);
+
 	AUTO_JSON json_t *claims = kind == TOKEN_REFRESH ? NULL : claims_of(token);
 	const char *hidden = claims ? strrchr(token, '.') + 1 : token;
 	AUTO_FREE char *stand_in = placeholder_make(whose, hidden, strlen(hidden));
@@ -74,6 +94,37 @@ static char *replace(json_t *response, const char *member, enum token_kind kind,
 	return made;
 }
 
+/* GitHub answers with a form unless it is asked for JSON. The values stay as they are written. */
+static json_t *form_load(const char *response, size_t size)
+{
+	AUTO_FREE char *text = xstrndup(response, size);
+	AUTO_STRV struct strv fields = { 0 };
+	AUTO_JSON json_t *form = json_object();
+
+	strv_split(&fields, text, "&");
+	for (size_t i = 0; i < fields.count; i++) {
+		char *value = fields.items[i], *name = strsep(&value, "=");
+
+		if (!value || name[strspn(name, "abcdefghijklmnopqrstuvwxyz_")] ||
+		    (strstr(name, "_token") && strpbrk(value, "%+")) ||
+		    json_object_set_new(form, name, json_string(value)) < 0)
+			return NULL;
+	}
+	return json_object_get(form, usual[0]) || json_object_get(form, "error") ? mem_take(&form)
+										 : NULL;
+}
+
+static char *form_dump(json_t *form)
+{
+	struct buf out = { 0 };
+	const char *name;
+	json_t *value;
+
+	json_object_foreach (form, name, value)
+		buf_printf(&out, "%s%s=%s", out.len ? "&" : "", name, json_string_value(value));
+	return buf_take(&out);
+}
+
 int tokens_disguise(const char *response, size_t size, const char *label, const char *member,
 		    const char *refresh_placeholder, struct tokens *out, struct err *e)
 {
@@ -81,11 +132,13 @@ int tokens_disguise(const char *response, size_t size, const char *label, const 
 
 	if (size > TOKENS_RESPONSE_MAX)
 		return err_set(e, 0, "the login's response is over %d bytes", TOKENS_RESPONSE_MAX);
-	AUTO_JSON json_t *parsed = json_loadb(response, size, 0, NULL);
+	json_t *form = form_load(response, size);
+	AUTO_JSON json_t *parsed = form ? form : json_loadb(response, size, 0, NULL);
 
 	if (!json_is_object(parsed))
-		return err_set(e, 0,
-			       "the login's response is no JSON object, so it could hide a token");
+		return err_set(
+			e, 0,
+			"the login's response is no JSON object or form, so it could hide a token");
 	for (size_t i = 0; i < COUNT(members); i++) {
 		const json_t *value = json_object_get(parsed, members[i]);
 
@@ -101,7 +154,7 @@ int tokens_disguise(const char *response, size_t size, const char *label, const 
 	out->refresh_placeholder =
 		replace(parsed, members[1], TOKEN_REFRESH, label, refresh_placeholder);
 	free(replace(parsed, members[2], TOKEN_IDENTITY, label, ""));
-	out->body = json_dumps(parsed, JSON_COMPACT);
+	out->body = form ? form_dump(form) : json_dumps(parsed, JSON_COMPACT);
 	return out->body ? 0 : err_set(e, 0, "the login's response cannot be rewritten");
 }
 

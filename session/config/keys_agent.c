@@ -97,6 +97,8 @@ const struct setting_spec agent_keys[] = {
 	{ "home.keep-login", "keep-login", NULL,
 	  "Share the login that this session ends with, however it was made", SETTING_BOOL,
 	  .option_only = true },
+	{ "home.keep-all", "keep-home", NULL,
+	  "Work in the project's home, from which later shells start", .type = SETTING_BOOL },
 	{ "home.copy", NULL, "PATH [MEMBER...]",
 	  "Copy this part of your home to the private one, masked", .many = true,
 	  .check = check_home_file },

@@ -9,6 +9,8 @@
 #include "base/gitconfig.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/text.h"
+#include "session/config/schema.h"
 #include "session/config/settings.h"
 #include "session/config/trust.h"
 #include "session/records/project.h"
@@ -44,17 +46,23 @@ static int load_workspace(struct settings *s, const char *workspace, struct err 
 	return trust_apply(s, workspace, e);
 }
 
+/* In order, and without "none". */
+static void list_profiles(const struct strv *folders, struct strv *names)
+{
+	for (size_t i = 0; i < folders->count; i++)
+		dir_list_path(folders->items[i], names);
+	strv_sort(names);
+	for (size_t i = names->count; i-- > 0;)
+		if (*names->items[i] == '.' || strcmp(names->items[i], "none") == 0 ||
+		    (i && strcmp(names->items[i], names->items[i - 1]) == 0))
+			strv_remove(names, i);
+}
+
 static int unknown_profile(const char *name, const struct strv *folders, struct err *e)
 {
 	AUTO_STRV struct strv names = { 0 };
 
-	for (size_t i = 0; i < folders->count; i++)
-		dir_list_path(folders->items[i], &names);
-	strv_sort(&names);
-	for (size_t i = names.count; i-- > 0;)
-		if (*names.items[i] == '.' ||
-		    (i && strcmp(names.items[i], names.items[i - 1]) == 0))
-			strv_remove(&names, i);
+	list_profiles(folders, &names);
 
 	AUTO_FREE char *all = strv_join(&names, ", ");
 
@@ -63,34 +71,79 @@ static int unknown_profile(const char *name, const struct strv *folders, struct 
 		       name, all, folders->items[0]);
 }
 
-/* The user's profile of a name stands in place of the shipped one. */
+/* The user's profile of a name stands in place of the shipped one. Returns as load_file does. */
+static int load_named(struct settings *s, const char *name, const struct strv *folders,
+		      const char *workspace, char **path, struct err *e)
+{
+	int found = 0;
+
+	for (size_t i = 0; !found && i < folders->count; i++) {
+		free(*path);
+		*path = xasprintf("%s/%s", folders->items[i], name);
+		found = load_file(s, *path, FROM_PROFILE, workspace, e);
+	}
+	return found;
+}
+
+static bool follows_the_agent(const char *key)
+{
+	return text_starts(key, "login.") || !strcmp(key, "home.login") ||
+	       !strcmp(key, "home.keep") || !strcmp(key, "home.keep-file");
+}
+
+/* A profile with a mistake in it stops its own agent, and not every shell. */
+static int borrow(struct settings *s, const char *name, const struct strv *folders,
+		  const char *workspace, struct err *e)
+{
+	AUTO_SETTINGS struct settings *other = session_settings();
+	AUTO_FREE char *path = NULL;
+
+	if (load_named(other, name, folders, workspace, &path, e) < 0)
+		return 0;
+	for (const struct setting *it = NULL; (it = settings_next(other, NULL, it));)
+		if (follows_the_agent(it->key) && !settings_has(s, it->key, it->value) &&
+		    settings_add(s, it->key, it->value, FROM_PROFILE, it->origin, e) < 0)
+			return -1;
+	return 0;
+}
+
+/* Of logins with one endpoint the last is used: so none's own, or else claude's before pi's. */
+static int load_none(struct settings *s, const struct strv *folders, const char *workspace,
+		     struct err *e)
+{
+	AUTO_STRV struct strv names = { 0 };
+	AUTO_FREE char *path = NULL;
+
+	list_profiles(folders, &names);
+	for (size_t i = names.count; i-- > 0;)
+		if (borrow(s, names.items[i], folders, workspace, e) < 0)
+			return -1;
+	return load_named(s, "none", folders, workspace, &path, e);
+}
+
 static int load_profile(struct settings *s, const char *workspace, const char *command,
 			struct err *e)
 {
 	const char *chosen = settings_text(s, "agent.profile");
 	const char *name = chosen ? chosen : paths_last(command);
 	AUTO_FREE char *own = paths_of(PATHS_CONFIG, "profiles", e);
-	AUTO_FREE char *shipped = own ? paths_shipped("share/profiles", e) : NULL;
+	AUTO_FREE char *shipped = own ? paths_shipped("share/profiles", e) : NULL, *path = NULL;
 	AUTO_STRV struct strv folders = { 0 };
 	bool usable = *name && *name != '.' && !strchr(name, '/') && strlen(name) < 200;
 
 	if (!own)
 		return -1;
-	if (strcmp(name, "none") == 0)
-		return 0;
 	strv_add_all(&folders, (char *[]){ own, shipped, NULL });
-	for (size_t i = 0; usable && i < folders.count; i++) {
-		AUTO_FREE char *path = xasprintf("%s/%s", folders.items[i], name);
-		int found = load_file(s, path, FROM_PROFILE, workspace, e);
+	if (strcmp(name, "none") == 0)
+		return load_none(s, &folders, workspace, e);
 
-		if (found < 0)
-			return -1;
-		if (found)
-			return chosen ? 0
-				      : settings_add(s, "agent.profile", name, FROM_PROFILE, path,
-						     e);
-	}
-	return chosen ? unknown_profile(name, &folders, e) : 0;
+	int found = usable ? load_named(s, name, &folders, workspace, &path, e) : 0;
+
+	if (!found)
+		return chosen ? unknown_profile(name, &folders, e)
+			      : load_none(s, &folders, workspace, e);
+	return found < 0 || chosen ? found
+				   : settings_add(s, "agent.profile", name, FROM_PROFILE, path, e);
 }
 
 int settings_load(struct settings *s, const char *workspace, const char *command, struct err *e)

@@ -61,7 +61,8 @@ static int may_share(const struct login_exchange *login, const char *text, const
 	AUTO_JSON json_t *now = json_loads(text, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES, NULL);
 	AUTO_JSON json_t *before = json_loads(*old ? old : "{}", JSON_DECODE_ANY, NULL);
 	const struct strv *member = &login->member;
-	struct verdict verdict = { .foreign = !now };
+	struct verdict verdict = { .changed = !now,
+				   .foreign = !now && !strv_has(&login->issued, text) };
 
 	if (strcmp(text, old) == 0 || json_equal(now, before))
 		return 0;
@@ -76,8 +77,8 @@ static int may_share(const struct login_exchange *login, const char *text, const
 	if (!verdict.foreign && member->count)
 		return 0;
 	return err_set(e, 0,
-		       "it did not come from a login that bellglass saw; if it is yours, log in "
-		       "again with --keep-login");
+		       "it did not come from a login that bellglass saw, so it ends here; to keep "
+		       "yours, log in again with --keep-login");
 }
 
 static void narrow_to_member(const struct strv *member, struct buf *text)
@@ -121,14 +122,44 @@ static int give(int dir, const struct login_exchange *login, struct buf *shared,
 	return dumped ? file_replace(dir, name, dumped, strlen(dumped), false, e) : 0;
 }
 
+/* It may hold a key that was pasted in, which must not stay on the disk. */
+static void discard(int dir, const struct login_exchange *login)
+{
+	const char *name = paths_last(login->path);
+	const struct strv *member = &login->member;
+	AUTO_BUF struct buf text = { 0 };
+	struct err ignored;
+
+	if (!member->count) {
+		unlinkat(dir, name, 0);
+		return;
+	}
+	file_read_beneath(dir, name, FILE_MAX, &text, &ignored);
+
+	AUTO_JSON json_t *file = json_loadb(buf_text(&text), text.len, JSON_ALLOW_NUL, NULL);
+	json_t *holder = file;
+
+	for (size_t i = 0; i + 1 < member->count; i++)
+		holder = json_object_get(holder, member->items[i]);
+	json_object_del(holder, member->items[member->count - 1]);
+
+	AUTO_FREE char *dumped = json_dumps(file, JSON_INDENT(2));
+
+	if (dumped)
+		file_replace(dir, name, dumped, strlen(dumped), false, &ignored);
+}
+
 int login_file_exchange(int dir, const struct login_exchange *login, struct login_exchanged *out,
 			struct err *e)
 {
 	const char *name = paths_last(login->path);
 	size_t most = login->member.count ? FILE_MAX : LOGIN_MAX;
 	AUTO_BUF struct buf own = { 0 }, shared = { 0 };
+	/* A file that the profile has put a key in is no login, and is never shared. */
+	AUTO_JSON json_t *seeded = login->member.count ? NULL : seed_record(dir, name);
+	AUTO_FREE char *seed = json_dumps(seeded, 0);
 
-	if (!login->member.count && seed_touches(dir, name))
+	if (seed && !login->outward)
 		return 0;
 	if (login->shared.fd >= 0 &&
 	    (lseek(login->shared.fd, 0, SEEK_SET) < 0 ||
@@ -141,10 +172,12 @@ int login_file_exchange(int dir, const struct login_exchange *login, struct logi
 	if (login->member.count)
 		narrow_to_member(&login->member, &own);
 
-	int wanted = may_share(login, buf_text(&own), buf_text(&shared), e);
+	int wanted = may_share(login, buf_text(&own), seed ? seed : buf_text(&shared), e);
 	const char *text = buf_text(&own);
 
-	out->drafted = wanted > 0;
+	if (wanted < 0)
+		discard(dir, login);
+	out->drafted = wanted > 0 && !seed;
 	if (out->drafted && fd_write_all(login->draft.fd, text, strlen(text)) < 0)
 		return err_set(e, errno, "copy it");
 	return wanted < 0 ? -1 : 0;

@@ -45,7 +45,7 @@ LAYOUT(seed, FIELD(path), FIELD(first_text), FIELD_LIST(members, seed_member, SE
 
 /*
  * Puts the shared copy of a login in the home, or drafts the next one from what has changed there.
- * An empty copy records a logout.
+ * An empty copy records a logout. A changed login that may not be shared is removed from the home.
  */
 struct login_exchange {
 	const char *path;
@@ -68,12 +68,13 @@ LAYOUT(login_exchanged, FIELD(drafted))
 struct token_file {
 	const char *login, *path;
 	struct strv members; /* Paths such as a/b, in the order of enum token_kind. */
+	struct strv labels;  /* The logins whose placeholders may be there too. */
 	/* If set, the file is read from the first and rewritten to the second. */
 	struct descriptor shared, draft;
 	bool rewrite;
 };
-LAYOUT(token_file, FIELD(login), FIELD(path), FIELD(members), FIELD(shared), FIELD(draft),
-       FIELD(rewrite))
+LAYOUT(token_file, FIELD(login), FIELD(path), FIELD(members), FIELD(labels), FIELD(shared),
+       FIELD(draft), FIELD(rewrite))
 
 /* Empty for what the file does not hold. */
 struct tokens_found {

@@ -9,8 +9,8 @@ int seed_apply(int dir, const struct seed *seed, struct err *e);
 int login_file_exchange(int dir, const struct login_exchange *login, struct login_exchanged *out,
 			struct err *e);
 
-/* Whether members of this file were set at the start. */
-bool seed_touches(int dir, const char *name);
+/* The members of this file that were set at the start, or NULL. */
+json_t *seed_record(int dir, const char *name);
 
 /* Sets the members in an object: those that replace, or else the defaults. */
 void seed_set_members(json_t *object, const struct seed *seed, bool replacing);

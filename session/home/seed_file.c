@@ -77,23 +77,22 @@ static char *record_name(const char *name)
 	return xasprintf(".%.200s.seeded", name);
 }
 
-bool seed_touches(int dir, const char *name)
-{
-	AUTO_FREE char *record = record_name(name);
-
-	return faccessat(dir, record, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
-}
-
-/* Returns what was set last time, and records what is set now in its place. */
-static json_t *swap_record(int dir, const char *name, const json_t *now)
+json_t *seed_record(int dir, const char *name)
 {
 	AUTO_FREE char *record = record_name(name);
 	AUTO_BUF struct buf text = { 0 };
 	struct err ignored;
 
 	file_read_beneath(dir, record, SEED_MAX, &text, &ignored);
+	return json_loadb(buf_text(&text), text.len, 0, NULL);
+}
 
-	json_t *earlier = json_loadb(buf_text(&text), text.len, 0, NULL);
+/* Returns what was set last time, and records what is set now in its place. */
+static json_t *swap_record(int dir, const char *name, const json_t *now)
+{
+	AUTO_FREE char *record = record_name(name);
+	json_t *earlier = seed_record(dir, name);
+	struct err ignored;
 
 	if (!json_object_size(now))
 		unlinkat(dir, record, 0);

@@ -21,15 +21,32 @@ static json_t *member_at(json_t *value, const char *path)
 }
 
 /* A placeholder is its own placeholder, and a real token never is. */
-static bool holds_real(json_t *file, const struct token_file *f)
+static bool is_placeholder(const char *label, const char *token)
 {
-	const char *token =
-		f->members.count
-			? json_string_value(member_at(file, f->members.items[TOKEN_ACCESS]))
-			: NULL;
-	AUTO_FREE char *shown = token ? tokens_placeholder(f->login, TOKEN_ACCESS, token) : NULL;
+	AUTO_FREE char *shown = tokens_placeholder(label, TOKEN_ACCESS, token);
 
-	return token && strcmp(token, shown) != 0;
+	return strcmp(token, shown) == 0;
+}
+
+/* In a key's place, pi takes the name of a variable, or a command. */
+static bool only_refers(const char *text)
+{
+	return strchr("!$", *text) || !text[strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZ_")];
+}
+
+static bool holds_real(int dir, json_t *file, const struct token_file *f)
+{
+	const char *member = f->members.count ? f->members.items[TOKEN_ACCESS] : "";
+	const char *token = json_string_value(member_at(file, member));
+	AUTO_JSON json_t *seeded = f->shared.fd < 0 ? seed_record(dir, paths_last(f->path)) : NULL;
+
+	if (!token || only_refers(token) ||
+	    json_equal(member_at(seeded, member), member_at(file, member)))
+		return false;
+	for (size_t i = 0; i < f->labels.count; i++)
+		if (is_placeholder(f->labels.items[i], token))
+			return false;
+	return !is_placeholder(f->login, token);
 }
 
 static int rewrite(int dir, json_t *file, const struct token_file *f, struct err *e)
@@ -67,7 +84,7 @@ int token_file_read(int dir, const struct token_file *f, struct tokens_found *ou
 		return e->code == ENOENT ? 0 : -1;
 	AUTO_JSON json_t *file = json_loadb(buf_text(&text), text.len, 0, NULL);
 
-	if (!holds_real(file, f))
+	if (!holds_real(dir, file, f))
 		return 0;
 	if (f->rewrite)
 		return rewrite(dir, file, f, e);

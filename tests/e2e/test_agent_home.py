@@ -115,8 +115,7 @@ def test_tokens_are_taken_out_wherever_they_stand(world):
 
 
 def share_the_projects_home(world, name, source):
-    """A profile that keeps and copies nothing has the whole of the project's home."""
-    world.write(world.config / "profiles" / name, f"[mcp]\nfrom = {source}\n")
+    world.write(world.config / "profiles" / name, f"[mcp]\nfrom = {source}\n[home]\nkeep-all\n")
 
 
 def test_a_server_removed_outside_goes_and_one_added_inside_stays(world):

@@ -208,7 +208,7 @@ def test_conversations_and_caches_last_and_settings_do_not(program, case):
     row, who = case
     with world_of(program, who) as world:
         give(world, ".claude/CLAUDE.md", "mine\n")
-        world.sh(write_all(f"{PLANTED} {LASTING}", "earlier"))
+        world.sh(write_all(f"{PLANTED} {LASTING}", "earlier"), "--keep-home")
         script = f"cd; ! grep -s earlier {PLANTED} && {write_all(f'{PLANTED} {LASTING}', 'agent')}"
         run(world, script, "--row", row.name)
         for profile in ("claude", "none"):
@@ -227,6 +227,8 @@ def test_a_session_that_runs_beside_it_is_not_reached(world):
 def test_a_link_in_place_of_what_is_kept_is_not_followed(world):
     outside = give(world, "outside/file", TOKEN)
     links = f"ln -s {outside.parent} projects; ln -s {outside} history.jsonl"
-    world.sh(f"mkdir ~/.claude; cd ~/.claude; {links}; ln -s {outside.parent} ~/.bellglass-kept")
-    assert TOKEN not in run(world, EVERYTHING).stdout
+    plant = f"mkdir ~/.claude; cd ~/.claude; {links}; ln -s {outside.parent} ~/.bellglass-kept"
+    world.sh(f"{plant}; ln -s {outside.parent} ~/.config; ln -s {outside} ~/file", "--keep-home")
+    for profile in ("claude", "none"):
+        assert TOKEN not in run(world, EVERYTHING, profile=profile).stdout
     assert list(outside.parent.iterdir()) == [outside]

@@ -105,7 +105,10 @@ def test_version_1_opens_and_a_newer_one_is_refused(world):
     assert "newer" in world.run("config", status=1).stderr
 
 
-@pytest.mark.parametrize("profile", sorted(p.name for p in (SOURCE / "share/profiles").iterdir()))
+SHIPPED = sorted({p.name for p in (SOURCE / "share/profiles").iterdir()} - {"none"})
+
+
+@pytest.mark.parametrize("profile", SHIPPED)
 def test_shipped_profile_is_chosen_by_the_commands_name(world, profile):
     assert values(world, "agent.profile", f"/some/where/{profile}") == [profile]
     assert values(world, "secret.*.env", "other") == []

@@ -13,7 +13,7 @@ def session(world):
     world.write("f", "before\n")
     world.write("sub/g", "")
     world.git_init()
-    world.sh("echo after > f; echo kept > ~/note")
+    world.sh("echo after > f; echo kept > ~/note", "--keep-home")
     return Session(world, "project")
 
 
@@ -57,7 +57,7 @@ def test_another_repository_at_the_old_path_is_refused(world, session, away):
 
 def test_two_folders_that_had_one_path_share_nothing(world, session):
     moved = move(world, then=OTHER)
-    world.sh("test ! -e ~/note && echo x > ~/other")
+    world.sh("test ! -e ~/note && echo x > ~/other", "--keep-home")
     assert world.sh("ls ~ | grep -e note -e other", cwd=moved).stdout == "note\n"
     assert len(list((world.state / "stores").iterdir())) == 2
     session.run("rollback", "0", "--yes", cwd=moved)

@@ -173,12 +173,12 @@ def test_replacing_a_stored_login_is_asked(world, provider, vault):
 @pytest.mark.parametrize(
     ("response", "words"),
     [
-        ("access_token=made-up", "no JSON object"),
+        ("token: made-up", "no JSON object"),
         ('{"access_token": {"value": "made-up"}}', "can be brokered"),
         ('{"access_token": "made-up-0123456789"}' + " " * 200_000, "is over"),
         ('{"access_token": "made-up-0123456789"}' + " " * 2_000_000, "over 1 MB"),
     ],
-    ids=["form", "nested", "large", "huge"],
+    ids=["text", "nested", "large", "huge"],
 )
 def test_a_response_that_cannot_be_read_is_withheld(world, provider, response, words):
     Vault(world)

@@ -39,7 +39,7 @@ def test_one_key_shows_a_hidden_path_and_always_remembers_it(world):
     assert world.sh("cat ~/notes/plan.txt").stdout == "the plan\n"
     session.run("grants revoke", "a1")
     terminal.wait("stays in sight")
-    assert f"--ro {notes}" in world.sh("cat ~/notes/plan.txt").stderr
+    assert f"--ro {notes}" in world.sh("cat ~/notes/plan.txt", status=1).stderr
 
 
 @pytest.mark.parametrize("on", LIVE, indirect=True)

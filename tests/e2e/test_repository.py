@@ -128,7 +128,7 @@ def test_push_with_upstream_works_and_leaves_no_lock(repo):
 
 def test_linked_worktree(repo):
     repo.host("git worktree add -q ../tree && git worktree add -q ../third")
-    repo.sh("touch ~/shared")
+    repo.sh("touch ~/shared", "--keep-home")
     tree, common = repo.home / "tree", repo.workspace / ".git"
     assert repo.sh(f"test -e ~/shared && {COMMIT}", "-C", tree).stdout.startswith("Test")
     assert repo.host("git log -1 --format=%s tree") == "inside\n"
@@ -226,7 +226,7 @@ def kept_beside(world, workspace, *flags):
 
 def test_work_beside_a_workspace_in_the_home_is_kept_and_reported(world):
     assert kept_beside(world, world.workspace) == "work\n"
-    assert "beside" not in world.sh("cat ../newpkg/new").stderr
+    assert "beside" not in world.run("resume", "--", "cat", "../newpkg/new").stderr
 
 
 @pytest.mark.parametrize("case", cases(lambda row: row.contains))

@@ -123,6 +123,13 @@ static void print_beside(const json_t *list)
 			    js_str(json_array_get(list, i), "kept", ""));
 }
 
+static void print_unkept(const json_t *list)
+{
+	for (size_t i = 0; i < json_array_size(list); i++)
+		if (json_is_string(json_array_get(list, i)))
+			print_aside("  ! %s", json_string_value(json_array_get(list, i)));
+}
+
 static void print_last_screen(const json_t *lines)
 {
 	for (size_t i = 0; i < json_array_size(lines); i++) {
@@ -167,8 +174,11 @@ void summary_print(const char *name, const json_t *ending, bool brief)
 		    : undoable ? "also changed, not in the diff, but a rollback covers them"
 			       : "also changed, and no rollback can restore them",
 		    &left_out);
-	if (!brief) /* Without a screen, a notice has said so. */
+	/* Without a screen, a notice has said so. */
+	if (!brief) {
 		print_beside(json_object_get(summary, "beside"));
+		print_unkept(json_object_get(summary, "unkept"));
+	}
 	print_hosts(hosts, "hosts reached", "allowed");
 	print_hosts(hosts, "reached around the gate", "bypassed");
 	print_hosts(hosts, "hosts refused", "denied");

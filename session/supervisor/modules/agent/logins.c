@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/file_stamp.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "secrets/secret.h"
@@ -16,6 +17,11 @@
 #include "session/supervisor/modules/broker/login.h"
 
 enum way { INWARD, OUTWARD, OUTWARD_TRUSTED };
+
+struct origin {
+	int shared; /* It is replaced by rename, so this keeps what the session started from. */
+	struct file_stamp own;
+};
 
 char *logins_shared_path(const struct session *s, const char *path, struct err *e)
 {
@@ -39,21 +45,29 @@ int logins_share(int draft, const char *path, struct err *e)
 	return text ? file_replace(dir, paths_last(path), text->bytes, text->size, false, e) : -1;
 }
 
-static void drop_descriptor(void *fd)
+static void drop_origin(void *origin)
 {
-	fd_drop(fd);
-	free(fd);
+	fd_drop(&((struct origin *)origin)->shared);
+	free(origin);
 }
 
-/* A shared copy is replaced by rename, so its descriptor keeps what this session started from. */
 static int remember(struct setup *setup, const char *login, const char *stored, struct err *e)
 {
-	int fd = open(stored, O_RDONLY | O_CLOEXEC);
+	struct origin origin = { .shared = open(stored, O_RDONLY | O_CLOEXEC) };
 
-	if (fd < 0 && errno != ENOENT)
+	if (origin.shared < 0 && errno != ENOENT)
 		return err_set(e, errno, "open %s", stored);
-	dict_put(&setup->logins, login, xmemdup(&fd, sizeof fd), drop_descriptor);
+	dict_put(&setup->logins, login, xmemdup(&origin, sizeof origin), drop_origin);
 	return 0;
+}
+
+/* Whether the file in the home has changed since this was last asked. */
+static bool has_changed(const struct home_helper *h, const char *login)
+{
+	AUTO_FREE char *path = xasprintf("%s/%.*s", h->path, (int)strcspn(login, " \t"), login);
+	struct origin *origin = dict_value(&h->session->setup->logins, login);
+
+	return origin && file_stamp_update(&origin->own, path);
 }
 
 /* The helper gets this one shared file, and cannot reach those of other agents. */
@@ -66,18 +80,22 @@ static int exchange(struct home_helper *h, const char *login, enum way way, stru
 
 	if (!stored || (way == INWARD && remember(setup, login, stored, e) < 0))
 		return -1;
-	const int *shared = dict_value(&setup->logins, login);
-	AUTO_FD int draft = shared ? memfd_create("login", MFD_CLOEXEC) : -1;
+	const struct origin *origin = dict_value(&setup->logins, login);
+
+	if (!origin ||
+	    (way == INWARD ? origin->shared < 0 : way == OUTWARD && !has_changed(h, login)))
+		return 0;
+	AUTO_FD int draft = memfd_create("login", MFD_CLOEXEC);
 
 	if (draft < 0)
-		return shared ? err_set(e, errno, "copy %s", stored) : 0;
+		return err_set(e, errno, "copy %s", stored);
 	strv_split(&member, login + strlen(path), "/ \t");
 	if (way == OUTWARD)
 		logins_issued(h->session->broker, &issued);
 	AUTO_MESSAGE struct login_exchanged *result =
 		home_helper_call(h,
-				 MESSAGE(login_exchange, path, member, { *shared }, { draft },
-					 way != INWARD, way == OUTWARD_TRUSTED, issued),
+				 MESSAGE(login_exchange, path, member, { origin->shared },
+					 { draft }, way != INWARD, way == OUTWARD_TRUSTED, issued),
 				 login_exchanged_layout, e);
 
 	if (!result) {
@@ -91,21 +109,37 @@ static int exchange(struct home_helper *h, const char *login, enum way way, stru
 }
 
 /* A login that does not carry over is a nuisance, not a reason to stop. */
-static void exchange_all(struct home_helper *h, enum way way)
+static void exchange_all(struct home_helper *h, enum way way, json_t *summary)
 {
 	struct err e;
 
 	for (const struct setting *it = NULL;
-	     (it = settings_next(h->session->settings, "home.login", it));)
-		if (exchange(h, it->value, way, &e) < 0)
-			session_notice(h->session,
-				       "the login in ~/%s is not shared with other sessions: %s",
-				       it->value, e.text);
+	     (it = settings_next(h->session->settings, "home.login", it));) {
+		if (exchange(h, it->value, way, &e) == 0)
+			continue;
+		AUTO_FREE char *sentence =
+			xasprintf("the login in ~/%s is not shared with other sessions: %s",
+				  it->value, e.text);
+
+		left_behind_say(h->session, summary, sentence);
+	}
 }
 
-void logins_exchange(struct home_helper *h, bool ending)
+void logins_bring_in(struct home_helper *h)
+{
+	token_files_clean(h, TOKENS_SHARED);
+	exchange_all(h, INWARD, NULL);
+	token_files_clean(h, TOKENS_OWN);
+	for (const struct setting *it = NULL;
+	     (it = settings_next(h->session->settings, "home.login", it));)
+		has_changed(h, it->value);
+}
+
+void logins_send_out(struct home_helper *h, json_t *summary)
 {
 	bool trusted = settings_bool(h->session->settings, "home.keep-login");
 
-	exchange_all(h, !ending ? INWARD : trusted ? OUTWARD_TRUSTED : OUTWARD);
+	if (trusted && h->session->broker)
+		token_files_clean(h, TOKENS_KEPT);
+	exchange_all(h, trusted ? OUTWARD_TRUSTED : OUTWARD, summary);
 }

@@ -238,6 +238,7 @@ static void close_setup(struct session *s)
 	dict_free(&s->setup->logins);
 	json_decref(s->setup->carried);
 	strv_free(&s->setup->aliases);
+	strv_free(&s->setup->home_at_start);
 	free(mem_take(&s->setup));
 }
 
@@ -252,11 +253,8 @@ static int prepare_home(struct session *s, struct err *e)
 	bool failed =
 		copier_write(s, e) < 0 || mcp_seed(s, e) < 0 || (h.path && seed_write(&h, e) < 0);
 
-	if (h.path && !failed) {
-		token_files_clean(&h, true);
-		logins_exchange(&h, false);
-		token_files_clean(&h, false);
-	}
+	if (h.path && !failed)
+		logins_bring_in(&h);
 	helper_free(h.helper);
 	return failed ? -1 : 0;
 }
@@ -264,15 +262,17 @@ static int prepare_home(struct session *s, struct err *e)
 static int start_home(struct session *s, UNUSED struct err *e)
 {
 	dotfiles_offer(s->setup->dotfiles);
+	left_behind_watch(s);
 	return 0;
 }
 
-static void finish_home(struct session *s, UNUSED json_t *summary)
+static void finish_home(struct session *s, json_t *summary)
 {
 	struct home_helper h = { .session = s, .path = home_source(&s->plan) };
 
 	if (h.path)
-		logins_exchange(&h, true);
+		logins_send_out(&h, summary);
+	left_behind_report(s, summary);
 	helper_free(h.helper);
 }
 

@@ -10,7 +10,8 @@
 struct setup {
 	struct image image;
 	struct dotfiles *dotfiles;
-	struct dict logins;  /* For each, a descriptor of the shared copy that it started from. */
+	struct dict logins; /* For each, what it started from. */
+	struct strv home_at_start;
 	json_t *carried;     /* The text of each file of settings, by its path below the home. */
 	struct strv aliases; /* TOKEN=VARIABLE, where those give a variable of the profile's. */
 
@@ -61,11 +62,26 @@ int seed_write(struct home_helper *h, struct err *e);
 /* Appends text as it would stand between double quotes in JSON, TOML or YAML. */
 void seed_put_escaped(struct buf *out, const char *text);
 
-void logins_exchange(struct home_helper *h, bool ending);
+/* Gives the home its shared logins. At the end, shares what may be, and removes the rest. */
+void logins_bring_in(struct home_helper *h);
+void logins_send_out(struct home_helper *h, json_t *summary);
 
 /* Where the shared copy of a login file is, and replacing it with what a descriptor holds. */
 char *logins_shared_path(const struct session *s, const char *path, struct err *e);
 int logins_share(int draft, const char *path, struct err *e);
 
-/* For each login.*.file: its shared copy with those made from it, or else the private home's. */
-void token_files_clean(struct home_helper *h, bool shared);
+enum token_place {
+	TOKENS_SHARED, /* The shared copy, and those made from it. */
+	TOKENS_OWN,
+	TOKENS_KEPT, /* The private home's too, at the end and for --keep-login. */
+};
+
+/* Moves real tokens out of each login.*.file. */
+void token_files_clean(struct home_helper *h, enum token_place place);
+
+/* Notes what the home holds at the start, and at the end names what will not last. */
+void left_behind_watch(struct session *s);
+void left_behind_report(struct session *s, json_t *summary);
+
+/* A notice that is in the summary too, if there is one: a window has closed by then. */
+void left_behind_say(struct session *s, json_t *summary, const char *sentence);

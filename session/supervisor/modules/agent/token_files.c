@@ -19,7 +19,8 @@ static struct secret *take_token(char *text)
 }
 
 /* The file is rewritten only once its tokens are kept. Returns 1 if it was. */
-static int move_tokens(struct home_helper *h, struct token_file *f, bool replace, struct err *e)
+static int move_tokens(struct home_helper *h, struct token_file *f, enum login_claim claim,
+		       struct err *e)
 {
 	AUTO_MESSAGE struct tokens_found *found =
 		home_helper_call(h, MESSAGE_AT(token_file, f), tokens_found_layout, e);
@@ -31,7 +32,7 @@ static int move_tokens(struct home_helper *h, struct token_file *f, bool replace
 	struct login_tokens tokens = { access, refresh, found->access_placeholder,
 				       found->refresh_placeholder, "" };
 
-	if (!logins_take(h->session->broker, f->login, &tokens, replace))
+	if (!logins_take(h->session->broker, f->login, &tokens, claim))
 		return err_set(e, 0, "they cannot be brokered");
 	if (f->shared.fd >= 0)
 		lseek(f->shared.fd, 0, SEEK_SET);
@@ -53,18 +54,25 @@ static int clean_shared(struct home_helper *h, struct token_file f, struct err *
 
 	f.shared.fd = shared;
 	f.draft.fd = draft;
-	int moved = move_tokens(h, &f, true, e);
+	int moved = move_tokens(h, &f, LOGIN_ASKS, e);
 
 	return moved > 0 ? logins_share(draft, path, e) : moved;
 }
 
+static int clean_own(struct home_helper *h, struct token_file f, enum login_claim claim,
+		     struct err *e)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", h->path, f.path);
+
+	return faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0
+		       ? move_tokens(h, &f, claim, e)
+		       : 0;
+}
+
 static int clean_home(struct session *s, const char *home, struct token_file f, struct err *e)
 {
-	AUTO_FREE char *path = xasprintf("%s/%s", home, f.path);
 	struct home_helper h = { .session = s, .path = home };
-	int moved = faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0
-			    ? move_tokens(&h, &f, false, e)
-			    : 0;
+	int moved = clean_own(&h, f, LOGIN_YIELDS, e);
 
 	helper_free(h.helper);
 	return moved < 0 ? err_wrap(e, "%s", home) : 0;
@@ -73,7 +81,7 @@ static int clean_home(struct session *s, const char *home, struct token_file f, 
 /* Sharing left a copy in the home of each project, where any session would find it. Done once. */
 static int clean_every_home(struct session *s, struct token_file f, struct err *e)
 {
-	AUTO_FREE char *label = xasprintf("%s.%s.moved", f.path, f.login);
+	AUTO_FREE char *label = xasprintf("%s %s/%s.moved", f.path, f.members.items[0], f.login);
 	AUTO_FREE char *mark = logins_shared_path(s, label, e);
 
 	if (!mark || access(mark, F_OK) == 0)
@@ -98,10 +106,19 @@ static int clean_every_home(struct session *s, struct token_file f, struct err *
 	return made < 0 ? err_set(e, errno, "make %s", mark) : 0;
 }
 
-void token_files_clean(struct home_helper *h, bool shared)
+static int clean(struct home_helper *h, struct token_file f, enum token_place place, struct err *e)
 {
+	if (place != TOKENS_SHARED)
+		return clean_own(h, f, place == TOKENS_KEPT ? LOGIN_REPLACES : LOGIN_ASKS, e);
+	return clean_shared(h, f, e) < 0 ? -1 : clean_every_home(h->session, f, e);
+}
+
+void token_files_clean(struct home_helper *h, enum token_place place)
+{
+	AUTO_STRV struct strv labels = { 0 };
 	struct err e;
 
+	logins_names(h->session->broker, &labels);
 	for (const struct setting *it = NULL;
 	     (it = settings_next(h->session->settings, "login.*.file", it));) {
 		AUTO_STRV struct strv words = { 0 };
@@ -110,11 +127,11 @@ void token_files_clean(struct home_helper *h, bool shared)
 		struct token_file f = { it->subsection,
 					words.items[0],
 					{ .items = words.items + 1, .count = words.count - 1 },
+					labels,
 					.shared.fd = -1,
 					.draft.fd = -1 };
 
-		if (shared ? clean_shared(h, f, &e) < 0 || clean_every_home(h->session, f, &e) < 0
-			   : move_tokens(h, &f, true, &e) < 0)
+		if (clean(h, f, place, &e) < 0)
 			session_notice(h->session, "~/%s may still hold real tokens: %s", f.path,
 				       e.text);
 	}

@@ -24,9 +24,11 @@ struct login {
 	struct login *next;
 	struct broker *broker;
 	char *name;
+	const char *origin;
 	/* As configured. Stored tokens keep those that they came with, and gain a profile's. */
 	struct strv hosts, endpoints, profile_hosts;
 	const char *member; /* With one, the endpoint issues a key that is never refreshed. */
+	const char *from;   /* The login whose token gets a new key there, which needs no leave. */
 	struct offer *access, *refresh;
 	json_t *entry;  /* Describes the tokens in use, and is the stored one unless they are apart.
 			 */
@@ -37,6 +39,7 @@ struct login {
 	unsigned count; /* Of new logins in this session. */
 	int lock;
 	int64_t refreshing; /* The request that holds the lock, or 0. */
+	int64_t vouched;    /* A request for a key that a stored login has made, or 0. */
 	struct event *retry, *overdue;
 };
 
@@ -57,6 +60,9 @@ static void set_placeholder(struct offer *o, const char *placeholder)
 /* Takes the entry. The offers have no values afterwards. */
 static void adopt(struct login *l, json_t *entry)
 {
+	bool first = !l->entry;
+	struct err e;
+
 	json_decref(l->entry);
 	l->entry = entry;
 	for (struct offer *o = l->access; o; o = o == l->access ? l->refresh : NULL) {
@@ -70,6 +76,10 @@ static void adopt(struct login *l, json_t *entry)
 			strv_add(&l->access->hosts, l->profile_hosts.items[i]);
 	set_hosts(l->refresh, json_object_get(entry, "endpoints"));
 	set_placeholder(l->refresh, js_str(entry, "refresh", NULL));
+	/* Refreshing needs no leave, since all that the agent gets from it is placeholders. */
+	if (first && offer_grant(l->refresh, l->origin, &e) < 0)
+		session_notice(l->broker->s, "the %s login cannot be refreshed: %s", l->name,
+			       e.text);
 }
 
 /* A stored login is the access token and the refresh token, each on a line. */
@@ -271,7 +281,7 @@ static void on_replace_answered(void *arg, const struct ask_answer *answer)
 }
 
 /* An agent can log in to any account, so it does not get to choose the one that others use. */
-static void keep_new_login(struct login *l)
+static void keep_new_login(struct login *l, bool vouched)
 {
 	struct err e;
 	AUTO_JSON json_t *stored = find_stored(l, &e), *vault = vault_load(&e);
@@ -289,7 +299,7 @@ static void keep_new_login(struct login *l)
 		let_go(l);
 	}
 	l->apart = true;
-	if (stored || (vault && vault_find(vault, l->access->name, &e))) {
+	if (stored ? !vouched : vault && vault_find(vault, l->access->name, &e)) {
 		ask_user(l->broker->s,
 			 &(struct ask){ .kind = "login",
 					.subject = subject,
@@ -301,7 +311,7 @@ static void keep_new_login(struct login *l)
 		return;
 	}
 	store(l, false);
-	if (!l->apart && !l->unstored)
+	if (!stored && !l->apart && !l->unstored)
 		session_notice(l->broker->s, "the %s login is %s, and the agent has placeholders",
 			       l->name, l->local ? "kept outside the sandbox" : "in the vault");
 }
@@ -346,21 +356,48 @@ bool login_capture(struct login *l, int64_t request, const struct login_tokens *
 	journal_add(l->broker->s, "login",
 		    json_pack("{sssb}", "secret", l->access->name, "refreshed", renewed));
 	if (!renewed)
-		keep_new_login(l);
+		keep_new_login(l, l->vouched == request);
 	else if (!l->apart)
 		store(l, false);
 	return true;
 }
 
-bool logins_take(struct broker *b, const char *name, const struct login_tokens *t, bool replace)
+void login_asked_with(struct login *l, int64_t request, const struct offer *o)
+{
+	if (l->from && o->login && !strcmp(o->login->name, l->from) && !o->login->apart)
+		l->vouched = request;
+}
+
+static struct login *find_login(const struct broker *b, const char *name)
 {
 	struct login *l = b->logins;
 
 	while (l && strcmp(l->name, name) != 0)
 		l = l->next;
+	return l;
+}
+
+bool logins_take(struct broker *b, const char *name, const struct login_tokens *t,
+		 enum login_claim claim)
+{
+	enum { NO_REQUEST = -1 };
+	struct login *l = find_login(b, name);
+
+	if (!l)
+		return false;
 	logins_refresh(b);
-	return l && ((l->entry && !replace) || secret_same(l->access->value, t->access) ||
-		     (login_capture(l, -1, t) && (replace || !l->apart)));
+	if (claim == LOGIN_YIELDS ? l->entry != NULL
+				  : (claim == LOGIN_ASKS || !l->apart) &&
+					    secret_same(l->access->value, t->access))
+		return true;
+	l->vouched = claim == LOGIN_REPLACES ? NO_REQUEST : 0;
+	return login_capture(l, NO_REQUEST, t) && (claim == LOGIN_ASKS || !l->apart);
+}
+
+void logins_names(const struct broker *b, struct strv *names)
+{
+	for (const struct login *l = b->logins; l; l = l->next)
+		strv_add(names, l->name);
 }
 
 const char *login_token_member(const struct login *l)
@@ -408,13 +445,23 @@ static const char *setting_of(const struct login *l, const char *name)
 	return settings_text(l->broker->s->settings, key);
 }
 
-/* Refreshing needs no leave, since all that the agent gets from it is placeholders. */
+/* A shell has every agent's logins, and starting one says nothing of using them. */
+static bool is_the_agents_own(const struct session *s, const struct setting *first)
+{
+	const char *profile = settings_text(s->settings, "agent.profile");
+
+	return first->source == FROM_PROFILE && profile && strcmp(profile, "none") != 0;
+}
+
 static int offer(struct login *l, const struct setting *first, struct err *e)
 {
 	const char *header = setting_of(l, "header");
 
 	l->member = setting_of(l, "member");
-	l->access = add_offer(l, "login", &l->hosts);
+	l->from = setting_of(l, "from");
+	/* Without an endpoint it is a key from a file, and needs its hosts only once it is stored.
+	 */
+	l->access = add_offer(l, "login", l->endpoints.count ? &l->hosts : &(struct strv){ 0 });
 	l->access->header = header ? xstrdup(header) : NULL;
 	l->refresh = add_offer(l, "refresh", l->member ? &(struct strv){ 0 } : &l->endpoints);
 	l->refresh->in_body = true;
@@ -426,10 +473,9 @@ static int offer(struct login *l, const struct setting *first, struct err *e)
 		return -1;
 	if (stored)
 		follow(l, stored);
-	if (first->source == FROM_PROFILE && l->broker->s->headless &&
-	    offer_grant(l->access, first->origin, e) < 0)
-		return -1;
-	return offer_grant(l->refresh, first->origin, e);
+	if (is_the_agents_own(l->broker->s, first) && l->broker->s->headless)
+		return offer_grant(l->access, first->origin, e);
+	return 0;
 }
 
 static int open_login(struct broker *b, const struct setting *first, struct err *e)
@@ -440,6 +486,7 @@ static int open_login(struct broker *b, const struct setting *first, struct err 
 		.next = b->logins, .broker = b, .name = xstrdup(first->subsection), .lock = -1
 	};
 	b->logins = l;
+	l->origin = first->origin;
 	l->retry = evtimer_new(b->s->loop, on_retry, l);
 	l->overdue = evtimer_new(b->s->loop, on_overdue, l);
 	for (const struct setting *s = NULL;
@@ -450,8 +497,9 @@ static int open_login(struct broker *b, const struct setting *first, struct err 
 		if (s->source == FROM_PROFILE)
 			strv_add(&l->profile_hosts, s->value);
 	}
-	for (const struct setting *s = first; s; s = settings_next(b->s->settings, first->key, s))
-		strv_add(&l->endpoints, s->value);
+	AUTO_FREE char *key = xasprintf("login.%s.token-url", l->name);
+
+	settings_values(b->s->settings, key, &l->endpoints);
 	if (!l->hosts.count)
 		return err_set(e, 0, "the login %s needs a host for its token to go to", l->name);
 	return offer(l, first, e);
@@ -466,6 +514,9 @@ int logins_open(struct broker *b, struct err *e)
 		return 0;
 	for (const struct setting *s = NULL; (s = settings_next(settings, "login.*.token-url", s));)
 		if (s == settings_next(settings, s->key, NULL) && open_login(b, s, e) < 0)
+			return err_wrap(e, "%s", s->origin);
+	for (const struct setting *s = NULL; (s = settings_next(settings, "login.*.file", s));)
+		if (!find_login(b, s->subsection) && open_login(b, s, e) < 0)
 			return err_wrap(e, "%s", s->origin);
 	*e = (struct err){ 0 };
 	return 0;

@@ -48,6 +48,18 @@ struct login_tokens {
 /* Keeps the tokens of a request's response, which are the gate's word. False if they are unfit. */
 bool login_capture(struct login *l, int64_t request, const struct login_tokens *t);
 
-/* The same for tokens that were found in the agent's files. Without `replace`, they give way to a
- * stored login. */
-bool logins_take(struct broker *b, const char *name, const struct login_tokens *t, bool replace);
+/* A request that is let through to a token endpoint carries this offer. */
+void login_asked_with(struct login *l, int64_t request, const struct offer *o);
+
+/* What tokens that were found in the agent's files do about a stored login. */
+enum login_claim {
+	LOGIN_YIELDS,
+	LOGIN_ASKS,
+	LOGIN_REPLACES, /* At the session's end, on the user's word. */
+};
+
+/* Keeps such tokens. False if they must stay in the file. */
+bool logins_take(struct broker *b, const char *name, const struct login_tokens *t,
+		 enum login_claim claim);
+
+void logins_names(const struct broker *b, struct strv *names);

@@ -315,12 +315,17 @@ static enum login_turn take_turn(struct question *q)
 
 static void admit_request(struct question *q)
 {
-	struct login *login = logins_at(q->g->broker, &q->attempt.query.target);
+	/* Several logins may have one endpoint. A refresh is for the one whose token it carries. */
+	struct login *login = q->connection->refreshing == q->id
+				      ? q->connection->login
+				      : logins_at(q->g->broker, &q->attempt.query.target);
 	struct gate_answer terms = { .allow = true };
 
 	if (!secret_at(q, 0))
 		egress_log_journal(q->g->approvals, "http",
 				   egress_log_fields(q->g->approvals, &q->attempt));
+	for (size_t i = 0; login && secret_at(q, i); i++)
+		login_asked_with(login, q->id, offers_find(q->g->broker, secret_at(q, i)));
 	if (login) {
 		q->connection->login = login;
 		terms.login = login_name(login);

@@ -1,6 +1,6 @@
 /*
- * A session whose settings name what to keep has a home of its own, so that it loads no setting
- * that another has written. What is kept is mounted there from the project's home.
+ * A session has a home of its own, so that it loads no setting that another has written. What is
+ * kept is mounted there from the project's home.
  */
 #include <fcntl.h>
 #include <stdio.h>
@@ -28,9 +28,7 @@ struct homes {
 
 bool home_is_own(const struct settings *settings)
 {
-	return settings_next(settings, "home.keep", NULL) ||
-	       settings_next(settings, "home.keep-file", NULL) ||
-	       settings_next(settings, "home.copy", NULL);
+	return !settings_bool(settings, "home.keep-all");
 }
 
 bool home_has_room(const struct mount_plan *v, const char *path)
@@ -116,5 +114,6 @@ int home_keep(struct mount_plan *v, struct err *e)
 	for (size_t i = 0; i < files.count; i++)
 		if (keep_file(&h, files.items[i], e) < 0)
 			return -1;
+	home_start(v, project, own);
 	return 0;
 }

@@ -54,6 +54,7 @@ int home_plan(struct mount_plan *v, struct err *e)
 	AUTO_FREE char *own = xasprintf("%s/home", session ? session : v->session->path);
 	const char *spelled = getenv("HOME");
 
+	v->new_home = is_own && access(own, F_OK) < 0;
 	if (make_home(path, e) < 0 || (is_own && make_home(own, e) < 0))
 		return -1;
 	launch_mount(v->plan, MOUNT_RW, ROLE_HOME, is_own ? own : path, v->home);
@@ -67,30 +68,36 @@ int home_plan(struct mount_plan *v, struct err *e)
 	return 0;
 }
 
-static bool sits_on_home(const struct mount_plan *v, const struct mount *m)
+/* The private home, or the kept folder in it, on which a mount sits. */
+static const struct mount *home_under(const struct mount_plan *v, const struct mount *m)
 {
 	AUTO_FREE char *parent = paths_parent(m->target);
 	const struct mount *under = launch_mount_over(v->plan, parent);
 
-	return (m->kind == MOUNT_RO || m->kind == MOUNT_RW) && under &&
-	       strcmp(under->target, v->home) == 0;
+	if (!under || (m->kind != MOUNT_RO && m->kind != MOUNT_RW) || under->kind != MOUNT_RW)
+		return NULL;
+	return !strcmp(under->target, v->home) || paths_within(under->source, v->homes) ? under
+											: NULL;
 }
 
 int home_clear_way(struct mount_plan *v, struct err *e)
 {
-	const char *source = home_source(v->plan);
-	AUTO_FD int home = source ? open(source, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
 	struct stat st;
 
-	if (home < 0)
-		return source ? err_set(e, errno, "open %s", source) : 0;
-	for (size_t i = 0; i < v->plan->mount_count; i++) {
-		const struct mount *m = &v->plan->mounts[i];
+	for (size_t i = 0; home_source(v->plan) && i < v->plan->mount_count; i++) {
+		const struct mount *m = &v->plan->mounts[i], *under = home_under(v, m);
 
-		if (!sits_on_home(v, m) || stat(m->source, &st) < 0)
+		if (!under || stat(m->source, &st) < 0)
 			continue;
 
-		AUTO_FD int dir = private_home_open_parent(home, m->target + strlen(v->home), e);
+		AUTO_FD int top =
+			open(under->source, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+		if (top < 0)
+			return err_set(e, errno, "open %s", under->source);
+
+		AUTO_FD int dir =
+			private_home_open_parent(top, m->target + strlen(under->target), e);
 		mode_t wanted = S_ISDIR(st.st_mode) ? S_IFDIR : S_IFREG;
 
 		if (dir < 0 || private_home_set_aside(dir, paths_last(m->target), wanted, e) < 0)

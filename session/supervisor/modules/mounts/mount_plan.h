@@ -12,6 +12,7 @@ struct mount_plan {
 	struct launch *plan;
 	const char *home; /* The user's real home, link-free. The private one takes its place. */
 	char *homes;      /* Holds each project's private home. */
+	bool new_home;    /* The session's own was made at this start. */
 	struct project project;
 	struct strv writable;     /* Host directories that this session's agent can change. */
 	struct strv own;          /* bellglass's directories, link-free. They need not exist. */
@@ -63,6 +64,11 @@ int mount_plan_write(struct mount_plan *v, const char *target, const char *text,
 
 /* Whether a session with these settings has a home of its own, and not its project's. */
 bool home_is_own(const struct settings *settings);
+
+/* Whether that home starts as a copy of the project's, and making it so, once the rest is planned.
+ */
+bool home_starts_from_project(const struct settings *settings);
+void home_start(struct mount_plan *v, int project, int own);
 
 /* Whether what is put at this path in the private home would be seen there. */
 bool home_has_room(const struct mount_plan *v, const char *path);
