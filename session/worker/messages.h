@@ -47,6 +47,9 @@ enum job_kind {
 	JOB_HUNKS,
 	JOB_DIFF,
 	JOB_BASE,
+	JOB_REVIEWED,
+	JOB_QUOTE,
+	JOB_LOCATE,
 	JOB_TIMELINE,
 	JOB_UNAPPLIED,
 	JOB_ROLLBACK, /* From here on they change files. */
@@ -69,6 +72,26 @@ struct open_file {
 };
 LAYOUT(open_file, FIELD(path), FIELD(program), FIELD(pid), FIELD(inside))
 
+/* What changes are counted from. */
+enum since {
+	SINCE_UNSAID,
+	SINCE_UNREVIEWED,
+	SINCE_PROMPT,
+	SINCE_START,
+	SINCE_HEAD,
+	SINCE_MERGE_BASE,
+	SINCE_CHECKPOINT,
+	SINCE_KINDS
+};
+
+static inline const char *since_word(enum since since)
+{
+	static const char *const words[SINCE_KINDS] = { "",     "unreviewed", "prompt",    "start",
+							"head", "merge-base", "checkpoint" };
+
+	return words[since];
+}
+
 /* A number that is not given is -1, and a text empty. */
 struct job {
 	enum job_kind kind;
@@ -80,12 +103,16 @@ struct job {
 	bool dry_run, keep_git, keep_outside, markers, everything, only_agent, only_user;
 	struct strv except;
 	bool raw, counts, no_ignored;
+	enum since since;
+	int64_t line, last_line, old_line;
+	bool unmark;
 
 	/* What the supervisor adds. */
-	const char *reason; /* Why a checkpoint is taken: its record's `kind`. */
-	int64_t epoch;      /* The moment in the change log that it is of, if that is past. */
-	bool starting;      /* The session is, so the store's lock is worth any wait. */
-	struct strv mapped; /* Files that can change without an event or a new time. */
+	struct strv anchors; /* One for each of `paths`. */
+	const char *reason;  /* Why a checkpoint is taken: its record's `kind`. */
+	int64_t epoch;       /* The moment in the change log that it is of, if that is past. */
+	bool starting;       /* The session is, so the store's lock is worth any wait. */
+	struct strv mapped;  /* Files that can change without an event or a new time. */
 	struct idle_span *idle;
 	size_t idle_count;
 	struct open_file *open;
@@ -95,7 +122,8 @@ struct job {
 LAYOUT(job, FIELD(kind), FIELD(id), FIELD(from), FIELD(to), FIELD(hunk), FIELD(path),
        FIELD(old_path), FIELD(version), FIELD(label), FIELD(preview), FIELD(paths), FIELD(dry_run),
        FIELD(keep_git), FIELD(keep_outside), FIELD(markers), FIELD(everything), FIELD(only_agent),
-       FIELD(only_user), FIELD(except), FIELD(raw), FIELD(counts), FIELD(no_ignored), FIELD(reason),
+       FIELD(only_user), FIELD(except), FIELD(raw), FIELD(counts), FIELD(no_ignored), FIELD(since),
+       FIELD(line), FIELD(last_line), FIELD(old_line), FIELD(unmark), FIELD(anchors), FIELD(reason),
        FIELD(epoch), FIELD(starting), FIELD(mapped), FIELD_LIST(idle, idle_span, SIZE_MAX),
        FIELD_LIST(open, open_file, SIZE_MAX), FIELD(open_unknown))
 

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "session/worker/bases.h"
 #include "session/worker/review/changes.h"
 #include "session/worker/review/delta.h"
 #include "session/worker/review/patch.h"
@@ -14,60 +15,10 @@
 
 enum { LIVE_PATIENCE_MS = 30, ASKED_PATIENCE_MS = 1000, SUMMARY_FILES = 100 };
 
-/* The last prompt or start; or the checkpoint before it that the workspace was rolled back to. */
-static const json_t *default_base(const struct worker *w)
-{
-	const json_t *undoable = worker_undoable(w), *base = json_array_get(w->history.records, 0);
-	json_t *record;
-	size_t i;
-
-	json_array_foreach (w->history.records, i, record)
-		if (js_is(record, "kind", "prompt") || js_is(record, "kind", "start"))
-			base = record;
-	int64_t id = js_int(base, "id", 0), to = js_int(undoable, "to", id);
-	const json_t *target = history_find(&w->history, to, &(struct err){ 0 });
-	bool whole = !json_array_size(json_object_get(undoable, "paths"));
-
-	return target && whole && js_int(undoable, "id", 0) > id && to < id ? target : base;
-}
-
-const json_t *worker_base(const struct worker *w, int64_t from, struct err *e)
-{
-	const json_t *pinned = history_find(&w->history, w->from, e);
-
-	if (from >= 0)
-		return history_find(&w->history, from, e);
-	return pinned ? pinned : w->staged ? worker_staged_base(w) : default_base(w);
-}
-
-struct range {
-	const json_t *from, *to; /* `to` is NULL for the workspace as it is. */
-	struct entry before, stored;
-	const struct entry *after;
-};
-
-/* Without a job, it is what the changes topic compares. */
-static int choose(struct worker *w, const struct job *job, struct range *r, struct err *e)
-{
-	bool asked = job && (job->from >= 0 || job->to >= 0);
-	int64_t to = asked ? job->to : w->to;
-
-	r->from = worker_base(w, job ? job->from : -1, e);
-	r->to = to < 0 ? NULL : history_find(&w->history, to, e);
-	if (!r->from || (asked && to >= 0 && !r->to))
-		return -1;
-	if ((!r->to || !job) && worker_update(w, e) < 0)
-		return -1;
-	r->before = history_root(r->from);
-	r->stored = history_root(r->to);
-	r->after = r->to ? &r->stored : &w->file_index.top->entry;
-	return 0;
-}
-
 /* A range that runs backwards has no authors. */
 static bool has_authors(const struct worker *w, const struct range *r)
 {
-	return worker_knows_authors(w, r->from) &&
+	return !bases_is_git(r) && worker_knows_authors(w, r->from) &&
 	       (!r->to || js_int(r->to, "epoch", 0) >= js_int(r->from, "epoch", 0));
 }
 
@@ -81,7 +32,7 @@ static json_t *list_changes(struct worker *w, const struct job *job, int patienc
 {
 	struct range r;
 
-	if (choose(w, job, &r, e) < 0)
+	if (bases_choose(w, job, &r, e) < 0)
 		return NULL;
 	AUTO_AUTHORS struct authors authors = worker_authors(w, r.from, r.to);
 	AUTO_FOLDING struct folding folding = { 0 };
@@ -97,14 +48,7 @@ static json_t *list_changes(struct worker *w, const struct job *job, int patienc
 
 	if (!out)
 		return NULL;
-	json_object_set(out, "from", json_object_get(r.from, "id"));
-	json_object_set(out, "to", json_object_get(r.to, "id"));
-	json_object_set_new(out, "base",
-			    json_pack("{sO* sO* sO* sO*}", "id", json_object_get(r.from, "id"),
-				      "time", json_object_get(r.from, "time"), "label",
-				      json_object_get(r.from, "label"), "kind",
-				      json_object_get(r.from, "kind")));
-	js_set_bool(out, "pinned", w->from >= 0);
+	bases_describe(w, &r, out);
 	if (w->staged) {
 		js_set_bool(out, "staged", true);
 		js_set_text(out, "view", w->setup->root);
@@ -135,18 +79,6 @@ int worker_refresh(struct worker *w, struct err *e)
 json_t *job_changes(struct worker *w, const struct job *job, struct err *e)
 {
 	return list_changes(w, job, ASKED_PATIENCE_MS, e);
-}
-
-json_t *job_base(struct worker *w, const struct job *job, struct err *e)
-{
-	int64_t to = job->to, from = job->from < 0 && to >= 0 ? 0 : job->from;
-
-	if ((from >= 0 && !history_find(&w->history, from, e)) ||
-	    (to >= 0 && !history_find(&w->history, to, e)))
-		return NULL;
-	w->from = from;
-	w->to = to;
-	return worker_refresh(w, e) < 0 ? NULL : json_object();
 }
 
 static json_t *only_note(json_t *note)
@@ -192,7 +124,7 @@ json_t *job_hunks(struct worker *w, const struct job *job, struct err *e)
 	struct entry_ref before, after;
 	struct range r;
 
-	if (choose(w, job, &r, e) < 0 ||
+	if (bases_choose(w, job, &r, e) < 0 ||
 	    tree_view_find(&w->view, &r.before, old_path, &before, e) < 0 ||
 	    tree_view_find(&w->view, r.after, job->path, &after, e) < 0)
 		return NULL;
@@ -215,7 +147,7 @@ json_t *job_diff(struct worker *w, const struct job *job, struct err *e)
 	AUTO_FD int fd = open_unnamed(w->store->scratch, e);
 	struct range r;
 
-	if (fd < 0 || choose(w, job, &r, e) < 0)
+	if (fd < 0 || bases_choose(w, job, &r, e) < 0)
 		return NULL;
 	AUTO_AUTHORS struct authors authors = worker_authors(w, r.from, r.to);
 	AUTO_FOLDING struct folding folding = { 0 };

@@ -11,6 +11,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "session/worker/bases.h"
 #include "session/worker/restore/apply.h"
 #include "session/worker/restore/branches.h"
 #include "session/worker/restore/report.h"
@@ -442,7 +443,7 @@ json_t *job_revert(struct worker *w, const struct job *job, struct err *e)
 	char *paths[] = { job->path, *job->old_path ? job->old_path : NULL, NULL };
 	AUTO_FREE char *label = xasprintf("before reverting %s", job->path);
 
-	r.target = worker_base(w, job->from, e);
+	r.target = bases_checkpoint_of_file(w, job, e);
 	if (!r.target)
 		return NULL;
 	r.record = new_record("rollback", js_text(label), r.target, js_texts(paths), false);

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "session/worker/past/prune.h"
+#include "session/worker/review_marks.h"
 #include "session/worker/store/repack.h"
 #include "session/worker/store/retention.h"
 #include "session/worker/store/sealing.h"
@@ -24,6 +25,9 @@ static int forget(struct store *store, const char *key, struct err *e)
 	if (store_begin(store, e) < 0 || history_remove_all(&own, e) < 0 ||
 	    history_remove_all(&real, e) < 0)
 		return -1;
+	AUTO_FREE char *marks = review_marks_file(key);
+
+	unlinkat(store->dir, marks, 0);
 	/* On a full disk the session still goes, and `gc` frees the space later. */
 	repack_prune(store, &(struct err){ 0 });
 	return 0;

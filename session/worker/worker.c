@@ -24,6 +24,7 @@ void worker_init(struct worker *w, const struct worker_setup *setup, struct stor
 			      .view = { store, &w->file_index },
 			      .staged = *setup->real,
 			      .log_dir = -1,
+			      .since = SINCE_UNREVIEWED,
 			      .from = -1,
 			      .to = -1,
 			      .reply_fd = -1 };
@@ -44,6 +45,7 @@ void worker_free(struct worker *w)
 	json_decref(w->counted);
 	dict_free(&w->indexes);
 	json_decref(w->shown);
+	json_decref(w->reviewed.marks);
 	free(w->intent);
 }
 
@@ -63,6 +65,7 @@ struct worker *worker_open(const struct worker_setup *setup, const struct sealin
 	worker_init(w, setup, store);
 	w->emit = emit;
 	w->arg = arg;
+	w->key = sealing->key;
 	w->session = open(setup->session, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (worker_open_log(w, sealing->key, e) == 0)
 		return w;
@@ -302,11 +305,14 @@ static json_t *run(struct worker *w, const struct job *job, struct err *e)
 		[JOB_HUNKS] = job_hunks,
 		[JOB_DIFF] = job_diff,
 		[JOB_BASE] = job_base,
+		[JOB_REVIEWED] = job_reviewed,
+		[JOB_QUOTE] = job_quote,
+		[JOB_LOCATE] = job_locate,
 		[JOB_TIMELINE] = job_timeline,
 		[JOB_UNAPPLIED] = job_unapplied,
 		[JOB_ROLLBACK] = job_rollback,
 		[JOB_UNDO] = job_undo,
-		[JOB_REVERT] = job_revert,
+		[JOB_REVERT] = job_revert_quoted,
 		[JOB_APPLY] = job_apply,
 		[JOB_DISCARD] = job_discard,
 	};

@@ -9,6 +9,14 @@
 
 typedef void worker_emit_fn(void *arg, enum worker_event_kind kind, const char *text);
 
+/* What reviewed.c remembers. */
+struct reviewed {
+	json_t *marks;        /* Those in force, or NULL. */
+	int64_t as_of, start; /* The next checkpoint's number when they were, and the start's. */
+	struct entry tree;    /* Zero until it is made. */
+	int64_t files;        /* In which that differs from the start. */
+};
+
 struct worker {
 	const struct worker_setup *setup;
 	worker_emit_fn *emit;
@@ -27,10 +35,13 @@ struct worker {
 	struct log_writer writer;
 	int64_t pruned; /* How many checkpoints had expired when the log was last pruned. */
 
-	int64_t gathering_since; /* When the checkpoint in the making began to look, or 0. */
-	bool untidy;             /* There is housework for worker_tidy. */
-	git_oid settled;         /* The tree after the last checkpoint or rollback. */
-	int64_t from, to;        /* What the changes topic was told to compare, or -1. */
+	int64_t gathering_since;  /* When the checkpoint in the making began to look, or 0. */
+	bool untidy;              /* There is housework for worker_tidy. */
+	git_oid settled;          /* The tree after the last checkpoint or rollback. */
+	const struct secret *key; /* The local key. */
+	struct reviewed reviewed;
+	enum since since;
+	int64_t from, to; /* What the changes topic was told to compare, or -1. */
 	json_t *counted, *shown;
 	struct dict indexes; /* For git_rules.h. */
 	int reply_fd;        /* A descriptor that goes with the last reply, or -1. */
@@ -56,6 +67,7 @@ bool worker_has_news(struct worker *w);
 /* The rest is for the worker's own files. */
 typedef json_t *job_fn(struct worker *w, const struct job *job, struct err *e);
 job_fn job_changes, job_hunks, job_diff, job_base, job_timeline, job_finish;
+job_fn job_reviewed, job_quote, job_locate, job_revert_quoted;
 job_fn job_rollback, job_undo, job_revert;
 job_fn job_stage, job_apply, job_discard, job_unapplied;
 
@@ -92,9 +104,6 @@ struct authors worker_authors(const struct worker *w, const json_t *from, const 
 
 /* The left-out paths that the session has changed since a checkpoint, as uncovered.h gives them. */
 json_t *worker_left_out_since(const struct worker *w, const json_t *checkpoint, struct err *e);
-
-/* Checkpoint `from`, or for -1 the one that the changes topic starts from. */
-const json_t *worker_base(const struct worker *w, int64_t from, struct err *e);
 
 /* The checkpoint before the last rollback that changed something and was not undone, or NULL. */
 const json_t *worker_undoable(const struct worker *w);

@@ -11,6 +11,7 @@
 
 const struct flag workspace_diff_flags[] = {
 	{ "by", "agent|user", "Only the agent's edits, or only yours" },
+	{ "since", "BASE", "From unreviewed, prompt, start, head or merge-base" },
 	{ "stat", NULL, "Only count each file's changed lines" },
 	{ "name-only", NULL, "Only name the changed files" },
 	{ "no-ignored", NULL, "Leave out the files that git ignores" },
@@ -45,6 +46,9 @@ static int read_options(const struct args *args, size_t first, json_t *request, 
 		js_set_text(request, "by", strcasecmp(by, "user") == 0 ? "user" : "agent");
 	if (args->words.count > first + 2)
 		return args_misuse(args, e, "a diff is between two checkpoints at most");
+	if (args_has(args, "since") && args->words.count > first)
+		return args_misuse(args, e, "give --since or checkpoints' numbers, not both");
+	js_set_text(request, "since", args_value(args, "since"));
 	js_set_bool(request, "counts", args_has(args, "stat") || args_has(args, "name-only"));
 	js_set_bool(request, "no_ignored", args_has(args, "no-ignored"));
 	if (workspace_set_number(args, first, request, "from", e))

@@ -151,6 +151,13 @@ bool sealing_may_apply(const struct store *s, const struct sealing_file *file, u
 	       (can_seal(s, size) && kinship_of(s->sealing, file, NULL, size) != UNRELATED);
 }
 
+bool sealing_may_be_masked(const struct store *s, const struct sealing_file *file,
+			   const void *bytes, size_t size)
+{
+	return size && (sealing_holds_secrets(s, file->path, bytes, size) ||
+			kinship_of(s->sealing, file, bytes, size) == SAME_FILE);
+}
+
 /* Bytes that are known in the plain keep that name, or a file would seem to change by itself. */
 static bool inherits(const struct store *s, const struct sealing_file *file, const void *bytes,
 		     size_t size, git_oid *oid, struct buf *sealed)

@@ -46,6 +46,10 @@ bool sealing_may_apply(const struct store *s, const struct sealing_file *file, u
 /* Reads the file, and tells whether it would be sealed. True if it may be, and cannot be read. */
 bool sealing_applies(const struct store *s, const struct sealing_file *file, uint64_t size);
 
+/* Whether the guard may mask some of these bytes. It errs towards yes. */
+bool sealing_may_be_masked(const struct store *s, const struct sealing_file *file,
+			   const void *bytes, size_t size);
+
 /* As sealing_may_apply, by its name alone. */
 bool sealing_suspects(const struct store *s, const char *path, uint64_t size);
 

@@ -69,7 +69,8 @@ static int read_list(const json_t *args, const char *key, struct strv *out, stru
 static int read_paths(const json_t *args, struct job *job, struct err *e)
 {
 	/* One path, as revert takes it, is a short way to give `paths`. */
-	if (job->path && (job->kind == JOB_APPLY || job->kind == JOB_DISCARD)) {
+	if (job->path && (job->kind == JOB_APPLY || job->kind == JOB_DISCARD ||
+			  job->kind == JOB_REVIEWED || job->kind == JOB_QUOTE)) {
 		if (add_path(&job->paths, json_object_get(args, "path"), e) < 0)
 			return -1;
 		return job->old_path ? add_path(&job->paths, json_object_get(args, "old_path"), e)
@@ -78,6 +79,20 @@ static int read_paths(const json_t *args, struct job *job, struct err *e)
 	if (job->kind == JOB_DIFF && read_list(args, "except", &job->except, e) < 0)
 		return -1;
 	return read_list(args, "paths", &job->paths, e);
+}
+
+static int read_review(const json_t *args, struct job *job, struct err *e)
+{
+	job->unmark = js_bool(args, "unmark");
+	for (enum since since = SINCE_UNREVIEWED; since < SINCE_KINDS; since++)
+		if (strcasecmp(js_str(args, "since", ""), since_word(since)) == 0)
+			job->since = since;
+	if (is_given(args, "since") && !job->since)
+		return err_set(e, 0, "since must be unreviewed, prompt, start, head or merge-base");
+	if (read_number(args, "line", &job->line, e) < 0 ||
+	    read_number(args, "last_line", &job->last_line, e) < 0)
+		return -1;
+	return read_number(args, "old_line", &job->old_line, e);
 }
 
 int arguments_read(const json_t *args, struct job *job, struct err *e)
@@ -111,7 +126,7 @@ int arguments_read(const json_t *args, struct job *job, struct err *e)
 	if (read_number(args, "id", &job->id, e) < 0 ||
 	    read_number(args, "from", &job->from, e) < 0 ||
 	    read_number(args, "to", &job->to, e) < 0 ||
-	    read_number(args, "hunk", &job->hunk, e) < 0)
+	    read_number(args, "hunk", &job->hunk, e) < 0 || read_review(args, job, e) < 0)
 		return -1;
 	return read_paths(args, job, e);
 }
@@ -130,5 +145,6 @@ void arguments_free(struct job *job)
 	free(job->open);
 	strv_free(&job->paths);
 	strv_free(&job->except);
+	strv_free(&job->anchors);
 	strv_free(&job->mapped);
 }

@@ -164,6 +164,8 @@ void operation_end(struct operation *op)
 	}
 	if (!unfinished && thaw(s, on_thawed, op))
 		return;
+	if (op->job.kind >= JOB_ROLLBACK && !op->job.dry_run && s->checkpoints->restored)
+		s->checkpoints->restored(op);
 	if (op->call && operation_failed(op))
 		call_fail(op->call, &op->error);
 	else if (op->call)

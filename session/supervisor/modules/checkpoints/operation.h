@@ -22,8 +22,9 @@ struct operation {
 	bool memory;         /* The processes are saved too. */
 
 	operation_step *next;
-	bool asking, locked; /* The worker has a job of its; or holds the store's lock for it. */
-	json_t *reply;       /* To the last job. */
+	operation_step *last; /* For a chain that its starter may end in more than one way. */
+	bool asking, locked;  /* The worker has a job of its; or holds the store's lock for it. */
+	json_t *reply;        /* To the last job. */
 	int patch;
 	struct err error; /* It has failed if this has a text. */
 };

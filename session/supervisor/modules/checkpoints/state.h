@@ -26,6 +26,7 @@ struct checkpoints {
 	bool unheeded; /* The agent was started without waiting for it. */
 	bool writing;  /* A job is changing the workspace. */
 	bool rolled_back;
+	operation_step *restored; /* Another module's, for each job that has changed files. */
 
 	json_t *changes, *list; /* The topics. */
 	json_t *summary;
