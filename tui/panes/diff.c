@@ -45,14 +45,15 @@ static struct diff_line read_line(const char *text, size_t size, struct position
 static void read_lines(struct diff *d)
 {
 	struct position p = { .hunk = -1 };
-	size_t room = 0;
+	size_t room = MIN(d->text.len, LINES_MAX);
 
-	for (size_t at = 0; at < d->text.len && d->line_count < LINES_MAX;) {
+	/* Pages that are never written cost nothing, and growing would copy. */
+	d->lines = xreallocarray(NULL, room + 1, sizeof *d->lines);
+	for (size_t at = 0; at < d->text.len && d->line_count < room;) {
 		char *text = d->text.data + at, *end = memchr(text, '\n', d->text.len - at);
 		size_t size = end ? (size_t)(end - text) : d->text.len - at;
 
 		text[size] = '\0';
-		d->lines = xgrow(d->lines, &room, d->line_count, sizeof *d->lines);
 		d->lines[d->line_count++] = read_line(text, size, &p);
 		at += size + 1;
 	}
@@ -119,7 +120,6 @@ void diff_load(struct diff *d, json_t *reply, struct buf *text)
 	if (text)
 		*text = (struct buf){ 0 };
 	d->marks = xcalloc(d->text.len + 1, 1);
-	d->lines = NULL;
 	d->line_count = 0;
 	d->serial++;
 	read_lines(d);

@@ -29,7 +29,10 @@ int diff_text_width(const struct diff *d, int side_width)
 
 static void add_row(struct diff *d, struct diff_row row)
 {
-	d->rows = xgrow(d->rows, &d->room, d->count, sizeof row);
+	if (d->count == d->room) {
+		d->room += d->room / 2 + d->line_count;
+		d->rows = xreallocarray(d->rows, d->room, sizeof row);
+	}
 	d->rows[d->count++] = row;
 }
 
