@@ -1,13 +1,14 @@
 #include "tui/panes/changes_pane.h"
 
-#include "base/file.h"
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/rpc.h"
+#include "tui/panes/diff_loader.h"
 #include "tui/panes/panes.h"
 #include "tui/panes/review.h"
 #include "tui/panes/syntax.h"
 
+static diff_loader_fn on_loaded;
 static void fetch(struct app *app);
 static void search_on(struct app *app, int from);
 
@@ -23,6 +24,7 @@ void changes_open(struct app *app)
 	app->changes = xcalloc(1, sizeof *app->changes);
 	app->changes->file = -1;
 	app->changes->follow = true;
+	app->changes->loader = diff_loader_open(app, on_loaded);
 	app->changes->syntax = syntax_open(app->loop, &app->changes->diff, on_colours, app);
 }
 
@@ -30,6 +32,7 @@ void changes_close(struct app *app)
 {
 	struct changes *c = app->changes;
 
+	diff_loader_close(c->loader);
 	syntax_close(c->syntax);
 	file_list_free(&c->files);
 	diff_free(&c->diff);
@@ -85,26 +88,14 @@ static void reveal(struct changes *c, int row)
 	c->diff_list.cursor = row;
 }
 
-static void load_hunks(struct diff *d, json_t *reply, int fd)
-{
-	AUTO_BUF struct buf text = { 0 };
-	struct err e;
-
-	if (fd >= 0 && file_slurp(fd, "the hunks", DIFF_TEXT_MAX, &text, &e) < 0) {
-		js_set_text(reply, "error", e.text);
-		buf_free(&text);
-	}
-	diff_load(d, reply, &text);
-}
-
-static void on_hunks(struct app *app, const struct rpc *call, json_t *reply)
+static void on_loaded(struct app *app, const struct rpc *call, struct diff *loaded)
 {
 	struct changes *c = app->changes;
 
 	c->asking = false;
 	if (json_equal(json_object_get(call->args, "path"), c->path)) {
 		item_keep(&c->shown, call->args);
-		load_hunks(&c->diff, reply, call->reply_fd);
+		diff_adopt(&c->diff, loaded);
 		list_fit(&c->diff_list, c->diff_list.area, (int)c->diff.count);
 
 		int news = diff_row_of(&c->diff, c->diff.news);
@@ -119,6 +110,11 @@ static void on_hunks(struct app *app, const struct rpc *call, json_t *reply)
 		}
 	}
 	fetch(app);
+}
+
+static void on_hunks(struct app *app, const struct rpc *call, json_t *reply)
+{
+	diff_loader_start(app->changes->loader, call, reply, &app->changes->diff);
 }
 
 /* One call at a time, so that a busy agent cannot queue them up. */

@@ -9,6 +9,7 @@
 struct changes {
 	struct file_list files;
 	struct diff diff;
+	struct diff_loader *loader;
 	struct syntax *syntax;
 	struct list file_list, diff_list;
 	int file;      /* The one whose hunks show, or -1. */

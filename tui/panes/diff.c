@@ -8,12 +8,7 @@
 #include "base/mem.h"
 #include "tui/widgets/items.h"
 
-enum { LINES_MAX = 400000, NUMBER_MAX = 1 << 30 };
-
-/* The numbers of the next line. */
-struct position {
-	int hunk, old, new;
-};
+enum { LINES_MAX = 400000, NUMBER_MAX = 1 << 30, STEP_LINES = 20000 };
 
 static int number_after(const char *heading, char sign)
 {
@@ -23,41 +18,39 @@ static int number_after(const char *heading, char sign)
 	return (int)MIN(number, NUMBER_MAX);
 }
 
-static struct diff_line read_line(const char *text, size_t size, struct position *p)
+static struct diff_line read_line(struct diff *d, const char *text, size_t size)
 {
 	struct diff_line line = { .text = text, .size = (uint32_t)size, .kind = *text };
 
 	if (line.kind == '@') {
-		*p = (struct position){ p->hunk + 1, number_after(text, '-'),
-					number_after(text, '+') };
+		d->next_hunk++;
+		d->next_old = number_after(text, '-');
+		d->next_new = number_after(text, '+');
 	} else if (size) {
 		line.text++;
 		line.size--;
 	}
 	if (line.kind == ' ' || line.kind == '-')
-		line.old_number = p->old++;
+		line.old_number = d->next_old++;
 	if (line.kind == ' ' || line.kind == '+')
-		line.new_number = p->new ++;
-	line.hunk = MAX(p->hunk, 0);
+		line.new_number = d->next_new++;
+	line.hunk = MAX(d->next_hunk - 1, 0);
 	return line;
 }
 
-static void read_lines(struct diff *d)
+/* Returns whether any are left. */
+static bool read_lines(struct diff *d)
 {
-	struct position p = { .hunk = -1 };
-	size_t room = MIN(d->text.len, LINES_MAX);
-
-	/* Pages that are never written cost nothing, and growing would copy. */
-	d->lines = xreallocarray(NULL, room + 1, sizeof *d->lines);
-	for (size_t at = 0; at < d->text.len && d->line_count < room;) {
-		char *text = d->text.data + at, *end = memchr(text, '\n', d->text.len - at);
-		size_t size = end ? (size_t)(end - text) : d->text.len - at;
+	for (size_t n = 0; n < STEP_LINES && d->read < d->text.len; n++) {
+		char *text = d->text.data + d->read,
+		     *end = memchr(text, '\n', d->text.len - d->read);
+		size_t size = end ? (size_t)(end - text) : d->text.len - d->read;
 
 		text[size] = '\0';
-		d->lines[d->line_count++] = read_line(text, size, &p);
-		at += size + 1;
+		d->lines[d->line_count++] = read_line(d, text, size);
+		d->read = d->line_count < LINES_MAX ? d->read + size + 1 : d->text.len;
 	}
-	d->digits = snprintf(NULL, 0, "%d", MAX(p.old, p.new));
+	return d->read < d->text.len;
 }
 
 static size_t run_length(const struct diff *d, size_t from, char kind)
@@ -104,36 +97,65 @@ static int find_news(const struct diff *d, const struct diff *earlier)
 	return i < d->line_count ? (int)i : -1;
 }
 
-static void free_text(struct diff *d)
+void diff_begin(struct diff *loading, json_t *reply, const struct diff *like)
 {
-	buf_free(&d->text);
-	free(d->marks);
-	free(d->lines);
+	*loading = (struct diff){ .reply = json_incref(reply),
+				  .comments = json_incref(like->comments),
+				  .side_by_side = like->side_by_side,
+				  .width = like->width };
+}
+
+bool diff_step(struct diff *d)
+{
+	/* Pages that are never written cost nothing, and growing would copy. */
+	if (!d->lines) {
+		d->lines = xreallocarray(NULL, MIN(d->text.len, LINES_MAX) + 1, sizeof *d->lines);
+		d->marks = xcalloc(d->text.len + 1, 1);
+	}
+	if (d->read < d->text.len) {
+		if (read_lines(d))
+			return true;
+		d->digits = snprintf(NULL, 0, "%d", MAX(d->next_old, d->next_new));
+		pair_lines(d);
+	}
+	return diff_lay_out_more(d);
+}
+
+void diff_adopt(struct diff *d, struct diff *loaded)
+{
+	struct diff earlier = *d;
+
+	*d = *loaded;
+	*loaded = earlier;
+	d->serial = earlier.serial + 1;
+	d->news = find_news(d, &earlier);
+	diff_set_comments(d, earlier.comments);
+	if (d->side_by_side != earlier.side_by_side || d->width != earlier.width)
+		diff_arrange(d, earlier.side_by_side, earlier.width);
 }
 
 void diff_load(struct diff *d, json_t *reply, struct buf *text)
 {
-	struct diff earlier = *d;
+	struct diff loading;
 
-	item_keep(&d->reply, reply);
-	d->text = text ? *text : (struct buf){ 0 };
-	if (text)
+	diff_begin(&loading, reply, d);
+	if (text) {
+		loading.text = *text;
 		*text = (struct buf){ 0 };
-	d->marks = xcalloc(d->text.len + 1, 1);
-	d->line_count = 0;
-	d->serial++;
-	read_lines(d);
-	pair_lines(d);
-	d->news = find_news(d, &earlier);
-	free_text(&earlier);
-	diff_lay_out(d);
+	}
+	while (diff_step(&loading))
+		;
+	diff_adopt(d, &loading);
+	diff_free(&loading);
 }
 
 void diff_free(struct diff *d)
 {
 	json_decref(d->reply);
 	json_decref(d->comments);
-	free_text(d);
+	buf_free(&d->text);
+	free(d->marks);
+	free(d->lines);
 	free(d->rows);
 	*d = (struct diff){ 0 };
 }

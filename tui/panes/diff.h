@@ -30,7 +30,7 @@ struct diff_row {
 	struct diff_side old, new; /* Unchanged lines are on both. */
 };
 
-enum { DIFF_CHANGED = 0x80, DIFF_TEXT_MAX = 16 << 20 };
+enum { DIFF_CHANGED = 0x80 };
 
 /* Zero is empty. */
 struct diff {
@@ -47,11 +47,23 @@ struct diff {
 	int width, digits; /* A width of 0 wraps nothing. */
 	struct diff_row *rows;
 	size_t count, room;
+
+	/* How far loading has come: the bytes that are lines, and the lines that are rows. */
+	size_t read, laid;
+	int next_hunk, next_old, next_new;
 };
 
 /* Keeps reply, and takes the hunks in the unified format. Either may be NULL. */
 void diff_load(struct diff *d, json_t *reply, struct buf *text);
 void diff_free(struct diff *d);
+
+/*
+ * The same in parts. Begin with a zeroed diff, fill its text, and step until that returns false.
+ * diff_adopt moves the result into d, and leaves d's old text in `loaded`, to be freed.
+ */
+void diff_begin(struct diff *loading, json_t *reply, const struct diff *like);
+bool diff_step(struct diff *loading);
+void diff_adopt(struct diff *d, struct diff *loaded);
 
 void diff_arrange(struct diff *d, bool side_by_side, int width);
 
@@ -76,6 +88,7 @@ bool diff_row_has(const struct diff *d, int row, const char *text);
 
 /* In diff_rows.c. */
 void diff_lay_out(struct diff *d);
+bool diff_lay_out_more(struct diff *d);                /* Returns whether lines are left. */
 int diff_side_width(const struct diff *d, bool right); /* With its number and its sign. */
 int diff_gutter(const struct diff *d);                 /* The columns of a line's number. */
 int diff_text_width(const struct diff *d, int side_width);

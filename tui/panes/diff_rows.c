@@ -8,7 +8,7 @@
 #include "tui/panes/wrap.h"
 #include "tui/widgets/items.h"
 
-enum { NUMBERS_FROM_COLS = 56, DIVIDER_COLS = 3, WRAP_COLS_MIN = 10 };
+enum { NUMBERS_FROM_COLS = 56, DIVIDER_COLS = 3, WRAP_COLS_MIN = 10, STEP_ROWS = 8000 };
 
 int diff_gutter(const struct diff *d)
 {
@@ -144,15 +144,18 @@ static void add_line(struct diff *d, struct diff_line *line)
 		add_lines(d, NULL, line);
 }
 
+bool diff_lay_out_more(struct diff *d)
+{
+	if (d->line_count && !d->laid)
+		place_comments(d);
+	for (size_t end = d->count + STEP_ROWS; d->count < end && d->laid < d->line_count;)
+		add_line(d, &d->lines[d->laid++]);
+	return d->laid < d->line_count;
+}
+
 void diff_lay_out(struct diff *d)
 {
-	d->count = 0;
-	if (!d->line_count) {
-		free(mem_take(&d->rows));
-		d->room = 0;
-		return;
-	}
-	place_comments(d);
-	for (size_t i = 0; i < d->line_count; i++)
-		add_line(d, &d->lines[i]);
+	d->count = d->laid = 0;
+	while (diff_lay_out_more(d))
+		;
 }
