@@ -18,6 +18,7 @@ static const struct context_spec contexts[CONTEXTS] = {
 	[CONTEXT_EGRESS] = { "egress", "In the egress pane" },
 	[CONTEXT_GRANTS] = { "grants", "In the list of grants" },
 	[CONTEXT_MASKS] = { "masks", "In the list of masked secrets" },
+	[CONTEXT_BOARD] = { "board", "On the board of sessions" },
 	[CONTEXT_CONFIRM] = { "confirm", "In a preview or a question" },
 };
 

@@ -13,6 +13,7 @@
 #include "base/paths.h"
 
 #define MEMBER "conversations"
+#define PROMPT "conversation.prompt"
 #define ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
 enum { IDS_KEPT = 8, ID_LEAST = 8, ID_MOST = 200, DEPTH_MAX = 5, NAMES_MAX = 100000 };
@@ -237,4 +238,51 @@ bool conversation_command(const struct settings *settings, const json_t *record,
 	strv_free(command);
 	strv_add_all(command, words.items);
 	return goes_on;
+}
+
+size_t conversation_prompt(const struct settings *settings, const struct strv *command)
+{
+	bool operands = lists(settings, PROMPT, "operand"), past = false;
+	size_t first = first_argument(settings, command), found = 0;
+
+	for (size_t i = first; first && i < command->count; i++) {
+		const char *word = command->items[i];
+
+		if (!past && strcmp(word, "--") == 0) {
+			past = true;
+		} else if (!past && *word == '-') {
+			size_t values = count_values(settings, command->items + i);
+
+			found = values && lists(settings, PROMPT, word) ? i + 1 : found;
+			i += values;
+		} else if (i == first && lists(settings, PROMPT, word)) {
+			operands = true;
+		} else if (operands) {
+			found = i;
+		}
+	}
+	return found;
+}
+
+bool conversation_set_prompt(const struct settings *settings, struct strv *command,
+			     const char *text)
+{
+	const char *ways = settings_text(settings, PROMPT);
+	AUTO_FREE char *way = ways ? xstrndup(ways, strcspn(ways, " \t")) : NULL;
+	AUTO_FREE char *word = xasprintf("%s%s", *text == '-' ? " " : "", text);
+	size_t old = conversation_prompt(settings, command);
+	size_t at = old ? old : first_argument(settings, command);
+	AUTO_STRV struct strv words = { 0 };
+
+	if (!old && (!way || !at || strcmp(way, "typed") == 0))
+		return false;
+	for (size_t i = 0; i < at; i++)
+		strv_add(&words, command->items[i]);
+	if (!old && *way == '-')
+		strv_add(&words, way);
+	strv_add(&words, word);
+	strv_add_all(&words, command->items + at + (old != 0));
+	strv_free(command);
+	strv_add_all(command, words.items);
+	return true;
 }

@@ -22,3 +22,10 @@ bool conversation_note(json_t *record, const char *id);
 
 /* Gives the record of a new run the conversation of the last. */
 void conversation_inherit(const struct settings *settings, json_t *record, const json_t *last);
+
+/* The index of the first prompt in an agent's command, or 0 if it has none. */
+size_t conversation_prompt(const struct settings *settings, const struct strv *command);
+
+/* Makes that text the command's first prompt. False if it has to be typed in instead. */
+bool conversation_set_prompt(const struct settings *settings, struct strv *command,
+			     const char *text);

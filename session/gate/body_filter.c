@@ -1,5 +1,6 @@
 #include "session/gate/body_filter.h"
 
+#include <sys/param.h>
 #include <zlib.h>
 
 #include "base/mem.h"
@@ -23,6 +24,7 @@ enum {
 struct body_filter {
 	enum body_filter_kind kind;
 	struct evbuffer *held, *clean; /* Before and after the swap. */
+	struct meter *meter;
 
 	z_stream inflater, deflater;
 	bool inflating, deflating, at_end, flushed;
@@ -54,6 +56,29 @@ void body_filter_free(struct body_filter *f)
 	evbuffer_free(f->held);
 	evbuffer_free(f->clean);
 	free(f);
+}
+
+void body_filter_meter(struct body_filter *f, struct meter *meter)
+{
+	f->meter = meter;
+}
+
+/* Shows the meter the first bytes of a buffer, where they lie. */
+static void measure(struct body_filter *f, struct evbuffer *in, uint64_t most)
+{
+	struct evbuffer_iovec piece;
+	struct evbuffer_ptr at;
+
+	if (!f->meter || evbuffer_ptr_set(in, &at, 0, EVBUFFER_PTR_SET) < 0)
+		return;
+	most = MIN(most, evbuffer_get_length(in));
+	while (most && evbuffer_peek(in, -1, &at, &piece, 1) > 0) {
+		size_t size = MIN(piece.iov_len, most);
+
+		meter_read(f->meter, piece.iov_base, size);
+		most -= size;
+		evbuffer_ptr_set(in, &at, size, EVBUFFER_PTR_ADD);
+	}
 }
 
 /* Some servers send "deflate" without zlib's wrapper, whose first byte names method 8. */
@@ -94,6 +119,8 @@ static long unpack(struct body_filter *f, struct evbuffer *in)
 	f->at_end = result == Z_STREAM_END;
 	evbuffer_drain(in, size - z->avail_in);
 	evbuffer_add(f->held, plain, sizeof plain - z->avail_out);
+	if (f->meter)
+		meter_read(f->meter, plain, sizeof plain - z->avail_out);
 	return (long)(sizeof plain - z->avail_out);
 }
 
@@ -234,9 +261,12 @@ static enum body_filter_result run_framed(struct body_filter *f, const struct ec
 				break;
 			continue;
 		}
+		measure(f, in, f->left);
 		f->left -= (uint64_t)evbuffer_remove_buffer(in, f->held, f->left);
 		f->in_frame = f->left > 0;
 		bool end = !f->in_frame && f->final;
+		if (end && f->meter)
+			meter_conclude(f->meter);
 		echo_swap(set, f->held, f->fragmented ? f->clean : out,
 			  ECHO_SAME_SIZE | (end ? ECHO_LAST : 0));
 		if (f->fragmented)
@@ -255,6 +285,7 @@ enum body_filter_result body_filter_run(struct body_filter *f, const struct echo
 		return BODY_FILTER_MORE;
 	switch (f->kind) {
 	case BODY_FILTER_PLAIN:
+		measure(f, in, UINT64_MAX);
 		evbuffer_add_buffer(f->held, in);
 		echo_swap(set, f->held, out, last ? ECHO_LAST : 0);
 		break;

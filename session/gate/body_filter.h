@@ -2,6 +2,7 @@
 #pragma once
 
 #include "session/gate/echo.h"
+#include "session/gate/meter.h"
 
 enum body_filter_kind {
 	BODY_FILTER_PLAIN,
@@ -16,6 +17,9 @@ enum body_filter_kind {
 
 struct body_filter *body_filter_new(enum body_filter_kind kind);
 void body_filter_free(struct body_filter *f); /* Accepts NULL. */
+
+/* Has the meter read the body, unpacked. The meter must outlive the filter. */
+void body_filter_meter(struct body_filter *f, struct meter *meter);
 
 enum body_filter_result { BODY_FILTER_MORE, BODY_FILTER_DONE, BODY_FILTER_CORRUPT };
 

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/text.h"
+#include "session/gate/model_call.h"
 #include "session/gate/refusal.h"
 #include "session/gate/reply.h"
 #include "session/gate/swap.h"
@@ -38,7 +39,9 @@ void exchange_free(struct exchange *x)
 	message_free(x->terms);
 	strv_free(&x->secrets);
 	echoes_free(&x->echoes);
+	model_call_end(x);
 	body_filter_free(x->filter);
+	free(x->meter);
 	free(x);
 }
 
@@ -246,6 +249,7 @@ static void take_verdict(struct exchange *x)
 			limit_encodings(swap.head);
 		if (c->upstream.alias.host[0])
 			name_alias(swap.head, &c->upstream.alias);
+		model_call_begin(x);
 	}
 	server_forget(c->server, &x->question);
 }

@@ -41,6 +41,8 @@ struct exchange {
 	struct strv secrets;
 	struct echoes echoes;
 	struct body_filter *filter;
+	struct meter *meter; /* If it asks a model. */
+	bool awaited;        /* The supervisor knows that the model is at work. */
 };
 
 struct exchange *exchange_new(struct connection *c);

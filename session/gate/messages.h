@@ -201,3 +201,10 @@ struct gate_traffic {
 	bool closed;
 };
 LAYOUT(gate_traffic, FIELD(connection), FIELD(sent), FIELD(received), FIELD(closed))
+
+/* A model was asked (1) or has answered (-1), and its server has reported these tokens. */
+struct gate_model {
+	int awaited;
+	int64_t input, cached, output;
+};
+LAYOUT(gate_model, FIELD(awaited), FIELD(input), FIELD(cached), FIELD(output))

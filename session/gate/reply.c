@@ -7,6 +7,7 @@
 #include "base/percent.h"
 #include "secrets/seal.h"
 #include "secrets/tokens.h"
+#include "session/gate/model_call.h"
 #include "session/gate/refusal.h"
 
 #define AUTO_SET __attribute__((cleanup(echo_set_free)))
@@ -158,6 +159,7 @@ static void begin(struct exchange *x, const struct echo_set *set)
 			return;
 		}
 		x->filter = body_filter_new(kind);
+		body_filter_meter(x->filter, x->meter);
 		if (kind == BODY_FILTER_GZIP || kind == BODY_FILTER_DEFLATE ||
 		    (kind == BODY_FILTER_PLAIN && echo_set_resizes(set)))
 			head_set(h, "Content-Length", NULL);
@@ -251,6 +253,10 @@ void reply_step(struct exchange *x)
 		return;
 	}
 	enum body_filter_result result = pass(x, &set, BUFSOCK_FULL);
+	if (result == BODY_FILTER_DONE)
+		model_call_end(x);
+	else
+		model_call_report(x);
 	if (result == BODY_FILTER_CORRUPT) {
 		exchange_refuse(x, REPORT_REFUSED, STATUS_BAD_GATEWAY, "its response is damaged");
 	} else if (result == BODY_FILTER_DONE) {

@@ -263,6 +263,14 @@ static struct client *open_ended(const char *name, struct event_base *loop, stru
 	return result < 0 ? NULL : mem_take(&c);
 }
 
+struct client *client_connect(const json_t *record, struct event_base *loop)
+{
+	AUTO_FREE char *path = js_bytes(json_object_get(record, "socket"));
+	int sock = path ? unix_connect(path) : -1;
+
+	return sock < 0 ? NULL : client_new(js_str(record, "name", ""), sock, loop);
+}
+
 struct client *client_open(const char *name, struct event_base *loop, struct err *e)
 {
 	AUTO_JSON json_t *record = registry_find(name, e);
@@ -271,11 +279,10 @@ struct client *client_open(const char *name, struct event_base *loop, struct err
 		return NULL;
 	name = js_str(record, "name", "");
 	if (js_is(record, "state", "running")) {
-		AUTO_FREE char *path = js_bytes(json_object_get(record, "socket"));
-		int sock = path ? unix_connect(path) : -1;
+		struct client *c = client_connect(record, loop);
 
-		if (sock >= 0)
-			return client_new(name, sock, loop);
+		if (c)
+			return c;
 		/* It stops listening a moment before it lets go of its lock. */
 		AUTO_JSON json_t *ended = registry_wait(name, ENDING_MS, e);
 		if (!ended)

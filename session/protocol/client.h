@@ -13,6 +13,8 @@ struct start;
  * `loop` may be NULL if only client_call and client_wait will be used.
  */
 struct client *client_open(const char *name, struct event_base *loop, struct err *e);
+/* Connects only if the session of that record is listening. Otherwise NULL. */
+struct client *client_connect(const json_t *record, struct event_base *loop);
 /* Starts a session. Its first reply is the one to client_started. */
 struct client *client_start(struct start start, const struct settings *settings,
 			    struct event_base *loop, struct err *e);

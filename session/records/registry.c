@@ -18,7 +18,6 @@
 #include "session/records/whereabouts.h"
 
 #define RECORD "session.json"
-#define LOCK "lock"
 
 enum { VERSION = 2, NAME_LENGTH = 64, STEM_LENGTH = 40, RECHECK_MS = 20, HELD_MS = 5000 };
 
@@ -75,7 +74,7 @@ static int list_names(struct strv *names, struct err *e)
 /* These are open-file-description locks, because those can be tested without being taken. */
 static bool is_locked(const char *path)
 {
-	AUTO_FREE char *file = xasprintf("%s/" LOCK, path);
+	AUTO_FREE char *file = xasprintf("%s/" REGISTRY_LOCK, path);
 	AUTO_FD int fd = open(file, O_RDONLY | O_CLOEXEC);
 	struct flock test = { .l_type = F_RDLCK };
 
@@ -84,7 +83,7 @@ static bool is_locked(const char *path)
 
 static int take_lock(const char *path, short type)
 {
-	AUTO_FREE char *file = xasprintf("%s/" LOCK, path);
+	AUTO_FREE char *file = xasprintf("%s/" REGISTRY_LOCK, path);
 	AUTO_FD int fd = open(file, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
 
 	if (fd < 0 || fcntl(fd, F_OFD_SETLK, &(struct flock){ .l_type = type }) < 0)
@@ -119,7 +118,7 @@ int registry_lock(const char *name, struct err *e)
 	return lock_within(name, HELD_MS, e);
 }
 
-static json_t *load(const char *name, struct err *e)
+json_t *registry_read(const char *name, struct err *e)
 {
 	AUTO_FREE char *path = registry_path(name, e);
 
@@ -146,7 +145,7 @@ int registry_hold(const json_t *record, struct err *e)
 
 	if (lock < 0 && (!path || errno != EAGAIN))
 		return path ? err_set(e, errno, "lock session %s", name) : -1;
-	AUTO_JSON json_t *now = lock < 0 ? NULL : load(name, e);
+	AUTO_JSON json_t *now = lock < 0 ? NULL : registry_read(name, e);
 
 	if (!js_is(now, "started", js_str(record, "started", "")))
 		return err_set(
@@ -173,7 +172,7 @@ json_t *registry_list(struct err *e)
 		return NULL;
 	AUTO_FREE json_t **records = xcalloc(names.count, sizeof(json_t *));
 	for (size_t i = 0; i < names.count; i++)
-		if ((records[count] = load(names.items[i], &passed_over)))
+		if ((records[count] = registry_read(names.items[i], &passed_over)))
 			count++;
 	qsort(records, count, sizeof(json_t *), by_start);
 
@@ -190,7 +189,7 @@ void registry_unreadable(struct strv *why)
 
 	list_names(&names, &e);
 	for (size_t i = 0; i < names.count; i++) {
-		AUTO_JSON json_t *record = load(names.items[i], &e);
+		AUTO_JSON json_t *record = registry_read(names.items[i], &e);
 
 		if (!record && e.code != ENOENT)
 			strv_add(why, e.text);
@@ -244,7 +243,7 @@ static void explain_missing(const char *name, struct err *e)
 
 json_t *registry_find(const char *name, struct err *e)
 {
-	json_t *record = name ? load(name, e) : find_latest(e);
+	json_t *record = name ? registry_read(name, e) : find_latest(e);
 
 	if (!record && name && e->code == ENOENT)
 		explain_missing(name, e);
@@ -258,7 +257,7 @@ json_t *registry_wait(const char *name, int timeout_ms, struct err *e)
 
 	if (!path)
 		return NULL;
-	AUTO_FREE char *file = xasprintf("%s/" LOCK, path);
+	AUTO_FREE char *file = xasprintf("%s/" REGISTRY_LOCK, path);
 	AUTO_FD int lock = timeout_ms < 0 ? open(file, O_RDONLY | O_CLOEXEC) : -1;
 	if (lock >= 0)
 		TEMP_FAILURE_RETRY(fcntl(lock, F_OFD_SETLKW, &(struct flock){ .l_type = F_RDLCK }));
@@ -363,7 +362,7 @@ static int amend(const char *name, const json_t *adopted, struct err *e)
 {
 	AUTO_FD int lock = lock_within(name, 0, e);
 	AUTO_FREE char *path = lock < 0 ? NULL : registry_path(name, e);
-	AUTO_JSON json_t *record = path ? load(name, e) : NULL;
+	AUTO_JSON json_t *record = path ? registry_read(name, e) : NULL;
 	AUTO_FD int dir = registry_open(record, e);
 
 	if (dir < 0 || options_seal(json_object_get(record, "options"), e) < 0)
@@ -407,7 +406,7 @@ void registry_upgrade(void)
 int registry_remove(const char *name, struct err *e)
 {
 	AUTO_FREE char *path = registry_path(name, e);
-	AUTO_JSON json_t *record = path ? load(name, &(struct err){ 0 }) : NULL;
+	AUTO_JSON json_t *record = path ? registry_read(name, &(struct err){ 0 }) : NULL;
 	AUTO_FREE char *socket = js_bytes(json_object_get(record, "socket"));
 
 	if (socket) /* Its supervisor was killed. */

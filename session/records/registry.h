@@ -8,6 +8,8 @@
 
 #include "base/js.h"
 
+#define REGISTRY_LOCK "lock"
+
 /* Every record, oldest first. */
 json_t *registry_list(struct err *e);
 
@@ -17,7 +19,10 @@ void registry_unreadable(struct strv *why);
 /* The record of that name, or with NULL this directory's latest. */
 json_t *registry_find(const char *name, struct err *e);
 
-/* The same, once the session has ended. Fails after timeout_ms, unless that is -1. */
+/* That of a name alone, with no advice in the error. */
+json_t *registry_read(const char *name, struct err *e);
+
+/* As registry_find, once the session has ended. Fails after timeout_ms, unless that is -1. */
 json_t *registry_wait(const char *name, int timeout_ms, struct err *e);
 
 /* A session's directory. */

@@ -80,6 +80,7 @@ static void feed(struct screen *s, const char *bytes, size_t size)
 
 	path_errors_note(s, bytes, size);
 	emulator_feed(em, bytes, size);
+	signs_output(s);
 	if (em->replies.len) {
 		s->unread_replies += em->replies.len;
 		if (s->unread_replies <= UNREAD_REPLIES_MAX || !evbuffer_get_length(s->queue))
@@ -195,6 +196,7 @@ static void on_attach(void *s, struct message *m)
 
 static void on_input(void *s, struct message *m)
 {
+	signs_input(s, ((struct screen_input *)m->body)->bytes);
 	typing_other(s, ((struct screen_input *)m->body)->bytes);
 }
 

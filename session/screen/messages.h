@@ -50,6 +50,13 @@ struct screen_errors {
 };
 LAYOUT(screen_errors, FIELD(missing), FIELD(read_only))
 
+/* To the supervisor, a few times a second at most. */
+struct screen_signs {
+	bool changed; /* Its text. */
+	bool calls;   /* It shows a question, or has rung and had no input since. */
+};
+LAYOUT(screen_signs, FIELD(changed), FIELD(calls))
+
 /* From a viewer, its pane's size. To the supervisor, the size that the task must now have. */
 struct screen_size {
 	int rows, cols;

@@ -6,6 +6,15 @@
 #include "session/screen/emulator.h"
 #include "session/screen/messages.h"
 
+struct signs {
+	struct event *look;
+	struct buf text; /* At the last look. */
+	int64_t top;
+	int64_t changed, rang, typed; /* When; 0 for not. */
+	unsigned alerts;
+	bool calls, told;
+};
+
 struct screen {
 	struct event_base *loop;
 	struct channel *supervisor;
@@ -22,6 +31,7 @@ struct screen {
 	struct buf modes;   /* As last reported. */
 	int64_t started;
 	struct typing *typing; /* NULL unless a message is being typed. */
+	struct signs signs;
 	bool error_seen;
 	int64_t error_row; /* The top of the screen at that time. */
 };
@@ -38,6 +48,10 @@ void typing_other(struct screen *s, struct bytes bytes);
 /* Notes output that is about to be drawn. The report follows by itself, unless it is hurried. */
 void path_errors_note(struct screen *s, const char *bytes, size_t size);
 void path_errors_report(struct screen *s);
+
+/* Output has been drawn; or the user has sent these bytes. */
+void signs_output(struct screen *s);
+void signs_input(struct screen *s, struct bytes bytes);
 
 /* The viewer frees itself when its client goes. */
 void viewer_add(struct screen *s, struct screen_attach *attach);

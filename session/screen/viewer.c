@@ -102,8 +102,10 @@ static void on_input(void *arg, struct message *m)
 
 	typing_other(v->screen, input->bytes);
 	v->hurry = ECHO_FRAMES;
-	if (!input->passive)
+	if (!input->passive) {
+		signs_input(v->screen, input->bytes);
 		lead(v);
+	}
 	offer(v);
 }
 

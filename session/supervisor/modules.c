@@ -6,14 +6,17 @@ extern const struct module weaken_module, agent_module, isolation_module, vm_mod
 	ports_module, home_module, hostexec_module, masks_module, holds_module, guard_module,
 	terminals_module, tasks_module, unattended_module, nesting_module;
 extern const struct module shown_paths_module, refusals_module, review_module;
+extern const struct module status_module, check_module;
 
 const struct module *const supervisor_modules[] = {
-	&session_module,     /* The record, and stopping. */
-	&weaken_module,      /* --weaken, which the plan has to know of. */
-	&agent_module,       /* Plans the files and variables, which later modules add to. */
-	&isolation_module,   /* The row, its limits, and what the probe measured. */
-	&nesting_module,     /* Sandboxes and containers of the agent's own. */
-	&vm_module,          /* The options of the rows with a guest kernel. */
+	&session_module,   /* The record, and stopping. */
+	&weaken_module,    /* --weaken, which the plan has to know of. */
+	&agent_module,     /* Plans the files and variables, which later modules add to. */
+	&isolation_module, /* The row, its limits, and what the probe measured. */
+	&nesting_module,   /* Sandboxes and containers of the agent's own. */
+	&vm_module,        /* The options of the rows with a guest kernel. */
+	&status_module,    /* What the board shows. Its last count precedes the last checkpoint. */
+	&check_module,     /* --check. */
 	&checkpoints_module, /* Checkpoints and diffs. */
 	&approvals_module,   /* Grants, and requests to the user. */
 	&shown_paths_module, /* Adds the paths that the user has granted to the plan. */

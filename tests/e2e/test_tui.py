@@ -13,7 +13,6 @@ from panes import (
     SHELL,
     agent_size,
     clicks,
-    command,
     enter,
     mouse,
     start,
@@ -238,23 +237,6 @@ def test_a_shell_pane_shares_the_sandbox_and_goes_when_it_exits(world):
     enter(terminal, "exit")
     terminal.wait_gone("shell in the sandbox")
     wait_agent_size(terminal, lambda size: size[0] == 31)
-
-
-def test_the_switcher_shows_every_session_and_one_key_finds_a_request(world):
-    terminal, _ = start(world)
-    others = [world.home / name for name in ("calm", "needy")]
-    for folder in others:
-        world.write(folder / "file", "")
-    _, needy = (world.start("-C", folder) for folder in others)
-    terminal.prefix("w")
-    wait_bar(terminal, "No other session has a request")
-    needy.spawn("echo x > new; curl -s http://ask.test")
-    terminal.prefix("s")
-    terminal.wait(re.compile(r"needy +confined +\? 1 waiting +1 file \+1"), "● work")
-    terminal.prefix("w")
-    assert " needy " in terminal.wait("curl wants ask.test:80").splitlines()[0]
-    command(terminal, "sessions work")
-    terminal.wait("ready>", "Now in work")
 
 
 def test_random_keys_clicks_and_sizes_break_nothing(world):

@@ -2,6 +2,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -61,10 +62,43 @@ static void an_id_cannot_be_an_option_or_a_path(UNUSED void **state)
 	assert_int_equal(json_array_size(json_object_get(record, "conversations")), 8);
 }
 
+static void expect_prompt(const char *ways, const char *given, const char *prompt,
+			  const char *wanted)
+{
+	AUTO_SETTINGS struct settings *settings = session_settings();
+	AUTO_STRV struct strv command = { 0 };
+	AUTO_BUF struct buf text = { 0 };
+	struct err e;
+
+	buf_printf(&text, "%sprompt = %s\n", profile, ways);
+	assert_int_equal(settings_add_file(settings, "tool", &text, FROM_USER, NULL, &e), 0);
+	strv_split(&command, given, " ");
+	size_t at = conversation_prompt(settings, &command);
+
+	assert_string_equal(at ? command.items[at] : "", prompt);
+	assert_int_equal(conversation_set_prompt(settings, &command, "NEW"),
+			 strstr(wanted, "NEW") != NULL);
+	AUTO_FREE char *got = strv_join(&command, " ");
+
+	assert_string_equal(got, wanted);
+}
+
+static void the_first_prompt_is_found_and_replaced(UNUSED void **state)
+{
+	expect_prompt("operand", "tool -p old -m big", "old", "tool -p NEW -m big");
+	expect_prompt("operand", "tool -m big --deny a b", "", "tool NEW -m big --deny a b");
+	expect_prompt("operand exec", "env A=b tool exec old", "old", "env A=b tool exec NEW");
+	expect_prompt("-i run", "tool folder", "", "tool -i NEW folder");
+	expect_prompt("-i run", "tool run old", "old", "tool run NEW");
+	expect_prompt("typed -i", "tool -i old file", "old", "tool -i NEW file");
+	expect_prompt("typed -i", "tool file", "", "tool file");
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(options_stay_and_the_prompt_goes),
+		cmocka_unit_test(the_first_prompt_is_found_and_replaced),
 		cmocka_unit_test(an_id_cannot_be_an_option_or_a_path),
 	};
 

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "tui/app/attachment.h"
+#include "tui/board/board.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
 #include "tui/dialogs/dialogs.h"
@@ -114,7 +115,7 @@ static const struct {
 	[ACTION_DISCARD].run = review_discard_all,
 	[ACTION_INSPECT].run = inspect_request,
 	[ACTION_MOUSE].run = toggle_mouse,
-	[ACTION_NEXT_WAITING].run = switcher_next_waiting,
+	[ACTION_NEXT_WAITING].run = board_next_waiting,
 	[ACTION_PROMPT].run = ask_command,
 	[ACTION_REDRAW].run = repaint,
 	[ACTION_STOP].run = stop,
@@ -124,10 +125,12 @@ static const struct {
 	[ACTION_CHECKPOINT].run_with = rollback_checkpoint,
 	[ACTION_GRANT].run_with = grants_allow,
 	[ACTION_ROLLBACK].run_with = rollback_pick,
-	[ACTION_SESSIONS].run_with = switcher_show,
+	[ACTION_SESSIONS].run_with = board_or_switch,
+	[ACTION_NEW_SESSION].run_with = board_new,
+	[ACTION_CHECK].run_with = board_check,
 };
 
-bool actions_offer(struct app *app, enum action action, const char *argument)
+static bool dispatch(struct app *app, enum action action, const char *argument)
 {
 	if (handlers[action].opens)
 		dialog_open(app, handlers[action].opens);
@@ -142,11 +145,38 @@ bool actions_offer(struct app *app, enum action action, const char *argument)
 	return true;
 }
 
+static bool needs_no_session(enum action action)
+{
+	static const enum action actions[] = {
+		ACTION_HELP,   ACTION_MESSAGES, ACTION_DETACH,  ACTION_MOUSE,   ACTION_NEXT_WAITING,
+		ACTION_PROMPT, ACTION_REDRAW,   ACTION_SUSPEND, ACTION_SESSIONS
+	};
+
+	for (size_t i = 0; i < COUNT(actions); i++)
+		if (action == actions[i])
+			return true;
+	return false;
+}
+
+/* Without a session there are no panes, so a dialog always has the keys. */
+bool actions_offer(struct app *app, enum action action, const char *argument)
+{
+	if (app->client)
+		return dispatch(app, action, argument);
+	bool known = needs_no_session(action) ? dispatch(app, action, argument)
+					      : search(app, action, argument) ||
+							dialog_panel.act(app, action, argument);
+
+	if (!app->client && !app->dialog)
+		board_show(app, NULL);
+	return known;
+}
+
 void actions_run(struct app *app, enum action action, const char *argument)
 {
 	const struct action_spec *spec = action_spec(action);
 
-	if (spec->context == CONTEXT_CHANGES)
+	if (spec->context == CONTEXT_CHANGES && app->client)
 		panes_focus(app, PANE_CHANGES);
 	if (!actions_offer(app, action, argument))
 		feedback_fail(app, "%s means nothing here; the help says where it works",

@@ -9,6 +9,8 @@
 #include "tui/app/keys.h"
 #include "tui/app/pointer.h"
 #include "tui/app/window.h"
+#include "tui/board/board.h"
+#include "tui/board/errand.h"
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
@@ -79,6 +81,8 @@ static void run(struct app *app, struct client *client)
 	app->mouse = settings_bool(app->settings, "ui.mouse");
 	term_mouse(app->paint.term, app->mouse);
 	app->switch_to = attachment_switch;
+	app->show_board = board_show;
+	app->from_board = !client;
 	draw_open(app, window_draw);
 	keys_open(app);
 	feedback_open(app);
@@ -123,11 +127,14 @@ int app_run(struct client **client, struct event_base *loop, const struct settin
 	if (app.paint.term)
 		run(&app, *client);
 	keymap_free(&app.keymap);
+	if (!app.paint.term && !*client)
+		return -1;
 	if (!app.paint.term)
 		return err_hint(e, "the session runs on; return with: bellglass attach %s",
 				client_name(*client));
 	term_close(app.paint.term);
 	matrix_job_close(&app);
+	errand_close_all(&app);
 	*client = app.client;
 	*ending = app.ending;
 	return app.lost && !app.ending ? recall_ending(client_name(app.client), ending, e) : 0;

@@ -15,7 +15,7 @@ int app_check(const struct settings *s, unsigned short *rows, unsigned short *co
  * Runs until the user detaches (*ending stays NULL) or the session ends (*ending is the data of its
  * `exit` event, for the caller to release). The terminal is restored either way. *client must be on
  * `loop`, is replaced when the user switches to another session, and is good only for its name and
- * for closing afterwards.
+ * for closing afterwards. It is NULL, before or after, for the board alone.
  */
 int app_run(struct client **client, struct event_base *loop, const struct settings *s,
 	    json_t **ending, struct err *e);

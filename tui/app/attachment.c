@@ -5,6 +5,7 @@
 
 #include "session/records/registry.h"
 #include "tui/app/keys.h"
+#include "tui/board/board.h"
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
@@ -44,13 +45,22 @@ static void on_topic(struct app *app, enum topic_id id, json_t *data)
 	draw_paced(app);
 }
 
+static void on_end(struct app *app)
+{
+	app->orphaned |= app->from_board || board_is_shown(app);
+	if (app->orphaned)
+		draw_soon(app);
+	else
+		attachment_leave(app);
+}
+
 static void on_event(void *arg, const char *name, json_t *data)
 {
 	struct app *app = arg;
 
 	if (strcmp(name, "exit") == 0 && !app->ending) {
 		app->ending = json_incref(data);
-		attachment_leave(app);
+		on_end(app);
 	}
 	for (enum topic_id id = 0; id < TOPICS; id++)
 		if (strcmp(name, topics[id].name) == 0)
@@ -62,11 +72,16 @@ static void on_lost(void *arg)
 	struct app *app = arg;
 
 	app->lost = true;
-	attachment_leave(app);
+	on_end(app);
 }
 
 void attachment_join(struct app *app, struct client *client)
 {
+	pending_open(app);
+	if (!client) {
+		board_show(app, NULL);
+		return;
+	}
 	json_t *names = json_pack("[s]", "exit");
 
 	for (enum topic_id id = 0; id < TOPIC_ACTIVITY; id++)
@@ -74,7 +89,6 @@ void attachment_join(struct app *app, struct client *client)
 	app->client = client;
 	client_listen(client, on_event, on_lost, app);
 	rpc_send(app, RPC("watch", .args = json_pack("{so}", "topics", names)));
-	pending_open(app);
 	changes_open(app);
 	egress_pane_open(app);
 	terminals_open(app);
@@ -83,14 +97,17 @@ void attachment_join(struct app *app, struct client *client)
 
 void attachment_part(struct app *app)
 {
-	client_listen(app->client, NULL, NULL, NULL);
 	keys_forget(app);
 	prompt_cancel(app);
 	passphrase_prompt_close(app);
 	dialog_close(app);
-	terminals_close(app);
-	egress_pane_close(app);
-	changes_close(app);
+	board_close(app);
+	if (app->client) {
+		client_listen(app->client, NULL, NULL, NULL);
+		terminals_close(app);
+		egress_pane_close(app);
+		changes_close(app);
+	}
 	pending_close(app);
 	rpc_forget(app);
 	for (enum topic_id id = 0; id < TOPICS; id++)
@@ -109,11 +126,34 @@ static struct client *open_running(struct app *app, const char *name, struct err
 	return NULL;
 }
 
+static void let_go(struct app *app)
+{
+	client_close(mem_take(&app->client));
+	js_drop(&app->ending);
+	app->lost = app->orphaned = false;
+}
+
+void attachment_tend(struct app *app)
+{
+	if (app->orphaned) {
+		AUTO_FREE char *name = xstrdup(client_name(app->client));
+
+		attachment_part(app);
+		let_go(app);
+		pending_open(app);
+		board_show(app, name);
+		feedback_say(app, "%s has ended", name);
+	}
+	if (!app->client && !app->dialog)
+		board_show(app, NULL);
+	board_tend(app);
+}
+
 void attachment_switch(struct app *app, const char *name)
 {
 	struct err e;
 
-	if (strcmp(name, client_name(app->client)) == 0) {
+	if (app->client && strcmp(name, client_name(app->client)) == 0) {
 		dialog_close(app);
 		return;
 	}
@@ -125,7 +165,7 @@ void attachment_switch(struct app *app, const char *name)
 		return;
 	}
 	attachment_part(app);
-	client_close(app->client);
+	let_go(app);
 	app->layout.focus = PANE_AGENT;
 	app->layout.hidden[PANE_AGENT] = app->layout.zoomed = false;
 	attachment_join(app, next);

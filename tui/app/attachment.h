@@ -11,3 +11,6 @@ void attachment_switch(struct app *app, const char *name);
 
 /* Ends the TUI. The session runs on. */
 void attachment_leave(struct app *app);
+
+/* Falls back on the board if the session has ended under it. Not from a client's callback. */
+void attachment_tend(struct app *app);

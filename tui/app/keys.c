@@ -160,7 +160,8 @@ void keys_replay(struct app *app)
 void keys_input(struct app *app, const struct input *in)
 {
 	if (in->kind == INPUT_FOCUS) {
-		terminals_input(app, in);
+		if (app->client)
+			terminals_input(app, in);
 		return;
 	}
 	if (in->kind == INPUT_PASTE_REFUSED) {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "tui/app/attachment.h"
 #include "tui/app/keys.h"
 #include "tui/core/draw.h"
 #include "tui/core/prompt.h"
@@ -30,6 +31,24 @@ static void draw_borders(struct app *app)
 	paint_frames(&app->paint, frames, COUNT(frames));
 }
 
+static void draw_plain_header(struct app *app, int cols)
+{
+	AUTO_LINE struct line name = { 0 };
+
+	line_add(&name, TONE_BOLD, "bellglass");
+	paint_line(&app->paint, 0, 1, cols - 2, &name);
+}
+
+static void set_title(struct app *app)
+{
+	const char *own = app->client ? terminals_title(app) : "";
+	AUTO_FREE char *title = xasprintf(
+		"%s%s: %s", count_of(app->topics[TOPIC_PENDING]) ? "[?] " : "",
+		app->client ? client_name(app->client) : "sessions", *own ? own : "bellglass");
+
+	term_title(app->paint.term, title);
+}
+
 static bool draw_everything(struct app *app)
 {
 	const char *theme = settings_text(app->settings, "ui.theme");
@@ -39,7 +58,7 @@ static bool draw_everything(struct app *app)
 	draw_plan(app);
 	paint_clear(&app->paint);
 	if (!app->layout.cramped) {
-		header_draw(app, COLS);
+		(app->client ? header_draw : draw_plain_header)(app, COLS);
 		draw_borders(app);
 	}
 	if (app->passphrase_prompt)
@@ -56,20 +75,15 @@ bool window_draw(struct app *app, bool everything)
 	bool overlaid = false;
 
 	/* These may close a view or a client, which no callback of theirs may do. */
-	terminals_drop_ended(app);
-	switcher_jump(app);
+	attachment_tend(app);
+	if (app->client)
+		terminals_drop_ended(app);
 	keys_replay(app);
-	if (everything)
+	if (everything || !app->client)
 		overlaid = draw_everything(app);
 	else
 		draw_panes(app, PANE_CHANGES, true);
-
-	const char *own = terminals_title(app);
-	AUTO_FREE char *title =
-		xasprintf("%s%s: %s", count_of(app->topics[TOPIC_PENDING]) ? "[?] " : "",
-			  client_name(app->client), *own ? own : "bellglass");
-
-	term_title(app->paint.term, title);
+	set_title(app);
 	wnoutrefresh(stdscr);
 	term_flush(app->paint.term);
 	return overlaid;

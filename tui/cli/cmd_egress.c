@@ -6,6 +6,7 @@
 #include "base/units.h"
 #include "secrets/passphrase.h"
 #include "session/protocol/client.h"
+#include "session/records/registry.h"
 #include "tui/cli/cmd_egress_grants.h"
 #include "tui/cli/cmd_workspace.h"
 #include "tui/cli/print.h"
@@ -23,6 +24,8 @@ static void add_request(struct strv *cells, const json_t *request)
 	if (method)
 		buf_printf(&detail, "%s %.80s; ", method, js_str(request, "path", ""));
 	buf_printf(&detail, "%.120s", js_str(request, "command", ""));
+	if (js_str(request, "session", NULL))
+		strv_add(cells, js_str(request, "session", ""));
 	strv_addf(cells, "%lld", (long long)js_int(request, "id", 0));
 	strv_add(cells, js_str(request, "kind", ""));
 	strv_addf(cells, "%lld", (long long)js_int(request, "waiting", 0));
@@ -32,16 +35,44 @@ static void add_request(struct strv *cells, const json_t *request)
 
 static int print_write(const json_t *request, struct err *e)
 {
-	print_line("Request %lld would change %s:", (long long)js_int(request, "id", 0),
-		   js_str(request, "path", ""));
+	const char *session = js_str(request, "session", "");
+
+	print_line("Request %lld%s%s would change %s:", (long long)js_int(request, "id", 0),
+		   *session ? " of " : "", session, js_str(request, "path", ""));
 	return workspace_print_held(request, e);
+}
+
+/* A session that ends meanwhile has no requests. */
+static json_t *all_pending(struct err *e)
+{
+	AUTO_JSON json_t *records = registry_list(e);
+	json_t *all = records ? json_array() : NULL, *record, *request;
+	size_t i, k;
+
+	json_array_foreach (records, i, record) {
+		AUTO_CLIENT struct client *client =
+			js_is(record, "state", "running") ? client_connect(record, NULL) : NULL;
+		AUTO_JSON json_t *list =
+			client ? client_get(client, "pending", &(struct err){ 0 }) : NULL;
+
+		json_array_foreach (list, k, request)
+			json_object_set(request, "session", json_object_get(record, "name"));
+		json_array_extend(all, list);
+	}
+	return all;
 }
 
 static int cmd_pending(const struct args *args, struct err *e)
 {
-	static const struct list_format format = { "ID KIND WAITING REQUEST DETAIL", add_request,
-						   "no request is waiting" };
-	AUTO_JSON json_t *list = client_get_once(args_session(args), "pending", e);
+	bool all = args_has(args, "all");
+
+	if (all && args_session(args))
+		return args_misuse(args, e, "--all takes no name");
+	struct list_format format = { all ? "SESSION ID KIND WAITING REQUEST DETAIL"
+					  : "ID KIND WAITING REQUEST DETAIL",
+				      add_request, "no request is waiting" };
+	AUTO_JSON json_t *list =
+		all ? all_pending(e) : client_get_once(args_session(args), "pending", e);
 	const json_t *request;
 	size_t i;
 
@@ -152,9 +183,15 @@ static const struct flag check_flags[] = {
 	{ 0 },
 };
 
+static const struct flag pending_flags[] = {
+	{ "all", NULL, "List those of every session" },
+	{ "json", NULL, "Print JSON" },
+	{ 0 },
+};
+
 const struct command egress_commands[] = {
 	{ "pending", "[S]", "List the requests that wait for an answer",
-	  "bellglass pending shop-api", json_flags, .most = 1, .run = cmd_pending },
+	  "bellglass pending shop-api", pending_flags, .most = 1, .run = cmd_pending },
 	{ "approve", "[S] ID", "Allow a request, by default for the session",
 	  "bellglass approve shop-api 3 --for 10m", approve_flags, .least = 1, .most = 2,
 	  .run = cmd_answer },

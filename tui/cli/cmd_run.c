@@ -12,6 +12,7 @@
 #include "session/records/registry.h"
 #include "session/records/writable.h"
 #include "tui/app/app.h"
+#include "tui/cli/cmd_attempts.h"
 #include "tui/cli/cmd_vault.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
@@ -107,7 +108,8 @@ static int show(struct foreground *fg, struct err *e)
 		return -1;
 	if (fg->ending)
 		return conclude(fg, false);
-	print_notice("detached; return with: bellglass attach %s", client_name(fg->client));
+	if (fg->client)
+		print_notice("detached; return with: bellglass attach %s", client_name(fg->client));
 	return 0;
 }
 
@@ -168,6 +170,23 @@ static int start_and_wait(struct foreground *fg, struct start start, struct err 
 	return relay_to_end(fg, e) < 0 ? -1 : conclude(fg, true);
 }
 
+static int start_several(struct settings *settings, struct start start, struct err *e)
+{
+	AUTO_FREE char *workspace = find_workspace(start.workspace, e);
+	size_t count = (size_t)settings_number(settings, "session.count");
+	AUTO_STRV struct strv names = { 0 };
+
+	if (!workspace || settings_load(settings, workspace, start.command.items[0], e) < 0)
+		return -1;
+	start.workspace = workspace;
+
+	int status = attempts_start(settings, start, count, &names, e);
+
+	for (size_t i = 0; status == 0 && i < names.count; i++)
+		print_line("%s", names.items[i]);
+	return status;
+}
+
 static int or_failed(int status)
 {
 	return status < 0 ? EXIT_BELLGLASS : status;
@@ -183,6 +202,8 @@ static int cmd_run(const struct args *args, struct err *e)
 
 	if (first < 0)
 		return EXIT_BELLGLASS;
+	if (settings_bool(fg.settings, "check.only"))
+		return args_misuse(args, e, "--check-only goes with resume");
 	if (!shell[0] || !*shell[0])
 		shell[0] = "/bin/sh";
 	strv_add_all(&command, words[first] ? words + first : shell);
@@ -193,7 +214,9 @@ static int cmd_run(const struct args *args, struct err *e)
 		.workspace = workspace ? workspace : ".",
 		.command = command,
 	};
-	int status = start_and_wait(&fg, start, e);
+	int status = settings_text(fg.settings, "session.count")
+			     ? start_several(fg.settings, start, e)
+			     : start_and_wait(&fg, start, e);
 	AUTO_FREE char *meant = status == 127 && first == 0 && e->text[0]
 					? command_guess(start.command.items[0])
 					: NULL;
@@ -219,6 +242,8 @@ static int cmd_resume(const struct args *args, struct err *e)
 	if (settings_text(fg.settings, "session.name") ||
 	    settings_text(fg.settings, "session.workspace"))
 		return args_misuse(args, e, "a session keeps its name and its workspace");
+	if (settings_text(fg.settings, "session.count"))
+		return args_misuse(args, e, "-n starts new sessions, and so goes with run");
 	strv_add_all(&command, words + first);
 	if (command.count == 0)
 		js_to_strv(json_object_get(record, "command"), &command);

@@ -1,5 +1,4 @@
 /* Subcommands about sessions as a whole: ls, stop, wait, rm and log. */
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
@@ -12,30 +11,46 @@
 #include "session/protocol/client.h"
 #include "session/records/journal_reader.h"
 #include "session/records/registry.h"
+#include "session/records/status_record.h"
 #include "tui/cli/cmd_remove.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
+#include "tui/widgets/session_text.h"
+
+enum { TASK_CHARS = 40 };
+
+static void add_task(struct strv *cells, const json_t *record)
+{
+	const char *task = js_str(record, "task", "");
+	size_t size = 0, left = strlen(task);
+	uint32_t c;
+
+	for (int n = 0; n < TASK_CHARS; n++)
+		size += text_decode(task + size, left - size, &c);
+	strv_addf(cells, "%.*s%s", (int)size, task, task[size] ? "…" : "");
+}
 
 static void add_row(struct strv *cells, const json_t *record)
 {
-	const json_t *program = json_array_get(json_object_get(record, "command"), 0);
-
 	strv_add(cells, js_str(record, "name", ""));
+	strv_add(cells, session_text_activity(record).text);
+	strv_add(cells, js_str(record, "agent", ""));
+	strv_add(cells, js_str(record, "branch", ""));
+	strv_add(cells, session_text_changes(record).text);
+	strv_add(cells, session_text_tokens(record).text);
+	strv_add(cells, session_text_check(record).text);
+	add_task(cells, record);
 	strv_add(cells, js_str(record, "row", ""));
-	if (js_is(record, "state", "ended") && json_object_get(record, "status"))
-		strv_addf(cells, "ended (%" PRId64 ")", js_int(record, "status", 0));
-	else
-		strv_add(cells, js_str(record, "state", ""));
 	strv_addf(cells, "%s ago", print_age(record, "started").text);
-	strv_add(cells, json_is_string(program) ? json_string_value(program) : "");
-	strv_add(cells, js_str(record, "workspace", ""));
+	strv_addf(cells, "%s%s", js_str(record, "workspace", ""),
+		  js_bool(record, "staged") ? " (staged)" : "");
 }
 
 static int cmd_ls(const struct args *args, struct err *e)
 {
 	static const struct list_format format = {
-		"NAME ROW STATE STARTED COMMAND WORKSPACE", add_row,
-		"no sessions yet; start one with: bellglass claude"
+		"NAME ACTIVITY AGENT BRANCH CHANGES TOKENS CHECK TASK ROW STARTED WORKSPACE",
+		add_row, "no sessions yet; start one with: bellglass claude"
 	};
 	AUTO_JSON json_t *list = registry_list(e);
 	AUTO_STRV struct strv unreadable = { 0 };
@@ -48,6 +63,8 @@ static int cmd_ls(const struct args *args, struct err *e)
 	for (i = 0; i < unreadable.count; i++)
 		print_notice("%s", unreadable.items[i]);
 	json_array_foreach (list, i, record) {
+		status_record_add(record);
+		json_object_del(json_object_get(record, "check"), "digest");
 		json_object_del(record, "options");
 		json_object_del(record, "identity");
 		if (js_is(record, "state", "ended")) {

@@ -71,6 +71,6 @@ void rpc_send(struct app *app, struct rpc call)
 
 	*open = (struct open_rpc){ .app = app, .call = call };
 	LIST_INSERT_HEAD(&app->calls, open, entry);
-	client_send_fd(app->client, call.op, json_copy(call.args), call.fd ? call.fd : -1, on_reply,
-		       open);
+	client_send_fd(call.client ? call.client : app->client, call.op, json_copy(call.args),
+		       call.fd ? call.fd : -1, on_reply, open);
 }

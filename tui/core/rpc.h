@@ -7,8 +7,9 @@
 struct rpc {
 	const char *op;
 	json_t *args;
-	int fd;        /* Copied and sent along. */
-	char *success; /* What to say if it works. */
+	struct client *client; /* If not the window's own. It must outlive the call. */
+	int fd;                /* Copied and sent along. */
+	char *success;         /* What to say if it works. */
 
 	void (*done)(struct app *app, const struct rpc *call, json_t *reply);
 	int reply_fd;      /* The descriptor that came with the reply, lent to done; or -1. */

@@ -1,5 +1,5 @@
 /*
- * What the parts of the TUI share. Its folders use each other one way: app, panes, requests,
+ * What the parts of the TUI share. Its folders use each other one way: app, board, panes, requests,
  * dialogs, core, widgets, term. The panes that hold a program also use viewer, which uses term.
  */
 #pragma once
@@ -71,7 +71,11 @@ struct app {
 
 	/* Goes to another running session, or says why not. Not from within a client's callback. */
 	void (*switch_to)(struct app *app, const char *name);
-	struct client *client;
+	void (*show_board)(struct app *app, const char *name);
+	struct client *client; /* NULL while the window has only the board, and no panes. */
+	bool from_board;       /* It began so, and goes back there when a session ends. */
+	bool orphaned;         /* That is due. */
+	LIST_HEAD(, errand) errands;
 	LIST_HEAD(, open_rpc) calls;
 	json_t *topics[TOPICS]; /* NULL until the session has described them. */
 	json_t *ending;
@@ -87,6 +91,7 @@ struct app {
 	struct pointer *pointer;
 	struct prompt *prompt;
 	struct pending *pending;
+	struct roster *roster;         /* NULL unless the board needs it. */
 	struct dialog *dialog;         /* NULL unless one is open. */
 	struct matrix_job *matrix_job; /* NULL until the matrix is first shown. */
 	struct terminals *terminals;

@@ -87,7 +87,7 @@ static void restore_cursor(struct dialog *s)
 /* Writes the page and places it. Returns the frame of the detail, which may be empty. */
 static struct rect compose(struct app *app, struct dialog *s, struct rect frame)
 {
-	bool beside = s->kind->describe && frame.cols >= BESIDE_COLS_MIN;
+	bool beside = s->kind->describe && !s->kind->detail_rows && frame.cols >= BESIDE_COLS_MIN;
 	struct rect area = rect_inside(frame), rest = { 0 };
 
 	if (beside) {
@@ -102,7 +102,10 @@ static struct rect compose(struct app *app, struct dialog *s, struct rect frame)
 	int headed = s->heading.count > 0;
 
 	if (s->kind->describe && !beside) {
-		area.rows = clamp((int)s->page.count + headed, 1, area.rows / 2);
+		int kept = s->kind->detail_rows ? s->kind->detail_rows + 1 : area.rows;
+
+		area.rows =
+			clamp((int)s->page.count + headed, 1, MAX(area.rows / 2, area.rows - kept));
 		rest = (struct rect){ area.top + area.rows, frame.left, frame.rows - area.rows - 1,
 				      frame.cols };
 	}
@@ -160,9 +163,11 @@ static struct panel_keys keys(const struct app *app)
 		{ 0 },
 	};
 	const struct dialog_kind *kind = app->dialog->kind;
+	const struct hint *hints =
+		kind->hints_for ? kind->hints_for(page_item(&app->dialog->page)) : kind->hints;
 
 	return (struct panel_keys){ kind->context ? kind->context : CONTEXT_MOVE,
-				    kind->hints ? kind->hints : reading };
+				    hints ? hints : reading };
 }
 
 /* Keys can come faster than frames, so a dialog that was never drawn is written first. */

@@ -11,11 +11,13 @@ struct dialog_kind {
 	const char *title;
 	enum context context; /* Of its own keys. */
 	const struct hint *hints;
+	const struct hint *(*hints_for)(const json_t *item); /* If they depend on the item. */
 	const char *topic; /* One to watch for as long as it is open. */
 	/* The members that tell its items apart. Without any, it has no cursor. */
 	const char *key[3];
 	unsigned stale_on; /* A bit for each topic whose change makes the dialog stale. */
 	size_t own_size;
+	int detail_rows; /* The detail is always below, and the page may take all but these. */
 
 	/* Writes s->page from the present state. */
 	void (*build)(struct app *app, struct dialog *s);

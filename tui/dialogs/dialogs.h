@@ -21,7 +21,3 @@ void rollback_show_report(struct app *app, json_t *report, const char *heading);
 
 /* Adds the checkpoints, newest first, with the store's size in the border. */
 void rollback_list(struct app *app, struct dialog *s);
-
-void switcher_show(struct app *app, const char *name);
-void switcher_next_waiting(struct app *app);
-void switcher_jump(struct app *app); /* Completes that, once the sessions have answered. */

@@ -339,7 +339,8 @@ static char *outcome_of(const json_t *row, const struct answer *a, const char *l
 	return buf_take(&text);
 }
 
-void pending_send(struct app *app, const json_t *row, enum action answer, const char *limits)
+static void send_answer(struct app *app, struct client *to, const json_t *row, enum action answer,
+			const char *limits)
 {
 	const struct answer *a =
 		answer_to(answer == ACTION_ALLOW && is_yes_or_no(row) ? ACTION_ALLOW_ONCE : answer);
@@ -354,10 +355,21 @@ void pending_send(struct app *app, const json_t *row, enum action answer, const 
 		feedback_fail(app, "%s", e.text);
 		return;
 	}
-	app->pending->answered = number_of(row, "id");
-	passphrase_prompt_call(app,
-			       RPC(a->op, .args = json_incref(args), .about = json_deep_copy(row),
-				   .success = outcome_of(row, a, limits)));
+	if (!to)
+		app->pending->answered = number_of(row, "id");
+	passphrase_prompt_call(app, RPC(a->op, .client = to, .args = json_incref(args),
+					.about = json_deep_copy(row),
+					.success = outcome_of(row, a, limits)));
+}
+
+void pending_send(struct app *app, const json_t *row, enum action answer, const char *limits)
+{
+	send_answer(app, NULL, row, answer, limits);
+}
+
+void pending_send_to(struct app *app, struct client *to, const json_t *row, enum action answer)
+{
+	send_answer(app, to, row, answer, NULL);
 }
 
 static bool allows_write(const json_t *row, enum action answer)

@@ -39,6 +39,9 @@ bool pending_act(struct app *app, enum action action, const char *argument);
 void pending_answer(struct app *app, const json_t *row, enum action answer, const char *limits);
 void pending_send(struct app *app, const json_t *row, enum action answer, const char *limits);
 
+/* As pending_send, for a request that came over another connection. */
+void pending_send_to(struct app *app, struct client *to, const json_t *row, enum action answer);
+
 /* Appends a row's subject within `width`, losing the start of a host rather than its domain. */
 void pending_add_subject(struct line *out, enum tone tone, const json_t *row, int width);
 

@@ -65,6 +65,8 @@ static void on_grace_over(UNUSED int fd, UNUSED short what, void *s)
 
 void session_stop(struct session *s)
 {
+	if (s->lingering)
+		session_end(s, s->status);
 	if (s->grace || !s->agent)
 		return;
 	s->grace = evtimer_new(s->loop, on_grace_over, s);

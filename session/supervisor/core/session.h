@@ -49,6 +49,7 @@ struct session {
 	json_t *notices;
 	int64_t progress_due;
 	struct event *grace; /* Runs out if the agent does not end when asked. */
+	bool lingering;      /* The agent has ended with `status`, and the session is about to. */
 	bool ending;
 	int status;
 	char *error; /* Why bellglass itself failed, or NULL. */
@@ -74,6 +75,8 @@ struct session {
 	struct refusals *refusals;
 	struct host_commands *host_commands;
 	struct unattended *unattended;
+	struct standing *standing; /* The module `status`. */
+	struct checks *checks;
 };
 
 /* A control operation. `run` answers its call exactly once, at once or later: see control.h. */
@@ -118,6 +121,10 @@ struct module {
 
 	/* Hears each entry of the journal. */
 	void (*journalled)(struct session *s, const json_t *entry);
+	/* The topic `status` may be about to change, so that work can begin before it says idle. */
+	void (*status_changing)(struct session *s);
+	/* It has changed. */
+	void (*status_changed)(struct session *s);
 };
 
 #define FOREACH_MODULE(each, s)                                                                    \

@@ -8,6 +8,7 @@
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/hints.h"
+#include "session/supervisor/modules/status/status.h"
 
 /* No one program or domain can fill the queue, and secrets are never crowded out by hosts. */
 enum { PER_KIND_MAX = 128, PER_PROGRAM_MAX = 64, PER_DOMAIN_MAX = 16 };
@@ -71,6 +72,17 @@ static char *question_of(const struct item *item)
 	return xasprintf("%s wants %s", item->action ? item->action : who, item->subject);
 }
 
+static void queue_changed(struct approvals *ap)
+{
+	const struct item *item;
+	json_int_t count = 0;
+
+	TAILQ_FOREACH (item, &ap->queue, queue)
+		count++;
+	status_set(ap->s, "requests", json_integer(count));
+	control_changed(ap->s, "pending");
+}
+
 static void enqueue(struct approvals *ap, struct item *item, const struct attempt *a)
 {
 	json_t *fields = egress_log_fields(ap, a);
@@ -88,7 +100,7 @@ static void enqueue(struct approvals *ap, struct item *item, const struct attemp
 	if (ap->s->headless)
 		session_notice(ap->s, "%s; answer with `bellglass approve %s %lld`, or deny",
 			       text ? text : "a request waits", ap->s->name, (long long)item->id);
-	control_changed(ap->s, "pending");
+	queue_changed(ap);
 }
 
 static void dequeue(struct approvals *ap, struct item *item, bool allowed, const char *reason)
@@ -97,7 +109,7 @@ static void dequeue(struct approvals *ap, struct item *item, bool allowed, const
 	item->state = allowed ? ITEM_ALLOWED : ITEM_DENIED;
 	egress_log_set(&item->text, NULL);
 	egress_log_set(&item->reason, reason);
-	control_changed(ap->s, "pending");
+	queue_changed(ap);
 	egress_log_changed(ap);
 }
 

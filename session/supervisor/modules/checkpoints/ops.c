@@ -12,6 +12,7 @@
 #include "session/supervisor/modules/checkpoints/open_files.h"
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/guard/guarded.h"
+#include "session/supervisor/modules/status/status.h"
 
 static void run_with_mapped(struct operation *op, operation_step *next)
 {
@@ -129,6 +130,7 @@ static void op_prompted(struct session *s, struct call *call, json_t *args)
 {
 	const char *text = js_str(args, "text", "");
 
+	status_prompted(s, text);
 	if (!s->box || !settings_bool(s->settings, "checkpoint.prompts")) {
 		call_reply(call, NULL);
 		return;

@@ -13,8 +13,16 @@
 #include "session/supervisor/modules/checkpoints/staged.h"
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/masks/module.h"
+#include "session/supervisor/modules/status/status.h"
 
 enum { REOPENS_MAX = 3, TIMEOUT_MIN_MS = 1000 };
+
+static bool is_staged(const json_t *record)
+{
+	AUTO_JSON json_t *saved = store_record_load(js_str(record, "name", ""), &(struct err){ 0 });
+
+	return js_bool(saved, "staged");
+}
 
 static void warn_of_neighbours(struct session *s)
 {
@@ -25,7 +33,7 @@ static void warn_of_neighbours(struct session *s)
 
 	json_array_foreach (records, i, record)
 		if (js_is(record, "state", "running") && !js_is(record, "name", s->name) &&
-		    json_equal(json_object_get(record, "workspace"), here))
+		    json_equal(json_object_get(record, "workspace"), here) && !is_staged(record))
 			session_notice(
 				s, "session %s is running in this directory too: %s",
 				js_str(record, "name", ""),
@@ -64,6 +72,9 @@ static void on_event(void *arg, struct message *m)
 		checkpoints_sample(s);
 	else if (event->kind == WORKER_QUIET && s->box)
 		checkpoints_went_quiet(s);
+	if (event->kind == WORKER_CHANGES || event->kind == WORKER_EDITED)
+		status_files_changed(s, event->kind == WORKER_CHANGES ? s->checkpoints->changes
+								      : NULL);
 }
 
 static void reopen_frozen(struct operation *op)

@@ -11,6 +11,7 @@
 #include "base/mem.h"
 #include "secrets/seal.h"
 #include "session/supervisor/modules/egress/net.h"
+#include "session/supervisor/modules/status/status.h"
 
 enum { CA_WAIT_MS = 30000, STOP_MS = 2000, DEATHS_MAX = 20 };
 
@@ -70,6 +71,7 @@ static void on_lost(void *arg, const char *why)
 	struct egress *g = arg;
 
 	g->lost = why;
+	status_busy(g->s, 0);
 	net_reset(g);
 }
 

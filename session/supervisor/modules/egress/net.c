@@ -12,6 +12,7 @@
 #include "session/supervisor/modules/egress/gate.h"
 #include "session/supervisor/modules/egress/identify.h"
 #include "session/supervisor/modules/egress/verdicts.h"
+#include "session/supervisor/modules/status/status.h"
 
 static int compare_ids(const void *a, const void *b)
 {
@@ -384,6 +385,18 @@ static void on_traffic(void *arg, struct message *m)
 		forget_flow(g, c);
 }
 
+static void on_model(void *arg, struct message *m)
+{
+	const struct gate_model *body = m->body;
+	struct session *s = ((struct egress *)arg)->s;
+
+	if (body->awaited)
+		status_busy(s, body->awaited > 0 ? 1 : -1);
+	if (body->input >= 0 && body->cached >= 0 && body->output >= 0 &&
+	    (body->input || body->output))
+		status_spend(s, body->input, body->cached, body->output);
+}
+
 /* Only the first gate's counts, since the sandbox has had no chance to talk to that one. */
 static void on_ca(void *arg, struct message *m)
 {
@@ -395,19 +408,13 @@ static void on_ca(void *arg, struct message *m)
 }
 
 const struct handler net_handlers[] = {
-	{ gate_request_layout, on_request },
-	{ gate_connect_layout, on_connect },
-	{ gate_traffic_layout, on_traffic },
-	{ gate_lookup_layout, on_lookup },
-	{ gate_address_layout, on_address },
-	{ gate_seen_layout, on_seen },
-	{ gate_missed_layout, on_missed },
-	{ gate_refused_layout, on_refused },
-	{ gate_udp_layout, on_udp },
-	{ gate_tokens_layout, on_tokens },
-	{ gate_ca_layout, on_ca },
-	{ gate_records_layout, on_records },
-	{ 0 },
+	{ gate_request_layout, on_request }, { gate_connect_layout, on_connect },
+	{ gate_traffic_layout, on_traffic }, { gate_lookup_layout, on_lookup },
+	{ gate_address_layout, on_address }, { gate_seen_layout, on_seen },
+	{ gate_missed_layout, on_missed },   { gate_refused_layout, on_refused },
+	{ gate_udp_layout, on_udp },         { gate_tokens_layout, on_tokens },
+	{ gate_ca_layout, on_ca },           { gate_model_layout, on_model },
+	{ gate_records_layout, on_records }, { 0 },
 };
 
 void net_bypassed(void *session, int protocol, const struct sockaddr *to,

@@ -9,6 +9,7 @@
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/agent/container.h"
 #include "session/supervisor/modules/approvals/ask.h"
+#include "session/supervisor/modules/check/check.h"
 #include "session/supervisor/modules/terminals/terminals.h"
 
 enum { JOBS_MAX = 128, SIDE_MAX = 4096 };
@@ -111,7 +112,7 @@ static void on_ended(void *arg, int status)
 		screen_task_ended(s, job->id);
 	if (job->id == 0 && !s->tasks->agent_failure) {
 		s->agent = NULL;
-		session_end(s, status);
+		check_then_end(s, status);
 	}
 	hand_over_status(job);
 }
@@ -184,7 +185,8 @@ static int start_agent(struct session *s, struct call *starter, struct err *e)
 {
 	AUTO_STRV struct strv argv = { 0 };
 
-	container_command(s, &argv);
+	if (!check_stands_in(s, &argv))
+		container_command(s, &argv);
 	struct task_spec spec = {
 		.argv = argv.items, .terminal = s->terminal, .rows = s->rows, .cols = s->cols
 	};
@@ -299,6 +301,8 @@ static void op_signal(struct session *s, struct call *call, json_t *args)
 	} else if (job) {
 		if (job->task)
 			task_signal(job->task, (int)signo);
+		else if (job->id == 0 && (signo == SIGINT || signo == SIGTERM || signo == SIGHUP))
+			session_stop(s); /* Only its check is left. */
 		call_reply(call, NULL);
 	}
 }

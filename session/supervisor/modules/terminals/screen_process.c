@@ -10,6 +10,7 @@
 #include "base/timer.h"
 #include "session/cells/lexer.h"
 #include "session/supervisor/modules/refusals/refusals.h"
+#include "session/supervisor/modules/status/status.h"
 
 enum { NUDGE_MS = 100, QUIET_MS = 1000 };
 
@@ -70,6 +71,18 @@ static void on_errors(void *k, struct message *m)
 	refusals_errors(((struct screen_process *)k)->session, &named->missing, &named->read_only);
 }
 
+static void on_signs(void *arg, struct message *m)
+{
+	const struct screen_signs *signs = m->body;
+	struct screen_process *k = arg;
+
+	if (k->id != 0 || !k->task)
+		return;
+	if (signs->changed)
+		status_stir(k->session);
+	status_called(k->session, signs->calls);
+}
+
 static int on_started(void *arg, UNUSED struct err *e)
 {
 	struct screen_process *k = arg;
@@ -109,6 +122,7 @@ struct screen_process *screen_process_start(struct session *s, int id, struct ta
 		{ screen_size_layout, on_size },
 		{ screen_modes_layout, on_modes },
 		{ screen_errors_layout, on_errors },
+		{ screen_signs_layout, on_signs },
 		{ 0 },
 	};
 	static const struct helper_spec spec = {
