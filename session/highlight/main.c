@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/file.h"
 #include "base/ipc/jailed.h"
 #include "base/mem.h"
@@ -117,6 +118,17 @@ static int load(struct highlighter *h, const struct buf *library, struct err *e)
 	return 0;
 }
 
+/* The client's standard descriptors are the user's terminal, with all that is typed there. */
+static int leave_terminal(struct err *e)
+{
+	AUTO_FD int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (null < 0 || dup2(null, fd) < 0)
+			return err_set(e, errno, "open /dev/null");
+	return 0;
+}
+
 int main(UNUSED int argc, char **argv)
 {
 	static const struct handler handlers[] = { { highlight_text_layout, on_text }, { 0 } };
@@ -126,6 +138,8 @@ int main(UNUSED int argc, char **argv)
 	struct err e = { 0 };
 
 	h.client = jailed_connect(argv, &owner, &h);
+	if (leave_terminal(&e) < 0)
+		jailed_fail(h.client, &e);
 	setpriority(PRIO_PROCESS, 0, NICENESS);
 	if (file_read(AT_FDCWD, HIGHLIGHT_JS, LIBRARY_MAX, &library, &e) < 0) {
 		err_wrap(&e, "install libjs-highlight.js");

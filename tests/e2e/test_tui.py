@@ -291,6 +291,6 @@ def test_two_clients_share_a_session_each_with_its_own_theme(world):
     light = world.tui("attach", "work")
     light.wait("ready>")
     enter(light, "echo both$((1+1)) | tee made")
-    for terminal, green in (dark, 114), (light, 28):
+    for terminal, green in (dark, 22), (light, 194):
         terminal.wait("│both2", "+both2")
-        assert f"38;5;{green}m+both2" in terminal.screen(styles=True)
+        assert f"48;5;{green}m+both2" in terminal.screen(styles=True)

@@ -56,7 +56,7 @@ def test_build_output_folds_flags_come_first_and_a_long_line_is_read_whole(world
     terminal.keys("G", "Enter")
     terminal.wait("- 31 ignored", "A dist/1")
     terminal.keys("G")
-    terminal.wait("+built")
+    terminal.wait("+built", *(["! 1 flagged, above"] if size[1] < 30 else []))
     terminal.keys("g", "Down", "Down", "Enter")
     assert "dist/" not in terminal.wait("+ 31 ignored")
 
@@ -70,6 +70,9 @@ def test_code_is_coloured_by_a_jailed_helper_that_no_key_waits_for(each_world):
     pid = highlighter(terminal)
     status = Path(f"/proc/{pid}/status").read_text()
     assert "Seccomp:\t2" in status and "Uid:\t0\t" not in status
+    if os.getuid() == 0:
+        held = [os.readlink(fd).split(":")[0] for fd in Path(f"/proc/{pid}/fd").iterdir()]
+        assert set(held) <= {"/dev/null", "socket", "anon_inode"}
     terminal.prefix("v")
     terminal.keys("Enter", "G")
     wait_styled(terminal, STRING + " +if text(?s:.*)" + KEYWORD + "return")

@@ -86,6 +86,8 @@ static void write_notes(const struct app *app, struct page *notes)
 
 	if (js_str(changes, "warning", NULL))
 		page_say(notes, TONE_WARN, "! %s", js_str(changes, "warning", ""));
+	if (app->changes->files.flagged && app->changes->file_list.top > 0)
+		page_say(notes, TONE_WARN, "! %d flagged, above", app->changes->files.flagged);
 	if (author != FILE_LIST_BY_ANYONE)
 		page_say(notes, TONE_ACCENT, "Only %s",
 			 author == FILE_LIST_BY_AGENT ? "the agent's" : "yours");

@@ -93,6 +93,7 @@ void file_list_load(struct file_list *f, const json_t *all, json_t *folded)
 			json_array_append(item_at(groups, (int)group), file);
 	}
 	add_group(f, item_at(groups, GROUP_FLAGGED));
+	f->flagged = count_of(f->all);
 	add_group(f, item_at(groups, GROUP_PLAIN));
 	f->fold_row = number_of(folded, "files") ? (int)f->count : -1;
 	if (f->fold_row >= 0)

@@ -25,6 +25,7 @@ struct file_list {
 	json_t *folded; /* The topic's totals of those. */
 	char *source;   /* The branch that upstream's files are from. */
 	bool open;
+	int flagged;               /* How many of the first files are. */
 	int fold_row;              /* Or -1. */
 	int listed, listed_folded; /* By the topic, whatever is let through. */
 	enum file_list_author author;
