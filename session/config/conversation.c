@@ -240,12 +240,22 @@ bool conversation_command(const struct settings *settings, const json_t *record,
 	return goes_on;
 }
 
+/* What follows such a subcommand is a conversation's id. */
+static bool goes_on_by_subcommand(const struct settings *settings, const char *word)
+{
+	return word && *word != '-' &&
+	       (lists(settings, keys[CONVERSATION_RESUME], word) ||
+		lists(settings, keys[CONVERSATION_FORK], word));
+}
+
 size_t conversation_prompt(const struct settings *settings, const struct strv *command)
 {
 	bool operands = lists(settings, PROMPT, "operand"), past = false;
 	size_t first = first_argument(settings, command), found = 0;
 
-	for (size_t i = first; first && i < command->count; i++) {
+	if (!first || goes_on_by_subcommand(settings, command->items[first]))
+		return 0;
+	for (size_t i = first; i < command->count; i++) {
 		const char *word = command->items[i];
 
 		if (!past && strcmp(word, "--") == 0) {
@@ -264,6 +274,26 @@ size_t conversation_prompt(const struct settings *settings, const struct strv *c
 	return found;
 }
 
+static void leave_conversation(const struct settings *settings, struct strv *command)
+{
+	size_t first = first_argument(settings, command);
+
+	for (size_t i = first; first && i < command->count;) {
+		char *const *word = command->items + i;
+		bool option = **word == '-';
+		size_t count = option ? 1 + count_values(settings, word) : 1;
+
+		if (i == first && goes_on_by_subcommand(settings, *word)) {
+			count += word[1] && *word[1] != '-';
+		} else if (!option || !lists(settings, "conversation.drop", *word)) {
+			i += count;
+			continue;
+		}
+		while (count--)
+			strv_remove(command, i);
+	}
+}
+
 bool conversation_set_prompt(const struct settings *settings, struct strv *command,
 			     const char *text)
 {
@@ -271,6 +301,9 @@ bool conversation_set_prompt(const struct settings *settings, struct strv *comma
 	AUTO_FREE char *way = ways ? xstrndup(ways, strcspn(ways, " \t")) : NULL;
 	AUTO_FREE char *word = xasprintf("%s%s", *text == '-' ? " " : "", text);
 	size_t old = conversation_prompt(settings, command);
+
+	if (!old)
+		leave_conversation(settings, command);
 	size_t at = old ? old : first_argument(settings, command);
 	AUTO_STRV struct strv words = { 0 };
 

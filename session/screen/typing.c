@@ -171,6 +171,7 @@ static void press_enter(struct screen *s)
 			  : modes->on & MODE_NEWLINE    ? "\r\n"
 							: "\r";
 
+	signs_input(s, (struct bytes){ "\r", 1 });
 	screen_type(s, (struct bytes){ key, strlen(key) });
 	channel_reply(s->supervisor, s->typing->call, MESSAGE(done, 0));
 	finish(s);

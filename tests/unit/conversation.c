@@ -88,6 +88,9 @@ static void the_first_prompt_is_found_and_replaced(UNUSED void **state)
 	expect_prompt("operand", "tool -p old -m big", "old", "tool -p NEW -m big");
 	expect_prompt("operand", "tool -m big --deny a b", "", "tool NEW -m big --deny a b");
 	expect_prompt("operand exec", "env A=b tool exec old", "old", "env A=b tool exec NEW");
+	expect_prompt("operand", "tool -r old-id --yes", "", "tool NEW --yes");
+	expect_prompt("operand\nfork = fork ${ID}", "tool fork old-id -m big", "",
+		      "tool NEW -m big");
 	expect_prompt("-i run", "tool folder", "", "tool -i NEW folder");
 	expect_prompt("-i run", "tool run old", "old", "tool run NEW");
 	expect_prompt("typed -i", "tool -i old file", "old", "tool -i NEW file");

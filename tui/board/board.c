@@ -35,10 +35,9 @@ static void drawn(struct app *app, struct dialog *s)
 	item_keep(&b->shown, item);
 	b->moved = false;
 	feedback_current(app, &message);
-	b->whole =
-		!app->layout.cramped && detail->count > 0 &&
-		detail->count <= detail->area.rows -
-					 (message.width > s->detail.width ? MESSAGE_ROWS_MAX : 0);
+	b->whole = !app->layout.cramped && !detail->top &&
+		   b->vital <= detail->area.rows -
+				       (message.width > s->detail.width ? MESSAGE_ROWS_MAX : 0);
 }
 
 static const char *objection(const struct app *app, const struct board *b, const json_t *item,

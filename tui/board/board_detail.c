@@ -4,7 +4,8 @@
 #include "tui/requests/held_write.h"
 #include "tui/widgets/session_text.h"
 
-static void write_request(const json_t *request, struct page *page)
+/* Returns how many of the rows have to be seen before it is allowed. */
+static size_t write_request(const json_t *request, struct page *page)
 {
 	static const char *const members[] = { "secret", "action", "method", "path", "command" };
 
@@ -14,10 +15,13 @@ static void write_request(const json_t *request, struct page *page)
 	page_member(page, "! warning", TONE_WARN, request, "warning");
 	if (held_write_is(request)) {
 		held_write_page(request, page);
-		return;
+		return page->count;
 	}
+	size_t vital = page->count;
+
 	for (size_t i = 0; i < COUNT(members); i++)
 		page_member(page, members[i], TONE_PLAIN, request, members[i]);
+	return vital;
 }
 
 static void write_check(const json_t *record, struct page *page)
@@ -66,5 +70,8 @@ static void write_session(const json_t *record, struct page *page)
 
 void board_write_detail(UNUSED struct app *app, struct dialog *s, json_t *item)
 {
-	(board_is_request(item) ? write_request : write_session)(item, &s->detail);
+	if (board_is_request(item))
+		((struct board *)s->own)->vital = (int)write_request(item, &s->detail);
+	else
+		write_session(item, &s->detail);
 }

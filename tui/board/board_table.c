@@ -155,7 +155,6 @@ static void summarise(const json_t *records, int requests, struct line *out)
 	}
 	if (requests)
 		line_addf(out, TONE_WARN, " · %d request%s", requests, units_plural(requests));
-	line_add(out, TONE_PLAIN, out->count ? " " : "");
 }
 
 void board_write_table(struct app *app, struct dialog *s)

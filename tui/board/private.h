@@ -8,9 +8,10 @@
 struct board {
 	char marked[80]; /* The session that the next is to be compared with, or empty. */
 
-	/* What the last frame had under the cursor, and whether all of its detail was there. */
+	/* What the last frame had under the cursor, and whether its detail was there. */
 	json_t *shown;
 	bool whole;
+	int vital;  /* How many rows of the detail count for that. */
 	bool moved; /* The user has moved the cursor since. */
 	int64_t settled_at;
 };
