@@ -165,7 +165,7 @@ def test_files_flow_both_ways_unasked_and_a_conflict_keeps_both(disks):
     assert session.sh("cat f f.guest-conflict").stdout == "host\ninside\n"
     assert (disks.read("f"), disks.read("f.guest-conflict")) == ("host\n", "inside\n")
     session.run("stop")
-    assert disks.sh("cat ~/note", *disks.row).stdout == "kept\n"
+    assert session.run("resume", "--", "sh", "-c", "cat ~/note").stdout == "kept\n"
 
 
 def test_a_rollback_resumes_the_whole_machine(every_disks):
