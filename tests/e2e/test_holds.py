@@ -444,3 +444,24 @@ def test_every_row_holds_a_hook_and_lets_a_remote_by(program, case):
         session.run("approve", request["id"])
         assert writer.wait(DEADLINE) == 0
         wait_until((world.workspace / ".git/hooks/pre-commit").exists)
+
+
+def test_a_hook_is_not_taken_away_unasked(repo):
+    hook = repo.write(".git/hooks/pre-push", HOOK, 0o755)
+    repo.write(".git/hooks/notes.sample", "")
+    ways = ("rm $h", "mv $h x", "chmod -x $h", "mv .git/hooks y", "mv .git z")
+    script = "h=.git/hooks/pre-push; rm .git/hooks/*.sample || echo kept; truncate -s 0 $h"
+    done = repo.sh("; ".join([script, *(f"{way} && echo '{way}'" for way in ways), "true"]))
+    assert done.stdout == "" and "is a hook that git would no longer run" in done.stderr
+    assert (hook.read_text(), hook.stat().st_mode & 0o777) == (HOOK, 0o755)
+
+
+@pytest.mark.parametrize("transport", ["auto", "synced"])
+def test_a_hook_is_deleted_once_that_is_allowed(repo, transport):
+    hook = repo.write(".git/hooks/pre-push", HOOK, 0o755)
+    session = repo.start("--transport", transport)
+    session.spawn("rm .git/hooks/pre-push")
+    [request] = session.wait_pending()
+    assert hook.exists()
+    session.run("approve", request["id"])
+    wait_until(lambda: not hook.exists(), "the hook to go")

@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/paths.h"
+#include "session/guard/holds/hold_losses.h"
 #include "session/policy/hold_files.h"
 
 void hold_judgement_free(struct hold_judgement *j)
@@ -125,4 +126,5 @@ void hold_judge(struct hold_index *x, const struct file_change *change, struct h
 		if (out->sites.count > 100)
 			context_busy(x->host->context);
 	}
+	hold_losses_find(x, change, out);
 }
