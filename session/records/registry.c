@@ -14,6 +14,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/records/sealed_command.h"
 #include "session/records/sealed_options.h"
 #include "session/records/whereabouts.h"
 
@@ -133,6 +134,7 @@ json_t *registry_read(const char *name, struct err *e)
 	json_object_del(record, "version");
 	js_set_text(record, "name", name);
 	js_set_text(record, "state", running ? "running" : "ended");
+	command_open(record);
 	whereabouts_follow(record, path);
 	return record;
 }
@@ -354,7 +356,7 @@ int registry_save(int dir, json_t *record, struct err *e)
 
 	json_object_update(stored, record);
 	json_object_del(stored, "state");
-	return js_save(dir, RECORD, stored, false, e);
+	return command_seal(stored, e) < 0 ? -1 : js_save(dir, RECORD, stored, false, e);
 }
 
 /* Reads an ended session's record again under its lock, and saves it in the present version. */
@@ -398,9 +400,12 @@ void registry_upgrade(void)
 	json_t *record;
 	size_t i;
 
-	json_array_foreach (list, i, record)
-		if (options_have_plain(json_object_get(record, "options")))
+	json_array_foreach (list, i, record) {
+		AUTO_JSON json_t *blanked = command_blank(json_object_get(record, "command"));
+
+		if (blanked || options_have_plain(json_object_get(record, "options")))
 			amend(js_str(record, "name", ""), NULL, &ignored);
+	}
 }
 
 int registry_remove(const char *name, struct err *e)

@@ -278,3 +278,15 @@ def test_a_store_of_version_2_opens_with_its_key(world):
     roll_back(session, 1)
     assert world.read("renamed") == DOTENV
     assert leaks(world) == []
+
+
+def test_a_secret_on_the_command_line_is_sealed_and_resumes(world):
+    value = "Zq7Lm2Xw9Rt4Vb8Nc3Kd6Hf5"
+    secret = ["--token", value, f"API_KEY={value}", f"https://u:{value}@a.test/", f"ghp_{value}"]
+    secret += [f"curl -H 'Authorization: Bearer {value}'"]
+    plain = ["fix the token parser", "--max-tokens", "4096", "https://a.test/x?y=1", "KEY=$KEY"]
+    shown = world.run("--headless", "--", "echo", *secret, *plain).stdout
+    assert world.run("resume").stdout == shown
+    assert world.sessions()[0].journal("start")[0]["command"][-len(plain) :] == plain
+    for path in world.state.rglob("*"):
+        assert not path.is_file() or value.encode() not in path.read_bytes(), path

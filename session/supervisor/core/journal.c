@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "session/records/journal_reader.h"
+#include "session/records/sealed_command.h"
 #include "session/supervisor/core/control.h"
 
 enum { SIZE_LIMIT = 1 << 30, WRITERS_MAX = 64 };
@@ -120,6 +121,9 @@ void journal_add(struct session *s, const char *type, json_t *fields)
 	if (!s->journal)
 		return;
 	json_object_update_missing(entry, given);
+	json_t *blanked = command_blank(json_object_get(entry, "command"));
+	if (blanked)
+		json_object_set_new(entry, "command", blanked);
 	int failure = append(s->journal, entry);
 	bool news = failure && !s->journal->failing;
 	s->journal->failing = failure != 0;
