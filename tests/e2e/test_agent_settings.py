@@ -232,3 +232,37 @@ def test_a_link_in_place_of_what_is_kept_is_not_followed(world):
     for profile in ("claude", "none"):
         assert TOKEN not in run(world, EVERYTHING, profile=profile).stdout
     assert list(outside.parent.iterdir()) == [outside]
+
+
+def test_settings_come_from_where_a_variable_has_moved_them(world):
+    give(world, ".claude/CLAUDE.md", "usual\n")
+    give(world, "work/CLAUDE.md", "moved\n")
+    give(world, "work/plugins/a/README.md", "plugin\n")
+    give(world, "work/skills/a/SKILL.md", "skill\n")
+    give(world, "work/.credentials.json", TOKEN)
+    give(world, "work/settings.json", {"permissions": {"deny": ["WebFetch"]}})
+    give(world, "work/.claude.json", {"theme": "light", "mcpServers": {"mine": {"command": "a"}}})
+    env = {"CLAUDE_CONFIG_DIR": f"{world.home}/work/", "CODEX_HOME": "~/work"}
+    script = "cd ~/.claude; cat CLAUDE.md plugins/a/* ~/work/plugins/a/* skills/a/*"
+    seen = run(world, f"{script}; {EVERYTHING}", env=env).stdout
+    assert seen.startswith("moved\nplugin\nplugin\nskill\n") and TOKEN not in seen
+    assert all(word in seen for word in ("WebFetch", '"light"', '"mine"'))
+
+    give(world, "work/config.toml", 'model_instructions_file = "notes.md"\n')
+    give(world, "work/notes.md", "notes\n")
+    assert run(world, "cat ~/.codex/notes.md", profile="codex", env=env).stdout == "notes\n"
+
+
+def test_a_folder_that_is_shown_is_masked(world):
+    script = f"#!/bin/sh\nAPI_TOKEN={TOKEN}\necho ran\n"
+    shared = world.write(world.root / "shared/run.sh", script, 0o755)
+    give(world, ".pi/agent/settings.json", {"extensions": [str(shared.parent)]})
+    give(world, ".pi/agent/git/a/.env", f"API_TOKEN={TOKEN}\nPORT=1\n")
+    give(world, ".pi/agent/git/a/.git/config", f'[remote "o"]\nurl = https://u:{TOKEN}@a.test/r\n')
+    hook = give(world, "hooks/pre-commit", script, 0o755)
+    give(world, ".gitconfig", "[core]\nhooksPath = ~/hooks\n")
+    look = f"{shared}; {hook}; cat {shared} {hook}; {EVERYTHING}"
+    done = run(world, look, profile="pi")
+    assert done.stdout.startswith("ran\nran\n") and "PORT=1" in done.stdout
+    assert TOKEN not in done.stdout and "pre-commit has placeholders" in done.stderr
+    assert TOKEN in run(world, f"cat {hook}", "--ro", hook.parent).stdout

@@ -28,9 +28,6 @@ void copier_tree(struct copier *c, const char *below);
 /* Brings in what a setting points to: each script that a command names, or else one path. */
 void copier_follow(struct copier *c, const char *text, bool is_command);
 
-/* Masks a file's bytes in place. Returns whether it held a secret. */
-bool copier_mask_file(const char *path, char *bytes, size_t size);
-
 /* A whole text of settings, masked. */
 char *copier_mask_text(struct copier *c, const char *text);
 

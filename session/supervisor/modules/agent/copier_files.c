@@ -45,7 +45,8 @@ static void link_to(const struct copier *c, const char *path, const char *real)
 
 char *copier_resolve(const struct copier *c, const char *path)
 {
-	AUTO_FREE char *real = home_has_room(c->v, path) ? resolve(c, path) : NULL;
+	AUTO_FREE char *outside = mount_plan_outside(c->v, path);
+	AUTO_FREE char *real = home_has_room(c->v, path) ? resolve(c, outside) : NULL;
 
 	if (!real || !mount_plan_writable(c->v, real))
 		return mem_take(&real);
@@ -61,7 +62,7 @@ static int read_masked(const struct copier *c, const char *real, const char *pat
 
 	if (file_read_beneath(root, real + 1, MASK_SIZE_MAX, out, e) < 0)
 		return -1;
-	if (!out->len || !copier_mask_file(real, out->data, out->len))
+	if (!out->len || !dotfiles_blot_file(real, out->data, out->len))
 		return 0;
 	dotfiles_miss(c->v, "%s has placeholders for its secrets inside", path);
 	return 1;
@@ -107,11 +108,12 @@ static bool is_script(const char *name, const char *path)
  */
 static bool stays_a_link(const struct copier *c, const char *path, int depth)
 {
+	AUTO_FREE char *outside = mount_plan_outside(c->v, path);
 	char text[PATH_MAX] = "";
 	struct stat st;
 
-	if (depth < 2 || readlink(path, text, sizeof text - 1) < 0 ||
-	    (stat(path, &st) == 0 && S_ISREG(st.st_mode) && is_script(text, path)))
+	if (depth < 2 || readlink(outside, text, sizeof text - 1) < 0 ||
+	    (stat(outside, &st) == 0 && S_ISREG(st.st_mode) && is_script(text, outside)))
 		return false;
 	link_to(c, path, text);
 	return true;
@@ -120,12 +122,16 @@ static bool stays_a_link(const struct copier *c, const char *path, int depth)
 /* Other people's packages and large assets are not searched in the workspace either. */
 static bool is_bulk(const char *path, const struct stat *st)
 {
-	const char *name = paths_last(path);
-
 	if (S_ISDIR(st->st_mode))
-		return !strcmp(name, "node_modules") || !strcmp(name, ".venv") ||
-		       !strcmp(name, "venv");
+		return dotfiles_is_packages(paths_last(path));
 	return st->st_size > MASK_SIZE_MAX && !mask_formats_by_name(path);
+}
+
+static void show_bulk(const struct copier *c, const char *path)
+{
+	AUTO_FREE char *outside = mount_plan_outside(c->v, path);
+
+	free(dotfiles_show(c->v, ROLE_HOME, outside, path, DOTFILES_INSTALLED));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): to DEPTH_MAX. */
@@ -143,7 +149,7 @@ static void copy_any(struct copier *c, const char *path, int depth)
 		dotfiles_miss(c->v, "%s and what follows is left out: that is over %d files", path,
 			      FILES_MAX);
 	else if (is_bulk(path, &st))
-		free(mount_plan_offer(c->v, ROLE_HOME, path));
+		show_bulk(c, path);
 	else if (S_ISREG(st.st_mode))
 		copy_file(c, real, path, st.st_mode);
 	else if (S_ISDIR(st.st_mode))
@@ -197,7 +203,7 @@ static void show(const struct copier *c, const char *real, const char *path, con
 	} else if (is_file && (st->st_mode & S_IXUSR)) {
 		strv_add(&c->v->programs, path);
 	} else {
-		free(mount_plan_offer(c->v, ROLE_HOME, path));
+		free(dotfiles_show(c->v, ROLE_HOME, path, NULL, DOTFILES_WRITTEN));
 	}
 }
 
@@ -205,19 +211,24 @@ static void show(const struct copier *c, const char *real, const char *path, con
 static bool settings_are_exposed(const struct copier *c)
 {
 	AUTO_FREE char *path = xasprintf("%s/%s", c->v->home, c->file);
-	AUTO_FREE char *real = realpath(path, NULL);
+	AUTO_FREE char *outside = mount_plan_outside(c->v, path), *real = realpath(outside, NULL);
 
 	return !real || mount_plan_exposed(c->v, real);
 }
 
-static void follow_path(struct copier *c, const char *path, bool is_command)
+static void follow_path(struct copier *c, const char *named, bool is_command)
 {
-	const char *below = paths_within(path, c->v->home) ? path + strlen(c->v->home) : NULL;
+	AUTO_FREE char *outside = mount_plan_outside(c->v, named);
+	/* What the agent's folder lacks after a move is an ordinary file at the old place. */
+	bool follows_move = strcmp(outside, named) == 0 || access(outside, F_OK) == 0;
+	const char *path = follows_move ? outside : named;
+	const char *below =
+		follows_move && paths_within(named, c->v->home) ? named + strlen(c->v->home) : NULL;
 	struct stat st;
 
 	/* A command also names the folders that it works in, and devices. */
 	if (stat(path, &st) < 0 || !(S_ISREG(st.st_mode) || (S_ISDIR(st.st_mode) && !is_command)) ||
-	    mount_plan_shows(c->v, path))
+	    mount_plan_shows(c->v, named))
 		return;
 
 	AUTO_FREE char *real = resolve(c, path);
@@ -238,7 +249,9 @@ static void follow_path(struct copier *c, const char *path, bool is_command)
 		dotfiles_miss(c->v,
 			      "~/%s names %s, which is not shown; if it is safe to, add --ro %s",
 			      c->file, path, path);
-	else if (below && *below && (S_ISDIR(st.st_mode) || mount_plan_writable(c->v, real)))
+	else if (below && *below &&
+		 (S_ISDIR(st.st_mode) || mount_plan_writable(c->v, real) ||
+		  strcmp(path, named) != 0))
 		copier_tree(c, below + 1);
 	else if (!mount_plan_writable(c->v, real))
 		show(c, real, path, &st);

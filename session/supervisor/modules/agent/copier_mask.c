@@ -1,5 +1,4 @@
 /* Finds the secrets in an agent's settings. Its API keys go to the broker, and still work. */
-#include <sodium.h>
 #include <string.h>
 #include <strings.h>
 
@@ -10,60 +9,6 @@
 #include "session/policy/mask.h"
 #include "session/supervisor/modules/agent/copier.h"
 #include "session/supervisor/modules/agent/mcp.h"
-
-enum wariness {
-	IN_CODE,     /* `token = read_token()` is no secret, and nor is a checksum. */
-	IN_SETTINGS, /* A secret's name is enough, but not in a rule such as Bash(TOKEN=*). */
-	IN_SECRETS,  /* So is a random look. */
-};
-
-static bool is_secret(const struct mask_value *v, const char *bytes, enum wariness wariness)
-{
-	if (wariness == IN_SETTINGS && v->evidence >= MASK_NAMED && bytes[v->from] != '*')
-		return true;
-	return wariness == IN_SECRETS || mask_is_literal(v, bytes);
-}
-
-static void blot(const struct mask_found *found, const struct mask_value *v, char *bytes)
-{
-	unsigned char seed[PLACEHOLDER_SEED_SIZE];
-
-	crypto_generichash(seed, sizeof seed, (const unsigned char *)v->name, strlen(v->name), NULL,
-			   0);
-	for (size_t i = 0; i < v->span_count; i++) {
-		const struct mask_span *span = &found->spans[v->first_span + i];
-		size_t size = span->to - span->from;
-		AUTO_FREE char *made = xcalloc(size + 1, 1);
-
-		placeholder_fill(seed, bytes + span->from, size, made);
-		memcpy(bytes + span->from, made, size);
-	}
-}
-
-static bool mask_bytes(unsigned formats, char *bytes, size_t size, enum wariness wariness)
-{
-	AUTO_MASK_FOUND struct mask_found found = { 0 };
-	bool any = false;
-
-	mask_find(formats, bytes, size, NULL, &found);
-	for (size_t i = 0; i < found.count; i++) {
-		if (!is_secret(&found.values[i], bytes, wariness))
-			continue;
-		blot(&found, &found.values[i], bytes);
-		any = true;
-	}
-	return any;
-}
-
-bool copier_mask_file(const char *path, char *bytes, size_t size)
-{
-	unsigned named = mask_formats_by_name(path);
-
-	if (mask_holds_secrets(path, bytes, size))
-		return mask_bytes(MASK_KEYS | (named ? named : mask_format_by_shape(bytes, size)),
-				  bytes, size, IN_SECRETS);
-	return !memchr(bytes, 0, size) && mask_bytes(MASK_SETTINGS, bytes, size, IN_CODE);
-}
 
 /* The profile's variable that a setting such as openai-api-key stands for, or NULL. */
 static const char *variable_for(const struct copier *c, const char *key, const char *name)
@@ -151,7 +96,7 @@ char *copier_mask_text(struct copier *c, const char *text)
 		line = line ? line + 1 : text;
 		bool comment = line[strspn(line, " \t")] == '#';
 
-		blot(&found, v, bytes);
+		dotfiles_blot_value(&found, v, bytes);
 		variable = variable ? variable : variable_of(c, v->name);
 		if (!comment && variable) {
 			AUTO_FREE char *token = export(c, variable, value);
@@ -255,7 +200,7 @@ char *copier_mask_string(struct copier *c, const struct strv *path, const json_t
 		    (path->count > 1 && text_ends(path->items[path->count - 2], "headers"));
 
 	masked = xstrdup(text);
-	if (!mask_bytes(MASK_SETTINGS, masked, strlen(text), wary ? IN_SECRETS : IN_SETTINGS)) {
+	if (!dotfiles_blot(MASK_SETTINGS, masked, strlen(text), wary ? IN_SECRETS : IN_SETTINGS)) {
 		free(masked);
 		return NULL;
 	}

@@ -84,7 +84,8 @@ static const char *member_in(const char *from)
 static int find_servers(struct mount_plan *v, const char *from, json_t *configs, json_t *servers,
 			struct err *e)
 {
-	AUTO_FREE char *path = xasprintf("%s/%.*s", v->home, (int)strcspn(from, " \t"), from);
+	AUTO_FREE char *inside = xasprintf("%s/%.*s", v->home, (int)strcspn(from, " \t"), from);
+	AUTO_FREE char *path = mount_plan_outside(v, inside);
 	json_t *list = find_config(v, path, configs, e), *server;
 	json_t *text = json_is_string(list) ? list : NULL;
 	AUTO_JSON json_t *outline =

@@ -129,6 +129,7 @@ static int plan_contained(struct session *s, struct err *e)
 	strv_free(&v.credentials);
 	strv_free(&v.programs);
 	strv_free(&v.scanned);
+	strv_free(&v.covered);
 	return result;
 }
 

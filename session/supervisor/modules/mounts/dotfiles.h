@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "session/policy/mask.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
 
 #define DOTFILES_FOLDER "/run/bellglass/config"
@@ -58,3 +59,29 @@ void dotfiles_command(struct mount_plan *v, const char *origin, const char *comm
 
 /* Its mode alone does not tell: people make keys 0700, and on a Windows drive all files are. */
 bool dotfiles_is_program(const char *path);
+
+enum wariness {
+	IN_CODE,     /* `token = read_token()` is no secret, and nor is a checksum. */
+	IN_SETTINGS, /* A secret's name is enough, but not in a rule such as Bash(TOKEN=*). */
+	IN_SECRETS,  /* So is a random look. */
+};
+
+/* dotfiles_blot.c: mask bytes in place, and return whether they held a secret. */
+bool dotfiles_blot(unsigned formats, char *bytes, size_t size, enum wariness wariness);
+bool dotfiles_blot_file(const char *path, char *bytes, size_t size);
+void dotfiles_blot_value(const struct mask_found *found, const struct mask_value *v, char *bytes);
+
+enum dotfiles_origin {
+	DOTFILES_WRITTEN,   /* By the user: any file may hold a secret. */
+	DOTFILES_INSTALLED, /* Other people's: only a file with a secret name does. */
+};
+
+/*
+ * dotfiles_cover.c: mount_plan_offer, with the secrets below `path` masked. Unless `inside` is
+ * NULL, it is shown at that place in the home too.
+ */
+char *dotfiles_show(struct mount_plan *v, enum mount_role role, const char *path,
+		    const char *inside, enum dotfiles_origin origin);
+
+/* Whether a folder's name says that it has other people's packages, which are not searched. */
+bool dotfiles_is_packages(const char *name);

@@ -60,6 +60,14 @@ bool dotfiles_is_program(const char *path)
 	       (text_starts(head, "#!") || text_starts(head, "\177ELF"));
 }
 
+/* A folder of packages has checksums, and may be vast. */
+static char *show(struct mount_plan *v, const char *key, const char *path)
+{
+	return fnmatch("@(core.hookspath|init.templatedir)", key, FNM_EXTMATCH | FNM_CASEFOLD) == 0
+		       ? dotfiles_show(v, ROLE_TOOLCHAIN, path, NULL, DOTFILES_WRITTEN)
+		       : mount_plan_offer(v, ROLE_TOOLCHAIN, path);
+}
+
 bool dotfiles_path(struct mount_plan *v, const char *origin, const char *key, const char *value)
 {
 	AUTO_FREE char *path = dotfiles_expand(v, value);
@@ -67,9 +75,8 @@ bool dotfiles_path(struct mount_plan *v, const char *origin, const char *key, co
 	if (!path || is_inside(v, path))
 		return true;
 
-	AUTO_FREE char *real = may_follow(v, origin, path) && !holds_secret(path)
-				       ? mount_plan_offer(v, ROLE_TOOLCHAIN, path)
-				       : NULL;
+	AUTO_FREE char *real =
+		may_follow(v, origin, path) && !holds_secret(path) ? show(v, key, path) : NULL;
 
 	if (!real)
 		dotfiles_miss(v, "%s names %s, which is not shown; if it is safe to, add --ro %s",

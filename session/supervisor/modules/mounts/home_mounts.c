@@ -8,21 +8,22 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/records/private_home.h"
-#include "session/supervisor/modules/mounts/mount_plan.h"
+#include "session/supervisor/modules/mounts/dotfiles.h"
 
 enum { SHOWN_LINKS_MAX = 128 };
 
 /* People link their instructions and skills in from a repository of dotfiles. */
 static void show(struct mount_plan *v, const char *below)
 {
-	AUTO_FREE char *path = xasprintf("%s/%s", v->home, below);
-	AUTO_FREE char *real = mount_plan_offer(v, ROLE_HOME, path);
+	AUTO_FREE char *inside = xasprintf("%s/%s", v->home, below);
+	AUTO_FREE char *path = mount_plan_outside(v, inside);
+	AUTO_FREE char *real = dotfiles_show(v, ROLE_HOME, path, inside, DOTFILES_INSTALLED);
 	AUTO_STRV struct strv links = { 0 };
 
 	if (real)
 		listing_add(real, DT_LNK, SHOWN_LINKS_MAX, &links);
 	for (size_t i = 0; i < links.count; i++)
-		free(mount_plan_offer(v, ROLE_HOME, links.items[i]));
+		free(dotfiles_show(v, ROLE_HOME, links.items[i], NULL, DOTFILES_INSTALLED));
 }
 
 void home_show(struct mount_plan *v)

@@ -8,6 +8,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/text.h"
 #include "session/records/folder.h"
 
 enum { LINKS_MAX = 40 };
@@ -31,6 +32,40 @@ static const char *const credential_files[] = {
 	".netrc",
 	".git-credentials",
 };
+
+/* `below` the home is at `within` the folder that the variable names. */
+static const struct {
+	const char *variable, *below, *within;
+} moves[] = {
+	{ "CLAUDE_CONFIG_DIR", "/.claude", "" },
+	{ "CLAUDE_CONFIG_DIR", "/.claude.json", "/.claude.json" },
+	{ "CODEX_HOME", "/.codex", "" },
+	{ "GEMINI_CLI_HOME", "/.gemini", "/.gemini" },
+	{ "PI_CODING_AGENT_DIR", "/.pi/agent", "" },
+	{ "XDG_CONFIG_HOME", "/.config/opencode", "/opencode" },
+	{ "XDG_DATA_HOME", "/.local/share/opencode", "/opencode" },
+};
+
+char *mount_plan_outside(const struct mount_plan *v, const char *path)
+{
+	const char *below = paths_within(path, v->home) ? path + strlen(v->home) : "";
+
+	for (size_t i = 0; i < COUNT(moves); i++) {
+		const char *folder = getenv(moves[i].variable);
+		bool in_home = folder && text_starts(folder, "~/");
+
+		if (!folder || (*folder != '/' && !in_home) || !paths_within(below, moves[i].below))
+			continue;
+
+		AUTO_FREE char *moved =
+			xasprintf("%s%s%s%s", in_home ? v->home : "", folder + in_home,
+				  moves[i].within, below + strlen(moves[i].below));
+		char *tidy = paths_tidy(moved);
+
+		return tidy ? tidy : mem_take(&moved);
+	}
+	return xstrdup(path);
+}
 
 bool mount_plan_writable(const struct mount_plan *v, const char *path)
 {
@@ -136,7 +171,7 @@ bool mount_plan_shows(const struct mount_plan *v, const char *path)
 {
 	const struct mount *m = launch_mount_over(v->plan, path);
 
-	return m && m->source && strcmp(m->source, m->target) == 0;
+	return (m && m->source && strcmp(m->source, m->target) == 0) || strv_has(&v->covered, path);
 }
 
 static void bind_alias(struct mount_plan *v, enum mount_kind kind, enum mount_role role,
@@ -158,13 +193,22 @@ void mount_plan_bind(struct mount_plan *v, enum mount_kind kind, enum mount_role
 	launch_mount(v->plan, kind, role, real, real);
 }
 
-static void find_credential(struct mount_plan *v, const char *below)
+static void add_credential(struct mount_plan *v, const char *path)
 {
-	AUTO_FREE char *path = xasprintf("%s/%s", v->home, below);
 	AUTO_FREE char *real = access(path, F_OK) == 0 ? realpath(path, NULL) : NULL;
 
 	if (real)
 		strv_add(&v->credentials, real);
+}
+
+static void find_credential(struct mount_plan *v, const char *below)
+{
+	AUTO_FREE char *path = xasprintf("%s/%s", v->home, below);
+	AUTO_FREE char *moved = mount_plan_outside(v, path);
+
+	add_credential(v, path);
+	if (strcmp(moved, path) != 0)
+		add_credential(v, moved);
 }
 
 void mount_plan_find_credentials(struct mount_plan *v)
@@ -213,7 +257,8 @@ char *mount_plan_offer(struct mount_plan *v, enum mount_role role, const char *p
 	if (!real || mount_plan_credential(v, real) || mount_plan_writable(v, real) ||
 	    paths_within(v->plan->workspace, real))
 		return NULL;
-	bind_alias(v, MOUNT_RO, role, real, path);
+	if (!strv_has(&v->covered, real))
+		bind_alias(v, MOUNT_RO, role, real, path);
 	if (!mount_plan_shows(v, real))
 		launch_mount(v->plan, MOUNT_RO, role, real, real);
 	return mem_take(&real);

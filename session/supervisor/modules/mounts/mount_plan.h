@@ -21,6 +21,7 @@ struct mount_plan {
 	struct strv scanned;      /* Program directories whose links have been followed. */
 	struct strv environments; /* Python's virtual ones. */
 	struct strv remote;       /* Mounts in which nothing may be looked up. */
+	struct strv covered;      /* Files that are shown as masked copies, by each name. */
 	struct dotfiles *dotfiles;
 };
 
@@ -31,7 +32,7 @@ struct mount_plan {
  */
 char *mount_plan_resolve(const struct mount_plan *v, const char *path, struct err *e);
 
-/* Whether `path` inside is the host's file of that name. */
+/* Whether `path` inside is the host's file of that name, be it masked. */
 bool mount_plan_shows(const struct mount_plan *v, const char *path);
 
 bool mount_plan_writable(const struct mount_plan *v, const char *path);
@@ -42,6 +43,12 @@ bool mount_plan_exposed(const struct mount_plan *v, const char *real);
 
 /* Whether no agent has worked in this project. Ask before home_plan. */
 bool mount_plan_untouched(const struct mount_plan *v);
+
+/*
+ * Where the user has what belongs at a path in the private home. That is the same path, unless a
+ * variable such as CODEX_HOME has moved it. Inside, all is in its usual place.
+ */
+char *mount_plan_outside(const struct mount_plan *v, const char *path);
 
 /* Fills `credentials`. People link ~/.ssh and the like into their dotfiles, or to another disk. */
 void mount_plan_find_credentials(struct mount_plan *v);
