@@ -15,6 +15,7 @@ enum barrier_kind {
 	BARRIER_SETTLE,
 	BARRIER_FREEZE, /* Tasks stop first, and both sides are silent afterwards. */
 	BARRIER_THAW, /* Sets the clock, reseeds, and lets tasks run. The first starts the init. */
+	BARRIER_LAST, /* Tasks stop for good, and the layer is packed. */
 };
 
 /* From the host, after its changes. The guest sends its own changes and then barrier_passed. */

@@ -74,6 +74,9 @@ struct limits {
 };
 
 /* A directory on the host in which the writable layer over an image lasts. */
+/* Where a virtual machine is shown lower/, and upper/ with the archive that its VM init keeps. */
+#define VM_LAYER "/run/bellglass/layer"
+
 struct kept_layer {
 	char *path;  /* Holds lower/, upper/ and work/. */
 	int readers; /* A lock on lower/. */

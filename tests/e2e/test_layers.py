@@ -154,3 +154,39 @@ def test_layer_version_1_opens_and_a_newer_one_is_refused(world):
     assert world.sh("cat /mark", *options).stdout == "kept\n"
     record.write_text('{"version": 2}')
     assert "newer" in world.sh("true", *options, status=125).stderr
+
+
+MACHINES = [case for case in only("qemu-disk", "qemu-virtiofs") if "user" in case.id]
+CHANGES = """set -e; echo kept >/mark; chown web:33 /mark; rm /srv/old; ln -s /mark /link
+    rm -r /srv/tree; mkdir /srv/tree; echo new >/srv/tree/new; truncate -s 1T /srv/tree/holes
+    cat /etc/passwd >/etc/passwd+; mv /etc/passwd+ /etc/passwd"""
+LOOK = "cat /link; stat -c %U:%g /mark; ls /srv /srv/tree; stat -c %s /srv/tree/holes"
+
+
+@pytest.mark.parametrize("case", [*MACHINES[:1], *map(slow, MACHINES[1:])])
+def test_a_virtual_machine_keeps_its_layer(program, case):
+    row, who = case
+    seen = f"kept\nweb:33\n/srv:\ntree\n\n/srv/tree:\nholes\nnew\n{1 << 40}\n"
+    with world_of(program, who) as world:
+        options = ("--row", row.name, *image(world, f"{PROGRAMS} ln truncate"))
+        world.sh(CHANGES, *options, timeout=200)
+        [archive] = world.state.glob("layers/*/*/upper/archive")
+        written = archive.stat().st_mtime_ns
+        assert world.sh(LOOK, *options, timeout=200).stdout == seen
+        assert archive.stat().st_mtime_ns == written
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", MACHINES[:1])
+def test_a_machines_layer_of_version_1_opens_and_a_damaged_one_is_refused(program, case):
+    row, who = case
+    first = (SOURCE / "tests/fixtures/images/layer-archive-v1").read_bytes()
+    with world_of(program, who) as world:
+        options = ("--row", row.name, *image(world))
+        world.sh(": >/new", *options, timeout=200)
+        [archive] = world.state.glob("layers/*/*/upper/archive")
+        archive.write_bytes(first)
+        assert world.sh("cat /link", *options, timeout=200).stdout == "kept\n"
+        for damaged in first[:-50], first.replace(b"srv/tree/new", b"srv/../../ne"):
+            archive.write_bytes(damaged)
+            assert "image reset" in world.sh("true", *options, status=125, timeout=200).stderr

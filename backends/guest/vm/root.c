@@ -8,11 +8,13 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "backends/guest/vm/layer_archive.h"
 #include "backends/guest/vm/vm_init.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
 #define AT_ROOT "/root"
+#define AT_SEEDS AT_FILES VM_LAYER "/lower"
 
 static int make_parents(const char *path, struct err *e)
 {
@@ -134,8 +136,10 @@ static int mount_kernel_files(struct err *e)
  */
 static int mount_overlay(bool disks, struct err *e)
 {
-	static const char layers[] =
-		"lowerdir=" AT_BASE ",upperdir=" AT_LAYER "/upper,workdir=" AT_LAYER "/work";
+	bool seeded = access(AT_SEEDS, F_OK) == 0;
+	AUTO_FREE char *layers =
+		xasprintf("lowerdir=%s" AT_BASE ",upperdir=" AT_UPPER ",workdir=" AT_LAYER "/work",
+			  seeded ? AT_SEEDS ":" : "");
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct held[_LINUX_CAPABILITY_U32S_3] = { 0 };
 
@@ -151,8 +155,8 @@ static int mount_overlay(bool disks, struct err *e)
 
 static int switch_root(bool disks, struct err *e)
 {
-	if (boot_make_dirs(AT_LAYER "/upper", e) < 0 || boot_make_dirs(AT_LAYER "/work", e) < 0 ||
-	    mount_overlay(disks, e) < 0)
+	if (boot_make_dirs(AT_UPPER, e) < 0 || layer_archive_unpack(AT_ARCHIVE, AT_UPPER, e) < 0 ||
+	    boot_make_dirs(AT_LAYER "/work", e) < 0 || mount_overlay(disks, e) < 0)
 		return -1;
 	/* An initramfs cannot be pivoted away from. */
 	if (chdir(AT_ROOT) < 0 || mount(".", "/", NULL, MS_MOVE, NULL) < 0 || chroot(".") < 0)

@@ -13,6 +13,7 @@
 #include <time.h>
 
 #include "backends/filesync/sync.h"
+#include "backends/guest/vm/layer_archive.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -27,6 +28,7 @@ struct vm_init {
 	struct vm_mounts copied;
 	struct sync *sync;
 	bool started, full;
+	uint64_t layer_stamp; /* As the agent found it. */
 
 	bool owing; /* The answer to this barrier. */
 	struct barrier barrier;
@@ -90,7 +92,19 @@ static int thaw(struct vm_init *s, struct err *e)
 	if (s->started)
 		return tasks_freeze(false, e);
 	s->started = true;
-	return tasks_start(s->setup, s->by, s->serve, e);
+	if (tasks_start(s->setup, s->by, s->serve, e) < 0)
+		return -1;
+	s->layer_stamp = layer_archive_stamp(AT_UPPER);
+	return 0;
+}
+
+static int keep_layer(const struct vm_init *s, struct err *e)
+{
+	if (tasks_freeze(true, e) < 0)
+		return -1;
+	if (layer_archive_stamp(AT_UPPER) == s->layer_stamp)
+		return 0;
+	return layer_archive_pack(AT_UPPER, AT_ARCHIVE, e);
 }
 
 static void on_barrier(void *arg, struct message *m)
@@ -102,7 +116,8 @@ static void on_barrier(void *arg, struct message *m)
 	s->barrier = *(struct barrier *)m->body;
 	s->owing = true;
 	s->failed = (s->barrier.kind == BARRIER_FREEZE && tasks_freeze(true, &s->why) < 0) ||
-		    (s->barrier.kind == BARRIER_THAW && thaw(s, &s->why) < 0);
+		    (s->barrier.kind == BARRIER_THAW && thaw(s, &s->why) < 0) ||
+		    (s->barrier.kind == BARRIER_LAST && keep_layer(s, &s->why) < 0);
 	sync_hold(s->sync, false);
 	sync_flush(s->sync);
 }

@@ -5,12 +5,15 @@
 #pragma once
 
 #include "backends/filesync/setup.h"
+#include "backends/plan/launch.h"
 #include "base/err.h"
 
 /* In the VM init's own tree: the root filesystem, the writable layer and the host's files. */
 #define AT_BASE "/base"
 #define AT_LAYER "/layer"
+#define AT_UPPER "/layer/upper"
 #define AT_FILES "/layer/files"
+#define AT_ARCHIVE AT_FILES VM_LAYER "/upper/archive"
 
 enum transport { BY_SERIAL, BY_VSOCK };
 enum channel_number { PORT_GUEST_CHANNEL = 1, PORT_FILE_CHANNEL };

@@ -252,6 +252,7 @@ const struct backend_ops backend_qemu_virtiofs = {
 	.boots = true,
 	.root_inside = true,
 	.takes_image = true,
+	.keeps_layer = true,
 	.weakens = WEAKEN_HOME,
 	.own_limits = LIMIT_MEMORY | LIMIT_CPUS | LIMIT_PIDS,
 	.available = virtiofs_available,

@@ -280,12 +280,33 @@ static void fetch_last_changes(struct vm *m)
 	hooks->notice(hooks->arg, e.text);
 }
 
+/* Packing shows no progress, so only a guest that has just answered is given the time for it. */
+static void keep_layer(struct vm *m)
+{
+	const struct sandbox_hooks *hooks = &m->box->hooks;
+	const struct kept_layer *layer = m->box->plan->layer;
+	struct err e;
+
+	if (!layer || layer->writer < 0 || !m->disk_sync || !m->box->used || m->paused)
+		return;
+	disk_sync_send(m->disk_sync, BARRIER_SETTLE);
+	if (disk_sync_wait(m->disk_sync, GUEST_CHANNEL_PATIENCE_MS, LAST_COPY_MS, NULL, &e) == 0) {
+		disk_sync_send(m->disk_sync, BARRIER_LAST);
+		if (disk_sync_wait(m->disk_sync, LAST_COPY_MS, LAST_COPY_MS, NULL, &e) == 0)
+			return;
+	}
+	err_wrap(&e, "what this session installed is not kept");
+	if (hooks->notice)
+		hooks->notice(hooks->arg, e.text);
+}
+
 void vm_stop(struct sandbox *box)
 {
 	struct vm *m = box->state;
 
 	if (!m)
 		return;
+	keep_layer(m);
 	fetch_last_changes(m);
 	disk_sync_stop(m->disk_sync);
 	engine_jail_stop(&m->engine_jail);

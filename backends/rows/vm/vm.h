@@ -116,6 +116,6 @@ int snapshot_restore(struct sandbox *box, int dir, struct err *e);
 /* What the rows with disks have in common. */
 #define VM_DISK_OPS                                                                                \
 	.contains = true, .copies = true, .boots = true, .root_inside = true, .takes_image = true, \
-	.own_limits = LIMIT_MEMORY | LIMIT_CPUS | LIMIT_PIDS, .stop = vm_stop,                     \
-	.freeze = vm_freeze, .thaw = vm_thaw, .settle = vm_settle, .save = snapshot_save,          \
-	.restore = snapshot_restore
+	.keeps_layer = true, .own_limits = LIMIT_MEMORY | LIMIT_CPUS | LIMIT_PIDS,                 \
+	.stop = vm_stop, .freeze = vm_freeze, .thaw = vm_thaw, .settle = vm_settle,                \
+	.save = snapshot_save, .restore = snapshot_restore

@@ -1,6 +1,7 @@
 /* The image that a session runs in. */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 
 #include "backends/image/image.h"
@@ -82,6 +83,19 @@ static int seed_layer(const struct mount_plan *v, struct err *e)
 	return seed_accounts(image, lower, "etc/group", "root:x:0:", e);
 }
 
+/* A guest has its own overlay, and nothing is ever merged into lower/. */
+static void show_layer(struct launch *plan)
+{
+	const struct kept_layer *layer = plan->layer;
+	AUTO_FREE char *lower = xasprintf("%s/lower", layer->path);
+	AUTO_FREE char *upper = xasprintf("%s/upper", layer->path);
+
+	flock(layer->readers, LOCK_SH);
+	launch_mount(plan, MOUNT_RO, ROLE_SESSION, lower, VM_LAYER "/lower");
+	launch_mount(plan, layer->writer < 0 ? MOUNT_RO : MOUNT_RW, ROLE_SESSION, upper,
+		     VM_LAYER "/upper");
+}
+
 static int keep_layer(struct mount_plan *v, struct image *image, struct err *e)
 {
 	struct session *s = v->session;
@@ -101,7 +115,11 @@ static int keep_layer(struct mount_plan *v, struct image *image, struct err *e)
 	if (image->layer.writer < 0)
 		session_notice(s, "another session is writing this project's layer, so what is "
 				  "installed in this one will not be kept");
-	return image->layer.alone ? seed_layer(v, e) : 0;
+	if (image->layer.alone && seed_layer(v, e) < 0)
+		return -1;
+	if (backend_boots(s->row))
+		show_layer(v->plan);
+	return 0;
 }
 
 int rootfs_plan(struct mount_plan *v, struct image *image, struct err *e)
