@@ -38,7 +38,7 @@ def echo_times(pty: Pty, edit: Callable[[int], object]) -> list[float]:
 def scroll_times(pty: Pty) -> list[float]:
     """The prompt that is opened after each key shows when that key has been drawn."""
     pty.time(PREFIX + b"v", b"revert")
-    times = []
+    times: list[float] = []
     for key in itertools.islice(itertools.cycle([PAGE_DOWN] * 8 + [b"G", b"g"]), KEYS // 4):
         time.sleep(0.02)
         mark = "§¶"[len(times) % 2].encode()

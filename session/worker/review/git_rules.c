@@ -79,20 +79,21 @@ static void push(struct git_rules *r)
 {
 	r->dirs = xgrow(r->dirs, &r->room, r->depth, sizeof *r->dirs);
 
-	struct rules_dir *d = &r->dirs[r->depth], *parent = r->depth ? d - 1 : NULL;
+	size_t depth = r->depth;
+	struct rules_dir *d = &r->dirs[depth];
 	const struct entry *entry =
-		parent ? listing_find(&parent->listing, r->names.items[r->depth - 1]) : r->top;
+		depth ? listing_find(&d[-1].listing, r->names.items[depth - 1]) : r->top;
 
 	*d = (struct rules_dir){ 0 };
 	d->doubtful = tree_view_list(r->view, entry, &d->listing, &(struct err){ 0 }) < 0;
 	d->git = entry_ref_of(listing_find(&d->listing, ".git"));
-	if (!parent || entry_ref_get(&d->git)) {
-		d->root = r->depth;
+	if (!depth || entry_ref_get(&d->git)) {
+		d->root = depth;
 		read_root(r, d);
 	} else {
-		d->root = parent->root;
-		d->doubtful |= parent->doubtful;
-		d->ignored = is_ignored(r, r->depth, true);
+		d->root = d[-1].root;
+		d->doubtful |= d[-1].doubtful;
+		d->ignored = is_ignored(r, depth, true);
 	}
 	if (!d->ignored)
 		read_rules(r, d, listing_find(&d->listing, ".gitignore"), true);
