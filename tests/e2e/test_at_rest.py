@@ -290,3 +290,7 @@ def test_a_secret_on_the_command_line_is_sealed_and_resumes(world):
     assert world.sessions()[0].journal("start")[0]["command"][-len(plain) :] == plain
     for path in world.state.rglob("*"):
         assert not path.is_file() or value.encode() not in path.read_bytes(), path
+
+    (world.home / ".local/share/bellglass/local-key.json").unlink()
+    assert "give it again" in world.run("resume", status=125).stderr
+    assert world.run("resume", "--", "echo", "again").stdout == "again\n"

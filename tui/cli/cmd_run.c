@@ -10,6 +10,7 @@
 #include "session/config/schema.h"
 #include "session/protocol/start.h"
 #include "session/records/registry.h"
+#include "session/records/sealed_command.h"
 #include "session/records/writable.h"
 #include "tui/app/app.h"
 #include "tui/cli/cmd_attempts.h"
@@ -245,6 +246,10 @@ static int cmd_resume(const struct args *args, struct err *e)
 	if (settings_text(fg.settings, "session.count"))
 		return args_misuse(args, e, "-n starts new sessions, and so goes with run");
 	strv_add_all(&command, words + first);
+	if (command.count == 0 && command_is_lost(record))
+		return or_failed(err_set(e, 0,
+					 "the command was sealed with a local key that is lost; "
+					 "give it again after --"));
 	if (command.count == 0)
 		js_to_strv(json_object_get(record, "command"), &command);
 
