@@ -30,6 +30,7 @@ struct screen {
 	struct buf waiting; /* Output that asks for colours. */
 	struct buf modes;   /* As last reported. */
 	int64_t started;
+	bool prompted;         /* A message has been typed. */
 	struct typing *typing; /* NULL unless a message is being typed. */
 	struct signs signs;
 	bool error_seen;

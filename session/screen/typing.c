@@ -1,4 +1,5 @@
 /* Types a whole message into a task, as a person would who pastes it, looks, and presses Enter. */
+#include <ctype.h>
 #include <event2/buffer.h>
 #include <sys/param.h>
 
@@ -10,30 +11,38 @@
 
 enum {
 	LOOK_MS = 20,
-	START_MS = 30000, /* How long an agent may take to come to its first prompt. */
-	READ_MS = 15000,  /* And to take a message and show it. */
-	ECHO_MS = 1000,   /* Other programs need not show it. */
+	PROMPT_MS = 60000, /* How long an agent may take to come to its prompt. */
+	YOUNG_MS = 30000,  /* One that has no bracketed paste by then may have none at all. */
+	READ_MS = 15000,   /* And to take a message and show it. */
+	ECHO_MS = 1000,    /* Other programs need not show it. */
 	/* Agents take an Enter that follows text more closely for a part of that text. */
 	REST_MS = 200,
 	RESTLESS_MS = 1000,
+	/* An agent may turn on bracketed paste well before it has a prompt. */
+	FIRST_REST_MS = 1000,
+	FIRST_RESTLESS_MS = 5000,
+	ENTER_AGAIN_MS = 2000,
+	ENTERS_MAX = 3,
 	SAMPLE_SIZE = 8,
 };
 
 struct typing {
-	enum { AWAIT_PROMPT, AWAIT_ECHO, AWAIT_REST, AWAIT_ENTER } state;
+	enum { AWAIT_PROMPT, AWAIT_ECHO, AWAIT_REST, AWAIT_ENTER, AWAIT_EFFECT } state;
 	uint32_t call;
 	struct event *look;
+	int64_t asked;
 	int64_t since, changed; /* When this state began, and when the screen last changed. */
 	char *text;
 	const char *rest; /* What is left to type of it. */
 	char *before, *seen;
+	int enters;
 	bool agent, pasted, echoed, entering;
 	struct buf held; /* Other input, which must not get into the message. */
 };
 
 void typing_other(struct screen *s, struct bytes bytes)
 {
-	if (!s->typing)
+	if (!s->typing || s->typing->state == AWAIT_PROMPT)
 		screen_type(s, bytes);
 	else if (s->typing->held.len < CHANNEL_FRAME_MAX)
 		buf_add(&s->typing->held, bytes.data, bytes.size);
@@ -122,6 +131,7 @@ static void begin(struct screen *s)
 {
 	struct typing *t = s->typing;
 
+	s->prompted = true;
 	t->pasted = s->em->modes.on & MODE_PASTE;
 	t->before = xstrdup(t->seen);
 	type_part(s, t->pasted ? strlen(t->text) : strcspn(t->text, "\n"));
@@ -164,8 +174,15 @@ static void await_echo(struct screen *s, int64_t waited)
 			      : "the agent is not reading its terminal, so Enter was not pressed");
 }
 
+static void succeed(struct screen *s)
+{
+	channel_reply(s->supervisor, s->typing->call, MESSAGE(done, 0));
+	finish(s);
+}
+
 static void press_enter(struct screen *s)
 {
+	struct typing *t = s->typing;
 	const struct modes *modes = &s->em->modes;
 	const char *key = modes->kitty & KITTY_ALL_KEYS ? "\033[13u"
 			  : modes->on & MODE_NEWLINE    ? "\r\n"
@@ -173,8 +190,40 @@ static void press_enter(struct screen *s)
 
 	signs_input(s, (struct bytes){ "\r", 1 });
 	screen_type(s, (struct bytes){ key, strlen(key) });
-	channel_reply(s->supervisor, s->typing->call, MESSAGE(done, 0));
-	finish(s);
+	if (!t->agent || !t->pasted) {
+		succeed(s);
+		return;
+	}
+	free(t->before);
+	t->before = read_screen(s);
+	t->enters++;
+	enter_state(t, AWAIT_EFFECT);
+}
+
+static bool has_same_words(const char *a, const char *b)
+{
+	for (;; a++, b++) {
+		while (*a && !isalnum((unsigned char)*a))
+			a++;
+		while (*b && !isalnum((unsigned char)*b))
+			b++;
+		if (*a != *b || !*a)
+			return *a == *b;
+	}
+}
+
+/* A busy Gemini CLI takes Enter for a new line. Another is safe while no word has changed. */
+static void await_effect(struct screen *s, int64_t waited)
+{
+	struct typing *t = s->typing;
+
+	if (!has_same_words(t->before, t->seen))
+		succeed(s);
+	else if (waited >= ENTER_AGAIN_MS && t->enters < ENTERS_MAX)
+		press_enter(s);
+	else if (waited >= ENTER_AGAIN_MS)
+		give_up(s, "the text is at the agent's prompt, but Enter had no effect; attach, "
+			   "and look");
 }
 
 static void rested(struct screen *s)
@@ -190,11 +239,28 @@ static void rested(struct screen *s)
 	channel_reply(s->supervisor, t->call, MESSAGE(screen_typed, t->echoed));
 }
 
-/* Bracketed paste is the sign that an agent which has just started is listening. */
-static bool is_starting(const struct screen *s)
+static bool has_rested(const struct typing *t, int rest_ms, int restless_ms)
 {
-	return s->typing->agent && !(s->em->modes.on & MODE_PASTE) &&
-	       clock_left(s->started + START_MS);
+	return clock_ms() - t->changed >= rest_ms || clock_ms() - t->since >= restless_ms;
+}
+
+/* Bracketed paste is the sign that an agent listens. Without it, each line would be a message. */
+static void await_prompt(struct screen *s)
+{
+	struct typing *t = s->typing;
+	bool listens = s->em->modes.on & MODE_PASTE, blank = !t->seen[strspn(t->seen, " \n")];
+	bool can_do_without = !clock_left(s->started + YOUNG_MS) && !strchr(t->text, '\n');
+	bool ready =
+		listens ? !blank && (s->prompted || has_rested(t, FIRST_REST_MS, FIRST_RESTLESS_MS))
+			: can_do_without;
+
+	if (!t->agent || ready)
+		begin(s);
+	else if (!clock_left(t->asked + PROMPT_MS))
+		give_up(s, "the agent is not at its prompt, so nothing was typed; try again when "
+			   "it is");
+	else if (!listens || blank)
+		t->since = t->changed = clock_ms();
 }
 
 static void on_look(UNUSED int fd, UNUSED short what, void *arg)
@@ -210,10 +276,11 @@ static void on_look(UNUSED int fd, UNUSED short what, void *arg)
 	timer_start(t->look, LOOK_MS);
 	if (t->state == AWAIT_ECHO)
 		await_echo(s, now - t->since);
-	else if (t->state == AWAIT_PROMPT && !is_starting(s))
-		begin(s);
-	else if (t->state == AWAIT_REST &&
-		 (now - t->changed >= REST_MS || now - t->since >= RESTLESS_MS))
+	else if (t->state == AWAIT_PROMPT)
+		await_prompt(s);
+	else if (t->state == AWAIT_EFFECT)
+		await_effect(s, now - t->since);
+	else if (t->state == AWAIT_REST && has_rested(t, REST_MS, RESTLESS_MS))
 		rested(s);
 }
 
@@ -226,6 +293,7 @@ void typing_on_text(void *arg, struct message *m)
 		finish(s);
 	s->typing = xcalloc(1, sizeof *s->typing);
 	s->typing->call = m->call;
+	s->typing->asked = clock_ms();
 	s->typing->agent = message->agent;
 	s->typing->rest = s->typing->text = xstrdup(message->text);
 	s->typing->look = evtimer_new(s->loop, on_look, s);

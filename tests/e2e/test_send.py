@@ -5,6 +5,7 @@ import ast
 from harness import wait_until
 
 # Notes each read of its terminal. It turns bracketed paste on only when the file `ready` exists.
+# It ignores the first Enter after `busy`, and shows nothing of `menu`.
 LISTENER = r"""#!/usr/bin/python3
 import os, time, tty
 tty.setraw(0)
@@ -14,8 +15,13 @@ os.write(1, b"\033[?2004hlistening\r\n")
 while data := os.read(0, 65536):
     with open("reads", "a") as log:
         print(repr(data), file=log)
+    if b"menu" in data or (data == b"\r" and b"busy" in last):
+        last = b""
+        continue
+    last = data
     if data == b"\r":
         open("entered", "w").close()
+        os.write(1, b"thinking")
     os.write(1, data.replace(b"\033[200~", b"").replace(b"\033[201~", b"") + b"\r\n")
 """
 
@@ -50,6 +56,19 @@ def test_a_message_is_one_paste_and_then_enter(world):
         b"\r",
     ]
     assert "not empty" in session.run("send", " \n", status=1).stderr
+
+    world.write("unwanted", "x\n")
+    assert "error" not in session.connect().call("revert", path="unwanted")
+    session.run("send", "/clear")
+    session.run("send", "busy")
+    command, _, told, *enters = reads(world, 9)[4:]
+    assert command == b"\033[200~/clear\033[201~"
+    assert told.endswith(b"| unwanted (I reverted the changes to this file)\n\nbusy\033[201~")
+    assert enters == [b"\r", b"\r"] and session.json("comments") == []
+
+    session.run("comment", "claude:1", "a menu")
+    assert "Enter was not pressed" in session.run("comment", "--send", status=1).stderr
+    assert len(reads(world, 10)) == 10 and len(session.json("comments")) == 1
 
 
 def test_a_program_that_reads_lines_gets_them_whole_or_not_at_all(world):

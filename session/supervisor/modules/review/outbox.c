@@ -9,7 +9,7 @@
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/terminals/terminals.h"
 
-enum { ANSWER_MS = 60000, THAW_MS = 50, CANONICAL_LINE_MAX = 4095 };
+enum { ANSWER_MS = 90000, THAW_MS = 50, CANONICAL_LINE_MAX = 4095 };
 
 struct letter {
 	STAILQ_ENTRY(letter) queued;
@@ -22,7 +22,7 @@ struct outbox {
 	struct session *session;
 	STAILQ_HEAD(, letter) letters;
 	struct event *turn;
-	bool busy; /* With the first letter. */
+	enum { TO_TYPE, BUSY, TO_ENTER } state; /* Of the first letter. */
 };
 
 bool outbox_has_agent(const struct session *s)
@@ -37,7 +37,7 @@ static void conclude(struct outbox *o, const struct err *why)
 	AUTO_FREE struct letter *l = STAILQ_FIRST(&o->letters);
 
 	STAILQ_REMOVE_HEAD(&o->letters, queued);
-	o->busy = false;
+	o->state = TO_TYPE;
 	timer_start(o->turn, THAW_MS);
 	l->done(l->arg, why);
 	free(l->text);
@@ -60,9 +60,12 @@ static void on_entered(void *o, struct message *reply, const struct err *why)
 	conclude(o, reply ? NULL : why);
 }
 
-static void on_checkpoint(void *o, UNUSED json_t *reply)
+static void on_checkpoint(void *arg, UNUSED json_t *reply)
 {
-	ask_screen(o, MESSAGE(screen_enter, 0), done_layout, on_entered);
+	struct outbox *o = arg;
+
+	o->state = TO_ENTER;
+	timer_start(o->turn, 0);
 }
 
 /* What the terminal did not show may be a password, so it is no label. */
@@ -90,20 +93,24 @@ static bool has_long_line(const char *text)
 	return false;
 }
 
-/* A frozen agent would find the last Enter, this text and its Enter in one read. */
+/* A frozen agent would show nothing, and find all that was typed meanwhile in one read. */
 static void on_turn(UNUSED int fd, UNUSED short what, void *arg)
 {
 	struct outbox *o = arg;
 	const struct letter *l = STAILQ_FIRST(&o->letters);
 
-	if (!l || o->busy)
+	if (!l || o->state == BUSY)
 		return;
 	if (o->session->checkpoints->frozen) {
 		timer_start(o->turn, THAW_MS);
 		return;
 	}
-	o->busy = true;
-	if (has_long_line(l->text) && screen_agent_reads_lines(o->session))
+	bool typed = o->state == TO_ENTER;
+
+	o->state = BUSY;
+	if (typed)
+		ask_screen(o, MESSAGE(screen_enter, 0), done_layout, on_entered);
+	else if (has_long_line(l->text) && screen_agent_reads_lines(o->session))
 		conclude(o, &(struct err){
 				    0, "the program reads whole lines, which its terminal would "
 				       "cut at 4095 bytes; send shorter lines" });
