@@ -4,6 +4,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/records/registry.h"
+#include "session/records/sealed_command.h"
 #include "session/records/store_record.h"
 
 enum { VERSION = 1 };
@@ -19,7 +20,10 @@ json_t *status_record_load(int dir, struct err *e)
 int status_record_save(int dir, const json_t *status, struct err *e)
 {
 	AUTO_JSON json_t *stored = json_deep_copy(status);
+	json_t *blanked = command_blank(json_object_get(status, "task"));
 
+	if (blanked)
+		json_object_set_new(stored, "task", blanked);
 	js_set_int(stored, "version", VERSION);
 	return js_save(dir, STATUS_RECORD_FILE, stored, false, e);
 }
