@@ -18,6 +18,7 @@ enum {
 	JAIL_FILE_SERVER = 8, /* Special files, extended attributes and a choice of CPU. */
 	JAIL_PARENT = 16,     /* Reap its children, and signal its own process group. */
 	JAIL_ATTRIBUTES = 32, /* Extended attributes, of files that it has open. */
+	JAIL_ACCEPT = 64,     /* Accept connections on the sockets that it has. */
 };
 
 struct jail {

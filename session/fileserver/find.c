@@ -12,6 +12,7 @@
 #include "base/mem.h"
 #include "base/paths_below.h"
 #include "session/fileserver/files.h"
+#include "session/overlay/overlay.h"
 
 void found_free(struct found *f)
 {
@@ -30,7 +31,7 @@ static uint64_t id_of(const struct statx *x, const struct stat *st)
 {
 	uint64_t id = inodes_mix(inodes_mix(st->st_mode & S_IFMT, st->st_dev), st->st_ino);
 
-	if (x->stx_mask & STATX_BTIME)
+	if (x->stx_mask & STATX_BTIME && !overlay_is_lower(st->st_ino))
 		id = inodes_mix(inodes_mix(id, (uint64_t)x->stx_btime.tv_sec),
 				x->stx_btime.tv_nsec);
 	return id > NODE_ROOT ? id : id + NODE_ROOT + 1;

@@ -4,11 +4,13 @@
 
 #include "base/fd.h"
 #include "base/fd_path.h"
+#include "base/ipc/jailed.h"
 #include "base/mem.h"
 #include "session/fileserver/files.h"
 #include "session/fileserver/fuse_requests.h"
 #include "session/fileserver/kernel_cache.h"
 #include "session/fileserver/threads.h"
+#include "session/overlay/overlay.h"
 
 mode_t names_mode(mode_t mode, bool directory)
 {
@@ -208,12 +210,24 @@ static int rename_unless_raced(const struct found *from, const struct found *to,
 	return errno;
 }
 
+static void keep_busy(void *s)
+{
+	jailed_busy(((struct server *)s)->channel);
+}
+
+/* To the kernel it is then as if the host had replaced the directory and all those below it. */
+static int make_movable(struct server *s, struct found *f)
+{
+	if (!S_ISDIR(f->file.st.st_mode) || guard_may_change(s->guard, f->path) != GUARD_GO)
+		return 0;
+	int lifted = overlay_lift(s->root, f->dir, f->name, keep_busy, s);
+
+	return lifted < 0 ? errno : lifted ? find_again(s, f) : 0;
+}
+
 static int move(struct server *s, struct found *from, struct found *to, unsigned flags)
 {
 	bool exchange = flags & RENAME_EXCHANGE;
-	struct file_change c = { .kind = exchange ? CHANGE_EXCHANGE : CHANGE_RENAME,
-				 .at = to->file,
-				 .from = from->file };
 
 	if (flags & ~(unsigned)(RENAME_EXCHANGE | RENAME_NOREPLACE))
 		return EINVAL;
@@ -221,8 +235,16 @@ static int move(struct server *s, struct found *from, struct found *to, unsigned
 		return to->id ? EEXIST : ENOENT;
 	if (exchange && requests_repeated(s))
 		return EIO;
-	int error = guard_begin(s->guard, &c);
+	int error = make_movable(s, from);
 
+	if (!error && exchange)
+		error = make_movable(s, to);
+	struct file_change c = { .kind = exchange ? CHANGE_EXCHANGE : CHANGE_RENAME,
+				 .at = to->file,
+				 .from = from->file };
+
+	if (!error)
+		error = guard_begin(s->guard, &c);
 	if (error)
 		return error;
 	if (!exchange)

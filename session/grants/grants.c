@@ -349,7 +349,7 @@ static struct grants *open_stored(const char *project, int session_dir, struct e
 	TAILQ_INIT(&g->list);
 	if (session_dir >= 0)
 		g->files[SCOPE_SESSION] =
-			(struct grant_file){ session_dir, xstrdup("grants.json"), 0 };
+			(struct grant_file){ session_dir, xstrdup(GRANTS_FILE), 0 };
 	g->files[SCOPE_ALWAYS] =
 		(struct grant_file){ AT_FDCWD, paths_of(PATHS_STATE, below, e), 0 };
 	if (!g->files[SCOPE_ALWAYS].name)

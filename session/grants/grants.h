@@ -9,6 +9,8 @@
 #include "base/js.h"
 #include "session/policy/rule.h"
 
+#define GRANTS_FILE "grants.json" /* In a session's directory. */
+
 /* What the sandbox calls a base URL's host, when that is the host's own loopback. */
 #define HOST_ALIAS "host.bellglass.internal"
 

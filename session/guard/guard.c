@@ -15,6 +15,7 @@
 #include "session/guard/holds/holds.h"
 #include "session/guard/masks/masks.h"
 #include "session/guard/recorder.h"
+#include "session/overlay/overlay.h"
 
 /* The most that is written on the word of one look at the disk. */
 enum { CREDIT_MAX = 8 << 20 };
@@ -80,13 +81,13 @@ int guard_own_users_files(struct err *e)
 	return file_poke(AT_FDCWD, "/proc/self/gid_map", group, e);
 }
 
-static void enter_jail(const struct guard *g, const char *own)
+static void enter_jail(const struct guard *g, const char *root, const char *own)
 {
 	const char *reads[3] = { 0 }, **read = reads;
 	const char *writes[6] = { own, g->masks_setup->marks, g->masks_setup->kept };
 	const char **write = writes + 3;
 
-	*(g->tree->writable ? write++ : read++) = g->tree->root;
+	*(g->tree->writable ? write++ : read++) = root;
 	if (access(g->holds_setup->readable, F_OK) == 0)
 		*read = g->holds_setup->readable;
 	if (g->record_setup)
@@ -108,14 +109,16 @@ static bool visit(void *arg, const char *path, unsigned char type)
 int guard_start(struct guard *g, const struct guard_tree *tree, const char *own, struct err *e)
 {
 	struct guard_context *c = &g->context;
+	AUTO_FREE char *root =
+		tree->is_overlay ? overlay_path(tree->overlay.fd) : xstrdup(tree->root);
 
 	if (!g->masks_setup || !g->holds_setup)
 		return err_set(e, 0, "it was not told its rules");
 	g->tree = tree;
-	enter_jail(g, own);
+	enter_jail(g, root, own);
 	c->root_path = tree->root;
 	c->target = tree->target;
-	c->root = open(tree->root, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	c->root = open(root, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (c->root < 0)
 		return err_set(e, errno, "open %s", tree->root);
 	walk_begin(&g->walk, c->root, visit, g);

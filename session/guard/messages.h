@@ -13,9 +13,11 @@ struct guard_tree {
 	bool writable;
 	struct strv hidden, read_only; /* Paths below it. */
 	int64_t disk_floor;            /* As in struct default_limits. */
+	bool is_overlay;               /* `root` is only the upper layer of this mount. */
+	struct descriptor overlay;
 };
 LAYOUT(guard_tree, FIELD(root), FIELD(target), FIELD(writable), FIELD(hidden), FIELD(read_only),
-       FIELD(disk_floor))
+       FIELD(disk_floor), FIELD(is_overlay), FIELD(overlay))
 
 /* From the guard: it has begun to refuse writes, to leave this many bytes free. */
 struct guard_at_floor {

@@ -26,6 +26,8 @@ struct start {
 	struct strv command;
 	bool headless, terminal; /* As in struct session. */
 	unsigned short rows, cols;
+	const char *fork_of; /* Unless it is empty, these two are as in struct session. */
+	int64_t fork_at;
 	struct descriptor vault_key;
 	/* As the client read and checked them, so that no file is read twice. */
 	const struct start_setting *settings;
@@ -33,4 +35,5 @@ struct start {
 };
 LAYOUT(start, FIELD(mode), FIELD(control), FIELD(name), FIELD(workspace),
        FIELD_MAX(command, 1 << 20), FIELD(headless), FIELD(terminal), FIELD(rows), FIELD(cols),
-       FIELD(vault_key), FIELD_LIST(settings, start_setting, 1 << 20))
+       FIELD(fork_of), FIELD(fork_at), FIELD(vault_key),
+       FIELD_LIST(settings, start_setting, 1 << 20))

@@ -18,7 +18,7 @@
 #include "session/records/sealed_options.h"
 #include "session/records/whereabouts.h"
 
-#define RECORD "session.json"
+#define RECORD REGISTRY_RECORD
 
 enum { VERSION = 2, NAME_LENGTH = 64, STEM_LENGTH = 40, RECHECK_MS = 20, HELD_MS = 5000 };
 

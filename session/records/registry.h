@@ -8,6 +8,8 @@
 
 #include "base/js.h"
 
+/* In a session's directory. */
+#define REGISTRY_RECORD "session.json"
 #define REGISTRY_LOCK "lock"
 
 /* Every record, oldest first. */

@@ -11,7 +11,7 @@
 #include "session/records/folder.h"
 #include "session/records/registry.h"
 
-enum { VERSION = 1 };
+enum { VERSION = 2 };
 
 /* The key is not the session's name, which can be used again and need not be fit for a ref. */
 json_t *store_record_new(const char *workspace, bool staged)
@@ -21,6 +21,13 @@ json_t *store_record_new(const char *workspace, bool staged)
 
 	return json_pack("{si so ss sb}", "version", VERSION, "store", js_text(store), "key", key,
 			 "staged", staged);
+}
+
+void store_record_share(json_t *record, const char *tree)
+{
+	if (!json_object_get(record, "shared"))
+		json_object_set_new(record, "shared", json_object());
+	js_set_bool(json_object_get(record, "shared"), tree, true);
 }
 
 json_t *store_record_load(const char *name, struct err *e)

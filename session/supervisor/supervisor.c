@@ -20,6 +20,7 @@
 #include "session/records/whereabouts.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
+#include "session/upkeep/upkeep.h"
 
 static const int stop_signals[] = { SIGTERM, SIGINT, SIGHUP };
 
@@ -141,6 +142,8 @@ static int claim(struct session *s, const struct start *start, struct err *e)
 	s->headless = start->headless;
 	s->terminal = start->terminal;
 	s->resumed = start->mode == START_RESUME;
+	s->fork_of = *start->fork_of ? xstrdup(start->fork_of) : NULL;
+	s->fork_at = start->fork_at;
 	s->rows = start->rows;
 	s->cols = start->cols;
 	s->row = backend_find(settings_text(s->settings, "sandbox.row"), e);
@@ -151,7 +154,7 @@ static int claim(struct session *s, const struct start *start, struct err *e)
 					  &top(s)->lock, e);
 	else if ((top(s)->lock = registry_lock(start->name, e)) >= 0)
 		take_over(s, start->name, e);
-	if (!s->name)
+	if (!s->name || (!s->resumed && upkeep_reclaim(s->name, e) < 0))
 		return -1;
 	folder_register(s->workspace);
 	s->project = project_register(s->workspace);
@@ -310,6 +313,7 @@ static void abandon(struct session *s)
 			if (s->record && module->discard)
 				module->discard(s);
 		registry_remove(s->name, &ignored);
+		upkeep_sweep();
 	}
 	fd_drop(&top(s)->lock);
 }

@@ -141,6 +141,7 @@ json_t *upkeep_collect(int64_t keep_ms, int64_t max_size, struct err *e)
 	json_t *results = json_array();
 
 	registry_upgrade();
+	upkeep_sweep();
 	strv_sort(&names);
 	for (size_t i = 0; i < names.count; i++) {
 		AUTO_FREE char *path = xasprintf("%s/%s", stores, names.items[i]);

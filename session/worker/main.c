@@ -11,6 +11,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/units.h"
+#include "session/overlay/overlay.h"
 #include "session/records/journal_reader.h"
 #include "session/worker/heartbeat.h"
 #include "session/worker/upkeep_job.h"
@@ -201,19 +202,42 @@ static struct secret *read_key(struct server *s, struct descriptor from)
 	return key;
 }
 
+static void use_mount(char **path, struct descriptor mount)
+{
+	if (mount.fd >= 0)
+		*path = overlay_path(mount.fd);
+}
+
+static void add_given(struct strv *list, const char *path)
+{
+	if (path && *path)
+		strv_add(list, path);
+}
+
 /* The file of marks can be made or replaced later, so it is its folder that may be read. */
 static void set_up(struct server *s)
 {
-	const struct worker_setup *setup = s->setup;
+	struct worker_setup *setup = s->setup;
+	struct stage_setup *stage = &setup->stage;
+	AUTO_STRV struct strv read = { 0 }, write = { 0 };
 	AUTO_FREE char *log = xasprintf("%s/" LOG_DIRECTORY, setup->session);
 	AUTO_FREE char *journal = xasprintf("%s/" JOURNAL_FILE, setup->session);
 	AUTO_FREE char *marks = *setup->marks ? paths_parent(setup->marks) : NULL;
 
 	s->sealing = (struct sealing_config){ read_key(s, setup->local_key), setup->masks,
 					      setup->marks, read_key(s, setup->marks_key) };
-	enter_jail(s, (const char *[]){ journal, marks, NULL },
-		   (const char *[]){ setup->root, setup->store, log,
-				     *setup->real ? setup->real : NULL, NULL });
+	use_mount(&setup->root, stage->mount);
+	use_mount(*stage->source ? &stage->source : &setup->repository, stage->other_mount);
+	strv_add(&read, journal);
+	add_given(&read, marks);
+	add_given(&read, setup->repository);
+	add_given(&read, stage->source);
+	add_given(&read, stage->source_lower);
+	add_given(*stage->source ? &write : &read, stage->lower);
+	strv_add_all(&write, (char *[]){ setup->root, setup->store, log, NULL });
+	if (!*stage->source)
+		add_given(&write, setup->real);
+	enter_jail(s, (const char *const *)read.items, (const char *const *)write.items);
 }
 
 static void do_upkeep(struct server *s)

@@ -7,12 +7,29 @@
 #include "base/ipc/message.h"
 #include "session/policy/mask_config.h"
 
+/* About a staged tree. Texts may be empty, and descriptors absent. */
+struct stage_setup {
+	char *lower;             /* If `root` is or may become an overlay: its lower layer's. */
+	struct descriptor mount; /* That overlay, which takes the place of `root`. */
+	struct descriptor other_mount; /* One for `source`, or else for `repository`. */
+	const char *parent;            /* The key of the checkpoints of the session being forked. */
+
+	/* For a worker that only fills `root` from `source`, and may not write to `real`. */
+	char *source, *source_lower;
+	bool source_is_real; /* It is the user's own, so it has a stat cache. */
+	bool even_small;     /* Share it even if a copy would cost little. */
+};
+LAYOUT(stage_setup, FIELD(lower), FIELD(mount), FIELD(other_mount), FIELD(parent), FIELD(source),
+       FIELD(source_lower), FIELD(source_is_real), FIELD(even_small))
+
 /* It may write to `root`, `real`, `store` and the session's change log, and nowhere else. */
 struct worker_setup {
-	char *name;                   /* The session's. */
-	char *session;                /* Its directory. */
-	char *root;                   /* The tree that is checkpointed. */
-	char *real;                   /* Unless empty, `root` is a staged copy of this one. */
+	char *name;       /* The session's. */
+	char *session;    /* Its directory. */
+	char *root;       /* The tree that is checkpointed. */
+	char *real;       /* Unless empty, `root` is a staged copy of this one. */
+	char *repository; /* Unless empty, the staged copy of a repository outside `real`. */
+	struct stage_setup stage;
 	char *store;                  /* Its directory. */
 	const char *history;          /* The key of the session's checkpoints there. */
 	bool logged;                  /* There is a change log, so each checkpoint gets an epoch. */
@@ -25,13 +42,14 @@ struct worker_setup {
 	char *marks;
 	struct descriptor local_key, marks_key; /* From secret_pipe. */
 };
-LAYOUT(worker_setup, FIELD(name), FIELD(session), FIELD(root), FIELD(real), FIELD(store),
-       FIELD(history), FIELD(logged), FIELD(watch), FIELD(skip), FIELD(cover), FIELD(own),
-       FIELD(max_file), FIELD(max_store), FIELD(keep_ms), FIELD(quiet_ms), FIELD(timeout_ms),
-       FIELD_STRUCT(masks, mask_config), FIELD(marks), FIELD(local_key), FIELD(marks_key))
+LAYOUT(worker_setup, FIELD(name), FIELD(session), FIELD(root), FIELD(real), FIELD(repository),
+       FIELD_STRUCT(stage, stage_setup), FIELD(store), FIELD(history), FIELD(logged), FIELD(watch),
+       FIELD(skip), FIELD(cover), FIELD(own), FIELD(max_file), FIELD(max_store), FIELD(keep_ms),
+       FIELD(quiet_ms), FIELD(timeout_ms), FIELD_STRUCT(masks, mask_config), FIELD(marks),
+       FIELD(local_key), FIELD(marks_key))
 
 enum job_kind {
-	JOB_STAGE, /* Makes the staged copy. */
+	JOB_STAGE, /* Makes the staged tree, or takes a fork's to checkpoint `id`. */
 	JOB_OPEN, /* Finishes a rollback that was cut short. With a `reason`, takes a checkpoint. */
 	JOB_FINISH, /* Takes the last checkpoint, and gives the summary. */
 

@@ -6,26 +6,11 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/worker/restore/copy.h"
 #include "session/worker/restore/merge.h"
 #include "session/worker/review/caution.h"
 #include "session/worker/review/changes.h"
 #include "session/worker/review/delta.h"
 #include "session/worker/worker.h"
-
-json_t *job_stage(struct worker *w, UNUSED const struct job *job, struct err *e)
-{
-	const char *path = w->setup->real;
-	AUTO_FD int real = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-
-	if (real < 0) {
-		err_set(e, errno, "open %s", path);
-		return NULL;
-	}
-	return worker_open_file_index(w, e) < 0 || copy_tree(real, &w->file_index, e) < 0
-		       ? NULL
-		       : json_object();
-}
 
 const json_t *worker_staged_base(const struct worker *w)
 {

@@ -19,11 +19,13 @@ static void store_drop(struct store **s)
 static int forget(struct store *store, const char *key, struct err *e)
 {
 	AUTO_FREE char *real_key = xasprintf("%s" HISTORY_REAL, key);
+	AUTO_FREE char *lower_key = xasprintf("%s" HISTORY_LOWER, key);
+	struct history lower = { .store = store, .key = lower_key };
 	struct history own = { .store = store, .key = key };
 	struct history real = { .store = store, .key = real_key };
 
 	if (store_begin(store, e) < 0 || history_remove_all(&own, e) < 0 ||
-	    history_remove_all(&real, e) < 0)
+	    history_remove_all(&real, e) < 0 || history_remove_all(&lower, e) < 0)
 		return -1;
 	AUTO_FREE char *marks = review_marks_file(key);
 

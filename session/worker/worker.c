@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "session/worker/index/lower_seed.h"
 #include "session/worker/index/stat_cache.h"
 #include "session/worker/past/prune.h"
 #include "session/worker/restore/report.h"
@@ -121,6 +122,8 @@ int worker_open_file_index(struct worker *w, struct err *e)
 	m->rules.max_size = w->setup->max_file;
 	if (!w->staged) /* The stat cache is the real tree's. */
 		stat_cache_load(m, w->store);
+	else if (w->setup->stage.lower && *w->setup->stage.lower)
+		lower_seed(m, w->setup->stage.lower);
 	return 0;
 }
 

@@ -98,9 +98,10 @@ def test_a_file_or_a_hunk_is_applied_and_the_rest_discarded(world):
 def test_a_linked_worktrees_repository_does_not_change(world):
     world.git_init()
     world.host("git worktree add -q ../side")
-    script = "git status && touch f && ! git add f"
+    script = "git status && touch f && git add f"
     world.sh(script, "--staged", cwd=world.home / "side")
     assert os.listdir(world.home / "side") == [".git"]
+    assert world.host("git -C ../side status --short") == ""
 
 
 def test_what_cannot_be_staged_or_saved_is_refused(world):

@@ -31,7 +31,7 @@ static int check_installation(struct err *e)
 	static const char *const programs[] = { "supervisor", "init",     "image",
 						"gate",       "screen",   "worker",
 						"fileserver", "filesync", "home",
-						"git-filter", "runner" };
+						"git-filter", "runner",   "lower" };
 
 	for (size_t i = 0; i < COUNT(programs); i++) {
 		AUTO_FREE char *name = xasprintf("bellglass-%s", programs[i]);

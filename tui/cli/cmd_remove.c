@@ -82,7 +82,10 @@ static int remove_session(const struct args *args, const json_t *record, struct 
 	if (!js_is(record, "state", "ended") ||
 	    !js_is(now, "started", js_str(record, "started", "")))
 		return err_set(e, 0, "session %s has just run, so it was kept; try again", name);
-	return upkeep_forget(name, e) < 0 ? -1 : registry_remove(name, e);
+	if (upkeep_forget(name, e) < 0 || registry_remove(name, e) < 0)
+		return -1;
+	upkeep_sweep();
+	return 0;
 }
 
 static int remove_ended(const struct args *args, struct strv *kept, struct err *e)

@@ -13,6 +13,7 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/reader.h"
+#include "session/overlay/overlay.h"
 
 enum { DISCARDS = 0x80 };
 
@@ -46,7 +47,9 @@ bool status_same(const struct status *a, const struct status *b)
 		return false;
 	if (!S_ISREG(a->mode) && !S_ISLNK(a->mode))
 		return true;
-	return a->inode == b->inode && a->size == b->size && a->modified == b->modified;
+	/* A file that an overlay has copied up gets another number later. */
+	return (a->inode == b->inode || overlay_is_lower(a->inode) != overlay_is_lower(b->inode)) &&
+	       a->size == b->size && a->modified == b->modified;
 }
 
 int status_read(int root, const char *path, struct stat *out)

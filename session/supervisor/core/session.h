@@ -30,9 +30,11 @@ struct session {
 	char *workspace;
 	char *project; /* A file name that stands for the repository with its worktrees. */
 	struct strv command;
-	bool headless; /* Nobody is expected to answer: decides defaults. */
-	bool terminal; /* The agent has a pty and a screen, rather than pipes. */
-	bool resumed;  /* It has run before: its directory holds what the modules left there. */
+	bool headless;   /* Nobody is expected to answer: decides defaults. */
+	bool terminal;   /* The agent has a pty and a screen, rather than pipes. */
+	bool resumed;    /* It has run before: its directory holds what the modules left there. */
+	char *fork_of;   /* The session from which this one is being forked, or NULL. */
+	int64_t fork_at; /* From which of its checkpoints; -1 for its files as they are. */
 	unsigned short rows, cols;
 	int vault_key; /* If above 0, yields the key of a vault that the caller has unlocked. */
 	struct given_secret *given_secrets;

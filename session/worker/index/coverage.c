@@ -102,10 +102,11 @@ uint64_t coverage_size_limit(const struct coverage *r, const struct node *file)
 {
 	if (file->flags & (NODE_COVERED | NODE_FORCED))
 		return UINT64_MAX;
-	return file->flags & NODE_IN_GIT ? MAX(r->max_size, GIT_SIZE_LIMIT) : r->max_size;
+	return file->flags & NODE_IN_GIT && !r->whole ? MAX(r->max_size, GIT_SIZE_LIMIT)
+						      : r->max_size;
 }
 
-static int judge_directory(const struct node *dir, const struct statx *st)
+static int judge_directory(const struct coverage *r, const struct node *dir, const struct statx *st)
 {
 	if (is_too_deep(dir))
 		return OUT_DEEP;
@@ -115,13 +116,13 @@ static int judge_directory(const struct node *dir, const struct statx *st)
 		return -1;
 	if (st->stx_attributes & STATX_ATTR_MOUNT_ROOT)
 		return OUT_MOUNT;
-	return !(dir->flags & NODE_IN_GIT) && is_cache(dir) ? OUT_CACHE : -1;
+	return !r->whole && !(dir->flags & NODE_IN_GIT) && is_cache(dir) ? OUT_CACHE : -1;
 }
 
 static int judge_status(const struct coverage *r, const struct node *node, const struct statx *st)
 {
 	if (S_ISDIR(st->stx_mode))
-		return judge_directory(node, st);
+		return judge_directory(r, node, st);
 	if (S_ISREG(st->stx_mode))
 		return st->stx_size > coverage_size_limit(r, node) ? OUT_LARGE : -1;
 	return S_ISLNK(st->stx_mode) ? -1 : OUT_SPECIAL;

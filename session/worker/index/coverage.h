@@ -8,6 +8,7 @@ struct coverage {
 	struct strv skip, cover; /* Globs, as coverage_add tidied them. */
 	struct strv own;         /* bellglass's own directories, if the workspace holds any. */
 	uint64_t max_size;
+	bool whole; /* Caches and databases are covered too, and max_size holds in .git as well. */
 };
 
 void coverage_add(struct strv *globs, const char *glob);

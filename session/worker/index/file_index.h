@@ -17,8 +17,10 @@ struct file_index {
 	struct coverage rules;
 	struct watcher watcher;
 
-	char *witness;   /* The ref that vouches for every node that is not NODE_UNSTORED. */
-	uint64_t effort; /* The reading, in files' worth, that a saved stat cache would spare. */
+	bool layered;      /* It is an overlay. */
+	const char *cache; /* The name of its stat cache, if that is not the usual one. */
+	char *witness;     /* The ref that vouches for every node that is not NODE_UNSTORED. */
+	uint64_t effort;   /* The reading, in files' worth, that a saved stat cache would spare. */
 	bool cache_orphaned; /* The stat cache is damaged, or its witness has gone. */
 
 	uint64_t reading; /* The bytes that the present scan has to read. */

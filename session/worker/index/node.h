@@ -26,6 +26,8 @@ enum node_flag {
 	NODE_COVERED = 1 << 11, /* It is, or is below, a path that --cover names. */
 	NODE_IN_GIT = 1 << 12,
 	NODE_PARTIAL = 1 << 13, /* Left out but for something below it that --cover names. */
+
+	NODE_SEEDED = 1 << 14, /* A directory whose children are still as lower_seed made them. */
 };
 
 /* Times are in nanoseconds. */

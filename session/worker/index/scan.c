@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "session/worker/index/file_index.h"
+#include "session/worker/index/lower_seed.h"
 #include "session/worker/index/pool.h"
 
 enum { DIRECTORIES_PER_THREAD = 8 };
@@ -94,13 +95,15 @@ static void count_links(struct file_index *m, struct node *file, const struct st
 	file->flags = (file->flags & ~(uint32_t)NODE_LINKED) | (linked ? NODE_LINKED : 0);
 }
 
-static int check(const struct level *l, int dir, struct node *node, struct err *e)
+static int check(const struct level *l, int dir, bool intact, struct node *node, struct err *e)
 {
 	struct file_index *m = l->file_index;
 	struct statx st;
 
 	node->flags &= ~(uint32_t)NODE_CHECK;
-	if (stamp_read(dir, node->name, &st) < 0)
+	if (intact && entry_is_blob(&node->entry))
+		st = lower_seed_status(m, node);
+	else if (stamp_read(dir, node->name, &st) < 0)
 		return file_index_missed(m, node, e);
 	int reason = coverage_judge(&m->rules, node, &st);
 	enum entry_kind kind = S_ISDIR(st.stx_mode)   ? ENTRY_DIR
@@ -153,15 +156,17 @@ static int visit(void *arg, size_t thread, size_t index, struct err *e)
 	/* The watch comes first, so that nothing falls between it and the listing. */
 	if (dir->flags & NODE_SWEEP)
 		watcher_add(&m->watcher, dir, fd);
-	if (dir->flags & NODE_READ && relist(m, dir, fd) < 0)
+	bool intact = lower_seed_intact(dir, fd);
+
+	if (!intact && dir->flags & NODE_READ && relist(m, dir, fd) < 0)
 		return file_index_missed(m, dir, e);
-	int reason = coverage_judge_contents(dir);
+	int reason = m->rules.whole ? -1 : coverage_judge_contents(dir);
 
 	if (reason >= 0)
 		file_index_become(m, dir, ENTRY_OUT, (unsigned)reason);
 	for (size_t i = 0; i < dir->count; i++)
 		if ((dir->flags & NODE_SWEEP || dir->children[i]->flags & NODE_CHECK) &&
-		    check(l, fd, dir->children[i], e) < 0)
+		    check(l, fd, intact, dir->children[i], e) < 0)
 			return -1;
 	return 0;
 }

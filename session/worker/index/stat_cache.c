@@ -23,6 +23,11 @@ enum {
 	NODES_PER_READ = 100, /* Saving this many costs about as much as reading a file again. */
 };
 
+static const char *name_of(const struct file_index *m)
+{
+	return m->cache ? m->cache : STORE_STAT_CACHE;
+}
+
 static void encode(const struct node *node, struct buf *out)
 {
 	size_t length = strlen(node->name);
@@ -51,7 +56,7 @@ void stat_cache_save(struct file_index *m, struct store *s)
 
 	if (!m->witness || m->top->flags & (NODE_UNSTORED | NODE_CHANGED))
 		return;
-	if (fstatat(s->dir, STORE_STAT_CACHE, &old, 0) == 0 && !m->cache_orphaned &&
+	if (fstatat(s->dir, name_of(m), &old, 0) == 0 && !m->cache_orphaned &&
 	    m->effort * NODES_PER_READ * SMALLEST_NODE < (uint64_t)old.st_size)
 		return;
 	git_oid fingerprint = sealing_fingerprint(s);
@@ -62,7 +67,7 @@ void stat_cache_save(struct file_index *m, struct store *s)
 	buf_puts(&out, m->witness);
 	encode(m->top, &out);
 	buf_number(&out, crc32_z(0, (const Bytef *)out.data, out.len), 4);
-	if (store_write_file(s, STORE_STAT_CACHE, out.data, out.len, false, &ignored) < 0)
+	if (store_write_file(s, name_of(m), out.data, out.len, false, &ignored) < 0)
 		return;
 	m->effort = 0;
 	m->cache_orphaned = false;
@@ -123,7 +128,7 @@ static void adopt(struct file_index *m, git_oid fingerprint, const uint8_t *byte
 
 void stat_cache_load(struct file_index *m, const struct store *s)
 {
-	AUTO_FD int fd = openat(s->dir, STORE_STAT_CACHE, O_RDONLY | O_CLOEXEC);
+	AUTO_FD int fd = openat(s->dir, name_of(m), O_RDONLY | O_CLOEXEC);
 	struct stat st;
 
 	m->cache_orphaned = true;

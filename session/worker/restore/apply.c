@@ -14,6 +14,7 @@
 #include "base/paths.h"
 #include "base/sparse.h"
 #include "base/text.h"
+#include "session/overlay/overlay.h"
 #include "session/worker/past/past.h"
 #include "session/worker/restore/step_dir.h"
 #include "session/worker/store/progress.h"
@@ -267,6 +268,11 @@ static int rename_between(const struct step_dir *from, const struct step_dir *to
 }
 
 /* Moving a directory rewrites its "..", for which it must be writable. */
+static void note_progress(UNUSED void *arg)
+{
+	progress_note();
+}
+
 static int move(const struct step_dir *s, const struct step *step, struct err *e)
 {
 	AUTO_STEP_DIR struct step_dir top = { .plan = s->plan, .dir = -1 };
@@ -282,6 +288,9 @@ static int move(const struct step_dir *s, const struct step *step, struct err *e
 		return -1;
 	if (shut)
 		step_set_mode(s->plan, change.from.path, mode | S_IWUSR, &ignored);
+	if (away && overlay_lift(s->plan->view->file_index->dir, s->dir, paths_last(step->path),
+				 note_progress, NULL) < 0)
+		return err_set(e, errno, "move it");
 	int result = rename_between(away ? s : &top, away ? &top : s, &change, e);
 
 	if (shut)

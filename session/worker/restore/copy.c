@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <string.h>
 
 #include "base/dir.h"
 #include "base/fd.h"
@@ -102,8 +103,56 @@ static int copy_entry(struct copying *c, int from, int to, const char *name, con
 	return 0;
 }
 
-int copy_tree(int from, const struct file_index *to, struct err *e)
+int copy_tree(const struct file_index *from, int to, struct err *e)
 {
-	return copy_directory(&(struct copying){ .file_index = to }, from, to->dir, "", "", false,
+	return copy_directory(&(struct copying){ .file_index = from }, from->dir, to, "", "", false,
 			      e);
+}
+
+/* Opens the directory that holds path, making what is missing. */
+static int make_parent(int top, const char *path)
+{
+	AUTO_FREE char *names = xstrdup(path);
+	AUTO_FD int dir = dir_open_beneath(top, "");
+
+	for (char *rest = names, *name; dir >= 0 && (name = strsep(&rest, "/")) && rest;) {
+		AUTO_FD int above = fd_take(&dir);
+
+		if (mkdirat(above, name, 0700) == 0 || errno == EEXIST)
+			dir = dir_open_beneath(above, name);
+	}
+	return fd_take(&dir);
+}
+
+/* From the bottom up, because a mode may shut a directory. */
+static int copy_statuses(const struct node *dir, int from, int to)
+{
+	for (size_t i = 0; i < dir->count; i++) {
+		const struct node *child = dir->children[i];
+		AUTO_FD int out =
+			child->entry.kind == ENTRY_DIR ? dir_open_beneath(to, child->name) : -1;
+		AUTO_FD int in = out < 0 ? -1 : dir_open_beneath(from, child->name);
+
+		if (in >= 0 && copy_statuses(child, in, out) < 0)
+			return -1;
+	}
+	return copy_status(from, to);
+}
+
+int copy_paths(const struct file_index *from, const struct strv *paths, int to, struct err *e)
+{
+	struct copying c = { .file_index = from };
+	AUTO_FD int top_in = dir_open_beneath(from->dir, ""), top_out = dir_open_beneath(to, "");
+
+	for (size_t i = 0; i < paths->count; i++) {
+		const char *path = paths->items[i], *name;
+		AUTO_FD int in = dir_open_parent(from->dir, path, &name);
+		AUTO_FD int out = in < 0 ? -1 : make_parent(to, path);
+
+		if ((out < 0 ? unless_passed_over(path, e)
+			     : copy_entry(&c, in, out, name, path, e)) < 0)
+			return -1;
+	}
+	return copy_statuses(from->top, top_in, top_out) < 0 ? err_set(e, errno, "copy its modes")
+							     : 0;
 }

@@ -11,6 +11,8 @@
 
 /* Ends the key under which a staged session saves the real tree before each apply. */
 #define HISTORY_REAL "-real"
+/* Likewise, for the files of its lower layers. */
+#define HISTORY_LOWER "-lower"
 
 struct history {
 	struct store *store;

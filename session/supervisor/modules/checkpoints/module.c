@@ -102,7 +102,7 @@ static int begin(struct session *s, json_t *saved, bool running, struct err *e)
 	STAILQ_INIT(&c->operations);
 	idleness_load(&c->idleness, saved);
 	if (recording_open(&c->recording, s, running, running && !s->resumed, e) < 0 ||
-	    (running && js_bool(saved, "staged") && staged_plan(s, e) < 0))
+	    (js_bool(saved, "staged") && staged_open(s, running, e) < 0))
 		return -1;
 	return checkpoints_start_worker(s, running, e);
 }
@@ -134,20 +134,14 @@ static int take_first_checkpoint(struct session *s, struct err *e)
 
 static int prepare(struct session *s, struct err *e)
 {
-	bool staged = settings_bool(s->settings, "checkpoint.staged");
+	bool staged = s->fork_of || settings_bool(s->settings, "checkpoint.staged");
 
 	if (begin(s,
 		  s->resumed ? store_record_load(s->name, e)
 			     : store_record_new(s->workspace, staged),
 		  true, e) < 0)
 		return -1;
-	/* The copy must stand before the sandbox is built on it. */
-	if (staged && !s->resumed) {
-		open_with(operation_new(s, NULL, JOB_STAGE));
-		if (await_opening(s, e) < 0)
-			return err_wrap(e, "--staged");
-	}
-	if (take_first_checkpoint(s, e) < 0)
+	if ((s->fork_of && staged_fork(s, e) < 0) || take_first_checkpoint(s, e) < 0)
 		return -1;
 	idleness_interrupt(&s->checkpoints->idleness, s);
 	return save(s, e);
@@ -233,8 +227,11 @@ static void close_module(struct session *s)
 
 	if (!c)
 		return;
+	bool reviewed = !c->setup.watch;
+
 	checkpoints_stop_worker(s);
-	if (c->rolled_back && !c->setup.watch)
+	staged_close(s);
+	if (c->rolled_back && reviewed)
 		save(s, &(struct err){ 0 });
 	recording_close(&c->recording);
 	event_free(c->resample);

@@ -1,10 +1,21 @@
-/* --staged: the sandbox gets a copy of the workspace, at the workspace's path. */
+/*
+ * --staged: the sandbox gets a tree of its own at the workspace's path, and another for a
+ * repository that lies outside the workspace. Each is a copy, or an overlay (session/overlay/).
+ */
 #pragma once
 
 #include "session/supervisor/core/session.h"
+#include "session/worker/messages.h"
 
-/* Where on the host a path that the sandbox sees really is, to be freed. */
+/* Where on the host a path that the sandbox sees really is, or has its upper layer. To be freed. */
 char *staged_host_path(const struct session *s, const char *path);
 
-/* Makes the copy's directory, empty, and turns the plan's mounts to it. */
-int staged_plan(struct session *s, struct err *e);
+/* Makes a new session's trees, or mounts an earlier one's. If it runs, turns the plan to them. */
+int staged_open(struct session *s, bool running, struct err *e);
+void staged_close(struct session *s);
+
+/* Adds the trees to a worker's set-up, which borrows from them. */
+void staged_set_up(const struct session *s, struct worker_setup *setup);
+
+/* Once the worker runs: takes a fork's tree to its checkpoint, and gives it its parent's grants. */
+int staged_fork(struct session *s, struct err *e);

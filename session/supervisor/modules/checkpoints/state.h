@@ -7,7 +7,8 @@
 #include "session/supervisor/modules/checkpoints/recording.h"
 
 struct checkpoints {
-	json_t *saved; /* See session/records/store_record.h. */
+	json_t *saved;           /* See session/records/store_record.h. */
+	struct staging *staging; /* NULL unless the session is staged. */
 	struct worker_setup setup;
 	struct helper *worker;
 	struct err gone; /* Why there will be no other worker, if this has a text. */
@@ -21,10 +22,11 @@ struct checkpoints {
 	struct idleness idleness;
 	struct recording recording;
 	struct event *resample;
-	bool opening;  /* The worker's first job is not done. */
-	bool slow;     /* It has said that it will take a while. */
-	bool unheeded; /* The agent was started without waiting for it. */
-	bool writing;  /* A job is changing the workspace. */
+	bool opening;     /* The worker's first job is not done. */
+	bool staging_now; /* It makes the staged tree, and its death ends the start. */
+	bool slow;        /* It has said that it will take a while. */
+	bool unheeded;    /* The agent was started without waiting for it. */
+	bool writing;     /* A job is changing the workspace. */
 	bool rolled_back;
 	operation_step *restored; /* Another module's, for each job that has changed files. */
 

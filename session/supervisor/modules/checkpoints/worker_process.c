@@ -120,7 +120,7 @@ static int on_started(void *arg, struct err *e)
 		return -1;
 	channel_send(helper_channel(c->worker), MESSAGE_AT(worker_setup, &setup));
 	/* If opening is what kills them, the next job has to do without. */
-	if (c->restarts && c->restarts <= REOPENS_MAX)
+	if (c->restarts && c->restarts <= REOPENS_MAX && !c->staging_now)
 		operation_queue(operation_new(s, NULL, JOB_OPEN), reopen, true);
 	return 0;
 }
@@ -198,6 +198,9 @@ int checkpoints_start_worker(struct session *s, bool running, struct err *e)
 		.timeout_ms = MAX(timeout, TIMEOUT_MIN_MS),
 		.marks = masks_marks_path(s),
 	};
+	c->gone = (struct err){ 0 };
+	c->restarts = 0;
+	staged_set_up(s, &c->setup);
 	add_globs(s, "checkpoint.skip", &c->setup.skip);
 	add_globs(s, "checkpoint.cover", &c->setup.cover);
 	add_own_paths(s, &c->setup.own);
@@ -218,4 +221,5 @@ void checkpoints_stop_worker(struct session *s)
 	strv_free(&c->setup.cover);
 	strv_free(&c->setup.own);
 	mask_config_free(&c->setup.masks);
+	c->setup = (struct worker_setup){ 0 };
 }

@@ -146,9 +146,10 @@ static void on_changed(void *arg, struct message *m)
 static int on_started(void *arg, struct err *e)
 {
 	struct guarded_tree *t = arg;
-	const struct guard_tree tree = { t->root,      t->target,
-					 t->writable,  t->hidden,
-					 t->read_only, t->session->plan.defaults.disk_floor };
+	const struct guard_tree tree = { t->root,         t->target,
+					 t->writable,     t->hidden,
+					 t->read_only,    t->session->plan.defaults.disk_floor,
+					 t->overlay >= 0, { t->overlay } };
 
 	for (const struct guard_rule **rule = t->session->guarded->rules; *rule; rule++)
 		if ((*rule)->set_up(t, e) < 0)

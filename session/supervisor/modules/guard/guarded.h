@@ -12,6 +12,7 @@ struct guarded_tree {
 	struct session *session;
 	char *root;   /* On the host. */
 	char *target; /* Inside. */
+	int overlay;  /* Unless it is -1, `root` is only the upper layer of this mount. */
 	bool writable;
 	bool workspace; /* Not a repository around it, nor a directory given besides. */
 	struct strv hidden, read_only; /* Paths below it. */
@@ -30,6 +31,12 @@ bool guarded_wanted(const struct session *s);
 
 /* From a module that is prepared before this one. */
 void guarded_add_rule(struct session *s, const struct guard_rule *rule);
+
+/* Likewise: the directory at `root` is the upper layer of a mount. Borrows both. */
+void guarded_add_overlay(struct session *s, const char *root, int mount);
+
+/* The path by which the supervisor can open a tree. To be freed. */
+char *guarded_top(const struct guarded_tree *t);
 
 /* The trees, with the workspace first. NULL past the end, and before this module has planned. */
 struct guarded_tree *guarded_at(const struct session *s, size_t index);

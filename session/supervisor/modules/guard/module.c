@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "session/config/transport.h"
 #include "session/fileserver/messages.h"
+#include "session/overlay/overlay.h"
 #include "session/supervisor/modules/guard/private.h"
 
 /* One moment, for all the trees. */
@@ -31,6 +32,20 @@ void guarded_add_rule(struct session *s, const struct guard_rule *rule)
 		count++;
 	assert(count < GUARD_RULES_MAX);
 	s->guarded->rules[count] = rule;
+}
+
+void guarded_add_overlay(struct session *s, const char *root, int mount)
+{
+	struct guarded *all = s->guarded;
+
+	assert(all && all->overlay_count < OVERLAYS_MAX);
+	all->overlays[all->overlay_count].root = root;
+	all->overlays[all->overlay_count++].mount = mount;
+}
+
+char *guarded_top(const struct guarded_tree *t)
+{
+	return t->overlay < 0 ? xstrdup(t->root) : overlay_path(t->overlay);
 }
 
 struct guarded_tree *guarded_at(const struct session *s, size_t index)

@@ -6,12 +6,17 @@
 #include "base/ipc/helper.h"
 #include "session/supervisor/modules/guard/guarded.h"
 
-enum { GUARD_RULES_MAX = 3, GUARD_HANDLERS_MAX = 20 };
+enum { GUARD_RULES_MAX = 3, GUARD_HANDLERS_MAX = 20, OVERLAYS_MAX = 2 };
 
 struct guarded {
 	const struct guard_rule *rules[GUARD_RULES_MAX + 1];
 	struct guarded_tree *trees;
 	size_t count, room;
+	struct {
+		const char *root;
+		int mount;
+	} overlays[OVERLAYS_MAX];
+	size_t overlay_count;
 };
 
 /* A way into the sandbox for a tree. */

@@ -39,6 +39,14 @@ struct mount *trees_mount(const struct guarded_tree *t)
 	return mount_at(&t->session->plan, t->target);
 }
 
+static int overlay_at(const struct guarded *all, const char *root)
+{
+	for (size_t i = 0; i < all->overlay_count; i++)
+		if (strcmp(all->overlays[i].root, root) == 0)
+			return all->overlays[i].mount;
+	return -1;
+}
+
 static void add_tree(struct session *s, const char *target)
 {
 	struct guarded *all = s->guarded;
@@ -53,6 +61,7 @@ static void add_tree(struct session *s, const char *target)
 		.session = s,
 		.root = xstrdup(m->source),
 		.target = xstrdup(target),
+		.overlay = overlay_at(all, m->source),
 		.writable = m->kind == MOUNT_RW,
 		.workspace = strcmp(target, s->workspace) == 0,
 	};

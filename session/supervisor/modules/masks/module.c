@@ -94,6 +94,7 @@ static int set_up(struct guarded_tree *t, struct err *e)
 	struct masking *m = t->session->masking;
 	AUTO_FREE char *marks = xasprintf("%s/marks", m->folder);
 	AUTO_FREE char *kept = xasprintf("%s/kept", m->folder);
+	AUTO_FREE char *top = guarded_top(t);
 	AUTO_FD int key = secret_pipe(m->key, e);
 	struct masks_setup setup = {
 		.marks = marks, .kept = kept, .key = { key }, .revealed = m->revealed
@@ -102,7 +103,7 @@ static int set_up(struct guarded_tree *t, struct err *e)
 	if (key < 0)
 		return -1;
 	setup.git_dir = strstr(t->root, "/.git/") || text_ends(t->root, ".git") ||
-			(exists(t->root, "HEAD") && exists(t->root, "objects"));
+			(exists(top, "HEAD") && exists(top, "objects"));
 	read_settings(t->session, t->target, &setup.config);
 	guarded_send(t, MESSAGE_AT(masks_setup, &setup));
 	mask_config_free(&setup.config);
@@ -201,8 +202,8 @@ static void on_report(void *arg, struct message *m)
 	control_changed(s, "masks");
 	if ((!json_array_size(values) && !report->large) || files->count >= FILES_MAX)
 		return;
-	struct masked_file file = { xasprintf("%s/%s", t->root, report->path),
-				    json_incref(values) };
+	AUTO_FREE char *top = guarded_top(t);
+	struct masked_file file = { xasprintf("%s/%s", top, report->path), json_incref(values) };
 
 	dict_put(files, inside, xmemdup(&file, sizeof file), masked_file_free);
 	announce(s, shown, values, report->large);

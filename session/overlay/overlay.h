@@ -1,0 +1,42 @@
+/*
+ * A staged tree that shares its files is an overlayfs. Its upper layer is the directory that would
+ * otherwise hold the copy, and bellglass-lower serves its lower layer from the checkpoint store.
+ * This is what those who work in such a tree have to know of it.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Added to the upper layer's path, it names the directory with all else that the overlay needs. */
+#define OVERLAY_LOWER ".lower"
+
+/* In a store: hard links to manifests and large files, by which sessions find each other's. */
+#define OVERLAY_POOL "pool"
+
+/* The lower layer's inode numbers have this above their 32 bits, and overlayfs adds the top bit. */
+#define OVERLAY_TAG (UINT64_C(0x0be119a5) << 32)
+#define OVERLAY_SHOWN (OVERLAY_TAG | UINT64_C(1) << 63)
+
+/*
+ * Whether a file came from the lower layer. No other file ever gets its number. Its time of birth
+ * changes when it is copied up, and after that so does its number, once the kernel has forgotten
+ * it.
+ */
+static inline bool overlay_is_lower(uint64_t inode)
+{
+	return (inode >> 32 & 0x0fffffff) == OVERLAY_TAG >> 32;
+}
+
+/* The path of an overlay's top, given the descriptor of its mount, which is attached nowhere. */
+char *overlay_path(int mount);
+
+/* Keeps overlay_lift from moving anything until the result is closed. -1 if it cannot. */
+int overlay_hold(int top);
+
+/*
+ * Overlayfs cannot rename a directory of the lower layer. If `name` is one, this replaces it with
+ * an equal one that is wholly in the upper layer, and returns 1. It returns 0 for anything else,
+ * and -1 and errno with the directory as it was. `busy` is called now and then, and may be NULL.
+ */
+int overlay_lift(int top, int dir, const char *name, void (*busy)(void *arg), void *arg);

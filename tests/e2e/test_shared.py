@@ -1,0 +1,170 @@
+"""Staged trees that share their unchanged files, as an overlay over the checkpoint store."""
+
+import os
+import signal
+from pathlib import Path
+
+import pytest
+from harness import alive, wait_until
+from test_checkpoints import fsck
+
+LINES = "".join(f"line {n}\n" for n in range(40))
+LISTING = r"find . -printf '%p %y %m %T@ %l\n' -type f -exec cksum {} + | sort"
+UNTOUCHED = r"find . -printf '%p %m %n %i %T@ %C@\n' -type f -exec cksum {} + | sort"
+SECRET = "sk-made-up-0123456789abcdefghijklmnop"
+
+
+def share(world, how="always"):
+    world.write(world.home / ".config/bellglass/config", f"[checkpoint]\nshare = {how}\n")
+
+
+def folder(session):
+    return session.world.state / "sessions" / session.name
+
+
+def upper_files(session):
+    top = folder(session) / "staged"
+    return sorted(str(path.relative_to(top)) for path in top.rglob("*") if path.is_file())
+
+
+def servers(world):
+    def serves(path):
+        try:
+            words = path.read_bytes().split(b"\0")
+        except OSError:
+            return False
+        return words[0].endswith(b"/bellglass-lower") and bytes(world.state) in words[1]
+
+    return [int(path.parent.name) for path in Path("/proc").glob("[0-9]*/cmdline") if serves(path)]
+
+
+def changed(session):
+    return session.run("diff", "--name-only").stdout.split()
+
+
+def plant(world):
+    share(world)
+    for path in ["src/deep/a", "src/b", "gone", "node_modules/dep/index.js", "node_modules/x/y"]:
+        world.write(path, path + "\n")
+    world.write("f", LINES)
+    world.write(".gitignore", "node_modules\n.env\nbig\n")
+    world.write("src/.env", f"API_KEY={SECRET}\n")
+    world.host("ln -s src/b link; ln src/b twin; mkdir -m 750 empty; touch -d 1960-01-01 old")
+    world.host("truncate -s 200M big; echo end >> big")
+    world.git_init()
+
+
+def test_neither_the_real_tree_nor_the_view_moves(each_world):
+    world = each_world
+    plant(world)
+    real, listing = world.host(UNTOUCHED), world.host(LISTING)
+    session, sibling = world.start("--staged"), world.start("--staged")
+    assert upper_files(session) == ["src/.env"]
+    kept = [path for path in (folder(session) / "staged.lower").iterdir() if path.is_file()]
+    assert sorted(path.stat().st_nlink for path in kept)[-2:] == [3, 3]  # The list, and `big`.
+
+    sibling.sh(
+        "echo x | tee -a f big node_modules/dep/index.js twin; chmod 600 src/b; touch old;"
+        "rm -r gone node_modules/x; git mv src moved; git commit -qam staged; git gc -q"
+    )
+    assert world.host(UNTOUCHED) == real
+    assert sibling.sh("cat moved/b; tail -c 6 big").stdout == "src/b\nend\nx\n"
+    assert (folder(sibling) / "staged/big").stat().st_blocks < 1000
+    assert SECRET not in sibling.sh("cat moved/.env").stdout
+
+    # Nothing of the view has been read yet, so nothing of it is in a cache.
+    world.host(
+        "sed -i '40s/$/ mine/' f; echo mine | tee -a src/b big node_modules/dep/index.js new;"
+        "chmod 700 gone; rm -r node_modules/x; git add -A; git commit -qm mine;"
+        "git gc -q --prune=now"
+    )
+    world.run("gc", "--keep", "0")
+
+    def visible(text):
+        return [line for line in text.splitlines() if not line.endswith(" ./src/.env")]
+
+    assert visible(session.sh(LISTING).stdout) == visible(listing)
+    assert session.sh("git status --short; git log --format=%s").stdout == "first\n"
+    session.sh("sed -i '1s/$/ agent/' f")
+    assert changed(session) == ["f"]
+    session.run("apply", "--yes")
+    assert world.host("grep -c 'mine\\|agent' f; cat src/b") == "2\nsrc/b\nmine\n"
+    fsck(world)
+
+
+def test_the_work_outlasts_its_mount_and_rm_leaves_nothing(world):
+    plant(world)
+    real = world.host(UNTOUCHED)
+    session = world.start("--staged")
+    session.sh(
+        "echo 2 | tee -a f node_modules/dep/index.js; chmod 600 old; mv gone went;"
+        'python3 -c \'import os; os.rename("src", "lib")\'; echo 2 >> lib/deep/a'
+    )
+    before = session.sh(LISTING).stdout
+    files = session.connect().call("changes")["files"]
+    assert {file["by"] for file in files} == {"agent"}
+
+    # As at a loss of power, for all but the disk.
+    (server,) = servers(world)
+    os.kill(server, signal.SIGKILL)
+    assert "shared files has died" in session.run("wait", status=125).stderr
+    readers = [world.spawn([world.program, "diff", session.name]) for _ in range(3)]
+    patches = {reader.communicate()[0] for reader in readers}
+    assert len(patches) == 1 and "lib/deep/a" in str(patches.pop())
+    wait_until(lambda: not servers(world), "the server to end with its last lease")
+
+    refusal = session.run("resume", "--weaken", "workspace", "--", "true", status=125)
+    assert "needs the guard" in refusal.stderr
+    assert session.run("resume", "--transport", "synced", "--", "cat", "went").stdout == "gone\n"
+    session.run("resume", "--detach", "--transport", "served", "--", "sleep", "infinity")
+    assert session.sh(LISTING).stdout == before
+    session.sh("mv node_modules/x node_modules/z")
+    report = session.json("rollback", 0, "--yes")
+    assert not report.get("conflicts") and not report["failed"] and changed(session) == []
+    assert session.sh("cat node_modules/*/*; git status --short").stdout == (
+        "node_modules/dep/index.js\nnode_modules/x/y\n"
+    )
+    session.run("stop")
+
+    manifest = folder(session) / "staged.lower/manifest"
+    manifest.write_bytes(manifest.read_bytes()[:-1])
+    wait_until(lambda: not servers(world), "the server to end")
+    assert "damaged" in session.run("diff", status=1).stderr
+    session.run("rm", "--yes")
+    assert world.host(UNTOUCHED) == real
+    assert not any(world.state.glob("sessions/*"))
+    assert not any(world.state.glob("stores/*/objects/pack/*"))
+    assert not any(world.state.glob("stores/*/pool/*"))
+
+
+def test_only_a_large_tree_is_shared_and_holds_still_hold(world):
+    world.write("f", "1\n")
+    world.git_init()
+    assert "f" in upper_files(small := world.start("--staged"))
+    small.run("stop")
+    world.host("mkdir node_modules; cd node_modules; seq 1000 | xargs touch")
+    session = world.start("--staged")
+    assert upper_files(session) == []
+    assert session.sh("ls node_modules | wc -l").stdout == "1000\n"
+    writer = session.spawn("git config core.fsmonitor ./run-me")
+    session.run("deny", session.wait_pending()[0]["id"])
+    assert writer.wait() != 0 and "run-me" not in session.sh("cat .git/config").stdout
+    assert "f" in upper_files(world.start("--staged", "--transport", "synced"))
+
+
+@pytest.mark.parametrize("how", ["always", "never"])
+def test_an_agent_commits_in_a_linked_worktree(world, how):
+    share(world, how)
+    world.write("f", "1\n")
+    world.git_init()
+    world.host("git worktree add -q ../side")
+    real = world.host(UNTOUCHED)
+    session = world.start("--staged", cwd=world.home / "side")
+    session.sh("echo 2 >> f; git commit -qam staged; git gc -q")
+    assert world.host(UNTOUCHED) == real
+    world.host("git commit -q --allow-empty -m mine", cwd=world.home / "side")
+    assert session.sh("git status --short; git log --format=%s").stdout == "staged\nfirst\n"
+    fork = session.run("fork").stdout.strip()
+    assert world.run("exec", fork, "--", "git", "log", "--format=%s").stdout == "staged\nfirst\n"
+    (server, *_) = servers(world) or [None]
+    assert (how == "always") == (server is not None and alive(server))
