@@ -1,10 +1,12 @@
 /* The worker's jobs that show what changed. */
 #include <fcntl.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/units.h"
+#include "session/overlay/overlay.h"
 #include "session/worker/bases.h"
 #include "session/worker/review/changes.h"
 #include "session/worker/review/delta.h"
@@ -52,6 +54,13 @@ static json_t *list_changes(struct worker *w, const struct job *job, int patienc
 	if (w->staged) {
 		js_set_bool(out, "staged", true);
 		js_set_text(out, "view", w->setup->root);
+	}
+	if (w->file_index.layered) {
+		const char *lower = w->setup->stage.lower;
+
+		js_set_bool(out, "shared", true);
+		json_object_set_new(out, "view",
+				    js_textn(lower, strlen(lower) - strlen(OVERLAY_LOWER)));
 	}
 	if (!r.to)
 		json_object_set_new(out, "left_out", uncovered_list(&w->file_index));

@@ -169,3 +169,26 @@ def test_a_full_disk_at_each_step_leaves_nothing_half_made(world, parent, start,
         assert changed(session) == ["f"]
     finally:
         subprocess.run(["umount", "-l", world.state], check=True)
+
+
+@pytest.mark.parametrize("size", [(80, 24), (200, 50)])
+def test_the_window_forks_from_the_picker_and_edits_a_shared_file(world, size):
+    share(world)
+    world.write("f", "1\n")
+    editor = world.write(world.root / "edit", '#!/bin/sh\nsed -i "s/2/edited/" "$1"\n', 0o755)
+    session = world.start("--staged")
+    terminal = world.tui("attach", session.name, size=size, env={"EDITOR": editor})
+    session.sh("echo 2 >> f")
+    terminal.wait("M f")
+    terminal.prefix("r")
+    terminal.wait("to checkpoint 0")
+    print(terminal.screen())
+    terminal.keys("f")
+    terminal.wait("Started project-2")
+    assert Session(world, "project-2").sh("cat f").stdout == "1\n"
+    terminal.prefix("v")
+    terminal.wait("+2")
+    terminal.keys("e")
+    terminal.wait("+edited")
+    print(terminal.screen())
+    assert session.sh("cat f").stdout == "1\nedited\n" and world.read("f") == "1\n"

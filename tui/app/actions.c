@@ -127,6 +127,7 @@ static const struct {
 	[ACTION_ROLLBACK].run_with = rollback_pick,
 	[ACTION_SESSIONS].run_with = board_or_switch,
 	[ACTION_NEW_SESSION].run_with = board_new,
+	[ACTION_FORK].run_with = board_fork,
 	[ACTION_CHECK].run_with = board_check,
 };
 

@@ -82,6 +82,7 @@ static void run(struct app *app, struct client *client)
 	term_mouse(app->paint.term, app->mouse);
 	app->switch_to = attachment_switch;
 	app->show_board = board_show;
+	app->fork = board_fork;
 	app->from_board = !client;
 	draw_open(app, window_draw);
 	keys_open(app);

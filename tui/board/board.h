@@ -17,4 +17,5 @@ void board_close(struct app *app); /* Before rpc_forget. */
 void board_or_switch(struct app *app, const char *name);
 void board_next_waiting(struct app *app);
 void board_new(struct app *app, const char *task);
+void board_fork(struct app *app, const char *checkpoint);
 void board_check(struct app *app, const char *command);

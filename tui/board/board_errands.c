@@ -22,6 +22,19 @@ static void ask_task(struct app *app, const char *name)
 	prompt_ask(app, PROMPT_TASK, label, "", start_like, json_string(name));
 }
 
+void board_fork(struct app *app, const char *checkpoint)
+{
+	const char *name = js_str(app->topics[TOPIC_SESSION], "name", "");
+	const char *number = checkpoint && *checkpoint ? checkpoint : NULL;
+
+	if (number && number[strspn(number, "0123456789")]) {
+		feedback_fail(app, "fork takes a checkpoint's number");
+		return;
+	}
+	feedback_say(app, "Forking %s…", name);
+	errand_run(app, ORDER({ "fork", name, number }, ERRAND_STARTED));
+}
+
 void board_new(struct app *app, const char *task)
 {
 	AUTO_JSON json_t *name = json_string(client_name(app->client));

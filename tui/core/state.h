@@ -72,6 +72,7 @@ struct app {
 	/* Goes to another running session, or says why not. Not from within a client's callback. */
 	void (*switch_to)(struct app *app, const char *name);
 	void (*show_board)(struct app *app, const char *name);
+	void (*fork)(struct app *app, const char *checkpoint);
 	struct client *client; /* NULL while the window has only the board, and no panes. */
 	bool from_board;       /* It began so, and goes back there when a session ends. */
 	bool orphaned;         /* That is due. */

@@ -293,6 +293,14 @@ static void describe(struct app *app, struct dialog *s, json_t *checkpoint)
 	write_report(report, &s->detail);
 }
 
+static void fork_from(struct app *app, const json_t *checkpoint)
+{
+	AUTO_FREE char *number = xasprintf("%lld", number_of(checkpoint, "id"));
+
+	dialog_close(app);
+	app->fork(app, number);
+}
+
 static bool act(struct app *app, struct dialog *s, enum action action, json_t *checkpoint)
 {
 	struct picker *p = s->own;
@@ -304,6 +312,8 @@ static bool act(struct app *app, struct dialog *s, enum action action, json_t *c
 	} else if (action == ACTION_EVERYTHING || action == ACTION_KEEP_OUTSIDE) {
 		c->everything = action == ACTION_EVERYTHING && !c->everything;
 		c->keep_outside = action == ACTION_KEEP_OUTSIDE && !c->keep_outside;
+	} else if (action == ACTION_FORK_HERE && checkpoint) {
+		fork_from(app, checkpoint);
 	} else if (action != ACTION_CONFIRM || !checkpoint) {
 		return false;
 	} else if (preview_of(app, s, checkpoint)) {
@@ -321,6 +331,7 @@ static const struct hint hints[] = {
 	{ ACTION_UP, "newer" },
 	{ ACTION_EVERYTHING, "my edits too" },
 	{ ACTION_KEEP_GIT, "keep .git" },
+	{ ACTION_FORK_HERE, "fork" },
 	{ 0 },
 };
 

@@ -13,6 +13,7 @@
 #include "tui/core/topics.h"
 #include "tui/dialogs/dialogs.h"
 #include "tui/panes/changes_pane.h"
+#include "tui/panes/shared_file.h"
 #include "tui/term/term.h"
 
 static bool is_staged(struct app *app)
@@ -184,6 +185,21 @@ static int run_editor(struct app *app, char *file, struct err *e)
 		       : status;
 }
 
+static void edit_shared(struct app *app, const char *upper, const char *path)
+{
+	AUTO_SHARED_FILE struct shared_file file = SHARED_FILE_NONE;
+	struct err e;
+
+	if (shared_file_copy_out(&file, upper, path, &e) < 0) {
+		feedback_fail(app, "%s", e.text);
+		return;
+	}
+	int status = run_editor(app, file.copy, &e);
+
+	if (shared_file_write_back(&file, &e) < 0 || status < 0)
+		feedback_fail(app, "%s", e.text);
+}
+
 static void edit(struct app *app)
 {
 	const json_t *view = json_object_get(app->topics[TOPIC_CHANGES], "view");
@@ -191,6 +207,11 @@ static void edit(struct app *app)
 		js_bytes(view ? view : json_object_get(app->topics[TOPIC_SESSION], "workspace"));
 	AUTO_FREE char *path = js_bytes(app->changes->path);
 	struct err e;
+
+	if (js_bool(app->topics[TOPIC_CHANGES], "shared")) {
+		edit_shared(app, folder, path);
+		return;
+	}
 	AUTO_FREE char *file = plain_file(folder, path, &e);
 
 	if (!file || run_editor(app, file, &e) < 0)
