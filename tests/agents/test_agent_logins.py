@@ -184,7 +184,8 @@ def test_a_login_that_was_left_inside_is_moved_out_and_refreshed(world, serve, a
         "--headless", "--keep-login", namesake, f"cat >~/{path}", input=json.dumps(login), env=env
     )
     options = [*auth.options, *api.options, "--allow", token_host, "--allow", api_host]
-    options += ["--unanswered", "deny"]
+    [stored] = world.json("vault", "ls")
+    options += ["--unanswered", "deny", "--grant", stored["name"]]
     session = world.start(*options, command=[namesake, "sleep infinity"], env=env)
     session.spawn(f"{command} </dev/null")
     wait_until(used_the_fresh_token, lambda: session.run("log").stdout, timeout=90)
