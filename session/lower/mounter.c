@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mount.h>
+#include <sys/xattr.h>
 
 #include "backends/linux/mount_tree.h"
 #include "base/child.h"
@@ -70,6 +72,23 @@ static bool hand_over(int sock, int fd, const struct err *e)
 	       fd >= 0;
 }
 
+/* Overlayfs mounts without these, and then fails to replace or rename what is in the lower layer.
+ */
+static int check_filesystem(struct err *e)
+{
+	AUTO_FD int fd = open("probe", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+	bool able = fd >= 0 && fsetxattr(fd, "user.probe", "", 0, 0) == 0 &&
+		    renameat2(AT_FDCWD, "probe", AT_FDCWD, "probed", RENAME_WHITEOUT) == 0;
+	int why = errno;
+
+	unlink("probe");
+	unlink("probed");
+	if (able || (why != EOPNOTSUPP && why != EINVAL))
+		return 0;
+	return err_set(e, 0,
+		       "the state directory's filesystem lacks extended attributes or whiteouts");
+}
+
 static int prepare(const char *upper, struct err *e)
 {
 	AUTO_FREE char *lower = xasprintf("%s" OVERLAY_LOWER, upper);
@@ -78,7 +97,9 @@ static int prepare(const char *upper, struct err *e)
 		return -1;
 	if (chdir(lower) < 0)
 		return err_set(e, errno, "open %s", lower);
-	if (file_make_dirs(AT_FDCWD, "files", 0700, e) < 0)
+	if (access("work", F_OK) == 0)
+		return 0;
+	if (check_filesystem(e) < 0 || file_make_dirs(AT_FDCWD, "files", 0700, e) < 0)
 		return -1;
 	return file_make_dirs(AT_FDCWD, "work", 0700, e);
 }

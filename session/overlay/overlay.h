@@ -37,6 +37,7 @@ int overlay_hold(int top);
 /*
  * Overlayfs cannot rename a directory of the lower layer. If `name` is one, this replaces it with
  * an equal one that is wholly in the upper layer, and returns 1. It returns 0 for anything else,
- * and -1 and errno with the directory as it was. `busy` is called now and then, and may be NULL.
+ * and -1 and errno on failure. If that or a crash comes in the last step, the whole directory is
+ * left as NAME.moving-*. `busy` is called now and then, and may be NULL.
  */
 int overlay_lift(int top, int dir, const char *name, void (*busy)(void *arg), void *arg);

@@ -1,11 +1,13 @@
 """Staged trees that share their unchanged files, as an overlay over the checkpoint store."""
 
+import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
-from harness import alive, wait_until
+from harness import SOURCE, alive, wait_until
 from test_checkpoints import fsck
 
 LINES = "".join(f"line {n}\n" for n in range(40))
@@ -146,6 +148,13 @@ def test_only_a_large_tree_is_shared_and_holds_still_hold(world):
     session = world.start("--staged")
     assert upper_files(session) == []
     assert session.sh("ls node_modules | wc -l").stdout == "1000\n"
+    # A rename replaces the directory by an equal one first, even if it is then refused.
+    mover = session.spawn("mkdir d; mv .git/info .git/moved; mv .git/hooks d/hooks")
+    wait_until(lambda: mover.poll() is not None or session.json("pending"), "the renames")
+    for request in session.json("pending"):
+        session.run("deny", request["id"])
+    mover.wait()
+    assert session.sh("ls .git/moved; ls -a .git d | grep -c moving || :").stdout == "exclude\n0\n"
     writer = session.spawn("git config core.fsmonitor ./run-me")
     session.run("deny", session.wait_pending()[0]["id"])
     assert writer.wait() != 0 and "run-me" not in session.sh("cat .git/config").stdout
@@ -168,3 +177,45 @@ def test_an_agent_commits_in_a_linked_worktree(world, how):
     assert world.run("exec", fork, "--", "git", "log", "--format=%s").stdout == "staged\nfirst\n"
     (server, *_) = servers(world) or [None]
     assert (how == "always") == (server is not None and alive(server))
+
+
+def test_an_agent_commits_from_a_subdirectory(world):
+    share(world)
+    world.write("part/f", "1\n")
+    world.git_init()
+    real = world.host(UNTOUCHED)
+    script = "echo 2 >> f; git commit -qam staged; git log --format=%s"
+    assert world.sh(script, "--staged", cwd=world.workspace / "part").stdout == "staged\nfirst\n"
+    assert world.host(UNTOUCHED) == real
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="mounting a filesystem needs root")
+def test_a_filesystem_that_is_no_upper_layer_gets_a_copy(world):
+    share(world)
+    world.write("d/f", "1\n")
+    world.state.mkdir(parents=True)
+    subprocess.run(["mount", "-t", "ramfs", "-o", "mode=700", "plain", world.state], check=True)
+    try:
+        world.own(world.home / ".local")
+        done = world.sh("cat d/f; rm -r d; mkdir d", "--staged")
+        assert done.stdout == "1\n" and "copied in full" in done.stderr
+        assert changed(world.sessions()[0]) == ["d/f"]
+    finally:
+        subprocess.run(["umount", "-l", world.state], check=True)
+
+
+def test_stored_trees_of_each_version_open(world):
+    world.write("d/f", "1\n")
+    world.host("ln -s d/f link")
+    for how in ["never", "always"]:
+        share(world, how)
+        world.sh("echo 2 > new", "--staged", "--name", how)
+    copy, shared = world.sessions()
+    record = folder(copy) / "workspace.json"
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"version": 1}))
+    manifest = folder(shared) / "staged.lower/manifest"
+    stored = (SOURCE / "tests/fixtures/lower/manifest-1").read_bytes()
+    manifest.write_bytes(stored[:32] + manifest.read_bytes()[32:40] + stored[40:])  # The owner.
+    for session in (copy, shared):
+        assert changed(session) == ["new"]
+        assert session.run("resume", "--", "cat", "link", "new").stdout == "1\n2\n"
