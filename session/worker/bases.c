@@ -79,12 +79,25 @@ const json_t *bases_checkpoint_of_file(struct worker *w, const struct job *job, 
 	return marked ? marked : r.from;
 }
 
+/* Where the latest work began, which is what a rollback most likely wants. */
+static json_t *describe_recent(const struct worker *w, const struct range *r)
+{
+	const json_t *record = r->since == SINCE_CHECKPOINT ? r->from
+			       : w->staged                  ? bases_start(w)
+							    : last_prompt(w);
+	struct entry root = history_root(record);
+
+	return json_pack("{sO* sb}", "id", json_object_get(record, "id"), "changed",
+			 !entry_same(&root, r->after));
+}
+
 void bases_describe(struct worker *w, const struct range *r, json_t *changes)
 {
 	js_set_text(changes, "since", since_word(r->since));
 	js_set_bool(changes, "pinned", w->since == SINCE_CHECKPOINT);
 	json_object_set_new(changes, "base_version",
 			    json_sprintf("%.16s", oid_show(&r->before.oid).text));
+	json_object_set_new(changes, "recent", describe_recent(w, r));
 	json_object_set(changes, "to", json_object_get(r->to, "id"));
 	if (bases_is_git(r)) {
 		json_object_set_new(

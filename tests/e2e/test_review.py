@@ -77,18 +77,20 @@ def test_no_secret_and_no_hidden_line_is_quoted_or_stored(world):
     world.write("moved.env", "PASSWORD=hunter2\nsome words\n")
     world.write("private/plan", "the merger\n")
     world.write("plain", "ordinary\n")
+    world.write("config/local", "some words\nPASSWORD=hunter2\n")
+    world.host("ln -s config/local .env.local")
     session = world.start("--hide", world.workspace / "private", command=LISTEN)
     session.sh("sed -i s/PORT=1/PORT=2/ .env; rm old.env; mv moved.env notes")
     control = session.connect()
     version = control.call("hunks", path="old.env")["version"]
     assert "id" in control.call("comment", path="old.env", hunk=0, version=version, text="gone")
     revert(control, ".env", 0)
-    for place in ".env:2", "notes:1", "private/plan:1", "plain:1":
+    for place in ".env:2", "notes:1", "config/local:2", "private/plan:1", "plain:1":
         session.run("comment", place, f"about {place}")
     stored = (world.state / "sessions" / session.name / "comments.json").read_text()
     session.run("comment", "--send")
     message = heard(session, "about plain")
-    assert message.count("not quoted") == 5 and "> ordinary" in message
+    assert message.count("not quoted") == 6 and "> ordinary" in message
     assert "merger" not in message
     assert not [word for word in (SECRET[-12:], "hunter2") if word in message + stored]
 

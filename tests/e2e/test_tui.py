@@ -23,7 +23,7 @@ from panes import (
 from rows import only, world_of
 
 FIRST_SCREEN = """\
-┌ sh ───────────────────────────────────────────┬ since the start ─────────────┐
+┌ sh ───────────────────────────────────────────┬ not yet reviewed ────────────┐
 │ready>                                         │ No changes                   │
 │                                               │                              │
 │                                               │                              │
@@ -118,8 +118,8 @@ def test_the_mouse_drags_zooms_and_hides(world):
     rows, columns = agent_size(terminal)
     mouse(terminal, (0, columns + 1, 5, "M"), (32, 41, 5, "M"), (0, 41, 5, "m"))
     wait_agent_size(terminal, lambda size: size == (rows, 40))
-    mouse(terminal, *clicks(*where(terminal.screen(), " since "), button=2))
-    terminal.wait_gone(" since ")
+    mouse(terminal, *clicks(*where(terminal.screen(), " not yet "), button=2))
+    terminal.wait_gone(" not yet ")
     mouse(terminal, *clicks(3, 1), *clicks(3, 1))
     terminal.wait("zoomed")
 

@@ -75,7 +75,7 @@ def test_hunks_are_coloured_compared_and_reverted_one_at_a_time(world):
     wait_file(world, "a.txt", LINES)
 
 
-def test_files_are_followed_searched_and_marked_as_seen(world):
+def test_files_are_followed_searched_and_marked_as_reviewed(world):
     terminal, _ = start(world)
     for name in "src/a", "src/b", "top":
         world.write(name, f"text of {name}\n")
@@ -85,9 +85,9 @@ def test_files_are_followed_searched_and_marked_as_seen(world):
     enter(terminal, "of src/b")
     terminal.wait("+text of src/b", re.compile(r"src/ .*\n.* A a "))
     terminal.keys("Space")
-    terminal.wait("✓ b", "+text of top")
+    assert "A b" not in terminal.wait("1 file reviewed", "+text of top")
     world.write("src/b", "again\n")
-    assert "+text of top" in terminal.wait("A b")
+    assert "+text of top" in terminal.wait("M b")
     terminal.keys("/")
     enter(terminal, "nowhere")
     wait_bar(terminal, "Not found: nowhere")

@@ -12,6 +12,7 @@
 #include "tui/dialogs/dialog.h"
 #include "tui/panes/changes_pane.h"
 #include "tui/panes/egress_pane.h"
+#include "tui/panes/pane_comments.h"
 #include "tui/panes/terminal_pane.h"
 #include "tui/requests/passphrase_prompt.h"
 #include "tui/requests/pending.h"
@@ -29,6 +30,7 @@ static const struct {
 	[TOPIC_GRANTS] = { "grants", NULL },
 	[TOPIC_HOST] = { "host", NULL },
 	[TOPIC_CHANGES] = { "changes", changes_changed },
+	[TOPIC_COMMENTS] = { "comments", pane_comments_show },
 	[TOPIC_CHECKPOINTS] = { "checkpoints", NULL },
 	[TOPIC_MASKS] = { "masks", NULL },
 	[TOPIC_ACTIVITY] = { "activity", NULL },

@@ -4,7 +4,14 @@
 #include "tui/core/rpc.h"
 
 /* Each has a history of its own. Commands are completed too. */
-enum prompt_kind { PROMPT_COMMAND, PROMPT_SEARCH, PROMPT_RULE, PROMPT_TASK, PROMPT_KINDS };
+enum prompt_kind {
+	PROMPT_COMMAND,
+	PROMPT_SEARCH,
+	PROMPT_RULE,
+	PROMPT_COMMENT,
+	PROMPT_TASK,
+	PROMPT_KINDS
+};
 
 /* Gets text that is trimmed and not empty. */
 typedef void prompt_done_fn(struct app *app, const char *text, json_t *about);

@@ -27,6 +27,7 @@ enum topic_id {
 	TOPIC_GRANTS,
 	TOPIC_HOST,
 	TOPIC_CHANGES,
+	TOPIC_COMMENTS,
 	TOPIC_CHECKPOINTS,
 	TOPIC_MASKS,
 	TOPIC_ACTIVITY, /* From here on, costly to keep up: watched only while a dialog is open. */

@@ -15,8 +15,7 @@ static void build(struct app *app, struct dialog *s)
 	else
 		line_add(&s->heading, TONE_BOLD, "Show the changes since");
 	line_addf(&l, TONE_PLAIN, "     %s",
-		  s->id != AUTOMATIC ? "the workspace as it is"
-				     : "my last prompt, whichever that is");
+		  s->id != AUTOMATIC ? "the workspace as it is" : "I last reviewed each file");
 	page_add(&s->page, &l, json_null());
 	rollback_list(app, s);
 }

@@ -359,14 +359,16 @@ void rollback_pick_at(struct app *app, int64_t id)
 		dialog_open(app, &picker)->chosen = json_incref(checkpoint);
 }
 
-/* The base of the changes on show; if there are none, where the last changes began. */
+/* The last prompt, or the chosen base; if nothing has changed since, where the last changes began.
+ */
 static int64_t likeliest(const struct app *app)
 {
-	const json_t *all = checkpoints_of(app), *changes = app->topics[TOPIC_CHANGES];
-	int at = index_of(all, number_of(changes, "from"));
+	const json_t *all = checkpoints_of(app),
+		     *recent = json_object_get(app->topics[TOPIC_CHANGES], "recent");
+	int at = index_of(all, number_of(recent, "id"));
 
-	if (number_of(changes, "file_count") || js_bool(changes, "git"))
-		return number_of(changes, "from");
+	if (js_bool(recent, "changed"))
+		return number_of(recent, "id");
 	while (at > 0 && !number_of(item_at(all, at), "files"))
 		at--;
 	while (--at > 0 && js_is(item_at(all, at), "kind", "quiet"))

@@ -1,4 +1,5 @@
 #include "base/units.h"
+#include "tui/dialogs/comments_dialog.h"
 #include "tui/panes/changes_pane.h"
 #include "tui/panes/syntax.h"
 #include "tui/term/term.h"
@@ -20,9 +21,14 @@ static char *title_of(const json_t *changes, bool brief)
 	if (json_is_integer(json_object_get(changes, "to")))
 		return xasprintf(brief ? "#%lld to #%lld" : "checkpoint %lld to %lld", from,
 				 number_of(changes, "to"));
-	if (js_bool(changes, "staged") && !js_bool(changes, "pinned"))
+	if (js_bool(changes, "staged") && !number_of(changes, "reviewed") &&
+	    (js_is(changes, "since", "unreviewed") || js_is(changes, "since", "start")))
 		return xstrdup("staged changes");
-	if (js_is(base, "kind", "prompt") && !js_bool(changes, "pinned"))
+	if (js_is(base, "kind", "git"))
+		return xasprintf("since %s", js_str(base, "label", ""));
+	if (!js_str(changes, "since", NULL) || js_is(changes, "since", "unreviewed"))
+		return xstrdup(brief ? "unreviewed" : "not yet reviewed");
+	if (js_is(base, "kind", "prompt") && js_is(changes, "since", "prompt"))
 		return xstrdup(brief ? "since prompt" : "since your last prompt");
 	return from ? xasprintf("since %s%lld", brief ? "#" : "checkpoint ", from)
 		    : xstrdup(brief ? "since start" : "since the start");
@@ -76,6 +82,18 @@ static void note_left_out(const json_t *left_out, struct page *notes)
 	page_add(notes, &l, NULL);
 }
 
+static void note_review(const struct app *app, struct page *notes)
+{
+	long long reviewed = number_of(app->topics[TOPIC_CHANGES], "reviewed");
+	AUTO_FREE char *waiting = comments_dialog_count(app);
+
+	if (waiting)
+		page_say(notes, TONE_WARN, "%s to send", waiting);
+	if (reviewed > 0)
+		page_say(notes, TONE_DIM, "%lld file%s reviewed%s", reviewed,
+			 units_plural(reviewed), app->changes->files.count ? "" : ", nothing new");
+}
+
 /* What the list itself cannot say, most urgent first. */
 static void write_notes(const struct app *app, struct page *notes)
 {
@@ -91,10 +109,11 @@ static void write_notes(const struct app *app, struct page *notes)
 	if (author != FILE_LIST_BY_ANYONE)
 		page_say(notes, TONE_ACCENT, "Only %s",
 			 author == FILE_LIST_BY_AGENT ? "the agent's" : "yours");
-	if (!app->changes->files.count)
+	if (!app->changes->files.count && !number_of(changes, "reviewed"))
 		page_say(notes, TONE_DIM, "%s",
 			 json_is_object(changes) && !js_bool(changes, "starting") ? "No changes"
 										  : "Looking…");
+	note_review(app, notes);
 	if (unlisted > 0)
 		page_say(notes, TONE_WARN, "%lld more not shown", unlisted);
 	if (js_bool(changes, "git"))
@@ -149,6 +168,8 @@ static void write_file_notes(const struct app *app, struct page *notes)
 
 	if (js_str(file, "flag", NULL))
 		page_say(notes, TONE_WARN, "! %s", js_str(file, "flag", ""));
+	if (js_bool(file, "again"))
+		page_say(notes, TONE_DIM, "only what is new since you reviewed it");
 	if (js_is(file, "by", "both"))
 		page_say(notes, TONE_DIM, "changed by you and the agent");
 	if (js_str(file, "mode", NULL) && js_str(file, "old_mode", NULL))

@@ -4,6 +4,7 @@
 #include "tui/core/feedback.h"
 #include "tui/core/rpc.h"
 #include "tui/panes/diff_loader.h"
+#include "tui/panes/pane_comments.h"
 #include "tui/panes/panes.h"
 #include "tui/panes/review.h"
 #include "tui/panes/syntax.h"
@@ -61,6 +62,8 @@ json_t *changes_arguments(const struct app *app)
 	copy_member(args, changes_file(app), "path");
 	copy_member(args, changes_file(app), "old_path");
 	copy_member(args, changes_file(app), "version");
+	copy_member(args, app->topics[TOPIC_CHANGES], "since");
+	copy_member(args, app->topics[TOPIC_CHANGES], "base_version");
 	copy_member(args, app->topics[TOPIC_CHANGES], "from");
 	copy_member(args, app->topics[TOPIC_CHANGES], "to");
 	js_set_bool(args, "raw", true);
@@ -96,6 +99,7 @@ static void on_loaded(struct app *app, const struct rpc *call, struct diff *load
 	if (json_equal(json_object_get(call->args, "path"), c->path)) {
 		item_keep(&c->shown, call->args);
 		diff_adopt(&c->diff, loaded);
+		pane_comments_locate(app);
 		list_fit(&c->diff_list, c->diff_list.area, (int)c->diff.count);
 
 		int news = diff_row_of(&c->diff, c->diff.news);
@@ -139,6 +143,7 @@ static void select_file(struct app *app, int file)
 		item_keep(&c->path, path);
 		js_drop(&c->shown);
 		diff_load(&c->diff, NULL, NULL);
+		pane_comments_show(app);
 		c->in_diff &= path != NULL;
 		go_to_row(c, 0);
 	}
@@ -300,6 +305,29 @@ void changes_arrange(struct changes *c, bool side_by_side, int width)
 	c->diff_list.count = (int)c->diff.count;
 }
 
+static void on_reviewed(struct app *app, const struct rpc *call, UNUSED json_t *reply)
+{
+	if (!js_bool(call->args, "unmark") &&
+	    json_equal(json_object_get(call->args, "path"), app->changes->path) &&
+	    !step_file(app, 1) && js_is(call->args, "since", "unreviewed"))
+		step_file(app, -1);
+}
+
+/* It is for the version on the screen. Keys wait, so that a second Space is for the next file. */
+static void toggle_reviewed(struct app *app)
+{
+	json_t *shown = app->changes->shown;
+	AUTO_JSON json_t *args = shown ? json_copy(shown) : changes_arguments(app);
+
+	js_set_bool(args, "unmark", js_bool(changes_file(app), "reviewed"));
+	if (json_object_get(args, "to"))
+		feedback_fail(app,
+			      "Two checkpoints are being compared; choose a base for the present");
+	else if (changes_file(app))
+		rpc_send(app, RPC("reviewed", .args = json_incref(args), .done = on_reviewed,
+				  .holds_keys = true));
+}
+
 static bool toggle(struct app *app, enum action action)
 {
 	struct changes *c = app->changes;
@@ -320,8 +348,7 @@ static bool toggle(struct app *app, enum action action)
 		changes_changed(app);
 	} else if (action == ACTION_SEEN) {
 		c->held = true;
-		if (changes_file(app) && file_list_toggle_seen(&c->files, changes_file(app)))
-			step_file(app, 1);
+		toggle_reviewed(app);
 	} else {
 		return false;
 	}
@@ -338,7 +365,8 @@ static bool act(struct app *app, enum action action, const char *argument)
 		return true;
 	if (action == ACTION_CLOSE)
 		panes_return(app);
-	return action == ACTION_CLOSE || review_act(app, action, argument);
+	return action == ACTION_CLOSE || pane_comments_act(app, action, argument) ||
+	       review_act(app, action, argument);
 }
 
 static void mouse(struct app *app, enum pane pane, const struct mouse *m)
@@ -364,11 +392,19 @@ static struct panel_keys keys(const struct app *app)
 		{ ACTION_APPLY_HUNK, "apply hunk" },
 		{ ACTION_CLOSE, "back" },
 		{ ACTION_OPEN, "hunks" },
-		{ ACTION_NEXT_FILE, "next file" },
-		{ ACTION_NEXT_HUNK, "next hunk" },
-		{ ACTION_SEEN, "seen" },
+		{ ACTION_SEEN, "reviewed" },
+		{ ACTION_COMMENT, "comment" },
+		{ ACTION_SEND_COMMENTS, "send" },
 		{ ACTION_REVERT_HUNK, "revert hunk" },
 		{ ACTION_REVERT_FILE, "revert file" },
+		{ ACTION_SINCE_REVIEW, "unreviewed" },
+		{ ACTION_SINCE_PROMPT, "prompt" },
+		{ ACTION_SINCE_START, "start" },
+		{ ACTION_SINCE_HEAD, "HEAD" },
+		{ ACTION_SINCE_MERGE_BASE, "merge base" },
+		{ ACTION_NEXT_FILE, "next file" },
+		{ ACTION_NEXT_HUNK, "next hunk" },
+		{ ACTION_COMMENTS, "comments" },
 		{ ACTION_EDIT, "edit" },
 		{ ACTION_BASE, "base" },
 		{ ACTION_AUTHOR, "whose" },

@@ -110,7 +110,6 @@ long long file_list_unlisted(const struct file_list *f, long long total)
 void file_list_free(struct file_list *f)
 {
 	json_decref(f->all);
-	json_decref(f->seen);
 	json_decref(f->folded);
 	free(f->source);
 	free(f->rows);
@@ -150,24 +149,6 @@ int file_list_latest(const struct file_list *f)
 		}
 	}
 	return found;
-}
-
-static bool is_seen(const struct file_list *f, const json_t *file)
-{
-	return json_equal(json_object_get(f->seen, js_str(file, "path", "")),
-			  json_object_get(file, "version"));
-}
-
-bool file_list_toggle_seen(struct file_list *f, const json_t *file)
-{
-	if (!f->seen)
-		f->seen = json_object();
-	if (is_seen(f, file))
-		json_object_del(f->seen, js_str(file, "path", ""));
-	else
-		json_object_set(f->seen, js_str(file, "path", ""),
-				json_object_get(file, "version"));
-	return is_seen(f, file);
 }
 
 static void add_status(const json_t *file, bool seen, struct line *out)
@@ -237,7 +218,7 @@ void file_list_render(const void *files, int index, int width, struct line *out)
 	const struct file_list_row *row = &f->rows[index];
 	const json_t *file = item_at(f->all, row->file);
 	AUTO_LINE struct line name = { 0 }, flag = { 0 }, size = { 0 };
-	bool seen = is_seen(f, file);
+	bool seen = js_bool(file, "reviewed");
 
 	if (row->fold) {
 		add_fold(f, out);

@@ -1,4 +1,4 @@
-/* The changed files as rows to show, flat or as a tree, and which of them the user has seen. */
+/* The changed files as rows to show, flat or as a tree. */
 #pragma once
 
 #include "tui/widgets/line.h"
@@ -29,8 +29,7 @@ struct file_list {
 	int fold_row;              /* Or -1. */
 	int listed, listed_folded; /* By the topic, whatever is let through. */
 	enum file_list_author author;
-	bool mixed;   /* The user has changed some, so each row says who did. */
-	json_t *seen; /* From path to the version that was marked. */
+	bool mixed; /* The user has changed some, so each row says who did. */
 	bool tree;
 	struct file_list_row *rows;
 	size_t count, room;
@@ -47,9 +46,6 @@ int file_list_latest(const struct file_list *f);
 
 /* How many of `total` changed files have neither a row nor a place in the closed fold. */
 long long file_list_unlisted(const struct file_list *f, long long total);
-
-/* Returns whether the file now counts as seen. */
-bool file_list_toggle_seen(struct file_list *f, const json_t *file);
 
 /* A list_row_fn. */
 void file_list_render(const void *files, int index, int width, struct line *out);

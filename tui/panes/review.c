@@ -27,6 +27,15 @@ static bool is_staged(struct app *app)
 	return staged;
 }
 
+/* What is applied is the file's whole staged change, or a hunk of that. */
+static bool shows_all_staged(struct app *app)
+{
+	if (js_bool(changes_file(app), "again"))
+		feedback_fail(app, "Only what is new is shown; %s shows all that is staged",
+			      key_short(keymap_key(&app->keymap, ACTION_SINCE_START)).text);
+	return !js_bool(changes_file(app), "again");
+}
+
 /* Names the selected file, or the hunk under the cursor in the version that is on the screen. */
 static json_t *target(struct app *app, bool hunk)
 {
@@ -220,7 +229,15 @@ static void edit(struct app *app)
 
 bool review_act(struct app *app, enum action action, const char *argument)
 {
-	if (action == ACTION_BASE)
+	static const char *const bases[] = { "unreviewed", "prompt", "start", "head",
+					     "merge-base" };
+
+	if (action >= ACTION_SINCE_REVIEW && action <= ACTION_SINCE_MERGE_BASE)
+		rpc_send(app, RPC("base",
+				  .args = json_pack("{ss}", "since",
+						    bases[action - ACTION_SINCE_REVIEW]),
+				  .holds_keys = true));
+	else if (action == ACTION_BASE)
 		base_pick(app, argument);
 	else if (action < ACTION_EDIT || action > ACTION_APPLY_FILE)
 		return false;
@@ -230,7 +247,7 @@ bool review_act(struct app *app, enum action action, const char *argument)
 		edit(app);
 	else if (action == ACTION_REVERT_HUNK || action == ACTION_REVERT_FILE)
 		confirm(app, "revert", target(app, action == ACTION_REVERT_HUNK));
-	else if (is_staged(app))
+	else if (is_staged(app) && shows_all_staged(app))
 		confirm(app, "apply", target(app, action == ACTION_APPLY_HUNK));
 	return true;
 }
