@@ -4,6 +4,7 @@ import itertools
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 from bench_screen import ECHO, ours
 from figures import Figure
@@ -23,7 +24,17 @@ def code(lines: int, version: int) -> str:
     return "".join(f"v{n} = f({version}, 'text')  # note\n" for n in range(lines))
 
 
-def echo_times(pty: Pty, edit: Callable[[int], object]) -> list[float]:
+Times = list[tuple[float, float]]
+
+
+def timed(pty: Pty, keys: bytes, wanted: bytes) -> tuple[float, float]:
+    """The ms that a key took, and the window's CPU ms meanwhile, which other load does not sway."""
+    used = Path(f"/proc/{pty.process.pid}/schedstat")
+    before = int(used.read_text().split()[0])
+    return pty.time(keys, wanted), (int(used.read_text().split()[0]) - before) / 1e6
+
+
+def echo_times(pty: Pty, edit: Callable[[int], object]) -> Times:
     """Each edit has the list and the hunks loaded again."""
     times = []
     for n in range(KEYS):
@@ -31,23 +42,23 @@ def echo_times(pty: Pty, edit: Callable[[int], object]) -> list[float]:
             edit(n)
         time.sleep(0.01)
         key = "§¶"[n % 2].encode()
-        times.append(pty.time(key, key))
+        times.append(timed(pty, key, key))
     return times
 
 
-def scroll_times(pty: Pty) -> list[float]:
+def scroll_times(pty: Pty) -> Times:
     """The prompt that is opened after each key shows when that key has been drawn."""
     pty.time(PREFIX + b"v", b"revert")
-    times: list[float] = []
+    times: Times = []
     for key in itertools.islice(itertools.cycle([PAGE_DOWN] * 8 + [b"G", b"g"]), KEYS // 4):
         time.sleep(0.02)
         mark = "§¶"[len(times) % 2].encode()
-        times.append(pty.time(key + b"/" + mark, mark))
+        times.append(timed(pty, key + b"/" + mark, mark))
         pty.send(b"\x03")
     return times
 
 
-def run(world: World, files: int, lines: int) -> tuple[list[float], list[float]]:
+def run(world: World, files: int, lines: int) -> tuple[Times, Times]:
     world.host("rm -rf many big.py")
     for n in range(files - 1):
         world.write(world.root / f"many/d{n // 100}/f{n}.py", code(3, n))
@@ -65,16 +76,12 @@ def run(world: World, files: int, lines: int) -> tuple[list[float], list[float]]
         return echoes, scroll_times(pty)
 
 
-def slowest(times: list[float]) -> float:
-    return statistics.quantiles(times, n=100)[-1]
-
-
 def measure(world: World) -> Iterator[Figure]:
     small = run(world, 1, SMALL)
     for name, files, lines in (f"{FILES:,} files", FILES, SMALL), (f"{LINES:,} lines", 1, LINES):
         huge = run(world, files, lines)
         for what, mine, peer in zip(("Echo while loading", "Scrolling"), huge, small, strict=True):
-            middle = statistics.median(mine), "ms", "small diff", statistics.median(peer)
-            yield Figure(f"{what} {name}, median", *middle, at_most=2)
-            beyond = max(slowest(mine) - slowest(peer), 0)
-            yield Figure(f"{what} {name}, slowest 1% beyond", beyond, "ms", at_most=FRAME_MS)
+            ms, small_ms = (statistics.median(wall for wall, _ in each) for each in (mine, peer))
+            yield Figure(f"{what} {name}", ms, "ms", "small diff", small_ms, at_most=2)
+            worst = max(cpu for _, cpu in mine)
+            yield Figure(f"{what} {name}, most CPU for a key", worst, "ms", at_most=FRAME_MS)
