@@ -42,8 +42,8 @@ void screen_resize(struct screen *s, int rows, int cols);
 void screen_knows_colours(struct screen *s);
 
 /* The handlers of screen_message and screen_enter, and the way in for all other input. */
-void typing_on_text(void *screen, struct message *m);
-void typing_on_enter(void *screen, struct message *m);
+void typing_on_text(void *arg, struct message *m);
+void typing_on_enter(void *arg, struct message *m);
 void typing_other(struct screen *s, struct bytes bytes);
 
 /* Notes output that is about to be drawn. The report follows by itself, unless it is hurried. */

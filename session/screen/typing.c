@@ -26,8 +26,10 @@ enum {
 	SAMPLE_SIZE = 8,
 };
 
+enum typing_state { AWAIT_PROMPT, AWAIT_ECHO, AWAIT_REST, AWAIT_ENTER, AWAIT_EFFECT };
+
 struct typing {
-	enum { AWAIT_PROMPT, AWAIT_ECHO, AWAIT_REST, AWAIT_ENTER, AWAIT_EFFECT } state;
+	enum typing_state state;
 	uint32_t call;
 	struct event *look;
 	int64_t asked;
@@ -104,7 +106,7 @@ static const char *last_word(const char *text)
 	return at;
 }
 
-static void enter_state(struct typing *t, int state)
+static void enter_state(struct typing *t, enum typing_state state)
 {
 	t->state = state;
 	t->since = t->changed = clock_ms();

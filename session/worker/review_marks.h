@@ -8,7 +8,7 @@
 
 enum { REVIEW_MARKS_NONE = -1 }; /* An id that exempts a path from its folder's mark. */
 
-char *review_marks_file(const char *history); /* Its name in the store, to be freed. */
+char *review_marks_file(const char *key); /* Of a history, in the store. To be freed. */
 json_t *review_marks_load(struct worker *w, struct err *e);
 int review_marks_save(struct worker *w, json_t *marks, struct err *e); /* Needs the store's lock. */
 
