@@ -117,13 +117,29 @@ static void make_symlink(fuse_req_t req, const char *text, fuse_ino_t parent, co
 	make(req, parent, name, &c, S_IFLNK);
 }
 
+static void keep_busy(void *s)
+{
+	jailed_busy(((struct server *)s)->channel);
+}
+
+/* The log finds a file's other names by its number. ESTALE has the kernel look, and ask again. */
+static int make_linkable(struct server *s, const struct found *f)
+{
+	if (!overlay_is_lower(f->file.st.st_ino) || !f->path ||
+	    guard_may_change(s->guard, f->path) != GUARD_GO)
+		return 0;
+	int renumbered = overlay_renumber(s->root, f->path, keep_busy, s);
+
+	return renumbered < 0 ? errno : renumbered ? ESTALE : 0;
+}
+
 static void make_link(fuse_req_t req, fuse_ino_t id, fuse_ino_t parent, const char *name)
 {
 	struct server *s = server_of(req);
 	AUTO_FOUND struct found from = FOUND_NONE;
 	int error = drafts_commit(s, inodes_get(&s->inodes, id));
 
-	if (error || (error = find_node(s, id, &from))) {
+	if (error || (error = find_node(s, id, &from)) || (error = make_linkable(s, &from))) {
 		requests_answer(req, error);
 		return;
 	}
@@ -208,11 +224,6 @@ static int rename_unless_raced(const struct found *from, const struct found *to,
 	if (errno == EINVAL && careful != flags) /* As on NFS. */
 		return renameat(from->dir, from->name, to->dir, to->name) < 0 ? errno : 0;
 	return errno;
-}
-
-static void keep_busy(void *s)
-{
-	jailed_busy(((struct server *)s)->channel);
 }
 
 /* To the kernel it is then as if the host had replaced the directory and all those below it. */

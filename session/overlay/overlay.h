@@ -37,7 +37,13 @@ int overlay_hold(int top);
 /*
  * Overlayfs cannot rename a directory of the lower layer. If `name` is one, this replaces it with
  * an equal one that is wholly in the upper layer, and returns 1. It returns 0 for anything else,
- * and -1 and errno on failure. If that or a crash comes in the last step, the whole directory is
- * left as NAME.moving-*. `busy` is called now and then, and may be NULL.
+ * and -1 and errno on failure. A crash can leave some of the files in NAME.moving-*. `busy` is
+ * called now and then, and may be NULL.
  */
 int overlay_lift(int top, int dir, const char *name, void (*busy)(void *arg), void *arg);
+
+/*
+ * A new link to a file of the lower layer would have another inode number than its first name. This
+ * gives the first name that number beforehand. The rest is as for overlay_lift.
+ */
+int overlay_renumber(int top, const char *path, void (*busy)(void *arg), void *arg);

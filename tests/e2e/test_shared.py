@@ -100,8 +100,10 @@ def test_the_work_outlasts_its_mount_and_rm_leaves_nothing(world):
     session = world.start("--staged")
     session.sh(
         "echo 2 | tee -a f node_modules/dep/index.js; chmod 600 old; mv gone went;"
-        'python3 -c \'import os; os.rename("src", "lib")\'; echo 2 >> lib/deep/a'
+        "ln twin linked; echo 2 >> linked; exec 3>> src/b; chmod 555 src/deep;"
+        'python3 -c \'import os; os.rename("src", "lib")\'; echo 2 >> lib/deep/a; echo 2 >&3'
     )
+    assert session.sh("cat twin lib/b; stat -c %a lib/deep").stdout == "src/b\n2\n" * 2 + "555\n"
     before = session.sh(LISTING).stdout
     files = session.connect().call("changes")["files"]
     assert {file["by"] for file in files} == {"agent"}
