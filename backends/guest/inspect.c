@@ -72,6 +72,40 @@ static bool is_unlinked(UNUSED pid_t pid, const char *link, const char *text, vo
 	return true;
 }
 
+static void find_unlinked_directory(struct buf *out)
+{
+	AUTO_PIDS struct pids all = { 0 };
+
+	process_tree_all(&all);
+	for (size_t i = 0; i < all.count && !out->len; i++) {
+		AUTO_FREE char *link = xasprintf("/proc/%d/cwd", all.items[i]);
+		AUTO_BUF struct buf text = { 0 };
+
+		if (read_link(link, &text) == 0)
+			is_unlinked(all.items[i], link, buf_text(&text), out);
+	}
+}
+
+static void list_mapped(struct buf *out)
+{
+	AUTO_PIDS struct pids all = { 0 };
+
+	process_tree_all(&all);
+	for (size_t i = 0; i < all.count && out->len < GUEST_READ_MAX / 2; i++) {
+		AUTO_FREE char *path = xasprintf("/proc/%d/maps", all.items[i]);
+		AUTO_BUF struct buf maps = { 0 };
+
+		inspect_read(path, &maps);
+		for (char *at = maps.data, *line; (line = strsep(&at, "\n"));) {
+			const char *file = strstr(line, "xp ") ? strchr(line, '/') : NULL;
+			AUTO_FREE char *entry = file ? xasprintf("%s\n", file) : NULL;
+
+			if (entry && !strstr(buf_text(out), entry))
+				buf_puts(out, entry);
+		}
+	}
+}
+
 static int inspect(const struct init *init, const struct guest_question *q, struct buf *text,
 		   struct file_identity *identity)
 {
@@ -94,6 +128,10 @@ static int inspect(const struct init *init, const struct guest_question *q, stru
 		break;
 	case INSPECT_UNLINKED:
 		processes_holder(is_unlinked, text);
+		find_unlinked_directory(text);
+		break;
+	case INSPECT_MAPPED:
+		list_mapped(text);
 		break;
 	}
 	return 0;

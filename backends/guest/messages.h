@@ -187,6 +187,7 @@ enum inspection {
 	INSPECT_CALLS,     /* No subject. A line "NAME ERRNO" for each dangerous system call. */
 	INSPECT_PROCESSES, /* No subject. How many there are, in decimal. */
 	INSPECT_UNLINKED,  /* No subject. A deleted file in use that is not in memory, if any. */
+	INSPECT_MAPPED,    /* No subject. A line for each file whose code a process has mapped. */
 };
 
 struct guest_question {

@@ -113,6 +113,7 @@ struct launch {
 	char *image_id; /* A digest of it, for caches; NULL for a plain directory. */
 	const struct kept_layer *layer;   /* Borrowed. NULL: the layer ends with the session. */
 	const struct vm_options *machine; /* For a row that boots one. Borrowed; may be NULL. */
+	struct saved *saved; /* Borrowed. If set, the sandbox goes on from that memory. */
 	struct limits limits;
 	struct default_limits defaults;
 	unsigned weaken;

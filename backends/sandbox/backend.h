@@ -94,14 +94,16 @@ struct backend_ops {
 	void (*settle)(struct sandbox *box);
 
 	/*
-	 * Memory checkpoints; all three are NULL on a row without, and can_save may be on any. The
+	 * Memory checkpoints; all four are NULL on a row without, and can_save may be on any. The
 	 * guest is frozen when save and restore are called, and hushed too for save; a thaw follows
-	 * both. Whichever of the three replaces the guest's process calls guest_channel_attach
-	 * again. A failure must leave the guest alive.
+	 * both. Whichever of those replaces the guest's process calls guest_channel_attach
+	 * again. A failure must leave the guest alive. With plan->saved, `start` leaves things as
+	 * `restore` does, and calls saved_check first.
 	 */
 	int (*can_save)(struct sandbox *box, struct err *e);
-	int (*save)(struct sandbox *box, int dir, struct err *e);
-	int (*restore)(struct sandbox *box, int dir, struct err *e);
+	int (*save)(struct sandbox *box, const struct saved *to, struct err *e);
+	int (*restore)(struct sandbox *box, const struct saved *from, struct err *e);
+	void (*depends)(const struct sandbox *box, json_t *out); /* See saved_depend. */
 };
 
 extern const struct backend_ops backend_process, backend_confined, backend_container,

@@ -1,10 +1,10 @@
 /* The queue of a sandbox's changes of state, and those that are not a task's. */
-#include <fcntl.h>
+#include <errno.h>
 
 #include "backends/sandbox/private.h"
+#include "backends/sandbox/saved.h"
 #include "base/clock.h"
 #include "base/coroutine.h"
-#include "base/fd.h"
 #include "base/mem.h"
 
 /* The hook's helpers have their own checks for a hang, so SETTLE_MS is only a last resort. */
@@ -31,8 +31,6 @@ static void finish(void *arg)
 	box->coroutine = NULL;
 	if (c->done)
 		c->done(c->arg, box->ending ? &ended : c->result < 0 ? &c->why : NULL);
-	if (c->dir > 0)
-		close(c->dir);
 	free(c);
 	start_next(box);
 }
@@ -196,7 +194,7 @@ static int need_snapshots(const struct sandbox *box, struct err *e)
 	return err_set(e, 0, "the %s row saves files only, not memory", box->row->name);
 }
 
-static int save_frozen(struct sandbox *box, int dir, struct err *e)
+static int save_frozen(struct sandbox *box, const struct saved *to, struct err *e)
 {
 	if (box->row->can_save && box->row->can_save(box, e) < 0)
 		return -1;
@@ -204,7 +202,7 @@ static int save_frozen(struct sandbox *box, int dir, struct err *e)
 	if (guest_channel_hush(box, e) < 0 || stop_programs(box, e) < 0)
 		return -1;
 	guest_channel_detach(box);
-	return box->row->save(box, dir, e) < 0 ? err_wrap(e, "save the sandbox's memory") : 0;
+	return box->row->save(box, to, e) < 0 ? err_wrap(e, "save the sandbox's memory") : 0;
 }
 
 static int save(struct change *c, struct err *e)
@@ -214,7 +212,7 @@ static int save(struct change *c, struct err *e)
 	if (c->box->freezes)
 		return err_set(e, EBUSY, "save the sandbox during another checkpoint");
 	begin_freeze(c->box);
-	if (save_frozen(c->box, c->dir, e) == 0)
+	if (save_frozen(c->box, c->saved, e) == 0)
 		return 0;
 	thaw(c, e);
 	return -1;
@@ -228,23 +226,32 @@ static int restore(struct change *c, struct err *e)
 		return -1;
 	if (!box->frozen)
 		return err_set(e, 0, "restore a sandbox that is not frozen");
+	if (saved_wait(c->saved, e) < 0)
+		return -1;
 	guest_channel_detach(box);
-	if (change_settle(box, MOMENT_THAWING, e) < 0 || box->row->restore(box, c->dir, e) < 0)
+	if (change_settle(box, MOMENT_THAWING, e) < 0 || box->row->restore(box, c->saved, e) < 0)
 		return err_wrap(e, "restore the sandbox's memory");
 	return 0;
 }
 
-void sandbox_save(struct sandbox *box, int dir, sandbox_done *done, void *arg)
+void sandbox_save(struct sandbox *box, struct saved *to, sandbox_done *done, void *arg)
 {
-	int copy = fcntl(dir, F_DUPFD_CLOEXEC, 3);
-
-	change_queue(box, &(struct change){ .run = save, .done = done, .arg = arg, .dir = copy });
+	change_queue(box, &(struct change){ .run = save, .done = done, .arg = arg, .saved = to });
 }
 
-void sandbox_restore(struct sandbox *box, int dir, sandbox_done *done, void *arg)
+void sandbox_restore(struct sandbox *box, struct saved *from, sandbox_done *done, void *arg)
 {
-	int copy = fcntl(dir, F_DUPFD_CLOEXEC, 3);
-
 	change_queue(box,
-		     &(struct change){ .run = restore, .done = done, .arg = arg, .dir = copy });
+		     &(struct change){ .run = restore, .done = done, .arg = arg, .saved = from });
+}
+
+static int run_work(struct change *c, struct err *e)
+{
+	return c->work(c->arg, e);
+}
+
+void sandbox_work(struct sandbox *box, sandbox_job *work, sandbox_done *done, void *arg)
+{
+	change_queue(box,
+		     &(struct change){ .run = run_work, .done = done, .arg = arg, .work = work });
 }

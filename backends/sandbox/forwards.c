@@ -1,4 +1,6 @@
 /* Connections to and from the sandbox's loopback. */
+#include <string.h>
+
 #include "backends/sandbox/private.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -7,8 +9,9 @@
 struct guest_forward {
 	TAILQ_ENTRY(guest_forward) entry;
 	uint32_t id;
-	uint16_t port; /* 0 for a Unix socket. */
-	sandbox_accepted *accepted;
+	uint16_t port;              /* 0 for a Unix socket. */
+	char *path;                 /* Of such a socket, or NULL. */
+	sandbox_accepted *accepted; /* NULL for one of a saved guest's, until it is asked for. */
 	void *arg;
 };
 
@@ -66,6 +69,7 @@ static void drop(struct sandbox *box, struct guest_forward *f)
 		return;
 	request_send(box, MESSAGE(guest_unlisten, f->id));
 	TAILQ_REMOVE(&box->forwards, f, entry);
+	free(f->path);
 	free(f);
 }
 
@@ -104,30 +108,94 @@ void sandbox_listen_async(struct sandbox *box, unsigned short port, sandbox_acce
 	request_call(box, &r, MESSAGE(guest_listen, r.id, port, ""));
 }
 
-static int listen_and_wait(struct sandbox *box, const struct guest_listen *order, struct err *e)
+static struct guest_forward *find_unclaimed(const struct sandbox *box, uint16_t port,
+					    const char *path)
 {
+	struct guest_forward *f;
+
+	TAILQ_FOREACH (f, &box->forwards, entry)
+		if (!f->accepted && f->port == port && strcmp(f->path, path) == 0)
+			break;
+	return f;
+}
+
+static int listen_and_wait(struct sandbox *box, uint16_t port, const char *path,
+			   sandbox_accepted *accepted, void *arg, struct err *e)
+{
+	struct guest_forward *f = find_unclaimed(box, port, path);
+
+	if (f) {
+		f->accepted = accepted;
+		f->arg = arg;
+		return 0;
+	}
+	struct guest_listen order = { add(box, port, accepted, arg), port, path };
+	struct request later = { .reply = guest_outcome_layout,
+				 .timeout_ms = GUEST_CHANNEL_PATIENCE_MS,
+				 .finish = finish_listen,
+				 .id = order.id };
+
+	find(box, order.id, 0)->path = xstrdup(path);
+	/* A saved guest does not run yet. */
+	if (box->freezes) {
+		request_call(box, &later, MESSAGE_AT(guest_listen, &order));
+		return 0;
+	}
 	AUTO_MESSAGE struct guest_outcome *got =
-		guest_channel_await(box, MESSAGE_AT(guest_listen, order), guest_outcome_layout,
+		guest_channel_await(box, MESSAGE_AT(guest_listen, &order), guest_outcome_layout,
 				    GUEST_CHANNEL_PATIENCE_MS, e);
 
 	if (got && !got->error)
 		return 0;
-	drop(box, find(box, order->id, 0));
-	return got ? refusal(got->error, order->port, order->path, e) : -1;
+	drop(box, find(box, order.id, 0));
+	return got ? refusal(got->error, port, path, e) : -1;
 }
 
 int sandbox_listen(struct sandbox *box, unsigned short port, sandbox_accepted *accepted, void *arg,
 		   struct err *e)
 {
-	return listen_and_wait(
-		box, &(struct guest_listen){ add(box, port, accepted, arg), port, "" }, e);
+	return listen_and_wait(box, port, "", accepted, arg, e);
 }
 
 int sandbox_listen_path(struct sandbox *box, const char *path, sandbox_accepted *accepted,
 			void *arg, struct err *e)
 {
-	return listen_and_wait(box, &(struct guest_listen){ add(box, 0, accepted, arg), 0, path },
-			       e);
+	return listen_and_wait(box, 0, path, accepted, arg, e);
+}
+
+json_t *forwards_describe(const struct sandbox *box)
+{
+	const struct guest_forward *f;
+	json_t *all = json_array();
+
+	TAILQ_FOREACH (f, &box->forwards, entry)
+		json_array_append_new(all, json_pack("{sI si ss}", "id", (json_int_t)f->id, "port",
+						     f->port, "path", f->path ? f->path : ""));
+	return all;
+}
+
+void forwards_revive(struct sandbox *box, const json_t *described)
+{
+	const json_t *one;
+	size_t i;
+
+	json_array_foreach (described, i, one) {
+		struct guest_forward *f = xcalloc(1, sizeof *f);
+
+		f->id = (uint32_t)js_int(one, "id", 0);
+		f->port = (uint16_t)js_int(one, "port", 0);
+		f->path = xstrdup(js_str(one, "path", ""));
+		TAILQ_INSERT_TAIL(&box->forwards, f, entry);
+	}
+}
+
+void forwards_drop_unclaimed(struct sandbox *box)
+{
+	for (struct guest_forward *f = TAILQ_FIRST(&box->forwards), *next; f; f = next) {
+		next = TAILQ_NEXT(f, entry);
+		if (!f->accepted)
+			drop(box, f);
+	}
 }
 
 void sandbox_unlisten(struct sandbox *box, unsigned short port)
@@ -154,6 +222,7 @@ void forwards_free_all(struct sandbox *box)
 {
 	for (struct guest_forward *f = TAILQ_FIRST(&box->forwards), *next; f; f = next) {
 		next = TAILQ_NEXT(f, entry);
+		free(f->path);
 		free(f);
 	}
 }

@@ -2,6 +2,7 @@
 
 #include "backends/linux/cgroup.h"
 #include "backends/sandbox/private.h"
+#include "base/fd.h"
 #include "base/ipc/await.h"
 #include "base/ipc/stream.h"
 #include "base/mem.h"
@@ -81,6 +82,17 @@ void guest_channel_attach(struct sandbox *box, int in, int out)
 	channel_attach(guest->channel, box->loop);
 }
 
+int guest_channel_expect(struct sandbox *box, struct err *e)
+{
+	int in, out;
+
+	if (fd_pipe(&in, &out) < 0)
+		return err_set(e, errno, "make a pipe");
+	guest_channel_attach(box, in, out);
+	guest_channel_detach(box);
+	return 0;
+}
+
 void guest_channel_detach(struct sandbox *box)
 {
 	channel_detach(box->guest_channel->channel);
@@ -129,6 +141,10 @@ static int set_hushed(struct sandbox *box, bool hushed, struct err *e)
 
 int guest_channel_hush(struct sandbox *box, struct err *e)
 {
+	if (set_hushed(box, true, e) < 0)
+		return -1;
+	/* What it said before its reply is still undelivered, and would be lost with it. */
+	stream_pause(box->guest_channel->channel, false);
 	return set_hushed(box, true, e);
 }
 

@@ -19,6 +19,9 @@ struct guest_channel {
  * socket to `bellglass-init socket` on this kernel, which passes descriptors.
  */
 void guest_channel_attach(struct sandbox *box, int in, int out);
+
+/* Makes the channel before there is a guest, for a restored one to be attached to. */
+int guest_channel_expect(struct sandbox *box, struct err *e);
 void guest_channel_free(struct guest_channel *guest); /* Accepts NULL. */
 
 /* As channel_await, for the start and for a change of state. */

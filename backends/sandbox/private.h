@@ -12,7 +12,8 @@ struct change {
 	sandbox_done *done;
 	void *arg;
 	bool needs_thaw; /* While the sandbox is frozen, it lets later ones pass. */
-	int dir;         /* A descriptor that it owns, if above 0. */
+	struct saved *saved;
+	sandbox_job *work;
 
 	TAILQ_ENTRY(change) entry;
 	struct sandbox *box;
@@ -73,5 +74,12 @@ void task_free_all(struct sandbox *box);
 
 bool forwards_has(const struct sandbox *box, uint16_t port);
 void forwards_free_all(struct sandbox *box);
+
+/* For a sandbox that starts from saved memory. A forward that nobody asks for again is closed. */
+int saved_begin(struct sandbox *box, struct err *e);
+json_t *task_describe(const struct task *task); /* NULL unless it has a terminal. */
+json_t *forwards_describe(const struct sandbox *box);
+void forwards_revive(struct sandbox *box, const json_t *described);
+void forwards_drop_unclaimed(struct sandbox *box);
 
 void replay_send(void *arg); /* What has had to wait, if it need not any more. */

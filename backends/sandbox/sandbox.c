@@ -106,6 +106,19 @@ static int apply_limits(struct sandbox *box, struct err *e)
 	return wanted && !box->cgroup ? -1 : 0;
 }
 
+static int measure(struct sandbox *box, struct err *e)
+{
+	struct probe_subject subject = { box->plan, box->guest_channel->channel,
+					 box->subject ? box->subject : box->pid,
+					 box->listeners.count > 0 };
+
+	if (greet(box, e) < 0)
+		return -1;
+	if (probe_measure(&subject, GUEST_CHANNEL_PATIENCE_MS, &box->measured, e) < 0)
+		return guest_channel_explain(box, GUEST_CHANNEL_PATIENCE_MS, e);
+	return 0;
+}
+
 static int bring_up(struct sandbox *box, struct err *e)
 {
 	int64_t began = clock_ms();
@@ -113,18 +126,14 @@ static int bring_up(struct sandbox *box, struct err *e)
 	if (box->plan->image && !box->row->takes_image)
 		return err_set(e, 0,
 			       "it has no root filesystem of its own, so it takes no --image");
+	if (box->plan->saved && saved_begin(box, e) < 0)
+		return -1;
 	if (open_log(box, e) < 0 || apply_limits(box, e) < 0 || box->row->start(box, e) < 0)
 		return -1;
 	if (box->watched && !(box->watch = watch_new(box, e)))
 		return -1;
-	if (greet(box, e) < 0)
+	if (!box->plan->saved && measure(box, e) < 0)
 		return -1;
-	struct probe_subject subject = { box->plan, box->guest_channel->channel,
-					 box->subject ? box->subject : box->pid,
-					 box->listeners.count > 0 };
-
-	if (probe_measure(&subject, GUEST_CHANNEL_PATIENCE_MS, &box->measured, e) < 0)
-		return guest_channel_explain(box, GUEST_CHANNEL_PATIENCE_MS, e);
 	box->measured.engine = box->engine;
 	box->measured.emulated = box->emulated;
 	box->measured.saves_memory = box->row->save != NULL;
@@ -152,7 +161,8 @@ struct sandbox *sandbox_start(const struct backend_ops *row, const struct launch
 	if (bring_up(box, e) == 0)
 		return box;
 	sandbox_destroy(box);
-	err_wrap(e, "row %s", row->name);
+	if (e->code != ESTALE)
+		err_wrap(e, "row %s", row->name);
 	return NULL;
 }
 

@@ -17,6 +17,7 @@
 struct event_base;
 struct backend_ops;
 struct sandbox;
+struct saved;
 struct task;
 
 /* The row of that name. The error lists the rows, and suggests one. */
@@ -176,17 +177,26 @@ void sandbox_freeze(struct sandbox *box, sandbox_done *done, void *arg);
 void sandbox_thaw(struct sandbox *box, sandbox_done *done, void *arg);
 
 /*
- * Freezes the sandbox, which must not be frozen, and saves its processes into an empty directory.
- * Save the files next, then thaw; the directory must last until then. On failure it is not frozen.
- * The descriptor is copied.
+ * Freezes the sandbox, which must not be frozen, and saves its processes: see saved.h. Save the
+ * files next, then thaw. On failure it is not frozen. `to` must last until `done`.
  */
-void sandbox_save(struct sandbox *box, int dir, sandbox_done *done, void *arg);
+void sandbox_save(struct sandbox *box, struct saved *to, sandbox_done *done, void *arg);
 
 /*
  * In a frozen sandbox whose files have been put back, replaces the processes with ones that it
  * saved. Thaw next. Tasks that were started since end with 137. On failure the present ones stay.
  */
-void sandbox_restore(struct sandbox *box, int dir, sandbox_done *done, void *arg);
+void sandbox_restore(struct sandbox *box, struct saved *from, sandbox_done *done, void *arg);
+
+/* Runs `work` in its turn among the changes of state, on a coroutine, so that it may wait. */
+typedef int sandbox_job(void *arg, struct err *e);
+void sandbox_work(struct sandbox *box, sandbox_job *work, sandbox_done *done, void *arg);
+
+/* Its tasks; and on a row that saves memory, its open streams and the bytes from it so far. */
+struct sandbox_traffic {
+	size_t tasks, streams, bytes;
+};
+struct sandbox_traffic sandbox_traffic(const struct sandbox *box);
 
 /* Adds the sandbox's processes on the host, parents first. */
 void sandbox_processes(const struct sandbox *box, struct pids *out);

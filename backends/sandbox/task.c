@@ -5,8 +5,10 @@
 
 #include "backends/sandbox/private.h"
 #include "backends/sandbox/runaway.h"
+#include "backends/sandbox/saved.h"
 #include "backends/sandbox/watch.h"
 #include "base/fd.h"
+#include "base/ipc/stream.h"
 #include "base/mem.h"
 
 enum { NOT_STARTED = 125, CANNOT_RUN = 126, NOT_FOUND = 127 };
@@ -14,7 +16,8 @@ enum { NOT_STARTED = 125, CANNOT_RUN = 126, NOT_FOUND = 127 };
 struct task {
 	LIST_ENTRY(task) entry;
 	struct sandbox *box;
-	uint32_t id;
+	uint32_t id, stream; /* The stream is its terminal's. */
+	int terminal;        /* While it is being revived. */
 	struct task_spec spec;
 	struct strv argv;
 	struct guest_spawned *spawned; /* The guest's reply. */
@@ -152,6 +155,7 @@ static int spawn(struct change *c, struct err *e)
 
 	if (!got)
 		return -1;
+	task->stream = stream_last(box->guest_channel->channel);
 	if (got->error)
 		return explain(task, e);
 	if (got->in.fd < 0 || (!spec->terminal && (got->out.fd < 0 || got->err.fd < 0)))
@@ -216,6 +220,50 @@ struct task *task_start(struct sandbox *box, const struct task_spec *spec)
 	return task;
 }
 
+json_t *task_describe(const struct task *task)
+{
+	if (!task || !task->spec.terminal)
+		return NULL;
+	return json_pack("{sI sI sb}", "id", (json_int_t)task->id, "stream",
+			 (json_int_t)task->stream, "stopped", task->stopped);
+}
+
+static void report_revival(void *arg, const struct err *why)
+{
+	struct task *task = arg;
+	const struct guest_channel *guest = task->box->guest_channel;
+	struct task_io io = { task->terminal, -1, -1, -1 };
+
+	if (!why && guest->broken)
+		task->spec.failed(task->spec.arg, NOT_STARTED, &guest->why);
+	else if (!why)
+		task->spec.started(task->spec.arg, &io);
+	if (!why && !guest->broken && task->stopped && task->spec.stopped)
+		task->spec.stopped(task->spec.arg, true);
+	fd_drop(&io.terminal);
+}
+
+struct task *task_revive(struct sandbox *box, const struct task_spec *spec)
+{
+	const json_t *agent = json_object_get(box->plan->saved->state, "agent");
+	struct task *task = xcalloc(1, sizeof *task);
+
+	*task = (struct task){ .box = box,
+			       .id = (uint32_t)js_int(agent, "id", 0),
+			       .stream = (uint32_t)js_int(agent, "stream", 0),
+			       .spec = *spec,
+			       .started = true,
+			       .stopped = js_bool(agent, "stopped"),
+			       .status = -1 };
+	task->spec.argv = NULL;
+	task->terminal = stream_adopt(box->guest_channel->channel, task->stream);
+	LIST_INSERT_HEAD(&box->tasks, task, entry);
+	runaway_stir(box->runaway);
+	forwards_drop_unclaimed(box);
+	sandbox_thaw(box, report_revival, task);
+	return task;
+}
+
 void task_resize(struct task *task, unsigned short rows, unsigned short cols)
 {
 	request_send(task->box, MESSAGE(guest_resize, task->id, rows, cols));
@@ -227,6 +275,17 @@ void task_signal(struct task *task, int signo)
 		request_send(task->box, MESSAGE(guest_signal, task->id, signo));
 	else
 		task->early_signals |= 1ULL << (signo - 1);
+}
+
+struct sandbox_traffic sandbox_traffic(const struct sandbox *box)
+{
+	struct sandbox_traffic traffic = { 0 };
+	const struct task *task;
+
+	LIST_FOREACH (task, &box->tasks, entry)
+		traffic.tasks += task->status < 0;
+	stream_count(box->guest_channel->channel, &traffic.streams, &traffic.bytes);
+	return traffic;
 }
 
 void task_describe_all(const struct sandbox *box, struct buf *ids)

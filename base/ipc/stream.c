@@ -257,6 +257,18 @@ uint32_t stream_last(const struct channel *c)
 	return c->last_stream;
 }
 
+void stream_count(const struct channel *c, size_t *streams, size_t *bytes)
+{
+	*streams = c->stream_count;
+	*bytes = c->heard;
+}
+
+int stream_adopt(struct channel *c, uint32_t stream)
+{
+	c->paused = true;
+	return stream_accept(c, stream);
+}
+
 void stream_describe(const struct channel *c, struct buf *out)
 {
 	const struct stream *s;

@@ -13,6 +13,12 @@ bool stream_drained(struct channel *c, uint32_t stream);
 typedef size_t stream_filter_fn(void *arg, uint32_t stream, char *bytes, size_t size);
 void stream_filter(struct channel *c, stream_filter_fn *filter);
 
+/* How many streams are open, and how many bytes the peer has sent, of any kind. */
+void stream_count(const struct channel *c, size_t *streams, size_t *bytes);
+
+/* On a new channel, before stream_rejoin: a socket for a stream that the peer has, or -1. */
+int stream_adopt(struct channel *c, uint32_t stream);
+
 /* While paused, no stream sends or delivers. */
 void stream_pause(struct channel *c, bool paused);
 

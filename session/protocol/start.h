@@ -7,6 +7,7 @@
 enum start_mode {
 	START_NEW,
 	START_RESUME, /* Run an ended session again. */
+	START_WAKE,   /* The same for a hibernated one, with the variables that it had. */
 	START_REVIEW, /* Serve one client for an ended session, with no sandbox. */
 };
 
@@ -25,6 +26,7 @@ struct start {
 	const char *workspace; /* Absolute and link-free. */
 	struct strv command;
 	bool headless, terminal; /* As in struct session. */
+	bool restarts;           /* Likewise. */
 	unsigned short rows, cols;
 	const char *fork_of; /* Unless it is empty, these two are as in struct session. */
 	int64_t fork_at;
@@ -34,6 +36,6 @@ struct start {
 	size_t setting_count;
 };
 LAYOUT(start, FIELD(mode), FIELD(control), FIELD(name), FIELD(workspace),
-       FIELD_MAX(command, 1 << 20), FIELD(headless), FIELD(terminal), FIELD(rows), FIELD(cols),
-       FIELD(fork_of), FIELD(fork_at), FIELD(vault_key),
+       FIELD_MAX(command, 1 << 20), FIELD(headless), FIELD(terminal), FIELD(restarts), FIELD(rows),
+       FIELD(cols), FIELD(fork_of), FIELD(fork_at), FIELD(vault_key),
        FIELD_LIST(settings, start_setting, 1 << 20))

@@ -83,6 +83,9 @@ const struct row *emulator_row(const struct emulator *em, int64_t number, struct
 /* Appends output that would give a new emulator this one's modes for input. */
 void emulator_describe_modes(const struct emulator *em, struct buf *out);
 
+/* Output that would make a new one of this size the same, with the newest of the history. */
+void emulator_replay(const struct emulator *em, size_t history_max, struct buf *out);
+
 /* Writes the rows from `top` on, or with a negative top the screen. */
 struct shared_frame;
 void emulator_write_frame(const struct emulator *em, int64_t top, struct shared_frame *shared);

@@ -176,6 +176,14 @@ static void on_read(void *arg, struct message *m)
 		read_task(s, DRAIN_SIZE);
 		path_errors_report(s);
 	}
+	if (request->replay) {
+		emulator_replay(s->em, SCREEN_TEXT_MAX, &text);
+		channel_reply(s->supervisor, m->call,
+			      MESSAGE(screen_text, .text = text.len < 2 * (size_t)SCREEN_TEXT_MAX
+								   ? text.data
+								   : ""));
+		return;
+	}
 
 	int64_t top = scrollback_end(&s->em->history);
 	struct position from = { request->history ? s->em->history.first : top, 0 };
@@ -216,7 +224,7 @@ static void on_setup(void *arg, struct message *m)
 	s->queue = evbuffer_new();
 	s->started = clock_ms();
 	s->colours_until = s->started + COLOURS_MS;
-	feed(s, setup->modes, strlen(setup->modes));
+	emulator_feed(s->em, setup->modes, strlen(setup->modes));
 	jailed_begin(s->supervisor);
 	event_add(s->readable, NULL);
 }

@@ -28,9 +28,10 @@ LAYOUT(screen_attach, FIELD(socket), FIELD(frame))
 /* From the supervisor, which gets a screen_text back. */
 struct screen_read {
 	bool history;
-	bool drain; /* The task has ended: read what it left in the terminal first. */
+	bool drain;  /* The task has ended: read what it left in the terminal first. */
+	bool replay; /* The text is output that draws it all again, for screen_setup's `modes`. */
 };
-LAYOUT(screen_read, FIELD(history), FIELD(drain))
+LAYOUT(screen_read, FIELD(history), FIELD(drain), FIELD(replay))
 
 struct screen_text {
 	const char *text;

@@ -5,11 +5,13 @@ extern const struct module weaken_module, agent_module, isolation_module, vm_mod
 	checkpoints_module, approvals_module, broker_module, sshagent_module, egress_module,
 	ports_module, home_module, hostexec_module, masks_module, holds_module, guard_module,
 	terminals_module, tasks_module, unattended_module, nesting_module;
+extern const struct module waking_module, hibernation_module;
 extern const struct module shown_paths_module, refusals_module, review_module;
 extern const struct module status_module, check_module;
 
 const struct module *const supervisor_modules[] = {
 	&session_module,   /* The record, and stopping. */
+	&waking_module,    /* Takes up an earlier run. */
 	&weaken_module,    /* --weaken, which the plan has to know of. */
 	&agent_module,     /* Plans the files and variables, which later modules add to. */
 	&isolation_module, /* The row, its limits, and what the probe measured. */
@@ -34,5 +36,6 @@ const struct module *const supervisor_modules[] = {
 	&refusals_module,    /* Names the hidden paths and refused calls that programs want. */
 	&tasks_module,       /* The agent's command, and each exec. */
 	&unattended_module,  /* --timeout and --notify. */
+	&hibernation_module, /* Saves the memory and ends, when asked or when idle. */
 	NULL,
 };

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+#include "backends/sandbox/saved.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
@@ -126,6 +127,7 @@ static int take_over(struct session *s, const char *name, struct err *e)
 	if (whereabouts_check(last, e) < 0 || saved_options_check(s->settings, last, e) < 0)
 		return -1;
 	s->name = xstrdup(name);
+	s->earlier = mem_take(&last);
 	return 0;
 }
 
@@ -141,9 +143,11 @@ static int claim(struct session *s, const struct start *start, struct err *e)
 	strv_add_all(&s->command, start->command.items);
 	s->headless = start->headless;
 	s->terminal = start->terminal;
-	s->resumed = start->mode == START_RESUME;
 	s->fork_of = *start->fork_of ? xstrdup(start->fork_of) : NULL;
 	s->fork_at = start->fork_at;
+	s->waking = start->mode == START_WAKE;
+	s->resumed = start->mode == START_RESUME || s->waking;
+	s->restarts = start->restarts;
 	s->rows = start->rows;
 	s->cols = start->cols;
 	s->row = backend_find(settings_text(s->settings, "sandbox.row"), e);
@@ -263,6 +267,7 @@ static void close_modules(struct session *s)
 		fprintf(stderr, "bellglass: %s\n", e.text);
 	journal_close(s);
 	strv_free(&top(s)->once_writable);
+	js_drop(&s->earlier);
 }
 
 static void save_ending(struct session *s, json_t *ending)
@@ -293,7 +298,16 @@ static void conclude(struct session *s)
 	/* The agent's last words are for the user's eyes, and are not kept. */
 	AUTO_JSON json_t *kept = json_deep_copy(ending);
 	json_object_del(json_object_get(kept, "summary"), "screen");
-	journal_add(s, "exit", json_incref(kept));
+	if (s->hibernated) {
+		json_object_del(kept, "status");
+		json_object_set(ending, "hibernated", json_object_get(s->record, "hibernated"));
+		journal_add(s, "hibernate",
+			    json_pack("{sO*}", "checkpoint",
+				      json_object_get(json_object_get(ending, "hibernated"),
+						      "checkpoint")));
+	} else {
+		journal_add(s, "exit", json_incref(kept));
+	}
 	close_modules(s);
 	save_ending(s, kept);
 	/* By the time that a client hears of the end, the session can be removed or resumed. */
@@ -320,7 +334,17 @@ static void abandon(struct session *s)
 
 static void refuse_start(struct call *starter, int status, const struct err *e)
 {
-	call_reply(starter, json_pack("{si so}", "status", status, "why", js_text(e->text)));
+	json_t *reply = json_pack("{si so}", "status", status, "why", js_text(e->text));
+
+	if (e->code == ESTALE)
+		js_set_bool(reply, "refused", true);
+	call_reply(starter, reply);
+}
+
+/* Whether an engine that could not go on from saved memory may do so at another try. */
+static bool is_passing(const struct err *e)
+{
+	return e->code == ETIMEDOUT || e->code == ENOSPC || e->code == EDQUOT || e->code == ENOMEM;
 }
 
 static int launch(struct session *s, struct call *starter, struct err *e)
@@ -329,7 +353,8 @@ static int launch(struct session *s, struct call *starter, struct err *e)
 	catch_signals(s);
 	FOREACH_MODULE (module, s)
 		if (module->launch && module->launch(s, starter, e) < 0)
-			return -1;
+			return s->plan.saved && !is_passing(e) ? saved_refuse(e, "%s", e->text)
+							       : -1;
 	return 0;
 }
 

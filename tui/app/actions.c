@@ -56,6 +56,12 @@ static void suspend(struct app *app)
 	term_suspend(app->paint.term);
 }
 
+static void hibernate(struct app *app)
+{
+	prompt_confirm(app, RPC("hibernate", .success = xstrdup("Hibernating…")),
+		       "Hibernate %s, and leave?", client_name(app->client));
+}
+
 static void stop(struct app *app)
 {
 	prompt_confirm(app, RPC("stop", .success = xstrdup("Stopping…")),
@@ -118,6 +124,7 @@ static const struct {
 	[ACTION_NEXT_WAITING].run = board_next_waiting,
 	[ACTION_PROMPT].run = ask_command,
 	[ACTION_REDRAW].run = repaint,
+	[ACTION_HIBERNATE].run = hibernate,
 	[ACTION_STOP].run = stop,
 	[ACTION_SUSPEND].run = suspend,
 	[ACTION_UNDO].run = rollback_undo,

@@ -3,6 +3,8 @@
 #include <event2/event.h>
 #include <string.h>
 
+#include "session/protocol/wake.h"
+#include "session/records/memories.h"
 #include "session/records/registry.h"
 #include "tui/app/keys.h"
 #include "tui/board/board.h"
@@ -122,8 +124,8 @@ static struct client *open_running(struct app *app, const char *name, struct err
 
 	if (!record)
 		return NULL;
-	if (js_is(record, "state", "running"))
-		return client_open(name, app->loop, e);
+	if (js_is(record, "state", "running") || memories_mark_of(record))
+		return wake_open(name, app->loop, &(struct wake){ 0 }, e);
 	err_set(e, 0, "%s has ended; `bellglass resume %s` starts it again", name, name);
 	return NULL;
 }

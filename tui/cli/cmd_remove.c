@@ -5,6 +5,7 @@
 #include "base/units.h"
 #include "session/protocol/client.h"
 #include "session/records/copies.h"
+#include "session/records/memories.h"
 #include "session/records/registry.h"
 #include "session/records/store_record.h"
 #include "session/upkeep/upkeep.h"
@@ -51,12 +52,14 @@ static char *describe_undelivered(const char *name)
 	return dir ? xasprintf("has files that never reached the workspace, in %s", dir) : NULL;
 }
 
-static bool may_remove(const char *name)
+static bool may_remove(const char *name, bool hibernated)
 {
 	AUTO_FREE char *undelivered = describe_undelivered(name), *staged = describe_staged(name);
 
-	if (!undelivered && !staged)
+	if (!undelivered && !staged && !hibernated)
 		return true;
+	if (hibernated)
+		print_notice("session %s is hibernated, and has not ended", name);
 	if (undelivered)
 		print_notice("session %s %s", name, undelivered);
 	if (staged)
@@ -69,7 +72,8 @@ static int remove_session(const struct args *args, const json_t *record, struct 
 {
 	const char *name = js_str(record, "name", "");
 
-	if (js_is(record, "state", "ended") && !args_has(args, "yes") && !may_remove(name)) {
+	if (js_is(record, "state", "ended") && !args_has(args, "yes") &&
+	    !may_remove(name, memories_mark_of(record))) {
 		strv_add(kept, name);
 		return 0;
 	}
@@ -95,7 +99,8 @@ static int remove_ended(const struct args *args, struct strv *kept, struct err *
 	size_t i;
 
 	json_array_foreach (list, i, record)
-		if (js_is(record, "state", "ended") && remove_session(args, record, kept, e) < 0)
+		if (js_is(record, "state", "ended") && !memories_mark_of(record) &&
+		    remove_session(args, record, kept, e) < 0)
 			return -1;
 	return list ? 0 : -1;
 }

@@ -3,6 +3,7 @@
 
 #include "base/mem.h"
 #include "session/protocol/client.h"
+#include "tui/cli/cmd_hibernate.h"
 #include "tui/cli/cmd_workspace.h"
 #include "tui/cli/print.h"
 
@@ -10,7 +11,7 @@
 static int call_agent(const char *session, const char *op, json_t *args, struct err *e)
 {
 	AUTO_JSON json_t *request = args;
-	AUTO_CLIENT struct client *client = client_open(session, NULL, e);
+	AUTO_CLIENT struct client *client = hibernate_wake(session, NULL, NULL, e);
 	AUTO_JSON json_t *reply = client ? client_call(client, op, json_incref(request), e) : NULL;
 
 	return reply ? 0 : -1;

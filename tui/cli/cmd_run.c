@@ -9,11 +9,13 @@
 #include "session/config/saved_options.h"
 #include "session/config/schema.h"
 #include "session/protocol/start.h"
+#include "session/records/memories.h"
 #include "session/records/registry.h"
 #include "session/records/sealed_command.h"
 #include "session/records/writable.h"
 #include "tui/app/app.h"
 #include "tui/cli/cmd_attempts.h"
+#include "tui/cli/cmd_hibernate.h"
 #include "tui/cli/cmd_vault.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
@@ -98,6 +100,11 @@ static int relay_to_end(struct foreground *fg, struct err *e)
 
 static int conclude(const struct foreground *fg, bool brief)
 {
+	if (json_object_get(fg->ending, "hibernated")) {
+		hibernate_report(client_name(fg->client),
+				 json_object_get(fg->ending, "hibernated"));
+		return 0;
+	}
 	summary_print(client_name(fg->client), fg->ending, brief);
 	return (int)js_int(fg->ending, "status", EXIT_BELLGLASS);
 }
@@ -226,6 +233,21 @@ static int cmd_run(const struct args *args, struct err *e)
 	return or_failed(status);
 }
 
+/* It has a screen, so without a terminal it stays in the background. */
+static int wake_and_show(struct foreground *fg, const char *name, struct err *e)
+{
+	bool stays = settings_bool(fg->settings, "session.detach") ||
+		     settings_bool(fg->settings, "session.headless") || !has_terminal();
+	unsigned short rows, cols;
+
+	if (!(fg->client = hibernate_wake(name, fg->loop, fg->settings, e)))
+		return -1;
+	if (!stays)
+		return app_check(fg->settings, &rows, &cols, e) < 0 ? -1 : show(fg, e);
+	print_line("%s", name);
+	return 0;
+}
+
 static int cmd_resume(const struct args *args, struct err *e)
 {
 	AUTO_FOREGROUND struct foreground fg = foreground_new();
@@ -245,6 +267,11 @@ static int cmd_resume(const struct args *args, struct err *e)
 		return args_misuse(args, e, "a session keeps its name and its workspace");
 	if (settings_text(fg.settings, "session.count"))
 		return args_misuse(args, e, "-n starts new sessions, and so goes with run");
+	if (!words[first] && memories_mark_of(record) && !settings_bool(fg.settings, "check.only"))
+		return or_failed(wake_and_show(&fg, js_str(record, "name", ""), e));
+	if (words[first] && json_object_get(memories_mark_of(record), "checkpoint"))
+		print_notice("the hibernated processes stay behind, with checkpoint %lld",
+			     (long long)js_int(memories_mark_of(record), "checkpoint", 0));
 	strv_add_all(&command, words + first);
 	if (command.count == 0 && command_is_lost(record))
 		return or_failed(err_set(e, 0,
@@ -258,6 +285,7 @@ static int cmd_resume(const struct args *args, struct err *e)
 		return or_failed(err_set(e, 0, "the session's record is damaged"));
 	struct start start = {
 		.mode = START_RESUME,
+		.restarts = !words[first],
 		.name = js_str(record, "name", ""),
 		.workspace = workspace,
 		.command = command,
@@ -275,7 +303,7 @@ static int cmd_attach(const struct args *args, struct err *e)
 	const char *name = js_str(record, "name", "");
 	if (!record)
 		return -1;
-	if (!js_is(record, "state", "running"))
+	if (!js_is(record, "state", "running") && !memories_mark_of(record))
 		return err_set(e, 0,
 			       "session %s has ended; start it again with: bellglass resume %s",
 			       name, name);
@@ -289,7 +317,7 @@ static int cmd_attach(const struct args *args, struct err *e)
 		return EXIT_USAGE;
 	if (settings_load(fg.settings, workspace, NULL, e) < 0 ||
 	    app_check(fg.settings, &rows, &cols, e) < 0 ||
-	    !(fg.client = client_open(name, fg.loop, e)))
+	    !(fg.client = hibernate_wake(name, fg.loop, NULL, e)))
 		return -1;
 	return show(&fg, e);
 }
@@ -306,7 +334,7 @@ static int cmd_exec(const struct args *args, struct err *e)
 
 	if (args->rest.count == 0)
 		return args_misuse(args, e, "name the command after --");
-	if (!(fg.client = client_open(args_word(args, 0), fg.loop, e)))
+	if (!(fg.client = hibernate_wake(args_word(args, 0), fg.loop, NULL, e)))
 		return -1;
 	bool terminal = has_terminal() && ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) == 0;
 	json_t *wanted = json_pack("{so sb si si}", "argv", js_texts(args->rest.items), "terminal",
@@ -338,7 +366,7 @@ const struct command run_commands[] = {
 	{ "run", "[OPTION...] [--] [COMMAND [ARG...]]", "Run a command in a new session",
 	  "bellglass claude", .raw = true, .run = cmd_run },
 	{ "resume", "[S] [OPTION...] [--] [COMMAND [ARG...]]",
-	  "Run an ended session again, with its options, home, grants and checkpoints",
+	  "Wake a hibernated session, or run an ended one again in its conversation",
 	  "bellglass resume shop-api --row gvisor -- claude --continue", .raw = true,
 	  .run = cmd_resume },
 	{ "attach", "[S]", "Show a running session in this terminal", "bellglass attach shop-api",

@@ -10,8 +10,10 @@
 #include "base/text.h"
 #include "session/protocol/client.h"
 #include "session/records/journal_reader.h"
+#include "session/records/memories.h"
 #include "session/records/registry.h"
 #include "session/records/status_record.h"
+#include "tui/cli/cmd_hibernate.h"
 #include "tui/cli/cmd_remove.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
@@ -82,6 +84,8 @@ static int cmd_stop(const struct args *args, struct err *e)
 	AUTO_JSON json_t *record = registry_find(args_word(args, 0), e);
 	const char *name = js_str(record, "name", NULL);
 
+	if (memories_mark_of(record))
+		return memories_end(name, e);
 	if (!js_is(record, "state", "running"))
 		return record ? 0 : -1;
 	AUTO_CLIENT struct client *client = client_open(name, NULL, e);
@@ -90,13 +94,16 @@ static int cmd_stop(const struct args *args, struct err *e)
 	/* The call fails only if the session has ended first, which is what was wanted. */
 	json_decref(client_call(client, "stop", NULL, e));
 	AUTO_JSON json_t *ended = registry_wait(name, -1, e);
+	if (memories_mark_of(ended))
+		return memories_end(name, e);
 	return ended ? 0 : -1;
 }
 
 static int cmd_wait(const struct args *args, struct err *e)
 {
 	AUTO_JSON json_t *record = registry_find(args_word(args, 0), e);
-	AUTO_JSON json_t *ended = record ? registry_wait(js_str(record, "name", ""), -1, e) : NULL;
+	AUTO_JSON json_t *ended =
+		record ? hibernate_await_end(js_str(record, "name", ""), e) : NULL;
 
 	if (!ended)
 		return -1;

@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "session/config/schema.h"
 #include "session/protocol/client.h"
+#include "session/records/memories.h"
 #include "session/upkeep/upkeep.h"
 #include "tui/cli/cmd_workspace.h"
 #include "tui/cli/command.h"
@@ -104,6 +105,11 @@ static int cmd_gc(const struct args *args, struct err *e)
 					 settings_number(settings, "checkpoint.max-store"), e);
 	if (!results)
 		return misused ? EXIT_USAGE : -1;
+	int64_t freed = memories_collect(settings_number(settings, "checkpoint.keep"),
+					 settings_number(settings, "checkpoint.max-store"));
+
+	if (freed)
+		print_notice("removed %s of saved memory", units_show_size(freed).text);
 	if (args_has(args, "json"))
 		print_json(results);
 	return print_collected(results, args_has(args, "json"), e);

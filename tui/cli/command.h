@@ -39,11 +39,12 @@ struct command {
 };
 
 /* Each ends with a NULL name. */
-extern const struct command run_commands[], fork_commands[], board_commands[], help_commands[],
-	demo_commands[], manual_commands[], complete_commands[], session_commands[],
-	egress_commands[], port_commands[], show_commands[], review_commands[], vault_commands[],
-	workspace_commands[], guard_commands[], vault_import_commands[], matrix_commands[],
-	config_commands[], doctor_commands[], image_commands[], interface_commands[];
+extern const struct command run_commands[], fork_commands[], hibernate_commands[], board_commands[],
+	help_commands[], demo_commands[], manual_commands[], complete_commands[],
+	session_commands[], egress_commands[], port_commands[], show_commands[], review_commands[],
+	vault_commands[], workspace_commands[], guard_commands[], vault_import_commands[],
+	matrix_commands[], config_commands[], doctor_commands[], image_commands[],
+	interface_commands[];
 
 const struct command *command_at(size_t index); /* NULL past the end. */
 

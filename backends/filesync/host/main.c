@@ -1,11 +1,13 @@
 /* bellglass-disksync: the host's end of a file channel. All that the guest sends is hostile. */
 #include <fcntl.h>
 #include <poll.h>
+#include <sodium.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 
+#include "backends/filesync/host/ledger.h"
 #include "backends/filesync/host/messages.h"
 #include "backends/filesync/sync.h"
 #include "base/clock.h"
@@ -196,7 +198,14 @@ static void on_setup(void *arg, struct message *m)
 	h->sync = sync_new(&(struct sync_options){ true, copied, h->guest, on_news, h, on_busy });
 	enter_jail(h, copied);
 	jailed_begin(h->supervisor);
-	set_guest_up(h);
+	if (h->setup->ledger.fd < 0) {
+		set_guest_up(h);
+		return;
+	}
+	h->frozen = true;
+	if (ledger_read(h->sync, h->setup->ledger.fd) < 0)
+		say(h, FATAL, "the list of the guest's files cannot be read");
+	fd_drop(&h->setup->ledger.fd);
 }
 
 static void on_order(void *h, struct message *m)
@@ -204,9 +213,18 @@ static void on_order(void *h, struct message *m)
 	buf_putc(&((struct host *)h)->orders, (char)((struct disk_sync_order *)m->body)->kind);
 }
 
-static void on_era(void *h, UNUSED struct message *m)
+static void on_era(void *arg, struct message *m)
 {
-	sync_remember(((struct host *)h)->sync);
+	struct host *h = arg;
+	struct err e;
+
+	sync_remember(h->sync);
+	if (ledger_write(h->sync, ((struct disk_sync_era *)m->body)->ledger.fd) == 0) {
+		channel_reply(h->supervisor, m->call, MESSAGE(done, 0));
+		return;
+	}
+	err_set(&e, errno, "list the guest's files");
+	channel_refuse(h->supervisor, m->call, &e);
 }
 
 static void on_moved(void *arg, struct message *m)
@@ -302,6 +320,8 @@ int main(UNUSED int argc, char *argv[])
 	struct host h = { 0 };
 
 	h.supervisor = jailed_connect(argv, &owner, &h);
+	if (sodium_init() < 0)
+		return 1;
 	while (!h.sync)
 		channel_pump(h.supervisor, -1);
 	for (;;)

@@ -9,8 +9,10 @@ struct disk_sync_setup {
 	struct machine_setup machine;
 	const char *workspace;
 	struct descriptor guest;
+	struct descriptor ledger; /* If given, the guest is a frozen one that was set up before. */
 };
-LAYOUT(disk_sync_setup, FIELD_STRUCT(machine, machine_setup), FIELD(workspace), FIELD(guest))
+LAYOUT(disk_sync_setup, FIELD_STRUCT(machine, machine_setup), FIELD(workspace), FIELD(guest),
+       FIELD(ledger))
 
 /* Both sides count these from 1. Each is answered by a barrier_passed that is not below it. */
 struct disk_sync_order {
@@ -19,7 +21,10 @@ struct disk_sync_order {
 LAYOUT(disk_sync_order, FIELD(kind))
 
 /* While frozen: starts a new era, and takes a new stream to a guest that was saved in `era`. */
-LAYOUT_EMPTY(disk_sync_era)
+struct disk_sync_era {
+	struct descriptor ledger; /* It is `done` once that is written: see ledger.h. */
+};
+LAYOUT(disk_sync_era, FIELD(ledger))
 struct disk_sync_moved {
 	struct descriptor guest;
 	uint32_t era; /* 0: the guest is the same. */

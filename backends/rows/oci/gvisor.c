@@ -3,12 +3,15 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <time.h>
 
+#include "backends/linux/machine.h"
 #include "backends/linux/program.h"
 #include "backends/linux/syscall_filter.h"
 #include "backends/rows/oci/gvisor.h"
 #include "backends/rows/oci/spec.h"
 #include "backends/sandbox/guest_channel.h"
+#include "backends/sandbox/saved.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -21,6 +24,8 @@ struct gvisor {
 	unsigned run, runs; /* The present run's number; how many there have been. */
 	bool paused, host_sockets, keeps_layer;
 	int saved; /* While no run is alive, the directory to restore at the thaw; or -1. */
+	time_t began;
+	json_t *programs; /* Those that were mapped at the last save, as saved_depend has them. */
 };
 
 /* A run to start, or a command for one. */
@@ -138,12 +143,34 @@ static unsigned allowed_calls(const struct launch *plan)
 	return files | (plan->limits.pids ? 0 : SYSCALL_FILTER_NESTING);
 }
 
+/* runsc is the jail's user, who for root is not the directory's owner. */
+static int lend(const struct gvisor *g, int dir, struct err *e)
+{
+	struct account to = g->jail.who.host;
+
+	if (g->jail.who.privileged && fchownat(dir, "", to.uid, to.gid, AT_EMPTY_PATH) < 0)
+		return err_set(e, errno, "hand the checkpoint's directory to runsc");
+	return 0;
+}
+
+/* A restored run does not wait to be resumed, so it begins at the thaw. */
+static int await_thaw(struct sandbox *box, struct err *e)
+{
+	struct gvisor *g = box->state;
+
+	if (saved_check(box, e) < 0 || lend(g, box->plan->saved->memory, e) < 0)
+		return -1;
+	g->saved = fcntl(box->plan->saved->memory, F_DUPFD_CLOEXEC, 3);
+	return g->saved < 0 ? err_set(e, errno, "keep the checkpoint's directory") : 0;
+}
+
 static int gvisor_start(struct sandbox *box, struct err *e)
 {
 	struct gvisor *g = box->state = xcalloc(1, sizeof *g);
 	struct err no_second_id;
 
 	g->saved = -1;
+	g->began = time(NULL);
 	g->host_sockets = box->plan->weaken & WEAKEN_DOCKER_SOCKET;
 	g->jail = (struct oci_jail){
 		.engine = launch_need_program(box->plan, "runsc", "runsc", e),
@@ -174,7 +201,7 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 	box->pid = g->jail.holder.pid;
 	box->who = g->jail.who;
 	box->served_root = OCI_JAIL_ROOTFS;
-	return begin_run(box, -1, e);
+	return box->plan->saved ? await_thaw(box, e) : begin_run(box, -1, e);
 }
 
 static void gvisor_stop(struct sandbox *box)
@@ -185,6 +212,7 @@ static void gvisor_stop(struct sandbox *box)
 		return;
 	oci_jail_close(&g->jail);
 	fd_drop(&g->saved);
+	json_decref(g->programs);
 	free(g);
 }
 
@@ -234,31 +262,53 @@ static int check_network(const struct gvisor *g, struct err *e)
 	return 0;
 }
 
+/* A restored process maps its code by path, and must find the same there. */
+static int note_programs(struct sandbox *box, const char *mapped, struct err *e)
+{
+	struct gvisor *g = box->state;
+	AUTO_STRV struct strv paths = { 0 };
+
+	json_decref(g->programs);
+	g->programs = json_object();
+	strv_split(&paths, mapped, "\n");
+	for (size_t i = 0; i < paths.count; i++)
+		if (saved_depend_inside(box, g->programs, paths.items[i], g->began, e) < 0)
+			return err_wrap(e, "gVisor cannot save");
+	return 0;
+}
+
 /* A save that fails takes the sandbox with it, so each known cause is looked for first. */
 static int gvisor_can_save(struct sandbox *box, struct err *e)
 {
-	struct guest_question unlinked = { INSPECT_UNLINKED, "" };
+	struct guest_question questions[] = { { INSPECT_UNLINKED, "" }, { INSPECT_MAPPED, "" } };
+	struct machine_memory host = machine_memory();
 
 	if (check_network(box->state, e) < 0)
 		return -1;
+	if (sandbox_usage(box).memory > host.spare)
+		return err_set(e, 0, "this machine has too little free memory for a copy of it");
 	AUTO_MESSAGE struct guest_findings *found =
-		guest_channel_await(box, MESSAGE(guest_inspect, &unlinked, 1),
+		guest_channel_await(box, MESSAGE(guest_inspect, questions, COUNT(questions)),
 				    guest_findings_layout, GUEST_CHANNEL_PATIENCE_MS, e);
 
-	if (found && found->count && *found->items->text)
+	if (!found)
+		return -1;
+	if (found->count != COUNT(questions))
+		return err_set(e, 0, "the sandbox's answer is malformed");
+	if (*found->items->text)
 		return err_set(e, 0, "gVisor cannot save while a deleted file is in use: %.300s",
 			       found->items->text);
-	return found ? 0 : -1;
+	return note_programs(box, found->items[1].text, e);
 }
 
-/* runsc is the jail's user, who for root is not the directory's owner. */
-static int lend(const struct gvisor *g, int dir, struct err *e)
+static void gvisor_depends(const struct sandbox *box, json_t *out)
 {
-	struct account to = g->jail.who.host;
+	const struct gvisor *g = box->state;
 
-	if (g->jail.who.privileged && fchownat(dir, "", to.uid, to.gid, AT_EMPTY_PATH) < 0)
-		return err_set(e, errno, "hand the checkpoint's directory to runsc");
-	return 0;
+	saved_depend(out, "runsc", g->jail.engine);
+	js_set_bool(out, "who holds the image's writable layer", g->keeps_layer);
+	js_set_bool(out, "your range of subordinate ids", g->jail.who.nobody);
+	json_object_update(out, g->programs);
 }
 
 /* A Sentry that lingered would reset the next one's connections. Its gofer ends with it. */
@@ -267,9 +317,10 @@ static void end_run(int sentry)
 	syscall(SYS_pidfd_send_signal, sentry, SIGKILL, NULL, 0);
 }
 
-static int gvisor_save(struct sandbox *box, int dir, struct err *e)
+static int gvisor_save(struct sandbox *box, const struct saved *to, struct err *e)
 {
 	struct gvisor *g = box->state;
+	int dir = to->memory;
 	AUTO_FD int sentry = (int)syscall(SYS_pidfd_open, box->subject, 0);
 
 	if (check_network(g, e) < 0 || lend(g, dir, e) < 0 ||
@@ -281,14 +332,14 @@ static int gvisor_save(struct sandbox *box, int dir, struct err *e)
 }
 
 /* The present run is ended only once the saved one is up, so a bad image costs nothing. */
-static int gvisor_restore(struct sandbox *box, int dir, struct err *e)
+static int gvisor_restore(struct sandbox *box, const struct saved *from, struct err *e)
 {
 	struct gvisor *g = box->state;
 	AUTO_FD int before = (int)syscall(SYS_pidfd_open, box->subject, 0);
 	unsigned failed = g->runs + 1;
 	struct err ignored;
 
-	if (lend(g, dir, e) < 0 || begin_run(box, dir, e) < 0) {
+	if (lend(g, from->memory, e) < 0 || begin_run(box, from->memory, e) < 0) {
 		tell(box, "delete --force", failed, -1, &ignored);
 		return -1;
 	}
@@ -318,4 +369,5 @@ const struct backend_ops backend_gvisor = {
 	.can_save = gvisor_can_save,
 	.save = gvisor_save,
 	.restore = gvisor_restore,
+	.depends = gvisor_depends,
 };

@@ -8,6 +8,7 @@
 #include "base/clock.h"
 #include "base/coroutine.h"
 #include "base/fd.h"
+#include "base/ipc/await.h"
 #include "base/ipc/helper.h"
 #include "base/mem.h"
 #include "base/units.h"
@@ -26,7 +27,6 @@ struct disk_sync {
 	struct helper *helper;
 	uint32_t sent, passed, gone; /* Barriers. */
 	bool frozen;                 /* The last that was sent is a freeze. */
-	uint32_t era;
 	int64_t moved_at;
 	const char *what; /* For the progress bar, or NULL. */
 	LIST_HEAD(, waiter) waiters;
@@ -103,7 +103,7 @@ static void on_lost(void *d, const char *why)
 }
 
 struct disk_sync *disk_sync_start(struct sandbox *box, const struct machine_setup *setup, int guest,
-				  struct err *e)
+				  int ledger, struct err *e)
 {
 	static const struct handler handlers[] = {
 		{ barrier_passed_layout, on_passed },
@@ -124,7 +124,7 @@ struct disk_sync *disk_sync_start(struct sandbox *box, const struct machine_setu
 	if (helper_start(&d->helper, box->loop, &spec, d, e) < 0)
 		return NULL;
 	channel_send(helper_channel(d->helper),
-		     MESSAGE(disk_sync_setup, *setup, box->plan->workspace, { taken }));
+		     MESSAGE(disk_sync_setup, *setup, box->plan->workspace, { taken }, { ledger }));
 	return mem_take(&d);
 }
 
@@ -193,10 +193,12 @@ int disk_sync_wait(struct disk_sync *d, int stall_ms, int64_t most_ms, const cha
 	return left;
 }
 
-uint32_t disk_sync_remember(struct disk_sync *d)
+int disk_sync_remember(struct disk_sync *d, int ledger, struct err *e)
 {
-	channel_send(helper_channel(d->helper), MESSAGE(disk_sync_era, 0));
-	return ++d->era;
+	AUTO_MESSAGE void *done = channel_await(
+		helper_channel(d->helper), MESSAGE(disk_sync_era, { ledger }), done_layout, -1, e);
+
+	return done ? 0 : -1;
 }
 
 void disk_sync_move(struct disk_sync *d, int guest, uint32_t back_to)

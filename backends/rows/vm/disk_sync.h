@@ -7,9 +7,12 @@
 #include "backends/filesync/host/messages.h"
 #include "backends/sandbox/backend.h"
 
-/* Takes the guest's stream. If it dies, hangs or fails later, that ends the sandbox. */
+/*
+ * Takes the guest's stream. If it dies, hangs or fails later, that ends the sandbox. `ledger` is
+ * -1, or what disk_sync_remember wrote when that guest was saved.
+ */
 struct disk_sync *disk_sync_start(struct sandbox *box, const struct machine_setup *setup, int guest,
-				  struct err *e);
+				  int ledger, struct err *e);
 void disk_sync_stop(struct disk_sync *d); /* Accepts NULL. */
 
 /* Sends a barrier behind all of the host's changes. */
@@ -23,8 +26,8 @@ int disk_sync_wait(struct disk_sync *d, int stall_ms, int64_t most_ms, const cha
 		   struct err *e);
 
 /*
- * While frozen. disk_sync_remember names the present. disk_sync_move takes a new stream, to a guest
- * that has gone back to such a name, or with 0 to the same guest.
+ * While frozen. disk_sync_remember starts the next era, which the caller counts. disk_sync_move
+ * takes a new stream, to a guest that has gone back to an era's start, or with 0 to the same guest.
  */
-uint32_t disk_sync_remember(struct disk_sync *d);
+int disk_sync_remember(struct disk_sync *d, int ledger, struct err *e);
 void disk_sync_move(struct disk_sync *d, int guest, uint32_t back_to);

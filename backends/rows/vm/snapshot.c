@@ -5,12 +5,14 @@
 #include "backends/rows/vm/boot/boot_cache.h"
 #include "backends/rows/vm/vm.h"
 #include "backends/sandbox/guest_channel.h"
+#include "backends/sandbox/saved.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/paths.h"
 
 #define RECORD "machine.json"
-#define NEXT_DISK "next-disk"
+#define LEDGER "ledger"
 enum { RECORD_VERSION = 1 };
 
 static int await_ready(struct vm *m, int files, struct err *e)
@@ -95,16 +97,16 @@ int snapshot_start(struct vm *m, struct err *e)
 }
 
 /* The guest runs for this, but its tasks stay frozen and the disk sync takes nothing from it. */
-static int reconnect(struct vm *m, uint32_t back_to, struct err *e)
+static int connect_files(struct vm *m, struct err *e)
 {
 	if (m->severed && vm_pause(m, false, e) < 0)
 		return -1;
 	m->severed = false;
-	int files = m->monitor->connect(m, FILE_CHANNEL, e);
+	return m->monitor->connect(m, FILE_CHANNEL, e);
+}
 
-	if (files < 0)
-		return -1;
-	disk_sync_move(m->disk_sync, files, back_to);
+static int connect_init(struct vm *m, struct err *e)
+{
 	int guest = m->monitor->connect(m, GUEST_CHANNEL, e);
 
 	if (guest < 0)
@@ -113,14 +115,28 @@ static int reconnect(struct vm *m, uint32_t back_to, struct err *e)
 	return vm_pause(m, true, e);
 }
 
-int snapshot_save(struct sandbox *box, int dir, struct err *e)
+static int reconnect(struct vm *m, uint32_t back_to, struct err *e)
+{
+	int files = connect_files(m, e);
+
+	if (files < 0)
+		return -1;
+	disk_sync_move(m->disk_sync, files, back_to);
+	return connect_init(m, e);
+}
+
+int snapshot_save(struct sandbox *box, const struct saved *to, struct err *e)
 {
 	struct vm *m = box->state;
+	AUTO_FD int ledger = openat(to->memory, LEDGER, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+
+	if (ledger < 0)
+		return err_set(e, errno, "list the guest's files");
 	AUTO_JSON json_t *record =
-		json_pack("{si ss sI}", "version", RECORD_VERSION, "machine", m->token, "era",
-			  (json_int_t)disk_sync_remember(m->disk_sync));
-	bool saved = m->monitor->save(m, SNAPSHOT_SESSION, dir, e) == 0 &&
-		     vm_keep(m, FILE_DISK, dir, e) == 0;
+		json_pack("{si sI}", "version", RECORD_VERSION, "era", (json_int_t)++m->era);
+	bool saved = disk_sync_remember(m->disk_sync, ledger, e) == 0 &&
+		     m->monitor->save(m, SNAPSHOT_SESSION, to->memory, e) == 0 &&
+		     vm_keep(m, FILE_DISK, to->disks, e) == 0;
 	struct err lost;
 
 	if (m->severed && reconnect(m, 0, &lost) < 0) {
@@ -128,34 +144,82 @@ int snapshot_save(struct sandbox *box, int dir, struct err *e)
 		*e = lost;
 		return -1;
 	}
-	return saved ? js_save(dir, RECORD, record, false, e) : -1;
+	return saved ? js_save(to->memory, RECORD, record, false, e) : -1;
 }
 
-static int replace_guest(struct vm *m, int dir, struct err *e)
+/* The era in which it was saved, or 0. */
+static uint32_t read_era(const struct saved *from, struct err *e)
 {
-	if (vm_clear(m, e) < 0)
-		return -1;
-	if (renameat(m->dir, NEXT_DISK, m->dir, FILE_DISK) < 0)
-		return err_set(e, errno, "replace the guest's disk");
-	return m->monitor->load(m, SNAPSHOT_SESSION, dir, e);
+	AUTO_JSON json_t *record = js_load(from->memory, RECORD, RECORD_VERSION, e);
+
+	return record ? (uint32_t)js_int(record, "era", 1) : 0;
 }
 
-int snapshot_restore(struct sandbox *box, int dir, struct err *e)
+static int load_guest(struct vm *m, const struct saved *from, struct err *e)
+{
+	m->paused = true;
+	if (renameat(from->disks, FILE_DISK, m->dir, FILE_DISK) < 0)
+		return err_set(e, errno, "replace the guest's disk");
+	if (vm_give(m, FILE_DISK, e) < 0)
+		return -1;
+	return m->monitor->load(m, SNAPSHOT_SESSION, from->memory, e);
+}
+
+int snapshot_restore(struct sandbox *box, const struct saved *from, struct err *e)
 {
 	struct vm *m = box->state;
-	AUTO_JSON json_t *record = js_load(dir, RECORD, RECORD_VERSION, e);
+	uint32_t era = read_era(from, e);
 
-	if (!record)
-		return -1;
-	if (!js_is(record, "machine", m->token))
-		return err_set(e, 0, "that memory was saved before the session was resumed");
 	/* Up to here a failure costs nothing. */
-	if (vm_provide(m, dir, FILE_DISK, NEXT_DISK, e) < 0)
+	if (!era)
 		return -1;
-	if (replace_guest(m, dir, e) == 0 &&
-	    reconnect(m, (uint32_t)js_int(record, "era", 1), e) == 0)
+	if (vm_clear(m, e) == 0 && load_guest(m, from, e) == 0 && reconnect(m, era, e) == 0)
 		return 0;
 	vm_explain(m, e);
 	guest_channel_fail(box, e);
 	return -1;
+}
+
+static int resume_sync(struct vm *m, const struct saved *from, struct err *e)
+{
+	AUTO_FD int ledger = openat(from->memory, LEDGER, O_RDONLY | O_CLOEXEC);
+	struct machine_setup setup = { 0 };
+
+	if (ledger < 0)
+		return err_set(e, errno, "open the list of the guest's files");
+	int files = connect_files(m, e);
+
+	if (files < 0)
+		return -1;
+	layout_guest(m, &setup);
+	m->disk_sync = disk_sync_start(m->box, &setup, files, ledger, e);
+	setup_free(&setup);
+	return m->disk_sync ? 0 : -1;
+}
+
+int snapshot_wake(struct vm *m, struct err *e)
+{
+	const struct saved *from = m->box->plan->saved;
+
+	if (saved_check(m->box, e) < 0 || !(m->era = read_era(from, e)))
+		return -1;
+	m->waking = true;
+	if (load_guest(m, from, e) == 0 && resume_sync(m, from, e) == 0 && connect_init(m, e) == 0)
+		return 0;
+	vm_explain(m, e);
+	/* With an error of the system's, such as a full disk, another try may do better. */
+	return e->code ? -1 : saved_refuse(e, "%s", e->text);
+}
+
+void snapshot_depends(const struct sandbox *box, json_t *out)
+{
+	const struct vm *m = box->state;
+	const char *arguments = vm_options_of(box->plan)->kernel_arguments;
+
+	saved_depend(out, m->monitor->program, m->program);
+	js_set_text(out, "the guest's kernel", paths_last(m->kernel));
+	saved_depend(out, "the guest's root filesystem", m->root);
+	json_object_set_new(out, "the machine",
+			    json_pack("[b I i o o]", m->kvm, (json_int_t)m->memory, m->cpus,
+				      js_text(paths_last(m->blank)), js_text(arguments)));
 }

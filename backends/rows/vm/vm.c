@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <sodium.h>
 #include <string.h>
 
 #include "backends/rows/vm/boot/disk.h"
@@ -158,7 +157,9 @@ static int make_directory(struct vm *m, struct err *e)
 		return err_set(e, errno, "open %s", path);
 	if (vm_give(m, ".", e) < 0)
 		return -1;
-	return m->disks ? vm_provide(m, AT_FDCWD, m->blank, FILE_DISK, e) : 0;
+	if (!m->disks || m->box->plan->saved)
+		return 0;
+	return vm_provide(m, AT_FDCWD, m->blank, FILE_DISK, e);
 }
 
 char *vm_arguments(const struct vm *m, const char *more)
@@ -200,7 +201,7 @@ static int set_up_guest(struct vm *m, struct err *e)
 	if (files < 0)
 		return vm_explain(m, e);
 	layout_guest(m, &setup);
-	m->disk_sync = disk_sync_start(m->box, &setup, files, e);
+	m->disk_sync = disk_sync_start(m->box, &setup, files, -1, e);
 	setup_free(&setup);
 	if (!m->disk_sync)
 		return -1;
@@ -219,7 +220,6 @@ static int set_up_guest(struct vm *m, struct err *e)
 int vm_start(struct sandbox *box, const struct monitor *monitor, struct err *e)
 {
 	struct vm *m = xcalloc(1, sizeof *m);
-	unsigned char token[sizeof m->token / 2];
 
 	*m = (struct vm){ .box = box,
 			  .monitor = monitor,
@@ -229,13 +229,13 @@ int vm_start(struct sandbox *box, const struct monitor *monitor, struct err *e)
 			  .channels = { -1, -1, -1 },
 			  .who = identity_choose((struct account){ 0 }) };
 	box->state = m;
-	randombytes_buf(token, sizeof token);
-	sodium_bin2hex(m->token, sizeof m->token, token, sizeof token);
 	if (box->row->available(box->plan, e) < 0 || choose_hardware(m, e) < 0 ||
 	    gather_files(m, e) < 0 || make_directory(m, e) < 0 ||
 	    (!m->disks && !(m->share = share_start(box, e))) || monitor->jail(m, e) < 0)
 		return -1;
 	box->pid = m->engine_jail.pid;
+	if (box->plan->saved)
+		return snapshot_wake(m, e);
 	if (snapshot_start(m, e) < 0 || set_up_guest(m, e) < 0)
 		return err_wrap(e, "boot");
 	return 0;
@@ -340,10 +340,15 @@ void vm_thaw(struct sandbox *box)
 	struct vm *m = box->state;
 	struct err e;
 
-	if (vm_pause(m, false, &e) < 0)
+	if (vm_pause(m, false, &e) < 0) {
 		guest_channel_fail(box, &e);
-	else
-		disk_sync_send(m->disk_sync, BARRIER_THAW);
+		return;
+	}
+	disk_sync_send(m->disk_sync, BARRIER_THAW);
+	/* Any number of files may have changed while it was away, and they go first. */
+	if (m->waking && disk_sync_wait(m->disk_sync, m->patience_ms, DAY_MS, NULL, &e) < 0)
+		guest_channel_fail(box, &e);
+	m->waking = false;
 }
 
 void vm_settle(struct sandbox *box)

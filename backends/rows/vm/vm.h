@@ -36,8 +36,8 @@ struct vm {
 	int dir;
 	struct share *share;
 	struct disk_sync *disk_sync;
-	char token[33]; /* Tells its snapshots from another machine's. */
-	bool paused;
+	uint32_t era; /* How often it has been saved. */
+	bool paused, waking;
 
 	/* The monitor's to use. */
 	int control;      /* QMP, or Firecracker's API. */
@@ -110,12 +110,14 @@ void layout_guest(const struct vm *m, struct machine_setup *out);
 
 /* snapshot.c: starts a running guest that has no session yet, from the cache where it can. */
 int snapshot_start(struct vm *m, struct err *e);
-int snapshot_save(struct sandbox *box, int dir, struct err *e);
-int snapshot_restore(struct sandbox *box, int dir, struct err *e);
+int snapshot_wake(struct vm *m, struct err *e); /* Instead, a paused one from plan->saved. */
+int snapshot_save(struct sandbox *box, const struct saved *to, struct err *e);
+int snapshot_restore(struct sandbox *box, const struct saved *from, struct err *e);
+void snapshot_depends(const struct sandbox *box, json_t *out);
 
 /* What the rows with disks have in common. */
 #define VM_DISK_OPS                                                                                \
 	.contains = true, .copies = true, .boots = true, .root_inside = true, .takes_image = true, \
 	.keeps_layer = true, .own_limits = LIMIT_MEMORY | LIMIT_CPUS | LIMIT_PIDS,                 \
 	.stop = vm_stop, .freeze = vm_freeze, .thaw = vm_thaw, .settle = vm_settle,                \
-	.save = snapshot_save, .restore = snapshot_restore
+	.save = snapshot_save, .restore = snapshot_restore, .depends = snapshot_depends

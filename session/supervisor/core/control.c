@@ -25,6 +25,7 @@ struct peer {
 	struct jsonl *channel;
 	struct strv watched, stale; /* Topics; and those whose latest value it has not been sent. */
 	size_t calls;
+	bool attends;
 };
 
 struct call {
@@ -126,6 +127,22 @@ void call_when_abandoned(struct call *call, void (*abandoned)(void *arg), void *
 		return;
 	call->abandoned = abandoned;
 	call->arg = arg;
+}
+
+void call_attend(struct call *call)
+{
+	if (call->peer)
+		call->peer->attends = true;
+}
+
+bool control_attended(const struct session *s)
+{
+	const struct peer *peer;
+
+	LIST_FOREACH (peer, &s->control->peers, link)
+		if (peer->attends)
+			return true;
+	return false;
 }
 
 static const struct topic *find_topic(const struct session *s, const char *name)
@@ -299,11 +316,14 @@ static void dispatch(struct session *s, struct call *call, const char *name)
 
 	FOREACH_MODULE (module, s)
 		op = op ? op : find_in(module->ops, name);
+	s->uses += op && !op->when_ended && call->peer;
 	if (!op)
 		call_refuse(call, "there is no operation '%.80s'", name);
 	else if (!s->box && !op->when_ended)
-		call_refuse(call, "session %s has ended; start it again with: bellglass resume %s",
-			    s->name, s->name);
+		call_refuse(call, "session %s %s with: bellglass resume %s", s->name,
+			    json_object_get(s->record, "hibernated") ? "is hibernated; wake it"
+								     : "has ended; start it again",
+			    s->name);
 	else if (call->peer && call->peer->calls > CALLS_MAX)
 		call_refuse(call, "more than %d calls are unanswered; wait for some", CALLS_MAX);
 	else

@@ -18,6 +18,10 @@ int call_take_fd(struct call *call, size_t index);
 /* Asks to be told if the client goes before the answer, which is still owed. */
 void call_when_abandoned(struct call *call, void (*abandoned)(void *arg), void *arg);
 
+/* Somebody is with the session for as long as that call's client stays connected. */
+void call_attend(struct call *call);
+bool control_attended(const struct session *s);
+
 /* Runs an operation for the supervisor itself. Takes args; `done` borrows the reply. */
 void control_call(struct session *s, const char *op, json_t *args,
 		  void (*done)(void *arg, json_t *reply), void *arg);

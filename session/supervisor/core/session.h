@@ -35,6 +35,12 @@ struct session {
 	bool resumed;    /* It has run before: its directory holds what the modules left there. */
 	char *fork_of;   /* The session from which this one is being forked, or NULL. */
 	int64_t fork_at; /* From which of its checkpoints; -1 for its files as they are. */
+	bool waking;     /* It was hibernated. */
+	bool restarts;   /* It is resumed with the command that it had, and without its memory. */
+	json_t *earlier; /* The record of its last run, or NULL. */
+	json_t *remembered; /* If it goes on from saved memory: see the step `remember`. */
+	bool hibernated;    /* It is ending, to be woken. */
+	unsigned uses;      /* Counts the clients' calls that need it running. */
 	unsigned short rows, cols;
 	int vault_key; /* If above 0, yields the key of a vault that the caller has unlocked. */
 	struct given_secret *given_secrets;
@@ -77,6 +83,7 @@ struct session {
 	struct refusals *refusals;
 	struct host_commands *host_commands;
 	struct unattended *unattended;
+	struct hibernation *hibernation;
 	struct standing *standing; /* The module `status`. */
 	struct checks *checks;
 };
@@ -120,6 +127,13 @@ struct module {
 	void (*close)(struct session *s);
 	/* After that, if a new session never ran its command: removes what it has stored. */
 	void (*discard)(struct session *s);
+
+	/*
+	 * The sandbox's memory has been saved. Adds to `state` what a later run needs to go on with
+	 * that memory, which finds it in s->remembered. It is sealed. This may wait, on a
+	 * coroutine.
+	 */
+	void (*remember)(struct session *s, json_t *state);
 
 	/* Hears each entry of the journal. */
 	void (*journalled)(struct session *s, const json_t *entry);

@@ -5,6 +5,8 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/mem.h"
+#include "session/records/memories.h"
 #include "session/worker/store/history.h"
 #include "session/worker/store/repack.h"
 
@@ -51,6 +53,13 @@ static int expire_automatic(struct sweep *w, struct history *h, struct err *e)
 	return 0;
 }
 
+static bool is_hibernated(const struct history *h)
+{
+	AUTO_FREE char *pin = xasprintf(MEMORIES_PIN "%s", h->key);
+
+	return faccessat(h->store->dir, pin, F_OK, 0) == 0;
+}
+
 static int expire_session(void *arg, struct history *h, struct err *e)
 {
 	struct sweep *w = arg;
@@ -61,7 +70,7 @@ static int expire_session(void *arg, struct history *h, struct err *e)
 	int64_t last = time_of(history_last(h));
 
 	/* Staged work that was never applied has no other home, so only `rm` removes it. */
-	if (js_bool(json_array_get(h->records, 0), "staged"))
+	if (js_bool(json_array_get(h->records, 0), "staged") || is_hibernated(h))
 		fd_drop(&idle);
 	if (idle >= 0 && last < w->cutoff && last < w->spared) {
 		w->removed += json_array_size(h->records);

@@ -246,6 +246,9 @@ int copier_write(struct session *s, struct err *e)
 	if (!source)
 		return 0;
 	resolve_aliases(s);
+	/* The agent that goes on has read them, and may have changed them. */
+	if (s->remembered)
+		return 0;
 	json_object_foreach (s->setup->carried, file, value) {
 		AUTO_FREE char *text = xstrdup(json_string_value(value));
 		AUTO_FD int dir = private_home_open_parent(home, file, e);

@@ -1,16 +1,21 @@
-/*
- * The processes that go with a checkpoint, on rows that can save them. They end with the session.
- */
+/* Memory checkpoints: the sandbox's processes, kept as session/records/memories.h says. */
 #pragma once
 
 #include "session/supervisor/modules/checkpoints/operation.h"
 
-/* As operation_freeze, but it saves them too. */
+/* Instead of operation_freeze: also saves the processes, for the checkpoint that follows. */
 void memory_save(struct operation *op, operation_step *next);
 
-/* Files what was saved under the new checkpoint's number. If it cannot, the operation fails. */
-void memory_keep(struct operation *op);
+/* That checkpoint has been taken, or has failed. Seals the processes under its number. */
+void memory_keep(struct operation *op, operation_step *next);
+
 bool memory_exists(const struct session *s, int64_t id);
 
-/* The last step of a rollback or its preview. Adds a note. */
+/* Ends a rollback, after bringing back the processes if its checkpoint has them. */
 void memory_roll_back(struct operation *op);
+
+/*
+ * Begins to unseal a checkpoint's processes. *state is what the modules remembered, and must
+ * outlive the result. e->code is ESTALE if they can never be used.
+ */
+struct saved *memory_open(const struct session *s, int64_t id, json_t **state, struct err *e);

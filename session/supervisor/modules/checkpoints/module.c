@@ -97,6 +97,8 @@ static int begin(struct session *s, json_t *saved, bool running, struct err *e)
 	struct checkpoints *c = s->checkpoints = xcalloc(1, sizeof *c);
 
 	c->saved = saved;
+	c->lineage = s->remembered ? json_incref(json_object_get(s->remembered, "lineage"))
+				   : json_array();
 	c->resample = evtimer_new(s->loop, on_resample, s);
 	c->freeze_timer = evtimer_new(s->loop, operation_overdue, s);
 	STAILQ_INIT(&c->operations);
@@ -239,6 +241,7 @@ static void close_module(struct session *s)
 	json_decref(c->saved);
 	json_decref(c->changes);
 	json_decref(c->list);
+	json_decref(c->lineage);
 	free(c->error);
 	free(mem_take(&s->checkpoints));
 }

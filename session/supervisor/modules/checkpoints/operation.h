@@ -20,6 +20,7 @@ struct operation {
 	struct call *prompt; /* One that is answered as soon as the sandbox is frozen. */
 	struct job job;      /* As arguments_free takes it. */
 	bool memory;         /* The processes are saved too. */
+	struct saved *saved; /* Those, or the ones to go back to, while they are unsealed. */
 
 	operation_step *next;
 	operation_step *last; /* For a chain that its starter may end in more than one way. */

@@ -25,8 +25,6 @@ static void checkpoint_done(struct operation *op)
 {
 	struct session *s = op->session;
 
-	if (op->memory)
-		memory_keep(op);
 	free(mem_take(&s->checkpoints->error));
 	if (operation_failed(op)) {
 		journal_add(s, "checkpoint-failed",
@@ -36,6 +34,11 @@ static void checkpoint_done(struct operation *op)
 	}
 	control_changed(s, "checkpoints");
 	operation_end(op);
+}
+
+static void checkpoint_seal(struct operation *op)
+{
+	memory_keep(op, checkpoint_done);
 }
 
 /* A checkpoint of a running sandbox is better than none, unless it is to have the processes. */
@@ -51,7 +54,7 @@ static void checkpoint_cut(struct operation *op)
 		session_notice(op->session, "this checkpoint is of a running sandbox: %s",
 			       op->error.text);
 	op->error = (struct err){ 0 };
-	run_with_mapped(op, checkpoint_done);
+	run_with_mapped(op, op->memory ? checkpoint_seal : checkpoint_done);
 }
 
 /* A program whose write waits for the user cannot be frozen. The change log makes up for that. */

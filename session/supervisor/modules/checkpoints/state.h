@@ -31,6 +31,7 @@ struct checkpoints {
 	operation_step *restored; /* Another module's, for each job that has changed files. */
 
 	json_t *changes, *list; /* The topics. */
+	json_t *lineage;        /* The checkpoints whose memory is of this sandbox. */
 	json_t *summary;
 	char *error; /* Why the last checkpoint failed, or NULL. */
 };

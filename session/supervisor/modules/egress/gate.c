@@ -92,6 +92,35 @@ static void seal_credentials(const struct egress *g, struct proxy *p)
 	p->credentials = seal_close_for(g->seal_pair, secret);
 }
 
+/* A saved sandbox trusts this CA, and has these addresses in its caches. */
+void gate_remember(struct session *s, json_t *state)
+{
+	const struct egress *g = s->egress;
+	off_t used = g->gate ? lseek(g->names, 0, SEEK_HOLE) : -1;
+
+	if (used < 0)
+		return;
+	AUTO_FREE char *table = xcalloc(1, (size_t)used + 1);
+	ssize_t size = pread(g->names, table, (size_t)used, 0);
+	AUTO_FREE char *names = seal_encode(table, size < 0 ? 0 : (size_t)size);
+	AUTO_FREE char *key = seal_encode(g->ca_key->bytes, g->ca_key->size);
+
+	json_object_set_new(
+		state, "gate",
+		json_pack("{ss ss sI}", "key", key, "names", names, "size", (json_int_t)size));
+}
+
+static void recall(struct egress *g, const json_t *state)
+{
+	size_t size = (size_t)js_int(state, "size", 0);
+	AUTO_FREE char *table = size <= GATE_NAMES_SIZE ? xcalloc(1, size + 1) : NULL;
+
+	if (table && seal_decode(js_str(state, "names", NULL), table, size))
+		fd_write_all(g->names, table, size);
+	if (!seal_decode(js_str(state, "key", NULL), g->ca_key->bytes, g->ca_key->size))
+		randombytes_buf(g->ca_key->bytes, g->ca_key->size);
+}
+
 int gate_open(struct egress *g, struct err *e)
 {
 	static const struct helper_spec spec = { "bellglass-gate",      "the gate",
@@ -107,7 +136,7 @@ int gate_open(struct egress *g, struct err *e)
 	    fcntl(g->names, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)
 		return err_set(e, errno, "make the gate's table of names");
 	g->ca_key = secret_new(NULL, GATE_CA_KEY_SIZE);
-	randombytes_buf(g->ca_key->bytes, g->ca_key->size);
+	recall(g, json_object_get(g->s->remembered, "gate"));
 	g->ca_key->bytes[0] &= 0x7f; /* Below the curve's order. */
 	g->seal_pair = seal_pair_new();
 	seal_credentials(g, &g->routes.secure_proxy);

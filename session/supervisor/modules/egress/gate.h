@@ -11,6 +11,7 @@ int gate_serve(struct egress *g, struct err *e);
 
 /* Ends it, after the last word on each of its connections. */
 void gate_stop(struct egress *g);
+void gate_remember(struct session *s, json_t *state); /* The module's step. */
 void gate_free(struct egress *g);
 
 void gate_send(struct egress *g, struct message m);

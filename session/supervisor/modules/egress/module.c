@@ -72,5 +72,6 @@ const struct module egress_module = {
 	.prepare = prepare,
 	.start = start,
 	.finish = finish,
+	.remember = gate_remember,
 	.close = close_module,
 };

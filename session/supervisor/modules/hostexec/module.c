@@ -41,7 +41,7 @@ static int put(const struct host_commands *h, const char *name, const struct buf
 }
 
 /* On a row with no network of its own, any local user can reach the port: hence the token. */
-static int choose_address(struct host_commands *h, struct err *e)
+static int choose_address(struct host_commands *h, const json_t *earlier, struct err *e)
 {
 	AUTO_BUF struct buf address = { 0 };
 	uint8_t random[sizeof h->token / 2];
@@ -51,6 +51,10 @@ static int choose_address(struct host_commands *h, struct err *e)
 	randombytes_buf(random, sizeof random);
 	sodium_bin2hex(h->token, sizeof h->token, random, sizeof random);
 	h->port = (unsigned short)(PORT_FIRST + randombytes_uniform(PORT_COUNT));
+	if (earlier) {
+		text_copy(h->token, sizeof h->token, js_str(earlier, "token", ""));
+		h->port = (unsigned short)js_int(earlier, "port", 0);
+	}
 	buf_printf(&address, "%u %s", h->port, h->token);
 	return put(h, HOST_ADDRESS_FILE, &address, e);
 }
@@ -65,7 +69,7 @@ static int open_folder(struct session *s, struct err *e)
 	h->inside = xstrdup(backend_contains(s->row) ? INSIDE : h->folder);
 	if (!program || file_read(AT_FDCWD, program, PROGRAM_MAX, &bytes, e) < 0 ||
 	    file_make_dirs(AT_FDCWD, h->folder, 0755, e) < 0 || put(h, PROGRAM, &bytes, e) < 0 ||
-	    choose_address(h, e) < 0)
+	    choose_address(h, json_object_get(s->remembered, "host"), e) < 0)
 		return -1;
 	launch_mount(&s->plan, MOUNT_RO, ROLE_SESSION, h->folder, INSIDE);
 
@@ -131,6 +135,15 @@ static int start(struct session *s, struct err *e)
 	return 0;
 }
 
+static void remember(struct session *s, json_t *state)
+{
+	const struct host_commands *h = s->host_commands;
+
+	if (h)
+		json_object_set_new(state, "host",
+				    json_pack("{si ss}", "port", h->port, "token", h->token));
+}
+
 static void close_host(struct session *s)
 {
 	struct host_commands *h = s->host_commands;
@@ -164,5 +177,9 @@ static json_t *describe(struct session *s)
 static const struct topic topics[] = { { "host", describe, .when_ended = false }, { 0 } };
 
 const struct module hostexec_module = {
-	.topics = topics, .prepare = prepare, .start = start, .close = close_host
+	.topics = topics,
+	.prepare = prepare,
+	.start = start,
+	.remember = remember,
+	.close = close_host,
 };

@@ -25,6 +25,33 @@ static void note_failure(void *e, const struct forward *f, const struct err *why
 	*(struct err *)e = f ? (struct err){ 0 } : *why;
 }
 
+static void remember(struct session *s, json_t *state)
+{
+	json_t *all = json_array();
+	const struct forward *f;
+
+	TAILQ_FOREACH (f, &s->ports->forwards, all)
+		json_array_append_new(all, table_describe(f));
+	json_object_set_new(state, "ports", all);
+}
+
+/* Those that were forwarded while it ran. */
+static void recall(struct session *s)
+{
+	const json_t *f;
+	size_t i;
+
+	json_array_foreach (json_object_get(s->remembered, "ports"), i, f) {
+		struct err e = { 0 };
+
+		table_add(s, js_is(f, "kind", "publish") ? FORWARD_PUBLISH : FORWARD_HOST_PORT,
+			  (unsigned short)js_int(f, "host_port", 0),
+			  (unsigned short)js_int(f, "port", 0), true, note_failure, &e);
+		if (*e.text)
+			session_notice(s, "a port is no longer forwarded: %s", e.text);
+	}
+}
+
 /* A port from a config file must not keep a second session, or another row, from starting. */
 static int start(struct session *s, struct err *e)
 {
@@ -42,6 +69,7 @@ static int start(struct session *s, struct err *e)
 				session_notice(s, "%s: %s", at->origin, e->text);
 		}
 	}
+	recall(s);
 	if (!table_obstacle(s) && settings_bool(s->settings, "ports.offer"))
 		s->ports->proposals = proposals_new(s);
 	return 0;
@@ -174,5 +202,6 @@ const struct module ports_module = {
 	.prepare = prepare,
 	.start = start,
 	.finish = finish,
+	.remember = remember,
 	.close = close_ports,
 };

@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <sys/queue.h>
 
+#include "backends/sandbox/saved.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "session/supervisor/core/control.h"
@@ -177,7 +178,7 @@ static void launch(struct job *job, struct task_spec spec, struct call *starter)
 	spec.arg = job;
 	job->terminal = spec.terminal;
 	job->starter = starter;
-	job->task = task_start(job->session->box, &spec);
+	job->task = (job->session->plan.saved ? task_revive : task_start)(job->session->box, &spec);
 }
 
 /* The last step of the session's start. The loop turns for it, but serves no other client yet. */

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/fd.h"
+#include "base/ipc/await.h"
 #include "base/mem.h"
 #include "session/cells/frame.h"
 #include "session/supervisor/core/control.h"
@@ -131,6 +132,7 @@ static void op_attach(struct session *s, struct call *call, json_t *args)
 	const char *profile = settings_text(s->settings, "agent.profile");
 	json_t *reply = json_object();
 
+	call_attend(call);
 	channel_send(helper_channel(k->helper), MESSAGE(screen_attach, { ours }, { frame }));
 	js_set_bool(reply, "clipboard", settings_bool(s->settings, "terminal.clipboard"));
 	js_set_text(reply, "workspace", backend_contains(s->row) ? s->workspace : NULL);
@@ -188,7 +190,7 @@ static int open_recording(struct session *s, const char *path, struct err *e)
 
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return err_set(e, errno, "open %s", path);
-	if (!S_ISREG(st.st_mode) || st.st_size > 0)
+	if (!S_ISREG(st.st_mode) || (st.st_size > 0 && !s->waking))
 		return err_set(e, 0, "%s exists; remove it, or name another file", path);
 	s->screens->recording = fd_take(&fd);
 	s->screens->recording_since = clock_ms();
@@ -227,6 +229,24 @@ static void finish(struct session *s, json_t *summary)
 		continue;
 }
 
+static void remember(struct session *s, json_t *state)
+{
+	const struct screen_process *k = find(s, 0);
+
+	if (!k)
+		return;
+	js_set_int(state, "rows", k->rows);
+	js_set_int(state, "cols", k->cols);
+	js_set_text(state, "screen", k->modes);
+
+	AUTO_MESSAGE struct screen_text *drawn = channel_await(
+		helper_channel(k->helper), MESSAGE(screen_read, .drain = true, .replay = true),
+		screen_text_layout, TEXT_MS, &(struct err){ 0 });
+
+	if (drawn && *drawn->text)
+		js_set_text(state, "screen", drawn->text);
+}
+
 static void close_screens(struct session *s)
 {
 	if (!s->screens)
@@ -250,5 +270,6 @@ const struct module terminals_module = {
 	.ops = ops,
 	.prepare = prepare,
 	.finish = finish,
+	.remember = remember,
 	.close = close_screens,
 };

@@ -132,6 +132,8 @@ struct screen_process *screen_process_start(struct session *s, int id, struct ta
 	struct screen_process *k = xcalloc(1, sizeof *k);
 
 	*k = (struct screen_process){ .session = s, .id = id, .task = task, .terminal = terminal };
+	if (id == 0)
+		k->modes = js_bytes(json_object_get(s->remembered, "screen"));
 	k->rows = s->rows;
 	k->cols = s->cols;
 	k->nudge = evtimer_new(s->loop, on_nudge, k);

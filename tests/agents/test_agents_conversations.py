@@ -1,0 +1,53 @@
+"""Each real agent is restarted in its own conversation, though a later one shares its project."""
+
+import json
+
+import pytest
+from agents import AGENTS, Model, environment
+from harness import wait_until
+from test_agents import PATIENCE, prepare
+
+# These tell their conversations apart by an id in each request.
+BY_ID = ("claude", "codex", "opencode")
+FIRST_PROMPT = {"gemini": ("-i",), "opencode": ("--prompt",)}
+
+
+@pytest.mark.parametrize("agent", AGENTS, ids=lambda agent: agent.name)
+def test_it_goes_on_in_its_own_conversation(world, ca, agent):
+    prepare(world)
+    model = Model(world, ca, agent.host, say="all-is-said")
+    options = (*model.options, "--grant", f"{agent.variable}@{agent.host}")
+
+    def shows(session, text):
+        control = session.connect()
+
+        def screen():
+            return "\n".join(control.call("screen-text", history=True)["lines"])
+
+        wait_until(lambda: text in screen(), lambda: f"{text} on\n{screen()}", PATIENCE)
+
+    def start(task):
+        prompt = () if agent.name == "aider" else (*FIRST_PROMPT.get(agent.name, ()), task)
+        command = (agent.name, *prompt, *agent.interactive)
+        session = world.start(*options, command=command, env=environment(world, agent))
+        if not prompt:
+            shows(session, agent.ready)
+            session.run("send", task)
+        shows(session, "all-is-said")
+        return session
+
+    session = start("remember marmalade")
+    if agent.name in BY_ID:
+        start("remember gooseberry").run("stop")
+    session.run("hibernate")
+    assert "in its own conversation" in session.run("resume").stderr
+    shows(session, "Restored previous" if agent.name == "aider" else "all-is-said")
+    before = len(model.turns())
+    session.run("send", "what was it")
+
+    def asked():
+        bodies = [json.dumps(turn["body"]) for turn in model.turns()[before:]]
+        return [body for body in bodies if "what was it" in body and "all-is-said" in body]
+
+    body = wait_until(asked, "the next request", PATIENCE)[0]
+    assert body.count("remember marmalade") == 1 and "gooseberry" not in body
