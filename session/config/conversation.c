@@ -278,7 +278,7 @@ static void leave_conversation(const struct settings *settings, struct strv *com
 {
 	size_t first = first_argument(settings, command);
 
-	for (size_t i = first; first && i < command->count;) {
+	for (size_t i = first; first && command->items[i];) {
 		char *const *word = command->items + i;
 		bool option = **word == '-';
 		size_t count = option ? 1 + count_values(settings, word) : 1;

@@ -91,6 +91,14 @@ def test_a_check_has_a_deadline_and_a_cap_and_runs_again_after_the_end(world):
     assert "above 0" in world.sh("true", "--check-timeout", "0", status=125).stderr
 
 
+def test_an_edit_under_a_running_check_is_checked_at_the_exit(world):
+    agent = "echo good > answer; until test -e /tmp/read; do sleep 1; done; echo bad > answer"
+    check = "grep -q good answer && touch /tmp/read && until grep -q bad answer; do sleep 1; done"
+    world.sh(agent, "--check", f"{check} && sleep 1")
+    [session] = world.sessions()
+    assert [entry["result"] for entry in session.journal("check")] == ["passed", "failed"]
+
+
 def test_tokens_are_what_the_server_reports_where_a_secret_is_swapped(world, serve):
     asked, release = threading.Event(), threading.Event()
 

@@ -5,7 +5,7 @@ import re
 import signal
 
 import pytest
-from harness import Session, wait_until
+from harness import Session
 from panes import SHELL, command, enter, start, wait_bar
 
 each_size = pytest.mark.parametrize("size", [(80, 24), (200, 50)], ids=["80x24", "200x50"])
@@ -47,9 +47,13 @@ def test_attempts_are_compared_and_one_is_applied(world, size):
     terminal.keys("A")
     terminal.wait("y yes")
     terminal.keys("y")
-    wait_until(lambda: world.read("answer") == "good\n", terminal.screen)
+    terminal.wait(row("bellglass apply project", "│"))  # It has ended.
+    assert world.read("answer") == "good\n"
     terminal.keys("q", "x")
     wait_bar(terminal, "project is running; stop it first")
+
+    terminal.keys("t")
+    terminal.wait("check of project: passed")
 
     terminal.keys("Enter")
     terminal.wait("ready>", "Now in project")
@@ -68,6 +72,9 @@ def test_attempts_are_compared_and_one_is_applied(world, size):
     terminal.keys("y")
     terminal.wait_screen(lambda s: "activity" in s and "try-1" not in s, "the board without it")
     assert [record["name"] for record in world.json("ls")] == ["project"]
+    terminal.keys("f")
+    terminal.wait("Started project-", "1 done")
+    assert [record["staged"] for record in world.json("ls")] == [True, True]
 
 
 @each_size

@@ -171,6 +171,8 @@ void check_then_end(struct session *s, int status)
 	s->lingering = true;
 	s->status = status;
 	status_called(s, false);
+	/* What changes under a check that is running now may be the agent's last work. */
+	status_stir(s);
 	if (!s->checks->active)
 		begin(s, settings_bool(s->settings, "check.only"));
 }
