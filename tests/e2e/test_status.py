@@ -48,6 +48,7 @@ def test_activity_follows_the_agent_and_the_check_follows_its_changes(world):
     wait_status(session, activity="idle", check_stale=True)
     assert re.search(r"idle +sh .* failed, stale +echo bad", world.run("ls").stdout)
     assert session.run("check").stdout == "looked\n"
+    assert session.record()["check"]["result"] == "passed"
     assert len(session.journal("check")) == 2
 
     enter(r"printf '\a'")

@@ -108,7 +108,10 @@ static int show_check(const char *name, json_t *result, struct err *e)
 	status_record_add(record);
 	name = js_str(record, "name", "");
 
-	const json_t *check = result ? result : json_object_get(record, "check");
+	/* Another run may have begun since. */
+	if (result)
+		json_object_set(record, "check", result);
+	const json_t *check = json_object_get(record, "check");
 
 	if (!json_is_object(check))
 		return err_set(e, 0,

@@ -52,8 +52,10 @@ static void conclude(struct session *s)
 	struct checks *c = s->checks;
 
 	c->active = false;
-	if (c->waiter)
+	if (c->waiter) {
+		status_flush(s);
 		call_reply(mem_take(&c->waiter), json_deep_copy(result_of(s)));
+	}
 	if (s->lingering && c->last)
 		session_end(s, s->status);
 	else if (s->lingering)

@@ -54,6 +54,11 @@ static void save(struct session *s)
 		st->unsaved = status_record_save(s->dir, st->shown, &(struct err){ 0 }) < 0;
 }
 
+void status_flush(struct session *s)
+{
+	status_record_save(s->dir, status_now(s), &(struct err){ 0 });
+}
+
 /* Modules hear of it before the activity is worked out, since they may start something. */
 static void on_publish(UNUSED int fd, UNUSED short what, void *arg)
 {

@@ -13,6 +13,9 @@ const json_t *status_now(const struct session *s);
 /* Sets one member, and takes the value. */
 void status_set(struct session *s, const char *key, json_t *value);
 
+/* Writes it down now, for a reply after which a script may read it. */
+void status_flush(struct session *s);
+
 /* A sign that the agent is at work. Cheap. */
 void status_stir(struct session *s);
 
