@@ -93,8 +93,9 @@ def test_one_queue_has_every_request_and_an_answer_goes_to_the_one_shown(world, 
 
     terminal.keys("w")
     terminal.wait(row("session", r"a\b"))
-    terminal.keys("w")
-    terminal.wait(row("session", r"b\b"))
+    terminal.type("wy")  # In one write, so that no frame has shown the second request.
+    terminal.wait(row("session", r"b\b"), "Not answered")
+    assert len(world.json("pending", "--all")) == 2
     terminal.keys("y")
     assert "hello" in clients[1].communicate(timeout=30)[0]
     assert [request["session"] for request in world.json("pending", "--all")] == ["a"]
