@@ -126,7 +126,7 @@ static int hash_trees(struct file_index *m, struct node *dir, struct store *s, s
 
 static int scan(struct file_index *m, struct store *s, struct err *e)
 {
-	AUTO_FD int still = m->layered ? overlay_hold(m->dir) : -1;
+	UNUSED AUTO_FD int still = m->layered ? overlay_hold(m->dir) : -1;
 	struct nodes files = { 0 };
 	bool failed = file_index_walk(m, &files, e) < 0 || file_index_read(m, &files, s, e) < 0 ||
 		      hash_trees(m, m->top, s, e) < 0;

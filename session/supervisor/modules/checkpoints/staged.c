@@ -291,8 +291,8 @@ int staged_fork(struct session *s, struct err *e)
 				     : xasprintf("fork of %s at checkpoint %" PRId64, s->fork_of,
 						 s->fork_at);
 	AUTO_JSON json_t *reply = await_job(s, label, e);
-	AUTO_FD int hold = fd_take(&s->checkpoints->staging->parent_hold);
 
+	fd_drop(&s->checkpoints->staging->parent_hold);
 	return !reply || copy_grants(s, e) < 0 ? err_wrap(e, "fork %s", s->fork_of) : 0;
 }
 
