@@ -1,6 +1,7 @@
 #include "session/worker/bases.h"
 
 #include "base/mem.h"
+#include "session/worker/against.h"
 #include "session/worker/reviewed.h"
 
 /* The last prompt or start; or the checkpoint before it that the workspace was rolled back to. */
@@ -49,6 +50,8 @@ static int find_checkpoints(struct worker *w, const struct job *job, struct rang
 
 int bases_choose(struct worker *w, const struct job *job, struct range *r, struct err *e)
 {
+	if (job && job->against && *job->against && job->kind != JOB_BASE)
+		return against_choose(w, job, r, e);
 	if (find_checkpoints(w, job, r, e) < 0 || ((!r->to || !job) && worker_update(w, e) < 0))
 		return -1;
 	r->before = history_root(r->from);

@@ -9,6 +9,7 @@ struct range {
 	/* Only a checkpoint is `from` as it stands. For git's bases, `from` means nothing. */
 	struct entry before, stored;
 	const struct entry *after;
+	bool against;   /* `after` is another session's tree. */
 	char label[64]; /* Of one of git's bases. */
 };
 

@@ -237,6 +237,8 @@ static void set_up(struct server *s)
 	strv_add_all(&write, (char *[]){ setup->root, setup->store, log, NULL });
 	if (!*stage->source)
 		add_given(&write, setup->real);
+	if (!*stage->source)
+		add_given(&write, setup->outer.common_dir);
 	enter_jail(s, (const char *const *)read.items, (const char *const *)write.items);
 }
 

@@ -22,7 +22,14 @@ struct stage_setup {
 LAYOUT(stage_setup, FIELD(lower), FIELD(mount), FIELD(other_mount), FIELD(parent), FIELD(source),
        FIELD(source_lower), FIELD(source_is_real), FIELD(even_small))
 
-/* It may write to `root`, `real`, `store` and the session's change log, and nowhere else. */
+/* As in struct project. All are empty unless the session is staged, and it lies outside `real`. */
+struct real_repository {
+	char *top, *git_dir, *common_dir;
+};
+LAYOUT(real_repository, FIELD(top), FIELD(git_dir), FIELD(common_dir))
+
+/* It may write to `root`, `real` and its repository, `store` and the session's change log, and
+ * nowhere else. */
 struct worker_setup {
 	char *name;       /* The session's. */
 	char *session;    /* Its directory. */
@@ -38,6 +45,7 @@ struct worker_setup {
 	uint64_t max_file, max_store;
 	int64_t keep_ms, quiet_ms, timeout_ms;
 
+	struct real_repository outer;
 	struct mask_config masks;
 	char *marks;
 	struct descriptor local_key, marks_key; /* From secret_pipe. */
@@ -45,8 +53,8 @@ struct worker_setup {
 LAYOUT(worker_setup, FIELD(name), FIELD(session), FIELD(root), FIELD(real), FIELD(repository),
        FIELD_STRUCT(stage, stage_setup), FIELD(store), FIELD(history), FIELD(logged), FIELD(watch),
        FIELD(skip), FIELD(cover), FIELD(own), FIELD(max_file), FIELD(max_store), FIELD(keep_ms),
-       FIELD(quiet_ms), FIELD(timeout_ms), FIELD_STRUCT(masks, mask_config), FIELD(marks),
-       FIELD(local_key), FIELD(marks_key))
+       FIELD(quiet_ms), FIELD(timeout_ms), FIELD_STRUCT(outer, real_repository),
+       FIELD_STRUCT(masks, mask_config), FIELD(marks), FIELD(local_key), FIELD(marks_key))
 
 enum job_kind {
 	JOB_STAGE, /* Makes the staged tree, or takes a fork's to checkpoint `id`. */
@@ -70,6 +78,7 @@ enum job_kind {
 	JOB_LOCATE,
 	JOB_TIMELINE,
 	JOB_UNAPPLIED,
+	JOB_TREE,
 	JOB_ROLLBACK, /* From here on they change files. */
 	JOB_UNDO,
 	JOB_REVERT,
@@ -115,6 +124,8 @@ struct job {
 	enum job_kind kind;
 
 	/* A client's arguments. */
+	char *branch, *against;
+	bool hooks;
 	int64_t id, from, to, hunk;
 	char *path, *old_path, *version, *label, *preview;
 	struct strv paths;
@@ -126,24 +137,28 @@ struct job {
 	bool unmark;
 
 	/* What the supervisor adds. */
-	struct strv anchors; /* One for each of `paths`. */
-	const char *reason;  /* Why a checkpoint is taken: its record's `kind`. */
-	int64_t epoch;       /* The moment in the change log that it is of, if that is past. */
-	bool starting;       /* The session is, so the store's lock is worth any wait. */
-	struct strv mapped;  /* Files that can change without an event or a new time. */
+	struct strv anchors;      /* One for each of `paths`. */
+	struct strv git_settings; /* The user's, each a key, a newline and a value. */
+	char *git_excludes;       /* The text of their ignore file. */
+	const char *reason;       /* Why a checkpoint is taken: its record's `kind`. */
+	int64_t epoch;            /* The moment in the change log that it is of, if that is past. */
+	bool starting;            /* The session is, so the store's lock is worth any wait. */
+	struct strv mapped;       /* Files that can change without an event or a new time. */
 	struct idle_span *idle;
 	size_t idle_count;
 	struct open_file *open;
 	size_t open_count;
 	char *open_unknown; /* Why that list may lack the sandbox's. */
 };
-LAYOUT(job, FIELD(kind), FIELD(id), FIELD(from), FIELD(to), FIELD(hunk), FIELD(path),
-       FIELD(old_path), FIELD(version), FIELD(label), FIELD(preview), FIELD(paths), FIELD(dry_run),
-       FIELD(keep_git), FIELD(keep_outside), FIELD(markers), FIELD(everything), FIELD(only_agent),
-       FIELD(only_user), FIELD(except), FIELD(raw), FIELD(counts), FIELD(no_ignored), FIELD(since),
-       FIELD(line), FIELD(last_line), FIELD(old_line), FIELD(unmark), FIELD(anchors), FIELD(reason),
-       FIELD(epoch), FIELD(starting), FIELD(mapped), FIELD_LIST(idle, idle_span, SIZE_MAX),
-       FIELD_LIST(open, open_file, SIZE_MAX), FIELD(open_unknown))
+LAYOUT(job, FIELD(kind), FIELD(branch), FIELD(against), FIELD(hooks), FIELD(id), FIELD(from),
+       FIELD(to), FIELD(hunk), FIELD(path), FIELD(old_path), FIELD(version), FIELD(label),
+       FIELD(preview), FIELD(paths), FIELD(dry_run), FIELD(keep_git), FIELD(keep_outside),
+       FIELD(markers), FIELD(everything), FIELD(only_agent), FIELD(only_user), FIELD(except),
+       FIELD(raw), FIELD(counts), FIELD(no_ignored), FIELD(since), FIELD(line), FIELD(last_line),
+       FIELD(old_line), FIELD(unmark), FIELD(anchors), FIELD(git_settings), FIELD(git_excludes),
+       FIELD(reason), FIELD(epoch), FIELD(starting), FIELD(mapped),
+       FIELD_LIST(idle, idle_span, SIZE_MAX), FIELD_LIST(open, open_file, SIZE_MAX),
+       FIELD(open_unknown))
 
 static inline struct job job_of(enum job_kind kind)
 {

@@ -20,7 +20,7 @@ enum { LIVE_PATIENCE_MS = 30, ASKED_PATIENCE_MS = 1000, SUMMARY_FILES = 100 };
 /* A range that runs backwards has no authors. */
 static bool has_authors(const struct worker *w, const struct range *r)
 {
-	return !bases_is_git(r) && worker_knows_authors(w, r->from) &&
+	return !bases_is_git(r) && !r->against && worker_knows_authors(w, r->from) &&
 	       (!r->to || js_int(r->to, "epoch", 0) >= js_int(r->from, "epoch", 0));
 }
 

@@ -335,25 +335,6 @@ static json_t *roll_back(struct rollback *r, struct err *e)
 	return carry_out(r, rollback_report(r, &r->plan, NULL, e), e);
 }
 
-json_t *worker_transform(struct worker *w, const struct entry *tree, bool dry_run, struct err *e)
-{
-	struct job job = { .dry_run = dry_run };
-	AUTO_JSON json_t *target =
-		json_pack("{ss si}", "tree", oid_show(&tree->oid).text, "mode", tree->mode);
-	AUTO_ROLLBACK struct rollback r = { .worker = w, .job = &job, .target = target };
-
-	r.record = json_pack("{ss ss}", "kind", "rollback", "label", "before an apply");
-	begin_plan(w, &r.plan, target, NULL);
-	if (plan_make(&r.plan, e) < 0)
-		return NULL;
-	json_t *report = carry_out(&r, report_plan(&r.plan, NULL), e);
-
-	if (report && dry_run)
-		report_contents(report, &r.plan);
-	json_object_del(report, "saved");
-	return report;
-}
-
 /* Takes label and paths, which may be NULL. */
 static json_t *new_record(const char *kind, json_t *label, const json_t *target, json_t *paths,
 			  bool keep_git)

@@ -5,6 +5,8 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "session/worker/against.h"
+#include "session/worker/apply_jobs.h"
 #include "session/worker/index/lower_seed.h"
 #include "session/worker/index/stat_cache.h"
 #include "session/worker/past/prune.h"
@@ -13,6 +15,7 @@
 #include "session/worker/store/repack.h"
 #include "session/worker/store/retention.h"
 #include "session/worker/store/upgrade.h"
+#include "session/worker/transaction.h"
 
 enum { CHANGED_NAMED = 5 };
 
@@ -64,6 +67,7 @@ struct worker *worker_open(const struct worker_setup *setup, const struct sealin
 	struct worker *w = xcalloc(1, sizeof *w);
 
 	worker_init(w, setup, store);
+	w->sealing = sealing;
 	w->emit = emit;
 	w->arg = arg;
 	w->key = sealing->key;
@@ -154,9 +158,9 @@ void worker_announce(struct worker *w)
 			json_object_set(item, shown[k], json_object_get(record, shown[k]));
 		json_array_append_new(list, item);
 	}
-	AUTO_JSON json_t *topic =
-		json_pack("{so sI sb}", "checkpoints", list, "size",
-			  (json_int_t)store_size(w->store), "undo", worker_undoable(w) != NULL);
+	AUTO_JSON json_t *topic = json_pack("{so sI sb}", "checkpoints", list, "size",
+					    (json_int_t)store_size(w->store), "undo",
+					    worker_undoable(w) || apply_undoable(w));
 
 	worker_emit_json(w, WORKER_CHECKPOINTS, topic);
 }
@@ -259,6 +263,15 @@ static json_t *job_lock(struct worker *w, const struct job *job, struct err *e)
 	return job->kind == JOB_GATHER && worker_gather(w, e) < 0 ? NULL : json_object();
 }
 
+static void recover(struct worker *w)
+{
+	struct err e = { 0 };
+
+	if (transaction_recover(w, &e) < 0)
+		worker_notice(w, "%s", e.text);
+	worker_recover(w);
+}
+
 static json_t *job_checkpoint(struct worker *w, const struct job *job, struct err *e)
 {
 	AUTO_JSON json_t *record = json_pack("{ss ss}", "kind", job->reason, "label", job->label);
@@ -266,7 +279,7 @@ static json_t *job_checkpoint(struct worker *w, const struct job *job, struct er
 	if (w->staged)
 		js_set_bool(record, "staged", true);
 	if (js_is(record, "kind", "manual"))
-		worker_recover(w);
+		recover(w);
 	if (job->epoch >= 0)
 		js_set_int(record, "epoch", job->epoch);
 	if (worker_checkpoint(w, record, e) < 0)
@@ -280,7 +293,9 @@ static json_t *job_open(struct worker *w, const struct job *job, struct err *e)
 
 	if (w->log_dir >= 0 && !w->setup->watch)
 		log_mend_counter(w->log_dir, js_int(history_last(&w->history), "epoch", 0));
-	worker_recover(w);
+	recover(w);
+	if (job->starting && w->staged && apply_note_start(w, e) < 0)
+		return NULL;
 	if (*job->reason && !(taken = job_checkpoint(w, job, e)))
 		return NULL;
 	if (!taken)
@@ -293,10 +308,16 @@ static json_t *job_open(struct worker *w, const struct job *job, struct err *e)
 	return worker_refresh(w, e) < 0 ? NULL : json_object();
 }
 
+/* A copy must not be made of half an apply. */
+static json_t *job_stage_whole(struct worker *w, const struct job *job, struct err *e)
+{
+	return transaction_exclude(w, e) < 0 ? NULL : job_stage(w, job, e);
+}
+
 static json_t *run(struct worker *w, const struct job *job, struct err *e)
 {
 	static job_fn *const jobs[] = {
-		[JOB_STAGE] = job_stage,
+		[JOB_STAGE] = job_stage_whole,
 		[JOB_OPEN] = job_open,
 		[JOB_FINISH] = job_finish,
 		[JOB_LOCK] = job_lock,
@@ -307,6 +328,7 @@ static json_t *run(struct worker *w, const struct job *job, struct err *e)
 		[JOB_CHANGES] = job_changes,
 		[JOB_HUNKS] = job_hunks,
 		[JOB_DIFF] = job_diff,
+		[JOB_TREE] = job_tree,
 		[JOB_BASE] = job_base,
 		[JOB_REVIEWED] = job_reviewed,
 		[JOB_QUOTE] = job_quote,
@@ -314,7 +336,7 @@ static json_t *run(struct worker *w, const struct job *job, struct err *e)
 		[JOB_TIMELINE] = job_timeline,
 		[JOB_UNAPPLIED] = job_unapplied,
 		[JOB_ROLLBACK] = job_rollback,
-		[JOB_UNDO] = job_undo,
+		[JOB_UNDO] = job_take_back,
 		[JOB_REVERT] = job_revert_quoted,
 		[JOB_APPLY] = job_apply,
 		[JOB_DISCARD] = job_discard,

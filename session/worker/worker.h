@@ -19,6 +19,7 @@ struct reviewed {
 
 struct worker {
 	const struct worker_setup *setup;
+	const struct sealing_config *sealing;
 	worker_emit_fn *emit;
 	void *arg;
 
@@ -69,7 +70,7 @@ typedef json_t *job_fn(struct worker *w, const struct job *job, struct err *e);
 job_fn job_changes, job_hunks, job_diff, job_base, job_timeline, job_finish;
 job_fn job_reviewed, job_quote, job_locate, job_revert_quoted;
 job_fn job_rollback, job_undo, job_revert;
-job_fn job_stage, job_apply, job_discard, job_unapplied;
+job_fn job_stage, job_discard, job_unapplied;
 
 /* Sets up a worker on a store that is open, and frees all of it but that store. */
 void worker_init(struct worker *w, const struct worker_setup *setup, struct store *store);
@@ -110,11 +111,6 @@ const json_t *worker_undoable(const struct worker *w);
 
 /* What a staged copy's changes are counted from: how it began, with all that has been applied. */
 const json_t *worker_staged_base(const struct worker *w);
-
-/*
- * Turns what was just gathered into a tree of the store, as a rollback would. Returns the report.
- */
-json_t *worker_transform(struct worker *w, const struct entry *tree, bool dry_run, struct err *e);
 
 /* Finishes a rollback that was cut short, if there is one, and says so. */
 void worker_recover(struct worker *w);

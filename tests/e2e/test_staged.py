@@ -33,9 +33,10 @@ def test_the_real_tree_changes_only_on_apply(each_world):
     assert "--yes" in session.run("apply", status=1).stderr
     assert world.host("git status --short") == ""
 
-    assert "git fetch" in session.run("apply", "--yes").stdout
+    assert "1 commit on main" in session.run("apply", "--yes").stdout
     world.host("diff -r --no-dereference -x '.git*' -x node_modules . ../model")
-    assert world.host("stat -c '%a %u' program; git log --format=%s") == f"750 {world.uid}\nfirst\n"
+    assert world.host("stat -c '%a %u' program") == f"750 {world.uid}\n"
+    assert world.host("git log --format=%s") == "staged\nfirst\n"
     assert staged_paths(session) == []
     fsck(world)
 
@@ -49,7 +50,9 @@ def test_two_agents_and_the_user_merge_and_conflict(world):
     second.sh("sed -i '20s/$/ second/' f; echo 2 > deleted; echo 2 > new")
     world.host("sed -i '40s/$/ mine/' f; rm deleted")
     first.run("apply", "--yes")
-    assert "deleted was not applied" in second.run("apply", "--yes", status=1).stdout
+    assert "deleted: it has been deleted" in second.run("apply", "--yes", status=1).stdout
+    assert world.host("grep -c 'first\\|second\\|mine' f; ls") == "2\nf\n"
+    second.run("apply", "--yes", "--", "f", "new")
     assert world.host("grep -c 'first\\|second\\|mine' f; ls") == "3\nf\nnew\n"
     assert staged_paths(second) == ["deleted"]
 

@@ -178,9 +178,9 @@ def test_staged_changes_are_applied_by_hunk_merged_and_discarded(world):
     session.sh("echo theirs > clash")
     world.write("clash", "mine\n")
     terminal.wait("M clash")
-    terminal.prefix("A", "y")
-    terminal.wait("not everything was applied", "clash")
-    assert (world.read("a.txt"), world.read("clash")) == (EDITED, "mine\n")
+    terminal.prefix("A")
+    terminal.wait("Nothing was applied", "clash: the same lines")
+    assert "thirty-three" not in world.read("a.txt") and world.read("clash") == "mine\n"
     command(terminal, "discard")
     terminal.keys("y", "q")
     terminal.wait("No changes")

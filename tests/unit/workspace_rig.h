@@ -57,6 +57,7 @@ static inline void rig_make(struct rig *r)
 					  r->real,
 					  r->store,
 					  "one",
+					  .outer = { "", "", "" },
 					  .watch = true,
 					  .max_file = 8 << 20,
 					  .max_store = INT64_MAX,

@@ -116,7 +116,7 @@ static const struct {
 	[ACTION_MESSAGES].opens = &messages_dialog,
 	[ACTION_READS].opens = &reads_dialog,
 	[ACTION_TIMELINE].opens = &timeline_dialog,
-	[ACTION_APPLY].run = review_apply_all,
+	[ACTION_APPLY].run_with = review_apply_all,
 	[ACTION_DETACH].run = attachment_leave,
 	[ACTION_DISCARD].run = review_discard_all,
 	[ACTION_INSPECT].run = inspect_request,

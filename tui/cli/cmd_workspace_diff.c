@@ -12,6 +12,7 @@
 const struct flag workspace_diff_flags[] = {
 	{ "by", "agent|user", "Only the agent's edits, or only yours" },
 	{ "since", "BASE", "From unreviewed, prompt, start, head or merge-base" },
+	{ "against", "S2", "From this session's files to those of another" },
 	{ "stat", NULL, "Only count each file's changed lines" },
 	{ "name-only", NULL, "Only name the changed files" },
 	{ "no-ignored", NULL, "Leave out the files that git ignores" },
@@ -102,6 +103,20 @@ static int print_diff(const struct args *args, int fd, struct err *e)
 	return args_has(args, "stat") ? diffstat_print(fd, e) : workspace_print_patch(fd, e);
 }
 
+static int add_against(const struct args *args, size_t first, json_t *request, struct err *e)
+{
+	const char *other = args_value(args, "against");
+	AUTO_CLIENT struct client *client = other ? client_open(other, NULL, e) : NULL;
+	AUTO_JSON json_t *reply = client ? client_call(client, "tree", json_object(), e) : NULL;
+
+	if (!reply)
+		return other ? -1 : 0;
+	if (args->words.count == first)
+		json_object_del(request, "from");
+	js_set_text(request, "against", js_str(reply, "tree", "none"));
+	return 0;
+}
+
 int workspace_diff(const struct args *args, struct err *e)
 {
 	const char *name = session_word(args);
@@ -111,6 +126,8 @@ int workspace_diff(const struct args *args, struct err *e)
 	jsonl_message_init(&reply);
 	if (read_options(args, name != NULL, request, e))
 		return EXIT_USAGE;
+	if (add_against(args, name != NULL, request, e) < 0)
+		return -1;
 	AUTO_CLIENT struct client *client = client_open(name, NULL, e);
 
 	if (!client || add_pathspecs(args, client, request, e) < 0 ||

@@ -12,21 +12,25 @@
 
 enum { PREVIEW_FILES = 40 };
 
+/* `does` is what the report says of itself, or else the subcommand. */
 static const struct wording {
-	const char *command, *doing, *question;
+	const char *does, *doing, *question;
 	bool undoable;
 } wordings[] = {
 	{ "rollback", "Rolling back", "Roll back?", true },
 	{ "undo", "Undoing the rollback", "Undo it?", false },
-	{ "apply", "Applying", "Apply to the real workspace?", false },
+	{ "apply", "Applying", "Apply to the real workspace?", true },
+	{ "branch", "The new branch", "Make the branch?", true },
+	{ "undo-apply", "Undoing the apply", "Undo it?", false },
 	{ "discard", "Discarding", "Discard?", true },
 };
 
-static const struct wording *wording_of(const struct args *args)
+static const struct wording *wording_of(const struct args *args, const json_t *report)
 {
+	const char *does = js_str(report, "does", args->command->name);
 	const struct wording *w = wordings;
 
-	while (strcmp(w->command, args->command->name) != 0)
+	while (w < wordings + COUNT(wordings) - 1 && strcmp(w->does, does) != 0)
 		w++;
 	return w;
 }
@@ -73,7 +77,7 @@ static void print_headline(const struct args *args, const json_t *report, const 
 	int64_t count = js_int(report, "file_count", 0);
 	AUTO_FREE char *tally = outcome_tally(report);
 
-	print_line("%s %s %" PRId64 " file%s%s%s.", wording_of(args)->doing, verb, count,
+	print_line("%s %s %" PRId64 " file%s%s%s.", wording_of(args, report)->doing, verb, count,
 		   units_plural(count), *tally ? "; " : "", tally);
 }
 
@@ -90,6 +94,21 @@ static void print_hint(const struct args *args, const json_t *report)
 			   "--keep-outside keeps those known to be from outside");
 }
 
+static void print_held(const json_t *report)
+{
+	const json_t *file;
+	size_t i;
+
+	json_array_foreach (json_object_get(report, "held"), i, file) {
+		AUTO_FREE char *text = js_bytes(json_object_get(file, "text"));
+
+		print_line("Git on your host will use %s, %s", js_str(file, "path", ""),
+			   js_bool(file, "link") ? "a link to:" : "which reads:");
+		for (char *rest = text; rest && *rest;)
+			print_line("  | %s", strsep(&rest, "\n"));
+	}
+}
+
 static void print_preview(const struct args *args, const json_t *report)
 {
 	print_headline(args, report, "changes");
@@ -99,6 +118,7 @@ static void print_preview(const struct args *args, const json_t *report)
 	if (more > 0)
 		print_line("  and %" PRId64 " more", more);
 	print_notes(report);
+	print_held(report);
 	print_hint(args, report);
 }
 
@@ -115,7 +135,8 @@ static void print_outcome(const struct args *args, const struct client *client,
 	if (json_object_get(report, "saved"))
 		print_line("The state before is checkpoint %" PRId64 ".",
 			   js_int(report, "saved", 0));
-	if (wording_of(args)->undoable && js_int(report, "file_count", 0))
+	if (wording_of(args, report)->undoable &&
+	    (js_int(report, "file_count", 0) || json_object_get(report, "branch")))
 		print_line("To take this back: bellglass undo %s", client_name(client));
 }
 
@@ -125,6 +146,22 @@ static json_t *call(const struct args *args, struct client *client, json_t *requ
 {
 	js_set_bool(request, "dry_run", dry_run);
 	return client_call(client, args->command->name, json_copy(request), e);
+}
+
+static int print_refusal(const struct args *args, const json_t *report, struct err *e)
+{
+	if (args_has(args, "json"))
+		print_json(report);
+	else
+		print_notes(report);
+	if (args_has(args, "dry-run") && !args_has(args, "json"))
+		print_line("Nothing would be written, because of these conflicts.");
+	if (args_has(args, "dry-run"))
+		return 0;
+	err_set(e, 0, "%s", js_str(report, "refusal", ""));
+	if (js_is(report, "does", "apply"))
+		return err_hint(e, "use --branch NAME or --markers, or name the paths to apply");
+	return err_hint(e, "--markers writes both versions of the lines");
 }
 
 static int ask_and_do(const struct args *args, struct client *client, json_t *request,
@@ -137,11 +174,13 @@ static int ask_and_do(const struct args *args, struct client *client, json_t *re
 
 		if (!preview)
 			return -1;
+		if (json_object_get(preview, "refusal"))
+			return print_refusal(args, preview, e);
 		if (!json)
 			print_preview(args, preview);
 		else if (dry)
 			print_json(preview);
-		if (dry || print_confirm(wording_of(args)->question, e) != 0)
+		if (dry || print_confirm(wording_of(args, preview)->question, e) != 0)
 			return dry ? 0 : -1;
 		json_object_set(request, "preview", json_object_get(preview, "preview"));
 	}
@@ -150,6 +189,8 @@ static int ask_and_do(const struct args *args, struct client *client, json_t *re
 
 	if (!report)
 		return -1;
+	if (json_object_get(report, "refusal"))
+		return print_refusal(args, report, e);
 	if (json)
 		print_json(report);
 	else
@@ -226,7 +267,11 @@ int workspace_rollback(const struct args *args, struct err *e)
 
 int workspace_restore(const struct args *args, struct err *e)
 {
-	AUTO_JSON json_t *request = json_pack("{sb}", "markers", args_has(args, "markers"));
+	AUTO_JSON json_t *request =
+		json_pack("{sb sb sb}", "markers", args_has(args, "markers"), "keep_git",
+			  args_has(args, "keep-git"), "hooks", args_has(args, "hooks"));
 
+	if (args_value(args, "branch"))
+		js_set_text(request, "branch", args_value(args, "branch"));
 	return run_on(args, args_word(args, 0), request, e);
 }

@@ -1,6 +1,7 @@
 #include "tui/core/outcome.h"
 
 #include "base/mem.h"
+#include "base/units.h"
 #include "tui/widgets/items.h"
 
 void outcome_rows(const json_t *report, void (*each)(void *arg, struct outcome_row row), void *arg)
@@ -74,5 +75,11 @@ char *outcome_tally(const json_t *report)
 		if (count)
 			strv_addf(&parts, "%lld %s", count, groups[i].words);
 	}
+	long long commits = js_int(report, "commits", 0);
+
+	if (commits)
+		strv_addf(&parts, "%lld commit%s %s %s", commits, units_plural(commits),
+			  js_is(report, "does", "undo-apply") ? "off" : "on",
+			  js_str(report, "branch", ""));
 	return strv_join(&parts, ", ");
 }

@@ -7,6 +7,7 @@
 #include "tui/core/key_hints.h"
 #include "tui/core/outcome.h"
 #include "tui/core/rpc.h"
+#include "tui/dialogs/apply_dialog.h"
 #include "tui/dialogs/dialogs.h"
 
 /* An agent that never stops making files would otherwise be beyond rolling back. */
@@ -107,7 +108,7 @@ static void write_unless_warning(void *page, struct outcome_row row)
 		write_row(row, page);
 }
 
-static void write_report(const json_t *report, struct page *page)
+void rollback_write_report(const json_t *report, struct page *page)
 {
 	const json_t *notes = json_object_get(report, "notes");
 	long long unlisted =
@@ -129,7 +130,7 @@ static void write_report(const json_t *report, struct page *page)
 static void build_report(UNUSED struct app *app, struct dialog *s)
 {
 	line_add_member(&s->heading, TONE_BAD, s->reply, "heading");
-	write_report(json_object_get(s->reply, "report"), &s->page);
+	rollback_write_report(json_object_get(s->reply, "report"), &s->page);
 }
 
 void rollback_show_report(struct app *app, json_t *report, const char *heading)
@@ -173,6 +174,10 @@ static void on_undone(struct app *app, UNUSED const struct rpc *call, json_t *re
 {
 	long long count = number_of(report, "file_count");
 
+	if (json_object_get(report, "does")) {
+		apply_show_outcome(app, report);
+		return;
+	}
 	show_trouble(app, report);
 	feedback_say(app, "Undid the rollback: %lld file%s put back", count, units_plural(count));
 }
@@ -290,7 +295,7 @@ static void describe(struct app *app, struct dialog *s, json_t *checkpoint)
 			 "Keeping files known to be changed outside the sandbox");
 	if (p->chosen.keep_git)
 		page_say(&s->detail, TONE_ACCENT, "Keeping .git as it is");
-	write_report(report, &s->detail);
+	rollback_write_report(report, &s->detail);
 }
 
 static void fork_from(struct app *app, const json_t *checkpoint)

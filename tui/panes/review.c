@@ -11,6 +11,7 @@
 #include "tui/core/key_hints.h"
 #include "tui/core/prompt.h"
 #include "tui/core/topics.h"
+#include "tui/dialogs/apply_dialog.h"
 #include "tui/dialogs/dialogs.h"
 #include "tui/panes/changes_pane.h"
 #include "tui/panes/shared_file.h"
@@ -75,10 +76,11 @@ static void on_applied(struct app *app, const struct rpc *call, json_t *reply)
 {
 	AUTO_FREE char *what = describe(call->args);
 
-	if (count_of(json_object_get(reply, "conflicts")) || number_of(reply, "failed"))
-		rollback_show_report(app, reply, "not everything was applied");
+	if (number_of(reply, "failed"))
+		apply_show_outcome(app, reply);
 	else
-		feedback_say(app, "Applied %s to the real tree", what);
+		feedback_say(app, "Applied %s to the real tree; %s takes it back", what,
+			     key_hints_sequence(app, ACTION_UNDO).text);
 }
 
 static bool has_flag(const json_t *report)
@@ -106,6 +108,8 @@ static void on_previewed(struct app *app, const struct rpc *dry, json_t *preview
 	} else if (strcmp(call.op, "discard") == 0) {
 		call.success = xstrdup("Discarded the staged changes");
 		prompt_confirm(app, call, "Discard all staged changes?");
+	} else if (apply_show_preview(app, call.args, preview)) {
+		rpc_free(&call);
 	} else {
 		call.done = on_applied;
 		prompt_confirm(app, call, "Apply %s to the real tree?",
@@ -124,9 +128,11 @@ static void confirm(struct app *app, const char *op, json_t *args)
 	rpc_send(app, RPC(op, .args = args, .done = on_previewed, .holds_keys = true));
 }
 
-void review_apply_all(struct app *app)
+void review_apply_all(struct app *app, const char *branch)
 {
-	if (is_staged(app))
+	if (branch)
+		apply_make_branch(app, branch);
+	else if (is_staged(app))
 		confirm(app, "apply", json_object());
 }
 

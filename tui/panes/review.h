@@ -6,5 +6,5 @@
 /* False unless the action is one of those, for the selected file or hunk. */
 bool review_act(struct app *app, enum action action, const char *argument);
 
-void review_apply_all(struct app *app);
+void review_apply_all(struct app *app, const char *branch); /* Or with NULL to the real tree. */
 void review_discard_all(struct app *app);

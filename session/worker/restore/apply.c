@@ -42,14 +42,12 @@ static int check_status(int dir, const char *name, const struct status *found, s
 		return err_set(e, errno, "look at it");
 	struct status now = status_of(&st);
 
-	return !now.mode || status_same(&now, found)
-		       ? 0
-		       : err_set(e, 0, "it changed during the rollback");
+	return !now.mode || status_same(&now, found) ? 0 : err_set(e, 0, "it changed meanwhile");
 }
 
 /* The stamp also changes when another of the file's names is removed, so the contents decide. */
-static int check_unchanged(const struct step_dir *s, const char *name, const struct step *step,
-			   struct err *e)
+int apply_check_unchanged(const struct step_dir *s, const char *name, const struct step *step,
+			  struct err *e)
 {
 	const struct entry *have = step->have;
 
@@ -67,7 +65,7 @@ static int check_unchanged(const struct step_dir *s, const char *name, const str
 		return 0;
 	if (have->kind == ENTRY_FILE && has_same_contents(s, name, node))
 		return 0;
-	return err_set(e, 0, "it changed during the rollback");
+	return err_set(e, 0, "it changed meanwhile");
 }
 
 /* What root makes belongs to whoever owned the file that it replaces, or else the directory. */
@@ -195,7 +193,13 @@ static int make_link(const struct step_dir *s, const struct step *step, const ch
 	return 0;
 }
 
-static int rename_without_replacing(int from_dir, const char *from, int dir, const char *to)
+int apply_make_temporary(const struct step_dir *s, const struct step *step, const char *name,
+			 struct err *e)
+{
+	return (step->want.kind == ENTRY_LINK ? make_link : make_file)(s, step, name, e);
+}
+
+int apply_rename(int from_dir, const char *from, int dir, const char *to)
 {
 	struct stat st;
 
@@ -217,12 +221,12 @@ static int put_in_place(const struct step_dir *s, const struct step *step, const
 	const char *temporary = s->plan->temporary;
 	bool replaces = step->have || step->found.mode;
 
-	if ((replaces && check_unchanged(s, name, step, e) < 0) ||
+	if ((replaces && apply_check_unchanged(s, name, step, e) < 0) ||
 	    step_begin(s->plan, &change, e) < 0)
 		return -1;
 	if (step_end(s->plan, &change,
 		     replaces ? renameat(s->dir, temporary, s->dir, name)
-			      : rename_without_replacing(s->dir, temporary, s->dir, name)) == 0)
+			      : apply_rename(s->dir, temporary, s->dir, name)) == 0)
 		return 0;
 	return errno == EEXIST ? err_set(e, 0, "something that is not stored is in its place")
 			       : err_set(e, errno, "put it in place");
@@ -237,7 +241,7 @@ static int write_entry(const struct step_dir *s, const struct step *step, const 
 
 	if (step_begin(s->plan, &making, e) < 0)
 		return -1;
-	int result = (step->want.kind == ENTRY_LINK ? make_link : make_file)(s, step, name, e);
+	int result = apply_make_temporary(s, step, name, e);
 
 	if (step_end(s->plan, &making, result) == 0 && put_in_place(s, step, name, made, e) == 0)
 		return 0;
@@ -259,8 +263,8 @@ static int rename_between(const struct step_dir *from, const struct step_dir *to
 {
 	if (step_begin(from->plan, change, e) < 0)
 		return -1;
-	int result = rename_without_replacing(from->dir, paths_last(change->from.path), to->dir,
-					      paths_last(change->at.path));
+	int result = apply_rename(from->dir, paths_last(change->from.path), to->dir,
+				  paths_last(change->at.path));
 
 	return step_end(from->plan, change, result) < 0
 		       ? err_set(e, errno, "move %s", change->from.path)
@@ -299,8 +303,8 @@ static int move(const struct step_dir *s, const struct step *step, struct err *e
 	return result;
 }
 
-static int make_directory(const struct step_dir *s, const struct step *step, const char *name,
-			  struct err *e)
+int apply_make_directory(const struct step_dir *s, const struct step *step, const char *name,
+			 struct err *e)
 {
 	struct file_change change = { CHANGE_MKDIR, .at.path = step->path };
 
@@ -317,7 +321,7 @@ static int remove_entry(const struct step_dir *s, const struct step *step, const
 	struct file_change change = { CHANGE_REMOVE, .at.path = step->path };
 	bool directory = step->kind == STEP_REMOVE_DIR;
 
-	if ((!directory && check_unchanged(s, name, step, e) < 0) ||
+	if ((!directory && apply_check_unchanged(s, name, step, e) < 0) ||
 	    step_begin(s->plan, &change, e) < 0)
 		return -1;
 	/* A directory stays if it holds something that is left alone. */
@@ -339,7 +343,7 @@ static int take_step(struct step_dir *s, const struct step *step, struct err *e)
 	case STEP_WRITE:
 		return write_entry(s, step, name, e);
 	case STEP_MAKE_DIR:
-		return make_directory(s, step, name, e);
+		return apply_make_directory(s, step, name, e);
 	case STEP_PARK:
 	case STEP_UNPARK:
 		return move(s, step, e);

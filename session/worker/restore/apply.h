@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "session/worker/restore/plan.h"
+#include "session/worker/restore/step_dir.h"
 
 /*
  * A step that fails by itself is counted and put in the plan's notes, and the rest go on. A full or
@@ -17,3 +17,16 @@ bool apply_unblock(const struct plan *p);
 
 /* Gives its owner access to name, which may be "". Returns -1 and errno. */
 int apply_grant_access(int dir, const char *name);
+
+/* The parts of a step, for reversible.c. `name` is in the directory that `s` has entered. */
+int apply_check_unchanged(const struct step_dir *s, const char *name, const struct step *step,
+			  struct err *e);
+int apply_make_directory(const struct step_dir *s, const struct step *step, const char *name,
+			 struct err *e);
+
+/* Makes the plan's temporary file, to replace `name`. For a new file, that is the temporary. */
+int apply_make_temporary(const struct step_dir *s, const struct step *step, const char *name,
+			 struct err *e);
+
+/* Renames without replacing. Returns -1 and errno. */
+int apply_rename(int from_dir, const char *from, int dir, const char *to);

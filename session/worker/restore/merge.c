@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/paths.h"
+#include "session/policy/hold_files.h"
 #include "session/worker/store/sealing.h"
 
 enum { MERGE_MAX = 32 << 20, NOTES_MAX = 50 };
@@ -18,17 +20,13 @@ struct three_way {
 
 static void note(struct merge *m, const char *path, const char *what)
 {
-	AUTO_FREE char *text = xasprintf("%s %s", path, what);
-
-	if (json_array_size(m->notes) < NOTES_MAX)
-		json_array_append_new(m->notes, tree_view_brief(text));
+	if (m->notes.count < NOTES_MAX)
+		strv_addf(&m->notes, "%s %s", path, what);
 }
 
-static void conflict(struct merge *m, const char *path, const char *why)
+static struct dict_entry *conflict(struct merge *m, const char *path, const char *why)
 {
-	if (m->conflict_count++ < NOTES_MAX)
-		json_array_append_new(m->conflicts, tree_view_brief(path));
-	note(m, path, why);
+	return dict_put(&m->conflicts, path, xstrdup(why), free);
 }
 
 static uint16_t merge_mode(const struct three_way *x)
@@ -91,12 +89,12 @@ static int merge_contents(struct merge *m, struct three_way *x, struct err *e)
 			return -1;
 		if (!text || (!t.result.automergeable && !m->markers)) {
 			conflict(m, x->path,
-				 text ? "was not applied: you changed the same lines"
-				      : "was not applied: you changed it too, and it is not text");
+				 text ? "the same lines have changed"
+				      : "it has changed too, and is not text");
 			return 0;
 		}
 		if (!t.result.automergeable)
-			conflict(m, x->path, "now has conflict markers");
+			conflict(m, x->path, "it gets conflict markers")->number = 1;
 		if (sealing_put(m->view->store, x->path, &x->real.oid,
 				t.result.ptr ? t.result.ptr : "", t.result.len, &merged.oid, e) < 0)
 			return -1;
@@ -116,8 +114,7 @@ static int merge_leaf(struct merge *m, struct three_way *x, struct err *e)
 	    x->base.kind != ENTRY_LINK)
 		return merge_contents(m, x, e);
 	conflict(m, x->path,
-		 x->real.kind == ENTRY_NONE ? "was not applied: you deleted it"
-					    : "was not applied: you changed it too");
+		 x->real.kind == ENTRY_NONE ? "it has been deleted" : "it has changed too");
 	return 0;
 }
 
@@ -218,13 +215,20 @@ static int merge_directory(struct merge *m, struct three_way *x, struct err *e)
 			   e) < 0)
 		return -1;
 	if (entry_is_blob(&x->staged) && new_real.count) {
-		conflict(m, x->path,
-			 "was not applied: it would replace a directory that holds files");
+		conflict(m, x->path, "it would replace a directory that holds files");
 		return 0;
 	}
 	if (settle(m, x, &x->base, &new_base, &x->new_base, e) < 0)
 		return -1;
 	return settle(m, x, &x->real, &new_real, &x->new_real, e);
+}
+
+bool merge_names_git(const char *path)
+{
+	AUTO_BUF struct buf folded = { 0 };
+
+	hold_files_fold(paths_last(path), &folded);
+	return strcmp(folded.data, ".git") == 0;
 }
 
 static int merge_name(struct merge *m, struct three_way *x, struct err *e)
@@ -233,10 +237,15 @@ static int merge_name(struct merge *m, struct three_way *x, struct err *e)
 
 	x->new_base = x->base;
 	x->new_real = x->real;
-	if (entry_same(&x->base, &x->staged) || scope == SCOPE_OUTSIDE || log_in_git(x->path))
+	if (entry_same(&x->base, &x->staged) || scope == SCOPE_OUTSIDE)
 		return 0;
+	if (merge_names_git(x->path)) {
+		if (strcmp(x->path, ".git") != 0)
+			note(m, x->path, "is not applied: it is a nested repository's");
+		return 0;
+	}
 	if (x->base.kind == ENTRY_OUT || x->staged.kind == ENTRY_OUT) {
-		note(m, x->path, "was not applied: checkpoints leave it out");
+		note(m, x->path, "is not applied: checkpoints leave it out");
 		return 0;
 	}
 	if (x->base.kind == ENTRY_DIR || x->staged.kind == ENTRY_DIR)
@@ -259,9 +268,35 @@ int merge_run(struct merge *m, struct err *e)
 	return 0;
 }
 
+int merge_take_git(struct merge *m, struct err *e)
+{
+	__attribute__((cleanup(draft_free))) struct draft top = { 0 };
+	AUTO_LISTING struct listing base = { 0 };
+	struct entry_ref git;
+
+	if (store_commit(m->view->store, false, e) < 0 ||
+	    tree_view_list(m->view, &m->new_base, &base, e) < 0 ||
+	    tree_view_find(m->view, &m->staged, ".git", &git, e) < 0)
+		return -1;
+	for (size_t i = 0; i < base.count; i++) {
+		const char *name = base.items[i]->name;
+
+		draft_add(&top, strcmp(name, ".git") == 0 ? &git.copy : base.items[i], name);
+	}
+	return draft_store(m, &top, m->new_base.mode, &m->new_base, e);
+}
+
+bool merge_is_blocked(const struct merge *m)
+{
+	DICT_FOREACH (conflict, &m->conflicts)
+		if (!conflict->number)
+			return true;
+	return false;
+}
+
 void merge_free(struct merge *m)
 {
 	strv_free(&m->paths);
-	json_decref(m->conflicts);
-	json_decref(m->notes);
+	dict_free(&m->conflicts);
+	strv_free(&m->notes);
 }

@@ -15,10 +15,20 @@ struct merge {
 	/* What merge_run finds. */
 	struct entry new_real;
 	struct entry new_base; /* With what was merged, so that only the rest is staged. */
-	size_t conflict_count;
-	json_t *conflicts, *notes; /* Arrays of the first few. The caller makes them. */
+	struct dict conflicts; /* By path: why. Its number is 1 if the file has markers. */
+	struct strv notes;     /* The first few. */
 };
 
 int merge_run(struct merge *m, struct err *e);
+
+/* Gives new_base the staged .git, once its commits count as applied. */
+int merge_take_git(struct merge *m, struct err *e);
+
+/* Whether some filesystem takes the last part of a path for .git. */
+bool merge_names_git(const char *path);
+
+/* Whether there is a conflict that no markers stand for. */
+bool merge_is_blocked(const struct merge *m);
+
 void merge_free(struct merge *m);
 #define AUTO_MERGE __attribute__((cleanup(merge_free)))

@@ -202,14 +202,20 @@ static int by_key_and_order(const void *one, const void *other)
 	return order ? order : (a->order > b->order) - (a->order < b->order);
 }
 
+void reftable_sort(struct reftable *t)
+{
+	for (struct reftable_records *s = t->sections; s < t->sections + REFTABLE_SECTIONS; s++)
+		if (s->count)
+			qsort(s->items, s->count, sizeof *s->items, by_key_and_order);
+}
+
 void reftable_settle(struct reftable *t)
 {
+	reftable_sort(t);
 	for (size_t s = 0; s < REFTABLE_SECTIONS; s++) {
 		struct reftable_record *items = t->sections[s].items;
 		size_t count = t->sections[s].count, kept = 0;
 
-		if (count)
-			qsort(items, count, sizeof *items, by_key_and_order);
 		for (size_t i = 0; i < count; i++) {
 			if (items[i].type == REFTABLE_DELETED ||
 			    (i + 1 < count && by_key(&items[i], &items[i + 1]) == 0))

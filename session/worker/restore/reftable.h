@@ -27,9 +27,16 @@ struct reftable_records {
 /* Zero is empty. */
 struct reftable {
 	struct reftable_records sections[REFTABLE_SECTIONS];
+	uint64_t first_update; /* For writing a table that goes on top of others. */
 	uint64_t last_update;
 	size_t id_size;
 	size_t memory;
+};
+
+struct reftable_log {
+	const uint8_t *from, *to;
+	const char *name, *email, *message;
+	uint64_t time;
 };
 
 void reftable_free(struct reftable *t);
@@ -41,6 +48,13 @@ bool reftable_read(struct reftable *t, const void *bytes, size_t size);
 /* Adds a copy of a record on top. */
 void reftable_add(struct reftable *t, enum reftable_section section,
 		  const struct reftable_record *record);
+
+/* These add a record of the transaction last_update. `value` is as reftable_show's, or "". */
+void reftable_set(struct reftable *t, const char *ref, const char *value);
+void reftable_log(struct reftable *t, const char *ref, const struct reftable_log *entry);
+
+/* Sorts the records, and keeps those that delete, as a table on top of others must. */
+void reftable_sort(struct reftable *t);
 
 /* Sorts the records, and drops those that were replaced or deleted. The rest need this first. */
 void reftable_settle(struct reftable *t);

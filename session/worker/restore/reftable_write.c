@@ -1,7 +1,9 @@
 /* One table without padding or shared prefixes. Git packs it its own way when it next compacts. */
+#include <string.h>
 #include <zlib.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "session/worker/restore/reftable.h"
 #include "session/worker/store/object.h"
 
@@ -30,6 +32,57 @@ static void add_varint(struct buf *out, uint64_t number)
 	while (number >>= 7)
 		bytes[--at] = 0x80 | (--number & 0x7f);
 	buf_add(out, bytes + at, sizeof bytes - at);
+}
+
+static void add_text(struct buf *out, const char *text)
+{
+	add_varint(out, strlen(text));
+	buf_puts(out, text);
+}
+
+static void add_record(struct reftable *t, enum reftable_section section, const char *ref,
+		       uint8_t type, const struct buf *value)
+{
+	AUTO_BUF struct buf key = { 0 };
+
+	buf_puts(&key, ref);
+	if (section == REFTABLE_LOGS) {
+		buf_putc(&key, '\0');
+		buf_number(&key, ~t->last_update, 8);
+	}
+	reftable_add(t, section,
+		     &(struct reftable_record){ key.data, key.len, (const uint8_t *)buf_text(value),
+						value->len, t->last_update, .type = type });
+}
+
+void reftable_set(struct reftable *t, const char *ref, const char *value)
+{
+	AUTO_BUF struct buf bytes = { 0 };
+	uint8_t type = REFTABLE_DELETED;
+	git_oid id;
+
+	if (text_starts(value, "ref: ")) {
+		type = REFTABLE_SYMBOLIC;
+		add_text(&bytes, value + strlen("ref: "));
+	} else if (oid_parse(value, &id)) {
+		type = REFTABLE_ID;
+		buf_add(&bytes, id.id, OID_BYTES);
+	}
+	add_record(t, REFTABLE_REFS, ref, type, &bytes);
+}
+
+void reftable_log(struct reftable *t, const char *ref, const struct reftable_log *entry)
+{
+	AUTO_BUF struct buf bytes = { 0 };
+
+	buf_add(&bytes, entry->from, OID_BYTES);
+	buf_add(&bytes, entry->to, OID_BYTES);
+	add_text(&bytes, entry->name);
+	add_text(&bytes, entry->email);
+	add_varint(&bytes, entry->time);
+	buf_number(&bytes, 0, 2);
+	add_text(&bytes, entry->message);
+	add_record(t, REFTABLE_LOGS, ref, 1, &bytes);
 }
 
 static void add_key(struct block *b, const struct reftable_record *record, unsigned type)
@@ -75,7 +128,7 @@ static bool write_section(const struct reftable *t, enum reftable_section sectio
 
 		add_key(&block, record, record->type);
 		if (section == REFTABLE_REFS)
-			add_varint(&block.records, record->update);
+			add_varint(&block.records, record->update - t->first_update);
 		buf_add(&block.records, record->value, record->value_size);
 		if (block.records.len < BLOCK_WANTED && i + 1 < list->count)
 			continue;
@@ -94,7 +147,7 @@ static void add_header(const struct reftable *t, struct buf *out)
 
 	buf_puts(out, sha256 ? "REFT\2" : "REFT\1");
 	buf_number(out, 0, 3);
-	buf_number(out, 0, 8);
+	buf_number(out, t->first_update, 8);
 	buf_number(out, t->last_update, 8);
 	buf_puts(out, sha256 ? "s256" : "");
 }

@@ -1,4 +1,4 @@
-/* For apply.c: the directory that the steps are working in, and the log of what they do there. */
+/* The directory that the steps are working in, and the log of what they do there. */
 #pragma once
 
 #include "session/worker/restore/plan.h"

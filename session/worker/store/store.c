@@ -22,7 +22,6 @@
 #include "session/worker/store/sealing.h"
 
 #define PACKS "objects/pack"
-#define SCRATCH "scratch"
 
 enum { LOCK_RETRY_US = 5000 };
 
@@ -54,7 +53,7 @@ static int open_directories(struct store *s, struct err *e)
 	if (s->scratch >= 0)
 		return 0;
 	s->pack_dir = openat(s->dir, PACKS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	s->scratch = openat(s->dir, SCRATCH, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	s->scratch = openat(s->dir, STORE_SCRATCH, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	return s->pack_dir < 0 || s->scratch < 0 ? err_set(e, errno, "open its directories") : 0;
 }
 
@@ -62,7 +61,7 @@ static int create(struct store *s, struct err *e)
 {
 	if (file_make_dirs(s->dir, PACKS, 0700, e) < 0 ||
 	    file_make_dirs(s->dir, "refs/sessions", 0700, e) < 0 ||
-	    file_make_dirs(s->dir, SCRATCH, 0700, e) < 0 || open_directories(s, e) < 0 ||
+	    file_make_dirs(s->dir, STORE_SCRATCH, 0700, e) < 0 || open_directories(s, e) < 0 ||
 	    store_write_file(s, "config", config_text, strlen(config_text), false, e) < 0 ||
 	    store_write_file(s, "HEAD", head_text, strlen(head_text), false, e) < 0)
 		return -1;
@@ -85,7 +84,7 @@ static int attach(struct store *s, struct err *e)
 		return err_set(e, errno, "open");
 	if (marker_load(s, e) < 0 && (e->code != ENOENT || create_once(s, e) < 0))
 		return -1;
-	if (file_make_dirs(s->dir, SCRATCH, 0700, e) < 0 || open_directories(s, e) < 0)
+	if (file_make_dirs(s->dir, STORE_SCRATCH, 0700, e) < 0 || open_directories(s, e) < 0)
 		return -1;
 	/* For store_is_alone. It waits for whoever counts on being so. */
 	return lock(s, s->pack_dir, LOCK_SH, e) < 0 ? -1 : store_reload(s, e);
@@ -210,10 +209,10 @@ static int recover(struct store *s, struct err *e)
 {
 	AUTO_STRV struct strv litter = { 0 };
 
-	if (store_list(s, SCRATCH, &litter, e) < 0)
+	if (store_list(s, STORE_SCRATCH, &litter, e) < 0)
 		return -1;
 	for (size_t i = 0; i < litter.count; i++)
-		unlinkat(s->scratch, litter.items[i], 0);
+		file_remove_tree(s->scratch, litter.items[i], &(struct err){ 0 });
 	return store_reload(s, e);
 }
 

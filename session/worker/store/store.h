@@ -9,6 +9,7 @@
 #include "session/worker/store/pack_writer.h"
 #include "session/worker/store/tree.h"
 
+#define STORE_SCRATCH "scratch"
 #define STORE_STAT_CACHE "stat-cache"
 
 enum { STORE_MARK_SIZE = 16 };

@@ -104,6 +104,9 @@ int arguments_read(const json_t *args, struct job *job, struct err *e)
 	job->old_path = js_bytes(json_object_get(args, "old_path"));
 	job->version = js_bytes(json_object_get(args, "version"));
 	job->preview = js_bytes(json_object_get(args, "preview"));
+	job->branch = js_bytes(json_object_get(args, "branch"));
+	job->against = js_bytes(json_object_get(args, "against"));
+	job->hooks = js_bool(args, "hooks");
 	job->dry_run = js_bool(args, "dry_run");
 	job->keep_git = js_bool(args, "keep_git");
 	job->keep_outside = js_bool(args, "keep_outside");
@@ -121,6 +124,8 @@ int arguments_read(const json_t *args, struct job *job, struct err *e)
 			       job->kind == JOB_HUNKS ? "hunks" : "revert");
 	if (is_given(args, "by") && !job->only_agent && !job->only_user)
 		return err_set(e, 0, "by must be agent or user");
+	if (is_given(args, "branch") && (!job->branch || !*job->branch))
+		return err_set(e, 0, "a branch needs a name");
 	if (is_given(args, "preview") && (!job->preview || !*job->preview))
 		return err_set(e, 0, "preview must be the text that a dry run gave");
 	if (read_number(args, "id", &job->id, e) < 0 ||
@@ -147,4 +152,8 @@ void arguments_free(struct job *job)
 	strv_free(&job->except);
 	strv_free(&job->anchors);
 	strv_free(&job->mapped);
+	strv_free(&job->git_settings);
+	free(job->git_excludes);
+	free(job->branch);
+	free(job->against);
 }

@@ -12,6 +12,7 @@
 #include "session/supervisor/modules/checkpoints/open_files.h"
 #include "session/supervisor/modules/checkpoints/staged.h"
 #include "session/supervisor/modules/checkpoints/state.h"
+#include "session/supervisor/modules/checkpoints/user_git.h"
 #include "session/upkeep/upkeep.h"
 
 enum { RESAMPLE_MS = 200, FIRST_SCAN_PATIENCE_MS = 1000, LAST_SCAN_PATIENCE_MS = 3000 };
@@ -205,6 +206,7 @@ static void finish(struct session *s, json_t *summary)
 	struct checkpoints *c = s->checkpoints;
 
 	recording_stop(&c->recording);
+	user_git_finish(s);
 	open_files_finish(s);
 	c->unheeded = false;
 	if (leaves_first_scan(s)) {

@@ -11,6 +11,7 @@
 #include "session/supervisor/modules/checkpoints/memory.h"
 #include "session/supervisor/modules/checkpoints/open_files.h"
 #include "session/supervisor/modules/checkpoints/state.h"
+#include "session/supervisor/modules/checkpoints/user_git.h"
 #include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/status/status.h"
 
@@ -164,10 +165,13 @@ static void restore_done(struct operation *op)
 			    json_pack("{sO sO sO}", "id", json_object_get(report, "id"), "saved",
 				      json_object_get(report, "saved"), "files",
 				      json_object_get(report, "file_count")));
-	else if (json_object_get(report, "failed"))
-		journal_add(s, "apply",
-			    json_pack("{sO sO}", "files", json_object_get(report, "file_count"),
-				      "failed", json_object_get(report, "failed")));
+	else if (json_object_get(report, "does") && !json_object_get(report, "refusal"))
+		journal_add(s, js_is(report, "does", "undo-apply") ? "apply-undone" : "apply",
+			    json_pack("{sO sO sO* sO*}", "files",
+				      json_object_get(report, "file_count"), "failed",
+				      json_object_get(report, "failed"), "commits",
+				      json_object_get(report, "commits"), "branch",
+				      json_object_get(report, "branch")));
 	checkpoints_sample(s);
 	memory_roll_back(op);
 }
@@ -199,15 +203,20 @@ static void restore_freeze(struct operation *op)
 
 static void restore_lock(struct operation *op)
 {
-	if (op->session->box && !op->job.dry_run)
+	if (op->session->box && !op->job.dry_run && !operation_failed(op))
 		operation_ask(op, JOB_LOCK, restore_freeze);
 	else
 		restore_freeze(op);
 }
 
-static void restore_look(void *op, UNUSED const struct err *why)
+static void restore_look(void *arg, UNUSED const struct err *why)
 {
-	open_files_find(op, restore_lock);
+	struct operation *op = arg;
+
+	if (op->job.kind == JOB_APPLY)
+		user_git_ask(op, restore_lock);
+	else
+		open_files_find(op, restore_lock);
 }
 
 static void restore_begin(struct operation *op)
@@ -233,7 +242,7 @@ static void add_topic(struct operation *op)
 
 static void ask(struct operation *op)
 {
-	if (op->job.kind == JOB_DIFF)
+	if (op->job.kind == JOB_DIFF || op->job.kind == JOB_TREE)
 		run_with_mapped(op, operation_end);
 	else
 		operation_run(op, op->job.kind == JOB_CHECKPOINTS ? add_topic : operation_end);
@@ -283,6 +292,7 @@ OP(discard, JOB_DISCARD)
 OP(changes, JOB_CHANGES)
 OP(hunks, JOB_HUNKS)
 OP(diff, JOB_DIFF)
+OP(tree, JOB_TREE)
 OP(base, JOB_BASE)
 OP(timeline, JOB_TIMELINE)
 OP(unapplied, JOB_UNAPPLIED)
@@ -299,6 +309,7 @@ const struct op checkpoints_ops[] = {
 	{ "changes", op_changes, true },
 	{ "hunks", op_hunks, true },
 	{ "diff", op_diff, true },
+	{ "tree", op_tree, true },
 	{ "base", op_base, false },
 	{ "timeline", op_timeline, true },
 	{ "unapplied", op_unapplied, true },

@@ -17,6 +17,7 @@ struct checkpoints {
 	STAILQ_HEAD(, operation) operations; /* The first is running. */
 	struct event *freeze_timer;
 	bool frozen;
+	struct user_git *user_git;  /* As `search`. */
 	struct open_search *search; /* The one that the first operation waits for, or NULL. */
 
 	struct idleness idleness;

@@ -12,6 +12,7 @@
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/checkpoints/staged.h"
 #include "session/supervisor/modules/checkpoints/state.h"
+#include "session/supervisor/modules/checkpoints/user_git.h"
 #include "session/supervisor/modules/masks/module.h"
 #include "session/supervisor/modules/status/status.h"
 
@@ -204,6 +205,8 @@ int checkpoints_start_worker(struct session *s, bool running, struct err *e)
 	add_globs(s, "checkpoint.skip", &c->setup.skip);
 	add_globs(s, "checkpoint.cover", &c->setup.cover);
 	add_own_paths(s, &c->setup.own);
+	if (c->setup.real)
+		user_git_locate(s, &c->setup.outer);
 	masks_config(s, &c->setup.masks);
 	return c->setup.store ? helper_start(&c->worker, s->loop, &spec, s, e) : -1;
 }
@@ -217,6 +220,7 @@ void checkpoints_stop_worker(struct session *s)
 	free(c->setup.root);
 	free(c->setup.store);
 	free(c->setup.marks);
+	user_git_forget(&c->setup.outer);
 	strv_free(&c->setup.skip);
 	strv_free(&c->setup.cover);
 	strv_free(&c->setup.own);
