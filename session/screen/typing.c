@@ -1,5 +1,4 @@
 /* Types a whole message into a task, as a person would who pastes it, looks, and presses Enter. */
-#include <ctype.h>
 #include <event2/buffer.h>
 #include <sys/param.h>
 
@@ -7,6 +6,7 @@
 #include "base/text.h"
 #include "base/timer.h"
 #include "session/screen/extract.h"
+#include "session/screen/glance.h"
 #include "session/screen/private.h"
 
 enum {
@@ -23,7 +23,6 @@ enum {
 	FIRST_RESTLESS_MS = 5000,
 	ENTER_AGAIN_MS = 2000,
 	ENTERS_MAX = 3,
-	SAMPLE_SIZE = 8,
 };
 
 enum typing_state { AWAIT_PROMPT, AWAIT_ECHO, AWAIT_REST, AWAIT_ENTER, AWAIT_EFFECT };
@@ -97,15 +96,6 @@ static void add_text(struct buf *out, const char *text, size_t left, bool pasted
 	}
 }
 
-static const char *last_word(const char *text)
-{
-	const char *at = text + strlen(text);
-
-	while (at > text && !strchr(" \t\n", at[-1]))
-		at--;
-	return at;
-}
-
 static void enter_state(struct typing *t, enum typing_state state)
 {
 	t->state = state;
@@ -122,7 +112,8 @@ static void type_part(struct screen *s, size_t size)
 	add_text(&out, t->rest, size, t->pasted);
 	t->rest += size;
 	/* After these an agent's Enter would complete a file's name, or begin a line. */
-	if (t->agent && t->pasted && (*last_word(t->text) == '@' || text_ends(t->text, "\\")))
+	if (t->agent && t->pasted &&
+	    (*glance_last_word(t->text) == '@' || text_ends(t->text, "\\")))
 		buf_putc(&out, ' ');
 	buf_puts(&out, t->pasted ? "\033[201~" : "");
 	screen_type(s, (struct bytes){ out.data, out.len });
@@ -140,33 +131,13 @@ static void begin(struct screen *s)
 	enter_state(t, AWAIT_ECHO);
 }
 
-/* Whether a row has changed to show an end of the message, or a note such as [Pasted text]. */
-static bool shows_message(const struct typing *t)
-{
-	const char *first = t->text + strspn(t->text, " \t\n"), *last = last_word(t->text);
-	size_t first_size = MIN(strcspn(first, " \t\n"), SAMPLE_SIZE);
-	size_t last_size = MIN(strlen(last), SAMPLE_SIZE);
-
-	for (const char *row = t->seen, *old = t->before; *row;) {
-		size_t size = strcspn(row, "\n"), old_size = strcspn(old, "\n");
-
-		if ((size != old_size || memcmp(row, old, size) != 0) &&
-		    (memmem(row, size, first, first_size) || memmem(row, size, last, last_size) ||
-		     memmem(row, size, "aste", 4) || memmem(row, size, "[Image", 6)))
-			return true;
-		row += size + (row[size] != '\0');
-		old += old_size + (old[old_size] != '\0');
-	}
-	return false;
-}
-
 /* An agent that ignores a paste is showing a menu, where Enter would agree to something. */
 static void await_echo(struct screen *s, int64_t waited)
 {
 	struct typing *t = s->typing;
 	bool taken = !evbuffer_get_length(s->queue), must_show = t->agent && t->pasted;
 
-	t->echoed = shows_message(t);
+	t->echoed = glance_shows(t->text, t->before, t->seen);
 	if (taken && (t->echoed || (!must_show && waited >= ECHO_MS)))
 		enter_state(t, AWAIT_REST);
 	else if (waited >= READ_MS)
@@ -202,24 +173,12 @@ static void press_enter(struct screen *s)
 	enter_state(t, AWAIT_EFFECT);
 }
 
-static bool has_same_words(const char *a, const char *b)
-{
-	for (;; a++, b++) {
-		while (*a && !isalnum((unsigned char)*a))
-			a++;
-		while (*b && !isalnum((unsigned char)*b))
-			b++;
-		if (*a != *b || !*a)
-			return *a == *b;
-	}
-}
-
 /* A busy Gemini CLI takes Enter for a new line. Another is safe while no word has changed. */
 static void await_effect(struct screen *s, int64_t waited)
 {
 	struct typing *t = s->typing;
 
-	if (!has_same_words(t->before, t->seen))
+	if (!glance_same_words(t->before, t->seen))
 		succeed(s);
 	else if (waited >= ENTER_AGAIN_MS && t->enters < ENTERS_MAX)
 		press_enter(s);

@@ -17,6 +17,7 @@ while data := os.read(0, 65536):
         print(repr(data), file=log)
     if b"menu" in data or (data == b"\r" and b"busy" in last):
         last = b""
+        os.write(1, b"Please choose a submenu\r\n" if b"menu" in data else b"")
         continue
     last = data
     if data == b"\r":
