@@ -163,6 +163,7 @@ static int start(struct session *s, UNUSED struct err *e)
 {
 	status_stir(s);
 	save(s);
+	timer_start(s->standing->publish, PUBLISH_GAP_MS); /* Spares a brief run one write. */
 	return 0;
 }
 
