@@ -34,6 +34,15 @@ void saved_depend(json_t *depends, const char *what, const char *path)
 						 (intmax_t)st.st_mtime, st.st_mtim.tv_nsec));
 }
 
+/* The project's other sessions write to it, and move files from its upper half to its lower. */
+static void depend_in_layer(const struct kept_layer *layer, json_t *depends, const char *path)
+{
+	AUTO_FREE char *upper = xasprintf("%s/upper%s", layer->path, path);
+	AUTO_FREE char *lower = xasprintf("%s/lower%s", layer->path, path);
+
+	saved_depend(depends, path, access(upper, F_OK) == 0 ? upper : lower);
+}
+
 int saved_depend_inside(const struct sandbox *box, json_t *depends, const char *path, int64_t since,
 			struct err *e)
 {
@@ -41,8 +50,13 @@ int saved_depend_inside(const struct sandbox *box, json_t *depends, const char *
 	AUTO_JSON json_t *name = json_string(path);
 	struct stat st;
 
-	if (!name || !m || !launch_is_bind(m) || m->role == ROLE_SESSION || strstr(path, "/../") ||
-	    (m->role == ROLE_SYSTEM && box->plan->image))
+	if (!name || strstr(path, "/../"))
+		return 0;
+	bool of_image = box->plan->image && (!m || m->role == ROLE_SYSTEM);
+
+	if (of_image && box->plan->layer)
+		depend_in_layer(box->plan->layer, depends, path);
+	if (of_image || !m || !launch_is_bind(m) || m->role == ROLE_SESSION)
 		return 0;
 	AUTO_FREE char *source = xasprintf("%s/%s", m->source, path + strlen(m->target));
 

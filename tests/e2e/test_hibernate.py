@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 from harness import Session, alive, wait_until
 from rows import ROOT, only, world_of
+from test_layers import image
 
 # It keeps its lines in a variable alone.
 KEEPER = (
@@ -296,3 +297,31 @@ def test_on_other_rows_the_agent_restarts_in_its_own_conversation(world, serve):
     assert "--restart" in session.run("hibernate", status=1).stderr
     session.run("hibernate", "--restart")
     assert "from its beginning" in say(session, "c", "c").stderr
+
+
+@pytest.mark.parametrize(
+    "setting", ["[checkpoint]\nshare = always", "[sandbox]\ntransport = synced"]
+)
+def test_a_staged_session_keeps_its_tree_and_its_open_files(gvisor, setting):
+    gvisor.write(gvisor.config / "config", setting + "\n")
+    gvisor.write("log", "first\n")
+    gvisor.git_init()
+    script = 'exec 3>> log; while read -r line; do echo "$line" >&3; echo "kept <$line>"; done'
+    session = gvisor.start(*gvisor.row, "--staged", command=("sh", "-c", script))
+    say(session, "a", "a")
+    session.run("hibernate")
+    assert "restarted" not in say(session, "b", "b").stderr
+    assert session.sh("cat log; git status -s").stdout == "first\na\nb\n M log\n"
+    assert gvisor.read("log") == "first\n"
+
+
+def test_a_program_in_the_kept_layer_is_watched_too(gvisor):
+    options = image(gvisor, "sh cp mv")
+    gvisor.sh("cp /usr/bin/sh /usr/bin/mine", *gvisor.row, *options)
+    session = gvisor.start(*gvisor.row, *options, command=("mine", *KEEPER[1:]))
+    say(session, "a", "a")
+    session.run("hibernate")
+    say(session, "b", "ab")
+    session.run("hibernate")
+    gvisor.sh("cp /usr/bin/cp /usr/bin/mine", *gvisor.row, *options)
+    assert "/usr/bin/mine has changed" in session.sh("true", status=1).stderr
