@@ -24,7 +24,16 @@ def test_it_goes_on_in_its_own_conversation(world, ca, agent):
         def screen():
             return "\n".join(control.call("screen-text", history=True)["lines"])
 
-        wait_until(lambda: text in screen(), lambda: f"{text} on\n{screen()}", PATIENCE)
+        def missing():
+            return f"{text} on\n{screen()}\nwith {control.get('pending')} pending"
+
+        wait_until(lambda: text in screen(), missing, PATIENCE)
+
+    def ask(session, text):
+        if agent.name == "aider":
+            session.connect().call("screen-send", text=text + "\r")
+        else:
+            session.run("send", text)
 
     def start(task):
         prompt = () if agent.name == "aider" else (*FIRST_PROMPT.get(agent.name, ()), task)
@@ -32,7 +41,7 @@ def test_it_goes_on_in_its_own_conversation(world, ca, agent):
         session = world.start(*options, command=command, env=environment(world, agent))
         if not prompt:
             shows(session, agent.ready)
-            session.run("send", task)
+            ask(session, task)
         shows(session, "all-is-said")
         return session
 
@@ -43,7 +52,7 @@ def test_it_goes_on_in_its_own_conversation(world, ca, agent):
     assert "in its own conversation" in session.run("resume").stderr
     shows(session, "Restored previous" if agent.name == "aider" else "all-is-said")
     before = len(model.turns())
-    session.run("send", "what was it")
+    ask(session, "what was it")
 
     def asked():
         bodies = [json.dumps(turn["body"]) for turn in model.turns()[before:]]
