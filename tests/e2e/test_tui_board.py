@@ -37,7 +37,9 @@ def test_attempts_are_compared_and_one_is_applied(world, size):
     enter(terminal, "echo good > answer")
     terminal.wait(row("project", "idle", "sh", r".*\+1 -1", "passed", "echo good"))
 
-    terminal.keys("k", "d")
+    terminal.keys("c", "k", "c")
+    terminal.wait("-bad", "+good")
+    terminal.keys("q", "d")
     terminal.wait("-none", "+good")
     terminal.keys("q", "A")
     terminal.wait("answer", "y yes")
