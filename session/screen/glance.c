@@ -91,3 +91,35 @@ bool glance_same_words(const char *a, const char *b)
 			return *a == *b;
 	}
 }
+
+static const char *next_row(const char *row)
+{
+	const char *end = strchr(row, '\n');
+
+	return end ? end + 1 : row + strlen(row);
+}
+
+static const char *last_row_like(const char *text, const char *screen)
+{
+	const char *found = NULL;
+
+	for (const char *row = screen; *row; row = next_row(row))
+		if (looks_like_message(text, row, strcspn(row, "\n")))
+			found = row;
+	return found;
+}
+
+bool glance_grew_a_line(const char *text, const char *before, const char *now)
+{
+	const char *was = last_row_like(text, before), *is = last_row_like(text, now);
+
+	if (!was || !is || strncmp(was, is, (size_t)(next_row(was) - was)) != 0)
+		return false;
+	was = next_row(was);
+	is = next_row(is);
+
+	size_t gap = strspn(was, " \n"), new_gap = strspn(is, " \n");
+	size_t below = (size_t)(next_row(was + gap) - (was + gap)) + SAMPLE_SIZE;
+
+	return was[gap] && new_gap > gap && strncmp(was + gap, is + new_gap, below) == 0;
+}

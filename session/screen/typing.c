@@ -21,6 +21,7 @@ enum {
 	/* An agent may turn on bracketed paste well before it has a prompt. */
 	FIRST_REST_MS = 1000,
 	FIRST_RESTLESS_MS = 5000,
+	EFFECT_MS = 500,
 	ENTER_AGAIN_MS = 2000,
 	ENTERS_MAX = 3,
 };
@@ -173,12 +174,13 @@ static void press_enter(struct screen *s)
 	enter_state(t, AWAIT_EFFECT);
 }
 
-/* A busy Gemini CLI takes Enter for a new line. Another is safe while no word has changed. */
+/* A busy Gemini CLI takes Enter for a new line. Another is safe while the text is there. */
 static void await_effect(struct screen *s, int64_t waited)
 {
 	struct typing *t = s->typing;
 
-	if (!glance_same_words(t->before, t->seen))
+	if (waited >= EFFECT_MS && !glance_same_words(t->before, t->seen) &&
+	    !glance_grew_a_line(t->text, t->before, t->seen))
 		succeed(s);
 	else if (waited >= ENTER_AGAIN_MS && t->enters < ENTERS_MAX)
 		press_enter(s);

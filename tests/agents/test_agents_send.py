@@ -1,5 +1,7 @@
 """`send` and review comments reach each real agent's model as one message each."""
 
+import json
+
 import pytest
 from agents import AGENTS, Model, environment
 from harness import wait_until
@@ -32,8 +34,9 @@ def test_a_message_and_a_review_are_one_prompt_each(world, ca, agent):
 
     def prompt_with(text):
         def found():
-            turns = model.turns() if model.log.exists() else []
-            return next((s for s in strings([turn["body"] for turn in turns]) if text in s), None)
+            logged = model.log.read_text() if model.log.exists() else ""
+            requests = [json.loads(line) for line in logged.split("\n")[:-1]]  # Only whole lines.
+            return next((s for s in strings(requests) if text in s), None)
 
         screen = lambda: "\n".join(control.call("screen-text")["lines"])  # noqa: E731
         return wait_until(found, lambda: f"{text!r} at the model, after\n{screen()}", PATIENCE)
