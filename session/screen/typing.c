@@ -178,9 +178,11 @@ static void press_enter(struct screen *s)
 static void await_effect(struct screen *s, int64_t waited)
 {
 	struct typing *t = s->typing;
+	bool left_prompt = !(s->em->modes.on & MODE_PASTE); /* All that aider does at first. */
+	bool moved_on = waited >= EFFECT_MS && !glance_same_words(t->before, t->seen) &&
+			!glance_grew_a_line(t->text, t->before, t->seen);
 
-	if (waited >= EFFECT_MS && !glance_same_words(t->before, t->seen) &&
-	    !glance_grew_a_line(t->text, t->before, t->seen))
+	if (left_prompt || moved_on)
 		succeed(s);
 	else if (waited >= ENTER_AGAIN_MS && t->enters < ENTERS_MAX)
 		press_enter(s);
