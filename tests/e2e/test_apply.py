@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 from panes import command, start, wait_bar
-from test_checkpoints import snapshot
+from test_checkpoints import configure, snapshot
 
 LINES = "".join(f"line {n}\n" for n in range(40))
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "f6G7h8"
@@ -39,6 +39,7 @@ def fsck(world):
 def test_one_attempt_is_applied_undone_and_another_applied(each_world, refs):
     world = each_world
     make_repository(world, refs)
+    configure(world, share="always" if refs == "files" else "auto")
     before, state = files(world), world.host(STATE)
     one = "sed -i '1s/$/ one/' f; git commit -qam one; git tag v1; echo 1 > loose"
     two = "git switch -qc try/two; sed -i '1s/$/ two/' f; git commit -qam two; git rev-parse @"

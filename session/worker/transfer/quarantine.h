@@ -47,6 +47,7 @@ int quarantine_write(const struct quarantine *in, int git, int folder, struct er
 /* Sets an error from libgit2's last. Returns -1. */
 int quarantine_failed(struct err *e, const char *doing);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a type. */
 #define QUARANTINE_DROP(type)                                                                      \
 	static inline void quarantine_drop_##type(type **it)                                       \
 	{                                                                                          \
@@ -63,3 +64,4 @@ QUARANTINE_DROP(git_signature)
 QUARANTINE_DROP(git_tree)
 QUARANTINE_DROP(git_tree_entry)
 #define AUTO_GIT(type) __attribute__((cleanup(quarantine_drop_##type))) type
+/* NOLINTEND(bugprone-macro-parentheses) */

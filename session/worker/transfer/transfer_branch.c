@@ -71,7 +71,7 @@ static int give_rules(struct leftovers *l, const char *dir, bool ignores, struct
 
 	if (read_rules(l, path, &text, e) < 0 || file_make_dirs(AT_FDCWD, folder, 0700, e) < 0)
 		return -1;
-	if (text_starts(buf_text(&text) + own, "\xef\xbb\xbf"))
+	if (text.data && text_starts(text.data + own, "\xef\xbb\xbf"))
 		memset(text.data + own, '\n', 3);
 	if (info && !ignores)
 		buf_printf(&text, "\n%s", info->data);

@@ -195,7 +195,7 @@ int transfer_apply(struct transfer *c, struct err *e)
 static int undo_branch(struct transfer *c, const json_t *move, struct err *e)
 {
 	const char *ref = js_str(move, "ref", "");
-	struct ref_updates u = { .branch = { ref, "" } };
+	struct ref_updates u = { .branch = { .name = ref, .value = "" } };
 
 	if (!json_object_get(c->user_refs, ref))
 		return 0;
