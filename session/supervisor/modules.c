@@ -6,7 +6,7 @@ extern const struct module weaken_module, agent_module, isolation_module, vm_mod
 	ports_module, home_module, hostexec_module, masks_module, holds_module, guard_module,
 	terminals_module, tasks_module, unattended_module, nesting_module;
 extern const struct module waking_module, hibernation_module;
-extern const struct module shown_paths_module, refusals_module, review_module;
+extern const struct module shown_paths_module, refusals_module, git_module, review_module;
 extern const struct module status_module, check_module;
 
 const struct module *const supervisor_modules[] = {
@@ -20,6 +20,7 @@ const struct module *const supervisor_modules[] = {
 	&status_module,    /* What the board shows. Its last count precedes the last checkpoint. */
 	&check_module,     /* --check. */
 	&checkpoints_module, /* Checkpoints and diffs. */
+	&git_module,         /* The branch, git's index and commits. */
 	&approvals_module,   /* Grants, and requests to the user. */
 	&shown_paths_module, /* Adds the paths that the user has granted to the plan. */
 	&broker_module,      /* Takes keys out of the environment, before any user's tool runs. */

@@ -2,6 +2,7 @@
 
 #include "base/mem.h"
 #include "session/worker/against.h"
+#include "session/worker/git_jobs.h"
 #include "session/worker/reviewed.h"
 
 /* The last prompt or start; or the checkpoint before it that the workspace was rolled back to. */
@@ -48,6 +49,20 @@ static int find_checkpoints(struct worker *w, const struct job *job, struct rang
 	return asked && to >= 0 && !r->to ? -1 : 0;
 }
 
+/* The topic must not stand still because the agent has broken the repository. */
+static int choose_commit(struct worker *w, const struct job *job, struct range *r, struct err *e)
+{
+	if (r->to)
+		return err_set(e, 0, "a commit can be compared only with the present");
+	if (git_jobs_base(w, r->since == SINCE_MERGE_BASE, &r->before, r->label, e) == 0)
+		return 0;
+	if (job)
+		return -1;
+	worker_notice(w, "showing what is not yet reviewed, because %s", e->text);
+	w->since = SINCE_UNREVIEWED;
+	return bases_choose(w, NULL, r, e);
+}
+
 int bases_choose(struct worker *w, const struct job *job, struct range *r, struct err *e)
 {
 	if (job && job->against && *job->against && job->kind != JOB_BASE)
@@ -57,8 +72,9 @@ int bases_choose(struct worker *w, const struct job *job, struct range *r, struc
 	r->before = history_root(r->from);
 	r->stored = history_root(r->to);
 	r->after = r->to ? &r->stored : &w->file_index.top->entry;
+	git_jobs_refresh(w, false);
 	if (bases_is_git(r))
-		return err_set(e, 0, "git's commits cannot be compared with");
+		return choose_commit(w, job, r, e);
 	return r->since == SINCE_UNREVIEWED ? reviewed_tree(w, r->from, &r->before, e) : 0;
 }
 

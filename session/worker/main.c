@@ -13,6 +13,7 @@
 #include "base/units.h"
 #include "session/overlay/overlay.h"
 #include "session/records/journal_reader.h"
+#include "session/worker/git_jobs.h"
 #include "session/worker/heartbeat.h"
 #include "session/worker/upkeep_job.h"
 #include "session/worker/worker.h"
@@ -167,7 +168,8 @@ static void wait_for_work(struct server *s)
 {
 	struct file_index *m = s->worker ? &s->worker->file_index : NULL;
 	struct pollfd fds[] = { { channel_fd(s->heartbeat.channel), POLLIN, 0 },
-				{ m && m->top ? m->watcher.watches.fd : -1, POLLIN, 0 } };
+				{ m && m->top ? m->watcher.watches.fd : -1, POLLIN, 0 },
+				{ m ? s->worker->git->repository.watches.fd : -1, POLLIN, 0 } };
 	int64_t next = s->refresh_at && s->quiet_at ? MIN(s->refresh_at, s->quiet_at)
 						    : MAX(s->refresh_at, s->quiet_at);
 
@@ -175,6 +177,8 @@ static void wait_for_work(struct server *s)
 	poll(fds, COUNT(fds), next ? clock_left(next) : -1);
 	heartbeat_set_working(&s->heartbeat, true);
 	if (m && fds[1].revents && watcher_drain(&m->watcher, m->top))
+		want_refresh(s, SETTLE_MS);
+	if (m && fds[2].revents && repo_is_stale(&s->worker->git->repository, m))
 		want_refresh(s, SETTLE_MS);
 	if (fds[0].revents)
 		pump(s, 0);
@@ -230,7 +234,8 @@ static void set_up(struct server *s)
 	use_mount(*stage->source ? &stage->source : &setup->repository, stage->other_mount);
 	strv_add(&read, journal);
 	add_given(&read, marks);
-	add_given(&read, setup->repository);
+	add_given(&read, *setup->repository ? setup->repository : setup->git.common);
+	strv_add_all(&read, setup->git.alternates.items);
 	add_given(&read, stage->source);
 	add_given(&read, stage->source_lower);
 	add_given(*stage->source ? &write : &read, stage->lower);

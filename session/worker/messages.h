@@ -6,6 +6,7 @@
 
 #include "base/ipc/message.h"
 #include "session/policy/mask_config.h"
+#include "session/worker/git/messages.h"
 
 /* About a staged tree. Texts may be empty, and descriptors absent. */
 struct stage_setup {
@@ -46,6 +47,7 @@ struct worker_setup {
 	int64_t keep_ms, quiet_ms, timeout_ms;
 
 	struct real_repository outer;
+	struct git_place git;
 	struct mask_config masks;
 	char *marks;
 	struct descriptor local_key, marks_key; /* From secret_pipe. */
@@ -54,7 +56,8 @@ LAYOUT(worker_setup, FIELD(name), FIELD(session), FIELD(root), FIELD(real), FIEL
        FIELD_STRUCT(stage, stage_setup), FIELD(store), FIELD(history), FIELD(logged), FIELD(watch),
        FIELD(skip), FIELD(cover), FIELD(own), FIELD(max_file), FIELD(max_store), FIELD(keep_ms),
        FIELD(quiet_ms), FIELD(timeout_ms), FIELD_STRUCT(outer, real_repository),
-       FIELD_STRUCT(masks, mask_config), FIELD(marks), FIELD(local_key), FIELD(marks_key))
+       FIELD_STRUCT(git, git_place), FIELD_STRUCT(masks, mask_config), FIELD(marks),
+       FIELD(local_key), FIELD(marks_key))
 
 enum job_kind {
 	JOB_STAGE, /* Makes the staged tree, or takes a fork's to checkpoint `id`. */
@@ -77,6 +80,7 @@ enum job_kind {
 	JOB_QUOTE,
 	JOB_LOCATE,
 	JOB_TIMELINE,
+	JOB_GIT, /* A step of changing git's index, or of a commit. */
 	JOB_UNAPPLIED,
 	JOB_TREE,
 	JOB_ROLLBACK, /* From here on they change files. */
@@ -148,6 +152,7 @@ struct job {
 	size_t idle_count;
 	struct open_file *open;
 	size_t open_count;
+	const char *git;    /* JSON: see index_jobs.c. */
 	char *open_unknown; /* Why that list may lack the sandbox's. */
 };
 LAYOUT(job, FIELD(kind), FIELD(branch), FIELD(against), FIELD(hooks), FIELD(id), FIELD(from),
@@ -157,7 +162,7 @@ LAYOUT(job, FIELD(kind), FIELD(branch), FIELD(against), FIELD(hooks), FIELD(id),
        FIELD(raw), FIELD(counts), FIELD(no_ignored), FIELD(since), FIELD(line), FIELD(last_line),
        FIELD(old_line), FIELD(unmark), FIELD(anchors), FIELD(git_settings), FIELD(git_excludes),
        FIELD(reason), FIELD(epoch), FIELD(starting), FIELD(mapped),
-       FIELD_LIST(idle, idle_span, SIZE_MAX), FIELD_LIST(open, open_file, SIZE_MAX),
+       FIELD_LIST(idle, idle_span, SIZE_MAX), FIELD_LIST(open, open_file, SIZE_MAX), FIELD(git),
        FIELD(open_unknown))
 
 static inline struct job job_of(enum job_kind kind)
@@ -176,6 +181,8 @@ enum worker_event_kind {
 	WORKER_CHANGES,     /* It is the JSON of that topic. */
 	WORKER_CHECKPOINTS, /* Likewise. */
 	WORKER_CHECKPOINT,  /* It is the JSON of the journal's entry for a new one. */
+	WORKER_GIT,         /* It is the JSON of that topic. */
+	WORKER_GIT_START,   /* It is JSON: the branches, before any sandbox has run. */
 	WORKER_PROGRESS,    /* Of a scan. `total` is 0 while files are being counted. */
 	WORKER_SLOW,        /* The scan is not worth waiting for. */
 	WORKER_SHARED,      /* Another session is using the store. */

@@ -8,6 +8,7 @@
 #include "base/units.h"
 #include "session/overlay/overlay.h"
 #include "session/worker/bases.h"
+#include "session/worker/git_jobs.h"
 #include "session/worker/review/changes.h"
 #include "session/worker/review/delta.h"
 #include "session/worker/review/patch.h"
@@ -28,6 +29,8 @@ static void open_folding(struct worker *w, const struct range *r, struct folding
 {
 	fold_open(f, &w->view, history_root(json_array_get(w->history.records, 0)), r->after,
 		  &w->indexes, NULL);
+	f->upstream = r->to ? NULL : upstream_files_source;
+	f->arg = &w->git->upstream;
 }
 
 static json_t *list_changes(struct worker *w, const struct job *job, int patience_ms, struct err *e)

@@ -7,6 +7,7 @@
 #include "base/mem.h"
 #include "session/worker/against.h"
 #include "session/worker/apply_jobs.h"
+#include "session/worker/git_jobs.h"
 #include "session/worker/index/lower_seed.h"
 #include "session/worker/index/stat_cache.h"
 #include "session/worker/past/prune.h"
@@ -25,7 +26,7 @@ void worker_init(struct worker *w, const struct worker_setup *setup, struct stor
 			      .session = -1,
 			      .store = store,
 			      .history = { .store = store, .key = setup->history },
-			      .view = { store, &w->file_index },
+			      .view = { .store = store, .file_index = &w->file_index },
 			      .staged = *setup->real,
 			      .log_dir = -1,
 			      .since = SINCE_UNREVIEWED,
@@ -68,6 +69,7 @@ struct worker *worker_open(const struct worker_setup *setup, const struct sealin
 
 	worker_init(w, setup, store);
 	w->sealing = sealing;
+	git_jobs_open(w);
 	w->emit = emit;
 	w->arg = arg;
 	w->key = sealing->key;
@@ -82,6 +84,7 @@ void worker_close(struct worker *w)
 {
 	if (!w)
 		return;
+	git_jobs_close(w);
 	worker_free(w);
 	store_close(w->store);
 	free(w);
@@ -334,6 +337,7 @@ static json_t *run(struct worker *w, const struct job *job, struct err *e)
 		[JOB_QUOTE] = job_quote,
 		[JOB_LOCATE] = job_locate,
 		[JOB_TIMELINE] = job_timeline,
+		[JOB_GIT] = job_git,
 		[JOB_UNAPPLIED] = job_unapplied,
 		[JOB_ROLLBACK] = job_rollback,
 		[JOB_UNDO] = job_take_back,
@@ -369,6 +373,8 @@ json_t *worker_run_job(struct worker *w, const struct job *job, struct err *e)
 	w->store->patience_ms = job->starting ? -1 : w->setup->timeout_ms;
 	for (size_t i = 0; i < job->mapped.count && w->file_index.top; i++)
 		file_index_suspect(&w->file_index, job->mapped.items[i]);
+	if (job->kind == JOB_OPEN)
+		git_jobs_refresh(w, true);
 	bool ready = history_load(&w->history, e) == 0 &&
 		     (job->kind == JOB_STAGE || worker_ensure_first(w, e) == 0);
 	json_t *reply = ready && check_preview(w, *job, e) == 0 ? run(w, job, e) : NULL;

@@ -29,6 +29,7 @@ struct worker {
 	struct history history;
 	struct file_index file_index; /* Opened by the first job that needs it. */
 	struct tree_view view;
+	struct worker_git *git; /* From worker_open on. */
 	bool staged;
 	char *intent; /* The file in the store that says what a rollback of root is doing. */
 
@@ -67,7 +68,7 @@ bool worker_has_news(struct worker *w);
 
 /* The rest is for the worker's own files. */
 typedef json_t *job_fn(struct worker *w, const struct job *job, struct err *e);
-job_fn job_changes, job_hunks, job_diff, job_base, job_timeline, job_finish;
+job_fn job_changes, job_hunks, job_diff, job_base, job_timeline, job_git, job_finish;
 job_fn job_reviewed, job_quote, job_locate, job_revert_quoted;
 job_fn job_rollback, job_undo, job_revert;
 job_fn job_stage, job_discard, job_unapplied;

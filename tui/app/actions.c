@@ -7,7 +7,9 @@
 #include "tui/board/board.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
+#include "tui/dialogs/commit_dialog.h"
 #include "tui/dialogs/dialogs.h"
+#include "tui/panes/index_keys.h"
 #include "tui/panes/panes.h"
 #include "tui/panes/review.h"
 #include "tui/panes/terminal_pane.h"
@@ -130,6 +132,7 @@ static const struct {
 	[ACTION_UNDO].run = rollback_undo,
 	[ACTION_BLOCK].run_with = grants_deny,
 	[ACTION_CHECKPOINT].run_with = rollback_checkpoint,
+	[ACTION_COMMIT].run_with = commit_dialog_show,
 	[ACTION_GRANT].run_with = grants_allow,
 	[ACTION_ROLLBACK].run_with = rollback_pick,
 	[ACTION_SESSIONS].run_with = board_or_switch,
@@ -148,7 +151,8 @@ static bool dispatch(struct app *app, enum action action, const char *argument)
 		handlers[action].run_with(app, argument);
 	else
 		return pending_act(app, action, argument) || panes_act(app, action) ||
-		       terminals_act(app, action) || search(app, action, argument) ||
+		       index_keys_act(app, action) || terminals_act(app, action) ||
+		       search(app, action, argument) ||
 		       panes_active(app)->act(app, action, argument);
 	return true;
 }

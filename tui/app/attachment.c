@@ -34,6 +34,7 @@ static const struct {
 	[TOPIC_CHANGES] = { "changes", changes_changed },
 	[TOPIC_COMMENTS] = { "comments", pane_comments_show },
 	[TOPIC_CHECKPOINTS] = { "checkpoints", NULL },
+	[TOPIC_GIT] = { "git", NULL },
 	[TOPIC_MASKS] = { "masks", NULL },
 	[TOPIC_ACTIVITY] = { "activity", NULL },
 	[TOPIC_READS] = { "reads", NULL },

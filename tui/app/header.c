@@ -11,6 +11,7 @@ enum rank {
 	RANK_USAGE,
 	RANK_WORD,
 	RANK_CELL,
+	RANK_BRANCH,
 	RANK_NAME,
 	RANK_ROW,
 	RANK_ALARM,
@@ -177,6 +178,26 @@ static void add_checkpoint(struct segments *p, const json_t *topic)
 	}
 }
 
+static void add_branch(struct segments *p, const json_t *git)
+{
+	long long commits = number_of(git, "commit_count");
+
+	if (!js_str(git, "branch", NULL) && !js_str(git, "head", NULL))
+		return;
+
+	struct line *l = begin(p, GROUP_SESSION, RANK_BRANCH);
+
+	if (js_str(git, "branch", NULL))
+		line_add_member(l, TONE_PLAIN, git, "branch");
+	else
+		line_addf(l, TONE_WARN, "detached %.7s", js_str(git, "head", ""));
+	line_clip(l, NAME_COLS_MAX);
+	if (commits && js_bool(git, "partial"))
+		line_add(l, TONE_GOOD, " +? commits");
+	else if (commits)
+		line_addf(l, TONE_GOOD, " +%lld commit%s", commits, units_plural(commits));
+}
+
 static void gather(const struct app *app, struct segments *p)
 {
 	line_add(begin(p, GROUP_SESSION, RANK_BRAND), TONE_KEY, "bellglass");
@@ -187,6 +208,7 @@ static void gather(const struct app *app, struct segments *p)
 	line_clip(name, NAME_COLS_MAX);
 	line_add_member(begin(p, GROUP_SESSION, RANK_ROW), TONE_ACCENT, app->topics[TOPIC_SESSION],
 			"row");
+	add_branch(p, app->topics[TOPIC_GIT]);
 	add_isolation(p, app->topics[TOPIC_ISOLATION]);
 	add_alarms(app, p);
 	add_usage(p, app->topics[TOPIC_USAGE]);

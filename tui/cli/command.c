@@ -15,12 +15,12 @@ const struct flag json_flags[] = { { "json", NULL, "Print JSON" }, { 0 } };
 const struct command *command_at(size_t index)
 {
 	static const struct command *const tables[] = {
-		run_commands,          fork_commands,      hibernate_commands, session_commands,
-		board_commands,        egress_commands,    port_commands,      show_commands,
-		workspace_commands,    review_commands,    guard_commands,     vault_commands,
-		vault_import_commands, matrix_commands,    config_commands,    doctor_commands,
-		image_commands,        interface_commands, demo_commands,      manual_commands,
-		complete_commands,     help_commands,
+		run_commands,       fork_commands,   hibernate_commands,    session_commands,
+		board_commands,     egress_commands, port_commands,         show_commands,
+		workspace_commands, review_commands, index_commands,        commit_commands,
+		guard_commands,     vault_commands,  vault_import_commands, matrix_commands,
+		config_commands,    doctor_commands, image_commands,        interface_commands,
+		demo_commands,      manual_commands, complete_commands,     help_commands,
 	};
 
 	for (size_t i = 0; i < COUNT(tables); i++)

@@ -42,9 +42,9 @@ struct command {
 extern const struct command run_commands[], fork_commands[], hibernate_commands[], board_commands[],
 	help_commands[], demo_commands[], manual_commands[], complete_commands[],
 	session_commands[], egress_commands[], port_commands[], show_commands[], review_commands[],
-	vault_commands[], workspace_commands[], guard_commands[], vault_import_commands[],
-	matrix_commands[], config_commands[], doctor_commands[], image_commands[],
-	interface_commands[];
+	vault_commands[], workspace_commands[], guard_commands[], index_commands[],
+	commit_commands[], vault_import_commands[], matrix_commands[], config_commands[],
+	doctor_commands[], image_commands[], interface_commands[];
 
 const struct command *command_at(size_t index); /* NULL past the end. */
 

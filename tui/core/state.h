@@ -30,6 +30,7 @@ enum topic_id {
 	TOPIC_COMMENTS,
 	TOPIC_CHECKPOINTS,
 	TOPIC_MASKS,
+	TOPIC_GIT,
 	TOPIC_ACTIVITY, /* From here on, costly to keep up: watched only while a dialog is open. */
 	TOPIC_READS,
 	TOPICS,

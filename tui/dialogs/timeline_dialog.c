@@ -1,4 +1,4 @@
-/* Checkpoints, edits, connections and uses of secrets in one list, with rollback from any entry. */
+/* Checkpoints, edits, commits, connections and uses of secrets, with rollback from any entry. */
 #include "tui/core/feedback.h"
 #include "tui/core/rpc.h"
 #include "tui/dialogs/dialogs.h"
@@ -9,7 +9,8 @@ static void write_entry(json_t *entry, struct page *page)
 		const char *type;
 		enum tone tone;
 	} tones[] = { { "checkpoint", TONE_KEY }, { "rollback", TONE_BAD }, { "secret", TONE_WARN },
-		      { "net", TONE_ACCENT },     { "files", TONE_GOOD },   { "", TONE_PLAIN } };
+		      { "net", TONE_ACCENT },     { "files", TONE_GOOD },   { "commit", TONE_BOLD },
+		      { "", TONE_PLAIN } };
 	struct line l = { 0 };
 	size_t i = 0;
 
@@ -70,7 +71,8 @@ const struct dialog_kind timeline_dialog = {
 	.title = "timeline",
 	.hints = hints,
 	.key = { "time", "type", "text" },
-	.stale_on = 1U << TOPIC_CHECKPOINTS | 1U << TOPIC_CHANGES | 1U << TOPIC_EGRESS,
+	.stale_on = 1U << TOPIC_CHECKPOINTS | 1U << TOPIC_CHANGES | 1U << TOPIC_EGRESS |
+		    1U << TOPIC_GIT,
 	.build = build,
 	.act = act,
 };

@@ -67,6 +67,7 @@ struct session {
 	struct isolation *isolation;
 	struct nesting *nesting;
 	struct checkpoints *checkpoints;
+	struct git_state *git;
 	struct guarded *guarded;
 	struct masking *masking;
 	struct holding *holding;

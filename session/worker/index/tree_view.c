@@ -17,6 +17,13 @@ int tree_view_list(const struct tree_view *v, const struct entry *entry, struct 
 	*out = (struct listing){ 0 };
 	if (!entry_is(entry, ENTRY_DIR))
 		return 0;
+	const struct listing *lent =
+		v->lender && !entry->live ? v->lender->list(v->lender, &entry->oid) : NULL;
+
+	if (lent) {
+		*out = (struct listing){ .items = lent->items, .count = lent->count };
+		return 0;
+	}
 	if (!entry->live)
 		return store_read_tree(v->store, &entry->oid, out, e);
 	*out = node_listing(node_of(entry));
@@ -48,6 +55,12 @@ int tree_view_read(const struct tree_view *v, const struct entry *entry, uint64_
 	buf_resize(out, out->len);
 	if (!entry_is_blob(entry))
 		return 0;
+	int lent = v->lender && !entry->live && !store_has(v->store, &entry->oid)
+			   ? v->lender->read(v->lender, &entry->oid, max, out, e)
+			   : 0;
+
+	if (lent)
+		return lent < 0 ? -1 : 0;
 	return entry->live ? read_live(v, node_of(entry), max, out, e)
 			   : store_read(v->store, &entry->oid, max, out, e);
 }

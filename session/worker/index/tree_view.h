@@ -6,9 +6,18 @@
 #include "session/guard/record/log.h"
 #include "session/worker/index/file_index.h"
 
+/* Has directories that are in memory, and the files in them that the store lacks. */
+struct tree_lender {
+	const struct listing *(*list)(const struct tree_lender *l,
+				      const git_oid *oid); /* Or NULL. */
+	int (*read)(const struct tree_lender *l, const git_oid *oid, uint64_t max, struct buf *out,
+		    struct err *e); /* Returns 0 if it has no such file, and 1 if it has. */
+};
+
 struct tree_view {
 	struct store *store;
 	struct file_index *file_index;
+	const struct tree_lender *lender; /* May be NULL. */
 };
 
 /* Anything but a directory has an empty listing. */

@@ -50,6 +50,18 @@ static void tell_checkpoint(struct timeline *s, const json_t *entry)
 	     json_sprintf("#%" PRId64 " %s", s->checkpoint, js_str(entry, "label", "")));
 }
 
+static json_t *describe_branch(const json_t *entry)
+{
+	const char *branch = js_str(entry, "branch", ""), *head = js_str(entry, "head", "");
+	AUTO_FREE char *text = xasprintf("%s%s%s%.7s",
+					 *branch ? "on "
+					 : *head ? "detached"
+						 : "none",
+					 branch, *head ? " at " : "", head);
+
+	return js_text(text);
+}
+
 static bool went_out(const json_t *entry)
 {
 	return js_is(entry, "verdict", "allowed") || js_bool(entry, "bypassed");
@@ -66,6 +78,12 @@ static bool add_entry(void *arg, json_t *entry)
 		tell(s, entry, "rollback",
 		     json_sprintf("rolled back to #%" PRId64 ", saving #%" PRId64,
 				  js_int(entry, "id", 0), js_int(entry, "saved", 0)));
+	else if (js_is(entry, "type", "branch"))
+		tell(s, entry, "branch", describe_branch(entry));
+	else if (js_is(entry, "type", "commit"))
+		tell(s, entry, "commit",
+		     json_sprintf("%.7s %s (%s)", js_str(entry, "id", ""),
+				  js_str(entry, "subject", ""), js_str(entry, "author", "")));
 	else if (js_is(entry, "type", "net"))
 		tell(s, entry, "net",
 		     json_sprintf("%s %s:%" PRId64 "%s%s", js_str(entry, "verdict", ""), host,

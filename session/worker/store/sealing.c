@@ -101,6 +101,16 @@ static bool was_sealed(struct sealing *g, const git_oid *oid)
 	return known;
 }
 
+bool sealing_is_sealed(const struct store *s, const git_oid *oid)
+{
+	return s->sealing && was_sealed(s->sealing, oid);
+}
+
+const struct sealing_config *sealing_config(const struct store *s)
+{
+	return s->sealing->config;
+}
+
 /* The formats in which the guard reads a file as of now, or 0. */
 static unsigned masked_formats(struct sealing *g, const struct sealing_file *file)
 {

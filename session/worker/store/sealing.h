@@ -50,6 +50,11 @@ bool sealing_applies(const struct store *s, const struct sealing_file *file, uin
 bool sealing_may_be_masked(const struct store *s, const struct sealing_file *file,
 			   const void *bytes, size_t size);
 
+/* Whether a blob is known to be a sealed one. */
+bool sealing_is_sealed(const struct store *s, const git_oid *oid);
+
+const struct sealing_config *sealing_config(const struct store *s);
+
 /* As sealing_may_apply, by its name alone. */
 bool sealing_suspects(const struct store *s, const char *path, uint64_t size);
 

@@ -10,6 +10,7 @@
 #include "session/records/store_record.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
+#include "session/supervisor/modules/checkpoints/git_state.h"
 #include "session/supervisor/modules/checkpoints/staged.h"
 #include "session/supervisor/modules/checkpoints/state.h"
 #include "session/supervisor/modules/checkpoints/user_git.h"
@@ -65,6 +66,10 @@ static void on_event(void *arg, struct message *m)
 		journal_add(s, "checkpoint", json_loads(event->text, 0, NULL));
 	else if (event->kind == WORKER_PROGRESS && !s->checkpoints->unheeded)
 		session_progress(s, "reading the workspace", event->done, event->total);
+	else if (event->kind == WORKER_GIT)
+		git_state_changed(s, event->text);
+	else if (event->kind == WORKER_GIT_START)
+		git_state_started(s, event->text);
 	else if (event->kind == WORKER_SLOW)
 		s->checkpoints->slow = true;
 	else if (event->kind == WORKER_SHARED)
@@ -119,6 +124,7 @@ static int on_started(void *arg, struct err *e)
 
 	if (other < 0)
 		return -1;
+	git_state_update(s, &setup.git);
 	channel_send(helper_channel(c->worker), MESSAGE_AT(worker_setup, &setup));
 	/* If opening is what kills them, the next job has to do without. */
 	if (c->restarts && c->restarts <= REOPENS_MAX && !c->staging_now)
@@ -208,6 +214,7 @@ int checkpoints_start_worker(struct session *s, bool running, struct err *e)
 	if (c->setup.real)
 		user_git_locate(s, &c->setup.outer);
 	masks_config(s, &c->setup.masks);
+	git_state_open(s, &c->setup.git);
 	return c->setup.store ? helper_start(&c->worker, s->loop, &spec, s, e) : -1;
 }
 
@@ -225,5 +232,6 @@ void checkpoints_stop_worker(struct session *s)
 	strv_free(&c->setup.cover);
 	strv_free(&c->setup.own);
 	mask_config_free(&c->setup.masks);
+	git_state_close(s, &c->setup.git);
 	c->setup = (struct worker_setup){ 0 };
 }
