@@ -35,6 +35,7 @@ def test_activity_follows_the_agent_and_the_check_follows_its_changes(world):
 
     record = wait_status(session, activity="idle")
     assert [record[key] for key in ("agent", "staged", "state")] == ["sh", False, "running"]
+    assert record["branch"] == world.host("git branch --show-current").strip()
     assert [record[key] for key in ("task", "tokens", "check", "host")] == [None] * 4
 
     session.run("send", "echo bad >> notes")
