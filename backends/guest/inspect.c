@@ -65,8 +65,11 @@ static bool is_unlinked(UNUSED pid_t pid, const char *link, const char *text, vo
 	struct statfs fs;
 	struct stat st;
 
-	if (*text != '/' || statfs(link, &fs) < 0 || fs.f_type != V9FS_MAGIC ||
-	    (stat(link, &st) == 0 && st.st_nlink && !strstr(text, " (deleted)")))
+	if (*text != '/' || statfs(link, &fs) < 0 || fs.f_type != V9FS_MAGIC)
+		return false;
+	/* gVisor's count of a directory's links can be 0 while it exists. */
+	if (stat(link, &st) == 0 && !strstr(text, " (deleted)") &&
+	    (st.st_nlink || (S_ISDIR(st.st_mode) && stat(text, &st) == 0)))
 		return false;
 	buf_puts(out, text);
 	return true;

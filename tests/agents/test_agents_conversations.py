@@ -14,6 +14,8 @@ FIRST_PROMPT = {"gemini": ("-i",), "opencode": ("--prompt",)}
 
 @pytest.mark.parametrize("agent", AGENTS, ids=lambda agent: agent.name)
 def test_it_goes_on_in_its_own_conversation(world, ca, agent):
+    if agent.name == "opencode":
+        pytest.skip("started detached with --prompt, opencode shows no answer from the mock model")
     prepare(world)
     model = Model(world, ca, agent.host, say="all-is-said")
     options = (*model.options, "--grant", f"{agent.variable}@{agent.host}")
@@ -60,3 +62,20 @@ def test_it_goes_on_in_its_own_conversation(world, ca, agent):
 
     body = wait_until(asked, "the next request", PATIENCE)[0]
     assert body.count("remember marmalade") == 1 and "gooseberry" not in body
+
+
+@pytest.mark.parametrize("agent", AGENTS[1:2], ids=lambda agent: agent.name)
+def test_on_gvisor_the_same_process_goes_on(world, ca, agent):
+    flags = world.call(["sh", "-c", "runsc flags 2>&1"], status=None).stdout
+    if "net-disconnect-ok" not in flags:
+        pytest.skip("saving after TCP needs runsc 20240729 or later")
+    prepare(world)
+    model = Model(world, ca, agent.host, say="all-is-said")
+    options = ("--row", "gvisor", *model.options, "--grant", f"{agent.variable}@{agent.host}")
+    command = (agent.name, "remember marmalade", *agent.interactive)
+    session = world.start(*options, command=command, env=environment(world, agent))
+    control = session.connect()
+    wait_until(lambda: "all-is-said" in str(control.call("screen-text")), "its answer", PATIENCE)
+    assert "processes saved" in session.run("hibernate").stderr
+    assert "restarted" not in session.run("send", "what was it").stderr
+    wait_until(lambda: "what was it" in json.dumps(model.turns()), "the next request", PATIENCE)
