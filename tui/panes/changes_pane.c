@@ -405,6 +405,7 @@ static struct panel_keys keys(const struct app *app)
 		{ ACTION_NEXT_FILE, "next file" },
 		{ ACTION_NEXT_HUNK, "next hunk" },
 		{ ACTION_COMMENTS, "comments" },
+		{ ACTION_INDEX_ADD_HUNK, "add hunk" },
 		{ ACTION_EDIT, "edit" },
 		{ ACTION_BASE, "base" },
 		{ ACTION_AUTHOR, "whose" },
