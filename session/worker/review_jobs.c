@@ -29,7 +29,8 @@ static void open_folding(struct worker *w, const struct range *r, struct folding
 {
 	fold_open(f, &w->view, history_root(json_array_get(w->history.records, 0)), r->after,
 		  &w->indexes, NULL);
-	f->upstream = r->to ? NULL : upstream_files_source;
+	/* Against a commit, the branch's own earlier work would pass for another branch's. */
+	f->upstream = r->to || bases_is_git(r) ? NULL : upstream_files_source;
 	f->arg = &w->git->upstream;
 }
 
