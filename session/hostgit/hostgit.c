@@ -40,7 +40,8 @@ static void silence(const struct hostgit *g, const char *spared, struct strv *en
 
 	configure(env, "core.hooksPath", "/dev/null");
 	json_object_foreach (g->filters, name, command)
-		for (size_t i = 0; i < COUNT(settings) && (!spared || strcmp(name, spared)); i++) {
+		for (size_t i = 0; i < COUNT(settings) && (!spared || strcmp(name, spared) != 0);
+		     i++) {
 			AUTO_FREE char *key = xasprintf("filter.%s.%s", name, settings[i][0]);
 
 			configure(env, key, settings[i][1]);

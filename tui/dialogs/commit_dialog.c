@@ -161,9 +161,9 @@ static void close_dialog(struct dialog *s)
 
 #define KIND(name, yes)                                                                            \
 	{                                                                                          \
-		.title = name, .context = CONTEXT_CONFIRM,                                         \
+		.title = (name), .context = CONTEXT_CONFIRM,                                       \
 		.hints = (const struct hint[]){ { ACTION_CANCEL, "back" },                         \
-						{ ACTION_CONFIRM, yes },                           \
+						{ ACTION_CONFIRM, (yes) },                         \
 						{ ACTION_PAGE_DOWN, "more" },                      \
 						{ ACTION_SEARCH, "search" },                       \
 						{ 0 } },                                           \

@@ -107,7 +107,7 @@ static const struct entry *check_out(struct making *m, const struct sides *s, st
 	AUTO_BUF struct buf committed = { 0 }, first = { 0 };
 	struct err ignored;
 
-	if (!entry_is(s->live, ENTRY_FILE) || made->kind != ENTRY_FILE)
+	if (!s->live || s->live->kind != ENTRY_FILE || made->kind != ENTRY_FILE)
 		return made;
 	if (entry_git_mode(made) == entry_git_mode(s->live))
 		made->mode = s->live->mode;
@@ -155,7 +155,7 @@ static int make_entry(struct making *m, const struct sides *s, struct entry *mad
 		*out = s->live;
 		return 0;
 	}
-	if (entry_is_blob(s->committed)) {
+	if (s->committed && entry_is_blob(s->committed)) {
 		*made = *s->committed;
 		*out = check_out(m, s, made);
 		dict_add(&m->base->blobs, oid_show(&made->oid).text);
