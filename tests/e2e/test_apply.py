@@ -205,6 +205,8 @@ def test_what_git_would_run_is_not_applied_unseen(world):
     preview = control.call("apply", dry_run=True, paths=["linked"])["preview"]
     assert control.call("apply", preview=preview, paths=["linked"])["file_count"] == 1
     session.run("apply", "--yes", "--hooks")
+    session.sh("echo 1 > GIT~1")
+    assert "would run GIT~1" in session.run("apply", "--yes", status=1).stderr
     assert world.host("ls -A hooks nested") == "hooks:\nREADME.md\npre-commit\n\nnested:\nfile\n"
 
 

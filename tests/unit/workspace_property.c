@@ -278,9 +278,9 @@ static void edit_and_apply(struct world *w)
 		AUTO_JSON json_t *staged = rig_record();
 
 		if (is_type(part, 0))
-			rig_run(&w->rig, JOB_APPLY, json_pack("{s[o]}", "paths", js_text(part)),
-				"");
-		rig_run(&w->rig, JOB_APPLY, NULL, "");
+			rig_run(&w->rig, JOB_APPLY,
+				json_pack("{s[o] sb}", "paths", js_text(part), "hooks", true), "");
+		rig_run(&w->rig, JOB_APPLY, json_pack("{sb}", "hooks", true), "");
 		assert_int_equal(rig_run(&w->rig, JOB_CHANGES, NULL, "file_count"), 0);
 		assert_int_equal(chdir("../real"), 0);
 		rig_expect(staged);

@@ -239,7 +239,7 @@ static int merge_name(struct merge *m, struct three_way *x, struct err *e)
 	x->new_real = x->real;
 	if (entry_same(&x->base, &x->staged) || scope == SCOPE_OUTSIDE)
 		return 0;
-	if (merge_names_git(x->path)) {
+	if (log_in_git(x->path)) {
 		if (strcmp(x->path, ".git") != 0)
 			note(m, x->path, "is not applied: it is a nested repository's");
 		return 0;

@@ -203,7 +203,8 @@ bool armed_has(const struct armed *a, const char *path)
 	bool deeper = false;
 
 	hold_files_fold(path, &folded);
-	if (dict_number(&a->places, folded.data) & IS_FILE)
+	/* The real workspace's filesystem may take another name for .git. */
+	if (log_in_git(folded.data) || dict_number(&a->places, folded.data) & IS_FILE)
 		return true;
 	/* If the hooks are at the very top, only their own names count, and those are files. */
 	for (char *slash; (slash = strrchr(folded.data, '/')); deeper = true) {
