@@ -122,14 +122,23 @@ static int displace(struct reversible *s, const struct places *p, const struct s
 		return err_set(e, 0, "it was removed meanwhile");
 	if (!directory && apply_check_unchanged(&p->home, p->name, step, e) < 0)
 		return -1;
+	/* Moving a directory rewrites its "..", for which it must be writable. */
+	bool shut = directory && (~old.st_mode & S_IRWXU);
+
+	if (shut && step_set_mode(s->plan, step->path, step->have->mode | S_IRWXU, e) < 0)
+		return -1;
 	int result = replaces ? exchange(p) : renameat(p->home.dir, p->name, p->away.dir, p->aside);
 	bool kept = result == 0;
 
 	/* The filesystem cannot exchange, so only the store has the old file. */
 	if (result < 0 && errno == EINVAL && replaces)
 		result = renameat(p->away.dir, p->aside, p->home.dir, p->name);
-	if (result < 0)
-		return err_set(e, errno, replaces ? "replace it" : "remove it");
+	if (result < 0) {
+		err_set(e, errno, replaces ? "replace it" : "remove it");
+		if (shut)
+			step_set_mode(s->plan, step->path, step->have->mode, &(struct err){ 0 });
+		return -1;
+	}
 	s->done++;
 	if (kept &&
 	    !(directory ? is_empty(p->away.dir, p->aside) : is_still(p->away.dir, p->aside, &old)))
@@ -184,7 +193,9 @@ static bool revert_step(const struct reversible *s, size_t i)
 	if (step->kind == STEP_MAKE_DIR)
 		return unlinkat(p.home.dir, p.name, AT_REMOVEDIR) == 0 || errno == ENOTEMPTY;
 	if (step->kind != STEP_WRITE)
-		return apply_rename(p.away.dir, p.aside, p.home.dir, p.name) == 0;
+		return apply_rename(p.away.dir, p.aside, p.home.dir, p.name) == 0 &&
+		       (step->kind != STEP_REMOVE_DIR ||
+			step_set_mode(s->plan, step->path, step->have->mode, &e) == 0);
 	if (!is_still(p.home.dir, p.name, &s->asides[i].made))
 		return true;
 	return (step->have ? exchange(&p) : unlinkat(p.home.dir, p.name, 0)) == 0;
