@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/worker/apply_report.h"
+#include "session/worker/outer.h"
 #include "session/worker/restore/merge.h"
 #include "session/worker/review/delta.h"
 
@@ -31,24 +32,6 @@ static bool is_outer(const struct transaction *t)
 	return *t->setup.outer.common_dir;
 }
 
-int apply_note_start(struct worker *w, struct err *e)
-{
-	AUTO_TRANSACTION struct transaction t;
-	struct entry empty = { .name = "", .kind = ENTRY_DIR };
-
-	transaction_open(&t, w);
-	bool first = is_outer(&t) && history_load(&t.real.history, e) == 0 && !t.real.history.next;
-	json_t *refs = first ? dotgit_refs(&t.transfer.user, &(struct err){ 0 }) : NULL;
-
-	if (!refs)
-		return 0;
-	t.ledger = json_pack("{ss sb so}", "kind", "start", "staged", true, "refs", refs);
-	if (store_begin(w->store, e) < 0 ||
-	    store_put_tree(w->store, (struct listing){ 0 }, &empty.oid, e) < 0)
-		return -1;
-	return history_add(&t.real.history, &empty, t.ledger, false, e);
-}
-
 /* The refs of the .git in a tree. *out is NULL if it has none. */
 static int read_refs(struct dotgit *git, const struct tree_view *v, const struct entry *top,
 		     json_t **out, struct err *e)
@@ -71,9 +54,7 @@ static int refs_at(struct transaction *t, const json_t *record, json_t **out, st
 
 	if (!is_outer(t))
 		return read_refs(&git, &t->real.view, &tree, out, e);
-	if (!json_object_get(record, "refs") && history_load(&t->real.history, e) == 0)
-		record = json_array_get(t->real.history.records, 0);
-	*out = json_incref(json_object_get(record, "refs"));
+	*out = outer_refs_at(&t->worker->history, record);
 	return 0;
 }
 
@@ -203,6 +184,7 @@ static int record_as_checkpoint(struct transaction *t, const struct job *job, js
 	t->record = json_pack("{ss so si sI}", "kind", "branch", "label", label, "files", 0,
 			      "clock", (json_int_t)t->real.gathering_since);
 	t->tree = t->staged;
+	outer_note_head(t->worker, t->record);
 	return job->dry_run ? 0 : worker_set_epoch(t->worker, t->record, e);
 }
 

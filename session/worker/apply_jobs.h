@@ -9,8 +9,5 @@ job_fn job_take_back; /* Undoes the last apply or rollback, whichever is later. 
 /* The session's record of the last apply that has not been undone, or NULL. */
 const json_t *apply_undoable(const struct worker *w);
 
-/* For a repository outside the workspace, which checkpoints lack: notes its refs, once. */
-int apply_note_start(struct worker *w, struct err *e);
-
 /* Whether the agent has commits that are not applied. The file index must be up to date. */
 bool apply_has_commits(struct worker *w);

@@ -234,16 +234,19 @@ static void set_up(struct server *s)
 	use_mount(*stage->source ? &stage->source : &setup->repository, stage->other_mount);
 	strv_add(&read, journal);
 	add_given(&read, marks);
-	add_given(&read, *setup->repository ? setup->repository : setup->git.common);
+	if (*setup->repository)
+		strv_add(&write, setup->repository);
+	else
+		add_given(&read, setup->git.common);
 	strv_add_all(&read, setup->git.alternates.items);
 	add_given(&read, stage->source);
 	add_given(&read, stage->source_lower);
 	add_given(*stage->source ? &write : &read, stage->lower);
 	strv_add_all(&write, (char *[]){ setup->root, setup->store, log, NULL });
-	if (!*stage->source)
-		add_given(&write, setup->real);
-	if (!*stage->source)
+	if (!*stage->source && *setup->real) {
+		strv_add(&write, setup->real);
 		add_given(&write, setup->outer.common_dir);
+	}
 	enter_jail(s, (const char *const *)read.items, (const char *const *)write.items);
 }
 

@@ -23,14 +23,14 @@ struct stage_setup {
 LAYOUT(stage_setup, FIELD(lower), FIELD(mount), FIELD(other_mount), FIELD(parent), FIELD(source),
        FIELD(source_lower), FIELD(source_is_real), FIELD(even_small))
 
-/* As in struct project. All are empty unless the session is staged, and it lies outside `real`. */
+/* As in struct project. All are empty unless it lies outside the workspace. */
 struct real_repository {
 	char *top, *git_dir, *common_dir;
 };
 LAYOUT(real_repository, FIELD(top), FIELD(git_dir), FIELD(common_dir))
 
-/* It may write to `root`, `real` and its repository, `store` and the session's change log, and
- * nowhere else. */
+/* It may write to `root`, `real`, their repositories if staged, `store` and the session's change
+ * log, and nowhere else. */
 struct worker_setup {
 	char *name;       /* The session's. */
 	char *session;    /* Its directory. */

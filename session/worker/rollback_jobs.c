@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "session/worker/bases.h"
+#include "session/worker/outer.h"
 #include "session/worker/restore/apply.h"
 #include "session/worker/restore/branches.h"
 #include "session/worker/restore/report.h"
@@ -38,7 +39,8 @@ const json_t *worker_undoable(const struct worker *w)
 
 		if (js_int(record, "id", 0) >= below)
 			continue;
-		if (js_is(record, "kind", "rollback") && !js_bool(record, "unchanged"))
+		if (js_is(record, "kind", "rollback") &&
+		    (!js_bool(record, "unchanged") || js_bool(record, "moves_head")))
 			return record;
 		if (js_is(record, "kind", "undo"))
 			below = js_int(record, "to", 0);
@@ -324,7 +326,7 @@ int rollback_plan(struct rollback *r, bool dry, struct err *e)
 	return (dry ? preview : store_present)(r, e);
 }
 
-static json_t *roll_back(struct rollback *r, struct err *e)
+static json_t *roll_files_back(struct rollback *r, struct err *e)
 {
 	begin_plan(r->worker, &r->plan, r->target, r->record);
 	rollback_name_temporary(r->temporary);
@@ -333,6 +335,29 @@ static json_t *roll_back(struct rollback *r, struct err *e)
 	if (rollback_plan(r, r->job->dry_run, e) < 0 || rollback_check_paths(r, NULL, e) < 0)
 		return NULL;
 	return carry_out(r, rollback_report(r, &r->plan, NULL, e), e);
+}
+
+static json_t *roll_back(struct rollback *r, struct err *e)
+{
+	struct worker *w = r->worker;
+	bool whole = !js_bool(r->record, "keep_git") && !json_object_get(r->record, "paths");
+	AUTO_JSON json_t *refs = whole ? outer_refs_at(&w->history, r->target) : NULL;
+	AUTO_FREE char *move = outer_describe_reset(w, refs);
+	struct err why = { 0 };
+
+	if (move)
+		js_set_bool(r->record, "moves_head", true);
+	json_t *report = roll_files_back(r, e);
+
+	if (!report || !move)
+		return report;
+	if (!r->job->dry_run && outer_reset(w, refs, &why) < 0) {
+		err_wrap(&why, "the commits are not taken back");
+		js_set_int(report, "failed", js_int(report, "failed", 0) + 1);
+	}
+	json_array_append_new(json_object_get(report, "notes"),
+			      js_text(*why.text ? why.text : move));
+	return report;
 }
 
 /* Takes label and paths, which may be NULL. */

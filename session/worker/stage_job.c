@@ -8,6 +8,7 @@
 #include "session/overlay/lower_manifest.h"
 #include "session/worker/index/lower_seed.h"
 #include "session/worker/index/stat_cache.h"
+#include "session/worker/outer.h"
 #include "session/worker/restore/apply.h"
 #include "session/worker/restore/branches.h"
 #include "session/worker/restore/copy.h"
@@ -110,26 +111,30 @@ static int go_to(struct worker *w, const json_t *checkpoint, struct err *e)
 }
 
 /*
- * What a staged parent had not applied by then is the fork's to apply. If the parent's last apply
- * has been undone since, the earlier base is the one that the real tree still descends from.
+ * What a staged parent had not applied by then is the fork's to apply. An apply that has been
+ * undone, before or since, does not count: the real tree descends from the base before it.
  */
 static const json_t *base_at(const struct history *parent, int64_t id)
 {
-	struct worker then = { .history.records = json_array() };
-	const json_t *now = worker_staged_base(&(struct worker){ .history = *parent });
-	json_t *record;
-	size_t i;
+	int64_t below = INT64_MAX;
 
-	json_array_foreach (parent->records, i, record)
-		if (id < 0 || js_int(record, "id", 0) <= id)
-			json_array_append(then.history.records, record);
-	const json_t *base = worker_staged_base(&then);
+	for (size_t i = json_array_size(parent->records); i--;) {
+		const json_t *record = json_array_get(parent->records, i);
+		int64_t own = js_int(record, "id", 0);
 
-	history_free(&then.history);
-	return js_int(now, "id", 0) < js_int(base, "id", 0) ? now : base;
+		if (own >= below)
+			continue;
+		if (json_object_get(record, "undoes"))
+			below = js_int(record, "undoes", 0);
+		else if (js_is(record, "kind", "applied") &&
+			 (id < 0 || own <= id || js_bool(record, "inherited")))
+			return record;
+	}
+	return json_array_get(parent->records, 0);
 }
 
-static int inherit_base(struct worker *w, const json_t *base, struct err *e)
+static int inherit_base(struct worker *w, const struct history *parent, const json_t *base,
+			struct err *e)
 {
 	struct entry root = history_root(base);
 	AUTO_JSON json_t *record =
@@ -137,7 +142,19 @@ static int inherit_base(struct worker *w, const json_t *base, struct err *e)
 			  "what the fork's changes are counted from", "inherited", true, "files", 0,
 			  "clock", (json_int_t)js_int(history_last(&w->history), "clock", 0));
 
+	json_object_set_new(record, "refs", outer_refs_at(parent, base));
+	json_object_set(record, "commits_left", json_object_get(base, "commits_left"));
 	return history_add(&w->history, &root, record, true, e);
+}
+
+static void take_head_back(struct worker *w, const struct history *parent, const json_t *to)
+{
+	AUTO_JSON json_t *refs = outer_refs_at(parent, to);
+	AUTO_FREE char *move = outer_describe_reset(w, refs);
+	struct err e = { 0 };
+
+	if (move && outer_reset(w, refs, &e) < 0)
+		worker_notice(w, "the fork also has the commits made since then: %s", e.text);
 }
 
 static json_t *begin_fork(struct worker *w, const struct job *job, struct err *e)
@@ -154,15 +171,21 @@ static json_t *begin_fork(struct worker *w, const struct job *job, struct err *e
 		return NULL;
 	if (job->id >= 0 && (!(from = history_find(&parent, job->id, e)) || go_to(w, from, e) < 0))
 		return NULL;
-	if (worker_checkpoint(w, first, e) < 0)
+	if (from)
+		take_head_back(w, &parent, from);
+	if (outer_note_start(w, e) < 0 || worker_checkpoint(w, first, e) < 0)
 		return NULL;
 	if (js_bool(json_array_get(parent.records, 0), "staged") &&
-	    inherit_base(w, base_at(&parent, job->id), e) < 0)
+	    inherit_base(w, &parent, base_at(&parent, job->id), e) < 0)
 		return NULL;
 	return json_object();
 }
 
 json_t *job_stage(struct worker *w, const struct job *job, struct err *e)
 {
-	return *w->setup->stage.source ? make_tree(w, e) : begin_fork(w, job, e);
+	if (*w->setup->stage.source)
+		return make_tree(w, e);
+	if (*w->setup->stage.parent)
+		return begin_fork(w, job, e);
+	return outer_note_start(w, e) < 0 ? NULL : json_object();
 }

@@ -155,7 +155,9 @@ static int settle(struct transaction *t, const json_t *intent, enum progress sta
 
 	if (strlen(temporary) <= strlen(LOG_TEMPORARY))
 		return err_set(e, 0, "its record is damaged");
-	if (json_array_size(edits) && git < 0)
+	/* A plain session's worker may only read a repository outside the workspace. */
+	if (json_array_size(edits) &&
+	    (git < 0 || (!t->worker->staged && *t->setup.outer.common_dir)))
 		return err_set(e, 0, "give any command for session %s",
 			       js_str(intent, "session", ""));
 	if ((back && json_array_size(edits) && locked_revert(git, edits, temporary, e) < 0) ||

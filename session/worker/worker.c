@@ -10,6 +10,7 @@
 #include "session/worker/git_jobs.h"
 #include "session/worker/index/lower_seed.h"
 #include "session/worker/index/stat_cache.h"
+#include "session/worker/outer.h"
 #include "session/worker/past/prune.h"
 #include "session/worker/restore/report.h"
 #include "session/worker/review/changes.h"
@@ -194,6 +195,7 @@ int worker_commit_tree(struct worker *w, const struct entry *root, json_t *recor
 	/* A checkpoint is worth having even if the one before it is too damaged to compare with. */
 	js_set_int(record, "files", count < 0 ? 0 : count);
 	js_set_int(record, "clock", w->gathering_since);
+	outer_note_head(w, record);
 	if (worker_set_epoch(w, record, e) < 0 ||
 	    history_add(&w->history, root, record, durable, e) < 0)
 		return -1;
@@ -297,7 +299,7 @@ static json_t *job_open(struct worker *w, const struct job *job, struct err *e)
 	if (w->log_dir >= 0 && !w->setup->watch)
 		log_mend_counter(w->log_dir, js_int(history_last(&w->history), "epoch", 0));
 	recover(w);
-	if (job->starting && w->staged && apply_note_start(w, e) < 0)
+	if (job->starting && w->staged && outer_note_start(w, e) < 0)
 		return NULL;
 	if (*job->reason && !(taken = job_checkpoint(w, job, e)))
 		return NULL;

@@ -75,6 +75,13 @@ def test_a_fork_of_a_staged_session_merges_against_its_parents_base(world, how):
     grandchild = fork(child)
     grandchild.run("apply", "--yes")
     assert world.host("grep -o '[a-z]*$' f | xargs") == "mine kept child\n"
+    applied = grandchild.json("checkpoints")[-1]["id"]
+    grandchild.run("undo", "--yes")
+    for source, at, want in (grandchild, applied, "mine kept child"), (child, 0, "mine kept"):
+        again = fork(source, at)
+        again.run("apply", "--yes")
+        assert world.host("grep -o '[a-z]*$' f | xargs") == want + "\n"
+        again.run("undo", "--yes")
     child.run("stop")
     assert "staged changes" in child.run("rm", status=1).stderr
     fsck(world)

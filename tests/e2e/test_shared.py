@@ -180,6 +180,26 @@ def test_an_agent_commits_in_a_linked_worktree(world, how):
     (server, *_) = servers(world) or [None]
     assert (how == "always") == (server is not None and alive(server))
 
+    side, show = {"cwd": world.home / "side"}, "git status -sb; git log --format=%s"
+    world.run("apply", fork, "--yes")
+    assert world.host(show, **side) == "## side\nstaged\nmine\nfirst\n"
+    world.run("undo", fork, "--yes")
+
+    session.sh("git switch -qc try; echo 3 > g; git add g; git commit -qm more")
+    early = session.run("fork", 0).stdout.strip()
+    assert world.run("exec", early, "--", "sh", "-c", show).stdout == "## side\nfirst\n"
+    assert "HEAD moves from try" in session.run("discard", "--yes").stdout
+    assert session.sh(show).stdout == "## side\nfirst\n"
+    for name in early, session.name:
+        world.run("apply", name, "--yes")
+        assert world.host(show, **side) == "## side\nmine\nfirst\n"
+    session.run("rollback", 0, "--yes")
+    session.sh("git commit -q --allow-empty -m empty")
+    session.run("rollback", 0, "--yes")
+    assert session.sh(show).stdout == "## side\nfirst\n"
+    session.run("undo", "--yes")
+    assert session.sh(show).stdout == "## side\nempty\nfirst\n"
+
 
 def test_an_agent_commits_from_a_subdirectory(world):
     share(world)
@@ -189,6 +209,14 @@ def test_an_agent_commits_from_a_subdirectory(world):
     script = "echo 2 >> f; git commit -qam staged; git log --format=%s"
     assert world.sh(script, "--staged", cwd=world.workspace / "part").stdout == "staged\nfirst\n"
     assert world.host(UNTOUCHED) == real
+
+    world.sh("echo 3 >> f; git commit -qam plain", "--name", "plain", cwd=world.workspace / "part")
+    world.run(
+        "fork", "plain", 0, "--name", "b", "--", "sh", "-c", "touch g; git add .; git commit -m b"
+    )
+    world.run("wait", "b")
+    world.run("apply", "b", "--yes")
+    assert world.host("git status -s; git log --format=%s") == "b\nplain\nfirst\n"
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounting a filesystem needs root")

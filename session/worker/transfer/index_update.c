@@ -105,7 +105,8 @@ int index_update_plan(struct index_update *u, struct quarantine *in, struct lock
 
 	if (copy_index(l->git, path, e) < 0 || read_as_tree(in, path, &u->before, e) < 0)
 		return -1;
-	int result = rebase_merge(in, &u->from, &u->before, &u->to, &u->after, conflicts, e);
+	const git_oid *from = u->reset ? &u->before : &u->from;
+	int result = rebase_merge(in, from, &u->before, &u->to, &u->after, conflicts, e);
 
 	if (result != 0 || git_oid_equal(&u->before, &u->after))
 		return result;

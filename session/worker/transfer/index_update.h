@@ -6,6 +6,7 @@
 
 struct index_update {
 	git_oid from, to;      /* The trees between which it moves. */
+	bool reset;            /* It becomes `to`, whatever was added. */
 	git_oid before, after; /* Found: the index itself, as trees. */
 };
 

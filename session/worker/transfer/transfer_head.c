@@ -296,3 +296,24 @@ int transfer_undo(struct transfer *c, const json_t *move, struct err *e)
 	return err_set(e, 0, "the commits were applied to %s, so check that out first",
 		       transfer_short(ref));
 }
+
+int transfer_reset(struct transfer *c, const json_t *refs, struct err *e)
+{
+	if (transfer_open(c, e) < 0)
+		return -1;
+	const char *busy = dotgit_busy(&c->user);
+	struct heads h = { .user = head_of(c->user_refs),
+			   .current = dotgit_current(c->user_refs),
+			   .target = dotgit_current(refs),
+			   .result = head_of(refs) };
+	struct index_update index = { .reset = true };
+
+	if (busy)
+		return err_set(e, 0, "the agent is in the middle of %s", busy);
+	if (((!same(h.target, "HEAD") || git_oid_is_zero(&h.result)) &&
+	     transfer_check_name(c, h.target, e) < 0) ||
+	    rebase_tree_of(&c->quarantine, &h.result, &index.to, e) < 0 ||
+	    index_update_plan(&index, &c->quarantine, &c->edits, &c->conflicts, e) < 0)
+		return -1;
+	return move_head(c, &h, NULL, "rollback", e);
+}

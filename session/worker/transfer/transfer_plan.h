@@ -50,6 +50,9 @@ int transfer_branch(struct transfer *c, const char *name, const struct entry *st
 /* Takes back a move of either kind. The user's later commits are made again without it. */
 int transfer_undo(struct transfer *c, const json_t *move, struct err *e);
 
+/* Puts HEAD, its branch and the index of `user` where `refs` has them, as `git reset` would. */
+int transfer_reset(struct transfer *c, const json_t *refs, struct err *e);
+
 /* The rest is for this folder. */
 
 int transfer_open(struct transfer *c, struct err *e);  /* Reads the user's refs and objects. */

@@ -144,7 +144,7 @@ static int prepare(struct session *s, struct err *e)
 			     : store_record_new(s->workspace, staged),
 		  true, e) < 0)
 		return -1;
-	if ((s->fork_of && staged_fork(s, e) < 0) || take_first_checkpoint(s, e) < 0)
+	if ((staged && !s->resumed && staged_begin(s, e) < 0) || take_first_checkpoint(s, e) < 0)
 		return -1;
 	idleness_interrupt(&s->checkpoints->idleness, s);
 	return save(s, e);

@@ -285,7 +285,7 @@ static int copy_grants(const struct session *s, struct err *e)
 	return file_replace(s->dir, GRANTS_FILE, text.data, text.len, false, e);
 }
 
-int staged_fork(struct session *s, struct err *e)
+static int begin_fork(struct session *s, struct err *e)
 {
 	char *label = s->fork_at < 0 ? xasprintf("fork of %s", s->fork_of)
 				     : xasprintf("fork of %s at checkpoint %" PRId64, s->fork_of,
@@ -294,6 +294,17 @@ int staged_fork(struct session *s, struct err *e)
 
 	fd_drop(&s->checkpoints->staging->parent_hold);
 	return !reply || copy_grants(s, e) < 0 ? err_wrap(e, "fork %s", s->fork_of) : 0;
+}
+
+int staged_begin(struct session *s, struct err *e)
+{
+	if (s->fork_of)
+		return begin_fork(s, e);
+	if (!s->checkpoints->staging->trees[REPOSITORY].real)
+		return 0;
+	AUTO_JSON json_t *reply = await_job(s, NULL, e);
+
+	return reply ? 0 : -1;
 }
 
 void staged_close(struct session *s)

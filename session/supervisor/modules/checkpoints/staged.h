@@ -17,5 +17,8 @@ void staged_close(struct session *s);
 /* Adds the trees to a worker's set-up, which borrows from them. */
 void staged_set_up(const struct session *s, struct worker_setup *setup);
 
-/* Once the worker runs: takes a fork's tree to its checkpoint, and gives it its parent's grants. */
-int staged_fork(struct session *s, struct err *e);
+/*
+ * For a new session, once the worker runs and before the agent does. It notes the refs of an outer
+ * repository, takes a fork's tree to its checkpoint, and gives it its parent's grants.
+ */
+int staged_begin(struct session *s, struct err *e);

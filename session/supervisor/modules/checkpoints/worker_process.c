@@ -211,8 +211,7 @@ int checkpoints_start_worker(struct session *s, bool running, struct err *e)
 	add_globs(s, "checkpoint.skip", &c->setup.skip);
 	add_globs(s, "checkpoint.cover", &c->setup.cover);
 	add_own_paths(s, &c->setup.own);
-	if (c->setup.real)
-		user_git_locate(s, &c->setup.outer);
+	user_git_locate(s, &c->setup.outer);
 	masks_config(s, &c->setup.masks);
 	git_state_open(s, &c->setup.git);
 	return c->setup.store ? helper_start(&c->worker, s->loop, &spec, s, e) : -1;
