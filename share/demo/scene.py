@@ -119,7 +119,8 @@ class Scene:
         self._write(self.home / ".gitconfig", "[user]\nname = Demo\nemail = demo@demo.test\n")
         self._write(self.root / "passphrase", "demo\n")
         (self.workspace / ".demo").mkdir()
-        shutil.copy(HERE / "agent", self.workspace / ".demo")
+        for script in ("agent", "attempt"):
+            shutil.copy(HERE / script, self.workspace / ".demo")
         self._host("sh", "-ec", "git init -q; git add -A; git commit -qm 'Add the login route'")
         self.bellglass("vault", "init")
         entry = ("demo", "--env", "DEMO_KEY", "--host", "api.demo.test")

@@ -182,27 +182,32 @@ def guide(program: str, rows: list[str]) -> int:
         watch(program, row)
     else:
         if len(rows) == 1:
-            print("\n`bellglass demo` tours every row. Now try it for real: bellglass claude")
+            print("\n`bellglass demo` tours every row, and with --attempts it runs three agents.")
+            print("Now try it for real: bellglass claude")
             return 0
     return compare(program, rows, narrate_first=False)
 
 
 def main(program: str, *rows: str) -> int:
-    missing = [tool for tool in ("curl", "git", "openssl") if not shutil.which(tool)]
-    if missing:
-        raise DemoError(f"install {' and '.join(missing)} first")
     print(WELCOME, end="")
     if sys.stdin.isatty() and sys.stdout.isatty():
         return guide(program, list(rows))
     return compare(program, list(rows), narrate_first=True)
 
 
-if __name__ == "__main__":
+def play(script: Callable[..., int]) -> None:
     try:
-        sys.exit(main(*sys.argv[1:]))
+        missing = [tool for tool in ("curl", "git", "openssl") if not shutil.which(tool)]
+        if missing:
+            raise DemoError(f"install {' and '.join(missing)} first")
+        sys.exit(script(*sys.argv[1:]))
     except (KeyboardInterrupt, EOFError):
         sys.exit(130)
     except DemoError as error:
         sys.exit(f"bellglass: demo: {error}")
     except subprocess.CalledProcessError as error:
         sys.exit(f"bellglass: demo: {error}\n{error.stderr}")
+
+
+if __name__ == "__main__":
+    play(main)

@@ -28,6 +28,19 @@ def test_the_headless_demo_shows_what_each_row_stops(each_world):
     assert not each_world.state.exists()
 
 
+def test_the_demo_of_attempts_ends_with_the_third_applied(world):
+    said = world.run("demo", "--attempts", timeout=180).stdout
+    assert [re.search(f"try-{n} .*(passed|failed)", said)[1] for n in "123"] == [
+        "failed",
+        "passed",
+        "passed",
+    ]
+    applied, _, end = said.partition("* Apply it")[2].partition("* Take that back")
+    assert "| Say when to try again\n    | Limit the rate" in applied
+    assert "Date.now()" in end and "retryAfter" not in end
+    assert "$ git log --format=%s\n    | Limit the rate of logins\n    | Add the login" in end
+
+
 def test_the_viewer_approves_denies_and_rolls_back(world):
     terminal = world.tui("demo", "--row", "confined", size=(140, 50))
     terminal.wait("Enter: watch it")

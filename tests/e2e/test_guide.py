@@ -18,7 +18,8 @@ PAGES = {
     "network": (["docs.example.org"], 3),
     "secrets": (["GH_TOKEN", "DB_PASSWORD="], 3),
     "sandbox": (["egress.allow", "api.example.org", "unprivileged"], 1),
-    "unattended": (["+edited with sk-ant-"], 3),
+    "unattended": ([], 2),
+    "attempts": (["try-3", "cart.py |"], 1),
     "troubleshooting": (["row confined", "status=0"], 1),
 }
 

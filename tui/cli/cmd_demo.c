@@ -38,7 +38,8 @@ static void add_available(struct strv *argv)
 static int cmd_demo(const struct args *args, struct err *e)
 {
 	AUTO_FREE char *python = child_find("python3", NULL);
-	AUTO_FREE char *tour = paths_shipped("share/demo/tour.py", e);
+	bool attempts = args_has(args, "attempts");
+	AUTO_FREE char *tour = paths_shipped(attempts ? "share/demo/attempts.py" : "share/demo/tour.py", e);
 	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
 	AUTO_STRV struct strv argv = { 0 }, chosen = { 0 }, env = { 0 };
 
@@ -50,7 +51,7 @@ static int cmd_demo(const struct args *args, struct err *e)
 	args_values(args, "row", &chosen);
 	if (add_chosen(&chosen, &argv, e) < 0)
 		return -1;
-	if (chosen.count == 0)
+	if (chosen.count == 0 && !attempts)
 		add_available(&argv);
 	child_environment(NULL, &env);
 	writable_export(&env);
@@ -60,6 +61,7 @@ static int cmd_demo(const struct args *args, struct err *e)
 
 static const struct flag flags[] = {
 	{ "row", "ROW", "Tour this row alone; may be given again" },
+	{ "attempts", NULL, "Watch three attempts at one task instead" },
 	{ 0 },
 };
 
