@@ -90,13 +90,14 @@ def environment(world, agent):
 class Model:
     """Has an agent run `commands`. `options` lead `host` here."""
 
-    def __init__(self, world, ca, host, *commands, say="done"):
+    def __init__(self, world, ca, host, *commands, say="done", after=()):
         script = world.root / "mock_model.py"
         world.write(script, Path(__file__).with_name("mock_model.py").read_text())
         self.log = world.root / "requests.jsonl"
         cert, key = ca.issue(host)
         python = "/usr/bin/python3" if Path("/usr/bin/python3").exists() else sys.executable
         argv = [python, script, "--cert", cert, "--key", key, "--key-value", KEY, "--log", self.log]
+        argv += ["--after", *after] if after else []
         with open(world.write(world.root / "mock.err", ""), "a") as errors:
             server = world.spawn(
                 [*argv, f"--say={say}", *(f"--run={c}" for c in commands)], stderr=errors
