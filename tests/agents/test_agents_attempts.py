@@ -34,7 +34,7 @@ def test_the_best_attempt_is_applied_undone_and_replaced(world, ca, name):
     terminal = world.tui("board", size=(100, 30), env=env)
     print(terminal.wait("try-3", "failed"))
     terminal.keys("Enter")
-    terminal.wait("not yet reviewed", "cart.py")
+    terminal.wait("M cart.py")
     terminal.prefix("v")
     terminal.wait("DISCOUNT = try-1")
     terminal.keys("c")
@@ -42,6 +42,8 @@ def test_the_best_attempt_is_applied_undone_and_replaced(world, ca, name):
     terminal.keys("Enter")
     print(terminal.wait("can become negative"))
     terminal.keys("m")
+    terminal.wait("Send 1 comment")
+    terminal.keys("y")
     print(terminal.wait("FLOOR = 0", timeout=PATIENCE))
 
     world.run("apply", "try-1", "--yes")
