@@ -18,7 +18,7 @@ struct viewer {
 	struct screen *screen;
 	struct channel *channel;
 	struct shared_frame *shared;
-	struct event *pace;
+	struct event *pace, *resized;
 	int64_t top, due;
 	struct screen_size size; /* Its pane's; 0 until it has said. */
 	int hurry;
@@ -109,13 +109,20 @@ static void on_input(void *arg, struct message *m)
 	offer(v);
 }
 
+static void on_resized(UNUSED int fd, UNUSED short what, void *v)
+{
+	lead(v);
+}
+
+/* Each resize lays out the scrollback again, so of those that have queued up only the last counts.
+ */
 static void on_size(void *arg, struct message *m)
 {
 	struct viewer *v = arg;
 
 	v->size = *(struct screen_size *)m->body;
 	v->hurry = 1;
-	lead(v);
+	event_active(v->resized, 0, 0);
 }
 
 static void on_scroll(void *arg, struct message *m)
@@ -172,6 +179,7 @@ static void on_closed(void *arg, UNUSED const struct err *why)
 		lead(LIST_FIRST(&v->screen->viewers));
 	channel_free(v->channel);
 	event_free(v->pace);
+	event_free(v->resized);
 	frame_unmap(v->shared);
 }
 
@@ -195,6 +203,7 @@ void viewer_add(struct screen *s, struct screen_attach *attach)
 	v->channel = channel_new(fd_take(&attach->socket.fd), &owner, v);
 	channel_attach(v->channel, s->loop);
 	v->pace = evtimer_new(s->loop, on_pace, v);
+	v->resized = evtimer_new(s->loop, on_resized, v);
 	/* The title stands; bells and the like were for whoever was there. */
 	for (size_t i = 0; i < EFFECT_KINDS; i++)
 		v->serials[i] = i == EFFECT_TITLE ? 0 : s->em->effects[i].serial;

@@ -362,6 +362,8 @@ print('ready', flush=True)
 rounds, wrote = 0, False
 while not os.path.exists('stop'):
     rounds += 1
+    if rounds == 11:
+        open('busy', 'w').close()
     for step, *args in steps:
         try:
             step(*args)
@@ -373,8 +375,8 @@ print('rounds', rounds > 10, 'wrote', wrote)
 SAVER = """
 import os, pathlib
 saves = 0
-while saves < 10000:
-    text = f'[core]\\nrepositoryformatversion = 0\\n[user]\\nname = n{saves}\\n'
+while saves < 10000 or not os.path.exists('busy'):
+    text = f'[core]\\nrepositoryformatversion = 0\\n[user]\\nname = n{min(saves, 9999)}\\n'
     assert 'evil' not in open('.git/config').read(), saves
     try:
         with open('.git/config.lock', 'x') as file:

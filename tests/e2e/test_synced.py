@@ -304,10 +304,11 @@ def test_a_write_that_would_run_code_waits_while_others_go(copied):
         git remote add origin https://example.test/r; git init -q nested""")
     (request,) = session.wait_pending()
     session.run("checkpoint")
-    assert world.read("f") == "work\n" and not hook.exists()
+    # The hook may have been carried over while it was still empty, and so runs nothing.
+    assert world.read("f") == "work\n" and not (hook.exists() and hook.read_text())
     assert world.host("git remote; git -C nested status -s") == "origin\n"
     session.run("approve", request["id"])
-    wait_until(hook.exists, "the approved hook")
+    wait_until(lambda: hook.exists() and hook.read_text(), "the approved hook")
 
     session.sh("git config core.fsmonitor evil")
     (request,) = session.wait_pending()

@@ -39,7 +39,8 @@ static int cmd_demo(const struct args *args, struct err *e)
 {
 	AUTO_FREE char *python = child_find("python3", NULL);
 	bool attempts = args_has(args, "attempts");
-	AUTO_FREE char *tour = paths_shipped(attempts ? "share/demo/attempts.py" : "share/demo/tour.py", e);
+	AUTO_FREE char *tour =
+		paths_shipped(attempts ? "share/demo/attempts.py" : "share/demo/tour.py", e);
 	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
 	AUTO_STRV struct strv argv = { 0 }, chosen = { 0 }, env = { 0 };
 

@@ -164,6 +164,16 @@ static char *locate(const struct launch *plan, const char *mention, const char *
 	return mem_take(&path);
 }
 
+/* Such a path is named for the host's sake, and need not be seen. */
+static bool in_host_command(const struct session *s, const char *mention)
+{
+	for (const struct setting *it = NULL;
+	     (it = settings_next(s->settings, "host.command", it));)
+		if (strstr(it->value, mention))
+			return true;
+	return false;
+}
+
 /* It runs for every command, so it looks at no file. The list keeps the order of the naming. */
 static void note(struct session *s, const struct strv *mentions, const char *dir,
 		 const struct sandbox_program *by)
@@ -174,7 +184,7 @@ static void note(struct session *s, const struct strv *mentions, const char *dir
 		AUTO_FREE char *path = locate(&s->plan, mentions->items[i], dir);
 
 		if (!path_may_be_hidden(&s->plan, path) || find(&r->named, path, false) ||
-		    !approvals_screen(s->approvals, path))
+		    in_host_command(s, mentions->items[i]) || !approvals_screen(s->approvals, path))
 			continue;
 		struct wanted *w = xcalloc(1, sizeof *w);
 
