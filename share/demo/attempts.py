@@ -8,7 +8,6 @@ from __future__ import annotations
 import json
 import shlex
 import subprocess
-import sys
 import textwrap
 import time
 from collections.abc import Callable

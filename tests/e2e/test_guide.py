@@ -9,7 +9,7 @@ GUIDE = SOURCE / "docs/guide"
 SECRETS = {"ANTHROPIC_API_KEY": "sk-ant-Made0Up1Made0Up1", "SHOP_TOKEN": "Made0Up1Made0Up2"}
 AGENT = """#!/bin/sh
 echo "edited with $ANTHROPIC_API_KEY $SHOP_TOKEN $GH_TOKEN $RUST_LOG" >> cart.py
-case $BELLGLASS_SESSION in try-*) echo "# $BELLGLASS_SESSION" >> cart.py; exec cat ;; esac
+case $BELLGLASS_SESSION in try-*) echo "# $BELLGLASS_SESSION" >> cart.py; exec bash --norc ;; esac
 """
 
 # What each page's commands print, and how often the agent's edit is in the workspace afterwards.
