@@ -32,16 +32,16 @@ static bool is_large(const struct manifest_entry *entry)
 	return S_ISREG(entry->mode) && entry->size > MANIFEST_BLOB_MAX;
 }
 
-static int open_large(const struct layer *l, const struct manifest_entry *entry)
+static int open_large(const struct layer *l, const struct manifest_entry *entry, const char *suffix)
 {
-	AUTO_FREE char *name = manifest_large_name(entry);
+	AUTO_FREE char *stem = manifest_large_name(entry), *name = xasprintf("%s%s", stem, suffix);
 
 	return openat(l->dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 }
 
 static struct stat status_of(const struct layer *l, const struct manifest_entry *entry)
 {
-	AUTO_FD int large = is_large(entry) ? open_large(l, entry) : -1;
+	AUTO_FD int large = is_large(entry) ? open_large(l, entry, "") : -1;
 	struct stat kept;
 
 	if (large < 0 || fstat(large, &kept) < 0)
@@ -129,12 +129,61 @@ static const char *contents_of(struct layer *l, const struct manifest_entry *ent
 	return git_odb_object_size(blob) == entry->size ? git_odb_object_data(blob) : NULL;
 }
 
+static bool read_run(int runs, size_t index, struct manifest_run *out)
+{
+	return pread(runs, out, sizeof *out, (off_t)(index * sizeof *out)) == sizeof *out;
+}
+
+/* The first run that ends after `at`, and where it starts. */
+static size_t find_run(int runs, uint64_t at, uint64_t *start)
+{
+	struct manifest_run run;
+	size_t low = 0, high = (size_t)MAX(lseek(runs, 0, SEEK_END), 0) / sizeof run;
+
+	*start = 0;
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (read_run(runs, middle, &run) && run.end <= at) {
+			low = middle + 1;
+			*start = run.end;
+		} else {
+			high = middle;
+		}
+	}
+	return low;
+}
+
+static bool read_borrowed(const struct layer *l, const struct manifest_entry *entry, char *bytes,
+			  size_t size, uint64_t at)
+{
+	AUTO_FD int pack = open_large(l, entry, MANIFEST_PACK);
+	AUTO_FD int runs = open_large(l, entry, MANIFEST_RUNS);
+	struct manifest_run run;
+	uint64_t start;
+
+	for (size_t i = find_run(runs, at, &start); size; i++, start = run.end) {
+		if (!read_run(runs, i, &run) || run.end <= at)
+			return false;
+		size_t part = MIN(size, run.end - at);
+
+		if (pread(pack, bytes, part, (off_t)(run.offset + at - start)) != (ssize_t)part)
+			return false;
+		bytes += part;
+		size -= part;
+		at += part;
+	}
+	return true;
+}
+
 static void read_large(fuse_req_t req, const struct manifest_entry *entry, size_t size, off_t at)
 {
-	AUTO_FD int fd = open_large(fuse_req_userdata(req), entry);
+	const struct layer *l = fuse_req_userdata(req);
+	AUTO_FD int fd = open_large(l, entry, "");
 	AUTO_FREE char *bytes = xcalloc(size + 1, 1);
 
-	if (fd >= 0 && pread(fd, bytes, size, at) == (ssize_t)size)
+	if (fd >= 0 ? pread(fd, bytes, size, at) == (ssize_t)size
+		    : read_borrowed(l, entry, bytes, size, (uint64_t)at))
 		fuse_reply_buf(req, bytes, size);
 	else
 		fuse_reply_err(req, EIO);
@@ -173,7 +222,7 @@ static void seek(fuse_req_t req, fuse_ino_t id, off_t at, int whence,
 		 UNUSED struct fuse_file_info *info)
 {
 	const struct manifest_entry *entry = entry_of(req, id);
-	AUTO_FD int fd = is_large(entry) ? open_large(fuse_req_userdata(req), entry) : -1;
+	AUTO_FD int fd = is_large(entry) ? open_large(fuse_req_userdata(req), entry, "") : -1;
 	off_t size = (off_t)entry->size, found = whence == SEEK_HOLE ? size : at;
 
 	if (at < 0 || at >= size || (fd >= 0 && (found = lseek(fd, at, whence)) < 0))

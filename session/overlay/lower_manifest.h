@@ -12,9 +12,13 @@
 #define MANIFEST_FILE "manifest"
 #define MANIFEST_MAGIC "bellglass lower layer 1\n"
 
+/* Added to a large entry's name, if a pack of the store has its contents instead of a copy. */
+#define MANIFEST_PACK ".pack"
+#define MANIFEST_RUNS ".runs"
+
 enum {
 	MANIFEST_OID = 20,
-	MANIFEST_BLOB_MAX = 8 << 20, /* A larger file is kept beside the manifest, as it is. */
+	MANIFEST_BLOB_MAX = 8 << 20, /* A larger file is kept beside the manifest. */
 };
 
 struct manifest_header {
@@ -32,7 +36,13 @@ struct manifest_entry {
 	uint32_t name;             /* Its place among the names. */
 	uint32_t first, count;     /* A directory's entries, which are sorted by name. */
 	uint32_t mode;             /* With the type. */
-	uint8_t oid[MANIFEST_OID]; /* The blob of a link, or of a file that is not large. */
+	uint8_t oid[MANIFEST_OID]; /* Its blob. Zeros for a large file that has none. */
+};
+
+/* A piece of a large file that lies in a pack as it is. It starts where the one before it ends. */
+struct manifest_run {
+	uint64_t end;    /* In the file. */
+	uint64_t offset; /* Of its start, in the pack. */
 };
 
 struct manifest {

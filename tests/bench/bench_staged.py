@@ -8,6 +8,7 @@ import shutil
 
 from bench_workspace import SIZES, TARGETED, plant
 from figures import Figure, elapsed_ms
+from harness import Session
 
 ORDINARY_USER = True
 SESSIONS = 10
@@ -26,44 +27,49 @@ def measure(world):
         return Figure(f"{what}, {count:,} files", ours, unit, peer, theirs, at_most=target)
 
     def start_all():
-        for _ in range(SESSIONS):
-            sessions.append(world.start("--staged", timeout=3600))
+        names = world.run("run", "-n", SESSIONS, "--", "sleep", "infinity", timeout=3600).stdout
+        sessions.extend(Session(world, name) for name in names.split())
 
-    def remove_all():
+    def await_checkpoints():
+        for session in sessions:
+            session.run("diff", "--name-only", timeout=3600)
+
+    def starts(when):
+        before = megabytes(world, world.state)
+        os.sync()
+        ours = elapsed_ms(start_all)
+        settled = ours + elapsed_ms(await_checkpoints)
+        yield figure(f"Ten staged starts, {when}", ours, "ms", "git worktree add", theirs, 1)
+        yield figure("Until each has answered a diff", settled, "ms", "git worktree add", theirs)
+        added = megabytes(world, world.state) - before
+        yield figure("The disk that they add", added, "MB", "tree", tree, 0.05)
+
+    def stop_all():
         while sessions:
-            sessions[-1].run("stop")
-            sessions.pop().run("rm", "--yes")
+            sessions.pop().run("stop")
 
     plant(world.workspace, count)
     world.own(world.workspace)
     tree = megabytes(world, world.workspace)
-    git = "git -c user.name=b -c user.email=b@example.test -c gc.auto=0 -c maintenance.auto=false"
-    world.host(f"git init -q; git add -A; {git} commit -qm first; git gc -q", timeout=3600)
+    # The threshold sends the blobs straight into one pack, as a clone has them.
+    world.host(
+        "git init -q; git -c core.bigFileThreshold=1 add -A; git -c user.name=b -c gc.auto=0"
+        " -c maintenance.auto=false -c user.email=b@example.test commit -qm first; git repack -dq",
+        timeout=3600,
+    )
     os.sync()
     theirs = elapsed_ms(lambda: world.host("git worktree add -q ../side", timeout=3600))
-    os.sync()
-
-    ours = elapsed_ms(start_all)
-    yield figure("Ten staged starts, with no store", ours, "ms", "git worktree add", theirs, 1)
-    yield figure(
-        "Their disk, with the store", megabytes(world, world.state), "MB", "tree", tree, 0.05
-    )
-    remove_all()
+    yield from starts("with no store")
+    stop_all()
+    shutil.rmtree(world.state)
 
     # Any session's first checkpoint puts the workspace into the store.
     plain = world.start(timeout=3600)
     plain.run("checkpoint", timeout=3600)
     plain.run("stop")
-    before = megabytes(world, world.state)
-    os.sync()
-    ours = elapsed_ms(start_all)
-    yield figure("Ten staged starts, after any session", ours, "ms", "git worktree add", theirs, 1)
-    added = megabytes(world, world.state) - before
-    yield figure("The disk that they add", added, "MB", "tree", tree, 0.05)
+    yield from starts("after any session")
 
     ours = elapsed_ms(lambda: sessions[0].sh("git status --short", timeout=3600))
     theirs = elapsed_ms(lambda: world.host("git status --short", timeout=3600))
     yield figure("The first git status inside", ours, "ms", "on the host", theirs)
-    remove_all()
-    for used in [*world.workspace.iterdir(), world.home / "side"]:
-        shutil.rmtree(used)
+    stop_all()

@@ -102,8 +102,7 @@ uint64_t coverage_size_limit(const struct coverage *r, const struct node *file)
 {
 	if (file->flags & (NODE_COVERED | NODE_FORCED))
 		return UINT64_MAX;
-	return file->flags & NODE_IN_GIT && !r->whole ? MAX(r->max_size, GIT_SIZE_LIMIT)
-						      : r->max_size;
+	return file->flags & NODE_IN_GIT ? MAX(r->max_size, GIT_SIZE_LIMIT) : r->max_size;
 }
 
 static int judge_directory(const struct coverage *r, const struct node *dir, const struct statx *st)

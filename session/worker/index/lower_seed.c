@@ -5,7 +5,6 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
-#include "session/overlay/lower_manifest.h"
 #include "session/overlay/overlay.h"
 #include "session/worker/store/sealing.h"
 
@@ -19,7 +18,7 @@ static void fill(const struct manifest *m, const struct manifest_entry *from, st
 						 : ENTRY_FILE;
 	node->entry.mode = S_ISLNK(from->mode) ? 0 : from->mode & 07777;
 	memcpy(node->entry.oid.id, from->oid, sizeof from->oid);
-	if (S_ISDIR(from->mode) || from->size > MANIFEST_BLOB_MAX)
+	if (S_ISDIR(from->mode) || git_oid_is_zero(&node->entry.oid))
 		node->flags |= NODE_READ | NODE_CHANGED;
 	if (!from->count || depth == TREE_DEPTH_MAX)
 		return;
@@ -34,6 +33,11 @@ static void fill(const struct manifest *m, const struct manifest_entry *from, st
 	}
 }
 
+void lower_seed_from(struct file_index *m, const struct manifest *manifest)
+{
+	fill(manifest, manifest->entries, m->top, 0);
+}
+
 /* The blobs need no witness: the store keeps them for as long as the layer lasts. */
 void lower_seed(struct file_index *m, const char *lower)
 {
@@ -44,7 +48,7 @@ void lower_seed(struct file_index *m, const char *lower)
 	m->layered = true;
 	if (manifest_open(&manifest, dir, &(struct err){ 0 }) == 0 &&
 	    memcmp(manifest.header->fingerprint, fingerprint.id, MANIFEST_OID) == 0)
-		fill(&manifest, manifest.entries, m->top, 0);
+		lower_seed_from(m, &manifest);
 }
 
 /* A change copies up each directory above it, and only those of the lower layer have no size. */

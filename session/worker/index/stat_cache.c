@@ -28,6 +28,12 @@ static const char *name_of(const struct file_index *m)
 	return m->cache ? m->cache : STORE_STAT_CACHE;
 }
 
+/* The checkpoints' cache does for a lower layer, until that has enough to add to it. */
+static const char *name_in_use(const struct file_index *m, const struct store *s)
+{
+	return faccessat(s->dir, name_of(m), F_OK, 0) == 0 ? name_of(m) : STORE_STAT_CACHE;
+}
+
 static void encode(const struct node *node, struct buf *out)
 {
 	size_t length = strlen(node->name);
@@ -56,7 +62,7 @@ void stat_cache_save(struct file_index *m, struct store *s)
 
 	if (!m->witness || m->top->flags & (NODE_UNSTORED | NODE_CHANGED))
 		return;
-	if (fstatat(s->dir, name_of(m), &old, 0) == 0 && !m->cache_orphaned &&
+	if (fstatat(s->dir, name_in_use(m, s), &old, 0) == 0 && !m->cache_orphaned &&
 	    m->effort * NODES_PER_READ * SMALLEST_NODE < (uint64_t)old.st_size)
 		return;
 	git_oid fingerprint = sealing_fingerprint(s);
@@ -128,7 +134,7 @@ static void adopt(struct file_index *m, git_oid fingerprint, const uint8_t *byte
 
 void stat_cache_load(struct file_index *m, const struct store *s)
 {
-	AUTO_FD int fd = openat(s->dir, name_of(m), O_RDONLY | O_CLOEXEC);
+	AUTO_FD int fd = openat(s->dir, name_in_use(m, s), O_RDONLY | O_CLOEXEC);
 	struct stat st;
 
 	m->cache_orphaned = true;

@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <string.h>
+#include <sys/file.h>
 
+#include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -11,7 +13,12 @@
 #include "session/overlay/overlay.h"
 #include "session/worker/index/stat_cache.h"
 #include "session/worker/restore/copy.h"
+#include "session/worker/stage/borrow.h"
+#include "session/worker/stage/latest.h"
+#include "session/worker/store/progress.h"
 #include "session/worker/store/sealing.h"
+
+enum { RECHECK_US = 5000 };
 
 struct freezing {
 	struct file_index *tree;
@@ -23,6 +30,7 @@ struct freezing {
 	uint32_t *inodes;   /* A hash set of those that are given out. */
 	size_t inode_room;
 	uint32_t spare_inode;
+	git_oid hash; /* Of the manifest. */
 };
 
 static void freezing_free(struct freezing *f)
@@ -80,7 +88,18 @@ static void offer(const struct freezing *f, const char *name, const char *as)
 	UNUSED int linked = linkat(f->lower, name, f->pool, as, 0);
 }
 
-/* Only a copy of a file that held still is offered to other sessions. */
+static int await_turn(const struct freezing *f)
+{
+	int fd = dir_open_beneath(f->pool, "");
+
+	while (fd >= 0 && flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+		progress_note();
+		usleep(RECHECK_US);
+	}
+	return fd;
+}
+
+/* Returns 1 if the file held still, or 0. Only such a copy is offered to other sessions. */
 static int keep_large(const struct freezing *f, int in, const struct manifest_entry *entry,
 		      const struct stamp *stamp, struct err *e)
 {
@@ -89,7 +108,13 @@ static int keep_large(const struct freezing *f, int in, const struct manifest_en
 	struct statx st;
 
 	if (linkat(f->pool, name, f->lower, name, 0) == 0)
-		return 0;
+		return 1;
+	/* A copy can take long. Only those who may want the same one have to wait for it. */
+	store_end(f->store);
+	UNUSED AUTO_FD int turn = await_turn(f);
+
+	if (linkat(f->pool, name, f->lower, name, 0) == 0)
+		return 1;
 	AUTO_FD int out = openat(f->lower, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0400);
 	off_t size = (off_t)entry->size;
 
@@ -98,9 +123,10 @@ static int keep_large(const struct freezing *f, int in, const struct manifest_en
 		return err_set(e, errno, "copy %s", f->path.data);
 	struct stamp after = stamp_of(&st);
 
-	if (!racy && stamp_same(stamp, &after))
-		offer(f, name, name);
-	return 0;
+	if (racy || !stamp_same(stamp, &after))
+		return 0;
+	offer(f, name, name);
+	return 1;
 }
 
 /* These return 1 if the node gets the entry, and 0 if it gets none. */
@@ -128,7 +154,11 @@ static int describe_large(struct freezing *f, const struct node *node, struct ma
 
 	entry->mode = st.stx_mode & (st.stx_uid == f->tree->owner ? ~0U : S_IFMT | 01777);
 	take_stamp(entry, &stamp);
-	return keep_large(f, in, entry, &stamp, e) < 0 ? -1 : 1;
+	int still = keep_large(f, in, entry, &stamp, e);
+
+	if (!still || node->flags & NODE_RACY || !stamp_same(&stamp, &node->stamp))
+		memset(entry->oid, 0, sizeof entry->oid);
+	return still < 0 ? -1 : 1;
 }
 
 static int describe_left_out(struct freezing *f, const struct node *node,
@@ -155,8 +185,11 @@ static int describe(struct freezing *f, const struct node *node, struct manifest
 		return 1;
 	memcpy(entry->oid, stored->oid.id, sizeof entry->oid);
 	/* A sealed blob is longer than its file. */
-	return store_object_size(f->store, &stored->oid) == entry->size ? 1
-									: leave_to_upper(f, node);
+	if (store_object_size(f->store, &stored->oid) != entry->size)
+		return leave_to_upper(f, node);
+	int kept = entry->size <= MANIFEST_BLOB_MAX ? 1 : borrow_blob(f->store, entry, f->lower, e);
+
+	return kept ? kept : describe_large(f, node, entry, e);
 }
 
 static int add(struct freezing *f, struct node *node, struct err *e)
@@ -196,7 +229,7 @@ static int list_by_levels(struct freezing *f, struct err *e)
 	return 0;
 }
 
-static int save_manifest(const struct freezing *f, struct err *e)
+static int save_manifest(struct freezing *f, struct err *e)
 {
 	struct manifest_header header = { .count = (uint32_t)f->nodes.count,
 					  .names_size = (uint32_t)f->names.len,
@@ -215,29 +248,43 @@ static int save_manifest(const struct freezing *f, struct err *e)
 	buf_add(&all, &header, sizeof header);
 	buf_add(&all, f->entries.data, f->entries.len);
 	buf_add(&all, f->names.data, f->names.len);
-	git_oid hash = object_hash(GIT_OBJECT_BLOB, all.data, all.len);
-
-	if (linkat(f->pool, oid_show(&hash).text, f->lower, MANIFEST_FILE, 0) == 0)
+	f->hash = object_hash(GIT_OBJECT_BLOB, all.data, all.len);
+	if (linkat(f->pool, oid_show(&f->hash).text, f->lower, MANIFEST_FILE, 0) == 0)
 		return fsync(f->lower) < 0 ? err_set(e, errno, "write " MANIFEST_FILE) : 0;
 	if (file_replace(f->lower, MANIFEST_FILE, all.data, all.len, true, e) < 0)
 		return -1;
-	offer(f, MANIFEST_FILE, oid_show(&hash).text);
+	offer(f, MANIFEST_FILE, oid_show(&f->hash).text);
 	return 0;
 }
 
 /* The agent's work will rest on these, so they are on the disk before it begins. */
-static int store_files(struct file_index *tree, struct history *keeper, struct err *e)
+static int keep_files(struct file_index *tree, struct history *keeper, struct err *e)
 {
 	AUTO_JSON json_t *record = json_pack("{ss ss sb}", "kind", "lower", "label",
 					     "the files of a lower layer", "staged", true);
 
-	if (store_begin(keeper->store, e) < 0 || history_load(keeper, e) < 0 ||
-	    file_index_capture(tree, keeper->store, e) < 0 ||
+	if (history_load(keeper, e) < 0 ||
 	    history_add(keeper, &tree->top->entry, record, true, e) < 0)
 		return -1;
 	AUTO_FREE char *ref = history_ref(keeper, js_int(record, "id", 0));
 
 	file_index_stored(tree, ref);
+	return 0;
+}
+
+static int make_layer(struct freezing *f, struct history *keeper, struct err *e)
+{
+	struct file_index *tree = f->tree;
+	AUTO_JSON json_t *note = latest_begin(tree);
+
+	if (file_index_capture(tree, f->store, e) < 0 || keep_files(tree, keeper, e) < 0)
+		return -1;
+	if (tree->cache)
+		stat_cache_save(tree, f->store);
+	if (list_by_levels(f, e) < 0 || save_manifest(f, e) < 0)
+		return -1;
+	if (tree->cache)
+		latest_offer(note, tree, f->pool, oid_show(&f->hash).text, &f->copied);
 	return 0;
 }
 
@@ -248,14 +295,13 @@ int freeze_tree(struct file_index *tree, struct history *keeper, int lower, int 
 		.tree = tree, .store = keeper->store, .lower = lower, .pool = -1
 	};
 
-	if (store_files(tree, keeper, e) < 0 ||
-	    file_make_dirs(f.store->dir, OVERLAY_POOL, 0700, e) < 0)
+	if (store_begin(f.store, e) < 0 || file_make_dirs(f.store->dir, OVERLAY_POOL, 0700, e) < 0)
 		return -1;
-	if (tree->cache)
-		stat_cache_save(tree, f.store);
-	store_end(f.store);
 	f.pool = openat(f.store->dir, OVERLAY_POOL, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (list_by_levels(&f, e) < 0 || save_manifest(&f, e) < 0)
+	bool taken = tree->cache && latest_take(tree, f.pool, lower, &f.copied);
+
+	if ((taken ? keep_files(tree, keeper, e) : make_layer(&f, keeper, e)) < 0)
 		return -1;
+	store_end(f.store);
 	return copy_paths(tree, &f.copied, upper, e);
 }

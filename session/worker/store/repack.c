@@ -162,6 +162,6 @@ int repack_prune(struct store *s, struct err *e)
 		strv_add(&old, s->packs[i].name);
 	}
 	if (!live.count)
-		unlinkat(s->dir, STORE_STAT_CACHE, 0);
+		store_drop_stat_caches(s);
 	return replace(s, &old, e);
 }

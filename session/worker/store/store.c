@@ -97,6 +97,8 @@ struct store *store_open(const char *path, struct err *e)
 	*s = (struct store){
 		.path = xstrdup(path), .dir = -1, .pack_dir = -1, .scratch = -1, .patience_ms = -1
 	};
+	s->opened_ms = clock_ms();
+	s->opened_wall_ms = clock_wall_ms();
 	if (attach(s, e) == 0)
 		return s;
 	err_wrap(e, "the checkpoint store %s", path);
@@ -140,6 +142,16 @@ void store_remove_pack(const struct store *s, const char *name)
 	}
 }
 
+void store_drop_stat_caches(const struct store *s)
+{
+	AUTO_STRV struct strv names = { 0 };
+
+	store_list(s, ".", &names, &(struct err){ 0 });
+	for (size_t i = 0; i < names.count; i++)
+		if (text_starts(names.items[i], STORE_STAT_CACHE))
+			unlinkat(s->dir, names.items[i], 0);
+}
+
 static bool is_open(const struct store *s, const char *name)
 {
 	for (size_t i = 0; i < s->pack_count; i++)
@@ -153,7 +165,7 @@ static void set_aside(const struct store *s, const char *name)
 {
 	AUTO_FREE char *from = xasprintf("%s.pack", name), *to = xasprintf("damaged-%s", from);
 
-	unlinkat(s->dir, STORE_STAT_CACHE, 0); /* It vouches for what the pack held. */
+	store_drop_stat_caches(s); /* They vouch for what the pack held. */
 	renameat(s->pack_dir, from, s->dir, to);
 }
 
@@ -303,15 +315,21 @@ static const struct pack *find(const struct store *s, const git_oid *oid, struct
 	return NULL;
 }
 
-uint64_t store_object_size(const struct store *s, const git_oid *oid)
+const struct pack *store_locate(const struct store *s, const git_oid *oid, struct pack_object *out)
 {
-	struct pack_object object;
 	struct pack_entry entry;
 	const struct pack *p = find(s, oid, &entry);
 
-	if (!p || pack_describe(p, entry.offset, &object, &(struct err){ 0 }) < 0)
-		return UINT64_MAX;
-	return object.type > GIT_OBJECT_TAG ? UINT64_MAX : object.size;
+	if (!p || pack_describe(p, entry.offset, out, &(struct err){ 0 }) < 0)
+		return NULL;
+	return out->type > GIT_OBJECT_TAG ? NULL : p;
+}
+
+uint64_t store_object_size(const struct store *s, const git_oid *oid)
+{
+	struct pack_object object;
+
+	return store_locate(s, oid, &object) ? object.size : UINT64_MAX;
 }
 
 bool store_has(const struct store *s, const git_oid *oid)

@@ -27,6 +27,7 @@ struct store {
 	struct pack *packs;
 	size_t pack_count, pack_room;
 	int64_t patience_ms; /* How long the lock is waited for. At first -1, which is for ever. */
+	int64_t opened_ms, opened_wall_ms;
 	bool locked, alone;
 	struct pack_writer *writer; /* Set while locked. */
 	struct deflater *deflater;
@@ -53,6 +54,7 @@ int store_reload(struct store *s, struct err *e);
 /* Makes sure that everything committed would outlast a loss of power. */
 int store_sync(struct store *s, struct err *e);
 void store_remove_pack(const struct store *s, const char *name);
+void store_drop_stat_caches(const struct store *s);
 uint64_t store_size(const struct store *s);
 
 /* Also knows what was put. May be called from many threads. */
@@ -63,6 +65,8 @@ int store_put(struct store *s, git_object_t type, const void *bytes, size_t size
 	      struct err *e);
 int store_put_tree(struct store *s, struct listing l, git_oid *oid, struct err *e);
 
+/* The pack that has an object, and not as a delta, or NULL. */
+const struct pack *store_locate(const struct store *s, const git_oid *oid, struct pack_object *out);
 /* As it is stored, or UINT64_MAX if only reading it would tell. */
 uint64_t store_object_size(const struct store *s, const git_oid *oid);
 
