@@ -5,6 +5,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/worker/apply_report.h"
+#include "session/worker/left_out.h"
 #include "session/worker/outer.h"
 #include "session/worker/restore/merge.h"
 #include "session/worker/review/delta.h"
@@ -205,6 +206,8 @@ static int plan_commits(struct transaction *t, const struct job *job, struct mer
 
 	if (read_agents_refs(t, worker_staged_base(t->worker), e) < 0 || transfer_apply(c, e) < 0)
 		return err_hint(e, KEEP_GIT_HINT);
+	if (left_out_check(t, e) < 0)
+		return -1;
 	if (c->conflicts.count && job->markers) {
 		dict_free(&c->conflicts);
 		strv_free(&c->notes);
@@ -286,6 +289,8 @@ json_t *job_apply(struct worker *w, const struct job *job, struct err *e)
 	if (merge_files(&t, job, &m, e) < 0 ||
 	    (whole && !job->keep_git && !merge_is_blocked(&m) && plan_commits(&t, job, &m, e) < 0))
 		return NULL;
+	if (whole)
+		left_out_note(&t, &m);
 	t.tree = m.new_base;
 	return conclude(&t, job, &m,
 			!entry_same(&m.base, &m.new_base) || t.transfer.move ||

@@ -147,6 +147,20 @@ def test_what_git_cannot_take_stops_the_whole_apply(world):
     assert session.connect().call("unapplied")["commits"]
 
 
+def test_head_does_not_move_without_a_file_that_checkpoints_leave_out(world):
+    world.write("vendor/v", "1\n")
+    make_repository(world)
+    world.host("seq 20000 > vendor/new; ln -s v vendor/link")
+    session = world.start("--staged", "--skip", "vendor")
+    session.sh("git add -A; git rm -q --cached vendor/v; git commit -qm same; echo 2 >> vendor/v")
+    assert "vendor is not applied" in session.run("apply", "--yes").stdout
+    session.sh("echo 2 >> vendor/new; git commit -qam more")
+    assert "commits change vendor/new" in session.run("apply", "--yes", status=1).stderr
+    assert world.host(STATE) == "## main\n?? vendor/v\nsame\nfirst\nmain\n"
+    session.run("apply", "--yes", "--branch", "b")
+    assert world.host("git merge -q b; tail -1 vendor/new") == "2\n"
+
+
 def test_a_branch_has_the_work_and_nothing_private(world):
     world.write("app/.env", f"KEY={TOKEN}\n")
     world.write(".gitattributes", "*.txt text\n")

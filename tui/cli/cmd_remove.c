@@ -31,6 +31,10 @@ static char *describe_staged(const char *name)
 
 	if (!work)
 		return xasprintf("may have staged work that was not applied (%s)", why.text);
+	if (js_int(work, "left_out", 0))
+		return xasprintf("has staged changes to %lld file%s, of which `apply` cannot take "
+				 "those that checkpoints leave out",
+				 files, units_plural(files));
 	if (files)
 		return xasprintf(
 			"has staged changes to %lld file%s; `bellglass apply %s` takes them", files,

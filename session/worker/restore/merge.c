@@ -245,7 +245,7 @@ static int merge_name(struct merge *m, struct three_way *x, struct err *e)
 		return 0;
 	}
 	if (x->base.kind == ENTRY_OUT || x->staged.kind == ENTRY_OUT) {
-		note(m, x->path, "is not applied: checkpoints leave it out");
+		note(m, x->path, MERGE_LEFT_OUT);
 		return 0;
 	}
 	if (x->base.kind == ENTRY_DIR || x->staged.kind == ENTRY_DIR)

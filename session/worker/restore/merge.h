@@ -5,6 +5,8 @@
 
 #include "session/worker/restore/plan.h"
 
+#define MERGE_LEFT_OUT "is not applied: checkpoints leave it out"
+
 struct merge {
 	const struct tree_view *view;
 	struct entry base, staged, real; /* Three top directories. */
