@@ -199,6 +199,10 @@ def test_a_branch_has_the_work_and_nothing_private(world):
     for more in [], ["--branch", "b"]:
         error = session.run("apply", "--yes", *more, status=1).stderr
         assert "a placeholder instead of KEY in app/.env" in error
+    foreign = f"$(echo KEY=ghp_{'Z9y8X7' * 6} | git hash-object -w --stdin)"
+    session.sh(f"git update-index --cacheinfo 100644,{foreign},app/.env")
+    session.sh("git update-ref HEAD $(git commit-tree -p @~ -m older $(git write-tree))")
+    assert "a placeholder instead of KEY" in session.run("apply", "--yes", status=1).stderr
     fsck(world)
 
 

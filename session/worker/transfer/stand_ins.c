@@ -58,9 +58,37 @@ struct versions {
 	size_t size;
 };
 
+static bool has(const struct buf *text, const void *bytes, size_t size)
+{
+	return memmem(text->data, text->len, bytes, size);
+}
+
+/*
+ * One that was made with another key, as an older version's was, shows by what it does: it replaces
+ * a committed value that the agent's file still has, with one of the same name and length.
+ */
+static bool is_swapped(const struct transfer *c, const struct versions *v,
+		       const struct buf *working, const struct mask_span *span, const char *name)
+{
+	const struct buf agents = { .data = (char *)v->bytes, .len = v->size };
+	const char *value = working->data + span->from;
+	size_t size = span->to - span->from;
+	AUTO_MASK_FOUND struct mask_found found = { 0 };
+
+	if (!has(&v->committed, value, size) || has(&agents, value, size))
+		return false;
+	find(c, v->path, &agents, &found);
+	for (const struct mask_span *s = found.spans; s && s < found.spans + found.span_count; s++)
+		if (s->to - s->from == size && strcmp(found.values[s->value].name, name) == 0 &&
+		    !has(working, agents.data + s->from, size) &&
+		    !has(&v->committed, agents.data + s->from, size))
+			return true;
+	return false;
+}
+
 /* A placeholder that the user has committed already takes no value's place. */
 static int refuse_for(const struct transfer *c, const struct versions *v, const struct buf *real,
-		      struct err *e)
+		      bool is_working, struct err *e)
 {
 	AUTO_MASK_FOUND struct mask_found found = { 0 };
 
@@ -70,9 +98,11 @@ static int refuse_for(const struct transfer *c, const struct versions *v, const 
 		AUTO_FREE char *placeholder =
 			mask_spans_placeholder(c->sealing->marks_key, real->data, &found, i);
 		const char *name = found.values[found.spans[i].value].name;
+		bool ours = memmem(v->bytes, v->size, placeholder, size) &&
+			    !has(&v->committed, placeholder, size);
 
-		if (size >= TELLING_MIN && memmem(v->bytes, v->size, placeholder, size) &&
-		    !memmem(v->committed.data, v->committed.len, placeholder, size))
+		if (size >= TELLING_MIN &&
+		    (ours || (is_working && is_swapped(c, v, real, &found.spans[i], name))))
 			return err_set(
 				e, 0,
 				"a commit of the agent's has a placeholder instead of %s in %.200s",
@@ -103,5 +133,6 @@ int stand_ins_refuse(void *transfer, const char *path, const void *bytes, size_t
 	tree_view_read(c->view, entry_ref_get(&file), MASK_SIZE_MAX, &working, &(struct err){ 0 });
 	stand_ins_read(c, &tree, path, &committed);
 	v.committed = committed;
-	return refuse_for(c, &v, &working, e) < 0 ? -1 : refuse_for(c, &v, &committed, e);
+	return refuse_for(c, &v, &working, true, e) < 0 ? -1
+							: refuse_for(c, &v, &committed, false, e);
 }
