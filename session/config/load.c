@@ -91,6 +91,20 @@ static bool follows_the_agent(const char *key)
 	       !strcmp(key, "home.keep") || !strcmp(key, "home.keep-file");
 }
 
+/* In a shell, most of what goes to an agent's token endpoint is not that agent's. */
+static int name_programs(struct settings *profile, const char *name, struct err *e)
+{
+	for (const struct setting *it = NULL;
+	     (it = settings_next(profile, "login.*.token-url", it));) {
+		AUTO_FREE char *key = xasprintf("login.%s.program", it->subsection);
+
+		if (!settings_next(profile, key, NULL) &&
+		    settings_add(profile, key, name, FROM_PROFILE, it->origin, e) < 0)
+			return -1;
+	}
+	return 0;
+}
+
 /* A profile with a mistake in it stops its own agent, and not every shell. */
 static int borrow(struct settings *s, const char *name, const struct strv *folders,
 		  const char *workspace, struct err *e)
@@ -98,7 +112,8 @@ static int borrow(struct settings *s, const char *name, const struct strv *folde
 	AUTO_SETTINGS struct settings *other = session_settings();
 	AUTO_FREE char *path = NULL;
 
-	if (load_named(other, name, folders, workspace, &path, e) < 0)
+	if (load_named(other, name, folders, workspace, &path, e) < 0 ||
+	    name_programs(other, name, e) < 0)
 		return 0;
 	for (const struct setting *it = NULL; (it = settings_next(other, NULL, it));)
 		if (follows_the_agent(it->key) && !settings_has(s, it->key, it->value) &&

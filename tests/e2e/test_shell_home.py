@@ -14,6 +14,11 @@ PI = "~/.pi/agent/auth.json"
 KEY = "sk-ant-api03-Zq7Lm2Xw9Rt4Vb8Nc3Kd6Hf5"
 
 
+def curl_as(name):
+    """A login is brokered for the program that makes it."""
+    return f'bash -c \'exec -a {name} "$0" "$@"\' {CURL}'
+
+
 def append(paths, text):
     return f"cd; for f in {paths}; do mkdir -p $(dirname $f); echo {text} >> $f; done"
 
@@ -45,7 +50,7 @@ def test_a_login_from_a_shell_stays_outside_and_lasts(world, serve):
     api = serve("api.anthropic.com")
     options = [*auth.options, *api.options, "--allow", "*.claude.com", "--allow", "*.anthropic.com"]
     session = world.start(*options)
-    held = json.loads(session.sh(f"{CURL} -d code=x {auth.url}/v1/oauth/token").stdout)
+    held = json.loads(session.sh(f"{curl_as('claude')} -d code=x {auth.url}/v1/oauth/token").stdout)
     login = json.dumps({"anthropic": {"access": held["access_token"]}})
     session.sh(f"echo '{login}' > {PI}")
     session.run("stop")
@@ -101,11 +106,11 @@ class Copilot:
         handler.reply(json.dumps({"token": self.keys[-1], "expires_at": 1}))
 
     def poll(self, options):
-        return f"{CURL} {options} {self.site.url}/login/oauth/access_token"
+        return f"{curl_as('pi')} {options} {self.site.url}/login/oauth/access_token"
 
-    def renew(self, token):
+    def renew(self, token, program="pi"):
         path = "copilot_internal/v2/token"
-        return f"{CURL} -H 'Authorization: Bearer {token}' {self.exchange.url}/{path}"
+        return f"{curl_as(program)} -H 'Authorization: Bearer {token}' {self.exchange.url}/{path}"
 
     def call(self, key):
         return f"{CURL} -H 'Authorization: Bearer {key}' {self.api.url}"
@@ -117,7 +122,10 @@ def test_copilots_tokens_stay_outside_and_only_its_own_login_renews_them(world, 
     session = world.start(*options)
     poll = hub.poll("-d code=x -H 'Accept: application/json'")
     token = json.loads(session.sh(poll).stdout)["access_token"]
-    key, renewed = (json.loads(session.sh(hub.renew(token)).stdout)["token"] for _ in range(2))
+    key, renewed = (
+        json.loads(session.sh(hub.renew(token, program)).stdout)["token"]
+        for program in ("pi", "curl")
+    )
     assert key == renewed and "proxy-ep=proxy.business.githubcopilot.com;" in key
     assert hub.exchange.requests[0].headers["authorization"] == f"Bearer {hub.token}"
     login = json.dumps({"github-copilot": {"type": "oauth", "refresh": token, "access": key}})
@@ -129,6 +137,39 @@ def test_copilots_tokens_stay_outside_and_only_its_own_login_renews_them(world, 
     assert hub.api.requests[0].headers["authorization"] == f"Bearer {hub.keys[1]}"
     for real in hub.token, *hub.keys:
         assert_stored_nowhere(world, real[-30:])
+
+
+def test_other_programs_reach_a_logins_hosts_as_they_do_outside(world, serve, ca):
+    token = '{"access_token": "for-the-app-under-test"}'
+    hosts = "github.com", "api.anthropic.com", "oauth2.googleapis.com"
+    servers = [serve(host, respond=lambda h, _: h.reply(token)) for host in hosts]
+    options = [word for s in servers for word in (*s.options, "--allow", s.host)]
+    world.write("roots.pem", ca.path.read_text())
+    own_roots = f"{CURL} --cacert roots.pem --capath /nowhere -u me:mine -d code=x"
+    paths = "login/oauth/access_token", "v1/messages", "token"
+    urls = " ".join(f"{s.url}/{path}" for s, path in zip(servers, paths, strict=True))
+    assert world.sh(f"{own_roots} {urls}", *options).stdout == token * 3
+    done = world.sh(f"{own_roots} {servers[0].url}", "--profile=pi", *options)
+    assert done.stdout == token
+
+
+def test_no_key_in_an_earlier_releases_home_is_lost(world):
+    world.host("mkdir ~/other")
+    places = ["-C", "../other"], []
+    for place in places:
+        world.sh("true", *place)
+    homes = sorted(world.state.glob("homes/*"))
+    for mark in world.state.glob("logins/*"):
+        mark.unlink()
+    for home, key in zip(homes, (KEY, KEY + "2"), strict=True):
+        login = {"anthropic": {"type": "api_key", "key": key}, "other": {"key": "k-" + key[-9:]}}
+        world.write(home / PI[2:], json.dumps(login))
+    for place in places:
+        world.sh(f"echo >> {PI}", "--keep-home", *place)
+    first, second = (json.loads((home / PI[2:]).read_text()) for home in homes)
+    assert first["anthropic"]["key"] != KEY and first["other"]["key"] == "k-" + KEY[-9:]
+    assert second == login
+    assert [entry["name"] for entry in world.json("vault", "ls")] == ["pi-anthropic-key-login"]
 
 
 def test_a_token_in_a_form_stays_outside(world, serve):

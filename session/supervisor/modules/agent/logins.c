@@ -70,6 +70,19 @@ static bool has_changed(const struct home_helper *h, const char *login)
 	return origin && file_stamp_update(&origin->own, path);
 }
 
+/* A shell that works in the project's home may find a key there that has no other copy. */
+static bool is_left_alone(const struct home_helper *h, const char *below, enum way way)
+{
+	const char *profile = settings_text(h->session->settings, "agent.profile");
+
+	if (home_is_own(h->session->settings) || (profile && strcmp(profile, "none") != 0))
+		return false;
+	AUTO_FREE char *path = xasprintf("%s/%s", h->path, below);
+
+	return way == OUTWARD ||
+	       (way == INWARD && faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0);
+}
+
 /* The helper gets this one shared file, and cannot reach those of other agents. */
 static int exchange(struct home_helper *h, const char *login, enum way way, struct err *e)
 {
@@ -82,7 +95,7 @@ static int exchange(struct home_helper *h, const char *login, enum way way, stru
 		return -1;
 	const struct origin *origin = dict_value(&setup->logins, login);
 
-	if (!origin ||
+	if (!origin || is_left_alone(h, path, way) ||
 	    (way == INWARD ? origin->shared < 0 : way == OUTWARD && !has_changed(h, login)))
 		return 0;
 	AUTO_FD int draft = memfd_create("login", MFD_CLOEXEC);

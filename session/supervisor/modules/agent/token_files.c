@@ -33,7 +33,7 @@ static int move_tokens(struct home_helper *h, struct token_file *f, enum login_c
 				       found->refresh_placeholder, "" };
 
 	if (!logins_take(h->session->broker, f->login, &tokens, claim))
-		return err_set(e, 0, "they cannot be brokered");
+		return claim == LOGIN_YIELDS ? 0 : err_set(e, 0, "they cannot be brokered");
 	if (f->shared.fd >= 0)
 		lseek(f->shared.fd, 0, SEEK_SET);
 	f->rewrite = true;
@@ -108,8 +108,11 @@ static int clean_every_home(struct session *s, struct token_file f, struct err *
 
 static int clean(struct home_helper *h, struct token_file f, enum token_place place, struct err *e)
 {
+	/* Only a copy may give up a key for which the user has yet to make room. */
+	enum login_claim found = home_is_own(h->session->settings) ? LOGIN_ASKS : LOGIN_YIELDS;
+
 	if (place != TOKENS_SHARED)
-		return clean_own(h, f, place == TOKENS_KEPT ? LOGIN_REPLACES : LOGIN_ASKS, e);
+		return clean_own(h, f, place == TOKENS_KEPT ? LOGIN_REPLACES : found, e);
 	return clean_shared(h, f, e) < 0 ? -1 : clean_every_home(h->session, f, e);
 }
 

@@ -1,5 +1,6 @@
 #include "session/supervisor/modules/broker/login.h"
 
+#include <ctype.h>
 #include <event2/event.h>
 #include <fcntl.h>
 #include <sodium.h>
@@ -27,8 +28,9 @@ struct login {
 	const char *origin;
 	/* As configured. Stored tokens keep those that they came with, and gain a profile's. */
 	struct strv hosts, endpoints, profile_hosts;
-	const char *member; /* With one, the endpoint issues a key that is never refreshed. */
-	const char *from;   /* The login whose token gets a new key there, which needs no leave. */
+	struct strv programs; /* Those that make this login. With none, any program does. */
+	const char *member;   /* With one, the endpoint issues a key that is never refreshed. */
+	const char *from; /* The login whose token gets a new key there, which needs no leave. */
 	struct offer *access, *refresh;
 	json_t *entry;  /* Describes the tokens in use, and is the stored one unless they are apart.
 			 */
@@ -184,11 +186,36 @@ static bool any_rule_matches(const struct strv *rules, const struct target *t)
 	return false;
 }
 
-struct login *logins_at(const struct broker *b, const struct target *t)
+static bool has_word(const char *text, const char *word)
+{
+	for (const char *at = text; (at = strstr(at, word)); at++)
+		if ((at == text || !isalnum((unsigned char)at[-1])) &&
+		    !isalnum((unsigned char)at[strlen(word)]))
+			return true;
+	return false;
+}
+
+/* The whole command line counts, since an agent may be an interpreter's script. */
+bool login_is_made_by(const struct login *l, const struct sandbox_program *by)
+{
+	for (size_t i = 0; i < l->programs.count; i++)
+		if (has_word(by->name, l->programs.items[i]) ||
+		    has_word(by->command, l->programs.items[i]))
+			return true;
+	return !l->programs.count || !*by->command;
+}
+
+static bool has_endpoint(const struct login *l, const struct target *t)
+{
+	return any_rule_matches(&l->endpoints, t) || any_rule_matches(&l->refresh->hosts, t);
+}
+
+struct login *logins_at(const struct broker *b, const struct target *t,
+			const struct sandbox_program *by)
 {
 	struct login *l = b->logins;
 
-	while (l && !any_rule_matches(&l->endpoints, t) && !any_rule_matches(&l->refresh->hosts, t))
+	while (l && !(has_endpoint(l, t) && login_is_made_by(l, by)))
 		l = l->next;
 	return l;
 }
@@ -386,6 +413,9 @@ bool logins_take(struct broker *b, const char *name, const struct login_tokens *
 	if (!l)
 		return false;
 	logins_refresh(b);
+	/* A login can be made again, but a key may have no other copy, and another account. */
+	if (claim == LOGIN_YIELDS && l->entry && (l->member || !l->endpoints.count))
+		return secret_same(l->access->value, t->access);
 	if (claim == LOGIN_YIELDS ? l->entry != NULL
 				  : (claim == LOGIN_ASKS || !l->apart) &&
 					    secret_same(l->access->value, t->access))
@@ -498,7 +528,9 @@ static int open_login(struct broker *b, const struct setting *first, struct err 
 			strv_add(&l->profile_hosts, s->value);
 	}
 	AUTO_FREE char *key = xasprintf("login.%s.token-url", l->name);
+	AUTO_FREE char *programs = xasprintf("login.%s.program", l->name);
 
+	settings_values(b->s->settings, programs, &l->programs);
 	settings_values(b->s->settings, key, &l->endpoints);
 	if (!l->hosts.count)
 		return err_set(e, 0, "the login %s needs a host for its token to go to", l->name);
@@ -533,6 +565,7 @@ static void close_login(struct login *l)
 	strv_free(&l->hosts);
 	strv_free(&l->profile_hosts);
 	strv_free(&l->endpoints);
+	strv_free(&l->programs);
 	free(l->name);
 	free(l);
 }

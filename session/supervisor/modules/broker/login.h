@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "backends/linux/program.h"
 #include "session/supervisor/modules/broker/offers.h"
 
 /* Offers each configured login, as NAME-login and NAME-refresh. */
@@ -18,8 +19,12 @@ int logins_unlock(struct broker *b, const struct secret *key, struct err *e);
 /* Takes in what other sessions have stored. */
 void logins_refresh(struct broker *b);
 
-/* The login whose token endpoint a request may be for. */
-struct login *logins_at(const struct broker *b, const struct target *t);
+/* Whether a program may be one that makes this login. An unknown one may. */
+bool login_is_made_by(const struct login *l, const struct sandbox_program *by);
+
+/* The login whose token endpoint that program's request may be for. */
+struct login *logins_at(const struct broker *b, const struct target *t,
+			const struct sandbox_program *by);
 
 enum login_turn {
 	LOGIN_GO,
@@ -53,7 +58,7 @@ void login_asked_with(struct login *l, int64_t request, const struct offer *o);
 
 /* What tokens that were found in the agent's files do about a stored login. */
 enum login_claim {
-	LOGIN_YIELDS,
+	LOGIN_YIELDS, /* But a key that differs from the stored one stays in its file. */
 	LOGIN_ASKS,
 	LOGIN_REPLACES, /* At the session's end, on the user's word. */
 };

@@ -244,15 +244,17 @@ static void admit_connection(struct question *q)
 	const struct broker *b = q->g->broker;
 	struct gate_answer terms = { .allow = true };
 
+	/* A login that nobody has made opens no other program's TLS. */
 	for (const struct offer *o = b->offers; o; o = o->next)
-		if (offer_covers(o, t))
+		if (offer_covers(o, t) &&
+		    (!o->login || o->entry || login_is_made_by(o->login, &c->by)))
 			strv_add(&terms.secrets, o->name);
 	for (size_t i = 0; i < b->alias_count; i++)
 		if (b->aliases[i].port == t->port && !strcmp(t->host, HOST_ALIAS))
 			terms.alias = b->aliases[i];
 	c->admitted = true;
 	terms.http_only = c->inspected = grants_decide(q->g->approvals->grants, &c->query).inspect;
-	terms.terminate = c->inspected || terms.secrets.count || logins_at(b, t);
+	terms.terminate = c->inspected || terms.secrets.count || logins_at(b, t, &c->by);
 	gate_answer(q->g, q->call, terms);
 	strv_free(&terms.secrets);
 }
@@ -313,12 +315,24 @@ static enum login_turn take_turn(struct question *q)
 	return LOGIN_GO;
 }
 
+/* Several logins may have one endpoint. A refresh is for the one whose token it carries. */
+static struct login *login_of(const struct question *q)
+{
+	static const struct sandbox_program anyone;
+	const struct target *t = &q->attempt.query.target;
+	const struct flow *c = q->connection;
+
+	if (c->refreshing == q->id)
+		return c->login;
+	struct login *own = logins_at(q->g->broker, t, &c->by);
+
+	/* No program gets a real token in exchange for a placeholder, whatever it calls itself. */
+	return own || !secret_at(q, 0) ? own : logins_at(q->g->broker, t, &anyone);
+}
+
 static void admit_request(struct question *q)
 {
-	/* Several logins may have one endpoint. A refresh is for the one whose token it carries. */
-	struct login *login = q->connection->refreshing == q->id
-				      ? q->connection->login
-				      : logins_at(q->g->broker, &q->attempt.query.target);
+	struct login *login = login_of(q);
 	struct gate_answer terms = { .allow = true };
 
 	if (!secret_at(q, 0))
