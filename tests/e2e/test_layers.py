@@ -178,6 +178,19 @@ def test_a_virtual_machine_keeps_its_layer(program, case):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", MACHINES[:1])
+def test_a_machine_that_hibernates_keeps_its_layer_and_wakes(program, case):
+    row, who = case
+    with world_of(program, who) as world:
+        options = ("--row", row.name, *image(world))
+        session = world.start(*options, command=("sh", "-c", "read -r line"))
+        session.sh("echo kept >/mark")
+        session.run("hibernate")
+        assert world.sh("cat /mark", *options, timeout=200).stdout == "kept\n"
+        assert session.sh("cat /mark").stdout == "kept\n"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", MACHINES[:1])
 def test_a_machines_layer_of_version_1_opens_and_a_damaged_one_is_refused(program, case):
     row, who = case
     first = (SOURCE / "tests/fixtures/images/layer-archive-v1").read_bytes()

@@ -136,10 +136,10 @@ void disk_sync_stop(struct disk_sync *d)
 	free(d);
 }
 
-/* A freeze lasts until the thaw, and stands for each barrier in between. */
+/* A freeze lasts until the thaw or the end, and stands for each barrier in between. */
 void disk_sync_send(struct disk_sync *d, enum barrier_kind kind)
 {
-	if (d->frozen && kind != BARRIER_THAW)
+	if (d->frozen && kind != BARRIER_THAW && kind != BARRIER_LAST)
 		return;
 	d->frozen = kind == BARRIER_FREEZE;
 	d->sent++;

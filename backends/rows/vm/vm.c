@@ -280,21 +280,29 @@ static void fetch_last_changes(struct vm *m)
 	hooks->notice(hooks->arg, e.text);
 }
 
-/* Packing shows no progress, so only a guest that has just answered is given the time for it. */
+/*
+ * Packing shows no progress, so only a guest that has just answered is given the time for it. One
+ * that hibernates may never wake, so it runs once more for this, with its tasks still frozen.
+ */
+static int pack_layer(struct vm *m, struct err *e)
+{
+	disk_sync_send(m->disk_sync, BARRIER_SETTLE);
+	if (disk_sync_wait(m->disk_sync, GUEST_CHANNEL_PATIENCE_MS, LAST_COPY_MS, NULL, e) < 0 ||
+	    vm_pause(m, false, e) < 0)
+		return -1;
+	disk_sync_send(m->disk_sync, BARRIER_LAST);
+	return disk_sync_wait(m->disk_sync, LAST_COPY_MS, LAST_COPY_MS, NULL, e);
+}
+
 static void keep_layer(struct vm *m)
 {
 	const struct sandbox_hooks *hooks = &m->box->hooks;
 	const struct kept_layer *layer = m->box->plan->layer;
 	struct err e;
 
-	if (!layer || layer->writer < 0 || !m->disk_sync || !m->box->used || m->paused)
+	if (!layer || layer->writer < 0 || !m->disk_sync || !m->box->used || m->control < 0 ||
+	    m->waking || pack_layer(m, &e) == 0)
 		return;
-	disk_sync_send(m->disk_sync, BARRIER_SETTLE);
-	if (disk_sync_wait(m->disk_sync, GUEST_CHANNEL_PATIENCE_MS, LAST_COPY_MS, NULL, &e) == 0) {
-		disk_sync_send(m->disk_sync, BARRIER_LAST);
-		if (disk_sync_wait(m->disk_sync, LAST_COPY_MS, LAST_COPY_MS, NULL, &e) == 0)
-			return;
-	}
 	err_wrap(&e, "what this session installed is not kept");
 	if (hooks->notice)
 		hooks->notice(hooks->arg, e.text);
