@@ -21,7 +21,7 @@ static char next(struct parser *p)
 {
 	char c = (char)reader_u8(&p->text);
 	struct reader ahead = p->text;
-	char second = (char)reader_u8(&ahead);
+	char second = (char)(c == '\r' || c == '\xc2' ? reader_u8(&ahead) : 0);
 
 	/* Text that is copied from a web page has these. */
 	p->no_break = p->forgiving && c == '\xc2' && second == '\xa0';

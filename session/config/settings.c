@@ -1,6 +1,7 @@
 /* The values, and the checks that each passes on its way in. */
 #include "session/config/settings.h"
 
+#include <ctype.h>
 #include <string.h>
 #include <strings.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 struct item {
 	struct setting setting; /* First, so that settings_next can step from it. */
 	struct item *next;
+	size_t key_size, spec_size; /* They spare most comparisons of a search. */
 };
 
 struct settings {
@@ -96,8 +98,10 @@ static bool key_matches(const char *pattern, const char *key)
 
 static const struct setting_spec *find_spec(const struct settings *s, const char *key)
 {
+	int initial = tolower((unsigned char)*key);
+
 	for (size_t i = 0; i < s->spec_count; i++)
-		if (key_matches(s->specs[i]->key, key))
+		if (*s->specs[i]->key == initial && key_matches(s->specs[i]->key, key))
 			return s->specs[i];
 	return NULL;
 }
@@ -234,6 +238,8 @@ static int add_entry(void *arg, const struct gitconfig_entry *entry, struct err 
 		.source = from->kind,
 		.spec = spec,
 	};
+	item->key_size = strlen(item->setting.key);
+	item->spec_size = strlen(spec->key);
 	insert(from->settings, item);
 	return 0;
 }
@@ -260,10 +266,11 @@ const struct setting *settings_next(const struct settings *s, const char *key,
 				    const struct setting *previous)
 {
 	const struct item *item = previous ? ((const struct item *)previous)->next : s->first;
+	size_t size = key ? strlen(key) : 0;
 
 	for (; item; item = item->next)
-		if (!key || !strcmp(item->setting.key, key) ||
-		    !strcmp(item->setting.spec->key, key))
+		if (!key || (size == item->key_size && !strcmp(item->setting.key, key)) ||
+		    (size == item->spec_size && !strcmp(item->setting.spec->key, key)))
 			return &item->setting;
 	return NULL;
 }

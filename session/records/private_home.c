@@ -23,20 +23,30 @@ int private_home_set_aside(int dir, const char *name, mode_t wanted, struct err 
 	return 0;
 }
 
+static int open_folder(int dir, const char *name)
+{
+	return openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
+
 int private_home_open_parent(int home, const char *path, struct err *e)
 {
 	AUTO_STRV struct strv parts = { 0 };
-	AUTO_FD int dir = fcntl(home, F_DUPFD_CLOEXEC, 0);
+	AUTO_FD int dir = -1;
 
 	strv_split(&parts, path, "/");
-	for (size_t i = 0; dir >= 0 && i + 1 < parts.count; i++) {
-		AUTO_FD int parent = fd_take(&dir);
+	if (parts.count < 2)
+		dir = fcntl(home, F_DUPFD_CLOEXEC, 0);
+	for (size_t i = 0; i + 1 < parts.count && (!i || dir >= 0); i++) {
+		AUTO_FD int held = fd_take(&dir);
+		int parent = i ? held : home;
 
-		if (private_home_set_aside(parent, parts.items[i], S_IFDIR, e) < 0)
+		if ((dir = open_folder(parent, parts.items[i])) >= 0)
+			continue;
+		if (errno != ENOENT &&
+		    private_home_set_aside(parent, parts.items[i], S_IFDIR, e) < 0)
 			return -1;
 		if (mkdirat(parent, parts.items[i], 0755) == 0 || errno == EEXIST)
-			dir = openat(parent, parts.items[i],
-				     O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+			dir = open_folder(parent, parts.items[i]);
 	}
 	return dir < 0 ? err_set(e, errno, "open %s in the private home", path) : fd_take(&dir);
 }

@@ -26,7 +26,7 @@ struct origin {
 char *logins_shared_path(const struct session *s, const char *path, struct err *e)
 {
 	const char *profile = settings_text(s->settings, "agent.profile");
-	AUTO_FREE char *folder = paths_make(PATHS_STATE, "logins", e);
+	AUTO_FREE char *folder = paths_of(PATHS_STATE, "logins", e);
 	AUTO_FREE char *label = xasprintf("%s/%s", profile ? profile : "none", path);
 	AUTO_FREE char *name = project_name_for(label);
 
@@ -140,6 +140,8 @@ static void exchange_all(struct home_helper *h, enum way way, json_t *summary)
 
 void logins_bring_in(struct home_helper *h)
 {
+	/* If this fails, so does each write there, which is reported. */
+	free(paths_make(PATHS_STATE, "logins", &(struct err){ 0 }));
 	token_files_clean(h, TOKENS_SHARED);
 	exchange_all(h, INWARD, NULL);
 	token_files_clean(h, TOKENS_OWN);
