@@ -178,26 +178,18 @@ def test_a_virtual_machine_keeps_its_layer(program, case):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("case", MACHINES[:1])
-def test_a_machine_that_hibernates_keeps_its_layer_and_wakes(program, case):
-    row, who = case
-    with world_of(program, who) as world:
-        options = ("--row", row.name, *image(world))
-        session = world.start(*options, command=("sh", "-c", "read -r line"))
-        session.sh("echo kept >/mark")
-        session.run("hibernate")
-        assert world.sh("cat /mark", *options, timeout=200).stdout == "kept\n"
-        assert session.sh("cat /mark").stdout == "kept\n"
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("case", MACHINES[:1])
 def test_a_machines_layer_of_version_1_opens_and_a_damaged_one_is_refused(program, case):
     row, who = case
     first = (SOURCE / "tests/fixtures/images/layer-archive-v1").read_bytes()
     with world_of(program, who) as world:
         options = ("--row", row.name, *image(world))
-        world.sh(": >/new", *options, timeout=200)
+        session = world.start(*options, command=("sh", "-c", "read -r line"))
+        session.sh("echo packed-at-hibernation >/new")
+        session.run("hibernate")
         [archive] = world.state.glob("layers/*/*/upper/archive")
+        assert b"packed-at-hibernation" in archive.read_bytes()
+        assert session.sh("cat /new").stdout == "packed-at-hibernation\n"
+        session.run("stop")
         archive.write_bytes(first)
         assert world.sh("cat /link", *options, timeout=200).stdout == "kept\n"
         for damaged in first[:-50], first.replace(b"srv/tree/new", b"srv/../../ne"):
