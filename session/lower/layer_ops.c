@@ -8,7 +8,7 @@
 #include "base/mem.h"
 #include "session/overlay/overlay.h"
 
-enum { SECOND = 1000000000, BLOCK = 512 };
+enum { SECOND = 1000000000, BLOCK = 512, MAPPED_MAX = 64 << 20 };
 
 static const double for_ever = 1e9;
 
@@ -108,6 +108,17 @@ static void list(fuse_req_t req, fuse_ino_t id, size_t room, off_t at,
 	fuse_reply_buf(req, bytes, size);
 }
 
+/* Outside the jail, libgit2 would begin by parsing every root certificate of the system. */
+static bool open_objects(struct layer *l)
+{
+	if (l->objects)
+		return true;
+	git_libgit2_init();
+	git_libgit2_opts(GIT_OPT_SET_MWINDOW_SIZE, (size_t)MAPPED_MAX / 8);
+	git_libgit2_opts(GIT_OPT_SET_MWINDOW_MAPPED_LIMIT, (size_t)MAPPED_MAX);
+	return git_odb_open(&l->objects, l->objects_path) == 0;
+}
+
 /* libgit2 checks the hash, and looks again for a pack that has been merged into another. */
 static const char *contents_of(struct layer *l, const struct manifest_entry *entry)
 {
@@ -121,7 +132,7 @@ static const char *contents_of(struct layer *l, const struct manifest_entry *ent
 	if (!blob) {
 		git_odb_object **slot = &l->blobs[l->next_blob++ % LAYER_BLOBS];
 
-		if (git_odb_read(&blob, l->objects, &oid) < 0)
+		if (!open_objects(l) || git_odb_read(&blob, l->objects, &oid) < 0)
 			return NULL;
 		git_odb_object_free(*slot);
 		*slot = blob;

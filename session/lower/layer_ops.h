@@ -13,7 +13,8 @@ enum { LAYER_BLOBS = 4 };
 struct layer {
 	struct manifest manifest;
 	int dir; /* It has the manifest and the large files. */
-	git_odb *objects;
+	char *objects_path;
+	git_odb *objects;                   /* Opened for the first read. */
 	git_odb_object *blobs[LAYER_BLOBS]; /* The last few, since a file is read in pieces. */
 	unsigned next_blob;
 };

@@ -13,7 +13,7 @@
 #include "session/overlay/lease.h"
 #include "session/overlay/overlay.h"
 
-enum { DEVICE, MOUNTER, LISTENER, LEASES, LEASES_MAX = 256, MAPPED_MAX = 64 << 20 };
+enum { DEVICE, MOUNTER, LISTENER, LEASES, LEASES_MAX = 256 };
 
 struct server {
 	struct layer layer;
@@ -24,29 +24,17 @@ struct server {
 	size_t count;
 };
 
-static int open_layer(struct layer *l, const char *lower, const char *objects, struct err *e)
-{
-	l->dir = open(lower, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (manifest_open(&l->manifest, l->dir, e) < 0)
-		return -1;
-	git_libgit2_init();
-	git_libgit2_opts(GIT_OPT_SET_MWINDOW_SIZE, (size_t)MAPPED_MAX / 8);
-	git_libgit2_opts(GIT_OPT_SET_MWINDOW_MAPPED_LIMIT, (size_t)MAPPED_MAX);
-	if (git_odb_open(&l->objects, objects) < 0)
-		return err_set(e, 0, "open %s: %s", objects, git_error_last()->message);
-	return 0;
-}
-
 static int start(struct server *s, const char *upper, const char *store, struct err *e)
 {
 	struct fuse_args args = FUSE_ARGS_INIT(1, ((char *[]){ "bellglass", NULL }));
 	AUTO_FREE char *lower = xasprintf("%s" OVERLAY_LOWER, upper);
-	AUTO_FREE char *objects = xasprintf("%s/objects", store);
 	int mounter = mounter_start(upper, e);
 	int device = mounter < 0 ? -1 : mounter_receive(mounter, e);
 	AUTO_FREE char *mounted = xasprintf("/dev/fd/%d", device);
 
-	if (device < 0 || open_layer(&s->layer, lower, objects, e) < 0)
+	s->layer.dir = open(lower, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	s->layer.objects_path = xasprintf("%s/objects", store);
+	if (device < 0 || manifest_open(&s->layer.manifest, s->layer.dir, e) < 0)
 		return -1;
 	s->fuse = fuse_session_new(&args, &layer_ops, sizeof layer_ops, &s->layer);
 	if (!s->fuse || fuse_session_mount(s->fuse, mounted) < 0 || fd_nonblock(device) < 0)
@@ -56,7 +44,8 @@ static int start(struct server *s, const char *upper, const char *store, struct 
 	s->fds[MOUNTER] = (struct pollfd){ mounter, POLLIN, 0 };
 	s->fds[LISTENER] = (struct pollfd){ -1, POLLIN, 0 };
 	return jail_enter(&(struct jail){ JAIL_ACCEPT | JAIL_KEEP_USER,
-					  (const char *[]){ lower, objects, NULL }, NULL },
+					  (const char *[]){ lower, s->layer.objects_path, NULL },
+					  NULL },
 			  e);
 }
 
