@@ -141,11 +141,13 @@ static const int for_network[] = {
 };
 
 static const int for_serving_files[] = {
-	CALL(mknodat),   CALL(pwritev2),    CALL(getxattr),          CALL(setxattr),
-	CALL(listxattr), CALL(removexattr), CALL(sched_setaffinity),
+	CALL(mknodat),   CALL(pwritev2),     CALL(getxattr),          CALL(setxattr),
+	CALL(listxattr), CALL(removexattr),  CALL(sched_setaffinity), CALL(fgetxattr),
+	CALL(fsetxattr), CALL(fremovexattr),
 };
 
-static const int for_attributes[] = { CALL(flistxattr), CALL(fgetxattr), CALL(fsetxattr) };
+static const int for_attributes[] = { CALL(flistxattr), CALL(fgetxattr), CALL(fsetxattr),
+				      CALL(fremovexattr) };
 
 static const int for_threads[] = { CALL(set_robust_list), CALL(rseq) };
 

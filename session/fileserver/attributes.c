@@ -13,6 +13,7 @@
 #include "session/fileserver/files.h"
 #include "session/fileserver/fuse_requests.h"
 #include "session/fileserver/kernel_cache.h"
+#include "session/overlay/overlay.h"
 
 static void getattr(fuse_req_t req, fuse_ino_t id, UNUSED struct fuse_file_info *fi)
 {
@@ -163,7 +164,7 @@ static void describe_filesystem(fuse_req_t req, UNUSED fuse_ino_t id)
 /* The other namespaces grant privileges, or name users who do not exist inside. */
 static bool is_shown(const char *name)
 {
-	return text_starts(name, "user.");
+	return text_starts(name, "user.") && strcmp(name, OVERLAY_NOTE) != 0;
 }
 
 static void reply_value(fuse_req_t req, const char *value, ssize_t size, size_t room)

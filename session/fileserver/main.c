@@ -13,6 +13,7 @@
 #include "session/fileserver/fuse_requests.h"
 #include "session/fileserver/kernel_cache.h"
 #include "session/fileserver/threads.h"
+#include "session/overlay/overlay.h"
 
 enum {
 	BURST = 64,         /* Requests that are taken before anything else gets a look. */
@@ -116,6 +117,11 @@ static void await_mount(struct server *s)
 	}
 }
 
+static void keep_busy(void *channel)
+{
+	jailed_busy(channel);
+}
+
 static int start(struct server *s, const struct fileserver_setup *setup, struct err *e)
 {
 	struct rlimit files;
@@ -136,6 +142,8 @@ static int start(struct server *s, const struct fileserver_setup *setup, struct 
 	    requests_open(s, setup->memory.fd, e) < 0)
 		return -1;
 	s->root = guard_root(s->guard);
+	if (setup->tree.is_overlay)
+		overlay_mend(s->root, keep_busy, s->channel);
 	errno = find_stat(s, s->root, "", &s->top, &top_id);
 	if (errno)
 		return err_set(e, errno, "look at the directory");

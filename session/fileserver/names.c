@@ -231,7 +231,7 @@ static int make_movable(struct server *s, struct found *f)
 {
 	if (!S_ISDIR(f->file.st.st_mode) || guard_may_change(s->guard, f->path) != GUARD_GO)
 		return 0;
-	int lifted = overlay_lift(s->root, f->dir, f->name, keep_busy, s);
+	int lifted = overlay_lift(s->root, f->path, keep_busy, s);
 
 	return lifted < 0 ? errno : lifted ? find_again(s, f) : 0;
 }

@@ -61,7 +61,10 @@ static int mount_overlay(const char *upper, struct err *e)
 			    : tree_mount_new_filesystem("overlay", options,
 							MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 
-	return mount < 0 ? err_set(e, errno, "mount overlayfs") : mount;
+	if (mount < 0)
+		return err_set(e, errno, "mount overlayfs");
+	overlay_mend(mount, NULL, NULL);
+	return mount;
 }
 
 static bool hand_over(int sock, int fd, const struct err *e)

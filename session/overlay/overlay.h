@@ -14,6 +14,9 @@
 /* In a store: hard links to manifests and large files, by which sessions find each other's. */
 #define OVERLAY_POOL "pool"
 
+/* An attribute of the top, which the agent cannot set. It says what is being moved, and where. */
+#define OVERLAY_NOTE "user.bellglass.moving"
+
 /* The lower layer's inode numbers have this above their 32 bits, and overlayfs adds the top bit. */
 #define OVERLAY_TAG (UINT64_C(0x0be119a5) << 32)
 #define OVERLAY_SHOWN (OVERLAY_TAG | UINT64_C(1) << 63)
@@ -35,15 +38,17 @@ char *overlay_path(int mount);
 int overlay_hold(int top);
 
 /*
- * Overlayfs cannot rename a directory of the lower layer. If `name` is one, this replaces it with
+ * Overlayfs cannot rename a directory of the lower layer. If `path` is one, this replaces it with
  * an equal one that is wholly in the upper layer, and returns 1. It returns 0 for anything else,
- * and -1 and errno on failure. A crash can leave some of the files in NAME.moving-*. `busy` is
- * called now and then, and may be NULL.
+ * and -1 and errno on failure. `busy` is called now and then, and may be NULL.
  */
-int overlay_lift(int top, int dir, const char *name, void (*busy)(void *arg), void *arg);
+int overlay_lift(int top, const char *path, void (*busy)(void *arg), void *arg);
 
 /*
  * A new link to a file of the lower layer would have another inode number than its first name. This
  * gives the first name that number beforehand. The rest is as for overlay_lift.
  */
 int overlay_renumber(int top, const char *path, void (*busy)(void *arg), void *arg);
+
+/* Takes back what a crash has left of either. They do that first too, as does overlay_hold. */
+void overlay_mend(int top, void (*busy)(void *arg), void *arg);

@@ -1,5 +1,9 @@
 """What shared staged trees have in common with the store and with one another."""
 
+import os
+import signal
+import time
+
 from harness import Session
 from test_checkpoints import fsck
 from test_shared import SECRET, UNTOUCHED, changed, folder, upper_files
@@ -49,3 +53,21 @@ def test_starts_share_large_files_and_each_sees_the_tree_of_its_time(world):
     late[-1].run("rollback", 0, "--yes")
     assert late[-1].sh(LARGE).stdout == sums
     fsck(world)
+
+
+def test_a_crash_in_the_first_rename_of_a_directory_loses_nothing(world):
+    world.host("mkdir -p a/d; cd a/d; seq 1500 | xargs touch")
+    session = world.start("--staged")
+    upper = folder(session) / "staged/a"
+    forge = "import os; os.setxattr('.', 'user.bellglass.moving', b'mx/a')"
+    assert "not supported" in session.sh(f'python3 -c "{forge}"', status=1).stderr
+    session.sh("echo work > a/d/1")
+    (server,) = (p for p, name in session.processes().items() if name == "bellglass-fileserver")
+    mover = session.spawn("mv a/d a/e")
+    deadline = time.monotonic() + 60
+    while mover.poll() is None and not any(upper.glob("d.moving-*/*")):
+        assert time.monotonic() < deadline
+    os.kill(server, signal.SIGKILL)
+    mover.wait()
+    seen = session.sh("ls a; ls a/* | wc -l; cat a/*/1").stdout
+    assert seen in ("d\n1500\nwork\n", "e\n1500\nwork\n")

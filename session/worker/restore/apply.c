@@ -292,8 +292,8 @@ static int move(const struct step_dir *s, const struct step *step, struct err *e
 		return -1;
 	if (shut)
 		step_set_mode(s->plan, change.from.path, mode | S_IWUSR, &ignored);
-	if (away && overlay_lift(s->plan->view->file_index->dir, s->dir, paths_last(step->path),
-				 note_progress, NULL) < 0)
+	if (away &&
+	    overlay_lift(s->plan->view->file_index->dir, step->path, note_progress, NULL) < 0)
 		return err_set(e, errno, "move it");
 	int result = rename_between(away ? s : &top, away ? &top : s, &change, e);
 
