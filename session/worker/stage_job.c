@@ -7,7 +7,6 @@
 #include "base/paths.h"
 #include "session/overlay/lower_manifest.h"
 #include "session/worker/index/lower_seed.h"
-#include "session/worker/index/stat_cache.h"
 #include "session/worker/outer.h"
 #include "session/worker/restore/apply.h"
 #include "session/worker/restore/branches.h"
@@ -53,15 +52,9 @@ static int share(struct worker *w, int upper, struct err *e)
 		return err_set(e, errno, "open %s", stage->lower);
 	tree->rules.whole = true;
 	tree->rules.max_size = MANIFEST_BLOB_MAX;
-	/* The lock comes first: whoever has it may be about to save the stat cache. */
-	if (store_begin(w->store, e) < 0)
-		return -1;
 	if (*stage->source_lower)
 		lower_seed(tree, stage->source_lower);
-	if (stage->source_is_real) {
-		tree->cache = cache;
-		stat_cache_load(tree, w->store);
-	}
+	tree->cache = stage->source_is_real ? cache : NULL;
 	int result = freeze_tree(tree, &keeper, lower, upper, e);
 
 	tree->cache = NULL;

@@ -277,6 +277,8 @@ static int make_layer(struct freezing *f, struct history *keeper, struct err *e)
 	struct file_index *tree = f->tree;
 	AUTO_JSON json_t *note = latest_begin(tree);
 
+	if (tree->cache)
+		stat_cache_load(tree, f->store);
 	if (file_index_capture(tree, f->store, e) < 0 || keep_files(tree, keeper, e) < 0)
 		return -1;
 	if (tree->cache)

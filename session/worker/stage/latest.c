@@ -99,7 +99,6 @@ bool latest_take(struct file_index *tree, int pool, int lower, struct strv *copi
 		empty(lower);
 		return false;
 	}
-	file_index_become(tree, tree->top, ENTRY_DIR, 0);
 	lower_seed_from(tree, &m);
 	tree->top->entry.oid = root;
 	js_to_strv(json_object_get(note, "copied"), copied);
