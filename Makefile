@@ -37,6 +37,8 @@ HARDENING := -fstack-protector-strong -fPIE $(call accepts,-fstack-clash-protect
 FORTIFY := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=3
 LINKING := -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
 SANITIZERS := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
+# The tests start thousands of processes, and each starts sooner with these.
+LINKING += $(if $(SANITIZE),$(call accepts,-static-libasan -static-libubsan))
 
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 CHECKS = $(if $(SANITIZE),$(SANITIZERS),$(FORTIFY))

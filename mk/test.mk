@@ -45,8 +45,12 @@ Z ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
 FUZZ_UNTIL = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-runs=15000)
 FUZZ_CC ?= clang
 
-fuzz:
-	+$(Q)$(AGAIN) BUILD=build/fuzz SANITIZE=1 CC='$(FUZZ_CC)' \
+# The targets use a fifth of the code. The linker says which, so that the rest is not built again.
+FUZZED = $(shell $(LD) -r -z muldefs -t -t -o $(BUILD)/obj/fuzzed.o $(1) | \
+	sed -n '\|/tests/|d; s|.*$(BUILD)/obj/\(.*\.o\)$$|build/fuzz/obj/\1|p')
+
+fuzz: $(Z:%=$(BUILD)/obj/tests/fuzz/%.o) $(ARCHIVE)
+	+$(Q)$(AGAIN) BUILD=build/fuzz SANITIZE=1 CC='$(FUZZ_CC)' OBJECTS='$(call FUZZED,$^)' \
 		CFLAGS='-fsanitize=fuzzer-no-link' $(addprefix build/fuzz/target/,$(Z))
 	$(Q)$(ISOLATED) tests/run-fuzzers $(FUZZ_UNTIL) $(addprefix build/fuzz/target/,$(Z))
 
