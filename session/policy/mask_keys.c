@@ -132,6 +132,18 @@ static bool add_body(struct mask_scan *s, size_t at, size_t limit)
 	return true;
 }
 
+/* Whether KEY ends a label, or stands before BLOCK or age's number. Y is its rarest letter. */
+static bool names_key(const char *bytes, size_t size)
+{
+	const char *end = bytes + size - strlen("Y-1");
+
+	for (const char *at = bytes + 2; (at = memchr(at, 'Y', (size_t)(end - at))); at++)
+		if (at[-1] == 'E' && at[-2] == 'K' &&
+		    (at[1] == '-' || at[1] == *NO_BREAK || (at[1] == ' ' && at[2] == 'B')))
+			return true;
+	return false;
+}
+
 static bool scan_armour(struct mask_scan *s, size_t from, size_t to)
 {
 	bool found = false;
@@ -144,7 +156,8 @@ static bool scan_armour(struct mask_scan *s, size_t from, size_t to)
 		size_t body = from + label + strlen("-----");
 
 		if (label <= LABEL_MAX && body <= to && find(s->text + from, label, "PRIVATE") &&
-		    text_starts(s->text + from + label, "-----"))
+		    text_starts(s->text + from + label, "-----") &&
+		    names_key(s->text + from, body - from))
 			found |= add_body(s, body, to);
 	}
 	return found;
@@ -215,13 +228,5 @@ bool mask_may_have_key(const char *bytes, size_t size)
 	if (der_header(bytes, size) >= 0 || begins(bytes, size, PUTTY) ||
 	    begins(bytes, size, "\xff\xfe") || begins(bytes, size, "\xfe\xff"))
 		return true;
-
-	/* The rarest letter that both marks have. */
-	const char *end = bytes + size - strlen("Y-1");
-
-	for (const char *at = bytes + 3; (at = memchr(at, 'Y', (size_t)(end - at))); at++)
-		if (at[-1] == 'E' && at[-2] == 'K' &&
-		    (at[1] == '-' || (at[1] == ' ' && at[2] == 'B')))
-			return true;
-	return false;
+	return names_key(bytes, size);
 }
