@@ -95,23 +95,31 @@ static int provide(const struct tree *tree, int dir, const char *path, mode_t ty
 	return fd;
 }
 
+/* Most parents are there already, and one call reaches them. */
+static int make_parent(const struct tree *tree, int root, const char *below, struct err *e)
+{
+	AUTO_FREE char *path = xstrndup(below, (size_t)(strrchr(below, '/') - below));
+
+	if (!*path)
+		return fcntl(root, F_DUPFD_CLOEXEC, 3);
+	AUTO_FD int dir = tree_mount_reach(root, path);
+
+	if (dir < 0) {
+		AUTO_FD int parent = make_parent(tree, root, path, e);
+
+		dir = parent < 0 ? -1 : provide(tree, parent, path, S_IFDIR, NULL, e);
+	}
+	if (dir >= 0 && type_of(dir) != S_IFDIR)
+		return refuse_obstacle(tree, path, dir, e);
+	return fd_take(&dir);
+}
+
 static int make_target(const struct tree *tree, const struct tree_mount *p, int root, mode_t type,
 		       struct err *e)
 {
-	AUTO_FREE char *path = xstrdup(p->target);
-	AUTO_FD int dir = fcntl(root, F_DUPFD_CLOEXEC, 3);
+	AUTO_FD int dir = make_parent(tree, root, p->target, e);
 
-	for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-		*slash = '\0';
-		AUTO_FD int parent = dir;
-
-		dir = provide(tree, parent, path, S_IFDIR, NULL, e);
-		if (dir < 0)
-			return -1;
-		if (type_of(dir) != S_IFDIR)
-			return refuse_obstacle(tree, path, dir, e);
-	}
-	return provide(tree, dir, path, type, p->source, e);
+	return dir < 0 ? -1 : provide(tree, dir, p->target, type, p->source, e);
 }
 
 static int new_tmpfs(const struct tree *tree, const char *mode)
