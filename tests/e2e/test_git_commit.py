@@ -86,6 +86,10 @@ def test_no_placeholder_is_committed_and_no_secret_is_handed_to_the_agent(world)
 def test_what_hooks_run_is_looked_at_first_and_cannot_change_meanwhile(world):
     world.write("lefthook.yml", "run: sh scripts/lint.sh\n")
     world.write("scripts/lint.sh", "true\n")
+    world.write("Makefile", "lint:\n\tpython3 bin/check.py; run-parts checks.d\n")
+    world.write("tools/check.py", "")
+    world.write("checks.d/a", "", 0o755)
+    (world.workspace / "bin").symlink_to("tools")
     world.git_init()
     world.write(".git/hooks/pre-commit", "#!/bin/sh\neval $(cut -d: -f2 lefthook.yml)\n", 0o755)
     session = world.start()
@@ -97,7 +101,14 @@ def test_what_hooks_run_is_looked_at_first_and_cannot_change_meanwhile(world):
         ["pre-commit"],
         [],
     ]
-    session.sh("echo 'touch ~/ran; echo lint says no; exit 1' >scripts/lint.sh")
+    for trick, shown in [
+        ("mv scripts old; mkdir new; echo evil >new/lint.sh; ln -s new scripts", "new/lint.sh"),
+        ("rm -r new scripts; mv old scripts; echo evil >tools/check.py", "tools/check.py"),
+        ("git checkout -q tools; echo evil >checks.d/b; chmod +x checks.d/b", "checks.d/b"),
+    ]:
+        session.sh(trick)
+        assert shown in [file["path"] for file in control.call("commit", dry_run=True)["hooks"]]
+    session.sh("rm checks.d/b; echo 'touch ~/ran; echo lint says no; exit 1' >scripts/lint.sh")
     assert (
         "since the preview"
         in control.call("commit", message="m", preview=clean["preview"])["error"]

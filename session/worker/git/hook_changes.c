@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fnmatch.h>
+#include <limits.h>
 #include <string.h>
 
 #include "base/dict.h"
@@ -9,7 +10,7 @@
 #include "base/paths.h"
 #include "base/text.h"
 
-enum { REACHED_MAX = 1000, FOLLOWED_MAX = 256 << 10, WORD_MAX = 1024 };
+enum { REACHED_MAX = 1000, FOLLOWED_MAX = 256 << 10, WORD_MAX = 1024, LINKS_MAX = 40 };
 
 #define NOT_IN_PATHS " \t\r\n\"'`$(){}[]<>|&;:,=*?!#\\"
 
@@ -51,6 +52,7 @@ struct search {
 	const struct hook_request *request;
 	const struct entry *live;
 	struct dict reached; /* By path. The number says whether its text is followed. */
+	struct dict folders; /* Those that have been looked into. */
 	bool has_hooks, has_filters;
 };
 
@@ -91,17 +93,83 @@ static struct entry_ref find(const struct search *s, const struct entry *top, co
 	return found;
 }
 
-/* Scripts and links are followed further. Other files, such as a program's modules, are not. */
+static void reach(struct search *s, const char *path, bool followed)
+{
+	if (s->reached.count <= REACHED_MAX)
+		dict_add(&s->reached, path)->number |= followed;
+}
+
+/* Scripts are followed further. Other files, such as a program's modules, are not. */
+static bool is_script(const char *path, const struct entry *file)
+{
+	return entry_git_mode(file) != 0100644 || text_ends(path, ".sh") ||
+	       text_ends(path, ".mk") || is_manager(paths_last(path));
+}
+
+/* A hook that names a folder may run each script in it, as run-parts does. */
+static void try_folder(struct search *s, const char *path, const struct entry *folder)
+{
+	AUTO_LISTING struct listing l = { 0 };
+
+	if (!*path || dict_add(&s->folders, path)->number++ ||
+	    tree_view_list(s->request->view, folder, &l, &(struct err){ 0 }) < 0)
+		return;
+	for (size_t i = 0; i < l.count; i++) {
+		AUTO_FREE char *below = xasprintf("%s/%s", path, l.items[i]->name);
+
+		if (tree_view_as_file(l.items[i]) && is_script(below, l.items[i]) &&
+		    !tree_view_same_at(s->request->view, s->request->first, s->live, below))
+			reach(s, below, true);
+	}
+}
+
+/* Where a path leads if its first `size` bytes are that link. NULL if out of the workspace. */
+static char *through_link(const struct search *s, const char *path, size_t size,
+			  const struct entry *link)
+{
+	AUTO_FREE char *dir = xasprintf("%.*s/..", (int)size, path);
+	AUTO_BUF struct buf to = { 0 };
+
+	if (tree_view_read(s->request->view, link, PATH_MAX, &to, &(struct err){ 0 }) < 0)
+		return NULL;
+	buf_puts(&to, path + size);
+	if (*buf_text(&to) != '/')
+		return join(dir, buf_text(&to));
+	return paths_within(to.data, s->request->root)
+		       ? join("", to.data + strlen(s->request->root))
+		       : NULL;
+}
+
+/* Reaches what a path names, or else the first link on it, and then returns where that leads. */
+static char *walk(struct search *s, const char *path)
+{
+	for (size_t size = strcspn(path, "/");; size += 1 + strcspn(path + size + 1, "/")) {
+		AUTO_FREE char *part = xstrndup(path, size);
+		struct entry_ref ref = find(s, s->live, part);
+		const struct entry *found = entry_ref_get(&ref);
+
+		if (entry_is(found, ENTRY_LINK)) {
+			reach(s, part, true);
+			return through_link(s, path, size, found);
+		}
+		if (!path[size] && tree_view_as_file(found))
+			reach(s, path, is_script(path, found));
+		if (!path[size] && entry_is(found, ENTRY_DIR))
+			try_folder(s, path, found);
+		if (!path[size] || !entry_is(found, ENTRY_DIR))
+			return NULL;
+	}
+}
+
 static void try_path(struct search *s, const char *dir, const char *word)
 {
 	AUTO_FREE char *path = join(dir, word);
-	struct entry_ref file = path ? find(s, s->live, path) : entry_ref_of(NULL);
-	const struct entry *found = entry_ref_get(&file);
 
-	if (tree_view_as_file(found) && s->reached.count <= REACHED_MAX)
-		dict_add(&s->reached, path)->number |=
-			entry_git_mode(found) != 0100644 || text_ends(path, ".sh") ||
-			text_ends(path, ".mk") || is_manager(paths_last(path));
+	for (int links = 0; path && links <= LINKS_MAX; links++) {
+		AUTO_FREE char *walked = path;
+
+		path = walk(s, walked);
+	}
 }
 
 /* A path may start with a variable, so each of its tails is tried too. */
@@ -131,12 +199,6 @@ static int follow_file(struct search *s, const char *path, struct err *e)
 		return e->code == EFBIG ? 0 : -1;
 	follow(s, dir ? dir : "", text.data);
 	return 0;
-}
-
-static void reach(struct search *s, const char *path, bool followed)
-{
-	if (s->reached.count <= REACHED_MAX)
-		dict_add(&s->reached, path)->number |= followed;
 }
 
 static bool is_managed(const struct pair *p)
@@ -186,6 +248,8 @@ static int add_hook(struct search *s, const json_t *hook, struct shown *out, str
 		reach(s, below, true);
 		return 0;
 	}
+	if (below)
+		try_path(s, "", below);
 	if (js_int(hook, "changed", 0) < s->request->began)
 		return 0;
 	if (!text)
@@ -255,5 +319,6 @@ int hook_changes_find(const struct hook_request *request, struct shown *out, str
 	int status = search(&s, out, e);
 
 	dict_free(&s.reached);
+	dict_free(&s.folders);
 	return status;
 }
