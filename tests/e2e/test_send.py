@@ -37,6 +37,13 @@ def reads(world, count):
 
 
 def test_a_message_is_one_paste_and_then_enter(world):
+    # This send fails only after a timeout, which runs beside the rest of the test.
+    other = world.write(world.home / "other/claude", LISTENER, 0o755).parent
+    world.write(other / "ready", "")
+    menu = world.start("--env", "ANTHROPIC_API_KEY=none", command=["./claude"], cwd=other)
+    menu.run("comment", "claude:1", "a menu", cwd=other)
+    ignored = world.spawn([world.program, "comment", menu.name, "--send"])
+
     world.write("claude", LISTENER, 0o755)
     session = world.start("--env", "ANTHROPIC_API_KEY=none", command=["./claude"])
     early = world.spawn([world.program, "send", session.name, "first\r\n\tsecond\n"])
@@ -67,9 +74,8 @@ def test_a_message_is_one_paste_and_then_enter(world):
     assert told.endswith(b"| unwanted (I reverted the changes to this file)\n\nbusy\033[201~")
     assert enters == [b"\r", b"\r"] and session.json("comments") == []
 
-    session.run("comment", "claude:1", "a menu")
-    assert "Enter was not pressed" in session.run("comment", "--send", status=1).stderr
-    assert len(reads(world, 10)) == 10 and len(session.json("comments")) == 1
+    assert "Enter was not pressed" in ignored.stderr.read() and ignored.wait() == 1
+    assert len((other / "reads").read_text().splitlines()) == 1 and len(menu.json("comments")) == 1
 
 
 def test_a_program_that_reads_lines_gets_them_whole_or_not_at_all(world):
