@@ -78,7 +78,8 @@ int git_jobs_base(struct worker *w, bool merge_base, struct entry *out, char lab
 		snprintf(label, GIT_LABEL_SIZE, "HEAD %.7s",
 			 *g->repository.head.id ? g->repository.head.id : "(none)");
 	}
-	fold_open(&folding, &w->view, request.first, &w->file_index.top->entry, &w->indexes, NULL);
+	fold_open(&folding, &w->view, request.first, &w->file_index.top->entry, &w->indexes,
+		  w->setup->git.excludes);
 	w->view.lender = &g->base.lender;
 	return commit_base_make(&g->base, &request, out, e);
 }

@@ -27,8 +27,19 @@ static bool has_authors(const struct worker *w, const struct range *r)
 
 static void open_folding(struct worker *w, const struct range *r, struct folding *f)
 {
+	struct repo *repo = &w->git->repository;
+	struct entry tree;
+	git_oid head;
+
 	fold_open(f, &w->view, history_root(json_array_get(w->history.records, 0)), r->after,
-		  &w->indexes, NULL);
+		  &w->indexes, w->setup->git.excludes);
+	if (oid_parse(js_str(repo->start, "head", NULL), &head)) {
+		bool found = repo_tree(repo, &head, &tree, &(struct err){ 0 }) == 0;
+
+		/* A workspace that the commit lacks has no committed rules to go by. */
+		if (!found || tree.kind == ENTRY_DIR)
+			fold_require_commit(f, &repo->odb, found ? tree : (struct entry){ 0 });
+	}
 	/* Against a commit, the branch's own earlier work would pass for another branch's. */
 	f->upstream = r->to || bases_is_git(r) ? NULL : upstream_files_source;
 	f->arg = &w->git->upstream;

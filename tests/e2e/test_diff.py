@@ -38,7 +38,8 @@ def test_what_folds_as_ignored_is_what_git_ignores(world):
     world.write(".gitignore", RULES)
     world.write("sub/.gitignore", "\ufeff/own\r\n!again.log\r\n")
     world.git_init()
-    world.write(".git/info/exclude", "local\n")
+    world.write(world.home / "ignored", "local\n")
+    world.host("git config --global core.excludesFile '~/ignored'")
     session = world.start()
     for name in [*CANDIDATES, "spaced "]:
         world.write(name, "x\n")
@@ -47,35 +48,43 @@ def test_what_folds_as_ignored_is_what_git_ignores(world):
     assert {path for path, fold in files.items() if not fold} == set(shown)
     assert changes["folded"]["ignored"] == len(CANDIDATES) + 1 - len(shown) == 17
     assert session.run("diff", "--name-only", "--no-ignored").stdout.splitlines() == shown
+    session.run("stop")
+    assert "local" not in session.run("diff", "--name-only", "--no-ignored").stdout.split()
+    assert "local" not in session.run("diff", "--name-only", "--since", "head").stdout.split()
 
 
 def test_an_agent_cannot_fold_its_own_changes_and_rollback_covers_what_folds(each_world):
     world = each_world
-    world.write(".gitignore", "dist/\n*.log\n.envrc\nfreed\n")
+    world.write(".gitignore", "dist/\n*.log\n.envrc\nfreed\n.env\n")
     world.write(".gitattributes", "gen/* linguist-generated\ngen/own -linguist-generated\n")
     for name in "src.c", "dist/old", "gen/api", "gen/own", "a.min.js", "moved", "old.log":
         world.write(name, f"{name}\n")
     world.git_init()
     world.host("git add -f old.log")
+    # What an earlier agent may have left.
+    world.host("mkdir left; echo a > left/.gitignore; echo left/b > .git/info/exclude")
+    world.write("left/.gitattributes", "c linguist-generated\n")
     session = world.start()
     session.sh(
-        "printf 'dist/\\n*.log\\n.envrc\\nsrc.c\\nhidden\\n' > .gitignore; mkdir own;"
+        "printf 'dist/\\n*.log\\n.envrc\\n.env\\nsrc.c\\nhidden\\n' > .gitignore; mkdir own;"
         "echo '*' > own/.gitignore; echo excluded >> .git/info/exclude; mv moved dist/moved;"
         "git rm -q --cached old.log; echo x > forced.log; git add -f forced.log;"
         "for f in src.c hidden own/a excluded freed old.log test.log dist/old dist/new gen/api"
-        " gen/own a.min.js b.min.js; do echo $f >> $f; done"
+        " gen/own a.min.js b.min.js left/a left/b left/c .env; do echo $f >> $f; done"
     )
     world.write(".gitattributes", world.read(".gitattributes") + "*.c linguist-generated\n")
     world.write(".envrc", "x\n")
     session.run("checkpoint")
     changes, files = listed(session)
     shown = "src.c hidden own/a excluded freed old.log forced.log moved gen/own b.min.js"
+    shown += " left/a left/b left/c"
     assert files == {
         **dict.fromkeys(shown.split()),
         **dict.fromkeys(["test.log", "dist/old", "dist/new", "dist/moved"], "ignored"),
         **dict.fromkeys(["gen/api", "a.min.js"], "generated"),
         **dict.fromkeys([".gitignore", "own/.gitignore"], "changes what git shows"),
         **dict.fromkeys([".gitattributes", ".envrc"], "runs on your host"),
+        ".env": "a file for secrets",
     }
     assert changes["folded"] == dict(files=6, added=6, removed=0, ignored=4, generated=2)
     session.sh("echo later >> hidden")

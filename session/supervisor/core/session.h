@@ -68,6 +68,7 @@ struct session {
 	struct nesting *nesting;
 	struct checkpoints *checkpoints;
 	struct git_state *git;
+	char *git_excludes; /* The user's own ignore file, if no agent can write to it. */
 	struct guarded *guarded;
 	struct masking *masking;
 	struct holding *holding;

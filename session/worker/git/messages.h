@@ -9,8 +9,9 @@ struct git_place {
 	char *worktree;         /* A linked worktree's own directory, below that. */
 	char *prefix;           /* The workspace's path in the working tree. */
 	struct strv alternates; /* Further directories of objects. */
+	char *excludes;         /* The text of the user's own ignore file. */
 	const char *start;      /* What WORKER_GIT_START gave, or empty. */
 	bool record;            /* No sandbox has run yet, so that is still to come. */
 };
-LAYOUT(git_place, FIELD(common), FIELD(worktree), FIELD(prefix), FIELD(alternates), FIELD(start),
-       FIELD(record))
+LAYOUT(git_place, FIELD(common), FIELD(worktree), FIELD(prefix), FIELD(alternates), FIELD(excludes),
+       FIELD(start), FIELD(record))

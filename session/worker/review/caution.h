@@ -7,6 +7,7 @@
 #define CAUTION_HOST_RUNS "runs on your host"
 #define CAUTION_HIDES "changes what git shows"
 #define CAUTION_LOCK "changed without its manifest"
+#define CAUTION_SECRETS "a file for secrets"
 #define CAUTION_CREDENTIAL "looks like a credential"
 
 /*

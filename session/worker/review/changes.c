@@ -306,6 +306,16 @@ static int find_authors(const struct found *f, struct authors *a, struct err *e)
 	return authors_find(a, e);
 }
 
+/* Git ignores these, but they are no build output. */
+static bool is_for_secrets(const struct found *f, const struct change *c)
+{
+	const struct store *store = f->folding->now.view->store;
+
+	return sealing_is_sealed(store, &c->before.copy.oid) ||
+	       (mask_config_formats(&sealing_config(store)->masks, c->path) &&
+		!mask_in_dependency(c->path));
+}
+
 /* Gives a file its flag or its fold, and returns the fold. */
 static enum fold judge(const struct found *f, const struct change *c, const json_t *counts,
 		       json_t *file)
@@ -315,6 +325,8 @@ static enum fold judge(const struct found *f, const struct change *c, const json
 	bool alone = manifest && !dict_get(&f->manifests, manifest);
 	AUTO_FREE char *flag = flag_of(c->path, deleted, counts);
 
+	if (!flag && c->fold == FOLD_IGNORED && is_for_secrets(f, c))
+		flag = xstrdup(CAUTION_SECRETS);
 	if (flag || alone)
 		js_set_text(file, "flag", flag ? flag : CAUTION_LOCK);
 	else if (c->fold)

@@ -27,16 +27,30 @@ void fold_open(struct folding *f, const struct tree_view *v, struct entry first,
 	f->now.top = now;
 }
 
+void fold_require_commit(struct folding *f, struct odb *odb, struct entry tree)
+{
+	f->commit = tree;
+	f->committed = (struct git_rules){
+		.view = f->start.view, .odb = odb, .top = &f->commit, .excludes = f->start.excludes
+	};
+}
+
+static bool needs_commit(struct folding *f, const char *path)
+{
+	return f->committed.top && !git_rules_in_submodule(&f->committed, path);
+}
+
 void fold_close(struct folding *f)
 {
 	git_rules_free(&f->start);
 	git_rules_free(&f->now);
+	git_rules_free(&f->committed);
 }
 
 bool fold_is_ignored(struct folding *f, const char *path)
 {
 	if (!git_rules_ignored(&f->start, path) || !git_rules_ignored(&f->now, path) ||
-	    log_in_git(path))
+	    log_in_git(path) || (needs_commit(f, path) && !git_rules_ignored(&f->committed, path)))
 		return false;
 
 	enum pattern_answer was = git_rules_tracked(&f->start, path);
@@ -55,7 +69,9 @@ bool fold_is_generated(struct folding *f, const char *path)
 	if (was == PATTERN_NO || log_in_git(path))
 		return false;
 	if (was == PATTERN_YES)
-		return git_rules_generated(&f->now, path) == PATTERN_YES;
+		return git_rules_generated(&f->now, path) == PATTERN_YES &&
+		       (!needs_commit(f, path) ||
+			git_rules_generated(&f->committed, path) == PATTERN_YES);
 	/* The agent chooses the names of new files. A lock file has a check of its own. */
 	return dependencies_manifest_of(path) ||
 	       (fnmatch(GENERATED_NAMES, paths_last(path), FNM_EXTMATCH) == 0 &&

@@ -16,6 +16,7 @@ struct rules_dir {
 	size_t root;   /* The depth of the repository that it is in. */
 	bool ignored;  /* It is, or a directory above it. */
 	bool doubtful; /* Some of its rules, or of those above, could not be read. */
+	bool submodule;
 
 	/* In a repository's root. */
 	struct entry_ref git, index;
@@ -28,6 +29,21 @@ struct tracked {
 	bool whole;
 };
 
+static int read_file(const struct git_rules *r, const struct entry *file, struct buf *out)
+{
+	struct err e = { 0 };
+
+	return r->odb ? odb_read(r->odb, &file->oid, GIT_OBJECT_BLOB, RULES_BYTES_MAX, out, &e)
+		      : tree_view_read(r->view, file, RULES_BYTES_MAX, out, &e);
+}
+
+static int read_directory(const struct git_rules *r, const struct entry *dir, struct listing *out)
+{
+	struct err e = { 0 };
+
+	return r->odb ? odb_list(r->odb, dir, out, &e) : tree_view_list(r->view, dir, out, &e);
+}
+
 /* git follows no link to a file of rules. */
 static void read_rules(const struct git_rules *r, struct rules_dir *d, const struct entry *file,
 		       bool ignores)
@@ -37,11 +53,10 @@ static void read_rules(const struct git_rules *r, struct rules_dir *d, const str
 	if (!file || entry_is(file, ENTRY_LINK) || entry_is(file, ENTRY_DIR))
 		return;
 	d->doubtful |=
-		entry_is(file, ENTRY_OUT) ||
-		tree_view_read(r->view, file, RULES_BYTES_MAX, &text, &(struct err){ 0 }) < 0 ||
-		memchr(text.data, '\0', text.len) ||
-		!(ignores ? patterns_read_ignores(&d->ignores, text.data)
-			  : patterns_read_attribute(&d->generated, text.data, GENERATED));
+		entry_is(file, ENTRY_OUT) || read_file(r, file, &text) < 0 ||
+		memchr(buf_text(&text), '\0', text.len) ||
+		!(ignores ? patterns_read_ignores(&d->ignores, buf_text(&text))
+			  : patterns_read_attribute(&d->generated, buf_text(&text), GENERATED));
 }
 
 static struct entry_ref find_in_git(const struct git_rules *r, struct rules_dir *d,
@@ -85,8 +100,9 @@ static void push(struct git_rules *r)
 		depth ? listing_find(&d[-1].listing, r->names.items[depth - 1]) : r->top;
 
 	*d = (struct rules_dir){ 0 };
-	d->doubtful = tree_view_list(r->view, entry, &d->listing, &(struct err){ 0 }) < 0;
-	d->git = entry_ref_of(listing_find(&d->listing, ".git"));
+	d->doubtful = read_directory(r, entry, &d->listing) < 0;
+	d->submodule = r->odb && depth && (d[-1].submodule || entry_is(entry, ENTRY_OUT));
+	d->git = entry_ref_of(r->odb ? NULL : listing_find(&d->listing, ".git"));
 	if (!depth || entry_ref_get(&d->git)) {
 		d->root = depth;
 		read_root(r, d);
@@ -145,6 +161,11 @@ enum pattern_answer git_rules_generated(struct git_rules *r, const char *path)
 		answer = patterns_match(&r->dirs[i].generated, r->names.items + i, r->depth - i,
 					false);
 	return answer;
+}
+
+bool git_rules_in_submodule(struct git_rules *r, const char *path)
+{
+	return go_to(r, path)->submodule;
 }
 
 bool git_rules_exists(struct git_rules *r, const char *path)

@@ -379,6 +379,16 @@ static int show_attributes(struct mount_plan *v, json_t *values, const char *pat
 	return mount_plan_write(v, SHOWN_ATTRIBUTES, attributes.data, e);
 }
 
+/* The review folds what it ignores, unless an agent can write to it. */
+static void note_excludes(struct mount_plan *v, const json_t *values, const char *folder)
+{
+	AUTO_FREE char *path =
+		find_listed(v, json_object_get(values, "core.excludesfile"), folder, "ignore");
+
+	if (path && !mount_plan_exposed(v, path) && !v->session->git_excludes)
+		v->session->git_excludes = mem_take(&path);
+}
+
 int git_config_plan(struct mount_plan *v, struct err *e)
 {
 	const char *xdg = getenv("XDG_CONFIG_HOME");
@@ -397,6 +407,7 @@ int git_config_plan(struct mount_plan *v, struct err *e)
 	git_settings_put(&config, "gc.reflogExpireUnreachable", "never");
 	git_settings_put(&config, "gc.worktreePruneExpire", "never");
 	show_ignores(v, ignores, &config);
+	note_excludes(v, values, folder);
 	if (attributes && !may_be_attributes(v, settings, attributes))
 		free(mem_take(&attributes));
 	if (show_attributes(v, values, attributes, &config, e) < 0 ||

@@ -231,6 +231,7 @@ static int prepare(struct session *s, struct err *e)
 
 static void close_setup(struct session *s)
 {
+	free(mem_take(&s->git_excludes));
 	if (!s->setup)
 		return;
 	mcp_free(s);

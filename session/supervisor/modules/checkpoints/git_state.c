@@ -1,8 +1,10 @@
 #include "session/supervisor/modules/checkpoints/git_state.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
@@ -13,7 +15,7 @@
 
 #define GIT_FILE "git.json"
 
-enum { VERSION = 1, JOURNALLED_MAX = 10000, TEXT_MAX = 256 };
+enum { VERSION = 1, JOURNALLED_MAX = 10000, TEXT_MAX = 256, EXCLUDES_MAX = 256 << 10 };
 
 static char *below(const char *path, const char *dir)
 {
@@ -28,6 +30,16 @@ static void find_alternates(const struct session *s, struct strv *out)
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++)
 		if (m->kind == MOUNT_RO && text_ends(m->source, "/objects"))
 			strv_add(out, m->source);
+}
+
+static char *read_excludes(const struct session *s)
+{
+	AUTO_BUF struct buf text = { 0 };
+
+	if (!s->git_excludes ||
+	    file_read(AT_FDCWD, s->git_excludes, EXCLUDES_MAX, &text, &(struct err){ 0 }) < 0)
+		return NULL;
+	return buf_take(&text);
 }
 
 static void save(struct session *s)
@@ -62,6 +74,8 @@ void git_state_open(struct session *s, struct git_place *place)
 		js_to_strv(json_object_get(g->start, "alternates"), &place->alternates);
 	else
 		find_alternates(s, &place->alternates);
+	place->excludes =
+		g->start ? js_bytes(json_object_get(g->start, "excludes")) : read_excludes(s);
 	project_find(s->workspace, &p);
 	if (!p.top || paths_within(p.common_dir, s->workspace))
 		return;
@@ -104,6 +118,7 @@ void git_state_close(struct session *s, struct git_place *place)
 	free(place->common);
 	free(place->worktree);
 	free(place->prefix);
+	free(place->excludes);
 	strv_free(&place->alternates);
 	json_decref(g->start);
 	json_decref(g->topic);
@@ -120,6 +135,8 @@ void git_state_started(struct session *s, const char *json)
 		return;
 	js_set_int(s->git->start, "version", VERSION);
 	json_object_set_new(s->git->start, "alternates", js_texts(c->setup.git.alternates.items));
+	if (c->setup.git.excludes)
+		js_set_text(s->git->start, "excludes", c->setup.git.excludes);
 	save(s);
 }
 
