@@ -444,14 +444,22 @@ static json_t *revert_hunk(struct rollback *r, const char *path, const char *old
 
 json_t *job_revert(struct worker *w, const struct job *job, struct err *e)
 {
-	/* It takes back what the user was shown, whoever made it. */
-	AUTO_ROLLBACK struct rollback r = { .worker = w, .job = job, .everything = true };
+	AUTO_ROLLBACK struct rollback r = { .worker = w,
+					    .job = job,
+					    .everything = !job->only_agent };
 	char *paths[] = { job->path, *job->old_path ? job->old_path : NULL, NULL };
 	AUTO_FREE char *label = xasprintf("before reverting %s", job->path);
 
 	r.target = bases_checkpoint_of_file(w, job, e);
 	if (!r.target)
 		return NULL;
+	if (job->only_user ||
+	    (job->only_agent && (job->hunk >= 0 || !worker_knows_authors(w, r.target)))) {
+		err_set(e, 0,
+			"a revert can keep to the agent's changes only for a whole file, in a "
+			"guarded workspace");
+		return NULL;
+	}
 	r.record = new_record("rollback", js_text(label), r.target, js_texts(paths), false);
 	return job->hunk < 0 ? roll_back(&r, e)
 			     : revert_hunk(&r, job->path, paths[1] ? paths[1] : job->path, e);

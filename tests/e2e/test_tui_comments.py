@@ -77,7 +77,7 @@ def test_files_stay_until_they_are_reviewed_and_each_base_is_one_key(world, size
     enter(terminal, "echo a follow-up")
     wait_until(lambda: len(session.json("checkpoints")) > 2, "the follow-up's checkpoint")
     terminal.prefix("v")
-    terminal.wait("not yet reviewed", "6 files +6")
+    terminal.wait("not yet reviewed", "6 files +6", "i git add hunk", "5 merge base")
     terminal.keys("g", "Space", "Space")
     assert "f1" not in terminal.wait("4 files +4", "2 files reviewed").split("\n", 1)[1]
 

@@ -57,7 +57,8 @@ def test_hostile_names_and_lines_stay_text(world):
 
 def test_hunks_are_coloured_compared_and_reverted_one_at_a_time(world):
     world.write("a.txt", LINES)
-    terminal, _ = start(world)
+    world.git_init()
+    terminal, session = start(world)
     world.write("a.txt", EDITED)
     terminal.wait("-line 3", "+line three")
     assert re.search(r"48;5;22m\+line .*48;5;28mthree", terminal.screen(styles=True))
@@ -71,7 +72,22 @@ def test_hunks_are_coloured_compared_and_reverted_one_at_a_time(world):
     terminal.wait_gone("thirty-three")
     terminal.keys("A")
     wait_bar(terminal, "Nothing is staged")
-    terminal.keys("R", "y")
+    session.sh("echo agent >> a.txt; git add a.txt; git commit -qm 'Add a line'")
+    terminal.wait("both", "+agent", "1 commit: Add a line")
+    terminal.keys("R")
+    wait_bar(terminal, "Revert the agent's changes to a.txt? Yours stay.")
+    terminal.keys("y")
+    wait_file(world, "a.txt", LINES.replace("line 3\n", "line three\n"))
+    terminal.wait_gone("+agent")
+    terminal.keys("q", "q")
+    enter(terminal, "sed -i 's/line three/line tres/' a.txt")
+    terminal.wait("has not been told what you reverted", "+line tres")
+    world.write("a.txt", LINES.replace("line 3\n", "line drei\n"))
+    terminal.prefix("v")
+    terminal.wait("+line drei")
+    terminal.keys("R")
+    wait_bar(terminal, "Revert a.txt? Your own edits in it go too.")
+    terminal.keys("y")
     wait_file(world, "a.txt", LINES)
 
 
@@ -169,7 +185,7 @@ def test_staged_changes_are_applied_by_hunk_merged_and_discarded(world):
     world.write("clash", "old\n")
     terminal, session = start(world, "--staged")
     session.sh("sed -i 's/^line 3$/line three/; s/^line 33$/line thirty-three/' a.txt")
-    assert " staged " in terminal.wait("staged changes", "+line three").splitlines()[0]
+    assert " staged " in terminal.wait("not yet reviewed", "+line three").splitlines()[0]
     terminal.prefix("v")
     terminal.keys("]", "a")
     wait_bar(terminal, "Apply hunk 1 of a.txt to the real tree?")

@@ -21,9 +21,6 @@ static char *title_of(const json_t *changes, bool brief)
 	if (json_is_integer(json_object_get(changes, "to")))
 		return xasprintf(brief ? "#%lld to #%lld" : "checkpoint %lld to %lld", from,
 				 number_of(changes, "to"));
-	if (js_bool(changes, "staged") && !number_of(changes, "reviewed") &&
-	    (js_is(changes, "since", "unreviewed") || js_is(changes, "since", "start")))
-		return xstrdup("staged changes");
 	if (js_is(base, "kind", "git"))
 		return xasprintf("since %s", js_str(base, "label", ""));
 	if (!js_str(changes, "since", NULL) || js_is(changes, "since", "unreviewed"))
@@ -94,6 +91,21 @@ static void note_review(const struct app *app, struct page *notes)
 			 units_plural(reviewed), app->changes->files.count ? "" : ", nothing new");
 }
 
+static void note_git(const json_t *git, struct page *notes)
+{
+	long long count = number_of(git, "commit_count");
+	struct line l = { 0 };
+
+	if (count < 1) {
+		page_say(notes, TONE_DIM, ".git changed too");
+		return;
+	}
+	line_addf(&l, TONE_DIM, count == 1 ? "%lld commit: " : "%lld commits, last: ", count);
+	line_add_member(&l, TONE_DIM, item_at(json_object_get(git, "commits"), 0), "subject");
+	line_clip(&l, notes->width);
+	page_add(notes, &l, NULL);
+}
+
 /* What the list itself cannot say, most urgent first. */
 static void write_notes(const struct app *app, struct page *notes)
 {
@@ -117,7 +129,7 @@ static void write_notes(const struct app *app, struct page *notes)
 	if (unlisted > 0)
 		page_say(notes, TONE_WARN, "%lld more not shown", unlisted);
 	if (js_bool(changes, "git"))
-		page_say(notes, TONE_DIM, ".git changed too");
+		note_git(app->topics[TOPIC_GIT], notes);
 	note_left_out(json_object_get(changes, "left_out"), notes);
 	if (js_str(changes, "scanning", NULL))
 		page_say(notes, TONE_DIM, "scanning: %s", js_str(changes, "scanning", ""));

@@ -93,6 +93,35 @@ static bool has_flag(const json_t *report)
 	return false;
 }
 
+static void confirm(struct app *app, const char *op, json_t *args);
+
+/* Takes `call`. The question says so whenever a yes could take an edit of the user's. */
+static void ask_revert(struct app *app, struct rpc call, const json_t *preview)
+{
+	const json_t *file = changes_file(app);
+	AUTO_FREE char *what = describe(call.args);
+	bool only_agent = js_is(call.args, "by", "agent");
+
+	if (only_agent &&
+	    (number_of(preview, "conflict_count") || !number_of(preview, "file_count"))) {
+		json_object_del(call.args, "by");
+		json_object_del(call.args, "preview");
+		confirm(app, "revert", json_incref(call.args));
+		rpc_free(&call);
+		return;
+	}
+	call.success = xasprintf("Reverted %s; %s takes it back", what,
+				 key_hints_sequence(app, ACTION_UNDO).text);
+	if (only_agent)
+		prompt_confirm(app, call, "Revert the agent's changes to %s? Yours stay.", what);
+	else if (js_is(file, "by", "user"))
+		prompt_confirm(app, call, "Revert %s? This edit is your own.", what);
+	else if (js_is(file, "by", "both"))
+		prompt_confirm(app, call, "Revert %s? Your own edits in it go too.", what);
+	else
+		prompt_confirm(app, call, "Revert %s?", what);
+}
+
 static void on_previewed(struct app *app, const struct rpc *dry, json_t *preview)
 {
 	struct rpc call = RPC(dry->op, .args = json_copy(dry->args));
@@ -102,9 +131,7 @@ static void on_previewed(struct app *app, const struct rpc *dry, json_t *preview
 	json_object_del(call.args, "dry_run");
 	json_object_set(call.args, "preview", json_object_get(preview, "preview"));
 	if (strcmp(call.op, "revert") == 0) {
-		call.success = xasprintf("Reverted %s; %s takes it back", what,
-					 key_hints_sequence(app, ACTION_UNDO).text);
-		prompt_confirm(app, call, "Revert %s?", what);
+		ask_revert(app, call, preview);
 	} else if (strcmp(call.op, "discard") == 0) {
 		call.success = xstrdup("Discarded the staged changes");
 		prompt_confirm(app, call, "Discard all staged changes?");
@@ -126,6 +153,15 @@ static void confirm(struct app *app, const char *op, json_t *args)
 		return;
 	js_set_bool(args, "dry_run", true);
 	rpc_send(app, RPC(op, .args = args, .done = on_previewed, .holds_keys = true));
+}
+
+static void revert(struct app *app, bool hunk)
+{
+	json_t *args = target(app, hunk);
+
+	if (args && !hunk && js_is(changes_file(app), "by", "both"))
+		js_set_text(args, "by", "agent");
+	confirm(app, "revert", args);
 }
 
 void review_apply_all(struct app *app, const char *branch)
@@ -252,7 +288,7 @@ bool review_act(struct app *app, enum action action, const char *argument)
 	else if (action == ACTION_EDIT)
 		edit(app);
 	else if (action == ACTION_REVERT_HUNK || action == ACTION_REVERT_FILE)
-		confirm(app, "revert", target(app, action == ACTION_REVERT_HUNK));
+		revert(app, action == ACTION_REVERT_HUNK);
 	else if (is_staged(app) && shows_all_staged(app))
 		confirm(app, "apply", target(app, action == ACTION_APPLY_HUNK));
 	return true;

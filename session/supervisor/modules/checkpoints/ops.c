@@ -135,6 +135,8 @@ static void op_prompted(struct session *s, struct call *call, json_t *args)
 	const char *text = js_str(args, "text", "");
 
 	status_prompted(s, text);
+	if (s->checkpoints->prompted)
+		s->checkpoints->prompted(s);
 	if (!s->box || !settings_bool(s->settings, "checkpoint.prompts")) {
 		call_reply(call, NULL);
 		return;

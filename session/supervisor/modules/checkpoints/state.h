@@ -30,6 +30,7 @@ struct checkpoints {
 	bool writing;     /* A job is changing the workspace. */
 	bool rolled_back;
 	operation_step *restored; /* Another module's, for each job that has changed files. */
+	void (*prompted)(struct session *s); /* Likewise, for each prompt. */
 
 	json_t *changes, *list; /* The topics. */
 	json_t *lineage;        /* The checkpoints whose memory is of this sandbox. */

@@ -1,5 +1,6 @@
 /* The module that sends messages to the agent, and keeps review comments until they are sent. */
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/mem.h"
 #include "base/units.h"
@@ -86,6 +87,25 @@ static json_t *reverts_for(struct session *s, const char *text)
 	return json_array_size(reverts) ? json_incref(reverts) : NULL;
 }
 
+/* Nothing is added to what the user types, so such a prompt goes without the reverts. */
+static void remind(struct session *s)
+{
+	AUTO_COMMENTS struct comments c = { .lock = -1 };
+	json_t *comment;
+	size_t i;
+
+	if (!s->review || s->review->sending || comments_open(&c, s, &(struct err){ 0 }) < 0)
+		return;
+	int64_t earlier = s->review->reminded;
+
+	json_array_foreach (c.list, i, comment)
+		if (js_is(comment, "kind", "revert"))
+			s->review->reminded = MAX(s->review->reminded, js_int(comment, "id", 0));
+	if (s->review->reminded > earlier)
+		session_notice(s, "the agent has not been told what you reverted; send that from "
+				  "the changes pane");
+}
+
 static void op_send(struct session *s, struct call *call, json_t *args)
 {
 	AUTO_FREE char *text = comment_ops_text(args);
@@ -167,6 +187,7 @@ static int prepare(struct session *s, struct err *e)
 {
 	reopen(s, e);
 	s->review->outbox = outbox_new(s);
+	s->checkpoints->prompted = remind;
 	return 0;
 }
 

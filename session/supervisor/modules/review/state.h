@@ -8,7 +8,8 @@ struct review {
 	struct outbox *outbox; /* NULL unless the sandbox is there. */
 	json_t *drafts;        /* Places that were quoted, and whose text is still being typed. */
 	int64_t last_draft;
-	bool sending; /* Some comments are on their way. */
+	int64_t reminded; /* The last revert that the user was reminded of. */
+	bool sending;     /* Some comments are on their way. */
 };
 
 /* In comment_ops.c. */
