@@ -485,7 +485,7 @@ def test_prompts_and_pauses_take_checkpoints_and_gc_expires_them(world):
     kinds = ["start", "quiet", "prompt", "quiet", "prompt", "quiet", "manual"]
     assert [c["kind"] for c in listed] == kinds
     assert listed[2]["label"] == "before: add rate limiting"
-    changes = control.call("changes")
+    changes = control.call("changes", since="prompt")
     assert (changes["from"], [f["path"] for f in changes["files"]]) == (4, ["lasting"])
 
     assert world.json("gc")[0]["removed"] == 0

@@ -63,7 +63,7 @@ def test_the_viewer_approves_denies_and_rolls_back(world):
     terminal.keys("Enter")
     terminal.wait("wants drop.demo.test:80")
     terminal.prefix("n")
-    terminal.wait("Deleted src/", "D notes.txt", re.compile("M TODO.md +you"))
+    terminal.wait("Deleted src/", "+ 1 ignored", re.compile("M TODO.md +you"))
     terminal.prefix("r")
     terminal.wait(re.compile("create +notes.txt"), re.compile("keep +TODO.md"))
     terminal.keys("y")
