@@ -13,6 +13,9 @@ struct saved {
 	int memory, disks; /* Directories. */
 	char *disks_path;
 	json_t *state; /* From sandbox_describe, for a plan that starts from this. Borrowed. */
+	/* For a row that cannot save live connections: has the gate reset them. May be NULL. */
+	void (*hang_up)(void *arg);
+	void *arg;
 	pid_t archiver;
 	int report;
 };
@@ -24,6 +27,10 @@ void saved_free(struct saved *saved); /* Accepts NULL. */
 /* Each sets a child going, from the directories to the file or back. A sealed file is durable. */
 int saved_seal(struct saved *saved, int file, const uint8_t key[SAVED_KEY_SIZE], struct err *e);
 int saved_unseal(struct saved *saved, int file, const uint8_t key[SAVED_KEY_SIZE], struct err *e);
+
+/* What the second's child does, in this process. */
+int saved_unpack(const struct saved *saved, int file, const uint8_t key[SAVED_KEY_SIZE],
+		 struct err *e);
 
 /* Waits for that child, if there is one, as a coroutine may. */
 int saved_wait(struct saved *saved, struct err *e);

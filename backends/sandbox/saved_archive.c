@@ -172,6 +172,23 @@ static int unseal(struct archive *a, const uint8_t *key, struct err *e)
 	}
 }
 
+static struct archive *archive_new(const struct saved *saved, int file)
+{
+	struct archive *a = xcalloc(1, sizeof *a);
+
+	a->saved = saved;
+	a->file = file;
+	return a;
+}
+
+int saved_unpack(const struct saved *saved, int file, const uint8_t key[SAVED_KEY_SIZE],
+		 struct err *e)
+{
+	AUTO_FREE struct archive *a = archive_new(saved, file);
+
+	return unseal(a, key, e);
+}
+
 typedef int archive_job(struct archive *a, const uint8_t *key, struct err *e);
 
 static int start(struct saved *saved, int file, const uint8_t *key, archive_job *job, struct err *e)
@@ -185,13 +202,10 @@ static int start(struct saved *saved, int file, const uint8_t *key, archive_job 
 	saved->archiver = child_fork("bellglass-seal", keep, COUNT(keep), e);
 	if (saved->archiver != 0)
 		return saved->archiver < 0 ? -1 : 0;
-	struct archive *a = xcalloc(1, sizeof *a);
 	struct err why = { 0 };
 
 	prctl(PR_SET_DUMPABLE, 0);
-	a->saved = saved;
-	a->file = file;
-	if (job(a, key, &why) == 0)
+	if (job(archive_new(saved, file), key, &why) == 0)
 		why = (struct err){ 0 };
 	_exit(fd_write_all(theirs, &why, sizeof why) < 0);
 }

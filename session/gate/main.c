@@ -83,13 +83,20 @@ static void take_close(void *arg, struct message *m)
 		connection_abort(c);
 }
 
+static void take_reset(void *arg, UNUSED struct message *m)
+{
+	struct server *s = arg;
+
+	while (!LIST_EMPTY(&s->connections))
+		connection_abort(LIST_FIRST(&s->connections));
+}
+
 static void take_stop(void *arg, struct message *m)
 {
 	struct server *s = arg;
 
 	intake_close_all(s);
-	while (!LIST_EMPTY(&s->connections))
-		connection_abort(LIST_FIRST(&s->connections));
+	take_reset(s, m);
 	channel_reply(s->channel, m->call, MESSAGE(done, 0));
 }
 
@@ -165,13 +172,10 @@ static void limit_memory(void)
 int main(UNUSED int argc, char **argv)
 {
 	static const struct handler handlers[] = {
-		{ gate_hold_layout, take_hold },
-		{ gate_secret_layout, take_secret },
-		{ gate_close_layout, take_close },
-		{ gate_listen_layout, take_listener },
-		{ gate_setup_layout, take_setup },
-		{ gate_stop_layout, take_stop },
-		{ 0 },
+		{ gate_hold_layout, take_hold },   { gate_secret_layout, take_secret },
+		{ gate_close_layout, take_close }, { gate_listen_layout, take_listener },
+		{ gate_reset_layout, take_reset }, { gate_setup_layout, take_setup },
+		{ gate_stop_layout, take_stop },   { 0 },
 	};
 	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
 	static struct server s;

@@ -63,6 +63,9 @@ struct gate_close {
 };
 LAYOUT(gate_close, FIELD(connection))
 
+/* Resets every connection. */
+LAYOUT_EMPTY(gate_reset)
+
 /* A call. It is `done` once the listeners are drained and every connection is closed. */
 LAYOUT_EMPTY(gate_stop)
 

@@ -12,11 +12,16 @@
 #include "backends/rows/oci/spec.h"
 #include "backends/sandbox/guest_channel.h"
 #include "backends/sandbox/saved.h"
+#include "base/clock.h"
+#include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
 #define STATX_SHIM "bellglass-statx.so"
 #define FIRST_TO_SAVE_TCP "20240729"
+
+enum { HANG_UP_MS = 5000, HANG_UP_STEP_MS = 5 };
+enum tcp_counter { TCP_CONNECTED = 9, TCP_SEGMENTS_IN = 10 }; /* Columns of /proc/net/snmp. */
 
 struct gvisor {
 	struct oci_jail jail;
@@ -236,8 +241,8 @@ static void gvisor_thaw(struct sandbox *box)
 	g->paused = false;
 }
 
-/* Whether the gate's side has ever had a TCP segment: the tenth counter is InSegs. */
-static bool used_tcp(const struct gvisor *g)
+/* Whether that counter of the gate's side is other than 0. */
+static bool counts_tcp(const struct gvisor *g, enum tcp_counter which)
 {
 	AUTO_STRV struct strv counters = { 0 };
 	char text[4096];
@@ -247,14 +252,14 @@ static bool used_tcp(const struct gvisor *g)
 	const char *values = names ? strstr(names + 1, "Tcp:") : NULL;
 
 	strv_split(&counters, values ? values : "", " \n");
-	return counters.count <= 10 || strcmp(counters.items[10], "0") != 0;
+	return counters.count <= which || strcmp(counters.items[which], "0") != 0;
 }
 
 static int check_network(const struct gvisor *g, struct err *e)
 {
 	if (g->jail.network == CAPTURE_OFF)
 		return err_set(e, 0, "gVisor cannot save a sandbox that is on the host's network");
-	if (!g->has.disconnects && used_tcp(g))
+	if (!g->has.disconnects && counts_tcp(g, TCP_SEGMENTS_IN))
 		return err_set(
 			e, 0,
 			"this runsc would stop the sandbox if it were saved after using TCP; "
@@ -317,13 +322,30 @@ static void end_run(int sentry)
 	syscall(SYS_pidfd_send_signal, sentry, SIGKILL, NULL, 0);
 }
 
+/*
+ * gVisor resets a live connection while it writes the image, which tears the ready list of an epoll
+ * that watches it. After a restore, that epoll would report the socket for ever, even once closed.
+ */
+static int hang_up(const struct gvisor *g, const struct saved *to, struct err *e)
+{
+	int64_t deadline = clock_ms() + HANG_UP_MS;
+
+	while (to->hang_up && counts_tcp(g, TCP_CONNECTED)) {
+		if (!clock_left(deadline))
+			return err_set(e, ETIMEDOUT, "close its connections");
+		to->hang_up(to->arg);
+		coroutine_sleep(HANG_UP_STEP_MS);
+	}
+	return 0;
+}
+
 static int gvisor_save(struct sandbox *box, const struct saved *to, struct err *e)
 {
 	struct gvisor *g = box->state;
 	int dir = to->memory;
 	AUTO_FD int sentry = (int)syscall(SYS_pidfd_open, box->subject, 0);
 
-	if (check_network(g, e) < 0 || lend(g, dir, e) < 0 ||
+	if (check_network(g, e) < 0 || hang_up(g, to, e) < 0 || lend(g, dir, e) < 0 ||
 	    tell(box, "checkpoint", g->run, dir, e) < 0)
 		return -1;
 	end_run(sentry);

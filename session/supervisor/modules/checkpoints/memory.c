@@ -12,6 +12,7 @@
 #include "secrets/seal.h"
 #include "session/records/memories.h"
 #include "session/supervisor/modules/checkpoints/state.h"
+#include "session/supervisor/modules/egress/gate.h"
 
 static void drop_saved(struct operation *op)
 {
@@ -37,10 +38,13 @@ void memory_save(struct operation *op, operation_step *next)
 			backend_name(s->row));
 	else
 		op->saved = saved_new(&s->plan, &op->error);
-	if (op->saved)
-		sandbox_save(s->box, op->saved, on_saved, op);
-	else
+	if (!op->saved) {
 		next(op);
+		return;
+	}
+	op->saved->hang_up = s->plan.network ? gate_hang_up : NULL;
+	op->saved->arg = s->egress;
+	sandbox_save(s->box, op->saved, on_saved, op);
 }
 
 static int write_draft(struct operation *op, json_t *state, struct err *e)

@@ -21,6 +21,11 @@ void gate_send(struct egress *g, struct message m)
 		channel_send(helper_channel(g->gate), m);
 }
 
+void gate_hang_up(void *egress)
+{
+	gate_send(egress, MESSAGE(gate_reset, 0));
+}
+
 void gate_answer(struct egress *g, uint32_t call, struct gate_answer answer)
 {
 	if (g->gate)

@@ -14,6 +14,7 @@ void gate_stop(struct egress *g);
 void gate_remember(struct session *s, json_t *state); /* The module's step. */
 void gate_free(struct egress *g);
 
+void gate_hang_up(void *egress); /* Resets every connection, without waiting. */
 void gate_send(struct egress *g, struct message m);
 void gate_answer(struct egress *g, uint32_t call, struct gate_answer answer);
 
