@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "backends/sandbox/sandbox.h"
@@ -13,6 +14,7 @@
 #include "base/paths.h"
 
 #define MEMBER "conversations"
+#define ANSWERED "answered"
 #define PROMPT "conversation.prompt"
 #define ID_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-."
 
@@ -47,13 +49,33 @@ bool conversation_note(json_t *record, const char *id)
 	return true;
 }
 
-/* For the newest transcript that fits. Only names and times are read. */
+static bool told_by_time(const struct settings *settings)
+{
+	return settings_text(settings, "conversation.files") &&
+	       !settings_next(settings, "conversation.header", NULL);
+}
+
+bool conversation_note_answer(const struct settings *settings, json_t *record)
+{
+	if (told_by_time(settings))
+		js_set_text(record, ANSWERED, clock_stamp(clock_wall_ms()).text);
+	return told_by_time(settings);
+}
+
+/* For the transcript that fits and was last written nearest a time. Its text is not read. */
 struct search {
 	const char *pattern, *id;
-	int64_t from, to;
+	int64_t from, to, near;
+	int64_t distance; /* Of what has been found. */
 	size_t seen;
 	char *found; /* Below the home. */
 };
+
+/* Some agents write theirs once more as they exit. */
+static int64_t distance_of(const struct search *s, int64_t written)
+{
+	return MIN(llabs(s->near - written), s->to - MAX(written, 0));
+}
 
 static void search_in(struct search *s, int home, const char *below, int depth)
 {
@@ -74,9 +96,10 @@ static void search_in(struct search *s, int home, const char *below, int depth)
 		if (S_ISDIR(st.st_mode) && depth < DEPTH_MAX)
 			search_in(s, home, path, depth + 1);
 		if (!S_ISREG(st.st_mode) || !is_id(name) || fnmatch(s->pattern, name, 0) != 0 ||
-		    !strstr(name, s->id) || written < s->from || written > s->to)
+		    !strstr(name, s->id) || written < s->from || written > s->to ||
+		    (s->found && distance_of(s, written) > s->distance))
 			continue;
-		s->from = written;
+		s->distance = distance_of(s, written);
 		free(s->found);
 		s->found = mem_take(&path);
 	}
@@ -113,23 +136,30 @@ static void found_free(struct found *f)
 }
 #define AUTO_FOUND __attribute__((cleanup(found_free)))
 
-/* A project's sessions share their transcripts, so time tells them apart only where no id does. */
+/*
+ * A project's sessions share their transcripts. Where no id tells them apart, time does: an agent
+ * writes its own as the model's answer ends. A run that had none is still where it was resumed.
+ */
 static struct found find(const struct settings *settings, const json_t *record)
 {
 	bool has_files = settings_text(settings, "conversation.files");
 	int64_t ended = clock_parse(js_str(record, "ended", NULL));
+	int64_t answered = clock_parse(js_str(record, ANSWERED, NULL));
 	struct search during = { .id = "",
 				 .from = clock_parse(js_str(record, "started", NULL)),
-				 .to = ended < 0 ? INT64_MAX : ended };
+				 .to = ended < 0 ? INT64_MAX : ended,
+				 .near = answered < 0 ? clock_wall_ms() : answered };
 	const json_t *noted;
 	char *file = NULL;
 	size_t i;
 
-	if (has_files && !settings_next(settings, "conversation.header", NULL) &&
+	if (told_by_time(settings) && (answered < 0 || answered >= during.from) &&
 	    (file = find_transcript(settings, record, during)))
 		return (struct found){ xstrdup(paths_last(file)), file };
 	json_array_foreach (json_object_get(record, MEMBER), i, noted) {
-		struct search named = { .id = json_string_value(noted), .to = INT64_MAX };
+		struct search named = { .id = json_string_value(noted),
+					.to = INT64_MAX,
+					.near = clock_wall_ms() };
 
 		if (named.id && is_id(named.id) &&
 		    (!has_files || (file = find_transcript(settings, record, named))))
@@ -142,6 +172,7 @@ void conversation_inherit(const struct settings *settings, json_t *record, const
 {
 	AUTO_FOUND struct found found = find(settings, last);
 
+	json_object_set(record, ANSWERED, json_object_get(last, ANSWERED));
 	if (found.id)
 		conversation_note(record, found.id);
 }

@@ -20,6 +20,9 @@ bool conversation_command(const struct settings *settings, const json_t *record,
 /* Notes in a record that the agent is in this conversation. False if that changes nothing. */
 bool conversation_note(json_t *record, const char *id);
 
+/* The same for a model's answer, which has just ended. False if the agent has ids instead. */
+bool conversation_note_answer(const struct settings *settings, json_t *record);
+
 /* Gives the record of a new run the conversation of the last. */
 void conversation_inherit(const struct settings *settings, json_t *record, const json_t *last);
 

@@ -1,14 +1,13 @@
 """Each real agent is restarted in its own conversation, though a later one shares its project."""
 
 import json
+import re
 
 import pytest
 from agents import AGENTS, Model, environment
-from harness import wait_until
+from harness import Session, wait_until
 from test_agents import PATIENCE, prepare
 
-# These tell their conversations apart by an id in each request.
-BY_ID = ("claude", "codex", "opencode")
 FIRST_PROMPT = {"gemini": ("-i",), "opencode": ("--prompt",)}
 
 
@@ -48,23 +47,29 @@ def test_it_goes_on_in_its_own_conversation(world, ca, agent):
         return session
 
     session = start("remember marmalade")
-    if agent.name in BY_ID:
+    if agent.name != "aider":  # Its history is the workspace's.
         start("remember gooseberry").run("stop")
     session.run("hibernate")
     assert "in its own conversation" in session.run("resume").stderr
     shows(session, "Restored previous" if agent.name == "aider" else "all-is-said")
-    before = len(model.turns())
-    ask(session, "what was it")
 
-    def asked():
-        bodies = [json.dumps(turn["body"]) for turn in model.turns()[before:]]
-        return [body for body in bodies if "what was it" in body and "all-is-said" in body]
+    def remembers(session, question):
+        def asked():
+            bodies = [json.dumps(turn["body"]) for turn in model.turns()]
+            return [body for body in bodies if question in body and "all-is-said" in body]
 
-    body = wait_until(asked, "the next request", PATIENCE)[0]
-    assert body.count("remember marmalade") == 1 and "gooseberry" not in body
+        ask(session, question)
+        body = wait_until(asked, "the next request", PATIENCE)[0]
+        assert body.count("remember marmalade") == 1 and "gooseberry" not in body
+
+    remembers(session, "what was it")
+    world.run("fork", session.name, "--name", "copy", "--detach", env=environment(world, agent))
+    copy = Session(world, "copy")
+    shows(copy, "Restored previous" if agent.name == "aider" else "what was it")
+    remembers(copy, "and in the copy")
 
 
-@pytest.mark.parametrize("agent", AGENTS[1:2], ids=lambda agent: agent.name)
+@pytest.mark.parametrize("agent", AGENTS[:2], ids=lambda agent: agent.name)
 def test_on_gvisor_the_same_process_goes_on(world, ca, agent):
     flags = world.call(["sh", "-c", "runsc flags 2>&1"], status=None).stdout
     if "net-disconnect-ok" not in flags:
@@ -79,3 +84,9 @@ def test_on_gvisor_the_same_process_goes_on(world, ca, agent):
     assert "processes saved" in session.run("hibernate").stderr
     assert "restarted" not in session.run("send", "what was it").stderr
     wait_until(lambda: "what was it" in json.dumps(model.turns()), "the next request", PATIENCE)
+
+    # A torn epoll reports a closed socket for ever, and a thread spins on it.
+    def threads():
+        return session.sh("for n in 1 2 3 4 5; do ps -eLo stat,comm; sleep 0.1; done").stdout
+
+    wait_until(lambda: not re.search(r"^R\S* +(?!ps$)\S", threads(), re.M), threads)

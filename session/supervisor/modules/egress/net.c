@@ -392,6 +392,8 @@ static void on_model(void *arg, struct message *m)
 
 	if (body->awaited)
 		status_busy(s, body->awaited > 0 ? 1 : -1);
+	if (body->awaited < 0 && conversation_note_answer(s->settings, s->record))
+		registry_save(s->dir, s->record, &(struct err){ 0 });
 	if (body->input >= 0 && body->cached >= 0 && body->output >= 0 &&
 	    (body->input || body->output))
 		status_spend(s, body->input, body->cached, body->output);
