@@ -1,5 +1,6 @@
 """Hibernation: the same processes come back, or else the conversation, and always the files."""
 
+import contextlib
 import json
 import os
 import shutil
@@ -195,9 +196,9 @@ def test_a_damaged_or_outdated_image_is_refused_and_the_files_come_back(gvisor):
     assert session.sh("cat work").stdout == "mine\n"
 
 
-def test_it_runs_on_when_it_cannot_hibernate_and_comes_back_from_a_kill(gvisor):
+def test_it_runs_on_when_it_cannot_hibernate(gvisor):
     session = start_keeper(gvisor)
-    other = session.spawn("echo mine > work; echo up; read end")
+    other = session.spawn("echo up; read end")
     other.stdout.readline()
     assert "an exec" in session.run("hibernate", status=1).stderr
     other.communicate("\n")
@@ -215,14 +216,44 @@ def test_it_runs_on_when_it_cannot_hibernate_and_comes_back_from_a_kill(gvisor):
     wait_until(lambda: hibernated(session), "its hibernation")
     say(session, "d", "abcd")
 
-    pid, record = session.record()["pid"], folder(session) / "session.json"
-    session.connect().socket.sendall(b'{"call":1,"op":"hibernate"}\n')
-    wait_until(lambda: "hibernated" in json.loads(record.read_text()), "the mark")
-    os.kill(pid, signal.SIGKILL)
-    wait_until(lambda: hibernated(session), "its end")
-    restarted = "restarted" in session.run("resume").stderr
-    say(session, "e", "e" if restarted else "abcde")
-    assert session.sh("cat work").stdout == "mine\n"
+
+@pytest.mark.slow
+def test_a_kill_at_each_step_loses_no_file_and_no_complete_image(gvisor):
+    session = start_keeper(gvisor)
+    here, kept = folder(session), "a"
+
+    def mark():
+        return json.loads((here / "session.json").read_text()).get("hibernated") or {}
+
+    def images():
+        return {path for path in here.glob("memory/*") if path.name.isdigit()}
+
+    steps = {
+        "the variables": (here / "environment").exists,
+        "the mark": mark,
+        "the engine's save": lambda: list(here.glob("scratch/disks-*")),
+        "the draft": lambda: (here / "memory/new/image").exists() or images() - earlier,
+        "the image": lambda: images() - earlier,
+        "the image's mark": lambda: "checkpoint" in mark(),
+    }
+    for number, (step, reached) in enumerate(steps.items()):
+        session.sh(f"echo {number} >> work")
+        wait_until(lambda: not (here / "environment").exists(), "the last waking's end")
+        earlier, processes = images(), session.processes()
+        supervisor = os.pidfd_open(session.record()["pid"])
+        session.connect().socket.sendall(b'{"call":1,"op":"hibernate"}\n')
+        # It spins, because a step may take only a millisecond.
+        wait_until(lambda reached=reached: any(reached() for _ in range(2000)), step)
+        with contextlib.suppress(ProcessLookupError):
+            signal.pidfd_send_signal(supervisor, signal.SIGKILL)
+        os.close(supervisor)
+        wait_until(lambda gone=processes: not any(map(alive, gone)), "every process to end")
+        kept = (kept if "checkpoint" in mark() else "") + "x"
+        assert f"+{number}" in session.run("diff").stdout, step
+        session.run("resume", "--detach")
+        say(session, "x", kept)
+    assert len(kept) > 1
+    assert session.sh("cat work").stdout.split() == list("012345")
 
 
 @pytest.mark.skipif(not ROOT, reason="only root can mount a small disk")
@@ -325,3 +356,14 @@ def test_a_program_in_the_kept_layer_is_watched_too(gvisor):
     session.run("hibernate")
     gvisor.sh("cp /usr/bin/cp /usr/bin/mine", *gvisor.row, *options)
     assert "/usr/bin/mine has changed" in session.sh("true", status=1).stderr
+
+
+@pytest.mark.slow
+def test_a_machine_that_is_stopped_while_hibernated_keeps_what_it_installed(machine):
+    options = (*machine.row, *image(machine, "sh cat"))
+    session = machine.start(*options, command=KEEPER)
+    session.sh("echo installed > /usr/bin/mine")
+    session.run("hibernate")
+    session.run("stop")
+    assert not hibernated(session) and not list(folder(session).glob("memory/*"))
+    assert machine.sh("cat /usr/bin/mine", *options, timeout=200).stdout == "installed\n"

@@ -5,8 +5,9 @@ import re
 import signal
 
 import pytest
-from harness import Session
+from harness import Session, wait_until
 from panes import SHELL, command, enter, start, wait_bar
+from rows import only, world_of
 
 each_size = pytest.mark.parametrize("size", [(80, 24), (200, 50)], ids=["80x24", "200x50"])
 
@@ -111,3 +112,28 @@ def test_one_queue_has_every_request_and_an_answer_goes_to_the_one_shown(world, 
     terminal.wait("1 request ")
     os.kill(first.record()["pid"], signal.SIGKILL)
     assert "wants" not in terminal.wait(row("a", r"done \(lost\)"))
+
+
+@pytest.mark.parametrize("case", only("rootless"))
+def test_a_held_write_is_answered_and_a_hibernated_session_is_woken(program, case):
+    with world_of(program, case[1]) as world:
+        world.write("a", "1\n")
+        world.git_init()
+        session = world.start("--name", "work", *SHELL[:2], command=("sh",))
+        terminal = world.tui("board", size=(120, 40))
+        for key, name in ("n", "pre-push"), ("y", "pre-commit"):
+            writer = session.spawn(f"echo true > hook; mv hook .git/hooks/{name}")
+            terminal.wait("1 request ", name)
+            terminal.keys("w")
+            terminal.wait("true")
+            wait_until(lambda key=key, w=writer: terminal.keys(key) or w.poll() is not None, key)
+            assert (world.workspace / ".git/hooks" / name).exists() == (key == "y")
+            terminal.wait(row("work", "(idle|working)"))
+
+        session.run("hibernate", "--restart")
+        terminal.wait(row("work", "hibernated"))
+        choose(terminal, "work")
+        terminal.keys("s")
+        terminal.wait("Stop work")
+        terminal.keys("n", "Enter")
+        terminal.wait("ready>")

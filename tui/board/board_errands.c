@@ -60,7 +60,7 @@ static void stop(struct app *app, const char *name, const json_t *item)
 {
 	AUTO_FREE char *question = xasprintf("Stop %s and everything in it?", name);
 
-	if (js_is(item, "state", "ended"))
+	if (js_is(item, "state", "ended") && !json_object_get(item, "hibernated"))
 		feedback_fail(app, "%s is not running", name);
 	else
 		errand_run(app,

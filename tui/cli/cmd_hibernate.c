@@ -69,6 +69,26 @@ json_t *hibernate_await_end(const char *name, struct err *e)
 	}
 }
 
+/* What a virtual machine has installed is on its saved disk, and only the guest can hand it out. */
+int hibernate_stop(const json_t *record, struct err *e)
+{
+	const json_t *mark = memories_mark_of(record);
+	const char *name = js_str(record, "name", "");
+	struct err why = { 0 };
+
+	if (js_bool(mark, "holds_layer") && json_object_get(mark, "checkpoint")) {
+		AUTO_CLIENT struct client *awake = hibernate_wake(name, NULL, NULL, &why);
+
+		if (awake) {
+			json_decref(client_call(awake, "stop", NULL, &why));
+			json_decref(registry_wait(name, -1, &why));
+		} else {
+			print_notice("what this session installed is not kept: %s", why.text);
+		}
+	}
+	return memories_end(name, e);
+}
+
 void hibernate_report(const char *name, const json_t *mark)
 {
 	if (json_object_get(mark, "checkpoint"))

@@ -85,7 +85,7 @@ static int cmd_stop(const struct args *args, struct err *e)
 	const char *name = js_str(record, "name", NULL);
 
 	if (memories_mark_of(record))
-		return memories_end(name, e);
+		return hibernate_stop(record, e);
 	if (!js_is(record, "state", "running"))
 		return record ? 0 : -1;
 	AUTO_CLIENT struct client *client = client_open(name, NULL, e);
@@ -95,7 +95,7 @@ static int cmd_stop(const struct args *args, struct err *e)
 	json_decref(client_call(client, "stop", NULL, e));
 	AUTO_JSON json_t *ended = registry_wait(name, -1, e);
 	if (memories_mark_of(ended))
-		return memories_end(name, e);
+		return hibernate_stop(ended, e);
 	return ended ? 0 : -1;
 }
 

@@ -4,6 +4,7 @@
  */
 #include <event2/event.h>
 
+#include "backends/image/kept_layer.h"
 #include "backends/probe/measurement.h"
 #include "base/mem.h"
 #include "session/config/conversation.h"
@@ -17,6 +18,8 @@ static int mark(struct session *s, const char *key, json_t *value, struct err *e
 	json_t *marked =
 		json_pack("{sb sb}", "headless", s->headless, "idle", s->hibernation->by_itself);
 
+	if (s->plan.layer && s->plan.layer->writer >= 0 && backend_boots(s->row))
+		js_set_bool(marked, "holds_layer", true);
 	if (key)
 		json_object_set_new(marked, key, value);
 	return memories_mark(s->dir, s->record, marked, e);

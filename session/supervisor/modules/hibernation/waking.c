@@ -114,6 +114,9 @@ static int take_up(struct session *s, struct err *e)
 
 	if (s->waking && !mark)
 		return err_set(e, 0, "session %s has been stopped meanwhile", s->name);
+	/* A supervisor that was killed before it made the mark has left this. */
+	if (!mark)
+		unlinkat(s->dir, MEMORIES_ENVIRONMENT, 0);
 	/* Until the agent runs, it is as hibernated as before. */
 	json_object_set(s->record, "hibernated", mark);
 	conversation_inherit(s->settings, s->record, s->earlier);
