@@ -121,6 +121,20 @@ struct child_watch *child_watch(struct event_base *loop, pid_t pid,
 	return watch;
 }
 
+static void on_exit_of_abandoned(int pidfd, UNUSED short what, UNUSED void *arg)
+{
+	waitid(P_PIDFD, (id_t)pidfd, &(siginfo_t){ 0 }, WEXITED | WNOHANG);
+	close(pidfd);
+}
+
+void child_abandon(struct event_base *loop, pid_t pid)
+{
+	int pidfd = open_pid(pid);
+
+	if (pidfd >= 0)
+		event_base_once(loop, pidfd, EV_READ, on_exit_of_abandoned, NULL, NULL);
+}
+
 int child_watch_finish(struct child_watch *watch, int timeout_ms)
 {
 	int status = child_wait(watch->pid, timeout_ms);

@@ -31,6 +31,9 @@ void child_kill(pid_t pid);
 struct child_watch *child_watch(struct event_base *loop, pid_t pid,
 				void (*done)(void *arg, int status), void *arg, struct err *e);
 
+/* Reaps pid from the event loop, and tells nobody. Nothing is left if the loop is freed first. */
+void child_abandon(struct event_base *loop, pid_t pid);
+
 /* Waits for a watched child without the loop or done. After timeout_ms, kills it and returns -1. */
 int child_watch_finish(struct child_watch *watch, int timeout_ms);
 

@@ -157,15 +157,11 @@ static int spawn(struct helper *h, struct err *e)
 	return h->spec->started(h->arg, e);
 }
 
-static void on_reaped(UNUSED void *arg, UNUSED int status)
-{
-}
-
 /* It is not waited for: closing an inotify descriptor, or a call to FUSE, can hold it up. */
 static void end_process(struct helper *h)
 {
 	if (h->pid && kill(h->pid, SIGKILL) == 0)
-		child_watch(h->loop, h->pid, on_reaped, NULL, &(struct err){ 0 });
+		child_abandon(h->loop, h->pid);
 	h->pid = 0;
 	rest(h);
 	if (h->channel)
