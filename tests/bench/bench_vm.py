@@ -42,6 +42,7 @@ def starts(world):
 
 
 def edit_to_pane(world, row):
+    (world.workspace / "f").unlink(missing_ok=True)
     """From the key that makes the guest write until tmux shows the line."""
     script = 'echo ready; while read -r n; do echo "edit $n." > f; done'
     terminal = world.tui("--row", row, *EMULATED, "sh", "-c", script)

@@ -48,7 +48,8 @@ static void add_once(const struct session *s, const char *steps, struct buf *scr
 	AUTO_FREE char *subject = xasprintf("%s\n%s/created", s->workspace, steps);
 	AUTO_FREE char *name = project_name_for(subject);
 
-	buf_printf(script, "dir=%s/.bellglass-set-up; mark=$dir/", s->plan.image ? "" : "$HOME");
+	buf_printf(script, "dir=%s/.bellglass-set-up; mark=$dir/",
+		   s->plan.image ? "" : "$HOME/.cache");
 	text_quote(script, name);
 	buf_printf(script,
 		   "\nif ! [ -e \"$mark\" ]; then\n%smkdir -p \"$dir\" && : >\"$mark\"\nfi\n",
