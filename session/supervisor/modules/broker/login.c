@@ -173,13 +173,22 @@ int logins_unlock(struct broker *b, const struct secret *key, struct err *e)
 	return 0;
 }
 
+/* Each request meets every login's rules, too many to parse. Only an address has other spellings.
+ */
+static bool may_name(const char *rule, const char *host)
+{
+	return strcasestr(rule, host) || strchr(rule, '*') || strchr(host, ':') ||
+	       isdigit((unsigned char)*host);
+}
+
 static bool any_rule_matches(const struct strv *rules, const struct target *t)
 {
 	struct rule rule;
 	struct err e;
 
 	for (size_t i = 0; i < rules->count; i++)
-		if (rule_parse(rules->items[i], &rule, &e) == 0 &&
+		if (may_name(rules->items[i], t->host) &&
+		    rule_parse(rules->items[i], &rule, &e) == 0 &&
 		    rule_names_host(&rule, t, true) &&
 		    (!t->method || rule_covers_request(&rule, t, true)))
 			return true;
