@@ -14,6 +14,7 @@
 #include "base/child.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/id_map.h"
 #include "base/mem.h"
 #include "base/text.h"
 
@@ -244,10 +245,7 @@ static int step_down(struct account from, struct account to, struct err *e)
 
 	if (unshare(CLONE_NEWUSER) < 0)
 		return err_set(e, errno, "make a nested user namespace");
-	if (file_poke(AT_FDCWD, "/proc/self/setgroups", "deny", e) < 0 ||
-	    file_poke(AT_FDCWD, "/proc/self/uid_map", uids, e) < 0)
-		return -1;
-	return file_poke(AT_FDCWD, "/proc/self/gid_map", gids, e);
+	return id_map_write(uids, gids, e);
 }
 
 int identity_descend(struct err *e)

@@ -19,6 +19,7 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/id_map.h"
 #include "base/mem.h"
 #include "base/reader.h"
 #include "base/sparse.h"
@@ -245,10 +246,7 @@ static int become_self(struct err *e)
 	/* The maps of a process that is not dumpable are root's. */
 	if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0 || prctl(PR_SET_DUMPABLE, 1) < 0)
 		return err_set(e, errno, "make a user namespace");
-	if (file_poke(AT_FDCWD, "/proc/self/setgroups", "deny", e) < 0 ||
-	    file_poke(AT_FDCWD, "/proc/self/uid_map", uid, e) < 0)
-		return -1;
-	return file_poke(AT_FDCWD, "/proc/self/gid_map", gid, e);
+	return id_map_write(uid, gid, e);
 }
 
 /* In a child. The filesystem is never attached anywhere. */

@@ -9,6 +9,7 @@
 #include "backends/plan/launch.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/id_map.h"
 #include "base/ipc/jailed.h"
 #include "base/mem.h"
 #include "base/paths.h"
@@ -75,10 +76,7 @@ int guard_own_users_files(struct err *e)
 		return 0;
 	if (unshare(CLONE_NEWUSER) < 0)
 		return err_set(e, errno, "make a user namespace");
-	if (file_poke(AT_FDCWD, "/proc/self/setgroups", "deny", e) < 0 ||
-	    file_poke(AT_FDCWD, "/proc/self/uid_map", user, e) < 0)
-		return -1;
-	return file_poke(AT_FDCWD, "/proc/self/gid_map", group, e);
+	return id_map_write(user, group, e);
 }
 
 static void enter_jail(const struct guard *g, const char *root, const char *own)

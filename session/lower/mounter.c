@@ -12,6 +12,7 @@
 #include "base/fd.h"
 #include "base/fd_path.h"
 #include "base/file.h"
+#include "base/id_map.h"
 #include "base/mem.h"
 #include "session/overlay/overlay.h"
 
@@ -26,10 +27,7 @@ static int enter_namespaces(struct err *e)
 		return err_set(e, errno, "make a mount namespace");
 	if (root)
 		return 0;
-	if (file_poke(AT_FDCWD, "/proc/self/setgroups", "deny", e) < 0 ||
-	    file_poke(AT_FDCWD, "/proc/self/uid_map", user, e) < 0)
-		return -1;
-	return file_poke(AT_FDCWD, "/proc/self/gid_map", group, e);
+	return id_map_write(user, group, e);
 }
 
 /* Returns the device. Kernels before 6.15 take a layer only if it is attached somewhere. */
