@@ -202,7 +202,7 @@ static int mount_tree(struct session *s, size_t index, bool running, struct err 
 static void plan(struct session *s, const struct project *project)
 {
 	for (struct mount *m = s->plan.mounts; m < s->plan.mounts + s->plan.mount_count; m++) {
-		if (m->kind != MOUNT_RO && m->kind != MOUNT_RW)
+		if (!launch_is_bind(m))
 			continue;
 		AUTO_FREE char *source = m->source;
 

@@ -75,7 +75,7 @@ static const struct mount *home_under(const struct mount_plan *v, const struct m
 	AUTO_FREE char *parent = paths_parent(m->target);
 	const struct mount *under = launch_mount_over(v->plan, parent);
 
-	if (!under || (m->kind != MOUNT_RO && m->kind != MOUNT_RW) || under->kind != MOUNT_RW)
+	if (!under || !launch_is_bind(m) || under->kind != MOUNT_RW)
 		return NULL;
 	return !strcmp(under->target, v->home) || paths_within(under->source, v->homes) ? under
 											: NULL;
