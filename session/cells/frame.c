@@ -97,21 +97,44 @@ static uint32_t checked_code(const struct frame *f, uint32_t glyph)
 	return !code || cell_allows(code) ? code : REPLACEMENT;
 }
 
-static void check_row(const struct frame *f, struct cell *cells)
+/* Returns whether any of the cells refers to the frame's tables. */
+static bool check_cells(const struct frame *f, struct cell *cells, int count)
 {
 	static const struct style plain;
+	bool numbered = false;
 
-	for (int col = 0; col < f->head.cols; col++) {
+	for (int col = 0; col < count; col++) {
 		struct cell *cell = &cells[col];
-		bool wide = cell->glyph & CELL_WIDE && col + 1 < f->head.cols;
+		bool wide = cell->glyph & CELL_WIDE && col + 1 < count;
 
 		if (!style_equal(&cell->style, &plain))
 			check_style(f, &cell->style);
 		if (cell->glyph)
 			cell->glyph = checked_code(f, cell->glyph) | (wide ? CELL_WIDE : 0);
+		numbered |= cell->glyph & CELL_CLUSTER || cell->style.link;
 		if (wide)
 			cells[++col] = (struct cell){ CELL_TAIL, cell->style };
 	}
+	return numbered;
+}
+
+static void read_row(struct frame *f, const struct shared_frame *shared, int index)
+{
+	size_t at = (size_t)index * (size_t)f->head.cols;
+	struct frame_row *row = &f->rows[index];
+	struct cell *cells = &f->cells[at];
+	uint16_t blank;
+
+	snapshot(&blank, &shared->blank[index], sizeof blank);
+
+	int used = MAX(f->head.cols - blank, 0);
+	size_t size = (size_t)used * sizeof *cells;
+
+	if (used == row->used && !row->numbered && !memcmp(cells, &shared->cells[at], size))
+		return;
+	snapshot(cells, &shared->cells[at], size);
+	memset(cells + used, 0, (size_t)MAX(row->used - used, 0) * sizeof *cells);
+	*row = (struct frame_row){ used, check_cells(f, cells, used), f->serial };
 }
 
 static void read_tables(struct frame *f, const struct shared_frame *shared)
@@ -130,29 +153,43 @@ static void read_tables(struct frame *f, const struct shared_frame *shared)
 	}
 }
 
-void frame_read(struct frame *f, const struct shared_frame *shared)
-{
-	struct cell *cells = mem_take(&f->cells);
-
-	frame_free(f);
-	snapshot(&f->head, &shared->head, sizeof f->head);
-	check_head(&f->head);
-	read_tables(f, shared);
-
-	size_t cols = (size_t)f->head.cols, count = (size_t)f->head.rows * cols;
-
-	f->cells = xreallocarray(cells, count, sizeof *cells);
-	snapshot(f->cells, shared->cells, count * sizeof *cells);
-	for (size_t at = 0; at < count; at += cols)
-		check_row(f, &f->cells[at]);
-}
-
-void frame_free(struct frame *f)
+static void free_tables(struct frame *f)
 {
 	for (size_t i = 0; i < f->head.links; i++)
 		free(f->links[i]);
 	free(f->links);
 	free(f->clusters);
+}
+
+static void make_blank(struct frame *f)
+{
+	free(f->rows);
+	free(f->cells);
+	f->rows = xcalloc((size_t)f->head.rows, sizeof *f->rows);
+	f->cells = xcalloc((size_t)f->head.rows * (size_t)f->head.cols, sizeof *f->cells);
+	for (int row = 0; row < f->head.rows; row++)
+		f->rows[row].changed = f->serial;
+}
+
+void frame_read(struct frame *f, const struct shared_frame *shared)
+{
+	struct frame_head before = f->head;
+
+	f->serial++;
+	free_tables(f);
+	snapshot(&f->head, &shared->head, sizeof f->head);
+	check_head(&f->head);
+	read_tables(f, shared);
+	if (f->head.rows != before.rows || f->head.cols != before.cols)
+		make_blank(f);
+	for (int row = 0; row < f->head.rows; row++)
+		read_row(f, shared, row);
+}
+
+void frame_free(struct frame *f)
+{
+	free_tables(f);
+	free(f->rows);
 	free(f->cells);
 	*f = (struct frame){ 0 };
 }

@@ -23,14 +23,23 @@ struct frame_head {
 /* Pages that a frame does not reach are never touched. Cells number the frame's own tables. */
 struct shared_frame {
 	struct frame_head head;
+	uint16_t blank[SCREEN_ROWS_MAX]; /* So many cells at each row's end are empty. */
 	struct cell cells[SCREEN_ROWS_MAX * SCREEN_COLS_MAX];
 	struct cluster clusters[FRAME_CLUSTERS];
 	char links[FRAME_LINKS][LINK_MAX_SIZE]; /* A cell's link is an index plus one. */
 };
 
+struct frame_row {
+	int used;         /* The cells from here on are empty. */
+	bool numbered;    /* It has clusters or links, whose numbers hold for one frame only. */
+	uint64_t changed; /* The serial of the frame that last changed it. */
+};
+
 /* A client's checked copy: every number is in range, every character and link is allowed. */
 struct frame {
 	struct frame_head head;
+	uint64_t serial; /* Counts the frames that were read. */
+	struct frame_row *rows;
 	struct cell *cells;
 	struct cluster *clusters;
 	char **links; /* Any may be NULL. */

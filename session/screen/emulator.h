@@ -64,6 +64,7 @@ struct emulator {
 	struct point main_at; /* Where the cursor left the main screen. */
 	struct point last;    /* Where the latest glyph went. */
 	int next_col;         /* Just past it; -1 once the cursor has been moved. */
+	int owed;             /* Columns by which libvterm's cursor has yet to be moved on. */
 	uint32_t glyph;       /* What libvterm's next glyph stands for, or 0 for itself. */
 	bool deleting;        /* Rows that leave the top now are not for the scrollback. */
 	char *pushed_title;

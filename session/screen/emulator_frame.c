@@ -41,9 +41,13 @@ static uint16_t export_link(struct writer *w, uint16_t link)
 	return add_link(w, symbols_uri(w->symbols, link), link);
 }
 
-static void write_row(struct writer *w, const struct row *row, struct cell *out, int cols)
+static void write_row(struct writer *w, const struct row *row, int index, int cols)
 {
-	memcpy(out, row->cells, (size_t)cols * sizeof *out);
+	struct cell *out = &w->shared->cells[(size_t)index * (size_t)cols];
+	uint16_t *blank = &w->shared->blank[index];
+
+	memcpy(out, row->cells, (size_t)MAX(row->used, cols - *blank) * sizeof *out);
+	*blank = (uint16_t)(cols - row->used);
 	for (int col = 0; col < row->used; col++) {
 		const struct cell *cell = &row->cells[col];
 
@@ -107,11 +111,13 @@ void emulator_write_frame(const struct emulator *em, int64_t top, struct shared_
 	struct point cursor = emulator_cursor(em);
 	int64_t live = scrollback_end(&em->history);
 
+	if (shared->head.cols != em->cols)
+		memset(shared->blank, 0, sizeof shared->blank);
 	top = top < 0 ? live : MIN(MAX(top, em->history.first), live);
 	for (int i = 0; i < em->rows; i++) {
 		const struct row *row = emulator_row(em, top + i, scratch);
 
-		write_row(&w, row, &shared->cells[(size_t)i * (size_t)em->cols], em->cols);
+		write_row(&w, row, i, em->cols);
 		w.wrapped[i] = row->wrapped;
 	}
 	link_wrapped_addresses(&w, em->rows, em->cols);

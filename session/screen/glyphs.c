@@ -16,10 +16,29 @@ static void note_column(struct emulator *em)
 		em->next_col = emulator_cursor(em).col;
 }
 
+/* Whether the text only fills cells from the cursor on, well clear of any wrap. */
+static bool is_straight(const struct emulator *em, int col, size_t size)
+{
+	char set = em->charsets.sets[em->charsets.shifted];
+
+	return (size_t)col + size + 1 < (size_t)em->cols && !(em->modes.on & MODE_INSERT) &&
+	       (!set || set == 'B');
+}
+
+/* Most output is such text, and libvterm would take a third of the time to hand it back. */
 void glyphs_ascii(struct emulator *em, const char *text, size_t size)
 {
+	struct point at = emulator_cursor(em);
+
 	note_column(em);
-	vt_write(em, text, size);
+	if (!is_straight(em, at.col, size)) {
+		vt_write(em, text, size);
+		return;
+	}
+	row_put_ascii(em->buffer->grid.at[at.row], at.col, text, (int)size, &em->pen);
+	em->owed += (int)size;
+	em->next_col = at.col + (int)size;
+	em->last = (struct point){ at.row, em->next_col - 1 };
 }
 
 void glyphs_put(struct emulator *em, uint32_t glyph, int width)

@@ -35,6 +35,19 @@ void row_put(struct row *row, int col, uint32_t glyph, const struct style *style
 	row->used = MAX(row->used, end);
 }
 
+void row_put_ascii(struct row *row, int col, const char *text, int size, const struct style *style)
+{
+	struct cell cell = { .style = *style };
+
+	split(row, col);
+	split(row, col + size);
+	for (int i = 0; i < size; i++) {
+		cell.glyph = (uint8_t)text[i];
+		row->cells[col + i] = cell;
+	}
+	row->used = MAX(row->used, col + size);
+}
+
 void grid_init(struct grid *g, int rows, int cols)
 {
 	*g = (struct grid){ rows, cols, xcalloc((size_t)rows, sizeof(struct row *)) };
@@ -76,16 +89,16 @@ void grid_erase(struct grid *g, int row, int from, int to, uint32_t bg)
 
 void grid_scroll(struct grid *g, int top, int bottom, int up, uint32_t bg)
 {
-	struct row *spare[SCREEN_ROWS_MAX], **at = g->at + top;
-	size_t height = (size_t)(bottom - top), gone = MIN((size_t)abs(up), height);
-	size_t kept = height - gone, size = sizeof(struct row *);
-	int first = up > 0 ? top + (int)kept : top;
+	size_t size = (size_t)(bottom - top - 1) * sizeof(struct row *);
+	int from = up > 0 ? top : bottom - 1, to = up > 0 ? bottom - 1 : top;
+	struct row **at = g->at + top;
 
-	memcpy(spare, up > 0 ? at : at + kept, gone * size);
-	memmove(up > 0 ? at : at + gone, up > 0 ? at + gone : at, kept * size);
-	for (int i = 0; i < (int)gone; i++) {
-		g->at[first + i] = spare[i];
-		grid_erase(g, first + i, 0, g->cols, bg);
+	for (int i = 0; i < MIN(abs(up), bottom - top); i++) {
+		struct row *gone = g->at[from];
+
+		memmove(up > 0 ? at : at + 1, up > 0 ? at + 1 : at, size);
+		g->at[to] = gone;
+		grid_erase(g, to, 0, g->cols, bg);
 	}
 }
 

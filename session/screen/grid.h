@@ -19,6 +19,7 @@ void row_clear(struct row *row);
 
 /* Writes a glyph, and its tail if it is wide. */
 void row_put(struct row *row, int col, uint32_t glyph, const struct style *style);
+void row_put_ascii(struct row *row, int col, const char *text, int size, const struct style *style);
 
 void grid_init(struct grid *g, int rows, int cols);
 void grid_free(struct grid *g);

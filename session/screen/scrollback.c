@@ -32,19 +32,19 @@ static void grow(struct scrollback *h)
 	h->head = 0;
 }
 
-static size_t pack(const struct row *row, uint8_t *out)
+static size_t pack(const struct row *row, uint8_t *restrict out)
 {
 	static const struct style plain;
-	const struct style *style = &plain;
+	struct style style = plain;
 	size_t size = 0;
 
 	for (const struct cell *c = row->cells, *end = c + row->used; c < end; c++) {
-		if (!style_equal(&c->style, style)) {
-			style = &c->style;
-			out[size++] = style_equal(style, &plain) ? MARK_PLAIN : MARK_STYLE;
+		if (!style_equal(&c->style, &style)) {
+			style = c->style;
+			out[size++] = style_equal(&style, &plain) ? MARK_PLAIN : MARK_STYLE;
 			if (out[size - 1] == MARK_STYLE) {
-				memcpy(out + size, style, sizeof *style);
-				size += sizeof *style;
+				memcpy(out + size, &c->style, sizeof style);
+				size += sizeof style;
 			}
 		}
 		out[size++] = (uint8_t)MIN(c->glyph, MARK_GLYPH);
@@ -88,6 +88,8 @@ static void drop_oldest(struct scrollback *h)
 	forget(h, *slot(h, 0));
 	h->head++;
 	h->first++;
+	__builtin_prefetch(
+		*slot(h, 1)); /* In a flood it goes next but one, and is long out of the cache. */
 }
 
 void scrollback_trim(struct scrollback *h)

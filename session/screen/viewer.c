@@ -10,8 +10,11 @@
 #include "session/screen/extract.h"
 #include "session/screen/private.h"
 
-/* Frames are paced, except for the first few after a key, which may be its echo. */
-enum { FRAME_MS = 16, ECHO_FRAMES = 2 };
+/*
+ * Frames are paced, except for the first few after a key, which may be its echo. Nobody can read
+ * text that scrolls by a screenful between two frames, and drawing it takes time from the task.
+ */
+enum { FRAME_MS = 16, FLOOD_FRAME_MS = 50, ECHO_FRAMES = 2 };
 
 struct viewer {
 	LIST_ENTRY(viewer) entry;
@@ -20,6 +23,7 @@ struct viewer {
 	struct shared_frame *shared;
 	struct event *pace, *resized;
 	int64_t top, due;
+	int64_t live;            /* The number of the screen's top row in the last frame. */
 	struct screen_size size; /* Its pane's; 0 until it has said. */
 	int hurry;
 	bool ready, stale;
@@ -60,7 +64,11 @@ static void offer(struct viewer *v)
 	announce(v);
 	v->ready = v->stale = false;
 	v->hurry = MAX(v->hurry - 1, 0);
-	v->due = now + FRAME_MS;
+
+	int64_t live = scrollback_end(&v->screen->em->history);
+
+	v->due = now + (live - v->live > v->screen->em->rows ? FLOOD_FRAME_MS : FRAME_MS);
+	v->live = live;
 }
 
 static void on_pace(UNUSED int fd, UNUSED short what, void *arg)

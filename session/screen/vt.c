@@ -60,12 +60,6 @@ static int on_erase(VTermRect r, UNUSED int selective, void *arg)
 	return 1;
 }
 
-void vt_write(struct emulator *em, const char *bytes, size_t size)
-{
-	for (size_t at = 0; at < size; at += WRITE_MAX)
-		vterm_input_write(em->vterm, bytes + at, MIN(size - at, WRITE_MAX));
-}
-
 static size_t put_number(char *out, int number)
 {
 	size_t size = 0;
@@ -77,7 +71,7 @@ static size_t put_number(char *out, int number)
 	return size;
 }
 
-void vt_csi(struct emulator *em, char final, int first, int second)
+static void write_csi(struct emulator *em, char final, int first, int second)
 {
 	char text[16] = { ESC, '[' };
 	size_t size = 2 + put_number(text + 2, first);
@@ -87,7 +81,29 @@ void vt_csi(struct emulator *em, char final, int first, int second)
 		size += put_number(text + size, second);
 	}
 	text[size++] = final;
-	vt_write(em, text, size);
+	vterm_input_write(em->vterm, text, size);
+}
+
+static void catch_up(struct emulator *em)
+{
+	if (em->owed)
+		write_csi(em, 'C', em->owed, -1);
+	em->owed = 0;
+}
+
+void vt_write(struct emulator *em, const char *bytes, size_t size)
+{
+	if (bytes[0] == '\r')
+		em->owed = 0;
+	catch_up(em);
+	for (size_t at = 0; at < size; at += WRITE_MAX)
+		vterm_input_write(em->vterm, bytes + at, MIN(size - at, WRITE_MAX));
+}
+
+void vt_csi(struct emulator *em, char final, int first, int second)
+{
+	catch_up(em);
+	write_csi(em, final, first, second);
 	em->next_col = -1;
 }
 
@@ -157,6 +173,7 @@ void vt_stop(struct emulator *em)
 	if (em->vterm)
 		vterm_free(em->vterm);
 	em->vterm = NULL;
+	em->owed = 0;
 }
 
 struct point emulator_cursor(const struct emulator *em)
@@ -165,5 +182,5 @@ struct point emulator_cursor(const struct emulator *em)
 
 	vterm_state_get_cursorpos(em->state, &pos);
 	return (struct point){ MAX(MIN(pos.row, em->rows - 1), 0),
-			       MAX(MIN(pos.col, em->cols - 1), 0) };
+			       MAX(MIN(pos.col + em->owed, em->cols - 1), 0) };
 }

@@ -1,7 +1,9 @@
 """The agent's pane, beside an attached tmux: output, echo, and keys during a flood."""
 
 import contextlib
+import random
 import statistics
+import string
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,10 +12,21 @@ from figures import Figure
 from harness import World, wait_until
 from terminals import PREFIX, Pty
 
+ORDINARY_USER = True
 SIZE = (200, 50)
 COLOURED_BYTES = 30_000_000
 # It echoes by itself, as agents do.
 ECHO = "stty raw -echo; printf READY; exec cat"
+# The most that the kernel's pseudo-terminal can carry.
+DISCARD = """
+import contextlib, os, pty, sys
+pid, master = pty.fork()
+if not pid:
+    os.execlp("sh", "sh", "-c", sys.argv[1])
+with contextlib.suppress(OSError):
+    while os.read(master, 1 << 16):
+        pass
+"""
 
 
 def coloured_lines() -> bytes:
@@ -24,6 +37,20 @@ def coloured_lines() -> bytes:
     )
     block = "".join(lines).encode()
     return block * (COLOURED_BYTES // len(block) + 1)
+
+
+def worded_lines(count: int) -> bytes:
+    """Each is a coloured number and nine random words."""
+    rng = random.Random(1)
+    words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 9))) for _ in range(5000)]
+    lines = (
+        f"\x1b[3{n % 7 + 1}m{n}\x1b[0m {' '.join(rng.choices(words, k=9))}\n" for n in range(count)
+    )
+    return "".join(lines).encode()
+
+
+def inner_tmux(world: World) -> list:
+    return ["tmux", "-u", "-f", "/dev/null", "-S", world.root / f"tmux-{time.monotonic_ns()}"]
 
 
 @contextlib.contextmanager
@@ -40,7 +67,7 @@ def ours(world: World, script: str) -> Iterator[Pty]:
 
 @contextlib.contextmanager
 def theirs(world: World, script: str) -> Iterator[Pty]:
-    tmux = ["tmux", "-u", "-f", "/dev/null", "-S", world.root / f"tmux-{time.monotonic_ns()}"]
+    tmux = inner_tmux(world)
     pty = Pty(world, [*tmux, "new-session", "sh", "-c", script], SIZE)
     try:
         pty.wait(b"READY")
@@ -94,6 +121,31 @@ def flood(world: World) -> Iterator[Figure]:
     yield Figure("Memory gained during a flood", max(grown, 0), "MB", at_most=1)
 
 
+def nested(world: World, count: int) -> Iterator[Figure]:
+    """Timed from inside, with each peer in a window of another tmux."""
+    size = world.write("worded", worded_lines(count)).stat().st_size
+    script = "a=$(date +%s%N); cat worded; echo $(($(date +%s%N) - a)) >took"
+
+    def rate(*argv: object) -> float:
+        took = world.write("took", "")
+        window = world.terminal(argv, (160, 45))
+        wait_until(took.read_text, "the flood", 300)
+        window.wait("[exit")
+        window.close()
+        return size * 1000 / int(took.read_text())
+
+    peers = [
+        [world.program, "--", "sh", "-c", script],
+        ["env", "-u", "TMUX", *inner_tmux(world), "new-session", script],
+        ["/usr/bin/python3", "-c", DISCARD, script],
+    ]
+    rounds = [[rate(*argv) for argv in peers] for _ in range(3)]
+    mine, tmux, ceiling = map(statistics.median, zip(*rounds, strict=True))
+    what = f"{count:,} lines of words, in a tmux window"
+    yield Figure(what, mine, "MB/s", "tmux", tmux, at_least=2.5)
+    yield Figure(what, mine, "MB/s", "a terminal that discards them", ceiling)
+
+
 def measure(world: World) -> Iterator[Figure]:
     world.write("coloured", coloured_lines())
     script = "echo READY; read x; cat coloured; printf '\\033cFINISHED'; read x"
@@ -107,8 +159,8 @@ def measure(world: World) -> Iterator[Figure]:
         return [statistics.median(taken) for taken in times.values()]
 
     mine, peer = (COLOURED_BYTES / 1e3 / ms for ms in medians(script, output_ms, 3))
-    yield Figure("30 MB of coloured output", mine, "MB/s", "tmux", peer, at_least=1.5)
-    mine, peer = medians(ECHO, echo_ms, 1)
-    yield Figure("Key to echo", mine, "ms", "tmux", peer)
-    yield Figure("Key to echo, beyond tmux's", max(mine - peer, 0), "ms", at_most=1)
+    yield Figure("30 MB of coloured output", mine, "MB/s", "tmux", peer, at_least=2.5)
+    yield from nested(world, 400_000)
+    mine, peer = medians(ECHO, echo_ms, 3)
+    yield Figure("Key to echo", mine, "ms", "tmux", peer, at_most=1.1)
     yield from flood(world)

@@ -28,17 +28,22 @@ static void check(const struct frame *f)
 	}
 }
 
-/* An honest frame needs no mending. */
-static void hand_over(struct shared_frame *shared, const struct emulator *em, int64_t top)
+/* An honest frame needs no mending, and leaves nothing of the one before it. */
+static void hand_over(struct frame *f, struct shared_frame *shared, const struct emulator *em,
+		      int64_t top)
 {
-	struct frame f = { 0 };
+	AUTO_FREE struct row *scratch = row_new(em->cols);
 
 	emulator_write_frame(em, top, shared);
-	frame_read(&f, shared);
-	check(&f);
-	for (int i = 0; i < em->rows * em->cols; i++)
-		assert(f.cells[i].glyph == shared->cells[i].glyph);
-	frame_free(&f);
+	frame_read(f, shared);
+	check(f);
+	for (int i = 0; i < em->rows * em->cols; i++) {
+		const struct row *row = emulator_row(em, f->head.top + i / em->cols, scratch);
+		uint32_t glyph = row->cells[i % em->cols].glyph;
+
+		assert(f->cells[i].glyph == shared->cells[i].glyph);
+		assert(f->cells[i].glyph == glyph || glyph & CELL_CLUSTER);
+	}
 }
 
 static void emulate(struct shared_frame *shared, struct reader r)
@@ -46,13 +51,14 @@ static void emulate(struct shared_frame *shared, struct reader r)
 	struct emulator *em = emulator_new(6, 24, 20);
 	AUTO_BUF struct buf text = { 0 };
 	struct position at = { 0, 0 }, end;
+	struct frame f = { 0 };
 
 	while (r.left && !r.bad) {
 		const uint8_t *mark = memchr(r.at, RESIZE, r.left);
 		size_t size = mark ? (size_t)(mark - r.at) : r.left;
 
 		emulator_feed(em, reader_take(&r, size), size);
-		hand_over(shared, em, size % 2 ? -1 : (int64_t)size);
+		hand_over(&f, shared, em, size % 2 ? -1 : (int64_t)size);
 		reader_u8(&r);
 
 		int rows = reader_u8(&r) % 12;
@@ -62,6 +68,7 @@ static void emulate(struct shared_frame *shared, struct reader r)
 	extract_text(em, at, (struct position){ INT64_MAX, 0 }, &text);
 	extract_search(em, "a日", text.len % 2, &at, &end);
 	emulator_free(em);
+	frame_free(&f);
 }
 
 static void forge(struct shared_frame *shared, const uint8_t *data, size_t size)
@@ -75,9 +82,15 @@ static void forge(struct shared_frame *shared, const uint8_t *data, size_t size)
 	memcpy(shared->cells, data, MIN(size, sizeof shared->cells));
 	memcpy(shared->clusters, data, MIN(size, sizeof shared->clusters));
 	memcpy(shared->links, data, MIN(size, sizeof shared->links));
-	frame_read(&f, shared);
-	check(&f);
+	for (size_t i = 0; i < 2; i++) {
+		frame_read(&f, shared);
+		check(&f);
+		shared->blank[i] = size ? data[size - 1] : 0;
+		shared->head.clusters /= 2;
+		shared->head.links /= 2;
+	}
 	frame_free(&f);
+	memset(&shared->head, 0, sizeof shared->head);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -321,6 +321,24 @@ static void a_frame_carries_clusters_and_links(UNUSED void **state)
 	frame_free(&f);
 }
 
+static void a_frame_says_which_rows_changed(UNUSED void **state)
+{
+	AUTO_EMULATOR em = fed(3, 20, "stays\r\ngets shorter\r\ngoes");
+	AUTO_FREE struct shared_frame *shared = xcalloc(1, sizeof *shared);
+	const char *edits = "\033[2K\033[2;5H\033[K";
+	struct frame f = { 0 };
+
+	emulator_write_frame(em, -1, shared);
+	frame_read(&f, shared);
+	emulator_feed(em, edits, strlen(edits));
+	emulator_write_frame(em, -1, shared);
+	frame_read(&f, shared);
+	assert_true(f.rows[0].changed == 1 && f.rows[1].changed == 2 && f.rows[2].changed == 2);
+	assert_true(f.cells[0].glyph == 's' && f.cells[23].glyph == 's');
+	assert_true(!f.cells[25].glyph && !f.cells[40].glyph);
+	frame_free(&f);
+}
+
 static void an_address_that_wraps_becomes_a_link(UNUSED void **state)
 {
 	AUTO_EMULATOR em =
@@ -379,6 +397,7 @@ int main(void)
 		cmocka_unit_test(random_resizes_among_output_crash_nothing),
 		cmocka_unit_test(a_new_emulator_can_take_over_the_input_modes),
 		cmocka_unit_test(a_frame_carries_clusters_and_links),
+		cmocka_unit_test(a_frame_says_which_rows_changed),
 		cmocka_unit_test(an_address_that_wraps_becomes_a_link),
 		cmocka_unit_test(a_forged_frame_gets_no_control_through),
 	};

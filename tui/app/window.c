@@ -56,7 +56,7 @@ static bool draw_everything(struct app *app)
 	app->paint.light = strcmp(theme, "auto") == 0 ? term_light(app->paint.term)
 						      : strcmp(theme, "light") == 0;
 	draw_plan(app);
-	paint_clear(&app->paint);
+	term_erase(app->paint.term);
 	if (!app->layout.cramped) {
 		(app->client ? header_draw : draw_plain_header)(app, COLS);
 		draw_borders(app);

@@ -86,5 +86,6 @@ bool detect_answer(void *term, const struct token *token)
 	} else {
 		return false;
 	}
+	t->repaints++;
 	return true;
 }

@@ -57,6 +57,13 @@ void term_style(struct term *t, WINDOW *win, struct style style)
 	wattr_set(win, palette_attrs(&style), palette_pair(&style), NULL);
 }
 
+void term_erase(struct term *t)
+{
+	term_style(t, stdscr, (struct style){ 0 });
+	werase(stdscr);
+	t->repaints++;
+}
+
 void term_cursor(struct term *t, int row, int col, int shape)
 {
 	t->cursor.row = row;

@@ -15,7 +15,7 @@ struct brush {
 	short pair;
 	bool fancy; /* The style is beyond ncurses. */
 	cchar_t blank;
-	cchar_t line[SCREEN_COLS_MAX];
+	cchar_t *line;
 	int length;
 };
 
@@ -137,14 +137,45 @@ static void paint_row(struct brush *b, int row)
 	mvwadd_wchnstr(stdscr, p->area.top + row, p->area.left, b->line, b->length);
 }
 
-void paint_frame(struct term *t, const struct painting *p)
+/* Goes up whenever cells that were painted may no longer look right. */
+static unsigned era(const struct term *t)
 {
-	AUTO_FREE struct brush *b = xcalloc(1, sizeof *b);
+	return 1 + t->repaints + palette_recycled();
+}
 
-	b->t = t;
-	b->p = p;
-	dip(b, &(struct style){ 0 });
+static bool still_stands(const struct term *t, const struct painting *p, const struct painted *last)
+{
+	const struct frame_head *head = &p->frame->head;
+
+	return last->era == era(t) && !p->marked && !last->as.marked &&
+	       !memcmp(&p->area, &last->as.area, sizeof p->area) &&
+	       !memcmp(&p->skip, &last->as.skip, sizeof p->skip) && head->rows == last->head.rows &&
+	       head->cols == last->head.cols &&
+	       !((head->modes.on ^ last->head.modes.on) & MODE_REVERSE);
+}
+
+void paint_frame(struct term *t, const struct painting *p, struct painted *last)
+{
+	AUTO_FREE cchar_t *line = xcalloc((size_t)MAX(p->area.cols, 1), sizeof *line);
+	struct brush b = { .t = t, .p = p, .line = line };
+	const struct frame *f = p->frame;
+	bool stands = still_stands(t, p, last);
+
+	last->era = era(t);
+	dip(&b, &(struct style){ 0 });
 	wattr_set(stdscr, A_NORMAL, 0, NULL);
-	for (int row = 0; row < p->area.rows; row++)
-		paint_row(b, row);
+	for (int row = 0; row < p->area.rows; row++) {
+		int from = row + p->skip.row;
+		bool inside = from < f->head.rows;
+		size_t overprints = t->overprints.count;
+
+		if (!stands ||
+		    (inside && (f->rows[from].changed > last->serial || last->overprinted[from])))
+			paint_row(&b, row);
+		if (inside)
+			last->overprinted[from] = t->overprints.count > overprints;
+	}
+	last->as = *p;
+	last->head = f->head;
+	last->serial = f->serial;
 }

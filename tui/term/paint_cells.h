@@ -13,4 +13,13 @@ struct painting {
 	struct position from, to;
 };
 
-void paint_frame(struct term *t, const struct painting *p);
+/* What was painted last, so that a key's echo costs one row. Zero is nothing. */
+struct painted {
+	struct painting as;
+	struct frame_head head;
+	uint64_t serial;
+	unsigned era;
+	bool overprinted[SCREEN_ROWS_MAX]; /* Those rows are given to every flush. */
+};
+
+void paint_frame(struct term *t, const struct painting *p, struct painted *last);

@@ -108,10 +108,21 @@ static int number_of(uint32_t colour)
 	return !colour ? -1 : colour & COLOUR_IS_RGB ? DIRECT_RGB | value : value;
 }
 
+static unsigned allocated; /* Like ncurses' own table of pairs, it is the process's. */
+
 short palette_pair(const struct style *style)
 {
-	int pair =
-		style->fg || style->bg ? alloc_pair(number_of(style->fg), number_of(style->bg)) : 0;
+	int fg = number_of(style->fg), bg = number_of(style->bg);
+	int pair = style->fg || style->bg ? find_pair(fg, bg) : 0;
 
+	if (pair < 0) {
+		pair = alloc_pair(fg, bg);
+		allocated++;
+	}
 	return (short)(pair > 0 && pair <= SHRT_MAX ? pair : 0);
+}
+
+unsigned palette_recycled(void)
+{
+	return allocated < (unsigned)COLOR_PAIRS ? 0 : allocated;
 }

@@ -13,3 +13,6 @@ struct style palette_reduce(struct style style, int colours);
 /* For a reduced style. A pair holds for the frame that is being drawn. */
 attr_t palette_attrs(const struct style *style);
 short palette_pair(const struct style *style);
+
+/* Goes up when a pair is given other colours, because there are no more. */
+unsigned palette_recycled(void);

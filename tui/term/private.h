@@ -34,6 +34,7 @@ struct term {
 	SCREEN *screen;
 	FILE *drawn;
 	struct overprints overprints;
+	unsigned repaints; /* Goes up when cells that were painted must be painted again. */
 	struct {
 		int row, col, shape;
 		bool shown;

@@ -38,6 +38,9 @@ int term_colours(const struct term *t); /* 0 (as under NO_COLOR), 8, 16, 256 or 
 /* Sets what win draws with next, as near as the terminal can. Call it anew for every frame. */
 void term_style(struct term *t, WINDOW *win, struct style style);
 
+/* Empties stdscr. Do this before drawing over a frame's cells, or they will not come back. */
+void term_erase(struct term *t);
+
 /* Shows the cursor in the next frame, which otherwise has none. shape is DECSCUSR's; 0 is usual. */
 void term_cursor(struct term *t, int row, int col, int shape);
 

@@ -32,6 +32,7 @@ struct terminal_view {
 	struct channel *channel; /* NULL while it is not attached. */
 	struct shared_frame *shared;
 	struct frame frame;
+	struct painted painted;
 	struct rect area;
 	struct point skip;
 	unsigned colours_sent;

@@ -262,7 +262,7 @@ void terminal_view_draw(struct terminal_view *v, struct rect area, bool focused)
 	v->skip = p.skip =
 		(struct point){ MAX(at.row - area.rows + 1, 0), MAX(at.col - area.cols + 1, 0) };
 	browse_mark(v, &p);
-	paint_frame(v->term, &p);
+	paint_frame(v->term, &p, &v->painted);
 	v->term->motion |= (v->frame.head.modes.on & MODE_MOUSE_MOVE) != 0;
 	if (focused && shown && area.rows > 0 && area.cols > 0)
 		term_cursor(v->term, area.top + at.row - p.skip.row,

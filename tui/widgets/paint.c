@@ -129,12 +129,6 @@ static void put(const struct paint *p, int row, int col, const struct line *l, b
 	}
 }
 
-void paint_clear(const struct paint *p)
-{
-	term_style(p->term, stdscr, (struct style){ 0 });
-	werase(stdscr);
-}
-
 void paint_line(const struct paint *p, int row, int col, int cols, struct line *l)
 {
 	line_clip(l, MIN(cols, COLS - col));

@@ -11,8 +11,6 @@ struct paint {
 	bool light;
 };
 
-void paint_clear(const struct paint *p);
-
 /* Draws l, clipped to cols, and empties it. What lies beyond its end is left as it was. */
 void paint_line(const struct paint *p, int row, int col, int cols, struct line *l);
 
