@@ -193,6 +193,7 @@ static void allow_network(struct filter *f)
 	};
 
 	allow_all(f, for_network, COUNT(for_network));
+	add_rule(f, SCMP_ACT_ALLOW, CALL(splice), 0, NULL);
 	allow_if(f, CALL(socket), 0, AF_INET);
 	allow_if(f, CALL(socket), 0, AF_INET6);
 	add_rule(f, SCMP_ACT_ALLOW, CALL(socket), COUNT(routing), routing);

@@ -118,6 +118,7 @@ static void step_relay(struct connection *c)
 {
 	struct bufsock *server = c->upstream.socket;
 
+	bufsock_splice(c->client, server, c->server->pipe);
 	bufsock_pass(c->client, server);
 	bufsock_pass(server, c->client);
 	if (bufsock_spent(c->client, server))

@@ -1,5 +1,7 @@
 /* bellglass-gate: the sandbox's one way to the network. */
+#include <fcntl.h>
 #include <malloc.h>
+#include <signal.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -185,7 +187,8 @@ int main(UNUSED int argc, char **argv)
 	limit_memory();
 	event_set_log_callback(quiet);
 	s.loop = s.resolver.loop = event_base_new();
-	if (!s.loop)
+	if (!s.loop || pipe2(s.pipe, O_NONBLOCK | O_CLOEXEC) < 0 ||
+	    signal(SIGPIPE, SIG_IGN) == SIG_ERR)
 		abort();
 	s.report_timer = evtimer_new(s.loop, connection_report, &s);
 	channel_attach(s.channel, s.loop);

@@ -29,6 +29,7 @@ struct server {
 	struct resolver resolver;
 	struct tls tls;
 	bool ipv6;
+	int pipe[2]; /* For splicing. */
 
 	int64_t last_id;
 	LIST_HEAD(, question) questions; /* Those that wait. */

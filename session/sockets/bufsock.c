@@ -1,5 +1,6 @@
 #include "session/sockets/bufsock.h"
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <poll.h>
@@ -9,7 +10,7 @@
 #include "base/mem.h"
 
 /* A gulp and libevent's header for it fill a power of two. */
-enum { SIP = 16 << 10, GULP = (256 << 10) - 256, PIECES = 64 };
+enum { SIP = 16 << 10, GULP = (256 << 10) - 256, PIECES = 64, SPLICE_MAX = 1 << 20 };
 
 void bufsock_wake(struct event *owner)
 {
@@ -58,11 +59,48 @@ static ssize_t take(struct bufsock *w, struct evbuffer *to)
 	return got;
 }
 
+/* What the socket does not take at once is queued as usual, which is also how errors show. */
+static void give_spliced(struct bufsock *to, size_t size)
+{
+	ssize_t sent = splice(to->pipe[0], NULL, to->fd, NULL, size, SPLICE_F_NONBLOCK);
+	size_t left = size - (sent > 0 ? (size_t)sent : 0);
+	struct evbuffer_iovec space;
+
+	to->given += (int64_t)(size - left);
+	if (!left)
+		return;
+	if (evbuffer_reserve_space(to->out, (ssize_t)left, &space, 1) < 1 ||
+	    read(to->pipe[0], space.iov_base, left) != (ssize_t)left)
+		abort();
+	space.iov_len = left;
+	evbuffer_commit_space(to->out, &space, 1);
+}
+
+static ssize_t take_spliced(struct bufsock *w)
+{
+	ssize_t got = splice(w->fd, NULL, w->pipe[1], NULL, SPLICE_MAX, SPLICE_F_NONBLOCK);
+
+	if (got > 0)
+		give_spliced(w->onward, (size_t)got);
+	return got;
+}
+
+/* Bytes that were read earlier must go first. */
+static bool is_held_up(const struct bufsock *w)
+{
+	return w->onward && w->streaming &&
+	       evbuffer_get_length(w->in) + evbuffer_get_length(w->onward->out) > 0;
+}
+
 static void on_readable(UNUSED evutil_socket_t fd, UNUSED short what, void *arg)
 {
 	struct bufsock *w = arg;
-	ssize_t got = take(w, w->cipher ? w->sealed_in : w->in);
+	bool spliced = w->onward && w->streaming && !is_held_up(w);
+	ssize_t got = spliced ? take_spliced(w) : -1;
 
+	/* To splice stops for good at urgent data, which recv passes over. */
+	if (!spliced || got == 0 || (got < 0 && errno == EAGAIN))
+		got = take(w, w->cipher ? w->sealed_in : w->in);
 	if (got < 0 && (errno == EAGAIN || errno == EINTR))
 		return;
 	w->streaming = got >= SIP;
@@ -181,7 +219,8 @@ void bufsock_sync(struct bufsock *w)
 	/*
 	 * TLS answers some messages by itself, so a peer that never reads must not be read either.
 	 */
-	watch(w->readable, !w->ended && evbuffer_get_length(w->in) < BUFSOCK_FULL &&
+	watch(w->readable, !w->ended && !is_held_up(w) &&
+				   evbuffer_get_length(w->in) < BUFSOCK_FULL &&
 				   evbuffer_get_length(queue) < (size_t)16 * GULP);
 }
 
@@ -203,6 +242,13 @@ void bufsock_pass(struct bufsock *from, struct bufsock *to)
 	evbuffer_add_buffer(to->out, from->in);
 	if (from->ended && !from->broken)
 		to->finishing = true;
+}
+
+void bufsock_splice(struct bufsock *a, struct bufsock *b, const int pipe[2])
+{
+	a->onward = b;
+	b->onward = a;
+	a->pipe = b->pipe = pipe;
 }
 
 /* One that has gone for good is done with once its last words have been written to the other. */

@@ -26,6 +26,8 @@ struct bufsock {
 
 	int fd;
 	bool streaming;
+	struct bufsock *onward; /* If it is spliced to another, through `pipe`. */
+	const int *pipe;
 	struct evbuffer *sealed_in, *sealed_out;
 	struct event *readable, *writable, *owner;
 };
@@ -54,6 +56,13 @@ bool bufsock_abandoned(const struct bufsock *w);
 
 /* Moves what `to` has room for, and then a clean end. */
 void bufsock_pass(struct bufsock *from, struct bufsock *to);
+
+/*
+ * Lets a busy stream between two sockets without TLS go through the kernel alone. They must be
+ * freed together. The pipe is empty between calls, so one serves all. The process must ignore
+ * SIGPIPE.
+ */
+void bufsock_splice(struct bufsock *a, struct bufsock *b, const int pipe[2]);
 
 /* Whether a relay has nothing left to do. If either is then broken, reset the other. */
 bool bufsock_spent(const struct bufsock *a, const struct bufsock *b);

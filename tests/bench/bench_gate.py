@@ -106,7 +106,7 @@ def relayed(world: World, session: Session, port: int) -> Iterator[Figure]:
     rounds = [(inside(task), outside(task, socat), outside(task, port)) for _ in range(5)]
     ours, relay, direct = (sorted(column)[2] for column in zip(*rounds, strict=True))
     yield Figure("Pass-through transfer", ours, "MB/s", "socat", relay, at_least=1.5)
-    yield Figure("Pass-through transfer", ours, "MB/s", "direct loopback", direct, at_least=0.5)
+    yield Figure("Pass-through transfer", ours, "MB/s", "direct loopback", direct, at_least=0.85)
     before = peak_megabytes(session)
     inside(f"bulk {10 * GIGABYTE}")
     yield Figure("Gate's growth over 10 GB", peak_megabytes(session) - before, "MB", at_most=1)
@@ -135,11 +135,16 @@ def terminated(world: World, session: Session, port: int) -> Iterator[Figure]:
         "Requests with a secret swapped in", ours, "a second", "mitmproxy", theirs, at_least=10
     )
     curl = 'curl -fsS -o /dev/null -w "%{speed_download}" -H "Authorization: Bearer $TOKEN"'
-    ours = float(session.sh(f"{curl} https://api.test/1000").stdout) / 1e6
-    direct = (
-        float(world.host(f"{curl} -k https://127.0.0.1:{port}/1000", env={"TOKEN": TOKEN})) / 1e6
-    )
-    yield Figure("Terminated download, searched for echoes", ours, "MB/s", "direct TLS", direct)
+    rounds = [
+        (
+            session.sh(f"{curl} https://api.test/1000").stdout,
+            world.host(f"{curl} -k https://127.0.0.1:{port}/1000", env={"TOKEN": TOKEN}),
+        )
+        for _ in range(3)
+    ]
+    ours, direct = (sorted(map(float, column))[1] / 1e6 for column in zip(*rounds, strict=True))
+    what = "A download with a secret, searched for echoes"
+    yield Figure(what, ours, "MB/s", "direct TLS", direct, at_least=0.6)
 
 
 def measure(world: World) -> Iterator[Figure]:

@@ -1,7 +1,9 @@
 """The gate on the wire: capture, holding, and the checks that no client gets around."""
 
+import hashlib
 import json
 import os
+import random
 import signal
 import socket
 import struct
@@ -90,6 +92,28 @@ print(peer.makefile().read())"""
     with RawServer(talk, 25) as server:
         done = world.sh(python(script), *server.options, "--allow", "mock.test:25")
     assert done.stdout == "b'220 ready\\n'\nLAST WORDS\n"
+
+
+def test_a_busy_stream_is_whole_and_counted_past_a_slow_reader_and_urgent_data(world):
+    data = random.Random(1).randbytes(24 << 20)
+
+    def talk(peer):
+        peer.sendall(data[: 12 << 20])
+        peer.send(b"!", socket.MSG_OOB)
+        peer.sendall(data[12 << 20 :])
+
+    script = """
+import hashlib, socket
+peer, seen = socket.socket(), hashlib.sha256()
+peer.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+peer.connect(("mock.test", 7))
+for part in iter(lambda: peer.recv(1000), b""): seen.update(part)
+print(seen.hexdigest())"""
+    with RawServer(talk, 7) as server:
+        session = world.start(*server.options, "--allow", "mock.test:7")
+        assert session.sh(python(script)).stdout.strip() == hashlib.sha256(data).hexdigest()
+        control = session.connect()
+        wait_until(lambda: f'"received": {len(data)}' in json.dumps(control.get("egress")))
 
 
 def test_a_few_letters_without_a_newline_get_their_reply(world):
