@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/fd_path.h"
@@ -11,7 +12,7 @@
 #include "session/fileserver/kernel_cache.h"
 #include "session/fileserver/threads.h"
 
-enum { DRAFTS_MAX = 128 };
+enum { DRAFTS_MAX = 128, REST_MS = 100 };
 
 /* It is a file named after the node, which a new server finds. It holds no real secret. */
 struct draft {
@@ -43,6 +44,11 @@ int drafts_fd(const struct inode *node)
 	return draft_of(node) ? draft_of(node)->fd : -1;
 }
 
+static void postpone(struct server *s)
+{
+	s->drafts_due = s->setup->closes_unseen ? clock_ms() + REST_MS : 0;
+}
+
 static void attach(struct server *s, struct inode *node, int fd, bool written)
 {
 	struct draft draft = { fd, written,
@@ -50,6 +56,7 @@ static void attach(struct server *s, struct inode *node, int fd, bool written)
 
 	files_of(s, node)->draft = xmemdup(&draft, sizeof draft);
 	s->draft_count++;
+	postpone(s);
 }
 
 static void discard(struct server *s, struct inode *node)
@@ -128,6 +135,7 @@ int drafts_written(struct server *s, struct found *f)
 	c.partial = true;
 	int verdict = guard_begin(s->guard, &c);
 
+	postpone(s);
 	draft_of(f->node)->written = true;
 	draft_of(f->node)->incomplete = verdict == GUARD_WAIT;
 	draft_of(f->node)->refused = verdict == GUARD_WAIT ? 0 : verdict;
@@ -249,7 +257,22 @@ void drafts_retry(struct server *s)
 {
 	for (struct open_file *file = LIST_FIRST(&s->open_files), *next; file; file = next) {
 		next = LIST_NEXT(file, link);
-		if (file->draft && !file->writers && file->draft->waiting)
+		if (file->draft && (!file->writers || s->setup->closes_unseen) &&
+		    file->draft->waiting)
+			drafts_commit(s, file->node);
+	}
+}
+
+void drafts_settle(struct server *s)
+{
+	if (!s->setup->closes_unseen)
+		return;
+	s->drafts_due = 0;
+	for (struct open_file *file = LIST_FIRST(&s->open_files), *next; file; file = next) {
+		next = LIST_NEXT(file, link);
+		/* An empty one that is yet to be made, or has an answer coming, is left. */
+		if (file->draft && !file->draft->refused && !file->draft->waiting &&
+		    !file->draft->incomplete && (file->draft->written || !file->unborn))
 			drafts_commit(s, file->node);
 	}
 }

@@ -75,6 +75,7 @@ int drafts_flush(struct server *s, struct inode *node);
 
 /* Whoever closed it no longer waits. After EINTR the draft stays for the user's answer. */
 void drafts_give_up(struct server *s, uint64_t id, int error);
+void drafts_settle(struct server *s);  /* Offers them all, where no close will tell. */
 void drafts_retry(struct server *s);   /* Offers those that nobody has open. */
 void drafts_recover(struct server *s); /* Takes up an earlier server's. */
 

@@ -187,6 +187,7 @@ static void on_settle(void *arg, struct message *m)
 	/* A program does not wait for the server when it closes a file. */
 	for (int i = 0; i < BACKLOG_MAX && requests_take(s); i++)
 		continue;
+	drafts_settle(s);
 	events_drain(s);
 	if (moment == MOMENT_FROZEN)
 		files_freeze(s);
@@ -257,8 +258,12 @@ static void serve(struct server *s)
 		};
 		int patience = s->walking ? 1 : resting ? resting : polling ? LOCK_POLL_MS : -1;
 
+		if (patience < 0 && s->drafts_due)
+			patience = clock_left(s->drafts_due);
 		if (poll(fds, COUNT(fds), patience) == 0)
 			walk_a_while(s);
+		if (s->drafts_due && !clock_left(s->drafts_due))
+			drafts_settle(s);
 		if (fds[EVENTS].revents) {
 			events_drain(s);
 			rest_until = clock_ms() + EVENT_REST_MS;

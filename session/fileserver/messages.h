@@ -13,9 +13,11 @@ struct fileserver_setup {
 	struct descriptor memory; /* A file that is empty at first. */
 	const char *drafts;       /* A directory. */
 	bool root_inside;
+	bool closes_unseen; /* The row's kernel keeps a file open after its programs have closed it.
+			     */
 };
 LAYOUT(fileserver_setup, FIELD_STRUCT(tree, guard_tree), FIELD(mounted), FIELD(memory),
-       FIELD(drafts), FIELD(root_inside))
+       FIELD(drafts), FIELD(root_inside), FIELD(closes_unseen))
 
 /* From the server, whenever it changes: how many requests wait for the user. */
 struct fileserver_waiting {

@@ -43,6 +43,7 @@ struct server {
 	LIST_HEAD(, open_file) open_files;
 	uint64_t inherited; /* Handles up to this one are an earlier server's. */
 	size_t draft_count;
+	int64_t drafts_due;    /* When drafts_settle is, or 0. */
 	uint64_t directory_id; /* The node in which a name was last found, or 0. */
 	int directory;
 	char *contested;    /* A path that the host replaced under a request. */

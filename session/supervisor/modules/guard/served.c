@@ -22,7 +22,8 @@ static int set_up(struct guarded_tree *t, struct guard_tree tree, struct err *e)
 	if (t->process->replaced && session_confirm_workspace(t->session, e) < 0)
 		return -1;
 	guarded_send(t, MESSAGE(fileserver_setup, tree, { v->mounted }, { v->memory }, v->drafts,
-				backend_account(t->session->row).uid == 0));
+				backend_account(t->session->row).uid == 0,
+				backend_nests(t->session->row)));
 	return 0;
 }
 
