@@ -184,9 +184,13 @@ static int mount_in_child(void *arg, struct err *e)
 
 static int run(struct change *c, struct err *e)
 {
-	int none = -1;
+	const struct tree *tree = &((struct showing *)c->arg)->tree;
+	AUTO_FREE int *servers = xcalloc(tree->count + 1, sizeof *servers);
 
-	return namespaces_run(&(struct child_work){ mount_in_child, c->arg, &none, 1, 0 }, e);
+	for (size_t i = 0; i < tree->count; i++)
+		servers[i] = tree->items[i].server;
+	return namespaces_run(
+		&(struct child_work){ mount_in_child, c->arg, servers, tree->count, 0 }, e);
 }
 
 static void on_done(void *arg, const struct err *why)

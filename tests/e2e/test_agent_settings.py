@@ -265,4 +265,4 @@ def test_a_folder_that_is_shown_is_masked(world):
     done = run(world, look, profile="pi")
     assert done.stdout.startswith("ran\nran\n") and "PORT=1" in done.stdout
     assert TOKEN not in done.stdout and "pre-commit has placeholders" in done.stderr
-    assert TOKEN in run(world, f"cat {hook}", "--ro", hook.parent).stdout
+    assert TOKEN in run(world, f"cat {hook}", "--ro", hook).stdout

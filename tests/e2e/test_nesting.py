@@ -98,6 +98,7 @@ def test_the_hosts_root_is_given_no_nesting(program):
 
 def test_root_is_not_asked_where_a_file_could_be_given_capabilities(each_world):
     out = each_world.write(each_world.home / "out/file", "").parent
+    each_world.write(each_world.config / "config", "[dotenv]\nskip = out/*\n")
     said = each_world.sh("unshare -Ur true", "--rw", out, status=1).stderr
     by_root = each_world.host("id -u") == "0\n"
     assert ("unshare needs --weaken nesting" in said) == by_root

@@ -88,7 +88,7 @@ def test_credentials_links_and_our_own_files_are_never_offered(world):
     key = "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1rZXktdjEAAAAA\n"
     world.write(world.home / "deploy", key + "-----END OPENSSH PRIVATE KEY-----\n")
     for name in (".ssh/id_ed25519", "other/.env", "diary", "hidden/file", "last"):
-        world.write(world.home / name, "TOKEN=x\n")
+        world.write(world.home / name, "TOKEN=xxxxxxxx\n")
     session = world.start("--hide", world.home / "hidden")
     (world.workspace / "link").symlink_to("../diary")
     (next(world.state.glob("homes/*")) / "mine").symlink_to(world.home / "last")
@@ -106,12 +106,11 @@ def test_credentials_links_and_our_own_files_are_never_offered(world):
     session.sh(f"cat {' '.join(map(str, refused))} ~/mine; ls ~/other", status=None)
     (request,) = session.wait_pending()
     assert request["subject"] == str(world.home / "other")
-    assert "holds .env" in request["warning"]
     assert "taken back" in session.run("approve", request["id"], "--once", status=1).stderr
     session.run("deny", request["id"])
     session.sh("test ! -e ~/other")
     session.run("approve", request["id"])
-    session.sh("test -e ~/other")
+    session.sh("grep -v =xxxxxxxx ~/other/.env")
 
 
 def test_credentials_are_known_where_their_usual_place_links_to(world):

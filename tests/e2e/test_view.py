@@ -166,6 +166,7 @@ def test_sockets_are_masked_unless_they_are_named(world):
 @pytest.mark.parametrize("option", ["--ro", "--rw"])
 def test_a_socket_that_appears_later_is_reached_only_with_rw(world, option):
     world.host("mkdir ~/shown")
+    world.write(world.config / "config", "[dotenv]\nskip = shown/*\n")
     session, path = world.start(option, "~/shown"), world.home / "shown/s"
     with socket.create_server(str(path), family=socket.AF_UNIX):
         path.chmod(0o777)

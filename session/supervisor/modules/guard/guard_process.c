@@ -176,7 +176,10 @@ static void on_failed(void *arg, const struct err *why)
 
 	guard_process_retire(t);
 	err_wrap(&e, "guard %s", t->target);
-	session_abort(t->session, e.text);
+	if (t->late)
+		arrival_fail(t, why);
+	else
+		session_abort(t->session, e.text);
 }
 
 static struct handler *add_handlers(struct handler *to, const struct handler *from)
@@ -184,6 +187,14 @@ static struct handler *add_handlers(struct handler *to, const struct handler *fr
 	while (from->layout)
 		*to++ = *from++;
 	return to;
+}
+
+int guard_process_open(struct guarded_tree *t, const struct transport *transport,
+		       struct mount *mount, struct err *e)
+{
+	t->process = xcalloc(1, sizeof *t->process);
+	t->process->transport = transport;
+	return transport->open(t, mount, e) < 0 ? err_wrap(e, "guard %s", t->target) : 0;
 }
 
 int guard_process_start(struct guarded_tree *t, struct err *e)

@@ -17,6 +17,9 @@ struct guarded_tree {
 	bool workspace; /* Not a repository around it, nor a directory given besides. */
 	struct strv hidden, read_only; /* Paths below it. */
 	struct guard_process *process; /* NULL before it is started, and once it is stopped. */
+	bool late;               /* It was shown to the running sandbox, which can do without it. */
+	bool withdrawn;          /* That has failed. */
+	struct arrival *arrival; /* Until it is ready to be mounted. */
 };
 
 /* The supervisor's side of a rule. */
@@ -34,6 +37,9 @@ void guarded_add_rule(struct session *s, const struct guard_rule *rule);
 
 /* Likewise: the directory at `root` is the upper layer of a mount. Borrows both. */
 void guarded_add_overlay(struct session *s, const char *root, int mount);
+
+/* As sandbox_show, with a guard in front of each directory. It changes `more` to that end. */
+void guarded_show(struct session *s, struct launch *more, sandbox_done *done, void *arg);
 
 /* The path by which the supervisor can open a tree. To be freed. */
 char *guarded_top(const struct guarded_tree *t);

@@ -1,5 +1,6 @@
 /* The module that puts a guard in front of each tree. */
 #include <assert.h>
+#include <errno.h>
 #include <string.h>
 #include <strings.h>
 
@@ -50,7 +51,7 @@ char *guarded_top(const struct guarded_tree *t)
 
 struct guarded_tree *guarded_at(const struct session *s, size_t index)
 {
-	return s->guarded && index < s->guarded->count ? &s->guarded->trees[index] : NULL;
+	return s->guarded && index < s->guarded->count ? s->guarded->trees[index] : NULL;
 }
 
 char *guarded_path(const struct guarded_tree *t, const char *below)
@@ -77,7 +78,8 @@ static void settle(void *session, enum sandbox_moment moment, sandbox_done *done
 	struct guarded_tree *t;
 
 	for (size_t i = 0; (t = guarded_at(session, i)); i++) {
-		if (!t->process || (moment == MOMENT_ENDING && t->process->transport->ends_late))
+		if (!t->process || t->arrival || t->withdrawn ||
+		    (moment == MOMENT_ENDING && t->process->transport->ends_late))
 			continue;
 		b->left++;
 		guard_process_settle(t, moment, on_tree_settled, b);
@@ -121,12 +123,9 @@ static int prepare(struct session *s, struct err *e)
 		return err_wrap(e, "the workspace cannot be served");
 	s->plan.transport = transport->name;
 	trees_plan(s);
-	for (size_t i = 0; (t = guarded_at(s, i)); i++) {
-		t->process = xcalloc(1, sizeof *t->process);
-		t->process->transport = transport;
-		if (transport->open(t, trees_mount(t), e) < 0)
-			return err_wrap(e, "guard %s", t->target);
-	}
+	for (size_t i = 0; (t = guarded_at(s, i)); i++)
+		if (guard_process_open(t, transport, trees_mount(&s->plan, t), e) < 0)
+			return -1;
 	return 0;
 }
 
@@ -145,6 +144,7 @@ static void stop(struct session *s)
 	for (size_t i = s->guarded ? s->guarded->count : 0; i-- > 0;) {
 		struct guarded_tree *t = guarded_at(s, i);
 
+		arrival_ready(t, &(struct err){ ECANCELED, "the session has ended" });
 		if (t->process)
 			t->process->transport->close(t);
 		free(mem_take(&t->process));
@@ -161,6 +161,7 @@ static void close_module(struct session *s)
 		free(t->target);
 		strv_free(&t->hidden);
 		strv_free(&t->read_only);
+		free(t);
 	}
 	if (s->guarded)
 		free(s->guarded->trees);

@@ -10,7 +10,7 @@ enum { GUARD_RULES_MAX = 3, GUARD_HANDLERS_MAX = 20, OVERLAYS_MAX = 2 };
 
 struct guarded {
 	const struct guard_rule *rules[GUARD_RULES_MAX + 1];
-	struct guarded_tree *trees;
+	struct guarded_tree **trees;
 	size_t count, room;
 	struct {
 		const char *root;
@@ -25,7 +25,9 @@ struct transport {
 	const char *journal_kind; /* For the entry that a process was replaced. */
 	const struct handler *handlers;
 
-	/* Before the sandbox starts. Calls guard_process_start. `mount` is the plan's for the tree.
+	/*
+	 * Calls guard_process_start, and changes the tree's mount. If that cannot be made yet, it
+	 * waits; but for a late tree it returns at once, and has arrival_ready called.
 	 */
 	int (*open)(struct guarded_tree *t, struct mount *mount, struct err *e);
 	/* Sends its setup, to each process that is started. */
@@ -57,6 +59,8 @@ struct guard_process {
 };
 
 /* guard_process.c: a tree's helper. */
+int guard_process_open(struct guarded_tree *t, const struct transport *transport,
+		       struct mount *mount, struct err *e);
 int guard_process_start(struct guarded_tree *t, struct err *e);
 void guard_process_retire(struct guarded_tree *t); /* It is not replaced any more. */
 void guard_process_stop(struct guarded_tree *t);
@@ -68,4 +72,9 @@ void guard_process_wait(struct guarded_tree *t, const bool *flag);
 
 /* trees.c: finds the trees, and makes the mounts inside them hidden and read-only paths. */
 void trees_plan(struct session *s);
-struct mount *trees_mount(const struct guarded_tree *t); /* The plan's mount for it. */
+void trees_add_shown(struct session *s, struct launch *more); /* Likewise, for late ones. */
+struct mount *trees_mount(const struct launch *plan, const struct guarded_tree *t);
+
+/* arrival.c: a late tree can be mounted, unless there is a `why`; or its guard is given up. */
+void arrival_ready(struct guarded_tree *t, const struct err *why);
+void arrival_fail(struct guarded_tree *t, const struct err *why);

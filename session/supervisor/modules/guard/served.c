@@ -61,7 +61,10 @@ static int open_tree(struct guarded_tree *t, struct mount *mount, struct err *e)
 	if (paired < 0 || v->memory < 0 || !mkdtemp(v->drafts))
 		return err_set(e, errno, "prepare the file server");
 	mount->server = v->row_end;
-	return guard_process_start(t, e);
+	if (guard_process_start(t, e) < 0)
+		return -1;
+	arrival_ready(t, NULL);
+	return 0;
 }
 
 /* A server that is stopped would not tell of a request. */

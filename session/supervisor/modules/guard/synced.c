@@ -39,7 +39,7 @@ static void on_progress(void *arg, struct message *m)
 {
 	const struct guarded_tree *t = arg;
 
-	if (!((struct synced *)t->process->state)->made)
+	if (!t->late && !((struct synced *)t->process->state)->made)
 		session_progress(t->session, "copying files",
 				 ((struct filesync_progress *)m->body)->paths, 0);
 }
@@ -47,7 +47,7 @@ static void on_progress(void *arg, struct message *m)
 /* A process that is stopped would not tell of a change. */
 static void on_ready(void *arg, struct message *m)
 {
-	const struct guarded_tree *t = arg;
+	struct guarded_tree *t = arg;
 	struct synced *v = t->process->state;
 
 	helper_watch(t->process->helper, -1);
@@ -55,6 +55,7 @@ static void on_ready(void *arg, struct message *m)
 	v->changes = fd_take(&((struct filesync_ready *)m->body)->changes.fd);
 	helper_watch(t->process->helper, v->changes);
 	v->made = true;
+	arrival_ready(t, NULL);
 }
 
 static void abandon_copy(struct guarded_tree *t)
@@ -139,19 +140,23 @@ static int open_tree(struct guarded_tree *t, struct mount *mount, struct err *e)
 	struct synced *v = t->process->state = xcalloc(1, sizeof *v);
 
 	*v = (struct synced){ .own = own_directory(t), .changes = -1 };
-	find_apart(t, &v->apart);
+	/* A late tree comes to lie over what is mounted below it. */
+	if (!t->late)
+		find_apart(t, &v->apart);
 	if (file_make_dirs(AT_FDCWD, v->own, 0700, e) < 0)
 		return -1;
 	chmod(v->own, MODE_IN_USE);
 	if (guard_process_start(t, e) < 0)
 		return -1;
+	free(mount->source);
+	mount->source = xasprintf("%s/" COPIES_FILES, v->own);
+	if (t->late)
+		return 0;
 	guard_process_wait(t, &v->made);
 	if (!v->made) {
 		*e = t->process->failure;
 		return -1;
 	}
-	free(mount->source);
-	mount->source = xasprintf("%s/" COPIES_FILES, v->own);
 	mount_read_only(t, mount->source);
 	return 0;
 }

@@ -6,6 +6,7 @@
 
 #include "base/mem.h"
 #include "base/paths.h"
+#include "session/supervisor/modules/mounts/bare.h"
 
 static bool is_a(const char *path, mode_t type)
 {
@@ -19,7 +20,7 @@ struct guarded_tree *guarded_over(const struct session *s, const char *target)
 	struct guarded_tree *t, *best = NULL;
 
 	for (size_t i = 0; (t = guarded_at(s, i)); i++)
-		if (paths_within(target, t->target) &&
+		if (!t->withdrawn && paths_within(target, t->target) &&
 		    (!best || paths_within(t->target, best->target)))
 			best = t;
 	return best;
@@ -34,9 +35,9 @@ static struct mount *mount_at(const struct launch *plan, const char *target)
 	return NULL;
 }
 
-struct mount *trees_mount(const struct guarded_tree *t)
+struct mount *trees_mount(const struct launch *plan, const struct guarded_tree *t)
 {
-	return mount_at(&t->session->plan, t->target);
+	return mount_at(plan, t->target);
 }
 
 static int overlay_at(const struct guarded *all, const char *root)
@@ -47,38 +48,35 @@ static int overlay_at(const struct guarded *all, const char *root)
 	return -1;
 }
 
-static void add_tree(struct session *s, const char *target)
+static struct guarded_tree *new_tree(struct session *s, const struct mount *m)
 {
 	struct guarded *all = s->guarded;
+	struct guarded_tree *t = xcalloc(1, sizeof *t);
+
+	*t = (struct guarded_tree){
+		.session = s,
+		.root = xstrdup(m->source),
+		.target = xstrdup(m->target),
+		.overlay = overlay_at(all, m->source),
+		.writable = m->kind == MOUNT_RW,
+		.workspace = strcmp(m->target, s->workspace) == 0,
+	};
+	all->trees = xgrow(all->trees, &all->room, all->count, sizeof(struct guarded_tree *));
+	return all->trees[all->count++] = t;
+}
+
+static bool binds_directory(const struct mount *m)
+{
+	return m && launch_is_bind(m) && is_a(m->source, S_IFDIR);
+}
+
+static void add_tree(struct session *s, const char *target)
+{
 	const struct guarded_tree *over = guarded_over(s, target);
 	const struct mount *m = mount_at(&s->plan, target);
 
-	if (!m || !launch_is_bind(m) || !is_a(m->source, S_IFDIR) ||
-	    (over && strcmp(over->target, target) == 0))
-		return;
-	all->trees = xgrow(all->trees, &all->room, all->count, sizeof *all->trees);
-	all->trees[all->count++] = (struct guarded_tree){
-		.session = s,
-		.root = xstrdup(m->source),
-		.target = xstrdup(target),
-		.overlay = overlay_at(all, m->source),
-		.writable = m->kind == MOUNT_RW,
-		.workspace = strcmp(target, s->workspace) == 0,
-	};
-}
-
-/* A mount that hides a file is lost when the host replaces that file, and cannot mask one. */
-static bool needs_rules(const struct session *s, const struct mount *m)
-{
-	for (const struct setting *it = NULL; (it = settings_next(s->settings, NULL, it));) {
-		bool names_file =
-			!strcmp(it->key, "dotenv.file") || !strcmp(it->key, "sandbox.hide");
-		AUTO_FREE char *real = names_file ? realpath(it->value, NULL) : NULL;
-
-		if (real && paths_within(real, m->source))
-			return true;
-	}
-	return false;
+	if (binds_directory(m) && !(over && strcmp(over->target, target) == 0))
+		new_tree(s, m);
 }
 
 static void find_trees(struct session *s)
@@ -94,19 +92,28 @@ static void find_trees(struct session *s)
 
 		if (m->role != ROLE_USER || !launch_is_bind(m) || strcmp(m->source, m->target) != 0)
 			continue;
-		if (over ? m->kind == MOUNT_RW && !over->writable
-			 : !paths_within(plan->home, m->source) && needs_rules(s, m))
+		if (over ? m->kind == MOUNT_RW && !over->writable : !bare_directory(s, m->source))
 			add_tree(s, m->target);
 	}
+}
+
+/* As bellglass's own files are, of which the private home is one. */
+static bool is_hidden(const struct guarded_tree *t, const char *source)
+{
+	const char *below = source + strlen(t->root);
+
+	return *below && paths_within_any(below + 1, &t->hidden);
 }
 
 /* A second name for a tree, or for what holds one, would lead around its guard. */
 static void redirect_alias(const struct guarded *all, struct mount *m)
 {
-	for (const struct guarded_tree *t = all->trees; t < all->trees + all->count; t++) {
+	for (size_t i = 0; i < all->count; i++) {
+		const struct guarded_tree *t = all->trees[i];
 		bool inside = paths_within(m->source, t->root);
 
-		if (!inside && !paths_within(t->target, m->source))
+		if (inside ? m->role == ROLE_SESSION || is_hidden(t, m->source)
+			   : !paths_within(t->target, m->source))
 			continue;
 		char *own = inside ? xasprintf("%s%s", t->target, m->source + strlen(t->root))
 				   : xstrdup(m->source);
@@ -123,12 +130,12 @@ static void redirect_alias(const struct guarded *all, struct mount *m)
 }
 
 /* Returns whether the tree's guard now does the mount's job. */
-static bool absorb(struct guarded_tree *t, const struct mount *m)
+static bool absorb(const struct launch *plan, struct guarded_tree *t, const struct mount *m)
 {
 	const char *below = m->target + strlen(t->target);
 
 	if (!*below++)
-		return m != trees_mount(t);
+		return m != trees_mount(plan, t);
 	if (m->kind == MOUNT_HIDE) {
 		strv_add(&t->hidden, below);
 		return true;
@@ -152,9 +159,24 @@ void trees_plan(struct session *s)
 		struct mount *m = &plan->mounts[i];
 		struct guarded_tree *t = guarded_over(s, m->target);
 
-		if (t && absorb(t, m))
+		if (t && absorb(plan, t, m))
 			launch_unmount(plan, i);
 		else if (!t && launch_is_bind(m))
 			redirect_alias(s->guarded, m);
 	}
+}
+
+void trees_add_shown(struct session *s, struct launch *more)
+{
+	struct guarded_tree *t;
+	size_t first = s->guarded->count;
+
+	for (const struct mount *m = more->mounts; m < more->mounts + more->mount_count; m++)
+		if (binds_directory(m) && !bare_directory(s, m->source))
+			new_tree(s, m)->late = true;
+	for (size_t k = first; (t = guarded_at(s, k)); k++)
+		for (size_t i = more->mount_count; i-- > 0;)
+			if (paths_within(more->mounts[i].target, t->target) &&
+			    absorb(more, t, &more->mounts[i]))
+				launch_unmount(more, i);
 }

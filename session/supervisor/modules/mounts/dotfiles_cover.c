@@ -19,7 +19,7 @@ struct covering {
 	size_t entries, covers;
 };
 
-/* At itself, and under the names of links. The user's own --ro asks for the real file. */
+/* At itself, and under the names of links. What the user shows has a guard, or is meant. */
 static void find_targets(const struct launch *plan, const char *real, struct strv *out)
 {
 	for (size_t i = 0; i < plan->mount_count; i++) {

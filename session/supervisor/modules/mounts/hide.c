@@ -9,6 +9,7 @@
 #include "base/listing.h"
 #include "base/mem.h"
 #include "base/paths.h"
+#include "session/supervisor/modules/mounts/bare.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
 
 enum { SOCKET_TABLE_MAX = 16 << 20, SEARCH_FOLDERS = 64, SEARCH_ENTRIES = 1024 };
@@ -81,6 +82,12 @@ static void add_found_sockets(const char *top, size_t most, struct strv *sockets
 	}
 }
 
+static bool is_guarded(const struct mount_plan *v, const struct mount *m)
+{
+	return paths_within(m->source, v->plan->workspace) ||
+	       (m->kind == MOUNT_RW && !bare_directory(v->session, m->source));
+}
+
 /* A socket that the user named, or that lies in a directory given with --rw, is meant. */
 static void hide_socket(struct mount_plan *v, const char *path)
 {
@@ -99,7 +106,7 @@ static void hide_socket(struct mount_plan *v, const char *path)
 		if (target && !meant)
 			launch_mount(v->plan, MOUNT_HIDE, ROLE_HIDDEN, NULL, target);
 		/* No connection passes the guard, so there the socket needs a mount of its own. */
-		else if (target && paths_within(m->source, v->plan->workspace))
+		else if (target && is_guarded(v, m))
 			launch_mount(v->plan, MOUNT_RO, ROLE_USER, real, target);
 	}
 }
@@ -113,10 +120,9 @@ static void hide_sockets(struct mount_plan *v)
 	for (size_t i = 0; i < v->plan->mount_count; i++) {
 		const struct mount *m = &v->plan->mounts[i];
 
-		bool guarded = m->kind == MOUNT_RW && paths_within(m->source, v->plan->workspace);
-
-		if ((m->kind == MOUNT_RO || guarded) &&
-		    (m->role == ROLE_USER || m->role == ROLE_TOOLCHAIN))
+		if (m->kind == MOUNT_RO
+			    ? m->role == ROLE_USER || m->role == ROLE_TOOLCHAIN
+			    : m->kind == MOUNT_RW && m->role == ROLE_USER && is_guarded(v, m))
 			add_found_sockets(m->source, m->role == ROLE_USER ? SEARCH_FOLDERS : 1,
 					  &sockets);
 	}

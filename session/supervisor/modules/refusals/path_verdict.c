@@ -7,14 +7,12 @@
 
 #include "base/dir.h"
 #include "base/fd.h"
-#include "base/listing.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
 #include "session/policy/mask.h"
+#include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/refusals/private.h"
-
-enum { SEARCH_FOLDERS = 64, SEARCH_ENTRIES = 256 };
 
 /* The kernel's and the daemons' own, and those where looking a name up asks the network. */
 static const char *const never[] = { "/proc", "/sys", "/dev",  "/run",
@@ -165,7 +163,9 @@ static bool is_secret_file(const char *path)
 static bool holds_mount(const struct launch *plan, const char *path)
 {
 	for (const struct mount *m = plan->mounts; m < plan->mounts + plan->mount_count; m++) {
-		bool plain = m->kind == MOUNT_RO && m->server < 0 && !strcmp(m->source, m->target);
+		bool plain =
+			m->kind == MOUNT_RO &&
+			(m->role == ROLE_USER || (m->server < 0 && !strcmp(m->source, m->target)));
 
 		if (paths_within(m->target, path) && !plain && m->kind != MOUNT_HIDE)
 			return true;
@@ -251,39 +251,10 @@ char *path_widen(const struct mount_plan *v, const char *path)
 	return xstrdup(path);
 }
 
-static bool may_be_secret(const char *path)
-{
-	return mask_formats_by_name(path) || text_ends(path, ".pem") || text_ends(path, ".key") ||
-	       text_starts(paths_last(path), "id_");
-}
-
-/* Looks through the first directories of a tree, widest first. */
-static char *find_secret_file(const struct mount_plan *v, const char *top)
-{
-	AUTO_STRV struct strv dirs = { 0 };
-
-	strv_add(&dirs, top);
-	for (size_t i = 0; i < dirs.count && i < SEARCH_FOLDERS; i++) {
-		AUTO_STRV struct strv files = { 0 };
-
-		if (paths_within_any(dirs.items[i], &v->remote))
-			continue;
-		listing_add(dirs.items[i], DT_REG, SEARCH_ENTRIES, &files);
-		for (size_t k = 0; k < files.count; k++)
-			if (may_be_secret(files.items[k]) && is_secret_file(files.items[k]))
-				return xstrdup(files.items[k] + strlen(top) + 1);
-		if (dirs.count < SEARCH_FOLDERS && !text_ends(dirs.items[i], "/.git"))
-			listing_add(dirs.items[i], DT_DIR, SEARCH_ENTRIES, &dirs);
-	}
-	return NULL;
-}
-
 char *path_warning(const struct mount_plan *v, const char *real)
 {
-	AUTO_FREE char *secret = find_secret_file(v, real);
-
-	if (secret)
-		return xasprintf("it holds %s, whose secrets would not be masked", secret);
+	if (!guarded_wanted(v->session))
+		return xstrdup("this session has no guard, so no secret there would be masked");
 	if (paths_within(real, v->home) && text_starts(real + strlen(v->home), "/."))
 		return xstrdup("a program's own files often hold its logins");
 	return NULL;

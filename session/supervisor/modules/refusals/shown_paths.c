@@ -7,6 +7,7 @@
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/state.h"
+#include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/refusals/private.h"
 
 struct live {
@@ -30,6 +31,23 @@ static void clear(struct launch *more)
 	free(mem_take(&more->mounts));
 }
 
+/* The new mount would lie over these. */
+static void hide_again(const struct session *s, struct launch *more)
+{
+	const struct guarded_tree *t;
+
+	for (const struct mount *m = s->plan.mounts; m < s->plan.mounts + s->plan.mount_count; m++)
+		if (m->kind == MOUNT_HIDE)
+			launch_hide(more, m->target);
+	for (size_t i = 0; (t = guarded_at(s, i)); i++) {
+		for (size_t k = 0; k < t->hidden.count; k++) {
+			AUTO_FREE char *path = xasprintf("%s/%s", t->root, t->hidden.items[k]);
+
+			launch_hide(more, path);
+		}
+	}
+}
+
 /* The mounts that --ro would give, with those that hide sockets and hidden paths within. */
 static int plan_path(struct session *s, const char *path, struct launch *more, struct err *e)
 {
@@ -44,10 +62,7 @@ static int plan_path(struct session *s, const char *path, struct launch *more, s
 				 .scratch = s->plan.scratch };
 	v.plan = more;
 	mount_plan_bind(&v, MOUNT_RO, ROLE_USER, real, path);
-	/* The new mount would lie over these. */
-	for (const struct mount *m = s->plan.mounts; m < s->plan.mounts + s->plan.mount_count; m++)
-		if (m->kind == MOUNT_HIDE)
-			launch_hide(more, m->target);
+	hide_again(s, more);
 	if (hide_plan(&v, e) == 0)
 		return 0;
 	clear(more);
@@ -56,8 +71,10 @@ static int plan_path(struct session *s, const char *path, struct launch *more, s
 
 static void adopt(struct session *s, const struct launch *more)
 {
-	for (const struct mount *m = more->mounts; m < more->mounts + more->mount_count; m++)
+	for (const struct mount *m = more->mounts; m < more->mounts + more->mount_count; m++) {
 		launch_mount(&s->plan, m->kind, m->role, m->source, m->target);
+		s->plan.mounts[s->plan.mount_count - 1].server = m->server;
+	}
 }
 
 static void on_mounted(void *arg, const struct err *why)
@@ -91,7 +108,7 @@ static void mount_now(struct session *s, const char *path, const struct launch *
 	struct live *l = xmemdup(&(struct live){ s, xstrdup(path), *more, call }, sizeof *l);
 
 	strv_add(&s->refusals->shown, path);
-	sandbox_show(s->box, &l->more, on_mounted, l);
+	guarded_show(s, &l->more, on_mounted, l);
 }
 
 void shown_paths_update(struct session *s)
