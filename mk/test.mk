@@ -32,12 +32,13 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
 	$(call say,LD,$@)
 	$(Q)mkdir -p $(@D) && $(LINK) -o $@ $^ $(LIBS) -lcmocka
 
-# B names benchmarks.
+# B names benchmarks. Only `task` needs the agents, so the others run even if they cannot be had.
 bench:
 	$(Q)scripts/packages build test rows vm bench
 	+$(Q)$(AGAIN) all
 	$(Q)tests/bench/install-peers
-	$(Q)$(ISOLATED) $(PYTHON) tests/bench/run.py $(B)
+	-$(Q)$(if $(filter task,$(or $(B),task)),tests/agents/install $(AGENTS))
+	$(Q)BELLGLASS_AGENTS=$(AGENTS) $(ISOLATED) $(PYTHON) tests/bench/run.py $(B)
 
 # Z names fuzz targets, which start from tests/fuzz/seeds/NAME if there. Unless FUZZ_SECONDS is set,
 # each tries a fixed number of inputs, so that the result does not depend on the machine's speed.

@@ -102,7 +102,7 @@ class Model:
             server = world.spawn(
                 [*argv, f"--say={say}", *(f"--run={c}" for c in commands)], stderr=errors
             )
-        port = int(server.stdout.readline())
+        self.port = port = int(server.stdout.readline())
         self.options = ["--connect-to", f"{host}:443:127.0.0.1:{port}", "--upstream-ca", ca.path]
 
     def requests(self):

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import statistics
 import time
 from pathlib import Path
@@ -9,7 +10,13 @@ from pathlib import Path
 from figures import PEERS, Figure, race
 from harness import wait_until
 
+ORDINARY_USER = True
 IDLE_SECONDS = 5
+
+
+def copy_srt(world):
+    """To where the world's user can run it."""
+    return shutil.copytree(PEERS, world.root / "peers", symlinks=True) / "node_modules/.bin/srt"
 
 
 def start_up(world):
@@ -19,13 +26,14 @@ def start_up(world):
         "filesystem": {"denyRead": [], "allowWrite": ["."], "denyWrite": []},
     }
     world.write(world.home / ".srt-settings.json", json.dumps(settings))
+    srt_program = copy_srt(world)
     ours, bare, srt = race(
         lambda: world.run("--headless", "--", "true"),
         lambda: world.call([*bwrap, "true"]),
-        lambda: world.call([PEERS / "node_modules/.bin/srt", "true"]),
+        lambda: world.call([srt_program, "true"]),
         rounds=30,
     )
-    yield Figure("Start to exit of `true`", ours, "ms", "bubblewrap", bare, at_most=5)
+    yield Figure("Start to exit of `true`", ours, "ms", "bubblewrap", bare, at_most=3)
     yield Figure("Start to exit of `true`", ours, "ms", "srt", srt, at_most=1 / 6)
 
 
