@@ -16,6 +16,7 @@
 #include <sys/syscall.h>
 
 #include "base/fd.h"
+#include "base/jail_move.h"
 #include "base/landlock.h"
 #include "base/mem.h"
 
@@ -149,6 +150,8 @@ static const int for_serving_files[] = {
 static const int for_attributes[] = { CALL(flistxattr), CALL(fgetxattr), CALL(fsetxattr),
 				      CALL(fremovexattr) };
 
+static const int for_moving[] = { CALL(readlink), CALL(readlinkat), CALL(renameat2), CALL(linkat) };
+
 static const int for_threads[] = { CALL(set_robust_list), CALL(rseq) };
 
 struct filter {
@@ -159,7 +162,7 @@ struct filter {
 static void add_rule(struct filter *f, uint32_t action, int call, unsigned count,
 		     const struct scmp_arg_cmp *tests)
 {
-	if (f->failure == 0 && call >= 0)
+	if (f->rules && f->failure == 0 && call >= 0)
 		f->failure = seccomp_rule_add_array(f->rules, action, call, count, tests);
 }
 
@@ -208,14 +211,29 @@ static void allow_threads(struct filter *f)
 	add_rule(f, SCMP_ACT_ERRNO(ENOSYS), CALL(clone3), 0, NULL);
 }
 
-static int limit_calls(const struct jail *jail, struct err *e)
+static struct filter begin_filter(void)
 {
 	struct filter f = { .rules = seccomp_init(SCMP_ACT_ERRNO(EPERM)) };
 
-	if (!f.rules)
+	allow_basics(&f);
+	return f;
+}
+
+static int load_filter(struct filter *f, struct err *e)
+{
+	if (!f->rules)
 		return err_set(
 			e, 0, "this kernel has no seccomp filters; it needs CONFIG_SECCOMP_FILTER");
-	allow_basics(&f);
+	if (f->failure == 0)
+		f->failure = seccomp_load(f->rules);
+	seccomp_release(f->rules);
+	return f->failure < 0 ? err_set(e, -f->failure, "load the jail's seccomp filter") : 0;
+}
+
+static int limit_calls(const struct jail *jail, struct err *e)
+{
+	struct filter f = begin_filter();
+
 	if (jail->read || jail->write)
 		allow_all(&f, for_reading, COUNT(for_reading));
 	if (jail->write) {
@@ -236,10 +254,7 @@ static int limit_calls(const struct jail *jail, struct err *e)
 		allow_all(&f, for_attributes, COUNT(for_attributes));
 	if (jail->grants & JAIL_THREADS)
 		allow_threads(&f);
-	if (f.failure == 0)
-		f.failure = seccomp_load(f.rules);
-	seccomp_release(f.rules);
-	return f.failure < 0 ? err_set(e, -f.failure, "load the jail's seccomp filter") : 0;
+	return load_filter(&f, e);
 }
 
 static int limit_files(const struct jail *jail, struct err *e)
@@ -293,8 +308,25 @@ static int limit_user(const struct jail *jail, struct err *e)
 	return 0;
 }
 
+static int confine_mover(const struct jail *jail, struct err *e)
+{
+	if (limit_user(jail, e) < 0)
+		return -1;
+	struct filter f = begin_filter();
+
+	allow_all(&f, for_moving, COUNT(for_moving));
+	return load_filter(&f, e);
+}
+
 int jail_enter(const struct jail *jail, struct err *e)
 {
+	if (jail->write && landlock_bars_moves()) {
+		int mover = jail_mover_start(jail, confine_mover, e);
+
+		if (mover < 0)
+			return -1;
+		jail_move_through(mover);
+	}
 	/*
 	 * Paths come first, while root can still open them. With none, seccomp refuses every open.
 	 */

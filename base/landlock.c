@@ -29,6 +29,11 @@ int landlock_abi(void)
 	return abi < 0 ? 0 : (int)abi;
 }
 
+bool landlock_bars_moves(void)
+{
+	return landlock_abi() == 1;
+}
+
 static uint64_t handled(int abi)
 {
 	return (FS_REFER - 1) | (abi >= 2 ? FS_REFER : 0) | (abi >= 3 ? FS_TRUNCATE : 0) |

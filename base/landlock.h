@@ -1,6 +1,8 @@
 /* Landlock, at whatever ABI the kernel has. Needs libc alone, so the guest init can link it. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/err.h"
 
 enum landlock_access {
@@ -14,6 +16,9 @@ enum landlock_access {
 
 /* The kernel's ABI version; 0 without Landlock. */
 int landlock_abi(void);
+
+/* Whether any ruleset fails every rename and link across directories, as in Linux 5.13 to 5.18. */
+bool landlock_bars_moves(void);
 
 /* A ruleset that refuses all file access, and signals and abstract sockets across its boundary. */
 int landlock_begin(struct err *e);

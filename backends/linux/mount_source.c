@@ -5,6 +5,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include "backends/linux/mount_tree.h"
 #include "base/fd.h"
@@ -52,6 +53,14 @@ static int reach_source(const struct tree_mount *p, const char *path)
 	return fd;
 }
 
+/* It would fail only when the overlay is mounted, which is too late to choose another uid. */
+static bool overlays_refuse_id_maps(void)
+{
+	struct utsname kernel;
+
+	return uname(&kernel) == 0 && strverscmp(kernel.release, "5.19") < 0;
+}
+
 static int shift(const struct tree_mount *p, const struct stat *st, struct account as,
 		 struct idmap *idmap, struct err *e)
 {
@@ -60,6 +69,8 @@ static int shift(const struct tree_mount *p, const struct stat *st, struct accou
 	if (p->role == ROLE_SYSTEM || p->kind == TREE_HIDE ||
 	    (owner.uid == as.uid && owner.gid == as.gid))
 		return 0;
+	if (p->kind == TREE_LAYER && overlays_refuse_id_maps())
+		return err_set(e, EOPNOTSUPP, "id-map %s", p->source);
 	if (idmap->fd < 0 || idmap->owner.uid != owner.uid || idmap->owner.gid != owner.gid) {
 		fd_drop(&idmap->fd);
 		*idmap = (struct idmap){ owner, identity_idmap(owner, as, e) };

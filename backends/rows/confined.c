@@ -70,7 +70,10 @@ static int enter(void *tree, int init, struct err *e)
 {
 	AUTO_FD int root = move_in(tree, e);
 
-	return root < 0 || lock(tree, root, init, e) < 0 ? -1 : identity_drop_capabilities(e);
+	/* Neither git nor a package manager can work where no file may change its directory. */
+	if (root < 0 || (!landlock_bars_moves() && lock(tree, root, init, e) < 0))
+		return -1;
+	return identity_drop_capabilities(e);
 }
 
 /* Landlock would forbid every mount, in any namespace. */
@@ -118,7 +121,8 @@ static int confined_start(struct sandbox *box, struct err *e)
 	int started = namespaces_start(box, &spec, &child, e);
 
 	box->pid = child.pid;
-	box->engine = nesting ? xstrdup("namespaces, seccomp")
+	box->engine = nesting || landlock_bars_moves()
+			      ? xstrdup("namespaces, seccomp")
 			      : xasprintf("namespaces, Landlock %d, seccomp", landlock_abi());
 	box->watched = true;
 	box->who = who;
