@@ -1,5 +1,5 @@
 # The rows with a guest kernel: what they add to the guest init, their helper, and their lab.
-.PHONY: test-kvm
+.PHONY: test-kvm test-guest
 
 VM_INIT_SHARED := $(wildcard backends/filesync/*.c) base/sparse.c base/text.c base/watches.c \
 	$(addprefix base/ipc/,calls.c channel.c message.c stream.c)
@@ -20,7 +20,7 @@ $(BUILD)/bellglass-unpack: $(patsubst %.c,$(BUILD)/obj/%.o,$(UNPACK)) $(ARCHIVE)
 	$(call say,LD,$@)
 	$(Q)$(LINK) -o $@ $^ $(LDLIBS) $(shell $(PKG_CONFIG) --libs libarchive)
 
-test-kvm:
-	$(Q)scripts/packages build test vm lab
+test-kvm test-guest:
+	$(Q)scripts/packages build test rows vm lab
 	+$(Q)$(AGAIN) all
-	$(Q)$(ISOLATED) $(PYTHON) tests/lab/run.py $(T)
+	$(Q)$(ISOLATED) $(PYTHON) tests/lab/run.py $(@:test-%=%) $(T)

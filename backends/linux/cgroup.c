@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
+#include "backends/linux/cgroup_parent.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/coroutine.h"
@@ -18,7 +19,6 @@
 #include "base/paths.h"
 #include "base/text.h"
 
-#define CGROUPS "/sys/fs/cgroup"
 enum { PERIOD_US = 100000, FREEZE_MS = 5000 };
 
 struct cgroup {
@@ -76,40 +76,15 @@ static const char *make_below(struct cgroup *g, const char *parent, struct err *
 	return g->dirs.items[g->dirs.count - 1];
 }
 
-static bool delegates(const char *dir, const struct strv *controllers)
-{
-	AUTO_FREE char *path = xasprintf("%s/cgroup.subtree_control", dir);
-	AUTO_BUF struct buf enabled = { 0 };
-	struct err ignored;
-
-	file_read(AT_FDCWD, path, 4096, &enabled, &ignored);
-	for (size_t i = 0; i < controllers->count; i++) {
-		AUTO_FREE char *order = xasprintf("+%s", controllers->items[i]);
-
-		if (!has_word(buf_text(&enabled), controllers->items[i]) &&
-		    file_poke(AT_FDCWD, path, order, &ignored) < 0)
-			return false;
-	}
-	return true;
-}
-
-/* A group that has processes can give its children no controller, so an ancestor may have to. */
 static int make_unified(struct cgroup *g, const struct strv *controllers, struct err *e)
 {
-	AUTO_FREE char *parent = own_group("");
+	AUTO_FREE char *own = own_group("");
 
-	while (parent && paths_within(parent, CGROUPS) && !delegates(parent, controllers)) {
-		AUTO_FREE char *child = parent;
+	if (!own)
+		return err_set(e, 0, "this system has no cgroup v2");
+	AUTO_FREE char *parent = cgroup_parent(own, controllers, e);
 
-		parent = paths_parent(child);
-	}
-	if (!parent || !paths_within(parent, CGROUPS)) {
-		AUTO_FREE char *names = strv_join(controllers, ", ");
-
-		return err_set(e, 0, "no cgroup that this user may write has the controllers %s",
-			       names);
-	}
-	g->unified = make_below(g, parent, e);
+	g->unified = parent ? make_below(g, parent, e) : NULL;
 	return g->unified ? 0 : -1;
 }
 

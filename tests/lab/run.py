@@ -1,7 +1,8 @@
-"""Runs the tests of the rows that need KVM, with whichever engines are on PATH.
+"""Runs tests in the lab, which is a qemu-virtiofs session: run.py kvm|guest [PYTEST'S ARGUMENTS].
 
-Where this machine has KVM they run directly. Otherwise they run in the lab: a qemu-virtiofs session
-whose emulated processor offers AMD-V, and whose kernel so has a /dev/kvm. Arguments go to pytest.
+guest: a machine with cgroup v2 only, and with the kernel that $KERNEL names, if it names one.
+kvm: the rows that need KVM, with whichever engines are on PATH. Where this machine has KVM they run
+directly. Otherwise the lab's emulated processor offers AMD-V, so that its kernel has a /dev/kvm.
 """
 
 import contextlib
@@ -20,54 +21,64 @@ from rows import KVM
 
 ENGINES = ("firecracker", "jailer", "containerd-shim-kata-v2")
 KATA_CONFIG = "KATA_CONF_FILE"
+SUITES = {
+    "kvm": ("firecracker or kata", "conformance machines"),
+    "guest": (
+        "not (qemu or firecracker or kata or test-slow)",
+        "cgroups old_kernel conformance limits rows",
+    ),
+}
 
 
-def pytest_command(arguments: list[str]) -> list[str]:
-    suite = ["tests/e2e/test_conformance.py", "tests/e2e/test_machines.py"]
-    chosen = arguments or ["-k", "firecracker or kata", *suite]
+def pytest_command(suite: str, arguments: list[str]) -> list[str]:
+    rows, names = SUITES[suite]
+    chosen = arguments or ["-k", rows, *(f"tests/e2e/test_{name}.py" for name in names.split())]
     return [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "-v", "-rs", *chosen]
 
 
-def in_lab(world: World, engines: list[Path], arguments: list[str]) -> int:
+def lend_disks(world: World) -> None:
+    """Making a disk image is slow under emulation, so the lab is given this machine's."""
+    world.sh("true", "--row", "qemu-disk", "--boot", "cold", timeout=600)
+    for item in (world.root / "cache/bellglass/machines").glob("root-*"):
+        item.rename(world.workspace / item.name)
+
+
+def in_lab(world: World, engines: list[Path], command: list[str]) -> int:
     shown = {Path("/boot"), SOURCE, BUILD, *(engine.parent for engine in engines)}
-    options = ["--row", "qemu-virtiofs", "--accel", "tcg", "--memory", "8G", "--network", "none"]
-    options += [
-        "--env",
-        f"BELLGLASS_BUILD={BUILD}",
-        "--env",
-        f"ENGINES={' '.join(map(str, engines))}",
-    ]
+    options = ["--row", "qemu-virtiofs", "--memory", "8G", "--network", "none"]
+    options += ["--boot-timeout", "10m", "--env", f"BELLGLASS_BUILD={BUILD}"]
+    options += ["--env", f"ENGINES={' '.join(map(str, engines))}"]
+    if engines:
+        options += ["--accel", "tcg"]
+    if kernel := os.environ.get("KERNEL"):
+        options += ["--kernel", os.path.abspath(kernel)]
     if config := os.environ.get(KATA_CONFIG):
         shown.add(Path(config).parent)
         options += ["--env", f"{KATA_CONFIG}={config}"]
     options += [word for path in shown for word in ("--ro", str(path))]
 
-    # Making a disk image is slow under emulation, so the lab is given this machine's.
     world.env["XDG_CACHE_HOME"] = str(world.root / "cache")
-    world.sh("true", "--row", "qemu-disk", "--boot", "cold", timeout=600)
-    for item in (world.root / "cache/bellglass/machines").glob("root-*"):
-        item.rename(world.workspace / item.name)
-
-    command = [SOURCE / "tests/lab/inside", *pytest_command(arguments)]
-    argv = [world.program, "--headless", "--skip", "root-*", *options, "--", *command]
+    if any(engine.name == "firecracker" for engine in engines):
+        lend_disks(world)
+    inside = SOURCE / "tests/lab/inside"
+    argv = [world.program, "--headless", "--skip", "root-*", *options, "--", inside, *command]
     return world.spawn(argv, stdin=subprocess.DEVNULL, stdout=None, stderr=None).wait()
 
 
-def main() -> int:
-    engines = [Path(found).resolve() for name in ENGINES if (found := shutil.which(name))]
-    if not engines:
-        print(
-            f"None of {', '.join(ENGINES)} is on PATH; see docs/internals/testing.md.",
-            file=sys.stderr,
-        )
+def main(suite: str, arguments: list[str]) -> int:
+    command = pytest_command(suite, arguments)
+    names = ENGINES if suite == "kvm" else ()
+    engines = [Path(found).resolve() for name in names if (found := shutil.which(name))]
+    if names and not engines:
+        print(f"None of {', '.join(names)} is on PATH; see the manual's Testing.", file=sys.stderr)
         return 1
-    if glob.glob(KVM) and os.access("/dev/kvm", os.R_OK | os.W_OK):
-        return subprocess.run(pytest_command(sys.argv[1:]), check=False).returncode
+    if engines and glob.glob(KVM) and os.access("/dev/kvm", os.R_OK | os.W_OK):
+        return subprocess.run(command, check=False).returncode
     with tempfile.TemporaryDirectory(prefix="bg-lab-") as folder:
         program = stage(Path(folder) / "bin")
         with contextlib.closing(World(program)) as world:
-            return in_lab(world, engines, sys.argv[1:])
+            return in_lab(world, engines, command)
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(sys.argv[1], sys.argv[2:]))
