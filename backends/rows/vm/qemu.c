@@ -134,6 +134,25 @@ static int qemu_boot(struct vm *m, enum snapshot_kind kind, struct err *e)
 	return spawn(m, kind, false, e) < 0 ? -1 : greet(m, e);
 }
 
+/* QEMU 11 refuses a file by "fd:". "file:", which takes its place, came only in 8.2. */
+static int migrate_by_file(struct vm *m, const char *command, int state, struct err *e)
+{
+	if (m->major < 9)
+		return qmp_run(m, "getfd", json_pack("{ss}", "fdname", "state"), state, e) < 0
+			       ? -1
+			       : qmp_migrate(m, command, "fd:state", e);
+	if (qmp_run(m, "add-fd", json_pack("{si}", "fdset-id", 1), state, e) < 0)
+		return -1;
+	int moved = qmp_migrate(m, command, "file:/dev/fdset/1", e);
+	struct err later;
+
+	/* Also after a failure, or the next save would go to this file. */
+	int removed = qmp_run(m, "remove-fd", json_pack("{si}", "fdset-id", 1), -1,
+			      moved < 0 ? &later : e);
+
+	return moved < 0 ? -1 : removed;
+}
+
 static int migrate(struct vm *m, const char *command, enum snapshot_kind kind, int state,
 		   struct err *e)
 {
@@ -143,10 +162,9 @@ static int migrate(struct vm *m, const char *command, enum snapshot_kind kind, i
 
 	if (qmp_run(m, "migrate-set-capabilities", capabilities, -1, e) < 0 ||
 	    qmp_run(m, "migrate-set-parameters", json_pack("{sI}", "max-bandwidth", 1LL << 40), -1,
-		    e) < 0 ||
-	    qmp_run(m, "getfd", json_pack("{ss}", "fdname", "state"), state, e) < 0)
+		    e) < 0)
 		return -1;
-	return qmp_migrate(m, command, "fd:state", e);
+	return migrate_by_file(m, command, state, e);
 }
 
 static int qemu_save(struct vm *m, enum snapshot_kind kind, int dir, struct err *e)

@@ -93,11 +93,11 @@ int qmp_migrate(struct vm *m, const char *command, const char *uri, struct err *
 char *qmp_greet(struct vm *m, struct err *e)
 {
 	AUTO_JSON json_t *greeting = next(m, clock_ms() + m->patience_ms, e);
-	int major = 0, minor = 0, micro = 0;
+	int minor = 0, micro = 0;
 
 	if (!greeting || qmp_run(m, "qmp_capabilities", NULL, -1, e) < 0)
 		return NULL;
-	json_unpack(greeting, "{s{s{s{si si si}}}}", "QMP", "version", "qemu", "major", &major,
+	json_unpack(greeting, "{s{s{s{si si si}}}}", "QMP", "version", "qemu", "major", &m->major,
 		    "minor", &minor, "micro", &micro);
-	return xasprintf("%d.%d.%d", major, minor, micro);
+	return xasprintf("%d.%d.%d", m->major, minor, micro);
 }

@@ -42,6 +42,7 @@ struct vm {
 	/* The monitor's to use. */
 	int control;      /* QMP, or Firecracker's API. */
 	struct buf heard; /* What has come on it and is not yet a whole line. */
+	int major;        /* Of QEMU's version. */
 	int channels[FILE_CHANNEL + 1];
 	bool severed; /* The guest will open its channels again as soon as it runs. */
 	char *jailer;
