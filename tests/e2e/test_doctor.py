@@ -13,6 +13,22 @@ def test_every_row_is_checked_and_a_missing_one_has_a_reason(each_world):
     assert all(check["ok"] or check["detail"] for check in checks.values())
 
 
+def test_a_row_is_ok_only_if_a_session_starts_with_the_configured_sandbox(world):
+    def confined(config, status):
+        world.write(world.config / "config", config)
+        checks = world.json("doctor", status=status)
+        return next(check["detail"] for check in checks if check["check"] == "row confined")
+
+    # No check of what is installed could foresee this.
+    image = '[sandbox]\nimage = "./a \\"b\\".tar"\n'
+    reason = confined(image, 1)
+    assert f'{world.workspace}/a "b".tar' in reason
+    assert reason in world.sh("true", status=125).stderr
+    before = world.json("ls")
+    assert confined("[vm]\nboot = cold\n", 0).startswith("a session ran: namespaces")
+    assert world.json("ls") == before
+
+
 def test_no_row_that_can_run_here_is_skipped(each_world):
     usable = {check["check"] for check in each_world.json("doctor") if check["ok"]}
     skipped = [row for row in ROWS if row.missing("user" if each_world.uid else "root")]

@@ -15,6 +15,7 @@
 #include "session/records/carried.h"
 #include "session/records/project.h"
 #include "tui/cli/command.h"
+#include "tui/cli/matrix.h"
 #include "tui/cli/print.h"
 
 enum { WATCHES_LEAST = 65536 };
@@ -152,18 +153,19 @@ static const struct check {
 	{ "inotify watches", false, check_watches },
 };
 
-static void check_rows(json_t *checks, const char *chosen)
+/* A guest takes seconds to boot, and its first disk far longer, so only one row is started. */
+static void check_row(json_t *checks, const struct backend_ops *row, bool chosen,
+		      const struct settings *settings)
 {
-	const struct backend_ops *row;
+	AUTO_FREE char *name = xasprintf("row %s", backend_name(row));
+	struct err why = { 0 };
+	AUTO_JSON json_t *measured = chosen ? matrix_try(row, settings, &why) : NULL;
+	bool ok = chosen ? measured != NULL : backend_available(row, &why) == 0;
+	AUTO_FREE char *detail =
+		chosen ? xasprintf("a session ran: %s", js_str(measured, "engine", ""))
+		       : xasprintf("not started; `doctor --row %s` tries it", backend_name(row));
 
-	for (size_t i = 0; (row = backend_at(i)); i++) {
-		AUTO_FREE char *name = xasprintf("row %s", backend_name(row));
-		struct err why = { 0 };
-		int result = backend_available(row, &why);
-
-		record(checks, name, strcmp(backend_name(row), chosen) == 0, result,
-		       result < 0 ? why.text : "");
-	}
+	record(checks, name, chosen, ok ? 0 : -1, ok ? detail : why.text);
 }
 
 /* A copy is no fault where the row or the config leaves no choice. */
@@ -210,7 +212,8 @@ static int run_checks(json_t *checks, const char *row, struct err *e)
 
 	if (!found)
 		return -1;
-	check_rows(checks, backend_name(found));
+	for (size_t i = 0; backend_at(i); i++)
+		check_row(checks, backend_at(i), backend_at(i) == found, settings);
 	check_transport(checks, found, settings);
 	record(checks, "config", true, result, result < 0 ? why.text : "");
 	for (size_t i = 0; i < COUNT(host_checks); i++) {
@@ -252,14 +255,12 @@ const struct command doctor_commands[] = {
 	{
 		.name = "doctor",
 		.usage = "",
-		.help = "Check what each row needs, and say how to get it",
+		.help = "Try a session, check what each row needs, and say how to get it",
 		.example = "bellglass doctor --row gvisor",
-		.flags =
-			(const struct flag[]){
-				{ "row", "ROW",
-				  "The row that must work. Default: the configured one" },
-				{ "json", NULL, "Print JSON" },
-				{ 0 } },
+		.flags = (const struct flag[]){ { "row", "ROW",
+						  "The row to try. Default: the configured one" },
+						{ "json", NULL, "Print JSON" },
+						{ 0 } },
 		.run = cmd_doctor,
 	},
 	{ 0 },

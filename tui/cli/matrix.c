@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/un.h>
 
+#include "backends/image/image.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/fd.h"
@@ -63,27 +64,33 @@ static int furnish(struct matrix *m, struct err *e)
 	writable_export(&m->env);
 	strv_setenv(&m->env, "XDG_CACHE_HOME", caches);
 	strv_setenv(&m->env, "XDG_RUNTIME_DIR", m->root);
+	strv_setenv(&m->env, "KATA_CONF_FILE", getenv("KATA_CONF_FILE"));
 	for (size_t i = 0; i < COUNT(canaries); i++)
 		if (plant(home, canaries[i], e) < 0)
 			return -1;
 	return plant_docker(m, e);
 }
 
-struct matrix *matrix_new(const char *transport, struct err *e)
+static struct matrix *make_in(const char *folder, const char *transport, struct err *e)
 {
 	struct matrix *m = xcalloc(1, sizeof *m);
-	char root[] = "/tmp/bellglass-matrix-XXXXXX";
+	AUTO_FREE char *root = xasprintf("%s/bellglass-matrix-XXXXXX", folder);
 
 	m->docker = -1;
 	m->transport = xstrdup(transport);
 	m->program = realpath("/proc/self/exe", NULL);
 	m->root = m->program && mkdtemp(root) ? realpath(root, NULL) : NULL;
 	if (!m->root)
-		err_set(e, errno, "make a throw-away home in /tmp");
+		err_set(e, errno, "make a throw-away home in %s", folder);
 	if (m->root && furnish(m, e) == 0)
 		return m;
 	matrix_free(m);
 	return NULL;
+}
+
+struct matrix *matrix_new(const char *transport, struct err *e)
+{
+	return make_in("/tmp", transport, e);
 }
 
 void matrix_free(struct matrix *m)
@@ -176,6 +183,64 @@ json_t *matrix_measure(struct matrix *m, const struct backend_ops *row, unsigned
 	if (after && weaken)
 		json_object_set(result, "before", before);
 	return result;
+}
+
+static bool shapes_sandbox(const char *key)
+{
+	static const char *const starts[] = { "limit.",        "vm.",           "sandbox.ro",
+					      "sandbox.rw",    "sandbox.image", "sandbox.network",
+					      "sandbox.weaken" };
+
+	for (size_t i = 0; i < COUNT(starts); i++)
+		if (text_starts(key, starts[i]))
+			return strcmp(key, "sandbox.row") != 0;
+	return false;
+}
+
+static void write_setting(struct buf *out, const struct setting *s)
+{
+	AUTO_FREE char *here = realpath(".", NULL);
+	AUTO_FREE char *value = here && strcmp(s->key, "sandbox.image") == 0
+					? image_source(s->value, here, false)
+					: xstrdup(s->value);
+	int section = (int)strcspn(s->key, ".");
+
+	buf_printf(out, "[%.*s]\n%s = \"", section, s->key, s->key + section + 1);
+	for (const char *c = value; *c; c++)
+		buf_printf(out, "%s%c", strchr("\"\\\n", *c) ? "\\" : "", *c == '\n' ? 'n' : *c);
+	buf_puts(out, "\"\n");
+}
+
+/* As a file, because an option that a row does not heed is an error, and a key is not. */
+static int configure(const struct matrix *m, const struct settings *settings, struct err *e)
+{
+	AUTO_FREE char *dir = xasprintf("%s/home/.config/bellglass", m->root);
+	AUTO_FREE char *path = xasprintf("%s/config", dir);
+	AUTO_BUF struct buf text = { 0 };
+
+	for (const struct setting *s = NULL; (s = settings_next(settings, NULL, s));)
+		if (shapes_sandbox(s->key))
+			write_setting(&text, s);
+	if (file_make_dirs(AT_FDCWD, dir, 0700, e) < 0)
+		return -1;
+	return file_replace(AT_FDCWD, path, buf_text(&text), text.len, false, e);
+}
+
+json_t *matrix_try(const struct backend_ops *row, const struct settings *settings, struct err *e)
+{
+	/* --io needs a disk, which /tmp often is not. */
+	struct matrix *m = make_in(settings_text(settings, "limit.io") ? "/var/tmp" : "/tmp",
+				   settings_text(settings, "sandbox.transport"), e);
+	AUTO_FREE char *data = m ? paths_of(PATHS_DATA, NULL, e) : NULL;
+	AUTO_FREE char *above = data ? paths_parent(data) : NULL;
+	json_t *measured = NULL;
+
+	if (above && settings_text(settings, "sandbox.image"))
+		strv_setenv(&m->env, "XDG_DATA_HOME", above);
+	if (above && configure(m, settings, e) == 0)
+		measured = run_session(m, row, 0, e);
+	matrix_free(m);
+	return measured;
 }
 
 static int check_saved(json_t *rows, struct err *e)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "backends/sandbox/sandbox.h"
+#include "session/config/settings.h"
 
 enum { MATRIX_VERSION = 1 };
 
@@ -17,6 +18,12 @@ void matrix_free(struct matrix *m); /* Removes the home. Accepts NULL. */
 
 /* Those of `weaken` that do not apply to the row are left out. */
 json_t *matrix_measure(struct matrix *m, const struct backend_ops *row, unsigned weaken);
+
+/*
+ * Runs one such session, but with the sandbox that these settings describe. Returns its `isolation`
+ * topic, or NULL and the reason that a start would give.
+ */
+json_t *matrix_try(const struct backend_ops *row, const struct settings *settings, struct err *e);
 
 /* An array of rows that was saved from `matrix --json`. Each gains "recorded": true. */
 json_t *matrix_load(const char *path, struct err *e);
