@@ -91,11 +91,10 @@ static bool follows_the_agent(const char *key)
 	       !strcmp(key, "home.keep") || !strcmp(key, "home.keep-file");
 }
 
-/* In a shell, most of what goes to an agent's token endpoint is not that agent's. */
+/* In a shell, most of what goes to the hosts of an agent's login is not that agent's. */
 static int name_programs(struct settings *profile, const char *name, struct err *e)
 {
-	for (const struct setting *it = NULL;
-	     (it = settings_next(profile, "login.*.token-url", it));) {
+	for (const struct setting *it = NULL; (it = settings_next(profile, "login.*.host", it));) {
 		AUTO_FREE char *key = xasprintf("login.%s.program", it->subsection);
 
 		if (!settings_next(profile, key, NULL) &&

@@ -44,7 +44,7 @@ def test_what_does_not_last_is_named(world):
     terminal.wait("do not get the changes to ~/.bashrc, ~/.config/tool; --keep-home")
 
 
-def test_a_login_from_a_shell_stays_outside_and_lasts(world, serve):
+def test_a_login_from_a_shell_stays_outside_and_lasts(world, serve, ca):
     real = {kind: f"sk-ant-{secrets.token_hex(20)}" for kind in ("access_token", "refresh_token")}
     auth = serve("platform.claude.com", respond=lambda h, _: h.reply(json.dumps(real)))
     api = serve("api.anthropic.com")
@@ -55,12 +55,15 @@ def test_a_login_from_a_shell_stays_outside_and_lasts(world, serve):
     session.sh(f"echo '{login}' > {PI}")
     session.run("stop")
 
-    call = f"cat {PI}; {CURL} -H 'Authorization: Bearer {held['access_token']}' {api.url}"
-    done = world.sh(call, *options)
+    call = f"-H 'Authorization: Bearer {held['access_token']}' {api.url}"
+    done = world.sh(f"cat {PI}; {curl_as('claude')} {call}", *options)
     assert done.stdout.startswith(login) and "--grant claude-login" in done.stderr
     assert not api.requests
-    world.sh(call, *options, "--grant", "claude-login")
+    world.sh(f"{CURL} {call}", *options, "--grant", "claude-login")
     assert api.requests[0].headers["authorization"] == f"Bearer {real['access_token']}"
+    world.write("roots.pem", ca.path.read_text())
+    world.sh(f"{CURL} --cacert roots.pem --capath /nowhere {call}", *options)
+    assert api.requests[1].headers["authorization"] == f"Bearer {held['access_token']}"
     assert [entry["name"] for entry in world.json("vault", "ls")] == ["claude-login"]
     for token in real.values():
         assert_stored_nowhere(world, token)
@@ -75,6 +78,7 @@ def test_a_refresh_is_for_its_own_login_among_those_of_one_endpoint(world, serve
     options = [*auth.options, "--allow", "platform.claude.com"]
     post = f"{CURL} {auth.url}/v1/oauth/token -d "
     held = json.loads(world.sh(post + "code=x", "--profile=pi", *options).stdout)
+    options += ["--secret", "pi-claude-login"]
     again = world.sh(f"{post}refresh_token={held['refresh_token']}", *options).stdout
     assert json.loads(again) == held
     assert [entry["name"] for entry in world.json("vault", "ls")] == ["pi-claude-login"]
@@ -113,13 +117,13 @@ class Copilot:
         return f"{curl_as(program)} -H 'Authorization: Bearer {token}' {self.exchange.url}/{path}"
 
     def call(self, key):
-        return f"{CURL} -H 'Authorization: Bearer {key}' {self.api.url}"
+        return f"{curl_as('pi')} -H 'Authorization: Bearer {key}' {self.api.url}"
 
 
 def test_copilots_tokens_stay_outside_and_only_its_own_login_renews_them(world, serve):
     hub = Copilot(serve)
     options = ["--profile=pi", *hub.options]
-    session = world.start(*options)
+    session = world.start(*options, "--secret", "pi-github-login")
     poll = hub.poll("-d code=x -H 'Accept: application/json'")
     token = json.loads(session.sh(poll).stdout)["access_token"]
     key, renewed = (

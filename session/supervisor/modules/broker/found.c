@@ -123,7 +123,7 @@ static void add_offer(const struct sighting *x)
 	o->found = true;
 	o->placeholder = xstrdup(x->placeholder);
 	o->header = x->header ? xstrdup(x->header) : NULL;
-	strv_add_all(&o->hosts, x->hosts.items);
+	offer_set_hosts(o, &x->hosts);
 	offer_set_value(o, secret_new(x->value->bytes, x->value->size));
 }
 

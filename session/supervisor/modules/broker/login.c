@@ -28,6 +28,9 @@ struct login {
 	const char *origin;
 	/* As configured. Stored tokens keep those that they came with, and gain a profile's. */
 	struct strv hosts, endpoints, profile_hosts;
+	struct rules watched; /* The endpoints, configured and stored. */
+	struct strv clients;  /* The programs that use it besides those that make it. */
+	bool for_all;         /* The user has named it for this session. */
 	struct strv programs; /* Those that make this login. With none, any program does. */
 	const char *member;   /* With one, the endpoint issues a key that is never refreshed. */
 	const char *from; /* The login whose token gets a new key there, which needs no leave. */
@@ -47,8 +50,20 @@ struct login {
 
 static void set_hosts(struct offer *o, const json_t *rules)
 {
-	strv_free(&o->hosts);
-	js_to_strv(rules, &o->hosts);
+	AUTO_STRV struct strv texts = { 0 };
+
+	js_to_strv(rules, &texts);
+	offer_set_hosts(o, &texts);
+}
+
+static void watch_endpoints(struct login *l)
+{
+	l->watched.count = 0;
+	for (size_t i = 0; i < l->endpoints.count; i++)
+		rules_add(&l->watched, l->endpoints.items[i]);
+	for (size_t i = 0; i < l->refresh->hosts.count; i++)
+		if (!strv_has(&l->endpoints, l->refresh->hosts.items[i]))
+			rules_add(&l->watched, l->refresh->hosts.items[i]);
 }
 
 static void set_placeholder(struct offer *o, const char *placeholder)
@@ -75,8 +90,9 @@ static void adopt(struct login *l, json_t *entry)
 	set_hosts(l->access, json_object_get(entry, "hosts"));
 	for (size_t i = 0; i < l->profile_hosts.count; i++)
 		if (!strv_has(&l->access->hosts, l->profile_hosts.items[i]))
-			strv_add(&l->access->hosts, l->profile_hosts.items[i]);
+			offer_add_host(l->access, l->profile_hosts.items[i]);
 	set_hosts(l->refresh, json_object_get(entry, "endpoints"));
+	watch_endpoints(l);
 	set_placeholder(l->refresh, js_str(entry, "refresh", NULL));
 	/* Refreshing needs no leave, since all that the agent gets from it is placeholders. */
 	if (first && offer_grant(l->refresh, l->origin, &e) < 0)
@@ -173,28 +189,6 @@ int logins_unlock(struct broker *b, const struct secret *key, struct err *e)
 	return 0;
 }
 
-/* Each request meets every login's rules, too many to parse. Only an address has other spellings.
- */
-static bool may_name(const char *rule, const char *host)
-{
-	return strcasestr(rule, host) || strchr(rule, '*') || strchr(host, ':') ||
-	       isdigit((unsigned char)*host);
-}
-
-static bool any_rule_matches(const struct strv *rules, const struct target *t)
-{
-	struct rule rule;
-	struct err e;
-
-	for (size_t i = 0; i < rules->count; i++)
-		if (may_name(rules->items[i], t->host) &&
-		    rule_parse(rules->items[i], &rule, &e) == 0 &&
-		    rule_names_host(&rule, t, true) &&
-		    (!t->method || rule_covers_request(&rule, t, true)))
-			return true;
-	return false;
-}
-
 static bool has_word(const char *text, const char *word)
 {
 	for (const char *at = text; (at = strstr(at, word)); at++)
@@ -205,18 +199,34 @@ static bool has_word(const char *text, const char *word)
 }
 
 /* The whole command line counts, since an agent may be an interpreter's script. */
-bool login_is_made_by(const struct login *l, const struct sandbox_program *by)
+static bool is_among(const struct strv *names, const struct sandbox_program *by)
 {
-	for (size_t i = 0; i < l->programs.count; i++)
-		if (has_word(by->name, l->programs.items[i]) ||
-		    has_word(by->command, l->programs.items[i]))
+	for (size_t i = 0; i < names->count; i++)
+		if (has_word(by->name, names->items[i]) || has_word(by->command, names->items[i]))
 			return true;
-	return !l->programs.count || !*by->command;
+	return !*by->command;
+}
+
+static bool is_made_by(const struct login *l, const struct sandbox_program *by)
+{
+	return !l->programs.count || is_among(&l->programs, by);
+}
+
+bool login_concerns(const struct login *l, const struct sandbox_program *by)
+{
+	if (!l->entry)
+		return is_made_by(l, by);
+	return l->for_all || (!l->programs.count && !l->clients.count) ||
+	       is_among(&l->programs, by) || is_among(&l->clients, by);
 }
 
 static bool has_endpoint(const struct login *l, const struct target *t)
 {
-	return any_rule_matches(&l->endpoints, t) || any_rule_matches(&l->refresh->hosts, t);
+	for (size_t i = 0; i < l->watched.count; i++)
+		if (rule_names_host(&l->watched.items[i], t, true) &&
+		    (!t->method || rule_covers_request(&l->watched.items[i], t, true)))
+			return true;
+	return false;
 }
 
 struct login *logins_at(const struct broker *b, const struct target *t,
@@ -224,7 +234,7 @@ struct login *logins_at(const struct broker *b, const struct target *t,
 {
 	struct login *l = b->logins;
 
-	while (l && !(has_endpoint(l, t) && login_is_made_by(l, by)))
+	while (l && !(has_endpoint(l, t) && is_made_by(l, by)))
 		l = l->next;
 	return l;
 }
@@ -466,14 +476,13 @@ const char *login_refresh_placeholder(const struct login *l)
 	return js_str(l->entry, "refresh", NULL);
 }
 
-static struct offer *add_offer(struct login *l, const char *suffix, const struct strv *hosts)
+static struct offer *add_offer(struct login *l, const char *suffix)
 {
 	AUTO_FREE char *name = xasprintf("%s-%s", l->name, suffix);
 	struct offer *o = offers_add(l->broker, name);
 
 	o->login = l;
 	o->placeholder = placeholder_make(name, "", 0);
-	strv_add_all(&o->hosts, hosts->items);
 	return o;
 }
 
@@ -498,12 +507,19 @@ static int offer(struct login *l, const struct setting *first, struct err *e)
 
 	l->member = setting_of(l, "member");
 	l->from = setting_of(l, "from");
+	l->access = add_offer(l, "login");
+	l->access->header = header ? xstrdup(header) : NULL;
+	l->refresh = add_offer(l, "refresh");
+	l->refresh->in_body = true;
 	/* Without an endpoint it is a key from a file, and needs its hosts only once it is stored.
 	 */
-	l->access = add_offer(l, "login", l->endpoints.count ? &l->hosts : &(struct strv){ 0 });
-	l->access->header = header ? xstrdup(header) : NULL;
-	l->refresh = add_offer(l, "refresh", l->member ? &(struct strv){ 0 } : &l->endpoints);
-	l->refresh->in_body = true;
+	if (l->endpoints.count)
+		offer_set_hosts(l->access, &l->hosts);
+	if (!l->member)
+		offer_set_hosts(l->refresh, &l->endpoints);
+	watch_endpoints(l);
+	l->for_all = settings_has(l->broker->s->settings, "egress.grant", l->access->name) ||
+		     settings_has(l->broker->s->settings, "egress.secret", l->access->name);
 	if (vault_check_name(l->refresh->name, e) < 0)
 		return -1;
 	AUTO_JSON json_t *stored = find_stored(l, e);
@@ -538,7 +554,9 @@ static int open_login(struct broker *b, const struct setting *first, struct err 
 	}
 	AUTO_FREE char *key = xasprintf("login.%s.token-url", l->name);
 	AUTO_FREE char *programs = xasprintf("login.%s.program", l->name);
+	AUTO_FREE char *clients = xasprintf("login.%s.client", l->name);
 
+	settings_values(b->s->settings, clients, &l->clients);
 	settings_values(b->s->settings, programs, &l->programs);
 	settings_values(b->s->settings, key, &l->endpoints);
 	if (!l->hosts.count)
@@ -575,6 +593,8 @@ static void close_login(struct login *l)
 	strv_free(&l->profile_hosts);
 	strv_free(&l->endpoints);
 	strv_free(&l->programs);
+	strv_free(&l->clients);
+	free(l->watched.items);
 	free(l->name);
 	free(l);
 }

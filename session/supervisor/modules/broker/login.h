@@ -19,8 +19,9 @@ int logins_unlock(struct broker *b, const struct secret *key, struct err *e);
 /* Takes in what other sessions have stored. */
 void logins_refresh(struct broker *b);
 
-/* Whether a program may be one that makes this login. An unknown one may. */
-bool login_is_made_by(const struct login *l, const struct sandbox_program *by);
+/* Whether a program may be one that makes this login or, once it is made, uses it. An unknown one
+ * may. */
+bool login_concerns(const struct login *l, const struct sandbox_program *by);
 
 /* The login whose token endpoint that program's request may be for. */
 struct login *logins_at(const struct broker *b, const struct target *t,

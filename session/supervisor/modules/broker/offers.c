@@ -22,6 +22,7 @@ void offers_close(struct broker *b)
 		json_decref(o->entry);
 		strv_free(&o->variables);
 		strv_free(&o->hosts);
+		free(o->rules.items);
 		strv_free(&o->also);
 		free(o->name);
 		free(o->placeholder);
@@ -51,6 +52,29 @@ struct offer *offers_find(const struct broker *b, const char *name)
 	return o;
 }
 
+void rules_add(struct rules *rules, const char *text)
+{
+	rules->items = xgrow(rules->items, &rules->room, rules->count, sizeof *rules->items);
+	rules->count += rule_parse(text, &rules->items[rules->count], &(struct err){ 0 }) == 0;
+}
+
+void offer_add_host(struct offer *o, const char *rule)
+{
+	strv_add(&o->hosts, rule);
+	rules_add(&o->rules, rule);
+	/* Below a token endpoint may lie one that revokes the token. */
+	if (o->login && o->in_body && o->rules.count)
+		o->rules.items[o->rules.count - 1].exact = true;
+}
+
+void offer_set_hosts(struct offer *o, const struct strv *rules)
+{
+	strv_free(&o->hosts);
+	o->rules.count = 0;
+	for (size_t i = 0; i < rules->count; i++)
+		offer_add_host(o, rules->items[i]);
+}
+
 /* A revealed value could be there in any encoding. Another could have come from a file. */
 const char *offers_screen(const struct session *s, const char *text)
 {
@@ -65,20 +89,16 @@ const char *offers_screen(const struct session *s, const char *text)
 bool offer_covers(const struct offer *o, const struct target *t)
 {
 	bool refreshes = o->login && o->in_body;
-	struct rule rule;
-	struct err e;
 
-	for (size_t i = 0; !o->revealed && !o->ambiguous && i < o->hosts.count; i++) {
-		if (rule_parse(o->hosts.items[i], &rule, &e) < 0)
-			continue;
+	for (size_t i = 0; !o->revealed && !o->ambiguous && i < o->rules.count; i++) {
+		const struct rule *rule = &o->rules.items[i];
+
 		/* A whole domain's TLS is not opened for a login that nobody has made. */
-		if (o->login && !o->entry && *rule.host == '*')
+		if (o->login && !o->entry && *rule->host == '*')
 			continue;
-		/* Below a token endpoint may lie one that revokes the token. */
-		rule.exact |= refreshes;
-		if (rule_names_host(&rule, t, false) && !(refreshes && t->ambiguous) &&
-		    (rule.port == RULE_WEB_PORTS || rule_covers_port(&rule, t->port)) &&
-		    (!t->method || rule_covers_request(&rule, t, false)))
+		if (rule_names_host(rule, t, false) && !(refreshes && t->ambiguous) &&
+		    (rule->port == RULE_WEB_PORTS || rule_covers_port(rule, t->port)) &&
+		    (!t->method || rule_covers_request(rule, t, false)))
 			return true;
 	}
 	return false;

@@ -7,6 +7,13 @@
 #include "secrets/secret.h"
 #include "session/supervisor/modules/broker/state.h"
 
+/* Rules, parsed once, since every request meets them all. */
+struct rules {
+	struct rule *items;
+	size_t count, room;
+};
+void rules_add(struct rules *rules, const char *text); /* Passes over one that does not parse. */
+
 struct offer {
 	struct offer *next;
 	struct broker *broker;
@@ -15,7 +22,8 @@ struct offer {
 	const char *parameter; /* Of a query, where it is swapped too. From the settings. */
 	struct strv also;      /* Further placeholders, from the workspace's files. */
 	struct strv variables; /* Each gets the placeholder. */
-	struct strv hosts;     /* Rules, as rule_show gives them. */
+	struct strv hosts;     /* Rules, as rule_show gives them. See offer_add_host. */
+	struct rules rules;    /* The same, parsed. */
 	json_t *entry;         /* From the vault, or NULL for a variable of the caller's. */
 	struct login *login;   /* If it is one of a login's tokens. */
 	bool in_query, in_body;
@@ -32,6 +40,8 @@ struct offer {
 void offers_close(struct broker *b);
 struct offer *offers_add(struct broker *b, const char *name);
 struct offer *offers_find(const struct broker *b, const char *name);
+void offer_add_host(struct offer *o, const char *rule);
+void offer_set_hosts(struct offer *o, const struct strv *rules);
 
 /* The sandbox's text, or NULL if it could hold a secret's value. Accepts NULL. */
 const char *offers_screen(const struct session *s, const char *text);

@@ -102,7 +102,7 @@ static int check_entry(const struct provision *p, const json_t *entry, struct er
 
 static struct offer *offer_entry(struct provision *p, const char *name, struct err *e)
 {
-	AUTO_STRV struct strv places = { 0 };
+	AUTO_STRV struct strv places = { 0 }, hosts = { 0 };
 	struct offer *o = offers_find(p->broker, name);
 
 	if (o && !(o->login && is_listed(p, "egress.reveal", name)))
@@ -126,7 +126,8 @@ static struct offer *offer_entry(struct provision *p, const char *name, struct e
 	o->in_body = strv_has(&places, "body");
 	o->revealed = is_listed(p, "egress.reveal", name);
 	strv_add(&o->variables, js_str(entry, "env", ""));
-	js_to_strv(json_object_get(entry, "hosts"), &o->hosts);
+	js_to_strv(json_object_get(entry, "hosts"), &hosts);
+	offer_set_hosts(o, &hosts);
 	secret_free(take_variable(p, o->variables.items[0]));
 	add_companions(p, entry);
 	return o;
@@ -265,7 +266,7 @@ static int offer_section(const struct provision *p, const struct setting *first,
 		take_header(p, name, o);
 	bool own = first->source == FROM_PROFILE && p->broker->s->headless;
 	for (size_t i = 0; o && !o->entry && i < hosts.count; i++) {
-		strv_add(&o->hosts, hosts.items[i]);
+		offer_add_host(o, hosts.items[i]);
 		if (own && grant_host(o, hosts.items[i], first->origin, e) < 0)
 			return -1;
 	}
@@ -302,7 +303,7 @@ static int grant_variable(const struct provision *p, const struct setting *s, st
 		strv_add(&o->variables, variable);
 		take_header(p, variable, o);
 	}
-	strv_add(&o->hosts, host);
+	offer_add_host(o, host);
 	return grant_host(o, host, s->origin, e);
 }
 
@@ -376,14 +377,12 @@ static void teach_git(struct strv *env, const struct offer *o)
 {
 	AUTO_FREE char *helper = xasprintf("!echo username=x-access-token; echo \"password=$%s\" #",
 					   o->variables.items[0]);
-	struct rule rule;
-	struct err e;
 
-	for (size_t i = 0; i < o->hosts.count && rule_parse(o->hosts.items[i], &rule, &e) == 0;
-	     i++) {
+	for (size_t i = 0; i < o->rules.count; i++) {
+		const struct rule *rule = &o->rules.items[i];
 		AUTO_FREE char *key =
 			xasprintf("credential.https://%s.helper",
-				  rule_endpoint(rule.host, rule.port > 0 ? rule.port : 0).text);
+				  rule_endpoint(rule->host, rule->port > 0 ? rule->port : 0).text);
 
 		/* An empty value drops other helpers, which would store the placeholder. */
 		configure_git(env, key, "");

@@ -244,10 +244,9 @@ static void admit_connection(struct question *q)
 	const struct broker *b = q->g->broker;
 	struct gate_answer terms = { .allow = true };
 
-	/* A login that nobody has made opens no other program's TLS. */
+	/* A login opens no other program's TLS. */
 	for (const struct offer *o = b->offers; o; o = o->next)
-		if (offer_covers(o, t) &&
-		    (!o->login || o->entry || login_is_made_by(o->login, &c->by)))
+		if (offer_covers(o, t) && (!o->login || login_concerns(o->login, &c->by)))
 			strv_add(&terms.secrets, o->name);
 	for (size_t i = 0; i < b->alias_count; i++)
 		if (b->aliases[i].port == t->port && !strcmp(t->host, HOST_ALIAS))
