@@ -43,9 +43,10 @@ def digest(data):
     return "sha256:" + hashlib.sha256(data).hexdigest()
 
 
-def config(layers, env=(), architecture=ARCHITECTURE):
+def config(layers, env=(), architecture=ARCHITECTURE, command=None):
     rootfs = {"type": "layers", "diff_ids": [digest(layer) for layer in layers]}
-    facts = {"os": "linux", "architecture": architecture, "config": {"Env": list(env)}}
+    settings = {"Env": list(env), **({"Cmd": command} if command else {})}
+    facts = {"os": "linux", "architecture": architecture, "config": settings}
     return json.dumps({**facts, "rootfs": rootfs}).encode()
 
 

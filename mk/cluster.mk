@@ -1,0 +1,16 @@
+# A real Kubernetes cluster. test-cluster tests the row there, and cluster runs a shell beside it.
+.PHONY: cluster test-cluster cluster-packages
+
+IN_CLUSTER = BELLGLASS_TEST_DEADLINE=300 $(ISOLATED) $(PYTHON) tests/cluster/cluster.py
+
+cluster-packages:
+	$(Q)scripts/packages build test rows vm cluster
+	$(Q)tests/cluster/install kubernetes-node
+	+$(Q)$(AGAIN) all
+
+cluster: cluster-packages
+	$(Q)$(IN_CLUSTER) "$${SHELL:-sh}"
+
+test-cluster: cluster-packages
+	$(Q)$(IN_CLUSTER) $(PYTHON) -m pytest -v --timeout 1800 \
+		$(or $(T),-k kubernetes tests/e2e/test_conformance.py tests/cluster)
