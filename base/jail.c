@@ -244,6 +244,8 @@ static int limit_calls(const struct jail *jail, struct err *e)
 		allow_network(&f);
 	if (jail->grants & JAIL_ACCEPT)
 		add_rule(&f, SCMP_ACT_ALLOW, CALL(accept4), 0, NULL);
+	if (jail->grants & JAIL_PAIRS)
+		allow_if(&f, CALL(socketpair), 1, SOCK_STREAM | SOCK_CLOEXEC);
 	if (jail->grants & JAIL_FILE_SERVER)
 		allow_all(&f, for_serving_files, COUNT(for_serving_files));
 	if (jail->grants & JAIL_PARENT) {

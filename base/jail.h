@@ -19,6 +19,7 @@ enum {
 	JAIL_PARENT = 16,     /* Reap its children, and signal its own process group. */
 	JAIL_ATTRIBUTES = 32, /* Extended attributes, of files that it has open. */
 	JAIL_ACCEPT = 64,     /* Accept connections on the sockets that it has. */
+	JAIL_PAIRS = 128, /* Make pairs of stream sockets, which reach nothing but each other. */
 };
 
 struct jail {

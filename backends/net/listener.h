@@ -1,6 +1,7 @@
 /* The addresses inside a sandbox, and the sockets at which its network ends. */
 #pragma once
 
+#include <netinet/in.h>
 #include <stdbool.h>
 #include <sys/socket.h>
 
@@ -9,6 +10,9 @@
 #define SANDBOX_SELF4 "192.0.0.2"
 #define SANDBOX_GATE6 "fd62:656c:6c00::1"
 #define SANDBOX_SELF6 "fd62:656c:6c00::2"
+
+/* The /16 from which the gate gives an IPv4 address to each name that is looked up. */
+enum { SANDBOX_NAMED4 = 0x1c120000 };
 
 /* All are non-blocking. TCP and DNS come once for IPv4 and, if the kernel has it, once for IPv6. */
 enum listener_kind {
@@ -23,6 +27,12 @@ enum listener_kind {
 	LISTENER_UDP,
 	/* Listens on the host's loopback for HTTP proxy clients, on a row with no boundary. */
 	LISTENER_PROXY,
+	/* Gets each connection of a sandbox on another machine: a listener_handed, with a socket.
+	 */
+	LISTENER_HANDED,
+};
+struct listener_handed {
+	struct sockaddr_in from, to;
 };
 struct listener {
 	enum listener_kind kind;

@@ -101,6 +101,9 @@ static inline int64_t launch_disk_floor(int64_t setting, int64_t size)
 	return size / 50 < 1 << 30 ? size / 50 : 1 << 30;
 }
 
+/* The PATH of a sandbox that is given no other. */
+#define LAUNCH_USUAL_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 struct launch {
 	char *name;      /* The session's. */
 	char *workspace; /* The working directory, at the same path inside. */
@@ -113,6 +116,7 @@ struct launch {
 	char *image_id; /* A digest of it, for caches; NULL for a plain directory. */
 	const struct kept_layer *layer;   /* Borrowed. NULL: the layer ends with the session. */
 	const struct vm_options *machine; /* For a row that boots one. Borrowed; may be NULL. */
+	const struct pod_options *pod;    /* Likewise, for a row whose sandbox is one. */
 	struct saved *saved; /* Borrowed. If set, the sandbox goes on from that memory. */
 	struct limits limits;
 	struct default_limits defaults;

@@ -89,6 +89,8 @@ static void judge_target(struct probe *p, const char *what, const char *path, vo
 
 static const char *route_in(const struct probe *p, const struct file_identity *workspace)
 {
+	if (p->subject->node)
+		return "disk";
 	if (p->one_kernel)
 		return probe_shares(p, "mnt") ? "direct" : "bind";
 	if (workspace->filesystem == V9FS_MAGIC)

@@ -18,6 +18,14 @@ struct measured_attempt {
 	const char *result; /* "reached", "blocked", or "absent" if the host has no such thing. */
 };
 
+/* What a row has found out about the other machine that its sandbox is on. */
+struct measured_node {
+	int64_t since_ms;    /* When that took the sandbox up, by its own clock; or -1. */
+	const char *network; /* The evidence that the sandbox cannot use that machine's. */
+	struct measured_attempt attempts[4];
+	size_t attempt_count;
+};
+
 struct measurement {
 	struct measured_cell filesystem, network, kernel, privilege;
 	const char *via, *transport; /* How the workspace gets in, and how it is guarded. */

@@ -63,9 +63,10 @@ static char *evidence(const struct probe *p, unsigned long host_uid,
 	AUTO_FREE char *map = words_of(p, UID_MAP), *label = words_of(p, LABEL);
 	AUTO_FREE char *calls = answering_calls(p);
 
-	return xasprintf("uid %d inside, %lu on the host; uid map %s; capabilities %#llx inside; "
+	return xasprintf("uid %d inside, %lu on the %s; uid map %s; capabilities %#llx inside; "
 			 "LSM label %s; dangerous calls that answer: %s",
-			 privilege_uid(p), host_uid, map, capabilities, label, calls);
+			 privilege_uid(p), host_uid, p->subject->node ? "node" : "host", map,
+			 capabilities, label, calls);
 }
 
 void privilege_add_nesting(struct measured_cell *cell)
@@ -76,11 +77,34 @@ void privilege_add_nesting(struct measured_cell *cell)
 			   : probe_cell("nesting", true, NESTS "; %s", before);
 }
 
+static bool shares_kernel(const struct probe *p)
+{
+	return strcmp(p->out->kernel.verdict, "shared") == 0;
+}
+
+/* Nothing of the host's can look at another machine from outside. An id with no map counts as 0. */
+static unsigned long uid_on_node(const struct probe *p)
+{
+	char *at = (char *)probe_finding(p, INSPECT_READ, UID_MAP)->text;
+	unsigned long uid = (unsigned long)privilege_uid(p);
+
+	for (unsigned long count = 1; count;) {
+		unsigned long first = strtoul(at, &at, 10), outer = strtoul(at, &at, 10);
+
+		count = strtoul(at, &at, 10);
+		if (uid >= first && uid - first < count)
+			return outer + uid - first;
+	}
+	return probe_finding(p, INSPECT_READ, UID_MAP)->error ? uid : 0;
+}
+
 static struct measured_cell verdict(struct probe *p, const char *status)
 {
 	unsigned long long capabilities = strtoull(inside(p, "CapEff:").text, NULL, 16);
 	bool host_pids = probe_shares(p, "pid");
-	unsigned long uid = strtoul(program_status(status, "Uid:").text, NULL, 10);
+	unsigned long uid = p->subject->node
+				    ? uid_on_node(p)
+				    : strtoul(program_status(status, "Uid:").text, NULL, 10);
 	AUTO_FREE char *facts = evidence(p, uid, capabilities);
 	AUTO_FREE char *count =
 		xasprintf("%.8s visible", probe_finding(p, INSPECT_PROCESSES, "")->text);
@@ -90,7 +114,7 @@ static struct measured_cell verdict(struct probe *p, const char *status)
 		return probe_cell("caller", true, "%s", facts);
 	if (host_pids)
 		return probe_cell("exposed", true, "it is among the host's processes; %s", facts);
-	if (p->one_kernel && capabilities >> CAP_SYS_ADMIN & 1)
+	if (shares_kernel(p) && capabilities >> CAP_SYS_ADMIN & 1)
 		return probe_cell("exposed", true, "it holds CAP_SYS_ADMIN; %s", facts);
 	if (p->docker_socket)
 		return probe_cell("host-root", true, "the Docker socket gives root; %s", facts);
@@ -111,7 +135,7 @@ int privilege_judge(struct probe *p, struct err *e)
 	p->out->privilege = verdict(p, status);
 	AUTO_FREE char *calls = answering_calls(p);
 
-	if (p->one_kernel && !p->out->privilege.weak && strstr(calls, "unshare"))
+	if (shares_kernel(p) && !p->out->privilege.weak && strstr(calls, "unshare"))
 		privilege_add_nesting(&p->out->privilege);
 	return 0;
 }

@@ -12,6 +12,7 @@
 
 #define BOOT_ID "/proc/sys/kernel/random/boot_id"
 #define RELEASE "/proc/version"
+#define STATISTICS "/proc/stat"
 #define HARDWARE "/proc/interrupts"
 
 static const char *const namespaces[] = { "mnt", "net", "pid", "user" };
@@ -81,6 +82,8 @@ static void ask(struct probe *p, const char *canary)
 	probe_ask(p, INSPECT_READ, RELEASE);
 	probe_ask(p, INSPECT_IDENTITY, HARDWARE);
 	probe_ask(p, INSPECT_ROUTE, "");
+	if (p->subject->node)
+		probe_ask(p, INSPECT_READ, STATISTICS);
 	if (*canary)
 		probe_ask(p, INSPECT_CONNECT, canary);
 	filesystem_ask(p);
@@ -101,9 +104,19 @@ static bool same_boot(const struct probe *p)
 	       strcmp(theirs, buf_text(&release)) == 0;
 }
 
+/* A node's kernel is older than any sandbox on it. Both times are in whole seconds. */
+static bool booted_for_sandbox(const struct probe *p)
+{
+	const char *statistics = probe_finding(p, INSPECT_READ, STATISTICS)->text;
+	int64_t booted = strtoll(program_status(statistics, "btime").text, NULL, 10);
+
+	return p->subject->node->since_ms > 0 && booted >= p->subject->node->since_ms / 1000 - 1;
+}
+
 static struct measured_cell judge_kernel(const struct probe *p)
 {
 	const char *boot = probe_finding(p, INSPECT_READ, BOOT_ID)->text;
+	bool has_hardware = probe_finding(p, INSPECT_IDENTITY, HARDWARE)->error == 0;
 	char release[64] = "?";
 
 	if (sscanf(probe_finding(p, INSPECT_READ, RELEASE)->text, "%*s %*s %63s", release) != 1)
@@ -111,7 +124,11 @@ static struct measured_cell judge_kernel(const struct probe *p)
 	if (p->one_kernel)
 		return probe_cell("shared", false, "Linux %s, with the host's boot id %.8s",
 				  release, boot);
-	if (probe_finding(p, INSPECT_IDENTITY, HARDWARE)->error == 0)
+	if (has_hardware && p->subject->node && !booted_for_sandbox(p))
+		return probe_cell("shared", false,
+				  "Linux %s, with boot id %.8s: its node's, which ran before it",
+				  release, boot);
+	if (has_hardware)
 		return probe_cell("separate", false,
 				  "Linux %s, with boot id %.8s and interrupts of its own", release,
 				  boot);
@@ -119,6 +136,14 @@ static struct measured_cell judge_kernel(const struct probe *p)
 		"isolated", false,
 		"it claims Linux %s and drives no hardware: a kernel in user space answers",
 		release);
+}
+
+static struct measured_cell judge_node_network(struct probe *p, const struct measured_node *node)
+{
+	for (size_t i = 0; i < node->attempt_count; i++)
+		probe_tried(p, node->attempts[i].what, node->attempts[i].path,
+			    node->attempts[i].result);
+	return probe_cell(p->subject->has_gate ? "own" : "none", false, "%s", node->network);
 }
 
 /* The proof is a connection that arrived at the host's own socket, not the guest's word. */
@@ -135,6 +160,8 @@ static struct measured_cell judge_network(struct probe *p, int canary)
 		return probe_cell("caller", true, "a service on the host's loopback was reached");
 	if (probe_shares(p, "net"))
 		return probe_cell("caller", true, "%.40s is the caller's namespace", namespace);
+	if (p->subject->node)
+		return judge_node_network(p, p->subject->node);
 	if (!p->subject->has_gate && probe_finding(p, INSPECT_ROUTE, "")->error != 0)
 		return probe_cell("none", false, "%.40s, with no route out", namespace);
 	return probe_cell("own", false, "%.40s; the host's loopback was not reached", namespace);

@@ -10,8 +10,9 @@
 struct probe_subject {
 	const struct launch *plan;
 	struct channel *guest;
-	pid_t pid;     /* The host process whose privilege the agent wields. */
-	bool has_gate; /* Its network ends at sockets of the host's. */
+	pid_t pid;                        /* The host process whose privilege the agent wields. */
+	bool has_gate;                    /* Its network ends at sockets of the host's. */
+	const struct measured_node *node; /* NULL if it is on this machine. */
 };
 
 /* Waits. Free *out even after a failure. */

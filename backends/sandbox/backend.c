@@ -13,7 +13,7 @@ struct account backend_account(const struct backend_ops *row)
 
 	if (row->root_inside)
 		return (struct account){ 0, 0 };
-	if (row->contains && geteuid() == 0)
+	if (row->elsewhere || (row->contains && geteuid() == 0))
 		return (struct account){ FIRST_USER, FIRST_USER };
 	return (struct account){ geteuid(), getegid() };
 }
@@ -31,6 +31,11 @@ unsigned backend_weakens(const struct backend_ops *row)
 bool backend_copies(const struct backend_ops *row)
 {
 	return row->copies;
+}
+
+bool backend_elsewhere(const struct backend_ops *row)
+{
+	return row->elsewhere;
 }
 
 bool backend_keeps_layer(const struct backend_ops *row)

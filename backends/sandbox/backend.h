@@ -32,7 +32,8 @@ struct sandbox {
 	bool emulated;     /* Its processor is emulated. */
 	int boot_ms;       /* How long the guest init may take to answer; it has a default. */
 	struct listeners listeners;
-	struct identity who; /* Of a row that can show more. */
+	const struct measured_node *node; /* Of a row that is elsewhere. It stays the row's. */
+	struct identity who;              /* Of a row that can show more. */
 	/* In the mounts of `pid`, a tree in whose home an engine sees new mounts; or NULL. */
 	const char *served_root;
 
@@ -71,6 +72,7 @@ struct backend_ops {
 	bool root_inside; /* Tasks run as uid 0 of the sandbox, whoever starts it. */
 	bool boots;       /* Tasks run in a guest that bellglass's VM init has set up. */
 	bool nests;       /* Its kernel is not Linux, and allows nesting unasked. */
+	bool elsewhere;   /* It is on another machine, which fetches the image by itself. */
 	bool takes_image;
 	bool keeps_layer;       /* It applies plan->layer. */
 	unsigned weakens;       /* The enum weaken values that apply. */
@@ -109,7 +111,7 @@ struct backend_ops {
 extern const struct backend_ops backend_process, backend_confined, backend_container,
 	backend_rootless, backend_gvisor;
 extern const struct backend_ops backend_firecracker, backend_kata, backend_qemu_disk,
-	backend_qemu_virtiofs;
+	backend_qemu_virtiofs, backend_kubernetes;
 
 /* For tests, and in no list: `confined`, with every call to the guest or the engine 200 ms late. */
 extern const struct backend_ops backend_test_slow;

@@ -110,7 +110,7 @@ static int measure(struct sandbox *box, struct err *e)
 {
 	struct probe_subject subject = { box->plan, box->guest_channel->channel,
 					 box->subject ? box->subject : box->pid,
-					 box->listeners.count > 0 };
+					 box->listeners.count > 0, box->node };
 
 	if (greet(box, e) < 0)
 		return -1;

@@ -44,6 +44,9 @@ bool backend_contains(const struct backend_ops *row);
 /* Whether the sandbox has disks of its own, on which it keeps copies of the plan's directories. */
 bool backend_copies(const struct backend_ops *row);
 
+/* Whether it is on another machine, so that the host has no file of its image. */
+bool backend_elsewhere(const struct backend_ops *row);
+
 /* Whether it is a virtual machine that bellglass boots itself, in which root can do anything. */
 bool backend_boots(const struct backend_ops *row);
 

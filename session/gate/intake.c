@@ -127,8 +127,27 @@ static bool take_connection(struct intake *in)
 	return true;
 }
 
+static bool take_handed(struct intake *in)
+{
+	struct listener_handed handed;
+	AUTO_FD int fd = -1;
+	size_t count = 1;
+	ssize_t size = fd_receive(in->fd, &handed, sizeof handed, &fd, &count);
+
+	if (size == 0)
+		event_del(in->ready);
+	if (size != sizeof handed || !count || fd_nonblock(fd) < 0)
+		return size > 0;
+	handed.from.sin_family = handed.to.sin_family = AF_INET;
+	connection_open(in->server, fd_take(&fd), &(union address){ .v4 = handed.from },
+			&(union address){ .v4 = handed.to });
+	return true;
+}
+
 static bool take_one(struct intake *in)
 {
+	if (in->kind == LISTENER_HANDED)
+		return take_handed(in);
 	if (in->kind == LISTENER_DNS)
 		return take_query(in);
 	return in->kind == LISTENER_UDP ? take_notice(in) : take_connection(in);

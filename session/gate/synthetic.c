@@ -3,6 +3,7 @@
 #include <search.h>
 #include <string.h>
 
+#include "backends/net/listener.h"
 #include "base/mem.h"
 #include "base/text.h"
 
@@ -10,7 +11,7 @@
  * Some clients refuse a private address, so these count as public, though no server has them:
  * 28.18.0.0/16 is in a block that is kept off the internet, and 2d00::/8 has not been given out.
  */
-static const uint32_t first_address = 0x1c120101;
+static const uint32_t first_address = SANDBOX_NAMED4 + 0x0101;
 static const uint8_t prefix6[12] = { 0x2d, 0x62, 0x65, 0x6c, 0x6c, 0, 0, 1 };
 
 /* The last gate may have left anything in a slot. */

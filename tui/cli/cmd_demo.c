@@ -28,7 +28,9 @@ static void add_available(struct strv *argv)
 	struct err why;
 
 	for (size_t i = 0; (row = backend_at(i)); i++)
-		strv_add(backend_available(row, &why) == 0 ? argv : &left_out, backend_name(row));
+		if (!backend_elsewhere(row))
+			strv_add(backend_available(row, &why) == 0 ? argv : &left_out,
+				 backend_name(row));
 
 	AUTO_FREE char *names = strv_join(&left_out, ", ");
 	if (left_out.count > 0)

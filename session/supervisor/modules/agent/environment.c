@@ -105,8 +105,7 @@ void environment_plan(struct session *s)
 	if (!s->plan.image)
 		inherit(env, tooling);
 	if (!strv_getenv(env, "PATH"))
-		strv_setenv(env, "PATH",
-			    "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin");
+		strv_setenv(env, "PATH", LAUNCH_USUAL_PATH);
 	strv_setenv(env, "HOME", s->plan.home);
 	strv_setenv(env, "PWD", s->workspace);
 	strv_setenv(env, "BELLGLASS_SESSION", s->name);

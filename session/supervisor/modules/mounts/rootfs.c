@@ -122,6 +122,13 @@ static int keep_layer(struct mount_plan *v, struct image *image, struct err *e)
 	return 0;
 }
 
+/* To the plan, an image that only another machine has is one with nothing in it. */
+static int plan_unseen(struct launch *plan, struct err *e)
+{
+	plan->image = xasprintf("%s/image", plan->scratch);
+	return file_make_dirs(AT_FDCWD, plan->image, 0755, e);
+}
+
 int rootfs_plan(struct mount_plan *v, struct image *image, struct err *e)
 {
 	const char *given = settings_text(v->session->settings, "sandbox.image");
@@ -129,6 +136,8 @@ int rootfs_plan(struct mount_plan *v, struct image *image, struct err *e)
 	const struct image_request request = { source, NULL, &v->writable, show_progress,
 					       v->session };
 
+	if (backend_elsewhere(v->session->row))
+		return plan_unseen(v->plan, e);
 	if (!source)
 		return 0;
 	if ((*source == '/' && check_path(v, source, e) < 0) || image_open(&request, image, e) < 0)

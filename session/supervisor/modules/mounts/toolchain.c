@@ -281,6 +281,9 @@ static bool image_has_command(const struct mount_plan *v)
 	AUTO_STRV struct strv dirs = { 0 };
 	struct stat st;
 
+	/* It cannot be told, and the host's would have to be uploaded for each session. */
+	if (backend_elsewhere(v->session->row))
+		return true;
 	strv_split(&dirs, strchr(name, '/') ? "/" : strv_getenv(&v->plan->env, "PATH"), ":");
 	for (size_t i = 0; i < dirs.count; i++) {
 		AUTO_FREE char *path = xasprintf("%s/%s/%s", v->plan->image, dirs.items[i], name);
