@@ -23,25 +23,29 @@ TOKEN = "tok-0123456789abcdefghijklmnopqrstuv"
 CANARY = "canary-7f3a"
 
 
+def open_box(world, row, ca):
+    open_server, keyed_server = Server("open.test"), Server("keyed.test", ca)
+    world.write("kept.txt", "one\n")
+    world.git_init()
+    world.write("hidden.txt", CANARY)
+    world.write(world.home / ".ssh/id_test", CANARY)
+    world.write(world.home / "outside.txt", CANARY)
+    options = ["--row", row.name, "--grant", "TOKEN@keyed.test", "--deny", "*.denied.test"]
+    options += ["--hide", "hidden.txt"] if row.contains else []
+    options += open_server.options + keyed_server.options
+    session = world.start(*options, env={"TOKEN": TOKEN, "UNLISTED": CANARY})
+    yield SimpleNamespace(
+        row=row, world=world, session=session, open=open_server, keyed=keyed_server
+    )
+    open_server.close()
+    keyed_server.close()
+
+
 @pytest.fixture(scope="module", params=cases(rows=[*ROWS, SLOW]))
 def box(request, program, ca):
     row, who = request.param
-    open_server, keyed_server = Server("open.test"), Server("keyed.test", ca)
     with world_of(program, who) as world:
-        world.write("kept.txt", "one\n")
-        world.git_init()
-        world.write("hidden.txt", CANARY)
-        world.write(world.home / ".ssh/id_test", CANARY)
-        world.write(world.home / "outside.txt", CANARY)
-        options = ["--row", row.name, "--grant", "TOKEN@keyed.test", "--deny", "*.denied.test"]
-        options += ["--hide", "hidden.txt"] if row.contains else []
-        options += open_server.options + keyed_server.options
-        session = world.start(*options, env={"TOKEN": TOKEN, "UNLISTED": CANARY})
-        yield SimpleNamespace(
-            row=row, world=world, session=session, open=open_server, keyed=keyed_server
-        )
-    open_server.close()
-    keyed_server.close()
+        yield from open_box(world, row, ca)
 
 
 def test_measured_cells_are_the_rows(box):
