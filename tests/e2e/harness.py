@@ -72,13 +72,13 @@ def alive(pid):
 class World:
     """One user with an empty HOME and a workspace. close() ends all that was started in it."""
 
-    def __init__(self, program, ids=None):
+    def __init__(self, program, ids=None, root=None):
         assert os.environ.get("BELLGLASS_TEST_ISOLATED"), "run this through make"
         self.program = program
         self.uid, self.gid = ids or (os.getuid(), os.getgid())
         account = {"user": self.uid, "group": self.gid, "extra_groups": [self.gid]}
         self._as_user = account if ids else {}
-        self.root = Path(tempfile.mkdtemp(prefix="bg-")).resolve()
+        self.root = Path(root or tempfile.mkdtemp(prefix="bg-")).resolve()
         self.home = self.root / "home"
         self.workspace = self.home / "project"
         self.state = self.home / ".local/state/bellglass"

@@ -1,10 +1,12 @@
 """`make install`, the man pages and the completions."""
 
+import os
 import shutil
 import subprocess
 
 import pytest
 from harness import BUILD, SOURCE
+from wire_servers import REAL, granted
 
 
 def make(*args):
@@ -24,6 +26,30 @@ def test_an_installed_copy_runs_from_anywhere_and_uninstalls_cleanly(world):
     assert (moved / "share/man/man1/bellglass.1").read_text().startswith(".TH BELLGLASS 1")
     make("uninstall", f"DESTDIR={staged}", "PREFIX=/opt/bg")
     assert [path for path in staged.rglob("*") if not path.is_dir()] == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("route", ["clone", "package"])
+def test_a_clone_and_the_package_do_the_main_job_without_their_source(
+    world, serve, tmp_path, route
+):
+    clone, placed = tmp_path / "clone", world.root / "installed"
+    subprocess.run(["git", "clone", "-q", SOURCE.as_uri(), clone], check=True)
+    environment = {k: v for k, v in os.environ.items() if not k.startswith(("MAKE", "SANITIZE"))}
+    script = {
+        "clone": f'make -s -j"$(nproc)" install PREFIX={placed}/usr',
+        "package": f"make -s deb && dpkg-deb --extract build/*.deb {placed}",
+    }
+    subprocess.run(["sh", "-ec", script[route]], cwd=clone, env=environment, check=True)
+    shutil.rmtree(clone)
+    world.program, server = placed / "usr/bin/bellglass", serve()
+    world.write("notes", "mine\n")
+    options, env = granted(server)
+    world.sh(f'curl -fsS -H "Authorization: Bearer $TOKEN" {server.url} >>notes', *options, env=env)
+    assert server.requests[0].headers["Authorization"] == f"Bearer {REAL}"
+    assert "+hello from mock.test" in world.run("diff").stdout
+    world.run("rollback", 0, "--yes")
+    assert world.read("notes") == "mine\n"
 
 
 @pytest.mark.parametrize(
