@@ -71,7 +71,7 @@ def placed_world(program):
 
 
 def shape(name, value):
-    """Each member of a JSON value as `name.path: type`. Entries of different types are kept apart."""
+    """Each member of a JSON value as `name.path: type`. A journal's types are kept apart."""
     if isinstance(value, dict):
         name += f"({value['type']})" if "type" in value else ""
         return {line for key, member in value.items() for line in shape(f"{name}.{key}", member)}
