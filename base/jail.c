@@ -147,8 +147,8 @@ static const int for_serving_files[] = {
 	CALL(fsetxattr), CALL(fremovexattr),
 };
 
-static const int for_attributes[] = { CALL(flistxattr), CALL(fgetxattr), CALL(fsetxattr),
-				      CALL(fremovexattr) };
+static const int for_attributes[] = { CALL(flistxattr),   CALL(fgetxattr), CALL(fsetxattr),
+				      CALL(fremovexattr), CALL(listxattr), CALL(getxattr) };
 
 static const int for_moving[] = { CALL(readlink), CALL(readlinkat), CALL(renameat2), CALL(linkat) };
 

@@ -218,7 +218,7 @@ static void set_attribute(fuse_req_t req, fuse_ino_t id, const char *name, const
 {
 	struct server *s = server_of(req);
 	AUTO_FOUND struct found f = FOUND_NONE;
-	struct file_change c = { .kind = CHANGE_METADATA };
+	struct file_change c = { .kind = CHANGE_METADATA, .attributes = true };
 	int error = is_shown(name) ? find_node(s, id, &f) : EOPNOTSUPP;
 
 	if (!error && !(error = begin(s, &f, &c))) {

@@ -50,8 +50,9 @@ struct record_setup {
 	const char *dir;       /* The change log's. */
 	struct descriptor key; /* Yields the local key. */
 	bool unsaved;          /* What cannot be saved may be changed anyway. */
+	bool of_git;           /* The tree is a repository outside the workspace. */
 };
-LAYOUT(record_setup, FIELD(dir), FIELD(key), FIELD(unsaved))
+LAYOUT(record_setup, FIELD(dir), FIELD(key), FIELD(unsaved), FIELD(of_git))
 
 /* From the guard: the list of reads has grown. It does not say so again before record_seen. */
 LAYOUT_EMPTY(record_read)

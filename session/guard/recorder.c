@@ -50,7 +50,8 @@ struct recorder *recorder_new(const struct guard_context *c, struct record_setup
 					 .key = r->key,
 					 .is_secret = is_secret,
 					 .busy = keep_alive,
-					 .arg = r };
+					 .arg = r,
+					 .of_git = setup->of_git };
 	return mem_take(&r);
 }
 
@@ -104,7 +105,7 @@ void recorder_end(struct recorder *r, const struct file_change *change, int erro
 
 void recorder_note_read(struct recorder *r, const char *path)
 {
-	if (!r->key || !reads_add(&r->reads, path) || r->told)
+	if (!r->key || r->writer.of_git || !reads_add(&r->reads, path) || r->told)
 		return;
 	r->told = true;
 	channel_send(r->context->channel, MESSAGE(record_read, 0));

@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "session/guard/record/outer_log.h"
 #include "session/worker/past/past_tree.h"
 #include "session/worker/review/uncovered.h"
 #include "session/worker/worker.h"
@@ -84,7 +85,8 @@ int worker_set_epoch(struct worker *w, json_t *record, struct err *e)
 {
 	if (w->log_dir < 0 || json_object_get(record, "epoch"))
 		return 0;
-	int64_t epoch = log_take_number(w->log_dir, js_int(history_last(&w->history), "epoch", 0));
+	int64_t epoch =
+		outer_log_take_epoch(w->log_dir, js_int(history_last(&w->history), "epoch", 0));
 
 	if (epoch < 0)
 		return err_set(e, errno, "write the change log");

@@ -236,6 +236,8 @@ static void set_up(struct server *s)
 	add_given(&read, marks);
 	if (*setup->repository)
 		strv_add(&write, setup->repository);
+	else if (setup->logged && !*setup->real && *setup->outer.common_dir)
+		strv_add(&write, setup->outer.common_dir);
 	else
 		add_given(&read, setup->git.common);
 	strv_add_all(&read, setup->git.alternates.items);

@@ -29,8 +29,8 @@ struct real_repository {
 };
 LAYOUT(real_repository, FIELD(top), FIELD(git_dir), FIELD(common_dir))
 
-/* It may write to `root`, `real`, their repositories if staged, `store` and the session's change
- * log, and nowhere else. */
+/* It may write to `root`, `real`, their repositories if staged or logged, `store` and the session's
+ * change log, and nowhere else. */
 struct worker_setup {
 	char *name;       /* The session's. */
 	char *session;    /* Its directory. */

@@ -1,6 +1,7 @@
 /*
  * A repository that lies outside the workspace. Checkpoints lack its files, so each notes where
  * HEAD was. A staged session has a copy of its own, whose HEAD and index go back with its files.
+ * For a plain session, see outer_takeback.h.
  */
 #pragma once
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "session/worker/outer_takeback.h"
 #include "session/worker/past/past_tree.h"
 #include "session/worker/restore/apply.h"
 #include "session/worker/restore/report.h"
@@ -58,12 +59,16 @@ void rollback_recover_by_log(struct worker *w)
 	const json_t *saved = json_object_get(intent, "from");
 	char temporary[32];
 	AUTO_TAKEBACK struct takeback t = { .plan.temporary = temporary };
+	AUTO_OUTER_TAKEBACK struct outer_takeback outer = { 0 };
+	const json_t *target = json_object_get(intent, "to");
 	size_t failed = 0;
 
 	rollback_name_temporary(temporary);
 	if (!intent || worker_update(w, &e) < 0 ||
-	    plan_takeback(w, &t, json_object_get(intent, "to"), saved, false, &e) < 0 ||
-	    apply_plan(&t.plan, &failed, &e) < 0)
+	    plan_takeback(w, &t, target, saved, false, &e) < 0 ||
+	    apply_plan(&t.plan, &failed, &e) < 0 ||
+	    outer_takeback_plan(&outer, w, target, saved, temporary, &e) < 0 ||
+	    apply_plan(&outer.plan, &failed, &e) < 0)
 		worker_notice(w, "a rollback was cut short, and cannot be finished: %s", e.text);
 	else
 		worker_notice(w,
@@ -215,18 +220,22 @@ static int apply_log(struct rollback *r, struct takeback *t, json_t *report, str
 }
 
 /* Under `everything`, the checkpoint then takes back what is left: the user's own changes. */
-static int carry_out(struct rollback *r, struct takeback *t, json_t *report, struct err *e)
+static int carry_out(struct rollback *r, struct takeback *t, struct plan *outer, json_t *report,
+		     struct err *e)
 {
 	struct worker *w = r->worker;
 
 	if (r->everything)
 		json_object_set(r->record, "to_epoch", json_object_get(r->target, "epoch"));
-	if (plan_changes_nothing(&t->plan) && plan_changes_nothing(&r->plan))
+	if (plan_changes_nothing(&t->plan) && plan_changes_nothing(&r->plan) &&
+	    plan_changes_nothing(outer))
 		js_set_bool(r->record, "unchanged", true);
 	if (rollback_save_present(r, r->everything, e) < 0 || write_intent(r, e) < 0)
 		return -1;
 	int result = apply_log(r, t, report, e);
 
+	if (result == 0)
+		result = rollback_apply(r, outer, report, e);
 	unlinkat(w->log_dir, LOG_INTENT, 0);
 	log_set_discards(&w->writer, r->everything);
 	if (result < 0 || (r->everything && (rollback_plan(r, false, e) < 0 ||
@@ -241,13 +250,18 @@ static int carry_out(struct rollback *r, struct takeback *t, json_t *report, str
 json_t *rollback_by_log(struct rollback *r, struct err *e)
 {
 	AUTO_TAKEBACK struct takeback t = { .plan.temporary = r->temporary };
+	AUTO_OUTER_TAKEBACK struct outer_takeback outer = { 0 };
 	bool dry = r->job->dry_run;
 
 	if (look(r, dry, e) < 0 ||
 	    plan_takeback(r->worker, &t, r->target, r->record, r->everything, e) < 0 ||
-	    rollback_check_paths(r, &t.past, e) < 0)
+	    rollback_check_paths(r, &t.past, e) < 0 ||
+	    outer_takeback_plan(&outer, r->worker, r->target, r->record, r->temporary, e) < 0)
 		return NULL;
 	AUTO_JSON json_t *report = make_report(r, &t, e);
 
-	return !report || (!dry && carry_out(r, &t, report, e) < 0) ? NULL : json_incref(report);
+	if (!report)
+		return NULL;
+	outer_takeback_report(&outer, r->worker, report);
+	return !dry && carry_out(r, &t, &outer.plan, report, e) < 0 ? NULL : json_incref(report);
 }

@@ -5,6 +5,7 @@
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "session/guard/record/outer_log.h"
 #include "session/worker/against.h"
 #include "session/worker/apply_jobs.h"
 #include "session/worker/git_jobs.h"
@@ -297,7 +298,7 @@ static json_t *job_open(struct worker *w, const struct job *job, struct err *e)
 	AUTO_JSON json_t *taken = NULL;
 
 	if (w->log_dir >= 0 && !w->setup->watch)
-		log_mend_counter(w->log_dir, js_int(history_last(&w->history), "epoch", 0));
+		outer_log_mend_counters(w->log_dir, js_int(history_last(&w->history), "epoch", 0));
 	recover(w);
 	if (job->starting && w->staged && outer_note_start(w, e) < 0)
 		return NULL;

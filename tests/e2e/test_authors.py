@@ -517,19 +517,21 @@ def test_copies_of_a_large_file_go_with_their_checkpoints(world):
     assert copies() == 0
 
 
-def test_a_log_of_version_1_opens_and_a_newer_one_is_refused(world):
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_log_of_each_version_opens_and_a_newer_one_is_refused(world, version):
     """The fixture rewrote line 0 of `edited`, deleted `gone`, and renamed `old` to `new`."""
     world.write("edited", LINES.replace("line 0", "agent").replace("39", "39 mine"))
     world.write("new/f", "f\n")
     world.sh("true")
     (session,) = world.sessions()
     log = world.state / "sessions" / session.name / "changes"
-    shutil.copytree(SOURCE / "tests/fixtures/changes-1", log, dirs_exist_ok=True)
+    shutil.copytree(SOURCE / f"tests/fixtures/changes-{version}", log, dirs_exist_ok=True)
     world.own(log)
     assert "old/f" in session.run("reads").stdout
     assert session.json("rollback", 0, "--yes")["merged"] == ["edited"]
     assert world.read("edited") == LINES.replace("39", "39 mine")
     assert world.host("cat old/f gone; ls") == "f\ngone\nedited\ngone\nold\n"
+    assert os.listxattr(world.workspace / "gone") == ["user.tag"] * (version - 1)
     segment = log / "1.log"
-    segment.write_bytes(segment.read_bytes().replace(b"log 1\n", b"log 2\n"))
+    segment.write_bytes(segment.read_bytes().replace(b"log %d\n" % version, b"log 3\n"))
     assert "newer format" in session.run("rollback", 0, "--yes", status=1).stderr

@@ -15,7 +15,7 @@
 #include "base/reader.h"
 #include "session/overlay/overlay.h"
 
-enum { DISCARDS = 0x80 };
+enum { DISCARDS = 0x80, DETAILED = 0x40 };
 
 /* Wraps around for the absurd times that anyone can give a file. */
 static int64_t nanoseconds(const struct timespec *time)
@@ -104,6 +104,17 @@ void log_encode_after(const struct log_after *after, struct buf *out)
 	buf_number(out, after->edits, 8);
 }
 
+static void put_details(struct buf *out, const struct log_details *d)
+{
+	buf_number(out, d->links, 4);
+	buf_number(out, d->uid, 4);
+	buf_number(out, d->gid, 4);
+	buf_number(out, d->sets_attributes, 1);
+	buf_number(out, d->size, 4);
+	if (d->size)
+		buf_add(out, d->attributes, d->size);
+}
+
 void log_encode_entry(const struct log_entry *entry, struct buf *out)
 {
 	size_t start = begin_record(out, entry->type), length = strlen(entry->path) + 1;
@@ -111,9 +122,14 @@ void log_encode_entry(const struct log_entry *entry, struct buf *out)
 	log_encode_after(&entry->after, out);
 	buf_number(out, (uint64_t)entry->time, 8);
 	put_status(out, &entry->before);
-	buf_number(out, entry->image | (entry->discards ? DISCARDS : 0), 1);
+	buf_number(out,
+		   entry->image | (entry->discards ? DISCARDS : 0) |
+			   (entry->details.links ? DETAILED : 0),
+		   1);
 	buf_number(out, length, 4);
 	buf_add(out, entry->path, length);
+	if (entry->details.links)
+		put_details(out, &entry->details);
 	end_record(out, start, entry->data, entry->size);
 }
 
@@ -193,6 +209,20 @@ static struct status take_status(struct reader *r)
 	return s;
 }
 
+static struct log_details take_details(struct reader *r)
+{
+	struct log_details d = { .links = reader_u32(r) };
+
+	d.uid = reader_u32(r);
+	d.gid = reader_u32(r);
+	d.sets_attributes = reader_u8(r);
+	struct reader attributes = reader_field(r, 4, UINT32_MAX);
+
+	d.attributes = (const char *)attributes.at;
+	d.size = attributes.left;
+	return d;
+}
+
 static bool is_plain_path(const char *path, size_t size)
 {
 	if (!size || strnlen(path, size) != size - 1)
@@ -219,9 +249,11 @@ static bool take_entry(struct reader *r, struct log_entry *out)
 	out->before = take_status(r);
 	out->image = reader_u8(r);
 	out->discards = out->image & DISCARDS;
-	out->image &= DISCARDS - 1;
 	struct reader path = reader_field(r, 4, UINT32_MAX);
 
+	if (out->image & DETAILED)
+		out->details = take_details(r);
+	out->image &= DETAILED - 1;
 	out->path = (const char *)path.at;
 	out->size = r->left;
 	out->data = (const char *)reader_take(r, r->left);

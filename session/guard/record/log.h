@@ -21,7 +21,9 @@
 #define LOG_INTENT "rollback.json" /* There while a rollback is unfinished. */
 #define LOG_TEMPORARY                                                                              \
 	".bellglass-" /* Begins the name of a file that a rollback is still writing. */
-#define LOG_MAGIC "bellglass change log 1\n"
+#define LOG_MAGIC "bellglass change log 2\n"
+#define LOG_MAGIC_1 "bellglass change log 1\n" /* The same, but no entry has details. */
+#define LOG_NO_ID UINT32_MAX
 
 enum {
 	LOG_TEXT_MAX = 1 << 20, /* A larger file is not merged. */
@@ -66,6 +68,14 @@ struct log_after {
 	uint64_t edits;
 };
 
+/* The rest of what a path had before a change: see details.h. With `links` of 0, it is unknown. */
+struct log_details {
+	uint32_t links, uid, gid;
+	bool sets_attributes;   /* The change is to those. */
+	const char *attributes; /* With a 32-bit length. */
+	size_t size;
+};
+
 /* Changes to one path with nobody else's in between; or a rename of `data` to `path`. */
 struct log_entry {
 	uint8_t type;
@@ -75,7 +85,8 @@ struct log_entry {
 	uint8_t image;
 	bool discards;    /* In the top bit of that: a rollback takes back the user's own edit. */
 	const char *path; /* With a 32-bit length and its NUL. */
-	const char *data; /* The rest of the record. */
+	struct log_details details; /* Only if the next bit of `image` is set. */
+	const char *data;           /* The rest of the record. */
 	size_t size;
 
 	/* Not stored. */

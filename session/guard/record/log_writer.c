@@ -4,10 +4,11 @@
 
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/guard/record/details.h"
 #include "session/guard/record/segment.h"
 
 /* What a change does to a path's old contents. */
-enum loss { LOSES_NOTHING, LOSES_BYTES, LOSES_NAME };
+enum loss { LOSES_NOTHING, LOSES_ATTRIBUTES, LOSES_BYTES, LOSES_NAME };
 
 static uint64_t status_hash(struct log_writer *w, const struct stat *st)
 {
@@ -33,9 +34,9 @@ static bool was_moved(struct log_writer *w, const char *path, uint64_t since)
  * The user's commit can build on what the agent has just put in a repository, which then has to
  * come back as it was at that moment. So nothing there goes unsaved but git's temporary files.
  */
-static bool is_lasting_git_file(const struct file_ref *file)
+static bool is_lasting_git_file(const struct log_writer *w, const struct file_ref *file)
 {
-	return log_in_git(file->path) && !text_ends(file->path, ".lock") &&
+	return (w->of_git || log_in_git(file->path)) && !text_ends(file->path, ".lock") &&
 	       !text_starts(paths_last(file->path), "tmp_");
 }
 
@@ -44,8 +45,8 @@ static bool joins(struct log_writer *w, const struct slot *slot, const struct fi
 		  enum loss loss)
 {
 	if (!slot || !slot->entry || slot->hash != status_hash(w, &file->st) ||
-	    (loss != LOSES_NOTHING && slot->image == IMAGE_PREFIX) ||
-	    (loss == LOSES_NAME && is_lasting_git_file(file)))
+	    loss == LOSES_ATTRIBUTES || (loss != LOSES_NOTHING && slot->image == IMAGE_PREFIX) ||
+	    (loss == LOSES_NAME && is_lasting_git_file(w, file)))
 		return false;
 	return !was_moved(w, file->path, slot->entry);
 }
@@ -58,14 +59,21 @@ static int append_entry(struct log_writer *w, const struct file_ref *file, enum 
 				   .discards = w->discards,
 				   .path = file->path };
 	bool has_contents = S_ISREG(file->st.st_mode) || S_ISLNK(file->st.st_mode);
+	AUTO_BUF struct buf attributes = { 0 };
+	bool told = !file->st.st_mode || details_read(w->root, file, &attributes, &entry.details);
 	uint64_t offset = w->end;
 	int error = 0;
 
 	entry.after.time = entry.time;
-	if (loss == LOSES_NOTHING && file->st.st_mode)
+	entry.details.sets_attributes = loss == LOSES_ATTRIBUTES;
+	if (loss < LOSES_BYTES && file->st.st_mode)
 		entry.image = IMAGE_PREFIX;
 	else if (has_contents)
-		error = image_save(w, file, loss == LOSES_NAME, &entry);
+		error = image_save(w, file,
+				   loss != LOSES_NAME ? FILE_STAYS
+				   : told             ? FILE_LEAVES
+						      : FILE_LEAVES_UNTOLD,
+				   &entry);
 	if (error && !w->unsaved)
 		return error;
 	if (!error) {
@@ -74,7 +82,7 @@ static int append_entry(struct log_writer *w, const struct file_ref *file, enum 
 	}
 	if (error)
 		image_drop(w, offset);
-	if (error && w->unsaved && w->end && has_contents && loss != LOSES_NOTHING) {
+	if (error && w->unsaved && w->end && has_contents && loss >= LOSES_BYTES) {
 		entry.image = IMAGE_LOST;
 		entry.size = 0;
 		log_encode_entry(&entry, &w->record);
@@ -129,7 +137,7 @@ static enum loss loss_of(const struct file_change *change)
 	switch (change->kind) {
 	case CHANGE_MODE:
 	case CHANGE_METADATA:
-		return LOSES_NOTHING;
+		return change->attributes ? LOSES_ATTRIBUTES : LOSES_NOTHING;
 	case CHANGE_WRITE:
 		return size > LOG_TEXT_MAX && change->offset >= size ? LOSES_NOTHING : LOSES_BYTES;
 	case CHANGE_RESIZE:
@@ -158,7 +166,7 @@ static int begin_aliases(struct log_writer *w, const struct file_change *change)
 	 */
 	aliases_find(w, at,
 		     change->kind != CHANGE_METADATA || !at->path ||
-			     !strstr(at->path, ".git/objects/"));
+			     !strstr(at->path, w->of_git ? "objects/" : ".git/objects/"));
 	for (size_t i = 0; !error && i < w->aliases.count; i++)
 		error = begin_path(w, &(struct file_ref){ w->aliases.items[i], at->st, at->fd },
 				   loss_of(change));

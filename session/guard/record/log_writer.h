@@ -18,6 +18,7 @@ struct log_writer {
 	bool (*is_secret)(void *arg, const struct file_ref *file);
 	void (*busy)(void *arg); /* Called during long work. May be NULL. */
 	void *arg;
+	bool of_git; /* The tree is a git directory. */
 
 	const uint64_t *counter; /* LOG_COUNTER, mapped. */
 	uint64_t number, end;    /* Of the segment. With an end of 0 there is none. */

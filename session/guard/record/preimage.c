@@ -13,6 +13,7 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/paths.h"
 #include "base/sparse.h"
 #include "base/text.h"
 #include "secrets/local_key.h"
@@ -194,7 +195,7 @@ static int save_inline(struct log_writer *w, const struct file_ref *file, bool s
 	return 0;
 }
 
-int image_save(struct log_writer *w, const struct file_ref *file, bool leaving,
+int image_save(struct log_writer *w, const struct file_ref *file, enum file_fate fate,
 	       struct log_entry *entry)
 {
 	struct log_name name = log_image_name(w->number, w->end);
@@ -204,11 +205,12 @@ int image_save(struct log_writer *w, const struct file_ref *file, bool leaving,
 		return save_inline(w, file, false, entry);
 	bool secret = size <= LOG_SEALED_MAX && w->is_secret(w->arg, file);
 
-	if (secret || size < WORTH_A_LINK)
+	if (secret || (size < WORTH_A_LINK && fate != FILE_LEAVES_UNTOLD))
 		return save_inline(w, file, secret, entry);
 	if (size <= LOG_SEALED_MAX && mask_may_hold(file->path, size))
 		return save_inline(w, file, false, entry);
-	entry->image = leaving && save_link(w, file, name.text) ? IMAGE_LINK : IMAGE_COPY;
+	entry->image =
+		fate != FILE_STAYS && save_link(w, file, name.text) ? IMAGE_LINK : IMAGE_COPY;
 	return entry->image == IMAGE_LINK ? 0 : save_copy(w, file, name.text);
 }
 
@@ -259,10 +261,11 @@ static uint64_t note_whole(struct log_writer *w, const struct slot *slot,
 	return append_edit(w, slot, &edit);
 }
 
-static bool is_git_bulk(const char *path)
+static bool is_git_bulk(const struct log_writer *w, const char *path)
 {
-	return log_in_git(path) &&
-	       (strstr(path, "/objects/") || text_ends(path, ".lock") || text_ends(path, "/index"));
+	return (w->of_git || log_in_git(path)) &&
+	       (text_starts(path, "objects/") || strstr(path, "/objects/") ||
+		text_ends(path, ".lock") || !strcmp(paths_last(path), "index"));
 }
 
 uint64_t image_note_edit(struct log_writer *w, const struct slot *slot,
@@ -270,7 +273,7 @@ uint64_t image_note_edit(struct log_writer *w, const struct slot *slot,
 {
 	struct log_edit edit = { .earlier = slot->edits, .length = (uint64_t)now->st.st_size };
 
-	if (!S_ISREG(now->st.st_mode) || edit.length > LOG_TEXT_MAX || is_git_bulk(now->path))
+	if (!S_ISREG(now->st.st_mode) || edit.length > LOG_TEXT_MAX || is_git_bulk(w, now->path))
 		return EDITS_UNKNOWN;
 	if (change->kind == CHANGE_MODE || change->kind == CHANGE_METADATA)
 		return slot->edits;

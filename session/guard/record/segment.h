@@ -9,8 +9,11 @@ void segment_close(struct log_writer *w);
 int segment_append(struct log_writer *w); /* All of w->record, or none. */
 void segment_set_after(struct log_writer *w, uint64_t entry, const struct log_after *after);
 
-/* Saves the file for the entry that is appended next. `leaving`: it is about to lose its name. */
-int image_save(struct log_writer *w, const struct file_ref *file, bool leaving,
+/* Whether a file is about to lose its name, and then whether its details are only part of them. */
+enum file_fate { FILE_STAYS, FILE_LEAVES, FILE_LEAVES_UNTOLD };
+
+/* Saves the file for the entry that is appended next. */
+int image_save(struct log_writer *w, const struct file_ref *file, enum file_fate fate,
 	       struct log_entry *entry);
 void image_drop(struct log_writer *w, uint64_t entry);
 

@@ -37,6 +37,7 @@ struct file_change {
 	mode_t mode;
 	off_t offset, size;
 	const void *bytes;
+	bool attributes; /* For CHANGE_METADATA: it is to extended attributes. */
 
 	/* For CHANGE_REPLACE. */
 	int content;  /* `size` bytes as the agent wrote them. Read it with pread. */

@@ -50,7 +50,8 @@ static int map_segment(struct changelog *c, uint64_t number, size_t *room, struc
 	c->segments = xgrow(c->segments, room, c->segment_count, sizeof *c->segments);
 	c->segments[c->segment_count++] = (struct log_segment){ number, bytes, (size_t)st.st_size };
 	/* A loss of power can leave zeros, which read as no entries. */
-	if (*bytes && memcmp(bytes, LOG_MAGIC, strlen(LOG_MAGIC)) != 0)
+	if (*bytes && memcmp(bytes, LOG_MAGIC, strlen(LOG_MAGIC)) != 0 &&
+	    memcmp(bytes, LOG_MAGIC_1, strlen(LOG_MAGIC_1)) != 0)
 		return err_set(e, 0, "the change log %s has a newer format; upgrade bellglass",
 			       name.text);
 	return 0;

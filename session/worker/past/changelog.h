@@ -15,6 +15,7 @@ struct changelog {
 	const struct secret *key;
 	const struct history *history; /* May be NULL. Tells which rollbacks still stand. */
 	int64_t after, until;          /* Epochs. An `until` of 0 is the present. */
+	bool of_git;                   /* Its tree is a git directory. */
 
 	struct log_segment *segments;
 	size_t segment_count;

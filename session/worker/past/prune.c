@@ -9,6 +9,7 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "session/guard/record/outer_log.h"
 #include "session/worker/past/changelog.h"
 
 static uint64_t drop(int dir, const char *name, bool dry)
@@ -74,6 +75,10 @@ static uint64_t prune_all(int dir)
 
 	if (faccessat(dir, LOG_FIRST_PENDING, F_OK, 0) == 0)
 		return 0;
+	AUTO_FD int outer = dir_open_beneath(dir, OUTER_LOG_DIRECTORY);
+
+	if (outer >= 0)
+		freed = prune_all(outer);
 	dir_list(fd, &names);
 	for (size_t i = 0; i < names.count; i++)
 		if (isdigit((unsigned char)*names.items[i]))

@@ -43,6 +43,17 @@ int rewind_read(const struct rewinder *w, const struct rewind *r, struct buf *ou
 	return read_version(w, r, &r->now, out, e);
 }
 
+struct log_entry rewind_origin(const struct rewind *r)
+{
+	return r->origin.segment ? changelog_entry(r->origin) : (struct log_entry){ 0 };
+}
+
+static void note_origin(struct rewind *r, const struct log_entry *entry)
+{
+	r->origin = (struct log_position){ entry->segment, entry->offset };
+	r->attributes_set |= entry->details.sets_attributes;
+}
+
 void rewind_free(struct rewind *r)
 {
 	free(mem_take(&r->now.merged));
@@ -149,8 +160,9 @@ static bool merge_texts(struct version *v, const struct side *base, const struct
 	return true;
 }
 
-static const char *why_not_merged(const struct log_entry *entry, const struct side *after,
-				  const struct side *now, const struct side *before)
+static const char *why_not_merged(const struct rewinder *w, const struct log_entry *entry,
+				  const struct side *after, const struct side *now,
+				  const struct side *before)
 {
 	if (!now->type)
 		return "you have deleted or moved it since";
@@ -158,7 +170,7 @@ static const char *why_not_merged(const struct log_entry *entry, const struct si
 		return "the agent made it, and you have changed it since";
 	if (!after->type && entry->after.state == LOG_DONE)
 		return "the agent deleted it, and you have made it again";
-	if (log_in_git(entry->path))
+	if (w->log->of_git || log_in_git(entry->path))
 		return "you have changed it since, and git's own files are not merged";
 	if (!is_text(after) || !is_text(now) || !is_text(before))
 		return "you have changed it since, and only small text files are merged";
@@ -184,7 +196,7 @@ static const char *merge_out(const struct rewinder *w, struct rewind *r, struct 
 		return NULL;
 	}
 	if (!are_same(&after, &before) && !are_same(&now, &before)) {
-		const char *why = why_not_merged(&entry, &after, &now, &before);
+		const char *why = why_not_merged(w, &entry, &after, &now, &before);
 
 		if (why || !merge_texts(&r->now, &after, &now, &before))
 			return why ? why : "you changed the same lines";
@@ -233,12 +245,14 @@ void rewind_step(const struct rewinder *w, struct rewind *r, const struct log_en
 		return;
 	/* Changes with nobody else's in between are merged out as one. */
 	if (r->before && follows(r->before, entry)) {
+		note_origin(r, entry);
 		step_back(r->before, entry, mode_after(r->before, entry));
 		return;
 	}
 	rewind_settle(w, r);
 	if (r->conflict)
 		return;
+	note_origin(r, entry);
 	bool same_bytes = entry->image == IMAGE_PREFIX &&
 			  (entry->after.state != LOG_DONE || entry->before.size == after->size ||
 			   !S_ISREG(after->mode));

@@ -31,6 +31,8 @@ struct rewind {
 	int64_t since;              /* When `now` was changed by the session, or 0 for not yet. */
 	uint64_t void_from;         /* Unless 0, a rollback wiped out this segment and later. */
 	bool overruled;             /* `force` has dropped someone else's change. */
+	struct log_position origin; /* The oldest entry that it has taken back. */
+	bool attributes_set;        /* One of those changed its extended attributes. */
 };
 
 /* With `force`, whatever others did to the path is dropped too. */
@@ -39,6 +41,9 @@ void rewind_step(const struct rewinder *w, struct rewind *r, const struct log_en
 
 /* Call it before `now` or `conflict` is used. More steps may follow. */
 void rewind_settle(const struct rewinder *w, struct rewind *r);
+
+/* That entry, or one that is all zero. */
+struct log_entry rewind_origin(const struct rewind *r);
 
 /* Makes `now` what the path holds. */
 void rewind_reset(struct rewind *r, const struct status *present);

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/xattr.h>
 
 #include "base/fd.h"
 #include "base/file.h"
@@ -14,13 +13,14 @@
 #include "base/paths.h"
 #include "base/sparse.h"
 #include "base/text.h"
+#include "session/guard/record/segment.h"
 #include "session/overlay/overlay.h"
 #include "session/worker/past/past.h"
+#include "session/worker/restore/file_attributes.h"
+#include "session/worker/restore/hard_links.h"
 #include "session/worker/restore/step_dir.h"
 #include "session/worker/store/progress.h"
 #include "session/worker/store/sealing.h"
-
-#define ACCESS_ACL "system.posix_acl_access"
 
 enum { FAILURES_NOTED = 20 };
 
@@ -51,6 +51,8 @@ int apply_check_unchanged(const struct step_dir *s, const char *name, const stru
 {
 	const struct entry *have = step->have;
 
+	if (hard_links_overwritten(s->plan, step))
+		return 0;
 	if (step->past || !have)
 		return check_status(s->dir, name, &step->found, e);
 	const struct node *node = node_of(have);
@@ -68,52 +70,36 @@ int apply_check_unchanged(const struct step_dir *s, const char *name, const stru
 	return err_set(e, 0, "it changed meanwhile");
 }
 
-/* What root makes belongs to whoever owned the file that it replaces, or else the directory. */
-static int give_away(const struct step_dir *s, const char *made, const char *name, unsigned mode)
+/*
+ * What is made belongs to whom the change log says. Failing that, what root makes belongs to
+ * whoever owned the file that it replaces, or else the directory.
+ */
+static int give_away(const struct step_dir *s, const struct step *step, const char *made,
+		     const char *name, unsigned mode)
 {
 	struct stat owner = s->status;
+	bool root = geteuid() == 0;
 
-	if (geteuid() != 0)
-		return 0;
-	if (mode & (S_ISUID | S_ISGID) && made != name)
+	if (!root)
+		owner.st_gid = (gid_t)-1;
+	else if (mode & (S_ISUID | S_ISGID) && made != name)
 		fstat(s->plan->view->file_index->dir, &owner);
 	else if (made != name && fstatat(s->dir, name, &owner, AT_SYMLINK_NOFOLLOW) < 0)
 		owner = s->status;
-	if (fchownat(s->dir, made, owner.st_uid, owner.st_gid, AT_SYMLINK_NOFOLLOW) == 0)
+	if (step->past)
+		file_attributes_owner(step, &owner.st_uid, &owner.st_gid);
+	if (!root && owner.st_gid == (gid_t)-1)
 		return 0;
-	return errno == EPERM || errno == EINVAL ? 0 : -1; /* This filesystem has no such owner. */
+	if (fchownat(s->dir, made, root ? owner.st_uid : (uid_t)-1, owner.st_gid,
+		     AT_SYMLINK_NOFOLLOW) == 0)
+		return 0;
+	/* This filesystem has no such owner, or the user is not in that group. */
+	return !root || errno == EPERM || errno == EINVAL ? 0 : -1;
 }
 
 static int write_out(void *arg, const void *bytes, size_t size, struct err *e)
 {
 	return fd_write_all(*(int *)arg, bytes, size) < 0 ? err_set(e, errno, "write it") : 0;
-}
-
-static void copy_attribute(int from, int to, const char *name)
-{
-	ssize_t size = fgetxattr(from, name, NULL, 0);
-	AUTO_FREE char *value = size < 0 ? NULL : xcalloc((size_t)size + 1, 1);
-
-	if (value && (size = fgetxattr(from, name, value, (size_t)size + 1)) >= 0)
-		fsetxattr(to, name, value, (size_t)size, 0);
-}
-
-/*
- * Leaves what vouches for the old contents, such as capabilities. The ACL comes last, because it
- * may take away the right to write the others.
- */
-static void copy_attributes(int from, int to)
-{
-	ssize_t size = from < 0 ? 0 : flistxattr(from, NULL, 0);
-	AUTO_FREE char *names = size > 0 ? xcalloc((size_t)size + 1, 1) : NULL;
-
-	if (!names)
-		return;
-	size = flistxattr(from, names, (size_t)size);
-	for (const char *name = names; name - names < size; name += strlen(name) + 1)
-		if (text_starts(name, "user.") || strcmp(name, "security.selinux") == 0)
-			copy_attribute(from, to, name);
-	copy_attribute(from, to, ACCESS_ACL);
 }
 
 static int write_past(const struct step_dir *s, const struct step *step, const char *name, int fd,
@@ -126,8 +112,6 @@ static int write_past(const struct step_dir *s, const struct step *step, const c
 	AUTO_FD int in =
 		in_place ? file_open_beneath(s->dir, name, O_RDONLY, 0) : past_node_open(node, e);
 
-	/* A deleted file that was kept by a link still has its own. */
-	copy_attributes(in, fd);
 	if (in >= 0)
 		return (ioctl(fd, FICLONE, in) < 0 && sparse_copy(in, fd, size) < 0) ||
 				       ftruncate(fd, size) < 0
@@ -171,9 +155,12 @@ static int make_file(const struct step_dir *s, const struct step *step, const ch
 		return -1;
 	AUTO_FD int old = open_regular(s->dir, name);
 
-	copy_attributes(old, fd);
-	if (give_away(s, temporary, name, step->want.mode) < 0 || fchmod(fd, step->want.mode) < 0 ||
-	    close(fd_take(&fd)) < 0)
+	if (step->past)
+		file_attributes_restore(step, old, fd);
+	else
+		file_attributes_copy(old, fd);
+	if (give_away(s, step, temporary, name, step->want.mode) < 0 ||
+	    fchmod(fd, step->want.mode) < 0 || close(fd_take(&fd)) < 0)
 		return err_set(e, errno, "finish it");
 	return 0;
 }
@@ -188,7 +175,7 @@ static int make_link(const struct step_dir *s, const struct step *step, const ch
 		     : store_read(s->plan->view->store, &step->want.oid, PATH_MAX, &text, e)) < 0)
 		return -1;
 	if (symlinkat(buf_text(&text), s->dir, s->plan->temporary) < 0 ||
-	    give_away(s, s->plan->temporary, name, 0) < 0)
+	    give_away(s, step, s->plan->temporary, name, 0) < 0)
 		return err_set(e, errno, "create it");
 	return 0;
 }
@@ -232,21 +219,45 @@ static int put_in_place(const struct step_dir *s, const struct step *step, const
 			       : err_set(e, errno, "put it in place");
 }
 
-static int write_entry(const struct step_dir *s, const struct step *step, const char *name,
-		       struct err *e)
+/* Returns 1 if the file that is there has taken the temporary's contents. */
+static int put_into(const struct step_dir *s, const struct step *step, const char *name,
+		    struct dict *overwritten, struct err *e)
 {
-	AUTO_FREE char *made =
-		xasprintf("%s%s%s", s->path, *s->path ? "/" : "", s->plan->temporary);
-	struct file_change making = { CHANGE_CREATE, .at.path = made };
+	int result = apply_check_unchanged(s, name, step, e) < 0
+			     ? -1
+			     : hard_links_overwrite(s, step, name, e);
 
+	if (result <= 0)
+		return result;
+	dict_add(overwritten, segment_inode_key(step->found.inode).text);
+	return file_attributes_differ(step->past) && file_attributes_reset(s->plan, step, e) < 0
+		       ? -1
+		       : 1;
+}
+
+static int write_entry(const struct step_dir *s, const struct step *step, const char *name,
+		       struct dict *overwritten, struct err *e)
+{
+	AUTO_FREE char *made = step_dir_temporary(s);
+	struct file_change making = { CHANGE_CREATE, .at.path = made };
+	struct file_change dropping = { CHANGE_REMOVE, .at.path = made };
+	bool shared = hard_links_share(s, step, name);
+
+	if (shared && hard_links_overwritten(s->plan, step))
+		return 0;
 	if (step_begin(s->plan, &making, e) < 0)
 		return -1;
-	int result = apply_make_temporary(s, step, name, e);
+	int result = step_end(s->plan, &making, apply_make_temporary(s, step, name, e));
 
-	if (step_end(s->plan, &making, result) == 0 && put_in_place(s, step, name, made, e) == 0)
+	if (result == 0 && shared)
+		result = put_into(s, step, name, overwritten, e);
+	if (result == 0 && put_in_place(s, step, name, made, e) == 0)
 		return 0;
-	unlinkat(s->dir, s->plan->temporary, 0);
-	return -1;
+	if (result > 0 && step_begin(s->plan, &dropping, e) == 0)
+		step_end(s->plan, &dropping, unlinkat(s->dir, s->plan->temporary, 0));
+	else
+		unlinkat(s->dir, s->plan->temporary, 0);
+	return result > 0 ? 0 : -1;
 }
 
 static int set_mode(struct step_dir *s, const struct step *step, struct err *e)
@@ -312,7 +323,11 @@ int apply_make_directory(const struct step_dir *s, const struct step *step, cons
 		return -1;
 	if (step_end(s->plan, &change, mkdirat(s->dir, name, step->want.mode | S_IRWXU)) < 0)
 		return errno == EEXIST ? 0 : err_set(e, errno, "create it");
-	return give_away(s, name, name, 0) < 0 ? err_set(e, errno, "set its owner") : 0;
+	AUTO_FD int made = step->past ? file_open_beneath(s->dir, name, O_RDONLY, 0) : -1;
+
+	if (made >= 0)
+		file_attributes_restore(step, -1, made);
+	return give_away(s, step, name, name, 0) < 0 ? err_set(e, errno, "set its owner") : 0;
 }
 
 static int remove_entry(const struct step_dir *s, const struct step *step, const char *name,
@@ -331,17 +346,19 @@ static int remove_entry(const struct step_dir *s, const struct step *step, const
 	return err_set(e, errno, "remove it");
 }
 
-static int take_step(struct step_dir *s, const struct step *step, struct err *e)
+static int take_step(struct plan *p, struct step_dir *s, const struct step *step, struct err *e)
 {
 	const char *name;
 
 	if (step->kind == STEP_SET_MODE)
 		return set_mode(s, step, e);
+	if (step->kind == STEP_SET_ATTRIBUTES)
+		return file_attributes_reset(p, step, e);
 	if (step_dir_enter(s, step->path, &name, e) < 0)
 		return -1;
 	switch (step->kind) {
 	case STEP_WRITE:
-		return write_entry(s, step, name, e);
+		return write_entry(s, step, name, &p->overwritten, e);
 	case STEP_MAKE_DIR:
 		return apply_make_directory(s, step, name, e);
 	case STEP_PARK:
@@ -358,13 +375,16 @@ int apply_plan(struct plan *p, size_t *failed, struct err *e)
 
 	for (size_t i = 0; i < p->count; i++) {
 		progress_note();
-		if (take_step(&dir, &p->steps[i], e) == 0)
+		if (take_step(p, &dir, &p->steps[i], e) == 0)
 			continue;
 		if (e->code == ENOSPC || e->code == EDQUOT || e->code == EIO)
 			return err_wrap(e, "restore %s", p->steps[i].path);
 		if (++*failed <= FAILURES_NOTED)
 			strv_addf(&p->notes, "%s was not restored: %s", p->steps[i].path, e->text);
 	}
+	step_dir_leave(&dir);
+	if (p->past)
+		hard_links_rejoin(p);
 	return 0;
 }
 

@@ -145,12 +145,11 @@ static void spare_worktree(struct plan *p, const struct pair *git, const struct 
 	json_object_del(now, branch);
 }
 
-static void note_moves(struct plan *p, const struct pair *git, json_t *now, const json_t *then)
+void branches_note_moves(struct strv *notes, const char *where, struct branches_state present,
+			 struct branches_state past)
 {
-	AUTO_FREE char *where =
-		git->parent->parent ? xasprintf(" in %s", git->parent->path) : xstrdup("");
-	AUTO_FREE char *head = read_head(p->view, git->before);
-	AUTO_FREE char *old_head = read_head(p->view, git->after);
+	const char *head = present.head, *old_head = past.head;
+	json_t *now = present.ids, *then = past.ids;
 	size_t noted = 0;
 	const char *name;
 	json_t *value;
@@ -161,23 +160,34 @@ static void note_moves(struct plan *p, const struct pair *git, json_t *now, cons
 		if (js_is(then, name, id) || noted++ >= MOVES_NOTED)
 			continue;
 		if (old)
-			strv_addf(&p->notes,
+			strv_addf(notes,
 				  "branch %s%s moves from %.10s back to %.10s; the commit "
 				  "%.10s stays in the repository",
 				  name, where, id, old, id);
 		else
-			strv_addf(&p->notes,
+			strv_addf(notes,
 				  "branch %s%s is removed; its commit %.10s stays in the "
 				  "repository",
 				  name, where, id);
 	}
 	if (noted > MOVES_NOTED)
-		strv_addf(&p->notes, "%zu more branches%s move", noted - MOVES_NOTED, where);
+		strv_addf(notes, "%zu more branches%s move", noted - MOVES_NOTED, where);
 	if (*head && *old_head && strcmp(head, old_head) != 0)
-		strv_addf(&p->notes, "HEAD%s moves from %.80s back to %.80s", where,
+		strv_addf(notes, "HEAD%s moves from %.80s back to %.80s", where,
 			  head + (text_starts(head, "ref: " HEADS) ? strlen("ref: " HEADS) : 0),
 			  old_head + (text_starts(old_head, "ref: " HEADS) ? strlen("ref: " HEADS)
 									   : 0));
+}
+
+static void note_moves(struct plan *p, const struct pair *git, json_t *now, json_t *then)
+{
+	AUTO_FREE char *where =
+		git->parent->parent ? xasprintf(" in %s", git->parent->path) : xstrdup("");
+	AUTO_FREE char *head = read_head(p->view, git->before);
+	AUTO_FREE char *old_head = read_head(p->view, git->after);
+
+	branches_note_moves(&p->notes, where, (struct branches_state){ now, head },
+			    (struct branches_state){ then, old_head });
 }
 
 int branches_plan(struct plan *p, const struct pair *git, struct err *e)

@@ -177,6 +177,7 @@ static void clear(struct plan *p)
 	strv_free(&p->foreign);
 	strv_free(&p->pins);
 	strv_free(&p->notes);
+	dict_free(&p->overwritten);
 }
 
 int plan_make(struct plan *p, struct err *e)

@@ -13,6 +13,7 @@ enum step_kind {
 	STEP_MAKE_DIR,
 	STEP_REMOVE_DIR,
 	STEP_SET_MODE,
+	STEP_SET_ATTRIBUTES,
 	STEP_PARK,
 	STEP_UNPARK
 };
@@ -53,6 +54,8 @@ struct plan {
 	struct strv pins;     /* "ID PATH" of each such branch that is only in packed-refs. */
 	struct strv notes;
 
+	const struct past *past;    /* What the steps come from, if that is the change log. */
+	struct dict overwritten;    /* By inode: see hard_links.h. */
 	const struct pair *objects; /* While inside a directory of git objects. */
 };
 

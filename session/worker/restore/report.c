@@ -128,6 +128,27 @@ void report_authors(json_t *report, const struct plan *p, const struct strv *kep
 				      conflict->value));
 }
 
+void report_outer(json_t *report, const char *repository, const struct plan *p,
+		  const struct dict *conflicts)
+{
+	AUTO_FREE char *whole = xasprintf("%s/", repository);
+
+	if (!plan_changes_nothing(p)) {
+		js_set_int(report, "file_count", js_int(report, "file_count", 0) + 1);
+		json_array_insert_new(json_object_get(report, "files"), 0,
+				      json_pack("{so ss sb}", "path", tree_view_brief(whole),
+						"action", "restore", "outside", false));
+	}
+	report_notes(report, p);
+	DICT_FOREACH (conflict, conflicts) {
+		AUTO_FREE char *path = xasprintf("%s%s", whole, conflict->key);
+
+		add_counted(report, "conflicts", "conflict_count",
+			    json_pack("{so ss}", "path", tree_view_brief(path), "why",
+				      conflict->value));
+	}
+}
+
 json_t *report_plan(const struct plan *p, const json_t *uncovered)
 {
 	json_t *notes = json_array(), *report = json_pack("{so}", "notes", notes), *item;

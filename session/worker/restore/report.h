@@ -12,6 +12,10 @@ void report_notes(json_t *report, const struct plan *p); /* Adds the plan's. */
 void report_authors(json_t *report, const struct plan *p, const struct strv *kept,
 		    const struct dict *conflicts);
 
+/* Adds the same for a repository outside the workspace, which is listed as one file. */
+void report_outer(json_t *report, const char *repository, const struct plan *p,
+		  const struct dict *conflicts);
+
 /*
  * Sets `preview` to a digest of what a dry run's report says will be done, by which a client can
  * confirm just that. After report_contents, it also covers the bytes that will be written.

@@ -52,6 +52,11 @@ int step_set_mode(const struct plan *p, const char *path, mode_t mode, struct er
 	return step_end(p, &change, chmod(self, mode)) < 0 ? err_set(e, errno, "set its mode") : 0;
 }
 
+char *step_dir_temporary(const struct step_dir *s)
+{
+	return xasprintf("%s%s%s", s->path, *s->path ? "/" : "", s->plan->temporary);
+}
+
 void step_dir_leave(struct step_dir *s)
 {
 	mode_t mode = s->status.st_mode & 07777;

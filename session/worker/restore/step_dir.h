@@ -13,6 +13,7 @@ struct step_dir {
 
 /* Enters the directory that holds `path`, and sets *name to the last part of that. */
 int step_dir_enter(struct step_dir *s, const char *path, const char **name, struct err *e);
+char *step_dir_temporary(const struct step_dir *s); /* The path of the plan's, there. */
 void step_dir_leave(struct step_dir *s);
 #define AUTO_STEP_DIR __attribute__((cleanup(step_dir_leave)))
 

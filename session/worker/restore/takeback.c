@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "session/worker/restore/file_attributes.h"
 
 /* A node on its way into the plan. */
 struct visit {
@@ -103,6 +104,8 @@ static void plan_leaf(const struct visit *v)
 		add(v, mode ? STEP_WRITE : STEP_REMOVE, action_of(node));
 	else if (mode != node->found.mode && !S_ISLNK(mode))
 		add(v, STEP_SET_MODE, "restore");
+	if (!past_node_rewritten(node) && file_attributes_differ(node))
+		add(v, STEP_SET_ATTRIBUTES, "restore");
 }
 
 static int plan_node(struct visit *v, struct err *e)
@@ -123,6 +126,8 @@ static int plan_node(struct visit *v, struct err *e)
 		add(v, STEP_MAKE_DIR, node->children ? NULL : "create");
 	if (shut)
 		add(v, STEP_SET_MODE, NULL)->want.mode = (found | S_IRWXU) & 07777;
+	if (S_ISDIR(found) && S_ISDIR(wanted) && file_attributes_differ(node))
+		add(v, STEP_SET_ATTRIBUTES, "restore");
 	if (plan_children(v, e) < 0)
 		return -1;
 	if (!S_ISDIR(wanted))
@@ -157,6 +162,7 @@ int takeback_plan(struct plan *p, const struct past *past, struct err *e)
 {
 	AUTO_PAST_NODES struct past_nodes moved = { 0 };
 
+	p->past = past;
 	for (struct past_node *node = past->all; node; node = node->next)
 		if (node->found.mode && past_node_moved(node)) {
 			moved.items = xgrow(moved.items, &moved.room, moved.count, sizeof(void *));

@@ -93,6 +93,15 @@ int dotgit_read(struct dotgit *g, const char *dir, const char *path, const struc
 	return 0;
 }
 
+void dotgit_assume(struct dotgit *g, const char *path, const struct buf *bytes)
+{
+	struct buf *kept = bytes ? xcalloc(1, sizeof *kept) : NULL;
+
+	if (kept)
+		buf_add(kept, buf_text(bytes), bytes->len);
+	dict_put(&g->read, path, kept, drop_bytes);
+}
+
 void dotgit_list(const struct dotgit *g, const char *path, struct strv *out)
 {
 	AUTO_FD int fd = g->fd < 0 ? -1 : dir_open_beneath(g->fd, path);
@@ -210,6 +219,16 @@ static int add_files(struct dotgit *g, json_t *refs, struct err *e)
 	if (add_loose(g, "refs/heads", 0, refs, e) < 0 || add_loose(g, STASH, 0, refs, e) < 0 ||
 	    dotgit_read(g, "", "packed-refs", &packed, e) < 0)
 		return -1;
+	/* Those that are only assumed. */
+	DICT_FOREACH (file, &g->read) {
+		AUTO_FREE char *value = file->value && text_starts(file->key, DOTGIT_HEADS) &&
+							!text_ends(file->key, ".lock")
+						? first_line(file->value)
+						: NULL;
+
+		if (value)
+			add_ref(refs, file->key, value);
+	}
 	AUTO_FREE char *lines = xstrdup(packed ? packed->data : "");
 
 	for (char *rest = lines, *name; (name = strsep(&rest, "\n"));) {

@@ -33,6 +33,9 @@ bool dotgit_has(const struct dotgit *g, const char *dir, const char *path);
 int dotgit_read(struct dotgit *g, const char *dir, const char *path, const struct buf **out,
 		struct err *e);
 
+/* Has a file of a directory on the disk read as these bytes, or with NULL as missing. */
+void dotgit_assume(struct dotgit *g, const char *path, const struct buf *bytes);
+
 /* Adds the names in a directory, if it is there. */
 void dotgit_list(const struct dotgit *g, const char *path, struct strv *out);
 

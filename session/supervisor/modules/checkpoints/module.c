@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/timer.h"
 #include "session/guard/record/log.h"
+#include "session/guard/record/outer_log.h"
 #include "session/records/store_record.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/checkpoints/memory.h"
@@ -120,7 +121,7 @@ static int take_first_checkpoint(struct session *s, struct err *e)
 		open_with(operation_new(s, NULL, JOB_OPEN));
 		await_all(s->checkpoints);
 	}
-	int64_t epoch = log >= 0 && s->resumed ? log_mend_counter(log, 0) : -1;
+	int64_t epoch = log >= 0 && s->resumed ? outer_log_mend_counters(log, 0) : -1;
 
 	if (log >= 0 && s->resumed && epoch < 0)
 		return err_set(e, errno, "write the change log");

@@ -5,6 +5,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "session/guard/record/log.h"
+#include "session/guard/record/outer_log.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/checkpoints/arguments.h"
@@ -101,7 +102,7 @@ static bool take_epoch(struct operation *op)
 			    ? earlier->job.epoch < 0
 			    : earlier->job.kind >= JOB_ROLLBACK && !earlier->job.dry_run)
 			return false;
-	op->job.epoch = log_take_number(c->recording.dir, 0);
+	op->job.epoch = outer_log_take_epoch(c->recording.dir, 0);
 	return op->job.epoch >= 0;
 }
 

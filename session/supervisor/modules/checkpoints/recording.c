@@ -12,18 +12,36 @@
 #include "base/units.h"
 #include "secrets/local_key.h"
 #include "session/guard/record/log.h"
+#include "session/guard/record/outer_log.h"
 #include "session/guard/record/reads.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/checkpoints/state.h"
+#include "session/supervisor/modules/checkpoints/user_git.h"
 #include "session/supervisor/modules/guard/guarded.h"
 
 enum { READS_SHOWN = 1000, SEEN_MS = 250, RETRY_MS = 500, QUIET_RETRIES = 2, PATH_SHOWN = 300 };
 
+/* A staged session's repository is a copy, which does not lie where the agent sees it. */
+static bool is_outer_repository(const struct guarded_tree *t)
+{
+	const char *repository = t->session->checkpoints->recording.repository;
+
+	return repository && !strcmp(t->target, repository) && !strcmp(t->root, repository);
+}
+
+static bool is_recorded(const struct guarded_tree *t)
+{
+	return t->writable && (t->workspace || is_outer_repository(t));
+}
+
 static void tell(struct recording *r, struct message m)
 {
-	if (guarded_at(r->session, 0))
-		guarded_send(guarded_at(r->session, 0), m);
+	struct guarded_tree *t;
+
+	for (size_t i = 0; (t = guarded_at(r->session, i)); i++)
+		if (is_recorded(t))
+			guarded_send(t, m);
 }
 
 static void after(struct event *timer, int ms)
@@ -69,12 +87,12 @@ static void on_stuck(void *arg, struct message *m)
 	struct recording *r = &t->session->checkpoints->recording;
 	const struct record_stuck *stuck = m->body;
 
-	if (!t->workspace)
+	if (!is_recorded(t))
 		return;
 	r->quiet_retries = 0;
 	if (r->asking)
 		return;
-	const char *path = stuck->path;
+	AUTO_FREE char *path = guarded_path(t, stuck->path);
 	int64_t size = stuck->size, error = stuck->error & 0xfff;
 	bool full = error == ENOSPC || error == EDQUOT;
 	AUTO_FREE char *subject = xasprintf("to change %.*s unsaved", PATH_SHOWN, path);
@@ -107,16 +125,20 @@ static void on_read(void *t, UNUSED struct message *m)
 
 static int set_up(struct guarded_tree *t, struct err *e)
 {
-	if (!t->workspace || !t->writable)
+	const struct recording *r = &t->session->checkpoints->recording;
+
+	if (!is_recorded(t))
 		return 0;
-	AUTO_FREE char *dir = xasprintf("%s/" LOG_DIRECTORY, t->session->path);
+	if (!t->workspace && outer_log_make(r->dir, r->repository, e) < 0)
+		return -1;
+	AUTO_FREE char *dir = xasprintf("%s/" LOG_DIRECTORY "%s", t->session->path,
+					t->workspace ? "" : "/" OUTER_LOG_DIRECTORY);
 	AUTO_SECRET struct secret *key = local_key_load(e);
 	AUTO_FD int pipe = key ? secret_pipe(key, e) : -1;
 
 	if (pipe < 0)
 		return -1;
-	guarded_send(t, MESSAGE(record_setup, dir, { pipe },
-				t->session->checkpoints->recording.unsaved));
+	guarded_send(t, MESSAGE(record_setup, dir, { pipe }, r->unsaved, !t->workspace));
 	return 0;
 }
 
@@ -134,8 +156,14 @@ int recording_open(struct recording *r, struct session *s, bool starting, bool f
 				 .retry = evtimer_new(s->loop, on_retry, r) };
 	if (starting && !guarded_wanted(s))
 		return 0;
-	if (starting)
+	if (starting) {
+		struct real_repository outer = { 0 };
+
+		user_git_locate(s, &outer);
+		r->repository = mem_take(&outer.common_dir);
+		user_git_forget(&outer);
 		guarded_add_rule(s, &rule);
+	}
 	if (starting && file_make_dirs(s->dir, LOG_DIRECTORY, 0700, e) < 0)
 		return -1;
 	r->dir = openat(s->dir, LOG_DIRECTORY, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -161,6 +189,7 @@ void recording_close(struct recording *r)
 	event_free(r->retry);
 	json_decref(r->reads);
 	fd_drop(&r->dir);
+	free(r->repository);
 }
 
 static void add_read(void *arg, const char *path, int64_t time)

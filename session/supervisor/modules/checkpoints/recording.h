@@ -6,7 +6,8 @@
 
 struct recording {
 	struct session *session;
-	int dir; /* The change log's, or -1. */
+	char *repository; /* One that lies outside the workspace, or NULL. */
+	int dir;          /* The change log's, or -1. */
 
 	json_t *reads; /* The latest, oldest first. */
 	int64_t read_count;
