@@ -1,6 +1,7 @@
 /* Which files apply to a session. */
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -85,10 +86,15 @@ static int load_named(struct settings *s, const char *name, const struct strv *f
 	return found;
 }
 
-static bool follows_the_agent(const char *key)
+/* The user's settings are not copied over those that the project's home has. */
+static bool follows_the_agent(const struct settings *s, const char *key)
 {
-	return text_starts(key, "login.") || !strcmp(key, "home.login") ||
-	       !strcmp(key, "home.keep") || !strcmp(key, "home.keep-file");
+	if (text_starts(key, "login.") || !strcmp(key, "home.login") || !strcmp(key, "home.keep") ||
+	    !strcmp(key, "home.keep-file"))
+		return true;
+	return !settings_bool(s, "home.keep-all") &&
+	       fnmatch("@(home.@(copy|omit|follow|show)|mcp.from|mcp.*.@(host|show))", key,
+		       FNM_EXTMATCH) == 0;
 }
 
 /* In a shell, most of what goes to the hosts of an agent's login is not that agent's. */
@@ -115,7 +121,7 @@ static int borrow(struct settings *s, const char *name, const struct strv *folde
 	    name_programs(other, name, e) < 0)
 		return 0;
 	for (const struct setting *it = NULL; (it = settings_next(other, NULL, it));)
-		if (follows_the_agent(it->key) && !settings_has(s, it->key, it->value) &&
+		if (follows_the_agent(s, it->key) && !settings_has(s, it->key, it->value) &&
 		    settings_add(s, it->key, it->value, FROM_PROFILE, it->origin, e) < 0)
 			return -1;
 	return 0;

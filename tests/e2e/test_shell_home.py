@@ -9,7 +9,8 @@ from rows import cases, world_of
 from test_secrets import CURL, assert_stored_nowhere
 
 PLANTED = ".bashrc .profile .claude/settings.json .codex/config.toml .config/fish/config.fish"
-LASTING = ".bash_history .cache/a .local/bin/tool .claude/projects/talk .codex/sessions/talk"
+PLANTED += " .local/bin/tool .local/lib/usercustomize.py .cargo/bin/git"
+LASTING = ".bash_history .cache/a .claude/projects/talk .codex/sessions/talk"
 PI = "~/.pi/agent/auth.json"
 KEY = "sk-ant-api03-Zq7Lm2Xw9Rt4Vb8Nc3Kd6Hf5"
 
@@ -32,16 +33,47 @@ def test_a_shell_starts_from_the_projects_home_and_cannot_change_it(program, cas
         script = f"{append(f'{PLANTED} {LASTING}', 'agent')}; rm .profile; ! touch .sdk/new"
         world.sh(script, "--name", "agent")
         look = f"cd; cat {PLANTED} {LASTING}; ls .sdk/600"
-        seen = "mine\n" * 5 + "mine\nagent\n" * 5 + ".sdk/600\n"
+        seen = "mine\n" * 8 + "mine\nagent\n" * 4 + ".sdk/600\n"
         assert (beside.sh(look).stdout, world.sh(look).stdout) == (seen, seen)
         look = "cd; ! test -e .profile && cat .bashrc .sdk/600"
         assert world.run("resume", "agent", "--", "sh", "-c", look).stdout == "mine\nagent\n"
 
 
+def test_no_hook_comes_from_a_cache_and_a_staged_session_shares_none(world):
+    loaded = ".npm/_npx/a .cache/pre-commit/a .cache/opencode/a"
+    packages = ".npm/_cacache/a .cache/pip/a .cargo/registry/a"
+    look = f"cd; cat {loaded} {packages}; true"
+    world.sh(append(f"{loaded} {packages}", "plain"))
+    staged = world.sh(f"{append(f'{loaded} {packages}', 'staged')}; {look}", "--staged")
+    assert staged.stdout == "staged\n" * 6
+    assert world.sh(look).stdout == "plain\n" * 3
+
+
+def test_an_agent_that_is_started_from_a_shell_has_the_users_settings(world):
+    server = {"url": "https://mock.test/mcp", "headers": {"Authorization": f"Bearer {KEY}"}}
+    files = {
+        ".claude/settings.json": json.dumps({"permissions": {"deny": ["WebFetch"]}}),
+        ".claude/CLAUDE.md": "be brief\n",
+        ".claude.json": json.dumps({"mcpServers": {"shop": server}, "userID": "private"}),
+        ".codex/config.toml": f'model = "o9"\n[mcp_servers.docs]\nenv = {{ A_KEY = "{KEY}" }}\n',
+    }
+    for path, text in files.items():
+        world.write(world.home / path, text)
+    session = world.start()
+    seen = {path: session.sh(f"cat ~/{path}").stdout for path in files}
+    assert "WebFetch" in seen[".claude/settings.json"] and "brief" in seen[".claude/CLAUDE.md"]
+    assert list(json.loads(seen[".claude.json"])["mcpServers"]) == ["shop"]
+    assert '"o9"' in seen[".codex/config.toml"] and "docs" in seen[".codex/config.toml"]
+    assert KEY not in str(seen) and "private" not in str(seen)
+    session.sh("test ! -e ~/.gemini/settings.json")
+
+
 def test_what_does_not_last_is_named(world):
-    script = append(".bashrc .config/tool/a .lesshst .cache/a", "x")
+    script = append(".bashrc .config/tool/a .local/bin/new .lesshst .cache/a", "x")
     terminal = world.tui("--", "sh", "-c", script, size=(200, 30))
-    terminal.wait("do not get the changes to ~/.bashrc, ~/.config/tool; --keep-home")
+    terminal.wait(
+        "do not get the changes to ~/.bashrc, ~/.config/tool, ~/.local/bin/new; --keep-home"
+    )
 
 
 def test_a_login_from_a_shell_stays_outside_and_lasts(world, serve, ca):

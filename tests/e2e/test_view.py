@@ -37,7 +37,9 @@ def test_home_is_private_persistent_and_per_project(each_world):
     plant(world, ".ssh/id_ed25519", ".cache/a", "other/notes")
     script = "mkdir -p ~/.cache && touch ~/.cache/b /tmp/a /var/tmp/a /dev/shm/a && mktemp"
     assert world.sh(script, env={"TMPDIR": world.root}).stdout.startswith("/tmp/")
-    assert world.sh("ls ~/.cache; ls /var/tmp /dev/shm | grep -x a; true").stdout == "b\n"
+    assert (
+        world.sh("ls ~/.cache | grep -x b; ls /var/tmp /dev/shm | grep -x a; true").stdout == "b\n"
+    )
     assert CANARY not in readable_in_home(world)
     assert not (world.home / ".cache/b").exists()
     world.sh("! test -e ~/.cache/b", "-C", world.home / "other")

@@ -15,20 +15,26 @@ enum { ENTRIES_MAX = 256, NAMED_MAX = 4 };
 static bool matters(const char *name, const struct stat *st)
 {
 	return S_ISDIR(st->st_mode) ||
-	       (S_ISREG(st->st_mode) &&
+	       ((S_ISREG(st->st_mode) || S_ISLNK(st->st_mode)) &&
 		fnmatch("@([!.]*|*rc|*profile|.zshenv|.bash_*|*.conf)", name, FNM_EXTMATCH) == 0);
 }
 
 /* Each is "STAMP PATH". A folder's time changes with any use, so it has none. */
 static void list(const char *home, struct strv *out)
 {
+	static const char *const common[] = { ".config", ".local/bin", ".cargo/bin", "go/bin" };
 	AUTO_FREE char *config = xasprintf("%s/.config", home);
 	AUTO_STRV struct strv paths = { 0 };
 	struct stat st;
 
 	listing_add(home, DT_UNKNOWN, ENTRIES_MAX, &paths);
-	if (lstat(config, &st) == 0 && S_ISDIR(st.st_mode))
-		listing_add(config, DT_UNKNOWN, ENTRIES_MAX, &paths);
+	for (size_t i = 0; i < COUNT(common); i++) {
+		AUTO_FREE char *path = xasprintf("%s/%s", home, common[i]);
+		AUTO_FREE char *real = realpath(path, NULL);
+
+		if (real && strcmp(real, path) == 0)
+			listing_add(path, DT_UNKNOWN, ENTRIES_MAX, &paths);
+	}
 	strv_sort(&paths);
 	for (size_t i = 0; i < paths.count; i++) {
 		const char *path = paths.items[i];

@@ -12,6 +12,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "secrets/secret.h"
+#include "session/config/shell.h"
 #include "session/records/project.h"
 #include "session/supervisor/modules/agent/private.h"
 #include "session/supervisor/modules/broker/login.h"
@@ -73,9 +74,7 @@ static bool has_changed(const struct home_helper *h, const char *login)
 /* A shell that works in the project's home may find a key there that has no other copy. */
 static bool is_left_alone(const struct home_helper *h, const char *below, enum way way)
 {
-	const char *profile = settings_text(h->session->settings, "agent.profile");
-
-	if (home_is_own(h->session->settings) || (profile && strcmp(profile, "none") != 0))
+	if (home_is_own(h->session->settings) || !settings_is_shell(h->session->settings))
 		return false;
 	AUTO_FREE char *path = xasprintf("%s/%s", h->path, below);
 

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/toml_text.h"
 #include "secrets/secret.h"
+#include "session/config/shell.h"
 #include "session/policy/rule.h"
 #include "session/policy/url.h"
 #include "session/supervisor/modules/agent/private.h"
@@ -81,8 +82,8 @@ static const char *member_in(const char *from)
 }
 
 /* Adds each server as {"settings": ...}. One from TOML has only its strings there, and "text". */
-static int find_servers(struct mount_plan *v, const char *from, json_t *configs, json_t *servers,
-			struct err *e)
+static int find_servers(struct mount_plan *v, const struct server_list *to, const char *from,
+			json_t *configs, json_t *servers, struct err *e)
 {
 	AUTO_FREE char *inside = xasprintf("%s/%.*s", v->home, (int)strcspn(from, " \t"), from);
 	AUTO_FREE char *path = mount_plan_outside(v, inside);
@@ -95,7 +96,7 @@ static int find_servers(struct mount_plan *v, const char *from, json_t *configs,
 
 	if (!list || (text && !outline))
 		return err_wrap(e, "%s", path);
-	if (text && !text_ends(v->session->setup->server_file, ".toml"))
+	if (text && !text_ends(to->file, ".toml"))
 		return err_set(e, 0, "%s: it is TOML, and the first mcp.from is not", path);
 	strv_split(&steps, member_in(from), "/ \t");
 	for (size_t i = 0; i < steps.count; i++)
@@ -132,10 +133,10 @@ static void mask_json(const struct mcp_masking *c, const char *table, const char
 	}
 }
 
-static struct seed_table *add_table(struct setup *setup, const char *list, const char *name)
+static struct seed_table *add_table(struct server_list *to, const char *list, const char *name)
 {
-	setup->tables = xreallocarray(setup->tables, setup->table_count + 1, sizeof *setup->tables);
-	struct seed_table *table = &setup->tables[setup->table_count++];
+	to->tables = xreallocarray(to->tables, to->table_count + 1, sizeof *to->tables);
+	struct seed_table *table = &to->tables[to->table_count++];
 
 	*table = (struct seed_table){ 0 };
 	strv_add(&table->key, list);
@@ -144,16 +145,15 @@ static struct seed_table *add_table(struct setup *setup, const char *list, const
 }
 
 /* `settings` has no token left. */
-static void add_server(struct session *s, const char *name, json_t *settings)
+static void add_server(struct server_list *to, const char *name, json_t *settings)
 {
-	const char *list = member_in(settings_next(s->settings, "mcp.from", NULL)->value);
 	struct buf line = { 0 };
 
-	if (!text_ends(s->setup->server_file, ".toml")) {
-		json_object_set(s->setup->servers, name, settings);
+	if (!text_ends(to->file, ".toml")) {
+		json_object_set(to->servers, name, settings);
 		return;
 	}
-	struct seed_table *table = add_table(s->setup, list, name);
+	struct seed_table *table = add_table(to, member_in(to->first->value), name);
 
 	toml_put_key(&line, &table->key, 0);
 	buf_puts(&line, " = ");
@@ -173,7 +173,8 @@ char *mcp_endpoint(const char *url)
 	return xstrdup(rule_endpoint(parsed.at.host, parsed.at.port).text);
 }
 
-static void add_masked(struct mount_plan *v, const char *name, const json_t *found)
+static void add_masked(struct mount_plan *v, struct server_list *to, const char *name,
+		       const json_t *found)
 {
 	json_t *server = json_object_get(found, "settings");
 	const json_t *command = json_object_get(server, "command");
@@ -189,10 +190,10 @@ static void add_masked(struct mount_plan *v, const char *name, const json_t *fou
 		strv_add(&v->programs, program);
 	if (json_object_get(found, "text")) {
 		mcp_toml_copy(js_str(found, "text", ""), &c,
-			      add_table(v->session->setup, js_str(found, "list", ""), name));
+			      add_table(to, js_str(found, "list", ""), name));
 	} else {
 		mask_json(&c, "", "", NULL, server);
-		add_server(v->session, name, server);
+		add_server(to, name, server);
 	}
 	free(c.endpoint);
 }
@@ -216,37 +217,70 @@ static int check_hosted(const struct session *s, json_t *servers, struct err *e)
 	return 0;
 }
 
-static int take_servers(struct mount_plan *v, struct err *e)
+/* A shell has the lists of every profile. An origin is FILE:LINE. */
+static bool is_same_agents(const struct session *s, const struct setting *a,
+			   const struct setting *b)
 {
-	struct session *s = v->session;
-	AUTO_JSON json_t *configs = json_object();
-	AUTO_JSON json_t *servers = json_object();
+	const char *colon = strrchr(a->origin, ':');
+
+	return !settings_is_shell(s->settings) ||
+	       (colon && strncmp(a->origin, b->origin, (size_t)(colon - a->origin) + 1) == 0);
+}
+
+static int add_servers(struct mount_plan *v, struct server_list *to, json_t *servers, struct err *e)
+{
 	const char *name;
 	json_t *found;
 
-	for (const struct setting *it = NULL; (it = settings_next(s->settings, "mcp.from", it));) {
-		if (!s->setup->server_file)
-			s->setup->server_file = xstrndup(it->value, strcspn(it->value, " \t"));
-		if (find_servers(v, it->value, configs, servers, e) < 0)
-			session_notice(s, "no MCP servers are taken from %s", e->text);
-	}
 	if (json_object_size(servers) > SERVERS_MAX)
 		return err_set(e, 0, "the agent's config has more than %d MCP servers",
 			       SERVERS_MAX);
-	if (check_hosted(s, servers, e) < 0)
-		return -1;
-	s->setup->servers = json_object();
 	json_object_foreach (servers, name, found) {
 		json_t *server = json_object_get(found, "settings");
 
-		if (!settings_has(s->settings, "mcp.outside", name))
-			add_masked(v, name, found);
+		if (!settings_has(v->session->settings, "mcp.outside", name))
+			add_masked(v, to, name, found);
 		else if (mcp_host(v, name, server, e) == 0)
-			add_server(s, name, server);
+			add_server(to, name, server);
 		else
 			return err_wrap(e, "MCP server %s", name);
 	}
 	return 0;
+}
+
+/* Takes one agent's servers, adds them to `all` too, and moves *from past that agent's. */
+static int take_list(struct mount_plan *v, const struct setting **from, json_t *all, struct err *e)
+{
+	struct session *s = v->session;
+	const struct setting *first = *from;
+	AUTO_JSON json_t *configs = json_object();
+	AUTO_JSON json_t *servers = json_object();
+	AUTO_FREE char *file = xstrndup(first->value, strcspn(first->value, " \t"));
+	struct server_list list = { .first = first, .file = file };
+
+	do {
+		if (find_servers(v, &list, (*from)->value, configs, servers, e) < 0)
+			session_notice(s, "no MCP servers are taken from %s", e->text);
+		*from = settings_next(s->settings, "mcp.from", *from);
+	} while (*from && is_same_agents(s, first, *from));
+	if (!json_object_size(servers) && settings_is_shell(s->settings))
+		return 0;
+	json_object_update(all, servers);
+	s->setup->lists = xreallocarray(s->setup->lists, s->setup->list_count + 1, sizeof list);
+	s->setup->lists[s->setup->list_count] =
+		(struct server_list){ first, mem_take(&file), .servers = json_object() };
+	return add_servers(v, &s->setup->lists[s->setup->list_count++], servers, e);
+}
+
+static int take_servers(struct mount_plan *v, struct err *e)
+{
+	const struct setting *from = settings_next(v->session->settings, "mcp.from", NULL);
+	AUTO_JSON json_t *all = json_object();
+
+	while (from)
+		if (take_list(v, &from, all, e) < 0)
+			return -1;
+	return check_hosted(v->session, all, e);
 }
 
 int mcp_plan(struct mount_plan *v, struct err *e)
@@ -292,20 +326,19 @@ static void pass_variables(struct session *s)
 	}
 }
 
-int mcp_seed(struct session *s, struct err *e)
+static int seed_list(struct session *s, struct server_list *list, struct err *e)
 {
-	const struct setting *first = settings_next(s->settings, "mcp.from", NULL);
+	const struct setting *first = list->first;
 	const char *name;
 	json_t *server;
 
-	pass_variables(s);
-	for (size_t i = 0; i < s->setup->table_count; i++) {
-		mcp_fill_in(s, &s->setup->tables[i].top, seed_put_escaped);
-		mcp_fill_in(s, &s->setup->tables[i].tables, seed_put_escaped);
+	for (size_t i = 0; i < list->table_count; i++) {
+		mcp_fill_in(s, &list->tables[i].top, seed_put_escaped);
+		mcp_fill_in(s, &list->tables[i].tables, seed_put_escaped);
 	}
-	json_object_foreach (s->setup->servers, name, server) {
+	json_object_foreach (list->servers, name, server) {
 		AUTO_FREE char *text = json_dumps(server, JSON_COMPACT);
-		AUTO_FREE char *key = xasprintf("file.%s.set", s->setup->server_file);
+		AUTO_FREE char *key = xasprintf("file.%s.set", list->file);
 
 		if (!text || strpbrk(name, "/$ \t")) {
 			session_notice(s, "MCP server '%s' is left out; give it a plainer name",
@@ -321,18 +354,34 @@ int mcp_seed(struct session *s, struct err *e)
 	return 0;
 }
 
+int mcp_seed(struct session *s, struct err *e)
+{
+	pass_variables(s);
+	for (size_t i = 0; i < s->setup->list_count; i++)
+		if (seed_list(s, &s->setup->lists[i], e) < 0)
+			return -1;
+	return 0;
+}
+
+static void free_list(struct server_list *list)
+{
+	for (size_t i = 0; i < list->table_count; i++) {
+		strv_free(&list->tables[i].key);
+		free(list->tables[i].top);
+		free(list->tables[i].tables);
+	}
+	free(list->tables);
+	free(list->file);
+	json_decref(list->servers);
+}
+
 void mcp_free(struct session *s)
 {
 	struct setup *setup = s->setup;
 
-	for (size_t i = 0; i < setup->table_count; i++) {
-		strv_free(&setup->tables[i].key);
-		free(setup->tables[i].top);
-		free(setup->tables[i].tables);
-	}
-	free(setup->tables);
-	free(setup->server_file);
-	json_decref(setup->servers);
+	for (size_t i = 0; i < setup->list_count; i++)
+		free_list(&setup->lists[i]);
+	free(setup->lists);
 	strv_free(&setup->server_env);
 	while (s->given_secrets) {
 		AUTO_FREE struct given_secret *given = s->given_secrets;

@@ -7,6 +7,15 @@
 #include "session/home/messages.h"
 #include "session/supervisor/modules/mounts/mount_plan.h"
 
+/* MCP servers as an agent will get them: by name for a JSON file, or as text for TOML. */
+struct server_list {
+	const struct setting *first; /* The mcp.from that names their place. */
+	char *file;
+	json_t *servers;
+	struct seed_table *tables;
+	size_t table_count;
+};
+
 struct setup {
 	struct image image;
 	struct dotfiles *dotfiles;
@@ -15,11 +24,8 @@ struct setup {
 	json_t *carried;     /* The text of each file of settings, by its path below the home. */
 	struct strv aliases; /* TOKEN=VARIABLE, where those give a variable of the profile's. */
 
-	/* MCP servers as the agent will get them: by name for a JSON file, or as text for TOML. */
-	char *server_file;
-	json_t *servers;
-	struct seed_table *tables;
-	size_t table_count;
+	struct server_list *lists; /* One for each agent. */
+	size_t list_count;
 	struct strv server_env; /* The variables that they name. */
 	unsigned token_count;
 };

@@ -130,9 +130,11 @@ static int seed_file(struct home_helper *h, const char *path, struct err *e)
 		add_members(s, "default", &seed);
 		add_members(s, "set", &seed);
 	}
-	if (s->setup->server_file && strcmp(path, s->setup->server_file) == 0) {
-		seed.tables = s->setup->tables;
-		seed.table_count = s->setup->table_count;
+	for (size_t i = 0; i < s->setup->list_count; i++) {
+		if (strcmp(path, s->setup->lists[i].file) != 0)
+			continue;
+		seed.tables = s->setup->lists[i].tables;
+		seed.table_count = s->setup->lists[i].table_count;
 	}
 	AUTO_MESSAGE void *done = home_helper_call(h, MESSAGE_AT(seed, &seed), done_layout, e);
 
@@ -162,8 +164,8 @@ int seed_write(struct home_helper *h, struct err *e)
 	const struct session *s = h->session;
 	AUTO_STRV struct strv paths = { 0 };
 
-	if (s->setup->server_file)
-		strv_add(&paths, s->setup->server_file);
+	for (size_t i = 0; i < s->setup->list_count; i++)
+		strv_add(&paths, s->setup->lists[i].file);
 	for (const struct setting *it = NULL; (it = settings_next(s->settings, NULL, it));)
 		if (is_seed(it) && !strv_has(&paths, it->subsection))
 			strv_add(&paths, it->subsection);

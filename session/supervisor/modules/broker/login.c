@@ -16,6 +16,7 @@
 #include "secrets/local_logins.h"
 #include "secrets/placeholder.h"
 #include "secrets/vault.h"
+#include "session/config/shell.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/ask.h"
 
@@ -496,9 +497,7 @@ static const char *setting_of(const struct login *l, const char *name)
 /* A shell has every agent's logins, and starting one says nothing of using them. */
 static bool is_the_agents_own(const struct session *s, const struct setting *first)
 {
-	const char *profile = settings_text(s->settings, "agent.profile");
-
-	return first->source == FROM_PROFILE && profile && strcmp(profile, "none") != 0;
+	return first->source == FROM_PROFILE && !settings_is_shell(s->settings);
 }
 
 static int offer(struct login *l, const struct setting *first, struct err *e)

@@ -1,6 +1,7 @@
 /*
- * A session that is not given the user's own settings starts from its project's home, which only a
- * session with --keep-home can change. That may be an agent's work, so no link there is followed.
+ * A shell, or an agent that is not given the user's settings, starts from its project's home, which
+ * only a session with --keep-home can change. That may be an agent's work, so no link there is
+ * followed.
  */
 #include <fcntl.h>
 #include <limits.h>
@@ -12,6 +13,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/sparse.h"
+#include "session/config/shell.h"
 #include "session/supervisor/modules/mounts/dotfiles.h"
 
 /* What is larger is an installation, and is shown rather than copied. */
@@ -149,7 +151,8 @@ static void bring_all(struct mount_plan *v, int from, int to, const char *below,
 
 bool home_starts_from_project(const struct settings *settings)
 {
-	return home_is_own(settings) && !settings_next(settings, "home.copy", NULL);
+	return home_is_own(settings) &&
+	       (settings_is_shell(settings) || !settings_next(settings, "home.copy", NULL));
 }
 
 void home_start(struct mount_plan *v, int project, int own)
