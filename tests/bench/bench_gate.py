@@ -2,15 +2,17 @@
 
 import json
 import re
+import shutil
 import socket
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from figures import Figure
+from figures import Figure, tenfold
 from harness import Session, World, wait_until
 from servers import Authority
 
+ORDINARY_USER = True
 TOKEN = "made-up-token-0123456789abcdefghij"
 GIGABYTE = 1 << 30
 
@@ -108,7 +110,8 @@ def relayed(world: World, session: Session, port: int) -> Iterator[Figure]:
     yield Figure("Pass-through transfer", ours, "MB/s", "socat", relay, at_least=1.5)
     yield Figure("Pass-through transfer", ours, "MB/s", "direct loopback", direct, at_least=0.85)
     before = peak_megabytes(session)
-    inside(f"bulk {10 * GIGABYTE}")
+    large = inside(f"bulk {10 * GIGABYTE}")
+    yield tenfold("A transfer of 10 GB", 10 * GIGABYTE / 1e3 / large, GIGABYTE / 1e3 / ours, "ms")
     yield Figure("Gate's growth over 10 GB", peak_megabytes(session) - before, "MB", at_most=1)
     added = inside("connect 1000") - outside("connect 1000", port)
     yield Figure("Added to a new allowed connection", added, "ms", at_most=1)
@@ -145,12 +148,16 @@ def terminated(world: World, session: Session, port: int) -> Iterator[Figure]:
     ours, direct = (sorted(map(float, column))[1] / 1e6 for column in zip(*rounds, strict=True))
     what = "A download with a secret, searched for echoes"
     yield Figure(what, ours, "MB/s", "direct TLS", direct, at_least=0.6)
+    large = float(session.sh(f"{curl} https://api.test/10000", timeout=600).stdout) / 1e6
+    size = 1000 * (1 << 20) / 1e3
+    yield tenfold("Such a download of 10 GB", 10 * size / large, size / ours, "ms")
 
 
 def measure(world: World) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         ca = Authority(Path(folder))
-        node = ["node", "-e", SERVERS, *ca.issue("api.test"), TOKEN]
+        node = [shutil.which("node"), "-e", SERVERS, *ca.issue("api.test"), TOKEN]
+        world.own(folder)
         bulk, api = map(int, world.spawn(node).stdout.readline().split())
         options = ["--connect-to", f"bulk.test:9000:127.0.0.1:{bulk}", "--allow", "bulk.test:9000"]
         options += ["--connect-to", f"api.test:443:127.0.0.1:{api}", "--upstream-ca", ca.path]

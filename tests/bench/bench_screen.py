@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from figures import Figure
+from figures import Figure, tenfold
 from harness import World, wait_until
 from terminals import PREFIX, Pty
 
@@ -144,6 +144,10 @@ def nested(world: World, count: int) -> Iterator[Figure]:
     what = f"{count:,} lines of words, in a tmux window"
     yield Figure(what, mine, "MB/s", "tmux", tmux, at_least=2.5)
     yield Figure(what, mine, "MB/s", "a terminal that discards them", ceiling)
+    peers[0][-1] = script.replace("cat worded", "cat" + " worded" * 10)
+    yield tenfold(
+        f"{10 * count:,} such lines", size / 1e3 / rate(*peers[0]), size / 1e3 / mine, "ms"
+    )
 
 
 def measure(world: World) -> Iterator[Figure]:

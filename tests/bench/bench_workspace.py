@@ -13,6 +13,7 @@ from pathlib import Path
 
 from figures import Figure, elapsed_ms, race
 
+ORDINARY_USER = True
 SIZES = [int(n) for n in os.environ.get("BELLGLASS_BENCH_FILES", "10000 100000").split()]
 TARGETED = 100_000
 SHADOW = "git add -A; git write-tree"
@@ -65,6 +66,7 @@ def measure_tree(world, count):
         return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
     plant(top, count)
+    world.own(top)
     git("git init -q; git config gc.auto 0; git config maintenance.auto false")
     # The agent does not wait for the first checkpoint, but a second one does.
     ours = elapsed_ms(start) + elapsed_ms(lambda: sessions[0].run("checkpoint", timeout=3600))
@@ -79,7 +81,7 @@ def measure_tree(world, count):
     yield figure("Rollback of 10 files", ours, "ms", "git reset --hard", theirs, at_most=1)
 
     ours, theirs = paired(1, lambda: sessions[0].run("checkpoint"), lambda: git(SHADOW))
-    yield figure("Checkpoint after one edit", ours, "ms", "shadow git", theirs, at_most=0.1)
+    yield figure("Checkpoint after one edit", ours, "ms", "shadow git", theirs, at_most=0.02)
     yield figure("Peak memory for checkpoints", peak_mb(sessions[0]), "MB", at_most=100)
 
     def stop():

@@ -40,6 +40,11 @@ class Figure:
         ]
 
 
+def tenfold(what, large, small, unit):
+    """The cost of ten times the work, beside ten times the cost. The target allows for noise."""
+    return Figure(what, large, unit, "ten times the smaller", 10 * small, at_most=1.25)
+
+
 def number(value):
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
