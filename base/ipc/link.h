@@ -17,8 +17,8 @@
 
 enum {
 	LINK_LABEL_MAX = 255,
-	LINK_STREAMS_MAX = 256, /* That each side may have opened. */
-	LINK_WINDOW = 1 << 20,  /* The most of one stream that is sent and not yet delivered. */
+	LINK_STREAMS_MAX = 1024, /* That each side may have opened. */
+	LINK_WINDOW = 1 << 20,   /* The most of one stream that is sent and not yet delivered. */
 };
 
 /* Callbacks come only from link_pump, and any may be NULL. All may call link_open. */

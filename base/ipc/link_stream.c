@@ -12,7 +12,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 
-enum { CREDIT_STEP = LINK_WINDOW / 8 };
+enum { CREDIT_STEP = LINK_WINDOW / 8, FULL_WINDOWS_MAX = 256 };
 
 struct link_stream {
 	LIST_ENTRY(link_stream) entry;
@@ -165,6 +165,18 @@ static void take_open(struct link *l, uint32_t id, struct reader body)
 	}
 }
 
+static bool holds_too_much(const struct link *l)
+{
+	const struct link_stream *s;
+	size_t held = 0;
+
+	if (link_streams(l) <= FULL_WINDOWS_MAX)
+		return false;
+	LIST_FOREACH (s, &l->streams, entry)
+		held += link_queue_size(&s->pending);
+	return held > (size_t)FULL_WINDOWS_MAX * LINK_WINDOW;
+}
+
 static void take_data(struct link *l, struct link_stream *s, struct reader data)
 {
 	size_t before = link_queue_size(&s->pending);
@@ -175,8 +187,11 @@ static void take_data(struct link *l, struct link_stream *s, struct reader data)
 	}
 	if (!before)
 		reader_take(&data, deliver(l, s, data.at, data.left));
-	if (s->writing && data.left)
-		buf_add(&s->pending.bytes, data.at, data.left);
+	if (!s->writing || !data.left)
+		return;
+	buf_add(&s->pending.bytes, data.at, data.left);
+	if (holds_too_much(l))
+		link_break(l, EPROTO, "the other side sent too much that nothing reads");
 }
 
 static void take_credit(struct link *l, struct link_stream *s, struct reader body)

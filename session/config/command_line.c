@@ -8,8 +8,8 @@
 
 enum { FIRST_SPEC = 256 }; /* Above what getopt_long returns for itself. */
 
-/* Returns how many words it used. */
-static int parse_option(struct settings *s, char *const words[], struct err *e)
+int settings_read_option(const struct settings *s, char *const words[],
+			 const struct setting_spec **which, const char **value, struct err *e)
 {
 	AUTO_FREE struct option *known = xcalloc(1, sizeof *known);
 	const struct setting_spec *spec;
@@ -29,6 +29,9 @@ static int parse_option(struct settings *s, char *const words[], struct err *e)
 	char *next = words[1] && !text_starts(words[1], "--") ? words[1] : NULL;
 	struct option_found found = options_read(known, (char *[]){ words[0], next });
 
+	if (found.index < 0 &&
+	    (strcmp(words[0], "--host") == 0 || text_starts(words[0], "--host=")))
+		return err_set(e, 0, "--host goes first, and only once: bellglass --host NAME ...");
 	if (found.index < 0) {
 		err_set(e, 0, "unknown option %.*s", (int)strcspn(words[0], "="), words[0]);
 		if (found.guess)
@@ -36,11 +39,22 @@ static int parse_option(struct settings *s, char *const words[], struct err *e)
 		return err_hint(
 			e, "`bellglass --help` lists them, and a command's own go after its name");
 	}
-	spec = settings_spec_at(s, (size_t)(known[found.index].val - FIRST_SPEC));
+	*which = settings_spec_at(s, (size_t)(known[found.index].val - FIRST_SPEC));
+	*value = found.value;
+	return found.words;
+}
 
+/* Returns how many words it used. */
+static int parse_option(struct settings *s, char *const words[], struct err *e)
+{
+	const struct setting_spec *spec = NULL;
+	const char *value = NULL;
+	int used = settings_read_option(s, words, &spec, &value, e);
+
+	if (!spec)
+		return -1;
 	AUTO_FREE char *origin = xasprintf("%s%s", spec->option[1] ? "--" : "-", spec->option);
-	return settings_add(s, spec->key, found.value, FROM_OPTION, origin, e) < 0 ? -1
-										   : found.words;
+	return settings_add(s, spec->key, value, FROM_OPTION, origin, e) < 0 ? -1 : used;
 }
 
 int settings_parse_options(struct settings *s, char *const argv[], struct err *e)

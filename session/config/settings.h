@@ -67,6 +67,11 @@ int settings_add_file(struct settings *s, const char *name, const struct buf *by
 /* Reads options up to the command, whose index in argv it returns. argv[0] is an argument too. */
 int settings_parse_options(struct settings *s, char *const argv[], struct err *e);
 
+/* Reads one without checking or adding it, and returns how many words it has. *value may be NULL.
+ */
+int settings_read_option(const struct settings *s, char *const words[],
+			 const struct setting_spec **which, const char **value, struct err *e);
+
 /* Adds the files that apply. With a NULL workspace, the user's alone; command may be NULL too. */
 int settings_load(struct settings *s, const char *workspace, const char *command, struct err *e);
 

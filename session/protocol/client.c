@@ -28,6 +28,7 @@ struct expected {
 struct client {
 	char *name;
 	struct jsonl *channel;
+	struct client_adapter *adapter;
 	pid_t reviewer; /* The supervisor that serves an ended session to this client alone. */
 	TAILQ_HEAD(, expected) expected;
 	int64_t last_number;
@@ -50,6 +51,8 @@ static void on_message(void *arg, struct jsonl_message *m)
 	struct client *c = arg;
 	struct expected *call;
 
+	if (c->adapter)
+		c->adapter->message(c->adapter, m);
 	if (!json_object_get(m->body, "call")) {
 		if (c->event)
 			c->event(c->arg, js_str(m->body, "event", ""),
@@ -86,15 +89,27 @@ static void on_closed(void *arg)
 		c->lost(c->arg);
 }
 
-static struct client *client_new(const char *name, int sock, struct event_base *loop)
+struct client *client_over(const char *name, int sock, struct event_base *loop,
+			   struct client_adapter *adapter)
 {
 	static const struct jsonl_handlers on = { on_message, on_closed, NULL };
 	struct client *c = xcalloc(1, sizeof *c);
 
 	c->name = xstrdup(name ? name : "");
 	c->channel = jsonl_new(loop, sock, &on, c);
+	c->adapter = adapter;
 	TAILQ_INIT(&c->expected);
 	return c;
+}
+
+struct client_adapter *client_adapter(const struct client *c)
+{
+	return c ? c->adapter : NULL;
+}
+
+int client_socket(const struct client *c)
+{
+	return jsonl_socket(c->channel);
 }
 
 static void expect(struct client *c, int64_t number, client_reply_fn *done, void *arg)
@@ -230,7 +245,7 @@ struct client *client_start(struct start start, const struct settings *settings,
 	start.control.fd = served;
 	send_start(fd_take(&ours), start, settings);
 
-	struct client *c = client_new(start.name, fd_take(&control), loop);
+	struct client *c = client_over(start.name, fd_take(&control), loop, NULL);
 	c->reviewer = start.mode == START_REVIEW ? pid : 0;
 	return c;
 }
@@ -268,7 +283,7 @@ struct client *client_connect(const json_t *record, struct event_base *loop)
 	AUTO_FREE char *path = js_bytes(json_object_get(record, "socket"));
 	int sock = path ? unix_connect(path) : -1;
 
-	return sock < 0 ? NULL : client_new(js_str(record, "name", ""), sock, loop);
+	return sock < 0 ? NULL : client_over(js_str(record, "name", ""), sock, loop, NULL);
 }
 
 struct client *client_open(const char *name, struct event_base *loop, struct err *e)
@@ -321,6 +336,8 @@ void client_close(struct client *c)
 		next = TAILQ_NEXT(call, link);
 		free(call);
 	}
+	if (c->adapter)
+		c->adapter->close(c->adapter);
 	if (c->reviewer > 0)
 		child_wait(c->reviewer, REVIEW_EXIT_MS);
 	free(c->name);

@@ -19,6 +19,18 @@ struct client *client_connect(const json_t *record, struct event_base *loop);
 struct client *client_start(struct start start, const struct settings *settings,
 			    struct event_base *loop, struct err *e);
 
+/* For a connection that is not the supervisor's own socket: sees each message first. */
+struct client_adapter {
+	void (*message)(struct client_adapter *adapter, struct jsonl_message *m);
+	void (*close)(struct client_adapter *adapter);
+};
+
+/* Takes sock, and the adapter unless that is NULL. */
+struct client *client_over(const char *name, int sock, struct event_base *loop,
+			   struct client_adapter *adapter);
+struct client_adapter *client_adapter(const struct client *c); /* Accepts NULL. */
+int client_socket(const struct client *c);                     /* Lent. */
+
 /* Waits for {name} and, if headless, the agent's three pipes; or for {status, why}. */
 int client_started(struct client *c, struct jsonl_message *reply, struct err *e);
 

@@ -220,6 +220,19 @@ struct jsonl *jsonl_new(struct event_base *loop, int sock, const struct jsonl_ha
 	return c;
 }
 
+void jsonl_pause(struct jsonl *c, bool paused)
+{
+	if (paused)
+		event_del(c->readable);
+	else if (!c->closed)
+		event_add(c->readable, NULL);
+}
+
+int jsonl_socket(const struct jsonl *c)
+{
+	return c->sock;
+}
+
 int jsonl_pump(struct jsonl *c, int timeout_ms)
 {
 	short wanted = jsonl_backlog(c) > 0 ? POLLIN | POLLOUT : POLLIN;

@@ -32,6 +32,11 @@ struct jsonl *jsonl_new(struct event_base *loop, int sock, const struct jsonl_ha
 void jsonl_send(struct jsonl *c, json_t *body);
 void jsonl_send_fds(struct jsonl *c, json_t *body, const int *fds, size_t count);
 
+/* With a loop: stops reading after the lines that have been read, or goes on. */
+void jsonl_pause(struct jsonl *c, bool paused);
+
+int jsonl_socket(const struct jsonl *c); /* Lent. */
+
 /* Bytes that the peer has yet to take. */
 size_t jsonl_backlog(const struct jsonl *c);
 

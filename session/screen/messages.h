@@ -96,6 +96,13 @@ struct screen_frame {
 LAYOUT(screen_frame, FIELD(effects), FIELD_MAX(title, SCREEN_TITLE_MAX),
        FIELD_MAX(notify, SCREEN_NOTIFY_MAX), FIELD_MAX(clipboard, SCREEN_TEXT_MAX))
 
+/* Before each screen_frame, to a viewer that has sent screen_remote: see frame_patch.h. */
+struct screen_patch {
+	struct bytes bytes;
+};
+LAYOUT(screen_patch, FIELD(bytes))
+LAYOUT_EMPTY(screen_remote)
+
 /* The rest are a viewer's. This one says that it has copied the last frame. */
 LAYOUT_EMPTY(screen_next)
 

@@ -6,7 +6,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 #include "base/timer.h"
-#include "session/cells/frame.h"
+#include "session/cells/frame_patch.h"
 #include "session/screen/extract.h"
 #include "session/screen/private.h"
 
@@ -15,6 +15,8 @@
  * text that scrolls by a screenful between two frames, and drawing it takes time from the task.
  */
 enum { FRAME_MS = 16, FLOOD_FRAME_MS = 50, ECHO_FRAMES = 2 };
+/* On their way to another machine at once, so that an echo does not wait for an acknowledgement. */
+enum { REMOTE_FRAMES = 16 };
 
 struct viewer {
 	LIST_ENTRY(viewer) entry;
@@ -26,7 +28,9 @@ struct viewer {
 	int64_t live;            /* The number of the screen's top row in the last frame. */
 	struct screen_size size; /* Its pane's; 0 until it has said. */
 	int hurry;
-	bool ready, stale;
+	int ready; /* For how many more frames. */
+	bool stale, remote;
+	struct frame_sent sent;
 	unsigned serials[EFFECT_KINDS];
 };
 
@@ -48,6 +52,14 @@ static void announce(struct viewer *v)
 					 texts[EFFECT_NOTIFY], texts[EFFECT_CLIPBOARD]));
 }
 
+static void send_patch(struct viewer *v)
+{
+	AUTO_BUF struct buf patch = { 0 };
+
+	frame_patch_make(&v->sent, v->shared, &patch);
+	channel_send(v->channel, MESSAGE(screen_patch, { patch.data, patch.len }));
+}
+
 static void offer(struct viewer *v)
 {
 	if (!v->ready || !v->stale || v->screen->synchronizing)
@@ -61,8 +73,13 @@ static void offer(struct viewer *v)
 		return;
 	}
 	emulator_write_frame(v->screen->em, v->top, v->shared);
+	channel_cork(v->channel, true);
+	if (v->remote)
+		send_patch(v);
 	announce(v);
-	v->ready = v->stale = false;
+	channel_cork(v->channel, false);
+	v->ready--;
+	v->stale = false;
 	v->hurry = MAX(v->hurry - 1, 0);
 
 	int64_t live = scrollback_end(&v->screen->em->history);
@@ -99,8 +116,16 @@ static void on_next(void *arg, UNUSED struct message *m)
 {
 	struct viewer *v = arg;
 
-	v->ready = true;
+	v->ready = MIN(v->ready + 1, v->remote ? REMOTE_FRAMES : 1);
 	offer(v);
+}
+
+static void on_remote(void *arg, UNUSED struct message *m)
+{
+	struct viewer *v = arg;
+
+	v->remote = true;
+	v->ready = REMOTE_FRAMES;
 }
 
 static void on_input(void *arg, struct message *m)
@@ -189,15 +214,21 @@ static void on_closed(void *arg, UNUSED const struct err *why)
 	event_free(v->pace);
 	event_free(v->resized);
 	frame_unmap(v->shared);
+	frame_sent_free(&v->sent);
 }
 
 void viewer_add(struct screen *s, struct screen_attach *attach)
 {
 	static const struct handler handlers[] = {
-		{ screen_next_layout, on_next },       { screen_input_layout, on_input },
-		{ screen_size_layout, on_size },       { screen_scroll_layout, on_scroll },
-		{ screen_colours_layout, on_colours }, { screen_search_layout, on_search },
-		{ screen_range_layout, on_copy },      { 0 },
+		{ screen_next_layout, on_next },
+		{ screen_input_layout, on_input },
+		{ screen_size_layout, on_size },
+		{ screen_scroll_layout, on_scroll },
+		{ screen_colours_layout, on_colours },
+		{ screen_search_layout, on_search },
+		{ screen_range_layout, on_copy },
+		{ screen_remote_layout, on_remote },
+		{ 0 },
 	};
 	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
 	struct shared_frame *shared = frame_map(attach->frame.fd, true);

@@ -30,6 +30,7 @@ struct terminal_view {
 			    does. */
 	bool paste_key;  /* The task is an agent, to which Ctrl-V means the clipboard's image. */
 	struct channel *channel; /* NULL while it is not attached. */
+	bool remote;
 	struct shared_frame *shared;
 	struct frame frame;
 	struct painted painted;

@@ -8,6 +8,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
+#include "session/cells/frame_patch.h"
 #include "tui/term/private.h"
 #include "tui/viewer/private.h"
 
@@ -138,6 +139,25 @@ static void on_frame(void *arg, struct message *m)
 	view_send(v, MESSAGE(screen_next, 0));
 }
 
+static void on_patch(void *arg, struct message *m)
+{
+	struct bytes patch = ((struct screen_patch *)m->body)->bytes;
+	struct terminal_view *v = arg;
+
+	if (v->remote)
+		frame_patch_apply(v->shared,
+				  (struct reader){ .at = patch.data, .left = patch.size });
+}
+
+/* A screen on another machine shares no memory, so its patches go into a frame of our own. */
+static struct shared_frame *map_frame(const struct terminal_view *v, int shared)
+{
+	AUTO_FD int own = v->remote ? frame_create(&(struct err){ 0 }) : -1;
+	int fd = v->remote ? own : shared;
+
+	return fd < 0 ? NULL : frame_map(fd, v->remote);
+}
+
 static void detach(struct terminal_view *v)
 {
 	channel_free(mem_take(&v->channel));
@@ -176,11 +196,14 @@ static void send_colours(struct terminal_view *v)
 
 static void on_attached(void *arg, struct jsonl_message *reply)
 {
-	static const struct handler handlers[] = { { screen_frame_layout, on_frame }, { 0 } };
+	static const struct handler handlers[] = { { screen_frame_layout, on_frame },
+						   { screen_patch_layout, on_patch },
+						   { 0 } };
 	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
 	struct terminal_view *v = arg;
 
-	v->shared = reply->fds[1] < 0 ? NULL : frame_map(reply->fds[1], false);
+	v->remote = js_bool(reply->body, "remote");
+	v->shared = reply->fds[0] < 0 ? NULL : map_frame(v, reply->fds[1]);
 	if (!v->shared) {
 		v->on.ended(v->arg);
 		return;
@@ -197,6 +220,8 @@ static void on_attached(void *arg, struct jsonl_message *reply)
 		v->term->recording =
 			asciicast_open(fd_take(&reply->fds[2]), js_int(reply->body, "since", 0));
 	}
+	if (v->remote)
+		view_send(v, MESSAGE(screen_remote, 0));
 	send_size(v);
 	send_colours(v);
 	view_send(v, MESSAGE(screen_next, 0));

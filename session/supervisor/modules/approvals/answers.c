@@ -328,10 +328,15 @@ static void on_unlocked(void *arg, struct secret *result, const struct err *fail
 static void op_answer(struct session *s, struct call *call, json_t *args)
 {
 	struct item *item = egress_log_find(s->approvals, js_int(args, "id", 0));
+	bool allows = item && js_is(args, "op", "approve");
+	json_t *refusal = allows ? s->approvals->secrets->await_loan(s, &item->query, args) : NULL;
 	struct err e;
 
-	if (!item || !js_is(args, "op", "approve") ||
-	    !s->approvals->secrets->locked(s, &item->query)) {
+	if (refusal) {
+		call_reply(call, refusal);
+		return;
+	}
+	if (!allows || !s->approvals->secrets->locked(s, &item->query)) {
 		try_change(-1, 0, change_new(s, call, args, answer));
 		return;
 	}

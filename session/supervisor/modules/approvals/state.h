@@ -16,6 +16,8 @@ struct approvals_secrets {
 	/* Whether q is about a secret that the locked vault holds. */
 	bool (*locked)(struct session *s, const struct query *q);
 	int (*unlock)(struct session *s, const struct secret *key, struct err *e);
+	/* The reply to an `approve` that has to bring a value from another machine, or NULL. */
+	json_t *(*await_loan)(struct session *s, const struct query *q, const json_t *args);
 };
 
 struct approvals {

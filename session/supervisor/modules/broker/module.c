@@ -1,12 +1,13 @@
 /* The broker module's steps. */
 #include "base/mem.h"
+#include "session/supervisor/modules/broker/loan.h"
 #include "session/supervisor/modules/broker/login.h"
 #include "session/supervisor/modules/broker/provision.h"
 
 static int prepare(struct session *s, struct err *e)
 {
-	static const struct approvals_secrets hooks = { offers_screen, offers_locked,
-							offers_unlock };
+	static const struct approvals_secrets hooks = { offers_screen, offers_locked, offers_unlock,
+							loan_await };
 	struct broker *b = s->broker = xcalloc(1, sizeof *b);
 
 	b->s = s;
@@ -21,6 +22,7 @@ static void close_module(struct session *s)
 	s->approvals->secrets = NULL;
 	logins_close(s->broker);
 	offers_close(s->broker);
+	secret_free(s->broker->loan_key);
 	free(s->broker->aliases);
 	free(mem_take(&s->broker));
 }

@@ -124,7 +124,7 @@ int offers_unlock(struct session *s, const struct secret *key, struct err *e)
 	struct broker *b = s->broker;
 
 	for (struct offer *o = b->offers; o; o = o->next) {
-		if (!is_locked(o) || o->login)
+		if (!is_locked(o) || o->login || b->loan_key)
 			continue;
 		struct secret *opened = vault_open(o->entry, key, e);
 		if (!opened)

@@ -8,17 +8,17 @@
 #include "base/text.h"
 #include "secrets/passphrase.h"
 #include "secrets/placeholder.h"
-#include "secrets/seal.h"
 #include "secrets/unlock.h"
 #include "session/policy/url.h"
 #include "session/supervisor/core/journal.h"
-#include "session/supervisor/modules/broker/offers.h"
+#include "session/supervisor/modules/broker/loan.h"
 
 struct provision {
 	struct broker *broker;
 	const struct settings *settings;
 	struct strv *env;
 	json_t *vault; /* Read when first needed. */
+	struct secret *key;
 };
 
 static bool is_listed(const struct provision *p, const char *key, const char *name)
@@ -130,6 +130,7 @@ static struct offer *offer_entry(struct provision *p, const char *name, struct e
 	offer_set_hosts(o, &hosts);
 	secret_free(take_variable(p, o->variables.items[0]));
 	add_companions(p, entry);
+	loan_receive(o, entry);
 	return o;
 }
 
@@ -332,16 +333,14 @@ static bool has_standing_use(const struct broker *b)
 static int unlock_at_start(const struct provision *p, struct err *e)
 {
 	struct session *s = p->broker->s;
-	AUTO_SECRET struct secret *key = NULL;
 
-	if (s->vault_key > 0) {
-		key = secret_read(s->vault_key, "the vault's key", SEAL_PAIR_SIZE, e);
-		fd_drop(&s->vault_key);
-	} else if (passphrase_file() && has_standing_use(p->broker)) {
-		key = unlock_by_asking(settings_number(p->settings, "vault.cache"), e);
-	} else {
+	if (p->key)
+		return offers_unlock(s, p->key, e);
+	if (p->broker->loan_key || !passphrase_file() || !has_standing_use(p->broker))
 		return 0;
-	}
+	AUTO_SECRET struct secret *key =
+		unlock_by_asking(settings_number(p->settings, "vault.cache"), e);
+
 	return key ? offers_unlock(s, key, e) : err_wrap(e, "unlock the vault");
 }
 
@@ -421,13 +420,15 @@ static void hide_passphrase(struct launch *plan)
 int provision_secrets(struct broker *b, struct err *e)
 {
 	struct provision p = { .broker = b, .settings = b->s->settings, .env = &b->s->plan.env };
-	bool failed = offer_entries(&p, "egress.grant", e) < 0 ||
+	bool failed = loan_open(b, &p.key, &p.vault, e) < 0 ||
+		      offer_entries(&p, "egress.grant", e) < 0 ||
 		      offer_entries(&p, "egress.secret", e) < 0 ||
 		      offer_entries(&p, "egress.reveal", e) < 0 || offer_sections(&p, e) < 0 ||
 		      grant_variables(&p, e) < 0 || unlock_at_start(&p, e) < 0 ||
 		      fill_environment(&p, e) < 0;
 
 	json_decref(p.vault);
+	secret_free(p.key);
 	hide_passphrase(&b->s->plan);
 	return failed ? -1 : 0;
 }

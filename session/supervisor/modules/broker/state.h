@@ -14,6 +14,8 @@ struct broker {
 	struct endpoint *aliases; /* What HOST_ALIAS stands for, on each one's port. */
 	size_t alias_count;
 
+	struct secret *loan_key; /* See loan.h. NULL unless the vault is another machine's. */
+
 	struct login *logins;
 	struct secret *vault_key; /* Kept only with logins, to read what other sessions store. */
 	struct file_stamp vault_seen; /* The vault, as last read. */

@@ -46,7 +46,7 @@ static bool publishes(const struct session *s)
 	const struct forward *f;
 
 	TAILQ_FOREACH (f, &s->ports->forwards, all)
-		if (f->kind == FORWARD_PUBLISH)
+		if (f->kind != FORWARD_HOST_PORT)
 			return true;
 	return false;
 }
@@ -65,7 +65,7 @@ static bool is_needed(const struct session *s)
 	return hibernation_obstacle(s) || control_attended(s) ||
 	       js_is(status_now(s), "activity", "working") || !TAILQ_EMPTY(&s->approvals->queue) ||
 	       !LIST_EMPTY(&s->egress->flows) || sandbox_traffic(s->box).streams > 1 ||
-	       publishes(s) || holds_vault_secret(s);
+	       publishes(s) || holds_vault_secret(s) || s->broker->loan_key;
 }
 
 /* A script that does is at work, and would never finish. */

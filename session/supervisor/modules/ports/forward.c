@@ -5,12 +5,11 @@
 #include "base/timer.h"
 #include "session/sockets/bufsock.h"
 #include "session/sockets/dial.h"
-#include "session/supervisor/modules/ports/peer.h"
+#include "session/sockets/localhost.h"
+#include "session/sockets/peer.h"
 
 /* Each takes two of the supervisor's descriptors, of which there may be only 1024. */
-enum { BRIDGES_MAX = 256, BACKLOG = 128, RETRY_MS = 50 };
-
-static const char *const loopbacks[] = { "127.0.0.1", "::1" };
+enum { BRIDGES_MAX = 256, RETRY_MS = 50 };
 
 struct bridge {
 	struct forward *forward;
@@ -22,7 +21,7 @@ struct bridge {
 
 const char *forward_name(enum forward_kind kind)
 {
-	return kind == FORWARD_PUBLISH ? "publish" : "host-port";
+	return kind == FORWARD_HOST_PORT ? "host-port" : "publish";
 }
 
 static void end_bridge(struct bridge *b, bool abrupt)
@@ -53,10 +52,9 @@ static void on_dialled(void *arg, int sock, UNUSED const struct err *why)
 
 static void dial_host(struct bridge *b)
 {
-	union address addresses[COUNT(loopbacks)];
+	union address addresses[LOOPBACKS];
 
-	for (size_t i = 0; i < COUNT(loopbacks); i++)
-		address_parse(loopbacks[i], b->forward->host_port, &addresses[i]);
+	localhost_addresses(b->forward->host_port, addresses);
 	b->dial = dial_start(addresses, COUNT(addresses), b->turn);
 }
 
@@ -104,7 +102,7 @@ void forward_accepted(void *arg, int sock)
 	b->near = bufsock_new(sock, b->turn);
 	LIST_INSERT_HEAD(&f->bridges, b, all);
 	(*f->bridge_count)++;
-	if (f->kind == FORWARD_PUBLISH)
+	if (f->kind != FORWARD_HOST_PORT)
 		sandbox_dial(f->session->box, f->port, on_dialled, b);
 	else
 		dial_host(b);
@@ -147,47 +145,16 @@ static void on_listener(evutil_socket_t fd, UNUSED short what, void *arg)
 	}
 }
 
-/* Writes the port that it got to *port. */
-static int bind_loopback(const char *loopback, unsigned short *port)
-{
-	union address at;
-
-	address_parse(loopback, *port, &at);
-	AUTO_FD int fd = socket(at.any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-	if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){ 1 }, sizeof(int)) < 0 ||
-	    bind(fd, &at.any, address_size(&at)) < 0 ||
-	    getsockname(fd, &at.any, &(socklen_t){ sizeof at }) < 0)
-		return -1;
-	*port = (unsigned short)address_port(&at);
-	return fd_take(&fd);
-}
-
-bool forward_host_listens(unsigned short port)
-{
-	for (size_t i = 0; i < COUNT(loopbacks); i++) {
-		AUTO_FD int fd = bind_loopback(loopbacks[i], &port);
-
-		if (fd < 0 && (errno == EADDRINUSE || errno == EACCES))
-			return true;
-	}
-	return false;
-}
-
-/* A host may lack IPv6. But if another program has ::1, "localhost" would lead to that one. */
 static int listen_on_host(struct forward *f, struct err *e)
 {
-	for (size_t i = 0; i < COUNT(loopbacks); i++) {
-		AUTO_FD int fd = bind_loopback(loopbacks[i], &f->host_port);
+	int fds[LOOPBACKS];
 
-		if (fd < 0 && i > 0 && errno != EADDRINUSE)
-			continue;
-		if (fd < 0 || listen(fd, BACKLOG) < 0) {
-			err_set(e, errno, "listen on port %u of this machine", f->host_port);
-			return err_hint(e, "choose another with HOSTPORT:%u", f->port);
-		}
-		f->listeners[i] = event_new(f->session->loop, fd_take(&fd), EV_READ | EV_PERSIST,
-					    on_listener, f);
-	}
+	if (localhost_listen(&f->host_port, fds, e) < 0)
+		return err_hint(e, "choose another with HOSTPORT:%u", f->port);
+	for (size_t i = 0; i < LOOPBACKS; i++)
+		if (fds[i] >= 0)
+			f->listeners[i] = event_new(f->session->loop, fds[i], EV_READ | EV_PERSIST,
+						    on_listener, f);
 	watch_listeners(f, true);
 	return 0;
 }
@@ -202,7 +169,7 @@ struct forward *forward_open(struct session *s, size_t *bridge_count, enum forwa
 	f->resume = evtimer_new(s->loop, on_resume, f);
 	if (!f->resume)
 		abort();
-	if (kind == FORWARD_HOST_PORT || listen_on_host(f, e) == 0)
+	if (kind != FORWARD_PUBLISH || listen_on_host(f, e) == 0)
 		return f;
 	forward_close(f);
 	return NULL;

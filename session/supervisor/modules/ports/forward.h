@@ -8,6 +8,7 @@
 enum forward_kind {
 	FORWARD_PUBLISH,   /* From the host's loopback into the sandbox. */
 	FORWARD_HOST_PORT, /* From the sandbox's loopback out to the host's. */
+	FORWARD_REMOTE,    /* Published by a client, which listens on another machine. */
 };
 
 struct forward;
@@ -36,13 +37,10 @@ struct forward {
 struct forward *forward_open(struct session *s, size_t *bridge_count, enum forward_kind kind,
 			     unsigned short host_port, unsigned short port, struct err *e);
 
-/* A host port's listener is the sandbox's, and brings its connections here. */
+/* A listener that is the sandbox's or a client's brings its connections here. */
 void forward_accepted(void *arg, int sock);
 
 /* Ends its connections too. */
 void forward_close(struct forward *f);
 
 const char *forward_name(enum forward_kind kind); /* "publish", "host-port" */
-
-/* False if nothing can be listening on that port of the host's loopback. Connects to nothing. */
-bool forward_host_listens(unsigned short port);

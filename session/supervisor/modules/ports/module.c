@@ -31,7 +31,8 @@ static void remember(struct session *s, json_t *state)
 	const struct forward *f;
 
 	TAILQ_FOREACH (f, &s->ports->forwards, all)
-		json_array_append_new(all, table_describe(f));
+		if (f->kind != FORWARD_REMOTE)
+			json_array_append_new(all, table_describe(f));
 	json_object_set_new(state, "ports", all);
 }
 
@@ -105,17 +106,39 @@ static void op_forward(struct session *s, struct call *call, json_t *args)
 {
 	enum forward_kind kind = js_is(args, "op", "publish") ? FORWARD_PUBLISH : FORWARD_HOST_PORT;
 
+	if (kind == FORWARD_PUBLISH && js_bool(args, "remote"))
+		kind = FORWARD_REMOTE;
 	add_from_text(s, kind, js_str(args, "ports", ""), false, on_forwarded, call);
+}
+
+static void op_connect(struct session *s, struct call *call, json_t *args)
+{
+	struct forward *f = table_find(s, FORWARD_REMOTE, (unsigned short)js_int(args, "port", 0));
+	int sock = f ? call_take_fd(call, 0) : -1;
+
+	if (sock < 0) {
+		call_refuse(call,
+			    "port-connect needs a socket, and a port published with `remote`");
+		return;
+	}
+	forward_accepted(f, sock);
+	call_reply(call, NULL);
+}
+
+static bool is_remote(const struct forward *f, int64_t host_port)
+{
+	return f->kind == FORWARD_REMOTE && f->host_port == host_port;
 }
 
 static void op_close(struct session *s, struct call *call, json_t *args)
 {
 	int64_t port = js_int(args, "port", 0);
+	int64_t only = js_int(args, "remote", 0);
 	bool found = false;
 
 	for (struct forward *f = TAILQ_FIRST(&s->ports->forwards), *next; f; f = next) {
 		next = TAILQ_NEXT(f, all);
-		if (f->open && f->port == port) {
+		if (f->open && f->port == port && (!only || is_remote(f, only))) {
 			table_remove(s, f);
 			found = true;
 		}
@@ -140,7 +163,7 @@ static json_t *list_ports(struct session *s)
 		if (f->open)
 			json_array_append_new(list, table_describe(f));
 	for (size_t i = 0; i < s->ports->listening_count; i++)
-		if (!table_find(s, FORWARD_PUBLISH, s->ports->listening[i]))
+		if (!table_publishes(s, s->ports->listening[i]))
 			json_array_append_new(list, json_pack("{sssnsi}", "kind", "listening",
 							      "host_port", "port",
 							      s->ports->listening[i]));
@@ -182,6 +205,7 @@ static json_t *describe(struct session *s)
 static const struct op ops[] = {
 	{ .name = "publish", .run = op_forward },
 	{ .name = "host-port", .run = op_forward },
+	{ .name = "port-connect", .run = op_connect },
 	{ .name = "close-port", .run = op_close },
 	{ 0 },
 };

@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/timer.h"
+#include "session/sockets/localhost.h"
 #include "session/supervisor/modules/approvals/ask.h"
 #include "session/supervisor/modules/ports/table.h"
 
@@ -76,7 +77,7 @@ static void on_forwarded(void *arg, const struct forward *f, const struct err *w
 	p->state = PROPOSAL_FREE;
 	if (!f)
 		session_notice(s, "%s", why->text);
-	else if (f->kind == FORWARD_PUBLISH)
+	else if (f->kind != FORWARD_HOST_PORT)
 		session_notice(s, "port %u is at http://localhost:%u", f->port, f->host_port);
 	else
 		session_notice(s, "port %u of this machine can now be reached from inside",
@@ -103,7 +104,14 @@ static void on_answer(void *arg, const struct ask_answer *answer)
 	p->state = forwards ? PROPOSAL_ANSWERED : PROPOSAL_FREE;
 	if (p->kind == FORWARD_PUBLISH)
 		look_soon(p->owner); /* Others may be waiting for room. */
-	if (forwards)
+	/* A client on another machine publishes the port there before it answers. */
+	const struct forward *remote =
+		p->kind == FORWARD_PUBLISH ? table_find(p->owner->session, FORWARD_REMOTE, p->port)
+					   : NULL;
+
+	if (forwards && remote)
+		on_forwarded(p, remote, NULL);
+	else if (forwards)
 		table_add(p->owner->session, p->kind, p->port, p->port, false, on_first_try, p);
 }
 
@@ -145,7 +153,8 @@ static void review(struct proposals *o, struct proposal *proposal)
 	    proposal->state == PROPOSAL_ANSWERED)
 		return;
 	if (!table_is_listening(o->session, proposal->port) ||
-	    table_find(o->session, proposal->kind, proposal->port)) {
+	    table_find(o->session, proposal->kind, proposal->port) ||
+	    (proposal->state != PROPOSAL_OPEN && table_publishes(o->session, proposal->port))) {
 		ask_withdraw(o->session, proposal);
 		proposal->state = PROPOSAL_FREE;
 	} else if (proposal->state == PROPOSAL_NOTICED &&
@@ -169,8 +178,8 @@ static void on_looked(void *arg, const uint16_t *ports, size_t count)
 		if (port >= FIRST_RANDOM_PORT &&
 		    !settings_bool(o->session->settings, "ports.offer-random"))
 			continue;
-		if (!table_find(o->session, FORWARD_PUBLISH, port) &&
-		    !is_known(o, FORWARD_PUBLISH, port) && add(o, FORWARD_PUBLISH, port))
+		if (!table_publishes(o->session, port) && !is_known(o, FORWARD_PUBLISH, port) &&
+		    add(o, FORWARD_PUBLISH, port))
 			look_soon(o);
 	}
 	if (!evtimer_pending(o->look, NULL))
@@ -235,7 +244,7 @@ void proposals_dialled(void *session, unsigned short port, const struct sandbox_
 		if (f->port == port || (f->kind == FORWARD_PUBLISH && f->host_port == port))
 			return;
 	if (is_known(o, FORWARD_HOST_PORT, port) ||
-	    count_open(o, FORWARD_HOST_PORT) >= OPEN_PROPOSALS_MAX || !forward_host_listens(port))
+	    count_open(o, FORWARD_HOST_PORT) >= OPEN_PROPOSALS_MAX || !localhost_is_taken(port))
 		return;
 	struct proposal *p = add(o, FORWARD_HOST_PORT, port);
 

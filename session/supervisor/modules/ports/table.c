@@ -24,6 +24,11 @@ struct forward *table_find(const struct session *s, enum forward_kind kind, unsi
 	return NULL;
 }
 
+bool table_publishes(const struct session *s, unsigned short port)
+{
+	return table_find(s, FORWARD_PUBLISH, port) || table_find(s, FORWARD_REMOTE, port);
+}
+
 void table_set_listening(struct session *s, const uint16_t *ports, size_t count)
 {
 	if (count == s->ports->listening_count &&
@@ -45,8 +50,8 @@ bool table_is_listening(const struct session *s, unsigned short port)
 
 json_t *table_describe(const struct forward *f)
 {
-	return json_pack("{sssisi}", "kind", forward_name(f->kind), "host_port", f->host_port,
-			 "port", f->port);
+	return json_pack("{ss si si so*}", "kind", forward_name(f->kind), "host_port", f->host_port,
+			 "port", f->port, "remote", f->kind == FORWARD_REMOTE ? json_true() : NULL);
 }
 
 static void record(struct session *s, const struct forward *f, const char *state)
@@ -65,7 +70,8 @@ static bool closes_a_loop(const struct session *s, enum forward_kind kind, unsig
 	const struct forward *f;
 
 	TAILQ_FOREACH (f, &s->ports->forwards, all)
-		if (f->kind != kind && (f->port == port || f->host_port == host_port))
+		if ((f->kind == FORWARD_HOST_PORT) != (kind == FORWARD_HOST_PORT) &&
+		    (f->port == port || f->host_port == host_port))
 			return true;
 	return false;
 }
@@ -126,7 +132,7 @@ void table_add(struct session *s, enum forward_kind kind, unsigned short host_po
 	}
 	f->done = done;
 	f->arg = arg;
-	if (kind == FORWARD_PUBLISH)
+	if (kind != FORWARD_HOST_PORT)
 		on_listening(f, NULL);
 	else if (may_wait)
 		on_listening(f,

@@ -16,6 +16,7 @@ const char *table_obstacle(const struct session *s);
 
 /* The first of a kind for that port of the sandbox's, or NULL. */
 struct forward *table_find(const struct session *s, enum forward_kind kind, unsigned short port);
+bool table_publishes(const struct session *s, unsigned short port); /* On any machine. */
 
 /*
  * What is forwarded already is no error. `done` comes before it returns, except for a host port

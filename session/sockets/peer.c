@@ -1,4 +1,4 @@
-#include "session/supervisor/modules/ports/peer.h"
+#include "session/sockets/peer.h"
 
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
