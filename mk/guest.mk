@@ -13,7 +13,8 @@ APART += $(GUEST_OWN)
 
 $(BUILD)/bellglass-init: $(GUEST_OBJECTS)
 	$(call say,LD,$@)
-	$(Q)$(CC) $(CFLAGS) -static-pie $(LINKING) -Wl,--gc-sections -o $@ $^
+	$(Q)$(CC) $(CFLAGS) -static-pie $(LINKING) -Wl,--gc-sections -o $@ $^ \
+		$(shell $(PKG_CONFIG) --static --libs libsodium)
 
 $(BUILD)/obj/guest/%.o: %.c
 	$(call say,CC,$<)

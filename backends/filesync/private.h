@@ -72,6 +72,13 @@ void notice_events(struct sync *s);
 void send_visit(struct sync *s, struct record *r, bool last);
 void send_more(struct sync *s);
 
+/*
+ * A guest that is not root can be shut out by a mode that its own tasks have set. This opens a file
+ * or a directory to its owner, and returns the mode to put back, or -1 with errno as it was.
+ */
+int sync_unlock(const struct sync *s, int dir, const char *name);
+void sync_relock(int dir, const char *name, int mode);
+
 void apply_item(struct sync *s, const struct file_item *item);
 void apply_begin(struct sync *s);
 void apply_abandon(struct sync *s);

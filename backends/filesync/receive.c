@@ -55,6 +55,37 @@ void apply_abandon(struct sync *s)
 	s->in.error = 0;
 }
 
+int sync_unlock(const struct sync *s, int dir, const char *name)
+{
+	struct stat st;
+
+	if (errno != EACCES || s->with.host)
+		return -1;
+	if (fstatat(dir, name, &st, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISLNK(st.st_mode) &&
+	    fchmodat(dir, name, (st.st_mode & 07777) | S_IRWXU, 0) == 0)
+		return (int)(st.st_mode & 07777);
+	errno = EACCES;
+	return -1;
+}
+
+void sync_relock(int dir, const char *name, int mode)
+{
+	int cause = errno;
+
+	if (mode < 0 || fchmodat(dir, name, (mode_t)mode, 0) == 0)
+		errno = cause;
+}
+
+static void open_incoming(struct sync *s, int dir)
+{
+	s->in.fd = openat(dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
+	if (s->in.fd < 0 && errno == EOPNOTSUPP) {
+		free(s->in.name);
+		s->in.name = temporary_name();
+		s->in.fd = openat(dir, s->in.name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+	}
+}
+
 void apply_begin(struct sync *s)
 {
 	AUTO_LOCATION struct location location = location_of(s, s->in.item->path);
@@ -65,12 +96,12 @@ void apply_begin(struct sync *s)
 		/* Its directory may be none of the sandbox's. */
 		s->in.fd = memfd_create("incoming", MFD_CLOEXEC);
 	} else if (location_open(&location, true) == 0) {
-		s->in.fd = openat(location.dir, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-		if (s->in.fd < 0 && errno == EOPNOTSUPP) {
-			s->in.name = temporary_name();
-			s->in.fd = openat(location.dir, s->in.name,
-					  O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-		}
+		open_incoming(s, location.dir);
+		int mode = s->in.fd < 0 ? sync_unlock(s, location.dir, ".") : -1;
+
+		if (mode >= 0)
+			open_incoming(s, location.dir);
+		sync_relock(location.dir, ".", mode);
 	}
 	s->in.error = s->in.fd < 0 ? errno : 0;
 }
@@ -183,6 +214,8 @@ static int overwrite(struct change *c)
 	/* Old bytes must not show through a hole, so they go from the first one on. */
 	off_t solid = c->item->size ? lseek(in, 0, SEEK_HOLE) : 0;
 
+	if (fd < 0 && sync_unlock(c->s, c->location.dir, c->location.name) >= 0)
+		fd = open_present(c, O_WRONLY);
 	if (fd < 0 || solid < 0 || ftruncate(fd, solid) < 0 ||
 	    sparse_copy(in, fd, c->item->size) < 0 || ftruncate(fd, c->item->size) < 0)
 		return -1;
@@ -302,6 +335,17 @@ static int change(struct change *c)
 	return result < 0 ? -1 : 0;
 }
 
+static int change_unlocked(struct change *c)
+{
+	int result = change(c);
+	int mode = result < 0 ? sync_unlock(c->s, c->location.dir, ".") : -1;
+
+	if (mode >= 0)
+		result = change(c);
+	sync_relock(c->location.dir, ".", mode);
+	return result;
+}
+
 static void ask_again(struct sync *s, const char *path)
 {
 	if (channel_backlog(s->with.channel) < RETRY_BACKLOG_MAX)
@@ -336,7 +380,7 @@ void apply_item(struct sync *s, const struct file_item *item)
 		c.r = sync_index_get(&s->sync_index, item->path);
 		if (S_ISREG(c.r->agreed.mode))
 			notice_events(s);
-		if (change(&c) < 0)
+		if (change_unlocked(&c) < 0)
 			fail(&c, errno);
 	} else {
 		sync_tell(s, SYNC_PROTECTED, item->path, 0);

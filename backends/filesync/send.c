@@ -93,10 +93,14 @@ static void visit_directory(struct sync *s, struct record *r, const struct locat
 
 static int start_file(struct sync *s, struct record *r, const struct location *location)
 {
-	AUTO_FD int fd = openat(location->dir, location->name,
-				O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+	int flags = O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC;
+	AUTO_FD int fd = openat(location->dir, location->name, flags);
+	int mode = fd < 0 ? sync_unlock(s, location->dir, location->name) : -1;
 	struct stat st;
 
+	if (mode >= 0)
+		fd = openat(location->dir, location->name, flags);
+	sync_relock(location->dir, location->name, mode);
 	if (fd < 0 || fstat(fd, &st) < 0)
 		return errno == ENOENT || errno == ELOOP ? 0 : -1;
 	if (!S_ISREG(st.st_mode))

@@ -34,7 +34,9 @@ int confine_with(struct bytes filter)
 /* The kernel gives a process one notifier, so under another's a task runs unwatched. */
 int confine_task(const struct init *init, int *listener)
 {
-	*listener = -1;
+	*listener = init->pod ? pod_dials_filter() : -1;
+	if (init->pod)
+		return confine_with(init->filters->confining);
 	if (init->filters->watching.size) {
 		if (init->filters->confining.size || geteuid() != 0)
 			prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);

@@ -161,6 +161,8 @@ void tasks_spawn(void *arg, struct message *m)
 				      { -1 }, { -1 }));
 		return;
 	}
+	if (init->pod && s.notifier >= 0)
+		pod_init_watch(init->pod, fd_take(&s.notifier));
 	channel_reply(init->host, m->call,
 		      MESSAGE(guest_spawned, 0, false, { s.outer[0] }, { s.outer[1] },
 			      { s.outer[2] }, { s.notifier }));

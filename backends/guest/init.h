@@ -5,6 +5,7 @@
 #include <sys/types.h>
 
 #include "backends/guest/messages.h"
+#include "backends/guest/pod/pod_init.h"
 #include "base/ipc/stream.h"
 
 enum { FORWARDS_MAX = 128 };
@@ -29,7 +30,8 @@ struct forward {
 
 struct init {
 	struct channel *host;
-	int end; /* Why that has closed, as an errno value; or 0. */
+	struct pod *pod; /* NULL unless it is pid 1 of one. */
+	int end;         /* Why that has closed, as an errno value; or 0. */
 	const struct guest_hello *filters;
 	struct buf calls;   /* What INSPECT_CALLS gives. */
 	struct buf replays; /* Served paths that wait for the next replayer. */
@@ -48,6 +50,7 @@ struct init {
  * or a Unix socket and -1. `heard` is as for a channel.
  */
 int init_serve(int in, int out, void (*heard)(void *init));
+pod_serve init_serve_pod;
 
 /* Handles one message. */
 typedef void init_handler(void *init, struct message *m);

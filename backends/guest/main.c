@@ -37,6 +37,11 @@ static int run_machine(char **args)
 	return vm_init_run(args, serve_stream);
 }
 
+static int run_pod(char **args)
+{
+	return pod_init_run(args, init_serve_pod);
+}
+
 static void dawdle(UNUSED void *init)
 {
 	usleep(GUEST_SLOW_MS * 1000);
@@ -81,15 +86,10 @@ static const struct mode {
 	const char *name;
 	int (*run)(char **args);
 } modes[] = {
-	{ "socket", run_socket },
-	{ "stream", run_stream },
-	{ "reaper", run_reaper },
-	{ "hold", run_hold },
-	{ "machine", run_machine },
-	{ "sweep", sweep_cgroups },
-	{ "filtered", confine_program },
-	{ "jail", jail_serve },
-	{ "slow", run_slow },
+	{ "socket", run_socket },  { "stream", run_stream },   { "reaper", run_reaper },
+	{ "hold", run_hold },      { "machine", run_machine }, { "pod", run_pod },
+	{ "join", pod_init_join }, { "sweep", sweep_cgroups }, { "filtered", confine_program },
+	{ "jail", jail_serve },    { "slow", run_slow },
 };
 
 int main(int argc, char **argv)

@@ -8,6 +8,7 @@
 #include "backends/guest/init.h"
 #include "backends/linux/process_tree.h"
 #include "backends/net/socket_address.h"
+#include "backends/tunnel/pod_channel.h"
 #include "base/mem.h"
 
 enum { STATE_LISTEN = 10 };
@@ -205,21 +206,27 @@ void processes_who(void *init, struct message *m)
 	reply_processes(init, m->call, &holder, 1);
 }
 
-static struct guest_ports listening(void)
+/* A pod's init listens there for what is to reach the gate. */
+static bool leads_out(const struct init *init, const struct endpoint *at)
+{
+	return init->pod && ntohl(at->address.s6_addr32[3]) >> 16 == POD_NAMED4 >> 16;
+}
+
+static struct guest_ports listening(const struct init *init)
 {
 	AUTO_FREE char *tables = read_tables(true);
 	struct guest_ports ports = { 0 };
 	struct socket_line line;
 
 	for (char *at = tables; next_socket(&at, &line);)
-		if (line.listens && endpoint_loopback(&line.local))
+		if (line.listens && endpoint_loopback(&line.local) && !leads_out(init, &line.local))
 			ports.bits[line.local.port / 8] |= (uint8_t)(1 << line.local.port % 8);
 	return ports;
 }
 
 void processes_ports(void *init, struct message *m)
 {
-	struct guest_ports ports = listening();
+	struct guest_ports ports = listening(init);
 
 	channel_reply(((struct init *)init)->host, m->call, MESSAGE_AT(guest_ports, &ports));
 }
@@ -228,6 +235,6 @@ bool processes_ports_changed(struct init *init)
 {
 	struct guest_ports before = init->ports;
 
-	init->ports = listening();
+	init->ports = listening(init);
 	return memcmp(before.bits, init->ports.bits, sizeof before.bits) != 0;
 }

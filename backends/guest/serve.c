@@ -120,9 +120,11 @@ static void look_at_ports(struct init *init, bool stirred)
  */
 static void turn(struct init *init, int children, int in, bool passes_fds)
 {
-	struct pollfd fds[3 + FORWARDS_MAX] = { { init->hushed ? in : -1, POLLIN, 0 },
-						{ children, POLLIN, 0 },
-						{ channel_fd(init->host), POLLIN, 0 } };
+	struct pollfd fds[3 + FORWARDS_MAX + POD_POLL_MAX] = {
+		{ init->hushed ? in : -1, POLLIN, 0 },
+		{ children, POLLIN, 0 },
+		{ channel_fd(init->host), POLLIN, 0 }
+	};
 	/* A channel can hold only so many descriptors for a host that is slow to take them. */
 	bool accepts = !init->hushed && !(passes_fds && channel_backlog(init->host));
 	size_t forwards = accepts ? init->forward_count : 0;
@@ -130,26 +132,30 @@ static void turn(struct init *init, int children, int in, bool passes_fds)
 
 	for (size_t i = 0; i < forwards; i++)
 		fds[3 + i] = (struct pollfd){ init->forwards[i].sock, POLLIN, 0 };
-	int ready = poll(fds, 3 + forwards, init->look_gap ? (int)clock_left(init->look_at) : -1);
+	int timeout_ms = init->look_gap ? clock_left(init->look_at) : -1;
+	size_t more = init->pod ? pod_init_poll(init->pod, fds + 3 + forwards, &timeout_ms) : 0;
+	int ready = poll(fds, 3 + forwards + more, timeout_ms);
 
 	if (ready < 0 && errno != EINTR)
 		init->end = errno;
+	if (init->pod)
+		pod_init_work(init->pod, fds + 3 + forwards);
 	for (size_t i = 0; i < forwards; i++)
 		if (fds[3 + i].revents)
 			loopback_accept(init, &init->forwards[i]);
 	if (fds[1].revents && read(children, &info, sizeof info) > 0)
 		tasks_reap(init);
 	channel_pump(init->host, 0);
-	if (!init->hushed)
+	if (!init->hushed && !pod_init_is_frozen(init->pod))
 		tasks_report(init);
 	if (init->filters && !init->filters->watching.size)
-		look_at_ports(init, ready > 0);
+		look_at_ports(init, init->pod ? fds[1].revents || fds[2].revents : ready > 0);
 }
 
-int init_serve(int in, int out, void (*heard)(void *init))
+static int serve(int in, int out, void (*heard)(void *init), struct pod *pod)
 {
 	struct channel_owner owner = { .handlers = handlers, .closed = on_closed, .heard = heard };
-	struct init init = { 0 };
+	struct init init = { .pod = pod };
 	AUTO_FD int children = watch_children();
 
 	/* Tasks have the init's uid. This keeps them from its memory and its descriptors. */
@@ -161,4 +167,14 @@ int init_serve(int in, int out, void (*heard)(void *init))
 	while (!init.end)
 		turn(&init, children, in, out < 0);
 	return init.end == EPIPE ? 0 : 1;
+}
+
+int init_serve(int in, int out, void (*heard)(void *init))
+{
+	return serve(in, out, heard, NULL);
+}
+
+int init_serve_pod(int in, int out, struct pod *pod)
+{
+	return serve(in, out, NULL, pod);
 }

@@ -8,9 +8,9 @@
 #include "base/text.h"
 
 static const struct backend_ops *const rows[] = {
-	&backend_process,  &backend_confined,  &backend_container,
-	&backend_rootless, &backend_gvisor,    &backend_firecracker,
-	&backend_kata,     &backend_qemu_disk, &backend_qemu_virtiofs,
+	&backend_process,       &backend_confined,    &backend_container, &backend_rootless,
+	&backend_gvisor,        &backend_firecracker, &backend_kata,      &backend_qemu_disk,
+	&backend_qemu_virtiofs, &backend_kubernetes,
 };
 
 const struct backend_ops *backend_at(size_t index)

@@ -7,7 +7,7 @@ extern const struct module weaken_module, agent_module, isolation_module, vm_mod
 	terminals_module, tasks_module, unattended_module, nesting_module;
 extern const struct module waking_module, hibernation_module;
 extern const struct module shown_paths_module, refusals_module, git_module, review_module;
-extern const struct module status_module, check_module;
+extern const struct module status_module, check_module, pod_module;
 
 const struct module *const supervisor_modules[] = {
 	&session_module,   /* The record, and stopping. */
@@ -26,6 +26,7 @@ const struct module *const supervisor_modules[] = {
 	&broker_module,      /* Takes keys out of the environment, before any user's tool runs. */
 	&sshagent_module,    /* --ssh-agent. */
 	&egress_module,      /* The gate, and the answers to its questions. */
+	&pod_module,         /* The options of a pod, once the broker has moved base URLs. */
 	&ports_module,       /* Loopback ports, in and out. */
 	&home_module,        /* Seeds the private home with the placeholders of the broker. */
 	&hostexec_module,    /* Host commands. */

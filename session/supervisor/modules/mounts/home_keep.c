@@ -151,8 +151,24 @@ static int keep_file(const struct homes *h, const char *below, struct err *e)
 	return 0;
 }
 
+/* To copy them to another machine and back would cost more than they save. */
+static void leave_caches_there(struct mount_plan *v)
+{
+	AUTO_STRV struct strv folders = { 0 };
+
+	strv_split(&folders, caches, " ");
+	for (size_t i = 0; i < folders.count; i++) {
+		AUTO_FREE char *target = xasprintf("%s/%s", v->home, folders.items[i]);
+
+		if (home_has_room(v, target))
+			launch_mount(v->plan, MOUNT_TMPFS, ROLE_HOME, NULL, target);
+	}
+}
+
 int home_keep(struct mount_plan *v, struct err *e)
 {
+	if (backend_elsewhere(v->session->row))
+		leave_caches_there(v);
 	if (!home_is_own(v->session->settings) || !home_source(v->plan))
 		return 0;
 

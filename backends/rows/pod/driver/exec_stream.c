@@ -1,0 +1,258 @@
+/* Keeps a `kubectl exec` under the pod's link, for as long as there is a pod. */
+#include <elf.h>
+#include <event2/event.h>
+#include <fcntl.h>
+#include <link.h>
+#include <string.h>
+#include <sys/param.h>
+
+#include "backends/rows/pod/driver/private.h"
+#include "backends/rows/pod/manifest.h"
+#include "backends/rows/pod/reasons.h"
+#include "backends/tunnel/host/messages.h"
+#include "base/clock.h"
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "base/units.h"
+
+enum {
+	INIT_MAX = 12 << 20,
+	PIPE_SIZE = 256 << 10,
+	LAST_WORDS_MS = 500,
+	FIRST_TRIES = 3,
+	PAUSE_MS = 250,
+	PAUSE_MOST_MS = 8000,
+	STOPPING_TRIES = 5,
+};
+
+/* What follows the last segment is for debuggers. */
+static int read_init(struct buf *out, struct err *e)
+{
+	AUTO_FREE char *path = paths_program("bellglass-init", e);
+	ElfW(Ehdr) head = { 0 };
+	ElfW(Phdr) segment;
+	size_t end = 0;
+
+	if (!path || file_read(AT_FDCWD, path, INIT_MAX, out, e) < 0)
+		return -1;
+	memcpy(&head, buf_text(out), MIN(sizeof head, out->len));
+	for (size_t i = 0, at = head.e_phoff; i < head.e_phnum && at + sizeof segment <= out->len;
+	     i++, at += sizeof segment) {
+		memcpy(&segment, out->data + at, sizeof segment);
+		end = MAX(end, segment.p_offset + segment.p_filesz);
+	}
+	if (!end || end > out->len)
+		return err_set(e, 0, "%s is damaged; install bellglass again", path);
+	buf_resize(out, end);
+	return 0;
+}
+
+static void on_joined(void *arg, UNUSED struct message *m)
+{
+	struct driver *d = arg;
+
+	if (d->told_away)
+		driver_notice(d, "the pod's stream is back");
+	d->joined = d->ever_joined = true;
+	d->told_away = false;
+	d->failures = 0;
+}
+
+static void on_dropped(void *d, UNUSED struct message *m)
+{
+	((struct driver *)d)->dropped = true;
+}
+
+/* Only this process has the link's key and its bytes in flight, so no other can take its place. */
+static int on_started(void *d, UNUSED struct err *e)
+{
+	helper_retire(((struct driver *)d)->tunnel);
+	return 0;
+}
+
+static void on_tunnel_gone(void *d, UNUSED const char *why)
+{
+	((struct driver *)d)->to_tunnel = NULL;
+}
+
+static void on_stopping(void *d, UNUSED struct message *m)
+{
+	((struct driver *)d)->stopping = true;
+}
+
+static void on_unread(void *d, struct message *m)
+{
+	const struct pod_unread *unread = m->body;
+
+	driver_notice(d, "%.400s is not saved on the host: %s", unread->path,
+		      strerror(unread->error));
+}
+
+static void on_pod_closed(void *arg, UNUSED const struct err *why)
+{
+	struct driver *d = arg;
+
+	channel_free(mem_take(&d->to_pod));
+}
+
+int exec_stream_prepare(struct driver *d, struct err *e)
+{
+	static const struct handler from_tunnel[] = { { tunnel_joined_layout, on_joined },
+						      { tunnel_lost_layout, on_dropped },
+						      { 0 } };
+	static const struct helper_spec spec = { .program = "bellglass-tunnel",
+						 .title = "the tunnel",
+						 .handlers = from_tunnel,
+						 .started = on_started,
+						 .lost = on_tunnel_gone };
+	static const struct handler from_pod[] = { { pod_stopping_layout, on_stopping },
+						   { pod_unread_layout, on_unread },
+						   { 0 } };
+	static const struct channel_owner owner = { .handlers = from_pod, .closed = on_pod_closed };
+	AUTO_BUF struct buf init = { 0 };
+	AUTO_FD int ours = -1, theirs = -1;
+	struct driver_setup *s = d->setup;
+
+	if (fd_pair(&ours, &theirs) < 0)
+		return err_set(e, errno, "make a socket pair");
+	if (read_init(&init, e) < 0 || helper_start(&d->tunnel, event_base_new(), &spec, d, e) < 0)
+		return -1;
+	d->to_tunnel = helper_channel(d->tunnel);
+	channel_send(d->to_tunnel, MESSAGE(tunnel_setup, s->guest, s->files, { theirs }, s->gate,
+					   { init.data, init.len }));
+	fd_drop(&s->guest.fd);
+	fd_drop(&s->files.fd);
+	fd_drop(&s->gate.fd);
+	d->to_pod = channel_over(fcntl(ours, F_DUPFD_CLOEXEC, 3), fcntl(ours, F_DUPFD_CLOEXEC, 3),
+				 &owner, d);
+	channel_limit(d->to_pod, POD_CHANNEL_MAX);
+	d->script = manifest_join_script(init.len);
+	return 0;
+}
+
+static int start_exec(struct driver *d, struct err *e)
+{
+	AUTO_FD int from = -1, to = -1, in = -1, out = -1;
+
+	if (fd_pipe(&in, &to) < 0 || fd_pipe(&from, &out) < 0)
+		return err_set(e, errno, "make a pipe");
+	fcntl(to, F_SETPIPE_SZ, PIPE_SIZE);
+	fcntl(from, F_SETPIPE_SZ, PIPE_SIZE);
+	if (kubectl_start(d,
+			  ARGS("exec", "--stdin", job_pod_name(d),
+			       "--container=" MANIFEST_CONTAINER, "--", "sh", "-c", d->script),
+			  in, out, &d->exec, e) < 0)
+		return -1;
+	channel_send(d->to_tunnel, MESSAGE(tunnel_carrier, { from }, { to }));
+	channel_flush(d->to_tunnel, LAST_WORDS_MS);
+	return 0;
+}
+
+/* Only the cluster's word counts. While it cannot be asked, the pod may well be there. */
+static bool has_ended(const struct driver *d, struct err *why)
+{
+	AUTO_JSON json_t *pod = kubectl_json(
+		d, ARGS("get", "pod", job_pod_name(d), "--ignore-not-found", "--output=json"), NULL,
+		&(struct err){ 0 });
+
+	if (json_is_null(pod))
+		err_set(why, 0, "it is no longer in the cluster");
+	return json_is_null(pod) || (pod && reasons_ended(pod, why));
+}
+
+static void add_subject(const struct driver *d, struct err *why)
+{
+	err_wrap(why, "pod %s", job_pod_name(d));
+}
+
+static void give_up_if_hopeless(struct driver *d, struct err *said)
+{
+	int64_t linger_ms = d->setup->plan.linger_ms;
+	struct err why;
+
+	if (has_ended(d, &why)) {
+		add_subject(d, &why);
+		driver_fail(d, &why);
+	}
+	if (!d->ever_joined && d->failures >= FIRST_TRIES) {
+		err_wrap(said, "kubectl exec");
+		if (strstr(said->text, "not found"))
+			err_hint(said, "the image needs sh, sleep, head and chmod");
+		driver_fail(d, said);
+	}
+	if (d->ever_joined && clock_ms() - d->away_since > linger_ms + POD_SILENCE_MS) {
+		err_wrap(said, "it could not be reached for %s, and so has ended itself",
+			 units_show_time(linger_ms).text);
+		add_subject(d, said);
+		driver_fail(d, said);
+	}
+}
+
+/* Streams are cut for many reasons, so the first new try comes at once and without a word. */
+static void take_drop(struct driver *d)
+{
+	struct err said;
+
+	kubectl_stop(&d->exec, d->joined ? 0 : LAST_WORDS_MS, &said);
+	d->dropped = false;
+	if (d->joined) {
+		d->joined = false;
+		d->retry_at = MAX(clock_ms(), d->away_since + PAUSE_MS);
+		d->away_since = clock_ms();
+		return;
+	}
+	if (!*said.text)
+		err_set(&said, 0, "there is no answer");
+	d->failures++;
+	give_up_if_hopeless(d, &said);
+	if (d->ever_joined && !d->told_away)
+		driver_notice(
+			d,
+			"the pod's stream has dropped; the agent goes on, and bellglass keeps "
+			"trying: %s",
+			said.text);
+	d->told_away = d->ever_joined;
+	d->retry_at = clock_ms() + MIN(PAUSE_MOST_MS, PAUSE_MS << MIN(d->failures - 1, 8));
+}
+
+/* The pod has its grace period left, in which the session fetches the last changes. */
+static void take_stopping(struct driver *d)
+{
+	struct err why = { 0, "the cluster is stopping it" };
+
+	d->stopping = false;
+	for (int i = 0; !d->told_end && i < STOPPING_TRIES && !has_ended(d, &why); i++)
+		poll(NULL, 0, PAUSE_MS);
+	add_subject(d, &why);
+	driver_report(d, &why);
+}
+
+int exec_stream_tend(struct driver *d)
+{
+	struct err e;
+
+	if (!d->streaming)
+		return -1;
+	if (!d->to_tunnel)
+		driver_fail(d,
+			    &(struct err){ 0, "the process that holds the pod's stream has died" });
+	kubectl_listen(&d->exec);
+	if (d->stopping)
+		take_stopping(d);
+	if (d->dropped)
+		take_drop(d);
+	if (!d->exec.pid && !clock_left(d->retry_at) && start_exec(d, &e) < 0)
+		driver_fail(d, &e);
+	return d->exec.pid ? -1 : clock_left(d->retry_at);
+}
+
+void exec_stream_end(struct driver *d)
+{
+	d->streaming = false;
+	if (d->to_tunnel && d->joined) {
+		channel_send(d->to_tunnel, MESSAGE(tunnel_end, 0));
+		channel_flush(d->to_tunnel, LAST_WORDS_MS);
+	}
+}
