@@ -6,9 +6,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "backends/rows/pod/driver/objects.h"
 #include "backends/rows/pod/driver/private.h"
-#include "backends/rows/pod/manifest.h"
-#include "backends/rows/pod/reasons.h"
+#include "backends/rows/pod/driver/reasons.h"
 #include "backends/tunnel/host/messages.h"
 #include "base/clock.h"
 #include "base/fd.h"
@@ -128,7 +128,7 @@ int exec_stream_prepare(struct driver *d, struct err *e)
 	d->to_pod = channel_over(fcntl(ours, F_DUPFD_CLOEXEC, 3), fcntl(ours, F_DUPFD_CLOEXEC, 3),
 				 &owner, d);
 	channel_limit(d->to_pod, POD_CHANNEL_MAX);
-	d->script = manifest_join_script(init.len);
+	d->script = objects_join_script(init.len);
 	return 0;
 }
 
@@ -141,8 +141,8 @@ static int start_exec(struct driver *d, struct err *e)
 	fcntl(to, F_SETPIPE_SZ, PIPE_SIZE);
 	fcntl(from, F_SETPIPE_SZ, PIPE_SIZE);
 	if (kubectl_start(d,
-			  ARGS("exec", "--stdin", job_pod_name(d),
-			       "--container=" MANIFEST_CONTAINER, "--", "sh", "-c", d->script),
+			  ARGS("exec", "--stdin", driver_pod_name(d),
+			       "--container=" OBJECTS_CONTAINER, "--", "sh", "-c", d->script),
 			  in, out, &d->exec, e) < 0)
 		return -1;
 	channel_send(d->to_tunnel, MESSAGE(tunnel_carrier, { from }, { to }));
@@ -154,8 +154,8 @@ static int start_exec(struct driver *d, struct err *e)
 static bool has_ended(const struct driver *d, struct err *why)
 {
 	AUTO_JSON json_t *pod = kubectl_json(
-		d, ARGS("get", "pod", job_pod_name(d), "--ignore-not-found", "--output=json"), NULL,
-		&(struct err){ 0 });
+		d, ARGS("get", "pod", driver_pod_name(d), "--ignore-not-found", "--output=json"),
+		NULL, &(struct err){ 0 });
 
 	if (json_is_null(pod))
 		err_set(why, 0, "it is no longer in the cluster");
@@ -164,7 +164,7 @@ static bool has_ended(const struct driver *d, struct err *why)
 
 static void add_subject(const struct driver *d, struct err *why)
 {
-	err_wrap(why, "pod %s", job_pod_name(d));
+	err_wrap(why, "pod %s", driver_pod_name(d));
 }
 
 static void give_up_if_hopeless(struct driver *d, struct err *said)

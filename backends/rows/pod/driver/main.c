@@ -37,7 +37,7 @@ int driver_time_left(const struct driver *d)
 static _Noreturn void finish(struct driver *d)
 {
 	exec_stream_end(d);
-	job_delete(d);
+	pod_job_delete(d);
 	for (int64_t end = clock_ms() + ENDING_MS;
 	     d->to_tunnel && d->joined && !d->dropped && clock_left(end);)
 		channel_pump(d->to_tunnel, clock_left(end));
@@ -135,7 +135,7 @@ static char *describe_engine(const struct driver *d)
 	const char *class = js_str(spec, "runtimeClassName", NULL);
 
 	return xasprintf("pod %s/%s on node %s%s%s", d->namespace ? d->namespace : "",
-			 job_pod_name(d), js_str(spec, "nodeName", "?"),
+			 driver_pod_name(d), js_str(spec, "nodeName", "?"),
 			 class ? ", RuntimeClass " : "", class ? class : "");
 }
 
@@ -153,12 +153,12 @@ static int bring_up(struct driver *d, struct err *e)
 {
 	static struct proof proof;
 
-	if (exec_stream_prepare(d, e) < 0 || job_start(d, e) < 0)
+	if (exec_stream_prepare(d, e) < 0 || pod_job_start(d, e) < 0)
 		return -1;
 	driver_progress(d, "connecting to the pod");
 	d->streaming = true;
 	driver_wait(d, NULL, 0, 0);
-	if (proof_read_policies(d, &proof, e) < 0 || job_adopt(d, e) < 0)
+	if (proof_read_policies(d, &proof, e) < 0 || pod_job_adopt(d, e) < 0)
 		return -1;
 	AUTO_MESSAGE struct pod_begun *begun =
 		driver_ask(d, MESSAGE_AT(pod_begin, &d->setup->begin), pod_begun_layout, e);

@@ -71,12 +71,12 @@ void kubectl_listen(struct running *r);
 /* Gives it a moment to finish, and then kills it. Fills in `said` with its last words. */
 void kubectl_stop(struct running *r, int patience_ms, struct err *said);
 
-/* job.c */
+/* pod_job.c */
 
-int job_start(struct driver *d, struct err *e); /* Returns once d->pod runs. */
-int job_adopt(struct driver *d, struct err *e); /* Lets it outlive the time for the start. */
-void job_delete(struct driver *d);
-char *job_pod_name(const struct driver *d); /* Borrowed. */
+int pod_job_start(struct driver *d, struct err *e); /* Returns once d->pod runs. */
+int pod_job_adopt(struct driver *d, struct err *e); /* Lets it outlive the time for the start. */
+void pod_job_delete(struct driver *d);
+char *driver_pod_name(const struct driver *d); /* Borrowed. */
 
 /* exec_stream.c */
 

@@ -7,9 +7,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "backends/rows/pod/driver/objects.h"
 #include "backends/rows/pod/driver/private.h"
-#include "backends/rows/pod/manifest.h"
-#include "backends/rows/pod/reasons.h"
+#include "backends/rows/pod/driver/reasons.h"
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
@@ -172,7 +172,7 @@ int proof_make(struct driver *d, const struct strv *env, struct proof *p, struct
 {
 	/* A cluster that was slow to start the pod is given as long again. */
 	struct knocking k = { d, p, .patience_ms = (int)MAX(PATIENCE_MS, clock_ms() - d->began) };
-	AUTO_JSON json_t *policy = manifest_policy(d->name, d->pod);
+	AUTO_JSON json_t *policy = objects_policy(d->name, d->pod);
 
 	choose_targets(&k, env);
 	if (!p->count)

@@ -1,4 +1,4 @@
-#include "backends/rows/pod/manifest.h"
+#include "backends/rows/pod/driver/objects.h"
 
 #include <ctype.h>
 #include <sodium.h>
@@ -17,7 +17,7 @@
 enum { STEM_MAX = 30, KEPT_SECONDS = 60, SPARE_SECONDS = 30 };
 enum { LEAST_MEMORY = 256 << 20, LEAST_MILLICORES = 50 };
 
-char *manifest_name(const char *session)
+char *objects_name(const char *session)
 {
 	AUTO_FREE char *stem = xstrndup(session, STEM_MAX);
 
@@ -28,7 +28,7 @@ char *manifest_name(const char *session)
 
 static json_t *labels(const char *name)
 {
-	return json_pack("{ss ss ss}", "app.kubernetes.io/managed-by", "bellglass", MANIFEST_LABEL,
+	return json_pack("{ss ss ss}", "app.kubernetes.io/managed-by", "bellglass", OBJECTS_LABEL,
 			 name, "sidecar.istio.io/inject", "false");
 }
 
@@ -44,7 +44,7 @@ static json_t *first_command(const struct pod_plan *plan)
 	return json_pack("[sss]", "sh", "-c", script);
 }
 
-char *manifest_join_script(size_t size)
+char *objects_join_script(size_t size)
 {
 	return xasprintf("f=" POD_INIT ".$$; head -c %zu >$f && chmod 700 $f && exec $f join $f; "
 			 "s=$?; rm -f $f; exit $s",
@@ -98,9 +98,9 @@ static json_t *resources(const struct pod_plan *plan)
 
 static json_t *container(const struct pod_plan *plan, json_t *mounts)
 {
-	return json_pack("{ss so so ss so so ss s{sb s{s[s]}}}", "name", MANIFEST_CONTAINER,
-			 "image", js_text(plan->image), "command", first_command(plan),
-			 "workingDir", "/", "volumeMounts", mounts, "resources", resources(plan),
+	return json_pack("{ss so so ss so so ss s{sb s{s[s]}}}", "name", OBJECTS_CONTAINER, "image",
+			 js_text(plan->image), "command", first_command(plan), "workingDir", "/",
+			 "volumeMounts", mounts, "resources", resources(plan),
 			 "terminationMessagePolicy", "FallbackToLogsOnError", "securityContext",
 			 "allowPrivilegeEscalation", false, "capabilities", "drop", "ALL");
 }
@@ -139,7 +139,7 @@ static json_t *template(const struct pod_plan *plan, const char *name, bool user
 			 "spec", spec);
 }
 
-json_t *manifest_job(const struct pod_plan *plan, const char *name, bool user_namespace)
+json_t *objects_job(const struct pod_plan *plan, const char *name, bool user_namespace)
 {
 	return json_pack("{ss ss s{ss so} s{si si sI so}}", "apiVersion", "batch/v1", "kind", "Job",
 			 "metadata", "name", name, "labels", labels(name), "spec", "backoffLimit",
@@ -148,7 +148,7 @@ json_t *manifest_job(const struct pod_plan *plan, const char *name, bool user_na
 			 template(plan, name, user_namespace));
 }
 
-json_t *manifest_policy(const char *name, const json_t *pod)
+json_t *objects_policy(const char *name, const json_t *pod)
 {
 	const json_t *of_pod = json_object_get(pod, "metadata");
 	json_t *owner = json_pack("{ss ss ss ss}", "apiVersion", "v1", "kind", "Pod", "name",
@@ -157,7 +157,7 @@ json_t *manifest_policy(const char *name, const json_t *pod)
 	return json_pack("{ss ss s{ss so s[o]} s{s{s{ss}} s[ss]}}", "apiVersion",
 			 "networking.k8s.io/v1", "kind", "NetworkPolicy", "metadata", "name", name,
 			 "labels", labels(name), "ownerReferences", owner, "spec", "podSelector",
-			 "matchLabels", MANIFEST_LABEL, name, "policyTypes", "Ingress", "Egress");
+			 "matchLabels", OBJECTS_LABEL, name, "policyTypes", "Ingress", "Egress");
 }
 
 static bool has_named(const json_t *list, const char *name)
@@ -168,7 +168,7 @@ static bool has_named(const json_t *list, const char *name)
 	return false;
 }
 
-int manifest_check(const json_t *job, const json_t *pod, struct err *e)
+int objects_check(const json_t *job, const json_t *pod, struct err *e)
 {
 	static const char *const lists[][2] = { { "containers", "container" },
 						{ "initContainers", "container" },

@@ -1,4 +1,4 @@
-#include "backends/rows/pod/reasons.h"
+#include "backends/rows/pod/driver/reasons.h"
 
 #include <string.h>
 

@@ -4,23 +4,23 @@
 #include "backends/rows/pod/driver/messages.h"
 #include "base/js.h"
 
-#define MANIFEST_CONTAINER "agent"
-#define MANIFEST_LABEL "bellglass-session" /* Its value is the name of both objects. */
+#define OBJECTS_CONTAINER "agent"
+#define OBJECTS_LABEL "bellglass-session" /* Its value is the name of both objects. */
 
 /* A new name, fit for a Job and for a label's value. To be freed. */
-char *manifest_name(const char *session);
+char *objects_name(const char *session);
 
 /* The Job ends at plan->start_ms, until its activeDeadlineSeconds is taken away. */
-json_t *manifest_job(const struct pod_plan *plan, const char *name, bool user_namespace);
+json_t *objects_job(const struct pod_plan *plan, const char *name, bool user_namespace);
 
 /*
  * Denies all traffic of the Job's pod. It belongs to the pod, whose object lasts until its
  * processes have ended. One that belonged to the Job would be collected while they still run.
  */
-json_t *manifest_policy(const char *name, const json_t *pod);
+json_t *objects_policy(const char *name, const json_t *pod);
 
 /* Fails if the cluster has added to the pod something that could be a way out, or a credential. */
-int manifest_check(const json_t *job, const json_t *pod, struct err *e);
+int objects_check(const json_t *job, const json_t *pod, struct err *e);
 
 /* The shell command that takes an init of that size from its input, and joins the pod's link. */
-char *manifest_join_script(size_t size);
+char *objects_join_script(size_t size);

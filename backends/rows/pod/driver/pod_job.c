@@ -2,9 +2,9 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "backends/rows/pod/driver/objects.h"
 #include "backends/rows/pod/driver/private.h"
-#include "backends/rows/pod/manifest.h"
-#include "backends/rows/pod/reasons.h"
+#include "backends/rows/pod/driver/reasons.h"
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -87,7 +87,7 @@ static json_t *feed_next(struct feed *f)
 	return object;
 }
 
-char *job_pod_name(const struct driver *d)
+char *driver_pod_name(const struct driver *d)
 {
 	return (char *)js_str(json_object_get(d->pod, "metadata"), "name", NULL);
 }
@@ -143,9 +143,9 @@ static void take_event(struct wait *w, json_t *event)
 static void turn(struct wait *w)
 {
 	struct driver *d = w->d;
-	AUTO_FREE char *pods = xasprintf("--selector=" MANIFEST_LABEL "=%s", d->name);
+	AUTO_FREE char *pods = xasprintf("--selector=" OBJECTS_LABEL "=%s", d->name);
 	AUTO_FREE char *events = xasprintf("--field-selector=involvedObject.name=%s",
-					   job_pod_name(d) ? job_pod_name(d) : d->name);
+					   driver_pod_name(d) ? driver_pod_name(d) : d->name);
 
 	feed_start(d, &w->pods, "pods", pods);
 	feed_start(d, &w->events, "events", events);
@@ -218,11 +218,11 @@ static void pin(struct driver *d, const json_t *made)
 
 static int try_job(struct driver *d, bool user_namespace, struct err *e)
 {
-	AUTO_FREE char *name = manifest_name(d->setup->plan.session);
+	AUTO_FREE char *name = objects_name(d->setup->plan.session);
 
 	js_drop(&d->job);
 	js_drop(&d->pod);
-	d->job = manifest_job(&d->setup->plan, name, user_namespace);
+	d->job = objects_job(&d->setup->plan, name, user_namespace);
 	driver_progress(d, "making the pod");
 	AUTO_JSON json_t *made = kubectl_json(
 		d, ARGS("create", "--filename=-", "--validate=false", "--output=json"), d->job, e);
@@ -246,7 +246,7 @@ static int check_user_namespace(const struct driver *d, struct err *e)
 }
 
 /* gVisor and Kata keep users apart by themselves, and mostly refuse the field. */
-int job_start(struct driver *d, struct err *e)
+int pod_job_start(struct driver *d, struct err *e)
 {
 	enum user_namespace wish = d->setup->user_namespace;
 	bool tries = wish == USER_NAMESPACE_AUTO && !*d->setup->plan.runtime_class;
@@ -256,15 +256,15 @@ int job_start(struct driver *d, struct err *e)
 		driver_notice(d,
 			      "the cluster cannot give the pod a user namespace, so it has none; "
 			      "to start sooner, set kubernetes.user-namespace to `never`");
-		job_delete(d);
+		pod_job_delete(d);
 		result = try_job(d, false, e);
 	}
 	if (result < 0 || check_user_namespace(d, e) < 0)
 		return -1;
-	return manifest_check(d->job, d->pod, e);
+	return objects_check(d->job, d->pod, e);
 }
 
-int job_adopt(struct driver *d, struct err *e)
+int pod_job_adopt(struct driver *d, struct err *e)
 {
 	if (kubectl_run(d,
 			ARGS("patch", "job", d->name, "--type=merge",
@@ -275,7 +275,7 @@ int job_adopt(struct driver *d, struct err *e)
 }
 
 /* If this fails, the pod ends by itself, and the cluster collects the rest. */
-void job_delete(struct driver *d)
+void pod_job_delete(struct driver *d)
 {
 	AUTO_FREE char *name = mem_take(&d->name);
 
