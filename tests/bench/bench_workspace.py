@@ -80,8 +80,19 @@ def measure_tree(world, count):
     )
     yield figure("Rollback of 10 files", ours, "ms", "git reset --hard", theirs, at_most=1)
 
-    ours, theirs = paired(1, lambda: sessions[0].run("checkpoint"), lambda: git(SHADOW))
+    control = sessions[0].connect()
+    ours, theirs, called, flushed, nothing = paired(
+        1,
+        lambda: sessions[0].run("checkpoint"),
+        lambda: git(SHADOW),
+        lambda: control.call("checkpoint")["id"],
+        lambda: git(SHADOW.replace("git", "git -c core.fsync=all")),
+        lambda: world.run("--version"),
+    )
     yield figure("Checkpoint after one edit", ours, "ms", "shadow git", theirs, at_most=0.02)
+    yield figure("Checkpoint after one edit", ours, "ms", "shadow git that flushes", flushed)
+    yield figure("The same by the control protocol", called, "ms", "shadow git", theirs)
+    yield figure("`--version`, the least that a command takes", nothing, "ms", "shadow git", theirs)
     yield figure("Peak memory for checkpoints", peak_mb(sessions[0]), "MB", at_most=100)
 
     def stop():
