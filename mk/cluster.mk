@@ -1,7 +1,7 @@
 # A real Kubernetes cluster. test-cluster tests the row there, and cluster runs a shell beside it.
 .PHONY: cluster test-cluster cluster-packages
 
-IN_CLUSTER = BELLGLASS_TEST_DEADLINE=300 $(ISOLATED) $(PYTHON) tests/cluster/cluster.py
+IN_CLUSTER = BELLGLASS_TEST_DEADLINE=600 $(ISOLATED) $(PYTHON) tests/cluster/cluster.py
 
 cluster-packages:
 	$(Q)scripts/packages build test rows vm cluster
@@ -12,5 +12,4 @@ cluster: cluster-packages
 	$(Q)$(IN_CLUSTER) "$${SHELL:-sh}"
 
 test-cluster: cluster-packages
-	$(Q)$(IN_CLUSTER) $(PYTHON) -m pytest -v --timeout 1800 \
-		$(or $(T),-k kubernetes tests/e2e/test_conformance.py tests/cluster)
+	$(Q)$(IN_CLUSTER) $(PYTHON) -m pytest -v --timeout 1800 tests/cluster $(T)

@@ -11,6 +11,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "e2e"))
@@ -35,6 +36,11 @@ CONTROLLERS = """garbage-collector-controller job-controller ttl-after-finished-
 
 def ip(commands):
     subprocess.run(["ip", "-batch", "-"], input=commands, text=True, check=True)
+
+
+def wait_slowly(condition, what):
+    """Asking the cluster ten times a second would slow it down."""
+    return wait_until(lambda: condition() or time.sleep(0.5), what, PATIENCE)
 
 
 class Node:
@@ -90,9 +96,29 @@ class Cluster(Api):
             listed = [n for n in self.list("Node") if n["metadata"]["name"] == node.name]
             return listed and not listed[0]["spec"].get("taints")
 
-        wait_until(ready, lambda: f"{node.name}\n{node.log.read_text()}", PATIENCE)
+        wait_slowly(ready, lambda: f"{node.name}\n{node.log.read_text()}")
         node.sh(f"nft '{enforcer.commands(self)}'")
         return node
+
+    def has_user_namespaces(self):
+        status = self.call("GET", path_of("Node", name=self.nodes()[-1].name))["status"]
+        handlers = status.get("runtimeHandlers", [])
+        return any(handler.get("features", {}).get("userNamespaces") for handler in handlers)
+
+    def settle_in(self, world, namespace=control_plane.NAMESPACE, config=""):
+        """Make this the cluster of a world's sessions."""
+        self.admit(world, namespace=namespace)
+        text = (
+            f"[kubernetes]\nimage = {node_disk.IMAGE}\nstart-timeout = {2 * PATIENCE}s\n{config}\n"
+        )
+        world.write(world.config / "config", text)
+
+    def wait_empty(self, namespace):
+        def left():
+            kinds = ("Job", "Pod", "NetworkPolicy")
+            return [(k, o["metadata"]["name"]) for k in kinds for o in self.list(k, namespace)]
+
+        wait_slowly(lambda: not left(), lambda: f"the end of {left()}")
 
     def set_policies(self, mode):
         """Choose one of enforcer.MODES. It holds when this returns."""
