@@ -70,14 +70,13 @@ def enforce(cluster):
     lost = contextlib.suppress(OSError, http.client.HTTPException)
 
     def watch(kind):
-        with (
-            lost,
-            cluster.open(
-                "GET", f"{path_of(kind, '')}?watch=1&timeoutSeconds=86400", None, None
-            ) as events,
-        ):
-            for _ in events:
-                changed.set()
+        # To start from the newest version would take a newer etcd.
+        path = f"{path_of(kind, '')}?watch=1&resourceVersion=0&timeoutSeconds=86400"
+        with lost:
+            while True:
+                with cluster.open("GET", path, timeout=None) as events:
+                    for _ in events:
+                        changed.set()
 
     def follow():
         applied = {}
