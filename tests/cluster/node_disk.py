@@ -46,6 +46,7 @@ def layer(files, links):
     folders["tmp"] = images.entry(b"5", mode=0o1777)
     accounts = {"etc/passwd": "root:x:0:0::/root:/bin/sh\n", "etc/group": "root:x:0:\n"}
     contents = {name: path.read_bytes() for name, path in files.items()}
+    contents["usr/bin/claude"] = "#!/bin/sh\nexec sleep 9999\n"  # For the guide's commands.
     linked = {name: images.link(target) for name, target in {**MERGED, **links}.items()}
     return images.tar({**folders, **accounts, **contents, **linked})
 

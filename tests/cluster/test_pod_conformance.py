@@ -2,11 +2,10 @@
 
 import pytest
 from control_plane import NAMESPACE
-from rows import Row, world_of
+from pods import POD
+from rows import world_of
 from test_conformance import *  # noqa: F403
 from test_conformance import open_box
-
-POD = Row("kubernetes", "own disk own shared unprivileged")
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,13 @@
 """Starts that work, and starts that get the cluster's own reason. None leaves anything behind."""
 
 import contextlib
+import re
 
 import pytest
 from cluster import ADDRESS, wait_slowly
 from control_plane import path_of
-from harness import Session, World
-from node_disk import SMALL_IMAGE
+from harness import SOURCE, Session, World
+from node_disk import IMAGE, SMALL_IMAGE
 from rows import verdicts
 from servers import Server
 
@@ -90,6 +91,13 @@ def test_gvisor_is_measured_as_isolated(world, cluster, server):
     session.sh(f"curl -sS {server.url} > fetched")
     session.run("stop")
     assert world.read("fetched") == "hello from open.test\n"
+
+
+def test_every_command_of_the_guide_works(world):
+    page = (SOURCE / "docs/guide/kubernetes.md").read_text()
+    env = {"IMAGE": IMAGE, "PATH": f"{world.program.parent}:{world.env['PATH']}"}
+    shown = world.host("".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)), env=env)
+    assert "uid=1000" in shown and re.search(r"bellglass-fix-\S+ +1/1 +Running", shown)
 
 
 def test_ten_pods_at_once(world, cluster, namespace, server):

@@ -90,7 +90,7 @@ def test_a_session_goes_on_after_an_eviction_and_a_lost_node(world, cluster, nam
     assert "Eviction API" in wait_ended(session)
     assert world.read("work") == "one\ntwo\n"
 
-    session.run("resume")
+    session.run("resume", "--detach")
     assert the_pod(cluster, namespace)["name"] != name
     assert session.sh("cat work ~/note; echo three >> work").stdout == "one\ntwo\nkept\n"
     wait_slowly(lambda: "+three" in session.run("diff").stdout, "the edit in the diff")
@@ -100,7 +100,7 @@ def test_a_session_goes_on_after_an_eviction_and_a_lost_node(world, cluster, nam
     cluster.add_node()
     wait_ended(session)
 
-    session.run("resume")
+    session.run("resume", "--detach")
     assert session.sh("cat work ~/note").stdout == "one\ntwo\nthree\nkept\n"
     session.run("rollback", "1", "--yes")
     assert session.sh("cat work").stdout == "one\n"

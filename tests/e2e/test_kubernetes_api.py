@@ -41,8 +41,7 @@ def test_the_manifests_of_a_whole_session_are_valid_and_restricted(world, api):
 
     def create(*items, status=0):
         argv = "kubectl create --filename=- --validate=strict --warnings-as-errors".split()
-        listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
-        return world.call(argv, input=listed, status=status).stderr
+        return world.call(argv, input="\n".join(map(json.dumps, items)), status=status).stderr
 
     create(job, policy, pod_of(job))
     (stored,) = api.list("Pod")
