@@ -37,6 +37,7 @@ bench:
 	$(Q)scripts/packages build test rows vm bench
 	+$(Q)$(AGAIN) all
 	$(Q)tests/bench/install-peers
+	+$(Q)$(if $(filter kubernetes,$(B)),$(AGAIN) cluster-packages)
 	-$(Q)$(if $(filter task,$(or $(B),task)),tests/agents/install $(AGENTS))
 	$(Q)BELLGLASS_AGENTS=$(AGENTS) $(ISOLATED) $(PYTHON) tests/bench/run.py $(B)
 

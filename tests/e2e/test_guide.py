@@ -26,7 +26,8 @@ PAGES = {
 
 
 def test_every_page_is_run():
-    assert {page.stem for page in GUIDE.glob("*.md")} == set(PAGES)
+    elsewhere = {"kubernetes"}  # By `make test-cluster`.
+    assert {page.stem for page in GUIDE.glob("*.md")} == set(PAGES) | elsewhere
 
 
 @pytest.mark.parametrize("page", PAGES)
