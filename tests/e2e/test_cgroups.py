@@ -26,8 +26,8 @@ def remove(group):
 @pytest.fixture
 def scope():
     """slice/scope, as systemd would make them."""
-    if "pids" not in (TOP / "cgroup.subtree_control").read_text():
-        (TOP / "cgroup.subtree_control").write_text(CONTROLLERS)
+    if not {"cpu", "memory", "pids"} <= set((TOP / "cgroup.subtree_control").read_text().split()):
+        pytest.skip("the top cgroup gives its children too few controllers")
     made = TOP / f"bg-test-{os.getpid()}.slice/test.scope"
     made.mkdir(parents=True)
     (made.parent / "cgroup.subtree_control").write_text(CONTROLLERS)

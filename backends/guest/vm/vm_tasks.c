@@ -18,12 +18,15 @@ enum { FREEZE_MS = 5000 };
 
 static int make_group(uint32_t pids, struct err *e)
 {
+	static const char *const controllers[] = { "+cpu", "+io", "+memory", "+pids" };
 	AUTO_FREE char *most = xasprintf("%u", pids);
 
+	/* With these, if the kernel has them, a container inside can be given limits. */
+	for (size_t i = 0; i < COUNT(controllers); i++)
+		boot_write("/cgroup/cgroup.subtree_control", controllers[i], &(struct err){ 0 });
 	if (boot_make_dirs(GROUP, e) < 0)
 		return -1;
-	if (pids && (boot_write("/cgroup/cgroup.subtree_control", "+pids", e) < 0 ||
-		     boot_write(GROUP "/pids.max", most, e) < 0))
+	if (pids && boot_write(GROUP "/pids.max", most, e) < 0)
 		return err_wrap(e, "limit its processes");
 	return 0;
 }
