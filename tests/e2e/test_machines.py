@@ -15,7 +15,7 @@ from harness import SOURCE, alive, stage, wait_until
 from rows import KERNEL, KVM, ROOT, cases, only, world_of
 
 ACCEPTED = SOURCE / "tests/fixtures/firecracker/accepted.json"
-MONITORS = ("qemu-system-x86", "firecracker")
+MONITORS = ("qemu-system-x86", "firecracker", "cloud-hyperviso")
 
 
 def one_user(*names):
@@ -88,7 +88,7 @@ def test_kata_names_its_hypervisor_and_keeps_the_guards_on_the_host(kata):
     kata.git_init()
     kata.write("hidden.txt", "canary")
     session = kata.start(*kata.row, "--hide", "hidden.txt", "--memory", "512M")
-    assert "hypervisor qemu" in session.connect().get("isolation")["engine"]
+    assert re.search("hypervisor (qemu|clh) ", session.connect().get("isolation")["engine"])
     assert session.sh("touch /usr/layered; grep -c ' virtiofs ' /proc/mounts").stdout == "1\n"
     assert not os.path.exists("/usr/layered") and "kata-" not in Path("/etc/passwd").read_text()
     assert 400_000 < int(session.sh("head -1 /proc/meminfo").stdout.split()[1]) < 512 << 10

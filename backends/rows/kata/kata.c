@@ -24,7 +24,7 @@ enum { BOOT_MS = 60000, SWEEP_MS = 15000 };
 
 static void kata_free(struct kata *k)
 {
-	char *texts[] = { k->containerd, k->ctr, k->shim, k->init, k->id, k->served };
+	char *texts[] = { k->containerd, k->ctr, k->shim, k->init, k->id, k->served, k->version };
 
 	for (size_t i = 0; i < COUNT(texts); i++)
 		free(texts[i]);
@@ -39,7 +39,7 @@ static int find_parts(struct kata *k, const struct launch *plan, struct err *e)
 		return err_set(e, 0,
 			       "Kata is not installed; unpack a release of "
 			       "kata-containers/kata-containers and put its "
-			       "containerd-shim-kata-v2 on PATH");
+			       "containerd-shim-kata-v2, from /opt/kata/runtime-rs/bin, on PATH");
 	k->containerd = launch_find_program(plan, "containerd");
 	k->ctr = launch_find_program(plan, "ctr");
 	if (!k->containerd || !k->ctr) {
@@ -51,7 +51,8 @@ static int find_parts(struct kata *k, const struct launch *plan, struct err *e)
 			       "it runs containerd as root; use sudo, or --row qemu-virtiofs");
 	if (processor_kvm(e) < 0)
 		return err_hint(e, "the row qemu-virtiofs works without");
-	return kata_config_read(plan, &k->config, e);
+	k->runtime = kata_runtime_of(k->shim, &k->version, e);
+	return k->runtime ? kata_config_read(plan, k->runtime, &k->config, e) : -1;
 }
 
 static int available(const struct launch *plan, struct err *e)
@@ -69,7 +70,7 @@ static void list_cgroups(const struct kata *k, struct strv *out)
 	for (size_t i = 0; i < found.gl_pathc; i++) {
 		AUTO_FREE char *top = paths_parent(found.gl_pathv[i]);
 
-		strv_addf(out, "%s/kata_%s", top, k->id);
+		strv_addf(out, "%s/%s%s", top, k->runtime->cgroup, k->id);
 	}
 	globfree(&found);
 }
@@ -181,8 +182,9 @@ static int start(struct sandbox *box, struct err *e)
 			       "the row qemu-virtiofs takes the first two");
 	if (find_parts(k, plan, e) < 0 || !(k->init = paths_program("bellglass-init", e)))
 		return -1;
-	box->engine = xasprintf("Kata through containerd, hypervisor %.40s (%.80s), KVM",
-				k->config.hypervisor, paths_last(k->config.program));
+	box->engine = xasprintf("Kata %.20s (%s) through containerd, hypervisor %.40s (%.80s), KVM",
+				k->version, k->runtime->name, k->config.hypervisor,
+				paths_last(k->config.program));
 	vm_options_progress(plan, "booting the guest", 0, 0);
 	if (start_sweeper(k, e) < 0 || engine_jail_start(box, &spec, &k->engine_jail, e) < 0 ||
 	    start_containerd(k, e) < 0 || start_container(k, e) < 0 || find_hypervisor(k, e) < 0)

@@ -1,4 +1,5 @@
 /* Kata's configuration.toml, with its drop-in files. */
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <string.h>
@@ -14,27 +15,33 @@
 
 enum { SIZE_MOST = 1 << 20 };
 
-static char *find(const struct launch *plan, struct err *e)
+static char *find(const struct launch *plan, const struct kata_runtime *runtime, struct err *e)
 {
-	static const char *const usual[] = {
-		"/etc/kata-containers/configuration.toml",
-		"/opt/kata/share/defaults/kata-containers/configuration.toml",
-		"/usr/share/defaults/kata-containers/configuration.toml",
-	};
+	static const char *const usual[] = { "/etc", "/opt/kata/share/defaults",
+					     "/usr/share/defaults" };
 	const char *named = vm_options_of(plan)->kata_config;
 
 	if (named || (named = getenv("KATA_CONF_FILE")))
 		return xstrdup(named);
-	for (size_t i = 0; i < COUNT(usual); i++)
-		if (access(usual[i], F_OK) == 0)
-			return xstrdup(usual[i]);
-	err_set(e, 0, "Kata's configuration.toml was not found; name it with --kata-config");
+	for (size_t i = 0; i < COUNT(usual); i++) {
+		AUTO_FREE char *path =
+			xasprintf("%s/%s/configuration.toml", usual[i], runtime->folder);
+
+		if (access(path, F_OK) == 0)
+			return mem_take(&path);
+	}
+	err_set(e, 0,
+		"Kata's %s runtime has no /etc/%s/configuration.toml; name one with --kata-config",
+		runtime->name, runtime->folder);
 	return NULL;
 }
 
+/* Kata looks for the drop-ins beside what a link leads to. */
 static void list_files(const char *path, struct strv *out)
 {
-	AUTO_FREE char *dir = paths_parent(path), *pattern = xasprintf("%s/config.d/*", dir);
+	AUTO_FREE char *real = realpath(path, NULL);
+	AUTO_FREE char *dir = paths_parent(real ? real : path),
+		       *pattern = xasprintf("%s/config.d/*", dir);
 	glob_t found = { 0 };
 
 	strv_add(out, path);
@@ -90,20 +97,26 @@ static int take_hypervisor(json_t *tables, struct kata_config *out, struct err *
 	out->hypervisor = xstrdup(name);
 	out->program = xstrdup(js_str(table, "path", ""));
 	out->virtiofsd = xstrdup(js_str(table, "virtio_fs_daemon", ""));
+	if (strcmp(name, "dragonball") == 0)
+		return err_set(e, 0,
+			       "%s chooses Dragonball, which would run as root; use Kata's "
+			       "configuration for QEMU or Cloud Hypervisor",
+			       out->path);
 	if (!*out->virtiofsd)
 		return err_set(e, 0,
 			       "%s gives %.40s no virtiofsd, which the workspace needs; use Kata's "
-			       "configuration for QEMU",
+			       "configuration for QEMU or Cloud Hypervisor",
 			       out->path, name);
 	return 0;
 }
 
-int kata_config_read(const struct launch *plan, struct kata_config *out, struct err *e)
+int kata_config_read(const struct launch *plan, const struct kata_runtime *runtime,
+		     struct kata_config *out, struct err *e)
 {
 	AUTO_STRV struct strv files = { 0 };
 	AUTO_JSON json_t *all = json_object();
 
-	*out = (struct kata_config){ .path = find(plan, e) };
+	*out = (struct kata_config){ .path = find(plan, runtime, e) };
 	if (!out->path)
 		return -1;
 	list_files(out->path, &files);
@@ -127,14 +140,15 @@ void kata_config_free(struct kata_config *config)
 
 /*
  * The guest caches nothing of the host's files, so that a rollback shows at once. A held write
- * keeps one of virtiofsd's threads until the user answers.
+ * keeps one of virtiofsd's threads until the user answers. For SELinux in the guest, virtiofsd
+ * would pass on extended attributes, and so file capabilities.
  */
 static void write_ours(const struct kata_config *config, const struct limits *limits,
 		       struct buf *out)
 {
 	buf_printf(out,
-		   "[hypervisor.%s]\nrootless = true\nshared_fs = \"virtio-fs\"\nvirtio_fs_cache = "
-		   "\"never\"\n"
+		   "[hypervisor.%s]\nrootless = true\ndisable_guest_selinux = true\n"
+		   "shared_fs = \"virtio-fs\"\nvirtio_fs_cache = \"never\"\n"
 		   "virtio_fs_daemon = \"" KATA_FILTERED
 		   "\"\nvirtio_fs_extra_args = [\"--allow-mmap\", \"--no-announce-submounts\", "
 		   "\"--thread-pool-size=16\"]\n",
@@ -168,4 +182,14 @@ int kata_config_write(const struct kata_config *config, const struct launch *pla
 			return -1;
 	}
 	return 0;
+}
+
+int kata_config_link(const struct kata_runtime *runtime, const char *etc, struct err *e)
+{
+	AUTO_FREE char *dir = xasprintf("%s/%s", etc, runtime->folder);
+	AUTO_FREE char *path = xasprintf("%s/configuration.toml", dir);
+
+	if (file_make_dirs(AT_FDCWD, dir, 0755, e) < 0)
+		return -1;
+	return symlink(KATA_CONFIG, path) < 0 ? err_set(e, errno, "link %s", path) : 0;
 }

@@ -77,7 +77,7 @@ int kata_show_files(struct kata *k, struct err *e)
 {
 	AUTO_PIDS struct pids all = { 0 };
 
-	k->served = xasprintf("/%s/rootfs", k->id);
+	k->served = xasprintf("%s/%s/rootfs", k->runtime->shared, k->id);
 	process_tree_descendants(k->engine_jail.pid, &all);
 	for (size_t i = 0; i < all.count; i++) {
 		AUTO_FREE char *path = xasprintf("/proc/%d/root%s", all.items[i], k->served);
@@ -90,5 +90,5 @@ int kata_show_files(struct kata *k, struct err *e)
 	}
 	return err_set(e, 0,
 		       "this Kata shares a container's files in a way that bellglass does not "
-		       "know; use its Go runtime");
+		       "know; use release 4.1, or the Go runtime");
 }

@@ -41,8 +41,7 @@ static int make_room_for_user(const struct kata *k, struct err *e)
 		k->who.host.uid);
 	struct stat kvm;
 
-	if (mkdir(KATA_DIR "/etc", 0755) < 0 || mkdir(KATA_DIR "/work", 0755) < 0 ||
-	    mkdir("/run/user", 0755) < 0 ||
+	if (mkdir(KATA_DIR "/work", 0755) < 0 || mkdir("/run/user", 0755) < 0 ||
 	    mount("overlay", "/etc", "overlay", 0,
 		  "lowerdir=/etc,upperdir=" KATA_DIR "/etc,workdir=" KATA_DIR "/work") < 0 ||
 	    (mount("tmpfs", "/var/log", "tmpfs", 0, "mode=0755") < 0 && errno != ENOENT))
@@ -72,7 +71,7 @@ static int wrap_virtiofsd(const struct kata *k, struct err *e)
 	return put(KATA_FILTERED, script.data, script.len, 0755, e);
 }
 
-/* The shim will not start without a system log. This one drops all: ctr reports what matters. */
+/* The Go shim will not start without a system log. This one drops all: ctr reports what matters. */
 static int make_syslog(const struct kata *k, struct err *e)
 {
 	struct sockaddr_un at = { .sun_family = AF_UNIX, .sun_path = "/run/log" };
@@ -141,7 +140,8 @@ int kata_set_up(void *kata, struct err *e)
 	    mkdir(KATA_DIR, 0755) < 0)
 		return err_set(e, errno, "mount a tmpfs on /run");
 	if (tree_mount_proc("/proc", e) < 0 || kata_config_write(&k->config, k->box->plan, e) < 0 ||
-	    make_room_for_user(k, e) < 0 || make_syslog(k, e) < 0 || wrap_virtiofsd(k, e) < 0 ||
+	    kata_config_link(k->runtime, KATA_DIR "/etc", e) < 0 || make_room_for_user(k, e) < 0 ||
+	    make_syslog(k, e) < 0 || wrap_virtiofsd(k, e) < 0 ||
 	    make_network(k->box->plan, e) < 0 || write_bundle(k, e) < 0)
 		return -1;
 	return write_containerd_config(k, e);
