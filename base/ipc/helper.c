@@ -13,8 +13,8 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/ipc/jailed.h"
+#include "base/ipc/spares.h"
 #include "base/mem.h"
-#include "base/paths.h"
 #include "base/timer.h"
 
 enum {
@@ -116,45 +116,24 @@ static void on_message(void *arg, struct message *m)
 	}
 }
 
-/* The sanitizers' options and the loader's path are no secrets, and it may not run without. */
-static _Noreturn void become(const struct helper *h, int sock, int delay_ms)
+static int adopt(struct helper *h, const struct spare *process, struct err *e)
 {
-	static const char *const kept[] = { "LD_LIBRARY_PATH", "ASAN_OPTIONS", "UBSAN_OPTIONS" };
-	struct strv all = { 0 }, env = { 0 };
-	int program = fcntl(h->program, F_DUPFD_CLOEXEC, JAILED_SOCKET + 1);
-
-	if (getenv(kept[0]))
-		child_environment(NULL, &all);
-	for (size_t i = 0; i < COUNT(kept); i++)
-		strv_setenv(&env, kept[i], i ? getenv(kept[i]) : strv_getenv(&all, kept[i]));
-	if (delay_ms)
-		usleep((useconds_t)delay_ms * 1000);
-	if (dup2(sock, JAILED_SOCKET) >= 0 && fcntl(JAILED_SOCKET, F_SETFD, 0) == 0)
-		fexecve(program, (char *[]){ (char *)h->spec->program, NULL },
-			env.items ? env.items : (char *[]){ NULL });
-	perror(h->spec->program);
-	_exit(127);
+	h->pid = process->pid;
+	h->ready = false;
+	h->born = clock_ms();
+	h->channel = channel_new(process->sock, &h->owner, h);
+	channel_attach(h->channel, h->loop);
+	expect_work(h);
+	return h->spec->started(h->arg, e);
 }
 
 static int spawn(struct helper *h, struct err *e)
 {
-	AUTO_FD int ours = -1, theirs = -1;
+	struct spare process = { .program = h->program };
+	int delay_ms = MIN(BACK_OFF_MS, MAX(h->young_deaths - 1, 0) * 25);
 
-	if (fd_pair(&ours, &theirs) < 0)
-		return err_set(e, errno, "make a socket pair");
-	pid_t pid = child_fork(h->spec->program, (int[]){ theirs, h->program }, 2, e);
-
-	if (pid == 0)
-		become(h, theirs, MIN(BACK_OFF_MS, MAX(h->young_deaths - 1, 0) * 25));
-	if (pid < 0)
-		return -1;
-	h->pid = pid;
-	h->ready = false;
-	h->born = clock_ms();
-	h->channel = channel_new(fd_take(&ours), &h->owner, h);
-	channel_attach(h->channel, h->loop);
-	expect_work(h);
-	return h->spec->started(h->arg, e);
+	return spares_spawn(h->spec->program, delay_ms, &process, e) < 0 ? -1
+									 : adopt(h, &process, e);
 }
 
 /* It is not waited for: closing an inotify descriptor, or a call to FUSE, can hold it up. */
@@ -240,13 +219,20 @@ static void on_due(UNUSED int fd, UNUSED short what, void *arg)
 int helper_start(struct helper **out, struct event_base *loop, const struct helper_spec *spec,
 		 void *arg, struct err *e)
 {
-	AUTO_FREE char *path = paths_program(spec->program, e);
-	int program = path ? open(path, O_PATH | O_CLOEXEC) : -1;
+	return helper_start_from(NULL, out, loop, spec, arg, e);
+}
+
+int helper_start_from(struct spares **spares, struct helper **out, struct event_base *loop,
+		      const struct helper_spec *spec, void *arg, struct err *e)
+{
+	struct spare spare;
+	bool running = spares_take(spares, spec->program, &spare);
+	int program = running ? spare.program : spares_open(spec->program, e);
 	size_t count = 0;
 
 	*out = NULL;
 	if (program < 0)
-		return path ? err_set(e, errno, "open %s", path) : -1;
+		return -1;
 	struct helper *h = *out = xcalloc(1, sizeof *h);
 
 	*h = (struct helper){ .loop = loop, .spec = spec, .arg = arg, .program = program };
@@ -259,7 +245,7 @@ int helper_start(struct helper **out, struct event_base *loop, const struct help
 	h->handlers[count] = (struct handler){ jailed_ready_layout, on_message };
 	h->handlers[count + 1] = (struct handler){ err_layout, on_message };
 	h->owner = (struct channel_owner){ h->handlers, on_closed, on_drained, on_heard };
-	if (spawn(h, e) == 0)
+	if ((running ? adopt(h, &spare, e) : spawn(h, e)) == 0)
 		return 0;
 	helper_free(mem_take(out));
 	return err_wrap(e, "start %s", spec->title);

@@ -28,10 +28,15 @@ struct helper_spec {
 };
 
 struct helper;
+struct spares;
 
 /* Sets *out before `started` is called, and returns without waiting. On failure *out is NULL. */
 int helper_start(struct helper **out, struct event_base *loop, const struct helper_spec *spec,
 		 void *arg, struct err *e);
+
+/* The same, but its first process is one of the spares, if they have its program. */
+int helper_start_from(struct spares **spares, struct helper **out, struct event_base *loop,
+		      const struct helper_spec *spec, void *arg, struct err *e);
 
 /* Kills it without waiting, and fails its calls. Accepts NULL. Not from `started` or `lost`. */
 void helper_free(struct helper *h);

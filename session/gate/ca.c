@@ -4,6 +4,7 @@
 #include <openssl/ec.h>
 #include <openssl/param_build.h>
 #include <openssl/pem.h>
+#include <openssl/rand.h>
 #include <openssl/x509v3.h>
 #include <sodium.h>
 #include <string.h>
@@ -106,6 +107,14 @@ static bool sign(X509 *x, X509 *issuer, EVP_PKEY *key, const struct extension *e
 		X509_EXTENSION_free(made);
 	}
 	return ok && X509_sign(x, key, EVP_sha256()) > 0;
+}
+
+void ca_prepare(void)
+{
+	EVP_KEYMGMT_free(EVP_KEYMGMT_fetch(NULL, "EC", NULL));
+	EVP_SIGNATURE_free(EVP_SIGNATURE_fetch(NULL, "ECDSA", NULL));
+	EVP_MD_free(EVP_MD_fetch(NULL, "SHA256", NULL));
+	RAND_get0_private(NULL);
 }
 
 struct ca *ca_new(const unsigned char key[32])

@@ -7,6 +7,9 @@
 
 struct ca;
 
+/* Has OpenSSL load what ca_new needs, which is most of its time, before the key has arrived. */
+void ca_prepare(void);
+
 /* The same key gives the same authority: what one signs, another's certificate verifies. */
 struct ca *ca_new(const unsigned char key[32]);
 

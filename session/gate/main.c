@@ -194,5 +194,6 @@ int main(UNUSED int argc, char **argv)
 	channel_attach(s.channel, s.loop);
 	enter_jail(s.channel);
 	tls_init();
+	ca_prepare();
 	return event_base_dispatch(s.loop);
 }

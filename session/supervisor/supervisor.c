@@ -11,6 +11,7 @@
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/ipc/spares.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/config/saved_options.h"
@@ -213,6 +214,18 @@ static int publish(struct session *s, struct err *e)
 	return control_listen(s, socket, e) < 0 ? -1 : registry_save(s->dir, record, e);
 }
 
+/* Nearly every session has these helpers, which load while the plan is made. */
+static int prepare(struct session *s, struct err *e)
+{
+	spares_add(&s->spares, "bellglass-gate");
+	if (backend_contains(s->row) && !backend_copies(s->row))
+		spares_add(&s->spares, "bellglass-fileserver");
+	FOREACH_MODULE (module, s)
+		if (module->prepare && module->prepare(s, e) < 0)
+			return -1;
+	return 0;
+}
+
 static int build(struct session *s, struct err *e)
 {
 	json_t *first = identity(s);
@@ -223,9 +236,11 @@ static int build(struct session *s, struct err *e)
 	journal_add(s, "start", first);
 	if (begin_plan(s, e) < 0)
 		return -1;
-	FOREACH_MODULE (module, s)
-		if (module->prepare && module->prepare(s, e) < 0)
-			return -1;
+	int prepared = prepare(s, e);
+
+	spares_free(&s->spares);
+	if (prepared < 0)
+		return -1;
 	s->box = sandbox_start(s->row, &s->plan, s->loop, &s->hooks, e);
 	if (!s->box)
 		return -1;

@@ -51,6 +51,7 @@ struct session {
 	struct task *agent;  /* NULL unless the command is running. */
 	/* A module sets its own while it prepares. `arg` is the session. */
 	struct sandbox_hooks hooks;
+	struct spares *spares; /* For helper_start_from, while the modules prepare. */
 
 	json_t *record; /* As in session/records/registry.h. */
 	int hold;       /* See session_hold. */

@@ -146,7 +146,7 @@ int gate_open(struct egress *g, struct err *e)
 	g->seal_pair = seal_pair_new();
 	seal_credentials(g, &g->routes.secure_proxy);
 	seal_credentials(g, &g->routes.plain_proxy);
-	return helper_start(&g->gate, g->s->loop, &spec, g, e);
+	return helper_start_from(&g->s->spares, &g->gate, g->s->loop, &spec, g, e);
 }
 
 int gate_serve(struct egress *g, struct err *e)

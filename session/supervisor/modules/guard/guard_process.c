@@ -216,7 +216,7 @@ int guard_process_start(struct guarded_tree *t, struct err *e)
 					.lost = on_lost,
 					.failed = on_failed };
 	STAILQ_INIT(&p->settlings);
-	return helper_start(&p->helper, t->session->loop, &p->spec, t, e);
+	return helper_start_from(&t->session->spares, &p->helper, t->session->loop, &p->spec, t, e);
 }
 
 void guard_process_retire(struct guarded_tree *t)
