@@ -43,12 +43,13 @@ static int pass_on(void *arg, const struct gitconfig_entry *entry, struct err *e
 static void visit(void *arg, const struct gitconfig_entry *found)
 {
 	struct reading *r = arg;
-	AUTO_FREE char *origin = xasprintf("%s:%u", r->name, found->line);
 	struct gitconfig_entry entry = *found;
+	AUTO_FREE char *origin =
+		r->each == check_version ? NULL : xasprintf("%s:%u", r->name, found->line);
 
 	entry.origin = origin;
 	if (!r->failed && r->each(r->arg, &entry, r->e) < 0)
-		r->failed = err_wrap(r->e, "%s", origin);
+		r->failed = err_wrap(r->e, "%s:%u", r->name, found->line);
 }
 
 static int read_all(const struct buf *text, struct reading r)

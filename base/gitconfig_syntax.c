@@ -16,19 +16,28 @@ struct parser {
 	struct err *fault;
 };
 
+/* Takes the next byte if it is that one. */
+static bool takes(struct parser *p, char wanted)
+{
+	struct reader ahead = p->text;
+
+	if ((char)reader_u8(&ahead) != wanted)
+		return false;
+	p->text = ahead;
+	return true;
+}
+
 /* The end of the text reads as the end of a line, and sets text.bad. */
 static char next(struct parser *p)
 {
 	char c = (char)reader_u8(&p->text);
-	struct reader ahead = p->text;
-	char second = (char)(c == '\r' || c == '\xc2' ? reader_u8(&ahead) : 0);
 
 	/* Text that is copied from a web page has these. */
-	p->no_break = p->forgiving && c == '\xc2' && second == '\xa0';
-	if (p->no_break || (c == '\r' && second == '\n')) {
-		p->text = ahead;
-		c = p->no_break ? ' ' : '\n';
-	}
+	p->no_break = c == '\xc2' && p->forgiving && takes(p, '\xa0');
+	if (p->no_break)
+		c = ' ';
+	else if (c == '\r' && takes(p, '\n'))
+		c = '\n';
 	p->line += !p->mid_line;
 	p->mid_line = c != '\n';
 	return (char)(p->text.bad ? '\n' : c);

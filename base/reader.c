@@ -26,7 +26,9 @@ uint64_t reader_number(struct reader *r, size_t width)
 
 uint8_t reader_u8(struct reader *r)
 {
-	return (uint8_t)reader_number(r, 1);
+	const uint8_t *byte = reader_take(r, 1);
+
+	return byte ? *byte : 0;
 }
 
 uint16_t reader_u16(struct reader *r)

@@ -9,6 +9,7 @@
 #include "backends/sandbox/freezer.h"
 #include "backends/sandbox/guest_channel.h"
 #include "backends/sandbox/namespaces.h"
+#include "backends/sandbox/watch.h"
 #include "base/coroutine.h"
 #include "base/fd.h"
 #include "base/landlock.h"
@@ -129,10 +130,10 @@ static int confined_start(struct sandbox *box, struct err *e)
 	if (started < 0)
 		return -1;
 	/* Compiled while the child mounts. */
-	int compiled = syscall_filter_confining(nesting ? SYSCALL_FILTER_CONTAINERS : 0, 0,
-						&box->filter, e);
-
-	if (namespaces_finish(box, &child, e) < 0 || compiled < 0)
+	if (syscall_filter_confining(nesting ? SYSCALL_FILTER_CONTAINERS : 0, 0, &box->filter, e) ==
+	    0)
+		box->watch = watch_new(box, e);
+	if (namespaces_finish(box, &child, e) < 0 || !box->watch)
 		return -1;
 	guest_channel_attach(box, fd_take(&ours), -1);
 	return 0;

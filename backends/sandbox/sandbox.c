@@ -130,7 +130,7 @@ static int bring_up(struct sandbox *box, struct err *e)
 		return -1;
 	if (open_log(box, e) < 0 || apply_limits(box, e) < 0 || box->row->start(box, e) < 0)
 		return -1;
-	if (box->watched && !(box->watch = watch_new(box, e)))
+	if (box->watched && !box->watch && !(box->watch = watch_new(box, e)))
 		return -1;
 	if (!box->plan->saved && measure(box, e) < 0)
 		return -1;

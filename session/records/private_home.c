@@ -1,13 +1,18 @@
 #include "session/records/private_home.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/paths.h"
 #include "base/strv.h"
+#include "base/text.h"
 
 int private_home_set_aside(int dir, const char *name, mode_t wanted, struct err *e)
 {
@@ -28,11 +33,24 @@ static int open_folder(int dir, const char *name)
 	return openat(dir, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
+/* Most parents are there already, and one call reaches them. */
+static int reach_parent(int home, const char *path)
+{
+	struct open_how how = { .flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
+				.resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS };
+	AUTO_FREE char *parent = paths_parent(path + strspn(path, "/"));
+
+	return text_ends(path, "/") ? -1
+				    : (int)syscall(SYS_openat2, home, parent, &how, sizeof how);
+}
+
 int private_home_open_parent(int home, const char *path, struct err *e)
 {
 	AUTO_STRV struct strv parts = { 0 };
-	AUTO_FD int dir = -1;
+	AUTO_FD int dir = reach_parent(home, path);
 
+	if (dir >= 0)
+		return fd_take(&dir);
 	strv_split(&parts, path, "/");
 	if (parts.count < 2)
 		dir = fcntl(home, F_DUPFD_CLOEXEC, 0);
