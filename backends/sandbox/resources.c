@@ -1,4 +1,6 @@
 /* What a sandbox costs the host. */
+#include "backends/sandbox/resources.h"
+
 #include <string.h>
 #include <unistd.h>
 
@@ -33,6 +35,17 @@ static int64_t memory_of(pid_t pid, bool apportion)
 		return strtoll(program_status(text, "Pss:").text, NULL, 10) * 1024;
 	program_read(pid, "status", text, sizeof text);
 	return strtoll(program_status(text, "RssAnon:").text, NULL, 10) * 1024;
+}
+
+int64_t resources_cpu_ms(const struct sandbox *box)
+{
+	AUTO_PIDS struct pids all = { 0 };
+	int64_t cpu_ms = 0;
+
+	sandbox_processes(box, &all);
+	for (size_t i = 0; i < all.count; i++)
+		cpu_ms += cpu_ms_of(all.items[i]);
+	return cpu_ms;
 }
 
 struct sandbox_usage sandbox_usage(const struct sandbox *box)

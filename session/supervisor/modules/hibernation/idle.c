@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "backends/probe/measurement.h"
+#include "backends/sandbox/resources.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/timer.h"
@@ -27,7 +28,7 @@ static int64_t tick_ms(const struct session *s)
 static bool has_stirred(struct session *s)
 {
 	struct hibernation *h = s->hibernation;
-	int64_t cpu_ms = sandbox_usage(s->box).cpu_ms;
+	int64_t cpu_ms = resources_cpu_ms(s->box);
 	size_t bytes = sandbox_traffic(s->box).bytes;
 	bool stirred = bytes != h->last.bytes || s->uses != h->last.uses ||
 		       llabs(cpu_ms - h->last.cpu_ms) >

@@ -1,4 +1,5 @@
 /* Whether the agent is working. Signs of work set a timer going, which stops once they cease. */
+#include "backends/sandbox/resources.h"
 #include "base/mem.h"
 #include "base/timer.h"
 #include "session/supervisor/modules/status/state.h"
@@ -18,7 +19,7 @@ const char *pulse_activity(const struct standing *st)
 static bool computes(struct session *s, int64_t now)
 {
 	struct standing *st = s->standing;
-	int64_t cpu_ms = sandbox_usage(s->box).cpu_ms;
+	int64_t cpu_ms = resources_cpu_ms(s->box);
 	bool busy =
 		st->sampled && (cpu_ms - st->cpu_ms) * 100 >= (now - st->sampled) * BUSY_PERCENT;
 
