@@ -1,5 +1,9 @@
-"""Each row's start beside its bare engine's, and a gVisor restore beside bare runsc's."""
+"""Each row's start beside its bare engine's, and a gVisor restore beside bare runsc's.
 
+Only the container row, which needs root, is not run by an ordinary user.
+"""
+
+import contextlib
 import itertools
 import json
 import os
@@ -10,13 +14,13 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from figures import Figure, elapsed_ms
-from harness import World
+from harness import World, ordinary_user
 
 ALLOWANCE_MS = 30
 NAMES = (f"bench-{os.getpid()}-{n}." for n in itertools.count())
 RUNSC = ["runsc", "--ignore-cgroups"]
 # The bare runsc gets what the row has, netstack on a veth, in namespaces that are made beforehand.
-NETSTACK = """mount -t tmpfs tmpfs /run; mkdir /run/proc; mount -t proc proc /run/proc
+NETSTACK = """mount -t tmpfs tmpfs /run; mkdir /run/proc; mount --rbind /proc /run/proc
 mount -t tmpfs tmpfs /proc/sys/net/core; ip link add eth0 type veth peer name gate
 ip link set eth0 up; ip link set gate up; sysctl -qw net.ipv6.conf.gate.disable_ipv6=1
 echo $$; exec sleep infinity"""
@@ -48,6 +52,7 @@ class Engine:
             user = [] if world.uid == 0 else ["--map-root-user", "--map-auto"]
             holder = world.spawn(["unshare", *user, "-mn", "sh", "-ec", NETSTACK])
             pid = holder.stdout.readline().strip()
+            assert pid, holder.stderr.read()
             self.inside = ["nsenter", "-t", pid, "-m", "-n", *(["-U"] if user else [])]
             self.words = [*self.inside, "env", "-C", self.folder, *RUNSC]
             spec = json.loads((self.folder / "config.json").read_text())
@@ -83,7 +88,7 @@ def start(world: World, row: str) -> Figure:
 
     ours, theirs = medians(turn)
     peer = "runsc" if row == "gvisor" else "runc"
-    limit = 1.5 + ALLOWANCE_MS / theirs
+    limit = 1.3 if row == "gvisor" else 1.5 + ALLOWANCE_MS / theirs
     return Figure(f"`true` in the {row} row", ours, "ms", peer, theirs, at_most=limit)
 
 
@@ -105,16 +110,20 @@ def restore(world: World) -> Figure:
 
     ours, theirs = medians(turn)
     session.run("stop")
-    return Figure("Memory rollback on gvisor", ours, "ms", "runsc restore", theirs, at_most=1.5)
+    return Figure("Memory rollback on gvisor", ours, "ms", "runsc restore", theirs, at_most=1.2)
 
 
 def measure(world: World) -> Iterator[Figure]:
     def installed(name: str) -> bool:
         return shutil.which(name, path=world.env["PATH"]) is not None
 
-    if installed("runc"):
-        for row in ["container", "rootless"] if world.uid == 0 else ["rootless"]:
-            yield start(world, row)
+    if not installed("runc"):
+        return
+    if world.uid == 0:
+        yield start(world, "container")
+    ids = ordinary_user() if world.uid == 0 else None
+    with contextlib.closing(World(world.program, ids)) as users:
+        yield start(users, "rootless")
         if installed("runsc"):
-            yield start(world, "gvisor")
-            yield restore(world)
+            yield start(users, "gvisor")
+            yield restore(users)
