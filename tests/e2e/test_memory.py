@@ -39,7 +39,8 @@ def test_a_rollback_resumes_the_process_with_its_terminal_and_files(world, serve
     session.run("rollback", number, "--yes")
     say("c", "ac")
     assert later.wait(30) == 137
-    done = session.sh(f"cat file /tmp/file; curl -sS {server.url}")
+    own = "cd /run/bellglass; test -S git-filter.sock && ! touch new && ! (echo >>gitconfig)"
+    done = session.sh(f"cat file /tmp/file; curl -sS {server.url}; {own}")
     assert done.stdout == "before\nbefore\nhello from mock.test\n"
 
 

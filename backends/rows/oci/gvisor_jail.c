@@ -9,17 +9,25 @@
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
+#include "base/paths.h"
 
 #define NETSTACK OCI_JAIL_DIR "/netstack"
+#define OWN_FILES "/run/bellglass"
 #define OWN_NETWORK "/proc/self/ns/net"
+
+static bool is_socket(const struct tree_mount *p)
+{
+	struct stat st;
+
+	return fstat(p->fd, &st) == 0 && S_ISSOCK(st.st_mode);
+}
 
 /* runsc opens each mount point, which a socket cannot be, so one is moved off its own. */
 static int add_bind(json_t *spec, const struct tree_mount *p, struct err *e)
 {
 	AUTO_FREE char *staged = xasprintf(OCI_JAIL_ROOTFS "%s", p->target);
 	AUTO_FREE char *aside = xasprintf(OCI_JAIL_DIR "/socket-%zu", p->order);
-	struct stat st;
-	bool moves = fstat(p->fd, &st) == 0 && S_ISSOCK(st.st_mode);
+	bool moves = is_socket(p);
 
 	if (moves &&
 	    (mknod(aside, S_IFREG | 0600, 0) < 0 || mount(staged, aside, NULL, MS_BIND, NULL) < 0 ||
@@ -30,6 +38,27 @@ static int add_bind(json_t *spec, const struct tree_mount *p, struct err *e)
 	if (!moves && mount(NULL, staged, NULL, MS_SHARED | MS_REC, NULL) < 0)
 		return err_set(e, errno, "share the mount %s", p->target);
 	spec_add_mount(spec, "bind", moves ? aside : staged, p->target, "rbind");
+	return 0;
+}
+
+static bool is_own_file(const struct tree_mount *p)
+{
+	return p->kind == TREE_RO && paths_within(p->target, OWN_FILES) && !is_socket(p);
+}
+
+/*
+ * Each gofer mount adds milliseconds to a start and to a restore, so bellglass's own files share
+ * one. The sockets that the guest init binds there are the Sentry's, and need no write.
+ */
+static int add_own_files(json_t *spec, struct err *e)
+{
+	static const char staged[] = OCI_JAIL_ROOTFS OWN_FILES;
+	struct mount_attr sealed = { .attr_set = MOUNT_ATTR_RDONLY };
+
+	if (mount(staged, staged, NULL, MS_BIND | MS_REC, NULL) < 0 ||
+	    mount_setattr(AT_FDCWD, staged, 0, &sealed, sizeof sealed) < 0)
+		return err_set(e, errno, "mount " OWN_FILES);
+	spec_add_mount(spec, "bind", staged, OWN_FILES, "rbind");
 	return 0;
 }
 
@@ -47,14 +76,14 @@ static int add_mounts(json_t *spec, const struct tree *tree, struct err *e)
 		bool masked_below = p->kind == TREE_HIDE && !(holder && holder->kind == TREE_TMPFS);
 
 		if (!p->placed || p->role == ROLE_SYSTEM || p->kind == TREE_LAYER || served ||
-		    masked_below)
+		    masked_below || is_own_file(p))
 			continue;
 		if (p->kind == TREE_TMPFS)
 			spec_add_tmpfs(spec, p->target, tree->tmpfs_size);
 		else if (add_bind(spec, p, e) < 0)
 			return -1;
 	}
-	return 0;
+	return add_own_files(spec, e);
 }
 
 /*
