@@ -91,6 +91,8 @@ struct replica {
 	bool ending;               /* The pass is in its last part. */
 	bool overflowed, doubting; /* Events have been missed; this pass makes up for that. */
 	bool still, draining;
+	enum { SALVAGE_NONE, SALVAGE_FILES, SALVAGE_GIT } salvaging;
+	bool git_damaged;
 	int halted; /* Why nothing more is carried, as an errno value; or 0. */
 	char sentinel[24];
 
@@ -156,7 +158,8 @@ bool visit_has(const struct visit *v, enum side side, const char *suffix, struct
 bool visit_edited(const struct visit *v, enum side side);
 int visit_unchanged(const struct visit *v, enum side side); /* Since the look, or RACED. */
 
-/* sync_log.c. journal_load gives 1 if it can be trusted, and 0 if it only names what was copied. */
+/* sync_log.c. journal_load gives one of these, or -1. */
+enum { JOURNAL_FOREIGN, JOURNAL_TRUSTED, JOURNAL_REBOOTED };
 int journal_load(struct replica *r, struct err *e);
 int journal_rewrite(struct replica *r);
 void journal_agreed(struct replica *r, const struct pair *p);
@@ -243,6 +246,10 @@ int gitdir_index_adapt(struct visit *v, enum side to, int fd, off_t *size, uint6
 int sentinel_post(struct replica *r);
 bool sentinel_stands(struct replica *r); /* If not, the replica halts. */
 void sentinel_remove(struct replica *r);
+
+/* salvage.c */
+void salvage_run(struct replica *r);
+bool salvage_allows(struct visit *v); /* Meanwhile, only such a pair is carried. */
 
 /* leftovers.c */
 bool leftovers_mark(struct replica *r); /* Marks what in the copy is not as agreed, if anything. */

@@ -246,23 +246,56 @@ static int fill(struct replica *r, struct err *e)
 	return -1;
 }
 
-/* After a crash of the machine, an empty file in the copy may be one whose data was lost. */
+static void set_up(struct replica *r, struct replica_options options)
+{
+	struct pairs *queues[] = { &r->soon, &r->late, &r->slow, &r->waiting, &r->batch, &r->last };
+
+	r->with = options;
+	r->root = xmemdup(&(struct pair){ .name = "" }, sizeof *r->root);
+	r->top[HOST] = options.root;
+	r->top[COPY] = r->journal = -1;
+	for (size_t i = 0; i < COUNT(queues); i++)
+		TAILQ_INIT(queues[i]);
+	observe_open(r);
+}
+
+static void tear_down(struct replica *r)
+{
+	observe_close(r);
+	fd_drop(&r->journal);
+	pair_free(r->root);
+	fd_drop(&r->top[COPY]);
+	free(r->by_inode[HOST]);
+	free(r->by_inode[COPY]);
+}
+
+/* After a crash of the machine, even a file that seems to be in step may have lost its data. */
+static int start_anew(struct replica *r, bool salvage, struct err *e)
+{
+	struct replica_options options = r->with;
+
+	if (salvage && sentinel_post(r) == 0)
+		salvage_run(r);
+	if (replica_discard(r, e) < 0)
+		return -1;
+	tear_down(r);
+	memset(r, 0, sizeof *r);
+	set_up(r, options);
+	return fill(r, e);
+}
+
 int replica_start(struct replica *r, struct err *e)
 {
 	if (open_copy(r) < 0 || faccessat(r->with.own, COPIES_JOURNAL, F_OK, 0) < 0)
 		return r->with.takes_over ? err_set(e, errno, "open its copy") : fill(r, e);
-	int trusted = journal_load(r, e);
+	int journal = journal_load(r, e);
 
-	if (trusted < 0)
+	if (journal < 0)
 		return -1;
-	if (!trusted && r->with.takes_over)
+	if (journal != JOURNAL_TRUSTED && r->with.takes_over)
 		return err_set(e, 0, "it is not the directory that the session started in");
-	if (!trusted) {
-		if (replica_discard(r, e) < 0)
-			return -1;
-		pair_forget(r, r->root);
-		return fill(r, e);
-	}
+	if (journal != JOURNAL_TRUSTED)
+		return start_anew(r, journal == JOURNAL_REBOOTED, e);
 	if (sentinel_post(r) < 0)
 		return err_set(e, errno, "take up its copy");
 	r->overflowed = r->resuming = true;
@@ -273,27 +306,14 @@ int replica_start(struct replica *r, struct err *e)
 struct replica *replica_new(const struct replica_options *options)
 {
 	struct replica *r = xcalloc(1, sizeof *r);
-	struct pairs *queues[] = { &r->soon, &r->late, &r->slow, &r->waiting, &r->batch, &r->last };
 
-	r->with = *options;
-	r->root = xmemdup(&(struct pair){ .name = "" }, sizeof *r->root);
-	r->top[HOST] = options->root;
-	r->top[COPY] = r->journal = -1;
-	for (size_t i = 0; i < COUNT(queues); i++)
-		TAILQ_INIT(queues[i]);
-	observe_open(r);
+	set_up(r, *options);
 	return r;
 }
 
 void replica_free(struct replica *r)
 {
-	if (!r)
-		return;
-	observe_close(r);
-	fd_drop(&r->journal);
-	pair_free(r->root);
-	fd_drop(&r->top[COPY]);
-	free(r->by_inode[HOST]);
-	free(r->by_inode[COPY]);
+	if (r)
+		tear_down(r);
 	free(r);
 }

@@ -190,6 +190,19 @@ static bool same_directory(const struct replica *r, enum side side)
 	       now.device == agreed->device && (now.born == agreed->born || r->with.takes_over);
 }
 
+/* A filesystem may get another device number at each boot. */
+static void renumber(struct replica *r, struct pair *p, enum side side, uint64_t old, uint64_t now)
+{
+	struct stamp both[2] = { p->agreed[HOST], p->agreed[COPY] };
+
+	if (both[side].mode && both[side].device == old) {
+		both[side].device = now;
+		pair_agree(r, p, both);
+	}
+	DICT_FOREACH (child, &p->children)
+		renumber(r, child->value, side, old, now);
+}
+
 int journal_load(struct replica *r, struct err *e)
 {
 	AUTO_BUF struct buf all = { 0 };
@@ -206,6 +219,14 @@ int journal_load(struct replica *r, struct err *e)
 		take_record(r, &in);
 		r->with.busy(r->with.arg, 0);
 	}
-	return strcmp(boot, r->with.boot) == 0 && same_directory(r, HOST) &&
-	       same_directory(r, COPY);
+	bool rebooted = strcmp(boot, r->with.boot) != 0;
+	struct stamp top;
+
+	for (enum side side = HOST; rebooted && side <= COPY; side++)
+		if (stamp_at(r->top[side], "", &top) == 0 &&
+		    top.device != r->root->agreed[side].device)
+			renumber(r, r->root, side, r->root->agreed[side].device, top.device);
+	if (!same_directory(r, HOST) || !same_directory(r, COPY))
+		return JOURNAL_FOREIGN;
+	return rebooted ? JOURNAL_REBOOTED : JOURNAL_TRUSTED;
 }

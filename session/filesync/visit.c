@@ -276,7 +276,7 @@ static bool pass_over(struct visit *v)
 
 static int step(struct visit *v, bool emptied)
 {
-	if (pass_over(v))
+	if (pass_over(v) || (v->r->salvaging && !salvage_allows(v)))
 		return DONE;
 	/* An index describes other files, so it follows them. */
 	if (!v->r->ending && gitdir_is_index(v)) {

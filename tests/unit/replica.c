@@ -394,18 +394,58 @@ static void another_process_takes_over_from_the_journal(void **state)
 	host(t, "test ! -e gone -a $(cat ours theirs | uniq) = edit -a $(cat e/masked) = key=123");
 }
 
-static void after_a_reboot_unsaved_work_is_kept_but_not_applied(void **state)
+static void after_a_reboot_whole_work_is_delivered_and_the_rest_kept(void **state)
 {
 	struct rig *t = *state;
 
+	host(t, "echo 1 | tee edited both > dropped; mkdir -p .git/objects .git/refs");
+	settle(t);
 	stop(t);
-	inside(t, ": > f; rm d/g; echo work > d/new");
+	host(t, "echo ours > both; rm dropped");
+	inside(t, ": > f; rm d/g; mkdir n; echo work | tee d/new n/new edited both > .git/refs/r;"
+		  "echo start > zeros; head -c 4096 /dev/zero >> zeros");
 	t->options.boot = "second";
 	start(t);
-	assert_asked(t, "");
 	assert_alike(t);
-	host(t, "cd ../own/unsaved-*; test \"$(find . -type f | sort | xargs)\" = './d/new ./f'");
+	host(t, "test $(cat d/new n/new edited both.guest-conflict .git/refs/r | uniq) = work;"
+		"test $(cat f d/g both | tr -d '\\n') = basedeepours -a ! -e dropped -a ! -e zeros;"
+		"cd ../own/unsaved-*; test \"$(find . -type f | sort | xargs)\" = './f ./zeros'");
 	assert_int_equal(t->news[REPLICA_LEFT_OVER], 1);
+
+	stop(t);
+	inside(t, ": > .git/objects/lost; echo newer | tee edited > .git/refs/r");
+	t->options.boot = "third";
+	start(t);
+	host(t, "test $(cat edited .git/refs/r | xargs | tr ' ' :) = newer:work");
+	inside(t, "echo live > f");
+	assert_alike(t);
+}
+
+/* The journal is made to be ahead of a file, as it is when that file's last write was lost. */
+static void go_back(struct rig *t, const char *path, enum side side)
+{
+	struct pair *p = pair_at(t->replica->root, path, NULL);
+
+	p->agreed[side].changed = INT64_MAX;
+	journal_agreed(t->replica, p);
+}
+
+static void after_a_reboot_a_write_that_one_side_lost_comes_from_the_other(void **state)
+{
+	struct rig *t = *state;
+
+	inside(t, "echo work > f");
+	host(t, "echo ours > d/g");
+	settle(t);
+	go_back(t, "f", HOST);
+	go_back(t, "d/g", COPY);
+	stop(t);
+	host(t, ": > f");
+	inside(t, "echo older > d/g");
+	t->options.boot = "second";
+	start(t);
+	assert_alike(t);
+	host(t, "test $(cat f) = work -a $(cat d/g) = ours");
 }
 
 static void a_journal_of_version_1_is_read_and_a_newer_one_is_refused(void **state)
@@ -645,7 +685,8 @@ int main(void)
 		TEST(a_change_outlives_a_deletion_and_the_same_change_is_no_conflict),
 		TEST(no_link_is_followed),
 		TEST(another_process_takes_over_from_the_journal),
-		TEST(after_a_reboot_unsaved_work_is_kept_but_not_applied),
+		TEST(after_a_reboot_whole_work_is_delivered_and_the_rest_kept),
+		TEST(after_a_reboot_a_write_that_one_side_lost_comes_from_the_other),
 		TEST(a_journal_of_version_1_is_read_and_a_newer_one_is_refused),
 		TEST(at_the_end_only_what_is_unsaved_stays),
 		TEST(the_agents_reads_are_told_and_its_own_are_not),
