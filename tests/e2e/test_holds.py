@@ -218,7 +218,7 @@ def test_husky_hooks_are_held_and_a_reinstall_is_not(husky):
     assert nothing_runs(husky)
     done = husky.sh(
         "set -e; cp -r .husky/_ /tmp/_; git config core.hooksPath .husky/_; cp /tmp/_/* .husky/_;"
-        "rm -r .husky/_; mkdir .husky/_; cp /tmp/_/* .husky/_; git worktree add -q w;"
+        "rm .husky/_/post-commit; cp /tmp/_/* .husky/_; git worktree add -q w;"
         "dd if=/tmp/_/h of=.husky/_/h bs=9"
     )
     assert "the write to" not in done.stderr
@@ -467,3 +467,29 @@ def test_a_hook_is_deleted_once_that_is_allowed(repo, transport):
     assert hook.exists()
     session.run("approve", request["id"])
     wait_until(lambda: not hook.exists(), "the hook to go")
+
+
+def test_no_hook_of_the_users_is_put_out_of_use_unasked(husky):
+    husky.host("git init -q n; git init -q m; git -C m config core.hooksPath h; mkdir m/h")
+    for path in ("n/.git/hooks/pre-push", "m/h/pre-push"):
+        husky.write(path, HOOK, 0o755)
+    state = "cat .husky/pre-commit .husky/_/h .git/config; ls -l .husky/_ n/.git/hooks m/h"
+    before = husky.host(state)
+    ways = (
+        *(f"rm {path}" for path in (".husky/pre-commit", ".husky/_/h", ".husky/_/pre-commit")),
+        "mv .husky x",
+        "git config --unset core.hooksPath",
+        "rm n/.git/hooks/pre-push",
+        "chmod -x m/h/pre-push",
+        "mv m/h m/old",
+    )
+    done = husky.sh("; ".join([*(f"{way} && echo '{way}'" for way in ways), "true"]))
+    assert done.stdout == "" and "is a hook that git would no longer run" in done.stderr
+    assert husky.host(state) == before
+
+    # A repository takes its hooks along, and those of the agent's own worktree are not the user's.
+    husky.sh("set -e; mv n n2; mv m m2; git worktree add -q w; git worktree remove w")
+    session = husky.start()
+    remover = session.spawn("rm .husky/pre-commit")
+    session.run("approve", session.wait_pending()[0]["id"])
+    assert remover.wait() == 0 and not (husky.workspace / ".husky/pre-commit").exists()

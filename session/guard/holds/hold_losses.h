@@ -3,6 +3,6 @@
 
 #include "session/guard/holds/hold_judge.h"
 
-/* Adds a finding for each hook of the session's own repository that the change puts out of use. */
+/* Adds a finding for each hook that the change puts out of use. */
 void hold_losses_find(struct hold_index *x, const struct file_change *change,
 		      struct hold_judgement *out);
