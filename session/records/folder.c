@@ -173,7 +173,7 @@ static int save(const char *key, json_t *object)
 	AUTO_FREE char *file = file_for(key);
 
 	js_set_int(object, "version", FOLDERS_VERSION);
-	return file ? js_save(AT_FDCWD, file, object, false, &(struct err){ 0 }) : -1;
+	return file ? js_save(AT_FDCWD, file, object, true, &(struct err){ 0 }) : -1;
 }
 
 void folder_register(const char *path)

@@ -14,6 +14,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
+#include "session/records/lasting.h"
 #include "session/records/sealed_command.h"
 #include "session/records/sealed_options.h"
 #include "session/records/whereabouts.h"
@@ -356,7 +357,7 @@ int registry_save(int dir, json_t *record, struct err *e)
 
 	json_object_update(stored, record);
 	json_object_del(stored, "state");
-	return command_seal(stored, e) < 0 ? -1 : js_save(dir, RECORD, stored, false, e);
+	return command_seal(stored, e) < 0 ? -1 : lasting_save(dir, RECORD, stored, e);
 }
 
 /* Reads an ended session's record again under its lock, and saves it in the present version. */

@@ -118,7 +118,7 @@ static int gather_between_renames(struct worker *w, struct changelog *log, struc
 int worker_checkpoint(struct worker *w, json_t *record, struct err *e)
 {
 	if (w->log_dir < 0)
-		return worker_gather(w, e) < 0 ? -1 : worker_commit(w, record, false, e);
+		return worker_gather(w, e) < 0 ? -1 : worker_commit(w, record, e);
 	if (worker_set_epoch(w, record, e) < 0)
 		return -1;
 	AUTO_CHANGELOG struct changelog log = worker_log_since(w, record);
@@ -127,7 +127,7 @@ int worker_checkpoint(struct worker *w, json_t *record, struct err *e)
 	if (gather_between_renames(w, &log, e) < 0)
 		return -1;
 	if (!log.count)
-		return worker_commit(w, record, false, e);
+		return worker_commit(w, record, e);
 	AUTO_PAST struct past past = { .log = &log,
 				       .root = w->file_index.dir,
 				       .aim = PAST_OF_A_SCAN };
@@ -138,7 +138,7 @@ int worker_checkpoint(struct worker *w, json_t *record, struct err *e)
 	if (past_store_tree(&past, &w->file_index, w->store, &root, e) < 0 ||
 	    store_commit(w->store, false, e) < 0)
 		return -1;
-	return worker_commit_tree(w, &root, record, false, e);
+	return worker_commit_tree(w, &root, record, e);
 }
 
 int worker_ensure_first(struct worker *w, struct err *e)

@@ -150,6 +150,7 @@ static void refresh(struct server *s)
 	if (git_oid_equal(&s->seen, &w->settled))
 		return;
 	emit(s, WORKER_EDITED, NULL);
+	worker_flush_start(w, &e); /* If it fails, so does the next checkpoint, which says why. */
 	s->quiet_at = s->setup->quiet_ms ? now + s->setup->quiet_ms : 0;
 }
 

@@ -181,6 +181,7 @@ enum worker_event_kind {
 	WORKER_CHANGES,     /* It is the JSON of that topic. */
 	WORKER_CHECKPOINTS, /* Likewise. */
 	WORKER_CHECKPOINT,  /* It is the JSON of the journal's entry for a new one. */
+	WORKER_FLUSHED,     /* The checkpoints go to the disk, and the records must follow. */
 	WORKER_GIT,         /* It is the JSON of that topic. */
 	WORKER_GIT_START,   /* It is JSON: the branches, before any sandbox has run. */
 	WORKER_PROGRESS,    /* Of a scan. `total` is 0 while files are being counted. */

@@ -32,7 +32,7 @@ int outer_note_start(struct worker *w, struct err *e)
 	if (store_begin(w->store, e) < 0 ||
 	    store_put_tree(w->store, (struct listing){ 0 }, &empty.oid, e) < 0)
 		return -1;
-	return history_add(&t.real.history, &empty, t.ledger, false, e);
+	return history_add(&t.real.history, &empty, t.ledger, true, e);
 }
 
 /* HEAD and the branch that it names. */

@@ -232,7 +232,7 @@ static void take_last_checkpoint(struct worker *w)
 
 	if (entry_same(&last, &w->file_index.top->entry) && !w->file_index.watcher.doubt)
 		return;
-	if (worker_gather(w, &e) < 0 || worker_commit(w, record, false, &e) < 0)
+	if (worker_gather(w, &e) < 0 || worker_commit(w, record, &e) < 0)
 		worker_notice(w, "the last checkpoint failed: %s", e.text);
 	store_end(w->store);
 }

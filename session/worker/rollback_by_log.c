@@ -5,7 +5,11 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/dir.h"
+#include "base/fd.h"
 #include "base/mem.h"
+#include "base/paths.h"
+#include "base/text.h"
 #include "session/worker/outer_takeback.h"
 #include "session/worker/past/past_tree.h"
 #include "session/worker/restore/apply.h"
@@ -49,6 +53,38 @@ static int plan_takeback(struct worker *w, struct takeback *t, const json_t *tar
 	return takeback_plan(&t->plan, &t->past, e);
 }
 
+/* An undo needs them. Without them the files count as the user's, so a failure loses nothing. */
+static void flush_own_changes(struct changelog *log)
+{
+	struct err e = { 0 };
+
+	if (changelog_load(log, &e) == 0)
+		changelog_flush(log, &e);
+}
+
+/* The power may have gone before the log had them. They lie beside files that are still to do. */
+static void remove_old_drafts(const struct plan *p, const char *temporary)
+{
+	AUTO_FREE char *prefix = xasprintf("%s.", temporary);
+	AUTO_DICT struct dict parents = { 0 };
+
+	for (size_t i = 0; *temporary && i < p->count; i++) {
+		AUTO_FREE char *parent = paths_parent(p->steps[i].path);
+
+		dict_add(&parents, parent);
+	}
+	DICT_FOREACH (parent, &parents) {
+		AUTO_FD int dir = dir_open_beneath(p->view->file_index->dir, parent->key);
+		AUTO_STRV struct strv names = { 0 };
+
+		if (dir >= 0)
+			dir_list(dir, &names);
+		for (size_t i = 0; i < names.count; i++)
+			if (text_starts(names.items[i], prefix))
+				unlinkat(dir, names.items[i], 0);
+	}
+}
+
 void rollback_recover_by_log(struct worker *w)
 {
 	struct err e = { 0 };
@@ -75,6 +111,8 @@ void rollback_recover_by_log(struct worker *w)
 			      "finished a rollback that was cut short%s; the state before it is "
 			      "checkpoint %" PRId64,
 			      failed ? ", but for some files" : "", js_int(saved, "id", 0));
+	remove_old_drafts(&t.plan, js_str(intent, "temporary", ""));
+	remove_old_drafts(&outer.plan, js_str(intent, "temporary", ""));
 	/* Later it would take back what the agent does next as well. */
 	unlinkat(w->log_dir, LOG_INTENT, 0);
 }
@@ -183,11 +221,14 @@ static int look(struct rollback *r, bool dry, struct err *e)
 	return worker_gather(w, e);
 }
 
-static int write_intent(const struct rollback *r, struct err *e)
+/* Whoever finishes must find the log and the files as this plan did, also after a loss of power. */
+static int write_intent(const struct rollback *r, const struct takeback *t, struct err *e)
 {
-	AUTO_JSON json_t *intent = json_pack("{si sO sO}", "version", INTENT_VERSION, "from",
-					     r->record, "to", r->target);
+	AUTO_JSON json_t *intent = json_pack("{si sO sO ss}", "version", INTENT_VERSION, "from",
+					     r->record, "to", r->target, "temporary", r->temporary);
 
+	if (changelog_flush(&t->log, e) < 0 || apply_flush(&t->plan, e) < 0)
+		return -1;
 	return js_save(r->worker->log_dir, LOG_INTENT, intent, true, e);
 }
 
@@ -220,22 +261,25 @@ static int apply_log(struct rollback *r, struct takeback *t, json_t *report, str
 }
 
 /* Under `everything`, the checkpoint then takes back what is left: the user's own changes. */
-static int carry_out(struct rollback *r, struct takeback *t, struct plan *outer, json_t *report,
-		     struct err *e)
+static int carry_out(struct rollback *r, struct takeback *t, struct outer_takeback *outer,
+		     json_t *report, struct err *e)
 {
 	struct worker *w = r->worker;
 
 	if (r->everything)
 		json_object_set(r->record, "to_epoch", json_object_get(r->target, "epoch"));
 	if (plan_changes_nothing(&t->plan) && plan_changes_nothing(&r->plan) &&
-	    plan_changes_nothing(outer))
+	    plan_changes_nothing(&outer->plan))
 		js_set_bool(r->record, "unchanged", true);
-	if (rollback_save_present(r, r->everything, e) < 0 || write_intent(r, e) < 0)
+	if (rollback_save_present(r, r->everything, e) < 0 ||
+	    (outer->plan.count &&
+	     (changelog_flush(&outer->log, e) < 0 || apply_flush(&outer->plan, e) < 0)) ||
+	    write_intent(r, t, e) < 0)
 		return -1;
 	int result = apply_log(r, t, report, e);
 
 	if (result == 0)
-		result = rollback_apply(r, outer, report, e);
+		result = rollback_apply(r, &outer->plan, report, e);
 	unlinkat(w->log_dir, LOG_INTENT, 0);
 	log_set_discards(&w->writer, r->everything);
 	if (result < 0 || (r->everything && (rollback_plan(r, false, e) < 0 ||
@@ -243,6 +287,11 @@ static int carry_out(struct rollback *r, struct takeback *t, struct plan *outer,
 		return -1;
 	if (r->everything)
 		unlinkat(w->store->dir, w->intent, 0);
+	AUTO_CHANGELOG struct changelog own = worker_log_since(w, r->record);
+
+	flush_own_changes(&own);
+	if (outer->plan.count)
+		flush_own_changes(&outer->log);
 	rollback_conclude(r, report);
 	return 0;
 }
@@ -263,5 +312,5 @@ json_t *rollback_by_log(struct rollback *r, struct err *e)
 	if (!report)
 		return NULL;
 	outer_takeback_report(&outer, r->worker, report);
-	return !dry && carry_out(r, &t, &outer.plan, report, e) < 0 ? NULL : json_incref(report);
+	return !dry && carry_out(r, &t, &outer, report, e) < 0 ? NULL : json_incref(report);
 }

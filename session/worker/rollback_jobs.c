@@ -198,7 +198,8 @@ void rollback_name_temporary(char name[32])
 
 int rollback_save_present(struct rollback *r, bool intent, struct err *e)
 {
-	if (worker_commit(r->worker, r->record, true, e) < 0 || (intent && write_intent(r, e) < 0))
+	if (worker_commit(r->worker, r->record, e) < 0 ||
+	    (intent && (apply_flush(&r->plan, e) < 0 || write_intent(r, e) < 0)))
 		return err_wrap(e, "nothing was changed, because the present could not be saved");
 	return 0;
 }
@@ -280,6 +281,7 @@ void rollback_conclude(const struct rollback *r, json_t *report)
 {
 	struct worker *w = r->worker;
 
+	fsync(w->store->dir); /* Or a loss of power could bring the intent back. */
 	json_object_set(report, "saved", json_object_get(r->record, "id"));
 	if (w->setup->watch && worker_refresh(w, &(struct err){ 0 }) >= 0)
 		w->settled = w->file_index.top->entry.oid;

@@ -230,7 +230,7 @@ static int save_trees(struct transaction *t, const char *temporary, struct err *
 			       json_pack("{ss ss ss so sO*}", "label", "after an apply", "session",
 					 t->setup.name, "temporary", temporary, "before",
 					 name_tree(&t->before), "move", t->transfer.move));
-	if (worker_commit(&t->real, first, false, e) < 0)
+	if (worker_commit(&t->real, first, e) < 0)
 		return -1;
 	return history_add(&t->real.history, &t->after, t->ledger, true, e);
 }

@@ -179,14 +179,23 @@ static json_t *job_checkpoints(struct worker *w, UNUSED const struct job *job, s
 	return json_object();
 }
 
-int worker_commit(struct worker *w, json_t *record, bool durable, struct err *e)
+int worker_flush_start(struct worker *w, struct err *e)
 {
-	return worker_commit_tree(w, &w->file_index.top->entry, record, durable, e);
+	if (w->flushed)
+		return 0;
+	w->emit(w->arg, WORKER_FLUSHED, NULL);
+	w->flushed = history_flush(&w->history, e) == 0;
+	return w->flushed ? 0 : -1;
 }
 
-int worker_commit_tree(struct worker *w, const struct entry *root, json_t *record, bool durable,
-		       struct err *e)
+int worker_commit(struct worker *w, json_t *record, struct err *e)
 {
+	return worker_commit_tree(w, &w->file_index.top->entry, record, e);
+}
+
+int worker_commit_tree(struct worker *w, const struct entry *root, json_t *record, struct err *e)
+{
+	bool durable = !js_is(record, "kind", "start");
 	AUTO_JSON json_t *changed = json_array();
 	struct entry last = history_root(history_last(&w->history));
 	int64_t count = history_last(&w->history)
@@ -197,7 +206,8 @@ int worker_commit_tree(struct worker *w, const struct entry *root, json_t *recor
 	js_set_int(record, "files", count < 0 ? 0 : count);
 	js_set_int(record, "clock", w->gathering_since);
 	outer_note_head(w, record);
-	if (worker_set_epoch(w, record, e) < 0 ||
+	w->flushed &= durable;
+	if (worker_set_epoch(w, record, e) < 0 || (durable && worker_flush_start(w, e) < 0) ||
 	    history_add(&w->history, root, record, durable, e) < 0)
 		return -1;
 	AUTO_FREE char *ref = history_ref(&w->history, js_int(record, "id", 0));

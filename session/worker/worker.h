@@ -38,6 +38,7 @@ struct worker {
 	int64_t pruned; /* How many checkpoints had expired when the log was last pruned. */
 
 	int64_t gathering_since;  /* When the checkpoint in the making began to look, or 0. */
+	bool flushed;             /* The checkpoints of starts are on the disk. */
 	bool untidy;              /* There is housework for worker_tidy. */
 	git_oid settled;          /* The tree after the last checkpoint or rollback. */
 	const struct secret *key; /* The local key. */
@@ -63,6 +64,9 @@ void worker_tidy(struct worker *w);
 /* Scans, and emits `changes` if they differ. Returns 1 if lines remain to be counted. */
 int worker_refresh(struct worker *w, struct err *e);
 
+/* A start does not wait for the disk. This makes up for it, once there is something to lose. */
+int worker_flush_start(struct worker *w, struct err *e);
+
 /* Whether files have changed since the last checkpoint or rollback, as of the last scan. */
 bool worker_has_news(struct worker *w);
 
@@ -86,9 +90,8 @@ int worker_update(struct worker *w, struct err *e);
 /* Takes the store's lock, and puts what is new into it. */
 int worker_gather(struct worker *w, struct err *e);
 /* Makes a checkpoint of what was just gathered, and completes its record. */
-int worker_commit(struct worker *w, json_t *record, bool durable, struct err *e);
-int worker_commit_tree(struct worker *w, const struct entry *root, json_t *record, bool durable,
-		       struct err *e);
+int worker_commit(struct worker *w, json_t *record, struct err *e);
+int worker_commit_tree(struct worker *w, const struct entry *root, json_t *record, struct err *e);
 
 /* Both steps. The checkpoint is of the record's epoch, or else of now, whatever the agent does. */
 int worker_checkpoint(struct worker *w, json_t *record, struct err *e);

@@ -90,6 +90,11 @@ int fsync(UNUSED int fd)
 	return failed ? -1 : 0;
 }
 
+int sync_file_range(UNUSED int fd, UNUSED off_t at, UNUSED off_t size, UNUSED unsigned flags)
+{
+	return 0;
+}
+
 int syncfs(UNUSED int fd)
 {
 	return 0;

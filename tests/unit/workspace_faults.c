@@ -93,6 +93,16 @@ int fsync(UNUSED int fd)
 {
 	return strikes(true) ? -1 : 0;
 }
+
+int sync_file_range(UNUSED int fd, UNUSED off_t at, UNUSED off_t size, UNUSED unsigned flags)
+{
+	return 0;
+}
+
+int syncfs(UNUSED int fd)
+{
+	return 0;
+}
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 struct scene {

@@ -27,6 +27,16 @@ int fsync(UNUSED int fd)
 	return 0;
 }
 
+int sync_file_range(UNUSED int fd, UNUSED off_t at, UNUSED off_t size, UNUSED unsigned flags)
+{
+	return 0;
+}
+
+int syncfs(UNUSED int fd)
+{
+	return 0;
+}
+
 static size_t pick(struct world *w, size_t count)
 {
 	return (size_t)nrand48(w->seed) % count;

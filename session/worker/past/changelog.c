@@ -8,6 +8,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/flush.h"
 #include "base/mem.h"
 #include "secrets/local_key.h"
 #include "session/worker/store/progress.h"
@@ -95,6 +96,22 @@ struct log_entry changelog_entry(struct log_position at)
 					    .after.state = LOG_FAILED,
 					    .path = "" };
 	return entry;
+}
+
+int changelog_flush(const struct changelog *c, struct err *e)
+{
+	AUTO_DICT struct dict paths = { 0 };
+
+	flush_add(&paths, LOG_COUNTER);
+	for (size_t i = 0; i < c->segment_count; i++)
+		dict_add(&paths, log_segment_name(c->segments[i].number).text);
+	for (size_t i = 0; i < c->count; i++) {
+		struct log_entry entry = changelog_entry(c->entries[i]);
+
+		if (entry.image == IMAGE_COPY || entry.image == IMAGE_LINK)
+			dict_add(&paths, log_image_name(entry.segment->number, entry.offset).text);
+	}
+	return flush_paths(c->dir, &paths, e);
 }
 
 int changelog_open_image(const struct changelog *c, const struct log_entry *entry, struct err *e)

@@ -26,6 +26,8 @@ struct changelog {
 
 /* May be called again, to read it afresh. */
 int changelog_load(struct changelog *c, struct err *e);
+/* Puts what is loaded on the disk, with its saved contents. */
+int changelog_flush(const struct changelog *c, struct err *e);
 void changelog_free(struct changelog *c);
 #define AUTO_CHANGELOG __attribute__((cleanup(changelog_free)))
 

@@ -9,6 +9,7 @@
 
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/flush.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/sparse.h"
@@ -22,7 +23,14 @@
 #include "session/worker/store/progress.h"
 #include "session/worker/store/sealing.h"
 
-enum { FAILURES_NOTED = 20 };
+enum { FAILURES_NOTED = 20, DRAFTS_MAX = 64, DRAFT_BYTES_MAX = 1 << 20 };
+
+/* New files that are on their way to the disk. Each gets its name once it has arrived. */
+struct drafts {
+	const struct step *steps[DRAFTS_MAX];
+	size_t count;
+	off_t bytes;
+};
 
 static bool has_same_contents(const struct step_dir *s, const char *name, const struct node *node)
 {
@@ -144,9 +152,8 @@ static int open_regular(int dir, const char *name)
 }
 
 static int make_file(const struct step_dir *s, const struct step *step, const char *name,
-		     struct err *e)
+		     const char *temporary, struct err *e)
 {
-	const char *temporary = s->plan->temporary;
 	AUTO_FD int fd = file_open_beneath(s->dir, temporary, O_WRONLY | O_CREAT | O_EXCL, 0600);
 
 	if (fd < 0)
@@ -155,6 +162,7 @@ static int make_file(const struct step_dir *s, const struct step *step, const ch
 		return -1;
 	AUTO_FD int old = open_regular(s->dir, name);
 
+	flush_start(fd);
 	if (step->past)
 		file_attributes_restore(step, old, fd);
 	else
@@ -166,7 +174,7 @@ static int make_file(const struct step_dir *s, const struct step *step, const ch
 }
 
 static int make_link(const struct step_dir *s, const struct step *step, const char *name,
-		     struct err *e)
+		     const char *temporary, struct err *e)
 {
 	AUTO_BUF struct buf text = { 0 };
 
@@ -174,16 +182,16 @@ static int make_link(const struct step_dir *s, const struct step *step, const ch
 		     ? rewind_read(&step->past->past->rewinder, &step->past->rewind, &text, e)
 		     : store_read(s->plan->view->store, &step->want.oid, PATH_MAX, &text, e)) < 0)
 		return -1;
-	if (symlinkat(buf_text(&text), s->dir, s->plan->temporary) < 0 ||
-	    give_away(s, step, s->plan->temporary, name, 0) < 0)
+	if (symlinkat(buf_text(&text), s->dir, temporary) < 0 ||
+	    give_away(s, step, temporary, name, 0) < 0)
 		return err_set(e, errno, "create it");
 	return 0;
 }
 
 int apply_make_temporary(const struct step_dir *s, const struct step *step, const char *name,
-			 struct err *e)
+			 const char *temporary, struct err *e)
 {
-	return (step->want.kind == ENTRY_LINK ? make_link : make_file)(s, step, name, e);
+	return (step->want.kind == ENTRY_LINK ? make_link : make_file)(s, step, name, temporary, e);
 }
 
 int apply_rename(int from_dir, const char *from, int dir, const char *to)
@@ -201,13 +209,21 @@ int apply_rename(int from_dir, const char *from, int dir, const char *to)
 	return -1;
 }
 
+static char *draft_path(const struct step_dir *s, size_t number)
+{
+	return xasprintf("%s%s%s.%zu", s->path, *s->path ? "/" : "", s->plan->temporary, number);
+}
+
 static int put_in_place(const struct step_dir *s, const struct step *step, const char *name,
 			const char *made, struct err *e)
 {
 	struct file_change change = { CHANGE_RENAME, .at.path = step->path, .from.path = made };
-	const char *temporary = s->plan->temporary;
+	const char *temporary = paths_last(made);
 	bool replaces = step->have || step->found.mode;
+	AUTO_FD int fd = open_regular(s->dir, temporary);
 
+	if (fd >= 0 && flush_write_out(fd) < 0)
+		return err_set(e, errno, "write it");
 	if ((replaces && apply_check_unchanged(s, name, step, e) < 0) ||
 	    step_begin(s->plan, &change, e) < 0)
 		return -1;
@@ -235,21 +251,22 @@ static int put_into(const struct step_dir *s, const struct step *step, const cha
 		       : 1;
 }
 
-static int write_entry(const struct step_dir *s, const struct step *step, const char *name,
-		       struct dict *overwritten, struct err *e)
+/* For a file that has other names. */
+static int write_shared(const struct step_dir *s, const struct step *step, const char *name,
+			struct dict *overwritten, struct err *e)
 {
 	AUTO_FREE char *made = step_dir_temporary(s);
 	struct file_change making = { CHANGE_CREATE, .at.path = made };
 	struct file_change dropping = { CHANGE_REMOVE, .at.path = made };
-	bool shared = hard_links_share(s, step, name);
 
-	if (shared && hard_links_overwritten(s->plan, step))
+	if (hard_links_overwritten(s->plan, step))
 		return 0;
 	if (step_begin(s->plan, &making, e) < 0)
 		return -1;
-	int result = step_end(s->plan, &making, apply_make_temporary(s, step, name, e));
+	int result = step_end(s->plan, &making,
+			      apply_make_temporary(s, step, name, s->plan->temporary, e));
 
-	if (result == 0 && shared)
+	if (result == 0)
 		result = put_into(s, step, name, overwritten, e);
 	if (result == 0 && put_in_place(s, step, name, made, e) == 0)
 		return 0;
@@ -258,6 +275,41 @@ static int write_entry(const struct step_dir *s, const struct step *step, const 
 	else
 		unlinkat(s->dir, s->plan->temporary, 0);
 	return result > 0 ? 0 : -1;
+}
+
+static int write_draft(const struct step_dir *s, const struct step *step, const char *name,
+		       struct drafts *drafts, struct err *e)
+{
+	AUTO_FREE char *made = draft_path(s, drafts->count);
+	struct file_change making = { CHANGE_CREATE, .at.path = made };
+	struct stat st;
+
+	if (step_begin(s->plan, &making, e) < 0)
+		return -1;
+	int result = apply_make_temporary(s, step, name, paths_last(made), e);
+
+	if (step_end(s->plan, &making, result) < 0) {
+		unlinkat(s->dir, paths_last(made), 0);
+		return -1;
+	}
+	if (fstatat(s->dir, paths_last(made), &st, AT_SYMLINK_NOFOLLOW) == 0)
+		drafts->bytes += st.st_size;
+	drafts->steps[drafts->count++] = step;
+	return 0;
+}
+
+static int name_draft(struct step_dir *s, const struct step *step, size_t number, struct err *e)
+{
+	const char *name;
+
+	if (step_dir_enter(s, step->path, &name, e) < 0)
+		return -1;
+	AUTO_FREE char *made = draft_path(s, number);
+
+	if (put_in_place(s, step, name, made, e) == 0)
+		return 0;
+	unlinkat(s->dir, paths_last(made), 0);
+	return -1;
 }
 
 static int set_mode(struct step_dir *s, const struct step *step, struct err *e)
@@ -269,11 +321,24 @@ static int set_mode(struct step_dir *s, const struct step *step, struct err *e)
 	return step_set_mode(s->plan, step->path, step->want.mode, e);
 }
 
+/* Only the log says where a parked directory belongs, so it must reach the disk first. */
+static void flush_log(const struct log_writer *log)
+{
+	AUTO_DICT struct dict files = { 0 };
+
+	if (!log)
+		return;
+	flush_add(&files, LOG_COUNTER);
+	flush_add(&files, log_segment_name(log->number).text);
+	flush_paths(log->dir, &files, &(struct err){ 0 });
+}
+
 static int rename_between(const struct step_dir *from, const struct step_dir *to,
 			  struct file_change *change, struct err *e)
 {
 	if (step_begin(from->plan, change, e) < 0)
 		return -1;
+	flush_log(from->plan->log);
 	int result = apply_rename(from->dir, paths_last(change->from.path), to->dir,
 				  paths_last(change->at.path));
 
@@ -346,7 +411,8 @@ static int remove_entry(const struct step_dir *s, const struct step *step, const
 	return err_set(e, errno, "remove it");
 }
 
-static int take_step(struct plan *p, struct step_dir *s, const struct step *step, struct err *e)
+static int take_step(struct plan *p, struct step_dir *s, const struct step *step,
+		     struct drafts *drafts, struct err *e)
 {
 	const char *name;
 
@@ -358,7 +424,9 @@ static int take_step(struct plan *p, struct step_dir *s, const struct step *step
 		return -1;
 	switch (step->kind) {
 	case STEP_WRITE:
-		return write_entry(s, step, name, &p->overwritten, e);
+		return hard_links_share(s, step, name)
+			       ? write_shared(s, step, name, &p->overwritten, e)
+			       : write_draft(s, step, name, drafts, e);
 	case STEP_MAKE_DIR:
 		return apply_make_directory(s, step, name, e);
 	case STEP_PARK:
@@ -369,23 +437,77 @@ static int take_step(struct plan *p, struct step_dir *s, const struct step *step
 	}
 }
 
-int apply_plan(struct plan *p, size_t *failed, struct err *e)
+/* Returns -1 if it is no use going on. */
+static int note_failure(struct plan *p, const struct step *step, size_t *failed, struct err *e)
+{
+	if (e->code == ENOSPC || e->code == EDQUOT || e->code == EIO)
+		return err_wrap(e, "restore %s", step->path);
+	if (++*failed <= FAILURES_NOTED)
+		strv_addf(&p->notes, "%s was not restored: %s", step->path, e->text);
+	return 0;
+}
+
+/* Leaves no draft behind, whatever happens. */
+static int name_drafts(struct plan *p, struct step_dir *dir, struct drafts *drafts, size_t *failed,
+		       struct err *e)
+{
+	int result = 0;
+
+	for (size_t i = 0; i < drafts->count; i++) {
+		struct err why = { 0 };
+
+		progress_note();
+		if (name_draft(dir, drafts->steps[i], i, &why) < 0 &&
+		    note_failure(p, drafts->steps[i], failed, &why) < 0) {
+			*e = why;
+			result = -1;
+		}
+	}
+	*drafts = (struct drafts){ 0 };
+	return result;
+}
+
+static bool drafts_may_wait(const struct drafts *drafts, const struct step *next)
+{
+	return drafts->count < DRAFTS_MAX && drafts->bytes < DRAFT_BYTES_MAX &&
+	       (next->kind == STEP_WRITE || next->kind == STEP_MAKE_DIR ||
+		next->kind == STEP_REMOVE);
+}
+
+static int take_steps(struct plan *p, size_t *failed, struct err *e)
 {
 	AUTO_STEP_DIR struct step_dir dir = { .plan = p, .dir = -1 };
+	struct drafts drafts = { 0 };
 
-	for (size_t i = 0; i < p->count; i++) {
+	for (const struct step *step = p->steps; step < p->steps + p->count; step++) {
 		progress_note();
-		if (take_step(p, &dir, &p->steps[i], e) == 0)
-			continue;
-		if (e->code == ENOSPC || e->code == EDQUOT || e->code == EIO)
-			return err_wrap(e, "restore %s", p->steps[i].path);
-		if (++*failed <= FAILURES_NOTED)
-			strv_addf(&p->notes, "%s was not restored: %s", p->steps[i].path, e->text);
+		if (!drafts_may_wait(&drafts, step) && name_drafts(p, &dir, &drafts, failed, e) < 0)
+			return -1;
+		if (take_step(p, &dir, step, &drafts, e) < 0 &&
+		    note_failure(p, step, failed, e) < 0) {
+			name_drafts(p, &dir, &drafts, failed, &(struct err){ 0 });
+			return -1;
+		}
 	}
-	step_dir_leave(&dir);
+	return name_drafts(p, &dir, &drafts, failed, e);
+}
+
+int apply_flush(const struct plan *p, struct err *e)
+{
+	AUTO_DICT struct dict paths = { 0 };
+
+	for (size_t i = 0; i < p->count; i++)
+		flush_add(&paths, p->steps[i].path);
+	return p->count ? flush_paths(p->view->file_index->dir, &paths, e) : 0;
+}
+
+int apply_plan(struct plan *p, size_t *failed, struct err *e)
+{
+	if (p->count && take_steps(p, failed, e) < 0)
+		return -1;
 	if (p->past)
 		hard_links_rejoin(p);
-	return 0;
+	return apply_flush(p, e);
 }
 
 int apply_grant_access(int dir, const char *name)

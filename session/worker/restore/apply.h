@@ -12,6 +12,9 @@
  */
 int apply_plan(struct plan *p, size_t *failed, struct err *e);
 
+/* Flushes the plan's paths, as they are now. apply_plan ends with this. */
+int apply_flush(const struct plan *p, struct err *e);
+
 /* Makes the plan's blocked paths storable where it can. True if there is anything new to scan. */
 bool apply_unblock(const struct plan *p);
 
@@ -24,9 +27,9 @@ int apply_check_unchanged(const struct step_dir *s, const char *name, const stru
 int apply_make_directory(const struct step_dir *s, const struct step *step, const char *name,
 			 struct err *e);
 
-/* Makes the plan's temporary file, to replace `name`. For a new file, that is the temporary. */
+/* Makes the file `temporary`, to replace `name`. For a new file, that is the temporary. */
 int apply_make_temporary(const struct step_dir *s, const struct step *step, const char *name,
-			 struct err *e);
+			 const char *temporary, struct err *e);
 
 /* Renames without replacing. Returns -1 and errno. */
 int apply_rename(int from_dir, const char *from, int dir, const char *to);

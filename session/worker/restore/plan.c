@@ -4,6 +4,7 @@
 
 #include "base/mem.h"
 #include "base/paths.h"
+#include "base/text.h"
 #include "session/worker/restore/branches.h"
 
 /* In a pair, `before` is what the workspace has and `after` is what is wanted. */
@@ -114,7 +115,8 @@ static int enter(void *arg, const struct pair *pair, struct err *e)
 	const struct entry *have = pair->before, *want = pair->after;
 	enum scope scope = scope_of(&p->paths, pair->path);
 
-	if (p->from && !want && entry_is_blob(have) && strcmp(pair->name, p->temporary) == 0) {
+	if (p->from && !want && entry_is_blob(have) && *p->temporary &&
+	    text_starts(pair->name, p->temporary)) {
 		plan_add(p, STEP_REMOVE, pair->path, have, NULL);
 		return TREE_VIEW_SKIP;
 	}

@@ -6,6 +6,7 @@
 
 #include "base/dir.h"
 #include "base/fd.h"
+#include "base/flush.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
@@ -61,8 +62,8 @@ static int write_aside(struct reversible *s, size_t i, struct err *e)
 
 	if (step_dir_enter(&dir, s->asides[i].path, &aside, e) < 0)
 		return -1;
-	s->plan->temporary = aside;
-	if (apply_make_temporary(&dir, step, step->have ? paths_last(step->path) : aside, e) < 0)
+	if (apply_make_temporary(&dir, step, step->have ? paths_last(step->path) : aside, aside,
+				 e) < 0)
 		return -1;
 	return fstatat(dir.dir, aside, &s->asides[i].made, AT_SYMLINK_NOFOLLOW) < 0
 		       ? err_set(e, errno, "look at it")
@@ -72,7 +73,7 @@ static int write_aside(struct reversible *s, size_t i, struct err *e)
 int reversible_prepare(struct reversible *s, struct err *e)
 {
 	const struct plan *p = s->plan;
-	AUTO_DICT struct dict passing = { 0 };
+	AUTO_DICT struct dict passing = { 0 }, written = { 0 };
 
 	s->asides = xcalloc(p->count + 1, sizeof *s->asides);
 	for (size_t i = 0; i < p->count; i++)
@@ -83,8 +84,9 @@ int reversible_prepare(struct reversible *s, struct err *e)
 		s->asides[i].path = name_aside(s, i, &passing);
 		if (p->steps[i].kind == STEP_WRITE && write_aside(s, i, e) < 0)
 			return err_wrap(e, "%s", p->steps[i].path);
+		dict_add(&written, s->asides[i].path);
 	}
-	return 0;
+	return flush_paths(p->view->file_index->dir, &written, e);
 }
 
 /* A rename changes the time of the status, so that cannot count. */
@@ -175,7 +177,7 @@ int reversible_commit(struct reversible *s, struct err *e)
 		if (take_step(s, e) < 0)
 			return err_wrap(e, "%s", s->plan->steps[i].path);
 	}
-	return 0;
+	return apply_flush(s->plan, e);
 }
 
 static bool revert_step(const struct reversible *s, size_t i)

@@ -5,10 +5,12 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/flush.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/units.h"
@@ -82,6 +84,16 @@ static json_t *lookup(const struct history *h, int64_t id)
 	return NULL;
 }
 
+/* A loss of power leaves a ref empty if it had not been flushed. */
+static bool drop_if_torn(const struct history *h, int64_t id)
+{
+	AUTO_FREE char *path = history_ref(h, id);
+	struct stat st;
+
+	return fstatat(h->store->dir, path, &st, 0) == 0 && !st.st_size &&
+	       unlinkat(h->store->dir, path, 0) == 0;
+}
+
 int history_load(struct history *h, struct err *e)
 {
 	AUTO_FREE char *path = refs_path(h);
@@ -101,9 +113,9 @@ int history_load(struct history *h, struct err *e)
 		if (units_number(names.items[i], 0, INT32_MAX, &id, &ignored) < 0)
 			continue;
 		json_t *known = json_incref(lookup(h, id));
+		json_t *record = known ? known : read_record(h, id, &ignored);
 
-		if (json_array_append_new(records, known ? known : read_record(h, id, &ignored)) <
-		    0)
+		if (json_array_append_new(records, record) < 0 && !drop_if_torn(h, id))
 			h->unreadable++;
 		h->next = MAX(h->next, id + 1);
 	}
@@ -194,7 +206,28 @@ static int write_ref(const struct history *h, const git_oid *commit, bool durabl
 
 	if (file_make_dirs(h->store->dir, dir, 0700, e) < 0)
 		return -1;
-	return store_write_file(h->store, path, text, strlen(text), durable, e);
+	if (store_write_file(h->store, path, text, strlen(text), durable, e) == 0)
+		return 0;
+	unlinkat(h->store->dir, path, 0); /* It is there if only the flush failed. */
+	return -1;
+}
+
+int history_flush(struct history *h, struct err *e)
+{
+	AUTO_DICT struct dict refs = { 0 };
+	AUTO_FREE char *dir = refs_path(h);
+	const json_t *record;
+	size_t i;
+
+	/* Only a start's checkpoint is left unflushed, and an earlier worker may have taken it. */
+	json_array_foreach (h->records, i, record) {
+		AUTO_FREE char *ref = history_ref(h, js_int(record, "id", 0));
+
+		if (js_is(record, "kind", "start"))
+			flush_add(&refs, ref);
+	}
+	flush_add(&refs, dir);
+	return store_sync(h->store, e) < 0 ? -1 : flush_paths(h->store->dir, &refs, e);
 }
 
 int history_add(struct history *h, const struct entry *root, json_t *record, bool durable,

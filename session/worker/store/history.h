@@ -52,6 +52,9 @@ bool history_any_in_use(struct store *s, const char *except_key);
 /* Commits the store with a new checkpoint of root, and completes its record. */
 int history_add(struct history *h, const struct entry *root, json_t *record, bool durable,
 		struct err *e);
+/* Makes sure that the checkpoints which were added without `durable` are on the disk too. */
+int history_flush(struct history *h, struct err *e);
+
 int history_remove(struct history *h, int64_t id, struct err *e);
 int history_remove_all(struct history *h, struct err *e);
 

@@ -1,9 +1,8 @@
 #include "session/worker/store/marker.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <sys/random.h>
 
-#include "base/fd.h"
 #include "base/js.h"
 #include "base/mem.h"
 #include "secrets/seal.h"
@@ -26,7 +25,7 @@ int marker_load(struct store *s, struct err *e)
 	return 0;
 }
 
-static int save(struct store *s, bool durable, struct err *e)
+static int save(struct store *s, struct err *e)
 {
 	AUTO_FREE char *mark = seal_encode(s->marker.mark, sizeof s->marker.mark);
 	AUTO_JSON json_t *stored = json_pack("{si ss sb}", "version", STORE_VERSION, "mark", mark,
@@ -34,14 +33,14 @@ static int save(struct store *s, bool durable, struct err *e)
 	AUTO_BUF struct buf text = { 0 };
 
 	js_line(&text, stored);
-	return store_write_file(s, MARKER, text.data, text.len, durable, e);
+	return store_write_file(s, MARKER, text.data, text.len, true, e);
 }
 
-int marker_create(struct store *s, bool durable, struct err *e)
+int marker_create(struct store *s, struct err *e)
 {
 	if (getrandom(s->marker.mark, sizeof s->marker.mark, 0) != sizeof s->marker.mark)
 		return err_set(e, errno, "make a mark for the checkpoint store");
-	s->marker.has_mark = save(s, durable, e) == 0;
+	s->marker.has_mark = save(s, e) == 0;
 	return s->marker.has_mark ? 0 : -1;
 }
 
@@ -50,7 +49,7 @@ int marker_upgrade(struct store *s, struct err *e)
 	if (s->marker.has_mark)
 		return 0;
 	bool failed = store_begin(s, e) < 0 || marker_load(s, e) < 0 ||
-		      (!s->marker.has_mark && marker_create(s, true, e) < 0);
+		      (!s->marker.has_mark && marker_create(s, e) < 0);
 
 	store_end(s);
 	return failed ? -1 : 0;
@@ -59,12 +58,5 @@ int marker_upgrade(struct store *s, struct err *e)
 int marker_all_sealed(struct store *s, struct err *e)
 {
 	s->marker.has_plain_secrets = false;
-	return save(s, true, e);
-}
-
-int marker_sync(const struct store *s, struct err *e)
-{
-	AUTO_FD int fd = openat(s->dir, MARKER, O_RDONLY | O_CLOEXEC);
-
-	return fd < 0 || fsync(fd) < 0 ? err_set(e, errno, "flush %s/" MARKER, s->path) : 0;
+	return save(s, e);
 }

@@ -9,8 +9,6 @@ int marker_load(struct store *s, struct err *e);
 /* Raises a store of version 1, so that older programs keep out of it. */
 int marker_upgrade(struct store *s, struct err *e);
 
-int marker_sync(const struct store *s, struct err *e);
-
 /* These need the store's lock. */
-int marker_create(struct store *s, bool durable, struct err *e);
+int marker_create(struct store *s, struct err *e);
 int marker_all_sealed(struct store *s, struct err *e);

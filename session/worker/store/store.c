@@ -12,6 +12,7 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/flush.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "base/text.h"
@@ -62,10 +63,10 @@ static int create(struct store *s, struct err *e)
 	if (file_make_dirs(s->dir, PACKS, 0700, e) < 0 ||
 	    file_make_dirs(s->dir, "refs/sessions", 0700, e) < 0 ||
 	    file_make_dirs(s->dir, STORE_SCRATCH, 0700, e) < 0 || open_directories(s, e) < 0 ||
-	    store_write_file(s, "config", config_text, strlen(config_text), false, e) < 0 ||
-	    store_write_file(s, "HEAD", head_text, strlen(head_text), false, e) < 0)
+	    store_write_file(s, "config", config_text, strlen(config_text), true, e) < 0 ||
+	    store_write_file(s, "HEAD", head_text, strlen(head_text), true, e) < 0)
 		return -1;
-	return marker_create(s, false, e);
+	return marker_create(s, e);
 }
 
 static int create_once(struct store *s, struct err *e)
@@ -281,21 +282,22 @@ bool store_is_alone(struct store *s)
 
 int store_sync(struct store *s, struct err *e)
 {
+	AUTO_DICT struct dict files = { 0 };
+
 	for (size_t i = 0; i < s->pack_count; i++) {
-		struct pack *p = &s->packs[i];
+		AUTO_FREE char *pack = xasprintf("%s.pack", s->packs[i].name);
+		AUTO_FREE char *index = xasprintf("%s.idx", s->packs[i].name);
 
-		if (p->synced)
+		if (s->packs[i].synced)
 			continue;
-		AUTO_FREE char *name = xasprintf("%s.idx", p->name);
-		AUTO_FD int index = openat(s->pack_dir, name, O_RDONLY | O_CLOEXEC);
-
-		if (index < 0 || fsync(p->fd) < 0 || fsync(index) < 0)
-			return err_set(e, errno, "flush the checkpoint store to the disk");
-		p->synced = true;
+		flush_add(&files, pack);
+		flush_add(&files, index);
 	}
-	if (marker_sync(s, e) < 0)
-		return -1;
-	return fsync(s->pack_dir) < 0 ? err_set(e, errno, "flush %s", s->path) : 0;
+	if (flush_paths(s->pack_dir, &files, e) < 0)
+		return err_wrap(e, "the checkpoint store");
+	for (size_t i = 0; i < s->pack_count; i++)
+		s->packs[i].synced = true;
+	return 0;
 }
 
 uint64_t store_size(const struct store *s)

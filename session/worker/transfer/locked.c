@@ -8,6 +8,7 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/flush.h"
 #include "base/mem.h"
 #include "session/worker/restore/apply.h"
 
@@ -170,7 +171,7 @@ int locked_prepare(const struct locked *l, const char *temporary, struct err *e)
 
 		if (put_unless_none(folder, name_of(number, "old"), old) < 0 ||
 		    put_unless_none(folder, name_of(number, "new"), file->value) < 0 ||
-		    put(folder, name_of(number, "lock").text, temporary, strlen(temporary), false) <
+		    put(folder, name_of(number, "lock").text, temporary, strlen(temporary), true) <
 			    0)
 			return err_set(e, errno, "write git's %s", file->key);
 		if (take_lock(git, folder, number++, file->key, e) < 0)
@@ -200,6 +201,7 @@ static int install(int git, int folder, const char *from, const char *path)
 int locked_commit(const struct locked *l, const char *temporary, struct err *e)
 {
 	AUTO_FD int folder = dir_open_beneath(l->git->fd, temporary);
+	AUTO_DICT struct dict replaced = { 0 };
 	size_t number = 0;
 
 	DICT_FOREACH (file, &l->files) {
@@ -207,8 +209,9 @@ int locked_commit(const struct locked *l, const char *temporary, struct err *e)
 
 		if (install(l->git->fd, folder, file->value ? made.text : NULL, file->key) < 0)
 			return err_set(e, errno, "replace git's %s", file->key);
+		flush_add(&replaced, file->key);
 	}
-	return 0;
+	return flush_paths(l->git->fd, &replaced, e);
 }
 
 int locked_revert(int git, const json_t *described, const char *temporary, struct err *e)

@@ -7,6 +7,7 @@
 #include "base/timer.h"
 #include "session/guard/record/log.h"
 #include "session/guard/record/outer_log.h"
+#include "session/records/lasting.h"
 #include "session/records/store_record.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/checkpoints/memory.h"
@@ -21,7 +22,7 @@ enum { RESAMPLE_MS = 200, FIRST_SCAN_PATIENCE_MS = 1000, LAST_SCAN_PATIENCE_MS =
 static int save(struct session *s, struct err *e)
 {
 	idleness_save(&s->checkpoints->idleness, s, s->checkpoints->saved);
-	return js_save(s->dir, STORE_RECORD_FILE, s->checkpoints->saved, false, e);
+	return lasting_save(s->dir, STORE_RECORD_FILE, s->checkpoints->saved, e);
 }
 
 static void on_resample(UNUSED int fd, UNUSED short what, void *arg)

@@ -14,6 +14,7 @@
 #include "session/grants/grants.h"
 #include "session/overlay/lease.h"
 #include "session/overlay/overlay.h"
+#include "session/records/lasting.h"
 #include "session/records/project.h"
 #include "session/records/registry.h"
 #include "session/records/store_record.h"
@@ -237,7 +238,7 @@ static int begin(struct session *s, const struct project *project, struct err *e
 		return -1;
 	if (project->common_dir && !paths_within(project->common_dir, s->workspace))
 		js_set_bool(c->saved, "repository", true);
-	return js_save(s->dir, STORE_RECORD_FILE, c->saved, false, e);
+	return lasting_save(s->dir, STORE_RECORD_FILE, c->saved, e);
 }
 
 int staged_open(struct session *s, bool running, struct err *e)

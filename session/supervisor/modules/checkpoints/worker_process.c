@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "secrets/local_key.h"
+#include "session/records/lasting.h"
 #include "session/records/registry.h"
 #include "session/records/store_record.h"
 #include "session/supervisor/core/control.h"
@@ -51,6 +52,15 @@ static void set_topic(struct session *s, const char *topic, json_t **kept, const
 	control_changed(s, topic);
 }
 
+/* The checkpoints are found through them. */
+static void flush_records(struct session *s)
+{
+	struct err e = { 0 };
+
+	if (lasting_begin(s->dir, &e) < 0)
+		session_notice(s, "%s", e.text);
+}
+
 static void on_event(void *arg, struct message *m)
 {
 	struct session *s = arg;
@@ -62,6 +72,8 @@ static void on_event(void *arg, struct message *m)
 		set_topic(s, "changes", &s->checkpoints->changes, event->text);
 	else if (event->kind == WORKER_CHECKPOINTS)
 		set_topic(s, "checkpoints", &s->checkpoints->list, event->text);
+	else if (event->kind == WORKER_FLUSHED)
+		flush_records(s);
 	else if (event->kind == WORKER_CHECKPOINT)
 		journal_add(s, "checkpoint", json_loads(event->text, 0, NULL));
 	else if (event->kind == WORKER_PROGRESS && !s->checkpoints->unheeded)

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include "base/fd.h"
+#include "session/records/lasting.h"
 #include "session/supervisor/core/control.h"
 
 #define FILE_NAME "comments.json"
@@ -35,7 +36,7 @@ int comments_open(struct comments *c, struct session *s, struct err *e)
 int comments_save(struct comments *c, struct err *e)
 {
 	control_changed(c->session, "comments");
-	return js_save(c->session->dir, FILE_NAME, c->saved, false, e);
+	return lasting_save(c->session->dir, FILE_NAME, c->saved, e);
 }
 
 void comments_close(struct comments *c)
