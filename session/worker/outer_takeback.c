@@ -9,10 +9,10 @@
 #include "base/paths.h"
 #include "base/text.h"
 #include "session/guard/record/outer_log.h"
+#include "session/worker/git/dotgit.h"
 #include "session/worker/restore/branches.h"
 #include "session/worker/restore/report.h"
 #include "session/worker/restore/takeback.h"
-#include "session/worker/transfer/dotgit.h"
 
 void outer_takeback_free(struct outer_takeback *t)
 {

@@ -4,100 +4,34 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/gitconfig.h"
 #include "base/mem.h"
 #include "base/reader.h"
 #include "base/text.h"
+#include "session/worker/git/dotgit.h"
 #include "session/worker/restore/reftable.h"
 
 enum {
-	SMALL_MAX = 8192,
-	LARGE_MAX = 64 << 20,
 	LOG_TAIL = 256 << 10,
 	NAME_LONGEST = 255,
 	BRANCHES_MAX = 2000,
-	LOOSE_MAX = 4 * BRANCHES_MAX,
 	HOPS_MAX = 5, /* As git's own. */
 };
 
-/* A file's text without the space around it, or "" if it cannot be had. */
-static char *read_text(int dir, const char *path, size_t max)
+static struct dotgit reader_of(int dir)
 {
-	AUTO_BUF struct buf text = { 0 };
-
-	if (file_read_beneath(dir, path, max, &text, &(struct err){ 0 }) < 0 || !text.len)
-		return xstrdup("");
-	return xstrdup(text_trim(text.data));
-}
-
-/* False if the refs are files. */
-static bool read_stack(int dir, struct reftable *out)
-{
-	AUTO_FREE char *list = read_text(dir, "reftable/tables.list", SMALL_MAX);
-	AUTO_STRV struct strv names = { 0 };
-
-	strv_split(&names, list, "\n");
-	for (size_t i = 0; i < names.count; i++) {
-		AUTO_FREE char *path = xasprintf("reftable/%s", names.items[i]);
-		AUTO_BUF struct buf table = { 0 };
-
-		if (file_read_beneath(dir, path, LARGE_MAX, &table, &(struct err){ 0 }) < 0 ||
-		    !reftable_read(out, table.data, table.len)) {
-			reftable_free(out);
-			break;
-		}
-		out->memory += table.len;
-	}
-	reftable_settle(out);
-	return names.count > 0;
-}
-
-/* Calls `each` with every line's name and id. */
-static void read_packed(int dir, void (*each)(void *arg, const char *name, const char *id),
-			void *arg)
-{
-	AUTO_FREE char *text = read_text(dir, "packed-refs", LARGE_MAX);
-
-	for (char *rest = text, *name; (name = strsep(&rest, "\n"));) {
-		const char *id = strsep(&name, " ");
-
-		if (name)
-			each(arg, name, id);
-	}
-}
-
-struct search {
-	const char *name;
-	char *found;
-};
-
-static void match(void *arg, const char *name, const char *id)
-{
-	struct search *s = arg;
-
-	if (!s->found && strcmp(name, s->name) == 0)
-		s->found = xstrdup(id);
+	return (struct dotgit){ .fd = fcntl(dir, F_DUPFD_CLOEXEC, 0), .own = "" };
 }
 
 /* An id, "ref: NAME", or "" for none. */
 static char *read_ref(int dir, const char *name)
 {
-	AUTO_REFTABLE struct reftable stack = { 0 };
-	struct search search = { .name = name };
+	AUTO_DOTGIT struct dotgit g = reader_of(dir);
+	char *value = g.fd < 0 ? NULL : dotgit_ref(&g, "", name, &(struct err){ 0 });
 
-	if (read_stack(dir, &stack)) {
-		const struct reftable_record *ref = reftable_find(&stack, name);
-
-		return ref ? reftable_show(&stack, ref) : xstrdup("");
-	}
-	AUTO_FREE char *loose = read_text(dir, name, SMALL_MAX);
-
-	if (!*loose)
-		read_packed(dir, match, &search);
-	return search.found ? search.found : mem_take(&loose);
+	return value ? value : xstrdup("");
 }
 
 static bool is_id(const char *text)
@@ -136,67 +70,43 @@ static void add_branch(void *branches, const char *name, const char *value)
 		return;
 	AUTO_JSON json_t *key = js_text(name);
 
-	if (count < BRANCHES_MAX + (usual ? 100 : 0) ||
-	    json_object_get(branches, json_string_value(key)))
+	if (*value && count < BRANCHES_MAX + (usual ? 100 : 0) &&
+	    !json_object_get(branches, json_string_value(key)))
 		js_set_text(branches, json_string_value(key), value);
-}
-
-static void add_loose(int dir, json_t *branches)
-{
-	AUTO_STRV struct strv paths = { 0 };
-
-	strv_split(&paths, "refs/heads refs/remotes", " ");
-	for (size_t i = 0; i < paths.count; i++) {
-		AUTO_FD int folder =
-			file_open_beneath(dir, paths.items[i], O_RDONLY | O_DIRECTORY, 0);
-		AUTO_FREE char *value =
-			folder < 0 ? read_text(dir, paths.items[i], SMALL_MAX) : NULL;
-		AUTO_STRV struct strv names = { 0 };
-
-		if (value && *value && !text_ends(paths.items[i], ".lock"))
-			add_branch(branches, paths.items[i], value);
-		if (folder >= 0)
-			dir_list(folder, &names);
-		for (size_t k = 0; k < names.count && paths.count < LOOSE_MAX; k++)
-			strv_addf(&paths, "%s/%s", paths.items[i], names.items[k]);
-	}
 }
 
 json_t *refs_branches(const struct refs *r)
 {
-	AUTO_REFTABLE struct reftable stack = { 0 };
-	const struct reftable_records *all = &stack.sections[REFTABLE_REFS];
+	static const char *const loose[] = { "refs/heads", "refs/remotes", NULL };
+	AUTO_DOTGIT struct dotgit g = reader_of(r->common);
 	json_t *branches = json_object();
 
-	if (!read_stack(r->common, &stack)) {
-		read_packed(r->common, add_branch, branches);
-		add_loose(r->common, branches);
-	}
-	for (size_t i = 0; i < all->count; i++) {
-		AUTO_FREE char *value = reftable_show(&stack, &all->items[i]);
-
-		add_branch(branches, all->items[i].key, value);
-	}
+	if (g.fd >= 0)
+		dotgit_each(&g, loose, add_branch, branches, &(struct err){ 0 });
 	return branches;
 }
 
 /* A line is "OLD NEW NAME <ADDRESS> SECONDS ZONE", a tab and a message. */
+void refs_read_log(char *text, int64_t since, struct oidset *out)
+{
+	for (char *line; (line = strsep(&text, "\n"));) {
+		const char *id = strchr(line, ' '), *when = strchr(line, '>');
+		struct pack_entry commit = { 0 };
+
+		if (id && when && strtoll(when + 1, NULL, 10) >= since &&
+		    oid_parse(id + 1, &commit.oid))
+			oidset_add(out, &commit);
+	}
+}
+
 static void visited_by_file(int dir, int64_t since, struct oidset *out)
 {
 	AUTO_FD int fd = file_open_beneath(dir, "logs/HEAD", O_RDONLY, 0);
 	AUTO_FREE char *tail = xcalloc(LOG_TAIL + 1, 1);
 	off_t end = fd < 0 ? -1 : lseek(fd, 0, SEEK_END);
 
-	if (end < 0 || pread(fd, tail, LOG_TAIL, MAX(end - LOG_TAIL, 0)) < 0)
-		return;
-	for (char *rest = tail, *line; (line = strsep(&rest, "\n"));) {
-		const char *new = strchr(line, ' '), *time = strchr(line, '>');
-		struct pack_entry commit = { 0 };
-
-		if (new &&time &&
-		    strtoll(time + 1, NULL, 10) >= since &&oid_parse(new + 1, &commit.oid))
-			oidset_add(out, &commit);
-	}
+	if (end >= 0 && pread(fd, tail, LOG_TAIL, MAX(end - LOG_TAIL, 0)) >= 0)
+		refs_read_log(tail, since, out);
 }
 
 static uint64_t read_varint(struct reader *r)
@@ -212,9 +122,9 @@ static uint64_t read_varint(struct reader *r)
 }
 
 /* A record has the same fields. */
-static void visited_by_record(const struct reftable_record *log, int64_t since, struct oidset *out)
+void refs_read_log_record(const uint8_t *value, size_t size, int64_t since, struct oidset *out)
 {
-	struct reader r = { .at = log->value, .left = log->value_size };
+	struct reader r = { .at = value, .left = size };
 	struct pack_entry commit = { 0 };
 
 	reader_take(&r, OID_BYTES);
@@ -232,12 +142,15 @@ void refs_visited(const struct refs *r, int64_t since_ms, struct oidset *out)
 {
 	AUTO_REFTABLE struct reftable stack = { 0 };
 	const struct reftable_records *logs = &stack.sections[REFTABLE_LOGS];
+	AUTO_DOTGIT struct dotgit g = reader_of(r->own);
+	int stacked = g.fd < 0 ? -1 : dotgit_stack(&g, "", &stack, &(struct err){ 0 });
 
-	if (!read_stack(r->own, &stack))
+	if (!stacked)
 		visited_by_file(r->own, since_ms / 1000, out);
-	for (size_t i = 0; i < logs->count; i++)
+	for (size_t i = 0; stacked > 0 && i < logs->count; i++)
 		if (strcmp(logs->items[i].key, "HEAD") == 0)
-			visited_by_record(&logs->items[i], since_ms / 1000, out);
+			refs_read_log_record(logs->items[i].value, logs->items[i].value_size,
+					     since_ms / 1000, out);
 }
 
 struct tracking {
@@ -259,11 +172,14 @@ static void note_tracking(void *arg, const struct gitconfig_entry *entry)
 
 char *refs_upstream(const struct refs *r, const char *branch)
 {
-	AUTO_FREE char *config = read_text(r->common, "config", GITCONFIG_SIZE_MAX);
+	AUTO_BUF struct buf config = { 0 };
 	AUTO_FREE char *section = xasprintf("branch.%s.", branch);
 	struct tracking t = { .section = section };
 
-	gitconfig_parse_exact(config, strlen(config), note_tracking, &t);
+	if (file_read_beneath(r->common, "config", GITCONFIG_SIZE_MAX, &config,
+			      &(struct err){ 0 }) < 0)
+		return NULL;
+	gitconfig_parse_exact(buf_text(&config), config.len, note_tracking, &t);
 	if (!*t.remote || !*t.merge)
 		return NULL;
 	return strcmp(t.remote, ".") == 0

@@ -26,6 +26,10 @@ json_t *refs_branches(const struct refs *r);
 /* Adds the commits that HEAD has been at since a time, by its log. */
 void refs_visited(const struct refs *r, int64_t since_ms, struct oidset *out);
 
+/* Likewise from a log's text, which is cut up, or a reftable's record. `since` is in seconds. */
+void refs_read_log(char *text, int64_t since, struct oidset *out);
+void refs_read_log_record(const uint8_t *value, size_t size, int64_t since, struct oidset *out);
+
 /* The full name of a branch's upstream, to be freed; or NULL. */
 char *refs_upstream(const struct refs *r, const char *branch);
 

@@ -130,20 +130,9 @@ bool odb_parse_commit(const char *text, struct odb_commit *out)
 	return true;
 }
 
-/* The reader is over a copy that ends in a NUL. */
-static bool read_line(struct reader *r, struct entry *entry)
+/* NOLINTNEXTLINE(readability-non-const-parameter) */
+static bool interpret(char *name, unsigned long mode, struct entry *entry)
 {
-	const char *text = (const char *)reader_take(r, strlen((const char *)r->at) + 1);
-	const uint8_t *oid = reader_take(r, OID_BYTES);
-	char *name;
-
-	if (r->bad)
-		return false;
-	unsigned long mode = strtoul(text, &name, 8);
-
-	if (*name++ != ' ')
-		return false;
-	entry->name = name;
 	entry->kind = S_ISDIR(mode)   ? ENTRY_DIR
 		      : S_ISLNK(mode) ? ENTRY_LINK
 		      : S_ISREG(mode) ? ENTRY_FILE
@@ -152,34 +141,10 @@ static bool read_line(struct reader *r, struct entry *entry)
 		entry->mode = OUT_SKIPPED;
 	else if (entry->kind != ENTRY_LINK)
 		entry->mode = S_ISDIR(mode) || mode & S_IXUSR ? 0755 : 0644;
-	memcpy(entry->oid.id, oid, OID_BYTES);
-	return *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0 &&
-	       strcmp(name, ".git") != 0;
-}
-
-static int by_name(const void *a, const void *b)
-{
-	return strcmp((*(const struct entry *const *)a)->name,
-		      (*(const struct entry *const *)b)->name);
+	return strcmp(name, ".git") != 0;
 }
 
 bool odb_parse_tree(const void *bytes, size_t size, struct listing *out)
 {
-	size_t most = size / (OID_BYTES + 1) + 1;
-	struct entry *entries = xcalloc(most, sizeof *entries);
-	const struct entry **items = xcalloc(most, sizeof(void *));
-	uint8_t *copy = memcpy(xcalloc(size + 1, 1), bytes, size);
-	struct reader r = { .at = copy, .left = size };
-
-	*out = (struct listing){ .items = items, .owned = { entries, items, copy } };
-	for (; r.left; out->count++) {
-		items[out->count] = &entries[out->count];
-		if (!read_line(&r, &entries[out->count]))
-			return false;
-	}
-	qsort(items, out->count, sizeof(void *), by_name);
-	for (size_t i = 1; i < out->count; i++)
-		if (by_name(&items[i - 1], &items[i]) == 0)
-			return false;
-	return true;
+	return tree_parse(bytes, size, interpret, out);
 }

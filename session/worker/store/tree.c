@@ -154,12 +154,11 @@ static void decode_suffix(const char *suffix, struct entry *entry)
 			entry->mode = (uint16_t)reason;
 }
 
-/* Decodes in place. False for a name that could lead a restore out of its directory. */
-static bool decode_name(char *name, struct entry *entry)
+/* Decodes in place. */
+static void decode_name(char *name, struct entry *entry)
 {
 	char *to = name;
 
-	entry->name = name;
 	for (const char *from = name; *from;) {
 		if (from[0] == '%' && from[1] == '%') {
 			decode_suffix(from + 2, entry);
@@ -171,11 +170,24 @@ static bool decode_name(char *name, struct entry *entry)
 		from += escaped < 0 ? 1 : 3;
 	}
 	*to = '\0';
-	return *name && !strchr(name, '/') && strcmp(name, ".") != 0 && strcmp(name, "..") != 0;
 }
 
-/* The reader is over a copy that ends in a NUL, and which decoding rewrites. */
-static bool decode_line(struct reader *r, struct entry *entry)
+static bool decode_stored(char *name, unsigned long mode, struct entry *entry)
+{
+	entry->kind = mode == GIT_DIR ? ENTRY_DIR : mode == GIT_LINK ? ENTRY_LINK : ENTRY_FILE;
+	entry->mode = usual_mode((unsigned)mode);
+	decode_name(name, entry);
+	return true;
+}
+
+/* Its name could lead a restore out of its directory. */
+static bool is_stray(const char *name)
+{
+	return !*name || strchr(name, '/') || strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+}
+
+/* The reader is over a copy that ends in a NUL, and which `interpret` may rewrite. */
+static bool read_line(struct reader *r, tree_line_fn *interpret, struct entry *entry)
 {
 	char *name, *text = (char *)reader_take(r, strlen((const char *)r->at) + 1);
 	const uint8_t *oid = reader_take(r, OID_BYTES);
@@ -184,13 +196,12 @@ static bool decode_line(struct reader *r, struct entry *entry)
 		return false;
 	unsigned long mode = strtoul(text, &name, 8);
 
-	entry->kind = mode == GIT_DIR ? ENTRY_DIR : mode == GIT_LINK ? ENTRY_LINK : ENTRY_FILE;
-	entry->mode = usual_mode((unsigned)mode);
+	entry->name = name + 1;
 	memcpy(entry->oid.id, oid, OID_BYTES);
-	return *name == ' ' && decode_name(name + 1, entry);
+	return *name == ' ' && interpret(name + 1, mode, entry) && !is_stray(entry->name);
 }
 
-int tree_decode(const void *bytes, size_t size, struct listing *out, struct err *e)
+bool tree_parse(const void *bytes, size_t size, tree_line_fn *interpret, struct listing *out)
 {
 	size_t most = size / (OID_BYTES + 1) + 1;
 	struct entry *entries = xcalloc(most, sizeof *entries);
@@ -201,9 +212,19 @@ int tree_decode(const void *bytes, size_t size, struct listing *out, struct err 
 	*out = (struct listing){ .items = items, .owned = { entries, items, copy } };
 	for (; r.left; out->count++) {
 		items[out->count] = &entries[out->count];
-		if (!decode_line(&r, &entries[out->count]))
-			return err_set(e, 0, "a directory in the checkpoint store is damaged");
+		if (!read_line(&r, interpret, &entries[out->count]))
+			return false;
 	}
 	qsort(items, out->count, sizeof(void *), by_name);
-	return 0;
+	for (size_t i = 1; i < out->count; i++)
+		if (by_name(&items[i - 1], &items[i]) == 0)
+			return false;
+	return true;
+}
+
+int tree_decode(const void *bytes, size_t size, struct listing *out, struct err *e)
+{
+	return tree_parse(bytes, size, decode_stored, out)
+		       ? 0
+		       : err_set(e, 0, "a directory in the checkpoint store is damaged");
 }

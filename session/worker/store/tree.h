@@ -57,5 +57,12 @@ const struct entry *listing_find(const struct listing *l, const char *name);
 void tree_encode(const struct listing *l, struct buf *out);
 int tree_decode(const void *bytes, size_t size, struct listing *out, struct err *e);
 
+/*
+ * Reads any git tree. `interpret` sets an entry's kind and mode, may shorten its name, and returns
+ * whether it is allowed. Free `out` after a failure too.
+ */
+typedef bool tree_line_fn(char *name, unsigned long mode, struct entry *entry);
+bool tree_parse(const void *bytes, size_t size, tree_line_fn *interpret, struct listing *out);
+
 /* What the entries of left-out paths point to: the empty blob. */
 git_oid tree_filler(void);

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "session/worker/transfer/dotgit.h"
+#include "session/worker/git/dotgit.h"
 
 /* Set `git`, and zero the rest. The files change in the order in which they were set. */
 struct locked {

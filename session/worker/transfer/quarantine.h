@@ -7,7 +7,7 @@
 
 #include <git2.h>
 
-#include "session/worker/transfer/dotgit.h"
+#include "session/worker/git/dotgit.h"
 
 /* Zero until it is opened. */
 struct quarantine {

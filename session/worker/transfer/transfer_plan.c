@@ -122,7 +122,7 @@ int transfer_check_name(const struct transfer *c, const char *ref, struct err *e
 
 static bool has_as_head(struct transfer *c, const char *dir, const char *ref)
 {
-	AUTO_FREE char *head = dotgit_head(&c->user, dir, &(struct err){ 0 });
+	AUTO_FREE char *head = dotgit_ref(&c->user, dir, "HEAD", &(struct err){ 0 });
 
 	return head && strcmp(dir, c->user.own) != 0 && text_starts(head, DOTGIT_SYMBOLIC) &&
 	       strcmp(head + strlen(DOTGIT_SYMBOLIC), ref) == 0;

@@ -44,11 +44,19 @@ int dotgit_copy(const struct dotgit *g, const char *path, int fd, struct err *e)
 
 struct reftable;
 
-/* Reads the stack below `dir`, which is "" or ends in a slash. */
+/* Reads the stack below `dir`, which is "" or ends in a slash. Returns 1, or 0 for none. */
 int dotgit_stack(struct dotgit *g, const char *dir, struct reftable *out, struct err *e);
 
-/* The HEAD in `dir`: an id, or "ref: " and a name. To be freed. */
-char *dotgit_head(struct dotgit *g, const char *dir, struct err *e);
+/* A ref in `dir`: an id, or "ref: " and a name. To be freed. */
+char *dotgit_ref(struct dotgit *g, const char *dir, const char *name, struct err *e);
+
+/*
+ * Visits the refs, but of loose ones only those at or below the paths in `loose`. If a name comes
+ * twice, the first counts. After a failure it has visited all that it could read.
+ */
+typedef void dotgit_fn(void *arg, const char *name, const char *value);
+int dotgit_each(struct dotgit *g, const char *const loose[], dotgit_fn *visit, void *arg,
+		struct err *e);
 
 /* Maps HEAD as above, and the full name of each branch and of the stash to its id. */
 json_t *dotgit_refs(struct dotgit *g, struct err *e);

@@ -1,4 +1,4 @@
-#include "session/worker/transfer/dotgit.h"
+#include "session/worker/git/dotgit.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -14,7 +14,13 @@
 
 #define STASH "refs/stash"
 
-enum { FILE_MAX = 256 << 20, HELD_MAX = 1 << 30, REFS_MAX = 20000, REF_DEPTH_MAX = 32 };
+enum {
+	LINES_MAX = 8192,
+	FILE_MAX = 256 << 20,
+	HELD_MAX = 1 << 30,
+	REFS_MAX = 20000,
+	REF_DEPTH_MAX = 32
+};
 
 void dotgit_free(struct dotgit *g)
 {
@@ -50,7 +56,8 @@ static void drop_bytes(void *bytes)
 }
 
 /* Returns 1, or 0 if no file is there. */
-static int load(const struct dotgit *g, const char *path, struct buf *out, struct err *e)
+static int load(const struct dotgit *g, const char *path, size_t max, struct buf *out,
+		struct err *e)
 {
 	struct stat st;
 
@@ -61,16 +68,16 @@ static int load(const struct dotgit *g, const char *path, struct buf *out, struc
 			return 0;
 		if (file.kind != ENTRY_FILE)
 			return err_set(e, 0, "git's %s is not a plain file", path);
-		return tree_view_read(g->view, &file, FILE_MAX, out, e) < 0 ? -1 : 1;
+		return tree_view_read(g->view, &file, max, out, e) < 0 ? -1 : 1;
 	}
 	if (fstatat(g->fd, path, &st, AT_SYMLINK_NOFOLLOW) < 0 ? errno == ENOENT || errno == ENOTDIR
 							       : S_ISDIR(st.st_mode))
 		return 0;
-	return file_read_beneath(g->fd, path, FILE_MAX, out, e) < 0 ? -1 : 1;
+	return file_read_beneath(g->fd, path, max, out, e) < 0 ? -1 : 1;
 }
 
-int dotgit_read(struct dotgit *g, const char *dir, const char *path, const struct buf **out,
-		struct err *e)
+static int read_once(struct dotgit *g, const char *dir, const char *path, size_t max,
+		     const struct buf **out, struct err *e)
 {
 	AUTO_FREE char *whole = xasprintf("%s%s", dir, path);
 	AUTO_BUF struct buf bytes = { 0 };
@@ -79,8 +86,8 @@ int dotgit_read(struct dotgit *g, const char *dir, const char *path, const struc
 	if (dict_get(&g->read, whole))
 		return 0;
 	int64_t held = g->read.last ? g->read.last->number : 0;
-	int found =
-		held > HELD_MAX ? err_set(e, EFBIG, "read the refs") : load(g, whole, &bytes, e);
+	int found = held > HELD_MAX ? err_set(e, EFBIG, "read the refs")
+				    : load(g, whole, max, &bytes, e);
 
 	if (found < 0)
 		return -1;
@@ -100,6 +107,12 @@ void dotgit_assume(struct dotgit *g, const char *path, const struct buf *bytes)
 	if (kept)
 		buf_add(kept, buf_text(bytes), bytes->len);
 	dict_put(&g->read, path, kept, drop_bytes);
+}
+
+int dotgit_read(struct dotgit *g, const char *dir, const char *path, const struct buf **out,
+		struct err *e)
+{
+	return read_once(g, dir, path, FILE_MAX, out, e);
 }
 
 void dotgit_list(const struct dotgit *g, const char *path, struct strv *out)
@@ -143,7 +156,7 @@ int dotgit_stack(struct dotgit *g, const char *dir, struct reftable *out, struct
 	AUTO_STRV struct strv names = { 0 };
 	const struct buf *list, *table;
 
-	if (dotgit_read(g, dir, DOTGIT_TABLES, &list, e) < 0)
+	if (read_once(g, dir, DOTGIT_TABLES, LINES_MAX, &list, e) < 0)
 		return -1;
 	strv_split(&names, list ? list->data : "", "\n");
 	for (size_t i = 0; i < names.count; i++) {
@@ -156,111 +169,134 @@ int dotgit_stack(struct dotgit *g, const char *dir, struct reftable *out, struct
 		out->memory += table->len;
 	}
 	reftable_settle(out);
-	return 0;
+	return names.count > 0;
 }
 
-static char *first_line(const struct buf *text)
+/* Sets *value, which is to be freed, unless there is no such file. */
+static int read_loose(struct dotgit *g, const char *dir, const char *name, char **value,
+		      struct err *e)
 {
-	return xstrndup(text->data, strcspn(text->data, "\r\n"));
-}
-
-char *dotgit_head(struct dotgit *g, const char *dir, struct err *e)
-{
-	AUTO_REFTABLE struct reftable stack = { 0 };
 	const struct buf *text;
 
-	if (dotgit_stack(g, dir, &stack, e) < 0 || dotgit_read(g, dir, "HEAD", &text, e) < 0)
-		return NULL;
-	const struct reftable_record *head = reftable_find(&stack, "HEAD");
-
-	if (head || text)
-		return head ? reftable_show(&stack, head) : first_line(text);
-	err_set(e, 0, "the repository has no HEAD");
-	return NULL;
-}
-
-static void add_ref(json_t *refs, const char *name, const char *value)
-{
-	AUTO_JSON json_t *valid = json_string(name);
-
-	if (valid && (text_starts(name, DOTGIT_HEADS) || strcmp(name, STASH) == 0))
-		js_set_text(refs, name, value);
-}
-
-static int add_loose(struct dotgit *g, const char *path, int depth, json_t *refs, struct err *e)
-{
-	AUTO_STRV struct strv names = { 0 };
-	const struct buf *text;
-
-	if (g->read.count > REFS_MAX || depth > REF_DEPTH_MAX)
-		return err_set(e, 0, "the repository has too many branches");
-	if (dotgit_read(g, "", path, &text, e) < 0)
+	if (read_once(g, dir, name, LINES_MAX, &text, e) < 0)
 		return -1;
-	AUTO_FREE char *value = text ? first_line(text) : NULL;
+	AUTO_FREE char *line = text ? xstrndup(text->data, strcspn(text->data, "\r\n")) : NULL;
 
-	if (value)
-		add_ref(refs, path, value);
-	else
-		dotgit_list(g, path, &names);
-	for (size_t i = 0; i < names.count; i++) {
-		AUTO_FREE char *below = xasprintf("%s/%s", path, names.items[i]);
-
-		if (!text_ends(below, ".lock") && add_loose(g, below, depth + 1, refs, e) < 0)
-			return -1;
-	}
+	*value = line ? xstrdup(text_trim(line)) : NULL;
 	return 0;
 }
 
-/* Git packs a ref before it removes the loose one, so they are read the other way round. */
-static int add_files(struct dotgit *g, json_t *refs, struct err *e)
+static int each_packed(struct dotgit *g, const char *dir, dotgit_fn *visit, void *arg,
+		       struct err *e)
 {
 	const struct buf *packed;
 
-	if (add_loose(g, "refs/heads", 0, refs, e) < 0 || add_loose(g, STASH, 0, refs, e) < 0 ||
-	    dotgit_read(g, "", "packed-refs", &packed, e) < 0)
+	if (dotgit_read(g, dir, "packed-refs", &packed, e) < 0)
 		return -1;
-	/* Those that are only assumed. */
-	DICT_FOREACH (file, &g->read) {
-		AUTO_FREE char *value = file->value && text_starts(file->key, DOTGIT_HEADS) &&
-							!text_ends(file->key, ".lock")
-						? first_line(file->value)
-						: NULL;
-
-		if (value)
-			add_ref(refs, file->key, value);
-	}
 	AUTO_FREE char *lines = xstrdup(packed ? packed->data : "");
 
 	for (char *rest = lines, *name; (name = strsep(&rest, "\n"));) {
 		const char *id = strsep(&name, " ");
 
-		if (name && !json_object_get(refs, name))
-			add_ref(refs, name, id);
+		if (name)
+			visit(arg, name, id);
 	}
 	return 0;
 }
 
-static int add_stacked(struct dotgit *g, json_t *refs, struct err *e)
+struct search {
+	const char *name;
+	char *found;
+};
+
+static void match(void *arg, const char *name, const char *id)
+{
+	struct search *s = arg;
+
+	if (!s->found && strcmp(name, s->name) == 0)
+		s->found = xstrdup(id);
+}
+
+char *dotgit_ref(struct dotgit *g, const char *dir, const char *name, struct err *e)
+{
+	AUTO_REFTABLE struct reftable stack = { 0 };
+	struct search search = { .name = name };
+	int stacked = dotgit_stack(g, dir, &stack, e);
+	const struct reftable_record *ref = stacked > 0 ? reftable_find(&stack, name) : NULL;
+
+	if (ref)
+		return reftable_show(&stack, ref);
+	if (stacked < 0 ||
+	    (!stacked && (read_loose(g, dir, name, &search.found, e) < 0 ||
+			  (!search.found && each_packed(g, dir, match, &search, e) < 0))))
+		return NULL;
+	if (!search.found)
+		err_set(e, 0, "the repository has no %s", name);
+	return search.found;
+}
+
+/* It goes on past a ref that cannot be read. */
+static int each_loose(struct dotgit *g, const char *path, int depth, dotgit_fn *visit, void *arg,
+		      struct err *e)
+{
+	AUTO_STRV struct strv names = { 0 };
+	AUTO_FREE char *value = NULL;
+
+	if (g->read.count > REFS_MAX || depth > REF_DEPTH_MAX)
+		return err_set(e, 0, "the repository has too many branches");
+	int result = read_loose(g, "", path, &value, e);
+
+	if (value)
+		visit(arg, path, value);
+	else if (result == 0)
+		dotgit_list(g, path, &names);
+	for (size_t i = 0; i < names.count; i++) {
+		AUTO_FREE char *below = xasprintf("%s/%s", path, names.items[i]);
+
+		if (!text_ends(below, ".lock") &&
+		    each_loose(g, below, depth + 1, visit, arg, e) < 0)
+			result = -1;
+	}
+	return result;
+}
+
+int dotgit_each(struct dotgit *g, const char *const loose[], dotgit_fn *visit, void *arg,
+		struct err *e)
 {
 	AUTO_REFTABLE struct reftable stack = { 0 };
 	const struct reftable_records *records = &stack.sections[REFTABLE_REFS];
+	int stacked = dotgit_stack(g, "", &stack, e), result = 0;
 
-	if (dotgit_stack(g, "", &stack, e) < 0)
-		return -1;
-	for (size_t i = 0; i < records->count; i++) {
+	for (size_t i = 0; stacked > 0 && i < records->count; i++) {
 		AUTO_FREE char *value = reftable_show(&stack, &records->items[i]);
 
-		add_ref(refs, records->items[i].key, value);
+		visit(arg, records->items[i].key, value);
 	}
-	return 0;
+	if (stacked)
+		return stacked < 0 ? -1 : 0;
+	/* Git packs a ref before it removes the loose one, so they are read the other way round. */
+	for (; *loose; loose++)
+		if (each_loose(g, *loose, 0, visit, arg, e) < 0)
+			result = -1;
+	return each_packed(g, "", visit, arg, e) < 0 ? -1 : result;
+}
+
+static void add_ref(void *refs, const char *name, const char *value)
+{
+	AUTO_JSON json_t *valid = json_string(name);
+
+	if (valid && (text_starts(name, DOTGIT_HEADS) || strcmp(name, STASH) == 0) &&
+	    !json_object_get(refs, name))
+		js_set_text(refs, name, value);
 }
 
 json_t *dotgit_refs(struct dotgit *g, struct err *e)
 {
+	static const char *const loose[] = { "refs/heads", STASH, NULL };
 	AUTO_JSON json_t *refs = json_object();
-	AUTO_FREE char *head = dotgit_head(g, g->own, e);
+	AUTO_FREE char *head = dotgit_ref(g, g->own, "HEAD", e);
 
-	if (!head || (dotgit_has(g, "", DOTGIT_TABLES) ? add_stacked : add_files)(g, refs, e) < 0)
+	if (!head || dotgit_each(g, loose, add_ref, refs, e) < 0)
 		return NULL;
 	js_set_text(refs, "HEAD", head);
 	return json_incref(refs);
