@@ -27,6 +27,7 @@ void events_watch(struct server *s, struct found *f)
 	struct stat st;
 	uint64_t id;
 
+	s->events.unwatched |= dir >= 0 && watch <= 0;
 	if (watch <= 0 || watches_owner(&s->events.watches, watch) ||
 	    find_stat(s, dir, "", &st, &id) != 0 || id != f->node->id)
 		return;
@@ -164,6 +165,46 @@ static void drop_missing(struct server *s)
 				threads_drop_name(s->threads, node->names->parent->id,
 						  node->names->name);
 		}
+	}
+}
+
+/* The kernel may remember that these were not there. */
+static void drop_new_names(struct server *s, struct inode *node)
+{
+	AUTO_FOUND struct found dir = FOUND_NONE;
+	AUTO_STRV struct strv names = { 0 };
+
+	if (find_open(s, node->id, O_RDONLY | O_DIRECTORY, &dir) == 0)
+		dir_list(dir.own, &names);
+	for (size_t i = 0; i < names.count; i++)
+		if (!inodes_child(&s->inodes, node, names.items[i]))
+			threads_drop_name(s->threads, node->id, names.items[i]);
+}
+
+static void catch_up(struct server *s, struct inode *node)
+{
+	AUTO_FOUND struct found f = FOUND_NONE;
+	uint64_t stamp = node->stamp;
+	int error = find_node(s, node->id, &f);
+
+	if (error == ESTALE && node->names)
+		threads_drop_name(s->threads, node->names->parent->id, node->names->name);
+	if (error)
+		return;
+	cache_check(s, node, &f.file.st);
+	if (!S_ISDIR(f.file.st.st_mode) || node->stamp == stamp)
+		return;
+	cache_drop(s, node);
+	drop_new_names(s, node);
+}
+
+void events_catch_up(struct server *s)
+{
+	for (size_t i = 0; s->events.unwatched && i < s->inodes.buckets; i++) {
+		jailed_busy(s->channel);
+		for (struct inode *node = s->inodes.by_id[i]; node; node = node->next)
+			if (node->names ? !node->names->parent->watch : node == s->inodes.root)
+				catch_up(s, node);
 	}
 }
 

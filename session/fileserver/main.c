@@ -191,8 +191,10 @@ static void on_settle(void *arg, struct message *m)
 	events_drain(s);
 	if (moment == MOMENT_FROZEN)
 		files_freeze(s);
-	if (moment == MOMENT_THAWING)
+	if (moment == MOMENT_THAWING) {
+		events_catch_up(s);
 		files_thaw(s);
+	}
 	s->settling = m->call;
 }
 

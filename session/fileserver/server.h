@@ -20,6 +20,7 @@ struct events {
 	uint32_t round;         /* Ends whenever the events are drained. Never 0. */
 	uint32_t run;           /* The masks so far of a run of events for one name. */
 	struct strv changed;    /* By the host, since the last report. */
+	bool unwatched;         /* Some directory could not be watched. */
 	uint64_t listed;        /* The directory whose listing was last dropped in this round. */
 };
 

@@ -16,7 +16,7 @@ enum {
 	SESSION_EVENTS = IN_MOVED_TO | IN_CLOSE_WRITE | IN_ONLYDIR,
 };
 /* The kernel reports that closing before it releases the lock, so that is looked at twice. */
-enum { GATHER_MS = 50, RECHECK_MS = 1000 };
+enum { POLL_MS = 1000, GATHER_MS = 50, RECHECK_MS = 1000 };
 
 struct member {
 	LIST_ENTRY(member) link;
@@ -37,6 +37,7 @@ struct roster {
 	struct event *readable, *refresh, *recheck;
 	LIST_HEAD(, member) members;
 	bool relist;
+	bool polling; /* inotify has run out. */
 	int64_t runs;
 	struct err fault;
 };
@@ -88,7 +89,7 @@ static void load(struct member *m)
 	if (m->watch <= 0 && (m->watch = watches_add_path(&r->watches, path, SESSION_EVENTS)) > 0)
 		watches_set_owner(&r->watches, m->watch, m);
 	else if (m->watch <= 0 && errno != ENOENT && errno != ENOTDIR)
-		err_set(&r->fault, errno, "not live: watch %s", m->name);
+		r->polling = true;
 	m->stale = false;
 	json_decref(m->record);
 	if ((m->record = registry_read(m->name, &(struct err){ 0 })))
@@ -132,7 +133,9 @@ static void on_refresh(UNUSED int fd, UNUSED short what, void *arg)
 	LIST_FOREACH (m, &r->members, link)
 		if (m->stale || r->relist)
 			load(m);
-	r->relist = false;
+	r->relist = r->polling;
+	if (r->polling)
+		timer_start(r->refresh, POLL_MS);
 	draw_paced(r->app);
 }
 
@@ -196,7 +199,7 @@ struct roster *roster_open(struct app *app)
 		watches_set_owner(&r->watches, watch, r);
 		event_add(r->readable, NULL);
 	} else {
-		err_set(&r->fault, errno, "not live: watch the sessions");
+		r->polling = true;
 	}
 	on_refresh(-1, 0, r);
 	return r;

@@ -93,7 +93,8 @@ static void on_news(void *arg, struct message *m)
 		session_notice(s, "%s is not copied into the sandbox: %s", path, why);
 	else if (what == REPLICA_UNWATCHED)
 		session_notice(s, "some directories cannot be watched, so edits there take two "
-				  "seconds to cross; raise fs.inotify.max_user_watches");
+				  "seconds to cross; raise fs.inotify.max_user_watches, or with "
+				  "many sessions max_user_instances");
 	else if (what == REPLICA_LEFT_OVER)
 		session_notice(s,
 			       "some of the agent's files never reached %s; they are in %s/%.40s",
