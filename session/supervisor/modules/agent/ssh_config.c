@@ -5,6 +5,7 @@
  */
 #include <fnmatch.h>
 #include <glob.h>
+#include <pwd.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -87,6 +88,33 @@ static int carry_public_key(struct mount_plan *v, const char *key, struct err *e
 	return dotfiles_link(v, path + strlen(v->home) + 1, text, e);
 }
 
+/* A token such as %h has a value only once there is a host, so each key that could be meant comes.
+ */
+static int carry_public_keys(struct mount_plan *v, const char *key, struct err *e)
+{
+	AUTO_BUF struct buf pattern = { 0 };
+	glob_t found = { 0 };
+	int result = 0;
+
+	if (!strchr(key, '%'))
+		return carry_public_key(v, key, e);
+	for (const char *at = key; *at; at++) {
+		bool token = *at == '%' && at[1];
+
+		at += token;
+		if (token ? *at == 'd' : *at == '~' && at == key)
+			buf_puts(&pattern, v->home);
+		else
+			buf_putc(&pattern, token && *at != '%' ? (char)'*' : *at);
+	}
+	buf_puts(&pattern, text_ends(key, ".pub") ? "" : ".pub");
+	glob(pattern.data, 0, NULL, &found);
+	for (size_t i = 0; i < found.gl_pathc && i < FILES_MAX && result == 0; i++)
+		result = carry_public_key(v, found.gl_pathv[i], e);
+	globfree(&found);
+	return result;
+}
+
 /* To ssh, and to the shell that runs a command, a comment starts at an unquoted word's "#". */
 static void cut_comment(char *line)
 {
@@ -131,7 +159,7 @@ static int put_line(struct copying *c, const char *origin, const char *line, str
 
 	AUTO_FREE char *key = is("identityfile", keyword) ? next_word(&rest) : NULL;
 
-	return key ? carry_public_key(c->plan, key, e) : 0;
+	return key ? carry_public_keys(c->plan, key, e) : 0;
 }
 
 /* Leaves `out` without data if there is no such file. */
@@ -177,12 +205,25 @@ static int copy_all(struct copying c, const char *name, struct buf *first, struc
 	return result;
 }
 
+/* ssh logs in under the local account's name, which is another inside. This must be read last. */
+static bool keep_user_name(const struct mount_plan *v, struct buf *config)
+{
+	bool differs = backend_account(v->session->row).uid != getuid();
+	const struct passwd *user = differs ? getpwuid(getuid()) : NULL;
+
+	if (!user || strpbrk(user->pw_name, "\"\\\n%"))
+		return false;
+	buf_printf(config, "Host *\n  User \"%s\"\n", user->pw_name);
+	return true;
+}
+
 static int carry_system(struct mount_plan *v, struct err *e)
 {
 	AUTO_BUF struct buf text = { 0 };
 	int included = copy_all((struct copying){ v, "/etc/ssh", "ssh-system", { 0 } },
 				"ssh_config", &text, e);
-	AUTO_FREE char *real = included > 0 ? realpath("/etc/ssh/ssh_config", NULL) : NULL;
+	bool changed = included >= 0 && (keep_user_name(v, &text) || included > 0);
+	AUTO_FREE char *real = changed ? realpath("/etc/ssh/ssh_config", NULL) : NULL;
 
 	if (included < 0)
 		return -1;
@@ -196,8 +237,11 @@ int ssh_config_plan(struct mount_plan *v, struct err *e)
 	AUTO_FREE char *folder = xasprintf("%s/.ssh", v->home);
 	AUTO_BUF struct buf text = { 0 };
 
-	if (copy_all((struct copying){ v, folder, "ssh-user", { 0 } }, "config", &text, e) < 0 ||
-	    dotfiles_link(v, ".ssh/config", text.data, e) < 0)
+	if (copy_all((struct copying){ v, folder, "ssh-user", { 0 } }, "config", &text, e) < 0)
+		return -1;
+	if (v->plan->image)
+		keep_user_name(v, &text);
+	if (dotfiles_link(v, ".ssh/config", text.data, e) < 0)
 		return -1;
 	for (size_t i = 0; text.data && i < COUNT(usual); i++)
 		if (carry_public_key(v, usual[i], e) < 0)
