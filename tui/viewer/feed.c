@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "base/timer.h"
+#include "secrets/pasted_key.h"
 #include "tui/term/encode.h"
 #include "tui/term/private.h"
 #include "tui/viewer/image_paste.h"
@@ -86,6 +87,8 @@ static void on_overdue(UNUSED int fd, UNUSED short what, void *arg)
 
 	if (v->waiting == ENTER_FOR_IMAGE)
 		view_say(v, "the image took too long, and was not copied into the sandbox");
+	if (v->waiting == ENTER_FOR_KEY)
+		view_say(v, "the key was not pasted: the session does not answer");
 	if (v->waiting == ENTER_FOR_ECHO)
 		submit(v, true);
 	else
@@ -124,7 +127,7 @@ static void follow_prompt(struct terminal_view *v, const struct input *in)
 	explicit_bzero(&v->typed, sizeof v->typed);
 }
 
-static void on_image(void *arg, const char *text)
+static void paste_instead(void *arg, const char *text)
 {
 	struct terminal_view *v = arg;
 
@@ -153,7 +156,7 @@ static bool is_users_own(const struct terminal_view *v, const struct input *in)
 static bool begin_image(struct terminal_view *v, const struct input *in)
 {
 	struct image_paste_owner owner = { v->term->loop, v->client,        v->workspace,
-					   on_image,      on_image_message, v };
+					   paste_instead, on_image_message, v };
 
 	if (v->waiting != ENTER_FREE || !v->channel || !v->workspace)
 		return false;
@@ -174,9 +177,50 @@ static bool begin_image(struct terminal_view *v, const struct input *in)
 	return true;
 }
 
+static void on_masked(void *arg, struct jsonl_message *reply)
+{
+	struct terminal_view *v = arg;
+	const char *text = js_str(reply->body, "text", NULL);
+
+	if (v->waiting != ENTER_FOR_KEY)
+		return;
+	if (!text)
+		view_say(v, "the key was not pasted: %s", js_str(reply->body, "error", ""));
+	paste_instead(v, text);
+}
+
+/* Nothing is pasted until the supervisor has said what stands for the key. */
+static bool begin_key(struct terminal_view *v, const struct input *in)
+{
+	if (in->kind != INPUT_PASTE || !in->size || in->size >= PATHS_MAX)
+		return false;
+
+	AUTO_FREE char *copy = xstrndup(in->text, in->size);
+	const char *key = text_trim(copy), *after = key + strlen(key);
+	struct input rest = { .kind = INPUT_PASTE,
+			      .text = in->text + (after - copy),
+			      .size = in->size - (size_t)(after - copy) };
+
+	if (!pasted_key_issuer(key))
+		return false;
+	if (v->waiting == ENTER_FOR_KEY || v->waiting == ENTER_FOR_IMAGE) {
+		view_say(v, "the key was not pasted, since the last paste is not through yet");
+		return true;
+	}
+	end_wait(v);
+	/* What follows it, such as a newline, comes after the placeholder. */
+	if (rest.size)
+		encode_input(&rest, &v->frame.head.modes, &v->held);
+	wait_for(v, ENTER_FOR_KEY, IMAGE_MS);
+	client_send(v->client, "mask-paste", json_pack("{ss}", "text", key), on_masked, v);
+	return true;
+}
+
 static void type(struct terminal_view *v, const struct input *in)
 {
 	terminal_view_follow(v);
+	if (begin_key(v, in))
+		return;
 	follow_prompt(v, in);
 	if (begin_image(v, in))
 		return;

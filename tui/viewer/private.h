@@ -16,7 +16,7 @@ struct browse {
 	char *needle;
 };
 
-enum enter_wait { ENTER_FREE, ENTER_FOR_ECHO, ENTER_FOR_PAUSE, ENTER_FOR_IMAGE };
+enum enter_wait { ENTER_FREE, ENTER_FOR_ECHO, ENTER_FOR_PAUSE, ENTER_FOR_IMAGE, ENTER_FOR_KEY };
 
 struct terminal_view {
 	struct term *term;

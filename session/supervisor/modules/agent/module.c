@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "base/fd.h"
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/config/trust.h"
@@ -209,7 +210,7 @@ static int prepare(struct session *s, struct err *e)
 	AUTO_FREE char *home = paths_home(e);
 
 	s->setup = xcalloc(1, sizeof *s->setup);
-	s->setup->image.lock = -1;
+	s->setup->image.lock = s->setup->logins_open = -1;
 	if (!home)
 		return -1;
 	s->plan.home = resolve_existing(home);
@@ -238,6 +239,7 @@ static void close_setup(struct session *s)
 	dotfiles_free(s->setup->dotfiles);
 	image_close(&s->setup->image);
 	dict_free(&s->setup->logins);
+	fd_drop(&s->setup->logins_open);
 	json_decref(s->setup->carried);
 	strv_free(&s->setup->aliases);
 	strv_free(&s->setup->home_at_start);
@@ -252,6 +254,9 @@ const struct module agent_module = {
 static int prepare_home(struct session *s, struct err *e)
 {
 	struct home_helper h = { .session = s, .path = home_source(&s->plan) };
+
+	login_sweep_begin(s);
+
 	bool failed =
 		copier_write(s, e) < 0 || mcp_seed(s, e) < 0 || (h.path && seed_write(&h, e) < 0);
 
@@ -274,6 +279,7 @@ static void finish_home(struct session *s, json_t *summary)
 
 	if (h.path)
 		logins_send_out(&h, summary);
+	login_sweep_end(s);
 	left_behind_report(s, summary);
 	helper_free(h.helper);
 }

@@ -20,6 +20,7 @@ struct setup {
 	struct image image;
 	struct dotfiles *dotfiles;
 	struct dict logins; /* For each, what it started from. */
+	int logins_open;    /* See login_sweep.c. */
 	struct strv home_at_start;
 	json_t *carried;     /* The text of each file of settings, by its path below the home. */
 	struct strv aliases; /* TOKEN=VARIABLE, where those give a variable of the profile's. */
@@ -71,6 +72,10 @@ void seed_put_escaped(struct buf *out, const char *text);
 /* Gives the home its shared logins. At the end, shares what may be, and removes the rest. */
 void logins_bring_in(struct home_helper *h);
 void logins_send_out(struct home_helper *h, json_t *summary);
+
+/* Cleans up after sessions that crashed, and notes that this one has logins until it ends. */
+void login_sweep_begin(struct session *s);
+void login_sweep_end(struct session *s);
 
 /* Where the shared copy of a login file is, and replacing it with what a descriptor holds. */
 char *logins_shared_path(const struct session *s, const char *path, struct err *e);

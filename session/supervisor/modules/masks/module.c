@@ -342,7 +342,9 @@ static void close_module(struct session *s)
 	free(mem_take(&s->masking));
 }
 
-static const struct op ops[] = { { "reveal", reveal, false }, { 0 } };
+static const struct op ops[] = { { "reveal", reveal, false },
+				 { "mask-paste", masks_paste, false },
+				 { 0 } };
 static const struct topic topics[] = { { "masks", describe, .when_ended = false }, { 0 } };
 
 const struct module masks_module = {

@@ -15,6 +15,7 @@ struct masking {
 	struct strv revealed; /* Ids. */
 	struct dict told;     /* What the journal has about refusals, and each masked path. */
 	bool noticed;
+	unsigned pasted; /* How many keys were. */
 
 	LIST_HEAD(, filter_caller) callers;
 	size_t caller_count;
@@ -26,3 +27,6 @@ int masks_open_store(struct session *s, struct masking *m, struct err *e);
 /* git_filter.c: passes the git filter's questions to a guard. */
 int masks_listen(struct session *s, struct err *e);
 void masks_hang_up(struct masking *m); /* Once the guards are stopped. */
+
+/* pasted.c: the operation `mask-paste`. */
+void masks_paste(struct session *s, struct call *call, json_t *args);

@@ -1,0 +1,90 @@
+/* A key that the user pastes into a task's terminal is brokered, and the task gets a placeholder.
+ */
+#include <sodium.h>
+#include <string.h>
+
+#include "base/mem.h"
+#include "secrets/pasted_key.h"
+#include "secrets/placeholder.h"
+#include "session/guard/masks/mask_values.h"
+#include "session/supervisor/core/control.h"
+#include "session/supervisor/modules/broker/offers.h"
+#include "session/supervisor/modules/masks/private.h"
+
+#define PASTED "pasted-key-"
+
+/* The user may paste a key twice, or a placeholder that the screen has shown. */
+static const char *placeholder_of(const struct broker *b, const char *text,
+				  const struct secret *key)
+{
+	for (const struct offer *o = b->offers; o; o = o->next) {
+		if (!strcmp(o->placeholder, text) || strv_has(&o->also, text))
+			return text;
+		if (!strncmp(o->name, PASTED, strlen(PASTED)) && secret_same(o->value, key))
+			return o->placeholder;
+	}
+	return NULL;
+}
+
+/* So that the real key goes into a masked file to which the agent saves the placeholder. */
+static int tell_guards(const struct masking *m, const char *placeholder, const struct secret *key,
+		       struct err *e)
+{
+	AUTO_FREE char *path = xasprintf("%s/kept", m->folder);
+	struct mask_known known = { placeholder, secret_text(key), key->size, false };
+	struct known_values values;
+
+	if (values_open(&values, path, m->key, e) < 0)
+		return -1;
+
+	int error = values_keep(&values, values_add(&values, &known, NULL));
+
+	values_close(&values);
+	return error ? err_set(e, error, "write %s", path) : 0;
+}
+
+static const char *broker_key(struct session *s, const struct service *issuer,
+			      const struct secret *key, struct err *e)
+{
+	AUTO_FREE char *placeholder = xcalloc(key->size + 1, 1);
+	AUTO_STRV struct strv hosts = { 0 };
+	unsigned char seed[PLACEHOLDER_SEED_SIZE];
+
+	randombytes_buf(seed, sizeof seed);
+	placeholder_fill(seed, secret_text(key), key->size, placeholder);
+	if (tell_guards(s->masking, placeholder, key, e) < 0)
+		return NULL;
+
+	AUTO_FREE char *name = xasprintf(PASTED "%u", ++s->masking->pasted);
+	struct offer *o = offers_add(s->broker, name);
+
+	strv_split(&hosts, issuer->hosts, " ");
+	o->placeholder = mem_take(&placeholder);
+	o->header = issuer->header ? xstrdup(issuer->header) : NULL;
+	offer_set_hosts(o, &hosts);
+	offer_set_value(o, secret_new(key->bytes, key->size));
+	if (offer_grant(o, "paste", e) < 0)
+		return NULL;
+	session_notice(s, "the key that you pasted stays outside; its placeholder works at %s",
+		       hosts.items[0]);
+	return o->placeholder;
+}
+
+void masks_paste(struct session *s, struct call *call, json_t *args)
+{
+	const char *text = js_str(args, "text", "");
+	const struct service *issuer = pasted_key_issuer(text);
+	AUTO_SECRET struct secret *key = secret_new(text, strlen(text));
+	struct err e;
+
+	/* With --keep-login, the file in which the agent stores it is what later sessions get. */
+	bool masks = issuer && s->masking && !settings_bool(s->settings, "home.keep-login");
+	const char *shown = masks ? placeholder_of(s->broker, text, key) : text;
+
+	if (shown || (shown = broker_key(s, issuer, key, &e)))
+		call_reply(call, json_pack("{so}", "text", js_text(shown)));
+	else
+		call_fail(call, &e);
+	if (*text)
+		explicit_bzero((char *)text, key->size);
+}

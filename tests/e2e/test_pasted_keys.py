@@ -1,0 +1,42 @@
+"""API keys that the user gives an agent at its own prompt."""
+
+import json
+import os
+import signal
+
+from harness import alive, wait_until
+from terminals import Pty, wait_file
+from test_image_paste import paste
+from test_secrets import CURL, assert_stored_nowhere
+
+KEY = "sk-ant-api03-Zq7Lm2Xw9Rt4Vb8Nc3Kd6Hf5"
+
+
+def test_a_pasted_key_stays_outside_and_works(world, serve):
+    api = serve("api.anthropic.com")
+    script = f"""echo ready; read key; echo next; read again; read words; echo "MY_KEY=$key" > .env
+        {CURL} -H "x-api-key: $key" {api.url}; echo "$key $again $words end" > got; read _"""
+    options = [*api.options, "--allow", "api.anthropic.com"]
+    pty = Pty(world, [world.program, *options, "--", "sh", "-c", script])
+    pty.wait(b"ready")
+    pty.send(paste(KEY) + b"\r")
+    pty.wait(b"next")
+    pty.send(paste(f" {KEY}\n") + paste("sk-ant-api03-short") + b"\r")
+    held, again, other, _ = wait_file(world, "got", lambda got: b"end" in got).decode().split()
+    assert held == again != KEY and len(held) == len(KEY) and other == "sk-ant-api03-short"
+    assert api.requests[0].headers["x-api-key"] == KEY
+    assert world.read(".env") == f"MY_KEY={KEY}\n"
+    (world.workspace / ".env").unlink()
+    assert_stored_nowhere(world, KEY)
+
+
+def test_a_key_in_the_home_of_a_crashed_session_goes_at_the_next_start(world):
+    crashed, running = (world.start("--profile=claude", "--name", name) for name in "ab")
+    for session in crashed, running:
+        session.sh("cat > ~/.claude.json", input=json.dumps({"primaryApiKey": KEY, "theme": "x"}))
+    pids = list(crashed.processes())
+    os.kill(pids[0], signal.SIGKILL)
+    wait_until(lambda: not any(map(alive, pids)), "the session to end")
+    world.sh("true", "--profile=codex")
+    assert json.loads(world.read(world.state / "sessions/a/home/.claude.json")) == {"theme": "x"}
+    assert KEY in running.sh("cat ~/.claude.json").stdout
