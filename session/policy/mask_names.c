@@ -6,6 +6,7 @@
 #include "base/mem.h"
 #include "base/text.h"
 #include "session/policy/mask.h"
+#include "session/policy/mask_globs.h"
 
 #define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
@@ -258,4 +259,12 @@ bool mask_folder_matters(const char *path)
 		if (stem->folder && strcmp(basename(path), stem->folder) == 0)
 			return true;
 	return false;
+}
+
+void mask_name_globs(struct strv *out)
+{
+	for (const struct stem *s = stems; s < stems + COUNT(stems); s++)
+		strv_addf(out, "%s%s%s%s", s->folder ? "**/" : "*", s->folder ? s->folder : "",
+			  s->folder ? "/" : "", s->text);
+	strv_split(out, ".env.* .env-* *.pem *.key id_rsa id_ecdsa id_ed25519", " ");
 }

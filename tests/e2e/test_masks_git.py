@@ -156,3 +156,38 @@ def test_ordinary_files_pass_the_filter_unchanged(repo):
         git add -A; git commit -qm more; rm big empty; git checkout -q .; sha256sum -c /tmp/sums"""
     inside(repo, script)
     assert repo.host("git status --porcelain; git fsck") == ""
+
+
+def test_diffs_and_logs_have_the_files_own_placeholders(repo):
+    repo.write("app/.env", ENV.replace(TOKEN, NEWER))
+    repo.write("tls.key", KEY)
+    repo.write("app/.env.example", "A_TOKEN=change-me\n")
+    repo.host("git add -A; git commit -qm newer")
+    script = "echo A=1 >> app/.env; git diff; git log -p -- app; git show; git blame app/.env"
+    line, seen = inside(repo, f"grep SHOP_TOKEN app/.env; {script}").stdout.split("\n", 1)
+    assert safe(seen) and NEWER not in seen and "PRIVATE KEY" in seen and "change-me" in seen
+    assert f"\n+{line}\n" in seen and f"\n-{line}\n" not in seen and "\n+A=1\n" in seen
+
+
+RAW = "git -c core.attributesFile=/dev/null"
+AROUND_THE_FILTER = {
+    "stash": "git stash -q; git cherry-pick -m1 stash",
+    "library": f"{RAW} commit -qam raw",
+    "lfs": f"""id=$(sha256sum < app/.env | cut -c-64)
+        dir=.git/lfs/objects/$(echo $id | sed -E 's,(..)(..).*,\\1/\\2,'); mkdir -p $dir
+        cp app/.env $dir/$id
+        printf 'version https://lfs.test/v1\\noid sha256:%s\\n' $id > /tmp/pointer
+        blob=$(git hash-object -w /tmp/pointer)
+        git update-index --cacheinfo 100644,$blob,app/.env; {RAW} commit -qm pointer""",
+}
+
+
+@pytest.mark.parametrize(
+    ("way", "transport"), [*((way, "served") for way in AROUND_THE_FILTER), ("library", "synced")]
+)
+def test_no_branch_gets_a_placeholder_that_passed_no_filter(repo, way, transport):
+    repo.write("app/.env", ENV.replace(TOKEN, NEWER))
+    script = f"cp app/.env notes; git add notes; git commit -qm notes; {AROUND_THE_FILTER[way]}"
+    said = repo.sh(script, "--transport", transport, status=None).stderr
+    assert "app/.env was refused: a commit would have a placeholder in place of" in said
+    assert repo.host("git log -1 --format=%s; git show HEAD:app/.env") == f"notes\n{ENV}"

@@ -167,8 +167,10 @@ int masks_begin(struct masks *m, struct file_change *change)
 	m->stays_plain = false;
 	m->changing = true;
 
-	int verdict = judge(m, change);
+	int verdict = masks_check_ref(m, change);
 
+	if (verdict == GUARD_GO)
+		verdict = judge(m, change);
 	m->changing = false;
 	if (verdict == GUARD_GO)
 		verdict = m->marks.error;

@@ -80,6 +80,28 @@ static void clean(struct cleaning *c, const struct filter_question *q, struct bu
 	withhold(c, missing);
 }
 
+/* The placeholder of a guess would tell whether it is right, so guesses are counted here too. */
+static void hide(struct cleaning *c, const char *path)
+{
+	unsigned formats = mask_formats_by_name(path);
+	AUTO_MASKED struct masked f = { .bytes = c->content.data,
+					.size = c->content.len,
+					.borrowed = true };
+
+	masked_scan(c->masks, &f,
+		    formats                 ? formats
+		    : mask_is_example(path) ? MASK_KEYS
+					    : MASK_SETTINGS);
+	for (size_t i = 0; i < f.found.span_count; i++) {
+		const struct mask_span *p = &f.found.spans[i];
+
+		if (!masks_may_guess(c->masks, &f, p->value))
+			memset(f.bytes + p->from, '*', p->to - p->from);
+		else if (f.states[p->value].hidden && !masked_is_stand_in(c->masks, &f, p->value))
+			masked_placeholder(&f, i, f.bytes + p->from);
+	}
+}
+
 void masks_clean(struct masks *m, const struct message *call)
 {
 	const struct filter_question *q = call->body;
@@ -88,7 +110,9 @@ void masks_clean(struct masks *m, const struct message *call)
 
 	buf_add(&c.content, q->content.data, q->content.size);
 	marks_refresh(&m->marks);
-	if (c.content.len)
+	if (c.content.len && q->hide)
+		hide(&c, q->path);
+	else if (c.content.len)
 		clean(&c, q, &missing);
 	channel_reply(m->context->channel, call->call,
 		      MESSAGE(filter_answer, missing.data, { c.content.data, c.content.len }));

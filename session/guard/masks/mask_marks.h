@@ -25,6 +25,7 @@ enum mark_kind {
 	MARK_PAIRING,  /* A value with the name and the host that the user gave it. */
 	MARK_MOVED,    /* The same, as the agent arranged them. */
 	MARK_HOST,     /* A value with its host. */
+	MARK_STAND_IN, /* A placeholder that the agent was shown. */
 
 	/* These are not stored. */
 	MARK_TRANSIENT,

@@ -6,7 +6,7 @@
 #include "secrets/placeholder.h"
 #include "session/guard/masks/private.h"
 
-enum { REPORTED_MAX = 4096, REPORTED_SIZE_MAX = 8192, RANDOM_MIN = 12 };
+enum { REPORTED_MAX = 4096, REPORTED_SIZE_MAX = 8192, RANDOM_MIN = 12, STAND_IN_MIN = 4 };
 
 /* A comment, so that whatever reads the file passes over it. */
 static void label_as_hidden(char *placeholder, size_t size)
@@ -210,4 +210,24 @@ void masked_hide(struct masked *f)
 	for (size_t i = 0; i < f->found.span_count; i++)
 		if (f->states[f->found.spans[i].value].hidden)
 			masked_placeholder(f, i, f->bytes + f->found.spans[i].from);
+}
+
+void masked_mark_stand_ins(struct masks *m, const struct masked *f)
+{
+	unsigned char digest[LOCAL_KEY_HASH_SIZE];
+
+	for (size_t i = 0; i < f->found.count; i++) {
+		const struct mask_value *v = &f->found.values[i];
+
+		/* A shorter one could be a real value elsewhere, by chance. */
+		if (!f->states[i].hidden || v->to - v->from < STAND_IN_MIN)
+			continue;
+		masks_digest(m, f->bytes, &f->found, i, digest);
+		marks_add(&m->marks, MARK_STAND_IN, digest, sizeof digest, 0);
+	}
+}
+
+bool masked_is_stand_in(const struct masks *m, const struct masked *f, size_t value)
+{
+	return marks_get(&m->marks, MARK_STAND_IN, f->states[value].digest, LOCAL_KEY_HASH_SIZE);
 }

@@ -106,6 +106,7 @@ static void show(struct masks *m, struct masked *f)
 	masked_remember(m, f, 0);
 	masked_hide(f);
 	if (f->hidden && !f->cut && !f->fleeting) {
+		masked_mark_stand_ins(m, f);
 		marks_add(&m->marks, MARK_SHOWN_SIZE, &f->size, sizeof f->size, 0);
 		marks_add(&m->marks, MARK_SHOWN, f->bytes, f->size, 0);
 	}

@@ -47,6 +47,7 @@ enum masks_reason {
 	REFUSED_SKIPPED,
 	REFUSED_FULL,
 	REFUSED_GUESSES,
+	REFUSED_COMMIT,
 };
 
 struct masks_refusal {

@@ -112,6 +112,13 @@ void masked_mark(struct masks *m, const struct masked *f, unsigned lasting); /* 
 /* Turns the bytes into what the agent sees. */
 void masked_hide(struct masked *f);
 
+/* Notes the placeholders of a file that has been hidden, and tells one when it comes back. */
+void masked_mark_stand_ins(struct masks *m, const struct masked *f);
+bool masked_is_stand_in(const struct masks *m, const struct masked *f, size_t value);
+
+/* mask_commits.c: the verdict on a change that may move a branch. */
+int masks_check_ref(struct masks *m, const struct file_change *c);
+
 /* mask_links.c */
 
 /* Opens a path for a file_ref, as O_PATH. The caller closes out->fd, which is -1 on failure. */

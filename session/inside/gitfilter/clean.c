@@ -132,7 +132,8 @@ static bool put_back(const char *whole, const struct filter_blob *blobs, size_t 
 		     struct buf *content, struct buf *missing)
 {
 	AUTO_MESSAGE struct filter_answer *answer =
-		ask(MESSAGE(filter_question, whole, { content->data, content->len }, blobs, count),
+		ask(MESSAGE(filter_question, whole, { content->data, content->len }, blobs, count,
+			    false),
 		    filter_answer_layout);
 
 	if (!answer || answer->content.size != content->len)
@@ -209,7 +210,7 @@ bool filter_clean(struct filter *f, const char *path, struct buf *content)
 
 	if (hidden) {
 		unhide(f, path, content, &missing);
-	} else if (may_be_masked(f, path, whole, content) &&
+	} else if (may_be_masked(f, path, whole, content) && filter_use_of(path) != USE_SHOW &&
 		   !unmask(f, path, whole, content, &missing)) {
 		fprintf(stderr, "bellglass: cannot ask %s whether %s has placeholders\n",
 			FILTER_SOCKET, path);
@@ -228,6 +229,25 @@ bool filter_clean(struct filter *f, const char *path, struct buf *content)
 		return false;
 	}
 	return !f->driver || pass_on(f->driver, "clean", path, content);
+}
+
+bool filter_hide(const char *path, struct buf *content)
+{
+	if (content->len > MASK_SIZE_MAX) {
+		mask_write_filler(content->data, content->len, 0);
+		return true;
+	}
+	AUTO_MESSAGE struct filter_answer *answer =
+		ask(MESSAGE(filter_question, path, { content->data, content->len }, .hide = true),
+		    filter_answer_layout);
+
+	if (!answer || answer->content.size != content->len) {
+		fprintf(stderr, "bellglass: cannot ask %s to mask %s\n", FILTER_SOCKET, path);
+		return false;
+	}
+	if (content->len)
+		memcpy(content->data, answer->content.data, content->len);
+	return true;
 }
 
 static bool has_placeholder(struct filter *f, const char *path, const struct buf *content)

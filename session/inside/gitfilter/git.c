@@ -15,7 +15,7 @@ enum { ANCESTORS_MAX = 8, CHUNK = 65536 };
 
 #define LIST(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
-static void read_all(int fd, struct buf *out)
+void filter_read_all(int fd, struct buf *out)
 {
 	for (ssize_t got; (got = fd_read_full(fd, buf_reserve(out, CHUNK), CHUNK)) > 0;)
 		buf_resize(out, out->len + (size_t)got);
@@ -41,7 +41,7 @@ bool filter_run(const char *const argv[], const struct buf *input, struct buf *o
 		_exit(127);
 	}
 	fd_drop(&to);
-	read_all(from, out);
+	filter_read_all(from, out);
 	return pid > 0 && waitpid(pid, &status, 0) == pid && status == 0;
 }
 
@@ -56,7 +56,7 @@ static void read_proc(pid_t pid, const char *name, struct buf *out)
 	AUTO_FREE char *path = xasprintf("/proc/%d/%s", pid, name);
 	AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
 
-	read_all(fd, out);
+	filter_read_all(fd, out);
 }
 
 static pid_t parent_of(pid_t pid)
@@ -206,6 +206,8 @@ enum filter_use filter_use_of(const char *path)
 		}
 		if (strcmp(words.items[0], "stash") == 0)
 			return USE_STASH;
+		if (is_one_of(words.items[0], LIST("blame", "annotate")))
+			return USE_SHOW;
 		found = true;
 		stores |= command_stores(&words, path);
 	}

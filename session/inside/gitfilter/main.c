@@ -1,10 +1,12 @@
 /* git's protocol for a filter process, as gitattributes(5) gives it. */
+#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/text.h"
 #include "session/inside/gitfilter/private.h"
 
@@ -86,8 +88,23 @@ static void serve_file(struct filter *f)
 	fflush(stdout);
 }
 
+static int convert(const char *path)
+{
+	AUTO_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+	AUTO_BUF struct buf content = { 0 };
+
+	if (fd < 0)
+		return 1;
+	filter_read_all(fd, &content);
+	return !filter_hide(path, &content) ||
+	       fd_write_all(STDOUT_FILENO, content.data, content.len) < 0;
+}
+
 int main(int argc, char *argv[])
 {
+	if (argc == 3 && strcmp(argv[1], "--textconv") == 0)
+		return convert(argv[2]);
+
 	static char in[1 << 16], out[1 << 16];
 	struct filter f = { .driver = argc > 1 ? argv[1] : NULL, .top = getcwd(NULL, 0) };
 

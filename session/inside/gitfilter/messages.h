@@ -28,9 +28,10 @@ struct filter_question {
 	struct bytes content;
 	const struct filter_blob *blobs;
 	size_t blob_count;
+	bool hide; /* The other way: the content is a blob's, and is wanted with placeholders. */
 };
 LAYOUT(filter_question, FIELD_MAX(path, 8192), FIELD_MAX(content, MASK_SIZE_MAX),
-       FIELD_LIST(blobs, filter_blob, FILTER_BLOBS_MAX))
+       FIELD_LIST(blobs, filter_blob, FILTER_BLOBS_MAX), FIELD(hide))
 
 struct filter_answer {
 	const char *missing; /* The name of a value that no blob has, or "". */

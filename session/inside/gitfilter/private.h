@@ -23,6 +23,12 @@ struct filter {
 bool filter_clean(struct filter *f, const char *path, struct buf *content);
 bool filter_smudge(struct filter *f, const char *path, const char *blob, struct buf *content);
 
+/* Gives a version of a file its placeholders, for a diff. */
+bool filter_hide(const char *path, struct buf *content);
+
+/* Appends all that is left to read. */
+void filter_read_all(int fd, struct buf *out);
+
 /* For when git has written its index, and waits only for the filter to end. */
 void filter_finish(const struct filter *f);
 
@@ -34,5 +40,5 @@ bool filter_run(const char *const argv[], const struct buf *input, struct buf *o
 void filter_split(const struct buf *bytes, struct strv *out);
 
 /* What the git that runs this filter would do with the file. */
-enum filter_use { USE_COMPARE, USE_STASH, USE_STORE };
+enum filter_use { USE_SHOW, USE_COMPARE, USE_STASH, USE_STORE };
 enum filter_use filter_use_of(const char *path);

@@ -16,6 +16,7 @@
 #include "base/text.h"
 #include "session/inside/gitfilter/messages.h"
 #include "session/policy/mask.h"
+#include "session/policy/mask_globs.h"
 #include "session/supervisor/modules/agent/private.h"
 #include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/mounts/dotfiles.h"
@@ -308,6 +309,21 @@ static void list_drivers(json_t *values, struct strv *out)
 	}
 }
 
+/* Git starts a program for each version of such a file, so only those with secret names get it. */
+static void mask_diffs(const struct settings *settings, struct buf *config, struct buf *attributes)
+{
+	AUTO_STRV struct strv names = { 0 };
+
+	mask_name_globs(&names);
+	for (size_t i = 0; i < names.count; i++)
+		buf_printf(attributes, "%s diff=bellglass\n", names.items[i]);
+	for (const struct setting *it = NULL; (it = settings_next(settings, "dotenv.skip", it));)
+		if (!strpbrk(it->value, " \t\n"))
+			buf_printf(attributes, "**/%s%s !diff\n", it->value,
+				   text_ends(it->value, "/*") ? "*" : "");
+	buf_puts(config, "[diff \"bellglass\"]\n\ttextconv = " FILTER_PROGRAM " --textconv\n");
+}
+
 /*
  * A private key can have any name, so every file gets the filter. A file has only one, so ours also
  * takes the place of other drivers, and runs them itself.
@@ -324,6 +340,7 @@ static int show_filter(struct mount_plan *v, json_t *values, struct buf *config,
 	launch_mount(v->plan, MOUNT_RO, ROLE_SESSION, real, FILTER_PROGRAM);
 	buf_puts(attributes, "* filter=bellglass\n");
 	buf_puts(config, "[filter \"bellglass\"]\n\tprocess = " FILTER_PROGRAM "\n\trequired\n");
+	mask_diffs(v->session->settings, config, attributes);
 	list_drivers(values, &wrapped);
 	for (size_t i = 0; i < wrapped.count; i++)
 		buf_printf(config,

@@ -42,6 +42,8 @@ static const char *const refusals[] = {
 	[REFUSED_FULL] = "there is no room to remember its secrets; free some in bellglass's state "
 			 "directory",
 	[REFUSED_GUESSES] = "the agent has tried too many short secrets; start a new session",
+	[REFUSED_COMMIT] = "a commit would have a placeholder in place of %s; commit that file "
+			   "yourself, or reveal the value",
 };
 
 static void add_file(struct strv *files, const char *path, const char *target)

@@ -1,0 +1,173 @@
+/*
+ * No branch may get a commit that has a placeholder in a value's place. Git's filter prevents most,
+ * but jj, libgit2, LFS and a picked stash pass no filter. What they make is in loose objects.
+ */
+#include <string.h>
+
+#include "base/fd.h"
+#include "base/file.h"
+#include "base/mem.h"
+#include "base/paths.h"
+#include "base/text.h"
+#include "session/guard/masks/private.h"
+#include "session/policy/gitobject.h"
+
+enum { OBJECT_MAX = 4 << 20, OBJECTS_MAX = 4096, DEPTH_MAX = 32, REF_MAX = 80 };
+
+struct search {
+	struct masks *masks;
+	const char *git_dir; /* Below the root: empty, or with a slash at its end. */
+	size_t objects;
+	char *path, *name; /* Of the placeholder, once one is found. */
+};
+
+static bool read_file(const struct search *s, const char *path, struct buf *out)
+{
+	return file_read_beneath(s->masks->context->root, path, OBJECT_MAX, out,
+				 &(struct err){ 0 }) == 0;
+}
+
+static bool read_object(struct search *s, const struct gitobject_id *id, const char *type,
+			struct buf *out)
+{
+	AUTO_FREE char *path = xasprintf("%sobjects/%.2s/%s", s->git_dir, id->hex, id->hex + 2);
+	AUTO_BUF struct buf stored = { 0 };
+	bool found = *id->hex && s->objects++ < OBJECTS_MAX && read_file(s, path, &stored) &&
+		     gitobject_open(&stored, type, OBJECT_MAX, out);
+
+	context_busy(s->masks->context);
+	if (!found)
+		buf_free(out);
+	return found;
+}
+
+static void follow_pointer(const struct search *s, struct buf *blob)
+{
+	struct gitobject_id id = gitobject_field(buf_text(blob), "oid sha256:");
+	AUTO_FREE char *path =
+		xasprintf("%slfs/objects/%.2s/%.2s/%s", s->git_dir, id.hex, id.hex + 2, id.hex);
+
+	if (!*id.hex || !text_starts(buf_text(blob), "version https://"))
+		return;
+	buf_free(blob);
+	read_file(s, path, blob);
+}
+
+static void search_blob(struct search *s, const char *path, const struct gitobject_id *id)
+{
+	struct masks *m = s->masks;
+	unsigned formats = masks_named(m, path) | marks_of_file(&m->marks, path, -1, 0);
+	AUTO_BUF struct buf blob = { 0 };
+
+	if (!formats || !read_object(s, id, "blob", &blob))
+		return;
+	follow_pointer(s, &blob);
+	if (!blob.len || blob.len > MASK_SIZE_MAX)
+		return;
+
+	AUTO_MASKED struct masked f = { .bytes = blob.data, .size = blob.len, .borrowed = true };
+
+	masked_scan(m, &f, formats);
+	for (size_t i = 0; i < f.found.count && !s->path; i++) {
+		if (!masked_is_stand_in(m, &f, i))
+			continue;
+		s->path = xstrdup(path);
+		s->name = xstrdup(f.found.values[i].name);
+	}
+}
+
+static struct reader reader_of(const struct buf *b)
+{
+	return (struct reader){ .at = (const uint8_t *)buf_text(b), .left = b->len };
+}
+
+/* Both trees have one order, so `rest` goes on from the last entry that they had in common. */
+static struct gitobject_id find_entry(struct reader *rest, const struct gitobject_entry *like)
+{
+	enum { SKIPPED_MAX = 256 };
+	struct reader r = *rest;
+	struct gitobject_entry entry;
+
+	for (int i = 0; i < SKIPPED_MAX && gitobject_next(&r, strlen(like->id.hex), &entry); i++) {
+		if (strcmp(entry.name, like->name) != 0)
+			continue;
+		*rest = r;
+		return entry.id;
+	}
+	return (struct gitobject_id){ "" };
+}
+
+/* Looks at what differs from `before`. NOLINTNEXTLINE(misc-no-recursion): to DEPTH_MAX. */
+static void search_tree(struct search *s, const char *prefix, struct gitobject_id id,
+			struct gitobject_id before, int depth)
+{
+	AUTO_BUF struct buf tree = { 0 }, old = { 0 };
+	struct gitobject_entry entry;
+
+	if (depth > DEPTH_MAX || !read_object(s, &id, "tree", &tree))
+		return;
+	read_object(s, &before, "tree", &old);
+
+	struct reader r = reader_of(&tree), rest = reader_of(&old);
+
+	while (!s->path && s->objects < OBJECTS_MAX && gitobject_next(&r, strlen(id.hex), &entry)) {
+		struct gitobject_id was = find_entry(&rest, &entry);
+
+		if (strcmp(was.hex, entry.id.hex) == 0)
+			continue;
+
+		AUTO_FREE char *path =
+			xasprintf("%s%.255s%s", prefix, entry.name, entry.is_tree ? "/" : "");
+
+		if (entry.is_tree)
+			search_tree(s, path, entry.id, was, depth + 1);
+		else
+			search_blob(s, path, &entry.id);
+	}
+}
+
+static void search_commit(struct search *s, struct gitobject_id id)
+{
+	const char *dot = strstr(s->git_dir, ".git/");
+	AUTO_FREE char *top = xstrndup(s->git_dir, dot ? (size_t)(dot - s->git_dir) : 0);
+	AUTO_BUF struct buf commit = { 0 }, parent = { 0 };
+
+	if (!read_object(s, &id, "commit", &commit))
+		return;
+	id = gitobject_field(buf_text(&commit), "parent ");
+	read_object(s, &id, "commit", &parent);
+	marks_refresh(&s->masks->marks);
+	search_tree(s, top, gitobject_field(buf_text(&commit), "tree "),
+		    gitobject_field(buf_text(&parent), "tree "), 0);
+}
+
+/* The git directory of which the path is a branch or a HEAD, or NULL. */
+static char *git_dir_of(const struct masks *m, const char *path)
+{
+	if (!path || (!m->is_git_dir && !strstr(path, ".git/")) || text_ends(path, ".lock"))
+		return NULL;
+
+	const char *end = strstr(path, "refs/heads/");
+
+	if (!end && strcmp(paths_last(path), "HEAD") == 0)
+		end = strstr(path, "worktrees/") ? strstr(path, "worktrees/") : paths_last(path);
+	return end ? xstrndup(path, (size_t)(end - path)) : NULL;
+}
+
+int masks_check_ref(struct masks *m, const struct file_change *c)
+{
+	bool moved = c->kind == CHANGE_RENAME && S_ISREG(c->from.st.st_mode);
+	AUTO_FREE char *git_dir =
+		moved || c->kind == CHANGE_REPLACE ? git_dir_of(m, c->at.path) : NULL;
+	AUTO_FD int from = git_dir && moved ? masks_open(m, &c->from) : -1;
+	struct search s = { .masks = m, .git_dir = git_dir };
+	char text[REF_MAX + 1] = "";
+
+	if (!git_dir || pread(moved ? from : c->content, text, REF_MAX, 0) <= 0)
+		return GUARD_GO;
+	search_commit(&s, gitobject_id_at(text));
+
+	AUTO_FREE char *path = s.path, *name = s.name;
+
+	return path ? masks_refuse(m, path, REFUSED_COMMIT, name) : GUARD_GO;
+}
