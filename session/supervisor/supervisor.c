@@ -217,6 +217,7 @@ static int publish(struct session *s, struct err *e)
 /* Nearly every session has these helpers, which load while the plan is made. */
 static int prepare(struct session *s, struct err *e)
 {
+	spares_add(&s->spares, "bellglass-worker");
 	spares_add(&s->spares, "bellglass-gate");
 	if (backend_contains(s->row) && !backend_copies(s->row))
 		spares_add(&s->spares, "bellglass-fileserver");

@@ -21,7 +21,8 @@
 enum {
 	SETTLE_MS = 15, /* An edit is a few events, and they are taken together. */
 	POLL_MS = 1000,
-	REST_FACTOR = 3, /* It rests this many times as long as a refresh took. */
+	REST_FACTOR = 3,    /* It rests this many times as long as a refresh took. */
+	BUSY_REST_MS = 500, /* The longest that it rests while files change without a pause. */
 	PROGRESS_MS = 100,
 	HEAVY = 1 << 30,
 	SLOW_FILES = 1000, /* A scan of more than this is not worth waiting for. */
@@ -41,6 +42,9 @@ struct server {
 	struct worker *worker; /* Opened by the first job. */
 	struct err failure;    /* Why the last refresh failed. */
 	int64_t refresh_at, rested_at, quiet_at, progress_at;
+	int64_t listen_at;    /* Events are left in the kernel until then. */
+	int64_t busy_rest_ms; /* Doubles with each rest during which files changed. */
+	bool stirred;         /* They did during the last one. */
 	git_oid seen;
 	bool slow, warned;
 };
@@ -127,6 +131,15 @@ static void do_job(struct server *s)
 		want_refresh(s, SETTLE_MS);
 }
 
+/* A build needs the processor more than its passing files need showing, and is not a quiet time. */
+static int64_t next_busy_rest(const struct server *s)
+{
+	int64_t most =
+		s->setup->quiet_ms ? MIN(BUSY_REST_MS, s->setup->quiet_ms / 4) : BUSY_REST_MS;
+
+	return MIN(s->stirred ? 2 * s->busy_rest_ms : 2 * SETTLE_MS, most);
+}
+
 static void refresh(struct server *s)
 {
 	struct worker *w = s->worker;
@@ -136,7 +149,9 @@ static void refresh(struct server *s)
 	int64_t now = clock_ms();
 
 	s->refresh_at = 0;
-	s->rested_at = now + REST_FACTOR * (now - start);
+	s->busy_rest_ms = next_busy_rest(s);
+	s->stirred = false;
+	s->rested_at = now + MAX(REST_FACTOR * (now - start), state > 0 ? 0 : s->busy_rest_ms);
 	if (state < 0 && strcmp(e.text, s->failure.text) != 0)
 		worker_notice(w, "the changes are out of date: %s", e.text);
 	s->failure = state < 0 ? e : (struct err){ 0 };
@@ -165,20 +180,35 @@ static void keep_time(struct server *s)
 		emit(s, WORKER_QUIET, NULL);
 }
 
+static int64_t sooner(int64_t one, int64_t other)
+{
+	return one && other ? MIN(one, other) : MAX(one, other);
+}
+
+static void on_files_changed(struct server *s)
+{
+	int64_t now = clock_ms();
+
+	s->stirred |= now < s->rested_at;
+	s->listen_at = now + SETTLE_MS;
+	want_refresh(s, SETTLE_MS);
+}
+
 static void wait_for_work(struct server *s)
 {
 	struct file_index *m = s->worker ? &s->worker->file_index : NULL;
+	int64_t deaf_until = clock_left(s->listen_at) ? s->listen_at : 0;
 	struct pollfd fds[] = { { channel_fd(s->heartbeat.channel), POLLIN, 0 },
-				{ m && m->top ? m->watcher.watches.fd : -1, POLLIN, 0 },
+				{ m && m->top && !deaf_until ? m->watcher.watches.fd : -1, POLLIN,
+				  0 },
 				{ m ? s->worker->git->repository.watches.fd : -1, POLLIN, 0 } };
-	int64_t next = s->refresh_at && s->quiet_at ? MIN(s->refresh_at, s->quiet_at)
-						    : MAX(s->refresh_at, s->quiet_at);
+	int64_t next = sooner(sooner(s->refresh_at, s->quiet_at), deaf_until);
 
 	heartbeat_set_working(&s->heartbeat, false);
 	poll(fds, COUNT(fds), next ? clock_left(next) : -1);
 	heartbeat_set_working(&s->heartbeat, true);
 	if (m && fds[1].revents && watcher_drain(&m->watcher, m->top))
-		want_refresh(s, SETTLE_MS);
+		on_files_changed(s);
 	if (m && fds[2].revents && repo_is_stale(&s->worker->git->repository, m))
 		want_refresh(s, SETTLE_MS);
 	if (fds[0].revents)

@@ -226,7 +226,8 @@ int checkpoints_start_worker(struct session *s, bool running, struct err *e)
 	user_git_locate(s, &c->setup.outer);
 	masks_config(s, &c->setup.masks);
 	git_state_open(s, &c->setup.git);
-	return c->setup.store ? helper_start(&c->worker, s->loop, &spec, s, e) : -1;
+	return c->setup.store ? helper_start_from(&s->spares, &c->worker, s->loop, &spec, s, e)
+			      : -1;
 }
 
 void checkpoints_stop_worker(struct session *s)
