@@ -137,7 +137,7 @@ static int visit(struct sync *s, struct record *r, struct location *location, bo
 		if ((r->agreed.mode || r->forced) && last)
 			announce_gone(s, r);
 		else if (r->agreed.mode || r->forced)
-			record_queue(r, &s->gone);
+			sync_miss(s, r);
 		return 0;
 	}
 	/* Its directory goes first, to move aside whatever the other side has by that name. */

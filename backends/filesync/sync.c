@@ -8,7 +8,8 @@
 #include "base/text.h"
 
 enum {
-	SOON_MS = 15, /* Lets the steps of one save come together. */
+	SOON_MS = 15,   /* Lets the steps of one save come together. */
+	GONE_MS = 1000, /* In a guest, lets what was moved away for a moment come back. */
 	LATE_MS = 2000,
 	BACKLOG = 256 << 10,
 	STEPS = 256, /* Between two looks at what is coming in. */
@@ -27,7 +28,7 @@ static bool busy(const struct sync *s)
 
 void sync_mark(struct sync *s, struct record *r)
 {
-	if (!busy(s) && s->out.fd < 0)
+	if (TAILQ_EMPTY(&s->soon) && s->out.fd < 0)
 		s->soon_at = clock_ms() + SOON_MS;
 	s->waiting += r->queue != &s->soon;
 	record_queue(r, &s->soon);
@@ -37,6 +38,19 @@ void sync_force(struct sync *s, struct record *r)
 {
 	r->forced = true;
 	sync_mark(s, r);
+}
+
+/* To the host's guard, a deletion and a new file are not the same as a file that has stayed. */
+void sync_miss(struct sync *s, struct record *r)
+{
+	if (TAILQ_EMPTY(&s->gone))
+		s->gone_at = clock_ms() + (s->with.host ? 0 : GONE_MS);
+	record_queue(r, &s->gone);
+}
+
+static int until_due(const struct sync *s)
+{
+	return s->flushing ? 0 : clock_left(TAILQ_EMPTY(&s->soon) ? s->gone_at : s->soon_at);
 }
 
 void sync_postpone(struct sync *s, struct record *r)
@@ -98,7 +112,7 @@ int sync_timeout(const struct sync *s)
 	if (s->held)
 		return -1;
 	if (s->flushing || busy(s))
-		return s->flushing ? 0 : clock_left(s->soon_at);
+		return until_due(s);
 	return TAILQ_EMPTY(&s->late) ? -1 : clock_left(s->late_at);
 }
 
@@ -121,7 +135,7 @@ static bool step(struct sync *s)
 		send_more(s);
 		return true;
 	}
-	if (s->held || !busy(s) || (!s->flushing && clock_left(s->soon_at) > 0))
+	if (s->held || !busy(s) || until_due(s) > 0)
 		return false;
 	bool last = TAILQ_EMPTY(&s->soon);
 	struct record *r = TAILQ_FIRST(last ? &s->gone : &s->soon);
