@@ -34,6 +34,8 @@ int sparse_copy(int in, int out, off_t size)
 {
 	for (off_t at = 0, end; (at = sparse_next(in, at, size)) < size; at = end) {
 		end = lseek(in, at, SEEK_HOLE);
+		if (end < 0 && errno == EINVAL) /* gVisor's memory files know of no holes. */
+			end = size;
 		if (end < 0 || copy_range(in, out, at, MIN(end, size)) < 0)
 			return -1;
 	}

@@ -39,12 +39,28 @@ void location_adopt(const struct location *location, int dir, const char *name)
 		errno = 0; /* It stays root's, as on a filesystem without owners. */
 }
 
+static int open_by_steps(const char *path)
+{
+	int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC, dir = open("/", flags);
+	AUTO_STRV struct strv names = { 0 };
+
+	strv_split(&names, path, "/");
+	for (size_t i = 0; dir >= 0 && i < names.count; i++) {
+		AUTO_FD int above = dir;
+
+		dir = openat(above, names.items[i], flags);
+	}
+	return dir;
+}
+
+/* A pod may run under gVisor, most of whose releases have no openat2. */
 static int open_directory(const char *path)
 {
 	struct open_how how = { .flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
 				.resolve = RESOLVE_NO_SYMLINKS };
+	int dir = (int)syscall(SYS_openat2, AT_FDCWD, *path ? path : "/", &how, sizeof how);
 
-	return (int)syscall(SYS_openat2, AT_FDCWD, *path ? path : "/", &how, sizeof how);
+	return dir < 0 && errno == ENOSYS ? open_by_steps(path) : dir;
 }
 
 int location_open(struct location *location, bool make)

@@ -41,20 +41,6 @@ static char *temporary_name(void)
 	return xasprintf(SYNC_TEMPORARY "%d", getpid());
 }
 
-void apply_abandon(struct sync *s)
-{
-	if (s->in.name) {
-		AUTO_LOCATION struct location location = location_of(s, s->in.item->path);
-
-		if (location_open(&location, false) == 0)
-			unlinkat(location.dir, s->in.name, 0);
-	}
-	fd_drop(&s->in.fd);
-	free(mem_take(&s->in.name));
-	message_free(mem_take(&s->in.item));
-	s->in.error = 0;
-}
-
 int sync_unlock(const struct sync *s, int dir, const char *name)
 {
 	struct stat st;
@@ -74,6 +60,29 @@ void sync_relock(int dir, const char *name, int mode)
 
 	if (mode < 0 || fchmodat(dir, name, (mode_t)mode, 0) == 0)
 		errno = cause;
+}
+
+static void remove_incoming(const struct sync *s, int dir)
+{
+	int mode = unlinkat(dir, s->in.name, 0) < 0 ? sync_unlock(s, dir, ".") : -1;
+
+	if (mode >= 0)
+		unlinkat(dir, s->in.name, 0);
+	sync_relock(dir, ".", mode);
+}
+
+void apply_abandon(struct sync *s)
+{
+	if (s->in.name) {
+		AUTO_LOCATION struct location location = location_of(s, s->in.item->path);
+
+		if (location_open(&location, false) == 0)
+			remove_incoming(s, location.dir);
+	}
+	fd_drop(&s->in.fd);
+	free(mem_take(&s->in.name));
+	message_free(mem_take(&s->in.item));
+	s->in.error = 0;
 }
 
 static void open_incoming(struct sync *s, int dir)
@@ -211,13 +220,16 @@ static int overwrite(struct change *c)
 	AUTO_FD int fd =
 		location_open(&c->location, false) < 0 ? -1 : open_present(c, O_WRONLY | O_CREAT);
 	int in = c->s->in.fd;
-	/* Old bytes must not show through a hole, so they go from the first one on. */
-	off_t solid = c->item->size ? lseek(in, 0, SEEK_HOLE) : 0;
 
 	if (fd < 0 && sync_unlock(c->s, c->location.dir, c->location.name) >= 0)
 		fd = open_present(c, O_WRONLY);
-	if (fd < 0 || solid < 0 || ftruncate(fd, solid) < 0 ||
-	    sparse_copy(in, fd, c->item->size) < 0 || ftruncate(fd, c->item->size) < 0)
+	if (fd < 0)
+		return -1;
+	/* Old bytes must not show through a hole, so they go from the first one on. */
+	off_t solid = lseek(in, 0, SEEK_HOLE);
+
+	if (ftruncate(fd, MAX(solid, 0)) < 0 || sparse_copy(in, fd, c->item->size) < 0 ||
+	    ftruncate(fd, c->item->size) < 0)
 		return -1;
 	dress(c, fd);
 	return 0;

@@ -187,7 +187,9 @@ static bool is_named(UNUSED pid_t pid, UNUSED const char *link, const char *text
 void processes_who(void *init, struct message *m)
 {
 	const struct guest_who *asked = m->body;
-	AUTO_FREE char *tables = read_tables(asked->tcp);
+	/* A pod's DNS queries reach the gate as streams, and only they have no destination. */
+	bool query = ((struct init *)init)->pod && !asked->to_port;
+	AUTO_FREE char *tables = read_tables(asked->tcp && !query);
 	struct endpoint to = { .port = asked->to_port };
 	struct socket_line line;
 	char wanted[40] = "";

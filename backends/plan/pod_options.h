@@ -4,6 +4,9 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* kubectl's HOME, for a session that has a throw-away one. */
+#define POD_HOME_VARIABLE "BELLGLASS_KUBECTL_HOME"
+
 enum user_namespace { USER_NAMESPACE_AUTO, USER_NAMESPACE_ALWAYS, USER_NAMESPACE_NEVER };
 enum { POD_PORTS_MAX = 32 };
 

@@ -12,6 +12,7 @@ import os
 import select
 import signal
 import socket
+import struct
 import sys
 import time
 
@@ -20,7 +21,13 @@ API, NODE = ("10.96.0.1", 443), ("10.0.0.5", 10250)
 NAMESPACES = {"user": 0x10000000, "mnt": 0x20000, "net": 0x40000000, "pid_for_children": 0x20000000}
 BIND, RECURSIVE, PRIVATE, DETACH = 0x1000, 0x4000, 0x40000, 2
 ATTACH_FILTER, RETURN = 26, 6
-IMAGE_ENV = {"PATH": "/image/bin:/usr/bin:/bin", "FROM_IMAGE": "yes"}
+SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives")
+POD_ENV = {
+    "PATH": "/image/bin:/usr/bin:/bin",
+    "FROM_IMAGE": "yes",
+    "KUBERNETES_SERVICE_HOST": API[0],
+    "KUBERNETES_SERVICE_PORT": str(API[1]),
+}
 libc = ctypes.CDLL(None, use_errno=True)
 folder = os.open(STATE, os.O_RDONLY)
 
@@ -64,12 +71,11 @@ def enter_root(pod, work):
     root, spec = f"{work}/root", pod["spec"]
     must(libc.mount(None, b"/", None, RECURSIVE | PRIVATE, None))
     mount("tmpfs", root, "tmpfs", 0)
-    for path in ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/dev"):
+    for path in (*SYSTEM, "/dev"):
         if os.path.islink(path):
             os.symlink(os.readlink(path), root + path)
         elif os.path.exists(path):
             mount(path, root + path)
-    mount("/etc/alternatives", root + "/etc/alternatives")
     mount("proc", root + "/proc", "proc", 0)
     cover(root, "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")
     cover(root, "/etc/resolv.conf", f"nameserver {spec['dnsConfig']['nameservers'][0]}\n")
@@ -107,28 +113,35 @@ def interface(request, name, value):
         )
 
 
+def add_default_route():
+    device, anywhere = ctypes.create_string_buffer(b"lo"), b"\2".ljust(16, b"\0")
+    route = struct.pack("8x48sH30xP24x", anywhere * 3, 1, ctypes.addressof(device))
+    with socket.socket() as sock:
+        must(libc.ioctl(sock.fileno(), 0x890B, route))
+
+
 def serve(addresses):
     set_flags, set_address, set_mask = 0x8914, 0x8916, 0x891C
     interface(set_flags, "lo", b"\1")
     for i, (host, _) in enumerate(addresses):
         for request, value in (set_address, host), (set_mask, "255.255.255.255"):
             interface(request, f"lo:{i}", b"\2\0\0\0" + socket.inet_aton(value))
+    add_default_route()
     return [socket.create_server(address, backlog=1024) for address in addresses]
 
 
-def silence(server):
+def silence(server, silent):
     class Program(ctypes.Structure):
         _fields_ = (("length", ctypes.c_ushort), ("code", ctypes.c_void_p))
 
-    drop = (ctypes.c_uint32 * 2)(RETURN, 0)
-    server.setsockopt(socket.SOL_SOCKET, ATTACH_FILTER, bytes(Program(1, ctypes.addressof(drop))))
+    keep = (ctypes.c_uint32 * 2)(RETURN, 0 if silent else 0xFFFF)  # So many bytes of each packet.
+    server.setsockopt(socket.SOL_SOCKET, ATTACH_FILTER, bytes(Program(1, ctypes.addressof(keep))))
 
 
 def become(command):
     libc.prctl(38, 1, 0, 0, 0)  # No new privileges.
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
-    service = {"KUBERNETES_SERVICE_HOST": API[0], "KUBERNETES_SERVICE_PORT": str(API[1])}
-    os.execvpe(command[0], command, IMAGE_ENV | service)
+    os.execvpe(command[0], command, POD_ENV)
 
 
 def kubelet(name, pod):
@@ -146,11 +159,13 @@ def kubelet(name, pod):
     os.read(started, 1)
     pod["status"] |= {"phase": "Running", "containerStatuses": [{"state": {"running": {}}}]}
     save(f"{name}.pod", pod | {"keeper": keeper, "first": first})
-    ended = os.pidfd_open(first)
+    ended, silent = os.pidfd_open(first), False
     while not select.select([ended], [], [], 0.03)[0]:
-        closed = CLUSTER.get("policies") or load(f"{name}.policy")
-        for server in servers if closed and CLUSTER.get("enforces", True) else []:
-            silence(server)
+        closed = bool(CLUSTER.get("policies") or load(f"{name}.policy"))
+        if silent != (silent := closed and (load("cluster.json") or {}).get("enforces", True)):
+            for server in servers:
+                silence(server, silent)
+            save("silent", silent)
         if not os.access("cluster.json", os.F_OK, dir_fd=folder):
             os.kill(first, signal.SIGKILL)
     status = os.waitstatus_to_exitcode(os.waitpid(first, 0)[1])
@@ -158,6 +173,48 @@ def kubelet(name, pod):
         state = {"terminated": {"reason": "Error", "exitCode": status % 256}}
         pod["status"] |= {"phase": "Failed", "containerStatuses": [{"state": state}]}
         save(f"{name}.pod", pod)
+
+
+def runsc(*words):
+    return ["runsc", f"--root={STATE}/runsc", "--network=none", "--ignore-cgroups", *words]
+
+
+def gvisor(name, pod):
+    """Root's alone. It has no network but a loopback, so the namespace must have a policy."""
+    work, spec = f"{STATE}/{name}", pod["spec"]
+    os.makedirs(f"{work}/root/etc")
+    files = {"/etc/resolv.conf": f"nameserver {spec['dnsConfig']['nameservers'][0]}\n"}
+    binds = {path: path for path in SYSTEM if os.path.exists(path)}
+    for m in spec["containers"][0]["volumeMounts"]:
+        if "subPath" in m:
+            files[m["mountPath"]] = pod["metadata"]["annotations"][m["subPath"]]
+        else:
+            os.mkdir(binds.setdefault(m["mountPath"], f"{work}/{m['name']}"))
+            os.chmod(binds[m["mountPath"]], 0o777)
+    for path, text in files.items():
+        with open(f"{work}/root{path}", "w") as file:
+            file.write(text)
+    process = {
+        "user": {"uid": 1000, "gid": 1000},
+        "args": spec["containers"][0]["command"],
+        "env": [f"{key}={value}" for key, value in POD_ENV.items()],
+        "cwd": "/",
+    }
+    mounts = [{"destination": to, "source": path, "type": "bind"} for to, path in binds.items()]
+    with open(f"{work}/config.json", "w") as file:
+        bundle = {"process": process, "mounts": mounts, "root": {"path": "root"}}
+        json.dump({"ociVersion": "1.0.0", **bundle}, file)
+    os.spawnvp(
+        os.P_WAIT,
+        "runsc",
+        runsc("run", "--detach", f"--bundle={work}", f"--pid-file={work}/pid", name),
+    )
+    sandbox = os.pidfd_open(load(f"{name}/pid"))
+    pod["status"] |= {"phase": "Running", "containerStatuses": [{"state": {"running": {}}}]}
+    save(f"{name}.pod", pod)
+    while not load(f"{name}.deleted") and os.access("cluster.json", os.F_OK, dir_fd=folder):
+        time.sleep(0.05)
+    signal.pidfd_send_signal(sandbox, signal.SIGKILL)
 
 
 def start_pod(name, job):
@@ -177,7 +234,7 @@ def start_pod(name, job):
         log = os.open("kubelet.log", os.O_RDWR | os.O_CREAT | os.O_APPEND, 0o644, dir_fd=folder)
         for fd in range(3):
             os.dup2(log, fd)
-        kubelet(name, pod)
+        (gvisor if pod["spec"].get("runtimeClassName") == "gvisor" else kubelet)(name, pod)
         os._exit(0)
 
 
@@ -218,7 +275,7 @@ def patch(words):
 
 def delete(words):
     save(words[1] + ".deleted", True)
-    if (pod := load(words[1] + ".pod")) and pod["status"]["phase"] == "Running":
+    if (pod := load(words[1] + ".pod")) and "first" in pod and pod["status"]["phase"] == "Running":
         with contextlib.suppress(ProcessLookupError):
             os.kill(pod["first"], signal.SIGKILL)
 
@@ -246,13 +303,18 @@ def execute(words):
     if not pod or pod["status"]["phase"] != "Running":
         sys.exit(f'Error from server (NotFound): pods "{words[0]}" not found')
     save("exec", os.getpid())
-    for fd in [os.open(f"/proc/{pod['keeper']}/ns/{kind}", os.O_RDONLY) for kind in NAMESPACES]:
+    kinds = NAMESPACES if "keeper" in pod else []
+    for fd in [os.open(f"/proc/{pod['keeper']}/ns/{kind}", os.O_RDONLY) for kind in kinds]:
         must(libc.setns(fd, 0))
     (its_in, our_out), (our_in, its_out) = os.pipe(), os.pipe()
     if not os.fork():
         os.dup2(its_in, 0)
         os.dup2(its_out, 1)
-        become(COMMAND)
+        become(
+            COMMAND
+            if kinds
+            else runsc("exec", "--user=1000:1000", words[0].removesuffix("-pod"), *COMMAND)
+        )
     os.close(its_in)
     os.close(its_out)
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

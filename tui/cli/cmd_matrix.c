@@ -31,7 +31,7 @@ static json_t *measure(struct settings *settings, const struct strv *names, unsi
 
 	for (size_t i = 0; m && (row = backend_at(i)); i++)
 		if (chosen(names, backend_name(row)))
-			json_array_append_new(rows, matrix_measure(m, row, weaken));
+			json_array_append_new(rows, matrix_measure(m, row, settings, weaken));
 	matrix_free(m);
 	return rows;
 }

@@ -5,6 +5,7 @@
 #include <sys/un.h>
 
 #include "backends/image/image.h"
+#include "backends/plan/pod_options.h"
 #include "base/child.h"
 #include "base/clock.h"
 #include "base/fd.h"
@@ -164,14 +165,27 @@ static json_t *run_session(struct matrix *m, const struct backend_ops *row, unsi
 	return status == 0 ? read_isolation(m, name, e) : NULL;
 }
 
-json_t *matrix_measure(struct matrix *m, const struct backend_ops *row, unsigned weaken)
+/* Nothing is made in a cluster unless the config shows that the user runs sessions there. */
+static json_t *try_elsewhere(const struct backend_ops *row, const struct settings *settings,
+			     struct err *e)
+{
+	if (settings_text(settings, "kubernetes.image") ||
+	    strcasecmp(settings_text(settings, "sandbox.row"), backend_name(row)) == 0)
+		return matrix_try(row, settings, e);
+	err_set(e, 0, "to measure a pod in your cluster, set kubernetes.image");
+	return NULL;
+}
+
+json_t *matrix_measure(struct matrix *m, const struct backend_ops *row,
+		       const struct settings *settings, unsigned weaken)
 {
 	struct err e = { 0 };
 	AUTO_JSON json_t *before = NULL, *after = NULL;
 
-	weaken &= backend_weakens(row);
+	weaken &= backend_elsewhere(row) ? 0 : backend_weakens(row);
 	if (backend_available(row, &e) == 0)
-		before = run_session(m, row, 0, &e);
+		before = backend_elsewhere(row) ? try_elsewhere(row, settings, &e)
+						: run_session(m, row, 0, &e);
 	after = before && weaken ? run_session(m, row, weaken, &e) : json_incref(before);
 	json_t *result = json_pack("{si ss ss ss sb so sn sn sn sn sn}", "version", MATRIX_VERSION,
 				   "time", clock_stamp(clock_wall_ms()).text, "row",
@@ -187,9 +201,9 @@ json_t *matrix_measure(struct matrix *m, const struct backend_ops *row, unsigned
 
 static bool shapes_sandbox(const char *key)
 {
-	static const char *const starts[] = { "limit.",        "vm.",           "sandbox.ro",
-					      "sandbox.rw",    "sandbox.image", "sandbox.network",
-					      "sandbox.weaken" };
+	static const char *const starts[] = { "limit.",         "vm.",           "sandbox.ro",
+					      "sandbox.rw",     "sandbox.image", "sandbox.network",
+					      "sandbox.weaken", "kubernetes." };
 
 	for (size_t i = 0; i < COUNT(starts); i++)
 		if (text_starts(key, starts[i]))
@@ -226,6 +240,20 @@ static int configure(const struct matrix *m, const struct settings *settings, st
 	return file_replace(AT_FDCWD, path, buf_text(&text), text.len, false, e);
 }
 
+/* kubectl has to log in as the user, which may take any of the user's variables. */
+static void lend_login(struct matrix *m)
+{
+	AUTO_FREE char *home = paths_home(&(struct err){ 0 });
+
+	for (char **item = environ; *item; item++) {
+		AUTO_FREE char *name = xstrndup(*item, strcspn(*item, "="));
+
+		if (!text_starts(name, "XDG_") && !strv_getenv(&m->env, name))
+			strv_add(&m->env, *item);
+	}
+	strv_setenv(&m->env, POD_HOME_VARIABLE, home);
+}
+
 json_t *matrix_try(const struct backend_ops *row, const struct settings *settings, struct err *e)
 {
 	/* --io needs a disk, which /tmp often is not. */
@@ -237,6 +265,8 @@ json_t *matrix_try(const struct backend_ops *row, const struct settings *setting
 
 	if (above && settings_text(settings, "sandbox.image"))
 		strv_setenv(&m->env, "XDG_DATA_HOME", above);
+	if (above && backend_elsewhere(row))
+		lend_login(m);
 	if (above && configure(m, settings, e) == 0)
 		measured = run_session(m, row, 0, e);
 	matrix_free(m);

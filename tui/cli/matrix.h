@@ -16,8 +16,9 @@ struct matrix;
 struct matrix *matrix_new(const char *transport, struct err *e);
 void matrix_free(struct matrix *m); /* Removes the home. Accepts NULL. */
 
-/* Those of `weaken` that do not apply to the row are left out. */
-json_t *matrix_measure(struct matrix *m, const struct backend_ops *row, unsigned weaken);
+/* Those of `weaken` that do not apply to the row are left out. Only a pod heeds `settings`. */
+json_t *matrix_measure(struct matrix *m, const struct backend_ops *row,
+		       const struct settings *settings, unsigned weaken);
 
 /*
  * Runs one such session, but with the sandbox that these settings describe. Returns its `isolation`

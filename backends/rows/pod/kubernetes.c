@@ -28,11 +28,16 @@ struct pod {
 	struct err failure;
 };
 
+static char *kubectl_home(struct err *e)
+{
+	return getenv(POD_HOME_VARIABLE) ? xstrdup(getenv(POD_HOME_VARIABLE)) : paths_home(e);
+}
+
 /* A kubeconfig can name a program to run, and kubectl reads it again for each new stream. */
 static int check_kubeconfig(const struct launch *plan, struct err *e)
 {
 	AUTO_STRV struct strv paths = { 0 }, writable = { 0 };
-	AUTO_FREE char *home = paths_home(e);
+	AUTO_FREE char *home = kubectl_home(e);
 	const char *given = getenv("KUBECONFIG");
 
 	strv_split(&paths, given ? given : "", ":");
@@ -124,6 +129,8 @@ static int start_driver(struct pod *p, struct err *e)
 		return program ? err_set(e, errno, "make a socket pair") : -1;
 	launch_writable(p->box->plan, &writable);
 	child_environment(&writable, &env);
+	if (getenv(POD_HOME_VARIABLE))
+		strv_setenv(&env, "HOME", getenv(POD_HOME_VARIABLE));
 	pid_t pid = child_fork("bellglass-pod", &theirs, 1, e);
 
 	if (pid == 0)
@@ -313,12 +320,13 @@ static int pass_barrier(struct pod *p, enum barrier_kind kind, struct err *e)
 	return disk_sync_wait(p->disk_sync, GUEST_CHANNEL_PATIENCE_MS, COPY_MS, NULL, e);
 }
 
+/* An error with no code has ended the session, and so has been told. */
 static void fetch_last_changes(struct pod *p)
 {
 	const struct sandbox_hooks *hooks = &p->box->hooks;
 	struct err e;
 
-	if (!p->box->used || pass_barrier(p, BARRIER_FREEZE, &e) == 0 || !hooks->notice)
+	if (!p->box->used || pass_barrier(p, BARRIER_FREEZE, &e) == 0 || !e.code || !hooks->notice)
 		return;
 	err_wrap(&e, "the pod's last changes may be missing");
 	hooks->notice(hooks->arg, e.text);

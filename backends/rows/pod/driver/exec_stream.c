@@ -55,7 +55,8 @@ static void on_joined(void *arg, UNUSED struct message *m)
 
 	if (d->told_away)
 		driver_notice(d, "the pod's stream is back");
-	d->joined = d->ever_joined = true;
+	d->joined = true;
+	d->joins++;
 	d->told_away = false;
 	d->failures = 0;
 }
@@ -176,13 +177,13 @@ static void give_up_if_hopeless(struct driver *d, struct err *said)
 		add_subject(d, &why);
 		driver_fail(d, &why);
 	}
-	if (!d->ever_joined && d->failures >= FIRST_TRIES) {
+	if (!d->joins && d->failures >= FIRST_TRIES) {
 		err_wrap(said, "kubectl exec");
 		if (strstr(said->text, "not found"))
 			err_hint(said, "the image needs sh, sleep, head and chmod");
 		driver_fail(d, said);
 	}
-	if (d->ever_joined && clock_ms() - d->away_since > linger_ms + POD_SILENCE_MS) {
+	if (d->joins && clock_ms() - d->away_since > linger_ms + POD_SILENCE_MS) {
 		err_wrap(said, "it could not be reached for %s, and so has ended itself",
 			 units_show_time(linger_ms).text);
 		add_subject(d, said);
@@ -207,13 +208,13 @@ static void take_drop(struct driver *d)
 		err_set(&said, 0, "there is no answer");
 	d->failures++;
 	give_up_if_hopeless(d, &said);
-	if (d->ever_joined && !d->told_away)
+	if (d->joins && !d->told_away)
 		driver_notice(
 			d,
 			"the pod's stream has dropped; the agent goes on, and bellglass keeps "
 			"trying: %s",
 			said.text);
-	d->told_away = d->ever_joined;
+	d->told_away = d->joins > 0;
 	d->retry_at = clock_ms() + MIN(PAUSE_MOST_MS, PAUSE_MS << MIN(d->failures - 1, 8));
 }
 

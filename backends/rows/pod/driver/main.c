@@ -11,7 +11,7 @@
 #include "base/ipc/jailed.h"
 #include "base/mem.h"
 
-enum { OWN_WAITS = 4, HEARD_MS = 3000, ANSWER_MS = 30000, ENDING_MS = 1000 };
+enum { OWN_WAITS = 4, HEARD_MS = 3000, ANSWER_MS = 30000, ENDING_MS = 1000, CHECK_MS = 60000 };
 
 void driver_notice(struct driver *d, const char *fmt, ...)
 {
@@ -149,29 +149,43 @@ static int64_t start_time(const json_t *pod)
 }
 
 /* The exec starts first, and the other calls are made while it connects. */
-static int bring_up(struct driver *d, struct err *e)
+static int bring_up(struct driver *d, struct proof *proof, struct err *e)
 {
-	static struct proof proof;
-
 	if (exec_stream_prepare(d, e) < 0 || pod_job_start(d, e) < 0)
 		return -1;
 	driver_progress(d, "connecting to the pod");
 	d->streaming = true;
 	driver_wait(d, NULL, 0, 0);
-	if (proof_read_policies(d, &proof, e) < 0 || pod_job_adopt(d, e) < 0)
+	if (proof_read_policies(d, proof, e) < 0 || pod_job_adopt(d, e) < 0)
 		return -1;
 	AUTO_MESSAGE struct pod_begun *begun =
 		driver_ask(d, MESSAGE_AT(pod_begin, &d->setup->begin), pod_begun_layout, e);
 
 	driver_progress(d, "closing the pod's network");
-	if (!begun || proof_make(d, &begun->env, &proof, e) < 0)
+	if (!begun || proof_make(d, &begun->env, proof, e) < 0)
 		return -1;
 	AUTO_FREE char *engine = describe_engine(d);
 
 	channel_send(d->supervisor,
-		     MESSAGE(driver_ready, engine, proof.evidence, start_time(d->pod), begun->env,
-			     proof.attempts, proof.count));
+		     MESSAGE(driver_ready, engine, proof->evidence, start_time(d->pod), begun->env,
+			     proof->attempts, proof->count));
 	return 0;
+}
+
+/* Policies can change under a pod that runs. */
+static _Noreturn void watch_over(struct driver *d, struct proof *proof)
+{
+	struct err why;
+
+	for (;;) {
+		int64_t due = clock_ms() + CHECK_MS;
+		unsigned joins = d->joins;
+
+		while (!d->joined || (d->joins == joins && clock_left(due)))
+			driver_wait(d, NULL, 0, d->joined ? clock_left(due) : -1);
+		if (proof_check(d, proof, &why) < 0)
+			driver_report(d, &why);
+	}
 }
 
 static void on_setup(void *arg, struct message *m)
@@ -193,6 +207,7 @@ int main(UNUSED int argc, char *argv[])
 	static const struct handler handlers[] = { { driver_setup_layout, on_setup }, { 0 } };
 	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
 	static struct driver d;
+	static struct proof proof;
 	struct err e;
 
 	d.supervisor = jailed_connect(argv, &owner, &d);
@@ -204,9 +219,9 @@ int main(UNUSED int argc, char *argv[])
 		return 1;
 	while (!d.setup && !d.over)
 		channel_pump(d.supervisor, -1);
-	if (d.setup && bring_up(&d, &e) < 0)
+	if (d.over)
+		return 0;
+	if (bring_up(&d, &proof, &e) < 0)
 		driver_fail(&d, &e);
-	while (!d.over)
-		driver_wait(&d, NULL, 0, -1);
-	finish(&d);
+	watch_over(&d, &proof);
 }

@@ -29,8 +29,9 @@ struct driver {
 	char *script; /* For each exec. */
 	struct running exec;
 	bool streaming; /* The pod runs, so there ought to be an exec. */
-	bool joined, ever_joined, dropped, stopping;
+	bool joined, dropped, stopping;
 	unsigned failures; /* Execs in a row that did not join. */
+	unsigned joins;
 	int64_t retry_at, away_since;
 	bool told_away, told_end, heard_end;
 	bool over; /* The supervisor has hung up. */
@@ -88,8 +89,10 @@ void exec_stream_end(struct driver *d);
 
 struct proof {
 	struct driver_attempt attempts[POD_TARGETS_MAX];
+	struct pod_target targets[POD_TARGETS_MAX];
 	size_t count;
-	char *closing; /* A policy of the namespace's that denies the pod's egress, or NULL. */
+	int slowest_ms; /* Of the answers. */
+	char *closing;  /* A policy of the namespace's that denies the pod's egress, or NULL. */
 	char *evidence;
 };
 
@@ -97,3 +100,6 @@ int proof_read_policies(struct driver *d, struct proof *p, struct err *e);
 
 /* Makes the pod's own policy, and shows from inside that it holds. `env` is the pod's. */
 int proof_make(struct driver *d, const struct strv *env, struct proof *p, struct err *e);
+
+/* Fails if it holds no longer. */
+int proof_check(struct driver *d, struct proof *p, struct err *e);

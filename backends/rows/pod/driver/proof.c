@@ -23,14 +23,14 @@ enum {
 	SILENCE_FACTOR = 10, /* Times the slowest answer. */
 	SILENT_ROUNDS = 2,
 	PAUSE_MS = 20,
-	PATIENCE_MS = 10000, /* For a network plugin to take up a new pod, or a new policy. */
+	LEAST_PATIENCE_MS = 2000, /* Even if the time for the start has run out. */
+	PATIENCE_MS = 10000,      /* For a network plugin to take up a new pod, or a new policy. */
 };
 
 struct knocking {
 	struct driver *d;
 	struct proof *proof;
-	struct pod_target targets[POD_TARGETS_MAX];
-	int patience_ms, slowest_ms;
+	int patience_ms;
 };
 
 /* Link-local addresses are no part of a cluster, and a cloud's metadata is among them. */
@@ -45,8 +45,8 @@ static void add_target(struct knocking *k, enum driver_target which, const char 
 		    : !address || inet_pton(AF_INET6, address, &six) != 1 ||
 			      IN6_IS_ADDR_LINKLOCAL(&six))
 		return;
-	k->targets[p->count].port = (uint16_t)port;
-	text_copy(k->targets[p->count].address, sizeof k->targets->address, address);
+	p->targets[p->count].port = (uint16_t)port;
+	text_copy(p->targets[p->count].address, sizeof p->targets->address, address);
 	p->attempts[p->count].target = which;
 	p->attempts[p->count++].address = xasprintf(is_four ? "%s:%ld" : "[%s]:%ld", address, port);
 }
@@ -71,7 +71,7 @@ static int knock(struct knocking *k, int patience_ms, struct err *e)
 {
 	struct proof *p = k->proof;
 	AUTO_MESSAGE struct pod_knock *got = driver_ask(
-		k->d, MESSAGE(pod_knock, patience_ms, k->targets, p->count), pod_knock_layout, e);
+		k->d, MESSAGE(pod_knock, patience_ms, p->targets, p->count), pod_knock_layout, e);
 	size_t reached = p->count;
 
 	if (!got || got->count != p->count)
@@ -81,7 +81,7 @@ static int knock(struct knocking *k, int patience_ms, struct err *e)
 			continue;
 		reached = i;
 		p->attempts[i].blocked = true; /* Or the proof fails. */
-		k->slowest_ms = MAX(k->slowest_ms, MIN(got->targets[i].ms, FIRST_KNOCK_MS));
+		p->slowest_ms = MAX(p->slowest_ms, MIN(got->targets[i].ms, FIRST_KNOCK_MS));
 	}
 	return (int)reached;
 }
@@ -94,7 +94,7 @@ static void pause_for(struct driver *d, int ms)
 
 static int64_t patience_ends(const struct knocking *k)
 {
-	return clock_ms() + MIN(k->patience_ms, driver_time_left(k->d));
+	return clock_ms() + MAX(LEAST_PATIENCE_MS, MIN(k->patience_ms, driver_time_left(k->d)));
 }
 
 static int find_witness(struct knocking *k, struct err *e)
@@ -115,29 +115,49 @@ static int find_witness(struct knocking *k, struct err *e)
 	}
 }
 
+static int knock_for_silence(struct knocking *k, struct err *e)
+{
+	return knock(k, MAX(SILENCE_MS, SILENCE_FACTOR * k->proof->slowest_ms), e);
+}
+
+static int report_reached(const struct driver_attempt *a, struct err *e)
+{
+	return err_set(e, 0, "the pod reaches %s at %s", driver_target_name(a->target), a->address);
+}
+
 static int await_silence(struct knocking *k, struct err *e)
 {
 	const struct proof *p = k->proof;
 	int64_t end = patience_ends(k);
 
 	for (int silent = 0; silent < SILENT_ROUNDS;) {
-		int reached = knock(k, MAX(SILENCE_MS, SILENCE_FACTOR * k->slowest_ms), e);
+		int reached = knock_for_silence(k, e);
 
 		if (reached < 0)
 			return -1;
 		silent = reached == (int)p->count ? silent + 1 : 0;
-		if (!silent && !clock_left(end))
-			return err_set(e, 0,
-				       "the pod reaches %s at %s in spite of a NetworkPolicy that "
-				       "denies all traffic, so the gate would not be its only way "
-				       "out; use a cluster whose network plugin enforces such a "
-				       "policy",
-				       driver_target_name(p->attempts[reached].target),
-				       p->attempts[reached].address);
+		if (!silent && !clock_left(end)) {
+			report_reached(&p->attempts[reached], e);
+			return err_hint(e,
+					"this cluster does not enforce its NetworkPolicy, so the "
+					"gate would not be the only way out; use one whose "
+					"network plugin does");
+		}
 		if (!silent)
 			pause_for(k->d, PAUSE_MS);
 	}
 	return 0;
+}
+
+/* A pod that does not answer has lost its stream, and is tried again when that is back. */
+int proof_check(struct driver *d, struct proof *p, struct err *e)
+{
+	int reached = knock_for_silence(&(struct knocking){ .d = d, .proof = p }, e);
+
+	if (reached < 0 || reached == (int)p->count)
+		return 0;
+	report_reached(&p->attempts[reached], e);
+	return err_hint(e, "its NetworkPolicy has been removed, or another has opened it");
 }
 
 static char *describe(const struct proof *p)
