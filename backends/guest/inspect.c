@@ -71,6 +71,11 @@ static bool is_unlinked(UNUSED pid_t pid, const char *link, const char *text, vo
 	if (stat(link, &st) == 0 && !strstr(text, " (deleted)") &&
 	    (st.st_nlink || (S_ISDIR(st.st_mode) && stat(text, &st) == 0)))
 		return false;
+	/* Its process runs on meanwhile, and may just have closed it. */
+	AUTO_BUF struct buf again = { 0 };
+
+	if (read_link(link, &again) < 0 || strcmp(buf_text(&again), text) != 0)
+		return false;
 	buf_puts(out, text);
 	return true;
 }
