@@ -12,11 +12,19 @@ from harness import wait_until
 
 ORDINARY_USER = True
 IDLE_SECONDS = 5
+FILES = 50
 
 
 def copy_srt(world):
     """To where the world's user can run it."""
     return shutil.copytree(PEERS, world.root / "peers", symlinks=True) / "node_modules/.bin/srt"
+
+
+def plant(world, top, count):
+    for number in range(count):
+        world.write(top / f"src/{number}.c", f"int f{number}(void);\n" * 40)
+    world.write(world.home / ".gitconfig", "[user]\nname = Test\nemail = test@example.test\n")
+    world.host("git init -qb main && git add -A && git commit -qm first", cwd=top)
 
 
 def start_up(world):
@@ -27,14 +35,20 @@ def start_up(world):
     }
     world.write(world.home / ".srt-settings.json", json.dumps(settings))
     srt_program = copy_srt(world)
-    ours, bare, srt = race(
+    large = world.home / "large"
+    plant(world, large, 10 * FILES)
+    ours, larger, bare, srt = race(
         lambda: world.run("--headless", "--", "true"),
+        lambda: world.run("--headless", "--", "true", cwd=large),
         lambda: world.call([*bwrap, "true"]),
         lambda: world.call([srt_program, "true"]),
         rounds=30,
     )
     yield Figure("Start to exit of `true`", ours, "ms", "bubblewrap", bare, at_most=3)
     yield Figure("Start to exit of `true`", ours, "ms", "srt", srt, at_most=1 / 6)
+    yield Figure(
+        "The same in ten times the files", larger, "ms", f"{FILES} files", ours, at_most=10
+    )
 
 
 def edit_to_pane(world, terminal):
@@ -73,9 +87,7 @@ def idle_cost(world, terminal):
 
 
 def measure(world):
-    for number in range(50):
-        world.write(f"src/{number}.c", f"int f{number}(void);\n" * 40)
-    world.git_init()
+    plant(world, world.workspace, FILES)
     yield from start_up(world)
     terminal = world.tui("sleep", "infinity")
     terminal.wait("egress")
