@@ -150,7 +150,8 @@ static const int for_serving_files[] = {
 static const int for_attributes[] = { CALL(flistxattr),   CALL(fgetxattr), CALL(fsetxattr),
 				      CALL(fremovexattr), CALL(listxattr), CALL(getxattr) };
 
-static const int for_moving[] = { CALL(readlink), CALL(readlinkat), CALL(renameat2), CALL(linkat) };
+static const int for_moving[] = { CALL(readlink), CALL(readlinkat), CALL(statx), CALL(renameat2),
+				  CALL(linkat) };
 
 static const int for_threads[] = { CALL(set_robust_list), CALL(rseq) };
 
@@ -317,6 +318,7 @@ static int confine_mover(const struct jail *jail, struct err *e)
 	struct filter f = begin_filter();
 
 	allow_all(&f, for_moving, COUNT(for_moving));
+	allow_if(&f, CALL(openat), 2, JAIL_MOVER_OPEN);
 	return load_filter(&f, e);
 }
 

@@ -8,9 +8,13 @@
  */
 #pragma once
 
+#include <fcntl.h>
 #include <limits.h>
 
 #include "base/jail.h"
+
+/* The only flags with which a mover opens anything, once it is confined. */
+#define JAIL_MOVER_OPEN (O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)
 
 /*
  * Comes with two descriptors, and is answered by an errno value. A link's first is the file itself.

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/child.h"
 #include "base/fd.h"
@@ -14,7 +15,7 @@
 /* They are held open because Landlock, too, follows a directory that is renamed. */
 struct tops {
 	int *fds;
-	size_t count, room;
+	size_t count;
 };
 
 static bool locate(int fd, char path[PATH_MAX])
@@ -27,15 +28,44 @@ static bool locate(int fd, char path[PATH_MAX])
 	return true;
 }
 
+static bool share_mount(int one, int other)
+{
+	struct statx a, b;
+
+	return statx(one, "", AT_EMPTY_PATH, STATX_MNT_ID, &a) == 0 &&
+	       statx(other, "", AT_EMPTY_PATH, STATX_MNT_ID, &b) == 0 &&
+	       a.stx_mask & b.stx_mask & STATX_MNT_ID && a.stx_mnt_id == b.stx_mnt_id;
+}
+
+/*
+ * A path proves something only within one mount: a detached one, as a shared staged tree's, calls
+ * its own root "/". So fd's mount must be met on the way down from the top.
+ */
+static bool lies_in(int top, int fd)
+{
+	char above[PATH_MAX], path[PATH_MAX];
+	AUTO_FD int at = -1;
+
+	if (!locate(top, above) || !locate(fd, path) || !paths_within(path, above))
+		return false;
+	for (char *rest = path + strlen(above); !share_mount(at < 0 ? top : at, fd);) {
+		AUTO_FD int parent = at;
+
+		rest += strspn(rest, "/");
+		const char *name = strsep(&rest, "/");
+
+		at = openat(parent < 0 ? top : parent, name, JAIL_MOVER_OPEN);
+		if (at < 0 || !rest)
+			return at >= 0 && share_mount(at, fd);
+	}
+	return true;
+}
+
 /* The answer holds until the act, since the jail can move nothing out but through this process. */
 static bool writable(const struct tops *tops, int fd)
 {
-	char path[PATH_MAX], top[PATH_MAX];
-
-	if (!locate(fd, path))
-		return false;
 	for (size_t i = 0; i < tops->count; i++)
-		if (locate(tops->fds[i], top) && paths_within(path, top))
+		if (lies_in(tops->fds[i], fd))
 			return true;
 	return false;
 }
@@ -70,38 +100,50 @@ static bool serve(const struct tops *tops, int sock)
 	return fd_write_all(sock, &error, sizeof error) == 0;
 }
 
-static _Noreturn void run(const struct jail *jail,
-			  int (*confine)(const struct jail *, struct err *), int sock)
+/* Before the fork, because a path may lead through one of the descriptors that the child closes. */
+static void open_tops(struct tops *tops, const char *const *paths)
 {
-	struct tops tops = { 0 };
-	struct err e = { 0 };
+	size_t most = 0;
 
-	for (size_t i = 0; jail->write[i]; i++) {
-		tops.fds = xgrow(tops.fds, &tops.room, tops.count, sizeof *tops.fds);
-		tops.fds[tops.count++] = open(jail->write[i], O_PATH | O_CLOEXEC);
-	}
-	if (confine(jail, &e) == 0)
-		e.text[0] = '\0';
-	if (fd_write_all(sock, &e, sizeof e) == 0 && !e.text[0])
-		while (serve(&tops, sock))
-			continue;
-	_exit(0);
+	while (paths[most])
+		most++;
+	tops->fds = xcalloc(most + 1, sizeof *tops->fds);
+	for (; *paths; paths++)
+		if ((tops->fds[tops->count] = open(*paths, O_PATH | O_CLOEXEC)) >= 0)
+			tops->count++;
+}
+
+static void close_tops(struct tops *tops)
+{
+	while (tops->count)
+		fd_drop(&tops->fds[--tops->count]);
+	free(tops->fds);
 }
 
 int jail_mover_start(const struct jail *jail, int (*confine)(const struct jail *, struct err *),
 		     struct err *e)
 {
+	__attribute__((cleanup(close_tops))) struct tops tops = { 0 };
 	int pair[2];
 
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return err_set(e, errno, "make a socket pair");
 	AUTO_FD int ours = pair[0], theirs = pair[1];
-	pid_t pid = child_fork("bellglass-mover", &theirs, 1, e);
+
+	open_tops(&tops, jail->write);
+	tops.fds[tops.count] = theirs;
+	pid_t pid = child_fork("bellglass-mover", tops.fds, tops.count + 1, e);
 
 	if (pid < 0)
 		return -1;
-	if (pid == 0)
-		run(jail, confine, theirs);
+	if (pid == 0) {
+		if (confine(jail, e) == 0)
+			*e = (struct err){ 0 };
+		if (fd_write_all(theirs, e, sizeof *e) == 0 && !e->text[0])
+			while (serve(&tops, theirs))
+				continue;
+		_exit(0);
+	}
 	fd_drop(&theirs);
 	if (fd_read_full(ours, e, sizeof *e) != sizeof *e)
 		return err_set(e, 0, "the jail's mover did not start");

@@ -1,15 +1,19 @@
 /* A jail that may write, where Landlock lets no file change its directory. */
 #include <fcntl.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
 #include <string.h>
+#include <sys/mount.h>
 #include <sys/stat.h>
 
 #include <cmocka.h>
 
 #include "base/child.h"
 #include "base/fd.h"
+#include "base/fd_path.h"
+#include "base/id_map.h"
 #include "base/jail_move.h"
 #include "base/mem.h"
 #include "tests/lab/old_answers.c" /* NOLINT(bugprone-suspicious-include) */
@@ -89,6 +93,45 @@ static void nothing_moves_in_or_out(UNUSED void **state)
 	assert_int_equal(in_jail(move_across), 0);
 }
 
+enum { BAD_SET_UP = 254 };
+
+/* One writable path is a detached mount, and the other has a mount below it. */
+static int move_among_mounts(void)
+{
+	AUTO_FREE char *here = realpath(".", NULL), *secret = realpath("one-more/secret", NULL);
+	AUTO_FREE char *user = xasprintf("0 %u 1", geteuid()),
+		       *group = xasprintf("0 %u 1", getegid());
+	struct err e;
+
+	if (unshare(CLONE_NEWUSER | CLONE_NEWNS) < 0 || id_map_write(user, group, &e) < 0 ||
+	    mount("tmpfs", "one/in", "tmpfs", 0, NULL) < 0)
+		return BAD_SET_UP;
+	int loose = open_tree(AT_FDCWD, "two", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+	struct fd_path top = fd_path(loose);
+
+	if (jail_enter(&(struct jail){ .write = (const char *[]){ "one", top.text, NULL } }, &e) <
+	    0)
+		return BAD_SET_UP;
+	EXPECT(mkdirat(loose, "a", 0700) == 0 && mkdirat(loose, "b", 0700) == 0);
+	EXPECT(renameat(loose, "a", loose, "b/a") == 0);
+	EXPECT(mkdir("one/in/a", 0700) == 0 && mkdir("one/in/b", 0700) == 0);
+	EXPECT(rename("one/in/a", "one/in/b/a") == 0);
+	/* It makes the detached mount seem to lead there. */
+	here[1 + strcspn(here + 1, "/")] = '\0';
+	EXPECT(symlinkat(here, loose, here + 1) == 0);
+	EXPECT(link(secret, "one/got") < 0 && rename(secret, "one/got") < 0);
+	return 0;
+}
+
+static void a_mount_counts_where_it_is_and_not_by_its_path(UNUSED void **state)
+{
+	pid_t pid = child_fork("jailed", NULL, 0, &(struct err){ 0 });
+
+	if (pid == 0)
+		_exit(move_among_mounts());
+	assert_int_equal(child_wait(pid, -1), 0);
+}
+
 static int unconfined(UNUSED const struct jail *unused, UNUSED struct err *e)
 {
 	return 0;
@@ -123,6 +166,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test_setup(files_move_between_the_writable_paths, furnish),
 		cmocka_unit_test_setup(nothing_moves_in_or_out, furnish),
+		cmocka_unit_test_setup(a_mount_counts_where_it_is_and_not_by_its_path, furnish),
 		cmocka_unit_test_setup(the_mover_takes_only_plain_names, furnish),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
