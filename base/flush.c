@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
 #include "base/mem.h"
@@ -72,4 +73,30 @@ int flush_paths(int dir, const struct dict *paths, struct err *e)
 	if (top < 0)
 		return flush_singly(dir, paths, e);
 	return syncfs(top) < 0 ? err_set(e, errno, "flush the files to the disk") : 0;
+}
+
+static void add_below(int dir, const char *path, struct dict *paths)
+{
+	AUTO_FD int fd = dir_open_beneath(dir, path);
+	AUTO_STRV struct strv names = { 0 };
+
+	dict_add(paths, path);
+	if (fd >= 0)
+		dir_list(fd, &names);
+	for (size_t i = 0; i < names.count && paths->count <= SINGLY_MAX; i++) {
+		AUTO_FREE char *below = xasprintf("%s/%s", path, names.items[i]);
+
+		add_below(dir, below, paths);
+	}
+}
+
+int flush_tree(const char *path, struct err *e)
+{
+	AUTO_FD int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	AUTO_DICT struct dict paths = { 0 };
+
+	if (dir < 0)
+		return is_shortage(errno) ? err_set(e, errno, "open %s", path) : 0;
+	add_below(dir, ".", &paths);
+	return flush_paths(dir, &paths, e);
 }

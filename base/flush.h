@@ -20,3 +20,6 @@ void flush_add(struct dict *paths, const char *path);
  * For many it flushes their whole filesystem, which is quicker.
  */
 int flush_paths(int dir, const struct dict *paths, struct err *e);
+
+/* The same for a directory and all that is in it. */
+int flush_tree(const char *path, struct err *e);

@@ -4,6 +4,7 @@
 #include <sys/file.h>
 
 #include "base/fd.h"
+#include "base/flush.h"
 #include "base/mem.h"
 #include "session/guard/record/outer_log.h"
 #include "session/worker/against.h"
@@ -179,10 +180,26 @@ static json_t *job_checkpoints(struct worker *w, UNUSED const struct job *job, s
 	return json_object();
 }
 
+/* A file of a staged copy that the power had emptied would be applied as the agent's change. */
+static int flush_copies(const struct worker *w, struct err *e)
+{
+	const struct worker_setup *setup = w->setup;
+
+	if (!w->staged || !setup->real || !*setup->real)
+		return 0;
+	if (setup->stage.mount.fd < 0 && flush_tree(setup->root, e) < 0)
+		return -1;
+	return setup->stage.other_mount.fd < 0 && setup->repository && *setup->repository
+		       ? flush_tree(setup->repository, e)
+		       : 0;
+}
+
 int worker_flush_start(struct worker *w, struct err *e)
 {
 	if (w->flushed)
 		return 0;
+	if (flush_copies(w, e) < 0)
+		return -1;
 	w->emit(w->arg, WORKER_FLUSHED, NULL);
 	w->flushed = history_flush(&w->history, e) == 0;
 	return w->flushed ? 0 : -1;
