@@ -9,6 +9,7 @@ enum { GUEST_CHANNEL_PATIENCE_MS = 20000 };
 struct guest_channel {
 	struct channel *channel;
 	bool replaced; /* The guest is a restored one that has yet to rejoin. */
+	bool away;     /* The row's last settle got no answer, which may yet come. */
 	bool hushed, broken;
 	struct err why; /* It broke. */
 };

@@ -145,6 +145,9 @@ static int spawn(struct change *c, struct err *e)
 	if (is_too_long(&task->argv))
 		return err_set(e, E2BIG, "%.200s", spec->argv[0]);
 	change_settle_all(box, e);
+	/* It would start when the guest is back, long after it was said to have failed. */
+	if (box->guest_channel->away)
+		return err_set(e, 0, "the sandbox cannot be reached just now; try again later");
 	box->used = true;
 	const struct guest_spawned *got = task->spawned = guest_channel_await(
 		box,

@@ -13,6 +13,7 @@ enum {
 	TAG_SIZE = crypto_aead_chacha20poly1305_IETF_ABYTES,
 	PLAIN_MAX = UINT16_MAX - TAG_SIZE,
 	READ_SIZE = 128 << 10,
+	KEPT_ROOM = 1 << 20,
 };
 
 struct direction {
@@ -187,6 +188,8 @@ static bool write_some(int fd, struct buf *bytes)
 
 	if (n > 0)
 		buf_consume(bytes, (size_t)n);
+	if (!bytes->len && bytes->room > KEPT_ROOM)
+		buf_free(bytes);
 	return n >= 0 || !is_over(n);
 }
 

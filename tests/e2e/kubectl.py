@@ -278,6 +278,8 @@ def delete(words):
     if (pod := load(words[1] + ".pod")) and "first" in pod and pod["status"]["phase"] == "Running":
         with contextlib.suppress(ProcessLookupError):
             os.kill(pod["first"], signal.SIGKILL)
+    elif pod and "first" not in pod:
+        os.unlink(f"{words[1]}.pod", dir_fd=folder)
 
 
 def relay(routes):

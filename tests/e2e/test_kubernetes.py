@@ -225,6 +225,8 @@ def test_the_matrix_measures_a_pod_where_the_namespace_is_closed_and_has_no_user
     assert row["engine"].startswith("pod agents/bellglass-")
     specs = [job["spec"]["template"]["spec"] for job in cluster.made("job")]
     assert sorted("hostUsers" in spec for spec in specs) == [False, True]
+    verbs = [line.split("=agents ")[1][:8] for line in (cluster.state / "calls").open()]
+    assert verbs[verbs.index("delete j") :][:3] == ["delete j", "get pod ", "create -"]
     cluster.wait_all_deleted()
 
 
@@ -264,6 +266,15 @@ def test_a_session_ends_once_its_pod_has_a_way_out(world):
     assert "the pod reaches the API server" in ending(session)
 
 
+def test_a_start_that_is_interrupted_leaves_no_pod(world):
+    cluster = StandIn(world, status={"phase": "Pending"})
+    client = world.spawn([world.program, "--headless", *ROW, "true"])
+    wait_until(lambda: cluster.made("pod"), "the pod")
+    client.send_signal(signal.SIGINT)
+    assert client.wait(DEADLINE) != 0
+    cluster.wait_all_deleted()
+
+
 def test_a_pod_ends_itself_when_its_stream_stays_away(world):
     cluster = StandIn(world, "linger = 1s")
     session = world.start(*ROW, "--network", "none")
@@ -275,6 +286,18 @@ def test_a_pod_ends_itself_when_its_stream_stays_away(world):
     wait_until(lambda: not alive(running["first"]), "the end of the pod")
     cluster.behave()
     assert "longer than kubernetes.linger" in ending(session)
+
+
+@pytest.mark.slow
+def test_what_fails_while_the_stream_is_away_does_not_happen_later(world):
+    cluster = StandIn(world)
+    session = world.start(*ROW)
+    cluster.behave(**EXPIRED)
+    os.kill(cluster.exec_pid(), signal.SIGKILL)
+    assert "cannot be reached" in session.sh("touch late", status=125).stderr
+    assert "did not answer" in session.run("checkpoint", status=1).stderr
+    cluster.behave()
+    assert session.sh("ls").stdout == ""
 
 
 def test_attempts_get_a_pod_each(world):

@@ -99,6 +99,9 @@ static void take_signal(struct pod *pod)
 
 	if (read(pod->signals, &info, sizeof info) <= 0 || info.ssi_pid || pod->freeze.for_good)
 		return;
+	/* Before pod_begin there has been no task, and the host may never come. */
+	if (!pod->network)
+		_exit(0);
 	pod->freeze.for_good = true;
 	freeze_tasks(&pod->freeze);
 	files_hurry(pod->files);

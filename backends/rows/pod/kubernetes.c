@@ -363,7 +363,10 @@ static int pod_freeze(struct sandbox *box, struct err *e)
 
 static void pod_settle(struct sandbox *box)
 {
-	pass_barrier(box->state, BARRIER_SETTLE, &(struct err){ 0 });
+	struct err e;
+
+	box->guest_channel->away =
+		pass_barrier(box->state, BARRIER_SETTLE, &e) < 0 && e.code == ETIMEDOUT;
 }
 
 const struct backend_ops backend_kubernetes = {

@@ -25,7 +25,10 @@ enum {
 	PAUSE_MS = 250,
 	PAUSE_MOST_MS = 8000,
 	STOPPING_TRIES = 5,
+	UNTOLD_MS = 5000,
 };
+
+#define DROPPED "the pod's stream has dropped; the agent goes on, and bellglass keeps trying"
 
 /* What follows the last segment is for debuggers. */
 static int read_init(struct buf *out, struct err *e)
@@ -53,11 +56,11 @@ static void on_joined(void *arg, UNUSED struct message *m)
 {
 	struct driver *d = arg;
 
-	if (d->told_away)
+	if (d->away != AWAY_UNTOLD)
 		driver_notice(d, "the pod's stream is back");
 	d->joined = true;
 	d->joins++;
-	d->told_away = false;
+	d->away = AWAY_UNTOLD;
 	d->failures = 0;
 }
 
@@ -154,9 +157,7 @@ static int start_exec(struct driver *d, struct err *e)
 /* Only the cluster's word counts. While it cannot be asked, the pod may well be there. */
 static bool has_ended(const struct driver *d, struct err *why)
 {
-	AUTO_JSON json_t *pod = kubectl_json(
-		d, ARGS("get", "pod", driver_pod_name(d), "--ignore-not-found", "--output=json"),
-		NULL, &(struct err){ 0 });
+	AUTO_JSON json_t *pod = pod_job_look(d);
 
 	if (json_is_null(pod))
 		err_set(why, 0, "it is no longer in the cluster");
@@ -208,13 +209,10 @@ static void take_drop(struct driver *d)
 		err_set(&said, 0, "there is no answer");
 	d->failures++;
 	give_up_if_hopeless(d, &said);
-	if (d->joins && !d->told_away)
-		driver_notice(
-			d,
-			"the pod's stream has dropped; the agent goes on, and bellglass keeps "
-			"trying: %s",
-			said.text);
-	d->told_away = d->joins > 0;
+	if (d->joins && d->away != AWAY_EXPLAINED) {
+		driver_notice(d, DROPPED ": %s", said.text);
+		d->away = AWAY_EXPLAINED;
+	}
 	d->retry_at = clock_ms() + MIN(PAUSE_MOST_MS, PAUSE_MS << MIN(d->failures - 1, 8));
 }
 
@@ -228,6 +226,18 @@ static void take_stopping(struct driver *d)
 		poll(NULL, 0, PAUSE_MS);
 	add_subject(d, &why);
 	driver_report(d, &why);
+}
+
+/* An exec to a node that is lost can hang for minutes. Returns the time until it is told, or -1. */
+static int mention_absence(struct driver *d)
+{
+	if (d->joined || !d->joins || d->away != AWAY_UNTOLD)
+		return -1;
+	if (clock_left(d->away_since + UNTOLD_MS))
+		return clock_left(d->away_since + UNTOLD_MS);
+	driver_notice(d, DROPPED);
+	d->away = AWAY_TOLD;
+	return -1;
 }
 
 int exec_stream_tend(struct driver *d)
@@ -246,7 +256,7 @@ int exec_stream_tend(struct driver *d)
 		take_drop(d);
 	if (!d->exec.pid && !clock_left(d->retry_at) && start_exec(d, &e) < 0)
 		driver_fail(d, &e);
-	return d->exec.pid ? -1 : clock_left(d->retry_at);
+	return d->exec.pid ? mention_absence(d) : clock_left(d->retry_at);
 }
 
 void exec_stream_end(struct driver *d)

@@ -73,6 +73,12 @@ void driver_wait(struct driver *d, struct pollfd *fds, size_t count, int timeout
 		finish(d);
 }
 
+void driver_pause(struct driver *d, int ms)
+{
+	for (int64_t end = clock_ms() + ms; clock_left(end);)
+		driver_wait(d, NULL, 0, clock_left(end));
+}
+
 struct answer {
 	bool came;
 	void *body;

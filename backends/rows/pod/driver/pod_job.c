@@ -92,6 +92,13 @@ char *driver_pod_name(const struct driver *d)
 	return (char *)js_str(json_object_get(d->pod, "metadata"), "name", NULL);
 }
 
+json_t *pod_job_look(const struct driver *d)
+{
+	return kubectl_json(
+		d, ARGS("get", "pod", driver_pod_name(d), "--ignore-not-found", "--output=json"),
+		NULL, &(struct err){ 0 });
+}
+
 static void weigh(struct wait *w, enum outlook outlook, const struct err *why)
 {
 	if (w->outlook >= OUTLOOK_RUNNING || outlook == OUTLOOK_WAITING)
@@ -245,6 +252,18 @@ static int check_user_namespace(const struct driver *d, struct err *e)
 		       "kubernetes.user-namespace is `always`");
 }
 
+/* Until then it counts against a quota, and takes room on its node. */
+static void await_deletion(struct driver *d)
+{
+	while (d->pod && driver_time_left(d)) {
+		AUTO_JSON json_t *pod = pod_job_look(d);
+
+		if (!pod || json_is_null(pod))
+			return;
+		driver_pause(d, AGAIN_MS);
+	}
+}
+
 /* gVisor and Kata keep users apart by themselves, and mostly refuse the field. */
 int pod_job_start(struct driver *d, struct err *e)
 {
@@ -257,6 +276,7 @@ int pod_job_start(struct driver *d, struct err *e)
 			      "the cluster cannot give the pod a user namespace, so it has none; "
 			      "to start sooner, set kubernetes.user-namespace to `never`");
 		pod_job_delete(d);
+		await_deletion(d);
 		result = try_job(d, false, e);
 	}
 	if (result < 0 || check_user_namespace(d, e) < 0)

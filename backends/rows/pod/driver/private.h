@@ -33,7 +33,8 @@ struct driver {
 	unsigned failures; /* Execs in a row that did not join. */
 	unsigned joins;
 	int64_t retry_at, away_since;
-	bool told_away, told_end, heard_end;
+	enum { AWAY_UNTOLD, AWAY_TOLD, AWAY_EXPLAINED } away; /* What the user knows. */
+	bool told_end, heard_end;
 	bool over; /* The supervisor has hung up. */
 };
 
@@ -43,6 +44,7 @@ enum { DRIVER_WAITS_MAX = 6 };
 
 /* Polls once, and meanwhile looks after the stream. Does not return if the session is over. */
 void driver_wait(struct driver *d, struct pollfd *fds, size_t count, int timeout_ms);
+void driver_pause(struct driver *d, int ms);
 int driver_time_left(const struct driver *d); /* For the start. */
 
 /* Calls the pod, as channel_await does. */
@@ -78,6 +80,9 @@ int pod_job_start(struct driver *d, struct err *e); /* Returns once d->pod runs.
 int pod_job_adopt(struct driver *d, struct err *e); /* Lets it outlive the time for the start. */
 void pod_job_delete(struct driver *d);
 char *driver_pod_name(const struct driver *d); /* Borrowed. */
+
+/* The pod as it is now: JSON's null if it has gone, and NULL if the cluster cannot be asked. */
+json_t *pod_job_look(const struct driver *d);
 
 /* exec_stream.c */
 

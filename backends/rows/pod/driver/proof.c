@@ -86,12 +86,6 @@ static int knock(struct knocking *k, int patience_ms, struct err *e)
 	return (int)reached;
 }
 
-static void pause_for(struct driver *d, int ms)
-{
-	for (int64_t end = clock_ms() + ms; clock_left(end);)
-		driver_wait(d, NULL, 0, clock_left(end));
-}
-
 static int64_t patience_ends(const struct knocking *k)
 {
 	return clock_ms() + MAX(LEAST_PATIENCE_MS, MIN(k->patience_ms, driver_time_left(k->d)));
@@ -99,7 +93,7 @@ static int64_t patience_ends(const struct knocking *k)
 
 static int find_witness(struct knocking *k, struct err *e)
 {
-	for (int64_t end = patience_ends(k);; pause_for(k->d, PAUSE_MS)) {
+	for (int64_t end = patience_ends(k);; driver_pause(k->d, PAUSE_MS)) {
 		int reached = knock(k, FIRST_KNOCK_MS, e);
 
 		if (reached < (int)k->proof->count)
@@ -144,7 +138,7 @@ static int await_silence(struct knocking *k, struct err *e)
 					"network plugin does");
 		}
 		if (!silent)
-			pause_for(k->d, PAUSE_MS);
+			driver_pause(k->d, PAUSE_MS);
 	}
 	return 0;
 }

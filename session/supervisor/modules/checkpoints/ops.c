@@ -52,6 +52,11 @@ static void checkpoint_cut(struct operation *op)
 		operation_end(op);
 		return;
 	}
+	/* It would pass for saved work, without the changes that are still on the other machine. */
+	if (operation_failed(op) && backend_elsewhere(op->session->row)) {
+		checkpoint_done(op);
+		return;
+	}
 	if (operation_failed(op))
 		session_notice(op->session, "this checkpoint is of a running sandbox: %s",
 			       op->error.text);

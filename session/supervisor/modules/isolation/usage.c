@@ -83,7 +83,8 @@ static const struct isolation *wake(struct session *s)
 
 json_t *usage_describe(struct session *s)
 {
-	if (!s->box)
+	/* What the host could count is kubectl's, and not the agent's. */
+	if (!s->box || backend_elsewhere(s->row))
 		return json_object();
 	const struct isolation *u = wake(s);
 
