@@ -103,5 +103,7 @@ pid_t processes_holder(processes_match *match, void *arg);
 bool processes_ports_changed(struct init *init); /* Since the last call. */
 init_handler processes_list, processes_files, processes_who, processes_ports;
 
+init_handler show_path;
+
 init_handler replay_edits;
 void replay_reaped(struct init *init, pid_t pid);

@@ -86,6 +86,15 @@ struct guest_chmod {
 };
 LAYOUT(guest_chmod, FIELD(start), FIELD(path), FIELD(mode))
 
+#define GUEST_SHOWN "/run/bellglass/shown"
+
+/* Binds what is at `path` below GUEST_SHOWN at that path itself. The reply is a guest_outcome. */
+struct guest_show {
+	const char *path;
+	const char *tag; /* Unless empty, a virtio-fs share to mount at GUEST_SHOWN meanwhile. */
+};
+LAYOUT(guest_show, FIELD(path), FIELD(tag))
+
 /* Connections to and from the guest's loopback. */
 
 struct guest_dial {

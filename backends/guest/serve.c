@@ -65,6 +65,7 @@ static const struct handler handlers[] = {
 	{ guest_resize_layout, tasks_resize },
 	{ guest_signal_layout, tasks_signal },
 	{ guest_chmod_layout, chmod_directory },
+	{ guest_show_layout, show_path },
 	{ guest_dial_layout, loopback_dial },
 	{ guest_listen_layout, loopback_listen },
 	{ guest_unlisten_layout, loopback_unlisten },

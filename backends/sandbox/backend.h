@@ -13,6 +13,18 @@
 #include "backends/probe/measurement.h"
 #include "backends/sandbox/sandbox.h"
 
+/*
+ * Where an engine that serves the sandbox's files sees new mounts. The guest binds those that do
+ * not lie in a directory which it has from the host already.
+ */
+struct served_tree {
+	pid_t pid;        /* These two are in its mounts. */
+	const char *root; /* NULL if there is none. */
+	const char
+		*aside; /* What the guest has at GUEST_SHOWN; or NULL, and it mounts `tag` there. */
+	const char *tag; /* Of the virtio-fs share that is `root`. */
+};
+
 struct sandbox {
 	const struct backend_ops *row;
 	const struct launch *plan;
@@ -34,8 +46,8 @@ struct sandbox {
 	struct listeners listeners;
 	const struct measured_node *node; /* Of a row that is elsewhere. It stays the row's. */
 	struct identity who;              /* Of a row that can show more. */
-	/* In the mounts of `pid`, a tree in whose home an engine sees new mounts; or NULL. */
-	const char *served_root;
+	struct served_tree served;        /* Of a row whose kernel is not this one. */
+	struct strv bound; /* The paths that its guest was told to bind from there. */
 
 	struct cgroup *cgroup; /* Made before the row starts, if the plan has limits. */
 	struct limits limits;  /* Those in force. A row that chooses one by itself sets it. */

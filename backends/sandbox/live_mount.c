@@ -1,4 +1,4 @@
-/* Showing more of the host to a sandbox that runs, where its mounts are this kernel's. */
+/* Showing more of the host to a sandbox that runs: in its own mounts, or in its engine's. */
 #include <fcntl.h>
 #include <linux/nsfs.h>
 #include <sched.h>
@@ -9,6 +9,7 @@
 #include <sys/statvfs.h>
 
 #include "backends/linux/mount_tree.h"
+#include "backends/sandbox/guest_channel.h"
 #include "backends/sandbox/namespaces.h"
 #include "backends/sandbox/private.h"
 #include "base/fd.h"
@@ -22,22 +23,34 @@ struct showing {
 	void *arg;
 };
 
-bool sandbox_can_show(const struct sandbox *box, const char *path)
+bool sandbox_can_show(const struct sandbox *box)
 {
-	if (box->served_root)
-		return paths_within(path, box->plan->home);
-	return box->watched && box->row->contains;
+	return box->served.root || (box->watched && box->row->contains);
 }
 
 static const char *root_of(const struct sandbox *box)
 {
-	return box->served_root ? box->served_root : "/";
+	return box->served.root ? box->served.root : "/";
+}
+
+static pid_t holder_of(const struct sandbox *box)
+{
+	return box->served.root ? box->served.pid : box->pid;
+}
+
+/* Another kernel has a root and a /tmp of its own, where a mount of the host's does not show. */
+static bool needs_guest(const struct sandbox *box, const char *path)
+{
+	const struct mount *over = launch_mount_over(box->plan, path);
+
+	return box->served.root &&
+	       (!over || over->role == ROLE_SYSTEM || over->kind == MOUNT_TMPFS);
 }
 
 bool sandbox_has(const struct sandbox *box, const char *path)
 {
-	AUTO_FREE char *name = xasprintf("/proc/%d/root%s", box->pid, root_of(box));
-	AUTO_FD int root = sandbox_can_show(box, path) ? open(name, O_PATH | O_CLOEXEC) : -1;
+	AUTO_FREE char *name = xasprintf("/proc/%d/root%s", holder_of(box), root_of(box));
+	AUTO_FD int root = sandbox_can_show(box) ? open(name, O_PATH | O_CLOEXEC) : -1;
 	AUTO_FD int fd = root < 0 ? -1 : tree_mount_reach(root, path);
 
 	return root >= 0 && (fd >= 0 || errno != ENOENT);
@@ -72,10 +85,11 @@ static int make_point(int top, const char *below, const struct tree_mount *p, st
  * The root, and the directory around the workspace, are bellglass's own and read-only. A copy of
  * such a mount is made writable instead, so that the sandbox's never is.
  */
-static int make_way(const struct launch *plan, int root, const struct tree_mount *p,
+static int make_way(const struct sandbox *box, int root, const struct tree_mount *p,
 		    const struct stat *meant, struct err *e)
 {
-	const struct mount *over = launch_mount_over(plan, p->target);
+	const struct mount *over =
+		needs_guest(box, p->target) ? NULL : launch_mount_over(box->plan, p->target);
 	struct mount_attr writable = { .attr_clr = MOUNT_ATTR_RDONLY };
 	struct statvfs fs;
 
@@ -141,15 +155,17 @@ static int enter(struct showing *s, int mounts, const struct stat holders[], str
 	if (join_owner(mounts, e) < 0 || identity_assume(&s->box->who, e) < 0 ||
 	    assemble(tree, e) < 0)
 		return -1;
-	AUTO_FD int root =
-		setns(mounts, CLONE_NEWNS) < 0 ? -1 : open(root_of(s->box), O_PATH | O_CLOEXEC);
-
-	if (root < 0)
+	if (setns(mounts, CLONE_NEWNS) < 0)
 		return err_set(e, errno, "enter the sandbox's mounts");
 	for (size_t i = 0; i < tree->count; i++) {
 		struct tree_mount *p = &tree->items[i];
+		bool aside = s->box->served.aside && needs_guest(s->box, p->target);
+		AUTO_FD int root =
+			open(aside ? s->box->served.aside : root_of(s->box), O_PATH | O_CLOEXEC);
 
-		if (p->kind == TREE_RO && (make_way(s->box->plan, root, p, &holders[i], e) < 0 ||
+		if (root < 0)
+			return err_set(e, errno, "enter the sandbox's mounts");
+		if (p->kind == TREE_RO && (make_way(s->box, root, p, &holders[i], e) < 0 ||
 					   tree_mount_place(tree, p, root, e) < 0))
 			return -1;
 	}
@@ -161,7 +177,7 @@ static int mount_in_child(void *arg, struct err *e)
 	struct showing *s = arg;
 	struct identity who = s->box->who;
 	struct tree *tree = &s->tree;
-	AUTO_FREE char *name = xasprintf("/proc/%d/ns/mnt", s->box->pid);
+	AUTO_FREE char *name = xasprintf("/proc/%d/ns/mnt", holder_of(s->box));
 	AUTO_FD int mounts = open(name, O_RDONLY | O_CLOEXEC);
 
 	if (mounts < 0)
@@ -182,6 +198,20 @@ static int mount_in_child(void *arg, struct err *e)
 	return result;
 }
 
+static int bind_in_guest(struct sandbox *box, const char *path, struct err *e)
+{
+	AUTO_MESSAGE struct guest_outcome *outcome =
+		guest_channel_await(box, MESSAGE(guest_show, path, box->served.tag),
+				    guest_outcome_layout, GUEST_CHANNEL_PATIENCE_MS, e);
+
+	if (!outcome)
+		return -1;
+	if (outcome->error)
+		return err_set(e, outcome->error, "mount %s inside", path);
+	strv_add(&box->bound, path);
+	return 0;
+}
+
 static int run(struct change *c, struct err *e)
 {
 	const struct tree *tree = &((struct showing *)c->arg)->tree;
@@ -189,8 +219,14 @@ static int run(struct change *c, struct err *e)
 
 	for (size_t i = 0; i < tree->count; i++)
 		servers[i] = tree->items[i].server;
-	return namespaces_run(
-		&(struct child_work){ mount_in_child, c->arg, servers, tree->count, 0 }, e);
+	if (namespaces_run(&(struct child_work){ mount_in_child, c->arg, servers, tree->count, 0 },
+			   e) < 0)
+		return -1;
+	for (const struct tree_mount *p = tree->items; p < tree->items + tree->count; p++)
+		if (p->kind == TREE_RO && needs_guest(c->box, p->target) &&
+		    bind_in_guest(c->box, p->target, e) < 0)
+			return -1;
+	return 0;
 }
 
 static void on_done(void *arg, const struct err *why)
@@ -208,5 +244,8 @@ void sandbox_show(struct sandbox *box, const struct launch *more, sandbox_done *
 
 	*s = (struct showing){ .box = box, .done = done, .arg = arg };
 	tree_add_plan(&s->tree, more, 0);
-	change_queue(box, &(struct change){ .run = run, .done = on_done, .arg = s });
+	change_queue(box, &(struct change){ .run = run,
+					    .done = on_done,
+					    .arg = s,
+					    .needs_thaw = box->served.root != NULL });
 }

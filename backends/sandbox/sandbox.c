@@ -202,6 +202,7 @@ void sandbox_destroy(struct sandbox *box)
 	strv_free(&box->replay_copied);
 	buf_free(&box->filter);
 	strv_free(&box->env);
+	strv_free(&box->bound);
 	free(box->engine);
 	free(box);
 }

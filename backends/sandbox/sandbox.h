@@ -163,8 +163,8 @@ void sandbox_open_files(struct sandbox *box, const char *dir, sandbox_files_done
 typedef void sandbox_activity_done(void *arg, json_t *activity);
 void sandbox_activity(struct sandbox *box, sandbox_activity_done *done, void *arg);
 
-/* Whether the row can be given a mount there while it runs. */
-bool sandbox_can_show(const struct sandbox *box, const char *path);
+/* Whether the row can be given a mount while it runs. */
+bool sandbox_can_show(const struct sandbox *box);
 
 /* On such a row, adds MOUNT_RO mounts, each together with the MOUNT_HIDE ones within it. */
 void sandbox_show(struct sandbox *box, const struct launch *more, sandbox_done *done, void *arg);

@@ -196,9 +196,10 @@ static void read_measurement(const json_t *from, struct measurement *m)
 
 json_t *sandbox_describe(const struct sandbox *box, const struct task *agent)
 {
-	return json_pack("{so so so so* sI}", "depends", list_depends(box), "measured",
+	return json_pack("{so so so so* sI so}", "depends", list_depends(box), "measured",
 			 describe_measurement(&box->measured), "forwards", forwards_describe(box),
-			 "agent", task_describe(agent), "last_id", (json_int_t)box->last_id);
+			 "agent", task_describe(agent), "last_id", (json_int_t)box->last_id,
+			 "bound", box->bound.count ? js_texts(box->bound.items) : json_array());
 }
 
 int saved_begin(struct sandbox *box, struct err *e)
@@ -211,6 +212,7 @@ int saved_begin(struct sandbox *box, struct err *e)
 	box->used = box->frozen = true;
 	box->freezes = 1;
 	box->last_id = (uint32_t)js_int(state, "last_id", 0);
+	js_to_strv(json_object_get(state, "bound"), &box->bound);
 	read_measurement(json_object_get(state, "measured"), &box->measured);
 	forwards_revive(box, json_object_get(state, "forwards"));
 	return guest_channel_expect(box, e);

@@ -431,6 +431,16 @@ def test_a_host_socket_cannot_be_reached_but_the_agents_own_can(world):
         assert session.sh("python3 sockets.py").stdout.split() == ["True", "False", "False"]
 
 
+def test_a_socket_made_later_in_a_shown_directory_is_out_of_reach_without_landlock(world):
+    world.host("mkdir ~/shown")
+    session, path = world.start("--row", "rootless", "--ro", "~/shown"), world.home / "shown/s"
+    connect = f"python3 -Sc \"import socket; socket.socket(socket.AF_UNIX).connect('{path}')\""
+    with socket.create_server(str(path), family=socket.AF_UNIX):
+        path.chmod(0o777)
+        world.host(connect)
+        assert "Error" in session.sh(connect, status=1).stderr
+
+
 @pytest.mark.parametrize("case", cases(lambda row: row.contains))
 def test_every_row_holds_a_hook_and_lets_a_remote_by(program, case):
     row, who = case

@@ -161,21 +161,35 @@ def test_an_error_on_the_screen_names_a_path_that_no_command_did(on):
     assert session.sh("cat ~/data.csv; ! echo 2 >~/data.csv").stdout == "1\n"
 
 
-@pytest.mark.parametrize("on", only("gvisor"), indirect=True)
-def test_gvisor_is_shown_what_is_in_the_home_at_once_and_the_rest_next_time(on):
-    notes = on.write(on.home / "notes/open", "readable\n").parent
-    on.write(notes / "private/note", "hidden words\n")
-    far = on.write(on.root / "far/file", "far\n")
-    session = on.start(*on.row, "--hide", notes / "private")
-    session.sh("cat ~/notes/open", status=1)
-    session.run("show", notes)
-    script = """umount -l ~/notes/private ~/notes; mount -o remount,bind,rw ~/notes
-        cat ~/notes/open ~/notes/private/note; touch ~/notes/new"""
-    assert session.sh(script, status=1).stdout == "readable\n"
-    assert not (notes / "new").exists()
-    assert "--always" in session.run("show", far, status=1).stderr
-    session.run("show", far, "--always")
-    assert on.sh(f"cat {far}", *on.row).stdout == "far\n"
+MACHINE = [
+    pytest.param(*case.values, id=case.id, marks=[*case.marks, pytest.mark.slow])
+    for case in only("qemu-virtiofs")
+]
+
+
+@pytest.mark.parametrize("on", [*only("gvisor"), *MACHINE], indirect=True)
+def test_another_kernel_is_shown_a_path_at_once(on):
+    places = (on.home / "notes", on.root / "far")
+    for notes in places:
+        on.write(notes / "open", "readable\n")
+        on.write(notes / "private/note", "hidden words\n")
+    single = on.write(on.root / "single", "one\n")
+    session = on.start(*on.row, *(f"--hide={notes}/private" for notes in places), timeout=300)
+    for notes in places:
+        session.sh(f"cat {notes}/open", status=1)
+        session.run("show", notes)
+        script = f"""umount -l {notes}/private; mount -o remount,bind,rw {notes}
+            cat {notes}/open {notes}/private/note; touch {notes}/new"""
+        assert session.sh(script, status=1).stdout == "readable\n"
+        assert not (notes / "new").exists()
+    session.run("show", single)
+    on.write(places[1] / "later", "later\n")
+    look = f"cat {single} {places[1]}/later"
+    assert session.sh(look).stdout == "one\nlater\n"
+    if "gvisor" in on.row:
+        session.sh("! touch /run/bellglass/shown/x && echo memory >/tmp/kept")
+        session.run("hibernate")
+        assert session.sh(f"{look} /tmp/kept").stdout == "one\nlater\nmemory\n"
 
 
 @pytest.mark.parametrize("on", LIVE, indirect=True)

@@ -205,7 +205,7 @@ static int gvisor_start(struct sandbox *box, struct err *e)
 	box->engine = xstrdup("runsc");
 	box->pid = g->jail.holder.pid;
 	box->who = g->jail.who;
-	box->served_root = OCI_JAIL_ROOTFS;
+	box->served = (struct served_tree){ box->pid, OCI_JAIL_ROOTFS, GVISOR_SHOWN, "" };
 	return box->plan->saved ? await_thaw(box, e) : begin_run(box, -1, e);
 }
 

@@ -1,7 +1,10 @@
 /* What the files of the gVisor row share. */
 #pragma once
 
+#include "backends/guest/messages.h"
 #include "backends/rows/oci/oci_jail.h"
+
+#define GVISOR_SHOWN OCI_JAIL_ROOTFS GUEST_SHOWN /* The `aside` of its served_tree. */
 
 /* What depends on the release. */
 struct runsc_features {

@@ -62,13 +62,50 @@ static int add_own_files(json_t *spec, struct err *e)
 	return 0;
 }
 
+/* A restored Sentry looks for a path that was shown while it ran where it found it then. */
+static int put_aside(const struct tree_mount *p, struct err *e)
+{
+	AUTO_FREE char *staged = xasprintf(OCI_JAIL_ROOTFS "%s", p->target);
+	AUTO_FREE char *aside = xasprintf(GVISOR_SHOWN "%s", p->target);
+	AUTO_FREE char *parent = paths_parent(aside);
+	struct stat st;
+
+	if (fstat(p->fd, &st) < 0)
+		return err_set(e, errno, "show %s", p->target);
+	if (file_make_dirs(AT_FDCWD, S_ISDIR(st.st_mode) ? aside : parent, 0755, e) < 0)
+		return -1;
+	if ((!S_ISDIR(st.st_mode) && mknod(aside, S_IFREG | 0644, 0) < 0) ||
+	    mount(staged, aside, NULL, MS_BIND | MS_REC, NULL) < 0)
+		return err_set(e, errno, "show %s", p->target);
+	return 0;
+}
+
+static int make_aside(struct err *e)
+{
+	return file_make_dirs(AT_FDCWD, GVISOR_SHOWN, 0755, e) < 0 ? -1
+								   : tree_new_root(GVISOR_SHOWN, e);
+}
+
+/* It is served with bellglass's own files. */
+static int share_aside(int aside, struct err *e)
+{
+	if (mount(NULL, GVISOR_SHOWN, NULL, MS_SHARED, NULL) < 0)
+		return err_set(e, errno, "share the mount " GUEST_SHOWN);
+	return tree_mount_seal(aside, e);
+}
+
 /*
  * The root is one gofer mount, cached and under a layer in the Sentry's memory. What must be
  * written through, or may change on the host, needs a mount of its own. That mount's gofer then
  * serves all that is mounted below it on the host, guards included.
  */
-static int add_mounts(json_t *spec, const struct tree *tree, struct err *e)
+static int add_mounts(json_t *spec, const struct tree *tree, const struct strv *bound,
+		      struct err *e)
 {
+	AUTO_FD int aside = make_aside(e);
+
+	if (aside < 0)
+		return -1;
 	for (const struct tree_mount *p = tree->items; p < tree->items + tree->count; p++) {
 		const struct tree_mount *holder = tree_mount_holder(tree, p->target);
 		bool served = holder && holder->role != ROLE_SYSTEM && holder->kind != TREE_TMPFS &&
@@ -80,10 +117,10 @@ static int add_mounts(json_t *spec, const struct tree *tree, struct err *e)
 			continue;
 		if (p->kind == TREE_TMPFS)
 			spec_add_tmpfs(spec, p->target, tree->tmpfs_size);
-		else if (add_bind(spec, p, e) < 0)
+		else if ((strv_has(bound, p->target) ? put_aside(p, e) : add_bind(spec, p, e)) < 0)
 			return -1;
 	}
-	return add_own_files(spec, e);
+	return share_aside(aside, e) < 0 ? -1 : add_own_files(spec, e);
 }
 
 /*
@@ -121,7 +158,7 @@ int gvisor_set_up(const struct sandbox *box, const struct tree *tree, struct err
 {
 	AUTO_JSON json_t *spec = spec_new(box->plan, OCI_JAIL_ROOTFS, "stream");
 
-	if (add_mounts(spec, tree, e) < 0)
+	if (add_mounts(spec, tree, &box->bound, e) < 0)
 		return -1;
 	spec_allow_nesting(spec);
 	if (box->plan->limits.pids)

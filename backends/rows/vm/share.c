@@ -131,6 +131,8 @@ struct share *share_start(struct sandbox *box, struct err *e)
 	 */
 	if (s->who.host.uid == 0)
 		box->subject = s->engine_jail.pid;
+	box->who = s->who;
+	box->served = (struct served_tree){ s->engine_jail.pid, TREE, .tag = "files" };
 	return s;
 }
 

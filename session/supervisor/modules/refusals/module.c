@@ -55,14 +55,14 @@ void refusals_settle(struct session *s, const char *shown)
 	}
 }
 
-static bool can_ask(const struct session *s, const char *path)
+static bool can_ask(const struct session *s)
 {
 	const struct wanted *w;
 	size_t asking = 0;
 
 	LIST_FOREACH (w, &s->refusals->reported, link)
 		asking += w->asking;
-	return asking < ASKING_MAX && s->box && sandbox_can_show(s->box, path);
+	return asking < ASKING_MAX && s->box && sandbox_can_show(s->box);
 }
 
 static void offer(struct wanted *w, const struct mount_plan *v, const char *real)
@@ -72,7 +72,7 @@ static void offer(struct wanted *w, const struct mount_plan *v, const char *real
 	AUTO_FREE char *flag = path_flag(w->path), *warning = path_warning(v, real);
 	bool linked = strcmp(real, w->path) != 0;
 
-	if (!can_ask(s, w->path) || s->ending) {
+	if (!can_ask(s) || s->ending) {
 		session_notice(s, "%s named %s, which is hidden; %s would show it%s%s", who,
 			       w->path, flag, warning ? ", but " : "", warning ? warning : "");
 		return;

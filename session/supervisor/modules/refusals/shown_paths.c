@@ -119,7 +119,7 @@ void shown_paths_update(struct session *s)
 		struct launch more;
 		struct err e;
 
-		if (!allows_path(grants, g) || !s->box || !sandbox_can_show(s->box, g->subject) ||
+		if (!allows_path(grants, g) || !s->box || !sandbox_can_show(s->box) ||
 		    paths_within_any(g->subject, &s->refusals->shown) ||
 		    !path_may_be_hidden(&s->plan, g->subject))
 			continue;
@@ -152,7 +152,7 @@ static int grant_path(struct session *s, struct call *call, const char *path, en
 		      struct err *e)
 {
 	bool shown = paths_within_any(path, &s->refusals->shown);
-	bool live = sandbox_can_show(s->box, path);
+	bool live = sandbox_can_show(s->box);
 	struct launch more = { 0 };
 
 	if (!backend_contains(s->row))
@@ -196,7 +196,6 @@ void shown_paths_op(struct session *s, struct call *call, json_t *args)
 static int prepare(struct session *s, struct err *e)
 {
 	const struct grants *grants = s->approvals->grants;
-	struct mount_plan v = { .session = s, .plan = &s->plan, .home = s->plan.home };
 
 	s->refusals = xcalloc(1, sizeof *s->refusals);
 	for (const struct grant *g = NULL; (g = grants_next(grants, g));) {
@@ -214,7 +213,12 @@ static int prepare(struct session *s, struct err *e)
 			session_notice(s, "grant %s is not used: %s", g->id.text, why.text);
 		}
 	}
-	return s->refusals->shown.count ? home_clear_way(&v, e) : 0;
+	if (!s->refusals->shown.count)
+		return 0;
+	AUTO_PATH_VIEW struct mount_plan v = { 0 };
+
+	path_view_open(s, &v);
+	return home_clear_way(&v, e);
 }
 
 static void close_module(struct session *s)
