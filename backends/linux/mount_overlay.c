@@ -35,10 +35,21 @@ static void open_up(const char *lower, const char *upper)
 	}
 }
 
-static int overlay(const char *lower, const char *upper, const char *work)
+/*
+ * Without an attribute to mark it, a lower directory cannot be removed. Before Linux 6.6 a tmpfs
+ * has only the trusted ones, which are the host's root's.
+ */
+static bool has_only_trusted_attributes(const char *work)
 {
-	const char *options[] = { "lowerdir", lower,       "upperdir", upper, "workdir",
-				  work,       "userxattr", NULL,       NULL };
+	return getxattr(work, "user.probe", NULL, 0) < 0 && errno == EOPNOTSUPP &&
+	       setxattr(work, "trusted.probe", "", 0, 0) == 0;
+}
+
+static int overlay(const char *lower, const char *upper, const char *work, bool trusted)
+{
+	const char *marks = trusted ? NULL : "userxattr";
+	const char *options[] = { "lowerdir", lower, "upperdir", upper, "workdir",
+				  work,       marks, NULL,       NULL };
 
 	return tree_mount_new_filesystem("overlay", options, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV);
 }
@@ -124,8 +135,8 @@ static int overlay_kept(const struct tree *tree, const char *image, const char *
 		merge_entries(&(struct stack){ from, to, base, 0 });
 		flock(tree->layer->readers, LOCK_SH);
 	}
-	return tree->layer->writer < 0 ? overlay(lowers, upper, work)
-				       : overlay(lowers, kept_upper, kept_work);
+	return tree->layer->writer < 0 ? overlay(lowers, upper, work, false)
+				       : overlay(lowers, kept_upper, kept_work, false);
 }
 
 int tree_mount_add_layer(const struct tree *tree, struct tree_mount *p)
@@ -144,7 +155,7 @@ int tree_mount_add_layer(const struct tree *tree, struct tree_mount *p)
 	if (tree->layer && !p->target[1])
 		return p->fd = overlay_kept(tree, lower, upper, work);
 	open_up(lower, upper);
-	p->fd = overlay(lower, upper, work);
+	p->fd = overlay(lower, upper, work, has_only_trusted_attributes(work));
 	if (p->fd >= 0 || p->role != ROLE_SYSTEM)
 		return p->fd;
 	/* Overlayfs refuses some directories, such as a container's /etc. Those stay read-only. */

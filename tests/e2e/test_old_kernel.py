@@ -1,6 +1,7 @@
-"""Linux 5.13 to 5.18, whose Landlock lets no file change its directory."""
+"""Old kernels. Above all Linux 5.13 to 5.18, whose Landlock lets no file change its directory."""
 
 import ctypes
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,7 +17,7 @@ on_old = pytest.mark.skipif(not OLD, reason="test_on_a_kernel_made_old runs it")
 
 @pytest.mark.skipif(OLD or not ROOT, reason="needs root, and a kernel that is not old already")
 def test_on_a_kernel_made_old():
-    tests = [sys.executable, "-m", "pytest", "--tb=short", "-p", "no:cacheprovider", __file__]
+    tests = [sys.executable, "-m", "pytest", "--tb=short", "-k", "not in_memory", __file__]
     argv = [sys.executable, SOURCE / "tests/lab/old_kernel.py", *tests]
     done = subprocess.run(argv, capture_output=True, text=True, check=False)
     assert done.returncode == 0 and "4 passed" in done.stdout, done.stdout + done.stderr
@@ -44,6 +45,14 @@ def test_files_move_and_are_rolled_back(world, transport):
     assert session.sh("cat a/old; ls").stdout == "old\na\n"
     movers = [pid for pid, name in session.processes().items() if name == "bellglass-mover"]
     assert movers and all("Seccomp:\t2" in Path(f"/proc/{p}/status").read_text() for p in movers)
+
+
+@pytest.mark.skipif(not ROOT or not shutil.which("runc"), reason="needs root and runc")
+@pytest.mark.parametrize("each_world", ["root"], indirect=True)
+def test_a_system_directory_can_be_made_anew_in_a_layer_in_memory(each_world):
+    """It takes a real kernel before 6.6, as `make test-guest` may have, for this to be hard."""
+    script = "rm -r /usr/share/git-core && mkdir /usr/share/git-core && ls -A /usr/share/git-core"
+    assert each_world.sh(script, "--row", "container").stdout == ""
 
 
 @on_old
