@@ -9,8 +9,10 @@
 #include "base/text.h"
 #include "session/records/writable.h"
 #include "tui/cli/cmd_help.h"
+#include "tui/cli/cmd_remote.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
+#include "tui/remote/serving.h"
 
 /* Otherwise the next file opened would become standard output, and get what is printed. */
 static int fill_standard_descriptors(void)
@@ -66,10 +68,11 @@ int main(int argc, char *argv[])
 
 	if (argc < 1 || fill_standard_descriptors() < 0)
 		return EXIT_BELLGLASS;
+	serving_begin();
 	setlocale(LC_CTYPE, "");
 	writable_note(".");
 
-	int status = dispatch(argv + 1, &e);
+	int status = cmd_remote_dispatch(argv + 1, dispatch, &e);
 	if (status != 0 && e.text[0])
 		print_notice("%s", e.text);
 	if ((fflush(stdout) != 0 || ferror(stdout)) && status == 0) {

@@ -10,7 +10,7 @@ struct limits;
 
 extern const struct setting_spec session_keys[], sandbox_keys[], agent_keys[], vm_keys[],
 	checkpoint_keys[], egress_keys[], port_keys[], host_keys[], terminal_keys[], ui_keys[],
-	board_keys[], pod_keys[];
+	board_keys[], remote_keys[], pod_keys[];
 
 /* Empty settings that know every key. */
 struct settings *session_settings(void);

@@ -26,7 +26,7 @@ PAGES = {
 
 
 def test_every_page_is_run():
-    elsewhere = {"kubernetes"}  # By `make test-cluster`.
+    elsewhere = {"kubernetes", "remote"}  # By `make test-cluster`, and test_remote.py.
     assert {page.stem for page in GUIDE.glob("*.md")} == set(PAGES) | elsewhere
 
 

@@ -14,7 +14,9 @@
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
+#include "tui/core/remotes.h"
 #include "tui/dialogs/matrix_job.h"
+#include "tui/remote/serving.h"
 #include "tui/term/term.h"
 
 static const struct setting *strongest(const struct settings *s, const char *key)
@@ -43,6 +45,10 @@ int app_check(const struct settings *s, unsigned short *rows, unsigned short *co
 	struct layout layout = layout_usual();
 	struct winsize size;
 
+	if (serving_host()) {
+		serving_pane_size(rows, cols);
+		return 0;
+	}
 	if (app_keymap(s, &map, e) < 0 || term_check(e) < 0)
 		return -1;
 	if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0 || !size.ws_row || !size.ws_col)
@@ -76,7 +82,7 @@ static void on_hangup(void *arg)
 	attachment_leave(arg);
 }
 
-static void run(struct app *app, struct client *client)
+static void run(struct app *app, struct client *client, struct remote *remote)
 {
 	app->mouse = settings_bool(app->settings, "ui.mouse");
 	term_mouse(app->paint.term, app->mouse);
@@ -89,11 +95,13 @@ static void run(struct app *app, struct client *client)
 	feedback_open(app);
 	pointer_open(app);
 	prompt_open(app);
+	remotes_add(app, remote);
 	attachment_join(app, client);
 
 	event_base_dispatch(app->loop);
 
 	attachment_part(app);
+	remotes_close(app);
 	prompt_close(app);
 	pointer_close(app);
 	feedback_close(app);
@@ -103,9 +111,14 @@ static void run(struct app *app, struct client *client)
 }
 
 /* A session can end before it has heard that the window wants to be told. */
-static int recall_ending(const char *name, json_t **ending, struct err *e)
+static int recall_ending(const struct client *client, json_t **ending, struct err *e)
 {
-	AUTO_JSON json_t *record = registry_find(name, e);
+	const char *name = client_name(client);
+
+	if (remote_client_explain(client, e))
+		return err_hint(e, "if the session runs on, return with: bellglass attach %s",
+				name);
+	AUTO_JSON json_t *record = remote_client_host(client) ? NULL : registry_find(name, e);
 
 	if (!json_object_get(record, "status"))
 		return err_set(
@@ -117,8 +130,8 @@ static int recall_ending(const char *name, json_t **ending, struct err *e)
 	return 0;
 }
 
-int app_run(struct client **client, struct event_base *loop, const struct settings *s,
-	    json_t **ending, struct err *e)
+int app_run_beside(struct remote *remote, struct client **client, struct event_base *loop,
+		   const struct settings *s, json_t **ending, struct err *e)
 {
 	static const struct term_handlers handlers = { on_input, on_changed, on_hangup };
 	struct app app = { .loop = loop, .settings = s, .layout = layout_usual() };
@@ -126,7 +139,7 @@ int app_run(struct client **client, struct event_base *loop, const struct settin
 	if (app_keymap(s, &app.keymap, e) == 0)
 		app.paint.term = term_open(loop, &handlers, &app, e);
 	if (app.paint.term)
-		run(&app, *client);
+		run(&app, *client, remote);
 	keymap_free(&app.keymap);
 	if (!app.paint.term && !*client)
 		return -1;
@@ -138,5 +151,13 @@ int app_run(struct client **client, struct event_base *loop, const struct settin
 	errand_close_all(&app);
 	*client = app.client;
 	*ending = app.ending;
-	return app.lost && !app.ending ? recall_ending(client_name(app.client), ending, e) : 0;
+	return app.lost && !app.ending ? recall_ending(app.client, ending, e) : 0;
+}
+
+int app_run(struct client **client, struct event_base *loop, const struct settings *s,
+	    json_t **ending, struct err *e)
+{
+	if (serving_host())
+		return serving_show(client, e);
+	return app_run_beside(remote_client_host(*client), client, loop, s, ending, e);
 }

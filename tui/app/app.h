@@ -19,3 +19,8 @@ int app_check(const struct settings *s, unsigned short *rows, unsigned short *co
  */
 int app_run(struct client **client, struct event_base *loop, const struct settings *s,
 	    json_t **ending, struct err *e);
+
+/* The same, with a connection to another machine that has been made already. */
+struct remote;
+int app_run_beside(struct remote *remote, struct client **client, struct event_base *loop,
+		   const struct settings *s, json_t **ending, struct err *e);

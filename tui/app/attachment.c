@@ -11,11 +11,13 @@
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
+#include "tui/core/remotes.h"
 #include "tui/dialogs/dialog.h"
 #include "tui/panes/changes_pane.h"
 #include "tui/panes/egress_pane.h"
 #include "tui/panes/pane_comments.h"
 #include "tui/panes/terminal_pane.h"
+#include "tui/remote/hosts.h"
 #include "tui/requests/passphrase_prompt.h"
 #include "tui/requests/pending.h"
 
@@ -72,12 +74,26 @@ static void on_event(void *arg, const char *name, json_t *data)
 			on_topic(app, id, data);
 }
 
+/* The other machine has let go of the link, as it does after a day. The session may run on. */
+static bool needs_new_link(const struct app *app)
+{
+	const struct remote *remote = remote_client_host(app->client);
+
+	return app->lost && !app->ending && remote && remote_is_gone(remote);
+}
+
 static void on_lost(void *arg)
 {
 	struct app *app = arg;
+	struct remote *remote = remote_client_host(app->client);
 
 	app->lost = true;
-	on_end(app);
+	if (remote)
+		remote_catch_up(remote);
+	if (needs_new_link(app))
+		draw_soon(app);
+	else
+		on_end(app);
 }
 
 void attachment_join(struct app *app, struct client *client)
@@ -119,8 +135,21 @@ void attachment_part(struct app *app)
 		js_drop(&app->topics[id]);
 }
 
+static struct client *open_remote(struct app *app, const char *host, const char *name,
+				  struct err *e)
+{
+	struct remote *remote = remotes_get(app, host, e);
+
+	return remote ? remote_client_open(remote, name, false) : NULL;
+}
+
 static struct client *open_running(struct app *app, const char *name, struct err *e)
 {
+	const char *there;
+	AUTO_FREE char *host = hosts_split(name, &there);
+
+	if (host)
+		return open_remote(app, host, there, e);
 	AUTO_JSON json_t *record = registry_find(name, e);
 
 	if (!record)
@@ -138,8 +167,24 @@ static void let_go(struct app *app)
 	app->lost = app->orphaned = false;
 }
 
+static void rejoin(struct app *app)
+{
+	struct client *next = open_running(app, client_name(app->client), &(struct err){ 0 });
+
+	if (!next) {
+		attachment_leave(app);
+		return;
+	}
+	attachment_part(app);
+	let_go(app);
+	attachment_join(app, next);
+	feedback_fail(app, "Connecting afresh. Keys typed since the connection dropped are lost");
+}
+
 void attachment_tend(struct app *app)
 {
+	if (needs_new_link(app))
+		rejoin(app);
 	if (app->orphaned) {
 		AUTO_FREE char *name = xstrdup(client_name(app->client));
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/units.h"
+#include "tui/remote/remote_client.h"
 
 /* In a narrow window segments go in this order. What warns stays to the last. */
 enum rank {
@@ -134,7 +135,10 @@ static void add_revealed(struct segments *p, const json_t *masks)
 static void add_alarms(const struct app *app, struct segments *p)
 {
 	const json_t *egress = app->topics[TOPIC_EGRESS];
+	const struct remote *remote = remote_client_host(app->client);
 
+	if (remote && remote_state(remote) != REMOTE_UP)
+		begin_alarm(p, remote_was_up(remote) ? "reconnecting" : "connecting");
 	if (js_is(egress, "unanswered", "allow"))
 		begin_alarm(p, "unanswered allow");
 	add_names(p, "exposed", json_object_get(egress, "exposed"));

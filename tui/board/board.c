@@ -5,6 +5,8 @@
 #include "tui/board/errand.h"
 #include "tui/board/private.h"
 #include "tui/board/roster.h"
+#include "tui/board/roster_remote.h"
+#include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
 #include "tui/requests/held_write.h"
@@ -85,6 +87,24 @@ static void move_to_next(struct app *app, struct dialog *s)
 	feedback_say(app, "No session is waiting for you");
 }
 
+/* One on this machine is woken, or said to have ended, by the switch itself. */
+static void open_session(struct app *app, const json_t *item)
+{
+	const char *name = js_str(item, "name", "");
+
+	if (board_is_request(item) || !js_str(item, "host", NULL) ||
+	    js_is(item, "state", "running")) {
+		app->switch_to(app, name);
+	} else if (json_object_get(item, "hibernated")) {
+		feedback_say(app, "Waking %s; open it once it runs", name);
+		errand_run(app, &(struct errand_order){ .words = { "resume", name, "--detach" },
+							.shows = ERRAND_STARTED });
+	} else {
+		feedback_fail(app, "%s has ended; `bellglass resume %s` starts it again", name,
+			      name);
+	}
+}
+
 static bool act(struct app *app, struct dialog *s, enum action action, json_t *item)
 {
 	struct board *b = s->own;
@@ -95,7 +115,7 @@ static bool act(struct app *app, struct dialog *s, enum action action, json_t *i
 	else if (action == ACTION_BOARD_NEXT)
 		move_to_next(app, s);
 	else if (item && action == ACTION_OPEN)
-		app->switch_to(app, js_str(item, "name", ""));
+		open_session(app, item);
 	else if (action >= ACTION_BOARD_ALLOW && action <= ACTION_BOARD_DENY)
 		answer(app, b, item, ACTION_ALLOW + (action - ACTION_BOARD_ALLOW));
 	else
@@ -154,10 +174,17 @@ static const struct dialog_kind kind = {
 	.close = close_dialog,
 };
 
+static void on_roster_changed(void *app)
+{
+	draw_paced(app);
+}
+
 static json_t *list_sessions(struct app *app)
 {
-	if (!app->roster)
-		app->roster = roster_open(app);
+	if (!app->roster) {
+		app->roster = roster_open(app->loop, on_roster_changed, app);
+		app->roster_remote = roster_remote_open(app, app->roster);
+	}
 	return roster_sessions(app->roster);
 }
 
@@ -219,5 +246,6 @@ void board_tend(struct app *app)
 
 void board_close(struct app *app)
 {
+	roster_remote_close(mem_take(&app->roster_remote));
 	roster_close(mem_take(&app->roster));
 }

@@ -24,7 +24,7 @@ static void ask_task(struct app *app, const char *name)
 
 void board_fork(struct app *app, const char *checkpoint)
 {
-	const char *name = js_str(app->topics[TOPIC_SESSION], "name", "");
+	const char *name = client_name(app->client);
 	const char *number = checkpoint && *checkpoint ? checkpoint : NULL;
 
 	if (number && number[strspn(number, "0123456789")]) {
@@ -86,6 +86,8 @@ static void compare(struct app *app, struct board *b, const char *name)
 		feedback_say(app,
 			     "Now choose the session to compare %s with, and press the key again",
 			     name);
+	else if (!strchr(first, ':') && strchr(name, ':'))
+		feedback_fail(app, "%s and %s are not on one machine", first, name);
 	else if (strcmp(first, name) != 0)
 		errand_run(app, ORDER({ "diff", first, "--against", name }, ERRAND_PATCH,
 				      .return_to = name));

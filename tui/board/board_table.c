@@ -3,6 +3,7 @@
 
 #include "tui/board/private.h"
 #include "tui/board/roster.h"
+#include "tui/board/roster_remote.h"
 #include "tui/widgets/session_text.h"
 
 enum column { NAME, ACTIVITY, AGENT, BRANCH, CHANGES, TOKENS, CHECK, TASK, COLUMNS };
@@ -166,6 +167,10 @@ void board_write_table(struct app *app, struct dialog *s)
 
 	if (roster_fault(app->roster))
 		line_add(&s->summary, TONE_BAD, roster_fault(app->roster));
+	const char *unheard = roster_remote_fault(app->roster_remote);
+
+	if (unheard)
+		line_addf(&s->summary, TONE_BAD, "%s%s", s->summary.count ? " · " : "", unheard);
 	if (!count_of(records)) {
 		page_say(&s->page, TONE_DIM, "No sessions yet. Start one with: bellglass claude");
 		return;

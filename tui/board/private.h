@@ -6,7 +6,7 @@
 
 /* The dialog's own. */
 struct board {
-	char marked[80]; /* The session that the next is to be compared with, or empty. */
+	char marked[200]; /* The session that the next is to be compared with, or empty. */
 
 	/* What the last frame had under the cursor, and whether its detail was there. */
 	json_t *shown;

@@ -8,7 +8,7 @@
 #include "base/watches.h"
 #include "session/records/registry.h"
 #include "session/records/status_record.h"
-#include "tui/core/draw.h"
+#include "tui/remote/remote_client.h"
 
 /* Records are replaced by renaming. A supervisor that is killed still closes its lock. */
 enum {
@@ -22,6 +22,7 @@ struct member {
 	LIST_ENTRY(member) link;
 	struct roster *roster;
 	char *name;
+	struct remote *remote; /* Lent. NULL for a session on this machine. */
 	int watch;
 	bool stale, unlocking, lost;
 	int64_t run; /* Tells its connection from earlier ones, whose ids meant other requests. */
@@ -31,7 +32,9 @@ struct member {
 };
 
 struct roster {
-	struct app *app;
+	struct event_base *loop;
+	void (*changed)(void *arg);
+	void *arg;
 	char *path;
 	struct watches watches;
 	struct event *readable, *refresh, *recheck;
@@ -42,16 +45,18 @@ struct roster {
 	struct err fault;
 };
 
-static void on_event(void *arg, UNUSED const char *topic, json_t *pending)
+static void on_event(void *arg, const char *topic, json_t *pending)
 {
 	struct member *m = arg;
 
+	if (strcmp(topic, "pending") != 0)
+		return;
 	item_keep(&m->requests, pending);
 	for (int i = 0; i < count_of(pending); i++) {
 		js_set_text(item_at(pending, i), "name", m->name);
 		js_set_int(item_at(pending, i), "run", m->run);
 	}
-	draw_paced(m->roster->app);
+	m->roster->changed(m->roster->arg);
 }
 
 static void on_lost(void *arg)
@@ -60,7 +65,7 @@ static void on_lost(void *arg)
 
 	m->lost = true;
 	js_drop(&m->requests);
-	draw_paced(m->roster->app);
+	m->roster->changed(m->roster->arg);
 }
 
 static bool has_requests(const struct member *m)
@@ -72,7 +77,9 @@ static void connect_to(struct member *m)
 {
 	if (m->client || !has_requests(m))
 		return;
-	if (!(m->client = client_connect(m->record, m->roster->app->loop)))
+	m->client = m->remote ? remote_client_open(m->remote, strrchr(m->name, ':') + 1, false)
+			      : client_connect(m->record, m->roster->loop);
+	if (!m->client)
 		return;
 	m->run = ++m->roster->runs;
 	m->lost = false;
@@ -107,7 +114,7 @@ static struct member *find(const struct roster *r, const char *name)
 	return m;
 }
 
-static void notice(struct roster *r, const char *name)
+static struct member *find_or_add(struct roster *r, const char *name)
 {
 	struct member *m = find(r, name);
 
@@ -117,7 +124,30 @@ static void notice(struct roster *r, const char *name)
 		m->name = xstrdup(name);
 		LIST_INSERT_HEAD(&r->members, m, link);
 	}
-	m->stale = true;
+	return m;
+}
+
+static void notice(struct roster *r, const char *name)
+{
+	find_or_add(r, name)->stale = true;
+}
+
+void roster_set_remote(struct roster *r, struct remote *remote, json_t *records)
+{
+	struct member *m;
+	const char *name;
+	json_t *record;
+
+	LIST_FOREACH (m, &r->members, link)
+		if (m->remote == remote)
+			js_drop(&m->record);
+	json_object_foreach (records, name, record) {
+		m = find_or_add(r, name);
+		m->remote = remote;
+		item_keep(&m->record, record);
+		connect_to(m);
+	}
+	r->changed(r->arg);
 }
 
 static void on_refresh(UNUSED int fd, UNUSED short what, void *arg)
@@ -131,12 +161,12 @@ static void on_refresh(UNUSED int fd, UNUSED short what, void *arg)
 	for (size_t i = 0; i < names.count; i++)
 		notice(r, names.items[i]);
 	LIST_FOREACH (m, &r->members, link)
-		if (m->stale || r->relist)
+		if (!m->remote && (m->stale || r->relist))
 			load(m);
 	r->relist = r->polling;
 	if (r->polling)
 		timer_start(r->refresh, POLL_MS);
-	draw_paced(r->app);
+	r->changed(r->arg);
 }
 
 static void on_recheck(int fd, short what, void *arg)
@@ -180,16 +210,16 @@ static void on_readable(UNUSED int fd, UNUSED short what, void *arg)
 		timer_start(r->refresh, GATHER_MS);
 }
 
-struct roster *roster_open(struct app *app)
+struct roster *roster_open(struct event_base *loop, void (*changed)(void *arg), void *arg)
 {
 	struct roster *r = xcalloc(1, sizeof *r);
 
-	*r = (struct roster){ .app = app, .relist = true };
+	*r = (struct roster){ .loop = loop, .changed = changed, .arg = arg, .relist = true };
 	r->path = paths_make(PATHS_STATE, "sessions", &r->fault);
 	watches_open(&r->watches);
-	r->refresh = evtimer_new(app->loop, on_refresh, r);
-	r->recheck = evtimer_new(app->loop, on_recheck, r);
-	r->readable = event_new(app->loop, r->watches.fd, EV_READ | EV_PERSIST, on_readable, r);
+	r->refresh = evtimer_new(loop, on_refresh, r);
+	r->recheck = evtimer_new(loop, on_recheck, r);
+	r->readable = event_new(loop, r->watches.fd, EV_READ | EV_PERSIST, on_readable, r);
 
 	if (!r->path)
 		return r;
@@ -222,7 +252,10 @@ void roster_prune(struct roster *r)
 		if (m->client && (m->lost || !has_requests(m))) {
 			client_close(mem_take(&m->client));
 			js_drop(&m->requests);
-			connect_to(m);
+			/* Another machine could refuse without end. Its next list is soon enough.
+			 */
+			if (!m->remote)
+				connect_to(m);
 		}
 		if (!m->record && !m->stale && m->watch <= 0)
 			member_free(m);

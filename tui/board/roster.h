@@ -6,8 +6,13 @@
 
 #include "tui/core/state.h"
 
-struct roster *roster_open(struct app *app);
+struct remote;
+
+struct roster *roster_open(struct event_base *loop, void (*changed)(void *arg), void *arg);
 void roster_close(struct roster *r); /* Accepts NULL. */
+
+/* Replaces the sessions of another machine with these records, by name. They may be NULL. */
+void roster_set_remote(struct roster *r, struct remote *remote, json_t *records);
 
 /* Closes the connections that are no longer needed. Not from within a client's callback. */
 void roster_prune(struct roster *r);

@@ -12,6 +12,7 @@
 #include "tui/cli/cmd_vault.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
+#include "tui/remote/serving.h"
 
 /* Sessions that are alike have the same to say. */
 static void on_event(void *said, const char *name, json_t *data)
@@ -49,8 +50,10 @@ static int await(struct client *client, struct strv *said, struct strv *names, s
 			     ? (int)js_int(reply.body, "status", EXIT_BELLGLASS)
 			     : 0;
 
-	if (status == 0)
+	if (status == 0) {
 		strv_add(names, client_name(client));
+		serving_started(client);
+	}
 	jsonl_message_free(&reply);
 	return status;
 }

@@ -1,4 +1,6 @@
 /* Subcommands that answer requests: pending, approve and deny. And the table for all of egress. */
+#include "tui/cli/cmd_egress.h"
+
 #include <string.h>
 #include <unistd.h>
 
@@ -62,22 +64,15 @@ static json_t *all_pending(struct err *e)
 	return all;
 }
 
-static int cmd_pending(const struct args *args, struct err *e)
+int egress_print_pending(const struct args *args, const json_t *list, struct err *e)
 {
-	bool all = args_has(args, "all");
-
-	if (all && args_session(args))
-		return args_misuse(args, e, "--all takes no name");
-	struct list_format format = { all ? "SESSION ID KIND WAITING REQUEST DETAIL"
-					  : "ID KIND WAITING REQUEST DETAIL",
+	struct list_format format = { args_has(args, "all")
+					      ? "SESSION ID KIND WAITING REQUEST DETAIL"
+					      : "ID KIND WAITING REQUEST DETAIL",
 				      add_request, "no request is waiting" };
-	AUTO_JSON json_t *list =
-		all ? all_pending(e) : client_get_once(args_session(args), "pending", e);
 	const json_t *request;
 	size_t i;
 
-	if (!list)
-		return -1;
 	print_list(list, &format, args_has(args, "json"));
 	json_array_foreach (list, i, request) {
 		if (args_has(args, "json") || !js_is(request, "kind", "write"))
@@ -87,6 +82,18 @@ static int cmd_pending(const struct args *args, struct err *e)
 			return -1;
 	}
 	return 0;
+}
+
+static int cmd_pending(const struct args *args, struct err *e)
+{
+	bool all = args_has(args, "all");
+
+	if (all && args_session(args))
+		return args_misuse(args, e, "--all takes no name");
+	AUTO_JSON json_t *list =
+		all ? all_pending(e) : client_get_once(args_session(args), "pending", e);
+
+	return list ? egress_print_pending(args, list, e) : -1;
 }
 
 /* Returns 0, -1, or 1 if the call needs the passphrase. */
@@ -130,11 +137,9 @@ static int confirm_write(struct client *client, int64_t id, struct err *e)
 	return list ? 0 : -1;
 }
 
-/* approve and deny. The operation has the subcommand's name. */
-static int cmd_answer(const struct args *args, struct err *e)
+int egress_read_answer(const struct args *args, json_t *fields, struct err *e)
 {
-	AUTO_JSON json_t *fields = json_object();
-	const char *op = args->command->name, *word = args_last(args);
+	const char *word = args_last(args);
 	int64_t id;
 
 	if (units_number(word, 0, INT64_MAX, &id, e) < 0)
@@ -145,13 +150,30 @@ static int cmd_answer(const struct args *args, struct err *e)
 	js_set_int(fields, "id", id);
 	if (args_has(args, "only"))
 		js_set_text(fields, "only", args_value(args, "only"));
-	AUTO_CLIENT struct client *client = client_open(args_session(args), NULL, e);
-	bool asks = strcmp(op, "approve") == 0 && !args_has(args, "yes") && isatty(STDIN_FILENO) &&
-		    isatty(STDOUT_FILENO);
+	return 0;
+}
 
-	if (!client || (asks && confirm_write(client, id, e) < 0))
+int egress_confirm_answer(const struct args *args, struct client *client, const json_t *fields,
+			  struct err *e)
+{
+	bool asks = strcmp(args->command->name, "approve") == 0 && !args_has(args, "yes") &&
+		    isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+
+	return asks ? confirm_write(client, js_int(fields, "id", 0), e) : 0;
+}
+
+/* approve and deny. The operation has the subcommand's name. */
+static int cmd_answer(const struct args *args, struct err *e)
+{
+	AUTO_JSON json_t *fields = json_object();
+
+	if (egress_read_answer(args, fields, e) != 0)
+		return EXIT_USAGE;
+	AUTO_CLIENT struct client *client = client_open(args_session(args), NULL, e);
+
+	if (!client || egress_confirm_answer(args, client, fields, e) < 0)
 		return -1;
-	return call_unlocking(client, op, fields, e);
+	return call_unlocking(client, args->command->name, fields, e);
 }
 
 static const struct flag approve_flags[] = {

@@ -15,6 +15,7 @@
 #include "tui/cli/cmd_vault.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
+#include "tui/remote/serving.h"
 
 static bool is_number(const char *word)
 {
@@ -84,9 +85,11 @@ static int start_fork(struct start start, struct settings *settings, struct err 
 
 	print_progress(NULL, 0, 0);
 	jsonl_message_free(&started);
-	if (result == 0)
-		print_line("%s", client_name(client));
-	return result;
+	if (result < 0)
+		return -1;
+	serving_started(client);
+	print_line("%s", client_name(client));
+	return 0;
 }
 
 static int cmd_fork(const struct args *args, struct err *e)

@@ -114,7 +114,9 @@ static void print_commands(const char *lead)
 static void print_overview(void)
 {
 	puts("usage: bellglass [run] [OPTION...] [--] [COMMAND [ARG...]]\n"
-	     "       bellglass SUBCOMMAND [ARG...]\n\n"
+	     "       bellglass SUBCOMMAND [ARG...]\n"
+	     "       bellglass --host NAME ...     either of those on another machine, through "
+	     "ssh\n\n"
 	     "Runs a coding agent in a sandbox, beside its live diff and its connections.\n"
 	     "COMMAND defaults to $SHELL. In a session, Ctrl-] then ? lists the keys.");
 	print_run_options();

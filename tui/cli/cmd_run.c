@@ -21,6 +21,7 @@
 #include "tui/cli/print.h"
 #include "tui/cli/relay.h"
 #include "tui/cli/summary.h"
+#include "tui/remote/serving.h"
 
 /* A session or a task that this process waits for in the foreground. */
 struct foreground {
@@ -169,6 +170,7 @@ static int start_and_wait(struct foreground *fg, struct start start, struct err 
 	erase_progress(fg);
 	if (failed)
 		return (int)js_int(fg->started.body, "status", -1);
+	serving_started(fg->client);
 	if (detach) {
 		print_line("%s", client_name(fg->client));
 		return 0;
@@ -242,6 +244,7 @@ static int wake_and_show(struct foreground *fg, const char *name, struct err *e)
 
 	if (!(fg->client = hibernate_wake(name, fg->loop, fg->settings, e)))
 		return -1;
+	serving_started(fg->client);
 	if (!stays)
 		return app_check(fg->settings, &rows, &cols, e) < 0 ? -1 : show(fg, e);
 	print_line("%s", name);

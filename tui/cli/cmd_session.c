@@ -17,6 +17,7 @@
 #include "tui/cli/cmd_remove.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
+#include "tui/remote/serving.h"
 #include "tui/widgets/session_text.h"
 
 enum { TASK_CHARS = 40 };
@@ -66,6 +67,7 @@ static int cmd_ls(const struct args *args, struct err *e)
 		print_notice("%s", unreadable.items[i]);
 	json_array_foreach (list, i, record) {
 		status_record_add(record);
+		js_set_text(record, "host", serving_host());
 		json_object_del(json_object_get(record, "check"), "digest");
 		json_object_del(record, "options");
 		json_object_del(record, "identity");

@@ -17,6 +17,7 @@
 #include "session/policy/rule.h"
 #include "tui/cli/command.h"
 #include "tui/cli/print.h"
+#include "tui/remote/serving.h"
 
 enum { UNLOCK_MS = 15 * 60 * 1000 };
 
@@ -65,10 +66,28 @@ static int confirm_reveal(struct settings *settings, const char *name, struct er
 	return settings_add(settings, "egress.grant", name, FROM_PROJECT, "--reveal", e);
 }
 
+/* For a user on another machine, the vault is that machine's. */
+static int borrow(const struct settings *settings, int *key, struct err *e)
+{
+	const struct setting *revealed = settings_next(settings, "egress.reveal", NULL);
+	AUTO_STRV struct strv names = { 0 };
+
+	if (revealed)
+		return err_set(e, 0, "%s: no secret is revealed to a session on another machine",
+			       revealed->origin);
+	for (const struct setting *s = NULL; (s = settings_next(settings, NULL, s));)
+		if ((!strcmp(s->key, "egress.grant") || !strcmp(s->key, "egress.secret")) &&
+		    names_entry(s->value) && !strv_has(&names, s->value))
+			strv_add(&names, s->value);
+	return names.count ? serving_borrow(&names, key, e) : 0;
+}
+
 int vault_before_start(struct settings *settings, int *key, struct err *e)
 {
 	AUTO_STRV struct strv revealed = { 0 };
 
+	if (serving_host())
+		return borrow(settings, key, e);
 	if (check_names(settings, "egress.grant", e) < 0 ||
 	    check_names(settings, "egress.reveal", e) < 0)
 		return -1;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "session/config/settings.h"
 #include "tui/cli/cmd_help.h"
+#include "tui/cli/cmd_remote.h"
 
 enum { FLAGS_MAX = 16 };
 
@@ -20,7 +21,8 @@ const struct command *command_at(size_t index)
 		workspace_commands, review_commands, index_commands,        commit_commands,
 		guard_commands,     vault_commands,  vault_import_commands, matrix_commands,
 		config_commands,    doctor_commands, image_commands,        interface_commands,
-		demo_commands,      manual_commands, complete_commands,     help_commands,
+		remote_commands,    demo_commands,   manual_commands,       complete_commands,
+		help_commands,
 	};
 
 	for (size_t i = 0; i < COUNT(tables); i++)

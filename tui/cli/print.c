@@ -8,11 +8,33 @@
 #include "base/clock.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "tui/remote/serving.h"
+
+/* Advice to run bellglass follows a backquote or a colon. On another machine it needs --host. */
+static char *with_host(const char *text)
+{
+	static const char program[] = "bellglass ";
+	struct buf out = { 0 };
+
+	for (const char *at; (at = strstr(text, program)); text = at + strlen(program)) {
+		const char *before = at;
+
+		while (before > text && before[-1] == ' ')
+			before--;
+		buf_add(&out, text, (size_t)(at - text) + strlen(program));
+		if (before > text && before[-1] == (before == at ? '`' : ':') &&
+		    !text_starts(at, "bellglass --host ") && !text_starts(at, "bellglass vault "))
+			buf_printf(&out, "--host %s ", serving_host());
+	}
+	buf_puts(&out, text);
+	return buf_take(&out);
+}
 
 PRINTF(3, 0) static void print_to(FILE *to, const char *lead, const char *fmt, va_list args)
 {
 	AUTO_FREE char *text = xvasprintf(fmt, args);
-	AUTO_FREE char *safe = text_escaped(text);
+	AUTO_FREE char *advised = to == stderr && serving_host() ? with_host(text) : NULL;
+	AUTO_FREE char *safe = text_escaped(advised ? advised : text);
 
 	fprintf(to, "%s%s\n", lead, safe);
 }

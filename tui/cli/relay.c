@@ -171,12 +171,13 @@ struct relay *relay_start(struct client *client, struct event_base *loop,
 	}
 	r->client = client;
 	r->task = js_int(started->body, "task", 0);
-	r->in = (struct stream){ .from = STDIN_FILENO, .to = fd_take(&started->fds[0]) };
+	r->in = (struct stream){ .from = started->fds[0] < 0 ? -1 : STDIN_FILENO };
+	r->in.to = fd_take(&started->fds[0]);
 	r->out = (struct stream){ .from = fd_take(&started->fds[1]), .to = STDOUT_FILENO };
 	r->err = (struct stream){ .from = fd_take(&started->fds[2]), .to = STDERR_FILENO };
 	r->ended[0] = r->ended[1] = -1;
 	catch_signals(r, loop);
-	if (fd_nonblock(r->in.to) < 0 || fd_pipe(&r->ended[0], &r->ended[1]) < 0)
+	if ((r->in.to >= 0 && fd_nonblock(r->in.to) < 0) || fd_pipe(&r->ended[0], &r->ended[1]) < 0)
 		err_set(e, errno, "relay the command's input");
 	else if (stream_start(r, &r->in, copy_input, e) == 0 &&
 		 stream_start(r, &r->out, copy_output, e) == 0 &&
@@ -194,7 +195,7 @@ static void stream_finish(struct stream *s, int *own_end)
 	fd_drop(own_end);
 }
 
-void relay_finish(struct relay *r)
+static void finish(struct relay *r, bool whole)
 {
 	if (!r)
 		return;
@@ -204,12 +205,24 @@ void relay_finish(struct relay *r)
 	for (size_t i = 0; i < COUNT(forwarded); i++)
 		if (r->signals[i])
 			event_free(r->signals[i]);
-	fd_drop(&r->ended[1]);
-	stream_finish(&r->in, &r->in.to);
+	if (!whole)
+		fd_drop(&r->ended[1]);
 	stream_finish(&r->out, &r->out.from);
 	stream_finish(&r->err, &r->err.from);
+	fd_drop(&r->ended[1]);
+	stream_finish(&r->in, &r->in.to);
 	if (r->raw)
 		tcsetattr(STDIN_FILENO, TCSADRAIN, &r->cooked);
 	fd_drop(&r->ended[0]);
 	free(r);
+}
+
+void relay_finish(struct relay *r)
+{
+	finish(r, false);
+}
+
+void relay_finish_whole(struct relay *r)
+{
+	finish(r, true);
 }

@@ -79,6 +79,7 @@ struct app {
 	bool from_board;       /* It began so, and goes back there when a session ends. */
 	bool orphaned;         /* That is due. */
 	LIST_HEAD(, errand) errands;
+	LIST_HEAD(, held_remote) remotes;
 	LIST_HEAD(, open_rpc) calls;
 	json_t *topics[TOPICS]; /* NULL until the session has described them. */
 	json_t *ending;
@@ -94,9 +95,10 @@ struct app {
 	struct pointer *pointer;
 	struct prompt *prompt;
 	struct pending *pending;
-	struct roster *roster;         /* NULL unless the board needs it. */
-	struct dialog *dialog;         /* NULL unless one is open. */
-	struct matrix_job *matrix_job; /* NULL until the matrix is first shown. */
+	struct roster *roster;               /* NULL unless the board needs it. */
+	struct roster_remote *roster_remote; /* Likewise. */
+	struct dialog *dialog;               /* NULL unless one is open. */
+	struct matrix_job *matrix_job;       /* NULL until the matrix is first shown. */
 	struct terminals *terminals;
 	struct egress_pane *egress_pane;
 	struct passphrase_prompt *passphrase_prompt; /* NULL unless it is being asked. */

@@ -7,6 +7,7 @@
 #include "base/fd.h"
 #include "tui/core/draw.h"
 #include "tui/core/topics.h"
+#include "tui/remote/remote_client.h"
 
 enum { OUTPUT_MAX = 1 << 20, EXIT_MS = 1000, LEAVING_MS = 5000 };
 
@@ -65,11 +66,16 @@ static int measure(struct app *app, struct matrix_job *s, struct err *e)
 	AUTO_STRV struct strv env = { 0 };
 	AUTO_FD int reading = -1, writing = -1;
 
-	topics_host_environment(app, &env);
+	const struct remote *remote = remote_client_host(app->client);
+	char *here[] = { self, "matrix", "--json", "--row", row, transport, NULL };
+	char *there[] = { self,     "--host", remote ? (char *)remote_host(remote) : NULL,
+			  "matrix", "--json", "--row",
+			  row,      NULL };
 
-	struct child_job job = { .argv = (char *[]){ self, "matrix", "--json", "--row", row,
-						     transport, NULL },
-				 .env = env.items };
+	if (!remote)
+		topics_host_environment(app, &env);
+
+	struct child_job job = { .argv = remote ? there : here, .env = env.items };
 	if (!self)
 		return err_set(e, errno, "find this program through /proc/self/exe");
 	if (fd_pipe(&reading, &writing) < 0)

@@ -71,7 +71,9 @@ void diff_loader_start(struct diff_loader *l, const struct rpc *call, json_t *re
 		       const struct diff *like)
 {
 	l->call = rpc_copy(call);
-	l->fd = call->reply_fd < 0 ? -1 : fcntl(call->reply_fd, F_DUPFD_CLOEXEC, 3);
+	/* Only a file can be read without waiting, and another machine could send anything. */
+	l->fd = lseek(call->reply_fd, 0, SEEK_CUR) < 0 ? -1
+						       : fcntl(call->reply_fd, F_DUPFD_CLOEXEC, 3);
 	if (call->reply_fd >= 0 && l->fd < 0)
 		js_set_text(reply, "error", "the hunks could not be read");
 	diff_begin(&l->diff, reply, like);

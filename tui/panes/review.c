@@ -15,6 +15,7 @@
 #include "tui/dialogs/dialogs.h"
 #include "tui/panes/changes_pane.h"
 #include "tui/panes/shared_file.h"
+#include "tui/remote/remote_client.h"
 #include "tui/term/term.h"
 
 static bool is_staged(struct app *app)
@@ -259,6 +260,14 @@ static void edit(struct app *app)
 	AUTO_FREE char *path = js_bytes(app->changes->path);
 	struct err e;
 
+	if (remote_client_host(app->client)) {
+		feedback_fail(app,
+			      "The file is on %s, and no editor here can open it; %s gives a shell "
+			      "beside it",
+			      remote_host(remote_client_host(app->client)),
+			      key_hints_sequence(app, ACTION_SHELL).text);
+		return;
+	}
 	if (js_bool(app->topics[TOPIC_CHANGES], "shared")) {
 		edit_shared(app, folder, path);
 		return;

@@ -5,20 +5,28 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "secrets/passphrase.h"
+#include "secrets/secret_job.h"
+#include "secrets/unlock.h"
+#include "session/config/schema.h"
 #include "tui/core/draw.h"
 #include "tui/core/feedback.h"
 #include "tui/core/prompt.h"
+#include "tui/remote/lending.h"
+#include "tui/remote/remote_client.h"
 #include "tui/term/term.h"
 #include "tui/widgets/field.h"
 #include "tui/widgets/page.h"
 
-enum { DIALOG_COLS = 60 };
+enum { DIALOG_COLS = 60, RELEASE_MS = 120000 };
 
 struct passphrase_prompt {
 	struct rpc call; /* To repeat. */
 	struct secret *typed;
 	char *complaint;
 	bool checking;
+	/* For a session on another machine, the vault is opened here. */
+	json_t *refusal;
+	struct secret_job *job;
 };
 
 void passphrase_prompt_close(struct app *app)
@@ -27,6 +35,8 @@ void passphrase_prompt_close(struct app *app)
 
 	if (!u)
 		return;
+	secret_job_cancel(u->job);
+	json_decref(u->refusal);
 	rpc_free(&u->call);
 	secret_free(u->typed);
 	free(u->complaint);
@@ -42,7 +52,7 @@ static void complain(struct passphrase_prompt *u, const char *text)
 	u->complaint = xstrdup(text);
 }
 
-static void begin(struct app *app, const struct rpc *call)
+static void begin(struct app *app, const struct rpc *call, json_t *refusal)
 {
 	struct passphrase_prompt *u = app->passphrase_prompt = xcalloc(1, sizeof *u);
 	struct err e;
@@ -51,6 +61,11 @@ static void begin(struct app *app, const struct rpc *call)
 	term_private(app->paint.term, true);
 	u->call = rpc_copy(call);
 	u->call.holds_keys = false;
+	if ((u->refusal = json_incref(refusal))) {
+		u->typed = passphrase_new();
+		submit(app, u);
+		return;
+	}
 	if (passphrase_file() && (u->typed = passphrase_load(passphrase_file(), &e))) {
 		submit(app, u);
 		return;
@@ -62,8 +77,15 @@ static void begin(struct app *app, const struct rpc *call)
 
 static void on_answer(struct app *app, const struct rpc *call, json_t *reply)
 {
-	if (js_is(reply, "need", "passphrase") && !app->passphrase_prompt)
-		begin(app, call);
+	const struct remote *remote = remote_client_host(call->client ? call->client : app->client);
+	bool releases =
+		remote && js_is(reply, "need", "release") && strcmp(call->op, "approve") == 0;
+	struct err e;
+
+	if (releases && lending_check(remote_host(remote), call->about, reply, &e) < 0)
+		feedback_fail(app, "%s", e.text);
+	else if ((releases || js_is(reply, "need", "passphrase")) && !app->passphrase_prompt)
+		begin(app, call, releases ? reply : NULL);
 	else if (!js_is(reply, "need", "passphrase") && js_str(reply, "error", NULL))
 		feedback_fail(app, "%s", js_str(reply, "error", ""));
 }
@@ -91,6 +113,58 @@ static void on_checked(struct app *app, const struct rpc *call, json_t *reply)
 		feedback_fail(app, "%s", js_str(reply, "error", ""));
 }
 
+/* With no passphrase, it tries for a key that needs none. */
+static int release_in_child(void *input, int out, struct err *e)
+{
+	const struct app *app = input;
+	AUTO_SECRET struct secret *typed =
+		secret_read(STDIN_FILENO, "the passphrase", PASSPHRASE_MAX, e);
+	AUTO_SECRET struct secret *key =
+		!typed        ? NULL
+		: typed->size ? unlock_with(typed, schema_vault_keep(app->settings), e)
+			      : lending_key_at_hand(app->settings, e);
+	AUTO_FREE char *box = key ? lending_release(app->passphrase_prompt->refusal, key, e) : NULL;
+
+	return box ? fd_write_all(out, box, strlen(box)) : -1;
+}
+
+static void on_released(void *arg, struct secret *result, const struct err *e)
+{
+	AUTO_SECRET struct secret *box = result;
+	struct app *app = arg;
+	struct passphrase_prompt *u = app->passphrase_prompt;
+
+	u->job = NULL;
+	u->checking = false;
+	draw_soon(app);
+	if (!box && e->code == EKEYREJECTED) {
+		if (*e->text)
+			complain(u, e->text);
+		return;
+	}
+	if (box) {
+		js_set_text(u->call.args, "box", secret_text(box));
+		u->call.done = NULL;
+		u->call.sees_failure = false;
+		rpc_send(app, rpc_copy(&u->call));
+	} else {
+		feedback_fail(app, "%s", e->text);
+	}
+	passphrase_prompt_close(app);
+}
+
+static void release(struct app *app, struct passphrase_prompt *u, int typed)
+{
+	struct secret_job_spec spec = { "bellglass-vault", typed, RELEASE_MS, release_in_child, app,
+					on_released,       app };
+	struct err e;
+
+	u->job = secret_job_start(app->loop, &spec, &e);
+	u->checking = u->job != NULL;
+	if (!u->job)
+		complain(u, e.text);
+}
+
 static void submit(struct app *app, struct passphrase_prompt *u)
 {
 	struct err e;
@@ -99,6 +173,10 @@ static void submit(struct app *app, struct passphrase_prompt *u)
 	secret_cut(u->typed, 0, 0);
 	if (fd < 0) {
 		complain(u, e.text);
+		return;
+	}
+	if (u->refusal) {
+		release(app, u, fd);
 		return;
 	}
 	u->checking = true;
@@ -153,9 +231,9 @@ static int write_dialog(const struct passphrase_prompt *u, struct page *page)
 	const json_t *row = u->call.about;
 	struct line l = { 0 };
 
-	line_add(&l, TONE_PLAIN, "Unlock the vault to use ");
-	line_add(&l, TONE_BOLD, js_str(row, "secret", "a secret"));
-	if (js_str(row, "host", NULL)) {
+	line_add(&l, TONE_PLAIN, u->refusal ? "Unlock the vault to " : "Unlock the vault to use ");
+	line_add(&l, TONE_BOLD, js_str(row, u->refusal ? "here" : "secret", "a secret"));
+	if (js_str(row, "host", NULL) && !u->refusal) {
 		line_add(&l, TONE_PLAIN, " on ");
 		line_add_member(&l, TONE_BOLD, row, "host");
 	}

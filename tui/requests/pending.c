@@ -7,6 +7,7 @@
 #include "base/units.h"
 #include "tui/core/feedback.h"
 #include "tui/core/key_hints.h"
+#include "tui/remote/remote_client.h"
 #include "tui/requests/held_write.h"
 #include "tui/requests/passphrase_prompt.h"
 #include "tui/term/term.h"
@@ -181,6 +182,13 @@ static void add_question(const json_t *request, int width, struct line *out)
 	AUTO_LINE struct line lead = { 0 }, middle = { 0 }, tail = { 0 };
 	const char *at = NULL;
 
+	/* What this machine is about to do comes first, whatever the other machine has to say. */
+	if (js_str(request, "here", NULL) && text) {
+		line_add(&lead, TONE_BOLD, text);
+		line_clip(&lead, width);
+		line_join(out, &lead);
+		return;
+	}
 	for (const char *p = text; p && subject && *subject && (p = strstr(p, subject)); p++)
 		at = p;
 	if (at) {
@@ -339,6 +347,13 @@ static char *outcome_of(const json_t *row, const struct answer *a, const char *l
 	return buf_take(&text);
 }
 
+static int publish_here(struct client *asker, const json_t *row, struct err *e)
+{
+	unsigned short port = js_str(row, "here", NULL) ? remote_client_port(row) : 0;
+
+	return port ? remote_client_publish(asker, &(unsigned short){ port }, port, true, e) : 0;
+}
+
 static void send_answer(struct app *app, struct client *to, const json_t *row, enum action answer,
 			const char *limits)
 {
@@ -352,6 +367,10 @@ static void send_answer(struct app *app, struct client *to, const json_t *row, e
 		return;
 	}
 	if (limits && add_limits(args, limits, &e) < 0) {
+		feedback_fail(app, "%s", e.text);
+		return;
+	}
+	if (strcmp(a->op, "approve") == 0 && publish_here(to ? to : app->client, row, &e) < 0) {
 		feedback_fail(app, "%s", e.text);
 		return;
 	}
