@@ -31,6 +31,9 @@ def wait_styled(terminal, pattern):
 
 @pytest.mark.parametrize("size", SIZES)
 def test_build_output_folds_flags_come_first_and_a_long_line_is_read_whole(world, size):
+    def has_both_sides(screen):
+        return all(screen.count(word) == 2 for word in WORDS if word != "w060")
+
     world.write(".gitignore", "dist/\n*.log\n")
     world.write("a.txt", " ".join(WORDS) + "\n")
     world.write("requirements.txt", "")
@@ -47,11 +50,11 @@ def test_build_output_folds_flags_come_first_and_a_long_line_is_read_whole(world
     terminal.prefix("v")
     screen = terminal.wait("2 files +2 -1", "! new dep", "other")
     assert screen.index("requirements.txt") < screen.index("M a.txt") < screen.index("31 ignored")
-    assert all(screen.count(word) == 2 for word in WORDS if word != "w060")
+    terminal.wait_screen(has_both_sides, "each word twice")
     wait_styled(terminal, "48;5;124mw060(?s:.*)48;5;28mother")
     terminal.keys("s")
-    screen = terminal.wait(re.compile(r"1 -w000 .* │ 1 \+w000"), re.compile("→.*w060.* │ .*other"))
-    assert all(screen.count(word) == 2 for word in WORDS if word != "w060")
+    terminal.wait(re.compile(r"1 -w000 .* │ 1 \+w000"), re.compile("→.*w060.* │ .*other"))
+    terminal.wait_screen(has_both_sides, "each word twice")
 
     terminal.keys("G", "Enter")
     terminal.wait("- 31 ignored", "A dist/1")
