@@ -209,7 +209,8 @@ static void move_address(struct network *n, uint8_t *reply, size_t size)
 	if (size < NS_HFIXEDSZ + RECORD_SIZE)
 		return;
 	struct reader r = { reply + size - RECORD_SIZE, RECORD_SIZE, false };
-	bool is_address = reader_u16(&r) == (0xc000 | NS_HFIXEDSZ) && reader_u16(&r) == ns_t_a;
+	uint16_t name = reader_u16(&r), type = reader_u16(&r);
+	bool is_address = name == (0xc000 | NS_HFIXEDSZ) && type == ns_t_a;
 
 	reader_take(&r, 8);
 	uint32_t address = reader_u32(&r);
