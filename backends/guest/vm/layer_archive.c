@@ -73,8 +73,8 @@ static int put_data(FILE *out, const FTSENT *it)
 
 static void put_text(FILE *out, const char *text)
 {
-	memcpy(bytes, text, strlen(text));
-	put_extent(out, 0, strlen(text));
+	fwrite(&(struct extent){ 0, strlen(text) }, sizeof(struct extent), 1, out);
+	fputs(text, out);
 }
 
 static int put_contents(FILE *out, const FTSENT *it)
