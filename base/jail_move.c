@@ -54,6 +54,7 @@ static int ask(struct jail_move *move, int from, int to_dir, const char *to)
 	return error ? -1 : 0;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc has reserved names. */
 STANDS_IN int renameat2(int from_dir, const char *from, int to_dir, const char *to, unsigned flags)
 {
 	int result = (int)syscall(SYS_renameat2, from_dir, from, to_dir, to, flags);
@@ -92,3 +93,4 @@ STANDS_IN int link(const char *from, const char *to)
 {
 	return linkat(AT_FDCWD, from, AT_FDCWD, to, 0);
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -29,5 +29,5 @@ struct jail_move {
 int jail_mover_start(const struct jail *jail, int (*confine)(const struct jail *, struct err *),
 		     struct err *e);
 
-/* From now on, this process asks that mover whenever the kernel says EXDEV. Takes the socket. */
-void jail_move_through(int mover);
+/* From now on, this process asks the mover whenever the kernel says EXDEV. Takes the socket. */
+void jail_move_through(int sock);

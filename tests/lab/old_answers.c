@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 /* It reads six arguments, however many there are, as libc's does. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 __attribute__((no_sanitize("address"))) long syscall(long number, ...)
 {
 	long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
