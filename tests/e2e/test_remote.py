@@ -196,6 +196,8 @@ def test_a_secret_is_lent_after_approval_and_stays_off_the_disk(machines, serve)
     m.run("hibernate", "one", "--restart")
     for value in VALUE, OTHER:
         assert_stored_nowhere(m.there, value)
+    m.run("resume", "one")
+    assert m.there.sessions()[0].wait_pending()[0]["secret"] == "example"
 
 
 def test_published_ports_arrive_here(machines):
@@ -212,6 +214,8 @@ def test_published_ports_arrive_here(machines):
     m.run("close-port", "s", "8000")
     wait_until(lambda: not listens(first), "the port to close")
 
+    closed = m.run("--detach", "--network", "none", "--publish", first, "sleep", "infinity")
+    assert "can forward no port" in closed.stderr
     m.run("publish", "s", f"{second}:8000")
     assert fetch(second) == "served"
     terminal = m.tui("attach", "s", host="near")

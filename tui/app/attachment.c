@@ -13,6 +13,7 @@
 #include "tui/core/prompt.h"
 #include "tui/core/remotes.h"
 #include "tui/dialogs/dialog.h"
+#include "tui/dialogs/matrix_job.h"
 #include "tui/panes/changes_pane.h"
 #include "tui/panes/egress_pane.h"
 #include "tui/panes/pane_comments.h"
@@ -189,6 +190,8 @@ void attachment_tend(struct app *app)
 		AUTO_FREE char *name = xstrdup(client_name(app->client));
 
 		attachment_part(app);
+		if (remote_client_host(app->client))
+			matrix_job_close(app);
 		let_go(app);
 		pending_open(app);
 		board_show(app, name);
@@ -215,6 +218,9 @@ void attachment_switch(struct app *app, const char *name)
 		return;
 	}
 	attachment_part(app);
+	/* What was measured of the rows holds for one machine. */
+	if (remote_client_host(next) != remote_client_host(app->client))
+		matrix_job_close(app);
 	let_go(app);
 	app->layout.focus = PANE_AGENT;
 	app->layout.hidden[PANE_AGENT] = app->layout.zoomed = false;

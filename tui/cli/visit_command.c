@@ -172,11 +172,27 @@ static void take_streams(struct call_out *c, json_t *numbers)
 		end(c);
 }
 
-/* The ports were taken before the start, so that one in use fails it. */
+/* The port was taken before the start, so that one in use fails it. */
+static void publish(const struct visit *v, const char *name, const char *ports)
+{
+	AUTO_CLIENT struct client *session = remote_client_open(v->remote, name, false);
+	unsigned short host_port = 0, port = 0;
+	struct err e;
+
+	port_pair_parse(ports, &host_port, &port, &e);
+	AUTO_JSON json_t *reply = client_call(
+		session, "publish", json_pack("{ss sb}", "ports", ports, "remote", true), &e);
+
+	if (!reply) {
+		remote_client_explain(session, &e);
+		print_notice("--publish %s: %s", ports, e.text);
+	}
+	remote_forward(v->remote, host_port, reply ? name : NULL, port);
+}
+
 static void take_start(struct call_out *c, const char *name)
 {
 	const struct visit *v = c->visit;
-	unsigned short host_port, port;
 	struct err e;
 
 	if (c->started || registry_check_name(name, &e) < 0)
@@ -185,8 +201,7 @@ static void take_start(struct call_out *c, const char *name)
 	if (hosts_note(v->host, &v->offered, &e) < 0)
 		print_notice("%s", e.text);
 	for (size_t i = 0; i < v->ports.count; i++)
-		if (port_pair_parse(v->ports.items[i], &host_port, &port, &e) == 0)
-			remote_forward(v->remote, host_port, name, port);
+		publish(v, name, v->ports.items[i]);
 }
 
 static void on_lost(void *arg);

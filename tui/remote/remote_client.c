@@ -83,7 +83,7 @@ static void check_requests(struct checker *k, json_t *data)
 	size_t i;
 
 	json_array_foreach (rows, i, row)
-		if (json_object_get(row, "kind") && json_object_get(row, "verdict"))
+		if (json_is_integer(json_object_get(row, "id")) && json_object_get(row, "verdict"))
 			check_request(k, row);
 		else
 			json_object_del(row, "here");
