@@ -19,7 +19,10 @@ enum { LINK_NAME_MAX = 64 };
 
 int visit_connect(struct visit *v, struct err *e)
 {
-	v->remote = remote_open(v->host, v->settings, true, v->loop, e);
+	/* Otherwise the terminal is another program's, such as the window that started this one. */
+	bool asks = isatty(STDIN_FILENO) || isatty(STDOUT_FILENO) || isatty(STDERR_FILENO);
+
+	v->remote = remote_open(v->host, v->settings, asks, v->loop, e);
 	return v->remote ? 0 : -1;
 }
 
