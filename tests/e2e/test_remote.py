@@ -15,7 +15,7 @@ import urllib.request
 from pathlib import Path
 
 import pytest
-from harness import SOURCE, ordinary_user, wait_until
+from harness import SOURCE, Session, ordinary_user, wait_until
 from test_secrets import BEARER, OTHER, VALUE, Vault, assert_stored_nowhere, credentials
 from two_machines import SSHD, Machines, free_port, listens
 
@@ -197,7 +197,7 @@ def test_a_secret_is_lent_after_approval_and_stays_off_the_disk(machines, serve)
     for value in VALUE, OTHER:
         assert_stored_nowhere(m.there, value)
     m.run("resume", "one")
-    assert m.there.sessions()[0].wait_pending()[0]["secret"] == "example"
+    assert Session(m.there, "one").wait_pending()[0]["secret"] == "example"
 
 
 def test_published_ports_arrive_here(machines):

@@ -31,7 +31,7 @@ static const char *name_of(const struct client *c)
 
 static struct client *open_session(struct visit *v, const char *name, bool ended, struct err *e)
 {
-	if ((name && registry_check_name(name, e) < 0) || visit_connect(v, e) < 0)
+	if ((name && registry_check_name(name, e) < 0) || (!v->remote && visit_connect(v, e) < 0))
 		return NULL;
 	if (name)
 		return remote_client_open(v->remote, name, ended);
@@ -198,14 +198,14 @@ int visit_publish(struct visit *v, const struct args *args, struct err *e)
 {
 	unsigned short host_port, port;
 
-	if (port_pair_parse(args_last(args), &host_port, &port, e) < 0)
+	if (port_pair_parse(args_last(args), &host_port, &port, e) < 0 || visit_connect(v, e) < 0)
 		return -1;
+	if (remote_listen(v->remote, &host_port, e) < 0)
+		return err_hint(e, "choose another with HOSTPORT:%u", port);
 	AUTO_CLIENT struct client *c = open_session(v, args_session(args), false, e);
 
 	if (!c)
 		return -1;
-	if (remote_listen(v->remote, &host_port, e) < 0)
-		return err_hint(e, "choose another with HOSTPORT:%u", port);
 	AUTO_JSON json_t *reply = client_call(
 		c, "publish", json_pack("{ss sb}", "ports", args_last(args), "remote", true), e);
 

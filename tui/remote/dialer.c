@@ -40,7 +40,7 @@ struct dialer {
 	struct event *retry, *leave;
 	int retry_ms;
 	int64_t joined_at, lost_at; /* 0 before the first time. */
-	bool ending, gone;
+	bool begun, ending, gone;
 	struct {
 		int64_t number;
 		int fd;
@@ -172,6 +172,11 @@ static void on_call(void *arg, struct jsonl_message *m)
 	AUTO_FD int fd = -1;
 	struct err e;
 
+	/* A port that is taken fails the command before the other machine has been troubled. */
+	if (!d->begun && !js_is(m->body, "op", "listen")) {
+		d->begun = true;
+		dial(-1, 0, d);
+	}
 	if (js_is(m->body, "op", "open"))
 		link_open(d->link, js_str(m->body, "label", ""), fd_take(&m->fds[0]));
 	else if (js_is(m->body, "op", "take"))
@@ -245,7 +250,6 @@ static _Noreturn void run(int sock, const char *host, const char *program, bool 
 	d.retry = evtimer_new(d.loop, dial, &d);
 	d.leave = evtimer_new(d.loop, on_leave, &d);
 	event_add(event_new(d.loop, link_fd(d.link), EV_READ | EV_PERSIST, on_link, &d), NULL);
-	dial(-1, 0, &d);
 	event_base_dispatch(d.loop);
 	_exit(1);
 }

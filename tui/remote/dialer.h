@@ -8,7 +8,8 @@
  *   take {stream}                 a socket for a stream that the other side has opened
  *   listen {host_port}            begins to listen, on any port for 0; replies with `host_port`
  *   forward {host_port, name, port}  where that port leads
- * and gets the event `state` {state, text, gone}, with a value of enum remote_state.
+ * Any call but `listen` has it connect. The client gets the event `state` {state, text, gone}, with
+ * a value of enum remote_state.
  */
 #pragma once
 

@@ -122,6 +122,7 @@ void remote_watch(struct remote *r, void (*changed)(void *arg, struct remote *r)
 
 int remote_await(struct remote *r, struct err *e)
 {
+	remote_catch_up(r);
 	while (r->state == REMOTE_CONNECTING && client_wait(r->dialer) == 0)
 		continue;
 	return r->was_up ? 0 : err_set(e, 0, "%s", r->why.text);

@@ -10,7 +10,7 @@
 
 struct remote;
 
-/* Returns at once, and connects meanwhile. If it `asks`, ssh may use the terminal at first. */
+/* It connects when first used, without waiting. If it `asks`, ssh may use the terminal at first. */
 struct remote *remote_open(const char *host, const struct settings *settings, bool asks,
 			   struct event_base *loop, struct err *e);
 
