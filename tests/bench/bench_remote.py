@@ -29,7 +29,10 @@ class Window:
         seen = b""
         while text.encode() not in seen:
             assert select.select([self.fd], [], [], DEADLINE)[0], seen
-            seen += os.read(self.fd, 1 << 16)
+            try:
+                seen += os.read(self.fd, 1 << 16)
+            except OSError as error:
+                raise AssertionError(f"{self.process.args} ended after {seen}") from error
         return (time.perf_counter() - start) * 1000
 
     def echo_ms(self, character):

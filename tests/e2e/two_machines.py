@@ -62,7 +62,13 @@ class Machines:
             "PasswordAuthentication no\nMaxStartups 100\n"
             f"SetEnv {' '.join(f'{name}={value}' for name, value in env.items())}\n",
         )
-        self.there.spawn([SSHD, "-D", "-E", root / "sshd.log", "-f", config])
+        sshd = [SSHD, "-D", "-E", root / "sshd.log", "-f", config]
+        if os.getuid() == 0:
+            # It gives each terminal to the group tty, where the kernel has not done so.
+            ids = [f"--reuid={self.there.uid}", f"--regid={self.there.gid}", "--groups=tty"]
+            self.here.spawn(["setpriv", *ids, *sshd], cwd=root)
+        else:
+            self.there.spawn(sshd)
         wait_until(lambda: listens(self.port), "sshd to listen")
 
     def run(self, *args, host="near", **options):
