@@ -44,7 +44,9 @@ def test_a_worker_that_is_lost_is_replaced_and_no_work_with_it(world, how, signo
     os.kill(worker, signo)
     session.sh("echo second > f")
     if signo == signal.SIGSTOP:
-        assert "worker hung; try again" in session.run("checkpoint", status=1).stderr
+        # It succeeds if the board's count of the changes was ahead of it, and failed in its place.
+        done = session.run("checkpoint", status=None)
+        assert "worker hung; try again" in done.stderr or "worker hung" in notices(session)
     wait_until(lambda: "was started again" in notices(session) and not alive(worker))
     second = checkpoint(session)
     for number, text in [(first, "first\n"), (0, "old\n"), (second, "second\n")]:

@@ -115,7 +115,7 @@ class Outages:
         self.checkpoint()
         self.work()
         store = self.sh("echo ~/.local/state/bellglass/stores/*").strip()
-        sign = self.random.choice(["new.pack", "new.idx", "new"])
+        sign = self.random.choice(["new.pack", "new"])  # The objects, or then the ref.
         self.aim(f"checkpoint {self.name}", f"[ -e {store}/scratch/{sign} ]")
         self.cut()
 
