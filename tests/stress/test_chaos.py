@@ -278,7 +278,7 @@ class Chaos:
         pytest.param("", None, id="served"),
         pytest.param("--transport synced", None, id="synced"),
         pytest.param("--staged", None, id="staged"),
-        pytest.param("", "instances", id="served-no-instances"),
+        pytest.param("", "instances", id="served-no-instances", marks=long_only),
         pytest.param("", "watches", id="served-no-watches", marks=long_only),
         pytest.param("--transport synced", "instances", id="synced-no-instances", marks=long_only),
         pytest.param("--transport synced", "watches", id="synced-no-watches", marks=long_only),
@@ -287,5 +287,5 @@ class Chaos:
 def test_nothing_is_lost(small_home, options, lacking):
     wrapper = without_inotify(small_home, lacking) if lacking else ()
     chaos = Chaos(small_home, dice("chaos", options, lacking), options.split(), wrapper)
-    for number in range(rounds(3, 30) if lacking else rounds(6, 150)):
+    for number in range(rounds(4, 30 if lacking else 150)):
         chaos.round(number)

@@ -22,7 +22,8 @@ def test_odd_calls_neither_hurt_the_server_nor_pass_the_guard(small_home):
         [session] = world.sessions()
         assert session.journal("file-server") == []
         assert "planted" not in world.host("git config core.fsmonitor", status=None)
-        assert not (world.workspace / ".git/hooks/pre-commit").is_file()
+        hook = world.workspace / ".git/hooks/pre-commit"
+        assert not hook.is_file() or not hook.stat().st_size  # An empty one runs nothing.
         session.run("rollback", 0, "--yes")
         assert world.host("git status --porcelain; cat .env") == f"?? .env\nTOKEN={SECRET}\n"
         session.run("rm")

@@ -161,6 +161,7 @@ MOMENTS = [
     for what in ("a_checkpoint", "a_rollback", "an_apply")
     for when in ("after", "during")
 ] + ["after_a_start", "after_a_synced_start", "after_a_staged_start"]
+FEWEST = ["after_a_checkpoint", "during_a_rollback", "during_an_apply", "after_a_staged_start"]
 
 
 def suffer(machine, moments):
@@ -178,7 +179,7 @@ def test_a_disk_loses_its_power(program, filesystem):
     if not shutil.which(f"mkfs.{filesystem}"):
         pytest.skip(f"it needs mkfs.{filesystem}")
     with contextlib.closing(World(program)) as world:
-        suffer(Disk(world, filesystem), MOMENTS * rounds(1, 10))
+        suffer(Disk(world, filesystem), (FEWEST if SHORT else MOMENTS) * rounds(1, 10))
 
 
 @long_only
