@@ -21,7 +21,7 @@ int fsync(UNUSED int fd)
 	return 0;
 }
 
-int sync_file_range(UNUSED int fd, UNUSED off_t at, UNUSED off_t size, UNUSED unsigned flags)
+int sync_file_range(UNUSED int fd, UNUSED off_t offset, UNUSED off_t count, UNUSED unsigned flags)
 {
 	return 0;
 }
