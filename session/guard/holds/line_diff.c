@@ -1,6 +1,7 @@
 #include "session/guard/holds/line_diff.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/mem.h"
 
@@ -65,9 +66,10 @@ static void trace_back(int *trace, int d, int k, struct lines *a, struct lines *
 
 static void mark_changes(struct lines *a, struct lines *b)
 {
-	AUTO_FREE int *trace = xcalloc((size_t)EDITS_MAX * EDITS_MAX, sizeof *trace);
+	int most = MIN(EDITS_MAX, a->count + b->count + 1);
+	AUTO_FREE int *trace = xcalloc((size_t)most * (size_t)most, sizeof *trace);
 
-	for (int d = 0; d < EDITS_MAX; d++) {
+	for (int d = 0; d < most; d++) {
 		for (int k = -d; k <= d; k += 2) {
 			int x = !d                            ? 0
 				: came_by_adding(trace, d, k) ? *reach(trace, d - 1, k + 1)
