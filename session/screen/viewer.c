@@ -126,6 +126,7 @@ static void on_remote(void *arg, UNUSED struct message *m)
 
 	v->remote = true;
 	v->ready = REMOTE_FRAMES;
+	offer(v);
 }
 
 static void on_input(void *arg, struct message *m)

@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "session/records/registry.h"
+#include "session/screen/messages.h"
 #include "tui/remote/wire.h"
 #include "tui/serve/private.h"
 
@@ -63,6 +64,16 @@ static void inline_file(json_t *reply, int fd)
 	js_set_text(reply, "file", buf_text(&text));
 }
 
+/* Said here on the viewer's behalf, so that the first frame travels with the reply. */
+static void ask_for_patches(int screen)
+{
+	static const struct channel_owner owner = { 0 };
+	struct channel *c = channel_new(fcntl(screen, F_DUPFD_CLOEXEC, 3), &owner, NULL);
+
+	channel_send(c, MESSAGE(screen_remote, 0));
+	channel_free(c);
+}
+
 /* Only the first descriptor is carried. A screen's others are its memory and its recording. */
 static void from_below(struct job *j, struct jsonl_message *m)
 {
@@ -72,6 +83,8 @@ static void from_below(struct job *j, struct jsonl_message *m)
 	c->told_of_exit |= js_is(m->body, "event", "exit");
 	if (m->fds[0] < 0 || fstat(m->fds[0], &st) < 0)
 		return;
+	if (json_object_get(m->body, "clipboard"))
+		ask_for_patches(m->fds[0]);
 	if (S_ISREG(st.st_mode))
 		inline_file(m->body, m->fds[0]);
 	else

@@ -220,8 +220,6 @@ static void on_attached(void *arg, struct jsonl_message *reply)
 		v->term->recording =
 			asciicast_open(fd_take(&reply->fds[2]), js_int(reply->body, "since", 0));
 	}
-	if (v->remote)
-		view_send(v, MESSAGE(screen_remote, 0));
 	send_size(v);
 	send_colours(v);
 	view_send(v, MESSAGE(screen_next, 0));
