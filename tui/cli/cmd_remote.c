@@ -180,7 +180,7 @@ static int visit_by_name(char *const words[], struct err *e)
 		}
 		strv_add(&plain, its ? name : words[i]);
 	}
-	return visit(host, plain.items, e);
+	return plain.items ? visit(host, plain.items, e) : -1;
 }
 
 int cmd_remote_dispatch(char *const words[], int (*here)(char *const words[], struct err *e),

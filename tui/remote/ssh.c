@@ -119,12 +119,13 @@ int ssh_finish(struct ssh *ssh, int patience_ms)
 	if (!ssh->pid)
 		return -1;
 	int status = child_wait(ssh->pid, patience_ms);
-	AUTO_FD int heard = event_get_fd(ssh->errors);
+	int heard = event_get_fd(ssh->errors);
 
 	for (int i = 0; i < LAST_READS && read_errors(ssh); i++)
 		continue;
 	end_line(ssh);
 	event_free(mem_take(&ssh->errors));
+	close(heard);
 	buf_free(&ssh->line);
 	/* Gently first, so that at a prompt it puts the terminal back. */
 	if (status < 0 && kill(ssh->pid, SIGTERM) == 0 && child_wait(ssh->pid, TERM_MS) < 0)

@@ -27,7 +27,8 @@ static void take_login_environment(const char *home)
 	static const char mark[] = LOGIN_MARK "\n";
 	AUTO_FREE char *path = xstrdup(getenv("PATH") ? getenv("PATH") : "/usr/bin:/bin");
 	AUTO_BUF struct buf out = { 0 };
-	char *argv[] = { getenv("SHELL"), "-l", "-c", "echo " LOGIN_MARK "; exec env -0", NULL };
+	char script[] = "echo " LOGIN_MARK "; exec env -0";
+	char *argv[] = { getenv("SHELL"), "-l", "-c", script, NULL };
 	struct child_job job = {
 		.argv = argv, .env = environ, .dir = home, .out = &out, .timeout_ms = LOGIN_MS
 	};
