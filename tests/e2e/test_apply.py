@@ -195,13 +195,19 @@ def test_a_branch_has_the_work_and_nothing_private(world):
     session.sh(
         "git update-index --cacheinfo 100644,$(git hash-object -w --stdin < app/.env),app/.env"
     )
-    session.sh("git update-ref HEAD $(git commit-tree -p @ -m masked $(git write-tree))")
+    # The guard refuses such a commit by itself, unless it is packed.
+    commit = (
+        "c=$(git commit-tree -p {} -m masked $(git write-tree)); "
+        "echo $c | git pack-objects -q --revs .git/objects/pack/pack; "
+        "git prune-packed; git update-ref HEAD $c"
+    )
+    session.sh(commit.format("@"))
     for more in [], ["--branch", "b"]:
         error = session.run("apply", "--yes", *more, status=1).stderr
         assert "a placeholder instead of KEY in app/.env" in error
     foreign = f"$(echo KEY=ghp_{'Z9y8X7' * 6} | git hash-object -w --stdin)"
     session.sh(f"git update-index --cacheinfo 100644,{foreign},app/.env")
-    session.sh("git update-ref HEAD $(git commit-tree -p @~ -m older $(git write-tree))")
+    session.sh(commit.format("@~"))
     assert "a placeholder instead of KEY" in session.run("apply", "--yes", status=1).stderr
     fsck(world)
 
