@@ -158,6 +158,16 @@ def test_a_headless_run_is_whole_across_cuts(machines):
     assert run.stdout.read().split() == [str(n) for n in range(2, 200001)]
     assert run.wait(30) == 3
 
+    # A SIGTERM that was sent into a dying connection still ends it.
+    run = m.here.spawn([m.here.program, "--host", "dev", "sh", "-c", "echo up; sleep infinity"])
+    assert run.stdout.readline() == "up\n"
+    with m.switched("mute"), m.switched("down"):
+        time.sleep(0.1)  # For the relay to notice.
+        run.terminate()
+        m.cut()
+        assert run.wait(30) == 128 + signal.SIGTERM
+    assert "may run on" in run.stderr.read()
+
 
 def test_a_secret_is_lent_after_approval_and_stays_off_the_disk(machines, serve):
     m, server = machines, serve()
@@ -332,16 +342,53 @@ def test_a_host_that_lies_gets_no_secret_and_no_port(world):
 def test_a_request_cannot_be_swapped_under_the_key(world):
     liar = Liar(world)
     sessions = [{"name": "s", "state": "running", "requests": 1, "activity": "waiting"}]
+    secret, unmarked = row("secret", secret="example"), {"id": 2, "kind": "net"}
+    history = [
+        [row("net"), unmarked, {**secret, "id": 3}, {**unmarked, "id": "4"}],
+        [{**row("net"), "id": 3}],
+        [{**secret, "id": n, "text": f"swap {n}"} for n in (1, 2, 3)],
+    ]
+    odd = [{"name": "../x"}, 7, {"name": "t", "id": 1}]
     script = {
-        "roster": [event("sessions", [*sessions, {"name": "../x"}, 7, {"name": "t", "id": 1}])],
-        "watch": [
-            event("pending", [row("net", text="first")]),
-            event("pending", [row("secret", secret="example", text="second")]),
-        ],
+        "roster": [event("sessions", [*sessions, *odd])],
+        "watch": [event("pending", requests) for requests in history],
         "approve": [{"error": "locked", "need": "release", "secret": "example", "key": Liar.KEY}],
     }
     terminal = world.tui("board", env=liar.env(script))
-    assert "../x" not in terminal.wait("dev:s", "dev:t", "second")
+    screen = terminal.wait("dev:s", "dev:t", "swap 1", "swap 2", "swap 3")
+    assert "../x" not in screen
+    assert "release the" not in screen
     # The key is refused until the request could have been read.
     wait_until(lambda: terminal.keys("Home", "y") or "nothing was released" in terminal.screen())
     assert '"box"' not in liar.heard()
+
+
+def test_the_egress_pane_hides_no_release(world):
+    liar = Liar(world)
+    secret = row("secret", secret="example", subject="pypi.org:443" + " " * 200)
+    script = {
+        "roster": [event("sessions", [{"name": "s", "state": "running"}])],
+        "watch": [event("egress", {"rows": [secret]})],
+        "approve": [{"error": "locked", "need": "release", "secret": "example", "key": Liar.KEY}],
+    }
+    terminal = world.tui("board", env=liar.env(script))
+    terminal.wait("dev:s")
+    terminal.keys("Home", "Enter")
+    assert "example" not in terminal.wait("pypi.org:443")
+    terminal.prefix("e")
+    terminal.keys("y")
+    terminal.wait("release the secret example to dev")
+    assert '"approve"' not in liar.heard()
+    terminal.keys("y")
+    wait_until(lambda: '"box"' in liar.heard(), "the release")
+
+
+def test_a_crowded_host_leaves_the_window_its_descriptors(world):
+    liar = Liar(world)
+    crowd = [{"name": f"s{n}", "state": "running", "requests": 1} for n in range(1100)]
+    env = liar.env({"roster": [event("sessions", crowd)]})
+    command = ["sh", "-c", 'ulimit -n 1024; exec "$0" board', world.program]
+    terminal = world.terminal(command, env=env)
+    terminal.wait("dev:s0")
+    terminal.keys("q")
+    terminal.wait("[exit 0]")

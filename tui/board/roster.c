@@ -18,6 +18,9 @@ enum {
 /* The kernel reports that closing before it releases the lock, so that is looked at twice. */
 enum { POLL_MS = 1000, GATHER_MS = 50, RECHECK_MS = 1000 };
 
+/* Each takes a descriptor. Other sessions' requests are listed as these are answered. */
+enum { REMOTE_CLIENTS_MAX = 256 };
+
 struct member {
 	LIST_ENTRY(member) link;
 	struct roster *roster;
@@ -73,9 +76,19 @@ static bool has_requests(const struct member *m)
 	return number_of(m->record, "requests") > 0;
 }
 
+static bool has_room(const struct roster *r)
+{
+	const struct member *m;
+	int count = 0;
+
+	LIST_FOREACH (m, &r->members, link)
+		count += m->remote && m->client;
+	return count < REMOTE_CLIENTS_MAX;
+}
+
 static void connect_to(struct member *m)
 {
-	if (m->client || !has_requests(m))
+	if (m->client || !has_requests(m) || (m->remote && !has_room(m->roster)))
 		return;
 	m->client = m->remote ? remote_client_open(m->remote, strrchr(m->name, ':') + 1, false)
 			      : client_connect(m->record, m->roster->loop);

@@ -32,7 +32,7 @@ struct call_out {
 	struct relay *relay;
 	int unread; /* Its standard input, while nothing is sent there. */
 	struct event *signals[COUNT(giving_up)];
-	bool ended, lost, was_down, started;
+	bool ended, lost, was_down, started, terminated;
 	int status;
 	char *window_name;
 	int window;
@@ -101,16 +101,23 @@ static void end(struct call_out *c)
 	event_base_loopbreak(c->visit->loop);
 }
 
+static void give_up(struct call_out *c, int signo)
+{
+	print_notice("gave up on %s, where the command may run on; see: bellglass --host %s ls",
+		     c->visit->host, c->visit->host);
+	c->status = 128 + signo;
+	c->lost = true;
+	end(c);
+}
+
 /* While the link is down, nothing else could end this process. */
 static void on_signal(int signo, UNUSED short what, void *arg)
 {
 	struct call_out *c = arg;
 
-	if (remote_state(c->visit->remote) == REMOTE_UP)
-		return;
-	c->status = 128 + signo;
-	c->lost = true;
-	end(c);
+	c->terminated |= signo == SIGTERM;
+	if (remote_state(c->visit->remote) != REMOTE_UP)
+		give_up(c, signo);
 }
 
 static void catch_signals(struct call_out *c)
@@ -146,7 +153,10 @@ static void on_link_changed(void *arg, struct remote *r)
 		return;
 	c->was_down = down;
 	keep_interrupt(c, down);
-	if (down && isatty(STDERR_FILENO))
+	/* The link may have been dead already, and a script sends SIGTERM only once. */
+	if (down && c->terminated)
+		give_up(c, SIGTERM);
+	else if (down && isatty(STDERR_FILENO))
 		print_notice("reconnecting to %s: %s; Ctrl-C gives up", remote_host(r),
 			     remote_why(r));
 }

@@ -182,7 +182,8 @@ static bool act(struct app *app, enum action action, UNUSED const char *argument
 		return false;
 	else if (!row)
 		feedback_fail(app, "Move to a row first");
-	else if (answers)
+	/* A row has no room to say what another machine's request would have this one do. */
+	else if (answers && (action == ACTION_ROW_DENY || !js_str(row, "here", NULL)))
 		pending_answer(app, row, ACTION_ALLOW + (action - ACTION_ROW_ALLOW), NULL);
 	else
 		inspect_row(app, number_of(row, "id"));

@@ -11,7 +11,7 @@
 #include "secrets/vault.h"
 #include "tui/remote/wire.h"
 
-enum { REQUESTS_MAX = 100000 };
+enum { REQUESTS_MAX = 100000, ROWS_MAX = 4000 };
 
 struct checker {
 	struct client_adapter adapter;
@@ -29,17 +29,26 @@ const char *remote_client_secret(const json_t *request)
 		       : NULL;
 }
 
-unsigned short remote_client_port(const json_t *request)
+static unsigned short port_of(const json_t *request)
 {
 	int64_t port = js_int(request, "port", 0);
 
-	return js_is(request, "kind", "publish") && js_is(request, "verdict", "pending") &&
-			       port > 0 && port <= UINT16_MAX
+	return js_is(request, "kind", "publish") && port > 0 && port <= UINT16_MAX
 		       ? (unsigned short)port
 		       : 0;
 }
 
-/* Otherwise the other machine could swap a request just before the user's key. */
+unsigned short remote_client_port(const json_t *request)
+{
+	return js_str(request, "here", NULL) && js_is(request, "verdict", "pending")
+		       ? port_of(request)
+		       : 0;
+}
+
+/*
+ * Otherwise the other machine could swap a request just before the user's key. An id that has
+ * changed once means nothing here again, or it could change back.
+ */
 static bool keeps_meaning(struct checker *k, const json_t *request, const char *meaning)
 {
 	char id[32];
@@ -47,19 +56,20 @@ static bool keeps_meaning(struct checker *k, const json_t *request, const char *
 	snprintf(id, sizeof id, "%lld", (long long)js_int(request, "id", 0));
 	if (!json_object_get(k->meanings, id) && json_object_size(k->meanings) < REQUESTS_MAX)
 		js_set_text(k->meanings, id, meaning);
+	if (json_object_get(k->meanings, id) && !js_is(k->meanings, id, meaning))
+		js_set_text(k->meanings, id, "");
 	return !*meaning || js_is(k->meanings, id, meaning);
 }
 
 static void check_request(struct checker *k, json_t *request)
 {
 	const char *secret = remote_client_secret(request), *host = remote_host(k->remote);
-	unsigned short port = remote_client_port(request);
+	unsigned short port = port_of(request);
 	AUTO_FREE char *meaning =
 		secret ? xasprintf("release the secret %s to %s", secret, host)
 		: port ? xasprintf("publish port %u of %s on this machine", port, host)
 		       : xstrdup("");
 
-	json_object_del(request, "here");
 	if (!keeps_meaning(k, request, meaning)) {
 		js_set_text(request, "kind", "changed");
 		return;
@@ -76,17 +86,30 @@ static void check_request(struct checker *k, json_t *request)
 		js_set_text(request, "subject", meaning);
 }
 
-/* Whichever topic it is said to be. */
-static void check_requests(struct checker *k, json_t *data)
+/* The window shows every row of these topics, so each needs an id to keep its meaning by. */
+static void check_topic(struct checker *k, json_t *rows)
 {
-	json_t *rows = json_is_array(data) ? data : json_object_get(data, "rows"), *row;
+	for (size_t i = json_array_size(rows); i--;)
+		if (i < ROWS_MAX && js_int(json_array_get(rows, i), "id", 0) > 0)
+			check_request(k, json_array_get(rows, i));
+		else
+			json_array_remove(rows, i);
+}
+
+static void check_requests(struct checker *k, const json_t *message)
+{
+	json_t *data = json_object_get(message, "data"), *row;
+	json_t *rows = json_is_array(data) ? data : json_object_get(data, "rows");
 	size_t i;
 
 	json_array_foreach (rows, i, row)
-		if (json_is_integer(json_object_get(row, "id")) && json_object_get(row, "verdict"))
-			check_request(k, row);
-		else
-			json_object_del(row, "here");
+		json_object_del(row, "here");
+	if (js_is(message, "event", "pending") || js_is(message, "event", "egress"))
+		check_topic(k, rows);
+	else if (json_object_get(message, "call")) /* A reply does not name its topic. */
+		json_array_foreach (rows, i, row)
+			if (js_int(row, "id", 0) > 0 && json_object_get(row, "verdict"))
+				check_request(k, row);
 }
 
 static int file_of(const char *base64)
@@ -139,7 +162,7 @@ static void on_message(struct client_adapter *adapter, struct jsonl_message *m)
 {
 	struct checker *k = (struct checker *)adapter;
 
-	check_requests(k, json_object_get(m->body, "data"));
+	check_requests(k, m->body);
 	if (json_object_get(m->body, "call"))
 		check_reply(k, m);
 	else if (js_is(m->body, "event", "refused"))
