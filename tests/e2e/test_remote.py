@@ -62,6 +62,11 @@ def test_subcommands_run_there(machines):
     assert m.here.json("ls") == []
     assert "+x" in m.here.run("diff", "near:one").stdout
     assert "not on one" in m.here.run("diff", "near:one", "--against", "two", status=2).stderr
+    assert "--host near ls" in m.run("pending", "two", status=1).stderr
+    elsewhere = m.here.write(m.here.home / "only/here", "").parent
+    assert "near has no directory ~/only" in m.run("true", cwd=elsewhere, status=125).stderr
+    assert "no directory" not in m.run("-C", m.there.workspace, "true", cwd=elsewhere).stderr
+    assert m.here.run("fork", "near:one", "--name", "two", "--", "true").stdout == "near:two\n"
     assert "--yes" in m.run("rollback", "one", "0", status=1).stderr
     terminal = m.tui("rollback", "one", "0", host="near")
     terminal.wait("made", "[y/N]")

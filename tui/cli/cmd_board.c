@@ -71,7 +71,7 @@ static int cmd_new(const struct args *args, struct err *e)
 	if (attempts_start(settings, (struct start){ .workspace = workspace, .command = command },
 			   1, &names, e))
 		return -1;
-	print_line("%s", names.items[0]);
+	print_session(names.items[0]);
 	AUTO_JSON json_t *sent =
 		given ? NULL
 		      : client_call_once(names.items[0], "send",

@@ -88,7 +88,7 @@ static int start_fork(struct start start, struct settings *settings, struct err 
 	if (result < 0)
 		return -1;
 	serving_started(client);
-	print_line("%s", client_name(client));
+	print_session(client_name(client));
 	return 0;
 }
 

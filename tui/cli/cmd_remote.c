@@ -144,9 +144,10 @@ static bool stays_here(char *const words[])
 	return false;
 }
 
-static int visit(const char *host, char *const words[], struct err *e)
+static int visit(const char *host, bool by_name, char *const words[], struct err *e)
 {
 	__attribute__((cleanup(visit_free))) struct visit v = { .host = host,
+								.by_name = by_name,
 								.loop = event_base_new(),
 								.settings = session_settings() };
 	int status = run_visit(&v, words, e);
@@ -180,7 +181,7 @@ static int visit_by_name(char *const words[], struct err *e)
 		}
 		strv_add(&plain, its ? name : words[i]);
 	}
-	return plain.items ? visit(host, plain.items, e) : -1;
+	return plain.items ? visit(host, true, plain.items, e) : -1;
 }
 
 int cmd_remote_dispatch(char *const words[], int (*here)(char *const words[], struct err *e),
@@ -202,7 +203,7 @@ int cmd_remote_dispatch(char *const words[], int (*here)(char *const words[], st
 	if (*e->text || hosts_check_name(host, e) < 0)
 		return EXIT_USAGE;
 	words += joined ? 1 : 2;
-	return stays_here(words) ? here(words, e) : visit(host, words, e);
+	return stays_here(words) ? here(words, e) : visit(host, false, words, e);
 }
 
 static void add_host(struct strv *cells, const json_t *host)

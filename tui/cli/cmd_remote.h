@@ -29,9 +29,11 @@ struct visit {
 	struct strv argv;    /* What is left for that machine. */
 	struct strv offered; /* The vault entries that it names. */
 	struct granted *granted;
-	struct strv ports; /* To publish here. */
-	bool starts;       /* It may start a session, and so fails with EXIT_BELLGLASS. */
-	bool windowless;   /* Its options say so. */
+	struct strv ports;    /* To publish here. */
+	bool starts;          /* It may start a session, and so fails with EXIT_BELLGLASS. */
+	bool by_name;         /* It has HOST:NAME, and no --host. */
+	bool names_workspace; /* With -C. */
+	bool windowless;      /* Its options say so. */
 };
 
 int visit_connect(struct visit *v, struct err *e);

@@ -172,7 +172,7 @@ static int start_and_wait(struct foreground *fg, struct start start, struct err 
 		return (int)js_int(fg->started.body, "status", -1);
 	serving_started(fg->client);
 	if (detach) {
-		print_line("%s", client_name(fg->client));
+		print_session(client_name(fg->client));
 		return 0;
 	}
 	if (start.terminal)
@@ -193,7 +193,7 @@ static int start_several(struct settings *settings, struct start start, struct e
 	int status = attempts_start(settings, start, count, &names, e);
 
 	for (size_t i = 0; status == 0 && i < names.count; i++)
-		print_line("%s", names.items[i]);
+		print_session(names.items[i]);
 	return status;
 }
 
@@ -247,7 +247,7 @@ static int wake_and_show(struct foreground *fg, const char *name, struct err *e)
 	serving_started(fg->client);
 	if (!stays)
 		return app_check(fg->settings, &rows, &cols, e) < 0 ? -1 : show(fg, e);
-	print_line("%s", name);
+	print_session(name);
 	return 0;
 }
 

@@ -10,8 +10,8 @@
 #include "base/text.h"
 #include "tui/remote/serving.h"
 
-/* Advice to run bellglass follows a backquote or a colon. On another machine it needs --host. */
-static char *with_host(const char *text)
+/* Such advice follows a backquote or a colon. */
+char *print_with_host(const char *text, const char *host)
 {
 	static const char program[] = "bellglass ";
 	struct buf out = { 0 };
@@ -24,7 +24,7 @@ static char *with_host(const char *text)
 		buf_add(&out, text, (size_t)(at - text) + strlen(program));
 		if (before > text && before[-1] == (before == at ? '`' : ':') &&
 		    !text_starts(at, "bellglass --host ") && !text_starts(at, "bellglass vault "))
-			buf_printf(&out, "--host %s ", serving_host());
+			buf_printf(&out, "--host %s ", host);
 	}
 	buf_puts(&out, text);
 	return buf_take(&out);
@@ -33,7 +33,8 @@ static char *with_host(const char *text)
 PRINTF(3, 0) static void print_to(FILE *to, const char *lead, const char *fmt, va_list args)
 {
 	AUTO_FREE char *text = xvasprintf(fmt, args);
-	AUTO_FREE char *advised = to == stderr && serving_host() ? with_host(text) : NULL;
+	AUTO_FREE char *advised =
+		to == stderr && serving_host() ? print_with_host(text, serving_host()) : NULL;
 	AUTO_FREE char *safe = text_escaped(advised ? advised : text);
 
 	fprintf(to, "%s%s\n", lead, safe);
@@ -46,6 +47,14 @@ void print_line(const char *fmt, ...)
 	va_start(args, fmt);
 	print_to(stdout, "", fmt, args);
 	va_end(args);
+}
+
+void print_session(const char *name)
+{
+	if (serving_by_name())
+		print_line("%s:%s", serving_host(), name);
+	else
+		print_line("%s", name);
 }
 
 void print_notice(const char *fmt, ...)

@@ -7,6 +7,12 @@
 /* One line on stdout; one line on stderr after "bellglass: ". */
 PRINTF(1, 2) void print_line(const char *fmt, ...);
 PRINTF(1, 2) void print_notice(const char *fmt, ...);
+
+/* A session's name on stdout, in the form that the next command line needs. */
+void print_session(const char *name);
+
+/* A message of another machine's, with --host added wherever it advises to run bellglass. */
+char *print_with_host(const char *text, const char *host);
 PRINTF(1, 2) void print_aside(const char *fmt, ...); /* On stderr, as it is. */
 
 /* Redraws a progress bar on stderr, if that is a terminal. A NULL `what` erases it. */

@@ -75,7 +75,7 @@ static void choose_stdio(struct call_out *c, const char *subcommand)
 		memcpy(c->stdio, (char[]){ WIRE_TERMINAL, WIRE_SAME, WIRE_SAME }, STDIO);
 }
 
-static json_t *describe(const struct call_out *c, struct err *e)
+static json_t *describe(const struct call_out *c, const char *subcommand, struct err *e)
 {
 	static const char *const variables[] = { "TERM", "COLORTERM", "NO_COLOR" };
 	AUTO_FREE char *dir = remote_client_directory();
@@ -89,10 +89,13 @@ static json_t *describe(const struct call_out *c, struct err *e)
 	for (size_t i = 0; i < COUNT(variables); i++)
 		js_set_text(env, variables[i], getenv(variables[i]));
 	ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-	return json_pack("{so ss so so ss si si si si}", "argv", js_texts(c->visit->argv.items),
-			 "host", c->visit->host, "dir", js_text(dir), "env", env, "stdio", c->stdio,
-			 "rows", size.ws_row, "cols", size.ws_col, "pane_rows", pane_rows,
-			 "pane_cols", pane_cols);
+	bool needs_dir = strcmp(subcommand, "run") == 0 && !c->visit->names_workspace;
+
+	return json_pack("{so ss sb so sb so ss si si si si}", "argv",
+			 js_texts(c->visit->argv.items), "host", c->visit->host, "by_name",
+			 c->visit->by_name, "dir", js_text(dir), "needs_dir", needs_dir, "env", env,
+			 "stdio", c->stdio, "rows", size.ws_row, "cols", size.ws_col, "pane_rows",
+			 pane_rows, "pane_cols", pane_cols);
 }
 
 static void end(struct call_out *c)
@@ -305,7 +308,7 @@ int visit_run(struct visit *v, const char *subcommand, struct err *e)
 
 	jsonl_message_init(&c.streams);
 	choose_stdio(&c, subcommand);
-	AUTO_JSON json_t *wanted = describe(&c, e);
+	AUTO_JSON json_t *wanted = describe(&c, subcommand, e);
 
 	if (!wanted || visit_connect(v, e) < 0 || take_ports(v, e) < 0)
 		return -1;

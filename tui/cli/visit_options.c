@@ -84,6 +84,7 @@ static int take_option(struct visit *v, const struct setting_spec *spec, const c
 	const char *key = spec->key;
 	AUTO_FREE char *origin = xasprintf("%s%s", spec->option[1] ? "--" : "-", spec->option);
 
+	v->names_workspace |= is_among(key, " session.workspace ");
 	if (is_among(key, " egress.reveal "))
 		return err_set(
 			e, 0,

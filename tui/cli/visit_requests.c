@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "session/config/schema.h"
 #include "session/records/registry.h"
 #include "tui/cli/cmd_egress.h"
@@ -21,6 +22,11 @@ enum { SESSIONS_MAX = 2000 };
 static int failed(const struct client *c, struct err *e)
 {
 	remote_client_explain(c, e);
+	AUTO_FREE char *text =
+		c ? print_with_host(e->text, remote_host(remote_client_host(c))) : NULL;
+
+	if (text)
+		text_copy(e->text, sizeof e->text, text);
 	return -1;
 }
 

@@ -12,6 +12,7 @@
 static struct {
 	char host[256];
 	unsigned short rows, cols;
+	bool by_name;
 } served;
 
 void serving_begin(void)
@@ -22,6 +23,7 @@ void serving_begin(void)
 		return;
 	served.rows = (unsigned short)strtoul(at, &at, 10);
 	served.cols = (unsigned short)strtoul(at, &at, 10);
+	served.by_name = strtoul(at, &at, 10) != 0;
 	if (fcntl(SERVING_SOCKET, F_SETFD, FD_CLOEXEC) == 0)
 		text_copy(served.host, sizeof served.host, at + strspn(at, " "));
 	unsetenv(SERVING_VARIABLE);
@@ -30,6 +32,11 @@ void serving_begin(void)
 const char *serving_host(void)
 {
 	return *served.host ? served.host : NULL;
+}
+
+bool serving_by_name(void)
+{
+	return serving_host() && served.by_name;
 }
 
 void serving_pane_size(unsigned short *rows, unsigned short *cols)

@@ -7,18 +7,20 @@
 
 #include "session/protocol/client.h"
 
-/* It has "ROWS COLS HOST": the size of the agent's pane, and this machine's name over there. */
+/* It has "ROWS COLS BY_NAME HOST", which the functions below give. */
 #define SERVING_VARIABLE "BELLGLASS_SERVING"
 enum { SERVING_SOCKET = 3 };
 
 /* First thing in main. No child inherits it. */
 void serving_begin(void);
 
-/* NULL unless this process is served. The rest need it to be, but for serving_started. */
+/* This machine's name over there, or NULL unless this process is served. */
 const char *serving_host(void);
-
-void serving_pane_size(unsigned short *rows, unsigned short *cols);
+bool serving_by_name(void); /* The user wrote HOST:NAME, and no --host. */
 void serving_started(const struct client *c);
+
+/* The rest need it to be served. */
+void serving_pane_size(unsigned short *rows, unsigned short *cols);
 
 /* Hands the connection to the window over there, and closes it here. */
 int serving_show(struct client **c, struct err *e);

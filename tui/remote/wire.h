@@ -11,9 +11,10 @@
 #pragma once
 
 /*
- * {argv, host, dir, env, stdio, rows, cols, pane_rows, pane_cols}: runs a subcommand. `stdio` has a
- * letter of enum wire_stdio for each of the three. Its events are `streams`, those of serving.h,
- * and `exit` {status}. Its operations are `task-signal`, `task-resize` and `lend`.
+ * {argv, host, by_name, dir, needs_dir, env, stdio, rows, cols, pane_rows, pane_cols}: runs a
+ * subcommand. `stdio` has a letter of enum wire_stdio for each of the three. Its events are
+ * `streams`, those of serving.h, and `exit` {status}. Its operations are `task-signal`,
+ * `task-resize` and `lend`.
  */
 #define WIRE_COMMAND "command"
 /* {name, dir, ended, port, host_port}: a control connection. A file in a reply comes in `file`. */

@@ -349,7 +349,7 @@ static char *outcome_of(const json_t *row, const struct answer *a, const char *l
 
 static int publish_here(struct client *asker, const json_t *row, struct err *e)
 {
-	unsigned short port = js_str(row, "here", NULL) ? remote_client_port(row) : 0;
+	unsigned short port = remote_client_port(row);
 
 	return port ? remote_client_publish(asker, &(unsigned short){ port }, port, true, e) : 0;
 }

@@ -49,9 +49,8 @@ void serve_job_finish(struct job *j); /* Frees it, once what was sent up has bee
 void serve_job_free(struct job *j);
 /* Takes fd, and returns the number of a new stream for it. */
 json_t *serve_job_export(struct server *s, int fd);
-/* Goes to the directory that `wanted` names from the home directory, if there is one, or else home.
- */
-void serve_job_enter(const struct server *s, const json_t *wanted);
+/* Goes to the directory that `wanted` names from the home directory, or else home and is false. */
+bool serve_job_enter(const struct server *s, const json_t *wanted);
 
 /* serve_session.c. The first takes a control connection, and returns a stream's number for it. */
 json_t *serve_session_over(struct server *s, const char *name, int sock);

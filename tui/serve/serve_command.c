@@ -1,6 +1,7 @@
 /* A subcommand that runs here, with the standard streams of the user's machine. */
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <termios.h>
@@ -8,6 +9,7 @@
 #include "base/child.h"
 #include "base/fd.h"
 #include "base/mem.h"
+#include "base/text.h"
 #include "tui/remote/serving.h"
 #include "tui/remote/wire.h"
 #include "tui/serve/private.h"
@@ -73,9 +75,9 @@ static int open_one(struct ends *ends, size_t i, char how, const json_t *wanted)
 
 static void take_environment(const json_t *wanted)
 {
-	AUTO_FREE char *served =
-		xasprintf("%d %d %s", (int)js_int(wanted, "pane_rows", 0),
-			  (int)js_int(wanted, "pane_cols", 0), js_str(wanted, "host", ""));
+	AUTO_FREE char *served = xasprintf("%d %d %d %s", (int)js_int(wanted, "pane_rows", 0),
+					   (int)js_int(wanted, "pane_cols", 0),
+					   js_bool(wanted, "by_name"), js_str(wanted, "host", ""));
 	const char *name;
 	json_t *value;
 
@@ -83,6 +85,17 @@ static void take_environment(const json_t *wanted)
 		if (json_is_string(value))
 			setenv(name, json_string_value(value), 1);
 	setenv(SERVING_VARIABLE, served, 1);
+}
+
+static void explain_directory(const json_t *wanted)
+{
+	const char *host = js_str(wanted, "host", ""), *dir = js_str(wanted, "dir", NULL);
+	AUTO_FREE char *why =
+		dir ? xasprintf("%s has no directory ~/%s", host, dir)
+		    : xasprintf("only a directory below your home has a match on %s", host);
+	AUTO_FREE char *safe = text_escaped(why);
+
+	dprintf(STDERR_FILENO, "bellglass: %s, so this starts in the home directory there\n", safe);
 }
 
 static _Noreturn void become(const struct job *j, const char *self, struct ends *ends,
@@ -98,7 +111,8 @@ static _Noreturn void become(const struct job *j, const char *self, struct ends 
 	if (setsid() < 0 || (*js_str(wanted, "stdio", "") == WIRE_TERMINAL &&
 			     ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0))
 		_exit(127);
-	serve_job_enter(j->server, wanted);
+	if (!serve_job_enter(j->server, wanted) && js_bool(wanted, "needs_dir"))
+		explain_directory(wanted);
 	unsetenv("PWD");
 	take_environment(wanted);
 	strv_add(&argv, "bellglass");

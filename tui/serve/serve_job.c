@@ -120,10 +120,9 @@ json_t *serve_job_export(struct server *s, int fd)
 	return json_integer(s->streams);
 }
 
-void serve_job_enter(const struct server *s, const json_t *wanted)
+bool serve_job_enter(const struct server *s, const json_t *wanted)
 {
 	AUTO_FREE char *dir = js_bytes(json_object_get(wanted, "dir"));
 
-	if (chdir(s->home) == 0 && dir && chdir(dir) < 0)
-		return;
+	return chdir(s->home) == 0 && dir && (!*dir || chdir(dir) == 0);
 }
