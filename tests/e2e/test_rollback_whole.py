@@ -72,6 +72,24 @@ def test_the_users_work_in_an_outer_repository_stays(world):
     assert world.host("git rev-parse HEAD; cat f", cwd=side) == on_top + "1\n"
 
 
+def test_the_index_goes_back_only_with_its_head(world):
+    side = linked_worktree(world)
+    session = world.start(cwd=side)
+    refresh = "touch -d yesterday f; git status"
+    session.sh(refresh)
+    world.host("echo m >m; git add m; git commit -qm mine", cwd=side)
+    before = world.host(STATE, cwd=side)
+    session.sh("echo 2 >f; git commit -qam two")
+    roll_back(session)
+    assert world.host(STATE, cwd=side) == before
+
+    later = checkpoint(session)
+    session.sh(f"{refresh}; git tag v1; git branch other")
+    world.host("echo s >s; git add s", cwd=side)
+    roll_back(session, later)
+    assert world.host(STATE, cwd=side) == before + "A  s\n"
+
+
 def test_a_subdirectorys_repository_goes_back_and_its_config_is_sealed(world):
     token = "ghp_" + "k7Qz" * 9
     world.write("a/f", "1\n")

@@ -32,11 +32,21 @@ static char *top_of(const char *path, const char *below)
 
 struct repository {
 	int64_t cutoff;
-	bool index_forced, made;
+	bool made;
+	struct dict
+		forced; /* By an index's path: the time after which its changes go in any case. */
 	/* What the present try has found. */
 	int64_t wanted;
-	bool refs_move, index_differs;
+	struct strv indexes_in_conflict;
 };
+
+static void repository_free(void *arg)
+{
+	AUTO_FREE struct repository *r = arg;
+
+	dict_free(&r->forced);
+	strv_free(&r->indexes_in_conflict);
+}
 
 /* NULL if nothing is noted of the one that holds `path`, unless `make` is set. */
 static struct repository *repository_of(struct past *p, const char *path, bool make)
@@ -48,7 +58,8 @@ static struct repository *repository_of(struct past *p, const char *path, bool m
 	AUTO_FREE char *top = top_of(path, below);
 
 	if (make && !dict_get(&p->repositories, top))
-		dict_put(&p->repositories, top, xcalloc(1, sizeof(struct repository)), free);
+		dict_put(&p->repositories, top, xcalloc(1, sizeof(struct repository)),
+			 repository_free);
 	return dict_value(&p->repositories, top);
 }
 
@@ -97,8 +108,10 @@ bool repositories_keep(struct past *p, const struct log_entry *entry)
 bool repositories_force(struct past *p, const struct log_entry *entry)
 {
 	const struct repository *repository = repository_of(p, entry->path, false);
+	const struct dict_entry *index =
+		repository ? dict_get(&repository->forced, entry->path) : NULL;
 
-	return repository && repository->index_forced && is_index(below_git(p, entry->path));
+	return index && entry->time > (int64_t)index->number;
 }
 
 static void spare(struct past_node *node)
@@ -211,10 +224,8 @@ bool repositories_note(const struct past_node *node)
 	struct repository *repository = repository_of(node->past, path, true);
 
 	if (!r->conflict) {
-		if (is_ref(below) && !S_ISDIR(r->now.status.mode | node->found.mode)) {
-			repository->refs_move = true;
+		if (is_ref(below) && !S_ISDIR(r->now.status.mode | node->found.mode))
 			want_cutoff(repository, checked_out_since(node, path, below));
-		}
 		return false;
 	}
 	struct log_entry entry = changelog_entry(r->latest);
@@ -224,24 +235,80 @@ bool repositories_note(const struct past_node *node)
 		want_cutoff(repository,
 			    MAX(entry.time, r->now.status.mode ? r->now.status.modified : deleted));
 	if (is_index(below))
-		repository->index_differs = true;
+		strv_add(&repository->indexes_in_conflict, path);
 	return true;
 }
 
-/*
- * Any `git status` writes the index again. If the refs go back it must go with them, or it would
- * stage all that was taken back.
- */
-static bool review(struct repository *r, bool last)
-{
-	bool later = r->wanted > r->cutoff;
-	bool index = r->refs_move && r->index_differs && !r->index_forced;
+/* What the files that say where a worktree's HEAD is will be like. */
+struct head {
+	bool moves;
+	int64_t since;
+};
 
-	if (later)
+/* Returns whether there will be such a file. */
+static bool weigh(const struct past *p, const char *dir, const char *name, struct head *head)
+{
+	AUTO_FREE char *path = xasprintf("%s%s", dir, name);
+	AUTO_FREE char *copy = xstrdup(path);
+	const struct past_node *node = p->top;
+	struct stat st = { 0 };
+
+	for (char *rest = copy, *part; node && (part = strsep(&rest, "/"));)
+		node = past_node_find(node, part);
+	if (!node)
+		status_read(p->root, path, &st);
+	struct status status = node ? node->rewind.now.status : status_of(&st);
+
+	head->moves |= node && past_node_rewritten(node);
+	head->since = MAX(head->since, status.mode ? status.modified : 0);
+	return status.mode;
+}
+
+static struct head head_beside(const struct past *p, const char *index)
+{
+	AUTO_FREE char *own = xstrndup(index, (size_t)(paths_last(index) - index));
+	const char *linked = strstr(below_git(p, index), "worktrees/");
+	AUTO_FREE char *common = linked ? xstrndup(index, (size_t)(linked - index)) : xstrdup(own);
+	AUTO_FREE char *path = xasprintf("%sHEAD", own);
+	AUTO_BUF struct buf text = { 0 };
+	struct head head = { 0 }, shared = { 0 };
+
+	weigh(p, own, "HEAD", &head);
+	if (!head.moves &&
+	    file_read_beneath(p->root, path, PATH_MAX, &text, &(struct err){ 0 }) == 0 &&
+	    text_starts(buf_text(&text), "ref: ") &&
+	    !weigh(p, common, text_trim(text.data + strlen("ref: ")), &head))
+		weigh(p, common, "packed-refs", &shared);
+	weigh(p, own, "logs/HEAD", &head);
+	weigh(p, own, "reftable/tables.list", &head);
+	weigh(p, common, "reftable/tables.list", &head);
+	head.moves |= shared.moves;
+	return head;
+}
+
+/*
+ * Any `git status` writes the index again. If its HEAD goes back it must go too, or it would stage
+ * all that was taken back. If it went further than HEAD, it would stage the loss of a commit.
+ */
+static bool review(const struct past *p, struct repository *r, bool last)
+{
+	AUTO_STRV struct strv indexes = r->indexes_in_conflict;
+	bool later = r->wanted > r->cutoff;
+	size_t forced = r->forced.count;
+
+	if (later) {
 		r->cutoff = last ? INT64_MAX : r->wanted;
-	*r = (struct repository){ r->cutoff, !later && (index || r->index_forced),
-				  .made = r->made };
-	return later || index;
+		dict_free(&r->forced);
+	}
+	for (size_t i = 0; !later && i < indexes.count; i++) {
+		struct head head = head_beside(p, indexes.items[i]);
+
+		if (head.moves)
+			dict_add(&r->forced, indexes.items[i])->number = head.since;
+	}
+	r->wanted = 0;
+	r->indexes_in_conflict = (struct strv){ 0 };
+	return later || r->forced.count > forced;
 }
 
 bool repositories_review(struct past *p, bool last)
@@ -249,7 +316,7 @@ bool repositories_review(struct past *p, bool last)
 	bool again = false;
 
 	DICT_FOREACH (each, &p->repositories) {
-		again |= review(each->value, last);
+		again |= review(p, each->value, last);
 		if (((struct repository *)each->value)->cutoff)
 			past_conflict_at(p, each->key,
 					 "you have used git since the agent did, so the repository "
