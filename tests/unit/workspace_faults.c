@@ -89,6 +89,14 @@ int fchmod(int fd, mode_t mode)
 	return strikes(false) ? -1 : (int)syscall(SYS_fchmod, fd, mode);
 }
 
+/* The file has its new length by then. */
+int ftruncate(int fd, off_t size)
+{
+	int result = (int)syscall(SYS_ftruncate, fd, size);
+
+	return trap.logged && strikes_on_removal(true) ? -1 : result;
+}
+
 int fsync(UNUSED int fd)
 {
 	return strikes(true) ? -1 : 0;
@@ -127,6 +135,7 @@ static void set_logged_scene(struct scene *s)
 {
 	struct agent a;
 
+	rig_shell("ln edited kept/twin; ln edited ../outside");
 	agent_make(&a, &s->rig);
 	rig_run(&s->rig, JOB_OPEN, NULL, "");
 	s->first = rig_record();
@@ -265,6 +274,7 @@ static void verify_logged_rollback(struct scene *s, bool succeeded)
 	if (!succeeded && trap.fault == FAULT_FULL)
 		rig_rollback(&s->rig, 0);
 	rig_expect(s->first);
+	rig_shell("test edited -ef kept/twin; cmp edited ../outside");
 	rig_rollback(&s->rig, 1);
 	rig_expect(s->second);
 }

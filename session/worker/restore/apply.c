@@ -321,24 +321,13 @@ static int set_mode(struct step_dir *s, const struct step *step, struct err *e)
 	return step_set_mode(s->plan, step->path, step->want.mode, e);
 }
 
-/* Only the log says where a parked directory belongs, so it must reach the disk first. */
-static void flush_log(const struct log_writer *log)
-{
-	AUTO_DICT struct dict files = { 0 };
-
-	if (!log)
-		return;
-	flush_add(&files, LOG_COUNTER);
-	flush_add(&files, log_segment_name(log->number).text);
-	flush_paths(log->dir, &files, &(struct err){ 0 });
-}
-
 static int rename_between(const struct step_dir *from, const struct step_dir *to,
 			  struct file_change *change, struct err *e)
 {
 	if (step_begin(from->plan, change, e) < 0)
 		return -1;
-	flush_log(from->plan->log);
+	/* Only the log says where a parked directory belongs. */
+	step_flush_log(from->plan);
 	int result = apply_rename(from->dir, paths_last(change->from.path), to->dir,
 				  paths_last(change->at.path));
 

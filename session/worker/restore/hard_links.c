@@ -8,6 +8,7 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/flush.h"
 #include "base/mem.h"
 #include "base/sparse.h"
 #include "session/guard/record/segment.h"
@@ -40,7 +41,7 @@ static int copy_over(int from, int to, mode_t mode)
 	struct stat st;
 
 	if (fstat(from, &st) < 0 || ftruncate(to, 0) < 0 || sparse_copy(from, to, st.st_size) < 0 ||
-	    ftruncate(to, st.st_size) < 0 || fstat(to, &st) < 0)
+	    ftruncate(to, st.st_size) < 0 || flush_write_out(to) < 0 || fstat(to, &st) < 0)
 		return -1;
 	return (st.st_mode & 07777) == mode ? 0 : fchmod(to, mode);
 }
@@ -61,6 +62,7 @@ int hard_links_overwrite(const struct step_dir *s, const struct step *step, cons
 		return 0;
 	if (step_begin(s->plan, &change, e) < 0)
 		return -1;
+	step_flush_log(s->plan);
 	if (step_end(s->plan, &change, copy_over(from, to, step->want.mode)) < 0)
 		return err_set(e, errno, "write it");
 	return 1;

@@ -7,6 +7,7 @@
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/file.h"
+#include "base/flush.h"
 #include "base/mem.h"
 
 int step_begin(const struct plan *p, struct file_change *change, struct err *e)
@@ -35,6 +36,17 @@ int step_end(const struct plan *p, const struct file_change *change, int result)
 }
 
 /* By descriptor, because its name could be swapped for a link. */
+void step_flush_log(const struct plan *p)
+{
+	AUTO_DICT struct dict files = { 0 };
+
+	if (!p->log)
+		return;
+	flush_add(&files, LOG_COUNTER);
+	flush_add(&files, log_segment_name(p->log->number).text);
+	flush_paths(p->log->dir, &files, &(struct err){ 0 });
+}
+
 int step_set_mode(const struct plan *p, const char *path, mode_t mode, struct err *e)
 {
 	struct file_change change = { CHANGE_MODE, .at.path = path };

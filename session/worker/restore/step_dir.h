@@ -24,4 +24,7 @@ void step_dir_leave(struct step_dir *s);
 int step_begin(const struct plan *p, struct file_change *change, struct err *e);
 int step_end(const struct plan *p, const struct file_change *change, int result);
 
+/* For a change that could not be finished without its entry, after a loss of power. */
+void step_flush_log(const struct plan *p);
+
 int step_set_mode(const struct plan *p, const char *path, mode_t mode, struct err *e);
