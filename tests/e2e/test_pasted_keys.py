@@ -4,7 +4,9 @@ import json
 import os
 import signal
 
+import pytest
 from harness import alive, wait_until
+from rows import only, world_of
 from terminals import Pty, wait_file
 from test_image_paste import paste
 from test_secrets import CURL, assert_stored_nowhere
@@ -28,6 +30,25 @@ def test_a_pasted_key_stays_outside_and_works(world, serve):
     assert world.read(".env") == f"MY_KEY={KEY}\n"
     (world.workspace / ".env").unlink()
     assert_stored_nowhere(world, KEY)
+
+
+def test_a_google_key_is_left_alone_unless_the_agent_uses_gemini(world):
+    key = "AIzaSy" + "Zq7Lm2Xw9Rt" * 3
+    for profile in ("claude", "gemini"):
+        control = world.start(f"--profile={profile}", "--name", profile).connect()
+        assert (control.call("mask-paste", text=key)["text"] == key) == (profile == "claude")
+
+
+@pytest.mark.parametrize("case", [c for c in only("gvisor") if c.id == "gvisor-user"])
+def test_a_pasted_key_still_works_after_hibernation(program, case, serve):
+    api = serve("api.anthropic.com")
+    with world_of(program, case[1]) as world:
+        session = world.start("--row", "gvisor", *api.options, "--allow", "api.anthropic.com")
+        held = session.connect().call("mask-paste", text=KEY)["text"]
+        session.run("hibernate")
+        assert_stored_nowhere(world, KEY)
+        session.sh(f'{CURL} -H "x-api-key: {held}" {api.url}')
+    assert held != KEY == api.requests[0].headers["x-api-key"]
 
 
 def test_a_key_in_the_home_of_a_crashed_session_goes_at_the_next_start(world):

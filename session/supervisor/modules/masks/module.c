@@ -325,7 +325,7 @@ static int prepare(struct session *s, struct err *e)
 
 static int start(struct session *s, struct err *e)
 {
-	return s->masking ? masks_listen(s, e) : 0;
+	return s->masking && (masks_recall_pasted(s, e) < 0 || masks_listen(s, e) < 0) ? -1 : 0;
 }
 
 static void close_module(struct session *s)
@@ -350,5 +350,10 @@ static const struct op ops[] = { { "reveal", reveal, false },
 static const struct topic topics[] = { { "masks", describe, .when_ended = false }, { 0 } };
 
 const struct module masks_module = {
-	.ops = ops, .topics = topics, .prepare = prepare, .start = start, .close = close_module
+	.ops = ops,
+	.topics = topics,
+	.prepare = prepare,
+	.start = start,
+	.close = close_module,
+	.remember = masks_remember_pasted,
 };

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/mem.h"
+#include "base/text.h"
 #include "secrets/pasted_key.h"
 #include "secrets/placeholder.h"
 #include "session/guard/masks/mask_values.h"
@@ -13,6 +14,11 @@
 
 #define PASTED "pasted-key-"
 
+static bool is_pasted(const struct offer *o)
+{
+	return text_starts(o->name, PASTED) && !o->entry && !o->found && o->value;
+}
+
 /* The user may paste a key twice, or a placeholder that the screen has shown. */
 static const char *placeholder_of(const struct broker *b, const char *text,
 				  const struct secret *key)
@@ -20,7 +26,7 @@ static const char *placeholder_of(const struct broker *b, const char *text,
 	for (const struct offer *o = b->offers; o; o = o->next) {
 		if (!strcmp(o->placeholder, text) || strv_has(&o->also, text))
 			return text;
-		if (!strncmp(o->name, PASTED, strlen(PASTED)) && secret_same(o->value, key))
+		if (is_pasted(o) && secret_same(o->value, key))
 			return o->placeholder;
 	}
 	return NULL;
@@ -43,11 +49,25 @@ static int tell_guards(const struct masking *m, const char *placeholder, const s
 	return error ? err_set(e, error, "write %s", path) : 0;
 }
 
+static struct offer *offer_key(struct session *s, const struct service *issuer,
+			       const char *placeholder, const char *key, struct err *e)
+{
+	AUTO_FREE char *name = xasprintf(PASTED "%u", ++s->masking->pasted);
+	AUTO_STRV struct strv hosts = { 0 };
+	struct offer *o = offers_add(s->broker, name);
+
+	strv_split(&hosts, issuer->hosts, " ");
+	o->placeholder = xstrdup(placeholder);
+	o->header = issuer->header ? xstrdup(issuer->header) : NULL;
+	offer_set_hosts(o, &hosts);
+	offer_set_value(o, secret_new(key, strlen(key)));
+	return offer_grant(o, "paste", e) < 0 ? NULL : o;
+}
+
 static const char *broker_key(struct session *s, const struct service *issuer,
 			      const struct secret *key, struct err *e)
 {
 	AUTO_FREE char *placeholder = xcalloc(key->size + 1, 1);
-	AUTO_STRV struct strv hosts = { 0 };
 	unsigned char seed[PLACEHOLDER_SEED_SIZE];
 
 	randombytes_buf(seed, sizeof seed);
@@ -55,19 +75,50 @@ static const char *broker_key(struct session *s, const struct service *issuer,
 	if (tell_guards(s->masking, placeholder, key, e) < 0)
 		return NULL;
 
-	AUTO_FREE char *name = xasprintf(PASTED "%u", ++s->masking->pasted);
-	struct offer *o = offers_add(s->broker, name);
+	const struct offer *o = offer_key(s, issuer, placeholder, secret_text(key), e);
 
-	strv_split(&hosts, issuer->hosts, " ");
-	o->placeholder = mem_take(&placeholder);
-	o->header = issuer->header ? xstrdup(issuer->header) : NULL;
-	offer_set_hosts(o, &hosts);
-	offer_set_value(o, secret_new(key->bytes, key->size));
-	if (offer_grant(o, "paste", e) < 0)
+	if (!o)
 		return NULL;
 	session_notice(s, "the key that you pasted stays outside; its placeholder works at %s",
-		       hosts.items[0]);
+		       o->hosts.items[0]);
 	return o->placeholder;
+}
+
+void masks_remember_pasted(struct session *s, json_t *state)
+{
+	json_t *keys = json_object();
+
+	for (const struct offer *o = s->broker->offers; s->masking && o; o = o->next)
+		if (is_pasted(o))
+			json_object_set_new(keys, o->placeholder, js_text(secret_text(o->value)));
+	json_object_set_new(state, "pasted", keys);
+}
+
+int masks_recall_pasted(struct session *s, struct err *e)
+{
+	const char *placeholder;
+	json_t *value;
+
+	json_object_foreach (json_object_get(s->remembered, "pasted"), placeholder, value) {
+		const char *key = json_string_value(value);
+		const struct service *issuer = key ? pasted_key_issuer(key) : NULL;
+
+		if (issuer && !offer_key(s, issuer, placeholder, key, e))
+			return -1;
+	}
+	return 0;
+}
+
+/* Keys for Maps and Firebase look like Gemini's, and belong in source files as they are. */
+static bool is_in_doubt(const struct session *s, const char *text)
+{
+	if (!text_starts(text, "AIza"))
+		return false;
+	for (const struct setting *it = NULL;
+	     (it = settings_next(s->settings, "secret.*.env", it));)
+		if (!strcmp(it->value, "GEMINI_API_KEY"))
+			return false;
+	return true;
 }
 
 void masks_paste(struct session *s, struct call *call, json_t *args)
@@ -78,7 +129,8 @@ void masks_paste(struct session *s, struct call *call, json_t *args)
 	struct err e;
 
 	/* With --keep-login, the file in which the agent stores it is what later sessions get. */
-	bool masks = issuer && s->masking && !settings_bool(s->settings, "home.keep-login");
+	bool masks = issuer && s->masking && !is_in_doubt(s, text) &&
+		     !settings_bool(s->settings, "home.keep-login");
 	const char *shown = masks ? placeholder_of(s->broker, text, key) : text;
 
 	if (shown || (shown = broker_key(s, issuer, key, &e)))

@@ -30,3 +30,7 @@ void masks_hang_up(struct masking *m); /* Once the guards are stopped. */
 
 /* pasted.c: the operation `mask-paste`. */
 void masks_paste(struct session *s, struct call *call, json_t *args);
+
+/* A program that is woken still holds the placeholders of the keys that were pasted into it. */
+void masks_remember_pasted(struct session *s, json_t *state);
+int masks_recall_pasted(struct session *s, struct err *e);
