@@ -269,6 +269,8 @@ int carry_removal(struct visit *v, enum side to)
 		errno = IN_USE;
 		return -1;
 	}
+	if (to == HOST)
+		outcome_keep_config(v);
 	if (carry_begin(v, to, change, NULL) < 0 || carry_end(v, to, remove_present(v, to)) < 0)
 		return -1;
 	if (v->p->database)

@@ -8,8 +8,9 @@
 #include "base/file.h"
 #include "base/mem.h"
 #include "session/filesync/private.h"
+#include "session/guard/record/log.h"
 
-enum { CONFLICTS_MAX = 100000, STEM_MAX = 200 };
+enum { CONFLICTS_MAX = 100000, STEM_MAX = 200, CONFIGS_MAX = 256, CONFIG_MAX = 256 << 10 };
 
 static bool is_free(const struct visit *v, const char *name)
 {
@@ -76,6 +77,51 @@ static void set_aside(const struct visit *v)
 		file_remove_tree(v->dir[COPY], v->p->name, &(struct err){ 0 });
 }
 
+static void config_free(void *text)
+{
+	buf_free(text);
+	free(text);
+}
+
+/*
+ * One change inside can cross as a removal, which is allowed, and then a new file, which is not. To
+ * undo only the second would leave the repository with no config at all.
+ */
+void outcome_keep_config(struct visit *v)
+{
+	const struct stamp *file = &v->now[HOST];
+	AUTO_BUF struct buf text = { 0 };
+
+	if (strcmp(v->p->name, "config") != 0 || !log_in_git(v->path) || !S_ISREG(file->mode) ||
+	    file->size > CONFIG_MAX ||
+	    (v->r->configs.count >= CONFIGS_MAX && !dict_get(&v->r->configs, v->path)))
+		return;
+	AUTO_FD int fd = visit_open_file(v, HOST, "", O_RDONLY);
+
+	if (fd < 0 || content_read(&(struct source){ v, HOST, v->path, fd }, file->size, &text) < 0)
+		return;
+	dict_put(&v->r->configs, v->path, xmemdup(&text, sizeof text), config_free)->number =
+		file->mode & 0777;
+	text = (struct buf){ 0 };
+}
+
+/* Into the copy, from where it crosses like any change. Only once, since it may be denied too. */
+static void restore_config(const struct visit *v)
+{
+	const struct dict_entry *kept = dict_get(&v->r->configs, v->path);
+
+	if (!kept || v->now[HOST].mode)
+		return;
+	const struct buf *text = kept->value;
+	AUTO_FD int fd = openat(v->dir[COPY], v->p->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+				(mode_t)kept->number);
+
+	if (fd >= 0 && fd_write_all(fd, buf_text(text), text->len) < 0)
+		unlinkat(v->dir[COPY], v->p->name, 0);
+	v->r->with.changed(v->r->with.arg, v->path);
+	dict_remove(&v->r->configs, v->path);
+}
+
 static void put_back(struct visit *v)
 {
 	struct replica *r = v->r;
@@ -89,6 +135,7 @@ static void put_back(struct visit *v)
 		pair_forget(r, v->p);
 		if (v->now[COPY].mode)
 			set_aside(v);
+		restore_config(v);
 		pair_queue(v->p, &r->batch);
 	}
 	replica_tell(r, REPLICA_PUT_BACK, v->path, v->verdict);

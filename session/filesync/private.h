@@ -72,6 +72,8 @@ struct replica {
 
 	struct file_change change; /* From carry_begin to carry_end. */
 
+	struct dict configs; /* By path: a struct buf, with a git config that the agent removed. */
+
 	int journal;
 	size_t records;
 
@@ -189,6 +191,7 @@ bool visit_passes_over(const struct visit *v, enum side side);
 /* conflicts.c */
 int outcome_keep_both(struct visit *v);
 void outcome_failed(struct visit *v, int error);
+void outcome_keep_config(struct visit *v); /* The host's file is about to be removed. */
 
 /* rename.c: 1 if the pair's file has come by a rename in the copy, and now has on the host too. */
 int rename_carry(struct visit *v);

@@ -267,6 +267,7 @@ static void tear_down(struct replica *r)
 	fd_drop(&r->top[COPY]);
 	free(r->by_inode[HOST]);
 	free(r->by_inode[COPY]);
+	dict_free(&r->configs);
 }
 
 /* After a crash of the machine, even a file that seems to be in step may have lost its data. */

@@ -86,9 +86,14 @@ static void take_findings(struct hold_index *x, const struct dict *findings)
 {
 	AUTO_STRV struct strv fresh = { 0 };
 
-	DICT_FOREACH (finding, findings)
-		if (!dict_get(&x->known, finding->key))
-			strv_add(&fresh, dict_add(&x->known, finding->key)->key);
+	DICT_FOREACH (entry, findings) {
+		const struct hold_finding *finding = entry->value;
+
+		if (!dict_get(&x->known, entry->key))
+			strv_add(&fresh, dict_add(&x->known, entry->key)->key);
+		if (finding->own && !dict_get(&x->known, finding->anywhere))
+			strv_add(&fresh, dict_add(&x->known, finding->anywhere)->key);
+	}
 	if (fresh.count)
 		channel_send(x->host->context->channel, MESSAGE(hold_known, fresh));
 }

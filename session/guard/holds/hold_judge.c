@@ -89,6 +89,14 @@ static void scan_with_lost_leads(struct hold_index *x, const char *site, struct 
 		hold_scan_leads(s, &before->leads, &kept);
 }
 
+static bool is_known(const struct hold_index *x, const struct dict_entry *entry)
+{
+	const struct hold_finding *finding = entry->value;
+
+	return dict_get(&x->known, entry->key) ||
+	       (*finding->anywhere && dict_get(&x->known, finding->anywhere));
+}
+
 /* Returns whether it must be done again for a filesystem that ignores case. */
 static bool scan_after(struct hold_index *x, const char *site, const struct file_change *change,
 		       bool folding, struct hold_judgement *out)
@@ -103,7 +111,7 @@ static bool scan_after(struct hold_index *x, const char *site, const struct file
 	else
 		hold_index_scan(x, site, &s);
 	DICT_FOREACH (finding, &s.findings) {
-		if (dict_get(&x->known, finding->key) || dict_get(&out->findings, finding->key))
+		if (is_known(x, finding) || dict_get(&out->findings, finding->key))
 			continue;
 		dict_move(&out->findings, finding);
 		out->folding |= folding;

@@ -9,14 +9,14 @@
 
 enum { TEXT_KEPT_MAX = 256 << 10, TEXTS_MAX = 256 };
 
-static void make_digest(const struct hold_repository *r, const char *role, const struct buf *what,
+static void make_digest(const char *whose, const char *role, const struct buf *what,
 			char out[HOLD_DIGEST_LENGTH + 1])
 {
 	unsigned char sum[HOLD_DIGEST_LENGTH / 2];
 	crypto_generichash_state state;
 
 	crypto_generichash_init(&state, NULL, 0, sizeof sum);
-	crypto_generichash_update(&state, (const void *)r->id.key, strlen(r->id.key) + 1);
+	crypto_generichash_update(&state, (const void *)whose, strlen(whose) + 1);
 	crypto_generichash_update(&state, (const void *)role, strlen(role) + 1);
 	crypto_generichash_update(&state, (const void *)buf_text(what), what->len);
 	crypto_generichash_final(&state, sum, sizeof sum);
@@ -35,9 +35,14 @@ struct hold_finding *hold_repository_note(struct hold_repository *r, const char 
 					  const char *role, const struct buf *what, const char *why)
 {
 	struct hold_finding finding = { .path = xstrdup(path), .why = xstrdup(why) };
+	const struct holds_setup *setup = r->scan->lookup.host->setup;
 	char digest[HOLD_DIGEST_LENGTH + 1];
 
-	make_digest(r, role, what, digest);
+	make_digest(r->id.key, role, what, digest);
+	if (setup->relayed && r->git_dir) {
+		make_digest("anywhere", role, what, finding.anywhere);
+		finding.own = strcmp(r->git_dir, setup->git_dir) == 0;
+	}
 	r->findings++;
 	return dict_put(&r->scan->findings, digest, xmemdup(&finding, sizeof finding), finding_free)
 		->value;
@@ -159,7 +164,7 @@ static void judge_hook(struct hold_repository *r, const struct hold_file *file, 
 		return;
 
 	/* It counts without leave to execute it, because a hook may source it or pass it to sh. */
-	make_digest(r, armed, &text,
+	make_digest(r->id.key, armed, &text,
 		    hold_repository_note(r, file->path, plain, &text, "is run by git")->also);
 	if (file->st.st_mode & 0111)
 		hold_repository_note(r, file->path, armed, &text, "is run by git");

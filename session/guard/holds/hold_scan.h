@@ -11,6 +11,13 @@ struct hold_finding {
 	char *path, *why;
 	bool minor;                        /* It follows from the others. */
 	char also[HOLD_DIGEST_LENGTH + 1]; /* A digest that an approval covers as well, or "". */
+	/*
+	 * Where a move arrives as a copy, a repository that has moved is a new one to the digest.
+	 * This digest leaves the repository out. It becomes known only from the session's `own`. Or
+	 * "".
+	 */
+	char anywhere[HOLD_DIGEST_LENGTH + 1];
+	bool own;
 };
 
 /* Set the lookup's host and change, and zero the rest. */

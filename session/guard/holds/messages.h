@@ -32,6 +32,7 @@ struct holds_setup {
 	struct strv writable;  /* All that the agent can change at its own path. */
 	struct strv unguarded; /* What else it can change, such as private homes. */
 	int64_t started;       /* Milliseconds since the epoch. */
+	bool relayed;          /* Changes come from a guest's disk, where a move is a copy. */
 	struct strv known;     /* The findings that earlier guards knew... */
 	struct strv allowed, denied; /* ...and the requests that they had answered. */
 	struct hold_host_file
@@ -40,7 +41,7 @@ struct holds_setup {
 };
 LAYOUT(holds_setup, FIELD(home), FIELD(user), FIELD(workspace), FIELD(beside), FIELD(git_dir),
        FIELD(readable), FIELD(configs), FIELD(guarded), FIELD(writable), FIELD(unguarded),
-       FIELD(started), FIELD(known), FIELD(allowed), FIELD(denied),
+       FIELD(started), FIELD(relayed), FIELD(known), FIELD(allowed), FIELD(denied),
        FIELD_LIST(files, hold_host_file, 256))
 
 /* From the guard: a change waits for the user. */

@@ -148,6 +148,7 @@ void holds_host_set_up(struct guarded_tree *t, struct holds_setup setup)
 	setup.user = user;
 	setup.workspace = s->workspace;
 	setup.beside = beside;
+	setup.relayed = backend_copies(s->row);
 	setup.git_dir = p.git_dir;
 	/* The agent sees this one anyway, and its files change too often to be asked for. */
 	for (size_t i = 0; p.top && guarded_at(s, i); i++)
