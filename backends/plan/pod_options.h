@@ -18,4 +18,8 @@ struct pod_options {
 	int64_t linger_ms;             /* How long it lives on without its stream. */
 	uint16_t ports[POD_PORTS_MAX]; /* Those that the settings' rules name. */
 	size_t port_count;
+
+	/* Hears where the pod is, with the defaults filled in. */
+	void (*placed)(void *arg, const char *context, const char *namespace);
+	void *arg;
 };

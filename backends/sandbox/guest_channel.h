@@ -11,7 +11,8 @@ struct guest_channel {
 	bool replaced; /* The guest is a restored one that has yet to rejoin. */
 	bool away;     /* The row's last settle got no answer, which may yet come. */
 	bool hushed, broken;
-	struct err why; /* It broke. */
+	struct err why;      /* It broke. */
+	struct err eviction; /* Has a text if the guest lost its place, and another may do. */
 };
 
 /*

@@ -15,6 +15,7 @@
 #include "base/mem.h"
 #include "base/paths.h"
 #include "session/config/saved_options.h"
+#include "session/protocol/wake.h"
 #include "session/records/folder.h"
 #include "session/records/journal_reader.h"
 #include "session/records/project.h"
@@ -406,10 +407,22 @@ static void run_review(struct session *s, const char *name, struct call *starter
 	close_modules(s);
 }
 
+/* If this fails, the session stays hibernated, and whoever next wakes it is told why. */
+static void wake_elsewhere(const struct session *s)
+{
+	struct err e = { 0, "its workspace cannot be entered" };
+	AUTO_CLIENT struct client *next =
+		chdir(s->workspace) < 0 ? NULL : wake_open(s->name, NULL, &(struct wake){ 0 }, &e);
+
+	if (!next)
+		fprintf(stderr, "bellglass: %s\n", e.text);
+}
+
 int supervisor_run(struct start *start)
 {
 	struct supervisor self = { .lock = -1 };
 	struct session *s = &self.session;
+	bool uses_vault = start->vault_key.fd >= 0; /* Only a client can unlock it again. */
 
 	*s = (struct session){
 		.loop = event_base_new(),
@@ -431,5 +444,8 @@ int supervisor_run(struct start *start)
 	else
 		run_session(s, start, starter);
 	control_close(s);
+	if (s->hibernated && !uses_vault &&
+	    js_int(json_object_get(s->record, "hibernated"), "evictions", 0))
+		wake_elsewhere(s);
 	return 0;
 }

@@ -257,6 +257,64 @@ def test_a_lost_pod_ends_the_session_with_the_reason_and_it_resumes_in_another(w
     cluster.wait_all_deleted()
 
 
+def test_an_evicted_agent_goes_on_in_its_conversation_three_times_in_the_same_cluster(world):
+    cluster = StandIn(world)
+    script = '#!/bin/sh\necho "$* $MINE" >> runs; echo "run $(wc -l < runs)"; exec sleep 999\n'
+    agent = world.write(world.root / "tools/tool", script, 0o755)
+    profile = "[conversation]\nresume = --chat ${ID}\nheader = x-chat\n[sandbox]\nenv = MINE\n"
+    world.write(world.config / "profiles/tool", profile)
+    window = world.tui(*ROW, "--ro", agent.parent, agent, "the prompt", env={"MINE": "mine"})
+
+    def evict(run):
+        wait_until(lambda: world.read("runs").count("\n") == run, f"run {run}")
+        session.sh("true")
+        drain = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
+        pod = cluster.change_pod(
+            status={"conditions": [drain]}, metadata={"deletionTimestamp": "2030-01-01T00:00:00Z"}
+        )
+        if run == 3:  # Its node is removed, and the pod with it.
+            (cluster.state / pod["metadata"]["name"].replace("-pod", ".pod")).unlink()
+        os.kill(pod["first"], signal.SIGKILL if run in (2, 3) else signal.SIGTERM)
+
+    window.wait("run 1")
+    (session,) = world.sessions()
+    cluster.behave(context="another")
+    evict(1)
+    window.wait("run 2")
+    window.prefix("d")
+    window.wait("detached")
+    evict(2)
+    evict(3)
+    evict(4)
+    assert "EvictionByEvictionAPI" in ending(session)
+    assert world.read("runs") == "the prompt mine\n" + " mine\n" * 3
+    assert notices(session).count("goes on in a new pod") == 3
+    cluster.wait_all_deleted()
+
+
+def test_moving_git_away_and_back_keeps_the_users_config(world):
+    StandIn(world)
+    world.git_init()
+    world.host("git config core.pager mine; git init -q other")
+    config = world.read(".git/config")
+    session = world.start(*ROW, "--headless")
+
+    def step(script):
+        session.sh(script)
+        session.run("checkpoint")
+
+    step("mv .git away")
+    assert world.read("away/config") == config and not (world.workspace / ".git").exists()
+    step("mv away .git")
+    assert world.read(".git/config") == config and "denied" not in notices(session)
+
+    step("mv .git/config saved")
+    step("sed s/mine/theirs/ saved > .git/config; git -C other config core.pager theirs")
+    wait_until((world.workspace / ".git/config").exists, "the config to be put back")
+    assert world.read(".git/config") == config == session.sh("cat .git/config").stdout
+    assert "theirs" not in world.read("other/.git/config")
+
+
 def test_a_session_ends_once_its_pod_has_a_way_out(world):
     cluster = StandIn(world)
     session = world.start(*ROW)

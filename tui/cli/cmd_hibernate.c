@@ -91,7 +91,9 @@ int hibernate_stop(const json_t *record, struct err *e)
 
 void hibernate_report(const char *name, const json_t *mark)
 {
-	if (json_object_get(mark, "checkpoint"))
+	if (js_int(mark, "evictions", 0))
+		print_notice("session %s has lost its pod; attach joins it in a new one", name);
+	else if (json_object_get(mark, "checkpoint"))
 		print_notice("session %s is hibernated, with its processes saved; attach, exec, "
 			     "send or resume wakes it",
 			     name);

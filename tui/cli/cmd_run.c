@@ -110,11 +110,26 @@ static int conclude(const struct foreground *fg, bool brief)
 	return (int)js_int(fg->ending, "status", EXIT_BELLGLASS);
 }
 
+static int show(struct foreground *fg, struct err *e);
+
+static int follow_to_new_pod(struct foreground *fg, struct err *e)
+{
+	AUTO_FREE char *name = xstrdup(client_name(fg->client));
+
+	print_notice("session %s has lost its pod, and goes on in a new one", name);
+	client_close(mem_take(&fg->client));
+	js_drop(&fg->ending);
+	fg->client = hibernate_wake(name, fg->loop, NULL, e);
+	return fg->client ? show(fg, e) : -1;
+}
+
 static int show(struct foreground *fg, struct err *e)
 {
 	client_listen(fg->client, NULL, NULL, NULL);
 	if (!fg->ending && app_run(&fg->client, fg->loop, fg->settings, &fg->ending, e) < 0)
 		return -1;
+	if (js_int(json_object_get(fg->ending, "hibernated"), "evictions", 0))
+		return follow_to_new_pod(fg, e);
 	if (fg->ending)
 		return conclude(fg, false);
 	if (fg->client)

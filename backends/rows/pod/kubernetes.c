@@ -81,8 +81,11 @@ static void fail(struct pod *p, const char *why)
 static void on_failed(void *arg, struct message *m)
 {
 	struct pod *p = arg;
+	const struct driver_failed *failed = m->body;
 
-	fail(p, ((struct driver_failed *)m->body)->why);
+	if (failed->evicted && p->box->guest_channel && !*p->failure.text)
+		err_set(&p->box->guest_channel->eviction, 0, "%s", failed->why);
+	fail(p, failed->why);
 	channel_reply(p->driver, m->call, MESSAGE(done, 0));
 }
 
@@ -253,6 +256,7 @@ static void trust_volumes(struct pod *p)
 static void take_findings(struct pod *p)
 {
 	const struct driver_ready *ready = p->ready;
+	const struct pod_options *o = p->box->plan->pod;
 	struct measured_node *node = &p->node;
 
 	*node = (struct measured_node){ .since_ms = ready->since_ms, .network = ready->evidence };
@@ -263,6 +267,8 @@ static void take_findings(struct pod *p)
 			(struct measured_attempt){ driver_target_name(a->target), a->address,
 						   a->blocked ? "blocked" : "absent" };
 	}
+	if (o->placed)
+		o->placed(o->arg, ready->context, ready->namespace);
 	p->box->node = node;
 	p->box->engine = xstrdup(ready->engine);
 	add_image_variables(&p->box->env, &ready->env);

@@ -139,14 +139,15 @@ int exec_stream_prepare(struct driver *d, struct err *e)
 static int start_exec(struct driver *d, struct err *e)
 {
 	AUTO_FD int from = -1, to = -1, in = -1, out = -1;
+	char container[] = "--container=" OBJECTS_CONTAINER;
 
 	if (fd_pipe(&in, &to) < 0 || fd_pipe(&from, &out) < 0)
 		return err_set(e, errno, "make a pipe");
 	fcntl(to, F_SETPIPE_SZ, PIPE_SIZE);
 	fcntl(from, F_SETPIPE_SZ, PIPE_SIZE);
 	if (kubectl_start(d,
-			  ARGS("exec", "--stdin", driver_pod_name(d),
-			       "--container=" OBJECTS_CONTAINER, "--", "sh", "-c", d->script),
+			  ARGS("exec", "--stdin", driver_pod_name(d), container, "--", "sh", "-c",
+			       d->script),
 			  in, out, &d->exec, e) < 0)
 		return -1;
 	channel_send(d->to_tunnel, MESSAGE(tunnel_carrier, { from }, { to }));
@@ -155,13 +156,17 @@ static int start_exec(struct driver *d, struct err *e)
 }
 
 /* Only the cluster's word counts. While it cannot be asked, the pod may well be there. */
-static bool has_ended(const struct driver *d, struct err *why)
+static bool has_ended(struct driver *d, struct err *why)
 {
 	AUTO_JSON json_t *pod = pod_job_look(d);
 
 	if (json_is_null(pod))
 		err_set(why, 0, "it is no longer in the cluster");
-	return json_is_null(pod) || (pod && reasons_ended(pod, why));
+	bool ended = json_is_null(pod) || (pod && reasons_ended(pod, why));
+
+	/* A deletion warns the pod first. One that has just vanished went with its node. */
+	d->evicted = ended && (json_is_null(pod) ? !d->warned : reasons_evicted(pod));
+	return ended;
 }
 
 static void add_subject(const struct driver *d, struct err *why)
@@ -222,6 +227,7 @@ static void take_stopping(struct driver *d)
 	struct err why = { 0, "the cluster is stopping it" };
 
 	d->stopping = false;
+	d->warned = true;
 	for (int i = 0; !d->told_end && i < STOPPING_TRIES && !has_ended(d, &why); i++)
 		poll(NULL, 0, PAUSE_MS);
 	add_subject(d, &why);

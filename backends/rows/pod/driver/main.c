@@ -120,8 +120,8 @@ static void on_heard(void *d, UNUSED struct message *reply, UNUSED const struct 
 void driver_report(struct driver *d, const struct err *why)
 {
 	if (!d->told_end)
-		channel_call(d->supervisor, MESSAGE(driver_failed, why->text), done_layout,
-			     HEARD_MS, on_heard, d);
+		channel_call(d->supervisor, MESSAGE(driver_failed, why->text, d->evicted),
+			     done_layout, HEARD_MS, on_heard, d);
 	d->told_end = true;
 }
 
@@ -173,8 +173,9 @@ static int bring_up(struct driver *d, struct proof *proof, struct err *e)
 	AUTO_FREE char *engine = describe_engine(d);
 
 	channel_send(d->supervisor,
-		     MESSAGE(driver_ready, engine, proof->evidence, start_time(d->pod), begun->env,
-			     proof->attempts, proof->count));
+		     MESSAGE(driver_ready, d->context ? d->context : "",
+			     d->namespace ? d->namespace : "", engine, proof->evidence,
+			     start_time(d->pod), begun->env, proof->attempts, proof->count));
 	return 0;
 }
 

@@ -61,17 +61,19 @@ LAYOUT(driver_attempt, FIELD(target), FIELD(address), FIELD(blocked))
 
 /* The pod runs, and has been shown to have no way out. */
 struct driver_ready {
+	const char *context, *namespace; /* Empty if not known. */
 	const char *engine, *evidence;
 	int64_t since_ms; /* When its node took it up, by that node's clock. */
 	struct strv env;  /* As in pod_begun. */
 	struct driver_attempt *attempts;
 	size_t attempt_count;
 };
-LAYOUT(driver_ready, FIELD(engine), FIELD(evidence), FIELD(since_ms), FIELD(env),
-       FIELD_LIST(attempts, driver_attempt, POD_TARGETS_MAX))
+LAYOUT(driver_ready, FIELD(context), FIELD(namespace), FIELD(engine), FIELD(evidence),
+       FIELD(since_ms), FIELD(env), FIELD_LIST(attempts, driver_attempt, POD_TARGETS_MAX))
 
 /* A call: the pod cannot start, or has ended, or is about to. */
 struct driver_failed {
 	const char *why;
+	bool evicted; /* See reasons_evicted. */
 };
-LAYOUT(driver_failed, FIELD(why))
+LAYOUT(driver_failed, FIELD(why), FIELD(evicted))

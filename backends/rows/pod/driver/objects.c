@@ -177,7 +177,7 @@ int objects_check(const json_t *job, const json_t *pod, struct err *e)
 		json_object_get(json_object_get(json_object_get(job, "spec"), "template"), "spec");
 	const json_t *got = json_object_get(pod, "spec");
 
-	if (js_bool(got, "hostNetwork") || js_bool(got, "hostPID") ||
+	if (js_bool(got, "hostNetwork") || js_bool(got, "hostPID") || js_bool(got, "hostIPC") ||
 	    js_bool(got, "shareProcessNamespace"))
 		return err_set(e, 0,
 			       "the cluster has made the pod share its network or its processes; "

@@ -29,12 +29,12 @@ struct driver {
 	char *script; /* For each exec. */
 	struct running exec;
 	bool streaming; /* The pod runs, so there ought to be an exec. */
-	bool joined, dropped, stopping;
+	bool joined, dropped, stopping, warned;
 	unsigned failures; /* Execs in a row that did not join. */
 	unsigned joins;
 	int64_t retry_at, away_since;
 	enum { AWAY_UNTOLD, AWAY_TOLD, AWAY_EXPLAINED } away; /* What the user knows. */
-	bool told_end, heard_end;
+	bool evicted, told_end, heard_end;
 	bool over; /* The supervisor has hung up. */
 };
 

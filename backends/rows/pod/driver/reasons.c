@@ -58,7 +58,8 @@ bool reasons_ended(const json_t *pod, struct err *e)
 	bool deleted = member(pod, "metadata", "deletionTimestamp");
 
 	/* A disruption that was announced can still be called off. */
-	if (js_is(status, "reason", "Evicted") || (over && js_str(status, "reason", NULL)))
+	if (js_is(status, "reason", "Evicted") || (over && js_str(status, "reason", NULL)) ||
+	    (over && !disrupted && !deleted && !state(pod, "terminated")))
 		quote(status, e);
 	else if (disrupted && (over || deleted))
 		quote(disrupted, e);
@@ -66,11 +67,15 @@ bool reasons_ended(const json_t *pod, struct err *e)
 		err_set(e, 0, "it was deleted");
 	else if (state(pod, "terminated"))
 		explain_exit(state(pod, "terminated"), e);
-	else if (over)
-		quote(status, e);
 	else
 		return false;
 	return true;
+}
+
+bool reasons_evicted(const json_t *pod)
+{
+	return js_is(json_object_get(pod, "status"), "reason", "Evicted") ||
+	       condition(pod, "DisruptionTarget", "True");
 }
 
 enum outlook reasons_of_pod(const json_t *pod, struct err *e)

@@ -19,6 +19,9 @@ enum outlook reasons_of_event(const json_t *event, struct err *e);
 /* Whether a pod has ended or is ending, and then why. */
 bool reasons_ended(const json_t *pod, struct err *e);
 
+/* Of one that has ended: by a drain, a preemption or its node's trouble, and not by hand. */
+bool reasons_evicted(const json_t *pod);
+
 /* Whether that reason is a node's or a namespace's objection to `hostUsers: false`. */
 bool reasons_blame_user_namespace(const struct err *e);
 

@@ -6,12 +6,15 @@
 
 #include "backends/image/kept_layer.h"
 #include "backends/probe/measurement.h"
+#include "backends/sandbox/guest_channel.h"
 #include "base/mem.h"
 #include "session/config/conversation.h"
 #include "session/records/memories.h"
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/modules/guard/guarded.h"
 #include "session/supervisor/modules/hibernation/private.h"
+
+enum { EVICTIONS_MAX = 3 };
 
 static int mark(struct session *s, const char *key, json_t *value, struct err *e)
 {
@@ -122,6 +125,37 @@ static void end_for_restart(struct session *s, struct call *call, bool known)
 	call_reply(call, json_pack("{sb sb}", "memory", false, "conversation", known));
 }
 
+/* Nothing may be run twice unasked, so only an agent that has a conversation comes back. */
+static bool survives_eviction(const struct session *s)
+{
+	return s->terminal && !s->headless && js_is(s->record, "state", "running") && !s->grace &&
+	       !s->lingering && !s->ending && !s->hibernated &&
+	       s->hibernation->evictions < EVICTIONS_MAX &&
+	       !settings_number(s->settings, "session.timeout") &&
+	       conversation_known(s->settings, CONVERSATION_RESUME, &s->command);
+}
+
+/* The session is left hibernated, and the supervisor's last act is to wake it. */
+static void tasks_gone(struct session *s)
+{
+	const struct guest_channel *guest = s->box ? s->box->guest_channel : NULL;
+	struct err e;
+
+	if (!guest || !*guest->eviction.text || !survives_eviction(s))
+		return;
+	json_t *marked = json_pack("{sb sb sb sI}", "headless", false, "idle", true, "restart",
+				   true, "evictions", (json_int_t)s->hibernation->evictions + 1);
+
+	if (memories_mark(s->dir, s->record, marked, &e) < 0 ||
+	    waking_save_environment(s, &e) < 0) {
+		unmark(s, -1);
+		session_notice(s, "%s", e.text);
+		return;
+	}
+	s->hibernated = true;
+	session_notice(s, "%s; the session goes on in a new pod", guest->eviction.text);
+}
+
 const char *hibernation_obstacle(const struct session *s)
 {
 	if (!s->terminal)
@@ -176,4 +210,6 @@ static const struct op ops[] = { { "hibernate", op_hibernate, true },
 				 { "wake", op_wake, false },
 				 { 0 } };
 
-const struct module hibernation_module = { .ops = ops, .launch = launch, .remember = remember };
+const struct module hibernation_module = {
+	.ops = ops, .launch = launch, .tasks_gone = tasks_gone, .remember = remember
+};

@@ -14,6 +14,9 @@ struct hibernation {
 	struct call *call; /* Who asked, if anyone. */
 	unsigned uses;     /* s->uses when the saving began. */
 
+	int64_t evictions; /* That the session has come back from, since the user last started it.
+			    */
+
 	struct event *tick;
 	unsigned quiet_ticks;
 	bool gave_up; /* Until the session is next used. */

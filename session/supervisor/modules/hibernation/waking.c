@@ -119,6 +119,7 @@ static int take_up(struct session *s, struct err *e)
 		unlinkat(s->dir, MEMORIES_ENVIRONMENT, 0);
 	/* Until the agent runs, it is as hibernated as before. */
 	json_object_set(s->record, "hibernated", mark);
+	s->hibernation->evictions = js_int(mark, "evictions", 0);
 	conversation_inherit(s->settings, s->record, s->earlier);
 	memories_expire(s->dir, s->earlier, settings_number(s->settings, "checkpoint.keep"),
 			INT64_MAX);

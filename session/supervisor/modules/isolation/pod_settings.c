@@ -72,6 +72,21 @@ static void choose_ports(const struct session *s, struct pod_options *o)
 			add_ports(o, s->plan.env.items[i]);
 }
 
+static void on_placed(void *arg, const char *context, const char *namespace)
+{
+	json_object_set_new(
+		((struct session *)arg)->record, "cluster",
+		json_pack("{so so}", "context", js_text(context), "namespace", js_text(namespace)));
+}
+
+/* A session that wakes must not follow the user's current context into another cluster. */
+static const char *choose_place(const struct session *s, const char *key, const char *member)
+{
+	const char *had = js_str(json_object_get(s->earlier, "cluster"), member, "");
+
+	return s->waking && *had ? had : settings_text(s->settings, key);
+}
+
 static int prepare(struct session *s, struct err *e)
 {
 	const char *wish = settings_text(s->settings, "kubernetes.user-namespace");
@@ -81,14 +96,16 @@ static int prepare(struct session *s, struct err *e)
 	struct pod_options *o = xcalloc(1, sizeof *o);
 
 	*o = (struct pod_options){
-		.context = settings_text(s->settings, "kubernetes.context"),
-		.namespace = settings_text(s->settings, "kubernetes.namespace"),
+		.context = choose_place(s, "kubernetes.context", "context"),
+		.namespace = choose_place(s, "kubernetes.namespace", "namespace"),
 		.runtime_class = settings_text(s->settings, "kubernetes.runtime-class"),
 		.user_namespace = !strcasecmp(wish, "always")  ? USER_NAMESPACE_ALWAYS
 				  : !strcasecmp(wish, "never") ? USER_NAMESPACE_NEVER
 							       : USER_NAMESPACE_AUTO,
 		.start_ms = settings_number(s->settings, "kubernetes.start-timeout"),
 		.linger_ms = settings_number(s->settings, "kubernetes.linger"),
+		.placed = on_placed,
+		.arg = s,
 	};
 	s->plan.pod = o;
 	choose_ports(s, o);
