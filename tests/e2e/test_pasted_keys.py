@@ -32,11 +32,16 @@ def test_a_pasted_key_stays_outside_and_works(world, serve):
     assert_stored_nowhere(world, KEY)
 
 
-def test_a_google_key_is_left_alone_unless_the_agent_uses_gemini(world):
-    key = "AIzaSy" + "Zq7Lm2Xw9Rt" * 3
-    for profile in ("claude", "gemini"):
-        control = world.start(f"--profile={profile}", "--name", profile).connect()
-        assert (control.call("mask-paste", text=key)["text"] == key) == (profile == "claude")
+def test_a_key_is_left_alone_where_its_placeholder_would_not_work(world):
+    google = "AIzaSy" + "Zq7Lm2Xw9Rt" * 3
+    for option, key, kept in [
+        ("--profile=gemini", google, False),
+        ("--profile=claude", google, True),
+        ("--weaken=host-network", KEY, True),
+        ("--weaken=home", KEY, True),
+    ]:
+        pasted = world.start(option).connect().call("mask-paste", text=key)["text"]
+        assert (pasted == key) == kept, option
 
 
 @pytest.mark.parametrize("case", [c for c in only("gvisor") if c.id == "gvisor-user"])

@@ -121,6 +121,13 @@ static bool is_in_doubt(const struct session *s, const char *text)
 	return true;
 }
 
+/* Only the gate swaps it, and a login file that outlasts the session must have the key itself. */
+static bool placeholder_would_work(const struct session *s)
+{
+	return s->masking && !(s->plan.weaken & (WEAKEN_HOST_NETWORK | WEAKEN_HOME)) &&
+	       !settings_bool(s->settings, "home.keep-login");
+}
+
 void masks_paste(struct session *s, struct call *call, json_t *args)
 {
 	const char *text = js_str(args, "text", "");
@@ -128,9 +135,7 @@ void masks_paste(struct session *s, struct call *call, json_t *args)
 	AUTO_SECRET struct secret *key = secret_new(text, strlen(text));
 	struct err e;
 
-	/* With --keep-login, the file in which the agent stores it is what later sessions get. */
-	bool masks = issuer && s->masking && !is_in_doubt(s, text) &&
-		     !settings_bool(s->settings, "home.keep-login");
+	bool masks = issuer && placeholder_would_work(s) && !is_in_doubt(s, text);
 	const char *shown = masks ? placeholder_of(s->broker, text, key) : text;
 
 	if (shown || (shown = broker_key(s, issuer, key, &e)))
