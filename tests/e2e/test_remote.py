@@ -368,7 +368,7 @@ def test_a_request_cannot_be_swapped_under_the_key(world):
     assert '"box"' not in liar.heard()
 
 
-def test_the_egress_pane_hides_no_release(world):
+def test_the_egress_pane_and_the_vault_dialog_hold_against_a_liar(world):
     liar = Liar(world)
     secret = row("secret", secret="example", subject="pypi.org:443" + " " * 200)
     script = {
@@ -376,7 +376,8 @@ def test_the_egress_pane_hides_no_release(world):
         "watch": [event("egress", {"rows": [secret]})],
         "approve": [{"error": "locked", "need": "release", "secret": "example", "key": Liar.KEY}],
     }
-    terminal = world.tui("board", env=liar.env(script))
+    script["approve"].append(event("exit", {"status": 0}))
+    terminal = world.tui("board", env={"BELLGLASS_SSH": liar.env(script)["BELLGLASS_SSH"]})
     terminal.wait("dev:s")
     terminal.keys("Home", "Enter")
     assert "example" not in terminal.wait("pypi.org:443")
@@ -385,6 +386,10 @@ def test_the_egress_pane_hides_no_release(world):
     terminal.wait("release the secret example to dev")
     assert '"approve"' not in liar.heard()
     terminal.keys("y")
+    # The session's end does not send the rest of a passphrase elsewhere.
+    terminal.wait("gets none")
+    terminal.keys("fixture", "Enter")
+    terminal.wait("dev:s has ended")
     wait_until(lambda: '"box"' in liar.heard(), "the release")
 
 

@@ -53,9 +53,15 @@ static void on_topic(struct app *app, enum topic_id id, json_t *data)
 	draw_paced(app);
 }
 
+/* Another machine chooses when its session ends, and could so be sent the rest of a passphrase. */
+static bool awaits_passphrase(const struct app *app)
+{
+	return app->passphrase_prompt && remote_client_host(app->client);
+}
+
 static void on_end(struct app *app)
 {
-	app->orphaned |= app->from_board || board_is_shown(app);
+	app->orphaned |= app->from_board || board_is_shown(app) || awaits_passphrase(app);
 	if (app->orphaned)
 		draw_soon(app);
 	else
@@ -184,6 +190,8 @@ static void rejoin(struct app *app)
 
 void attachment_tend(struct app *app)
 {
+	if (awaits_passphrase(app))
+		return;
 	if (needs_new_link(app))
 		rejoin(app);
 	if (app->orphaned) {
