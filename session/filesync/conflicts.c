@@ -84,8 +84,8 @@ static void config_free(void *text)
 }
 
 /*
- * One change inside can cross as a removal, which is allowed, and then a new file, which is not. To
- * undo only the second would leave the repository with no config at all.
+ * One change inside can cross as a removal or an empty file, which is allowed, and then a new
+ * text, which is not. To undo only the second would leave the repository with no config at all.
  */
 void outcome_keep_config(struct visit *v)
 {
@@ -93,7 +93,7 @@ void outcome_keep_config(struct visit *v)
 	AUTO_BUF struct buf text = { 0 };
 
 	if (strcmp(v->p->name, "config") != 0 || !log_in_git(v->path) || !S_ISREG(file->mode) ||
-	    file->size > CONFIG_MAX ||
+	    !file->size || file->size > CONFIG_MAX ||
 	    (v->r->configs.count >= CONFIGS_MAX && !dict_get(&v->r->configs, v->path)))
 		return;
 	AUTO_FD int fd = visit_open_file(v, HOST, "", O_RDONLY);
@@ -106,12 +106,8 @@ void outcome_keep_config(struct visit *v)
 }
 
 /* Into the copy, from where it crosses like any change. Only once, since it may be denied too. */
-static void restore_config(const struct visit *v)
+static void restore_config(const struct visit *v, const struct dict_entry *kept)
 {
-	const struct dict_entry *kept = dict_get(&v->r->configs, v->path);
-
-	if (!kept || v->now[HOST].mode)
-		return;
 	const struct buf *text = kept->value;
 	AUTO_FD int fd = openat(v->dir[COPY], v->p->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 				(mode_t)kept->number);
@@ -132,10 +128,16 @@ static void put_back(struct visit *v)
 		fchmod(fd, v->now[HOST].mode & 0777);
 		replica_mark(r, v->p, &r->soon);
 	} else {
-		pair_forget(r, v->p);
+		const struct dict_entry *kept = v->now[HOST].size || !S_ISREG(v->now[COPY].mode)
+							? NULL
+							: dict_get(&r->configs, v->path);
+
+		if (!kept)
+			pair_forget(r, v->p);
 		if (v->now[COPY].mode)
 			set_aside(v);
-		restore_config(v);
+		if (kept)
+			restore_config(v, kept);
 		pair_queue(v->p, &r->batch);
 	}
 	replica_tell(r, REPLICA_PUT_BACK, v->path, v->verdict);

@@ -191,7 +191,7 @@ bool visit_passes_over(const struct visit *v, enum side side);
 /* conflicts.c */
 int outcome_keep_both(struct visit *v);
 void outcome_failed(struct visit *v, int error);
-void outcome_keep_config(struct visit *v); /* The host's file is about to be removed. */
+void outcome_keep_config(struct visit *v); /* The host's file is about to go, or be emptied. */
 
 /* rename.c: 1 if the pair's file has come by a rename in the copy, and now has on the host too. */
 int rename_carry(struct visit *v);

@@ -182,6 +182,8 @@ static int match_files(struct visit *v, bool edited[2])
 	}
 	if (carry_mode(v) < 0)
 		return -1;
+	if (edited[COPY] && !v->now[COPY].size)
+		outcome_keep_config(v);
 	if (edited[HOST] || edited[COPY])
 		return write_file(v, edited[HOST] ? COPY : HOST, false);
 	agree(v);

@@ -308,10 +308,13 @@ def test_moving_git_away_and_back_keeps_the_users_config(world):
     step("mv away .git")
     assert world.read(".git/config") == config and "denied" not in notices(session)
 
-    step("mv .git/config saved")
-    step("sed s/mine/theirs/ saved > .git/config; git -C other config core.pager theirs")
-    wait_until((world.workspace / ".git/config").exists, "the config to be put back")
-    assert world.read(".git/config") == config == session.sh("cat .git/config").stdout
+    path = world.workspace / ".git/config"
+    for first in "rm .git/config", ": > .git/config":
+        step(f"cp .git/config saved; {first}")
+        step("sed s/mine/theirs/ saved > .git/config; git -C other config core.pager theirs")
+        wait_until(lambda: path.exists() and path.read_text() == config, "the config's return")
+        assert session.sh("cat .git/config").stdout == config
+    assert not list(world.workspace.rglob("*conflict*"))
     assert "theirs" not in world.read("other/.git/config")
 
 
