@@ -180,7 +180,8 @@ static int start(struct sandbox *box, struct err *e)
 		return err_set(e, 0,
 			       "Kata enforces neither --io nor --pids, and only whole --cpus; "
 			       "the row qemu-virtiofs takes the first two");
-	if (find_parts(k, plan, e) < 0 || !(k->init = paths_program("bellglass-init", e)))
+	if (find_parts(k, plan, e) < 0 || !k->runtime ||
+	    !(k->init = paths_program("bellglass-init", e)))
 		return -1;
 	box->engine = xasprintf("Kata %.20s (%s) through containerd, hypervisor %.40s (%.80s), KVM",
 				k->version, k->runtime->name, k->config.hypervisor,
