@@ -24,7 +24,7 @@ test-e2e:
 	$(Q)$(PYTEST) -m 'not slow' $(T)
 
 test-slow:
-	$(Q)scripts/packages build test rows slow
+	$(Q)scripts/packages build test rows sshd slow
 	+$(Q)$(AGAIN) all
 	$(Q)$(PYTEST) -m slow --timeout 3600 $(T)
 
@@ -34,7 +34,7 @@ $(BUILD)/unit/%: $(BUILD)/obj/tests/unit/%.o $(ARCHIVE)
 
 # B names benchmarks. Only `task` needs the agents, so the others run even if they cannot be had.
 bench:
-	$(Q)scripts/packages build test rows vm bench
+	$(Q)scripts/packages build test rows vm sshd bench
 	+$(Q)$(AGAIN) all
 	$(Q)tests/bench/install-peers
 	+$(Q)$(if $(filter kubernetes,$(B)),$(AGAIN) cluster-packages)

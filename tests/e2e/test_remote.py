@@ -24,12 +24,13 @@ SERVE = "python3 -m http.server -b 127.0.0.1 {} >/dev/null 2>&1"
 
 @pytest.fixture
 def machines(program):
+    give_up = pytest.fail if os.environ.get("CI") else pytest.skip
     if not SSHD:
-        pytest.skip("needs sshd, from openssh-server")
+        give_up("needs sshd, from openssh-server")
     try:
         pwd.getpwuid(ordinary_user()[0] if os.getuid() == 0 else os.getuid())
     except KeyError:
-        pytest.skip("sshd needs a real account: useradd bellglass-test")
+        give_up("sshd needs a real account: useradd bellglass-test")
     with contextlib.closing(Machines(program)) as made:
         yield made
 
