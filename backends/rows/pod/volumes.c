@@ -5,28 +5,13 @@
 #include <sys/stat.h>
 
 #include "backends/linux/mount_tree.h"
+#include "backends/rows/vm/vm.h"
 #include "base/file.h"
 #include "base/mem.h"
 #include "base/paths.h"
 
 #define CERTIFICATES "/etc/ssl/certs"
 enum { FILE_MAX = 32 << 10 };
-
-static enum vm_mount_kind kind_of(const struct tree_mount *p)
-{
-	switch (p->kind) {
-	case TREE_RW:
-		return VM_MOUNT_SHARED;
-	case TREE_RO:
-		return VM_MOUNT_SHOWN;
-	case TREE_TMPFS:
-		return VM_MOUNT_TMPFS;
-	case TREE_LINK:
-		return VM_MOUNT_LINK;
-	default:
-		return VM_MOUNT_APART;
-	}
-}
 
 static bool is_directory(const struct tree_mount *p)
 {
@@ -100,7 +85,7 @@ int volumes_plan(const struct launch *plan, struct machine_setup *copied, struct
 		if (placed < 0)
 			return -1;
 		if (placed)
-			vm_mounts_add(&copied->mounts, kind_of(p), p->target, p->source);
+			vm_mounts_add(&copied->mounts, layout_kind(p), p->target, p->source);
 	}
 	return 0;
 }

@@ -10,14 +10,13 @@ static bool left_out(const struct vm *m, const struct tree_mount *p)
 	return p->role == ROLE_SYSTEM ? p->kind == TREE_RO : p->role == ROLE_HIDDEN && !m->disks;
 }
 
-static enum vm_mount_kind kind_of(const struct vm *m, const struct tree_mount *p)
+enum vm_mount_kind layout_kind(const struct tree_mount *p)
 {
 	switch (p->kind) {
 	case TREE_RW:
 		return VM_MOUNT_SHARED;
 	case TREE_RO:
-		return p->role == ROLE_TOOLCHAIN && !m->box->plan->image ? VM_MOUNT_BASE
-									 : VM_MOUNT_SHOWN;
+		return VM_MOUNT_SHOWN;
 	case TREE_TMPFS:
 		return VM_MOUNT_TMPFS;
 	case TREE_LINK:
@@ -25,6 +24,13 @@ static enum vm_mount_kind kind_of(const struct vm *m, const struct tree_mount *p
 	default:
 		return VM_MOUNT_APART;
 	}
+}
+
+static enum vm_mount_kind kind_of(const struct vm *m, const struct tree_mount *p)
+{
+	bool in_base = p->kind == TREE_RO && p->role == ROLE_TOOLCHAIN && !m->box->plan->image;
+
+	return in_base ? VM_MOUNT_BASE : layout_kind(p);
 }
 
 void layout_guest(const struct vm *m, struct machine_setup *out)

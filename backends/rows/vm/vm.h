@@ -107,6 +107,7 @@ int jail_monitor(struct vm *m, enum capture_mode network, int (*set_up)(void *, 
 void jail_add_files(const struct vm *m, struct tree *tree);
 
 /* guest_mounts.c: what the guest is told of the plan. */
+enum vm_mount_kind layout_kind(const struct tree_mount *p);
 void layout_guest(const struct vm *m, struct machine_setup *out);
 
 /* snapshot.c: starts a running guest that has no session yet, from the cache where it can. */
