@@ -195,7 +195,7 @@ def test_no_key_in_an_earlier_releases_home_is_lost(world):
     for place in places:
         world.sh("true", *place)
     homes = sorted(world.state.glob("homes/*"))
-    for mark in world.state.glob("logins/*"):
+    for mark in world.state.glob("logins/*_moved-*"):
         mark.unlink()
     for home, key in zip(homes, (KEY, KEY + "2"), strict=True):
         login = {"anthropic": {"type": "api_key", "key": key}, "other": {"key": "k-" + key[-9:]}}

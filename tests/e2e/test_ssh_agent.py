@@ -156,7 +156,8 @@ def test_git_pushes_over_ssh(world, agent, hashing):
     session = world.start("--ssh-agent", "--connect-to", f"git.test:22:127.0.0.1:{port}", env=agent)
     client = session.spawn(f"git push -q {user}@git.test:{world.home}/remote main")
     for question in ("git push wants git.test:22", f"log in as {user} at git.test"):
-        (request,) = session.wait_pending()
+        # The server's path exists here too, so the sandbox may offer to show it.
+        (request,) = wait_until(lambda: [r for r in session.json("pending") if r["kind"] != "path"])
         assert question in request["text"]
         session.run("approve", request["id"])
     assert client.wait(timeout=30) == 0, client.stderr.read()
