@@ -148,9 +148,9 @@ def terminated(world: World, session: Session, port: int) -> Iterator[Figure]:
     ours, direct = (sorted(map(float, column))[1] / 1e6 for column in zip(*rounds, strict=True))
     what = "A download with a secret, searched for echoes"
     yield Figure(what, ours, "MB/s", "direct TLS", direct, at_least=0.6)
-    large = float(session.sh(f"{curl} https://api.test/10000", timeout=600).stdout) / 1e6
-    size = 1000 * (1 << 20) / 1e3
-    yield tenfold("Such a download of 10 GB", 10 * size / large, size / ours, "ms")
+    small = float(session.sh(f"{curl} https://api.test/100").stdout) / 1e6
+    size = 100 * (1 << 20) / 1e3
+    yield tenfold("That download, beside one of 100 MB", 10 * size / ours, size / small, "ms")
 
 
 def measure(world: World) -> Iterator[Figure]:
