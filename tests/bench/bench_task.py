@@ -24,7 +24,7 @@ ORDINARY_USER = True
 CLAUDE = AGENTS[0]
 MODULES, CASES_EACH = 20, 5
 # For each size, how many times as large the project is, and how many rounds are timed.
-SIZES = json.loads(os.environ.get("BELLGLASS_BENCH_TASK", "[[1, 7], [10, 3]]"))
+SIZES = json.loads(os.environ.get("BELLGLASS_BENCH_TASK", "[[1, 5], [10, 1]]"))
 CLONES = (f"clone{number}" for number in itertools.count())
 
 SCRIPT = [
