@@ -15,6 +15,8 @@ struct kata_runtime {
 	const char *folder; /* Of its configuration, below /etc and its kin. */
 	const char *shared; /* Where virtiofsd has the containers' roots. */
 	const char *cgroup; /* What comes before the container's id in its group's name. */
+	/* Writes the keys that make it wait so long for its guest, from within [runtime]. */
+	void (*write_patience)(struct buf *config, int seconds);
 };
 
 /* Asks the shim which it is. `version` gets Kata's, to be freed. */
@@ -31,9 +33,6 @@ struct kata_config {
 int kata_config_read(const struct launch *plan, const struct kata_runtime *runtime,
 		     struct kata_config *out, struct err *e);
 void kata_config_free(struct kata_config *config);
-
-/* Copies it to KATA_CONFIG, with one more drop-in for what the session decides. */
-int kata_config_write(const struct kata_config *config, const struct launch *plan, struct err *e);
 
 /* Kata 4 takes a configuration only from its usual places. Makes the one in `etc` lead to ours. */
 int kata_config_link(const struct kata_runtime *runtime, const char *etc, struct err *e);
@@ -53,6 +52,9 @@ struct kata {
 	pid_t server; /* virtiofsd. */
 	char *served; /* The container's root, in its namespace. */
 };
+
+/* Copies the configuration to KATA_CONFIG, with one more drop-in for what the session decides. */
+int kata_config_write(const struct kata *k, struct err *e);
 
 /* For the engine jail: all that containerd and Kata need, and that ends with the jail. */
 int kata_set_up(void *kata, struct err *e);

@@ -13,7 +13,7 @@
 #include "base/text.h"
 #include "base/toml_text.h"
 
-enum { SIZE_MOST = 1 << 20 };
+enum { SIZE_MOST = 1 << 20, MARGIN_SECONDS = 30 };
 
 static char *find(const struct launch *plan, const struct kata_runtime *runtime, struct err *e)
 {
@@ -143,29 +143,32 @@ void kata_config_free(struct kata_config *config)
  * keeps one of virtiofsd's threads until the user answers. For SELinux in the guest, virtiofsd
  * would pass on extended attributes, and so file capabilities.
  */
-static void write_ours(const struct kata_config *config, const struct limits *limits,
-		       struct buf *out)
+static void write_ours(const struct kata *k, struct buf *out)
 {
+	const struct limits *limits = &k->box->plan->limits;
+
 	buf_printf(out,
 		   "[hypervisor.%s]\nrootless = true\ndisable_guest_selinux = true\n"
 		   "shared_fs = \"virtio-fs\"\nvirtio_fs_cache = \"never\"\n"
 		   "virtio_fs_daemon = \"" KATA_FILTERED
 		   "\"\nvirtio_fs_extra_args = [\"--allow-mmap\", \"--no-announce-submounts\", "
 		   "\"--thread-pool-size=16\"]\n",
-		   config->hypervisor);
+		   k->config.hypervisor);
 	if (limits->memory)
 		buf_printf(out, "default_memory = %lld\n", (long long)(limits->memory >> 20));
 	if (limits->millicores)
 		buf_printf(out, "default_vcpus = %lld\n", (long long)(limits->millicores / 1000));
 	buf_puts(out,
 		 "[runtime]\nsandbox_cgroup_only = true\nstatic_sandbox_resource_mgmt = true\n");
+	/* By itself Kata may give up sooner than --boot-timeout says. */
+	k->runtime->write_patience(out, k->box->boot_ms / 1000 + MARGIN_SECONDS);
 }
 
-int kata_config_write(const struct kata_config *config, const struct launch *plan, struct err *e)
+int kata_config_write(const struct kata *k, struct err *e)
 {
 	AUTO_STRV struct strv files = { 0 };
 
-	list_files(config->path, &files);
+	list_files(k->config.path, &files);
 	if (file_make_dirs(AT_FDCWD, KATA_DIR "/config.d", 0755, e) < 0)
 		return -1;
 	for (size_t i = 0; i <= files.count; i++) {
@@ -174,7 +177,7 @@ int kata_config_write(const struct kata_config *config, const struct launch *pla
 		AUTO_BUF struct buf text = { 0 };
 
 		if (i == files.count)
-			write_ours(config, &plan->limits, &text);
+			write_ours(k, &text);
 		else if (file_read(AT_FDCWD, files.items[i], SIZE_MOST, &text, e) < 0)
 			return -1;
 		text_normalise(&text);

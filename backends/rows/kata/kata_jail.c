@@ -139,7 +139,7 @@ int kata_set_up(void *kata, struct err *e)
 	if (mount("tmpfs", "/run", "tmpfs", MS_NOSUID, "mode=0755") < 0 ||
 	    mkdir(KATA_DIR, 0755) < 0)
 		return err_set(e, errno, "mount a tmpfs on /run");
-	if (tree_mount_proc("/proc", e) < 0 || kata_config_write(&k->config, k->box->plan, e) < 0 ||
+	if (tree_mount_proc("/proc", e) < 0 || kata_config_write(k, e) < 0 ||
 	    kata_config_link(k->runtime, KATA_DIR "/etc", e) < 0 || make_room_for_user(k, e) < 0 ||
 	    make_syslog(k, e) < 0 || wrap_virtiofsd(k, e) < 0 ||
 	    make_network(k->box->plan, e) < 0 || write_bundle(k, e) < 0)

@@ -5,9 +5,22 @@
 #include "base/mem.h"
 #include "base/text.h"
 
+static void rust_patience(struct buf *config, int seconds)
+{
+	buf_printf(config,
+		   "[agent.kata]\nreconnect_timeout_ms = %d000\ncreate_container_timeout = %d\n",
+		   seconds, seconds);
+}
+
+static void go_patience(struct buf *config, int seconds)
+{
+	buf_printf(config, "create_container_timeout = %d\n[agent.kata]\ndial_timeout = %d\n",
+		   seconds, seconds);
+}
+
 static const struct kata_runtime runtimes[] = {
-	{ "Rust", "shim (Rust)", "kata-containers/runtime-rs", "/passthrough", "" },
-	{ "Go", "shim (Golang)", "kata-containers", "", "kata_" },
+	{ "Rust", "shim (Rust)", "kata-containers/runtime-rs", "/passthrough", "", rust_patience },
+	{ "Go", "shim (Golang)", "kata-containers", "", "kata_", go_patience },
 };
 
 const struct kata_runtime *kata_runtime_of(const char *shim, char **version, struct err *e)
