@@ -219,8 +219,10 @@ static int run(struct change *c, struct err *e)
 
 	for (size_t i = 0; i < tree->count; i++)
 		servers[i] = tree->items[i].server;
-	if (namespaces_run(&(struct child_work){ mount_in_child, c->arg, servers, tree->count, 0 },
-			   e) < 0)
+	struct child_work work = { mount_in_child, c->arg, servers, tree->count,
+				   GUEST_CHANNEL_PATIENCE_MS };
+
+	if (namespaces_run(&work, e) < 0)
 		return -1;
 	for (const struct tree_mount *p = tree->items; p < tree->items + tree->count; p++)
 		if (p->kind == TREE_RO && needs_guest(c->box, p->target) &&

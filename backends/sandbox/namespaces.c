@@ -18,8 +18,6 @@
 #include "base/mem.h"
 #include "base/paths.h"
 
-enum { PATIENCE_MS = 30000 };
-
 /* What the child tells its parent. Listeners come with one that has not failed. */
 struct report {
 	bool failed;
@@ -192,7 +190,7 @@ int namespaces_finish(struct sandbox *box, struct namespaces *child, struct err 
 {
 	AUTO_FD int sock = fd_take(&child->report);
 
-	return hear(sock, &box->listeners, PATIENCE_MS, e);
+	return hear(sock, &box->listeners, NAMESPACES_START_MS, e);
 }
 
 static _Noreturn void do_work(const struct child_work *work, int sock)
@@ -231,7 +229,7 @@ int namespaces_run(const struct child_work *work, struct err *e)
 	fd_drop(&pair[1]);
 	if (pid < 0)
 		return err_set(e, errno, "start a helper process");
-	if (hear(sock, NULL, work->timeout_ms ? work->timeout_ms : PATIENCE_MS, e) < 0) {
+	if (hear(sock, NULL, work->timeout_ms ? work->timeout_ms : NAMESPACES_START_MS, e) < 0) {
 		child_kill(pid);
 		return -1;
 	}

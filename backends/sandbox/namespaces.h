@@ -26,6 +26,9 @@ struct namespaces_spec {
 	void *arg;
 };
 
+/* For one step of a start. What fails says so at once, so this need only end what hangs. */
+enum { NAMESPACES_START_MS = 300000 };
+
 struct namespaces {
 	pid_t pid;
 	int report;
@@ -47,7 +50,7 @@ struct child_work {
 	void *arg;
 	const int *keep; /* The descriptors that it needs. NULL, before the loop runs, is all. */
 	size_t keep_count;
-	int timeout_ms; /* 0 means 30 seconds. */
+	int timeout_ms; /* 0 means NAMESPACES_START_MS. */
 };
 
 /* Waits as a coroutine does, and returns the work's result. */

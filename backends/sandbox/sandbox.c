@@ -5,6 +5,7 @@
 #include "backends/linux/cgroup.h"
 #include "backends/probe/probe.h"
 #include "backends/sandbox/freezer.h"
+#include "backends/sandbox/namespaces.h"
 #include "backends/sandbox/private.h"
 #include "backends/sandbox/runaway.h"
 #include "backends/sandbox/watch.h"
@@ -114,8 +115,8 @@ static int measure(struct sandbox *box, struct err *e)
 
 	if (greet(box, e) < 0)
 		return -1;
-	if (probe_measure(&subject, GUEST_CHANNEL_PATIENCE_MS, &box->measured, e) < 0)
-		return guest_channel_explain(box, GUEST_CHANNEL_PATIENCE_MS, e);
+	if (probe_measure(&subject, NAMESPACES_START_MS, &box->measured, e) < 0)
+		return guest_channel_explain(box, NAMESPACES_START_MS, e);
 	return 0;
 }
 
@@ -152,7 +153,7 @@ struct sandbox *sandbox_start(const struct backend_ops *row, const struct launch
 				 .loop = loop,
 				 .hooks = *hooks,
 				 .log = -1,
-				 .boot_ms = GUEST_CHANNEL_PATIENCE_MS };
+				 .boot_ms = NAMESPACES_START_MS };
 	TAILQ_INIT(&box->changes);
 	TAILQ_INIT(&box->requests);
 	TAILQ_INIT(&box->forwards);

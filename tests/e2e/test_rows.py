@@ -1,6 +1,7 @@
 """What the rows add to the conformance suite: their guards, limits and faults."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -220,6 +221,18 @@ def test_a_failing_engine_is_quoted_and_never_taken_from_the_workspace(world, ro
         "the engine is on fire" in world.sh("touch ran", "--row", row, env=env, status=125).stderr
     )
     assert not (world.workspace / "ran").exists()
+
+
+@pytest.mark.slow
+@on_rows("rootless", who="user")
+def test_a_start_waits_for_a_slow_engine_and_a_slow_git(on):
+    on.git_init()
+    for name, seconds in ("runc", 35), ("git", 6):
+        late = f'case "$*" in *--detach* | *--show-origin*) sleep {seconds} ;; esac'
+        script = f'#!/bin/sh\n{late}\nexec {shutil.which(name, path=on.env["PATH"])} "$@"\n'
+        on.write(on.root / "bin" / name, script, 0o755)
+    env = {"PATH": f"{on.root}/bin:{on.env['PATH']}"}
+    assert on.sh("/usr/bin/git config user.name", *on.row, env=env, timeout=300).stdout == "Test\n"
 
 
 @on_rows("gvisor")

@@ -13,8 +13,6 @@
 #include "base/mem.h"
 #include "base/paths.h"
 
-enum { PATIENCE_MS = 60000 };
-
 struct entry {
 	const struct engine_jail_spec *spec;
 	int sock; /* Its end of the channel. */
@@ -86,7 +84,8 @@ int engine_jail_start(struct sandbox *box, const struct engine_jail_spec *spec,
 
 static int call(const struct engine_jail *jail, struct message m, struct err *e)
 {
-	AUTO_MESSAGE void *reply = channel_await(jail->channel, m, done_layout, PATIENCE_MS, e);
+	AUTO_MESSAGE void *reply =
+		channel_await(jail->channel, m, done_layout, NAMESPACES_START_MS, e);
 
 	if (!reply && (e->code == EPIPE || e->code == ETIMEDOUT))
 		return err_set(e, 0, "the process that holds the engine's jail has gone");

@@ -17,7 +17,7 @@
 #include "session/supervisor/modules/agent/private.h"
 #include "session/supervisor/modules/mounts/dotfiles.h"
 
-enum { CACHE_VERSION = 4, TIMEOUT_MS = 5000, TICK_MS = 20 };
+enum { CACHE_VERSION = 4, TIMEOUT_MS = 60000, TICK_MS = 20 };
 
 struct reading {
 	const struct mount_plan *plan;
