@@ -1,9 +1,7 @@
 /* Nothing can be mounted in a pod, so each copy lies at its own path, on one of the volumes. */
-#include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
 
-#include "backends/filesync/sync.h"
 #include "backends/guest/pod/private.h"
 #include "backends/guest/vm/vm_init.h"
 #include "base/fd.h"
@@ -12,31 +10,19 @@
 enum { READS_MAX = 8, UNREAD_MAX = 10 };
 
 struct files {
-	struct channel *channel, *host;
+	struct guest_sync copies;
+	struct channel *host;
 	struct freeze *freeze;
-	struct vm_mounts copied;
-	struct sync *sync;
-	bool sealed, closed;
 	unsigned unread;
-
-	bool owing; /* The answer to this barrier. */
-	struct barrier barrier;
-
-	bool failed, told;
-	struct err why;
+	bool sealed, told;
 };
 
-static void on_news(void *arg, enum sync_news what, const char *path, int error)
+static void on_unread(void *arg, const char *path, int error)
 {
 	struct files *f = arg;
 
-	if (what == SYNC_KEPT_BOTH)
-		channel_send(f->channel, MESSAGE(guest_kept_both, path));
-	if (what == SYNC_UNREAD && f->unread++ < UNREAD_MAX)
+	if (f->unread++ < UNREAD_MAX)
 		channel_send(f->host, MESSAGE(pod_unread, path, error));
-	/* Going on with a stale copy would let the agent undo the host's change unawares. */
-	if (what == SYNC_UNSTORED && !f->failed)
-		f->failed = err_set(&f->why, error, "store %s", path);
 }
 
 static int place(const struct vm_mount *m, struct err *e)
@@ -54,23 +40,24 @@ static int place(const struct vm_mount *m, struct err *e)
 	return 0;
 }
 
-static void on_setup(void *arg, struct message *m)
+static int set_up(void *f, struct message *m, struct err *e)
 {
 	const struct vm_mounts *mounts = &((struct machine_setup *)m->body)->mounts;
-	struct files *f = arg;
+	struct guest_sync *c = &((struct files *)f)->copies;
+	int result = 0;
 
 	for (const struct vm_mount *p = mounts->items; p < mounts->items + mounts->count; p++) {
-		vm_mounts_add(&f->copied, p->kind, p->target, p->target);
-		f->failed = f->failed || place(p, &f->why) < 0;
+		vm_mounts_add(&c->mounts, p->kind, p->target, p->target);
+		result = result < 0 ? -1 : place(p, e);
 	}
-	f->sync = sync_new(&(struct sync_options){
-		.mounts = &f->copied, .channel = f->channel, .news = on_news, .arg = f });
+	guest_sync_begin(c);
+	return result;
 }
 
 /* The host takes no change to these. That a write fails is kinder than that it is dropped. */
 static void seal_shown(struct files *f)
 {
-	const struct vm_mounts *mounts = &f->copied;
+	const struct vm_mounts *mounts = &f->copies.mounts;
 	struct stat st;
 
 	f->sealed = true;
@@ -79,70 +66,47 @@ static void seal_shown(struct files *f)
 			chmod(p->target, st.st_mode & 0555);
 }
 
-static void on_barrier(void *arg, struct message *m)
+static int take_barrier(void *arg, const struct barrier *b, UNUSED struct err *e)
 {
 	struct files *f = arg;
 
-	if (f->failed)
-		return;
-	f->barrier = *(struct barrier *)m->body;
-	f->owing = true;
-	if (f->barrier.kind == BARRIER_FREEZE)
+	if (b->kind == BARRIER_FREEZE)
 		freeze_tasks(f->freeze);
-	if (f->barrier.kind == BARRIER_THAW && !f->sealed)
+	if (b->kind == BARRIER_THAW && !f->sealed)
 		seal_shown(f);
-	if (f->barrier.kind == BARRIER_THAW)
+	if (b->kind == BARRIER_THAW)
 		freeze_thaw(f->freeze);
-	sync_hold(f->sync, false);
-	sync_flush(f->sync);
-}
-
-static void on_file(void *arg, struct message *m)
-{
-	struct files *f = arg;
-
-	if (!f->failed && sync_receive(f->sync, m) < 0)
-		f->failed = err_set(&f->why, errno, "take the host's files");
-}
-
-static void on_closed(void *f, UNUSED const struct err *why)
-{
-	((struct files *)f)->closed = true;
+	return 0;
 }
 
 struct files *files_new(int sock, struct channel *host, struct freeze *freeze)
 {
-	static const struct handler handlers[] = {
-		SYNC_HANDLERS(on_file),
-		{ barrier_layout, on_barrier },
-		{ machine_setup_layout, on_setup },
-		{ 0 },
-	};
-	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
+	static const struct guest_sync_owner owner = { set_up, take_barrier, .unread = on_unread };
 	struct files *f = xcalloc(1, sizeof *f);
 
-	f->channel = channel_over(sock, fcntl(sock, F_DUPFD_CLOEXEC, 3), &owner, f);
-	f->host = host;
-	f->freeze = freeze;
+	*f = (struct files){ .copies = { &owner, f }, .host = host, .freeze = freeze };
+	guest_sync_connect(&f->copies, sock);
 	return f;
 }
 
 static bool is_syncing(const struct files *f)
 {
-	return f->sync && !f->closed && !f->told;
+	return f->copies.sync && f->copies.connected && !f->told;
 }
 
-int files_poll(const struct files *f, struct pollfd fds[FILES_FDS])
+int files_poll(const struct files *f, struct pollfd fds[GUEST_SYNC_FDS])
 {
-	fds[0] = (struct pollfd){ f->closed ? -1 : channel_fd(f->channel), POLLIN, 0 };
-	fds[1] = (struct pollfd){ is_syncing(f) ? sync_fd(f->sync) : -1, POLLIN, 0 };
-	return is_syncing(f) ? sync_timeout(f->sync) : -1;
+	int timeout_ms = guest_sync_poll(&f->copies, fds);
+
+	if (f->told)
+		fds[1].fd = -1;
+	return f->told ? -1 : timeout_ms;
 }
 
 void files_hurry(struct files *f)
 {
-	if (is_syncing(f) && (f->owing || f->barrier.kind != BARRIER_FREEZE))
-		sync_flush(f->sync);
+	if (is_syncing(f) && (f->copies.owing || f->copies.barrier.kind != BARRIER_FREEZE))
+		sync_flush(f->copies.sync);
 }
 
 /* What the agent has changed so far goes out before the bad news, which ends the session. */
@@ -151,28 +115,21 @@ static void give_up(struct files *f)
 	if (!f->freeze->for_good) {
 		f->freeze->for_good = true;
 		freeze_tasks(f->freeze);
-		sync_hold(f->sync, false);
-		sync_flush(f->sync);
-	} else if (sync_flushed(f->sync)) {
-		channel_send(f->channel, MESSAGE(guest_failed, f->why.text));
+		guest_sync_flush(&f->copies);
+	} else if (sync_flushed(f->copies.sync)) {
+		channel_send(f->copies.host, MESSAGE(guest_failed, f->copies.why.text));
 		f->told = true;
 	}
 }
 
-void files_work(struct files *f, const struct pollfd fds[FILES_FDS])
+void files_work(struct files *f, const struct pollfd fds[GUEST_SYNC_FDS])
 {
-	for (int i = 0; fds[0].revents && i < READS_MAX; i++)
-		if (channel_pump(f->channel, 0) < 0)
-			break;
+	if (fds[0].revents)
+		guest_sync_receive(&f->copies, READS_MAX);
 	if (!is_syncing(f))
 		return;
-	if (fds[0].revents || fds[1].revents || sync_timeout(f->sync) == 0)
-		sync_work(f->sync);
-	if (f->failed) {
+	if (fds[0].revents || fds[1].revents || sync_timeout(f->copies.sync) == 0)
+		guest_sync_send(&f->copies);
+	if (f->copies.failed)
 		give_up(f);
-	} else if (f->owing && sync_flushed(f->sync)) {
-		channel_send(f->channel, MESSAGE(barrier_passed, f->barrier.number));
-		sync_hold(f->sync, f->barrier.kind == BARRIER_FREEZE);
-		f->owing = false;
-	}
 }

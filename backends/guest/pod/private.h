@@ -4,6 +4,7 @@
 #include <netinet/in.h>
 
 #include "backends/guest/pod/pod_init.h"
+#include "backends/guest/vm/guest_sync.h"
 #include "backends/linux/process_tree.h"
 #include "backends/tunnel/cipher.h"
 #include "backends/tunnel/pod_channel.h"
@@ -38,11 +39,9 @@ void freeze_thaw(struct freeze *f);
 
 /* pod_files.c: the pod's end of the file channel. `host` is the pod channel. */
 
-enum { FILES_FDS = 2 };
-
 struct files *files_new(int sock, struct channel *host, struct freeze *freeze);
-int files_poll(const struct files *f, struct pollfd fds[FILES_FDS]); /* Returns a timeout. */
-void files_work(struct files *f, const struct pollfd fds[FILES_FDS]);
+int files_poll(const struct files *f, struct pollfd fds[GUEST_SYNC_FDS]); /* Returns a timeout. */
+void files_work(struct files *f, const struct pollfd fds[GUEST_SYNC_FDS]);
 void files_hurry(struct files *f);
 
 /* pod_network.c: the resolver, and the listeners at the addresses that it gives. */

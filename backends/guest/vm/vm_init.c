@@ -12,7 +12,7 @@
 #include <termios.h>
 #include <time.h>
 
-#include "backends/filesync/sync.h"
+#include "backends/guest/vm/guest_sync.h"
 #include "backends/guest/vm/layer_archive.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -22,38 +22,13 @@ enum { NEARLY_NOTHING = 1 << 20, READS_MAX = 32 };
 struct vm_init {
 	enum transport by;
 	vm_serve *serve;
-	struct channel *host;
-	bool connected;
+	struct guest_sync copies;
 	struct machine_setup *setup;
-	struct vm_mounts copied;
-	struct sync *sync;
 	bool started, full;
 	uint64_t layer_stamp; /* As the agent found it. */
-
-	bool owing; /* The answer to this barrier. */
-	struct barrier barrier;
-
-	bool failed;
-	struct err why;
 };
 
-static void on_news(void *arg, enum sync_news what, const char *path, int error)
-{
-	struct vm_init *s = arg;
-
-	if (what == SYNC_KEPT_BOTH)
-		channel_send(s->host, MESSAGE(guest_kept_both, path));
-	/* Going on with a stale copy would let the agent undo the host's change unawares. */
-	if (what != SYNC_UNSTORED || s->failed)
-		return;
-	s->failed = true;
-	if (error == ENOSPC)
-		err_set(&s->why, 0, "its disk is full, with no room for %s; raise --disk", path);
-	else
-		err_set(&s->why, error, "store %s", path);
-}
-
-static void on_setup(void *arg, struct message *m)
+static int set_up(void *arg, struct message *m, struct err *e)
 {
 	struct vm_init *s = arg;
 
@@ -62,11 +37,10 @@ static void on_setup(void *arg, struct message *m)
 		const struct vm_mount *p = &s->setup->mounts.items[i];
 		AUTO_FREE char *copy = xasprintf(AT_FILES "%s", p->target);
 
-		vm_mounts_add(&s->copied, p->kind, p->target, copy);
+		vm_mounts_add(&s->copies.mounts, p->kind, p->target, copy);
 	}
-	s->sync = sync_new(&(struct sync_options){
-		.mounts = &s->copied, .channel = s->host, .news = on_news, .arg = s });
-	s->failed = network_join(s->setup, &s->why) < 0 || root_attach(s->setup, &s->why) < 0;
+	guest_sync_begin(&s->copies);
+	return network_join(s->setup, e) < 0 ? -1 : root_attach(s->setup, e);
 }
 
 /* Many machines start from one snapshot, and each pause stops the clock. */
@@ -85,9 +59,9 @@ static int freshen(const struct barrier *b, struct err *e)
 	return clock_settime(CLOCK_REALTIME, &now) < 0 ? err_set(e, errno, "set its clock") : 0;
 }
 
-static int thaw(struct vm_init *s, struct err *e)
+static int thaw(struct vm_init *s, const struct barrier *b, struct err *e)
 {
-	if (freshen(&s->barrier, e) < 0)
+	if (freshen(b, e) < 0)
 		return -1;
 	if (s->started)
 		return tasks_freeze(false, e);
@@ -107,34 +81,13 @@ static int keep_layer(const struct vm_init *s, struct err *e)
 	return layer_archive_pack(AT_UPPER, AT_ARCHIVE, e);
 }
 
-static void on_barrier(void *arg, struct message *m)
+static int take_barrier(void *s, const struct barrier *b, struct err *e)
 {
-	struct vm_init *s = arg;
-
-	if (s->failed)
-		return;
-	s->barrier = *(struct barrier *)m->body;
-	s->owing = true;
-	s->failed = (s->barrier.kind == BARRIER_FREEZE && tasks_freeze(true, &s->why) < 0) ||
-		    (s->barrier.kind == BARRIER_THAW && thaw(s, &s->why) < 0) ||
-		    (s->barrier.kind == BARRIER_LAST && keep_layer(s, &s->why) < 0);
-	sync_hold(s->sync, false);
-	sync_flush(s->sync);
-}
-
-static void on_file(void *arg, struct message *m)
-{
-	struct vm_init *s = arg;
-
-	if (s->failed || sync_receive(s->sync, m) == 0)
-		return;
-	s->failed = true;
-	err_set(&s->why, errno, "take the host's files");
-}
-
-static void on_closed(void *s, UNUSED const struct err *why)
-{
-	((struct vm_init *)s)->connected = false;
+	if (b->kind == BARRIER_FREEZE)
+		return tasks_freeze(true, e);
+	if (b->kind == BARRIER_THAW)
+		return thaw(s, b, e);
+	return b->kind == BARRIER_LAST ? keep_layer(s, e) : 0;
 }
 
 static void check_room(struct vm_init *s)
@@ -144,95 +97,75 @@ static void check_room(struct vm_init *s)
 		    disk.f_bavail * disk.f_frsize < NEARLY_NOTHING;
 
 	if (full && !s->full)
-		channel_send(s->host, MESSAGE(guest_disk_full, 0));
+		channel_send(s->copies.host, MESSAGE(guest_disk_full, 0));
 	s->full = full;
-}
-
-static void send_changes(struct vm_init *s)
-{
-	check_room(s);
-	sync_work(s->sync);
-	if (!s->owing || !sync_flushed(s->sync))
-		return;
-	channel_send(s->host, MESSAGE(barrier_passed, s->barrier.number));
-	sync_hold(s->sync, s->barrier.kind == BARRIER_FREEZE);
-	s->owing = false;
 }
 
 static int connect_host(struct vm_init *s, struct err *e)
 {
-	static const struct handler handlers[] = {
-		SYNC_HANDLERS(on_file),
-		{ barrier_layout, on_barrier },
-		{ machine_setup_layout, on_setup },
-		{ 0 },
-	};
-	static const struct channel_owner owner = { .handlers = handlers, .closed = on_closed };
 	int fd = boot_connect(s->by, PORT_FILE_CHANNEL, e);
 
 	if (fd < 0)
 		return -1;
-	if (s->host)
-		channel_move(s->host, fd, fcntl(fd, F_DUPFD_CLOEXEC, 3));
-	else
-		s->host = channel_over(fd, fcntl(fd, F_DUPFD_CLOEXEC, 3), &owner, s);
-	s->connected = true;
+	guest_sync_connect(&s->copies, fd);
 	return 0;
 }
 
 static int turn(struct vm_init *s, struct err *e)
 {
-	struct pollfd fds[] = { { channel_fd(s->host), POLLIN, 0 },
-				{ s->sync ? sync_fd(s->sync) : -1, POLLIN, 0 } };
+	struct guest_sync *c = &s->copies;
+	struct pollfd fds[GUEST_SYNC_FDS];
+	int timeout_ms = guest_sync_poll(c, fds);
 
-	poll(fds, COUNT(fds), s->sync ? sync_timeout(s->sync) : -1);
+	poll(fds, COUNT(fds), timeout_ms);
 	/* A virtio port gives a page at a time. */
-	for (int i = 0; fds[0].revents && i < READS_MAX; i++)
-		if (channel_pump(s->host, 0) < 0)
-			break;
-	if (s->failed)
+	if (fds[0].revents)
+		guest_sync_receive(c, READS_MAX);
+	if (c->failed)
 		return -1;
-	if (!s->connected)
+	if (!c->connected)
 		return s->by == BY_VSOCK ? connect_host(s, e) : err_set(e, 0, "the host has gone");
-	if (s->sync)
-		send_changes(s);
-	return s->failed ? -1 : 0;
+	if (c->sync) {
+		check_room(s);
+		guest_sync_send(c);
+	}
+	return c->failed ? -1 : 0;
 }
 
 /* What the agent has changed so far goes out before the bad news, which ends the machine. */
 static void give_up(struct vm_init *s)
 {
+	struct guest_sync *c = &s->copies;
 	struct err ignored;
 
-	if (s->started && tasks_freeze(true, &ignored) == 0) {
-		sync_hold(s->sync, false);
-		for (sync_flush(s->sync); !sync_flushed(s->sync); channel_flush(s->host, -1))
-			sync_work(s->sync);
-	}
-	channel_send(s->host, MESSAGE(guest_failed, s->why.text));
-	while (s->connected)
-		channel_pump(s->host, -1);
+	if (s->started && tasks_freeze(true, &ignored) == 0)
+		for (guest_sync_flush(c); !sync_flushed(c->sync); channel_flush(c->host, -1))
+			sync_work(c->sync);
+	channel_send(c->host, MESSAGE(guest_failed, c->why.text));
+	while (c->connected)
+		channel_pump(c->host, -1);
 }
 
 int vm_init_run(char **args, vm_serve *serve)
 {
-	struct vm_init s = { 0 };
+	static const struct guest_sync_owner owner = { set_up, take_barrier, .has_disk = true };
+	struct vm_init s = { .serve = serve, .copies = { &owner, &s } };
+	struct err *why = &s.copies.why;
 
 	if (getpid() != 1 || !args[0] || access("/modules", F_OK) < 0)
 		return 2;
-	s.serve = serve;
 	s.by = strcmp(args[0], "vsock") == 0 ? BY_VSOCK : BY_SERIAL;
 	signal(SIGPIPE, SIG_IGN);
 	signal(SIGCHLD, SIG_IGN);
 	umask(0);
-	if (boot_kernel(&s.why) == 0 && connect_host(&s, &s.why) == 0) {
-		channel_pong(s.host);
-		while (turn(&s, &s.why) == 0)
+	if (boot_kernel(why) == 0 && connect_host(&s, why) == 0) {
+		channel_pong(s.copies.host);
+		while (turn(&s, why) == 0)
 			;
 	}
-	if (s.connected)
+	if (s.copies.connected)
 		give_up(&s);
-	fprintf(stderr, "bellglass-init: %s\n", s.why.text);
+	fprintf(stderr, "bellglass-init: %s\n", why->text);
 	tcdrain(STDERR_FILENO);
 	return reboot(RB_AUTOBOOT);
 }
