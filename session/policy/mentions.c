@@ -8,6 +8,8 @@
 
 #define SEPARATORS " \t\r\n'\"`;|&<>()[]=:,*"
 
+enum { HOST_MAX = 320 };
+
 static void add(const char *word, size_t size, struct strv *out)
 {
 	static const char *const homes[] = { "~/", "$HOME/", "${HOME}/" };
@@ -55,22 +57,69 @@ static bool is_test(const char *text, const char *word)
 	return false;
 }
 
+/* As git and scp read HOST:PATH: a colon with no slash before it. $PATH:/bin is a list instead. */
+static bool is_elsewhere(const char *text, const char *word)
+{
+	const char *colon = word - (word > text && strchr("'\"", word[-1])), *start;
+
+	if (colon == text || *--colon != ':')
+		return false;
+	for (start = colon; start > text && colon - start < HOST_MAX; start--)
+		if (strchr(" \t\r\n;|&<>(,", start[-1]))
+			break;
+	AUTO_FREE char *before = xstrndup(start, (size_t)(colon - start));
+	const char *host = strrchr(before, '=') ? strrchr(before, '=') + 1 : before;
+
+	return host[strspn(host, "'\"")] && !strchr(host, '/') && !strstr(before, "PATH") &&
+	       !text_ends(host, "file");
+}
+
+/* If the word starts an ssh command, where that ends. ssh's own files are seen once it runs. */
+static const char *past_ssh(const char *text, const char *word)
+{
+	const char *before = word;
+
+	while (before > text && strchr(" \t", before[-1]) && word - before < HOST_MAX)
+		before--;
+	if (!text_starts(word, "ssh ") || (before > text && !strchr("\n;|&(`", before[-1])))
+		return NULL;
+	for (char quote = 0; *word && (quote || !strchr("\n;|&<>)`", *word)); word++)
+		if (*word == quote)
+			quote = 0;
+		else if (!quote && strchr("'\"", *word))
+			quote = *word;
+	return word;
+}
+
 void mentions_in_text(const char *text, struct strv *out)
 {
 	AUTO_STRV struct strv named = { 0 }, tested = { 0 };
 
-	for (const char *at = text; *(at += strspn(at, SEPARATORS));
-	     at += strcspn(at, SEPARATORS)) {
+	for (const char *at = text, *end; *(at += strspn(at, SEPARATORS)); at = end) {
+		if ((end = past_ssh(text, at)))
+			continue;
+		end = at + strcspn(at, SEPARATORS);
+		if (is_elsewhere(text, at))
+			continue;
 		struct strv *list = is_test(text, at) ? &tested : &named;
 		const char *quote = at > text && strchr("'\"", at[-1]) ? strchr(at, at[-1]) : NULL;
 
-		add(at, strcspn(at, SEPARATORS), list);
+		add(at, (size_t)(end - at), list);
 		if (quote)
 			add(at, (size_t)(quote - at), list);
 	}
 	for (size_t i = 0; i < named.count; i++)
 		if (!strv_has(&tested, named.items[i]))
 			add(named.items[i], strlen(named.items[i]), out);
+}
+
+/* Of ssh's arguments only these name a file here. The rest is for the other machine. */
+static bool is_ssh_file(const struct strv *argv, size_t i)
+{
+	const char *word = argv->items[i], *option = i ? argv->items[i - 1] : "";
+
+	return !i || !strcmp(option, "-i") || !strcmp(option, "-F") || text_starts(word, "-i") ||
+	       text_starts(word, "-F") || !strcmp(option, "-o") || text_starts(word, "-o");
 }
 
 void mentions_in_command(const struct strv *argv, struct strv *out)
@@ -81,7 +130,7 @@ void mentions_in_command(const struct strv *argv, struct strv *out)
 	if (!strcmp(name, "test") || !strcmp(name, "["))
 		return;
 	for (size_t i = 0; i < argv->count; i++) {
-		if (!strchr(argv->items[i], '/'))
+		if (!strchr(argv->items[i], '/') || (!strcmp(name, "ssh") && !is_ssh_file(argv, i)))
 			continue;
 		add(argv->items[i], strlen(argv->items[i]), out);
 		mentions_in_text(argv->items[i], out);
@@ -108,7 +157,8 @@ void mentions_in_errors(enum mentions_error kind, const char *text, struct strv 
 
 	strv_split(&lines, text, "\n");
 	for (size_t i = lines.count; i-- > 0;) {
-		if (!mentions_error(kind, lines.items[i], strlen(lines.items[i])))
+		if (!mentions_error(kind, lines.items[i], strlen(lines.items[i])) ||
+		    text_starts(lines.items[i], "remote: "))
 			continue;
 		size_t before = out->count;
 

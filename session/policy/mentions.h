@@ -8,6 +8,7 @@ enum { MENTIONS_MAX = 64, MENTION_LENGTH_MAX = 1024 };
 /*
  * Adds the words of a text that start with "/", "~/" or "../", until `out` has MENTIONS_MAX.
  * "$HOME/" becomes "~/". A path that the text only tests for, as in `[ -f PATH ]`, is left out.
+ * So is one on another machine: HOST:PATH, or an argument of ssh.
  */
 void mentions_in_text(const char *text, struct strv *out);
 

@@ -84,6 +84,20 @@ def test_the_headless_summary_names_what_commands_wanted_and_nothing_else(world)
     assert "system calls refused: syslog\n" in said
 
 
+def test_a_path_on_another_machine_is_not_taken_for_one_here(world):
+    for name in "far", "listed", "mounted", "settings", "after":
+        world.write(world.home / name, "x\n")
+    world.write("ssh", "#!/bin/sh\n", 0o755)
+    world.git_init()
+    home = world.home
+    script = f"""PATH=$PWD:$PATH; git push host:{home}/far main
+        /bin/echo me@[::1]:{home}/far --to=host:~/far host:'{home}/far' $PATH:{home}/listed
+        ssh host 'true; cat {home}/far'; /bin/echo /x:{home}/mounted; cat ~/after
+        ssh -F {home}/settings host"""
+    listed = world.sh(script).stderr.partition("--ro PATH: ")[2].splitlines()[0].split(", ")
+    assert set(listed) == {f"{home}/{name}" for name in ("listed", "mounted", "settings", "after")}
+
+
 def test_credentials_links_and_our_own_files_are_never_offered(world):
     key = "-----BEGIN OPENSSH PRIVATE KEY-----\nb3BlbnNzaC1rZXktdjEAAAAA\n"
     world.write(world.home / "deploy", key + "-----END OPENSSH PRIVATE KEY-----\n")
