@@ -44,6 +44,24 @@ def test_a_key_is_left_alone_where_its_placeholder_would_not_work(world):
         assert (pasted == key) == kept, option
 
 
+def test_on_the_hosts_network_a_variable_has_its_key_or_nothing(world):
+    url = "http://127.0.0.1:9/v1"
+    env = {"ANTHROPIC_API_KEY": KEY, "ANTHROPIC_BASE_URL": url, "SHOP": "shop-0123456789abcdef"}
+    script = "echo $ANTHROPIC_API_KEY $ANTHROPIC_BASE_URL $SHOP; cat ~/.claude/.cred*; true"
+    login = json.dumps({"claudeAiOauth": {"accessToken": KEY, "refreshToken": KEY[::-1]}})
+    world.sh("cat > ~/.claude/.credentials.json", "--profile=claude", "--keep-login", input=login)
+
+    def run(*options):
+        return world.sh(script, "--weaken=host-network", *options, env=env)
+
+    done = run("--profile=claude", "--grant=SHOP@shop.test")
+    assert done.stdout == f"{KEY} {url}\n" and "anthropic is exposed" in done.stderr
+    assert "SHOP is left unset" in done.stderr and "--env SHOP passes" in done.stderr
+    assert "accessToken" in world.sh(script, "--profile=claude").stdout
+    assert KEY not in run().stdout
+    assert run("--env=ANTHROPIC_API_KEY").stdout.startswith(KEY)
+
+
 @pytest.mark.parametrize("case", [c for c in only("gvisor") if c.id == "gvisor-user"])
 def test_a_pasted_key_still_works_after_hibernation(program, case, serve):
     api = serve("api.anthropic.com")

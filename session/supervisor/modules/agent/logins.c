@@ -82,6 +82,19 @@ static bool is_left_alone(const struct home_helper *h, const char *below, enum w
 	       (way == INWARD && faccessat(AT_FDCWD, path, F_OK, AT_SYMLINK_NOFOLLOW) == 0);
 }
 
+/* Its tokens are placeholders, and an agent that is refused with them may log out for good. */
+static bool would_miss_gate(const struct session *s, const char *path)
+{
+	size_t size = strlen(path);
+
+	for (const struct setting *it = NULL;
+	     s->plan.weaken & WEAKEN_HOST_NETWORK &&
+	     (it = settings_next(s->settings, "login.*.file", it));)
+		if (strcspn(it->value, " \t") == size && strncmp(it->value, path, size) == 0)
+			return true;
+	return false;
+}
+
 /* The helper gets this one shared file, and cannot reach those of other agents. */
 static int exchange(struct home_helper *h, const char *login, enum way way, struct err *e)
 {
@@ -92,8 +105,10 @@ static int exchange(struct home_helper *h, const char *login, enum way way, stru
 
 	if (!stored || (way == INWARD && remember(setup, login, stored, e) < 0))
 		return -1;
-	const struct origin *origin = dict_value(&setup->logins, login);
+	struct origin *origin = dict_value(&setup->logins, login);
 
+	if (way == INWARD && would_miss_gate(h->session, path))
+		fd_drop(&origin->shared);
 	if (!origin || is_left_alone(h, path, way) ||
 	    (way == INWARD ? origin->shared < 0 : way == OUTWARD && !has_changed(h, login)))
 		return 0;

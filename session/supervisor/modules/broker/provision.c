@@ -9,6 +9,7 @@
 #include "secrets/passphrase.h"
 #include "secrets/placeholder.h"
 #include "secrets/unlock.h"
+#include "session/config/shell.h"
 #include "session/policy/url.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/broker/loan.h"
@@ -27,6 +28,12 @@ static bool is_listed(const struct provision *p, const char *key, const char *na
 		if (!strcmp(s->value, name))
 			return true;
 	return false;
+}
+
+/* On the host's network nothing swaps a placeholder. */
+static bool passes_gate(const struct provision *p)
+{
+	return !(p->broker->s->plan.weaken & WEAKEN_HOST_NETWORK);
 }
 
 static struct offer *offer_in(const struct provision *p, const char *variable)
@@ -194,6 +201,8 @@ static int follow_url(const struct provision *p, const char *variable, bool keye
 		return err_set(e, 0,
 			       "the URL holds a login, which would enter the sandbox; remove it");
 	strv_setenv(p->env, variable, text);
+	if (!passes_gate(p))
+		return 0;
 	if (address_names_loopback(url.at.host))
 		alias_loopback(p, variable, &url);
 	else if (keyed && !url.tls)
@@ -215,8 +224,10 @@ static void section_values(const struct provision *p, const char *name, const ch
 }
 
 /* The offer that has one of the section's variables, or else a new one if any of them is set. */
-static struct offer *section_offer(const struct provision *p, const char *name)
+static struct offer *section_offer(const struct provision *p, const struct setting *first)
 {
+	const char *name = first->subsection;
+	bool own = first->source == FROM_PROFILE && !settings_is_shell(p->settings);
 	AUTO_STRV struct strv variables = { 0 };
 	struct offer *o = NULL;
 
@@ -224,10 +235,13 @@ static struct offer *section_offer(const struct provision *p, const char *name)
 	for (size_t i = 0; !o && i < variables.count; i++)
 		o = offer_in(p, variables.items[i]);
 	for (size_t i = 0; i < variables.count; i++) {
+		bool passed = strv_getenv(p->env, variables.items[i]) != NULL;
 		AUTO_SECRET struct secret *value = take_variable(p, variables.items[i]);
 
-		if (value && !o)
-			o = offer_value(p, name, mem_take(&value));
+		if (!value || o)
+			continue;
+		o = offer_value(p, name, mem_take(&value));
+		o->revealed = !passes_gate(p) && (own || passed);
 	}
 	for (size_t i = 0; o && i < variables.count; i++)
 		if (!offer_in(p, variables.items[i]))
@@ -256,7 +270,7 @@ static int offer_section(const struct provision *p, const struct setting *first,
 
 	if (vault_check_name(name, e) < 0)
 		return err_wrap(e, "%s", first->origin);
-	struct offer *o = section_offer(p, name);
+	struct offer *o = section_offer(p, first);
 	section_values(p, name, "url-env", &urls);
 	for (size_t i = 0; i < urls.count; i++)
 		if (follow_url(p, urls.items[i], o != NULL, &hosts, e) < 0)
@@ -389,11 +403,27 @@ static void teach_git(struct strv *env, const struct offer *o)
 	}
 }
 
+static void withhold(const struct offer *o)
+{
+	if (!o->variables.count)
+		return;
+	session_notice(
+		o->broker->s,
+		"%s is left unset, because no placeholder works on the host's network; %s %s "
+		"passes its real value",
+		o->variables.items[0], o->entry ? "--reveal" : "--env",
+		o->entry ? o->name : o->variables.items[0]);
+}
+
 static int fill_environment(const struct provision *p, struct err *e)
 {
 	for (struct offer *o = p->broker->offers; o; o = o->next) {
 		if (o->revealed && reveal(o, e) < 0)
 			return -1;
+		if (!o->revealed && !passes_gate(p)) {
+			withhold(o);
+			continue;
+		}
 		for (size_t i = 0; i < o->variables.count; i++)
 			strv_setenv(p->env, o->variables.items[i],
 				    o->revealed ? secret_text(o->value) : o->placeholder);
