@@ -52,7 +52,7 @@ struct file_item {
 	uint32_t number;
 	uint32_t mode;           /* 0: nothing. */
 	int64_t size, written;   /* The time is in nanoseconds. */
-	const char *path, *text; /* The text is a link's. */
+	const char *path, *text; /* The text is a link's, or where the guest had a directory. */
 };
 LAYOUT(file_item, FIELD(number), FIELD(mode), FIELD(size), FIELD(written),
        FIELD_MAX(path, FILE_PATH_MAX), FIELD_MAX(text, PATH_MAX))

@@ -58,6 +58,11 @@ static void note(struct sync *s, struct record *watched, const struct watch_even
 		sync_postpone(s, r);
 	else
 		sync_mark(s, r);
+	/* Its old name may have a new directory by now, whose visit would drop the old watch. */
+	if (event->mask & IN_MOVED_TO && event->mask & IN_ISDIR && !s->with.host) {
+		TAILQ_REMOVE(&s->soon, r, turn);
+		TAILQ_INSERT_HEAD(&s->soon, r, turn);
+	}
 }
 
 static bool look_again(void *arg, struct record *r)

@@ -69,6 +69,14 @@ bool notice_watch(struct sync *s, struct record *r, const struct location *locat
 void notice_unwatch(struct sync *s, struct record *r);
 void notice_events(struct sync *s);
 
+/* In a guest: where the directory of a record that has just got its watch was before, or NULL. */
+struct record *move_origin(const struct sync *s, const struct record *r,
+			   const struct location *location);
+/* What was agreed of a directory now holds for `path`. The guest has had the items to `heard`. */
+void move_records(struct sync *s, struct record *from, const char *path, uint32_t heard);
+/* On the host: makes the move that a directory's item tells of, if it may and can. */
+void move_follow(struct sync *s, const struct file_item *item);
+
 /* Looks at a path and sends what is new; `last` once nothing else is waiting. */
 void send_visit(struct sync *s, struct record *r, bool last);
 void send_more(struct sync *s);

@@ -333,6 +333,9 @@ static int change(struct change *c)
 		errno = EBUSY;
 		return -1;
 	}
+	/* The guest is about to get a file that the host has since moved or removed. */
+	if (!c->item->mode && !c->now.mode && overtaken && c->r->forced)
+		return 0;
 	if (!c->item->mode)
 		return remove_present(c);
 	int result = write_item(c);

@@ -83,11 +83,19 @@ static void list(struct sync *s, struct record *r, const struct location *locati
 static void visit_directory(struct sync *s, struct record *r, const struct location *location,
 			    const struct sync_stat *now)
 {
-	bool forced = r->forced;
+	bool fresh = notice_watch(s, r, location);
+	struct record *origin = fresh ? move_origin(s, r, location) : NULL;
+	bool forced = r->forced || origin;
 
+	if (origin && r->agreed.mode)
+		announce_gone(s, r);
+	if (origin) {
+		move_records(s, origin, r->path, 0);
+		notice_watch(s, r, location);
+	}
 	if (forced || !sync_stat_same(now, &r->agreed))
-		announce(s, r, now, "");
-	if (notice_watch(s, r, location) || forced || r->relist)
+		announce(s, r, now, origin ? origin->path : "");
+	if (fresh || forced || r->relist)
 		list(s, r, location, forced);
 }
 

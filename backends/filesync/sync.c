@@ -263,6 +263,8 @@ static bool take_item(struct sync *s, struct message *m)
 	if (s->in.item || item->size < 0 || !tidy(item->path) ||
 	    (item->mode && !S_ISREG(item->mode) && !S_ISDIR(item->mode) && !S_ISLNK(item->mode)))
 		return false;
+	if (s->with.host && S_ISDIR(item->mode) && tidy(item->text))
+		move_follow(s, item);
 	s->in.item = mem_take(&m->body);
 	if (S_ISREG(item->mode))
 		apply_begin(s);

@@ -311,6 +311,36 @@ static void no_link_leads_a_write_outside(void **state)
 	   "test -L out -a ! -L c -a ! -L ../host -a $(ls ../outside) = c -a -s ../outside/c");
 }
 
+static void a_moved_directory_keeps_its_files_unless_it_holds_a_protected_path(void **state)
+{
+	struct pair *p = *state;
+
+	sh(&p->host, "echo x > d/x; echo y > d/y; stat -c %i d d/g > ../inodes");
+	settle(p);
+	sh(&p->guest, "rm d/x; mv d e; mkdir d; echo new > d/g; echo more >> e/y");
+	assert_alike(p);
+	sh(&p->host, "stat -c %i e e/g | cmp - ../inodes && test $(cat d/g) = new -a ! -e e/x");
+	sh(&p->guest, "rm -r d; mv e d");
+	assert_alike(p);
+	sh(&p->host, "stat -c %i d d/g | cmp - ../inodes && test $(ls -d d* e* 2>&-) = d");
+
+	/* An edit that is still on its way is not lost to the move. */
+	sh(&p->host, "echo ours > d/g");
+	sh(&p->guest, "mv d e");
+	send_some(&p->host);
+	send_some(&p->guest);
+	assert_alike(p);
+	sh(&p->host, "grep -q ours e/g && mkdir -p box/hidden ../outside");
+	settle(p);
+
+	vm_mounts_add(&p->host.setup.mounts, VM_MOUNT_APART, "/w/box/hidden", NULL);
+	forge(p, "/w/a", S_IFDIR | 0755, "/w/box");
+	forge(p, "/w/b", S_IFDIR | 0755, "/w/box/hidden");
+	forge(p, "/w/c", S_IFDIR | 0755, "/w/../outside");
+	forge(p, "/w/hidden/e", S_IFDIR | 0755, "/w/e");
+	sh(&p->host, "test -d box/hidden -a -d ../outside -a -d e");
+}
+
 static void untidy_paths_and_devices_are_nonsense(UNUSED void **state)
 {
 	static const char *const paths[] = { "/w/../x",     "/w/./guarded", "/w//guarded",
@@ -383,6 +413,7 @@ int main(void)
 		TEST(a_file_and_a_directory_of_one_name_are_both_kept),
 		TEST(protected_paths_are_refused_and_others_are_not),
 		TEST(no_link_leads_a_write_outside),
+		TEST(a_moved_directory_keeps_its_files_unless_it_holds_a_protected_path),
 		cmocka_unit_test(untidy_paths_and_devices_are_nonsense),
 		TEST(a_rewound_guest_catches_up),
 		TEST(random_changes_on_both_sides_converge),
