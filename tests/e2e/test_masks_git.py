@@ -187,8 +187,7 @@ AROUND_THE_FILTER = {
 )
 def test_no_branch_gets_a_placeholder_that_passed_no_filter(repo, way, transport):
     repo.write("app/.env", ENV.replace(TOKEN, NEWER))
-    # A synced copy would send two quick moves of the branch as one.
-    repo.sh("cp app/.env notes; git add notes; git commit -qm notes", "--transport", transport)
-    said = repo.sh(AROUND_THE_FILTER[way], "--transport", transport, status=None).stderr
+    script = f"cp app/.env notes; git add notes; git commit -qm notes; {AROUND_THE_FILTER[way]}"
+    said = repo.sh(script, "--transport", transport, status=None).stderr
     assert "app/.env was refused: a commit would have a placeholder in place of" in said
     assert repo.host("git log -1 --format=%s; git show HEAD:app/.env") == f"notes\n{ENV}"

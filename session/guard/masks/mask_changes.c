@@ -169,7 +169,7 @@ int masks_begin(struct masks *m, struct file_change *change)
 
 	int verdict = masks_check_ref(m, change);
 
-	if (verdict == GUARD_GO)
+	if (verdict == GUARD_GO && !change->merged)
 		verdict = judge(m, change);
 	m->changing = false;
 	if (verdict == GUARD_GO)

@@ -2,6 +2,7 @@
  * No branch may get a commit that has a placeholder in a value's place. Git's filter prevents most,
  * but jj, libgit2, LFS and a picked stash pass no filter. What they make is in loose objects.
  */
+#include <fcntl.h>
 #include <string.h>
 
 #include "base/fd.h"
@@ -27,10 +28,15 @@ static bool read_file(const struct search *s, const char *path, struct buf *out)
 				 &(struct err){ 0 }) == 0;
 }
 
+static char *object_path(const struct search *s, const struct gitobject_id *id)
+{
+	return xasprintf("%sobjects/%.2s/%s", s->git_dir, id->hex, id->hex + 2);
+}
+
 static bool read_object(struct search *s, const struct gitobject_id *id, const char *type,
 			struct buf *out)
 {
-	AUTO_FREE char *path = xasprintf("%sobjects/%.2s/%s", s->git_dir, id->hex, id->hex + 2);
+	AUTO_FREE char *path = object_path(s, id);
 	AUTO_BUF struct buf stored = { 0 };
 	bool found = *id->hex && s->objects++ < OBJECTS_MAX && read_file(s, path, &stored) &&
 		     gitobject_open(&stored, type, OBJECT_MAX, out);
@@ -126,19 +132,54 @@ static void search_tree(struct search *s, const char *prefix, struct gitobject_i
 	}
 }
 
-static void search_commit(struct search *s, struct gitobject_id id)
+/* Returns its first parent. */
+static struct gitobject_id search_commit(struct search *s, struct gitobject_id id)
 {
 	const char *dot = strstr(s->git_dir, ".git/");
 	AUTO_FREE char *top = xstrndup(s->git_dir, dot ? (size_t)(dot - s->git_dir) : 0);
 	AUTO_BUF struct buf commit = { 0 }, parent = { 0 };
 
 	if (!read_object(s, &id, "commit", &commit))
-		return;
+		return (struct gitobject_id){ "" };
 	id = gitobject_field(buf_text(&commit), "parent ");
 	read_object(s, &id, "commit", &parent);
-	marks_refresh(&s->masks->marks);
 	search_tree(s, top, gitobject_field(buf_text(&commit), "tree "),
 		    gitobject_field(buf_text(&parent), "tree "), 0);
+	return id;
+}
+
+static bool is_recent(const struct search *s, const struct gitobject_id *id)
+{
+	AUTO_FREE char *path = object_path(s, id);
+	AUTO_FD int fd = file_open_beneath(s->masks->context->root, path, O_PATH, 0);
+	struct stat st;
+
+	return fd >= 0 && fstat(fd, &st) == 0 && st.st_ctime >= s->masks->started;
+}
+
+struct outcome {
+	char *path, *name;        /* Of the first placeholder, or NULL. */
+	struct gitobject_id last; /* The commit before that one. */
+	bool forward;             /* All of them follow from where the ref is now. */
+};
+
+/* A ref can move by several commits at once, and the last need not touch what an earlier did. */
+static struct outcome search_history(struct search *s, struct gitobject_id id,
+				     const struct gitobject_id *now)
+{
+	struct outcome out = { 0 };
+
+	marks_refresh(&s->masks->marks);
+	do {
+		id = search_commit(s, id);
+		if (s->path) {
+			free(out.path);
+			free(out.name);
+			out = (struct outcome){ mem_take(&s->path), mem_take(&s->name), id, false };
+		}
+	} while (*id.hex && strcmp(id.hex, now->hex) != 0 && is_recent(s, &id));
+	out.forward = !*now->hex || strcmp(id.hex, now->hex) == 0;
+	return out;
 }
 
 /* The git directory of which the path is a branch or a HEAD, or NULL. */
@@ -154,7 +195,23 @@ static char *git_dir_of(const struct masks *m, const char *path)
 	return end ? xstrndup(path, (size_t)(end - path)) : NULL;
 }
 
-int masks_check_ref(struct masks *m, const struct file_change *c)
+/* Where a ref is on the host. A branch that has no file of its own may be packed. */
+static struct gitobject_id read_ref(const struct search *s, const char *path)
+{
+	AUTO_FREE char *packed = xasprintf("%spacked-refs", s->git_dir);
+	AUTO_FREE char *ending = xasprintf(" %s\n", path + strlen(s->git_dir));
+	AUTO_BUF struct buf text = { 0 };
+
+	if (read_file(s, path, &text))
+		return gitobject_id_at(buf_text(&text));
+	const char *line = read_file(s, packed, &text) ? strstr(buf_text(&text), ending) : NULL;
+
+	while (line && line > text.data && line[-1] != '\n')
+		line--;
+	return gitobject_id_at(line ? line : "");
+}
+
+int masks_check_ref(struct masks *m, struct file_change *c)
 {
 	bool moved = c->kind == CHANGE_RENAME && S_ISREG(c->from.st.st_mode);
 	AUTO_FREE char *git_dir =
@@ -165,9 +222,16 @@ int masks_check_ref(struct masks *m, const struct file_change *c)
 
 	if (!git_dir || pread(moved ? from : c->content, text, REF_MAX, 0) <= 0)
 		return GUARD_GO;
-	search_commit(&s, gitobject_id_at(text));
+	struct gitobject_id now = read_ref(&s, c->at.path);
+	struct outcome found = search_history(&s, gitobject_id_at(text), &now);
+	AUTO_FREE char *path = found.path, *name = found.name;
+	int verdict = path ? masks_refuse(m, path, REFUSED_COMMIT, name) : GUARD_GO;
 
-	AUTO_FREE char *path = s.path, *name = s.name;
-
-	return path ? masks_refuse(m, path, REFUSED_COMMIT, name) : GUARD_GO;
+	/* Git renames, and hears of a refusal. From a copy, the commits before it came with it. */
+	if (!path || moved || !found.forward || !*found.last.hex ||
+	    !strcmp(found.last.hex, now.hex))
+		return verdict;
+	c->merged = true;
+	buf_printf(&c->real, "%s\n", found.last.hex);
+	return GUARD_GO;
 }

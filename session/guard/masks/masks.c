@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <string.h>
+#include <time.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
@@ -17,7 +18,8 @@ struct masks *masks_new(const struct guard_context *c, struct masks_setup *setup
 			     .config = setup->config,
 			     .policy = mask_config_policy(&setup->config),
 			     .key = secret_read(key, "the project's key", SECRET_MAX, e),
-			     .is_git_dir = setup->git_dir };
+			     .is_git_dir = setup->git_dir,
+			     .started = time(NULL) };
 	if (!m->key || marks_open(&m->marks, setup->marks, O_RDWR, m->key, e) < 0 ||
 	    values_open(&m->values, setup->kept, m->key, e) < 0)
 		return NULL;

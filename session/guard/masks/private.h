@@ -22,6 +22,7 @@ struct masks {
 	struct marks marks;
 	struct known_values values;
 	bool is_git_dir; /* The root is one. */
+	time_t started;
 
 	/* By path in the tree unless said. */
 	struct dict links;    /* Of each link with a secret name: its target and formats. */
@@ -117,7 +118,7 @@ void masked_mark_stand_ins(struct masks *m, const struct masked *f);
 bool masked_is_stand_in(const struct masks *m, const struct masked *f, size_t value);
 
 /* mask_commits.c: the verdict on a change that may move a branch. */
-int masks_check_ref(struct masks *m, const struct file_change *c);
+int masks_check_ref(struct masks *m, struct file_change *c);
 
 /* mask_links.c */
 
