@@ -159,9 +159,9 @@ void outcome_failed(struct visit *v, int error)
 		put_back(v);
 	} else if (error == RACED || error == IN_USE) {
 		replica_mark(r, v->p, error == RACED ? &r->soon : &r->late);
+	} else if (r->filling && (error == ENOSPC || error == EDQUOT)) {
+		r->halted = error;
 	} else if (error != SUPERSEDED) {
-		if (r->filling && (error == ENOSPC || error == EDQUOT))
-			r->halted = error;
 		replica_tell(r, v->to == HOST ? REPLICA_NOT_SAVED : REPLICA_NOT_COPIED, v->path,
 			     error);
 		if (passes_by_itself(error))

@@ -77,7 +77,7 @@ int content_copy(const struct source *in, int out, off_t size)
 	int cloned = reflink(in, out, size);
 	off_t at = 0, end = 0;
 
-	if (cloned < 0)
+	if (cloned < 0 || (!cloned && in->side == HOST && room_take(in->v->r, in->fd) < 0))
 		return -1;
 	while (!cloned && (at = next_data(in->fd, at, size)) < size) {
 		ssize_t n = read_chunk(in, bytes, piece_at(in->fd, at, size), at);

@@ -232,6 +232,7 @@ static int start(struct filesync *f, const struct filesync_setup *setup, struct 
 							    .apart = &setup->apart,
 							    .uid = setup->uid,
 							    .gid = setup->gid,
+							    .disk_floor = setup->tree.disk_floor,
 							    .relayed = setup->relayed,
 							    .takes_over = setup->takes_over,
 							    .guard = f->guard,
@@ -239,12 +240,7 @@ static int start(struct filesync *f, const struct filesync_setup *setup, struct 
 							    .changed = on_changed,
 							    .busy = on_busy,
 							    .arg = f });
-	if (replica_start(f->replica, e) == 0)
-		return 0;
-	return e->code == ENOSPC || e->code == EDQUOT
-		       ? err_hint(e, "make room in %s, or set XDG_STATE_HOME to a larger disk",
-				  setup->own)
-		       : -1;
+	return replica_start(f->replica, e);
 }
 
 /* It begins only with a copy, since another process would fail to make one in the same way. */

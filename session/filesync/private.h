@@ -60,6 +60,12 @@ struct pair {
 	const char *name;
 };
 
+/* In bytes of the copy's disk. */
+struct room {
+	int64_t taken, credit;
+	int64_t needed, offered; /* For the first copy. It needs 0 until it has been measured. */
+};
+
 struct replica {
 	struct replica_options with;
 	int top[2];
@@ -98,6 +104,7 @@ struct replica {
 	int halted; /* Why nothing more is carried, as an errno value; or 0. */
 	char sentinel[24];
 
+	struct room room;
 	bool cannot_reflink;
 	char chunks[2][CHUNK_SIZE];
 };
@@ -227,6 +234,10 @@ bool content_same(const struct source *in, int other_fd, off_t size);
 int content_read(const struct source *in, off_t size, struct buf *out);
 int content_overwrite(struct visit *v, int in, int out, off_t size); /* Only where they differ. */
 int content_scratch(const struct replica *r);                        /* A file with no name. */
+
+/* room.c */
+int room_take(struct replica *r, int fd); /* For a copy of the host's file, or ENOSPC. */
+int room_explain(const struct replica *r, struct err *e); /* Why the first copy has had none. */
 
 /* database.c: SQLite's files, which cross as one. */
 bool database_is(int fd, off_t size);

@@ -49,8 +49,12 @@ static int move(struct visit *v, const struct visit *from)
 static int undo(struct visit *v, const struct visit *from)
 {
 	if (renameat2(v->dir[COPY], v->p->name, from->dir[COPY], from->p->name, RENAME_NOREPLACE) <
-	    0)
+	    0) {
+		/* The host's then counts as new, so that half of the rename does not remove it. */
+		pair_forget(v->r, from->p);
+		pair_queue(from->p, &v->r->batch);
 		return -1;
+	}
 	replica_tell(v->r, REPLICA_PUT_BACK, v->path, v->verdict);
 	v->verdict = 0;
 	return 1;

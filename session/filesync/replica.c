@@ -241,7 +241,12 @@ static int fill(struct replica *r, struct err *e)
 	r->filling = false;
 	if (!r->halted && journal_rewrite(r) == 0)
 		return 0;
-	err_set(e, r->halted ? r->halted : errno, "make a copy");
+	if (!r->halted)
+		r->halted = errno;
+	if (r->halted == ENOSPC || r->halted == EDQUOT)
+		room_explain(r, e);
+	else
+		err_set(e, r->halted, "make a copy");
 	file_remove_tree(own, COPIES_FILES, &(struct err){ 0 });
 	return -1;
 }

@@ -15,8 +15,9 @@ struct replica_options {
 	const struct strv *apart; /* Paths on which the sandbox mounts something else. */
 	uid_t uid;                /* Whom the copy's files seem to belong to inside. */
 	gid_t gid;
-	bool relayed;    /* The agent works in a copy of the copy, so its locks do not show. */
-	bool takes_over; /* From a process that died a moment ago. */
+	int64_t disk_floor; /* As launch_disk_floor takes it. */
+	bool relayed;       /* The agent works in a copy of the copy, so its locks do not show. */
+	bool takes_over;    /* From a process that died a moment ago. */
 
 	struct guard *guard; /* It has no rules of its own. */
 	void (*news)(void *arg, enum replica_news what, const char *path, int error);
