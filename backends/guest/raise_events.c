@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "backends/guest/init.h"
 #include "backends/plan/launch.h"
@@ -42,7 +43,8 @@ static void touch_served(int dir, const char *name)
 	static const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT },
 						  { .tv_sec = REPLAY_SECONDS } };
 
-	utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW);
+	if (utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW) == 0)
+		fstatfs(dir, &(struct statfs){ 0 });
 }
 
 static void touch_path(char *path, void (*touch)(int dir, const char *name))

@@ -65,8 +65,10 @@ static int set_times(struct server *s, struct found *f, const struct stat *to, i
 	struct file_change c = { .kind = CHANGE_METADATA };
 
 	/* The guest init only wants the kernel to raise an event. */
-	if (times[1].tv_sec == REPLAY_SECONDS && times[1].tv_nsec == 0)
+	if (times[1].tv_sec == REPLAY_SECONDS && times[1].tv_nsec == 0) {
+		cache_note_replay(s, f->node);
 		return 0;
+	}
 	if (drafts_set_times(f->node, times))
 		return 0;
 	int error = begin(s, f, &c);
@@ -155,6 +157,7 @@ static void describe_filesystem(fuse_req_t req, UNUSED fuse_ino_t id)
 {
 	struct statvfs fs;
 
+	server_of(req)->replayed.node = 0;
 	if (fstatvfs(server_of(req)->root, &fs) < 0)
 		fuse_reply_err(req, errno);
 	else

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 
+#include "base/clock.h"
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -14,6 +15,7 @@ enum {
 	NAME_EVENTS = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO,
 	FILE_EVENTS = IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE,
 	CHANGED_MAX = 256, /* A watcher inside needs no more to know that much has changed. */
+	SAVE_MS = 1000,    /* How long an editor may leave a name empty. */
 };
 
 void events_watch(struct server *s, struct found *f)
@@ -52,8 +54,10 @@ static bool correct_name(struct server *s, const struct found *f)
 	if (!f->id && files_unborn(f->node))
 		return false;
 	threads_drop_name(s->threads, f->parent->id, f->name);
-	if (f->node)
+	if (f->node) {
+		f->node->displaced = true;
 		fuse_lowlevel_notify_inval_inode(s->fuse, f->node->id, -1, 0);
+	}
 	inodes_name(&s->inodes, f->parent, f->name, there);
 	return true;
 }
@@ -99,6 +103,7 @@ static void on_name(struct server *s, struct inode *dir, const char *name, uint3
 		AUTO_FREE char *above = inodes_path(&s->inodes, dir, NULL);
 
 		note_change(s, above);
+		s->events.names_settled = clock_ms() + SAVE_MS;
 	}
 }
 

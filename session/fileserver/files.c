@@ -96,7 +96,6 @@ static int open_found(struct server *s, struct found *f, struct fuse_file_info *
 		return error ? error : ESTALE;
 	if (writes && !s->sees_locks && (error = locks_claim(s, f)))
 		return error;
-	cache_check(s, f->node, &f->file.st);
 	if (fi->flags & O_TRUNC && (error = files_resize(s, f, 0)))
 		return error;
 	if ((fi->flags & O_ACCMODE) != O_WRONLY && !(fi->flags & O_TRUNC) && f->path)
@@ -111,12 +110,45 @@ static int access_of(const struct fuse_file_info *fi)
 	return access == O_ACCMODE || (!access && fi->flags & O_TRUNC) ? O_RDWR : access;
 }
 
+/* Returns true if the request was parked. Whoever empties the file needs nothing of it. */
+static bool awaits_cache(fuse_req_t req, const struct found *f, int flags)
+{
+	struct server *s = server_of(req);
+
+	cache_check(s, f->node, &f->file.st);
+	if (!f->node->dropped || flags & O_TRUNC || !requests_may_park(s))
+		return false;
+	enum wait_reason why = cache_settle(s);
+
+	if (why)
+		requests_park(req, why);
+	f->node->dropped = why || requests_waited(s) == WAIT_CACHE;
+	return why;
+}
+
+/* On ESTALE the kernel tries once more, and looks each name up afresh. */
+static int find_latest(fuse_req_t req, fuse_ino_t id, int flags, struct found *f)
+{
+	struct server *s = server_of(req);
+	pid_t caller = fuse_req_ctx(req)->pid;
+	bool retried = s->retrier == caller;
+	int error = find_open(s, id, flags, f);
+
+	if (!error && f->node->displaced && f->node != s->kept && !retried && !requests_waited(s))
+		error = ESTALE;
+	if (error == ESTALE || retried)
+		s->retrier = retried ? -1 : caller;
+	return error;
+}
+
 static void open_file(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *fi)
 {
 	struct server *s = server_of(req);
 	AUTO_FOUND struct found f = FOUND_NONE;
-	int error = find_open(s, id, access_of(fi), &f);
+	int error = find_latest(req, id, access_of(fi), &f);
 
+	if (!error && awaits_cache(req, &f, fi->flags))
+		return;
 	if (error || (error = open_found(s, &f, fi)))
 		requests_answer(req, error);
 	else

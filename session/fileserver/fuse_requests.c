@@ -35,6 +35,7 @@ struct requests {
 	size_t told; /* How many the supervisor believes to wait for the user. */
 	bool kept;   /* The present one has not been answered. */
 	bool impatient;
+	enum wait_reason waited;
 };
 
 int requests_open(struct server *s, int memory, struct err *e)
@@ -104,6 +105,7 @@ static void run(struct server *s, size_t slot)
 	struct requests *r = s->requests;
 	struct fuse_in_header *in = &r->memory->slots[slot].header;
 
+	r->waited = r->memory->reason[slot];
 	set_reason(r, slot, WAIT_NONE);
 	r->present = slot;
 	r->kept = false;
@@ -190,16 +192,26 @@ void requests_finish_old(struct server *s)
 	}
 }
 
+enum wait_reason requests_waited(const struct server *s)
+{
+	return s->requests->waited;
+}
+
 bool requests_repeated(const struct server *s)
 {
 	return s->requests->memory->deaths[s->requests->present] > 0;
+}
+
+bool requests_may_park(const struct server *s)
+{
+	return s->requests->parked < SLOTS - SPARE_SLOTS;
 }
 
 void requests_park(fuse_req_t req, enum wait_reason why)
 {
 	struct requests *r = server_of(req)->requests;
 
-	if (r->parked >= SLOTS - SPARE_SLOTS) {
+	if (!requests_may_park(server_of(req))) {
 		fuse_reply_err(req, why == WAIT_USER ? EBUSY : ENOLCK);
 	} else if (r->impatient && why == WAIT_USER) {
 		fuse_reply_err(req, EPERM);

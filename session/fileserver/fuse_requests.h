@@ -14,7 +14,7 @@ struct handover {
 	uint64_t locked[LOCKED_MAX]; /* Nodes on which it held locks, or 0. */
 };
 
-enum wait_reason { WAIT_NONE, WAIT_USER, WAIT_LOCK, WAIT_CACHE };
+enum wait_reason { WAIT_NONE, WAIT_USER, WAIT_LOCK, WAIT_REPLAY, WAIT_CACHE };
 
 int requests_open(struct server *s, int memory, struct err *e);
 struct handover *requests_handover(const struct server *s);
@@ -28,10 +28,14 @@ bool requests_take(struct server *s);
 
 /* In a handler: answers with an errno value, 0 included, or keeps the request for GUARD_WAIT. */
 void requests_answer(fuse_req_t req, int verdict);
-void requests_park(fuse_req_t req, enum wait_reason why);
+void requests_park(fuse_req_t req, enum wait_reason why); /* Or fails it, if it may not. */
+bool requests_may_park(const struct server *s);
 
 /* In a handler that another thread will answer for: the word for that thread to clear. */
 uint32_t *requests_defer(struct server *s);
+
+/* What the present request last waited for. */
+enum wait_reason requests_waited(const struct server *s);
 
 /* Whether a dead server may have carried out the present request already. */
 bool requests_repeated(const struct server *s);

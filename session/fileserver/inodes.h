@@ -29,7 +29,9 @@ struct inode {
 	uint32_t holds;         /* Ours: names below it, and `open`. */
 	uint32_t changed_in;    /* The round of events in which the agent last changed it. */
 	int watch;              /* A directory's inotify watch; 0 for none. */
-	bool outdated;          /* The kernel's pages must go at the next open. */
+	bool dropped;           /* Since it was last opened, the kernel was told to forget it. */
+	bool displaced; /* The host took a name of it, by which the kernel may still come. */
+	bool outdated;  /* The kernel's pages must go at the next open. */
 };
 
 struct inodes {

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 
+#include "base/clock.h"
 #include "session/fileserver/events.h"
 #include "session/fileserver/files.h"
 #include "session/fileserver/threads.h"
@@ -21,6 +22,11 @@ static uint64_t stamp_of(const struct stat *st)
 double cache_time(const struct inode *dir)
 {
 	return dir->watch ? forever : briefly;
+}
+
+double cache_absence_time(const struct server *s, const struct found *f)
+{
+	return f->node || clock_left(s->events.names_settled) ? 0 : cache_time(f->parent);
 }
 
 /* A change by way of another hard link raises its event in another directory. */
@@ -50,7 +56,7 @@ static struct stat shown(const struct server *s, const struct inode *node, struc
 
 void cache_drop(struct server *s, struct inode *node)
 {
-	node->outdated = true;
+	node->outdated = node->dropped = true;
 	if (fuse_lowlevel_notify_inval_inode(s->fuse, node->id, -1, 0) == 0)
 		threads_drop_pages(s->threads, node->id);
 }
@@ -65,6 +71,30 @@ void cache_check(struct server *s, struct inode *node, const struct stat *st)
 		node->changed_in = 0;
 		cache_drop(s, node);
 	}
+}
+
+void cache_note_replay(struct server *s, const struct inode *node)
+{
+	enum { PATIENCE_MS = 5000 };
+
+	s->replayed = (struct replayed){ node->id, node->stamp, clock_ms() + PATIENCE_MS };
+}
+
+static bool replay_is_outdated(const struct server *s)
+{
+	const struct inode *node = inodes_get(&s->inodes, s->replayed.node);
+
+	return node && node->stamp != s->replayed.stamp && clock_left(s->replayed.until);
+}
+
+enum wait_reason cache_settle(struct server *s)
+{
+	if (requests_waited(s) == WAIT_CACHE)
+		return WAIT_NONE;
+	events_drain(s);
+	return replay_is_outdated(s)    ? WAIT_REPLAY
+	       : requests_cache_busy(s) ? WAIT_CACHE
+					: WAIT_NONE;
 }
 
 void cache_note_change(const struct server *s, struct inode *node)
@@ -83,16 +113,33 @@ void cache_changed(struct server *s, struct found *f)
 		f->node->stamp = stamp_of(&f->file.st);
 }
 
+/* A lookup may find that the host has moved a file before the event for that is read. */
+static void note_name(struct server *s, const struct found *f)
+{
+	const struct stat *st = &f->file.st;
+	const struct dentry *old = f->node->names;
+
+	if (f->node->displaced && !requests_cache_busy(s))
+		f->node->displaced = false;
+	if (!S_ISDIR(st->st_mode) && st->st_nlink != 1) {
+		inodes_name(&s->inodes, f->parent, f->name, f->node);
+		return;
+	}
+	if (S_ISREG(st->st_mode) && old &&
+	    inodes_child(&s->inodes, f->parent, f->name) != f->node) {
+		f->node->displaced = true;
+		threads_drop_name(s->threads, old->parent->id, old->name);
+	}
+	inodes_move(&s->inodes, f->parent, f->name, f->node);
+}
+
 struct fuse_entry_param cache_entry(struct server *s, struct found *f)
 {
 	const struct stat *st = &f->file.st;
 	struct inode *node = f->node = inodes_add(&s->inodes, f->id);
 
 	node->lookups++;
-	if (S_ISDIR(st->st_mode) || st->st_nlink == 1)
-		inodes_move(&s->inodes, f->parent, f->name, node);
-	else
-		inodes_name(&s->inodes, f->parent, f->name, node);
+	note_name(s, f);
 	if (S_ISDIR(st->st_mode) && !node->watch)
 		events_watch(s, f);
 	cache_check(s, node, st);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "session/fileserver/find.h"
+#include "session/fileserver/fuse_requests.h"
 
 /* Notes a name that was found, and counts the reference that the kernel is about to get. */
 struct fuse_entry_param cache_entry(struct server *s, struct found *f);
@@ -12,6 +13,9 @@ void cache_reply_attributes(fuse_req_t req, struct found *f);
 
 /* How long what is in a directory may be kept. */
 double cache_time(const struct inode *dir);
+
+/* How long a name's absence may be kept. An editor may be about to put the file back. */
+double cache_absence_time(const struct server *s, const struct found *f);
 
 /* A file's inode number inside, where there is only one device. */
 ino_t cache_inode(const struct server *s, dev_t device, ino_t inode);
@@ -26,3 +30,12 @@ void cache_note_change(const struct server *s,
 
 /* It returns before the kernel is done, since it may first need an answer from us. */
 void cache_drop(struct server *s, struct inode *node);
+
+/*
+ * A read stops at the size that the kernel has for the file. The kernel discards a fresh size if a
+ * drop comes while it is asking, and takes a replay's size however late the replayer wakes. So an
+ * open or a lock that promises the host's latest save first lets both pass. This gives the reason
+ * to park the present request with, or WAIT_NONE. It may end the round of events.
+ */
+enum wait_reason cache_settle(struct server *s);
+void cache_note_replay(struct server *s, const struct inode *node);

@@ -9,9 +9,9 @@
 #include "base/fd_path.h"
 #include "base/mem.h"
 #include "base/text.h"
-#include "session/fileserver/events.h"
 #include "session/fileserver/files.h"
 #include "session/fileserver/fuse_requests.h"
+#include "session/fileserver/kernel_cache.h"
 
 struct owner {
 	struct owner *next;
@@ -162,16 +162,15 @@ static int find_owner(struct server *s, fuse_ino_t id, const struct fuse_file_in
 static void answer(fuse_req_t req, int error, bool unlocks, bool waits)
 {
 	struct server *s = server_of(req);
+	enum wait_reason why = error || unlocks ? WAIT_NONE : cache_settle(s);
 
 	s->unlocked |= unlocks;
-	if (!error && !unlocks)
-		events_drain(s);
 	if (error == EBUSY)
 		error = EAGAIN;
 	if (error == EAGAIN && waits)
 		requests_park(req, WAIT_LOCK);
-	else if (!error && !unlocks && requests_cache_busy(s))
-		requests_park(req, WAIT_CACHE);
+	else if (why)
+		requests_park(req, why);
 	else
 		fuse_reply_err(req, error);
 }

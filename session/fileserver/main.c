@@ -149,6 +149,7 @@ static int start(struct server *s, const struct fileserver_setup *setup, struct 
 		return err_set(e, errno, "look at the directory");
 	s->top_id = top_id;
 	s->events.round = 1;
+	s->retrier = -1;
 	watches_open(&s->events.watches);
 	inodes_init(&s->inodes, on_freeing, s);
 	return 0;
@@ -224,6 +225,7 @@ static void resume(struct server *s)
 		if (answered)
 			drafts_retry(s);
 	}
+	requests_retry(s, WAIT_REPLAY);
 	bool wanted = s->settling || requests_waiting(s, WAIT_CACHE) || s->events.changed.count;
 
 	if (!wanted || requests_cache_busy(s))
@@ -251,7 +253,7 @@ static void serve(struct server *s)
 
 	for (resume(s); !s->closed; resume(s)) {
 		int resting = clock_left(rest_until);
-		bool polling = requests_waiting(s, WAIT_LOCK);
+		bool polling = requests_waiting(s, WAIT_LOCK) || requests_waiting(s, WAIT_REPLAY);
 		struct pollfd fds[] = {
 			[DEVICE] = { s->device, POLLIN, 0 },
 			[CHANNEL] = { channel_fd(s->channel), POLLIN, 0 },

@@ -71,7 +71,8 @@ void files_keep(struct server *s, struct found *f)
 	files_pin(s, f->node, fd_take(&f->own));
 	s->kept = f->node;
 	free(f->node->open->opened_as);
-	f->node->open->opened_as = mem_take(&s->contested);
+	f->node->open->opened_as = xstrdup(f->path);
+	free(mem_take(&s->contested));
 }
 
 /* A handle from an earlier server has no descriptor yet, and is not counted. */

@@ -20,8 +20,15 @@ struct events {
 	uint32_t round;         /* Ends whenever the events are drained. Never 0. */
 	uint32_t run;           /* The masks so far of a run of events for one name. */
 	struct strv changed;    /* By the host, since the last report. */
+	int64_t names_settled;  /* A moment after the host last made or removed a name. */
 	bool unwatched;         /* Some directory could not be watched. */
 	uint64_t listed;        /* The directory whose listing was last dropped in this round. */
+};
+
+/* The last answer to a replay, until the replayer has shown that its kernel has taken it in. */
+struct replayed {
+	uint64_t node, stamp;
+	int64_t until; /* A replayer that was killed never shows it. */
 };
 
 struct server {
@@ -48,10 +55,12 @@ struct server {
 	uint64_t directory_id; /* The node in which a name was last found, or 0. */
 	int directory;
 	char *contested;    /* A path that the host replaced under a request. */
+	int64_t retrier;    /* The thread whose open was last sent back as stale, or -1. */
 	struct inode *kept; /* What was found there next, kept open so that the second try works. */
 
 	struct requests *requests;
 	struct events events;
+	struct replayed replayed;
 	struct threads *threads;
 	uint32_t settling; /* A call that is answered once the kernel has dropped what is stale. */
 };

@@ -136,10 +136,22 @@ def test_an_open_gets_the_hosts_latest_save_at_once(world, session):
     inside = Python(world, session)
     world.write("f", "")
     inside.until("os.path.exists('f')", "True")
-    for number in range(300):
-        saved = world.write("f" if number % 3 else "temporary", str(number))
+    for number in range(600):
+        # With no fstat first, the read alone must find the size, which grows and shrinks.
+        text = f"{number}," * (1 + number * 7 % 5)
+        if number % 8 == 0:
+            inside("(still_open := open('f'))")
+        if number % 3 == 0:
+            (world.workspace / "f").rename(world.workspace / "backup")
+        saved = world.write("f" if number % 4 else "temporary", text)
         saved.rename(world.workspace / "f")
-        assert inside("open('f').read()") == str(number)
+        assert inside("(os.read(f := os.open('f', 0), 99).decode(), os.close(f))[0]") == text
+    # A program that has a replaced file open can still open it again.
+    inside("(still_open := open('f'))")
+    world.write("temporary", "new").rename(world.workspace / "f")
+    inside.until("open('f').read()", "new")
+    for _ in range(2):
+        assert inside("open(f'/proc/self/fd/{still_open.fileno()}').read()") == text
 
 
 def test_more_host_changes_than_inotify_queues_are_all_seen(world, session):
