@@ -12,11 +12,11 @@
 enum { LISTING_MAX = 32768 };
 
 /* The kernel tries twice, and a host that saves fast enough would win both times. */
-static void keep_contested(struct server *s, struct found *f, pid_t caller)
+static void keep_contested(struct server *s, struct found *f, fuse_req_t req)
 {
 	bool contested = s->contested && strcmp(s->contested, f->path) == 0;
 
-	if ((!contested && s->retrier != caller) || !S_ISREG(f->file.st.st_mode))
+	if ((!contested && !files_retrying(req)) || !S_ISREG(f->file.st.st_mode))
 		return;
 	f->file.fd = f->own = openat(f->dir, f->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	find_again(s, f);
@@ -36,7 +36,7 @@ static void lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 		f.file.fd = files_any(f.node);
 		find_again(s, &f);
 	} else {
-		keep_contested(s, &f, fuse_req_ctx(req)->pid);
+		keep_contested(s, &f, req);
 	}
 	struct fuse_entry_param entry = { .entry_timeout = cache_absence_time(s, &f) };
 

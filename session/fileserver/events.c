@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 
-#include "base/clock.h"
 #include "base/dir.h"
 #include "base/fd.h"
 #include "base/mem.h"
@@ -15,7 +14,6 @@ enum {
 	NAME_EVENTS = IN_CREATE | IN_DELETE | IN_MOVED_FROM | IN_MOVED_TO,
 	FILE_EVENTS = IN_MODIFY | IN_ATTRIB | IN_CLOSE_WRITE,
 	CHANGED_MAX = 256, /* A watcher inside needs no more to know that much has changed. */
-	SAVE_MS = 1000,    /* How long an editor may leave a name empty. */
 };
 
 void events_watch(struct server *s, struct found *f)
@@ -53,11 +51,9 @@ static bool correct_name(struct server *s, const struct found *f)
 		return false;
 	if (!f->id && files_unborn(f->node))
 		return false;
-	threads_drop_name(s->threads, f->parent->id, f->name);
-	if (f->node) {
-		f->node->displaced = true;
+	cache_drop_name(s, f->parent, f->name, f->node);
+	if (f->node)
 		fuse_lowlevel_notify_inval_inode(s->fuse, f->node->id, -1, 0);
-	}
 	inodes_name(&s->inodes, f->parent, f->name, there);
 	return true;
 }
@@ -103,7 +99,6 @@ static void on_name(struct server *s, struct inode *dir, const char *name, uint3
 		AUTO_FREE char *above = inodes_path(&s->inodes, dir, NULL);
 
 		note_change(s, above);
-		s->events.names_settled = clock_ms() + SAVE_MS;
 	}
 }
 

@@ -126,18 +126,29 @@ static bool awaits_cache(fuse_req_t req, const struct found *f, int flags)
 	return why;
 }
 
-/* On ESTALE the kernel tries once more, and looks each name up afresh. */
+bool files_retrying(fuse_req_t req)
+{
+	const struct server *s = server_of(req);
+	uint32_t thread = (uint32_t)fuse_req_ctx(req)->pid;
+
+	return s->retriers[thread % COUNT(s->retriers)] == thread + 1;
+}
+
+/*
+ * On ESTALE the kernel tries once more, and looks each name up afresh. Only that second try may
+ * have a file that the host has replaced.
+ */
 static int find_latest(fuse_req_t req, fuse_ino_t id, int flags, struct found *f)
 {
 	struct server *s = server_of(req);
-	pid_t caller = fuse_req_ctx(req)->pid;
-	bool retried = s->retrier == caller;
+	uint32_t thread = (uint32_t)fuse_req_ctx(req)->pid;
+	bool second = files_retrying(req);
 	int error = find_open(s, id, flags, f);
 
-	if (!error && f->node->displaced && f->node != s->kept && !retried && !requests_waited(s))
+	if (!error && !second && !requests_waited(s) && (f->node->displaced || f->node == s->kept))
 		error = ESTALE;
-	if (error == ESTALE || retried)
-		s->retrier = retried ? -1 : caller;
+	if (second || error == ESTALE)
+		s->retriers[thread % COUNT(s->retriers)] = second ? 0 : thread + 1;
 	return error;
 }
 

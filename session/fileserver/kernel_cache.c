@@ -61,6 +61,16 @@ void cache_drop(struct server *s, struct inode *node)
 		threads_drop_pages(s->threads, node->id);
 }
 
+void cache_drop_name(struct server *s, const struct inode *dir, const char *name, struct inode *old)
+{
+	enum { SAVE_MS = 1000 }; /* How long an editor may take over its renames. */
+
+	threads_drop_name(s->threads, dir->id, name);
+	s->events.names_settled = clock_ms() + SAVE_MS;
+	if (old)
+		old->displaced = true;
+}
+
 void cache_check(struct server *s, struct inode *node, const struct stat *st)
 {
 	uint64_t before = node->stamp;
@@ -119,17 +129,14 @@ static void note_name(struct server *s, const struct found *f)
 	const struct stat *st = &f->file.st;
 	const struct dentry *old = f->node->names;
 
-	if (f->node->displaced && !requests_cache_busy(s))
+	if (f->node->displaced && !clock_left(s->events.names_settled) && !requests_cache_busy(s))
 		f->node->displaced = false;
 	if (!S_ISDIR(st->st_mode) && st->st_nlink != 1) {
 		inodes_name(&s->inodes, f->parent, f->name, f->node);
 		return;
 	}
-	if (S_ISREG(st->st_mode) && old &&
-	    inodes_child(&s->inodes, f->parent, f->name) != f->node) {
-		f->node->displaced = true;
-		threads_drop_name(s->threads, old->parent->id, old->name);
-	}
+	if (S_ISREG(st->st_mode) && old && inodes_child(&s->inodes, f->parent, f->name) != f->node)
+		cache_drop_name(s, old->parent, old->name, f->node);
 	inodes_move(&s->inodes, f->parent, f->name, f->node);
 }
 

@@ -31,6 +31,10 @@ void cache_note_change(const struct server *s,
 /* It returns before the kernel is done, since it may first need an answer from us. */
 void cache_drop(struct server *s, struct inode *node);
 
+/* The same for a name that the host has changed. `old` had it, unless that is NULL. */
+void cache_drop_name(struct server *s, const struct inode *dir, const char *name,
+		     struct inode *old);
+
 /*
  * A read stops at the size that the kernel has for the file. The kernel discards a fresh size if a
  * drop comes while it is asking, and takes a replay's size however late the replayer wakes. So an

@@ -149,7 +149,6 @@ static int start(struct server *s, const struct fileserver_setup *setup, struct 
 		return err_set(e, errno, "look at the directory");
 	s->top_id = top_id;
 	s->events.round = 1;
-	s->retrier = -1;
 	watches_open(&s->events.watches);
 	inodes_init(&s->inodes, on_freeing, s);
 	return 0;

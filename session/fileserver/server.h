@@ -55,8 +55,8 @@ struct server {
 	uint64_t directory_id; /* The node in which a name was last found, or 0. */
 	int directory;
 	char *contested;    /* A path that the host replaced under a request. */
-	int64_t retrier;    /* The thread whose open was last sent back as stale, or -1. */
 	struct inode *kept; /* What was found there next, kept open so that the second try works. */
+	uint32_t retriers[64]; /* Threads whose last open was sent back as stale, each plus 1. */
 
 	struct requests *requests;
 	struct events events;
