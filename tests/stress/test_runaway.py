@@ -31,6 +31,8 @@ def connects(n):
     held.send(b"GET / HTTP/1.1\\r\\nHost: mock.test\\r\\n\\r\\n")
 def prints(n):
     print(f"\\033[3{n % 8}mline {n} " * 5)
+for polite in (signal.SIGTERM, signal.SIGHUP):
+    signal.signal(polite, signal.SIG_IGN)
 for part in (allocates, writes, connects, forks, prints):
     if part is prints or os.fork() == 0:
         signal.alarm(60)

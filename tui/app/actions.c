@@ -66,8 +66,9 @@ static void hibernate(struct app *app)
 
 static void stop(struct app *app)
 {
-	prompt_confirm(app, RPC("stop", .success = xstrdup("Stopping…")),
-		       "Stop %s and everything in it?", client_name(app->client));
+	prompt_confirm(
+		app, RPC("stop", json_pack("{sb}", "hurry", true), .success = xstrdup("Stopping…")),
+		"Stop %s and everything in it?", client_name(app->client));
 }
 
 static void search_again(struct app *app, bool reverse)

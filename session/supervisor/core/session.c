@@ -11,7 +11,7 @@
 #include "session/supervisor/core/control.h"
 #include "session/supervisor/core/journal.h"
 
-enum { STOP_GRACE_MS = 2000, NOTICES_KEPT = 20 };
+enum { STOP_GRACE_MS = 2000, HURRIED_GRACE_MS = 600, NOTICES_KEPT = 20 };
 
 void session_notice(struct session *s, const char *fmt, ...)
 {
@@ -95,9 +95,11 @@ int session_confirm_workspace(struct session *s, struct err *e)
 	return session_hold(s, e);
 }
 
-static void op_stop(struct session *s, struct call *call, UNUSED json_t *args)
+static void op_stop(struct session *s, struct call *call, json_t *args)
 {
 	session_stop(s);
+	if (s->grace && js_bool(args, "hurry"))
+		timer_start(s->grace, HURRIED_GRACE_MS);
 	call_reply(call, NULL);
 }
 
