@@ -9,6 +9,7 @@ import pytest
 from harness import DEADLINE, Session, alive, descendants, wait_until
 from test_checkpoints import fsck
 from test_shared import LINES, SECRET, UNTOUCHED, changed, servers, share
+from two_machines import free_port
 
 
 def fork(session, *args):
@@ -21,7 +22,8 @@ def test_a_plain_session_is_forked_with_its_options_and_grants(each_world):
     world.write(".env", f"API_KEY={SECRET}\n")
     world.write("node_modules/dep", "dep\n")
     world.git_init()
-    parent = world.start("--env", "COLOUR=green", "--record", world.home / "cast")
+    own = "--record", world.home / "cast", "--publish", f"{free_port()}:80"
+    parent = world.start("--env", "COLOUR=green", *own)
     parent.run("grants add", "example.test")
     parent.sh("sed -i '1s/$/ one/' f; git commit -qam one")
     first = parent.run("checkpoint").stdout.strip()

@@ -32,7 +32,7 @@ static int inherit_options(struct settings *settings, const json_t *parent, stru
 	json_array_foreach (json_object_get(parent, "options"), i, option) {
 		AUTO_FREE char *key = option_item(option, OPTION_KEY);
 
-		if (key && strcmp(key, "port.publish") != 0 && strcmp(key, "terminal.record") != 0)
+		if (key && strcmp(key, "ports.publish") != 0 && strcmp(key, "terminal.record") != 0)
 			json_array_append(json_object_get(kept, "options"), option);
 	}
 	return saved_options_load(settings, kept, e);
