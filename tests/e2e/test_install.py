@@ -54,7 +54,10 @@ def test_a_clone_and_the_package_do_the_main_job_without_their_source(
 
 @pytest.mark.parametrize(
     ("page", "expected"),
-    [([], ["--row ROW", "vault add", "(rollback)"]), (["config"], ["egress.allow = RULE"])],
+    [
+        ([], ["--row ROW", "--host NAME", "BELLGLASS_SSH", "vault add", "(rollback)"]),
+        (["config"], ["egress.allow = RULE"]),
+    ],
 )
 def test_the_man_pages_come_from_the_tables_and_render_cleanly(world, page, expected):
     roff = world.run("manual", *page).stdout
@@ -74,6 +77,8 @@ def test_the_man_pages_come_from_the_tables_and_render_cleanly(world, page, expe
         (["log", "project", "--j"], ["--json"]),
         (["resume", "project", "--row", "proc"], ["process"]),
         (["claude", "--"], [":files"]),
+        (["--host", "dev", "--row", "conf"], ["confined"]),
+        (["--host", "dev", "attach", "pro"], []),
     ],
 )
 def test_completion_knows_subcommands_options_values_and_sessions(world, words, expected):

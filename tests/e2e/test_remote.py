@@ -76,6 +76,8 @@ def test_subcommands_run_there(machines):
     assert not (m.there.workspace / "made").exists()
 
     assert m.here.json("hosts") == [{"name": "near", "secrets": []}]
+    assert m.here.run("complete", "--", "--host", "n").stdout == "near\n"
+    assert "--host\n" in m.here.run("complete", "--", "--ho").stdout
     m.here.run("hosts", "rm", "near")
     assert m.here.json("hosts") == []
     wait_idle(m)
@@ -92,6 +94,43 @@ def test_a_host_that_cannot_serve_says_what_to_do(machines):
     assert "set remote.near.program" in m.run("true", status=125).stderr
     m.here.write(config, f'[remote "near"]\nprogram = {m.here.program}\n')
     assert m.json("ls") == []
+
+
+def test_the_window_is_recorded_here_and_the_editor_runs_there(machines):
+    m = machines
+    editor = 'echo "$1 of $(id -u)"; read line; echo "$line" >> "$2"'
+    m.there.write(m.there.home / "bin/vi", f"#!/bin/sh\n{editor}\n", 0o755)
+    m.there.write(m.there.home / ".profile", "export EDITOR=$HOME/bin/vi\n")
+    m.here.write("taken.cast", "mine")
+    assert "exists" in m.run("--detach", "--record=taken.cast", status=125).stderr
+    assert "no screen" in m.run("--record=new.cast", "true", status=125).stderr
+
+    script = "echo x > ./-file; ln -s /etc/hostname link; echo first words; exec cat"
+    terminal = m.tui("--name=s", "--record=a.cast", "sh", "-c", script, host="near")
+    terminal.wait("first words", "A -file", "A link")
+    terminal.prefix("v")
+    terminal.keys("G", "e")
+    terminal.wait("cannot edit link", "Press Enter")
+    terminal.keys("Enter")
+    terminal.wait("A link")
+    terminal.keys("g", "e")
+    terminal.wait(f"+1 of {m.there.uid}")
+    terminal.type("edited\r")
+    terminal.wait("+edited")
+    terminal.prefix("d")
+    terminal.wait("[exit 0]")
+
+    terminal = m.here.tui("attach", "near:s")
+    terminal.wait("first words")
+    terminal.keys("-l", "Z")
+    terminal.wait("Z")
+    terminal.prefix("d")
+    terminal.wait("[exit 0]")
+    header, *events = map(json.loads, m.here.read("a.cast").splitlines())
+    times, shown = [event[0] for event in events], "".join(event[2] for event in events)
+    assert header["version"] == 2 and times == sorted(times) and 0 <= times[0] < 600
+    assert "first" in shown and "edited" in shown and "Z" in shown
+    assert m.there.read("-file") == "x\nedited\n" and not list(m.there.root.rglob("*.cast"))
 
 
 def test_no_key_or_request_is_lost_or_doubled_across_cuts(machines, serve):

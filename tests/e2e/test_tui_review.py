@@ -139,6 +139,10 @@ def test_the_editor_opens_a_file_but_not_the_agents_link(world):
     terminal.keys("g", "e")
     terminal.wait("+edited")
     assert canary.read_text() == "untouched\n"
+    session.run("edit", "it's; plain", env={"EDITOR": editor})
+    assert world.read("it's; plain").count("edited") == 2
+    for path in "link", "../canary":
+        assert "cannot edit" in session.run("edit", path, env={"EDITOR": editor}, status=1).stderr
 
 
 def test_no_key_runs_a_program_that_the_agent_put_on_the_path(world):

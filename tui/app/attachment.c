@@ -19,8 +19,10 @@
 #include "tui/panes/pane_comments.h"
 #include "tui/panes/terminal_pane.h"
 #include "tui/remote/hosts.h"
+#include "tui/remote/recordings.h"
 #include "tui/requests/passphrase_prompt.h"
 #include "tui/requests/pending.h"
+#include "tui/term/asciicast.h"
 
 static const struct {
 	const char *name;
@@ -103,6 +105,19 @@ static void on_lost(void *arg)
 		on_end(app);
 }
 
+/* A session here hands its recording over with its screen. */
+static void record_remote(struct app *app)
+{
+	struct err e = { 0 };
+	int64_t start = 0;
+	int fd = recordings_open(client_name(app->client), &start, &e);
+
+	if (fd >= 0)
+		term_record(app->paint.term, fd, start);
+	else if (*e.text)
+		feedback_fail(app, "%s", e.text);
+}
+
 void attachment_join(struct app *app, struct client *client)
 {
 	pending_open(app);
@@ -120,6 +135,8 @@ void attachment_join(struct app *app, struct client *client)
 	changes_open(app);
 	egress_pane_open(app);
 	terminals_open(app);
+	if (remote_client_host(client))
+		record_remote(app);
 	draw_soon(app);
 }
 

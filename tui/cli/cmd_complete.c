@@ -11,11 +11,13 @@
 #include "session/records/registry.h"
 #include "tui/cli/cmd_help.h"
 #include "tui/cli/print.h"
+#include "tui/remote/hosts.h"
 
 struct completion {
 	char *const *before; /* The words that are whole. */
 	size_t count;
 	const char *typed;
+	bool remote; /* --host came before them. */
 	struct strv found;
 };
 
@@ -36,7 +38,8 @@ static void offer_sessions(struct completion *c)
 {
 	AUTO_JSON json_t *list = registry_list(&(struct err){ 0 });
 
-	for (size_t i = 0; i < json_array_size(list); i++)
+	/* Another machine is not asked, since ssh may be slow or want a password. */
+	for (size_t i = 0; !c->remote && i < json_array_size(list); i++)
 		offer(c, js_str(json_array_get(list, i), "name", ""));
 }
 
@@ -141,6 +144,27 @@ static void complete(struct completion *c)
 	}
 }
 
+static void complete_line(struct completion *c)
+{
+	size_t skipped = !c->count                         ? 0
+			 : !strcmp(c->before[0], "--host") ? 2
+							   : text_starts(c->before[0], "--host=");
+
+	if (skipped > c->count) {
+		AUTO_JSON json_t *hosts = hosts_load(&(struct err){ 0 });
+
+		for (void *it = json_object_iter(hosts); it; it = json_object_iter_next(hosts, it))
+			offer(c, json_object_iter_key(it));
+		return;
+	}
+	if (!c->count && c->typed[0] == '-')
+		offer(c, "--host");
+	c->before += skipped;
+	c->count -= skipped;
+	c->remote = skipped > 0;
+	complete(c);
+}
+
 static int cmd_complete(const struct args *args, UNUSED struct err *e)
 {
 	AUTO_STRV struct strv before = { 0 };
@@ -154,7 +178,7 @@ static int cmd_complete(const struct args *args, UNUSED struct err *e)
 		.count = count,
 		.typed = args->words.count > 0 ? args->words.items[count] : "",
 	};
-	complete(&c);
+	complete_line(&c);
 	for (size_t i = 0; i < c.found.count; i++)
 		print_line("%s", c.found.items[i]);
 	strv_free(&c.found);

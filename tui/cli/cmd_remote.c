@@ -38,6 +38,7 @@ static void visit_free(struct visit *v)
 	strv_free(&v->argv);
 	strv_free(&v->offered);
 	strv_free(&v->ports);
+	json_decref(v->recording);
 	settings_free(v->settings);
 	event_base_free(v->loop);
 }

@@ -30,6 +30,7 @@ struct visit {
 	struct strv offered; /* The vault entries that it names. */
 	struct granted *granted;
 	struct strv ports;    /* To publish here. */
+	json_t *recording;    /* The file of --record, or NULL. */
 	bool starts;          /* It may start a session, and so fails with EXIT_BELLGLASS. */
 	bool by_name;         /* It has HOST:NAME, and no --host. */
 	bool names_workspace; /* With -C. */

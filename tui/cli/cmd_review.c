@@ -1,11 +1,17 @@
 /* The subcommands that talk back to the agent, and that say what has been reviewed. */
+#include <limits.h>
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "base/child.h"
 #include "base/mem.h"
+#include "base/units.h"
 #include "session/protocol/client.h"
 #include "tui/cli/cmd_hibernate.h"
 #include "tui/cli/cmd_workspace.h"
 #include "tui/cli/print.h"
+#include "tui/panes/editor.h"
 
 /* Takes args. */
 static int call_agent(const char *session, const char *op, json_t *args, struct err *e)
@@ -153,6 +159,39 @@ static const struct flag reviewed_flags[] = {
 	{ 0 },
 };
 
+/* The keys that send these signals are the editor's. */
+static int run_in_terminal(UNUSED void *arg, const char *path, char *const argv[],
+			   char *const env[], struct err *e)
+{
+	signal(SIGINT, SIG_IGN);
+	signal(SIGQUIT, SIG_IGN);
+
+	pid_t pid = child_fork(argv[0], NULL, 0, e);
+
+	if (pid == 0)
+		_exit(child_exec(path, argv, env));
+	return pid < 0 ? -1 : child_wait(pid, -1);
+}
+
+static int cmd_edit(const struct args *args, struct err *e)
+{
+	const char *given = args_value(args, "line");
+	int64_t line = 0;
+
+	if (given && units_number(given, 1, INT_MAX, &line, e) < 0)
+		return args_misuse(args, e, "--line takes a line's number, from 1");
+	AUTO_CLIENT struct client *client = client_open(args_session(args), NULL, e);
+	AUTO_JSON json_t *session = client ? client_get(client, "session", e) : NULL;
+	AUTO_JSON json_t *changes = session ? client_get(client, "changes", e) : NULL;
+	struct editing what = {
+		session, changes, args_last(args), (int)line, run_in_terminal, NULL
+	};
+
+	return changes ? editor_open(&what, e) : -1;
+}
+
+static const struct flag edit_flags[] = { { "line", "N", "Start on that line" }, { 0 } };
+
 const struct command review_commands[] = {
 	{ .name = "send",
 	  .usage = "[S] TEXT",
@@ -175,6 +214,14 @@ const struct command review_commands[] = {
 	  .flags = json_flags,
 	  .most = 1,
 	  .run = cmd_comments },
+	{ .name = "edit",
+	  .usage = "[S] PATH",
+	  .help = "Open a file of a session's workspace in your editor",
+	  .example = "bellglass edit --line 12 cart.py",
+	  .flags = edit_flags,
+	  .least = 1,
+	  .most = 2,
+	  .run = cmd_edit },
 	{ .name = "reviewed",
 	  .usage = "[S] [-- PATH...]",
 	  .help = "Mark files as reviewed, until they change again",

@@ -27,6 +27,7 @@ struct call_out {
 	struct visit *visit;
 	char stdio[STDIO + 1];
 	bool has_window, reads_keys;
+	bool creates; /* A new session, which may have the name of one that was removed. */
 	struct client *command;
 	struct jsonl_message streams; /* Its body is set once they have come. */
 	struct relay *relay;
@@ -71,7 +72,7 @@ static void choose_stdio(struct call_out *c, const char *subcommand)
 		c->stdio[STDIN_FILENO] = WIRE_NOTHING;
 	if (is_same_file(STDOUT_FILENO, STDERR_FILENO))
 		c->stdio[STDERR_FILENO] = WIRE_SAME;
-	if (terminal && is_among(subcommand, " exec commit demo "))
+	if (terminal && is_among(subcommand, " exec commit edit demo "))
 		memcpy(c->stdio, (char[]){ WIRE_TERMINAL, WIRE_SAME, WIRE_SAME }, STDIO);
 }
 
@@ -211,7 +212,9 @@ static void take_start(struct call_out *c, const char *name)
 	if (c->started || registry_check_name(name, &e) < 0)
 		return;
 	c->started = true;
-	if (hosts_note(v->host, &v->offered, &e) < 0)
+	if (hosts_note(v->host, &v->offered, &e) < 0 ||
+	    ((c->creates || v->recording) &&
+	     hosts_note_recording(v->host, name, v->recording, &e) < 0))
 		print_notice("%s", e.text);
 	for (size_t i = 0; i < v->ports.count; i++)
 		publish(v, name, v->ports.items[i]);
@@ -228,8 +231,7 @@ static void on_event(void *arg, const char *event, json_t *data)
 		take_streams(c, data);
 	} else if (strcmp(event, "borrow") == 0) {
 		client_send(c->command, "lend", visit_lend(c->visit, data), NULL, NULL);
-	} else if (strcmp(event, "started") == 0 &&
-		   (c->visit->starts || c->visit->ports.count || c->visit->offered.count)) {
+	} else if (strcmp(event, "started") == 0 && (c->visit->starts || c->creates)) {
 		take_start(c, name);
 	} else if (strcmp(event, "window") == 0 && c->has_window && !c->window_name &&
 		   registry_check_name(name, &(struct err){ 0 }) == 0) {
@@ -307,6 +309,7 @@ int visit_run(struct visit *v, const char *subcommand, struct err *e)
 	struct call_out c = { .visit = v, .unread = -1, .window = -1 };
 
 	jsonl_message_init(&c.streams);
+	c.creates = is_among(subcommand, " run fork new ");
 	choose_stdio(&c, subcommand);
 	AUTO_JSON json_t *wanted = describe(&c, subcommand, e);
 

@@ -1,5 +1,6 @@
 /* The options of run, resume and fork that concern this machine: its keys, ports and secrets. */
 #include <string.h>
+#include <unistd.h>
 
 #include "base/mem.h"
 #include "base/text.h"
@@ -10,6 +11,7 @@
 #include "tui/cli/cmd_remote.h"
 #include "tui/remote/hosts.h"
 #include "tui/remote/lending.h"
+#include "tui/remote/recordings.h"
 
 enum { BORROWED_MAX = 256 };
 
@@ -90,13 +92,8 @@ static int take_option(struct visit *v, const struct setting_spec *spec, const c
 			e, 0,
 			"--reveal does not go with --host, because the agent could then write "
 			"the secret to that machine's disk; use --secret or --grant");
-	if (is_among(key, " terminal.record "))
-		return err_set(
-			e, 0,
-			"--record does not go with --host; record this terminal, with script or "
-			"asciinema");
 	if (!is_among(key, " ui.prefix ui.keymap ports.publish egress.secret egress.grant "
-			   "session.detach session.headless session.count "))
+			   "session.detach session.headless session.count terminal.record "))
 		return 1;
 	if (settings_add(v->settings, key, value, FROM_OPTION, origin, e) < 0)
 		return -1;
@@ -136,6 +133,22 @@ static int open_granted(const struct visit *v, struct err *e)
 	return 0;
 }
 
+static int create_recording(struct visit *v, struct err *e)
+{
+	const char *path = settings_text(v->settings, "terminal.record");
+	bool watched = isatty(STDIN_FILENO) && isatty(STDOUT_FILENO);
+
+	if (!path)
+		return 0;
+	if (settings_text(v->settings, "session.count"))
+		return err_set(e, 0, "-n sessions cannot share a recording");
+	if (settings_bool(v->settings, "session.headless") ||
+	    (v->starts && !watched && !settings_bool(v->settings, "session.detach")))
+		return err_set(e, 0,
+			       "a headless session has no screen; redirect its output instead");
+	return (v->recording = recordings_create(path, e)) ? 0 : -1;
+}
+
 int visit_read_options(struct visit *v, const char *subcommand, char *const words[], struct err *e)
 {
 	int leading = !strcmp(subcommand, "fork") ? 2 : !strcmp(subcommand, "resume");
@@ -162,6 +175,8 @@ int visit_read_options(struct visit *v, const char *subcommand, char *const word
 	if (v->ports.count && settings_text(v->settings, "session.count"))
 		return err_set(e, 0,
 			       "-n sessions cannot share a port; publish each one's afterwards");
+	if (create_recording(v, e) < 0)
+		return err_wrap(e, "--record");
 	return open_granted(v, e);
 }
 

@@ -16,7 +16,11 @@ void topics_sample_usage(struct app *app)
 
 void topics_host_environment(const struct app *app, struct strv *env)
 {
-	const json_t *session = app->topics[TOPIC_SESSION];
+	topics_environment_of(app->topics[TOPIC_SESSION], env);
+}
+
+void topics_environment_of(const json_t *session, struct strv *env)
+{
 	AUTO_FREE char *workspace = js_bytes(json_object_get(session, "workspace"));
 	AUTO_STRV struct strv writable = { 0 };
 

@@ -1,12 +1,8 @@
 #include "tui/panes/review.h"
 
-#include <fcntl.h>
+#include <errno.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "base/fd.h"
-#include "base/file.h"
-#include "base/paths.h"
 #include "tui/core/feedback.h"
 #include "tui/core/key_hints.h"
 #include "tui/core/prompt.h"
@@ -14,7 +10,7 @@
 #include "tui/dialogs/apply_dialog.h"
 #include "tui/dialogs/dialogs.h"
 #include "tui/panes/changes_pane.h"
-#include "tui/panes/shared_file.h"
+#include "tui/panes/editor.h"
 #include "tui/remote/remote_client.h"
 #include "tui/term/term.h"
 
@@ -179,102 +175,48 @@ void review_discard_all(struct app *app)
 		confirm(app, "discard", json_object());
 }
 
-/* The editor runs on the host, so a link of the agent's must not choose what it opens. */
-static char *plain_file(const char *folder, const char *path, struct err *e)
+static int lend_terminal(void *app, const char *path, char *const argv[], char *const env[],
+			 struct err *e)
 {
-	AUTO_FD int dir = folder ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-	AUTO_FD int fd = dir < 0 ? -1 : file_open_beneath(dir, path, O_RDONLY, 0);
-	struct stat st;
-
-	if (fd < 0 && errno != ELOOP) {
-		err_set(e, errno, "cannot edit %s", path);
-		return NULL;
-	}
-	if (fd < 0 || fstat(fd, &st) < 0 || !S_ISREG(st.st_mode)) {
-		err_set(e, 0, "cannot edit %s: it is a link, or no plain file", path);
-		return NULL;
-	}
-	return xasprintf("%s/%s", folder, path);
+	return term_run(((struct app *)app)->paint.term, path, argv, env, e);
 }
 
-static const char *editor(void)
+/*
+ * The editor is that machine's, so that no program here opens what it sends. A failure stays on the
+ * screen until it has been read.
+ */
+static int edit_there(struct app *app, const struct editing *what, struct err *e)
 {
-	const char *visual = getenv("VISUAL"), *plain = getenv("EDITOR");
+	char script[] = "\"$@\" || { printf 'Press Enter to return. '; read -r _; }";
+	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+	AUTO_STRV struct strv argv = { 0 };
 
-	return visual && *visual ? visual : plain && *plain ? plain : "vi";
-}
-
-static bool takes_line_number(const char *command)
-{
-	static const char *const known[] = { "vi",          "vim",   "nvim", "nano", "emacs",
-					     "emacsclient", "micro", "kak",  "joe",  "mg" };
-	AUTO_FREE char *program = xstrndup(command, strcspn(command, " "));
-
-	for (size_t i = 0; i < COUNT(known); i++)
-		if (strcmp(paths_last(program), known[i]) == 0)
-			return true;
-	return false;
-}
-
-static int run_editor(struct app *app, char *file, struct err *e)
-{
-	const struct changes *c = app->changes;
-	AUTO_BUF struct buf script = { 0 };
-	AUTO_STRV struct strv env = { 0 };
-
-	topics_host_environment(app, &env);
-	buf_puts(&script, editor());
-	if (takes_line_number(editor()))
-		buf_printf(&script, " +%d", diff_line_number(&c->diff, c->diff_list.cursor));
-	buf_puts(&script, " \"$1\"");
-
-	int status =
-		term_run(app->paint.term, "/bin/sh",
-			 (char *[]){ "sh", "-c", script.data, "sh", file, NULL }, env.items, e);
-
-	return status > 0
-		       ? err_set(e, 0, "%s ended with status %d; check $EDITOR", editor(), status)
-		       : status;
-}
-
-static void edit_shared(struct app *app, const char *upper, const char *path)
-{
-	AUTO_SHARED_FILE struct shared_file file = SHARED_FILE_NONE;
-	struct err e;
-
-	if (shared_file_copy_out(&file, upper, path, &e) < 0) {
-		feedback_fail(app, "%s", e.text);
-		return;
-	}
-	int status = run_editor(app, file.copy, &e);
-
-	if (shared_file_write_back(&file, &e) < 0 || status < 0)
-		feedback_fail(app, "%s", e.text);
+	if (!self)
+		return err_set(e, errno, "find this program through /proc/self/exe");
+	strv_add_all(&argv, (char *[]){ "sh", "-c", script, "sh", self, NULL });
+	strv_addf(&argv, "--host=%s", remote_host(remote_client_host(app->client)));
+	strv_add(&argv, "edit");
+	strv_addf(&argv, "--line=%d", what->line > 0 ? what->line : 1);
+	strv_add(&argv, "--");
+	strv_add(&argv, strrchr(client_name(app->client), ':') + 1);
+	strv_add(&argv, what->path);
+	return lend_terminal(app, "/bin/sh", argv.items, NULL, e);
 }
 
 static void edit(struct app *app)
 {
-	const json_t *view = json_object_get(app->topics[TOPIC_CHANGES], "view");
-	AUTO_FREE char *folder =
-		js_bytes(view ? view : json_object_get(app->topics[TOPIC_SESSION], "workspace"));
-	AUTO_FREE char *path = js_bytes(app->changes->path);
+	const struct changes *c = app->changes;
+	AUTO_FREE char *path = js_bytes(c->path);
+	struct editing what = { app->topics[TOPIC_SESSION],
+				app->topics[TOPIC_CHANGES],
+				path ? path : "",
+				diff_line_number(&c->diff, c->diff_list.cursor),
+				lend_terminal,
+				app };
 	struct err e;
 
-	if (remote_client_host(app->client)) {
-		feedback_fail(app,
-			      "The file is on %s, and no editor here can open it; %s gives a shell "
-			      "beside it",
-			      remote_host(remote_client_host(app->client)),
-			      key_hints_sequence(app, ACTION_SHELL).text);
-		return;
-	}
-	if (js_bool(app->topics[TOPIC_CHANGES], "shared")) {
-		edit_shared(app, folder, path);
-		return;
-	}
-	AUTO_FREE char *file = plain_file(folder, path, &e);
-
-	if (!file || run_editor(app, file, &e) < 0)
+	if ((remote_client_host(app->client) ? edit_there(app, &what, &e)
+					     : editor_open(&what, &e)) < 0)
 		feedback_fail(app, "%s", e.text);
 }
 

@@ -14,7 +14,13 @@
 #define HOSTS_FILE "hosts.json"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-@:/[]+"
 
-enum { VERSION = 1, NAME_LONGEST = 128, SHOWN_SESSIONS_MAX = 100, SHOWN_MAX = 100 };
+enum {
+	VERSION = 1,
+	NAME_LONGEST = 128,
+	SHOWN_SESSIONS_MAX = 100,
+	SHOWN_MAX = 100,
+	RECORDINGS_MAX = 100
+};
 
 int hosts_check_name(const char *host, struct err *e)
 {
@@ -172,6 +178,31 @@ bool hosts_was_shown(const char *host, const char *session, const json_t *reques
 
 	return js_is(json_object_get(json_object_get(known, "shown"), session), id,
 		     js_str(request, "here", ""));
+}
+
+int hosts_note_recording(const char *host, const char *session, json_t *recording, struct err *e)
+{
+	AUTO_EDIT struct edit edit = edit_begin(e);
+
+	if (!edit.hosts)
+		return -1;
+	json_object_del(json_object_get(json_object_get(edit.hosts, host), "recordings"), session);
+	if (!recording)
+		return edit_save(&edit, e);
+	json_t *all = member(member(edit.hosts, host), "recordings");
+
+	/* The first is the oldest. */
+	if (json_object_size(all) >= RECORDINGS_MAX)
+		json_object_del(all, json_object_iter_key(json_object_iter(all)));
+	json_object_set(all, session, recording);
+	return edit_save(&edit, e);
+}
+
+json_t *hosts_recording(const char *host, const char *session)
+{
+	AUTO_JSON json_t *known = load_one(host);
+
+	return json_incref(json_object_get(json_object_get(known, "recordings"), session));
 }
 
 char *hosts_split(const char *whole, const char **name)

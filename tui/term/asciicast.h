@@ -12,6 +12,10 @@ struct recording;
 struct recording *asciicast_open(int fd, int64_t start);
 void asciicast_close(struct recording *r); /* Accepts NULL. */
 
+/* output.c: opens one for all that the terminal is sent, in place of any other. */
+struct term;
+void term_record(struct term *t, int fd, int64_t start);
+
 /* Only one client records at a time. Returns true as this one gets its turn: repaint everything. */
 bool asciicast_claim(struct recording *r);
 

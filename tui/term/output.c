@@ -93,6 +93,12 @@ static void record(struct term *t, const struct buf *frame)
 		asciicast_close(mem_take(&t->recording));
 }
 
+void term_record(struct term *t, int fd, int64_t start)
+{
+	asciicast_close(t->recording);
+	t->recording = asciicast_open(fd, start);
+}
+
 void term_flush(struct term *t)
 {
 	AUTO_BUF struct buf cells = { 0 };

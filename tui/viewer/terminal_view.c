@@ -215,11 +215,8 @@ static void on_attached(void *arg, struct jsonl_message *reply)
 	v->channel = channel_new(fd_take(&reply->fds[0]), &owner, v);
 	channel_attach(v->channel, v->term->loop);
 	v->colours_sent = 0;
-	if (reply->fds[2] >= 0) {
-		asciicast_close(v->term->recording);
-		v->term->recording =
-			asciicast_open(fd_take(&reply->fds[2]), js_int(reply->body, "since", 0));
-	}
+	if (reply->fds[2] >= 0)
+		term_record(v->term, fd_take(&reply->fds[2]), js_int(reply->body, "since", 0));
 	send_size(v);
 	send_colours(v);
 	view_send(v, MESSAGE(screen_next, 0));
