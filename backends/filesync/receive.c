@@ -257,12 +257,17 @@ static int keep_both(const struct change *c)
 	return -1;
 }
 
+/* Another program may have saved over the file by now, and the other side does not have that. */
 static void agree(struct change *c)
 {
 	location_look(&c->location, &c->r->agreed);
+	bool replaced = S_ISREG(c->now.mode) && c->now.inode != c->r->agreed.inode;
+
+	if (replaced)
+		c->r->agreed = c->now;
 	c->r->era = c->s->era;
 	c->r->forced = false;
-	if (S_ISDIR(c->r->agreed.mode))
+	if (replaced || S_ISDIR(c->r->agreed.mode))
 		sync_mark(c->s, c->r);
 }
 
@@ -288,11 +293,38 @@ static int remove_present(struct change *c)
 	return 0;
 }
 
+/* Comparing takes time, in which this side may save its own version. */
+static bool compare(struct change *c)
+{
+	struct sync_stat before = c->now;
+	bool same = already_there(c);
+
+	if (!S_ISREG(before.mode) || c->location.mount->kind != VM_MOUNT_SHARED ||
+	    location_look(&c->location, &c->now) < 0 || sync_stat_same(&before, &c->now))
+		return same;
+	c->crossed = true;
+	return same && c->now.mode && c->s->with.host;
+}
+
+/* Leaves in c->now the file that it has put in place. */
+static int put(struct change *c)
+{
+	struct stat st;
+
+	if (location_open(&c->location, true) < 0 ||
+	    (c->now.mode ? replace(c) : create(c, c->location.name)) < 0)
+		return -1;
+	bool known = S_ISREG(c->item->mode) && fstat(c->s->in.fd, &st) == 0;
+
+	c->now = known ? sync_stat_of(&st) : (struct sync_stat){ 0 };
+	return 0;
+}
+
 static int write_item(struct change *c)
 {
 	const struct file_item *item = c->item;
 
-	if (already_there(c)) {
+	if (compare(c)) {
 		/* This side's own change, such as of the mode, is still to be sent. */
 		if (c->crossed && c->s->with.host)
 			return 1;
@@ -312,9 +344,7 @@ static int write_item(struct change *c)
 			return -1;
 		c->now.mode = 0;
 	}
-	if (location_open(&c->location, true) < 0)
-		return -1;
-	return c->now.mode ? replace(c) : create(c, c->location.name);
+	return put(c);
 }
 
 static int change(struct change *c)

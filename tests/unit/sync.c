@@ -19,6 +19,7 @@ struct side {
 	int heard; /* 1 if a message has come, -1 if nonsense has. */
 	struct sync *sync;
 	unsigned news[SYNC_UNWATCHED + 1];
+	const char *meanwhile; /* A script to run in the middle of the next comparison. */
 };
 
 struct pair {
@@ -37,6 +38,15 @@ static int run(const struct side *side, const char *script)
 static void on_news(void *arg, enum sync_news what, UNUSED const char *path, UNUSED int error)
 {
 	((struct side *)arg)->news[what]++;
+}
+
+static void on_busy(void *arg)
+{
+	struct side *side = arg;
+
+	if (side->meanwhile)
+		sh(side, side->meanwhile);
+	side->meanwhile = NULL;
 }
 
 static void on_file(void *arg, struct message *m)
@@ -67,7 +77,7 @@ static void open_side(struct pair *p, struct side *side, int sock)
 	vm_mounts_add(mounts, VM_MOUNT_APART, "/w/hidden", NULL);
 	side->channel = channel_over(sock, dup(sock), &owner, side);
 	side->sync = sync_new(
-		&(struct sync_options){ host, mounts, side->channel, on_news, side, NULL });
+		&(struct sync_options){ host, mounts, side->channel, on_news, side, on_busy });
 }
 
 /* Takes what has come, or fails with -1. Returns whether anything had. */
@@ -247,6 +257,28 @@ static void the_same_change_on_both_sides_is_no_conflict(void **state)
 	sh(&p->host, "test ! -e f" SYNC_CONFLICT);
 }
 
+static void a_save_during_a_comparison_is_not_missed(void **state)
+{
+	struct pair *p = *state;
+
+	p->host.meanwhile = "echo ours > ../new; mv ../new f";
+	sh(&p->guest, "echo base 1<> f");
+	assert_alike(p);
+	sh(&p->guest, "grep -qx ours f");
+}
+
+static void a_save_during_a_comparison_is_not_overwritten(void **state)
+{
+	struct pair *p = *state;
+
+	sh(&p->host, "head -c 17M /dev/zero | tr '\\0' x > f");
+	assert_alike(p);
+	p->host.meanwhile = "echo ours > ../new; mv ../new f";
+	sh(&p->guest, "printf y | dd of=f bs=1 seek=17000000 conv=notrunc status=none");
+	assert_alike(p);
+	sh(&p->host, "grep -qx ours f && grep -q y f" SYNC_CONFLICT);
+}
+
 static void a_change_outlives_a_deletion(void **state)
 {
 	struct pair *p = *state;
@@ -409,6 +441,8 @@ int main(void)
 		TEST(changes_that_cross_on_the_way_keep_both),
 		TEST(an_unsent_host_edit_is_not_overwritten),
 		TEST(the_same_change_on_both_sides_is_no_conflict),
+		TEST(a_save_during_a_comparison_is_not_missed),
+		TEST(a_save_during_a_comparison_is_not_overwritten),
 		TEST(a_change_outlives_a_deletion),
 		TEST(a_file_and_a_directory_of_one_name_are_both_kept),
 		TEST(protected_paths_are_refused_and_others_are_not),
