@@ -3,7 +3,7 @@
 
 FILTER_OWN := $(call sources,session/inside/gitfilter)
 FILTER_SOURCES := $(FILTER_OWN) $(addprefix base/,buf.c clock.c err.c fd.c mem.c percent.c reader.c strv.c text.c) \
-	$(addprefix base/ipc/,calls.c channel.c message.c stream.c) \
+	$(addprefix base/ipc/,calls.c channel.c flow.c message.c stream.c) \
 	$(addprefix secrets/,dotenv.c dotenv_looks.c placeholder.c) \
 	$(addprefix session/policy/,mask.c mask_keys.c mask_names.c mask_settings.c mask_shape.c \
 		mask_scan.c)

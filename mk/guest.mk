@@ -3,7 +3,7 @@
 GUEST_OWN := $(filter-out backends/guest/shim/%,$(call sources,backends/guest))
 GUEST_SHARED := backends/linux/program.c backends/net/socket_address.c \
 	$(addprefix backends/linux/,file_identity.c process_tree.c) \
-	$(addprefix base/ipc/,calls.c channel.c message.c stream.c) \
+	$(addprefix base/ipc/,calls.c channel.c flow.c message.c stream.c) \
 	$(addprefix base/,buf.c clock.c err.c fd.c mem.c \
 	reader.c strv.c)
 GUEST_OBJECTS := $(patsubst %.c,$(BUILD)/obj/guest/%.o,$(GUEST_OWN) $(GUEST_SHARED))

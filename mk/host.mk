@@ -1,6 +1,6 @@
 # What a sandbox runs to ask for a host command. Static, like the guest init and by its rule.
 
-HOST_SOURCES := session/inside/hostexec/main.c $(addprefix base/ipc/,calls.c channel.c message.c stream.c) \
+HOST_SOURCES := session/inside/hostexec/main.c $(addprefix base/ipc/,calls.c channel.c flow.c message.c stream.c) \
 	$(addprefix base/,buf.c clock.c err.c fd.c mem.c reader.c strv.c)
 
 PROGRAMS += $(BUILD)/bellglass-host

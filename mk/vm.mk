@@ -2,7 +2,7 @@
 .PHONY: test-kvm test-guest
 
 VM_INIT_SHARED := $(wildcard backends/filesync/*.c) base/sparse.c base/text.c base/watches.c \
-	$(addprefix base/ipc/,calls.c channel.c message.c stream.c)
+	$(addprefix base/ipc/,calls.c channel.c flow.c message.c stream.c)
 $(BUILD)/bellglass-init: $(patsubst %.c,$(BUILD)/obj/guest/%.o,$(VM_INIT_SHARED))
 
 PROGRAMS += $(BUILD)/bellglass-disksync

@@ -7,32 +7,10 @@
 #include "base/fd.h"
 #include "base/mem.h"
 
-enum { KEPT_ROOM = 256 << 10, LOG_MAX = 12 << 20 };
-
-size_t link_queue_size(const struct link_queue *q)
-{
-	return q->bytes.len - q->head;
-}
-
-const uint8_t *link_queue_front(const struct link_queue *q)
-{
-	return (const uint8_t *)buf_text(&q->bytes) + q->head;
-}
-
-void link_queue_take(struct link_queue *q, size_t size)
-{
-	q->head += size;
-	if (q->head <= q->bytes.len / 2)
-		return;
-	if (q->head == q->bytes.len && q->bytes.room > KEPT_ROOM)
-		buf_free(&q->bytes);
-	else
-		buf_consume(&q->bytes, q->head);
-	q->head = 0;
-}
+enum { LOG_MAX = 12 << 20 };
 
 /* An idle descriptor leaves the set, since a hang-up is reported whether asked for or not. */
-void link_watch(struct link *l, struct link_watch *w, uint32_t events, uint32_t key)
+void link_watch(struct link *l, struct watched *w, uint32_t events, uint32_t key)
 {
 	struct epoll_event event = { .events = events, .data.u32 = key };
 	int op = !w->events ? EPOLL_CTL_ADD : events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL;
@@ -44,7 +22,7 @@ void link_watch(struct link *l, struct link_watch *w, uint32_t events, uint32_t 
 	w->events = events;
 }
 
-void link_unwatch(struct link *l, struct link_watch *w)
+void link_unwatch(struct link *l, struct watched *w)
 {
 	link_watch(l, w, 0, 0);
 	fd_drop(&w->fd);
@@ -120,8 +98,7 @@ static void shut(struct link *l)
 	link_stream_close_all(l);
 	link_carrier_drop(l);
 	link_unwatch(l, &l->timer);
-	buf_free(&l->log.bytes);
-	l->log.head = 0;
+	byte_queue_free(&l->log);
 }
 
 void link_free(struct link *l)
@@ -172,7 +149,7 @@ size_t link_streams(const struct link *l)
 
 size_t link_backlog(const struct link *l)
 {
-	return link_queue_size(&l->log);
+	return byte_queue_size(&l->log);
 }
 
 void link_end(struct link *l)

@@ -28,7 +28,7 @@ static uint64_t log_end(const struct link *l)
 
 static const uint8_t *log_at(const struct link *l, uint64_t position)
 {
-	return link_queue_front(&l->log) + (position - l->acknowledged);
+	return byte_queue_front(&l->log) + (position - l->acknowledged);
 }
 
 /* Where the frame at this position of our own log ends. */
@@ -90,7 +90,7 @@ bool link_carrier_is_full(const struct link *l)
 
 static struct reader unread(const struct link_carrier *c)
 {
-	return (struct reader){ link_queue_front(&c->received), link_queue_size(&c->received), 0 };
+	return (struct reader){ byte_queue_front(&c->received), byte_queue_size(&c->received), 0 };
 }
 
 /* True if the peer's greeting is next. The end is kept, as it may be the start of one. */
@@ -101,7 +101,7 @@ static bool skip_noise(struct link *l)
 	const uint8_t *magic = memmem(r.at, r.left, LINK_MAGIC, strlen(LINK_MAGIC));
 	size_t noise = magic ? (size_t)(magic - r.at) : r.left - MIN(r.left, strlen(LINK_MAGIC));
 
-	link_queue_take(&c->received, noise);
+	byte_queue_take(&c->received, noise);
 	c->skipped += noise;
 	if (c->skipped > NOISE_MAX)
 		link_break(l, EPROTO, "the other side is not bellglass");
@@ -128,7 +128,7 @@ static void take_greeting(struct link *l)
 		link_nonsense(l);
 	if (l->over)
 		return;
-	link_queue_take(&c->received, link_queue_size(&c->received) - r.left);
+	byte_queue_take(&c->received, byte_queue_size(&c->received) - r.left);
 	l->peer = id;
 	c->beat_ms = (int)MAX(silence_ms / 4, BEAT_MIN_MS);
 	c->joined = true;
@@ -151,7 +151,7 @@ static void take_acknowledgement(struct link *l, struct reader body)
 	position = MIN(position, l->carrier.written);
 	while (reached < position && frame_after(l, reached) <= position)
 		reached = frame_after(l, reached);
-	link_queue_take(&l->log, reached - l->acknowledged);
+	byte_queue_take(&l->log, reached - l->acknowledged);
 	l->acknowledged = reached;
 }
 
@@ -195,7 +195,7 @@ static bool take_frame(struct link *l)
 		take_acknowledgement(l, body);
 	else
 		take_logged(l, kind, id, body);
-	link_queue_take(&c->received, LINK_HEAD + body.left);
+	byte_queue_take(&c->received, LINK_HEAD + body.left);
 	return true;
 }
 

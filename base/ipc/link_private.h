@@ -11,10 +11,7 @@
  */
 #pragma once
 
-#include <stdint.h>
-#include <sys/queue.h>
-
-#include "base/buf.h"
+#include "base/ipc/flow.h"
 #include "base/ipc/link.h"
 #include "base/reader.h"
 
@@ -35,20 +32,9 @@ enum { LINK_VERSION = 1, LINK_HEAD = 7, LINK_CHUNK = 60 << 10 };
 /* Keys in the epoll set. A stream's is its id: twice its number, and one more if it is ours. */
 enum { LINK_KEY_CARRIER = 0, LINK_KEY_TIMER = 1 };
 
-struct link_watch {
-	int fd;
-	uint32_t events;
-};
-
-/* Bytes that are added at the back and taken from the front. */
-struct link_queue {
-	struct buf bytes;
-	size_t head;
-};
-
 struct link_carrier {
-	struct link_watch in, out;
-	struct link_queue received;
+	struct watched in, out;
+	struct byte_queue received;
 	struct buf preface; /* The greeting or an acknowledgement, which goes before more log. */
 	size_t skipped;     /* Of what came before the peer's greeting. */
 	bool joined;
@@ -63,15 +49,15 @@ struct link {
 	const struct link_owner *owner;
 	void *arg;
 	int epoll;
-	struct link_watch timer;
+	struct watched timer;
 	int64_t timer_at;
 	uint64_t id, peer;
 
-	struct link_queue log; /* It begins at `acknowledged`. */
+	struct byte_queue log; /* It begins at `acknowledged`. */
 	uint64_t acknowledged, sent_most, received;
 	struct link_carrier carrier;
 
-	LIST_HEAD(, link_stream) streams;
+	struct flows streams;
 	uint32_t last[2], count[2]; /* Of the peer's streams, and of ours. */
 	bool stalled;               /* Some stream waits for the log to drain. */
 
@@ -79,12 +65,8 @@ struct link {
 	struct err loss, why; /* For `lost` if its code is set, and for `closed` if over. */
 };
 
-size_t link_queue_size(const struct link_queue *q);
-const uint8_t *link_queue_front(const struct link_queue *q);
-void link_queue_take(struct link_queue *q, size_t size);
-
-void link_watch(struct link *l, struct link_watch *w, uint32_t events, uint32_t key);
-void link_unwatch(struct link *l, struct link_watch *w); /* And closes it. */
+void link_watch(struct link *l, struct watched *w, uint32_t events, uint32_t key);
+void link_unwatch(struct link *l, struct watched *w); /* And closes it. */
 
 /* The first reason is kept. */
 void link_break(struct link *l, int code, const char *why);

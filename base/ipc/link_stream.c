@@ -1,13 +1,7 @@
 /* The streams of a link, and their flow control. They know nothing of carriers. */
 #include "base/ipc/link_private.h"
 
-#include <arpa/inet.h>
-#include <fcntl.h>
-#include <poll.h>
 #include <string.h>
-#include <sys/epoll.h>
-#include <sys/param.h>
-#include <sys/socket.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
@@ -15,120 +9,73 @@
 enum { CREDIT_STEP = LINK_WINDOW / 8, FULL_WINDOWS_MAX = 256 };
 
 struct link_stream {
-	LIST_ENTRY(link_stream) entry;
-	uint32_t id;
-	struct link_watch local;
-
-	bool reading, stalled; /* From the descriptor, for the peer. */
-	size_t in_flight;
-
-	bool writing, ending; /* To the descriptor; the peer has ended, but bytes are pending. */
-	struct link_queue pending;
-	size_t owed; /* Delivered, and not yet credited. */
+	struct flow flow;
+	bool stalled; /* It reads nothing until the log has drained. */
+	size_t owed;  /* Delivered, and not yet credited. */
 };
 
-static struct link_stream *find(const struct link *l, uint32_t id)
+static struct link_stream *stream_of(struct flow *f)
 {
-	struct link_stream *s;
-
-	LIST_FOREACH (s, &l->streams, entry)
-		if (s->id == id)
-			break;
-	return s;
+	return (struct link_stream *)f;
 }
 
-static void destroy(struct link *l, struct link_stream *s)
+static void tell(const struct flow *f, enum flow_news news, const void *body, size_t size)
+{
+	static const enum link_kind kinds[] = { [FLOW_DATA] = LINK_DATA,
+						[FLOW_CREDIT] = LINK_CREDIT,
+						[FLOW_END] = LINK_EOF,
+						[FLOW_STOP] = LINK_STOP };
+
+	link_log(f->owner, kinds[news], f->id, body, size);
+}
+
+static void destroy(struct link *l, struct flow *s)
 {
 	link_unwatch(l, &s->local);
-	LIST_REMOVE(s, entry);
 	l->count[s->id & 1]--;
-	buf_free(&s->pending.bytes);
-	free(s);
+	flow_free(s);
 }
 
-static void stop_writing(struct link *l, struct link_stream *s)
+static size_t owe(struct flow *s, size_t delivered)
 {
-	s->writing = false;
-	link_queue_take(&s->pending, link_queue_size(&s->pending));
-	link_log(l, LINK_STOP, s->id, NULL, 0);
-}
+	size_t *owed = &stream_of(s)->owed;
 
-static void stop_reading(struct link *l, struct link_stream *s)
-{
-	s->reading = false;
-	link_log(l, LINK_EOF, s->id, NULL, 0);
-}
-
-/* Returns how much the descriptor took. */
-static size_t deliver(struct link *l, struct link_stream *s, const void *bytes, size_t size)
-{
-	ssize_t n = size ? write(s->local.fd, bytes, size) : 0;
-
-	if (n < 0 && errno != EAGAIN && errno != EINTR)
-		stop_writing(l, s);
-	if (n <= 0)
-		return 0;
-	s->owed += (size_t)n;
-	if (s->owed >= CREDIT_STEP) {
-		uint32_t credit = htonl((uint32_t)s->owed);
-
-		link_log(l, LINK_CREDIT, s->id, &credit, sizeof credit);
-		s->owed = 0;
+	if ((*owed += delivered) >= CREDIT_STEP) {
+		flow_credit(s, *owed);
+		*owed = 0;
 	}
-	return (size_t)n;
+	return delivered;
 }
 
-static size_t room(const struct link_stream *s)
+static size_t room(struct flow *s)
 {
-	return s->reading && !s->stalled ? MIN(LINK_WINDOW - s->in_flight, LINK_CHUNK) : 0;
+	return stream_of(s)->stalled ? 0 : flow_room(s, LINK_WINDOW, LINK_CHUNK);
 }
 
-static void collect(struct link *l, struct link_stream *s)
+static void collect(struct flow *s)
 {
 	char chunk[LINK_CHUNK];
-	ssize_t n = read(s->local.fd, chunk, room(s));
 
-	if (n > 0) {
-		s->in_flight += (size_t)n;
-		link_log(l, LINK_DATA, s->id, chunk, (size_t)n);
-	} else if (n == 0 || (errno != EAGAIN && errno != EINTR)) {
-		stop_reading(l, s);
-		if (s->writing && fd_wait(s->local.fd, POLLIN, 0) & POLLHUP)
-			stop_writing(l, s);
-	}
+	flow_read(s, chunk, room(s));
 }
 
 /* Ends every change to a stream, and may free it. */
-static void settle(struct link *l, struct link_stream *s)
+static void settle(struct link *l, struct flow *s)
 {
-	bool pending = link_queue_size(&s->pending) > 0;
-
-	if (s->writing && s->ending && !pending) {
-		shutdown(s->local.fd, SHUT_WR);
-		s->writing = false;
-	}
-	if (!s->reading && !s->writing)
+	if (flow_is_over(s))
 		destroy(l, s);
 	else
-		link_watch(l, &s->local, (room(s) ? EPOLLIN : 0) | (pending ? EPOLLOUT : 0), s->id);
+		link_watch(l, &s->local, flow_events(s, room(s)), s->id);
 }
 
 static void create(struct link *l, uint32_t id, int fd)
 {
 	struct link_stream *s = xcalloc(1, sizeof *s);
-	int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
 
-	s->id = id;
-	s->local.fd = fd;
-	s->reading = s->writing = true;
-	fd_nonblock(fd);
-	LIST_INSERT_HEAD(&l->streams, s, entry);
+	s->flow = (struct flow){ .id = id, .local.fd = fd, .tell = tell, .owner = l };
 	l->count[id & 1]++;
-	if (mode == O_RDONLY)
-		stop_writing(l, s);
-	if (mode == O_WRONLY)
-		stop_reading(l, s);
-	settle(l, s);
+	flow_start(&l->streams, &s->flow);
+	settle(l, &s->flow);
 }
 
 void link_stream_open(struct link *l, const char *label, int fd)
@@ -167,26 +114,26 @@ static void take_open(struct link *l, uint32_t id, struct reader body)
 
 static bool holds_too_much(const struct link *l)
 {
-	const struct link_stream *s;
+	const struct flow *s;
 	size_t held = 0;
 
 	if (link_streams(l) <= FULL_WINDOWS_MAX)
 		return false;
 	LIST_FOREACH (s, &l->streams, entry)
-		held += link_queue_size(&s->pending);
+		held += byte_queue_size(&s->pending);
 	return held > (size_t)FULL_WINDOWS_MAX * LINK_WINDOW;
 }
 
-static void take_data(struct link *l, struct link_stream *s, struct reader data)
+static void take_data(struct link *l, struct flow *s, struct reader data)
 {
-	size_t before = link_queue_size(&s->pending);
+	size_t before = byte_queue_size(&s->pending);
 
-	if (s->ending || before + s->owed + data.left > LINK_WINDOW) {
+	if (s->ending || before + stream_of(s)->owed + data.left > LINK_WINDOW) {
 		link_nonsense(l);
 		return;
 	}
 	if (!before)
-		reader_take(&data, deliver(l, s, data.at, data.left));
+		reader_take(&data, owe(s, flow_write(s, data.at, data.left)));
 	if (!s->writing || !data.left)
 		return;
 	buf_add(&s->pending.bytes, data.at, data.left);
@@ -194,25 +141,19 @@ static void take_data(struct link *l, struct link_stream *s, struct reader data)
 		link_break(l, EPROTO, "the other side sent too much that nothing reads");
 }
 
-static void take_credit(struct link *l, struct link_stream *s, struct reader body)
+static void take_credit(struct link *l, struct flow *s, struct reader body)
 {
 	uint32_t credit = reader_u32(&body);
 
-	if (body.bad || body.left || credit > s->in_flight)
+	if (body.bad || body.left || credit > s->sent - s->delivered)
 		link_nonsense(l);
 	else
-		s->in_flight -= credit;
-}
-
-static void take_stop(struct link_stream *s)
-{
-	shutdown(s->local.fd, SHUT_RD);
-	s->reading = false;
+		s->delivered += credit;
 }
 
 void link_stream_frame(struct link *l, enum link_kind kind, uint32_t id, struct reader body)
 {
-	struct link_stream *s = find(l, id);
+	struct flow *s = flow_find(&l->streams, id);
 
 	if (kind == LINK_OPEN) {
 		take_open(l, id, body);
@@ -230,40 +171,39 @@ void link_stream_frame(struct link *l, enum link_kind kind, uint32_t id, struct 
 	else if (kind == LINK_EOF)
 		s->ending = true;
 	else if (kind == LINK_STOP)
-		take_stop(s);
+		flow_take_stop(s);
 	settle(l, s);
 }
 
 void link_stream_ready(struct link *l, uint32_t id, bool may_read)
 {
-	struct link_stream *s = find(l, id);
+	struct flow *s = flow_find(&l->streams, id);
 
 	if (!s)
 		return;
-	link_queue_take(&s->pending,
-			deliver(l, s, link_queue_front(&s->pending), link_queue_size(&s->pending)));
+	owe(s, flow_flush(s));
 	if (room(s) && may_read)
-		collect(l, s);
+		collect(s);
 	else if (room(s))
-		s->stalled = l->stalled = true;
+		stream_of(s)->stalled = l->stalled = true;
 	settle(l, s);
 }
 
 void link_stream_resume_all(struct link *l)
 {
 	l->stalled = false;
-	for (struct link_stream *s = LIST_FIRST(&l->streams), *next; s; s = next) {
+	for (struct flow *s = LIST_FIRST(&l->streams), *next; s; s = next) {
 		next = LIST_NEXT(s, entry);
-		s->stalled = false;
+		stream_of(s)->stalled = false;
 		settle(l, s);
 	}
 }
 
 void link_stream_finish_all(struct link *l)
 {
-	for (struct link_stream *s = LIST_FIRST(&l->streams), *next; s; s = next) {
+	for (struct flow *s = LIST_FIRST(&l->streams), *next; s; s = next) {
 		next = LIST_NEXT(s, entry);
-		take_stop(s);
+		flow_take_stop(s);
 		s->ending = true;
 		settle(l, s);
 	}
@@ -271,7 +211,7 @@ void link_stream_finish_all(struct link *l)
 
 void link_stream_close_all(struct link *l)
 {
-	for (struct link_stream *s = LIST_FIRST(&l->streams), *next; s; s = next) {
+	for (struct flow *s = LIST_FIRST(&l->streams), *next; s; s = next) {
 		next = LIST_NEXT(s, entry);
 		destroy(l, s);
 	}

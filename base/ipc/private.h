@@ -7,6 +7,7 @@
 #include <sys/queue.h>
 
 #include "base/ipc/channel.h"
+#include "base/ipc/flow.h"
 
 enum frame_kind {
 	/* The id is a stream's. */
@@ -36,11 +37,7 @@ struct fd_queue {
 	size_t count;
 };
 
-/* A descriptor in the channel's epoll set. Its key there is a stream's id, or one of these. */
-struct watched {
-	int fd;
-	uint32_t events;
-};
+/* A descriptor's key in the channel's epoll set is a stream's id, or one of these. */
 enum { KEY_PEER = 0, KEY_TIMER = -1 };
 
 struct channel {
@@ -64,7 +61,7 @@ struct channel {
 	LIST_HEAD(, open_call) calls;
 	uint32_t last_call;
 
-	LIST_HEAD(, stream) streams;
+	struct flows streams;
 	uint32_t stream_count, last_stream;
 	bool paused;
 	size_t (*filter)(void *arg, uint32_t stream, char *bytes, size_t size);

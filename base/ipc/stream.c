@@ -1,9 +1,6 @@
 #include "base/ipc/stream.h"
 
-#include <arpa/inet.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <sys/epoll.h>
 #include <sys/socket.h>
 
 #include "base/fd.h"
@@ -18,134 +15,61 @@ enum {
 };
 
 struct stream {
-	LIST_ENTRY(stream) entry;
-	uint32_t id;
-	struct watched local;
-
-	bool reading; /* From the descriptor, for the peer. */
-	uint64_t sent, delivered, drain_to;
-
-	bool writing, ending; /* To the descriptor; the peer has ended, but bytes are pending. */
-	struct buf pending;
+	struct flow flow;
+	uint64_t drain_to;
 };
 
-static struct stream *find(const struct channel *c, uint32_t id)
+static void tell(const struct flow *f, enum flow_news news, const void *body, size_t size)
 {
-	struct stream *s;
+	static const enum frame_kind kinds[] = { [FLOW_DATA] = FRAME_DATA,
+						 [FLOW_CREDIT] = FRAME_CREDIT,
+						 [FLOW_END] = FRAME_END,
+						 [FLOW_STOP] = FRAME_STOP };
 
-	LIST_FOREACH (s, &c->streams, entry)
-		if (s->id == id)
-			break;
-	return s;
+	channel_frame(f->owner, kinds[news], f->id, body, size);
 }
 
-static void destroy(struct channel *c, struct stream *s)
+static void destroy(struct channel *c, struct flow *s)
 {
 	channel_watch(c, &s->local, 0, s->id);
-	fd_drop(&s->local.fd);
-	LIST_REMOVE(s, entry);
 	c->stream_count--;
-	buf_free(&s->pending);
-	free(s);
+	flow_free(s);
 }
 
-static void stop_writing(struct channel *c, struct stream *s)
+static size_t room(const struct flow *s)
 {
-	s->writing = false;
-	buf_free(&s->pending);
-	channel_frame(c, FRAME_STOP, s->id, NULL, 0);
+	return flow_room(s, WINDOW, CHUNK);
 }
 
-static void stop_reading(struct channel *c, struct stream *s)
-{
-	s->reading = false;
-	channel_frame(c, FRAME_END, s->id, NULL, 0);
-}
-
-static void give_credit(struct channel *c, const struct stream *s, size_t size)
-{
-	uint32_t credit = htonl((uint32_t)size);
-
-	if (size)
-		channel_frame(c, FRAME_CREDIT, s->id, &credit, sizeof credit);
-}
-
-static void deliver(struct channel *c, struct stream *s)
-{
-	ssize_t n = s->pending.len ? write(s->local.fd, s->pending.data, s->pending.len) : 0;
-
-	if (n < 0 && errno != EAGAIN && errno != EINTR) {
-		stop_writing(c, s);
-	} else if (n > 0) {
-		buf_consume(&s->pending, (size_t)n);
-		give_credit(c, s, (size_t)n);
-	}
-	if (s->writing && s->ending && !s->pending.len) {
-		shutdown(s->local.fd, SHUT_WR);
-		s->writing = false;
-	}
-}
-
-static size_t room(const struct stream *s)
-{
-	size_t left = WINDOW - (size_t)(s->sent - s->delivered);
-
-	return !s->reading ? 0 : left < CHUNK ? left : CHUNK;
-}
-
-static void collect(struct channel *c, struct stream *s)
+static void collect(struct flow *s)
 {
 	char chunk[CHUNK];
-	ssize_t n = read(s->local.fd, chunk, room(s));
 
-	if (n > 0) {
-		s->sent += (size_t)n;
-		channel_frame(c, FRAME_DATA, s->id, chunk, (size_t)n);
-	} else if (n == 0 || (errno != EAGAIN && errno != EINTR)) {
-		stop_reading(c, s);
-		if (s->writing && fd_wait(s->local.fd, POLLIN, 0) & POLLHUP)
-			stop_writing(c, s);
-	}
+	flow_read(s, chunk, room(s));
 }
 
 /* Ends every change to a stream, and may free it. */
-static void settle(struct channel *c, struct stream *s)
+static void settle(struct channel *c, struct flow *s)
 {
 	if (c->paused) {
 		channel_watch(c, &s->local, 0, s->id);
 		return;
 	}
-	deliver(c, s);
-	if (!s->reading && !s->writing && s->sent == s->delivered)
+	flow_credit(s, flow_flush(s));
+	if (flow_is_over(s) && s->sent == s->delivered)
 		destroy(c, s);
 	else
-		channel_watch(c, &s->local,
-			      (room(s) ? EPOLLIN : 0) | (s->pending.len ? EPOLLOUT : 0), s->id);
-}
-
-static struct stream *create(struct channel *c, uint32_t id, int fd)
-{
-	struct stream *s = xcalloc(1, sizeof *s);
-
-	s->id = id;
-	s->local.fd = fd;
-	s->reading = s->writing = true;
-	fd_nonblock(fd);
-	LIST_INSERT_HEAD(&c->streams, s, entry);
-	c->stream_count++;
-	return s;
+		channel_watch(c, &s->local, flow_events(s, room(s)), s->id);
 }
 
 void stream_offer(struct channel *c, uint32_t id, int fd)
 {
-	struct stream *s = create(c, id, fd);
-	int mode = fcntl(fd, F_GETFL) & O_ACCMODE;
+	struct stream *s = xcalloc(1, sizeof *s);
 
-	if (mode == O_RDONLY)
-		stop_writing(c, s);
-	if (mode == O_WRONLY)
-		stop_reading(c, s);
-	settle(c, s);
+	s->flow = (struct flow){ .id = id, .local.fd = fd, .tell = tell, .owner = c };
+	c->stream_count++;
+	flow_start(&c->streams, &s->flow);
+	settle(c, &s->flow);
 }
 
 int stream_accept(struct channel *c, uint32_t id)
@@ -163,35 +87,36 @@ int stream_accept(struct channel *c, uint32_t id)
 		channel_frame(c, FRAME_END, id, NULL, 0);
 		return -1;
 	}
-	settle(c, create(c, id, pair[0]));
+	stream_offer(c, id, pair[0]);
 	return pair[1];
 }
 
 void stream_ready(struct channel *c, uint32_t id)
 {
-	struct stream *s = find(c, id);
+	struct flow *s = flow_find(&c->streams, id);
 
 	if (!s || c->paused)
 		return;
 	if (room(s))
-		collect(c, s);
+		collect(s);
 	settle(c, s);
 }
 
-static void take_data(struct channel *c, struct stream *s, const struct reader *data)
+static void take_data(struct channel *c, struct flow *s, const struct reader *data)
 {
-	size_t before = s->pending.len;
+	struct buf *pending = &s->pending.bytes;
+	size_t before = pending->len;
 
-	if (before + data->left > WINDOW) {
+	if (byte_queue_size(&s->pending) + data->left > WINDOW) {
 		channel_break(c, EPROTO, "it sent nonsense");
 		return;
 	}
-	buf_add(&s->pending, data->at, data->left);
+	buf_add(pending, data->at, data->left);
 	if (c->filter && data->left) {
-		size_t kept = c->filter(c->arg, s->id, s->pending.data + before, data->left);
+		size_t kept = c->filter(c->arg, s->id, pending->data + before, data->left);
 
-		buf_resize(&s->pending, before + kept);
-		give_credit(c, s, data->left - kept);
+		buf_resize(pending, before + kept);
+		flow_credit(s, data->left - kept);
 	}
 }
 
@@ -202,7 +127,7 @@ void stream_filter(struct channel *c, stream_filter_fn *filter)
 
 void stream_frame(struct channel *c, struct frame *frame)
 {
-	struct stream *s = find(c, frame->id);
+	struct flow *s = flow_find(&c->streams, frame->id);
 
 	if (!s)
 		return;
@@ -214,8 +139,7 @@ void stream_frame(struct channel *c, struct frame *frame)
 	} else if (frame->kind == FRAME_END) {
 		s->ending = true;
 	} else if (frame->kind == FRAME_STOP) {
-		shutdown(s->local.fd, SHUT_RD);
-		s->reading = false;
+		flow_take_stop(s);
 		s->delivered = s->sent;
 	}
 	settle(c, s);
@@ -223,7 +147,7 @@ void stream_frame(struct channel *c, struct frame *frame)
 
 void stream_close_all(struct channel *c)
 {
-	for (struct stream *s = LIST_FIRST(&c->streams), *next; s; s = next) {
+	for (struct flow *s = LIST_FIRST(&c->streams), *next; s; s = next) {
 		next = LIST_NEXT(s, entry);
 		destroy(c, s);
 	}
@@ -231,14 +155,16 @@ void stream_close_all(struct channel *c)
 
 bool stream_drained(struct channel *c, uint32_t stream)
 {
-	struct stream *s = find(c, stream);
+	struct flow *s = flow_find(&c->streams, stream);
 
 	if (!s)
 		return true;
+	uint64_t *drain_to = &((struct stream *)s)->drain_to;
+
 	/* A process left in the background may write for ever, so the wait has a bound. */
-	if (!s->drain_to)
-		s->drain_to = s->sent + HELD_MAX;
-	if (s->delivered >= s->drain_to)
+	if (!*drain_to)
+		*drain_to = s->sent + HELD_MAX;
+	if (s->delivered >= *drain_to)
 		return true;
 	return s->sent == s->delivered && !(s->reading && fd_wait(s->local.fd, POLLIN, 0) > 0);
 }
@@ -246,7 +172,7 @@ bool stream_drained(struct channel *c, uint32_t stream)
 void stream_pause(struct channel *c, bool paused)
 {
 	c->paused = paused;
-	for (struct stream *s = LIST_FIRST(&c->streams), *next; s; s = next) {
+	for (struct flow *s = LIST_FIRST(&c->streams), *next; s; s = next) {
 		next = LIST_NEXT(s, entry);
 		settle(c, s);
 	}
@@ -271,7 +197,7 @@ int stream_adopt(struct channel *c, uint32_t stream)
 
 void stream_describe(const struct channel *c, struct buf *out)
 {
-	const struct stream *s;
+	const struct flow *s;
 
 	buf_number(out, c->last_stream, 4);
 	LIST_FOREACH (s, &c->streams, entry)
@@ -294,17 +220,17 @@ void stream_rejoin(struct channel *c, struct bytes theirs)
 	/* Ids are never used twice, even by guests that were restored from one snapshot. */
 	if (last > c->last_stream)
 		c->last_stream = last;
-	for (struct stream *s = LIST_FIRST(&c->streams), *next; s; s = next) {
+	for (struct flow *s = LIST_FIRST(&c->streams), *next; s; s = next) {
 		next = LIST_NEXT(s, entry);
 		if (!is_listed(kept, s->id)) {
 			destroy(c, s);
 			continue;
 		}
-		s->sent = s->delivered = s->drain_to = 0;
-		buf_free(&s->pending);
+		s->sent = s->delivered = ((struct stream *)s)->drain_to = 0;
+		byte_queue_free(&s->pending);
 		if (!s->reading)
-			stop_reading(c, s);
+			flow_stop_reading(s);
 		if (!s->writing)
-			stop_writing(c, s);
+			flow_stop_writing(s);
 	}
 }

@@ -120,17 +120,17 @@ static uint32_t draw(uint64_t *seed, uint32_t below)
 }
 
 /* One direction of one stream. Each byte depends on its place, so that a slip shows. */
-struct flow {
+struct transfer {
 	size_t size, put, got;
 	bool shut, ended;
 };
 
-static uint8_t byte_at(const struct flow *f, size_t at)
+static uint8_t byte_at(const struct transfer *f, size_t at)
 {
 	return (uint8_t)((at + f->size) * 2654435761U >> 13);
 }
 
-static void put(struct flow *f, int fd, size_t most)
+static void put(struct transfer *f, int fd, size_t most)
 {
 	static uint8_t bytes[1 << 16];
 	size_t size = MIN(most, f->size - f->put);
@@ -145,7 +145,7 @@ static void put(struct flow *f, int fd, size_t most)
 	f->shut = f->put == f->size && shutdown(fd, SHUT_WR) == 0;
 }
 
-static void get(struct flow *f, int fd, size_t most)
+static void get(struct transfer *f, int fd, size_t most)
 {
 	static uint8_t bytes[1 << 16];
 	ssize_t n = fd < 0 ? -1 : read(fd, bytes, most);
@@ -160,7 +160,7 @@ static void get(struct flow *f, int fd, size_t most)
 }
 
 /* Does one thing at random. Returns whether it cut the carrier. */
-static bool act(struct side sides[2], struct flow flows[2][STREAMS], uint64_t *seed)
+static bool act(struct side sides[2], struct transfer flows[2][STREAMS], uint64_t *seed)
 {
 	uint32_t who = draw(seed, 2), i = draw(seed, STREAMS), what = draw(seed, 400);
 	size_t most = 1 + draw(seed, 1U << (1 + draw(seed, 16)));
@@ -184,7 +184,7 @@ static bool act(struct side sides[2], struct flow flows[2][STREAMS], uint64_t *s
 	return what == 0;
 }
 
-static bool all_ended(struct flow flows[2][STREAMS])
+static bool all_ended(struct transfer flows[2][STREAMS])
 {
 	for (int i = 0; i < 2 * STREAMS; i++)
 		if (!flows[i / STREAMS][i % STREAMS].ended)
@@ -200,7 +200,7 @@ static void nothing_is_lost_or_doubled_across_cuts(UNUSED void **state)
 
 	for (uint64_t run = first; run < first + 12; run++) {
 		struct side sides[2];
-		struct flow flows[2][STREAMS] = { 0 };
+		struct transfer flows[2][STREAMS] = { 0 };
 		uint64_t seed = run;
 
 		begin(&sides[0], &patient);
@@ -225,7 +225,7 @@ static void nothing_is_lost_or_doubled_across_cuts(UNUSED void **state)
 static void unread_stream_holds_up_no_other(UNUSED void **state)
 {
 	struct side a, b;
-	struct flow stuck = { .size = 8 * LINK_WINDOW }, other = { .size = 100000 };
+	struct transfer stuck = { .size = 8 * LINK_WINDOW }, other = { .size = 100000 };
 
 	begin(&a, &patient);
 	begin(&b, &patient);
@@ -260,7 +260,7 @@ static void refused_stream_is_closed(UNUSED void **state)
 static void end_delivers_what_was_read(UNUSED void **state)
 {
 	struct side a, b;
-	struct flow last = { .size = LINK_WINDOW / 2 };
+	struct transfer last = { .size = LINK_WINDOW / 2 };
 
 	begin(&a, &patient);
 	begin(&b, &patient);
