@@ -2,193 +2,18 @@
 
 #include <ctype.h>
 #include <event2/event.h>
-#include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
-#include <sys/file.h>
 
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/mem.h"
-#include "base/paths.h"
-#include "base/timer.h"
-#include "secrets/local_logins.h"
 #include "secrets/placeholder.h"
 #include "secrets/vault.h"
 #include "session/config/shell.h"
 #include "session/supervisor/core/journal.h"
 #include "session/supervisor/modules/approvals/ask.h"
-
-enum { RETRY_MS = 50, REFRESH_MS = 60000 };
-
-struct login {
-	struct login *next;
-	struct broker *broker;
-	char *name;
-	const char *origin;
-	/* As configured. Stored tokens keep those that they came with, and gain a profile's. */
-	struct strv hosts, endpoints, profile_hosts;
-	struct rules watched; /* The endpoints, configured and stored. */
-	struct strv clients;  /* The programs that use it besides those that make it. */
-	bool for_all;         /* The user has named it for this session. */
-	struct strv programs; /* Those that make this login. With none, any program does. */
-	const char *member;   /* With one, the endpoint issues a key that is never refreshed. */
-	const char *from; /* The login whose token gets a new key there, which needs no leave. */
-	struct offer *access, *refresh;
-	json_t *entry;  /* Describes the tokens in use, and is the stored one unless they are apart.
-			 */
-	bool local;     /* They are stored under the local key, and not in the vault. */
-	bool apart;     /* They are this session's alone. */
-	bool unstored;  /* They wait for another process to finish writing the vault. */
-	bool captured;  /* Tokens have been taken in during this session. */
-	unsigned count; /* Of new logins in this session. */
-	int lock;
-	int64_t refreshing; /* The request that holds the lock, or 0. */
-	int64_t vouched;    /* A request for a key that a stored login has made, or 0. */
-	struct event *retry, *overdue;
-};
-
-static void set_hosts(struct offer *o, const json_t *rules)
-{
-	AUTO_STRV struct strv texts = { 0 };
-
-	js_to_strv(rules, &texts);
-	offer_set_hosts(o, &texts);
-}
-
-static void watch_endpoints(struct login *l)
-{
-	l->watched.count = 0;
-	for (size_t i = 0; i < l->endpoints.count; i++)
-		rules_add(&l->watched, l->endpoints.items[i]);
-	for (size_t i = 0; i < l->refresh->hosts.count; i++)
-		if (!strv_has(&l->endpoints, l->refresh->hosts.items[i]))
-			rules_add(&l->watched, l->refresh->hosts.items[i]);
-}
-
-static void set_placeholder(struct offer *o, const char *placeholder)
-{
-	if (!placeholder)
-		return;
-	free(o->placeholder);
-	o->placeholder = xstrdup(placeholder);
-}
-
-/* Takes the entry. The offers have no values afterwards. */
-static void adopt(struct login *l, json_t *entry)
-{
-	bool first = !l->entry;
-	struct err e;
-
-	json_decref(l->entry);
-	l->entry = entry;
-	for (struct offer *o = l->access; o; o = o == l->access ? l->refresh : NULL) {
-		json_decref(o->entry);
-		o->entry = json_incref(entry);
-		secret_drop(&o->value);
-	}
-	set_hosts(l->access, json_object_get(entry, "hosts"));
-	for (size_t i = 0; i < l->profile_hosts.count; i++)
-		if (!strv_has(&l->access->hosts, l->profile_hosts.items[i]))
-			offer_add_host(l->access, l->profile_hosts.items[i]);
-	set_hosts(l->refresh, json_object_get(entry, "endpoints"));
-	watch_endpoints(l);
-	set_placeholder(l->refresh, js_str(entry, "refresh", NULL));
-	/* Refreshing needs no leave, since all that the agent gets from it is placeholders. */
-	if (first && offer_grant(l->refresh, l->origin, &e) < 0)
-		session_notice(l->broker->s, "the %s login cannot be refreshed: %s", l->name,
-			       e.text);
-}
-
-/* A stored login is the access token and the refresh token, each on a line. */
-static int open_stored(struct login *l, struct err *e)
-{
-	const struct secret *key = l->broker->vault_key;
-	AUTO_SECRET struct secret *stored = l->local ? local_logins_open(l->entry, e)
-					    : key    ? vault_open(l->entry, key, e)
-						     : NULL;
-	const char *lines = stored ? secret_text(stored) : "";
-
-	for (struct offer *o = l->access; o; o = o == l->access ? l->refresh : NULL) {
-		size_t size = strcspn(lines, "\n");
-
-		if (size)
-			offer_set_value(o, secret_new(lines, size));
-		lines += size + (lines[size] == '\n');
-	}
-	return (key || l->local) && !stored ? -1 : 0;
-}
-
-/* e->code is ENOENT if there is none. One that the local key cannot open counts as none. */
-static json_t *find_stored(const struct login *l, struct err *e)
-{
-	struct err ignored;
-	AUTO_JSON json_t *vault = vault_load(e);
-	json_t *entry = vault ? vault_find(vault, l->access->name, &ignored) : NULL;
-
-	if (js_is(entry, "kind", "login"))
-		return json_incref(entry);
-	if (!vault && e->code != ENOENT)
-		return NULL;
-	AUTO_JSON json_t *local = local_logins_find(l->access->name, e);
-	AUTO_SECRET struct secret *value = local ? local_logins_open(local, e) : NULL;
-
-	if (local && !value)
-		e->code = ENOENT;
-	return value ? mem_take(&local) : NULL;
-}
-
-/* The agent still holds its placeholder, so only the value behind it changes. */
-static void follow(struct login *l, json_t *stored)
-{
-	struct err e;
-
-	if (!l->entry)
-		set_placeholder(l->access, js_str(stored, "placeholder", NULL));
-	l->local = local_logins_has(stored);
-	adopt(l, json_incref(stored));
-	open_stored(l, &e);
-}
-
-static void follow_stored(struct login *l)
-{
-	struct err e = { 0 };
-	AUTO_JSON json_t *stored = l->apart || l->unstored ? NULL : find_stored(l, &e);
-
-	/* What the user has removed must not come back with the next refresh. */
-	l->apart |= l->entry && !stored && e.code == ENOENT;
-	if (!stored || js_is(l->entry, "stamp", js_str(stored, "stamp", "")))
-		return;
-	follow(l, stored);
-	offers_introduce(l->broker);
-}
-
-void logins_refresh(struct broker *b)
-{
-	struct err e;
-	AUTO_FREE char *vault = b->logins ? vault_path(&e) : NULL;
-	AUTO_FREE char *local = vault ? local_logins_path(NULL, &e) : NULL;
-	bool changed = local && file_stamp_update(&b->local_seen, local);
-
-	if (!(vault && file_stamp_update(&b->vault_seen, vault)) && !changed)
-		return;
-	/* Tokens that may still work are better than newer ones that are locked. */
-	for (struct login *l = b->logins; l; l = l->next)
-		if (b->vault_key || l->local || !l->access->value)
-			follow_stored(l);
-}
-
-int logins_unlock(struct broker *b, const struct secret *key, struct err *e)
-{
-	if (b->logins && !b->vault_key)
-		b->vault_key = secret_new(key->bytes, key->size);
-	b->vault_seen = (struct file_stamp){ 0 };
-	for (struct login *l = b->logins; l; l = l->next)
-		if (l->entry && !l->access->value && open_stored(l, e) < 0)
-			return -1;
-	return 0;
-}
+#include "session/supervisor/modules/broker/login_private.h"
 
 static bool has_word(const char *text, const char *word)
 {
@@ -240,98 +65,17 @@ struct login *logins_at(const struct broker *b, const struct target *t,
 	return l;
 }
 
-/* Not while the vault has a refresh token that this session has used up. */
-static void let_go(struct login *l)
-{
-	if (l->unstored)
-		return;
-	l->refreshing = 0;
-	fd_drop(&l->lock);
-	evtimer_del(l->overdue);
-}
-
-static void store(struct login *l, bool may_wait)
-{
-	const struct secret *access = l->access->value, *refresh = l->refresh->value;
-	AUTO_SECRET struct secret *lines =
-		secret_new(NULL, access->size + 1 + (refresh ? refresh->size : 0));
-	struct err e;
-
-	memcpy(lines->bytes, access->bytes, access->size);
-	lines->bytes[access->size] = '\n';
-	if (refresh)
-		memcpy(lines->bytes + access->size + 1, refresh->bytes, refresh->size);
-	int status = l->local ? local_logins_put(l->entry, lines, &e)
-			      : vault_put(l->entry, lines,
-					  VAULT_REPLACE | (may_wait ? 0 : VAULT_NO_WAIT), &e);
-
-	if (status == 0 && !l->local)
-		local_logins_remove(l->access->name);
-	l->unstored = status < 0 && e.code == EWOULDBLOCK;
-	l->apart = status < 0 && !l->unstored;
-	if (l->unstored)
-		timer_start(l->retry, RETRY_MS);
-	if (l->apart)
-		session_notice(l->broker->s, "the %s login will end with this session: %s", l->name,
-			       e.text);
-}
-
-static void on_retry(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
-{
-	struct login *l = arg;
-
-	if (l->unstored) {
-		store(l, false);
-		let_go(l);
-	}
-	l->broker->ready(l->broker->s, l->refresh->name, NULL);
-}
-
-static void on_overdue(evutil_socket_t fd UNUSED, short what UNUSED, void *arg)
-{
-	let_go(arg);
-}
-
-void login_end_refresh(struct login *l, int64_t request)
-{
-	if (l->refreshing == request)
-		let_go(l);
-}
-
-enum login_turn login_begin_refresh(struct login *l, int64_t request)
-{
-	struct err e = { .code = EWOULDBLOCK };
-	AUTO_FREE char *below = xasprintf("%s.lock", l->access->name);
-	bool busy = l->refreshing || l->unstored;
-	AUTO_FREE char *path = busy ? NULL : paths_of(PATHS_DATA, below, &e);
-
-	if (path)
-		l->lock = file_lock(AT_FDCWD, path, LOCK_EX | LOCK_NB, &e);
-	if (busy || (l->lock < 0 && e.code == EWOULDBLOCK)) {
-		timer_start(l->retry, RETRY_MS);
-		return LOGIN_WAIT;
-	}
-	follow_stored(l);
-	if (!l->access->value && l->entry) {
-		let_go(l);
-		return LOGIN_LOCKED;
-	}
-	l->refreshing = request;
-	timer_start(l->overdue, REFRESH_MS);
-	return LOGIN_GO;
-}
-
 static void on_replace_answered(void *arg, const struct ask_answer *answer)
 {
 	if (answer->allowed)
-		store(arg, false);
+		login_store(arg, false);
 }
 
 /* An agent can log in to any account, so it does not get to choose the one that others use. */
 static void keep_new_login(struct login *l, bool vouched)
 {
 	struct err e;
-	AUTO_JSON json_t *stored = find_stored(l, &e), *vault = vault_load(&e);
+	AUTO_JSON json_t *stored = login_find_stored(l, &e), *vault = vault_load(&e);
 	/* Each login is a request of its own, so that none is kept by an answer to another. */
 	AUTO_FREE char *subject =
 		xasprintf("%s login %u in place of the stored one", l->name, ++l->count);
@@ -343,7 +87,7 @@ static void keep_new_login(struct login *l, bool vouched)
 	ask_withdraw(l->broker->s, l);
 	if (l->unstored) {
 		l->unstored = false;
-		let_go(l);
+		login_let_go(l);
 	}
 	l->apart = true;
 	if (stored ? !vouched : vault && vault_find(vault, l->access->name, &e)) {
@@ -357,7 +101,7 @@ static void keep_new_login(struct login *l, bool vouched)
 					.arg = l });
 		return;
 	}
-	store(l, false);
+	login_store(l, false);
 	if (!stored && !l->apart && !l->unstored)
 		session_notice(l->broker->s, "the %s login is %s, and the agent has placeholders",
 			       l->name, l->local ? "kept outside the sandbox" : "in the vault");
@@ -393,9 +137,9 @@ bool login_capture(struct login *l, int64_t request, const struct login_tokens *
 	/* A server need not send a new refresh token. */
 	struct secret *old_refresh = renewed ? mem_take(&l->refresh->value) : NULL;
 
-	adopt(l, describe(l, t, renewed));
+	login_adopt(l, describe(l, t, renewed));
 	l->refresh->value = old_refresh;
-	set_placeholder(l->access, t->access_placeholder);
+	login_set_placeholder(l->access, t->access_placeholder);
 	offer_set_value(l->access, secret_new(t->access->bytes, t->access->size));
 	if (t->refresh)
 		offer_set_value(l->refresh, secret_new(t->refresh->bytes, t->refresh->size));
@@ -405,7 +149,7 @@ bool login_capture(struct login *l, int64_t request, const struct login_tokens *
 	if (!renewed)
 		keep_new_login(l, l->vouched == request);
 	else if (!l->apart)
-		store(l, false);
+		login_store(l, false);
 	return true;
 }
 
@@ -516,17 +260,17 @@ static int offer(struct login *l, const struct setting *first, struct err *e)
 		offer_set_hosts(l->access, &l->hosts);
 	if (!l->member)
 		offer_set_hosts(l->refresh, &l->endpoints);
-	watch_endpoints(l);
+	login_watch_endpoints(l);
 	l->for_all = settings_has(l->broker->s->settings, "egress.grant", l->access->name) ||
 		     settings_has(l->broker->s->settings, "egress.secret", l->access->name);
 	if (vault_check_name(l->refresh->name, e) < 0)
 		return -1;
-	AUTO_JSON json_t *stored = find_stored(l, e);
+	AUTO_JSON json_t *stored = login_find_stored(l, e);
 
 	if (!stored && e->code != ENOENT)
 		return -1;
 	if (stored)
-		follow(l, stored);
+		login_follow(l, stored);
 	if (is_the_agents_own(l->broker->s, first) && l->broker->s->headless)
 		return offer_grant(l->access, first->origin, e);
 	return 0;
@@ -541,8 +285,7 @@ static int open_login(struct broker *b, const struct setting *first, struct err 
 	};
 	b->logins = l;
 	l->origin = first->origin;
-	l->retry = evtimer_new(b->s->loop, on_retry, l);
-	l->overdue = evtimer_new(b->s->loop, on_overdue, l);
+	login_add_timers(l);
 	for (const struct setting *s = NULL;
 	     (s = settings_next(b->s->settings, "login.*.host", s));) {
 		if (strcmp(s->subsection, l->name) != 0)
@@ -583,7 +326,7 @@ int logins_open(struct broker *b, struct err *e)
 static void close_login(struct login *l)
 {
 	if (l->unstored)
-		store(l, true);
+		login_store(l, true);
 	fd_drop(&l->lock);
 	event_free(l->retry);
 	event_free(l->overdue);
