@@ -3,32 +3,13 @@
 import contextlib
 import itertools
 import os
-import tempfile
-from pathlib import Path
 
 import pytest
 from cluster import Cluster
-from harness import World, ordinary_user, stage
-from servers import Authority
+from harness import World, ordinary_user
+from shared_fixtures import ca, program, public  # noqa: F401
 
 NUMBERS = itertools.count()
-
-
-@pytest.fixture(scope="session")
-def public():
-    with tempfile.TemporaryDirectory(prefix="bg-public-") as folder:
-        os.chmod(folder, 0o755)
-        yield Path(folder)
-
-
-@pytest.fixture(scope="session")
-def program(public):
-    return stage(public / "bin")
-
-
-@pytest.fixture(scope="session")
-def ca(public):
-    return Authority(public)
 
 
 @pytest.fixture(scope="session")
@@ -46,7 +27,7 @@ def namespace(cluster):
 
 
 @pytest.fixture
-def world(program, cluster, namespace):
+def world(program, cluster, namespace):  # noqa: F811
     with contextlib.closing(World(program, ordinary_user())) as made:
         cluster.settle_in(made, namespace)
         yield made

@@ -1,14 +1,9 @@
 import os
-import sys
-from pathlib import Path
 
 import pytest
 from dice import SEED
 from harness import FINDING
-
-sys.path.append(str(Path(__file__).resolve().parents[1]))
-
-from e2e.conftest import ca, program, public, serve, world  # noqa: E402, F401
+from shared_fixtures import ca, program, public, serve, world  # noqa: F401
 
 
 def pytest_terminal_summary(terminalreporter):
