@@ -187,8 +187,7 @@ int main(UNUSED int argc, char **argv)
 	limit_memory();
 	event_set_log_callback(quiet);
 	s.loop = s.resolver.loop = event_base_new();
-	if (!s.loop || pipe2(s.pipe, O_NONBLOCK | O_CLOEXEC) < 0 ||
-	    signal(SIGPIPE, SIG_IGN) == SIG_ERR)
+	if (!s.loop || bufsock_pipe(s.pipe) < 0 || signal(SIGPIPE, SIG_IGN) == SIG_ERR)
 		abort();
 	s.report_timer = evtimer_new(s.loop, connection_report, &s);
 	channel_attach(s.channel, s.loop);

@@ -10,7 +10,7 @@
 #include "base/mem.h"
 
 /* A gulp and libevent's header for it fill a power of two. */
-enum { SIP = 16 << 10, GULP = (256 << 10) - 256, PIECES = 64, SPLICE_MAX = 1 << 20 };
+enum { SIP = 16 << 10, GULP = (256 << 10) - 256, PIECES = 64, SPLICE_MAX = 512 << 10 };
 
 void bufsock_wake(struct event *owner)
 {
@@ -242,6 +242,15 @@ void bufsock_pass(struct bufsock *from, struct bufsock *to)
 	evbuffer_add_buffer(to->out, from->in);
 	if (from->ended && !from->broken)
 		to->finishing = true;
+}
+
+int bufsock_pipe(int pipe[2])
+{
+	if (pipe2(pipe, O_NONBLOCK | O_CLOEXEC) < 0)
+		return -1;
+	/* Each piece of a packet takes a slot, and the usual 16 would double the CPU per byte. */
+	fcntl(pipe[0], F_SETPIPE_SZ, 2 * SPLICE_MAX);
+	return 0;
 }
 
 void bufsock_splice(struct bufsock *a, struct bufsock *b, const int pipe[2])

@@ -63,6 +63,7 @@ void bufsock_pass(struct bufsock *from, struct bufsock *to);
  * SIGPIPE.
  */
 void bufsock_splice(struct bufsock *a, struct bufsock *b, const int pipe[2]);
+int bufsock_pipe(int pipe[2]); /* Makes one for it. */
 
 /* Whether a relay has nothing left to do. If either is then broken, reset the other. */
 bool bufsock_spent(const struct bufsock *a, const struct bufsock *b);
