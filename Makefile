@@ -39,10 +39,11 @@ LINKING := -Wl,-z,relro,-z,now,-z,noexecstack,--as-needed
 SANITIZERS := -O1 -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 # The tests start thousands of processes, and each starts sooner with these.
 LINKING += $(if $(SANITIZE),$(call accepts,-static-libasan -static-libubsan))
+PIE := $(if $(SANITIZE),-no-pie,-pie)
 
 COMPILE = $(CC) $(LANGUAGE) $(WARNINGS) $(HARDENING) $(CPPFLAGS) $(CFLAGS) -MMD -MP
 CHECKS = $(if $(SANITIZE),$(SANITIZERS),$(FORTIFY))
-LINK = $(CC) $(CFLAGS) $(CHECKS) -pie $(LINKING) $(LDFLAGS)
+LINK = $(CC) $(CFLAGS) $(CHECKS) $(PIE) $(LINKING) $(LDFLAGS)
 
 # A fragment that builds a program of its own adds it to PROGRAMS and its sources to APART.
 PROGRAMS := $(BUILD)/bellglass

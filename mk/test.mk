@@ -4,7 +4,7 @@
 PYTHON ?= /usr/bin/python3
 U ?= $(basename $(notdir $(wildcard tests/unit/*.c)))
 UNITS = $(addprefix $(BUILD)/unit/,$(U))
-WORKERS ?= $(shell echo $$(($$(nproc) + 1)))
+WORKERS ?= $(shell echo $$(($$(nproc) * 2)))
 ISOLATED = BELLGLASS_BUILD=$(abspath $(BUILD)) PYTHONDONTWRITEBYTECODE=1 tests/isolate
 PYTEST = $(ISOLATED) $(PYTHON) -m pytest
 # After installing packages, work goes on in a new make: this one has asked pkg-config already.
