@@ -13,8 +13,9 @@ import subprocess
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from figures import Figure, elapsed_ms
-from harness import World, ordinary_user
+from bench_session import FILES, plant
+from figures import Figure, elapsed_ms, race
+from harness import World, ordinary_user, wait_until
 
 ALLOWANCE_MS = 30
 NAMES = (f"bench-{os.getpid()}-{n}." for n in itertools.count())
@@ -92,13 +93,29 @@ def start(world: World, row: str) -> Figure:
     return Figure(f"`true` in the {row} row", ours, "ms", peer, theirs, at_most=limit)
 
 
-def restore(world: World) -> Figure:
-    command = ["sh", "-c", "while :; do sleep 1; done"]
+def start_in_more_files(world: World) -> Figure:
+    def start_in(count: int) -> Callable[[], object]:
+        top = world.home / f"files{count}"
+        plant(world, top, count)
+        return lambda: world.run("--headless", "--row", "gvisor", "--", "true", cwd=top)
+
+    small, large = race(start_in(FILES), start_in(10 * FILES), rounds=9)
+    what = "`true` in the gvisor row, in ten times the files"
+    return Figure(what, large, "ms", f"{FILES} files", small, at_most=10)
+
+
+def restore(world: World, megabytes: int) -> Figure:
+    """The program holds that much random text."""
+    hold = f"held=$(head -c {megabytes * 750_000} /dev/urandom | base64 -w0); echo ready"
+    command = ["sh", "-c", f"{hold}; while :; do sleep 1; done"]
     bare, first = Engine(world, "gvisor", command), next(NAMES)
     bare.time("run", "--detach", first)
+    wait_until(lambda: "ready" in (bare.folder / "log").read_text(), "the bare program")
     bare.time("checkpoint", "--image-path", "image", first)
     bare.time("delete", "--force", first)
     session = world.start("--row", "gvisor", command=command)
+    control = session.connect()
+    wait_until(lambda: "ready" in control.call("screen-text")["lines"], "the program")
     number = session.run("checkpoint", "--memory").stdout.strip()
 
     def turn() -> tuple[float, float]:
@@ -110,7 +127,8 @@ def restore(world: World) -> Figure:
 
     ours, theirs = medians(turn)
     session.run("stop")
-    return Figure("Memory rollback on gvisor", ours, "ms", "runsc restore", theirs, at_most=1.2)
+    what = f"Memory rollback on gvisor, {megabytes} MB"
+    return Figure(what, ours, "ms", "runsc restore", theirs, at_most=1.2)
 
 
 def measure(world: World) -> Iterator[Figure]:
@@ -126,4 +144,5 @@ def measure(world: World) -> Iterator[Figure]:
         yield start(users, "rootless")
         if installed("runsc"):
             yield start(users, "gvisor")
-            yield restore(users)
+            yield start_in_more_files(users)
+            yield from (restore(users, megabytes) for megabytes in (2, 20))

@@ -13,7 +13,8 @@ from harness import World, wait_until
 from terminals import PREFIX, Pty
 
 ORDINARY_USER = True
-SIZE = (200, 50)
+Size = tuple[int, int]
+SIZE, TENFOLD_SIZE = (200, 50), (500, 200)
 COLOURED_BYTES = 30_000_000
 # It echoes by itself, as agents do.
 ECHO = "stty raw -echo; printf READY; exec cat"
@@ -54,8 +55,8 @@ def inner_tmux(world: World) -> list:
 
 
 @contextlib.contextmanager
-def ours(world: World, script: str) -> Iterator[Pty]:
-    pty = Pty(world, [world.program, "--", "sh", "-c", script], SIZE)
+def ours(world: World, script: str, size: Size = SIZE) -> Iterator[Pty]:
+    pty = Pty(world, [world.program, "--", "sh", "-c", script], size)
     try:
         pty.wait(b"READY")
         yield pty
@@ -66,9 +67,9 @@ def ours(world: World, script: str) -> Iterator[Pty]:
 
 
 @contextlib.contextmanager
-def theirs(world: World, script: str) -> Iterator[Pty]:
+def theirs(world: World, script: str, size: Size = SIZE) -> Iterator[Pty]:
     tmux = inner_tmux(world)
-    pty = Pty(world, [*tmux, "new-session", "sh", "-c", script], SIZE)
+    pty = Pty(world, [*tmux, "new-session", "sh", "-c", script], size)
     try:
         pty.wait(b"READY")
         yield pty
@@ -154,11 +155,13 @@ def measure(world: World) -> Iterator[Figure]:
     world.write("coloured", coloured_lines())
     script = "echo READY; read x; cat coloured; printf '\\033cFINISHED'; read x"
 
-    def medians(script: str, action: Callable[[Pty], float], rounds: int) -> list[float]:
+    def medians(
+        script: str, action: Callable[[Pty], float], rounds: int, size: Size = SIZE
+    ) -> list[float]:
         times: dict = {ours: [], theirs: []}
         for _ in range(rounds):
             for host, taken in times.items():
-                with host(world, script) as pty:
+                with host(world, script, size) as pty:
                     taken.append(action(pty))
         return [statistics.median(taken) for taken in times.values()]
 
@@ -167,4 +170,6 @@ def measure(world: World) -> Iterator[Figure]:
     yield from nested(world, 400_000)
     mine, peer = medians(ECHO, echo_ms, 3)
     yield Figure("Key to echo", mine, "ms", "tmux", peer, at_most=1.1)
+    mine, peer = medians(ECHO, echo_ms, 1, TENFOLD_SIZE)
+    yield Figure("Key to echo, on ten times the cells", mine, "ms", "tmux", peer)
     yield from flood(world)

@@ -9,6 +9,7 @@ import random
 import re
 import shutil
 import statistics
+import tempfile
 from pathlib import Path
 
 from figures import Figure, elapsed_ms, race
@@ -40,6 +41,16 @@ def plant(top, count):
 def peak_mb(session):
     worker = next(p for p, name in session.processes().items() if name == "bellglass-worker")
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker}/status").read_text())[1]) / 1024
+
+
+def flush_a_file(folder):
+    """The least that outlasts a loss of power: a new file, and its name."""
+    with tempfile.NamedTemporaryFile(dir=folder, delete=False, buffering=0) as file:
+        file.write(bytes(1024))
+        os.fsync(file.fileno())
+    parent = os.open(folder, os.O_RDONLY)
+    os.fsync(parent)
+    os.close(parent)
 
 
 def measure_tree(world, count):
@@ -81,18 +92,20 @@ def measure_tree(world, count):
     yield figure("Rollback of 10 files", ours, "ms", "git reset --hard", theirs, at_most=1)
 
     control = sessions[0].connect()
-    ours, theirs, called, flushed, nothing = paired(
+    ours, theirs, called, flushed, nothing, flush = paired(
         1,
         lambda: sessions[0].run("checkpoint"),
         lambda: git(SHADOW),
         lambda: control.call("checkpoint")["id"],
         lambda: git(SHADOW.replace("git", "git -c core.fsync=all")),
         lambda: world.run("--version"),
+        lambda: flush_a_file(world.root),
     )
     yield figure("Checkpoint after one edit", ours, "ms", "shadow git", theirs, at_most=0.02)
     yield figure("Checkpoint after one edit", ours, "ms", "shadow git that flushes", flushed)
     yield figure("The same by the control protocol", called, "ms", "shadow git", theirs)
     yield figure("`--version`, the least that a command takes", nothing, "ms", "shadow git", theirs)
+    yield figure("Flushing one new file", flush, "ms", "shadow git", theirs)
     yield figure("Peak memory for checkpoints", peak_mb(sessions[0]), "MB", at_most=100)
 
     def stop():

@@ -34,6 +34,8 @@ struct terminal_view {
 	struct shared_frame *shared;
 	struct frame frame;
 	struct painted painted;
+	struct event *drawn; /* Runs after the owner has drawn the new frames. */
+	size_t undrawn;
 	struct rect area;
 	struct point skip;
 	unsigned colours_sent;

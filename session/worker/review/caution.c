@@ -48,13 +48,15 @@ static bool ends_like(const char *path, const char *glob)
 
 bool caution_host_runs(const char *path)
 {
+	int last = *path ? tolower((unsigned char)path[strlen(path) - 1]) : 0;
 	char glob[64];
 
-	for (const char *at = host_files; *at; at += *at == ' ') {
-		size_t length = strcspn(at, " ");
-
-		*(char *)mempcpy(glob, at, length) = '\0';
-		at += length;
+	for (const char *at = host_files, *end; *at; at = end + (*end == ' ')) {
+		end = strchrnul(at, ' ');
+		/* This is asked of every changed file, and the last letter rules out most globs. */
+		if (end[-1] != '*' && tolower(end[-1]) != last)
+			continue;
+		*(char *)mempcpy(glob, at, (size_t)(end - at)) = '\0';
 		if (ends_like(path, glob))
 			return true;
 	}
