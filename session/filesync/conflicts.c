@@ -105,7 +105,26 @@ void outcome_keep_config(struct visit *v)
 	text = (struct buf){ 0 };
 }
 
-/* Into the copy, from where it crosses like any change. Only once, since it may be denied too. */
+/* A guest may send its text again, so what was kept stays until that itself is denied. */
+static const struct dict_entry *config_to_restore(struct visit *v)
+{
+	const struct dict_entry *kept = dict_get(&v->r->configs, v->path);
+	AUTO_BUF struct buf denied = { 0 };
+
+	if (!kept || v->now[HOST].size || !S_ISREG(v->now[COPY].mode))
+		return NULL;
+	const struct buf *text = kept->value;
+	AUTO_FD int fd = visit_open_file(v, COPY, "", O_RDONLY);
+
+	if (fd < 0 || v->now[COPY].size != (off_t)text->len ||
+	    content_read(&(struct source){ v, COPY, v->path, fd }, (off_t)text->len, &denied) < 0 ||
+	    memcmp(denied.data, text->data, text->len) != 0)
+		return kept;
+	dict_remove(&v->r->configs, v->path);
+	return NULL;
+}
+
+/* Into the copy, from where it crosses like any change. */
 static void restore_config(const struct visit *v, const struct dict_entry *kept)
 {
 	const struct buf *text = kept->value;
@@ -115,7 +134,6 @@ static void restore_config(const struct visit *v, const struct dict_entry *kept)
 	if (fd >= 0 && fd_write_all(fd, buf_text(text), text->len) < 0)
 		unlinkat(v->dir[COPY], v->p->name, 0);
 	v->r->with.changed(v->r->with.arg, v->path);
-	dict_remove(&v->r->configs, v->path);
 }
 
 static void put_back(struct visit *v)
@@ -128,9 +146,7 @@ static void put_back(struct visit *v)
 		fchmod(fd, v->now[HOST].mode & 0777);
 		replica_mark(r, v->p, &r->soon);
 	} else {
-		const struct dict_entry *kept = v->now[HOST].size || !S_ISREG(v->now[COPY].mode)
-							? NULL
-							: dict_get(&r->configs, v->path);
+		const struct dict_entry *kept = config_to_restore(v);
 
 		if (!kept)
 			pair_forget(r, v->p);

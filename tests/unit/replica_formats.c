@@ -46,6 +46,30 @@ static void a_file_is_not_replaced_under_gits_lock(void **state)
 	assert_asked(t, "write .git/HEAD");
 }
 
+static void a_removed_config_is_put_back_until_that_is_denied_too(void **state)
+{
+	struct rig *t = *state;
+
+	host(t, "mkdir .git; echo mine > .git/config");
+	settle(t);
+	inside(t, "rm .git/config");
+	settle(t);
+	t->denied = "evil";
+	for (int i = 0; i < 2; i++) {
+		host(t, ": > .git/config");
+		settle(t);
+		inside(t, "echo evil > .git/config");
+		assert_alike(t);
+		host(t, "test $(cat .git/config) = mine");
+	}
+	inside(t, "rm .git/config");
+	settle(t);
+	t->denied = "mine";
+	inside(t, "echo mine > .git/config");
+	assert_alike(t);
+	host(t, "test ! -e .git/config");
+}
+
 static void a_work_tree_inside_a_git_directory_has_no_locks(void **state)
 {
 	struct rig *t = *state;
@@ -116,6 +140,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(each_sides_git_keeps_its_own_stats_and_locks),
 		TEST(a_file_is_not_replaced_under_gits_lock),
+		TEST(a_removed_config_is_put_back_until_that_is_denied_too),
 		TEST(a_work_tree_inside_a_git_directory_has_no_locks),
 		TEST(a_database_crosses_as_one_file_with_its_commits),
 		TEST(a_database_that_is_in_use_is_left_alone),

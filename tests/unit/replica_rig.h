@@ -28,6 +28,7 @@ struct rig {
 	struct strv asked, opened; /* "ACT PATH" for each change that went, and each path. */
 	int held;                  /* The verdict for a path that has "held" in it. */
 	const char *meanwhile;     /* A script for the host, between a verdict and the change. */
+	const char *denied;        /* A file that starts so is refused. */
 	bool revealed;
 };
 
@@ -83,11 +84,15 @@ int guard_begin(struct guard *g, struct file_change *change)
 		[CHANGE_RENAME] = "rename",   [CHANGE_REMOVE] = "remove",
 	};
 	struct rig *t = (struct rig *)g;
+	char start[16] = "";
 
 	if (guard_hides(g, change->at.path))
 		return EROFS;
 	if (strstr(change->at.path, "held") && t->held)
 		return t->held;
+	if (change->kind == CHANGE_REPLACE && t->denied &&
+	    pread(change->content, start, sizeof start - 1, 0) > 0 && text_starts(start, t->denied))
+		return EACCES;
 	change->merged = change->kind == CHANGE_REPLACE && guard_writing(g, &change->at);
 	if (change->merged)
 		buf_puts(&change->real, "key=123\nmerged\n");
