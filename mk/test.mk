@@ -44,17 +44,27 @@ bench:
 # Z names fuzz targets, which start from tests/fuzz/seeds/NAME if there. Unless FUZZ_SECONDS is set,
 # each tries a fixed number of inputs, so that the result does not depend on the machine's speed.
 Z ?= $(basename $(notdir $(wildcard tests/fuzz/*.c)))
-FUZZ_UNTIL = $(if $(FUZZ_SECONDS),-max_total_time=$(FUZZ_SECONDS),-runs=15000)
 FUZZ_CC ?= clang
+FUZZ_BUILD = build/fuzz$(if $(FUZZ_SECONDS),,-short)
+FUZZ_TARGETS = $(addprefix $(FUZZ_BUILD)/target/,$(Z))
 
-# The targets use a fifth of the code. The linker says which, so that the rest is not built again.
-FUZZED = $(shell $(LD) -r -z muldefs -t -t -o $(BUILD)/obj/fuzzed.o $(1) | \
-	sed -n '\|/tests/|d; s|.*$(BUILD)/obj/\(.*\.o\)$$|build/fuzz/obj/\1|p')
+# The targets use a third of the code. The linker says which, so that the rest is not built again.
+# It is asked about each alone, since one may stand in for a function that another needs.
+FUZZED = $(sort $(shell for each in $(filter %.o,$(1)); do \
+	$(LD) -r -S -t -t -o $(BUILD)/obj/fuzzed.o $$each $(ARCHIVE); done | \
+	sed -n '\|/tests/|d; s|.*$(BUILD)/obj/\(.*\.o\)$$|$(FUZZ_BUILD)/obj/\1|p'))
 
 fuzz: $(Z:%=$(BUILD)/obj/tests/fuzz/%.o) $(ARCHIVE)
-	+$(Q)$(AGAIN) BUILD=build/fuzz SANITIZE=1 CC='$(FUZZ_CC)' OBJECTS='$(call FUZZED,$^)' \
-		CFLAGS='-fsanitize=fuzzer-no-link' $(addprefix build/fuzz/target/,$(Z))
-	$(Q)$(ISOLATED) tests/run-fuzzers $(FUZZ_UNTIL) $(addprefix build/fuzz/target/,$(Z))
+	$(Q)rm -f $(FUZZ_BUILD)/obj/bellglass.a # It may have been made for other targets.
+	+$(Q)$(AGAIN) BUILD=$(FUZZ_BUILD) SANITIZE=1 CC='$(FUZZ_CC)' OBJECTS='$(call FUZZED,$^)' \
+		CFLAGS=-fsanitize=fuzzer-no-link $(FUZZ_TARGETS)
+	$(Q)$(ISOLATED) tests/run-fuzzers $(or $(FUZZ_SECONDS),short) $(FUZZ_TARGETS)
+
+# In so short a run, optimizing takes longer than it saves, but for code that loops over each byte.
+FUZZ_HOT := base/buf base/text base/reader base/mem base/strv base/dict session/cells/% \
+	session/screen/% session/policy/mask% session/worker/review/% tui/% backends/tunnel/% \
+	tests/fuzz/cell_handover tests/fuzz/mask tests/fuzz/output_filter
+build/fuzz-short/obj/%.o: SANITIZERS += $(if $(filter $(FUZZ_HOT),$*),,-O0)
 
 $(BUILD)/target/%: $(BUILD)/obj/tests/fuzz/%.o $(ARCHIVE)
 	$(call say,LD,$@)

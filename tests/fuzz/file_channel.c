@@ -48,7 +48,7 @@ static void apply(const char *dir, const uint8_t *data, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	char dir[] = "/tmp/bg-line-XXXXXX";
+	char dir[] = "/dev/shm/bg-line-XXXXXX";
 	struct err e;
 	struct stat st;
 
