@@ -33,11 +33,14 @@ int carry_begin(struct visit *v, enum side to, struct file_change change, const 
 		return -1;
 	}
 	if (describe(v, &r->change.at) < 0 || describe(from, &r->change.from) < 0)
-		v->verdict = errno;
-	else
-		v->verdict = guard_begin(r->with.guard, &r->change);
-	errno = EPERM;
-	return v->verdict == GUARD_GO ? 0 : -1;
+		return -1;
+	int verdict = guard_begin(r->with.guard, &r->change);
+	/* A guard that lacks the means to judge has not refused, so the change is tried again. */
+	bool undecided = verdict == EMFILE || verdict == ENFILE || verdict == ENOMEM;
+
+	v->verdict = undecided ? 0 : verdict;
+	errno = undecided ? verdict : EPERM;
+	return verdict == GUARD_GO ? 0 : -1;
 }
 
 static void tell_changed(const struct visit *v)

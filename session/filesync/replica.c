@@ -156,6 +156,7 @@ void replica_work(struct replica *r)
 void replica_flush(struct replica *r, bool still)
 {
 	r->still = still;
+	r->retry = true; /* What waited for room may have it by now. */
 	observe_reads(r, NULL);
 	for (int i = 0; i < FLUSH_PASSES; i++) {
 		observe_changes(r);
@@ -211,7 +212,7 @@ void replica_mapped(struct replica *r, const char *path)
 
 void replica_drain(struct replica *r)
 {
-	r->draining = r->retry = true;
+	r->draining = true;
 	replica_flush(r, true);
 	if (leftovers_mark(r))
 		replica_flush(r, true);

@@ -106,6 +106,22 @@ static void a_change_that_waits_holds_up_no_other(void **state)
 	host(t, "test $(cat held) = two -a $(cat held.moved/g) = edit");
 }
 
+static void what_could_not_be_judged_crosses_at_the_next_barrier(void **state)
+{
+	static const int verdicts[] = { GUARD_WAIT, EMFILE, ENOMEM };
+	struct rig *t = *state;
+
+	for (size_t i = 0; i < COUNT(verdicts); i++) {
+		t->held = verdicts[i];
+		inside(t, "echo more >> held");
+		assert_asked(t, "");
+		t->held = GUARD_GO;
+		assert_asked(t, "write held");
+	}
+	host(t, "test $(wc -l < held) = 3");
+	assert_int_equal(t->news[REPLICA_PUT_BACK], 0);
+}
+
 static void a_refused_change_is_put_back(void **state)
 {
 	static const char *const scripts[] = {
@@ -239,6 +255,7 @@ int main(void)
 		TEST(a_rename_is_told_as_one_and_keeps_the_real_file),
 		TEST(the_rules_may_merge_a_write_and_reveal_a_file),
 		TEST(a_change_that_waits_holds_up_no_other),
+		TEST(what_could_not_be_judged_crosses_at_the_next_barrier),
 		TEST(a_refused_change_is_put_back),
 		TEST(edits_on_both_sides_are_both_kept_though_no_stat_shows_them),
 		TEST(a_host_edit_after_the_verdict_is_not_overwritten),
