@@ -13,7 +13,7 @@
 
 int server_main(int argc, char *argv[]);
 #define main server_main
-#define _exit(status) abort()
+#define _exit(status) abort()        /* NOLINT: its end would pass for success. */
 #include "session/fileserver/main.c" /* NOLINT: it is in no library. */
 
 #include "base/dir.h"
