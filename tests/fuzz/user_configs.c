@@ -32,19 +32,19 @@ char *dotfiles_read(UNUSED struct mount_plan *v, const char *path, char **real)
 }
 
 /* Each pattern finds itself. */
-int glob(const char *pattern, UNUSED int flags, UNUSED int (*failed)(const char *, int),
-	 glob_t *found)
+int glob(const char *pattern, UNUSED int flags, UNUSED int (*errfunc)(const char *, int),
+	 glob_t *pglob)
 {
 	char *path = xasprintf("/%s", pattern);
 
-	*found = (glob_t){ .gl_pathc = 1, .gl_pathv = xmemdup(&path, sizeof path) };
+	*pglob = (glob_t){ .gl_pathc = 1, .gl_pathv = xmemdup(&path, sizeof path) };
 	return 0;
 }
 
-void globfree(glob_t *found)
+void globfree(glob_t *pglob)
 {
-	free(found->gl_pathv[0]);
-	free(found->gl_pathv);
+	free(pglob->gl_pathv[0]);
+	free(pglob->gl_pathv);
 }
 
 /* The ssh inside must be led to no file but the copies, and to no socket of the host's. */
@@ -115,7 +115,7 @@ bool settings_has(UNUSED const struct settings *s, UNUSED const char *key, UNUSE
 void settings_values(UNUSED const struct settings *s, UNUSED const char *key,
 		     UNUSED struct strv *out) {}
 const struct setting *settings_next(UNUSED const struct settings *s, UNUSED const char *key,
-				    UNUSED const struct setting *after) { return NULL; }
+				    UNUSED const struct setting *previous) { return NULL; }
 /* clang-format on */
 
 static void keep_token_out(const char *text)
