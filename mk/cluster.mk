@@ -12,4 +12,5 @@ cluster: cluster-packages
 	$(Q)$(IN_CLUSTER) "$${SHELL:-sh}"
 
 test-cluster: cluster-packages
-	$(Q)$(IN_CLUSTER) $(PYTHON) -m pytest -v --timeout 1800 tests/cluster $(T)
+	$(Q)BELLGLASS_AGENTS=$(AGENTS) PYTHONPATH=tests/agents $(IN_CLUSTER) \
+		$(PYTHON) -m pytest -v --timeout 1800 tests/cluster $(T)

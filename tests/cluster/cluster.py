@@ -120,6 +120,13 @@ class Cluster(Api):
 
         wait_slowly(lambda: not left(), lambda: f"the end of {left()}")
 
+    def evict(self, namespace):
+        """Evict the namespace's one pod, as a drain does, and return its name."""
+        (name,) = (pod["metadata"]["name"] for pod in self.list("Pod", namespace))
+        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
+        self.call("POST", f"{path_of('Pod', namespace, name)}/eviction", eviction)
+        return name
+
     def set_policies(self, mode):
         """Choose one of enforcer.MODES. It holds when this returns."""
         assert mode in enforcer.MODES

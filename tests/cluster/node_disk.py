@@ -23,6 +23,8 @@ TOOLS = """sh bash cat chmod cp curl cut dd env find git grep head id ln ls mkdi
 PAUSE = "images.test/pause:1"
 IMAGE = "images.test/tools:1"  # Like Debian's, with what the conformance suite runs.
 SMALL_IMAGE = "images.test/busybox:1"  # Like Alpine's.
+AGENT_IMAGE = "images.test/claude:1"  # IMAGE with Claude Code, if `make test-agents` has got that.
+AGENT = Path(os.environ.get("BELLGLASS_AGENTS", "/nonexistent"), "npm/node_modules/.bin/claude")
 MERGED = {name: f"usr/{name}" for name in ("bin", "sbin", "lib", "lib64")}
 
 
@@ -62,16 +64,22 @@ def tools_layer():
     return layer(files, {"usr/lib/git-core/git-remote-https": "git-remote-http"})
 
 
+def agent_layer():
+    files = with_libraries([AGENT])
+    files["usr/bin/claude"] = files.pop(f"usr/{str(AGENT).removeprefix('/usr')[1:]}")
+    return images.tar({name: path.read_bytes() for name, path in files.items()})
+
+
 def layouts():
     """Each image runs as root and names a command, as most do."""
     links = {f"usr/bin/{name}": "busybox" for name in applets()}
     busybox = layer(with_libraries([found("busybox")]), links)
-    for name, data, command in (
-        (PAUSE, busybox, ["sleep", "infinity"]),
-        (SMALL_IMAGE, busybox, ["sh"]),
-        (IMAGE, tools_layer(), ["bash"]),
-    ):
-        yield images.oci(data, tags=[name], env=["PATH=/usr/sbin:/usr/bin"], command=command)
+    tools = tools_layer()
+    made = [(PAUSE, [busybox], ["sleep", "infinity"]), (SMALL_IMAGE, [busybox], ["sh"])]
+    made += [(IMAGE, [tools], ["bash"])]
+    made += [(AGENT_IMAGE, [tools, agent_layer()], ["bash"])] if AGENT.exists() else []
+    for name, layers, command in made:
+        yield images.oci(*layers, tags=[name], env=["PATH=/usr/sbin:/usr/bin"], command=command)
 
 
 def import_images(folder, root):

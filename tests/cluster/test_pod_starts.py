@@ -51,7 +51,8 @@ def test_a_cluster_that_lets_the_pod_out_is_refused(world, cluster, mode, reache
         said = refusal(world)
     finally:
         cluster.set_policies("enforced")
-    assert "in spite of a NetworkPolicy" in said and reached in said
+    assert "does not enforce its NetworkPolicy" in said and reached in said
+    assert ("a pod and its node" in said) == (mode == "node-open")
 
 
 def test_a_policy_that_lets_the_pod_out_is_refused(world, cluster, namespace):

@@ -6,7 +6,6 @@ import signal
 import time
 
 from cluster import wait_slowly
-from control_plane import path_of
 
 ROW = ("--row", "kubernetes")
 
@@ -79,28 +78,41 @@ def test_a_client_that_never_returns_leaves_no_pod(world, cluster, namespace):
     assert cluster.list("Pod", namespace) == []
 
 
-def test_a_session_goes_on_after_an_eviction_and_a_lost_node(world, cluster, namespace):
+def test_an_evicted_command_ends_with_the_reason_and_can_be_resumed(world, cluster, namespace):
     session = world.start(*ROW)
     session.sh("echo one > work; echo kept > ~/note")
-    session.run("checkpoint")
-    session.sh("echo two >> work")
-    name = the_pod(cluster, namespace)["name"]
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}}
-    cluster.call("POST", f"{path_of('Pod', namespace, name)}/eviction", eviction)
+    cluster.evict(namespace)
     assert "Eviction API" in wait_ended(session)
-    assert world.read("work") == "one\ntwo\n"
-
+    assert world.read("work") == "one\n"
     session.run("resume", "--detach")
-    assert the_pod(cluster, namespace)["name"] != name
+    assert session.sh("cat work ~/note").stdout == "one\nkept\n"
+
+
+def test_an_agent_goes_on_by_itself_after_an_eviction_and_a_lost_node(world, cluster, namespace):
+    script = '#!/bin/sh\necho "($*)" >> runs; echo "run $(wc -l < runs)"; exec sleep 9999\n'
+    agent = world.write(world.root / "tools/tool", script, 0o755)
+    profile = "[conversation]\nresume = --chat ${ID}\nheader = x-chat\n"
+    world.write(world.config / "profiles/tool", profile)
+    window = world.tui(*ROW, "--ro", agent.parent, agent, "the prompt")
+    window.wait("run 1")
+    (session,) = world.sessions()
+    session.sh("echo one > work; echo kept > ~/note")
+    number = session.run("checkpoint").stdout.strip()
+    session.sh("echo two >> work")
+    first = cluster.evict(namespace)
+    window.wait("run 2")
+    assert the_pod(cluster, namespace)["name"] != first
     assert session.sh("cat work ~/note; echo three >> work").stdout == "one\ntwo\nkept\n"
-    wait_slowly(lambda: "+three" in session.run("diff").stdout, "the edit in the diff")
+
+    assert "+three" in session.run("diff").stdout
     (node,) = cluster.nodes()
     node.cut_power()
     cluster.delete("Node", node.name)  # As a cloud's controller does once the machine is gone.
     cluster.add_node()
-    wait_ended(session)
-
-    session.run("resume", "--detach")
+    window.wait("run 3")
     assert session.sh("cat work ~/note").stdout == "one\ntwo\nthree\nkept\n"
-    session.run("rollback", "1", "--yes")
+    assert world.read("runs") == "(the prompt)\n()\n()\n"
+    moves = [n["text"] for n in session.journal("notice") if "goes on in a new pod" in n["text"]]
+    assert len(moves) == 2 and "Eviction API" in moves[0]
+    session.run("rollback", number, "--yes")
     assert session.sh("cat work").stdout == "one\n"

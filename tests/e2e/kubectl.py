@@ -256,11 +256,21 @@ def watch(read):
         time.sleep(0.01)
 
 
+def as_reported(pod):
+    lags = pod and CLUSTER.get("status_awaits_exec") and not load("exec")
+    return pod | {"status": {"phase": "Pending"}} if lags else pod
+
+
+def start_of(name):
+    pod = load(name.removesuffix("-pod") + ".pod")
+    return {"type": "Normal", "reason": "Started"} if pod and "first" in pod else None
+
+
 def get(words):
     if words[0] == "pods":
-        watch(lambda: load(OPTIONS["--selector"].partition("=")[2] + ".pod"))
+        watch(lambda: as_reported(load(OPTIONS["--selector"].partition("=")[2] + ".pod")))
     elif words[0] == "events":
-        watch(lambda: CLUSTER.get("event"))
+        watch(lambda: CLUSTER.get("event") or start_of(OPTIONS["--field-selector"].split("=")[1]))
     elif words[0] == "networkpolicies":
         print(json.dumps({"items": CLUSTER.get("policies", [])}))
     elif pod := load(words[1].removesuffix("-pod") + ".pod"):

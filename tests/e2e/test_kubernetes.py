@@ -40,7 +40,7 @@ def refusal(world, *options, **more):
 @pytest.fixture(scope="module")
 def pod(program):
     with world_of(program, "user") as world, contextlib.closing(Server("odd.test")) as server:
-        cluster = StandIn(world)
+        cluster = StandIn(world, status_awaits_exec=True)
         shown = world.write(world.home / "shown/file", "one\n").parent
         options = ["--grant", "TOKEN@keyed.test", "--memory", "1G", "--ro", shown]
         options += ["--connect-to", f"odd.test:7070:127.0.0.1:{server.server_port}"]
@@ -195,6 +195,7 @@ def test_a_start_is_refused_with_the_reason_and_leaves_no_pod(world, reason):
     patience = f"start-timeout = {DEADLINE // 6}s" if reason in TIMING_OUT else ""
     cluster = StandIn(world, patience, **REFUSALS[reason])
     assert reason in refusal(world)
+    assert "injects" not in REFUSALS[reason] or not (cluster.state / "exec").exists()
     cluster.wait_all_deleted()
 
 
@@ -310,8 +311,9 @@ def test_moving_git_away_and_back_keeps_the_users_config(world):
 
     path = world.workspace / ".git/config"
     for first in "rm .git/config", ": > .git/config":
-        step(f"cp .git/config saved; {first}")
-        step("sed s/mine/theirs/ saved > .git/config; git -C other config core.pager theirs")
+        step(f"sed s/mine/theirs/ .git/config > theirs; {first}")
+        # A write in place may cross twice, and the second would conflict with the config's return.
+        step("mv theirs .git/config; git -C other config core.pager theirs")
         wait_until(lambda: path.exists() and path.read_text() == config, "the config's return")
         assert session.sh("cat .git/config").stdout == config
     assert not list(world.workspace.rglob("*conflict*"))
@@ -325,6 +327,14 @@ def test_a_session_ends_once_its_pod_has_a_way_out(world):
     wait_until(lambda: (cluster.state / "silent").read_text() == "false", "the network to open")
     os.kill(cluster.exec_pid(), signal.SIGKILL)
     assert "the pod reaches the API server" in ending(session)
+
+
+def test_a_session_ends_once_a_policy_opens_a_way_at_which_it_does_not_knock(world):
+    cluster = StandIn(world)
+    session = world.start(*ROW)
+    cluster.behave(policies=[policy("web", egress=[{"ports": [{"port": 80}]}])])
+    os.kill(cluster.exec_pid(), signal.SIGKILL)
+    assert "NetworkPolicy web lets traffic out" in ending(session)
 
 
 def test_a_start_that_is_interrupted_leaves_no_pod(world):

@@ -154,14 +154,10 @@ static int64_t start_time(const json_t *pod)
 	return clock_parse(exact);
 }
 
-/* The exec starts first, and the other calls are made while it connects. */
 static int bring_up(struct driver *d, struct proof *proof, struct err *e)
 {
 	if (exec_stream_prepare(d, e) < 0 || pod_job_start(d, e) < 0)
 		return -1;
-	driver_progress(d, "connecting to the pod");
-	d->streaming = true;
-	driver_wait(d, NULL, 0, 0);
 	if (proof_read_policies(d, proof, e) < 0 || pod_job_adopt(d, e) < 0)
 		return -1;
 	AUTO_MESSAGE struct pod_begun *begun =
@@ -184,12 +180,12 @@ static _Noreturn void watch_over(struct driver *d, struct proof *proof)
 {
 	struct err why;
 
-	for (;;) {
+	for (unsigned joins = d->joins;;) {
 		int64_t due = clock_ms() + CHECK_MS;
-		unsigned joins = d->joins;
 
 		while (!d->joined || (d->joins == joins && clock_left(due)))
 			driver_wait(d, NULL, 0, d->joined ? clock_left(due) : -1);
+		joins = d->joins;
 		if (proof_check(d, proof, &why) < 0)
 			driver_report(d, &why);
 	}

@@ -12,7 +12,7 @@
 #include "base/units.h"
 
 enum {
-	QUIET_MS = 1500,  /* Most starts are over by then, and need no watch on events. */
+	QUIET_MS = 1500,  /* Most Jobs have their pod by then, and need no watch on their events. */
 	DOUBT_MS = 20000, /* An autoscaler looks every ten seconds. */
 	AGAIN_MS = 500,
 	FEED_FAILURES_MAX = 3,
@@ -36,7 +36,7 @@ struct wait {
 	struct feed pods, events;
 	enum outlook outlook;
 	int64_t doubt_ends; /* Or 0. */
-	bool hopeful;
+	bool hopeful, started;
 	struct err why; /* The last thing that was wrong. */
 };
 
@@ -126,7 +126,7 @@ static void take_pod(struct wait *w, json_t *pod)
 	/* From now on it is the pod's events that matter, and not the Job's. */
 	if (!d->pod) {
 		feed_stop(&w->events, 0);
-		w->events.start_at = clock_ms() + QUIET_MS;
+		w->events.start_at = 0;
 	}
 	if (!d->pod || is_placed(pod) != is_placed(d->pod)) {
 		w->doubt_ends = 0;
@@ -135,7 +135,8 @@ static void take_pod(struct wait *w, json_t *pod)
 	}
 	json_decref(d->pod);
 	d->pod = pod;
-	driver_progress(d, is_placed(pod) ? "starting the pod" : "waiting for a node");
+	if (!d->streaming)
+		driver_progress(d, is_placed(pod) ? "starting the pod" : "waiting for a node");
 	weigh(w, reasons_of_pod(pod, &why), &why);
 }
 
@@ -143,6 +144,7 @@ static void take_event(struct wait *w, json_t *event)
 {
 	struct err why;
 
+	w->started |= js_is(event, "reason", "Started");
 	weigh(w, reasons_of_event(event, &why), &why);
 	json_decref(event);
 }
@@ -196,13 +198,49 @@ static int judge(const struct wait *w, struct err *e)
 	return err_hint(e, "if the cluster is only slow, raise kubernetes.start-timeout");
 }
 
+/* An API server that does not know the field drops it without a word. */
+static int check_user_namespace(const struct driver *d, struct err *e)
+{
+	if (d->setup->user_namespace != USER_NAMESPACE_ALWAYS ||
+	    json_is_false(json_object_get(json_object_get(d->pod, "spec"), "hostUsers")))
+		return 0;
+	return err_set(e, 0,
+		       "this cluster has no user namespaces for pods, and "
+		       "kubernetes.user-namespace is `always`");
+}
+
+/* Nothing is sent to a pod that the cluster has changed. */
+static int approach(struct driver *d, struct err *e)
+{
+	if (check_user_namespace(d, e) < 0 || objects_check(d->job, d->pod, e) < 0)
+		return -1;
+	driver_progress(d, "connecting to the pod");
+	d->streaming = true;
+	exec_stream_tend(d);
+	proof_list_policies(d);
+	kubectl_inquire(d,
+			ARGS("patch", "job", d->name, "--type=merge", "--output=json",
+			     "--patch={\"spec\":{\"activeDeadlineSeconds\":null}}"),
+			&d->adoption);
+	return 0;
+}
+
+/*
+ * The kubelet says in an event that it has started the container, and only after its next look at
+ * the runtime, up to a second later, in the pod's status. The init is sent meanwhile.
+ */
 static int await_pod(struct driver *d, struct err *e)
 {
 	struct wait w = { .d = d, .events.start_at = clock_ms() + QUIET_MS };
 	int result;
 
-	while ((result = judge(&w, e)) > 0)
+	do {
 		turn(&w);
+		result = judge(&w, e);
+		if (!d->streaming && (result == 0 || (result > 0 && w.started && d->pod)) &&
+		    approach(d, e) < 0)
+			result = -1;
+	} while (result > 0);
 	feed_stop(&w.pods, 0);
 	feed_stop(&w.events, 0);
 	return result;
@@ -241,17 +279,6 @@ static int try_job(struct driver *d, bool user_namespace, struct err *e)
 	return await_pod(d, e);
 }
 
-/* An API server that does not know the field drops it without a word. */
-static int check_user_namespace(const struct driver *d, struct err *e)
-{
-	if (d->setup->user_namespace != USER_NAMESPACE_ALWAYS ||
-	    json_is_false(json_object_get(json_object_get(d->pod, "spec"), "hostUsers")))
-		return 0;
-	return err_set(e, 0,
-		       "this cluster has no user namespaces for pods, and "
-		       "kubernetes.user-namespace is `always`");
-}
-
 /* Until then it counts against a quota, and takes room on its node. */
 static void await_deletion(struct driver *d)
 {
@@ -271,7 +298,7 @@ int pod_job_start(struct driver *d, struct err *e)
 	bool tries = wish == USER_NAMESPACE_AUTO && !*d->setup->plan.runtime_class;
 	int result = try_job(d, tries || wish == USER_NAMESPACE_ALWAYS, e);
 
-	if (result < 0 && tries && reasons_blame_user_namespace(e)) {
+	if (result < 0 && tries && !d->streaming && reasons_blame_user_namespace(e)) {
 		driver_notice(d,
 			      "the cluster cannot give the pod a user namespace, so it has none; "
 			      "to start sooner, set kubernetes.user-namespace to `never`");
@@ -279,19 +306,14 @@ int pod_job_start(struct driver *d, struct err *e)
 		await_deletion(d);
 		result = try_job(d, false, e);
 	}
-	if (result < 0 || check_user_namespace(d, e) < 0)
-		return -1;
-	return objects_check(d->job, d->pod, e);
+	return result;
 }
 
 int pod_job_adopt(struct driver *d, struct err *e)
 {
-	if (kubectl_run(d,
-			ARGS("patch", "job", d->name, "--type=merge",
-			     "--patch={\"spec\":{\"activeDeadlineSeconds\":null}}"),
-			NULL, NULL, e) < 0)
-		return err_wrap(e, "lift the deadline of the pod's Job");
-	return 0;
+	AUTO_JSON json_t *job = kubectl_answer(d, &d->adoption, e);
+
+	return job ? 0 : err_wrap(e, "lift the deadline of the pod's Job");
 }
 
 /* If this fails, the pod ends by itself, and the cluster collects the rest. */

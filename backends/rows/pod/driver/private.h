@@ -14,6 +14,13 @@ struct running {
 	struct buf said; /* The end of its standard error. */
 };
 
+/* A kubectl whose answer is wanted later. Zero is none. */
+struct inquiry {
+	struct running kubectl;
+	int out;
+	struct err failure; /* Why it could not start. */
+};
+
 struct driver {
 	struct channel *supervisor;
 	struct driver_setup *setup;
@@ -23,6 +30,8 @@ struct driver {
 	char *name;  /* The Job's. With no name there is none. */
 	json_t *job; /* As it was asked for. */
 	json_t *pod; /* As it was when it began to run. */
+
+	struct inquiry policies, adoption;
 
 	struct helper *tunnel;
 	struct channel *to_tunnel, *to_pod;
@@ -65,6 +74,10 @@ int kubectl_run(const struct driver *d, char *const args[], const json_t *input,
 json_t *kubectl_json(const struct driver *d, char *const args[], const json_t *input,
 		     struct err *e); /* No output is JSON's null. */
 
+/* The same in two steps, so that calls overlap. The second waits in driver_wait. */
+void kubectl_inquire(const struct driver *d, char *const args[], struct inquiry *q);
+json_t *kubectl_answer(struct driver *d, struct inquiry *q, struct err *e);
+
 /* Borrows `in` and `out`. */
 int kubectl_start(const struct driver *d, char *const args[], int in, int out, struct running *r,
 		  struct err *e);
@@ -76,7 +89,8 @@ void kubectl_stop(struct running *r, int patience_ms, struct err *said);
 
 /* pod_job.c */
 
-int pod_job_start(struct driver *d, struct err *e); /* Returns once d->pod runs. */
+/* Returns once d->pod runs. By then its stream, d->policies and d->adoption have been begun. */
+int pod_job_start(struct driver *d, struct err *e);
 int pod_job_adopt(struct driver *d, struct err *e); /* Lets it outlive the time for the start. */
 void pod_job_delete(struct driver *d);
 char *driver_pod_name(const struct driver *d); /* Borrowed. */
@@ -101,6 +115,7 @@ struct proof {
 	char *evidence;
 };
 
+void proof_list_policies(struct driver *d); /* Begins what the next one finishes. */
 int proof_read_policies(struct driver *d, struct proof *p, struct err *e);
 
 /* Makes the pod's own policy, and shows from inside that it holds. `env` is the pod's. */

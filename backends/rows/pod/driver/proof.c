@@ -133,25 +133,17 @@ static int await_silence(struct knocking *k, struct err *e)
 		if (!silent && !clock_left(end)) {
 			report_reached(&p->attempts[reached], e);
 			return err_hint(e,
-					"this cluster does not enforce its NetworkPolicy, so the "
+					"this cluster does not enforce its NetworkPolicy%s, so the "
 					"gate would not be the only way out; use one whose "
-					"network plugin does");
+					"network plugin does",
+					p->attempts[reached].target == TARGET_KUBELET
+						? " between a pod and its node"
+						: "");
 		}
 		if (!silent)
 			driver_pause(k->d, PAUSE_MS);
 	}
 	return 0;
-}
-
-/* A pod that does not answer has lost its stream, and is tried again when that is back. */
-int proof_check(struct driver *d, struct proof *p, struct err *e)
-{
-	int reached = knock_for_silence(&(struct knocking){ .d = d, .proof = p }, e);
-
-	if (reached < 0 || reached == (int)p->count)
-		return 0;
-	report_reached(&p->attempts[reached], e);
-	return err_hint(e, "its NetworkPolicy has been removed, or another has opened it");
 }
 
 static char *describe(const struct proof *p)
@@ -168,10 +160,14 @@ static char *describe(const struct proof *p)
 	return xasprintf("reached before its NetworkPolicy, and silent under it: %s", list);
 }
 
+void proof_list_policies(struct driver *d)
+{
+	kubectl_inquire(d, ARGS("get", "networkpolicies", "--output=json"), &d->policies);
+}
+
 int proof_read_policies(struct driver *d, struct proof *p, struct err *e)
 {
-	AUTO_JSON json_t *list =
-		kubectl_json(d, ARGS("get", "networkpolicies", "--output=json"), NULL, e);
+	AUTO_JSON json_t *list = kubectl_answer(d, &d->policies, e);
 	const char *closing;
 
 	if (!list)
@@ -202,4 +198,22 @@ int proof_make(struct driver *d, const struct strv *env, struct proof *p, struct
 		return -1;
 	p->evidence = describe(p);
 	return 0;
+}
+
+/*
+ * What cannot be asked is left until the next time: a pod that has lost its stream, or a cluster
+ * whose token has expired. The list shows a way out at which the pod does not knock.
+ */
+int proof_check(struct driver *d, struct proof *p, struct err *e)
+{
+	int reached = knock_for_silence(&(struct knocking){ .d = d, .proof = p }, e);
+
+	if (reached >= 0 && reached < (int)p->count) {
+		report_reached(&p->attempts[reached], e);
+		return err_hint(e, "its NetworkPolicy has been removed, or another has opened it");
+	}
+	proof_list_policies(d);
+	AUTO_JSON json_t *list = kubectl_answer(d, &d->policies, e);
+
+	return list ? reasons_of_policies(list, d->pod, &(const char *){ NULL }, e) : 0;
 }
