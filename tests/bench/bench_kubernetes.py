@@ -44,12 +44,11 @@ def ours(world, cluster, workspace):
 
 
 def theirs(world, cluster, tree):
-    """The least that `restricted` admits, with a user namespace where ours has one."""
+    """Only what `restricted` demands is overridden. It has a user namespace where ours has one."""
     drop = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
     user = {"runAsNonRoot": True, "runAsUser": 1000, "seccompProfile": {"type": "RuntimeDefault"}}
     spec = {
         "securityContext": user,
-        "automountServiceAccountToken": False,
         "hostUsers": not cluster.has_user_namespaces(),
         "containers": [{"name": "peer", "securityContext": drop}],
     }

@@ -1,0 +1,38 @@
+"""Claude Code in a real pod, with a mock for its model."""
+
+import json
+
+import pytest
+from agents import AGENTS, KEY, Model
+from cluster import wait_slowly
+from node_disk import AGENT, AGENT_IMAGE
+
+
+@pytest.mark.skipif(not AGENT.exists(), reason="needs Claude Code, which make test-agents installs")
+def test_claude_code_edits_in_a_pod_and_keeps_its_conversation_in_the_next(
+    world, ca, cluster, namespace
+):
+    agent = AGENTS[0]
+    world.write("notes.txt", "first\n")
+    world.git_init()
+    model = Model(world, ca, agent.host, "echo edited >> notes.txt", say="all-is-said")
+    options = ("--row", "kubernetes", "--image", AGENT_IMAGE, *model.options)
+    command = ("claude", "remember marmalade", *agent.interactive)
+    window = world.tui(*options, *command, env={agent.variable: KEY})
+    print(window.wait("all-is-said"))
+    (session,) = world.sessions()
+    assert "+edited" in session.run("diff").stdout
+
+    cluster.evict(namespace)
+    wait_slowly(lambda: "in its own conversation" in session.run("log").stdout, "the next pod")
+    control = session.connect()
+    wait_slowly(lambda: "all-is-said" in str(control.call("screen-text")), "the conversation")
+    session.run("send", "what was it")
+
+    def asked():
+        bodies = [json.dumps(turn["body"]) for turn in model.turns()]
+        return [body for body in bodies if "what was it" in body and "all-is-said" in body]
+
+    assert wait_slowly(asked, "the next request")[0].count("remember marmalade") == 1
+    print(window.wait("what was it"))
+    assert world.read("notes.txt") == "first\nedited\n"
