@@ -14,7 +14,7 @@ APART += $(GUEST_OWN)
 $(BUILD)/bellglass-init: $(GUEST_OBJECTS)
 	$(call say,LD,$@)
 	$(Q)$(CC) $(CFLAGS) -static-pie $(LINKING) -Wl,--gc-sections -o $@ $^ \
-		$(shell $(PKG_CONFIG) --static --libs libsodium)
+		$(shell $(PKG_CONFIG) --static --libs libsodium zlib)
 
 $(BUILD)/obj/guest/%.o: %.c
 	$(call say,CC,$<)

@@ -2,6 +2,7 @@
 
 #include <sodium.h>
 #include <string.h>
+#include <zlib.h>
 
 #include "base/fd.h"
 #include "base/mem.h"
@@ -11,10 +12,14 @@ enum {
 	MAGIC_SIZE = sizeof CIPHER_MAGIC - 1,
 	NONCE_SIZE = 32,
 	TAG_SIZE = crypto_aead_chacha20poly1305_IETF_ABYTES,
-	PLAIN_MAX = UINT16_MAX - TAG_SIZE,
+	PLAIN_MAX = UINT16_MAX - TAG_SIZE - 1,
+	DEFLATED_LEAST = 1024,
+	FRAMES_UNTRIED = 32, /* After one that would not shrink, as a download over TLS does not. */
 	READ_SIZE = 128 << 10,
 	KEPT_ROOM = 1 << 20,
 };
+
+enum frame_kind { FRAME_PLAIN, FRAME_DEFLATED };
 
 struct direction {
 	uint8_t key[CIPHER_KEY_SIZE];
@@ -29,6 +34,7 @@ struct cipher {
 	uint8_t nonces[2][NONCE_SIZE]; /* By side. */
 	struct direction from[2];      /* By the side that sends. */
 	bool greeted, proven;
+	unsigned untried;
 };
 
 struct cipher *cipher_new(enum cipher_side side, struct cipher_key *key, int in, int out,
@@ -121,19 +127,34 @@ static bool hear_host(struct cipher *c, struct reader *r)
 	return !sodium_is_zero(c->key->bytes, CIPHER_KEY_SIZE);
 }
 
+static bool unpack(struct cipher *c, const uint8_t *frame, size_t size)
+{
+	uLongf got = PLAIN_MAX;
+
+	if (frame[0] == FRAME_PLAIN) {
+		buf_add(&c->opened, frame + 1, size - 1);
+		return true;
+	}
+	if (frame[0] != FRAME_DEFLATED || c->side != CIPHER_POD ||
+	    uncompress((uint8_t *)buf_reserve(&c->opened, got), &got, frame + 1, size - 1) != Z_OK)
+		return false;
+	buf_resize(&c->opened, c->opened.len + got);
+	return true;
+}
+
 static bool open_frame(struct cipher *c, struct reader *r)
 {
 	struct direction *d = &c->from[!c->side];
 	struct reader frame = reader_field(r, 2, UINT16_MAX);
+	uint8_t plain[1 + PLAIN_MAX];
 
 	if (r->bad)
 		return true;
-	if (frame.left < TAG_SIZE ||
-	    crypto_aead_chacha20poly1305_ietf_decrypt(
-		    (uint8_t *)buf_reserve(&c->opened, frame.left), NULL, NULL, frame.at,
-		    frame.left, NULL, 0, d->count, d->key) < 0)
+	if (frame.left <= TAG_SIZE ||
+	    crypto_aead_chacha20poly1305_ietf_decrypt(plain, NULL, NULL, frame.at, frame.left, NULL,
+						      0, d->count, d->key) < 0 ||
+	    !unpack(c, plain, frame.left - TAG_SIZE))
 		return false;
-	buf_resize(&c->opened, c->opened.len + frame.left - TAG_SIZE);
 	sodium_increment(d->count, sizeof d->count);
 	c->proven = c->key->shared = true;
 	return true;
@@ -163,21 +184,43 @@ static bool receive(struct cipher *c)
 	return true;
 }
 
+/* Returns the size that the frame has afterwards. */
+static size_t pack(struct cipher *c, uint8_t *frame, size_t size)
+{
+	uint8_t packed[PLAIN_MAX];
+	uLongf got = size - size / 8;
+
+	if (c->untried) {
+		c->untried--;
+		return size;
+	}
+	if (compress2(packed, &got, frame + 1, size - 1, Z_BEST_SPEED) != Z_OK) {
+		c->untried = FRAMES_UNTRIED;
+		return size;
+	}
+	frame[0] = FRAME_DEFLATED;
+	memcpy(frame + 1, packed, got);
+	return 1 + got;
+}
+
 static bool seal_frame(struct cipher *c)
 {
 	struct direction *d = &c->from[c->side];
-	uint8_t plain[PLAIN_MAX];
-	ssize_t n = read(c->plain, plain, sizeof plain);
+	uint8_t plain[1 + PLAIN_MAX];
+	ssize_t n = read(c->plain, plain + 1, PLAIN_MAX);
 
 	if (n <= 0)
 		return !is_over(n);
-	size_t size = (size_t)n + TAG_SIZE;
+	size_t size = 1 + (size_t)n;
 
-	buf_number(&c->unsent, size, 2);
-	crypto_aead_chacha20poly1305_ietf_encrypt((uint8_t *)buf_reserve(&c->unsent, size), NULL,
-						  plain, (size_t)n, NULL, 0, NULL, d->count,
-						  d->key);
-	buf_resize(&c->unsent, c->unsent.len + size);
+	plain[0] = FRAME_PLAIN;
+	if (c->side == CIPHER_HOST && n >= DEFLATED_LEAST)
+		size = pack(c, plain, size);
+	buf_number(&c->unsent, size + TAG_SIZE, 2);
+	crypto_aead_chacha20poly1305_ietf_encrypt(
+		(uint8_t *)buf_reserve(&c->unsent, size + TAG_SIZE), NULL, plain, size, NULL, 0,
+		NULL, d->count, d->key);
+	buf_resize(&c->unsent, c->unsent.len + size + TAG_SIZE);
 	sodium_increment(d->count, sizeof d->count);
 	return true;
 }

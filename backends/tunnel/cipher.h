@@ -6,7 +6,8 @@
  * The pod sends CIPHER_MAGIC and a nonce. The host answers with a nonce and the session's key, or
  * with zeros in its place once the pod has shown that it has the key. That is before there is an
  * agent. Each frame is then its size (2 bytes) and that many bytes of ChaCha20-Poly1305, under a
- * key for this carrier and direction. Nothing blocks.
+ * key for this carrier and direction. Its first plain byte says whether the rest is deflated. Only
+ * the host deflates, and it inflates nothing. Nothing blocks.
  */
 #pragma once
 

@@ -14,14 +14,14 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "cluster"))
 
-from cluster import PATIENCE, running
+from cluster import PATIENCE, running, wait_slowly
 from figures import Figure, elapsed_ms
 from node_disk import IMAGE
 
 ORDINARY_USER = True
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 FILES, FILE_SIZE = 2000, 8000
-IDLE_SECONDS = 30
+SETTLING_SECONDS, IDLE_SECONDS = 10, 60  # The proof is repeated once in that time.
 NAMESPACE = f"bench-{os.getpid()}"
 ANSWER = ["sh", "-c", "read line; echo $line; read line"]
 
@@ -35,11 +35,18 @@ def until_answer(world, argv, **options):
     return process, (time.perf_counter() - start) * 1000
 
 
+def wait_gone(cluster):
+    """The node goes on tidying after the objects have gone, which would slow the next start."""
+    cluster.wait_empty(NAMESPACE)
+    left = "ls /var/lib/kubelet/pods"
+    wait_slowly(lambda: not cluster.nodes()[-1].sh(left).strip(), "the node to forget the pod")
+
+
 def ours(world, cluster, workspace):
     argv = [world.program, "--headless", "--row", "kubernetes", "--", *ANSWER]
     process, ms = until_answer(world, argv, cwd=workspace)
     process.communicate("\n", PATIENCE)
-    cluster.wait_empty(NAMESPACE)
+    wait_gone(cluster)
     return ms
 
 
@@ -60,7 +67,7 @@ def theirs(world, cluster, tree):
     transfer = elapsed_ms(lambda: world.host(copy, cwd=tree, timeout=PATIENCE))
     process.communicate("\n", PATIENCE)
     cluster.delete("Pod", "peer", NAMESPACE)
-    cluster.wait_empty(NAMESPACE)
+    wait_gone(cluster)
     return start, transfer
 
 
@@ -83,15 +90,19 @@ def starts(world, cluster):
 
 
 def cpu_ms(pids):
+    """With that of the children that they have reaped."""
+    stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in pids]
+    reaped = sum(int(stat[13]) + int(stat[14]) for stat in stats) * 1000 / os.sysconf("SC_CLK_TCK")
     threads = [path for pid in pids for path in Path(f"/proc/{pid}/task").glob("*/schedstat")]
-    return sum(int(path.read_text().split()[0]) for path in threads) / 1e6
+    return reaped + sum(int(path.read_text().split()[0]) for path in threads) / 1e6
 
 
 def api_calls(cluster):
-    """Those that concern a pod or a Job."""
+    """Those that concern a pod, a Job or a policy."""
     with cluster.open("GET", "/metrics") as metrics:
         counts = re.findall(r"^apiserver_request_total{(.*)} (\S+)", metrics.read().decode(), re.M)
-    return sum(float(n) for labels, n in counts if re.search('resource="(jobs|pods)"', labels))
+    ours = re.compile('resource="(jobs|pods|networkpolicies)"')
+    return sum(float(n) for labels, n in counts if ours.search(labels))
 
 
 def idle(world, cluster):
@@ -102,7 +113,7 @@ def idle(world, cluster):
         "the gate": [pid for pid, name in processes.items() if "gate" in name],
         "all processes here": list(processes),
     }
-    time.sleep(IDLE_SECONDS)
+    time.sleep(SETTLING_SECONDS)
     before = {name: cpu_ms(pids) for name, pids in kinds.items()}
     asked = api_calls(cluster)
     time.sleep(IDLE_SECONDS)
@@ -113,7 +124,7 @@ def idle(world, cluster):
         spent = (cpu_ms(pids) - before[name]) / IDLE_SECONDS
         yield Figure(f"An idle pod session: processor time of {name}", spent, "ms/s")
     yield Figure("An idle pod session: processes here", len(processes), "")
-    yield Figure("An idle pod session: API calls", api_calls(cluster) - asked, "")
+    yield Figure("An idle pod session: API calls in a minute", api_calls(cluster) - asked, "")
     stored = [cluster.list(kind, NAMESPACE) for kind in ("Job", "Pod", "NetworkPolicy")]
     yield Figure("An idle pod session: its objects, as JSON", len(json.dumps(stored)) / 1000, "kB")
     node = cluster.nodes()[-1]
@@ -122,7 +133,7 @@ def idle(world, cluster):
     shim = node.sh("grep RssAnon /proc/$(pidof containerd-shim-runc-v2)/status").split()[1]
     yield Figure("An idle pod session: memory of containerd's shim", int(shim) / 1000, "MB")
     session.run("stop", timeout=PATIENCE)
-    cluster.wait_empty(NAMESPACE)
+    wait_gone(cluster)
 
 
 def measure(world):

@@ -16,9 +16,9 @@ HERE = Path(__file__).resolve().parent
 OVERLAY = os.environ.get("BELLGLASS_NODE_OVERLAY")
 PROGRAMS = "busybox containerd containerd-shim-runc-v2 runc runsc nft".split()
 PLUGINS = [f"/usr/lib/cni/{name}" for name in ("ptp", "host-local", "loopback")]
-TOOLS = """sh bash cat chmod cp curl cut dd env find git grep head id ln ls mkdir mknod mv od rm sed
-    seq setsid sha256sum sleep sort stat stty tail tar tee timeout touch tr true uname wc
-    python3""".split()
+TOOLS = """sh bash cat chmod cp curl cut dd env find git grep gzip head id ln ls mkdir mknod mv od
+    rm sed seq setsid sha256sum sleep sort stat stty tail tar tee timeout touch tr true uname
+    wc python3""".split()
 
 PAUSE = "images.test/pause:1"
 IMAGE = "images.test/tools:1"  # Like Debian's, with what the conformance suite runs.

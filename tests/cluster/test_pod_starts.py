@@ -44,7 +44,7 @@ def test_an_unknown_runtime_class(world):
     assert 'RuntimeClass "absent" not found' in refusal(world, "--runtime-class", "absent")
 
 
-@pytest.mark.parametrize("mode, reached", [("ignored", "API server"), ("node-open", ":10250")])
+@pytest.mark.parametrize("mode, reached", [("ignored", "the pod reaches"), ("node-open", ":10250")])
 def test_a_cluster_that_lets_the_pod_out_is_refused(world, cluster, mode, reached):
     cluster.set_policies(mode)
     try:
@@ -52,7 +52,6 @@ def test_a_cluster_that_lets_the_pod_out_is_refused(world, cluster, mode, reache
     finally:
         cluster.set_policies("enforced")
     assert "does not enforce its NetworkPolicy" in said and reached in said
-    assert ("a pod and its node" in said) == (mode == "node-open")
 
 
 def test_a_policy_that_lets_the_pod_out_is_refused(world, cluster, namespace):

@@ -77,6 +77,8 @@ def enter_root(pod, work):
         elif os.path.exists(path):
             mount(path, root + path)
     mount("proc", root + "/proc", "proc", 0)
+    for path in CLUSTER.get("lacks", []):
+        cover(root, path, "")
     cover(root, "/etc/hosts", "127.0.0.1 localhost\n::1 localhost\n")
     cover(root, "/etc/resolv.conf", f"nameserver {spec['dnsConfig']['nameservers'][0]}\n")
     for m in spec["containers"][0]["volumeMounts"]:

@@ -320,9 +320,10 @@ def test_moving_git_away_and_back_keeps_the_users_config(world):
     assert "theirs" not in world.read("other/.git/config")
 
 
-def test_a_session_ends_once_its_pod_has_a_way_out(world):
-    cluster = StandIn(world)
+def test_a_session_ends_once_its_pod_has_a_way_out_and_needs_no_gzip(world):
+    cluster = StandIn(world, lacks=["/usr/bin/gzip"])
     session = world.start(*ROW)
+    assert (cluster.state / "calls").read_text().count(" exec ") == 2
     cluster.behave(enforces=False)
     wait_until(lambda: (cluster.state / "silent").read_text() == "false", "the network to open")
     os.kill(cluster.exec_pid(), signal.SIGKILL)

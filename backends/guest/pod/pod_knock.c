@@ -1,5 +1,6 @@
 /* Tries the pod's own network, for the host to judge. */
 #include <arpa/inet.h>
+#include <netinet/tcp.h>
 #include <sys/param.h>
 
 #include "backends/guest/pod/private.h"
@@ -7,7 +8,7 @@
 #include "base/fd.h"
 #include "base/mem.h"
 
-enum { STRAGGLER_MS = 10, STRAGGLER_FACTOR = 4 };
+enum { STRAGGLER_MS = 20, STRAGGLER_FACTOR = 4 };
 
 static int dial(const struct pod_target *t)
 {
@@ -43,6 +44,15 @@ int knock_poll(const struct knock *k, struct pollfd fds[POD_TARGETS_MAX])
 	return k->asked ? clock_left(k->deadline) : -1;
 }
 
+/* By the kernel's clock if it has taken the time, since this process may have been busy. */
+static int handshake_ms(const struct knock *k, int sock)
+{
+	struct tcp_info info = { 0 };
+
+	getsockopt(sock, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof info });
+	return info.tcpi_rtt ? (int)(info.tcpi_rtt / 1000) + 1 : (int)(clock_ms() - k->began);
+}
+
 static void note(struct knock *k, size_t i, bool answered)
 {
 	struct pod_target *t = &k->asked->targets[i];
@@ -52,7 +62,7 @@ static void note(struct knock *k, size_t i, bool answered)
 		getsockopt(k->socks[i], SOL_SOCKET, SO_ERROR, &error, &(socklen_t){ sizeof error });
 	/* A reset that follows the handshake comes from a server too. */
 	t->reached = !error || error == ECONNRESET || error == EPIPE;
-	t->ms = (int)(clock_ms() - k->began);
+	t->ms = handshake_ms(k, k->socks[i]);
 	if (t->reached)
 		k->deadline =
 			MIN(k->deadline, clock_ms() + STRAGGLER_MS + STRAGGLER_FACTOR * t->ms);

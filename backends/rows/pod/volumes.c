@@ -28,12 +28,14 @@ static bool only_covers(const struct launch *plan, const struct tree_mount *p)
 	       paths_within(plan->workspace, p->target);
 }
 
-/* These are whole before the pod is made, and hold no secret. The kubelet writes its own hosts. */
+/*
+ * These are whole before the pod is made, and hold no secret. Each costs the kubelet two runs of
+ * mount. It writes its own hosts, and the image's nsswitch.conf is right for the image.
+ */
 static bool goes_in_manifest(const struct tree_mount *p)
 {
 	return p->role == ROLE_SESSION &&
-	       (!strcmp(p->target, "/etc/passwd") || !strcmp(p->target, "/etc/group") ||
-		!strcmp(p->target, "/etc/nsswitch.conf"));
+	       (!strcmp(p->target, "/etc/passwd") || !strcmp(p->target, "/etc/group"));
 }
 
 static int add_file(const struct tree_mount *p, struct strv *files, struct err *e)

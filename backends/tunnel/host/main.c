@@ -64,6 +64,11 @@ static void on_over(UNUSED void *t, UNUSED const struct err *why)
 	_exit(0);
 }
 
+static void open_stream(struct tunnel *t, enum pod_stream which, struct descriptor *sock)
+{
+	link_open(t->link, (char[]){ (char)('0' + which), '\0' }, fd_take(&sock->fd));
+}
+
 static void on_setup(void *arg, struct message *m)
 {
 	static const struct link_owner owner = { .silence_ms = POD_SILENCE_MS,
@@ -73,19 +78,31 @@ static void on_setup(void *arg, struct message *m)
 						 .lost = on_lost,
 						 .closed = on_over };
 	struct tunnel_setup *setup = m->body;
-	int *streams[POD_STREAMS] = { &setup->guest.fd, &setup->files.fd, &setup->pod.fd };
 	struct tunnel *t = arg;
 	struct err e;
 
 	if (!(t->link = link_new(&owner, t, &e)))
 		jailed_fail(t->driver, &e);
-	for (int i = 0; i < POD_STREAMS; i++)
-		link_open(t->link, (char[]){ (char)('0' + i), '\0' }, fd_take(streams[i]));
+	open_stream(t, POD_GUEST_CHANNEL, &setup->guest);
+	open_stream(t, POD_CHANNEL, &setup->pod);
 	t->gate = fd_take(&setup->gate.fd);
-	buf_add(&t->init, setup->init.data, setup->init.size);
 	randombytes_buf(t->key.bytes, sizeof t->key.bytes);
 	jailed_enter(t->driver, &(struct jail){ .grants = JAIL_PAIRS });
 	jailed_begin(t->driver);
+}
+
+static void on_init(void *arg, struct message *m)
+{
+	struct bytes program = ((struct tunnel_init *)m->body)->program;
+	struct tunnel *t = arg;
+
+	buf_free(&t->init);
+	buf_add(&t->init, program.data, program.size);
+}
+
+static void on_files(void *t, struct message *m)
+{
+	open_stream(t, POD_FILE_CHANNEL, &((struct tunnel_files *)m->body)->files);
 }
 
 static void on_carrier(void *arg, struct message *m)
@@ -128,10 +145,9 @@ static void turn(struct tunnel *t)
 int main(UNUSED int argc, char *argv[])
 {
 	static const struct handler handlers[] = {
-		{ tunnel_setup_layout, on_setup },
-		{ tunnel_carrier_layout, on_carrier },
-		{ tunnel_end_layout, on_end },
-		{ 0 },
+		{ tunnel_setup_layout, on_setup }, { tunnel_init_layout, on_init },
+		{ tunnel_files_layout, on_files }, { tunnel_carrier_layout, on_carrier },
+		{ tunnel_end_layout, on_end },     { 0 },
 	};
 	static const struct channel_owner owner = { .handlers = handlers, .closed = on_over };
 	static struct tunnel t;

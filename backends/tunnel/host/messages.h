@@ -5,11 +5,22 @@
 
 /* To the tunnel, first. */
 struct tunnel_setup {
-	struct descriptor guest, files, pod; /* Sockets, as enum pod_stream lists them. */
-	struct descriptor gate;              /* The other end of a LISTENER_HANDED, if any. */
-	struct bytes init;                   /* The program, which each carrier begins with. */
+	struct descriptor guest, pod; /* Sockets, for enum pod_stream. */
+	struct descriptor gate;       /* The other end of a LISTENER_HANDED, if any. */
 };
-LAYOUT(tunnel_setup, FIELD(guest), FIELD(files), FIELD(pod), FIELD(gate), FIELD(init))
+LAYOUT(tunnel_setup, FIELD(guest), FIELD(pod), FIELD(gate))
+
+/* The init's program, which each carrier begins with from now on. */
+struct tunnel_init {
+	struct bytes program;
+};
+LAYOUT(tunnel_init, FIELD(program))
+
+/* The socket for POD_FILE_CHANNEL, once. */
+struct tunnel_files {
+	struct descriptor files;
+};
+LAYOUT(tunnel_files, FIELD(files))
 
 /* The standard streams of a new `kubectl exec`. One tunnel_lost follows, sooner or later. */
 struct tunnel_carrier {

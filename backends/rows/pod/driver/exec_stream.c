@@ -1,8 +1,6 @@
 /* Keeps a `kubectl exec` under the pod's link, for as long as there is a pod. */
-#include <elf.h>
 #include <event2/event.h>
 #include <fcntl.h>
-#include <link.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -12,13 +10,10 @@
 #include "backends/tunnel/host/messages.h"
 #include "base/clock.h"
 #include "base/fd.h"
-#include "base/file.h"
 #include "base/mem.h"
-#include "base/paths.h"
 #include "base/units.h"
 
 enum {
-	INIT_MAX = 12 << 20,
 	PIPE_SIZE = 256 << 10,
 	LAST_WORDS_MS = 500,
 	FIRST_TRIES = 3,
@@ -29,28 +24,6 @@ enum {
 };
 
 #define DROPPED "the pod's stream has dropped; the agent goes on, and bellglass keeps trying"
-
-/* What follows the last segment is for debuggers. */
-static int read_init(struct buf *out, struct err *e)
-{
-	AUTO_FREE char *path = paths_program("bellglass-init", e);
-	ElfW(Ehdr) head = { 0 };
-	ElfW(Phdr) segment;
-	size_t end = 0;
-
-	if (!path || file_read(AT_FDCWD, path, INIT_MAX, out, e) < 0)
-		return -1;
-	memcpy(&head, buf_text(out), MIN(sizeof head, out->len));
-	for (size_t i = 0, at = head.e_phoff; i < head.e_phnum && at + sizeof segment <= out->len;
-	     i++, at += sizeof segment) {
-		memcpy(&segment, out->data + at, sizeof segment);
-		end = MAX(end, segment.p_offset + segment.p_filesz);
-	}
-	if (!end || end > out->len)
-		return err_set(e, 0, "%s is damaged; install bellglass again", path);
-	buf_resize(out, end);
-	return 0;
-}
 
 static void on_joined(void *arg, UNUSED struct message *m)
 {
@@ -115,25 +88,28 @@ int exec_stream_prepare(struct driver *d, struct err *e)
 						   { pod_unread_layout, on_unread },
 						   { 0 } };
 	static const struct channel_owner owner = { .handlers = from_pod, .closed = on_pod_closed };
-	AUTO_BUF struct buf init = { 0 };
 	AUTO_FD int ours = -1, theirs = -1;
 	struct driver_setup *s = d->setup;
 
 	if (fd_pair(&ours, &theirs) < 0)
 		return err_set(e, errno, "make a socket pair");
-	if (read_init(&init, e) < 0 || helper_start(&d->tunnel, event_base_new(), &spec, d, e) < 0)
+	if (helper_start(&d->tunnel, event_base_new(), &spec, d, e) < 0)
 		return -1;
 	d->to_tunnel = helper_channel(d->tunnel);
-	channel_send(d->to_tunnel, MESSAGE(tunnel_setup, s->guest, s->files, { theirs }, s->gate,
-					   { init.data, init.len }));
+	channel_send(d->to_tunnel, MESSAGE(tunnel_setup, s->guest, { theirs }, s->gate));
 	fd_drop(&s->guest.fd);
-	fd_drop(&s->files.fd);
 	fd_drop(&s->gate.fd);
 	d->to_pod = channel_over(fcntl(ours, F_DUPFD_CLOEXEC, 3), fcntl(ours, F_DUPFD_CLOEXEC, 3),
 				 &owner, d);
 	channel_limit(d->to_pod, POD_CHANNEL_MAX);
-	d->script = objects_join_script(init.len);
 	return 0;
+}
+
+void exec_stream_admit_files(struct driver *d)
+{
+	if (d->to_tunnel)
+		channel_send(d->to_tunnel, MESSAGE(tunnel_files, d->setup->files));
+	fd_drop(&d->setup->files.fd);
 }
 
 static int start_exec(struct driver *d, struct err *e)
@@ -208,6 +184,11 @@ static void take_drop(struct driver *d)
 		d->joined = false;
 		d->retry_at = MAX(clock_ms(), d->away_since + PAUSE_MS);
 		d->away_since = clock_ms();
+		return;
+	}
+	if (!d->joins && d->gzipped && strstr(said.text, "gzip")) {
+		if (upload_prepare(d, false, &said) < 0)
+			driver_fail(d, &said);
 		return;
 	}
 	if (!*said.text)

@@ -24,7 +24,7 @@ struct driver_setup {
 	struct pod_begin begin;
 	const char *kubectl, *context, *namespace;
 	enum user_namespace user_namespace;
-	struct descriptor guest, files, gate; /* As in tunnel_setup. */
+	struct descriptor guest, files, gate; /* For the tunnel. */
 };
 LAYOUT(driver_setup, FIELD_STRUCT(plan, pod_plan), FIELD_STRUCT(begin, pod_begin), FIELD(kubectl),
        FIELD(context), FIELD(namespace), FIELD(user_namespace), FIELD(guest), FIELD(files),

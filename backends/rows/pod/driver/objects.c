@@ -44,11 +44,11 @@ static json_t *first_command(const struct pod_plan *plan)
 	return json_pack("[sss]", "sh", "-c", script);
 }
 
-char *objects_join_script(size_t size)
+char *objects_join_script(size_t size, bool gzipped)
 {
-	return xasprintf("f=" POD_INIT ".$$; head -c %zu >$f && chmod 700 $f && exec $f join $f; "
+	return xasprintf("f=" POD_INIT ".$$; head -c %zu %s>$f && chmod 700 $f && exec $f join $f; "
 			 "s=$?; rm -f $f; exit $s",
-			 size);
+			 size, gzipped ? "| gzip -d " : "");
 }
 
 static void add_volume(json_t *volumes, json_t *mounts, const char *path)

@@ -22,5 +22,5 @@ json_t *objects_policy(const char *name, const json_t *pod);
 /* Fails if the cluster has added to the pod something that could be a way out, or a credential. */
 int objects_check(const json_t *job, const json_t *pod, struct err *e);
 
-/* The shell command that takes an init of that size from its input, and joins the pod's link. */
-char *objects_join_script(size_t size);
+/* The shell command that takes the init from so many bytes of input, and joins the pod's link. */
+char *objects_join_script(size_t size, bool gzipped);

@@ -276,7 +276,7 @@ static int try_job(struct driver *d, bool user_namespace, struct err *e)
 		return err_wrap(e, "make the pod's Job");
 	d->name = mem_take(&name);
 	pin(d, made);
-	return await_pod(d, e);
+	return !d->script && upload_prepare(d, true, e) < 0 ? -1 : await_pod(d, e);
 }
 
 /* Until then it counts against a quota, and takes room on its node. */

@@ -36,6 +36,7 @@ struct driver {
 	struct helper *tunnel;
 	struct channel *to_tunnel, *to_pod;
 	char *script; /* For each exec. */
+	bool gzipped;
 	struct running exec;
 	bool streaming; /* The pod runs, so there ought to be an exec. */
 	bool joined, dropped, stopping, warned;
@@ -102,7 +103,12 @@ json_t *pod_job_look(const struct driver *d);
 
 int exec_stream_prepare(struct driver *d, struct err *e);
 int exec_stream_tend(struct driver *d); /* Returns when it next has something to do, or -1. */
+void exec_stream_admit_files(struct driver *d); /* Whatever is sent later queues behind them. */
 void exec_stream_end(struct driver *d);
+
+/* upload.c: sets d->script, and gives the tunnel what that reads. Not every image has gzip. */
+
+int upload_prepare(struct driver *d, bool gzipped, struct err *e);
 
 /* proof.c */
 

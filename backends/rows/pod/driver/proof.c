@@ -18,7 +18,9 @@ enum {
 	KUBELET_PORT = 10250,
 	DNS_PORT = 53,
 	DNS_SERVICE = 10, /* Where installers put it in the range whose first is the API's. */
-	FIRST_KNOCK_MS = 1000,
+	FIRST_KNOCK_MS =
+		125, /* A new pod may have no network yet, and TCP retries after a second. */
+	LONGEST_KNOCK_MS = 1000,
 	SILENCE_MS = 100,
 	SILENCE_FACTOR = 10, /* Times the slowest answer. */
 	SILENT_ROUNDS = 2,
@@ -81,7 +83,7 @@ static int knock(struct knocking *k, int patience_ms, struct err *e)
 			continue;
 		reached = i;
 		p->attempts[i].blocked = true; /* Or the proof fails. */
-		p->slowest_ms = MAX(p->slowest_ms, MIN(got->targets[i].ms, FIRST_KNOCK_MS));
+		p->slowest_ms = MAX(p->slowest_ms, MIN(got->targets[i].ms, LONGEST_KNOCK_MS));
 	}
 	return (int)reached;
 }
@@ -93,18 +95,20 @@ static int64_t patience_ends(const struct knocking *k)
 
 static int find_witness(struct knocking *k, struct err *e)
 {
-	for (int64_t end = patience_ends(k);; driver_pause(k->d, PAUSE_MS)) {
-		int reached = knock(k, FIRST_KNOCK_MS, e);
+	int patience_ms = FIRST_KNOCK_MS;
 
+	for (int64_t end = patience_ends(k);; driver_pause(k->d, PAUSE_MS)) {
+		int reached = knock(k, patience_ms, e);
+
+		patience_ms = MIN(2 * patience_ms, LONGEST_KNOCK_MS);
 		if (reached < (int)k->proof->count)
 			return reached < 0 ? -1 : 0;
 		if (!clock_left(end))
 			return err_set(
 				e, 0,
 				"whether this cluster enforces a NetworkPolicy cannot be shown: "
-				"even "
-				"without one, the pod reaches neither the API server nor its node; "
-				"if the cluster denies all traffic by default, say so with a "
+				"even without one, the pod reaches neither the API server nor its "
+				"node; if the cluster denies all traffic by default, say so with a "
 				"NetworkPolicy in the namespace that denies all egress");
 	}
 }
@@ -133,12 +137,9 @@ static int await_silence(struct knocking *k, struct err *e)
 		if (!silent && !clock_left(end)) {
 			report_reached(&p->attempts[reached], e);
 			return err_hint(e,
-					"this cluster does not enforce its NetworkPolicy%s, so the "
-					"gate would not be the only way out; use one whose "
-					"network plugin does",
-					p->attempts[reached].target == TARGET_KUBELET
-						? " between a pod and its node"
-						: "");
+					"this cluster does not enforce its NetworkPolicy there, so "
+					"the gate would not be the only way out; use one whose "
+					"network plugin does");
 		}
 		if (!silent)
 			driver_pause(k->d, PAUSE_MS);
@@ -192,6 +193,8 @@ int proof_make(struct driver *d, const struct strv *env, struct proof *p, struct
 		p->attempts[i].blocked = p->attempts[i].target != TARGET_DNS;
 	if (!p->closing && find_witness(&k, e) < 0)
 		return -1;
+	/* They cross while the policy takes effect. */
+	exec_stream_admit_files(d);
 	if (kubectl_run(d, ARGS("create", "--filename=-", "--validate=false"), policy, NULL, e) < 0)
 		return err_wrap(e, "make the pod's NetworkPolicy");
 	if (await_silence(&k, e) < 0)
