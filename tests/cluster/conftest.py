@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import tempfile
 
 import pytest
 from cluster import Cluster
@@ -28,6 +29,8 @@ def namespace(cluster):
 
 @pytest.fixture
 def world(program, cluster, namespace):  # noqa: F811
-    with contextlib.closing(World(program, ordinary_user())) as made:
+    """In the pod its files lie on a volume, as a real user's do. /tmp is the image's."""
+    root = tempfile.mkdtemp(prefix="bg-", dir="/var/tmp")
+    with contextlib.closing(World(program, ordinary_user(), root)) as made:
         cluster.settle_in(made, namespace)
         yield made

@@ -17,10 +17,12 @@ def test_claude_code_edits_in_a_pod_and_keeps_its_conversation_in_the_next(
     world.git_init()
     model = Model(world, ca, agent.host, "echo edited >> notes.txt", say="all-is-said")
     options = ("--row", "kubernetes", "--image", AGENT_IMAGE, *model.options)
+    options += ("--grant", f"{agent.variable}@{agent.host}")
     command = ("claude", "remember marmalade", *agent.interactive)
     window = world.tui(*options, *command, env={agent.variable: KEY})
     print(window.wait("all-is-said"))
     (session,) = world.sessions()
+    assert session.sh("stat -c %a /tmp").stdout == "1777\n"
     assert "+edited" in session.run("diff").stdout
 
     cluster.evict(namespace)

@@ -76,6 +76,8 @@ def enter_root(pod, work):
             os.symlink(os.readlink(path), root + path)
         elif os.path.exists(path):
             mount(path, root + path)
+    os.mkdir(f"{work}/tmp")
+    mount(f"{work}/tmp", root + "/tmp")
     mount("proc", root + "/proc", "proc", 0)
     for path in CLUSTER.get("lacks", []):
         cover(root, path, "")

@@ -59,6 +59,7 @@ def test_the_pod_is_restricted_and_the_cluster_collects_it(pod):
     assert spec["automountServiceAccountToken"] is False and spec["hostUsers"] is False
     assert spec["securityContext"]["runAsNonRoot"] and container["image"] == "images.test/tools"
     assert container["securityContext"]["capabilities"] == {"drop": ["ALL"]}
+    assert "/tmp" not in [mount["mountPath"] for mount in container["volumeMounts"]]
     assert container["resources"]["limits"] == {"memory": str(1 << 30)}
     assert job["spec"]["ttlSecondsAfterFinished"] and job["spec"]["activeDeadlineSeconds"] is None
     assert [owner["kind"] for owner in closing["metadata"]["ownerReferences"]] == ["Pod"]

@@ -73,6 +73,16 @@ static int find_place(const struct launch *plan, const struct tree_mount *p, str
 	return 0;
 }
 
+/* An emptyDir is open to all but not sticky, and Ruby and Claude Code refuse such a /tmp. */
+static void leave_tmp_to_image(const struct vm_mounts *mounts, struct strv *volumes)
+{
+	const struct vm_mount *tmp = vm_mounts_find(mounts, "/tmp");
+
+	for (size_t i = volumes->count; tmp && tmp->kind == VM_MOUNT_TMPFS && i--;)
+		if (!strcmp(volumes->items[i], "/tmp"))
+			strv_remove(volumes, i);
+}
+
 int volumes_plan(const struct launch *plan, struct machine_setup *copied, struct strv *volumes,
 		 struct strv *files, struct err *e)
 {
@@ -89,5 +99,6 @@ int volumes_plan(const struct launch *plan, struct machine_setup *copied, struct
 		if (placed)
 			vm_mounts_add(&copied->mounts, layout_kind(p), p->target, p->source);
 	}
+	leave_tmp_to_image(&copied->mounts, volumes);
 	return 0;
 }
