@@ -13,6 +13,7 @@ def test_claude_code_edits_in_a_pod_and_keeps_its_conversation_in_the_next(
     world, ca, cluster, namespace
 ):
     agent = AGENTS[0]
+    cluster.settle_in(world, namespace, "user-namespace = never")
     world.write("notes.txt", "first\n")
     world.git_init()
     model = Model(world, ca, agent.host, "echo edited >> notes.txt", say="all-is-said")
@@ -25,8 +26,14 @@ def test_claude_code_edits_in_a_pod_and_keeps_its_conversation_in_the_next(
     assert session.sh("stat -c %a /tmp").stdout == "1777\n"
     assert "+edited" in session.run("diff").stdout
 
-    cluster.evict(namespace)
-    wait_slowly(lambda: "in its own conversation" in session.run("log").stdout, "the next pod")
+    first = cluster.evict(namespace)
+
+    def others():
+        return [pod for pod in cluster.list("Pod", namespace) if pod["metadata"]["name"] != first]
+
+    wait_slowly(others, "the next pod")
+    wait_slowly(lambda: "socket" in session.record(), "the session to wake")
+    session.sh("true")
     control = session.connect()
     wait_slowly(lambda: "all-is-said" in str(control.call("screen-text")), "the conversation")
     session.run("send", "what was it")
