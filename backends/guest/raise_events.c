@@ -43,8 +43,9 @@ static void touch_served(int dir, const char *name)
 	static const struct timespec times[2] = { { .tv_nsec = UTIME_OMIT },
 						  { .tv_sec = REPLAY_SECONDS } };
 
-	if (utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW) == 0)
-		fstatfs(dir, &(struct statfs){ 0 });
+	/* With virtiofsd or a gofer between, it can fail after the server has answered. */
+	utimensat(dir, name, times, AT_SYMLINK_NOFOLLOW);
+	fstatfs(dir, &(struct statfs){ 0 });
 }
 
 static void touch_path(char *path, void (*touch)(int dir, const char *name))

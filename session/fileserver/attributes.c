@@ -21,7 +21,7 @@ static void getattr(fuse_req_t req, fuse_ino_t id, UNUSED struct fuse_file_info 
 	int error = find_node(server_of(req), id, &f);
 
 	if (error)
-		fuse_reply_err(req, error);
+		requests_answer(req, error);
 	else
 		cache_reply_attributes(req, &f);
 }
@@ -66,7 +66,8 @@ static int set_times(struct server *s, struct found *f, const struct stat *to, i
 
 	/* The guest init only wants the kernel to raise an event. */
 	if (times[1].tv_sec == REPLAY_SECONDS && times[1].tv_nsec == 0) {
-		cache_note_replay(s, f->node);
+		if (S_ISREG(f->file.st.st_mode))
+			cache_note_replay(s, f->node);
 		return 0;
 	}
 	if (drafts_set_times(f->node, times))
@@ -133,7 +134,7 @@ static void read_link(fuse_req_t req, fuse_ino_t id)
 	ssize_t size = error ? -1 : readlinkat(f.file.fd, "", text, sizeof text - 1);
 
 	if (size < 0) {
-		fuse_reply_err(req, error ? error : errno);
+		requests_answer(req, error ? error : errno);
 		return;
 	}
 	text[size] = '\0';

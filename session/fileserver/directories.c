@@ -12,11 +12,11 @@
 enum { LISTING_MAX = 32768 };
 
 /* The kernel tries twice, and a host that saves fast enough would win both times. */
-static void keep_contested(struct server *s, struct found *f, fuse_req_t req)
+static void keep_contested(struct server *s, struct found *f)
 {
 	bool contested = s->contested && strcmp(s->contested, f->path) == 0;
 
-	if ((!contested && !files_retrying(req)) || !S_ISREG(f->file.st.st_mode))
+	if ((!contested && !requests_retrying(s)) || !S_ISREG(f->file.st.st_mode))
 		return;
 	f->file.fd = f->own = openat(f->dir, f->name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	find_again(s, f);
@@ -29,14 +29,14 @@ static void lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 	int error = find_name(s, parent, name, &f);
 
 	if (error) {
-		fuse_reply_err(req, error);
+		requests_answer(req, error);
 		return;
 	}
 	if (!f.id && files_unborn(f.node)) {
 		f.file.fd = files_any(f.node);
 		find_again(s, &f);
 	} else {
-		keep_contested(s, &f, req);
+		keep_contested(s, &f);
 	}
 	struct fuse_entry_param entry = { .entry_timeout = cache_absence_time(s, &f) };
 

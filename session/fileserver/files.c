@@ -118,7 +118,7 @@ static bool awaits_cache(fuse_req_t req, const struct found *f, int flags)
 	cache_check(s, f->node, &f->file.st);
 	if (!f->node->dropped || flags & O_TRUNC || !requests_may_park(s))
 		return false;
-	enum wait_reason why = cache_settle(s);
+	enum wait_reason why = cache_settle(s, f->node);
 
 	if (why)
 		requests_park(req, why);
@@ -126,37 +126,26 @@ static bool awaits_cache(fuse_req_t req, const struct found *f, int flags)
 	return why;
 }
 
-bool files_retrying(fuse_req_t req)
-{
-	const struct server *s = server_of(req);
-	uint32_t thread = (uint32_t)fuse_req_ctx(req)->pid;
-
-	return s->retriers[thread % COUNT(s->retriers)] == thread + 1;
-}
-
 /*
  * On ESTALE the kernel tries once more, and looks each name up afresh. Only that second try may
  * have a file that the host has replaced.
  */
-static int find_latest(fuse_req_t req, fuse_ino_t id, int flags, struct found *f)
+static int find_latest(struct server *s, fuse_ino_t id, int flags, struct found *f)
 {
-	struct server *s = server_of(req);
-	uint32_t thread = (uint32_t)fuse_req_ctx(req)->pid;
-	bool second = files_retrying(req);
+	bool second = requests_retrying(s);
 	int error = find_open(s, id, flags, f);
 
-	if (!error && !second && !requests_waited(s) && (f->node->displaced || f->node == s->kept))
-		error = ESTALE;
-	if (second || error == ESTALE)
-		s->retriers[thread % COUNT(s->retriers)] = second ? 0 : thread + 1;
-	return error;
+	requests_end_retry(s);
+	if (error || second || requests_waited(s))
+		return error;
+	return f->node->displaced || f->node == s->kept ? ESTALE : 0;
 }
 
 static void open_file(fuse_req_t req, fuse_ino_t id, struct fuse_file_info *fi)
 {
 	struct server *s = server_of(req);
 	AUTO_FOUND struct found f = FOUND_NONE;
-	int error = find_latest(req, id, access_of(fi), &f);
+	int error = find_latest(s, id, access_of(fi), &f);
 
 	if (!error && awaits_cache(req, &f, fi->flags))
 		return;
@@ -228,6 +217,7 @@ static void create(fuse_req_t req, fuse_ino_t parent, const char *name, mode_t m
 	}
 	struct fuse_entry_param entry = cache_entry(s, &f);
 
+	requests_end_retry(s);
 	cache_note_change(s, f.parent);
 	cache_note_change(s, f.node);
 	if (!s->sees_locks)

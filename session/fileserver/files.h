@@ -43,7 +43,6 @@ void files_freeze(struct server *s);
 void files_thaw(struct server *s);
 
 /* files.c */
-bool files_retrying(fuse_req_t req); /* Whether its thread is in the second try of an open. */
 int files_resize(struct server *s, struct found *f, off_t size);
 
 /* After guard_begin and a change to f->node's own file. `result` is the system call's. */

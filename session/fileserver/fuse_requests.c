@@ -4,12 +4,14 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
 #include "session/fileserver/files.h"
 #include "session/fileserver/threads.h"
 
 enum { SLOTS = 256, SPARE_SLOTS = 64, TRIES_MAX = 2, INIT_SIZE = 256 };
+enum { RETRY_MS = 5000, DROP_MS = 1000 };
 
 /* A slot is free while the length in its header is 0. */
 union slot {
@@ -29,6 +31,12 @@ struct memory {
 	_Alignas(4096) union slot slots[SLOTS];
 };
 
+/* A thread that was answered with ESTALE, and has opened nothing since. */
+struct retrier {
+	uint32_t thread;
+	int64_t until; /* Its system call may have been no open. */
+};
+
 struct requests {
 	struct memory *memory;
 	size_t present, parked;
@@ -36,6 +44,8 @@ struct requests {
 	bool kept;   /* The present one has not been answered. */
 	bool impatient;
 	enum wait_reason waited;
+	struct retrier retriers[SLOTS];
+	size_t retrier_count;
 };
 
 int requests_open(struct server *s, int memory, struct err *e)
@@ -98,6 +108,39 @@ static void fail(struct server *s, size_t slot, int error)
 	answer_raw(s, in->unique, error);
 	set_reason(s->requests, slot, WAIT_NONE);
 	in->len = 0;
+}
+
+/* Takes out those whose time has passed, too. */
+static void forget_retrier(struct requests *r, uint32_t thread)
+{
+	for (size_t i = r->retrier_count; i--;)
+		if (r->retriers[i].thread == thread || !clock_left(r->retriers[i].until))
+			r->retriers[i] = r->retriers[--r->retrier_count];
+}
+
+static void note_retrier(struct requests *r)
+{
+	uint32_t thread = r->memory->slots[r->present].header.pid;
+
+	forget_retrier(r, thread);
+	size_t at = r->retrier_count < SLOTS ? r->retrier_count++ : thread % SLOTS;
+
+	r->retriers[at] = (struct retrier){ thread, clock_ms() + RETRY_MS };
+}
+
+bool requests_retrying(const struct server *s)
+{
+	const struct requests *r = s->requests;
+
+	for (size_t i = 0; i < r->retrier_count; i++)
+		if (r->retriers[i].thread == r->memory->slots[r->present].header.pid)
+			return clock_left(r->retriers[i].until) > 0;
+	return false;
+}
+
+void requests_end_retry(struct server *s)
+{
+	forget_retrier(s->requests, s->requests->memory->slots[s->requests->present].header.pid);
 }
 
 static void run(struct server *s, size_t slot)
@@ -224,6 +267,8 @@ void requests_park(fuse_req_t req, enum wait_reason why)
 
 void requests_answer(fuse_req_t req, int verdict)
 {
+	if (verdict == ESTALE)
+		note_retrier(server_of(req)->requests);
 	if (verdict == GUARD_WAIT)
 		requests_park(req, WAIT_USER);
 	else
@@ -257,24 +302,38 @@ void requests_stop_waiting(struct server *s)
 	requests_fail(s, WAIT_USER, EPERM);
 }
 
-/* The kernel keeps a request's node locked, and the second directory of a rename. */
-static bool is_locked(void *arg, uint64_t node)
+/*
+ * The kernel keeps a request's node locked, and the second directory of a rename. A program that
+ * waits for one of those may hold any other, which shows only in a drop that does not end.
+ */
+static bool is_locked(void *arg, uint64_t node, int64_t since)
 {
 	const struct memory *m = arg;
+	bool overdue = !clock_left(since + DROP_MS);
 
 	for (size_t i = 0; i < m->used; i++) {
 		const struct fuse_in_header *in = &m->slots[i].header;
 		bool renames = in->opcode == FUSE_RENAME || in->opcode == FUSE_RENAME2;
 
 		if (m->reason[i] == WAIT_USER &&
-		    (in->nodeid == node ||
+		    (overdue || in->nodeid == node ||
 		     (renames && ((const struct fuse_rename_in *)(in + 1))->newdir == node)))
 			return true;
 	}
 	return false;
 }
 
-bool requests_cache_busy(struct server *s)
+bool requests_cache_busy(struct server *s, uint64_t node)
 {
-	return threads_busy(s->threads, is_locked, s->requests->memory);
+	return threads_busy(s->threads, node, is_locked, s->requests->memory);
+}
+
+void requests_retry_opens(struct server *s)
+{
+	const struct memory *m = s->requests->memory;
+
+	for (size_t i = 0; s->requests->parked && i < m->used; i++)
+		if (m->reason[i] == WAIT_CACHE && m->slots[i].header.opcode == FUSE_OPEN &&
+		    !requests_cache_busy(s, m->slots[i].header.nodeid))
+			run(s, i);
 }

@@ -34,6 +34,13 @@ bool requests_may_park(const struct server *s);
 /* In a handler that another thread will answer for: the word for that thread to clear. */
 uint32_t *requests_defer(struct server *s);
 
+/*
+ * Whether the present request's thread may be in the kernel's second try, which follows an ESTALE
+ * from requests_answer at any step of an open. The open itself ends that.
+ */
+bool requests_retrying(const struct server *s);
+void requests_end_retry(struct server *s);
+
 /* What the present request last waited for. */
 enum wait_reason requests_waited(const struct server *s);
 
@@ -48,5 +55,9 @@ size_t requests_waiting(const struct server *s, enum wait_reason why);
 /* From now on, what would wait for the user fails. */
 void requests_stop_waiting(struct server *s);
 
-/* Whether the kernel has yet to drop something, and can do so without the user's answer. */
-bool requests_cache_busy(struct server *s);
+/*
+ * Whether the kernel has yet to drop something of a node, or for 0 of any, and can do so without
+ * the user's answer.
+ */
+bool requests_cache_busy(struct server *s, uint64_t node);
+void requests_retry_opens(struct server *s); /* Those whose own file is no longer busy. */

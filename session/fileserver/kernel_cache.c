@@ -90,21 +90,22 @@ void cache_note_replay(struct server *s, const struct inode *node)
 	s->replayed = (struct replayed){ node->id, node->stamp, clock_ms() + PATIENCE_MS };
 }
 
-static bool replay_is_outdated(const struct server *s)
+static bool replay_is_outdated(const struct server *s, const struct inode *only)
 {
 	const struct inode *node = inodes_get(&s->inodes, s->replayed.node);
 
-	return node && node->stamp != s->replayed.stamp && clock_left(s->replayed.until);
+	return node && (!only || node == only) && node->stamp != s->replayed.stamp &&
+	       clock_left(s->replayed.until);
 }
 
-enum wait_reason cache_settle(struct server *s)
+enum wait_reason cache_settle(struct server *s, const struct inode *only)
 {
 	if (requests_waited(s) == WAIT_CACHE)
 		return WAIT_NONE;
 	events_drain(s);
-	return replay_is_outdated(s)    ? WAIT_REPLAY
-	       : requests_cache_busy(s) ? WAIT_CACHE
-					: WAIT_NONE;
+	if (replay_is_outdated(s, only))
+		return WAIT_REPLAY;
+	return requests_cache_busy(s, only ? only->id : 0) ? WAIT_CACHE : WAIT_NONE;
 }
 
 void cache_note_change(const struct server *s, struct inode *node)
@@ -129,7 +130,8 @@ static void note_name(struct server *s, const struct found *f)
 	const struct stat *st = &f->file.st;
 	const struct dentry *old = f->node->names;
 
-	if (f->node->displaced && !clock_left(s->events.names_settled) && !requests_cache_busy(s))
+	if (f->node->displaced && !clock_left(s->events.names_settled) &&
+	    !requests_cache_busy(s, 0))
 		f->node->displaced = false;
 	if (!S_ISDIR(st->st_mode) && st->st_nlink != 1) {
 		inodes_name(&s->inodes, f->parent, f->name, f->node);

@@ -39,7 +39,8 @@ void cache_drop_name(struct server *s, const struct inode *dir, const char *name
  * A read stops at the size that the kernel has for the file. The kernel discards a fresh size if a
  * drop comes while it is asking, and takes a replay's size however late the replayer wakes. So an
  * open or a lock that promises the host's latest save first lets both pass. This gives the reason
- * to park the present request with, or WAIT_NONE. It may end the round of events.
+ * to park the present request with, or WAIT_NONE. It may end the round of events. An open waits
+ * for `only` its own file. A lock, which may stand for any file, passes NULL.
  */
-enum wait_reason cache_settle(struct server *s);
+enum wait_reason cache_settle(struct server *s, const struct inode *only);
 void cache_note_replay(struct server *s, const struct inode *node);

@@ -162,7 +162,7 @@ static int find_owner(struct server *s, fuse_ino_t id, const struct fuse_file_in
 static void answer(fuse_req_t req, int error, bool unlocks, bool waits)
 {
 	struct server *s = server_of(req);
-	enum wait_reason why = error || unlocks ? WAIT_NONE : cache_settle(s);
+	enum wait_reason why = error || unlocks ? WAIT_NONE : cache_settle(s, NULL);
 
 	s->unlocked |= unlocks;
 	if (error == EBUSY)

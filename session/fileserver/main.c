@@ -213,6 +213,11 @@ static void on_closed(void *s, UNUSED const struct err *why)
 	((struct server *)s)->closed = true;
 }
 
+static bool awaits_drops(const struct server *s)
+{
+	return s->settling || requests_waiting(s, WAIT_CACHE) || s->events.changed.count;
+}
+
 /* Goes on with whatever was waiting for something that has now happened. */
 static void resume(struct server *s)
 {
@@ -225,9 +230,8 @@ static void resume(struct server *s)
 			drafts_retry(s);
 	}
 	requests_retry(s, WAIT_REPLAY);
-	bool wanted = s->settling || requests_waiting(s, WAIT_CACHE) || s->events.changed.count;
-
-	if (!wanted || requests_cache_busy(s))
+	requests_retry_opens(s);
+	if (!awaits_drops(s) || requests_cache_busy(s, 0))
 		return;
 	events_report(s);
 	requests_retry(s, WAIT_CACHE);
@@ -252,7 +256,8 @@ static void serve(struct server *s)
 
 	for (resume(s); !s->closed; resume(s)) {
 		int resting = clock_left(rest_until);
-		bool polling = requests_waiting(s, WAIT_LOCK) || requests_waiting(s, WAIT_REPLAY);
+		bool polling = requests_waiting(s, WAIT_LOCK) || requests_waiting(s, WAIT_REPLAY) ||
+			       (awaits_drops(s) && requests_waiting(s, WAIT_USER));
 		struct pollfd fds[] = {
 			[DEVICE] = { s->device, POLLIN, 0 },
 			[CHANNEL] = { channel_fd(s->channel), POLLIN, 0 },

@@ -56,7 +56,6 @@ struct server {
 	int directory;
 	char *contested;    /* A path that the host replaced under a request. */
 	struct inode *kept; /* What was found there next, kept open so that the second try works. */
-	uint32_t retriers[64]; /* Threads whose last open was sent back as stale, each plus 1. */
 
 	struct requests *requests;
 	struct events events;

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "base/clock.h"
 #include "base/fd.h"
 #include "base/mem.h"
 
@@ -15,6 +16,7 @@ struct job {
 	TAILQ_ENTRY(job) link;
 	enum job_kind kind;
 	uint64_t node; /* 0 for a sync. */
+	int64_t added;
 	fuse_req_t req;
 	int fd;
 	uint32_t *done;
@@ -131,6 +133,7 @@ static void add(struct threads *p, const struct job *like, const char *name)
 	struct job *job = xcalloc(1, sizeof *job + size);
 
 	*job = *like;
+	job->added = clock_ms();
 	memcpy(job->name, name, size);
 	pthread_mutex_lock(&p->lock);
 	TAILQ_INSERT_TAIL(&p->waiting, job, link);
@@ -156,20 +159,21 @@ void threads_sync(struct threads *p, fuse_req_t req, int fd, bool data_only, uin
 	    "");
 }
 
-static bool has_drops(const struct jobs *list, bool (*stuck)(void *arg, uint64_t node), void *arg)
+static bool has_drops(const struct jobs *list, uint64_t only, threads_stuck *stuck, void *arg)
 {
 	const struct job *job;
 
 	TAILQ_FOREACH (job, list, link)
-		if (job->node && !stuck(arg, job->node))
+		if (job->node && (!only || job->node == only) && !stuck(arg, job->node, job->added))
 			return true;
 	return false;
 }
 
-bool threads_busy(struct threads *p, bool (*stuck)(void *arg, uint64_t node), void *arg)
+bool threads_busy(struct threads *p, uint64_t only, threads_stuck *stuck, void *arg)
 {
 	pthread_mutex_lock(&p->lock);
-	bool busy = has_drops(&p->running, stuck, arg) || has_drops(&p->waiting, stuck, arg);
+	bool busy = has_drops(&p->running, only, stuck, arg) ||
+		    has_drops(&p->waiting, only, stuck, arg);
 
 	pthread_mutex_unlock(&p->lock);
 	return busy;

@@ -17,5 +17,6 @@ void threads_drop_name(struct threads *p, uint64_t parent, const char *name);
 /* Takes fd, syncs it, and answers the request. `done` is then cleared. */
 void threads_sync(struct threads *p, fuse_req_t req, int fd, bool data_only, uint32_t *done);
 
-/* Whether something has yet to be dropped, other than on nodes for which `stuck` is true. */
-bool threads_busy(struct threads *p, bool (*stuck)(void *arg, uint64_t node), void *arg);
+/* Whether something has yet to be dropped on `only`, or for 0 any node, unless it is `stuck`. */
+typedef bool threads_stuck(void *arg, uint64_t node, int64_t since);
+bool threads_busy(struct threads *p, uint64_t only, threads_stuck *stuck, void *arg);

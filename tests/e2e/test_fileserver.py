@@ -2,13 +2,14 @@
 
 import os
 import re
+import select
 import signal
 import stat
 import subprocess
 from pathlib import Path
 
 import pytest
-from harness import wait_until
+from harness import DEADLINE, wait_until
 from rows import only, world_of
 
 pytestmark = pytest.mark.skipif(
@@ -152,6 +153,52 @@ def test_an_open_gets_the_hosts_latest_save_at_once(world, session):
     inside.until("open('f').read()", "new")
     for _ in range(2):
         assert inside("open(f'/proc/self/fd/{still_open.fileno()}').read()") == text
+
+
+def blocked_threads(session, where="request_wait_answer"):
+    """How many threads of the session's Python programs wait there in the kernel."""
+    pids = [pid for pid, name in session.processes().items() if "python" in name]
+    tasks = [task for pid in pids for task in Path(f"/proc/{pid}/task").iterdir()]
+    return sum(where in (task / "wchan").read_text() for task in tasks)
+
+
+@pytest.mark.parametrize(("threads", "exists"), [(100, True), (1, False)], ids=["open", "create"])
+def test_no_open_fails_because_the_host_saves_under_it(world, threads, exists):
+    saved = world.write("temporary", "new")
+    if exists:
+        world.write("f", "old")
+    session = world.start("--transport", "served")
+    inside = Python(world, session)
+    assert inside("os.path.exists('temporary'), os.path.exists('f')") == f"(True, {exists})"
+    inside(f"(pool := __import__('concurrent.futures').futures.ThreadPoolExecutor({threads}))")
+    inside(f"(read := lambda _: os.read(os.open('f', {0 if exists else os.O_CREAT}), 9))")
+    os.kill(server := server_of(session), signal.SIGSTOP)
+    saved.rename(world.workspace / "f")
+    inside.send(f"set(pool.map(read, range({threads})))")
+    wait_until(lambda: blocked_threads(session) == threads, "the opens to wait")
+    os.kill(server, signal.SIGCONT)
+    assert inside.answer() == "{b'new'}"
+
+
+def test_a_program_that_waits_behind_a_held_write_holds_up_no_other(world):
+    world.write("f", "old")
+    world.git_init()
+    session = world.start("--transport", "served")
+    held, behind, reader = (Python(world, session) for _ in range(3))
+    assert [p("open('f').read()") for p in (held, behind, reader)] == ["old"] * 3
+
+    # The second keeps .git locked while it waits for the first, so no name there can be dropped.
+    held.send("os.symlink('x', '.git/hooks/pre-commit')")
+    session.wait_pending()
+    behind.send("os.rmdir('.git/hooks')")
+    wait_until(lambda: blocked_threads(session, "rmdir") + blocked_threads(session, "rwsem"), "it")
+    world.host("touch .git/new; echo -n newer >f")
+    reader.send("open('f').read()")
+    assert select.select([reader.process.stdout], [], [], DEADLINE)[0]
+    assert reader.answer() == "newer"
+    assert session.sh("cat f").stdout == "newer"
+    assert len(session.wait_pending()) == 1
+    session.run("stop")
 
 
 def test_more_host_changes_than_inotify_queues_are_all_seen(world, session):
