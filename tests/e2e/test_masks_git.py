@@ -1,6 +1,9 @@
 """Git inside, with masked files."""
 
+import time
+
 import pytest
+from harness import wait_until
 from test_masks import ENV, KEY, PASSWORD, TOKEN, safe
 
 NEWER = TOKEN[::-1]
@@ -191,3 +194,19 @@ def test_no_branch_gets_a_placeholder_that_passed_no_filter(repo, way, transport
     said = repo.sh(script, "--transport", transport, status=None).stderr
     assert "app/.env was refused: a commit would have a placeholder in place of" in said
     assert repo.host("git log -1 --format=%s; git show HEAD:app/.env") == f"notes\n{ENV}"
+
+
+def test_a_placeholder_is_found_behind_a_merge_and_in_an_earlier_sessions_commit(repo):
+    repo.write("app/.env", ENV.replace(TOKEN, NEWER))
+    repo.sh(
+        f"""set -e; {RAW} add app/.env
+        bad=$(git commit-tree -m bad -p HEAD $(git write-tree)); git read-tree HEAD
+        git tag mended $(git commit-tree -m mended -p $bad HEAD^{{tree}})
+        git tag good $(git commit-tree -m good -p HEAD HEAD^{{tree}})"""
+    )
+    # A file's time tells sessions apart only to the second.
+    ended = int(time.time())
+    wait_until(lambda: time.time() > ended + 1.05, "the next second")
+    merge = "git update-ref HEAD $(git commit-tree -m merge -p HEAD -p {} HEAD^{{tree}})"
+    moves = ["git update-ref HEAD mended", merge.format("mended"), merge.format("good")]
+    assert repo.sh("; ".join(f"{move}; echo $?" for move in moves)).stdout == "128\n128\n0\n"

@@ -4,6 +4,7 @@
  */
 #include <fcntl.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/fd.h"
 #include "base/file.h"
@@ -19,7 +20,10 @@ struct search {
 	struct masks *masks;
 	const char *git_dir; /* Below the root: empty, or with a slash at its end. */
 	size_t objects;
-	char *path, *name; /* Of the placeholder, once one is found. */
+	time_t since;       /* An older commit is not one that the ref moves over. */
+	struct dict seen;   /* Commits. */
+	struct strv merged; /* Parents but the first, still to be searched. */
+	char *path, *name;  /* Of the placeholder, once one is found. */
 };
 
 static bool read_file(const struct search *s, const char *path, struct buf *out)
@@ -132,6 +136,15 @@ static void search_tree(struct search *s, const char *prefix, struct gitobject_i
 	}
 }
 
+static void note_merged(struct search *s, const char *commit)
+{
+	const char *line = strstr(commit, "\nparent ");
+
+	while (line && (line = strchr(line + 1, '\n')) && text_starts(line, "\nparent ") &&
+	       s->merged.count < OBJECTS_MAX)
+		strv_add(&s->merged, gitobject_id_at(line + strlen("\nparent ")).hex);
+}
+
 /* Returns its first parent. */
 static struct gitobject_id search_commit(struct search *s, struct gitobject_id id)
 {
@@ -141,6 +154,8 @@ static struct gitobject_id search_commit(struct search *s, struct gitobject_id i
 
 	if (!read_object(s, &id, "commit", &commit))
 		return (struct gitobject_id){ "" };
+	dict_add(&s->seen, id.hex);
+	note_merged(s, buf_text(&commit));
 	id = gitobject_field(buf_text(&commit), "parent ");
 	read_object(s, &id, "commit", &parent);
 	search_tree(s, top, gitobject_field(buf_text(&commit), "tree "),
@@ -148,13 +163,29 @@ static struct gitobject_id search_commit(struct search *s, struct gitobject_id i
 	return id;
 }
 
-static bool is_recent(const struct search *s, const struct gitobject_id *id)
+/* When an object was stored, or 0 if it is not loose. */
+static time_t stored_at(const struct search *s, const struct gitobject_id *id)
 {
-	AUTO_FREE char *path = object_path(s, id);
-	AUTO_FD int fd = file_open_beneath(s->masks->context->root, path, O_PATH, 0);
+	AUTO_FREE char *path = *id->hex ? object_path(s, id) : NULL;
+	AUTO_FD int fd = path ? file_open_beneath(s->masks->context->root, path, O_PATH, 0) : -1;
 	struct stat st;
 
-	return fd >= 0 && fstat(fd, &st) == 0 && st.st_ctime >= s->masks->started;
+	return fd >= 0 && fstat(fd, &st) == 0 ? st.st_ctime : 0;
+}
+
+static bool is_new(const struct search *s, const struct gitobject_id *id)
+{
+	time_t stored = dict_get(&s->seen, id->hex) ? 0 : stored_at(s, id);
+
+	return stored && stored >= s->since;
+}
+
+static void search_merged(struct search *s)
+{
+	for (size_t i = 0; i < s->merged.count && !s->path; i++)
+		for (struct gitobject_id id = gitobject_id_at(s->merged.items[i]);
+		     !s->path && is_new(s, &id);)
+			id = search_commit(s, id);
 }
 
 struct outcome {
@@ -169,6 +200,9 @@ static struct outcome search_history(struct search *s, struct gitobject_id id,
 {
 	struct outcome out = { 0 };
 
+	/* What follows from the ref's commit was stored after that, perhaps in another session. */
+	s->since = *now->hex ? MIN(stored_at(s, now), s->masks->started) : s->masks->started;
+	dict_add(&s->seen, now->hex);
 	marks_refresh(&s->masks->marks);
 	do {
 		id = search_commit(s, id);
@@ -177,8 +211,16 @@ static struct outcome search_history(struct search *s, struct gitobject_id id,
 			free(out.name);
 			out = (struct outcome){ mem_take(&s->path), mem_take(&s->name), id, false };
 		}
-	} while (*id.hex && strcmp(id.hex, now->hex) != 0 && is_recent(s, &id));
+	} while (is_new(s, &id));
 	out.forward = !*now->hex || strcmp(id.hex, now->hex) == 0;
+	search_merged(s);
+	if (s->path) {
+		free(out.path);
+		free(out.name);
+		out = (struct outcome){ s->path, s->name, .forward = false };
+	}
+	dict_free(&s->seen);
+	strv_free(&s->merged);
 	return out;
 }
 
