@@ -54,12 +54,17 @@ def test_on_the_hosts_network_a_variable_has_its_key_or_nothing(world):
     def run(*options):
         return world.sh(script, "--weaken=host-network", *options, env=env)
 
+    server = {"url": "https://mcp.test", "headers": {"Authorization": f"Bearer {KEY[::-1]}"}}
+    world.write(world.home / ".claude.json", json.dumps({"mcpServers": {"docs": server}}))
     done = run("--profile=claude", "--grant=SHOP@shop.test")
+    assert "mcp-docs-1 is left out" in done.stderr and "BELLGLASS_MCP" not in done.stderr
     assert done.stdout == f"{KEY} {url}\n" and "anthropic is exposed" in done.stderr
     assert "SHOP is left unset" in done.stderr and "--env SHOP passes" in done.stderr
     assert "accessToken" in world.sh(script, "--profile=claude").stdout
     assert KEY not in run().stdout
     assert run("--env=ANTHROPIC_API_KEY").stdout.startswith(KEY)
+    assert env["SHOP"] in run("--grant=SHOP@shop.test", "--env=SHOP").stdout
+    assert KEY not in run("--profile=claude", "--env=ANTHROPIC_API_KEY=").stdout
 
 
 @pytest.mark.parametrize("case", [c for c in only("gvisor") if c.id == "gvisor-user"])

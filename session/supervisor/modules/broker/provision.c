@@ -36,6 +36,14 @@ static bool passes_gate(const struct provision *p)
 	return !(p->broker->s->plan.weaken & WEAKEN_HOST_NETWORK);
 }
 
+/* Whether the sandbox gets a variable's real value. One that is passed as empty is kept out. */
+static bool goes_as_is(const struct provision *p, const char *variable, bool agents_own)
+{
+	const char *passed = strv_getenv(p->env, variable);
+
+	return !passes_gate(p) && (passed ? *passed != '\0' : agents_own);
+}
+
 static struct offer *offer_in(const struct provision *p, const char *variable)
 {
 	struct offer *o = p->broker->offers;
@@ -235,13 +243,13 @@ static struct offer *section_offer(const struct provision *p, const struct setti
 	for (size_t i = 0; !o && i < variables.count; i++)
 		o = offer_in(p, variables.items[i]);
 	for (size_t i = 0; i < variables.count; i++) {
-		bool passed = strv_getenv(p->env, variables.items[i]) != NULL;
+		bool as_is = goes_as_is(p, variables.items[i], own);
 		AUTO_SECRET struct secret *value = take_variable(p, variables.items[i]);
 
 		if (!value || o)
 			continue;
 		o = offer_value(p, name, mem_take(&value));
-		o->revealed = !passes_gate(p) && (own || passed);
+		o->revealed = as_is;
 	}
 	for (size_t i = 0; o && i < variables.count; i++)
 		if (!offer_in(p, variables.items[i]))
@@ -310,11 +318,13 @@ static int grant_variable(const struct provision *p, const struct setting *s, st
 		return err_set(e, 0, "%s holds the vault's secret %s; use --grant %s", variable,
 			       o->name, o->name);
 	if (!o) {
+		bool as_is = goes_as_is(p, variable, false);
 		struct secret *value = take_variable(p, variable);
 
 		if (!value)
 			return err_set(e, 0, "%s is not set; export it first", variable);
 		o = offer_value(p, variable, value);
+		o->revealed = as_is;
 		strv_add(&o->variables, variable);
 		take_header(p, variable, o);
 	}
@@ -407,6 +417,17 @@ static void withhold(const struct offer *o)
 {
 	if (!o->variables.count)
 		return;
+	/* It is from an agent's config, and its variable is none of the user's. */
+	for (const struct given_secret *given = o->broker->s->given_secrets; given;
+	     given = given->next) {
+		if (!strv_has(&o->variables, given->name))
+			continue;
+		session_notice(o->broker->s,
+			       "the secret %s is left out, because no placeholder works on the "
+			       "host's network; an MCP server has its token with --host-mcp",
+			       o->name);
+		return;
+	}
 	session_notice(
 		o->broker->s,
 		"%s is left unset, because no placeholder works on the host's network; %s %s "
