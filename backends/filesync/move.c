@@ -10,12 +10,24 @@
 #include "backends/filesync/private.h"
 #include "base/mem.h"
 
+/* The host's filesystem may ignore case. */
+static bool is_within(const char *path, const char *dir)
+{
+	size_t size = strlen(dir);
+
+	return strncasecmp(path, dir, size) == 0 && (!path[size] || path[size] == '/');
+}
+
 static bool has_left(const struct sync *s, const struct record *r, const struct location *to)
 {
 	AUTO_LOCATION struct location from = location_of(s, r->path);
 	struct stat there, here;
 
 	if (from.mount != to->mount || !S_ISDIR(r->agreed.mode) || lstat(to->path, &here) < 0)
+		return false;
+	/* No one rename does that, and the records would be moved into themselves. */
+	if (strlen(from.path) != strlen(to->path) &&
+	    (is_within(to->path, from.path) || is_within(from.path, to->path)))
 		return false;
 	return lstat(from.path, &there) < 0 || there.st_ino != here.st_ino;
 }
@@ -59,14 +71,9 @@ void move_records(struct sync *s, struct record *from, const char *path, uint32_
 /* What the guest may not change is so by its path, and must not be moved from under that. */
 static bool is_free_to_move(const struct vm_mounts *mounts, const char *path)
 {
-	size_t size = strlen(path);
-
-	for (size_t i = 0; i < mounts->count; i++) {
-		const char *target = mounts->items[i].target;
-
-		if (strncasecmp(target, path, size) == 0 && (!target[size] || target[size] == '/'))
+	for (size_t i = 0; i < mounts->count; i++)
+		if (is_within(mounts->items[i].target, path))
 			return false;
-	}
 	return vm_mounts_open_to_guest(mounts, path);
 }
 

@@ -6,19 +6,33 @@ import signal
 
 import pytest
 from pods import StandIn
+from rows import world_of
 from test_checkpoints import mount, needs_root  # noqa: F401
 from test_kubernetes import ROW
 from test_masks import ENV, TOKEN
 from test_masks_git import NEWER, RAW
-from test_synced import SYNCED, copies, notices, syncer
+from test_synced import SYNCED, copies, notices, one_user, syncer
 
 
-def test_a_repository_that_a_guest_moves_keeps_its_config(world):
+def test_a_repository_that_a_pod_moves_keeps_its_config(world):
     StandIn(world)
+    move_repositories(world, *ROW)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", one_user("qemu-disk"))
+def test_a_repository_that_a_machine_moves_keeps_its_config(program, case):
+    row, who = case
+    with world_of(program, who) as world:
+        move_repositories(world, "--row", row.name)
+
+
+def move_repositories(world, *row):
     world.git_init()
     world.host("git init -q other; git -C other config core.pager mine")
     own, other = world.read(".git/config"), world.read("other/.git/config")
-    session = world.start(*ROW, "--headless")
+    inode = (world.workspace / "other/.git/HEAD").stat().st_ino
+    session = world.start(*row, "--headless")
 
     def step(script):
         session.sh(script)
@@ -26,6 +40,7 @@ def test_a_repository_that_a_guest_moves_keeps_its_config(world):
 
     step("mkdir below; mv other below/moved; mkdir other")
     assert world.read("below/moved/.git/config") == other and "denied" not in notices(session)
+    assert (world.workspace / "below/moved/.git/HEAD").stat().st_ino == inode
     step("git config core.pager theirs; mv .git away")
     assert world.read("away/config") == own and "denied" in notices(session)
     step("git init -q; rm -r .git; mv away .git")

@@ -373,6 +373,23 @@ static void a_moved_directory_keeps_its_files_unless_it_holds_a_protected_path(v
 	sh(&p->host, "test -d box/hidden -a -d ../outside -a -d e");
 }
 
+static void a_directory_moves_into_one_of_its_own_name(void **state)
+{
+	struct pair *p = *state;
+	int64_t before, after, waiting;
+
+	sh(&p->host, "mkdir d/in");
+	settle(p);
+	sync_progress(p->guest.sync, &before, &waiting);
+	sh(&p->guest, "chmod 700 d/in; mv d t; mkdir d; mv t d/in");
+	assert_alike(p);
+	sync_progress(p->guest.sync, &after, &waiting);
+	assert_in_range(after - before, 1, 50);
+	sh(&p->guest, "mv d/in t; rmdir d; mv t d");
+	assert_alike(p);
+	sh(&p->host, "grep -q deep d/g");
+}
+
 static void untidy_paths_and_devices_are_nonsense(UNUSED void **state)
 {
 	static const char *const paths[] = { "/w/../x",     "/w/./guarded", "/w//guarded",
@@ -448,6 +465,7 @@ int main(void)
 		TEST(protected_paths_are_refused_and_others_are_not),
 		TEST(no_link_leads_a_write_outside),
 		TEST(a_moved_directory_keeps_its_files_unless_it_holds_a_protected_path),
+		TEST(a_directory_moves_into_one_of_its_own_name),
 		cmocka_unit_test(untidy_paths_and_devices_are_nonsense),
 		TEST(a_rewound_guest_catches_up),
 		TEST(random_changes_on_both_sides_converge),
