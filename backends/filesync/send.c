@@ -140,8 +140,12 @@ static int visit(struct sync *s, struct record *r, struct location *location, bo
 	if (location_look(location, &now) < 0)
 		return -1;
 	if (!S_ISDIR(now.mode) && !S_ISREG(now.mode) && !S_ISLNK(now.mode)) {
-		/* Forced, the host tells a guest that it does not have what the guest thinks. */
-		r->forced &= s->with.host && (r->agreed.mode || r->sent);
+		/*
+		 * Forced, the host tells a guest that it does not have what the guest thinks. A
+		 * guest stays so in case the path comes back, for the host may have followed its
+		 * move.
+		 */
+		r->forced &= r->agreed.mode || (s->with.host && r->sent);
 		if ((r->agreed.mode || r->forced) && last)
 			announce_gone(s, r);
 		else if (r->agreed.mode || r->forced)

@@ -390,6 +390,21 @@ static void a_directory_moves_into_one_of_its_own_name(void **state)
 	sh(&p->host, "grep -q deep d/g");
 }
 
+/* The guest has not told of its going yet, but the host has followed the move. */
+static void a_directory_made_again_just_after_its_move_arrives(void **state)
+{
+	struct pair *p = *state;
+
+	sh(&p->guest, "mv d e");
+	for (int rounds = 0; !receive(&p->host); rounds++) {
+		assert_true(rounds < 1000);
+		sync_work(p->guest.sync);
+		poll(NULL, 0, 5);
+	}
+	sh(&p->guest, "mkdir d");
+	assert_alike(p);
+}
+
 static void untidy_paths_and_devices_are_nonsense(UNUSED void **state)
 {
 	static const char *const paths[] = { "/w/../x",     "/w/./guarded", "/w//guarded",
@@ -466,6 +481,7 @@ int main(void)
 		TEST(no_link_leads_a_write_outside),
 		TEST(a_moved_directory_keeps_its_files_unless_it_holds_a_protected_path),
 		TEST(a_directory_moves_into_one_of_its_own_name),
+		TEST(a_directory_made_again_just_after_its_move_arrives),
 		cmocka_unit_test(untidy_paths_and_devices_are_nonsense),
 		TEST(a_rewound_guest_catches_up),
 		TEST(random_changes_on_both_sides_converge),
