@@ -117,9 +117,13 @@ static int find_filters(struct hostgit *g, struct err *e)
 		return err_set(e, 0, "git's config has too many filters");
 	for (char *at = out.data, *next; at < out.data + out.len; at = next) {
 		next = at + strlen(at) + 1;
-		char *name = strsep(&at, "\n") + strlen("filter.");
+		char *key = strsep(&at, "\n");
+		char *name = text_starts(key, "filter.") ? key + strlen("filter.") : "";
+		char *dot = strrchr(name, '.');
 
-		*strrchr(name, '.') = '\0';
+		if (!dot)
+			return err_set(e, 0, "git's list of its filters cannot be read");
+		*dot = '\0';
 		AUTO_FREE char *earlier = js_bytes(json_object_get(g->filters, name));
 		AUTO_FREE char *all = xasprintf("%s%s%s", earlier ? earlier : "",
 						earlier ? "; " : "", at ? at : "");

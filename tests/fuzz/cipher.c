@@ -1,10 +1,14 @@
-/* What a task can send in place of either end of a pod's stream. None of it may be believed. */
+/*
+ * What a task can send in place of either end of a pod's stream. None of it may be believed. It is
+ * also the label of a connection that the pod opens.
+ */
 #include <signal.h>
 #include <sodium.h>
 
-#include "backends/tunnel/cipher.h"
-#include "base/fd.h"
-#include "base/mem.h"
+int tunnel_main(int argc, char *argv[]);
+#define main tunnel_main
+#include "backends/tunnel/host/main.c" /* NOLINT: what reads the label is static. */
+#undef main
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -31,6 +35,24 @@ static void feed(enum cipher_side side, const uint8_t *data, size_t size)
 	cipher_free(c);
 }
 
+/* The gate is told of no address but one that it could have made up. */
+static void as_label(const uint8_t *data, size_t size)
+{
+	static struct tunnel t;
+	static int gate = -1;
+	AUTO_FREE char *label = xstrndup(size ? (const char *)data : "", size);
+	struct listener_handed handed;
+
+	if (gate < 0 && fd_pair(&gate, &t.gate) < 0)
+		abort();
+	AUTO_FD int stream = on_stream(&t, label);
+
+	if (stream >= 0 && (read(gate, &handed, sizeof handed) != sizeof handed ||
+			    ntohl(handed.from.sin_addr.s_addr) != INADDR_LOOPBACK ||
+			    ntohl(handed.to.sin_addr.s_addr) >> 16 != SANDBOX_NAMED4 >> 16))
+		abort();
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	signal(SIGPIPE, SIG_IGN);
@@ -38,5 +60,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		feed(CIPHER_HOST, data, size);
 		feed(CIPHER_POD, data, size);
 	}
+	as_label(data, size);
 	return 0;
 }

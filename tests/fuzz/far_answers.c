@@ -1,8 +1,13 @@
 /*
- * What kubectl prints, and what another machine sends to a client. The first byte says which, and
- * the rest is lines of JSON.
+ * What kubectl and the host's git print, and what another machine sends to a client or to the
+ * board. The first byte says which, and but for git the rest is lines of JSON.
  */
 #include <string.h>
+
+#include "base/child.h"
+#include "tui/widgets/session_text.h"
+
+static pid_t print_input(const char *name, const int *stdio, size_t count, struct err *e);
 
 /* NOLINTBEGIN: the first two are in no library, and each has what is static. */
 #define quote quote_errors
@@ -10,6 +15,15 @@
 #undef quote
 #include "backends/rows/pod/driver/reasons.c"
 #include "tui/remote/remote_client.c"
+#define layout window_layout
+#define on_event on_roster_event
+#define on_lost on_roster_lost
+#include "tui/board/roster_remote.c"
+#define OUTPUT_MAX GIT_OUTPUT_MAX
+#define child_fork print_input
+#define child_wait(pid, ms) 0
+#include "session/hostgit/hostgit.c"
+#include "session/hostgit/hostgit_commit.c"
 /* NOLINTEND */
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
@@ -37,7 +51,53 @@ struct client_adapter *client_adapter(UNUSED const struct client *c) { return NU
 const char *client_name(UNUSED const struct client *c) { return "dev:s"; }
 void client_send(UNUSED struct client *c, UNUSED const char *op, UNUSED json_t *args,
 		 UNUSED client_reply_fn *done, UNUSED void *arg) {}
+void client_listen(UNUSED struct client *c, UNUSED void (*event)(void *, const char *, json_t *),
+		   UNUSED void (*lost)(void *arg), UNUSED void *arg) {}
+void client_close(UNUSED struct client *c) {}
+struct remote *remotes_get(UNUSED struct app *app, UNUSED const char *host, UNUSED struct err *e)
+{ return NULL; }
 /* clang-format on */
+
+static const struct buf *printed;
+
+/* No git is started. */
+static pid_t print_input(UNUSED const char *name, const int *stdio, UNUSED size_t count,
+			 UNUSED struct err *e)
+{
+	fd_write_all(stdio[STDOUT_FILENO], printed->data, printed->len);
+	return getpid();
+}
+
+static void as_git(const struct buf *input)
+{
+	struct hostgit g = { .program = "git", .prefix = "", .filters = json_object() };
+	AUTO_JSON json_t *request = json_pack("{ss}", "path", "f"), *status = json_object();
+	struct err e;
+
+	printed = input;
+	find_filters(&g, &e);
+	json_decref(hostgit_entries(&g, request, &e));
+	set_author(&g, status, &e);
+	json_decref(g.filters);
+}
+
+/* No record may pass for a session of this machine's or a third one's, or for a request. */
+void roster_set_remote(UNUSED struct roster *r, UNUSED struct remote *remote, json_t *records)
+{
+	const char *name;
+	json_t *record;
+
+	json_object_foreach (records, name, record) {
+		if (!text_starts(name, "dev:") || strchr(name + strlen("dev:"), ':') ||
+		    !js_is(record, "name", name) || !js_is(record, "host", "dev") ||
+		    json_object_get(record, "id"))
+			abort();
+		session_text_activity(record);
+		session_text_changes(record);
+		session_text_tokens(record);
+		session_text_check(record);
+	}
+}
 
 static void as_cluster(const json_t *object, const json_t *before)
 {
@@ -96,6 +156,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size < 2)
 		return 0;
 	buf_add(&input, data + 1, size - 1);
+	if (data[0] == 'G') {
+		as_git(&input);
+		return 0;
+	}
 	if (data[0] == 'K')
 		quote_errors(&input, &(struct err){ 0 });
 	for (char *rest = input.data, *line; (line = strsep(&rest, "\n"));) {
@@ -103,6 +167,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 		if (data[0] == 'K')
 			as_cluster(object, before);
+		else if (data[0] == 'B')
+			on_roster_event(&(struct source){ 0 }, "sessions", object);
 		else if (json_is_object(object))
 			as_machine(&k, object, seen);
 		json_decref(before);

@@ -1,4 +1,7 @@
-/* What the syncs and the guard read back from a disk. The first byte says which the rest is. */
+/*
+ * What the syncs, the guard and the home helper read back from a disk. The first byte says which
+ * the rest is.
+ */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -10,6 +13,7 @@
 #include "session/filesync/private.h"
 #include "session/guard/record/details.h"
 #include "session/guard/record/reads.h"
+#include "session/home/private.h"
 #include "session/policy/gitindex.h"
 #include "session/records/journal_reader.h"
 
@@ -164,6 +168,80 @@ static void as_lists(const struct buf *input)
 			&(struct err){ 0 });
 }
 
+#define WORDS(...)                                                                                 \
+	{                                                                                          \
+		(char *[]){ __VA_ARGS__, NULL }, COUNT(((char *[]){ __VA_ARGS__ })), 0             \
+	}
+
+/* A member that replaces is there afterwards, in any file that is an object. */
+static void check_seeding(int dir)
+{
+	struct seed_member members[] = { { WORDS("a", "b"), "1", true },
+					 { WORDS("a", "list", "-"), "\"x\"", true },
+					 { WORDS("c", "d"), "{}", false } };
+	struct seed seed = { "login", "", members, COUNT(members), NULL, 0 };
+	AUTO_BUF struct buf text = { 0 };
+	struct err e;
+
+	if (seed_apply(dir, &seed, &e) < 0 || file_read(dir, "login", 16 << 20, &text, &e) < 0)
+		abort();
+	AUTO_JSON json_t *file = json_loadb(buf_text(&text), text.len, JSON_ALLOW_NUL, NULL);
+
+	if (json_is_object(file) && js_int(json_object_get(file, "a"), "b", 0) != 1)
+		abort();
+}
+
+/* Once it has been rewritten, no real token is found. */
+static void check_tokens(int dir)
+{
+	struct token_file f = { "fuzz", "login", WORDS("a/access", "a/refresh"), .shared.fd = -1,
+				.rewrite = true };
+	struct tokens_found found = { 0 };
+	struct err e = { 0 };
+
+	if (token_file_read(dir, &f, &found, &e) < 0)
+		return;
+	f.rewrite = false;
+	if (token_file_read(dir, &f, &found, &e) < 0 || found.access)
+		abort();
+}
+
+/* No token but the one that was issued reaches other sessions. */
+static void check_sharing(int dir, bool whole)
+{
+	AUTO_FD int draft = memfd_create("draft", MFD_CLOEXEC);
+	struct login_exchange login = { "login",         WORDS("a"),
+					.shared.fd = -1, .draft.fd = draft,
+					.outward = true, .issued = WORDS("issued") };
+	struct login_exchanged done = { 0 };
+	struct err e = { 0 };
+
+	login.member.count = !whole;
+	login_file_exchange(dir, &login, &done, &e);
+	lseek(draft, 0, SEEK_SET);
+	AUTO_JSON json_t *shared = done.drafted ? json_loadfd(draft, 0, NULL) : NULL;
+	const char *token = js_str(whole ? json_object_get(shared, "a") : shared, "access", "");
+
+	if (*token && strcmp(token, "issued") != 0)
+		abort();
+	login.outward = false;
+	login.shared.fd = draft;
+	login_file_exchange(dir, &login, &done, &e);
+}
+
+/* After a form feed comes the record of what was seeded last time. */
+static void as_home_file(const struct buf *input)
+{
+	struct buf file = { .data = input->data, .len = strcspn(input->data, "\f") };
+
+	directory_with(".login.seeded", input->data + file.len + (file.len < input->len),
+		       &(struct buf){ 0 });
+	check_tokens(directory_with("login", "", &file));
+	check_sharing(directory_with("login", "", &file), true);
+	check_sharing(directory_with("login", "", &file), false);
+	check_seeding(directory_with("login", "", &file));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	AUTO_BUF struct buf input = { 0 };
@@ -173,6 +251,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	buf_add(&input, data + 1, size - 1);
 	(data[0] == 'J'   ? as_sync_journal
 	 : data[0] == 'L' ? as_ledger
+	 : data[0] == 'H' ? as_home_file
 	 : data[0] == 'I' ? as_git_index
 			  : as_lists)(&input);
 	return 0;

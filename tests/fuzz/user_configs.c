@@ -4,8 +4,10 @@
  */
 #include <glob.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/fd.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "secrets/secret.h"
@@ -21,6 +23,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static struct {
 	const char *text, *names; /* What the files have whose paths end in one of these. */
 	unsigned reads;
+	int json; /* An agent's config, which is opened by its path. */
 } files;
 
 char *dotfiles_read(UNUSED struct mount_plan *v, const char *path, char **real)
@@ -106,22 +109,65 @@ int mount_plan_write(UNUSED struct mount_plan *v, UNUSED const char *target,
 struct account backend_account(UNUSED const struct backend_ops *row)
 { return (struct account){ .uid = getuid() }; }
 
-int settings_add(UNUSED struct settings *s, UNUSED const char *key, UNUSED const char *value,
-		 UNUSED enum setting_source source, UNUSED const char *origin, UNUSED struct err *e)
-{ return 0; }
+bool mount_plan_writable(UNUSED const struct mount_plan *v, UNUSED const char *path)
+{ return false; }
+char *mount_plan_outside(UNUSED const struct mount_plan *v, const char *path)
+{ return xstrdup(path); }
+char *mount_plan_resolve(UNUSED const struct mount_plan *v, UNUSED const char *path,
+			 UNUSED struct err *e)
+{ return xasprintf("/proc/self/fd/%d", files.json); }
+int mcp_host(UNUSED const struct mount_plan *v, UNUSED const char *name, UNUSED json_t *server,
+	     UNUSED struct err *e) { return 0; }
+
+void seed_put_escaped(struct buf *out, const char *text) { buf_puts(out, text); }
+
+const char *settings_text(UNUSED const struct settings *s, UNUSED const char *key) { return NULL; }
 bool settings_bool(UNUSED const struct settings *s, UNUSED const char *key) { return true; }
 bool settings_has(UNUSED const struct settings *s, UNUSED const char *key, UNUSED const char *value)
 { return false; }
 void settings_values(UNUSED const struct settings *s, UNUSED const char *key,
 		     UNUSED struct strv *out) {}
-const struct setting *settings_next(UNUSED const struct settings *s, UNUSED const char *key,
-				    UNUSED const struct setting *previous) { return NULL; }
 /* clang-format on */
 
 static void keep_token_out(const char *text)
 {
 	if (text && strstr(text, TOKEN))
 		abort();
+}
+
+int settings_add(UNUSED struct settings *s, const char *key, const char *value,
+		 UNUSED enum setting_source source, UNUSED const char *origin, UNUSED struct err *e)
+{
+	if (text_starts(key, "file."))
+		keep_token_out(value);
+	return 0;
+}
+
+const struct setting *settings_next(UNUSED const struct settings *s, const char *key,
+				    const struct setting *previous)
+{
+	static const struct setting from = { .value = "agent.json mcpServers", .origin = "a:1" };
+
+	return !previous && strcmp(key, "mcp.from") == 0 ? &from : NULL;
+}
+
+static void forget_servers(struct session *s)
+{
+	for (size_t i = 0; i < s->setup->server_env.count; i++)
+		keep_token_out(s->setup->server_env.items[i]);
+	mcp_free(s);
+	*s->setup = (struct setup){ 0 };
+}
+
+static void as_mcp_json(struct mount_plan *v, const struct buf *input)
+{
+	AUTO_FD int fd = files.json = memfd_create("config", MFD_CLOEXEC);
+	struct err e;
+
+	if (fd_write_all(fd, input->data, input->len) == 0 && mcp_plan(v, &e) == 0)
+		mcp_seed(v->session, &e);
+	strv_free(&v->programs);
+	forget_servers(v->session);
 }
 
 /* A variable's token must reach neither the copy nor the sandbox's variables. */
@@ -131,7 +177,6 @@ static void as_mcp_servers(struct session *s, const char *text, bool expands)
 	const char *name;
 	json_t *server;
 
-	setenv("SHOP_TOKEN", TOKEN, 0);
 	json_object_foreach (servers, name, server) {
 		struct mcp_masking masking = { s, name,
 					       js_str(server, "url", NULL) ? "mcp.test" : NULL,
@@ -147,14 +192,7 @@ static void as_mcp_servers(struct session *s, const char *text, bool expands)
 		free(table.top);
 		free(table.tables);
 	}
-	for (size_t i = 0; i < s->setup->server_env.count; i++)
-		keep_token_out(s->setup->server_env.items[i]);
-	strv_free(&s->setup->server_env);
-	for (struct given_secret *given; (given = s->given_secrets); free(given)) {
-		s->given_secrets = given->next;
-		free(given->name);
-		secret_free(given->value);
-	}
+	forget_servers(s);
 }
 
 static void as_devcontainer(const struct buf *input)
@@ -181,6 +219,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	if (size < 2 || memmem(data, size, &TOKEN[8], 8))
 		return 0;
 	buf_add(&input, data + 1, size - 1);
+	setenv("SHOP_TOKEN", TOKEN, 0);
 	files.text = input.data;
 	files.names = data[0] == 'S' ? "config id_rsa.pub" : ".npmrc .yarnrc";
 	files.reads = 0;
@@ -190,6 +229,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		package_config_plan(&v, &e);
 	else if (data[0] == 'D')
 		as_devcontainer(&input);
+	else if (data[0] == 'J')
+		as_mcp_json(&v, &input);
 	else
 		as_mcp_servers(&s, input.data, data[0] & 1);
 	strv_free(&s.plan.env);
