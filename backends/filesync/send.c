@@ -55,7 +55,9 @@ static void list(struct sync *s, struct record *r, const struct location *locati
 	struct record *child;
 
 	if (!dir) {
-		sync_tell(s, SYNC_UNREAD, r->path, errno);
+		/* If it has just gone, as a lock does, an event will say so. */
+		if (errno != ENOENT && errno != ENOTDIR && errno != ELOOP)
+			sync_tell(s, SYNC_UNREAD, r->path, errno);
 		fd_drop(&fd);
 		return;
 	}
