@@ -163,11 +163,12 @@ static int start(struct sandbox *box, struct err *e)
 {
 	const struct launch *plan = box->plan;
 	struct kata *k = box->state = xcalloc(1, sizeof *k);
+	/* The Rust shim ends each error with a backtrace, which would be all that is quoted. */
+	char *env[] = { "PATH=" KATA_DIR "/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+			"KATA_CONF_FILE=" KATA_CONFIG, "RUST_LIB_BACKTRACE=0", NULL };
 	struct engine_jail_spec spec = { .network = capture_mode_for(plan, CAPTURE_GUEST),
 					 .set_up = kata_set_up,
-					 .env = (char *[]){ "PATH=" KATA_DIR
-							    "/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-							    "KATA_CONF_FILE=" KATA_CONFIG, NULL },
+					 .env = env,
 					 .arg = k };
 
 	*k = (struct kata){ .box = box,
