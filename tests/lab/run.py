@@ -24,8 +24,9 @@ KATA_CONFIG = "KATA_CONF_FILE"
 SUITES = {
     "kvm": ("firecracker or kata", "conformance machines"),
     "guest": (
-        "not (qemu or firecracker or kata or test-slow)",
-        "cgroups old_kernel conformance limits rows",
+        "cgroup and not gvisor or old_kernel or "
+        "conformance and (confined-user or rootless-user or container-root)",
+        "cgroups old_kernel conformance rows",
     ),
 }
 
