@@ -96,7 +96,7 @@ def test_kata_names_its_hypervisor_and_keeps_the_guards_on_the_host(kata):
 
 
 def test_virtiofs_says_that_it_saves_no_memory_and_shows_host_edits_at_once(virtiofs):
-    session = virtiofs.start(*virtiofs.row)
+    session = virtiofs.start(*virtiofs.row, "--kernel-args", "a-word-it-does-not-know")
     assert "files only" in session.run("checkpoint", "--memory", status=1).stderr
     for text in "long first text", "second":
         virtiofs.host(f"printf '{text}' > new; mv new f")

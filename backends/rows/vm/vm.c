@@ -169,10 +169,11 @@ char *vm_arguments(const struct vm *m, const char *more)
 	AUTO_FREE char *clock =
 		m->kvm ? xstrdup("") : xasprintf("tsc_early_khz=%ld tsc=reliable", processor_khz());
 
+	/* A kernel hands init the words that it does not know, unless they come before init=. */
 	return xasprintf(
 		"console=ttyS0 loglevel=2 panic=-1 oops=panic pci=off no_timer_check nosoftlockup "
 		"rcupdate.rcu_expedited=1 rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests "
-		"audit=0 lsm=landlock,yama %s %s %s -- machine %s",
+		"audit=0 lsm=landlock,yama %s %s %s init=/init -- machine %s",
 		clock, more, extra ? extra : "", m->monitor->transport);
 }
 
