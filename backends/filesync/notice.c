@@ -62,6 +62,7 @@ static void note(struct sync *s, struct record *watched, const struct watch_even
 	if (event->mask & IN_MOVED_TO && event->mask & IN_ISDIR && !s->with.host) {
 		TAILQ_REMOVE(&s->soon, r, turn);
 		TAILQ_INSERT_HEAD(&s->soon, r, turn);
+		sync_await_return(s);
 	}
 }
 

@@ -18,7 +18,7 @@ struct sync {
 	 * and still being written wait longer, with directories that could not be watched.
 	 */
 	struct queue soon, gone, late;
-	int64_t soon_at, gone_at, late_at;
+	int64_t soon_at, paused_until, gone_at, late_at;
 	bool flushing, held;
 
 	uint32_t number; /* The host's last item: sent, or in the guest applied. */
@@ -61,6 +61,7 @@ void location_adopt(const struct location *location, int dir, const char *name);
 void sync_mark(struct sync *s, struct record *r);
 void sync_force(struct sync *s, struct record *r);
 void sync_miss(struct sync *s, struct record *r);
+void sync_await_return(struct sync *s); /* Of a directory that a guest has just moved. */
 void sync_postpone(struct sync *s, struct record *r);
 void sync_tell(const struct sync *s, enum sync_news what, const char *path, int error);
 

@@ -48,6 +48,13 @@ void sync_miss(struct sync *s, struct record *r)
 	record_queue(r, &s->gone);
 }
 
+/* As for a deletion. It sends for as long again before the next pause, so it cannot be starved. */
+void sync_await_return(struct sync *s)
+{
+	if (!clock_left(s->paused_until + GONE_MS))
+		s->soon_at = s->paused_until = clock_ms() + GONE_MS;
+}
+
 static int until_due(const struct sync *s)
 {
 	return s->flushing ? 0 : clock_left(TAILQ_EMPTY(&s->soon) ? s->gone_at : s->soon_at);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include <cmocka.h>
+#include <poll.h>
 
 #include "backends/filesync/sync.h"
 #include "base/fd.h"
