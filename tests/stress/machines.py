@@ -10,7 +10,7 @@ from pathlib import Path
 from harness import alive, descendants, wait_until
 
 SHUTDOWN, WITHOUT_FLUSHING_THE_LOG = 0x8004587D, 2  # The same for ext4 and XFS.
-IMAGE_SIZE = 320 << 20  # XFS wants 300 MB. The file is sparse.
+IMAGE_SIZE = 2 << 30  # Each cut leaves a session of about 4 MB. The file is sparse.
 
 
 class Machine:

@@ -4,15 +4,18 @@ import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 
-from dice import dice, rounds
+import pytest
+from dice import SHORT, dice, rounds
 from harness import wait_until
 
 
-def test_no_request_is_answered_twice(world, serve):
-    server, random = serve(tls=False), dice("requests")
+# Each turn has a new session, since a gate that soon dies 20 times in a row is given up.
+@pytest.mark.parametrize("turn", range(1 if SHORT else 4))
+def test_no_request_is_answered_twice(world, serve, turn):
+    server, random = serve(tls=False), dice("requests", turn)
     session = world.start(*server.options)
     controls, allowed = [session.connect() for _ in range(3)], 0
-    for number in range(rounds(4, 100)):
+    for number in range(min(rounds(4, 30), 30)):
         agent = session.spawn(f"curl -sm 60 {server.url}")
         [request] = wait_until(lambda: controls[0].get("pending"), "a request")
         [gate] = (pid for pid, name in session.processes().items() if name == "bellglass-gate")
