@@ -40,10 +40,12 @@ static void lookup(fuse_req_t req, fuse_ino_t parent, const char *name)
 	}
 	struct fuse_entry_param entry = { .entry_timeout = cache_absence_time(s, &f) };
 
-	if (f.id && !guard_hides(s->guard, f.path))
+	if (f.id && !guard_hides(s->guard, f.path)) {
 		entry = cache_entry(s, &f);
-	else
+	} else {
+		cache_check_name(s, &f);
 		inodes_name(&s->inodes, f.parent, name, NULL);
+	}
 	if (entry.ino && f.own >= 0)
 		files_keep(s, &f);
 	fuse_reply_entry(req, &entry);

@@ -61,14 +61,27 @@ void cache_drop(struct server *s, struct inode *node)
 		threads_drop_pages(s->threads, node->id);
 }
 
-void cache_drop_name(struct server *s, const struct inode *dir, const char *name, struct inode *old)
+static void displace(struct server *s, struct inode *old)
 {
 	enum { SAVE_MS = 1000 }; /* How long an editor may take over its renames. */
 
-	threads_drop_name(s->threads, dir->id, name);
 	s->events.names_settled = clock_ms() + SAVE_MS;
 	if (old)
 		old->displaced = true;
+}
+
+void cache_drop_name(struct server *s, const struct inode *dir, const char *name, struct inode *old)
+{
+	threads_drop_name(s->threads, dir->id, name);
+	displace(s, old);
+}
+
+void cache_check_name(struct server *s, const struct found *f)
+{
+	struct inode *old = inodes_child(&s->inodes, f->parent, f->name);
+
+	if (old && old->id != f->id)
+		displace(s, old);
 }
 
 void cache_check(struct server *s, struct inode *node, const struct stat *st)
@@ -133,6 +146,7 @@ static void note_name(struct server *s, const struct found *f)
 	if (f->node->displaced && !clock_left(s->events.names_settled) &&
 	    !requests_cache_busy(s, 0))
 		f->node->displaced = false;
+	cache_check_name(s, f);
 	if (!S_ISDIR(st->st_mode) && st->st_nlink != 1) {
 		inodes_name(&s->inodes, f->parent, f->name, f->node);
 		return;

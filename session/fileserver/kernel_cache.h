@@ -35,6 +35,9 @@ void cache_drop(struct server *s, struct inode *node);
 void cache_drop_name(struct server *s, const struct inode *dir, const char *name,
 		     struct inode *old);
 
+/* Before a name is noted as it was found: an open may be on its way to the file that had it. */
+void cache_check_name(struct server *s, const struct found *f);
+
 /*
  * A read stops at the size that the kernel has for the file. The kernel discards a fresh size if a
  * drop comes while it is asking, and takes a replay's size however late the replayer wakes. So an
