@@ -50,6 +50,33 @@ bool gitdir_locked(const struct visit *v, enum side side)
 	       visit_has(v, side, ".lock", &lock);
 }
 
+static bool is_below(const struct pair *p, const char *name)
+{
+	while ((p = p->parent))
+		if (p->parent && strcmp(p->name, name) == 0 && is_git_dir(p->parent))
+			return true;
+	return false;
+}
+
+static bool has_new_objects(const struct pairs *queue)
+{
+	const struct pair *p;
+
+	TAILQ_FOREACH (p, queue, turn)
+		if (!p->agreed[HOST].mode && is_below(p, "objects"))
+			return true;
+	return false;
+}
+
+/* The order of a pass is that of its start, and a ref may have moved on since. */
+bool gitdir_is_early(struct visit *v)
+{
+	if (!in_git_dir(v) || (strcmp(v->p->name, "HEAD") != 0 && !strstr(v->path, "refs/heads/")))
+		return false;
+	observe_changes(v->r);
+	return has_new_objects(&v->r->soon) || has_new_objects(&v->r->batch);
+}
+
 static int read_index(struct visit *v, enum side side, struct buf *out)
 {
 	AUTO_FD int fd = visit_open_file(v, side, "", O_RDONLY);

@@ -251,6 +251,7 @@ void database_rename_logs(const struct visit *v, const char *name); /* In the co
 
 /* gitdir.c: files of a git directory. */
 bool gitdir_is_lock(const struct visit *v);
+bool gitdir_is_early(struct visit *v); /* A ref that was just read, whose objects may follow. */
 bool gitdir_is_index(const struct visit *v);
 bool gitdir_locked(const struct visit *v, enum side side);
 bool gitdir_index_unchanged(struct visit *v, enum side side); /* In all but its stat data. */

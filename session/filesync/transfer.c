@@ -197,6 +197,10 @@ static int commit(struct visit *v, enum side to, struct draft *d)
 				      .content = d->fd,
 				      .size = d->size };
 
+	if (to == HOST && gitdir_is_early(v)) {
+		errno = RACED;
+		return -1;
+	}
 	if (carry_begin(v, to, change, NULL) < 0)
 		return -1;
 	AUTO_DRAFT struct draft merged = { .fd = -1 };

@@ -46,6 +46,18 @@ static void a_file_is_not_replaced_under_gits_lock(void **state)
 	assert_asked(t, "write .git/HEAD");
 }
 
+/* The guard judges a branch by its commit, and cannot read one that has not come. */
+static void a_branch_that_moves_again_during_a_pass_follows_its_objects(void **state)
+{
+	struct rig *t = *state;
+
+	host(t, "mkdir -p .git/objects .git/refs/heads; echo one > .git/refs/heads/main");
+	settle(t);
+	inside(t, "echo more >> f; echo two > .git/refs/heads/main");
+	t->meanwhile = "cd " INSIDE "/.git; : > objects/three; echo three > refs/heads/main";
+	assert_asked(t, "write f, write .git/objects/three, write .git/refs/heads/main");
+}
+
 static void a_removed_config_is_put_back_until_that_is_denied_too(void **state)
 {
 	struct rig *t = *state;
@@ -140,6 +152,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		TEST(each_sides_git_keeps_its_own_stats_and_locks),
 		TEST(a_file_is_not_replaced_under_gits_lock),
+		TEST(a_branch_that_moves_again_during_a_pass_follows_its_objects),
 		TEST(a_removed_config_is_put_back_until_that_is_denied_too),
 		TEST(a_work_tree_inside_a_git_directory_has_no_locks),
 		TEST(a_database_crosses_as_one_file_with_its_commits),
