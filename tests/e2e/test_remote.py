@@ -132,6 +132,12 @@ def test_the_window_is_recorded_here_and_the_editor_runs_there(machines):
     assert "first" in shown and "edited" in shown and "Z" in shown
     assert m.there.read("-file") == "x\nedited\n" and not list(m.there.root.rglob("*.cast"))
 
+    # A new file of that name is likely to get the same inode number.
+    m.here.host("rm a.cast; echo mine > a.cast")
+    terminal = m.here.tui("attach", "near:s")
+    terminal.wait("recording has stopped")
+    assert m.here.read("a.cast") == "mine\n"
+
 
 def test_no_key_or_request_is_lost_or_doubled_across_cuts(machines, serve):
     m, server, chance = machines, serve(), random.Random(17)
