@@ -1,6 +1,6 @@
 /*
- * What the syncs, the guard and the home helper read back from a disk. The first byte says which
- * the rest is.
+ * What the syncs, the guard, a store and the home helper read back from a disk. The first byte says
+ * which the rest is.
  */
 #include <fcntl.h>
 #include <string.h>
@@ -16,6 +16,7 @@
 #include "session/home/private.h"
 #include "session/policy/gitindex.h"
 #include "session/records/journal_reader.h"
+#include "session/worker/store/lineage.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
@@ -37,6 +38,18 @@ int stamp_at(UNUSED int dir, UNUSED const char *name, struct stamp *out)
 bool stamp_same_file(const struct stamp *a, const struct stamp *b)
 {
 	return a->inode == b->inode;
+}
+
+/* Of a store, only its list of sealed files is read. */
+int store_write_file(UNUSED struct store *s, UNUSED const char *name, UNUSED const void *bytes,
+		     UNUSED size_t size, UNUSED bool durable, UNUSED struct err *e)
+{
+	return 0;
+}
+
+git_oid object_hash(UNUSED git_object_t type, UNUSED const void *bytes, UNUSED size_t size)
+{
+	return (git_oid){ 0 };
 }
 
 static char top[] = "/dev/shm/bg-stored-XXXXXX";
@@ -168,6 +181,20 @@ static void as_lists(const struct buf *input)
 			&(struct err){ 0 });
 }
 
+static void as_lineage(const struct buf *input)
+{
+	struct store s = { .dir = directory_with("sealed-files", "bellglass sealed files 1\n",
+						 input) };
+	struct lineage l = { 0 };
+
+	lineage_load(&l, &s);
+	for (size_t i = 0; i < l.blobs.count; i++)
+		if (!lineage_has_blob(&l, &l.blobs.items[i].oid) ||
+		    !lineage_may_have_size(&l, l.blobs.items[i].offset))
+			abort();
+	lineage_free(&l);
+}
+
 #define WORDS(...)                                                                                 \
 	{                                                                                          \
 		(char *[]){ __VA_ARGS__, NULL }, COUNT(((char *[]){ __VA_ARGS__ })), 0             \
@@ -251,6 +278,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	buf_add(&input, data + 1, size - 1);
 	(data[0] == 'J'   ? as_sync_journal
 	 : data[0] == 'L' ? as_ledger
+	 : data[0] == 'S' ? as_lineage
 	 : data[0] == 'H' ? as_home_file
 	 : data[0] == 'I' ? as_git_index
 			  : as_lists)(&input);
