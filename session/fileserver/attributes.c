@@ -158,7 +158,7 @@ static void describe_filesystem(fuse_req_t req, UNUSED fuse_ino_t id)
 {
 	struct statvfs fs;
 
-	server_of(req)->replayed.node = 0;
+	cache_end_replay(server_of(req));
 	if (fstatvfs(server_of(req)->root, &fs) < 0)
 		fuse_reply_err(req, errno);
 	else

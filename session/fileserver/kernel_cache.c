@@ -103,6 +103,16 @@ void cache_note_replay(struct server *s, const struct inode *node)
 	s->replayed = (struct replayed){ node->id, node->stamp, clock_ms() + PATIENCE_MS };
 }
 
+/* If the file has changed meanwhile, the kernel may have taken the old size in after the drop. */
+void cache_end_replay(struct server *s)
+{
+	struct inode *node = inodes_get(&s->inodes, s->replayed.node);
+
+	if (node && node->stamp != s->replayed.stamp)
+		cache_drop(s, node);
+	s->replayed.node = 0;
+}
+
 static bool replay_is_outdated(const struct server *s, const struct inode *only)
 {
 	const struct inode *node = inodes_get(&s->inodes, s->replayed.node);

@@ -47,3 +47,4 @@ void cache_check_name(struct server *s, const struct found *f);
  */
 enum wait_reason cache_settle(struct server *s, const struct inode *only);
 void cache_note_replay(struct server *s, const struct inode *node);
+void cache_end_replay(struct server *s);
