@@ -24,7 +24,7 @@ test-e2e:
 	$(Q)$(PYTEST) -m 'not slow' $(T)
 
 test-slow:
-	$(Q)scripts/packages build test rows sshd slow
+	$(Q)scripts/packages build test rows sshd slow deb
 	+$(Q)$(AGAIN) all
 	$(Q)$(PYTEST) -m slow --timeout 3600 $(T)
 
