@@ -122,6 +122,8 @@ static bool awaits_cache(fuse_req_t req, const struct found *f, int flags)
 
 	if (why)
 		requests_park(req, why);
+	else /* A drop misses a file that the kernel is still taking in from a lookup's answer. */
+		fuse_lowlevel_notify_inval_inode(s->fuse, f->node->id, -1, 0);
 	f->node->dropped = why || requests_waited(s) == WAIT_CACHE;
 	return why;
 }
