@@ -56,12 +56,17 @@ static int make_room_for_user(const struct kata *k, struct err *e)
 
 /*
  * Kata's virtiofsd is root. The filter keeps it from making setuid files and devices for the guest.
+ *
+ * The Rust shim waits just a second for the socket, to give it to the hypervisor's user. So it gets
+ * a stand-in at once, and the socket that replaces this is open to that user's group.
  */
 static int wrap_virtiofsd(const struct kata *k, struct err *e)
 {
 	AUTO_BUF struct buf filter = { 0 }, script = { 0 };
 
-	buf_puts(&script, "#!/bin/sh\nexec " ROOTFS SPEC_INIT " filtered " KATA_DIR "/filter ");
+	buf_puts(&script, "#!/bin/sh\nif [ \"$1\" = --socket-path ]; then : >\"$2\"\n"
+			  "set -- \"$@\" --socket-group \"$(stat -c %G .)\"; fi\n");
+	buf_puts(&script, "exec " ROOTFS SPEC_INIT " filtered " KATA_DIR "/filter ");
 	text_quote(&script, k->config.virtiofsd);
 	buf_puts(&script, " \"$@\"\n");
 	if (syscall_filter_confining(SYSCALL_FILTER_NESTING | SYSCALL_FILTER_RARE, 0, &filter, e) <
