@@ -1,17 +1,21 @@
 /*
- * The user's configs for ssh, package tools and MCP servers, and a devcontainer.json. The first
- * byte says which the rest is. No file of this machine's is read, and no setting is kept.
+ * The user's configs for ssh, package tools, agents and MCP servers, and a project's
+ * devcontainer.json, pyvenv.cfg and alternates. The first byte says which the rest is. No file of
+ * this machine's is read, and no setting is kept.
  */
+#include <fcntl.h>
 #include <glob.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "base/fd.h"
+#include "base/file.h"
 #include "base/mem.h"
 #include "base/text.h"
 #include "secrets/secret.h"
 #include "session/config/devcontainer.h"
+#include "session/supervisor/modules/agent/copier.h"
 #include "session/supervisor/modules/agent/mcp.h"
 #include "session/supervisor/modules/agent/private.h"
 #include "session/supervisor/modules/mounts/dotfiles.h"
@@ -33,6 +37,23 @@ char *dotfiles_read(UNUSED struct mount_plan *v, const char *path, char **real)
 	*real = xstrdup(path);
 	return xstrdup(files.text);
 }
+
+static int read_pointer(struct buf *out)
+{
+	if (files.reads++ >= 3)
+		return -1;
+	buf_puts(out, files.text);
+	return 0;
+}
+
+/* Every folder is there, and has the input for each of its files. */
+#define open(path, flags) ((void)(path), open("/", flags))
+#define realpath(path, resolved) xstrdup(path)
+#define file_read_beneath(dir, path, max, out, e) ((void)(path), read_pointer(out))
+#include "session/supervisor/modules/mounts/pointers.c" /* NOLINT: its readers are static. */
+#undef open
+#undef realpath
+#undef file_read_beneath
 
 /* Each pattern finds itself. */
 int glob(const char *pattern, UNUSED int flags, UNUSED int (*errfunc)(const char *, int),
@@ -119,15 +140,27 @@ char *mount_plan_resolve(UNUSED const struct mount_plan *v, UNUSED const char *p
 int mcp_host(UNUSED const struct mount_plan *v, UNUSED const char *name, UNUSED json_t *server,
 	     UNUSED struct err *e) { return 0; }
 
+bool mount_plan_shows(UNUSED const struct mount_plan *v, UNUSED const char *real) { return false; }
+bool dotfiles_predates(UNUSED struct mount_plan *v, UNUSED const char *pointer) { return true; }
+void copier_follow(UNUSED struct copier *c, UNUSED const char *text, UNUSED bool is_command) {}
+
 void seed_put_escaped(struct buf *out, const char *text) { buf_puts(out, text); }
 
 const char *settings_text(UNUSED const struct settings *s, UNUSED const char *key) { return NULL; }
 bool settings_bool(UNUSED const struct settings *s, UNUSED const char *key) { return true; }
-bool settings_has(UNUSED const struct settings *s, UNUSED const char *key, UNUSED const char *value)
-{ return false; }
+bool settings_has(UNUSED const struct settings *s, const char *key, const char *value)
+{ return strcmp(key, "home.follow") == 0 && strcmp(value, "read") == 0; }
 void settings_values(UNUSED const struct settings *s, UNUSED const char *key,
 		     UNUSED struct strv *out) {}
 /* clang-format on */
+
+/* Alternates may bring in nothing but a store of objects. */
+char *mount_plan_offer(UNUSED struct mount_plan *v, UNUSED enum mount_role role, const char *path)
+{
+	if (!text_ends(path, "/objects"))
+		abort();
+	return xstrdup(path);
+}
 
 static void keep_token_out(const char *text)
 {
@@ -147,7 +180,11 @@ const struct setting *settings_next(UNUSED const struct settings *s, const char 
 				    const struct setting *previous)
 {
 	static const struct setting from = { .value = "agent.json mcpServers", .origin = "a:1" };
+	static const struct setting variable = { .value = "OPENAI_API_KEY",
+						 .source = FROM_PROFILE };
 
+	if (!previous && strcmp(key, "secret.*.env") == 0)
+		return &variable;
 	return !previous && strcmp(key, "mcp.from") == 0 ? &from : NULL;
 }
 
@@ -195,6 +232,28 @@ static void as_mcp_servers(struct session *s, const char *text, bool expands)
 	forget_servers(s);
 }
 
+/* No text that follows a key may keep it from being masked. */
+static void as_agent_settings(struct mount_plan *v, const char *rest, bool is_env)
+{
+	struct copier c = { .v = v, .file = is_env ? ".env" : ".aider.conf.yml" };
+	AUTO_FREE char *text =
+		xasprintf("%s" TOKEN "\n%s", is_env ? "OPENAI_API_KEY=" : "openai-api-key: ", rest);
+	AUTO_FREE char *masked = copier_mask_text(&c, text);
+
+	keep_token_out(masked);
+	strv_free(&v->session->setup->aliases);
+	*v->session->setup = (struct setup){ 0 };
+}
+
+static void as_pointers(struct mount_plan *v)
+{
+	static char git_dir[] = "/nonexistent/shop/.git";
+
+	free(python_home("/nonexistent/shop/.venv"));
+	v->project.common_dir = git_dir;
+	show_alternates(v);
+}
+
 static void as_devcontainer(const struct buf *input)
 {
 	AUTO_STRV struct strv ignored = { 0 }, env = { 0 };
@@ -229,6 +288,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		package_config_plan(&v, &e);
 	else if (data[0] == 'D')
 		as_devcontainer(&input);
+	else if (data[0] == 'P')
+		as_pointers(&v);
+	else if (data[0] == 'Y' || data[0] == 'E')
+		as_agent_settings(&v, input.data, data[0] == 'E');
 	else if (data[0] == 'J')
 		as_mcp_json(&v, &input);
 	else
