@@ -255,6 +255,18 @@ def test_a_repository_outside_the_workspace_gets_the_commits(world, place, refs)
     fsck(world)
 
 
+def test_an_endless_chain_of_includes_stops_the_apply(world):
+    make_repository(world)
+    session = world.start("--staged")
+    world.host("git config include.path ../0.conf")
+    chain = "for n in $(seq 0 {}); do echo [include]path=$((n + 1)).conf >$n.conf; done"
+    session.sh(chain.format(9))
+    assert "use 9.conf" in session.run("apply", "--dry-run").stdout
+    session.sh(chain.format(400))
+    assert "too many" in session.run("apply", "--yes", "--hooks", status=1).stderr
+    assert not (world.workspace / "0.conf").exists()
+
+
 def test_running_sessions_are_compared_as_they_are(world):
     one, two = world.start("--staged"), world.start()
     one.sh("echo one > f")

@@ -126,10 +126,13 @@ static void add_config(struct armed *a, const char *top, const char *dir, const 
 	struct entry file = entry_at(a, path);
 	AUTO_BUF struct buf text = { 0 };
 
+	/* An include costs its depth, so that a chain runs out of work long before stack. */
+	a->work += a->depth++;
 	if (mark(a, path, IS_FILE | IS_READ) &&
 	    tree_view_read(a->view, &file, CONFIG_MAX, &text, &(struct err){ 0 }) == 0)
 		gitconfig_parse_exact(text.data, text.len, add_setting,
 				      &(struct reading){ a, top, parent });
+	a->depth--;
 }
 
 static void add_repository(struct armed *a, const char *top, const char *git)

@@ -15,7 +15,7 @@ struct armed {
 
 	const struct entry *tree;
 	struct dict places; /* By folded path. */
-	size_t work;
+	size_t work, depth;
 };
 
 /* Looks at every repository that has a path in which the two trees differ, as it is `after`. */
