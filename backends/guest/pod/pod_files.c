@@ -81,10 +81,14 @@ static int take_barrier(void *arg, const struct barrier *b, UNUSED struct err *e
 
 struct files *files_new(int sock, struct channel *host, struct freeze *freeze)
 {
-	static const struct guest_sync_owner owner = { set_up, take_barrier, .unread = on_unread };
+	static const struct guest_sync_owner owner = { .set_up = set_up,
+						       .barrier = take_barrier,
+						       .unread = on_unread };
 	struct files *f = xcalloc(1, sizeof *f);
 
-	*f = (struct files){ .copies = { &owner, f }, .host = host, .freeze = freeze };
+	*f = (struct files){ .copies = { .owner = &owner, .arg = f },
+			     .host = host,
+			     .freeze = freeze };
 	guest_sync_connect(&f->copies, sock);
 	return f;
 }

@@ -148,8 +148,10 @@ static void give_up(struct vm_init *s)
 
 int vm_init_run(char **args, vm_serve *serve)
 {
-	static const struct guest_sync_owner owner = { set_up, take_barrier, .has_disk = true };
-	struct vm_init s = { .serve = serve, .copies = { &owner, &s } };
+	static const struct guest_sync_owner owner = { .set_up = set_up,
+						       .barrier = take_barrier,
+						       .has_disk = true };
+	struct vm_init s = { .serve = serve, .copies = { .owner = &owner, .arg = &s } };
 	struct err *why = &s.copies.why;
 
 	if (getpid() != 1 || !args[0] || access("/modules", F_OK) < 0)
