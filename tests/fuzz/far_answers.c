@@ -56,6 +56,8 @@ void client_listen(UNUSED struct client *c, UNUSED void (*event)(void *, const c
 void client_close(UNUSED struct client *c) {}
 struct remote *remotes_get(UNUSED struct app *app, UNUSED const char *host, UNUSED struct err *e)
 { return NULL; }
+void driver_wait(UNUSED struct driver *d, UNUSED struct pollfd *fds, UNUSED size_t count,
+		 UNUSED int timeout_ms) {}
 /* clang-format on */
 
 static const struct buf *printed;
