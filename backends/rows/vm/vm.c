@@ -169,12 +169,17 @@ char *vm_arguments(const struct vm *m, const char *more)
 	AUTO_FREE char *clock =
 		m->kvm ? xstrdup("") : xasprintf("tsc_early_khz=%ld tsc=reliable", processor_khz());
 
-	/* A kernel hands init the words that it does not know, unless they come before init=. */
+	/*
+	 * A kernel hands init the words that it does not know, unless they come before init=.
+	 * Firecracker keeps the line that a real one has accepted, which the tests have on record.
+	 */
+	const char *init = strcmp(m->monitor->transport, "serial") == 0 ? "init=/init " : "";
+
 	return xasprintf(
 		"console=ttyS0 loglevel=2 panic=-1 oops=panic pci=off no_timer_check nosoftlockup "
 		"rcupdate.rcu_expedited=1 rcupdate.rcu_cpu_stall_suppress=1 cryptomgr.notests "
-		"audit=0 lsm=landlock,yama %s %s %s init=/init -- machine %s",
-		clock, more, extra ? extra : "", m->monitor->transport);
+		"audit=0 lsm=landlock,yama %s %s %s %s-- machine %s",
+		clock, more, extra ? extra : "", init, m->monitor->transport);
 }
 
 int vm_await(const struct vm *m, int fd, struct err *e)
