@@ -34,8 +34,6 @@ struct terminal_view {
 	struct shared_frame *shared;
 	struct frame frame;
 	struct painted painted;
-	struct event *drawn; /* Runs after the owner has drawn the new frames. */
-	size_t undrawn;
 	struct rect area;
 	struct point skip;
 	unsigned colours_sent;

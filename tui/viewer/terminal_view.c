@@ -136,15 +136,7 @@ static void on_frame(void *arg, struct message *m)
 	feed_release(v);
 	report_recording(v);
 	v->on.changed(v->arg);
-	v->undrawn++;
-	event_active(v->drawn, 0, 0);
-}
-
-/* Waking the screen before the frame is drawn would delay an echo. */
-static void on_drawn(UNUSED int fd, UNUSED short what, void *arg)
-{
-	for (struct terminal_view *v = arg; v->undrawn; v->undrawn--)
-		view_send(v, MESSAGE(screen_next, 0));
+	view_send(v, MESSAGE(screen_next, 0));
 }
 
 static void on_patch(void *arg, struct message *m)
@@ -168,7 +160,6 @@ static struct shared_frame *map_frame(const struct terminal_view *v, int shared)
 
 static void detach(struct terminal_view *v)
 {
-	v->undrawn = 0;
 	channel_free(mem_take(&v->channel));
 	frame_unmap(mem_take(&v->shared));
 }
@@ -242,7 +233,6 @@ struct terminal_view *terminal_view_open(struct term *t, struct client *c, int t
 	struct terminal_view *v = xcalloc(1, sizeof *v);
 
 	*v = (struct terminal_view){ .term = t, .client = c, .task = task, .on = *on, .arg = arg };
-	v->drawn = evtimer_new(t->loop, on_drawn, v);
 	feed_init(v);
 	attach(v);
 	return v;
@@ -255,7 +245,6 @@ void terminal_view_close(struct terminal_view *v)
 	feed_close(v);
 	client_cancel(v->client, v);
 	detach(v);
-	event_free(v->drawn);
 	if (v->task == 0)
 		asciicast_close(mem_take(&v->term->recording));
 	frame_free(&v->frame);
